@@ -1,0 +1,20 @@
+/** Errors that are told to the user in plain words, with no stack trace. Each message names the cause and the fix. */
+
+/** The action could not be done: exit status 1. */
+export class ActionError extends Error {
+  override name = 'ActionError'
+}
+
+/** Bad usage or input: exit status 2. */
+export class InputError extends Error {
+  override name = 'InputError'
+}
+
+/** The code of a system error, such as ENOENT. */
+export function errorCode(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error ? String(error.code) : undefined
+}
+
+export function errorMessage(error: unknown): string {
+  return error instanceof Error ? error.message : String(error)
+}

@@ -1,0 +1,43 @@
+/** Where everything lives in a site's folder. Whoever can read that folder is the site's owner. */
+import { join, resolve } from 'node:path'
+
+export interface SiteFolder {
+  root: string
+  config: string
+  /** The site's libp2p private key. */
+  key: string
+  /** The federation's root, this site's certificate, and the addresses from its invite. */
+  membership: string
+  /** The owner's JSON-RPC token, as one line. */
+  token: string
+  /** A running node's `Endpoint`, as JSON. */
+  endpoint: string
+  lock: string
+  database: string
+  /** Files by content hash. Only the node writes here. */
+  blobs: string
+  /** The local worker's attempts. */
+  work: string
+}
+
+export interface Endpoint {
+  /** Without a path. */
+  url: string
+  pid: number
+}
+
+export function siteFolder(dir: string): SiteFolder {
+  const root = resolve(dir)
+  return {
+    root,
+    config: join(root, 'site.yaml'),
+    key: join(root, 'site.key'),
+    membership: join(root, 'membership.json'),
+    token: join(root, 'token'),
+    endpoint: join(root, 'node.json'),
+    lock: join(root, 'node.lock'),
+    database: join(root, 'site.db'),
+    blobs: join(root, 'blobs'),
+    work: join(root, 'work'),
+  }
+}

@@ -1,0 +1,170 @@
+/**
+ * The job spec. `JobSpec` reads every spelling that users may write and yields the canonical form,
+ * which it also accepts unchanged.
+ */
+import { z } from 'zod'
+import { parseArray } from './array-notation.ts'
+import { InputPath } from './files.ts'
+import { Sha256, SiteName } from './ids.ts'
+import { LIMITS } from './limits.ts'
+import { DurationSeconds, notation, PlainText, Scalar, SizeMiB } from './notation.ts'
+
+export const Argument = Scalar.pipe(z.string().max(LIMITS.argumentLength))
+export const VariableName = z
+  .string()
+  .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, 'a name is letters, digits and underscores, and does not start with a digit')
+export const Labels = z.record(z.string().min(1).max(LIMITS.nameLength), Scalar)
+
+const SPELLINGS = [
+  ['memory', 'memoryMiB'],
+  ['disk', 'diskMiB'],
+  ['time', 'timeSeconds'],
+] as const
+
+const CanonicalResources = z.strictObject({
+  cpus: z.int().positive().optional(),
+  memoryMiB: z.int().nonnegative().optional(),
+  gpus: z.int().nonnegative().optional(),
+  gpuType: Scalar.optional(),
+  diskMiB: z.int().nonnegative().optional(),
+  timeSeconds: z.number().positive().optional(),
+  nodes: z.int().positive().optional(),
+})
+
+export const Resources = CanonicalResources.extend({
+  memory: SizeMiB.optional(),
+  disk: SizeMiB.optional(),
+  time: DurationSeconds.optional(),
+}).transform((written, context): z.infer<typeof CanonicalResources> => {
+  const { memory: _memory, disk: _disk, time: _time, ...canonical } = written
+  for (const [spelled, numeric] of SPELLINGS) {
+    if (written[spelled] === undefined) continue
+    if (numeric in canonical) {
+      context.addIssue({ code: 'custom', path: [spelled], message: `give ${spelled} or ${numeric}, not both` })
+    }
+    canonical[numeric] = written[spelled]
+  }
+  return canonical
+})
+export type Resources = z.infer<typeof Resources>
+
+export const Requirements = z.strictObject({
+  os: z.string().min(1).optional(),
+  arch: z.string().min(1).optional(),
+  labels: Labels.optional(),
+})
+export type Requirements = z.infer<typeof Requirements>
+
+export const Placement = z.strictObject({
+  sites: z
+    .union([z.literal('any'), z.array(SiteName).min(1)], { error: 'expected "any", or a list such as [lab, hpc]' })
+    .optional(),
+  excludeSites: z.array(SiteName).optional(),
+  cloud: z.enum(['never', 'private', 'any']).optional(),
+})
+export type Placement = z.infer<typeof Placement>
+
+export const SpecInput = z.strictObject({
+  path: InputPath,
+  sha256: Sha256,
+  executable: z.boolean().optional(),
+  pattern: z
+    .string()
+    .max(LIMITS.pathLength)
+    .optional()
+    .describe('Such as data/{fold}.csv: only tasks for which it names this file, or a folder above it, get the file'),
+})
+export type SpecInput = z.infer<typeof SpecInput>
+
+const OutputPattern = PlainText.min(1)
+  .max(LIMITS.pathLength)
+  .refine(
+    (pattern) => !pattern.startsWith('/') && !pattern.split('/').includes('..'),
+    'outputs come from inside the task folder: give a relative pattern without ".."',
+  )
+
+/** Lists of values, of which every combination is a task; or rows, of which each is a task. */
+const Sweep = z.union(
+  [z.record(VariableName, z.array(Argument).min(1)), z.array(z.record(VariableName, Argument)).min(1)],
+  { error: 'expected lists of values, as in { c: [1, 2] }, or a list of rows, as in [{ c: 1 }, { c: 2 }]' },
+)
+
+/** The fields of a spec, before the rules that span several. Job files swap in their own `inputs`. */
+export const JobFields = z.strictObject({
+  name: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
+  command: z
+    .array(Argument, { error: 'expected a list, as in [python3, train.py]; for shell text use script' })
+    .min(1)
+    .max(LIMITS.commandArguments)
+    .optional(),
+  script: PlainText.min(1).max(LIMITS.scriptLength).optional(),
+  env: z.record(VariableName, Argument).default({}),
+  inputs: z.array(SpecInput).max(LIMITS.inputFilesPerJob).default([]),
+  outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
+  workdir: PlainText.startsWith('/', 'expected an absolute path').optional(),
+  resources: Resources.default({}),
+  requires: Requirements.default({}),
+  array: notation((text) => parseArray(text) && text).optional(),
+  sweep: Sweep.optional(),
+  maxParallel: z.int().positive().optional(),
+  retries: z.int().nonnegative().max(LIMITS.retries).default(0),
+  whenUnreachable: z.enum(['rerun', 'wait']).default('rerun'),
+  placement: Placement.default({}),
+})
+export type JobSpec = z.infer<typeof JobFields>
+
+export const JobSpec = JobFields.superRefine((spec, context) => {
+  for (const [path, message] of conflicts(spec)) context.addIssue({ code: 'custom', path, message })
+})
+/** A spec in any spelling that `job.submit` accepts. */
+export type JobSpecInput = z.input<typeof JobSpec>
+
+type Conflict = [path: (string | number)[], message: string]
+
+function* conflicts(spec: JobSpec): Generator<Conflict> {
+  if (!spec.command && !spec.script) yield [['command'], 'a job needs a command or a script']
+  if (spec.command && spec.script) yield [['script'], 'give command or script, not both']
+  if (spec.command?.[0] === '') yield [['command', 0], "the program's name is empty"]
+  if (spec.array && spec.sweep) yield [['sweep'], 'give array or sweep, not both']
+  if (spec.workdir && (spec.inputs.length > 0 || spec.outputs)) {
+    yield [['workdir'], 'a job with workdir runs in place, so no files travel: remove inputs and outputs, or workdir']
+  }
+  const count = countTasks(spec)
+  if (count > LIMITS.tasksPerJob) {
+    yield [
+      [spec.array ? 'array' : 'sweep'],
+      `${count} tasks are more than the ${LIMITS.tasksPerJob} of one job: split it`,
+    ]
+  }
+  if (spec.sweep) yield* sweepConflicts(spec.sweep)
+  yield* inputConflicts(spec.inputs)
+}
+
+function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Conflict> {
+  const names = Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)
+  if (names.length === 0) yield [['sweep'], 'a sweep needs at least one parameter']
+  if (names.includes('index')) yield [['sweep'], "{index} is the task's own index: rename that parameter"]
+  if (new Set(names.map((name) => name.toUpperCase())).size < names.length) {
+    yield [['sweep'], 'two parameters differ only in case, and would share one PEERBATCH_PARAM_ variable: rename one']
+  }
+  if (!Array.isArray(sweep)) return
+  const odd = sweep.findIndex((row) => Object.keys(row).length !== names.length || !names.every((name) => name in row))
+  if (odd >= 0) yield [['sweep', odd], `every row needs the parameters of the first: ${names.join(', ')}`]
+}
+
+function* inputConflicts(inputs: SpecInput[]): Generator<Conflict> {
+  const hashes = new Map(inputs.map((input) => [input.path, input.sha256]))
+  for (const [at, { path, sha256 }] of inputs.entries()) {
+    if (hashes.get(path) !== sha256) yield [['inputs', at], `two different files would both be ${path}: rename one`]
+    for (let slash = path.indexOf('/'); slash >= 0; slash = path.indexOf('/', slash + 1)) {
+      const folder = path.slice(0, slash)
+      if (hashes.has(folder)) yield [['inputs', at], `${folder} would be both a file and a folder: rename one`]
+    }
+  }
+}
+
+export function countTasks({ array, sweep }: Pick<JobSpec, 'array' | 'sweep'>): number {
+  if (array) return parseArray(array).ranges.reduce((sum, range) => sum + range.count, 0)
+  if (Array.isArray(sweep)) return sweep.length
+  return Object.values(sweep ?? {}).reduce((product, values) => product * values.length, 1)
+}

@@ -1,0 +1,32 @@
+/** Every bound on what users and peers may send. docs/limits.md lists them for users. */
+
+const KiB = 1024
+const MiB = 1024 * KiB
+
+export const LIMITS = {
+  tasksPerJob: 10_000_000,
+  inputFilesPerJob: 50_000,
+  outputFilesPerTask: 50_000,
+  outputPatterns: 1_000,
+  pathLength: 1_024,
+  /** Linux refuses a longer argument or variable. */
+  argumentLength: 128 * KiB - 1,
+  commandArguments: 10_000,
+  scriptLength: 4 * MiB,
+  nameLength: 200,
+  reasonLength: 2_000,
+  retries: 100,
+  /** A job file, and the body of a JSON-RPC request. */
+  requestBytes: 16 * MiB,
+  callsPerBatch: 1_000,
+  tasksPerPage: 10_000,
+  /** One frame between peers or from a worker: room for the largest spec or list of outputs. */
+  frameBytes: 64 * MiB,
+  /** Tasks in one assignment, and attempts in one page of any other message. */
+  attemptsPerMessage: 1_000,
+  /** A log keeps this much of its start, and as much of its end. */
+  logHalfBytes: 4 * MiB,
+  /** A log up to this size travels inside the report, which saves a file and a transfer. */
+  inlineLogBytes: 4 * KiB,
+  logPageBytes: 256 * KiB,
+} as const

@@ -1,0 +1,29 @@
+/** Schemas for values that people type as text. */
+import { z } from 'zod'
+import { NotationError, parseDuration, parseSize } from './units.ts'
+
+/** Text for a process's arguments or environment, which cannot hold NUL. */
+export const PlainText = z.string().refine((text) => !text.includes('\0'), 'text cannot hold a NUL character')
+
+/** Text that may have been written without quotes. */
+export const Scalar = z
+  .union([z.string(), z.number(), z.boolean()], { error: 'expected text or a number' })
+  .transform(String)
+  .pipe(PlainText)
+
+/** A schema for the notation that `parse` reads. */
+export function notation<T>(parse: (text: string) => T): z.ZodType<T, string | number | boolean> {
+  return Scalar.transform((text, context) => {
+    try {
+      return parse(text)
+    } catch (error) {
+      if (!(error instanceof NotationError)) throw error
+      context.addIssue(error.message)
+      return z.NEVER
+    }
+  })
+}
+
+export const DurationSeconds = notation(parseDuration).refine((seconds) => seconds > 0, 'expected a time above zero')
+export const SizeBytes = notation(parseSize)
+export const SizeMiB = SizeBytes.transform((bytes) => Math.ceil(bytes / 2 ** 20))

@@ -1,0 +1,28 @@
+/** How an attempt ended, as a worker tells its host and a host tells the home. */
+import { z } from 'zod'
+import { type Blob, Log, OutputFile } from './files.ts'
+import { LIMITS } from './limits.ts'
+
+export const Outcome = z.object({
+  /**
+   * `failed` is the task's own doing and costs a retry. `fault` is the site's, such as a dead worker or a full disk.
+   * `released` gives back an attempt that never started.
+   */
+  result: z.enum(['succeeded', 'failed', 'fault', 'cancelled', 'released']),
+  /** For people. A failure's starts with "exit code", "signal", "time limit", "cannot start" or "outputs". */
+  reason: z.string().max(LIMITS.reasonLength).optional(),
+  exitCode: z.int().optional(),
+  /** Absent when the attempt never started. */
+  ranMs: z.number().nonnegative().optional(),
+  outputs: z.array(OutputFile).max(LIMITS.outputFilesPerTask).optional(),
+  /** An empty log is left out. */
+  stdout: Log.optional(),
+  stderr: Log.optional(),
+})
+export type Outcome = z.infer<typeof Outcome>
+
+/** Everything of an outcome that travels as a file. */
+export function blobsOf({ outputs = [], stdout, stderr }: Outcome): Blob[] {
+  const logs = [stdout, stderr].flatMap((log) => (log && 'sha256' in log.content ? [log.content] : []))
+  return [...outputs, ...logs]
+}

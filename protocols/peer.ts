@@ -1,0 +1,187 @@
+/**
+ * Messages between sites; docs/protocol.md tells how they fit together. A frame is a JSON list of them.
+ * Unknown fields and unknown types are ignored, as sites upgrade separately. Times are durations, never clock times.
+ */
+import { z } from 'zod'
+import { InputFile } from './files.ts'
+import { JobId, SiteId } from './ids.ts'
+import { Argument, VariableName } from './job-spec.ts'
+import { LIMITS } from './limits.ts'
+import { PlainText } from './notation.ts'
+import { Outcome } from './outcome.ts'
+
+export const PEER_PROTOCOL = '/peerbatch/peer/1'
+
+const Count = z.int().nonnegative()
+const Positive = z.int().positive()
+const Milliseconds = z.number().nonnegative()
+const Word = z.string().max(LIMITS.nameLength)
+const page = <T extends z.ZodType>(item: T): z.ZodArray<T> => z.array(item).max(LIMITS.attemptsPerMessage)
+
+/** What one task needs. It is all that a site learns of work that it is only asked about. */
+export const Shape = z.object({
+  cpus: Positive,
+  memoryMiB: Count,
+  gpus: Count,
+  gpuType: z.string().optional(),
+  diskMiB: Count.optional(),
+  nodes: Positive.optional(),
+  os: z.string().optional(),
+  arch: z.string().optional(),
+  labels: z.record(z.string(), z.string()).optional(),
+  limitMs: Milliseconds.optional(),
+  /** The home's guess at the run time. */
+  expectedMs: Milliseconds.optional(),
+  inputBytes: Count.optional(),
+})
+export type Shape = z.infer<typeof Shape>
+
+const Question = z.object({
+  round: Count,
+  /** The asker has closed every round below this one, so offers made for them are void. */
+  oldestRound: Count,
+  shape: Shape,
+  count: Positive,
+  /** How many sites hear this question. */
+  asked: Positive,
+})
+
+export const Request = Question.extend({ type: z.literal('request') })
+export type Request = z.infer<typeof Request>
+
+/** A host looks for a better place for queued tasks. Only a site that beats `waitMs` answers. */
+export const Inform = Question.extend({ type: z.literal('inform'), waitMs: Milliseconds })
+export type Inform = z.infer<typeof Inform>
+
+export const Wave = z.object({ count: Positive, startMs: Milliseconds })
+export type Wave = z.infer<typeof Wave>
+
+export const Offer = z.object({
+  /** How many tasks would start when, soonest first. */
+  waves: page(Wave).min(1),
+  /** How many such tasks the site could run at once for the asker. */
+  slots: Positive,
+  /** How much room the first task would leave, on a coarse scale from 0 (none). */
+  slack: Count,
+})
+export type Offer = z.infer<typeof Offer>
+
+/** The highest placement number that the host has had from this home. It shows a home that it was restored. */
+const Seen = Count
+
+export const Accept = z.object({ type: z.literal('accept'), round: Count, offer: Offer, seen: Seen })
+export type Accept = z.infer<typeof Accept>
+
+export const Refusal = z.object({
+  reason: z.enum(['cannot-fit', 'not-lending', 'over-quota', 'too-busy']).catch('too-busy'),
+  detail: z.string().max(LIMITS.reasonLength),
+})
+export type Refusal = z.infer<typeof Refusal>
+
+export const Decline = Refusal.extend({ type: z.literal('decline'), round: Count })
+export type Decline = z.infer<typeof Decline>
+
+/** What the tasks of a placement share. `{NAME}` and `{index}` are still to be filled in. */
+export const Template = z.object({
+  command: z.array(Argument).min(1).max(LIMITS.commandArguments).optional(),
+  script: PlainText.max(LIMITS.scriptLength).optional(),
+  env: z.record(VariableName, Argument),
+  inputs: z.array(InputFile).max(LIMITS.inputFilesPerJob),
+  outputs: z.array(PlainText).max(LIMITS.outputPatterns).optional(),
+  /** Honoured only for a site's own jobs. */
+  workdir: PlainText.optional(),
+})
+export type Template = z.infer<typeof Template>
+
+export const AssignedTask = z.object({
+  /** The task's position in its job, from 0. `index` is what its user calls it. */
+  task: Count,
+  index: Count,
+  attempt: Positive,
+  parameters: z.record(VariableName, Argument).optional(),
+  /** Inputs beyond the template's. */
+  inputs: z.array(InputFile).max(LIMITS.inputFilesPerJob).optional(),
+  /** The task has moved often enough, and stays. */
+  pinned: z.boolean().optional(),
+})
+export type AssignedTask = z.infer<typeof AssignedTask>
+
+/** Where a job may run, by site name. Without `only`, anywhere that is not in `except`. */
+export const SiteFilter = z.object({ only: page(Word).optional(), except: page(Word).optional() })
+export type SiteFilter = z.infer<typeof SiteFilter>
+
+/** The home has closed every placement at this host below this number. */
+const Floor = Positive
+
+export const Assign = z.object({
+  type: z.literal('assign'),
+  /** Counts up from 1 for each pair of home and host. A host takes each number at most once. */
+  placement: Positive,
+  floor: Floor,
+  job: JobId,
+  shape: Shape,
+  template: Template,
+  tasks: page(AssignedTask).min(1),
+  sites: SiteFilter,
+  /** The offer that this takes up: the round, and the site that asked. */
+  offer: z.object({ asker: SiteId, round: Count }).optional(),
+  /** The host refuses tasks that it no longer expects to start within this time. */
+  startWithinMs: Milliseconds.optional(),
+})
+export type Assign = z.infer<typeof Assign>
+
+export const AttemptKey = z.object({ job: JobId, placement: Positive, task: Count })
+export type AttemptKey = z.infer<typeof AttemptKey>
+
+/** The better place that a host found for an attempt that it released. */
+export const Referral = z.object({ site: SiteId, round: Count, startMs: Milliseconds })
+export type Referral = z.infer<typeof Referral>
+
+/** Phases only move forward, so reports may be repeated and reordered. */
+export const AttemptReport = z.discriminatedUnion('phase', [
+  AttemptKey.extend({ phase: z.literal('queued') }),
+  AttemptKey.extend({ phase: z.literal('running') }),
+  AttemptKey.extend({ phase: z.literal('ended'), outcome: Outcome, referral: Referral.optional() }),
+  /** The host does not hold the attempt and never will: it refused it, or has lost it. */
+  AttemptKey.extend({ phase: z.literal('gone'), refusal: Refusal.optional() }),
+])
+export type AttemptReport = z.infer<typeof AttemptReport>
+
+export const Report = z.object({ type: z.literal('report'), seen: Seen, attempts: page(AttemptReport) })
+export type Report = z.infer<typeof Report>
+
+/** Asks for a report on these attempts. Even an empty check is answered. */
+export const Check = z.object({
+  type: z.literal('check'),
+  floor: Floor,
+  /** The highest placement that the host has acknowledged. It shows a host that it was restored. */
+  acknowledged: Count,
+  attempts: page(AttemptKey),
+})
+export type Check = z.infer<typeof Check>
+
+/** End these attempts, and report them with their logs. */
+export const Cancel = z.object({ type: z.literal('cancel'), attempts: page(AttemptKey) })
+export type Cancel = z.infer<typeof Cancel>
+
+/** The home needs nothing more of these attempts: end and delete them. */
+export const Settle = z.object({ type: z.literal('settle'), attempts: page(AttemptKey) })
+export type Settle = z.infer<typeof Settle>
+
+/** Keep at most `keepQueued` of the job's tasks waiting, and release the rest. */
+export const Objective = z.object({ type: z.literal('objective'), job: JobId, keepQueued: Count })
+export type Objective = z.infer<typeof Objective>
+
+export const PeerMessage = z.discriminatedUnion('type', [
+  Request,
+  Inform,
+  Accept,
+  Decline,
+  Assign,
+  Report,
+  Check,
+  Cancel,
+  Settle,
+  Objective,
+])
+export type PeerMessage = z.infer<typeof PeerMessage>

@@ -1,0 +1,81 @@
+/** site.yaml. Parsing yields numbers: durations in seconds, sizes in the unit that the field's comment names. */
+import { z } from 'zod'
+import { SiteName } from './ids.ts'
+import { Labels, Placement, Resources } from './job-spec.ts'
+import { DurationSeconds, notation, Scalar, SizeBytes, SizeMiB } from './notation.ts'
+import { NotationError } from './units.ts'
+
+export const CONFIG_VERSION = 1
+
+export interface Address {
+  host: string
+  port: number
+}
+
+export function parseAddress(text: string): Address {
+  const match = /^(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9._-]+)):(\d{1,5})$/.exec(text)
+  const host = match?.[1] ?? match?.[2]
+  const port = Number(match?.[3])
+  if (!host || port > 65_535)
+    throw new NotationError(`"${text}" is not an address: write HOST:PORT, as in 0.0.0.0:4710`)
+  return { host, port }
+}
+
+const Address = notation(parseAddress)
+
+/** What is left out is measured on the machine. */
+const LocalRunner = z.strictObject({
+  kind: z.literal('local'),
+  cpus: z.int().nonnegative().optional(),
+  /** MiB */
+  memory: SizeMiB.optional(),
+  /** A count, or the devices as CUDA_VISIBLE_DEVICES names them. */
+  gpus: z.union([z.int().nonnegative(), z.array(Scalar)]).optional(),
+  gpuType: Scalar.optional(),
+})
+export type LocalRunnerConfig = z.infer<typeof LocalRunner>
+
+const Guests = z.strictObject({
+  sites: z
+    .union([z.enum(['all', 'none']), z.array(SiteName)], { error: 'expected all, none, or a list of site names' })
+    .default('none'),
+  maxCpus: z.int().positive().optional(),
+  maxTime: DurationSeconds.optional(),
+})
+
+export const SiteConfig = z
+  .strictObject({
+    version: z
+      .literal(CONFIG_VERSION, { error: `this release reads version ${CONFIG_VERSION}: upgrade peerbatch` })
+      .default(CONFIG_VERSION),
+    name: SiteName,
+    /** Where peers connect. `none` only dials out. */
+    listen: notation((text) => (text === 'none' ? ('none' as const) : parseAddress(text))),
+    /** What peers should dial, where that differs from `listen`. */
+    announce: z.array(Address).default([]),
+    rpc: z.strictObject({ listen: Address }),
+    labels: Labels.default({}),
+    defaults: z.strictObject({ resources: Resources.default({}), placement: Placement.default({}) }).prefault({}),
+    runners: z
+      .array(LocalRunner)
+      .max(1, 'a site has at most one local runner')
+      .default([{ kind: 'local' }]),
+    isolation: z.literal('none').optional(),
+    guests: Guests.prefault({}),
+    storage: z
+      .strictObject({
+        /** Bytes */
+        quota: SizeBytes.optional(),
+        retention: DurationSeconds.prefault('90d'),
+      })
+      .prefault({}),
+    scheduling: z
+      .strictObject({ lostAfter: DurationSeconds.prefault('10m'), rescheduleEvery: DurationSeconds.prefault('15s') })
+      .prefault({}),
+    logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
+  })
+  .refine((config) => config.guests.sites === 'none' || config.isolation !== undefined, {
+    path: ['guests', 'sites'],
+    error: "guests would run under this node's own account: add `isolation: none` to accept that, or lend to none",
+  })
+export type SiteConfig = z.infer<typeof SiteConfig>

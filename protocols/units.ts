@@ -1,0 +1,51 @@
+/** Durations and sizes as people type and read them. Free of zod, so that quick commands can afford to load it. */
+
+/** Text that does not spell what it should. The message says how to write it. */
+export class NotationError extends Error {
+  override name = 'NotationError'
+}
+
+const SECONDS_IN = { d: 86_400, h: 3_600, m: 60, s: 1 } as const
+const NUMBER = String.raw`(\d+(?:\.\d+)?)`
+const WITH_UNITS = new RegExp(`^(?:${NUMBER}d ?)?(?:${NUMBER}h ?)?(?:${NUMBER}m(?:in)? ?)?(?:${NUMBER}s)?$`, 'i')
+const AS_CLOCK = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/
+
+/** Reads `90s`, `2h30m`, `1:30:00` or `2-00:00:00` as seconds. */
+export function parseDuration(text: string): number {
+  const trimmed = text.trim()
+  if (/^[\d.]+$|^\d+:\d+$/.test(trimmed)) {
+    throw new NotationError(`"${text}" is ambiguous: give a unit, as in 90s, 30m or 2h, or write 1:30:00`)
+  }
+  const match = trimmed === '' ? null : (WITH_UNITS.exec(trimmed) ?? AS_CLOCK.exec(trimmed))
+  if (!match) throw new NotationError(`"${text}" is not a duration: write 90s, 2h30m, 1:30:00 or 2-00:00:00`)
+  return Object.values(SECONDS_IN).reduce((sum, seconds, at) => sum + seconds * Number(match[at + 1] ?? 0), 0)
+}
+
+const SIZE = new RegExp(`^${NUMBER} ?(?:([KMGTP])(?:i?B)?|B)$`, 'i')
+const SIZE_PREFIXES = 'KMGTP'
+
+/** Reads `4G`, `512MiB` or `1.5GB` as bytes. Every prefix is a power of 1024. */
+export function parseSize(text: string): number {
+  const match = SIZE.exec(text.trim())
+  if (!match) throw new NotationError(`"${text}" is not a size: give a number and a unit, as in 512M or 4G`)
+  const power = match[2] ? SIZE_PREFIXES.indexOf(match[2].toUpperCase()) + 1 : 0
+  return Math.ceil(Number(match[1]) * 1024 ** power)
+}
+
+/** The two largest units of a duration, as in `2h30m`. */
+export function formatDuration(seconds: number): string {
+  if (seconds < 10) return `${Number(seconds.toFixed(1))}s`
+  const parts: string[] = []
+  let left = Math.round(seconds)
+  for (const [unit, size] of Object.entries(SECONDS_IN)) {
+    const count = Math.floor(left / size)
+    left -= count * size
+    if (count > 0 || parts.length > 0) parts.push(count > 0 ? `${count}${unit}` : '')
+  }
+  return parts.slice(0, 2).join('')
+}
+
+export function formatSize(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_PREFIXES.length)
+  return power === 0 ? `${bytes} B` : `${Number((bytes / 1024 ** power).toFixed(1))} ${SIZE_PREFIXES[power - 1]}iB`
+}

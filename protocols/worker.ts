@@ -1,0 +1,60 @@
+/**
+ * Messages between a node and a worker, in order over one connection.
+ * A worker starts an attempt at most once, and holds it, across its own restarts, until told to forget it.
+ */
+import { z } from 'zod'
+import { InputFile, LogName, LogPage } from './files.ts'
+import { AttemptId } from './ids.ts'
+import { Outcome } from './outcome.ts'
+
+/** A worker outlives its node, so after an upgrade a node can meet an older one. */
+export const WORKER_PROTOCOL_VERSION = 1
+
+/** One attempt, with its parameters filled in. */
+export const Launch = z.object({
+  attempt: AttemptId,
+  /** Either `command` or `script`. */
+  command: z.array(z.string()).optional(),
+  script: z.string().optional(),
+  /** The job's variables and PEERBATCH_*. The worker adds PATH, HOME, USER, TMPDIR and CUDA_VISIBLE_DEVICES. */
+  env: z.record(z.string(), z.string()),
+  inputs: z.array(InputFile),
+  /** Glob patterns. Absent: every new or changed file. */
+  outputs: z.array(z.string()).optional(),
+  workdir: z.string().optional(),
+  timeSeconds: z.number().optional(),
+  gpuDevices: z.array(z.string()),
+})
+export type Launch = z.infer<typeof Launch>
+
+export const ToWorker = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('run'), launch: Launch }),
+  /** Ends every process of the attempt; `ended` follows. */
+  z.object({ type: z.literal('kill'), attempt: AttemptId }),
+  /** The node has stored the outcome, or does not know the attempt: end what is left of it and delete it. */
+  z.object({ type: z.literal('forget'), attempt: AttemptId }),
+  z.object({ type: z.literal('read-log'), query: z.int(), attempt: AttemptId, log: LogName, offset: z.int() }),
+])
+export type ToWorker = z.infer<typeof ToWorker>
+
+export const FromWorker = z.discriminatedUnion('type', [
+  /** Opens each connection. `started` or `ended` follows again for each held attempt that got that far. */
+  z.object({ type: z.literal('hello'), version: z.int(), held: z.array(AttemptId) }),
+  z.object({ type: z.literal('started'), attempt: AttemptId }),
+  z.object({ type: z.literal('ended'), attempt: AttemptId, outcome: Outcome }),
+  z.object({ type: z.literal('log'), query: z.int(), page: LogPage.optional() }),
+])
+export type FromWorker = z.infer<typeof FromWorker>
+
+/** What one worker offers. A task must fit on one. */
+export interface Machine {
+  cpus: number
+  memoryMiB: number
+  diskMiB: number
+  /** As CUDA_VISIBLE_DEVICES names them. */
+  gpuDevices: string[]
+  gpuType?: string
+  os: string
+  arch: string
+  labels: Record<string, string>
+}

@@ -1,0 +1,60 @@
+/** Each task's index and parameters, computed from its position, so that a million tasks need no list. */
+import { type IndexRange, parseArray } from '../../protocols/array-notation.ts'
+import { countTasks, type JobSpec } from '../../protocols/job-spec.ts'
+
+export type Parameters = Record<string, string>
+
+export class TaskList {
+  readonly count: number
+  readonly maxParallel: number
+  readonly #ranges: IndexRange[]
+  readonly #sweep: JobSpec['sweep']
+
+  constructor(spec: Pick<JobSpec, 'array' | 'sweep' | 'maxParallel'>) {
+    const array = spec.array ? parseArray(spec.array) : undefined
+    this.count = countTasks(spec)
+    this.maxParallel = Math.min(spec.maxParallel ?? Infinity, array?.maxParallel ?? Infinity)
+    this.#ranges = array?.ranges ?? [{ first: 0, step: 1, count: this.count }]
+    this.#sweep = spec.sweep
+  }
+
+  /** What users call the task at this position. */
+  indexOf(task: number): number {
+    let left = task
+    for (const { first, step, count } of this.#ranges) {
+      if (left < count) return first + left * step
+      left -= count
+    }
+    throw new RangeError(`a job of ${this.count} tasks has none at position ${task}`)
+  }
+
+  positionOf(index: number): number | undefined {
+    let before = 0
+    for (const { first, step, count } of this.#ranges) {
+      const within = (index - first) / step
+      if (Number.isInteger(within) && within >= 0 && within < count) return before + within
+      before += count
+    }
+    return undefined
+  }
+
+  /** In a product of lists the last parameter varies fastest, as in nested loops. */
+  parametersOf(task: number): Parameters | undefined {
+    if (!this.#sweep) return undefined
+    if (Array.isArray(this.#sweep)) return this.#sweep[task]
+    let period = this.count
+    const pairs = Object.entries(this.#sweep).map(([name, values]) => {
+      period /= values.length
+      return [name, values[Math.floor(task / period) % values.length]]
+    })
+    return Object.fromEntries(pairs)
+  }
+}
+
+/** Replaces `{index}` and each `{NAME}` in one pass. Other braces stay as typed, and so do braces in the values. */
+export function fillIn(text: string, index: number, parameters: Parameters = {}): string {
+  return text.replace(/\{(\w+)\}/g, (typed, name: string) => {
+    if (name === 'index') return String(index)
+    return Object.hasOwn(parameters, name) ? (parameters[name] ?? typed) : typed
+  })
+}
