@@ -1,0 +1,42 @@
+/** Parsers for the values of flags. Commander adds the flag's name to their complaints. */
+import { InvalidArgumentError } from 'commander'
+import { NotationError, parseDuration, parseSize } from '../../protocols/units.ts'
+
+type Parser<T> = (text: string) => T
+
+export function wholeNumber(least: number): Parser<number> {
+  return (text) => {
+    if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text)
+    throw new InvalidArgumentError(`Give a whole number, ${least} or more.`)
+  }
+}
+
+function inNotation(parse: Parser<number>): Parser<number> {
+  return (text) => {
+    try {
+      return parse(text)
+    } catch (error) {
+      throw error instanceof NotationError ? new InvalidArgumentError(error.message) : error
+    }
+  }
+}
+
+export const seconds = inNotation(parseDuration)
+export const mebibytes = inNotation((text) => Math.ceil(parseSize(text) / 2 ** 20))
+
+/** An empty value is most often a shell variable that was never set. */
+export function nonEmpty(text: string): string {
+  if (text === '') throw new InvalidArgumentError('Give a value that is not empty.')
+  return text
+}
+
+export function assignment(text: string): [name: string, value: string] {
+  const equals = text.indexOf('=')
+  if (equals < 1) throw new InvalidArgumentError('Write NAME=VALUE.')
+  return [text.slice(0, equals), text.slice(equals + 1)]
+}
+
+/** One value for each use of the flag. A variadic flag would swallow the job file that follows it. */
+export function repeated<T>(parse: Parser<T>): (text: string, earlier?: T[]) => T[] {
+  return (text, earlier = []) => [...earlier, parse(text)]
+}

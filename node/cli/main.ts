@@ -1,0 +1,5 @@
+/** The `peerbatch` executable. */
+import { runProgram } from './exit.ts'
+import { createProgram } from './program.ts'
+
+await runProgram(createProgram(process.argv.slice(2)))

@@ -1,0 +1,57 @@
+/** The typed client of a node's JSON-RPC interface, and the package's only export. It loads neither zod nor libp2p. */
+import type { Blob } from '../../protocols/files.ts'
+import type { Method, Params, Result } from '../../protocols/rpc.ts'
+import { tokenOfSite, urlOfSite } from './site-access.ts'
+import { Transport } from './transport.ts'
+
+export type { Blob, OutputFile } from '../../protocols/files.ts'
+export type { JobSpec, JobSpecInput } from '../../protocols/job-spec.ts'
+export type { JobStatus, Method, Params, Result, State, TaskStatus } from '../../protocols/rpc.ts'
+export { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
+export { UnreachableError } from './unreachable-error.ts'
+
+/** On top of the time that a call asks the node to wait. It also outlasts the default of `job.wait`. */
+const SILENCE_MS = 90_000
+
+/** Every method throws UnreachableError when no node answers, and RpcError when the node refuses. */
+export class Client {
+  readonly #transport: Transport
+
+  constructor({ url, token }: { url: string; token: string }) {
+    this.#transport = new Transport(url, token)
+  }
+
+  /** The client of the running node whose site's folder is `dir`, acting as its owner. */
+  static fromFolder(dir: string): Client {
+    return new Client({ url: urlOfSite(dir), token: tokenOfSite(dir) })
+  }
+
+  async call<M extends Method>(
+    method: M,
+    params: Params<M>,
+    { signal }: { signal?: AbortSignal } = {},
+  ): Promise<Result<M>> {
+    const waitSeconds = Number((params as { timeoutSeconds?: unknown } | undefined)?.timeoutSeconds) || 0
+    const answer = await this.#transport.send({
+      method: 'POST',
+      path: '/rpc',
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }),
+      silenceMs: SILENCE_MS + 1000 * Math.max(waitSeconds, 0),
+      signal,
+    })
+    return (await this.#transport.resultOf(answer)) as Result<M>
+  }
+
+  /** Stores a file at the node, for use as an input. Giving its `known` hash and size saves reading it twice. */
+  async upload(file: string, known?: Blob): Promise<Blob> {
+    const { upload } = await import('./blobs.ts')
+    return upload(this.#transport, file, known)
+  }
+
+  /** Writes `toFile`, in a folder that exists, whole and checked by hash or not at all. */
+  async download(sha256: string, toFile: string): Promise<void> {
+    const { download } = await import('./blobs.ts')
+    await download(this.#transport, sha256, toFile)
+  }
+}

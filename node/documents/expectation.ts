@@ -1,0 +1,37 @@
+/** What a schema expects at one place of a document: enough to tell text from a number before YAML guesses. */
+import type { z } from 'zod'
+
+type Definition = z.core.$ZodTypes['_zod']['def']
+
+export class Expectation {
+  readonly #alternatives: Definition[]
+
+  constructor(schemas: z.core.$ZodType[]) {
+    this.#alternatives = schemas.flatMap(alternativesOf)
+  }
+
+  allows(type: Definition['type']): boolean {
+    return this.#alternatives.some((alternative) => alternative.type === type)
+  }
+
+  ofItems(): Expectation {
+    return new Expectation(this.#alternatives.flatMap((list) => (list.type === 'array' ? [list.element] : [])))
+  }
+
+  ofKey(key: string): Expectation {
+    return new Expectation(
+      this.#alternatives.flatMap((map) => {
+        if (map.type === 'record') return [map.valueType]
+        return (map.type === 'object' && Object.hasOwn(map.shape, key) && map.shape[key]) || []
+      }),
+    )
+  }
+}
+
+function alternativesOf(schema: z.core.$ZodType): Definition[] {
+  const definition = (schema as z.core.$ZodTypes)._zod.def
+  if ('innerType' in definition) return alternativesOf(definition.innerType)
+  if (definition.type === 'pipe') return alternativesOf(definition.in)
+  if (definition.type === 'union') return definition.options.flatMap(alternativesOf)
+  return [definition]
+}

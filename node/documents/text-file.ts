@@ -1,0 +1,73 @@
+/** Reads a text file in the encodings that editors and spreadsheets save. Every line of the result ends in \n. */
+import { isUtf8 } from 'node:buffer'
+import { closeSync, openSync, readSync } from 'node:fs'
+import { LIMITS } from '../../protocols/limits.ts'
+import { formatSize } from '../../protocols/units.ts'
+import { errorCode, errorMessage, InputError } from '../errors.ts'
+
+/** A file in no Unicode encoding is refused, unless `onWindows1252` is there to tell the user of that guess. */
+export function readTextFile(path: string, onWindows1252?: () => void): string {
+  const bytes = readBounded(path)
+  const encoding = utf16Of(bytes) ?? (isUtf8(bytes) || !onWindows1252 ? 'utf-8' : 'windows-1252')
+  // Decoding as a stream avoids a shortcut in which some releases of Node take Windows-1252 for Latin-1.
+  const decoder = new TextDecoder(encoding)
+  const text = (decoder.decode(bytes, { stream: true }) + decoder.decode()).replace(/\r+\n|\r/g, '\n')
+  if (text.includes('\0')) {
+    throw new InputError(`${path}: this is not a text file: save it as plain text in UTF-8 (a spreadsheet as CSV)`)
+  }
+  if (encoding === 'utf-8' && !isUtf8(bytes)) {
+    const lines = text.slice(0, text.indexOf('\uFFFD')).split('\n')
+    const place = `${path}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`
+    throw new InputError(`${place}: this character is not in UTF-8: save the file with the encoding UTF-8`)
+  }
+  if (encoding === 'windows-1252') onWindows1252?.()
+  // Some tools add a second byte-order mark, and DOS ended files with Ctrl-Z.
+  return text.replace(/^\uFEFF+/, '').slice(0, text.endsWith('\x1a') ? -1 : undefined)
+}
+
+/** Why a file could not be read, with the fix. */
+export function whyUnreadable(error: unknown): string {
+  switch (errorCode(error)) {
+    case 'ENOENT':
+    case 'ENOTDIR':
+      return 'no such file: check the path'
+    case 'EISDIR':
+      return 'this is a folder: name a file'
+    case 'EACCES':
+      return 'permission denied: make it readable for your account'
+    case 'ELOOP':
+      return 'its links form a loop: remove one of them'
+    default:
+      return errorMessage(error)
+  }
+}
+
+/** Reads to the end instead of trusting a size, as the path may be a pipe. */
+function readBounded(path: string): Buffer {
+  const buffer = Buffer.allocUnsafe(LIMITS.requestBytes + 1)
+  let length = 0
+  let file: number | undefined
+  try {
+    file = openSync(path, 'r')
+    for (let read = -1; read !== 0 && length < buffer.length; length += read) {
+      read = readSync(file, buffer, length, buffer.length - length, null)
+    }
+  } catch (error) {
+    throw new InputError(`${path}: ${whyUnreadable(error)}`)
+  } finally {
+    if (file !== undefined) closeSync(file)
+  }
+  if (length > LIMITS.requestBytes) {
+    throw new InputError(
+      `${path}: the file is larger than ${formatSize(LIMITS.requestBytes)}: check that it is the right one, or split it`,
+    )
+  }
+  return buffer.subarray(0, length)
+}
+
+/** Without a byte-order mark, UTF-16 shows in the zero halves of its first two characters. */
+function utf16Of([a, b, c, d]: Buffer): string | undefined {
+  if ((a === 0xff && b === 0xfe) || (a && b === 0 && c && d === 0)) return 'utf-16le'
+  if ((a === 0xfe && b === 0xff) || (a === 0 && b && c === 0 && d)) return 'utf-16be'
+  return undefined
+}

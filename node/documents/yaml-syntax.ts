@@ -1,0 +1,33 @@
+/** Explains YAML's syntax errors by the slips that usually cause them. */
+import type { YAMLError } from 'yaml'
+
+export const QUOTE_IT = 'put the whole value in "double quotes"'
+
+/** Characters that word processors and web pages put in, and that YAML would take as part of a name or value. */
+export function pastedCharacter(text: string): string | undefined {
+  if (/^[“”„‘’]/.test(text)) return `curly quotes do not quote: retype them as " or '`
+  if (/^[\u00a0\u200b\ufeff]|[\u00a0\u200b\ufeff]$|:\u00a0/.test(text)) {
+    return 'there is a no-break or invisible space here: retype it as a plain space, or remove it'
+  }
+  return undefined
+}
+
+export function explainSyntax(error: YAMLError, line: string): string {
+  if (error.code === 'TAB_AS_INDENT' || /^ *\t\s*[^\s"]/.test(line)) return 'a tab cannot indent YAML: use spaces'
+  if (error.code === 'BAD_DQ_ESCAPE')
+    return `in double quotes a backslash starts an escape: write \\\\, or use 'single quotes'`
+  if (error.code === 'TAG_RESOLVE_FAILED') return `a value that starts with ! needs quotes: ${QUOTE_IT}`
+  if (error.code === 'RESOURCE_EXHAUSTION') return 'the file is nested too deeply: check that it is the right one'
+  if (/(^|\s)(\/\/|\/\*)\s/.test(line)) return 'comments start with #, in JSON files too: change or remove this one'
+  const pasted = pastedCharacter(/[“”„‘’\u00a0\u200b\ufeff]/.exec(line)?.[0] ?? '')
+  if (pasted) return pasted
+  const unquoted = line.replace(/"[^"]*"|'[^']*'/g, '')
+  const placeholder = /\{\w+\}/.exec(unquoted)?.[0]
+  if (placeholder) return `YAML reads the braces of ${placeholder} as its own: ${QUOTE_IT}`
+  const cause = error.message.charAt(0).toLowerCase() + error.message.slice(1)
+  if (error.code === 'BAD_SCALAR_START' || error.code === 'BAD_ALIAS') return `${cause}: ${QUOTE_IT}`
+  if (error.code === 'BLOCK_AS_IMPLICIT_KEY') {
+    return `${cause}: line up the next line with this one, or if the value holds ": ", ${QUOTE_IT}`
+  }
+  return `${cause}: check the indentation, commas, quotes and brackets here and just above`
+}
