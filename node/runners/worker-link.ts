@@ -1,0 +1,111 @@
+/**
+ * One connection from the local worker. It checks what arrives, and holds back each outcome until its files are stored.
+ * Once closed it reports nothing more: the worker tells the next connection everything again.
+ */
+import type { Socket } from 'node:net'
+import type { Logger } from 'pino'
+import type { LogName, LogPage } from '../../protocols/files.ts'
+import type { AttemptId } from '../../protocols/ids.ts'
+import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
+import { FromWorker, type ToWorker, WORKER_PROTOCOL_VERSION } from '../../protocols/worker.ts'
+import type { SiteFolder } from '../site-folder.ts'
+import { attemptFolder } from '../worker/layout.ts'
+import { encodeLines, readLines } from '../worker/message-lines.ts'
+import { type Adopt, adoptOutcome } from './adoption.ts'
+
+/** A suspended worker must not hang a user's request. */
+const READ_LOG_TIMEOUT_MS = 10_000
+
+export interface WorkerLinkOptions {
+  folder: SiteFolder
+  log: Logger
+  /** Called for every blob of an outcome before `onEnded`, and again later if it rejects. */
+  adopt: Adopt
+  /** The worker said hello. `onStarted` or `onEnded` follows for each held attempt that got that far. */
+  onUp(held: AttemptId[]): void
+  onStarted(attempt: AttemptId): void
+  onEnded(attempt: AttemptId, outcome: Outcome): void
+}
+
+export class WorkerLink {
+  readonly #socket: Socket
+  readonly #options: WorkerLinkOptions
+  readonly #adoptions = new Map<AttemptId, AbortController>()
+  readonly #queries = new Map<number, (page?: LogPage) => void>()
+  #lastQuery = 0
+
+  constructor(socket: Socket, options: WorkerLinkOptions) {
+    this.#socket = socket
+    this.#options = options
+    readLines(socket, (line) => this.#receive(line))
+    socket.on('error', (err) => options.log.debug({ err }, 'the link to the worker broke'))
+    socket.on('close', () => this.close())
+  }
+
+  send(messages: ToWorker[]): void {
+    for (const message of messages) if (message.type === 'forget') this.#adoptions.get(message.attempt)?.abort()
+    if (this.#socket.writable && messages.length > 0) this.#socket.write(encodeLines(messages))
+  }
+
+  readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
+    const query = ++this.#lastQuery
+    return new Promise((resolve) => {
+      const answer = (page?: LogPage): void => {
+        clearTimeout(timer)
+        this.#queries.delete(query)
+        resolve(page)
+      }
+      const timer = setTimeout(answer, READ_LOG_TIMEOUT_MS)
+      this.#queries.set(query, answer)
+      this.send([{ type: 'read-log', query, attempt, log, offset }])
+    })
+  }
+
+  close(): void {
+    this.#socket.destroy()
+    for (const adoption of this.#adoptions.values()) adoption.abort()
+    for (const answer of this.#queries.values()) answer()
+  }
+
+  #receive(line: string): void {
+    const message = this.#parse(line)
+    switch (message?.type) {
+      case 'hello':
+        this.#options.onUp(message.held)
+        break
+      case 'started':
+        this.#options.onStarted(message.attempt)
+        break
+      case 'ended':
+        if (blobsOf(message.outcome).length === 0) this.#options.onEnded(message.attempt, message.outcome)
+        else void this.#adopt(message.attempt, message.outcome)
+        break
+      case 'log':
+        this.#queries.get(message.query)?.(message.page)
+        break
+      case undefined:
+        this.close()
+    }
+  }
+
+  #parse(line: string): FromWorker | undefined {
+    try {
+      const message = FromWorker.parse(JSON.parse(line))
+      if (message.type !== 'hello' || message.version === WORKER_PROTOCOL_VERSION) return message
+      this.#options.log.debug('the worker is of another release, and will be replaced when its tasks have ended')
+    } catch (err) {
+      this.#options.log.error({ err }, 'the worker sent a malformed message')
+    }
+    return undefined
+  }
+
+  async #adopt(attempt: AttemptId, outcome: Outcome): Promise<void> {
+    const { folder, adopt, log } = this.#options
+    const adoption = new AbortController()
+    const { signal } = adoption
+    this.#adoptions.set(attempt, adoption)
+    const stored = await adoptOutcome(attemptFolder(folder, attempt), outcome, { adopt, log, signal })
+    if (this.#adoptions.get(attempt) === adoption) this.#adoptions.delete(attempt)
+    if (stored && !signal.aborted) this.#options.onEnded(attempt, stored)
+  }
+}

@@ -1,0 +1,45 @@
+/**
+ * Starts and ends the local worker's process.
+ * Starting one too many is harmless: a worker's first act is to claim its folder, or else to exit.
+ */
+import { type ChildProcess, spawn } from 'node:child_process'
+import { closeSync, openSync } from 'node:fs'
+import { fileURLToPath } from 'node:url'
+import type { SiteFolder } from '../site-folder.ts'
+import { claimant } from '../worker/claim.ts'
+import { endProcess } from '../worker/end-process.ts'
+import { readJournal } from '../worker/journal.ts'
+import { attemptFolder, spooledAttempts, workerFolder } from '../worker/layout.ts'
+import type { ProcessIdentity } from '../worker/process-table.ts'
+import { endOrphans } from '../worker/recovered-attempt.ts'
+
+/** Node 20 cannot run TypeScript, so the worker comes from the build even when this file does not. */
+const MAIN = import.meta.url.endsWith('.ts') ? '../../dist/node/worker/main.js' : '../worker/main.js'
+
+/** A small heap keeps each fork cheap. */
+const NODE_FLAGS = ['--max-semi-space-size=1']
+
+export function runningWorker(folder: SiteFolder): ProcessIdentity | undefined {
+  return claimant(workerFolder(folder).root)
+}
+
+/** The worker gets a session of its own, so that neither Ctrl-C nor a hangup meant for the node reaches it. */
+export function spawnWorker(folder: SiteFolder): ChildProcess {
+  const log = openSync(workerFolder(folder).log, 'a')
+  try {
+    const args = [...NODE_FLAGS, fileURLToPath(new URL(MAIN, import.meta.url)), folder.root]
+    const env = { ...process.env, NODE_OPTIONS: undefined }
+    const child = spawn(process.execPath, args, { env, detached: true, stdio: ['ignore', 'ignore', log] })
+    child.unref()
+    return child
+  } finally {
+    closeSync(log)
+  }
+}
+
+/** Ends the worker and every process of its tasks, those of a killed worker too. Stop the node first. */
+export async function endLocalWorker(folder: SiteFolder): Promise<void> {
+  const worker = runningWorker(folder)
+  if (worker) await endProcess(worker)
+  await Promise.all(spooledAttempts(folder).map((id) => endOrphans(readJournal(attemptFolder(folder, id)) ?? {})))
+}

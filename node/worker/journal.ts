@@ -1,0 +1,40 @@
+/**
+ * What a worker knows of an attempt, for the worker after it: lines of JSON that add up to one record.
+ * The first line is written before the task is spawned, so an attempt without a journal never started.
+ * Nothing is synced. A power cut ends the task too, and recovery checks what it finds.
+ */
+import { appendFileSync, readFileSync } from 'node:fs'
+import type { Outcome } from '../../protocols/outcome.ts'
+import { errorCode } from '../errors.ts'
+import type { AttemptFolder } from './layout.ts'
+import type { ProcessIdentity } from './process-table.ts'
+
+export interface Journal {
+  startedAtMs?: number
+  mark?: number
+  /** The task's first process. */
+  leader?: ProcessIdentity
+  outcome?: Outcome
+}
+
+export function appendJournal(folder: AttemptFolder, entry: Journal): void {
+  // The newline goes first, so that a line cut short by a full disk spoils no later one.
+  appendFileSync(folder.journal, `\n${JSON.stringify(entry)}`)
+}
+
+export function readJournal(folder: AttemptFolder): Journal | undefined {
+  try {
+    return Object.assign({}, ...readFileSync(folder.journal, 'utf8').split('\n').map(parseEntry))
+  } catch (error) {
+    // A journal that cannot be read proves nothing, so its attempt counts as started.
+    return errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR' ? undefined : {}
+  }
+}
+
+function parseEntry(line: string): Journal {
+  try {
+    return JSON.parse(line)
+  } catch {
+    return {}
+  }
+}

@@ -1,0 +1,131 @@
+/** Turns a launch into the program to spawn, and explains beforehand why one could not start. */
+import { accessSync, closeSync, constants, openSync, readSync, statSync, writeFileSync } from 'node:fs'
+import { homedir, userInfo } from 'node:os'
+import { resolve } from 'node:path'
+import type { Launch } from '../../protocols/worker.ts'
+import type { AttemptFolder } from './layout.ts'
+
+const NOT_RUNNABLE = 126
+const NOT_FOUND = 127
+const PATH = process.env.PATH || '/usr/local/bin:/usr/bin:/bin'
+const USER = accountName()
+
+export interface Program {
+  command: string[]
+  cwd: string
+  env: Record<string, string>
+}
+
+/** The task's own mistake, with the exit code that a shell would give. */
+export class CannotStartError extends Error {
+  override name = 'CannotStartError'
+  readonly exitCode: number
+
+  constructor(program: string, why: string, exitCode: number = NOT_RUNNABLE) {
+    super(`cannot start ${program.slice(0, 200)}: ${why}`)
+    this.exitCode = exitCode
+  }
+}
+
+/** Call once the inputs are staged. */
+export function prepareProgram(launch: Launch, folder: AttemptFolder): Program {
+  const cwd = launch.workdir ?? folder.task
+  const env = {
+    PATH,
+    // A job that runs in place expects its owner's own setup.
+    HOME: launch.workdir ? homedir() : folder.home,
+    USER,
+    TMPDIR: folder.tmp,
+    ...launch.env,
+    CUDA_VISIBLE_DEVICES: launch.gpuDevices.join(','),
+  }
+  const command = launch.command ?? writeScript(launch.script ?? '', folder.script)
+  const [name = ''] = command
+  if (launch.workdir && kindOf(cwd) !== 'folder') {
+    throw new CannotStartError(name, `the workdir ${cwd} is not a folder at this site: create it, or name another`)
+  }
+  if ([...command, ...Object.values(env)].some((text) => text.includes('\0'))) {
+    throw new CannotStartError(name, 'an argument or variable holds a NUL character: pass such data in a file')
+  }
+  checkInterpreter(name, findProgram(name, cwd, env.PATH), cwd)
+  return { command, cwd, env }
+}
+
+/** Names the interpreter in the command, as the kernel would, so that scripts also run from a noexec disk. */
+function writeScript(script: string, file: string): string[] {
+  const unmarked = script.replace(/^\uFEFF/, '')
+  const text = /^[^\n]*\r\n/.test(unmarked) ? unmarked.replaceAll('\r\n', '\n') : unmarked
+  writeFileSync(file, text, { mode: 0o700 })
+  const [, interpreter = '/bin/sh', argument] = /^#![ \t]*(\S+)(.*)/.exec(text) ?? []
+  return argument?.trim() ? [interpreter, argument.trim(), file] : [interpreter, file]
+}
+
+function findProgram(name: string, cwd: string, searchPath: string): string {
+  const isPath = name.includes('/')
+  const candidates = isPath ? [resolve(cwd, name)] : searchPath.split(':').map((dir) => resolve(cwd, dir, name))
+  const found = candidates.find((path) => kindOf(path) === 'runnable')
+  if (found) return found
+
+  const kinds = candidates.map(kindOf)
+  if (kinds.includes('file')) {
+    throw new CannotStartError(name, 'it has no run bit: chmod +x it, or put its interpreter first in the command')
+  }
+  if (isPath && kinds.includes('folder')) throw new CannotStartError(name, 'it is a folder: name a program')
+  if (isPath) {
+    const fix = name.startsWith('/') ? 'install it there, or correct the path' : 'add it to inputs, or correct the path'
+    throw new CannotStartError(name, `no such file at this site: ${fix}`, NOT_FOUND)
+  }
+  const fix = ['file', 'runnable'].includes(kindOf(resolve(cwd, name)))
+    ? `write ./${name} to run the file in the task's folder`
+    : /\s/.test(name)
+      ? 'a command runs with no shell, so give each argument apart, or use a script'
+      : 'install it at this site, or add it to inputs and start its name with ./'
+  throw new CannotStartError(name, `no such program on PATH: ${fix}`, NOT_FOUND)
+}
+
+/** The kernel reports a missing interpreter as if the program itself were missing. */
+function checkInterpreter(name: string, file: string, cwd: string): void {
+  const interpreter = /^#![ \t]*([^ \t\n]+)/.exec(readStart(file))?.[1]
+  if (!interpreter || kindOf(resolve(cwd, interpreter)) === 'runnable') return
+  const why = interpreter.endsWith('\r')
+    ? 'it has Windows line endings: convert it with dos2unix'
+    : `its interpreter ${interpreter} is not at this site: install it, or change the #! line`
+  throw new CannotStartError(name, why, NOT_FOUND)
+}
+
+/** Empty for a program that may be run but not read. */
+function readStart(file: string): string {
+  let fd: number | undefined
+  try {
+    fd = openSync(file, 'r')
+    const start = Buffer.allocUnsafe(256)
+    return start.toString('utf8', 0, readSync(fd, start))
+  } catch {
+    return ''
+  } finally {
+    if (fd !== undefined) closeSync(fd)
+  }
+}
+
+function kindOf(path: string): 'missing' | 'folder' | 'file' | 'runnable' {
+  let kind: 'missing' | 'file' = 'missing'
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false })
+    if (!stats) return kind
+    if (stats.isDirectory()) return 'folder'
+    kind = 'file'
+    accessSync(path, constants.X_OK)
+    return 'runnable'
+  } catch {
+    return kind
+  }
+}
+
+function accountName(): string {
+  try {
+    return userInfo().username
+  } catch {
+    // Containers often run under a uid that has no entry in /etc/passwd.
+    return process.env.USER ?? String(process.getuid?.())
+  }
+}

@@ -1,0 +1,60 @@
+/** An attempt that an earlier worker left in the spool. It is never run again. */
+import { join } from 'node:path'
+import type { Blob } from '../../protocols/files.ts'
+import type { Outcome } from '../../protocols/outcome.ts'
+import { errorMessage } from '../errors.ts'
+import { type Attempt, type Logs, withLogs } from './attempt.ts'
+import { BoundedLog } from './bounded-log.ts'
+import type { Journal } from './journal.ts'
+import type { AttemptFolder } from './layout.ts'
+import { hashFile } from './outputs.ts'
+import { TaskProcesses } from './task-processes.ts'
+
+export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt {
+  const logs = { stdout: reopenLog(folder.stdout), stderr: reopenLog(folder.stderr) }
+  const outcome = recoverOutcome(folder, journal, logs).catch((error): Outcome => {
+    return withLogs({ result: 'fault', reason: errorMessage(error), ranMs: journal.outcome?.ranMs ?? 0 }, logs)
+  })
+  // Its verdict is settled, and its processes are being ended already.
+  return { folder, logs, outcome, stop: () => {} }
+}
+
+/** Ends the processes of an attempt whose worker died under it. */
+export async function endOrphans({ mark, leader, outcome }: Journal): Promise<void> {
+  if (mark !== undefined && !outcome) await TaskProcesses.orphaned({ mark, leader }).end()
+}
+
+/** Where each blob of an outcome lies. */
+export function filesOf(folder: AttemptFolder, outcome: Outcome): { file: string; blob: Blob }[] {
+  const outputs = (outcome.outputs ?? []).map(({ path, sha256, sizeBytes }) => {
+    return { file: join(folder.task, path), blob: { sha256, sizeBytes } }
+  })
+  const logs = (['stdout', 'stderr'] as const).flatMap((name) => {
+    const content = outcome[name]?.content
+    return content && 'sha256' in content ? { file: folder[name], blob: content } : []
+  })
+  return [...outputs, ...logs]
+}
+
+async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Logs): Promise<Outcome> {
+  const { outcome, startedAtMs = Date.now() } = journal
+  if (!outcome) {
+    await endOrphans(journal)
+    const ranMs = Math.max(0, Date.now() - startedAtMs)
+    return withLogs({ result: 'fault', reason: 'the worker died while the task ran', ranMs }, logs)
+  }
+  // Nothing was synced, so a power cut can keep the journal and lose the files that it names.
+  for (const { file, blob } of filesOf(folder, outcome)) {
+    const found = await hashFile(file).catch(() => undefined)
+    if (found !== blob.sha256) throw new Error(`${file} was lost or changed after the task ended`)
+  }
+  return outcome
+}
+
+function reopenLog(path: string): BoundedLog {
+  try {
+    return BoundedLog.reopen(path)
+  } catch (failure) {
+    return Object.assign(new BoundedLog(path), { failure })
+  }
+}

@@ -1,0 +1,95 @@
+/**
+ * Finds and ends the processes of one attempt: those with its mark, those in its session, and their descendants.
+ * Each of these can only be had by descent from the task, so a stranger is never touched.
+ */
+import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises'
+import {
+  isAlive,
+  listProcesses,
+  listProcessesSince,
+  type ProcessEntry,
+  type ProcessIdentity,
+  signalProcess,
+} from './process-table.ts'
+
+/** Lets a `tee` or `gzip` at the end of a script's pipe finish after the script has. */
+const LINGER_MS = 500
+/** Between SIGTERM and SIGKILL. */
+const GRACE_MS = 2_000
+/** A process stuck in the kernel, or one that became another user's, must not hold its slot for ever. */
+const GIVE_UP_MS = 10_000
+const POLL_MS = 25
+/** Too short a time for pids to go full circle. */
+const YOUNG_MS = 1_000
+
+let nextScan: Promise<ProcessEntry[]> | undefined
+
+/** Attempts that end in the same turn of the event loop share one scan. */
+function scanSoon(): Promise<ProcessEntry[]> {
+  nextScan ??= nextTurn().then(() => {
+    nextScan = undefined
+    return listProcesses()
+  })
+  return nextScan
+}
+
+export class TaskProcesses {
+  readonly #mark: number
+  readonly #leader: ProcessIdentity | undefined
+  readonly #bornMs: number
+  /** Start by pid. An unmarked process stays known after the parent that gave it away has died. */
+  readonly #known = new Map<number, string>()
+
+  /** `bornMs` is the monotonic time just before `leader` was spawned. */
+  constructor(mark: number, leader: ProcessIdentity | undefined, bornMs: number) {
+    this.#mark = mark
+    this.#leader = leader
+    this.#bornMs = bornMs
+  }
+
+  /** Those of a dead worker. Unless its leader still lives, the session's number may be a stranger's by now. */
+  static orphaned({ mark, leader }: { mark: number; leader?: ProcessIdentity }): TaskProcesses {
+    return new TaskProcesses(mark, leader && isAlive(leader) ? leader : undefined, Number.NEGATIVE_INFINITY)
+  }
+
+  /** Ends what the task's first process left behind. */
+  async endLeftovers(): Promise<void> {
+    if (!(await this.#goneWithin(LINGER_MS))) await this.end()
+  }
+
+  async end(): Promise<void> {
+    for (const entry of await this.#find()) signalProcess(entry, 'SIGTERM')
+    if (await this.#goneWithin(GRACE_MS)) return
+    if (await this.#goneWithin(GIVE_UP_MS, 'SIGKILL')) return
+    console.error(`could not end processes ${(await this.#find()).map(({ pid }) => pid).join(', ')}`)
+  }
+
+  async #goneWithin(ms: number, signal?: NodeJS.Signals): Promise<boolean> {
+    for (const until = performance.now() + ms; ; await delay(POLL_MS)) {
+      const left = await this.#find()
+      if (left.length === 0) return true
+      if (signal) for (const entry of left) signalProcess(entry, signal)
+      if (performance.now() >= until) return false
+    }
+  }
+
+  async #find(): Promise<ProcessEntry[]> {
+    const leader = this.#leader
+    const young = leader && performance.now() - this.#bornMs < YOUNG_MS
+    const table = (young && listProcessesSince(leader.pid)) || (await scanSoon())
+
+    const recycled = table.some(({ pid, start }) => pid === leader?.pid && start !== leader.start)
+    const session = recycled ? undefined : leader?.pid
+    const found = new Set(
+      table.filter(
+        (entry) => entry.mark === this.#mark || entry.leader === session || this.#known.get(entry.pid) === entry.start,
+      ),
+    )
+    // A set's iteration takes in what is added on the way, so this reaches every generation.
+    for (const { pid, start } of found) {
+      this.#known.set(pid, start)
+      for (const entry of table) if (entry.parent === pid) found.add(entry)
+    }
+    return [...found]
+  }
+}

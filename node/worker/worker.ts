@@ -1,0 +1,146 @@
+/**
+ * The attempts that a worker holds, and its answers to the node. It counts no slots: it runs what it is told.
+ * An attempt is held from `run` to `forget`, and a held attempt is never started again.
+ */
+import type { LogName, LogPage } from '../../protocols/files.ts'
+import type { AttemptId } from '../../protocols/ids.ts'
+import type { Outcome } from '../../protocols/outcome.ts'
+import type { FromWorker, Launch, ToWorker } from '../../protocols/worker.ts'
+import { type Attempt, isDiskFull, removeAttempt } from './attempt.ts'
+import { FreshAttempt, type Workshop } from './fresh-attempt.ts'
+import { appendJournal, readJournal } from './journal.ts'
+import { attemptFolder, spooledAttempts } from './layout.ts'
+import { recoverAttempt } from './recovered-attempt.ts'
+
+/** The version that this worker speaks. Importing the contract's own constant would load zod. */
+const VERSION: typeof import('../../protocols/worker.ts').WORKER_PROTOCOL_VERSION = 1
+
+interface Held {
+  attempt: Attempt
+  started: boolean
+  outcome?: Outcome
+  /** Whether the journal is as complete as it will get. */
+  journaled: boolean
+}
+
+export class Worker {
+  readonly #workshop: Workshop
+  readonly #tell: (message: FromWorker) => void
+  readonly #held = new Map<AttemptId, Held>()
+  readonly #removals = new Map<AttemptId, Promise<void>>()
+  #stopping = false
+
+  /** Takes over what earlier workers left. `tell` may drop messages while there is no node: `greet` makes up for it. */
+  constructor(workshop: Workshop, tell: (message: FromWorker) => void) {
+    this.#workshop = workshop
+    this.#tell = tell
+    for (const id of spooledAttempts(workshop.site)) {
+      const folder = attemptFolder(workshop.site, id)
+      const journal = readJournal(folder)
+      if (journal) this.#hold(id, recoverAttempt(folder, journal), journal.outcome !== undefined)
+      else this.#trackRemoval(id, removeAttempt(folder))
+    }
+  }
+
+  /** Opens a connection. */
+  greet(): void {
+    this.#tell({ type: 'hello', version: VERSION, held: [...this.#held.keys()] })
+    for (const [attempt, { started, outcome }] of this.#held) {
+      if (outcome) this.#tell({ type: 'ended', attempt, outcome })
+      else if (started) this.#tell({ type: 'started', attempt })
+    }
+  }
+
+  handle(message: ToWorker): void {
+    switch (message.type) {
+      case 'run':
+        this.#run(message.launch)
+        break
+      case 'kill':
+        this.#kill(message.attempt)
+        break
+      case 'forget':
+        this.#forget(message.attempt)
+        break
+      case 'read-log':
+        this.#tell({ type: 'log', query: message.query, page: this.#readLog(message) })
+        break
+    }
+  }
+
+  /** Writes the outcomes that a full disk refused earlier, and tells whether the worker could exit with no loss. */
+  settle(): boolean {
+    for (const held of this.#held.values()) writeOutcome(held)
+    return this.#removals.size === 0 && [...this.#held.values()].every((held) => held.outcome && held.journaled)
+  }
+
+  /** Ends the running tasks as faults. Later launches are ignored: the node sends them to the next worker. */
+  async stop(): Promise<void> {
+    this.#stopping = true
+    const attempts = [...this.#held.values()].map((held) => held.attempt)
+    for (const attempt of attempts) attempt.stop({ result: 'fault', reason: 'the worker was stopped' })
+    await Promise.all([...attempts.map((attempt) => attempt.outcome), ...this.#removals.values()])
+  }
+
+  #run(launch: Launch): void {
+    const id = launch.attempt
+    if (this.#held.has(id) || this.#stopping) return
+    const attempt = new FreshAttempt(launch, this.#workshop, this.#removals.get(id) ?? Promise.resolve(), () => {
+      held.started = true
+      this.#tell({ type: 'started', attempt: id })
+    })
+    const held = this.#hold(id, attempt, false)
+  }
+
+  #hold(id: AttemptId, attempt: Attempt, journaled: boolean): Held {
+    const held: Held = { attempt, started: false, journaled }
+    this.#held.set(id, held)
+    void attempt.outcome.then((outcome) => {
+      if (this.#held.get(id) !== held) return
+      held.outcome = outcome
+      writeOutcome(held)
+      this.#tell({ type: 'ended', attempt: id, outcome })
+    })
+    return held
+  }
+
+  #kill(id: AttemptId): void {
+    const held = this.#held.get(id)
+    if (held) held.attempt.stop({ result: 'cancelled' })
+    else this.#tell({ type: 'ended', attempt: id, outcome: { result: 'cancelled' } })
+  }
+
+  #forget(id: AttemptId): void {
+    const attempt = this.#held.get(id)?.attempt
+    if (!attempt) return
+    this.#held.delete(id)
+    attempt.stop({ result: 'cancelled' })
+    const removal = attempt.outcome.then(() => removeAttempt(attempt.folder))
+    this.#trackRemoval(id, removal)
+  }
+
+  #trackRemoval(id: AttemptId, removal: Promise<void>): void {
+    this.#removals.set(id, removal)
+    void removal.then(() => this.#removals.get(id) === removal && this.#removals.delete(id))
+  }
+
+  #readLog({ attempt, log, offset }: { attempt: AttemptId; log: LogName; offset: number }): LogPage | undefined {
+    try {
+      return this.#held.get(attempt)?.attempt.logs[log].page(offset)
+    } catch (error) {
+      console.error(`cannot read the ${log} of ${attempt}: ${error}`)
+      return undefined
+    }
+  }
+}
+
+function writeOutcome(held: Held): void {
+  if (held.journaled || !held.outcome) return
+  try {
+    appendJournal(held.attempt.folder, { outcome: held.outcome })
+  } catch (error) {
+    if (isDiskFull(error)) return
+    console.error(`cannot record an outcome: ${error}`)
+  }
+  held.journaled = true
+}
