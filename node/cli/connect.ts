@@ -9,6 +9,11 @@ export interface NodeOptions {
   token?: string
 }
 
+/** The flags of every command that talks to a node. */
+export interface ClientOptions extends NodeOptions {
+  json?: boolean
+}
+
 export function connect(options: NodeOptions): Client {
   const { PEERBATCH_URL, PEERBATCH_TOKEN, PEERBATCH_DIR } = process.env
   if (options.dir !== undefined) {

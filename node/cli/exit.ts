@@ -4,6 +4,7 @@ import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
 import { NotationError } from '../../protocols/units.ts'
 import { UnreachableError } from '../client/unreachable-error.ts'
 import { ActionError, errorCode, errorMessage, InputError } from '../errors.ts'
+import { Interruption } from './interruption.ts'
 import { note } from './output.ts'
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, unreachable: 3, interrupted: 130 } as const
@@ -24,6 +25,7 @@ export async function runProgram(program: Command): Promise<void> {
     const status = exitStatusOf(error)
     process.exitCode = status ?? EXIT.failed
     if (error instanceof CommanderError) return
+    if (error instanceof Interruption) return note(`\ninterrupted: ${error.message}`)
     note(`error: ${status === undefined && error instanceof Error ? error.stack : errorMessage(error)}`)
   }
 }
@@ -32,6 +34,7 @@ export async function runProgram(program: Command): Promise<void> {
 export function exitStatusOf(error: unknown): number | undefined {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badInput
   if (error instanceof InputError || error instanceof NotationError) return EXIT.badInput
+  if (error instanceof Interruption) return EXIT.interrupted
   if (error instanceof UnreachableError) return EXIT.unreachable
   if (error instanceof RpcError) {
     if (error.code === RPC_ERROR.unauthorized) return EXIT.unreachable

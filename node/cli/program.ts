@@ -17,6 +17,7 @@ export function createProgram(args: string[]): Command {
   const program = new Command('peerbatch')
     .description('Run batch jobs on a federation of sites that lend each other idle capacity.')
     .version(VERSION)
+    .configureHelp({ subcommandTerm: (command) => command.name() })
     .enablePositionalOptions()
     .showHelpAfterError('Add --help for the usage and an example.')
     .addHelpText('after', examples(['submit --dir lab --wait -- python3 -c "print(6 * 7)"', 'submit --help']))
@@ -36,7 +37,7 @@ export function createProgram(args: string[]): Command {
     .command('simulate', 'run the scheduler in a simulated world', {
       executableFile: compiled('testnet/simulator/main.js'),
     })
-  return program
+  return program.helpCommand('help [command]', "show a command's flags and an example")
 }
 
 function compiled(path: string): string {

@@ -45,12 +45,17 @@ export async function upload(transport: Transport, file: string, known?: Blob): 
   return { sha256, sizeBytes }
 }
 
-export async function download(transport: Transport, sha256: string, toFile: string): Promise<void> {
+export async function download(
+  transport: Transport,
+  sha256: string,
+  toFile: string,
+  signal?: AbortSignal,
+): Promise<void> {
   const partial = join(dirname(toFile), `.peerbatch-${randomUUID()}.part`)
   const file = await open(partial, 'wx')
   try {
     const path = `/blobs/${encodeURIComponent(sha256)}`
-    const answer = await transport.send({ method: 'GET', path, silenceMs: SILENCE_MS })
+    const answer = await transport.send({ method: 'GET', path, silenceMs: SILENCE_MS, signal })
     if (answer.status !== 200) await transport.resultOf(answer)
     const hash = createHash('sha256')
     for await (const chunk of answer.body) {

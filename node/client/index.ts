@@ -50,8 +50,8 @@ export class Client {
   }
 
   /** Writes `toFile`, in a folder that exists, whole and checked by hash or not at all. */
-  async download(sha256: string, toFile: string): Promise<void> {
+  async download(sha256: string, toFile: string, { signal }: { signal?: AbortSignal } = {}): Promise<void> {
     const { download } = await import('./blobs.ts')
-    await download(this.#transport, sha256, toFile)
+    await download(this.#transport, sha256, toFile, signal)
   }
 }

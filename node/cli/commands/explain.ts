@@ -1,0 +1,17 @@
+/** `peerbatch explain` */
+import { type ClientOptions, connect } from '../connect.ts'
+import { counted, localTime, print, printJson, table } from '../output.ts'
+import { describeJob } from '../results/job-text.ts'
+
+export async function run(jobId: string, options: ClientOptions): Promise<void> {
+  const explanation = await connect(options).call('job.explain', { jobId })
+  if (options.json) return printJson(explanation)
+  const { job, events, omittedEvents, expectedStartAt } = explanation
+  const paragraphs = [
+    describeJob(job),
+    table(events.map(({ at, text }) => [localTime(at), text])),
+    omittedEvents > 0 && `${counted(omittedEvents, 'event')} from the middle of this history are left out`,
+    expectedStartAt && `expected start: ${localTime(expectedStartAt)}`,
+  ]
+  print(paragraphs.filter(Boolean).join('\n\n'))
+}

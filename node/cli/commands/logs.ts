@@ -1,0 +1,48 @@
+/** `peerbatch logs`. Standard output gets the task's bytes exactly; every remark goes to standard error. */
+import { type ClientOptions, connect } from '../connect.ts'
+import { note, printJson } from '../output.ts'
+import { drained } from '../pages.ts'
+import { type LogPiece, readLog } from '../results/log-reader.ts'
+
+interface LogsOptions extends ClientOptions {
+  task?: number
+  attempt?: number
+  stderr?: boolean
+  follow?: boolean
+}
+
+export async function run(jobId: string, options: LogsOptions): Promise<void> {
+  const client = connect(options)
+  const { taskCount } = await client.call('job.get', { jobId })
+  if (taskCount > 1 && options.task === undefined) {
+    note(`showing the first of ${taskCount} tasks: choose another with --task INDEX`)
+  }
+  const log = options.stderr ? 'stderr' : 'stdout'
+  const pieces = readLog(client, { jobId, index: options.task, attempt: options.attempt, log }, options.follow)
+  await (options.json ? printGathered(pieces) : printAsRead(pieces, options))
+}
+
+async function printAsRead(pieces: AsyncIterable<LogPiece>, { follow }: LogsOptions): Promise<void> {
+  let shown: number | undefined
+  for await (const { attempt, bytes, ended } of pieces) {
+    if (attempt === 0 && ended) note('the task ended without starting, so it has no log')
+    else if (attempt === 0 && shown === undefined) {
+      note(follow ? 'waiting for the task to start' : 'the task has not started: add --follow to wait for it')
+    } else if (shown && attempt > 0 && attempt !== shown) note(`attempt ${attempt} follows`)
+    shown = attempt || (shown ?? 0)
+    process.stdout.write(bytes)
+    await drained()
+  }
+}
+
+/** The last attempt's log as a single page. */
+async function printGathered(pieces: AsyncIterable<LogPiece>): Promise<void> {
+  let gathered: Buffer[] = []
+  let last: Omit<LogPiece, 'bytes'> | undefined
+  for await (const { bytes, ...page } of pieces) {
+    if (page.attempt !== last?.attempt) gathered = []
+    if (bytes.length > 0) gathered.push(bytes)
+    last = page
+  }
+  printJson({ text: Buffer.concat(gathered).toString(), ...last })
+}

@@ -1,0 +1,11 @@
+/** `peerbatch peers` */
+import { type ClientOptions, connect } from '../connect.ts'
+import { note, print, printJson, table } from '../output.ts'
+
+export async function run(options: ClientOptions): Promise<void> {
+  const { peers } = await connect(options).call('peer.list', {})
+  if (options.json) return printJson({ peers })
+  if (peers.length === 0) return note('no other site is known yet: `peerbatch invite NAME` lets one join')
+  const rows = peers.map(({ name, connected, addresses }) => [name, connected ? 'yes' : 'no', addresses.join(' ')])
+  print(table([['SITE', 'CONNECTED', 'ADDRESSES'], ...rows]))
+}

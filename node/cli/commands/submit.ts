@@ -1,0 +1,83 @@
+/** `peerbatch submit`. Standard output gets the job's id and nothing else, so that scripts can capture it. */
+import { mkdirSync } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { stringify } from 'yaml'
+import { countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
+import type { Client, JobStatus } from '../../client/index.ts'
+import { InputError } from '../../errors.ts'
+import { type ClientOptions, connect } from '../connect.ts'
+import { EXIT } from '../exit.ts'
+import { counted, note, print, printJson } from '../output.ts'
+import { checkDestination, describeFetch, fetchOutputs } from '../results/outputs.ts'
+import { describeEnd, explainFailure, watchJob } from '../results/watch.ts'
+import type { SpecFlags, Words } from '../submission/draft.ts'
+import { prepare } from '../submission/prepare.ts'
+import { send } from '../submission/send.ts'
+
+const GLANCE_MS = 500
+const GLANCE_EVERY_MS = 25
+
+interface SubmitOptions extends ClientOptions, SpecFlags {
+  wait?: boolean
+  to?: string
+  dryRun?: boolean
+}
+
+export async function run(words: Words, options: SubmitOptions): Promise<void> {
+  if (options.to !== undefined) {
+    if (!options.wait)
+      throw new InputError('--to needs --wait: add it, or use `peerbatch fetch` once the job has ended')
+    checkDestination(options.to)
+  }
+  const submission = await prepare(words, options)
+  if (options.dryRun) return printDryRun(submission.spec, options)
+
+  const client = connect(options)
+  const accepted = await send(client, submission)
+  const { jobId, defaults } = accepted
+  if (!options.json) print(jobId)
+  else if (options.wait) note(`submitted job ${jobId}`)
+  else printJson(accepted)
+  if (defaults.length > 0) note(`defaults applied: ${defaults.join(', ')}`)
+  await (options.wait ? seeThrough(client, jobId, options) : warnIfUnplaced(client, jobId))
+}
+
+function printDryRun(spec: JobSpec, { json }: SubmitOptions): void {
+  const taskCount = countTasks(spec)
+  if (json) {
+    printJson({ spec, taskCount })
+  } else {
+    // YAML 1.1 quotes whatever any reader might take for a number or a boolean.
+    process.stdout.write(stringify(spec, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false }))
+    note(`dry run: ${counted(taskCount, 'task')}; nothing was submitted`)
+  }
+}
+
+async function seeThrough(client: Client, jobId: string, { to, json }: SubmitOptions): Promise<void> {
+  const job = await watchJob(client, jobId)
+  if (json) printJson(job)
+  note(describeEnd(job))
+  await explainFailure(client, job)
+  if (job.state !== 'succeeded') process.exitCode = EXIT.failed
+  if (to !== undefined) mkdirSync(to, { recursive: true })
+  const folder = await fetchOutputs(client, job, { to: to ?? jobId })
+  if (folder.files > 0) note(describeFetch(folder, to ?? jobId))
+  else if (job.state === 'succeeded') note(`no files came back; \`peerbatch logs ${jobId}\` shows what it printed`)
+}
+
+async function warnIfUnplaced(client: Client, jobId: string): Promise<void> {
+  const signal = AbortSignal.timeout(GLANCE_MS)
+  let job: JobStatus | undefined
+  try {
+    for (;;) {
+      job = await client.call('job.get', { jobId }, { signal })
+      if (job.state !== 'pending') return
+      await sleep(GLANCE_EVERY_MS, undefined, { signal })
+    }
+  } catch {
+    // The time is up, or the node has gone. The job is accepted either way, so submit has succeeded.
+  }
+  if (job?.reason) {
+    note(`pending: ${job.reason}\nThe job waits until a fitting site appears; \`peerbatch cancel ${jobId}\` ends it.`)
+  }
+}

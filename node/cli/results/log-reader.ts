@@ -1,0 +1,50 @@
+/** Reads a task's log byte for byte, page by page, and on request keeps up with it until the task ends. */
+import { setTimeout as sleep } from 'node:timers/promises'
+import { type Client, type Params, type Result, RpcError } from '../../client/index.ts'
+import { patiently } from '../patience.ts'
+
+const POLL_MS = 250
+
+type WhichLog = Pick<Params<'task.logs'>, 'jobId' | 'index' | 'attempt' | 'log'>
+export type LogPiece = Omit<Result<'task.logs'>, 'text'> & { bytes: Buffer }
+
+/** Yields at least one piece. Each attempt's pieces run from its start, and `attempt` tells when another begins. */
+export async function* readLog(client: Client, which: WhichLog, follow = false): AsyncGenerator<LogPiece> {
+  let attempt = 0
+  let offset = 0
+  for (;;) {
+    const ask = (): Promise<LogPiece> => pieceOf(client, which, offset)
+    const piece = await (follow ? patiently(ask) : ask())
+    if (piece.attempt !== attempt && attempt > 0) {
+      yield* restOf(client, { ...which, attempt }, offset)
+      attempt = 0
+      offset = 0
+      continue
+    }
+    yield piece
+    attempt = piece.attempt
+    offset = piece.nextOffset
+    if (piece.more) continue
+    if (piece.ended || !follow) return
+    await sleep(POLL_MS)
+  }
+}
+
+/** An attempt's last words often say why there is a new one. They are gone if its host is. */
+async function* restOf(client: Client, which: WhichLog, offset: number): AsyncGenerator<LogPiece> {
+  try {
+    for (let next = offset, more = true; more; ) {
+      const piece = await patiently(() => pieceOf(client, which, next))
+      yield piece
+      next = piece.nextOffset
+      more = piece.more
+    }
+  } catch (error) {
+    if (!(error instanceof RpcError)) throw error
+  }
+}
+
+async function pieceOf(client: Client, which: WhichLog, offset: number): Promise<LogPiece> {
+  const { text, ...page } = await client.call('task.logs', { ...which, offset, encoding: 'base64' })
+  return { ...page, bytes: Buffer.from(text, 'base64') }
+}

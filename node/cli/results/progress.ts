@@ -1,0 +1,64 @@
+/** A job's progress on standard error: a bar on a terminal, and elsewhere lines that grow rarer as the wait goes on. */
+import { SingleBar } from 'cli-progress'
+import type { JobStatus } from '../../client/index.ts'
+import { note, printable } from '../output.ts'
+import { describeCounts, describeSites, endedTasks } from './job-text.ts'
+
+const LEAST_GAP_MS = 5_000
+
+export interface Progress {
+  show(job: JobStatus): void
+  /** Prints a line that stays. */
+  tell(text: string): void
+  stop(): void
+}
+
+export function startProgress(): Progress {
+  return process.stderr.isTTY && process.env.TERM !== 'dumb' ? bar() : lines()
+}
+
+function describeWork(job: JobStatus): string {
+  const { pending, cancelled } = job.counts
+  return printable([describeSites(job), describeCounts({ pending, cancelled })].filter(Boolean).join('; '))
+}
+
+function bar(): Progress {
+  const drawn = new SingleBar({
+    format: '[{bar}] {value}/{total} {duration_formatted}  {work}',
+    barsize: 20,
+    clearOnComplete: true,
+    // Cut to the terminal's width, rather than switching off its wrapping, which a kill would leave off.
+    linewrap: true,
+  })
+  let started = false
+  return {
+    show(job) {
+      if (!started) drawn.start(job.taskCount, 0, { work: '' })
+      started = true
+      drawn.update(endedTasks(job), { work: describeWork(job) })
+    },
+    tell(text) {
+      process.stderr.cursorTo(0)
+      process.stderr.clearLine(1)
+      note(text)
+    },
+    stop: () => drawn.stop(),
+  }
+}
+
+function lines(): Progress {
+  const startedAtMs = performance.now()
+  let last = { line: '', state: '', atMs: 0 }
+  return {
+    show(job) {
+      const atMs = performance.now() - startedAtMs
+      const line = `${endedTasks(job)}/${job.taskCount} ended; ${describeWork(job)}`
+      const news = job.state !== last.state && atMs < LEAST_GAP_MS
+      if (line === last.line || (last.line && !news && atMs - last.atMs < Math.max(LEAST_GAP_MS, atMs / 20))) return
+      note(line)
+      last = { line, state: job.state, atMs }
+    },
+    tell: note,
+    stop() {},
+  }
+}

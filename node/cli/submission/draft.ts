@@ -1,0 +1,170 @@
+/**
+ * Lays submit's flags over a job file. A flag replaces a value or a list, and one name among named values
+ * (env, labels, sweep). The draft remembers who said what, so that a refusal can name the flag or the line.
+ */
+import { homedir } from 'node:os'
+import { resolve } from 'node:path'
+import { JobFields, JobSpec, type JobSpecInput, type SpecInput } from '../../../protocols/job-spec.ts'
+import { describeIssues, type FieldPath } from '../../documents/issues.ts'
+import { type JobFile, readJobFile } from '../../documents/job-file.ts'
+import { readSweepFile } from '../../documents/sweep-file.ts'
+import { InputError } from '../../errors.ts'
+import { note } from '../output.ts'
+
+type Assignment = [name: string, value: string]
+
+export interface SpecFlags {
+  name?: string
+  cpus?: number
+  /** MiB */
+  mem?: number
+  gpus?: number
+  gpuType?: string
+  /** Seconds */
+  time?: number
+  env?: Assignment[]
+  inputs?: string[]
+  outputs?: string[]
+  require?: Assignment[]
+  retries?: number
+  whenUnreachable?: 'rerun' | 'wait'
+  array?: string
+  maxParallel?: number
+  sweep?: Assignment[]
+  sweepFile?: string
+  chdir?: string
+  site?: string[]
+  excludeSite?: string[]
+  cloud?: 'never' | 'private' | 'any'
+}
+
+/** Submit's arguments before and after `--`. */
+export interface Words {
+  files: string[]
+  command: string[]
+}
+
+/** An input as it was written. */
+export interface InputRequest {
+  entry: string | SpecInput
+  /** What a relative path starts from. */
+  folder: string
+  place(): string
+}
+
+export class Draft {
+  readonly inputs: InputRequest[]
+  readonly #file: JobFile | undefined
+  readonly #fields: Omit<JobSpecInput, 'inputs'>
+  readonly #flagged: { path: string[]; flag: string }[] = []
+
+  constructor(words: Words, flags: SpecFlags) {
+    const file = jobFileOf(words)
+    const { inputs, ...fields } = file?.fields ?? JobFields.parse({})
+    this.#file = file
+    this.#fields = fields
+    if (file && fields.workdir) this.#fields.workdir = resolve(file.folder, withHome(fields.workdir))
+    if (!file) this.#fields.command = words.command
+    this.inputs =
+      flags.inputs?.map((entry) => ({ entry, folder: process.cwd(), place: () => '--inputs' })) ??
+      (file
+        ? inputs.map((entry, at) => ({ entry, folder: file.folder, place: () => file.placeOf(['inputs', at]) }))
+        : [])
+    this.#applyFlags(flags)
+    this.#applyTaskFlags(flags)
+  }
+
+  /** The canonical spec. `placeOfInput` finds where the input at a position was asked for. */
+  toSpec(inputs: SpecInput[], placeOfInput?: (at: number) => string | undefined): JobSpec {
+    const result = JobSpec.safeParse({ ...this.#fields, inputs })
+    if (result.success) return result.data
+    const placeOf = (path: FieldPath): string =>
+      (path[0] === 'inputs' ? placeOfInput?.(Number(path[1])) : undefined) ??
+      this.#flagged.findLast((set) => set.path.every((key, at) => at >= path.length || key === path[at]))?.flag ??
+      this.#file?.placeOf(path) ??
+      ''
+    throw new InputError(describeIssues(result.error, placeOf))
+  }
+
+  #set(flag: string, path: string[], value: unknown): void {
+    if (value === undefined) return
+    if (path.includes('__proto__')) throw new InputError(`${flag}: the name __proto__ is reserved: choose another`)
+    Object.assign(this.#fields, withValue(this.#fields, path, value))
+    this.#flagged.push({ path, flag })
+  }
+
+  #applyFlags(flags: SpecFlags): void {
+    this.#set('--name', ['name'], flags.name)
+    this.#set('--cpus', ['resources', 'cpus'], flags.cpus)
+    this.#set('--mem', ['resources', 'memoryMiB'], flags.mem)
+    this.#set('--gpus', ['resources', 'gpus'], flags.gpus)
+    this.#set('--gpu-type', ['resources', 'gpuType'], flags.gpuType)
+    this.#set('--time', ['resources', 'timeSeconds'], flags.time)
+    this.#set('--outputs', ['outputs'], flags.outputs)
+    this.#set('--retries', ['retries'], flags.retries)
+    this.#set('--when-unreachable', ['whenUnreachable'], flags.whenUnreachable)
+    this.#set('--chdir', ['workdir'], flags.chdir && resolve(withHome(flags.chdir)))
+    this.#set('--cloud', ['placement', 'cloud'], flags.cloud)
+    this.#set('--exclude-site', ['placement', 'excludeSites'], siteNames(flags.excludeSite))
+    const sites = siteNames(flags.site)
+    this.#set('--site', ['placement', 'sites'], sites?.every((name) => name === 'any') ? 'any' : sites)
+    for (const [name, value] of flags.env ?? []) this.#set('--env', ['env', name], value)
+    for (const [name, value] of flags.require ?? []) {
+      this.#set(
+        '--require',
+        name === 'os' || name === 'arch' ? ['requires', name] : ['requires', 'labels', name],
+        value,
+      )
+    }
+  }
+
+  #applyTaskFlags({ array, sweep, sweepFile, maxParallel }: SpecFlags): void {
+    if (array !== undefined || (sweep && Array.isArray(this.#fields.sweep))) delete this.#fields.sweep
+    if (sweep || sweepFile !== undefined) delete this.#fields.array
+    this.#set('--array', ['array'], array)
+    this.#set('--max-parallel', ['maxParallel'], maxParallel)
+    if (sweepFile !== undefined) this.#set(sweepFile, ['sweep'], readSweepFile(sweepFile, note))
+    const seen = new Set<string>()
+    for (const [name, list] of sweep ?? []) {
+      const values = list.split(',')
+      if (seen.has(name)) throw new InputError(`--sweep: ${name} is given twice: list all its values at once`)
+      if (values.includes('')) {
+        throw new InputError(
+          `--sweep: ${name}=${list} has an empty value: remove it, or use --sweep-file if it is meant`,
+        )
+      }
+      seen.add(name)
+      this.#set('--sweep', ['sweep', name], values)
+    }
+  }
+}
+
+/** No shell has expanded a `~` that stands in a file, or after `--flag=`. */
+export function withHome(path: string): string {
+  return path === '~' || path.startsWith('~/') ? homedir() + path.slice(1) : path
+}
+
+function jobFileOf({ files, command }: Words): JobFile | undefined {
+  const [file] = files
+  if (file === undefined) {
+    if (command.length > 0) return undefined
+    throw new InputError(
+      'nothing to run: give a job file, or a command after --, as in `peerbatch submit -- echo hello`',
+    )
+  }
+  if (files.length === 1 && command.length === 0) return readJobFile(file)
+  throw new InputError(
+    `unexpected "${files[command.length > 0 ? 0 : 1]}": submit takes one job file, or a command after --. ` +
+      "A flag such as --inputs takes one value: repeat it, and quote a glob, as in --inputs '*.csv'",
+  )
+}
+
+function siteNames(lists: string[] | undefined): string[] | undefined {
+  return lists?.flatMap((list) => list.split(','))
+}
+
+function withValue(fields: unknown, [key, ...below]: string[], value: unknown): unknown {
+  if (key === undefined) return value
+  const named: Record<string, unknown> = { ...(fields as object | undefined) }
+  return { ...named, [key]: withValue(named[key], below, value) }
+}

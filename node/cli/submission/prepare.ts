@@ -1,0 +1,55 @@
+/** From submit's arguments to a canonical spec, with no node. Cheap checks come first, and reading files last. */
+import { createHash } from 'node:crypto'
+import type { Blob } from '../../../protocols/files.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
+import { LIMITS } from '../../../protocols/limits.ts'
+import { formatSize } from '../../../protocols/units.ts'
+import { hashFile } from '../../client/blobs.ts'
+import { InputError } from '../../errors.ts'
+import { inParallel } from '../in-parallel.ts'
+import { Draft, type SpecFlags, type Words } from './draft.ts'
+import { type ListedInput, listInputs } from './input-listing.ts'
+
+export const EMPTY_SHA256 = createHash('sha256').digest('hex')
+
+const HASHED_AT_ONCE = 4
+/** Room for the JSON-RPC call around a spec. */
+const ENVELOPE_BYTES = 256
+
+export interface Submission {
+  spec: JobSpec
+  /** In the order of the spec's inputs. */
+  listed: ListedInput[]
+  /** By local path. */
+  blobs: Map<string, Blob>
+}
+
+export async function prepare(words: Words, flags: SpecFlags): Promise<Submission> {
+  const draft = new Draft(words, flags)
+  const listed = listInputs(draft.inputs, draft.toSpec([]))
+  const blobs = new Map<string, Blob>()
+  const specSoFar = (): JobSpec => {
+    const inputs = listed.map(({ path, source, sha256, executable, pattern }) => ({
+      path,
+      sha256: sha256 ?? blobs.get(source ?? '')?.sha256 ?? EMPTY_SHA256,
+      ...(executable && { executable }),
+      ...(pattern && { pattern }),
+    }))
+    return draft.toSpec(inputs, (at) => listed[at]?.request.place())
+  }
+  const sources = [...new Set(listed.flatMap(({ source }) => source ?? []))]
+  refuseOversized(specSoFar())
+  await inParallel(sources, HASHED_AT_ONCE, async (source) => {
+    blobs.set(source, await hashFile(source))
+  })
+  return { spec: specSoFar(), listed, blobs }
+}
+
+function refuseOversized(spec: JobSpec): void {
+  const bytes = Buffer.byteLength(JSON.stringify(spec)) + ENVELOPE_BYTES
+  if (bytes <= LIMITS.requestBytes) return
+  throw new InputError(
+    `the job's spec takes ${formatSize(bytes)}, and a node accepts ${formatSize(LIMITS.requestBytes)}: ` +
+      'split the job, or send the rows as an input and use --array',
+  )
+}

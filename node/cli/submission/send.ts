@@ -1,0 +1,74 @@
+/** Hands a prepared job to its home: the files that it lacks, then the spec. One submit never makes two jobs. */
+import { randomUUID } from 'node:crypto'
+import { stat } from 'node:fs/promises'
+import { devNull } from 'node:os'
+import { resolve } from 'node:path'
+import type { Blob } from '../../../protocols/files.ts'
+import { formatSize } from '../../../protocols/units.ts'
+import { hashFile } from '../../client/blobs.ts'
+import { type Client, type Result, UnreachableError } from '../../client/index.ts'
+import { InputError } from '../../errors.ts'
+import { inParallel } from '../in-parallel.ts'
+import { counted, note } from '../output.ts'
+import { patiently } from '../patience.ts'
+import type { ListedInput } from './input-listing.ts'
+import { EMPTY_SHA256, type Submission } from './prepare.ts'
+
+const UPLOADS_AT_ONCE = 4
+const WORTH_MENTIONING_BYTES = 32 * 2 ** 20
+
+interface Upload {
+  file: string
+  blob: Blob
+}
+
+export async function send(client: Client, submission: Submission): Promise<Result<'job.submit'>> {
+  const uploads = await uploadsFor(client, submission)
+  const bytes = uploads.reduce((sum, { blob }) => sum + blob.sizeBytes, 0)
+  if (bytes >= WORTH_MENTIONING_BYTES) note(`uploading ${counted(uploads.length, 'file')} (${formatSize(bytes)})`)
+  await inParallel(uploads, UPLOADS_AT_ONCE, async ({ file, blob }) => {
+    await client.upload(file, blob)
+  })
+
+  const params = { spec: submission.spec, idempotencyKey: randomUUID() }
+  try {
+    return await client.call('job.submit', params)
+  } catch (error) {
+    if (!(error instanceof UnreachableError && error.maybeDelivered)) throw error
+  }
+  try {
+    return await patiently(() => client.call('job.submit', params))
+  } catch (error) {
+    if (error instanceof UnreachableError)
+      note('the job may have been accepted: look at `peerbatch jobs` before you submit again')
+    throw error
+  }
+}
+
+async function uploadsFor(client: Client, { spec, listed, blobs }: Submission): Promise<Upload[]> {
+  if (spec.inputs.length === 0) return []
+  const sha256s = [...new Set(spec.inputs.map(({ sha256 }) => sha256))]
+  const missing = new Set((await client.call('blob.missing', { sha256s })).missing)
+  const uploads: Upload[] = []
+  if (missing.delete(EMPTY_SHA256)) uploads.push({ file: devNull, blob: { sha256: EMPTY_SHA256, sizeBytes: 0 } })
+  for (const [file, blob] of blobs) {
+    if (missing.delete(blob.sha256)) uploads.push({ file, blob })
+  }
+  for (const input of listed) {
+    if (input.sha256 && missing.delete(input.sha256)) uploads.push(await findByHash(input))
+  }
+  return uploads
+}
+
+/** A dry run uploads nothing, so the files of its spec are looked for where they may have come from. */
+async function findByHash({ path, sha256, request }: ListedInput): Promise<Upload> {
+  for (const file of new Set([resolve(request.folder, path), resolve(path)])) {
+    const stats = await stat(file).catch(() => undefined)
+    const blob = stats?.isFile() ? await hashFile(file) : undefined
+    if (blob && blob.sha256 === sha256) return { file, blob }
+  }
+  throw new InputError(
+    `${request.place()}: input ${path}: the node has no file with this hash, and none lies at ` +
+      `${resolve(request.folder, path)}: put it there, or give the input as a plain path`,
+  )
+}

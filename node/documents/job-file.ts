@@ -1,0 +1,62 @@
+/** Job files: a spec in YAML or JSON, whose inputs and workdir may be paths relative to the file. */
+import { dirname, resolve } from 'node:path'
+import { z } from 'zod'
+import { JobFields, SpecInput } from '../../protocols/job-spec.ts'
+import { LIMITS } from '../../protocols/limits.ts'
+import { PlainText } from '../../protocols/notation.ts'
+import { InputError } from '../errors.ts'
+import type { FieldPath } from './issues.ts'
+import { readTextFile } from './text-file.ts'
+import { YamlDocument } from './yaml-document.ts'
+
+const FileFields = JobFields.extend({
+  inputs: z
+    .array(z.union([PlainText.min(1), SpecInput], { error: 'expected a path, or { path, sha256 }' }))
+    .max(LIMITS.inputFilesPerJob)
+    .default([]),
+  workdir: PlainText.min(1).optional(),
+})
+
+export interface JobFile {
+  /** Each is valid by itself. The rules that span several apply once flags have had their say. */
+  fields: z.infer<typeof FileFields>
+  /** What its relative paths start from. */
+  folder: string
+  placeOf(path: FieldPath): string
+}
+
+const UNSUPPORTED = {
+  steps: 'workflows are not supported: submit each step as a job of its own',
+  deadline: 'deadlines are not supported: remove this field (resources.time limits each task)',
+  budgetUsd: 'budgets are not supported, as no job rents cloud machines: remove this field',
+  goal: 'goals are not supported: remove this field',
+}
+
+export function readJobFile(path: string): JobFile {
+  const text = readTextFile(path)
+  refuseScript(path, text)
+  const document = new YamlDocument(path, text)
+  for (const [field, why] of Object.entries(UNSUPPORTED)) {
+    if (document.has(field)) throw new InputError(`${document.placeOf([field])}: ${field}: ${why}`)
+  }
+  return {
+    fields: document.read(FileFields),
+    folder: dirname(resolve(path)),
+    placeOf: (field) => document.placeOf(field),
+  }
+}
+
+function refuseScript(path: string, text: string): void {
+  const asCommand = `\`peerbatch submit --chdir . -- bash ${path}\``
+  const directive = /^#(SBATCH|PBS|\$)[ \t]+-/m.exec(text)
+  if (directive) {
+    const line = text.slice(0, directive.index).split('\n').length
+    throw new InputError(
+      `${path}:${line}:1: batch scripts with #${directive[1]} lines are not supported: ` +
+        `give their resources as flags (--cpus, --mem, --time) to ${asCommand}`,
+    )
+  }
+  if (text.startsWith('#!') && !/^(command|script):/m.test(text)) {
+    throw new InputError(`${path}:1:1: this is a script, not a job file: run it as a command, as in ${asCommand}`)
+  }
+}
