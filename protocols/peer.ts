@@ -50,7 +50,12 @@ export const Request = Question.extend({ type: z.literal('request') })
 export type Request = z.infer<typeof Request>
 
 /** A host looks for a better place for queued tasks. Only a site that beats `waitMs` answers. */
-export const Inform = Question.extend({ type: z.literal('inform'), waitMs: Milliseconds })
+export const Inform = Question.extend({
+  type: z.literal('inform'),
+  waitMs: Milliseconds,
+  /** The name of the tasks' home, which is the site that would be lent to. */
+  home: Word,
+})
 export type Inform = z.infer<typeof Inform>
 
 export const Wave = z.object({ count: Positive, startMs: Milliseconds })

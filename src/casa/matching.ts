@@ -1,0 +1,43 @@
+/** Whether a task could ever run on a machine, and the keys under which sites with scarce things are found. */
+import type { Shape } from '../../protocols/peer.ts'
+import { formatSize } from '../../protocols/units.ts'
+import type { Machine } from '../../protocols/worker.ts'
+
+const MiB = 2 ** 20
+
+/** What the machine lacks, in words that follow a site's name. Undefined when the task fits. */
+export function mismatch(shape: Shape, machine: Machine): string | undefined {
+  if (shape.os && shape.os !== machine.os) return `does not run ${shape.os}`
+  if (shape.arch && shape.arch !== machine.arch) return `is not ${shape.arch}`
+  for (const name in shape.labels) {
+    if (machine.labels[name] !== shape.labels[name]) return `lacks the label ${name}=${shape.labels[name]}`
+  }
+  if (shape.nodes && shape.nodes > 1) return 'cannot spread a task over several machines'
+  if (shape.cpus > machine.cpus) return `has no machine with ${counted(shape.cpus, 'CPU')}`
+  if (shape.memoryMiB > machine.memoryMiB) return `has no machine with ${formatSize(shape.memoryMiB * MiB)} of memory`
+  if (shape.gpus > machine.gpuDevices.length) return `has no machine with ${counted(shape.gpus, 'GPU')}`
+  if (shape.gpuType && shape.gpuType !== machine.gpuType) return `has no GPU of type ${shape.gpuType}`
+  if (shape.diskMiB && shape.diskMiB > machine.diskMiB) {
+    return `has no machine with ${formatSize(shape.diskMiB * MiB)} of disk`
+  }
+  return undefined
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`
+}
+
+/** The same keys serve for what a machine has and for what a task wants. */
+export function scarceKeys(traits: Pick<Shape, 'os' | 'arch' | 'gpus' | 'gpuType' | 'labels'>): string[] {
+  return [
+    ...Object.entries(traits.labels ?? {}).map(([name, value]) => `label:${name}=${value}`),
+    ...(traits.gpuType ? [`gpu:${traits.gpuType}`] : []),
+    ...(traits.gpus > 0 ? ['gpu'] : []),
+    ...(traits.arch ? [`arch:${traits.arch}`] : []),
+    ...(traits.os ? [`os:${traits.os}`] : []),
+  ]
+}
+
+export function siteKey(name: string): string {
+  return `site:${name}`
+}

@@ -1,0 +1,90 @@
+/**
+ * A round puts one question to a few sites and gathers their answers for a short time.
+ * Rounds bind nobody, so they are never stored and never sent again.
+ */
+import type { Member, SiteId } from '../../protocols/ids.ts'
+import type { Accept, Decline, Inform, Offer, Refusal, Request } from '../../protocols/peer.ts'
+import type { Timer } from '../agenda.ts'
+import type { Context } from '../context.ts'
+import { RULES } from '../settings.ts'
+
+type Bookkeeping = 'round' | 'oldestRound' | 'asked'
+export type Question = Omit<Request, Bookkeeping> | Omit<Inform, Bookkeeping>
+
+export interface Bid {
+  site: Member
+  offer: Offer
+}
+
+export interface Answers {
+  round: number
+  bids: Bid[]
+  declines: (Refusal & { site: Member })[]
+}
+
+interface Round {
+  answers: Answers
+  awaited: Set<SiteId>
+  /** Everyone answers a request. An inform is answered only by those with something better. */
+  silenceIsAnswer: boolean
+  timeout: Timer
+  onClose(answers: Answers): void
+}
+
+export class Rounds {
+  readonly #context: Context
+  readonly #open = new Map<number, Round>()
+  #next: number
+
+  constructor(context: Context) {
+    this.#context = context
+    // A late answer to a round from before a restart must not match a new one.
+    this.#next = context.random.below(2 ** 40)
+  }
+
+  ask(sites: SiteId[], question: Question, onClose: (answers: Answers) => void): void {
+    const number = this.#next++
+    const round: Round = {
+      answers: { round: number, bids: [], declines: [] },
+      awaited: new Set(sites),
+      silenceIsAnswer: question.type === 'inform',
+      timeout: this.#context.after(RULES.roundMs, () => this.#timeOut(round)),
+      onClose,
+    }
+    this.#open.set(number, round)
+    const [oldestRound = number] = this.#open.keys()
+    const message = { ...question, round: number, oldestRound, asked: sites.length }
+    for (const site of sites) this.#context.effects.send(site, message)
+  }
+
+  onAnswer(site: Member, answer: Accept | Decline): void {
+    const round = this.#open.get(answer.round)
+    if (!round?.awaited.delete(site.id)) return
+    if (answer.type === 'accept') round.answers.bids.push({ site, offer: answer.offer })
+    else round.answers.declines.push({ site, reason: answer.reason, detail: answer.detail })
+    if (this.#hasHeardEnough(round)) this.#close(round)
+  }
+
+  onPeerDown(site: SiteId): void {
+    for (const round of [...this.#open.values()]) {
+      if (round.awaited.delete(site) && this.#hasHeardEnough(round)) this.#close(round)
+    }
+  }
+
+  #hasHeardEnough({ awaited, answers, silenceIsAnswer }: Round): boolean {
+    if (awaited.size === 0) return true
+    if (silenceIsAnswer) return answers.bids.some((bid) => bid.offer.waves[0]?.startMs === 0)
+    return answers.bids.length > 0 && [...awaited].every((site) => this.#context.neighbours.late.has(site))
+  }
+
+  #timeOut(round: Round): void {
+    if (!round.silenceIsAnswer) for (const site of round.awaited) this.#context.neighbours.late.add(site)
+    this.#close(round)
+  }
+
+  #close(round: Round): void {
+    round.timeout.cancel()
+    this.#open.delete(round.answers.round)
+    round.onClose(round.answers)
+  }
+}

@@ -1,0 +1,43 @@
+/**
+ * CASA's shadow queue: offers that were made and may yet be taken up. They weigh on later offers,
+ * so that a burst of requests is not promised the same free slot.
+ */
+import type { SiteId } from '../../protocols/ids.ts'
+import type { Demand } from '../estimates/forecast.ts'
+
+interface Promised {
+  asker: SiteId
+  round: number
+  demand: Demand
+  /** How many tasks are likely to come of it: a fraction, as other sites were asked too. */
+  weight: number
+  expiresMs: number
+}
+
+export class ShadowQueue {
+  #promises: Promised[] = []
+
+  add(promise: Promised): void {
+    this.#promises.push(promise)
+  }
+
+  /** The offer was taken up, and is in the real queue now. */
+  redeem(asker: SiteId, round: number): void {
+    this.#promises = this.#promises.filter((promise) => promise.asker !== asker || promise.round !== round)
+  }
+
+  /** Drops the offers that have expired, and those for rounds that the asker has closed. */
+  prune(nowMs: number, asker: SiteId, oldestRound: number): void {
+    this.#promises = this.#promises.filter(
+      (promise) => promise.expiresMs > nowMs && (promise.asker !== asker || promise.round >= oldestRound),
+    )
+  }
+
+  /** The tasks to reckon with: one for each whole unit of weight. */
+  *likelyTasks(): Generator<Demand> {
+    let weight = 0
+    for (const promise of this.#promises) {
+      for (weight += promise.weight; weight >= 1; weight--) yield promise.demand
+    }
+  }
+}

@@ -1,0 +1,28 @@
+/** What the home and the host share within one site. */
+import type { Member } from '../protocols/ids.ts'
+import { Agenda, type Timer } from './agenda.ts'
+import { Effects } from './effects.ts'
+import { Neighbours } from './neighbours.ts'
+import type { Random } from './random.ts'
+import type { Settings } from './settings.ts'
+
+export class Context {
+  readonly self: Member
+  readonly settings: Settings
+  readonly random: Random
+  readonly agenda = new Agenda()
+  readonly neighbours = new Neighbours()
+  effects = new Effects()
+  nowMs: number
+
+  constructor(self: Member, settings: Settings, random: Random, nowMs: number) {
+    this.self = self
+    this.settings = settings
+    this.random = random
+    this.nowMs = nowMs
+  }
+
+  after(delayMs: number, action: () => void): Timer {
+    return this.agenda.at(this.nowMs + delayMs, action)
+  }
+}

@@ -1,0 +1,176 @@
+/**
+ * One site's decisions, with no I/O, clock or randomness of its own. The node and the simulator drive it alike:
+ * any number of `handle` calls, then `endTurn`, whose writes must be committed before anything else is done.
+ * If that commit fails, the core is ahead of the disk: throw it away and boot another.
+ */
+import type { JobId, Member, Sha256, SiteId } from '../protocols/ids.ts'
+import type { AttemptKey, Check, PeerMessage } from '../protocols/peer.ts'
+import { Rounds } from './casa/rounds.ts'
+import { Context } from './context.ts'
+import { Effects, type Snapshot } from './effects.ts'
+import type { Event } from './events.ts'
+import { bootHome } from './home/boot.ts'
+import { check, checkLater, onSignOfLife } from './home/checks.ts'
+import { cancel, remove, retry, submit } from './home/commands.ts'
+import { onReport } from './home/reports.ts'
+import { compareNumbers, onRestored } from './home/restore.ts'
+import { Home } from './home/state.ts'
+import { endHomeTurn } from './home/turn.ts'
+import { onAssign } from './host/assignments.ts'
+import { end, markRunning } from './host/attempts.ts'
+import { startAttempts } from './host/backfill.ts'
+import { bootHost } from './host/boot.ts'
+import { isOutputFor } from './host/file-access.ts'
+import { onInform, onRequest } from './host/offers.ts'
+import { findAttempt, onCancel, onCheck, onObjective, onSettle, remind } from './host/reconcile.ts'
+import type { AttemptRecord } from './host/records.ts'
+import { sendReports } from './host/reports.ts'
+import { rescheduleLater } from './host/rescheduling.ts'
+import { highestSeen } from './host/seen.ts'
+import { Host } from './host/state.ts'
+import { onWorkerDown, onWorkerUp } from './host/workers.ts'
+import type { Random } from './random.ts'
+import type { Settings } from './settings.ts'
+import { Transfers } from './transfers.ts'
+
+export class Core {
+  readonly #context: Context
+  readonly #rounds: Rounds
+  readonly #transfers: Transfers
+  readonly #home: Home
+  readonly #host: Host
+
+  constructor(self: Member, settings: Settings, snapshot: Snapshot, random: Random, nowMs: number) {
+    this.#context = new Context(self, settings, random, nowMs)
+    this.#rounds = new Rounds(this.#context)
+    this.#transfers = new Transfers(this.#context)
+    this.#home = new Home(this.#context, this.#rounds, this.#transfers)
+    this.#host = new Host(this.#context, this.#rounds, this.#transfers)
+    bootHost(this.#host, snapshot)
+    bootHome(this.#home, snapshot)
+    for (const link of this.#home.links.values()) checkLater(this.#home, link)
+  }
+
+  /** When `endTurn` must next be called, even if nothing happens. Infinity when the site is idle. */
+  get wakeMs(): number {
+    return this.#context.agenda.nextMs
+  }
+
+  /** `nowMs` must never go back. */
+  handle(event: Event, nowMs: number): void {
+    const home = this.#home
+    const host = this.#host
+    this.#context.nowMs = nowMs
+    switch (event.type) {
+      case 'submit':
+        return submit(home, event.job)
+      case 'cancel':
+        return cancel(home, event.job)
+      case 'retry':
+        return retry(home, event.job, event.resources)
+      case 'delete':
+        return remove(home, event.job)
+      case 'peer-up':
+        return this.#onPeerUp(event.peer)
+      case 'peer-down':
+        this.#context.neighbours.remove(event.peer)
+        return this.#rounds.onPeerDown(event.peer)
+      case 'message':
+        return this.#onMessage(event.from, event.message)
+      case 'fetched':
+        return this.#transfers.onFetched(event.ticket, event.failure)
+      case 'worker-up':
+        onWorkerUp(host, event.worker, event.machine, event.held)
+        return this.#offerPendingAgain()
+      case 'worker-down':
+        return onWorkerDown(host, event.worker)
+      case 'attempt-started':
+      case 'attempt-ended': {
+        const attempt = host.attempts.get(event.attempt)
+        if (attempt && event.type === 'attempt-ended') end(host, attempt, event.outcome)
+        else if (attempt) markRunning(host, attempt)
+      }
+    }
+  }
+
+  /** The home and the host talk through messages like any two sites, but within one turn and so one commit. */
+  endTurn(nowMs: number): Effects {
+    const context = this.#context
+    const { agenda, effects, self } = context
+    context.nowMs = nowMs
+    while (agenda.nextMs <= nowMs) agenda.runNext()
+    for (;;) {
+      endHomeTurn(this.#home)
+      startAttempts(this.#host)
+      sendReports(this.#host)
+      const own = effects.messages.get(self.id)
+      if (!own) break
+      effects.messages.delete(self.id)
+      for (const message of own) this.#onMessage(self, message)
+    }
+    rescheduleLater(this.#host)
+    context.effects = new Effects()
+    return effects
+  }
+
+  /** Whether a peer may fetch a file: an input of a job that it runs for us, or an output of one that we ran for it. */
+  mayRead(peer: SiteId, jobId: JobId, sha256: Sha256): boolean {
+    const job = this.#home.jobs.get(jobId)
+    return (job?.shares.has(peer) === true && job.hasInput(sha256)) || isOutputFor(this.#host, peer, jobId, sha256)
+  }
+
+  heldAttempt(home: SiteId, key: AttemptKey): AttemptRecord | undefined {
+    return findAttempt(this.#host.guests.get(home), key)?.record
+  }
+
+  #onPeerUp(peer: Member): void {
+    this.#context.neighbours.add(peer)
+    this.#transfers.onPeerUp(peer.id)
+    const link = this.#home.links.get(peer.id)
+    if (link && link.record.issued > 0) check(this.#home, link)
+    // Even an empty report tells the peer how far its numbers go here.
+    remind(this.#host, this.#host.guest(peer))
+    this.#offerPendingAgain()
+  }
+
+  #offerPendingAgain(): void {
+    for (const job of this.#home.jobs.values()) if (job.progress.counts.pending > 0) this.#home.wake(job)
+  }
+
+  #onMessage(from: Member, message: PeerMessage): void {
+    const home = this.#home
+    const host = this.#host
+    const link = home.link(from)
+    this.#context.neighbours.late.delete(from.id)
+    onSignOfLife(home, link)
+    switch (message.type) {
+      case 'request':
+        return onRequest(host, from, message)
+      case 'inform':
+        return onInform(host, from, message)
+      case 'accept':
+        compareNumbers(home, link, message.seen)
+        return this.#rounds.onAnswer(from, message)
+      case 'decline':
+        return this.#rounds.onAnswer(from, message)
+      case 'assign':
+        return onAssign(host, from, message)
+      case 'report':
+        return onReport(home, from, message)
+      case 'check':
+        this.#noticeRestore(from, message)
+        return onCheck(host, from, message)
+      case 'cancel':
+        return onCancel(host, from, message)
+      case 'settle':
+        return onSettle(host, from, message)
+      case 'objective':
+        return onObjective(host, from, message)
+    }
+  }
+
+  #noticeRestore(from: Member, { acknowledged }: Check): void {
+    if (acknowledged <= highestSeen(this.#host.guest(from).record)) return
+    onRestored(this.#home, `it has acknowledged placements from ${from.name} that its database does not know`)
+  }
+}

@@ -1,0 +1,68 @@
+/** What the core asks of the world. The caller commits all of `writes`, and only then does the rest. */
+import type { Blob } from '../protocols/files.ts'
+import type { JobId, SiteId, WorkerId } from '../protocols/ids.ts'
+import type { PeerMessage } from '../protocols/peer.ts'
+import type { ToWorker } from '../protocols/worker.ts'
+import type { HistoryRecord } from './home/history.ts'
+import type { JobProgress, JobRecord, LinkRecord, ResultRecord, StoredJob, TaskRecord } from './home/records.ts'
+import type { AttemptRecord, GuestRecord, PlacementRecord } from './host/records.ts'
+
+/** Records are the core's live objects: copy them out before the next event. */
+export type Write =
+  | { kind: 'job'; record: JobRecord }
+  | { kind: 'progress'; record: JobProgress }
+  | { kind: 'task'; record: TaskRecord }
+  | { kind: 'result'; record: ResultRecord }
+  | { kind: 'history'; record: HistoryRecord }
+  | { kind: 'link'; record: LinkRecord }
+  /** With all that belongs to the job. */
+  | { kind: 'delete-job'; record: { id: JobId } }
+  | { kind: 'guest'; record: GuestRecord }
+  | { kind: 'placement' | 'delete-placement'; record: PlacementRecord }
+  | { kind: 'attempt' | 'delete-attempt'; record: AttemptRecord }
+
+/** What a core starts from: the stored records of work that is still in flight. */
+export interface Snapshot {
+  jobs: StoredJob[]
+  links: LinkRecord[]
+  guests: GuestRecord[]
+  placements: PlacementRecord[]
+  attempts: AttemptRecord[]
+  /** The records are known to come from a backup. */
+  restored: boolean
+}
+
+export type Action =
+  /** Answered by a `fetched` event with the same ticket, once the files are safely on disk. */
+  | { type: 'fetch'; ticket: number; from: SiteId; job: JobId; blobs: Blob[] }
+  | { type: 'abort-fetch'; ticket: number }
+  /** Connect to more sites, by preference those that provide these keys. */
+  | { type: 'discover'; keys: string[] }
+  /** Something that the site's administrator should know. */
+  | { type: 'warn'; text: string }
+
+export class Effects {
+  /** By record, so that one which changes many times in a turn is written once. */
+  readonly writes = new Map<object, Write>()
+  readonly messages = new Map<SiteId, PeerMessage[]>()
+  readonly orders = new Map<WorkerId, ToWorker[]>()
+  readonly actions: Action[] = []
+
+  write(write: Write): void {
+    this.writes.set(write.record, write)
+  }
+
+  send(to: SiteId, message: PeerMessage): void {
+    append(this.messages, to, message)
+  }
+
+  order(worker: WorkerId, message: ToWorker): void {
+    append(this.orders, worker, message)
+  }
+}
+
+export function append<K, V>(lists: Map<K, V[]>, key: K, value: V): void {
+  const list = lists.get(key)
+  if (list) list.push(value)
+  else lists.set(key, [value])
+}

@@ -1,0 +1,29 @@
+/** Everything that can happen to a site's core. */
+import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../protocols/ids.ts'
+import type { Resources } from '../protocols/job-spec.ts'
+import type { Outcome } from '../protocols/outcome.ts'
+import type { PeerMessage } from '../protocols/peer.ts'
+import type { Machine } from '../protocols/worker.ts'
+import type { JobRecord, StoredJob } from './home/records.ts'
+
+export interface TransferFailure {
+  /** Only `unavailable` is final: the source refuses the file, or does not have it whole. */
+  kind: 'unreachable' | 'no-space' | 'unavailable'
+  message: string
+}
+
+export type Event =
+  | { type: 'submit'; job: JobRecord }
+  | { type: 'cancel'; job: JobId }
+  /** Ended tasks are not in memory, so the event brings the job with its failed ones. */
+  | { type: 'retry'; job: StoredJob; resources?: Resources }
+  | { type: 'delete'; job: JobId }
+  /** Also after any break in which messages may have been lost. */
+  | { type: 'peer-up'; peer: Member }
+  | { type: 'peer-down'; peer: SiteId }
+  | { type: 'message'; from: Member; message: PeerMessage }
+  | { type: 'fetched'; ticket: number; failure?: TransferFailure }
+  | { type: 'worker-up'; worker: WorkerId; machine: Machine; held: AttemptId[] }
+  | { type: 'worker-down'; worker: WorkerId }
+  | { type: 'attempt-started'; attempt: AttemptId }
+  | { type: 'attempt-ended'; attempt: AttemptId; outcome: Outcome }

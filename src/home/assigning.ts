@@ -1,0 +1,105 @@
+/** Gives tasks to a host. Each assignment is a numbered placement, stored before it is sent. */
+import type { Member } from '../../protocols/ids.ts'
+import type { Assign, AssignedTask, Wave } from '../../protocols/peer.ts'
+import { toleratedStartMs } from '../casa/assign.ts'
+import { listingBytes, pages } from '../paging.ts'
+import { RULES } from '../settings.ts'
+import type { Job } from './job.ts'
+import type { TaskRecord } from './records.ts'
+import type { Home, Link } from './state.ts'
+import { open } from './tasks.ts'
+
+/** The offer that an assignment takes up. A top-up has none. */
+export interface Terms {
+  offer: NonNullable<Assign['offer']>
+  waves: Wave[]
+}
+
+/** How many of the job's tasks may be placed now. */
+export function placeable(home: Home, job: Job): number {
+  if (job.progress.held || (job.predatesBoot && home.bootGrace)) return 0
+  return Math.min(job.waiting.size + job.untouched, job.list.maxParallel - job.inFlight)
+}
+
+/** The next tasks to place: those that have been placed before come first. With `host`, none that would avoid it. */
+export function nextTasks(job: Job, count: number, host?: Member): TaskRecord[] {
+  const tasks = job.waiting.pick(count, host?.id)
+  while (tasks.length < count && job.untouched > 0) tasks.push(job.touchNext())
+  return tasks
+}
+
+export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], terms?: Terms): void {
+  const { effects, nowMs } = home.context
+  const link = home.link(host)
+  const share = job.share(host, nowMs)
+  if (share.tally.queued + share.tally.running === 0) share.activeMs = nowMs
+  job.progress.obstacle = undefined
+
+  const startsMs = terms?.waves.flatMap(({ count, startMs }) => Array<number>(count).fill(startMs)) ?? []
+  const entries = tasks.map((task, at) => ({
+    task,
+    startMs: startsMs[at],
+    sent: describeTask(job, task, task.started + 1),
+  }))
+  for (const page of pages(entries, ({ sent }) => taskBytes(sent))) {
+    const placement = ++link.record.issued
+    for (const { task, startMs, sent } of page) {
+      const expectedStartMs = startMs === undefined ? undefined : nowMs + startMs
+      open(home, job, task, {
+        host,
+        placement,
+        number: sent.attempt,
+        phase: 'assigned',
+        standing: 'current',
+        expectedStartMs,
+      })
+    }
+    const promisedMs = job.search.refusals < RULES.refusalsBeforeSettling ? page.at(-1)?.startMs : undefined
+    effects.write({ kind: 'link', record: link.record })
+    effects.send(host.id, {
+      ...assignment(
+        home,
+        job,
+        link,
+        placement,
+        page.map(({ sent }) => sent),
+      ),
+      offer: terms?.offer,
+      startWithinMs: promisedMs === undefined ? undefined : toleratedStartMs(promisedMs),
+    })
+  }
+}
+
+export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
+  const { command, script, env, outputs, workdir } = job.record.spec
+  const { only, except = [] } = job.sites(home.context.self)
+  const setAside = [...job.shares.values()].filter((share) => share.setAside).map((share) => share.host.name)
+  return {
+    type: 'assign',
+    placement,
+    floor: floorOf(link),
+    job: job.record.id,
+    shape: job.shape,
+    template: { command, script, env, outputs, workdir, inputs: job.inputs.shared },
+    tasks,
+    sites: { only, except: [...except, ...setAside] },
+  }
+}
+
+export function describeTask(job: Job, { task, moves }: TaskRecord, attempt: number): AssignedTask {
+  const index = job.list.indexOf(task)
+  const parameters = job.list.parametersOf(task)
+  const inputs = job.inputs.ownOf(index, parameters)
+  const pinned = moves >= RULES.movesPerTask || undefined
+  return { task, index, attempt, parameters, inputs: inputs.length > 0 ? inputs : undefined, pinned }
+}
+
+/** The lowest placement that is still open at the host. */
+export function floorOf({ placements, record }: Link): number {
+  const [lowest = record.issued + 1] = placements.keys()
+  return lowest
+}
+
+function taskBytes({ parameters = {}, inputs }: AssignedTask): number {
+  return Object.values(parameters).reduce((sum, value) => sum + value.length, listingBytes(inputs))
+}

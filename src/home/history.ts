@@ -1,0 +1,83 @@
+/** A job's history: what the scheduler decided and why, recorded as it happens and put into words for `explain`. */
+
+import type { JobId } from '../../protocols/ids.ts'
+import type { State } from '../../protocols/rpc.ts'
+import { formatDuration } from '../../protocols/units.ts'
+import { counted } from '../casa/matching.ts'
+
+/** A long history keeps this many of its first entries, and as many of its last. */
+const KEPT_AT_EACH_END = 500
+
+export type Happening =
+  | { type: 'submitted'; tasks: number }
+  | {
+      type: 'offers'
+      offers: { site: string; tasks: number; startMs: number }[]
+      declines: { site: string; detail: string }[]
+    }
+  | { type: 'assigned'; site: string; tasks: number; startMs: number }
+  | { type: 'refused'; site: string; tasks: number; detail: string }
+  | { type: 'moved'; from: string; to: string; tasks: number; startMs: number }
+  | { type: 'released'; site: string; index: number; reason: string }
+  | { type: 'started'; site: string; index: number; attempt: number }
+  | { type: 'failed' | 'fault'; site: string; index: number; reason: string; again: boolean }
+  | { type: 'silent'; site: string; tasks: number; rerun: boolean }
+  | { type: 'returned'; site: string; index: number }
+  | { type: 'set-aside'; site: string }
+  | { type: 'restored'; held: boolean }
+  | { type: 'retried'; tasks: number }
+  | { type: 'ended'; state: State }
+
+export interface HistoryRecord {
+  job: JobId
+  /** Counts from 0 within the job. */
+  position: number
+  /** A record replaces the one that had its slot. */
+  slot: number
+  atMs: number
+  happening: Happening
+}
+
+export function slotOf(position: number): number {
+  return position < KEPT_AT_EACH_END ? position : KEPT_AT_EACH_END + (position % KEPT_AT_EACH_END)
+}
+
+const when = (startMs: number): string => (startMs === 0 ? 'now' : `in about ${formatDuration(startMs / 1000)}`)
+
+export function describe(what: Happening): string {
+  switch (what.type) {
+    case 'submitted':
+      return `submitted with ${counted(what.tasks, 'task')}`
+    case 'offers':
+      return [
+        ...what.offers.map(({ site, tasks, startMs }) => `${site} offered ${tasks}, to start ${when(startMs)}`),
+        ...what.declines.map(({ site, detail }) => `${site} declined: it ${detail}`),
+      ].join('; ')
+    case 'assigned':
+      return `assigned ${counted(what.tasks, 'task')} to ${what.site}, expected to start ${when(what.startMs)}`
+    case 'refused':
+      return `${what.site} refused ${counted(what.tasks, 'task')}: it ${what.detail}`
+    case 'moved':
+      return `moved ${counted(what.tasks, 'task')} from ${what.from} to ${what.to}, expected to start ${when(what.startMs)}`
+    case 'released':
+      return `${what.site} gave task ${what.index} back: ${what.reason}`
+    case 'started':
+      return `task ${what.index} started at ${what.site} (attempt ${what.attempt})`
+    case 'failed':
+      return `task ${what.index} failed at ${what.site}: ${what.reason}${what.again ? '; it will be retried' : ''}`
+    case 'fault':
+      return `${what.site} could not run task ${what.index}: ${what.reason}${what.again ? '; this costs no retry' : ''}`
+    case 'silent':
+      return `${what.site} fell silent holding ${counted(what.tasks, 'task')}: ${what.rerun ? 'placing again' : 'waiting for it'}`
+    case 'returned':
+      return `${what.site} still has task ${what.index}, which goes on there`
+    case 'set-aside':
+      return `${what.site} is set aside: it fails, or never starts, what other sites finish`
+    case 'restored':
+      return `this site was restored from a backup${what.held ? ': nothing more is placed until the job is retried' : ''}`
+    case 'retried':
+      return `retrying ${counted(what.tasks, 'failed task')}`
+    case 'ended':
+      return `the job ${what.state === 'cancelled' ? 'was cancelled' : what.state}`
+  }
+}

@@ -1,0 +1,154 @@
+/** A job in memory. It holds only the tasks in flight: those not yet placed are a range, and ended ones are on disk. */
+import type { Member, Sha256, SiteId } from '../../protocols/ids.ts'
+import type { Shape, SiteFilter } from '../../protocols/peer.ts'
+import type { Timer } from '../agenda.ts'
+import { JobInputs } from '../jobs/inputs.ts'
+import { TaskList } from '../jobs/parameters.ts'
+import type { JobProgress, JobRecord, SiteTally, TaskRecord } from './records.ts'
+import { Waiting } from './waiting.ts'
+
+/** How the job is doing at one host. */
+export interface Share {
+  host: Member
+  tally: SiteTally
+  /** From the host's latest offer. */
+  slots: number
+  /** A task started or succeeded there in this turn, so it is worth topping up. */
+  hungry: boolean
+  /** Failures and faults since its last success, and when the latest came. */
+  setbacks: number
+  setbackMs: number
+  /** When it last started a task, or got one while it had none. */
+  activeMs: number
+  setAside: boolean
+}
+
+/** The hunt for offers. One sweep asks wider and wider samples, until the tasks are placed or no site is left. */
+export interface Search {
+  roundIsOpen: boolean
+  /** There is news since the sweep began, so the next round begins a new one. */
+  restart: boolean
+  asked: Set<SiteId>
+  /** Sites to ask even if they are not neighbours. */
+  leads: SiteId[]
+  declines: Map<string, string>
+  /** Assignments refused in a row. */
+  refusals: number
+  restPeriods: number
+  rest?: Timer
+}
+
+export class Job {
+  record: JobRecord
+  readonly progress: JobProgress
+  readonly list: TaskList
+  readonly inputs: JobInputs
+  readonly tasks = new Map<number, TaskRecord>()
+  readonly waiting = new Waiting()
+  readonly shares = new Map<SiteId, Share>()
+  readonly search: Search = {
+    roundIsOpen: false,
+    restart: true,
+    asked: new Set(),
+    leads: [],
+    declines: new Map(),
+    refusals: 0,
+    restPeriods: 1,
+  }
+  /** Read from disk at boot, so a backup may have been behind on it. */
+  predatesBoot = false
+
+  constructor(record: JobRecord, progress?: JobProgress) {
+    this.record = record
+    this.list = new TaskList(record.spec)
+    this.inputs = new JobInputs(record.spec.inputs, record.inputBytes)
+    this.progress = progress ?? {
+      id: record.id,
+      counts: { pending: this.list.count, queued: 0, running: 0, succeeded: 0, failed: 0, cancelled: 0 },
+      sites: [],
+      untouchedFrom: 0,
+      ranMs: 0,
+      historyLength: 0,
+    }
+  }
+
+  get untouched(): number {
+    return this.progress.cancelled ? 0 : this.list.count - this.progress.untouchedFrom
+  }
+
+  get inFlight(): number {
+    return this.progress.counts.queued + this.progress.counts.running
+  }
+
+  /** The mean run time of its tasks so far. */
+  get meanRunMs(): number | undefined {
+    const { ranMs, counts } = this.progress
+    return counts.succeeded > 0 ? ranMs / counts.succeeded : undefined
+  }
+
+  get shape(): Shape {
+    const { resources, requires } = this.record.spec
+    const { cpus = 1, memoryMiB = 0, gpuType, gpus = gpuType ? 1 : 0, diskMiB, nodes, timeSeconds } = resources
+    const limitMs = timeSeconds === undefined ? undefined : timeSeconds * 1000
+    const inputBytes = this.inputs.sharedBytes
+    return {
+      cpus,
+      memoryMiB,
+      gpus,
+      gpuType,
+      diskMiB,
+      nodes,
+      ...requires,
+      limitMs,
+      expectedMs: this.meanRunMs,
+      inputBytes,
+    }
+  }
+
+  /** Where the job's user lets it run. */
+  sites(home: Member): SiteFilter {
+    const { workdir, placement } = this.record.spec
+    const only = workdir ? [home.name] : placement.sites === 'any' ? undefined : placement.sites
+    return { only, except: placement.excludeSites }
+  }
+
+  hasInput(sha256: Sha256): boolean {
+    return Object.hasOwn(this.record.inputBytes, sha256)
+  }
+
+  tally(name: string): SiteTally {
+    let tally = this.progress.sites.find((site) => site.name === name)
+    if (!tally) {
+      tally = { name, queued: 0, running: 0, succeeded: 0, failed: 0 }
+      this.progress.sites.push(tally)
+    }
+    return tally
+  }
+
+  share(host: Member, nowMs: number): Share {
+    let share = this.shares.get(host.id)
+    if (!share) {
+      const tally = this.tally(host.name)
+      share = { host, tally, slots: 0, hungry: false, setbacks: 0, setbackMs: 0, activeMs: nowMs, setAside: false }
+      this.shares.set(host.id, share)
+    }
+    return share
+  }
+
+  /** Gives the first untouched task a record. */
+  touchNext(): TaskRecord {
+    const task: TaskRecord = {
+      job: this.record.id,
+      task: this.progress.untouchedFrom++,
+      state: 'pending',
+      open: [],
+      started: 0,
+      failures: 0,
+      faults: 0,
+      moves: 0,
+      results: 0,
+    }
+    this.tasks.set(task.task, task)
+    return task
+  }
+}

@@ -1,0 +1,69 @@
+/** Tasks that a host gave back unstarted: refused on arrival, or released because another site can start them sooner. */
+import type { Member } from '../../protocols/ids.ts'
+import type { Referral, Refusal } from '../../protocols/peer.ts'
+import { append } from '../effects.ts'
+import { permits } from '../neighbours.ts'
+import { RULES } from '../settings.ts'
+import { assign, placeable } from './assigning.ts'
+import type { Job } from './job.ts'
+import type { TaskRecord } from './records.ts'
+import { rest } from './search.ts'
+import { allowance } from './set-aside.ts'
+import type { Home } from './state.ts'
+import { isPlaceable } from './tasks.ts'
+
+export interface Returned {
+  job: Job
+  task: TaskRecord
+  reason?: string
+  refusal?: Refusal
+  referral?: Referral
+}
+
+/** Takes all that one report gave back, so that tasks which go the same way go together. */
+export function placeAgain(home: Home, from: Member, returned: Returned[]): void {
+  const groups = new Map<string, Returned[]>()
+  for (const item of returned) {
+    const { job, refusal, referral } = item
+    append(groups, `${job.record.id} ${refusal?.detail} ${referral?.site} ${referral?.round}`, item)
+  }
+  for (const group of groups.values()) {
+    const { job, refusal, referral } = group[0] as Returned
+    job.share(from, home.context.nowMs).hungry = false
+    if (refusal) refused(home, job, from, refusal, group.length)
+    else if (!referral || !move(home, job, from, group)) released(home, job, from, group)
+  }
+}
+
+function refused(home: Home, job: Job, from: Member, { detail }: Refusal, tasks: number): void {
+  home.note(job, { type: 'refused', site: from.name, tasks, detail })
+  // A site that keeps offering and then refusing would keep the job asking at full speed.
+  if (++job.search.refusals <= 2 * RULES.refusalsBeforeSettling) home.wake(job)
+  else rest(home, job)
+}
+
+/** Follows the host's referral, if the job allows that site. */
+function move(home: Home, job: Job, from: Member, group: Returned[]): boolean {
+  const { self, neighbours } = home.context
+  const { site, round, startMs } = group[0]?.referral as Referral
+  const to = site === self.id ? self : neighbours.get(site)
+  const tasks = group.map(({ task }) => task).filter(isPlaceable)
+  if (!to || !home.link(to).confirmed) {
+    job.search.leads.push(site)
+    return false
+  }
+  const room = Math.min(placeable(home, job), allowance(home, job, job.shares.get(to.id)))
+  if (tasks.length === 0 || tasks.length > room || !permits(job.sites(self), to.name)) return false
+
+  home.note(job, { type: 'moved', from: from.name, to: to.name, tasks: tasks.length, startMs })
+  const waves = group.map(({ referral }) => ({ count: 1, startMs: referral?.startMs ?? startMs }))
+  assign(home, job, to, tasks, { offer: { asker: from.id, round }, waves })
+  return true
+}
+
+function released(home: Home, job: Job, from: Member, group: Returned[]): void {
+  for (const { task, reason = 'it no longer has it' } of group) {
+    home.note(job, { type: 'released', site: from.name, index: job.list.indexOf(task.task), reason })
+  }
+  home.wake(job)
+}

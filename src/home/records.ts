@@ -1,0 +1,118 @@
+/** What a home stores. These shapes are on users' disks: changing one needs a migration. */
+import type { JobId, Member, Sha256, SiteId } from '../../protocols/ids.ts'
+import type { JobSpec } from '../../protocols/job-spec.ts'
+import type { Outcome } from '../../protocols/outcome.ts'
+import type { State } from '../../protocols/rpc.ts'
+
+export interface JobRecord {
+  id: JobId
+  user: string
+  idempotencyKey?: string
+  /** With the site's defaults applied. */
+  spec: JobSpec
+  inputBytes: Record<Sha256, number>
+  submittedMs: number
+}
+
+export interface SiteTally {
+  name: string
+  queued: number
+  running: number
+  succeeded: number
+  failed: number
+}
+
+/** The part of a job that changes. It stays small however many tasks the job has. */
+export interface JobProgress {
+  id: JobId
+  counts: Record<State, number>
+  sites: SiteTally[]
+  /** Tasks from this position on have never been placed, and have no record. */
+  untouchedFrom: number
+  cancelled?: boolean
+  /** Nothing more is placed until the user says so. */
+  held?: boolean
+  /** Why tasks are not getting on. */
+  obstacle?: string
+  firstFailure?: string
+  /** The run time of all tasks that succeeded. */
+  ranMs: number
+  historyLength: number
+  endedMs?: number
+}
+
+/** An attempt that its host may still hold. */
+export interface OpenAttempt {
+  host: Member
+  placement: number
+  /** As in PEERBATCH_ATTEMPT. */
+  number: number
+  phase: 'assigned' | 'queued' | 'running'
+  /** A task has at most one `current` attempt. A `lost` one, at a silent host, can still win by succeeding. */
+  standing: 'current' | 'lost' | 'cancelled'
+  expectedStartMs?: number
+}
+
+export interface TaskRecord {
+  job: JobId
+  task: number
+  state: State
+  site?: string
+  open: OpenAttempt[]
+  started: number
+  failures: number
+  faults: number
+  moves: number
+  /** Where it last went wrong. The next attempt goes elsewhere if it can. */
+  avoid?: SiteId
+  firstCause?: string
+  reason?: string
+  exitCode?: number
+  /** How many result records it has, and which of them ended it. */
+  results: number
+  decidedBy?: number
+  startedMs?: number
+  endedMs?: number
+}
+
+/** What came of one attempt that ran. Its files are at home. */
+export interface ResultRecord {
+  job: JobId
+  task: number
+  /** Counts from 0 within the task. */
+  position: number
+  attempt: number
+  site: string
+  outcome: Outcome
+}
+
+export interface LinkRecord {
+  host: Member
+  /** The highest placement number given to this host, and the highest that it is known to have had. */
+  issued: number
+  acknowledged: number
+}
+
+export interface StoredJob {
+  record: JobRecord
+  progress: JobProgress
+  tasks: TaskRecord[]
+}
+
+export function hasEnded(state: State): boolean {
+  return state === 'succeeded' || state === 'failed' || state === 'cancelled'
+}
+
+/** Whether the core still has work to do on the task, and so must load it at boot. */
+export function isLive(task: TaskRecord): boolean {
+  return !hasEnded(task.state) || task.open.length > 0
+}
+
+export function jobState({ counts, cancelled }: JobProgress): State {
+  if (cancelled) return 'cancelled'
+  if (counts.pending + counts.queued + counts.running === 0) return counts.failed > 0 ? 'failed' : 'succeeded'
+  if (counts.running > 0) return 'running'
+  // A bag does not fall back to `queued` in the gap between two of its tasks.
+  if (counts.queued > 0) return counts.succeeded + counts.failed > 0 ? 'running' : 'queued'
+  return 'pending'
+}

@@ -1,0 +1,133 @@
+/** What the end of an attempt means for its task. An outcome counts only once its files are at home. */
+import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
+import { append } from '../effects.ts'
+import { RULES } from '../settings.ts'
+import { hasEnded, type ResultRecord } from './records.ts'
+import { noteSetback } from './set-aside.ts'
+import { type Flight, type Home, keyOf } from './state.ts'
+import { close, conclude, refresh } from './tasks.ts'
+
+/** A history names the starts of a job this small. A bag's would drown all else. */
+const STARTS_NOTED_UP_TO = 20
+
+export function markStarted(home: Home, { job, task, attempt }: Flight): void {
+  if (attempt.phase === 'running') return
+  const { nowMs } = home.context
+  attempt.phase = 'running'
+  task.started++
+  if (attempt.standing === 'current') task.startedMs = nowMs
+  const share = job.share(attempt.host, nowMs)
+  share.hungry = true
+  share.activeMs = nowMs
+  if (job.list.count <= STARTS_NOTED_UP_TO) {
+    home.note(job, {
+      type: 'started',
+      site: attempt.host.name,
+      index: job.list.indexOf(task.task),
+      attempt: attempt.number,
+    })
+  }
+  refresh(home, job, task)
+}
+
+export function collect(home: Home, flight: Flight, outcome: Outcome): void {
+  const { job, task, attempt } = flight
+  if (flight.collecting !== undefined) return
+  if (outcome.ranMs !== undefined || outcome.result === 'succeeded' || outcome.result === 'failed')
+    markStarted(home, flight)
+  const blobs = blobsOf(outcome)
+  if (blobs.length === 0 || home.isOwn(attempt.host)) {
+    finish(home, flight, outcome)
+    return
+  }
+  flight.collecting = home.transfers.start({
+    from: attempt.host.id,
+    job: job.record.id,
+    blobs,
+    onArrived: () => finish(home, flight, outcome),
+    onUnavailable: (message) => finish(home, flight, withoutFiles(outcome, message)),
+    onNoSpace: (message) => {
+      task.reason = job.progress.obstacle = `outputs are waiting at ${attempt.host.name}: ${message}`
+      refresh(home, job, task)
+    },
+  })
+}
+
+function withoutFiles({ result, reason, exitCode, ranMs }: Outcome, message: string): Outcome {
+  if (result !== 'succeeded') return { result, reason, exitCode, ranMs }
+  return { result: 'fault', reason: `its outputs could not be brought home: ${message}`, ranMs }
+}
+
+/** The host took the attempt and has no trace of it: one of the two sites lost records. It may have run to its end. */
+export function vanished(home: Home, flight: Flight): void {
+  const { job, task, attempt } = flight
+  const reason = 'the site no longer has it, and it may have run'
+  if (job.record.spec.whenUnreachable === 'rerun' || attempt.standing !== 'current') {
+    finish(home, flight, { result: 'fault', reason })
+    return
+  }
+  close(home, flight)
+  task.reason = `site fault at ${attempt.host.name}: ${reason}`
+  home.note(job, { type: 'fault', site: attempt.host.name, index: job.list.indexOf(task.task), reason, again: false })
+  conclude(home, job, task, 'failed', attempt.host.name)
+}
+
+/** Closes the attempt. Its host hears so only after this turn's commit, and may then delete the files. */
+function finish(home: Home, flight: Flight, outcome: Outcome): void {
+  const { job, task, attempt } = flight
+  close(home, flight)
+  append(home.settled, attempt.host.id, keyOf(flight))
+  if (flight.collecting !== undefined) job.progress.obstacle = undefined
+  const position = attempt.phase === 'running' ? keep(home, flight, outcome) : undefined
+
+  if (hasEnded(task.state)) refresh(home, job, task)
+  else if (outcome.result === 'succeeded') succeed(home, flight, outcome, position)
+  else if (attempt.standing === 'current') setBack(home, flight, outcome, position)
+  else {
+    // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
+    if (outcome.result === 'fault' && attempt.phase === 'running') task.faults++
+    refresh(home, job, task)
+  }
+}
+
+function keep(home: Home, { task, attempt }: Flight, outcome: Outcome): number {
+  const position = task.results++
+  const site = attempt.host.name
+  const record: ResultRecord = { job: task.job, task: task.task, position, attempt: attempt.number, site, outcome }
+  home.context.effects.write({ kind: 'result', record })
+  return position
+}
+
+function succeed(home: Home, { job, task, attempt }: Flight, outcome: Outcome, position: number | undefined): void {
+  const share = job.share(attempt.host, home.context.nowMs)
+  share.hungry = true
+  share.setbacks = 0
+  job.progress.ranMs += outcome.ranMs ?? 0
+  task.reason = task.firstCause = undefined
+  task.exitCode = outcome.exitCode ?? 0
+  task.decidedBy = position
+  conclude(home, job, task, 'succeeded', attempt.host.name)
+}
+
+/** The task's own failure costs a retry. Anything else is the site's fault, which costs none, but is capped. */
+function setBack(home: Home, { job, task, attempt }: Flight, outcome: Outcome, position: number | undefined): void {
+  const isOwnFailure = outcome.result === 'failed'
+  const site = attempt.host.name
+  const reason = outcome.reason ?? 'no reason was given'
+  const again = isOwnFailure ? ++task.failures <= job.record.spec.retries : ++task.faults < RULES.faultsPerTask
+  noteSetback(home, job.share(attempt.host, home.context.nowMs))
+  home.note(job, { type: isOwnFailure ? 'failed' : 'fault', site, index: job.list.indexOf(task.task), reason, again })
+
+  const cause = isOwnFailure ? reason : `site fault at ${site}: ${reason}`
+  task.firstCause ??= cause
+  task.reason = cause === task.firstCause ? cause : `${cause} (first: ${task.firstCause})`
+  task.exitCode = outcome.exitCode
+  task.avoid = attempt.host.id
+  if (again) refresh(home, job, task)
+  else {
+    task.decidedBy = position
+    conclude(home, job, task, 'failed', site)
+  }
+  // A failure earns its host no top-up, so whatever is left needs a round.
+  home.wake(job)
+}

@@ -1,0 +1,68 @@
+/**
+ * A broken host fails tasks at once, so it always looks idle, and would eat a whole job.
+ * A host is set aside for a job when its run of setbacks is too long to be chance, given how the job does elsewhere.
+ */
+import { RULES } from '../settings.ts'
+import type { Job, Share } from './job.ts'
+import type { Home } from './state.ts'
+
+const SUSPECT_AFTER = 3
+/** The odds below which a run of setbacks is taken to be the host's doing. */
+const CHANCE = 0.01
+const LEAST_FAILURE_RATE = 0.1
+
+export function noteSetback(home: Home, share: Share): void {
+  share.setbacks++
+  share.setbackMs = home.context.nowMs
+  share.hungry = false
+}
+
+/** How many more tasks the host may have: any number, none, or a single one on probation. */
+export function allowance(home: Home, job: Job, share: Share | undefined): number {
+  if (!share || !isToBlame(job, share)) return Infinity
+  const onProbation = home.context.nowMs - share.setbackMs >= RULES.probationMs
+  return onProbation && share.tally.queued + share.tally.running === 0 ? 1 : 0
+}
+
+function isToBlame(job: Job, share: Share): boolean {
+  if (share.setbacks < SUSPECT_AFTER) return false
+  // With no sound host to compare it with, the job itself is as likely at fault.
+  const sound = [...job.shares.values()].filter(
+    ({ setbacks, tally }) => setbacks < SUSPECT_AFTER && tally.succeeded + tally.running + tally.queued > 0,
+  )
+  if (sound.length === 0) return false
+  const failed = sound.reduce((sum, { tally }) => sum + tally.failed, 0)
+  const succeeded = sound.reduce((sum, { tally }) => sum + tally.succeeded, 0)
+  const failureRate = Math.max(LEAST_FAILURE_RATE, failed / (failed + succeeded + 1))
+  return failureRate ** share.setbacks * (1 + share.tally.succeeded) < CHANCE
+}
+
+/** Takes the queued tasks back from each host that is newly to blame, and lets a host that is cleared back in. */
+export function reviewHosts(home: Home, job: Job): void {
+  for (const share of job.shares.values()) {
+    const setAside = isToBlame(job, share)
+    if (setAside === share.setAside) continue
+    share.setAside = setAside
+    if (setAside) {
+      home.note(job, { type: 'set-aside', site: share.host.name })
+      recall(home, job, share)
+    } else home.wake(job)
+  }
+}
+
+/** Counts it against a host that has started none of the job's tasks for `lostAfter`, while another has run out of them. */
+export function reviewStalled(home: Home, job: Job, share: Share): void {
+  const { nowMs, settings } = home.context
+  if (share.tally.queued === 0 || share.tally.running > 0 || nowMs - share.activeMs < settings.lostAfterMs) return
+  const isIdle = ({ tally, setbacks }: Share): boolean => tally.succeeded > 0 && tally.queued === 0 && setbacks === 0
+  if (![...job.shares.values()].some(isIdle)) return
+  noteSetback(home, share)
+  share.activeMs = nowMs
+  recall(home, job, share)
+  home.changed.add(job)
+}
+
+function recall(home: Home, job: Job, share: Share): void {
+  if (share.tally.queued === 0) return
+  home.context.effects.send(share.host.id, { type: 'objective', job: job.record.id, keepQueued: 0 })
+}

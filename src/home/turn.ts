@@ -1,0 +1,43 @@
+/** The end of a home's turn: work that is done once for all the events that came together. */
+import { pages } from '../paging.ts'
+import { placeable } from './assigning.ts'
+import { checkLater } from './checks.ts'
+import type { Job } from './job.ts'
+import { hasEnded, jobState } from './records.ts'
+import { openRounds } from './search.ts'
+import { reviewHosts } from './set-aside.ts'
+import type { Home } from './state.ts'
+import { topUp } from './top-up.ts'
+
+export function endHomeTurn(home: Home): void {
+  for (const job of home.changed) {
+    reviewHosts(home, job)
+    topUp(home, job)
+    // However a task came to be pending, it is not left without a search.
+    if (!job.search.rest && placeable(home, job) > 0) home.seeking.add(job)
+  }
+  openRounds(home)
+  for (const job of home.changed) store(home, job)
+  home.changed.clear()
+  sendAll(home, 'cancel', home.cancelled)
+  sendAll(home, 'settle', home.settled)
+}
+
+function store(home: Home, job: Job): void {
+  const { progress } = job
+  const state = jobState(progress)
+  if (hasEnded(state) && progress.endedMs === undefined) {
+    progress.endedMs = home.context.nowMs
+    progress.obstacle = progress.held = undefined
+    job.search.rest?.cancel()
+    home.note(job, { type: 'ended', state })
+  }
+  home.context.effects.write({ kind: 'progress', record: progress })
+  if (hasEnded(state) && job.tasks.size === 0) home.jobs.delete(progress.id)
+  for (const { host } of job.shares.values()) checkLater(home, home.link(host))
+}
+
+function sendAll(home: Home, type: 'cancel' | 'settle', keys: Home['settled']): void {
+  for (const [host, all] of keys) for (const attempts of pages(all)) home.context.effects.send(host, { type, attempts })
+  keys.clear()
+}

@@ -1,0 +1,96 @@
+/** Takes up an assignment, or as much of it as can still start in the promised time, and fetches its inputs. */
+import type { AttemptId, Member } from '../../protocols/ids.ts'
+import type { Assign, AssignedTask, Refusal } from '../../protocols/peer.ts'
+import type { Random } from '../random.ts'
+import { demandOf, refusalOf } from './admission.ts'
+import { end, holdAttempt, holdPlacement } from './attempts.ts'
+import { crowding } from './offers.ts'
+import { forecastOf } from './outlook.ts'
+import { remindLater, reportOn } from './reconcile.ts'
+import type { AttemptRecord, PlacementRecord } from './records.ts'
+import { report, tell } from './reports.ts'
+import { hasSeen, markSeen, markSeenBelow } from './seen.ts'
+import type { Guest, Host, Placement } from './state.ts'
+
+const OVERTAKEN: Refusal = { reason: 'too-busy', detail: 'can no longer start it when it offered to' }
+const NOT_IN_PLACE: Refusal = { reason: 'not-lending', detail: "does not run a guest's task in place" }
+
+export function onAssign(host: Host, from: Member, assign: Assign): void {
+  const guest = host.guest(from)
+  const { job, placement } = assign
+  markSeenBelow(host, guest, assign.floor)
+  if (hasSeen(guest.record, placement)) {
+    for (const { task } of assign.tasks) reportOn(host, guest, { job, placement, task })
+    return
+  }
+  markSeen(host, guest, placement)
+  if (assign.offer) host.shadow.redeem(assign.offer.asker, assign.offer.round)
+
+  const refusal =
+    refusalOf(host, from.name, assign.shape) ??
+    crowding(host, guest) ??
+    (assign.template.workdir !== undefined && !host.isOwn(guest) ? NOT_IN_PLACE : undefined)
+  const taken = refusal ? 0 : startingInTime(host, from, assign)
+  if (taken > 0) take(host, guest, assign, assign.tasks.slice(0, taken))
+  for (const { task } of assign.tasks.slice(taken)) {
+    tell(host, guest, { job, placement, task, phase: 'gone', refusal: refusal ?? OVERTAKEN })
+  }
+}
+
+function startingInTime(host: Host, from: Member, { shape, tasks, startWithinMs }: Assign): number {
+  if (startWithinMs === undefined) return tasks.length
+  const { nowMs } = host.context
+  const demand = demandOf(host, from.name, shape)
+  const forecast = forecastOf(host).copy()
+  const late = tasks.findIndex(() => forecast.book(demand, nowMs).startMs > nowMs + startWithinMs)
+  return late < 0 ? tasks.length : late
+}
+
+function take(host: Host, guest: Guest, assign: Assign, tasks: AssignedTask[]): void {
+  const { effects, random, nowMs } = host.context
+  const { home } = guest.record
+  const { placement: number, job, template, sites } = assign
+  const { shape } = demandOf(host, home.name, assign.shape)
+  const record: PlacementRecord = { home: home.id, number, job, shape, template, sites, acceptedMs: nowMs }
+  const placement = holdPlacement(host, guest, record)
+  effects.write({ kind: 'placement', record })
+
+  for (const task of tasks) {
+    if (placement.attempts.has(task.task)) continue
+    const id = newAttemptId(random, nowMs)
+    const queued: AttemptRecord = { id, home: home.id, placement: number, task, state: { phase: 'queued' } }
+    effects.write({ kind: 'attempt', record: queued })
+    report(host, holdAttempt(host, placement, queued))
+  }
+  host.outlook = undefined
+  stage(host, placement)
+  remindLater(host, guest)
+}
+
+function newAttemptId(random: Random, nowMs: number): AttemptId {
+  return `${Math.floor(nowMs).toString(36)}${random.below(2 ** 52).toString(36)}` as AttemptId
+}
+
+/** Attempts take no slot until their inputs are here. */
+export function stage(host: Host, placement: Placement): void {
+  const { home, job, template } = placement.record
+  const waiting = [...placement.attempts.values()].filter((attempt) => host.queue.has(attempt))
+  const files = [...template.inputs, ...waiting.flatMap(({ record }) => record.task.inputs ?? [])]
+  // A path that ends in a slash is an empty folder, and has no content to fetch.
+  const blobs = files.filter((file) => !file.path.endsWith('/'))
+  if (host.isOwn(placement.guest) || waiting.length === 0 || blobs.length === 0) return
+
+  const fail = (message: string): void => {
+    host.transfers.cancel(placement.staging)
+    placement.staging = undefined
+    for (const attempt of waiting) {
+      if (host.queue.has(attempt))
+        end(host, attempt, { result: 'fault', reason: `could not get the inputs: ${message}` })
+    }
+  }
+  const onArrived = (): void => {
+    placement.staging = undefined
+    host.mayStart = true
+  }
+  placement.staging = host.transfers.start({ from: home, job, blobs, onArrived, onUnavailable: fail, onNoSpace: fail })
+}

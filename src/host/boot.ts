@@ -1,0 +1,30 @@
+/** Brings a host back from its stored records. Attempts on workers are taken up when those say hello. */
+import type { Snapshot } from '../effects.ts'
+import { RULES } from '../settings.ts'
+import { stage } from './assignments.ts'
+import { holdAttempt, holdPlacement } from './attempts.ts'
+import { confirm, remindLater } from './reconcile.ts'
+import { attemptsOf, type Host } from './state.ts'
+
+export function bootHost(host: Host, snapshot: Snapshot): void {
+  host.restored = snapshot.restored
+  for (const record of snapshot.guests) host.addGuest(record)
+  for (const record of snapshot.placements) {
+    const guest = host.guests.get(record.home)
+    if (guest) holdPlacement(host, guest, record)
+  }
+  for (const record of snapshot.attempts) {
+    const placement = host.guests.get(record.home)?.placements.get(record.placement)
+    if (placement) holdAttempt(host, placement, record)
+  }
+  for (const guest of host.guests.values()) {
+    if (host.isOwn(guest) || guest.placements.size === 0) continue
+    for (const placement of guest.placements.values()) stage(host, placement)
+    remindLater(host, guest)
+    // While this site was away the home may have given these to another, so it gets a moment to say so.
+    for (const attempt of attemptsOf(guest)) attempt.unconfirmed = true
+    host.context.after(RULES.bootGraceMs, () => {
+      for (const attempt of attemptsOf(guest)) confirm(host, attempt)
+    })
+  }
+}

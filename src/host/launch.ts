@@ -1,0 +1,37 @@
+/** Turns an attempt into the order that its worker gets. */
+import type { Launch } from '../../protocols/worker.ts'
+import { fillIn } from '../jobs/parameters.ts'
+import type { Attempt, Host } from './state.ts'
+
+export function launch(host: Host, attempt: Attempt): void {
+  const { state } = attempt.record
+  if (state.phase !== 'starting') return
+  const order = describeLaunch(attempt, host.context.self.name, state.gpuDevices)
+  host.context.effects.order(state.worker, { type: 'run', launch: order })
+}
+
+function describeLaunch({ record, placement }: Attempt, siteName: string, gpuDevices: string[]): Launch {
+  const { job, template, shape } = placement.record
+  const { index, attempt, parameters = {}, inputs } = record.task
+  const filled = (text: string): string => fillIn(text, index, parameters)
+  const env = Object.fromEntries([
+    ...Object.entries(template.env).map(([name, value]) => [name, filled(value)]),
+    ...Object.entries(parameters).map(([name, value]) => [`PEERBATCH_PARAM_${name.toUpperCase()}`, value]),
+    ['PEERBATCH_JOB_ID', job],
+    ['PEERBATCH_TASK_INDEX', String(index)],
+    ['PEERBATCH_ATTEMPT', String(attempt)],
+    ['PEERBATCH_SITE', siteName],
+  ])
+  return {
+    attempt: record.id,
+    command: template.command?.map(filled),
+    // A script is shell text, so parameters reach it only as variables.
+    script: template.script,
+    env,
+    inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,
+    outputs: template.outputs?.map(filled),
+    workdir: template.workdir,
+    timeSeconds: shape.limitMs === undefined ? undefined : shape.limitMs / 1000,
+    gpuDevices,
+  }
+}

@@ -1,0 +1,88 @@
+/** A host's side of staying in step with homes. Every message here may be lost, repeated or late. */
+import type { Member } from '../../protocols/ids.ts'
+import type { AttemptKey, Cancel, Check, Objective, Settle } from '../../protocols/peer.ts'
+import { checkPeriodMs, RULES } from '../settings.ts'
+import { cancel, drop, release } from './attempts.ts'
+import { answer, report, tell } from './reports.ts'
+import { markSeen, markSeenBelow } from './seen.ts'
+import { type Attempt, attemptsOf, type Guest, type Host } from './state.ts'
+
+export function findAttempt(guest: Guest | undefined, key: AttemptKey): Attempt | undefined {
+  const placement = guest?.placements.get(key.placement)
+  return placement?.record.job === key.job ? placement.attempts.get(key.task) : undefined
+}
+
+/** Says how an attempt stands. To call one gone is a promise never to run it, so its number is used up first. */
+export function reportOn(host: Host, guest: Guest, key: AttemptKey): void {
+  const attempt = findAttempt(guest, key)
+  if (attempt) {
+    confirm(host, attempt)
+    report(host, attempt)
+  } else {
+    markSeen(host, guest, key.placement)
+    tell(host, guest, { ...key, phase: 'gone' })
+  }
+}
+
+export function confirm(host: Host, attempt: Attempt): void {
+  if (!attempt.unconfirmed) return
+  attempt.unconfirmed = false
+  host.mayStart = true
+}
+
+export function onCheck(host: Host, from: Member, check: Check): void {
+  const guest = host.guest(from)
+  markSeenBelow(host, guest, check.floor)
+  for (const key of check.attempts) reportOn(host, guest, key)
+  answer(host, guest)
+}
+
+export function onCancel(host: Host, from: Member, { attempts }: Cancel): void {
+  const guest = host.guest(from)
+  for (const key of attempts) {
+    const attempt = findAttempt(guest, key)
+    if (attempt) cancel(host, attempt)
+    else reportOn(host, guest, key)
+  }
+}
+
+export function onSettle(host: Host, from: Member, { attempts }: Settle): void {
+  for (const key of attempts) {
+    const attempt = findAttempt(host.guests.get(from.id), key)
+    if (attempt) drop(host, attempt)
+  }
+}
+
+export function onObjective(host: Host, from: Member, { job, keepQueued }: Objective): void {
+  const waiting = [...attemptsOf(host.guest(from))].filter(
+    (attempt) => attempt.placement.record.job === job && host.queue.has(attempt),
+  )
+  for (const attempt of waiting.slice(keepQueued)) release(host, attempt, 'its home asked for it back')
+}
+
+/** Reports all that is held for a home, which settles what it no longer wants. */
+export function remind(host: Host, guest: Guest): void {
+  for (const attempt of attemptsOf(guest)) report(host, attempt)
+  answer(host, guest)
+}
+
+/** Keeps reminding the home for as long as anything of its is here. The site's own home shares its disk, and needs none. */
+export function remindLater(host: Host, guest: Guest): void {
+  if (guest.reminder || host.isOwn(guest)) return
+  guest.reminder = host.context.after(checkPeriodMs(host.context.settings), () => {
+    guest.reminder = undefined
+    dropUnclaimed(host, guest)
+    if (guest.placements.size === 0) return
+    remind(host, guest)
+    remindLater(host, guest)
+  })
+}
+
+function dropUnclaimed(host: Host, guest: Guest): void {
+  const { nowMs, neighbours } = host.context
+  if (neighbours.get(guest.record.home.id)) return
+  for (const attempt of attemptsOf(guest)) {
+    const { state } = attempt.record
+    if (state.phase === 'ended' && nowMs - state.sinceMs > RULES.keepResultsMs) drop(host, attempt)
+  }
+}

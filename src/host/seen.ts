@@ -1,0 +1,31 @@
+/** Which of a home's placement numbers are used up. A used number never starts anything again. */
+import type { GuestRecord } from './records.ts'
+import type { Guest, Host } from './state.ts'
+
+export function hasSeen({ seenBelow, seenAlso }: GuestRecord, placement: number): boolean {
+  return placement < seenBelow || seenAlso.includes(placement)
+}
+
+export function highestSeen({ seenBelow, seenAlso }: GuestRecord): number {
+  return seenAlso.reduce((highest, number) => Math.max(highest, number), seenBelow - 1)
+}
+
+export function markSeen(host: Host, guest: Guest, placement: number): void {
+  if (hasSeen(guest.record, placement)) return
+  guest.record.seenAlso.push(placement)
+  compact(host, guest.record)
+}
+
+/** Closes the gaps left by assignments that never arrived and that the home has given up. */
+export function markSeenBelow(host: Host, guest: Guest, floor: number): void {
+  if (floor <= guest.record.seenBelow) return
+  guest.record.seenBelow = floor
+  compact(host, guest.record)
+}
+
+function compact(host: Host, record: GuestRecord): void {
+  const ahead = new Set(record.seenAlso)
+  while (ahead.has(record.seenBelow)) record.seenBelow++
+  record.seenAlso = record.seenAlso.filter((number) => number > record.seenBelow)
+  host.context.effects.write({ kind: 'guest', record })
+}

@@ -1,0 +1,100 @@
+/** What a host holds in memory: its stored records, linked up, and what it can work out again after a restart. */
+import type { AttemptId, Member, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { AttemptReport } from '../../protocols/peer.ts'
+import type { Machine } from '../../protocols/worker.ts'
+import type { Timer } from '../agenda.ts'
+import type { Rounds } from '../casa/rounds.ts'
+import { ShadowQueue } from '../casa/shadow-queue.ts'
+import type { Context } from '../context.ts'
+import type { Demand, Forecast } from '../estimates/forecast.ts'
+import type { Room } from '../estimates/room.ts'
+import type { Transfers } from '../transfers.ts'
+import type { AttemptRecord, GuestRecord, PlacementRecord } from './records.ts'
+
+/** The slots of one worker. */
+export interface Pool {
+  worker: WorkerId
+  machine: Machine
+  connected: boolean
+  capacity: Room
+  free: Room
+  running: Set<Attempt>
+}
+
+/** One home, as this host sees it. The site's own home is one too. */
+export interface Guest {
+  record: GuestRecord
+  placements: Map<number, Placement>
+  queued: number
+  reminder?: Timer
+}
+
+export interface Placement extends Demand {
+  record: PlacementRecord
+  guest: Guest
+  attempts: Map<number, Attempt>
+  /** The ticket of the transfer, while the inputs are on their way. */
+  staging?: number
+  /** Fruitless informs so far, and the periods to sit out before the next. */
+  informs: number
+  restPeriods: number
+}
+
+export interface Attempt {
+  record: AttemptRecord
+  placement: Placement
+  /** Read from disk at boot, and not yet named by its home since. */
+  unconfirmed?: boolean
+  /** From the latest forecast, while it is queued. */
+  expectedStartMs: number
+  outputHashes?: Set<Sha256>
+}
+
+export class Host {
+  readonly context: Context
+  readonly rounds: Rounds
+  readonly transfers: Transfers
+  readonly guests = new Map<SiteId, Guest>()
+  readonly attempts = new Map<AttemptId, Attempt>()
+  readonly pools = new Map<WorkerId, Pool>()
+  /** In order of arrival. */
+  readonly queue = new Set<Attempt>()
+  readonly shadow = new ShadowQueue()
+  /** What each home is to be told at the end of this turn. */
+  readonly news = new Map<Guest, AttemptReport[]>()
+  outlook: { forecast: Forecast; validUntilMs: number } | undefined
+  /** Something changed that may let a queued attempt start. */
+  mayStart = false
+  rescheduling: Timer | undefined
+  /** The records come from a backup, so an attempt that no worker holds may have run since. Cleared once dealt with. */
+  restored = false
+
+  constructor(context: Context, rounds: Rounds, transfers: Transfers) {
+    this.context = context
+    this.rounds = rounds
+    this.transfers = transfers
+  }
+
+  guest(home: Member): Guest {
+    return this.guests.get(home.id) ?? this.addGuest({ home, seenBelow: 1, seenAlso: [] })
+  }
+
+  addGuest(record: GuestRecord): Guest {
+    const guest = { record, placements: new Map(), queued: 0 }
+    this.guests.set(record.home.id, guest)
+    return guest
+  }
+
+  isOwn(guest: Guest): boolean {
+    return guest.record.home.id === this.context.self.id
+  }
+}
+
+export function* attemptsOf(guest: Guest): Generator<Attempt> {
+  for (const placement of guest.placements.values()) yield* placement.attempts.values()
+}
+
+/** Whether a queued attempt may take a slot. */
+export function isReady(attempt: Attempt): boolean {
+  return attempt.placement.staging === undefined && !attempt.unconfirmed
+}

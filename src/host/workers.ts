@@ -1,0 +1,58 @@
+/** Workers coming and going. A worker starts an attempt at most once and remembers it, so its word settles any doubt. */
+import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
+import type { Machine } from '../../protocols/worker.ts'
+import { refusalOf } from './admission.ts'
+import { end, occupy, release, seat } from './attempts.ts'
+import { launch } from './launch.ts'
+import type { Attempt, Host, Pool } from './state.ts'
+
+export function onWorkerUp(host: Host, worker: WorkerId, machine: Machine, heldIds: AttemptId[]): void {
+  const { cpus, memoryMiB, gpuDevices } = machine
+  const guestCpus = Math.min(cpus, host.context.settings.lending.maxCpus ?? cpus)
+  const capacity = { cpus, memoryMiB, gpus: gpuDevices.length, guestCpus }
+  const pool: Pool = { worker, machine, connected: true, capacity, free: { ...capacity }, running: new Set() }
+  host.pools.set(worker, pool)
+  host.outlook = undefined
+  host.mayStart = true
+
+  const held = new Set(heldIds)
+  for (const attempt of host.attempts.values()) {
+    const { state } = attempt.record
+    if (state.phase === 'starting' || state.phase === 'running') {
+      if (state.worker === worker) resume(host, pool, attempt, held.has(attempt.record.id))
+    } else if (state.phase === 'queued') {
+      // It can be running only if this site's records are older than the worker's.
+      if (held.has(attempt.record.id)) seat(host, attempt, pool)
+      else releaseIfUnfit(host, attempt)
+    }
+  }
+  for (const id of held) {
+    const phase = host.attempts.get(id)?.record.state.phase ?? 'ended'
+    if (phase === 'ended') host.context.effects.order(worker, { type: 'forget', attempt: id })
+  }
+  host.restored = false
+}
+
+function resume(host: Host, pool: Pool, attempt: Attempt, isHeld: boolean): void {
+  const { id, state } = attempt.record
+  const cancelled = 'cancelled' in state && state.cancelled
+  occupy(pool, attempt)
+  if (isHeld) {
+    if (cancelled) host.context.effects.order(pool.worker, { type: 'kill', attempt: id })
+  } else if (cancelled) end(host, attempt, { result: 'cancelled' })
+  else if (state.phase === 'starting' && !host.restored) launch(host, attempt)
+  else end(host, attempt, { result: 'fault', reason: 'its worker no longer has it' })
+}
+
+/** The site may have come back smaller, lending less, or from a backup. */
+function releaseIfUnfit(host: Host, attempt: Attempt): void {
+  const { guest, shape } = attempt.placement
+  const refusal = refusalOf(host, guest.record.home.name, shape)
+  if (refusal) release(host, attempt, `the site now ${refusal.detail}`)
+  else if (host.restored) release(host, attempt, 'the site was restored from a backup')
+}
+
+export function onWorkerDown(host: Host, worker: WorkerId): void {
+  const pool = host.pools.get(worker)
+  if (pool) pool.connected = false
+}

@@ -1,0 +1,41 @@
+/** Which of a job's input files each task gets. */
+import type { InputFile } from '../../protocols/files.ts'
+import type { Sha256 } from '../../protocols/ids.ts'
+import type { SpecInput } from '../../protocols/job-spec.ts'
+import { append } from '../effects.ts'
+import { fillIn, type Parameters } from './parameters.ts'
+
+export class JobInputs {
+  /** What every task gets. */
+  readonly shared: InputFile[] = []
+  readonly sharedBytes: number
+  /** For each pattern, its files under every name that it could come to: their own, and their folders'. */
+  readonly #byPattern = new Map<string, Map<string, InputFile[]>>()
+
+  constructor(inputs: SpecInput[], bytes: Record<Sha256, number>) {
+    for (const { pattern, ...input } of inputs) {
+      const file = { ...input, sizeBytes: bytes[input.sha256] ?? 0 }
+      if (pattern === undefined) this.shared.push(file)
+      else this.#register(pattern, file)
+    }
+    this.sharedBytes = this.shared.reduce((sum, file) => sum + file.sizeBytes, 0)
+  }
+
+  /** What one task gets besides. */
+  ownOf(index: number, parameters: Parameters | undefined): InputFile[] {
+    return [...this.#byPattern].flatMap(
+      ([pattern, files]) => files.get(partsOf(fillIn(pattern, index, parameters)).join('/')) ?? [],
+    )
+  }
+
+  #register(pattern: string, file: InputFile): void {
+    const files = this.#byPattern.get(pattern) ?? new Map<string, InputFile[]>()
+    this.#byPattern.set(pattern, files)
+    const parts = partsOf(file.path)
+    for (let length = 1; length <= parts.length; length++) append(files, parts.slice(0, length).join('/'), file)
+  }
+}
+
+function partsOf(path: string): string[] {
+  return path.split('/').filter((part) => part !== '' && part !== '.')
+}

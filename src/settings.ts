@@ -1,0 +1,60 @@
+/** What a site's administrator chooses, and the constants of the scheduling rules. */
+
+export interface Settings {
+  /** How long a host may be silent before its attempts count as lost. */
+  lostAfterMs: number
+  /** How often a host looks for a better place for its queue. */
+  rescheduleMs: number
+  lending: {
+    sites: 'all' | 'none' | string[]
+    maxCpus?: number
+    maxTimeMs?: number
+  }
+}
+
+const SECOND = 1_000
+const MINUTE = 60 * SECOND
+const DAY = 24 * 60 * MINUTE
+
+export const RULES = {
+  /** How many neighbours hear a request or an inform. */
+  sitesPerRound: 6,
+  /** How long a round waits for answers. */
+  roundMs: SECOND,
+  /** How many rounds of requests a home has open at once. This bounds traffic however many jobs wait. */
+  openRounds: 64,
+  /** A job that finds no place asks again after at most this many rescheduling periods. */
+  longestRestPeriods: 8,
+  /** An offer covers one task for each slot, and one to wait behind it. */
+  tasksPerSlot: 2,
+  /** After this many refusals in a row, a job takes a place whenever it may start. */
+  refusalsBeforeSettling: 2,
+
+  informsPerPeriod: 4,
+  /** Waiters that find nothing better ask again after at most this many periods. */
+  longestInformPeriods: 3,
+  movesPerTask: 8,
+  /** The assumed speed between sites, for the cost of moving inputs. */
+  bytesPerMs: 10_000,
+  /** The assumed run time of a task with no limit and no history. */
+  unknownRunMs: 10 * MINUTE,
+  /** How many of one home's tasks a host keeps waiting. */
+  queuedPerGuest: 5_000,
+
+  /** How many checks a silent host misses within `lostAfter`. */
+  checksPerLostAfter: 5,
+  /** How long a restarted node waits to hear from its peers before it acts on stored work. */
+  bootGraceMs: 3 * SECOND,
+  /** How long a host keeps a result for a silent home. */
+  keepResultsMs: 30 * DAY,
+  firstTransferRetryMs: SECOND,
+  longestTransferRetryMs: 30 * SECOND,
+  /** Sites' faults cost no retries, but a task that meets this many is their likely cause. */
+  faultsPerTask: 5,
+  /** A host that was set aside gets one more task after this long. */
+  probationMs: 10 * MINUTE,
+} as const
+
+export function checkPeriodMs(settings: Settings): number {
+  return settings.lostAfterMs / RULES.checksPerLostAfter
+}
