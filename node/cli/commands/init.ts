@@ -1,0 +1,68 @@
+/** `peerbatch init`: makes a site that founds a federation, or joins one. */
+import { type CreatedSite, createSite } from '../../config/create-site.ts'
+import { InputError } from '../../errors.ts'
+import { advertisedAddresses, formatAddress } from '../../overlay/addresses.ts'
+
+interface InitOptions {
+  dir: string
+  name: string
+  join?: string
+  runner?: string
+  lend?: string
+  listen?: string
+  outboundOnly?: boolean
+  rpc?: string
+  json?: boolean
+}
+
+export async function run(options: InitOptions): Promise<void> {
+  const { dir, name, join, rpc, runner = 'local' } = options
+  if (runner !== 'local') {
+    throw new InputError(
+      `--runner: this release has no runner "${runner}"; only "local" exists, which uses this machine`,
+    )
+  }
+  if (options.outboundOnly && options.listen !== undefined) {
+    throw new InputError('give --listen or --outbound-only, not both')
+  }
+  const lend = readLend(options.lend)
+  const site = await createSite({ dir, name, join, lend, rpc, listen: options.outboundOnly ? 'none' : options.listen })
+
+  const { folder, config, id, federation, standing } = site
+  const listen = config.listen === 'none' ? 'none' : formatAddress(config.listen)
+  const url = `http://${formatAddress(config.rpc.listen)}`
+  const did = { founder: 'founded a federation', member: 'joined the federation', pending: 'has yet to join' }[standing]
+  const result = options.json
+    ? JSON.stringify({ name, dir: folder.root, id, federation, standing, listen, url })
+    : `Site ${name} ${did}.\n  config  ${folder.config}\n  listen  ${listen}\n  rpc     ${url}`
+  process.stdout.write(`${result}\n`)
+  process.stderr.write(`${hints(site, dir).join('\n')}\n`)
+}
+
+function readLend(text: string | undefined): 'all' | number | undefined {
+  if (text === undefined || text === 'all') return text
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text)
+  throw new InputError(
+    `--lend: expected "all" or a number of CPUs above 0, not "${text}"; leave it out to lend nothing`,
+  )
+}
+
+function hints({ config, standing, unreachable }: CreatedSite, dir: string): string[] {
+  const lines: string[] = []
+  if (standing === 'pending') {
+    lines.push(
+      `The inviting site cannot be reached (${unreachable}).`,
+      'The invite is kept: once started, the node tries until it is admitted.',
+    )
+  }
+  if (standing === 'founder' && advertisedAddresses(config).length === 0) {
+    lines.push('No other site can join until `listen` is set in site.yaml.')
+  }
+  lines.push(
+    config.guests.sites === 'none'
+      ? 'This site lends nothing; `guests` in site.yaml changes that.'
+      : "Guests' tasks will run under this account with no isolation: they can read and change all that it can, this site's key included.",
+    `Start it with: peerbatch start --dir ${/^[\w./-]+$/.test(dir) ? dir : `'${dir.replaceAll("'", `'\\''`)}'`}`,
+  )
+  return lines
+}

@@ -1,0 +1,31 @@
+/** `peerbatch invite`: prints an invite, alone, on standard output. Given a site's folder, it needs no running node. */
+import { describeMultiaddr } from '../../overlay/addresses.ts'
+import { checkSiteName, inviteFromFolder, readInvite } from '../../trust/invites.ts'
+import { connect, type NodeOptions } from '../connect.ts'
+
+const LOOPBACK = /^(127\.[\d.]+|\[::1\]|localhost):\d+$/
+
+export async function run(name: string, options: NodeOptions & { json?: boolean }): Promise<void> {
+  checkSiteName(name)
+  const dir = folderOf(options)
+  const { invite, expiresAt } = await (dir
+    ? inviteFromFolder(dir, name)
+    : connect(options).call('site.invite', { name }))
+  process.stdout.write(`${options.json ? JSON.stringify({ invite, expiresAt }) : invite}\n`)
+
+  const addresses = (await readInvite(invite)).grant.addresses.map(describeMultiaddr)
+  const hints = [
+    `Send this privately: whoever holds it can join as ${name}, once, until ${expiresAt.slice(0, 16).replace('T', ' ')} UTC.`,
+    `The new site runs: peerbatch init --dir ${name} --name ${name} --join INVITE`,
+    addresses.every((address) => LOOPBACK.test(address))
+      ? `It must be on this machine, as this site is known only as ${addresses.join(', ')}; see \`listen\` in site.yaml.`
+      : `It must reach this site's node at ${addresses.join(' or ')}.`,
+  ]
+  process.stderr.write(`${hints.join('\n')}\n`)
+}
+
+/** The same order as `connect`: flags before the environment, and a URL before a folder. */
+function folderOf({ dir, url }: NodeOptions): string | undefined {
+  if (url !== undefined) return undefined
+  return dir ?? (process.env.PEERBATCH_URL ? undefined : process.env.PEERBATCH_DIR)
+}

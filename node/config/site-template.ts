@@ -1,0 +1,82 @@
+/** The site.yaml that `init` writes: what was chosen, and every other key as a comment that can be switched on. */
+import { stringify } from 'yaml'
+import { CONFIG_VERSION } from '../../protocols/site-config.ts'
+
+export interface SiteChoices {
+  name: string
+  listen: string
+  rpc: string
+  lend?: 'all' | number | undefined
+  cpus?: number | undefined
+  scheduling?: { lostAfter?: string; rescheduleEvery?: string } | undefined
+}
+
+function scalar(value: string | number): string {
+  return stringify(value).trimEnd()
+}
+
+/** The chosen value, or else an example as a comment. */
+function setting(key: string, value: string | number | undefined, example: string): string {
+  return value === undefined ? `# ${key}: ${example}` : `${key}: ${scalar(value)}`
+}
+
+export function siteTemplate({ name, listen, rpc, lend, cpus, scheduling }: SiteChoices): string {
+  const off = (scheduling?.lostAfter ?? scheduling?.rescheduleEvery) === undefined ? '# ' : ''
+  const timing = (key: string, value: string | undefined, example: string): string =>
+    off ? `#   ${key}: ${example}` : `  ${setting(key, value, example)}`
+
+  return `# A peerbatch site. The node reads this file when it starts; docs/site-config.md describes every key.
+version: ${CONFIG_VERSION}
+
+# The site's certificate holds this name, so it cannot change.
+name: ${scalar(name)}
+
+# Where other sites connect. With "none" this site only dials out.
+listen: ${scalar(listen)}
+# What they should dial instead, behind NAT or a forwarded port.
+# announce: [lab.example.org:4710]
+
+# Where commands and JSON-RPC clients connect. It is plain HTTP: keep it on loopback.
+rpc:
+  listen: ${scalar(rpc)}
+
+# What runs tasks. CPUs, memory and GPUs that are left out are measured.
+runners:
+  - kind: local
+    ${setting('cpus', cpus, '8')}
+    # memory: 32G
+    # gpus: 2
+    # gpuType: a100
+
+# What jobs can ask for with --require.
+# labels: { python: "3.12" }
+
+# Who may run work here: all, none, or a list of site names.
+guests:
+  sites: ${lend === undefined ? 'none' : 'all'}
+  ${setting('maxCpus', lend === 'all' ? undefined : lend, '4')}
+  # maxTime: 12h
+
+# Lending needs this line. It accepts that guests run under the node's own account,
+# where they can read and change all that it can, this folder included.
+${setting('isolation', lend === undefined ? undefined : 'none', 'none')}
+
+# For jobs submitted here that leave these out.
+# defaults:
+#   resources: { cpus: 1, memory: 2G, time: 1h }
+#   placement: { sites: any }
+
+# The most that stored files may take, and how long ended jobs are kept.
+# storage:
+#   quota: 100G
+#   retention: 90d
+
+# How long a host may be silent before its tasks run elsewhere, and how often waiting tasks seek a better place.
+${off}scheduling:
+${timing('lostAfter', scheduling?.lostAfter, '10m')}
+${timing('rescheduleEvery', scheduling?.rescheduleEvery, '15s')}
+
+# One of debug, info, warn and error.
+# logLevel: info
+`
+}

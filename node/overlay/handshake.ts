@@ -1,0 +1,139 @@
+/**
+ * The federation's only door. It wraps Noise, so certificates are checked and invites redeemed on the secured channel
+ * before a muxer exists: every connection that libp2p sees is a member's. The dialler speaks first, and a stranger
+ * hears only a refusal.
+ */
+import './polyfill.ts'
+import { randomUUID } from 'node:crypto'
+import type { ConnectionEncrypter, MessageStream, SecureConnectionOptions, SecuredConnection } from '@libp2p/interface'
+import { lpStream } from '@libp2p/utils'
+import type { Logger } from 'pino'
+import type { z } from 'zod'
+import { type Member, SiteId } from '../../protocols/ids.ts'
+import {
+  Answer,
+  type Chain,
+  Greeting,
+  HANDSHAKE_PROTOCOL,
+  type Hello,
+  MEMBERSHIP_LIMITS,
+  type Signed,
+} from '../../protocols/membership.ts'
+import type { Membership } from '../trust/membership.ts'
+import { abortWhenSilent } from './silence.ts'
+
+interface Conversation {
+  say(message: Greeting | Answer): Promise<void>
+  hear<T>(schema: z.ZodType<T>): Promise<T>
+  /** Leaves what follows on the channel to the muxer. */
+  end(): void
+}
+
+export function converse(channel: MessageStream): Conversation {
+  const { handshakeBytes, handshakeMs } = MEMBERSHIP_LIMITS
+  const frames = lpStream(channel, { maxDataLength: handshakeBytes, maxBufferSize: 2 * handshakeBytes })
+  const signal = AbortSignal.timeout(handshakeMs)
+  return {
+    say: (message) => frames.write(Buffer.from(JSON.stringify(message)), { signal }),
+    hear: async (schema) => {
+      const frame = await frames.read({ signal })
+      const parsed = schema.safeParse(JSON.parse(new TextDecoder().decode(frame.subarray())))
+      if (!parsed.success) throw new Error('its handshake is not one that this release knows')
+      return parsed.data
+    },
+    end: () => void frames.unwrap(),
+  }
+}
+
+export interface HandshakeOptions {
+  membership: Membership
+  addresses: string[]
+  log: Logger
+  /** Called before libp2p learns of the member's connection. */
+  onMember(member: Member, hello: Hello): void
+}
+
+export class MemberHandshake implements ConnectionEncrypter {
+  readonly protocol = HANDSHAKE_PROTOCOL
+  readonly #noise: ConnectionEncrypter
+  readonly #options: HandshakeOptions
+  readonly #boot = randomUUID()
+
+  constructor(noise: ConnectionEncrypter, options: HandshakeOptions) {
+    this.#noise = noise
+    this.#options = options
+  }
+
+  async secureOutbound(socket: MessageStream, options?: SecureConnectionOptions): Promise<SecuredConnection> {
+    const { membership, onMember } = this.#options
+    const { chain } = membership
+    if (!chain) throw new Error('this site is not admitted yet')
+    const secured = await this.#noise.secureOutbound(socket, options)
+    const conversation = converse(secured.connection)
+    await conversation.say(this.#hello(chain))
+    const answer = await conversation.hear(Answer)
+    if (answer.type !== 'hello') throw new Error("it refused this site's certificate")
+    const member = await membership.identify(siteIdOf(secured), answer.chain)
+    if (!member) throw new Error('it is not a member of this federation')
+    onMember(member, answer)
+    return this.#handOver(socket, secured, conversation)
+  }
+
+  async secureInbound(socket: MessageStream, options?: SecureConnectionOptions): Promise<SecuredConnection> {
+    const { membership, onMember, log } = this.#options
+    const secured = await this.#noise.secureInbound(socket, options)
+    const id = siteIdOf(secured)
+    const conversation = converse(secured.connection)
+    const greeting = await conversation.hear(Greeting)
+    const { chain } = membership
+
+    if (!chain) {
+      await conversation.say({ type: 'refused', reason: 'unavailable' })
+    } else if (greeting.type === 'join') {
+      await conversation.say(await this.#admit(id, greeting.grant))
+    } else {
+      const member = await membership.identify(id, greeting.chain)
+      if (member) {
+        onMember(member, greeting)
+        await conversation.say(this.#hello(chain))
+        return this.#handOver(socket, secured, conversation)
+      }
+      log.debug({ id }, 'refused a connection from outside the federation')
+      await conversation.say({ type: 'refused', reason: 'not-a-member' })
+    }
+    // libp2p resets the socket on an error, which could discard the answer. So the dialler hangs up first.
+    await conversation.hear(Greeting).catch(() => undefined)
+    throw new Error('the dialler is not a member')
+  }
+
+  #hello(chain: Chain): Hello {
+    return { type: 'hello', chain, boot: this.#boot, addresses: this.#options.addresses }
+  }
+
+  async #admit(id: SiteId, grant: Signed): Promise<Answer> {
+    const { membership, log } = this.#options
+    try {
+      const result = await membership.admit(id, grant)
+      if (typeof result === 'string') {
+        log[result === 'invalid' ? 'debug' : 'warn']({ id, reason: result }, 'refused an invite')
+        return { type: 'refused', reason: result }
+      }
+      log.info({ id, site: (await membership.identify(id, result))?.name }, 'admitted a site')
+      return { type: 'admitted', chain: result }
+    } catch (error) {
+      log.error({ err: error }, 'could not record an admission')
+      return { type: 'refused', reason: 'unavailable' }
+    }
+  }
+
+  #handOver(socket: MessageStream, secured: SecuredConnection, conversation: Conversation): SecuredConnection {
+    if (socket.status !== 'open') throw new Error('it hung up during the handshake')
+    conversation.end()
+    abortWhenSilent(socket)
+    return secured
+  }
+}
+
+function siteIdOf(secured: SecuredConnection): SiteId {
+  return SiteId.parse(secured.remotePeer.toString())
+}

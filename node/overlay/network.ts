@@ -1,0 +1,63 @@
+/** libp2p as a federation needs it. Its defaults suit a public network; each departure from them has its reason. */
+import './polyfill.ts'
+import { noise } from '@chainsafe/libp2p-noise'
+import { yamux } from '@chainsafe/libp2p-yamux'
+import { type Identify, identify } from '@libp2p/identify'
+import type { Libp2p } from '@libp2p/interface'
+import { type KadDHT, kadDHT, passthroughMapper } from '@libp2p/kad-dht'
+import { type Ping, ping } from '@libp2p/ping'
+import { tcp } from '@libp2p/tcp'
+import { createLibp2p } from 'libp2p'
+import { MEMBERSHIP_LIMITS } from '../../protocols/membership.ts'
+import { PUBLISH_EVERY_MS } from './discovery.ts'
+import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
+import { BEAT_MS } from './silence.ts'
+
+const DHT_PROTOCOL = '/peerbatch/kad/1'
+/** A member that is merely busy must not be left out of the routing table, as it gets no second chance. */
+const PATIENCE_MS = 30_000
+
+export type Network = Libp2p<{ identify: Identify; ping: Ping; dht: KadDHT }>
+
+/** Not yet started. */
+export function createNetwork(listen: string[], handshake: HandshakeOptions): Promise<Network> {
+  return createLibp2p({
+    start: false,
+    privateKey: handshake.membership.key.privateKey,
+    // Without `announce`, libp2p withholds public addresses until a third party has confirmed them.
+    addresses: { listen, announce: handshake.addresses },
+    transports: [tcp({ dialOpts: { noDelay: true }, listenOpts: { noDelay: true } })],
+    connectionEncrypters: [(components) => new MemberHandshake(noise()(components), handshake)],
+    streamMuxers: [yamux({ keepAliveInterval: BEAT_MS })],
+    // It drops a connection for one late ping. silence.ts does this job.
+    connectionMonitor: { enabled: false },
+    // The TCP transport also dials Unix sockets, and addresses come from peers.
+    connectionGater: { denyDialMultiaddr: (address) => address.toString().startsWith('/unix/') },
+    connectionManager: {
+      // Many sites may share an address, and start together.
+      inboundConnectionThreshold: 100,
+      maxIncomingPendingConnections: 100,
+      maxConnections: 1_024,
+      inboundUpgradeTimeout: MEMBERSHIP_LIMITS.handshakeMs,
+      // libp2p would bring back each pruned connection to a site that is near in the DHT. neighbours.ts redials.
+      maxParallelReconnects: 0,
+    },
+    // The DHT answers from this store, which would forget the address of a peer that stays connected for an hour.
+    peerStore: { maxAddressAge: Number.POSITIVE_INFINITY, maxPeerAge: Number.POSITIVE_INFINITY },
+    services: {
+      identify: identify({ timeout: PATIENCE_MS }),
+      ping: ping({ timeout: PATIENCE_MS }),
+      dht: kadDHT({
+        protocol: DHT_PROTOCOL,
+        clientMode: listen.length === 0,
+        // Members often have private addresses only.
+        peerInfoMapper: passthroughMapper,
+        allowQueryWithZeroPeers: true,
+        onPeerConnectTimeout: PATIENCE_MS,
+        pingNewContactTimeout: { minTimeout: PATIENCE_MS },
+        // discovery.ts publishes; the DHT only expires the records of sites that stopped doing so.
+        reprovide: { validity: 3 * PUBLISH_EVERY_MS, interval: PUBLISH_EVERY_MS, threshold: 0 },
+      }),
+    },
+  })
+}

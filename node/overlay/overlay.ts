@@ -1,0 +1,234 @@
+/**
+ * A site's place in its federation: members, messages and streams, with libp2p kept out of sight.
+ * Delivery is best effort and in order. Whenever messages may have been lost, `onUp` comes (again) at both ends.
+ * No callback comes before `start`, after `stop`, or from within `send`.
+ */
+import './polyfill.ts'
+import { addAbortListener } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Connection, Stream } from '@libp2p/interface'
+import type { Logger } from 'pino'
+import type { Member, SiteId } from '../../protocols/ids.ts'
+import type { PeerMessage } from '../../protocols/peer.ts'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import { ActionError, errorMessage, InputError } from '../errors.ts'
+import type { SiteFolder } from '../site-folder.ts'
+import { createInvite, type Invite } from '../trust/invites.ts'
+import { Membership } from '../trust/membership.ts'
+import { advertisedAddresses, formatAddress, listenAddresses } from './addresses.ts'
+import { Discovery } from './discovery.ts'
+import { type LinkEvents, Links } from './links.ts'
+import { redialDelayMs } from './neighbour-policy.ts'
+import { type AddressBook, type KnownPeer, Neighbours } from './neighbours.ts'
+import { createNetwork, type Network } from './network.ts'
+import { redeem } from './redeem.ts'
+
+export type { AddressBook, KnownPeer }
+
+const TEND_EVERY_MS = 500
+const STREAMS_PER_PROTOCOL = 256
+
+export interface OverlayOptions extends LinkEvents {
+  folder: SiteFolder
+  config: SiteConfig
+  log: Logger
+  /** The scarce things that this site lends, such as `gpu:a100`. `site:NAME` is added. */
+  provides: string[]
+  addressBook: AddressBook
+}
+
+export class Overlay {
+  readonly self: Member
+  readonly #options: OverlayOptions
+  readonly #membership: Membership
+  readonly #network: Network
+  readonly #links: Links
+  readonly #neighbours: Neighbours
+  readonly #discovery: Discovery
+  readonly #stopping = new AbortController()
+  #joining: Promise<void> | undefined
+  /** Why the site is not a member. */
+  #outside: string | undefined
+  /** Runs from admission until `stop`. */
+  #timer: NodeJS.Timeout | undefined
+
+  static async create(options: OverlayOptions): Promise<Overlay> {
+    const { folder, config, log } = options
+    const membership = await Membership.load(folder)
+    const { name } = membership.self
+    if (config.name !== name) {
+      throw new InputError(`${folder.config}: name: the federation knows this site as ${name}; write \`name: ${name}\``)
+    }
+    const network = await createNetwork(listenAddresses(config), {
+      membership,
+      log,
+      addresses: advertisedAddresses(config),
+      onMember: (member, { boot, addresses }) => {
+        overlay.#links.greet(member, boot)
+        overlay.#neighbours.met(member, addresses)
+      },
+    })
+    const overlay: Overlay = new Overlay(options, membership, network)
+    return overlay
+  }
+
+  private constructor(options: OverlayOptions, membership: Membership, network: Network) {
+    const { config, log, addressBook } = options
+    const { self, federation, inviter } = membership
+    this.self = self
+    this.#options = options
+    this.#membership = membership
+    this.#network = network
+    const links: Links = new Links(network, log, {
+      onUp: (peer) => {
+        neighbours.up(peer.id)
+        options.onUp(peer)
+      },
+      onDown: (id) => {
+        neighbours.down(id)
+        options.onDown(id)
+      },
+      onMessages: (from, messages) => {
+        neighbours.used(from.id)
+        options.onMessages(from, messages)
+      },
+    })
+    const neighbours = new Neighbours({ self: self.id, libp2p: network, links, addressBook, inviter, log })
+    const provides = config.listen === 'none' ? undefined : [...options.provides, `site:${self.name}`]
+    this.#links = links
+    this.#neighbours = neighbours
+    this.#discovery = new Discovery({
+      self: self.id,
+      federation,
+      dht: network.services.dht,
+      links,
+      neighbours,
+      provides,
+      log,
+    })
+  }
+
+  /** Resolves once the site listens, without waiting for peers. */
+  async start(): Promise<void> {
+    this.#neighbours.load()
+    await this.#links.start()
+    try {
+      await this.#network.start()
+    } catch (error) {
+      throw this.#explainListenFailure(error)
+    }
+    if (this.#membership.chain) this.#takePart()
+    else this.#joining = this.#join()
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort()
+    clearInterval(this.#timer)
+    this.#timer = undefined
+    this.#links.stop()
+    await Promise.all([this.#joining, this.#network.stop()])
+  }
+
+  send(to: SiteId, messages: PeerMessage[]): void {
+    if (!this.#timer || messages.length === 0) return
+    this.#links.send(to, messages)
+    this.#neighbours.used(to)
+    if (!this.#links.connectionOf(to)) this.#neighbours.want(to)
+  }
+
+  /** Connects to a few sites that provide these keys or, given none, to any further members. */
+  discover(keys: string[]): void {
+    if (this.#timer) this.#discovery.search(keys)
+  }
+
+  async openStream(to: SiteId, protocol: string, signal: AbortSignal): Promise<Stream> {
+    signal.throwIfAborted()
+    if (!this.#timer) throw new Error('this site is not connected to its federation')
+    this.#neighbours.used(to)
+    const connection = this.#links.connectionOf(to) ?? (await this.#connect(to, signal))
+    return connection.newStream(protocol, { signal, maxOutboundStreams: STREAMS_PER_PROTOCOL })
+  }
+
+  /** A handler that throws resets its stream. */
+  handle(protocol: string, handler: (stream: Stream, from: Member) => void | Promise<void>): Promise<void> {
+    return this.#network.handle(protocol, (stream, connection) => handler(stream, this.#links.memberAt(connection)), {
+      maxInboundStreams: STREAMS_PER_PROTOCOL,
+      maxOutboundStreams: STREAMS_PER_PROTOCOL,
+    })
+  }
+
+  peers(): (KnownPeer & { connected: boolean })[] {
+    return this.#neighbours.known
+      .map((peer) => ({ ...peer, connected: this.#links.connectionOf(peer.id) !== undefined }))
+      .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))
+  }
+
+  invite(name: string): Promise<Invite> {
+    return createInvite(this.#membership, this.#options.config, name)
+  }
+
+  warnings(): string[] {
+    if (this.#outside) return [this.#outside]
+    const { failure } = this.#neighbours
+    return failure && this.#links.up.length === 0 ? [`no other site can be reached (${failure}); still trying`] : []
+  }
+
+  #takePart(): void {
+    if (this.#stopping.signal.aborted) return
+    const tend = (): void => {
+      this.#links.tend()
+      this.#neighbours.tend()
+      this.#discovery.tend()
+    }
+    this.#timer = setInterval(tend, TEND_EVERY_MS)
+    tend()
+  }
+
+  async #join(): Promise<void> {
+    const { log } = this.#options
+    const { signal } = this.#stopping
+    this.#outside = 'not yet admitted to the federation: asking the inviting site'
+    for (let failures = 0; !signal.aborted; failures++) {
+      const redemption = await redeem(this.#membership, signal)
+      if (signal.aborted) return
+      if (redemption.state === 'admitted') {
+        this.#outside = undefined
+        log.info('admitted to the federation')
+        return this.#takePart()
+      }
+      if (redemption.state === 'refused') {
+        this.#outside = `not admitted to the federation: ${redemption.why}, and run \`peerbatch init --join\` with a new folder`
+        return log.error(this.#outside)
+      }
+      this.#outside = `not yet admitted to the federation: cannot reach the inviting site (${redemption.why}); still trying`
+      if (failures === 0) log.warn(this.#outside)
+      await sleep(redialDelayMs(failures), undefined, { signal }).catch(() => undefined)
+    }
+  }
+
+  /** The dial may serve others too, so the signal ends only this caller's wait. */
+  #connect(to: SiteId, signal: AbortSignal): Promise<Connection> {
+    return new Promise((resolve, reject) => {
+      const listener = addAbortListener(signal, () => reject(signal.reason))
+      void this.#neighbours
+        .connect(to)
+        .then(resolve, reject)
+        .finally(() => listener[Symbol.dispose]())
+    })
+  }
+
+  #explainListenFailure(error: unknown): unknown {
+    const { folder, config } = this.#options
+    const code = /\bE(?:ADDRINUSE|ADDRNOTAVAIL|AFNOSUPPORT|ACCES|NOTFOUND|AI_AGAIN|INVAL)\b/.exec(
+      errorMessage(error),
+    )?.[0]
+    if (!code || config.listen === 'none') return error
+    const fix =
+      code === 'EADDRINUSE'
+        ? 'the port is in use. Stop the program that holds it, or change'
+        : code === 'EACCES'
+          ? 'this account may not use the port. Choose one above 1023 for'
+          : `this machine has no such address (${code}). Change`
+    return new ActionError(`cannot listen on ${formatAddress(config.listen)}: ${fix} \`listen\` in ${folder.config}`)
+  }
+}

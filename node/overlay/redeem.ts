@@ -1,0 +1,86 @@
+/** Trades a site's grant for its certificate. The grant is shown only to the peer that issued it. */
+import './polyfill.ts'
+import { noise } from '@chainsafe/libp2p-noise'
+import type { ConnectionEncrypter } from '@libp2p/interface'
+import { tcp } from '@libp2p/tcp'
+import { multiaddr } from '@multiformats/multiaddr'
+import { createLibp2p } from 'libp2p'
+import type { SiteId } from '../../protocols/ids.ts'
+import { Answer, HANDSHAKE_PROTOCOL, type RefusalReason, type Signed } from '../../protocols/membership.ts'
+import { errorCode, errorMessage } from '../errors.ts'
+import type { Membership } from '../trust/membership.ts'
+import type { SiteKey } from '../trust/site-key.ts'
+import { describeMultiaddr } from './addresses.ts'
+import { converse } from './handshake.ts'
+
+export type Redemption = { state: 'admitted' } | { state: 'refused' | 'unreachable'; why: string }
+
+const REFUSALS: Record<Exclude<RefusalReason, 'unavailable'>, string> = {
+  used: 'another site has already used this invite: ask for a new one',
+  expired: 'this invite has expired: ask for a new one',
+  'name-taken': 'the federation already has a site of this name: ask for an invite under another name',
+  invalid: 'the inviting site does not recognise this invite: ask for a new one',
+  'not-a-member': 'the inviting site does not recognise this invite: ask for a new one',
+}
+
+/** Stores the certificate if one is granted. Safe to repeat. */
+export async function redeem(membership: Membership, signal?: AbortSignal): Promise<Redemption> {
+  const { grant, inviter, key } = membership
+  if (!grant || !inviter) return { state: 'admitted' }
+  const failures: string[] = []
+  for (const address of inviter.addresses) {
+    try {
+      const answer = await ask(key, grant, inviter.id, address, signal)
+      if (answer.type === 'refused' && answer.reason !== 'unavailable') {
+        return { state: 'refused', why: REFUSALS[answer.reason] }
+      }
+      if (answer.type !== 'admitted') throw new Error('it cannot admit sites now; its log says why')
+      await membership.accept(answer.chain)
+      return { state: 'admitted' }
+    } catch (error) {
+      failures.push(`${describeMultiaddr(address)}: ${explainDialFailure(error)}`)
+    }
+  }
+  return { state: 'unreachable', why: failures.join('; ') }
+}
+
+export function explainDialFailure(error: unknown): string {
+  if (error instanceof AggregateError && error.errors.length > 0) return explainDialFailure(error.errors[0])
+  if (errorCode(error) === 'ECONNREFUSED') return 'nothing listens there'
+  const message = errorMessage(error)
+  if (/abort|timed? ?out/i.test(message)) return 'no answer'
+  if (/identity key|Expected remote peer/i.test(message)) return 'another site answers there'
+  return message
+}
+
+/** libp2p serves only to dial and to run Noise here: the connection ends with the answer. */
+async function ask(key: SiteKey, grant: Signed, inviter: SiteId, address: string, stop?: AbortSignal): Promise<Answer> {
+  let answer: Answer | undefined
+  const joining = (inner: ConnectionEncrypter): ConnectionEncrypter => ({
+    protocol: HANDSHAKE_PROTOCOL,
+    secureInbound: () => Promise.reject(new Error('a joining site does not listen')),
+    secureOutbound: async (socket, options) => {
+      const secured = await inner.secureOutbound(socket, options)
+      if (secured.remotePeer.toString() !== inviter) throw new Error('another site answers there')
+      const conversation = converse(secured.connection)
+      await conversation.say({ type: 'join', grant })
+      answer = await conversation.hear(Answer)
+      throw new Error('hanging up')
+    },
+  })
+  const libp2p = await createLibp2p({
+    privateKey: key.privateKey,
+    transports: [tcp()],
+    connectionEncrypters: [(components) => joining(noise()(components))],
+    connectionMonitor: { enabled: false },
+  })
+  try {
+    await libp2p.dial(multiaddr(`${address}/p2p/${inviter}`), { signal: stop })
+    throw new Error('it gave no answer')
+  } catch (error) {
+    if (answer) return answer
+    throw error
+  } finally {
+    await libp2p.stop()
+  }
+}

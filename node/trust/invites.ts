@@ -1,0 +1,69 @@
+/** Writes and reads invites. Making one stores nothing, so it is safe beside a running node. */
+import { randomBytes } from 'node:crypto'
+import { SiteName } from '../../protocols/ids.ts'
+import { Grant, INVITE_PREFIX, MEMBERSHIP_LIMITS, Signed } from '../../protocols/membership.ts'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import { readSiteConfig } from '../config/site-config.ts'
+import { ActionError, InputError } from '../errors.ts'
+import { advertisedAddresses } from '../overlay/addresses.ts'
+import { siteFolder } from '../site-folder.ts'
+import { Membership } from './membership.ts'
+import { sign, verify } from './signed.ts'
+
+export interface Invite {
+  invite: string
+  expiresAt: string
+}
+
+export function checkSiteName(name: string): void {
+  const problem = SiteName.safeParse(name).error?.issues[0]
+  if (problem) throw new InputError(`${JSON.stringify(name)} will not do as a name: ${problem.message}`)
+}
+
+export async function createInvite(membership: Membership, config: SiteConfig, name: string): Promise<Invite> {
+  checkSiteName(name)
+  if (!(await membership.isAdmin())) {
+    throw new ActionError(`${membership.self.name} is not an admin site: ask the federation's founder for the invite`)
+  }
+  if (membership.isTaken(name)) {
+    throw new ActionError(`the federation already has a site named ${name}: invite the new site under another name`)
+  }
+  const addresses = advertisedAddresses(config)
+  if (addresses.length === 0) {
+    throw new ActionError('no site could redeem the invite, as this one only dials out: set `listen` in site.yaml')
+  }
+  const grant: Grant = {
+    version: 1,
+    kind: 'grant',
+    federation: membership.federation,
+    issuer: membership.key.id,
+    serial: randomBytes(12).toString('base64url'),
+    name,
+    roles: ['site'],
+    expiresAt: new Date(Date.now() + MEMBERSHIP_LIMITS.inviteMs).toISOString(),
+    addresses,
+  }
+  return { invite: INVITE_PREFIX + (await sign(grant, membership.key)), expiresAt: grant.expiresAt }
+}
+
+export async function inviteFromFolder(dir: string, name: string): Promise<Invite> {
+  const folder = siteFolder(dir)
+  const config = readSiteConfig(folder)
+  return createInvite(await Membership.load(folder), config, name)
+}
+
+/** Reads an invite as it comes out of a mail or a chat: perhaps wrapped, quoted or ending a sentence. */
+export async function readInvite(text: string): Promise<{ signed: Signed; grant: Grant }> {
+  const word = text.replaceAll(/[\s"'`‘’“”<>\u200b]/g, '').replace(/\.$/, '')
+  if (!word.startsWith(INVITE_PREFIX)) {
+    throw new InputError(
+      /^pb\d+\./.test(word)
+        ? 'this invite comes from a newer release: upgrade peerbatch'
+        : `this is not an invite: give the whole word that \`peerbatch invite\` printed, from "${INVITE_PREFIX}" on`,
+    )
+  }
+  const signed = word.slice(INVITE_PREFIX.length)
+  const grant = Signed.safeParse(signed).success ? await verify(signed, Grant) : undefined
+  if (!grant) throw new InputError('this invite was cut short or changed on its way: copy all of it again')
+  return { signed, grant }
+}

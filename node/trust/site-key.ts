@@ -1,0 +1,28 @@
+/** A site's Ed25519 key. Its peer id holds the public half, so an id is enough to check a signature. */
+import '../overlay/polyfill.ts'
+import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
+import type { PrivateKey } from '@libp2p/interface'
+import { peerIdFromPrivateKey } from '@libp2p/peer-id'
+import { SiteId } from '../../protocols/ids.ts'
+
+export interface SiteKey {
+  id: SiteId
+  privateKey: PrivateKey
+}
+
+function withId(privateKey: PrivateKey): SiteKey {
+  return { id: SiteId.parse(peerIdFromPrivateKey(privateKey).toString()), privateKey }
+}
+
+export async function generateSiteKey(): Promise<SiteKey> {
+  return withId(await generateKeyPair('Ed25519'))
+}
+
+/** One line: libp2p's own key format, in base64. */
+export function formatSiteKey(key: SiteKey): string {
+  return `${Buffer.from(privateKeyToProtobuf(key.privateKey)).toString('base64')}\n`
+}
+
+export function parseSiteKey(text: string): SiteKey {
+  return withId(privateKeyFromProtobuf(Buffer.from(text, 'base64')))
+}

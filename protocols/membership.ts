@@ -1,0 +1,110 @@
+/**
+ * Who belongs to a federation: certificates, invites, the handshake on every connection, and membership.json.
+ *
+ * What was once signed or stored stays readable. Readers ignore unknown fields and roles, and pass signed text on
+ * untouched. A field that an older reader must not ignore needs a new `version`, which that reader refuses.
+ */
+import { z } from 'zod'
+import { SiteId, SiteName } from './ids.ts'
+
+/** Noise, then one `Greeting` from the dialler and one `Answer`, each as length-prefixed JSON. */
+export const HANDSHAKE_PROTOCOL = '/peerbatch/noise/1'
+export const INVITE_PREFIX = 'pb1.'
+
+export const MEMBERSHIP_LIMITS = {
+  handshakeBytes: 64 * 1024,
+  handshakeMs: 15_000,
+  chainLength: 8,
+  addresses: 16,
+  inviteMs: 7 * 24 * 3_600_000,
+} as const
+
+const Time = z.iso.datetime()
+/** Multiaddrs without the peer id. A reader skips those that it cannot dial. */
+const Addresses = z.array(z.string().max(512)).max(MEMBERSHIP_LIMITS.addresses)
+/** `site` takes part in scheduling; `admin` may admit others. */
+const Roles = z.array(z.string().max(64)).max(16)
+
+/** `CLAIMS.SIGNATURE` in base64url. The claims are JSON, and the issuer's peer id holds the key that signed them. */
+export const Signed = z
+  .string()
+  .max(4_096)
+  .regex(/^[\w-]+\.[\w-]+$/)
+export type Signed = z.infer<typeof Signed>
+
+export const Claims = z.object({
+  version: z.literal(1),
+  /** The root of trust: the founder's peer id. */
+  federation: SiteId,
+  issuer: SiteId,
+})
+export type Claims = z.infer<typeof Claims>
+
+/** Binds a peer id to a site name. */
+export const Certificate = Claims.extend({
+  kind: z.literal('certificate'),
+  subject: SiteId,
+  name: SiteName,
+  roles: Roles,
+  issuedAt: Time,
+  expiresAt: Time.optional(),
+})
+export type Certificate = z.infer<typeof Certificate>
+
+/** Signed certificates: the holder's, then its issuer's, and so on up to one that the root issued. */
+export const Chain = z.array(Signed).min(1).max(MEMBERSHIP_LIMITS.chainLength)
+export type Chain = z.infer<typeof Chain>
+
+/** The right to one certificate, redeemed at the issuer. An invite is `INVITE_PREFIX` and a signed grant. */
+export const Grant = Claims.extend({
+  kind: z.literal('grant'),
+  serial: z.string().min(1).max(64),
+  name: SiteName,
+  roles: Roles,
+  expiresAt: Time,
+  addresses: Addresses,
+})
+export type Grant = z.infer<typeof Grant>
+
+export const Hello = z.object({
+  type: z.literal('hello'),
+  chain: Chain,
+  /** Random for each start of the node. A new value means that the sender's older connections are dead. */
+  boot: z.string().max(64),
+  addresses: Addresses,
+})
+export type Hello = z.infer<typeof Hello>
+
+/** Answered by `admitted` or `refused`; either way the connection then ends. */
+const Join = z.object({ type: z.literal('join'), grant: Signed })
+
+const Admitted = z.object({ type: z.literal('admitted'), chain: Chain })
+
+const Refused = z.object({
+  type: z.literal('refused'),
+  /** Only `unavailable` is worth another try. */
+  reason: z.enum(['not-a-member', 'invalid', 'expired', 'used', 'name-taken', 'unavailable']).catch('unavailable'),
+})
+export type RefusalReason = z.infer<typeof Refused>['reason']
+
+export const Greeting = z.discriminatedUnion('type', [Hello, Join])
+export type Greeting = z.infer<typeof Greeting>
+
+export const Answer = z.discriminatedUnion('type', [Hello, Admitted, Refused])
+export type Answer = z.infer<typeof Answer>
+
+/** membership.json. Unknown fields survive a rewrite. */
+export const MembershipFile = z
+  .looseObject({
+    version: z.literal(1),
+    federation: SiteId,
+    name: SiteName,
+    chain: Chain.optional(),
+    /** Kept until it is redeemed. */
+    grant: Signed.optional(),
+    inviter: z.looseObject({ id: SiteId, addresses: Addresses }).optional(),
+    /** The grants redeemed at this site. */
+    admitted: z.array(z.looseObject({ serial: z.string(), id: SiteId, name: SiteName, at: Time })),
+  })
+  .refine((file) => file.chain !== undefined || file.grant !== undefined, 'expected a chain or a grant')
+export type MembershipFile = z.infer<typeof MembershipFile>
