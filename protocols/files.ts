@@ -45,11 +45,22 @@ export const LogPage = z.object({
 })
 export type LogPage = z.infer<typeof LogPage>
 
+/**
+ * Requests go one way and replies the other, one for each and in order. A frame is a varint length, a line of JSON,
+ * and in a `chunk` reply the bytes. The asker controls the flow, by how many requests it leaves unanswered.
+ */
 export const FILES_PROTOCOL = '/peerbatch/files/1'
+
+/** The most that one request may ask for. */
+export const CHUNK_BYTES = 1024 * 1024
+
+const OfBlob = z.object({ job: JobId, sha256: Sha256 })
 
 /** Each request names a job, as a hash alone grants nothing. */
 export const FileRequest = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('blob'), job: JobId, sha256: Sha256, offset: z.int().nonnegative() }),
+  OfBlob.extend({ type: z.literal('blob'), offset: z.int().nonnegative(), bytes: z.int().positive().max(CHUNK_BYTES) }),
+  /** What arrived did not match its hash, so the source should check its copy. */
+  OfBlob.extend({ type: z.literal('damaged') }),
   z.object({
     type: z.literal('log'),
     job: JobId,
@@ -60,3 +71,15 @@ export const FileRequest = z.discriminatedUnion('type', [
   }),
 ])
 export type FileRequest = z.infer<typeof FileRequest>
+export type LogRequest = Extract<FileRequest, { type: 'log' }>
+
+export const FileReply = z.discriminatedUnion('type', [
+  /** The bytes asked for follow; fewer where the file ends. */
+  z.object({ type: z.literal('chunk') }),
+  z.object({ type: z.literal('log'), page: LogPage }),
+  /** Refused, missing or not understood: the asker is not told which. */
+  z.object({ type: z.literal('unavailable') }),
+  /** The source had a fault of its own. Ask again later. */
+  z.object({ type: z.literal('failed') }),
+])
+export type FileReply = z.infer<typeof FileReply>

@@ -1,0 +1,265 @@
+/**
+ * A site's files by content hash. Only the node's process writes here.
+ * A blob that `sizeOf` shows is whole, matched its hash when it came, and survives a power cut.
+ *
+ * Beside the blobs lie `incoming/`, for writes that die with the process, and `partial/`, for downloads that outlive it.
+ */
+import { createHash, randomUUID } from 'node:crypto'
+import { createReadStream, mkdirSync, renameSync, rmSync, statSync, utimesSync } from 'node:fs'
+import { link, lstat, mkdir, opendir, readdir, rm } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import type { Readable } from 'node:stream'
+import { setTimeout as delay } from 'node:timers/promises'
+import type { Blob } from '../../protocols/files.ts'
+import { Sha256 } from '../../protocols/ids.ts'
+import { errorCode } from '../errors.ts'
+import { blobPath } from './blob-path.ts'
+import { FolderSync, syncPath } from './disk-sync.ts'
+import { IncomingFile, READ_BYTES } from './incoming-file.ts'
+import { Space, type Usage } from './space.ts'
+import { explainFullDisk, MismatchError, StorageFullError } from './storage-errors.ts'
+
+export { MismatchError, StorageFullError } from './storage-errors.ts'
+
+/** A store that takes longer to count opens with its usage still too low. */
+const COUNT_WAIT_MS = 250
+
+export interface StoredBlob extends Blob {
+  /** When it was last put, adopted, received or touched. */
+  storedAtMs: number
+}
+
+export class BlobStore {
+  readonly #dir: string
+  readonly #incoming: string
+  readonly #partial: string
+  readonly #space: Space
+  readonly #rootSync: FolderSync
+  /** The blob folders whose own names are known to be on disk. */
+  readonly #folderSyncs = new Map<string, FolderSync>()
+  /** In place, but hidden until their folder is synced. */
+  readonly #unsynced = new Set<Sha256>()
+  readonly #receiving = new Set<Sha256>()
+
+  private constructor(dir: string, quotaBytes: number | undefined) {
+    this.#dir = dir
+    this.#incoming = join(dir, 'incoming')
+    this.#partial = join(dir, 'partial')
+    this.#space = new Space(dir, quotaBytes)
+    this.#rootSync = new FolderSync(dir)
+  }
+
+  static async open(dir: string, { quotaBytes }: { quotaBytes?: number } = {}): Promise<BlobStore> {
+    const store = new BlobStore(dir, quotaBytes)
+    await store.#writing(() => store.#recover())
+    await Promise.race([store.#space.count(store.list()), delay(COUNT_WAIT_MS, undefined, { ref: false })])
+    return store
+  }
+
+  sizeOf(sha256: Sha256): number | undefined {
+    if (this.#unsynced.has(sha256)) return undefined
+    return statSync(blobPath(this.#dir, sha256), { throwIfNoEntry: false })?.size
+  }
+
+  /** As `sizeOf`, and marks the blob as just stored: the collector then spares it while its new use is recorded. */
+  touch(sha256: Sha256): number | undefined {
+    const sizeBytes = this.sizeOf(sha256)
+    const now = new Date()
+    if (sizeBytes !== undefined) utimesSync(blobPath(this.#dir, sha256), now, now)
+    return sizeBytes
+  }
+
+  /**
+   * Stores `source`, or throws MismatchError or StorageFullError. A blob that is already there is read
+   * and replaced all the same: that proves that the sender has it, and heals a damaged copy.
+   */
+  put(sha256: Sha256, source: AsyncIterable<Uint8Array>, sizeBytes?: number): Promise<Blob> {
+    return this.#writing(async () => {
+      const storedBytes = this.sizeOf(sha256)
+      if (storedBytes === undefined || storedBytes !== sizeBytes) {
+        return this.#copyIn(sha256, source, sizeBytes, this.#space)
+      }
+      // The second copy takes disk space for a moment, but none of the quota.
+      this.#space.assertDisk(storedBytes)
+      return this.#copyIn(sha256, source, storedBytes, undefined)
+    })
+  }
+
+  /** Takes in a worker's output, which is already hashed. No quota applies: a result must never be dropped. */
+  adopt(file: string, { sha256, sizeBytes }: Blob): Promise<void> {
+    return this.#writing(async () => {
+      const stats = await lstat(file)
+      if (!stats.isFile() || stats.size !== sizeBytes) {
+        throw new MismatchError(`${file} is no longer a regular file of ${sizeBytes} bytes`)
+      }
+      if (this.touch(sha256) === sizeBytes && (await this.verify(sha256))) return
+      // Through another link, or by another account, the file could be changed after it has become a blob.
+      const exclusive = stats.nlink === 1 && stats.uid === process.getuid?.()
+      if (exclusive && (await this.#linkIn(file, sha256))) return
+      await this.#copyIn(sha256, readLazily(file), sizeBytes, undefined)
+    })
+  }
+
+  /**
+   * Lends `download` the blob's partial file, to continue and commit. What it leaves uncommitted is kept
+   * for the next time, even across a crash. One download of a hash runs at a time.
+   */
+  async receive(blob: Blob, signal: AbortSignal, download: (file: IncomingFile) => Promise<void>): Promise<void> {
+    const { sha256, sizeBytes } = blob
+    if (this.#receiving.has(sha256)) throw new Error(`${sha256} is already being received`)
+    this.#receiving.add(sha256)
+    const path = join(this.#partial, sha256)
+    const publish = (): Promise<void> => this.#publish(path, sha256)
+    let file: IncomingFile | undefined
+    try {
+      file = await IncomingFile.open({ path, sha256, sizeBytes, space: this.#space, publish }, signal)
+      await download(file)
+    } catch (cause) {
+      const error = explainFullDisk(cause, this.#dir)
+      // A download that filled the disk gives the space back to the work that can still finish.
+      if (file && error instanceof StorageFullError) await rm(path, { force: true })
+      throw error
+    } finally {
+      this.#receiving.delete(sha256)
+      await file?.close()
+    }
+  }
+
+  /** As in `fs.createReadStream`, `end` is the last byte's offset, and a missing blob is the stream's ENOENT error. */
+  read(sha256: Sha256, { start, end }: { start?: number; end?: number } = {}): Readable {
+    return createReadStream(blobPath(this.#dir, sha256), { start, end, highWaterMark: READ_BYTES })
+  }
+
+  /** Whether the blob is there and still matches its hash. A damaged one is removed. */
+  async verify(sha256: Sha256): Promise<boolean> {
+    const inode = (): bigint | undefined =>
+      statSync(blobPath(this.#dir, sha256), { bigint: true, throwIfNoEntry: false })?.ino
+    const checked = inode()
+    const hash = createHash('sha256')
+    try {
+      for await (const bytes of this.read(sha256)) hash.update(bytes)
+    } catch (error) {
+      if (errorCode(error) === 'ENOENT') return false
+      throw error
+    }
+    if (inode() !== checked) return this.verify(sha256)
+    if (hash.digest('hex') === sha256) return true
+    this.remove(sha256)
+    return false
+  }
+
+  remove(sha256: Sha256): void {
+    this.#space.book(sha256, (path) => rmSync(path, { force: true }))
+  }
+
+  /** Each entry is read just as it is yielded, so a collector that decides at once never acts on a stale time. */
+  async *list(): AsyncIterable<StoredBlob> {
+    for (const folder of await this.#folders()) {
+      for await (const { name: sha256 } of await opendir(folder)) {
+        if (!Sha256.safeParse(sha256).success || this.#unsynced.has(sha256)) continue
+        const stats = statSync(blobPath(this.#dir, sha256), { throwIfNoEntry: false })
+        if (stats) yield { sha256, sizeBytes: stats.size, storedAtMs: stats.mtimeMs }
+      }
+    }
+  }
+
+  /** Removes the partial downloads that have not grown for this long. */
+  async dropStalePartials(olderThanMs: number): Promise<void> {
+    for await (const { name } of await opendir(this.#partial)) {
+      const path = join(this.#partial, name)
+      const stats = statSync(path, { throwIfNoEntry: false })
+      if (stats && !this.#receiving.has(name) && Date.now() - stats.mtimeMs > olderThanMs) rmSync(path)
+    }
+  }
+
+  usage(): Usage {
+    return this.#space.usage()
+  }
+
+  /** Throws StorageFullError unless both the quota and the disk have room for this much more. */
+  assertRoom(bytes: number): void {
+    this.#space.assertRoom(bytes)
+  }
+
+  async #recover(): Promise<void> {
+    await mkdir(this.#partial, { recursive: true })
+    await mkdir(this.#incoming, { recursive: true })
+    for (const name of await readdir(this.#incoming)) await rm(join(this.#incoming, name))
+    // A process that was killed may have put a blob in place without syncing its folder.
+    await Promise.all([dirname(this.#dir), this.#dir, ...(await this.#folders())].map(syncPath))
+  }
+
+  async #folders(): Promise<string[]> {
+    const names = await readdir(this.#dir)
+    return names.filter((name) => /^[0-9a-f]{2}$/.test(name)).map((name) => join(this.#dir, name))
+  }
+
+  async #copyIn(
+    sha256: Sha256,
+    source: AsyncIterable<Uint8Array>,
+    sizeBytes: number | undefined,
+    space: Space | undefined,
+  ): Promise<Blob> {
+    const path = join(this.#incoming, randomUUID())
+    const file = await IncomingFile.open({ path, sha256, sizeBytes, space, publish: () => this.#publish(path, sha256) })
+    try {
+      for await (const bytes of source) await file.append(bytes)
+      return await file.commit()
+    } catch (error) {
+      await rm(path, { force: true })
+      throw error
+    } finally {
+      await file.close()
+    }
+  }
+
+  /** False when the file cannot be linked, as from another device. */
+  async #linkIn(file: string, sha256: Sha256): Promise<boolean> {
+    const path = join(this.#incoming, randomUUID())
+    try {
+      await link(file, path)
+    } catch {
+      return false
+    }
+    try {
+      await syncPath(path)
+      await this.#publish(path, sha256)
+      return true
+    } finally {
+      await rm(path, { force: true })
+    }
+  }
+
+  /** Books the file before its first `await`, so that its bytes never drop out of the account. */
+  async #publish(file: string, sha256: Sha256): Promise<void> {
+    const folder = dirname(blobPath(this.#dir, sha256))
+    const isNew = this.sizeOf(sha256) === undefined
+    const now = new Date()
+    utimesSync(file, now, now)
+    mkdirSync(folder, { recursive: true })
+    this.#space.book(sha256, (path) => renameSync(file, path))
+    if (isNew) this.#unsynced.add(sha256)
+    await this.#syncFolder(folder)
+    this.#unsynced.delete(sha256)
+  }
+
+  async #syncFolder(folder: string): Promise<void> {
+    if (!this.#folderSyncs.has(folder)) await this.#rootSync.sync()
+    const folderSync = this.#folderSyncs.get(folder) ?? new FolderSync(folder)
+    this.#folderSyncs.set(folder, folderSync)
+    await folderSync.sync()
+  }
+
+  async #writing<T>(write: () => Promise<T>): Promise<T> {
+    try {
+      return await write()
+    } catch (error) {
+      throw explainFullDisk(error, this.#dir)
+    }
+  }
+}
+
+/** A stream that is opened before anyone reads it would have nobody to hear its errors. */
+async function* readLazily(file: string): AsyncIterable<Uint8Array> {
+  yield* createReadStream(file, { highWaterMark: READ_BYTES })
+}

@@ -1,0 +1,74 @@
+/** Brings one blob from one site, in pipelined chunks, continuing any partial file. */
+import type { Logger } from 'pino'
+import { type Blob, CHUNK_BYTES } from '../../protocols/files.ts'
+import type { JobId } from '../../protocols/ids.ts'
+import type { IncomingFile } from './incoming-file.ts'
+import type { Lane } from './lane.ts'
+import { MismatchError } from './storage-errors.ts'
+import { TransferError } from './transfer-error.ts'
+
+export interface Download {
+  blob: Blob
+  job: JobId
+  lane: Lane
+  log: Logger
+  signal: AbortSignal
+}
+
+/** Completes and commits `file`. */
+export async function downloadInto(file: IncomingFile, download: Download): Promise<void> {
+  const { blob, job, lane, log, signal } = download
+  const { sha256 } = blob
+  const offset = file.lengthBytes
+  if (offset > 0) log.info({ job, sha256, offset }, 'resuming')
+  try {
+    await appendRest(file, download)
+    await file.commit()
+  } catch (error) {
+    if (!(error instanceof MismatchError)) throw error
+    await file.empty()
+    if (offset > 0) {
+      // The fault may lie in the part that was kept.
+      log.warn({ job, sha256 }, 'a resumed file failed its hash: fetching it from the start')
+      return downloadInto(file, download)
+    }
+    // Only a hint to the source: the verdict stands whether or not it arrives.
+    await lane.ask({ type: 'damaged', job, sha256 }, signal).catch(() => {})
+    throw new TransferError('unavailable', `the other site's copy of file ${sha256} is damaged`, { cause: error })
+  }
+}
+
+/**
+ * Waits for one place in the window at a time, so the downloads of a lane take turns.
+ * Chunks are appended in order, and none is still being written when this settles.
+ */
+async function appendRest(file: IncomingFile, download: Download): Promise<void> {
+  const { blob, lane, signal } = download
+  let appended = Promise.resolve()
+  let failed = false
+  const fail = (): void => {
+    failed = true
+  }
+  try {
+    for (let offset = file.lengthBytes; offset < blob.sizeBytes && !failed; offset += CHUNK_BYTES) {
+      await lane.window.acquire(signal)
+      const chunk = askChunk(download, offset)
+      chunk.catch(fail)
+      appended = appended.then(async () => file.append(await chunk)).finally(() => lane.window.release())
+      appended.catch(fail)
+    }
+  } finally {
+    await appended
+  }
+}
+
+async function askChunk({ blob, job, lane, signal }: Download, offset: number): Promise<Uint8Array> {
+  const { sha256, sizeBytes } = blob
+  const bytes = Math.min(CHUNK_BYTES, sizeBytes - offset)
+  const { reply, body } = await lane.ask({ type: 'blob', job, sha256, offset, bytes }, signal)
+  if (reply.type !== 'chunk') {
+    throw new TransferError('unavailable', `the other site does not have file ${sha256}, or refuses it`)
+  }
+  if (body.length !== bytes) throw new MismatchError(`got ${body.length} bytes at offset ${offset}, not ${bytes}`)
+  return body
+}

@@ -1,0 +1,159 @@
+/**
+ * Fetches files and running tasks' logs from other sites.
+ *
+ * Each peer gets three lanes, so that neither small files nor logs wait behind large files.
+ * One download of a hash runs at a time, on behalf of one fetch. The others wait for it, and if it stops short
+ * for a reason that is not theirs, the next continues its partial file.
+ */
+import '../overlay/polyfill.ts'
+import { setMaxListeners } from 'node:events'
+import type { Stream } from '@libp2p/interface'
+import type { Logger } from 'pino'
+import { type Blob, FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
+import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
+import { errorMessage } from '../errors.ts'
+import { abortable } from './abortable.ts'
+import { type BlobStore, StorageFullError } from './blob-store.ts'
+import { downloadInto } from './download.ts'
+import { Lane } from './lane.ts'
+import { Permits } from './permits.ts'
+import { TransferError } from './transfer-error.ts'
+
+export { TransferError, type TransferFailure } from './transfer-error.ts'
+
+const SMALL_FILE_BYTES = 128 * 1024
+/** Unanswered requests in each lane. Those for files come to 8 MiB a lane. */
+const WINDOW = { small: 64, large: 8, logs: 8 }
+const OPEN_FILES_PER_LANE = 64
+/** One fetch may fill the lane of small files, which pass quickly, but leaves room beside its large ones. */
+const FILES_PER_FETCH = { small: OPEN_FILES_PER_LANE, large: 4 }
+
+type SizeClass = 'small' | 'large'
+
+interface Source {
+  lanes: Record<SizeClass | 'logs', Lane>
+  openFiles: Record<SizeClass, Permits>
+}
+
+interface Fetch {
+  from: SiteId
+  job: JobId
+  signal: AbortSignal
+}
+
+export interface FileClientOptions {
+  blobs: BlobStore
+  openStream: (to: SiteId, protocol: string, signal: AbortSignal) => Promise<Stream>
+  log: Logger
+}
+
+export class FileClient {
+  readonly #options: FileClientOptions
+  readonly #sources = new Map<SiteId, Source>()
+  readonly #downloads = new Map<Sha256, { fetch: Fetch; sizeBytes: number; done: Promise<void> }>()
+
+  constructor(options: FileClientOptions) {
+    this.#options = options
+  }
+
+  /** Resolves once every blob is durably in the store. Rejects with a TransferError, or with the signal's reason. */
+  async fetch(from: SiteId, job: JobId, wanted: Blob[], signal: AbortSignal): Promise<void> {
+    const missing = wanted.filter((blob) => !this.#claim(blob))
+    if (missing.length === 0) return
+    signal.throwIfAborted()
+
+    // The first failure stops the rest, and is the one that the caller sees.
+    const stop = new AbortController()
+    const abort = (): void => stop.abort(signal.reason)
+    setMaxListeners(0, signal, stop.signal)
+    signal.addEventListener('abort', abort)
+    const fetch = { from, job, signal: stop.signal }
+    const workers = (['small', 'large'] as const).flatMap((size) => {
+      const blobs = missing.filter((blob) => sizeClass(blob) === size)
+      const queue = blobs.values()
+      return Array.from({ length: Math.min(blobs.length, FILES_PER_FETCH[size]) }, async () => {
+        for (const blob of queue) await this.#obtain(blob, fetch)
+      })
+    })
+    await Promise.all(workers.map((worker) => worker.catch((error) => stop.abort(error))))
+    signal.removeEventListener('abort', abort)
+    stop.signal.throwIfAborted()
+  }
+
+  /** Undefined when the host does not have that log, or refuses it. Rejects as `fetch` does. */
+  async readLog(from: SiteId, request: LogRequest, signal: AbortSignal): Promise<LogPage | undefined> {
+    const lane = this.#source(from).lanes.logs
+    const { reply } = await lane.window.hold(signal, () => lane.ask(request, signal))
+    return reply.type === 'log' ? reply.page : undefined
+  }
+
+  /** Whether the blob is here. If so, the collector will spare it for now. */
+  #claim({ sha256, sizeBytes }: Blob): boolean {
+    return this.#options.blobs.touch(sha256) === sizeBytes
+  }
+
+  async #obtain(blob: Blob, fetch: Fetch): Promise<void> {
+    const { sha256, sizeBytes } = blob
+    while (!this.#claim(blob)) {
+      fetch.signal.throwIfAborted()
+      const running = this.#downloads.get(sha256)
+      if (!running) {
+        const done = this.#download(blob, fetch).finally(() => this.#downloads.delete(sha256))
+        this.#downloads.set(sha256, { fetch, sizeBytes, done })
+        return done
+      }
+      await abortable(running.done, fetch.signal).catch((error) => {
+        if (running.sizeBytes === sizeBytes && sharesFailure(fetch, running.fetch, error)) throw error
+      })
+    }
+  }
+
+  async #download(blob: Blob, { from, job, signal }: Fetch): Promise<void> {
+    const { blobs, log } = this.#options
+    const { lanes, openFiles } = this.#source(from)
+    const size = sizeClass(blob)
+    try {
+      // A copy of another size is here: either it is damaged, or the size that was asked for is false.
+      if (blobs.sizeOf(blob.sha256) !== undefined && (await blobs.verify(blob.sha256))) {
+        if (this.#claim(blob)) return
+        throw new TransferError('unavailable', `file ${blob.sha256} is not ${blob.sizeBytes} bytes long`)
+      }
+      await openFiles[size].hold(signal, () =>
+        blobs.receive(blob, signal, (file) => downloadInto(file, { blob, job, lane: lanes[size], log, signal })),
+      )
+    } catch (error) {
+      if (signal.aborted) throw new Abandoned()
+      if (error instanceof TransferError) throw error
+      // Any other fault of this site's disk may pass too, and must not cost the result.
+      const prefix = error instanceof StorageFullError ? '' : `cannot store file ${blob.sha256}: `
+      throw new TransferError('no-space', prefix + errorMessage(error), { cause: error })
+    }
+  }
+
+  #source(id: SiteId): Source {
+    const known = this.#sources.get(id)
+    if (known) return known
+    const lane = (window: number): Lane =>
+      new Lane((signal) => this.#options.openStream(id, FILES_PROTOCOL, signal), window)
+    const source = {
+      lanes: { small: lane(WINDOW.small), large: lane(WINDOW.large), logs: lane(WINDOW.logs) },
+      openFiles: { small: new Permits(OPEN_FILES_PER_LANE), large: new Permits(OPEN_FILES_PER_LANE) },
+    }
+    this.#sources.set(id, source)
+    return source
+  }
+}
+
+/** Ends a download whose fetch has stopped. That fetch's reason may be another file's failure, which waiters must not take. */
+class Abandoned extends Error {}
+
+function sizeClass({ sizeBytes }: Blob): SizeClass {
+  return sizeBytes <= SMALL_FILE_BYTES ? 'small' : 'large'
+}
+
+/** Whether `waiter` would only meet the same failure as `owner` did, so that a crowd need not find that out one by one. */
+function sharesFailure(waiter: Fetch, owner: Fetch, error: unknown): boolean {
+  if (!(error instanceof TransferError)) return false
+  if (error.kind === 'no-space') return true
+  return waiter.from === owner.from && (error.kind === 'unreachable' || waiter.job === owner.job)
+}

@@ -1,0 +1,98 @@
+/**
+ * A store's account of its space: what it holds, what it has promised to files on their way, and what the disk has left.
+ * The store is in use while it is first counted, and each blob is counted exactly once all the same.
+ */
+import { statfsSync, statSync } from 'node:fs'
+import type { Blob } from '../../protocols/files.ts'
+import type { Sha256 } from '../../protocols/ids.ts'
+import { formatSize } from '../../protocols/units.ts'
+import { blobPath } from './blob-path.ts'
+import { FREE_THE_DISK, StorageFullError } from './storage-errors.ts'
+
+/** Files never take the last of a disk, so that the database stays writable. */
+const RESERVE_BYTES = 32 * 1024 * 1024
+
+export interface Usage {
+  usedBytes: number
+  quotaBytes: number | null
+  /** On the disk, whatever the quota. */
+  freeBytes: number
+}
+
+export class Space {
+  readonly #dir: string
+  readonly #quotaBytes: number | null
+  #usedBytes = 0
+  #promisedBytes = 0
+  /** The blobs that `#usedBytes` covers, until it covers all. */
+  #counted: Set<Sha256> | undefined = new Set()
+
+  constructor(dir: string, quotaBytes: number | undefined) {
+    this.#dir = dir
+    this.#quotaBytes = quotaBytes ?? null
+  }
+
+  async count(blobs: AsyncIterable<Blob>): Promise<void> {
+    for await (const { sha256, sizeBytes } of blobs) this.#countOnce(sha256, sizeBytes)
+    this.#counted = undefined
+  }
+
+  /** Runs `change`, which adds, replaces or removes a blob's file, and books the difference. */
+  book(sha256: Sha256, change: (path: string) => void): void {
+    const path = blobPath(this.#dir, sha256)
+    const sizeNow = (): number => statSync(path, { throwIfNoEntry: false })?.size ?? 0
+    const before = sizeNow()
+    this.#countOnce(sha256, before)
+    change(path)
+    this.#usedBytes += sizeNow() - before
+  }
+
+  /** Holds part of the quota for a file on its way, so that several together cannot pass it. */
+  promise(bytes: number): void {
+    this.#assertQuota(bytes)
+    this.#promisedBytes += bytes
+  }
+
+  release(bytes: number): void {
+    this.#promisedBytes -= bytes
+  }
+
+  assertRoom(bytes: number): void {
+    this.#assertQuota(bytes)
+    this.assertDisk(bytes)
+  }
+
+  assertDisk(bytes: number): void {
+    const freeBytes = this.#freeBytes()
+    if (freeBytes - bytes >= RESERVE_BYTES) return
+    throw new StorageFullError(
+      `the disk that holds ${this.#dir} is too full (${formatSize(freeBytes)} free, ` +
+        `${formatSize(bytes + RESERVE_BYTES)} needed): ${FREE_THE_DISK}`,
+    )
+  }
+
+  usage(): Usage {
+    return { usedBytes: this.#usedBytes, quotaBytes: this.#quotaBytes, freeBytes: this.#freeBytes() }
+  }
+
+  #assertQuota(bytes: number): void {
+    const takenBytes = this.#usedBytes + this.#promisedBytes
+    if (this.#quotaBytes === null || takenBytes + bytes <= this.#quotaBytes) return
+    const wanted = bytes > 0 ? `, ${formatSize(bytes)} more needed` : ''
+    throw new StorageFullError(
+      `the site's storage quota of ${formatSize(this.#quotaBytes)} leaves no room (${formatSize(takenBytes)} in use` +
+        `${wanted}): remove ended jobs with \`peerbatch delete\`, or raise storage.quota in site.yaml`,
+    )
+  }
+
+  #countOnce(sha256: Sha256, sizeBytes: number): void {
+    if (!this.#counted || this.#counted.has(sha256)) return
+    this.#counted.add(sha256)
+    this.#usedBytes += sizeBytes
+  }
+
+  #freeBytes(): number {
+    const { bavail, bsize } = statfsSync(this.#dir)
+    return bavail * bsize
+  }
+}
