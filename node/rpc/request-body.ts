@@ -1,0 +1,50 @@
+/** Reading an HTTP request's body, or refusing it so that the client still hears why. */
+import type { IncomingMessage, ServerResponse } from 'node:http'
+
+/** An upload that stalls for this long is dropped, as it holds part of the quota. */
+const STALL_MS = 120_000
+/** How long a client may go on sending a body that was refused. */
+const DISCARD_MS = 10_000
+
+/** Undefined for a chunked body. */
+export function declaredBytes(request: IncomingMessage): number | undefined {
+  const length = request.headers['content-length']
+  return length === undefined ? undefined : Number(length)
+}
+
+/** A client that asked leave to send gets it at the first read. A reader that stops early leaves the socket open. */
+export async function* streamBody(request: IncomingMessage, response: ServerResponse): AsyncIterable<Uint8Array> {
+  const { socket } = request
+  if (request.headers.expect?.toLowerCase() === '100-continue') response.writeContinue()
+  socket.setTimeout(STALL_MS)
+  try {
+    yield* request.iterator({ destroyOnReturn: false })
+  } finally {
+    socket.setTimeout(0)
+  }
+}
+
+/** Undefined as soon as the body is known to pass `limitBytes`. */
+export async function readBody(
+  request: IncomingMessage,
+  response: ServerResponse,
+  limitBytes: number,
+): Promise<Buffer | undefined> {
+  if ((declaredBytes(request) ?? 0) > limitBytes) return undefined
+  const pieces: Uint8Array[] = []
+  let totalBytes = 0
+  for await (const piece of streamBody(request, response)) {
+    totalBytes += piece.length
+    if (totalBytes > limitBytes) return undefined
+    pieces.push(piece)
+  }
+  return Buffer.concat(pieces)
+}
+
+/** Closing at once would reset the connection, and a client that is still sending would never read the answer. */
+export function discardBody(request: IncomingMessage): void {
+  request.resume()
+  if (request.complete) return
+  const { socket } = request
+  setTimeout(() => request.complete || socket.destroy(), DISCARD_MS).unref()
+}

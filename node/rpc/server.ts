@@ -1,0 +1,153 @@
+/**
+ * The node's HTTP server: JSON-RPC at /rpc, and files at /blobs/.
+ * Nothing of a request's body is read before its token is checked. No timeout cuts a call that is being answered.
+ */
+import { lookup } from 'node:dns/promises'
+import { setMaxListeners } from 'node:events'
+import { type AddressInfo, isIPv6 } from 'node:net'
+import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from 'fastify'
+import type { Logger } from 'pino'
+import { LIMITS } from '../../protocols/limits.ts'
+import { RPC_ERROR } from '../../protocols/rpc-errors.ts'
+import type { Address } from '../../protocols/site-config.ts'
+import { formatSize } from '../../protocols/units.ts'
+import { ActionError, errorCode, errorMessage } from '../errors.ts'
+import { addBlobRoutes, type BlobRouteOptions } from './blob-routes.ts'
+import { type ErrorObject, toErrorObject } from './error-object.ts'
+import type { Call, Caller, Handlers } from './handlers.ts'
+import { errorResponse, JsonRpc } from './json-rpc.ts'
+import { discardBody, readBody } from './request-body.ts'
+
+export interface RpcServerOptions extends BlobRouteOptions {
+  address: Address
+  log: Logger
+  version: string
+  authenticate: (token: string) => Caller | undefined
+  handlers: Handlers
+}
+
+export interface RpcServer {
+  /** Dialable from this machine, and without a path. */
+  url: string
+  /** Aborts the calls in progress and drops their connections, so that clients ask again as after any restart. */
+  close(): Promise<void>
+}
+
+const ROUTES = 'POST calls to /rpc, and PUT or GET files at /blobs/SHA256'
+
+const HTTP_STATUS: Record<number, number> = {
+  [RPC_ERROR.invalidParams]: 400,
+  [RPC_ERROR.notFound]: 404,
+  [RPC_ERROR.conflict]: 409,
+  [RPC_ERROR.storageFull]: 507,
+}
+
+export async function startRpcServer(options: RpcServerOptions): Promise<RpcServer> {
+  const app = fastify({
+    forceCloseConnections: true,
+    return503OnClosing: false,
+    frameworkErrors: (_badUrl, request, reply) => {
+      refuse(request, reply, 400, { code: RPC_ERROR.invalidParams, message: `the URL is malformed: ${ROUTES}` })
+    },
+  })
+  const calls = new Set<AbortController>()
+
+  // Routes read their own bodies, whatever the content type, and only then invite a client that waits for leave to send.
+  for (const method of ['POST', 'PUT']) app.addHttpMethod(method, { hasBody: false, overrideExisting: true })
+  app.server.on('checkContinue', (request, response) => app.server.emit('request', request, response))
+
+  app.decorateRequest('call', null)
+  app.addHook('onRequest', async (request, reply) => {
+    const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1]
+    const caller = token === undefined ? undefined : options.authenticate(token)
+    if (!caller) return refuseToken(request, reply, token)
+    const call = new AbortController()
+    // A batch's calls share the signal.
+    setMaxListeners(0, call.signal)
+    calls.add(call)
+    reply.raw.once('close', () => {
+      calls.delete(call)
+      if (!reply.raw.writableFinished) call.abort()
+    })
+    request.setDecorator<Call>('call', { caller, signal: call.signal })
+    return undefined
+  })
+
+  app.setErrorHandler((thrown, request, reply) => {
+    if (request.getDecorator<Call | null>('call')?.signal.aborted) return void reply.raw.destroy()
+    const error = toErrorObject(thrown, options.log, `${request.method} ${request.url}`)
+    refuse(request, reply, HTTP_STATUS[error.code] ?? 500, error)
+  })
+  app.setNotFoundHandler((request, reply) => {
+    const message = `there is nothing here: ${ROUTES}`
+    if (!isForRpc(request)) return refuse(request, reply, 404, { code: RPC_ERROR.notFound, message })
+    return refuse(request, reply.header('allow', 'POST'), 405, { code: RPC_ERROR.invalidRequest, message })
+  })
+
+  addRpcRoute(app, new JsonRpc(options))
+  addBlobRoutes(app, options)
+
+  return {
+    url: await listen(app, options.address),
+    async close(): Promise<void> {
+      // Connections go first, or an aborted call could still be answered as though it had run its course.
+      app.server.closeAllConnections()
+      for (const call of calls) call.abort()
+      await app.close()
+    },
+  }
+}
+
+function addRpcRoute(app: FastifyInstance, rpc: JsonRpc): void {
+  app.post('/rpc', async (request, reply) => {
+    const body = await readBody(request.raw, reply.raw, LIMITS.requestBytes)
+    if (!body) {
+      const limit = formatSize(LIMITS.requestBytes)
+      const message = `the request is larger than ${limit}: split it, and send files by PUT /blobs/SHA256`
+      return refuse(request, reply, 413, { code: RPC_ERROR.invalidRequest, message })
+    }
+    const call = request.getDecorator<Call>('call')
+    call.signal.throwIfAborted()
+    const response = await rpc.answer(body, call)
+    return response === undefined ? reply.code(204).send() : reply.type('application/json').send(response)
+  })
+}
+
+function refuseToken(request: FastifyRequest, reply: FastifyReply, token: string | undefined): FastifyReply {
+  const cause = token === undefined ? 'the request has no token' : 'this site does not know that token'
+  const message = `${cause}: send "Authorization: Bearer TOKEN". The owner's is in the file "token" in the site's folder`
+  reply.header('www-authenticate', `Bearer realm="peerbatch"${token === undefined ? '' : ', error="invalid_token"'}`)
+  return refuse(request, reply, 401, { code: RPC_ERROR.unauthorized, message })
+}
+
+function refuse(request: FastifyRequest, reply: FastifyReply, status: number, error: ErrorObject): FastifyReply {
+  discardBody(request.raw)
+  const body = isForRpc(request) ? errorResponse(null, error) : JSON.stringify({ error })
+  return reply.code(status).type('application/json').send(body)
+}
+
+function isForRpc(request: FastifyRequest): boolean {
+  return request.url.split('?')[0] === '/rpc'
+}
+
+async function listen(app: FastifyInstance, { host, port }: Address): Promise<string> {
+  try {
+    // Given "localhost", fastify would start a second server, without the listeners of the first.
+    await app.listen({ host: (await lookup(host)).address, port })
+  } catch (error) {
+    const place = `cannot serve JSON-RPC on ${hostPort(host, port)}`
+    throw new ActionError(
+      errorCode(error) === 'EADDRINUSE'
+        ? `${place}, as the port is in use: stop the program that has it, or change rpc.listen in site.yaml`
+        : `${place} (${errorMessage(error)}): set rpc.listen in site.yaml to an address of this machine`,
+      { cause: error },
+    )
+  }
+  const bound = app.server.address() as AddressInfo
+  const loopback: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
+  return `http://${hostPort(loopback[bound.address] ?? bound.address, bound.port)}`
+}
+
+function hostPort(host: string, port: number): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`
+}
