@@ -1,0 +1,99 @@
+/** Real testnets and the real command line, from dist/, for end-to-end tests. */
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdtempSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { expect } from 'vitest'
+import { Client } from '../../node/client/index.ts'
+import { identify } from '../../node/worker/process-table.ts'
+import { removeTree } from '../../node/worker/remove-tree.ts'
+import type { SiteEntry } from '../../testnet/site-node.ts'
+
+export const PEERBATCH = fileURLToPath(new URL('../../bin/peerbatch.js', import.meta.url))
+
+export interface RunOptions {
+  cwd?: string
+  env?: Record<string, string>
+}
+
+export interface Ran {
+  /** null if a signal ended it. */
+  code: number | null
+  stdout: string
+  stderr: string
+}
+
+export interface TestSite extends SiteEntry {
+  client: Client
+}
+
+/** Sites are counted from 0, so `sites[0]` is site-1, the founder. */
+export interface TestTestnet {
+  dir: string
+  sites: TestSite[]
+  /** Runs a command against that site, by default in the testnet's folder. */
+  cli(site: number, args: string[], options?: RunOptions): Promise<Ran>
+  /** SIGTERM to the node alone. Resolves once it is gone, as does `kill`. */
+  stop(site: number): Promise<void>
+  /** SIGKILL to the node alone. */
+  kill(site: number): Promise<void>
+  /** Resolves once the node serves, with its new `pid` in `sites`. */
+  start(site: number): Promise<void>
+  /** Ends every process, and deletes the folder. */
+  down(): Promise<void>
+}
+
+/** Runs the command line, blind to any PEERBATCH_ variable of whoever runs the tests. */
+export async function peerbatch(args: string[], { cwd, env }: RunOptions = {}): Promise<Ran> {
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('PEERBATCH_'))
+  const child = spawn(process.execPath, [PEERBATCH, ...args], {
+    cwd,
+    env: { ...Object.fromEntries(inherited), ...env },
+    stdio: ['ignore', 'pipe', 'pipe'],
+  })
+  const [stdout, stderr, [code]] = await Promise.all([
+    child.stdout.setEncoding('utf8').toArray(),
+    child.stderr.setEncoding('utf8').toArray(),
+    once(child, 'close'),
+  ])
+  return { code, stdout: stdout.join(''), stderr: stderr.join('') }
+}
+
+export async function startTestnet({ cpus, lostAfter }: { cpus: number[]; lostAfter?: string }): Promise<TestTestnet> {
+  const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
+  const testnet = async (...args: string[]) => {
+    const { code, stdout, stderr } = await peerbatch(['testnet', ...args, '--dir', dir, '--json'])
+    if (code !== 0) throw new Error(`testnet ${args.join(' ')} exited with ${code}:\n${stderr}`)
+    return JSON.parse(stdout)
+  }
+
+  const shape = ['--sites', String(cpus.length), '--cpus', cpus.join(',')]
+  const listing = await testnet('up', '--detach', ...shape, ...(lostAfter ? ['--lost-after', lostAfter] : [])).catch(
+    async (error) => {
+      await removeTree(dir)
+      throw error
+    },
+  )
+  const sites: TestSite[] = listing.sites.map((site: SiteEntry) => ({ ...site, client: new Client(site) }))
+  const siteAt = (index: number): TestSite => sites[index] ?? expect.unreachable(`there is no site ${index}`)
+
+  let down: Promise<void> | undefined
+  return {
+    dir,
+    sites,
+    cli: (site, args, { cwd = dir, env } = {}) =>
+      peerbatch(args, { cwd, env: { PEERBATCH_DIR: siteAt(site).dir, ...env } }),
+    stop: async (site) => void (await testnet('stop', siteAt(site).name)),
+    async kill(site) {
+      const { pid } = siteAt(site)
+      process.kill(pid, 'SIGKILL')
+      await expect.poll(() => identify(pid)).toBeUndefined()
+    },
+    async start(site) {
+      siteAt(site).pid = (await testnet('start', siteAt(site).name)).pid
+    },
+    down: () => (down ??= testnet('down').then(() => removeTree(dir))),
+  }
+}

@@ -1,0 +1,145 @@
+/** The executable behind `peerbatch testnet`. */
+import { once } from 'node:events'
+import { mkdirSync } from 'node:fs'
+import { Command, InvalidArgumentError } from 'commander'
+import { EXIT, runProgram } from '../node/cli/exit.ts'
+import { nonEmpty, seconds, wholeNumber } from '../node/cli/flag-values.ts'
+import { counted, note, print, printJson, table } from '../node/cli/output.ts'
+import { InputError } from '../node/errors.ts'
+import { claim, claimant } from '../node/worker/claim.ts'
+import { endProcess } from '../node/worker/end-process.ts'
+import { catchInterruption } from './interruption.ts'
+import type { SiteEntry } from './site-node.ts'
+import { Testnet } from './testnet.ts'
+
+const DEFAULT_SITES = 3
+const DEFAULT_CPUS = 2
+/** Each is a node and a worker, so a slip of the finger could exhaust the machine's memory. */
+const MAX_SITES = 100
+
+interface Options {
+  dir: string
+  json?: boolean
+}
+
+interface UpOptions extends Options {
+  sites?: number
+  cpus?: number[]
+  lostAfter?: string
+  detach?: boolean
+}
+
+async function up(options: UpOptions): Promise<void> {
+  const cpus = cpusOfSites(options)
+  const testnet = new Testnet(options.dir)
+  const interrupted = catchInterruption()
+  mkdirSync(testnet.dir, { recursive: true })
+  // The claim keeps a second `up` out, and tells `down` which process to interrupt.
+  if (!claim(testnet.dir)) throw testnet.alreadyUp()
+
+  const replacing = testnet.sites().length > 0 ? ', in place of the earlier ones' : ''
+  note(`Starting ${counted(cpus.length, 'site')} in ${testnet.dir}${replacing}`)
+  try {
+    const sites = await testnet.up({ cpus, lostAfter: options.lostAfter }, interrupted)
+    if (options.json) printJson({ sites })
+    else describe(testnet, sites, cpus)
+  } catch (error) {
+    if (!interrupted.aborted) throw error
+    process.exitCode = EXIT.interrupted
+    return
+  }
+  if (options.detach) return note(`Take it down with: peerbatch testnet down --dir ${quoted(testnet.dir)}`)
+
+  note('Press Ctrl-C to take it down.')
+  // Signal handlers alone do not keep a process alive.
+  const keepAlive = setInterval(() => {}, 2 ** 30)
+  if (!interrupted.aborted) await once(interrupted, 'abort')
+  clearInterval(keepAlive)
+  await testnet.down()
+  note('The testnet is down.')
+}
+
+async function stop(name: string, options: Options): Promise<void> {
+  await new Testnet(options.dir).stop(name)
+  if (options.json) printJson({ stopped: [name] })
+  else note(`The node of ${name} is stopped. Its tasks run on.`)
+}
+
+async function start(name: string, options: Options): Promise<void> {
+  const site = await new Testnet(options.dir).start(name)
+  if (options.json) printJson(site)
+  else note(`${name} serves at ${site.url}, as process ${site.pid}.`)
+}
+
+async function down(options: Options): Promise<void> {
+  const testnet = new Testnet(options.dir)
+  const unfinishedUp = claimant(testnet.dir)
+  if (unfinishedUp) await endProcess(unfinishedUp)
+  else if (testnet.sites().length === 0) throw testnet.missing()
+  await testnet.down()
+  if (options.json) printJson({ stopped: testnet.sites().map((site) => site.name) })
+  else note('The testnet is down.')
+}
+
+function cpusOfSites({ sites, cpus = [DEFAULT_CPUS] }: UpOptions): number[] {
+  const count = sites ?? (cpus.length > 1 ? cpus.length : DEFAULT_SITES)
+  if (count > MAX_SITES) {
+    throw new InputError(`a testnet has at most ${MAX_SITES} sites: ask for fewer, or use \`peerbatch simulate\``)
+  }
+  if (cpus.length === 1) return Array(count).fill(cpus[0])
+  if (cpus.length === count) return cpus
+  throw new InputError(`--cpus lists ${cpus.length} sites but --sites is ${count}: make them agree, or drop --sites`)
+}
+
+function describe(testnet: Testnet, sites: SiteEntry[], cpus: number[]): void {
+  const rows = sites.map(({ name, pid, url }, at) => [name, cpus[at] ?? null, pid, url])
+  print(table([['SITE', 'CPUS', 'PID', 'URL'], ...rows]))
+  note(`
+Try it:
+  export PEERBATCH_DIR=${quoted(sites[0]?.dir ?? '')}
+  peerbatch peers
+  peerbatch submit --wait --array 1-10 -- sh -c 'echo $PEERBATCH_SITE > site.txt'
+
+The tokens are in ${testnet.listing}, and each site's log is node.log in its folder.`)
+}
+
+function quoted(path: string): string {
+  return /^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", String.raw`'\''`)}'`
+}
+
+function cpuList(text: string): number[] {
+  return text.split(',').map((part) => wholeNumber(0)(part.trim()))
+}
+
+function duration(text: string): string {
+  if (seconds(text) > 0) return text
+  throw new InvalidArgumentError('Give a time above zero, as in 10s.')
+}
+
+const program = new Command('peerbatch testnet')
+  .description('Run a federation of real nodes on this machine. With no command: up.')
+  .showHelpAfterError('Add --help for the usage and an example.')
+  .addHelpText('after', '\nExample:\n  peerbatch testnet up --cpus 1,4,4 --detach')
+
+function declare(name: string, description: string, example: string): Command {
+  return program
+    .command(name, { isDefault: name === 'up' })
+    .description(description)
+    .option('--dir <dir>', "the testnet's folder", nonEmpty, '.testnet')
+    .option('--json', 'print one JSON value')
+    .addHelpText('after', `\nExample:\n  peerbatch testnet ${name} ${example}`)
+}
+
+declare('up', 'make new sites and start them; an earlier testnet in the folder is deleted', '--cpus 1,4,4 --detach')
+  .option('--sites <count>', `how many sites (default: ${DEFAULT_SITES}, or as many as --cpus lists)`, wholeNumber(1))
+  .option('--cpus <counts>', `CPUs of every site, or of each as in 1,4,4 (default: ${DEFAULT_CPUS})`, cpuList)
+  .option('--lost-after <duration>', 'how long a host may be silent before its tasks count as lost', duration)
+  .option('--detach', 'return once the sites have found each other, and leave them running')
+  .action(up)
+declare('stop', "stop one site's node; its tasks run on", 'site-2').argument('<site>', "the site's name").action(stop)
+declare('start', 'bring a stopped or killed site back, on its old ports', 'site-2')
+  .argument('<site>', "the site's name")
+  .action(start)
+declare('down', 'end every node, worker and task; the folders stay', '--dir .testnet').action(down)
+
+await runProgram(program)

@@ -1,0 +1,152 @@
+/**
+ * A federation of real node processes on loopback, in one folder.
+ * The sites' own folders are the truth. testnet.json is derived from them, for scripts, and appears once all is up.
+ */
+import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs'
+import { join, resolve } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
+import { ActionError, InputError } from '../node/errors.ts'
+import { endLocalWorker } from '../node/runners/worker-process.ts'
+import { removeTree } from '../node/worker/remove-tree.ts'
+import { LOOPBACK, reservePorts } from './ports.ts'
+import { type SiteEntry, SiteNode, writeJson } from './site-node.ts'
+
+/** As many as a home asks in one round. */
+const NEIGHBOURS = 6
+
+export interface Shape {
+  /** Of each site. */
+  cpus: number[]
+  lostAfter?: string
+}
+
+export class Testnet {
+  readonly dir: string
+  readonly listing: string
+
+  constructor(dir: string) {
+    this.dir = resolve(dir)
+    this.listing = join(this.dir, 'testnet.json')
+  }
+
+  sites(): SiteNode[] {
+    const names = existsSync(this.dir) ? readdirSync(this.dir).filter((name) => /^site-\d+$/.test(name)) : []
+    return names
+      .sort((a, b) => a.length - b.length || (a < b ? -1 : 1))
+      .map((name) => new SiteNode(join(this.dir, name)))
+      .filter((site) => site.isEnrolled())
+  }
+
+  /** Makes new sites in place of an earlier testnet's. If it fails or `signal` aborts, nothing is left running. */
+  async up(shape: Shape, signal: AbortSignal): Promise<SiteEntry[]> {
+    const sites = shape.cpus.map((_, at) => new SiteNode(join(this.dir, `site-${at + 1}`)))
+    await this.#clearFor(sites)
+    const reservation = await reservePorts(2 * sites.length)
+    try {
+      await createSites(sites, shape, reservation.ports)
+      await forAll(sites, signal, (site, stop) => site.start(stop))
+      await forAll(sites, signal, (site, stop) => site.awaitNeighbours(Math.min(sites.length - 1, NEIGHBOURS), stop))
+      return this.#writeListing()
+    } catch (error) {
+      await this.down()
+      throw error
+    } finally {
+      await reservation.release()
+    }
+  }
+
+  async stop(name: string): Promise<void> {
+    await this.#site(name).stop()
+  }
+
+  async start(name: string): Promise<SiteEntry> {
+    const site = this.#site(name)
+    await site.start()
+    this.#writeListing()
+    return site.entry()
+  }
+
+  /** Ends every node, worker and task. The folders stay. */
+  async down(): Promise<void> {
+    const sites = this.sites()
+    // Nodes go first: a live one would replace its worker, or take over another site's tasks.
+    const nodes = await Promise.allSettled(sites.map((site) => site.stop()))
+    const workers = await Promise.allSettled(sites.map((site) => endLocalWorker(site.folder)))
+    for (const result of [...nodes, ...workers]) if (result.status === 'rejected') throw result.reason
+  }
+
+  missing(): InputError {
+    return new InputError(`there is no testnet in ${this.dir}: check --dir, or run \`peerbatch testnet up\``)
+  }
+
+  alreadyUp(): ActionError {
+    return new ActionError(
+      `a testnet is running in ${this.dir}: run \`peerbatch testnet down --dir ${this.dir}\` first`,
+    )
+  }
+
+  #site(name: string): SiteNode {
+    const sites = this.sites()
+    if (sites.length === 0) throw this.missing()
+    const site = sites.find((candidate) => candidate.name === name)
+    if (site) return site
+    throw new InputError(`the testnet has no site "${name}": name one of ${sites.map((each) => each.name).join(', ')}`)
+  }
+
+  async #clearFor(wanted: SiteNode[]): Promise<void> {
+    const earlier = this.sites()
+    if ((await Promise.all(earlier.map((site) => site.running()))).some(Boolean)) throw this.alreadyUp()
+    const foreign = wanted.find((site) => existsSync(site.folder.root) && !site.isEnrolled())
+    if (foreign) throw new InputError(`${foreign.folder.root} is not a testnet's: move it away, or give another --dir`)
+    await this.down()
+    rmSync(this.listing, { force: true })
+    for (const site of earlier) await removeTree(site.folder.root)
+    mkdirSync(this.dir, { recursive: true })
+  }
+
+  /** Sites may be started by several commands at once, so each checks that what it wrote is still true. */
+  #writeListing(): SiteEntry[] {
+    for (let written: SiteEntry[] | undefined; ; ) {
+      const sites = this.sites().map((site) => site.entry())
+      if (isDeepStrictEqual(sites, written)) return sites
+      writeJson(this.listing, { sites })
+      written = sites
+    }
+  }
+}
+
+/** The first site founds the federation, and its invite is all that the others are told. */
+async function createSites(sites: SiteNode[], { cpus, lostAfter }: Shape, ports: number[]): Promise<void> {
+  // These load zod and libp2p's keys, which no other testnet command needs.
+  const { createSite } = await import('../node/config/create-site.ts')
+  const { inviteFromFolder } = await import('../node/trust/invites.ts')
+  let founder: string | undefined
+  for (const [at, site] of sites.entries()) {
+    const rpc = `${LOOPBACK}:${ports[2 * at + 1]}`
+    await createSite({
+      dir: site.folder.root,
+      name: site.name,
+      join: founder && (await inviteFromFolder(founder, site.name)).invite,
+      lend: 'all',
+      listen: `${LOOPBACK}:${ports[2 * at]}`,
+      rpc,
+      cpus: cpus[at],
+      scheduling: { rescheduleEvery: '1s', ...(lostAfter ? { lostAfter } : {}) },
+    })
+    site.enrol(`http://${rpc}`)
+    founder ??= site.folder.root
+  }
+}
+
+/** Runs `step` for all sites at once. The first failure stops the others, and is thrown once they have stopped. */
+async function forAll(
+  sites: SiteNode[],
+  signal: AbortSignal,
+  step: (site: SiteNode, stop: AbortSignal) => Promise<void>,
+): Promise<void> {
+  signal.throwIfAborted()
+  const failure = new AbortController()
+  signal.addEventListener('abort', () => failure.abort(signal.reason))
+  await Promise.all(sites.map((site) => step(site, failure.signal).catch((error) => failure.abort(error))))
+  failure.signal.throwIfAborted()
+}
