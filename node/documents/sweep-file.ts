@@ -35,7 +35,20 @@ export function readSweepFile(path: string, remark: (text: string) => void): Par
   if (headerAt === rows.length - 1) {
     throw new InputError(`${path}:${header.line}: there is only a header: add a row for each task below it`)
   }
-  return rows.slice(headerAt + 1).map((row) => parametersOf(path, row, names))
+  const body = rows.slice(headerAt + 1)
+  const sweep = body.map((row) => parametersOf(path, row, names))
+  for (const [row, kind] of doubtfulRows(body)) {
+    remark(`${path}:${row.line}: this looks like a row of ${kind}, yet becomes a task: remove it if it is none`)
+  }
+  return sweep
+}
+
+/** Values can be any text, so such rows cannot be told for sure from tasks. */
+function* doubtfulRows(body: Row[]): Generator<[Row, kind: string]> {
+  const [first] = body
+  const last = body.at(-1)
+  if (first?.cells.every((cell) => /^(-?|\(\D+\)|\[\D+\])$/.test(cell))) yield [first, 'units']
+  if (last && /^(grand )?(totals?|sum):?$/i.test(last.cells.find(Boolean) ?? '')) yield [last, 'totals']
 }
 
 function rowsOf(path: string, text: string, delimiter: string, limit = -1): Row[] {

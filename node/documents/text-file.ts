@@ -20,6 +20,9 @@ export function readTextFile(path: string, onWindows1252?: () => void): string {
     const place = `${path}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`
     throw new InputError(`${place}: this character is not in UTF-8: save the file with the encoding UTF-8`)
   }
+  if (text.startsWith('```')) {
+    throw new InputError(`${path}:1:1: this is the fence of a Markdown code block: remove the first and last lines`)
+  }
   if (encoding === 'windows-1252') onWindows1252?.()
   // Some tools add a second byte-order mark, and DOS ended files with Ctrl-Z.
   return text.replace(/^\uFEFF+/, '').slice(0, text.endsWith('\x1a') ? -1 : undefined)

@@ -28,7 +28,7 @@ import { explainSyntax, pastedCharacter, QUOTE_IT } from './yaml-syntax.ts'
 
 const MAX_DEPTH = 32
 /** Counted against the size limit for each value that an alias repeats, beside its text. */
-const BYTES_PER_VALUE = 32
+const BYTES_PER_VALUE = 128
 const ANY_TEXT = new Expectation([z.string()])
 
 export function readDocument<T>(path: string, schema: z.ZodType<T>): T {

@@ -47,8 +47,8 @@ function printDryRun(spec: JobSpec, { json }: SubmitOptions): void {
   if (json) {
     printJson({ spec, taskCount })
   } else {
-    // YAML 1.1 quotes whatever any reader might take for a number or a boolean.
-    process.stdout.write(stringify(spec, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false }))
+    // In quotes, no reader can take text for anything else.
+    process.stdout.write(stringify(spec, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN', lineWidth: 0 }))
     note(`dry run: ${counted(taskCount, 'task')}; nothing was submitted`)
   }
 }

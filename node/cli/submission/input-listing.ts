@@ -4,7 +4,7 @@
  */
 import { accessSync, constants, existsSync, lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
 import { basename, isAbsolute, join, normalize, resolve } from 'node:path'
-import { convertPathToPattern, globSync, isDynamicPattern } from 'tinyglobby'
+import { escape as escapeGlob, globSync, hasMagic } from 'glob'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { fillIn, type Parameters, TaskList } from '../../../src/jobs/parameters.ts'
@@ -24,6 +24,8 @@ export interface ListedInput {
 }
 
 type Tasks = Pick<JobSpec, 'array' | 'sweep'>
+
+const WITH_BRACES = { magicalBraces: true }
 
 export function listInputs(requests: InputRequest[], tasks: Tasks): ListedInput[] {
   const listed = new Map<string, ListedInput>()
@@ -71,9 +73,13 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
   }
 }
 
-function namesIn(text: string, { sweep = {} }: Tasks): string[] {
-  const known = ['index', ...Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)]
-  return known.filter((name) => text.includes(`{${name}}`))
+/** What may stand in braces. */
+export function parameterNames({ sweep = {} }: Tasks): string[] {
+  return ['index', ...Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)]
+}
+
+function namesIn(text: string, tasks: Tasks): string[] {
+  return parameterNames(tasks).filter((name) => text.includes(`{${name}}`))
 }
 
 /** The staged path up to its last part that differs between tasks. Undefined if all tasks get the same. */
@@ -105,8 +111,8 @@ function* distinctTasks(typed: string, tasks: Tasks): Generator<[index: number, 
 
 /** A parameter's value is always literal: only what was typed around it can be a glob. */
 function globOf(typed: string, index: number, parameters: Parameters = {}): string | undefined {
-  if (!isDynamicPattern(typed.replace(/\{\w+\}/g, 'x'))) return undefined
-  const escaped = Object.entries(parameters).map(([name, value]) => [name, value && convertPathToPattern(value)])
+  if (!hasMagic(typed, WITH_BRACES)) return undefined
+  const escaped = Object.entries(parameters).map(([name, value]) => [name, escapeGlob(value, WITH_BRACES)])
   return fillIn(typed, index, Object.fromEntries(escaped))
 }
 
@@ -118,8 +124,7 @@ function matchesOf(path: string, glob: string | undefined, request: InputRequest
     if (!unknown) return [path]
     throw refusal(request, `input ${path} does not exist, and ${unknown} is no parameter of this job: check its name`)
   }
-  const options = { cwd: request.folder, absolute: isAbsolute(glob), onlyFiles: false, expandDirectories: false }
-  const matches = globSync(glob, options).sort()
+  const matches = globSync(glob, { cwd: request.folder }).sort()
   if (matches.length > 0) return matches
   throw refusal(request, `input ${path} matches no file (looked for ${local}): check the pattern`)
 }

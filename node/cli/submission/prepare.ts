@@ -7,8 +7,9 @@ import { formatSize } from '../../../protocols/units.ts'
 import { hashFile } from '../../client/blobs.ts'
 import { InputError } from '../../errors.ts'
 import { inParallel } from '../in-parallel.ts'
+import { note } from '../output.ts'
 import { Draft, type SpecFlags, type Words } from './draft.ts'
-import { type ListedInput, listInputs } from './input-listing.ts'
+import { type ListedInput, listInputs, parameterNames } from './input-listing.ts'
 
 export const EMPTY_SHA256 = createHash('sha256').digest('hex')
 
@@ -26,7 +27,9 @@ export interface Submission {
 
 export async function prepare(words: Words, flags: SpecFlags): Promise<Submission> {
   const draft = new Draft(words, flags)
-  const listed = listInputs(draft.inputs, draft.toSpec([]))
+  const withoutInputs = draft.toSpec([])
+  remarkOnMiscasedNames(withoutInputs)
+  const listed = listInputs(draft.inputs, withoutInputs)
   const blobs = new Map<string, Blob>()
   const specSoFar = (): JobSpec => {
     const inputs = listed.map(({ path, source, sha256, executable, pattern }) => ({
@@ -43,6 +46,16 @@ export async function prepare(words: Words, flags: SpecFlags): Promise<Submissio
     blobs.set(source, await hashFile(source))
   })
   return { spec: specSoFar(), listed, blobs }
+}
+
+/** Unknown braces stay as typed, so `{rate}` beside a column `Rate` would give every task the same command. */
+function remarkOnMiscasedNames(spec: JobSpec): void {
+  const names = parameterNames(spec)
+  const texts = [...(spec.command ?? []), ...(spec.outputs ?? []), ...Object.values(spec.env)]
+  for (const typed of new Set(texts.flatMap((text) => text.match(/(?<!\$)\{\w+\}/g) ?? []))) {
+    const meant = names.find((name) => `{${name}}`.toLowerCase() === typed.toLowerCase())
+    if (meant && `{${meant}}` !== typed) note(`${typed} is no parameter, and stays as typed: did you mean {${meant}}?`)
+  }
 }
 
 function refuseOversized(spec: JobSpec): void {
