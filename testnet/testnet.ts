@@ -8,11 +8,11 @@ import { isDeepStrictEqual } from 'node:util'
 import { ActionError, InputError } from '../node/errors.ts'
 import { endLocalWorker } from '../node/runners/worker-process.ts'
 import { removeTree } from '../node/worker/remove-tree.ts'
-import { LOOPBACK, reservePorts } from './ports.ts'
 import { type SiteEntry, SiteNode, writeJson } from './site-node.ts'
 
 /** As many as a home asks in one round. */
 const NEIGHBOURS = 6
+const LOOPBACK = '127.0.0.1'
 
 export interface Shape {
   /** Of each site. */
@@ -41,17 +41,19 @@ export class Testnet {
   async up(shape: Shape, signal: AbortSignal): Promise<SiteEntry[]> {
     const sites = shape.cpus.map((_, at) => new SiteNode(join(this.dir, `site-${at + 1}`)))
     await this.#clearFor(sites)
-    const reservation = await reservePorts(2 * sites.length)
+    const launch = async (site: SiteNode, stop: AbortSignal): Promise<void> => {
+      await create(site, sites, shape)
+      await site.start(stop)
+    }
     try {
-      await createSites(sites, shape, reservation.ports)
-      await forAll(sites, signal, (site, stop) => site.start(stop))
+      // The founder goes first, as it must be there to redeem the others' invites.
+      await forAll(sites.slice(0, 1), signal, launch)
+      await forAll(sites.slice(1), signal, launch)
       await forAll(sites, signal, (site, stop) => site.awaitNeighbours(Math.min(sites.length - 1, NEIGHBOURS), stop))
       return this.#writeListing()
     } catch (error) {
       await this.down()
       throw error
-    } finally {
-      await reservation.release()
     }
   }
 
@@ -116,26 +118,23 @@ export class Testnet {
 }
 
 /** The first site founds the federation, and its invite is all that the others are told. */
-async function createSites(sites: SiteNode[], { cpus, lostAfter }: Shape, ports: number[]): Promise<void> {
-  // These load zod and libp2p's keys, which no other testnet command needs.
+async function create(site: SiteNode, sites: SiteNode[], { cpus, lostAfter }: Shape): Promise<void> {
+  // These load zod and libp2p, which no other testnet command needs.
   const { createSite } = await import('../node/config/create-site.ts')
   const { inviteFromFolder } = await import('../node/trust/invites.ts')
-  let founder: string | undefined
-  for (const [at, site] of sites.entries()) {
-    const rpc = `${LOOPBACK}:${ports[2 * at + 1]}`
-    await createSite({
-      dir: site.folder.root,
-      name: site.name,
-      join: founder && (await inviteFromFolder(founder, site.name)).invite,
-      lend: 'all',
-      listen: `${LOOPBACK}:${ports[2 * at]}`,
-      rpc,
-      cpus: cpus[at],
-      scheduling: { rescheduleEvery: '1s', ...(lostAfter ? { lostAfter } : {}) },
-    })
-    site.enrol(`http://${rpc}`)
-    founder ??= site.folder.root
-  }
+  const [founder = site] = sites
+  const { config } = await createSite({
+    dir: site.folder.root,
+    name: site.name,
+    join: site === founder ? undefined : (await inviteFromFolder(founder.folder.root, site.name)).invite,
+    lend: 'all',
+    // Port 0 becomes one outside the kernel's ephemeral range, which no other site on this machine will be given.
+    listen: `${LOOPBACK}:0`,
+    rpc: `${LOOPBACK}:0`,
+    cpus: cpus[sites.indexOf(site)],
+    scheduling: { rescheduleEvery: '1s', lostAfter },
+  })
+  site.enrol(`http://${LOOPBACK}:${config.rpc.listen.port}`)
 }
 
 /** Runs `step` for all sites at once. The first failure stops the others, and is thrown once they have stopped. */

@@ -2,7 +2,7 @@
 // Usage: node anneal.mjs CITIES.csv SEED
 import { readFileSync, writeFileSync } from 'node:fs'
 
-const STEPS = 6_000_000
+const STEPS = 3_000_000
 const HOT_KM = 600
 const COLD_KM = 60
 const EARTH_RADIUS_KM = 6371

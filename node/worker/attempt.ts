@@ -1,5 +1,5 @@
 /** What a worker holds of one attempt, whether it runs it or found it in the spool. */
-import { rmdirSync, unlinkSync } from 'node:fs'
+import { rmdir, unlink } from 'node:fs/promises'
 import type { LogName } from '../../protocols/files.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
@@ -45,8 +45,8 @@ export function withLogs(outcome: Outcome, logs: Logs): Outcome {
 export async function removeAttempt(folder: AttemptFolder): Promise<void> {
   try {
     // All that a task without files leaves, and several times cheaper than a recursive removal.
-    unlinkSync(folder.journal)
-    for (const dir of [folder.home, folder.tmp, folder.task, folder.root]) rmdirSync(dir)
+    await unlink(folder.journal)
+    for (const dir of [folder.home, folder.tmp, folder.task, folder.root]) await rmdir(dir)
   } catch {
     await removeTree(folder.root).catch((error) => console.error(`cannot remove ${folder.root}: ${error}`))
   }

@@ -51,7 +51,7 @@ export function spooledAttempts(site: SiteFolder): AttemptId[] {
   try {
     return readdirSync(site.work).filter((name): name is AttemptId => /^[a-z0-9]{1,64}$/.test(name))
   } catch (error) {
-    if (errorCode(error) === 'ENOENT') return []
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return []
     throw error
   }
 }
