@@ -1,5 +1,6 @@
 /** A job's progress on standard error: a bar on a terminal, and elsewhere lines that grow rarer as the wait goes on. */
 import { SingleBar } from 'cli-progress'
+import { formatDuration } from '../../../protocols/units.ts'
 import type { JobStatus } from '../../client/index.ts'
 import { note, printable } from '../output.ts'
 import { describeCounts, describeSites, endedTasks } from './job-text.ts'
@@ -24,22 +25,23 @@ function describeWork(job: JobStatus): string {
 
 function bar(): Progress {
   const drawn = new SingleBar({
-    format: '[{bar}] {value}/{total} {duration_formatted}  {work}',
+    format: '[{bar}] {value}/{total} {elapsed}  {work}',
     barsize: 20,
     clearOnComplete: true,
     // Cut to the terminal's width, rather than switching off its wrapping, which a kill would leave off.
     linewrap: true,
   })
-  let started = false
+  const startedAtMs = performance.now()
   return {
     show(job) {
-      if (!started) drawn.start(job.taskCount, 0, { work: '' })
-      started = true
-      drawn.update(endedTasks(job), { work: describeWork(job) })
+      const elapsed = formatDuration(Math.floor((performance.now() - startedAtMs) / 1000))
+      const details = { elapsed, work: describeWork(job) }
+      if (drawn.isActive) drawn.update(endedTasks(job), details)
+      else drawn.start(job.taskCount, endedTasks(job), details)
     },
     tell(text) {
-      process.stderr.cursorTo(0)
-      process.stderr.clearLine(1)
+      // A bar clears the line on which it started, so it starts afresh below the text.
+      drawn.stop()
       note(text)
     },
     stop: () => drawn.stop(),

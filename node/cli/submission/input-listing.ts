@@ -61,11 +61,11 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
     if (filled === '') throw refusal(request, `input ${entry} is empty for a task: give every task a path`)
     for (const match of matchesOf(filled, globOf(typed, index, parameters), request)) {
       const path = stagedPath(match, request.folder)
-      if (pattern && !`${path}/`.startsWith(`${fillIn(pattern, index, parameters)}/`)) {
+      if (pattern && !isAtOrBelow(path, fillIn(pattern, index, parameters))) {
         throw refusal(
           request,
           `input ${match} would be staged as ${path}, which ${pattern} does not name: ` +
-            'use plain relative paths (no "./" or ".."), with each {NAME} in a folder above any glob',
+            'use relative paths without "..", with each {NAME} in a folder above any glob',
         )
       }
       for (const file of walk(resolve(request.folder, match), path, request, [])) yield { ...file, pattern, request }
@@ -96,6 +96,11 @@ function patternOf(typed: string, request: InputRequest, tasks: Tasks): string |
   }
   const parts = staged.split('/')
   return parts.slice(0, parts.findLastIndex((part) => namesIn(part, tasks).length > 0) + 1).join('/')
+}
+
+function isAtOrBelow(path: string, named: string): boolean {
+  const parts = named.split('/').filter((part) => part !== '' && part !== '.')
+  return `${path}/`.startsWith(`${parts.join('/')}/`)
 }
 
 /** Enough tasks to give every value of `typed`: ten folds cost ten steps, in however large a sweep. */

@@ -103,6 +103,7 @@ test('inputs with parameters are expanded for each task', async () => {
   ])
   expect(await staged(dir, `--sweep f=a --inputs ${dir}/data/{f}.csv`)).toEqual(['a.csv for {f}.csv'])
   expect(await staged(dir, '--sweep f=a --inputs data/{f}.csv --inputs data')).toEqual(['data/a.csv', 'data/b.csv'])
+  expect(await staged(dir, '--sweep f=./data/a.csv --inputs {f}')).toEqual(['data/a.csv for {f}'])
   expect(await staged(dir, '--array 3,5 --inputs in/{index}/*.txt')).toEqual([
     'in/3/x.txt for in/{index}',
     'in/5/x.txt for in/{index}',
@@ -138,7 +139,7 @@ test.each([
   ['--inputs a/{typo} -- true', /\{typo\} is no parameter/],
   ['--inputs DIR/a/x --inputs DIR/b/x -- true', /two different files would both be x/],
   ['--sweep f=a,b --inputs DIR/{f}/x -- true', /staged under the same name/],
-  ['--sweep f=./a/x --inputs {f} -- true', /plain relative paths/],
+  ['--sweep f=DIR/a/x --inputs {f} -- true', /use relative paths/],
   ['--inputs loop -- true', /links back/],
   ['--inputs broken -- true', /link that leads nowhere/],
   ['--inputs pipe -- true', /pipe, socket or device/],
