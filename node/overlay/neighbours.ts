@@ -11,7 +11,9 @@ import { explainDialFailure } from './redeem.ts'
 
 const DIAL_TIMEOUT_MS = 60_000
 const LOOKUP_TIMEOUT_MS = 15_000
-const LOOKUP_EVERY_MS = 15_000
+/** A lookup costs many messages, so the pause between two grows by this for each failure, up to a limit. */
+const LOOKUP_PAUSE_MS = 500
+const LONGEST_LOOKUP_PAUSE_MS = 60_000
 /** A link lost this soon after a message was in use. It is well short of the idle time, so pruning is not undone. */
 const IN_USE_MS = NEIGHBOURS.idleMs / 2
 /** The core keeps writing to a site that it has work with, which renews this. */
@@ -175,7 +177,8 @@ export class Neighbours {
     } catch (error) {
       const now = performance.now()
       const needed = peer.wantedUntilMs > now || now - peer.usedAtMs < IN_USE_MS
-      if (!needed || now - peer.lookedUpAtMs < LOOKUP_EVERY_MS) throw error
+      const pauseMs = Math.min(LOOKUP_PAUSE_MS * peer.failures, LONGEST_LOOKUP_PAUSE_MS)
+      if (!needed || now - peer.lookedUpAtMs < pauseMs) throw error
       peer.lookedUpAtMs = now
       const found = await libp2p.peerRouting
         .findPeer(peerId, { useCache: false, signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS) })

@@ -1,6 +1,7 @@
 /** Trades a site's grant for its certificate. The grant is shown only to the peer that issued it. */
 import './polyfill.ts'
 import { noise } from '@chainsafe/libp2p-noise'
+import { yamux } from '@chainsafe/libp2p-yamux'
 import type { ConnectionEncrypter } from '@libp2p/interface'
 import { tcp } from '@libp2p/tcp'
 import { multiaddr } from '@multiformats/multiaddr'
@@ -72,6 +73,8 @@ async function ask(key: SiteKey, grant: Signed, inviter: SiteId, address: string
     privateKey: key.privateKey,
     transports: [tcp()],
     connectionEncrypters: [(components) => joining(noise()(components))],
+    // Never used, but Noise fails unless the two ends have a muxer in common.
+    streamMuxers: [yamux()],
     connectionMonitor: { enabled: false },
   })
   try {

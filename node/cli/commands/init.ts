@@ -2,6 +2,7 @@
 import { type CreatedSite, createSite } from '../../config/create-site.ts'
 import { InputError } from '../../errors.ts'
 import { advertisedAddresses, formatAddress } from '../../overlay/addresses.ts'
+import { note, print, printJson } from '../output.ts'
 
 interface InitOptions {
   dir: string
@@ -32,11 +33,9 @@ export async function run(options: InitOptions): Promise<void> {
   const listen = config.listen === 'none' ? 'none' : formatAddress(config.listen)
   const url = `http://${formatAddress(config.rpc.listen)}`
   const did = { founder: 'founded a federation', member: 'joined the federation', pending: 'has yet to join' }[standing]
-  const result = options.json
-    ? JSON.stringify({ name, dir: folder.root, id, federation, standing, listen, url })
-    : `Site ${name} ${did}.\n  config  ${folder.config}\n  listen  ${listen}\n  rpc     ${url}`
-  process.stdout.write(`${result}\n`)
-  process.stderr.write(`${hints(site, dir).join('\n')}\n`)
+  if (options.json) printJson({ name, dir: folder.root, id, federation, standing, listen, url })
+  else print(`Site ${name} ${did}.\n  config  ${folder.config}\n  listen  ${listen}\n  rpc     ${url}`)
+  note(hints(site, dir).join('\n'))
 }
 
 function readLend(text: string | undefined): 'all' | number | undefined {

@@ -2,6 +2,7 @@
 import { describeMultiaddr } from '../../overlay/addresses.ts'
 import { checkSiteName, inviteFromFolder, readInvite } from '../../trust/invites.ts'
 import { connect, type NodeOptions } from '../connect.ts'
+import { localTime, note, print, printJson } from '../output.ts'
 
 const LOOPBACK = /^(127\.[\d.]+|\[::1\]|localhost):\d+$/
 
@@ -11,17 +12,18 @@ export async function run(name: string, options: NodeOptions & { json?: boolean 
   const { invite, expiresAt } = await (dir
     ? inviteFromFolder(dir, name)
     : connect(options).call('site.invite', { name }))
-  process.stdout.write(`${options.json ? JSON.stringify({ invite, expiresAt }) : invite}\n`)
+  if (options.json) printJson({ invite, expiresAt })
+  else print(invite)
 
   const addresses = (await readInvite(invite)).grant.addresses.map(describeMultiaddr)
   const hints = [
-    `Send this privately: whoever holds it can join as ${name}, once, until ${expiresAt.slice(0, 16).replace('T', ' ')} UTC.`,
+    `Send this privately: whoever holds it can join as ${name}, once, until ${localTime(expiresAt)}.`,
     `The new site runs: peerbatch init --dir ${name} --name ${name} --join INVITE`,
     addresses.every((address) => LOOPBACK.test(address))
       ? `It must be on this machine, as this site is known only as ${addresses.join(', ')}; see \`listen\` in site.yaml.`
       : `It must reach this site's node at ${addresses.join(' or ')}.`,
   ]
-  process.stderr.write(`${hints.join('\n')}\n`)
+  note(hints.join('\n'))
 }
 
 /** The same order as `connect`: flags before the environment, and a URL before a folder. */
