@@ -121,6 +121,7 @@ export const METHODS = {
       nextOffset: Count,
       more: z.boolean().describe('Whether to ask again at once'),
       ended: z.boolean().describe('Whether the attempt asked for, or else the task, has ended'),
+      notice: z.string().nullable().describe('Why the log cannot be read just now'),
     }),
   },
   'blob.missing': {

@@ -49,3 +49,8 @@ export function formatSize(bytes: number): string {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_PREFIXES.length)
   return power === 0 ? `${bytes} B` : `${Number((bytes / 1024 ** power).toFixed(1))} ${SIZE_PREFIXES[power - 1]}iB`
 }
+
+/** As in `1 task` and `3 tasks`. */
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`
+}

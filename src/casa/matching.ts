@@ -1,6 +1,6 @@
 /** Whether a task could ever run on a machine, and the keys under which sites with scarce things are found. */
 import type { Shape } from '../../protocols/peer.ts'
-import { formatSize } from '../../protocols/units.ts'
+import { counted, formatSize } from '../../protocols/units.ts'
 import type { Machine } from '../../protocols/worker.ts'
 
 const MiB = 2 ** 20
@@ -21,10 +21,6 @@ export function mismatch(shape: Shape, machine: Machine): string | undefined {
     return `has no machine with ${formatSize(shape.diskMiB * MiB)} of disk`
   }
   return undefined
-}
-
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`
 }
 
 /** The same keys serve for what a machine has and for what a task wants. */

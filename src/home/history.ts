@@ -2,8 +2,7 @@
 
 import type { JobId } from '../../protocols/ids.ts'
 import type { State } from '../../protocols/rpc.ts'
-import { formatDuration } from '../../protocols/units.ts'
-import { counted } from '../casa/matching.ts'
+import { counted, formatDuration } from '../../protocols/units.ts'
 
 /** A long history keeps this many of its first entries, and as many of its last. */
 const KEPT_AT_EACH_END = 500

@@ -31,7 +31,7 @@ export function placeAgain(home: Home, from: Member, returned: Returned[]): void
     const { job, refusal, referral } = group[0] as Returned
     job.share(from, home.context.nowMs).hungry = false
     if (refusal) refused(home, job, from, refusal, group.length)
-    else if (!referral || !move(home, job, from, group)) released(home, job, from, group)
+    else if (!referral || !move(home, job, from, referral, group)) released(home, job, from, group)
   }
 }
 
@@ -43,9 +43,8 @@ function refused(home: Home, job: Job, from: Member, { detail }: Refusal, tasks:
 }
 
 /** Follows the host's referral, if the job allows that site. */
-function move(home: Home, job: Job, from: Member, group: Returned[]): boolean {
+function move(home: Home, job: Job, from: Member, { site, round, startMs }: Referral, group: Returned[]): boolean {
   const { self, neighbours } = home.context
-  const { site, round, startMs } = group[0]?.referral as Referral
   const to = site === self.id ? self : neighbours.get(site)
   const tasks = group.map(({ task }) => task).filter(isPlaceable)
   if (!to || !home.link(to).confirmed) {

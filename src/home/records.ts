@@ -7,7 +7,9 @@ import type { State } from '../../protocols/rpc.ts'
 export interface JobRecord {
   id: JobId
   user: string
-  idempotencyKey?: string
+  name: string
+  /** The submitter's key, and a hash of the spec that came with it. */
+  idempotency?: { key: string; specHash: string }
   /** With the site's defaults applied. */
   spec: JobSpec
   inputBytes: Record<Sha256, number>

@@ -1,7 +1,7 @@
 /** Whether this site takes a home's tasks at all, and on what terms. */
 import type { Refusal, Shape } from '../../protocols/peer.ts'
-import { formatDuration } from '../../protocols/units.ts'
-import { counted, mismatch } from '../casa/matching.ts'
+import { counted, formatDuration } from '../../protocols/units.ts'
+import { mismatch } from '../casa/matching.ts'
 import type { Demand } from '../estimates/forecast.ts'
 import { roomFor, timesFitting } from '../estimates/room.ts'
 import type { Host } from './state.ts'

@@ -7,25 +7,30 @@ import { fillIn, type Parameters } from './parameters.ts'
 
 export class JobInputs {
   /** What every task gets. */
-  readonly shared: InputFile[] = []
+  readonly shared: InputFile[]
   readonly sharedBytes: number
   /** For each pattern, its files under every name that it could come to: their own, and their folders'. */
   readonly #byPattern = new Map<string, Map<string, InputFile[]>>()
 
   constructor(inputs: SpecInput[], bytes: Record<Sha256, number>) {
-    for (const { pattern, ...input } of inputs) {
-      const file = { ...input, sizeBytes: bytes[input.sha256] ?? 0 }
-      if (pattern === undefined) this.shared.push(file)
-      else this.#register(pattern, file)
+    const files = inputs.map(({ pattern, ...input }) => ({
+      pattern,
+      file: { ...input, sizeBytes: bytes[input.sha256] ?? 0 },
+    }))
+    this.shared = distinct(files.flatMap(({ pattern, file }) => (pattern === undefined ? [file] : [])))
+    const sharedPaths = new Set(this.shared.map((file) => file.path))
+    for (const { pattern, file } of files) {
+      if (pattern !== undefined && !sharedPaths.has(file.path)) this.#register(pattern, file)
     }
     this.sharedBytes = this.shared.reduce((sum, file) => sum + file.sizeBytes, 0)
   }
 
   /** What one task gets besides. */
   ownOf(index: number, parameters: Parameters | undefined): InputFile[] {
-    return [...this.#byPattern].flatMap(
+    const named = [...this.#byPattern].flatMap(
       ([pattern, files]) => files.get(partsOf(fillIn(pattern, index, parameters)).join('/')) ?? [],
     )
+    return distinct(named)
   }
 
   #register(pattern: string, file: InputFile): void {
@@ -38,4 +43,8 @@ export class JobInputs {
 
 function partsOf(path: string): string[] {
   return path.split('/').filter((part) => part !== '' && part !== '.')
+}
+
+function distinct(files: InputFile[]): InputFile[] {
+  return [...new Map(files.map((file) => [file.path, file])).values()]
 }

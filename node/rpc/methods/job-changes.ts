@@ -1,0 +1,45 @@
+/** job.cancel, job.retry and job.delete. Those that decide on stored records end the turn first, to read them fresh. */
+import type { JobId } from '../../../protocols/ids.ts'
+import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
+import { jobState } from '../../../src/home/records.ts'
+import { ActionError } from '../../errors.ts'
+import type { Site } from '../../site/site.ts'
+import { statusOf } from './job-status.ts'
+import { recordOf, summaryOf } from './lookup.ts'
+
+/** The cancel stands at once. The answer waits this long for hosts to confirm that the processes are gone. */
+const CONFIRMATION_MS = 5_000
+
+export async function cancel(site: Site, id: JobId, signal: AbortSignal): Promise<JobStatus> {
+  const { driver, overlay, storage, watch } = site
+  summaryOf(site, id)
+  await driver.commit({ type: 'cancel', job: id })
+  const reachable = new Set([overlay.self, ...overlay.peers().filter((peer) => peer.connected)].map((peer) => peer.id))
+  const isConfirmed = (): boolean =>
+    !storage.jobs.liveTasks(id, 100).some((task) => task.open.some(({ host }) => reachable.has(host.id)))
+  await watch.until(id, isConfirmed, CONFIRMATION_MS, signal)
+  return statusOf(site, id)
+}
+
+export async function retry(
+  site: Site,
+  { jobId, resources }: CheckedParams<'job.retry'>,
+): Promise<Result<'job.retry'>> {
+  site.driver.endTurn()
+  const { progress } = summaryOf(site, jobId)
+  if (progress.cancelled) throw new ActionError(`job ${jobId} was cancelled, and cannot be retried: submit it again`)
+  const tasks = progress.counts.failed > 0 ? site.storage.jobs.tasksFrom(jobId, 0, 'failed', -1) : []
+  const retried = tasks.length + (progress.held ? progress.counts.pending : 0)
+  await site.driver.commit({ type: 'retry', job: { record: recordOf(site, jobId), progress, tasks }, resources })
+  return { retried }
+}
+
+export async function remove(site: Site, id: JobId): Promise<Result<'job.delete'>> {
+  site.driver.endTurn()
+  const { progress } = summaryOf(site, id)
+  if (progress.endedMs === undefined) {
+    throw new ActionError(`job ${id} is still ${jobState(progress)}: run \`peerbatch cancel ${id}\` first`)
+  }
+  await site.driver.commit({ type: 'delete', job: id })
+  return { jobId: id }
+}

@@ -1,0 +1,72 @@
+/** job.get, job.wait, job.list and job.explain. */
+import type { JobId } from '../../../protocols/ids.ts'
+import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
+import { describe } from '../../../src/home/history.ts'
+import { type JobProgress, jobState } from '../../../src/home/records.ts'
+import type { Site } from '../../site/site.ts'
+import type { JobSummary } from '../../store/job-queries.ts'
+import { isoTime, positionAt, summaryOf } from './lookup.ts'
+
+const HELD =
+  'this site was restored from a backup, so pending tasks may have run already; `peerbatch retry` runs them anyway'
+const TASKS_FOR_ESTIMATE = 10_000
+
+export function obstacleOf({ held, obstacle }: JobProgress): string | undefined {
+  return held ? HELD : obstacle
+}
+
+export function statusOf(site: Site, id: JobId): JobStatus {
+  return present(summaryOf(site, id))
+}
+
+function present({ name, submittedMs, progress }: JobSummary): JobStatus {
+  return {
+    jobId: progress.id,
+    name,
+    state: jobState(progress),
+    reason: obstacleOf(progress) ?? progress.firstFailure ?? null,
+    taskCount: Object.values(progress.counts).reduce((sum, count) => sum + count),
+    counts: progress.counts,
+    sites: progress.sites
+      .filter(({ queued, running, succeeded, failed }) => queued + running + succeeded + failed > 0)
+      .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })),
+    costUsd: 0,
+    submittedAt: new Date(submittedMs).toISOString(),
+    endedAt: isoTime(progress.endedMs),
+  }
+}
+
+export async function wait(
+  site: Site,
+  { jobId, timeoutSeconds }: CheckedParams<'job.wait'>,
+  signal: AbortSignal,
+): Promise<JobStatus> {
+  const hasEnded = (): boolean => summaryOf(site, jobId).progress.endedMs !== undefined
+  await site.watch.until(jobId, hasEnded, timeoutSeconds * 1000, signal)
+  return statusOf(site, jobId)
+}
+
+export function list(site: Site, { state, limit, cursor }: CheckedParams<'job.list'>): Result<'job.list'> {
+  const found = site.storage.jobs.summariesBefore(positionAt(cursor) ?? Number.MAX_SAFE_INTEGER, state, limit + 1)
+  const page = found.slice(0, limit)
+  return { jobs: page.map(present), nextCursor: found.length > limit ? String(page.at(-1)?.position) : null }
+}
+
+export function explain(site: Site, id: JobId): Result<'job.explain'> {
+  const summary = summaryOf(site, id)
+  const history = site.storage.jobs.history(id)
+  const startsMs = site.storage.jobs
+    .liveTasks(id, TASKS_FOR_ESTIMATE)
+    .flatMap((task) => (task.state === 'queued' ? task.open : []))
+    .flatMap(({ standing, expectedStartMs }) => (standing === 'current' && expectedStartMs ? [expectedStartMs] : []))
+  return {
+    job: present(summary),
+    events: history.map(({ atMs, happening }) => ({
+      at: new Date(atMs).toISOString(),
+      type: happening.type,
+      text: describe(happening),
+    })),
+    omittedEvents: summary.progress.historyLength - history.length,
+    expectedStartAt: isoTime(startsMs.length > 0 ? Math.max(Math.min(...startsMs), site.clock.nowMs()) : undefined),
+  }
+}

@@ -1,0 +1,23 @@
+/** site.status and blob.missing. */
+import type { Sha256 } from '../../../protocols/ids.ts'
+import type { Result } from '../../../protocols/rpc.ts'
+import { errorMessage } from '../../errors.ts'
+import type { Site } from '../../site/site.ts'
+import { UPLOADS } from '../../site/storage.ts'
+import { VERSION } from '../../version.ts'
+
+export function status({ overlay, storage, warnings }: Site): Result<'site.status'> {
+  const all = [...warnings, ...overlay.warnings()]
+  try {
+    storage.blobs.assertRoom(0)
+  } catch (error) {
+    all.push(`new jobs are refused: ${errorMessage(error)}`)
+  }
+  return { ...overlay.self, version: VERSION, storage: storage.blobs.usage(), warnings: all }
+}
+
+export function missingBlobs({ storage }: Site, hashes: Sha256[]): Result<'blob.missing'> {
+  const present = new Set(hashes.filter((sha256) => storage.blobs.touch(sha256) !== undefined))
+  storage.pin(UPLOADS, present)
+  return { missing: [...new Set(hashes)].filter((sha256) => !present.has(sha256)) }
+}

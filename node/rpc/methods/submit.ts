@@ -1,0 +1,107 @@
+/** job.submit. It answers only once the job is on disk. */
+import { createHash, randomInt } from 'node:crypto'
+import { basename } from 'node:path'
+import { JobId, type Sha256 } from '../../../protocols/ids.ts'
+import { countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
+import { LIMITS } from '../../../protocols/limits.ts'
+import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
+import type { JobRecord } from '../../../src/home/records.ts'
+import { withDefaults } from '../../../src/jobs/defaults.ts'
+import { permits } from '../../../src/neighbours.ts'
+import { ActionError, InputError } from '../../errors.ts'
+import type { Site } from '../../site/site.ts'
+import { UPLOADS } from '../../site/storage.ts'
+
+/** No vowels, so no words; and nothing that is mistaken for another character. */
+const ID_LETTERS = 'bcdfghjkmnpqrstvwxz'
+const ID_CHARACTERS = `${ID_LETTERS}23456789`
+const ID_LENGTH = 12
+
+export class Submissions {
+  readonly #site: Site
+  /** By user and idempotency key, those that the database does not show yet. */
+  readonly #committing = new Map<string, Promise<JobRecord>>()
+
+  constructor(site: Site) {
+    this.#site = site
+  }
+
+  async submit(
+    { spec: written, idempotencyKey: key }: CheckedParams<'job.submit'>,
+    user: string,
+  ): Promise<Result<'job.submit'>> {
+    const { spec, applied } = withDefaults(written, this.#site.config.defaults)
+    const idempotency = key === undefined ? undefined : { key, specHash: hashOf(written) }
+    const job = await (idempotency ? this.#storeOnce(spec, user, idempotency) : this.#store(spec, user))
+    if (job.idempotency?.specHash !== idempotency?.specHash) {
+      throw new ActionError(`this idempotencyKey belongs to job ${job.id}, which has another spec: use a new key`)
+    }
+    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied }
+  }
+
+  async #storeOnce(
+    spec: JobSpec,
+    user: string,
+    idempotency: NonNullable<JobRecord['idempotency']>,
+  ): Promise<JobRecord> {
+    const name = JSON.stringify([user, idempotency.key])
+    const earlier = this.#committing.get(name) ?? this.#site.storage.jobs.recordByKey(user, idempotency.key)
+    if (earlier) return earlier
+    const storing = this.#store(spec, user, idempotency).finally(() => this.#committing.delete(name))
+    this.#committing.set(name, storing)
+    return storing
+  }
+
+  async #store(spec: JobSpec, user: string, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
+    const { storage, driver, clock, config } = this.#site
+    assertPlaceable(spec, config.name)
+    const hashes = spec.inputs.map((input) => input.sha256)
+    const inputBytes = this.#measureInputs(spec)
+    storage.pin(inputBytes, hashes)
+    try {
+      storage.blobs.assertRoom(0)
+      const name = spec.name ?? basename(spec.command?.[0] ?? 'script').slice(0, LIMITS.nameLength)
+      const job: JobRecord = { id: newJobId(), user, name, idempotency, spec, inputBytes, submittedMs: clock.nowMs() }
+      await driver.commit({ type: 'submit', job })
+      storage.unpin(UPLOADS, hashes)
+      return job
+    } finally {
+      storage.unpin(inputBytes)
+    }
+  }
+
+  #measureInputs({ inputs }: JobSpec): Record<Sha256, number> {
+    const bytes: Record<Sha256, number> = {}
+    for (const [at, { path, sha256 }] of inputs.entries()) {
+      if (path.endsWith('/')) continue
+      const sizeBytes = this.#site.storage.blobs.sizeOf(sha256)
+      if (sizeBytes === undefined) {
+        throw new InputError(`spec.inputs[${at}]: ${path} has not been uploaded: PUT it to /blobs/${sha256} first`)
+      }
+      bytes[sha256] = sizeBytes
+    }
+    return bytes
+  }
+}
+
+function assertPlaceable({ workdir, placement: { sites, excludeSites: except } }: JobSpec, home: string): void {
+  const only = sites === 'any' ? undefined : sites
+  if (workdir && !permits({ only, except }, home)) {
+    throw new InputError(
+      `spec.workdir: a job that runs in place runs at its home, ${home}: allow that site, or use inputs`,
+    )
+  }
+  if (only?.every((name) => except?.includes(name))) {
+    throw new InputError('spec.placement: every site that it names is also excluded: name another, or exclude fewer')
+  }
+}
+
+function hashOf(spec: JobSpec): string {
+  return createHash('sha256').update(JSON.stringify(spec)).digest('hex')
+}
+
+/** It starts with a letter, so that nothing takes it for a number. */
+function newJobId(): JobId {
+  const pick = (from: string): string => from.charAt(randomInt(from.length))
+  return JobId.parse(Array.from({ length: ID_LENGTH }, (_, at) => pick(at === 0 ? ID_LETTERS : ID_CHARACTERS)).join(''))
+}

@@ -1,0 +1,46 @@
+/** Carries out the core's requests for files, and tells it how each ended. */
+import type { Action } from '../../src/effects.ts'
+import type { TransferFailure } from '../../src/events.ts'
+import { errorMessage } from '../errors.ts'
+import { TransferError } from '../files/transfer-error.ts'
+import type { Site } from './site.ts'
+
+export class Fetches {
+  readonly #site: Site
+  readonly #underway = new Map<number, AbortController>()
+
+  constructor(site: Site) {
+    this.#site = site
+  }
+
+  async start({ ticket, from, job, blobs }: Action & { type: 'fetch' }): Promise<void> {
+    const { storage, files, driver, log } = this.#site
+    const fetch = new AbortController()
+    this.#underway.set(ticket, fetch)
+    storage.pin(
+      fetch,
+      blobs.map((blob) => blob.sha256),
+    )
+    const failure = await files.fetch(from, job, blobs, fetch.signal).then(() => undefined, describeFailure)
+    if (!fetch.signal.aborted) {
+      this.#underway.delete(ticket)
+      if (failure) log.info({ job, ...failure }, 'a transfer stopped short')
+      // A failed commit is logged where it happens, and the next core asks for the files again.
+      await driver.commit({ type: 'fetched', ticket, failure }).catch(() => {})
+    }
+    storage.unpin(fetch)
+  }
+
+  abort(ticket: number): void {
+    this.#underway.get(ticket)?.abort()
+    this.#underway.delete(ticket)
+  }
+
+  abortAll(): void {
+    for (const ticket of this.#underway.keys()) this.abort(ticket)
+  }
+}
+
+function describeFailure(error: unknown): TransferFailure {
+  return { kind: error instanceof TransferError ? error.kind : 'unreachable', message: errorMessage(error) }
+}

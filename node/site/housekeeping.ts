@@ -1,0 +1,41 @@
+/** Periodic chores: deleting jobs past their retention, and files that nobody needs. */
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Site } from './site.ts'
+
+const CHORES_MS = 60_000
+const SWEEP_MS = 6 * 3_600_000
+const JOBS_PER_COMMIT = 100
+
+/** Runs until the signal aborts. */
+export async function keepHouse(site: Site, signal: AbortSignal): Promise<void> {
+  const { storage, clock, config, log } = site
+  const retentionMs = config.storage.retention * 1000
+  let sweptMs = -Infinity
+  while (!signal.aborted) {
+    try {
+      storage.keepRoomInReserve()
+      await deleteJobsEndedBefore(site, clock.nowMs() - retentionMs, signal)
+      if (clock.nowMs() - sweptMs >= SWEEP_MS) {
+        sweptMs = clock.nowMs()
+        await storage.sweep(sweptMs, signal)
+      }
+    } catch (error) {
+      log.warn({ err: error }, 'housekeeping failed, and will be tried again')
+    }
+    await sleep(Math.min(CHORES_MS, retentionMs / 2), undefined, { signal }).catch(() => {})
+  }
+}
+
+async function deleteJobsEndedBefore(
+  { driver, storage, log }: Site,
+  beforeMs: number,
+  signal: AbortSignal,
+): Promise<void> {
+  while (!signal.aborted) {
+    driver.endTurn()
+    const jobs = storage.jobs.endedBefore(beforeMs, JOBS_PER_COMMIT)
+    if (jobs.length === 0) return
+    await Promise.all(jobs.map((job) => driver.commit({ type: 'delete', job })))
+    log.info({ jobs }, 'deleted jobs that ended longer ago than storage.retention')
+  }
+}

@@ -1,0 +1,33 @@
+/** Lets a call wait until a job's stored state is as it wants. */
+import { EventEmitter, once } from 'node:events'
+import type { JobId } from '../../protocols/ids.ts'
+import type { Write } from '../../src/effects.ts'
+
+export class JobWatch {
+  readonly #changes = new EventEmitter().setMaxListeners(0)
+
+  /** For writes that are committed. */
+  announce(writes: Write[]): void {
+    for (const { kind, record } of writes) {
+      if (kind === 'progress' || kind === 'delete-job') this.#changes.emit(`job ${record.id}`)
+    }
+  }
+
+  /** Resolves when `isDone` holds, the time is up, or the signal aborts. */
+  async until(id: JobId, isDone: () => boolean, timeoutMs: number, signal: AbortSignal): Promise<void> {
+    if (signal.aborted || isDone()) return
+    const over = new AbortController()
+    const giveUp = (): void => over.abort()
+    const timer = setTimeout(giveUp, timeoutMs)
+    signal.addEventListener('abort', giveUp)
+    try {
+      do await once(this.#changes, `job ${id}`, { signal: over.signal })
+      while (!isDone())
+    } catch (error) {
+      if (!over.signal.aborted) throw error
+    } finally {
+      clearTimeout(timer)
+      signal.removeEventListener('abort', giveUp)
+    }
+  }
+}

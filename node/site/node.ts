@@ -1,0 +1,66 @@
+/** A node's life: it takes its folder, serves until told to stop, and lets go of everything in reverse order. */
+import '../overlay/polyfill.ts'
+import { renameSync, rmSync, writeFileSync } from 'node:fs'
+import type { Logger } from 'pino'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import { handlersFor } from '../rpc/methods/index.ts'
+import { ownerAuthenticator } from '../rpc/owner-token.ts'
+import { startRpcServer } from '../rpc/server.ts'
+import type { Endpoint, SiteFolder } from '../site-folder.ts'
+import { openDatabase } from '../store/open-database.ts'
+import { lockSite } from '../store/site-lock.ts'
+import { VERSION } from '../version.ts'
+import { keepHouse } from './housekeeping.ts'
+import { Site } from './site.ts'
+import { UPLOADS } from './storage.ts'
+
+/** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
+export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
+  const over = Promise.withResolvers<void>()
+  stop.addEventListener('abort', () => over.resolve())
+  const undo: (() => unknown)[] = []
+  try {
+    const lock = lockSite(folder)
+    undo.push(() => lock.close())
+    const sql = openDatabase(folder)
+    undo.push(() => sql.close())
+
+    const site = await Site.create({ folder, config, sql, log, onFatal: over.reject })
+    undo.push(() => site.stop())
+    await Promise.race([site.start(), over.promise])
+    if (stop.aborted) return
+
+    const server = await startRpcServer({
+      address: config.rpc.listen,
+      log,
+      version: VERSION,
+      authenticate: ownerAuthenticator(folder),
+      handlers: handlersFor(site),
+      blobs: site.storage.blobs,
+      onUploaded: (_caller, blob) => site.storage.pin(UPLOADS, [blob.sha256]),
+      // The only user is the owner, who can read the folder anyway.
+      mayDownload: () => true,
+    })
+    undo.push(() => server.close())
+    publishEndpoint(folder, { url: server.url, pid: process.pid })
+    undo.push(() => rmSync(folder.endpoint, { force: true }))
+
+    const chores = new AbortController()
+    const housekeeping = keepHouse(site, chores.signal)
+    undo.push(
+      () => housekeeping,
+      () => chores.abort(),
+    )
+    log.info({ url: server.url, id: site.overlay.self.id, version: VERSION }, 'the node is ready')
+    await over.promise
+    log.info('stopping; running tasks go on')
+  } finally {
+    for (const step of undo.reverse()) await step()
+  }
+}
+
+function publishEndpoint(folder: SiteFolder, endpoint: Endpoint): void {
+  const draft = `${folder.endpoint}.tmp`
+  writeFileSync(draft, JSON.stringify(endpoint))
+  renameSync(draft, folder.endpoint)
+}

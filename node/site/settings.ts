@@ -1,0 +1,18 @@
+/** What the core and the overlay are told of site.yaml. */
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import type { Machine } from '../../protocols/worker.ts'
+import { scarceKeys } from '../../src/casa/matching.ts'
+import type { Settings } from '../../src/settings.ts'
+
+export function coreSettings({ scheduling, guests }: SiteConfig): Settings {
+  return {
+    lostAfterMs: scheduling.lostAfter * 1000,
+    rescheduleMs: scheduling.rescheduleEvery * 1000,
+    lending: { sites: guests.sites, maxCpus: guests.maxCpus, maxTimeMs: guests.maxTime && guests.maxTime * 1000 },
+  }
+}
+
+/** The keys under which others find this site when they need something scarce. */
+export function lentKeys({ guests }: SiteConfig, machine: Machine | undefined): string[] {
+  return guests.sites === 'none' || !machine ? [] : scarceKeys({ ...machine, gpus: machine.gpuDevices.length })
+}

@@ -1,0 +1,127 @@
+/**
+ * A site's disk: the database and the files, and the rule that ties them together. A file is deleted once no record
+ * holds it, unless it is pinned, as it is from before it arrives until the record that needs it is committed.
+ */
+import type { Logger } from 'pino'
+import type { Sha256, SiteId } from '../../protocols/ids.ts'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import type { Write } from '../../src/effects.ts'
+import { errorMessage } from '../errors.ts'
+import { BlobStore } from '../files/blob-store.ts'
+import { FREE_THE_DISK, StorageFullError } from '../files/storage-errors.ts'
+import type { SiteFolder } from '../site-folder.ts'
+import { Ballast } from '../store/ballast.ts'
+import { CoreStore } from '../store/core-store.ts'
+import { FileUses } from '../store/file-uses.ts'
+import { JobQueries } from '../store/job-queries.ts'
+import { explainDatabaseError } from '../store/open-database.ts'
+import { isSqliteError, type Sql } from '../store/sql.ts'
+
+const DAY_MS = 86_400_000
+/** How long an upload waits for its job, and a partial download for its rest. */
+const UNCLAIMED_MS = DAY_MS
+/** How long a guest's inputs stay for its next job, while there is room. */
+const CACHE_MS = 7 * DAY_MS
+
+export class Storage {
+  readonly blobs: BlobStore
+  readonly records: CoreStore
+  readonly jobs: JobQueries
+  readonly #folder: SiteFolder
+  readonly #sql: Sql
+  readonly #uses: FileUses
+  readonly #ballast: Ballast
+  readonly #log: Logger
+  /** The files that each owner has pinned. */
+  readonly #pins = new Map<unknown, Set<Sha256>>()
+
+  static async open(folder: SiteFolder, sql: Sql, self: SiteId, config: SiteConfig, log: Logger): Promise<Storage> {
+    const reclaim = (): void => storage.#dropCache(Number.MAX_SAFE_INTEGER)
+    const blobs = await BlobStore.open(folder.blobs, { quotaBytes: config.storage.quota, reclaim })
+    const storage: Storage = new Storage(folder, sql, self, blobs, log)
+    return storage
+  }
+
+  private constructor(folder: SiteFolder, sql: Sql, self: SiteId, blobs: BlobStore, log: Logger) {
+    this.blobs = blobs
+    this.records = new CoreStore(sql, self)
+    this.jobs = new JobQueries(sql)
+    this.#folder = folder
+    this.#sql = sql
+    this.#uses = new FileUses(sql)
+    this.#ballast = new Ballast(folder)
+    this.#log = log
+  }
+
+  /** Commits a turn, and then deletes the files that it let go of. */
+  commit(writes: Write[], nowMs: number): void {
+    let released: Sha256[]
+    try {
+      released = this.records.commit(writes, nowMs)
+    } catch (error) {
+      if (!isSqliteError(error, 'FULL', 'IOERR')) throw explainDatabaseError(error, this.#folder)
+      if (this.#ballast.release()) return this.commit(writes, nowMs)
+      const cause = `the node cannot write to ${this.#folder.database} (${errorMessage(error)})`
+      throw new StorageFullError(`${cause}: ${FREE_THE_DISK}`)
+    }
+    this.#tidy(() => {
+      this.#deleteUnheld(released)
+      if (writes.some((write) => write.kind === 'delete-job')) this.#sql.exec('PRAGMA incremental_vacuum')
+    })
+  }
+
+  pin(owner: unknown, hashes: Iterable<Sha256>): void {
+    const pinned = this.#pins.get(owner) ?? new Set()
+    for (const sha256 of hashes) pinned.add(sha256)
+    this.#pins.set(owner, pinned)
+  }
+
+  unpin(owner: unknown, hashes?: Iterable<Sha256>): void {
+    if (!hashes) this.#pins.delete(owner)
+    else for (const sha256 of hashes) this.#pins.get(owner)?.delete(sha256)
+  }
+
+  /** Clears out what nobody came back for, or a crash left behind. */
+  async sweep(nowMs: number, signal: AbortSignal): Promise<void> {
+    this.#dropCache(nowMs - CACHE_MS)
+    await this.blobs.dropStalePartials(CACHE_MS)
+    for await (const { sha256, storedAtMs } of this.blobs.list()) {
+      if (signal.aborted) return
+      if (nowMs - storedAtMs < UNCLAIMED_MS) continue
+      this.unpin(UPLOADS, [sha256])
+      this.#deleteUnheld([sha256])
+    }
+  }
+
+  keepRoomInReserve(): void {
+    this.#ballast.restore(this.blobs.usage().freeBytes)
+  }
+
+  #dropCache(beforeMs: number): void {
+    this.#tidy(() => {
+      const cached = this.#uses.cachedBefore(beforeMs)
+      if (cached.length === 0) return
+      this.#uses.dropCachedBefore(beforeMs)
+      this.#deleteUnheld(cached)
+    })
+  }
+
+  #deleteUnheld(hashes: Sha256[]): void {
+    const pins = [...this.#pins.values()]
+    for (const sha256 of hashes) {
+      if (!pins.some((pinned) => pinned.has(sha256)) && !this.#uses.isHeld(sha256)) this.blobs.remove(sha256)
+    }
+  }
+
+  /** Failing to free room loses nothing, and the next sweep tries again. */
+  #tidy(work: () => void): void {
+    try {
+      work()
+    } catch (error) {
+      this.#log.warn({ err: error }, 'cannot delete files that are no longer needed')
+    }
+  }
+}
+
+/** Pins the files that users have uploaded, or were told that they need not, until their job is stored. */
+export const UPLOADS = Symbol('uploads')

@@ -1,0 +1,159 @@
+/** The core's records in SQLite: a turn's writes go in as one transaction, and a boot reads back the work in flight. */
+import type { Sha256, SiteId } from '../../protocols/ids.ts'
+import { blobsOf } from '../../protocols/outcome.ts'
+import type { Snapshot, Write } from '../../src/effects.ts'
+import { isLive, type JobProgress, type JobRecord, jobState, type TaskRecord } from '../../src/home/records.ts'
+import type { AttemptRecord } from '../../src/host/records.ts'
+import { FileUses } from './file-uses.ts'
+import type { Sql } from './sql.ts'
+
+const RESTORED = 'restored'
+
+export class CoreStore {
+  readonly #sql: Sql
+  readonly #uses: FileUses
+  readonly #self: SiteId
+
+  constructor(sql: Sql, self: SiteId) {
+    this.#sql = sql
+    this.#uses = new FileUses(sql)
+    this.#self = self
+  }
+
+  snapshot(): Snapshot {
+    const sql = this.#sql
+    const inFlight = sql.rows<{ record: string; progress: string }>(
+      `SELECT jobs.record, progress.record AS progress FROM jobs JOIN progress ON progress.job = jobs.id
+       WHERE jobs.id IN (SELECT job FROM progress WHERE ended_ms IS NULL UNION SELECT job FROM tasks WHERE live = 1)
+       ORDER BY jobs.position`,
+    )
+    const jobs = inFlight.map((row) => {
+      const record: JobRecord = JSON.parse(row.record)
+      const progress: JobProgress = JSON.parse(row.progress)
+      const live = 'SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live = 1'
+      return { record, progress, tasks: sql.records<TaskRecord>(live, record.id) }
+    })
+    return {
+      jobs,
+      links: sql.records('SELECT record FROM links'),
+      guests: sql.records('SELECT record FROM guests'),
+      placements: sql.records('SELECT record FROM placements'),
+      attempts: sql.records('SELECT record FROM attempts ORDER BY position'),
+      restored: sql.rows('SELECT 1 FROM marks WHERE name = ?', RESTORED).length > 0,
+    }
+  }
+
+  /** Returns the files that lost a holder. */
+  commit(writes: Iterable<Write>, nowMs: number): Sha256[] {
+    return this.#sql.transaction(() => [...writes].flatMap((write) => this.#apply(write, nowMs) ?? []))
+  }
+
+  /** For once the core has dealt with having been restored. */
+  clearRestored(): void {
+    this.#sql.run('DELETE FROM marks WHERE name = ?', RESTORED)
+  }
+
+  #apply(write: Write, nowMs: number): Sha256[] | undefined {
+    const sql = this.#sql
+    const uses = this.#uses
+    const json = (): string => JSON.stringify(write.record)
+    switch (write.kind) {
+      case 'job': {
+        const { id, user, name, submittedMs, idempotency, spec } = write.record
+        sql.run(
+          `INSERT INTO jobs (id, user, name, submitted_ms, idempotency_key, record) VALUES (?, ?, ?, ?, ?, ?)
+           ON CONFLICT (id) DO UPDATE SET record = excluded.record`,
+          ...[id, user, name, submittedMs, idempotency?.key ?? null, json()],
+        )
+        uses.add(`job:${id}`, spec.inputs, nowMs)
+        break
+      }
+      case 'progress': {
+        const { id, endedMs } = write.record
+        sql.run(
+          'INSERT OR REPLACE INTO progress VALUES (?, ?, ?, ?)',
+          id,
+          jobState(write.record),
+          endedMs ?? null,
+          json(),
+        )
+        break
+      }
+      case 'task': {
+        const { job, task, state } = write.record
+        sql.run(
+          'INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)',
+          job,
+          task,
+          state,
+          Number(isLive(write.record)),
+          json(),
+        )
+        break
+      }
+      case 'result': {
+        const { job, task, position, outcome } = write.record
+        sql.run('INSERT INTO results VALUES (?, ?, ?, ?)', job, task, position, json())
+        uses.add(`job:${job}`, blobsOf(outcome), nowMs)
+        break
+      }
+      case 'history':
+        sql.run('INSERT OR REPLACE INTO history VALUES (?, ?, ?)', write.record.job, write.record.slot, json())
+        break
+      case 'link':
+        sql.run('INSERT OR REPLACE INTO links VALUES (?, ?)', write.record.host.id, json())
+        break
+      case 'delete-job': {
+        const { id } = write.record
+        sql.run('DELETE FROM jobs WHERE id = ?', id)
+        for (const table of ['progress', 'tasks', 'results', 'history'])
+          sql.run(`DELETE FROM ${table} WHERE job = ?`, id)
+        return uses.drop(`job:${id}`)
+      }
+      case 'guest':
+        sql.run('INSERT OR REPLACE INTO guests VALUES (?, ?)', write.record.home.id, json())
+        break
+      case 'placement': {
+        const { home, number, template } = write.record
+        sql.run('INSERT INTO placements VALUES (?, ?, ?)', home, number, json())
+        if (home === this.#self) break
+        uses.add(`placement:${home}:${number}`, template.inputs, nowMs)
+        uses.add(`cache:${home}`, template.inputs, nowMs)
+        break
+      }
+      case 'delete-placement': {
+        const { home, number, template } = write.record
+        sql.run('DELETE FROM placements WHERE home = ? AND number = ?', home, number)
+        return template.inputs.length > 0 ? uses.drop(`placement:${home}:${number}`) : undefined
+      }
+      case 'attempt':
+        sql.run(
+          'INSERT INTO attempts (id, record) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET record = excluded.record',
+          ...[write.record.id, json()],
+        )
+        this.#holdFilesOf(write.record, nowMs)
+        break
+      case 'delete-attempt': {
+        const { id, task, state } = write.record
+        sql.run('DELETE FROM attempts WHERE id = ?', id)
+        const made = state.phase === 'ended' ? blobsOf(state.outcome).map((blob) => blob.sha256) : []
+        return task.inputs || made.length > 0 ? [...uses.drop(`attempt:${id}`), ...made] : undefined
+      }
+    }
+    return undefined
+  }
+
+  /** The site's own attempts need no hold, as their job has one. */
+  #holdFilesOf({ id, home, task, state }: AttemptRecord, nowMs: number): void {
+    if (home === this.#self) return
+    if (state.phase === 'ended') this.#uses.add(`attempt:${id}`, blobsOf(state.outcome), nowMs)
+    if (state.phase !== 'queued' || !task.inputs) return
+    this.#uses.add(`attempt:${id}`, task.inputs, nowMs)
+    this.#uses.add(`cache:${home}`, task.inputs, nowMs)
+  }
+}
+
+/** Marks a copy of the database, so that a node which starts from it knows at once that it is behind. */
+export function markAsBackup(copy: Sql): void {
+  copy.run('INSERT OR IGNORE INTO marks VALUES (?)', RESTORED)
+}

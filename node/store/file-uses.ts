@@ -1,0 +1,46 @@
+/** Who needs which stored file. A file that nobody holds may be deleted. */
+import type { Sha256 } from '../../protocols/ids.ts'
+import type { Sql } from './sql.ts'
+
+/** `cache:` holds a home's inputs for its next tasks, and gives way when room is short. */
+export type Holder = `${'job' | 'placement' | 'attempt' | 'cache'}:${string}`
+
+export class FileUses {
+  readonly #sql: Sql
+
+  constructor(sql: Sql) {
+    this.#sql = sql
+  }
+
+  add(holder: Holder, files: { sha256: Sha256 }[], nowMs: number): void {
+    for (const { sha256 } of files)
+      this.#sql.run('INSERT OR REPLACE INTO file_uses VALUES (?, ?, ?)', holder, sha256, nowMs)
+  }
+
+  /** Returns the files that were held. */
+  drop(holder: Holder): Sha256[] {
+    const held = this.#sql.column<Sha256>('SELECT sha256 FROM file_uses WHERE holder = ?', holder)
+    if (held.length > 0) this.#sql.run('DELETE FROM file_uses WHERE holder = ?', holder)
+    return held
+  }
+
+  /** The cached inputs that were last used before the given time. */
+  cachedBefore(beforeMs: number): Sha256[] {
+    return this.#sql.column(`SELECT sha256 FROM file_uses WHERE holder GLOB 'cache:*' AND since_ms < ?`, beforeMs)
+  }
+
+  dropCachedBefore(beforeMs: number): void {
+    this.#sql.run(`DELETE FROM file_uses WHERE holder GLOB 'cache:*' AND since_ms < ?`, beforeMs)
+  }
+
+  isHeld(sha256: Sha256): boolean {
+    return this.#sql.rows('SELECT 1 FROM file_uses WHERE sha256 = ? LIMIT 1', sha256).length > 0
+  }
+
+  /** Every file that cannot simply be fetched again. */
+  irreplaceable(): Sha256[] {
+    return this.#sql.column(
+      `SELECT DISTINCT sha256 FROM file_uses WHERE holder GLOB 'job:*' OR holder GLOB 'attempt:*'`,
+    )
+  }
+}

@@ -1,0 +1,82 @@
+/** What users read about their jobs. It all comes from committed records, so nobody is told what a crash could undo. */
+import type { JobId } from '../../protocols/ids.ts'
+import type { State } from '../../protocols/rpc.ts'
+import type { HistoryRecord } from '../../src/home/history.ts'
+import type { JobProgress, JobRecord, ResultRecord, TaskRecord } from '../../src/home/records.ts'
+import type { Sql } from './sql.ts'
+
+/** A job without its spec, which can be large. */
+export interface JobSummary {
+  position: number
+  name: string
+  submittedMs: number
+  progress: JobProgress
+}
+
+const SUMMARIES = `SELECT position, name, submitted_ms AS submittedMs, progress.record AS progress
+                   FROM jobs JOIN progress ON progress.job = jobs.id`
+
+export class JobQueries {
+  readonly #sql: Sql
+
+  constructor(sql: Sql) {
+    this.#sql = sql
+  }
+
+  summary(id: JobId): JobSummary | undefined {
+    return this.#summaries('WHERE id = ?', id)[0]
+  }
+
+  /** Newest first. */
+  summariesBefore(position: number, state: State | undefined, limit: number): JobSummary[] {
+    const filter = 'WHERE position < ?1 AND (?2 IS NULL OR state = ?2) ORDER BY position DESC LIMIT ?3'
+    return this.#summaries(filter, position, state ?? null, limit)
+  }
+
+  record(id: JobId): JobRecord | undefined {
+    return this.#sql.records<JobRecord>('SELECT record FROM jobs WHERE id = ?', id)[0]
+  }
+
+  recordByKey(user: string, key: string): JobRecord | undefined {
+    return this.#sql.records<JobRecord>('SELECT record FROM jobs WHERE user = ? AND idempotency_key = ?', user, key)[0]
+  }
+
+  endedBefore(beforeMs: number, limit: number): JobId[] {
+    return this.#sql.column('SELECT job FROM progress WHERE ended_ms < ? LIMIT ?', beforeMs, limit)
+  }
+
+  /** Tasks that have been placed, in order. A negative limit is none. */
+  tasksFrom(id: JobId, position: number, state: State | undefined, limit: number): TaskRecord[] {
+    return this.#sql.records(
+      'SELECT record FROM tasks WHERE job = ?1 AND task >= ?2 AND (?3 IS NULL OR state = ?3) ORDER BY task LIMIT ?4',
+      ...[id, position, state ?? null, limit],
+    )
+  }
+
+  task(id: JobId, position: number): TaskRecord | undefined {
+    return this.#sql.records<TaskRecord>('SELECT record FROM tasks WHERE job = ? AND task = ?', id, position)[0]
+  }
+
+  liveTasks(id: JobId, limit: number): TaskRecord[] {
+    return this.#sql.records(
+      'SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live = 1 LIMIT ?',
+      id,
+      limit,
+    )
+  }
+
+  results(id: JobId, position: number): ResultRecord[] {
+    return this.#sql.records('SELECT record FROM results WHERE job = ? AND task = ? ORDER BY position', id, position)
+  }
+
+  history(id: JobId): HistoryRecord[] {
+    const records = this.#sql.records<HistoryRecord>('SELECT record FROM history WHERE job = ?', id)
+    return records.sort((a, b) => a.position - b.position)
+  }
+
+  #summaries(filter: string, ...values: (string | number | null)[]): JobSummary[] {
+    return this.#sql
+      .rows<Omit<JobSummary, 'progress'> & { progress: string }>(`${SUMMARIES} ${filter}`, ...values)
+      .map((row) => ({ ...row, progress: JSON.parse(row.progress) }))
+  }
+}

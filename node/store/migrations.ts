@@ -1,0 +1,48 @@
+/**
+ * The database's format. Entry N takes a database from version N to N + 1, and is never edited once released.
+ * A `record` column holds one of the core's records as JSON; the columns beside it are copies, for searching.
+ */
+export const MIGRATIONS: readonly string[] = [
+  `
+  CREATE TABLE marks (name TEXT PRIMARY KEY) STRICT;
+
+  CREATE TABLE jobs (
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    user TEXT NOT NULL,
+    name TEXT NOT NULL,
+    submitted_ms REAL NOT NULL,
+    idempotency_key TEXT,
+    record TEXT NOT NULL
+  ) STRICT;
+  CREATE UNIQUE INDEX jobs_by_key ON jobs (user, idempotency_key) WHERE idempotency_key IS NOT NULL;
+
+  CREATE TABLE progress (job TEXT PRIMARY KEY, state TEXT NOT NULL, ended_ms REAL, record TEXT NOT NULL)
+    STRICT, WITHOUT ROWID;
+  CREATE INDEX progress_by_end ON progress (ended_ms);
+
+  CREATE TABLE tasks (
+    job TEXT, task INTEGER, state TEXT NOT NULL, live INTEGER NOT NULL, record TEXT NOT NULL,
+    PRIMARY KEY (job, task)
+  ) STRICT, WITHOUT ROWID;
+  CREATE INDEX live_tasks ON tasks (job) WHERE live = 1;
+
+  CREATE TABLE results (
+    job TEXT, task INTEGER, position INTEGER, record TEXT NOT NULL,
+    PRIMARY KEY (job, task, position)
+  ) STRICT, WITHOUT ROWID;
+
+  CREATE TABLE history (job TEXT, slot INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, slot)) STRICT, WITHOUT ROWID;
+  CREATE TABLE links (host TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
+  CREATE TABLE guests (home TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+  CREATE TABLE placements (home TEXT, number INTEGER, record TEXT NOT NULL, PRIMARY KEY (home, number)) STRICT;
+  CREATE TABLE attempts (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record TEXT NOT NULL) STRICT;
+
+  CREATE TABLE file_uses (holder TEXT, sha256 TEXT, since_ms REAL NOT NULL, PRIMARY KEY (holder, sha256))
+    STRICT, WITHOUT ROWID;
+  CREATE INDEX file_uses_by_hash ON file_uses (sha256);
+
+  CREATE TABLE peers (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+  `,
+]
