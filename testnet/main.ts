@@ -5,7 +5,7 @@ import { Command, InvalidArgumentError } from 'commander'
 import { EXIT, runProgram } from '../node/cli/exit.ts'
 import { nonEmpty, seconds, wholeNumber } from '../node/cli/flag-values.ts'
 import { counted, note, print, printJson, table } from '../node/cli/output.ts'
-import { InputError } from '../node/errors.ts'
+import { ActionError, InputError } from '../node/errors.ts'
 import { claim, claimant } from '../node/worker/claim.ts'
 import { endProcess } from '../node/worker/end-process.ts'
 import { catchInterruption } from './interruption.ts'
@@ -35,7 +35,10 @@ async function up(options: UpOptions): Promise<void> {
   const interrupted = catchInterruption()
   mkdirSync(testnet.dir, { recursive: true })
   // The claim keeps a second `up` out, and tells `down` which process to interrupt.
-  if (!claim(testnet.dir)) throw testnet.alreadyUp()
+  if (!claim(testnet.dir) || (await testnet.isUp())) {
+    const fix = `run \`peerbatch testnet down --dir ${quoted(testnet.dir)}\` first`
+    throw new ActionError(`a testnet is running in ${testnet.dir}: ${fix}`)
+  }
 
   const replacing = testnet.sites().length > 0 ? ', in place of the earlier ones' : ''
   note(`Starting ${counted(cpus.length, 'site')} in ${testnet.dir}${replacing}`)
@@ -123,7 +126,7 @@ const program = new Command('peerbatch testnet')
 
 function declare(name: string, description: string, example: string): Command {
   return program
-    .command(name, { isDefault: name === 'up' })
+    .command(name)
     .description(description)
     .option('--dir <dir>', "the testnet's folder", nonEmpty, '.testnet')
     .option('--json', 'print one JSON value')
@@ -142,4 +145,6 @@ declare('start', 'bring a stopped or killed site back, on its old ports', 'site-
   .action(start)
 declare('down', 'end every node, worker and task; the folders stay', '--dir .testnet').action(down)
 
+// Commander's own default command would also take a mistyped one for its argument.
+if (/^(--(?!help$)|$)/.test(process.argv[2] ?? '')) process.argv.splice(2, 0, 'up')
 await runProgram(program)

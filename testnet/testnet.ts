@@ -5,7 +5,7 @@
 import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import { ActionError, InputError } from '../node/errors.ts'
+import { InputError } from '../node/errors.ts'
 import { endLocalWorker } from '../node/runners/worker-process.ts'
 import { removeTree } from '../node/worker/remove-tree.ts'
 import { type SiteEntry, SiteNode, writeJson } from './site-node.ts'
@@ -35,6 +35,10 @@ export class Testnet {
       .sort((a, b) => a.length - b.length || (a < b ? -1 : 1))
       .map((name) => new SiteNode(join(this.dir, name)))
       .filter((site) => site.isEnrolled())
+  }
+
+  async isUp(): Promise<boolean> {
+    return (await Promise.all(this.sites().map((site) => site.running()))).some(Boolean)
   }
 
   /** Makes new sites in place of an earlier testnet's. If it fails or `signal` aborts, nothing is left running. */
@@ -81,12 +85,6 @@ export class Testnet {
     return new InputError(`there is no testnet in ${this.dir}: check --dir, or run \`peerbatch testnet up\``)
   }
 
-  alreadyUp(): ActionError {
-    return new ActionError(
-      `a testnet is running in ${this.dir}: run \`peerbatch testnet down --dir ${this.dir}\` first`,
-    )
-  }
-
   #site(name: string): SiteNode {
     const sites = this.sites()
     if (sites.length === 0) throw this.missing()
@@ -96,13 +94,11 @@ export class Testnet {
   }
 
   async #clearFor(wanted: SiteNode[]): Promise<void> {
-    const earlier = this.sites()
-    if ((await Promise.all(earlier.map((site) => site.running()))).some(Boolean)) throw this.alreadyUp()
     const foreign = wanted.find((site) => existsSync(site.folder.root) && !site.isEnrolled())
     if (foreign) throw new InputError(`${foreign.folder.root} is not a testnet's: move it away, or give another --dir`)
     await this.down()
     rmSync(this.listing, { force: true })
-    for (const site of earlier) await removeTree(site.folder.root)
+    for (const site of this.sites()) await removeTree(site.folder.root)
     mkdirSync(this.dir, { recursive: true })
   }
 
