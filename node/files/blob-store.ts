@@ -203,7 +203,7 @@ export class BlobStore {
     const path = join(this.#incoming, randomUUID())
     const file = await IncomingFile.open({ path, sha256, sizeBytes, space, publish: () => this.#publish(path, sha256) })
     try {
-      for await (const bytes of source) await file.append(bytes)
+      for await (const bytes of source) await file.append([bytes])
       return await file.commit()
     } catch (error) {
       await rm(path, { force: true })

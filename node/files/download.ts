@@ -2,7 +2,7 @@
 import type { Logger } from 'pino'
 import { type Blob, CHUNK_BYTES } from '../../protocols/files.ts'
 import type { JobId } from '../../protocols/ids.ts'
-import type { IncomingFile } from './incoming-file.ts'
+import { type IncomingFile, lengthOf } from './incoming-file.ts'
 import type { Lane } from './lane.ts'
 import { MismatchError } from './storage-errors.ts'
 import { TransferError } from './transfer-error.ts'
@@ -62,13 +62,13 @@ async function appendRest(file: IncomingFile, download: Download): Promise<void>
   }
 }
 
-async function askChunk({ blob, job, lane, signal }: Download, offset: number): Promise<Uint8Array> {
+async function askChunk({ blob, job, lane, signal }: Download, offset: number): Promise<Uint8Array[]> {
   const { sha256, sizeBytes } = blob
   const bytes = Math.min(CHUNK_BYTES, sizeBytes - offset)
   const { reply, body } = await lane.ask({ type: 'blob', job, sha256, offset, bytes }, signal)
   if (reply.type !== 'chunk') {
     throw new TransferError('unavailable', `the other site does not have file ${sha256}, or refuses it`)
   }
-  if (body.length !== bytes) throw new MismatchError(`got ${body.length} bytes at offset ${offset}, not ${bytes}`)
+  if (lengthOf(body) !== bytes) throw new MismatchError(`the chunk at offset ${offset} is not ${bytes} bytes long`)
   return body
 }

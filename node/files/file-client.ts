@@ -22,8 +22,11 @@ import { TransferError } from './transfer-error.ts'
 export { TransferError, type TransferFailure } from './transfer-error.ts'
 
 const SMALL_FILE_BYTES = 128 * 1024
-/** Unanswered requests in each lane. Those for files come to 8 MiB a lane. */
-const WINDOW = { small: 64, large: 8, logs: 8 }
+/**
+ * Unanswered requests in each lane. Twice as many large chunks outlive V8's young generation,
+ * and the full collections that follow halve the speed of a fast link.
+ */
+const WINDOW = { small: 64, large: 4, logs: 8 }
 const OPEN_FILES_PER_LANE = 64
 /** One fetch may fill the lane of small files, which pass quickly, but leaves room beside its large ones. */
 const FILES_PER_FETCH = { small: OPEN_FILES_PER_LANE, large: 4 }

@@ -3,17 +3,19 @@ import type { Stream } from '@libp2p/interface'
 import { decode, encode } from 'it-length-prefixed'
 import { CHUNK_BYTES, type FileReply, type FileRequest } from '../../protocols/files.ts'
 
+const NEWLINE = Buffer.from('\n')
 const HEAD_BYTES = 4096
 export const MAX_REQUEST_BYTES = HEAD_BYTES
 export const MAX_REPLY_BYTES = HEAD_BYTES + CHUNK_BYTES
 
 export interface Frame {
   head: unknown
-  body: Uint8Array
+  /** In the pieces in which it came: joining them would cost a large transfer much of its speed. */
+  body: Uint8Array[]
 }
 
 export function sendFrame(stream: Stream, head: FileRequest | FileReply, body: Uint8Array[] = []): void {
-  stream.send(encode.single(Buffer.concat([Buffer.from(`${JSON.stringify(head)}\n`), ...body])))
+  stream.send(encode.single(Buffer.concat([Buffer.from(JSON.stringify(head)), NEWLINE, ...body])))
 }
 
 /**
@@ -23,9 +25,9 @@ export function sendFrame(stream: Stream, head: FileRequest | FileReply, body: U
 export async function* readFrames(stream: Stream, maxBytes: number, onBytes: () => void): AsyncIterable<Frame> {
   stream.addEventListener('message', onBytes)
   for await (const frame of decode(stream, { maxDataLength: maxBytes })) {
-    const bytes = frame.subarray()
-    const newline = bytes.indexOf(0x0a)
+    const newline = frame.indexOf(NEWLINE)
     if (newline < 0) throw new Error('a frame has no head')
-    yield { head: JSON.parse(new TextDecoder().decode(bytes.subarray(0, newline))), body: bytes.subarray(newline + 1) }
+    const head = JSON.parse(new TextDecoder().decode(frame.subarray(0, newline)))
+    yield { head, body: [...frame.sublist(newline + 1)] }
   }
 }

@@ -10,7 +10,9 @@ import type { Sha256 } from '../../protocols/ids.ts'
 import type { Space } from './space.ts'
 import { MismatchError } from './storage-errors.ts'
 
-export const READ_BYTES = 512 * 1024
+export const READ_BYTES = 1024 * 1024
+/** A large file is synced as it grows. One sync at its end would take long, and hold up the database's. */
+const SYNC_EVERY_BYTES = 32 * 1024 * 1024
 
 export interface Arrival {
   path: string
@@ -22,12 +24,18 @@ export interface Arrival {
   publish: () => Promise<void>
 }
 
+export function lengthOf(pieces: Uint8Array[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0)
+}
+
 export class IncomingFile {
   readonly #arrival: Arrival
   readonly #handle: FileHandle
   #hash = createHash('sha256')
   #lengthBytes = 0
   #promisedBytes = 0
+  #unsyncedBytes = 0
+  #syncing = Promise.resolve()
 
   private constructor(arrival: Arrival, handle: FileHandle) {
     this.#arrival = arrival
@@ -50,18 +58,23 @@ export class IncomingFile {
     return this.#lengthBytes
   }
 
-  async append(bytes: Uint8Array): Promise<void> {
+  async append(pieces: Uint8Array[]): Promise<void> {
     const { sizeBytes, space } = this.#arrival
-    const lengthBytes = this.#lengthBytes + bytes.length
+    const addedBytes = lengthOf(pieces)
+    const lengthBytes = this.#lengthBytes + addedBytes
     if (sizeBytes !== undefined && lengthBytes > sizeBytes) {
       throw new MismatchError(`the file is longer than its stated ${sizeBytes} bytes: send it again`)
     }
     this.#promise(lengthBytes)
-    space?.assertDisk(bytes.length)
-    const written = this.#handle.appendFile(bytes)
-    this.#hash.update(bytes)
-    await written
+    space?.assertDisk(addedBytes)
+    const writing = this.#handle.writev(pieces)
+    for (const piece of pieces) this.#hash.update(piece)
+    const { bytesWritten } = await writing
+    // A short write hides its cause, such as a full disk. Writing the rest brings it out.
+    if (bytesWritten < addedBytes) await this.#handle.appendFile(Buffer.concat(pieces).subarray(bytesWritten))
     this.#lengthBytes = lengthBytes
+    this.#unsyncedBytes += addedBytes
+    if (this.#unsyncedBytes >= SYNC_EVERY_BYTES) await this.#startSync()
   }
 
   async commit(): Promise<Blob> {
@@ -73,6 +86,7 @@ export class IncomingFile {
     if (actual !== sha256) {
       throw new MismatchError(`the file's SHA-256 is ${actual}, not ${sha256}: if it changed, hash and send it again`)
     }
+    await this.#syncing
     await this.#handle.sync()
     // From here on the store counts the file as its own.
     this.#release()
@@ -107,6 +121,14 @@ export class IncomingFile {
     if (keptBytes === 0) return
     for await (const bytes of createReadStream(path, { highWaterMark: READ_BYTES, signal })) this.#hash.update(bytes)
     this.#lengthBytes = keptBytes
+  }
+
+  /** Waits only for the sync before. This one's failure comes out at the next, or at the commit. */
+  async #startSync(): Promise<void> {
+    await this.#syncing
+    this.#unsyncedBytes = 0
+    this.#syncing = this.#handle.datasync()
+    this.#syncing.catch(() => {})
   }
 
   #promise(totalBytes: number): void {

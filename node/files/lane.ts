@@ -17,7 +17,7 @@ const LINGER_MS = 5_000
 
 export interface Answer {
   reply: FileReply
-  body: Uint8Array
+  body: Uint8Array[]
 }
 
 type Open = (signal: AbortSignal) => Promise<Stream>

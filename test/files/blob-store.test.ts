@@ -99,7 +99,7 @@ describe('space', () => {
     const { blobs, dir } = await newStore()
     const file = content(MiB)
     const receiving = blobs.receive(file.blob, new AbortController().signal, async (partial) => {
-      await partial.append(file.bytes.subarray(0, 1000))
+      await partial.append([file.bytes.subarray(0, 1000)])
       throw Object.assign(new Error('write failed'), { code: 'EDQUOT' })
     })
     await expect(receiving).rejects.toThrow(StorageFullError)

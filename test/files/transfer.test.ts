@@ -4,7 +4,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { blobPath } from '../../node/files/blob-path.ts'
 import { BlobStore } from '../../node/files/blob-store.ts'
 import { MAX_REPLY_BYTES, readFrames, sendFrame } from '../../node/files/frames.ts'
-import { IncomingFile } from '../../node/files/incoming-file.ts'
+import { IncomingFile, lengthOf } from '../../node/files/incoming-file.ts'
 import { FILES_PROTOCOL, type FileRequest } from '../../protocols/files.ts'
 import { JobId } from '../../protocols/ids.ts'
 import { newAsker, newListener, newSource } from './sites.ts'
@@ -31,9 +31,12 @@ async function pair() {
 function stallDisk() {
   const freed = Promise.withResolvers<void>()
   const { append } = IncomingFile.prototype
-  const spy = vi.spyOn(IncomingFile.prototype, 'append').mockImplementation(async function (this: IncomingFile, bytes) {
-    if (bytes.length === MiB) await freed.promise
-    return append.call(this, bytes)
+  const spy = vi.spyOn(IncomingFile.prototype, 'append').mockImplementation(async function (
+    this: IncomingFile,
+    pieces,
+  ) {
+    if (lengthOf(pieces) === MiB) await freed.promise
+    return append.call(this, pieces)
   })
   onTestFinished(() => spy.mockRestore())
   return freed.resolve
@@ -64,12 +67,12 @@ describe('fetch', () => {
 
   test("a slow disk holds back the source, and a large file holds up no other job's small one", async () => {
     const { source, asker, fetch } = await pair()
-    const [large, small] = [await store(source.blobs, 20 * MiB), await store(source.blobs, 10)]
+    const [large, small] = [await store(source.blobs, 10 * MiB), await store(source.blobs, 10)]
     const freeDisk = stallDisk()
     const fetching = fetch(large)
-    await expect.poll(() => asker.traffic.receivedBytes).toBeGreaterThan(8 * MiB)
+    await expect.poll(() => asker.traffic.receivedBytes).toBeGreaterThan(4 * MiB)
     await asker.client.fetch(source.id, otherJob, [small.blob], never)
-    expect(asker.traffic.receivedBytes).toBeLessThan(9 * MiB)
+    expect(asker.traffic.receivedBytes).toBeLessThan(5 * MiB)
     freeDisk()
     await fetching
     expect(await holds(asker.blobs, large)).toBe(true)
@@ -77,7 +80,7 @@ describe('fetch', () => {
 
   test('large files take turns', async () => {
     const { source, asker, fetch } = await pair()
-    const [huge, modest] = [await store(source.blobs, 32 * MiB), await store(source.blobs, 2 * MiB)]
+    const [huge, modest] = [await store(source.blobs, 33 * MiB), await store(source.blobs, 2 * MiB)]
     await Promise.all([fetch(huge), asker.client.fetch(source.id, otherJob, [modest.blob], never)])
     expect(source.mayRead.mock.lastCall?.[2]).toBe(huge.sha256)
   })
@@ -107,7 +110,7 @@ describe('resuming', () => {
     await expect(fetch(file)).rejects.toMatchObject({ name: 'TransferError', kind: 'unreachable' })
     expect(asker.blobs.sizeOf(file.sha256)).toBeUndefined()
     const offset = statSync(join(asker.dir, 'partial', file.sha256)).size
-    expect(offset).toBeGreaterThanOrEqual(4 * MiB)
+    expect(offset).toBeGreaterThanOrEqual(8 * MiB)
 
     const restarted = await newAsker([source], { dir: asker.dir, blobs: await BlobStore.open(asker.dir) })
     await restarted.client.fetch(source.id, job, [file.blob], never)
@@ -287,7 +290,7 @@ test("a later release's request is declined, and the stream goes on", async () =
   const replies = []
   const closing = stream.close()
   for await (const { head, body } of readFrames(stream, MAX_REPLY_BYTES, () => {})) {
-    replies.push([head, Buffer.from(body).toString()])
+    replies.push([head, Buffer.concat(body).toString()])
   }
   await closing
   expect(replies).toEqual([
