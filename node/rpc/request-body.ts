@@ -1,5 +1,6 @@
 /** Reading an HTTP request's body, or refusing it so that the client still hears why. */
 import type { IncomingMessage, ServerResponse } from 'node:http'
+import { finished } from 'node:stream/promises'
 
 /** An upload that stalls for this long is dropped, as it holds part of the quota. */
 const STALL_MS = 120_000
@@ -41,10 +42,12 @@ export async function readBody(
   return Buffer.concat(pieces)
 }
 
-/** Closing at once would reset the connection, and a client that is still sending would never read the answer. */
-export function discardBody(request: IncomingMessage): void {
-  request.resume()
-  if (request.complete) return
+/**
+ * Yields `answer` at once, but ends only when the refused body has passed. Ending sooner may close the connection,
+ * and a client that is still sending would then see a reset instead of the answer.
+ */
+export async function* whileDiscardingBody(request: IncomingMessage, answer: Buffer): AsyncIterable<Buffer> {
+  yield answer
   const { socket } = request
-  setTimeout(() => request.complete || socket.destroy(), DISCARD_MS).unref()
+  await finished(request.resume(), { signal: AbortSignal.timeout(DISCARD_MS) }).catch(() => socket.destroy())
 }

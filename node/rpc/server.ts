@@ -5,6 +5,7 @@
 import { lookup } from 'node:dns/promises'
 import { setMaxListeners } from 'node:events'
 import { type AddressInfo, isIPv6 } from 'node:net'
+import { Readable } from 'node:stream'
 import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from 'fastify'
 import type { Logger } from 'pino'
 import { LIMITS } from '../../protocols/limits.ts'
@@ -16,7 +17,7 @@ import { addBlobRoutes, type BlobRouteOptions } from './blob-routes.ts'
 import { type ErrorObject, toErrorObject } from './error-object.ts'
 import type { Call, Caller, Handlers } from './handlers.ts'
 import { errorResponse, JsonRpc } from './json-rpc.ts'
-import { discardBody, readBody } from './request-body.ts'
+import { readBody, whileDiscardingBody } from './request-body.ts'
 
 export interface RpcServerOptions extends BlobRouteOptions {
   address: Address
@@ -121,9 +122,9 @@ function refuseToken(request: FastifyRequest, reply: FastifyReply, token: string
 }
 
 function refuse(request: FastifyRequest, reply: FastifyReply, status: number, error: ErrorObject): FastifyReply {
-  discardBody(request.raw)
-  const body = isForRpc(request) ? errorResponse(null, error) : JSON.stringify({ error })
-  return reply.code(status).type('application/json').send(body)
+  const body = Buffer.from(isForRpc(request) ? errorResponse(null, error) : JSON.stringify({ error }))
+  reply.code(status).type('application/json').header('content-length', body.length)
+  return reply.send(request.raw.complete ? body : Readable.from(whileDiscardingBody(request.raw, body)))
 }
 
 function isForRpc(request: FastifyRequest): boolean {

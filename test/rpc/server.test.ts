@@ -1,6 +1,8 @@
 import '../../node/overlay/polyfill.ts'
 import { once } from 'node:events'
 import { writeFileSync } from 'node:fs'
+import { connect } from 'node:net'
+import { text } from 'node:stream/consumers'
 import { describe, expect, test, vi } from 'vitest'
 import { ActionError } from '../../node/errors.ts'
 import { ownerAuthenticator } from '../../node/rpc/owner-token.ts'
@@ -69,6 +71,15 @@ describe('a body', () => {
     sending.write(tooLarge)
     expect(await answer()).toMatchObject(refused)
     expect(await call('peer.list')).toHaveProperty('result')
+  })
+
+  test("that is refused is let through, for clients like Python's that read only after sending", async () => {
+    const { url } = await serve()
+    const body = Buffer.alloc(LIMITS.requestBytes)
+    const socket = connect(Number(new URL(url).port), '127.0.0.1')
+    socket.write(`POST /rpc HTTP/1.1\r\nHost: node\r\nConnection: close\r\nContent-Length: ${body.length}\r\n\r\n`)
+    if (!socket.write(body)) await once(socket, 'drain')
+    expect(await text(socket)).toMatch(/^HTTP\/1.1 401/)
   })
 })
 
