@@ -26,12 +26,13 @@ test('sites stop and come back, and down leaves no node, worker or task', async 
   const pidFile = join(dir, 'task.pid')
   const spec = { script: `echo $$ > ${pidFile}; exec sleep 600`, placement: { sites: ['site-2'] } }
   await sites[1].client.call('job.submit', { spec })
-  const taskPid = () => Number(readFileSync(pidFile, 'utf8'))
-  await expect.poll(taskPid).toBeGreaterThan(0)
+  const readPid = () => Number(readFileSync(pidFile, 'utf8'))
+  await expect.poll(readPid).toBeGreaterThan(0)
+  const taskPid = readPid()
 
   const before = sites[1].pid
   await testnet.stop(1)
-  expect(living([before, taskPid()])).toEqual([taskPid()])
+  expect(living([before, taskPid])).toEqual([taskPid])
   await testnet.start(1)
   expect(await sites[1].client.call('site.status', {})).toMatchObject({ name: 'site-2' })
   expect(listed(dir)).toEqual(sites.map(({ client, ...site }) => site))
@@ -39,7 +40,7 @@ test('sites stop and come back, and down leaves no node, worker or task', async 
   const workers = sites.map((site) => runningWorker(siteFolder(site.dir))?.pid)
   await testnet.kill(1)
   await testnet.down()
-  expect(living([...sites.map((site) => site.pid), ...workers, taskPid()])).toEqual([])
+  expect(living([...sites.map((site) => site.pid), ...workers, taskPid])).toEqual([])
 })
 
 test('in the foreground it ends on Ctrl-C or on down, and can come up again', async () => {
