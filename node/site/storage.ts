@@ -37,7 +37,8 @@ export class Storage {
 
   static async open(folder: SiteFolder, sql: Sql, self: SiteId, config: SiteConfig, log: Logger): Promise<Storage> {
     const reclaim = (): void => storage.#dropCache(Number.MAX_SAFE_INTEGER)
-    const blobs = await BlobStore.open(folder.blobs, { quotaBytes: config.storage.quota, reclaim })
+    const options = { quotaBytes: config.storage.quota, reclaim }
+    const blobs = await BlobStore.open(folder.blobs, options)
     const storage: Storage = new Storage(folder, sql, self, blobs, log)
     return storage
   }

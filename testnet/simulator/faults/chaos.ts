@@ -1,0 +1,186 @@
+/** The faults themselves. Each seed has its own mix, as some bugs show only when the other faults keep quiet. */
+import type { Random } from '../../../src/random.ts'
+import type { SimulatedSite } from '../site.ts'
+import type { World } from '../world.ts'
+import type { Silences } from './silence.ts'
+import { LOST_AFTER_MS, pick } from './workload.ts'
+
+const LATENCY_MS = 40
+
+export class Weather {
+  readonly #random: Random
+  readonly #cuts = new Map<string, number>()
+  #odds: { loss: number; repeat: number; delay: number }
+
+  constructor(random: Random) {
+    this.#random = random
+    const odds = (): number => pick(random, [0, 0, 0.02, 0.2])
+    this.#odds = { loss: odds(), repeat: odds(), delay: odds() }
+  }
+
+  delaysMs(from: SimulatedSite, to: SimulatedSite): number[] {
+    const random = this.#random
+    if (this.isCut(from, to) || random.fraction() < this.#odds.loss) return []
+    const delayMs = (late: boolean): number =>
+      1 + random.below(late ? pick(random, [500, 3 * LOST_AFTER_MS]) : LATENCY_MS)
+    const first = delayMs(random.fraction() < this.#odds.delay)
+    return random.fraction() < this.#odds.repeat ? [first, delayMs(true)] : [first]
+  }
+
+  isCut(from: SimulatedSite, to: SimulatedSite): boolean {
+    return (this.#cuts.get(`${from.member.id} ${to.member.id}`) ?? 0) > from.world.nowMs
+  }
+
+  cut(from: SimulatedSite, to: SimulatedSite, untilMs: number): void {
+    this.#cuts.set(`${from.member.id} ${to.member.id}`, untilMs)
+  }
+
+  clear(): void {
+    this.#cuts.clear()
+    this.#odds = { loss: 0, repeat: 0, delay: 0 }
+  }
+}
+
+export class Chaos {
+  readonly #world: World
+  readonly #weather: Weather
+  readonly #silences: Silences
+  readonly #faults: ((site: SimulatedSite) => void)[]
+  /** Sites that never come back. */
+  readonly gone = new Set<SimulatedSite>()
+
+  constructor(world: World, weather: Weather, silences: Silences) {
+    this.#world = world
+    this.#weather = weather
+    this.#silences = silences
+    const all = [
+      this.#crash,
+      this.#crashInTurn,
+      this.#cutLink,
+      this.#isolate,
+      this.#suspend,
+      this.#jumpClock,
+      this.#killWorker,
+      this.#dropWorkerLink,
+    ]
+    this.#faults = world.random.sample(all, 1 + world.random.below(all.length))
+    for (const site of world.sites) site.clock.rate = pick(world.random, [1, 1, 0.9, 1.1])
+  }
+
+  strike(): void {
+    const site = pick(this.#world.random, this.#world.sites)
+    if (site.isAwake) pick(this.#world.random, this.#faults).call(this, site)
+  }
+
+  destroy(site: SimulatedSite): void {
+    this.gone.add(site)
+    site.crash()
+    site.worker.die()
+    this.#noticeCrash(site)
+  }
+
+  /** Stops the faults. Those in progress end by themselves. */
+  heal(): void {
+    this.#weather.clear()
+    for (const site of this.#world.sites) {
+      site.doom = undefined
+      this.#reconnect(site)
+    }
+  }
+
+  /** From a blink to well past `lostAfter`. */
+  #outageMs(): number {
+    return 1 + this.#world.random.below(pick(this.#world.random, [200, 5_000, LOST_AFTER_MS, 3 * LOST_AFTER_MS]))
+  }
+
+  #crash(site: SimulatedSite): void {
+    site.crash()
+    if (this.#world.random.fraction() < 0.2) site.worker.die()
+    this.#restartLater(site)
+  }
+
+  #crashInTurn(site: SimulatedSite): void {
+    const point = pick(this.#world.random, ['before-commit', 'after-commit', 'while-acting'] as const)
+    site.doom = { point, afterwards: () => this.#restartLater(site) }
+  }
+
+  #restartLater(site: SimulatedSite): void {
+    this.#noticeCrash(site)
+    this.#world.after(this.#outageMs(), () => {
+      if (this.gone.has(site)) return
+      site.boot()
+      this.#reconnect(site)
+    })
+  }
+
+  #noticeCrash(site: SimulatedSite): void {
+    this.#silences.mark(site, false)
+    const noticed = this.#world.sites.filter(() => this.#world.random.fraction() < 0.7)
+    for (const other of noticed) other.dispatch({ type: 'peer-down', peer: site.member.id })
+  }
+
+  #reconnect(site: SimulatedSite): void {
+    for (const other of this.#world.sites) {
+      const isOpen = !this.#weather.isCut(site, other) && !this.#weather.isCut(other, site)
+      if (other !== site && site.isUp && other.isUp && isOpen) this.#world.connect(site, other)
+    }
+  }
+
+  /** One way, and nobody is told. */
+  #cutLink(site: SimulatedSite): void {
+    this.#weather.cut(site, pick(this.#world.random, this.#world.sites), this.#world.nowMs + this.#outageMs())
+  }
+
+  #isolate(site: SimulatedSite): void {
+    const untilMs = this.#world.nowMs + this.#outageMs()
+    for (const other of this.#world.random.sample(this.#world.sites, 1 + this.#world.random.below(4))) {
+      this.#weather.cut(site, other, untilMs)
+      this.#weather.cut(other, site, untilMs)
+      site.dispatch({ type: 'peer-down', peer: other.member.id })
+      other.dispatch({ type: 'peer-down', peer: site.member.id })
+    }
+    this.#world.at(untilMs, () => this.#reconnect(site))
+  }
+
+  #suspend(site: SimulatedSite): void {
+    const sleepMs = this.#outageMs()
+    const clockStops = this.#world.random.fraction() < 0.3
+    const isNoticeable = !clockStops && this.#silences.isNoticeable(site, sleepMs)
+    site.endTurn()
+    if (!site.isUp) return
+    if (isNoticeable) this.#silences.mark(site, false)
+    site.freeze()
+    this.#world.after(sleepMs, () => {
+      if (clockStops) site.clock.offsetMs -= (sleepMs - 1) * site.clock.rate
+      else if (isNoticeable) this.#silences.mark(site, true)
+      site.thaw()
+    })
+  }
+
+  #jumpClock(site: SimulatedSite): void {
+    const jumpMs = pick(this.#world.random, [1_000, 60_000, 86_400_000])
+    const isNoticeable = this.#silences.isNoticeable(site, jumpMs)
+    site.endTurn()
+    if (!site.isUp) return
+    if (isNoticeable) this.#silences.mark(site, false)
+    site.clock.offsetMs += jumpMs
+    if (isNoticeable) this.#silences.mark(site, true)
+    site.endTurn()
+  }
+
+  #killWorker(site: SimulatedSite): void {
+    site.worker.die()
+    this.#reconnectWorkerLater(site)
+  }
+
+  #dropWorkerLink(site: SimulatedSite): void {
+    site.worker.disconnect()
+    this.#reconnectWorkerLater(site)
+  }
+
+  #reconnectWorkerLater(site: SimulatedSite): void {
+    this.#world.after(1 + this.#world.random.below(3_000), () => {
+      if (site.isUp) site.worker.connect()
+    })
+  }
+}

@@ -1,0 +1,185 @@
+/**
+ * Checks the promises from outside the core: by what workers really ran, what really reached each disk,
+ * and what each site really heard. It throws at the first that is broken.
+ */
+import type { JobId, Sha256 } from '../../../protocols/ids.ts'
+import { blobsOf, type Outcome } from '../../../protocols/outcome.ts'
+import { PeerMessage } from '../../../protocols/peer.ts'
+import type { State } from '../../../protocols/rpc.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import type { Action, Write } from '../../../src/effects.ts'
+import { hasEnded, type TaskRecord } from '../../../src/home/records.ts'
+import { RULES } from '../../../src/settings.ts'
+import type { SimulatedSite } from '../site.ts'
+import type { Observer } from '../world.ts'
+import { Silences } from './silence.ts'
+import { mayRunAt, type PlannedJob } from './workload.ts'
+
+export class BrokenPromise extends Error {
+  override name = 'BrokenPromise'
+}
+
+export function insist(holds: unknown, promise: string, detail: string): asserts holds {
+  if (!holds) throw new BrokenPromise(`${promise}: ${detail}`)
+}
+
+export const PROMISE = {
+  neverLost: 'an accepted job is never lost',
+  oneResult: 'each task has one result',
+  noRerun: 'a task runs again only after its own failure, the loss of its runner, or long silence',
+  outputsAtHome: 'success means that the outputs are at home',
+  limits: "work stays within each site's and each job's limits",
+  ends: 'once the faults stop, every job ends and leaves nothing behind',
+} as const
+
+interface Run {
+  job: PlannedJob
+  site: SimulatedSite
+  launch: Launch
+  assignedMs: number
+  outcome?: Outcome
+}
+
+interface Watched {
+  runs: Run[]
+  /** When its user last retried it. What was assigned before then is over and done with. */
+  reopenedMs: number
+  state: State
+}
+
+export class Checker implements Observer {
+  readonly silences = new Silences()
+  readonly planned = new Map<JobId, PlannedJob>()
+  /** Jobs that were on disk, and so were accepted, and that their user has not deleted. */
+  readonly accepted = new Set<PlannedJob>()
+  /** Jobs whose user has asked for a retry that may yet take effect. */
+  readonly retrying = new Set<JobId>()
+  readonly #tasks = new Map<string, Watched>()
+  readonly #running = new Map<string, Run>()
+  readonly #assignedMs = new Map<string, number>()
+
+  runsOf(job: JobId, task: number): Run[] {
+    return this.#watched(job, task).runs
+  }
+
+  onBoot(site: SimulatedSite): void {
+    this.silences.mark(site, true)
+  }
+
+  onReceive(site: SimulatedSite, from: SimulatedSite): void {
+    this.silences.heard(site, from)
+  }
+
+  onSend(from: SimulatedSite, to: SimulatedSite, message: PeerMessage): void {
+    if (message.type !== 'assign') return
+    insist(PeerMessage.safeParse(message).success, PROMISE.ends, `${from.member.name} sent an invalid assignment`)
+    const key = `${from.member.id} ${to.member.id} ${message.placement}`
+    if (!this.#assignedMs.has(key)) this.#assignedMs.set(key, from.world.nowMs)
+  }
+
+  onAction(site: SimulatedSite, action: Action): void {
+    insist(action.type !== 'warn', PROMISE.neverLost, `${site.member.name} believes that it lost records`)
+  }
+
+  onStart(site: SimulatedSite, launch: Launch): void {
+    const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+    const task = Number(launch.env.PEERBATCH_TASK_INDEX)
+    const what = `task ${task} of ${job.id} started at ${site.member.name}`
+    const placement = site.disk?.attempt(launch.attempt)?.placement
+    const assignedMs = this.#assignedMs.get(`${job.home.member.id} ${site.member.id} ${placement}`) ?? site.world.nowMs
+    const run: Run = { job, site, launch, assignedMs }
+    const watched = this.#watched(job.id, task)
+
+    // An order can be overtaken, on its way to the worker, by the one that takes it back.
+    if (placement !== undefined) this.#checkRerun(run, watched, what)
+    watched.runs.push(run)
+    this.#running.set(launch.attempt, run)
+    insist(mayRunAt(job, site), PROMISE.limits, `${what}, where it may not run`)
+    const missing = launch.inputs.some(({ sha256 }) => !site.files.has(sha256))
+    insist(!missing, PROMISE.limits, `${what} without its inputs`)
+    this.#checkCapacity(site, what)
+  }
+
+  onEnd(_site: SimulatedSite, launch: Launch, outcome: Outcome): void {
+    const run = this.#running.get(launch.attempt) as Run
+    run.outcome = outcome
+    this.#running.delete(launch.attempt)
+  }
+
+  onCommit(site: SimulatedSite, writes: Iterable<Write>): void {
+    for (const { kind, record } of writes) {
+      if (kind === 'job') this.accepted.add(this.planned.get(record.id) as PlannedJob)
+      else if (kind === 'delete-job') this.accepted.delete(this.planned.get(record.id) as PlannedJob)
+      else if (kind === 'task') this.#checkTask(site, record)
+      else if (kind === 'result') {
+        const missing = blobsOf(record.outcome).some(({ sha256 }) => !site.files.has(sha256))
+        insist(!missing, PROMISE.outputsAtHome, `task ${record.task} of ${record.job} has a result without its files`)
+      }
+    }
+  }
+
+  #checkRerun(run: Run, { runs, reopenedMs }: Watched, what: string): void {
+    if (this.#wasGivenUp(run)) return
+    const earlier = runs.filter((other) => other.assignedMs >= reopenedMs && !this.#wasGivenUp(other))
+    const unexcused = earlier.find(({ outcome }) => outcome?.result !== 'failed' && outcome?.result !== 'fault')
+    const fate = unexcused?.outcome?.result ?? 'is still running'
+    insist(!unexcused, PROMISE.noRerun, `${what}, though its run at ${unexcused?.site.member.name} ${fate}`)
+    const failures = earlier.filter(({ outcome }) => outcome?.result === 'failed').length
+    insist(failures <= run.job.spec.retries, PROMISE.noRerun, `${what} after ${failures} failures, past its retries`)
+  }
+
+  #wasGivenUp({ job, site, assignedMs }: Run): boolean {
+    return job.spec.whenUnreachable === 'rerun' && this.silences.latestMs(job.home, site) >= assignedMs
+  }
+
+  #checkCapacity(site: SimulatedSite, what: string): void {
+    const here = [...this.#running.values()].filter((run) => run.site === site)
+    const cpus = (runs: Run[]): number => runs.reduce((sum, { job }) => sum + (job.spec.resources.cpus ?? 1), 0)
+    const gpus = here.flatMap(({ launch }) => launch.gpuDevices)
+    const lent = cpus(here.filter(({ job }) => job.home !== site))
+    insist(cpus(here) <= site.worker.machine.cpus, PROMISE.limits, `${what} with no CPU free`)
+    insist(lent <= (site.settings.lending.maxCpus ?? Infinity), PROMISE.limits, `${what} past what it lends`)
+    insist(new Set(gpus).size === gpus.length, PROMISE.limits, `${what} on a GPU in use`)
+  }
+
+  #checkTask(home: SimulatedSite, record: TaskRecord): void {
+    const watched = this.#watched(record.job, record.task)
+    const what = `task ${record.task} of ${record.job}`
+    const before = watched.state
+    watched.state = record.state
+    if (before === record.state) return
+    if (before === 'failed' && this.retrying.has(record.job)) watched.reopenedMs = home.world.nowMs
+    else insist(!hasEnded(before), PROMISE.oneResult, `${what} went from ${before} to ${record.state}`)
+
+    if (record.state === 'succeeded') {
+      const results = home.disk?.results(record.job).filter(({ task }) => task === record.task)
+      const kept = results?.[record.decidedBy ?? -1]?.outcome
+      const run = watched.runs.find(({ outcome }) => outcome?.result === 'succeeded' && sameFiles(outcome, kept))
+      insist(run, PROMISE.outputsAtHome, `${what} succeeded, but no run made what its home has`)
+    } else if (record.state === 'failed') this.#checkFailure(watched, record, what)
+  }
+
+  #checkFailure({ runs }: Watched, record: TaskRecord, what: string): void {
+    const { retries } = (this.planned.get(record.job) as PlannedJob).spec
+    const failures = runs.filter(({ outcome }) => outcome?.result === 'failed').length
+    const faults = runs.filter((run) => run.outcome?.result === 'fault' || this.#wasGivenUp(run)).length
+    const deserved = failures > retries || faults >= RULES.faultsPerTask
+    insist(
+      deserved,
+      PROMISE.oneResult,
+      `${what} failed (${record.reason}) after ${failures} failures, ${faults} faults`,
+    )
+  }
+
+  #watched(job: JobId, task: number): Watched {
+    const key = `${job} ${task}`
+    const watched = this.#tasks.get(key) ?? { runs: [], reopenedMs: 0, state: 'pending' }
+    this.#tasks.set(key, watched)
+    return watched
+  }
+}
+
+function sameFiles(made: Outcome, kept: Outcome | undefined): boolean {
+  const hashes = (outcome: Outcome): Sha256[] => blobsOf(outcome).map((blob) => blob.sha256)
+  return kept?.result === 'succeeded' && hashes(made).join() === hashes(kept).join()
+}

@@ -1,0 +1,138 @@
+/** One fault run: users at work while things break, then a healed world that must finish everything and fall quiet. */
+import type { JobId } from '../../../protocols/ids.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import { hasEnded, isLive, jobState } from '../../../src/home/records.ts'
+import { Random } from '../../../src/random.ts'
+import { type Behaviour, World } from '../world.ts'
+import { Chaos, Weather } from './chaos.ts'
+import { Checker, insist, PROMISE } from './promises.ts'
+import { hashOf, mayRunAt, type PlannedJob, pick, planJob, planSite } from './workload.ts'
+
+const STORM_MS = 90_000
+/** Room for every task in a row on one CPU, and for hosts that were set aside to serve their probation. */
+const RECOVERY_MS = 6 * 3_600_000
+
+/** Throws BrokenPromise. Returns how many times tasks ran. */
+export function runFaults(seed: number): number {
+  const random = new Random(-seed)
+  const checker = new Checker()
+  const weather = new Weather(random)
+  let runs = 0
+  const world: World = new World(
+    seed,
+    {
+      behave: (_site, launch) => behave(checker, launch, ++runs),
+      delaysMs: (from, to) => weather.delaysMs(from, to),
+      keepsBatches: false,
+      workerDelayMs: () => random.below(pick(random, [2, 2, 50])),
+    },
+    checker,
+  )
+  for (let count = 2 + random.below(4); count > 0; count--) world.addSite(planSite(random))
+  world.connectAll()
+  const chaos = new Chaos(world, weather, checker.silences)
+  for (const site of world.sites) checker.silences.mark(site, true)
+
+  for (let number = 3 + random.below(10); number > 0; number--) {
+    const job = planJob(random, number, world.sites)
+    checker.planned.set(job.id, job)
+    world.at(random.below(STORM_MS / 2), () => use(job, checker, random))
+  }
+  for (let count = random.below(30); count > 0; count--) world.at(random.below(STORM_MS), () => chaos.strike())
+  if (random.fraction() < 0.15) world.at(random.below(STORM_MS), () => chaos.destroy(pick(random, world.sites)))
+  world.run(STORM_MS)
+
+  chaos.heal()
+  const living = world.sites.filter((site) => !chaos.gone.has(site))
+  const jobs = (): PlannedJob[] => [...checker.accepted].filter(({ home }) => living.includes(home))
+  world.run(2 * STORM_MS)
+  // These cannot end by themselves, so their users give up.
+  for (const job of jobs()) {
+    const waitsForEver = job.spec.whenUnreachable === 'wait' && chaos.gone.size > 0
+    if (waitsForEver || !living.some((site) => mayRunAt(job, site))) job.home.dispatch({ type: 'cancel', job: job.id })
+  }
+  // A host keeps a vanished home's results for weeks, and so is never quiet.
+  world.run(
+    chaos.gone.size > 0 ? RECOVERY_MS : 2 * RECOVERY_MS,
+    everyFewSeconds(world, () => chaos.gone.size > 0 && jobs().every(isOver)),
+  )
+
+  for (const job of jobs()) checkEnded(job)
+  for (const site of chaos.gone.size > 0 ? [] : living) {
+    const left = site.disk?.snapshot()
+    const isClean = site.isIdle && site.worker.heldCount === 0 && left?.placements.length === 0
+    insist(isClean && left.jobs.length === 0, PROMISE.ends, `${site.member.name} still has work to do`)
+  }
+  return runs
+}
+
+function behave(checker: Checker, { env }: Launch, run: number): Behaviour {
+  const job = checker.planned.get(env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+  const task = Number(env.PEERBATCH_TASK_INDEX)
+  const { runMs, failures } = job.tasks[task] as PlannedJob['tasks'][number]
+  const outputs = task % 2 === 0 ? [{ path: 'output', sha256: hashOf(`output ${run}`), sizeBytes: 1 }] : []
+  const fails = checker.runsOf(job.id, task).length < failures
+  return {
+    runMs,
+    outcome: fails ? { result: 'failed', reason: 'exit code 1', outputs } : { result: 'succeeded', outputs },
+  }
+}
+
+/** Submits the job, and may cancel, retry or delete it: often just as its first task would start. */
+function use(job: PlannedJob, checker: Checker, random: Random): void {
+  const { id, home, spec } = job
+  if (!home.isAwake) return
+  home.submit(id, spec)
+  const later = (odds: number, act: () => void): void => {
+    if (random.fraction() >= odds) return
+    home.world.after(random.below(pick(random, [200, 5_000, STORM_MS / 2])), () => {
+      home.endTurn()
+      if (home.isAwake) act()
+    })
+  }
+  later(0.2, () => home.dispatch({ type: 'cancel', job: id }))
+  later(0.5, () => {
+    const stored = home.disk?.job(id)
+    if (!stored) return
+    checker.retrying.add(id)
+    home.dispatch({ type: 'retry', job: { ...stored, tasks: stored.tasks.filter((task) => task.state === 'failed') } })
+    home.endTurn()
+    checker.retrying.delete(id)
+  })
+  later(0.2, () => {
+    if (home.disk?.job(id)?.progress.endedMs === undefined) return
+    home.dispatch({ type: 'delete', job: id })
+    home.endTurn()
+  })
+}
+
+function everyFewSeconds(world: World, condition: () => boolean): () => boolean {
+  let nextMs = 0
+  return () => {
+    if (world.nowMs < nextMs) return false
+    nextMs = world.nowMs + 10_000
+    return condition()
+  }
+}
+
+function isOver({ id, home }: PlannedJob): boolean {
+  const stored = home.disk?.job(id)
+  return stored?.progress.endedMs !== undefined && !stored.tasks.some(isLive)
+}
+
+function checkEnded({ id, home, tasks }: PlannedJob): void {
+  const stored = home.disk?.job(id)
+  insist(stored, PROMISE.neverLost, `${id} is not on its home's disk`)
+  const { progress } = stored
+  insist(hasEnded(jobState(progress)), PROMISE.ends, `${id} is ${jobState(progress)} (${progress.obstacle})`)
+  insist(
+    progress.cancelled || stored.tasks.length === tasks.length,
+    PROMISE.neverLost,
+    `${id} ended without some tasks`,
+  )
+  for (const [state, count] of Object.entries(progress.counts)) {
+    const untouched = state === 'cancelled' ? tasks.length - stored.tasks.length : 0
+    const actual = untouched + stored.tasks.filter((task) => task.state === state).length
+    insist(count === actual, PROMISE.oneResult, `${id} counts ${count} tasks as ${state}, and has ${actual}`)
+  }
+}

@@ -1,0 +1,109 @@
+/** A stand-in for the worker process: it outlives its node, starts an attempt at most once, and holds it until told to forget. */
+import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
+import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
+import type { Launch, Machine, ToWorker } from '../../protocols/worker.ts'
+import type { Timer } from '../../src/agenda.ts'
+import type { Event } from '../../src/events.ts'
+import type { SimulatedSite } from './site.ts'
+
+const WORKER = 'local' as WorkerId
+
+interface Held {
+  launch: Launch
+  startedMs: number
+  ending: Timer
+  outcome?: Outcome
+}
+
+export class SimulatedWorker {
+  readonly machine: Machine
+  readonly #site: SimulatedSite
+  readonly #held = new Map<AttemptId, Held>()
+  /** Replaced when the link breaks, which loses whatever is on its way in either direction. */
+  #link: { toNodeMs: number; toWorkerMs: number } | undefined
+
+  constructor(site: SimulatedSite, machine: Machine) {
+    this.#site = site
+    this.machine = machine
+  }
+
+  get heldCount(): number {
+    return this.#held.size
+  }
+
+  connect(): void {
+    if (this.#link) return
+    this.#link = { toNodeMs: 0, toWorkerMs: 0 }
+    this.#tell({ type: 'worker-up', worker: WORKER, machine: this.machine, held: [...this.#held.keys()] })
+    for (const [attempt, { outcome }] of this.#held) {
+      this.#tell(outcome ? { type: 'attempt-ended', attempt, outcome } : { type: 'attempt-started', attempt })
+    }
+  }
+
+  disconnect(): void {
+    this.#link = undefined
+    this.#site.dispatch({ type: 'worker-down', worker: WORKER })
+  }
+
+  /** Its tasks die with it. Its successor finds them in the same folder. */
+  die(): void {
+    this.disconnect()
+    for (const held of this.#held.values()) this.#end(held, { result: 'fault', reason: 'its worker died' })
+  }
+
+  send(orders: ToWorker[]): void {
+    this.#carry('toWorkerMs', () => {
+      for (const order of orders) this.#obey(order)
+    })
+  }
+
+  #obey(order: ToWorker): void {
+    if (order.type === 'run') return this.#run(order.launch)
+    const held = this.#held.get(order.attempt)
+    if (order.type === 'read-log' || !held) return
+    this.#end(held, { result: 'cancelled' })
+    if (order.type === 'forget') this.#held.delete(order.attempt)
+  }
+
+  #run(launch: Launch): void {
+    if (this.#held.has(launch.attempt)) return
+    const { world } = this.#site
+    const { runMs, outcome } = world.physics.behave(this.#site, launch)
+    const limitMs = (launch.timeSeconds ?? Infinity) * 1000
+    const ending = world.after(Math.min(runMs, limitMs), () =>
+      this.#end(held, runMs > limitMs ? { result: 'failed', reason: 'time limit reached' } : outcome),
+    )
+    const held: Held = { launch, startedMs: world.nowMs, ending }
+    this.#held.set(launch.attempt, held)
+    world.observer.onStart?.(this.#site, launch)
+    this.#tell({ type: 'attempt-started', attempt: launch.attempt })
+  }
+
+  #end(held: Held, ending: Outcome): void {
+    if (held.outcome) return
+    const { world } = this.#site
+    held.ending.cancel()
+    held.outcome = { ...ending, ranMs: world.nowMs - held.startedMs }
+    world.observer.onEnd?.(this.#site, held.launch, held.outcome)
+    this.#tell({ type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome })
+  }
+
+  #tell(event: Event): void {
+    this.#carry('toNodeMs', () => {
+      if (event.type === 'attempt-ended') for (const { sha256 } of blobsOf(event.outcome)) this.#site.files.add(sha256)
+      this.#site.dispatch(event)
+    })
+  }
+
+  /** In order, and only while the link lasts. */
+  #carry(direction: 'toNodeMs' | 'toWorkerMs', deliver: () => void): void {
+    const link = this.#link
+    const { world } = this.#site
+    if (!link) return
+    if (!world.physics.workerDelayMs) return deliver()
+    link[direction] = Math.max(link[direction], world.nowMs + world.physics.workerDelayMs())
+    world.at(link[direction], () => {
+      if (this.#link === link) deliver()
+    })
+  }
+}
