@@ -1,0 +1,65 @@
+/** The fault simulator is worth its passing seeds only if it fails when a safety rule is taken out of the core. */
+import { spawnSync } from 'node:child_process'
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join, resolve } from 'node:path'
+import { expect, onTestFinished, test } from 'vitest'
+import { PROMISE } from '../../testnet/simulator/faults/promises.ts'
+
+const BREAKS = [
+  {
+    rule: 'a host takes each placement number once',
+    file: 'src/host/assignments.js',
+    from: 'hasSeen(guest.record, placement)',
+    to: 'guest.placements.has(placement)',
+    caughtBy: PROMISE.noRerun,
+  },
+  {
+    rule: 'outputs come home before a task succeeds',
+    file: 'src/home/results.js',
+    from: 'blobs.length === 0',
+    to: 'true',
+    caughtBy: PROMISE.outputsAtHome,
+  },
+  {
+    rule: 'a host is lost only after lostAfter of silence',
+    file: 'src/home/checks.js',
+    from: 'if (link.missedChecks > RULES.checksPerLostAfter)',
+    to: 'if (link.missedChecks > 2)',
+    caughtBy: PROMISE.noRerun,
+  },
+  {
+    rule: 'a host withdraws only what has not started',
+    file: 'src/host/rescheduling.js',
+    from: 'const waiting = group.filter((attempt) => host.queue.has(attempt));',
+    to: 'const waiting = group; for (const attempt of group) host.queue.add(attempt);',
+    caughtBy: PROMISE.noRerun,
+  },
+  {
+    rule: 'nothing is sent before it is committed',
+    file: 'testnet/simulator/site.js',
+    from: "doom?.point === 'while-acting'",
+    to: 'doom',
+    caughtBy: PROMISE.neverLost,
+  },
+]
+
+test.each(BREAKS)('the checker notices when it is no longer true that $rule', ({ file, from, to, caughtBy }) => {
+  const copy = mkdtempSync(join(tmpdir(), 'peerbatch-broken-'))
+  onTestFinished(() => rmSync(copy, { recursive: true }))
+  cpSync('dist', join(copy, 'dist'), { recursive: true })
+  cpSync('package.json', join(copy, 'package.json'))
+  symlinkSync(resolve('node_modules'), join(copy, 'node_modules'))
+  const code = readFileSync(join(copy, 'dist', file), 'utf8')
+  expect(code).toContain(from)
+  writeFileSync(join(copy, 'dist', file), code.replace(from, to))
+
+  const simulate = [join(copy, 'dist/testnet/simulator/main.js'), 'faults', '--seeds', '1-200', '--json']
+  const { status, stdout } = spawnSync(process.execPath, simulate, { encoding: 'utf8' })
+
+  expect(status).toBe(1)
+  expect(JSON.parse(stdout).broken).toContainEqual({
+    seed: expect.any(Number),
+    promise: expect.stringContaining(caughtBy),
+  })
+})

@@ -1,0 +1,17 @@
+import { expect, test } from 'vitest'
+import { runFaults } from '../../../testnet/simulator/faults/run.ts'
+
+test('every promise holds in 300 seeds', () => {
+  let taskRuns = 0
+  for (let seed = 1; seed <= 300; seed++) {
+    expect(() => {
+      taskRuns += runFaults(seed)
+    }, `seed ${seed}`).not.toThrow()
+  }
+  expect(taskRuns).toBeGreaterThan(3_000)
+})
+
+test('a seed replays exactly', () => {
+  const seeds = [11, 12, 13, 14, 15]
+  expect(seeds.map(runFaults)).toEqual(seeds.map(runFaults))
+})
