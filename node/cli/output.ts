@@ -40,11 +40,6 @@ export function table(rows: Cell[][]): string {
   return texts.map((row) => row.map(padded).join('  ').trimEnd()).join('\n')
 }
 
-/** As in `1 task` and `3 tasks`. */
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`
-}
-
 /** An ISO 8601 time as `2025-03-01 14:05:09`, in the local time zone. */
 export function localTime(iso: string): string {
   const time = new Date(iso)

@@ -1,7 +1,9 @@
 /** `peerbatch backup` */
+
+import { counted } from '../../../protocols/units.ts'
 import { siteFolder } from '../../site-folder.ts'
 import { backUp } from '../../store/backup.ts'
-import { counted, note, print, printJson } from '../output.ts'
+import { note, print, printJson } from '../output.ts'
 
 export async function run(options: { dir: string; to: string; json?: boolean }): Promise<void> {
   const backup = await backUp(siteFolder(options.dir), options.to)

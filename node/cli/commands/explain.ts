@@ -1,6 +1,8 @@
 /** `peerbatch explain` */
+
+import { counted } from '../../../protocols/units.ts'
 import { type ClientOptions, connect } from '../connect.ts'
-import { counted, localTime, print, printJson, table } from '../output.ts'
+import { localTime, print, printJson, table } from '../output.ts'
 import { describeJob } from '../results/job-text.ts'
 
 export async function run(jobId: string, options: ClientOptions): Promise<void> {

@@ -1,4 +1,5 @@
 /** `peerbatch logs`. Standard output gets the task's bytes exactly; every remark goes to standard error. */
+import { ActionError } from '../../errors.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, printJson } from '../output.ts'
 import { drained } from '../pages.ts'
@@ -19,12 +20,17 @@ export async function run(jobId: string, options: LogsOptions): Promise<void> {
   }
   const log = options.stderr ? 'stderr' : 'stdout'
   const pieces = readLog(client, { jobId, index: options.task, attempt: options.attempt, log }, options.follow)
-  await (options.json ? printGathered(pieces) : printAsRead(pieces, options))
+  const notice = await (options.json ? printGathered(pieces) : printAsRead(pieces, options))
+  if (notice) throw new ActionError(options.follow ? notice : `${notice}: try again, or add --follow to wait for it`)
 }
 
-async function printAsRead(pieces: AsyncIterable<LogPiece>, { follow }: LogsOptions): Promise<void> {
+/** Returns why the log stops short, if it does. So does `printGathered`. */
+async function printAsRead(pieces: AsyncIterable<LogPiece>, { follow }: LogsOptions): Promise<string | null> {
   let shown: number | undefined
-  for await (const { attempt, bytes, ended } of pieces) {
+  let obstacle: string | null = null
+  for await (const { attempt, bytes, ended, notice } of pieces) {
+    if (notice && !obstacle && follow && !ended) note(`${notice}; waiting for it`)
+    obstacle = notice
     if (attempt === 0 && ended) note('the task ended without starting, so it has no log')
     else if (attempt === 0 && shown === undefined) {
       note(follow ? 'waiting for the task to start' : 'the task has not started: add --follow to wait for it')
@@ -33,10 +39,11 @@ async function printAsRead(pieces: AsyncIterable<LogPiece>, { follow }: LogsOpti
     process.stdout.write(bytes)
     await drained()
   }
+  return obstacle
 }
 
 /** The last attempt's log as a single page. */
-async function printGathered(pieces: AsyncIterable<LogPiece>): Promise<void> {
+async function printGathered(pieces: AsyncIterable<LogPiece>): Promise<string | null> {
   let gathered: Buffer[] = []
   let last: Omit<LogPiece, 'bytes'> | undefined
   for await (const { bytes, ...page } of pieces) {
@@ -45,4 +52,5 @@ async function printGathered(pieces: AsyncIterable<LogPiece>): Promise<void> {
     last = page
   }
   printJson({ text: Buffer.concat(gathered).toString(), ...last })
+  return last?.notice ?? null
 }

@@ -1,6 +1,8 @@
 /** `peerbatch retry` */
+
+import { counted } from '../../../protocols/units.ts'
 import { type ClientOptions, connect } from '../connect.ts'
-import { counted, print, printJson } from '../output.ts'
+import { print, printJson } from '../output.ts'
 
 export async function run(jobId: string, options: ClientOptions & { time?: number; mem?: number }): Promise<void> {
   const { time: timeSeconds, mem: memoryMiB } = options

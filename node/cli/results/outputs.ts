@@ -1,12 +1,11 @@
 /** Brings a job's outputs from its home into a folder: DIR/PATH for an only task, else DIR/[STEP/]INDEX/PATH. */
 import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
-import { formatSize } from '../../../protocols/units.ts'
+import { counted, formatSize } from '../../../protocols/units.ts'
 import type { Client, JobStatus, Result } from '../../client/index.ts'
 import { ActionError, InputError } from '../../errors.ts'
 import { inParallel } from '../in-parallel.ts'
 import { interruptibly } from '../interruption.ts'
-import { counted } from '../output.ts'
 import { pagesOf } from '../pages.ts'
 import { patiently } from '../patience.ts'
 import { OutputFolder } from './output-folder.ts'

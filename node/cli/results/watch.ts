@@ -1,7 +1,9 @@
 /** Follows a job to its end, and says how it went. */
+
+import { counted } from '../../../protocols/units.ts'
 import { type Client, type JobStatus, RpcError, UnreachableError } from '../../client/index.ts'
 import { interruptibly } from '../interruption.ts'
-import { counted, note } from '../output.ts'
+import { note } from '../output.ts'
 import { patiently } from '../patience.ts'
 import { describeCounts, describeDuration, describeSites, hasEnded } from './job-text.ts'
 import { readLog } from './log-reader.ts'

@@ -18,7 +18,8 @@ export async function readLog(site: Site, query: Query, signal: AbortSignal): Pr
   const { jobId, log, offset } = query
   const position = positionOf(site, query)
   const task = site.storage.jobs.task(jobId, position)
-  const source = task && sourceOf(task, site.storage.jobs.results(jobId, position), query.attempt)
+  const results = site.storage.jobs.results(jobId, position)
+  const source = task && sourceOf(task, results, query.attempt)
   const taskEnded = task ? hasEnded(task.state) : summaryOf(site, jobId).progress.cancelled === true
 
   if (!source) {
@@ -43,20 +44,23 @@ export async function readLog(site: Site, query: Query, signal: AbortSignal): Pr
 
   const request = { type: 'log', job: jobId, placement: source.placement, task: position, log, offset } as const
   const { host, number: attempt } = source
-  try {
-    const reading =
-      host.id === site.overlay.self.id
-        ? site.readHeldLog(host.id, request)
-        : site.files.readLog(host.id, request, signal)
-    const page = (await reading) ?? { offset, base64: '' }
-    const { text, nextOffset } = render(query, page, Infinity)
-    // A reader that the task has outrun would otherwise never reach the end.
-    const outrun = page.offset > offset && offset > LIMITS.logHalfBytes
-    return { text, attempt, nextOffset, more: nextOffset > offset && !outrun, ended: false, notice: null }
-  } catch (error) {
-    const notice = `the log is at ${host.name}, which cannot be reached (${errorMessage(error)})`
+  const reading =
+    host.id === site.overlay.self.id ? site.readHeldLog(host.id, request) : site.files.readLog(host.id, request, signal)
+  const page = await reading.then(
+    (found) => found ?? 'cannot read it just now',
+    (error) => `cannot be reached (${errorMessage(error)})`,
+  )
+  if (typeof page === 'string') {
+    // The attempt may have ended, and its log come home, while the host was asked.
+    site.driver.endTurn()
+    if (site.storage.jobs.results(jobId, position).length > results.length) return readLog(site, query, signal)
+    const notice = `the log is at ${host.name}, which ${page}`
     return { text: '', attempt, nextOffset: offset, more: false, ended: taskEnded, notice }
   }
+  const { text, nextOffset } = render(query, page, Infinity)
+  // A reader that the task has outrun would otherwise never reach the end.
+  const outrun = page.offset > offset && offset > LIMITS.logHalfBytes
+  return { text, attempt, nextOffset, more: nextOffset > offset && !outrun, ended: false, notice: null }
 }
 
 function positionOf(site: Site, { jobId, index }: Query): number {
