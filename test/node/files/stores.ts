@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import { Readable } from 'node:stream'
 import { pino } from 'pino'
 import { onTestFinished } from 'vitest'
-import { BlobStore } from '../../node/files/blob-store.ts'
+import { BlobStore } from '../../../node/files/blob-store.ts'
 
 export const MiB = 1024 * 1024
 

@@ -2,11 +2,11 @@ import { readFileSync } from 'node:fs'
 import fc from 'fast-check'
 import { describe, expect, test, vi } from 'vitest'
 import { z } from 'zod'
-import { ActionError, InputError } from '../../node/errors.ts'
-import { StorageFullError } from '../../node/files/blob-store.ts'
-import { LIMITS } from '../../protocols/limits.ts'
-import { METHODS } from '../../protocols/rpc.ts'
-import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
+import { ActionError, InputError } from '../../../node/errors.ts'
+import { StorageFullError } from '../../../node/files/blob-store.ts'
+import { LIMITS } from '../../../protocols/limits.ts'
+import { METHODS } from '../../../protocols/rpc.ts'
+import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { serve } from './served.ts'
 
 const echo = { 'job.get': (params: unknown) => params }
@@ -140,7 +140,7 @@ test('rpc.discover describes every method, in schemas that accept a real call', 
 })
 
 test('the manual lists every method and error code', () => {
-  const manual = readFileSync(new URL('../../docs/json-rpc.md', import.meta.url), 'utf8')
+  const manual = readFileSync(new URL('../../../docs/json-rpc.md', import.meta.url), 'utf8')
   for (const method of Object.keys(METHODS)) expect(manual).toContain(`| \`${method}\` |`)
   for (const code of Object.values(RPC_ERROR)) expect(manual).toContain(`| ${code} |`)
 })

@@ -1,16 +1,16 @@
 /** Real libp2p nodes on loopback that serve and fetch files. */
-import '../../node/overlay/polyfill.ts'
+import '../../../node/overlay/polyfill.ts'
 import { noise } from '@chainsafe/libp2p-noise'
 import { yamux } from '@chainsafe/libp2p-yamux'
 import type { Stream } from '@libp2p/interface'
 import { tcp } from '@libp2p/tcp'
 import { createLibp2p } from 'libp2p'
 import { onTestFinished, vi } from 'vitest'
-import type { BlobStore } from '../../node/files/blob-store.ts'
-import { FileClient } from '../../node/files/file-client.ts'
-import { type FileServerOptions, serveFiles } from '../../node/files/file-server.ts'
-import { FILES_PROTOCOL } from '../../protocols/files.ts'
-import { SiteId } from '../../protocols/ids.ts'
+import type { BlobStore } from '../../../node/files/blob-store.ts'
+import { FileClient } from '../../../node/files/file-client.ts'
+import { type FileServerOptions, serveFiles } from '../../../node/files/file-server.ts'
+import { FILES_PROTOCOL } from '../../../protocols/files.ts'
+import { SiteId } from '../../../protocols/ids.ts'
 import { newStore, recordingLog } from './stores.ts'
 
 async function newNode(listen: string[]) {

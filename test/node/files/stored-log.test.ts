@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { logBytes, readStoredLog } from '../../node/files/stored-log.ts'
-import { LIMITS } from '../../protocols/limits.ts'
+import { logBytes, readStoredLog } from '../../../node/files/stored-log.ts'
+import { LIMITS } from '../../../protocols/limits.ts'
 import { content, newStore, store } from './stores.ts'
 
 test('a page holds what the task wrote at its offset, up to the cut or the end', async () => {
