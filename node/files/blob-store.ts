@@ -16,7 +16,7 @@ import { errorCode } from '../errors.ts'
 import { blobPath } from './blob-path.ts'
 import { FolderSync, syncPath } from './disk-sync.ts'
 import { IncomingFile, READ_BYTES } from './incoming-file.ts'
-import { Space, type Usage } from './space.ts'
+import { Space, type SpaceOptions, type Usage } from './space.ts'
 import { explainFullDisk, MismatchError, StorageFullError } from './storage-errors.ts'
 
 export { MismatchError, StorageFullError } from './storage-errors.ts'
@@ -41,16 +41,16 @@ export class BlobStore {
   readonly #unsynced = new Set<Sha256>()
   readonly #receiving = new Set<Sha256>()
 
-  private constructor(dir: string, quotaBytes: number | undefined) {
+  private constructor(dir: string, options: SpaceOptions) {
     this.#dir = dir
     this.#incoming = join(dir, 'incoming')
     this.#partial = join(dir, 'partial')
-    this.#space = new Space(dir, quotaBytes)
+    this.#space = new Space(dir, options)
     this.#rootSync = new FolderSync(dir)
   }
 
-  static async open(dir: string, { quotaBytes }: { quotaBytes?: number } = {}): Promise<BlobStore> {
-    const store = new BlobStore(dir, quotaBytes)
+  static async open(dir: string, options: SpaceOptions = {}): Promise<BlobStore> {
+    const store = new BlobStore(dir, options)
     await store.#writing(() => store.#recover())
     await Promise.race([store.#space.count(store.list()), delay(COUNT_WAIT_MS, undefined, { ref: false })])
     return store

@@ -19,17 +19,25 @@ export interface Usage {
   freeBytes: number
 }
 
+export interface SpaceOptions {
+  quotaBytes?: number
+  /** Removes the blobs that can be spared. It is called once before each refusal. */
+  reclaim?: () => void
+}
+
 export class Space {
   readonly #dir: string
   readonly #quotaBytes: number | null
+  readonly #reclaim: SpaceOptions['reclaim']
   #usedBytes = 0
   #promisedBytes = 0
   /** The blobs that `#usedBytes` covers, until it covers all. */
   #counted: Set<Sha256> | undefined = new Set()
 
-  constructor(dir: string, quotaBytes: number | undefined) {
+  constructor(dir: string, { quotaBytes, reclaim }: SpaceOptions = {}) {
     this.#dir = dir
     this.#quotaBytes = quotaBytes ?? null
+    this.#reclaim = reclaim
   }
 
   async count(blobs: AsyncIterable<Blob>): Promise<void> {
@@ -63,10 +71,9 @@ export class Space {
   }
 
   assertDisk(bytes: number): void {
-    const freeBytes = this.#freeBytes()
-    if (freeBytes - bytes >= RESERVE_BYTES) return
+    if (this.#makeRoom(() => this.#freeBytes() - bytes >= RESERVE_BYTES)) return
     throw new StorageFullError(
-      `the disk that holds ${this.#dir} is too full (${formatSize(freeBytes)} free, ` +
+      `the disk that holds ${this.#dir} is too full (${formatSize(this.#freeBytes())} free, ` +
         `${formatSize(bytes + RESERVE_BYTES)} needed): ${FREE_THE_DISK}`,
     )
   }
@@ -76,13 +83,20 @@ export class Space {
   }
 
   #assertQuota(bytes: number): void {
-    const takenBytes = this.#usedBytes + this.#promisedBytes
-    if (this.#quotaBytes === null || takenBytes + bytes <= this.#quotaBytes) return
+    const quotaBytes = this.#quotaBytes
+    const takenBytes = (): number => this.#usedBytes + this.#promisedBytes
+    if (quotaBytes === null || this.#makeRoom(() => takenBytes() + bytes <= quotaBytes)) return
     const wanted = bytes > 0 ? `, ${formatSize(bytes)} more needed` : ''
     throw new StorageFullError(
-      `the site's storage quota of ${formatSize(this.#quotaBytes)} leaves no room (${formatSize(takenBytes)} in use` +
+      `the site's storage quota of ${formatSize(quotaBytes)} leaves no room (${formatSize(takenBytes())} in use` +
         `${wanted}): remove ended jobs with \`peerbatch delete\`, or raise storage.quota in site.yaml`,
     )
+  }
+
+  #makeRoom(fits: () => boolean): boolean {
+    if (fits()) return true
+    this.#reclaim?.()
+    return fits()
   }
 
   #countOnce(sha256: Sha256, sizeBytes: number): void {

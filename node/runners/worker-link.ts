@@ -4,7 +4,7 @@
  */
 import type { Socket } from 'node:net'
 import type { Logger } from 'pino'
-import type { LogName, LogPage } from '../../protocols/files.ts'
+import type { Blob, LogName, LogPage } from '../../protocols/files.ts'
 import type { AttemptId } from '../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import { FromWorker, type ToWorker, WORKER_PROTOCOL_VERSION } from '../../protocols/worker.ts'
@@ -20,7 +20,7 @@ export interface WorkerLinkOptions {
   folder: SiteFolder
   log: Logger
   /** Called for every blob of an outcome before `onEnded`, and again later if it rejects. */
-  adopt: Adopt
+  adopt(file: string, blob: Blob, attempt: AttemptId): Promise<void>
   /** The worker said hello. `onStarted` or `onEnded` follows for each held attempt that got that far. */
   onUp(held: AttemptId[]): void
   onStarted(attempt: AttemptId): void
@@ -100,7 +100,8 @@ export class WorkerLink {
   }
 
   async #adopt(attempt: AttemptId, outcome: Outcome): Promise<void> {
-    const { folder, adopt, log } = this.#options
+    const { folder, log } = this.#options
+    const adopt: Adopt = (file, blob) => this.#options.adopt(file, blob, attempt)
     const adoption = new AbortController()
     const { signal } = adoption
     this.#adoptions.set(attempt, adoption)

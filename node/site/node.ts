@@ -7,7 +7,8 @@ import { handlersFor } from '../rpc/methods/index.ts'
 import { ownerAuthenticator } from '../rpc/owner-token.ts'
 import { startRpcServer } from '../rpc/server.ts'
 import type { Endpoint, SiteFolder } from '../site-folder.ts'
-import { openDatabase } from '../store/open-database.ts'
+import { Ballast } from '../store/ballast.ts'
+import { closeDatabase, openDatabase } from '../store/open-database.ts'
 import { lockSite } from '../store/site-lock.ts'
 import { VERSION } from '../version.ts'
 import { keepHouse } from './housekeeping.ts'
@@ -22,8 +23,9 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
   try {
     const lock = lockSite(folder)
     undo.push(() => lock.close())
+    new Ballast(folder).makeRoomToStart()
     const sql = openDatabase(folder)
-    undo.push(() => sql.close())
+    undo.push(() => closeDatabase(sql))
 
     const site = await Site.create({ folder, config, sql, log, onFatal: over.reject })
     undo.push(() => site.stop())

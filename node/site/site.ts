@@ -10,7 +10,6 @@ import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { readStoredLog } from '../files/stored-log.ts'
 import { Overlay } from '../overlay/overlay.ts'
-import type { LocalRunner } from '../runners/local-runner.ts'
 import { describeMachine } from '../runners/machine.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { storedAddressBook } from '../store/address-book.ts'
@@ -20,7 +19,7 @@ import { Clock } from './clock.ts'
 import { Driver } from './driver.ts'
 import { Fetches } from './fetches.ts'
 import { JobWatch } from './job-watch.ts'
-import { localWorker } from './local-worker.ts'
+import { LocalWorker } from './local-worker.ts'
 import { coreSettings, lentKeys } from './settings.ts'
 import { Storage } from './storage.ts'
 
@@ -44,7 +43,7 @@ export class Site {
   readonly watch = new JobWatch()
   readonly warnings = new Set<string>()
   readonly #fetches = new Fetches(this)
-  readonly #runner: LocalRunner | undefined
+  readonly #worker: LocalWorker | undefined
   readonly #onFatal: SiteOptions['onFatal']
 
   static async create(options: SiteOptions): Promise<Site> {
@@ -77,7 +76,7 @@ export class Site {
     this.storage = storage
     this.#onFatal = onFatal
     this.files = new FileClient({ blobs: storage.blobs, log, openStream: overlay.openStream.bind(overlay) })
-    this.#runner = machine && localWorker(this, machine)
+    this.#worker = machine && new LocalWorker(this, machine)
     this.driver = new Driver({
       self: overlay.self,
       settings: coreSettings(config),
@@ -88,7 +87,7 @@ export class Site {
       act: (effects) => this.#act(effects),
       onReboot: () => {
         this.#fetches.abortAll()
-        this.#runner?.reconnect()
+        this.#worker?.runner.reconnect()
       },
       onFatal: (error) => onFatal(explainDatabaseError(error, folder)),
     })
@@ -97,7 +96,7 @@ export class Site {
   /** The worker comes first, so that the site knows its own size before anyone asks. */
   async start(): Promise<void> {
     const { overlay, driver, storage, log } = this
-    await this.#runner?.start()
+    await this.#worker?.runner.start()
     driver.endTurn()
     storage.records.clearRestored()
     await overlay.handle(
@@ -116,14 +115,14 @@ export class Site {
   async stop(): Promise<void> {
     this.driver.stop()
     this.#fetches.abortAll()
-    await Promise.all([this.overlay.stop(), this.#runner?.stop()])
+    await Promise.all([this.overlay.stop(), this.#worker?.runner.stop()])
   }
 
   /** The log of an attempt that this site holds for `home`. */
   async readHeldLog(home: SiteId, request: LogRequest): Promise<LogPage | undefined> {
     const attempt = this.driver.core.heldAttempt(home, request)
     if (!attempt || attempt.state.phase === 'queued') return undefined
-    if (attempt.state.phase !== 'ended') return this.#runner?.readLog(attempt.id, request.log, request.offset)
+    if (attempt.state.phase !== 'ended') return this.#worker?.runner.readLog(attempt.id, request.log, request.offset)
     return readStoredLog(this.storage.blobs, attempt.state.outcome[request.log], request.offset)
   }
 
@@ -143,7 +142,7 @@ export class Site {
   }
 
   #act({ messages, orders, actions }: Effects): void {
-    for (const batch of orders.values()) this.#runner?.send(batch)
+    for (const batch of orders.values()) this.#worker?.order(batch)
     for (const [to, batch] of messages) this.overlay.send(to, batch)
     for (const action of actions) {
       if (action.type === 'fetch') void this.#fetches.start(action)

@@ -37,8 +37,7 @@ export class Storage {
 
   static async open(folder: SiteFolder, sql: Sql, self: SiteId, config: SiteConfig, log: Logger): Promise<Storage> {
     const reclaim = (): void => storage.#dropCache(Number.MAX_SAFE_INTEGER)
-    const options = { quotaBytes: config.storage.quota, reclaim }
-    const blobs = await BlobStore.open(folder.blobs, options)
+    const blobs = await BlobStore.open(folder.blobs, { quotaBytes: config.storage.quota, reclaim })
     const storage: Storage = new Storage(folder, sql, self, blobs, log)
     return storage
   }
@@ -56,18 +55,19 @@ export class Storage {
 
   /** Commits a turn, and then deletes the files that it let go of. */
   commit(writes: Write[], nowMs: number): void {
+    const deletes = writes.some((write) => write.kind === 'delete-job')
     let released: Sha256[]
     try {
       released = this.records.commit(writes, nowMs)
     } catch (error) {
       if (!isSqliteError(error, 'FULL', 'IOERR')) throw explainDatabaseError(error, this.#folder)
-      if (this.#ballast.release()) return this.commit(writes, nowMs)
+      if (this.#ballast.release({ emergency: deletes })) return this.commit(writes, nowMs)
       const cause = `the node cannot write to ${this.#folder.database} (${errorMessage(error)})`
       throw new StorageFullError(`${cause}: ${FREE_THE_DISK}`)
     }
     this.#tidy(() => {
       this.#deleteUnheld(released)
-      if (writes.some((write) => write.kind === 'delete-job')) this.#sql.exec('PRAGMA incremental_vacuum')
+      if (deletes) this.#sql.exec('PRAGMA incremental_vacuum')
     })
   }
 
@@ -80,6 +80,13 @@ export class Storage {
   unpin(owner: unknown, hashes?: Iterable<Sha256>): void {
     if (!hashes) this.#pins.delete(owner)
     else for (const sha256 of hashes) this.#pins.get(owner)?.delete(sha256)
+  }
+
+  /** As `unpin`, and deletes those of the files that no record has come to hold. */
+  letGo(owner: unknown): void {
+    const pinned = this.#pins.get(owner)
+    this.#pins.delete(owner)
+    if (pinned) this.#tidy(() => this.#deleteUnheld(pinned))
   }
 
   /** Clears out what nobody came back for, or a crash left behind. */
@@ -95,23 +102,25 @@ export class Storage {
   }
 
   keepRoomInReserve(): void {
-    this.#ballast.restore(this.blobs.usage().freeBytes)
+    this.#ballast.restore()
   }
 
+  /** The files go before their records, which a full disk may not let change until then. */
   #dropCache(beforeMs: number): void {
     this.#tidy(() => {
-      const cached = this.#uses.cachedBefore(beforeMs)
-      if (cached.length === 0) return
-      this.#uses.dropCachedBefore(beforeMs)
-      this.#deleteUnheld(cached)
+      const cached = this.#uses.merelyCached(beforeMs).filter((sha256) => !this.#isPinned(sha256))
+      for (const sha256 of cached) this.blobs.remove(sha256)
+      if (cached.length > 0) this.#uses.uncache(cached)
     })
   }
 
-  #deleteUnheld(hashes: Sha256[]): void {
-    const pins = [...this.#pins.values()]
-    for (const sha256 of hashes) {
-      if (!pins.some((pinned) => pinned.has(sha256)) && !this.#uses.isHeld(sha256)) this.blobs.remove(sha256)
-    }
+  #deleteUnheld(hashes: Iterable<Sha256>): void {
+    for (const sha256 of hashes) if (!this.#isPinned(sha256) && !this.#uses.isHeld(sha256)) this.blobs.remove(sha256)
+  }
+
+  #isPinned(sha256: Sha256): boolean {
+    for (const pinned of this.#pins.values()) if (pinned.has(sha256)) return true
+    return false
   }
 
   /** Failing to free room loses nothing, and the next sweep tries again. */

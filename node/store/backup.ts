@@ -1,7 +1,7 @@
 /** Copies a site, running or not, into a folder from which a node can start. The folder appears whole or not at all. */
 import { constants, existsSync } from 'node:fs'
 import { copyFile, mkdir, readdir, rename, rm } from 'node:fs/promises'
-import { dirname, relative } from 'node:path'
+import { dirname, relative, sep } from 'node:path'
 import { ActionError, errorCode, InputError } from '../errors.ts'
 import { blobPath } from '../files/blob-path.ts'
 import { syncPath } from '../files/disk-sync.ts'
@@ -25,7 +25,7 @@ export async function backUp(site: SiteFolder, to: string): Promise<Backup> {
   if (existsSync(target) && (await readdir(target)).length > 0) {
     throw new InputError(`${target} is not empty: give a new folder, so that no earlier backup is overwritten`)
   }
-  if (!relative(site.root, target).startsWith('..')) {
+  if (relative(site.root, target).split(sep)[0] !== '..') {
     throw new InputError(`${target} is inside the site's folder: a backup belongs elsewhere, best on another disk`)
   }
   const draft = siteFolder(`${target}.${process.pid}.partial`)

@@ -1,35 +1,50 @@
 /**
- * A file that only takes up room, and is given up when something else fills the disk.
- * The database can then still record results, and the `delete` that frees more.
+ * A file that only takes up room, and gives it to the database when something else fills the disk.
+ * It gives a little at a time, or whatever filled the disk would take it all, and keeps its last half for emergencies.
  */
 import { randomBytes } from 'node:crypto'
-import { existsSync, rmSync, writeFileSync } from 'node:fs'
+import { appendFileSync, statfsSync, statSync, truncateSync } from 'node:fs'
 import type { SiteFolder } from '../site-folder.ts'
 
 const BALLAST_BYTES = 8 * 2 ** 20
+const STEP_BYTES = 256 * 2 ** 10
 
 export class Ballast {
+  readonly #root: string
   readonly #path: string
 
   constructor(folder: SiteFolder) {
+    this.#root = folder.root
     this.#path = `${folder.database}-ballast`
   }
 
   /** Takes the room again, if the disk has plenty. */
-  restore(freeBytes: number): void {
-    if (freeBytes < 4 * BALLAST_BYTES || existsSync(this.#path)) return
-    try {
-      // Random, so that a compressing file system cannot store it in less.
-      writeFileSync(this.#path, randomBytes(BALLAST_BYTES))
-    } catch {
-      this.release()
-    }
+  restore(): void {
+    const lackingBytes = BALLAST_BYTES - this.#sizeBytes()
+    if (lackingBytes <= 0 || this.#freeBytes() < 4 * BALLAST_BYTES) return
+    // Random, so that a compressing file system cannot store it in less.
+    appendFileSync(this.#path, randomBytes(lackingBytes))
   }
 
-  /** False if there was none to give up. */
-  release(): boolean {
-    const existed = existsSync(this.#path)
-    rmSync(this.#path, { force: true })
-    return existed
+  /** False if there is no more to give. An `emergency` is a deletion, or the start of a node that could make one. */
+  release({ emergency }: { emergency: boolean }): boolean {
+    const leastBytes = emergency ? 0 : BALLAST_BYTES / 2
+    const sizeBytes = this.#sizeBytes()
+    if (sizeBytes <= leastBytes) return false
+    truncateSync(this.#path, Math.max(leastBytes, sizeBytes - STEP_BYTES))
+    return true
+  }
+
+  makeRoomToStart(): void {
+    if (this.#freeBytes() < STEP_BYTES) this.release({ emergency: true })
+  }
+
+  #sizeBytes(): number {
+    return statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0
+  }
+
+  #freeBytes(): number {
+    const { bavail, bsize } = statfsSync(this.#root)
+    return bavail * bsize
   }
 }

@@ -24,13 +24,21 @@ export class FileUses {
     return held
   }
 
-  /** The cached inputs that were last used before the given time. */
-  cachedBefore(beforeMs: number): Sha256[] {
-    return this.#sql.column(`SELECT sha256 FROM file_uses WHERE holder GLOB 'cache:*' AND since_ms < ?`, beforeMs)
+  /** The files that only caches hold, and that were last used before the given time. */
+  merelyCached(beforeMs: number): Sha256[] {
+    return this.#sql.column(
+      `SELECT DISTINCT sha256 FROM file_uses AS cached WHERE holder GLOB 'cache:*' AND NOT EXISTS (
+         SELECT 1 FROM file_uses WHERE sha256 = cached.sha256 AND (holder NOT GLOB 'cache:*' OR since_ms >= ?))`,
+      beforeMs,
+    )
   }
 
-  dropCachedBefore(beforeMs: number): void {
-    this.#sql.run(`DELETE FROM file_uses WHERE holder GLOB 'cache:*' AND since_ms < ?`, beforeMs)
+  uncache(hashes: Sha256[]): void {
+    this.#sql.transaction(() => {
+      for (const sha256 of hashes) {
+        this.#sql.run(`DELETE FROM file_uses WHERE sha256 = ? AND holder GLOB 'cache:*'`, sha256)
+      }
+    })
   }
 
   isHeld(sha256: Sha256): boolean {

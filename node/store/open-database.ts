@@ -40,6 +40,16 @@ export function openDatabase(folder: SiteFolder): Sql {
   }
 }
 
+/** Leaves everything in the one file, so that a plain copy of it is complete. Closing alone does not. */
+export function closeDatabase(sql: Sql): void {
+  try {
+    sql.exec('PRAGMA wal_checkpoint(TRUNCATE)')
+  } catch {
+    // On a full disk the write-ahead log stays, and the next start reads it.
+  }
+  sql.close()
+}
+
 export function explainDatabaseError(error: unknown, folder: SiteFolder): unknown {
   if (isSqliteError(error, 'CORRUPT', 'NOTADB'))
     return new DamagedDatabaseError(folder, `is damaged (${errorMessage(error)})`)
