@@ -1,11 +1,13 @@
 /**
  * Uses the DHT to find members, and to be found. What it returns are only candidates: they may be dead, and the
- * handshake decides who they are.
+ * handshake decides who they are. In a federation so small that every site is a neighbour, keys are neither published
+ * nor looked up: they could tell nothing new.
  */
 import './polyfill.ts'
 import { createHash, randomBytes } from 'node:crypto'
 import type { PeerInfo } from '@libp2p/interface'
 import type { KadDHT, QueryEvent } from '@libp2p/kad-dht'
+import { peerIdFromString } from '@libp2p/peer-id'
 import { CID } from 'multiformats/cid'
 import { code as RAW } from 'multiformats/codecs/raw'
 import { create as createDigest } from 'multiformats/hashes/digest'
@@ -20,15 +22,19 @@ import type { Neighbours } from './neighbours.ts'
 export const PUBLISH_EVERY_MS = 20 * 60_000
 /** Long enough for the routing table to fill, so that the records reach the right sites. */
 const FIRST_PUBLISH_MS = 4_000
-const FIRST_WALK_MS = 1_000
-const LONGEST_WALK_MS = 90_000
-const QUERY_TIMEOUT_MS = 20_000
+/** One answer lists up to twenty sites, so a walk need not go on to its end. */
+const ANSWERS_PER_WALK = 2
+const SHORTEST_WALK_PAUSE_MS = 1_000
+const LONGEST_WALK_PAUSE_MS = 90_000
+const QUERY_TIMEOUT_MS = 60_000
 const SAME_SEARCH_EVERY_MS = 10_000
 const SEARCHES_AT_ONCE = 4
 const KEYS_PER_SEARCH = 8
 const DIALS_PER_SEARCH = 4
 /** Every member provides this key. */
 const FEDERATION_KEY = 'federation'
+
+type Query = (signal: AbortSignal) => AsyncIterable<QueryEvent>
 
 export interface DiscoveryOptions {
   self: SiteId
@@ -46,7 +52,7 @@ export class Discovery {
   /** When each recent search may be repeated. */
   readonly #searches = new Map<string, number>()
   #searching = 0
-  #walks = 0
+  #lastWalk = { known: 0, pauseMs: 0 }
   #walkAtMs = 0
   #publishAtMs: number | undefined
   #knownWhenPublished = Number.POSITIVE_INFINITY
@@ -60,24 +66,27 @@ export class Discovery {
     const now = performance.now()
     const linked = links.up.length
     if (linked === 0) {
-      this.#walks = 0
+      this.#lastWalk.known = 0
       this.#walkAtMs = 0
       this.#publishAtMs = undefined
       return
     }
 
-    // Sites that join together miss each other at first, so the early walks follow one another quickly.
+    const known = neighbours.known.length
     if (linked < NEIGHBOURS.target && now >= this.#walkAtMs) {
+      // Sites that join together miss each other at first, so walks follow quickly while new sites keep turning up.
+      const pauseMs = known > this.#lastWalk.known ? SHORTEST_WALK_PAUSE_MS : this.#lastWalk.pauseMs * 4
+      this.#lastWalk = { known, pauseMs: Math.min(pauseMs, LONGEST_WALK_PAUSE_MS) }
       this.#walkAtMs = Number.POSITIVE_INFINITY
       void this.#walk(NEIGHBOURS.target - linked).then(() => {
-        this.#walkAtMs = performance.now() + jittered(Math.min(FIRST_WALK_MS * 2 ** this.#walks++, LONGEST_WALK_MS))
+        this.#walkAtMs = performance.now() + jittered(this.#lastWalk.pauseMs)
       })
     }
 
-    // As a federation grows, other sites become the keepers of each key.
+    if (known < NEIGHBOURS.target) return
     this.#publishAtMs ??= now + jittered(FIRST_PUBLISH_MS)
-    const known = neighbours.known.length
-    if (now >= this.#publishAtMs || known > Math.max(NEIGHBOURS.target, 2 * this.#knownWhenPublished)) {
+    // As a federation grows, other sites become the keepers of each key.
+    if (now >= this.#publishAtMs || known > 2 * this.#knownWhenPublished) {
       this.#publishAtMs = now + jittered(PUBLISH_EVERY_MS)
       this.#knownWhenPublished = known
       void this.#publish()
@@ -91,17 +100,19 @@ export class Discovery {
     if (this.#searches.has(search) || this.#searching >= SEARCHES_AT_ONCE) return
     this.#searches.set(search, now + SAME_SEARCH_EVERY_MS)
     this.#searching++
-    const done = keys.length > 0 ? this.#dialProviders(keys.slice(0, KEYS_PER_SEARCH)) : this.#dialAnyMembers()
-    void done.then(() => this.#searching--)
+    void this.#search(keys.slice(0, KEYS_PER_SEARCH)).then(() => this.#searching--)
   }
 
-  async #dialAnyMembers(): Promise<void> {
-    if ((await this.#walk(DIALS_PER_SEARCH)) === 0) await this.#dialProviders([FEDERATION_KEY])
+  async #search(keys: string[]): Promise<void> {
+    if (this.#options.neighbours.known.length < NEIGHBOURS.target) await this.#walk(DIALS_PER_SEARCH)
+    else if (keys.length > 0) await this.#dialProviders(keys)
+    else if ((await this.#walk(DIALS_PER_SEARCH)) === 0) await this.#dialProviders([FEDERATION_KEY])
   }
 
   /** Heads for a random key, which gives a fresh sample each time. Dials as it goes, and returns how many. */
   async #walk(dials: number): Promise<number> {
     const dialled = new Set<string>()
+    let answers = 0
     for await (const event of this.#query((signal) => this.#options.dht.getClosestPeers(randomBytes(32), { signal }))) {
       if (event.name !== 'PEER_RESPONSE') continue
       for (const peer of event.closer) {
@@ -109,6 +120,7 @@ export class Discovery {
         dialled.add(peer.id.toString())
         this.#dial(peer)
       }
+      if (++answers === ANSWERS_PER_WALK) break
     }
     return dialled.size
   }
@@ -131,18 +143,25 @@ export class Discovery {
   }
 
   async #publish(): Promise<void> {
-    const { dht, provides, log } = this.#options
-    for (const key of provides ? new Set([...provides, FEDERATION_KEY]) : []) {
-      let keepers = 0
-      for await (const event of this.#query((signal) => dht.provide(this.#cid(key), { signal }))) {
-        if (event.name === 'FINAL_PEER') keepers++
-      }
+    const { self, dht, provides, log } = this.#options
+    if (!provides) return
+    // A site is found by its id only if those with the nearest ids have met it.
+    await this.#reached((signal) => dht.getClosestPeers(peerIdFromString(self).toMultihash().bytes, { signal }))
+    for (const key of new Set([...provides, FEDERATION_KEY])) {
+      const keepers = await this.#reached((signal) => dht.provide(this.#cid(key), { signal }))
       log.debug({ key, keepers }, 'published a key')
     }
   }
 
+  /** Runs a query to its end, and counts the sites that it ended at. */
+  async #reached(query: Query): Promise<number> {
+    let sites = 0
+    for await (const event of this.#query(query)) if (event.name === 'FINAL_PEER') sites++
+    return sites
+  }
+
   /** A query that fails has simply found less. */
-  async *#query(run: (signal: AbortSignal) => AsyncIterable<QueryEvent>): AsyncGenerator<QueryEvent> {
+  async *#query(run: Query): AsyncGenerator<QueryEvent> {
     try {
       yield* run(AbortSignal.timeout(QUERY_TIMEOUT_MS))
     } catch (error) {

@@ -11,7 +11,7 @@ import { createLibp2p } from 'libp2p'
 import { MEMBERSHIP_LIMITS } from '../../protocols/membership.ts'
 import { PUBLISH_EVERY_MS } from './discovery.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
-import { BEAT_MS } from './silence.ts'
+import { PING_EVERY_MS } from './silence.ts'
 
 const DHT_PROTOCOL = '/peerbatch/kad/1'
 /** A member that is merely busy must not be left out of the routing table, as it gets no second chance. */
@@ -28,7 +28,7 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions): Pr
     addresses: { listen, announce: handshake.addresses },
     transports: [tcp({ dialOpts: { noDelay: true }, listenOpts: { noDelay: true } })],
     connectionEncrypters: [(components) => new MemberHandshake(noise()(components), handshake)],
-    streamMuxers: [yamux({ keepAliveInterval: BEAT_MS })],
+    streamMuxers: [yamux({ keepAliveInterval: PING_EVERY_MS })],
     // It drops a connection for one late ping. silence.ts does this job.
     connectionMonitor: { enabled: false },
     // The TCP transport also dials Unix sockets, and addresses come from peers.
@@ -53,6 +53,12 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions): Pr
         // Members often have private addresses only.
         peerInfoMapper: passthroughMapper,
         allowQueryWithZeroPeers: true,
+        // Members are not out to mislead a query, and every answer costs milliseconds to take in.
+        disjointPaths: 1,
+        alpha: 4,
+        // discovery.ts runs this query when it matters; at start there is nobody to ask.
+        initialQuerySelfInterval: PUBLISH_EVERY_MS,
+        querySelfInterval: PUBLISH_EVERY_MS,
         onPeerConnectTimeout: PATIENCE_MS,
         pingNewContactTimeout: { minTimeout: PATIENCE_MS },
         // discovery.ts publishes; the DHT only expires the records of sites that stopped doing so.
