@@ -1,0 +1,89 @@
+/** Types the README's own steps into one shell, as a reader would. */
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { afterAll, expect, test } from 'vitest'
+import { Client, RPC_ERROR } from '../../node/client/index.ts'
+import { readSiteConfig } from '../../node/config/site-config.ts'
+import { endLocalWorker } from '../../node/runners/worker-process.ts'
+import { siteFolder } from '../../node/site-folder.ts'
+import { removeTree } from '../../node/worker/remove-tree.ts'
+import type { Address } from '../../protocols/site-config.ts'
+import { meteredLink } from '../support/metered-link.ts'
+import { PEERBATCH } from '../support/testnet.ts'
+
+const README = readFileSync(new URL('../../README.md', import.meta.url), 'utf8')
+
+const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
+const folderOf = (name: string) => siteFolder(join(dir, name))
+const clientOf = (name: string) => Client.fromFolder(join(dir, name))
+
+mkdirSync(join(dir, 'bin'))
+symlinkSync(PEERBATCH, join(dir, 'bin/peerbatch'))
+const shell = spawn('bash', ['-e'], { cwd: dir, env: { PATH: `${join(dir, 'bin')}:${process.env.PATH}` } })
+const closed = once(shell, 'close')
+const said = { stdout: '', stderr: '' }
+for (const stream of ['stdout', 'stderr'] as const) {
+  shell[stream].on('data', (bytes) => {
+    said[stream] += bytes
+  })
+}
+shell.stdin.on('error', () => {}).write(`trap 'kill $(jobs -p); wait' EXIT\n`)
+
+afterAll(async () => {
+  shell.stdin.end()
+  await closed
+  for (const name of ['lab', 'hpc', 'stranger']) await endLocalWorker(folderOf(name))
+  await removeTree(dir)
+})
+
+/** Returns what the commands printed. */
+async function type(commands: string) {
+  said.stdout = said.stderr = ''
+  shell.stdin.write(`${commands}\necho DONE\n`)
+  await expect.poll(() => said.stdout.endsWith('DONE\n') || shell.exitCode !== null).toBe(true)
+  expect(shell.exitCode, said.stderr).toBeNull()
+  return said.stdout.slice(0, -'DONE\n'.length)
+}
+
+function stepsUnder(heading: string) {
+  return new RegExp(`^## ${heading}\n.*?\`\`\`sh\n(.*?)\`\`\``, 'ms').exec(README)?.[1] ?? expect.unreachable(heading)
+}
+
+async function neighboursOf(name: string) {
+  const { peers } = await clientOf(name).call('peer.list', {})
+  return peers.filter((peer) => peer.connected).map((peer) => peer.name)
+}
+
+test('its steps join two sites and run a job, and its curl example submits one', async () => {
+  await type(stepsUnder('Join two sites'))
+  await expect.poll(() => neighboursOf('lab')).toEqual(['hpc'])
+  expect(await type(stepsUnder('Run a job'))).toMatch(/^hpc +yes .*\n112\n111\n111\n$/ms)
+
+  const { jobId } = JSON.parse(await type(stepsUnder('Submit with curl'))).result
+  expect(await clientOf('lab').call('job.wait', { jobId })).toMatchObject({ state: 'succeeded' })
+  expect(await clientOf('lab').call('task.logs', { jobId })).toMatchObject({ text: 'hello\n' })
+})
+
+test("a node of another federation that knows a member's address gets nothing", async () => {
+  await type('peerbatch init --dir stranger --name stranger --listen 127.0.0.1:0')
+  const { id } = await clientOf('hpc').call('site.status', {})
+  const link = await meteredLink((readSiteConfig(folderOf('hpc')).listen as Address).port)
+  const { membership, token } = folderOf('stranger')
+  const inviter = { id, addresses: [`/ip4/127.0.0.1/tcp/${link.port}`] }
+  writeFileSync(membership, JSON.stringify({ ...JSON.parse(readFileSync(membership, 'utf8')), inviter }))
+  await type('peerbatch start --dir stranger 2> stranger.log &')
+
+  await expect.poll(() => neighboursOf('stranger')).toEqual([])
+  const spec = { command: ['true'], placement: { sites: ['hpc'] } }
+  const { jobId } = await clientOf('stranger').call('job.submit', { spec })
+  await expect.poll(() => link.closedConnections).toBeGreaterThan(0)
+  expect(await clientOf('stranger').call('job.get', { jobId })).toMatchObject({ state: 'pending' })
+  expect([await neighboursOf('stranger'), await neighboursOf('hpc')]).toEqual([[], ['lab']])
+
+  const { url } = JSON.parse(readFileSync(folderOf('hpc').endpoint, 'utf8'))
+  const borrowed = new Client({ url, token: readFileSync(token, 'utf8').trim() })
+  await expect(borrowed.call('job.list', {})).rejects.toMatchObject({ code: RPC_ERROR.unauthorized })
+})
