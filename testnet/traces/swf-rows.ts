@@ -1,0 +1,142 @@
+/** Turns the lines of a Standard Workload Format log into rows of numbers. What it cannot be sure of, it refuses. */
+import { counted } from '../../protocols/units.ts'
+import { LineError, NOT_TEXT } from './lines.ts'
+
+const FIELD_NAMES = [
+  'job number',
+  'submit time',
+  'wait time',
+  'run time',
+  'allocated CPUs',
+  'CPU time',
+  'used memory',
+  'requested CPUs',
+  'requested time',
+  'requested memory',
+  'status',
+  'user',
+  'group',
+  'program',
+  'queue',
+  'partition',
+  'preceding job',
+  'think time',
+]
+
+/** The fields that a replay uses, numbered from 1 as the format numbers them. */
+export const FIELD = {
+  id: 1,
+  submit: 2,
+  run: 4,
+  allocatedCpus: 5,
+  requestedCpus: 8,
+  limit: 9,
+  user: 12,
+  program: 14,
+  partition: 16,
+} as const
+
+/** Above Unix time in seconds, below Unix time in milliseconds, and still exact to the millisecond. */
+const MAX_SECONDS = 1e11
+const TIME_FIELDS = [FIELD.submit, FIELD.run, FIELD.limit]
+/** A log may do without these. One that fills them in must have them in every row, or it was cut. */
+const OPTIONAL_FIELDS = [FIELD.requestedCpus, FIELD.limit, FIELD.partition]
+
+const NUMBER = /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i
+/** Hexadecimal, octal and binary are all that `Number` reads as finite and NUMBER does not. */
+const MAYBE_OTHER_BASE = /[xob]/i
+// biome-ignore-start lint/suspicious/noControlCharactersInRegex: they are what these look for
+/** A comment, or the Ctrl-Z with which DOS ended a file. */
+const END_OF_FIELDS = /[;#\x1a]/
+const PADDING = /^[\s\x00]*$/
+const BINARY = /[\x00-\x08\x0e-\x1f]/
+// biome-ignore-end lint/suspicious/noControlCharactersInRegex: they are what these look for
+
+export type Row = number[]
+
+/** The format writes -1 for an unknown value, and a short row's missing fields are unknown too. */
+export function field(row: Row, number: number): number {
+  return row[number - 1] ?? -1
+}
+
+export class SwfRows {
+  #fieldsNeeded: number = FIELD.allocatedCpus
+  #inHeading = true
+  #columnTitles: string | undefined
+
+  /** Undefined for a line that holds no row. */
+  parse(line: string): Row | undefined {
+    const end = line.search(END_OF_FIELDS)
+    const text = (end < 0 ? line : line.slice(0, end)).trim()
+    if (PADDING.test(text) || text === this.#columnTitles) return undefined
+    const words = text.split(/\s+/, FIELD_NAMES.length)
+    const row = words.map(Number)
+    if (!row.every(Number.isFinite) || MAYBE_OTHER_BASE.test(text)) {
+      if (BINARY.test(text)) throw new LineError(NOT_TEXT)
+      if (this.#inHeading && isTitle(words)) {
+        // Logs that were joined end to end repeat it.
+        this.#columnTitles = text
+        return undefined
+      }
+      checkNumbers(words)
+    }
+    this.#inHeading = false
+    this.#checkWidth(row, line)
+    checkValues(row)
+    return row
+  }
+
+  #checkWidth(row: Row, line: string): void {
+    if (row.length < this.#fieldsNeeded) {
+      const fix = /^\s*\d+;/.test(line)
+        ? 'a semicolon starts a comment, so part the fields with spaces or tabs'
+        : 'complete it, with -1 for unknown values, or remove it'
+      const lack = `this row has ${counted(row.length, 'field')} and lacks ${named(this.#fieldsNeeded)}`
+      throw new LineError(`${lack}: ${fix}`)
+    }
+    if (row.length < FIELD_NAMES.length) checkCells(line)
+    for (const number of OPTIONAL_FIELDS) {
+      if (number > this.#fieldsNeeded && field(row, number) > 0) this.#fieldsNeeded = number
+    }
+  }
+}
+
+function isTitle(words: string[]): boolean {
+  return !/^[-+"']?\d/.test(words[0] ?? '') && words.filter((word) => NUMBER.test(word)).length * 2 < words.length
+}
+
+function checkNumbers(words: string[]): void {
+  for (const [at, word] of words.entries()) {
+    if (NUMBER.test(word) && Number.isFinite(Number(word))) continue
+    const shown = word.length > 30 ? `${word.slice(0, 30)}…` : word
+    const fix = word.includes(',')
+      ? 'part the fields with spaces or tabs, and write numbers as in 1234.5'
+      : 'write a number, or -1 if it is unknown, or start the line with ; to make it a comment'
+    throw new LineError(`${named(at + 1)} is "${shown}", which is not a number: ${fix}`)
+  }
+}
+
+/** A spreadsheet's empty cell would move every later field one place to the left. */
+function checkCells(line: string): void {
+  const cells = line.split('\t')
+  const empty = cells.length < FIELD_NAMES.length ? -1 : cells.indexOf('')
+  if (empty >= 0 && cells.slice(empty, FIELD_NAMES.length).some((cell) => cell.trim() !== '')) {
+    throw new LineError(`${named(empty + 1)} is empty: write -1 for an unknown value`)
+  }
+}
+
+function checkValues(row: Row): void {
+  for (const number of TIME_FIELDS) {
+    if (field(row, number) > MAX_SECONDS) {
+      throw new LineError(`${named(number)} is ${field(row, number)}, over 3,000 years: give times in seconds`)
+    }
+  }
+  const partition = field(row, FIELD.partition)
+  if (!Number.isInteger(partition)) {
+    throw new LineError(`${named(FIELD.partition)} is ${partition}: write the home site's number, or -1`)
+  }
+}
+
+function named(number: number): string {
+  return `field ${number} (${FIELD_NAMES[number - 1]})`
+}
