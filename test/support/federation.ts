@@ -2,12 +2,14 @@
 import { createHash } from 'node:crypto'
 import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { afterAll, beforeAll, expect, vi } from 'vitest'
+import { afterAll, beforeAll, beforeEach, expect, vi } from 'vitest'
 import { parse, stringify } from 'yaml'
 import type { JobSpecInput } from '../../node/client/index.ts'
 import { blobPath } from '../../node/files/blob-path.ts'
 import { siteFolder } from '../../node/site-folder.ts'
 import { startTestnet, type TestSite, type TestTestnet } from './testnet.ts'
+
+const LOG_RECORDS_SHOWN = 10
 
 export function sha256(content: string | Buffer) {
   return createHash('sha256').update(content).digest('hex')
@@ -208,6 +210,17 @@ export function sharedFederation(shape: Parameters<typeof startTestnet>[0]) {
   beforeAll(async () => {
     federation.testnet = await startTestnet(shape)
   })
+  beforeEach(({ onTestFailed }) =>
+    onTestFailed(() => {
+      const records = shape.cpus.flatMap((_, at) =>
+        federation
+          .site(at + 1)
+          .logRecords()
+          .slice(-LOG_RECORDS_SHOWN),
+      )
+      console.error(`The nodes' logs end:\n${records.map((record) => JSON.stringify(record)).join('\n')}`)
+    }),
+  )
   afterAll(() => federation.testnet?.down())
   return federation
 }
