@@ -118,7 +118,7 @@ export class MemberHandshake implements ConnectionEncrypter {
         log[result === 'invalid' ? 'debug' : 'warn']({ id, reason: result }, 'refused an invite')
         return { type: 'refused', reason: result }
       }
-      log.info({ id, site: (await membership.identify(id, result))?.name }, 'admitted a site')
+      log.info({ id, peer: (await membership.identify(id, result))?.name }, 'admitted a site')
       return { type: 'admitted', chain: result }
     } catch (error) {
       log.error({ err: error }, 'could not record an admission')
