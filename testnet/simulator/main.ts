@@ -1,15 +1,71 @@
 /** `peerbatch simulate`: the production core in virtual time. */
-import { Command } from 'commander'
+import { Command, Option } from 'commander'
 import { runProgram } from '../../node/cli/exit.ts'
+import { nonEmpty, seconds, wholeNumber } from '../../node/cli/flag-values.ts'
+import { POLICIES, parseSeeds, parseSites, QUEUES } from './trace/options.ts'
+import { SCENARIOS } from './trace/replay.ts'
 
-const program = new Command('peerbatch simulate').description("Run the scheduler's own code in virtual time")
+const DEFAULT_SEEDS = '1-5'
 
-program
-  .command('faults')
-  .description('break networks, nodes, clocks and workers at random, and check that every promise holds')
+const program = new Command('peerbatch simulate')
+  .description("Run the scheduler's own code in virtual time")
+  .showHelpAfterError('Add --help for the usage and an example.')
+  .addHelpText('after', '\nExample:\n  peerbatch simulate compare log.swf.gz --sites 12x100 --html report.html')
+
+function declare(name: string, description: string, example: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .option('--json', 'print one JSON value')
+    .addHelpText('after', `\nExample:\n  peerbatch simulate ${name} ${example}`)
+}
+
+function choice(flags: string, description: string, choices: readonly string[], byDefault: string): Option {
+  return new Option(flags, description).choices(choices).default(byDefault)
+}
+
+function withLog(command: Command): Command {
+  const stale = new Option('--stale <duration>', 'how late a node learns that a job has ended')
+  return command
+    .argument('<file>', 'a log in the Standard Workload Format, plain or gzip', nonEmpty)
+    .requiredOption('--sites <sizes>', "each site's CPUs: 12x100, 100,64,32 or 2x100,64", parseSites)
+    .addOption(choice('--queue <name>', "each site's queue: EASY backfilling, or strictly in order", QUEUES, 'easy'))
+    .addOption(stale.argParser(seconds).default(0, '0s'))
+}
+
+function withPolicyAndSeed(command: Command): Command {
+  return command
+    .addOption(choice('--policy <name>', 'what nodes run, or the algorithm as published', POLICIES, 'default'))
+    .option('--seed <number>', 'a seed always gives the same run', wholeNumber(0), 1)
+}
+
+withPolicyAndSeed(withLog(declare('trace', 'replay a workload log on a federation', 'log.swf.gz --sites 12x100')))
+  .addOption(
+    choice(
+      '--scenario <name>',
+      'no sharing, a central dispatcher, ask every site, ask six, or one all-knowing queue',
+      SCENARIOS,
+      'dec-p',
+    ),
+  )
+  .option('--schedule <file>', 'write where and when each job ran, as CSV', nonEmpty)
+  .action(async (file, options) => (await import('./trace/command.ts')).run(file, options))
+
+withLog(declare('compare', 'replay a log in every scenario, to see what sharing gains', 'log.swf.gz --sites 100,64,32'))
+  .addOption(
+    new Option('--seeds <seeds>', 'the seeds to average over')
+      .argParser(parseSeeds)
+      .default(parseSeeds(DEFAULT_SEEDS), DEFAULT_SEEDS),
+  )
+  .option('--html <file>', 'write a report with charts, as one self-contained page', nonEmpty)
+  .action(async (file, options) => (await import('./compare/command.ts')).run(file, options))
+
+declare(
+  'faults',
+  'break networks, nodes, clocks and workers at random, and check that every promise holds',
+  '--seeds 1-10000',
+)
   .option('--seeds <seeds>', 'one seed, or a range; a seed always gives the same run', '1-1000')
-  .option('--json', 'print one JSON value')
-  .addHelpText('after', '\nExample:\n  peerbatch simulate faults --seeds 1-10000')
   .action(async (options) => (await import('./faults/command.ts')).run(options))
 
 await runProgram(program)

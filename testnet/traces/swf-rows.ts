@@ -47,7 +47,7 @@ const NUMBER = /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i
 const MAYBE_OTHER_BASE = /[xob]/i
 // biome-ignore-start lint/suspicious/noControlCharactersInRegex: they are what these look for
 /** A comment, or the Ctrl-Z with which DOS ended a file. */
-const END_OF_FIELDS = /[;#\x1a]/
+const END_OF_FIELDS = /[;\x1a]/
 const PADDING = /^[\s\x00]*$/
 const BINARY = /[\x00-\x08\x0e-\x1f]/
 // biome-ignore-end lint/suspicious/noControlCharactersInRegex: they are what these look for
@@ -81,6 +81,7 @@ export class SwfRows {
       checkNumbers(words)
     }
     this.#inHeading = false
+    if (text.includes('\t')) checkCells(line, row)
     this.#checkWidth(row, line)
     checkValues(row)
     return row
@@ -94,7 +95,6 @@ export class SwfRows {
       const lack = `this row has ${counted(row.length, 'field')} and lacks ${named(this.#fieldsNeeded)}`
       throw new LineError(`${lack}: ${fix}`)
     }
-    if (row.length < FIELD_NAMES.length) checkCells(line)
     for (const number of OPTIONAL_FIELDS) {
       if (number > this.#fieldsNeeded && field(row, number) > 0) this.#fieldsNeeded = number
     }
@@ -116,12 +116,17 @@ function checkNumbers(words: string[]): void {
   }
 }
 
-/** A spreadsheet's empty cell would move every later field one place to the left. */
-function checkCells(line: string): void {
-  const cells = line.split('\t')
-  const empty = cells.length < FIELD_NAMES.length ? -1 : cells.indexOf('')
-  if (empty >= 0 && cells.slice(empty, FIELD_NAMES.length).some((cell) => cell.trim() !== '')) {
-    throw new LineError(`${named(empty + 1)} is empty: write -1 for an unknown value`)
+/** A spreadsheet's empty cell, or its `3 477`, would move every later field to another place. */
+function checkCells(line: string, row: Row): void {
+  const cells = line.split('\t', FIELD_NAMES.length)
+  if (cells.length < FIELD_NAMES.length) return
+  for (const [at, cell] of cells.entries()) {
+    if (cell === '' && at < row.length && row.length < FIELD_NAMES.length) {
+      throw new LineError(`${named(at + 1)} is empty: write -1 for an unknown value`)
+    }
+    if (/^\d{1,3}(\s\d{3})+(\.\d+)?$/.test(cell)) {
+      throw new LineError(`${named(at + 1)} is "${cell}": write the number without spaces`)
+    }
   }
 }
 

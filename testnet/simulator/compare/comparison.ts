@@ -1,0 +1,68 @@
+/** Every scenario under both policies on one log, each averaged over the seeds, beside the central queue. */
+import type { Trace } from '../../traces/swf.ts'
+import { type Federation, POLICIES } from '../trace/options.ts'
+import { type ReplayOptions, SCENARIOS } from '../trace/replay.ts'
+import { type OnReplayed, replayAll } from './replay-all.ts'
+import { average, type Summary } from './summary.ts'
+
+export type Scenario = ReplayOptions['scenario']
+
+/** The others draw nothing at random, so one replay stands for every seed. */
+const SEEDED: Scenario[] = ['dec-g', 'dec-p']
+
+export interface Contender {
+  scenario: Scenario
+  /** Null for the central queue, which has none. */
+  policy: ReplayOptions['policy'] | null
+}
+
+export interface Result extends Contender, Summary {
+  meanWaitSecondsBySeed: number[]
+}
+
+export interface Comparison extends Trace {
+  federation: Federation
+  seeds: number[]
+  results: Result[]
+}
+
+const CONTENDERS = SCENARIOS.flatMap((scenario): Contender[] =>
+  scenario === 'central-queue' ? [{ scenario, policy: null }] : POLICIES.map((policy) => ({ scenario, policy })),
+)
+
+export async function compare(
+  trace: Trace,
+  federation: Federation,
+  seeds: number[],
+  onReplayed: OnReplayed,
+): Promise<Comparison> {
+  const replays = CONTENDERS.flatMap((contender) => {
+    const { scenario, policy } = contender
+    return (SEEDED.includes(scenario) ? seeds : seeds.slice(0, 1)).map((seed) => ({
+      contender,
+      options: { ...federation, scenario, policy: policy ?? 'default', seed },
+    }))
+  })
+  const summaries = await replayAll(
+    trace.jobs,
+    replays.map(({ options }) => options),
+    onReplayed,
+  )
+  const results = CONTENDERS.map((contender) => {
+    const own = summaries.filter((_, at) => replays[at]?.contender === contender)
+    return { ...contender, ...average(own), meanWaitSecondsBySeed: own.map(({ metrics }) => metrics.meanWaitSeconds) }
+  })
+  return { ...trace, federation, seeds, results }
+}
+
+/** The result under the policy that nodes run. */
+export function resultOf({ results }: Comparison, scenario: Scenario): Result {
+  const result = results.find((one) => one.scenario === scenario && one.policy !== 'paper')
+  if (!result) throw new Error(`${scenario} was not compared`)
+  return result
+}
+
+/** Not finite when nobody waits in the central queue. */
+export function ratioToCentralQueue(comparison: Comparison, { metrics }: Result): number {
+  return metrics.meanWaitSeconds / resultOf(comparison, 'central-queue').metrics.meanWaitSeconds
+}

@@ -1,0 +1,47 @@
+/** Runs replays side by side, a thread for each core. The first failure ends them all. */
+import { once } from 'node:events'
+import { availableParallelism } from 'node:os'
+import { getHeapStatistics } from 'node:v8'
+import { Worker } from 'node:worker_threads'
+import { ActionError, errorCode } from '../../../node/errors.ts'
+import type { TraceJob } from '../../traces/trace.ts'
+import type { ReplayOptions } from '../trace/replay.ts'
+import type { Summary } from './summary.ts'
+
+export type OnReplayed = (options: ReplayOptions, summary: Summary, done: number, total: number) => void
+
+/** The summaries come in the order of `replays`, whichever thread was quicker. */
+export async function replayAll(
+  jobs: TraceJob[],
+  replays: ReplayOptions[],
+  onReplayed: OnReplayed,
+): Promise<Summary[]> {
+  const summaries: Summary[] = []
+  const waiting = replays.entries()
+  let done = 0
+  const feed = async (thread: Worker): Promise<void> => {
+    for (const [at, options] of waiting) {
+      thread.postMessage(options)
+      const [summary] = await once(thread, 'message')
+      summaries[at] = summary
+      onReplayed(options, summary, ++done, replays.length)
+    }
+  }
+
+  const threads = Array.from(
+    { length: Math.min(availableParallelism(), replays.length) },
+    () => new Worker(new URL('./replay-thread.js', import.meta.url), { workerData: jobs }),
+  )
+  try {
+    await Promise.all(threads.map(feed))
+    return summaries
+  } catch (error) {
+    if (errorCode(error) !== 'ERR_WORKER_OUT_OF_MEMORY') throw error
+    const doubleMiB = 2 * Math.ceil(getHeapStatistics().heap_size_limit / 2 ** 20)
+    throw new ActionError(
+      `a replay ran out of memory: use a part of the log, or set NODE_OPTIONS=--max-old-space-size=${doubleMiB}`,
+    )
+  } finally {
+    await Promise.all(threads.map((thread) => thread.terminate()))
+  }
+}

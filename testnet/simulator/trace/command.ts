@@ -1,0 +1,55 @@
+/** `peerbatch simulate trace` */
+import { note, print, printJson, table } from '../../../node/cli/output.ts'
+import { countSkipped, readSwf } from '../../traces/swf.ts'
+import { amount, describeWorkload, figure, inSeconds, percent } from './figures.ts'
+import { type Metrics, measure } from './metrics.ts'
+import { checkOutputFile, type FederationFlags, federationOf } from './options.ts'
+import { type ReplayOptions, replay } from './replay.ts'
+import { writeScheduleCsv } from './schedule-csv.ts'
+
+interface Options extends FederationFlags, Pick<ReplayOptions, 'scenario' | 'policy' | 'seed'> {
+  schedule?: string
+  json?: boolean
+}
+
+export async function run(file: string, options: Options): Promise<void> {
+  const { scenario, policy, seed, sites, queue, stale } = options
+  if (options.schedule) checkOutputFile('--schedule', options.schedule, file)
+  const { jobs, skipped } = await readSwf(file, sites)
+  const result = replay(jobs, { ...federationOf(options), scenario, policy, seed })
+  const metrics = measure(jobs, sites, result)
+  if (options.schedule) await writeScheduleCsv(options.schedule, jobs, result.schedule)
+
+  if (options.json) {
+    const settings = { scenario, policy, seed, sites, queue, staleSeconds: stale }
+    const counts = { jobs: jobs.length, skipped: countSkipped(skipped), skippedByCause: skipped }
+    printJson({ ...settings, ...counts, ...metrics, messages: result.messages })
+  } else {
+    print(describeWorkload(jobs.length, skipped, sites))
+    print(`scenario ${scenario}, policy ${policy}, seed ${seed}\n`)
+    print(describe(metrics))
+  }
+  if (metrics.completed < jobs.length) {
+    const cause = scenario === 'ind' ? ': without sharing, a job cannot be wider than its home' : ''
+    note(`The figures leave out ${amount(jobs.length - metrics.completed, 'job')} that never ran${cause}.`)
+  }
+}
+
+function describe(metrics: Metrics): string {
+  return table([
+    ['completed', figure(metrics.completed)],
+    ['mean wait', inSeconds(metrics.meanWaitSeconds)],
+    ['median wait', inSeconds(metrics.p50WaitSeconds)],
+    ['p90 wait', inSeconds(metrics.p90WaitSeconds)],
+    ['p95 wait', inSeconds(metrics.p95WaitSeconds)],
+    ['p99 wait', inSeconds(metrics.p99WaitSeconds)],
+    ['longest wait', inSeconds(metrics.maxWaitSeconds)],
+    ['mean response', inSeconds(metrics.meanResponseSeconds)],
+    ['mean bounded slowdown', figure(metrics.meanBoundedSlowdown, 2)],
+    ['utilization', percent(metrics.utilization)],
+    [
+      'messages a job',
+      `${figure(metrics.messagesPerJob, 1)} to negotiate, ${figure(metrics.allMessagesPerJob, 1)} in all`,
+    ],
+  ])
+}
