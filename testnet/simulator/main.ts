@@ -2,6 +2,7 @@
 import { Command, Option } from 'commander'
 import { runProgram } from '../../node/cli/exit.ts'
 import { nonEmpty, seconds, wholeNumber } from '../../node/cli/flag-values.ts'
+import { MAPPINGS } from '../../src/objectives/mappings.ts'
 import { POLICIES, parseSeeds, parseSites, QUEUES } from './trace/options.ts'
 import { SCENARIOS } from './trace/replay.ts'
 
@@ -59,6 +60,12 @@ withLog(declare('compare', 'replay a log in every scenario, to see what sharing 
   )
   .option('--html <file>', 'write a report with charts, as one self-contained page', nonEmpty)
   .action(async (file, options) => (await import('./compare/command.ts')).run(file, options))
+
+withPolicyAndSeed(declare('scenario', 'play one bag of tasks on described sites', 'leal-high --mapping so'))
+  .argument('<name-or-file>', 'a scenario file, or a built-in one: leal-low, leal-medium, leal-high', nonEmpty)
+  .addOption(choice('--mapping <name>', 'how the tasks are shared out among the sites', Object.keys(MAPPINGS), 'do-as'))
+  .option('--tasks', 'also list where and when each task ran')
+  .action(async (nameOrFile, options) => (await import('./scenario/command.ts')).run(nameOrFile, options))
 
 declare(
   'faults',
