@@ -55,8 +55,14 @@ export const Inform = Question.extend({
   waitMs: Milliseconds,
   /** The name of the tasks' home, which is the site that would be lent to. */
   home: Word,
+  /** Asks a site that cannot start them all now to send a vacancy with this topic when it has room. */
+  topic: Count.optional(),
 })
 export type Inform = z.infer<typeof Inform>
+
+/** Inform me again about these: there may be room now. */
+export const Vacancy = z.object({ type: z.literal('vacancy'), topics: page(Count) })
+export type Vacancy = z.infer<typeof Vacancy>
 
 export const Wave = z.object({ count: Positive, startMs: Milliseconds })
 export type Wave = z.infer<typeof Wave>
@@ -173,13 +179,19 @@ export type Cancel = z.infer<typeof Cancel>
 export const Settle = z.object({ type: z.literal('settle'), attempts: page(AttemptKey) })
 export type Settle = z.infer<typeof Settle>
 
-/** Keep at most `keepQueued` of the job's tasks waiting, and release the rest. */
-export const Objective = z.object({ type: z.literal('objective'), job: JobId, keepQueued: Count })
+/** The share of a bag that the host may expect in all. It keeps at most `keepQueued` waiting, and releases the rest. */
+export const Objective = z.object({
+  type: z.literal('objective'),
+  job: JobId,
+  objective: Count.optional(),
+  keepQueued: Count,
+})
 export type Objective = z.infer<typeof Objective>
 
 export const PeerMessage = z.discriminatedUnion('type', [
   Request,
   Inform,
+  Vacancy,
   Accept,
   Decline,
   Assign,

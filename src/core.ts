@@ -18,16 +18,17 @@ import { Home } from './home/state.ts'
 import { endHomeTurn } from './home/turn.ts'
 import { onAssign } from './host/assignments.ts'
 import { end, markRunning } from './host/attempts.ts'
-import { startAttempts } from './host/backfill.ts'
 import { bootHost } from './host/boot.ts'
 import { isOutputFor } from './host/file-access.ts'
 import { onInform, onRequest } from './host/offers.ts'
 import { findAttempt, onCancel, onCheck, onObjective, onSettle, remind } from './host/reconcile.ts'
 import type { AttemptRecord } from './host/records.ts'
 import { sendReports } from './host/reports.ts'
-import { rescheduleLater } from './host/rescheduling.ts'
+import { informAfresh, onVacancy, rescheduleLater } from './host/rescheduling.ts'
 import { highestSeen } from './host/seen.ts'
+import { startAttempts } from './host/starting.ts'
 import { Host } from './host/state.ts'
+import { callBack } from './host/vacancies.ts'
 import { onWorkerDown, onWorkerUp } from './host/workers.ts'
 import type { Random } from './random.ts'
 import type { Settings } from './settings.ts'
@@ -108,6 +109,7 @@ export class Core {
       effects.messages.delete(self.id)
       for (const message of own) this.#onMessage(self, message)
     }
+    callBack(this.#host)
     rescheduleLater(this.#host)
     context.effects = new Effects()
     return effects
@@ -130,6 +132,7 @@ export class Core {
     if (link && link.record.issued > 0) check(this.#home, link)
     // Even an empty report tells the peer how far its numbers go here.
     remind(this.#host, this.#host.guest(peer))
+    informAfresh(this.#host)
     this.#offerPendingAgain()
   }
 
@@ -148,6 +151,8 @@ export class Core {
         return onRequest(host, from, message)
       case 'inform':
         return onInform(host, from, message)
+      case 'vacancy':
+        return onVacancy(host, from, message)
       case 'accept':
         compareNumbers(home, link, message.seen)
         return this.#rounds.onAnswer(from, message)

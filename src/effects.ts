@@ -4,7 +4,15 @@ import type { JobId, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
 import type { ToWorker } from '../protocols/worker.ts'
 import type { HistoryRecord } from './home/history.ts'
-import type { JobProgress, JobRecord, LinkRecord, ResultRecord, StoredJob, TaskRecord } from './home/records.ts'
+import type {
+  ExperienceRecord,
+  JobProgress,
+  JobRecord,
+  LinkRecord,
+  ResultRecord,
+  StoredJob,
+  TaskRecord,
+} from './home/records.ts'
 import type { AttemptRecord, GuestRecord, PlacementRecord } from './host/records.ts'
 
 /** Records are the core's live objects: copy them out before the next event. */
@@ -15,6 +23,7 @@ export type Write =
   | { kind: 'result'; record: ResultRecord }
   | { kind: 'history'; record: HistoryRecord }
   | { kind: 'link'; record: LinkRecord }
+  | { kind: 'experience' | 'delete-experience'; record: ExperienceRecord }
   /** With all that belongs to the job. */
   | { kind: 'delete-job'; record: { id: JobId } }
   | { kind: 'guest'; record: GuestRecord }
@@ -25,6 +34,7 @@ export type Write =
 export interface Snapshot {
   jobs: StoredJob[]
   links: LinkRecord[]
+  experience: ExperienceRecord[]
   guests: GuestRecord[]
   placements: PlacementRecord[]
   attempts: AttemptRecord[]

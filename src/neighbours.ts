@@ -11,6 +11,10 @@ export class Neighbours {
   /** Those that let a round time out and have not spoken since. Rounds do not wait for them. */
   readonly late = new Set<SiteId>()
 
+  get size(): number {
+    return this.#connected.size
+  }
+
   add(peer: Member): void {
     this.#connected.set(peer.id, peer)
     this.late.delete(peer.id)

@@ -1,6 +1,8 @@
 /** What a site's administrator chooses, and the constants of the scheduling rules. */
 
-export interface Settings {
+import type { Policy } from './policy.ts'
+
+export interface Settings extends Policy {
   /** How long a host may be silent before its attempts count as lost. */
   lostAfterMs: number
   /** How often a host looks for a better place for its queue. */
@@ -17,8 +19,6 @@ const MINUTE = 60 * SECOND
 const DAY = 24 * 60 * MINUTE
 
 export const RULES = {
-  /** How many neighbours hear a request or an inform. */
-  sitesPerRound: 6,
   /** How long a round waits for answers. */
   roundMs: SECOND,
   /** How many rounds of requests a home has open at once. This bounds traffic however many jobs wait. */
@@ -30,9 +30,18 @@ export const RULES = {
   /** After this many refusals in a row, a job takes a place whenever it may start. */
   refusalsBeforeSettling: 2,
 
-  informsPerPeriod: 4,
-  /** Waiters that find nothing better ask again after at most this many periods. */
-  longestInformPeriods: 3,
+  /** How finely an offer shows the room that it leaves. */
+  slackStepsPerDoubling: 2,
+
+  /** How many lines of its queue a host informs about in one second. */
+  informsAtOnce: 4,
+  /** A line that finds nothing better rests this many times longer each time, up to this many periods. */
+  informBackoff: 4,
+  longestInformPeriods: 64,
+  /** How many unsatisfied informs a host remembers, and how long it gives one site to answer its call. */
+  standingInforms: 256,
+  vacancyMs: 250,
+  leastGainMs: SECOND,
   movesPerTask: 8,
   /** The assumed speed between sites, for the cost of moving inputs. */
   bytesPerMs: 10_000,

@@ -2,10 +2,12 @@
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Machine } from '../../protocols/worker.ts'
 import { scarceKeys } from '../../src/casa/matching.ts'
+import { DEFAULT_POLICY } from '../../src/policy.ts'
 import type { Settings } from '../../src/settings.ts'
 
 export function coreSettings({ scheduling, guests }: SiteConfig): Settings {
   return {
+    ...DEFAULT_POLICY,
     lostAfterMs: scheduling.lostAfter * 1000,
     rescheduleMs: scheduling.rescheduleEvery * 1000,
     lending: { sites: guests.sites, maxCpus: guests.maxCpus, maxTimeMs: guests.maxTime && guests.maxTime * 1000 },

@@ -36,6 +36,7 @@ export class CoreStore {
     return {
       jobs,
       links: sql.records('SELECT record FROM links'),
+      experience: sql.records('SELECT record FROM experience'),
       guests: sql.records('SELECT record FROM guests'),
       placements: sql.records('SELECT record FROM placements'),
       attempts: sql.records('SELECT record FROM attempts ORDER BY position'),
@@ -102,6 +103,12 @@ export class CoreStore {
         break
       case 'link':
         sql.run('INSERT OR REPLACE INTO links VALUES (?, ?)', write.record.host.id, json())
+        break
+      case 'experience':
+        sql.run('INSERT OR REPLACE INTO experience VALUES (?, ?)', write.record.kind, json())
+        break
+      case 'delete-experience':
+        sql.run('DELETE FROM experience WHERE kind = ?', write.record.kind)
         break
       case 'delete-job': {
         const { id } = write.record

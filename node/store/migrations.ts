@@ -34,6 +34,7 @@ export const MIGRATIONS: readonly string[] = [
 
   CREATE TABLE history (job TEXT, slot INTEGER, record TEXT NOT NULL, PRIMARY KEY (job, slot)) STRICT, WITHOUT ROWID;
   CREATE TABLE links (host TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+  CREATE TABLE experience (kind INTEGER PRIMARY KEY, record TEXT NOT NULL) STRICT;
 
   CREATE TABLE guests (home TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
   CREATE TABLE placements (home TEXT, number INTEGER, record TEXT NOT NULL, PRIMARY KEY (home, number)) STRICT;

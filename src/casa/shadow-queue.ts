@@ -3,7 +3,7 @@
  * so that a burst of requests is not promised the same free slot.
  */
 import type { SiteId } from '../../protocols/ids.ts'
-import type { Demand } from '../estimates/forecast.ts'
+import type { Demand } from '../estimates/backfill.ts'
 
 interface Promised {
   asker: SiteId
@@ -26,15 +26,14 @@ export class ShadowQueue {
     this.#promises = this.#promises.filter((promise) => promise.asker !== asker || promise.round !== round)
   }
 
-  /** Drops the offers that have expired, and those for rounds that the asker has closed. */
-  prune(nowMs: number, asker: SiteId, oldestRound: number): void {
-    this.#promises = this.#promises.filter(
-      (promise) => promise.expiresMs > nowMs && (promise.asker !== asker || promise.round >= oldestRound),
-    )
+  /** The asker has closed its rounds below this one, and so has passed over their offers. */
+  close(asker: SiteId, oldestRound: number): void {
+    this.#promises = this.#promises.filter((promise) => promise.asker !== asker || promise.round >= oldestRound)
   }
 
   /** The tasks to reckon with: one for each whole unit of weight. */
-  *likelyTasks(): Generator<Demand> {
+  *likelyTasks(nowMs: number): Generator<Demand> {
+    this.#promises = this.#promises.filter((promise) => promise.expiresMs > nowMs)
     let weight = 0
     for (const promise of this.#promises) {
       for (weight += promise.weight; weight >= 1; weight--) yield promise.demand

@@ -1,4 +1,5 @@
 /** The free room of one pool from now on, as a step function of time. */
+import { firstWhere } from '../sorted.ts'
 import { fits, give, type Room, take } from './room.ts'
 
 interface Step extends Room {
@@ -18,11 +19,7 @@ export class Profile {
   /** In order of time. Each lasts until the next, and the last for ever. */
   readonly #steps: Step[]
 
-  private constructor(steps: Step[]) {
-    this.#steps = steps
-  }
-
-  static of(nowMs: number, free: Room, releases: Release[]): Profile {
+  constructor(nowMs: number, free: Room, releases: Release[]) {
     let last = stepAt(nowMs, free)
     const steps = [last]
     for (const { atMs, room } of releases.toSorted((a, b) => a.atMs - b.atMs)) {
@@ -32,15 +29,12 @@ export class Profile {
       }
       give(last, room)
     }
-    return new Profile(steps)
+    this.#steps = steps
   }
 
-  copy(): Profile {
-    return new Profile(this.#steps.map((step) => stepAt(step.fromMs, step)))
-  }
-
-  roomAt(atMs: number): Room {
-    return stepAt(atMs, this.#steps[this.#indexAt(atMs)] as Step)
+  /** When room next comes free. */
+  get nextReleaseMs(): number {
+    return this.#steps[1]?.fromMs ?? Infinity
   }
 
   /** The first time at which `need` is free for the whole duration. Infinity if it never is. */
@@ -70,13 +64,6 @@ export class Profile {
   }
 
   #indexAt(atMs: number): number {
-    let low = 0
-    let high = this.#steps.length - 1
-    while (low < high) {
-      const middle = (low + high + 1) >> 1
-      if ((this.#steps[middle] as Step).fromMs <= atMs) low = middle
-      else high = middle - 1
-    }
-    return low
+    return Math.max(0, firstWhere(this.#steps, (step) => step.fromMs > atMs) - 1)
   }
 }

@@ -1,10 +1,10 @@
 /** Gives tasks to a host. Each assignment is a numbered placement, stored before it is sent. */
 import type { Member } from '../../protocols/ids.ts'
 import type { Assign, AssignedTask, Wave } from '../../protocols/peer.ts'
-import { toleratedStartMs } from '../casa/assign.ts'
 import { listingBytes, pages } from '../paging.ts'
 import { RULES } from '../settings.ts'
 import type { Job } from './job.ts'
+import { headroom } from './objectives.ts'
 import type { TaskRecord } from './records.ts'
 import type { Home, Link } from './state.ts'
 import { open } from './tasks.ts'
@@ -18,7 +18,15 @@ export interface Terms {
 /** How many of the job's tasks may be placed now. */
 export function placeable(home: Home, job: Job): number {
   if (job.progress.held || (job.predatesBoot && home.bootGrace)) return 0
-  return Math.min(job.waiting.size + job.untouched, job.list.maxParallel - job.inFlight)
+  return Math.min(job.waiting.size + job.untouched, job.list.maxParallel - job.inFlight, leftInChunk(home, job))
+}
+
+function leftInChunk(home: Home, job: Job): number {
+  const { nowMs, settings } = home.context
+  const { pacing } = settings.bags
+  if (!pacing || !job.paces) return Infinity
+  if (nowMs - job.chunk.sinceMs >= pacing.everyMs) job.chunk = { sinceMs: nowMs, placed: 0 }
+  return pacing.tasks - job.chunk.placed
 }
 
 /** The next tasks to place: those that have been placed before come first. With `host`, none that would avoid it. */
@@ -29,11 +37,12 @@ export function nextTasks(job: Job, count: number, host?: Member): TaskRecord[] 
 }
 
 export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], terms?: Terms): void {
-  const { effects, nowMs } = home.context
+  const { effects, settings, nowMs } = home.context
   const link = home.link(host)
   const share = job.share(host, nowMs)
   if (share.tally.queued + share.tally.running === 0) share.activeMs = nowMs
   job.progress.obstacle = undefined
+  job.chunk.placed += tasks.length
 
   const startsMs = terms?.waves.flatMap(({ count, startMs }) => Array<number>(count).fill(startMs)) ?? []
   const entries = tasks.map((task, at) => ({
@@ -65,7 +74,7 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
         page.map(({ sent }) => sent),
       ),
       offer: terms?.offer,
-      startWithinMs: promisedMs === undefined ? undefined : toleratedStartMs(promisedMs),
+      startWithinMs: promisedMs === undefined ? undefined : settings.casa.toleratedStartMs(promisedMs),
     })
   }
 }
@@ -73,7 +82,8 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
 export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
   const { command, script, env, outputs, workdir } = job.record.spec
   const { only, except = [] } = job.sites(home.context.self)
-  const setAside = [...job.shares.values()].filter((share) => share.setAside).map((share) => share.host.name)
+  // The host is spared looking for a sooner start where the home would not agree to one.
+  const unwanted = [...job.shares.values()].filter((share) => share.setAside || headroom(share) <= 0)
   return {
     type: 'assign',
     placement,
@@ -82,7 +92,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
     shape: job.shape,
     template: { command, script, env, outputs, workdir, inputs: job.inputs.shared },
     tasks,
-    sites: { only, except: [...except, ...setAside] },
+    sites: { only, except: [...except, ...unwanted.map((share) => share.host.name)] },
   }
 }
 

@@ -8,9 +8,10 @@ import { isPlaceable, track } from './tasks.ts'
 
 export function bootHome(home: Home, snapshot: Snapshot): void {
   for (const record of snapshot.links) home.addLink(record)
+  home.experience.load(snapshot.experience)
   const flights: Flight[] = []
   for (const { record, progress, tasks } of snapshot.jobs) {
-    const job = new Job(record, progress)
+    const job = new Job(record, home.experience, progress)
     job.predatesBoot = true
     home.jobs.set(record.id, job)
     for (const task of tasks) {

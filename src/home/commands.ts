@@ -8,7 +8,7 @@ import { type Home, keyOf } from './state.ts'
 import { close, conclude, flightsOf, reopen } from './tasks.ts'
 
 export function submit(home: Home, record: JobRecord): void {
-  const job = new Job(record)
+  const job = new Job(record, home.experience)
   home.jobs.set(record.id, job)
   home.context.effects.write({ kind: 'job', record })
   home.note(job, { type: 'submitted', tasks: job.list.count })
@@ -20,7 +20,7 @@ export function cancel(home: Home, id: JobId): void {
   const job = home.jobs.get(id)
   if (!job || job.progress.cancelled) return
   const { counts } = job.progress
-  if (counts.pending + job.inFlight === 0) return
+  if (job.unfinished === 0) return
   counts.pending -= job.untouched
   counts.cancelled += job.untouched
   job.progress.cancelled = true
@@ -33,7 +33,7 @@ export function cancel(home: Home, id: JobId): void {
 }
 
 export function retry(home: Home, stored: StoredJob, resources: Resources | undefined): void {
-  const job = home.jobs.get(stored.record.id) ?? new Job(stored.record, stored.progress)
+  const job = home.jobs.get(stored.record.id) ?? new Job(stored.record, home.experience, stored.progress)
   if (job.progress.cancelled || (stored.tasks.length === 0 && !job.progress.held)) return
   home.jobs.set(job.record.id, job)
   if (resources) {

@@ -17,7 +17,7 @@ export type Happening =
   | { type: 'assigned'; site: string; tasks: number; startMs: number }
   | { type: 'refused'; site: string; tasks: number; detail: string }
   | { type: 'moved'; from: string; to: string; tasks: number; startMs: number }
-  | { type: 'released'; site: string; index: number; reason: string }
+  | { type: 'released'; site: string; tasks: number; reason: string }
   | { type: 'started'; site: string; index: number; attempt: number }
   | { type: 'failed' | 'fault'; site: string; index: number; reason: string; again: boolean }
   | { type: 'silent'; site: string; tasks: number; rerun: boolean }
@@ -59,7 +59,7 @@ export function describe(what: Happening): string {
     case 'moved':
       return `moved ${counted(what.tasks, 'task')} from ${what.from} to ${what.to}, expected to start ${when(what.startMs)}`
     case 'released':
-      return `${what.site} gave task ${what.index} back: ${what.reason}`
+      return `${what.site} gave back ${counted(what.tasks, 'task')}: ${what.reason}`
     case 'started':
       return `task ${what.index} started at ${what.site} (attempt ${what.attempt})`
     case 'failed':

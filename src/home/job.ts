@@ -4,6 +4,8 @@ import type { Shape, SiteFilter } from '../../protocols/peer.ts'
 import type { Timer } from '../agenda.ts'
 import { JobInputs } from '../jobs/inputs.ts'
 import { TaskList } from '../jobs/parameters.ts'
+import type { Paces } from '../objectives/pace.ts'
+import { type Experience, type Kinds, kindsOf } from './experience.ts'
 import type { JobProgress, JobRecord, SiteTally, TaskRecord } from './records.ts'
 import { Waiting } from './waiting.ts'
 
@@ -13,7 +15,11 @@ export interface Share {
   tally: SiteTally
   /** From the host's latest offer. */
   slots: number
-  /** A task started or succeeded there in this turn, so it is worth topping up. */
+  offeredStartMs: number
+  /** How many of the job's tasks it runs at once; 0 if it would take none. */
+  width: number
+  lately: { peak: number; sinceMs: number }
+  /** A task has started or succeeded there since it was last topped up. */
   hungry: boolean
   /** Failures and faults since its last success, and when the latest came. */
   setbacks: number
@@ -55,13 +61,24 @@ export class Job {
     refusals: 0,
     restPeriods: 1,
   }
+  readonly kinds: Kinds
+  /** Only a bag has them. */
+  readonly paces: Paces | undefined
+  /** When the objectives were last renewed, and how many tasks were left then. */
+  plan: { atMs: number; unfinished: number; timer?: Timer } = { atMs: -Infinity, unfinished: 0 }
+  /** Under a paced policy, the present interval and the tasks placed in it. */
+  chunk = { sinceMs: -Infinity, placed: 0 }
+  readonly #learntMs: number | undefined
   /** Read from disk at boot, so a backup may have been behind on it. */
   predatesBoot = false
 
-  constructor(record: JobRecord, progress?: JobProgress) {
+  constructor(record: JobRecord, experience: Experience, progress?: JobProgress) {
     this.record = record
     this.list = new TaskList(record.spec)
     this.inputs = new JobInputs(record.spec.inputs, record.inputBytes)
+    this.kinds = kindsOf(record)
+    this.#learntMs = experience.expectedMs(this.kinds)
+    this.paces = this.list.count > 1 ? experience.paces(this.kinds) : undefined
     this.progress = progress ?? {
       id: record.id,
       counts: { pending: this.list.count, queued: 0, running: 0, succeeded: 0, failed: 0, cancelled: 0 },
@@ -80,10 +97,14 @@ export class Job {
     return this.progress.counts.queued + this.progress.counts.running
   }
 
-  /** The mean run time of its tasks so far. */
+  get unfinished(): number {
+    return this.progress.counts.pending + this.inFlight
+  }
+
+  /** The mean run time of its tasks so far, or else of like tasks before. */
   get meanRunMs(): number | undefined {
     const { ranMs, counts } = this.progress
-    return counts.succeeded > 0 ? ranMs / counts.succeeded : undefined
+    return counts.succeeded > 0 ? ranMs / counts.succeeded : this.#learntMs
   }
 
   get shape(): Shape {
@@ -129,7 +150,19 @@ export class Job {
     let share = this.shares.get(host.id)
     if (!share) {
       const tally = this.tally(host.name)
-      share = { host, tally, slots: 0, hungry: false, setbacks: 0, setbackMs: 0, activeMs: nowMs, setAside: false }
+      share = {
+        host,
+        tally,
+        slots: 0,
+        offeredStartMs: nowMs,
+        width: 0,
+        lately: { peak: 0, sinceMs: nowMs },
+        hungry: false,
+        setbacks: 0,
+        setbackMs: 0,
+        activeMs: nowMs,
+        setAside: false,
+      }
       this.shares.set(host.id, share)
     }
     return share

@@ -6,6 +6,7 @@ import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { assign, placeable } from './assigning.ts'
 import type { Job } from './job.ts'
+import { headroom } from './objectives.ts'
 import type { TaskRecord } from './records.ts'
 import { rest } from './search.ts'
 import { allowance } from './set-aside.ts'
@@ -51,7 +52,8 @@ function move(home: Home, job: Job, from: Member, { site, round, startMs }: Refe
     job.search.leads.push(site)
     return false
   }
-  const room = Math.min(placeable(home, job), allowance(home, job, job.shares.get(to.id)))
+  const share = job.shares.get(to.id)
+  const room = Math.min(placeable(home, job), allowance(home, job, share), share ? headroom(share) : Infinity)
   if (tasks.length === 0 || tasks.length > room || !permits(job.sites(self), to.name)) return false
 
   home.note(job, { type: 'moved', from: from.name, to: to.name, tasks: tasks.length, startMs })
@@ -61,8 +63,11 @@ function move(home: Home, job: Job, from: Member, { site, round, startMs }: Refe
 }
 
 function released(home: Home, job: Job, from: Member, group: Returned[]): void {
-  for (const { task, reason = 'it no longer has it' } of group) {
-    home.note(job, { type: 'released', site: from.name, index: job.list.indexOf(task.task), reason })
-  }
+  home.note(job, {
+    type: 'released',
+    site: from.name,
+    tasks: group.length,
+    reason: group[0]?.reason ?? 'it never had them',
+  })
   home.wake(job)
 }

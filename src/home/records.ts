@@ -3,6 +3,7 @@ import type { JobId, Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { State } from '../../protocols/rpc.ts'
+import type { Paces } from '../objectives/pace.ts'
 
 export interface JobRecord {
   id: JobId
@@ -22,6 +23,9 @@ export interface SiteTally {
   running: number
   succeeded: number
   failed: number
+  /** How many of a bag's tasks the site should run in all, and how fast it is going. */
+  objective?: number
+  tasksPerSecond?: number
 }
 
 /** The part of a job that changes. It stays small however many tasks the job has. */
@@ -40,6 +44,7 @@ export interface JobProgress {
   /** The run time of all tasks that succeeded. */
   ranMs: number
   historyLength: number
+  expectedEndMs?: number
   endedMs?: number
 }
 
@@ -93,6 +98,15 @@ export interface LinkRecord {
   /** The highest placement number given to this host, and the highest that it is known to have had. */
   issued: number
   acknowledged: number
+}
+
+/** How long one kind of task has been taking. */
+export interface ExperienceRecord {
+  kind: number
+  recentMs: number[]
+  /** By site, if bags of it have run. */
+  paces?: Paces
+  usedMs: number
 }
 
 export interface StoredJob {

@@ -2,6 +2,7 @@
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import { append } from '../effects.ts'
 import { RULES } from '../settings.ts'
+import { noteResult, noteRunning } from './objectives.ts'
 import { hasEnded, type ResultRecord } from './records.ts'
 import { noteSetback } from './set-aside.ts'
 import { type Flight, type Home, keyOf } from './state.ts'
@@ -28,6 +29,7 @@ export function markStarted(home: Home, { job, task, attempt }: Flight): void {
     })
   }
   refresh(home, job, task)
+  noteRunning(home, job, share)
 }
 
 export function collect(home: Home, flight: Flight, outcome: Outcome): void {
@@ -103,6 +105,7 @@ function succeed(home: Home, { job, task, attempt }: Flight, outcome: Outcome, p
   share.hungry = true
   share.setbacks = 0
   job.progress.ranMs += outcome.ranMs ?? 0
+  noteResult(home, job, share, outcome.ranMs ?? 0)
   task.reason = task.firstCause = undefined
   task.exitCode = outcome.exitCode ?? 0
   task.decidedBy = position

@@ -2,15 +2,14 @@
  * CASA's submission phase at the home: ask a few sites, itself among them, and give the tasks to the best offers.
  * While tasks are left it asks wider samples; when no site is left it rests, and has the overlay look for more.
  */
-import type { Member, SiteId } from '../../protocols/ids.ts'
-import { award, type Candidate, taskCount } from '../casa/assign.ts'
+import type { SiteId } from '../../protocols/ids.ts'
 import { scarceKeys, siteKey } from '../casa/matching.ts'
-import type { Answers, Bid } from '../casa/rounds.ts'
 import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
-import { assign, nextTasks, placeable } from './assigning.ts'
+import { placeable } from './assigning.ts'
+import { decide } from './deciding.ts'
 import type { Job } from './job.ts'
-import { allowance } from './set-aside.ts'
+import { recallIfStalled } from './set-aside.ts'
 import type { Home } from './state.ts'
 
 const DECLINES_NAMED = 8
@@ -48,63 +47,19 @@ function ask(home: Home, job: Job): void {
   home.rounds.ask(sites, { type: 'request', shape: job.shape, count }, (answers) => {
     search.roundIsOpen = false
     home.openRounds--
-    if (placeable(home, job) > 0) decide(home, job, answers)
+    if (placeable(home, job) > 0) decide(home, job, sites, answers)
     home.seeking.add(job)
   })
 }
 
 function nextSample(home: Home, job: Job): SiteId[] {
-  const { self, neighbours, random } = home.context
+  const { self, neighbours, random, settings } = home.context
   const { asked, leads } = job.search
   const filter = job.sites(self)
   const fresh = neighbours.permittedBy(filter).filter((site) => !asked.has(site.id))
-  const sample = random.sample(fresh, Math.max(RULES.sitesPerRound, asked.size))
+  const sample = settings.casa.sample(fresh, Math.max(settings.casa.sitesPerRound, asked.size), self, random)
   if (permits(filter, self.name) && !asked.has(self.id)) sample.push(self)
   return [...new Set([...sample.map((site) => site.id), ...leads.splice(0)])]
-}
-
-function decide(home: Home, job: Job, { round, bids, declines }: Answers): void {
-  const { self, random } = home.context
-  const filter = job.sites(self)
-  const usable = bids.filter(
-    ({ site }) => permits(filter, site.name) && allowance(home, job, job.shares.get(site.id)) > 0,
-  )
-  // A task goes back to where it went wrong only for want of another offer.
-  const avoiding = (site: Member): Member | undefined => (usable.length > 1 ? site : undefined)
-  const count = placeable(home, job)
-  const candidates = usable.map((bid) => candidate(home, job, bid, avoiding(bid.site)))
-  const awards = award(candidates, count, job.shape, self.id, random)
-
-  for (const { site, detail } of declines) job.search.declines.set(site.name, detail)
-  if (awards.length > 0) {
-    home.note(job, {
-      type: 'offers',
-      offers: bids.map(({ site, offer: { waves } }) => ({
-        site: site.name,
-        tasks: taskCount(waves),
-        startMs: waves[0]?.startMs ?? 0,
-      })),
-      declines: declines.map(({ site, detail }) => ({ site: site.name, detail })),
-    })
-    job.search.restPeriods = 1
-  }
-  for (const { site, waves } of awards) {
-    const tasks = nextTasks(job, taskCount(waves), avoiding(site))
-    if (tasks.length === 0) continue
-    home.note(job, { type: 'assigned', site: site.name, tasks: tasks.length, startMs: waves[0]?.startMs ?? 0 })
-    assign(home, job, site, tasks, { offer: { asker: self.id, round }, waves })
-  }
-  for (const { site, offer } of usable) {
-    const share = job.shares.get(site.id)
-    if (share) share.slots = offer.slots
-  }
-}
-
-function candidate(home: Home, job: Job, bid: Bid, avoiding: Member | undefined): Candidate {
-  const share = job.shares.get(bid.site.id)
-  const held = share ? share.tally.queued + share.tally.running : 0
-  const willing = job.untouched + job.waiting.size - (avoiding ? job.waiting.avoiding(avoiding.id) : 0)
-  return { ...bid, room: Math.min(RULES.tasksPerSlot * bid.offer.slots - held, willing, allowance(home, job, share)) }
 }
 
 /** Ends a sweep. A job with tasks left to place always has a round open or a timer set. */
@@ -114,7 +69,11 @@ export function rest(home: Home, job: Job): void {
   search.rest = undefined
   search.restart = true
   if (progress.counts.pending === 0) return
-  search.rest = home.context.after(search.restPeriods * home.context.settings.rescheduleMs, () => home.wake(job))
+  const { nowMs, settings } = home.context
+  const pacing = job.paces && settings.bags.pacing
+  const restMs = pacing ? job.chunk.sinceMs + pacing.everyMs - nowMs : search.restPeriods * settings.rescheduleMs
+  search.rest = home.context.after(Math.max(restMs, 1), () => home.wake(job))
+  if (pacing) for (const share of job.shares.values()) recallIfStalled(home, job, share, pacing.patienceMs)
   search.restPeriods = Math.min(2 * search.restPeriods, RULES.longestRestPeriods)
 }
 

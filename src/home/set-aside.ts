@@ -52,14 +52,18 @@ export function reviewHosts(home: Home, job: Job): void {
 
 /** Counts it against a host that has started none of the job's tasks for `lostAfter`, while another has run out of them. */
 export function reviewStalled(home: Home, job: Job, share: Share): void {
-  const { nowMs, settings } = home.context
-  if (share.tally.queued === 0 || share.tally.running > 0 || nowMs - share.activeMs < settings.lostAfterMs) return
   const isIdle = ({ tally, setbacks }: Share): boolean => tally.succeeded > 0 && tally.queued === 0 && setbacks === 0
   if (![...job.shares.values()].some(isIdle)) return
-  noteSetback(home, share)
+  if (recallIfStalled(home, job, share, home.context.settings.lostAfterMs)) noteSetback(home, share)
+}
+
+export function recallIfStalled(home: Home, job: Job, share: Share, patienceMs: number): boolean {
+  const { nowMs } = home.context
+  if (share.tally.queued === 0 || share.tally.running > 0 || nowMs - share.activeMs < patienceMs) return false
   share.activeMs = nowMs
   recall(home, job, share)
   home.changed.add(job)
+  return true
 }
 
 function recall(home: Home, job: Job, share: Share): void {

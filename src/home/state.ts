@@ -5,6 +5,7 @@ import type { Timer } from '../agenda.ts'
 import type { Rounds } from '../casa/rounds.ts'
 import type { Context } from '../context.ts'
 import type { Transfers } from '../transfers.ts'
+import { Experience } from './experience.ts'
 import { type Happening, slotOf } from './history.ts'
 import type { Job } from './job.ts'
 import type { LinkRecord, OpenAttempt, TaskRecord } from './records.ts'
@@ -36,6 +37,7 @@ export class Home {
   readonly context: Context
   readonly rounds: Rounds
   readonly transfers: Transfers
+  readonly experience: Experience
   readonly jobs = new Map<JobId, Job>()
   readonly links = new Map<SiteId, Link>()
   /** Jobs that changed in this turn. */
@@ -54,6 +56,7 @@ export class Home {
     this.context = context
     this.rounds = rounds
     this.transfers = transfers
+    this.experience = new Experience(context)
   }
 
   link(host: Member): Link {

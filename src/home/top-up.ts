@@ -2,6 +2,7 @@
 import { LIMITS } from '../../protocols/limits.ts'
 import { assign, nextTasks, placeable } from './assigning.ts'
 import type { Job, Share } from './job.ts'
+import { headroom } from './objectives.ts'
 import { allowance } from './set-aside.ts'
 import type { Home } from './state.ts'
 
@@ -9,18 +10,22 @@ import type { Home } from './state.ts'
 const ROUND_TRIP_MS = 250
 
 export function topUp(home: Home, job: Job): void {
+  const { queuesAhead, pacing } = home.context.settings.bags
   for (const share of job.shares.values()) {
-    if (!share.hungry) continue
-    share.hungry = false
-    const count = Math.min(shortfall(job, share), placeable(home, job), allowance(home, job, share))
-    const tasks = nextTasks(job, count, share.host)
+    if (!share.hungry || pacing) continue
+    const wanted = Math.min(shortfall(job, share), placeable(home, job), allowance(home, job, share))
+    // A host that only its objective holds back is fed as soon as that grows.
+    share.hungry = queuesAhead && headroom(share) < wanted
+    // Without advance scheduling, only a round can tell whether a slot is free.
+    if (!queuesAhead) home.wake(job)
+    const tasks = queuesAhead ? nextTasks(job, Math.min(wanted, headroom(share)), share.host) : []
     if (tasks.length > 0) assign(home, job, share.host, tasks)
   }
 }
 
 /** Short tasks go in batches: their queue is filled only once it is half empty. */
-function shortfall(job: Job, { slots, tally }: Share): number {
+function shortfall(job: Job, { slots, width, tally }: Share): number {
   const perSlot = Math.ceil(ROUND_TRIP_MS / Math.max(job.meanRunMs ?? Infinity, 1))
-  const ahead = Math.min(slots * Math.max(perSlot, 1), LIMITS.attemptsPerMessage)
+  const ahead = Math.min(Math.min(slots, 2 * width) * Math.max(perSlot, 1), LIMITS.attemptsPerMessage)
   return perSlot > 1 && tally.queued > ahead / 2 ? 0 : ahead - tally.queued
 }

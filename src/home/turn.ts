@@ -3,6 +3,7 @@ import { pages } from '../paging.ts'
 import { placeable } from './assigning.ts'
 import { checkLater } from './checks.ts'
 import type { Job } from './job.ts'
+import { reviewObjectives } from './objectives.ts'
 import { hasEnded, jobState } from './records.ts'
 import { openRounds } from './search.ts'
 import { reviewHosts } from './set-aside.ts'
@@ -12,6 +13,7 @@ import { topUp } from './top-up.ts'
 export function endHomeTurn(home: Home): void {
   for (const job of home.changed) {
     reviewHosts(home, job)
+    reviewObjectives(home, job)
     topUp(home, job)
     // However a task came to be pending, it is not left without a search.
     if (!job.search.rest && placeable(home, job) > 0) home.seeking.add(job)
@@ -28,7 +30,8 @@ function store(home: Home, job: Job): void {
   const state = jobState(progress)
   if (hasEnded(state) && progress.endedMs === undefined) {
     progress.endedMs = home.context.nowMs
-    progress.obstacle = progress.held = undefined
+    progress.obstacle = progress.held = progress.expectedEndMs = undefined
+    job.plan.timer?.cancel()
     job.search.rest?.cancel()
     home.note(job, { type: 'ended', state })
   }

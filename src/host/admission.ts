@@ -2,7 +2,7 @@
 import type { Refusal, Shape } from '../../protocols/peer.ts'
 import { counted, formatDuration } from '../../protocols/units.ts'
 import { mismatch } from '../casa/matching.ts'
-import type { Demand } from '../estimates/forecast.ts'
+import type { Demand } from '../estimates/backfill.ts'
 import { roomFor, timesFitting } from '../estimates/room.ts'
 import type { Host } from './state.ts'
 

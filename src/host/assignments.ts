@@ -5,7 +5,7 @@ import type { Random } from '../random.ts'
 import { demandOf, refusalOf } from './admission.ts'
 import { end, holdAttempt, holdPlacement } from './attempts.ts'
 import { crowding } from './offers.ts'
-import { forecastOf } from './outlook.ts'
+import { outlookOf } from './outlook.ts'
 import { remindLater, reportOn } from './reconcile.ts'
 import type { AttemptRecord, PlacementRecord } from './records.ts'
 import { report, tell } from './reports.ts'
@@ -39,10 +39,9 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
 
 function startingInTime(host: Host, from: Member, { shape, tasks, startWithinMs }: Assign): number {
   if (startWithinMs === undefined) return tasks.length
-  const { nowMs } = host.context
   const demand = demandOf(host, from.name, shape)
-  const forecast = forecastOf(host).copy()
-  const late = tasks.findIndex(() => forecast.book(demand, nowMs).startMs > nowMs + startWithinMs)
+  const outlook = outlookOf(host)
+  const late = tasks.findIndex(() => outlook.suppose(demand).waitMs > startWithinMs)
   return late < 0 ? tasks.length : late
 }
 
@@ -62,7 +61,6 @@ function take(host: Host, guest: Guest, assign: Assign, tasks: AssignedTask[]): 
     effects.write({ kind: 'attempt', record: queued })
     report(host, holdAttempt(host, placement, queued))
   }
-  host.outlook = undefined
   stage(host, placement)
   remindLater(host, guest)
 }

@@ -7,23 +7,27 @@
  */
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { Referral } from '../../protocols/peer.ts'
-import { give, roomFor, take } from '../estimates/room.ts'
+import { roomFor } from '../estimates/room.ts'
+import type { Pool } from './pool.ts'
 import type { AttemptRecord, AttemptState, PlacementRecord } from './records.ts'
 import { report } from './reports.ts'
-import type { Attempt, Guest, Host, Placement, Pool } from './state.ts'
+import type { Attempt, Guest, Host, Placement } from './state.ts'
 
 export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord): Placement {
-  const need = roomFor(record.shape, !host.isOwn(guest))
-  const placement = { record, guest, shape: record.shape, need, attempts: new Map(), informs: 0, restPeriods: 0 }
+  const { home, shape, sites } = record
+  const need = roomFor(shape, !host.isOwn(guest))
+  const kind = JSON.stringify([home, { ...shape, expectedMs: undefined }, sites])
+  const placement = { record, guest, shape, need, kind, attempts: new Map() }
   guest.placements.set(record.number, placement)
   return placement
 }
 
 export function holdAttempt(host: Host, placement: Placement, record: AttemptRecord): Attempt {
-  const attempt = { record, placement, expectedStartMs: Infinity }
+  const attempt = { record, placement, arrival: 0 }
   host.attempts.set(record.id, attempt)
   placement.attempts.set(record.task.task, attempt)
   if (record.state.phase === 'queued') {
+    host.hasNewLines ||= !host.queue.lines.has(placement.kind)
     host.queue.add(attempt)
     placement.guest.queued++
     host.mayStart = true
@@ -31,17 +35,16 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
   return attempt
 }
 
-export function occupy(pool: Pool, attempt: Attempt): void {
-  pool.running.add(attempt)
-  take(pool.free, attempt.placement.need)
-}
-
 /** Gives a queued attempt its slots in the pool. */
 export function seat(host: Host, attempt: Attempt, pool: Pool): void {
-  const gpuDevices = attempt.placement.need.gpus > 0 ? freeGpus(pool).slice(0, attempt.placement.need.gpus) : []
+  const { nowMs } = host.context
+  const { need, record } = attempt.placement
+  const gpuDevices = need.gpus > 0 ? pool.freeGpus().slice(0, need.gpus) : []
+  host.waited.count++
+  host.waited.totalMs += nowMs - record.acceptedMs
   vacate(host, attempt)
-  occupy(pool, attempt)
-  become(host, attempt, { phase: 'starting', worker: pool.worker, gpuDevices, sinceMs: host.context.nowMs })
+  pool.occupy(attempt, nowMs)
+  become(host, attempt, { phase: 'starting', worker: pool.worker, gpuDevices, sinceMs: nowMs })
 }
 
 export function markRunning(host: Host, attempt: Attempt): void {
@@ -99,15 +102,8 @@ function vacate(host: Host, attempt: Attempt): void {
     host.queue.delete(attempt)
     attempt.placement.guest.queued--
   } else {
-    const pool = host.pools.get(state.worker)
-    if (pool?.running.delete(attempt)) give(pool.free, attempt.placement.need)
+    host.pools.get(state.worker)?.vacate(attempt, state.sinceMs)
     host.context.effects.order(state.worker, { type: 'forget', attempt: id })
   }
-  host.outlook = undefined
-  host.mayStart = true
-}
-
-function freeGpus({ machine, running }: Pool): string[] {
-  const busy = [...running].flatMap(({ record: { state } }) => ('gpuDevices' in state ? state.gpuDevices : []))
-  return machine.gpuDevices.filter((device) => !busy.includes(device))
+  host.mayStart = host.mayHaveRoom = true
 }

@@ -3,23 +3,31 @@ import type { Member } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Inform, Offer, Refusal, Request, Wave } from '../../protocols/peer.ts'
 import { taskCount } from '../casa/assign.ts'
-import { isWorthMoving } from '../casa/reschedule.ts'
+import type { Demand } from '../estimates/backfill.ts'
 import { RULES } from '../settings.ts'
 import { demandOf, refusalOf, slotsFor } from './admission.ts'
-import { forecastOf } from './outlook.ts'
+import { outlookOf } from './outlook.ts'
 import { highestSeen } from './seen.ts'
 import type { Guest, Host } from './state.ts'
+import { rememberInterest } from './vacancies.ts'
 
 export function onRequest(host: Host, from: Member, request: Request): void {
   const guest = host.guest(from)
   const refusal = refusalOf(host, from.name, request.shape) ?? crowding(host, guest)
   if (refusal) host.context.effects.send(from.id, { type: 'decline', round: request.round, ...refusal })
-  else accept(host, guest, from.name, request, () => true)
+  else accept(host, guest, demandOf(host, from.name, request.shape), request, () => true)
 }
 
 export function onInform(host: Host, from: Member, inform: Inform): void {
-  if (refusalOf(host, inform.home, inform.shape)) return
-  accept(host, host.guest(from), inform.home, inform, (startMs) => isWorthMoving(inform.shape, inform.waitMs, startMs))
+  const { home, shape, waitMs, count, topic } = inform
+  if (refusalOf(host, home, shape)) return
+  const { casa } = host.context.settings
+  const demand = demandOf(host, home, shape)
+  const [first] = accept(host, host.guest(from), demand, inform, (startMs) =>
+    casa.isWorthMoving(shape, waitMs, startMs),
+  )
+  const startsAllNow = first?.startMs === 0 && first.count >= count
+  if (topic !== undefined && !startsAllNow) rememberInterest(host, from.id, topic, demand)
 }
 
 export function crowding(host: Host, guest: Guest): Refusal | undefined {
@@ -27,34 +35,35 @@ export function crowding(host: Host, guest: Guest): Refusal | undefined {
   return { reason: 'too-busy', detail: `already holds ${guest.queued} waiting tasks of ${guest.record.home.name}` }
 }
 
+/** Sends an offer of the starts that are wanted, if there are any, and returns them. */
 function accept(
   host: Host,
   asker: Guest,
-  homeName: string,
+  demand: Demand,
   question: Request | Inform,
   isWanted: (startMs: number) => boolean,
-): void {
+): Wave[] {
   const { nowMs, effects } = host.context
   const { round } = question
   const askerId = asker.record.home.id
-  const demand = demandOf(host, homeName, question.shape)
-  host.shadow.prune(nowMs, askerId, question.oldestRound)
-  const forecast = forecastOf(host).copy()
-  for (const promised of host.shadow.likelyTasks()) forecast.book(promised, nowMs)
+  const outlook = outlookOf(host)
+  host.shadow.close(askerId, question.oldestRound)
+  for (const promised of host.shadow.likelyTasks(nowMs)) outlook.suppose(promised)
 
   const offer: Offer = { waves: [], slots: slotsFor(host, demand), slack: 0 }
   const most = Math.min(question.count, RULES.tasksPerSlot * offer.slots, LIMITS.attemptsPerMessage)
-  for (let booked = 0; booked < most; booked++) {
-    const { startMs, spareCpus } = forecast.book(demand, nowMs)
-    if (!isWanted(startMs - nowMs)) break
-    if (booked === 0) offer.slack = Math.ceil(Math.log2(1 + spareCpus))
-    extend(offer.waves, startMs - nowMs)
+  for (let supposed = 0; supposed < most; supposed++) {
+    const { waitMs, spareCpus } = outlook.suppose(demand)
+    if (!isWanted(waitMs)) break
+    if (supposed === 0) offer.slack = Math.round(RULES.slackStepsPerDoubling * Math.log2(1 + spareCpus))
+    extend(offer.waves, waitMs)
   }
-  if (offer.waves.length === 0) return
-
-  const weight = Math.min(taskCount(offer.waves), question.count / question.asked)
-  host.shadow.add({ asker: askerId, round, demand, weight, expiresMs: nowMs + 2 * RULES.roundMs })
-  effects.send(askerId, { type: 'accept', round, offer, seen: highestSeen(asker.record) })
+  if (offer.waves.length > 0) {
+    const weight = Math.min(taskCount(offer.waves), question.count / question.asked)
+    host.shadow.add({ asker: askerId, round, demand, weight, expiresMs: nowMs + 2 * RULES.roundMs })
+    effects.send(askerId, { type: 'accept', round, offer, seen: highestSeen(asker.record) })
+  }
+  return offer.waves
 }
 
 function extend(waves: Wave[], startMs: number): void {

@@ -57,7 +57,7 @@ export function onObjective(host: Host, from: Member, { job, keepQueued }: Objec
   const waiting = [...attemptsOf(host.guest(from))].filter(
     (attempt) => attempt.placement.record.job === job && host.queue.has(attempt),
   )
-  for (const attempt of waiting.slice(keepQueued)) release(host, attempt, 'its home asked for it back')
+  for (const attempt of waiting.slice(keepQueued)) release(host, attempt, 'its home asked for that')
 }
 
 /** Reports all that is held for a home, which settles what it no longer wants. */

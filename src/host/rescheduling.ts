@@ -1,89 +1,158 @@
 /**
- * CASA's dynamic phase. Each period the host informs a few neighbours of its longest waiters. Those that would start
- * much sooner elsewhere are released to their home, with a referral: a host never passes work on by itself.
+ * CASA's dynamic phase. The host informs a few neighbours of its longest waiters. Those that would start sooner
+ * elsewhere are released to their home, with a referral: a host never passes work on by itself.
  */
+import type { Member, SiteId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
-import type { Referral } from '../../protocols/peer.ts'
-import { isWorthMoving, LEAST_GAIN_MS } from '../casa/reschedule.ts'
+import type { Vacancy } from '../../protocols/peer.ts'
 import type { Answers } from '../casa/rounds.ts'
-import { append } from '../effects.ts'
+import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { release } from './attempts.ts'
-import { forecastOf } from './outlook.ts'
-import { type Attempt, type Host, isReady, type Placement } from './state.ts'
+import { type Outlook, outlookOf } from './outlook.ts'
+import type { Line } from './queue.ts'
+import { type Attempt, type Host, isReady } from './state.ts'
+
+/** A new line is made known to every neighbour, a few at a time, at this pace. It also spaces a host's informs. */
+const SPREAD_MS = 1_000
 
 export function rescheduleLater(host: Host): void {
-  if (host.rescheduling || host.queue.size === 0) return
-  host.rescheduling = host.context.after(host.context.settings.rescheduleMs, () => {
-    host.rescheduling = undefined
-    for (const group of longestWaiters(host)) inform(host, group)
-  })
+  const { settings, neighbours, nowMs } = host.context
+  if (!host.hasNewLines || settings.casa.informs === 'never' || neighbours.size === 0) return
+  host.hasNewLines = false
+  const delayMs =
+    settings.casa.informs === 'standing' ? Math.min(SPREAD_MS, settings.rescheduleMs) : settings.rescheduleMs
+  wakeAt(host, nowMs + delayMs)
 }
 
-/** Groups of attempts that one question can cover, those that came first in front. */
-function longestWaiters(host: Host): Attempt[][] {
-  const groups = new Map<string, Attempt[]>()
-  let placement: Placement | undefined
-  let key: string | undefined
-  for (const attempt of host.queue) {
-    if (attempt.placement !== placement) {
-      placement = attempt.placement
-      key = takeTurn(host, placement) ? likeness(placement) : undefined
-    }
-    if (key === undefined || attempt.record.task.pinned || !isReady(attempt)) continue
-    if (groups.has(key) || groups.size < RULES.informsPerPeriod) append(groups, key, attempt)
+/** A site that has just appeared knows of no line, and may be idle. */
+export function informAfresh(host: Host): void {
+  for (const line of host.queue.lines.values()) {
+    line.informed.clear()
+    line.nextInformMs = line.rests = 0
+    host.hasNewLines = true
   }
-  return [...groups.values()]
 }
 
-function takeTurn(host: Host, placement: Placement): boolean {
-  if (placement.restPeriods-- > 0 || placement.record.sites.only?.length === 1) return false
+export function onVacancy(host: Host, from: Member, { topics }: Vacancy): void {
+  const lines = [...host.queue.lines.values()].filter(
+    ({ topic, like }) => topics.includes(topic) && permits(like.record.sites, from.name),
+  )
+  for (const line of byLongestWait(lines)) inform(host, line, [from.id])
+}
+
+function wakeAt(host: Host, atMs: number): void {
+  if (host.rescheduling && host.rescheduling.atMs <= atMs) return
+  host.rescheduling?.timer.cancel()
+  host.rescheduling = { atMs, timer: host.context.agenda.at(atMs, () => reschedule(host)) }
+}
+
+function reschedule(host: Host): void {
+  const { nowMs, settings } = host.context
+  host.rescheduling = undefined
+  const lines = [...host.queue.lines.values()]
+  const due = byLongestWait(lines.filter((line) => line.nextInformMs <= nowMs))
+  if (settings.casa.informs === 'periodic') for (const line of due) informNeighbours(host, line)
+  else for (const line of due.slice(0, RULES.informsAtOnce)) spread(host, line)
+  const nextMs = lines.reduce((soonest, line) => Math.min(soonest, line.nextInformMs), Infinity)
+  if (nextMs < Infinity) wakeAt(host, Math.max(nextMs, nowMs + Math.min(SPREAD_MS, settings.rescheduleMs)))
+}
+
+function byLongestWait(lines: Line[]): Line[] {
+  const arrival = ({ attempts }: Line): number => attempts.values().next().value?.arrival ?? 0
+  return lines.sort((a, b) => arrival(a) - arrival(b))
+}
+
+function informNeighbours(host: Host, line: Line): void {
+  const { neighbours, random, self, settings, nowMs } = host.context
+  const sites = settings.casa.sample(
+    neighbours.permittedBy(line.like.record.sites),
+    settings.casa.sitesPerRound,
+    self,
+    random,
+  )
+  inform(
+    host,
+    line,
+    sites.map((site) => site.id),
+  )
+  line.nextInformMs = nowMs + settings.rescheduleMs
+}
+
+/** Once every neighbour knows of a line, vacancies take over, and further informs only look for better estimates. */
+function spread(host: Host, line: Line): void {
+  const { neighbours, random, settings, nowMs } = host.context
+  const fresh = neighbours.permittedBy(line.like.record.sites).filter((site) => !line.informed.has(site.id))
+  const sites = random.sample(fresh, settings.casa.sitesPerRound).map((site) => site.id)
+  if (!inform(host, line, sites)) {
+    line.nextInformMs = nowMs + settings.rescheduleMs
+    return
+  }
+  for (const site of sites) line.informed.add(site)
+  if (fresh.length > sites.length && line.rests === 0) return
+  if (fresh.length === sites.length) line.informed.clear()
+  line.nextInformMs =
+    nowMs + settings.rescheduleMs * Math.min(RULES.informBackoff ** ++line.rests, RULES.longestInformPeriods)
+}
+
+/** False if there is nobody to ask, or nothing that could move. */
+function inform(host: Host, line: Line, sites: SiteId[]): boolean {
+  const { settings, neighbours } = host.context
+  const { guest, record } = line.like
   // Released to a home that cannot be reached, a task would wait nowhere.
-  return host.isOwn(placement.guest) || host.context.neighbours.get(placement.record.home) !== undefined
+  if (sites.length === 0 || !(host.isOwn(guest) || neighbours.get(record.home))) return false
+  const waiting = movable(host, line)
+  const last = waiting.at(-1)
+  if (!last) return false
+  const { shape } = last.placement
+  const waitMs = waitOf(host, outlookOf(host), last)
+  const topic = settings.casa.informs === 'standing' ? line.topic : undefined
+  const question = {
+    type: 'inform',
+    shape,
+    count: waiting.length,
+    waitMs,
+    home: guest.record.home.name,
+    topic,
+  } as const
+  host.rounds.ask(sites, question, (answers) => withdraw(host, waiting, answers))
+  return true
 }
 
-function likeness({ record: { home, shape, sites } }: Placement): string {
-  return JSON.stringify([home, { ...shape, expectedMs: undefined }, sites])
-}
-
-function inform(host: Host, group: Attempt[]): void {
-  const { neighbours, random } = host.context
-  const last = group.at(-1) as Attempt
-  const { shape, sites } = last.placement.record
-  for (const placement of new Set(group.map((attempt) => attempt.placement))) {
-    placement.restPeriods = Math.min(placement.informs++ >> 1, RULES.longestInformPeriods - 1)
+function movable(host: Host, line: Line): Attempt[] {
+  const { nowMs, settings } = host.context
+  const leastWaitMs = settings.casa.informs === 'periodic' ? host.waited.totalMs / (host.waited.count || 1) : 0
+  const waiting: Attempt[] = []
+  for (const attempt of line.attempts) {
+    if (waiting.length === LIMITS.attemptsPerMessage || nowMs - attempt.placement.record.acceptedMs < leastWaitMs) break
+    if (isReady(attempt) && !attempt.record.task.pinned) waiting.push(attempt)
   }
-  const asked = random.sample(neighbours.permittedBy(sites), RULES.sitesPerRound).map((site) => site.id)
-  if (asked.length === 0) return
-  forecastOf(host)
-  const waitMs = waitOf(host, last)
-  if (!isWorthMoving(shape, waitMs, 0)) return
-  const count = Math.min(group.length, LIMITS.attemptsPerMessage)
-  const home = last.placement.guest.record.home.name
-  host.rounds.ask(asked, { type: 'inform', shape, count, waitMs, home }, (answers) => withdraw(host, group, answers))
+  return waiting
 }
 
 /** A forecast of "any moment now" is often wrong, so an attempt that has waited a while takes any slot that is free. */
-function waitOf(host: Host, attempt: Attempt): number {
-  const { nowMs } = host.context
-  const leastMs = Math.min(nowMs - attempt.placement.record.acceptedMs, 2 * LEAST_GAIN_MS)
-  return Math.min(Math.max(attempt.expectedStartMs - nowMs, leastMs), Number.MAX_SAFE_INTEGER)
+function waitOf(host: Host, outlook: Outlook, attempt: Attempt): number {
+  const waitedMs = host.context.nowMs - attempt.placement.record.acceptedMs
+  return Math.min(Math.max(outlook.waitOf(attempt), Math.min(waitedMs, 2 * RULES.leastGainMs)), Number.MAX_SAFE_INTEGER)
 }
 
-/** Pairs the soonest offers with the last in line, so that no move changes the wait of those that stay. */
+/** A free slot goes to the longest waiter. A later one goes to the last in line, who gains most, and whom nobody misses. */
 function withdraw(host: Host, group: Attempt[], { round, bids }: Answers): void {
   if (bids.length === 0) return
-  const referrals = bids
-    .flatMap(({ site, offer }) => offer.waves.map((wave) => ({ site, ...wave })))
-    .sort((a, b) => a.startMs - b.startMs)
-  forecastOf(host)
+  const { casa } = host.context.settings
+  const offered = bids
+    .flatMap(({ site, offer }) => offer.waves.map((wave) => ({ site, slack: offer.slack, ...wave })))
+    .sort((a, b) => a.startMs - b.startMs || a.slack - b.slack)
+  const outlook = outlookOf(host)
   const waiting = group.filter((attempt) => host.queue.has(attempt))
-  for (const { site, count, startMs } of referrals) {
-    const referral: Referral = { site: site.id, round, startMs }
-    for (let moved = 0; moved < count; moved++) {
-      const attempt = waiting.pop()
-      if (!attempt || !isWorthMoving(attempt.placement.shape, waitOf(host, attempt), startMs)) return
-      release(host, attempt, `${site.name} can start it sooner`, referral)
+  const waitsMs = new Map(waiting.map((attempt) => [attempt, waitOf(host, outlook, attempt)]))
+  for (const { site, count, startMs } of offered) {
+    const gains = (attempt: Attempt): boolean =>
+      casa.isWorthMoving(attempt.placement.shape, waitsMs.get(attempt) ?? 0, startMs)
+    const gaining = waiting.filter((attempt) => waitsMs.has(attempt) && gains(attempt))
+    for (const attempt of startMs === 0 ? gaining.slice(0, count) : gaining.slice(-count)) {
+      waitsMs.delete(attempt)
+      release(host, attempt, `${site.name} can start it sooner`, { site: site.id, round, startMs })
     }
   }
 }

@@ -1,25 +1,15 @@
 /** What a host holds in memory: its stored records, linked up, and what it can work out again after a restart. */
 import type { AttemptId, Member, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
 import type { AttemptReport } from '../../protocols/peer.ts'
-import type { Machine } from '../../protocols/worker.ts'
 import type { Timer } from '../agenda.ts'
 import type { Rounds } from '../casa/rounds.ts'
 import { ShadowQueue } from '../casa/shadow-queue.ts'
 import type { Context } from '../context.ts'
-import type { Demand, Forecast } from '../estimates/forecast.ts'
-import type { Room } from '../estimates/room.ts'
+import type { Demand } from '../estimates/backfill.ts'
 import type { Transfers } from '../transfers.ts'
+import type { Pool } from './pool.ts'
+import { Queue } from './queue.ts'
 import type { AttemptRecord, GuestRecord, PlacementRecord } from './records.ts'
-
-/** The slots of one worker. */
-export interface Pool {
-  worker: WorkerId
-  machine: Machine
-  connected: boolean
-  capacity: Room
-  free: Room
-  running: Set<Attempt>
-}
 
 /** One home, as this host sees it. The site's own home is one too. */
 export interface Guest {
@@ -35,9 +25,8 @@ export interface Placement extends Demand {
   attempts: Map<number, Attempt>
   /** The ticket of the transfer, while the inputs are on their way. */
   staging?: number
-  /** Fruitless informs so far, and the periods to sit out before the next. */
-  informs: number
-  restPeriods: number
+  /** The same for placements that are alike in home, needs and permitted sites. */
+  kind: string
 }
 
 export interface Attempt {
@@ -45,9 +34,17 @@ export interface Attempt {
   placement: Placement
   /** Read from disk at boot, and not yet named by its home since. */
   unconfirmed?: boolean
-  /** From the latest forecast, while it is queued. */
-  expectedStartMs: number
+  /** Its place in the queue's order. */
+  arrival: number
   outputHashes?: Set<Sha256>
+}
+
+/** An inform that this host could not satisfy. */
+export interface Interest {
+  key: string
+  site: SiteId
+  topic: number
+  demand: Demand
 }
 
 export class Host {
@@ -57,15 +54,21 @@ export class Host {
   readonly guests = new Map<SiteId, Guest>()
   readonly attempts = new Map<AttemptId, Attempt>()
   readonly pools = new Map<WorkerId, Pool>()
-  /** In order of arrival. */
-  readonly queue = new Set<Attempt>()
+  readonly queue = new Queue()
   readonly shadow = new ShadowQueue()
   /** What each home is to be told at the end of this turn. */
   readonly news = new Map<Guest, AttemptReport[]>()
-  outlook: { forecast: Forecast; validUntilMs: number } | undefined
+  /** Oldest first. */
+  readonly interests = new Map<string, Interest>()
+  /** How long the attempts that started here had waited. */
+  readonly waited = { count: 0, totalMs: 0 }
   /** Something changed that may let a queued attempt start. */
   mayStart = false
-  rescheduling: Timer | undefined
+  /** Something changed that may leave room for another site's waiters. */
+  mayHaveRoom = false
+  hasNewLines = false
+  nextCall: Timer | undefined
+  rescheduling: { atMs: number; timer: Timer } | undefined
   /** The records come from a backup, so an attempt that no worker holds may have run since. Cleared once dealt with. */
   restored = false
 

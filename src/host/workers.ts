@@ -2,24 +2,22 @@
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import type { Machine } from '../../protocols/worker.ts'
 import { refusalOf } from './admission.ts'
-import { end, occupy, release, seat } from './attempts.ts'
+import { end, release, seat } from './attempts.ts'
 import { launch } from './launch.ts'
-import type { Attempt, Host, Pool } from './state.ts'
+import { Pool } from './pool.ts'
+import type { OnWorker } from './records.ts'
+import type { Attempt, Host } from './state.ts'
 
 export function onWorkerUp(host: Host, worker: WorkerId, machine: Machine, heldIds: AttemptId[]): void {
-  const { cpus, memoryMiB, gpuDevices } = machine
-  const guestCpus = Math.min(cpus, host.context.settings.lending.maxCpus ?? cpus)
-  const capacity = { cpus, memoryMiB, gpus: gpuDevices.length, guestCpus }
-  const pool: Pool = { worker, machine, connected: true, capacity, free: { ...capacity }, running: new Set() }
+  const pool = new Pool(worker, machine, host.context.settings.lending.maxCpus)
   host.pools.set(worker, pool)
-  host.outlook = undefined
-  host.mayStart = true
+  host.mayStart = host.mayHaveRoom = true
 
   const held = new Set(heldIds)
   for (const attempt of host.attempts.values()) {
     const { state } = attempt.record
     if (state.phase === 'starting' || state.phase === 'running') {
-      if (state.worker === worker) resume(host, pool, attempt, held.has(attempt.record.id))
+      if (state.worker === worker) resume(host, pool, attempt, state, held.has(attempt.record.id))
     } else if (state.phase === 'queued') {
       // It can be running only if this site's records are older than the worker's.
       if (held.has(attempt.record.id)) seat(host, attempt, pool)
@@ -33,10 +31,10 @@ export function onWorkerUp(host: Host, worker: WorkerId, machine: Machine, heldI
   host.restored = false
 }
 
-function resume(host: Host, pool: Pool, attempt: Attempt, isHeld: boolean): void {
-  const { id, state } = attempt.record
-  const cancelled = 'cancelled' in state && state.cancelled
-  occupy(pool, attempt)
+function resume(host: Host, pool: Pool, attempt: Attempt, state: OnWorker, isHeld: boolean): void {
+  const { id } = attempt.record
+  const { cancelled } = state
+  pool.occupy(attempt, state.sinceMs)
   if (isHeld) {
     if (cancelled) host.context.effects.order(pool.worker, { type: 'kill', attempt: id })
   } else if (cancelled) end(host, attempt, { result: 'cancelled' })

@@ -5,7 +5,15 @@ import type { HistoryRecord } from '../../src/home/history.ts'
 import { isLive, type ResultRecord, type StoredJob, type TaskRecord } from '../../src/home/records.ts'
 import type { AttemptRecord } from '../../src/host/records.ts'
 
-export const EMPTY: Snapshot = { jobs: [], links: [], guests: [], placements: [], attempts: [], restored: false }
+export const EMPTY: Snapshot = {
+  jobs: [],
+  links: [],
+  experience: [],
+  guests: [],
+  placements: [],
+  attempts: [],
+  restored: false,
+}
 
 type Table = Map<string | number, string>
 
@@ -25,6 +33,7 @@ export class Disk {
   #tables = {
     jobs: new Map<JobId, JobTables>(),
     links: new Map() as Table,
+    experience: new Map() as Table,
     guests: new Map() as Table,
     placements: new Map() as Table,
     attempts: new Map() as Table,
@@ -37,7 +46,7 @@ export class Disk {
   }
 
   snapshot(): Snapshot {
-    const { jobs, links, guests, placements, attempts } = this.#tables
+    const { jobs, links, experience, guests, placements, attempts } = this.#tables
     const inFlight = [...jobs.keys()]
       .flatMap((id) => this.job(id) ?? [])
       .map((job) => ({ ...job, tasks: job.tasks.filter(isLive) }))
@@ -45,6 +54,7 @@ export class Disk {
     return {
       jobs: inFlight,
       links: rows(links),
+      experience: rows(experience),
       guests: rows(guests),
       placements: rows(placements),
       attempts: rows(attempts),
@@ -79,7 +89,7 @@ export class Disk {
   }
 
   #apply({ kind, record }: Write, json: string): void {
-    const { jobs, links, guests, placements, attempts } = this.#tables
+    const { jobs, links, experience, guests, placements, attempts } = this.#tables
     switch (kind) {
       case 'job': {
         const tables = jobs.get(record.id) ?? { progress: '', tasks: new Map(), results: new Map(), history: new Map() }
@@ -99,6 +109,10 @@ export class Disk {
         return void jobs.delete(record.id)
       case 'link':
         return void links.set(record.host.id, json)
+      case 'experience':
+        return void experience.set(record.kind, json)
+      case 'delete-experience':
+        return void experience.delete(record.kind)
       case 'guest':
         return void guests.set(record.home.id, json)
       case 'placement':

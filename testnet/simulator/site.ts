@@ -17,7 +17,8 @@ import type { World } from './world.ts'
 export interface SiteOptions {
   name?: string
   settings: Settings
-  machine: Partial<Machine> & { cpus: number }
+  /** One for each worker. */
+  machines: (Partial<Machine> & { cpus: number })[]
   /** A site that never crashes needs none. */
   disk?: Disk
 }
@@ -31,7 +32,9 @@ export class SimulatedSite {
   readonly world: World
   readonly member: Member
   readonly settings: Settings
-  readonly worker: SimulatedWorker
+  /** In the world's list of sites. */
+  readonly position: number
+  readonly workers: SimulatedWorker[]
   readonly files = new Set<Sha256>()
   disk: Disk | undefined
   /** The site's clock reads the world's time, times the rate, plus the offset. */
@@ -45,12 +48,18 @@ export class SimulatedSite {
   #backlog: (() => void)[] | undefined
   readonly #fetches = new Map<number, Timer>()
 
-  constructor(world: World, member: Member, { settings, machine, disk }: SiteOptions) {
+  constructor(world: World, member: Member, { settings, machines, disk }: SiteOptions) {
     this.world = world
     this.member = member
     this.settings = settings
     this.disk = disk
-    this.worker = new SimulatedWorker(this, { ...PLAIN_MACHINE, ...machine })
+    this.position = world.sites.length
+    this.workers = machines.map((machine, at) => new SimulatedWorker(this, { ...PLAIN_MACHINE, ...machine }, at))
+  }
+
+  /** The first, which is most sites' only one. */
+  get worker(): SimulatedWorker {
+    return this.workers[0] as SimulatedWorker
   }
 
   get nowMs(): number {
@@ -75,7 +84,7 @@ export class SimulatedSite {
     const random = new Random(this.world.random.below(2 ** 32))
     this.#core = new Core(this.member, this.settings, this.disk?.snapshot() ?? EMPTY, random, this.nowMs)
     this.world.observer.onBoot?.(this)
-    this.worker.connect()
+    for (const worker of this.workers) worker.connect()
     this.#endTurnSoon()
   }
 
@@ -85,7 +94,7 @@ export class SimulatedSite {
     this.#wake = undefined
     for (const fetch of this.#fetches.values()) fetch.cancel()
     this.#fetches.clear()
-    this.worker.disconnect()
+    for (const worker of this.workers) worker.disconnect()
   }
 
   freeze(): void {
@@ -171,7 +180,7 @@ export class SimulatedSite {
   }
 
   #act({ messages, orders, actions }: Effects, getsTo: () => boolean): void {
-    for (const batch of orders.values()) if (getsTo()) this.worker.send(batch)
+    for (const [id, batch] of orders) if (getsTo()) this.workers[Number(id)]?.send(batch)
     for (const [to, batch] of messages) if (getsTo()) this.world.send(this, to, batch)
     for (const action of actions) {
       this.world.observer.onAction?.(this, action)
@@ -185,6 +194,7 @@ export class SimulatedSite {
     const missing = blobs.map((blob) => blob.sha256).filter((sha256) => !this.files.has(sha256))
     const [thereMs] = missing.length > 0 ? this.world.physics.delaysMs(this, source) : [0]
     const [backMs] = missing.length > 0 ? this.world.physics.delaysMs(source, this) : [0]
+    const transferMs = missing.length > 0 ? (this.world.physics.transferMs?.(this) ?? 0) : 0
     const finish = (): void => {
       const reached = thereMs !== undefined && backMs !== undefined && source.isAwake
       let failure: TransferFailure | undefined
@@ -195,7 +205,7 @@ export class SimulatedSite {
       this.#fetches.delete(ticket)
       this.dispatch({ type: 'fetched', ticket, failure })
     }
-    this.#fetches.set(ticket, this.world.after((thereMs ?? 0) + (backMs ?? 0), finish))
+    this.#fetches.set(ticket, this.world.after((thereMs ?? 0) + (backMs ?? 0) + transferMs, finish))
   }
 
   #serves(peer: Member, job: JobId, sha256: Sha256): boolean {

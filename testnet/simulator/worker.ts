@@ -6,8 +6,6 @@ import type { Timer } from '../../src/agenda.ts'
 import type { Event } from '../../src/events.ts'
 import type { SimulatedSite } from './site.ts'
 
-const WORKER = 'local' as WorkerId
-
 interface Held {
   launch: Launch
   startedMs: number
@@ -16,13 +14,17 @@ interface Held {
 }
 
 export class SimulatedWorker {
+  readonly id: WorkerId
   readonly machine: Machine
+  readonly #position: number
   readonly #site: SimulatedSite
   readonly #held = new Map<AttemptId, Held>()
   /** Replaced when the link breaks, which loses whatever is on its way in either direction. */
   #link: { toNodeMs: number; toWorkerMs: number } | undefined
 
-  constructor(site: SimulatedSite, machine: Machine) {
+  constructor(site: SimulatedSite, machine: Machine, position: number) {
+    this.id = String(position) as WorkerId
+    this.#position = position
     this.#site = site
     this.machine = machine
   }
@@ -34,7 +36,7 @@ export class SimulatedWorker {
   connect(): void {
     if (this.#link) return
     this.#link = { toNodeMs: 0, toWorkerMs: 0 }
-    this.#tell({ type: 'worker-up', worker: WORKER, machine: this.machine, held: [...this.#held.keys()] })
+    this.#tell({ type: 'worker-up', worker: this.id, machine: this.machine, held: [...this.#held.keys()] })
     for (const [attempt, { outcome }] of this.#held) {
       this.#tell(outcome ? { type: 'attempt-ended', attempt, outcome } : { type: 'attempt-started', attempt })
     }
@@ -42,7 +44,7 @@ export class SimulatedWorker {
 
   disconnect(): void {
     this.#link = undefined
-    this.#site.dispatch({ type: 'worker-down', worker: WORKER })
+    this.#site.dispatch({ type: 'worker-down', worker: this.id })
   }
 
   /** Its tasks die with it. Its successor finds them in the same folder. */
@@ -69,13 +71,14 @@ export class SimulatedWorker {
     if (this.#held.has(launch.attempt)) return
     const { world } = this.#site
     const { runMs, outcome } = world.physics.behave(this.#site, launch)
-    const limitMs = (launch.timeSeconds ?? Infinity) * 1000
+    // Seconds and milliseconds do not always convert exactly, and a task that takes just its limit succeeds.
+    const limitMs = (launch.timeSeconds ?? Infinity) * 1000 + 1e-3
     const ending = world.after(Math.min(runMs, limitMs), () =>
       this.#end(held, runMs > limitMs ? { result: 'failed', reason: 'time limit reached' } : outcome),
     )
     const held: Held = { launch, startedMs: world.nowMs, ending }
     this.#held.set(launch.attempt, held)
-    world.observer.onStart?.(this.#site, launch)
+    world.observer.onStart?.(this.#site, launch, this.#position)
     this.#tell({ type: 'attempt-started', attempt: launch.attempt })
   }
 
@@ -85,7 +88,9 @@ export class SimulatedWorker {
     held.ending.cancel()
     held.outcome = { ...ending, ranMs: world.nowMs - held.startedMs }
     world.observer.onEnd?.(this.#site, held.launch, held.outcome)
-    this.#tell({ type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome })
+    const event = { type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome } as const
+    if (world.physics.endsSeenAfterMs) world.after(world.physics.endsSeenAfterMs, () => this.#tell(event))
+    else this.#tell(event)
   }
 
   #tell(event: Event): void {

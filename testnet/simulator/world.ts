@@ -26,6 +26,10 @@ export interface Physics {
   keepsBatches: boolean
   /** Between a node and its worker. */
   workerDelayMs?(): number
+  /** How late a node learns that an attempt has ended, as one that polls a batch system would. */
+  endsSeenAfterMs?: number
+  /** How long files take to reach a site, beyond the round trip. */
+  transferMs?(to: SimulatedSite): number
 }
 
 /** Sees what happens, and changes nothing. */
@@ -35,7 +39,7 @@ export interface Observer {
   onReceive?(site: SimulatedSite, from: SimulatedSite, message: PeerMessage): void
   onAction?(site: SimulatedSite, action: Action): void
   onBoot?(site: SimulatedSite): void
-  onStart?(site: SimulatedSite, launch: Launch): void
+  onStart?(site: SimulatedSite, launch: Launch, worker: number): void
   onEnd?(site: SimulatedSite, launch: Launch, outcome: Outcome): void
 }
 

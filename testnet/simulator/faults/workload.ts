@@ -3,6 +3,7 @@ import type { JobId } from '../../../protocols/ids.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import { mismatch } from '../../../src/casa/matching.ts'
 import { permits } from '../../../src/neighbours.ts'
+import { DEFAULT_POLICY } from '../../../src/policy.ts'
 import type { Random } from '../../../src/random.ts'
 import { Disk } from '../disk.ts'
 import type { SimulatedSite, SiteOptions } from '../site.ts'
@@ -29,8 +30,8 @@ export function planSite(random: Random): SiteOptions {
     { sites: 'none' },
   ] as const)
   return {
-    settings: { lostAfterMs: LOST_AFTER_MS, rescheduleMs: pick(random, [1_000, 3_000]), lending },
-    machine: { cpus: pick(random, [1, 2, 4]), gpuDevices: pick(random, [[], [], ['0', '1']]) },
+    settings: { ...DEFAULT_POLICY, lostAfterMs: LOST_AFTER_MS, rescheduleMs: pick(random, [1_000, 3_000]), lending },
+    machines: [{ cpus: pick(random, [1, 2, 4]), gpuDevices: pick(random, [[], [], ['0', '1']]) }],
     disk: new Disk(),
   }
 }

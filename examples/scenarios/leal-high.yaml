@@ -1,0 +1,13 @@
+version: 1
+description: A small home, and a large grid with 15 CPUs free
+sites:
+  - { name: home, cpus: 16 }
+  - name: grid
+    cpus: 400
+    speed: 0.8
+    staging: 30s
+    outside: { cpus: 385 }
+job:
+  home: home
+  tasks: 550
+  taskTime: 5m

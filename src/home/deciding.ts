@@ -1,0 +1,95 @@
+/** The end of a round of requests: which offers the home takes up, within each host's objective and standing. */
+import type { Member, SiteId } from '../../protocols/ids.ts'
+import { type Award, award, type Candidate, taskCount } from '../casa/assign.ts'
+import type { Answers, Bid } from '../casa/rounds.ts'
+import { permits } from '../neighbours.ts'
+import { RULES } from '../settings.ts'
+import { assign, nextTasks, placeable } from './assigning.ts'
+import type { Job } from './job.ts'
+import { headroom, noteOffer, renewObjectives } from './objectives.ts'
+import { allowance } from './set-aside.ts'
+import type { Home } from './state.ts'
+
+export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers): void {
+  const { self } = home.context
+  const filter = job.sites(self)
+  const bids = answers.bids.filter(
+    ({ site }) => permits(filter, site.name) && allowance(home, job, job.shares.get(site.id)) > 0,
+  )
+  for (const { site, detail } of answers.declines) job.search.declines.set(site.name, detail)
+  if (job.paces) weighOffers(home, job, asked, bids)
+
+  // A task goes back to where it went wrong only for want of another offer.
+  const avoiding = (site: Member): Member | undefined => (bids.length > 1 ? site : undefined)
+  const awards = choose(
+    home,
+    job,
+    bids.map((bid) => candidate(home, job, bid, avoiding(bid.site))),
+  )
+  if (awards.length === 0) return
+  noteAnswers(home, job, answers)
+  job.search.restPeriods = 1
+  for (const { site, waves } of awards) {
+    const tasks = nextTasks(job, taskCount(waves), avoiding(site))
+    if (tasks.length === 0) continue
+    home.note(job, { type: 'assigned', site: site.name, tasks: tasks.length, startMs: waves[0]?.startMs ?? 0 })
+    assign(home, job, site, tasks, { offer: { asker: self.id, round: answers.round }, waves })
+  }
+}
+
+/** A bag's objectives count on the sites that have just offered, and no longer on idle ones that have not. */
+function weighOffers(home: Home, job: Job, asked: SiteId[], bids: Bid[]): void {
+  for (const share of asked.flatMap((id) => job.shares.get(id) ?? [])) {
+    if (share.tally.queued + share.tally.running === 0) share.width = 0
+  }
+  for (const { site, offer } of bids) noteOffer(home, job, job.share(site, home.context.nowMs), offer)
+  renewObjectives(home, job)
+}
+
+function candidate(home: Home, job: Job, { site, offer }: Bid, avoiding: Member | undefined): Candidate {
+  const share = job.shares.get(site.id)
+  const held = share ? share.tally.queued + share.tally.running : 0
+  const willing = job.untouched + job.waiting.size - (avoiding ? job.waiting.avoiding(avoiding.id) : 0)
+  // Objectives that have left a whole sweep with nothing to do rest on a site that is not coming.
+  const isStuck = job.inFlight === 0 && job.search.restPeriods > 1
+  const [first] = offer.waves
+  const freeNow = first?.startMs === 0 ? first.count : 0
+  const room = Math.min(
+    RULES.tasksPerSlot * offer.slots - held,
+    willing,
+    allowance(home, job, share),
+    share && !isStuck ? headroom(share) : Infinity,
+    job.paces && !home.context.settings.bags.queuesAhead ? freeNow : Infinity,
+  )
+  return { site, offer, room }
+}
+
+/** The mappings that wait for free slots fill the home's own first. */
+function choose(home: Home, job: Job, candidates: Candidate[]): Award[] {
+  const count = placeable(home, job)
+  const isFirst = ({ site }: Candidate): boolean =>
+    !!job.paces && !home.context.settings.bags.queuesAhead && home.isOwn(site)
+  const first = award(candidates.filter(isFirst), count, job.shape, home.context)
+  const left = count - taskCount(first.flatMap(({ waves }) => waves))
+  return [
+    ...first,
+    ...award(
+      candidates.filter((other) => !isFirst(other)),
+      left,
+      job.shape,
+      home.context,
+    ),
+  ]
+}
+
+function noteAnswers(home: Home, job: Job, { bids, declines }: Answers): void {
+  home.note(job, {
+    type: 'offers',
+    offers: bids.map(({ site, offer: { waves } }) => ({
+      site: site.name,
+      tasks: taskCount(waves),
+      startMs: waves[0]?.startMs ?? 0,
+    })),
+    declines: declines.map(({ site, detail }) => ({ site: site.name, detail })),
+  })
+}

@@ -1,0 +1,117 @@
+/**
+ * Steers a bag of tasks by its objectives: each host gets only what it can finish by the time that the rest is done,
+ * and gives back what it holds beyond that.
+ */
+import type { SiteId } from '../../protocols/ids.ts'
+import type { Offer } from '../../protocols/peer.ts'
+import { append } from '../effects.ts'
+import { observe, type Paces, runMsAt } from '../objectives/pace.ts'
+import type { Lane } from '../objectives/split.ts'
+import type { Job, Share } from './job.ts'
+import type { TaskRecord } from './records.ts'
+import type { Home } from './state.ts'
+
+/** Objectives are renewed once this part of what was left has ended, and at least this often while tasks end. */
+const RENEW_AFTER = { part: 1 / 16, ms: 1_000 }
+/** A task that is overdue is expected to take this many times what it has taken so far. */
+const OVERDUE_FACTOR = 1.1
+
+export function noteOffer(home: Home, job: Job, share: Share, { slots, waves }: Offer): void {
+  const [first] = waves
+  const freeNow = first?.startMs === 0 ? first.count : 0
+  // A host that can start all that it was asked about may be as wide as it has been before.
+  const before =
+    freeNow > 0 && waves.length === 1 ? job.paces?.sites.find(({ site }) => site === share.host.name) : undefined
+  share.slots = slots
+  share.width = Math.min(slots, Math.max(share.width, share.tally.running + freeNow, before?.width ?? 1))
+  share.offeredStartMs = home.context.nowMs + (first?.startMs ?? 0)
+}
+
+/** A host's width is the most that it lately ran at once. It narrows only if it had more to start, and did not. */
+export function noteRunning(home: Home, job: Job, share: Share): void {
+  const { nowMs } = home.context
+  const { tally, lately } = share
+  share.width = Math.max(share.width, tally.running)
+  lately.peak = Math.max(lately.peak, tally.queued > 0 ? tally.running : share.width)
+  if (nowMs - lately.sinceMs < Math.max(2 * (job.meanRunMs ?? Infinity), RENEW_AFTER.ms)) return
+  share.width = Math.max(1, lately.peak)
+  share.lately = { peak: tally.running, sinceMs: nowMs }
+}
+
+export function noteResult(home: Home, job: Job, share: Share, ranMs: number): void {
+  if (job.paces) observe(job.paces, share.host.name, ranMs, Math.max(1, share.width), home.context.nowMs)
+  home.experience.learn(job.kinds, ranMs, job.paces)
+}
+
+/** How many more tasks the host's objective has room for. Below zero, it holds too many. */
+export function headroom({ tally }: Share): number {
+  return (tally.objective ?? Infinity) - tally.succeeded - tally.failed - tally.running - tally.queued
+}
+
+export function reviewObjectives(home: Home, job: Job): void {
+  const { plan, unfinished } = job
+  const isRecent =
+    home.context.nowMs - plan.atMs < RENEW_AFTER.ms && unfinished > plan.unfinished * (1 - RENEW_AFTER.part)
+  if (!isRecent) renewObjectives(home, job)
+}
+
+export function renewObjectives(home: Home, job: Job): void {
+  const { nowMs, settings } = home.context
+  const { objectives, split } = settings.bags
+  const { plan, unfinished, progress } = job
+  if (!job.paces) return
+  plan.timer?.cancel()
+  const isFixed = objectives === 'none' || (objectives === 'static' && plan.atMs > -Infinity)
+  const lanes = unfinished > 0 ? lanesOf(home, job, job.paces) : new Map<Share, Lane>()
+  const planned = lanes.size > 0 ? split([...lanes.values()], unfinished) : undefined
+  progress.expectedEndMs = planned && nowMs + planned.finishMs
+  home.changed.add(job)
+  if (!isFixed && unfinished > 0) for (const share of job.shares.values()) share.tally.objective = undefined
+  if (!planned) return
+
+  job.plan = { atMs: nowMs, unfinished }
+  for (const [at, [share, { width, runMs }]] of [...lanes].entries()) {
+    const { tally } = share
+    tally.tasksPerSecond = tally.succeeded > 0 ? (1000 * width) / runMs : undefined
+    if (isFixed) continue
+    tally.objective = tally.succeeded + tally.failed + (planned.objectives[at] ?? 0)
+    recallExcess(home, job, share)
+  }
+  // A host that has stalled sends nothing that would bring this about.
+  if (progress.counts.queued > 0) {
+    job.plan.timer = home.context.after(Math.max(planned.finishMs / 4, RENEW_AFTER.ms), () =>
+      renewObjectives(home, job),
+    )
+  }
+}
+
+function recallExcess(home: Home, job: Job, share: Share): void {
+  const { queued, objective } = share.tally
+  if (queued === 0 || headroom(share) >= 0) return
+  const keepQueued = Math.max(0, queued + headroom(share))
+  home.context.effects.send(share.host.id, { type: 'objective', job: job.record.id, objective, keepQueued })
+}
+
+/** The hosts that can be counted on. None until there is a run time to go by. */
+function lanesOf(home: Home, job: Job, paces: Paces): Map<Share, Lane> {
+  const { nowMs, neighbours } = home.context
+  const running = new Map<string | undefined, TaskRecord[]>()
+  for (const task of job.tasks.values()) if (task.state === 'running') append(running, task.site, task)
+  const isReachable = (id: SiteId): boolean => id === home.context.self.id || neighbours.get(id) !== undefined
+
+  const lanes = new Map<Share, Lane>()
+  for (const share of job.shares.values()) {
+    const { host, width, tally } = share
+    const learntMs = runMsAt(paces, host.name, nowMs)
+    if (!learntMs || width === 0 || share.setAside || !isReachable(host.id)) continue
+    const agesMs = (running.get(host.name) ?? []).map((task) => nowMs - (task.startedMs ?? nowMs)).sort((a, b) => b - a)
+    // When most of its tasks are overdue, the host is slower than was thought; a single one may just be long.
+    const overdueMs = agesMs[agesMs.length >> 1] ?? 0
+    const runMs = overdueMs > learntMs ? OVERDUE_FACTOR * overdueMs : learntMs
+    const endsMs = agesMs.map((ageMs) => (ageMs < runMs ? runMs - ageMs : (OVERDUE_FACTOR - 1) * ageMs))
+    const stalledMs = tally.running === 0 && tally.queued > 0 ? nowMs - share.activeMs : 0
+    const leadMs = tally.running > 0 ? 0 : Math.max(share.offeredStartMs - nowMs, stalledMs)
+    lanes.set(share, { width, runMs, endsMs, leadMs, doubtMs: runMs * Math.sqrt(paces.scatter) })
+  }
+  return lanes
+}

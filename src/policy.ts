@@ -1,0 +1,13 @@
+/** The choices among scheduling rules. Nodes run the default; the simulator also runs the published algorithms. */
+import { DEFAULT_CASA } from './casa/default-policy.ts'
+import type { CasaPolicy } from './casa/policy.ts'
+import { type BagPolicy, defaultBags } from './objectives/mappings.ts'
+
+export interface Policy {
+  casa: CasaPolicy
+  bags: BagPolicy
+  /** False for first come, first served. */
+  backfills: boolean
+}
+
+export const DEFAULT_POLICY: Policy = { casa: DEFAULT_CASA, bags: defaultBags('do-as'), backfills: true }

@@ -1,0 +1,121 @@
+/** Replays a workload log on the production core. Each job is submitted with its limit, and never with its run time. */
+import type { JobId } from '../../../protocols/ids.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
+import type { PeerMessage } from '../../../protocols/peer.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import { DEFAULT_CASA } from '../../../src/casa/default-policy.ts'
+import { PAPER_CASA } from '../../../src/casa/paper-policy.ts'
+import { DEFAULT_POLICY } from '../../../src/policy.ts'
+import type { Settings } from '../../../src/settings.ts'
+import type { Schedule, TraceJob } from '../../traces/trace.ts'
+import type { SimulatedSite } from '../site.ts'
+import { World } from '../world.ts'
+import { BestFit } from './best-fit.ts'
+
+export const SCENARIOS = ['ind', 'cen', 'dec-g', 'dec-p', 'central-queue'] as const
+
+const MESSAGE_MS = [50]
+/** A node's default, and the period that the published policy was measured with. */
+const RESCHEDULE_MS = { default: 15_000, paper: 60_000 }
+
+export interface ReplayOptions {
+  /** Each site's CPUs. */
+  sites: number[]
+  scenario: (typeof SCENARIOS)[number]
+  policy: 'default' | 'paper'
+  seed: number
+  /** False for first come, first served. */
+  backfill: boolean
+  /** How late a federated node learns that a job has ended. Until then it offers, and starts, nothing in its place. */
+  staleSeconds: number
+}
+
+export interface Replay {
+  schedule: Schedule
+  /** Between sites, by type. */
+  messages: Record<string, number>
+  /** Those that place and move work: request, inform, vacancy, accept, decline, assign, and reports that release or refuse. */
+  negotiationMessages: number
+}
+
+export function replay(jobs: TraceJob[], options: ReplayOptions): Replay {
+  const { scenario, sites } = options
+  const schedule = { site: new Int32Array(jobs.length), startSeconds: new Float64Array(jobs.length).fill(NaN) }
+  const result: Replay = { schedule, messages: {}, negotiationMessages: 0 }
+  const originSeconds = jobs[0]?.submitSeconds ?? 0
+  const positionOf = ({ env }: Launch): number => Number(env.PEERBATCH_JOB_ID)
+  const jobOf = (launch: Launch): TraceJob => jobs[positionOf(launch)] as TraceJob
+  const isFederated = scenario === 'dec-g' || scenario === 'dec-p'
+  const bestFit = scenario === 'cen' ? new BestFit(sites) : undefined
+
+  const world: World = new World(
+    options.seed,
+    {
+      behave: (_site, launch) => ({ runMs: jobOf(launch).runSeconds * 1000, outcome: { result: 'succeeded' } }),
+      delaysMs: () => MESSAGE_MS,
+      keepsBatches: true,
+      endsSeenAfterMs: isFederated ? options.staleSeconds * 1000 : 0,
+    },
+    {
+      onStart(site, launch, worker): void {
+        const at = scenario === 'central-queue' ? worker : site.position
+        schedule.site[positionOf(launch)] = at
+        schedule.startSeconds[positionOf(launch)] = originSeconds + world.nowMs / 1000
+        bestFit?.onStart(at, jobOf(launch))
+      },
+      onEnd: (site, launch) => bestFit?.onEnd(site.position, jobOf(launch)),
+      onSend(_from, _to, message): void {
+        result.messages[message.type] = (result.messages[message.type] ?? 0) + 1
+        if (isNegotiation(message)) result.negotiationMessages++
+      },
+    },
+  )
+  const settings = settingsFor(options)
+  // The yardstick is the same backfilling rule, at one site that has every machine.
+  const machines = scenario === 'central-queue' ? [sites] : sites.map((cpus) => [cpus])
+  for (const sizes of machines) world.addSite({ settings, machines: sizes.map((cpus) => ({ cpus })) })
+  if (isFederated) world.connectAll()
+
+  for (const [position, job] of jobs.entries()) {
+    world.run((job.submitSeconds - originSeconds) * 1000)
+    const home = scenario === 'central-queue' ? 0 : (bestFit?.place(job) ?? job.home)
+    // Alone, a site would keep a job that is too wide for it pending for ever.
+    if (scenario === 'ind' && job.cpus > (sites[home] ?? 0)) continue
+    ;(world.sites[home] as SimulatedSite).submit(String(position) as JobId, specOf(job), `user-${job.user}`)
+  }
+  world.run()
+  return result
+}
+
+function settingsFor({ scenario, policy, backfill, sites }: ReplayOptions): Settings {
+  const casa = policy === 'paper' ? PAPER_CASA : DEFAULT_CASA
+  return {
+    ...DEFAULT_POLICY,
+    casa: scenario === 'dec-g' ? { ...casa, sitesPerRound: sites.length } : casa,
+    backfills: backfill,
+    // Nothing fails here, so nothing needs to be checked on.
+    lostAfterMs: Infinity,
+    rescheduleMs: RESCHEDULE_MS[policy],
+    lending: { sites: 'all' },
+  }
+}
+
+function specOf({ program, cpus, limitSeconds }: TraceJob): JobSpec {
+  return {
+    command: [`program-${program}`],
+    env: {},
+    inputs: [],
+    resources: { cpus, timeSeconds: limitSeconds },
+    requires: {},
+    retries: 0,
+    whenUnreachable: 'rerun',
+    placement: {},
+  }
+}
+
+function isNegotiation(message: PeerMessage): boolean {
+  if (message.type !== 'report') return message.type !== 'check' && message.type !== 'settle'
+  return message.attempts.some(
+    (report) => report.phase === 'gone' || (report.phase === 'ended' && report.outcome.result === 'released'),
+  )
+}
