@@ -2,8 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
-import { freePort } from '../../node/config/free-port.ts'
-import { NEIGHBOURS } from '../../node/overlay/neighbour-policy.ts'
+import { freePort } from '../../../node/config/free-port.ts'
+import { NEIGHBOURS } from '../../../node/overlay/neighbour-policy.ts'
 import { allConnected, federation, numbered, TestSite } from './sites.ts'
 
 function edit(site: TestSite, pattern: RegExp, line: string) {

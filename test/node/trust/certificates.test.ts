@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest'
-import { issueCertificate, verifyChain } from '../../node/trust/certificates.ts'
-import { sign, verify } from '../../node/trust/signed.ts'
-import { generateSiteKey, type SiteKey } from '../../node/trust/site-key.ts'
-import { SiteId } from '../../protocols/ids.ts'
-import { Certificate, Grant } from '../../protocols/membership.ts'
+import { issueCertificate, verifyChain } from '../../../node/trust/certificates.ts'
+import { sign, verify } from '../../../node/trust/signed.ts'
+import { generateSiteKey, type SiteKey } from '../../../node/trust/site-key.ts'
+import { SiteId } from '../../../protocols/ids.ts'
+import { Certificate, Grant } from '../../../protocols/membership.ts'
 
 const [root, admin, site] = await Promise.all([generateSiteKey(), generateSiteKey(), generateSiteKey()])
 const federation = root.id

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import { chooseDials, choosePruned, NEIGHBOURS, redialDelayMs } from '../../node/overlay/neighbour-policy.ts'
-import { SiteId } from '../../protocols/ids.ts'
+import { chooseDials, choosePruned, NEIGHBOURS, redialDelayMs } from '../../../node/overlay/neighbour-policy.ts'
+import { SiteId } from '../../../protocols/ids.ts'
 
 const ids = Array.from({ length: 100 }, (_, at) => SiteId.parse(`site-${at}`))
 

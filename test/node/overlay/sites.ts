@@ -4,12 +4,12 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { pino } from 'pino'
 import { expect, onTestFinished } from 'vitest'
-import { type CreateSiteOptions, createSite } from '../../node/config/create-site.ts'
-import { readSiteConfig } from '../../node/config/site-config.ts'
-import { type KnownPeer, Overlay } from '../../node/overlay/overlay.ts'
-import { siteFolder } from '../../node/site-folder.ts'
-import { inviteFromFolder } from '../../node/trust/invites.ts'
-import type { PeerMessage } from '../../protocols/peer.ts'
+import { type CreateSiteOptions, createSite } from '../../../node/config/create-site.ts'
+import { readSiteConfig } from '../../../node/config/site-config.ts'
+import { type KnownPeer, Overlay } from '../../../node/overlay/overlay.ts'
+import { siteFolder } from '../../../node/site-folder.ts'
+import { inviteFromFolder } from '../../../node/trust/invites.ts'
+import type { PeerMessage } from '../../../protocols/peer.ts'
 
 export function scratch() {
   const dir = mkdtempSync(join(tmpdir(), 'peerbatch-overlay-'))
