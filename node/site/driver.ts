@@ -51,6 +51,11 @@ export class Driver {
     return this.#core
   }
 
+  /** Whether the last turn failed, and the core has yet to be booted again. */
+  get isStalled(): boolean {
+    return this.#stall !== undefined
+  }
+
   dispatch(event: Event): void {
     if (event.type === 'peer-up') this.#peers.set(event.peer.id, event.peer)
     if (event.type === 'peer-down') this.#peers.delete(event.peer)

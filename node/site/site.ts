@@ -98,7 +98,7 @@ export class Site {
     const { overlay, driver, storage, log } = this
     await this.#worker?.runner.start()
     driver.endTurn()
-    storage.records.clearRestored()
+    if (!driver.isStalled) storage.records.clearRestored()
     await overlay.handle(
       FILES_PROTOCOL,
       serveFiles({

@@ -1,5 +1,5 @@
 /** Copies a site, running or not, into a folder from which a node can start. The folder appears whole or not at all. */
-import { constants, existsSync } from 'node:fs'
+import { constants, existsSync, statSync } from 'node:fs'
 import { copyFile, mkdir, readdir, rename, rm } from 'node:fs/promises'
 import { dirname, relative, sep } from 'node:path'
 import { ActionError, errorCode, InputError } from '../errors.ts'
@@ -22,8 +22,8 @@ export async function backUp(site: SiteFolder, to: string): Promise<Backup> {
   const target = siteFolder(to).root
   if (!existsSync(site.config)) throw new InputError(`${site.root} holds no site: give the folder that has site.yaml`)
   if (!existsSync(site.database)) throw new ActionError(`${site.database} does not exist: there is nothing to back up`)
-  if (existsSync(target) && (await readdir(target)).length > 0) {
-    throw new InputError(`${target} is not empty: give a new folder, so that no earlier backup is overwritten`)
+  if (existsSync(target) && (!statSync(target).isDirectory() || (await readdir(target)).length > 0)) {
+    throw new InputError(`${target} is not an empty folder: give a new one, so that no earlier backup is overwritten`)
   }
   if (relative(site.root, target).split(sep)[0] !== '..') {
     throw new InputError(`${target} is inside the site's folder: a backup belongs elsewhere, best on another disk`)
