@@ -30,9 +30,6 @@ export const RULES = {
   /** After this many refusals in a row, a job takes a place whenever it may start. */
   refusalsBeforeSettling: 2,
 
-  /** How finely an offer shows the room that it leaves. */
-  slackStepsPerDoubling: 2,
-
   /** How many lines of its queue a host informs about in one second. */
   informsAtOnce: 4,
   /** A line that finds nothing better rests this many times longer each time, up to this many periods. */

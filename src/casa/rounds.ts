@@ -53,7 +53,7 @@ export class Rounds {
     }
     this.#open.set(number, round)
     const [oldestRound = number] = this.#open.keys()
-    const message = { ...question, round: number, oldestRound, asked: sites.length }
+    const message = Object.assign(question, { round: number, oldestRound, asked: sites.length })
     for (const site of sites) this.#context.effects.send(site, message)
   }
 

@@ -70,7 +70,7 @@ export class Gate<P extends PoolView> {
   }
 
   /** Gives the task room in the pool that it fits most tightly, if it may start now. */
-  admit(demand: Demand): { pool: P; spareCpus: number } | undefined {
+  admit(demand: Demand): P | undefined {
     const lane = this.#laneFor(demand)
     if (!lane) {
       this.#head ??= demand
@@ -81,7 +81,7 @@ export class Gate<P extends PoolView> {
     if (reservation) take(reservation.extra, need)
     take(lane.free, need)
     lane.admitted.push({ shape, need, startedMs: this.#nowMs, dueMs: dueMsOf(shape, this.#nowMs) })
-    return { pool: lane.pool, spareCpus: lane.free.cpus }
+    return lane.pool
   }
 
   wouldAdmit(demand: Demand): boolean {

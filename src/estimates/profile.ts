@@ -19,7 +19,15 @@ export class Profile {
   /** In order of time. Each lasts until the next, and the last for ever. */
   readonly #steps: Step[]
 
-  constructor(nowMs: number, free: Room, releases: Release[]) {
+  /** When the first running or booked task ends. */
+  #nextReleaseMs: number
+
+  private constructor(steps: Step[], nextReleaseMs: number) {
+    this.#steps = steps
+    this.#nextReleaseMs = nextReleaseMs
+  }
+
+  static of(nowMs: number, free: Room, releases: Release[]): Profile {
     let last = stepAt(nowMs, free)
     const steps = [last]
     for (const { atMs, room } of releases.toSorted((a, b) => a.atMs - b.atMs)) {
@@ -29,12 +37,18 @@ export class Profile {
       }
       give(last, room)
     }
-    this.#steps = steps
+    return new Profile(steps, steps[1]?.fromMs ?? Infinity)
   }
 
-  /** When room next comes free. */
+  copy(): Profile {
+    return new Profile(
+      this.#steps.map((step) => stepAt(step.fromMs, step)),
+      this.#nextReleaseMs,
+    )
+  }
+
   get nextReleaseMs(): number {
-    return this.#steps[1]?.fromMs ?? Infinity
+    return this.#nextReleaseMs
   }
 
   /** The first time at which `need` is free for the whole duration. Infinity if it never is. */
@@ -49,6 +63,7 @@ export class Profile {
   }
 
   reserve(need: Room, startMs: number, durationMs: number): void {
+    this.#nextReleaseMs = Math.min(this.#nextReleaseMs, startMs + durationMs)
     const first = this.#split(startMs)
     const end = this.#split(startMs + durationMs)
     for (let at = first; at < end; at++) take(this.#steps[at] as Step, need)

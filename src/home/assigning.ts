@@ -13,6 +13,8 @@ import { open } from './tasks.ts'
 export interface Terms {
   offer: NonNullable<Assign['offer']>
   waves: Wave[]
+  /** Whether the host should refuse what it cannot start as offered. */
+  isBinding: boolean
 }
 
 /** How many of the job's tasks may be placed now. */
@@ -63,19 +65,18 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
         expectedStartMs,
       })
     }
-    const promisedMs = job.search.refusals < RULES.refusalsBeforeSettling ? page.at(-1)?.startMs : undefined
+    const message = assignment(
+      home,
+      job,
+      link,
+      placement,
+      page.map(({ sent }) => sent),
+    )
+    const promisedMs = terms?.isBinding ? page.at(-1)?.startMs : undefined
+    message.offer = terms?.offer
+    message.startWithinMs = promisedMs === undefined ? undefined : settings.casa.toleratedStartMs(promisedMs)
     effects.write({ kind: 'link', record: link.record })
-    effects.send(host.id, {
-      ...assignment(
-        home,
-        job,
-        link,
-        placement,
-        page.map(({ sent }) => sent),
-      ),
-      offer: terms?.offer,
-      startWithinMs: promisedMs === undefined ? undefined : settings.casa.toleratedStartMs(promisedMs),
-    })
+    effects.send(host.id, message)
   }
 }
 

@@ -29,11 +29,13 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
   if (awards.length === 0) return
   noteAnswers(home, job, answers)
   job.search.restPeriods = 1
+  // A refusal helps only if there is somewhere else to go, and only so many times.
+  const isBinding = bids.length > 1 && job.search.refusals < RULES.refusalsBeforeSettling
   for (const { site, waves } of awards) {
     const tasks = nextTasks(job, taskCount(waves), avoiding(site))
     if (tasks.length === 0) continue
     home.note(job, { type: 'assigned', site: site.name, tasks: tasks.length, startMs: waves[0]?.startMs ?? 0 })
-    assign(home, job, site, tasks, { offer: { asker: self.id, round: answers.round }, waves })
+    assign(home, job, site, tasks, { offer: { asker: self.id, round: answers.round }, waves, isBinding })
   }
 }
 

@@ -58,7 +58,7 @@ function move(home: Home, job: Job, from: Member, { site, round, startMs }: Refe
 
   home.note(job, { type: 'moved', from: from.name, to: to.name, tasks: tasks.length, startMs })
   const waves = group.map(({ referral }) => ({ count: 1, startMs: referral?.startMs ?? startMs }))
-  assign(home, job, to, tasks, { offer: { asker: from.id, round }, waves })
+  assign(home, job, to, tasks, { offer: { asker: from.id, round }, waves, isBinding: true })
   return true
 }
 

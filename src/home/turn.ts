@@ -19,8 +19,10 @@ export function endHomeTurn(home: Home): void {
     if (!job.search.rest && placeable(home, job) > 0) home.seeking.add(job)
   }
   openRounds(home)
-  for (const job of home.changed) store(home, job)
-  home.changed.clear()
+  for (const job of home.changed) {
+    store(home, job)
+    home.changed.delete(job)
+  }
   sendAll(home, 'cancel', home.cancelled)
   sendAll(home, 'settle', home.settled)
 }
@@ -42,5 +44,5 @@ function store(home: Home, job: Job): void {
 
 function sendAll(home: Home, type: 'cancel' | 'settle', keys: Home['settled']): void {
   for (const [host, all] of keys) for (const attempts of pages(all)) home.context.effects.send(host, { type, attempts })
-  keys.clear()
+  if (keys.size > 0) keys.clear()
 }

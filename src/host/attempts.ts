@@ -14,12 +14,17 @@ import { report } from './reports.ts'
 import type { Attempt, Guest, Host, Placement } from './state.ts'
 
 export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord): Placement {
-  const { home, shape, sites } = record
+  const { shape } = record
   const need = roomFor(shape, !host.isOwn(guest))
-  const kind = JSON.stringify([home, { ...shape, expectedMs: undefined }, sites])
+  const kind = kindOf(record)
   const placement = { record, guest, shape, need, kind, attempts: new Map() }
   guest.placements.set(record.number, placement)
   return placement
+}
+
+function kindOf({ home, shape, sites }: PlacementRecord): string {
+  const { cpus, memoryMiB, gpus, gpuType, diskMiB, os, arch, labels, limitMs, inputBytes } = shape
+  return JSON.stringify([home, cpus, memoryMiB, gpus, gpuType, diskMiB, os, arch, labels, limitMs, inputBytes, sites])
 }
 
 export function holdAttempt(host: Host, placement: Placement, record: AttemptRecord): Attempt {
@@ -30,6 +35,7 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
     host.hasNewLines ||= !host.queue.lines.has(placement.kind)
     host.queue.add(attempt)
     placement.guest.queued++
+    host.forecast = undefined
     host.mayStart = true
   }
   return attempt
@@ -50,7 +56,8 @@ export function seat(host: Host, attempt: Attempt, pool: Pool): void {
 export function markRunning(host: Host, attempt: Attempt): void {
   const { state } = attempt.record
   if (state.phase !== 'starting') return
-  become(host, attempt, { ...state, phase: 'running' })
+  const { worker, gpuDevices, sinceMs, cancelled } = state
+  become(host, attempt, { phase: 'running', worker, gpuDevices, sinceMs, cancelled })
   report(host, attempt)
 }
 
@@ -105,5 +112,6 @@ function vacate(host: Host, attempt: Attempt): void {
     host.pools.get(state.worker)?.vacate(attempt, state.sinceMs)
     host.context.effects.order(state.worker, { type: 'forget', attempt: id })
   }
+  host.forecast = undefined
   host.mayStart = host.mayHaveRoom = true
 }

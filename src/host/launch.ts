@@ -14,14 +14,16 @@ function describeLaunch({ record, placement }: Attempt, siteName: string, gpuDev
   const { job, template, shape } = placement.record
   const { index, attempt, parameters = {}, inputs } = record.task
   const filled = (text: string): string => fillIn(text, index, parameters)
-  const env = Object.fromEntries([
+  const variables = Object.fromEntries([
     ...Object.entries(template.env).map(([name, value]) => [name, filled(value)]),
     ...Object.entries(parameters).map(([name, value]) => [`PEERBATCH_PARAM_${name.toUpperCase()}`, value]),
-    ['PEERBATCH_JOB_ID', job],
-    ['PEERBATCH_TASK_INDEX', String(index)],
-    ['PEERBATCH_ATTEMPT', String(attempt)],
-    ['PEERBATCH_SITE', siteName],
   ])
+  const env = Object.assign(variables, {
+    PEERBATCH_JOB_ID: job,
+    PEERBATCH_TASK_INDEX: String(index),
+    PEERBATCH_ATTEMPT: String(attempt),
+    PEERBATCH_SITE: siteName,
+  })
   return {
     attempt: record.id,
     command: template.command?.map(filled),

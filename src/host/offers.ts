@@ -4,6 +4,7 @@ import { LIMITS } from '../../protocols/limits.ts'
 import type { Inform, Offer, Refusal, Request, Wave } from '../../protocols/peer.ts'
 import { taskCount } from '../casa/assign.ts'
 import type { Demand } from '../estimates/backfill.ts'
+import { slackOf } from '../estimates/slack.ts'
 import { RULES } from '../settings.ts'
 import { demandOf, refusalOf, slotsFor } from './admission.ts'
 import { outlookOf } from './outlook.ts'
@@ -53,9 +54,9 @@ function accept(
   const offer: Offer = { waves: [], slots: slotsFor(host, demand), slack: 0 }
   const most = Math.min(question.count, RULES.tasksPerSlot * offer.slots, LIMITS.attemptsPerMessage)
   for (let supposed = 0; supposed < most; supposed++) {
-    const { waitMs, spareCpus } = outlook.suppose(demand)
+    const { waitMs, pool } = outlook.suppose(demand)
     if (!isWanted(waitMs)) break
-    if (supposed === 0) offer.slack = Math.round(RULES.slackStepsPerDoubling * Math.log2(1 + spareCpus))
+    if (supposed === 0 && pool && question.asked > 1) offer.slack = slackOf(pool, demand, nowMs)
     extend(offer.waves, waitMs)
   }
   if (offer.waves.length > 0) {

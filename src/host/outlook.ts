@@ -6,15 +6,15 @@ import { type Demand, Gate } from '../estimates/backfill.ts'
 import { Forecast } from '../estimates/forecast.ts'
 import { expectedRunMs } from '../estimates/run-time.ts'
 import type { Pool } from './pool.ts'
-import type { Attempt, Host } from './state.ts'
+import type { Attempt, Host, QueueForecast } from './state.ts'
 
 /** Behind a longer queue than this, the holes no longer matter and the sum of the work tells as much. */
 const FORECAST_UP_TO = 128
 
 export interface Prospect {
   waitMs: number
-  /** The CPUs that it would leave free, if it starts now. */
-  spareCpus: number
+  /** Where it would run, if it starts now. */
+  pool?: Pool
 }
 
 export interface Outlook {
@@ -32,7 +32,7 @@ export function gateBehindQueue(host: Host, onAdmit?: (attempt: Attempt, pool: P
   const gate = new Gate([...host.pools.values()], host.context.nowMs, host.context.settings.backfills)
   for (const attempt of host.queue) {
     if (gate.hasHead || !gate.isOpen) break
-    const pool = gate.admit(attempt.placement)?.pool
+    const pool = gate.admit(attempt.placement)
     if (pool) onAdmit?.(attempt, pool)
   }
   return gate
@@ -53,7 +53,7 @@ class Backlog implements Outlook {
   suppose({ need, shape }: Demand): Prospect {
     const waitMs = this.#cpuMs / this.#cpus
     this.#cpuMs += need.cpus * expectedRunMs(shape)
-    return { waitMs, spareCpus: 0 }
+    return { waitMs }
   }
 
   /** As if the queue's work were spread evenly over its places. */
@@ -67,46 +67,52 @@ class Backlog implements Outlook {
 class Backfilling implements Outlook {
   readonly #host: Host
   readonly #gate: Gate<Pool>
+  /** Supposed tasks that passed the gate before there was a forecast to book them in. */
   readonly #admitted: { demand: Demand; pool: Pool }[] = []
-  readonly #waitsMs = new Map<Attempt, number>()
   #later: Forecast | Backlog | undefined
 
   constructor(host: Host) {
     this.#host = host
-    this.#gate = gateBehindQueue(host, (attempt, pool) => {
-      this.#admitted.push({ demand: attempt.placement, pool })
-      this.#waitsMs.set(attempt, 0)
-    })
+    this.#gate = gateBehindQueue(host)
+    if (host.queue.size > FORECAST_UP_TO) this.#later = new Backlog(host)
   }
 
   suppose(demand: Demand): Prospect {
-    const admission = this.#gate.admit(demand)
-    if (admission) {
-      if (this.#later instanceof Forecast) this.#later.bookNow(demand, admission.pool)
-      else this.#admitted.push({ demand, pool: admission.pool })
-      return { waitMs: 0, spareCpus: admission.spareCpus }
+    const { nowMs } = this.#host.context
+    const pool = this.#gate.admit(demand)
+    if (pool) {
+      if (this.#later instanceof Forecast) this.#later.bookNow(demand, pool, nowMs)
+      else this.#admitted.push({ demand, pool })
+      return { waitMs: 0, pool }
     }
-    const later = this.#lookAhead()
-    if (later instanceof Backlog) return later.suppose(demand)
-    return { waitMs: later.bookLater(demand) - this.#host.context.nowMs, spareCpus: 0 }
+    if (this.#later instanceof Backlog) return this.#later.suppose(demand)
+    if (!this.#later) {
+      this.#later = queueForecast(this.#host).forecast.copy()
+      for (const { demand, pool } of this.#admitted) this.#later.bookNow(demand, pool, nowMs)
+    }
+    return { waitMs: this.#later.bookLater(demand, nowMs) - nowMs }
   }
 
   waitOf(attempt: Attempt): number {
-    const later = this.#lookAhead()
-    return this.#waitsMs.get(attempt) ?? (later instanceof Backlog ? later.waitOf(attempt) : 0)
+    if (this.#later instanceof Backlog) return this.#later.waitOf(attempt)
+    return Math.max(0, (queueForecast(this.#host).startsMs.get(attempt) ?? 0) - this.#host.context.nowMs)
   }
+}
 
-  #lookAhead(): Forecast | Backlog {
-    const host = this.#host
-    if (host.queue.size > FORECAST_UP_TO) this.#later ??= new Backlog(host)
-    if (this.#later) return this.#later
-    const { nowMs } = host.context
-    const forecast = new Forecast([...host.pools.values()], nowMs)
-    for (const { demand, pool } of this.#admitted) forecast.bookNow(demand, pool)
-    for (const attempt of host.queue) {
-      if (!this.#waitsMs.has(attempt)) this.#waitsMs.set(attempt, forecast.bookLater(attempt.placement) - nowMs)
-    }
-    this.#later = forecast
-    return forecast
+/** Kept until an attempt comes or goes, or something that it foresees should have happened. */
+function queueForecast(host: Host): QueueForecast {
+  const { nowMs } = host.context
+  if (host.forecast && nowMs < host.forecast.validUntilMs) return host.forecast
+  const forecast = Forecast.of([...host.pools.values()], nowMs)
+  const startsMs = new Map<Attempt, number>()
+  gateBehindQueue(host, (attempt, pool) => {
+    forecast.bookNow(attempt.placement, pool, nowMs)
+    startsMs.set(attempt, nowMs)
+  })
+  const validUntilMs = forecast.nextReleaseMs
+  for (const attempt of host.queue) {
+    if (!startsMs.has(attempt)) startsMs.set(attempt, forecast.bookLater(attempt.placement, nowMs))
   }
+  host.forecast = { forecast, startsMs, validUntilMs }
+  return host.forecast
 }

@@ -10,14 +10,17 @@ export function tell(host: Host, guest: Guest, report: AttemptReport): void {
 }
 
 export function report(host: Host, { record, placement }: Attempt): void {
-  const key = { job: placement.record.job, placement: record.placement, task: record.task.task }
-  const { state } = record
+  const { job, number } = placement.record
+  const {
+    state,
+    task: { task },
+  } = record
   tell(
     host,
     placement.guest,
     state.phase === 'ended'
-      ? { ...key, phase: 'ended', outcome: state.outcome, referral: state.referral }
-      : { ...key, phase: state.phase === 'running' ? 'running' : 'queued' },
+      ? { job, placement: number, task, phase: 'ended', outcome: state.outcome, referral: state.referral }
+      : { job, placement: number, task, phase: state.phase === 'running' ? 'running' : 'queued' },
   )
 }
 
@@ -27,12 +30,13 @@ export function answer(host: Host, guest: Guest): void {
 }
 
 export function sendReports(host: Host): void {
-  for (const [{ record }, reports] of host.news) {
+  for (const [guest, reports] of host.news) {
+    const { record } = guest
+    host.news.delete(guest)
     for (const attempts of reports.length > 0 ? pages(reports, reportBytes) : [[]]) {
       host.context.effects.send(record.home.id, { type: 'report', seen: highestSeen(record), attempts })
     }
   }
-  host.news.clear()
 }
 
 function reportBytes(report: AttemptReport): number {

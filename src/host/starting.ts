@@ -33,7 +33,7 @@ function admitted(host: Host): [Attempt, Pool][] {
   const cursors = new TinyQueue(firsts, (a, b) => a.attempt.arrival - b.attempt.arrival)
   const passed: [Attempt, Pool][] = []
   for (let cursor = cursors.pop(); cursor && gate.isOpen; cursor = cursors.pop()) {
-    const pool = gate.admit(cursor.attempt.placement)?.pool
+    const pool = gate.admit(cursor.attempt.placement)
     if (!pool) continue
     passed.push([cursor.attempt, pool])
     const next = nextReady(cursor.rest)

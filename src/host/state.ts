@@ -6,6 +6,7 @@ import type { Rounds } from '../casa/rounds.ts'
 import { ShadowQueue } from '../casa/shadow-queue.ts'
 import type { Context } from '../context.ts'
 import type { Demand } from '../estimates/backfill.ts'
+import type { Forecast } from '../estimates/forecast.ts'
 import type { Transfers } from '../transfers.ts'
 import type { Pool } from './pool.ts'
 import { Queue } from './queue.ts'
@@ -47,6 +48,13 @@ export interface Interest {
   demand: Demand
 }
 
+/** The running and queued attempts, booked. */
+export interface QueueForecast {
+  forecast: Forecast
+  startsMs: Map<Attempt, number>
+  validUntilMs: number
+}
+
 export class Host {
   readonly context: Context
   readonly rounds: Rounds
@@ -62,6 +70,7 @@ export class Host {
   readonly interests = new Map<string, Interest>()
   /** How long the attempts that started here had waited. */
   readonly waited = { count: 0, totalMs: 0 }
+  forecast: QueueForecast | undefined
   /** Something changed that may let a queued attempt start. */
   mayStart = false
   /** Something changed that may leave room for another site's waiters. */

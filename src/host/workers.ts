@@ -11,6 +11,7 @@ import type { Attempt, Host } from './state.ts'
 export function onWorkerUp(host: Host, worker: WorkerId, machine: Machine, heldIds: AttemptId[]): void {
   const pool = new Pool(worker, machine, host.context.settings.lending.maxCpus)
   host.pools.set(worker, pool)
+  host.forecast = undefined
   host.mayStart = host.mayHaveRoom = true
 
   const held = new Set(heldIds)

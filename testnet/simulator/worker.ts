@@ -86,7 +86,7 @@ export class SimulatedWorker {
     if (held.outcome) return
     const { world } = this.#site
     held.ending.cancel()
-    held.outcome = { ...ending, ranMs: world.nowMs - held.startedMs }
+    held.outcome = Object.assign({ ranMs: world.nowMs - held.startedMs }, ending)
     world.observer.onEnd?.(this.#site, held.launch, held.outcome)
     const event = { type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome } as const
     if (world.physics.endsSeenAfterMs) world.after(world.physics.endsSeenAfterMs, () => this.#tell(event))
