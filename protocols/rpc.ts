@@ -25,10 +25,21 @@ export const JobStatus = z.object({
   taskCount: Count,
   counts: z.record(State, Count),
   sites: z
-    .array(z.object({ name: z.string(), queued: Count, running: Count, succeeded: Count, failed: Count }))
+    .array(
+      z.object({
+        name: z.string(),
+        queued: Count,
+        running: Count,
+        succeeded: Count,
+        failed: Count,
+        objective: Count.nullable().describe("How many of a bag's tasks the site should run in all"),
+        tasksPerSecond: z.number().nullable().describe('Its measured rate'),
+      }),
+    )
     .describe('Tasks by the site that holds or ended them'),
   costUsd: z.number(),
   submittedAt: Time,
+  expectedEndAt: Time.nullable().describe('For a bag, once some task of its kind has finished'),
   endedAt: Time.nullable(),
 })
 export type JobStatus = z.infer<typeof JobStatus>

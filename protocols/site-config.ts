@@ -46,7 +46,9 @@ const Guests = z.strictObject({
 export const SiteConfig = z
   .strictObject({
     version: z
-      .literal(CONFIG_VERSION, { error: `this release reads version ${CONFIG_VERSION}: upgrade peerbatch` })
+      .literal(CONFIG_VERSION, {
+        error: `this release reads \`version: ${CONFIG_VERSION}\`; a higher one needs a newer peerbatch`,
+      })
       .default(CONFIG_VERSION),
     name: SiteName,
     /** Where peers connect. `none` only dials out. */

@@ -131,7 +131,8 @@ export class Core {
     const link = this.#home.links.get(peer.id)
     if (link && link.record.issued > 0) check(this.#home, link)
     // Even an empty report tells the peer how far its numbers go here.
-    remind(this.#host, this.#host.guest(peer))
+    const guest = this.#host.guests.get(peer.id)
+    if (guest && highestSeen(guest.record) > 0) remind(this.#host, guest)
     informAfresh(this.#host)
     this.#offerPendingAgain()
   }

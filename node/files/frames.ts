@@ -1,7 +1,8 @@
 /** The frames of FILES_PROTOCOL: a varint length, a line of JSON, and any bytes. */
+
 import type { Stream } from '@libp2p/interface'
-import { decode, encode } from 'it-length-prefixed'
 import { CHUNK_BYTES, type FileReply, type FileRequest } from '../../protocols/files.ts'
+import { decode, encode } from '../overlay/libp2p.ts'
 
 const NEWLINE = Buffer.from('\n')
 const HEAD_BYTES = 4096

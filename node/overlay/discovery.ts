@@ -3,18 +3,14 @@
  * handshake decides who they are. In a federation so small that every site is a neighbour, keys are neither published
  * nor looked up: they could tell nothing new.
  */
-import './polyfill.ts'
+
 import { createHash, randomBytes } from 'node:crypto'
 import type { PeerInfo } from '@libp2p/interface'
 import type { KadDHT, QueryEvent } from '@libp2p/kad-dht'
-import { peerIdFromString } from '@libp2p/peer-id'
-import { CID } from 'multiformats/cid'
-import { code as RAW } from 'multiformats/codecs/raw'
-import { create as createDigest } from 'multiformats/hashes/digest'
-import { sha256 } from 'multiformats/hashes/sha2'
 import type { Logger } from 'pino'
 import { SiteId } from '../../protocols/ids.ts'
 import { errorMessage } from '../errors.ts'
+import { CID, createDigest, peerIdFromString, RAW, sha256 } from './libp2p.ts'
 import type { Links } from './links.ts'
 import { jittered, NEIGHBOURS } from './neighbour-policy.ts'
 import type { Neighbours } from './neighbours.ts'

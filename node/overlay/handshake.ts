@@ -3,10 +3,9 @@
  * before a muxer exists: every connection that libp2p sees is a member's. The dialler speaks first, and a stranger
  * hears only a refusal.
  */
-import './polyfill.ts'
+
 import { randomUUID } from 'node:crypto'
 import type { ConnectionEncrypter, MessageStream, SecureConnectionOptions, SecuredConnection } from '@libp2p/interface'
-import { lpStream } from '@libp2p/utils'
 import type { Logger } from 'pino'
 import type { z } from 'zod'
 import { type Member, SiteId } from '../../protocols/ids.ts'
@@ -20,6 +19,7 @@ import {
   type Signed,
 } from '../../protocols/membership.ts'
 import type { Membership } from '../trust/membership.ts'
+import { lpStream } from './libp2p.ts'
 import { abortWhenSilent } from './silence.ts'
 
 interface Conversation {

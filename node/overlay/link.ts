@@ -1,14 +1,12 @@
 /** The one long-lived stream between two sites: frames of peer messages, both ways. Once closed it delivers nothing. */
-import './polyfill.ts'
+
 import type { Connection, Stream } from '@libp2p/interface'
-import { messageStreamToDuplex } from '@libp2p/utils'
-import { decode, encode } from 'it-length-prefixed'
-import { pipe } from 'it-pipe'
 import type { Logger } from 'pino'
 import { z } from 'zod'
 import { LIMITS } from '../../protocols/limits.ts'
 import { PeerMessage } from '../../protocols/peer.ts'
 import { errorMessage } from '../errors.ts'
+import { decode, encode, messageStreamToDuplex, pipe } from './libp2p.ts'
 import type { Outbox } from './outbox.ts'
 
 const MAX_UNSENT_BYTES = 2 * LIMITS.frameBytes

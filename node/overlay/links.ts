@@ -2,13 +2,13 @@
  * Keeps one link to every connected member. The site with the lower id opens it, so two sites that dial each other at
  * once get two connections but one link. Each new link is an `onUp` at both ends, before any of its messages.
  */
-import './polyfill.ts'
+
 import type { Connection, Libp2p, Stream } from '@libp2p/interface'
-import { peerIdFromString } from '@libp2p/peer-id'
 import type { Logger } from 'pino'
 import { type Member, SiteId } from '../../protocols/ids.ts'
 import { PEER_PROTOCOL, type PeerMessage } from '../../protocols/peer.ts'
 import { errorMessage } from '../errors.ts'
+import { peerIdFromString } from './libp2p.ts'
 import { Link } from './link.ts'
 import { Outbox } from './outbox.ts'
 

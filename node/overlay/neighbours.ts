@@ -1,10 +1,10 @@
 /** The sites that this one knows of: their addresses, and dialling them for as long as it takes. */
-import './polyfill.ts'
+
 import type { Connection, Libp2p, PeerId } from '@libp2p/interface'
-import { peerIdFromString } from '@libp2p/peer-id'
-import { type Multiaddr, multiaddr } from '@multiformats/multiaddr'
+import type { Multiaddr } from '@multiformats/multiaddr'
 import type { Logger } from 'pino'
 import type { Member, SiteId } from '../../protocols/ids.ts'
+import { multiaddr, peerIdFromString } from './libp2p.ts'
 import type { Links } from './links.ts'
 import { chooseDials, choosePruned, NEIGHBOURS, redialDelayMs } from './neighbour-policy.ts'
 import { explainDialFailure } from './redeem.ts'

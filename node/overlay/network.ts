@@ -1,16 +1,13 @@
 /** libp2p as a federation needs it. Its defaults suit a public network; each departure from them has its reason. */
-import './polyfill.ts'
-import { noise } from '@chainsafe/libp2p-noise'
-import { yamux } from '@chainsafe/libp2p-yamux'
-import { type Identify, identify } from '@libp2p/identify'
+
+import type { Identify } from '@libp2p/identify'
 import type { Libp2p } from '@libp2p/interface'
-import { type KadDHT, kadDHT, passthroughMapper } from '@libp2p/kad-dht'
-import { type Ping, ping } from '@libp2p/ping'
-import { tcp } from '@libp2p/tcp'
-import { createLibp2p } from 'libp2p'
+import type { KadDHT } from '@libp2p/kad-dht'
+import type { Ping } from '@libp2p/ping'
 import { MEMBERSHIP_LIMITS } from '../../protocols/membership.ts'
 import { PUBLISH_EVERY_MS } from './discovery.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
+import { createLibp2p, identify, kadDHT, noise, passthroughMapper, ping, tcp, yamux } from './libp2p.ts'
 import { PING_EVERY_MS } from './silence.ts'
 
 const DHT_PROTOCOL = '/peerbatch/kad/1'

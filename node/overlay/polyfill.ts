@@ -1,4 +1,4 @@
-/** What libp2p needs and Node 20 lacks. Import this before any libp2p package. */
+/** What libp2p and the node need, and Node 20 lacks. */
 
 if (typeof Promise.withResolvers !== 'function') {
   Promise.withResolvers = <T>(): PromiseWithResolvers<T> => {

@@ -1,11 +1,6 @@
 /** Trades a site's grant for its certificate. The grant is shown only to the peer that issued it. */
-import './polyfill.ts'
-import { noise } from '@chainsafe/libp2p-noise'
-import { yamux } from '@chainsafe/libp2p-yamux'
+
 import type { ConnectionEncrypter } from '@libp2p/interface'
-import { tcp } from '@libp2p/tcp'
-import { multiaddr } from '@multiformats/multiaddr'
-import { createLibp2p } from 'libp2p'
 import type { SiteId } from '../../protocols/ids.ts'
 import { Answer, HANDSHAKE_PROTOCOL, type RefusalReason, type Signed } from '../../protocols/membership.ts'
 import { errorCode, errorMessage } from '../errors.ts'
@@ -13,6 +8,7 @@ import type { Membership } from '../trust/membership.ts'
 import type { SiteKey } from '../trust/site-key.ts'
 import { describeMultiaddr } from './addresses.ts'
 import { converse } from './handshake.ts'
+import { createLibp2p, multiaddr, noise, tcp, yamux } from './libp2p.ts'
 
 export type Redemption = { state: 'admitted' } | { state: 'refused' | 'unreachable'; why: string }
 

@@ -1,8 +1,8 @@
 /** Signs claims and checks them. The signature covers the text as sent, so no canonical form is needed. */
-import '../overlay/polyfill.ts'
-import { peerIdFromString } from '@libp2p/peer-id'
+
 import type { z } from 'zod'
 import type { Claims, Signed } from '../../protocols/membership.ts'
+import { peerIdFromString } from '../overlay/libp2p.ts'
 import type { SiteKey } from './site-key.ts'
 
 /** The same key signs for Noise and identify. The prefix keeps those signatures and these apart. */

@@ -1,9 +1,13 @@
 /** A site's Ed25519 key. Its peer id holds the public half, so an id is enough to check a signature. */
-import '../overlay/polyfill.ts'
-import { generateKeyPair, privateKeyFromProtobuf, privateKeyToProtobuf } from '@libp2p/crypto/keys'
+
 import type { PrivateKey } from '@libp2p/interface'
-import { peerIdFromPrivateKey } from '@libp2p/peer-id'
 import { SiteId } from '../../protocols/ids.ts'
+import {
+  generateKeyPair,
+  peerIdFromPrivateKey,
+  privateKeyFromProtobuf,
+  privateKeyToProtobuf,
+} from '../overlay/libp2p.ts'
 
 export interface SiteKey {
   id: SiteId

@@ -32,6 +32,7 @@ export function describeDuration(from: string, to: string): string {
 }
 
 export function describeJob(job: JobStatus): string {
+  const now = new Date().toISOString()
   const facts: Cell[][] = [
     ['job', job.jobId],
     ['name', job.name],
@@ -39,10 +40,28 @@ export function describeJob(job: JobStatus): string {
     ['reason', job.reason],
     ['tasks', `${job.taskCount}: ${describeCounts(job.counts)}`],
     ['submitted', localTime(job.submittedAt)],
+    [
+      'expected',
+      job.expectedEndAt && `${localTime(job.expectedEndAt)}, in ${describeDuration(now, job.expectedEndAt)}`,
+    ],
     ['ended', job.endedAt && `${localTime(job.endedAt)}, after ${describeDuration(job.submittedAt, job.endedAt)}`],
   ]
-  const sites = job.sites.map((site) => [site.name, site.queued, site.running, site.succeeded, site.failed])
   const tables = [facts.filter(([, value]) => value !== null)]
-  if (sites.length > 0) tables.push([['SITE', 'QUEUED', 'RUNNING', 'SUCCEEDED', 'FAILED'], ...sites])
+  if (job.sites.length > 0) tables.push(siteRows(job))
   return tables.map(table).join('\n\n')
+}
+
+/** Only a bag has objectives and rates. */
+function siteRows({ sites, taskCount }: JobStatus): Cell[][] {
+  const rows = sites.map(({ name, queued, running, succeeded, failed, objective, tasksPerSecond }) => {
+    return [name, queued, running, succeeded, failed, objective, tasksPerSecond && describeRate(tasksPerSecond)]
+  })
+  const header = ['SITE', 'QUEUED', 'RUNNING', 'SUCCEEDED', 'FAILED', 'OBJECTIVE', 'RATE']
+  return [header, ...rows].map((row) => (taskCount > 1 ? row : row.slice(0, -2)))
+}
+
+function describeRate(perSecond: number): string {
+  const [count, unit] =
+    perSecond >= 0.5 ? [perSecond, 's'] : perSecond >= 1 / 60 ? [60 * perSecond, 'min'] : [3600 * perSecond, 'h']
+  return `${Number(count.toPrecision(2))}/${unit}`
 }

@@ -29,9 +29,11 @@ function present({ name, submittedMs, progress }: JobSummary): JobStatus {
     counts: progress.counts,
     sites: progress.sites
       .filter(({ queued, running, succeeded, failed }) => queued + running + succeeded + failed > 0)
+      .map((site) => ({ ...site, objective: site.objective ?? null, tasksPerSecond: site.tasksPerSecond ?? null }))
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })),
     costUsd: 0,
     submittedAt: new Date(submittedMs).toISOString(),
+    expectedEndAt: isoTime(progress.expectedEndMs),
     endedAt: isoTime(progress.endedMs),
   }
 }
