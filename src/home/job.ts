@@ -19,6 +19,8 @@ export interface Share {
   /** How many of the job's tasks it runs at once; 0 if it would take none. */
   width: number
   lately: { peak: number; sinceMs: number }
+  /** Its tasks are taking long at present, whatever the job's mean says. */
+  runsLong: boolean
   /** A task has started or succeeded there since it was last topped up. */
   hungry: boolean
   /** Failures and faults since its last success, and when the latest came. */
@@ -157,6 +159,7 @@ export class Job {
         offeredStartMs: nowMs,
         width: 0,
         lately: { peak: 0, sinceMs: nowMs },
+        runsLong: false,
         hungry: false,
         setbacks: 0,
         setbackMs: 0,

@@ -7,6 +7,7 @@ import type { Offer } from '../../protocols/peer.ts'
 import { append } from '../effects.ts'
 import { observe, type Paces, runMsAt } from '../objectives/pace.ts'
 import type { Lane } from '../objectives/split.ts'
+import { RULES } from '../settings.ts'
 import type { Job, Share } from './job.ts'
 import type { TaskRecord } from './records.ts'
 import type { Home } from './state.ts'
@@ -15,6 +16,8 @@ import type { Home } from './state.ts'
 const RENEW_AFTER = { part: 1 / 16, ms: 1_000 }
 /** A task that is overdue is expected to take this many times what it has taken so far. */
 const OVERDUE_FACTOR = 1.1
+/** Tasks that take this long gain nothing from a deep queue, which would only keep other jobs waiting. */
+const LONG_RUN_MS = 5_000
 
 export function noteOffer(home: Home, job: Job, share: Share, { slots, waves }: Offer): void {
   const [first] = waves
@@ -73,6 +76,7 @@ export function renewObjectives(home: Home, job: Job): void {
   for (const [at, [share, { width, runMs }]] of [...lanes].entries()) {
     const { tally } = share
     tally.tasksPerSecond = tally.succeeded > 0 ? (1000 * width) / runMs : undefined
+    share.runsLong = runMs >= LONG_RUN_MS
     if (isFixed) continue
     tally.objective = tally.succeeded + tally.failed + (planned.objectives[at] ?? 0)
     recallExcess(home, job, share)
@@ -87,8 +91,9 @@ export function renewObjectives(home: Home, job: Job): void {
 
 function recallExcess(home: Home, job: Job, share: Share): void {
   const { queued, objective } = share.tally
-  if (queued === 0 || headroom(share) >= 0) return
-  const keepQueued = Math.max(0, queued + headroom(share))
+  const deepest = share.runsLong ? RULES.tasksPerSlot * Math.max(share.slots, share.width) : Infinity
+  const keepQueued = Math.max(0, Math.min(queued + headroom(share), deepest))
+  if (keepQueued >= queued) return
   home.context.effects.send(share.host.id, { type: 'objective', job: job.record.id, objective, keepQueued })
 }
 

@@ -16,10 +16,12 @@ export function compareNumbers(home: Home, link: Link, seen: number): void {
   if (seen > record.issued) {
     link.forgotten = { above: record.issued, adopted: new Set(), ...link.forgotten, upTo: seen }
     record.issued = seen
-    home.context.effects.write({ kind: 'link', record })
     onRestored(home, `${record.host.name} has had placements from this site that its database does not know`)
   }
-  record.acknowledged = Math.max(record.acknowledged, seen)
+  if (seen > record.acknowledged) {
+    record.acknowledged = seen
+    home.context.effects.write({ kind: 'link', record })
+  }
   if (link.confirmed) return
   link.confirmed = true
   if ([...home.links.values()].every(({ confirmed, record }) => confirmed || record.issued === 0)) endBootGrace(home)

@@ -24,8 +24,8 @@ export function topUp(home: Home, job: Job): void {
 }
 
 /** Short tasks go in batches: their queue is filled only once it is half empty. */
-function shortfall(job: Job, { slots, width, tally }: Share): number {
-  const perSlot = Math.ceil(ROUND_TRIP_MS / Math.max(job.meanRunMs ?? Infinity, 1))
+function shortfall(job: Job, { slots, width, runsLong, tally }: Share): number {
+  const perSlot = runsLong ? 1 : Math.ceil(ROUND_TRIP_MS / Math.max(job.meanRunMs ?? Infinity, 1))
   const ahead = Math.min(Math.min(slots, 2 * width) * Math.max(perSlot, 1), LIMITS.attemptsPerMessage)
   return perSlot > 1 && tally.queued > ahead / 2 ? 0 : ahead - tally.queued
 }

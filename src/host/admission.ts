@@ -1,4 +1,5 @@
 /** Whether this site takes a home's tasks at all, and on what terms. */
+import { LIMITS } from '../../protocols/limits.ts'
 import type { Refusal, Shape } from '../../protocols/peer.ts'
 import { counted, formatDuration } from '../../protocols/units.ts'
 import { mismatch } from '../casa/matching.ts'
@@ -24,7 +25,8 @@ export function refusalOf(host: Host, homeName: string, shape: Shape): Refusal |
     if (!lack) return undefined
     detail = lack
   }
-  return { reason: 'cannot-fit', detail }
+  // It may quote the user's text, and must leave room for the words that a release puts before it.
+  return { reason: 'cannot-fit', detail: detail.slice(0, LIMITS.reasonLength / 2) }
 }
 
 /** A guest's task that names no time limit gets this site's. */

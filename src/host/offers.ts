@@ -28,7 +28,9 @@ export function onInform(host: Host, from: Member, inform: Inform): void {
     casa.isWorthMoving(shape, waitMs, startMs),
   )
   const startsAllNow = first?.startMs === 0 && first.count >= count
-  if (topic !== undefined && !startsAllNow) rememberInterest(host, from.id, topic, demand)
+  // Where not even a free slot repays moving the inputs, each call would only bring the same inform again.
+  const couldGain = casa.isWorthMoving(shape, Math.max(waitMs, 2 * RULES.leastGainMs), 0)
+  if (topic !== undefined && !startsAllNow && couldGain) rememberInterest(host, from.id, topic, demand)
 }
 
 export function crowding(host: Host, guest: Guest): Refusal | undefined {

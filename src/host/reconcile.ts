@@ -71,16 +71,29 @@ export function remindLater(host: Host, guest: Guest): void {
   if (guest.reminder || host.isOwn(guest)) return
   guest.reminder = host.context.after(checkPeriodMs(host.context.settings), () => {
     guest.reminder = undefined
-    dropUnclaimed(host, guest)
+    if (!host.context.neighbours.get(guest.record.home.id)) {
+      releaseUnstaged(host, guest)
+      dropUnclaimed(host, guest)
+    }
     if (guest.placements.size === 0) return
     remind(host, guest)
     remindLater(host, guest)
   })
 }
 
+/** Attempts that wait for inputs count in every offer, and an absent home may never send those. */
+function releaseUnstaged(host: Host, guest: Guest): void {
+  const { nowMs, settings } = host.context
+  for (const placement of guest.placements.values()) {
+    if (placement.staging === undefined || nowMs - placement.record.acceptedMs < settings.lostAfterMs) continue
+    host.transfers.cancel(placement.staging)
+    placement.staging = undefined
+    for (const attempt of placement.attempts.values()) release(host, attempt, 'its inputs could not be reached')
+  }
+}
+
 function dropUnclaimed(host: Host, guest: Guest): void {
-  const { nowMs, neighbours } = host.context
-  if (neighbours.get(guest.record.home.id)) return
+  const { nowMs } = host.context
   for (const attempt of attemptsOf(guest)) {
     const { state } = attempt.record
     if (state.phase === 'ended' && nowMs - state.sinceMs > RULES.keepResultsMs) drop(host, attempt)
