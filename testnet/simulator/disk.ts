@@ -29,6 +29,12 @@ function rows<T>(table: Table | undefined): T[] {
   return Array.from(table?.values() ?? [], (json) => JSON.parse(json))
 }
 
+/** For records that are written once. SQLite refuses a second, which would fail the same turn after every reboot. */
+function insert(table: Table, key: string, json: string): void {
+  if (table.has(key)) throw new Error(`a record was written twice: ${json}`)
+  table.set(key, json)
+}
+
 export class Disk {
   #tables = {
     jobs: new Map<JobId, JobTables>(),
@@ -102,7 +108,7 @@ export class Disk {
       case 'task':
         return void this.#tablesOf(record.job).tasks.set(record.task, json)
       case 'result':
-        return void this.#tablesOf(record.job).results.set(`${record.task} ${record.position}`, json)
+        return insert(this.#tablesOf(record.job).results, `${record.task} ${record.position}`, json)
       case 'history':
         return void this.#tablesOf(record.job).history.set(record.slot, json)
       case 'delete-job':
@@ -116,7 +122,7 @@ export class Disk {
       case 'guest':
         return void guests.set(record.home.id, json)
       case 'placement':
-        return void placements.set(`${record.home} ${record.number}`, json)
+        return insert(placements, `${record.home} ${record.number}`, json)
       case 'delete-placement':
         return void placements.delete(`${record.home} ${record.number}`)
       case 'attempt':

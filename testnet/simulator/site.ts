@@ -185,7 +185,10 @@ export class SimulatedSite {
     for (const action of actions) {
       this.world.observer.onAction?.(this, action)
       if (action.type === 'fetch') this.#fetch(action)
-      else if (action.type === 'abort-fetch') this.#fetches.get(action.ticket)?.cancel()
+      else if (action.type === 'abort-fetch') {
+        this.#fetches.get(action.ticket)?.cancel()
+        this.#fetches.delete(action.ticket)
+      }
     }
   }
 

@@ -71,8 +71,9 @@ export class Checker implements Observer {
   }
 
   onSend(from: SimulatedSite, to: SimulatedSite, message: PeerMessage): void {
+    const { success } = PeerMessage.safeParse(message)
+    insist(success, PROMISE.ends, `${from.member.name} sent an invalid ${message.type} message`)
     if (message.type !== 'assign') return
-    insist(PeerMessage.safeParse(message).success, PROMISE.ends, `${from.member.name} sent an invalid assignment`)
     const key = `${from.member.id} ${to.member.id} ${message.placement}`
     if (!this.#assignedMs.has(key)) this.#assignedMs.set(key, from.world.nowMs)
   }
