@@ -117,5 +117,6 @@ function likelyMeant(typed: string, known: string[]): string | undefined {
   const nearest = closest(typed, lowered)
   if (distance(typed, nearest) <= (typed.length > 4 ? 2 : 1)) return known[lowered.indexOf(nearest)]
   if (typed.length < 3) return undefined
-  return known[lowered.findIndex((name) => name.startsWith(typed) || typed.startsWith(name))]
+  const alike = lowered.filter((name) => name.startsWith(typed) || typed.startsWith(name))
+  return alike.length > 0 ? known[lowered.indexOf(closest(typed, alike))] : undefined
 }

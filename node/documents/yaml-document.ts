@@ -24,7 +24,7 @@ import { InputError } from '../errors.ts'
 import { Expectation } from './expectation.ts'
 import { describeIssues, type FieldPath, fieldName, shorten } from './issues.ts'
 import { readTextFile } from './text-file.ts'
-import { explainSyntax, pastedCharacter, QUOTE_IT } from './yaml-syntax.ts'
+import { explainSyntax, FALSE_SPACE, falseSpaceBefore, pastedCharacter, QUOTE_IT } from './yaml-syntax.ts'
 
 const MAX_DEPTH = 32
 /** Counted against the size limit for each value that an alias repeats, beside its text. */
@@ -90,6 +90,8 @@ export class YamlDocument {
     const documents = parseAllDocuments(this.#text, options)
     const [error] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings])
     if (error) {
+      const falseSpace = falseSpaceBefore(this.#text, error.pos[0])
+      if (falseSpace !== undefined) throw new InputError(`${this.#placeAt(falseSpace)}: ${FALSE_SPACE}`)
       const line = this.#text.split('\n')[this.#lines.linePos(error.pos[0]).line - 1] ?? ''
       throw new InputError(`${this.#placeAt(error.pos[0])}: ${shorten(explainSyntax(error, line), 400)}`)
     }

@@ -2,14 +2,24 @@
 import type { YAMLError } from 'yaml'
 
 export const QUOTE_IT = 'put the whole value in "double quotes"'
+export const FALSE_SPACE = 'there is a no-break or invisible space here: retype it as a plain space, or remove it'
 
 /** Characters that word processors and web pages put in, and that YAML would take as part of a name or value. */
 export function pastedCharacter(text: string): string | undefined {
   if (/^[“”„‘’]/.test(text)) return `curly quotes do not quote: retype them as " or '`
-  if (/^[\u00a0\u200b\ufeff]|[\u00a0\u200b\ufeff]$|:\u00a0/.test(text)) {
-    return 'there is a no-break or invisible space here: retype it as a plain space, or remove it'
-  }
+  if (/^[\u00a0\u200b\ufeff]|[\u00a0\u200b\ufeff]$|(^-|:)\u00a0/.test(text)) return FALSE_SPACE
   return undefined
+}
+
+/**
+ * The offset of a no-break space that stands where a key's colon or a list's dash needs a plain one. YAML then reads
+ * the line as text, and stumbles only on the line after it.
+ */
+export function falseSpaceBefore(text: string, errorOffset: number): number | undefined {
+  const lines = text.slice(0, errorOffset).split('\n')
+  const at = lines.slice(0, -1).findLastIndex((line) => !/^\s*(#|$)/.test(line))
+  const start = /^ *(?:(?:- +)?[\w.-]+:|-)(?=[\u00a0\u200b\ufeff])/.exec(lines[at] ?? '')?.[0]
+  return start === undefined ? undefined : [...lines.slice(0, at), start].join('\n').length
 }
 
 export function explainSyntax(error: YAMLError, line: string): string {

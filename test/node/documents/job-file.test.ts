@@ -57,7 +57,7 @@ const bomb = [...'bcdefghij'].map((name, at) => `${name}: &${name} [${Array(9).f
 test.each([
   ['', /job.yaml:1:1: the file is empty/],
   ['comand: [a]', /:1:1: comand: unknown field: did you mean "command"\?/],
-  ['resources:\n  mem: 2G', /:2:3: resources.mem: unknown field: did you mean "memory/],
+  ['resources:\n  mem: 2G', /:2:3: resources.mem: unknown field: did you mean "memory"/],
   ['colour: red', /unknown field: the fields here are name, command/],
   ['command: python3 a.py', /:1:1: command: expected a list.*use script/],
   ['resources:\n  time: 90', /:2:3: resources.time: "90" is ambiguous/],
@@ -72,6 +72,9 @@ test.each([
   ['resources:\n\tcpus: 1', /:2:1: a tab cannot indent/],
   ['command: [echo, “a”]', /:1:17: command\[1\]: curly quotes/],
   ['env:\n\u00a0\u00a0A: b', /:2:1: there is a no-break/],
+  ['# a\nname:\u00a0a\n\n# b\ncommand: [a]', /:2:6: there is a no-break/],
+  ['name:\u00a0a # b\ncommand: [a]', /:1:6: there is a no-break/],
+  ['command:\n  -\u00a0a\n  - b', /:2:3: command: there is a no-break/],
   ['command: [a, --c={c}]', /:1:\d+: YAML reads the braces of \{c\}.*quotes/],
   ['command:\n- echo a: b', /:2:3: command\[0\]: YAML reads this as named fields/],
   ['command: [a, && , b]', /command\[1\]: expected text/],
