@@ -11,6 +11,13 @@ import { filesOf } from '../worker/recovered-attempt.ts'
 /** Links or copies `file` into the store, and syncs it. */
 export type Adopt = (file: string, blob: Blob) => Promise<void>
 
+interface AdoptionOptions {
+  adopt: Adopt
+  log: Logger
+  signal: AbortSignal
+  onRefused(error: unknown): void
+}
+
 const FILES_AT_ONCE = 8
 const FIRST_RETRY_MS = 100
 const LAST_RETRY_MS = 10_000
@@ -22,7 +29,7 @@ const LAST_RETRY_MS = 10_000
 export async function adoptOutcome(
   folder: AttemptFolder,
   outcome: Outcome,
-  { adopt, log, signal }: { adopt: Adopt; log: Logger; signal: AbortSignal },
+  { adopt, log, signal, onRefused }: AdoptionOptions,
 ): Promise<Outcome | undefined> {
   for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(2 * retryMs, LAST_RETRY_MS)) {
     const refusal = await adoptAll(filesOf(folder, outcome), adopt, signal)
@@ -30,6 +37,7 @@ export async function adoptOutcome(
     if (!refusal) return outcome
     if (!existsSync(refusal.file)) return withoutFiles(outcome, `${refusal.file} vanished before it was stored`)
     if (retryMs === FIRST_RETRY_MS) log.warn(refusal, 'cannot store a result yet; keeping it and trying again')
+    onRefused(refusal.err)
     await delay(retryMs, undefined, { signal }).catch(() => {})
   }
 }

@@ -80,6 +80,11 @@ export class LocalRunner {
     return this.#up ? this.#link?.readLog(attempt, log, offset) : undefined
   }
 
+  /** What the site's owner has to see to. */
+  warnings(): string[] {
+    return this.#link?.warnings() ?? []
+  }
+
   /** Leaves running tasks alone. An idle worker exits by itself. */
   async stop(): Promise<void> {
     this.#stopped = true

@@ -7,7 +7,9 @@ import type { Logger } from 'pino'
 import type { Blob, LogName, LogPage } from '../../protocols/files.ts'
 import type { AttemptId } from '../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
+import { counted } from '../../protocols/units.ts'
 import { FromWorker, type ToWorker, WORKER_PROTOCOL_VERSION } from '../../protocols/worker.ts'
+import { errorMessage } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { attemptFolder } from '../worker/layout.ts'
 import { encodeLines, readLines } from '../worker/message-lines.ts'
@@ -31,6 +33,8 @@ export class WorkerLink {
   readonly #socket: Socket
   readonly #options: WorkerLinkOptions
   readonly #adoptions = new Map<AttemptId, AbortController>()
+  /** Why each adoption that is waiting was last refused. */
+  readonly #refusals = new Map<AbortController, unknown>()
   readonly #queries = new Map<number, (page?: LogPage) => void>()
   #lastQuery = 0
 
@@ -59,6 +63,13 @@ export class WorkerLink {
       this.#queries.set(query, answer)
       this.send([{ type: 'read-log', query, attempt, log, offset }])
     })
+  }
+
+  warnings(): string[] {
+    if (this.#refusals.size === 0) return []
+    const [cause] = this.#refusals.values()
+    const tasks = counted(this.#refusals.size, 'finished task')
+    return [`the outputs of ${tasks} cannot be stored yet, and are kept until they can: ${errorMessage(cause)}`]
   }
 
   close(): void {
@@ -105,7 +116,9 @@ export class WorkerLink {
     const adoption = new AbortController()
     const { signal } = adoption
     this.#adoptions.set(attempt, adoption)
-    const stored = await adoptOutcome(attemptFolder(folder, attempt), outcome, { adopt, log, signal })
+    const onRefused = (error: unknown): void => void this.#refusals.set(adoption, error)
+    const stored = await adoptOutcome(attemptFolder(folder, attempt), outcome, { adopt, log, signal, onRefused })
+    this.#refusals.delete(adoption)
     if (this.#adoptions.get(attempt) === adoption) this.#adoptions.delete(attempt)
     if (stored && !signal.aborted) this.#options.onEnded(attempt, stored)
   }

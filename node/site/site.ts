@@ -41,7 +41,7 @@ export class Site {
   readonly files: FileClient
   readonly clock = new Clock()
   readonly watch = new JobWatch()
-  readonly warnings = new Set<string>()
+  readonly #warnings = new Set<string>()
   readonly #fetches = new Fetches(this)
   readonly #worker: LocalWorker | undefined
   readonly #onFatal: SiteOptions['onFatal']
@@ -118,6 +118,10 @@ export class Site {
     await Promise.all([this.overlay.stop(), this.#worker?.runner.stop()])
   }
 
+  warnings(): string[] {
+    return [...this.#warnings, ...this.overlay.warnings(), ...(this.#worker?.runner.warnings() ?? [])]
+  }
+
   /** The log of an attempt that this site holds for `home`. */
   async readHeldLog(home: SiteId, request: LogRequest): Promise<LogPage | undefined> {
     const attempt = this.driver.core.heldAttempt(home, request)
@@ -149,7 +153,7 @@ export class Site {
       else if (action.type === 'abort-fetch') this.#fetches.abort(action.ticket)
       else if (action.type === 'discover') this.overlay.discover(action.keys)
       else {
-        this.warnings.add(action.text)
+        this.#warnings.add(action.text)
         this.log.warn(action.text)
       }
     }

@@ -6,8 +6,9 @@ import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import { VERSION } from '../../version.ts'
 
-export function status({ overlay, storage, warnings }: Site): Result<'site.status'> {
-  const all = [...warnings, ...overlay.warnings()]
+export function status(site: Site): Result<'site.status'> {
+  const { overlay, storage } = site
+  const all = site.warnings()
   try {
     storage.blobs.assertRoom(0)
   } catch (error) {

@@ -71,6 +71,16 @@ test('a result waits until the store takes it, and is a fault if its file vanish
   expect([outcome.outputs, site.text(outcome.stdout)]).toEqual([undefined, 'said\n'])
 })
 
+test('results that cannot be stored are warned of, until they are stored', async () => {
+  const site = await startRunner()
+  site.beforeAdopt = () => Promise.reject(new Error('the disk is full'))
+  const attempts = [site.launch({ script: 'echo 1 > f' }), site.launch({ script: 'echo 2 > f' })]
+  await expect.poll(() => site.runner.warnings().join()).toMatch(/2 finished tasks cannot be stored.*disk is full/)
+  site.beforeAdopt = async () => {}
+  for (const attempt of attempts) await site.ended(attempt)
+  expect(site.runner.warnings()).toEqual([])
+})
+
 test('after a reconnect, a result that was being stored is told once, after the new hello', async () => {
   const site = await startRunner()
   const waiting: (() => void)[] = []
