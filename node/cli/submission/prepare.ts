@@ -1,5 +1,7 @@
 /** From submit's arguments to a canonical spec, with no node. Cheap checks come first, and reading files last. */
 import { createHash } from 'node:crypto'
+import { existsSync } from 'node:fs'
+import { resolve } from 'node:path'
 import type { Blob } from '../../../protocols/files.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
@@ -30,6 +32,7 @@ export async function prepare(words: Words, flags: SpecFlags): Promise<Submissio
   const withoutInputs = draft.toSpec([])
   remarkOnMiscasedNames(withoutInputs)
   const listed = listInputs(draft.inputs, withoutInputs)
+  remarkOnFilesLeftBehind(withoutInputs, listed)
   const blobs = new Map<string, Blob>()
   const specSoFar = (): JobSpec => {
     const inputs = listed.map(({ path, source, sha256, executable, pattern }) => ({
@@ -56,6 +59,15 @@ function remarkOnMiscasedNames(spec: JobSpec): void {
     const meant = names.find((name) => `{${name}}`.toLowerCase() === typed.toLowerCase())
     if (meant && `{${meant}}` !== typed) note(`${typed} is no parameter, and stays as typed: did you mean {${meant}}?`)
   }
+}
+
+/** `python3 train.py` works at the prompt, but a task's folder starts empty. The name may be an output's, though. */
+function remarkOnFilesLeftBehind({ command = [], workdir, outputs }: JobSpec, listed: ListedInput[]): void {
+  if (workdir) return
+  const known = new Set([...listed.map(({ path }) => path), ...(outputs ?? [])])
+  const paths = command.map((word) => word.replace(/^\.\//, ''))
+  const left = paths.find((path) => /^\w[\w./-]*\.\w+$/.test(path) && !known.has(path) && existsSync(resolve(path)))
+  if (left) note(`${left} is here, but is not sent along: if the command reads it, add it to the inputs (--inputs)`)
 }
 
 function refuseOversized(spec: JobSpec): void {
