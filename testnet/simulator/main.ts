@@ -1,4 +1,5 @@
 /** `peerbatch simulate`: the production core in virtual time. */
+import { setFlagsFromString } from 'node:v8'
 import { Command, Option } from 'commander'
 import { runProgram } from '../../node/cli/exit.ts'
 import { nonEmpty, seconds, wholeNumber } from '../../node/cli/flag-values.ts'
@@ -74,5 +75,8 @@ declare(
 )
   .option('--seeds <seeds>', 'one seed, or a range; a seed always gives the same run', '1-1000')
   .action(async (options) => (await import('./faults/command.ts')).run(options))
+
+// Left alone, V8 lets garbage grow to four times the live data, and a long log is much live data.
+setFlagsFromString('--heap-growing-percent=50')
 
 await runProgram(program)
