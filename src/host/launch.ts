@@ -1,6 +1,6 @@
 /** Turns an attempt into the order that its worker gets. */
 import type { Launch } from '../../protocols/worker.ts'
-import { fillIn } from '../jobs/parameters.ts'
+import { fillIn, type Parameters } from '../jobs/parameters.ts'
 import type { Attempt, Host } from './state.ts'
 
 export function launch(host: Host, attempt: Attempt): void {
@@ -31,9 +31,15 @@ function describeLaunch({ record, placement }: Attempt, siteName: string, gpuDev
     script: template.script,
     env,
     inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,
-    outputs: template.outputs?.map(filled),
+    outputs: template.outputs?.map((pattern) => fillIn(pattern, index, globEscaped(parameters))),
     workdir: template.workdir,
     timeSeconds: shape.limitMs === undefined ? undefined : shape.limitMs / 1000,
     gpuDevices,
   }
+}
+
+/** A value stays text, even inside a pattern. */
+function globEscaped(parameters: Parameters): Parameters {
+  const escaped = Object.entries(parameters).map(([name, value]) => [name, value.replace(/[\\*?[\]{}()|]/g, '\\$&')])
+  return Object.fromEntries(escaped)
 }

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { OutputPatterns } from '../../node/worker/output-patterns.ts'
 import { FAILS, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 
 const slowAtSite3 = (site) => ({ runMs: site === 'site-3' ? 5 * MINUTE : MINUTE })
@@ -32,6 +33,14 @@ test('parameters reach the command, the environment and the outputs, and stay te
       PEERBATCH_SITE: 'site-1',
     },
   })
+})
+
+test.each(['b*', 'b?', '[bc]b', '{bb,c}', '(bb|c)', '@(bb)', 'b\\b', 'b+', '!b'])('%s in an output is no glob', (n) => {
+  const net = federation([1])
+  const job = net.submit(1, { outputs: ['r-{n}.txt'], sweep: { n: [n] } })
+  net.runFor(SECOND)
+  const patterns = new OutputPatterns(job.runs()[0].launch.outputs)
+  expect([`r-${n}.txt`, 'r-bb.txt'].map((file) => patterns.takes(file))).toEqual([true, false])
 })
 
 test('a task gets the shared inputs and only its own others', () => {
