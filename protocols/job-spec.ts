@@ -27,14 +27,14 @@ const CanonicalResources = z.strictObject({
   gpus: z.int().nonnegative().optional(),
   gpuType: Scalar.optional(),
   diskMiB: z.int().nonnegative().optional(),
-  timeSeconds: z.number().positive().optional(),
+  timeSeconds: z.number().positive().max(LIMITS.timeSeconds).optional(),
   nodes: z.int().positive().optional(),
 })
 
 export const Resources = CanonicalResources.extend({
   memory: SizeMiB.optional(),
   disk: SizeMiB.optional(),
-  time: DurationSeconds.optional(),
+  time: DurationSeconds.pipe(z.number().max(LIMITS.timeSeconds, 'expected at most ten years')).optional(),
 }).transform((written, context): z.infer<typeof CanonicalResources> => {
   const { memory: _memory, disk: _disk, time: _time, ...canonical } = written
   for (const [spelled, numeric] of SPELLINGS) {
@@ -48,18 +48,29 @@ export const Resources = CanonicalResources.extend({
 })
 export type Resources = z.infer<typeof Resources>
 
+/** Sites use Node's names, and people also use those that `uname` prints. */
+const NODE_NAMES = new Map(Object.entries({ x86_64: 'x64', amd64: 'x64', aarch64: 'arm64', macos: 'darwin' }))
+const PlatformName = z
+  .string()
+  .min(1)
+  .max(LIMITS.nameLength)
+  .toLowerCase()
+  .transform((name) => NODE_NAMES.get(name) ?? name)
+
 export const Requirements = z.strictObject({
-  os: z.string().min(1).optional(),
-  arch: z.string().min(1).optional(),
+  os: PlatformName.optional(),
+  arch: PlatformName.optional(),
   labels: Labels.optional(),
 })
 export type Requirements = z.infer<typeof Requirements>
 
 export const Placement = z.strictObject({
   sites: z
-    .union([z.literal('any'), z.array(SiteName).min(1)], { error: 'expected "any", or a list such as [lab, hpc]' })
+    .union([z.literal('any'), z.array(SiteName).min(1).max(LIMITS.sitesNamed)], {
+      error: 'expected "any", or a list such as [lab, hpc]',
+    })
     .optional(),
-  excludeSites: z.array(SiteName).optional(),
+  excludeSites: z.array(SiteName).max(LIMITS.sitesNamed).optional(),
   cloud: z.enum(['never', 'private', 'any']).optional(),
 })
 export type Placement = z.infer<typeof Placement>

@@ -16,6 +16,9 @@ export const LIMITS = {
   nameLength: 200,
   reasonLength: 2_000,
   retries: 100,
+  timeSeconds: 3_650 * 86_400,
+  /** In each of `placement.sites` and `placement.excludeSites`. */
+  sitesNamed: 500,
   /** A job file, and the body of a JSON-RPC request. */
   requestBytes: 16 * MiB,
   callsPerBatch: 1_000,

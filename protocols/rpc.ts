@@ -98,7 +98,7 @@ export const METHODS = {
     result: JobStatus,
   },
   'job.retry': {
-    summary: 'Run the failed tasks again, with other resources if given. Earlier logs are kept.',
+    summary: 'Run the failed tasks again. Other resources, if given, also go to pending tasks. Earlier logs are kept.',
     params: ofJob.extend({ resources: Resources.optional() }),
     result: z.object({ retried: Count }),
   },

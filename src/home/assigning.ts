@@ -1,5 +1,6 @@
 /** Gives tasks to a host. Each assignment is a numbered placement, stored before it is sent. */
 import type { Member } from '../../protocols/ids.ts'
+import { LIMITS } from '../../protocols/limits.ts'
 import type { Assign, AssignedTask, Wave } from '../../protocols/peer.ts'
 import { listingBytes, pages } from '../paging.ts'
 import { RULES } from '../settings.ts'
@@ -84,7 +85,9 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
   const { command, script, env, outputs, workdir } = job.record.spec
   const { only, except = [] } = job.sites(home.context.self)
   // The host is spared looking for a sooner start where the home would not agree to one.
-  const unwanted = [...job.shares.values()].filter((share) => share.setAside || headroom(share) <= 0)
+  const unwanted = [...job.shares.values()]
+    .filter((share) => share.setAside || headroom(share) <= 0)
+    .slice(0, LIMITS.sitesNamed)
   return {
     type: 'assign',
     placement,

@@ -34,7 +34,9 @@ export function cancel(home: Home, id: JobId): void {
 
 export function retry(home: Home, stored: StoredJob, resources: Resources | undefined): void {
   const job = home.jobs.get(stored.record.id) ?? new Job(stored.record, home.experience, stored.progress)
-  if (job.progress.cancelled || (stored.tasks.length === 0 && !job.progress.held)) return
+  // New resources also go to tasks that are pending, perhaps for want of a site that fits the old ones.
+  const resizes = job.progress.counts.pending > 0 && resources !== undefined
+  if (job.progress.cancelled || (stored.tasks.length === 0 && !resizes && !job.progress.held)) return
   home.jobs.set(job.record.id, job)
   if (resources) {
     const { spec } = job.record

@@ -46,7 +46,7 @@ const when = (startMs: number): string => (startMs === 0 ? 'now' : `in about ${f
 export function describe(what: Happening): string {
   switch (what.type) {
     case 'submitted':
-      return `submitted with ${counted(what.tasks, 'task')}`
+      return `submitted with ${counted(what.tasks, 'task')}${what.tasks > 1 ? ' (those sent to keep a host supplied are not listed)' : ''}`
     case 'offers':
       return [
         ...what.offers.map(({ site, tasks, startMs }) => `${site} offered ${tasks}, to start ${when(startMs)}`),

@@ -52,6 +52,11 @@ test("an array's tasks are exactly its indexes, in order", () => {
   fc.assert(property, { seed: 1 })
 })
 
+test('a platform may be named as uname or as Node does', () => {
+  const { requires } = JobSpec.parse({ command: ['x'], requires: { os: 'Linux', arch: 'x86_64' } })
+  expect(requires).toEqual({ os: 'linux', arch: 'x64' })
+})
+
 test('the canonical spec is a fixed point', () => {
   const spec = JobSpec.parse({ command: ['x', 1], resources: { memory: '2G', time: '1h' }, sweep: { c: [1, true] } })
   expect(spec).toMatchObject({ resources: { memoryMiB: 2048, timeSeconds: 3600 }, sweep: { c: ['1', 'true'] } })

@@ -109,6 +109,18 @@ describe('failures', () => {
     ])
   })
 
+  test('a retry that asked for too much is mended by another', () => {
+    const net = federation([1], { behave: (_site, { env }) => (env.PEERBATCH_ATTEMPT === '1' ? FAILS : {}) })
+    const job = net.submit(SECOND)
+    const states = [{ cpus: 99 }, { cpus: 1 }].map((resources) => {
+      net.runFor(MINUTE)
+      job.retry(resources)
+      net.runFor(MINUTE)
+      return job.state()
+    })
+    expect(states).toEqual(['pending', 'succeeded'])
+  })
+
   test("a user's retry runs only the failed tasks, with new resources, and keeps their results", () => {
     const net = federation([2], { behave: (_site, { env }) => ({ runMs: Number(env.PEERBATCH_TASK_INDEX) * MINUTE }) })
     const job = net.submit(0, { array: '1-3', resources: { time: '2m30s' } })

@@ -10,5 +10,5 @@ export async function run(jobId: string, options: ClientOptions & { time?: numbe
   const result = await connect(options).call('job.retry', { jobId, resources })
   if (options.json) printJson(result)
   else if (result.retried === 0) print(`job ${jobId} has no failed task to retry`)
-  else print(`retrying ${counted(result.retried, 'failed task')} of job ${jobId}`)
+  else print(`retrying ${counted(result.retried, 'task')} of job ${jobId}`)
 }

@@ -29,7 +29,7 @@ export async function retry(
   const { progress } = summaryOf(site, jobId)
   if (progress.cancelled) throw new ActionError(`job ${jobId} was cancelled, and cannot be retried: submit it again`)
   const tasks = progress.counts.failed > 0 ? site.storage.jobs.tasksFrom(jobId, 0, 'failed', -1) : []
-  const retried = tasks.length + (progress.held ? progress.counts.pending : 0)
+  const retried = tasks.length + (progress.held || resources ? progress.counts.pending : 0)
   await site.driver.commit({ type: 'retry', job: { record: recordOf(site, jobId), progress, tasks }, resources })
   return { retried }
 }
