@@ -4,10 +4,12 @@
  */
 import { z } from 'zod'
 import { parseArray } from './array-notation.ts'
+import { Usd } from './cloud.ts'
 import { InputPath } from './files.ts'
 import { Sha256, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
 import { DurationSeconds, notation, PlainText, Scalar, SizeMiB } from './notation.ts'
+import { parseDeadline } from './units.ts'
 
 export const Argument = Scalar.pipe(z.string().max(LIMITS.argumentLength))
 export const VariableName = z
@@ -89,6 +91,9 @@ const Sweep = z.union(
   { error: 'expected lists of values, as in { c: [1, 2] }, or a list of rows, as in [{ c: 1 }, { c: 2 }]' },
 )
 
+/** A time after submission, or a date and time with its zone. It stays text, so that a duration counts from submission. */
+export const Deadline = notation((text) => parseDeadline(text) && text)
+
 /** The fields of a spec, before the rules that span several. Job files swap in their own `inputs`. */
 export const JobFields = z.strictObject({
   name: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
@@ -110,6 +115,9 @@ export const JobFields = z.strictObject({
   retries: z.int().nonnegative().max(LIMITS.retries).default(0),
   whenUnreachable: z.enum(['rerun', 'wait']).default('rerun'),
   placement: Placement.default({}),
+  deadline: Deadline.optional(),
+  budgetUsd: Usd.optional(),
+  goal: z.enum(['cheapest']).optional(),
 })
 export type JobSpec = z.infer<typeof JobFields>
 

@@ -1,8 +1,9 @@
 /** The JSON-RPC methods. The server, the typed client and the OpenRPC document all derive from `METHODS`. */
 import { z } from 'zod'
+import { InstanceState, Usd } from './cloud.ts'
 import { LogName, OutputFile } from './files.ts'
 import { JobId, Sha256, SiteName } from './ids.ts'
-import { JobSpec, Resources } from './job-spec.ts'
+import { Deadline, JobSpec, Resources } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 
 export const RPC_VERSION = '1.0.0'
@@ -37,7 +38,10 @@ export const JobStatus = z.object({
       }),
     )
     .describe('Tasks by the site that holds or ended them'),
-  costUsd: z.number(),
+  costUsd: z.number().describe('So far. It settles once its instances have terminated'),
+  budgetUsd: z.number(),
+  deadlineAt: Time.nullable(),
+  warning: z.string().nullable().describe('Why the deadline is at risk or the cloud cannot help, and what would'),
   submittedAt: Time,
   expectedEndAt: Time.nullable().describe('For a bag, once some task of its kind has finished'),
   endedAt: Time.nullable(),
@@ -101,6 +105,64 @@ export const METHODS = {
     summary: 'Run the failed tasks again, with other resources if given. Earlier logs are kept.',
     params: ofJob.extend({ resources: Resources.optional() }),
     result: z.object({ retried: Count }),
+  },
+  'job.update': {
+    summary:
+      "Change an unfinished job's deadline or budget. A duration counts from now, and null removes the deadline.",
+    params: ofJob.extend({ deadline: Deadline.nullable().optional(), budgetUsd: Usd.optional() }),
+    result: JobStatus,
+  },
+  'job.plan': {
+    summary: 'When a job would end and what it would cost, for a few choices. Nothing is stored, uploaded or spent.',
+    params: z.strictObject({ spec: JobSpec }),
+    result: z.object({
+      taskCount: Count,
+      taskSeconds: z.number(),
+      taskTimeFrom: z.enum(['history', 'limit', 'guess']),
+      choices: z
+        .array(
+          z.object({
+            instances: z.object({ type: z.string(), count: Count }).nullable().describe('null: the federation alone'),
+            finishSeconds: z.number().nullable().describe('null: never'),
+            costUsd: z.number(),
+            meetsDeadline: z.boolean().nullable(),
+            withinBudget: z.boolean(),
+          }),
+        )
+        .describe('Slowest first'),
+    }),
+  },
+  'cloud.status': {
+    summary: "This site's instances, with the last hundred that ended, and its money for this month.",
+    params: z.strictObject({}),
+    result: z.object({
+      instances: z.array(
+        z.object({
+          id: z.string().nullable().describe('null until the provider has answered'),
+          type: z.string(),
+          state: InstanceState,
+          market: z.enum(['on-demand', 'spot']),
+          jobId: z.string().nullable().describe('The job that it was launched for'),
+          launchedAt: Time,
+          endedAt: Time.nullable(),
+          costUsd: z.number(),
+        }),
+      ),
+      spentUsd: z.number(),
+      committedUsd: z.number().describe('Prepaid leases, beyond what is spent'),
+      monthlyBudgetUsd: z.number(),
+      paused: z.string().nullable().describe('Why nothing is being launched'),
+    }),
+  },
+  'cloud.stop': {
+    summary: 'Terminate every instance, and launch none until cloud.resume. Their tasks are placed again.',
+    params: z.strictObject({}),
+    result: z.object({ terminating: Count }),
+  },
+  'cloud.resume': {
+    summary: 'Allow launches again, after cloud.stop or after instances that never joined.',
+    params: z.strictObject({}),
+    result: z.object({}),
   },
   'job.delete': {
     summary: 'Delete an ended job with its outputs and logs.',

@@ -1,5 +1,6 @@
 /** site.yaml. Parsing yields numbers: durations in seconds, sizes in the unit that the field's comment names. */
 import { z } from 'zod'
+import { CloudConfig } from './cloud.ts'
 import { SiteName } from './ids.ts'
 import { Labels, Placement, Resources } from './job-spec.ts'
 import { DurationSeconds, notation, Scalar, SizeBytes, SizeMiB } from './notation.ts'
@@ -74,6 +75,7 @@ export const SiteConfig = z
     scheduling: z
       .strictObject({ lostAfter: DurationSeconds.prefault('10m'), rescheduleEvery: DurationSeconds.prefault('15s') })
       .prefault({}),
+    cloud: CloudConfig.optional(),
     logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
   })
   .refine((config) => config.guests.sites === 'none' || config.isolation !== undefined, {

@@ -21,6 +21,17 @@ export function parseDuration(text: string): number {
   return Object.values(SECONDS_IN).reduce((sum, seconds, at) => sum + seconds * Number(match[at + 1] ?? 0), 0)
 }
 
+/** Reads a duration, or a date and time with its zone such as `2027-03-01T18:00+01:00`. */
+export function parseDeadline(text: string): { afterSeconds: number } | { atMs: number } {
+  if (!/^\s*\d{4}-\d\d-\d\d/.test(text)) return { afterSeconds: parseDuration(text) }
+  const hasZone = /[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)\s*$/i.test(text)
+  const atMs = Date.parse(text.trim())
+  if (hasZone && !Number.isNaN(atMs)) return { atMs }
+  throw new NotationError(
+    `"${text}" is not a date and time with a zone: write 2027-03-01T18:00Z, or a duration such as 2h`,
+  )
+}
+
 const SIZE = new RegExp(`^${NUMBER} ?(?:([KMGTP])(?:i?B)?|B)$`, 'i')
 const SIZE_PREFIXES = 'KMGTP'
 

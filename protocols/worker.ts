@@ -33,6 +33,8 @@ export const ToWorker = z.discriminatedUnion('type', [
   z.object({ type: z.literal('kill'), attempt: AttemptId }),
   /** The node has stored the outcome, or does not know the attempt: end what is left of it and delete it. */
   z.object({ type: z.literal('forget'), attempt: AttemptId }),
+  /** To a rented machine: its lease now ends this long after its first boot. A shorter one than it has is ignored. */
+  z.object({ type: z.literal('lease'), seconds: z.number() }),
   z.object({ type: z.literal('read-log'), query: z.int(), attempt: AttemptId, log: LogName, offset: z.int() }),
 ])
 export type ToWorker = z.infer<typeof ToWorker>
@@ -57,4 +59,6 @@ export interface Machine {
   os: string
   arch: string
   labels: Record<string, string>
+  /** On another machine than its node, so it may go silent with its tasks still running. */
+  remote?: boolean
 }

@@ -1,7 +1,9 @@
 /** What the core asks of the world. The caller commits all of `writes`, and only then does the rest. */
+import type { LaunchRequest } from '../protocols/cloud.ts'
 import type { Blob } from '../protocols/files.ts'
 import type { JobId, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
+import type { Result } from '../protocols/rpc.ts'
 import type { ToWorker } from '../protocols/worker.ts'
 import type { HistoryRecord } from './home/history.ts'
 import type {
@@ -48,6 +50,13 @@ export type Action =
   | { type: 'abort-fetch'; ticket: number }
   /** Connect to more sites, by preference those that provide these keys. */
   | { type: 'discover'; keys: string[] }
+  /** Answered by `launched`. */
+  | { type: 'launch'; request: LaunchRequest }
+  /** Answered by `listed`. */
+  | { type: 'list' }
+  /** Not answered: a later listing tells. */
+  | { type: 'terminate'; id: string }
+  | { type: 'quoted'; ticket: number; quote: Result<'job.plan'> }
   /** Something that the site's administrator should know. */
   | { type: 'warn'; text: string }
 

@@ -1,4 +1,5 @@
 /** Everything that can happen to a site's core. */
+import type { Catalog, LaunchResult, SeenInstance } from '../protocols/cloud.ts'
 import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { Resources } from '../protocols/job-spec.ts'
 import type { Outcome } from '../protocols/outcome.ts'
@@ -18,6 +19,16 @@ export type Event =
   /** Ended tasks are not in memory, so the event brings the job with its failed ones. */
   | { type: 'retry'; job: StoredJob; resources?: Resources }
   | { type: 'delete'; job: JobId }
+  /** A deadline of null removes it. */
+  | { type: 'update'; job: JobId; deadlineMs?: number | null; budgetUsd?: number }
+  /** Answered by a `quoted` action with the same ticket. The job is not stored. */
+  | { type: 'quote'; ticket: number; job: JobRecord }
+  | { type: 'cloud-stop' | 'cloud-resume' }
+  /** After each boot, and whenever prices or networks change. */
+  | { type: 'catalog'; catalog: Catalog }
+  | { type: 'launched'; key: WorkerId; result: LaunchResult }
+  /** Without `instances`, the listing failed. */
+  | { type: 'listed'; instances?: SeenInstance[] }
   /** Also after any break in which messages may have been lost. */
   | { type: 'peer-up'; peer: Member }
   | { type: 'peer-down'; peer: SiteId }
@@ -25,5 +36,7 @@ export type Event =
   | { type: 'fetched'; ticket: number; failure?: TransferFailure }
   | { type: 'worker-up'; worker: WorkerId; machine: Machine; held: AttemptId[] }
   | { type: 'worker-down'; worker: WorkerId }
+  /** It is about to go, as a spot instance that has had its notice is, and should start nothing more. */
+  | { type: 'worker-leaving'; worker: WorkerId }
   | { type: 'attempt-started'; attempt: AttemptId }
   | { type: 'attempt-ended'; attempt: AttemptId; outcome: Outcome }
