@@ -1,7 +1,7 @@
 /** Rented machines: what the core asks of a provider, and site.yaml's `cloud`. */
 import { z } from 'zod'
 import type { WorkerId } from './ids.ts'
-import { DurationSeconds } from './notation.ts'
+import { DurationSeconds, SizeMiB } from './notation.ts'
 
 /** An instance is billed for at most this long beyond its lease: the time to reach its boot script, and to power off. */
 export const LEASE_MARGIN_SECONDS = 120
@@ -76,16 +76,57 @@ export interface Provider {
 
 export const Usd = z.number().nonnegative().max(1e9)
 
-export const CloudConfig = z.strictObject({
-  region: z.string().regex(/^[a-z0-9-]+$/, 'expected a region, such as us-east-1'),
-  /** For the whole site, in each calendar month (UTC). */
-  monthlyBudgetUsd: Usd.default(0),
-  /** Each user's own monthly cap. The owner's is the site's unless given here; anyone else's is 0. */
-  userBudgetsUsd: z.record(z.string(), Usd).default({}),
-  maxInstances: z.int().nonnegative().max(10_000).default(100),
-  burstAfter: DurationSeconds.prefault('10m'),
-  idleTime: DurationSeconds.prefault('2m'),
-  /** What to expect from launch to first task, until it has been measured. */
-  bootTime: DurationSeconds.prefault('90s'),
-})
+const EC2_METADATA_URL = 'http://169.254.169.254'
+
+const TypeName = z.string().regex(/^[a-z0-9-]+\.[a-z0-9-]+$/, 'expected an instance type, such as c7i.xlarge')
+const HttpUrl = z.url({ protocol: /^https?$/, error: 'expected a URL that starts with http:// or https://' })
+
+function awsId(prefix: string): z.ZodString {
+  return z.string().regex(new RegExp(`^${prefix}-[0-9a-z]+$`), `expected an id, such as ${prefix}-0123456789abcdef0`)
+}
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host)
+}
+
+/** Whether EC2 is played by a program on this machine. */
+export function isStandIn({ endpoint }: { endpoint?: string }): boolean {
+  return endpoint !== undefined && URL.canParse(endpoint) && isLoopback(new URL(endpoint).hostname)
+}
+
+export const CloudConfig = z
+  .strictObject({
+    region: z.string().regex(/^[a-z0-9-]+$/, 'expected a region, such as us-east-1'),
+    /** For the whole site, in each calendar month (UTC). */
+    monthlyBudgetUsd: Usd.default(0),
+    /** Each user's own monthly cap. The owner's is the site's unless given here; anyone else's is 0. */
+    userBudgetsUsd: z.record(z.string(), Usd).default({}),
+    maxInstances: z.int().nonnegative().max(10_000).default(100),
+    burstAfter: DurationSeconds.prefault('10m'),
+    idleTime: DurationSeconds.prefault('2m'),
+    /** What to expect from launch to first task, until it has been measured. */
+    bootTime: DurationSeconds.prefault('90s'),
+    types: z.array(TypeName).min(1, 'name at least one type, or leave `types` out').optional(),
+    /** On-demand dollars an hour by type, without volume and address. They overrule every other source. */
+    prices: z.record(TypeName, Usd.positive()).default({}),
+    spot: z.boolean().default(false),
+    /** By architecture, as Node names it. */
+    image: z.strictObject({ x64: awsId('ami').optional(), arm64: awsId('ami').optional() }).default({}),
+    /** For instances with a public address. Without `subnets`, the default VPC's; with an empty list, there are none. */
+    network: z
+      .strictObject({ subnets: z.array(awsId('subnet')).optional(), securityGroups: z.array(awsId('sg')).default([]) })
+      .prefault({}),
+    /** MiB, of the root volume */
+    diskSize: SizeMiB.refine((sizeMiB) => sizeMiB >= 8192, 'the system alone needs a volume of 8G').prefault('30G'),
+    /** Of both EC2 and the Pricing API, in place of AWS's. */
+    endpoint: HttpUrl.optional(),
+    /** Where a worker asks for its spot notice. */
+    metadataUrl: HttpUrl.default(EC2_METADATA_URL),
+  })
+  // A stand-in's workers run on this machine, whose own metadata service is none of their business.
+  .overwrite((config) =>
+    config.endpoint && isStandIn(config) && config.metadataUrl === EC2_METADATA_URL
+      ? { ...config, metadataUrl: config.endpoint }
+      : config,
+  )
 export type CloudConfig = z.infer<typeof CloudConfig>

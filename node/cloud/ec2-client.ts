@@ -1,0 +1,44 @@
+/** Clients of AWS, and the tags that mark what a site owns. The SDK is large, so it is loaded with the first client. */
+import type { EC2Client } from '@aws-sdk/client-ec2'
+import type { PricingClient } from '@aws-sdk/client-pricing'
+import { type CloudConfig, isStandIn } from '../../protocols/cloud.ts'
+
+export const SITE_TAG = 'peerbatch:site'
+export const KEY_TAG = 'peerbatch:key'
+
+/** The Pricing API is served from few regions, and each of them knows the prices of all. */
+const PRICING_REGION = 'us-east-1'
+const TIMEOUTS = { connectionTimeout: 10_000, requestTimeout: 30_000, throwOnRequestTimeout: true }
+/** A stand-in needs no account, and is shown no real credentials. */
+const STAND_IN_CREDENTIALS = { accessKeyId: 'stand-in', secretAccessKey: 'stand-in' }
+
+export async function ec2Client(config: CloudConfig, { maxAttempts = 3 } = {}): Promise<EC2Client> {
+  const { EC2Client } = await import('@aws-sdk/client-ec2')
+  return new EC2Client({ ...connection(config), region: config.region, maxAttempts })
+}
+
+export async function pricingClient(config: CloudConfig): Promise<PricingClient> {
+  const { PricingClient } = await import('@aws-sdk/client-pricing')
+  return new PricingClient({ ...connection(config), region: PRICING_REGION })
+}
+
+export function siteTags(siteId: string, siteName: string): { Key: string; Value: string }[] {
+  return [
+    { Key: SITE_TAG, Value: siteId },
+    { Key: 'Name', Value: `peerbatch-${siteName}` },
+  ]
+}
+
+interface Connection {
+  endpoint?: string
+  credentials?: typeof STAND_IN_CREDENTIALS
+  requestHandler: typeof TIMEOUTS
+}
+
+function connection(config: CloudConfig): Connection {
+  return {
+    endpoint: config.endpoint,
+    requestHandler: TIMEOUTS,
+    ...(isStandIn(config) && { credentials: { ...STAND_IN_CREDENTIALS } }),
+  }
+}
