@@ -33,6 +33,8 @@ export const Shape = z.object({
   /** The home's guess at the run time. */
   expectedMs: Milliseconds.optional(),
   inputBytes: Count.optional(),
+  /** Which of its home's rented machines it may use. It means nothing at any other site. */
+  tenancy: Count.optional(),
 })
 export type Shape = z.infer<typeof Shape>
 
@@ -101,6 +103,8 @@ export const Template = z.object({
   outputs: z.array(PlainText).max(LIMITS.outputPatterns).optional(),
   /** Honoured only for a site's own jobs. */
   workdir: PlainText.optional(),
+  /** A worker's silence is no reason to give these tasks up. */
+  patient: z.boolean().optional(),
 })
 export type Template = z.infer<typeof Template>
 

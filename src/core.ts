@@ -3,15 +3,23 @@
  * any number of `handle` calls, then `endTurn`, whose writes must be committed before anything else is done.
  * If that commit fails, the core is ahead of the disk: throw it away and boot another.
  */
-import type { JobId, Member, Sha256, SiteId } from '../protocols/ids.ts'
+import type { JobId, Member, Sha256, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { AttemptKey, Check, PeerMessage } from '../protocols/peer.ts'
 import { Rounds } from './casa/rounds.ts'
 import { Context } from './context.ts'
 import { Effects, type Snapshot } from './effects.ts'
 import type { Event } from './events.ts'
+import { admit, bootFleet, type CloudView, noteEnd, onLeaving, resumeCloud, stopCloud, viewOf } from './fleet/fleet.ts'
+import { onLaunched } from './fleet/instances.ts'
+import { jobCostUsd } from './fleet/ledger.ts'
+import { listLater, onListed } from './fleet/listing.ts'
+import { quote } from './fleet/quotes.ts'
+import { releaseFinished, reviewSoon, watch } from './fleet/reviews.ts'
+import { Fleet } from './fleet/state.ts'
+import { tend } from './fleet/tending.ts'
 import { bootHome } from './home/boot.ts'
 import { check, checkLater, onSignOfLife } from './home/checks.ts'
-import { cancel, remove, retry, submit } from './home/commands.ts'
+import { cancel, remove, retry, submit, update } from './home/commands.ts'
 import { onReport } from './home/reports.ts'
 import { compareNumbers, onRestored } from './home/restore.ts'
 import { Home } from './home/state.ts'
@@ -19,7 +27,7 @@ import { endHomeTurn } from './home/turn.ts'
 import { onAssign } from './host/assignments.ts'
 import { end, markRunning } from './host/attempts.ts'
 import { bootHost } from './host/boot.ts'
-import { isOutputFor } from './host/file-access.ts'
+import { isInputOn, isOutputFor } from './host/file-access.ts'
 import { onInform, onRequest } from './host/offers.ts'
 import { findAttempt, onCancel, onCheck, onObjective, onSettle, remind } from './host/reconcile.ts'
 import type { AttemptRecord } from './host/records.ts'
@@ -29,7 +37,7 @@ import { highestSeen } from './host/seen.ts'
 import { startAttempts } from './host/starting.ts'
 import { Host } from './host/state.ts'
 import { callBack } from './host/vacancies.ts'
-import { onWorkerDown, onWorkerUp } from './host/workers.ts'
+import { onWorkerDown, onWorkerLeaving, onWorkerUp } from './host/workers.ts'
 import type { Random } from './random.ts'
 import type { Settings } from './settings.ts'
 import { Transfers } from './transfers.ts'
@@ -40,6 +48,7 @@ export class Core {
   readonly #transfers: Transfers
   readonly #home: Home
   readonly #host: Host
+  readonly #fleet: Fleet
 
   constructor(self: Member, settings: Settings, snapshot: Snapshot, random: Random, nowMs: number) {
     this.#context = new Context(self, settings, random, nowMs)
@@ -47,8 +56,10 @@ export class Core {
     this.#transfers = new Transfers(this.#context)
     this.#home = new Home(this.#context, this.#rounds, this.#transfers)
     this.#host = new Host(this.#context, this.#rounds, this.#transfers)
+    this.#fleet = new Fleet(this.#context, this.#home, this.#host)
     bootHost(this.#host, snapshot)
     bootHome(this.#home, snapshot)
+    bootFleet(this.#fleet, snapshot)
     for (const link of this.#home.links.values()) checkLater(this.#home, link)
   }
 
@@ -61,14 +72,35 @@ export class Core {
   handle(event: Event, nowMs: number): void {
     const home = this.#home
     const host = this.#host
+    const fleet = this.#fleet
     this.#context.nowMs = nowMs
     switch (event.type) {
       case 'submit':
-        return submit(home, event.job)
+        submit(home, event.job)
+        return watch(fleet, home.jobs.get(event.job.id))
       case 'cancel':
         return cancel(home, event.job)
       case 'retry':
-        return retry(home, event.job, event.resources)
+        retry(home, event.job, event.resources)
+        return watch(fleet, home.jobs.get(event.job.record.id))
+      case 'update':
+        update(home, event)
+        return watch(fleet, home.jobs.get(event.job), 0)
+      case 'quote':
+        return quote(fleet, event.ticket, event.job)
+      case 'cloud-stop':
+        return stopCloud(fleet)
+      case 'cloud-resume':
+        return resumeCloud(fleet)
+      case 'catalog':
+        fleet.catalog = event.catalog
+        return
+      case 'launched':
+        onLaunched(fleet, event.key, event.result)
+        if (event.result.result !== 'launched') reviewSoon(fleet)
+        return
+      case 'listed':
+        return onListed(fleet, event.instances)
       case 'delete':
         return remove(home, event.job)
       case 'peer-up':
@@ -80,16 +112,26 @@ export class Core {
         return this.#onMessage(event.from, event.message)
       case 'fetched':
         return this.#transfers.onFetched(event.ticket, event.failure)
-      case 'worker-up':
-        onWorkerUp(host, event.worker, event.machine, event.held)
+      case 'worker-up': {
+        const machine = admit(fleet, event.worker, event.machine)
+        if (machine) onWorkerUp(host, event.worker, machine, event.held)
         return this.#offerPendingAgain()
+      }
+      case 'worker-leaving':
+        onWorkerLeaving(host, event.worker)
+        return onLeaving(fleet, event.worker)
       case 'worker-down':
         return onWorkerDown(host, event.worker)
       case 'attempt-started':
       case 'attempt-ended': {
         const attempt = host.attempts.get(event.attempt)
-        if (attempt && event.type === 'attempt-ended') end(host, attempt, event.outcome)
-        else if (attempt) markRunning(host, attempt)
+        if (!attempt) return
+        if (event.type === 'attempt-started') {
+          fleet.needsTending ||= fleet.instances.size > 0
+          return markRunning(host, attempt)
+        }
+        noteEnd(fleet, attempt, event.outcome)
+        return end(host, attempt, event.outcome)
       }
     }
   }
@@ -101,6 +143,12 @@ export class Core {
     context.nowMs = nowMs
     while (agenda.nextMs <= nowMs) agenda.runNext()
     for (;;) {
+      releaseFinished(this.#fleet, this.#home.changed)
+      // Before offers are asked for, so that a new instance is open; and before any is judged idle, its tasks start.
+      if (this.#fleet.needsTending) {
+        startAttempts(this.#host)
+        tend(this.#fleet)
+      }
       endHomeTurn(this.#home)
       startAttempts(this.#host)
       sendReports(this.#host)
@@ -109,6 +157,7 @@ export class Core {
       effects.messages.delete(self.id)
       for (const message of own) this.#onMessage(self, message)
     }
+    listLater(this.#fleet)
     callBack(this.#host)
     rescheduleLater(this.#host)
     context.effects = new Effects()
@@ -119,6 +168,25 @@ export class Core {
   mayRead(peer: SiteId, jobId: JobId, sha256: Sha256): boolean {
     const job = this.#home.jobs.get(jobId)
     return (job?.shares.has(peer) === true && job.hasInput(sha256)) || isOutputFor(this.#host, peer, jobId, sha256)
+  }
+
+  isInputOn(worker: WorkerId, sha256: Sha256): boolean {
+    return isInputOn(this.#host, worker, sha256)
+  }
+
+  /** Whether an instance with this key may join. */
+  expectsWorker(key: WorkerId): boolean {
+    const record = this.#fleet.instances.get(key)?.record
+    return record !== undefined && !record.terminating && record.phase !== 'doubtful'
+  }
+
+  /** As of the last turn. */
+  costUsdOf(job: JobId): number {
+    return jobCostUsd(this.#fleet, job)
+  }
+
+  cloud(): CloudView {
+    return viewOf(this.#fleet)
   }
 
   heldAttempt(home: SiteId, key: AttemptKey): AttemptRecord | undefined {

@@ -5,6 +5,7 @@ import type { JobId, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
 import type { Result } from '../protocols/rpc.ts'
 import type { ToWorker } from '../protocols/worker.ts'
+import type { AccountRecord, FleetRecord, InstanceRecord } from './fleet/records.ts'
 import type { HistoryRecord } from './home/history.ts'
 import type {
   ExperienceRecord,
@@ -28,6 +29,9 @@ export type Write =
   | { kind: 'experience' | 'delete-experience'; record: ExperienceRecord }
   /** With all that belongs to the job. */
   | { kind: 'delete-job'; record: { id: JobId } }
+  | { kind: 'instance'; record: InstanceRecord }
+  | { kind: 'account'; record: AccountRecord }
+  | { kind: 'fleet'; record: FleetRecord }
   | { kind: 'guest'; record: GuestRecord }
   | { kind: 'placement' | 'delete-placement'; record: PlacementRecord }
   | { kind: 'attempt' | 'delete-attempt'; record: AttemptRecord }
@@ -40,6 +44,10 @@ export interface Snapshot {
   guests: GuestRecord[]
   placements: PlacementRecord[]
   attempts: AttemptRecord[]
+  /** Those that have not ended. */
+  instances: InstanceRecord[]
+  accounts: AccountRecord[]
+  fleet?: FleetRecord
   /** The records are known to come from a backup. */
   restored: boolean
 }

@@ -12,6 +12,18 @@ export interface Settings extends Policy {
     maxCpus?: number
     maxTimeMs?: number
   }
+  cloud?: {
+    monthlyBudgetUsd: number
+    userBudgetUsd(user: string): number
+    /** Names the calendar month, which the core cannot tell. */
+    monthOf(atMs: number): string
+    maxInstances: number
+    burstAfterMs: number
+    idleMs: number
+    bootMs: number
+    /** Those that an instance will have. */
+    labels: Record<string, string>
+  }
 }
 
 const SECOND = 1_000

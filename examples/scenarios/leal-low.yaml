@@ -7,7 +7,5 @@ sites:
     speed: 0.8
     staging: 30s
     outside: { cpus: 280 }
-job:
-  home: home
-  tasks: 550
-  taskTime: 5m
+jobs:
+  - { tasks: 550, taskTime: 5m }

@@ -8,7 +8,5 @@ sites:
     staging: 30s
     outside: { cpus: 350 }
     speedChanges: [{ at: 25m, speed: 0.4 }]
-job:
-  home: home
-  tasks: 550
-  taskTime: 5m
+jobs:
+  - { tasks: 550, taskTime: 5m }

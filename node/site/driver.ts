@@ -47,7 +47,7 @@ export class Driver {
   }
 
   /** For questions only. */
-  get core(): Pick<Core, 'mayRead' | 'heldAttempt'> {
+  get core(): Omit<Core, 'handle' | 'endTurn' | 'wakeMs'> {
     return this.#core
   }
 

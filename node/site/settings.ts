@@ -5,12 +5,23 @@ import { scarceKeys } from '../../src/casa/matching.ts'
 import { DEFAULT_POLICY } from '../../src/policy.ts'
 import type { Settings } from '../../src/settings.ts'
 
-export function coreSettings({ scheduling, guests }: SiteConfig): Settings {
+export function coreSettings({ scheduling, guests, cloud, labels }: SiteConfig): Settings {
   return {
     ...DEFAULT_POLICY,
     lostAfterMs: scheduling.lostAfter * 1000,
     rescheduleMs: scheduling.rescheduleEvery * 1000,
     lending: { sites: guests.sites, maxCpus: guests.maxCpus, maxTimeMs: guests.maxTime && guests.maxTime * 1000 },
+    cloud: cloud && {
+      monthlyBudgetUsd: cloud.monthlyBudgetUsd,
+      userBudgetUsd: (user) =>
+        new Map(Object.entries(cloud.userBudgetsUsd)).get(user) ?? (user === 'owner' ? cloud.monthlyBudgetUsd : 0),
+      monthOf: (atMs) => new Date(atMs).toISOString().slice(0, 7),
+      maxInstances: cloud.maxInstances,
+      burstAfterMs: cloud.burstAfter * 1000,
+      idleMs: cloud.idleTime * 1000,
+      bootMs: cloud.bootTime * 1000,
+      labels,
+    },
   }
 }
 

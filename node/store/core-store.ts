@@ -2,6 +2,7 @@
 import type { Sha256, SiteId } from '../../protocols/ids.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
 import type { Snapshot, Write } from '../../src/effects.ts'
+import type { FleetRecord } from '../../src/fleet/records.ts'
 import { isLive, type JobProgress, type JobRecord, jobState, type TaskRecord } from '../../src/home/records.ts'
 import type { AttemptRecord } from '../../src/host/records.ts'
 import { FileUses } from './file-uses.ts'
@@ -40,6 +41,9 @@ export class CoreStore {
       guests: sql.records('SELECT record FROM guests'),
       placements: sql.records('SELECT record FROM placements'),
       attempts: sql.records('SELECT record FROM attempts ORDER BY position'),
+      instances: sql.records('SELECT record FROM instances WHERE ended_ms IS NULL'),
+      accounts: sql.records('SELECT record FROM accounts'),
+      fleet: sql.records<FleetRecord>('SELECT record FROM fleet')[0],
       restored: sql.rows('SELECT 1 FROM marks WHERE name = ?', RESTORED).length > 0,
     }
   }
@@ -60,11 +64,12 @@ export class CoreStore {
     const json = (): string => JSON.stringify(write.record)
     switch (write.kind) {
       case 'job': {
-        const { id, user, name, submittedMs, idempotency, spec } = write.record
+        const { id, user, name, submittedMs, deadlineMs, idempotency, spec } = write.record
         sql.run(
-          `INSERT INTO jobs (id, user, name, submitted_ms, idempotency_key, record) VALUES (?, ?, ?, ?, ?, ?)
-           ON CONFLICT (id) DO UPDATE SET record = excluded.record`,
-          ...[id, user, name, submittedMs, idempotency?.key ?? null, json()],
+          `INSERT INTO jobs (id, user, name, submitted_ms, deadline_ms, budget_usd, idempotency_key, record)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+           SET deadline_ms = excluded.deadline_ms, budget_usd = excluded.budget_usd, record = excluded.record`,
+          ...[id, user, name, submittedMs, deadlineMs ?? null, spec.budgetUsd ?? 0, idempotency?.key ?? null, json()],
         )
         uses.add(`job:${id}`, spec.inputs, nowMs)
         break
@@ -117,6 +122,17 @@ export class CoreStore {
           sql.run(`DELETE FROM ${table} WHERE job = ?`, id)
         return uses.drop(`job:${id}`)
       }
+      case 'instance': {
+        const { request, endedMs } = write.record
+        sql.run('INSERT OR REPLACE INTO instances VALUES (?, ?, ?)', request.key, endedMs ?? null, json())
+        break
+      }
+      case 'account':
+        sql.run('INSERT OR REPLACE INTO accounts VALUES (?, ?)', write.record.name, json())
+        break
+      case 'fleet':
+        sql.run('INSERT OR REPLACE INTO fleet VALUES (1, ?)', json())
+        break
       case 'guest':
         sql.run('INSERT OR REPLACE INTO guests VALUES (?, ?)', write.record.home.id, json())
         break

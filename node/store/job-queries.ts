@@ -1,6 +1,7 @@
 /** What users read about their jobs. It all comes from committed records, so nobody is told what a crash could undo. */
 import type { JobId } from '../../protocols/ids.ts'
 import type { State } from '../../protocols/rpc.ts'
+import type { InstanceRecord } from '../../src/fleet/records.ts'
 import type { HistoryRecord } from '../../src/home/history.ts'
 import type { JobProgress, JobRecord, ResultRecord, TaskRecord } from '../../src/home/records.ts'
 import type { Sql } from './sql.ts'
@@ -10,10 +11,13 @@ export interface JobSummary {
   position: number
   name: string
   submittedMs: number
+  deadlineMs: number | undefined
+  budgetUsd: number
   progress: JobProgress
 }
 
-const SUMMARIES = `SELECT position, name, submitted_ms AS submittedMs, progress.record AS progress
+const SUMMARIES = `SELECT position, name, submitted_ms AS submittedMs, deadline_ms AS deadlineMs,
+                          budget_usd AS budgetUsd, progress.record AS progress
                    FROM jobs JOIN progress ON progress.job = jobs.id`
 
 export class JobQueries {
@@ -74,9 +78,16 @@ export class JobQueries {
     return records.sort((a, b) => a.position - b.position)
   }
 
+  /** Those that really were launched, the latest last. */
+  endedInstances(limit: number): InstanceRecord[] {
+    const query = `SELECT record FROM instances WHERE ended_ms IS NOT NULL AND record ->> 'id' IS NOT NULL
+                   ORDER BY ended_ms DESC LIMIT ?`
+    return this.#sql.records<InstanceRecord>(query, limit).reverse()
+  }
+
   #summaries(filter: string, ...values: (string | number | null)[]): JobSummary[] {
     return this.#sql
       .rows<Omit<JobSummary, 'progress'> & { progress: string }>(`${SUMMARIES} ${filter}`, ...values)
-      .map((row) => ({ ...row, progress: JSON.parse(row.progress) }))
+      .map((row) => ({ ...row, deadlineMs: row.deadlineMs ?? undefined, progress: JSON.parse(row.progress) }))
   }
 }

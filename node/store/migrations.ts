@@ -12,6 +12,8 @@ export const MIGRATIONS: readonly string[] = [
     user TEXT NOT NULL,
     name TEXT NOT NULL,
     submitted_ms REAL NOT NULL,
+    deadline_ms REAL,
+    budget_usd REAL NOT NULL,
     idempotency_key TEXT,
     record TEXT NOT NULL
   ) STRICT;
@@ -39,6 +41,11 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE guests (home TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
   CREATE TABLE placements (home TEXT, number INTEGER, record TEXT NOT NULL, PRIMARY KEY (home, number)) STRICT;
   CREATE TABLE attempts (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record TEXT NOT NULL) STRICT;
+
+  CREATE TABLE instances (key TEXT PRIMARY KEY, ended_ms REAL, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+  CREATE INDEX instances_by_end ON instances (ended_ms);
+  CREATE TABLE accounts (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+  CREATE TABLE fleet (only INTEGER PRIMARY KEY CHECK (only = 1), record TEXT NOT NULL) STRICT;
 
   CREATE TABLE file_uses (holder TEXT, sha256 TEXT, since_ms REAL NOT NULL, PRIMARY KEY (holder, sha256))
     STRICT, WITHOUT ROWID;

@@ -5,8 +5,12 @@ import type { Machine } from '../../protocols/worker.ts'
 
 const MiB = 2 ** 20
 
+/** A rented machine is only for the tasks that have one of its tenancies. */
+export type Tenanted = Machine & { tenancies?: number[] }
+
 /** What the machine lacks, in words that follow a site's name. Undefined when the task fits. */
-export function mismatch(shape: Shape, machine: Machine): string | undefined {
+export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
+  if (machine.tenancies && !machine.tenancies.includes(shape.tenancy ?? -1)) return 'has no machine of its own for it'
   if (shape.os && shape.os !== machine.os) return `does not run ${shape.os}`
   if (shape.arch && shape.arch !== machine.arch) return `is not ${shape.arch}`
   for (const name in shape.labels) {

@@ -4,8 +4,7 @@
  * The gate works on its own copy of the free room, so the same rule starts tasks and answers "could this start now?".
  */
 import type { Shape } from '../../protocols/peer.ts'
-import type { Machine } from '../../protocols/worker.ts'
-import { mismatch } from '../casa/matching.ts'
+import { mismatch, type Tenanted } from '../casa/matching.ts'
 import { fits, give, type Room, take } from './room.ts'
 import { expectedRunMs } from './run-time.ts'
 
@@ -26,7 +25,9 @@ export function dueMsOf(shape: Shape, startedMs: number): number {
 }
 
 export interface PoolView {
-  machine: Machine
+  machine: Tenanted
+  /** It takes no task that is expected to end later. */
+  untilMs: number
   free: Room
   /** In order of `dueMs`. */
   occupants: readonly Occupant[]
@@ -44,6 +45,16 @@ interface Reservation<P> {
   startMs: number
   /** What stays free in the pool when the reserved task starts. */
   extra: Room
+}
+
+export function takes(pool: PoolView, shape: Shape, startMs: number): boolean {
+  return startMs + expectedRunMs(shape) <= pool.untilMs && !mismatch(shape, pool.machine)
+}
+
+/** The site's own machines before rented ones, and then the fullest, so that the others can drain. */
+function isBetter<P extends PoolView>(lane: Lane<P>, than: Lane<P>): boolean {
+  const isRented = ({ pool }: Lane<P>): boolean => pool.machine.tenancies !== undefined
+  return isRented(lane) === isRented(than) ? lane.free.cpus < than.free.cpus : isRented(than)
 }
 
 export class Gate<P extends PoolView> {
@@ -92,10 +103,10 @@ export class Gate<P extends PoolView> {
     if (this.#head && !this.#backfills) return undefined
     let tightest: Lane<P> | undefined
     for (const lane of this.#lanes) {
-      if (!fits(demand.need, lane.free) || lane.free.cpus >= (tightest?.free.cpus ?? Infinity)) continue
+      if (!fits(demand.need, lane.free) || (tightest && !isBetter(lane, tightest))) continue
       const reservation = this.#contested(demand, lane)
       if (reservation && !fits(demand.need, reservation.extra)) continue
-      if (!mismatch(demand.shape, lane.pool.machine)) tightest = lane
+      if (takes(lane.pool, demand.shape, this.#nowMs)) tightest = lane
     }
     return tightest
   }
@@ -113,7 +124,7 @@ export class Gate<P extends PoolView> {
   #reserve({ shape, need }: Demand): Reservation<P> | undefined {
     let best: Reservation<P> | undefined
     for (const lane of this.#lanes) {
-      if (mismatch(shape, lane.pool.machine)) continue
+      if (!takes(lane.pool, shape, this.#nowMs)) continue
       const { admitted, pool } = lane
       const occupants =
         admitted.length > 0 ? [...pool.occupants, ...admitted].sort((a, b) => a.dueMs - b.dueMs) : pool.occupants

@@ -2,8 +2,7 @@
  * Start estimates for tasks that cannot start now. They are booked one after another into the earliest hole that is
  * long enough, in whichever pool has it, so an estimate counts running work, the queue and the holes between.
  */
-import { mismatch } from '../casa/matching.ts'
-import type { Demand, PoolView } from './backfill.ts'
+import { type Demand, type PoolView, takes } from './backfill.ts'
 import { Profile, type Release } from './profile.ts'
 import { expectedEndMs, expectedRunMs } from './run-time.ts'
 
@@ -47,10 +46,10 @@ export class Forecast {
     let best: Profile | undefined
     let startMs = Infinity
     for (const { view, profile } of this.#pools) {
-      if (mismatch(demand.shape, view.machine)) continue
+      if (!takes(view, demand.shape, nowMs)) continue
       const releaseMs = profile.nextReleaseMs < Infinity ? profile.nextReleaseMs : nowMs + 1
       const hereMs = profile.earliest(demand.need, runMs, Math.max(afterLikeMs, releaseMs))
-      if (hereMs >= startMs) continue
+      if (hereMs >= startMs || hereMs + runMs > view.untilMs) continue
       best = profile
       startMs = hereMs
     }

@@ -81,7 +81,7 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
 }
 
 export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
-  const { command, script, env, outputs, workdir } = job.record.spec
+  const { command, script, env, outputs, workdir, whenUnreachable } = job.record.spec
   const { only, except = [] } = job.sites(home.context.self)
   // The host is spared looking for a sooner start where the home would not agree to one.
   const unwanted = [...job.shares.values()].filter((share) => share.setAside || headroom(share) <= 0)
@@ -91,7 +91,15 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
     floor: floorOf(link),
     job: job.record.id,
     shape: job.shape,
-    template: { command, script, env, outputs, workdir, inputs: job.inputs.shared },
+    template: {
+      command,
+      script,
+      env,
+      outputs,
+      workdir,
+      inputs: job.inputs.shared,
+      patient: whenUnreachable === 'wait' || undefined,
+    },
     tasks,
     sites: { only, except: [...except, ...unwanted.map((share) => share.host.name)] },
   }

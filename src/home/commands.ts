@@ -2,8 +2,10 @@
 import type { JobId } from '../../protocols/ids.ts'
 import type { Resources } from '../../protocols/job-spec.ts'
 import { append } from '../effects.ts'
+import type { Event } from '../events.ts'
 import { Job } from './job.ts'
 import { hasEnded, type JobRecord, type StoredJob } from './records.ts'
+import { recall } from './set-aside.ts'
 import { type Home, keyOf } from './state.ts'
 import { close, conclude, flightsOf, reopen } from './tasks.ts'
 
@@ -46,6 +48,19 @@ export function retry(home: Home, stored: StoredJob, resources: Resources | unde
   for (const task of stored.tasks) reopen(home, job, job.tasks.get(task.task) ?? task)
   home.note(job, { type: 'retried', tasks: stored.tasks.length })
   home.wake(job)
+}
+
+export function update(home: Home, { job: id, deadlineMs, budgetUsd }: Event & { type: 'update' }): void {
+  const job = home.jobs.get(id)
+  if (!job || job.unfinished === 0) return
+  const { tenancy } = job.shape
+  const { record } = job
+  if (deadlineMs !== undefined) record.deadlineMs = deadlineMs ?? undefined
+  if (budgetUsd !== undefined) record.spec = { ...record.spec, budgetUsd }
+  home.context.effects.write({ kind: 'job', record })
+  home.note(job, { type: 'updated' })
+  // Tasks that are queued carry the old word on whether they may use instances.
+  if (job.shape.tenancy !== tenancy) for (const share of job.shares.values()) recall(home, job, share)
 }
 
 /** For a job that has ended. It is in memory only if hosts have yet to confirm a cancel. */

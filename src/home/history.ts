@@ -3,6 +3,7 @@
 import type { JobId } from '../../protocols/ids.ts'
 import type { State } from '../../protocols/rpc.ts'
 import { counted, formatDuration } from '../../protocols/units.ts'
+import { formatUsd } from '../burst/billing.ts'
 
 /** A long history keeps this many of its first entries, and as many of its last. */
 const KEPT_AT_EACH_END = 500
@@ -24,6 +25,9 @@ export type Happening =
   | { type: 'returned'; site: string; index: number }
   | { type: 'set-aside'; site: string }
   | { type: 'restored'; held: boolean }
+  | { type: 'burst'; instances: number; instanceType: string; costUsd: number; forDeadline: boolean }
+  | { type: 'warning'; text: string }
+  | { type: 'updated' }
   | { type: 'retried'; tasks: number }
   | { type: 'ended'; state: State }
 
@@ -74,6 +78,12 @@ export function describe(what: Happening): string {
       return `${what.site} is set aside: it fails, or never starts, what other sites finish`
     case 'restored':
       return `this site was restored from a backup${what.held ? ': nothing more is placed until the job is retried' : ''}`
+    case 'burst':
+      return `renting ${what.instances} × ${what.instanceType} for about ${formatUsd(what.costUsd)}, as ${what.forDeadline ? 'the deadline is at risk' : 'no site starts its tasks in time'}`
+    case 'warning':
+      return what.text
+    case 'updated':
+      return 'its deadline or budget was changed'
     case 'retried':
       return `retrying ${counted(what.tasks, 'failed task')}`
     case 'ended':

@@ -2,8 +2,10 @@
 import type { Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Shape, SiteFilter } from '../../protocols/peer.ts'
 import type { Timer } from '../agenda.ts'
+import { digest } from '../digest.ts'
 import { JobInputs } from '../jobs/inputs.ts'
 import { TaskList } from '../jobs/parameters.ts'
+import { permits } from '../neighbours.ts'
 import type { Paces } from '../objectives/pace.ts'
 import { type Experience, type Kinds, kindsOf } from './experience.ts'
 import type { JobProgress, JobRecord, SiteTally, TaskRecord } from './records.ts'
@@ -42,6 +44,11 @@ export interface Search {
   refusals: number
   restPeriods: number
   rest?: Timer
+}
+
+/** An instance serves one user. Peers see this in shapes, so it does not spell out the name. */
+export function tenancyOf(user: string, cloud: 'any' | 'private'): number {
+  return digest(`${cloud} ${user}`)
 }
 
 export class Job {
@@ -108,7 +115,8 @@ export class Job {
   }
 
   get shape(): Shape {
-    const { resources, requires } = this.record.spec
+    const { resources, requires, budgetUsd, placement } = this.record.spec
+    const cloud = this.record.spec.workdir ? 'never' : (placement.cloud ?? 'any')
     const { cpus = 1, memoryMiB = 0, gpuType, gpus = gpuType ? 1 : 0, diskMiB, nodes, timeSeconds } = resources
     const limitMs = timeSeconds === undefined ? undefined : timeSeconds * 1000
     const inputBytes = this.inputs.sharedBytes
@@ -123,6 +131,7 @@ export class Job {
       limitMs,
       expectedMs: this.meanRunMs,
       inputBytes,
+      tenancy: budgetUsd && cloud !== 'never' ? tenancyOf(this.record.user, cloud) : undefined,
     }
   }
 
@@ -131,6 +140,12 @@ export class Job {
     const { workdir, placement } = this.record.spec
     const only = workdir ? [home.name] : placement.sites === 'any' ? undefined : placement.sites
     return { only, except: placement.excludeSites }
+  }
+
+  /** Instances are the home's own workers, so a job that may not run at home may not run on them. */
+  mayRent(home: Member): boolean {
+    const { workdir, placement } = this.record.spec
+    return !workdir && placement.cloud !== 'never' && permits(this.sites(home), home.name)
   }
 
   hasInput(sha256: Sha256): boolean {

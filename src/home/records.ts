@@ -15,6 +15,7 @@ export interface JobRecord {
   spec: JobSpec
   inputBytes: Record<Sha256, number>
   submittedMs: number
+  deadlineMs?: number
 }
 
 export interface SiteTally {
@@ -41,6 +42,8 @@ export interface JobProgress {
   /** Why tasks are not getting on. */
   obstacle?: string
   firstFailure?: string
+  /** Why the deadline is at risk, or the cloud cannot help. */
+  warning?: string
   /** The run time of all tasks that succeeded. */
   ranMs: number
   historyLength: number

@@ -66,7 +66,7 @@ export function recallIfStalled(home: Home, job: Job, share: Share, patienceMs: 
   return true
 }
 
-function recall(home: Home, job: Job, share: Share): void {
+export function recall(home: Home, job: Job, share: Share): void {
   if (share.tally.queued === 0) return
   home.context.effects.send(share.host.id, { type: 'objective', job: job.record.id, keepQueued: 0 })
 }

@@ -32,7 +32,7 @@ function store(home: Home, job: Job): void {
   const state = jobState(progress)
   if (hasEnded(state) && progress.endedMs === undefined) {
     progress.endedMs = home.context.nowMs
-    progress.obstacle = progress.held = progress.expectedEndMs = undefined
+    progress.obstacle = progress.warning = progress.held = progress.expectedEndMs = undefined
     job.plan.timer?.cancel()
     job.search.rest?.cancel()
     home.note(job, { type: 'ended', state })

@@ -22,7 +22,7 @@ export function refusalOf(host: Host, homeName: string, shape: Shape): Refusal |
   for (const { machine } of host.pools.values()) {
     const lack = mismatch(shape, machine)
     if (!lack) return undefined
-    detail = lack
+    if (!machine.tenancies || detail === 'has no worker') detail = lack
   }
   return { reason: 'cannot-fit', detail }
 }

@@ -23,8 +23,22 @@ export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord)
 }
 
 function kindOf({ home, shape, sites }: PlacementRecord): string {
-  const { cpus, memoryMiB, gpus, gpuType, diskMiB, os, arch, labels, limitMs, inputBytes } = shape
-  return JSON.stringify([home, cpus, memoryMiB, gpus, gpuType, diskMiB, os, arch, labels, limitMs, inputBytes, sites])
+  const { cpus, memoryMiB, gpus, gpuType, diskMiB, os, arch, labels, limitMs, inputBytes, tenancy } = shape
+  return JSON.stringify([
+    home,
+    cpus,
+    memoryMiB,
+    gpus,
+    gpuType,
+    diskMiB,
+    os,
+    arch,
+    labels,
+    limitMs,
+    inputBytes,
+    tenancy,
+    sites,
+  ])
 }
 
 export function holdAttempt(host: Host, placement: Placement, record: AttemptRecord): Attempt {

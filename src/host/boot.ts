@@ -5,6 +5,7 @@ import { stage } from './assignments.ts'
 import { holdAttempt, holdPlacement } from './attempts.ts'
 import { confirm, remindLater } from './reconcile.ts'
 import { attemptsOf, type Host } from './state.ts'
+import { awaitWorker } from './workers.ts'
 
 export function bootHost(host: Host, snapshot: Snapshot): void {
   host.restored = snapshot.restored
@@ -16,6 +17,7 @@ export function bootHost(host: Host, snapshot: Snapshot): void {
   for (const record of snapshot.attempts) {
     const placement = host.guests.get(record.home)?.placements.get(record.placement)
     if (placement) holdAttempt(host, placement, record)
+    if ('worker' in record.state) awaitWorker(host, record.state.worker)
   }
   for (const guest of host.guests.values()) {
     if (host.isOwn(guest) || guest.placements.size === 0) continue

@@ -12,11 +12,15 @@ import { highestSeen } from './seen.ts'
 import type { Guest, Host } from './state.ts'
 import { rememberInterest } from './vacancies.ts'
 
+const CLOSING: Refusal = { reason: 'too-busy', detail: 'has no machine that stays long enough for it' }
+
 export function onRequest(host: Host, from: Member, request: Request): void {
   const guest = host.guest(from)
   const refusal = refusalOf(host, from.name, request.shape) ?? crowding(host, guest)
   if (refusal) host.context.effects.send(from.id, { type: 'decline', round: request.round, ...refusal })
-  else accept(host, guest, demandOf(host, from.name, request.shape), request, () => true)
+  else if (accept(host, guest, demandOf(host, from.name, request.shape), request, Number.isFinite).length === 0) {
+    host.context.effects.send(from.id, { type: 'decline', round: request.round, ...CLOSING })
+  }
 }
 
 export function onInform(host: Host, from: Member, inform: Inform): void {

@@ -1,6 +1,6 @@
 /** The slots of one worker, and the attempts in them. */
 import type { WorkerId } from '../../protocols/ids.ts'
-import type { Machine } from '../../protocols/worker.ts'
+import type { Tenanted } from '../casa/matching.ts'
 import { dueMsOf, type Occupant, type PoolView } from '../estimates/backfill.ts'
 import { give, type Room, take } from '../estimates/room.ts'
 import { firstWhere } from '../sorted.ts'
@@ -12,18 +12,22 @@ interface Seat extends Occupant {
 
 export class Pool implements PoolView {
   readonly worker: WorkerId
-  readonly machine: Machine
+  readonly machine: Tenanted
   readonly capacity: Room
   readonly free: Room
   /** In order of `dueMs`. */
   readonly occupants: Seat[] = []
   connected = true
+  untilMs: number
 
-  constructor(worker: WorkerId, machine: Machine, lentCpus: number | undefined) {
+  constructor(worker: WorkerId, machine: Tenanted, lentCpus: number | undefined) {
     const { cpus, memoryMiB, gpuDevices } = machine
+    const guestCpus = machine.tenancies ? 0 : Math.min(cpus, lentCpus ?? cpus)
     this.worker = worker
     this.machine = machine
-    this.capacity = { cpus, memoryMiB, gpus: gpuDevices.length, guestCpus: Math.min(cpus, lentCpus ?? cpus) }
+    this.capacity = { cpus, memoryMiB, gpus: gpuDevices.length, guestCpus }
+    // The fleet opens a rented pool once it has seen what can be paid for.
+    this.untilMs = machine.tenancies ? -Infinity : Infinity
     this.free = { ...this.capacity }
   }
 

@@ -37,6 +37,7 @@ export interface Attempt {
   unconfirmed?: boolean
   /** Its place in the queue's order. */
   arrival: number
+  inputHashes?: Set<Sha256>
   outputHashes?: Set<Sha256>
 }
 
@@ -62,6 +63,8 @@ export class Host {
   readonly guests = new Map<SiteId, Guest>()
   readonly attempts = new Map<AttemptId, Attempt>()
   readonly pools = new Map<WorkerId, Pool>()
+  /** For each worker that has attempts and has gone silent. */
+  readonly missing = new Map<WorkerId, Timer>()
   readonly queue = new Queue()
   readonly shadow = new ShadowQueue()
   /** What each home is to be told at the end of this turn. */

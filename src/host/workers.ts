@@ -1,6 +1,6 @@
 /** Workers coming and going. A worker starts an attempt at most once and remembers it, so its word settles any doubt. */
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
-import type { Machine } from '../../protocols/worker.ts'
+import type { Tenanted } from '../casa/matching.ts'
 import { refusalOf } from './admission.ts'
 import { end, release, seat } from './attempts.ts'
 import { launch } from './launch.ts'
@@ -8,9 +8,10 @@ import { Pool } from './pool.ts'
 import type { OnWorker } from './records.ts'
 import type { Attempt, Host } from './state.ts'
 
-export function onWorkerUp(host: Host, worker: WorkerId, machine: Machine, heldIds: AttemptId[]): void {
+export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, heldIds: AttemptId[]): void {
   const pool = new Pool(worker, machine, host.context.settings.lending.maxCpus)
   host.pools.set(worker, pool)
+  stopAwaiting(host, worker)
   host.forecast = undefined
   host.mayStart = host.mayHaveRoom = true
 
@@ -51,7 +52,58 @@ function releaseIfUnfit(host: Host, attempt: Attempt): void {
   else if (host.restored) release(host, attempt, 'the site was restored from a backup')
 }
 
+/** A worker on this machine is back at once. One on another may be gone for good, or still running its tasks. */
 export function onWorkerDown(host: Host, worker: WorkerId): void {
   const pool = host.pools.get(worker)
-  if (pool) pool.connected = false
+  if (!pool) return
+  pool.connected = false
+  if (!pool.machine.remote) return
+  removePool(host, worker)
+  awaitWorker(host, worker)
+}
+
+export function onWorkerLeaving(host: Host, worker: WorkerId): void {
+  const pool = host.pools.get(worker)
+  if (pool) pool.untilMs = -Infinity
+  host.forecast = undefined
+}
+
+export function awaitWorker(host: Host, worker: WorkerId): void {
+  if (host.missing.has(worker)) return
+  const giveUp = (): void => {
+    host.missing.delete(worker)
+    faultAll(host, worker, 'its worker fell silent', (attempt) => !attempt.placement.record.template.patient)
+  }
+  host.missing.set(worker, host.context.after(host.context.settings.lostAfterMs, giveUp))
+}
+
+/** For a worker that is known to be gone, with all that it ran. */
+export function loseWorker(host: Host, worker: WorkerId, reason: string): void {
+  stopAwaiting(host, worker)
+  faultAll(host, worker, reason, () => true)
+  removePool(host, worker)
+}
+
+function stopAwaiting(host: Host, worker: WorkerId): void {
+  host.missing.get(worker)?.cancel()
+  host.missing.delete(worker)
+}
+
+function faultAll(host: Host, worker: WorkerId, reason: string, isGivenUp: (attempt: Attempt) => boolean): void {
+  for (const attempt of host.attempts.values()) {
+    const { state } = attempt.record
+    if (!('worker' in state) || state.worker !== worker) continue
+    if (state.cancelled) end(host, attempt, { result: 'cancelled' })
+    else if (isGivenUp(attempt)) end(host, attempt, { result: 'fault', reason })
+  }
+}
+
+function removePool(host: Host, worker: WorkerId): void {
+  if (!host.pools.delete(worker)) return
+  host.forecast = undefined
+  host.mayStart = true
+  for (const { like, attempts } of [...host.queue.lines.values()]) {
+    if (refusalOf(host, like.guest.record.home.name, like.shape))
+      for (const attempt of attempts) releaseIfUnfit(host, attempt)
+  }
 }

@@ -21,7 +21,7 @@ const taskSeconds = Number(process.argv[2] ?? 0.5)
 
 const scenario = Scenario.parse({
   sites: [1, 1, 1 / SLOWDOWN].map((speed, at) => ({ name: `site-${at + 1}`, cpus: CPUS, speed })),
-  job: { tasks: TASKS, taskTime: `${taskSeconds}s` },
+  jobs: [{ tasks: TASKS, taskTime: `${taskSeconds}s` }],
 })
 const script = `case $PEERBATCH_SITE in site-3) exec sleep ${SLOWDOWN * taskSeconds};; *) exec sleep ${taskSeconds};; esac`
 
@@ -36,7 +36,7 @@ try {
   const { jobId } = await client.call('job.submit', { spec: { script, sweep } })
   const job = await client.call('job.wait', { jobId, timeoutSeconds: 3_600 }, { signal })
   const seconds = (performance.now() - startedMs) / 1000
-  const ideal = idealMakespanSeconds(scenario, taskSeconds)
+  const ideal = idealMakespanSeconds(scenario.sites, TASKS, taskSeconds)
   print(table([['SITE', 'TASKS'], ...job.sites.map(({ name, succeeded }) => [name, succeeded])]))
   print(
     `${job.state} in ${seconds.toFixed(1)} s: ${(seconds / ideal).toFixed(3)} times the ideal ${ideal.toFixed(1)} s`,

@@ -1,6 +1,7 @@
 /** A site's database in memory. Records go in as JSON, as they do in SQLite, so a crash keeps only what was written. */
 import type { JobId } from '../../protocols/ids.ts'
 import type { Snapshot, Write } from '../../src/effects.ts'
+import type { FleetRecord, InstanceRecord } from '../../src/fleet/records.ts'
 import type { HistoryRecord } from '../../src/home/history.ts'
 import { isLive, type ResultRecord, type StoredJob, type TaskRecord } from '../../src/home/records.ts'
 import type { AttemptRecord } from '../../src/host/records.ts'
@@ -12,6 +13,8 @@ export const EMPTY: Snapshot = {
   guests: [],
   placements: [],
   attempts: [],
+  instances: [],
+  accounts: [],
   restored: false,
 }
 
@@ -37,6 +40,9 @@ export class Disk {
     guests: new Map() as Table,
     placements: new Map() as Table,
     attempts: new Map() as Table,
+    instances: new Map() as Table,
+    accounts: new Map() as Table,
+    fleet: new Map() as Table,
   }
   /** As a copy made by `peerbatch backup` is. */
   markedAsBackup = false
@@ -58,6 +64,9 @@ export class Disk {
       guests: rows(guests),
       placements: rows(placements),
       attempts: rows(attempts),
+      instances: this.instances().filter(({ phase }) => phase !== 'ended'),
+      accounts: rows(this.#tables.accounts),
+      fleet: rows<FleetRecord>(this.#tables.fleet)[0],
       restored: this.markedAsBackup,
     }
   }
@@ -82,6 +91,10 @@ export class Disk {
 
   history(id: JobId): HistoryRecord[] {
     return rows<HistoryRecord>(this.#tables.jobs.get(id)?.history).sort((a, b) => a.position - b.position)
+  }
+
+  instances(): InstanceRecord[] {
+    return rows(this.#tables.instances)
   }
 
   attempt(id: string): AttemptRecord | undefined {
@@ -113,6 +126,12 @@ export class Disk {
         return void experience.set(record.kind, json)
       case 'delete-experience':
         return void experience.delete(record.kind)
+      case 'instance':
+        return void this.#tables.instances.set(record.request.key, json)
+      case 'account':
+        return void this.#tables.accounts.set(record.name, json)
+      case 'fleet':
+        return void this.#tables.fleet.set(1, json)
       case 'guest':
         return void guests.set(record.home.id, json)
       case 'placement':

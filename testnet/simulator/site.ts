@@ -1,5 +1,5 @@
 /** One simulated node. It drives the core as a real one does: events, then one commit, then all else. */
-import type { JobId, Member, Sha256 } from '../../protocols/ids.ts'
+import type { JobId, Member, Sha256, WorkerId } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
@@ -10,6 +10,7 @@ import type { Action, Effects, Write } from '../../src/effects.ts'
 import type { Event, TransferFailure } from '../../src/events.ts'
 import { Random } from '../../src/random.ts'
 import type { Settings } from '../../src/settings.ts'
+import type { SimulatedCloud } from './cloud.ts'
 import { type Disk, EMPTY } from './disk.ts'
 import { SimulatedWorker } from './worker.ts'
 import type { World } from './world.ts'
@@ -34,7 +35,9 @@ export class SimulatedSite {
   readonly settings: Settings
   /** In the world's list of sites. */
   readonly position: number
-  readonly workers: SimulatedWorker[]
+  /** Its own machines are numbered from 0. */
+  readonly workers = new Map<WorkerId, SimulatedWorker>()
+  cloud: SimulatedCloud | undefined
   readonly files = new Set<Sha256>()
   disk: Disk | undefined
   /** The site's clock reads the world's time, times the rate, plus the offset. */
@@ -54,12 +57,12 @@ export class SimulatedSite {
     this.settings = settings
     this.disk = disk
     this.position = world.sites.length
-    this.workers = machines.map((machine, at) => new SimulatedWorker(this, { ...PLAIN_MACHINE, ...machine }, at))
+    for (const [at, machine] of machines.entries()) this.addWorker(machine, String(at) as WorkerId)
   }
 
   /** The first, which is most sites' only one. */
   get worker(): SimulatedWorker {
-    return this.workers[0] as SimulatedWorker
+    return this.workers.get('0' as WorkerId) as SimulatedWorker
   }
 
   get nowMs(): number {
@@ -84,8 +87,21 @@ export class SimulatedSite {
     const random = new Random(this.world.random.below(2 ** 32))
     this.#core = new Core(this.member, this.settings, this.disk?.snapshot() ?? EMPTY, random, this.nowMs)
     this.world.observer.onBoot?.(this)
-    for (const worker of this.workers) worker.connect()
+    for (const worker of this.workers.values()) worker.connect()
+    if (this.cloud) this.dispatch({ type: 'catalog', catalog: this.cloud.catalog })
     this.#endTurnSoon()
+  }
+
+  addWorker(machine: SiteOptions['machines'][number], id: WorkerId): SimulatedWorker {
+    const worker = new SimulatedWorker(this, { ...PLAIN_MACHINE, ...machine }, id)
+    this.workers.set(id, worker)
+    if (this.isUp) worker.connect()
+    return worker
+  }
+
+  removeWorker(worker: SimulatedWorker): void {
+    this.workers.delete(worker.id)
+    worker.die()
   }
 
   crash(): void {
@@ -94,7 +110,7 @@ export class SimulatedSite {
     this.#wake = undefined
     for (const fetch of this.#fetches.values()) fetch.cancel()
     this.#fetches.clear()
-    for (const worker of this.workers) worker.disconnect()
+    for (const worker of this.workers.values()) worker.disconnect()
   }
 
   freeze(): void {
@@ -110,10 +126,14 @@ export class SimulatedSite {
     this.#endTurnSoon()
   }
 
-  submit(id: JobId, spec: JobSpec, user = 'owner'): void {
+  submit(id: JobId, spec: JobSpec, user = 'owner', deadlineInMs?: number): void {
     for (const { sha256 } of spec.inputs) this.files.add(sha256)
+    const deadlineMs = deadlineInMs === undefined ? undefined : this.nowMs + deadlineInMs
     const inputBytes = Object.fromEntries(spec.inputs.map(({ sha256 }) => [sha256, INPUT_BYTES]))
-    this.dispatch({ type: 'submit', job: { id, user, name: id, spec, inputBytes, submittedMs: this.nowMs } })
+    this.dispatch({
+      type: 'submit',
+      job: { id, user, name: id, spec, inputBytes, submittedMs: this.nowMs, deadlineMs },
+    })
   }
 
   dispatch(event: Event): void {
@@ -180,12 +200,14 @@ export class SimulatedSite {
   }
 
   #act({ messages, orders, actions }: Effects, getsTo: () => boolean): void {
-    for (const [id, batch] of orders) if (getsTo()) this.workers[Number(id)]?.send(batch)
+    for (const [id, batch] of orders) if (getsTo()) this.workers.get(id)?.send(batch)
     for (const [to, batch] of messages) if (getsTo()) this.world.send(this, to, batch)
+    const core = this.#core
     for (const action of actions) {
       this.world.observer.onAction?.(this, action)
       if (action.type === 'fetch') this.#fetch(action)
       else if (action.type === 'abort-fetch') this.#fetches.get(action.ticket)?.cancel()
+      else if (getsTo()) this.cloud?.act(action, (event) => this.#core === core && this.dispatch(event))
     }
   }
 

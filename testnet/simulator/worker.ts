@@ -16,21 +16,29 @@ interface Held {
 export class SimulatedWorker {
   readonly id: WorkerId
   readonly machine: Machine
-  readonly #position: number
+  /** Set on a rented machine. */
+  onLease: ((seconds: number) => void) | undefined
   readonly #site: SimulatedSite
   readonly #held = new Map<AttemptId, Held>()
   /** Replaced when the link breaks, which loses whatever is on its way in either direction. */
   #link: { toNodeMs: number; toWorkerMs: number } | undefined
 
-  constructor(site: SimulatedSite, machine: Machine, position: number) {
-    this.id = String(position) as WorkerId
-    this.#position = position
+  constructor(site: SimulatedSite, machine: Machine, id: WorkerId) {
+    this.id = id
     this.#site = site
     this.machine = machine
   }
 
   get heldCount(): number {
     return this.#held.size
+  }
+
+  get isConnected(): boolean {
+    return this.#link !== undefined
+  }
+
+  get isBusy(): boolean {
+    return [...this.#held.values()].some(({ outcome }) => !outcome)
   }
 
   connect(): void {
@@ -61,6 +69,7 @@ export class SimulatedWorker {
 
   #obey(order: ToWorker): void {
     if (order.type === 'run') return this.#run(order.launch)
+    if (order.type === 'lease') return this.onLease?.(order.seconds)
     const held = this.#held.get(order.attempt)
     if (order.type === 'read-log' || !held) return
     this.#end(held, { result: 'cancelled' })
@@ -70,7 +79,7 @@ export class SimulatedWorker {
   #run(launch: Launch): void {
     if (this.#held.has(launch.attempt)) return
     const { world } = this.#site
-    const { runMs, outcome } = world.physics.behave(this.#site, launch)
+    const { runMs, outcome } = world.physics.behave(this.#site, launch, this)
     // Seconds and milliseconds do not always convert exactly, and a task that takes just its limit succeeds.
     const limitMs = (launch.timeSeconds ?? Infinity) * 1000 + 1e-3
     const ending = world.after(Math.min(runMs, limitMs), () =>
@@ -78,7 +87,7 @@ export class SimulatedWorker {
     )
     const held: Held = { launch, startedMs: world.nowMs, ending }
     this.#held.set(launch.attempt, held)
-    world.observer.onStart?.(this.#site, launch, this.#position)
+    world.observer.onStart?.(this.#site, launch, this)
     this.#tell({ type: 'attempt-started', attempt: launch.attempt })
   }
 
@@ -87,7 +96,7 @@ export class SimulatedWorker {
     const { world } = this.#site
     held.ending.cancel()
     held.outcome = Object.assign({ ranMs: world.nowMs - held.startedMs }, ending)
-    world.observer.onEnd?.(this.#site, held.launch, held.outcome)
+    world.observer.onEnd?.(this.#site, held.launch, held.outcome, this)
     const event = { type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome } as const
     if (world.physics.endsSeenAfterMs) world.after(world.physics.endsSeenAfterMs, () => this.#tell(event))
     else this.#tell(event)

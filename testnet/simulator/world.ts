@@ -10,6 +10,7 @@ import { Agenda, type Timer } from '../../src/agenda.ts'
 import type { Action, Write } from '../../src/effects.ts'
 import { Random } from '../../src/random.ts'
 import { SimulatedSite, type SiteOptions } from './site.ts'
+import type { SimulatedWorker } from './worker.ts'
 
 /** What a task does when it runs, if nothing stops it. */
 export interface Behaviour {
@@ -19,7 +20,7 @@ export interface Behaviour {
 
 /** The parts of a world that differ from one experiment to the next. */
 export interface Physics {
-  behave(site: SimulatedSite, launch: Launch): Behaviour
+  behave(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): Behaviour
   /** When each copy of a message arrives: no delays for a lost one, several for a repeated one. */
   delaysMs(from: SimulatedSite, to: SimulatedSite): number[]
   /** Whether messages sent together travel together, as they do on a healthy stream. */
@@ -39,8 +40,8 @@ export interface Observer {
   onReceive?(site: SimulatedSite, from: SimulatedSite, message: PeerMessage): void
   onAction?(site: SimulatedSite, action: Action): void
   onBoot?(site: SimulatedSite): void
-  onStart?(site: SimulatedSite, launch: Launch, worker: number): void
-  onEnd?(site: SimulatedSite, launch: Launch, outcome: Outcome): void
+  onStart?(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): void
+  onEnd?(site: SimulatedSite, launch: Launch, outcome: Outcome, worker: SimulatedWorker): void
 }
 
 export class World {

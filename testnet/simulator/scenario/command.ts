@@ -5,39 +5,39 @@ import { fileURLToPath } from 'node:url'
 import { print, printJson, table } from '../../../node/cli/output.ts'
 import { readDocument } from '../../../node/documents/yaml-document.ts'
 import { ActionError, InputError } from '../../../node/errors.ts'
-import { type PlayOptions, play } from './play.ts'
+import { counted } from '../../../protocols/units.ts'
+import { formatUsd } from '../../../src/burst/billing.ts'
+import { play } from './play.ts'
 import { Scenario } from './schema.ts'
+import type { PlayOptions } from './set-up.ts'
 
 /** From dist/testnet/simulator/scenario/. */
 const BUILT_IN = fileURLToPath(new URL('../../../../examples/scenarios/', import.meta.url))
 
 export function run(nameOrFile: string, options: PlayOptions & { tasks?: boolean; json?: boolean }): void {
   const scenario = readDocument(fileOf(nameOrFile), Scenario)
-  const { makespanSeconds, idealMakespanSeconds, tasks } = play(scenario, options)
-  if (makespanSeconds === Infinity)
-    throw new ActionError('the job never ends: outside jobs hold the CPUs that it waits for')
+  const { tasks, ...played } = play(scenario, options)
+  const { makespanSeconds, idealMakespanSeconds: ideal, deadlineMet, costUsd, instances } = played
+  if (makespanSeconds === Infinity) {
+    throw new ActionError('a job never ends: no site that is free fits its tasks, and no budget buys one that does')
+  }
   const { policy, mapping, seed } = options
   const sites = scenario.sites.map(({ name }) => ({ name, tasks: tasks.filter(({ on }) => on === name).length }))
+  if (options.json)
+    return printJson({ policy, mapping, seed, ...played, sites, tasks: options.tasks ? tasks : undefined })
 
-  if (options.json) {
-    // A scenario has no deadline to miss, and no cloud.
-    const cloud = { deadlineMet: true, costUsd: 0, instances: [] }
-    return printJson({
-      policy,
-      mapping,
-      seed,
-      makespanSeconds,
-      idealMakespanSeconds,
-      ...cloud,
-      sites,
-      tasks: options.tasks ? tasks : undefined,
-    })
-  }
-  const ratio = (makespanSeconds / idealMakespanSeconds).toFixed(3)
-  print(
-    `${mapping} (${policy}): ${makespanSeconds.toFixed(1)} s, ${ratio} times the ideal ${idealMakespanSeconds.toFixed(1)} s\n`,
-  )
-  print(table([['SITE', 'TASKS'], ...sites.map(({ name, tasks }) => [name, tasks])]))
+  const facts = [
+    `${makespanSeconds.toFixed(1)} s`,
+    ideal && `${(makespanSeconds / ideal).toFixed(3)} times the ideal ${ideal.toFixed(1)} s`,
+    scenario.jobs.some(({ deadline }) => deadline) && (deadlineMet ? 'on time' : 'late'),
+    scenario.cloud && `${formatUsd(costUsd)} for ${counted(instances.length, 'instance')}`,
+  ]
+  print(`${mapping} (${policy}): ${facts.filter(Boolean).join(', ')}\n`)
+  const rented = [...new Set(instances.map(({ type }) => type))].map((name) => [
+    `${instances.filter(({ type }) => type === name).length} × ${name}`,
+    tasks.filter(({ on }) => typeof on === 'number' && instances[on]?.type === name).length,
+  ])
+  print(table([['ON', 'TASKS'], ...sites.map(({ name, tasks }) => [name, tasks]), ...rented]))
   if (!options.tasks) return
   const rows = tasks.map(({ on, startSeconds, endSeconds }, index) => [
     index,
@@ -45,7 +45,7 @@ export function run(nameOrFile: string, options: PlayOptions & { tasks?: boolean
     startSeconds.toFixed(1),
     endSeconds.toFixed(1),
   ])
-  print(`\n${table([['TASK', 'SITE', 'START', 'END'], ...rows])}`)
+  print(`\n${table([['TASK', 'ON', 'START', 'END'], ...rows])}`)
 }
 
 function fileOf(nameOrFile: string): string {

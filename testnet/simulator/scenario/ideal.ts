@@ -4,7 +4,7 @@
  * optimal for equal tasks. Unequal tasks are taken at their mean.
  */
 import TinyQueue from 'tinyqueue'
-import type { Scenario, ScenarioSite } from './schema.ts'
+import type { ScenarioSite } from './schema.ts'
 import { endOfWork } from './speed.ts'
 
 interface Slot {
@@ -15,23 +15,22 @@ interface Slot {
   endSeconds: number
 }
 
-export function idealMakespanSeconds({ sites, job }: Scenario, meanWorkSeconds: number): number {
+export function idealMakespanSeconds(sites: ScenarioSite[], tasks: number, meanWorkSeconds: number): number {
   const nextEnd = ({ site, isShared }: Omit<Slot, 'endSeconds'>, freeSeconds: number): number => {
     const { from = Infinity, until = Infinity } = (isShared && site.outside) || {}
     const startSeconds = freeSeconds >= from && freeSeconds < until ? until : freeSeconds
     return startSeconds === Infinity ? Infinity : endOfWork(site, startSeconds, meanWorkSeconds)
   }
-  const home = job.home ?? sites[0]?.name
   const slots = new TinyQueue<Slot>([], (a, b) => a.endSeconds - b.endSeconds)
   for (const site of sites) {
-    for (let cpu = Math.max(0, site.cpus - job.tasks); cpu < site.cpus; cpu++) {
+    for (let cpu = Math.max(0, site.cpus - tasks); cpu < site.cpus; cpu++) {
       const slot = { site, isShared: cpu < (site.outside?.cpus ?? 0) }
-      const endSeconds = nextEnd(slot, site.name === home ? 0 : site.staging)
+      const endSeconds = nextEnd(slot, site === sites[0] ? 0 : site.staging)
       if (endSeconds < Infinity) slots.push({ ...slot, endSeconds })
     }
   }
   let makespanSeconds = 0
-  for (let task = 0; task < job.tasks; task++) {
+  for (let task = 0; task < tasks; task++) {
     const slot = slots.pop()
     if (!slot) return Infinity
     makespanSeconds = slot.endSeconds

@@ -2,137 +2,204 @@
 import type { JobId } from '../../../protocols/ids.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { DEFAULT_CASA } from '../../../src/casa/default-policy.ts'
 import type { Write } from '../../../src/effects.ts'
-import { defaultBags, MAPPINGS, type Mapping, paperBags } from '../../../src/objectives/mappings.ts'
-import { DEFAULT_POLICY } from '../../../src/policy.ts'
+import { MAPPINGS } from '../../../src/objectives/mappings.ts'
 import { Random } from '../../../src/random.ts'
-import type { Settings } from '../../../src/settings.ts'
+import { SimulatedCloud } from '../cloud.ts'
 import { Disk } from '../disk.ts'
 import type { SimulatedSite } from '../site.ts'
+import type { SimulatedWorker } from '../worker.ts'
 import { type Behaviour, World } from '../world.ts'
 import { idealMakespanSeconds } from './ideal.ts'
-import type { Scenario, ScenarioSite } from './schema.ts'
+import { FOR_EVER_SECONDS, machinesOf, Outsiders } from './outside.ts'
+import type { Scenario, ScenarioJob, ScenarioSite } from './schema.ts'
+import { catalogOf, type PlayOptions, settingsFor } from './set-up.ts'
 import { endOfWork } from './speed.ts'
 
-const BAG = 'bag' as JobId
 const MESSAGE_MS = [50]
-/** Far beyond any makespan, for outside jobs that never end. */
-const FOR_EVER_SECONDS = 1e9
-
-export interface PlayOptions {
-  policy: 'default' | 'paper'
-  mapping: Mapping
-  seed: number
-}
+const CALL_MS = 200
+/** A scenario in which no task has ended for this long never will. */
+const STUCK_MS = 30 * 86_400_000
 
 export interface Played {
-  /** From the submission until the home has the last result. Infinity if it never has. */
+  /** From the start until the home has the last result. Infinity if it never has. */
   makespanSeconds: number
-  idealMakespanSeconds: number
-  /** By index. */
-  tasks: { on: string; startSeconds: number; endSeconds: number }[]
+  /** Only for one job of 1-CPU tasks, with no cloud. */
+  idealMakespanSeconds: number | null
+  deadlineMet: boolean
+  /** By the provider's own bill. */
+  costUsd: number
+  instances: { type: string; launchedSeconds: number; endedSeconds: number }[]
+  /** By job, then index. `on` is a site's name, or a position in `instances`. */
+  tasks: { on: string | number; startSeconds: number; endSeconds: number }[]
 }
 
 export function play(scenario: Scenario, options: PlayOptions): Played {
-  if (MAPPINGS[options.mapping].objectives !== 'static') return playOnce(scenario, options, []).played
+  if (MAPPINGS[options.mapping].objectives !== 'static') return new Play(scenario, options, []).run()
   // A static objective comes from a training run under Normal, on the sites as they are at the start.
   const sites = scenario.sites.map((site) => ({ ...site, speedChanges: [] }))
-  const { learnt } = playOnce({ ...scenario, sites }, { ...options, mapping: 'normal', seed: -options.seed }, [])
-  return playOnce(scenario, options, learnt).played
+  const training = new Play({ ...scenario, sites }, { ...options, mapping: 'normal', seed: -options.seed }, [])
+  training.run()
+  return new Play(scenario, options, [...training.learnt.values()]).run()
 }
 
-function playOnce(scenario: Scenario, options: PlayOptions, experience: Write[]): { played: Played; learnt: Write[] } {
-  const { sites, job } = scenario
-  const workSeconds = drawWork(job, new Random(options.seed))
-  const meanWorkSeconds = workSeconds.reduce((sum, seconds) => sum + seconds) / job.tasks
-  const played: Played = {
-    makespanSeconds: Infinity,
-    idealMakespanSeconds: idealMakespanSeconds(scenario, meanWorkSeconds),
-    tasks: [],
-  }
-  const planOf = (site: SimulatedSite): ScenarioSite => sites[site.position] as ScenarioSite
+interface Bag {
+  plan: ScenarioJob
+  /** Its first task's position among all tasks. */
+  offset: number
+  endedSeconds?: number
+}
 
-  function behave(site: SimulatedSite, { env }: Launch): Behaviour {
-    const startSeconds = world.nowMs / 1000
-    const index = Number(env.PEERBATCH_TASK_INDEX)
-    let endSeconds = Math.max(startSeconds, planOf(site).outside?.until ?? FOR_EVER_SECONDS)
-    if (env.PEERBATCH_JOB_ID === BAG) {
-      endSeconds = endOfWork(planOf(site), startSeconds, workSeconds[index] ?? 0)
-      played.tasks[index] = { on: site.member.name, startSeconds, endSeconds }
+class Play {
+  readonly learnt = new Map<number, Write>()
+  readonly #scenario: Scenario
+  readonly #world: World
+  readonly #cloud: SimulatedCloud | undefined
+  readonly #bags = new Map<string, Bag>()
+  /** How far each task is from its mean, in standard deviations, wherever it runs. */
+  readonly #luck: number[] = []
+  readonly #tasks: Played['tasks'] = []
+  readonly #outsiders: Outsiders[]
+  #unfinished: number
+  #progressMs = 0
+
+  constructor(scenario: Scenario, options: PlayOptions, experience: Write[]) {
+    const { sites, cloud, jobs } = scenario
+    const random = new Random(options.seed)
+    const normal = (): number =>
+      Math.sqrt(-2 * Math.log(1 - random.fraction())) * Math.cos(2 * Math.PI * random.fraction())
+    this.#scenario = scenario
+    this.#unfinished = jobs.length
+    this.#world = new World(
+      options.seed,
+      {
+        behave: (site, launch, worker) => this.#behave(site, launch, worker),
+        delaysMs: () => MESSAGE_MS,
+        keepsBatches: true,
+        transferMs: (to) => (sites[to.position]?.staging ?? 0) * 1000,
+      },
+      {
+        onCommit: (_site, writes) => this.#onCommit(writes),
+        onEnd: (site, _launch, _outcome, worker) => this.#outsiders[site.position]?.onFree(worker),
+      },
+    )
+    const disk = new Disk()
+    disk.commit(experience)
+    this.#outsiders = sites.map((plan, at) => {
+      const settings = settingsFor(options, at === 0 ? cloud : undefined)
+      return new Outsiders(
+        this.#world.addSite({
+          name: plan.name,
+          settings,
+          machines: machinesOf(plan),
+          disk: at === 0 ? disk : undefined,
+        }),
+        plan,
+      )
+    })
+    const home = this.#world.sites[0] as SimulatedSite
+    // The disk was only to boot from.
+    home.disk = undefined
+    const bootMs = (): number =>
+      1000 * (cloud ? Math.max(cloud.boot / 10, cloud.boot + cloud.bootDeviation * normal()) : 0)
+    this.#cloud =
+      cloud &&
+      new SimulatedCloud(home, catalogOf(cloud), {
+        bootMs,
+        callMs: () => CALL_MS,
+        lagMs: () => 0,
+        refusal: () => undefined,
+      })
+    this.#world.connectAll()
+    this.#world.run(0)
+
+    for (const [at, plan] of jobs.entries()) {
+      const id = `bag-${at}` as JobId
+      this.#bags.set(id, { plan, offset: this.#luck.length })
+      for (let task = 0; task < plan.tasks; task++) this.#luck.push(normal())
+      this.#progressMs = Math.max(this.#progressMs, plan.at * 1000)
+      this.#world.at(plan.at * 1000, () =>
+        home.submit(id, specOf(plan, at, sites), 'owner', plan.deadline && plan.deadline * 1000),
+      )
     }
+  }
+
+  run(): Played {
+    const world = this.#world
+    const { sites, jobs } = this.#scenario
+    const isStuck = (): boolean => world.nowMs > this.#progressMs + STUCK_MS
+    world.run(Infinity, () => this.#unfinished === 0 || isStuck())
+    const instances = this.#cloud?.instances ?? []
+    world.run(Infinity, () => instances.every(({ endedMs }) => endedMs !== undefined) || isStuck())
+
+    const bags = [...this.#bags.values()]
+    const [only] = jobs.length === 1 && !this.#cloud ? jobs.filter(({ cpus, at }) => cpus === 1 && at === 0) : []
+    const meanSeconds = only ? this.#luck.reduce((sum, luck) => sum + drawn(only, luck), 0) / only.tasks : 0
+    return {
+      makespanSeconds: Math.max(...bags.map(({ endedSeconds = Infinity }) => endedSeconds)),
+      idealMakespanSeconds: only ? idealMakespanSeconds(sites, only.tasks, meanSeconds) : null,
+      deadlineMet: bags.every(
+        ({ plan, endedSeconds = Infinity }) => endedSeconds <= plan.at + (plan.deadline ?? Infinity),
+      ),
+      costUsd: this.#cloud?.billUsd ?? 0,
+      instances: instances.map(({ request, launchedMs, endedMs = world.nowMs }) => ({
+        type: request.type,
+        launchedSeconds: launchedMs / 1000,
+        endedSeconds: endedMs / 1000,
+      })),
+      tasks: this.#tasks,
+    }
+  }
+
+  #behave(site: SimulatedSite, { env }: Launch, worker: SimulatedWorker): Behaviour {
+    const startSeconds = this.#world.nowMs / 1000
+    const plan = this.#scenario.sites[site.position] as ScenarioSite
+    const bag = this.#bags.get(env.PEERBATCH_JOB_ID ?? '')
+    if (!bag) return { runMs: 1000 * (plan.outside?.until ?? FOR_EVER_SECONDS), outcome: { result: 'succeeded' } }
+
+    const position = bag.offset + Number(env.PEERBATCH_TASK_INDEX)
+    const luck = this.#luck[position] ?? 0
+    const instance = this.#cloud?.instances.findIndex(({ request }) => request.key === worker.id) ?? -1
+    const type = this.#scenario.cloud?.types.find(({ name }) => name === this.#cloud?.instances[instance]?.request.type)
+    const { taskTime, taskTimeDeviation = 0, speed = 1 } = type ?? {}
+    const rentedSeconds = taskTime ? drawn({ taskTime, taskTimeDeviation }, luck) : drawn(bag.plan, luck) / speed
+    const endSeconds = type ? startSeconds + rentedSeconds : endOfWork(plan, startSeconds, drawn(bag.plan, luck))
+    this.#tasks[position] = { on: type ? instance : plan.name, startSeconds, endSeconds }
+    this.#progressMs = Math.max(this.#progressMs, 1000 * endSeconds)
     return { runMs: (endSeconds - startSeconds) * 1000, outcome: { result: 'succeeded' } }
   }
 
-  const learnt = new Map<number, Write>()
-  const world: World = new World(
-    options.seed,
-    { behave, delaysMs: () => MESSAGE_MS, keepsBatches: true, transferMs: (to) => planOf(to).staging * 1000 },
-    {
-      onCommit(_site, writes): void {
-        for (const write of writes) {
-          if (write.kind === 'experience') learnt.set(write.record.kind, write)
-          if (write.kind === 'progress' && write.record.id === BAG && write.record.endedMs !== undefined) {
-            played.makespanSeconds = write.record.endedMs / 1000
-          }
-        }
-      },
-    },
-  )
-  const disk = new Disk()
-  disk.commit(experience)
-  const homeName = job.home ?? sites[0]?.name
-  for (const plan of sites) {
-    const { name, cpus } = plan
-    const site = world.addSite({
-      name,
-      settings: settingsFor(options),
-      machines: [{ cpus }],
-      disk: name === homeName ? disk : undefined,
-    })
-    addOutsideJobs(site, plan)
+  #onCommit(writes: Iterable<Write>): void {
+    for (const write of writes) {
+      if (write.kind === 'experience') this.learnt.set(write.record.kind, write)
+      const bag =
+        write.kind === 'progress' && write.record.endedMs !== undefined ? this.#bags.get(write.record.id) : undefined
+      if (!bag || bag.endedSeconds !== undefined) continue
+      bag.endedSeconds = this.#world.nowMs / 1000
+      this.#unfinished--
+    }
   }
-  world.connectAll()
-  const home = world.sites.find(({ member }) => member.name === homeName) as SimulatedSite
-  world.run(0)
-  home.submit(BAG, bagSpec(scenario))
-  world.run(FOR_EVER_SECONDS * 100, () => played.makespanSeconds < Infinity)
-  return { played, learnt: [...learnt.values()] }
-}
-
-/** GridWay has no CASA, so under `paper` sites only say which slots are free, and never move work themselves. */
-function settingsFor({ policy, mapping }: PlayOptions): Settings {
-  const rules =
-    policy === 'paper'
-      ? { casa: { ...DEFAULT_CASA, informs: 'never' as const }, bags: paperBags(mapping) }
-      : { bags: defaultBags(mapping) }
-  return { ...DEFAULT_POLICY, ...rules, lostAfterMs: Infinity, rescheduleMs: 15_000, lending: { sites: 'all' } }
 }
 
 /** Normal around the task time, and never under a tenth of it. */
-function drawWork({ tasks, taskTime, taskTimeDeviation }: Scenario['job'], random: Random): number[] {
-  const normal = (): number =>
-    Math.sqrt(-2 * Math.log(1 - random.fraction())) * Math.cos(2 * Math.PI * random.fraction())
-  return Array.from({ length: tasks }, () => Math.max(taskTime / 10, taskTime + taskTimeDeviation * normal()))
+function drawn(
+  { taskTime, taskTimeDeviation }: Pick<ScenarioJob, 'taskTime' | 'taskTimeDeviation'>,
+  luck: number,
+): number {
+  return Math.max(taskTime / 10, taskTime + taskTimeDeviation * luck)
 }
 
 /** Where staging takes time, each task has an input of its own. */
-function bagSpec({ job, sites }: Scenario): JobSpec {
-  const staged = sites.some(({ staging }) => staging > 0) ? job.tasks : 0
-  const inputs = Array.from({ length: staged }, (_, index) => ({
+function specOf(
+  { tasks, cpus, memory, timeLimit, budgetUsd }: ScenarioJob,
+  number: number,
+  sites: ScenarioSite[],
+): JobSpec {
+  const inputs = Array.from({ length: sites.some(({ staging }) => staging > 0) ? tasks : 0 }, (_, index) => ({
     path: `in/${index}`,
     pattern: 'in/{index}',
-    sha256: index.toString(16).padStart(64, '0'),
+    sha256: `${number}f${index}`.padStart(64, '0'),
   }))
-  return { ...JobSpec.parse({ command: ['task'], array: `0-${job.tasks - 1}` }), inputs }
-}
-
-/** They are the site's own users' jobs, and take its CPUs as those come free. */
-function addOutsideJobs(site: SimulatedSite, { name, outside }: ScenarioSite): void {
-  if (!outside) return
-  const timeSeconds = (outside.until ?? FOR_EVER_SECONDS) - outside.from
-  const spec = JobSpec.parse({ command: ['outside'], resources: { timeSeconds }, placement: { sites: [name] } })
-  site.world.at(outside.from * 1000, () => {
-    for (let cpu = 0; cpu < outside.cpus; cpu++) site.submit(`outside-${cpu}` as JobId, spec, 'outsider')
-  })
+  const resources = { cpus, memoryMiB: memory, timeSeconds: timeLimit }
+  return { ...JobSpec.parse({ command: [`task-${number}`], array: `0-${tasks - 1}`, resources, budgetUsd }), inputs }
 }

@@ -1,7 +1,8 @@
-/** The scenario file: a few sites, their other load, and one bag of tasks. docs/scenarios.md describes it. */
+/** The scenario file: a few sites, their other load, a cloud, and bags of tasks. docs/scenarios.md describes it. */
 import { z } from 'zod'
+import { Usd } from '../../../protocols/cloud.ts'
 import { SiteName } from '../../../protocols/ids.ts'
-import { notation } from '../../../protocols/notation.ts'
+import { notation, SizeMiB } from '../../../protocols/notation.ts'
 import { parseDuration } from '../../../protocols/units.ts'
 
 const MOST = { sites: 1_000, cpus: 100_000, tasks: 100_000, changes: 100 }
@@ -31,28 +32,59 @@ const Site = z
   })
 export type ScenarioSite = z.infer<typeof Site>
 
+const TaskTime = Seconds.refine((seconds) => seconds > 0, 'expected a time above zero')
+
+const Job = z.strictObject({
+  at: Seconds.default(0),
+  tasks: z.int().positive().max(MOST.tasks),
+  taskTime: TaskTime,
+  taskTimeDeviation: Seconds.default(0),
+  cpus: z.int().positive().default(1),
+  memory: SizeMiB.default(0),
+  /** What its user tells the scheduler. */
+  timeLimit: TaskTime.optional(),
+  deadline: TaskTime.optional(),
+  budgetUsd: Usd.default(0),
+})
+export type ScenarioJob = z.infer<typeof Job>
+
+const InstanceType = z.strictObject({
+  name: z.string().min(1),
+  cpus: z.int().positive().max(1_000),
+  memory: SizeMiB,
+  usdPerHour: z.number().positive(),
+  speed: Speed.default(1),
+  /** What tasks really take there, if not their time divided by `speed`. */
+  taskTime: TaskTime.optional(),
+  taskTimeDeviation: Seconds.default(0),
+})
+
+const Cloud = z.strictObject({
+  types: z.array(InstanceType).min(1).max(MOST.changes),
+  billingPeriod: TaskTime.prefault('1s'),
+  boot: TaskTime.prefault('90s'),
+  bootDeviation: Seconds.default(0),
+  burstAfter: TaskTime.prefault('10m'),
+  maxInstances: z.int().positive().max(MOST.sites).default(100),
+})
+export type ScenarioCloud = z.infer<typeof Cloud>
+
 export const Scenario = z
   .strictObject({
     version: z.literal(1).default(1),
     description: z.string().optional(),
+    /** The first is the jobs' home. */
     sites: z.array(Site).min(1).max(MOST.sites),
-    job: z.strictObject({
-      home: SiteName.optional(),
-      tasks: z.int().positive().max(MOST.tasks),
-      taskTime: Seconds.refine((seconds) => seconds > 0, 'expected a time above zero'),
-      taskTimeDeviation: Seconds.default(0),
-    }),
+    cloud: Cloud.optional(),
+    jobs: z.array(Job).min(1).max(MOST.sites),
   })
-  .superRefine(({ sites, job }, context) => {
+  .superRefine(({ sites, jobs }, context) => {
     const complain = (path: (string | number)[], message: string): void =>
       context.addIssue({ code: 'custom', path, message })
     const names = sites.map(({ name }) => name)
     const twice = names.findIndex((name, at) => names.indexOf(name) < at)
     if (twice >= 0) complain(['sites', twice, 'name'], 'two sites have this name: rename one')
-    if (job.home && !names.includes(job.home))
-      complain(['job', 'home'], `expected one of the sites: ${names.join(', ')}`)
-    if (sites.every(({ cpus, outside }) => outside?.cpus === cpus && outside.until === undefined)) {
-      complain(['sites'], 'outside jobs hold every CPU for ever: leave some free, or give them an `until`')
-    }
+    if (jobs.reduce((sum, { tasks }) => sum + tasks, 0) > MOST.tasks)
+      complain(['jobs'], `expected at most ${MOST.tasks} tasks in all`)
   })
 export type Scenario = z.infer<typeof Scenario>

@@ -58,7 +58,7 @@ export function replay(jobs: TraceJob[], options: ReplayOptions): Replay {
     },
     {
       onStart(site, launch, worker): void {
-        const at = scenario === 'central-queue' ? worker : site.position
+        const at = scenario === 'central-queue' ? Number(worker.id) : site.position
         schedule.site[positionOf(launch)] = at
         schedule.startSeconds[positionOf(launch)] = originSeconds + world.nowMs / 1000
         bestFit?.onStart(at, jobOf(launch))

@@ -1,0 +1,12 @@
+version: 1
+description: The short jobs of the paper on Virtual Organization Clusters, on 16 local slots
+sites:
+  - { name: home, cpus: 16 }
+cloud:
+  billingPeriod: 1h
+  boot: 160s
+  burstAfter: 10s
+  types:
+    - { name: m1.small, cpus: 1, memory: 1.7G, usdPerHour: 0.085 }
+jobs:
+  - { tasks: 500, taskTime: 10s, budgetUsd: 30 }

@@ -1,0 +1,71 @@
+/** What a burst planner is told about one job, and what it proposes. All times count from now. */
+import type { Catalog, InstanceType } from '../../protocols/cloud.ts'
+import type { WorkerId } from '../../protocols/ids.ts'
+import type { Shape } from '../../protocols/peer.ts'
+
+export interface RunEstimate {
+  runMs: number
+  deviationMs: number
+}
+
+/** Slots that run the job's tasks one after another, all at one speed. */
+export interface Slots extends RunEstimate {
+  /** When each can take its next task, and how far off that may be. */
+  free: { count: number; atMs: number; deviationMs: number }[]
+  /** They take no task that would end later. */
+  untilMs: number
+}
+
+export interface Rented extends Slots {
+  key: WorkerId
+  usdPerHour: number
+  /** Keeping it until then costs nothing more. */
+  paidUntilMs: number
+  leasedUntilMs: number
+}
+
+/** A type of instance that fits the job and can be had. */
+export interface Option extends RunEstimate {
+  type: InstanceType
+  usdPerHour: number
+  slots: number
+}
+
+export interface Situation {
+  shape: Shape
+  /** Tasks that have not started. */
+  waiting: number
+  /** Whether run times rest on results, and on enough of them. */
+  evidence: 'none' | 'early' | 'settled'
+  deadlineMs: number | undefined
+  /** Whether its tasks have waited `burstAfter`. */
+  isOverdue: boolean
+  /** The site's own machines and its peers'. */
+  grid: Slots[]
+  rented: Rented[]
+  options: Option[]
+  bootMs: number
+  billing: Catalog['billing']
+  availableUsd: number
+  availableInstances: number
+  /** When the planner will be asked again. */
+  nextReviewMs: number
+}
+
+export interface Purchase {
+  option: Option
+  count: number
+  /** How long each is expected to be needed, and what they would cost in all. */
+  forMs: number
+  costUsd: number
+}
+
+export interface Plan {
+  buy: Purchase[]
+  /** Instances that the job does not need beyond what is paid for. */
+  spare: WorkerId[]
+  /** The deadline looks lost. With `neededUsd`, that much more money would save it. */
+  miss?: { finishMs: number; neededUsd?: number }
+}
+
+export type Planner = (situation: Situation) => Plan

@@ -1,0 +1,121 @@
+/** The fleet's answers to a boot, to its owner, and to what happens on its instances. */
+import type { WorkerId } from '../../protocols/ids.ts'
+import type { Outcome } from '../../protocols/outcome.ts'
+import type { Result } from '../../protocols/rpc.ts'
+import type { Machine } from '../../protocols/worker.ts'
+import { HOUR_MS } from '../burst/billing.ts'
+import { Results } from '../burst/run-estimate.ts'
+import type { Tenanted } from '../casa/matching.ts'
+import type { Snapshot } from '../effects.ts'
+import { timesFitting } from '../estimates/room.ts'
+import { tenancyOf } from '../home/job.ts'
+import { recall } from '../home/set-aside.ts'
+import type { Attempt } from '../host/state.ts'
+import { KEY_PREFIX, relaunchLater, terminate } from './instances.ts'
+import { instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
+import { block, pauseOf } from './market.ts'
+import type { InstanceRecord } from './records.ts'
+import { reviewSoon, watch } from './reviews.ts'
+import type { Fleet } from './state.ts'
+
+export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
+  fleet.record = snapshot.fleet ?? fleet.record
+  for (const account of snapshot.accounts) fleet.accounts.set(account.name, account)
+  for (const record of snapshot.instances) {
+    const instance = { record, inDoubt: false }
+    fleet.instances.set(record.request.key, instance)
+    if (record.phase === 'launching') relaunchLater(fleet, instance)
+  }
+  for (const job of fleet.home.jobs.values()) if (job.unfinished > 0) watch(fleet, job)
+}
+
+/** The machine as the host is to see it: only for those who may use it. Undefined for one that is on its way out. */
+export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenanted | undefined {
+  const instance = fleet.instances.get(worker)
+  if (!instance) return worker.startsWith(KEY_PREFIX) ? undefined : machine
+  const { record } = instance
+  const { nowMs, effects } = fleet.context
+  if (record.terminating || record.phase === 'doubtful') return undefined
+  if (!record.joined) {
+    record.joined = true
+    fleet.change({ neverJoined: 0, bootMs: fleet.bootMs + (nowMs - record.launchedMs - fleet.bootMs) / 8 })
+    fetchBack(fleet, record)
+  }
+  fleet.store(instance)
+  effects.order(worker, { type: 'lease', seconds: record.leaseSeconds })
+  const user = record.charges.find(({ job }) => job === record.job)?.user ?? ''
+  const tenancies = [
+    tenancyOf(user, 'any'),
+    ...(record.request.network === 'private' ? [tenancyOf(user, 'private')] : []),
+  ]
+  return { ...machine, remote: true, tenancies }
+}
+
+/** The tasks that it was launched for may be stuck in other sites' queues. */
+function fetchBack({ home }: Fleet, record: InstanceRecord): void {
+  const job = record.job && home.jobs.get(record.job)
+  if (!job || job.progress.counts.pending > 0) return
+  for (const share of job.shares.values())
+    if (!home.isOwn(share.host) && share.tally.running === 0) recall(home, job, share)
+}
+
+export function onLeaving(fleet: Fleet, worker: WorkerId): void {
+  const instance = fleet.instances.get(worker)
+  if (!instance) return
+  instance.leaving = true
+  fleet.needsTending = true
+  block(fleet, instance.record.request, { result: 'no-capacity', message: 'interrupted' })
+  reviewSoon(fleet)
+}
+
+/** Call before the host ends the attempt. */
+export function noteEnd(fleet: Fleet, { record, placement }: Attempt, { result, ranMs = 0 }: Outcome): void {
+  const job = fleet.host.isOwn(placement.guest) ? fleet.home.jobs.get(placement.record.job) : undefined
+  if (!('worker' in record.state)) return
+  const instance = fleet.instances.get(record.state.worker)
+  const pool = fleet.host.pools.get(record.state.worker)
+  if (instance) fleet.needsTending = true
+  if (job && instance && pool && instance.record.job !== job.record.id) {
+    shareCost(
+      fleet,
+      instance,
+      job,
+      (instance.record.request.usdPerHour * ranMs) / HOUR_MS / timesFitting(placement.need, pool.capacity),
+    )
+  }
+  const watched = job && fleet.watched.get(job)
+  if (!watched || result !== 'succeeded') return
+  const type = instance?.record.request.type ?? ''
+  const results = watched.results.get(type) ?? new Results()
+  watched.results.set(type, results)
+  results.add(ranMs)
+}
+
+export function stopCloud(fleet: Fleet): void {
+  fleet.change({ stopped: true })
+  for (const instance of fleet.instances.values()) terminate(fleet, instance, 'the cloud was stopped')
+}
+
+export function resumeCloud(fleet: Fleet): void {
+  fleet.change({ stopped: undefined, neverJoined: 0 })
+  fleet.objection = undefined
+  fleet.blocked.clear()
+  reviewSoon(fleet)
+}
+
+export type CloudView = Omit<Result<'cloud.status'>, 'instances'> & {
+  instances: { record: InstanceRecord; costUsd: number }[]
+}
+
+/** With the instances that have not ended. */
+export function viewOf(fleet: Fleet): CloudView {
+  return {
+    instances: [...fleet.instances.values()].map((instance) => ({
+      record: instance.record,
+      costUsd: instanceCostUsd(fleet, instance),
+    })),
+    ...monthUsd(fleet),
+    monthlyBudgetUsd: fleet.context.settings.cloud?.monthlyBudgetUsd ?? 0,
+    paused: pauseOf(fleet) ?? null,
+  }
+}

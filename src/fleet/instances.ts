@@ -1,0 +1,121 @@
+/**
+ * The life of an instance.
+ *
+ *   launching → launched → ended
+ *       └→ doubtful ─┴───────┘
+ *
+ * The request and its lease's cost are stored before the provider hears of it, and the same request is sent again until
+ * it is answered. Only the provider's word, or its long silence about an instance, ends one.
+ */
+import type { LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
+import type { WorkerId } from '../../protocols/ids.ts'
+import type { Purchase } from '../burst/situation.ts'
+import type { Job } from '../home/job.ts'
+import { loseWorker } from '../host/workers.ts'
+import { availableUsd, extendLease, settle } from './ledger.ts'
+import { block, sourceFor } from './market.ts'
+import type { InstanceRecord } from './records.ts'
+import { FLEET_RULES } from './rules.ts'
+import type { Fleet, Instance } from './state.ts'
+
+/** Tells an instance's worker from others, even once its record is gone. */
+export const KEY_PREFIX = 'rented-'
+
+/** Returns the keys of those that the caps allowed. */
+export function launch(fleet: Fleet, job: Job, { option, count, forMs }: Purchase): WorkerId[] {
+  const { nowMs, random, settings } = fleet.context
+  const source = sourceFor(fleet, job, option.type)
+  if (!source || !fleet.catalog || !settings.cloud) return []
+  const eachUsd = availableUsd(fleet, job).usd / count
+  const firstTaskMs = Math.min(forMs, fleet.bootMs + option.runMs)
+  const keys: WorkerId[] = []
+  while (keys.length < count && fleet.instances.size < settings.cloud.maxInstances) {
+    const key = `${KEY_PREFIX}${Math.floor(nowMs).toString(36)}-${random.below(2 ** 52).toString(36)}` as WorkerId
+    const idleSeconds = Math.ceil(Math.max(settings.cloud.idleMs, FLEET_RULES.leastLonelyMs) / 1000)
+    const request: LaunchRequest = { key, type: option.type.name, ...source, leaseSeconds: 0, idleSeconds }
+    const { billing } = fleet.catalog
+    const record: InstanceRecord = {
+      request,
+      billing,
+      job: job.record.id,
+      phase: 'launching',
+      state: 'pending',
+      launchedMs: nowMs,
+      leaseSeconds: 0,
+      charges: [],
+    }
+    const wantedMs = Math.max(firstTaskMs + FLEET_RULES.leaseAheadMs, joinTimeoutMs(fleet))
+    extendLease(fleet, record, job, wantedMs / 1000, eachUsd)
+    if (1000 * record.leaseSeconds < Math.floor(firstTaskMs / 1000) * 1000) break
+    request.leaseSeconds = record.leaseSeconds
+    const instance = { record, inDoubt: false }
+    fleet.instances.set(key, instance)
+    fleet.store(instance)
+    fleet.context.effects.actions.push({ type: 'launch', request })
+    keys.push(key)
+  }
+  return keys
+}
+
+export function joinTimeoutMs(fleet: Fleet): number {
+  return Math.max(FLEET_RULES.bootsToJoin * fleet.bootMs, FLEET_RULES.leastJoinMs)
+}
+
+/** Asks again even for one that is no longer wanted, as only an answer says what there is to terminate. */
+export function relaunchLater(fleet: Fleet, instance: Instance): void {
+  const { context } = fleet
+  instance.inDoubt = true
+  const delayMs = Math.min(
+    Math.max(1_000, (context.nowMs - instance.record.launchedMs) / 4),
+    FLEET_RULES.longestRetryMs,
+  )
+  context.after(delayMs, () => {
+    if (instance.record.phase === 'launching')
+      context.effects.actions.push({ type: 'launch', request: instance.record.request })
+  })
+}
+
+export function onLaunched(fleet: Fleet, key: WorkerId, answer: LaunchResult): void {
+  const instance = fleet.instances.get(key)
+  if (instance?.record.phase !== 'launching') return
+  const { record } = instance
+  if (answer.result === 'launched') return identify(fleet, instance, answer.id)
+  const isHopeless = fleet.context.nowMs - record.launchedMs > joinTimeoutMs(fleet)
+  if (answer.result === 'unknown' && !isHopeless) return relaunchLater(fleet, instance)
+
+  block(fleet, record.request, answer)
+  if (!instance.inDoubt && answer.result !== 'unknown') return finish(fleet, instance, 0)
+  record.phase = 'doubtful'
+  fleet.store(instance)
+}
+
+export function identify(fleet: Fleet, instance: Instance, id: string): void {
+  const { record } = instance
+  // Its job has made other plans since.
+  if (record.phase === 'doubtful') record.terminating = true
+  record.phase = 'launched'
+  record.id = id
+  fleet.store(instance)
+  if (record.terminating) fleet.context.effects.actions.push({ type: 'terminate', id })
+}
+
+/** Each listing that still shows it repeats the call. */
+export function terminate(fleet: Fleet, instance: Instance, reason: string): void {
+  const { record } = instance
+  if (record.terminating) return
+  record.terminating = true
+  fleet.store(instance)
+  loseWorker(fleet.host, record.request.key, reason)
+  if (record.id) fleet.context.effects.actions.push({ type: 'terminate', id: record.id })
+}
+
+export function finish(fleet: Fleet, instance: Instance, ageMs: number): void {
+  const { record } = instance
+  settle(fleet, instance, ageMs)
+  record.phase = 'ended'
+  record.state = 'terminated'
+  record.endedMs = fleet.context.nowMs
+  fleet.instances.delete(record.request.key)
+  fleet.store(instance)
+  loseWorker(fleet.host, record.request.key, 'its instance ended')
+}

@@ -1,0 +1,102 @@
+/** What a job would take and cost, from one round of real offers. Nothing is stored, assigned or spent. */
+import type { Result } from '../../protocols/rpc.ts'
+import { capacityBy, finishMs, newSlots } from '../burst/capacity.ts'
+import { cheapestInTime, commitmentUsd, soonest } from '../burst/purchases.ts'
+import type { Purchase, Situation, Slots } from '../burst/situation.ts'
+import type { Bid } from '../casa/rounds.ts'
+import { expectedRunMs } from '../estimates/run-time.ts'
+import { Job } from '../home/job.ts'
+import type { JobRecord } from '../home/records.ts'
+import { permits } from '../neighbours.ts'
+import type { Fleet } from './state.ts'
+import { optionsFor, survey } from './survey.ts'
+
+type Quote = Result<'job.plan'>
+
+export function quote(fleet: Fleet, ticket: number, record: JobRecord): void {
+  const { context, home } = fleet
+  const job = new Job(record, home.experience)
+  const filter = job.sites(context.self)
+  const sites = [
+    ...context.neighbours.permittedBy(filter),
+    ...(permits(filter, context.self.name) ? [context.self] : []),
+  ]
+  const answer = (bids: Bid[]): void =>
+    void context.effects.actions.push({ type: 'quoted', ticket, quote: quoteFor(fleet, job, bids) })
+  if (sites.length === 0) return answer([])
+  const shape = { ...job.shape, tenancy: undefined }
+  home.rounds.ask(
+    sites.map(({ id }) => id),
+    { type: 'request', shape, count: job.list.count },
+    ({ bids }) => answer(bids),
+  )
+}
+
+function quoteFor(fleet: Fleet, job: Job, bids: Bid[]): Quote {
+  const { shape, list } = job
+  const runMs = expectedRunMs(shape)
+  const estimate = { runMs, deviationMs: runMs / 10 }
+  const grid = bids.map(({ offer }): Slots => {
+    let left = offer.slots
+    const free = offer.waves.map(({ count, startMs }) => {
+      const taken = Math.min(count, left)
+      left -= taken
+      return { count: taken, atMs: startMs, deviationMs: 0 }
+    })
+    return { ...estimate, free: free.filter(({ count }) => count > 0), untilMs: Infinity }
+  })
+  const options = optionsFor(fleet, job, ({ speed }) => ({
+    runMs: runMs / speed,
+    deviationMs: estimate.deviationMs / speed,
+  }))
+  const situation: Situation = {
+    ...survey(fleet, { job, results: new Map(), needs: new Set() }, 0),
+    grid,
+    options,
+    rented: [],
+  }
+  const { deadlineMs, availableUsd } = situation
+  const shortfall = list.count - grid.reduce((sum, slots) => sum + capacityBy(deadlineMs ?? 0, slots).mean, 0)
+  const fastest = soonest(situation, grid, Number.MAX_SAFE_INTEGER)
+  const purchases = [
+    deadlineMs !== undefined && shortfall > 0.1 ? cheapestInTime(situation, shortfall, deadlineMs) : undefined,
+    soonest(situation, grid, availableUsd),
+    ...[8, 3].map(
+      (part) =>
+        fastest &&
+        soonest(
+          { ...situation, availableInstances: Math.ceil(fastest.count / part), options: [fastest.option] },
+          grid,
+          Number.MAX_SAFE_INTEGER,
+        ),
+    ),
+    fastest,
+  ].filter((purchase) => purchase !== undefined)
+  const distinct = new Map(purchases.map((purchase) => [`${purchase.option.type.name} ${purchase.count}`, purchase]))
+
+  const choice = (purchase?: Purchase): Quote['choices'][number] => {
+    const rented = purchase
+      ? [
+          {
+            ...newSlots(purchase.option, purchase.count, situation.bootMs),
+            untilMs: grid.length > 0 ? purchase.forMs : Infinity,
+          },
+        ]
+      : []
+    const endMs = Math.max(finishMs([...grid, ...rented], list.count), runMs * Math.ceil(list.count / list.maxParallel))
+    return {
+      instances: purchase ? { type: purchase.option.type.name, count: purchase.count } : null,
+      finishSeconds: endMs < Infinity ? endMs / 1000 : null,
+      costUsd: purchase?.costUsd ?? 0,
+      meetsDeadline: deadlineMs === undefined ? null : endMs <= deadlineMs,
+      withinBudget: !purchase || commitmentUsd(situation, purchase) <= availableUsd,
+    }
+  }
+  const choices = [choice(), ...[...distinct.values()].map(choice)]
+  return {
+    taskCount: list.count,
+    taskSeconds: runMs / 1000,
+    taskTimeFrom: shape.expectedMs !== undefined ? 'history' : shape.limitMs !== undefined ? 'limit' : 'guess',
+    choices: choices.sort((a, b) => (b.finishSeconds ?? Number.MAX_VALUE) - (a.finishSeconds ?? Number.MAX_VALUE)),
+  }
+}

@@ -1,0 +1,45 @@
+/** What a fleet stores. These shapes are on users' disks: changing one needs a migration. */
+import type { Catalog, InstanceState, LaunchRequest } from '../../protocols/cloud.ts'
+import type { JobId } from '../../protocols/ids.ts'
+
+/** Part of an instance's lease, held against a job's budget and its user's. */
+export interface Charge {
+  job: JobId
+  user: string
+  usd: number
+}
+
+export interface InstanceRecord {
+  request: LaunchRequest
+  billing: Catalog['billing']
+  /** The job that it was launched for. An orphan has none. */
+  job?: JobId
+  /** `launching` is asked for until the provider answers. `doubtful` was refused, but an earlier call may have gone through. */
+  phase: 'launching' | 'doubtful' | 'launched' | 'ended'
+  id?: string
+  state: InstanceState
+  /** When it was requested, until the provider tells better. */
+  launchedMs: number
+  leaseSeconds: number
+  /** In the order in which they are used up. Together they pay for the whole lease. */
+  charges: Charge[]
+  joined?: boolean
+  terminating?: boolean
+  /** Its age when it was first seen to be shutting down, which is when billing stops. */
+  usedMs?: number
+  endedMs?: number
+  costUsd?: number
+}
+
+/** Money that is gone: a job's in all, or the site's or a user's in one month. */
+export interface AccountRecord {
+  name: string
+  spentUsd: number
+}
+
+export interface FleetRecord {
+  stopped?: boolean
+  /** Instances in a row that were paid for and never joined. */
+  neverJoined: number
+  bootMs?: number
+}

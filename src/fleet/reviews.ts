@@ -1,0 +1,148 @@
+/** Reviews each job that has a deadline or a budget: asks the planner, launches what it proposes, and warns in time. */
+import { formatDuration } from '../../protocols/units.ts'
+import { formatUsd } from '../burst/billing.ts'
+import type { Plan, Purchase, Situation } from '../burst/situation.ts'
+import type { Job } from '../home/job.ts'
+import { launch } from './instances.ts'
+import { availableUsd } from './ledger.ts'
+import { pauseOf } from './market.ts'
+import { FLEET_RULES } from './rules.ts'
+import type { Fleet, Watched } from './state.ts'
+import { survey } from './survey.ts'
+
+/** Offers come first. */
+const FIRST_REVIEW_MS = 1_500
+const SHORTEST_REVIEW_MS = 500
+
+export function watch(fleet: Fleet, job: Job | undefined, delayMs = FIRST_REVIEW_MS): void {
+  if (!job || (!fleet.watched.has(job) && job.record.deadlineMs === undefined && !job.record.spec.budgetUsd)) return
+  const own = [...fleet.instances].filter(([, { record }]) => record.job === job.record.id).map(([key]) => key)
+  const watched = fleet.watched.get(job) ?? { job, results: new Map(), needs: new Set(own) }
+  fleet.watched.set(job, watched)
+  reviewIn(fleet, watched, delayMs)
+}
+
+/** A job that has ended, or has no task left to start, needs no instance for more than it is running. */
+export function releaseFinished(fleet: Fleet, changed: Iterable<Job>): void {
+  for (const job of changed) {
+    const watched = fleet.watched.get(job)
+    if (!watched || job.progress.counts.pending + job.progress.counts.queued > 0) continue
+    fleet.needsTending ||= watched.needs.size > 0
+    watched.needs.clear()
+    if (job.unfinished > 0) continue
+    watched.review?.timer.cancel()
+    fleet.watched.delete(job)
+  }
+}
+
+export function reviewSoon(fleet: Fleet): void {
+  for (const watched of fleet.watched.values()) reviewIn(fleet, watched, SHORTEST_REVIEW_MS)
+}
+
+function reviewIn(fleet: Fleet, watched: Watched, delayMs: number): void {
+  const atMs = fleet.context.nowMs + delayMs
+  if (watched.review && watched.review.atMs <= atMs) return
+  watched.review?.timer.cancel()
+  watched.review = { atMs, timer: fleet.context.agenda.at(atMs, () => review(fleet, watched)) }
+}
+
+function periodMs({ context: { nowMs, settings } }: Fleet, { record }: Job): number {
+  const leftMs = (record.deadlineMs ?? -Infinity) - nowMs
+  const patienceMs = settings.cloud?.burstAfterMs ?? Infinity
+  const untilOverdueMs = record.submittedMs + Math.min(patienceMs, FLEET_RULES.unplacedMs) - nowMs
+  const wantedMs = leftMs > 0 ? leftMs / 40 : untilOverdueMs > 0 ? untilOverdueMs : patienceMs
+  return Math.min(Math.max(wantedMs, SHORTEST_REVIEW_MS), FLEET_RULES.longestReviewMs)
+}
+
+function review(fleet: Fleet, watched: Watched): void {
+  const { job } = watched
+  const { home, context } = fleet
+  const nextMs = context.settings.burst.everyMs ?? periodMs(fleet, job)
+  watched.review = undefined
+  reviewIn(fleet, watched, nextMs)
+  // Peers come before money, and just after a boot they have not been heard yet.
+  if (job.predatesBoot && home.bootGrace) return
+
+  const situation = survey(fleet, watched, nextMs)
+  const plan = context.settings.burst.planner(situation)
+  watched.needs = new Set(situation.rented.map(({ key }) => key).filter((key) => !plan.spare.includes(key)))
+  fleet.needsTending = true
+  for (const purchase of plan.buy) buy(fleet, watched, situation, purchase)
+
+  const warning = warningOf(fleet, job, situation, plan)
+  if (warning?.text === job.progress.warning) return
+  if (warning && warning.kind !== watched.warned) home.note(job, { type: 'warning', text: warning.text })
+  watched.warned = warning?.kind
+  job.progress.warning = warning?.text
+  home.changed.add(job)
+}
+
+function buy(fleet: Fleet, { job, needs }: Watched, { deadlineMs, rented, grid }: Situation, purchase: Purchase): void {
+  // Slots beyond the job's own limit would stand idle.
+  const held = [...grid, ...rented].length > 0 ? job.progress.counts.running : 0
+  const booting = rented.filter(({ key }) => !fleet.host.pools.has(key)).length * purchase.option.slots
+  const count = Math.min(purchase.count, Math.ceil((job.list.maxParallel - held - booting) / purchase.option.slots))
+  const keys = count > 0 ? launch(fleet, job, { ...purchase, count }) : []
+  for (const key of keys) needs.add(key)
+  if (keys.length === 0) return
+  const costUsd = (purchase.costUsd * keys.length) / purchase.count
+  const forDeadline = deadlineMs !== undefined
+  fleet.home.note(job, {
+    type: 'burst',
+    instances: keys.length,
+    instanceType: purchase.option.type.name,
+    costUsd,
+    forDeadline,
+  })
+}
+
+function warningOf(
+  fleet: Fleet,
+  job: Job,
+  situation: Situation,
+  { miss, buy }: Plan,
+): { kind: string; text: string } | undefined {
+  const { deadlineMs, waiting, grid, rented } = situation
+  if (deadlineMs !== undefined && deadlineMs <= 0)
+    return { kind: 'passed', text: 'the deadline has passed; the job goes on' }
+  if (miss) {
+    const lateMs = miss.finishMs - (deadlineMs ?? 0)
+    const by =
+      lateMs > 0 && lateMs < Infinity ? `will be missed by about ${formatDuration(lateMs / 1000)}` : 'is at risk'
+    return { kind: 'deadline', text: `the deadline ${by}: ${remedy(fleet, job, situation, miss.neededUsd)}` }
+  }
+  const isStranded =
+    waiting > 0 &&
+    situation.isOverdue &&
+    grid.length + buy.length === 0 &&
+    !rented.some((slots) => slots.untilMs > slots.runMs)
+  if (!isStranded || !job.record.spec.budgetUsd || job.progress.counts.running > 0) return undefined
+  return {
+    kind: 'stranded',
+    text: `the cloud cannot take it: ${obstacleOf(fleet, job, situation) ?? moreMoney(fleet, job, undefined)}`,
+  }
+}
+
+function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number | undefined): string {
+  const obstacle = obstacleOf(fleet, job, situation)
+  if (obstacle) return obstacle
+  return neededUsd === undefined
+    ? 'no instances that this site may rent would end it in time'
+    : moreMoney(fleet, job, neededUsd)
+}
+
+function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | undefined {
+  if (!job.mayRent(fleet.context.self)) return 'its placement keeps it out of the cloud'
+  return pauseOf(fleet) ?? (options.length === 0 ? 'no type of instance that fits its tasks can be had' : undefined)
+}
+
+function moreMoney(fleet: Fleet, job: Job, neededUsd: number | undefined): string {
+  const { cap } = availableUsd(fleet, job)
+  if (cap !== 'job') return `the ${cap}'s monthly budget is too small${neededUsd ? `, by ${formatUsd(neededUsd)}` : ''}`
+  const { id, spec } = job.record
+  if (neededUsd === undefined)
+    return `what is left of its budget pays for no task; raise it with \`peerbatch update ${id} --budget\``
+  // A tenth more, as estimates move.
+  const budgetUsd = Math.ceil(100 * ((spec.budgetUsd ?? 0) + 1.1 * neededUsd)) / 100
+  return `a budget of $${budgetUsd.toFixed(2)} should meet it (\`peerbatch update ${id} --budget ${budgetUsd}\`)`
+}

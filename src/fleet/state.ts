@@ -1,0 +1,79 @@
+/** What a fleet holds in memory. */
+import type { Catalog } from '../../protocols/cloud.ts'
+import type { WorkerId } from '../../protocols/ids.ts'
+import type { Timer } from '../agenda.ts'
+import type { Results } from '../burst/run-estimate.ts'
+import type { Context } from '../context.ts'
+import type { Job } from '../home/job.ts'
+import type { Home } from '../home/state.ts'
+import type { Host } from '../host/state.ts'
+import type { AccountRecord, FleetRecord, InstanceRecord } from './records.ts'
+
+export interface Instance {
+  record: InstanceRecord
+  /** A call to launch it may have had an effect that this node has not heard of. */
+  inDoubt: boolean
+  /** Since when, and how often, listings have left it out. */
+  missing?: { sinceMs: number; listings: number }
+  idleSinceMs?: number
+  /** It has had notice of an interruption. */
+  leaving?: boolean
+}
+
+/** A job with a deadline or a budget. */
+export interface Watched {
+  job: Job
+  /** By instance type, and under '' for the site's own machines. */
+  results: Map<string, Results>
+  /** The instances that its latest plan counts on. */
+  needs: Set<WorkerId>
+  review?: { atMs: number; timer: Timer }
+  /** The kind of warning that its history has last. */
+  warned?: string
+}
+
+export class Fleet {
+  readonly context: Context
+  readonly home: Home
+  readonly host: Host
+  /** Those that have not ended. */
+  readonly instances = new Map<WorkerId, Instance>()
+  readonly accounts = new Map<string, AccountRecord>()
+  readonly watched = new Map<Job, Watched>()
+  /** Until when a type is not to be tried in a zone and market. */
+  readonly blocked = new Map<string, number>()
+  record: FleetRecord = { neverJoined: 0 }
+  catalog: Catalog | undefined
+  /** Nothing is launched before a listing has shown whether this site's records are complete. */
+  hasListed = false
+  /** The provider's latest objection to launching anything. */
+  objection: { message: string; untilMs: number } | undefined
+  /** Set from when a listing is planned until it is answered. */
+  listing: Timer | undefined
+  /** Something changed that may call for a renewal or a termination. */
+  needsTending = false
+
+  constructor(context: Context, home: Home, host: Host) {
+    this.context = context
+    this.home = home
+    this.host = host
+  }
+
+  get bootMs(): number {
+    return this.record.bootMs ?? this.context.settings.cloud?.bootMs ?? 0
+  }
+
+  store(instance: Instance): void {
+    this.context.effects.write({ kind: 'instance', record: instance.record })
+    this.needsTending = true
+  }
+
+  change(change: Partial<FleetRecord>): void {
+    this.context.effects.write({ kind: 'fleet', record: Object.assign(this.record, change) })
+  }
+}
+
+/** Whether it is, or will be, there to take tasks. */
+export function isUsable({ record, leaving }: Instance): boolean {
+  return !record.terminating && !leaving && record.phase !== 'doubtful'
+}

@@ -1,0 +1,110 @@
+/** The watchdog: it renews the leases of instances that are at work, and ends those that are idle or never came. */
+import type { WorkerId } from '../../protocols/ids.ts'
+import { append } from '../effects.ts'
+import { expectedEndMs } from '../estimates/run-time.ts'
+import type { Job } from '../home/job.ts'
+import type { OnWorker } from '../host/records.ts'
+import type { Attempt } from '../host/state.ts'
+import { joinTimeoutMs, terminate } from './instances.ts'
+import { affordedSeconds, availableUsd, extendLease } from './ledger.ts'
+import { FLEET_RULES } from './rules.ts'
+import { type Fleet, type Instance, isUsable } from './state.ts'
+
+export function tend(fleet: Fleet): void {
+  const work = fleet.instances.size > 0 ? workByWorker(fleet) : new Map<WorkerId, Attempt[]>()
+  const needers = new Map<WorkerId, Job[]>()
+  for (const { job, needs } of fleet.watched.values()) for (const key of needs) append(needers, key, job)
+  const sharesUsd = new Map<Job, number>()
+  for (const { job, needs } of fleet.watched.values())
+    if (needs.size > 0) sharesUsd.set(job, availableUsd(fleet, job).usd / needs.size)
+
+  for (const [key, instance] of fleet.instances) {
+    if (instance.record.terminating || instance.record.phase === 'doubtful') continue
+    const attempts = work.get(key) ?? []
+    const jobs = needers.get(key) ?? []
+    if (attempts.length > 0) renew(fleet, instance, attempts)
+    const fundsUsd = jobs.reduce((sum, job) => sum + (sharesUsd.get(job) ?? 0), 0)
+    limitPool(fleet, instance, attempts, jobs.length > 0 ? fundsUsd : undefined)
+    if (attempts.length > 0) instance.idleSinceMs = undefined
+    else endIfUseless(fleet, instance, jobs.length > 0)
+  }
+  fleet.needsTending = false
+}
+
+export function workByWorker({ host }: Fleet): Map<WorkerId, Attempt[]> {
+  const work = new Map<WorkerId, Attempt[]>()
+  for (const attempt of host.attempts.values()) {
+    const { state } = attempt.record
+    if ('worker' in state) append(work, state.worker, attempt)
+  }
+  return work
+}
+
+function endOf({ record, placement }: Attempt, nowMs: number): number {
+  return expectedEndMs(placement.shape, (record.state as OnWorker).sinceMs, nowMs)
+}
+
+/** The end of the billing period in which the instance's present work ends. */
+export function paidUntilMs(fleet: Fleet, { record }: Instance, attempts: Attempt[]): number {
+  const { nowMs } = fleet.context
+  const periodMs = 1000 * record.billing.periodSeconds
+  if (periodMs <= FLEET_RULES.beforePeriodEndsMs) return nowMs
+  const busyUntilMs = attempts.reduce((latest, attempt) => Math.max(latest, plainEndMs(attempt)), nowMs)
+  return (
+    record.launchedMs +
+    periodMs * Math.max(1, Math.ceil((busyUntilMs - record.launchedMs) / periodMs)) -
+    FLEET_RULES.beforePeriodEndsMs
+  )
+}
+
+/** As first expected: that a task is late is no reason to think that the next period is bought. */
+function plainEndMs(attempt: Attempt): number {
+  return endOf(attempt, (attempt.record.state as OnWorker).sinceMs)
+}
+
+/** Each task's own job pays to keep the instance for it. */
+function renew(fleet: Fleet, instance: Instance, attempts: Attempt[]): void {
+  const { nowMs, effects } = fleet.context
+  const { record } = instance
+  const before = record.leaseSeconds
+  for (const attempt of attempts) {
+    const job = fleet.home.jobs.get(attempt.placement.record.job)
+    const neededMs = Math.max(nowMs, plainEndMs(attempt)) - record.launchedMs
+    if (!job || 1000 * record.leaseSeconds >= neededMs + FLEET_RULES.leaseAheadMs / 2) continue
+    // A job's other instances need their part of what is left.
+    const partUsd = availableUsd(fleet, job).usd / Math.max(1, fleet.watched.get(job)?.needs.size ?? 1)
+    extendLease(fleet, record, job, neededMs / 1000)
+    extendLease(fleet, record, job, (neededMs + FLEET_RULES.leaseAheadMs) / 1000, partUsd / 2)
+  }
+  if (record.leaseSeconds === before) return
+  fleet.store(instance)
+  effects.order(record.request.key, { type: 'lease', seconds: record.leaseSeconds })
+}
+
+/** An instance takes no task that would outlast what can be paid for, or, if no job needs it, what is paid already. */
+function limitPool(fleet: Fleet, instance: Instance, attempts: Attempt[], fundsUsd: number | undefined): void {
+  const { host } = fleet
+  const { record } = instance
+  const pool = host.pools.get(record.request.key)
+  if (!pool) return
+  const affordedMs = record.launchedMs + 1000 * affordedSeconds(record, fundsUsd ?? 0)
+  const wantedMs = fundsUsd === undefined ? paidUntilMs(fleet, instance, attempts) : Infinity
+  const untilMs = isUsable(instance) ? Math.min(affordedMs, wantedMs) : -Infinity
+  if (untilMs > pool.untilMs && untilMs > fleet.context.nowMs) host.mayStart = true
+  if (untilMs !== pool.untilMs) host.forecast = undefined
+  pool.untilMs = untilMs
+}
+
+function endIfUseless(fleet: Fleet, instance: Instance, isNeeded: boolean): void {
+  const { nowMs, settings } = fleet.context
+  const { record } = instance
+  if (!record.joined) {
+    const isLate = record.id !== undefined && nowMs - record.launchedMs > joinTimeoutMs(fleet)
+    if (isLate) fleet.change({ neverJoined: fleet.record.neverJoined + 1 })
+    if (isLate || !isNeeded) terminate(fleet, instance, 'its instance never joined')
+    return
+  }
+  instance.idleSinceMs ??= nowMs
+  const mayBeUsed = isNeeded && nowMs - instance.idleSinceMs < (settings.cloud?.idleMs ?? 0)
+  if (!mayBeUsed && nowMs >= paidUntilMs(fleet, instance, [])) terminate(fleet, instance, 'its instance was idle')
+}
