@@ -5,13 +5,28 @@
 import type { WorkerId } from '../../protocols/ids.ts'
 import { HOUR_MS } from './billing.ts'
 import { capacityBy, finishMs } from './capacity.ts'
-import { cheapestInTime, commitmentUsd, soonest } from './purchases.ts'
-import type { Plan, Planner, Purchase, Situation, Slots } from './situation.ts'
+import { cheapestInTime, commitmentUsd, type InTime, soonest } from './purchases.ts'
+import type { BurstPolicy, Plan, Purchase, Situation, Slots } from './situation.ts'
 
 /** Margins on capacity, in its standard deviations. They differ so that noise does not buy and release in turn. */
 const MARGIN = { toBuyMore: 0.7, toBuy: 1.3, toRelease: 1.3 }
+/** Only this near is a later price the same: any more, and small steps would add up to a dear wait. */
+const SAME_PRICE = 1.002
 
-export const defaultPlanner: Planner = (situation) => {
+export const DEFAULT_BURST: BurstPolicy = {
+  planner: plan,
+
+  /**
+   * A clock rate says little about one program: in the InterS paper the faster type ran its tasks slower. So a type is
+   * not believed to be faster, nor slower by less than a fifth, until it shows so, and its run times are in more doubt.
+   */
+  scale({ runMs, deviationMs }, speed) {
+    const believed = Math.min(1, 1.2 * speed)
+    return { runMs: runMs / believed, deviationMs: (1.5 * deviationMs) / believed }
+  },
+}
+
+function plan(situation: Situation): Plan {
   const { waiting, deadlineMs, rented, isOverdue } = situation
   if (waiting === 0) return { buy: [], spare: rented.map(({ key }) => key) }
   if (deadlineMs !== undefined && deadlineMs > 0) return meetDeadline(situation, deadlineMs)
@@ -49,14 +64,18 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
   return { buy: rush ? [rush] : [], spare: [], miss: { finishMs: rush?.finishMs ?? expectedMs, neededUsd } }
 }
 
-/** Each result makes the estimate better, and the grid may yet do more, so a purchase that would cost no more later waits. */
-function canWait(situation: Situation, tasks: number, deadlineMs: number, now: Purchase): boolean {
+/** Each result makes the estimate better, and the grid may yet do more, so a purchase that is no dearer later waits. */
+function canWait(situation: Situation, tasks: number, deadlineMs: number, now: InTime): boolean {
   const { grid, bootMs, nextReviewMs, evidence } = situation
   const latestMs = deadlineMs - 3 * bootMs - now.option.runMs
   if (grid.length === 0 || evidence === 'none' || latestMs < nextReviewMs) return false
-  return [nextReviewMs, latestMs / 2, (3 * latestMs) / 4, (7 * latestMs) / 8, latestMs].some((delayMs) => {
+  return [nextReviewMs, latestMs / 2, (3 * latestMs) / 4, (7 * latestMs) / 8].some((delayMs) => {
     const later = delayMs >= nextReviewMs ? cheapestInTime(situation, tasks, deadlineMs, delayMs) : undefined
-    return later !== undefined && later.costUsd <= now.costUsd && later.count <= situation.availableInstances / 2
+    return (
+      later !== undefined &&
+      later.usdPerTask <= SAME_PRICE * now.usdPerTask &&
+      later.count <= situation.availableInstances / 2
+    )
   })
 }
 

@@ -1,9 +1,14 @@
 /** The published rules, to reproduce and to measure against. Both keep an instance until it is idle. */
 import { costUsd } from './billing.ts'
-import type { Option, Planner, Purchase, Situation, Slots } from './situation.ts'
+import type { BurstPolicy, Option, Plan, Purchase, Situation, Slots } from './situation.ts'
 import { distance } from './type-choice.ts'
 
-export const paperPlanner: Planner = (situation) => {
+export const PAPER_BURST: BurstPolicy = {
+  planner: plan,
+  scale: ({ runMs, deviationMs }, speed) => ({ runMs: runMs / speed, deviationMs: deviationMs / speed }),
+}
+
+function plan(situation: Situation): Plan {
   const { deadlineMs, waiting, rented } = situation
   const buy = deadlineMs === undefined ? watchdog(situation) : extendResources(situation, deadlineMs)
   return { buy, spare: waiting === 0 ? rented.map(({ key }) => key) : [] }

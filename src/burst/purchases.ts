@@ -18,27 +18,34 @@ function cheapest<T extends Purchase>({ shape }: Situation, purchases: T[]): T |
     .sort((a, b) => distance(shape, a.option.type) - distance(shape, b.option.type))[0]
 }
 
+export type InTime = Purchase & { usdPerTask: number }
+
 /** For `tasks` more tasks by the deadline, if launched after `delayMs`. It ignores the budget. */
 export function cheapestInTime(
   situation: Situation,
   tasks: number,
   deadlineMs: number,
   delayMs = 0,
-): Purchase | undefined {
+): InTime | undefined {
   const { options, bootMs, billing, availableInstances } = situation
   const periodMs = billing.periodSeconds * 1000
   const limitsMs = Array.from({ length: periodMs > bootMs ? PERIODS_TRIED : 0 }, (_, at) => (at + 1) * periodMs)
   const purchases = options.flatMap((option) =>
-    [...limitsMs, Infinity].flatMap((limitMs): Purchase[] => {
+    [...limitsMs, Infinity].flatMap((limitMs): InTime[] => {
       const slots = { ...newSlots(option, 1, bootMs, delayMs), untilMs: delayMs + limitMs }
       const each = capacityBy(deadlineMs, slots).mean
       // Slots that will probably be too late themselves are no help in any number.
       if (each < 0.8 * option.slots) return []
       const count = Math.ceil(tasks / each)
       const forMs = Math.min(limitMs, bootMs + Math.ceil(tasks / count / option.slots) * option.runMs)
-      return count > availableInstances
-        ? []
-        : [{ option, count, forMs, costUsd: count * costUsd(billing, option.usdPerHour, forMs) }]
+      const eachUsd = costUsd(billing, option.usdPerHour, forMs)
+      const usdPerTask =
+        costUsd(
+          billing,
+          option.usdPerHour,
+          Math.min(limitMs, bootMs + Math.ceil(each / option.slots - 0.2) * option.runMs),
+        ) / each
+      return count > availableInstances ? [] : [{ option, count, forMs, costUsd: count * eachUsd, usdPerTask }]
     }),
   )
   return cheapest(situation, purchases)

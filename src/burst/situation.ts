@@ -69,3 +69,11 @@ export interface Plan {
 }
 
 export type Planner = (situation: Situation) => Plan
+
+export interface BurstPolicy {
+  planner: Planner
+  /** Run times on a type that the job has not run on, from those at home and the type's nominal speed. */
+  scale(home: RunEstimate, speed: number): RunEstimate
+  /** Without it, a job is reviewed more often as its deadline nears. */
+  everyMs?: number
+}

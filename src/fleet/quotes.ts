@@ -45,10 +45,7 @@ function quoteFor(fleet: Fleet, job: Job, bids: Bid[]): Quote {
     })
     return { ...estimate, free: free.filter(({ count }) => count > 0), untilMs: Infinity }
   })
-  const options = optionsFor(fleet, job, ({ speed }) => ({
-    runMs: runMs / speed,
-    deviationMs: estimate.deviationMs / speed,
-  }))
+  const options = optionsFor(fleet, job, ({ speed }) => fleet.context.settings.burst.scale(estimate, speed))
   const situation: Situation = {
     ...survey(fleet, { job, results: new Map(), needs: new Set() }, 0),
     grid,

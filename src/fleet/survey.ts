@@ -33,7 +33,7 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number): Si
   const estimates = new Map<string, RunEstimate>()
   const onType = ({ name, speed }: Pick<InstanceType, 'name' | 'speed'>): RunEstimate => {
     const results = watched.results.get(name)
-    const scaled = { runMs: base.runMs / speed, deviationMs: base.deviationMs / speed }
+    const scaled = settings.burst.scale(base, speed)
     const estimate =
       estimates.get(name) ??
       (results ? estimateRun(results, ages.get(name) ?? [], { ...scaled, weight: SPEED_WEIGHT }) : scaled)

@@ -98,13 +98,11 @@ function limitPool(fleet: Fleet, instance: Instance, attempts: Attempt[], fundsU
 function endIfUseless(fleet: Fleet, instance: Instance, isNeeded: boolean): void {
   const { nowMs, settings } = fleet.context
   const { record } = instance
-  if (!record.joined) {
-    const isLate = record.id !== undefined && nowMs - record.launchedMs > joinTimeoutMs(fleet)
-    if (isLate) fleet.change({ neverJoined: fleet.record.neverJoined + 1 })
-    if (isLate || !isNeeded) terminate(fleet, instance, 'its instance never joined')
-    return
+  if (!record.joined && record.id !== undefined && nowMs - record.launchedMs > joinTimeoutMs(fleet)) {
+    fleet.change({ neverJoined: fleet.record.neverJoined + 1 })
+    return terminate(fleet, instance, 'its instance never joined')
   }
-  instance.idleSinceMs ??= nowMs
-  const mayBeUsed = isNeeded && nowMs - instance.idleSinceMs < (settings.cloud?.idleMs ?? 0)
+  if (record.joined) instance.idleSinceMs ??= nowMs
+  const mayBeUsed = isNeeded && nowMs - (instance.idleSinceMs ?? nowMs) < (settings.cloud?.idleMs ?? 0)
   if (!mayBeUsed && nowMs >= paidUntilMs(fleet, instance, [])) terminate(fleet, instance, 'its instance was idle')
 }

@@ -1,6 +1,6 @@
 /** What a scenario's sites are told: their policy, and what the cloud offers. */
 import type { Catalog } from '../../../protocols/cloud.ts'
-import { paperPlanner } from '../../../src/burst/paper-planner.ts'
+import { PAPER_BURST } from '../../../src/burst/paper-planner.ts'
 import { DEFAULT_CASA } from '../../../src/casa/default-policy.ts'
 import { defaultBags, type Mapping, paperBags } from '../../../src/objectives/mappings.ts'
 import { DEFAULT_POLICY, type Policy } from '../../../src/policy.ts'
@@ -40,7 +40,7 @@ function policyFor({ policy, mapping }: PlayOptions, cloud: ScenarioCloud | unde
   if (cloud)
     return {
       bags: defaultBags(mapping),
-      burst: { planner: paperPlanner, everyMs: 1000 * Math.min(60, cloud.burstAfter) },
+      burst: { ...PAPER_BURST, everyMs: 1000 * Math.min(60, cloud.burstAfter) },
     }
   // GridWay has no CASA, so sites only say which slots are free, and never move work themselves.
   return { bags: paperBags(mapping), casa: { ...DEFAULT_CASA, informs: 'never' } }
