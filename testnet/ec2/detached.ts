@@ -1,0 +1,85 @@
+/**
+ * A testnet's EC2 stand-in, as a process that outlives the command that starts it.
+ * It keeps its port for as long as its folder exists, since the sites' configs name it.
+ */
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { closeSync, existsSync, mkdirSync, openSync, readdirSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { freePort } from '../../node/config/free-port.ts'
+import { ActionError } from '../../node/errors.ts'
+import { endProcess } from '../../node/worker/end-process.ts'
+import { identify, isAlive, type ProcessIdentity } from '../../node/worker/process-table.ts'
+import { writeJson } from '../site-node.ts'
+import { Machine } from './machine.ts'
+
+const MAIN = fileURLToPath(new URL('main.js', import.meta.url))
+
+/** The stand-in as testnet.json lists it. */
+export interface CloudEntry {
+  url: string
+  pid: number
+}
+
+interface StandInRecord {
+  port: number
+  process?: ProcessIdentity
+}
+
+export class DetachedStandIn {
+  readonly dir: string
+  readonly #record: string
+
+  constructor(dir: string) {
+    this.dir = dir
+    this.#record = join(dir, 'testnet-ec2.json')
+  }
+
+  isEnrolled(): boolean {
+    return existsSync(this.#record)
+  }
+
+  async enrol(): Promise<void> {
+    mkdirSync(this.dir, { mode: 0o700 })
+    writeJson(this.#record, { port: await freePort('127.0.0.1', { owner: this.dir }) })
+  }
+
+  entry(): CloudEntry {
+    const record = this.#read()
+    return { url: `http://127.0.0.1:${record.port}`, pid: record.process?.pid ?? 0 }
+  }
+
+  /** Resolves once it serves. One that runs already is left as it is; a new one knows of no earlier instance. */
+  async start(): Promise<void> {
+    const { port, process: earlier } = this.#read()
+    if (earlier && isAlive(earlier)) return
+    await this.stop()
+    const logFile = join(this.dir, 'stand-in.log')
+    const log = openSync(logFile, 'a')
+    const child = spawn(process.execPath, [MAIN, this.dir, String(port)], {
+      detached: true,
+      stdio: ['ignore', log, log, 'ipc'],
+    })
+    closeSync(log)
+    if (child.pid === undefined) throw (await once(child, 'error'))[0]
+    writeJson(this.#record, { port, process: identify(child.pid) })
+    const [word] = await Promise.race([once(child, 'message'), once(child, 'exit')])
+    if (word !== 'serving') throw new ActionError(`the EC2 stand-in exited:\n${readFileSync(logFile, 'utf8')}`)
+    child.disconnect()
+    child.unref()
+  }
+
+  /** Ends the stand-in and its instances, also those that a killed one left behind. */
+  async stop(): Promise<void> {
+    if (!this.isEnrolled()) return
+    const running = this.#read().process
+    if (running) await endProcess(running)
+    const instances = readdirSync(this.dir).filter((name) => name.startsWith('i-'))
+    await Promise.all(instances.map((id) => new Machine(join(this.dir, id)).powerOff()))
+  }
+
+  #read(): StandInRecord {
+    return JSON.parse(readFileSync(this.#record, 'utf8'))
+  }
+}

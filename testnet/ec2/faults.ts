@@ -1,0 +1,68 @@
+/** What the stand-in can be told to get wrong. A fault holds for `times` matching requests, or until it is cleared. */
+import { z } from 'zod'
+
+const Market = z.enum(['on-demand', 'spot'])
+export type Market = z.infer<typeof Market>
+
+const times = z.int().positive().optional()
+const action = z.string().default('RunInstances')
+const where = { type: z.string().optional(), zone: z.string().optional(), market: Market.optional() }
+
+export const Fault = z.discriminatedUnion('kind', [
+  /** The call takes effect, and then the connection breaks. */
+  z.strictObject({ kind: z.literal('lost-reply'), action, times }),
+  /** The call takes effect, and its reply waits until the faults are cleared. */
+  z.strictObject({ kind: z.literal('held-reply'), action, times }),
+  z.strictObject({
+    kind: z.literal('error'),
+    action,
+    code: z.string(),
+    status: z.int().min(400).max(599).default(400),
+    times,
+  }),
+  z.strictObject({ kind: z.literal('no-capacity'), ...where, times }),
+  /** From pending straight to terminated. */
+  z.strictObject({ kind: z.literal('dies-pending'), ...where, times }),
+  /** It runs and is billed, but its user data never does, so nothing on it will ever power it off. */
+  z.strictObject({ kind: z.literal('never-boots'), ...where, times }),
+])
+export type Fault = z.input<typeof Fault>
+type Armed = z.output<typeof Fault>
+
+interface Circumstances {
+  action?: string
+  type?: string
+  zone?: string
+  market?: Market
+}
+
+export class Faults {
+  #armed: Armed[] = []
+  #onCleared: (() => void)[] = []
+
+  add(fault: Fault): void {
+    this.#armed.push(Fault.parse(fault))
+  }
+
+  clear(): void {
+    this.#armed = []
+    for (const resolve of this.#onCleared.splice(0)) resolve()
+  }
+
+  cleared(): Promise<void> {
+    return new Promise((resolve) => this.#onCleared.push(resolve))
+  }
+
+  /** The first fault of this kind that applies, which is used up by one. */
+  strike<K extends Armed['kind']>(kind: K, now: Circumstances): Extract<Armed, { kind: K }> | undefined {
+    const applies = (fault: Circumstances): boolean =>
+      (['action', 'type', 'zone', 'market'] as const).every(
+        (key) => fault[key] === undefined || fault[key] === now[key],
+      )
+    const fault = this.#armed.find(
+      (each): each is Extract<Armed, { kind: K }> => each.kind === kind && each.times !== 0 && applies(each),
+    )
+    if (fault?.times) fault.times--
+    return fault
+  }
+}

@@ -1,0 +1,150 @@
+/**
+ * A stand-in for EC2 on loopback, which the real SDK talks to. One port serves EC2's query protocol and the Pricing
+ * API at /, each instance's metadata under /metadata/ID, and the control API under /control.
+ */
+import { once } from 'node:events'
+import { mkdtempSync } from 'node:fs'
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { text } from 'node:stream/consumers'
+import { z } from 'zod'
+import { errorMessage } from '../../node/errors.ts'
+import { removeTree } from '../../node/worker/remove-tree.ts'
+import { Account, type Limits, stopIfDryRun } from './account.ts'
+import type { Fault } from './faults.ts'
+import type { InstanceView } from './instance.ts'
+import { answerMetadata, type Reply } from './metadata.ts'
+import { describeImages, describeSpotPriceHistory, describeSubnets, getProducts } from './offer.ts'
+import { Ec2Error, errorXml, Query, responseXml, type Xml } from './query.ts'
+
+const HOST = '127.0.0.1'
+const TICK_MS = 50
+const DEFAULTS = { port: 0, bootMs: 2_000, runsUserData: true }
+const DEFAULT_LIMITS: Limits = { readLagMs: 1_000, pageSize: 5, vcpuQuota: 256, launchBurst: 5 }
+
+const Interruption = z.strictObject({ id: z.string(), noticeMs: z.number().nonnegative().default(120_000) })
+
+export interface StandInOptions extends Partial<Limits & typeof DEFAULTS> {
+  /** Gets a folder for each instance. By default a temporary one, which `stop` deletes. */
+  dir?: string
+}
+
+export interface StandInState {
+  instances: InstanceView[]
+  billUsd: number
+  /** How often each action was called. */
+  calls: Record<string, number>
+}
+
+export interface Ec2StandIn {
+  url: string
+  state(): StandInState
+  inject(fault: Fault): void
+  clearFaults(): void
+  /** Gives a spot instance its notice, and takes it `noticeMs` later. */
+  interrupt(id: string, noticeMs?: number): void
+  /** Terminates every instance, and stops serving. */
+  stop(): Promise<void>
+}
+
+export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2StandIn> {
+  const settings = { ...DEFAULTS, ...DEFAULT_LIMITS, ...options }
+  const server = createServer((request, response) => {
+    serve(request, response).catch((error) => response.writeHead(400).end(errorMessage(error)))
+  })
+  await once(server.listen(settings.port, HOST), 'listening')
+  const url = `http://${HOST}:${(server.address() as AddressInfo).port}`
+  const dir = options.dir ?? mkdtempSync(join(tmpdir(), 'peerbatch-ec2-'))
+  const account = new Account(settings, { ...settings, dir, url })
+  const { faults, instances } = account
+  const calls: Record<string, number> = {}
+  const clock = setInterval(() => {
+    for (const instance of instances) instance.advance()
+  }, TICK_MS)
+
+  const standIn: Ec2StandIn = {
+    url,
+    state() {
+      const views = instances.map((instance) => instance.view())
+      return { instances: views, billUsd: views.reduce((usd, view) => usd + view.billUsd, 0), calls: { ...calls } }
+    },
+    inject: (fault) => faults.add(fault),
+    clearFaults: () => faults.clear(),
+    interrupt(id, noticeMs) {
+      const instance = instances.find((each) => each.id === id && each.isLive() && each.order.market === 'spot')
+      if (!instance) throw new Error(`${id} is no live spot instance: name one that is`)
+      instance.reclaimedMs = Date.now() + Interruption.parse({ id, noticeMs }).noticeMs
+    },
+    async stop() {
+      clearInterval(clock)
+      server.close()
+      server.closeAllConnections()
+      await Promise.all(instances.map((instance) => instance.terminate('api')))
+      if (!options.dir) await removeTree(dir)
+    },
+  }
+
+  async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const body = await text(request)
+    const reply = await answer(request, body)
+    if (reply) response.writeHead(reply.status).end(reply.body)
+    else request.socket.destroy()
+  }
+
+  async function answer(request: IncomingMessage, body: string): Promise<Reply | undefined> {
+    const path = request.url ?? '/'
+    // No web page that is open on this machine may launch a script.
+    if (request.headers.origin) return { status: 403 }
+    if (path.startsWith('/control')) return control(standIn, `${request.method} ${path}`, body)
+    const [, id, rest = ''] = /^\/metadata\/([^/]+)(.*)$/.exec(path) ?? []
+    const instance = instances.find((each) => each.id === id)
+    if (instance) return answerMetadata(instance, rest, request)
+    if (path !== '/' || request.method !== 'POST') return { status: 404 }
+
+    const isPricing = request.headers['x-amz-target'] === 'AWSPriceListService.GetProducts'
+    const query = new Query(new URLSearchParams(body))
+    const action = isPricing ? 'GetProducts' : (query.text('Action') ?? '')
+    calls[action] = (calls[action] ?? 0) + 1
+    try {
+      const fault = faults.strike('error', { action })
+      if (fault) throw new Ec2Error(fault.code, 'The stand-in was told to fail this call', fault.status)
+      const reply = isPricing ? JSON.stringify(getProducts(JSON.parse(body))) : responseXml(action, call(action, query))
+      if (faults.strike('held-reply', { action })) await faults.cleared()
+      return faults.strike('lost-reply', { action }) ? undefined : { status: 200, body: reply }
+    } catch (error) {
+      if (!(error instanceof Ec2Error)) throw error
+      const { status, code, message } = error
+      return { status, body: isPricing ? JSON.stringify({ __type: code, message }) : errorXml(error) }
+    }
+  }
+
+  function call(action: string, query: Query): Record<string, Xml> {
+    if (action === 'RunInstances') return account.runInstances(query)
+    if (action === 'DescribeInstances') return account.describeInstances(query)
+    if (action === 'TerminateInstances') return account.terminateInstances(query)
+    const describe = DESCRIPTIONS.get(action)
+    if (!describe) throw new Ec2Error('InvalidAction', `The EC2 stand-in does not serve the action ${action}`)
+    stopIfDryRun(query)
+    return describe(query, settings.pageSize)
+  }
+
+  return standIn
+}
+
+const DESCRIPTIONS = new Map([
+  ['DescribeSubnets', describeSubnets],
+  ['DescribeSpotPriceHistory', describeSpotPriceHistory],
+  ['DescribeImages', describeImages],
+])
+
+function control(standIn: Ec2StandIn, route: string, body: string): Reply {
+  if (route === 'POST /control/faults') standIn.inject(JSON.parse(body))
+  else if (route === 'DELETE /control/faults') standIn.clearFaults()
+  else if (route === 'POST /control/interruptions') {
+    const { id, noticeMs } = Interruption.parse(JSON.parse(body))
+    standIn.interrupt(id, noticeMs)
+  } else if (route !== 'GET /control') return { status: 404, body: `the control API has no ${route}` }
+  return { status: 200, body: JSON.stringify(standIn.state()) }
+}
