@@ -13,6 +13,7 @@ const Time = z.iso.datetime()
 const Cursor = z.string().max(LIMITS.nameLength).nullish().describe('The nextCursor of the page before')
 const NextCursor = z.string().nullable().describe('null on the last page')
 const PageSize = z.int().positive().max(LIMITS.tasksPerPage).default(1_000)
+const Remarks = z.array(z.string()).describe('What may not turn out as asked, in words')
 const ofJob = z.strictObject({ jobId: JobId })
 
 export const State = z.enum(['pending', 'queued', 'running', 'succeeded', 'failed', 'cancelled'])
@@ -70,6 +71,7 @@ export const METHODS = {
       jobId: z.string(),
       taskCount: Count,
       defaults: z.array(z.string()).describe("The site's defaults that were applied, in words"),
+      remarks: Remarks,
     }),
   },
   'job.get': { summary: "A job's state and progress.", params: ofJob, result: JobStatus },
@@ -110,7 +112,7 @@ export const METHODS = {
     summary:
       "Change an unfinished job's deadline or budget. A duration counts from now, and null removes the deadline.",
     params: ofJob.extend({ deadline: Deadline.nullable().optional(), budgetUsd: Usd.optional() }),
-    result: JobStatus,
+    result: JobStatus.extend({ remarks: Remarks }),
   },
   'job.plan': {
     summary: 'When a job would end and what it would cost, for a few choices. Nothing is stored, uploaded or spent.',
@@ -226,6 +228,11 @@ export const METHODS = {
     summary: 'Make a single-use invite for a new site. Only an admin site can.',
     params: z.strictObject({ name: SiteName }),
     result: z.object({ invite: z.string(), expiresAt: Time }),
+  },
+  'worker.token': {
+    summary: 'Make a single-use token with which a machine joins this site as a worker.',
+    params: z.strictObject({}),
+    result: z.object({ token: z.string(), expiresAt: Time }),
   },
 } as const
 

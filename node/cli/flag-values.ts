@@ -1,6 +1,7 @@
 /** Parsers for the values of flags. Commander adds the flag's name to their complaints. */
 import { InvalidArgumentError } from 'commander'
 import { NotationError, parseDuration, parseSize } from '../../protocols/units.ts'
+import { readDeadline, readGoal, readUsd } from '../documents/cloud-notation.ts'
 
 type Parser<T> = (text: string) => T
 
@@ -11,7 +12,7 @@ export function wholeNumber(least: number): Parser<number> {
   }
 }
 
-function inNotation(parse: Parser<number>): Parser<number> {
+function inNotation<T>(parse: Parser<T>): Parser<T> {
   return (text) => {
     try {
       return parse(text)
@@ -23,6 +24,20 @@ function inNotation(parse: Parser<number>): Parser<number> {
 
 export const seconds = inNotation(parseDuration)
 export const mebibytes = inNotation((text) => Math.ceil(parseSize(text) / 2 ** 20))
+export const deadline = inNotation(readDeadline)
+export const goal = inNotation(readGoal)
+
+export function deadlineOrNone(text: string): string {
+  return text.toLowerCase() === 'none' ? 'none' : deadline(text)
+}
+
+/** A shell takes `$5` for a variable, so the flag gets nothing, or the word after it. */
+export function dollars(text: string): number {
+  if (text === '' || /^--|\.(ya?ml|json)$/.test(text)) {
+    throw new InvalidArgumentError('Give US dollars as a plain number, as in 5: a shell swallows $5.')
+  }
+  return inNotation(readUsd)(text)
+}
 
 /** An empty value is most often a shell variable that was never set. */
 export function nonEmpty(text: string): string {

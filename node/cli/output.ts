@@ -1,4 +1,5 @@
 /** What commands print. Users' and peers' text passes through `printable`, so it cannot drive the terminal. */
+import { formatUsd } from '../../src/burst/billing.ts'
 
 /** Spells out control characters, line breaks included, and those that reverse the direction of text. */
 export function printable(text: string): string {
@@ -24,6 +25,11 @@ export function note(text: string): void {
 
 export function printJson(value: unknown): void {
   process.stdout.write(`${JSON.stringify(value, null, process.stdout.isTTY ? 2 : 0)}\n`)
+}
+
+/** Dollars and cents, with more digits only for a small amount that has them. */
+export function money(usd: number): string {
+  return formatUsd(usd).replace(/(\.\d\d)00$/, '$1')
 }
 
 export type Cell = string | number | null

@@ -7,7 +7,19 @@ import { Command, Option } from 'commander'
 import type { State } from '../../protocols/rpc.ts'
 import { InputError } from '../errors.ts'
 import { VERSION } from '../version.ts'
-import { assignment, mebibytes, nonEmpty, repeated, seconds, wholeNumber } from './flag-values.ts'
+import {
+  assignment,
+  deadline,
+  deadlineOrNone,
+  dollars,
+  goal,
+  mebibytes,
+  nonEmpty,
+  repeated,
+  seconds,
+  wholeNumber,
+} from './flag-values.ts'
+import type { Words } from './submission/draft.ts'
 
 const STATES: State[] = ['pending', 'queued', 'running', 'succeeded', 'failed', 'cancelled']
 const JOB = 'a job id, as submit prints it'
@@ -21,16 +33,15 @@ export function createProgram(args: string[]): Command {
     .enablePositionalOptions()
     .showHelpAfterError('Add --help for the usage and an example.')
     .addHelpText('after', examples(['submit --dir lab --wait -- python3 -c "print(6 * 7)"', 'submit --help']))
-    .hook('preAction', (root, command) => {
-      for (const [name, value] of Object.entries(root.opts())) {
-        if (command.getOptionValueSource(name) !== 'cli') command.setOptionValue(name, value)
-      }
-    })
+    .hook('preAction', handDownFlags)
   withNodeFlags(program)
   declareSubmit(program.commandsGroup('Jobs:'), args)
+  declarePlan(program, args)
   declareJobQueries(program)
   declareJobActions(program)
   declareSiteCommands(program.commandsGroup('Sites:'))
+  declareWorker(program)
+  declareCloud(program.commandsGroup('The cloud:'))
   program
     .commandsGroup('Trying it out:')
     .command('testnet', 'run a federation on this machine', { executableFile: compiled('testnet/main.js') })
@@ -38,6 +49,17 @@ export function createProgram(args: string[]): Command {
       executableFile: compiled('testnet/simulator/main.js'),
     })
   return program.helpCommand('help [command]', "show a command's flags and an example")
+}
+
+function handDownFlags(parent: Command, command: Command): void {
+  for (const [name, value] of Object.entries(parent.opts())) {
+    if (command.getOptionValueSource(name) !== 'cli') command.setOptionValue(name, value)
+  }
+}
+
+/** A command's name as it is typed, as in `cloud network up`. */
+function fullName(parent: Command, name: string): string {
+  return parent.parent ? fullName(parent.parent, `${parent.name()} ${name}`) : name
 }
 
 function compiled(path: string): string {
@@ -61,7 +83,7 @@ function declare(program: Command, name: string, description: string, ...uses: s
   return program
     .command(name)
     .description(description)
-    .addHelpText('after', examples(uses.map((use) => `${name} ${use}`.trim())))
+    .addHelpText('after', examples(uses.map((use) => `${fullName(program, name)} ${use}`.trim())))
 }
 
 /** A command that talks to a running node. */
@@ -75,18 +97,20 @@ function folderCommand(program: Command, name: string, description: string, ...u
     .option('--dir <dir>', "the site's folder (or PEERBATCH_DIR)", nonEmpty)
     .hook('preAction', (command) => {
       const dir = command.getOptionValue('dir') ?? process.env.PEERBATCH_DIR
-      if (!dir) throw new InputError(`${name} needs the site's folder: give --dir, or set PEERBATCH_DIR`)
+      if (!dir)
+        throw new InputError(`${fullName(program, name)} needs the site's folder: give --dir, or set PEERBATCH_DIR`)
       command.setOptionValue('dir', dir)
     })
 }
 
 function declareSubmit(program: Command, args: string[]): void {
-  clientCommand(
+  const submit = clientCommand(
     program,
     'submit',
     'submit a job, and print its id',
     '--wait --inputs count.py --array 1-10 -- python3 count.py {index}',
     '--sweep c=0.1,1,10 --time 2h job.yaml',
+    '--deadline 6h --budget 5 job.yaml',
   )
     .usage('[options] FILE\n       peerbatch submit [options] -- COMMAND [ARG...]')
     .argument('[words...]')
@@ -94,6 +118,30 @@ function declareSubmit(program: Command, args: string[]): void {
     .option('--wait', "show progress, fetch the outputs, and exit by the job's result")
     .option('--to <dir>', 'with --wait: where the outputs go (default: a folder named after the job id)', nonEmpty)
     .addOption(new Option('--dry-run', 'check the job and print its spec; needs no node').conflicts('wait'))
+  withSpecFlags(submit).action(async (words: string[], options) =>
+    (await import('./commands/submit.ts')).run(splitWords(words, args), options),
+  )
+}
+
+function declarePlan(program: Command, args: string[]): void {
+  const description = 'show when a job would end and what it would cost, without submitting it'
+  const plan = clientCommand(
+    program,
+    'plan',
+    description,
+    'job.yaml',
+    '--array 1-500 --time 10m --deadline 2h -- ./fit {index}',
+  )
+    .usage('[options] FILE\n       peerbatch plan [options] -- COMMAND [ARG...]')
+    .argument('[words...]')
+    .option('--name <name>', 'a name for the job')
+  withSpecFlags(plan).action(async (words: string[], options) =>
+    (await import('./commands/plan.ts')).run(splitWords(words, args), options),
+  )
+}
+
+function withSpecFlags(command: Command): Command {
+  return command
     .optionsGroup('What each task needs:')
     .option('--cpus <count>', 'CPUs', wholeNumber(1))
     .option('--mem <size>', 'memory, as in 512M or 4G', mebibytes)
@@ -117,11 +165,15 @@ function declareSubmit(program: Command, args: string[]): void {
     .addOption(new Option('--cloud <kind>', 'which clouds its data may go to').choices(['never', 'private', 'any']))
     .option('--retries <count>', "further attempts after a task's own failure", wholeNumber(0))
     .addOption(new Option('--when-unreachable <action>', 'when a host stays silent').choices(['rerun', 'wait']))
-    .action(async (words: string[], options) => {
-      const command = args.includes('--') ? args.slice(args.indexOf('--') + 1) : []
-      const files = words.slice(0, words.length - command.length)
-      await (await import('./commands/submit.ts')).run({ files, command }, options)
-    })
+    .optionsGroup('By when, and at what cost:')
+    .option('--deadline <time>', 'as in 6h, or "2027-03-01 18:00" in local time; missing it cancels nothing', deadline)
+    .option('--budget <usd>', 'the most to spend on instances, in US dollars (default: nothing)', dollars)
+    .option('--goal <goal>', 'cheapest: meet the deadline at the least cost', goal)
+}
+
+function splitWords(words: string[], args: string[]): Words {
+  const command = args.includes('--') ? args.slice(args.indexOf('--') + 1) : []
+  return { files: words.slice(0, words.length - command.length), command }
 }
 
 function declareJobQueries(program: Command): void {
@@ -165,6 +217,11 @@ function declareJobActions(program: Command): void {
     .option('--time <duration>', 'a new time limit', seconds)
     .option('--mem <size>', 'a new amount of memory', mebibytes)
     .action(async (job, options) => (await import('./commands/retry.ts')).run(job, options))
+  clientCommand(program, 'update', "change an unfinished job's deadline or budget", 'JOB --deadline 3h --budget 12.50')
+    .argument('<job>', JOB)
+    .option('--deadline <time|none>', 'as in 3h from now, or "2027-03-01 18:00" in local time', deadlineOrNone)
+    .option('--budget <usd>', 'the new total in US dollars, with what is already spent', dollars)
+    .action(async (job, options) => (await import('./commands/update.ts')).run(job, options))
   clientCommand(program, 'delete', 'delete an ended job with its outputs and logs', 'JOB')
     .argument('<job>', JOB)
     .action(async (job, options) => (await import('./commands/delete.ts')).run(job, options))
@@ -200,4 +257,67 @@ function declareSiteCommands(program: Command): void {
     .requiredOption('--to <dir>', 'where the copy goes', nonEmpty)
     .option('--json', 'print one JSON value')
     .action(async (options) => (await import('./commands/backup.ts')).run(options))
+}
+
+function declareWorker(program: Command): void {
+  const worker = declare(program, 'worker', 'lend this machine to a site', 'token --dir lab', '--join TOKEN --cpus 8')
+    .option('--join <token>', 'what `peerbatch worker token` printed at the site', nonEmpty)
+    .option('--dir <dir>', "the worker's own folder", nonEmpty)
+    .option('--cpus <count>', 'how many CPUs to lend (default: all)', wholeNumber(1))
+    .option('--mem <size>', 'how much memory, as in 16G (default: all)', mebibytes)
+    .option('--gpus <count>', 'how many GPUs', wholeNumber(0))
+    .option('--label <name=value>', 'a label that jobs can require (repeatable)', repeated(assignment))
+    .hook('preAction', handDownFlags)
+    // A required option would bind `worker token` too.
+    .action(async (options) => {
+      if (!options.join)
+        throw new InputError('worker needs --join TOKEN: `peerbatch worker token` at the site prints one')
+      await (await import('./commands/worker.ts')).run(options)
+    })
+  clientCommand(worker, 'token', 'print a single-use token for a new worker', '--dir lab').action(async (options) =>
+    (await import('./commands/worker-token.ts')).run(options),
+  )
+}
+
+function declareCloud(program: Command): void {
+  const cloud = declare(program, 'cloud', "see and control the site's instances", 'status --dir lab')
+  withNodeFlags(cloud).hook('preAction', handDownFlags)
+  clientCommand(cloud, 'status', "list the instances, and this month's spending", '--dir lab').action(async (options) =>
+    (await import('./commands/cloud.ts')).status(options),
+  )
+  clientCommand(cloud, 'stop', 'terminate every instance, and launch none until resume', '--dir lab').action(
+    async (options) => (await import('./commands/cloud.ts')).stop(options),
+  )
+  clientCommand(cloud, 'resume', 'allow launches again', '--dir lab').action(async (options) =>
+    (await import('./commands/cloud.ts')).resume(options),
+  )
+
+  const network = declare(cloud, 'network', 'make or remove the private network and its VPN', 'up --dir lab')
+  folderCommand(
+    network,
+    'up',
+    "make the VPC and VPN, and write the site's strongSwan configuration",
+    '--dir lab --public-ip 203.0.113.7 --local-cidr 192.168.1.0/24',
+  )
+    .option('--public-ip <address>', "the public address of the site's end of the VPN", nonEmpty)
+    .option('--local-cidr <range>', "the site's addresses that instances may reach", nonEmpty)
+    .option('--vpc-cidr <range>', "the VPC's addresses", nonEmpty)
+    .option('--json', 'print one JSON value')
+    .action(async (options) => (await import('./commands/cloud-network.ts')).up(options))
+  folderCommand(network, 'down', 'remove all that `up` made', '--dir lab')
+    .option('--json', 'print one JSON value')
+    .action(async (options) => (await import('./commands/cloud-network.ts')).down(options))
+
+  const image = declare(cloud, 'image', 'make or remove an image that boots ready to work', 'build --dir lab')
+  folderCommand(image, 'build', 'make the image, on an instance rented for the purpose', '--dir lab --arch arm64')
+    .addOption(new Option('--arch <arch>', 'its architecture').choices(['x64', 'arm64']))
+    .option('--json', 'print one JSON value')
+    .action(async (options) => (await import('./commands/cloud-image.ts')).build(options))
+  folderCommand(image, 'remove', "remove the site's images", '--dir lab')
+    .option('--json', 'print one JSON value')
+    .action(async (options) => (await import('./commands/cloud-image.ts')).remove(options))
+
+  folderCommand(program, 'doctor', "check the site's cloud by dry run, spending nothing", '--dir lab')
+    .option('--json', 'print one JSON value')
+    .action(async (options) => (await import('./commands/doctor.ts')).run(options))
 }

@@ -1,10 +1,12 @@
 /** Job files: a spec in YAML or JSON, whose inputs and workdir may be paths relative to the file. */
 import { dirname, resolve } from 'node:path'
 import { z } from 'zod'
+import { Usd } from '../../protocols/cloud.ts'
 import { JobFields, SpecInput } from '../../protocols/job-spec.ts'
 import { LIMITS } from '../../protocols/limits.ts'
-import { PlainText } from '../../protocols/notation.ts'
+import { notation, PlainText } from '../../protocols/notation.ts'
 import { InputError } from '../errors.ts'
+import { readDeadline, readGoal, readUsd } from './cloud-notation.ts'
 import type { FieldPath } from './issues.ts'
 import { readTextFile } from './text-file.ts'
 import { YamlDocument } from './yaml-document.ts'
@@ -15,6 +17,9 @@ const FileFields = JobFields.extend({
     .max(LIMITS.inputFilesPerJob)
     .default([]),
   workdir: PlainText.min(1).optional(),
+  deadline: notation(readDeadline).optional(),
+  budgetUsd: notation(readUsd).pipe(Usd).optional(),
+  goal: notation(readGoal).optional(),
 })
 
 export interface JobFile {
@@ -27,9 +32,6 @@ export interface JobFile {
 
 const UNSUPPORTED = {
   steps: 'workflows are not supported: submit each step as a job of its own',
-  deadline: 'deadlines are not supported: remove this field (resources.time limits each task)',
-  budgetUsd: 'budgets are not supported, as no job rents cloud machines: remove this field',
-  goal: 'goals are not supported: remove this field',
 }
 
 export function readJobFile(path: string): JobFile {

@@ -9,6 +9,7 @@ import { InputError } from '../../errors.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { EXIT } from '../exit.ts'
 import { note, print, printJson } from '../output.ts'
+import { describeTerms, hasEnded } from '../results/job-text.ts'
 import { checkDestination, describeFetch, fetchOutputs } from '../results/outputs.ts'
 import { describeEnd, explainFailure, watchJob } from '../results/watch.ts'
 import type { SpecFlags, Words } from '../submission/draft.ts'
@@ -16,6 +17,8 @@ import { prepare } from '../submission/prepare.ts'
 import { send } from '../submission/send.ts'
 
 const GLANCE_MS = 500
+/** Long enough for the scheduler's first review of a deadline. */
+const DEADLINE_GLANCE_MS = 2_000
 const GLANCE_EVERY_MS = 25
 
 interface SubmitOptions extends ClientOptions, SpecFlags {
@@ -35,12 +38,14 @@ export async function run(words: Words, options: SubmitOptions): Promise<void> {
 
   const client = connect(options)
   const accepted = await send(client, submission)
-  const { jobId, defaults } = accepted
+  const { jobId, defaults, remarks } = accepted
   if (!options.json) print(jobId)
   else if (options.wait) note(`submitted job ${jobId}`)
   else printJson(accepted)
   if (defaults.length > 0) note(`defaults applied: ${defaults.join(', ')}`)
-  await (options.wait ? seeThrough(client, jobId, options) : warnIfUnplaced(client, jobId))
+  for (const remark of remarks) note(remark)
+  const awaitsReview = submission.spec.deadline !== undefined && !options.json
+  await (options.wait ? seeThrough(client, jobId, options) : glance(client, jobId, awaitsReview))
 }
 
 function printDryRun(spec: JobSpec, { json }: SubmitOptions): void {
@@ -66,19 +71,24 @@ async function seeThrough(client: Client, jobId: string, { to, json }: SubmitOpt
   else if (job.state === 'succeeded') note(`no files came back; \`peerbatch logs ${jobId}\` shows what it printed`)
 }
 
-async function warnIfUnplaced(client: Client, jobId: string): Promise<void> {
-  const signal = AbortSignal.timeout(GLANCE_MS)
+async function glance(client: Client, jobId: string, awaitsReview: boolean): Promise<void> {
+  const signal = AbortSignal.timeout(awaitsReview ? DEADLINE_GLANCE_MS : GLANCE_MS)
   let job: JobStatus | undefined
   try {
     for (;;) {
       job = await client.call('job.get', { jobId }, { signal })
-      if (job.state !== 'pending') return
+      if (awaitsReview ? job.warning || hasEnded(job) : job.state !== 'pending') break
       await sleep(GLANCE_EVERY_MS, undefined, { signal })
     }
   } catch {
     // The time is up, or the node has gone. The job is accepted either way, so submit has succeeded.
   }
-  if (job?.reason) {
-    note(`pending: ${job.reason}\nThe job waits until a fitting site appears; \`peerbatch cancel ${jobId}\` ends it.`)
+  if (!job) return
+  const terms = describeTerms(job)
+  if (terms) note(terms)
+  if (job.state === 'pending' && job.reason) {
+    const until = job.budgetUsd > 0 ? 'appears, or instances are rented' : 'appears'
+    note(`pending: ${job.reason}\nThe job waits until a fitting site ${until}; \`peerbatch cancel ${jobId}\` ends it.`)
   }
+  if (job.warning) note(`warning: ${job.warning}`)
 }

@@ -1,7 +1,7 @@
 /** A job's status in words. */
 import { formatDuration } from '../../../protocols/units.ts'
 import type { JobStatus, State } from '../../client/index.ts'
-import { type Cell, localTime, table } from '../output.ts'
+import { type Cell, localTime, money, table } from '../output.ts'
 
 const DONE_FIRST: State[] = ['succeeded', 'failed', 'cancelled', 'running', 'queued', 'pending']
 const SITES_NAMED = 6
@@ -31,6 +31,39 @@ export function describeDuration(from: string, to: string): string {
   return formatDuration(Math.max(0, Date.parse(to) - Date.parse(from)) / 1000)
 }
 
+/** As in `$1.20 of $5.00`. Null for a job that has nothing to do with money. */
+export function describeCost({ costUsd, budgetUsd }: JobStatus): string | null {
+  return costUsd > 0 || budgetUsd > 0 ? `${money(costUsd)} of ${money(budgetUsd)}` : null
+}
+
+/** The job's end against its deadline, as in `met by 5m`, `expected 3m late` or, with no estimate, `in 2h`. */
+export function describeMargin({ state, deadlineAt, endedAt, expectedEndAt }: JobStatus): string | null {
+  if (!deadlineAt) return null
+  const gap = (time: string): string => formatDuration(Math.abs(Date.parse(time) - Date.parse(deadlineAt)) / 1000)
+  const isLate = (time: string): boolean => Date.parse(time) > Date.parse(deadlineAt)
+  if (endedAt && isLate(endedAt)) return `missed by ${gap(endedAt)}`
+  if (endedAt) return state === 'succeeded' ? `met by ${gap(endedAt)}` : null
+  const now = new Date().toISOString()
+  if (isLate(now)) return `passed ${gap(now)} ago`
+  if (!expectedEndAt) return `in ${gap(now)}`
+  return `in ${gap(now)}, expected ${gap(expectedEndAt)} ${isLate(expectedEndAt) ? 'late' : 'early'}`
+}
+
+/** The time between the job's real or expected end and its deadline, in one word: `5m`, `-3m` if late, or `?`. */
+export function describeSlack({ deadlineAt, endedAt, expectedEndAt }: JobStatus): string | null {
+  if (!deadlineAt) return null
+  const endMs = endedAt ? Date.parse(endedAt) : Math.max(Date.now(), expectedEndAt ? Date.parse(expectedEndAt) : 0)
+  const slackMs = Date.parse(deadlineAt) - endMs
+  if (slackMs < 0) return `-${formatDuration(-slackMs / 1000)}`
+  return (endedAt ?? expectedEndAt) ? formatDuration(slackMs / 1000) : '?'
+}
+
+/** As in `cost $1.20 of $5.00; deadline met by 5m`, or nothing. */
+export function describeTerms(job: JobStatus): string {
+  const [cost, margin] = [describeCost(job), describeMargin(job)]
+  return [cost && `cost ${cost}`, margin && `deadline ${margin}`].filter(Boolean).join('; ')
+}
+
 export function describeJob(job: JobStatus): string {
   const now = new Date().toISOString()
   const facts: Cell[][] = [
@@ -38,6 +71,7 @@ export function describeJob(job: JobStatus): string {
     ['name', job.name],
     ['state', job.state],
     ['reason', job.reason],
+    ['warning', job.warning],
     ['tasks', `${job.taskCount}: ${describeCounts(job.counts)}`],
     ['submitted', localTime(job.submittedAt)],
     [
@@ -45,6 +79,8 @@ export function describeJob(job: JobStatus): string {
       job.expectedEndAt && `${localTime(job.expectedEndAt)}, in ${describeDuration(now, job.expectedEndAt)}`,
     ],
     ['ended', job.endedAt && `${localTime(job.endedAt)}, after ${describeDuration(job.submittedAt, job.endedAt)}`],
+    ['deadline', job.deadlineAt && [localTime(job.deadlineAt), describeMargin(job)].filter(Boolean).join(', ')],
+    ['cost', describeCost(job)],
   ]
   const tables = [facts.filter(([, value]) => value !== null)]
   if (job.sites.length > 0) tables.push(siteRows(job))

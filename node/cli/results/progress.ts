@@ -3,7 +3,7 @@ import { SingleBar } from 'cli-progress'
 import { formatDuration } from '../../../protocols/units.ts'
 import type { JobStatus } from '../../client/index.ts'
 import { note, printable } from '../output.ts'
-import { describeCounts, describeSites, endedTasks } from './job-text.ts'
+import { describeCounts, describeSites, describeTerms, endedTasks } from './job-text.ts'
 
 const LEAST_GAP_MS = 5_000
 
@@ -20,7 +20,9 @@ export function startProgress(): Progress {
 
 function describeWork(job: JobStatus): string {
   const { pending, cancelled } = job.counts
-  return printable([describeSites(job), describeCounts({ pending, cancelled })].filter(Boolean).join('; '))
+  return printable(
+    [describeTerms(job), describeSites(job), describeCounts({ pending, cancelled })].filter(Boolean).join('; '),
+  )
 }
 
 function bar(): Progress {

@@ -5,11 +5,12 @@ import { type Client, type JobStatus, RpcError, UnreachableError } from '../../c
 import { interruptibly } from '../interruption.ts'
 import { note } from '../output.ts'
 import { patiently } from '../patience.ts'
-import { describeCounts, describeDuration, describeSites, hasEnded } from './job-text.ts'
+import { describeCounts, describeDuration, describeSites, describeTerms, hasEnded } from './job-text.ts'
 import { readLog } from './log-reader.ts'
 import { startProgress } from './progress.ts'
 
 const REFRESH_SECONDS = 0.5
+const WARN_AGAIN_MS = 600_000
 const STDERR_LINES = 10
 const STDERR_BYTES = 2_000
 
@@ -23,9 +24,16 @@ export function watchJob(client: Client, jobId: string, timeoutSeconds = Infinit
     const ask = (): Promise<JobStatus> =>
       client.call('job.wait', { jobId, timeoutSeconds: Math.min(REFRESH_SECONDS, leftSeconds()) }, { signal })
     let reason: string | null = null
+    let warned = { gist: '', atMs: -Infinity }
     try {
       for (;;) {
         const job = await patiently(ask, { signal, untilMs, tell: progress.tell })
+        // A warning's figures move with each review, so one that differs only in those waits its turn.
+        const gist = job.warning?.replace(/\d[\d.dhms]*/g, '') ?? ''
+        if (job.warning && (gist !== warned.gist || performance.now() - warned.atMs > WARN_AGAIN_MS)) {
+          progress.tell(`warning: ${job.warning}`)
+          warned = { gist, atMs: performance.now() }
+        }
         if (hasEnded(job) || leftSeconds() === 0) return job
         if (job.reason && job.reason !== reason) progress.tell(`${job.state}: ${job.reason}`)
         reason = job.reason
@@ -40,7 +48,8 @@ export function watchJob(client: Client, jobId: string, timeoutSeconds = Infinit
 export function describeEnd(job: JobStatus): string {
   const took = job.endedAt ? ` after ${describeDuration(job.submittedAt, job.endedAt)}` : ''
   const sites = describeSites(job)
-  return `job ${job.jobId} ${job.state}${took}: ${describeCounts(job.counts)}${sites && ` (${sites})`}`
+  const terms = describeTerms(job)
+  return `job ${job.jobId} ${job.state}${took}: ${describeCounts(job.counts)}${sites && ` (${sites})`}${terms && `; ${terms}`}`
 }
 
 /** Tells the first cause, the end of that task's standard error, and how to see more. */

@@ -36,6 +36,10 @@ export interface SpecFlags {
   site?: string[]
   excludeSite?: string[]
   cloud?: 'never' | 'private' | 'any'
+  deadline?: string
+  /** US dollars */
+  budget?: number
+  goal?: 'cheapest'
 }
 
 /** Submit's arguments before and after `--`. */
@@ -105,6 +109,9 @@ export class Draft {
     this.#set('--when-unreachable', ['whenUnreachable'], flags.whenUnreachable)
     this.#set('--chdir', ['workdir'], flags.chdir && resolve(withHome(flags.chdir)))
     this.#set('--cloud', ['placement', 'cloud'], flags.cloud)
+    this.#set('--deadline', ['deadline'], flags.deadline)
+    this.#set('--budget', ['budgetUsd'], flags.budget)
+    this.#set('--goal', ['goal'], flags.goal)
     this.#set('--exclude-site', ['placement', 'excludeSites'], siteNames(flags.excludeSite))
     const sites = siteNames(flags.site)
     this.#set('--site', ['placement', 'sites'], sites?.every((name) => name === 'any') ? 'any' : sites)
@@ -154,7 +161,7 @@ function jobFileOf({ files, command }: Words): JobFile | undefined {
   }
   if (files.length === 1 && command.length === 0) return readJobFile(file)
   throw new InputError(
-    `unexpected "${files[command.length > 0 ? 0 : 1]}": submit takes one job file, or a command after --. ` +
+    `unexpected "${files[command.length > 0 ? 0 : 1]}": give one job file, or a command after --. ` +
       "A flag such as --inputs takes one value: repeat it, and quote a glob, as in --inputs '*.csv'",
   )
 }

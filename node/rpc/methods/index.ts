@@ -1,8 +1,11 @@
 /** Every JSON-RPC method, bound to one site. */
 import type { Site } from '../../site/site.ts'
 import type { Handlers } from '../handlers.ts'
+import { cloudStatus, resumeCloud, stopCloud } from './cloud.ts'
 import { cancel, remove, retry } from './job-changes.ts'
 import { explain, list, statusOf, wait } from './job-status.ts'
+import { update } from './job-update.ts'
+import { Plans } from './plan.ts'
 import { missingBlobs, status } from './site.ts'
 import { Submissions } from './submit.ts'
 import { readLog } from './task-logs.ts'
@@ -10,6 +13,7 @@ import { outputs, tasks } from './tasks.ts'
 
 export function handlersFor(site: Site): Handlers {
   const submissions = new Submissions(site)
+  const plans = new Plans(site)
   return {
     'job.submit': (params, { caller }) => submissions.submit(params, caller.user),
     'job.get': ({ jobId }) => statusOf(site, jobId),
@@ -19,6 +23,8 @@ export function handlersFor(site: Site): Handlers {
     'job.outputs': (params) => outputs(site, params),
     'job.cancel': ({ jobId }, { signal }) => cancel(site, jobId, signal),
     'job.retry': (params) => retry(site, params),
+    'job.update': (params) => update(site, params),
+    'job.plan': (params, call) => plans.plan(params, call),
     'job.delete': ({ jobId }) => remove(site, jobId),
     'job.explain': ({ jobId }) => explain(site, jobId),
     'task.logs': (params, { signal }) => readLog(site, params, signal),
@@ -26,5 +32,9 @@ export function handlersFor(site: Site): Handlers {
     'peer.list': () => ({ peers: site.overlay.peers() }),
     'site.status': () => status(site),
     'site.invite': ({ name }) => site.overlay.invite(name),
+    'cloud.status': () => cloudStatus(site),
+    'cloud.stop': () => stopCloud(site),
+    'cloud.resume': () => resumeCloud(site),
+    'worker.token': () => site.workers.issueToken(),
   }
 }

@@ -16,10 +16,10 @@ export function obstacleOf({ held, obstacle }: JobProgress): string | undefined 
 }
 
 export function statusOf(site: Site, id: JobId): JobStatus {
-  return present(summaryOf(site, id))
+  return present(site, summaryOf(site, id))
 }
 
-function present({ name, submittedMs, progress }: JobSummary): JobStatus {
+function present(site: Site, { name, submittedMs, deadlineMs, budgetUsd, progress }: JobSummary): JobStatus {
   return {
     jobId: progress.id,
     name,
@@ -29,9 +29,12 @@ function present({ name, submittedMs, progress }: JobSummary): JobStatus {
     counts: progress.counts,
     sites: progress.sites
       .filter(({ queued, running, succeeded, failed }) => queued + running + succeeded + failed > 0)
-      .map((site) => ({ ...site, objective: site.objective ?? null, tasksPerSecond: site.tasksPerSecond ?? null }))
+      .map((host) => ({ ...host, objective: host.objective ?? null, tasksPerSecond: host.tasksPerSecond ?? null }))
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })),
-    costUsd: 0,
+    costUsd: site.driver.core.costUsdOf(progress.id),
+    budgetUsd,
+    deadlineAt: isoTime(deadlineMs),
+    warning: progress.endedMs === undefined ? (progress.warning ?? null) : null,
     submittedAt: new Date(submittedMs).toISOString(),
     expectedEndAt: isoTime(progress.expectedEndMs),
     endedAt: isoTime(progress.endedMs),
@@ -51,7 +54,10 @@ export async function wait(
 export function list(site: Site, { state, limit, cursor }: CheckedParams<'job.list'>): Result<'job.list'> {
   const found = site.storage.jobs.summariesBefore(positionAt(cursor) ?? Number.MAX_SAFE_INTEGER, state, limit + 1)
   const page = found.slice(0, limit)
-  return { jobs: page.map(present), nextCursor: found.length > limit ? String(page.at(-1)?.position) : null }
+  return {
+    jobs: page.map((summary) => present(site, summary)),
+    nextCursor: found.length > limit ? String(page.at(-1)?.position) : null,
+  }
 }
 
 export function explain(site: Site, id: JobId): Result<'job.explain'> {
@@ -62,7 +68,7 @@ export function explain(site: Site, id: JobId): Result<'job.explain'> {
     .flatMap((task) => (task.state === 'queued' ? task.open : []))
     .flatMap(({ standing, expectedStartMs }) => (standing === 'current' && expectedStartMs ? [expectedStartMs] : []))
   return {
-    job: present(summary),
+    job: present(site, summary),
     events: history.map(({ atMs, happening }) => ({
       at: new Date(atMs).toISOString(),
       type: happening.type,

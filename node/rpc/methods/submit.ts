@@ -11,6 +11,7 @@ import { permits } from '../../../src/neighbours.ts'
 import { ActionError, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
+import { deadlineMsOf, remarksOnBudget } from './terms.ts'
 
 /** No vowels, so no words; and nothing that is mistaken for another character. */
 const ID_LETTERS = 'bcdfghjkmnpqrstvwxz'
@@ -36,7 +37,9 @@ export class Submissions {
     if (job.idempotency?.specHash !== idempotency?.specHash) {
       throw new ActionError(`this idempotencyKey belongs to job ${job.id}, which has another spec: use a new key`)
     }
-    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied }
+    const { config } = this.#site
+    if (config.cloud && spec.budgetUsd === undefined) applied.push('no budget')
+    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks: remarksOnBudget(config, spec) }
   }
 
   async #storeOnce(
@@ -62,6 +65,7 @@ export class Submissions {
       storage.blobs.assertRoom(0)
       const name = spec.name ?? basename(spec.command?.[0] ?? 'script').slice(0, LIMITS.nameLength)
       const job: JobRecord = { id: newJobId(), user, name, idempotency, spec, inputBytes, submittedMs: clock.nowMs() }
+      if (spec.deadline !== undefined) job.deadlineMs = deadlineMsOf(spec.deadline, job.submittedMs, 'spec.deadline')
       await driver.commit({ type: 'submit', job })
       storage.unpin(UPLOADS, hashes)
       return job
@@ -84,7 +88,7 @@ export class Submissions {
   }
 }
 
-function assertPlaceable({ workdir, placement: { sites, excludeSites: except } }: JobSpec, home: string): void {
+export function assertPlaceable({ workdir, placement: { sites, excludeSites: except } }: JobSpec, home: string): void {
   const only = sites === 'any' ? undefined : sites
   if (workdir && !permits({ only, except }, home)) {
     throw new InputError(

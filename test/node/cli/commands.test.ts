@@ -11,12 +11,13 @@ import { scratch } from '../documents/scratch.ts'
 import { peerbatch } from './in-process.ts'
 
 const AT = '2025-01-01T00:00:00.000Z'
-const accepted = () => ({ jobId: 'j1', taskCount: 1, defaults: ['1 CPU'] })
+const accepted = () => ({ jobId: 'j1', taskCount: 1, defaults: ['1 CPU'], remarks: [] })
 
 function job(state, more = {}) {
   const counts = { pending: 0, queued: 0, running: 0, succeeded: 0, failed: 0, cancelled: 0, [state]: 1 }
   const times = { submittedAt: AT, endedAt: null }
-  return { jobId: 'j1', name: 'a', state, reason: null, taskCount: 1, counts, sites: [], costUsd: 0, ...times, ...more }
+  const terms = { costUsd: 0, budgetUsd: 0, deadlineAt: null, warning: null }
+  return { jobId: 'j1', name: 'a', state, reason: null, taskCount: 1, counts, sites: [], ...terms, ...times, ...more }
 }
 
 function task(index, more = {}) {
@@ -47,9 +48,25 @@ test('flags beat the environment, before or after the command', async () => {
 
 test('every command has an example', async () => {
   const own = createProgram([]).commands.filter((command) => !['testnet', 'simulate'].includes(command.name()))
-  for (const command of own) {
-    expect((await peerbatch('.', command.name(), '--help')).stdout).toContain(`\n  peerbatch ${command.name()} `)
+  const names = (command) => [
+    command.name(),
+    ...command.commands.flatMap(names).map((name) => `${command.name()} ${name}`),
+  ]
+  for (const name of own.flatMap(names)) {
+    expect((await peerbatch('.', ...name.split(' '), '--help')).stdout).toContain(`\n  peerbatch ${name} `)
   }
+})
+
+test('wait repeats a warning only when it says something new, and ends with the cost and the deadline', async () => {
+  const terms = { costUsd: 1.2, budgetUsd: 5, deadlineAt: AT }
+  const answers = [
+    ...['late by 3m', 'late by 2m50s', 'it has passed'].map((warning) => job('running', { ...terms, warning })),
+    job('succeeded', { ...terms, endedAt: '2025-01-01T00:02:00.000Z' }),
+  ]
+  const node = await scriptedNode({ 'job.get': () => answers[0], 'job.wait': () => answers.shift() })
+  const { stdout, stderr } = await peerbatch('.', 'wait', 'j1', ...node.flags)
+  expect(stderr.match(/^warning.*/gm)).toEqual(['warning: late by 3m', 'warning: it has passed'])
+  expect(stdout).toContain('cost $1.20 of $5.00; deadline missed by 2m')
 })
 
 describe('submit', () => {

@@ -7,7 +7,8 @@ export async function peerbatch(cwd: string, ...args: string[]) {
   const before = process.cwd()
   const [out, err] = [process.stdout, process.stderr].map((stream) => vi.spyOn(stream, 'write').mockReturnValue(true))
   const program = createProgram(args)
-  for (const command of [program, ...program.commands]) command.exitOverride()
+  const family = (command) => [command, ...command.commands.flatMap(family)]
+  for (const command of family(program)) command.exitOverride()
   process.chdir(cwd)
   try {
     await program.parseAsync(args, { from: 'user' }).catch((error) => {

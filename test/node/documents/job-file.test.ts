@@ -85,9 +85,10 @@ test.each([
   [`a: &a [x]\n${bomb.join('\n')}`, /repeated by aliases/],
   ['command: &a [*a]', /repeated by aliases/],
   ['name: a\nsteps: {}', /:2:1: steps: workflows are not supported/],
-  ['deadline: 2h', /deadline: .*not supported/],
-  ['budgetUsd: 5', /budgetUsd: .*not supported/],
-  ['goal: cheapest', /goal: .*not supported/],
+  ['deadline: 2027-03-01', /:1:1: deadline: .*add a time/],
+  ['budgetUsd: 1,000', /budgetUsd: .*ambiguous: write 1000 or 1$/],
+  ['budget: 5', /did you mean "budgetUsd"/],
+  ['goal: safest', /goal: .*not supported/],
   ['#!/bin/bash\n#SBATCH --time=30\nsrun a', /:2:1: batch scripts with #SBATCH lines are not supported/],
   ['#!/bin/sh\necho', /a script, not a job file/],
 ])('refuses %j', (content, message) => {

@@ -141,6 +141,6 @@ test('rpc.discover describes every method, in schemas that accept a real call', 
 
 test('the manual lists every method and error code', () => {
   const manual = readFileSync(new URL('../../../docs/json-rpc.md', import.meta.url), 'utf8')
-  for (const method of Object.keys(METHODS)) expect(manual).toContain(`| \`${method}\` |`)
+  for (const method of Object.keys(METHODS)) expect(manual).toContain(`\n| \`${method}\` `)
   for (const code of Object.values(RPC_ERROR)) expect(manual).toContain(`| ${code} |`)
 })

@@ -1,0 +1,42 @@
+/** cloud.status, cloud.stop and cloud.resume. At a site with no cloud they find nothing to do. */
+import type { Result } from '../../../protocols/rpc.ts'
+import type { InstanceRecord } from '../../../src/fleet/records.ts'
+import type { Site } from '../../site/site.ts'
+import { isoTime } from './lookup.ts'
+
+const ENDED_INSTANCES = 100
+
+type Status = Result<'cloud.status'>
+
+/** The turn ends first, so that an instance that has just ended is in the database once it has left the core. */
+export function cloudStatus({ driver, storage }: Site): Status {
+  driver.endTurn()
+  const { instances, ...month } = driver.core.cloud()
+  const ended = storage.jobs.endedInstances(ENDED_INSTANCES).map((record) => present(record, record.costUsd ?? 0))
+  return { instances: [...ended, ...instances.map(({ record, costUsd }) => present(record, costUsd))], ...month }
+}
+
+function present(record: InstanceRecord, costUsd: number): Status['instances'][number] {
+  return {
+    id: record.id ?? null,
+    type: record.request.type,
+    state: record.state,
+    market: record.request.market,
+    jobId: record.job ?? null,
+    launchedAt: new Date(record.launchedMs).toISOString(),
+    endedAt: isoTime(record.endedMs),
+    costUsd,
+  }
+}
+
+export async function stopCloud({ config, driver }: Site): Promise<Result<'cloud.stop'>> {
+  if (!config.cloud) return { terminating: 0 }
+  const terminating = driver.core.cloud().instances.length
+  await driver.commit({ type: 'cloud-stop' })
+  return { terminating }
+}
+
+export async function resumeCloud({ driver }: Site): Promise<Result<'cloud.resume'>> {
+  await driver.commit({ type: 'cloud-resume' })
+  return {}
+}

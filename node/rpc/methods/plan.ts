@@ -1,0 +1,58 @@
+/** job.plan. The core asks its neighbours for offers as it would for a real job, but this one is never stored. */
+import { once } from 'node:events'
+import { JobId } from '../../../protocols/ids.ts'
+import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
+import type { JobRecord } from '../../../src/home/records.ts'
+import { withDefaults } from '../../../src/jobs/defaults.ts'
+import { ActionError } from '../../errors.ts'
+import type { Site } from '../../site/site.ts'
+import type { Call } from '../handlers.ts'
+import { assertPlaceable } from './submit.ts'
+import { deadlineMsOf } from './terms.ts'
+
+/** A round of offers ends far sooner by itself. Only a core that was booted again never answers. */
+const ANSWER_MS = 20_000
+/** No real job's id has a vowel. */
+const NO_JOB = JobId.parse('plannedonly')
+
+export class Plans {
+  readonly #site: Site
+  #lastTicket = 0
+
+  constructor(site: Site) {
+    this.#site = site
+  }
+
+  async plan({ spec: written }: CheckedParams<'job.plan'>, { caller, signal }: Call): Promise<Result<'job.plan'>> {
+    const { config, clock, storage } = this.#site
+    const { spec } = withDefaults(written, config.defaults)
+    assertPlaceable(spec, config.name)
+    const submittedMs = clock.nowMs()
+    const job: JobRecord = {
+      id: NO_JOB,
+      user: caller.user,
+      name: spec.name ?? 'plan',
+      spec,
+      inputBytes: Object.fromEntries(spec.inputs.map(({ sha256 }) => [sha256, storage.blobs.sizeOf(sha256) ?? 0])),
+      submittedMs,
+      deadlineMs: spec.deadline === undefined ? undefined : deadlineMsOf(spec.deadline, submittedMs, 'spec.deadline'),
+    }
+    return this.#quote(job, signal)
+  }
+
+  async #quote(job: JobRecord, signal: AbortSignal): Promise<Result<'job.plan'>> {
+    const { driver, quotes } = this.#site
+    const ticket = ++this.#lastTicket
+    const late = new AbortController()
+    const timer = setTimeout(() => late.abort(), ANSWER_MS)
+    const answer = once(quotes, String(ticket), { signal: AbortSignal.any([signal, late.signal]) })
+    driver.dispatch({ type: 'quote', ticket, job })
+    try {
+      return (await answer)[0]
+    } catch {
+      throw new ActionError("the scheduler made no plan in time: try again; the node's log may have the cause")
+    } finally {
+      clearTimeout(timer)
+    }
+  }
+}
