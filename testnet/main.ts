@@ -27,6 +27,7 @@ interface UpOptions extends Options {
   sites?: number
   cpus?: number[]
   lostAfter?: string
+  cloud?: boolean
   detach?: boolean
 }
 
@@ -44,8 +45,8 @@ async function up(options: UpOptions): Promise<void> {
   const replacing = testnet.sites().length > 0 ? ', in place of the earlier ones' : ''
   note(`Starting ${counted(cpus.length, 'site')} in ${testnet.dir}${replacing}`)
   try {
-    const sites = await testnet.up({ cpus, lostAfter: options.lostAfter }, interrupted)
-    if (options.json) printJson({ sites })
+    const sites = await testnet.up({ cpus, lostAfter: options.lostAfter, cloud: options.cloud }, interrupted)
+    if (options.json) printJson({ sites, cloud: testnet.cloud() })
     else describe(testnet, sites, cpus)
   } catch (error) {
     if (!interrupted.aborted) throw error
@@ -98,6 +99,8 @@ function cpusOfSites({ sites, cpus = [DEFAULT_CPUS] }: UpOptions): number[] {
 function describe(testnet: Testnet, sites: SiteEntry[], cpus: number[]): void {
   const rows = sites.map(({ name, pid, url }, at) => [name, cpus[at] ?? null, pid, url])
   print(table([['SITE', 'CPUS', 'PID', 'URL'], ...rows]))
+  const cloud = testnet.cloud()
+  if (cloud) note(`\nAn EC2 stand-in serves at ${cloud.url}. Jobs with a --budget may use it; no money is spent.`)
   note(`
 Try it:
   export PEERBATCH_DIR=${quoted(sites[0]?.dir ?? '')}
@@ -138,13 +141,14 @@ declare('up', 'make new sites and start them; an earlier testnet in the folder i
   .option('--sites <count>', `how many sites (default: ${DEFAULT_SITES}, or as many as --cpus lists)`, wholeNumber(1))
   .option('--cpus <counts>', `CPUs of every site, or of each as in 1,4,4 (default: ${DEFAULT_CPUS})`, cpuList)
   .option('--lost-after <duration>', 'how long a host may be silent before its tasks count as lost', duration)
+  .option('--cloud', 'let every site rent instances from an EC2 stand-in on this machine')
   .option('--detach', 'return once the sites have found each other, and leave them running')
   .action(up)
 declare('stop', "stop one site's node; its tasks run on", 'site-2').argument('<site>', "the site's name").action(stop)
 declare('start', 'bring a stopped or killed site back, on its old ports', 'site-2')
   .argument('<site>', "the site's name")
   .action(start)
-declare('down', 'end every node, worker and task; the folders stay', '--dir .testnet').action(down)
+declare('down', 'end every node, worker, instance and task; the folders stay', '--dir .testnet').action(down)
 
 // Commander's own default command would also take a mistyped one for its argument.
 if (/^(--(?!help$)|$)/.test(process.argv[2] ?? '')) process.argv.splice(2, 0, 'up')

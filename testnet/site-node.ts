@@ -6,6 +6,7 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { closeSync, existsSync, openSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { devNull } from 'node:os'
 import { basename, join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
@@ -34,6 +35,7 @@ export interface SiteEntry {
 
 interface NodeRecord {
   url?: string
+  usesStandIn?: boolean
   node?: ProcessIdentity
 }
 
@@ -54,8 +56,8 @@ export class SiteNode {
     return existsSync(this.#record)
   }
 
-  enrol(url: string): void {
-    writeJson(this.#record, { url })
+  enrol(url: string, { usesStandIn = false } = {}): void {
+    writeJson(this.#record, { url, usesStandIn })
   }
 
   entry(): SiteEntry {
@@ -98,7 +100,8 @@ export class SiteNode {
   async #spawn(): Promise<ProcessIdentity | undefined> {
     const log = openSync(this.#log, 'a')
     const args = [CLI, 'start', '--dir', this.folder.root]
-    const child = spawn(process.execPath, args, { detached: true, stdio: ['ignore', log, log] })
+    const env = this.#read().usesStandIn ? withoutAws(process.env) : process.env
+    const child = spawn(process.execPath, args, { env, detached: true, stdio: ['ignore', log, log] })
     closeSync(log)
     if (child.pid === undefined) throw (await once(child, 'error'))[0]
     child.unref()
@@ -158,6 +161,18 @@ export class SiteNode {
 
   #remember(node: ProcessIdentity): void {
     writeJson(this.#record, { ...this.#read(), node })
+  }
+}
+
+/** Whatever site.yaml comes to say, a node with this environment finds no account of its owner's. */
+function withoutAws(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  return {
+    ...Object.fromEntries(Object.entries(env).filter(([name]) => !name.startsWith('AWS_'))),
+    AWS_ACCESS_KEY_ID: 'stand-in',
+    AWS_SECRET_ACCESS_KEY: 'stand-in',
+    AWS_EC2_METADATA_DISABLED: 'true',
+    AWS_CONFIG_FILE: devNull,
+    AWS_SHARED_CREDENTIALS_FILE: devNull,
   }
 }
 

@@ -8,25 +8,35 @@ import { isDeepStrictEqual } from 'node:util'
 import { InputError } from '../node/errors.ts'
 import { endLocalWorker } from '../node/runners/worker-process.ts'
 import { removeTree } from '../node/worker/remove-tree.ts'
+import { type CloudEntry, DetachedStandIn } from './ec2/detached.ts'
 import { type SiteEntry, SiteNode, writeJson } from './site-node.ts'
 
 /** As many as a home asks in one round. */
 const NEIGHBOURS = 6
 const LOOPBACK = '127.0.0.1'
+const CLOUD = { region: 'us-east-1', monthlyBudgetUsd: 100, burstAfter: '3s', idleTime: '3s', bootTime: '2s' }
 
 export interface Shape {
   /** Of each site. */
   cpus: number[]
   lostAfter?: string
+  /** Whether the sites can rent instances from an EC2 stand-in. */
+  cloud?: boolean
 }
 
 export class Testnet {
   readonly dir: string
   readonly listing: string
+  readonly #standIn: DetachedStandIn
 
   constructor(dir: string) {
     this.dir = resolve(dir)
     this.listing = join(this.dir, 'testnet.json')
+    this.#standIn = new DetachedStandIn(join(this.dir, 'ec2'))
+  }
+
+  cloud(): CloudEntry | undefined {
+    return this.#standIn.isEnrolled() ? this.#standIn.entry() : undefined
   }
 
   sites(): SiteNode[] {
@@ -44,12 +54,16 @@ export class Testnet {
   /** Makes new sites in place of an earlier testnet's. If it fails or `signal` aborts, nothing is left running. */
   async up(shape: Shape, signal: AbortSignal): Promise<SiteEntry[]> {
     const sites = shape.cpus.map((_, at) => new SiteNode(join(this.dir, `site-${at + 1}`)))
-    await this.#clearFor(sites)
+    await this.#clearFor(sites, shape)
     const launch = async (site: SiteNode, stop: AbortSignal): Promise<void> => {
-      await create(site, sites, shape)
+      await create(site, sites, shape, this.cloud())
       await site.start(stop)
     }
     try {
+      if (shape.cloud) {
+        await this.#standIn.enrol()
+        await this.#standIn.start()
+      }
       // The founder goes first, as it must be there to redeem the others' invites.
       await forAll(sites.slice(0, 1), signal, launch)
       await forAll(sites.slice(1), signal, launch)
@@ -67,17 +81,21 @@ export class Testnet {
 
   async start(name: string): Promise<SiteEntry> {
     const site = this.#site(name)
+    if (this.#standIn.isEnrolled()) await this.#standIn.start()
     await site.start()
     this.#writeListing()
     return site.entry()
   }
 
-  /** Ends every node, worker and task. The folders stay. */
+  /** Ends every node, worker, instance and task. The folders stay. */
   async down(): Promise<void> {
     const sites = this.sites()
     // Nodes go first: a live one would replace its worker, or take over another site's tasks.
     const nodes = await Promise.allSettled(sites.map((site) => site.stop()))
-    const workers = await Promise.allSettled(sites.map((site) => endLocalWorker(site.folder)))
+    const workers = await Promise.allSettled([
+      ...sites.map((site) => endLocalWorker(site.folder)),
+      this.#standIn.stop(),
+    ])
     for (const result of [...nodes, ...workers]) if (result.status === 'rejected') throw result.reason
   }
 
@@ -93,12 +111,15 @@ export class Testnet {
     throw new InputError(`the testnet has no site "${name}": name one of ${sites.map((each) => each.name).join(', ')}`)
   }
 
-  async #clearFor(wanted: SiteNode[]): Promise<void> {
-    const foreign = wanted.find((site) => existsSync(site.folder.root) && !site.isEnrolled())
-    if (foreign) throw new InputError(`${foreign.folder.root} is not a testnet's: move it away, or give another --dir`)
+  async #clearFor(wanted: SiteNode[], { cloud }: Shape): Promise<void> {
+    const unclaimed = wanted.filter((site) => !site.isEnrolled()).map((site) => site.folder.root)
+    if (cloud && !this.#standIn.isEnrolled()) unclaimed.push(this.#standIn.dir)
+    const foreign = unclaimed.find((path) => existsSync(path))
+    if (foreign) throw new InputError(`${foreign} is not a testnet's: move it away, or give another --dir`)
     await this.down()
     rmSync(this.listing, { force: true })
     for (const site of this.sites()) await removeTree(site.folder.root)
+    if (this.#standIn.isEnrolled()) await removeTree(this.#standIn.dir)
     mkdirSync(this.dir, { recursive: true })
   }
 
@@ -107,14 +128,19 @@ export class Testnet {
     for (let written: SiteEntry[] | undefined; ; ) {
       const sites = this.sites().map((site) => site.entry())
       if (isDeepStrictEqual(sites, written)) return sites
-      writeJson(this.listing, { sites })
+      writeJson(this.listing, { sites, cloud: this.cloud() })
       written = sites
     }
   }
 }
 
 /** The first site founds the federation, and its invite is all that the others are told. */
-async function create(site: SiteNode, sites: SiteNode[], { cpus, lostAfter }: Shape): Promise<void> {
+async function create(
+  site: SiteNode,
+  sites: SiteNode[],
+  { cpus, lostAfter }: Shape,
+  cloud?: CloudEntry,
+): Promise<void> {
   // These load zod and libp2p, which no other testnet command needs.
   const { createSite } = await import('../node/config/create-site.ts')
   const { inviteFromFolder } = await import('../node/trust/invites.ts')
@@ -129,8 +155,10 @@ async function create(site: SiteNode, sites: SiteNode[], { cpus, lostAfter }: Sh
     rpc: `${LOOPBACK}:0`,
     cpus: cpus[sites.indexOf(site)],
     scheduling: { rescheduleEvery: '1s', lostAfter },
+    workers: cloud && `${LOOPBACK}:0`,
+    cloud: cloud && { ...CLOUD, endpoint: cloud.url },
   })
-  site.enrol(`http://${LOOPBACK}:${config.rpc.listen.port}`)
+  site.enrol(`http://${LOOPBACK}:${config.rpc.listen.port}`, { usesStandIn: cloud !== undefined })
 }
 
 /** Runs `step` for all sites at once. The first failure stops the others, and is thrown once they have stopped. */

@@ -16,7 +16,7 @@ import { Membership } from '../trust/membership.ts'
 import { generateSiteKey } from '../trust/site-key.ts'
 import { syncFolder, writeDurably } from './durable-file.ts'
 import { canListen, claimPort, freePort } from './free-port.ts'
-import { siteTemplate } from './site-template.ts'
+import { type SiteChoices, siteTemplate } from './site-template.ts'
 
 const DEFAULT_LISTEN: Address = { host: '0.0.0.0', port: 4710 }
 const DEFAULT_RPC: Address = { host: '127.0.0.1', port: 4711 }
@@ -32,6 +32,9 @@ export interface CreateSiteOptions {
   rpc?: string
   cpus?: number
   scheduling?: { lostAfter?: string; rescheduleEvery?: string }
+  /** Where remote workers connect, as HOST:PORT. */
+  workers?: string
+  cloud?: SiteChoices['cloud']
 }
 
 export interface CreatedSite {
@@ -50,12 +53,13 @@ export async function createSite(options: CreateSiteOptions): Promise<CreatedSit
   checkSiteName(name)
   const listen = options.listen === 'none' ? 'none' : readAddress('--listen', options.listen)
   const rpc = readAddress('--rpc', options.rpc)
+  const workers = readAddress('workers.listen', options.workers)
   const invite = options.join === undefined ? undefined : await readInviteFor(name, options.join)
 
   const folder = siteFolder(options.dir)
   const undo = reserve(folder)
   try {
-    const text = siteTemplate({ ...options, ...(await chooseAddresses(folder, listen, rpc)) })
+    const text = siteTemplate({ ...options, ...(await chooseAddresses(folder, listen, rpc, workers)) })
     const config = checkConfig(text)
     const key = await generateSiteKey()
     const membership = invite
@@ -109,7 +113,8 @@ async function chooseAddresses(
   { root: owner }: SiteFolder,
   listen: Address | 'none' | undefined,
   rpc: Address | undefined,
-): Promise<{ listen: string; rpc: string }> {
+  workers: Address | undefined,
+): Promise<{ listen: string; rpc: string; workers?: string }> {
   const settle = async (given: Address | undefined, usual: Address): Promise<string> => {
     const { host, port } = given ?? usual
     if (port === 0) return formatAddress({ host, port: await freePort(host, { owner }) })
@@ -125,7 +130,11 @@ async function chooseAddresses(
   const usualRpc =
     (listenPort ?? DEFAULT_LISTEN.port) === DEFAULT_LISTEN.port ? DEFAULT_RPC : { ...DEFAULT_RPC, port: 0 }
   const usualListen = rpc?.port === DEFAULT_LISTEN.port ? { ...DEFAULT_LISTEN, port: 0 } : DEFAULT_LISTEN
-  return { listen: listen === 'none' ? listen : await settle(listen, usualListen), rpc: await settle(rpc, usualRpc) }
+  return {
+    listen: listen === 'none' ? listen : await settle(listen, usualListen),
+    rpc: await settle(rpc, usualRpc),
+    workers: workers && (await settle(workers, workers)),
+  }
 }
 
 /** Makes the folder private and this call's alone. Returns the way back. */

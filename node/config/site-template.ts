@@ -9,6 +9,17 @@ export interface SiteChoices {
   lend?: 'all' | number | undefined
   cpus?: number | undefined
   scheduling?: { lostAfter?: string; rescheduleEvery?: string } | undefined
+  workers?: string | undefined
+  cloud?: Record<string, string | number> | undefined
+}
+
+const CLOUD_EXAMPLE = {
+  region: 'us-east-1',
+  monthlyBudgetUsd: 100,
+  maxInstances: 10,
+  spot: false,
+  burstAfter: '10m',
+  idleTime: '2m',
 }
 
 function scalar(value: string | number): string {
@@ -20,7 +31,13 @@ function setting(key: string, value: string | number | undefined, example: strin
   return value === undefined ? `# ${key}: ${example}` : `${key}: ${scalar(value)}`
 }
 
-export function siteTemplate({ name, listen, rpc, lend, cpus, scheduling }: SiteChoices): string {
+/** The chosen settings under `key`, or else an example as a comment. */
+function section(key: string, chosen: object | undefined, example: object): string {
+  const text = stringify({ [key]: chosen ?? example }).trimEnd()
+  return chosen ? text : text.replace(/^/gm, '# ')
+}
+
+export function siteTemplate({ name, listen, rpc, lend, cpus, scheduling, workers, cloud }: SiteChoices): string {
   const off = (scheduling?.lostAfter ?? scheduling?.rescheduleEvery) === undefined ? '# ' : ''
   const timing = (key: string, value: string | undefined, example: string): string =>
     off ? `#   ${key}: ${example}` : `  ${setting(key, value, example)}`
@@ -75,6 +92,12 @@ ${setting('isolation', lend === undefined ? undefined : 'none', 'none')}
 ${off}scheduling:
 ${timing('lostAfter', scheduling?.lostAfter, '10m')}
 ${timing('rescheduleEvery', scheduling?.rescheduleEvery, '15s')}
+
+# Where other machines connect to work for this site, by "peerbatch worker" or as rented instances. See docs/workers.md.
+${section('workers', workers === undefined ? undefined : { listen: workers }, { listen: '0.0.0.0:4712' })}
+
+# Renting EC2 instances for jobs that have a budget. It needs the workers section. See docs/cloud.md.
+${section('cloud', cloud, CLOUD_EXAMPLE)}
 
 # One of debug, info, warn and error.
 # logLevel: info

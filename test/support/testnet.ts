@@ -9,7 +9,11 @@ import { expect } from 'vitest'
 import { Client } from '../../node/client/index.ts'
 import { identify } from '../../node/worker/process-table.ts'
 import { removeTree } from '../../node/worker/remove-tree.ts'
+import type { CloudEntry } from '../../testnet/ec2/detached.ts'
+import type { Fault } from '../../testnet/ec2/faults.ts'
+import type { StandInState } from '../../testnet/ec2/stand-in.ts'
 import type { SiteEntry } from '../../testnet/site-node.ts'
+import type { Shape } from '../../testnet/testnet.ts'
 
 export const PEERBATCH = fileURLToPath(new URL('../../bin/peerbatch.js', import.meta.url))
 
@@ -29,10 +33,20 @@ export interface TestSite extends SiteEntry {
   client: Client
 }
 
+/** The EC2 stand-in's control API. */
+export interface TestCloud extends CloudEntry {
+  state(): Promise<StandInState>
+  inject(fault: Fault): Promise<StandInState>
+  clearFaults(): Promise<StandInState>
+  interrupt(id: string, noticeMs: number): Promise<StandInState>
+}
+
 /** Sites are counted from 0, so `sites[0]` is site-1, the founder. */
 export interface TestTestnet {
   dir: string
   sites: TestSite[]
+  /** Only with `cloud: true`. */
+  readonly cloud: TestCloud
   /** Runs a command against that site, by default in the testnet's folder. */
   cli(site: number, args: string[], options?: RunOptions): Promise<Ran>
   /** SIGTERM to the node alone. Resolves once it is gone, as does `kill`. */
@@ -61,7 +75,22 @@ export async function peerbatch(args: string[], { cwd, env }: RunOptions = {}): 
   return { code, stdout: stdout.join(''), stderr: stderr.join('') }
 }
 
-export async function startTestnet({ cpus, lostAfter }: { cpus: number[]; lostAfter?: string }): Promise<TestTestnet> {
+function controlOf(entry: CloudEntry): TestCloud {
+  const ask = async (method: string, path: string, body?: object) => {
+    const response = await fetch(`${entry.url}/control${path}`, { method, body: JSON.stringify(body) })
+    if (!response.ok) throw new Error(await response.text())
+    return (await response.json()) as StandInState
+  }
+  return {
+    ...entry,
+    state: () => ask('GET', ''),
+    inject: (fault) => ask('POST', '/faults', fault),
+    clearFaults: () => ask('DELETE', '/faults'),
+    interrupt: (id, noticeMs) => ask('POST', '/interruptions', { id, noticeMs }),
+  }
+}
+
+export async function startTestnet({ cpus, lostAfter, cloud }: Shape): Promise<TestTestnet> {
   const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
   const testnet = async (...args: string[]) => {
     const { code, stdout, stderr } = await peerbatch(['testnet', ...args, '--dir', dir, '--json'])
@@ -69,7 +98,7 @@ export async function startTestnet({ cpus, lostAfter }: { cpus: number[]; lostAf
     return JSON.parse(stdout)
   }
 
-  const shape = ['--sites', String(cpus.length), '--cpus', cpus.join(',')]
+  const shape = ['--sites', String(cpus.length), '--cpus', cpus.join(','), ...(cloud ? ['--cloud'] : [])]
   const listing = await testnet('up', '--detach', ...shape, ...(lostAfter ? ['--lost-after', lostAfter] : [])).catch(
     async (error) => {
       await removeTree(dir)
@@ -83,6 +112,9 @@ export async function startTestnet({ cpus, lostAfter }: { cpus: number[]; lostAf
   return {
     dir,
     sites,
+    get cloud() {
+      return controlOf(listing.cloud)
+    },
     cli: (site, args, { cwd = dir, env } = {}) =>
       peerbatch(args, { cwd, env: { PEERBATCH_DIR: siteAt(site).dir, ...env } }),
     stop: async (site) => void (await testnet('stop', siteAt(site).name)),
