@@ -33,8 +33,9 @@ export const Shape = z.object({
   /** The home's guess at the run time. */
   expectedMs: Milliseconds.optional(),
   inputBytes: Count.optional(),
-  /** Which of its home's rented machines it may use. It means nothing at any other site. */
+  /** Which of its home's rented machines it may use, and which are kept for it. They mean nothing at any other site. */
   tenancy: Count.optional(),
+  renter: Count.optional(),
 })
 export type Shape = z.infer<typeof Shape>
 

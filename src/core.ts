@@ -14,6 +14,7 @@ import { onLaunched } from './fleet/instances.ts'
 import { jobCostUsd } from './fleet/ledger.ts'
 import { listLater, onListed } from './fleet/listing.ts'
 import { quote } from './fleet/quotes.ts'
+import { reserveInstances } from './fleet/reserving.ts'
 import { releaseFinished, reviewSoon, watch } from './fleet/reviews.ts'
 import { Fleet } from './fleet/state.ts'
 import { tend } from './fleet/tending.ts'
@@ -144,6 +145,7 @@ export class Core {
     while (agenda.nextMs <= nowMs) agenda.runNext()
     for (;;) {
       releaseFinished(this.#fleet, this.#home.changed)
+      reserveInstances(this.#fleet)
       // Before offers are asked for, so that a new instance is open; and before any is judged idle, its tasks start.
       if (this.#fleet.needsTending) {
         startAttempts(this.#host)

@@ -9,7 +9,7 @@ import { cheapestInTime, commitmentUsd, type InTime, soonest } from './purchases
 import type { BurstPolicy, Plan, Purchase, Situation, Slots } from './situation.ts'
 
 /** Margins on capacity, in its standard deviations. They differ so that noise does not buy and release in turn. */
-const MARGIN = { toBuyMore: 0.7, toBuy: 1.3, toRelease: 1.3 }
+const MARGIN = { toBuyMore: 0.4, toBuy: 0.9, toRelease: 1.3 }
 /** Only this near is a later price the same: any more, and small steps would add up to a dear wait. */
 const SAME_PRICE = 1.002
 

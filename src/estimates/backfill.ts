@@ -28,6 +28,8 @@ export interface PoolView {
   machine: Tenanted
   /** It takes no task that is expected to end later. */
   untilMs: number
+  /** If set, it takes only this renter's tasks. */
+  reservedFor?: number
   free: Room
   /** In order of `dueMs`. */
   occupants: readonly Occupant[]
@@ -48,7 +50,8 @@ interface Reservation<P> {
 }
 
 export function takes(pool: PoolView, shape: Shape, startMs: number): boolean {
-  return startMs + expectedRunMs(shape) <= pool.untilMs && !mismatch(shape, pool.machine)
+  const isOpen = pool.reservedFor === undefined || pool.reservedFor === shape.renter
+  return isOpen && startMs + expectedRunMs(shape) <= pool.untilMs && !mismatch(shape, pool.machine)
 }
 
 /** The site's own machines before rented ones, and then the fullest, so that the others can drain. */

@@ -24,7 +24,7 @@ export function quote(fleet: Fleet, ticket: number, record: JobRecord): void {
   const answer = (bids: Bid[]): void =>
     void context.effects.actions.push({ type: 'quoted', ticket, quote: quoteFor(fleet, job, bids) })
   if (sites.length === 0) return answer([])
-  const shape = { ...job.shape, tenancy: undefined }
+  const shape = { ...job.shape, tenancy: undefined, renter: undefined }
   home.rounds.ask(
     sites.map(({ id }) => id),
     { type: 'request', shape, count: job.list.count },

@@ -115,7 +115,7 @@ function poolSlots(fleet: Fleet, job: Job, pool: Pool, estimate: RunEstimate): S
   const { nowMs } = fleet.context
   const { shape } = job
   const slots: Slots = { ...estimate, free: [], untilMs: Infinity }
-  if (mismatch(shape, pool.machine)) return slots
+  if (mismatch(shape, pool.machine) || (pool.reservedFor ?? shape.renter) !== shape.renter) return slots
   const need = roomFor(shape, false)
   const room = { ...pool.free }
   let fitting = 0

@@ -117,6 +117,7 @@ export class Job {
   get shape(): Shape {
     const { resources, requires, budgetUsd, placement } = this.record.spec
     const cloud = this.record.spec.workdir ? 'never' : (placement.cloud ?? 'any')
+    const tenancy = budgetUsd && cloud !== 'never' ? tenancyOf(this.record.user, cloud) : undefined
     const { cpus = 1, memoryMiB = 0, gpuType, gpus = gpuType ? 1 : 0, diskMiB, nodes, timeSeconds } = resources
     const limitMs = timeSeconds === undefined ? undefined : timeSeconds * 1000
     const inputBytes = this.inputs.sharedBytes
@@ -131,7 +132,8 @@ export class Job {
       limitMs,
       expectedMs: this.meanRunMs,
       inputBytes,
-      tenancy: budgetUsd && cloud !== 'never' ? tenancyOf(this.record.user, cloud) : undefined,
+      tenancy,
+      renter: tenancy && digest(this.record.id),
     }
   }
 

@@ -23,7 +23,7 @@ export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord)
 }
 
 function kindOf({ home, shape, sites }: PlacementRecord): string {
-  const { cpus, memoryMiB, gpus, gpuType, diskMiB, os, arch, labels, limitMs, inputBytes, tenancy } = shape
+  const { cpus, memoryMiB, gpus, gpuType, diskMiB, os, arch, labels, limitMs, inputBytes, renter, tenancy } = shape
   return JSON.stringify([
     home,
     cpus,
@@ -36,6 +36,7 @@ function kindOf({ home, shape, sites }: PlacementRecord): string {
     labels,
     limitMs,
     inputBytes,
+    renter,
     tenancy,
     sites,
   ])

@@ -19,6 +19,7 @@ export class Pool implements PoolView {
   readonly occupants: Seat[] = []
   connected = true
   untilMs: number
+  reservedFor: number | undefined
 
   constructor(worker: WorkerId, machine: Tenanted, lentCpus: number | undefined) {
     const { cpus, memoryMiB, gpuDevices } = machine
