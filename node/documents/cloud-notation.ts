@@ -6,7 +6,7 @@ const DATE_AND_TIME =
 
 /** A deadline as a node takes it. The node may be in another time zone, so a local time gets its offset here. */
 export function readDeadline(typed: string): string {
-  const text = typed.trim()
+  const text = typed.trim().replace(/^(\d{4})\/(\d\d)\//, '$1-$2-')
   const match = DATE_AND_TIME.exec(text)
   if (!match) return checkedDuration(text)
   const [, date, hour = '', minute, seconds = ':00', zone] = match
