@@ -57,6 +57,16 @@ export const SiteConfig = z
     /** What peers should dial, where that differs from `listen`. */
     announce: z.array(Address).default([]),
     rpc: z.strictObject({ listen: Address }),
+    /** Where workers on other machines connect. Without it there are none. */
+    workers: z
+      .strictObject({
+        listen: Address.refine(
+          ({ port }) => port > 0,
+          'workers dial the same port after a restart: choose one above 0',
+        ),
+        announce: z.array(Address).default([]),
+      })
+      .optional(),
     labels: Labels.default({}),
     defaults: z.strictObject({ resources: Resources.default({}), placement: Placement.default({}) }).prefault({}),
     runners: z

@@ -55,7 +55,8 @@ async function adoptAll(
   return refusal
 }
 
-function withoutFiles({ ranMs, stdout, stderr }: Outcome, reason: string): Outcome {
+/** The fault that stands for an outcome whose files are lost. */
+export function withoutFiles({ ranMs, stdout, stderr }: Outcome, reason: string): Outcome {
   const ifInline = (log: Log | undefined): Log | undefined => (log && 'base64' in log.content ? log : undefined)
   const logs = { stdout: ifInline(stdout), stderr: ifInline(stderr) }
   return { result: 'fault', reason: reason.slice(0, LIMITS.reasonLength), ranMs, ...logs }

@@ -27,6 +27,8 @@ const SLOW_START_MS = 10_000
 export interface LocalRunnerOptions extends WorkerLinkOptions {
   /** The link is gone. Tasks may well be running still: the next `onUp` tells. */
   onDown(): void
+  /** The worker process's script, where it is not the build's. */
+  program?: string
 }
 
 export class LocalRunner {
@@ -131,7 +133,7 @@ export class LocalRunner {
   }
 
   #spawn(): void {
-    const child = spawnWorker(this.#options.folder)
+    const child = spawnWorker(this.#options.folder, this.#options.program)
     this.#newborn = child
     const onGone = (cause: string | undefined): void => {
       if (this.#newborn !== child) return

@@ -12,9 +12,7 @@ import type { SiteFolder } from '../site-folder.ts'
 import { attemptFolder } from '../worker/layout.ts'
 import { encodeLines, readLines } from '../worker/message-lines.ts'
 import { type Adopt, adoptOutcome } from './adoption.ts'
-
-/** A suspended worker must not hang a user's request. */
-const READ_LOG_TIMEOUT_MS = 10_000
+import { LogQueries } from './log-queries.ts'
 
 export interface WorkerLinkOptions {
   folder: SiteFolder
@@ -31,8 +29,7 @@ export class WorkerLink {
   readonly #socket: Socket
   readonly #options: WorkerLinkOptions
   readonly #adoptions = new Map<AttemptId, AbortController>()
-  readonly #queries = new Map<number, (page?: LogPage) => void>()
-  #lastQuery = 0
+  readonly #queries = new LogQueries((query) => this.send([query]))
 
   constructor(socket: Socket, options: WorkerLinkOptions) {
     this.#socket = socket
@@ -48,23 +45,13 @@ export class WorkerLink {
   }
 
   readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
-    const query = ++this.#lastQuery
-    return new Promise((resolve) => {
-      const answer = (page?: LogPage): void => {
-        clearTimeout(timer)
-        this.#queries.delete(query)
-        resolve(page)
-      }
-      const timer = setTimeout(answer, READ_LOG_TIMEOUT_MS)
-      this.#queries.set(query, answer)
-      this.send([{ type: 'read-log', query, attempt, log, offset }])
-    })
+    return this.#queries.ask(attempt, log, offset)
   }
 
   close(): void {
     this.#socket.destroy()
     for (const adoption of this.#adoptions.values()) adoption.abort()
-    for (const answer of this.#queries.values()) answer()
+    this.#queries.giveUp()
   }
 
   #receive(line: string): void {
@@ -81,7 +68,7 @@ export class WorkerLink {
         else void this.#adopt(message.attempt, message.outcome)
         break
       case 'log':
-        this.#queries.get(message.query)?.(message.page)
+        this.#queries.answer(message.query, message.page)
         break
       case undefined:
         this.close()

@@ -24,10 +24,10 @@ export function runningWorker(folder: SiteFolder): ProcessIdentity | undefined {
 }
 
 /** The worker gets a session of its own, so that neither Ctrl-C nor a hangup meant for the node reaches it. */
-export function spawnWorker(folder: SiteFolder): ChildProcess {
+export function spawnWorker(folder: SiteFolder, program = fileURLToPath(new URL(MAIN, import.meta.url))): ChildProcess {
   const log = openSync(workerFolder(folder).log, 'a')
   try {
-    const args = [...NODE_FLAGS, fileURLToPath(new URL(MAIN, import.meta.url)), folder.root]
+    const args = [...NODE_FLAGS, program, folder.root]
     const env = { ...process.env, NODE_OPTIONS: undefined }
     const child = spawn(process.execPath, args, { env, detached: true, stdio: ['ignore', 'ignore', log] })
     child.unref()

@@ -9,7 +9,7 @@ import { LocalRunner } from '../runners/local-runner.ts'
 import type { Site } from './site.ts'
 
 /** One name across restarts: the worker's memory is its folder, not its process. */
-const LOCAL = WorkerId.parse('local')
+export const LOCAL = WorkerId.parse('local')
 
 export class LocalWorker {
   readonly runner: LocalRunner

@@ -1,4 +1,5 @@
 /** The parts of a running site, and the wires between them. */
+import { EventEmitter } from 'node:events'
 import type { Logger } from 'pino'
 import { FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
 import type { SiteId } from '../../protocols/ids.ts'
@@ -16,10 +17,13 @@ import { storedAddressBook } from '../store/address-book.ts'
 import { DamagedDatabaseError, explainDatabaseError } from '../store/open-database.ts'
 import type { Sql } from '../store/sql.ts'
 import { Clock } from './clock.ts'
+import { Cloud } from './cloud.ts'
 import { Driver } from './driver.ts'
 import { Fetches } from './fetches.ts'
 import { JobWatch } from './job-watch.ts'
-import { LocalWorker } from './local-worker.ts'
+import { LOCAL, LocalWorker } from './local-worker.ts'
+import { SOURCE_PREFIX } from './remote-link.ts'
+import { RemoteWorkers } from './remote-workers.ts'
 import { coreSettings, lentKeys } from './settings.ts'
 import { Storage } from './storage.ts'
 
@@ -39,11 +43,15 @@ export class Site {
   readonly storage: Storage
   readonly driver: Driver
   readonly files: FileClient
+  readonly workers: RemoteWorkers
+  /** Emits each quote under its ticket. */
+  readonly quotes = new EventEmitter()
   readonly clock = new Clock()
   readonly watch = new JobWatch()
   readonly warnings = new Set<string>()
   readonly #fetches = new Fetches(this)
   readonly #worker: LocalWorker | undefined
+  readonly #cloud: Cloud | undefined
   readonly #onFatal: SiteOptions['onFatal']
 
   static async create(options: SiteOptions): Promise<Site> {
@@ -75,22 +83,35 @@ export class Site {
     this.overlay = overlay
     this.storage = storage
     this.#onFatal = onFatal
-    this.files = new FileClient({ blobs: storage.blobs, log, openStream: overlay.openStream.bind(overlay) })
+    this.workers = new RemoteWorkers(this)
+    this.files = new FileClient({
+      blobs: storage.blobs,
+      log,
+      openStream: (to, protocol, signal) =>
+        (to.startsWith(SOURCE_PREFIX) ? this.workers : overlay).openStream(to, protocol, signal),
+    })
     this.#worker = machine && new LocalWorker(this, machine)
     this.driver = new Driver({
       self: overlay.self,
       settings: coreSettings(config),
       clock: this.clock,
       log,
-      snapshot: () => storage.records.snapshot(),
+      snapshot: () => {
+        const snapshot = storage.records.snapshot()
+        this.workers.onBoot(snapshot.attempts)
+        return snapshot
+      },
       commit: (writes, nowMs) => this.#commit(writes, nowMs),
       act: (effects) => this.#act(effects),
       onReboot: () => {
         this.#fetches.abortAll()
         this.#worker?.runner.reconnect()
+        this.workers.hangUp('the core was booted again')
+        this.#cloud?.onReboot()
       },
       onFatal: (error) => onFatal(explainDatabaseError(error, folder)),
     })
+    this.#cloud = config.cloud && new Cloud(this)
   }
 
   /** The worker comes first, so that the site knows its own size before anyone asks. */
@@ -108,6 +129,8 @@ export class Site {
         readLog: (peer, request) => this.readHeldLog(peer, request),
       }),
     )
+    await this.workers.start()
+    this.#cloud?.start()
     await overlay.start()
   }
 
@@ -115,15 +138,18 @@ export class Site {
   async stop(): Promise<void> {
     this.driver.stop()
     this.#fetches.abortAll()
-    await Promise.all([this.overlay.stop(), this.#worker?.runner.stop()])
+    await Promise.all([this.overlay.stop(), this.#worker?.runner.stop(), this.workers.stop(), this.#cloud?.stop()])
   }
 
   /** The log of an attempt that this site holds for `home`. */
   async readHeldLog(home: SiteId, request: LogRequest): Promise<LogPage | undefined> {
     const attempt = this.driver.core.heldAttempt(home, request)
     if (!attempt || attempt.state.phase === 'queued') return undefined
-    if (attempt.state.phase !== 'ended') return this.#worker?.runner.readLog(attempt.id, request.log, request.offset)
-    return readStoredLog(this.storage.blobs, attempt.state.outcome[request.log], request.offset)
+    const { id, state } = attempt
+    const { log, offset } = request
+    if (state.phase === 'ended') return readStoredLog(this.storage.blobs, state.outcome[log], offset)
+    if (state.worker === LOCAL) return this.#worker?.runner.readLog(id, log, offset)
+    return this.workers.readLog(state.worker, id, log, offset)
   }
 
   #commit(writes: Write[], nowMs: number): void {
@@ -133,6 +159,7 @@ export class Site {
       if (error instanceof DamagedDatabaseError) this.#onFatal(error)
       throw error
     }
+    this.workers.onCommitted(writes)
     this.watch.announce(writes)
     for (const { kind, record } of writes) {
       if (kind !== 'history') continue
@@ -142,16 +169,20 @@ export class Site {
   }
 
   #act({ messages, orders, actions }: Effects): void {
-    for (const batch of orders.values()) this.#worker?.order(batch)
+    for (const [worker, batch] of orders) {
+      if (worker === LOCAL) this.#worker?.order(batch)
+      else this.workers.order(worker, batch)
+    }
     for (const [to, batch] of messages) this.overlay.send(to, batch)
     for (const action of actions) {
       if (action.type === 'fetch') void this.#fetches.start(action)
       else if (action.type === 'abort-fetch') this.#fetches.abort(action.ticket)
       else if (action.type === 'discover') this.overlay.discover(action.keys)
-      else {
+      else if (action.type === 'quoted') this.quotes.emit(String(action.ticket), action.quote)
+      else if (action.type === 'warn') {
         this.warnings.add(action.text)
         this.log.warn(action.text)
-      }
+      } else this.#cloud?.act(action)
     }
   }
 }

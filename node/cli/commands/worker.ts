@@ -1,0 +1,35 @@
+/** `peerbatch worker --join`: lends this machine to a site, in the foreground, until a signal. */
+import '../../overlay/polyfill.ts'
+import { homedir, hostname } from 'node:os'
+import { join } from 'node:path'
+import { LIMITS } from '../../../protocols/limits.ts'
+import { InputError } from '../../errors.ts'
+import { Agent } from '../../remote/agent.ts'
+import { takeForeground } from '../../remote/foreground.ts'
+import { parseToken } from '../../remote/token.ts'
+import { describeMachine } from '../../runners/machine.ts'
+import { siteFolder } from '../../site-folder.ts'
+
+export interface WorkerOptions {
+  join: string
+  dir?: string
+  cpus?: number
+  /** MiB */
+  mem?: number
+  gpus?: number
+  label?: [name: string, value: string][]
+}
+
+export async function run({ join: text, dir, cpus, mem, gpus, label = [] }: WorkerOptions): Promise<void> {
+  const token = parseToken(text)
+  if (label.flat().some((word) => word.length > LIMITS.nameLength)) {
+    throw new InputError(`--label: a name or a value is at most ${LIMITS.nameLength} characters long`)
+  }
+  // The machines of a cluster often share their home folders.
+  const folder = siteFolder(dir ?? join(homedir(), '.peerbatch', `worker-${hostname()}-${token.node.slice(-8)}`))
+  const machine = describeMachine({ kind: 'local', cpus, memory: mem, gpus }, Object.fromEntries(label), folder.work)
+  const { log, stop } = takeForeground()
+  const agent = await Agent.create({ token, folder, machine, log })
+  log.info({ dir: folder.root }, 'the worker is starting')
+  await agent.run(stop)
+}
