@@ -36,6 +36,8 @@ interface Connection {
 }
 
 function connection(config: CloudConfig): Connection {
+  // The SDK is pinned to a release that runs on Node 20, and its notice about later ones would break the JSON log.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true'
   return {
     endpoint: config.endpoint,
     requestHandler: TIMEOUTS,

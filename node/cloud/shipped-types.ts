@@ -12,6 +12,7 @@ export interface Hardware {
   memoryMiB: number
   arch: Arch
   gpus: number
+  /** As nvidia-smi names it. */
   gpuType?: string
 }
 
@@ -36,8 +37,8 @@ const ROWS: [name: string, cpus: number, memoryGiB: number, arch: Arch, usdPerHo
   ['m7g.large', 2, 8, 'arm64', 0.0816],
   ['r7i.large', 2, 16, 'x64', 0.1323],
   ['r7i.2xlarge', 8, 64, 'x64', 0.5292],
-  ['g4dn.xlarge', 4, 16, 'x64', 0.526, 't4'],
-  ['g6.xlarge', 4, 16, 'x64', 0.8048, 'l4'],
+  ['g4dn.xlarge', 4, 16, 'x64', 0.526, 'Tesla T4'],
+  ['g6.xlarge', 4, 16, 'x64', 0.8048, 'NVIDIA L4'],
 ]
 
 export const SHIPPED_TYPES: (Hardware & { usdPerHour: number })[] = ROWS.map(

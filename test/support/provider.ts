@@ -1,0 +1,44 @@
+/** The EC2 provider against a loopback endpoint, with a folder of its own for the length of one test. */
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { onTestFinished } from 'vitest'
+import { Ec2Provider } from '../../node/cloud/ec2-provider.ts'
+import { siteFolder } from '../../node/site-folder.ts'
+import { CloudConfig, type LaunchRequest } from '../../protocols/cloud.ts'
+import { SiteId, WorkerId } from '../../protocols/ids.ts'
+
+process.env.AWS_EC2_METADATA_DISABLED = 'true'
+
+export const { signal } = new AbortController()
+
+export async function providerAt(endpoint: string, settings: object = {}, siteId = 'site-a') {
+  const folder = siteFolder(mkdtempSync(join(tmpdir(), 'peerbatch-provider-')))
+  const config = CloudConfig.parse({ region: 'us-east-1', types: ['c6a.large'], ...settings, endpoint })
+  const site = { id: SiteId.parse(siteId), name: 'lab' }
+  const provider = await Ec2Provider.create({
+    site,
+    config,
+    folder,
+    userData: async ({ key }) => `#!/bin/sh\n# ${key}\n`,
+  })
+  onTestFinished(() => {
+    provider.close()
+    rmSync(folder.root, { recursive: true })
+  })
+  return { provider, folder, config }
+}
+
+export function request(key: string, changes: Partial<LaunchRequest> = {}): LaunchRequest {
+  return {
+    key: WorkerId.parse(key),
+    type: 'c6a.large',
+    market: 'on-demand',
+    usdPerHour: 0.09,
+    network: 'public',
+    zone: 'subnet-0000000a',
+    leaseSeconds: 600,
+    idleSeconds: 60,
+    ...changes,
+  }
+}
