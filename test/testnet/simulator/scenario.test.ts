@@ -8,18 +8,18 @@ import { play } from '../../../testnet/simulator/scenario/play.ts'
 import { Scenario } from '../../../testnet/simulator/scenario/schema.ts'
 import { peerbatch } from '../../support/testnet.ts'
 
-const builtIn = (name) => readDocument(`examples/scenarios/${name}.yaml`, Scenario)
-const makespan = (name, mapping, policy = 'default') =>
-  play(builtIn(name), { policy, mapping, seed: 1 }).makespanSeconds
+const playBuiltIn = (name, options) =>
+  play(readDocument(`examples/scenarios/${name}.yaml`, Scenario), {
+    policy: 'default',
+    mapping: 'do-as',
+    seed: 1,
+    ...options,
+  })
 
 test.each(['leal-low', 'leal-medium', 'leal-high', 'leal-slowdown'])(
   'in %s, DO-AS ends within a twentieth of the ideal',
   (name) => {
-    const { makespanSeconds, idealMakespanSeconds, tasks } = play(builtIn(name), {
-      policy: 'default',
-      mapping: 'do-as',
-      seed: 1,
-    })
+    const { makespanSeconds, idealMakespanSeconds, tasks } = playBuiltIn(name)
     expect(tasks.filter(Boolean)).toHaveLength(550)
     expect(makespanSeconds).toBeGreaterThanOrEqual(idealMakespanSeconds)
     expect(makespanSeconds).toBeLessThan(1.05 * idealMakespanSeconds)
@@ -29,24 +29,45 @@ test.each(['leal-low', 'leal-medium', 'leal-high', 'leal-slowdown'])(
 test.each(['default', 'paper'])(
   'under %s, queueing ahead hides staging, and only a dynamic objective follows a slowdown',
   (policy) => {
-    expect(makespan('leal-high', 'do-as', policy)).toBeLessThan(makespan('leal-high', 'do', policy))
-    expect(makespan('leal-high', 'so-as', policy)).toBeLessThan(makespan('leal-high', 'so', policy))
-    expect(makespan('leal-slowdown', 'do-as', policy)).toBeLessThan(0.9 * makespan('leal-slowdown', 'so-as', policy))
+    const makespan = (name, mapping) => playBuiltIn(name, { mapping, policy }).makespanSeconds
+    expect(makespan('leal-high', 'do-as')).toBeLessThan(makespan('leal-high', 'do'))
+    expect(makespan('leal-high', 'so-as')).toBeLessThan(makespan('leal-high', 'so'))
+    expect(makespan('leal-slowdown', 'do-as')).toBeLessThan(0.9 * makespan('leal-slowdown', 'so-as'))
+  },
+)
+
+test("InterS's deadlines are met for well under what its rule pays", () => {
+  const runs = (policy) =>
+    ['light-a', 'heavy-a', 'light-b', 'heavy-b'].flatMap((name) =>
+      [1, 2, 3].map((seed) => playBuiltIn(`inters-${name}`, { policy, seed })),
+    )
+  const costUsd = (played) => played.reduce((sum, run) => sum + run.costUsd, 0)
+  const ours = runs('default')
+  expect(ours.filter(({ deadlineMet }) => deadlineMet).length).toBeGreaterThanOrEqual(11)
+  expect(costUsd(ours)).toBeLessThan(0.85 * costUsd(runs('paper')))
+})
+
+test.each(['voc-short', 'voc-long', 'broker-mix'])(
+  '%s costs less than under the greedy watchdog, and ends no later',
+  (name) => {
+    const [ours, greedy] = ['default', 'paper'].map((policy) => playBuiltIn(name, { policy }))
+    expect(ours.costUsd).toBeLessThan(greedy.costUsd)
+    expect(ours.makespanSeconds).toBeLessThanOrEqual(greedy.makespanSeconds)
+    for (const { on, startSeconds, endSeconds } of ours.tasks.filter(({ on }) => typeof on === 'number')) {
+      expect(startSeconds).toBeGreaterThan(ours.instances[on].launchedSeconds)
+      expect(endSeconds).toBeLessThanOrEqual(ours.instances[on].endedSeconds)
+    }
   },
 )
 
 test('the ideal counts staging, outside jobs and a change of speed within a task', () => {
-  const ideal = (site, tasks) =>
-    idealMakespanSeconds(
-      Scenario.parse({
-        sites: [
-          { name: 'home', cpus: 1, speed: 0.001 },
-          { name: 'far', ...site },
-        ],
-        job: { tasks, taskTime: '10s' },
-      }),
-      10,
-    )
+  const ideal = (site, tasks) => {
+    const sites = [
+      { name: 'home', cpus: 1, speed: 0.001 },
+      { name: 'far', ...site },
+    ]
+    return idealMakespanSeconds(Scenario.parse({ sites, jobs: [{ tasks, taskTime: '10s' }] }).sites, tasks, 10)
+  }
   expect(ideal({ cpus: 2, staging: '3s' }, 4)).toBe(23)
   expect(ideal({ cpus: 2, outside: { cpus: 1, until: '15s' } }, 4)).toBe(30)
   expect(ideal({ cpus: 9, outside: { cpus: 8 } }, 2)).toBe(20)
@@ -64,7 +85,7 @@ test('the command plays a built-in scenario, and names the place of a mistake in
 
   const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
   onTestFinished(() => rmSync(dir, { recursive: true }))
-  writeFileSync(join(dir, 'bad.yaml'), 'sites:\n  - { name: a, cpus: 2 }\njob:\n  tasks: 5\n  taskTime: 30\n')
+  writeFileSync(join(dir, 'bad.yaml'), 'sites:\n  - { name: a, cpus: 2 }\njobs:\n  - tasks: 5\n    taskTime: 30\n')
   const refused = await peerbatch(['simulate', 'scenario', 'bad.yaml'], { cwd: dir })
   expect(refused).toMatchObject({ code: 2, stderr: expect.stringMatching(/bad\.yaml:5.*taskTime.*ambiguous/) })
 })
