@@ -28,7 +28,7 @@ test('a plan needs no uploads, and leaves no job', async () => {
 })
 
 test('a deadline at risk is told, until an update removes it', async () => {
-  const submitted = await cli('submit --array 1-6 --time 10m --deadline 5m --budget 5,50 -- sleep 600')
+  const submitted = await cli('submit --array 1-6 --time 10m --deadline 2s --budget 5,50 -- sleep 600')
   expect(submitted.stderr).toMatch(/the budget will not be used: site-1 has no cloud/)
   const jobId = submitted.stdout.trim()
   await expect.poll(async () => (await cli(`status ${jobId}`)).stdout).toMatch(/^warning +the deadline/m)
