@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { RPC_ERROR } from '../../node/client/index.ts'
 import { identify } from '../../node/worker/process-table.ts'
-import { Job, linesOf, only, sha256, sharedFederation } from '../support/federation.ts'
+import { Job, linesOf, only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 4, 4] })
 const home = federation.site(1)

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { expect, onTestFinished, test } from 'vitest'
 import { LIMITS } from '../../protocols/limits.ts'
-import { type Job, only, sharedFederation } from '../support/federation.ts'
+import { type Job, only, sharedFederation } from '../support/shared-testnet.ts'
 import { PEERBATCH } from '../support/testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 1] })

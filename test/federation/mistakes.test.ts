@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { afterEach, expect, test } from 'vitest'
 import { RPC_ERROR } from '../../node/client/index.ts'
-import { sha256, sharedFederation } from '../support/federation.ts'
+import { sha256, sharedFederation } from '../support/shared-testnet.ts'
 import type { Ran } from '../support/testnet.ts'
 
 const federation = sharedFederation({ cpus: [1] })

@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest'
-import { linesOf, only, sharedFederation } from '../support/federation.ts'
+import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 4, 4] })
 const home = federation.site(1)

@@ -4,7 +4,7 @@ import { RPC_ERROR } from '../../node/client/index.ts'
 import { runningWorker } from '../../node/runners/worker-process.ts'
 import { siteFolder } from '../../node/site-folder.ts'
 import { identify } from '../../node/worker/process-table.ts'
-import { linesOf, only, sha256, sharedFederation } from '../support/federation.ts'
+import { linesOf, only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 2] })
 const home = federation.site(1)

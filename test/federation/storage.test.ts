@@ -2,7 +2,7 @@ import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'nod
 import { beforeAll, describe, expect, test } from 'vitest'
 import { RPC_ERROR } from '../../node/client/index.ts'
 import { Sql } from '../../node/store/sql.ts'
-import { only, sha256, sharedFederation } from '../support/federation.ts'
+import { only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 1] })
 const home = federation.site(1)

@@ -7,7 +7,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { Client, RPC_ERROR } from '../../node/client/index.ts'
 import { endLocalWorker } from '../../node/runners/worker-process.ts'
 import { siteFolder } from '../../node/site-folder.ts'
-import { linesOf, only, sha256, sharedFederation } from '../support/federation.ts'
+import { linesOf, only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 import { PEERBATCH } from '../support/testnet.ts'
 
 const federation = sharedFederation({ cpus: [2] })

@@ -3,8 +3,8 @@ import { expect, test } from 'vitest'
 import { freePort } from '../../node/config/free-port.ts'
 import { readSiteConfig } from '../../node/config/site-config.ts'
 import type { Address } from '../../protocols/site-config.ts'
-import { only, sha256, sharedFederation } from '../support/federation.ts'
 import { meteredLink } from '../support/metered-link.ts'
+import { only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 
 const MB = 1_000_000
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { endLocalWorker } from '../../node/runners/worker-process.ts'
-import { linesOf, only, sharedFederation } from '../support/federation.ts'
+import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [2, 2, 2], lostAfter: '5s' })
 const home = federation.site(1)

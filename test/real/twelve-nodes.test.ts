@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { only, sharedFederation } from '../support/federation.ts'
+import { only, sharedFederation } from '../support/shared-testnet.ts'
 
 // `testnet up` gives each site only the founder's invite, and returns once each has six neighbours.
 const federation = sharedFederation({ cpus: Array(12).fill(1) })
