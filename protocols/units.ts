@@ -26,7 +26,9 @@ export function parseDeadline(text: string): { afterSeconds: number } | { atMs: 
   if (!/^\s*\d{4}-\d\d-\d\d/.test(text)) return { afterSeconds: parseDuration(text) }
   const hasZone = /[T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d:?\d\d)\s*$/i.test(text)
   const atMs = Date.parse(text.trim())
-  if (hasZone && !Number.isNaN(atMs)) return { atMs }
+  // Date.parse rolls 30 February over into March.
+  const day = text.trim().slice(0, 10)
+  if (hasZone && !Number.isNaN(atMs) && new Date(day).toISOString().startsWith(day)) return { atMs }
   throw new NotationError(
     `"${text}" is not a date and time with a zone: write 2027-03-01T18:00Z, or a duration such as 2h`,
   )

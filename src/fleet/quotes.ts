@@ -89,7 +89,10 @@ function quoteFor(fleet: Fleet, job: Job, bids: Bid[]): Quote {
       withinBudget: !purchase || commitmentUsd(situation, purchase) <= availableUsd,
     }
   }
-  const choices = [choice(), ...[...distinct.values()].map(choice)]
+  const rentals = [...distinct.values()].map(choice)
+  const isBeaten = ({ finishSeconds, costUsd }: Quote['choices'][number]): boolean =>
+    rentals.some((other) => other.costUsd <= costUsd && (other.finishSeconds ?? Infinity) < (finishSeconds ?? Infinity))
+  const choices = [choice(), ...rentals.filter((rental) => !isBeaten(rental))]
   return {
     taskCount: list.count,
     taskSeconds: runMs / 1000,

@@ -19,8 +19,8 @@ import { paidUntilMs, workByWorker } from './tending.ts'
 
 /** A guess from a type's speed counts as this many results. */
 const SPEED_WEIGHT = 1
-/** With a limit but no result yet, a task is taken to run this many times as long as the oldest has. */
-const UNFINISHED_FACTOR = 4
+/** At the last chance to act with no result yet, a task is taken to run this many times as long as the oldest has. */
+const UNFINISHED_FACTOR = 2
 const PER_SECOND = { periodSeconds: 1, minimumSeconds: 60 }
 
 export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number): Situation {
@@ -91,23 +91,27 @@ function baseEstimate(
     return { base, evidence: local.count < 16 && lateComers > local.count ? 'early' : 'settled' }
   }
   const { nowMs } = fleet.context
-  const { shape, meanRunMs } = job
+  const { meanRunMs } = job
   const oldestMs = [...job.tasks.values()].reduce(
     (oldest, { state, startedMs = nowMs }) => (state === 'running' ? Math.max(oldest, nowMs - startedMs) : oldest),
     0,
   )
-  let runMs = Math.max(meanRunMs ?? 0, meanRunMs === undefined ? 0 : oldestMs / 2)
-  if (meanRunMs === undefined) runMs = guessMs(fleet, job, oldestMs, shape.limitMs)
+  const runMs = meanRunMs === undefined ? guessMs(fleet, job, oldestMs) : Math.max(meanRunMs, oldestMs / 2)
   const base = estimateRun(new Results(), [], { runMs: Math.max(runMs, 1), weight: 1 })
   return { base, evidence: meanRunMs === undefined ? 'none' : 'settled' }
 }
 
-/** With nothing to go by, a deadline is judged by the least that a task can take, so that no money goes on a guess. */
-function guessMs(fleet: Fleet, job: Job, oldestMs: number, limitMs: number | undefined): number {
-  const { deadlineMs } = job.record
-  if (deadlineMs === undefined) return Math.max(oldestMs, expectedRunMs(job.shape))
-  if (oldestMs > 0) return limitMs === undefined ? oldestMs : Math.min(limitMs, UNFINISHED_FACTOR * oldestMs)
-  return Math.min(expectedRunMs(job.shape), (deadlineMs - fleet.context.nowMs - fleet.bootMs) / 2)
+/**
+ * With no result to go by, a deadline is judged by the least that a task can take, so that no money goes on a guess.
+ * Only when a result might come too late to act on does the limit count.
+ */
+function guessMs({ context, bootMs }: Fleet, { record, shape }: Job, oldestMs: number): number {
+  if (record.deadlineMs === undefined) return Math.max(oldestMs, expectedRunMs(shape))
+  const leftMs = record.deadlineMs - context.nowMs
+  if (oldestMs === 0) return Math.min(expectedRunMs(shape), (leftMs - bootMs) / 2)
+  const { limitMs = 0 } = shape
+  const isLastChance = limitMs > 0 && leftMs <= limitMs + 3 * bootMs && oldestMs >= leftMs / 4
+  return isLastChance ? Math.min(limitMs, UNFINISHED_FACTOR * oldestMs) : oldestMs
 }
 
 /** The slots that the job has in a pool, and those that it should get as other work ends. */
