@@ -1,9 +1,11 @@
 /** What `doctor` asks of the cloud. It only reads and rehearses, so it costs nothing. */
 import { randomUUID } from 'node:crypto'
+import { BlockList, isIPv4 } from 'node:net'
 import { type Catalog, type CloudConfig, isLoopback, isStandIn, type SeenInstance } from '../../protocols/cloud.ts'
 import { type Member, WorkerId } from '../../protocols/ids.ts'
-import type { SiteConfig } from '../../protocols/site-config.ts'
+import { parseAddress, type SiteConfig } from '../../protocols/site-config.ts'
 import { counted } from '../../protocols/units.ts'
+import { advertisedAddresses, describeMultiaddr, formatAddress } from '../overlay/addresses.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { awsCode, explain, isForbidden } from './aws-errors.ts'
 import type { Findings } from './catalog-survey.ts'
@@ -18,14 +20,20 @@ export interface Check {
 
 const NO_SUCH_INSTANCE = 'i-00000000000000000'
 
+const PRIVATE = new BlockList()
+PRIVATE.addSubnet('10.0.0.0', 8)
+PRIVATE.addSubnet('100.64.0.0', 10)
+PRIVATE.addSubnet('172.16.0.0', 12)
+PRIVATE.addSubnet('192.168.0.0', 16)
+
 export async function* checkCloud(
   folder: SiteFolder,
   site: Member,
-  { workers }: SiteConfig,
+  siteConfig: SiteConfig,
   config: CloudConfig,
 ): AsyncGenerator<Check> {
   yield checkBudget(config)
-  yield checkReach(workers, config)
+  yield checkReach(siteConfig, config)
   const { signal } = new AbortController()
   const provider = await Ec2Provider.create({ site, config, folder, userData: async () => '#!/bin/sh\n' })
   try {
@@ -53,20 +61,29 @@ function checkBudget({ monthlyBudgetUsd, maxInstances }: CloudConfig): Check {
   return { name, status: 'ok', message: `$${monthlyBudgetUsd} a month, ${counted(maxInstances, 'instance')} at once` }
 }
 
-function checkReach(workers: SiteConfig['workers'], config: CloudConfig): Check {
+/** Judges by the addresses alone: only an instance could tell whether a firewall lets it in. */
+export function checkReach(site: SiteConfig, config: CloudConfig): Check {
   const name = 'workers'
-  if (!workers?.listen) {
+  if (!site.workers) {
     return {
       name,
       status: 'failed',
       message: 'instances cannot join: set workers.listen in site.yaml, as in 0.0.0.0:4712',
     }
   }
-  const { host, port } = workers.listen
-  if (isLoopback(host) && !isStandIn(config) && workers.announce.every((address) => isLoopback(address.host))) {
-    return { name, status: 'failed', message: `instances cannot reach ${host}: set workers.listen to 0.0.0.0:${port}` }
+  const addresses = advertisedAddresses({ ...site, ...site.workers })
+    .map((multiaddr) => parseAddress(describeMultiaddr(multiaddr)))
+    .filter(({ host }) => isStandIn(config) || !isLoopback(host))
+  const dialled = `instances dial ${addresses.map(formatAddress).join(' or ')}`
+  if (addresses.length === 0) {
+    const fix = `set workers.listen to 0.0.0.0:${site.workers.listen.port}, and workers.announce to a public address`
+    return { name, status: 'failed', message: `instances cannot reach a loopback address: ${fix}` }
   }
-  return { name, status: 'ok', message: `they join on port ${port}, which firewalls must let in; that is not tested` }
+  if (config.network.subnets?.length !== 0 && addresses.every(({ host }) => isIPv4(host) && PRIVATE.check(host))) {
+    const fix = 'set workers.announce to a public address, unless their VPC has a route here'
+    return { name, status: 'warning', message: `${dialled}, which the internet does not reach: ${fix}` }
+  }
+  return { name, status: 'ok', message: `${dialled}; firewalls are not tested` }
 }
 
 function* checkCatalog({ catalog: { types, zones }, problems }: Findings): Generator<Check> {
