@@ -1,0 +1,23 @@
+/** `peerbatch cloud image build` and `remove` */
+
+import { buildImage } from '../../cloud/image/build.ts'
+import { removeImages } from '../../cloud/image/remove.ts'
+import { Account } from '../../cloud/network/account.ts'
+import type { Arch } from '../../cloud/shipped-types.ts'
+import { siteFolder } from '../../site-folder.ts'
+import { note, print, printJson } from '../output.ts'
+
+export async function build({ dir, arch = 'x64', json }: { dir: string; arch?: Arch; json?: boolean }): Promise<void> {
+  await Account.use(siteFolder(dir), note, async (account) => {
+    const imageId = await buildImage(account, arch)
+    if (json) printJson({ arch, imageId })
+    else print(`the ${arch} image is ${imageId}`)
+    if (account.cloud.image[arch]) note(`Launches will not use it while site.yaml sets cloud.image.${arch}.`)
+  })
+}
+
+export async function remove(options: { dir: string; json?: boolean }): Promise<void> {
+  const removed = await Account.use(siteFolder(options.dir), note, removeImages)
+  if (options.json) return printJson({ removed })
+  print(removed.length > 0 ? `removed ${removed.join(', ')}` : 'this site has no image')
+}
