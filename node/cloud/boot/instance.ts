@@ -1,5 +1,5 @@
 /** A remote worker on a rented machine: it also passes leases and signs of life to the guard, and heeds the spot notice. */
-import { readFileSync, utimesSync, writeFileSync } from 'node:fs'
+import { appendFileSync, readFileSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import type { WorkerToken } from '../../../protocols/remote-worker.ts'
 import { writeDurably } from '../../config/durable-file.ts'
@@ -43,7 +43,8 @@ export async function runInstance(dir: string, workerSource: string): Promise<vo
   })
 
   const wanted = join(dir, 'inbox', 'wanted')
-  writeFileSync(wanted, '')
+  // Appending nothing leaves its time alone, so a worker that keeps crashing does not pass for a wanted one.
+  appendFileSync(wanted, '')
   setInterval(() => {
     try {
       if (agent.isWanted) utimesSync(wanted, new Date(), new Date())
