@@ -1,4 +1,4 @@
-/** The cloud broker's choice of type (Somasundaram and Govindarajan): the nearest to the request. */
+/** The cloud broker's choice of type (Kim and others, KAIST): the nearest to the request. */
 import type { InstanceType } from '../../protocols/cloud.ts'
 import type { Shape } from '../../protocols/peer.ts'
 

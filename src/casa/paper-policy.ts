@@ -1,4 +1,4 @@
-/** CASA as published (Huang, Bessis, Norrington, Kuonen and Hirsbrunner, FGCS 2013), to reproduce and to measure against. */
+/** CASA as published (Huang and others), to reproduce and to measure against. */
 import { digest } from '../digest.ts'
 import type { CasaPolicy } from './policy.ts'
 

@@ -1,4 +1,4 @@
-/** The five ways of mapping a bag of tasks to sites (Leal, Huedo and Llorente, FGCS 2009). Nodes run DO-AS. */
+/** The five ways of mapping a bag of tasks to sites (Leal and others). Nodes run DO-AS. */
 import { type Splitter, splitByLines, splitByWaves } from './split.ts'
 
 export interface BagPolicy {
