@@ -11,7 +11,7 @@ import { timesFitting } from '../estimates/room.ts'
 import { tenancyOf } from '../home/job.ts'
 import { recall } from '../home/set-aside.ts'
 import type { Attempt } from '../host/state.ts'
-import { KEY_PREFIX, relaunchLater, terminate } from './instances.ts'
+import { joinTimeoutMs, KEY_PREFIX, relaunchLater, terminate } from './instances.ts'
 import { instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
 import { block, pauseOf } from './market.ts'
 import type { InstanceRecord } from './records.ts'
@@ -22,7 +22,7 @@ export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   fleet.record = snapshot.fleet ?? fleet.record
   for (const account of snapshot.accounts) fleet.accounts.set(account.name, account)
   for (const record of snapshot.instances) {
-    const instance = { record, inDoubt: false }
+    const instance = { record, inDoubt: false, predatesBoot: true }
     fleet.instances.set(record.request.key, instance)
     if (record.phase === 'launching') relaunchLater(fleet, instance)
   }
@@ -38,7 +38,9 @@ export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenante
   if (record.terminating || record.phase === 'doubtful') return undefined
   if (!record.joined) {
     record.joined = true
-    fleet.change({ neverJoined: 0, bootMs: fleet.bootMs + (nowMs - record.launchedMs - fleet.bootMs) / 8 })
+    // Time in which the node was down or asleep says nothing about boots.
+    const tookMs = instance.predatesBoot ? fleet.bootMs : Math.min(nowMs - record.launchedMs, joinTimeoutMs(fleet))
+    fleet.change({ neverJoined: 0, bootMs: fleet.bootMs + (tookMs - fleet.bootMs) / 8 })
     fetchBack(fleet, record)
   }
   fleet.store(instance)

@@ -11,9 +11,9 @@ import type { LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Purchase } from '../burst/situation.ts'
 import type { Job } from '../home/job.ts'
-import { loseWorker } from '../host/workers.ts'
+import { dismissWorker, loseWorker } from '../host/workers.ts'
 import { availableUsd, extendLease, settle } from './ledger.ts'
-import { block, sourceFor } from './market.ts'
+import { block, pauseOf, sourceFor } from './market.ts'
 import type { InstanceRecord } from './records.ts'
 import { FLEET_RULES } from './rules.ts'
 import type { Fleet, Instance } from './state.ts'
@@ -25,7 +25,7 @@ export const KEY_PREFIX = 'rented-'
 export function launch(fleet: Fleet, job: Job, { option, count, forMs }: Purchase): WorkerId[] {
   const { nowMs, random, settings } = fleet.context
   const source = sourceFor(fleet, job, option.type)
-  if (!source || !fleet.catalog || !settings.cloud) return []
+  if (!source || !fleet.catalog || !settings.cloud || pauseOf(fleet)) return []
   const eachUsd = availableUsd(fleet, job).usd / count
   const firstTaskMs = Math.min(forMs, fleet.bootMs + option.runMs)
   const keys: WorkerId[] = []
@@ -45,8 +45,8 @@ export function launch(fleet: Fleet, job: Job, { option, count, forMs }: Purchas
       charges: [],
     }
     const wantedMs = Math.max(firstTaskMs + FLEET_RULES.leaseAheadMs, joinTimeoutMs(fleet))
-    extendLease(fleet, record, job, wantedMs / 1000, eachUsd)
-    if (1000 * record.leaseSeconds < Math.floor(firstTaskMs / 1000) * 1000) break
+    const isPaid = extendLease(fleet, record, job, wantedMs / 1000, eachUsd)
+    if (!isPaid || 1000 * record.leaseSeconds < Math.floor(firstTaskMs / 1000) * 1000) break
     request.leaseSeconds = record.leaseSeconds
     const instance = { record, inDoubt: false }
     fleet.instances.set(key, instance)
@@ -61,7 +61,12 @@ export function joinTimeoutMs(fleet: Fleet): number {
   return Math.max(FLEET_RULES.bootsToJoin * fleet.bootMs, FLEET_RULES.leastJoinMs)
 }
 
-/** Asks again even for one that is no longer wanted, as only an answer says what there is to terminate. */
+/** Counts toward the breaker, unless the fault may have been this node's absence. */
+export function noteNeverJoined(fleet: Fleet, { predatesBoot }: Instance): void {
+  if (!predatesBoot) fleet.change({ neverJoined: fleet.record.neverJoined + 1 })
+}
+
+/** To ask again for one that is no longer wanted could be what launches it, so that one is left to the listings. */
 export function relaunchLater(fleet: Fleet, instance: Instance): void {
   const { context } = fleet
   instance.inDoubt = true
@@ -70,9 +75,18 @@ export function relaunchLater(fleet: Fleet, instance: Instance): void {
     FLEET_RULES.longestRetryMs,
   )
   context.after(delayMs, () => {
-    if (instance.record.phase === 'launching')
-      context.effects.actions.push({ type: 'launch', request: instance.record.request })
+    const { phase, terminating, launchedMs, request } = instance.record
+    if (phase !== 'launching') return
+    const isStale = context.nowMs - launchedMs > joinTimeoutMs(fleet) + 2 * FLEET_RULES.longestRetryMs
+    if (terminating || isStale) doubt(fleet, instance)
+    else context.effects.actions.push({ type: 'launch', request })
   })
+}
+
+function doubt(fleet: Fleet, instance: Instance): void {
+  // One whose worker has joined exists, whatever the provider says now, and a listing will bring its id.
+  instance.record.phase = instance.record.joined ? 'launched' : 'doubtful'
+  fleet.store(instance)
 }
 
 export function onLaunched(fleet: Fleet, key: WorkerId, answer: LaunchResult): void {
@@ -84,9 +98,8 @@ export function onLaunched(fleet: Fleet, key: WorkerId, answer: LaunchResult): v
   if (answer.result === 'unknown' && !isHopeless) return relaunchLater(fleet, instance)
 
   block(fleet, record.request, answer)
-  if (!instance.inDoubt && answer.result !== 'unknown') return finish(fleet, instance, 0)
-  record.phase = 'doubtful'
-  fleet.store(instance)
+  if (!instance.inDoubt && !record.joined && answer.result !== 'unknown') return finish(fleet, instance, 0)
+  doubt(fleet, instance)
 }
 
 export function identify(fleet: Fleet, instance: Instance, id: string): void {
@@ -105,7 +118,7 @@ export function terminate(fleet: Fleet, instance: Instance, reason: string): voi
   if (record.terminating) return
   record.terminating = true
   fleet.store(instance)
-  loseWorker(fleet.host, record.request.key, reason)
+  dismissWorker(fleet.host, record.request.key, reason)
   if (record.id) fleet.context.effects.actions.push({ type: 'terminate', id: record.id })
 }
 

@@ -88,7 +88,13 @@ export function shareCost(fleet: Fleet, instance: Instance, job: Job, usd: numbe
   const { id, user } = job.record
   const { record } = instance
   let leftUsd = Math.min(usd, availableUsd(fleet, job).usd)
-  const own = record.charges.find((charge) => charge.job === id) ?? { job: id, user, usd: 0 }
+  if (leftUsd <= 0) return
+  // Its share goes before the launcher's charges. What it paid for renewals stays behind them, and may never be used.
+  const shares = record.charges.slice(
+    0,
+    record.charges.findIndex((charge) => charge.job === record.job),
+  )
+  const own = shares.find((charge) => charge.job === id) ?? { job: id, user, usd: 0 }
   for (const charge of record.charges.filter((other) => other.job === record.job)) {
     const movedUsd = Math.min(leftUsd, charge.usd)
     charge.usd -= movedUsd

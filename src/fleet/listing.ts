@@ -1,7 +1,7 @@
 /** Holds the fleet's records against the provider's own list, which also finds orphans. */
 import type { SeenInstance } from '../../protocols/cloud.ts'
 import { onRestored } from '../home/restore.ts'
-import { finish, identify, terminate } from './instances.ts'
+import { finish, identify, noteNeverJoined, terminate } from './instances.ts'
 import type { InstanceRecord } from './records.ts'
 import { FLEET_RULES } from './rules.ts'
 import type { Fleet, Instance } from './state.ts'
@@ -10,10 +10,20 @@ import type { Fleet, Instance } from './state.ts'
 export function listLater(fleet: Fleet): void {
   if (fleet.listing || !fleet.catalog || (fleet.hasListed && fleet.instances.size === 0)) return
   const { context } = fleet
-  const delayMs = Math.min(Math.max(fleet.bootMs / 4, 1_000), FLEET_RULES.longestListingMs)
-  fleet.listing = context.after(fleet.hasListed ? delayMs : Math.min(delayMs, 1_000), () =>
+  fleet.listing = context.after(fleet.hasListed ? listingPeriodMs(fleet) : FLEET_RULES.shortestListingMs, () =>
     context.effects.actions.push({ type: 'list' }),
   )
+}
+
+/** More often while instances come and go. */
+function listingPeriodMs({ instances, bootMs, context }: Fleet): number {
+  const { shortestListingMs, longestListingMs } = FLEET_RULES
+  const isYoung = ({ record }: Instance): boolean => context.nowMs - record.launchedMs < FLEET_RULES.leastJoinMs
+  const isChanging = (instance: Instance): boolean =>
+    isYoung(instance) || (instance.record.terminating === true && !instance.missing)
+  return [...instances.values()].some(isChanging)
+    ? Math.min(Math.max(bootMs / 4, shortestListingMs), longestListingMs)
+    : longestListingMs
 }
 
 export function onListed(fleet: Fleet, seen: SeenInstance[] | undefined): void {
@@ -27,6 +37,8 @@ export function onListed(fleet: Fleet, seen: SeenInstance[] | undefined): void {
     return
   }
   fleet.hasListed = true
+  for (const [key, endedMs] of fleet.endedMs)
+    if (fleet.context.nowMs - endedMs > FLEET_RULES.absenceMs) fleet.endedMs.delete(key)
   const keys = new Set(seen.map(({ key }) => key))
   for (const instance of fleet.instances.values()) if (!keys.has(instance.record.request.key)) notSeen(fleet, instance)
   for (const sighting of seen) {
@@ -46,21 +58,24 @@ function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenIns
     if (record.terminating) fleet.context.effects.actions.push({ type: 'terminate', id })
     return
   }
-  if (!record.joined && !record.terminating) fleet.change({ neverJoined: fleet.record.neverJoined + 1 })
+  if (!record.joined && !record.terminating) noteNeverJoined(fleet, instance)
   if (state !== 'stopping') record.usedMs ??= Math.max(1, ageMs)
-  if (state === 'terminated') finish(fleet, instance, record.usedMs ?? ageMs)
-  else if (!record.terminating) terminate(fleet, instance, 'its instance was shut down')
+  if (state === 'terminated') {
+    fleet.endedMs.set(record.request.key, fleet.context.nowMs)
+    finish(fleet, instance, record.usedMs ?? ageMs)
+  } else if (!record.terminating) terminate(fleet, instance, 'its instance was shut down')
   else if (state !== 'shutting-down') fleet.context.effects.actions.push({ type: 'terminate', id })
 }
 
 function notSeen(fleet: Fleet, instance: Instance): void {
   const { nowMs } = fleet.context
   if (instance.record.phase === 'launching') return
-  instance.missing ??= { sinceMs: nowMs, listings: 0 }
-  const { listings, ms } = FLEET_RULES.absence
-  if (++instance.missing.listings < listings || nowMs - instance.missing.sinceMs < ms) return
+  const { atMs, forMs } = instance.missing ?? { atMs: nowMs, forMs: 0 }
+  // A long gap between listings may be a jump of the clock, in which the provider had no time to catch up.
+  instance.missing = { atMs: nowMs, forMs: forMs + Math.min(nowMs - atMs, 2 * listingPeriodMs(fleet)) }
+  if (instance.missing.forMs < FLEET_RULES.absenceMs) return
   // One that existed has ended unseen, and may have used its whole lease.
-  const mayHaveExisted = instance.record.id !== undefined || nowMs - instance.record.launchedMs > HIDDEN_AFTER_MS
+  const mayHaveExisted = instance.record.phase === 'launched' || nowMs - instance.record.launchedMs > HIDDEN_AFTER_MS
   finish(fleet, instance, mayHaveExisted ? (instance.record.usedMs ?? Infinity) : 0)
 }
 
@@ -70,7 +85,7 @@ const HIDDEN_AFTER_MS = 45 * 60_000
 /** A live instance with this site's tag that its records do not have. It is ended, and the site's month pays for it. */
 function adoptOrphan(fleet: Fleet, { id, key, type, state }: SeenInstance): Instance | undefined {
   const { catalog } = fleet
-  if (!catalog || state === 'terminated' || state === 'shutting-down') return undefined
+  if (!catalog || fleet.endedMs.has(key) || state === 'terminated' || state === 'shutting-down') return undefined
   onRestored(fleet.home, `instance ${id} has its tag, and is not in its database`)
   const prices = catalog.types.map((known) => (known.name === type ? [known.usdPerHour] : []))
   const [usdPerHour = Math.max(0, ...catalog.types.map((known) => known.usdPerHour))] = prices.flat()

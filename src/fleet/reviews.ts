@@ -19,6 +19,7 @@ export function watch(fleet: Fleet, job: Job | undefined, delayMs = FIRST_REVIEW
   const own = [...fleet.instances].filter(([, { record }]) => record.job === job.record.id).map(([key]) => key)
   const watched = fleet.watched.get(job) ?? { job, results: new Map(), needs: new Set(own) }
   fleet.watched.set(job, watched)
+  watched.inVain = undefined
   reviewIn(fleet, watched, delayMs)
 }
 
@@ -59,15 +60,21 @@ function review(fleet: Fleet, watched: Watched): void {
   const { home, context } = fleet
   const nextMs = context.settings.burst.everyMs ?? periodMs(fleet, job)
   watched.review = undefined
+  if (job.unfinished === 0) {
+    fleet.watched.delete(job)
+    return
+  }
   reviewIn(fleet, watched, nextMs)
   // Peers come before money, and just after a boot they have not been heard yet.
   if (job.predatesBoot && home.bootGrace) return
+  // Without the catalog its instances cannot be judged, and would all seem spare.
+  if (!fleet.catalog && watched.needs.size > 0) return
 
   const situation = survey(fleet, watched, nextMs)
   const plan = context.settings.burst.planner(situation)
   watched.needs = new Set(situation.rented.map(({ key }) => key).filter((key) => !plan.spare.includes(key)))
   fleet.needsTending = true
-  for (const purchase of plan.buy) buy(fleet, watched, situation, purchase)
+  if (!isResting(fleet, watched)) for (const purchase of plan.buy) buy(fleet, watched, situation, purchase)
 
   const warning = warningOf(fleet, job, situation, plan)
   if (warning?.text === job.progress.warning) return
@@ -75,6 +82,12 @@ function review(fleet: Fleet, watched: Watched): void {
   watched.warned = warning?.kind
   job.progress.warning = warning?.text
   home.changed.add(job)
+}
+
+/** Whatever keeps a job off the instances that it buys, it must not spend its budget on buying them again and again. */
+function isResting({ context, bootMs }: Fleet, { inVain }: Watched): boolean {
+  const restMs = Math.max(bootMs, FLEET_RULES.leastRestMs) * (4 ** ((inVain?.purchases ?? 0) - 1) - 1)
+  return inVain !== undefined && context.nowMs < inVain.atMs + restMs
 }
 
 function buy(fleet: Fleet, { job, needs }: Watched, { deadlineMs, rented, grid }: Situation, purchase: Purchase): void {

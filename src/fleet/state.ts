@@ -13,8 +13,11 @@ export interface Instance {
   record: InstanceRecord
   /** A call to launch it may have had an effect that this node has not heard of. */
   inDoubt: boolean
-  /** Since when, and how often, listings have left it out. */
-  missing?: { sinceMs: number; listings: number }
+  /** It was read from disk, so the node may have been away when it tried to join. */
+  predatesBoot?: boolean
+  hasWorked?: boolean
+  /** When a listing last left it out, and for how long they have. */
+  missing?: { atMs: number; forMs: number }
   idleSinceMs?: number
   /** It has had notice of an interruption. */
   leaving?: boolean
@@ -28,6 +31,8 @@ export interface Watched {
   /** The instances that its latest plan counts on. */
   needs: Set<WorkerId>
   review?: { atMs: number; timer: Timer }
+  /** How many of its purchases in a row ran nothing, and when the last was given up. */
+  inVain?: { purchases: number; atMs: number }
   /** The kind of warning that its history has last. */
   warned?: string
 }
@@ -38,6 +43,8 @@ export class Fleet {
   readonly host: Host
   /** Those that have not ended. */
   readonly instances = new Map<WorkerId, Instance>()
+  /** When each of those that a lagging listing could still show alive was seen to end. */
+  readonly endedMs = new Map<WorkerId, number>()
   readonly accounts = new Map<string, AccountRecord>()
   readonly watched = new Map<Job, Watched>()
   /** Until when a type is not to be tried in a zone and market. */

@@ -5,10 +5,10 @@ import { expectedEndMs } from '../estimates/run-time.ts'
 import type { Job } from '../home/job.ts'
 import type { OnWorker } from '../host/records.ts'
 import type { Attempt } from '../host/state.ts'
-import { joinTimeoutMs, terminate } from './instances.ts'
+import { joinTimeoutMs, noteNeverJoined, terminate } from './instances.ts'
 import { affordedSeconds, availableUsd, extendLease } from './ledger.ts'
 import { FLEET_RULES } from './rules.ts'
-import { type Fleet, type Instance, isUsable } from './state.ts'
+import { type Fleet, type Instance, isUsable, type Watched } from './state.ts'
 
 export function tend(fleet: Fleet): void {
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : new Map<WorkerId, Attempt[]>()
@@ -22,11 +22,12 @@ export function tend(fleet: Fleet): void {
     if (instance.record.terminating || instance.record.phase === 'doubtful') continue
     const attempts = work.get(key) ?? []
     const jobs = needers.get(key) ?? []
-    if (attempts.length > 0) renew(fleet, instance, attempts)
+    if (attempts.length > 0) noteWork(fleet, instance)
+    // A lease that cannot be delivered would only tie up money.
+    if (attempts.length > 0 && fleet.host.pools.has(key)) renew(fleet, instance, attempts)
     const fundsUsd = jobs.reduce((sum, job) => sum + (sharesUsd.get(job) ?? 0), 0)
     limitPool(fleet, instance, attempts, jobs.length > 0 ? fundsUsd : undefined)
-    if (attempts.length > 0) instance.idleSinceMs = undefined
-    else endIfUseless(fleet, instance, jobs.length > 0)
+    if (attempts.length === 0) endIfUseless(fleet, instance, jobs.length > 0)
   }
   fleet.needsTending = false
 }
@@ -69,7 +70,7 @@ function renew(fleet: Fleet, instance: Instance, attempts: Attempt[]): void {
   const before = record.leaseSeconds
   for (const attempt of attempts) {
     const job = fleet.home.jobs.get(attempt.placement.record.job)
-    const neededMs = Math.max(nowMs, plainEndMs(attempt)) - record.launchedMs
+    const neededMs = Math.max(nowMs + FLEET_RULES.leastAheadMs, plainEndMs(attempt)) - record.launchedMs
     if (!job || 1000 * record.leaseSeconds >= neededMs + FLEET_RULES.leaseAheadMs / 2) continue
     // A job's other instances need their part of what is left.
     const partUsd = availableUsd(fleet, job).usd / Math.max(1, fleet.watched.get(job)?.needs.size ?? 1)
@@ -99,10 +100,26 @@ function endIfUseless(fleet: Fleet, instance: Instance, isNeeded: boolean): void
   const { nowMs, settings } = fleet.context
   const { record } = instance
   if (!record.joined && record.id !== undefined && nowMs - record.launchedMs > joinTimeoutMs(fleet)) {
-    fleet.change({ neverJoined: fleet.record.neverJoined + 1 })
+    noteNeverJoined(fleet, instance)
     return terminate(fleet, instance, 'its instance never joined')
   }
   if (record.joined) instance.idleSinceMs ??= nowMs
   const mayBeUsed = isNeeded && nowMs - (instance.idleSinceMs ?? nowMs) < (settings.cloud?.idleMs ?? 0)
-  if (!mayBeUsed && nowMs >= paidUntilMs(fleet, instance, [])) terminate(fleet, instance, 'its instance was idle')
+  if (mayBeUsed || nowMs < paidUntilMs(fleet, instance, [])) return
+  terminate(fleet, instance, 'its instance was idle')
+  const launcher = launcherOf(fleet, instance)
+  if (launcher && !instance.hasWorked && record.launchedMs >= (launcher.inVain?.atMs ?? -Infinity))
+    launcher.inVain = { purchases: (launcher.inVain?.purchases ?? 0) + 1, atMs: nowMs }
+}
+
+function noteWork(fleet: Fleet, instance: Instance): void {
+  const launcher = instance.hasWorked ? undefined : launcherOf(fleet, instance)
+  if (launcher) launcher.inVain = undefined
+  instance.hasWorked = true
+  instance.idleSinceMs = undefined
+}
+
+function launcherOf({ home, watched }: Fleet, { record }: Instance): Watched | undefined {
+  const job = record.job && home.jobs.get(record.job)
+  return job && watched.get(job)
 }

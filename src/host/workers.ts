@@ -1,6 +1,7 @@
 /** Workers coming and going. A worker starts an attempt at most once and remembers it, so its word settles any doubt. */
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import type { Tenanted } from '../casa/matching.ts'
+import { checkPeriodMs, RULES } from '../settings.ts'
 import { refusalOf } from './admission.ts'
 import { end, release, seat } from './attempts.ts'
 import { launch } from './launch.ts'
@@ -70,11 +71,29 @@ export function onWorkerLeaving(host: Host, worker: WorkerId): void {
 
 export function awaitWorker(host: Host, worker: WorkerId): void {
   if (host.missing.has(worker)) return
-  const giveUp = (): void => {
-    host.missing.delete(worker)
-    faultAll(host, worker, 'its worker fell silent', (attempt) => !attempt.placement.record.template.patient)
+  const { context } = host
+  const periodMs = checkPeriodMs(context.settings)
+  const wait = (periods: number): void => {
+    const dueMs = context.nowMs + periodMs
+    const look = (): void => {
+      // A node that slept could not have heard the worker, so the wait starts again.
+      const left = context.nowMs - dueMs > periodMs ? RULES.checksPerLostAfter : periods - 1
+      if (left > 0) return wait(left)
+      host.missing.delete(worker)
+      faultAll(host, worker, 'its worker fell silent', mayRunTwice)
+    }
+    host.missing.set(worker, context.after(periodMs, look))
   }
-  host.missing.set(worker, host.context.after(host.context.settings.lostAfterMs, giveUp))
+  wait(RULES.checksPerLostAfter)
+}
+
+const mayRunTwice = ({ placement }: Attempt): boolean => !placement.record.template.patient
+
+/** For a worker that is being ended. It may not hear so, and a task that must never run twice at once waits for `loseWorker`. */
+export function dismissWorker(host: Host, worker: WorkerId, reason: string): void {
+  stopAwaiting(host, worker)
+  faultAll(host, worker, reason, mayRunTwice)
+  removePool(host, worker)
 }
 
 /** For a worker that is known to be gone, with all that it ran. */
@@ -99,7 +118,8 @@ function faultAll(host: Host, worker: WorkerId, reason: string, isGivenUp: (atte
 }
 
 function removePool(host: Host, worker: WorkerId): void {
-  if (!host.pools.delete(worker)) return
+  // Even with no pool: tasks that were queued before a restart may have been waiting for it.
+  host.pools.delete(worker)
   host.forecast = undefined
   host.mayStart = true
   for (const { like, attempts } of [...host.queue.lines.values()]) {

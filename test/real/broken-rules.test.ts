@@ -4,6 +4,7 @@ import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync }
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
+import { CLOUD_PROMISE } from '../../testnet/simulator/faults/cloud-promises.ts'
 import { PROMISE } from '../../testnet/simulator/faults/promises.ts'
 
 const BREAKS = [
@@ -41,6 +42,20 @@ const BREAKS = [
     from: "doom?.point === 'while-acting'",
     to: 'doom',
     caughtBy: PROMISE.neverLost,
+  },
+  {
+    rule: 'money that is committed cannot be committed again',
+    file: 'src/fleet/ledger.js',
+    from: ' - total(charges) - ROUNDING_USD',
+    to: ' - ROUNDING_USD',
+    caughtBy: CLOUD_PROMISE.budget,
+  },
+  {
+    rule: 'a refusal says nothing of an earlier call to launch',
+    file: 'src/fleet/instances.js',
+    from: 'instance.inDoubt = true',
+    to: 'instance.inDoubt = false',
+    caughtBy: CLOUD_PROMISE.noLeak,
   },
 ]
 

@@ -3,6 +3,7 @@ import { JobSpec } from '../../protocols/job-spec.ts'
 import { describe } from '../../src/home/history.ts'
 import { jobState } from '../../src/home/records.ts'
 import { DEFAULT_POLICY } from '../../src/policy.ts'
+import { SimulatedCloud } from '../../testnet/simulator/cloud.ts'
 import { Disk } from '../../testnet/simulator/disk.ts'
 import { World } from '../../testnet/simulator/world.ts'
 
@@ -31,9 +32,16 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
       keepsBatches: true,
     },
     {
-      onStart(site, launch) {
+      onStart(site, launch, worker) {
         const { PEERBATCH_JOB_ID: job, PEERBATCH_TASK_INDEX: index } = launch.env
-        runs.push({ job, index: Number(index), site: site.member.name, startMs: world.nowMs, launch })
+        runs.push({
+          job,
+          index: Number(index),
+          site: site.member.name,
+          worker: worker.id,
+          startMs: world.nowMs,
+          launch,
+        })
       },
       onEnd(_site, launch, { result }) {
         Object.assign(
@@ -86,9 +94,9 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
       }
     },
     runFor: (ms) => world.run(world.nowMs + ms),
-    submit(runMs, spec = {}, home = world.sites[0]) {
+    submit(runMs, { deadlineInMs, ...spec } = {}, home = world.sites[0]) {
       const id = `job-${++submitted}`
-      home.submit(id, JobSpec.parse({ command: ['sleep', runMs], ...spec }))
+      home.submit(id, JobSpec.parse({ command: ['sleep', runMs], ...spec }), 'owner', deadlineInMs)
       return {
         id,
         state: () => jobState(home.disk.job(id).progress),
@@ -97,6 +105,7 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
         history: () => home.disk.history(id).map(({ happening }) => describe(happening)),
         runs: () => runs.filter((run) => run.job === id),
         cancel: () => home.dispatch({ type: 'cancel', job: id }),
+        update: (terms) => home.dispatch({ type: 'update', job: id, ...terms }),
         retry(resources) {
           const stored = home.disk.job(id)
           const tasks = stored.tasks.filter((task) => task.state === 'failed')
@@ -105,6 +114,29 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
       }
     },
   }
+}
+
+/** Lets the site rent one type, with 4 CPUs at $1 an hour, which boots in a minute. Nothing fails unless `weather` says so. */
+export function addCloud(site, { weather = {}, spotUsdPerHour, periodSeconds = 1, ...settings } = {}) {
+  site.settings.cloud = {
+    monthlyBudgetUsd: 1_000,
+    userBudgetUsd: () => 1_000,
+    monthOf: () => 'always',
+    maxInstances: 10,
+    burstAfterMs: 5 * MINUTE,
+    idleMs: 2 * MINUTE,
+    bootMs: MINUTE,
+    labels: {},
+    ...settings,
+  }
+  const machine = { cpus: 4, memoryMiB: 2 ** 14, diskMiB: 2 ** 14, gpus: 0, arch: 'x64' }
+  const catalog = {
+    types: [{ name: 'four', ...machine, speed: 1, usdPerHour: 1, spotUsdPerHour }],
+    zones: { public: ['a', 'b'], private: [] },
+    billing: { periodSeconds, minimumSeconds: 60 },
+  }
+  const calm = { bootMs: () => MINUTE, callMs: () => 100, lagMs: () => 0, refusal: () => undefined }
+  return new SimulatedCloud(site, catalog, { ...calm, ...weather })
 }
 
 export const at = (...sites) => ({ placement: { sites } })

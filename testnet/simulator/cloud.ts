@@ -38,6 +38,11 @@ export interface SimulatedInstance {
 }
 
 const CALL_TIMEOUT_MS = 10_000
+const CATALOG_MS = 5_000
+
+function poweredOffMs({ launchedMs }: SimulatedInstance, leaseSeconds: number): number {
+  return launchedMs + FIRST_BOOT_MS + 1000 * leaseSeconds + POWER_OFF_MS
+}
 
 export class SimulatedCloud {
   readonly catalog: Catalog
@@ -53,8 +58,18 @@ export class SimulatedCloud {
     site.dispatch({ type: 'catalog', catalog })
   }
 
+  /** After a boot. The node takes a while to load its client and ask for prices. */
+  sendCatalog(): void {
+    this.#site.world.after(CATALOG_MS, () => this.#site.dispatch({ type: 'catalog', catalog: this.catalog }))
+  }
+
   billOf({ request, launchedMs, endedMs = this.#site.world.nowMs }: SimulatedInstance): number {
     return costUsd(this.catalog.billing, request.usdPerHour, endedMs - launchedMs)
+  }
+
+  /** What it will have cost if it hears no more from its node. */
+  mostBillOf(instance: SimulatedInstance): number {
+    return this.billOf({ ...instance, endedMs: instance.endedMs ?? poweredOffMs(instance, instance.lease.seconds) })
   }
 
   get billUsd(): number {
@@ -113,7 +128,7 @@ export class SimulatedCloud {
       request,
       launchedMs: world.nowMs,
       listedFromMs: world.nowMs + this.#weather.lagMs(),
-      lease: { seconds: 0 },
+      lease: { seconds: -Infinity },
     }
     this.instances.push(instance)
     this.#lease(instance, request.leaseSeconds)
@@ -124,7 +139,7 @@ export class SimulatedCloud {
   #lease(instance: SimulatedInstance, seconds: number): void {
     if (seconds <= instance.lease.seconds) return
     instance.lease.timer?.cancel()
-    const endMs = instance.launchedMs + FIRST_BOOT_MS + 1000 * seconds + POWER_OFF_MS
+    const endMs = poweredOffMs(instance, seconds)
     instance.lease = { seconds, timer: this.#site.world.at(endMs, () => this.end(instance)) }
   }
 

@@ -88,7 +88,7 @@ export class SimulatedSite {
     this.#core = new Core(this.member, this.settings, this.disk?.snapshot() ?? EMPTY, random, this.nowMs)
     this.world.observer.onBoot?.(this)
     for (const worker of this.workers.values()) worker.connect()
-    if (this.cloud) this.dispatch({ type: 'catalog', catalog: this.cloud.catalog })
+    this.cloud?.sendCatalog()
     this.#endTurnSoon()
   }
 

@@ -18,6 +18,7 @@ export class SimulatedWorker {
   readonly machine: Machine
   /** Set on a rented machine. */
   onLease: ((seconds: number) => void) | undefined
+  wasCutOff = false
   readonly #site: SimulatedSite
   readonly #held = new Map<AttemptId, Held>()
   /** Replaced when the link breaks, which loses whatever is on its way in either direction. */
@@ -52,6 +53,7 @@ export class SimulatedWorker {
 
   disconnect(): void {
     this.#link = undefined
+    this.wasCutOff = true
     this.#site.dispatch({ type: 'worker-down', worker: this.id })
   }
 

@@ -2,7 +2,7 @@
  * Checks the promises from outside the core: by what workers really ran, what really reached each disk,
  * and what each site really heard. It throws at the first that is broken.
  */
-import type { JobId, Sha256 } from '../../../protocols/ids.ts'
+import type { AttemptId, JobId, Sha256 } from '../../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../../protocols/outcome.ts'
 import { PeerMessage } from '../../../protocols/peer.ts'
 import type { State } from '../../../protocols/rpc.ts'
@@ -11,6 +11,7 @@ import type { Action, Write } from '../../../src/effects.ts'
 import { hasEnded, type TaskRecord } from '../../../src/home/records.ts'
 import { RULES } from '../../../src/settings.ts'
 import type { SimulatedSite } from '../site.ts'
+import type { SimulatedWorker } from '../worker.ts'
 import type { Observer } from '../world.ts'
 import { Silences } from './silence.ts'
 import { mayRunAt, type PlannedJob } from './workload.ts'
@@ -35,6 +36,7 @@ export const PROMISE = {
 interface Run {
   job: PlannedJob
   site: SimulatedSite
+  worker: SimulatedWorker
   launch: Launch
   assignedMs: number
   outcome?: Outcome
@@ -45,6 +47,8 @@ interface Watched {
   /** When its user last retried it. What was assigned before then is over and done with. */
   reopenedMs: number
   state: State
+  /** Attempts that were rightly given up with their instance, whether or not they had started. */
+  writtenOff: Set<AttemptId>
 }
 
 export class Checker implements Observer {
@@ -60,6 +64,10 @@ export class Checker implements Observer {
 
   runsOf(job: JobId, task: number): Run[] {
     return this.#watched(job, task).runs
+  }
+
+  writeOff(job: JobId, task: number, attempt: AttemptId): void {
+    this.#watched(job, task).writtenOff.add(attempt)
   }
 
   onBoot(site: SimulatedSite): void {
@@ -81,23 +89,23 @@ export class Checker implements Observer {
     insist(action.type !== 'warn', PROMISE.neverLost, `${site.member.name} believes that it lost records`)
   }
 
-  onStart(site: SimulatedSite, launch: Launch): void {
+  onStart(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): void {
     const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
     const task = Number(launch.env.PEERBATCH_TASK_INDEX)
     const what = `task ${task} of ${job.id} started at ${site.member.name}`
     const placement = site.disk?.attempt(launch.attempt)?.placement
     const assignedMs = this.#assignedMs.get(`${job.home.member.id} ${site.member.id} ${placement}`) ?? site.world.nowMs
-    const run: Run = { job, site, launch, assignedMs }
+    const run: Run = { job, site, worker, launch, assignedMs }
     const watched = this.#watched(job.id, task)
 
     // An order can be overtaken, on its way to the worker, by the one that takes it back.
     if (placement !== undefined) this.#checkRerun(run, watched, what)
     watched.runs.push(run)
     this.#running.set(launch.attempt, run)
-    insist(mayRunAt(job, site), PROMISE.limits, `${what}, where it may not run`)
+    insist(worker.machine.remote || mayRunAt(job, site), PROMISE.limits, `${what}, where it may not run`)
     const missing = launch.inputs.some(({ sha256 }) => !site.files.has(sha256))
     insist(!missing, PROMISE.limits, `${what} without its inputs`)
-    this.#checkCapacity(site, what)
+    this.#checkCapacity(site, worker, what)
   }
 
   onEnd(_site: SimulatedSite, launch: Launch, outcome: Outcome): void {
@@ -118,9 +126,10 @@ export class Checker implements Observer {
     }
   }
 
-  #checkRerun(run: Run, { runs, reopenedMs }: Watched, what: string): void {
+  #checkRerun(run: Run, { runs, reopenedMs, writtenOff }: Watched, what: string): void {
     if (this.#wasGivenUp(run)) return
-    const earlier = runs.filter((other) => other.assignedMs >= reopenedMs && !this.#wasGivenUp(other))
+    const standing = runs.filter(({ launch }) => !writtenOff.has(launch.attempt))
+    const earlier = standing.filter((other) => other.assignedMs >= reopenedMs && !this.#wasGivenUp(other))
     const unexcused = earlier.find(({ outcome }) => outcome?.result !== 'failed' && outcome?.result !== 'fault')
     const fate = unexcused?.outcome?.result ?? 'is still running'
     insist(!unexcused, PROMISE.noRerun, `${what}, though its run at ${unexcused?.site.member.name} ${fate}`)
@@ -132,12 +141,12 @@ export class Checker implements Observer {
     return job.spec.whenUnreachable === 'rerun' && this.silences.latestMs(job.home, site) >= assignedMs
   }
 
-  #checkCapacity(site: SimulatedSite, what: string): void {
-    const here = [...this.#running.values()].filter((run) => run.site === site)
+  #checkCapacity(site: SimulatedSite, worker: SimulatedWorker, what: string): void {
+    const here = [...this.#running.values()].filter((run) => run.worker === worker)
     const cpus = (runs: Run[]): number => runs.reduce((sum, { job }) => sum + (job.spec.resources.cpus ?? 1), 0)
     const gpus = here.flatMap(({ launch }) => launch.gpuDevices)
     const lent = cpus(here.filter(({ job }) => job.home !== site))
-    insist(cpus(here) <= site.worker.machine.cpus, PROMISE.limits, `${what} with no CPU free`)
+    insist(cpus(here) <= worker.machine.cpus, PROMISE.limits, `${what} with no CPU free`)
     insist(lent <= (site.settings.lending.maxCpus ?? Infinity), PROMISE.limits, `${what} past what it lends`)
     insist(new Set(gpus).size === gpus.length, PROMISE.limits, `${what} on a GPU in use`)
   }
@@ -159,10 +168,11 @@ export class Checker implements Observer {
     } else if (record.state === 'failed') this.#checkFailure(watched, record, what)
   }
 
-  #checkFailure({ runs }: Watched, record: TaskRecord, what: string): void {
+  #checkFailure({ runs, writtenOff }: Watched, record: TaskRecord, what: string): void {
     const { retries } = (this.planned.get(record.job) as PlannedJob).spec
     const failures = runs.filter(({ outcome }) => outcome?.result === 'failed').length
-    const faults = runs.filter((run) => run.outcome?.result === 'fault' || this.#wasGivenUp(run)).length
+    const lost = runs.filter((run) => run.outcome?.result === 'fault' || this.#wasGivenUp(run))
+    const faults = new Set([...writtenOff, ...lost.map(({ launch }) => launch.attempt)]).size
     const deserved = failures > retries || faults >= RULES.faultsPerTask
     insist(
       deserved,
@@ -173,7 +183,7 @@ export class Checker implements Observer {
 
   #watched(job: JobId, task: number): Watched {
     const key = `${job} ${task}`
-    const watched = this.#tasks.get(key) ?? { runs: [], reopenedMs: 0, state: 'pending' }
+    const watched = this.#tasks.get(key) ?? { runs: [], reopenedMs: 0, state: 'pending', writtenOff: new Set() }
     this.#tasks.set(key, watched)
     return watched
   }

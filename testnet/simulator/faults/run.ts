@@ -5,17 +5,21 @@ import { hasEnded, isLive, jobState } from '../../../src/home/records.ts'
 import { Random } from '../../../src/random.ts'
 import { type Behaviour, World } from '../world.ts'
 import { Chaos, Weather } from './chaos.ts'
-import { Checker, insist, PROMISE } from './promises.ts'
+import { CloudChaos } from './cloud-chaos.ts'
+import { CloudChecker } from './cloud-promises.ts'
+import { addTerms } from './cloud-workload.ts'
+import { type Checker, insist, PROMISE } from './promises.ts'
 import { hashOf, mayRunAt, type PlannedJob, pick, planJob, planSite } from './workload.ts'
 
 const STORM_MS = 90_000
 /** Room for every task in a row on one CPU, and for hosts that were set aside to serve their probation. */
 const RECOVERY_MS = 6 * 3_600_000
+const SEEDS_PER_CLOUD = 3
 
 /** Throws BrokenPromise. Returns how many times tasks ran. */
 export function runFaults(seed: number): number {
   const random = new Random(-seed)
-  const checker = new Checker()
+  const checker = new CloudChecker()
   const weather = new Weather(random)
   let runs = 0
   const world: World = new World(
@@ -32,31 +36,40 @@ export function runFaults(seed: number): number {
   world.connectAll()
   const chaos = new Chaos(world, weather, checker.silences)
   for (const site of world.sites) checker.silences.mark(site, true)
+  const clouds = seed % SEEDS_PER_CLOUD === 0 ? new CloudChaos(world, random) : undefined
 
   for (let number = 3 + random.below(10); number > 0; number--) {
     const job = planJob(random, number, world.sites)
+    if (clouds) addTerms(random, job)
     checker.planned.set(job.id, job)
     world.at(random.below(STORM_MS / 2), () => use(job, checker, random))
   }
   for (let count = random.below(30); count > 0; count--) world.at(random.below(STORM_MS), () => chaos.strike())
   if (random.fraction() < 0.15) world.at(random.below(STORM_MS), () => chaos.destroy(pick(random, world.sites)))
+  clouds?.plan([...checker.planned.values()], STORM_MS)
   world.run(STORM_MS)
 
   chaos.heal()
+  clouds?.heal()
   const living = world.sites.filter((site) => !chaos.gone.has(site))
   const jobs = (): PlannedJob[] => [...checker.accepted].filter(({ home }) => living.includes(home))
   world.run(2 * STORM_MS)
   // These cannot end by themselves, so their users give up.
   for (const job of jobs()) {
     const waitsForEver = job.spec.whenUnreachable === 'wait' && chaos.gone.size > 0
-    if (waitsForEver || !living.some((site) => mayRunAt(job, site))) job.home.dispatch({ type: 'cancel', job: job.id })
+    const hasPlace = checker.canRent(job) || living.some((site) => mayRunAt(job, site))
+    if (waitsForEver || !hasPlace) job.home.dispatch({ type: 'cancel', job: job.id })
   }
   // A host keeps a vanished home's results for weeks, and so is never quiet.
   world.run(
     chaos.gone.size > 0 ? RECOVERY_MS : 2 * RECOVERY_MS,
-    everyFewSeconds(world, () => chaos.gone.size > 0 && jobs().every(isOver)),
+    everyFewSeconds(
+      world,
+      () => chaos.gone.size > 0 && jobs().every(isOver) && world.sites.every((site) => checker.isSettled(site)),
+    ),
   )
 
+  for (const site of world.sites) checker.checkSettled(site, STORM_MS)
   for (const job of jobs()) checkEnded(job)
   for (const site of chaos.gone.size > 0 ? [] : living) {
     const left = site.disk?.snapshot()
@@ -82,7 +95,7 @@ function behave(checker: Checker, { env }: Launch, run: number): Behaviour {
 function use(job: PlannedJob, checker: Checker, random: Random): void {
   const { id, home, spec } = job
   if (!home.isAwake) return
-  home.submit(id, spec)
+  home.submit(id, spec, job.user, job.deadlineInMs)
   const later = (odds: number, act: () => void): void => {
     if (random.fraction() >= odds) return
     home.world.after(random.below(pick(random, [200, 5_000, STORM_MS / 2])), () => {

@@ -14,6 +14,8 @@ export interface PlannedJob {
   id: JobId
   home: SimulatedSite
   spec: JobSpec
+  user?: string
+  deadlineInMs?: number
   /** For each task: how long it runs, and how many of its runs fail before one succeeds. */
   tasks: { runMs: number; failures: number }[]
 }

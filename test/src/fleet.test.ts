@@ -1,0 +1,242 @@
+import { describe, expect, test } from 'vitest'
+import { addCloud, at, federation, HOUR, MINUTE, SECOND } from '../support/federation.ts'
+
+/** Fits an instance, and no site. */
+const LARGE = { resources: { cpus: 4 }, budgetUsd: 5 }
+
+function rentingSite(options = {}, plans = [1]) {
+  const grid = federation(plans)
+  const [home] = grid.sites
+  const cloud = addCloud(home, options)
+  const spentUsd = (account) => home.disk.snapshot().accounts.find(({ name }) => name === account)?.spentUsd ?? 0
+  return { ...grid, home, cloud, spentUsd }
+}
+
+describe('when to rent', () => {
+  const BAG = { array: '1-4', resources: { timeSeconds: 1_900 }, budgetUsd: 5 }
+
+  test('tasks wait burstAfter, run on an instance, and leave nothing behind', () => {
+    const { submit, runFor, cloud, home, spentUsd } = rentingSite()
+    const job = submit(30 * MINUTE, BAG)
+    runFor(5 * MINUTE - SECOND)
+    expect(cloud.instances).toEqual([])
+    runFor(40 * MINUTE)
+    expect(job.state()).toBe('succeeded')
+    expect(cloud.instances).toMatchObject([{ endedMs: expect.any(Number) }])
+    expect(spentUsd(`job ${job.id}`)).toBeGreaterThanOrEqual(cloud.billUsd)
+    expect(spentUsd(`job ${job.id}`)).toBeCloseTo(cloud.billUsd, 1)
+    expect(home.isIdle).toBe(true)
+  })
+
+  test('peers come before money', () => {
+    const { submit, runFor, cloud } = rentingSite({}, [1, 4])
+    const job = submit(30 * MINUTE, BAG)
+    runFor(HOUR)
+    expect(job.state()).toBe('succeeded')
+    expect(cloud.instances).toEqual([])
+  })
+
+  test.each([
+    ['no budget', { budgetUsd: undefined, deadlineInMs: 10 * MINUTE }, {}],
+    ['cloud: never', { placement: { cloud: 'never' } }, {}],
+    ['cloud: private and no private network', { placement: { cloud: 'private' } }, {}],
+    ['a placement that leaves out its home', at('site-2'), {}],
+    ['no budget for its user', {}, { userBudgetUsd: () => 0 }],
+    ['no budget for its site', {}, { monthlyBudgetUsd: 0 }],
+  ])('nothing is launched for a job with %s', (_, spec, settings) => {
+    const { submit, runFor, cloud } = rentingSite(settings)
+    const job = submit(MINUTE, { ...LARGE, ...spec })
+    runFor(15 * MINUTE)
+    expect(job.state()).toBe('pending')
+    expect(cloud.instances).toEqual([])
+  })
+
+  test('a deadline that the grid meets costs nothing', () => {
+    const { submit, runFor, cloud } = rentingSite({}, [2, 2])
+    const job = submit(5 * MINUTE, { array: '1-20', budgetUsd: 5, deadlineInMs: HOUR })
+    runFor(HOUR)
+    expect(job.state()).toBe('succeeded')
+    expect(cloud.instances).toEqual([])
+  })
+
+  test('the warning names a budget that does meet the deadline', () => {
+    const { submit, runFor, cloud, world } = rentingSite()
+    const deadlineMs = world.nowMs + HOUR
+    const job = submit(5 * MINUTE, { array: '1-100', budgetUsd: 0.01, deadlineInMs: HOUR })
+    runFor(12 * MINUTE)
+    const budgetUsd = Number(/--budget ([\d.]+)/.exec(job.progress().warning)?.[1])
+    expect(budgetUsd).toBeLessThan(4)
+    job.update({ budgetUsd })
+    runFor(2 * HOUR)
+    expect(job.state()).toBe('succeeded')
+    expect(job.progress().endedMs).toBeLessThanOrEqual(deadlineMs)
+    expect(cloud.billUsd).toBeLessThanOrEqual(budgetUsd)
+  })
+})
+
+describe('a provider in trouble', () => {
+  test('without capacity, the other zone is tried, and then on-demand', () => {
+    const asked = []
+    const refusal = ({ market, zone }) => {
+      asked.push(`${market} ${zone}`)
+      return market === 'spot' ? { result: 'no-capacity', message: 'none left' } : undefined
+    }
+    const { submit, runFor } = rentingSite({ spotUsdPerHour: 0.3, weather: { refusal } })
+    const job = submit(MINUTE, LARGE)
+    runFor(4 * MINUTE)
+    expect(asked).toEqual(['spot a', 'spot b', 'on-demand a'])
+    expect(job.state()).toBe('succeeded')
+  })
+
+  test('three instances that never join stop the launches until the owner resumes them', () => {
+    let bootMs = Infinity
+    const { submit, runFor, cloud, home } = rentingSite({ weather: { bootMs: () => bootMs } })
+    const job = submit(MINUTE, LARGE)
+    runFor(2 * HOUR)
+    expect(cloud.instances).toHaveLength(3)
+    expect(job.progress().warning).toContain('3 instances in a row never joined')
+    bootMs = MINUTE
+    home.dispatch({ type: 'cloud-resume' })
+    runFor(5 * MINUTE)
+    expect(job.state()).toBe('succeeded')
+  })
+
+  test('instances that found their node down do not trip the breaker', () => {
+    const { submit, runFor, cloud, home } = rentingSite()
+    const job = submit(MINUTE, { ...LARGE, array: '1-3' })
+    runFor(40 * SECOND)
+    expect(cloud.instances).toHaveLength(3)
+    home.crash()
+    runFor(HOUR)
+    home.boot()
+    runFor(10 * MINUTE)
+    expect(job.state()).toBe('succeeded')
+  })
+
+  test('a restarted node keeps its booting instance', () => {
+    const { submit, runFor, cloud, home } = rentingSite()
+    const job = submit(MINUTE, LARGE)
+    runFor(40 * SECOND)
+    home.crash()
+    home.boot()
+    runFor(10 * MINUTE)
+    expect(job.state()).toBe('succeeded')
+    expect(cloud.instances).toHaveLength(1)
+  })
+
+  test('a launch that was lost is not sent again for a job that is cancelled', () => {
+    let callMs = 100
+    const { submit, runFor, cloud, home, spentUsd } = rentingSite({ weather: { callMs: () => callMs } })
+    const job = submit(MINUTE, LARGE)
+    runFor(20 * SECOND)
+    callMs = undefined
+    runFor(15 * SECOND)
+    expect(home.disk.instances()).toMatchObject([{ phase: 'launching' }])
+    job.cancel()
+    callMs = 100
+    runFor(HOUR)
+    expect(cloud.instances).toEqual([])
+    expect(spentUsd('month always')).toBe(0)
+    expect(home.isIdle).toBe(true)
+  })
+
+  test('an instance that a restored site has forgotten is ended, and booked to the month', () => {
+    const { submit, runFor, cloud, home, warnings, spentUsd } = rentingSite()
+    const backup = home.disk.copy()
+    submit(HOUR, LARGE)
+    runFor(3 * MINUTE)
+    home.crash()
+    home.disk = backup
+    home.boot()
+    runFor(2 * MINUTE)
+    expect(warnings).toEqual([expect.stringContaining('instance i-0 has its tag')])
+    expect(cloud.instances).toMatchObject([{ endedMs: expect.any(Number) }])
+    expect(spentUsd('month always')).toBeGreaterThanOrEqual(cloud.billUsd)
+  })
+})
+
+describe('leases', () => {
+  test.each([1, 3_600])('a long task has its lease renewed, in billing periods of %i s', (periodSeconds) => {
+    const { submit, runFor, cloud } = rentingSite({ periodSeconds })
+    const job = submit(2.5 * HOUR, { ...LARGE, budgetUsd: 3.1 })
+    runFor(4 * HOUR)
+    expect(job.runs()).toMatchObject([{ result: 'succeeded' }])
+    expect(cloud.instances[0].request.leaseSeconds).toBeLessThan(3_600)
+    expect(cloud.billUsd).toBeLessThanOrEqual(3.1)
+  })
+
+  test('an instance outlives its node only by its lease', () => {
+    const { submit, runFor, cloud, home } = rentingSite()
+    submit(100 * HOUR, { ...LARGE, budgetUsd: 0.5 })
+    runFor(15 * MINUTE)
+    home.crash()
+    runFor(HOUR)
+    expect(cloud.instances).toMatchObject([{ endedMs: expect.any(Number) }])
+    expect(cloud.billUsd).toBeLessThanOrEqual(0.5)
+  })
+
+  test('jobs that share an instance share its cost', () => {
+    const { submit, runFor, cloud, spentUsd } = rentingSite({ maxInstances: 1 })
+    const half = { resources: { cpus: 2 }, budgetUsd: 5 }
+    const first = submit(HOUR, half)
+    runFor(3 * MINUTE)
+    const second = submit(30 * MINUTE, half)
+    runFor(2 * HOUR)
+    const [firstUsd, secondUsd] = [first, second].map(({ id }) => spentUsd(`job ${id}`))
+    expect(cloud.instances).toHaveLength(1)
+    expect(firstUsd + secondUsd).toBeCloseTo(cloud.billUsd, 1)
+    expect(secondUsd).toBeGreaterThanOrEqual(0.25)
+    expect(secondUsd).toBeLessThan(firstUsd)
+  })
+
+  test('a job that is cancelled and deleted at once is no longer reviewed', () => {
+    const { submit, runFor, home } = rentingSite()
+    const job = submit(MINUTE, LARGE)
+    runFor(SECOND)
+    job.cancel()
+    home.dispatch({ type: 'delete', job: job.id })
+    runFor(HOUR)
+    expect(home.isIdle).toBe(true)
+  })
+})
+
+describe('a silent remote worker', () => {
+  function cutOff(spec) {
+    const grid = federation([1])
+    const [home] = grid.sites
+    const worker = home.addWorker({ cpus: 2, remote: true }, 'spare')
+    const job = grid.submit(HOUR, { resources: { cpus: 2 }, ...spec })
+    grid.runFor(MINUTE)
+    worker.disconnect()
+    home.addWorker({ cpus: 2, remote: true }, 'other')
+    return { ...grid, home, worker, job }
+  }
+
+  test('loses its task after lostAfter, and not before', () => {
+    const { job, runFor } = cutOff()
+    runFor(10 * MINUTE - SECOND)
+    expect(job.runs()).toHaveLength(1)
+    runFor(MINUTE)
+    expect(job.runs().map(({ worker }) => worker)).toEqual(['spare', 'other'])
+  })
+
+  test('keeps a task that must never run twice', () => {
+    const { job, runFor, worker } = cutOff({ whenUnreachable: 'wait' })
+    runFor(2 * HOUR)
+    worker.connect()
+    runFor(SECOND)
+    expect(job.runs()).toHaveLength(1)
+    expect(job.state()).toBe('succeeded')
+  })
+
+  test('is not blamed for the time that its node slept', () => {
+    const { job, runFor, home, worker } = cutOff()
+    home.freeze()
+    runFor(30 * MINUTE)
+    home.thaw()
+    runFor(MINUTE)
+    worker.connect()
+    runFor(HOUR)
+    expect(job.runs()).toMatchObject([{ result: 'succeeded' }])
+  })
+})

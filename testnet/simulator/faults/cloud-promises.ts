@@ -1,0 +1,216 @@
+/**
+ * Checks promise 4 by the provider's own bill. A living instance counts for all of the lease that it has heard of,
+ * so each check also covers the node dying for good at that moment.
+ */
+import type { AttemptId, JobId, WorkerId } from '../../../protocols/ids.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import type { Action, Write } from '../../../src/effects.ts'
+import type { InstanceRecord } from '../../../src/fleet/records.ts'
+import type { AttemptRecord } from '../../../src/host/records.ts'
+import { permits } from '../../../src/neighbours.ts'
+import type { SimulatedInstance } from '../cloud.ts'
+import type { SimulatedSite } from '../site.ts'
+import type { SimulatedWorker } from '../worker.ts'
+import { AMPLE_USD } from './cloud-workload.ts'
+import { Checker, insist, PROMISE } from './promises.ts'
+import type { PlannedJob } from './workload.ts'
+
+export const CLOUD_PROMISE = {
+  budget: 'the bill never passes a budget',
+  booked: 'what is booked is never less than the bill',
+  permitted: 'instances are only for jobs that may use them',
+  noLeak: 'every instance ends, and its money is settled',
+  noLoop: 'instances are not launched in vain again and again',
+} as const
+
+const ROUNDING_USD = 1e-8
+/** In multiples of `maxInstances`, for one job. */
+const MOST_LAUNCHES_IN_VAIN = 5
+
+const sum = (amounts: number[]): number => amounts.reduce((total, amount) => total + amount, 0)
+
+export class CloudChecker extends Checker {
+  /** As last stored. */
+  readonly #records = new Map<WorkerId, InstanceRecord>()
+  /** A job's budget, or what it had committed when its budget was cut to less. */
+  readonly #ceilingsUsd = new Map<JobId, number>()
+  readonly #budgetsUsd = new Map<JobId, number>()
+  readonly #everFunded = new Set<JobId>()
+  readonly #tenants = new Map<WorkerId, Set<JobId>>()
+  readonly #stopped = new Set<SimulatedSite>()
+  readonly #jobsByPlacement = new Map<string, JobId>()
+  readonly #seats = new Map<AttemptId, WorkerId>()
+
+  /** Whether nothing stands between the job and an instance, so that it must end even if no site can run it. */
+  canRent(job: PlannedJob): boolean {
+    const { cloud, settings } = job.home
+    if (!cloud || !settings.cloud || !mayRent(job) || job.spec.resources.gpus) return false
+    const capsUsd = [
+      this.#budgetsUsd.get(job.id),
+      settings.cloud.monthlyBudgetUsd,
+      settings.cloud.userBudgetUsd(userOf(job)),
+    ]
+    const hasNetwork = job.spec.placement.cloud !== 'private' || cloud.catalog.zones.private.length > 0
+    return hasNetwork && capsUsd.every((usd) => usd === AMPLE_USD)
+  }
+
+  override onAction(site: SimulatedSite, action: Action): void {
+    super.onAction(site, action)
+    if (action.type !== 'launch') return
+    const { key, network } = action.request
+    const job = this.#launcherOf(key)
+    insist(job, CLOUD_PROMISE.booked, `${key} was launched before it was stored`)
+    insist(this.#mayUse(job, network), CLOUD_PROMISE.permitted, `${key} was launched for ${job.id}`)
+  }
+
+  override onStart(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): void {
+    super.onStart(site, launch, worker)
+    const record = this.#records.get(worker.id)
+    if (!record) return
+    const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+    const isTenant = job.home === site && job.user === this.#launcherOf(worker.id)?.user
+    insist(
+      isTenant && this.#mayUse(job, record.request.network),
+      CLOUD_PROMISE.permitted,
+      `${job.id} ran on ${worker.id}`,
+    )
+    this.#tenants.set(worker.id, (this.#tenants.get(worker.id) ?? new Set<JobId>()).add(job.id))
+  }
+
+  override onCommit(site: SimulatedSite, writes: Write[]): void {
+    if (site.cloud) {
+      const wasStopped = this.#stopped.has(site)
+      for (const { kind, record } of writes) {
+        if (kind === 'fleet') this.#stopped[record.stopped ? 'add' : 'delete'](site)
+        else if (kind === 'placement')
+          this.#jobsByPlacement.set(`${record.home} ${record.number} ${site.position}`, record.job)
+      }
+      for (const { kind, record } of writes)
+        if (kind === 'instance') this.#onInstance(site, record, wasStopped && this.#stopped.has(site))
+      for (const { kind, record } of writes) {
+        if (kind === 'job') this.#onBudget(record.id, record.spec.budgetUsd ?? 0)
+        else if (kind === 'attempt' || kind === 'delete-attempt') this.#onAttempt(site, record)
+      }
+      if (writes.some(({ kind }) => kind === 'instance')) this.#checkBill(site)
+    }
+    super.onCommit(site, writes)
+  }
+
+  /** Whether the site's instances have ended, and the site, if it lives, knows so. */
+  isSettled(site: SimulatedSite): boolean {
+    if (!site.cloud) return true
+    const isBooked = ({ job, phase }: InstanceRecord): boolean =>
+      phase === 'ended' || this.planned.get(job as JobId)?.home !== site
+    return (
+      site.cloud.instances.every(({ endedMs }) => endedMs !== undefined) &&
+      (!site.isUp || [...this.#records.values()].every(isBooked))
+    )
+  }
+
+  checkSettled(site: SimulatedSite, healedMs: number): void {
+    const { cloud, member, settings } = site
+    if (!cloud) return
+    this.#checkBill(site)
+    insist(this.isSettled(site), CLOUD_PROMISE.noLeak, `${member.name} still has an instance`)
+    const bookedUsd = site.disk?.snapshot().accounts.find(({ name }) => name === 'month always')?.spentUsd ?? 0
+    const isBooked = !site.isUp || bookedUsd + ROUNDING_USD >= cloud.billUsd
+    insist(isBooked, CLOUD_PROMISE.booked, `${member.name} booked $${bookedUsd} of $${cloud.billUsd}`)
+    const inVain = cloud.instances.filter(
+      ({ request, launchedMs }) => launchedMs > healedMs && !this.#tenants.has(request.key),
+    )
+    for (const job of this.planned.values()) {
+      const count = inVain.filter(({ request }) => this.#launcherOf(request.key) === job).length
+      const most = MOST_LAUNCHES_IN_VAIN * (settings.cloud?.maxInstances ?? 0)
+      insist(count <= most, CLOUD_PROMISE.noLoop, `${count} instances of ${job.id} ran nothing`)
+    }
+  }
+
+  #launcherOf(key: WorkerId): PlannedJob | undefined {
+    return this.planned.get(this.#records.get(key)?.job as JobId)
+  }
+
+  #mayUse(job: PlannedJob, network: string): boolean {
+    return (
+      this.#everFunded.has(job.id) && mayRent(job) && (job.spec.placement.cloud !== 'private' || network === 'private')
+    )
+  }
+
+  #onBudget(job: JobId, budgetUsd: number): void {
+    const charges = [...this.#records.values()].flatMap((record) => record.charges)
+    const heldUsd = sum(charges.filter((charge) => charge.job === job).map(({ usd }) => usd))
+    this.#ceilingsUsd.set(job, Math.max(budgetUsd, Math.min(heldUsd, this.#ceilingsUsd.get(job) ?? 0)))
+    this.#budgetsUsd.set(job, budgetUsd)
+    if (budgetUsd > 0) this.#everFunded.add(job)
+  }
+
+  #onInstance(site: SimulatedSite, record: InstanceRecord, isStopped: boolean): void {
+    const { key } = record.request
+    insist(!isStopped || this.#records.has(key), CLOUD_PROMISE.permitted, `${key} was launched after \`cloud stop\``)
+    this.#records.set(key, { ...record, charges: record.charges.map((charge) => ({ ...charge })) })
+    const instance = instanceAt(site, key)
+    if (record.phase !== 'ended' || !instance) return
+    insist(instance.endedMs !== undefined, CLOUD_PROMISE.noLeak, `${key} was settled while it ran`)
+    const billUsd = site.cloud?.billOf(instance) ?? 0
+    const isBooked = (record.costUsd ?? 0) + ROUNDING_USD >= billUsd
+    insist(isBooked, CLOUD_PROMISE.booked, `${key} was booked at $${record.costUsd} and cost $${billUsd}`)
+  }
+
+  /** A host may write off an attempt on an instance that has ended. If its job allows two runs, also on one that it ends or cannot hear. */
+  #onAttempt(site: SimulatedSite, { id, home, placement, task, state }: AttemptRecord): void {
+    if ('worker' in state && this.#records.has(state.worker)) this.#seats.set(id, state.worker)
+    const key = this.#seats.get(id)
+    if (!key || state.phase !== 'ended' || state.outcome.result !== 'fault' || state.outcome.ranMs !== undefined) return
+    this.#seats.delete(id)
+    const job = this.planned.get(
+      this.#jobsByPlacement.get(`${home} ${placement} ${site.position}`) as JobId,
+    ) as PlannedJob
+    const instance = instanceAt(site, key)
+    const isLost = this.#records.get(key)?.terminating || instance?.worker?.wasCutOff
+    const hasCause = instance?.endedMs !== undefined || (isLost && job.spec.whenUnreachable === 'rerun')
+    insist(hasCause, PROMISE.noRerun, `task ${task.task} of ${job.id} was given up on ${key}: ${state.outcome.reason}`)
+    this.writeOff(job.id, task.task, id)
+  }
+
+  #checkBill(site: SimulatedSite): void {
+    const { cloud, settings, member } = site
+    if (!cloud || !settings.cloud) return
+    const living = cloud.instances.filter(({ endedMs }) => endedMs === undefined).length
+    insist(living <= settings.cloud.maxInstances, PROMISE.limits, `${member.name} has ${living} instances`)
+    const within = (
+      capUsd: number,
+      whose: string,
+      pays: (launcher: PlannedJob | undefined, key: WorkerId) => boolean,
+    ): void => {
+      const paid = cloud.instances.filter(({ request }) => pays(this.#launcherOf(request.key), request.key))
+      const usd = sum(paid.map((instance) => cloud.mostBillOf(instance)))
+      insist(usd <= capUsd + ROUNDING_USD, CLOUD_PROMISE.budget, `${whose} could owe $${usd} of $${capUsd}`)
+    }
+    const ceilingUsd = ({ id }: PlannedJob): number => this.#ceilingsUsd.get(id) ?? 0
+    const jobs = [...this.planned.values()].filter(({ home }) => home === site)
+    within(settings.cloud.monthlyBudgetUsd, member.name, () => true)
+    for (const user of new Set(jobs.map(userOf))) {
+      const budgetsUsd = sum(jobs.filter((job) => userOf(job) === user).map(ceilingUsd))
+      within(
+        Math.min(settings.cloud.userBudgetUsd(user), budgetsUsd),
+        `${user} at ${member.name}`,
+        (launcher) => launcher?.user === user,
+      )
+    }
+    for (const job of jobs) {
+      const isAlone = (key: WorkerId): boolean =>
+        this.#records.get(key)?.charges.every((charge) => charge.job === job.id) === true
+      within(ceilingUsd(job), job.id, (launcher, key) => launcher === job && isAlone(key))
+    }
+  }
+}
+
+const userOf = ({ user = 'owner' }: PlannedJob): string => user
+
+function instanceAt({ cloud }: SimulatedSite, key: WorkerId): SimulatedInstance | undefined {
+  return cloud?.instances.find(({ request }) => request.key === key)
+}
+
+function mayRent({ spec: { placement }, home }: PlannedJob): boolean {
+  const only = placement.sites === 'any' ? undefined : placement.sites
+  return placement.cloud !== 'never' && permits({ only, except: placement.excludeSites }, home.member.name)
+}
