@@ -17,7 +17,7 @@ const SHORTEST_REVIEW_MS = 500
 export function watch(fleet: Fleet, job: Job | undefined, delayMs = FIRST_REVIEW_MS): void {
   if (!job || (!fleet.watched.has(job) && job.record.deadlineMs === undefined && !job.record.spec.budgetUsd)) return
   const own = [...fleet.instances].filter(([, { record }]) => record.job === job.record.id).map(([key]) => key)
-  const watched = fleet.watched.get(job) ?? { job, results: new Map(), needs: new Set(own) }
+  const watched: Watched = fleet.watched.get(job) ?? { job, results: new Map(), needs: new Set(own) }
   fleet.watched.set(job, watched)
   watched.inVain = undefined
   reviewIn(fleet, watched, delayMs)
