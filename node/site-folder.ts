@@ -12,6 +12,10 @@ export interface SiteFolder {
   token: string
   /** A running node's `Endpoint`, as JSON. */
   endpoint: string
+  /** The keys of the workers that have joined. */
+  workers: string
+  /** What `cloud network` and `cloud image` have made. */
+  cloud: string
   lock: string
   database: string
   /** Files by content hash. Only the node writes here. */
@@ -35,6 +39,8 @@ export function siteFolder(dir: string): SiteFolder {
     membership: join(root, 'membership.json'),
     token: join(root, 'token'),
     endpoint: join(root, 'node.json'),
+    workers: join(root, 'workers.json'),
+    cloud: join(root, 'cloud.json'),
     lock: join(root, 'node.lock'),
     database: join(root, 'site.db'),
     blobs: join(root, 'blobs'),

@@ -1,6 +1,5 @@
 /** cloud.json in a site's folder: what `cloud network` and `cloud image` have made at AWS, for launches to use. */
 import { existsSync } from 'node:fs'
-import { join } from 'node:path'
 import { z } from 'zod'
 import { writeDurably } from '../config/durable-file.ts'
 import { readDocument } from '../documents/yaml-document.ts'
@@ -22,7 +21,7 @@ const StoredState = CloudState.extend({
 })
 
 export function cloudStatePath(folder: SiteFolder): string {
-  return join(folder.root, 'cloud.json')
+  return folder.cloud
 }
 
 export function readCloudState(folder: SiteFolder): CloudState {

@@ -4,7 +4,6 @@
  */
 import { createHmac, createPrivateKey, type KeyObject, sign, timingSafeEqual } from 'node:crypto'
 import { existsSync, readFileSync } from 'node:fs'
-import { join } from 'node:path'
 import { z } from 'zod'
 import { WorkerId } from '../../protocols/ids.ts'
 import { type Admission, leaseText, type Ticket } from '../../protocols/remote-worker.ts'
@@ -29,7 +28,7 @@ export class Roster {
   readonly #expects: (worker: WorkerId) => boolean
 
   constructor(folder: SiteFolder, key: SiteKey, expects: (worker: WorkerId) => boolean) {
-    this.#path = join(folder.root, 'workers.json')
+    this.#path = folder.workers
     this.#key = key
     this.#expects = expects
     this.publicKey = Buffer.from(key.privateKey.publicKey.raw).toString('base64url')

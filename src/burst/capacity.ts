@@ -1,11 +1,13 @@
 /** How many more tasks a set of slots gets through. It counts whole tasks, one wave after another. */
-import { chanceBelow } from './normal.ts'
+import { chanceBelow, density } from './normal.ts'
 import type { Option, Slots } from './situation.ts'
 
 /** A boot's time varies by about this part of it. */
 const BOOT_SPREAD = 0.5
 /** A task is in time if it starts this many of its deviations early. */
 const EARLY_BY = 1.6
+/** When a start is uncertain by this many waves, the sum over waves is as good as its integral. */
+const BLURRED_FROM = 4
 
 export interface Capacity {
   mean: number
@@ -25,6 +27,12 @@ export function capacityBy(deadlineMs: number, { free, runMs, deviationMs, until
   for (const { count, atMs, deviationMs: firstMs } of free) {
     const waves = (lastStartMs - atMs) / runMs
     const spread = Math.hypot(firstMs, deviationMs * Math.sqrt(Math.max(0, waves))) / runMs
+    if (spread > BLURRED_FROM) {
+      const z = (waves + 0.5) / spread
+      capacity.mean += count * spread * (z * chanceBelow(z) + density(z))
+      capacity.variance += (count * spread * chanceBelow(z)) / Math.sqrt(Math.PI)
+      continue
+    }
     // Waves far before the last are certain, and those far after it are not to be had.
     const certain = Math.max(0, Math.floor(waves - 4 * spread))
     capacity.mean += count * certain

@@ -76,7 +76,7 @@ function review(fleet: Fleet, watched: Watched): void {
   fleet.needsTending = true
   if (!isResting(fleet, watched)) for (const purchase of plan.buy) buy(fleet, watched, situation, purchase)
 
-  const warning = warningOf(fleet, job, situation, plan)
+  const warning = warningOf(fleet, job, situation, plan) ?? warningByLimit(fleet, watched, situation)
   if (warning?.text === job.progress.warning) return
   if (warning && warning.kind !== watched.warned) home.note(job, { type: 'warning', text: warning.text })
   watched.warned = warning?.kind
@@ -134,6 +134,22 @@ function warningOf(
     kind: 'stranded',
     text: `the cloud cannot take it: ${obstacleOf(fleet, job, situation) ?? moreMoney(fleet, job, undefined)}`,
   }
+}
+
+/** No money goes on a guess, but the user is told what the worst case would take. */
+function warningByLimit(
+  fleet: Fleet,
+  watched: Watched,
+  { evidence, deadlineMs }: Situation,
+): { kind: string; text: string } | undefined {
+  const { job } = watched
+  const { limitMs } = job.shape
+  if (evidence !== 'none' || deadlineMs === undefined || limitMs === undefined) return undefined
+  const worst = survey(fleet, watched, 0, limitMs)
+  const warning = warningOf(fleet, job, worst, fleet.context.settings.burst.planner(worst))
+  return warning?.kind === 'deadline'
+    ? { kind: 'limit', text: `if its tasks take their whole time limit, ${warning.text}` }
+    : undefined
 }
 
 function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number | undefined): string {

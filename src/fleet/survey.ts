@@ -23,13 +23,14 @@ const SPEED_WEIGHT = 1
 const UNFINISHED_FACTOR = 2
 const PER_SECOND = { periodSeconds: 1, minimumSeconds: 60 }
 
-export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number): Situation {
+/** `supposedMs` stands in for a run time that is not known yet. */
+export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, supposedMs?: number): Situation {
   const { job } = watched
   const { nowMs, settings, self } = fleet.context
   const { counts } = job.progress
   const { shape } = job
   const ages = agesByType(fleet, job)
-  const { base, evidence } = baseEstimate(fleet, watched, ages)
+  const { base, evidence } = baseEstimate(fleet, watched, ages, supposedMs)
   const estimates = new Map<string, RunEstimate>()
   const onType = ({ name, speed }: Pick<InstanceType, 'name' | 'speed'>): RunEstimate => {
     const results = watched.results.get(name)
@@ -82,6 +83,7 @@ function baseEstimate(
   fleet: Fleet,
   { job, results }: Watched,
   ages: Map<string, number[]>,
+  supposedMs: number | undefined,
 ): { base: RunEstimate; evidence: Situation['evidence'] } {
   const local = results.get('')
   const localAges = ages.get('') ?? []
@@ -96,7 +98,8 @@ function baseEstimate(
     (oldest, { state, startedMs = nowMs }) => (state === 'running' ? Math.max(oldest, nowMs - startedMs) : oldest),
     0,
   )
-  const runMs = meanRunMs === undefined ? guessMs(fleet, job, oldestMs) : Math.max(meanRunMs, oldestMs / 2)
+  const runMs =
+    meanRunMs === undefined ? (supposedMs ?? guessMs(fleet, job, oldestMs)) : Math.max(meanRunMs, oldestMs / 2)
   const base = estimateRun(new Results(), [], { runMs: Math.max(runMs, 1), weight: 1 })
   return { base, evidence: meanRunMs === undefined ? 'none' : 'settled' }
 }

@@ -11,10 +11,10 @@ import {
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { writeCloudState } from '../../node/cloud/cloud-state.ts'
 import { ec2Client } from '../../node/cloud/ec2-client.ts'
-import { hasMoto, type Moto, startMoto } from '../support/moto.ts'
+import { type Moto, startMoto } from '../support/moto.ts'
 import { providerAt, request, signal } from '../support/provider.ts'
 
-describe.skipIf(!hasMoto)('against moto', () => {
+describe('against moto', () => {
   let moto: Moto
   beforeAll(async () => {
     moto = await startMoto()
