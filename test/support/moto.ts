@@ -1,10 +1,6 @@
 /** moto, an independent emulator of AWS, on loopback. The addresses that it hands out look real: never dial them. */
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { existsSync } from 'node:fs'
-import { delimiter, join } from 'node:path'
-
-export const hasMoto = (process.env.PATH ?? '').split(delimiter).some((dir) => existsSync(join(dir, 'moto_server')))
 
 export interface Moto {
   endpoint: string
