@@ -1,5 +1,6 @@
 /** site.yaml. Parsing yields numbers: durations in seconds, sizes in the unit that the field's comment names. */
 import { z } from 'zod'
+import { CloudConfig } from './cloud.ts'
 import { SiteName } from './ids.ts'
 import { Labels, Placement, Resources } from './job-spec.ts'
 import { DurationSeconds, notation, Scalar, SizeBytes, SizeMiB } from './notation.ts'
@@ -56,6 +57,16 @@ export const SiteConfig = z
     /** What peers should dial, where that differs from `listen`. */
     announce: z.array(Address).default([]),
     rpc: z.strictObject({ listen: Address }),
+    /** Where workers on other machines connect. Without it there are none. */
+    workers: z
+      .strictObject({
+        listen: Address.refine(
+          ({ port }) => port > 0,
+          'workers dial the same port after a restart: choose one above 0',
+        ),
+        announce: z.array(Address).default([]),
+      })
+      .optional(),
     labels: Labels.default({}),
     defaults: z.strictObject({ resources: Resources.default({}), placement: Placement.default({}) }).prefault({}),
     runners: z
@@ -74,6 +85,7 @@ export const SiteConfig = z
     scheduling: z
       .strictObject({ lostAfter: DurationSeconds.prefault('10m'), rescheduleEvery: DurationSeconds.prefault('15s') })
       .prefault({}),
+    cloud: CloudConfig.optional(),
     logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
   })
   .refine((config) => config.guests.sites === 'none' || config.isolation !== undefined, {

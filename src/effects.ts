@@ -1,8 +1,11 @@
 /** What the core asks of the world. The caller commits all of `writes`, and only then does the rest. */
+import type { LaunchRequest } from '../protocols/cloud.ts'
 import type { Blob } from '../protocols/files.ts'
 import type { JobId, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
+import type { Result } from '../protocols/rpc.ts'
 import type { ToWorker } from '../protocols/worker.ts'
+import type { AccountRecord, FleetRecord, InstanceRecord } from './fleet/records.ts'
 import type { HistoryRecord } from './home/history.ts'
 import type {
   ExperienceRecord,
@@ -26,6 +29,9 @@ export type Write =
   | { kind: 'experience' | 'delete-experience'; record: ExperienceRecord }
   /** With all that belongs to the job. */
   | { kind: 'delete-job'; record: { id: JobId } }
+  | { kind: 'instance'; record: InstanceRecord }
+  | { kind: 'account'; record: AccountRecord }
+  | { kind: 'fleet'; record: FleetRecord }
   | { kind: 'guest'; record: GuestRecord }
   | { kind: 'placement' | 'delete-placement'; record: PlacementRecord }
   | { kind: 'attempt' | 'delete-attempt'; record: AttemptRecord }
@@ -38,6 +44,10 @@ export interface Snapshot {
   guests: GuestRecord[]
   placements: PlacementRecord[]
   attempts: AttemptRecord[]
+  /** Those that have not ended. */
+  instances: InstanceRecord[]
+  accounts: AccountRecord[]
+  fleet?: FleetRecord
   /** The records are known to come from a backup. */
   restored: boolean
 }
@@ -48,6 +58,13 @@ export type Action =
   | { type: 'abort-fetch'; ticket: number }
   /** Connect to more sites, by preference those that provide these keys. */
   | { type: 'discover'; keys: string[] }
+  /** Answered by `launched`. */
+  | { type: 'launch'; request: LaunchRequest }
+  /** Answered by `listed`. */
+  | { type: 'list' }
+  /** Not answered: a later listing tells. */
+  | { type: 'terminate'; id: string }
+  | { type: 'quoted'; ticket: number; quote: Result<'job.plan'> }
   /** Something that the site's administrator should know. */
   | { type: 'warn'; text: string }
 

@@ -23,7 +23,7 @@ export function refusalOf(host: Host, homeName: string, shape: Shape): Refusal |
   for (const { machine } of host.pools.values()) {
     const lack = mismatch(shape, machine)
     if (!lack) return undefined
-    detail = lack
+    if (!machine.tenancies || detail === 'has no worker') detail = lack
   }
   // It may quote the user's text, and must leave room for the words that a release puts before it.
   return { reason: 'cannot-fit', detail: detail.slice(0, LIMITS.reasonLength / 2) }

@@ -1,6 +1,7 @@
 /** Workers coming and going. A worker starts an attempt at most once and remembers it, so its word settles any doubt. */
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
-import type { Machine } from '../../protocols/worker.ts'
+import type { Tenanted } from '../casa/matching.ts'
+import { checkPeriodMs, RULES } from '../settings.ts'
 import { refusalOf } from './admission.ts'
 import { end, release, seat } from './attempts.ts'
 import { launch } from './launch.ts'
@@ -8,9 +9,10 @@ import { Pool } from './pool.ts'
 import type { OnWorker } from './records.ts'
 import type { Attempt, Host } from './state.ts'
 
-export function onWorkerUp(host: Host, worker: WorkerId, machine: Machine, heldIds: AttemptId[]): void {
+export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, heldIds: AttemptId[]): void {
   const pool = new Pool(worker, machine, host.context.settings.lending.maxCpus)
   host.pools.set(worker, pool)
+  stopAwaiting(host, worker)
   host.forecast = undefined
   host.mayStart = host.mayHaveRoom = true
 
@@ -51,7 +53,77 @@ function releaseIfUnfit(host: Host, attempt: Attempt): void {
   else if (host.restored) release(host, attempt, 'the site was restored from a backup')
 }
 
+/** A worker on this machine is back at once. One on another may be gone for good, or still running its tasks. */
 export function onWorkerDown(host: Host, worker: WorkerId): void {
   const pool = host.pools.get(worker)
-  if (pool) pool.connected = false
+  if (!pool) return
+  pool.connected = false
+  if (!pool.machine.remote) return
+  removePool(host, worker)
+  awaitWorker(host, worker)
+}
+
+export function onWorkerLeaving(host: Host, worker: WorkerId): void {
+  const pool = host.pools.get(worker)
+  if (pool) pool.untilMs = -Infinity
+  host.forecast = undefined
+}
+
+export function awaitWorker(host: Host, worker: WorkerId): void {
+  if (host.missing.has(worker)) return
+  const { context } = host
+  const periodMs = checkPeriodMs(context.settings)
+  const wait = (periods: number): void => {
+    const dueMs = context.nowMs + periodMs
+    const look = (): void => {
+      // A node that slept could not have heard the worker, so the wait starts again.
+      const left = context.nowMs - dueMs > periodMs ? RULES.checksPerLostAfter : periods - 1
+      if (left > 0) return wait(left)
+      host.missing.delete(worker)
+      faultAll(host, worker, 'its worker fell silent', mayRunTwice)
+    }
+    host.missing.set(worker, context.after(periodMs, look))
+  }
+  wait(RULES.checksPerLostAfter)
+}
+
+const mayRunTwice = ({ placement }: Attempt): boolean => !placement.record.template.patient
+
+/** For a worker that is being ended. It may not hear so, and a task that must never run twice at once waits for `loseWorker`. */
+export function dismissWorker(host: Host, worker: WorkerId, reason: string): void {
+  stopAwaiting(host, worker)
+  faultAll(host, worker, reason, mayRunTwice)
+  removePool(host, worker)
+}
+
+/** For a worker that is known to be gone, with all that it ran. */
+export function loseWorker(host: Host, worker: WorkerId, reason: string): void {
+  stopAwaiting(host, worker)
+  faultAll(host, worker, reason, () => true)
+  removePool(host, worker)
+}
+
+function stopAwaiting(host: Host, worker: WorkerId): void {
+  host.missing.get(worker)?.cancel()
+  host.missing.delete(worker)
+}
+
+function faultAll(host: Host, worker: WorkerId, reason: string, isGivenUp: (attempt: Attempt) => boolean): void {
+  for (const attempt of host.attempts.values()) {
+    const { state } = attempt.record
+    if (!('worker' in state) || state.worker !== worker) continue
+    if (state.cancelled) end(host, attempt, { result: 'cancelled' })
+    else if (isGivenUp(attempt)) end(host, attempt, { result: 'fault', reason })
+  }
+}
+
+function removePool(host: Host, worker: WorkerId): void {
+  // Even with no pool: tasks that were queued before a restart may have been waiting for it.
+  host.pools.delete(worker)
+  host.forecast = undefined
+  host.mayStart = true
+  for (const { like, attempts } of [...host.queue.lines.values()]) {
+    if (refusalOf(host, like.guest.record.home.name, like.shape))
+      for (const attempt of attempts) releaseIfUnfit(host, attempt)
+  }
 }

@@ -1,0 +1,132 @@
+/** Rented machines: what the core asks of a provider, and site.yaml's `cloud`. */
+import { z } from 'zod'
+import type { WorkerId } from './ids.ts'
+import { DurationSeconds, SizeMiB } from './notation.ts'
+
+/** An instance is billed for at most this long beyond its lease: the time to reach its boot script, and to power off. */
+export const LEASE_MARGIN_SECONDS = 120
+
+export interface InstanceType {
+  name: string
+  cpus: number
+  /** What tasks can use, which is less than the machine has. */
+  memoryMiB: number
+  diskMiB: number
+  gpus: number
+  gpuType?: string
+  /** As Node names it. */
+  arch: string
+  /** Of one CPU, relative to the site's own. A guess, until a job has run on the type. */
+  speed: number
+  /** With its volume and address. */
+  usdPerHour: number
+  /** The most that the site would bid. Absent when spot is off or has no price. */
+  spotUsdPerHour?: number
+}
+
+export type Network = 'public' | 'private'
+
+export interface Catalog {
+  types: InstanceType[]
+  /** The places to try, in order, as subnets or zones. With none, that network cannot be used. */
+  zones: Record<Network, string[]>
+  /** A bill is rounded up to whole periods, and to the minimum. */
+  billing: { periodSeconds: number; minimumSeconds: number }
+}
+
+/** Sent again unchanged, however often and late, it must never make a second instance. */
+export interface LaunchRequest {
+  /** The client token, a tag, and the id under which the instance's worker joins. */
+  key: WorkerId
+  type: string
+  market: 'on-demand' | 'spot'
+  usdPerHour: number
+  network: Network
+  zone: string
+  /** The instance powers itself off this long after its first boot, unless a `lease` message says later. */
+  leaseSeconds: number
+  /** It also does once it has had neither a task nor a node for this long. */
+  idleSeconds: number
+}
+
+/** Any result but `unknown` says that this call launched nothing more. It says nothing of earlier calls. */
+export type LaunchResult =
+  { result: 'launched'; id: string } | { result: 'no-capacity' | 'quota' | 'rejected' | 'unknown'; message: string }
+
+export const InstanceState = z.enum(['pending', 'running', 'shutting-down', 'terminated', 'stopping', 'stopped'])
+export type InstanceState = z.infer<typeof InstanceState>
+
+export interface SeenInstance {
+  id: string
+  key: WorkerId
+  type: string
+  state: InstanceState
+  /** Since its launch, by the provider's clock, rounded up. */
+  ageMs: number
+}
+
+export interface Provider {
+  catalog(signal: AbortSignal): Promise<Catalog>
+  /** Never rejects. */
+  launch(request: LaunchRequest, signal: AbortSignal): Promise<LaunchResult>
+  /** Every instance with this site's tag, lately terminated ones too. A new one may be missing for minutes. */
+  list(signal: AbortSignal): Promise<SeenInstance[]>
+  terminate(id: string, signal: AbortSignal): Promise<void>
+}
+
+export const Usd = z.number().nonnegative().max(1e9)
+
+const EC2_METADATA_URL = 'http://169.254.169.254'
+
+const TypeName = z.string().regex(/^[a-z0-9-]+\.[a-z0-9-]+$/, 'expected an instance type, such as c7i.xlarge')
+const HttpUrl = z.url({ protocol: /^https?$/, error: 'expected a URL that starts with http:// or https://' })
+
+function awsId(prefix: string): z.ZodString {
+  return z.string().regex(new RegExp(`^${prefix}-[0-9a-z]+$`), `expected an id, such as ${prefix}-0123456789abcdef0`)
+}
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host)
+}
+
+/** Whether EC2 is played by a program on this machine. */
+export function isStandIn({ endpoint }: { endpoint?: string }): boolean {
+  return endpoint !== undefined && URL.canParse(endpoint) && isLoopback(new URL(endpoint).hostname)
+}
+
+export const CloudConfig = z
+  .strictObject({
+    region: z.string().regex(/^[a-z0-9-]+$/, 'expected a region, such as us-east-1'),
+    /** For the whole site, in each calendar month (UTC). */
+    monthlyBudgetUsd: Usd.default(0),
+    /** Each user's own monthly cap. The owner's is the site's unless given here; anyone else's is 0. */
+    userBudgetsUsd: z.record(z.string(), Usd).default({}),
+    maxInstances: z.int().nonnegative().max(10_000).default(100),
+    burstAfter: DurationSeconds.prefault('10m'),
+    idleTime: DurationSeconds.prefault('2m'),
+    /** What to expect from launch to first task, until it has been measured. */
+    bootTime: DurationSeconds.prefault('90s'),
+    types: z.array(TypeName).min(1, 'name at least one type, or leave `types` out').optional(),
+    /** On-demand dollars an hour by type, without volume and address. They overrule every other source. */
+    prices: z.record(TypeName, Usd.positive()).default({}),
+    spot: z.boolean().default(false),
+    /** By architecture, as Node names it. */
+    image: z.strictObject({ x64: awsId('ami').optional(), arm64: awsId('ami').optional() }).default({}),
+    /** For instances with a public address. Without `subnets`, the default VPC's; with an empty list, there are none. */
+    network: z
+      .strictObject({ subnets: z.array(awsId('subnet')).optional(), securityGroups: z.array(awsId('sg')).default([]) })
+      .prefault({}),
+    /** MiB, of the root volume */
+    diskSize: SizeMiB.refine((sizeMiB) => sizeMiB >= 8192, 'the system alone needs a volume of 8G').prefault('30G'),
+    /** Of both EC2 and the Pricing API, in place of AWS's. */
+    endpoint: HttpUrl.optional(),
+    /** Where a worker asks for its spot notice. */
+    metadataUrl: HttpUrl.default(EC2_METADATA_URL),
+  })
+  // A stand-in's workers run on this machine, whose own metadata service is none of their business.
+  .overwrite((config) =>
+    config.endpoint && isStandIn(config) && config.metadataUrl === EC2_METADATA_URL
+      ? { ...config, metadataUrl: config.endpoint }
+      : config,
+  )
+export type CloudConfig = z.infer<typeof CloudConfig>

@@ -1,0 +1,116 @@
+/** Holds the fleet's records against the provider's own list, which also finds orphans. */
+import type { SeenInstance } from '../../protocols/cloud.ts'
+import { onRestored } from '../home/restore.ts'
+import { finish, identify, noteNeverJoined, terminate } from './instances.ts'
+import type { InstanceRecord } from './records.ts'
+import { FLEET_RULES } from './rules.ts'
+import type { Fleet, Instance } from './state.ts'
+
+/** Lists for as long as there is anything to watch. An orphan that appears later than that ends with its lease. */
+export function listLater(fleet: Fleet): void {
+  if (fleet.listing || !fleet.catalog || (fleet.hasListed && fleet.instances.size === 0)) return
+  const { context } = fleet
+  fleet.listing = context.after(fleet.hasListed ? listingPeriodMs(fleet) : FLEET_RULES.shortestListingMs, () =>
+    context.effects.actions.push({ type: 'list' }),
+  )
+}
+
+/** More often while instances come and go. */
+function listingPeriodMs({ instances, bootMs, context }: Fleet): number {
+  const { shortestListingMs, longestListingMs } = FLEET_RULES
+  const isYoung = ({ record }: Instance): boolean => context.nowMs - record.launchedMs < FLEET_RULES.leastJoinMs
+  const isChanging = (instance: Instance): boolean =>
+    isYoung(instance) || (instance.record.terminating === true && !instance.missing)
+  return [...instances.values()].some(isChanging)
+    ? Math.min(Math.max(bootMs / 4, shortestListingMs), longestListingMs)
+    : longestListingMs
+}
+
+export function onListed(fleet: Fleet, seen: SeenInstance[] | undefined): void {
+  fleet.listing = undefined
+  fleet.needsTending = true
+  if (!seen) {
+    // A provider that cannot be reached is not asked again at once.
+    fleet.listing = fleet.context.after(FLEET_RULES.longestListingMs, () => {
+      fleet.listing = undefined
+    })
+    return
+  }
+  fleet.hasListed = true
+  for (const [key, endedMs] of fleet.endedMs)
+    if (fleet.context.nowMs - endedMs > FLEET_RULES.absenceMs) fleet.endedMs.delete(key)
+  const keys = new Set(seen.map(({ key }) => key))
+  for (const instance of fleet.instances.values()) if (!keys.has(instance.record.request.key)) notSeen(fleet, instance)
+  for (const sighting of seen) {
+    const instance = fleet.instances.get(sighting.key) ?? adoptOrphan(fleet, sighting)
+    if (instance) observe(fleet, instance, sighting)
+  }
+}
+
+function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenInstance): void {
+  const { record } = instance
+  instance.missing = undefined
+  if (!record.id) identify(fleet, instance, id)
+  record.launchedMs = fleet.context.nowMs - ageMs
+  if (state !== record.state) fleet.store(instance)
+  record.state = state
+  if (state === 'pending' || state === 'running') {
+    if (record.terminating) fleet.context.effects.actions.push({ type: 'terminate', id })
+    return
+  }
+  if (!record.joined && !record.terminating) noteNeverJoined(fleet, instance)
+  if (state !== 'stopping') record.usedMs ??= Math.max(1, ageMs)
+  if (state === 'terminated') {
+    fleet.endedMs.set(record.request.key, fleet.context.nowMs)
+    finish(fleet, instance, record.usedMs ?? ageMs)
+  } else if (!record.terminating) terminate(fleet, instance, 'its instance was shut down')
+  else if (state !== 'shutting-down') fleet.context.effects.actions.push({ type: 'terminate', id })
+}
+
+function notSeen(fleet: Fleet, instance: Instance): void {
+  const { nowMs } = fleet.context
+  if (instance.record.phase === 'launching') return
+  const { atMs, forMs } = instance.missing ?? { atMs: nowMs, forMs: 0 }
+  // A long gap between listings may be a jump of the clock, in which the provider had no time to catch up.
+  instance.missing = { atMs: nowMs, forMs: forMs + Math.min(nowMs - atMs, 2 * listingPeriodMs(fleet)) }
+  if (instance.missing.forMs < FLEET_RULES.absenceMs) return
+  // One that existed has ended unseen, and may have used its whole lease.
+  const mayHaveExisted = instance.record.phase === 'launched' || nowMs - instance.record.launchedMs > HIDDEN_AFTER_MS
+  finish(fleet, instance, mayHaveExisted ? (instance.record.usedMs ?? Infinity) : 0)
+}
+
+/** The provider stops listing a terminated instance after about an hour. */
+const HIDDEN_AFTER_MS = 45 * 60_000
+
+/** A live instance with this site's tag that its records do not have. It is ended, and the site's month pays for it. */
+function adoptOrphan(fleet: Fleet, { id, key, type, state }: SeenInstance): Instance | undefined {
+  const { catalog } = fleet
+  if (!catalog || fleet.endedMs.has(key) || state === 'terminated' || state === 'shutting-down') return undefined
+  onRestored(fleet.home, `instance ${id} has its tag, and is not in its database`)
+  const prices = catalog.types.map((known) => (known.name === type ? [known.usdPerHour] : []))
+  const [usdPerHour = Math.max(0, ...catalog.types.map((known) => known.usdPerHour))] = prices.flat()
+  const record: InstanceRecord = {
+    request: {
+      key,
+      type,
+      market: 'on-demand',
+      usdPerHour,
+      network: 'public',
+      zone: '',
+      leaseSeconds: 0,
+      idleSeconds: 0,
+    },
+    billing: catalog.billing,
+    phase: 'launched',
+    id,
+    state,
+    launchedMs: fleet.context.nowMs,
+    leaseSeconds: 0,
+    charges: [],
+    terminating: true,
+  }
+  const instance = { record, inDoubt: false }
+  fleet.instances.set(key, instance)
+  fleet.store(instance)
+  return instance
+}
