@@ -51,10 +51,10 @@ const BREAKS = [
     caughtBy: CLOUD_PROMISE.budget,
   },
   {
-    rule: 'a refusal says nothing of an earlier call to launch',
-    file: 'src/fleet/instances.js',
-    from: 'instance.inDoubt = true',
-    to: 'instance.inDoubt = false',
+    rule: 'an instance that a listing leaves out may yet exist',
+    file: 'src/fleet/listing.js',
+    from: 'instance.missing.forMs < FLEET_RULES.absenceMs',
+    to: 'false',
     caughtBy: CLOUD_PROMISE.noLeak,
   },
 ]

@@ -124,6 +124,27 @@ describe('a provider in trouble', () => {
     expect(cloud.instances).toHaveLength(1)
   })
 
+  test('a refusal after a launch whose reply was lost releases no money', () => {
+    const calls = { launches: 0, isReplyLost: true }
+    const weather = {
+      lagMs: () => 5 * MINUTE,
+      bootMs: () => Infinity,
+      callMs: () => (calls.isReplyLost && home.disk.instances().length > 0 ? 6 * SECOND : 100),
+      refusal: () => {
+        calls.isReplyLost = false
+        return calls.launches++ > 0 ? { result: 'quota', message: 'too many' } : undefined
+      },
+    }
+    const { submit, runFor, cloud, home, warnings, spentUsd } = rentingSite({ weather })
+    const job = submit(MINUTE, LARGE)
+    runFor(2 * MINUTE)
+    expect(home.disk.instances()).toMatchObject([{ phase: 'doubtful' }])
+    runFor(10 * MINUTE)
+    expect(cloud.instances).toMatchObject([{ endedMs: expect.any(Number) }])
+    expect(spentUsd(`job ${job.id}`)).toBeGreaterThanOrEqual(cloud.billUsd)
+    expect(warnings).toEqual([])
+  })
+
   test('a launch that was lost is not sent again for a job that is cancelled', () => {
     let callMs = 100
     const { submit, runFor, cloud, home, spentUsd } = rentingSite({ weather: { callMs: () => callMs } })

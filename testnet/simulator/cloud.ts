@@ -44,6 +44,10 @@ function poweredOffMs({ launchedMs }: SimulatedInstance, leaseSeconds: number): 
   return launchedMs + FIRST_BOOT_MS + 1000 * leaseSeconds + POWER_OFF_MS
 }
 
+export function hasExpired(instance: SimulatedInstance): boolean {
+  return (instance.endedMs ?? 0) >= poweredOffMs(instance, instance.lease.seconds)
+}
+
 export class SimulatedCloud {
   readonly catalog: Catalog
   readonly instances: SimulatedInstance[] = []

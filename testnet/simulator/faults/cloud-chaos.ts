@@ -12,6 +12,8 @@ const LATEST_MS = 240_000
 const CALM = { loss: 0, delay: 0, lag: 0, refusal: 0, dud: 0 }
 
 export class CloudChaos implements CloudWeather {
+  /** How much longer users bear with jobs that may never end: now and then, long enough for money to run out. */
+  readonly patienceMs: number
   readonly #world: World
   readonly #random: Random
   readonly #sites: SimulatedSite[]
@@ -21,8 +23,11 @@ export class CloudChaos implements CloudWeather {
   constructor(world: World, random: Random) {
     this.#world = world
     this.#random = random
-    const odds = (): number => pick(random, [0, 0, 0.1, 0.4])
+    // The worst launches take several faults at once.
+    const isFoul = random.fraction() < 0.25
+    const odds = (): number => (isFoul ? 0.25 : pick(random, [0, 0, 0.1, 0.4]))
     this.#odds = { loss: odds(), delay: odds(), lag: odds(), refusal: odds(), dud: odds() }
+    this.patienceMs = random.fraction() < 0.15 ? 900_000 : 0
     this.#sites = random.sample(world.sites, 1 + random.below(2))
     for (const site of this.#sites) {
       site.settings.cloud = planCloud(random)

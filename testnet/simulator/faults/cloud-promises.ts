@@ -3,12 +3,13 @@
  * so each check also covers the node dying for good at that moment.
  */
 import type { AttemptId, JobId, WorkerId } from '../../../protocols/ids.ts'
+import type { Outcome } from '../../../protocols/outcome.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Action, Write } from '../../../src/effects.ts'
 import type { InstanceRecord } from '../../../src/fleet/records.ts'
 import type { AttemptRecord } from '../../../src/host/records.ts'
 import { permits } from '../../../src/neighbours.ts'
-import type { SimulatedInstance } from '../cloud.ts'
+import { hasExpired, type SimulatedInstance } from '../cloud.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
 import { AMPLE_USD } from './cloud-workload.ts'
@@ -20,10 +21,13 @@ export const CLOUD_PROMISE = {
   booked: 'what is booked is never less than the bill',
   permitted: 'instances are only for jobs that may use them',
   noLeak: 'every instance ends, and its money is settled',
+  renewed: 'a lease that can be paid for is renewed in time',
   noLoop: 'instances are not launched in vain again and again',
 } as const
 
 const ROUNDING_USD = 1e-8
+/** By now every node and worker that an outage parted has met again. */
+const CALM_FROM_MS = 240_000
 /** In multiples of `maxInstances`, for one job. */
 const MOST_LAUNCHES_IN_VAIN = 5
 
@@ -75,6 +79,14 @@ export class CloudChecker extends Checker {
       `${job.id} ran on ${worker.id}`,
     )
     this.#tenants.set(worker.id, (this.#tenants.get(worker.id) ?? new Set<JobId>()).add(job.id))
+  }
+
+  override onEnd(site: SimulatedSite, launch: Launch, outcome: Outcome, worker?: SimulatedWorker): void {
+    super.onEnd(site, launch, outcome)
+    const instance = worker && instanceAt(site, worker.id)
+    if (!instance || !site.isUp || site.world.nowMs < CALM_FROM_MS || !hasExpired(instance)) return
+    const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+    insist(!this.canRent(job), CLOUD_PROMISE.renewed, `${worker.id} powered off under ${job.id}`)
   }
 
   override onCommit(site: SimulatedSite, writes: Write[]): void {

@@ -45,6 +45,8 @@ export function planBudget(random: Random): number {
 /** Gives a job its terms. Some come to fit only instances, and a few of those outlast their first lease. */
 export function addTerms(random: Random, job: PlannedJob): void {
   const { spec, tasks } = job
+  const renting = job.home.world.sites.filter(({ cloud }) => cloud)
+  if (random.fraction() < 0.5) job.home = pick(random, renting)
   // Tasks that end in a blink never call for an instance.
   const slowedMs = job.home.cloud && tasks.every(({ runMs }) => runMs < 1_000) ? 5_000 : 0
   for (const task of tasks) task.runMs += slowedMs
@@ -53,7 +55,7 @@ export function addTerms(random: Random, job: PlannedJob): void {
   job.deadlineInMs = job.home.cloud && pick(random, [undefined, undefined, undefined, 30_000, 120_000])
   spec.budgetUsd = random.fraction() < 0.8 ? planBudget(random) : undefined
   spec.placement = { ...spec.placement, cloud: pick(random, [undefined, undefined, undefined, 'private', 'never']) }
-  if (!job.home.cloud || random.fraction() < 0.6) return
+  if (!job.home.cloud || random.fraction() < 0.5) return
   spec.resources = { ...spec.resources, cpus: pick(random, [5, LARGE_CPUS]), gpus: 0 }
   if (tasks.length > 1 || random.fraction() < 0.7) return
   spec.resources.timeSeconds = pick(random, [undefined, 1_000])

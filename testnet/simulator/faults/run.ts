@@ -53,7 +53,7 @@ export function runFaults(seed: number): number {
   clouds?.heal()
   const living = world.sites.filter((site) => !chaos.gone.has(site))
   const jobs = (): PlannedJob[] => [...checker.accepted].filter(({ home }) => living.includes(home))
-  world.run(2 * STORM_MS)
+  world.run(2 * STORM_MS + (clouds?.patienceMs ?? 0))
   // These cannot end by themselves, so their users give up.
   for (const job of jobs()) {
     const waitsForEver = job.spec.whenUnreachable === 'wait' && chaos.gone.size > 0
