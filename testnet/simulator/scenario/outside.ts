@@ -6,7 +6,7 @@ import type { SimulatedWorker } from '../worker.ts'
 import type { ScenarioSite } from './schema.ts'
 
 /** Far beyond any makespan. */
-export const FOR_EVER_SECONDS = 1e9
+export const FOR_EVER_SECONDS = 1e8
 const CORE = { cpus: 1, remote: true }
 
 /** Where outside jobs come later, each core is a worker of its own, so that it can be taken as it comes free. */

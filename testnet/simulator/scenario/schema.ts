@@ -5,9 +5,9 @@ import { SiteName } from '../../../protocols/ids.ts'
 import { notation, SizeMiB } from '../../../protocols/notation.ts'
 import { parseDuration } from '../../../protocols/units.ts'
 
-const MOST = { sites: 1_000, cpus: 100_000, tasks: 100_000, changes: 100 }
+const MOST = { sites: 1_000, cpus: 100_000, tasks: 100_000, changes: 100, seconds: 365 * 86_400 }
 
-const Seconds = notation(parseDuration)
+const Seconds = notation(parseDuration).pipe(z.number().max(MOST.seconds, 'expected at most a year'))
 const Speed = z.number().min(0.001).max(1_000)
 
 const Site = z
