@@ -1,7 +1,7 @@
 /**
  * The shell scripts of an instance. The budget rests on the guard, so it needs only bash and coreutils, writes
  * nothing, and reads the contents of no file that a task could change.
- * PEERBATCH_BOOT_ROOT moves everything into a folder, so that a stand-in for EC2 can run the same scripts as any user.
+ * PEERBATCH_BOOT_ROOT moves everything into a folder, so that a stand-in for EC2 can run the same scripts without root.
  */
 
 import type { WorkerId } from '../../../protocols/ids.ts'
