@@ -56,6 +56,8 @@ export const RULES = {
   bytesPerMs: 10_000,
   /** The assumed run time of a task with no limit and no history. */
   unknownRunMs: 10 * MINUTE,
+  /** Such a task is worth a try on any machine that stays this long. */
+  leastTrialMs: 30 * SECOND,
   /** How many of one home's tasks a host keeps waiting. */
   queuedPerGuest: 5_000,
 

@@ -28,9 +28,11 @@ export function capacityBy(deadlineMs: number, { free, runMs, deviationMs, until
     const waves = (lastStartMs - atMs) / runMs
     const spread = Math.hypot(firstMs, deviationMs * Math.sqrt(Math.max(0, waves))) / runMs
     if (spread > BLURRED_FROM) {
+      // The faint chance that a late slot comes early, times many short tasks, would pass for real capacity.
+      if (waves < 0) continue
       const z = (waves + 0.5) / spread
       capacity.mean += count * spread * (z * chanceBelow(z) + density(z))
-      capacity.variance += (count * spread * chanceBelow(z)) / Math.sqrt(Math.PI)
+      capacity.variance += count * spread ** 2 * chanceBelow(z)
       continue
     }
     // Waves far before the last are certain, and those far after it are not to be had.

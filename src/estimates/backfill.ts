@@ -5,6 +5,7 @@
  */
 import type { Shape } from '../../protocols/peer.ts'
 import { mismatch, type Tenanted } from '../casa/matching.ts'
+import { RULES } from '../settings.ts'
 import { fits, give, type Room, take } from './room.ts'
 import { expectedRunMs } from './run-time.ts'
 
@@ -51,7 +52,8 @@ interface Reservation<P> {
 
 export function takes(pool: PoolView, shape: Shape, startMs: number): boolean {
   const isOpen = pool.reservedFor === undefined || pool.reservedFor === shape.renter
-  return isOpen && startMs + expectedRunMs(shape) <= pool.untilMs && !mismatch(shape, pool.machine)
+  const runMs = (shape.expectedMs ?? shape.limitMs) === undefined ? RULES.leastTrialMs : expectedRunMs(shape)
+  return isOpen && startMs + runMs <= pool.untilMs && !mismatch(shape, pool.machine)
 }
 
 /** The site's own machines before rented ones, and then the fullest, so that the others can drain. */

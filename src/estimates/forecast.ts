@@ -49,7 +49,7 @@ export class Forecast {
       if (!takes(view, demand.shape, nowMs)) continue
       const releaseMs = profile.nextReleaseMs < Infinity ? profile.nextReleaseMs : nowMs + 1
       const hereMs = profile.earliest(demand.need, runMs, Math.max(afterLikeMs, releaseMs))
-      if (hereMs >= startMs || hereMs + runMs > view.untilMs) continue
+      if (hereMs >= startMs || !takes(view, demand.shape, hereMs)) continue
       best = profile
       startMs = hereMs
     }

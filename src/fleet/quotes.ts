@@ -76,7 +76,8 @@ function quoteFor(fleet: Fleet, job: Job, bids: Bid[]): Quote {
       ? [
           {
             ...newSlots(purchase.option, purchase.count, situation.bootMs),
-            untilMs: grid.length > 0 ? purchase.forMs : Infinity,
+            // Rounding must not cost it the wave that ends just then.
+            untilMs: grid.length > 0 ? purchase.forMs + 1 : Infinity,
           },
         ]
       : []

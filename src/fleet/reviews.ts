@@ -99,7 +99,7 @@ function buy(fleet: Fleet, { job, needs }: Watched, { deadlineMs, rented, grid }
   for (const key of keys) needs.add(key)
   if (keys.length === 0) return
   const costUsd = (purchase.costUsd * keys.length) / purchase.count
-  const forDeadline = deadlineMs !== undefined
+  const forDeadline = deadlineMs !== undefined && deadlineMs > 0
   fleet.home.note(job, {
     type: 'burst',
     instances: keys.length,
@@ -162,6 +162,9 @@ function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number 
 
 function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | undefined {
   if (!job.mayRent(fleet.context.self)) return 'its placement keeps it out of the cloud'
+  if (job.record.spec.placement.cloud === 'private' && fleet.catalog?.zones.private.length === 0) {
+    return 'this site has no private network; `peerbatch cloud network up` makes one'
+  }
   return pauseOf(fleet) ?? (options.length === 0 ? 'no type of instance that fits its tasks can be had' : undefined)
 }
 

@@ -1,5 +1,6 @@
 /** Gathers, for the burst planner, what the home, the host and the fleet know about one job. */
-import type { InstanceType } from '../../protocols/cloud.ts'
+import { type InstanceType, LEASE_MARGIN_SECONDS } from '../../protocols/cloud.ts'
+import { HOUR_MS } from '../burst/billing.ts'
 import { newSlots } from '../burst/capacity.ts'
 import { estimateRun, Results, remainder } from '../burst/run-estimate.ts'
 import type { Option, Rented, RunEstimate, Situation, Slots } from '../burst/situation.ts'
@@ -11,6 +12,7 @@ import type { Job } from '../home/job.ts'
 import type { Pool } from '../host/pool.ts'
 import { permits } from '../neighbours.ts'
 import { runMsAt } from '../objectives/pace.ts'
+import { RULES } from '../settings.ts'
 import { affordedSeconds, availableUsd } from './ledger.ts'
 import { machineOf, pauseOf, sourceFor } from './market.ts'
 import { FLEET_RULES } from './rules.ts'
@@ -108,13 +110,24 @@ function baseEstimate(
  * With no result to go by, a deadline is judged by the least that a task can take, so that no money goes on a guess.
  * Only when a result might come too late to act on does the limit count.
  */
-function guessMs({ context, bootMs }: Fleet, { record, shape }: Job, oldestMs: number): number {
-  if (record.deadlineMs === undefined) return Math.max(oldestMs, expectedRunMs(shape))
+function guessMs(fleet: Fleet, job: Job, oldestMs: number): number {
+  const { context, bootMs } = fleet
+  const { record, shape } = job
+  const unseenMs = shape.limitMs ?? Math.min(expectedRunMs(shape), trialMs(fleet, job))
+  if (record.deadlineMs === undefined) return Math.max(oldestMs, unseenMs)
   const leftMs = record.deadlineMs - context.nowMs
-  if (oldestMs === 0) return Math.min(expectedRunMs(shape), (leftMs - bootMs) / 2)
+  if (oldestMs === 0) return Math.min(unseenMs, (leftMs - bootMs) / 2)
   const { limitMs = 0 } = shape
   const isLastChance = limitMs > 0 && leftMs <= limitMs + 3 * bootMs && oldestMs >= leftMs / 4
   return isLastChance ? Math.min(limitMs, UNFINISHED_FACTOR * oldestMs) : oldestMs
+}
+
+/** A budget too small for the usual guess still buys a try, for as long as it pays for the cheapest instance. */
+function trialMs(fleet: Fleet, job: Job): number {
+  const prices = optionsFor(fleet, job, () => ({ runMs: 0, deviationMs: 0 })).map(({ usdPerHour }) => usdPerHour)
+  if (prices.length === 0) return Infinity
+  const affordedMs = (HOUR_MS * availableUsd(fleet, job).usd) / Math.min(...prices)
+  return Math.max(RULES.leastTrialMs, 0.9 * affordedMs - 1000 * LEASE_MARGIN_SECONDS - fleet.bootMs)
 }
 
 /** The slots that the job has in a pool, and those that it should get as other work ends. */

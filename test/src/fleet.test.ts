@@ -28,6 +28,25 @@ describe('when to rent', () => {
     expect(home.isIdle).toBe(true)
   })
 
+  test('a task of unknown length is tried on a budget too small for the usual guess', () => {
+    const { submit, runFor, cloud } = rentingSite()
+    const [{ usdPerHour }] = cloud.catalog.types
+    const job = submit(SECOND, { ...LARGE, budgetUsd: (usdPerHour * 6) / 60 })
+    runFor(10 * MINUTE)
+    expect(job.state()).toBe('succeeded')
+  })
+
+  test('slots that come free long after the deadline do not count, however short the task', () => {
+    const { submit, runFor } = rentingSite()
+    submit(10)
+    runFor(MINUTE)
+    submit(2 * HOUR, { resources: { time: '2h' } })
+    runFor(MINUTE)
+    const job = submit(10, { budgetUsd: 5, deadlineInMs: HOUR })
+    runFor(HOUR - SECOND)
+    expect(job.state()).toBe('succeeded')
+  })
+
   test('peers come before money', () => {
     const { submit, runFor, cloud } = rentingSite({}, [1, 4])
     const job = submit(30 * MINUTE, BAG)

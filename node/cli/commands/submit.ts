@@ -87,7 +87,7 @@ async function glance(client: Client, jobId: string, awaitsReview: boolean): Pro
   const terms = describeTerms(job)
   if (terms) note(terms)
   if (job.state === 'pending' && job.reason) {
-    const until = job.budgetUsd > 0 ? 'appears, or instances are rented' : 'appears'
+    const until = job.budgetUsd > 0 ? 'appears, or, if it may rent, an instance' : 'appears'
     note(`pending: ${job.reason}\nThe job waits until a fitting site ${until}; \`peerbatch cancel ${jobId}\` ends it.`)
   }
   if (job.warning) note(`warning: ${job.warning}`)
