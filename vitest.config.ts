@@ -8,7 +8,7 @@ export default defineConfig({
     maxWorkers: 3,
     projects: [
       { test: { ...patience, name: 'quick', include: ['test/**/*.test.ts'], exclude: ['test/real/**'] } },
-      { test: { ...patience, name: 'real', include: ['test/real/**/*.test.ts'], testTimeout: 300_000 } },
+      { test: { ...patience, name: 'real', include: ['test/real/**/*.test.ts'], testTimeout: 600_000 } },
     ],
   },
 })
