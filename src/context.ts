@@ -22,6 +22,11 @@ export class Context {
     this.nowMs = nowMs
   }
 
+  /** Unique across restarts, and safe as a folder's name or a client token. */
+  newId(): string {
+    return `${Math.floor(this.nowMs).toString(36)}${this.random.below(2 ** 52).toString(36)}`
+  }
+
   after(delayMs: number, action: () => void): Timer {
     return this.agenda.at(this.nowMs + delayMs, action)
   }

@@ -20,17 +20,13 @@ const StoredState = CloudState.extend({
   version: z.literal(VERSION, { error: `this release reads version ${VERSION}; a higher one needs a newer peerbatch` }),
 })
 
-export function cloudStatePath(folder: SiteFolder): string {
-  return folder.cloud
-}
-
 export function readCloudState(folder: SiteFolder): CloudState {
-  const path = cloudStatePath(folder)
+  const path = folder.cloud
   if (!existsSync(path)) return {}
   const { version: _, ...state } = readDocument(path, StoredState)
   return state
 }
 
 export function writeCloudState(folder: SiteFolder, state: CloudState): void {
-  writeDurably(cloudStatePath(folder), `${JSON.stringify({ version: VERSION, ...state }, null, 2)}\n`)
+  writeDurably(folder.cloud, `${JSON.stringify({ version: VERSION, ...state }, null, 2)}\n`)
 }

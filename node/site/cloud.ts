@@ -8,7 +8,6 @@ import type { Catalog, CloudConfig, LaunchRequest } from '../../protocols/cloud.
 import type { Action } from '../../src/effects.ts'
 import { explain } from '../cloud/aws-errors.ts'
 import { userDataFor } from '../cloud/boot/user-data.ts'
-import { cloudStatePath } from '../cloud/cloud-state.ts'
 import type { Ec2Provider } from '../cloud/ec2-provider.ts'
 import { ActionError, errorMessage } from '../errors.ts'
 import type { Site } from './site.ts'
@@ -41,7 +40,7 @@ export class Cloud {
 
   start(): void {
     // Polled, because the file may not exist yet, is replaced by renaming, and may be on a network disk.
-    watchFile(cloudStatePath(this.#site.folder), { interval: STATE_POLL_MS, persistent: false }, this.#refresh)
+    watchFile(this.#site.folder.cloud, { interval: STATE_POLL_MS, persistent: false }, this.#refresh)
     this.#refresh()
   }
 
@@ -62,7 +61,7 @@ export class Cloud {
 
   /** Instances go on, and the next node takes them up. */
   async stop(): Promise<void> {
-    unwatchFile(cloudStatePath(this.#site.folder), this.#refresh)
+    unwatchFile(this.#site.folder.cloud, this.#refresh)
     clearTimeout(this.#timer)
     this.#survey?.abort()
     this.#calls.abort()

@@ -23,14 +23,14 @@ export const KEY_PREFIX = 'rented-'
 
 /** Returns the keys of those that the caps allowed. */
 export function launch(fleet: Fleet, job: Job, { option, count, forMs }: Purchase): WorkerId[] {
-  const { nowMs, random, settings } = fleet.context
+  const { nowMs, settings } = fleet.context
   const source = sourceFor(fleet, job, option.type)
   if (!source || !fleet.catalog || !settings.cloud || pauseOf(fleet)) return []
   const eachUsd = availableUsd(fleet, job).usd / count
   const firstTaskMs = Math.min(forMs, fleet.bootMs + option.runMs)
   const keys: WorkerId[] = []
   while (keys.length < count && fleet.instances.size < settings.cloud.maxInstances) {
-    const key = `${KEY_PREFIX}${Math.floor(nowMs).toString(36)}-${random.below(2 ** 52).toString(36)}` as WorkerId
+    const key = `${KEY_PREFIX}${fleet.context.newId()}` as WorkerId
     const idleSeconds = Math.ceil(Math.max(settings.cloud.idleMs, FLEET_RULES.leastLonelyMs) / 1000)
     const request: LaunchRequest = { key, type: option.type.name, ...source, leaseSeconds: 0, idleSeconds }
     const { billing } = fleet.catalog

@@ -1,7 +1,7 @@
 /** The watchdog: it renews the leases of instances that are at work, and ends those that are idle or never came. */
 import type { WorkerId } from '../../protocols/ids.ts'
 import { append } from '../effects.ts'
-import { expectedEndMs } from '../estimates/run-time.ts'
+import { expectedRunMs } from '../estimates/run-time.ts'
 import type { Job } from '../home/job.ts'
 import type { OnWorker } from '../host/records.ts'
 import type { Attempt } from '../host/state.ts'
@@ -41,10 +41,6 @@ export function workByWorker({ host }: Fleet): Map<WorkerId, Attempt[]> {
   return work
 }
 
-function endOf({ record, placement }: Attempt, nowMs: number): number {
-  return expectedEndMs(placement.shape, (record.state as OnWorker).sinceMs, nowMs)
-}
-
 /** The end of the billing period in which the instance's present work ends. */
 export function paidUntilMs(fleet: Fleet, { record }: Instance, attempts: Attempt[]): number {
   const { nowMs } = fleet.context
@@ -59,8 +55,8 @@ export function paidUntilMs(fleet: Fleet, { record }: Instance, attempts: Attemp
 }
 
 /** As first expected: that a task is late is no reason to think that the next period is bought. */
-function plainEndMs(attempt: Attempt): number {
-  return endOf(attempt, (attempt.record.state as OnWorker).sinceMs)
+function plainEndMs({ record, placement }: Attempt): number {
+  return (record.state as OnWorker).sinceMs + expectedRunMs(placement.shape)
 }
 
 /** Each task's own job pays to keep the instance for it. */

@@ -1,7 +1,6 @@
 /** Takes up an assignment, or as much of it as can still start in the promised time, and fetches its inputs. */
 import type { AttemptId, Member } from '../../protocols/ids.ts'
 import type { Assign, AssignedTask, Refusal } from '../../protocols/peer.ts'
-import type { Random } from '../random.ts'
 import { demandOf, refusalOf } from './admission.ts'
 import { end, holdAttempt, holdPlacement } from './attempts.ts'
 import { crowding } from './offers.ts'
@@ -46,7 +45,7 @@ function startingInTime(host: Host, from: Member, { shape, tasks, startWithinMs 
 }
 
 function take(host: Host, guest: Guest, assign: Assign, tasks: AssignedTask[]): void {
-  const { effects, random, nowMs } = host.context
+  const { effects, nowMs } = host.context
   const { home } = guest.record
   const { placement: number, job, template, sites } = assign
   const { shape } = demandOf(host, home.name, assign.shape)
@@ -56,17 +55,13 @@ function take(host: Host, guest: Guest, assign: Assign, tasks: AssignedTask[]): 
 
   for (const task of tasks) {
     if (placement.attempts.has(task.task)) continue
-    const id = newAttemptId(random, nowMs)
+    const id = host.context.newId() as AttemptId
     const queued: AttemptRecord = { id, home: home.id, placement: number, task, state: { phase: 'queued' } }
     effects.write({ kind: 'attempt', record: queued })
     report(host, holdAttempt(host, placement, queued))
   }
   stage(host, placement)
   remindLater(host, guest)
-}
-
-function newAttemptId(random: Random, nowMs: number): AttemptId {
-  return `${Math.floor(nowMs).toString(36)}${random.below(2 ** 52).toString(36)}` as AttemptId
 }
 
 /** Attempts take no slot until their inputs are here. */

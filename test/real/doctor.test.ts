@@ -2,7 +2,7 @@
 import { appendFileSync, rmSync } from 'node:fs'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import type { Check } from '../../node/cloud/cloud-checks.ts'
-import { cloudStatePath, writeCloudState } from '../../node/cloud/cloud-state.ts'
+import { writeCloudState } from '../../node/cloud/cloud-state.ts'
 import { type SiteFolder, siteFolder } from '../../node/site-folder.ts'
 import { peerbatch, startTestnet, type TestTestnet } from '../support/testnet.ts'
 
@@ -43,7 +43,7 @@ test('doctor names a missing permission', async () => {
 test('the node notices a change to cloud.json', async () => {
   writeCloudState(folder, { network: { subnetIds: ['subnet-gone'], securityGroupId: 'sg-1' } })
   await expect.poll(warnings).toContain('subnet-gone')
-  rmSync(cloudStatePath(folder))
+  rmSync(folder.cloud)
   await expect.poll(warnings).toBe('')
 })
 

@@ -12,10 +12,11 @@ import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { readSiteConfig } from '../../config/site-config.ts'
 import { ActionError, InputError } from '../../errors.ts'
 import type { SiteFolder } from '../../site-folder.ts'
-import { isSqliteError, Sql } from '../../store/sql.ts'
+import { tryLock } from '../../store/file-lock.ts'
+import type { Sql } from '../../store/sql.ts'
 import { Membership } from '../../trust/membership.ts'
 import { awsCode, explain, isForbidden } from '../aws-errors.ts'
-import { type CloudState, cloudStatePath, readCloudState, writeCloudState } from '../cloud-state.ts'
+import { type CloudState, readCloudState, writeCloudState } from '../cloud-state.ts'
 import { ec2Client, SITE_TAG, siteTags } from '../ec2-client.ts'
 
 const PART_TAG = 'peerbatch:part'
@@ -75,7 +76,7 @@ export class Account {
   recall<T>(key: string, schema: z.ZodType<T>): T | undefined {
     const parsed = schema.optional().safeParse(readCloudState(this.folder)[key])
     if (parsed.success) return parsed.data
-    throw new InputError(`${cloudStatePath(this.folder)}: \`${key}\` is damaged: delete that field and run this again`)
+    throw new InputError(`${this.folder.cloud}: \`${key}\` is damaged: delete that field and run this again`)
   }
 
   /** Sets these fields of cloud.json, and drops those that are undefined. */
@@ -191,15 +192,8 @@ function failure(action: string, error: unknown): ActionError {
   )
 }
 
-/** The kernel's lock, as the node's is, so a killed command leaves none behind. */
 function lockAccount(folder: SiteFolder): Sql {
-  const lock = new Sql(join(folder.root, 'cloud.lock'))
-  try {
-    lock.exec('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE')
-    return lock
-  } catch (error) {
-    lock.close()
-    if (!isSqliteError(error, 'BUSY')) throw error
-    throw new ActionError(`another \`cloud network\` or \`cloud image\` is running on ${folder.root}: let it end first`)
-  }
+  const lock = tryLock(join(folder.root, 'cloud.lock'), 0)
+  if (lock) return lock
+  throw new ActionError(`another \`cloud network\` or \`cloud image\` is running on ${folder.root}: let it end first`)
 }

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs'
 import { createServer, type RequestListener } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { cloudStatePath, writeCloudState } from '../../../node/cloud/cloud-state.ts'
+import { writeCloudState } from '../../../node/cloud/cloud-state.ts'
 import { startEc2StandIn } from '../../../testnet/ec2/stand-in.ts'
 import { providerAt, request, signal } from '../../support/provider.ts'
 
@@ -174,7 +174,7 @@ describe('the catalog', () => {
       catalog: { types: [{ name: 'c7g.large' }] },
       problems: [{ text: expect.stringContaining('GPU drivers') }, { text: expect.stringContaining('is for arm64') }],
     })
-    writeFileSync(cloudStatePath(folder), '{"version": 2}')
+    writeFileSync(folder.cloud, '{"version": 2}')
     expect(await provider.survey(signal)).toMatchObject({
       catalog: { types: [] },
       problems: [{ text: expect.stringContaining('newer peerbatch') }],
