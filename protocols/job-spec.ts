@@ -102,6 +102,16 @@ const Sweep = z.union(
   { error: 'expected lists of values, as in { c: [1, 2] }, or a list of rows, as in [{ c: 1 }, { c: 2 }]' },
 )
 
+export const BatchSystem = z.enum(['slurm', 'gridengine', 'htcondor'])
+export type BatchSystem = z.infer<typeof BatchSystem>
+
+/** Arguments for the submit command of the home's own batch system, if it is of this kind. No other site sees them. */
+export const BatchOptions = z.strictObject({
+  system: BatchSystem,
+  options: z.array(Argument).max(LIMITS.batchOptions),
+})
+export type BatchOptions = z.infer<typeof BatchOptions>
+
 /** A time after submission, or a date and time with its zone. It stays text, so that a duration counts from submission. */
 export const Deadline = notation((text) => parseDeadline(text) && text)
 
@@ -126,6 +136,8 @@ export const JobFields = z.strictObject({
   retries: z.int().nonnegative().max(LIMITS.retries).default(0),
   whenUnreachable: z.enum(['rerun', 'wait']).default('rerun'),
   placement: Placement.default({}),
+  batch: BatchOptions.optional(),
+  project: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
   deadline: Deadline.optional(),
   budgetUsd: Usd.optional(),
   goal: z.enum(['cheapest']).optional(),

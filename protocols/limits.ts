@@ -12,6 +12,7 @@ export const LIMITS = {
   /** Linux refuses a longer argument or variable. */
   argumentLength: 128 * KiB - 1,
   commandArguments: 10_000,
+  batchOptions: 100,
   scriptLength: 4 * MiB,
   nameLength: 200,
   reasonLength: 2_000,

@@ -5,7 +5,7 @@
 import { z } from 'zod'
 import { InputFile } from './files.ts'
 import { JobId, SiteId } from './ids.ts'
-import { Argument, VariableName } from './job-spec.ts'
+import { Argument, BatchOptions, VariableName } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 import { PlainText } from './notation.ts'
 import { Outcome } from './outcome.ts'
@@ -104,6 +104,7 @@ export const Template = z.object({
   outputs: z.array(PlainText).max(LIMITS.outputPatterns).optional(),
   /** Honoured only for a site's own jobs. */
   workdir: PlainText.optional(),
+  batch: BatchOptions.optional(),
   /** A worker's silence is no reason to give these tasks up. */
   patient: z.boolean().optional(),
 })
@@ -135,6 +136,8 @@ export const Assign = z.object({
   placement: Positive,
   floor: Floor,
   job: JobId,
+  /** Who submitted it, by their name at the home. */
+  user: Word,
   shape: Shape,
   template: Template,
   tasks: page(AssignedTask).min(1),

@@ -5,6 +5,7 @@
 import { z } from 'zod'
 import { InputFile, LogName, LogPage } from './files.ts'
 import { AttemptId } from './ids.ts'
+import { BatchOptions, type BatchSystem } from './job-spec.ts'
 import { Outcome } from './outcome.ts'
 
 /** A worker outlives its node, so after an upgrade a node can meet an older one. */
@@ -24,6 +25,19 @@ export const Launch = z.object({
   workdir: z.string().optional(),
   timeSeconds: z.number().optional(),
   gpuDevices: z.array(z.string()),
+  /** What the task was promised. Memory and disk of 0 are not limited by the task's own wish. */
+  resources: z.object({
+    cpus: z.int(),
+    memoryMiB: z.int(),
+    gpus: z.int(),
+    gpuType: z.string().optional(),
+    diskMiB: z.int(),
+    nodes: z.int(),
+  }),
+  /** Whose work it is. `user` is a name at the home `site`, and is only text unless `isGuest` is false. */
+  origin: z.object({ site: z.string(), user: z.string(), isGuest: z.boolean() }),
+  /** Never a guest's. */
+  batch: BatchOptions.optional(),
 })
 export type Launch = z.infer<typeof Launch>
 
@@ -31,6 +45,8 @@ export const ToWorker = z.discriminatedUnion('type', [
   z.object({ type: z.literal('run'), launch: Launch }),
   /** Ends every process of the attempt; `ended` follows. */
   z.object({ type: z.literal('kill'), attempt: AttemptId }),
+  /** To a batch runner: `ended` follows as `released` if the attempt has not started. If it has, nothing changes. */
+  z.object({ type: z.literal('withdraw'), attempt: AttemptId }),
   /** The node has stored the outcome, or does not know the attempt: end what is left of it and delete it. */
   z.object({ type: z.literal('forget'), attempt: AttemptId }),
   /** To a rented machine: its lease now ends this long after its first boot. A shorter one than it has is ignored. */
@@ -61,4 +77,30 @@ export interface Machine {
   labels: Record<string, string>
   /** On another machine than its node, so it may go silent with its tasks still running. */
   remote?: boolean
+  /** It is a batch system, and the sizes above are the most that one of its machines has. */
+  cluster?: Cluster
+}
+
+export interface Amounts {
+  cpus: number
+  memoryMiB: number
+  gpus: number
+}
+
+export interface Cluster {
+  system: BatchSystem
+  /** How many machines one task may span. */
+  nodes: number
+  total: Amounts
+  /** How many of this site's attempts may wait in its queue. */
+  maxQueued: number
+  maxTimeSeconds?: number
+}
+
+/** Other people's jobs in a batch system, in all of their machines. */
+export interface Load {
+  /** `limitMs` is what is left of the time limit. What is down or reserved counts as running with no limit. */
+  running: (Amounts & { limitMs?: number })[]
+  /** Those that could start once there is room, in the system's order. */
+  waiting: (Amounts & { limitMs?: number })[]
 }

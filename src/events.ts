@@ -4,7 +4,7 @@ import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../protocols/id
 import type { Resources } from '../protocols/job-spec.ts'
 import type { Outcome } from '../protocols/outcome.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
-import type { Machine } from '../protocols/worker.ts'
+import type { Load, Machine } from '../protocols/worker.ts'
 import type { JobRecord, StoredJob } from './home/records.ts'
 
 export interface TransferFailure {
@@ -35,6 +35,8 @@ export type Event =
   | { type: 'message'; from: Member; message: PeerMessage }
   | { type: 'fetched'; ticket: number; failure?: TransferFailure }
   | { type: 'worker-up'; worker: WorkerId; machine: Machine; held: AttemptId[] }
+  /** From a batch runner, after each poll. */
+  | { type: 'worker-load'; worker: WorkerId; load: Load }
   | { type: 'worker-down'; worker: WorkerId }
   /** It is about to go, as a spot instance that has had its notice is, and should start nothing more. */
   | { type: 'worker-leaving'; worker: WorkerId }

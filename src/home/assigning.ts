@@ -82,7 +82,7 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
 }
 
 export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
-  const { command, script, env, outputs, workdir, whenUnreachable } = job.record.spec
+  const { command, script, env, outputs, workdir, batch, whenUnreachable } = job.record.spec
   const { only, except = [] } = job.sites(home.context.self)
   // The host is spared looking for a sooner start where the home would not agree to one.
   const unwanted = [...job.shares.values()]
@@ -93,6 +93,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
     placement,
     floor: floorOf(link),
     job: job.record.id,
+    user: job.record.user,
     shape: job.shape,
     template: {
       command,
@@ -100,6 +101,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
       env,
       outputs,
       workdir,
+      batch: link.record.host.id === home.context.self.id ? batch : undefined,
       inputs: job.inputs.shared,
       patient: whenUnreachable === 'wait' || undefined,
     },

@@ -47,9 +47,9 @@ function startingInTime(host: Host, from: Member, { shape, tasks, startWithinMs 
 function take(host: Host, guest: Guest, assign: Assign, tasks: AssignedTask[]): void {
   const { effects, nowMs } = host.context
   const { home } = guest.record
-  const { placement: number, job, template, sites } = assign
+  const { placement: number, job, user, template, sites } = assign
   const { shape } = demandOf(host, home.name, assign.shape)
-  const record: PlacementRecord = { home: home.id, number, job, shape, template, sites, acceptedMs: nowMs }
+  const record: PlacementRecord = { home: home.id, number, job, user, shape, template, sites, acceptedMs: nowMs }
   const placement = holdPlacement(host, guest, record)
   effects.write({ kind: 'placement', record })
 

@@ -6,12 +6,14 @@ import type { Attempt, Host } from './state.ts'
 export function launch(host: Host, attempt: Attempt): void {
   const { state } = attempt.record
   if (state.phase !== 'starting') return
-  const order = describeLaunch(attempt, host.context.self.name, state.gpuDevices)
+  const order = describeLaunch(host, attempt, state.gpuDevices)
   host.context.effects.order(state.worker, { type: 'run', launch: order })
 }
 
-function describeLaunch({ record, placement }: Attempt, siteName: string, gpuDevices: string[]): Launch {
-  const { job, template, shape } = placement.record
+function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: string[]): Launch {
+  const { job, user, template, shape } = placement.record
+  const { cpus, memoryMiB, gpus, gpuType, diskMiB = 0, nodes = 1 } = shape
+  const isGuest = !host.isOwn(placement.guest)
   const { index, attempt, parameters = {}, inputs } = record.task
   const filled = (text: string): string => fillIn(text, index, parameters)
   const variables = Object.fromEntries([
@@ -22,7 +24,7 @@ function describeLaunch({ record, placement }: Attempt, siteName: string, gpuDev
     PEERBATCH_JOB_ID: job,
     PEERBATCH_TASK_INDEX: String(index),
     PEERBATCH_ATTEMPT: String(attempt),
-    PEERBATCH_SITE: siteName,
+    PEERBATCH_SITE: host.context.self.name,
   })
   return {
     attempt: record.id,
@@ -35,6 +37,9 @@ function describeLaunch({ record, placement }: Attempt, siteName: string, gpuDev
     workdir: template.workdir,
     timeSeconds: shape.limitMs === undefined ? undefined : shape.limitMs / 1000,
     gpuDevices,
+    resources: { cpus, memoryMiB, gpus, gpuType, diskMiB, nodes },
+    origin: { site: placement.guest.record.home.name, user, isGuest },
+    batch: isGuest ? undefined : template.batch,
   }
 }
 

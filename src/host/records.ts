@@ -15,6 +15,7 @@ export interface PlacementRecord {
   home: SiteId
   number: number
   job: JobId
+  user: string
   shape: Shape
   template: Template
   sites: SiteFilter

@@ -17,6 +17,7 @@ function large(placement: number, bytes = LIMITS.scriptLength): PeerMessage {
     placement,
     floor: 1,
     job: JobId.parse('job'),
+    user: 'owner',
     shape: { cpus: 1, memoryMiB: 0, gpus: 0 },
     template: { script: 'é'.repeat(bytes / 2), env: {}, inputs: [] },
     tasks: [{ task: 0, index: 0, attempt: 1 }],

@@ -8,6 +8,7 @@ import { Shelf } from '../../../node/remote/shelf.ts'
 import { Workload } from '../../../node/remote/workload.ts'
 import { siteFolder } from '../../../node/site-folder.ts'
 import { removeTree } from '../../../node/worker/remove-tree.ts'
+import { PLAIN_LAUNCH } from '../runners/test-runner.ts'
 
 test('whatever happens while inputs are on their way, an attempt starts at most once', async () => {
   const folder = siteFolder(mkdtempSync(join(tmpdir(), 'peerbatch-')))
@@ -27,7 +28,7 @@ test('whatever happens while inputs are on their way, an attempt starts at most 
   const run = (attempt) =>
     workload.handle({
       type: 'run',
-      launch: { attempt, script: `echo ${attempt} >> ${runs}`, env: {}, inputs: [], gpuDevices: [] },
+      launch: { ...PLAIN_LAUNCH, attempt, script: `echo ${attempt} >> ${runs}` },
     })
 
   for (const attempt of ['dropped', 'resent']) run(attempt)

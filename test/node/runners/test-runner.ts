@@ -25,6 +25,14 @@ export function scratchFolder(): string {
 
 export const newAttempt = () => AttemptId.parse(randomUUID().replaceAll('-', ''))
 
+export const PLAIN_LAUNCH = {
+  env: {},
+  inputs: [],
+  gpuDevices: [],
+  resources: { cpus: 1, memoryMiB: 0, gpus: 0, diskMiB: 0, nodes: 1 },
+  origin: { site: 'lab', user: 'owner', isGuest: false },
+}
+
 export class TestRunner {
   readonly scratch = scratchFolder()
   readonly folder
@@ -67,7 +75,7 @@ export class TestRunner {
   /** `$OUT` is a folder for the task's side effects. */
   launch(launch: Partial<Launch>): AttemptId {
     const { attempt = newAttempt(), env, ...rest } = launch
-    const whole = { attempt, env: { OUT: this.scratch, ...env }, inputs: [], gpuDevices: [], ...rest }
+    const whole = { ...PLAIN_LAUNCH, attempt, env: { OUT: this.scratch, ...env }, ...rest }
     this.runner.send([{ type: 'run', launch: whole }])
     return attempt
   }
