@@ -6,7 +6,7 @@ import { z } from 'zod'
 import { parseArray } from './array-notation.ts'
 import { Usd } from './cloud.ts'
 import { InputPath } from './files.ts'
-import { Sha256, SiteName } from './ids.ts'
+import { JobId, Sha256, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
 import { DurationSeconds, notation, PlainText, Scalar, SizeMiB } from './notation.ts'
 import { parseDeadline } from './units.ts'
@@ -115,6 +115,21 @@ export type BatchOptions = z.infer<typeof BatchOptions>
 /** A time after submission, or a date and time with its zone. It stays text, so that a duration counts from submission. */
 export const Deadline = notation((text) => parseDeadline(text) && text)
 
+const AwaitedJob = z.strictObject({
+  job: JobId,
+  when: z.enum(['succeeded', 'ended', 'failed', 'started']).default('succeeded'),
+})
+export type AwaitedJob = z.infer<typeof AwaitedJob>
+
+/** Other jobs of the same home, all of which must come this far before any task is placed. */
+const After = z
+  .array(
+    z.union([JobId.transform((job): AwaitedJob => ({ job, when: 'succeeded' })), AwaitedJob], {
+      error: 'expected a job id, or { job, when } with when one of succeeded, ended, failed and started',
+    }),
+  )
+  .max(LIMITS.jobsAwaited)
+
 /** The fields of a spec, before the rules that span several. Job files swap in their own `inputs`. */
 export const JobFields = z.strictObject({
   name: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
@@ -138,6 +153,7 @@ export const JobFields = z.strictObject({
   placement: Placement.default({}),
   batch: BatchOptions.optional(),
   project: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
+  after: After.optional(),
   deadline: Deadline.optional(),
   budgetUsd: Usd.optional(),
   goal: z.enum(['cheapest']).optional(),

@@ -5,6 +5,8 @@ const MiB = 1024 * KiB
 
 export const LIMITS = {
   tasksPerJob: 10_000_000,
+  /** In `after`. */
+  jobsAwaited: 1_000,
   inputFilesPerJob: 50_000,
   outputFilesPerTask: 50_000,
   outputPatterns: 1_000,
