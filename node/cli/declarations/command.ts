@@ -1,0 +1,52 @@
+/** The kinds of command, with the flags and help that each kind shares. */
+import type { Command } from 'commander'
+import { InputError } from '../../errors.ts'
+import { nonEmpty } from '../flag-values.ts'
+
+export function handDownFlags(parent: Command, command: Command): void {
+  for (const [name, value] of Object.entries(parent.opts())) {
+    if (command.getOptionValueSource(name) !== 'cli') command.setOptionValue(name, value)
+  }
+}
+
+/** A command's name as it is typed, as in `cloud network up`. */
+function fullName(parent: Command, name: string): string {
+  return parent.parent ? fullName(parent.parent, `${parent.name()} ${name}`) : name
+}
+
+export function examples(lines: string[]): string {
+  return `\nExample${lines.length > 1 ? 's' : ''}:\n${lines.map((line) => `  peerbatch ${line}`).join('\n')}`
+}
+
+export function withNodeFlags(command: Command): Command {
+  return command
+    .optionsGroup('Finding the node:')
+    .option('--dir <dir>', "the site's folder (or PEERBATCH_DIR)", nonEmpty)
+    .option('--url <url>', "the node's address (or PEERBATCH_URL)", nonEmpty)
+    .option('--token <token>', 'its token (or PEERBATCH_TOKEN)', nonEmpty)
+    .optionsGroup('Options:')
+}
+
+export function declare(program: Command, name: string, description: string, ...uses: string[]): Command {
+  return program
+    .command(name)
+    .description(description)
+    .addHelpText('after', examples(uses.map((use) => `${fullName(program, name)} ${use}`.trim())))
+}
+
+/** A command that talks to a running node. */
+export function clientCommand(program: Command, name: string, description: string, ...uses: string[]): Command {
+  return withNodeFlags(declare(program, name, description, ...uses).option('--json', 'print one JSON value'))
+}
+
+/** A command that works on a site's folder. Commander's own check for a required flag would miss `--dir D init`. */
+export function folderCommand(program: Command, name: string, description: string, ...uses: string[]): Command {
+  return declare(program, name, description, ...uses)
+    .option('--dir <dir>', "the site's folder (or PEERBATCH_DIR)", nonEmpty)
+    .hook('preAction', (command) => {
+      const dir = command.getOptionValue('dir') ?? process.env.PEERBATCH_DIR
+      if (!dir)
+        throw new InputError(`${fullName(program, name)} needs the site's folder: give --dir, or set PEERBATCH_DIR`)
+      command.setOptionValue('dir', dir)
+    })
+}

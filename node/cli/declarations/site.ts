@@ -1,0 +1,29 @@
+import { type Command, Option } from 'commander'
+import { nonEmpty } from '../flag-values.ts'
+import { folderCommand } from './command.ts'
+
+export function declareSite(program: Command): void {
+  folderCommand(
+    program,
+    'init',
+    'make a site that founds a federation, or joins one',
+    '--dir lab --name lab --lend all',
+    '--dir hpc --name hpc --join INVITE',
+  )
+    .requiredOption('--name <name>', "the site's name in the federation")
+    .option('--join <invite>', 'join with what `peerbatch invite` printed at an admin site')
+    .option('--runner <kind>', 'what runs the tasks: local')
+    .option('--lend <all|cpus>', 'how many CPUs other sites may use (default: none)')
+    .option('--listen <host:port>', 'where peers connect; port 0 picks a free one')
+    .addOption(new Option('--outbound-only', 'only dial out, as behind a firewall').conflicts('listen'))
+    .option('--rpc <host:port>', 'where commands connect; port 0 picks a free one')
+    .option('--json', 'print one JSON value')
+    .action(async (options) => (await import('../commands/init.ts')).run(options))
+  folderCommand(program, 'start', "run a site's node in the foreground", '--dir lab').action(async (options) =>
+    (await import('../commands/start.ts')).run(options),
+  )
+  folderCommand(program, 'backup', "copy a site's folder, also while its node runs", '--dir lab --to lab-backup')
+    .requiredOption('--to <dir>', 'where the copy goes', nonEmpty)
+    .option('--json', 'print one JSON value')
+    .action(async (options) => (await import('../commands/backup.ts')).run(options))
+}

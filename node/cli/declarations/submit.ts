@@ -1,0 +1,87 @@
+import { type Command, Option } from 'commander'
+import {
+  assignment,
+  deadline,
+  dollars,
+  goal,
+  mebibytes,
+  nonEmpty,
+  repeated,
+  seconds,
+  wholeNumber,
+} from '../flag-values.ts'
+import type { Words } from '../submission/draft.ts'
+import { clientCommand } from './command.ts'
+
+export function declareSubmit(program: Command, args: string[]): void {
+  const submit = clientCommand(
+    program,
+    'submit',
+    'submit a job, and print its id',
+    '--wait --inputs count.py --array 1-10 -- python3 count.py {index}',
+    '--sweep c=0.1,1,10 --time 2h job.yaml',
+    '--deadline 6h --budget 5 job.yaml',
+  )
+    .usage('[options] FILE\n       peerbatch submit [options] -- COMMAND [ARG...]')
+    .argument('[words...]')
+    .option('--name <name>', 'a name for the job')
+    .option('--wait', "show progress, fetch the outputs, and exit by the job's result")
+    .option('--to <dir>', 'with --wait: where the outputs go (default: a folder named after the job id)', nonEmpty)
+    .addOption(new Option('--dry-run', 'check the job and print its spec; needs no node').conflicts('wait'))
+  withSpecFlags(submit).action(async (words: string[], options) =>
+    (await import('../commands/submit.ts')).run(splitWords(words, args), options),
+  )
+}
+
+export function declarePlan(program: Command, args: string[]): void {
+  const description = 'show when a job would end and what it would cost, without submitting it'
+  const plan = clientCommand(
+    program,
+    'plan',
+    description,
+    'job.yaml',
+    '--array 1-500 --time 10m --deadline 2h -- ./fit {index}',
+  )
+    .usage('[options] FILE\n       peerbatch plan [options] -- COMMAND [ARG...]')
+    .argument('[words...]')
+    .option('--name <name>', 'a name for the job')
+  withSpecFlags(plan).action(async (words: string[], options) =>
+    (await import('../commands/plan.ts')).run(splitWords(words, args), options),
+  )
+}
+
+function withSpecFlags(command: Command): Command {
+  return command
+    .optionsGroup('What each task needs:')
+    .option('--cpus <count>', 'CPUs', wholeNumber(1))
+    .option('--mem <size>', 'memory, as in 512M or 4G', mebibytes)
+    .option('--gpus <count>', 'GPUs', wholeNumber(0))
+    .option('--gpu-type <type>', 'the type of GPU', nonEmpty)
+    .option('--time <duration>', 'a time limit, as in 90s, 2h30m or 1:30:00', seconds)
+    .option('--require <name=value>', 'os, arch, or a label of the site (repeatable)', repeated(assignment))
+    .option('--env <name=value>', 'an environment variable (repeatable)', repeated(assignment))
+    .optionsGroup('Files:')
+    .option('--inputs <path>', 'a file, folder or glob to send along (repeatable)', repeated(nonEmpty))
+    .option('--outputs <glob>', 'files to bring home (repeatable; default: every new file)', repeated(nonEmpty))
+    .option('--chdir <dir>', 'run in this folder, at home only; no files travel', nonEmpty)
+    .optionsGroup('Many tasks:')
+    .addOption(new Option('--array <indexes>', 'as in 1-1000:2%50; fills in {index}').conflicts(['sweep', 'sweepFile']))
+    .option('--sweep <name=a,b,c>', 'a task for each combination; fills in {name} (repeatable)', repeated(assignment))
+    .addOption(new Option('--sweep-file <file>', 'a task for each row of a CSV or TSV file').conflicts('sweep'))
+    .option('--max-parallel <count>', 'how many tasks may run at once', wholeNumber(1))
+    .optionsGroup('Where, and how often:')
+    .option('--site <name>', 'a site that may run it, or "any" (repeatable)', repeated(nonEmpty))
+    .option('--exclude-site <name>', 'a site that may not (repeatable)', repeated(nonEmpty))
+    .addOption(new Option('--cloud <kind>', 'which clouds its data may go to').choices(['never', 'private', 'any']))
+    .option('--retries <count>', "further attempts after a task's own failure", wholeNumber(0))
+    .addOption(new Option('--when-unreachable <action>', 'when a host stays silent').choices(['rerun', 'wait']))
+    .optionsGroup('By when, and at what cost:')
+    .option('--deadline <time>', 'as in 6h, or "2027-03-01 18:00" in local time; missing it cancels nothing', deadline)
+    .option('--budget <usd>', 'the most to spend on instances, in US dollars (default: nothing)', dollars)
+    .option('--goal <goal>', 'cheapest: meet the deadline at the least cost', goal)
+}
+
+function splitWords(words: string[], args: string[]): Words {
+  const command = args.includes('--') ? args.slice(args.indexOf('--') + 1) : []
+  return { files: words.slice(0, words.length - command.length), command }
+}

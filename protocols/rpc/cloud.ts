@@ -1,0 +1,42 @@
+/** The site's instances and money. */
+import { z } from 'zod'
+import { InstanceState } from '../cloud.ts'
+import { Count, type Methods, Time } from './method.ts'
+
+export const CLOUD_METHODS = {
+  'cloud.status': {
+    summary: "This site's instances, with the last hundred that ended, and its money for this month.",
+    access: 'user',
+    params: z.strictObject({}),
+    result: z.object({
+      instances: z.array(
+        z.object({
+          id: z.string().nullable().describe('null until the provider has answered'),
+          type: z.string(),
+          state: InstanceState,
+          market: z.enum(['on-demand', 'spot']),
+          jobId: z.string().nullable().describe('The job that it was launched for'),
+          launchedAt: Time,
+          endedAt: Time.nullable(),
+          costUsd: z.number(),
+        }),
+      ),
+      spentUsd: z.number(),
+      committedUsd: z.number().describe('Prepaid leases, beyond what is spent'),
+      monthlyBudgetUsd: z.number(),
+      paused: z.string().nullable().describe('Why nothing is being launched'),
+    }),
+  },
+  'cloud.stop': {
+    summary: 'Terminate every instance, and launch none until cloud.resume. Their tasks are placed again.',
+    access: 'owner',
+    params: z.strictObject({}),
+    result: z.object({ terminating: Count }),
+  },
+  'cloud.resume': {
+    summary: 'Allow launches again, after cloud.stop or after instances that never joined.',
+    access: 'owner',
+    params: z.strictObject({}),
+    result: z.object({}),
+  },
+} as const satisfies Methods

@@ -1,0 +1,120 @@
+/** Submitting, following and changing jobs. */
+import { z } from 'zod'
+import { Usd } from '../cloud.ts'
+import { Deadline, JobSpec, Resources } from '../job-spec.ts'
+import { LIMITS } from '../limits.ts'
+import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, Remarks, State, Time } from './method.ts'
+
+export const JobStatus = z.object({
+  jobId: z.string(),
+  name: z.string(),
+  state: State,
+  reason: z.string().nullable().describe('Why tasks cannot be placed, else why the first failed task failed'),
+  taskCount: Count,
+  counts: z.record(State, Count),
+  sites: z
+    .array(
+      z.object({
+        name: z.string(),
+        queued: Count,
+        running: Count,
+        succeeded: Count,
+        failed: Count,
+        objective: Count.nullable().describe("How many of a bag's tasks the site should run in all"),
+        tasksPerSecond: z.number().nullable().describe('Its measured rate'),
+      }),
+    )
+    .describe('Tasks by the site that holds or ended them'),
+  costUsd: z.number().describe('So far. It settles once its instances have terminated'),
+  budgetUsd: z.number(),
+  deadlineAt: Time.nullable(),
+  warning: z.string().nullable().describe('Why the deadline is at risk or the cloud cannot help, and what would'),
+  submittedAt: Time,
+  expectedEndAt: Time.nullable().describe('For a bag, once some task of its kind has finished'),
+  endedAt: Time.nullable(),
+})
+export type JobStatus = z.infer<typeof JobStatus>
+
+export const JOB_METHODS = {
+  'job.submit': {
+    summary: 'Store a job. Upload its inputs first. A repeated idempotencyKey yields the first job again.',
+    access: 'user',
+    params: z.strictObject({ spec: JobSpec, idempotencyKey: z.string().min(1).max(LIMITS.nameLength).optional() }),
+    result: z.object({
+      jobId: z.string(),
+      taskCount: Count,
+      defaults: z.array(z.string()).describe("The site's defaults that were applied, in words"),
+      remarks: Remarks,
+    }),
+  },
+  'job.get': { summary: "A job's state and progress.", access: 'user', params: ofJob, result: JobStatus },
+  'job.wait': {
+    summary: 'As job.get, once the job has ended or the time is up.',
+    access: 'user',
+    params: ofJob.extend({ timeoutSeconds: z.number().nonnegative().max(86_400).default(60) }),
+    result: JobStatus,
+  },
+  'job.list': {
+    summary: 'Jobs, newest first.',
+    access: 'user',
+    params: z.strictObject({ state: State.optional(), limit: PageSize, cursor: Cursor }),
+    result: z.object({ jobs: z.array(JobStatus), nextCursor: NextCursor }),
+  },
+  'job.cancel': {
+    summary: 'Cancel the tasks that have not ended. An ended job stays as it is.',
+    access: 'user',
+    params: ofJob,
+    result: JobStatus,
+  },
+  'job.retry': {
+    summary: 'Run the failed tasks again. Other resources, if given, also go to pending tasks. Earlier logs are kept.',
+    access: 'user',
+    params: ofJob.extend({ resources: Resources.optional() }),
+    result: z.object({ retried: Count }),
+  },
+  'job.update': {
+    summary:
+      "Change an unfinished job's deadline or budget. A duration counts from now, and null removes the deadline.",
+    access: 'user',
+    params: ofJob.extend({ deadline: Deadline.nullable().optional(), budgetUsd: Usd.optional() }),
+    result: JobStatus.extend({ remarks: Remarks }),
+  },
+  'job.plan': {
+    summary: 'When a job would end and what it would cost, for a few choices. Nothing is stored, uploaded or spent.',
+    access: 'user',
+    params: z.strictObject({ spec: JobSpec }),
+    result: z.object({
+      taskCount: Count,
+      taskSeconds: z.number(),
+      taskTimeFrom: z.enum(['history', 'limit', 'guess']),
+      choices: z
+        .array(
+          z.object({
+            instances: z.object({ type: z.string(), count: Count }).nullable().describe('null: the federation alone'),
+            finishSeconds: z.number().nullable().describe('null: never'),
+            costUsd: z.number(),
+            meetsDeadline: z.boolean().nullable(),
+            withinBudget: z.boolean(),
+          }),
+        )
+        .describe('Slowest first'),
+    }),
+  },
+  'job.delete': {
+    summary: 'Delete an ended job with its outputs and logs.',
+    access: 'user',
+    params: ofJob,
+    result: z.object({ jobId: z.string() }),
+  },
+  'job.explain': {
+    summary: "A job's history as the scheduler recorded it, and when its queued tasks should start.",
+    access: 'user',
+    params: ofJob,
+    result: z.object({
+      job: JobStatus,
+      events: z.array(z.object({ at: Time, type: z.string(), text: z.string() })),
+      omittedEvents: Count.describe('A long history keeps its start and its end'),
+      expectedStartAt: Time.nullable(),
+    }),
+  },
+} as const satisfies Methods

@@ -1,0 +1,24 @@
+/** This site and its workers. */
+import { z } from 'zod'
+import { Count, type Methods, Time } from './method.ts'
+
+export const SITE_METHODS = {
+  'site.status': {
+    summary: 'This site.',
+    access: 'user',
+    params: z.strictObject({}),
+    result: z.object({
+      name: z.string(),
+      version: z.string(),
+      id: z.string(),
+      storage: z.object({ usedBytes: Count, quotaBytes: Count.nullable(), freeBytes: Count }),
+      warnings: z.array(z.string()),
+    }),
+  },
+  'worker.token': {
+    summary: 'Make a single-use token with which a machine joins this site as a worker.',
+    access: 'owner',
+    params: z.strictObject({}),
+    result: z.object({ token: z.string(), expiresAt: Time }),
+  },
+} as const satisfies Methods

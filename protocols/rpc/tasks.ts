@@ -1,0 +1,63 @@
+/** A job's tasks, with their files and logs. */
+import { z } from 'zod'
+import { LogName, OutputFile } from '../files.ts'
+import { Sha256 } from '../ids.ts'
+import { LIMITS } from '../limits.ts'
+import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, State, Time } from './method.ts'
+
+export const TaskStatus = z.object({
+  step: z.string().nullable().describe('null in a job without steps'),
+  index: Count,
+  parameters: z.record(z.string(), z.string()),
+  state: State,
+  site: z.string().nullable(),
+  attempts: Count.describe('How many started'),
+  exitCode: z.int().nullable(),
+  reason: z.string().nullable(),
+  startedAt: Time.nullable(),
+  endedAt: Time.nullable(),
+})
+export type TaskStatus = z.infer<typeof TaskStatus>
+
+export const TASK_METHODS = {
+  'job.tasks': {
+    summary: "A job's tasks, by index.",
+    access: 'user',
+    params: ofJob.extend({ state: State.optional(), limit: PageSize, cursor: Cursor }),
+    result: z.object({ tasks: z.array(TaskStatus), nextCursor: NextCursor }),
+  },
+  'job.outputs': {
+    summary: 'The files of ended tasks, failed ones too. Download each from /blobs/SHA256. The limit counts tasks.',
+    access: 'user',
+    params: ofJob.extend({ limit: PageSize, cursor: Cursor }),
+    result: z.object({
+      tasks: z.array(z.object({ step: z.string().nullable(), index: Count, state: State, files: z.array(OutputFile) })),
+      nextCursor: NextCursor,
+    }),
+  },
+  'task.logs': {
+    summary: "A page of a task's log, also while it runs. A note in the text stands for what was cut.",
+    access: 'user',
+    params: ofJob.extend({
+      index: Count.optional().describe('Default: the first task'),
+      attempt: z.int().positive().optional().describe('Default: the attempt that gave the result, else the latest'),
+      log: LogName.default('stdout'),
+      offset: Count.default(0),
+      encoding: z.enum(['utf8', 'base64']).default('utf8'),
+    }),
+    result: z.object({
+      text: z.string(),
+      attempt: Count.describe('0 while none has started. When it changes, read from offset 0 again'),
+      nextOffset: Count,
+      more: z.boolean().describe('Whether to ask again at once'),
+      ended: z.boolean().describe('Whether the attempt asked for, or else the task, has ended'),
+      notice: z.string().nullable().describe('Why the log cannot be read just now'),
+    }),
+  },
+  'blob.missing': {
+    summary: 'Which of these files must be uploaded before a job can use them.',
+    access: 'user',
+    params: z.strictObject({ sha256s: z.array(Sha256).max(LIMITS.inputFilesPerJob) }),
+    result: z.object({ missing: z.array(Sha256) }),
+  },
+} as const satisfies Methods
