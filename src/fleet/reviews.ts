@@ -8,7 +8,7 @@ import { availableUsd } from './ledger.ts'
 import { pauseOf } from './market.ts'
 import { FLEET_RULES } from './rules.ts'
 import type { Fleet, Watched } from './state.ts'
-import { survey } from './survey.ts'
+import { startingCount, survey } from './survey.ts'
 
 /** Offers come first. */
 const FIRST_REVIEW_MS = 1_500
@@ -92,7 +92,7 @@ function isResting({ context, bootMs }: Fleet, { inVain }: Watched): boolean {
 
 function buy(fleet: Fleet, { job, needs }: Watched, { deadlineMs, rented, grid }: Situation, purchase: Purchase): void {
   // Slots beyond the job's own limit would stand idle.
-  const held = [...grid, ...rented].length > 0 ? job.progress.counts.running : 0
+  const held = [...grid, ...rented].length > 0 ? job.progress.counts.running + startingCount(fleet, job) : 0
   const booting = rented.filter(({ key }) => !fleet.host.pools.has(key)).length * purchase.option.slots
   const count = Math.min(purchase.count, Math.ceil((job.list.maxParallel - held - booting) / purchase.option.slots))
   const keys = count > 0 ? launch(fleet, job, { ...purchase, count }) : []

@@ -53,7 +53,7 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
   const { deadlineMs, submittedMs } = job.record
   return {
     shape,
-    waiting: Math.min(counts.pending + counts.queued, job.progress.held ? 0 : Infinity),
+    waiting: job.progress.held ? 0 : counts.pending + counts.queued - startingCount(fleet, job),
     evidence,
     deadlineMs: deadlineMs === undefined ? undefined : deadlineMs - nowMs,
     isOverdue: nowMs - submittedMs >= patienceMs,
@@ -66,6 +66,17 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
     availableInstances: pauseOf(fleet) ? 0 : (settings.cloud?.maxInstances ?? 0) - fleet.instances.size,
     nextReviewMs,
   }
+}
+
+/** Tasks that have their slot here, though the home counts them as queued until their worker has prepared them. */
+export function startingCount({ host }: Fleet, job: Job): number {
+  return [...host.pools.values()]
+    .flatMap(({ occupants }) => occupants)
+    .filter(({ attempt: { placement, record } }) => {
+      const task = placement.record.job === job.record.id ? job.tasks.get(record.task.task) : undefined
+      const current = task?.state === 'queued' ? task.open.find(({ standing }) => standing === 'current') : undefined
+      return current?.host.id === record.home && current.placement === record.placement
+    }).length
 }
 
 /** Of the job's tasks that run here, by the type of their machine. */

@@ -47,6 +47,15 @@ describe('when to rent', () => {
     expect(job.state()).toBe('succeeded')
   })
 
+  test('a task that its instance is still preparing, as with a large input, is not rented for again', () => {
+    const { submit, runFor, cloud, world } = rentingSite({ burstAfterMs: 10 * SECOND })
+    world.physics.workerDelayMs = () => 20 * SECOND
+    const job = submit(MINUTE, LARGE)
+    runFor(10 * MINUTE)
+    expect(job.state()).toBe('succeeded')
+    expect(cloud.instances).toHaveLength(1)
+  })
+
   test('peers come before money', () => {
     const { submit, runFor, cloud } = rentingSite({}, [1, 4])
     const job = submit(30 * MINUTE, BAG)
