@@ -6,6 +6,7 @@ import { z } from 'zod'
 import { parseArray } from './array-notation.ts'
 import { Usd } from './cloud.ts'
 import { InputPath } from './files.ts'
+import { Goal, SiteCaps, Size, sizeConflict } from './goals.ts'
 import { JobId, Sha256, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
 import { DurationSeconds, notation, PlainText, Scalar, SizeMiB } from './notation.ts'
@@ -147,6 +148,7 @@ export const JobFields = z.strictObject({
   requires: Requirements.default({}),
   array: notation((text) => parseArray(text) && text).optional(),
   sweep: Sweep.optional(),
+  size: Size.optional(),
   maxParallel: z.int().positive().optional(),
   retries: z.int().nonnegative().max(LIMITS.retries).default(0),
   whenUnreachable: z.enum(['rerun', 'wait']).default('rerun'),
@@ -156,7 +158,8 @@ export const JobFields = z.strictObject({
   after: After.optional(),
   deadline: Deadline.optional(),
   budgetUsd: Usd.optional(),
-  goal: z.enum(['cheapest']).optional(),
+  goal: Goal.optional(),
+  siteCaps: SiteCaps.optional(),
 })
 export type JobSpec = z.infer<typeof JobFields>
 
@@ -184,6 +187,8 @@ function* conflicts(spec: JobSpec): Generator<Conflict> {
     ]
   }
   if (spec.sweep) yield* sweepConflicts(spec.sweep)
+  const oddSize = spec.size && sizeConflict(spec.size, spec.sweep, count)
+  if (oddSize) yield [['size'], oddSize]
   yield* inputConflicts(spec.inputs)
 }
 

@@ -1,5 +1,6 @@
 /** Everything that can happen to a site's core. */
 import type { Catalog, LaunchResult, SeenInstance } from '../protocols/cloud.ts'
+import type { Goal, SiteCapChanges } from '../protocols/goals.ts'
 import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { Resources } from '../protocols/job-spec.ts'
 import type { Outcome } from '../protocols/outcome.ts'
@@ -20,7 +21,14 @@ export type Event =
   | { type: 'retry'; job: StoredJob; resources?: Resources }
   | { type: 'delete'; job: JobId }
   /** A deadline of null removes it. */
-  | { type: 'update'; job: JobId; deadlineMs?: number | null; budgetUsd?: number }
+  | {
+      type: 'update'
+      job: JobId
+      deadlineMs?: number | null
+      budgetUsd?: number
+      goal?: Goal
+      siteCaps?: SiteCapChanges
+    }
   /** Answered by a `quoted` action with the same ticket. The job is not stored. */
   | { type: 'quote'; ticket: number; job: JobRecord }
   | { type: 'cloud-stop' | 'cloud-resume' }

@@ -51,6 +51,15 @@ export function assignment(text: string): [name: string, value: string] {
   return [text.slice(0, equals), text.slice(equals + 1)]
 }
 
+/** `hpc=500h`, or `hpc=none` for no cap. */
+export function siteCap(text: string): [site: string, cpuTime: string | null] {
+  if (text.indexOf('=') < 1) throw new InvalidArgumentError('Write SITE=TIME, as in hpc=500h.')
+  const [site, cpuTime] = assignment(text)
+  if (cpuTime.toLowerCase() === 'none') return [site, null]
+  seconds(cpuTime)
+  return [site, cpuTime]
+}
+
 /** One value for each use of the flag. A variadic flag would swallow the job file that follows it. */
 export function repeated<T>(parse: Parser<T>): (text: string, earlier?: T[]) => T[] {
   return (text, earlier = []) => [...earlier, parse(text)]

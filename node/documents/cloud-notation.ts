@@ -1,4 +1,5 @@
 /** Deadlines, budgets and goals as people type them, in a flag or a file. Free of zod, so that flags can afford it. */
+import type { Goal } from '../../protocols/goals.ts'
 import { NotationError, parseDuration } from '../../protocols/units.ts'
 
 const DATE_AND_TIME =
@@ -58,9 +59,8 @@ export function readUsd(typed: string): number {
   throw new NotationError(`"${typed}" is not a budget: write US dollars as a number, 0 or more, as in 5 or 12.50`)
 }
 
-export function readGoal(typed: string): 'cheapest' {
+export function readGoal(typed: string): Goal {
   const goal = typed.trim().toLowerCase()
-  if (goal === 'cheapest') return goal
-  if (goal !== 'safest' && goal !== 'fastest') throw new NotationError(`"${typed}" is not a goal: write cheapest`)
-  throw new NotationError(`the goal ${goal} is not supported: write cheapest, with an earlier deadline to end sooner`)
+  if (goal === 'cheapest' || goal === 'safest' || goal === 'fastest') return goal
+  throw new NotationError(`"${typed}" is not a goal: write cheapest, safest or fastest`)
 }

@@ -1,6 +1,7 @@
 /** Submitting, following and changing jobs. */
 import { z } from 'zod'
 import { Usd } from '../cloud.ts'
+import { Goal, SiteCapChanges } from '../goals.ts'
 import { Deadline, JobSpec, Resources } from '../job-spec.ts'
 import { LIMITS } from '../limits.ts'
 import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, Remarks, State, Time } from './method.ts'
@@ -73,10 +74,14 @@ export const JOB_METHODS = {
     result: z.object({ retried: Count }),
   },
   'job.update': {
-    summary:
-      "Change an unfinished job's deadline or budget. A duration counts from now, and null removes the deadline.",
+    summary: "Change an unfinished job's terms. A deadline counts from now, and null removes a deadline or a cap.",
     access: 'user',
-    params: ofJob.extend({ deadline: Deadline.nullable().optional(), budgetUsd: Usd.optional() }),
+    params: ofJob.extend({
+      deadline: Deadline.nullable().optional(),
+      budgetUsd: Usd.optional(),
+      goal: Goal.optional(),
+      siteCaps: SiteCapChanges.optional(),
+    }),
     result: JobStatus.extend({ remarks: Remarks }),
   },
   'job.plan': {

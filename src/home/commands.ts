@@ -3,6 +3,7 @@ import type { JobId } from '../../protocols/ids.ts'
 import type { Resources } from '../../protocols/job-spec.ts'
 import { append } from '../effects.ts'
 import type { Event } from '../events.ts'
+import { changedCaps } from './caps.ts'
 import { Job } from './job.ts'
 import { hasEnded, type JobRecord, type StoredJob } from './records.ts'
 import { recall } from './set-aside.ts'
@@ -52,15 +53,20 @@ export function retry(home: Home, stored: StoredJob, resources: Resources | unde
   home.wake(job)
 }
 
-export function update(home: Home, { job: id, deadlineMs, budgetUsd }: Event & { type: 'update' }): void {
+export function update(home: Home, event: Event & { type: 'update' }): void {
+  const { job: id, deadlineMs, budgetUsd, goal, siteCaps } = event
   const job = home.jobs.get(id)
   if (!job || job.unfinished === 0) return
   const { tenancy } = job.shape
   const { record } = job
   if (deadlineMs !== undefined) record.deadlineMs = deadlineMs ?? undefined
   if (budgetUsd !== undefined) record.spec = { ...record.spec, budgetUsd }
+  if (goal) record.spec = { ...record.spec, goal }
+  if (siteCaps) record.spec = { ...record.spec, siteCaps: changedCaps(record.spec.siteCaps, siteCaps) }
   home.context.effects.write({ kind: 'job', record })
-  home.note(job, { type: 'updated' })
+  const deadlineInMs = deadlineMs && deadlineMs - home.context.nowMs
+  home.note(job, { type: 'updated', deadlineInMs, budgetUsd, goal, siteCaps })
+  if (siteCaps) home.wake(job)
   // Tasks that are queued carry the old word on whether they may use instances.
   if (job.shape.tenancy !== tenancy) for (const share of job.shares.values()) recall(home, job, share)
 }

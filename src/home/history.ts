@@ -1,5 +1,6 @@
 /** A job's history: what the scheduler decided and why, recorded as it happens and put into words for `explain`. */
 
+import type { Goal, SiteCapChanges } from '../../protocols/goals.ts'
 import type { JobId } from '../../protocols/ids.ts'
 import type { State } from '../../protocols/rpc.ts'
 import { counted, formatDuration } from '../../protocols/units.ts'
@@ -27,7 +28,10 @@ export type Happening =
   | { type: 'restored'; held: boolean }
   | { type: 'burst'; instances: number; instanceType: string; costUsd: number; forDeadline: boolean }
   | { type: 'warning'; text: string }
-  | { type: 'updated' }
+  | { type: 'updated'; deadlineInMs?: number | null; budgetUsd?: number; goal?: Goal; siteCaps?: SiteCapChanges }
+  | { type: 'capped'; site: string; usedMs: number; capMs: number }
+  | { type: 'cut'; site: string; index: number; ranMs: number }
+  | { type: 'replanned'; text: string }
   | { type: 'retried'; tasks: number }
   | { type: 'ended'; state: State }
 
@@ -46,6 +50,16 @@ export function slotOf(position: number): number {
 }
 
 const when = (startMs: number): string => (startMs === 0 ? 'now' : `in about ${formatDuration(startMs / 1000)}`)
+
+function describeChanges({ deadlineInMs, budgetUsd, goal, siteCaps = {} }: Happening & { type: 'updated' }): string {
+  const changes = [
+    deadlineInMs !== undefined && (deadlineInMs === null ? 'no deadline' : `a deadline ${when(deadlineInMs)}`),
+    budgetUsd !== undefined && `a budget of ${formatUsd(budgetUsd)}`,
+    goal && `the goal ${goal}`,
+    ...Object.entries(siteCaps).map(([site, cap]) => `${cap === null ? 'no cap' : `a cap of ${cap}`} at ${site}`),
+  ]
+  return changes.filter(Boolean).join(', ')
+}
 
 export function describe(what: Happening): string {
   switch (what.type) {
@@ -81,9 +95,14 @@ export function describe(what: Happening): string {
     case 'burst':
       return `renting ${what.instances} × ${what.instanceType} for about ${formatUsd(what.costUsd)}, as ${what.forDeadline ? 'the deadline is at risk' : 'no site starts its tasks in time'}`
     case 'warning':
+    case 'replanned':
       return what.text
     case 'updated':
-      return 'its deadline or budget was changed'
+      return `updated: ${describeChanges(what)}`
+    case 'capped':
+      return `${what.site} takes no more tasks: the job has used ${formatDuration(what.usedMs / 1000)} of its ${formatDuration(what.capMs / 1000)} of CPU time there`
+    case 'cut':
+      return `task ${what.index} was stopped at ${what.site} after ${formatDuration(what.ranMs / 1000)}, to keep within the cap; this costs no retry`
     case 'retried':
       return `retrying ${counted(what.tasks, 'failed task')}`
     case 'ended':

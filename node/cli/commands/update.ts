@@ -3,16 +3,18 @@ import { InputError } from '../../errors.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, print, printJson } from '../output.ts'
 import { describeJob } from '../results/job-text.ts'
+import type { SpecFlags } from '../submission/draft.ts'
 
 export async function run(
   jobId: string,
-  options: ClientOptions & { deadline?: string; budget?: number },
+  options: ClientOptions & Pick<SpecFlags, 'deadline' | 'budget' | 'goal' | 'siteCap'>,
 ): Promise<void> {
-  const { deadline, budget: budgetUsd } = options
-  if (deadline === undefined && budgetUsd === undefined) {
-    throw new InputError('nothing to change: give --deadline, --budget or both')
+  const { deadline, budget: budgetUsd, goal, siteCap } = options
+  if (deadline === undefined && budgetUsd === undefined && !goal && !siteCap) {
+    throw new InputError('nothing to change: give --deadline, --budget, --goal or --site-cap')
   }
-  const changes = { deadline: deadline === 'none' ? null : deadline, budgetUsd }
+  const siteCaps = siteCap && Object.fromEntries(siteCap)
+  const changes = { deadline: deadline === 'none' ? null : deadline, budgetUsd, goal, siteCaps }
   const job = await connect(options).call('job.update', { jobId, ...changes })
   if (options.json) printJson(job)
   else print(describeJob(job))

@@ -1,6 +1,16 @@
 import { type Command, Option } from 'commander'
 import type { State } from '../../../protocols/rpc.ts'
-import { deadlineOrNone, dollars, mebibytes, nonEmpty, seconds, wholeNumber } from '../flag-values.ts'
+import {
+  deadlineOrNone,
+  dollars,
+  goal,
+  mebibytes,
+  nonEmpty,
+  repeated,
+  seconds,
+  siteCap,
+  wholeNumber,
+} from '../flag-values.ts'
 import { clientCommand } from './command.ts'
 
 const STATES: State[] = ['pending', 'queued', 'running', 'succeeded', 'failed', 'cancelled']
@@ -47,10 +57,17 @@ export function declareJobActions(program: Command): void {
     .option('--time <duration>', 'a new time limit', seconds)
     .option('--mem <size>', 'a new amount of memory', mebibytes)
     .action(async (job, options) => (await import('../commands/retry.ts')).run(job, options))
-  clientCommand(program, 'update', "change an unfinished job's deadline or budget", 'JOB --deadline 3h --budget 12.50')
+  clientCommand(
+    program,
+    'update',
+    "change an unfinished job's deadline, budget, goal or caps",
+    'JOB --deadline 3h --budget 12.50',
+  )
     .argument('<job>', JOB)
     .option('--deadline <time|none>', 'as in 3h from now, or "2027-03-01 18:00" in local time', deadlineOrNone)
     .option('--budget <usd>', 'the new total in US dollars, with what is already spent', dollars)
+    .option('--goal <goal>', 'cheapest, safest or fastest', goal)
+    .option('--site-cap <site=time|none>', 'the new total of CPU time there (repeatable)', repeated(siteCap))
     .action(async (job, options) => (await import('../commands/update.ts')).run(job, options))
   clientCommand(program, 'delete', 'delete an ended job with its outputs and logs', 'JOB')
     .argument('<job>', JOB)

@@ -8,6 +8,7 @@ import {
   nonEmpty,
   repeated,
   seconds,
+  siteCap,
   wholeNumber,
 } from '../flag-values.ts'
 import type { Words } from '../submission/draft.ts'
@@ -68,6 +69,7 @@ function withSpecFlags(command: Command): Command {
     .addOption(new Option('--array <indexes>', 'as in 1-1000:2%50; fills in {index}').conflicts(['sweep', 'sweepFile']))
     .option('--sweep <name=a,b,c>', 'a task for each combination; fills in {name} (repeatable)', repeated(assignment))
     .addOption(new Option('--sweep-file <file>', 'a task for each row of a CSV or TSV file').conflicts('sweep'))
+    .option('--size <name>', "the parameter that a task's run time is proportional to", nonEmpty)
     .option('--max-parallel <count>', 'how many tasks may run at once', wholeNumber(1))
     .optionsGroup('Where, and how often:')
     .option('--site <name>', 'a site that may run it, or "any" (repeatable)', repeated(nonEmpty))
@@ -78,7 +80,8 @@ function withSpecFlags(command: Command): Command {
     .optionsGroup('By when, and at what cost:')
     .option('--deadline <time>', 'as in 6h, or "2027-03-01 18:00" in local time; missing it cancels nothing', deadline)
     .option('--budget <usd>', 'the most to spend on instances, in US dollars (default: nothing)', dollars)
-    .option('--goal <goal>', 'cheapest: meet the deadline at the least cost', goal)
+    .option('--goal <goal>', 'meet the deadline (cheapest, the default; safest), or end soonest (fastest)', goal)
+    .option('--site-cap <site=time>', 'the most CPU time to use there, as in hpc=500h (repeatable)', repeated(siteCap))
 }
 
 function splitWords(words: string[], args: string[]): Words {

@@ -4,6 +4,7 @@
  */
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
+import type { Goal } from '../../../protocols/goals.ts'
 import { JobFields, JobSpec, type JobSpecInput, type SpecInput } from '../../../protocols/job-spec.ts'
 import { describeIssues, type FieldPath } from '../../documents/issues.ts'
 import { type JobFile, readJobFile } from '../../documents/job-file.ts'
@@ -32,6 +33,7 @@ export interface SpecFlags {
   maxParallel?: number
   sweep?: Assignment[]
   sweepFile?: string
+  size?: string
   chdir?: string
   site?: string[]
   excludeSite?: string[]
@@ -39,7 +41,8 @@ export interface SpecFlags {
   deadline?: string
   /** US dollars */
   budget?: number
-  goal?: 'cheapest'
+  goal?: Goal
+  siteCap?: [site: string, cpuTime: string | null][]
 }
 
 /** Submit's arguments before and after `--`. */
@@ -112,6 +115,11 @@ export class Draft {
     this.#set('--deadline', ['deadline'], flags.deadline)
     this.#set('--budget', ['budgetUsd'], flags.budget)
     this.#set('--goal', ['goal'], flags.goal)
+    this.#set('--size', ['size'], flags.size?.replace(/^\w+$/, '{$&}'))
+    for (const [site, cpuTime] of flags.siteCap ?? []) {
+      if (cpuTime === null) delete this.#fields.siteCaps?.[site]
+      else this.#set('--site-cap', ['siteCaps', site], cpuTime)
+    }
     this.#set('--exclude-site', ['placement', 'excludeSites'], siteNames(flags.excludeSite))
     const sites = siteNames(flags.site)
     this.#set('--site', ['placement', 'sites'], sites?.every((name) => name === 'any') ? 'any' : sites)

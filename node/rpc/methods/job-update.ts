@@ -13,10 +13,10 @@ const ROUNDING_USD = 1e-6
 
 export async function update(
   site: Site,
-  { jobId, deadline, budgetUsd }: CheckedParams<'job.update'>,
+  { jobId, deadline, budgetUsd, goal, siteCaps }: CheckedParams<'job.update'>,
 ): Promise<Result<'job.update'>> {
-  if (deadline === undefined && budgetUsd === undefined) {
-    throw new InputError('nothing to change: give deadline, budgetUsd or both')
+  if (deadline === undefined && budgetUsd === undefined && !goal && !siteCaps) {
+    throw new InputError('nothing to change: give deadline, budgetUsd, goal or siteCaps')
   }
   site.driver.endTurn()
   const { progress } = summaryOf(site, jobId)
@@ -24,7 +24,7 @@ export async function update(
     throw new ActionError(`job ${jobId} has ended (${jobState(progress)}): only an unfinished job can be updated`)
   }
   const deadlineMs = typeof deadline === 'string' ? deadlineMsOf(deadline, site.clock.nowMs(), 'deadline') : deadline
-  await site.driver.commit({ type: 'update', job: jobId, deadlineMs, budgetUsd })
+  await site.driver.commit({ type: 'update', job: jobId, deadlineMs, budgetUsd, goal, siteCaps })
 
   const status = statusOf(site, jobId)
   const remarks = remarksOnBudget(site.config, recordOf(site, jobId).spec)

@@ -91,7 +91,9 @@ test.each([
   ['deadline: 2027-03-01', /:1:1: deadline: .*add a time/],
   ['budgetUsd: 1,000', /budgetUsd: .*ambiguous: write 1000 or 1$/],
   ['budget: 5', /did you mean "budgetUsd"/],
-  ['goal: safest', /goal: .*not supported/],
+  ['goal: soonest', /goal: .*not a goal/],
+  ['siteCaps: { hpc: 500 }', /siteCaps.hpc: .*ambiguous/],
+  ['size: 7', /size: .*in quotes/],
   ['#!/bin/bash\n#SBATCH --time=30\nsrun a', /:2:1: batch scripts with #SBATCH lines are not supported/],
   ['#!/bin/sh\necho', /a script, not a job file/],
 ])('refuses %j', (content, message) => {
