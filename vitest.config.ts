@@ -1,7 +1,11 @@
 import { defineConfig } from 'vitest/config'
+import { PATIENCE_MS } from './test/support/patience.ts'
 
-// Timeouts only catch hangs: tests wait on conditions, and must pass on a busy machine.
-const patience = { testTimeout: 90_000, hookTimeout: 90_000, expect: { poll: { timeout: 45_000, interval: 50 } } }
+const patience = {
+  testTimeout: 2 * PATIENCE_MS,
+  hookTimeout: 2 * PATIENCE_MS,
+  expect: { poll: { timeout: PATIENCE_MS, interval: 50 } },
+}
 
 export default defineConfig({
   test: {

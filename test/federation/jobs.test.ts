@@ -114,7 +114,7 @@ describe('tasks', () => {
   test('the time limit ends a task, and a retry with more time keeps the earlier log', async () => {
     const gate = federation.gate()
     const script = `echo "attempt $PEERBATCH_ATTEMPT"; ${gate.wait}`
-    const job = await home.run({ script, resources: { time: '1s' }, placement: only(host) }, 'failed')
+    const job = await home.run({ script, resources: { time: '3s' }, placement: only(host) }, 'failed')
     expect(await job.tasks()).toMatchObject([{ reason: expect.stringMatching(/^time limit/) }])
 
     gate.open()

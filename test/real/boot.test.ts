@@ -1,6 +1,6 @@
 /**
  * The real user data, with no PEERBATCH_BOOT_ROOT, on machines made of private process and mount namespaces. They and
- * the node share a private network. `shutdown`, `systemctl` and the account tools are stand-ins.
+ * the node share a private network. `shutdown`, `systemctl`, `date` and the account tools are stand-ins.
  */
 import { spawnSync } from 'node:child_process'
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
@@ -20,6 +20,8 @@ const STAND_INS = {
   chown: ':',
   sync: ':',
   dnf: 'exit 1',
+  date: `[ "$*" = +%s ] || exec /bin/date "$@"
+    skew=$(cat /var/lib/skew 2> /dev/null); echo $(($(/bin/date +%s) + \${skew:-0}))`,
   systemctl: `[ "$1" = enable ] || exit 0
     $(sed -n 's/^ExecStart=//p' "/etc/systemd/system/$3") >> "/var/lib/$3.log" 2>&1 &`,
 }
@@ -140,9 +142,17 @@ describe.skipIf(!canUnshare)('an instance', () => {
   })
 
   test('powers off once it has neither a task nor a node', async () => {
-    const instance = await boot('lonely', { idleSeconds: 8 })
+    const instance = await boot('lonely', { leaseSeconds: 1e6 })
     await instance.joins()
     await node?.end()
+    // Each step is less than the idle time, and leaves a wanted worker the time to say so.
+    let skewSeconds = 0
+    const skip = () => {
+      skewSeconds += 350
+      instance.write('skew', `${skewSeconds}`)
+      return instance.read('shutdown')
+    }
+    await expect.poll(skip, { interval: 2_000 }).not.toBe('')
     expect(await instance.powersOff()).toContain('neither a task nor a node')
   })
 })

@@ -1,11 +1,13 @@
 /** The fault simulator is worth its passing seeds only if it fails when a safety rule is taken out of the core. */
-import { spawnSync } from 'node:child_process'
+import { execFileSync } from 'node:child_process'
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { CLOUD_PROMISE } from '../../testnet/simulator/faults/cloud-promises.ts'
 import { PROMISE } from '../../testnet/simulator/faults/promises.ts'
+
+const SEEDS = 1_000
 
 const BREAKS = [
   {
@@ -69,12 +71,17 @@ test.each(BREAKS)('the checker notices when it is no longer true that $rule', ({
   expect(code).toContain(from)
   writeFileSync(join(copy, 'dist', file), code.replace(from, to))
 
-  const simulate = [join(copy, 'dist/testnet/simulator/main.js'), 'faults', '--seeds', '1-200', '--json']
-  const { status, stdout } = spawnSync(process.execPath, simulate, { encoding: 'utf8' })
-
-  expect(status).toBe(1)
-  expect(JSON.parse(stdout).broken).toContainEqual({
-    seed: expect.any(Number),
-    promise: expect.stringContaining(caughtBy),
-  })
+  // The search ends at the first seed that shows it.
+  const search = `
+    import { runFaults } from './dist/testnet/simulator/faults/run.js'
+    for (let seed = 1; seed <= ${SEEDS}; seed++) {
+      try {
+        runFaults(seed)
+      } catch ({ message }) {
+        console.log(message)
+        if (message.includes(process.argv[1])) break
+      }
+    }`
+  const args = ['--input-type=module', '--eval', search, caughtBy]
+  expect(execFileSync(process.execPath, args, { cwd: copy, encoding: 'utf8' })).toContain(caughtBy)
 })

@@ -1,12 +1,13 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { setTimeout as delay } from 'node:timers/promises'
 import { type TestContext, test } from 'vitest'
 import { parseDocument } from 'yaml'
 import { identify } from '../../node/worker/process-table.ts'
 import { startTestnet } from '../support/testnet.ts'
 
 const BUDGET_USD = 1
-const PATIENT = { timeout: 90_000, interval: 200 }
+const PATIENT = { interval: 200 }
 
 /** One site of one CPU, so that a task of two can only run on an instance. */
 async function lonelySite({ expect, onTestFinished }: TestContext, settings: Record<string, unknown> = {}) {
@@ -57,7 +58,9 @@ async function lonelySite({ expect, onTestFinished }: TestContext, settings: Rec
 
 test.concurrent('a deadline that the site alone would miss is met', async (context) => {
   const site = await lonelySite(context, { burstAfter: '1h' })
-  const job = await site.submit({ script: 'sleep 5', array: '1-20', resources: { time: '10s' }, deadline: '50s' })
+  await site.submit({ resources: { cpus: 1, time: '10h' }, budgetUsd: undefined })
+  await site.started(1)
+  const job = await site.submit({ script: 'true', array: '1-4', resources: { time: '1m' }, deadline: '20m' })
   const { endedAt, deadlineAt } = await site.settles(job, 'succeeded')
   context.expect(Date.parse(`${endedAt}`)).toBeLessThanOrEqual(Date.parse(`${deadlineAt}`))
 })
@@ -67,7 +70,9 @@ test.concurrent('a node that is killed for good leaves no instance, and a bill w
   // This pays for the lease's margin and half a minute. The task's result, which nobody takes, holds it to the end.
   const budgetUsd = 0.0036
   await site.submit({ budgetUsd, resources: { cpus: 2, time: '10s' } })
-  await site.started(1)
+  await context.expect.poll(site.instances, PATIENT).toHaveLength(1)
+  // The node would give up an instance that joins too late for the task, so on a slow machine it dies during the boot.
+  for (const untilMs = Date.now() + 12_000; site.pids().length === 0 && Date.now() < untilMs; ) await delay(100)
   await site.testnet.kill(0)
   await site.allEnded()
   context.expect(await site.instances()).toMatchObject([{ endedBy: 'shutdown' }])

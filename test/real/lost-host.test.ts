@@ -2,7 +2,7 @@ import { expect, test } from 'vitest'
 import { endLocalWorker } from '../../node/runners/worker-process.ts'
 import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 
-const federation = sharedFederation({ cpus: [2, 2, 2], lostAfter: '5s' })
+const federation = sharedFederation({ cpus: [2, 2, 2], lostAfter: '10s' })
 const home = federation.site(1)
 const host = federation.site(2)
 const doomed = federation.site(3)

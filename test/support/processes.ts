@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { expect, vi } from 'vitest'
+import { PATIENCE_MS } from './patience.ts'
 
 export type Launched = ReturnType<typeof launch>
 
@@ -15,7 +16,7 @@ export function launch([program, ...args]: string[], env = process.env) {
     exited,
     said: () => said,
     /** Unlike `expect.poll`, this works in a hook. */
-    says: (text: string) => vi.waitFor(() => expect(said).toContain(text), { timeout: 45_000 }),
+    says: (text: string) => vi.waitFor(() => expect(said).toContain(text), { timeout: PATIENCE_MS }),
     end(signal: NodeJS.Signals = 'SIGTERM') {
       child.kill(signal)
       return exited

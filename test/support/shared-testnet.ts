@@ -7,6 +7,7 @@ import { parse, stringify } from 'yaml'
 import type { JobSpecInput } from '../../node/client/index.ts'
 import { blobPath } from '../../node/files/blob-path.ts'
 import { siteFolder } from '../../node/site-folder.ts'
+import { PATIENCE_MS } from './patience.ts'
 import { startTestnet, type TestSite, type TestTestnet } from './testnet.ts'
 
 const LOG_RECORDS_SHOWN = 10
@@ -88,7 +89,7 @@ export class Site {
   async meet(...others: Site[]) {
     const names = others.map((other) => other.name)
     // Unlike `expect.poll`, this may be used in a hook.
-    await vi.waitFor(async () => expect(await this.neighbours()).toEqual(expect.arrayContaining(names)), 45_000)
+    await vi.waitFor(async () => expect(await this.neighbours()).toEqual(expect.arrayContaining(names)), PATIENCE_MS)
   }
 
   async upload(path: string, content: string | Buffer) {
@@ -139,7 +140,7 @@ export class Job {
     return this.home.client.call('job.get', { jobId: this.id })
   }
 
-  async ends(state = 'succeeded', timeoutSeconds = 60) {
+  async ends(state = 'succeeded', timeoutSeconds = PATIENCE_MS / 1000) {
     const status = await this.home.client.call('job.wait', { jobId: this.id, timeoutSeconds })
     expect(status.state, JSON.stringify(status)).toBe(state)
     return status
