@@ -3,6 +3,7 @@
  * A worker starts an attempt at most once, and holds it, across its own restarts, until told to forget it.
  */
 import { z } from 'zod'
+import { BatchScript } from './batch-script.ts'
 import { InputFile, LogName, LogPage } from './files.ts'
 import { AttemptId } from './ids.ts'
 import { BatchOptions, type BatchSystem } from './job-spec.ts'
@@ -17,6 +18,7 @@ export const Launch = z.object({
   /** Either `command` or `script`. */
   command: z.array(z.string()).optional(),
   script: z.string().optional(),
+  batchScript: BatchScript.optional(),
   /** The job's variables and PEERBATCH_*. The worker adds PATH, HOME, USER, TMPDIR and CUDA_VISIBLE_DEVICES. */
   env: z.record(z.string(), z.string()),
   inputs: z.array(InputFile),

@@ -3,6 +3,7 @@ import { accessSync, closeSync, constants, openSync, readSync, statSync, writeFi
 import { homedir, userInfo } from 'node:os'
 import { resolve } from 'node:path'
 import type { Launch } from '../../protocols/worker.ts'
+import { asBatchScript } from './batch-script.ts'
 import type { AttemptFolder } from './layout.ts'
 
 const NOT_RUNNABLE = 126
@@ -40,7 +41,7 @@ export function prepareProgram(launch: Launch, folder: AttemptFolder): Program {
     CUDA_VISIBLE_DEVICES: launch.gpuDevices.join(','),
   }
   const command = launch.command ?? writeScript(launch.script ?? '', folder.script)
-  const [name = ''] = command
+  const name = launch.batchScript?.shell ?? command[0] ?? ''
   if (launch.workdir && kindOf(cwd) !== 'folder') {
     throw new CannotStartError(name, `the workdir ${cwd} is not a folder at this site: create it, or name another`)
   }
@@ -48,7 +49,7 @@ export function prepareProgram(launch: Launch, folder: AttemptFolder): Program {
     throw new CannotStartError(name, 'an argument or variable holds a NUL character: pass such data in a file')
   }
   checkInterpreter(name, findProgram(name, cwd, env.PATH), cwd)
-  return { command, cwd, env }
+  return { command: asBatchScript(launch, command), cwd, env }
 }
 
 /** Names the interpreter in the command, as the kernel would, so that scripts also run from a noexec disk. */

@@ -1,0 +1,31 @@
+/** What a #SBATCH or #$ script expects of its scheduler while it runs. Every runner provides it, at any site. */
+import { z } from 'zod'
+import { LIMITS } from './limits.ts'
+import { PlainText } from './notation.ts'
+
+const Text = PlainText.max(LIMITS.argumentLength)
+const Path = PlainText.min(1).max(LIMITS.pathLength)
+const Index = z.int().nonnegative()
+const Name = z.string().regex(/^[A-Za-z_]\w*$/, 'a name is letters, digits and underscores')
+
+export const BatchScript = z.object({
+  /** Whose variables are set, and whose notation the patterns below are in. */
+  system: z.enum(['slurm', 'gridengine']),
+  name: PlainText.min(1).max(LIMITS.nameLength),
+  args: z.array(Text).max(LIMITS.commandArguments).optional(),
+  /** Runs the script, whatever its first line says. */
+  shell: Path.optional(),
+  /** Absent: the task's own folder. */
+  submitDir: Path.optional(),
+  indexes: z.object({ first: Index, last: Index, step: Index, count: Index }).optional(),
+  stdin: Path.optional(),
+  stdout: Path,
+  /** Absent: it joins `stdout`. */
+  stderr: Path.optional(),
+  append: z.boolean().optional(),
+  /** Such as SLURM_NTASKS. Inside a job of the real scheduler, its own values stand. */
+  allocation: z.record(Name, Text).optional(),
+  /** The bodies of exported Bash functions, such as `module`. */
+  functions: z.record(Name, Text).optional(),
+})
+export type BatchScript = z.infer<typeof BatchScript>
