@@ -14,6 +14,22 @@ export const JobId = z
   .brand<'JobId'>()
 export type JobId = z.infer<typeof JobId>
 
+/** One round of one step is scheduled as a job of its own. Its id is its workflow's, a dot and its number. */
+export const JobOrStageId = z
+  .string()
+  .regex(/^[a-z0-9-]{1,64}(\.\d{1,9})?$/)
+  .brand<'JobId'>()
+
+export function stageId(workflow: JobId, number: number): JobId {
+  return `${workflow}.${number}` as JobId
+}
+
+/** The job that its user knows: a stage's workflow, or else the job itself. */
+export function jobOf(id: JobId): JobId {
+  const dot = id.indexOf('.')
+  return dot < 0 ? id : (id.slice(0, dot) as JobId)
+}
+
 /** What a host and its worker call an attempt. It is safe as a folder's name. */
 export const AttemptId = z
   .string()

@@ -5,6 +5,9 @@ const MiB = 1024 * KiB
 
 export const LIMITS = {
   tasksPerJob: 10_000_000,
+  /** Each round of a repeated step counts, and so do its needs. */
+  stepsPerJob: 50_000,
+  needsPerJob: 1_000_000,
   /** In `after`. */
   jobsAwaited: 1_000,
   inputFilesPerJob: 50_000,
