@@ -36,6 +36,8 @@ export const Shape = z.object({
   /** Which of its home's rented machines it may use, and which are kept for it. They mean nothing at any other site. */
   tenancy: Count.optional(),
   renter: Count.optional(),
+  /** It is for a rented machine, and not for the site's own. */
+  rentedOnly: z.boolean().optional(),
 })
 export type Shape = z.infer<typeof Shape>
 
@@ -120,6 +122,8 @@ export const AssignedTask = z.object({
   inputs: z.array(InputFile).max(LIMITS.inputFilesPerJob).optional(),
   /** The task has moved often enough, and stays. */
   pinned: z.boolean().optional(),
+  /** It is stopped after this long, if that is before its limit: its job has a cap at this site. */
+  allowedMs: Milliseconds.optional(),
 })
 export type AssignedTask = z.infer<typeof AssignedTask>
 
