@@ -1,34 +1,44 @@
 /**
- * Who belongs to a federation: certificates, invites, the handshake on every connection, and membership.json.
+ * Who belongs to a federation: the roster's statements, invites, the handshake on every connection, and membership.json.
  *
  * What was once signed or stored stays readable. Readers ignore unknown fields and roles, and pass signed text on
  * untouched. A field that an older reader must not ignore needs a new `version`, which that reader refuses.
  */
 import { z } from 'zod'
+import { boundedList } from './bounded.ts'
 import { SiteId, SiteName } from './ids.ts'
+import { LIMITS } from './limits.ts'
 
 /** Noise, then one `Greeting` from the dialler and one `Answer`, each as length-prefixed JSON. */
 export const HANDSHAKE_PROTOCOL = '/peerbatch/noise/1'
 export const INVITE_PREFIX = 'pb1.'
+
+const DAY_MS = 86_400_000
 
 export const MEMBERSHIP_LIMITS = {
   handshakeBytes: 64 * 1024,
   handshakeMs: 15_000,
   chainLength: 8,
   addresses: 16,
-  inviteMs: 7 * 24 * 3_600_000,
+  /** All that were ever admitted. */
+  sites: 10_000,
+  /** Room for the revocation of an admin that admitted and revoked every site. */
+  statementLength: 1024 * 1024,
+  inviteMs: 7 * DAY_MS,
+  certificateMs: 365 * DAY_MS,
+  renewAfterMs: 30 * DAY_MS,
 } as const
 
 const Time = z.iso.datetime()
 /** Multiaddrs without the peer id. A reader skips those that it cannot dial. */
 const Addresses = z.array(z.string().max(512)).max(MEMBERSHIP_LIMITS.addresses)
-/** `site` takes part in scheduling; `admin` may admit others. */
+/** `site` takes part in scheduling; `admin` may admit, renew and revoke others. */
 const Roles = z.array(z.string().max(64)).max(16)
 
 /** `CLAIMS.SIGNATURE` in base64url. The claims are JSON, and the issuer's peer id holds the key that signed them. */
 export const Signed = z
   .string()
-  .max(4_096)
+  .max(MEMBERSHIP_LIMITS.statementLength)
   .regex(/^[\w-]+\.[\w-]+$/)
 export type Signed = z.infer<typeof Signed>
 
@@ -40,7 +50,7 @@ export const Claims = z.object({
 })
 export type Claims = z.infer<typeof Claims>
 
-/** Binds a peer id to a site name. */
+/** Binds a peer id to a site name. An admin's does not expire. */
 export const Certificate = Claims.extend({
   kind: z.literal('certificate'),
   subject: SiteId,
@@ -50,6 +60,34 @@ export const Certificate = Claims.extend({
   expiresAt: Time.optional(),
 })
 export type Certificate = z.infer<typeof Certificate>
+
+/** Extends a certificate. Any admin may issue it. */
+export const Renewal = Claims.extend({ kind: z.literal('renewal'), subject: SiteId, issuedAt: Time, expiresAt: Time })
+export type Renewal = z.infer<typeof Renewal>
+
+/** Puts a site out for good. Its issuer is an admin, or the site itself. */
+export const Revocation = Claims.extend({
+  kind: z.literal('revocation'),
+  subject: SiteId,
+  issuedAt: Time,
+  /** The fingerprints of the subject's own statements that stay in force. Any others are void. */
+  upholds: boundedList(z.string().max(64), 2 * MEMBERSHIP_LIMITS.sites),
+})
+export type Revocation = z.infer<typeof Revocation>
+
+export const Statement = z.discriminatedUnion('kind', [Certificate, Renewal, Revocation])
+export type Statement = z.infer<typeof Statement>
+
+/** Travels among the peer messages. The first on each link has the sender's `digest`. */
+export const RosterMessage = z.object({
+  type: z.literal('roster'),
+  digest: z.string().max(64).optional(),
+  statements: boundedList(Signed, LIMITS.attemptsPerMessage),
+})
+export type RosterMessage = z.infer<typeof RosterMessage>
+
+/** One statement, after the certificates that its issuer rests on. */
+const Evidence = z.array(Signed).max(MEMBERSHIP_LIMITS.chainLength + 1)
 
 /** Signed certificates: the holder's, then its issuer's, and so on up to one that the root issued. */
 export const Chain = z.array(Signed).min(1).max(MEMBERSHIP_LIMITS.chainLength)
@@ -61,6 +99,7 @@ export const Grant = Claims.extend({
   serial: z.string().min(1).max(64),
   name: SiteName,
   roles: Roles,
+  issuedAt: Time,
   expiresAt: Time,
   addresses: Addresses,
 })
@@ -69,6 +108,7 @@ export type Grant = z.infer<typeof Grant>
 export const Hello = z.object({
   type: z.literal('hello'),
   chain: Chain,
+  renewal: Evidence.optional(),
   /** Random for each start of the node. A new value means that the sender's older connections are dead. */
   boot: z.string().max(64),
   addresses: Addresses,
@@ -84,6 +124,8 @@ const Refused = z.object({
   type: z.literal('refused'),
   /** Only `unavailable` is worth another try. */
   reason: z.enum(['not-a-member', 'invalid', 'expired', 'used', 'name-taken', 'unavailable']).catch('unavailable'),
+  /** Shows a site that it is out. */
+  revocation: Evidence.optional(),
 })
 export type RefusalReason = z.infer<typeof Refused>['reason']
 
@@ -103,6 +145,8 @@ export const MembershipFile = z
     /** Kept until it is redeemed. */
     grant: Signed.optional(),
     inviter: z.looseObject({ id: SiteId, addresses: Addresses }).optional(),
+    /** In the order in which they were taken. */
+    roster: z.array(Signed).default([]),
     /** The grants redeemed at this site. */
     admitted: z.array(z.looseObject({ serial: z.string(), id: SiteId, name: SiteName, at: Time })),
   })

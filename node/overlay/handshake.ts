@@ -51,6 +51,7 @@ export interface HandshakeOptions {
   log: Logger
   /** Called before libp2p learns of the member's connection. */
   onMember(member: Member, hello: Hello): void
+  isCutOff?(id: SiteId): boolean
 }
 
 export class MemberHandshake implements ConnectionEncrypter {
@@ -72,9 +73,10 @@ export class MemberHandshake implements ConnectionEncrypter {
     const conversation = converse(secured.connection)
     await conversation.say(this.#hello(chain))
     const answer = await conversation.hear(Answer)
-    if (answer.type !== 'hello') throw new Error("it refused this site's certificate")
-    const member = await membership.identify(siteIdOf(secured), answer.chain)
-    if (!member) throw new Error('it is not a member of this federation')
+    if (answer.type === 'refused') await membership.learn(answer.revocation ?? [])
+    if (answer.type !== 'hello') throw new Error(explainRefusal(answer, membership.self))
+    const member = await this.#identify(siteIdOf(secured), answer)
+    if (!member) throw new Error('it is not a member in good standing')
     onMember(member, answer)
     return this.#handOver(socket, secured, conversation)
   }
@@ -92,14 +94,14 @@ export class MemberHandshake implements ConnectionEncrypter {
     } else if (greeting.type === 'join') {
       await conversation.say(await this.#admit(id, greeting.grant))
     } else {
-      const member = await membership.identify(id, greeting.chain)
+      const member = await this.#identify(id, greeting)
       if (member) {
         onMember(member, greeting)
         await conversation.say(this.#hello(chain))
         return this.#handOver(socket, secured, conversation)
       }
       log.debug({ id }, 'refused a connection from outside the federation')
-      await conversation.say({ type: 'refused', reason: 'not-a-member' })
+      await conversation.say(this.#refusal(id))
     }
     // libp2p resets the socket on an error, which could discard the answer. So the dialler hangs up first.
     await conversation.hear(Greeting).catch(() => undefined)
@@ -107,7 +109,29 @@ export class MemberHandshake implements ConnectionEncrypter {
   }
 
   #hello(chain: Chain): Hello {
-    return { type: 'hello', chain, boot: this.#boot, addresses: this.#options.addresses }
+    const { membership, addresses } = this.#options
+    return { type: 'hello', chain, renewal: this.#evidenceOn(membership.self.id), boot: this.#boot, addresses }
+  }
+
+  async #identify(id: SiteId, { chain, renewal }: Hello): Promise<Member | undefined> {
+    const { membership, isCutOff } = this.#options
+    if (isCutOff?.(id)) return undefined
+    const member = await membership.identify(id, chain, renewal)
+    return membership.roster.isOut(membership.self.id) ? undefined : member
+  }
+
+  #refusal(id: SiteId): Answer {
+    const { membership } = this.#options
+    const { roster } = membership
+    if (roster.isOut(id)) return { type: 'refused', reason: 'not-a-member', revocation: this.#evidenceOn(id) }
+    if (!roster.member(id)) return { type: 'refused', reason: 'not-a-member' }
+    return { type: 'refused', reason: membership.hasLapsed(id) ? 'expired' : 'unavailable' }
+  }
+
+  /** The revocation of an admin that admitted a thousand sites is too long for a handshake. */
+  #evidenceOn(id: SiteId): Signed[] | undefined {
+    const evidence = this.#options.membership.roster.latestOn(id)
+    return evidence.length > 0 && evidence.join().length < MEMBERSHIP_LIMITS.handshakeBytes / 2 ? evidence : undefined
   }
 
   async #admit(id: SiteId, grant: Signed): Promise<Answer> {
@@ -118,7 +142,7 @@ export class MemberHandshake implements ConnectionEncrypter {
         log[result === 'invalid' ? 'debug' : 'warn']({ id, reason: result }, 'refused an invite')
         return { type: 'refused', reason: result }
       }
-      log.info({ id, peer: (await membership.identify(id, result))?.name }, 'admitted a site')
+      log.info({ id, peer: membership.roster.member(id)?.name }, 'admitted a site')
       return { type: 'admitted', chain: result }
     } catch (error) {
       log.error({ err: error }, 'could not record an admission')
@@ -132,6 +156,13 @@ export class MemberHandshake implements ConnectionEncrypter {
     abortWhenSilent(socket)
     return secured
   }
+}
+
+function explainRefusal(answer: Answer, { name }: Member): string {
+  const reason = answer.type === 'refused' ? answer.reason : undefined
+  if (reason === 'expired')
+    return `this site's certificate has expired: ask an admin to run \`peerbatch renew ${name}\``
+  return reason === 'unavailable' ? 'it takes no connection from this site now' : "it refused this site's certificate"
 }
 
 function siteIdOf(secured: SecuredConnection): SiteId {

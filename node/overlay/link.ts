@@ -1,26 +1,24 @@
 /** The one long-lived stream between two sites: frames of peer messages, both ways. Once closed it delivers nothing. */
 
 import type { Connection, Stream } from '@libp2p/interface'
-import type { Logger } from 'pino'
-import { z } from 'zod'
 import { LIMITS } from '../../protocols/limits.ts'
-import { PeerMessage } from '../../protocols/peer.ts'
-import { errorMessage } from '../errors.ts'
+import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
+import { errorCode, errorMessage } from '../errors.ts'
+import { Misconduct } from './conduct.ts'
+import { Inbox, type InboxOptions } from './inbox.ts'
 import { decode, encode, messageStreamToDuplex, pipe } from './libp2p.ts'
 import type { Outbox } from './outbox.ts'
 
-const MAX_UNSENT_BYTES = 2 * LIMITS.frameBytes
 const FRAMING = { maxDataLength: LIMITS.frameBytes }
-const KNOWN_TYPES = new Set<string>(PeerMessage.options.map((option) => option.shape.type.value))
-const Typed = z.object({ type: z.string() })
+/** The decoder's codes for a length beyond the limit. */
+const TOO_LONG = ['ERR_MSG_DATA_TOO_LONG', 'ERR_MSG_LENGTH_TOO_LONG']
 
-export interface LinkOptions {
+export interface LinkOptions extends Omit<InboxOptions, 'onFailure'> {
   stream: Stream
   connection: Connection
   /** May already hold messages. */
   outbox: Outbox
-  log: Logger
-  onMessages(messages: PeerMessage[]): void
+  onMisconduct(why: string): void
   /** Called once, and never from within a call to the link. */
   onClosed(why: string): void
 }
@@ -28,14 +26,22 @@ export interface LinkOptions {
 export class Link {
   readonly connection: Connection
   readonly outbox: Outbox
+  readonly inbox: Inbox
   readonly #stream: Stream
   #wake: (() => void) | undefined
   #closed = false
 
-  constructor({ stream, connection, outbox, log, onMessages, onClosed }: LinkOptions) {
+  constructor({ stream, connection, outbox, onMisconduct, onClosed, ...reading }: LinkOptions) {
     this.connection = connection
     this.outbox = outbox
     this.#stream = stream
+    const fail = (error: unknown): string => {
+      if (error instanceof Misconduct) onMisconduct(error.message)
+      else if (TOO_LONG.includes(errorCode(error) ?? '')) onMisconduct('sent a frame that is too large')
+      this.close(errorMessage(error))
+      return errorMessage(error)
+    }
+    this.inbox = new Inbox({ ...reading, onFailure: fail })
     const duplex = messageStreamToDuplex(stream)
 
     pipe(this.#frames(), duplex.sink).catch((error: unknown) => this.close(errorMessage(error)))
@@ -45,13 +51,13 @@ export class Link {
       async (frames) => {
         for await (const frame of frames) {
           if (this.#closed) break
-          const messages = readFrame(frame.subarray(), log)
-          if (messages.length > 0) onMessages(messages)
+          this.inbox.add(frame.subarray())
         }
+        await this.inbox.drained
         return 'the connection was closed'
       },
     )
-      .catch(errorMessage)
+      .catch(fail)
       .then((why) => {
         this.close(why)
         onClosed(why)
@@ -60,13 +66,15 @@ export class Link {
 
   /** Sends what was added to the outbox. */
   flush(): void {
-    if (this.outbox.bytes + this.#stream.writeBufferLength > MAX_UNSENT_BYTES) this.close('the peer is not reading')
+    if (this.outbox.bytes + this.#stream.writeBufferLength > PEER_LIMITS.backlogBytes)
+      this.close('the peer is not reading')
     this.#wake?.()
   }
 
   close(why: string): void {
     if (this.#closed) return
     this.#closed = true
+    this.inbox.close()
     this.#wake?.()
     this.#stream.abort(new Error(why))
   }
@@ -83,35 +91,4 @@ export class Link {
       }
     }
   }
-}
-
-/** A bad message costs only itself. An unknown type is a newer release's, and no fault. */
-function readFrame(frame: Uint8Array, log: Logger): PeerMessage[] {
-  let items: unknown
-  try {
-    items = JSON.parse(new TextDecoder().decode(frame))
-  } catch {
-    items = undefined
-  }
-  if (!Array.isArray(items)) {
-    log.warn('dropped a frame that is not a JSON list')
-    return []
-  }
-  const messages: PeerMessage[] = []
-  let invalid = 0
-  let first: object | undefined
-  for (const item of items) {
-    const parsed = PeerMessage.safeParse(item)
-    if (parsed.success) {
-      messages.push(parsed.data)
-      continue
-    }
-    const type = Typed.safeParse(item).data?.type
-    if (type !== undefined && !KNOWN_TYPES.has(type)) continue
-    invalid++
-    const issue = parsed.error.issues[0]
-    first ??= { type, field: issue?.path.join('.').slice(0, LIMITS.nameLength), problem: issue?.message }
-  }
-  if (invalid > 0) log.warn({ invalid, first }, 'dropped invalid messages')
-  return messages
 }

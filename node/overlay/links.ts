@@ -6,8 +6,10 @@
 import type { Connection, Libp2p, Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import { type Member, SiteId } from '../../protocols/ids.ts'
+import type { RosterMessage } from '../../protocols/membership.ts'
 import { PEER_PROTOCOL, type PeerMessage } from '../../protocols/peer.ts'
 import { errorMessage } from '../errors.ts'
+import { Conduct } from './conduct.ts'
 import { peerIdFromString } from './libp2p.ts'
 import { Link } from './link.ts'
 import { Outbox } from './outbox.ts'
@@ -17,6 +19,8 @@ const MAX_WAITING_BYTES = 1024 * 1024
 const OPEN_TIMEOUT_MS = 30_000
 /** Longer than it takes to notice that the link's own connection is dead, when the spare would be needed. */
 const SPARE_CONNECTION_MS = 60_000
+/** Time for a site's revocation to reach it. Nothing that it sends meanwhile is read. */
+const FAREWELL_MS = 500
 
 export interface LinkEvents {
   onUp(peer: Member): void
@@ -24,17 +28,22 @@ export interface LinkEvents {
   onMessages(from: Member, messages: PeerMessage[]): void
 }
 
+interface AllEvents extends LinkEvents {
+  onRoster(from: SiteId, message: RosterMessage): Promise<void>
+}
+
 export class Links {
   readonly #libp2p: Libp2p
   readonly #log: Logger
-  readonly #events: LinkEvents
-  readonly #members = new Map<SiteId, { member: Member; boot: string }>()
+  readonly #events: AllEvents
+  readonly #members = new Map<SiteId, { member: Member; boot: string; conduct: Conduct }>()
+  readonly #expelled = new Set<SiteId>()
   readonly #links = new Map<SiteId, Link>()
   readonly #waiting = new Map<SiteId, Outbox>()
   readonly #opening = new Set<SiteId>()
   #stopped = false
 
-  constructor(libp2p: Libp2p, log: Logger, events: LinkEvents) {
+  constructor(libp2p: Libp2p, log: Logger, events: AllEvents) {
     this.#libp2p = libp2p
     this.#log = log
     this.#events = events
@@ -53,16 +62,39 @@ export class Links {
   /** A member has passed the handshake. If it has restarted, its older connections only seem to be open. */
   greet(member: Member, boot: string): void {
     const earlier = this.#members.get(member.id)
-    this.#members.set(member.id, { member, boot })
+    this.#members.set(member.id, { member, boot, conduct: earlier?.conduct ?? new Conduct() })
     if (earlier && earlier.boot !== boot) {
       for (const connection of this.#connectionsTo(member.id)) connection.abort(new Error('the peer has restarted'))
     }
   }
 
   memberAt(connection: Connection): Member {
-    const known = this.#members.get(SiteId.parse(connection.remotePeer.toString()))
-    if (!known) throw new Error('a connection bypassed the handshake')
-    return known.member
+    return this.#knownAt(connection).member
+  }
+
+  isCutOff(id: SiteId): boolean {
+    return this.#expelled.has(id) || this.#members.get(id)?.conduct.offence !== undefined
+  }
+
+  get offences(): string[] {
+    return [...this.#members.values()].flatMap(({ member, conduct: { offence } }) =>
+      offence ? [`${member.name} is cut off for a while, as it ${offence}`] : [],
+    )
+  }
+
+  cutOff(id: SiteId, why: string): void {
+    const known = this.#members.get(id)
+    if (!known || this.isCutOff(id)) return
+    this.#log.warn({ peer: known.member.name, why, forMs: known.conduct.cutOff(why) }, 'cut off a site')
+    this.#abort(id, why)
+  }
+
+  /** For good. */
+  expel(id: SiteId): void {
+    this.#expelled.add(id)
+    this.#waiting.delete(id)
+    this.#links.get(id)?.inbox.close()
+    if (this.#members.has(id)) setTimeout(() => this.#abort(id, 'no longer a member'), FAREWELL_MS).unref()
   }
 
   connectionOf(id: SiteId): Connection | undefined {
@@ -78,7 +110,8 @@ export class Links {
     return this.#connectionsTo(id).some(({ streams }) => streams.some(({ protocol }) => protocol !== PEER_PROTOCOL))
   }
 
-  send(to: SiteId, messages: PeerMessage[]): void {
+  send(to: SiteId, messages: (PeerMessage | RosterMessage)[]): void {
+    if (this.#expelled.has(to)) return
     const link = this.#links.get(to)
     const outbox = link?.outbox ?? this.#waiting.get(to) ?? new Outbox()
     if (!link) this.#waiting.set(to, outbox)
@@ -103,12 +136,25 @@ export class Links {
   tend(): void {
     for (const connection of this.#libp2p.getConnections()) {
       const { id } = this.memberAt(connection)
-      if (!this.#opens(id)) continue
+      // One that was between its handshake and libp2p's list when the site was cut off.
+      if (this.isCutOff(id) && !this.#links.has(id)) connection.abort(new Error('cut off'))
+      if (!this.#opens(id) || this.isCutOff(id)) continue
       const linked = this.connectionOf(id)
       const unused = connection.streams.length === 0 && Date.now() - connection.timeline.open > SPARE_CONNECTION_MS
       if (!linked) void this.#open(connection)
       else if (linked !== connection && unused) close(connection)
     }
+  }
+
+  #knownAt(connection: Connection): { member: Member; conduct: Conduct } {
+    const known = this.#members.get(SiteId.parse(connection.remotePeer.toString()))
+    if (!known) throw new Error('a connection bypassed the handshake')
+    return known
+  }
+
+  #abort(id: SiteId, why: string): void {
+    this.#links.get(id)?.close(why)
+    for (const connection of this.#connectionsTo(id)) connection.abort(new Error(why))
   }
 
   #opens(id: SiteId): boolean {
@@ -136,8 +182,10 @@ export class Links {
 
   #adopt(stream: Stream, connection: Connection): void {
     if (this.#stopped || stream.status !== 'open') throw new Error('the link ended as it began')
-    const member = this.memberAt(connection)
+    const { member, conduct } = this.#knownAt(connection)
     const { id } = member
+    if (!conduct.countLink()) this.cutOff(id, 'connected too often')
+    if (this.isCutOff(id)) throw new Error('the site is cut off')
     const log = this.#log.child({ peer: member.name })
     const link: Link = new Link({
       stream,
@@ -145,6 +193,9 @@ export class Links {
       log,
       outbox: this.#waiting.get(id) ?? new Outbox(),
       onMessages: (messages) => this.#tell(() => this.#events.onMessages(member, messages)),
+      conduct,
+      onRoster: async (message) => (this.#stopped ? undefined : this.#events.onRoster(id, message)),
+      onMisconduct: (why) => this.cutOff(id, why),
       onClosed: (why) => {
         if (this.#links.get(id) !== link) return
         this.#links.delete(id)

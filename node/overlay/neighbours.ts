@@ -106,6 +106,10 @@ export class Neighbours {
     this.#peer(id).usedAtMs = performance.now()
   }
 
+  forget(id: SiteId): void {
+    this.#peers.delete(id)
+  }
+
   /** There is something to tell a site that has no link. */
   want(id: SiteId): void {
     const peer = this.#peer(id)
@@ -169,7 +173,8 @@ export class Neighbours {
 
   /** Tries the addresses at hand, then asks the DHT whether a site that is needed has others. */
   async #reach(id: SiteId, peer: Peer, hints: string[]): Promise<Connection> {
-    const { libp2p } = this.#options
+    const { libp2p, links } = this.#options
+    if (links.isCutOff(id)) throw new Error('it is cut off')
     const peerId = peerIdFromString(id)
     const tried = [...new Set([...peer.addresses, ...hints])]
     try {

@@ -13,10 +13,13 @@ import type { PeerMessage } from '../../protocols/peer.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { ActionError, errorMessage, InputError } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
-import { createInvite, type Invite } from '../trust/invites.ts'
+import { signLeaving } from '../trust/administration.ts'
+import { createInvite, type Invite, type InviteTerms } from '../trust/invites.ts'
 import { Membership } from '../trust/membership.ts'
+import { expiryWarning, explainExit } from '../trust/standing.ts'
 import { advertisedAddresses, formatAddress, listenAddresses } from './addresses.ts'
 import { Discovery } from './discovery.ts'
+import { Gossip } from './gossip.ts'
 import { type LinkEvents, Links } from './links.ts'
 import { redialDelayMs } from './neighbour-policy.ts'
 import { type AddressBook, type KnownPeer, Neighbours } from './neighbours.ts'
@@ -27,6 +30,7 @@ export type { AddressBook, KnownPeer }
 
 const TEND_EVERY_MS = 500
 const STREAMS_PER_PROTOCOL = 256
+const LEAVE_TIMEOUT_MS = 20_000
 
 export interface OverlayOptions extends LinkEvents {
   folder: SiteFolder
@@ -35,16 +39,20 @@ export interface OverlayOptions extends LinkEvents {
   /** The scarce things that this site lends, such as `gpu:a100`. `site:NAME` is added. */
   provides: string[]
   addressBook: AddressBook
+  /** This site must have no more to do with that one, as one of them is out of the federation. */
+  onRevoked(id: SiteId): void
 }
 
 export class Overlay {
   readonly self: Member
+  readonly membership: Membership
   readonly #options: OverlayOptions
-  readonly #membership: Membership
   readonly #network: Network
   readonly #links: Links
   readonly #neighbours: Neighbours
   readonly #discovery: Discovery
+  readonly #gossip: Gossip
+  readonly #revoked = new Set<SiteId>()
   readonly #stopping = new AbortController()
   #joining: Promise<void> | undefined
   /** Why the site is not a member. */
@@ -67,6 +75,7 @@ export class Overlay {
         overlay.#links.greet(member, boot)
         overlay.#neighbours.met(member, addresses)
       },
+      isCutOff: (id) => overlay.#links.isCutOff(id),
     })
     const overlay: Overlay = new Overlay(options, membership, network)
     return overlay
@@ -77,26 +86,29 @@ export class Overlay {
     const { self, federation, inviter } = membership
     this.self = self
     this.#options = options
-    this.#membership = membership
+    this.membership = membership
     this.#network = network
     const links: Links = new Links(network, log, {
       onUp: (peer) => {
         neighbours.up(peer.id)
+        this.#gossip.onUp(peer.id)
         options.onUp(peer)
       },
       onDown: (id) => {
-        neighbours.down(id)
+        if (!this.#revoked.has(id)) neighbours.down(id)
         options.onDown(id)
       },
       onMessages: (from, messages) => {
         neighbours.used(from.id)
         options.onMessages(from, messages)
       },
+      onRoster: (from, message) => this.#gossip.onMessage(from, message),
     })
     const neighbours = new Neighbours({ self: self.id, libp2p: network, links, addressBook, inviter, log })
     const provides = config.listen === 'none' ? undefined : [...options.provides, `site:${self.name}`]
     this.#links = links
     this.#neighbours = neighbours
+    this.#gossip = new Gossip(membership, links, neighbours, log)
     this.#discovery = new Discovery({
       self: self.id,
       federation,
@@ -111,13 +123,19 @@ export class Overlay {
   /** Resolves once the site listens, without waiting for peers. */
   async start(): Promise<void> {
     this.#neighbours.load()
+    this.#expelOutsiders()
+    this.membership.onChange = (statements) => {
+      if (this.#stopping.signal.aborted) return
+      this.#gossip.spread(statements)
+      this.#expelOutsiders()
+    }
     await this.#links.start()
     try {
       await this.#network.start()
     } catch (error) {
       throw this.#explainListenFailure(error)
     }
-    if (this.#membership.chain) this.#takePart()
+    if (this.membership.chain) this.#takePart()
     else this.#joining = this.#join()
   }
 
@@ -130,7 +148,7 @@ export class Overlay {
   }
 
   send(to: SiteId, messages: PeerMessage[]): void {
-    if (!this.#timer || messages.length === 0) return
+    if (!this.#timer || messages.length === 0 || this.#revoked.has(to)) return
     this.#links.send(to, messages)
     this.#neighbours.used(to)
     if (!this.#links.connectionOf(to)) this.#neighbours.want(to)
@@ -151,7 +169,12 @@ export class Overlay {
 
   /** A handler that throws resets its stream. */
   handle(protocol: string, handler: (stream: Stream, from: Member) => void | Promise<void>): Promise<void> {
-    return this.#network.handle(protocol, (stream, connection) => handler(stream, this.#links.memberAt(connection)), {
+    const serve = (stream: Stream, connection: Connection): void | Promise<void> => {
+      const from = this.#links.memberAt(connection)
+      if (this.#links.isCutOff(from.id)) throw new Error('the site is cut off')
+      return handler(stream, from)
+    }
+    return this.#network.handle(protocol, serve, {
       maxInboundStreams: STREAMS_PER_PROTOCOL,
       maxOutboundStreams: STREAMS_PER_PROTOCOL,
     })
@@ -163,22 +186,64 @@ export class Overlay {
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))
   }
 
-  invite(name: string): Promise<Invite> {
-    return createInvite(this.#membership, this.#options.config, name)
+  invite(name: string, terms?: InviteTerms): Promise<Invite> {
+    return createInvite(this.membership, this.#options.config, name, terms)
+  }
+
+  /** The site is out once its revocation comes back to it, which shows that another site holds it. */
+  async leave(force: boolean): Promise<void> {
+    const { roster } = this.membership
+    const revocation = await signLeaving(this.membership, force)
+    const advice = `try again later, or stop this node and ask an admin to run \`peerbatch revoke ${this.self.name}\``
+    if (this.#links.up.length === 0) throw new ActionError(`no other site is connected to hear of it: ${advice}`)
+    this.#gossip.spread([revocation])
+    const untilMs = performance.now() + LEAVE_TIMEOUT_MS
+    while (!roster.isOut(this.self.id)) {
+      if (performance.now() > untilMs) throw new ActionError(`no other site has confirmed it: ${advice}`)
+      await sleep(TEND_EVERY_MS / 10, undefined, { signal: this.#stopping.signal })
+    }
+  }
+
+  /** Ends the member's connections, and refuses new ones for a while. `why` follows its name. */
+  cutOff(id: SiteId, why: string): void {
+    this.#links.cutOff(id, why)
   }
 
   warnings(): string[] {
     if (this.#outside) return [this.#outside]
     const { failure } = this.#neighbours
-    return failure && this.#links.up.length === 0 ? [`no other site can be reached (${failure}); still trying`] : []
+    const alone =
+      failure && this.#links.up.length === 0 ? `no other site can be reached (${failure}); still trying` : []
+    return [alone, expiryWarning(this.membership) ?? [], this.#links.offences].flat()
+  }
+
+  /** To a site that is out, all others are. */
+  #expelOutsiders(): void {
+    const { roster } = this.membership
+    const { log, onRevoked } = this.#options
+    const isOut = roster.isOut(this.self.id)
+    for (const { subject: id, name } of roster.certificates) {
+      if (id === this.self.id || this.#revoked.has(id) || !(isOut || roster.isOut(id))) continue
+      if (this.#timer && !isOut) log.info({ peer: name }, 'a site is no longer a member')
+      this.#revoked.add(id)
+      this.#links.expel(id)
+      this.#neighbours.forget(id)
+      onRevoked(id)
+    }
+    if (!isOut || this.#outside) return
+    this.#outside = explainExit(this.membership)
+    log.warn(this.#outside)
+    clearInterval(this.#timer)
+    this.#timer = undefined
   }
 
   #takePart(): void {
-    if (this.#stopping.signal.aborted) return
+    if (this.#stopping.signal.aborted || this.#outside) return
     const tend = (): void => {
       this.#links.tend()
       this.#neighbours.tend()
       this.#discovery.tend()
+      this.#gossip.tend()
     }
     this.#timer = setInterval(tend, TEND_EVERY_MS)
     tend()
@@ -189,7 +254,7 @@ export class Overlay {
     const { signal } = this.#stopping
     this.#outside = 'not yet admitted to the federation: asking the inviting site'
     for (let failures = 0; !signal.aborted; failures++) {
-      const redemption = await redeem(this.#membership, signal)
+      const redemption = await redeem(this.membership, signal)
       if (signal.aborted) return
       if (redemption.state === 'admitted') {
         this.#outside = undefined

@@ -66,6 +66,7 @@ export class Site {
       addressBook: storedAddressBook(sql, log),
       onUp: (peer) => site.driver.dispatch({ type: 'peer-up', peer }),
       onDown: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
+      onRevoked: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
       onMessages(from, messages): void {
         for (const message of messages) site.driver.dispatch({ type: 'message', from, message })
       },

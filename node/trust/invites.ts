@@ -7,6 +7,7 @@ import { readSiteConfig } from '../config/site-config.ts'
 import { ActionError, InputError } from '../errors.ts'
 import { advertisedAddresses } from '../overlay/addresses.ts'
 import { siteFolder } from '../site-folder.ts'
+import { requireAdmin } from './administration.ts'
 import { Membership } from './membership.ts'
 import { sign, verify } from './signed.ts'
 
@@ -15,18 +16,34 @@ export interface Invite {
   expiresAt: string
 }
 
+export interface InviteTerms {
+  admin?: boolean
+  expiresInSeconds?: number
+}
+
 export function checkSiteName(name: string): void {
   const problem = SiteName.safeParse(name).error?.issues[0]
   if (problem) throw new InputError(`${JSON.stringify(name)} will not do as a name: ${problem.message}`)
 }
 
-export async function createInvite(membership: Membership, config: SiteConfig, name: string): Promise<Invite> {
+export async function createInvite(
+  membership: Membership,
+  config: SiteConfig,
+  name: string,
+  terms: InviteTerms = {},
+): Promise<Invite> {
   checkSiteName(name)
-  if (!(await membership.isAdmin())) {
-    throw new ActionError(`${membership.self.name} is not an admin site: ask the federation's founder for the invite`)
+  const { roster, self } = membership
+  const { admin = false, expiresInSeconds = MEMBERSHIP_LIMITS.inviteMs / 1000 } = terms
+  if (expiresInSeconds * 1000 > MEMBERSHIP_LIMITS.certificateMs)
+    throw new InputError('an invite lasts at most 365 days')
+  requireAdmin(membership, 'invite a site')
+  if (roster.isTaken(name)) {
+    throw new ActionError(`the federation already has a site named ${name}: choose another name, or revoke that site`)
   }
-  if (membership.isTaken(name)) {
-    throw new ActionError(`the federation already has a site named ${name}: invite the new site under another name`)
+  if (roster.isFull) throw new ActionError(`the federation has admitted its ${MEMBERSHIP_LIMITS.sites} sites`)
+  if (roster.chainOf(self.id).length + (admin ? 2 : 1) > MEMBERSHIP_LIMITS.chainLength) {
+    throw new ActionError('too many admins lie between this site and the founder: ask an earlier admin for the invite')
   }
   const addresses = advertisedAddresses(config)
   if (addresses.length === 0) {
@@ -39,17 +56,18 @@ export async function createInvite(membership: Membership, config: SiteConfig, n
     issuer: membership.key.id,
     serial: randomBytes(12).toString('base64url'),
     name,
-    roles: ['site'],
-    expiresAt: new Date(Date.now() + MEMBERSHIP_LIMITS.inviteMs).toISOString(),
+    roles: admin ? ['site', 'admin'] : ['site'],
+    issuedAt: new Date().toISOString(),
+    expiresAt: new Date(Date.now() + expiresInSeconds * 1000).toISOString(),
     addresses,
   }
   return { invite: INVITE_PREFIX + (await sign(grant, membership.key)), expiresAt: grant.expiresAt }
 }
 
-export async function inviteFromFolder(dir: string, name: string): Promise<Invite> {
+export async function inviteFromFolder(dir: string, name: string, terms?: InviteTerms): Promise<Invite> {
   const folder = siteFolder(dir)
   const config = readSiteConfig(folder)
-  return createInvite(await Membership.load(folder), config, name)
+  return createInvite(await Membership.load(folder), config, name, terms)
 }
 
 /** Reads an invite as it comes out of a mail or a chat: perhaps wrapped, quoted or ending a sentence. */

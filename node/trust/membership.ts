@@ -1,41 +1,70 @@
 /**
  * A site's key and its standing in the federation, as site.key and membership.json hold them.
- * Every change is on disk before anyone hears of it. Only `init` and the running node write.
+ * An admission is on disk before anyone hears of it. Only `init` and the running node write.
  */
 import { readFileSync } from 'node:fs'
 import { z } from 'zod'
 import type { Member, SiteId } from '../../protocols/ids.ts'
-import { type Chain, Grant, MembershipFile, type RefusalReason, type Signed } from '../../protocols/membership.ts'
+import {
+  type Certificate,
+  type Chain,
+  type Claims,
+  Grant,
+  MEMBERSHIP_LIMITS,
+  MembershipFile,
+  type RefusalReason,
+  type Renewal,
+  type Revocation,
+  type Signed,
+} from '../../protocols/membership.ts'
 import { writeDurably } from '../config/durable-file.ts'
 import { ActionError, errorMessage } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
-import { issueCertificate, verifyChain } from './certificates.ts'
-import { verify } from './signed.ts'
+import { Roster } from './roster.ts'
+import { sign, verify } from './signed.ts'
 import { formatSiteKey, parseSiteKey, type SiteKey } from './site-key.ts'
 
 export class Membership {
   readonly key: SiteKey
+  readonly roster: Roster
+  /** Hears of the statements that are new to the roster. */
+  onChange: ((statements: Signed[]) => void) | undefined
   readonly #folder: SiteFolder
   #file: MembershipFile
 
   private constructor(folder: SiteFolder, key: SiteKey, file: MembershipFile) {
     this.#folder = folder
     this.key = key
+    this.roster = new Roster(file.federation)
     this.#file = file
   }
 
   /** Starts a federation whose root is `key`. */
   static async found(folder: SiteFolder, key: SiteKey, name: string): Promise<Membership> {
-    const federation = key.id
-    const chain = [await issueCertificate(key, { federation, subject: key.id, name, roles: ['site', 'admin'] })]
-    return Membership.#create(folder, key, { version: 1, federation, name, chain, admitted: [] })
+    const membership = Membership.#create(folder, key, {
+      version: 1,
+      federation: key.id,
+      name,
+      roster: [],
+      admitted: [],
+    })
+    await membership.accept([await membership.#certify(key.id, name, ['site', 'admin'])])
+    return membership
   }
 
   /** A site that has yet to redeem its grant. */
   static invited(folder: SiteFolder, key: SiteKey, signed: Signed, grant: Grant): Membership {
     const { federation, name } = grant
     const inviter = { id: grant.issuer, addresses: grant.addresses }
-    return Membership.#create(folder, key, { version: 1, federation, name, grant: signed, inviter, admitted: [] })
+    return Membership.#create(folder, key, {
+      version: 1,
+      federation,
+      name,
+      grant: signed,
+      inviter,
+      roster: [],
+      admitted: [],
+    })
   }
 
   static #create(folder: SiteFolder, key: SiteKey, file: MembershipFile): Membership {
@@ -48,7 +77,9 @@ export class Membership {
   static async load(folder: SiteFolder): Promise<Membership> {
     const key = readPart(folder.key, parseSiteKey)
     const membership = new Membership(folder, key, readPart(folder.membership, parseMembership))
-    if (membership.chain && !(await membership.identify(key.id, membership.chain))) {
+    const { roster, chain } = membership
+    for (const signed of [...membership.#file.roster, ...(chain ?? []).toReversed()]) await roster.take(signed)
+    if (chain && !roster.certificateOf(key.id)) {
       throw new ActionError(
         `${folder.membership} holds no valid certificate for the key in ${folder.key}: restore both from one backup`,
       )
@@ -77,55 +108,101 @@ export class Membership {
     return this.#file.inviter
   }
 
-  async isAdmin(): Promise<boolean> {
-    const own = this.chain && (await verifyChain(this.chain, this.federation, this.key.id))
-    return own?.roles.includes('admin') ?? false
+  /** What is new takes effect even if it cannot be stored, as a full disk must not keep a revoked site in. */
+  async learn(statements: Signed[]): Promise<void> {
+    const fresh: Signed[] = []
+    for (const signed of statements) if (await this.roster.take(signed)) fresh.push(signed)
+    if (fresh.length === 0) return
+    try {
+      this.#store({ ...this.#file, roster: this.roster.statements })
+    } finally {
+      this.onChange?.(fresh)
+    }
   }
 
-  /** Names that differ only in case count as one, as people would confuse them. */
-  isTaken(name: string): boolean {
-    return [this.self, ...this.#file.admitted].some((site) => site.name.toLowerCase() === name.toLowerCase())
+  /** The member that `id` is, once its own evidence is in the roster. */
+  async identify(id: SiteId, chain: Chain, renewal: Signed[] = []): Promise<Member | undefined> {
+    // What could not be stored is shown again at the next handshake.
+    await this.learn([...chain.toReversed(), ...renewal]).catch(() => undefined)
+    const certificate = this.roster.member(id)
+    return certificate && !this.hasLapsed(id) ? { id, name: certificate.name } : undefined
   }
 
-  /** The member that `chain` proves `id` to be. */
-  async identify(id: SiteId, chain: Chain): Promise<Member | undefined> {
-    const certificate = await verifyChain(chain, this.federation, id)
-    return certificate && { id, name: certificate.name }
+  /**
+   * To an admin, a certificate ends at its date. To another site, only once that site's own has been renewed since:
+   * with no admin left, nobody could be renewed, and the federation must go on.
+   */
+  hasLapsed(id: SiteId): boolean {
+    const { expiresAt } = this.roster.termOf(id) ?? {}
+    const own = this.roster.termOf(this.key.id)
+    const renewedMs = own?.expiresAt === undefined ? Infinity : Date.parse(own.issuedAt)
+    return expiresAt !== undefined && Date.parse(expiresAt) <= Math.min(Date.now(), renewedMs)
   }
 
   /** Takes the chain that this site's grant was redeemed for. */
   async accept(chain: Chain): Promise<void> {
     const member = await this.identify(this.key.id, chain)
     if (member?.name !== this.self.name) throw new Error('it answered with a certificate that is not valid')
-    this.#store({ ...this.#file, chain, grant: undefined })
+    this.#store({ ...this.#file, chain, grant: undefined, roster: this.roster.statements })
+  }
+
+  async renew(subject: SiteId): Promise<void> {
+    const renewal: Renewal = { ...this.#claims(), kind: 'renewal', subject, expiresAt: endOfTerm() }
+    await this.learn([await sign(renewal, this.key)])
+  }
+
+  signRevocation(subject: SiteId): Promise<Signed> {
+    const upholds = this.roster.decisionsOf(subject)
+    return sign<Revocation>({ ...this.#claims(), kind: 'revocation', subject, upholds }, this.key)
   }
 
   /** Redeems a grant that this site issued. The site that redeemed it may ask again, as its answer can be lost. */
   async admit(id: SiteId, signed: Signed): Promise<Chain | RefusalReason> {
-    const { chain, federation } = this
+    const { roster, federation } = this
     const grant = await verify(signed, Grant)
-    if (!chain || grant?.issuer !== this.key.id || grant.federation !== federation) return 'invalid'
+    if (grant?.issuer !== this.key.id || grant.federation !== federation) return 'invalid'
+    if (!roster.isAdmin(this.key.id) || roster.isOut(id)) return 'invalid'
 
-    // Nothing is awaited between these checks and the write, so only one of two racing sites wins.
+    // Nothing is awaited between these checks and the write, so of two sites that race for a grant only one wins.
     const { serial, name, roles } = grant
     const earlier = this.#file.admitted.find((admission) => admission.serial === serial)
     if (earlier && earlier.id !== id) return 'used'
     if (!earlier) {
-      if (Date.parse(grant.expiresAt) <= Date.now()) return 'expired'
-      if (this.isTaken(name)) return 'name-taken'
-      if (id === this.key.id || this.#file.admitted.some((admission) => admission.id === id)) return 'invalid'
+      if (Date.parse(grant.expiresAt) <= Date.now() || this.#predatesRevocation(grant)) return 'expired'
+      if (roster.isTaken(name)) return 'name-taken'
+      if (roster.member(id) || roster.isFull) return 'invalid'
       const admitted = [...this.#file.admitted, { serial, id, name, at: new Date().toISOString() }]
       this.#store({ ...this.#file, admitted })
     }
 
-    const certificate = await issueCertificate(this.key, { federation, subject: id, name, roles })
-    return this.key.id === federation ? [certificate] : [certificate, ...chain]
+    await this.learn([await this.#certify(id, name, roles)])
+    return roster.member(id) ? roster.chainOf(id) : 'name-taken'
+  }
+
+  /** A site that was revoked must not come back on a spare invite. */
+  #predatesRevocation({ name, issuedAt }: Grant): boolean {
+    const holder = this.roster.holderOf(name)
+    const revocation = holder && this.roster.revocationOf(holder)
+    return revocation !== undefined && Date.parse(issuedAt) <= Date.parse(revocation.issuedAt)
+  }
+
+  #certify(subject: SiteId, name: string, roles: string[]): Promise<Signed> {
+    const expiresAt = roles.includes('admin') ? undefined : endOfTerm()
+    return sign<Certificate>({ ...this.#claims(), kind: 'certificate', subject, name, roles, expiresAt }, this.key)
+  }
+
+  #claims(): Claims & { issuedAt: string } {
+    return { version: 1, federation: this.federation, issuer: this.key.id, issuedAt: new Date().toISOString() }
   }
 
   #store(file: MembershipFile): void {
     writeDurably(this.#folder.membership, `${JSON.stringify(file, null, 2)}\n`)
     this.#file = file
   }
+}
+
+function endOfTerm(): string {
+  return new Date(Date.now() + MEMBERSHIP_LIMITS.certificateMs).toISOString()
 }
 
 function parseMembership(text: string): MembershipFile {

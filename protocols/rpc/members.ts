@@ -14,10 +14,52 @@ export const MEMBER_METHODS = {
       ),
     }),
   },
+  'member.list': {
+    summary: 'Every site that the federation has admitted, this one included.',
+    access: 'user',
+    params: z.strictObject({}),
+    result: z.object({
+      members: z.array(
+        z.object({
+          name: z.string(),
+          id: z.string(),
+          admin: z.boolean(),
+          state: z.enum(['member', 'expired', 'left', 'revoked']),
+          admittedBy: z.string().optional(),
+          expiresAt: Time.optional(),
+        }),
+      ),
+    }),
+  },
   'site.invite': {
     summary: 'Make a single-use invite for a new site. Only an admin site can.',
     access: 'owner',
-    params: z.strictObject({ name: SiteName }),
+    params: z.strictObject({
+      name: SiteName,
+      admin: z.boolean().optional().describe('The new site may itself invite, renew and revoke'),
+      expiresInSeconds: z.number().positive().optional().describe('7 days, unless given'),
+    }),
     result: z.object({ invite: z.string(), expiresAt: Time }),
+  },
+  'site.revoke': {
+    summary: 'Put a site out of the federation for good. Only an admin site can.',
+    access: 'owner',
+    params: z.strictObject({ name: SiteName }),
+    result: z.object({
+      admitted: z.array(z.string()).describe('The members that it had admitted, which stay'),
+      told: z.int().describe('How many connected sites the revocation was sent to'),
+    }),
+  },
+  'site.renew': {
+    summary: "Renew a site's certificate, even one that has expired. Only an admin site can.",
+    access: 'owner',
+    params: z.strictObject({ name: SiteName }),
+    result: z.object({ expiresAt: Time.optional() }),
+  },
+  'site.leave': {
+    summary: 'Take this site out of the federation for good. Answers once another site has confirmed it.',
+    access: 'owner',
+    params: z.strictObject({ force: z.boolean().optional().describe('Leave even as the last admin site') }),
+    result: z.object({}),
   },
 } as const satisfies Methods

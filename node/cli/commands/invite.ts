@@ -6,18 +6,25 @@ import { localTime, note, print, printJson } from '../output.ts'
 
 const LOOPBACK = /^(127\.[\d.]+|\[::1\]|localhost):\d+$/
 
-export async function run(name: string, options: NodeOptions & { json?: boolean }): Promise<void> {
+interface InviteOptions extends NodeOptions {
+  admin?: boolean
+  expires?: number
+  json?: boolean
+}
+
+export async function run(name: string, options: InviteOptions): Promise<void> {
   checkSiteName(name)
   const dir = folderOf(options)
+  const terms = { admin: options.admin, expiresInSeconds: options.expires }
   const { invite, expiresAt } = await (dir
-    ? inviteFromFolder(dir, name)
-    : connect(options).call('site.invite', { name }))
+    ? inviteFromFolder(dir, name, terms)
+    : connect(options).call('site.invite', { name, ...terms }))
   if (options.json) printJson({ invite, expiresAt })
   else print(invite)
 
   const addresses = (await readInvite(invite)).grant.addresses.map(describeMultiaddr)
   const hints = [
-    `Send this privately: whoever holds it can join as ${name}, once, until ${localTime(expiresAt)}.`,
+    `Send this privately: whoever holds it can join as ${name}${options.admin ? ', an admin site' : ''}, once, until ${localTime(expiresAt)}.`,
     `The new site runs: peerbatch init --dir ${name} --name ${name} --join INVITE`,
     addresses.every((address) => LOOPBACK.test(address))
       ? `It must be on this machine, as this site is known only as ${addresses.join(', ')}; see \`listen\` in site.yaml.`

@@ -5,6 +5,7 @@ import { cloudStatus, resumeCloud, stopCloud } from './cloud.ts'
 import { cancel, remove, retry } from './job-changes.ts'
 import { explain, list, statusOf, wait } from './job-status.ts'
 import { update } from './job-update.ts'
+import { memberHandlers } from './members.ts'
 import { Plans } from './plan.ts'
 import { missingBlobs, status } from './site.ts'
 import { Submissions } from './submit.ts'
@@ -29,9 +30,8 @@ export function handlersFor(site: Site): Handlers {
     'job.explain': ({ jobId }) => explain(site, jobId),
     'task.logs': (params, { signal }) => readLog(site, params, signal),
     'blob.missing': ({ sha256s }) => missingBlobs(site, sha256s),
-    'peer.list': () => ({ peers: site.overlay.peers() }),
+    ...memberHandlers(site.overlay),
     'site.status': () => status(site),
-    'site.invite': ({ name }) => site.overlay.invite(name),
     'cloud.status': () => cloudStatus(site),
     'cloud.stop': () => stopCloud(site),
     'cloud.resume': () => resumeCloud(site),

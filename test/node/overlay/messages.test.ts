@@ -75,13 +75,13 @@ test('sites that dial each other at once come up once', async () => {
   await expect.poll(() => a.events).toEqual(['up founder', 'messages founder'])
 })
 
-test('a bad message costs only itself, and an oversized frame resets the link', async () => {
+test('a bad message costs only itself, and an oversized frame ends the link', async () => {
   const site = await (await TestSite.found()).start()
   const { id, stream } = await rawLink(site)
   const mixed = [numbered(1), { type: 'from-the-future' }, { type: 'decline' }, null, { ...numbered(2), extra: 1 }]
   for (const frame of ['not JSON', '{}', JSON.stringify(mixed)]) stream.send(encode.single(Buffer.from(frame)))
   await expect.poll(() => site.received).toEqual([numbered(1), numbered(2)])
-  expect(site.logs).toContainEqual(expect.objectContaining({ msg: 'dropped invalid messages', invalid: 2 }))
+  expect(site.logs.filter(({ msg }) => msg === 'dropped an invalid message')).toHaveLength(2)
 
   stream.send(Uint8Array.of(0xff, 0xff, 0xff, 0x7f))
   await expect.poll(() => site.events).toContain(`down ${id}`)

@@ -24,7 +24,7 @@ export function makeSite(name: string, options: Partial<CreateSiteOptions> = {})
 export class TestSite {
   readonly dir: string
   readonly book = new Map<string, KnownPeer>()
-  /** `up NAME`, `down ID` and `messages NAME`, in order. */
+  /** `up NAME`, `down ID`, `revoked ID` and `messages NAME`, in order. */
   readonly events: string[] = []
   readonly received: PeerMessage[] = []
   readonly logs: { msg: string; key?: string }[] = []
@@ -40,8 +40,8 @@ export class TestSite {
     return new TestSite((await makeSite(name, options)).folder.root)
   }
 
-  async invite(name: string, options: Partial<CreateSiteOptions> = {}) {
-    const { invite } = await inviteFromFolder(this.dir, name)
+  async invite(name: string, { admin, ...options }: Partial<CreateSiteOptions> & { admin?: boolean } = {}) {
+    const { invite } = await inviteFromFolder(this.dir, name, { admin })
     return new TestSite((await makeSite(name, { join: invite, ...options })).folder.root)
   }
 
@@ -61,6 +61,7 @@ export class TestSite {
       },
       onUp: (peer) => this.events.push(`up ${peer.name}`),
       onDown: (id) => this.events.push(`down ${id}`),
+      onRevoked: (id) => this.events.push(`revoked ${id}`),
       onMessages: (from, messages) => {
         this.events.push(`messages ${from.name}`)
         for (const message of messages) this.received.push(message)

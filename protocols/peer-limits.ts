@@ -1,0 +1,27 @@
+/** The bounds that only other sites can meet. docs/limits.md lists them, with those of limits.ts. */
+import { LIMITS } from './limits.ts'
+
+export const PEER_LIMITS = {
+  /** Lists and objects inside each other. */
+  frameDepth: 32,
+  /** Items of lists and fields of objects, in all. The largest assignment has less than half as many. */
+  frameValues: 2_000_000,
+  /** Frames that wait to be sent to one site, and as many that wait to be read. */
+  backlogBytes: 2 * LIMITS.frameBytes,
+  messages: { burst: 100_000, perMinute: 600_000 },
+  invalidMessages: { burst: 10, perMinute: 1 },
+  connections: { burst: 100, perMinute: 60 },
+  firstCutOffMs: 60_000,
+  longestCutOffMs: 3_600_000,
+  /** A host starts from 1 and a home counts up, so neither comes near this. Sums of such numbers stay exact. */
+  placementNumber: 2 ** 48,
+  /** Numbers that a host remembers one by one, as they came ahead of their turn. */
+  placementsAhead: 10_000,
+  /** Any span of time: 1,000 years. */
+  milliseconds: 1_000 * 365 * 86_400_000,
+  /** One home's attempts at a host, ended ones included, and the text of their assignments. */
+  attemptsHeld: 200_000,
+  assignedBytes: 4 * LIMITS.frameBytes,
+  /** One asker's offers that weigh on a host's later offers. */
+  openOffers: 256,
+} as const
