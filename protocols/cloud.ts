@@ -99,8 +99,6 @@ export const CloudConfig = z
     region: z.string().regex(/^[a-z0-9-]+$/, 'expected a region, such as us-east-1'),
     /** For the whole site, in each calendar month (UTC). */
     monthlyBudgetUsd: Usd.default(0),
-    /** Each user's own monthly cap. The owner's is the site's unless given here; anyone else's is 0. */
-    userBudgetsUsd: z.record(z.string(), Usd).default({}),
     maxInstances: z.int().nonnegative().max(10_000).default(100),
     burstAfter: DurationSeconds.prefault('10m'),
     idleTime: DurationSeconds.prefault('2m'),

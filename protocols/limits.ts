@@ -29,6 +29,22 @@ export const LIMITS = {
   requestBytes: 16 * MiB,
   callsPerBatch: 1_000,
   tasksPerPage: 10_000,
+  /** Lists and objects inside each other, in a request. */
+  requestDepth: 32,
+  /** Memory follows this, not the request's size: `[],` takes 3 bytes to send and many times that to hold. */
+  requestValues: 1_000_000,
+  /** The answers to one batch. */
+  answerBytes: 64 * MiB,
+  connections: 10_000,
+  usersPerSite: 10_000,
+  /** This and the next three hold for each user but the owner. */
+  callsPerSecond: 10_000,
+  openCalls: 5_000,
+  /** Of the requests that are being read or answered. */
+  openRequestBytes: 64 * MiB,
+  unfinishedJobs: 100_000,
+  /** Of each detail of an entry. */
+  auditValueLength: 4_096,
   /** One frame between peers or from a worker: room for the largest spec or list of outputs. */
   frameBytes: 64 * MiB,
   /** Tasks in one assignment, and attempts in one page of any other message. */

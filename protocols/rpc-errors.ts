@@ -14,6 +14,10 @@ export const RPC_ERROR = {
   conflict: -32003,
   /** The disk is full, or the site's quota is used up. Nothing was changed. */
   storageFull: -32004,
+  /** The token is good, but its user may not do this. */
+  forbidden: -32005,
+  /** The user is past a limit on calls. Nothing was changed, and the same call can succeed later. */
+  busy: -32006,
 } as const
 
 /** An error that a node answers with. The message names the cause and the fix. */

@@ -5,6 +5,8 @@ import { JOB_METHODS } from './rpc/jobs.ts'
 import { MEMBER_METHODS } from './rpc/members.ts'
 import { SITE_METHODS } from './rpc/site.ts'
 import { TASK_METHODS } from './rpc/tasks.ts'
+import { USAGE_METHODS } from './rpc/usage.ts'
+import { USER_METHODS } from './rpc/users.ts'
 
 export { JobStatus } from './rpc/jobs.ts'
 export { State } from './rpc/method.ts'
@@ -17,6 +19,8 @@ export const METHODS = {
   ...TASK_METHODS,
   ...SITE_METHODS,
   ...MEMBER_METHODS,
+  ...USER_METHODS,
+  ...USAGE_METHODS,
   ...CLOUD_METHODS,
 } as const
 

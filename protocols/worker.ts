@@ -37,7 +37,13 @@ export const Launch = z.object({
     nodes: z.int(),
   }),
   /** Whose work it is. `user` is a name at the home `site`, and is only text unless `isGuest` is false. */
-  origin: z.object({ site: z.string(), user: z.string(), isGuest: z.boolean() }),
+  origin: z.object({
+    site: z.string(),
+    user: z.string(),
+    isGuest: z.boolean(),
+    /** The Unix account that the owner gave this user of the site. Never a guest's. */
+    account: z.string().optional(),
+  }),
   /** Never a guest's. */
   batch: BatchOptions.optional(),
 })

@@ -11,6 +11,7 @@ import { declareJobActions, declareJobQueries } from './declarations/jobs.ts'
 import { declareMembers } from './declarations/members.ts'
 import { declareSite } from './declarations/site.ts'
 import { declarePlan, declareSubmit } from './declarations/submit.ts'
+import { declareUsage, declareUsers } from './declarations/users.ts'
 import { declareWorker } from './declarations/worker.ts'
 
 /** `args` is the command line as typed: parsing forgets where its `--` stood. */
@@ -31,6 +32,8 @@ export function createProgram(args: string[]): Command {
   declareSite(program.commandsGroup('Sites:'))
   declareMembers(program)
   declareWorker(program)
+  declareUsers(program.commandsGroup('Users:'))
+  declareUsage(program)
   declareCloud(program.commandsGroup('The cloud:'))
   program
     .commandsGroup('Trying it out:')

@@ -16,3 +16,11 @@ export interface Call {
 export type Handler<M extends Method> = (params: CheckedParams<M>, call: Call) => Result<M> | Promise<Result<M>>
 
 export type Handlers = { [M in Method]: Handler<M> }
+
+/** A handler of any method, for what treats them all alike. */
+export type AnyHandler = (params: object, call: Call) => unknown
+
+export function wrapHandlers(handlers: Handlers, wrap: (method: Method, handler: AnyHandler) => AnyHandler): Handlers {
+  const entries = Object.entries(handlers) as [Method, AnyHandler][]
+  return Object.fromEntries(entries.map(([method, handler]) => [method, wrap(method, handler)])) as Handlers
+}

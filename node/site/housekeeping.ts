@@ -1,9 +1,10 @@
-/** Periodic chores: deleting jobs past their retention, and files that nobody needs. */
+/** Periodic chores: deleting jobs past their retention, old entries of the audit log, and files that nobody needs. */
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Site } from './site.ts'
 
 const CHORES_MS = 60_000
 const SWEEP_MS = 6 * 3_600_000
+const AUDIT_MS = 400 * 86_400_000
 const JOBS_PER_COMMIT = 100
 
 /** Runs until the signal aborts. */
@@ -15,6 +16,7 @@ export async function keepHouse(site: Site, signal: AbortSignal): Promise<void> 
     try {
       storage.keepRoomInReserve()
       await deleteJobsEndedBefore(site, clock.nowMs() - retentionMs, signal)
+      storage.audit.prune(clock.nowMs() - Math.max(retentionMs, AUDIT_MS))
       if (clock.nowMs() - sweptMs >= SWEEP_MS) {
         sweptMs = clock.nowMs()
         await storage.sweep(sweptMs, signal)

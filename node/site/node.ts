@@ -3,9 +3,12 @@ import '../overlay/polyfill.ts'
 import { renameSync, rmSync, writeFileSync } from 'node:fs'
 import type { Logger } from 'pino'
 import type { SiteConfig } from '../../protocols/site-config.ts'
+import { OWNER } from '../../protocols/users.ts'
+import { guarded } from '../rpc/methods/access.ts'
+import { audited } from '../rpc/methods/audit.ts'
 import { handlersFor } from '../rpc/methods/index.ts'
-import { ownerAuthenticator } from '../rpc/owner-token.ts'
 import { startRpcServer } from '../rpc/server.ts'
+import { authenticator } from '../rpc/tokens.ts'
 import type { Endpoint, SiteFolder } from '../site-folder.ts'
 import { Ballast } from '../store/ballast.ts'
 import { closeDatabase, openDatabase } from '../store/open-database.ts'
@@ -13,7 +16,6 @@ import { lockSite } from '../store/site-lock.ts'
 import { VERSION } from '../version.ts'
 import { keepHouse } from './housekeeping.ts'
 import { Site } from './site.ts'
-import { UPLOADS } from './storage.ts'
 
 /** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
 export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
@@ -32,16 +34,20 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     await Promise.race([site.start(), over.promise])
     if (stop.aborted) return
 
+    const { storage, clock } = site
+    const { guests, isolation } = config
+    const details = { version: VERSION, guests, isolation }
+    storage.record([{ atMs: clock.nowMs(), user: OWNER, action: 'site.start', details }])
+
     const server = await startRpcServer({
       address: config.rpc.listen,
       log,
       version: VERSION,
-      authenticate: ownerAuthenticator(folder),
-      handlers: handlersFor(site),
-      blobs: site.storage.blobs,
-      onUploaded: (_caller, blob) => site.storage.pin(UPLOADS, [blob.sha256]),
-      // The only user is the owner, who can read the folder anyway.
-      mayDownload: () => true,
+      authenticate: authenticator(folder, storage.users),
+      handlers: guarded(site, audited(site, handlersFor(site))),
+      blobs: storage.blobs,
+      onUploaded: ({ user }, { sha256 }) => storage.onUploaded(user, sha256, clock.nowMs()),
+      mayDownload: ({ user }, sha256) => storage.userFiles.has(user, sha256),
     })
     undo.push(() => server.close())
     publishEndpoint(folder, { url: server.url, pid: process.pid })

@@ -1,11 +1,13 @@
 /** What the core and the overlay are told of site.yaml. */
 import type { SiteConfig } from '../../protocols/site-config.ts'
+import { OWNER } from '../../protocols/users.ts'
 import type { Machine } from '../../protocols/worker.ts'
 import { scarceKeys } from '../../src/casa/matching.ts'
 import { DEFAULT_POLICY } from '../../src/policy.ts'
 import type { Settings } from '../../src/settings.ts'
+import type { Users } from '../store/users.ts'
 
-export function coreSettings({ scheduling, guests, cloud, labels }: SiteConfig): Settings {
+export function coreSettings({ scheduling, guests, cloud, labels }: SiteConfig, users: Users): Settings {
   return {
     ...DEFAULT_POLICY,
     lostAfterMs: scheduling.lostAfter * 1000,
@@ -13,8 +15,7 @@ export function coreSettings({ scheduling, guests, cloud, labels }: SiteConfig):
     lending: { sites: guests.sites, maxCpus: guests.maxCpus, maxTimeMs: guests.maxTime && guests.maxTime * 1000 },
     cloud: cloud && {
       monthlyBudgetUsd: cloud.monthlyBudgetUsd,
-      userBudgetUsd: (user) =>
-        new Map(Object.entries(cloud.userBudgetsUsd)).get(user) ?? (user === 'owner' ? cloud.monthlyBudgetUsd : 0),
+      userBudgetUsd: (user) => (user === OWNER ? cloud.monthlyBudgetUsd : (users.named(user)?.budgetUsd ?? 0)),
       monthOf: (atMs) => new Date(atMs).toISOString().slice(0, 7),
       maxInstances: cloud.maxInstances,
       burstAfterMs: cloud.burstAfter * 1000,

@@ -94,7 +94,7 @@ export class Site {
     this.#worker = machine && new LocalWorker(this, machine)
     this.driver = new Driver({
       self: overlay.self,
-      settings: coreSettings(config),
+      settings: coreSettings(config, storage.users),
       clock: this.clock,
       log,
       snapshot: () => {
@@ -180,6 +180,10 @@ export class Site {
 
   #act({ messages, orders, actions }: Effects): void {
     for (const [worker, batch] of orders) {
+      for (const order of batch) {
+        if (order.type !== 'run' || order.launch.origin.isGuest) continue
+        order.launch.origin.account = this.storage.users.accountOf(order.launch.origin.user)
+      }
       if (worker === LOCAL) this.#worker?.order(batch)
       else this.workers.order(worker, batch)
     }

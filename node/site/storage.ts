@@ -4,18 +4,24 @@
  */
 import type { Logger } from 'pino'
 import type { Sha256, SiteId } from '../../protocols/ids.ts'
+import type { GuestJob } from '../../protocols/rpc/usage.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Write } from '../../src/effects.ts'
 import { errorMessage } from '../errors.ts'
 import { BlobStore } from '../files/blob-store.ts'
 import { FREE_THE_DISK, StorageFullError } from '../files/storage-errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
+import { AuditLog, type AuditRecord } from '../store/audit-log.ts'
 import { Ballast } from '../store/ballast.ts'
 import { CoreStore } from '../store/core-store.ts'
 import { FileUses } from '../store/file-uses.ts'
+import { guestJobs } from '../store/guest-queries.ts'
 import { JobQueries } from '../store/job-queries.ts'
 import { explainDatabaseError } from '../store/open-database.ts'
 import { isSqliteError, type Sql } from '../store/sql.ts'
+import { Usage } from '../store/usage.ts'
+import { UserFiles } from '../store/user-files.ts'
+import { Users } from '../store/users.ts'
 
 const DAY_MS = 86_400_000
 /** How long an upload waits for its job, and a partial download for its rest. */
@@ -27,6 +33,11 @@ export class Storage {
   readonly blobs: BlobStore
   readonly records: CoreStore
   readonly jobs: JobQueries
+  readonly users: Users
+  readonly userFiles: UserFiles
+  readonly usage: Usage
+  readonly audit: AuditLog
+  readonly #self: SiteId
   readonly #folder: SiteFolder
   readonly #sql: Sql
   readonly #uses: FileUses
@@ -46,6 +57,11 @@ export class Storage {
     this.blobs = blobs
     this.records = new CoreStore(sql, self)
     this.jobs = new JobQueries(sql)
+    this.users = new Users(sql)
+    this.userFiles = new UserFiles(sql)
+    this.usage = new Usage(sql)
+    this.audit = new AuditLog(sql)
+    this.#self = self
     this.#folder = folder
     this.#sql = sql
     this.#uses = new FileUses(sql)
@@ -56,19 +72,46 @@ export class Storage {
   /** Commits a turn, and then deletes the files that it let go of. */
   commit(writes: Write[], nowMs: number): void {
     const deletes = writes.some((write) => write.kind === 'delete-job')
-    let released: Sha256[]
-    try {
-      released = this.records.commit(writes, nowMs)
-    } catch (error) {
-      if (!isSqliteError(error, 'FULL', 'IOERR')) throw explainDatabaseError(error, this.#folder)
-      if (this.#ballast.release({ emergency: deletes })) return this.commit(writes, nowMs)
-      const cause = `the node cannot write to ${this.#folder.database} (${errorMessage(error)})`
-      throw new StorageFullError(`${cause}: ${FREE_THE_DISK}`)
-    }
+    const released = this.write(() => this.records.commit(writes, nowMs), { emergency: deletes })
     this.#tidy(() => {
       this.#deleteUnheld(released)
       if (deletes) this.#sql.exec('PRAGMA incremental_vacuum')
     })
+  }
+
+  /** Runs one transaction, and on a full disk runs it again with room from the ballast. */
+  write<T>(transaction: () => T, { emergency = false } = {}): T {
+    try {
+      return transaction()
+    } catch (error) {
+      if (!isSqliteError(error, 'FULL', 'IOERR')) throw explainDatabaseError(error, this.#folder)
+      if (this.#ballast.release({ emergency })) return this.write(transaction, { emergency })
+      const cause = `the node cannot write to ${this.#folder.database} (${errorMessage(error)})`
+      throw new StorageFullError(`${cause}: ${FREE_THE_DISK}`)
+    }
+  }
+
+  /** Adds to the audit log. What it records has been done, so if it cannot be written, the node's log gets it. */
+  record(entries: AuditRecord[]): void {
+    try {
+      this.write(() => this.#sql.transaction(() => entries.map((entry) => this.audit.add(entry))))
+    } catch (error) {
+      this.#log.error({ err: error, entries }, 'cannot write to the audit log')
+    }
+  }
+
+  guestJobs(): GuestJob[] {
+    return guestJobs(this.#sql, this.#self)
+  }
+
+  /** Undefined unless the file is here and is the user's. */
+  sizeFor(user: string, sha256: Sha256): number | undefined {
+    return this.userFiles.has(user, sha256) ? this.blobs.sizeOf(sha256) : undefined
+  }
+
+  onUploaded(user: string, sha256: Sha256, nowMs: number): void {
+    this.pin(UPLOADS, [sha256])
+    this.write(() => this.userFiles.addUpload(user, sha256, nowMs))
   }
 
   pin(owner: unknown, hashes: Iterable<Sha256>): void {
@@ -92,6 +135,7 @@ export class Storage {
   /** Clears out what nobody came back for, or a crash left behind. */
   async sweep(nowMs: number, signal: AbortSignal): Promise<void> {
     this.#dropCache(nowMs - CACHE_MS)
+    this.#tidy(() => this.userFiles.forgetUploads(nowMs - UNCLAIMED_MS))
     await this.blobs.dropStalePartials(CACHE_MS)
     for await (const { sha256, storedAtMs } of this.blobs.list()) {
       if (signal.aborted) return

@@ -10,13 +10,14 @@ import type { Sql } from './sql.ts'
 export interface JobSummary {
   position: number
   name: string
+  user: string
   submittedMs: number
   deadlineMs: number | undefined
   budgetUsd: number
   progress: JobProgress
 }
 
-const SUMMARIES = `SELECT position, name, submitted_ms AS submittedMs, deadline_ms AS deadlineMs,
+const SUMMARIES = `SELECT position, name, user, submitted_ms AS submittedMs, deadline_ms AS deadlineMs,
                           budget_usd AS budgetUsd, progress.record AS progress
                    FROM jobs JOIN progress ON progress.job = jobs.id`
 
@@ -31,10 +32,15 @@ export class JobQueries {
     return this.#summaries('WHERE id = ?', id)[0]
   }
 
-  /** Newest first. */
-  summariesBefore(position: number, state: State | undefined, limit: number): JobSummary[] {
-    const filter = 'WHERE position < ?1 AND (?2 IS NULL OR state = ?2) ORDER BY position DESC LIMIT ?3'
-    return this.#summaries(filter, position, state ?? null, limit)
+  userOf(id: JobId): string | undefined {
+    return this.#sql.column<string>('SELECT user FROM jobs WHERE id = ?', id)[0]
+  }
+
+  /** Newest first, of one user or of all. */
+  summariesBefore(position: number, state: State | undefined, limit: number, user?: string): JobSummary[] {
+    const filter = 'position < ?1 AND (?2 IS NULL OR state = ?2) ORDER BY position DESC LIMIT ?3'
+    if (user === undefined) return this.#summaries(`WHERE ${filter}`, position, state ?? null, limit)
+    return this.#summaries(`WHERE user = ?4 AND ${filter}`, position, state ?? null, limit, user)
   }
 
   record(id: JobId): JobRecord | undefined {

@@ -17,6 +17,7 @@ export const MIGRATIONS: readonly string[] = [
     idempotency_key TEXT,
     record TEXT NOT NULL
   ) STRICT;
+  CREATE INDEX jobs_by_user ON jobs (user);
   CREATE UNIQUE INDEX jobs_by_key ON jobs (user, idempotency_key) WHERE idempotency_key IS NOT NULL;
 
   CREATE TABLE progress (job TEXT PRIMARY KEY, state TEXT NOT NULL, ended_ms REAL, record TEXT NOT NULL)
@@ -50,6 +51,20 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE file_uses (holder TEXT, sha256 TEXT, since_ms REAL NOT NULL, PRIMARY KEY (holder, sha256))
     STRICT, WITHOUT ROWID;
   CREATE INDEX file_uses_by_hash ON file_uses (sha256);
+
+  CREATE TABLE users (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+  CREATE TABLE uploads (user TEXT, sha256 TEXT, at_ms REAL NOT NULL, PRIMARY KEY (user, sha256)) STRICT, WITHOUT ROWID;
+
+  CREATE TABLE usage (
+    hour INTEGER, kind TEXT, site TEXT, user TEXT,
+    cpu_hours REAL NOT NULL, gpu_hours REAL NOT NULL, attempts INTEGER NOT NULL,
+    PRIMARY KEY (hour, kind, site, user)
+  ) STRICT, WITHOUT ROWID;
+
+  CREATE TABLE audit (
+    position INTEGER PRIMARY KEY AUTOINCREMENT, at_ms REAL NOT NULL, site TEXT, user TEXT NOT NULL,
+    action TEXT NOT NULL, details TEXT NOT NULL, key TEXT UNIQUE
+  ) STRICT;
 
   CREATE TABLE peers (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
   `,

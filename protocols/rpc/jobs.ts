@@ -9,6 +9,7 @@ import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, Remarks, Stat
 export const JobStatus = z.object({
   jobId: z.string(),
   name: z.string(),
+  user: z.string(),
   state: State,
   reason: z.string().nullable().describe('Why tasks cannot be placed, else why the first failed task failed'),
   taskCount: Count,
@@ -56,7 +57,7 @@ export const JOB_METHODS = {
     result: JobStatus,
   },
   'job.list': {
-    summary: 'Jobs, newest first.',
+    summary: "The caller's jobs, newest first. The owner gets every user's.",
     access: 'user',
     params: z.strictObject({ state: State.optional(), limit: PageSize, cursor: Cursor }),
     result: z.object({ jobs: z.array(JobStatus), nextCursor: NextCursor }),
@@ -64,18 +65,21 @@ export const JOB_METHODS = {
   'job.cancel': {
     summary: 'Cancel the tasks that have not ended. An ended job stays as it is.',
     access: 'user',
+    audited: true,
     params: ofJob,
     result: JobStatus,
   },
   'job.retry': {
     summary: 'Run the failed tasks again. Other resources, if given, also go to pending tasks. Earlier logs are kept.',
     access: 'user',
+    audited: true,
     params: ofJob.extend({ resources: Resources.optional() }),
     result: z.object({ retried: Count }),
   },
   'job.update': {
     summary: "Change an unfinished job's terms. A deadline counts from now, and null removes a deadline or a cap.",
     access: 'user',
+    audited: true,
     params: ofJob.extend({
       deadline: Deadline.nullable().optional(),
       budgetUsd: Usd.optional(),
@@ -108,6 +112,7 @@ export const JOB_METHODS = {
   'job.delete': {
     summary: 'Delete an ended job with its outputs and logs.',
     access: 'user',
+    audited: true,
     params: ofJob,
     result: z.object({ jobId: z.string() }),
   },

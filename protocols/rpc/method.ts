@@ -7,6 +7,8 @@ interface Declaration {
   summary: string
   /** Who may call it: every user of the site, or its owner alone. */
   access: 'user' | 'owner'
+  /** Whether a call that succeeds goes into the audit log. By default, those do that only the owner may make. */
+  audited?: boolean
   params: z.ZodObject
   result: z.ZodType
 }

@@ -9,7 +9,7 @@ export async function run(options: ClientOptions & { state?: State }): Promise<v
   const client = connect(options)
   const pages = pagesOf((page) => client.call('job.list', { state: options.state, ...page }))
   if (options.json) return printPagesAsJson('jobs', pages)
-  const header = ['JOB', 'STATE', 'ENDED', 'FAILED', 'SUBMITTED', 'COST', 'SLACK', 'NAME']
+  const header = ['JOB', 'STATE', 'ENDED', 'FAILED', 'SUBMITTED', 'COST', 'SLACK', 'USER', 'NAME']
   const warnings: string[] = []
   await printPagesAsTable('jobs', pages, header, (job: JobStatus) => {
     if (job.warning) warnings.push(`warning: job ${job.jobId}: ${job.warning}`)
@@ -21,6 +21,7 @@ export async function run(options: ClientOptions & { state?: State }): Promise<v
       localTime(job.submittedAt),
       describeCost(job)?.replace(' of ', '/') ?? null,
       describeSlack(job),
+      job.user,
       job.name,
     ]
   })

@@ -17,9 +17,12 @@ const STATES: State[] = ['pending', 'queued', 'running', 'succeeded', 'failed', 
 const JOB = 'a job id, as submit prints it'
 
 export function declareJobQueries(program: Command): void {
-  clientCommand(program, 'jobs', 'list jobs, newest first', '--state running')
+  clientCommand(program, 'jobs', 'list jobs, newest first', '--state running', '--guests')
     .addOption(new Option('--state <state>', 'only jobs in this state').choices(STATES))
-    .action(async (options) => (await import('../commands/jobs.ts')).run(options))
+    .addOption(new Option('--guests', "other sites' jobs with tasks here, for the site's owner").conflicts('state'))
+    .action(async (options) =>
+      (await (options.guests ? import('../commands/guests.ts') : import('../commands/jobs.ts'))).run(options),
+    )
   clientCommand(program, 'status', "show a job's state and progress", 'JOB')
     .argument('<job>', JOB)
     .action(async (job, options) => (await import('../commands/status.ts')).run(job, options))

@@ -1,5 +1,7 @@
 /** cloud.status, cloud.stop and cloud.resume. At a site with no cloud they find nothing to do. */
+import type { JobId } from '../../../protocols/ids.ts'
 import type { Result } from '../../../protocols/rpc.ts'
+import { OWNER } from '../../../protocols/users.ts'
 import type { InstanceRecord } from '../../../src/fleet/records.ts'
 import type { Site } from '../../site/site.ts'
 import { isoTime } from './lookup.ts'
@@ -9,11 +11,13 @@ const ENDED_INSTANCES = 100
 type Status = Result<'cloud.status'>
 
 /** The turn ends first, so that an instance that has just ended is in the database once it has left the core. */
-export function cloudStatus({ driver, storage }: Site): Status {
+export function cloudStatus({ driver, storage }: Site, user: string): Status {
   driver.endTurn()
   const { instances, ...month } = driver.core.cloud()
   const ended = storage.jobs.endedInstances(ENDED_INSTANCES).map((record) => present(record, record.costUsd ?? 0))
-  return { instances: [...ended, ...instances.map(({ record, costUsd }) => present(record, costUsd))], ...month }
+  const all = [...ended, ...instances.map(({ record, costUsd }) => present(record, costUsd))]
+  const isTheirs = (job: string | null): boolean => job !== null && storage.jobs.userOf(job as JobId) === user
+  return { instances: all.filter(({ jobId }) => user === OWNER || isTheirs(jobId)), ...month }
 }
 
 function present(record: InstanceRecord, costUsd: number): Status['instances'][number] {

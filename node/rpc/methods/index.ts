@@ -1,6 +1,7 @@
 /** Every JSON-RPC method, bound to one site. */
 import type { Site } from '../../site/site.ts'
 import type { Handlers } from '../handlers.ts'
+import { listAudit } from './audit.ts'
 import { cloudStatus, resumeCloud, stopCloud } from './cloud.ts'
 import { cancel, remove, retry } from './job-changes.ts'
 import { explain, list, statusOf, wait } from './job-status.ts'
@@ -11,6 +12,8 @@ import { missingBlobs, status } from './site.ts'
 import { Submissions } from './submit.ts'
 import { readLog } from './task-logs.ts'
 import { outputs, tasks } from './tasks.ts'
+import { usage } from './usage.ts'
+import { addUser, listUsers, removeUser, replaceToken, updateUser } from './users.ts'
 
 export function handlersFor(site: Site): Handlers {
   const submissions = new Submissions(site)
@@ -19,7 +22,7 @@ export function handlersFor(site: Site): Handlers {
     'job.submit': (params, { caller }) => submissions.submit(params, caller.user),
     'job.get': ({ jobId }) => statusOf(site, jobId),
     'job.wait': (params, { signal }) => wait(site, params, signal),
-    'job.list': (params) => list(site, params),
+    'job.list': (params, { caller }) => list(site, params, caller.user),
     'job.tasks': (params) => tasks(site, params),
     'job.outputs': (params) => outputs(site, params),
     'job.cancel': ({ jobId }, { signal }) => cancel(site, jobId, signal),
@@ -29,10 +32,18 @@ export function handlersFor(site: Site): Handlers {
     'job.delete': ({ jobId }) => remove(site, jobId),
     'job.explain': ({ jobId }) => explain(site, jobId),
     'task.logs': (params, { signal }) => readLog(site, params, signal),
-    'blob.missing': ({ sha256s }) => missingBlobs(site, sha256s),
+    'blob.missing': ({ sha256s }, { caller }) => missingBlobs(site, sha256s, caller.user),
     ...memberHandlers(site.overlay),
     'site.status': () => status(site),
-    'cloud.status': () => cloudStatus(site),
+    'user.add': (params) => addUser(site, params),
+    'user.list': () => listUsers(site),
+    'user.update': (params) => updateUser(site, params),
+    'user.token': ({ name }) => replaceToken(site, name),
+    'user.remove': ({ name }) => removeUser(site, name),
+    'site.usage': (params, { caller }) => usage(site, params, caller.user),
+    'guest.list': () => ({ jobs: site.storage.guestJobs() }),
+    'audit.list': (params) => listAudit(site, params),
+    'cloud.status': (_params, { caller }) => cloudStatus(site, caller.user),
     'cloud.stop': () => stopCloud(site),
     'cloud.resume': () => resumeCloud(site),
     'worker.token': () => site.workers.issueToken(),

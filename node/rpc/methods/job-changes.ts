@@ -26,11 +26,13 @@ export async function retry(
   { jobId, resources }: CheckedParams<'job.retry'>,
 ): Promise<Result<'job.retry'>> {
   site.driver.endTurn()
-  const { progress } = summaryOf(site, jobId)
+  const { progress, user } = summaryOf(site, jobId)
+  const record = recordOf(site, jobId)
+  if (user !== record.user) throw new ActionError(`job ${jobId} is of a user who was removed: submit it again`)
   if (progress.cancelled) throw new ActionError(`job ${jobId} was cancelled, and cannot be retried: submit it again`)
   const tasks = progress.counts.failed > 0 ? site.storage.jobs.tasksFrom(jobId, 0, 'failed', -1) : []
   const retried = tasks.length + (progress.held || resources ? progress.counts.pending : 0)
-  await site.driver.commit({ type: 'retry', job: { record: recordOf(site, jobId), progress, tasks }, resources })
+  await site.driver.commit({ type: 'retry', job: { record, progress, tasks }, resources })
   return { retried }
 }
 

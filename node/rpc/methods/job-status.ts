@@ -1,6 +1,7 @@
 /** job.get, job.wait, job.list and job.explain. */
 import type { JobId } from '../../../protocols/ids.ts'
 import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
+import { OWNER } from '../../../protocols/users.ts'
 import { describe } from '../../../src/home/history.ts'
 import { type JobProgress, jobState } from '../../../src/home/records.ts'
 import type { Site } from '../../site/site.ts'
@@ -19,10 +20,11 @@ export function statusOf(site: Site, id: JobId): JobStatus {
   return present(site, summaryOf(site, id))
 }
 
-function present(site: Site, { name, submittedMs, deadlineMs, budgetUsd, progress }: JobSummary): JobStatus {
+function present(site: Site, { name, user, submittedMs, deadlineMs, budgetUsd, progress }: JobSummary): JobStatus {
   return {
     jobId: progress.id,
     name,
+    user,
     state: jobState(progress),
     reason: obstacleOf(progress) ?? progress.firstFailure ?? null,
     taskCount: Object.values(progress.counts).reduce((sum, count) => sum + count),
@@ -51,8 +53,13 @@ export async function wait(
   return statusOf(site, jobId)
 }
 
-export function list(site: Site, { state, limit, cursor }: CheckedParams<'job.list'>): Result<'job.list'> {
-  const found = site.storage.jobs.summariesBefore(positionAt(cursor) ?? Number.MAX_SAFE_INTEGER, state, limit + 1)
+export function list(
+  site: Site,
+  { state, limit, cursor }: CheckedParams<'job.list'>,
+  user: string,
+): Result<'job.list'> {
+  const before = positionAt(cursor) ?? Number.MAX_SAFE_INTEGER
+  const found = site.storage.jobs.summariesBefore(before, state, limit + 1, user === OWNER ? undefined : user)
   const page = found.slice(0, limit)
   return {
     jobs: page.map((summary) => present(site, summary)),

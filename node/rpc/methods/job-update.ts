@@ -27,7 +27,7 @@ export async function update(
   await site.driver.commit({ type: 'update', job: jobId, deadlineMs, budgetUsd, goal, siteCaps })
 
   const status = statusOf(site, jobId)
-  const remarks = remarksOnBudget(site.config, recordOf(site, jobId).spec)
+  const remarks = remarksOnBudget(site, recordOf(site, jobId))
   const committedUsd = committedUsdOf(site, jobId)
   if (status.costUsd + committedUsd > status.budgetUsd + ROUNDING_USD) {
     remarks.push(

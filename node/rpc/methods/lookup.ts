@@ -14,7 +14,7 @@ export function recordOf(site: Site, id: JobId): JobRecord {
   return site.storage.jobs.record(id) ?? noSuchJob(site, id)
 }
 
-function noSuchJob(site: Site, id: JobId): never {
+export function noSuchJob(site: Site, id: JobId): never {
   throw new RpcError(
     RPC_ERROR.notFound,
     `${site.config.name} has no job ${id}: \`peerbatch jobs\` lists those that it has`,

@@ -33,7 +33,9 @@ export class Plans {
       user: caller.user,
       name: spec.name ?? 'plan',
       spec,
-      inputBytes: Object.fromEntries(spec.inputs.map(({ sha256 }) => [sha256, storage.blobs.sizeOf(sha256) ?? 0])),
+      inputBytes: Object.fromEntries(
+        spec.inputs.map(({ sha256 }) => [sha256, storage.sizeFor(caller.user, sha256) ?? 0]),
+      ),
       submittedMs,
       deadlineMs: spec.deadline === undefined ? undefined : deadlineMsOf(spec.deadline, submittedMs, 'spec.deadline'),
     }

@@ -17,8 +17,10 @@ export function status(site: Site): Result<'site.status'> {
   return { ...overlay.self, version: VERSION, storage: storage.blobs.usage(), warnings: all }
 }
 
-export function missingBlobs({ storage }: Site, hashes: Sha256[]): Result<'blob.missing'> {
-  const present = new Set(hashes.filter((sha256) => storage.blobs.touch(sha256) !== undefined))
+export function missingBlobs({ storage }: Site, hashes: Sha256[], user: string): Result<'blob.missing'> {
+  const present = new Set(
+    hashes.filter((sha256) => storage.userFiles.has(user, sha256) && storage.blobs.touch(sha256) !== undefined),
+  )
   storage.pin(UPLOADS, present)
   return { missing: [...new Set(hashes)].filter((sha256) => !present.has(sha256)) }
 }

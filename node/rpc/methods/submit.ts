@@ -11,20 +11,25 @@ import { permits } from '../../../src/neighbours.ts'
 import { ActionError, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
+import { Backlog } from './backlog.ts'
 import { deadlineMsOf, remarksOnBudget } from './terms.ts'
 
 /** No vowels, so no words; and nothing that is mistaken for another character. */
 const ID_LETTERS = 'bcdfghjkmnpqrstvwxz'
 const ID_CHARACTERS = `${ID_LETTERS}23456789`
 const ID_LENGTH = 12
+const EMPTY_SHA256 = createHash('sha256').digest('hex')
 
 export class Submissions {
   readonly #site: Site
   /** By user and idempotency key, those that the database does not show yet. */
   readonly #committing = new Map<string, Promise<JobRecord>>()
 
+  readonly #backlog: Backlog
+
   constructor(site: Site) {
     this.#site = site
+    this.#backlog = new Backlog(site)
   }
 
   async submit(
@@ -39,7 +44,7 @@ export class Submissions {
     }
     const { config } = this.#site
     if (config.cloud && spec.budgetUsd === undefined) applied.push('no budget')
-    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks: remarksOnBudget(config, spec) }
+    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks: remarksOnBudget(this.#site, job) }
   }
 
   async #storeOnce(
@@ -58,8 +63,9 @@ export class Submissions {
   async #store(spec: JobSpec, user: string, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
     const { storage, driver, clock, config } = this.#site
     assertPlaceable(spec, config.name)
+    this.#backlog.admit(user)
     const hashes = spec.inputs.map((input) => input.sha256)
-    const inputBytes = this.#measureInputs(spec)
+    const inputBytes = this.#measureInputs(spec, user)
     storage.pin(inputBytes, hashes)
     try {
       storage.blobs.assertRoom(0)
@@ -74,11 +80,12 @@ export class Submissions {
     }
   }
 
-  #measureInputs({ inputs }: JobSpec): Record<Sha256, number> {
+  #measureInputs({ inputs }: JobSpec, user: string): Record<Sha256, number> {
     const bytes: Record<Sha256, number> = {}
     for (const [at, { path, sha256 }] of inputs.entries()) {
-      if (path.endsWith('/')) continue
-      const sizeBytes = this.#site.storage.blobs.sizeOf(sha256)
+      // A job's files become its user's, so not even an empty folder may name another's.
+      if (path.endsWith('/') && sha256 === EMPTY_SHA256) continue
+      const sizeBytes = this.#site.storage.sizeFor(user, sha256)
       if (sizeBytes === undefined) {
         throw new InputError(`spec.inputs[${at}]: ${path} has not been uploaded: PUT it to /blobs/${sha256} first`)
       }

@@ -1,8 +1,9 @@
 /** A job's deadline and budget, as job.submit, job.plan and job.update take them. */
-import type { JobSpec } from '../../../protocols/job-spec.ts'
-import type { SiteConfig } from '../../../protocols/site-config.ts'
+
 import { parseDeadline } from '../../../protocols/units.ts'
+import type { JobRecord } from '../../../src/home/records.ts'
 import { InputError } from '../../errors.ts'
+import type { Site } from '../../site/site.ts'
 
 const FARTHEST_YEARS = 10
 const YEAR_MS = 365.25 * 86_400_000
@@ -24,11 +25,15 @@ export function deadlineMsOf(text: string, nowMs: number, field: string): number
 }
 
 /** Says so if the job has a budget that it could never use. */
-export function remarksOnBudget({ name, cloud }: SiteConfig, { budgetUsd, placement, workdir }: JobSpec): string[] {
+export function remarksOnBudget({ config, storage }: Site, { spec, user }: JobRecord): string[] {
+  const { name, cloud } = config
+  const { budgetUsd, placement, workdir } = spec
   if (!budgetUsd) return []
   const hindrance = [
     !cloud && `${name} has no cloud in its site.yaml`,
     cloud?.monthlyBudgetUsd === 0 && `cloud.monthlyBudgetUsd is 0 in the site.yaml of ${name}`,
+    storage.users.named(user)?.budgetUsd === 0 &&
+      `${user} has no cloud budget until the owner runs \`peerbatch user update ${user} --budget USD\``,
     placement.cloud === 'never' && 'placement.cloud is never',
     workdir && 'a job that runs in place stays at home',
   ].find(Boolean)

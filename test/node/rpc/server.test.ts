@@ -5,7 +5,7 @@ import { connect } from 'node:net'
 import { text } from 'node:stream/consumers'
 import { describe, expect, test, vi } from 'vitest'
 import { ActionError } from '../../../node/errors.ts'
-import { ownerAuthenticator } from '../../../node/rpc/owner-token.ts'
+import { authenticator } from '../../../node/rpc/tokens.ts'
 import { siteFolder } from '../../../node/site-folder.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { RPC_ERROR } from '../../../protocols/rpc-errors.ts'
@@ -38,11 +38,12 @@ describe('tokens', () => {
 
   test("the owner's is the line in the site's folder, and is never empty", () => {
     const folder = siteFolder(scratchFolder())
-    expect(() => ownerAuthenticator(folder)).toThrow(ActionError)
+    const noUsers = { withToken: () => undefined }
+    expect(() => authenticator(folder, noUsers)).toThrow(ActionError)
     writeFileSync(folder.token, '\n')
-    expect(() => ownerAuthenticator(folder)).toThrow(ActionError)
+    expect(() => authenticator(folder, noUsers)).toThrow(ActionError)
     writeFileSync(folder.token, 'secret\n')
-    const authenticate = ownerAuthenticator(folder)
+    const authenticate = authenticator(folder, noUsers)
     expect(authenticate('secret')).toEqual({ user: 'owner' })
     expect(['', 'secre', 'secret2', 'SECRET'].filter(authenticate)).toEqual([])
   })

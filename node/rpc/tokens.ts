@@ -1,14 +1,22 @@
-/** Recognizes the site's owner: whoever could read the token in the site's folder. */
+/** Whose a token is. The site's owner is whoever could read the one in the site's folder. */
 import { createHash, timingSafeEqual } from 'node:crypto'
 import { readFileSync } from 'node:fs'
+import { OWNER } from '../../protocols/users.ts'
 import { ActionError, errorCode, errorMessage } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
+import type { Users } from '../store/users.ts'
 import type { Caller } from './handlers.ts'
 
-/** Reads the token once: a new one takes effect at the next start. */
-export function ownerAuthenticator(folder: SiteFolder): (token: string) => Caller | undefined {
+/** Reads the owner's token once: a new one takes effect at the next start. */
+export function authenticator(
+  folder: SiteFolder,
+  users: Pick<Users, 'withToken'>,
+): (token: string) => Caller | undefined {
   const expected = digest(readToken(folder.token))
-  return (token) => (timingSafeEqual(digest(token), expected) ? { user: 'owner' } : undefined)
+  return (token) => {
+    const user = timingSafeEqual(digest(token), expected) ? OWNER : users.withToken(token)?.name
+    return user === undefined ? undefined : { user }
+  }
 }
 
 /** Digests are all of one length, so comparing them does not tell the token's. */

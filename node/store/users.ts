@@ -1,0 +1,87 @@
+/** The users that the owner has added. Only a token's hash is kept; as a token is 256 random bits, a quick one will do. */
+import { createHash, randomBytes } from 'node:crypto'
+import type { JobId } from '../../protocols/ids.ts'
+import type { Sql } from './sql.ts'
+
+export interface UserRecord {
+  name: string
+  tokenSha256: string
+  account?: string
+  budgetUsd: number
+  addedMs: number
+}
+
+export function newToken(): { token: string; tokenSha256: string } {
+  const token = randomBytes(32).toString('hex')
+  return { token, tokenSha256: hashOf(token) }
+}
+
+function hashOf(token: string): string {
+  return createHash('sha256').update(token).digest('hex')
+}
+
+/** Every request asks who its user is, so all of them are also in memory. */
+export class Users {
+  readonly #sql: Sql
+  readonly #byName = new Map<string, UserRecord>()
+  readonly #byToken = new Map<string, UserRecord>()
+
+  constructor(sql: Sql) {
+    this.#sql = sql
+    for (const user of sql.records<UserRecord>('SELECT record FROM users')) this.#remember(user)
+  }
+
+  get count(): number {
+    return this.#byName.size
+  }
+
+  all(): UserRecord[] {
+    return [...this.#byName.values()].sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))
+  }
+
+  named(name: string): UserRecord | undefined {
+    return this.#byName.get(name)
+  }
+
+  withToken(token: string): UserRecord | undefined {
+    return this.#byToken.get(hashOf(token))
+  }
+
+  accountOf(name: string): string | undefined {
+    return this.named(name)?.account
+  }
+
+  unfinishedJobs(name: string): JobId[] {
+    return this.#sql.column(
+      'SELECT id FROM progress CROSS JOIN jobs ON jobs.id = progress.job WHERE ended_ms IS NULL AND user = ?',
+      name,
+    )
+  }
+
+  save(user: UserRecord): void {
+    this.#sql.run('INSERT OR REPLACE INTO users VALUES (?, ?)', user.name, JSON.stringify(user))
+    this.#forget(user.name)
+    this.#remember(user)
+  }
+
+  /** Their jobs pass to a name that nobody can have, so that a later user of the same name inherits none. */
+  remove(name: string): void {
+    const sql = this.#sql
+    sql.transaction(() => {
+      sql.run('DELETE FROM users WHERE name = ?', name)
+      sql.run('DELETE FROM uploads WHERE user = ?', name)
+      sql.run(`UPDATE jobs SET user = user || ' (removed)', idempotency_key = NULL WHERE user = ?`, name)
+    })
+    this.#forget(name)
+  }
+
+  #remember(user: UserRecord): void {
+    this.#byName.set(user.name, user)
+    this.#byToken.set(user.tokenSha256, user)
+  }
+
+  #forget(name: string): void {
+    this.#byToken.delete(this.named(name)?.tokenSha256 ?? '')
+    this.#byName.delete(name)
+  }
+}
