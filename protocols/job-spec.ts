@@ -4,6 +4,7 @@
  */
 import { z } from 'zod'
 import { parseArray } from './array-notation.ts'
+import { BatchScript } from './batch-script.ts'
 import { Usd } from './cloud.ts'
 import { InputPath } from './files.ts'
 import { Goal, SiteCaps, Size, sizeConflict } from './goals.ts'
@@ -154,6 +155,7 @@ export const JobFields = z.strictObject({
   whenUnreachable: z.enum(['rerun', 'wait']).default('rerun'),
   placement: Placement.default({}),
   batch: BatchOptions.optional(),
+  batchScript: BatchScript.omit({ name: true, indexes: true }).strict().optional(),
   project: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
   after: After.optional(),
   deadline: Deadline.optional(),
@@ -174,6 +176,7 @@ type Conflict = [path: (string | number)[], message: string]
 function* conflicts(spec: JobSpec): Generator<Conflict> {
   if (!spec.command && !spec.script) yield [['command'], 'a job needs a command or a script']
   if (spec.command && spec.script) yield [['script'], 'give command or script, not both']
+  if (spec.batchScript && !spec.script) yield [['batchScript'], 'this describes a script: give one, or remove it']
   if (spec.command?.[0] === '') yield [['command', 0], "the program's name is empty"]
   if (spec.array && spec.sweep) yield [['sweep'], 'give array or sweep, not both']
   if (spec.workdir && (spec.inputs.length > 0 || spec.outputs)) {

@@ -43,7 +43,7 @@ if [ -f "$pb_err" ] && [ "$pb_err" != "$pb_out" ]; then exec 6< "$pb_err"; fi
 if [ -n "$pb_append" ]; then tail -c 1 <&5; tail -c 1 <&6; fi > /dev/null
 pb_copy() { cat <&5; cat <&6 >&2; }
 (trap 'kill $! 2> /dev/null; exit' TERM; while :; do sleep 2 & wait $!; pb_copy; done) &
-trap : TERM
+trap : TERM USR1 USR2
 "$@" < "$pb_in" >> "$pb_out" 2>> "$pb_err" 5<&- 6<&-
 pb_status=$?
 { kill $!; wait $!; } 2> /dev/null
