@@ -19,6 +19,7 @@ export const LIMITS = {
   commandArguments: 10_000,
   batchOptions: 100,
   scriptLength: 4 * MiB,
+  directivesPerScript: 1_000,
   nameLength: 200,
   reasonLength: 2_000,
   retries: 100,

@@ -7,16 +7,24 @@ import { errorCode, errorMessage, InputError } from '../errors.ts'
 
 /** A file in no Unicode encoding is refused, unless `onWindows1252` is there to tell the user of that guess. */
 export function readTextFile(path: string, onWindows1252?: () => void): string {
-  const bytes = readBounded(path)
+  return withUnixLines(decodeText(path, readBytes(path), onWindows1252))
+}
+
+export function withUnixLines(text: string): string {
+  return text.replace(/\r+(\n?)/g, (returns, feed) => feed || '\n'.repeat(returns.length))
+}
+
+/** As `readTextFile`, with the line ends left as they are. */
+export function decodeText(path: string, bytes: Buffer, onWindows1252?: () => void): string {
   const encoding = utf16Of(bytes) ?? (isUtf8(bytes) || !onWindows1252 ? 'utf-8' : 'windows-1252')
   // Decoding as a stream avoids a shortcut in which some releases of Node take Windows-1252 for Latin-1.
   const decoder = new TextDecoder(encoding)
-  const text = (decoder.decode(bytes, { stream: true }) + decoder.decode()).replace(/\r+\n|\r/g, '\n')
+  const text = decoder.decode(bytes, { stream: true }) + decoder.decode()
   if (text.includes('\0')) {
     throw new InputError(`${path}: this is not a text file: save it as plain text in UTF-8 (a spreadsheet as CSV)`)
   }
   if (encoding === 'utf-8' && !isUtf8(bytes)) {
-    const lines = text.slice(0, text.indexOf('\uFFFD')).split('\n')
+    const lines = withUnixLines(text.slice(0, text.indexOf('\uFFFD'))).split('\n')
     const place = `${path}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`
     throw new InputError(`${place}: this character is not in UTF-8: save the file with the encoding UTF-8`)
   }
@@ -46,7 +54,7 @@ export function whyUnreadable(error: unknown): string {
 }
 
 /** Reads to the end instead of trusting a size, as the path may be a pipe. */
-function readBounded(path: string): Buffer {
+export function readBytes(path: string): Buffer {
   const buffer = Buffer.allocUnsafe(LIMITS.requestBytes + 1)
   let length = 0
   let file: number | undefined

@@ -1,7 +1,9 @@
 /** Gives tasks to a host. Each assignment is a numbered placement, stored before it is sent. */
+
 import type { Member } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Assign, AssignedTask, Wave } from '../../protocols/peer.ts'
+import { describeBatchScript } from '../jobs/batch-script.ts'
 import { listingBytes, pages } from '../paging.ts'
 import { RULES } from '../settings.ts'
 import type { Job } from './job.ts'
@@ -102,6 +104,9 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
       outputs,
       workdir,
       batch: link.record.host.id === home.context.self.id ? batch : undefined,
+      ...(job.record.spec.batchScript && {
+        batchScript: describeBatchScript(job.record.spec, job.record.name, job.list),
+      }),
       inputs: job.inputs.shared,
       patient: whenUnreachable === 'wait' || undefined,
     },

@@ -1,5 +1,6 @@
 /** job.submit. It answers only once the job is on disk. */
 import { createHash, randomInt } from 'node:crypto'
+import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
 import { JobId, type Sha256 } from '../../../protocols/ids.ts'
 import { countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
@@ -8,7 +9,7 @@ import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
 import type { JobRecord } from '../../../src/home/records.ts'
 import { withDefaults } from '../../../src/jobs/defaults.ts'
 import { permits } from '../../../src/neighbours.ts'
-import { ActionError, InputError } from '../../errors.ts'
+import { ActionError, errorCode, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import { Backlog } from './backlog.ts'
@@ -63,6 +64,7 @@ export class Submissions {
   async #store(spec: JobSpec, user: string, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
     const { storage, driver, clock, config } = this.#site
     assertPlaceable(spec, config.name)
+    await assertWorkdir(spec, config.name)
     this.#backlog.admit(user)
     const hashes = spec.inputs.map((input) => input.sha256)
     const inputBytes = this.#measureInputs(spec, user)
@@ -105,6 +107,19 @@ export function assertPlaceable({ workdir, placement: { sites, excludeSites: exc
   if (only?.every((name) => except?.includes(name))) {
     throw new InputError('spec.placement: every site that it names is also excluded: name another, or exclude fewer')
   }
+}
+
+/** A folder that the node may not look into may still be open to its user. */
+async function assertWorkdir({ workdir }: JobSpec, home: string): Promise<void> {
+  if (workdir === undefined) return
+  const isFolder = await stat(workdir).then(
+    (stats) => stats.isDirectory(),
+    (error) => errorCode(error) !== 'ENOENT' && errorCode(error) !== 'ENOTDIR',
+  )
+  if (isFolder) return
+  throw new InputError(
+    `spec.workdir: there is no folder ${workdir} at ${home}: create it, or name another with --chdir`,
+  )
 }
 
 function hashOf(spec: JobSpec): string {

@@ -1,0 +1,187 @@
+/** Translates #SBATCH directives. docs/batch-scripts.md has the table. */
+import type { AwaitedJob } from '../../../protocols/job-spec.ts'
+import { NotationError } from '../../../protocols/units.ts'
+import { about, type Directive, readCount, type ScriptRequest } from './request.ts'
+import { type GivenOption, readOptions } from './slurm-options.ts'
+import { type Gpus, readArray, readGpus, readMiB, readTime } from './slurm-values.ts'
+
+/** Reads an option's value, if it is given. `fields` are those of the job spec that come from it. */
+type Read = <T>(name: string, parse: (value: string) => T, ...fields: string[]) => T | undefined
+
+const ECHOED = new Map([
+  ['account', 'SLURM_JOB_ACCOUNT'],
+  ['partition', 'SLURM_JOB_PARTITION'],
+  ['qos', 'SLURM_JOB_QOS'],
+  ['reservation', 'SLURM_JOB_RESERVATION'],
+])
+const CONDITIONS = new Map<string, AwaitedJob['when']>([
+  ['after', 'started'],
+  ['afterany', 'ended'],
+  ['afterok', 'succeeded'],
+  ['aftercorr', 'succeeded'],
+  ['afternotok', 'failed'],
+])
+
+/** `environment` is the submitting shell's, in which SBATCH_ACCOUNT and its like outrank the script. */
+export function readSlurm(directives: Directive[], request: ScriptRequest, environment: NodeJS.ProcessEnv): void {
+  const given = readOptions(directives, request)
+  const read: Read = (name, parse, ...fields) => {
+    const option = given.get(name)
+    return option && request.at(option.directive, () => about(`--${name}`, () => parse(option.value ?? '')), ...fields)
+  }
+  const path = (text: string): string | undefined => {
+    if (/\$[\w{(]|^~/.test(text)) request.warn(`as under sbatch, $ and ~ stay as typed in ${text}: write the path out`)
+    return text || undefined
+  }
+  const stream = (text: string): string | undefined => (/^none$/i.test(text) ? '/dev/null' : path(text))
+
+  request.name = read('job-name', (name) => name || undefined, 'name')
+  request.array = read('array', readArray, 'array')
+  request.timeSeconds = read('time', readTime, 'timeSeconds')
+  request.diskMiB = read('tmp', readMiB, 'diskMiB')
+  request.workdir = read('chdir', path, 'workdir')
+  request.stdin = read('input', stream, 'stdin')
+  request.stdout = read('output', stream, 'stdout')
+  request.stderr = read('error', stream, 'stderr')
+  request.append = read('open-mode', readOpenMode)
+  const requeue = [...given.keys()].findLast((name) => name.endsWith('requeue'))
+  if (requeue) request.whenUnreachable = requeue === 'requeue' ? 'rerun' : 'wait'
+  request.inherits = 'by default'
+  read('export', (list) => readExport(list, request), 'env')
+  read('dependency', (list) => readDependencies(list, request), 'after')
+  read('signal', refuseBatchSignal)
+  read('mail-type', String, 'mail')
+  readLayout(read, request)
+  readMemory(read, request)
+  keepOptions(given, request, environment)
+}
+
+function readOpenMode(mode: string): boolean {
+  if (!/^[at]/i.test(mode)) throw new NotationError('write append or truncate')
+  return /^a/i.test(mode)
+}
+
+function refuseBatchSignal(signal: string): void {
+  if (/^R?BR?:/i.test(signal)) {
+    throw new NotationError(
+      'the script itself cannot be signalled: remove B: to signal its srun steps, or use timeout(1)',
+    )
+  }
+}
+
+function readExport(list: string, request: ScriptRequest): void {
+  const items = list.match(/(?:[^,"']|"[^"]*"|'[^']*')+/g) ?? []
+  request.inherits = items.some((item) => /^all$/i.test(item)) ? 'as asked' : 'no'
+  for (const item of items) {
+    if (!/^(all|none|nil)$/i.test(item)) request.export(item.replace(/^(\w+=)(["'])(.*)\2$/s, '$1$3'))
+  }
+}
+
+function readDependencies(list: string, request: ScriptRequest): void {
+  if (list.includes('?')) throw new NotationError('a job waits for all that it names, not for any one: use commas')
+  if (list.includes('+')) throw new NotationError('a delay is not supported: remove it, and sleep in the script')
+  for (const item of list.split(',').filter(Boolean)) {
+    const [type = '', ...ids] = item.split(':')
+    const when = CONDITIONS.get(type.toLowerCase())
+    if (item === 'singleton') request.isSingleton = true
+    else if (/^\d+$/.test(item)) request.await(item, 'ended')
+    else if (when && ids.length > 0) for (const id of ids) request.await(id, when)
+    else
+      throw new NotationError(
+        `"${item}" is not supported: write singleton, or ${[...CONDITIONS.keys()].join(':JOB, ')}:JOB`,
+      )
+    if (type === 'aftercorr') request.warn('aftercorr waits here until the whole of the other array has succeeded')
+  }
+}
+
+/** Slurm counts tasks, which are the ranks of one run of the script. A job spec counts what each node gives. */
+function readLayout(read: Read, request: ScriptRequest): void {
+  const tasks = read('ntasks', readCount, 'cpus')
+  const askedPerNode = read('ntasks-per-node', readCount, 'cpus')
+  const cpusPerTask = read('cpus-per-task', readCount, 'cpus')
+  const askedNodes = read('nodes', (range) => readCount(range.replace(/-\d+$/, '')), 'nodes')
+  const nodes = Math.min(askedNodes ?? (tasks && askedPerNode ? Math.ceil(tasks / askedPerNode) : 1), tasks ?? Infinity)
+  let perNode = tasks ? Math.ceil(tasks / nodes) : askedPerNode
+
+  const times = (factor: number) => (text: string) => {
+    const { count, type } = readGpus(text)
+    return { count: Math.ceil(count * factor), type }
+  }
+  const gpus = [
+    read('gres', (list) => readGres(list, request), 'gpus'),
+    read('gpus-per-node', readGpus, 'gpus'),
+    read('gpus-per-task', times(perNode ?? 1), 'gpus'),
+    read('gpus-per-socket', times(read('sockets-per-node', (text) => Number.parseInt(text, 10)) || 1), 'gpus'),
+    read('gpus', times(1 / nodes), 'gpus'),
+  ].filter((asked) => asked !== undefined)
+  const tasksPerGpu = read('ntasks-per-gpu', readCount)
+  if (gpus.length > 0) request.gpus = Math.max(...gpus.map(({ count }) => count))
+  else if (tasksPerGpu && perNode) request.gpus = Math.ceil(perNode / tasksPerGpu)
+  request.gpuType = gpus.find(({ type }) => type)?.type
+  if (tasksPerGpu && request.gpus) perNode ??= tasksPerGpu * request.gpus
+
+  const forGpus = read('cpus-per-gpu', (text) => readCount(text) * needGpus(request), 'cpus')
+  const forTasks = perNode || cpusPerTask ? (perNode ?? 1) * (cpusPerTask ?? 1) : undefined
+  request.cpus = Math.max(forTasks ?? 0, forGpus ?? 0, read('mincpus', readCount) ?? 0) || undefined
+  if (askedNodes || nodes > 1) request.nodes = nodes
+
+  const total = tasks ?? (perNode && perNode * nodes)
+  if (total) Object.assign(request.layout, { SLURM_NTASKS: `${total}`, SLURM_NPROCS: `${total}` })
+  if (askedPerNode) request.layout.SLURM_NTASKS_PER_NODE = `${askedPerNode}`
+  if (cpusPerTask) request.layout.SLURM_CPUS_PER_TASK = `${cpusPerTask}`
+  request.layout.SLURM_TASKS_PER_NODE = `${perNode ?? 1}${nodes > 1 ? `(x${nodes})` : ''}`
+  if (total && perNode && total > 1) {
+    const words = [`--ntasks=${total}`, `--cpus-per-task=${cpusPerTask ?? Math.floor((request.cpus ?? 1) / perNode)}`]
+    if (askedPerNode) words.push(`--ntasks-per-node=${Math.max(askedPerNode, perNode)}`)
+    request.kept.push({ words, about: 'cpus' })
+  }
+}
+
+function readGres(list: string, request: ScriptRequest): Gpus | undefined {
+  if (/^(none)?$/i.test(list)) return undefined
+  const items = list.split(',').map((item) => item.replace(/^gres[:/]/, ''))
+  const gpus = items.filter((item) => /^gpu(:|$)/.test(item))
+  // A later --gres replaces an earlier one, so the list is kept whole.
+  if (gpus.length < items.length) request.kept.push({ words: [`--gres=${list}`], about: gpus[0] ? 'gpus' : undefined })
+  return gpus[0] ? readGpus(gpus.map((item) => item.slice('gpu:'.length) || '1').join(',')) : undefined
+}
+
+function needGpus({ gpus }: ScriptRequest): number {
+  if (gpus) return gpus
+  throw new NotationError('the script asks for no GPU: add --gpus')
+}
+
+function readMemory(read: Read, request: ScriptRequest): void {
+  for (const [name, per] of [
+    ['mem', 'node'],
+    ['mem-per-cpu', 'cpu'],
+    ['mem-per-gpu', 'gpu'],
+  ] as const) {
+    const parse = (text: string): void => {
+      if (request.memory) throw new NotationError('give only one of --mem, --mem-per-cpu and --mem-per-gpu')
+      if (per === 'gpu') needGpus(request)
+      request.memory = { sizeMiB: readMiB(text), per }
+      if (request.memory.sizeMiB > 0) return
+      request.kept.push({ words: ['--mem=0'], about: 'memory' })
+      request.warn(`--${name}=0 is all of a node's memory under Slurm; anywhere else it reserves none`)
+    }
+    read(name, parse, 'memoryMiB')
+  }
+}
+
+function keepOptions(given: Map<string, GivenOption>, request: ScriptRequest, environment: NodeJS.ProcessEnv): void {
+  const kept = new Map([...given.values()].filter(({ isKept }) => isKept).map(({ name, value }) => [name, value]))
+  for (const [name, variable] of ECHOED) {
+    const value = environment[`SBATCH_${name.toUpperCase()}`] || kept.get(name)
+    if (!value) continue
+    kept.set(name, value)
+    request.echoed[variable] = value
+  }
+  for (const [name, value] of kept) {
+    const isPerJob = name === 'mail-type' && !/array_tasks|^none$/i.test(value ?? '')
+    request.kept.push({
+      words: [value === undefined ? `--${name}` : `--${name}=${value}`],
+      about: isPerJob ? 'mail' : undefined,
+    })
+  }
+}
