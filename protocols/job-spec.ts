@@ -11,6 +11,7 @@ import { Goal, SiteCaps, Size, sizeConflict } from './goals.ts'
 import { JobId, Sha256, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
 import { DurationSeconds, notation, PlainText, Scalar, SizeMiB } from './notation.ts'
+import { type Conflict, graphConflicts, Needs, Repeat, roundsOf, StepName } from './steps.ts'
 import { parseDeadline } from './units.ts'
 
 export const Argument = Scalar.pipe(z.string().max(LIMITS.argumentLength))
@@ -132,9 +133,11 @@ const After = z
   )
   .max(LIMITS.jobsAwaited)
 
-/** The fields of a spec, before the rules that span several. Job files swap in their own `inputs`. */
-export const JobFields = z.strictObject({
-  name: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
+const Retries = z.int().nonnegative().max(LIMITS.retries)
+const WhenUnreachable = z.enum(['rerun', 'wait'])
+
+/** What a job, or one step of it, runs. */
+const TaskFields = z.strictObject({
   command: z
     .array(Argument, { error: 'expected a list, as in [python3, train.py]; for shell text use script' })
     .min(1)
@@ -151,11 +154,24 @@ export const JobFields = z.strictObject({
   sweep: Sweep.optional(),
   size: Size.optional(),
   maxParallel: z.int().positive().optional(),
-  retries: z.int().nonnegative().max(LIMITS.retries).default(0),
-  whenUnreachable: z.enum(['rerun', 'wait']).default('rerun'),
+  retries: Retries.optional(),
+  whenUnreachable: WhenUnreachable.optional(),
   placement: Placement.default({}),
   batch: BatchOptions.optional(),
   batchScript: BatchScript.omit({ name: true, indexes: true }).strict().optional(),
+})
+
+export const StepFields = TaskFields.extend({ needs: Needs.default([]) })
+export type StepSpec = z.infer<typeof StepFields>
+
+/** The fields of a spec, before the rules that span several. Job files swap in their own `inputs`. */
+export const JobFields = z.strictObject({
+  name: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
+  ...TaskFields.shape,
+  retries: Retries.default(0),
+  whenUnreachable: WhenUnreachable.default('rerun'),
+  steps: z.record(StepName, StepFields).optional(),
+  repeat: Repeat.optional(),
   project: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
   after: After.optional(),
   deadline: Deadline.optional(),
@@ -166,21 +182,103 @@ export const JobFields = z.strictObject({
 export type JobSpec = z.infer<typeof JobFields>
 
 export const JobSpec = JobFields.superRefine((spec, context) => {
-  for (const [path, message] of conflicts(spec)) context.addIssue({ code: 'custom', path, message })
+  const found = spec.steps ? workflowConflicts(spec, spec.steps) : conflicts(spec)
+  for (const [path, message] of found) context.addIssue({ code: 'custom', path, message })
 })
 /** A spec in any spelling that `job.submit` accepts. */
 export type JobSpecInput = z.input<typeof JobSpec>
 
-type Conflict = [path: (string | number)[], message: string]
+/** One step as a job. It has what its workflow sets beside `steps`, unless it says otherwise. */
+export function specOfStep({ steps = {}, repeat: _repeat, after: _after, ...shared }: JobSpec, name: string): JobSpec {
+  const { needs: _needs, ...step } = steps[name] as StepSpec
+  const given = Object.entries(step).filter(([, value]) => value !== undefined)
+  return {
+    ...shared,
+    ...Object.fromEntries(given),
+    env: { ...shared.env, ...step.env, PEERBATCH_STEP: name },
+    // The workflow's own inputs do not keep a step from running in place.
+    inputs: step.workdir ? step.inputs : [...step.inputs, ...shared.inputs],
+    resources: overlaid(shared.resources, step.resources),
+    requires: {
+      ...overlaid(shared.requires, step.requires),
+      ...(shared.requires.labels && { labels: { ...shared.requires.labels, ...step.requires.labels } }),
+    },
+    placement: overlaid(shared.placement, step.placement),
+  }
+}
 
-function* conflicts(spec: JobSpec): Generator<Conflict> {
-  if (!spec.command && !spec.script) yield [['command'], 'a job needs a command or a script']
+/** A field that is left empty counts as left out. */
+function overlaid<T extends object>(below: T, above: T): T {
+  return { ...below, ...Object.fromEntries(Object.entries(above).filter(([, value]) => value !== undefined)) }
+}
+
+/** Those of the job and of its steps. */
+export function allInputs({ inputs, steps = {} }: JobSpec): SpecInput[] {
+  return [...inputs, ...Object.values(steps).flatMap((step) => step.inputs)]
+}
+
+const OF_STEPS_ONLY = ['command', 'script', 'batchScript', 'array', 'sweep', 'size', 'outputs'] as const
+
+function* workflowConflicts(spec: JobSpec, steps: Record<string, StepSpec>): Generator<Conflict> {
+  const names = Object.keys(steps)
+  const early: Conflict[] = [...graphConflicts(spec)]
+  for (const field of OF_STEPS_ONLY) {
+    if (spec[field] !== undefined) early.push([[field], `a workflow has no ${field} of its own: move it into a step`])
+  }
+  if (names.length === 0) early.push([['steps'], 'a workflow needs at least one step'])
+  if (allInputs(spec).length > LIMITS.inputFilesPerJob || spec.inputs.length * names.length > LIMITS.needsPerJob) {
+    early.push([['steps'], 'the steps have more input files than one job takes: pack them into archives'])
+  }
+  if (early.length > 0) return yield* early
+
+  const rounds = roundsOf(spec)
+  for (const [name, step] of Object.entries(steps)) {
+    const inStep = (path: Conflict[0]): Conflict[0] =>
+      path[0] === 'inputs' && Number(path[1]) >= step.inputs.length
+        ? ['inputs', Number(path[1]) - step.inputs.length]
+        : ['steps', name, ...path]
+    const merged = specOfStep(spec, name)
+    for (const [path, message] of conflicts(merged, 'step')) yield [inStep(path), message]
+    for (const [path, message] of needConflicts(step, merged.inputs, steps)) yield [inStep(path), message]
+    const parameters = Object.keys((Array.isArray(step.sweep) ? step.sweep[0] : step.sweep) ?? {})
+    if (rounds.has(name) && parameters.some((parameter) => parameter.toLowerCase() === 'round')) {
+      yield [inStep(['sweep']), "{round} is a repeated step's own round: rename that parameter"]
+    }
+  }
+  const count = countTasks(spec)
+  if (count > LIMITS.tasksPerJob) {
+    yield [['steps'], `${count} tasks in all are more than the ${LIMITS.tasksPerJob} of one job: split it`]
+  }
+}
+
+function* needConflicts(step: StepSpec, inputs: SpecInput[], steps: Record<string, StepSpec>): Generator<Conflict> {
+  for (const [at, { step: name, taskByTask }] of step.needs.entries()) {
+    const [own, other] = taskByTask ? [countTasks(step), countTasks(steps[name] ?? {})] : []
+    if (own !== other) {
+      yield [['needs', at], `task by task takes steps of one size, but this has ${own} tasks and ${name} has ${other}`]
+    }
+  }
+  const needed = new Set(step.needs.map((need) => need.step))
+  for (const [at, { path }] of inputs.entries()) {
+    const [folder = '', index] = path.split('/')
+    if (needed.has(folder) && (index === undefined || /^\d+$/.test(index))) {
+      yield [['inputs', at], `${path} is in the way of what the step ${folder} makes: rename one`]
+    }
+  }
+}
+
+function* conflicts(spec: JobSpec, what = 'job'): Generator<Conflict> {
+  if (spec.repeat) yield [['repeat'], 'only steps can be repeated: add steps, or use array']
+  if (!spec.command && !spec.script) yield [['command'], `a ${what} needs a command or a script`]
   if (spec.command && spec.script) yield [['script'], 'give command or script, not both']
   if (spec.batchScript && !spec.script) yield [['batchScript'], 'this describes a script: give one, or remove it']
   if (spec.command?.[0] === '') yield [['command', 0], "the program's name is empty"]
   if (spec.array && spec.sweep) yield [['sweep'], 'give array or sweep, not both']
   if (spec.workdir && (spec.inputs.length > 0 || spec.outputs)) {
-    yield [['workdir'], 'a job with workdir runs in place, so no files travel: remove inputs and outputs, or workdir']
+    yield [
+      ['workdir'],
+      `a ${what} with workdir runs in place, so no files travel: remove inputs and outputs, or workdir`,
+    ]
   }
   const count = countTasks(spec)
   if (count > LIMITS.tasksPerJob) {
@@ -218,7 +316,12 @@ function* inputConflicts(inputs: SpecInput[]): Generator<Conflict> {
   }
 }
 
-export function countTasks({ array, sweep }: Pick<JobSpec, 'array' | 'sweep'>): number {
+export function countTasks(spec: Pick<JobSpec, 'array' | 'sweep' | 'steps' | 'repeat'>): number {
+  const { array, sweep, steps } = spec
+  if (steps) {
+    const rounds = roundsOf(spec)
+    return Object.entries(steps).reduce((sum, [name, step]) => sum + countTasks(step) * (rounds.get(name) ?? 1), 0)
+  }
   if (array) return parseArray(array).ranges.reduce((sum, range) => sum + range.count, 0)
   if (Array.isArray(sweep)) return sweep.length
   return Object.values(sweep ?? {}).reduce((product, values) => product * values.length, 1)

@@ -2,21 +2,27 @@
 import { dirname, resolve } from 'node:path'
 import { z } from 'zod'
 import { Usd } from '../../protocols/cloud.ts'
-import { JobFields, SpecInput } from '../../protocols/job-spec.ts'
+import { JobFields, SpecInput, StepFields } from '../../protocols/job-spec.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { notation, PlainText } from '../../protocols/notation.ts'
+import { StepName } from '../../protocols/steps.ts'
 import { InputError } from '../errors.ts'
 import { readDeadline, readGoal, readUsd } from './cloud-notation.ts'
 import type { FieldPath } from './issues.ts'
 import { readTextFile } from './text-file.ts'
 import { YamlDocument } from './yaml-document.ts'
 
-const FileFields = JobFields.extend({
+const PATHS = {
   inputs: z
     .array(z.union([PlainText.min(1), SpecInput], { error: 'expected a path, or { path, sha256 }' }))
     .max(LIMITS.inputFilesPerJob)
     .default([]),
   workdir: PlainText.min(1).optional(),
+}
+
+const FileFields = JobFields.extend({
+  ...PATHS,
+  steps: z.record(StepName, StepFields.extend(PATHS)).optional(),
   deadline: notation(readDeadline).optional(),
   budgetUsd: notation(readUsd).pipe(Usd).optional(),
   goal: notation(readGoal).optional(),
@@ -30,17 +36,10 @@ export interface JobFile {
   placeOf(path: FieldPath): string
 }
 
-const UNSUPPORTED = {
-  steps: 'workflows are not supported: submit each step as a job of its own',
-}
-
 export function readJobFile(path: string): JobFile {
   const text = readTextFile(path)
   refuseScript(path, text)
   const document = new YamlDocument(path, text)
-  for (const [field, why] of Object.entries(UNSUPPORTED)) {
-    if (document.has(field)) throw new InputError(`${document.placeOf([field])}: ${field}: ${why}`)
-  }
   return {
     fields: document.read(FileFields),
     folder: dirname(resolve(path)),
@@ -58,7 +57,7 @@ function refuseScript(path: string, text: string): void {
         `give their resources as flags (--cpus, --mem, --time) to ${asCommand}`,
     )
   }
-  if (text.startsWith('#!') && !/^(command|script):/m.test(text)) {
+  if (text.startsWith('#!') && !/^(command|script|steps):/m.test(text)) {
     throw new InputError(`${path}:1:1: this is a script, not a job file: run it as a command, as in ${asCommand}`)
   }
 }

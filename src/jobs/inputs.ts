@@ -25,6 +25,11 @@ export class JobInputs {
     this.sharedBytes = this.shared.reduce((sum, file) => sum + file.sizeBytes, 0)
   }
 
+  /** Of files whose sizes are known. */
+  static of(files: (InputFile & Pick<SpecInput, 'pattern'>)[]): JobInputs {
+    return new JobInputs(files, Object.fromEntries(files.map((file) => [file.sha256, file.sizeBytes])))
+  }
+
   /** What one task gets besides. */
   ownOf(index: number, parameters: Parameters | undefined): InputFile[] {
     const named = [...this.#byPattern].flatMap(

@@ -55,7 +55,8 @@ function printDryRun(spec: JobSpec, { json }: SubmitOptions): void {
   } else {
     // In quotes, no reader can take text for anything else.
     process.stdout.write(stringify(spec, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN', lineWidth: 0 }))
-    note(`dry run: ${counted(taskCount, 'task')}; nothing was submitted`)
+    const steps = spec.steps ? ` in ${counted(Object.keys(spec.steps).length, 'step')}` : ''
+    note(`dry run: ${counted(taskCount, 'task')}${steps}; nothing was submitted`)
   }
 }
 
@@ -86,7 +87,9 @@ async function glance(client: Client, jobId: string, awaitsReview: boolean): Pro
   if (!job) return
   const terms = describeTerms(job)
   if (terms) note(terms)
-  if (job.state === 'pending' && job.reason) {
+  if (job.reason && (job.state === 'cancelled' || job.reason.startsWith('waiting for job'))) {
+    note(`${job.state}: ${job.reason}`)
+  } else if (job.state === 'pending' && job.reason) {
     const until = job.budgetUsd > 0 ? 'appears, or, if it may rent, an instance' : 'appears'
     note(`pending: ${job.reason}\nThe job waits until a fitting site ${until}; \`peerbatch cancel ${jobId}\` ends it.`)
   }

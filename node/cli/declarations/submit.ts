@@ -71,7 +71,12 @@ function withSpecFlags(command: Command): Command {
     .addOption(new Option('--sweep-file <file>', 'a task for each row of a CSV or TSV file').conflicts('sweep'))
     .option('--size <name>', "the parameter that a task's run time is proportional to", nonEmpty)
     .option('--max-parallel <count>', 'how many tasks may run at once', wholeNumber(1))
-    .optionsGroup('Where, and how often:')
+    .optionsGroup('Where, when, and how often:')
+    .option(
+      '--after <job[:when]>',
+      'once it has succeeded; or :ended, :failed, :started (repeatable)',
+      repeated(nonEmpty),
+    )
     .option('--site <name>', 'a site that may run it, or "any" (repeatable)', repeated(nonEmpty))
     .option('--exclude-site <name>', 'a site that may not (repeatable)', repeated(nonEmpty))
     .addOption(new Option('--cloud <kind>', 'which clouds its data may go to').choices(['never', 'private', 'any']))

@@ -6,6 +6,7 @@ import { homedir } from 'node:os'
 import { resolve } from 'node:path'
 import type { Goal } from '../../../protocols/goals.ts'
 import { JobFields, JobSpec, type JobSpecInput, type SpecInput } from '../../../protocols/job-spec.ts'
+import { append } from '../../../src/effects.ts'
 import { describeIssues, type FieldPath } from '../../documents/issues.ts'
 import { type JobFile, readJobFile } from '../../documents/job-file.ts'
 import { readSweepFile } from '../../documents/sweep-file.ts'
@@ -41,6 +42,7 @@ export interface SpecFlags {
   deadline?: string
   /** US dollars */
   budget?: number
+  after?: string[]
   goal?: Goal
   siteCap?: [site: string, cpuTime: string | null][]
 }
@@ -56,6 +58,8 @@ export interface InputRequest {
   entry: string | SpecInput
   /** What a relative path starts from. */
   folder: string
+  /** Absent for an input of the whole job. */
+  step?: string
   place(): string
 }
 
@@ -67,7 +71,7 @@ export class Draft {
 
   constructor(words: Words, flags: SpecFlags) {
     const file = jobFileOf(words)
-    const { inputs, ...fields } = file?.fields ?? JobFields.parse({})
+    const { inputs, steps, ...fields } = file?.fields ?? JobFields.parse({})
     this.#file = file
     this.#fields = fields
     if (file && fields.workdir) this.#fields.workdir = resolve(file.folder, withHome(fields.workdir))
@@ -77,20 +81,45 @@ export class Draft {
       (file
         ? inputs.map((entry, at) => ({ entry, folder: file.folder, place: () => file.placeOf(['inputs', at]) }))
         : [])
+    if (file && steps) this.#takeSteps(file, steps)
     this.#applyFlags(flags)
     this.#applyTaskFlags(flags)
   }
 
-  /** The canonical spec. `placeOfInput` finds where the input at a position was asked for. */
-  toSpec(inputs: SpecInput[], placeOfInput?: (at: number) => string | undefined): JobSpec {
-    const result = JobSpec.safeParse({ ...this.#fields, inputs })
+  /** The canonical spec, with these files for what was requested. */
+  toSpec(inputs: { file: SpecInput; request: InputRequest }[]): JobSpec {
+    const byStep = new Map<PropertyKey | undefined, typeof inputs>()
+    for (const input of inputs) append(byStep, input.request.step, input)
+    const filesOf = (step?: string): SpecInput[] => byStep.get(step)?.map(({ file }) => file) ?? []
+    const { steps } = this.#fields
+    const withInputs = Object.entries(steps ?? {}).map(([name, step]) => [name, { ...step, inputs: filesOf(name) }])
+    const result = JobSpec.safeParse({
+      ...this.#fields,
+      inputs: filesOf(),
+      ...(steps && { steps: Object.fromEntries(withInputs) }),
+    })
     if (result.success) return result.data
+    const placeOfInput = (path: FieldPath): string | undefined => {
+      const [step, field, at] = path[0] === 'steps' ? path.slice(1) : [undefined, ...path]
+      return field === 'inputs' ? byStep.get(step)?.[Number(at)]?.request.place() : undefined
+    }
     const placeOf = (path: FieldPath): string =>
-      (path[0] === 'inputs' ? placeOfInput?.(Number(path[1])) : undefined) ??
+      placeOfInput(path) ??
       this.#flagged.findLast((set) => set.path.every((key, at) => at >= path.length || key === path[at]))?.flag ??
       this.#file?.placeOf(path) ??
       ''
     throw new InputError(describeIssues(result.error, placeOf))
+  }
+
+  #takeSteps({ folder, placeOf }: JobFile, steps: NonNullable<JobFile['fields']['steps']>): void {
+    this.#fields.steps = {}
+    for (const [step, { inputs, ...fields }] of Object.entries(steps)) {
+      if (fields.workdir) fields.workdir = resolve(folder, withHome(fields.workdir))
+      this.#fields.steps[step] = fields
+      for (const [at, entry] of inputs.entries()) {
+        this.inputs.push({ entry, folder, step, place: () => placeOf(['steps', step, 'inputs', at]) })
+      }
+    }
   }
 
   #set(flag: string, path: string[], value: unknown): void {
@@ -112,6 +141,7 @@ export class Draft {
     this.#set('--when-unreachable', ['whenUnreachable'], flags.whenUnreachable)
     this.#set('--chdir', ['workdir'], flags.chdir && resolve(withHome(flags.chdir)))
     this.#set('--cloud', ['placement', 'cloud'], flags.cloud)
+    this.#set('--after', ['after'], flags.after?.flatMap((list) => list.split(',')).map(awaitedJob))
     this.#set('--deadline', ['deadline'], flags.deadline)
     this.#set('--budget', ['budgetUsd'], flags.budget)
     this.#set('--goal', ['goal'], flags.goal)
@@ -172,6 +202,12 @@ function jobFileOf({ files, command }: Words): JobFile | undefined {
     `unexpected "${files[command.length > 0 ? 0 : 1]}": give one job file, or a command after --. ` +
       "A flag such as --inputs takes one value: repeat it, and quote a glob, as in --inputs '*.csv'",
   )
+}
+
+/** As in `JOB`, or `JOB:ended`. */
+function awaitedJob(text: string): unknown {
+  const [job, ...when] = text.split(':')
+  return { job, when: when.length > 0 ? when.join(':') : undefined }
 }
 
 function siteNames(lists: string[] | undefined): string[] | undefined {

@@ -7,6 +7,7 @@ import { basename, isAbsolute, join, normalize, resolve } from 'node:path'
 import { escape as escapeGlob, globSync, hasMagic } from 'glob'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
+import { roundsOf } from '../../../protocols/steps.ts'
 import { fillIn, type Parameters, TaskList } from '../../../src/jobs/parameters.ts'
 import { whyUnreadable } from '../../documents/text-file.ts'
 import { InputError } from '../../errors.ts'
@@ -23,16 +24,21 @@ export interface ListedInput {
   request: InputRequest
 }
 
-type Tasks = Pick<JobSpec, 'array' | 'sweep'>
+type Tasks = Pick<JobSpec, 'array' | 'sweep'> & { rounds?: number }
 
 const WITH_BRACES = { magicalBraces: true }
 
-export function listInputs(requests: InputRequest[], tasks: Tasks): ListedInput[] {
+export function listInputs(requests: InputRequest[], spec: JobSpec): ListedInput[] {
+  const rounds = roundsOf(spec)
   const listed = new Map<string, ListedInput>()
-  const identity = ({ path, source, sha256, pattern }: ListedInput): string =>
-    JSON.stringify([path, source ?? sha256, pattern])
+  const identity = ({ path, source, sha256, pattern, request }: ListedInput): string =>
+    JSON.stringify([request.step, path, source ?? sha256, pattern])
   for (const request of requests) {
-    const { entry } = request
+    const { entry, step } = request
+    const tasks = step === undefined ? spec : { ...spec.steps?.[step], rounds: rounds.get(step) }
+    if (spec.steps && step === undefined && typeof entry === 'string' && /\{\w+\}/.test(entry)) {
+      throw refusal(request, `input ${entry} differs from task to task: move it to the inputs of its step`)
+    }
     for (const input of typeof entry === 'string' ? inputsOf(entry, request, tasks) : [{ ...entry, request }]) {
       listed.set(identity(input), input)
       if (listed.size > LIMITS.inputFilesPerJob) {
@@ -54,7 +60,7 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
   const typed = withHome(entry)
   const pattern = patternOf(typed, request, tasks)
   const seen = new Set<string>()
-  for (const [index, parameters] of distinctTasks(typed, tasks)) {
+  for (const [index, parameters] of inEachRound(typed, tasks)) {
     const filled = fillIn(typed, index, parameters)
     if (seen.has(filled)) continue
     seen.add(filled)
@@ -74,8 +80,8 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
 }
 
 /** What may stand in braces. */
-export function parameterNames({ sweep = {} }: Tasks): string[] {
-  return ['index', ...Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)]
+export function parameterNames({ sweep = {}, rounds }: Tasks): string[] {
+  return ['index', ...(rounds ? ['round'] : []), ...Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)]
 }
 
 function namesIn(text: string, tasks: Tasks): string[] {
@@ -101,6 +107,13 @@ function patternOf(typed: string, request: InputRequest, tasks: Tasks): string |
 function isAtOrBelow(path: string, named: string): boolean {
   const parts = named.split('/').filter((part) => part !== '' && part !== '.')
   return `${path}/`.startsWith(`${parts.join('/')}/`)
+}
+
+function* inEachRound(typed: string, { rounds, ...tasks }: Tasks): ReturnType<typeof distinctTasks> {
+  if (!rounds || !typed.includes('{round}')) return yield* distinctTasks(typed, tasks)
+  for (let round = 1; round <= rounds; round++) {
+    for (const [index, parameters] of distinctTasks(typed, tasks)) yield [index, { ...parameters, round: `${round}` }]
+  }
 }
 
 /** Enough tasks to give every value of `typed`: ten folds cost ten steps, in however large a sweep. */

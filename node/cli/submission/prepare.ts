@@ -3,9 +3,10 @@ import { createHash } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import type { Blob } from '../../../protocols/files.ts'
-import type { JobSpec } from '../../../protocols/job-spec.ts'
+import { type JobSpec, specOfStep } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { formatSize } from '../../../protocols/units.ts'
+import { append } from '../../../src/effects.ts'
 import { hashFile } from '../../client/blobs.ts'
 import { InputError } from '../../errors.ts'
 import { inParallel } from '../in-parallel.ts'
@@ -21,7 +22,6 @@ const ENVELOPE_BYTES = 256
 
 export interface Submission {
   spec: JobSpec
-  /** In the order of the spec's inputs. */
   listed: ListedInput[]
   /** By local path. */
   blobs: Map<string, Blob>
@@ -30,18 +30,29 @@ export interface Submission {
 export async function prepare(words: Words, flags: SpecFlags): Promise<Submission> {
   const draft = new Draft(words, flags)
   const withoutInputs = draft.toSpec([])
-  remarkOnMiscasedNames(withoutInputs)
   const listed = listInputs(draft.inputs, withoutInputs)
-  remarkOnFilesLeftBehind(withoutInputs, listed)
+  const byStep = new Map<string | undefined, ListedInput[]>()
+  for (const input of listed) append(byStep, input.request.step, input)
+  for (const step of withoutInputs.steps ? Object.keys(withoutInputs.steps) : [undefined]) {
+    const spec = step === undefined ? withoutInputs : specOfStep(withoutInputs, step)
+    remarkOnMiscasedNames(spec)
+    remarkOnFilesLeftBehind(
+      spec,
+      [...new Set([undefined, step])].flatMap((each) => byStep.get(each) ?? []),
+    )
+  }
   const blobs = new Map<string, Blob>()
   const specSoFar = (): JobSpec => {
-    const inputs = listed.map(({ path, source, sha256, executable, pattern }) => ({
-      path,
-      sha256: sha256 ?? blobs.get(source ?? '')?.sha256 ?? EMPTY_SHA256,
-      ...(executable && { executable }),
-      ...(pattern && { pattern }),
+    const inputs = listed.map(({ path, source, sha256, executable, pattern, request }) => ({
+      request,
+      file: {
+        path,
+        sha256: sha256 ?? blobs.get(source ?? '')?.sha256 ?? EMPTY_SHA256,
+        ...(executable && { executable }),
+        ...(pattern && { pattern }),
+      },
     }))
-    return draft.toSpec(inputs, (at) => listed[at]?.request.place())
+    return draft.toSpec(inputs)
   }
   const sources = [...new Set(listed.flatMap(({ source }) => source ?? []))]
   refuseOversized(specSoFar())

@@ -4,6 +4,7 @@ import { stat } from 'node:fs/promises'
 import { devNull } from 'node:os'
 import { resolve } from 'node:path'
 import type { Blob } from '../../../protocols/files.ts'
+import { allInputs } from '../../../protocols/job-spec.ts'
 import { counted, formatSize } from '../../../protocols/units.ts'
 import { hashFile } from '../../client/blobs.ts'
 import { type Client, type Result, UnreachableError } from '../../client/index.ts'
@@ -46,8 +47,8 @@ export async function send(client: Client, submission: Submission): Promise<Resu
 }
 
 async function uploadsFor(client: Client, { spec, listed, blobs }: Submission): Promise<Upload[]> {
-  if (spec.inputs.length === 0) return []
-  const sha256s = [...new Set(spec.inputs.map(({ sha256 }) => sha256))]
+  const sha256s = [...new Set(allInputs(spec).map(({ sha256 }) => sha256))]
+  if (sha256s.length === 0) return []
   const missing = new Set((await client.call('blob.missing', { sha256s })).missing)
   const uploads: Upload[] = []
   if (missing.delete(EMPTY_SHA256)) uploads.push({ file: devNull, blob: { sha256: EMPTY_SHA256, sizeBytes: 0 } })

@@ -87,7 +87,7 @@ test.each([
   [Buffer.from([0x50, 0x4b, 3, 4, 0, 0]), /not a text file/],
   [`a: &a [x]\n${bomb.join('\n')}`, /repeated by aliases/],
   ['command: &a [*a]', /repeated by aliases/],
-  ['name: a\nsteps: {}', /:2:1: steps: workflows are not supported/],
+  ['steps:\n  a: { command: [x], neds: [b] }', /:2:22: steps.a.neds: unknown field: did you mean "needs"/],
   ['deadline: 2027-03-01', /:1:1: deadline: .*add a time/],
   ['budgetUsd: 1,000', /budgetUsd: .*ambiguous: write 1000 or 1$/],
   ['budget: 5', /did you mean "budgetUsd"/],
