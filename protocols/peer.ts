@@ -3,6 +3,7 @@
  * Unknown fields and unknown types are ignored, as sites upgrade separately. Times are durations, never clock times.
  */
 import { z } from 'zod'
+import { BatchScript } from './batch-script.ts'
 import { InputFile } from './files.ts'
 import { JobId, SiteId } from './ids.ts'
 import { Argument, BatchOptions, VariableName } from './job-spec.ts'
@@ -33,6 +34,10 @@ export const Shape = z.object({
   /** The home's guess at the run time. */
   expectedMs: Milliseconds.optional(),
   inputBytes: Count.optional(),
+  /** Tells the users of its home apart, so that they are served in turn. Absent for the owner. */
+  submitter: Count.optional(),
+  /** Stands for its project, which only its home keeps pilots for. */
+  project: Count.optional(),
   /** Which of its home's rented machines it may use, and which are kept for it. They mean nothing at any other site. */
   tenancy: Count.optional(),
   renter: Count.optional(),
@@ -107,6 +112,7 @@ export const Template = z.object({
   /** Honoured only for a site's own jobs. */
   workdir: PlainText.optional(),
   batch: BatchOptions.optional(),
+  batchScript: BatchScript.optional(),
   /** A worker's silence is no reason to give these tasks up. */
   patient: z.boolean().optional(),
 })

@@ -26,10 +26,12 @@ import { compareNumbers, onRestored } from './home/restore.ts'
 import { Home } from './home/state.ts'
 import { endHomeTurn } from './home/turn.ts'
 import { onAssign } from './host/assignments.ts'
-import { end, markRunning } from './host/attempts.ts'
+import { markRunning, onEnded } from './host/attempts.ts'
 import { bootHost } from './host/boot.ts'
 import { isInputOn, isOutputFor } from './host/file-access.ts'
+import { drain, resume } from './host/lending.ts'
 import { onInform, onRequest } from './host/offers.ts'
+import { noteLoad } from './host/outside-load.ts'
 import { findAttempt, onCancel, onCheck, onObjective, onSettle, remind } from './host/reconcile.ts'
 import type { AttemptRecord } from './host/records.ts'
 import { sendReports } from './host/reports.ts'
@@ -89,6 +91,10 @@ export class Core {
         return watch(fleet, home.jobs.get(event.job), 0)
       case 'quote':
         return quote(fleet, event.ticket, event.job)
+      case 'drain':
+        return drain(host, event.now)
+      case 'resume':
+        return resume(host)
       case 'cloud-stop':
         return stopCloud(fleet)
       case 'cloud-resume':
@@ -118,6 +124,8 @@ export class Core {
         if (machine) onWorkerUp(host, event.worker, machine, event.held)
         return this.#offerPendingAgain()
       }
+      case 'worker-load':
+        return noteLoad(host, event.worker, event.load)
       case 'worker-leaving':
         onWorkerLeaving(host, event.worker)
         return onLeaving(fleet, event.worker)
@@ -132,7 +140,7 @@ export class Core {
           return markRunning(host, attempt)
         }
         noteEnd(fleet, attempt, event.outcome)
-        return end(host, attempt, event.outcome)
+        return onEnded(host, attempt, event.outcome)
       }
     }
   }
@@ -189,6 +197,10 @@ export class Core {
 
   cloud(): CloudView {
     return viewOf(this.#fleet)
+  }
+
+  get isDrained(): boolean {
+    return this.#host.record.drained
   }
 
   heldAttempt(home: SiteId, key: AttemptKey): AttemptRecord | undefined {

@@ -16,7 +16,7 @@ import type {
   StoredJob,
   TaskRecord,
 } from './home/records.ts'
-import type { AttemptRecord, GuestRecord, PlacementRecord } from './host/records.ts'
+import type { AttemptRecord, GuestRecord, HostRecord, PlacementRecord } from './host/records.ts'
 
 /** Records are the core's live objects: copy them out before the next event. */
 export type Write =
@@ -32,6 +32,7 @@ export type Write =
   | { kind: 'instance'; record: InstanceRecord }
   | { kind: 'account'; record: AccountRecord }
   | { kind: 'fleet'; record: FleetRecord }
+  | { kind: 'host'; record: HostRecord }
   | { kind: 'guest'; record: GuestRecord }
   | { kind: 'placement' | 'delete-placement'; record: PlacementRecord }
   | { kind: 'attempt' | 'delete-attempt'; record: AttemptRecord }
@@ -41,6 +42,7 @@ export interface Snapshot {
   jobs: StoredJob[]
   links: LinkRecord[]
   experience: ExperienceRecord[]
+  host?: HostRecord
   guests: GuestRecord[]
   placements: PlacementRecord[]
   attempts: AttemptRecord[]

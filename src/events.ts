@@ -31,6 +31,8 @@ export type Event =
     }
   /** Answered by a `quoted` action with the same ticket. The job is not stored. */
   | { type: 'quote'; ticket: number; job: JobRecord }
+  | { type: 'drain'; now: boolean }
+  | { type: 'resume' }
   | { type: 'cloud-stop' | 'cloud-resume' }
   /** After each boot, and whenever prices or networks change. */
   | { type: 'catalog'; catalog: Catalog }

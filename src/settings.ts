@@ -10,7 +10,9 @@ export interface Settings extends Policy {
   lending: {
     sites: 'all' | 'none' | string[]
     maxCpus?: number
+    maxGpus?: number
     maxTimeMs?: number
+    maxWaitMs?: number
   }
   cloud?: {
     monthlyBudgetUsd: number
@@ -50,6 +52,10 @@ export const RULES = {
   /** How many unsatisfied informs a host remembers, and how long it gives one site to answer its call. */
   standingInforms: 256,
   vacancyMs: 250,
+  /** How long it keeps a slot for a user whose turn it is, and whose task must first come from another queue. */
+  holdMs: SECOND,
+  /** A batch system may take this long to start what it has room for. */
+  batchLagMs: 20 * SECOND,
   leastGainMs: SECOND,
   movesPerTask: 8,
   /** The assumed speed between sites, for the cost of moving inputs. */

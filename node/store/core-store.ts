@@ -9,6 +9,7 @@ import { FileUses } from './file-uses.ts'
 import type { Sql } from './sql.ts'
 
 const RESTORED = 'restored'
+const DRAINED = 'drained'
 
 export class CoreStore {
   readonly #sql: Sql
@@ -38,13 +39,14 @@ export class CoreStore {
       jobs,
       links: sql.records('SELECT record FROM links'),
       experience: sql.records('SELECT record FROM experience'),
+      host: { drained: this.#isMarked(DRAINED) },
       guests: sql.records('SELECT record FROM guests'),
       placements: sql.records('SELECT record FROM placements'),
       attempts: sql.records('SELECT record FROM attempts ORDER BY position'),
       instances: sql.records('SELECT record FROM instances WHERE ended_ms IS NULL'),
       accounts: sql.records('SELECT record FROM accounts'),
       fleet: sql.records<FleetRecord>('SELECT record FROM fleet')[0],
-      restored: sql.rows('SELECT 1 FROM marks WHERE name = ?', RESTORED).length > 0,
+      restored: this.#isMarked(RESTORED),
     }
   }
 
@@ -56,6 +58,10 @@ export class CoreStore {
   /** For once the core has dealt with having been restored. */
   clearRestored(): void {
     this.#sql.run('DELETE FROM marks WHERE name = ?', RESTORED)
+  }
+
+  #isMarked(name: string): boolean {
+    return this.#sql.rows('SELECT 1 FROM marks WHERE name = ?', name).length > 0
   }
 
   #apply(write: Write, nowMs: number): Sha256[] | undefined {
@@ -132,6 +138,10 @@ export class CoreStore {
         break
       case 'fleet':
         sql.run('INSERT OR REPLACE INTO fleet VALUES (1, ?)', json())
+        break
+      case 'host':
+        if (write.record.drained) sql.run('INSERT OR IGNORE INTO marks VALUES (?)', DRAINED)
+        else sql.run('DELETE FROM marks WHERE name = ?', DRAINED)
         break
       case 'guest':
         sql.run('INSERT OR REPLACE INTO guests VALUES (?, ?)', write.record.home.id, json())

@@ -10,6 +10,7 @@ export const DEFAULT_CASA: CasaPolicy = {
   sitesPerRound: 6,
   sample: (neighbours, count, _self, random) => random.sample(neighbours, count),
   bids: 'forecast',
+  takesTurns: true,
   learnsRunTimes: true,
 
   /** Those that could start about soonest. If some are free now, the tightest fits, which keeps wide holes for wide tasks. */

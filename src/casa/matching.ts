@@ -1,6 +1,6 @@
 /** Whether a task could ever run on a machine, and the keys under which sites with scarce things are found. */
 import type { Shape } from '../../protocols/peer.ts'
-import { counted, formatSize } from '../../protocols/units.ts'
+import { counted, formatDuration, formatSize } from '../../protocols/units.ts'
 import type { Machine } from '../../protocols/worker.ts'
 
 const MiB = 2 ** 20
@@ -11,12 +11,19 @@ export type Tenanted = Machine & { tenancies?: number[] }
 /** What the machine lacks, in words that follow a site's name. Undefined when the task fits. */
 export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
   if (machine.tenancies && !machine.tenancies.includes(shape.tenancy ?? -1)) return 'has no machine of its own for it'
+  if (shape.rentedOnly && !machine.tenancies) return 'has no rented machine for it'
   if (shape.os && shape.os !== machine.os) return `does not run ${shape.os}`
   if (shape.arch && shape.arch !== machine.arch) return `is not ${shape.arch}`
   for (const name in shape.labels) {
     if (machine.labels[name] !== shape.labels[name]) return `lacks the label ${name}=${shape.labels[name]}`
   }
-  if (shape.nodes && shape.nodes > 1) return 'cannot spread a task over several machines'
+  const { nodes = 1, maxTimeSeconds = Infinity } = machine.cluster ?? {}
+  if (shape.nodes && shape.nodes > nodes) {
+    return nodes > 1 ? `spreads a task over at most ${nodes} machines` : 'cannot spread a task over several machines'
+  }
+  if (shape.limitMs && shape.limitMs > maxTimeSeconds * 1000) {
+    return `runs a task for at most ${formatDuration(maxTimeSeconds)}`
+  }
   if (shape.cpus > machine.cpus) return `has no machine with ${counted(shape.cpus, 'CPU')}`
   if (shape.memoryMiB > machine.memoryMiB) return `has no machine with ${formatSize(shape.memoryMiB * MiB)} of memory`
   if (shape.gpus > machine.gpuDevices.length) return `has no machine with ${counted(shape.gpus, 'GPU')}`

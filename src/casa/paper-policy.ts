@@ -15,6 +15,7 @@ export const PAPER_CASA: CasaPolicy = {
   },
 
   bids: 'backlog',
+  takesTurns: false,
   learnsRunTimes: false,
   finalists: (contenders) => contenders,
   toleratedStartMs: () => undefined,

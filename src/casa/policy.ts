@@ -18,6 +18,8 @@ export interface CasaPolicy {
   sample(neighbours: Member[], count: number, self: Member, random: Random): Member[]
   /** `forecast` plays the backfilling rule forward. `backlog` divides the queued work by the CPUs. */
   bids: 'forecast' | 'backlog'
+  /** Whether a host serves its own users first and the rest in turn, rather than all in order of arrival. */
+  takesTurns: boolean
   /** Whether estimates use how long like jobs ran, rather than the limit alone. */
   learnsRunTimes: boolean
   /** Those among which the winner is drawn. */

@@ -1,11 +1,10 @@
 /**
- * EASY backfilling, as a gate that tasks pass in order of arrival. The first that cannot start gets a reservation,
+ * EASY backfilling, as a gate that tasks pass in turn. The first that cannot start gets a reservation,
  * and later ones may pass it only if they cannot delay it: they end in time, by their limit, or use room that it leaves.
  * The gate works on its own copy of the free room, so the same rule starts tasks and answers "could this start now?".
  */
 import type { Shape } from '../../protocols/peer.ts'
-import { mismatch, type Tenanted } from '../casa/matching.ts'
-import { RULES } from '../settings.ts'
+import type { Tenanted } from '../casa/matching.ts'
 import { fits, give, type Room, take } from './room.ts'
 import { expectedRunMs } from './run-time.ts'
 
@@ -13,9 +12,16 @@ import { expectedRunMs } from './run-time.ts'
 export interface Demand {
   shape: Shape
   need: Room
+  /** The name of its home. */
+  home: string
+  isGuest: boolean
+  /** Someone else's job waits in one batch system, and can run nowhere else. */
+  only?: PoolView
 }
 
-export interface Occupant extends Demand {
+export interface Occupant {
+  shape: Shape
+  need: Room
   startedMs: number
   dueMs: number
 }
@@ -27,13 +33,12 @@ export function dueMsOf(shape: Shape, startedMs: number): number {
 
 export interface PoolView {
   machine: Tenanted
-  /** It takes no task that is expected to end later. */
-  untilMs: number
-  /** If set, it takes only this renter's tasks. */
-  reservedFor?: number
   free: Room
   /** In order of `dueMs`. */
   occupants: readonly Occupant[]
+  /** Other people's running jobs. */
+  others: readonly Occupant[]
+  takes(demand: Demand, startMs: number): boolean
 }
 
 interface Lane<P> {
@@ -50,12 +55,6 @@ interface Reservation<P> {
   extra: Room
 }
 
-export function takes(pool: PoolView, shape: Shape, startMs: number): boolean {
-  const isOpen = pool.reservedFor === undefined || pool.reservedFor === shape.renter
-  const runMs = (shape.expectedMs ?? shape.limitMs) === undefined ? RULES.leastTrialMs : expectedRunMs(shape)
-  return isOpen && startMs + runMs <= pool.untilMs && !mismatch(shape, pool.machine)
-}
-
 /** The site's own machines before rented ones, and then the fullest, so that the others can drain. */
 function isBetter<P extends PoolView>(lane: Lane<P>, than: Lane<P>): boolean {
   const isRented = ({ pool }: Lane<P>): boolean => pool.machine.tenancies !== undefined
@@ -66,14 +65,17 @@ export class Gate<P extends PoolView> {
   readonly #lanes: Lane<P>[]
   readonly #nowMs: number
   readonly #backfills: boolean
+  /** What guests may still take, where the site bounds that. */
+  readonly #lendable: Room | undefined
   /** The first that could not start. Its reservation is worked out only when something could pass it. */
   #head: Demand | undefined
   #reservation: Reservation<P> | undefined
 
-  constructor(pools: P[], nowMs: number, backfills: boolean) {
+  constructor(pools: P[], nowMs: number, backfills: boolean, lendable?: Room) {
     this.#lanes = pools.map((pool) => ({ pool, free: { ...pool.free }, admitted: [] }))
     this.#nowMs = nowMs
     this.#backfills = backfills
+    this.#lendable = lendable && { ...lendable }
   }
 
   /** Whether anything at all could still pass. */
@@ -88,11 +90,16 @@ export class Gate<P extends PoolView> {
   /** Gives the task room in the pool that it fits most tightly, if it may start now. */
   admit(demand: Demand): P | undefined {
     const lane = this.#laneFor(demand)
+    const { shape, need, isGuest } = demand
+    const lendable = isGuest ? this.#lendable : undefined
     if (!lane) {
       this.#head ??= demand
+      // Narrower guests must not keep taking what a wide one waits for.
+      if (lendable && need.cpus > lendable.cpus) lendable.cpus = 0
+      if (lendable && need.gpus > lendable.gpus) lendable.gpus = 0
       return undefined
     }
-    const { shape, need } = demand
+    if (lendable) take(lendable, need)
     const reservation = this.#contested(demand, lane)
     if (reservation) take(reservation.extra, need)
     take(lane.free, need)
@@ -106,12 +113,13 @@ export class Gate<P extends PoolView> {
 
   #laneFor(demand: Demand): Lane<P> | undefined {
     if (this.#head && !this.#backfills) return undefined
+    if (demand.isGuest && this.#lendable && !fits(demand.need, this.#lendable)) return undefined
     let tightest: Lane<P> | undefined
     for (const lane of this.#lanes) {
       if (!fits(demand.need, lane.free) || (tightest && !isBetter(lane, tightest))) continue
       const reservation = this.#contested(demand, lane)
       if (reservation && !fits(demand.need, reservation.extra)) continue
-      if (takes(lane.pool, demand.shape, this.#nowMs)) tightest = lane
+      if (lane.pool.takes(demand, this.#nowMs)) tightest = lane
     }
     return tightest
   }
@@ -126,13 +134,15 @@ export class Gate<P extends PoolView> {
       : undefined
   }
 
-  #reserve({ shape, need }: Demand): Reservation<P> | undefined {
+  #reserve(demand: Demand): Reservation<P> | undefined {
+    const { need } = demand
     let best: Reservation<P> | undefined
     for (const lane of this.#lanes) {
-      if (!takes(lane.pool, shape, this.#nowMs)) continue
-      const { admitted, pool } = lane
+      if (!lane.pool.takes(demand, this.#nowMs)) continue
+      const { pool } = lane
+      const unsorted = [...pool.others, ...lane.admitted]
       const occupants =
-        admitted.length > 0 ? [...pool.occupants, ...admitted].sort((a, b) => a.dueMs - b.dueMs) : pool.occupants
+        unsorted.length > 0 ? [...pool.occupants, ...unsorted].sort((a, b) => a.dueMs - b.dueMs) : pool.occupants
       const extra = { ...lane.free }
       let startMs = this.#nowMs
       for (const occupant of occupants) {

@@ -11,8 +11,8 @@ export interface Release {
   room: Room
 }
 
-function stepAt(fromMs: number, { cpus, memoryMiB, gpus, guestCpus }: Room): Step {
-  return { fromMs, cpus, memoryMiB, gpus, guestCpus }
+function stepAt(fromMs: number, { cpus, memoryMiB, gpus }: Room): Step {
+  return { fromMs, cpus, memoryMiB, gpus }
 }
 
 export class Profile {

@@ -10,7 +10,7 @@ export function reserveInstances({ instances, home, host }: Fleet): void {
     const reservedFor = record.job && pending + queued > 0 ? digest(record.job) : undefined
     if (reservedFor === pool.reservedFor) continue
     pool.reservedFor = reservedFor
-    host.forecast = undefined
+    host.forecasts.clear()
     host.mayStart = true
   }
 }

@@ -147,7 +147,7 @@ function poolSlots(fleet: Fleet, job: Job, pool: Pool, estimate: RunEstimate): S
   const { shape } = job
   const slots: Slots = { ...estimate, free: [], untilMs: Infinity }
   if (mismatch(shape, pool.machine) || (pool.reservedFor ?? shape.renter) !== shape.renter) return slots
-  const need = roomFor(shape, false)
+  const need = roomFor(shape)
   const room = { ...pool.free }
   let fitting = 0
   const open = (atMs: number, deviationMs: number): void => {
@@ -245,7 +245,7 @@ function rentedSlots(
 function slotsOn(fleet: Fleet, job: Job, type: InstanceType): number {
   const { shape } = job
   if (mismatch(shape, machineOf(type, fleet.context.settings.cloud?.labels ?? {}))) return 0
-  return Math.min(job.list.maxParallel, timesFitting(roomFor(shape, false), { ...type, guestCpus: 0 }))
+  return Math.min(job.list.maxParallel, timesFitting(roomFor(shape), type))
 }
 
 export function optionsFor(fleet: Fleet, job: Job, onType: (type: InstanceType) => RunEstimate): Option[] {

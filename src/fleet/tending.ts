@@ -88,7 +88,7 @@ function limitPool(fleet: Fleet, instance: Instance, attempts: Attempt[], fundsU
   const wantedMs = fundsUsd === undefined ? paidUntilMs(fleet, instance, attempts) : Infinity
   const untilMs = isUsable(instance) ? Math.min(affordedMs, wantedMs) : -Infinity
   if (untilMs > pool.untilMs && untilMs > fleet.context.nowMs) host.mayStart = true
-  if (untilMs !== pool.untilMs) host.forecast = undefined
+  if (untilMs !== pool.untilMs) host.forecasts.clear()
   pool.untilMs = untilMs
 }
 

@@ -53,6 +53,11 @@ export function tenancyOf(user: string, cloud: 'any' | 'private'): number {
   return digest(`${cloud} ${user}`)
 }
 
+/** Tells a site's users apart, so that hosts can serve them in turn. The owner has no number. */
+function submitterOf(user: string): number | undefined {
+  return user === 'owner' ? undefined : digest(user) % 2 ** 24
+}
+
 export class Job {
   record: JobRecord
   readonly progress: JobProgress
@@ -134,6 +139,8 @@ export class Job {
       limitMs,
       expectedMs: this.meanRunMs,
       inputBytes,
+      submitter: submitterOf(this.record.user),
+      project: this.record.spec.project === undefined ? undefined : digest(this.record.spec.project),
       tenancy,
       renter: tenancy && digest(this.record.id),
     }

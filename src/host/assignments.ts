@@ -3,13 +3,14 @@ import type { AttemptId, Member } from '../../protocols/ids.ts'
 import type { Assign, AssignedTask, Refusal } from '../../protocols/peer.ts'
 import { demandOf, refusalOf } from './admission.ts'
 import { end, holdAttempt, holdPlacement } from './attempts.ts'
+import { limitWait } from './lending.ts'
 import { crowding } from './offers.ts'
 import { outlookOf } from './outlook.ts'
 import { remindLater, reportOn } from './reconcile.ts'
 import type { AttemptRecord, PlacementRecord } from './records.ts'
 import { report, tell } from './reports.ts'
 import { hasSeen, markSeen, markSeenBelow } from './seen.ts'
-import type { Guest, Host, Placement } from './state.ts'
+import { type Guest, type Host, lodgingOf, type Placement } from './state.ts'
 
 const OVERTAKEN: Refusal = { reason: 'too-busy', detail: 'can no longer start it when it offered to' }
 const NOT_IN_PLACE: Refusal = { reason: 'not-lending', detail: "does not run a guest's task in place" }
@@ -26,7 +27,7 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
   if (assign.offer) host.shadow.redeem(assign.offer.asker, assign.offer.round)
 
   const refusal =
-    refusalOf(host, from.name, assign.shape) ??
+    refusalOf(host, demandOf(host, from.name, assign.shape)) ??
     crowding(host, guest) ??
     (assign.template.workdir !== undefined && !host.isOwn(guest) ? NOT_IN_PLACE : undefined)
   const taken = refusal ? 0 : startingInTime(host, from, assign)
@@ -39,7 +40,7 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
 function startingInTime(host: Host, from: Member, { shape, tasks, startWithinMs }: Assign): number {
   if (startWithinMs === undefined) return tasks.length
   const demand = demandOf(host, from.name, shape)
-  const outlook = outlookOf(host)
+  const outlook = outlookOf(host, demand)
   const late = tasks.findIndex(() => outlook.suppose(demand).waitMs > startWithinMs)
   return late < 0 ? tasks.length : late
 }
@@ -61,13 +62,14 @@ function take(host: Host, guest: Guest, assign: Assign, tasks: AssignedTask[]): 
     report(host, holdAttempt(host, placement, queued))
   }
   stage(host, placement)
+  limitWait(host, placement)
   remindLater(host, guest)
 }
 
 /** Attempts take no slot until their inputs are here. */
 export function stage(host: Host, placement: Placement): void {
   const { home, job, template } = placement.record
-  const waiting = [...placement.attempts.values()].filter((attempt) => host.queue.has(attempt))
+  const waiting = [...placement.attempts.values()].filter((attempt) => host.queue.has(attempt) && !lodgingOf(attempt))
   const files = [...template.inputs, ...waiting.flatMap(({ record }) => record.task.inputs ?? [])]
   // A path that ends in a slash is an empty folder, and has no content to fetch.
   const blobs = files.filter((file) => !file.path.endsWith('/'))

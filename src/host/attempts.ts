@@ -3,43 +3,28 @@
  *
  *   queued → starting → running → ended → dropped
  *
+ * A queued attempt may be lodged with a batch system, which then decides when it starts.
  * Any phase can skip ahead, and none goes back. Each change is stored before a worker or a home hears of it.
  */
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { Referral } from '../../protocols/peer.ts'
-import { roomFor } from '../estimates/room.ts'
+import { give, roomFor, take } from '../estimates/room.ts'
 import type { Pool } from './pool.ts'
-import type { AttemptRecord, AttemptState, PlacementRecord } from './records.ts'
+import type { AttemptRecord, AttemptState, Lodging, OnWorker, PlacementRecord } from './records.ts'
 import { report } from './reports.ts'
-import type { Attempt, Guest, Host, Placement } from './state.ts'
+import { type Attempt, type Guest, type Host, lodgingOf, type Placement } from './state.ts'
 
 export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord): Placement {
   const { shape } = record
-  const need = roomFor(shape, !host.isOwn(guest))
-  const kind = kindOf(record)
-  const placement = { record, guest, shape, need, kind, attempts: new Map() }
+  const demand = { shape, need: roomFor(shape), home: guest.record.home.name, isGuest: !host.isOwn(guest) }
+  const placement = { record, guest, ...demand, kind: kindOf(record), attempts: new Map() }
   guest.placements.set(record.number, placement)
   return placement
 }
 
+/** A home's guess at the run time changes with every result, so it does not count. */
 function kindOf({ home, shape, sites }: PlacementRecord): string {
-  const { cpus, memoryMiB, gpus, gpuType, diskMiB, os, arch, labels, limitMs, inputBytes, renter, tenancy } = shape
-  return JSON.stringify([
-    home,
-    cpus,
-    memoryMiB,
-    gpus,
-    gpuType,
-    diskMiB,
-    os,
-    arch,
-    labels,
-    limitMs,
-    inputBytes,
-    renter,
-    tenancy,
-    sites,
-  ])
+  return JSON.stringify([home, { ...shape, expectedMs: undefined }, sites])
 }
 
 export function holdAttempt(host: Host, placement: Placement, record: AttemptRecord): Attempt {
@@ -50,9 +35,9 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
     host.hasNewLines ||= !host.queue.lines.has(placement.kind)
     host.queue.add(attempt)
     placement.guest.queued++
-    host.forecast = undefined
+    host.forecasts.clear()
     host.mayStart = true
-  }
+  } else if (record.state.phase !== 'ended') countRunning(host, placement)
   return attempt
 }
 
@@ -60,35 +45,60 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
 export function seat(host: Host, attempt: Attempt, pool: Pool): void {
   const { nowMs } = host.context
   const { need, record } = attempt.placement
-  const gpuDevices = need.gpus > 0 ? pool.freeGpus().slice(0, need.gpus) : []
+  const gpuDevices = pool.pickGpus(need.gpus)
+  const cancelled = lodgingOf(attempt)?.cancelled
   host.waited.count++
   host.waited.totalMs += nowMs - record.acceptedMs
-  vacate(host, attempt)
+  countRunning(host, attempt.placement)
+  dequeue(host, attempt)
   pool.occupy(attempt, nowMs)
-  become(host, attempt, { phase: 'starting', worker: pool.worker, gpuDevices, sinceMs: nowMs })
+  become(host, attempt, { phase: 'starting', worker: pool.worker, gpuDevices, sinceMs: nowMs, cancelled })
+}
+
+export function lodge(host: Host, attempt: Attempt, pool: Pool): void {
+  pool.lodged.add(attempt)
+  become(host, attempt, { phase: 'queued', lodging: { worker: pool.worker } })
 }
 
 export function markRunning(host: Host, attempt: Attempt): void {
+  const lodging = lodgingOf(attempt)
+  const cluster = lodging && host.pools.get(lodging.worker)
+  if (cluster) seat(host, attempt, cluster)
   const { state } = attempt.record
   if (state.phase !== 'starting') return
-  const { worker, gpuDevices, sinceMs, cancelled } = state
-  become(host, attempt, { phase: 'running', worker, gpuDevices, sinceMs, cancelled })
+  become(host, attempt, { ...state, phase: 'running' })
   report(host, attempt)
 }
 
 export function cancel(host: Host, attempt: Attempt): void {
   const { state } = attempt.record
-  if (state.phase === 'queued') end(host, attempt, { result: 'cancelled' })
-  else if (state.phase === 'ended') report(host, attempt)
-  else if (!state.cancelled) {
-    become(host, attempt, { ...state, cancelled: true })
-    host.context.effects.order(state.worker, { type: 'kill', attempt: attempt.record.id })
-  }
+  if (state.phase === 'ended') report(host, attempt)
+  else if (state.phase !== 'queued') kill(host, attempt, state)
+  else if (state.lodging) amend(host, attempt, { ...state.lodging, cancelled: true })
+  else end(host, attempt, { result: 'cancelled' })
 }
 
-/** Gives an attempt back to its home, unless it has gone to a worker. */
+/** Gives an attempt back to its home, unless it has started. A batch system's word on that comes later. */
 export function release(host: Host, attempt: Attempt, reason: string, referral?: Referral): void {
-  if (host.queue.has(attempt)) end(host, attempt, { result: 'released', reason }, referral)
+  const lodging = lodgingOf(attempt)
+  if (lodging) amend(host, attempt, { withdrawal: { reason, referral }, ...lodging })
+  else if (host.queue.has(attempt)) end(host, attempt, { result: 'released', reason }, referral)
+}
+
+/** Gives an attempt back even if it has started, which is then this site's fault and not the task's. */
+export function evict(host: Host, attempt: Attempt, reason: string): void {
+  const { state } = attempt.record
+  if (state.phase === 'queued') release(host, attempt, reason)
+  else if (state.phase !== 'ended') kill(host, attempt, { ...state, evicted: reason })
+}
+
+/** For what a worker says. It knows that it was told to stop, but not why. */
+export function onEnded(host: Host, attempt: Attempt, outcome: Outcome): void {
+  const { state } = attempt.record
+  const withdrawal = outcome.result === 'released' ? lodgingOf(attempt)?.withdrawal : undefined
+  const evicted = outcome.result === 'cancelled' && 'evicted' in state ? state.evicted : undefined
+  if (withdrawal) end(host, attempt, { ...outcome, reason: withdrawal.reason }, withdrawal.referral)
+  else end(host, attempt, evicted ? { ...outcome, result: 'fault', reason: evicted } : outcome)
 }
 
 export function end(host: Host, attempt: Attempt, outcome: Outcome, referral?: Referral): void {
@@ -107,6 +117,7 @@ export function drop(host: Host, attempt: Attempt): void {
   host.context.effects.write({ kind: 'delete-attempt', record })
   if (placement.attempts.size > 0) return
   host.transfers.cancel(placement.staging)
+  placement.waitLimit?.cancel()
   placement.guest.placements.delete(placement.record.number)
   host.context.effects.write({ kind: 'delete-placement', record: placement.record })
 }
@@ -116,17 +127,52 @@ function become(host: Host, { record }: Attempt, state: AttemptState): void {
   host.context.effects.write({ kind: 'attempt', record })
 }
 
+function kill(host: Host, attempt: Attempt, state: OnWorker): void {
+  if (state.cancelled) return
+  become(host, attempt, { ...state, cancelled: true })
+  host.context.effects.order(state.worker, { type: 'kill', attempt: attempt.record.id })
+}
+
+function amend(host: Host, attempt: Attempt, lodging: Lodging): void {
+  const order = orderFor(lodging)
+  if (!order || order === orderFor(lodgingOf(attempt))) return
+  become(host, attempt, { phase: 'queued', lodging })
+  host.context.effects.order(lodging.worker, { type: order, attempt: attempt.record.id })
+}
+
+/** What the batch system is to do with an attempt that is no longer wanted there. */
+export function orderFor(lodging: Lodging | undefined): 'kill' | 'withdraw' | undefined {
+  return lodging?.cancelled ? 'kill' : lodging?.withdrawal && 'withdraw'
+}
+
+function countRunning(host: Host, placement: Placement): void {
+  host.queue.noteStart(placement)
+  if (placement.isGuest) give(host.lent, placement.need)
+}
+
+function dequeue(host: Host, attempt: Attempt): void {
+  const lodging = lodgingOf(attempt)
+  if (lodging) host.pools.get(lodging.worker)?.lodged.delete(attempt)
+  host.queue.delete(attempt)
+  attempt.placement.guest.queued--
+  noteChange(host)
+}
+
 /** Takes the attempt out of the queue, or off its worker. */
 function vacate(host: Host, attempt: Attempt): void {
-  const { id, state } = attempt.record
+  const { record, placement } = attempt
+  const { id, state } = record
   if (state.phase === 'ended') return
-  if (state.phase === 'queued') {
-    host.queue.delete(attempt)
-    attempt.placement.guest.queued--
-  } else {
-    host.pools.get(state.worker)?.vacate(attempt, state.sinceMs)
-    host.context.effects.order(state.worker, { type: 'forget', attempt: id })
-  }
-  host.forecast = undefined
+  const worker = state.phase === 'queued' ? state.lodging?.worker : state.worker
+  if (worker) host.context.effects.order(worker, { type: 'forget', attempt: id })
+  if (state.phase === 'queued') return dequeue(host, attempt)
+  host.pools.get(state.worker)?.vacate(attempt, state.sinceMs)
+  host.queue.noteEnd(placement)
+  if (placement.isGuest) take(host.lent, placement.need)
+  noteChange(host)
+}
+
+function noteChange(host: Host): void {
+  host.forecasts.clear()
   host.mayStart = host.mayHaveRoom = true
 }

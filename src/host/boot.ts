@@ -3,21 +3,24 @@ import type { Snapshot } from '../effects.ts'
 import { RULES } from '../settings.ts'
 import { stage } from './assignments.ts'
 import { holdAttempt, holdPlacement } from './attempts.ts'
+import { limitWait } from './lending.ts'
 import { confirm, remindLater } from './reconcile.ts'
 import { attemptsOf, type Host } from './state.ts'
 import { awaitWorker } from './workers.ts'
 
 export function bootHost(host: Host, snapshot: Snapshot): void {
   host.restored = snapshot.restored
+  host.record = snapshot.host ?? host.record
   for (const record of snapshot.guests) host.addGuest(record)
   for (const record of snapshot.placements) {
     const guest = host.guests.get(record.home)
-    if (guest) holdPlacement(host, guest, record)
+    if (guest) limitWait(host, holdPlacement(host, guest, record))
   }
   for (const record of snapshot.attempts) {
     const placement = host.guests.get(record.home)?.placements.get(record.placement)
     if (placement) holdAttempt(host, placement, record)
-    if ('worker' in record.state) awaitWorker(host, record.state.worker)
+    const holder = record.state.phase === 'queued' ? record.state.lodging : record.state
+    if (holder && 'worker' in holder) awaitWorker(host, holder.worker)
   }
   for (const guest of host.guests.values()) {
     if (host.isOwn(guest) || guest.placements.size === 0) continue

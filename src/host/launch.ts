@@ -1,19 +1,22 @@
 /** Turns an attempt into the order that its worker gets. */
+import { jobOf } from '../../protocols/ids.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { fillIn, type Parameters } from '../jobs/parameters.ts'
-import type { Attempt, Host } from './state.ts'
+import { type Attempt, type Host, lodgingOf } from './state.ts'
 
 export function launch(host: Host, attempt: Attempt): void {
   const { state } = attempt.record
-  if (state.phase !== 'starting') return
-  const order = describeLaunch(host, attempt, state.gpuDevices)
-  host.context.effects.order(state.worker, { type: 'run', launch: order })
+  const worker = state.phase === 'starting' ? state.worker : lodgingOf(attempt)?.worker
+  if (!worker) return
+  const order = describeLaunch(host, attempt, 'gpuDevices' in state ? state.gpuDevices : [])
+  host.context.effects.order(worker, { type: 'run', launch: order })
 }
 
 function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: string[]): Launch {
   const { job, user, template, shape } = placement.record
   const { cpus, memoryMiB, gpus, gpuType, diskMiB = 0, nodes = 1 } = shape
-  const isGuest = !host.isOwn(placement.guest)
+  const { home, isGuest } = placement
+  const limitMs = Math.min(shape.limitMs ?? Infinity, record.task.allowedMs ?? Infinity)
   const { index, attempt, parameters = {}, inputs } = record.task
   const filled = (text: string): string => fillIn(text, index, parameters)
   const variables = Object.fromEntries([
@@ -21,7 +24,7 @@ function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: 
     ...Object.entries(parameters).map(([name, value]) => [`PEERBATCH_PARAM_${name.toUpperCase()}`, value]),
   ])
   const env = Object.assign(variables, {
-    PEERBATCH_JOB_ID: job,
+    PEERBATCH_JOB_ID: jobOf(job),
     PEERBATCH_TASK_INDEX: String(index),
     PEERBATCH_ATTEMPT: String(attempt),
     PEERBATCH_SITE: host.context.self.name,
@@ -31,14 +34,15 @@ function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: 
     command: template.command?.map(filled),
     // A script is shell text, so parameters reach it only as variables.
     script: template.script,
+    batchScript: template.batchScript && { ...template.batchScript, args: template.batchScript.args?.map(filled) },
     env,
     inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,
     outputs: template.outputs?.map((pattern) => fillIn(pattern, index, globEscaped(parameters))),
     workdir: template.workdir,
-    timeSeconds: shape.limitMs === undefined ? undefined : shape.limitMs / 1000,
+    timeSeconds: limitMs < Infinity ? limitMs / 1000 : undefined,
     gpuDevices,
     resources: { cpus, memoryMiB, gpus, gpuType, diskMiB, nodes },
-    origin: { site: placement.guest.record.home.name, user, isGuest },
+    origin: { site: home, user, isGuest },
     batch: isGuest ? undefined : template.batch,
   }
 }

@@ -2,6 +2,7 @@
 import type { Member } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Inform, Offer, Refusal, Request, Wave } from '../../protocols/peer.ts'
+import { formatDuration } from '../../protocols/units.ts'
 import { taskCount } from '../casa/assign.ts'
 import type { Demand } from '../estimates/backfill.ts'
 import { slackOf } from '../estimates/slack.ts'
@@ -12,22 +13,21 @@ import { highestSeen } from './seen.ts'
 import type { Guest, Host } from './state.ts'
 import { rememberInterest } from './vacancies.ts'
 
-const CLOSING: Refusal = { reason: 'too-busy', detail: 'has no machine that stays long enough for it' }
-
 export function onRequest(host: Host, from: Member, request: Request): void {
   const guest = host.guest(from)
-  const refusal = refusalOf(host, from.name, request.shape) ?? crowding(host, guest)
+  const demand = demandOf(host, from.name, request.shape)
+  const refusal = refusalOf(host, demand) ?? crowding(host, guest)
   if (refusal) host.context.effects.send(from.id, { type: 'decline', round: request.round, ...refusal })
-  else if (accept(host, guest, demandOf(host, from.name, request.shape), request, Number.isFinite).length === 0) {
-    host.context.effects.send(from.id, { type: 'decline', round: request.round, ...CLOSING })
+  else if (accept(host, guest, demand, request, Number.isFinite).length === 0) {
+    host.context.effects.send(from.id, { type: 'decline', round: request.round, ...lateness(host, demand) })
   }
 }
 
 export function onInform(host: Host, from: Member, inform: Inform): void {
   const { home, shape, waitMs, count, topic } = inform
-  if (refusalOf(host, home, shape)) return
-  const { casa } = host.context.settings
   const demand = demandOf(host, home, shape)
+  if (refusalOf(host, demand)) return
+  const { casa } = host.context.settings
   const [first] = accept(host, host.guest(from), demand, inform, (startMs) =>
     casa.isWorthMoving(shape, waitMs, startMs),
   )
@@ -42,6 +42,19 @@ export function crowding(host: Host, guest: Guest): Refusal | undefined {
   return { reason: 'too-busy', detail: `already holds ${guest.queued} waiting tasks of ${guest.record.home.name}` }
 }
 
+function longestWaitMs(host: Host, { isGuest }: Demand): number {
+  return (isGuest ? host.context.settings.lending.maxWaitMs : undefined) ?? Infinity
+}
+
+function lateness(host: Host, demand: Demand): Refusal {
+  const waitMs = longestWaitMs(host, demand)
+  const detail =
+    waitMs < Infinity
+      ? `cannot start it within ${formatDuration(waitMs / 1000)}`
+      : 'has no machine that stays long enough for it'
+  return { reason: 'too-busy', detail }
+}
+
 /** Sends an offer of the starts that are wanted, if there are any, and returns them. */
 function accept(
   host: Host,
@@ -53,7 +66,7 @@ function accept(
   const { nowMs, effects } = host.context
   const { round } = question
   const askerId = asker.record.home.id
-  const outlook = outlookOf(host)
+  const outlook = outlookOf(host, demand)
   host.shadow.close(askerId, question.oldestRound)
   for (const promised of host.shadow.likelyTasks(nowMs)) outlook.suppose(promised)
 
@@ -61,7 +74,7 @@ function accept(
   const most = Math.min(question.count, RULES.tasksPerSlot * offer.slots, LIMITS.attemptsPerMessage)
   for (let supposed = 0; supposed < most; supposed++) {
     const { waitMs, pool } = outlook.suppose(demand)
-    if (!isWanted(waitMs)) break
+    if (!isWanted(waitMs) || waitMs > longestWaitMs(host, demand)) break
     if (supposed === 0 && pool && question.asked > 1) offer.slack = slackOf(pool, demand, nowMs)
     extend(offer.waves, waitMs)
   }

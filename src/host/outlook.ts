@@ -3,9 +3,10 @@
  * each task that is supposed takes its room, and so delays those supposed after it.
  */
 import { type Demand, Gate } from '../estimates/backfill.ts'
-import { Forecast } from '../estimates/forecast.ts'
-import { expectedRunMs } from '../estimates/run-time.ts'
+import { Forecast, type Lent } from '../estimates/forecast.ts'
+import { stillLendable } from './lending.ts'
 import type { Pool } from './pool.ts'
+import { cpuMsOf } from './queue.ts'
 import type { Attempt, Host, QueueForecast } from './state.ts'
 
 /** Behind a longer queue than this, the holes no longer matter and the sum of the work tells as much. */
@@ -23,58 +24,81 @@ export interface Outlook {
   waitOf(attempt: Attempt): number
 }
 
-export function outlookOf(host: Host): Outlook {
-  return host.context.settings.casa.bids === 'backlog' ? new Backlog(host) : new Backfilling(host)
+/** From the place in the queue that one more task like `newcomer` would get. */
+export function outlookOf(host: Host, newcomer: Demand): Outlook {
+  return new (host.context.settings.casa.bids === 'backlog' ? Backlog : Backfilling)(host, newcomer)
 }
 
-/** The gate as it stands behind the queue. Attempts that still wait for their inputs count as taking their room. */
-export function gateBehindQueue(host: Host, onAdmit?: (attempt: Attempt, pool: Pool) => void): Gate<Pool> {
-  const gate = new Gate([...host.pools.values()], host.context.nowMs, host.context.settings.backfills)
-  for (const attempt of host.queue) {
+/** The gate as it stands behind what is ahead. Attempts that still wait for their inputs count as taking their room. */
+export function gateFor(host: Host, newcomer?: Demand, onAdmit?: (ahead: Ahead, pool: Pool) => void): Gate<Pool> {
+  const { nowMs, settings } = host.context
+  const gate = new Gate([...host.pools.values()], nowMs, settings.backfills, stillLendable(host))
+  for (const ahead of gate.isOpen ? aheadOf(host, newcomer) : []) {
+    const pool = gate.admit(demandIn(ahead))
+    if (pool) onAdmit?.(ahead, pool)
     if (gate.hasHead || !gate.isOpen) break
-    const pool = gate.admit(attempt.placement)
-    if (pool) onAdmit?.(attempt, pool)
   }
   return gate
+}
+
+/** An attempt of this site's, or someone else's job in a batch system. */
+export type Ahead = Attempt | Demand
+
+function demandIn(ahead: Ahead): Demand {
+  return 'placement' in ahead ? ahead.placement : ahead
+}
+
+function* aheadOf(host: Host, newcomer: Demand | undefined): Generator<Ahead> {
+  for (const pool of host.pools.values()) yield* pool.othersWaiting
+  yield* host.queue.inTurn(newcomer)
 }
 
 /** The published estimate: the work that is ahead, spread over all CPUs. It sees neither running work nor holes. */
 class Backlog implements Outlook {
   readonly #host: Host
   readonly #cpus: number
+  readonly #othersCpuMs: number
   #cpuMs: number
 
-  constructor(host: Host) {
+  constructor(host: Host, newcomer: Demand) {
+    const pools = [...host.pools.values()]
+    const party = host.queue.partyOf(newcomer)
     this.#host = host
-    this.#cpus = [...host.pools.values()].reduce((sum, pool) => sum + pool.capacity.cpus, 0) || 1
-    this.#cpuMs = host.queue.cpuMs
+    this.#cpus = pools.reduce((sum, pool) => sum + pool.capacity.cpus, 0) || 1
+    this.#othersCpuMs = pools.flatMap((pool) => pool.othersWaiting).reduce((sum, job) => sum + cpuMsOf(job), 0)
+    this.#cpuMs = this.#othersCpuMs + host.queue.cpuMsUntil(party, party.waitingCpuMs)
   }
 
-  suppose({ need, shape }: Demand): Prospect {
+  suppose(demand: Demand): Prospect {
     const waitMs = this.#cpuMs / this.#cpus
-    this.#cpuMs += need.cpus * expectedRunMs(shape)
+    this.#cpuMs += cpuMsOf(demand)
     return { waitMs }
   }
 
-  /** As if the queue's work were spread evenly over its places. */
-  waitOf({ arrival }: Attempt): number {
-    const { cpuMs, firstArrival, nextArrival } = this.#host.queue
-    return (cpuMs * (arrival - firstArrival + 1)) / (nextArrival - firstArrival) / this.#cpus
+  /** As if its party's work were spread evenly over its places. */
+  waitOf({ arrival, placement }: Attempt): number {
+    const { queue } = this.#host
+    const party = queue.partyOf(placement)
+    const firstArrival = party.waiting.values().next().value?.arrival ?? arrival
+    const ownCpuMs = (party.waitingCpuMs * (arrival - firstArrival + 1)) / (party.lastArrival - firstArrival + 1)
+    return (this.#othersCpuMs + queue.cpuMsUntil(party, ownCpuMs)) / this.#cpus
   }
 }
 
 /** Whether a task starts now is the backfilling rule's own answer. Only if it does not is a forecast made. */
 class Backfilling implements Outlook {
   readonly #host: Host
+  readonly #newcomer: Demand
   readonly #gate: Gate<Pool>
   /** Supposed tasks that passed the gate before there was a forecast to book them in. */
   readonly #admitted: { demand: Demand; pool: Pool }[] = []
+  #queued: QueueForecast | Backlog | undefined
   #later: Forecast | Backlog | undefined
 
-  constructor(host: Host) {
+  constructor(host: Host, newcomer: Demand) {
     this.#host = host
-    this.#gate = gateBehindQueue(host)
-    if (host.queue.size > FORECAST_UP_TO) this.#later = new Backlog(host)
+    this.#newcomer = newcomer
+    this.#gate = gateFor(host, newcomer)
   }
 
   suppose(demand: Demand): Prospect {
@@ -85,34 +109,58 @@ class Backfilling implements Outlook {
       else this.#admitted.push({ demand, pool })
       return { waitMs: 0, pool }
     }
+    this.#later ??= this.#withAdmitted()
     if (this.#later instanceof Backlog) return this.#later.suppose(demand)
-    if (!this.#later) {
-      this.#later = queueForecast(this.#host).forecast.copy()
-      for (const { demand, pool } of this.#admitted) this.#later.bookNow(demand, pool, nowMs)
-    }
     return { waitMs: this.#later.bookLater(demand, nowMs) - nowMs }
   }
 
   waitOf(attempt: Attempt): number {
-    if (this.#later instanceof Backlog) return this.#later.waitOf(attempt)
-    return Math.max(0, (queueForecast(this.#host).startsMs.get(attempt) ?? 0) - this.#host.context.nowMs)
+    const queued = this.#plan()
+    if (queued instanceof Backlog) return queued.waitOf(attempt)
+    return Math.max(0, (queued.startsMs.get(attempt) ?? 0) - this.#host.context.nowMs)
+  }
+
+  #plan(): QueueForecast | Backlog {
+    this.#queued ??= queueForecast(this.#host, this.#newcomer) ?? new Backlog(this.#host, this.#newcomer)
+    return this.#queued
+  }
+
+  #withAdmitted(): Forecast | Backlog {
+    const queued = this.#plan()
+    if (queued instanceof Backlog) return queued
+    const forecast = queued.forecast.copy()
+    for (const { demand, pool } of this.#admitted) forecast.bookNow(demand, pool, this.#host.context.nowMs)
+    return forecast
   }
 }
 
-/** Kept until an attempt comes or goes, or something that it foresees should have happened. */
-function queueForecast(host: Host): QueueForecast {
+/**
+ * Undefined if too much is ahead. What is ahead of any party is the start of one and the same order, so its length
+ * names a forecast. That is kept until an attempt comes or goes, or something that it foresees should have happened.
+ */
+function queueForecast(host: Host, newcomer: Demand): QueueForecast | undefined {
   const { nowMs } = host.context
-  if (host.forecast && nowMs < host.forecast.validUntilMs) return host.forecast
-  const forecast = Forecast.of([...host.pools.values()], nowMs)
-  const startsMs = new Map<Attempt, number>()
-  gateBehindQueue(host, (attempt, pool) => {
-    forecast.bookNow(attempt.placement, pool, nowMs)
-    startsMs.set(attempt, nowMs)
+  if (host.queue.partyOf(newcomer).waiting.size > FORECAST_UP_TO) return undefined
+  const queue: Ahead[] = []
+  for (const ahead of aheadOf(host, newcomer)) if (queue.push(ahead) > FORECAST_UP_TO) return undefined
+  const kept = host.forecasts.get(queue.length)
+  if (kept && nowMs < kept.validUntilMs) return kept
+
+  const forecast = Forecast.of([...host.pools.values()], nowMs, lentOf(host))
+  const startsMs = new Map<Ahead, number>()
+  gateFor(host, newcomer, (ahead, pool) => {
+    forecast.bookNow(demandIn(ahead), pool, nowMs)
+    startsMs.set(ahead, nowMs)
   })
-  const validUntilMs = forecast.nextReleaseMs
-  for (const attempt of host.queue) {
-    if (!startsMs.has(attempt)) startsMs.set(attempt, forecast.bookLater(attempt.placement, nowMs))
-  }
-  host.forecast = { forecast, startsMs, validUntilMs }
-  return host.forecast
+  const made = { forecast, startsMs, validUntilMs: forecast.nextReleaseMs }
+  for (const ahead of queue) if (!startsMs.has(ahead)) startsMs.set(ahead, forecast.bookLater(demandIn(ahead), nowMs))
+  host.forecasts.set(queue.length, made)
+  return made
+}
+
+function lentOf(host: Host): Lent | undefined {
+  const free = stillLendable(host)
+  if (!free) return undefined
+  const seats = [...host.pools.values()].flatMap((pool) => pool.occupants)
+  return { free, occupants: seats.filter(({ attempt }) => attempt.placement.isGuest) }
 }

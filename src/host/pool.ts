@@ -1,8 +1,10 @@
-/** The slots of one worker, and the attempts in them. */
+/** The slots of one worker, and the attempts in them. A batch system is one large worker that other people use too. */
 import type { WorkerId } from '../../protocols/ids.ts'
-import type { Tenanted } from '../casa/matching.ts'
-import { dueMsOf, type Occupant, type PoolView } from '../estimates/backfill.ts'
+import { mismatch, type Tenanted } from '../casa/matching.ts'
+import { type Demand, dueMsOf, type Occupant, type PoolView } from '../estimates/backfill.ts'
 import { give, type Room, take } from '../estimates/room.ts'
+import { expectedRunMs } from '../estimates/run-time.ts'
+import { RULES } from '../settings.ts'
 import { firstWhere } from '../sorted.ts'
 import type { Attempt } from './state.ts'
 
@@ -17,19 +19,39 @@ export class Pool implements PoolView {
   readonly free: Room
   /** In order of `dueMs`. */
   readonly occupants: Seat[] = []
+  /** In a batch system: other people's jobs that run, theirs that wait, and this site's attempts that wait. */
+  others: Occupant[] = []
+  othersWaiting: Demand[] = []
+  readonly lodged = new Set<Attempt>()
   connected = true
+  /** It takes no task that is expected to end later. */
   untilMs: number
+  /** If set, it takes only this renter's tasks. */
   reservedFor: number | undefined
 
-  constructor(worker: WorkerId, machine: Tenanted, lentCpus: number | undefined) {
-    const { cpus, memoryMiB, gpuDevices } = machine
-    const guestCpus = machine.tenancies ? 0 : Math.min(cpus, lentCpus ?? cpus)
+  constructor(worker: WorkerId, machine: Tenanted) {
+    const { cpus, memoryMiB, gpuDevices, cluster } = machine
     this.worker = worker
     this.machine = machine
-    this.capacity = { cpus, memoryMiB, gpus: gpuDevices.length, guestCpus }
+    this.capacity = cluster?.total ?? { cpus, memoryMiB, gpus: gpuDevices.length }
     // The fleet opens a rented pool once it has seen what can be paid for.
     this.untilMs = machine.tenancies ? -Infinity : Infinity
     this.free = { ...this.capacity }
+  }
+
+  /** Why the task could never run here, in words that follow the site's name. */
+  lackFor({ shape, isGuest }: Demand): string | undefined {
+    const { machine } = this
+    if (machine.tenancies && isGuest) return 'lends no rented machine'
+    if (machine.ownerOnly && (isGuest || shape.submitter !== undefined)) return 'cannot isolate tasks'
+    return mismatch(shape, machine)
+  }
+
+  takes(demand: Demand, startMs: number): boolean {
+    const { shape, only = this } = demand
+    if (only !== this || (this.reservedFor !== undefined && this.reservedFor !== shape.renter)) return false
+    const runMs = (shape.expectedMs ?? shape.limitMs) === undefined ? RULES.leastTrialMs : expectedRunMs(shape)
+    return demand.only === this || (startMs + runMs <= this.untilMs && !this.lackFor(demand))
   }
 
   occupy(attempt: Attempt, startedMs: number): void {
@@ -48,11 +70,19 @@ export class Pool implements PoolView {
     }
   }
 
-  freeGpus(): string[] {
+  replaceOthers(others: Occupant[]): void {
+    for (const { need } of this.others) give(this.free, need)
+    for (const { need } of others) take(this.free, need)
+    this.others = others
+  }
+
+  /** A batch system picks the devices itself. */
+  pickGpus(count: number): string[] {
+    if (count === 0 || this.machine.cluster) return []
     const busy = this.occupants.flatMap(({ attempt: { record } }) =>
       'gpuDevices' in record.state ? record.state.gpuDevices : [],
     )
-    return this.machine.gpuDevices.filter((device) => !busy.includes(device))
+    return this.machine.gpuDevices.filter((device) => !busy.includes(device)).slice(0, count)
   }
 
   #firstDueFrom(dueMs: number): number {

@@ -22,6 +22,19 @@ export interface PlacementRecord {
   acceptedMs: number
 }
 
+export interface HostRecord {
+  /** It takes no guests until it is resumed. */
+  drained: boolean
+}
+
+/** A queued attempt that has been handed to a batch system, and waits there. */
+export interface Lodging {
+  worker: WorkerId
+  cancelled?: boolean
+  /** It is being taken back, and this is what its home will be told if that succeeds. */
+  withdrawal?: { reason: string; referral?: Referral }
+}
+
 export interface OnWorker {
   /** `starting` until the worker confirms. */
   phase: 'starting' | 'running'
@@ -29,10 +42,14 @@ export interface OnWorker {
   gpuDevices: string[]
   sinceMs: number
   cancelled?: boolean
+  /** Why, if it is this site and not the home that wants it ended. */
+  evicted?: string
 }
 
 export type AttemptState =
-  { phase: 'queued' } | OnWorker | { phase: 'ended'; outcome: Outcome; referral?: Referral; sinceMs: number }
+  | { phase: 'queued'; lodging?: Lodging }
+  | OnWorker
+  | { phase: 'ended'; outcome: Outcome; referral?: Referral; sinceMs: number }
 
 export interface AttemptRecord {
   id: AttemptId

@@ -8,10 +8,10 @@ import type { Vacancy } from '../../protocols/peer.ts'
 import type { Answers } from '../casa/rounds.ts'
 import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
-import { release } from './attempts.ts'
+import { orderFor, release } from './attempts.ts'
 import { type Outlook, outlookOf } from './outlook.ts'
 import type { Line } from './queue.ts'
-import { type Attempt, type Host, isReady } from './state.ts'
+import { type Attempt, type Host, isReady, lodgingOf } from './state.ts'
 
 /** A new line is made known to every neighbour, a few at a time, at this pace. It also spaces a host's informs. */
 const SPREAD_MS = 1_000
@@ -105,7 +105,7 @@ function inform(host: Host, line: Line, sites: SiteId[]): boolean {
   const last = waiting.at(-1)
   if (!last) return false
   const { shape } = last.placement
-  const waitMs = waitOf(host, outlookOf(host), last)
+  const waitMs = waitOf(host, outlookOf(host, line.like), last)
   const topic = settings.casa.informs === 'standing' ? line.topic : undefined
   const question = {
     type: 'inform',
@@ -115,7 +115,7 @@ function inform(host: Host, line: Line, sites: SiteId[]): boolean {
     home: guest.record.home.name,
     topic,
   } as const
-  host.rounds.ask(sites, question, (answers) => withdraw(host, waiting, answers))
+  host.rounds.ask(sites, question, (answers) => withdraw(host, line, waiting, answers))
   return true
 }
 
@@ -125,7 +125,8 @@ function movable(host: Host, line: Line): Attempt[] {
   const waiting: Attempt[] = []
   for (const attempt of line.attempts) {
     if (waiting.length === LIMITS.attemptsPerMessage || nowMs - attempt.placement.record.acceptedMs < leastWaitMs) break
-    if (isReady(attempt) && !attempt.record.task.pinned) waiting.push(attempt)
+    const lodging = lodgingOf(attempt)
+    if ((lodging ? !orderFor(lodging) : isReady(attempt)) && !attempt.record.task.pinned) waiting.push(attempt)
   }
   return waiting
 }
@@ -137,13 +138,13 @@ function waitOf(host: Host, outlook: Outlook, attempt: Attempt): number {
 }
 
 /** A free slot goes to the longest waiter. A later one goes to the last in line, who gains most, and whom nobody misses. */
-function withdraw(host: Host, group: Attempt[], { round, bids }: Answers): void {
+function withdraw(host: Host, { like }: Line, group: Attempt[], { round, bids }: Answers): void {
   if (bids.length === 0) return
   const { casa } = host.context.settings
   const offered = bids
     .flatMap(({ site, offer }) => offer.waves.map((wave) => ({ site, slack: offer.slack, ...wave })))
     .sort((a, b) => a.startMs - b.startMs || a.slack - b.slack)
-  const outlook = outlookOf(host)
+  const outlook = outlookOf(host, like)
   const waiting = group.filter((attempt) => host.queue.has(attempt))
   const waitsMs = new Map(waiting.map((attempt) => [attempt, waitOf(host, outlook, attempt)]))
   for (const { site, count, startMs } of offered) {

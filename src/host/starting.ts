@@ -1,53 +1,68 @@
-/** Starts every queued attempt that the backfilling rule lets through. */
+/** Starts every queued attempt that the backfilling rule lets through, and leaves the rest to batch systems. */
 import TinyQueue from 'tinyqueue'
 import { Gate } from '../estimates/backfill.ts'
 import { seat } from './attempts.ts'
 import { launch } from './launch.ts'
+import { surelyLendable } from './lending.ts'
+import { lodgeAttempts, recallLodged } from './lodging.ts'
 import type { Pool } from './pool.ts'
 import { type Attempt, type Host, isReady } from './state.ts'
+import { compareTurns, type Party } from './turns.ts'
+import { holdRoom } from './vacancies.ts'
 
 interface Cursor {
+  party: Party
   attempt: Attempt
   rest: Iterator<Attempt>
 }
 
 export function startAttempts(host: Host): void {
   if (!host.mayStart) return
-  for (const [attempt, pool] of admitted(host)) {
+  const { nowMs, settings } = host.context
+  const workers: Pool[] = []
+  const clusters: Pool[] = []
+  for (const pool of host.pools.values()) if (pool.connected) (pool.machine.cluster ? clusters : workers).push(pool)
+  const gate = new Gate(workers, nowMs, settings.backfills, surelyLendable(host))
+  holdRoom(host, gate)
+  for (const [attempt, pool] of admitted(host, gate)) {
     seat(host, attempt, pool)
     launch(host, attempt)
   }
+  recallLodged(host, clusters, gate)
+  lodgeAttempts(host, clusters)
   host.mayStart = false
 }
 
-/** In order of arrival, up to the first that must wait. The rest of the queue matters only if it could pass that one. */
-function admitted(host: Host): Map<Attempt, Pool> {
-  const { nowMs, settings } = host.context
-  const pools = [...host.pools.values()].filter((pool) => pool.connected)
-  const gate = new Gate(pools, nowMs, settings.backfills)
+/** In turn, up to the first that must wait. The rest of the queue matters only if it could pass that one. */
+function admitted(host: Host, gate: Gate<Pool>): Map<Attempt, Pool> {
   const passed = new Map<Attempt, Pool>()
-  for (const attempt of host.queue) {
-    if (gate.hasHead || !gate.isOpen) break
+  for (const attempt of gate.isOpen ? host.queue.inTurn() : []) {
     const pool = isReady(attempt) && gate.admit(attempt.placement)
     if (pool) passed.set(attempt, pool)
+    if (gate.hasHead || !gate.isOpen) break
   }
   if (gate.hasHead && gate.isOpen) backfill(host, gate, passed)
   return passed
 }
 
-/** Merges the lines by arrival. Once one attempt of a line is turned away, so would the rest be. */
+/** Merges the lines. Once one attempt of a line is turned away, so would the rest be. */
 function backfill(host: Host, gate: Gate<Pool>, passed: Map<Attempt, Pool>): void {
-  const cursors = new TinyQueue<Cursor>([], (a, b) => a.attempt.arrival - b.attempt.arrival)
-  const advance = (rest: Iterator<Attempt>): void => {
+  const cursors = new TinyQueue<Cursor>(
+    [],
+    (a, b) => compareTurns(a.party, b.party) || a.attempt.arrival - b.attempt.arrival,
+  )
+  const advance = (party: Party, rest: Iterator<Attempt>): void => {
     let next = rest.next()
     while (!next.done && (passed.has(next.value) || !isReady(next.value))) next = rest.next()
-    if (!next.done) cursors.push({ attempt: next.value, rest })
+    if (!next.done) cursors.push({ party, attempt: next.value, rest })
   }
-  for (const line of host.queue.lines.values()) if (gate.wouldAdmit(line.like)) advance(line.attempts.values())
+  for (const { like, attempts } of host.queue.lines.values()) {
+    if (gate.wouldAdmit(like)) advance(host.queue.partyOf(like), attempts.values())
+  }
   for (let cursor = cursors.pop(); cursor && gate.isOpen; cursor = cursors.pop()) {
     const pool = gate.admit(cursor.attempt.placement)
     if (!pool) continue
     passed.set(cursor.attempt, pool)
-    advance(cursor.rest)
+    advance(cursor.party, cursor.rest)
   }
 }

@@ -7,10 +7,11 @@ import { ShadowQueue } from '../casa/shadow-queue.ts'
 import type { Context } from '../context.ts'
 import type { Demand } from '../estimates/backfill.ts'
 import type { Forecast } from '../estimates/forecast.ts'
+import type { Room } from '../estimates/room.ts'
 import type { Transfers } from '../transfers.ts'
 import type { Pool } from './pool.ts'
 import { Queue } from './queue.ts'
-import type { AttemptRecord, GuestRecord, PlacementRecord } from './records.ts'
+import type { AttemptRecord, GuestRecord, HostRecord, Lodging, PlacementRecord } from './records.ts'
 
 /** One home, as this host sees it. The site's own home is one too. */
 export interface Guest {
@@ -26,7 +27,8 @@ export interface Placement extends Demand {
   attempts: Map<number, Attempt>
   /** The ticket of the transfer, while the inputs are on their way. */
   staging?: number
-  /** The same for placements that are alike in home, needs and permitted sites. */
+  waitLimit?: Timer
+  /** The same for placements that are alike in party, needs and permitted sites. */
   kind: string
 }
 
@@ -37,6 +39,8 @@ export interface Attempt {
   unconfirmed?: boolean
   /** Its place in the queue's order. */
   arrival: number
+  /** Since when a batch system has left it waiting beside room that would hold it. */
+  passedOverMs?: number
   inputHashes?: Set<Sha256>
   outputHashes?: Set<Sha256>
 }
@@ -52,7 +56,7 @@ export interface Interest {
 /** The running and queued attempts, booked. */
 export interface QueueForecast {
   forecast: Forecast
-  startsMs: Map<Attempt, number>
+  startsMs: Map<Attempt | Demand, number>
   validUntilMs: number
 }
 
@@ -65,7 +69,9 @@ export class Host {
   readonly pools = new Map<WorkerId, Pool>()
   /** For each worker that has attempts and has gone silent. */
   readonly missing = new Map<WorkerId, Timer>()
-  readonly queue = new Queue()
+  readonly queue: Queue
+  /** What the running guests hold. */
+  readonly lent: Room = { cpus: 0, memoryMiB: 0, gpus: 0 }
   readonly shadow = new ShadowQueue()
   /** What each home is to be told at the end of this turn. */
   readonly news = new Map<Guest, AttemptReport[]>()
@@ -73,7 +79,11 @@ export class Host {
   readonly interests = new Map<string, Interest>()
   /** How long the attempts that started here had waited. */
   readonly waited = { count: 0, totalMs: 0 }
-  forecast: QueueForecast | undefined
+  /** By the number of attempts that they take in. */
+  readonly forecasts = new Map<number, QueueForecast>()
+  record: HostRecord = { drained: false }
+  /** Room that is kept for a task which is on its way from another site's queue. */
+  held: { demand: Demand; expiry: Timer } | undefined
   /** Something changed that may let a queued attempt start. */
   mayStart = false
   /** Something changed that may leave room for another site's waiters. */
@@ -88,6 +98,7 @@ export class Host {
     this.context = context
     this.rounds = rounds
     this.transfers = transfers
+    this.queue = new Queue(context.settings.casa.takesTurns)
   }
 
   guest(home: Member): Guest {
@@ -109,7 +120,11 @@ export function* attemptsOf(guest: Guest): Generator<Attempt> {
   for (const placement of guest.placements.values()) yield* placement.attempts.values()
 }
 
-/** Whether a queued attempt may take a slot. */
+/** Whether a queued attempt may take a slot, or go to a batch system. */
 export function isReady(attempt: Attempt): boolean {
-  return attempt.placement.staging === undefined && !attempt.unconfirmed
+  return attempt.placement.staging === undefined && !attempt.unconfirmed && !lodgingOf(attempt)
+}
+
+export function lodgingOf({ record: { state } }: Attempt): Lodging | undefined {
+  return state.phase === 'queued' ? state.lodging : undefined
 }

@@ -3,10 +3,12 @@
  * Free slots then find waiting work at once, with no polling. Each inform earns at most one call.
  */
 import type { SiteId } from '../../protocols/ids.ts'
-import type { Demand } from '../estimates/backfill.ts'
+import type { Demand, Gate } from '../estimates/backfill.ts'
 import { RULES } from '../settings.ts'
-import { gateBehindQueue } from './outlook.ts'
+import { gateFor } from './outlook.ts'
+import type { Pool } from './pool.ts'
 import type { Host, Interest } from './state.ts'
+import { compareTurns } from './turns.ts'
 
 export function rememberInterest(host: Host, site: SiteId, topic: number, demand: Demand): void {
   const key = `${site} ${topic}`
@@ -23,7 +25,7 @@ export function callBack(host: Host): void {
   if (!host.mayHaveRoom || host.nextCall) return
   host.mayHaveRoom = false
   if (host.interests.size === 0) return
-  const gate = gateBehindQueue(host)
+  const gate = gateFor(host)
   const fitting = (): Interest[] =>
     gate.isOpen ? [...host.interests.values()].filter(({ demand }) => gate.wouldAdmit(demand)) : []
   if (fitting().length === 0) return
@@ -33,8 +35,45 @@ export function callBack(host: Host): void {
   // The widest first, as narrow tasks find room more easily.
   const candidates = fitting().sort((a, b) => b.demand.need.cpus - a.demand.need.cpus)
   const site = candidates[0]?.site
-  if (site === undefined) return
-  const called = candidates.filter((interest) => interest.site === site)
+  if (site !== undefined) call(host, site, candidates)
+}
+
+/**
+ * A sweep keeps its hosts' queues full, so they never have room to call about. A slot that comes free is therefore
+ * held for a moment for a user who waits elsewhere and runs nothing here, if it would be that user's turn.
+ */
+export function holdRoom(host: Host, gate: Gate<Pool>): void {
+  if (!gate.isOpen) return
+  const claimant = host.held ? undefined : findClaimant(host, gate)
+  if (claimant) {
+    const expiry = host.context.after(RULES.holdMs, () => {
+      host.held = undefined
+      host.mayStart = true
+    })
+    host.held = { demand: claimant.demand, expiry }
+    call(host, claimant.site, [claimant])
+  }
+  if (!host.held) return
+  const { waiting, user } = host.queue.partyOf(host.held.demand)
+  if (waiting.size === 0 && user.cpus === 0) return void gate.admit(host.held.demand)
+  host.held.expiry.cancel()
+  host.held = undefined
+}
+
+function findClaimant({ interests, queue }: Host, gate: Gate<Pool>): Interest | undefined {
+  const [next] = interests.size > 0 ? queue.inTurn() : []
+  if (!next) return undefined
+  const sweeper = queue.partyOf(next.placement)
+  for (const interest of interests.values()) {
+    const party = queue.partyOf(interest.demand)
+    const isAbsent = party.waiting.size === 0 && party.user.cpus === 0
+    if (isAbsent && compareTurns(party, sweeper) < 0 && gate.wouldAdmit(interest.demand)) return interest
+  }
+  return undefined
+}
+
+function call(host: Host, site: SiteId, interests: Interest[]): void {
+  const called = interests.filter((interest) => interest.site === site)
   for (const { key } of called) host.interests.delete(key)
   host.context.effects.send(site, { type: 'vacancy', topics: called.map(({ topic }) => topic) })
 }

@@ -3,17 +3,17 @@ import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import type { Tenanted } from '../casa/matching.ts'
 import { checkPeriodMs, RULES } from '../settings.ts'
 import { refusalOf } from './admission.ts'
-import { end, release, seat } from './attempts.ts'
+import { end, lodge, onEnded, orderFor, release, seat } from './attempts.ts'
 import { launch } from './launch.ts'
 import { Pool } from './pool.ts'
-import type { OnWorker } from './records.ts'
+import type { Lodging, OnWorker } from './records.ts'
 import type { Attempt, Host } from './state.ts'
 
 export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, heldIds: AttemptId[]): void {
-  const pool = new Pool(worker, machine, host.context.settings.lending.maxCpus)
+  const pool = new Pool(worker, machine)
   host.pools.set(worker, pool)
   stopAwaiting(host, worker)
-  host.forecast = undefined
+  host.forecasts.clear()
   host.mayStart = host.mayHaveRoom = true
 
   const held = new Set(heldIds)
@@ -21,9 +21,11 @@ export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, held
     const { state } = attempt.record
     if (state.phase === 'starting' || state.phase === 'running') {
       if (state.worker === worker) resume(host, pool, attempt, state, held.has(attempt.record.id))
+    } else if (state.phase === 'queued' && state.lodging) {
+      if (state.lodging.worker === worker) resumeLodged(host, pool, attempt, state.lodging, held.has(attempt.record.id))
     } else if (state.phase === 'queued') {
-      // It can be running only if this site's records are older than the worker's.
-      if (held.has(attempt.record.id)) seat(host, attempt, pool)
+      // The worker can have it only if this site's records are older than the worker's.
+      if (held.has(attempt.record.id)) (machine.cluster ? lodge : seat)(host, attempt, pool)
       else releaseIfUnfit(host, attempt)
     }
   }
@@ -40,15 +42,24 @@ function resume(host: Host, pool: Pool, attempt: Attempt, state: OnWorker, isHel
   pool.occupy(attempt, state.sinceMs)
   if (isHeld) {
     if (cancelled) host.context.effects.order(pool.worker, { type: 'kill', attempt: id })
-  } else if (cancelled) end(host, attempt, { result: 'cancelled' })
+  } else if (cancelled) onEnded(host, attempt, { result: 'cancelled' })
   else if (state.phase === 'starting' && !host.restored) launch(host, attempt)
   else end(host, attempt, { result: 'fault', reason: 'its worker no longer has it' })
 }
 
+function resumeLodged(host: Host, pool: Pool, attempt: Attempt, lodging: Lodging, isHeld: boolean): void {
+  const order = orderFor(lodging)
+  pool.lodged.add(attempt)
+  if (isHeld) {
+    if (order) host.context.effects.order(pool.worker, { type: order, attempt: attempt.record.id })
+  } else if (order) onEnded(host, attempt, { result: lodging.cancelled ? 'cancelled' : 'released' })
+  else if (host.restored) end(host, attempt, { result: 'fault', reason: 'its batch system no longer has it' })
+  else launch(host, attempt)
+}
+
 /** The site may have come back smaller, lending less, or from a backup. */
 function releaseIfUnfit(host: Host, attempt: Attempt): void {
-  const { guest, shape } = attempt.placement
-  const refusal = refusalOf(host, guest.record.home.name, shape)
+  const refusal = refusalOf(host, attempt.placement)
   if (refusal) release(host, attempt, `the site now ${refusal.detail}`)
   else if (host.restored) release(host, attempt, 'the site was restored from a backup')
 }
@@ -66,7 +77,7 @@ export function onWorkerDown(host: Host, worker: WorkerId): void {
 export function onWorkerLeaving(host: Host, worker: WorkerId): void {
   const pool = host.pools.get(worker)
   if (pool) pool.untilMs = -Infinity
-  host.forecast = undefined
+  host.forecasts.clear()
 }
 
 export function awaitWorker(host: Host, worker: WorkerId): void {
@@ -111,8 +122,9 @@ function stopAwaiting(host: Host, worker: WorkerId): void {
 function faultAll(host: Host, worker: WorkerId, reason: string, isGivenUp: (attempt: Attempt) => boolean): void {
   for (const attempt of host.attempts.values()) {
     const { state } = attempt.record
-    if (!('worker' in state) || state.worker !== worker) continue
-    if (state.cancelled) end(host, attempt, { result: 'cancelled' })
+    const holder = state.phase === 'queued' ? state.lodging : state
+    if (!holder || !('worker' in holder) || holder.worker !== worker) continue
+    if (holder.cancelled) onEnded(host, attempt, { result: 'cancelled' })
     else if (isGivenUp(attempt)) end(host, attempt, { result: 'fault', reason })
   }
 }
@@ -120,10 +132,9 @@ function faultAll(host: Host, worker: WorkerId, reason: string, isGivenUp: (atte
 function removePool(host: Host, worker: WorkerId): void {
   // Even with no pool: tasks that were queued before a restart may have been waiting for it.
   host.pools.delete(worker)
-  host.forecast = undefined
+  host.forecasts.clear()
   host.mayStart = true
   for (const { like, attempts } of [...host.queue.lines.values()]) {
-    if (refusalOf(host, like.guest.record.home.name, like.shape))
-      for (const attempt of attempts) releaseIfUnfit(host, attempt)
+    if (refusalOf(host, like)) for (const attempt of attempts) releaseIfUnfit(host, attempt)
   }
 }

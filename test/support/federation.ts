@@ -94,9 +94,9 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
       }
     },
     runFor: (ms) => world.run(world.nowMs + ms),
-    submit(runMs, { deadlineInMs, ...spec } = {}, home = world.sites[0]) {
+    submit(runMs, { deadlineInMs, user = 'owner', ...spec } = {}, home = world.sites[0]) {
       const id = `job-${++submitted}`
-      home.submit(id, JobSpec.parse({ command: ['sleep', runMs], ...spec }), 'owner', deadlineInMs)
+      home.submit(id, JobSpec.parse({ command: ['sleep', runMs], ...spec }), user, deadlineInMs)
       return {
         id,
         state: () => jobState(home.disk.job(id).progress),
@@ -142,3 +142,9 @@ export function addCloud(site, { weather = {}, spotUsdPerHour, periodSeconds = 1
 export const at = (...sites) => ({ placement: { sites } })
 export const sitesOf = (job) => job.runs().map((run) => run.site)
 export const FAILS = { runMs: 5, outcome: { result: 'failed', reason: 'exit code 1', exitCode: 1 } }
+
+/** The plan of a site whose only runner is a batch system. */
+export function cluster(cpus, rest = {}) {
+  const total = { cpus, memoryMiB: 2 ** 20, gpus: 0 }
+  return { cpus, cluster: { system: 'slurm', nodes: 1, total, maxQueued: 100, ...rest } }
+}

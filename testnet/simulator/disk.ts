@@ -4,7 +4,7 @@ import type { Snapshot, Write } from '../../src/effects.ts'
 import type { FleetRecord, InstanceRecord } from '../../src/fleet/records.ts'
 import type { HistoryRecord } from '../../src/home/history.ts'
 import { isLive, type ResultRecord, type StoredJob, type TaskRecord } from '../../src/home/records.ts'
-import type { AttemptRecord } from '../../src/host/records.ts'
+import type { AttemptRecord, HostRecord } from '../../src/host/records.ts'
 
 export const EMPTY: Snapshot = {
   jobs: [],
@@ -49,6 +49,7 @@ export class Disk {
     instances: new Map() as Table,
     accounts: new Map() as Table,
     fleet: new Map() as Table,
+    host: new Map() as Table,
   }
   /** As a copy made by `peerbatch backup` is. */
   markedAsBackup = false
@@ -67,6 +68,7 @@ export class Disk {
       jobs: inFlight,
       links: rows(links),
       experience: rows(experience),
+      host: rows<HostRecord>(this.#tables.host)[0],
       guests: rows(guests),
       placements: rows(placements),
       attempts: rows(attempts),
@@ -138,6 +140,8 @@ export class Disk {
         return void this.#tables.accounts.set(record.name, json)
       case 'fleet':
         return void this.#tables.fleet.set(1, json)
+      case 'host':
+        return void this.#tables.host.set(1, json)
       case 'guest':
         return void guests.set(record.home.id, json)
       case 'placement':

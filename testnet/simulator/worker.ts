@@ -1,15 +1,16 @@
 /** A stand-in for the worker process: it outlives its node, starts an attempt at most once, and holds it until told to forget. */
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
-import type { Launch, Machine, ToWorker } from '../../protocols/worker.ts'
+import type { Launch, Load, Machine, ToWorker } from '../../protocols/worker.ts'
 import type { Timer } from '../../src/agenda.ts'
 import type { Event } from '../../src/events.ts'
+import { BatchQueue } from './batch-queue.ts'
 import type { SimulatedSite } from './site.ts'
 
 interface Held {
   launch: Launch
-  startedMs: number
-  ending: Timer
+  /** Absent while it waits in a batch system. */
+  run?: { startedMs: number; ending: Timer }
   outcome?: Outcome
 }
 
@@ -19,6 +20,8 @@ export class SimulatedWorker {
   /** Set on a rented machine. */
   onLease: ((seconds: number) => void) | undefined
   wasCutOff = false
+  /** Set on a batch system. */
+  readonly batch: BatchQueue | undefined
   readonly #site: SimulatedSite
   readonly #held = new Map<AttemptId, Held>()
   /** Replaced when the link breaks, which loses whatever is on its way in either direction. */
@@ -28,6 +31,8 @@ export class SimulatedWorker {
     this.id = id
     this.#site = site
     this.machine = machine
+    this.batch =
+      machine.cluster && new BatchQueue(site.world, machine.cluster.total.cpus, (launch) => this.#run(launch))
   }
 
   get heldCount(): number {
@@ -46,9 +51,16 @@ export class SimulatedWorker {
     if (this.#link) return
     this.#link = { toNodeMs: 0, toWorkerMs: 0 }
     this.#tell({ type: 'worker-up', worker: this.id, machine: this.machine, held: [...this.#held.keys()] })
-    for (const [attempt, { outcome }] of this.#held) {
-      this.#tell(outcome ? { type: 'attempt-ended', attempt, outcome } : { type: 'attempt-started', attempt })
+    for (const [attempt, { run, outcome }] of this.#held) {
+      if (outcome) this.#tell({ type: 'attempt-ended', attempt, outcome })
+      else if (run) this.#tell({ type: 'attempt-started', attempt })
     }
+  }
+
+  /** Gives a batch system other people's jobs. */
+  bear(load: Load): void {
+    this.batch?.setOthers(load)
+    this.#tell({ type: 'worker-load', worker: this.id, load })
   }
 
   disconnect(): void {
@@ -70,16 +82,24 @@ export class SimulatedWorker {
   }
 
   #obey(order: ToWorker): void {
-    if (order.type === 'run') return this.#run(order.launch)
+    if (order.type === 'run') return this.#accept(order.launch)
     if (order.type === 'lease') return this.onLease?.(order.seconds)
     const held = this.#held.get(order.attempt)
     if (order.type === 'read-log' || !held) return
-    this.#end(held, { result: 'cancelled' })
+    if (order.type !== 'withdraw') this.#end(held, { result: 'cancelled' })
+    else if (!held.run) this.#end(held, { result: 'released' })
     if (order.type === 'forget') this.#held.delete(order.attempt)
   }
 
-  #run(launch: Launch): void {
+  #accept(launch: Launch): void {
     if (this.#held.has(launch.attempt)) return
+    this.#held.set(launch.attempt, { launch })
+    if (this.batch) this.batch.submit(launch)
+    else this.#run(launch)
+  }
+
+  #run(launch: Launch): void {
+    const held = this.#held.get(launch.attempt) as Held
     const { world } = this.#site
     const { runMs, outcome } = world.physics.behave(this.#site, launch, this)
     // Seconds and milliseconds do not always convert exactly, and a task that takes just its limit succeeds.
@@ -87,8 +107,7 @@ export class SimulatedWorker {
     const ending = world.after(Math.min(runMs, limitMs), () =>
       this.#end(held, runMs > limitMs ? { result: 'failed', reason: 'time limit reached' } : outcome),
     )
-    const held: Held = { launch, startedMs: world.nowMs, ending }
-    this.#held.set(launch.attempt, held)
+    held.run = { startedMs: world.nowMs, ending }
     world.observer.onStart?.(this.#site, launch, this)
     this.#tell({ type: 'attempt-started', attempt: launch.attempt })
   }
@@ -96,9 +115,11 @@ export class SimulatedWorker {
   #end(held: Held, ending: Outcome): void {
     if (held.outcome) return
     const { world } = this.#site
-    held.ending.cancel()
-    held.outcome = Object.assign({ ranMs: world.nowMs - held.startedMs }, ending)
-    world.observer.onEnd?.(this.#site, held.launch, held.outcome, this)
+    const { run } = held
+    run?.ending.cancel()
+    this.batch?.remove(held.launch.attempt)
+    held.outcome = Object.assign({ ranMs: run && world.nowMs - run.startedMs }, ending)
+    if (run) world.observer.onEnd?.(this.#site, held.launch, held.outcome, this)
     const event = { type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome } as const
     if (world.physics.endsSeenAfterMs) world.after(world.physics.endsSeenAfterMs, () => this.#tell(event))
     else this.#tell(event)

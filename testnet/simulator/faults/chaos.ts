@@ -62,6 +62,7 @@ export class Chaos {
       this.#jumpClock,
       this.#killWorker,
       this.#dropWorkerLink,
+      this.#drain,
     ]
     this.#faults = world.random.sample(all, 1 + world.random.below(all.length))
     for (const site of world.sites) site.clock.rate = pick(world.random, [1, 1, 0.9, 1.1])
@@ -89,6 +90,17 @@ export class Chaos {
   }
 
   /** From a blink to well past `lostAfter`. */
+  /** Only a node that is awake hears `resume`, so its administrator tries until it has. */
+  #drain(site: SimulatedSite): void {
+    site.dispatch({ type: 'drain', now: this.#world.random.fraction() < 0.5 })
+    const resume = (): void => {
+      site.dispatch({ type: 'resume' })
+      site.endTurn()
+      if (!this.gone.has(site) && site.disk?.snapshot().host?.drained) this.#world.after(1_000, resume)
+    }
+    this.#world.after(this.#outageMs(), resume)
+  }
+
   #outageMs(): number {
     return 1 + this.#world.random.below(pick(this.#world.random, [200, 5_000, LOST_AFTER_MS, 3 * LOST_AFTER_MS]))
   }

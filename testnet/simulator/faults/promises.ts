@@ -109,9 +109,11 @@ export class Checker implements Observer {
     this.#checkCapacity(site, worker, what)
   }
 
-  onEnd(_site: SimulatedSite, launch: Launch, outcome: Outcome): void {
+  onEnd(site: SimulatedSite, launch: Launch, outcome: Outcome): void {
     const run = this.#running.get(launch.attempt) as Run
-    run.outcome = outcome
+    const state = site.disk?.attempt(launch.attempt)?.state
+    // A task that its host turns out has lost its runner.
+    run.outcome = outcome.result === 'cancelled' && state && 'evicted' in state ? { result: 'fault' } : outcome
     this.#running.delete(launch.attempt)
   }
 

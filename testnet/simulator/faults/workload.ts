@@ -31,9 +31,13 @@ export function planSite(random: Random): SiteOptions {
     { sites: 'all', maxCpus: 2 },
     { sites: 'none' },
   ] as const)
+  const cpus = pick(random, [1, 2, 4])
+  const gpuDevices = pick(random, [[], [], ['0', '1']])
+  const total = { cpus, memoryMiB: 0, gpus: gpuDevices.length }
+  const cluster = pick(random, [undefined, undefined, { system: 'slurm', nodes: 1, total, maxQueued: 3 } as const])
   return {
     settings: { ...DEFAULT_POLICY, lostAfterMs: LOST_AFTER_MS, rescheduleMs: pick(random, [1_000, 3_000]), lending },
-    machines: [{ cpus: pick(random, [1, 2, 4]), gpuDevices: pick(random, [[], [], ['0', '1']]) }],
+    machines: [{ cpus, gpuDevices, cluster }],
     disk: new Disk(),
   }
 }

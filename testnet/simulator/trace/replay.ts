@@ -88,7 +88,9 @@ export function replay(jobs: TraceJob[], options: ReplayOptions): Replay {
 }
 
 function settingsFor({ scenario, policy, backfill, sites }: ReplayOptions): Settings {
-  const casa = policy === 'paper' ? PAPER_CASA : DEFAULT_CASA
+  // The yardsticks are plain queues, in order of arrival.
+  const takesTurns = scenario.startsWith('dec')
+  const casa = policy === 'paper' ? PAPER_CASA : { ...DEFAULT_CASA, takesTurns }
   return {
     ...DEFAULT_POLICY,
     casa: scenario === 'dec-g' ? { ...casa, sitesPerRound: sites.length } : casa,

@@ -1,0 +1,59 @@
+/**
+ * Hands waiting attempts to batch systems, in turn and up to each one's cap. The system decides when they start.
+ * Until then they count as queued, and can be taken back.
+ */
+import type { Gate } from '../estimates/backfill.ts'
+import { fits, take } from '../estimates/room.ts'
+import { lodge, release } from './attempts.ts'
+import { launch } from './launch.ts'
+import { surelyLendable } from './lending.ts'
+import type { Pool } from './pool.ts'
+import { type Attempt, type Host, isReady, lodgingOf } from './state.ts'
+
+export function lodgeAttempts(host: Host, clusters: Pool[]): void {
+  let open = clusters.filter(hasPlace)
+  if (open.length === 0) return
+  const { nowMs } = host.context
+  const lendable = surelyLendable(host)
+  const candidates = new Set([...host.queue.lines.values()].map(({ like }) => like.kind))
+  const lodged: [Attempt, Pool][] = []
+  for (const attempt of host.queue.inTurn()) {
+    if (open.length === 0 || candidates.size === 0) break
+    const { placement } = attempt
+    if (!isReady(attempt) || !candidates.has(placement.kind)) continue
+    const isLendable = !placement.isGuest || !lendable || fits(placement.need, lendable)
+    const [pool] = open.filter((cluster) => isLendable && cluster.takes(placement, nowMs)).sort(byPressure)
+    if (!pool) {
+      candidates.delete(placement.kind)
+      continue
+    }
+    if (placement.isGuest && lendable) take(lendable, placement.need)
+    lodge(host, attempt, pool)
+    lodged.push([attempt, pool])
+    open = open.filter(hasPlace)
+  }
+  for (const [attempt] of lodged) launch(host, attempt)
+}
+
+function hasPlace({ lodged, machine }: Pool): boolean {
+  return lodged.size < (machine.cluster?.maxQueued ?? 0)
+}
+
+function byPressure(a: Pool, b: Pool): number {
+  const pressure = ({ lodged, othersWaiting, free, capacity }: Pool): number =>
+    (lodged.size + othersWaiting.length - free.cpus) / capacity.cpus
+  return pressure(a) - pressure(b)
+}
+
+/** Takes back what a worker could start now, the latest first, as those have the least to lose. Their home sends them again. */
+export function recallLodged(host: Host, clusters: Pool[], gate: Gate<Pool>): void {
+  for (const { lodged } of clusters) {
+    if (!gate.isOpen) return
+    const latestFirst = [...lodged].reverse()
+    const leaving = latestFirst.filter((attempt) => lodgingOf(attempt)?.withdrawal)
+    for (const attempt of new Set([...leaving, ...latestFirst])) {
+      const mayMove = !attempt.record.task.pinned && gate.wouldAdmit(attempt.placement)
+      if (mayMove && gate.admit(attempt.placement)) release(host, attempt, 'a worker at the site can start it sooner')
+    }
+  }
+}
