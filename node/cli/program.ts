@@ -10,6 +10,7 @@ import { examples, handDownFlags, withNodeFlags } from './declarations/command.t
 import { declareJobActions, declareJobQueries } from './declarations/jobs.ts'
 import { declareMembers } from './declarations/members.ts'
 import { declareSite } from './declarations/site.ts'
+import { declareSnakemake } from './declarations/snakemake.ts'
 import { declarePlan, declareSubmit } from './declarations/submit.ts'
 import { declareUsage, declareUsers } from './declarations/users.ts'
 import { declareWorker } from './declarations/worker.ts'
@@ -29,6 +30,7 @@ export function createProgram(args: string[]): Command {
   declarePlan(program, args)
   declareJobQueries(program)
   declareJobActions(program)
+  declareSnakemake(program)
   declareSite(program.commandsGroup('Sites:'))
   declareMembers(program)
   declareWorker(program)

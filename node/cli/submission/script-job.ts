@@ -8,15 +8,13 @@ import type { JobFile } from '../../documents/job-file.ts'
 import { InputError } from '../../errors.ts'
 import { note } from '../output.ts'
 import type { SpecFlags } from './draft.ts'
+import { shellVariables } from './shell-variables.ts'
 import type { SubmittedFile } from './submitted-file.ts'
 
 type Flags = SpecFlags & { dryRun?: boolean }
 
 const SYSTEM_NAMES = { slurm: 'Slurm', gridengine: 'Grid Engine' }
 const WARNINGS_SHOWN = 20
-/** They hold peerbatch's token, or describe the submitting shell, its machine, or a job that it runs in. */
-const NOT_INHERITED =
-  /^(PEERBATCH_.*|SLURM(?!_CONF$).*|SGE_(?!ROOT$|CELL$|.*_PORT$).*|JOB_ID|HOME|USER|TMPDIR|HOSTNAME|CUDA_VISIBLE_DEVICES|PWD|OLDPWD|SHLVL|_|__proto__)$/
 
 export function scriptJob(request: ScriptRequest, script: string, args: string[], flags: Flags): SubmittedFile {
   const { path, system, lines } = request
@@ -132,11 +130,9 @@ function environmentOf(
   } else if (request.inherits === 'by default' && !travels && dryRun) {
     inherited = "as under sbatch, it gets this shell's variables, which a dry run leaves out"
   } else if (request.inherits !== 'no' && !travels) {
-    for (const [name, value = ''] of Object.entries(process.env)) {
-      const functionName = /^BASH_FUNC_([A-Za-z_]\w*)(?:%%|\(\))$/.exec(name)?.[1]
-      if (functionName) functions[functionName] = value
-      else if (/^[A-Za-z_]\w*$/.test(name) && !NOT_INHERITED.test(name)) env[name] = value
-    }
+    const shell = shellVariables()
+    Object.assign(env, shell.env)
+    Object.assign(functions, shell.functions)
     inherited = `it gets ${counted(Object.keys(env).length, 'variable')} of this shell`
   }
   for (const [name, written] of request.env) {
