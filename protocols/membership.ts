@@ -8,6 +8,7 @@ import { z } from 'zod'
 import { boundedList } from './bounded.ts'
 import { SiteId, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
+import { Pass } from './relay.ts'
 
 /** Noise, then one `Greeting` from the dialler and one `Answer`, each as length-prefixed JSON. */
 export const HANDSHAKE_PROTOCOL = '/peerbatch/noise/1'
@@ -102,6 +103,8 @@ export const Grant = Claims.extend({
   issuedAt: Time,
   expiresAt: Time,
   addresses: Addresses,
+  /** For addresses that lead through a relay. */
+  pass: Pass.optional(),
 })
 export type Grant = z.infer<typeof Grant>
 

@@ -5,6 +5,7 @@
  */
 import { z } from 'zod'
 import { AttemptId, SiteId, WorkerId } from './ids.ts'
+import { Pass } from './relay.ts'
 import { FromWorker, ToWorker } from './worker.ts'
 
 /** One `Ticket` from the worker, and one `Admission`. */
@@ -36,8 +37,9 @@ export type Ticket = z.infer<typeof Ticket>
 /** After WORKER_TOKEN_PREFIX, as JSON in base64url. */
 export const WorkerToken = z.object({
   node: SiteId,
-  /** Multiaddrs without the peer id. */
-  addresses: z.array(z.string().regex(/^\/(ip4|ip6|dns)\/[^/]+\/tcp\/\d+$/)).min(1),
+  /** Multiaddrs without the node's peer id. Those that lead through a relay need the pass. */
+  addresses: z.array(z.string().regex(/^\/(ip4|ip6|dns)\/[^/]+\/tcp\/\d+(\/p2p\/\w+\/p2p-circuit)?$/)).min(1),
+  pass: Pass.optional(),
   ticket: Ticket,
 })
 export type WorkerToken = z.infer<typeof WorkerToken>

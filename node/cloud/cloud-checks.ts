@@ -6,6 +6,7 @@ import { type Member, WorkerId } from '../../protocols/ids.ts'
 import { parseAddress, type SiteConfig } from '../../protocols/site-config.ts'
 import { counted } from '../../protocols/units.ts'
 import { advertisedAddresses, describeMultiaddr, formatAddress } from '../overlay/addresses.ts'
+import { relayedAddresses } from '../relay/relays-file.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { awsCode, explain, isForbidden } from './aws-errors.ts'
 import type { Findings } from './catalog-survey.ts'
@@ -33,7 +34,7 @@ export async function* checkCloud(
   config: CloudConfig,
 ): AsyncGenerator<Check> {
   yield checkBudget(config)
-  yield checkReach(siteConfig, config)
+  yield checkReach(siteConfig, config, relayedAddresses(folder, siteConfig))
   const { signal } = new AbortController()
   const provider = await Ec2Provider.create({ site, config, folder, userData: async () => '#!/bin/sh\n' })
   try {
@@ -62,7 +63,7 @@ function checkBudget({ monthlyBudgetUsd, maxInstances }: CloudConfig): Check {
 }
 
 /** Judges by the addresses alone: only an instance could tell whether a firewall lets it in. */
-export function checkReach(site: SiteConfig, config: CloudConfig): Check {
+export function checkReach(site: SiteConfig, config: CloudConfig, relayed: string[] = []): Check {
   const name = 'workers'
   if (!site.workers) {
     return {
@@ -71,7 +72,7 @@ export function checkReach(site: SiteConfig, config: CloudConfig): Check {
       message: 'instances cannot join: set workers.listen in site.yaml, as in 0.0.0.0:4712',
     }
   }
-  const addresses = advertisedAddresses({ ...site, ...site.workers })
+  const addresses = [...advertisedAddresses({ ...site, ...site.workers }), ...relayed]
     .map((multiaddr) => parseAddress(describeMultiaddr(multiaddr)))
     .filter(({ host }) => isStandIn(config) || !isLoopback(host))
   const dialled = `instances dial ${addresses.map(formatAddress).join(' or ')}`

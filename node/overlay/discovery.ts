@@ -38,8 +38,7 @@ export interface DiscoveryOptions {
   dht: KadDHT
   links: Links
   neighbours: Neighbours
-  /** Absent at a site that cannot be dialled, where being found is of no use. */
-  provides: string[] | undefined
+  provides: string[]
   log: Logger
 }
 
@@ -140,7 +139,6 @@ export class Discovery {
 
   async #publish(): Promise<void> {
     const { self, dht, provides, log } = this.#options
-    if (!provides) return
     // A site is found by its id only if those with the nearest ids have met it.
     await this.#reached((signal) => dht.getClosestPeers(peerIdFromString(self).toMultihash().bytes, { signal }))
     for (const key of new Set([...provides, FEDERATION_KEY])) {

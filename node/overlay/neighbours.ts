@@ -4,10 +4,12 @@ import type { Connection, Libp2p, PeerId } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import type { Logger } from 'pino'
 import type { Member, SiteId } from '../../protocols/ids.ts'
+import { isRelayed } from './addresses.ts'
 import { multiaddr, peerIdFromString } from './libp2p.ts'
 import type { Links } from './links.ts'
 import { chooseDials, choosePruned, NEIGHBOURS, redialDelayMs } from './neighbour-policy.ts'
 import { explainDialFailure } from './redeem.ts'
+import { routesTo } from './routes.ts'
 
 const DIAL_TIMEOUT_MS = 60_000
 const LOOKUP_TIMEOUT_MS = 15_000
@@ -75,7 +77,7 @@ export class Neighbours {
 
   /** Why one of the sites could not be dialled. */
   get failure(): string | undefined {
-    const peer = [...this.#peers.values()].find(({ failure, addresses }) => failure && addresses.length > 0)
+    const peer = [...this.#peers.values()].find(({ failure, addresses }) => failure && !addresses.every(isRelayed))
     return peer && `${peer.name ?? 'the inviting site'}: ${peer.failure}`
   }
 
@@ -165,8 +167,9 @@ export class Neighbours {
     if (up.size <= NEIGHBOURS.ceiling) return
     const idle = [...up].filter((id) => {
       const { addresses, upAtMs, usedAtMs } = this.#peer(id)
-      // A site that only dials out could not be called back.
-      return addresses.length > 0 && now - Math.max(upAtMs, usedAtMs) > NEIGHBOURS.idleMs && !links.hasOtherStreams(id)
+      // A site that only dials out may count on this one as its relay.
+      const mayRelay = addresses.every(isRelayed) && !isRelayed(links.connectionOf(id)?.remoteAddr ?? '')
+      return !mayRelay && now - Math.max(upAtMs, usedAtMs) > NEIGHBOURS.idleMs && !links.hasOtherStreams(id)
     })
     for (const id of choosePruned(self, idle)) links.hangUp(id)
   }
@@ -198,9 +201,16 @@ export class Neighbours {
     const { libp2p } = this.#options
     const open = libp2p.getConnections(peerId).find(({ status }) => status === 'open')
     if (open) return open
-    const targets = addresses.flatMap((address) => toTarget(address, peerId) ?? [])
-    if (targets.length === 0) throw new Error('no address of it is known')
-    return await libp2p.dial(targets, { signal: AbortSignal.timeout(DIAL_TIMEOUT_MS) })
+    let firstError: unknown
+    for (const route of routesTo(libp2p, peerId.toString(), addresses)) {
+      const targets = route.flatMap((address) => toTarget(address, peerId) ?? [])
+      try {
+        if (targets.length > 0) return await libp2p.dial(targets, { signal: AbortSignal.timeout(DIAL_TIMEOUT_MS) })
+      } catch (error) {
+        firstError ??= error
+      }
+    }
+    throw firstError ?? new Error('no address of it is known')
   }
 
   #peer(id: SiteId): Peer {

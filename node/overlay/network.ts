@@ -5,25 +5,37 @@ import type { Libp2p } from '@libp2p/interface'
 import type { KadDHT } from '@libp2p/kad-dht'
 import type { Ping } from '@libp2p/ping'
 import { MEMBERSHIP_LIMITS } from '../../protocols/membership.ts'
+import { relayBearer } from '../relay/relay.ts'
+import { type RelayComponents, RelayService } from '../relay/service.ts'
+import { divertHttp } from '../relay/sockets.ts'
+import { memberTransport } from '../relay/transports.ts'
 import { PUBLISH_EVERY_MS } from './discovery.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
-import { createLibp2p, identify, kadDHT, noise, passthroughMapper, ping, tcp, yamux } from './libp2p.ts'
+import { createLibp2p, identify, kadDHT, multiaddr, noise, passthroughMapper, ping, tcp, yamux } from './libp2p.ts'
 import { PING_EVERY_MS } from './silence.ts'
 
 const DHT_PROTOCOL = '/peerbatch/kad/1'
 /** A member that is merely busy must not be left out of the routing table, as it gets no second chance. */
 const PATIENCE_MS = 30_000
 
-export type Network = Libp2p<{ identify: Identify; ping: Ping; dht: KadDHT }>
+export type Network = Libp2p<{ identify: Identify; ping: Ping; dht: KadDHT; relay: RelayService }>
 
-/** Not yet started. */
-export function createNetwork(listen: string[], handshake: HandshakeOptions): Promise<Network> {
+/** Not yet started. Workers that come through a relay are taken to `workersPort`. */
+export function createNetwork(listen: string[], handshake: HandshakeOptions, workersPort?: string): Promise<Network> {
+  const direct = tcp({ dialOpts: { noDelay: true }, listenOpts: { noDelay: true } })
   return createLibp2p({
     start: false,
     privateKey: handshake.membership.key.privateKey,
-    // Without `announce`, libp2p withholds public addresses until a third party has confirmed them.
-    addresses: { listen, announce: handshake.addresses },
-    transports: [tcp({ dialOpts: { noDelay: true }, listenOpts: { noDelay: true } })],
+    // libp2p would withhold public addresses until a third party has confirmed them, and knows nothing of relays.
+    addresses: {
+      listen,
+      announceFilter: () =>
+        handshake.addresses.map((address) => multiaddr(`${address}/p2p/${handshake.membership.key.id}`)),
+    },
+    transports: [
+      (components) => divertHttp(direct(components), (socket) => relayBearer(components.connectionManager, socket)),
+      memberTransport,
+    ],
     connectionEncrypters: [(components) => new MemberHandshake(noise()(components), handshake)],
     streamMuxers: [yamux({ keepAliveInterval: PING_EVERY_MS })],
     // It drops a connection for one late ping. silence.ts does this job.
@@ -42,11 +54,13 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions): Pr
     // The DHT answers from this store, which would forget the address of a peer that stays connected for an hour.
     peerStore: { maxAddressAge: Number.POSITIVE_INFINITY, maxPeerAge: Number.POSITIVE_INFINITY },
     services: {
+      relay: (components: RelayComponents) => new RelayService(components, workersPort),
       identify: identify({ timeout: PATIENCE_MS }),
       ping: ping({ timeout: PATIENCE_MS }),
       dht: kadDHT({
         protocol: DHT_PROTOCOL,
-        clientMode: listen.length === 0,
+        // A site that only dials out serves too, through its relays: only those that serve are found.
+        clientMode: false,
         // Members often have private addresses only.
         peerInfoMapper: passthroughMapper,
         allowQueryWithZeroPeers: true,

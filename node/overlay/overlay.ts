@@ -12,19 +12,22 @@ import type { Member, SiteId } from '../../protocols/ids.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { ActionError, errorMessage, InputError } from '../errors.ts'
+import { OwnRelays } from '../relay/own-relays.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { signLeaving } from '../trust/administration.ts'
 import { createInvite, type Invite, type InviteTerms } from '../trust/invites.ts'
 import { Membership } from '../trust/membership.ts'
 import { expiryWarning, explainExit } from '../trust/standing.ts'
-import { advertisedAddresses, formatAddress, listenAddresses } from './addresses.ts'
+import { advertisedAddresses, formatAddress, listenAddresses, localAddress } from './addresses.ts'
 import { Discovery } from './discovery.ts'
 import { Gossip } from './gossip.ts'
+import type { HandshakeOptions } from './handshake.ts'
 import { type LinkEvents, Links } from './links.ts'
 import { redialDelayMs } from './neighbour-policy.ts'
 import { type AddressBook, type KnownPeer, Neighbours } from './neighbours.ts'
 import { createNetwork, type Network } from './network.ts'
 import { redeem } from './redeem.ts'
+import { Routes } from './routes.ts'
 
 export type { AddressBook, KnownPeer }
 
@@ -50,6 +53,7 @@ export class Overlay {
   readonly #network: Network
   readonly #links: Links
   readonly #neighbours: Neighbours
+  readonly #routes: Routes
   readonly #discovery: Discovery
   readonly #gossip: Gossip
   readonly #revoked = new Set<SiteId>()
@@ -67,22 +71,28 @@ export class Overlay {
     if (config.name !== name) {
       throw new InputError(`${folder.config}: name: the federation knows this site as ${name}; write \`name: ${name}\``)
     }
-    const network = await createNetwork(listenAddresses(config), {
+    const relays = config.listen === 'none' ? new OwnRelays(folder, log, performance.now()) : undefined
+    const advertised = advertisedAddresses(config)
+    const handshake: HandshakeOptions = {
       membership,
       log,
-      addresses: advertisedAddresses(config),
+      get addresses(): string[] {
+        return relays?.addresses ?? advertised
+      },
       onMember: (member, { boot, addresses }) => {
         overlay.#links.greet(member, boot)
         overlay.#neighbours.met(member, addresses)
       },
       isCutOff: (id) => overlay.#links.isCutOff(id),
-    })
-    const overlay: Overlay = new Overlay(options, membership, network)
+    }
+    const workersPort = relays && config.workers && localAddress(config.workers.listen)
+    const network = await createNetwork(listenAddresses(config), handshake, workersPort)
+    const overlay: Overlay = new Overlay(options, membership, network, relays)
     return overlay
   }
 
-  private constructor(options: OverlayOptions, membership: Membership, network: Network) {
-    const { config, log, addressBook } = options
+  private constructor(options: OverlayOptions, membership: Membership, network: Network, relays?: OwnRelays) {
+    const { log, addressBook } = options
     const { self, federation, inviter } = membership
     this.self = self
     this.#options = options
@@ -105,9 +115,10 @@ export class Overlay {
       onRoster: (from, message) => this.#gossip.onMessage(from, message),
     })
     const neighbours = new Neighbours({ self: self.id, libp2p: network, links, addressBook, inviter, log })
-    const provides = config.listen === 'none' ? undefined : [...options.provides, `site:${self.name}`]
+    const provides = [...options.provides, `site:${self.name}`]
     this.#links = links
     this.#neighbours = neighbours
+    this.#routes = new Routes({ libp2p: network, links, neighbours, relays })
     this.#gossip = new Gossip(membership, links, neighbours, log)
     this.#discovery = new Discovery({
       self: self.id,
@@ -180,14 +191,18 @@ export class Overlay {
     })
   }
 
-  peers(): (KnownPeer & { connected: boolean })[] {
+  peers(): (KnownPeer & { connected: boolean; via: string | null })[] {
     return this.#neighbours.known
-      .map((peer) => ({ ...peer, connected: this.#links.connectionOf(peer.id) !== undefined }))
+      .map((peer) => ({
+        ...peer,
+        connected: this.#links.connectionOf(peer.id) !== undefined,
+        via: this.#routes.viaOf(peer.id),
+      }))
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))
   }
 
   invite(name: string, terms?: InviteTerms): Promise<Invite> {
-    return createInvite(this.membership, this.#options.config, name, terms)
+    return createInvite(this.membership, this.#options.folder, this.#options.config, name, terms)
   }
 
   /** The site is out once its revocation comes back to it, which shows that another site holds it. */
@@ -228,6 +243,7 @@ export class Overlay {
       this.#revoked.add(id)
       this.#links.expel(id)
       this.#neighbours.forget(id)
+      this.#routes.forget(id)
       onRevoked(id)
     }
     if (!isOut || this.#outside) return
@@ -242,6 +258,7 @@ export class Overlay {
     const tend = (): void => {
       this.#links.tend()
       this.#neighbours.tend()
+      this.#routes.tend()
       this.#discovery.tend()
       this.#gossip.tend()
     }

@@ -2,9 +2,11 @@
 
 import type { ConnectionEncrypter } from '@libp2p/interface'
 import type { SiteId } from '../../protocols/ids.ts'
-import { Answer, HANDSHAKE_PROTOCOL, type RefusalReason, type Signed } from '../../protocols/membership.ts'
+import { Answer, Grant, HANDSHAKE_PROTOCOL, type RefusalReason, type Signed } from '../../protocols/membership.ts'
 import { errorCode, errorMessage } from '../errors.ts'
+import { bearerTransport } from '../relay/transports.ts'
 import type { Membership } from '../trust/membership.ts'
+import { verify } from '../trust/signed.ts'
 import type { SiteKey } from '../trust/site-key.ts'
 import { describeMultiaddr } from './addresses.ts'
 import { converse } from './handshake.ts'
@@ -67,7 +69,7 @@ async function ask(key: SiteKey, grant: Signed, inviter: SiteId, address: string
   })
   const libp2p = await createLibp2p({
     privateKey: key.privateKey,
-    transports: [tcp()],
+    transports: [tcp(), bearerTransport((await verify(grant, Grant))?.pass)],
     connectionEncrypters: [(components) => joining(noise()(components))],
     // Never used, but Noise fails unless the two ends have a muxer in common.
     streamMuxers: [yamux()],

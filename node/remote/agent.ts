@@ -51,7 +51,7 @@ export class Agent {
     const { folder, token, log } = options
     const key = await takeFolder(folder, token.node)
     const shelf = await Shelf.open(folder.blobs)
-    const network = await createWorkerNetwork(key.privateKey, [])
+    const network = await createWorkerNetwork(key.privateKey, [], token.pass)
     const serve = serveFiles({
       blobs: shelf.blobs,
       log,

@@ -11,6 +11,8 @@ import type { AttemptRecord } from '../../src/host/records.ts'
 import { ActionError, InputError } from '../errors.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { advertisedAddresses } from '../overlay/addresses.ts'
+import { issuePass } from '../relay/pass.ts'
+import { relayedAddresses } from '../relay/relays-file.ts'
 import { listenForWorkers } from '../remote/listener.ts'
 import { Roster } from '../remote/roster.ts'
 import { formatToken } from '../remote/token.ts'
@@ -76,10 +78,13 @@ export class RemoteWorkers {
 
   /** Without an expiry it is a rented machine's, and the same each time. */
   tokenFor(worker: WorkerId, expiresAtMs?: number): WorkerToken {
-    const { config } = this.#site
+    const { config, folder } = this.#site
     if (!config.workers) throw new ActionError(`this site takes no remote workers: ${OPEN_THE_PORT}`)
     const addresses = advertisedAddresses({ ...config, ...config.workers })
-    return { node: this.#key.id, addresses, ticket: this.roster.ticket(worker, expiresAtMs) }
+    const token = { node: this.#key.id, addresses, ticket: this.roster.ticket(worker, expiresAtMs) }
+    const relayed = relayedAddresses(folder, config)
+    if (relayed.length === 0) return token
+    return { ...token, addresses: [...addresses, ...relayed], pass: issuePass(this.#key, 'workers') }
   }
 
   order(worker: WorkerId, orders: ToWorker[]): void {

@@ -6,7 +6,9 @@ import type { SiteConfig } from '../../protocols/site-config.ts'
 import { readSiteConfig } from '../config/site-config.ts'
 import { ActionError, InputError } from '../errors.ts'
 import { advertisedAddresses } from '../overlay/addresses.ts'
-import { siteFolder } from '../site-folder.ts'
+import { issuePass } from '../relay/pass.ts'
+import { relayedAddresses } from '../relay/relays-file.ts'
+import { type SiteFolder, siteFolder } from '../site-folder.ts'
 import { requireAdmin } from './administration.ts'
 import { Membership } from './membership.ts'
 import { sign, verify } from './signed.ts'
@@ -28,6 +30,7 @@ export function checkSiteName(name: string): void {
 
 export async function createInvite(
   membership: Membership,
+  folder: SiteFolder,
   config: SiteConfig,
   name: string,
   terms: InviteTerms = {},
@@ -45,10 +48,14 @@ export async function createInvite(
   if (roster.chainOf(self.id).length + (admin ? 2 : 1) > MEMBERSHIP_LIMITS.chainLength) {
     throw new ActionError('too many admins lie between this site and the founder: ask an earlier admin for the invite')
   }
-  const addresses = advertisedAddresses(config)
+  const relayed = relayedAddresses(folder, config)
+  const addresses = [...advertisedAddresses(config), ...relayed]
   if (addresses.length === 0) {
-    throw new ActionError('no site could redeem the invite, as this one only dials out: set `listen` in site.yaml')
+    throw new ActionError(
+      'no site could redeem the invite, as this one only dials out and has met no relay: set `listen` in site.yaml or, if another member listens, run `peerbatch start` first',
+    )
   }
+  const expiresAtMs = Date.now() + expiresInSeconds * 1000
   const grant: Grant = {
     version: 1,
     kind: 'grant',
@@ -58,8 +65,9 @@ export async function createInvite(
     name,
     roles: admin ? ['site', 'admin'] : ['site'],
     issuedAt: new Date().toISOString(),
-    expiresAt: new Date(Date.now() + expiresInSeconds * 1000).toISOString(),
+    expiresAt: new Date(expiresAtMs).toISOString(),
     addresses,
+    pass: relayed.length > 0 ? issuePass(membership.key, 'site', expiresAtMs) : undefined,
   }
   return { invite: INVITE_PREFIX + (await sign(grant, membership.key)), expiresAt: grant.expiresAt }
 }
@@ -67,7 +75,7 @@ export async function createInvite(
 export async function inviteFromFolder(dir: string, name: string, terms?: InviteTerms): Promise<Invite> {
   const folder = siteFolder(dir)
   const config = readSiteConfig(folder)
-  return createInvite(await Membership.load(folder), config, name, terms)
+  return createInvite(await Membership.load(folder), folder, config, name, terms)
 }
 
 /** Reads an invite as it comes out of a mail or a chat: perhaps wrapped, quoted or ending a sentence. */

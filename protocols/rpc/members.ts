@@ -10,7 +10,14 @@ export const MEMBER_METHODS = {
     params: z.strictObject({}),
     result: z.object({
       peers: z.array(
-        z.object({ name: z.string(), id: z.string(), connected: z.boolean(), addresses: z.array(z.string()) }),
+        z.object({
+          name: z.string(),
+          id: z.string(),
+          connected: z.boolean(),
+          /** The site that relays the link, if one does. */
+          via: z.string().nullable(),
+          addresses: z.array(z.string()),
+        }),
       ),
     }),
   },

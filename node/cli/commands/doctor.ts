@@ -6,6 +6,8 @@ import { Client } from '../../client/index.ts'
 import type { Check } from '../../cloud/cloud-checks.ts'
 import { readSiteConfig } from '../../config/site-config.ts'
 import { ActionError, errorMessage } from '../../errors.ts'
+import { checkNetwork } from '../../relay/network-check.ts'
+import { readRelays } from '../../relay/relays-file.ts'
 import { type SiteFolder, siteFolder } from '../../site-folder.ts'
 import { Membership } from '../../trust/membership.ts'
 import { print, printJson } from '../output.ts'
@@ -56,6 +58,7 @@ async function* checkNode(folder: SiteFolder, config: SiteConfig): AsyncGenerato
         message: 'its storage quota is used up: run `peerbatch delete`, or raise storage.quota',
       }
     }
+    yield checkNetwork(config, readRelays(folder), (await client.call('peer.list', {}, { signal })).peers)
     const paused = config.cloud && (await client.call('cloud.status', {}, { signal })).paused
     if (paused) yield { name, status: 'warning', message: `it launches nothing: ${paused}` }
   } catch (error) {

@@ -1,4 +1,5 @@
 /** `peerbatch peers` */
+import { isRelayed } from '../../overlay/addresses.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, print, printJson, table } from '../output.ts'
 
@@ -6,6 +7,10 @@ export async function run(options: ClientOptions): Promise<void> {
   const { peers } = await connect(options).call('peer.list', {})
   if (options.json) return printJson({ peers })
   if (peers.length === 0) return note('no other site is known yet: `peerbatch invite NAME` lets one join')
-  const rows = peers.map(({ name, connected, addresses }) => [name, connected ? 'yes' : 'no', addresses.join(' ')])
+  const rows = peers.map(({ name, connected, via, addresses }) => [
+    name,
+    via ? `via ${via}` : connected ? 'yes' : 'no',
+    addresses.filter((address) => !isRelayed(address)).join(' ') || 'none: it only dials out',
+  ])
   print(table([['SITE', 'CONNECTED', 'ADDRESSES'], ...rows]))
 }

@@ -3,8 +3,9 @@
  * EC2 refuses a repeated launch whose user data differs, so nothing here is random or depends on the time.
  */
 import type { LaunchRequest } from '../../../protocols/cloud.ts'
+import { RELAY_PATH } from '../../../protocols/relay.ts'
 import { BUNDLE_PATH } from '../../../protocols/remote-worker.ts'
-import { describeMultiaddr } from '../../overlay/addresses.ts'
+import { describeMultiaddr, isRelayed } from '../../overlay/addresses.ts'
 import { workerBundle } from '../../remote/bundle.ts'
 import type { Site } from '../../site/site.ts'
 import type { InstanceSettings } from './instance.ts'
@@ -26,7 +27,10 @@ export async function userDataFor(site: Site, request: LaunchRequest): Promise<s
   const token = site.workers.tokenFor(request.key)
   const metadataUrl = request.market === 'spot' ? site.config.cloud?.metadataUrl : undefined
   const settings: InstanceSettings = { token, metadataUrl }
-  const urls = token.addresses.map((address) => `'http://${describeMultiaddr(address)}${BUNDLE_PATH}'`)
+  const urls = token.addresses.map((address) => {
+    const path = isRelayed(address) ? RELAY_PATH + token.pass + BUNDLE_PATH : BUNDLE_PATH
+    return `'http://${describeMultiaddr(address)}${path}'`
+  })
   return `${PROLOGUE}
 
 dir=$root/var/lib/peerbatch
