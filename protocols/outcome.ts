@@ -1,7 +1,9 @@
 /** How an attempt ended, as a worker tells its host and a host tells the home. */
 import { z } from 'zod'
+import { boundedList } from './bounded.ts'
 import { type Blob, Log, OutputFile } from './files.ts'
 import { LIMITS } from './limits.ts'
+import { PEER_LIMITS } from './peer-limits.ts'
 
 export const Outcome = z.object({
   /**
@@ -13,8 +15,8 @@ export const Outcome = z.object({
   reason: z.string().max(LIMITS.reasonLength).optional(),
   exitCode: z.int().optional(),
   /** Absent when the attempt never started. */
-  ranMs: z.number().nonnegative().optional(),
-  outputs: z.array(OutputFile).max(LIMITS.outputFilesPerTask).optional(),
+  ranMs: z.number().nonnegative().max(PEER_LIMITS.milliseconds).optional(),
+  outputs: boundedList(OutputFile, LIMITS.outputFilesPerTask).optional(),
   /** An empty log is left out. */
   stdout: Log.optional(),
   stderr: Log.optional(),

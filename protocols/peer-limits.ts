@@ -16,12 +16,19 @@ export const PEER_LIMITS = {
   /** A host starts from 1 and a home counts up, so neither comes near this. Sums of such numbers stay exact. */
   placementNumber: 2 ** 48,
   /** Numbers that a host remembers one by one, as they came ahead of their turn. */
-  placementsAhead: 10_000,
+  placementsAhead: 1_000,
   /** Any span of time: 1,000 years. */
   milliseconds: 1_000 * 365 * 86_400_000,
   /** One home's attempts at a host, ended ones included, and the text of their assignments. */
-  attemptsHeld: 200_000,
-  assignedBytes: 4 * LIMITS.frameBytes,
-  /** One asker's offers that weigh on a host's later offers. */
-  openOffers: 256,
+  attemptsHeld: 100_000,
+  assignedBytes: 8 * LIMITS.frameBytes,
+  /** A task's command, variables and output patterns, once filled in. Linux starts no program with half as much. */
+  filledLength: 4 * 1024 * 1024,
+  /** Attempts that a restored home takes back on one host's word, and as many untouched tasks before theirs. */
+  attemptsAdopted: 10_000,
+  /** One asker's offers that weigh on a host's later offers, and the tasks that are likely to come of them. */
+  openOffers: 128,
+  tasksOffered: 2 * LIMITS.attemptsPerMessage,
+  /** Fields of a task's variables, parameters or labels. */
+  fields: 100_000,
 } as const

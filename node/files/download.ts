@@ -1,4 +1,5 @@
 /** Brings one blob from one site, in pipelined chunks, continuing any partial file. */
+import { createHash } from 'node:crypto'
 import type { Logger } from 'pino'
 import { type Blob, CHUNK_BYTES } from '../../protocols/files.ts'
 import type { JobId } from '../../protocols/ids.ts'
@@ -17,7 +18,7 @@ export interface Download {
 
 /** Completes and commits `file`. */
 export async function downloadInto(file: IncomingFile, download: Download): Promise<void> {
-  const { blob, job, lane, log, signal } = download
+  const { blob, job, log } = download
   const { sha256 } = blob
   const offset = file.lengthBytes
   if (offset > 0) log.info({ job, sha256, offset }, 'resuming')
@@ -32,17 +33,36 @@ export async function downloadInto(file: IncomingFile, download: Download): Prom
       log.warn({ job, sha256 }, 'a resumed file failed its hash: fetching it from the start')
       return downloadInto(file, download)
     }
-    // Only a hint to the source: the verdict stands whether or not it arrives.
-    await lane.ask({ type: 'damaged', job, sha256 }, signal).catch(() => {})
-    throw new TransferError('unavailable', `the other site's copy of file ${sha256} is damaged`, { cause: error })
+    throw await damaged(download, error)
   }
+}
+
+/** Has the site send a file that is here already. Nothing is stored: it only shows that the site has more than the hash. */
+export async function confirmHeld(download: Download): Promise<void> {
+  const hash = createHash('sha256')
+  const append = async (pieces: Uint8Array[]): Promise<void> => {
+    for (const piece of pieces) hash.update(piece)
+  }
+  const { sha256 } = download.blob
+  try {
+    await appendRest({ lengthBytes: 0, append }, download)
+    if (hash.digest('hex') !== sha256) throw new MismatchError('its hash differs')
+  } catch (error) {
+    throw error instanceof MismatchError ? await damaged(download, error) : error
+  }
+}
+
+async function damaged({ blob: { sha256 }, job, lane, signal }: Download, cause: Error): Promise<TransferError> {
+  // Only a hint to the source: the verdict stands whether or not it arrives.
+  await lane.ask({ type: 'damaged', job, sha256 }, signal).catch(() => {})
+  return new TransferError('unavailable', `the other site's copy of file ${sha256} is damaged`, { cause })
 }
 
 /**
  * Waits for one place in the window at a time, so the downloads of a lane take turns.
  * Chunks are appended in order, and none is still being written when this settles.
  */
-async function appendRest(file: IncomingFile, download: Download): Promise<void> {
+async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, download: Download): Promise<void> {
   const { blob, lane, signal } = download
   let appended = Promise.resolve()
   let failed = false

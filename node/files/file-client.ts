@@ -4,17 +4,19 @@
  * Each peer gets three lanes, so that neither small files nor logs wait behind large files.
  * One download of a hash runs at a time, on behalf of one fetch. The others wait for it, and if it stops short
  * for a reason that is not theirs, the next continues its partial file.
+ *
+ * To name a hash must get a site nothing, so a file that is here already counts only once that site has sent it too.
  */
 import '../overlay/polyfill.ts'
 import { setMaxListeners } from 'node:events'
 import type { Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
-import { type Blob, FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
+import { type Blob, CHUNK_BYTES, FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
 import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
 import { errorMessage } from '../errors.ts'
 import { abortable } from './abortable.ts'
 import { type BlobStore, StorageFullError } from './blob-store.ts'
-import { downloadInto } from './download.ts'
+import { confirmHeld, downloadInto } from './download.ts'
 import { Lane } from './lane.ts'
 import { Permits } from './permits.ts'
 import { TransferError } from './transfer-error.ts'
@@ -44,8 +46,17 @@ interface Fetch {
   signal: AbortSignal
 }
 
+export interface FileSources {
+  hasSent(site: SiteId, sha256: Sha256): boolean
+  noteSent(site: SiteId, sha256: Sha256): void
+  /** The site goes on with a partial file of this length. True if all of that came from the same site. */
+  continues(site: SiteId, sha256: Sha256, offset: number): boolean
+}
+
 export interface FileClientOptions {
   blobs: BlobStore
+  /** A worker has none, as it fetches only from its own node. */
+  sources?: FileSources
   openStream: (to: SiteId, protocol: string, signal: AbortSignal) => Promise<Stream>
   log: Logger
 }
@@ -61,7 +72,7 @@ export class FileClient {
 
   /** Resolves once every blob is durably in the store. Rejects with a TransferError, or with the signal's reason. */
   async fetch(from: SiteId, job: JobId, wanted: Blob[], signal: AbortSignal): Promise<void> {
-    const missing = wanted.filter((blob) => !this.#claim(blob))
+    const missing = wanted.filter((blob) => !this.#claim(blob, from))
     if (missing.length === 0) return
     signal.throwIfAborted()
 
@@ -90,20 +101,22 @@ export class FileClient {
     return reply.type === 'log' ? reply.page : undefined
   }
 
-  /** Whether the blob is here. If so, the collector will spare it for now. */
-  #claim({ sha256, sizeBytes }: Blob): boolean {
-    return this.#options.blobs.touch(sha256) === sizeBytes
+  /** Whether the blob is here, and this site has sent it. If it is here, the collector will spare it for now. */
+  #claim({ sha256, sizeBytes }: Blob, from: SiteId): boolean {
+    const { blobs, sources } = this.#options
+    return blobs.touch(sha256) === sizeBytes && (sizeBytes === 0 || (sources?.hasSent(from, sha256) ?? true))
   }
 
   async #obtain(blob: Blob, fetch: Fetch): Promise<void> {
     const { sha256, sizeBytes } = blob
-    while (!this.#claim(blob)) {
+    while (!this.#claim(blob, fetch.from)) {
       fetch.signal.throwIfAborted()
       const running = this.#downloads.get(sha256)
       if (!running) {
         const done = this.#download(blob, fetch).finally(() => this.#downloads.delete(sha256))
         this.#downloads.set(sha256, { fetch, sizeBytes, done })
-        return done
+        await done
+        continue
       }
       await abortable(running.done, fetch.signal).catch((error) => {
         if (running.sizeBytes === sizeBytes && sharesFailure(fetch, running.fetch, error)) throw error
@@ -112,18 +125,27 @@ export class FileClient {
   }
 
   async #download(blob: Blob, { from, job, signal }: Fetch): Promise<void> {
-    const { blobs, log } = this.#options
+    const { blobs, sources, log } = this.#options
     const { lanes, openFiles } = this.#source(from)
     const size = sizeClass(blob)
+    const { sha256, sizeBytes } = blob
+    const download = { blob, job, lane: lanes[size], log, signal }
     try {
+      const storedBytes = blobs.sizeOf(sha256)
       // A copy of another size is here: either it is damaged, or the size that was asked for is false.
-      if (blobs.sizeOf(blob.sha256) !== undefined && (await blobs.verify(blob.sha256))) {
-        if (this.#claim(blob)) return
-        throw new TransferError('unavailable', `file ${blob.sha256} is not ${blob.sizeBytes} bytes long`)
+      if (storedBytes !== undefined && storedBytes !== sizeBytes && (await blobs.verify(sha256))) {
+        throw new TransferError('unavailable', `file ${sha256} is not ${sizeBytes} bytes long`)
       }
-      await openFiles[size].hold(signal, () =>
-        blobs.receive(blob, signal, (file) => downloadInto(file, { blob, job, lane: lanes[size], log, signal })),
-      )
+      let sentAll = true
+      await openFiles[size].hold(signal, () => {
+        if (storedBytes === sizeBytes) return confirmHeld(download)
+        return blobs.receive(blob, signal, (file) => {
+          const offset = file.lengthBytes
+          sentAll = sizeBytes <= CHUNK_BYTES ? offset === 0 : sources?.continues(from, sha256, offset) === true
+          return downloadInto(file, download)
+        })
+      })
+      if (sentAll) sources?.noteSent(from, sha256)
     } catch (error) {
       if (signal.aborted) throw new Abandoned()
       if (error instanceof TransferError) throw error

@@ -87,6 +87,7 @@ export class Site {
     this.workers = new RemoteWorkers(this)
     this.files = new FileClient({
       blobs: storage.blobs,
+      sources: storage.sources,
       log,
       openStream: (to, protocol, signal) =>
         (to.startsWith(SOURCE_PREFIX) ? this.workers : overlay).openStream(to, protocol, signal),
@@ -140,6 +141,7 @@ export class Site {
     this.driver.stop()
     this.#fetches.abortAll()
     await Promise.all([this.overlay.stop(), this.#worker?.runner.stop(), this.workers.stop(), this.#cloud?.stop()])
+    this.storage.sources.flush()
   }
 
   warnings(): string[] {

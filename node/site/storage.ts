@@ -14,6 +14,7 @@ import type { SiteFolder } from '../site-folder.ts'
 import { AuditLog, type AuditRecord } from '../store/audit-log.ts'
 import { Ballast } from '../store/ballast.ts'
 import { CoreStore } from '../store/core-store.ts'
+import { StoredSources } from '../store/file-sources.ts'
 import { FileUses } from '../store/file-uses.ts'
 import { guestJobs } from '../store/guest-queries.ts'
 import { JobQueries } from '../store/job-queries.ts'
@@ -33,6 +34,7 @@ export class Storage {
   readonly blobs: BlobStore
   readonly records: CoreStore
   readonly jobs: JobQueries
+  readonly sources: StoredSources
   readonly users: Users
   readonly userFiles: UserFiles
   readonly usage: Usage
@@ -57,6 +59,7 @@ export class Storage {
     this.blobs = blobs
     this.records = new CoreStore(sql, self)
     this.jobs = new JobQueries(sql)
+    this.sources = new StoredSources(sql, log)
     this.users = new Users(sql)
     this.userFiles = new UserFiles(sql)
     this.usage = new Usage(sql)
@@ -136,6 +139,7 @@ export class Storage {
   async sweep(nowMs: number, signal: AbortSignal): Promise<void> {
     this.#dropCache(nowMs - CACHE_MS)
     this.#tidy(() => this.userFiles.forgetUploads(nowMs - UNCLAIMED_MS))
+    this.sources.prune()
     await this.blobs.dropStalePartials(CACHE_MS)
     for await (const { sha256, storedAtMs } of this.blobs.list()) {
       if (signal.aborted) return

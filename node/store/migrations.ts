@@ -51,6 +51,8 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE file_uses (holder TEXT, sha256 TEXT, since_ms REAL NOT NULL, PRIMARY KEY (holder, sha256))
     STRICT, WITHOUT ROWID;
   CREATE INDEX file_uses_by_hash ON file_uses (sha256);
+  CREATE TABLE file_sources (sha256 TEXT, site TEXT, PRIMARY KEY (sha256, site)) STRICT, WITHOUT ROWID;
+  CREATE TABLE partial_sources (sha256 TEXT PRIMARY KEY, site TEXT NOT NULL) STRICT, WITHOUT ROWID;
 
   CREATE TABLE users (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
   CREATE TABLE uploads (user TEXT, sha256 TEXT, at_ms REAL NOT NULL, PRIMARY KEY (user, sha256)) STRICT, WITHOUT ROWID;

@@ -3,6 +3,7 @@
  * so that a burst of requests is not promised the same free slot.
  */
 import type { SiteId } from '../../protocols/ids.ts'
+import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import type { Demand } from '../estimates/backfill.ts'
 
 interface Promised {
@@ -17,8 +18,11 @@ interface Promised {
 export class ShadowQueue {
   #promises: Promised[] = []
 
+  /** Beyond the limits an asker's offers are still good, but weigh on nobody else's. */
   add(promise: Promised): void {
-    this.#promises.push(promise)
+    const open = this.#promises.filter(({ asker }) => asker === promise.asker)
+    const weight = open.reduce((sum, other) => sum + other.weight, promise.weight)
+    if (open.length < PEER_LIMITS.openOffers && weight <= PEER_LIMITS.tasksOffered) this.#promises.push(promise)
   }
 
   /** The offer was taken up, and is in the real queue now. */

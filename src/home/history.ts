@@ -23,6 +23,7 @@ export type Happening =
   | { type: 'started'; site: string; index: number; attempt: number }
   | { type: 'failed' | 'fault'; site: string; index: number; reason: string; again: boolean }
   | { type: 'silent'; site: string; tasks: number; rerun: boolean }
+  | { type: 'revoked'; site: string; tasks: number; rerun: boolean }
   | { type: 'returned'; site: string; index: number }
   | { type: 'set-aside'; site: string }
   | { type: 'restored'; held: boolean }
@@ -86,6 +87,8 @@ export function describe(what: Happening): string {
       return `${what.site} could not run task ${what.index}: ${what.reason}${what.again ? '; this costs no retry' : ''}`
     case 'silent':
       return `${what.site} fell silent holding ${counted(what.tasks, 'task')}: ${what.rerun ? 'placing again' : 'waiting for it'}`
+    case 'revoked':
+      return `${what.site} held ${counted(what.tasks, 'task')} when it or this site was revoked or left: ${what.rerun ? 'placing again' : 'not placing again (whenUnreachable: wait)'}`
     case 'returned':
       return `${what.site} still has task ${what.index}, which goes on there`
     case 'set-aside':

@@ -13,11 +13,15 @@ export function onReport(home: Home, from: Member, { seen, attempts }: Report): 
   const link = home.link(from)
   compareNumbers(home, link, seen)
   const returned: Returned[] = []
+  const adoptedBefore = link.forgotten?.adopted.size
   for (const report of attempts) {
     const { job, placement, task } = report
     const flight = link.placements.get(placement)?.get(task) ?? adopt(home, link, report)
     if (flight?.task.job === job) apply(home, flight, report, returned)
     else if (report.phase !== 'gone') append(home.settled, from.id, { job, placement, task })
+  }
+  if (link.forgotten?.adopted.size !== adoptedBefore) {
+    link.placements = new Map([...link.placements].sort(([a], [b]) => a - b))
   }
   placeAgain(home, from, returned)
 }

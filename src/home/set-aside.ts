@@ -2,6 +2,7 @@
  * A broken host fails tasks at once, so it always looks idle, and would eat a whole job.
  * A host is set aside for a job when its run of setbacks is too long to be chance, given how the job does elsewhere.
  */
+import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { RULES } from '../settings.ts'
 import type { Job, Share } from './job.ts'
 import type { Home } from './state.ts'
@@ -17,11 +18,12 @@ export function noteSetback(home: Home, share: Share): void {
   share.hungry = false
 }
 
-/** How many more tasks the host may have: any number, none, or a single one on probation. */
+/** How many more tasks the host may have: up to the limit, none, or a single one on probation. */
 export function allowance(home: Home, job: Job, share: Share | undefined): number {
-  if (!share || !isToBlame(job, share)) return Infinity
+  const held = share ? share.tally.queued + share.tally.running : 0
+  if (!share || !isToBlame(job, share)) return Math.max(0, PEER_LIMITS.attemptsHeld - held)
   const onProbation = home.context.nowMs - share.setbackMs >= RULES.probationMs
-  return onProbation && share.tally.queued + share.tally.running === 0 ? 1 : 0
+  return onProbation && held === 0 ? 1 : 0
 }
 
 function isToBlame(job: Job, share: Share): boolean {

@@ -20,6 +20,15 @@ export interface Flight {
   collecting?: number
 }
 
+/** Placements that this site made before it was restored. */
+export interface Forgotten {
+  above: number
+  upTo: number
+  /** The attempts that it has taken back on, and how many untouched tasks lay before theirs. */
+  adopted: Set<string>
+  skipped: number
+}
+
 /** One host, as this home sees it. The site's own host is one too. */
 export interface Link {
   record: LinkRecord
@@ -27,8 +36,7 @@ export interface Link {
   placements: Map<number, Map<number, Flight>>
   /** The host has said how far its placement numbers go, since this node booted. */
   confirmed: boolean
-  /** Placements that this site made before it was restored, and the attempts of them that it has taken back on. */
-  forgotten?: { above: number; upTo: number; adopted: Set<string> }
+  forgotten?: Forgotten
   missedChecks: number
   nextCheck?: Timer
 }
@@ -51,6 +59,8 @@ export class Home {
   /** Set after a boot, while peers may yet show that the records are a backup's. */
   bootGrace: Timer | undefined
   knowsItWasRestored = false
+  /** Those that have been told so. */
+  readonly restoredJobs = new WeakSet<Job>()
 
   constructor(context: Context, rounds: Rounds, transfers: Transfers) {
     this.context = context

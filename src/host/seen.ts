@@ -1,4 +1,5 @@
 /** Which of a home's placement numbers are used up. A used number never starts anything again. */
+import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import type { GuestRecord } from './records.ts'
 import type { Guest, Host } from './state.ts'
 
@@ -11,9 +12,13 @@ export function highestSeen({ seenBelow, seenAlso }: GuestRecord): number {
 }
 
 export function markSeen(host: Host, guest: Guest, placement: number): void {
-  if (hasSeen(guest.record, placement)) return
-  guest.record.seenAlso.push(placement)
-  compact(host, guest.record)
+  const { record } = guest
+  if (hasSeen(record, placement)) return
+  record.seenAlso.push(placement)
+  // To use up the gaps is always safe: a late assignment is then reported gone, and its home places it again.
+  if (record.seenAlso.length > PEER_LIMITS.placementsAhead) record.seenBelow = highestSeen(record) + 1
+  if (placement <= record.seenBelow) compact(host, record)
+  else host.context.effects.write({ kind: 'guest', record })
 }
 
 /** Closes the gaps left by assignments that never arrived and that the home has given up. */

@@ -7,7 +7,7 @@ import { tcp } from '@libp2p/tcp'
 import { createLibp2p } from 'libp2p'
 import { onTestFinished, vi } from 'vitest'
 import type { BlobStore } from '../../../node/files/blob-store.ts'
-import { FileClient } from '../../../node/files/file-client.ts'
+import { FileClient, type FileSources } from '../../../node/files/file-client.ts'
 import { type FileServerOptions, serveFiles } from '../../../node/files/file-server.ts'
 import { FILES_PROTOCOL } from '../../../protocols/files.ts'
 import { SiteId } from '../../../protocols/ids.ts'
@@ -47,6 +47,7 @@ export async function newSource() {
 export async function newAsker(
   sources: Awaited<ReturnType<typeof newNode>>[],
   given?: { blobs: BlobStore; dir: string },
+  fileSources?: FileSources,
 ) {
   const { blobs, dir } = given ?? (await newStore())
   const { node, id } = await newNode([])
@@ -61,5 +62,13 @@ export async function newAsker(
     })
     return stream
   }
-  return { id, blobs, dir, lines, traffic, openStream, client: new FileClient({ blobs, openStream, log }) }
+  return {
+    id,
+    blobs,
+    dir,
+    lines,
+    traffic,
+    openStream,
+    client: new FileClient({ blobs, sources: fileSources, openStream, log }),
+  }
 }

@@ -1,0 +1,65 @@
+/** Which sites have sent which files, byte for byte. Losing a row costs one more transfer, so rows are written lazily. */
+import type { Logger } from 'pino'
+import type { Sha256, SiteId } from '../../protocols/ids.ts'
+import type { FileSources } from '../files/file-client.ts'
+import type { Sql } from './sql.ts'
+
+const FLUSH_MS = 1_000
+
+export class StoredSources implements FileSources {
+  readonly #sql: Sql
+  readonly #log: Logger
+  readonly #unwritten = new Map<string, [Sha256, SiteId]>()
+  #timer: NodeJS.Timeout | undefined
+
+  constructor(sql: Sql, log: Logger) {
+    this.#sql = sql
+    this.#log = log
+  }
+
+  hasSent(site: SiteId, sha256: Sha256): boolean {
+    if (this.#unwritten.has(sha256 + site)) return true
+    return this.#sql.rows('SELECT 1 FROM file_sources WHERE sha256 = ? AND site = ?', sha256, site).length > 0
+  }
+
+  noteSent(site: SiteId, sha256: Sha256): void {
+    this.#unwritten.set(sha256 + site, [sha256, site])
+    this.#timer ??= setTimeout(() => this.flush(), FLUSH_MS).unref()
+  }
+
+  continues(site: SiteId, sha256: Sha256, offset: number): boolean {
+    const [sender] = this.#sql.column('SELECT site FROM partial_sources WHERE sha256 = ?', sha256)
+    if (sender === site) return true
+    if (offset === 0) this.#sql.run('INSERT OR REPLACE INTO partial_sources VALUES (?, ?)', sha256, site)
+    else this.#sql.run('DELETE FROM partial_sources WHERE sha256 = ?', sha256)
+    return offset === 0
+  }
+
+  flush(): void {
+    clearTimeout(this.#timer)
+    this.#timer = undefined
+    if (this.#unwritten.size === 0) return
+    this.#write(() => {
+      for (const row of this.#unwritten.values())
+        this.#sql.run('INSERT OR IGNORE INTO file_sources VALUES (?, ?)', ...row)
+      this.#unwritten.clear()
+    })
+  }
+
+  /** Forgets the files that nothing holds. */
+  prune(): void {
+    this.#write(() => {
+      for (const table of ['file_sources', 'partial_sources']) {
+        this.#sql.run(`DELETE FROM ${table} WHERE NOT EXISTS (SELECT 1 FROM file_uses WHERE sha256 = ${table}.sha256)`)
+      }
+    })
+  }
+
+  #write(work: () => void): void {
+    try {
+      this.#sql.transaction(work)
+    } catch (error) {
+      this.#log.warn({ err: error }, 'cannot record where files came from')
+    }
+  }
+}
