@@ -6,6 +6,7 @@ import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { InputFile, LogName, LogPage } from './files.ts'
 import { AttemptId } from './ids.ts'
+import { IsolationTerms } from './isolation.ts'
 import { BatchOptions, type BatchSystem } from './job-spec.ts'
 import { Outcome } from './outcome.ts'
 
@@ -44,6 +45,8 @@ export const Launch = z.object({
     /** The Unix account that the owner gave this user of the site. Never a guest's. */
     account: z.string().optional(),
   }),
+  /** With every task but the owner's. It is about the worker's machine, so the core leaves it to the node. */
+  isolation: IsolationTerms.optional(),
   /** Never a guest's. */
   batch: BatchOptions.optional(),
 })
