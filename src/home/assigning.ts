@@ -1,14 +1,14 @@
 /** Gives tasks to a host. Each assignment is a numbered placement, stored before it is sent. */
-
-import type { Member } from '../../protocols/ids.ts'
+import type { Member, WorkerId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
-import type { Assign, AssignedTask, Wave } from '../../protocols/peer.ts'
+import type { Assign, AssignedTask, Shape, Wave } from '../../protocols/peer.ts'
 import { describeBatchScript } from '../jobs/batch-script.ts'
 import { listingBytes, pages } from '../paging.ts'
 import { RULES } from '../settings.ts'
+import { Allotment } from './caps.ts'
 import type { Job } from './job.ts'
 import { headroom } from './objectives.ts'
-import type { TaskRecord } from './records.ts'
+import type { OpenAttempt, TaskRecord } from './records.ts'
 import type { Home, Link } from './state.ts'
 import { open } from './tasks.ts'
 
@@ -34,13 +34,6 @@ function leftInChunk(home: Home, job: Job): number {
   return pacing.tasks - job.chunk.placed
 }
 
-/** The next tasks to place: those that have been placed before come first. With `host`, none that would avoid it. */
-export function nextTasks(job: Job, count: number, host?: Member): TaskRecord[] {
-  const tasks = job.waiting.pick(count, host?.id)
-  while (tasks.length < count && job.untouched > 0) tasks.push(job.touchNext())
-  return tasks
-}
-
 export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], terms?: Terms): void {
   const { effects, settings, nowMs } = home.context
   const link = home.link(host)
@@ -50,10 +43,11 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
   job.chunk.placed += tasks.length
 
   const startsMs = terms?.waves.flatMap(({ count, startMs }) => Array<number>(count).fill(startMs)) ?? []
+  const allotment = Allotment.at(home, job, host)
   const entries = tasks.map((task, at) => ({
     task,
     startMs: startsMs[at],
-    sent: describeTask(job, task, task.started + 1),
+    sent: describeTask(job, task, { number: task.started + 1, allowedMs: allotment && (allotment.take(task) ?? 1) }),
   }))
   for (const page of pages(entries, ({ sent }) => taskBytes(sent))) {
     const placement = ++link.record.issued
@@ -66,6 +60,7 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
         phase: 'assigned',
         standing: 'current',
         expectedStartMs,
+        allowedMs: sent.allowedMs,
       })
     }
     const message = assignment(
@@ -83,12 +78,34 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
   }
 }
 
+/** Gives a task to the home's own host, for the one instance that `shape` fits. */
+export function assignToInstance(home: Home, job: Job, task: TaskRecord, fedTo: WorkerId, shape: Shape): void {
+  const { effects, self, nowMs } = home.context
+  const link = home.link(self)
+  const placement = ++link.record.issued
+  const number = task.started + 1
+  job.share(self, nowMs)
+  job.progress.obstacle = undefined
+  open(home, job, task, {
+    host: self,
+    placement,
+    number,
+    phase: 'assigned',
+    standing: 'current',
+    isRented: true,
+    fedTo,
+  })
+  const sent = { ...describeTask(job, task, { number }), pinned: true }
+  effects.write({ kind: 'link', record: link.record })
+  effects.send(self.id, { ...assignment(home, job, link, placement, [sent]), shape, sites: { only: [self.name] } })
+}
+
 export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
   const { command, script, env, outputs, workdir, batch, whenUnreachable } = job.record.spec
   const { only, except = [] } = job.sites(home.context.self)
   // The host is spared looking for a sooner start where the home would not agree to one.
   const unwanted = [...job.shares.values()]
-    .filter((share) => share.setAside || headroom(share) <= 0)
+    .filter((share) => share.setAside || job.cappedSites.has(share.host.name) || headroom(share) <= 0)
     .slice(0, LIMITS.sitesNamed)
   return {
     type: 'assign',
@@ -115,12 +132,16 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
   }
 }
 
-export function describeTask(job: Job, { task, moves }: TaskRecord, attempt: number): AssignedTask {
+export function describeTask(
+  job: Job,
+  { task, moves }: TaskRecord,
+  { number: attempt, allowedMs }: Pick<OpenAttempt, 'number' | 'allowedMs'>,
+): AssignedTask {
   const index = job.list.indexOf(task)
   const parameters = job.list.parametersOf(task)
   const inputs = job.inputs.ownOf(index, parameters)
   const pinned = moves >= RULES.movesPerTask || undefined
-  return { task, index, attempt, parameters, inputs: inputs.length > 0 ? inputs : undefined, pinned }
+  return { task, index, attempt, parameters, inputs: inputs.length > 0 ? inputs : undefined, pinned, allowedMs }
 }
 
 /** The lowest placement that is still open at the host. */

@@ -6,6 +6,7 @@ import { append } from '../effects.ts'
 import { pages } from '../paging.ts'
 import { checkPeriodMs, RULES } from '../settings.ts'
 import { assignment, describeTask, floorOf } from './assigning.ts'
+import { spend } from './caps.ts'
 import type { Job } from './job.ts'
 import { reviewStalled } from './set-aside.ts'
 import { type Flight, flightsAt, type Home, keyOf, type Link } from './state.ts'
@@ -19,7 +20,7 @@ export function check(home: Home, link: Link): void {
     const flights = [...byTask.values()]
     if (flights.every(({ attempt }) => attempt.phase === 'assigned' && attempt.standing === 'current')) {
       const { job } = flights[0] as Flight
-      const tasks = flights.map(({ task, attempt }) => describeTask(job, task, attempt.number))
+      const tasks = flights.map(({ task, attempt }) => describeTask(job, task, attempt))
       effects.send(host.id, assignment(home, job, link, placement, tasks))
       continue
     }
@@ -73,6 +74,7 @@ function giveUpOn(home: Home, link: Link): void {
     const { job, task, attempt } = flight
     if (attempt.standing === 'cancelled') {
       // Should the host come back, its report of an unknown attempt is answered with a settle, which ends it.
+      spend(home, flight, undefined)
       close(home, flight)
       refresh(home, job, task)
       home.wake(job)

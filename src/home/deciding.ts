@@ -4,7 +4,9 @@ import { type Award, award, type Candidate, taskCount } from '../casa/assign.ts'
 import type { Answers, Bid } from '../casa/rounds.ts'
 import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
-import { assign, nextTasks, placeable } from './assigning.ts'
+import { assign, placeable } from './assigning.ts'
+import { roomUnderCap } from './caps.ts'
+import { nextTasks } from './choosing.ts'
 import type { Job } from './job.ts'
 import { headroom, noteOffer, renewObjectives } from './objectives.ts'
 import { allowance } from './set-aside.ts'
@@ -14,7 +16,10 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
   const { self } = home.context
   const filter = job.sites(self)
   const bids = answers.bids.filter(
-    ({ site }) => permits(filter, site.name) && allowance(home, job, job.shares.get(site.id)) > 0,
+    ({ site }) =>
+      permits(filter, site.name) &&
+      allowance(home, job, job.shares.get(site.id)) > 0 &&
+      roomUnderCap(home, job, site, 1) > 0,
   )
   for (const { site, detail } of answers.declines) job.search.declines.set(site.name, detail)
   if (job.paces) weighOffers(home, job, asked, bids)
@@ -32,7 +37,7 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
   // A refusal helps only if there is somewhere else to go, and only so many times.
   const isBinding = bids.length > 1 && job.search.refusals < RULES.refusalsBeforeSettling
   for (const { site, waves } of awards) {
-    const tasks = nextTasks(job, taskCount(waves), avoiding(site))
+    const tasks = nextTasks(home, job, taskCount(waves), site, avoiding(site) !== undefined)
     if (tasks.length === 0) continue
     home.note(job, { type: 'assigned', site: site.name, tasks: tasks.length, startMs: waves[0]?.startMs ?? 0 })
     assign(home, job, site, tasks, { offer: { asker: self.id, round: answers.round }, waves, isBinding })
@@ -63,7 +68,7 @@ function candidate(home: Home, job: Job, { site, offer }: Bid, avoiding: Member 
     share && !isStuck ? headroom(share) : Infinity,
     job.paces && !home.context.settings.bags.queuesAhead ? freeNow : Infinity,
   )
-  return { site, offer, room }
+  return { site, offer, room: roomUnderCap(home, job, site, room) }
 }
 
 /** The mappings that wait for free slots fill the home's own first. */

@@ -5,10 +5,11 @@ import type { Timer } from '../agenda.ts'
 import { digest } from '../digest.ts'
 import { JobInputs } from '../jobs/inputs.ts'
 import { TaskList } from '../jobs/parameters.ts'
+import { type Sizes, sizesOf } from '../jobs/sizes.ts'
 import { permits } from '../neighbours.ts'
 import type { Paces } from '../objectives/pace.ts'
 import { type Experience, type Kinds, kindsOf } from './experience.ts'
-import type { JobProgress, JobRecord, SiteTally, TaskRecord } from './records.ts'
+import { type JobProgress, type JobRecord, RENTED, type SiteTally, type TaskRecord } from './records.ts'
 import { Waiting } from './waiting.ts'
 
 /** How the job is doing at one host. */
@@ -63,6 +64,7 @@ export class Job {
   readonly progress: JobProgress
   readonly list: TaskList
   readonly inputs: JobInputs
+  readonly sizes: Sizes | undefined
   readonly tasks = new Map<number, TaskRecord>()
   readonly waiting = new Waiting()
   readonly shares = new Map<SiteId, Share>()
@@ -82,6 +84,12 @@ export class Job {
   plan: { atMs: number; unfinished: number; timer?: Timer } = { atMs: -Infinity, unfinished: 0 }
   /** Under a paced policy, the present interval and the tasks placed in it. */
   chunk = { sinceMs: -Infinity, placed: 0 }
+  /** The sites whose caps have room for none of its tasks, and the wait for a lowered cap to be reached. */
+  readonly cappedSites = new Set<string>()
+  capWatch: Timer | undefined
+  /** From the fleet: whether its instances are far slower than the sites, and when it should end with their help. */
+  hasSlowInstances = false
+  plannedEndMs: number | undefined
   readonly #learntMs: number | undefined
   /** Read from disk at boot, so a backup may have been behind on it. */
   predatesBoot = false
@@ -90,6 +98,7 @@ export class Job {
     this.record = record
     this.list = new TaskList(record.spec)
     this.inputs = new JobInputs(record.spec.inputs, record.inputBytes)
+    this.sizes = record.spec.size ? sizesOf(record.spec.size, record.spec.sweep, this.list) : undefined
     this.kinds = kindsOf(record)
     this.#learntMs = experience.expectedMs(this.kinds)
     this.paces = this.list.count > 1 ? experience.paces(this.kinds) : undefined
@@ -115,13 +124,30 @@ export class Job {
     return this.progress.counts.pending + this.inFlight
   }
 
-  /** The mean run time of its tasks so far, or else of like tasks before. */
-  get meanRunMs(): number | undefined {
-    const { ranMs, counts } = this.progress
-    return counts.succeeded > 0 ? ranMs / counts.succeeded : this.#learntMs
+  /** As a multiple of the mean. */
+  sizeOf(task: number): number {
+    return this.sizes?.(task) ?? 1
   }
 
+  /** Whether it matters which task runs on which instance. The fleet then chooses, and the host's queue feeds none. */
+  get isFed(): boolean {
+    return this.sizes !== undefined || this.record.spec.siteCaps !== undefined || this.hasSlowInstances
+  }
+
+  /** The mean run time of its tasks so far, or else of like tasks before. Those fed to instances do not count. */
+  get meanRunMs(): number | undefined {
+    const { ranMs, counts, sites } = this.progress
+    const results = counts.succeeded - (sites.find(({ name }) => name.endsWith(RENTED))?.succeeded ?? 0)
+    return results > 0 ? ranMs / results : this.#learntMs
+  }
+
+  /** As hosts are told it. */
   get shape(): Shape {
+    return this.isFed ? { ...this.rentingShape, tenancy: undefined, renter: undefined } : this.rentingShape
+  }
+
+  /** With the instances that it may use. */
+  get rentingShape(): Shape {
     const { resources, requires, budgetUsd, placement } = this.record.spec
     const cloud = this.record.spec.workdir ? 'never' : (placement.cloud ?? 'any')
     const tenancy = budgetUsd && cloud !== 'never' ? tenancyOf(this.record.user, cloud) : undefined

@@ -5,6 +5,7 @@ import { append } from '../effects.ts'
 import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { assign, placeable } from './assigning.ts'
+import { Allotment } from './caps.ts'
 import type { Job } from './job.ts'
 import { headroom } from './objectives.ts'
 import type { TaskRecord } from './records.ts'
@@ -55,6 +56,8 @@ function move(home: Home, job: Job, from: Member, { site, round, startMs }: Refe
   const share = job.shares.get(to.id)
   const room = Math.min(placeable(home, job), allowance(home, job, share), share ? headroom(share) : Infinity)
   if (tasks.length === 0 || tasks.length > room || !permits(job.sites(self), to.name)) return false
+  const allotment = Allotment.at(home, job, to)
+  if (allotment && tasks.some((task) => allotment.take(task) === undefined)) return false
 
   home.note(job, { type: 'moved', from: from.name, to: to.name, tasks: tasks.length, startMs })
   const waves = group.map(({ referral }) => ({ count: 1, startMs: referral?.startMs ?? startMs }))

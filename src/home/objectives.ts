@@ -67,7 +67,7 @@ export function renewObjectives(home: Home, job: Job): void {
   const isFixed = objectives === 'none' || (objectives === 'static' && plan.atMs > -Infinity)
   const lanes = unfinished > 0 ? lanesOf(home, job, job.paces) : new Map<Share, Lane>()
   const planned = lanes.size > 0 ? split([...lanes.values()], unfinished) : undefined
-  progress.expectedEndMs = planned && nowMs + planned.finishMs
+  progress.expectedEndMs = job.plannedEndMs ?? (planned && nowMs + planned.finishMs)
   home.changed.add(job)
   if (!isFixed && unfinished > 0) for (const share of job.shares.values()) share.tally.objective = undefined
   if (!planned) return
@@ -101,15 +101,17 @@ function recallExcess(home: Home, job: Job, share: Share): void {
 function lanesOf(home: Home, job: Job, paces: Paces): Map<Share, Lane> {
   const { nowMs, neighbours } = home.context
   const running = new Map<string | undefined, TaskRecord[]>()
-  for (const task of job.tasks.values()) if (task.state === 'running') append(running, task.site, task)
+  for (const task of job.tasks.values()) if (task.state === 'running' && !task.isFed) append(running, task.site, task)
   const isReachable = (id: SiteId): boolean => id === home.context.self.id || neighbours.get(id) !== undefined
 
   const lanes = new Map<Share, Lane>()
   for (const share of job.shares.values()) {
     const { host, width, tally } = share
     const learntMs = runMsAt(paces, host.name, nowMs)
-    if (!learntMs || width === 0 || share.setAside || !isReachable(host.id)) continue
-    const agesMs = (running.get(host.name) ?? []).map((task) => nowMs - (task.startedMs ?? nowMs)).sort((a, b) => b - a)
+    if (!learntMs || width === 0 || share.setAside || job.cappedSites.has(host.name) || !isReachable(host.id)) continue
+    const agesMs = (running.get(host.name) ?? [])
+      .map((task) => (nowMs - (task.startedMs ?? nowMs)) / job.sizeOf(task.task))
+      .sort((a, b) => b - a)
     // When most of its tasks are overdue, the host is slower than was thought; a single one may just be long.
     const overdueMs = agesMs[agesMs.length >> 1] ?? 0
     const runMs = overdueMs > learntMs ? OVERDUE_FACTOR * overdueMs : learntMs

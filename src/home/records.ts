@@ -1,5 +1,5 @@
 /** What a home stores. These shapes are on users' disks: changing one needs a migration. */
-import type { JobId, Member, Sha256, SiteId } from '../../protocols/ids.ts'
+import type { JobId, Member, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { State } from '../../protocols/rpc.ts'
@@ -18,6 +18,9 @@ export interface JobRecord {
   deadlineMs?: number
 }
 
+/** Ends the name of the tally for tasks that were fed to the home's instances. */
+export const RENTED = ' (rented)'
+
 export interface SiteTally {
   name: string
   queued: number
@@ -27,6 +30,8 @@ export interface SiteTally {
   /** How many of a bag's tasks the site should run in all, and how fast it is going. */
   objective?: number
   tasksPerSecond?: number
+  /** CPUs × time of the attempts that have ended on its own machines. */
+  cpuMs?: number
 }
 
 /** The part of a job that changes. It stays small however many tasks the job has. */
@@ -61,6 +66,12 @@ export interface OpenAttempt {
   /** A task has at most one `current` attempt. A `lost` one, at a silent host, can still win by succeeding. */
   standing: 'current' | 'lost' | 'cancelled'
   expectedStartMs?: number
+  /** How long it may run under its job's cap at the host. */
+  allowedMs?: number
+  /** It is on one of the home's instances, where no cap applies. */
+  isRented?: boolean
+  /** The instance that the fleet gave it to, if it was not the host that chose. */
+  fedTo?: WorkerId
 }
 
 export interface TaskRecord {
@@ -75,6 +86,10 @@ export interface TaskRecord {
   moves: number
   /** Where it last went wrong. The next attempt goes elsewhere if it can. */
   avoid?: SiteId
+  /** The longest that it ran before a cap stopped it. */
+  cutMs?: number
+  /** It is tallied apart from those on the site's own machines. */
+  isFed?: boolean
   firstCause?: string
   reason?: string
   exitCode?: number

@@ -2,6 +2,7 @@
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import { append } from '../effects.ts'
 import { RULES } from '../settings.ts'
+import { spend, wasCut } from './caps.ts'
 import { noteResult, noteRunning } from './objectives.ts'
 import { hasEnded, type ResultRecord } from './records.ts'
 import { noteSetback } from './set-aside.ts'
@@ -19,7 +20,7 @@ export function markStarted(home: Home, { job, task, attempt }: Flight): void {
   if (attempt.standing === 'current') task.startedMs = nowMs
   const share = job.share(attempt.host, nowMs)
   share.hungry = true
-  share.activeMs = nowMs
+  if (!attempt.fedTo) share.activeMs = nowMs
   if (job.list.count <= STARTS_NOTED_UP_TO) {
     home.note(job, {
       type: 'started',
@@ -68,6 +69,7 @@ export function vanished(home: Home, flight: Flight): void {
     finish(home, flight, { result: 'fault', reason })
     return
   }
+  spend(home, flight, undefined)
   close(home, flight)
   task.reason = `site fault at ${attempt.host.name}: ${reason}`
   home.note(job, { type: 'fault', site: attempt.host.name, index: job.list.indexOf(task.task), reason, again: false })
@@ -77,6 +79,7 @@ export function vanished(home: Home, flight: Flight): void {
 /** Closes the attempt. Its host hears so only after this turn's commit, and may then delete the files. */
 function finish(home: Home, flight: Flight, outcome: Outcome): void {
   const { job, task, attempt } = flight
+  spend(home, flight, outcome.ranMs ?? (outcome.result === 'fault' && attempt.phase === 'running' ? undefined : 0))
   close(home, flight)
   append(home.settled, attempt.host.id, keyOf(flight))
   if (flight.collecting !== undefined) job.progress.obstacle = undefined
@@ -84,6 +87,7 @@ function finish(home: Home, flight: Flight, outcome: Outcome): void {
 
   if (hasEnded(task.state)) refresh(home, job, task)
   else if (outcome.result === 'succeeded') succeed(home, flight, outcome, position)
+  else if (attempt.standing === 'current' && wasCut(flight, outcome)) cutShort(home, flight, outcome)
   else if (attempt.standing === 'current') setBack(home, flight, outcome, position)
   else {
     // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
@@ -104,12 +108,23 @@ function succeed(home: Home, { job, task, attempt }: Flight, outcome: Outcome, p
   const share = job.share(attempt.host, home.context.nowMs)
   share.hungry = true
   share.setbacks = 0
-  job.progress.ranMs += outcome.ranMs ?? 0
-  noteResult(home, job, share, outcome.ranMs ?? 0)
+  if (!attempt.fedTo) {
+    const meanSizeMs = (outcome.ranMs ?? 0) / job.sizeOf(task.task)
+    job.progress.ranMs += meanSizeMs
+    noteResult(home, job, share, meanSizeMs)
+  }
   task.reason = task.firstCause = undefined
   task.exitCode = outcome.exitCode ?? 0
   task.decidedBy = position
   conclude(home, job, task, 'succeeded', attempt.host.name)
+}
+
+/** It is neither the task's fault nor the site's. The task runs again where it can be allowed twice as long. */
+function cutShort(home: Home, { job, task, attempt }: Flight, { ranMs = 0 }: Outcome): void {
+  task.cutMs = Math.max(task.cutMs ?? 0, ranMs)
+  home.note(job, { type: 'cut', site: attempt.host.name, index: job.list.indexOf(task.task), ranMs })
+  refresh(home, job, task)
+  home.wake(job)
 }
 
 /** The task's own failure costs a retry. Anything else is the site's fault, which costs none, but is capped. */

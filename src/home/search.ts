@@ -93,6 +93,7 @@ function explainStandstill(home: Home, job: Job): void {
   const reasons = [
     ...[...declines].map(([site, detail]) => `${site} ${detail}`),
     ...[...job.shares.values()].filter((share) => share.setAside).map(({ host }) => `${host.name} is set aside`),
+    ...[...job.cappedSites].map((site) => `the job's cap at ${site} has too little left`),
     ...(filter.only ?? [])
       .filter((name) => !present.includes(name))
       .map((name) => `no site named ${name} is connected`),

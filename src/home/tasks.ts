@@ -8,7 +8,7 @@
 import type { State } from '../../protocols/rpc.ts'
 import { append } from '../effects.ts'
 import type { Job } from './job.ts'
-import { hasEnded, isLive, type OpenAttempt, type TaskRecord } from './records.ts'
+import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord } from './records.ts'
 import { type Flight, type Home, keyOf, type Link } from './state.ts'
 
 export function currentAttempt(task: TaskRecord): OpenAttempt | undefined {
@@ -83,6 +83,8 @@ export function reopen(home: Home, job: Job, task: TaskRecord): void {
 
 function become(home: Home, job: Job, task: TaskRecord, state: State, site: string | undefined): void {
   count(job, task, -1)
+  const current = currentAttempt(task)
+  if (current || site !== task.site) task.isFed = current?.fedTo && true
   task.state = state
   task.site = site
   count(job, task, +1)
@@ -93,7 +95,8 @@ function become(home: Home, job: Job, task: TaskRecord, state: State, site: stri
   home.changed.add(job)
 }
 
-function count(job: Job, { state, site }: TaskRecord, change: number): void {
+function count(job: Job, { state, site, isFed }: TaskRecord, change: number): void {
   job.progress.counts[state] += change
-  if (site !== undefined && state !== 'pending' && state !== 'cancelled') job.tally(site)[state] += change
+  if (site === undefined || state === 'pending' || state === 'cancelled') return
+  job.tally(isFed ? `${site}${RENTED}` : site)[state] += change
 }

@@ -1,6 +1,7 @@
 /** Keeps the hosts of a bag of tasks supplied between rounds: one that gets on with its tasks is sent more. */
 import { LIMITS } from '../../protocols/limits.ts'
-import { assign, nextTasks, placeable } from './assigning.ts'
+import { assign, placeable } from './assigning.ts'
+import { nextTasks } from './choosing.ts'
 import type { Job, Share } from './job.ts'
 import { headroom } from './objectives.ts'
 import { allowance } from './set-aside.ts'
@@ -18,7 +19,7 @@ export function topUp(home: Home, job: Job): void {
     share.hungry = queuesAhead && headroom(share) < wanted
     // Without advance scheduling, only a round can tell whether a slot is free.
     if (!queuesAhead) home.wake(job)
-    const tasks = queuesAhead ? nextTasks(job, Math.min(wanted, headroom(share)), share.host) : []
+    const tasks = queuesAhead ? nextTasks(home, job, Math.min(wanted, headroom(share)), share.host) : []
     if (tasks.length > 0) assign(home, job, share.host, tasks)
   }
 }

@@ -1,6 +1,7 @@
 /** The end of a home's turn: work that is done once for all the events that came together. */
 import { pages } from '../paging.ts'
 import { placeable } from './assigning.ts'
+import { reviewCaps } from './caps.ts'
 import { checkLater } from './checks.ts'
 import type { Job } from './job.ts'
 import { reviewObjectives } from './objectives.ts'
@@ -13,6 +14,7 @@ import { topUp } from './top-up.ts'
 export function endHomeTurn(home: Home): void {
   for (const job of home.changed) {
     reviewHosts(home, job)
+    reviewCaps(home, job)
     reviewObjectives(home, job)
     topUp(home, job)
     // However a task came to be pending, it is not left without a search.

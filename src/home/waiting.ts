@@ -10,6 +10,10 @@ export class Waiting {
     return this.#setOf.size
   }
 
+  [Symbol.iterator](): Iterator<TaskRecord> {
+    return this.#setOf.keys()
+  }
+
   add(task: TaskRecord): void {
     const set = this.#byAvoided.get(task.avoid) ?? new Set()
     this.#byAvoided.set(task.avoid, set.add(task))
