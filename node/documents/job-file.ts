@@ -6,10 +6,9 @@ import { JobFields, SpecInput, StepFields } from '../../protocols/job-spec.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { notation, PlainText } from '../../protocols/notation.ts'
 import { StepName } from '../../protocols/steps.ts'
-import { InputError } from '../errors.ts'
 import { readDeadline, readGoal, readUsd } from './cloud-notation.ts'
 import type { FieldPath } from './issues.ts'
-import { readTextFile } from './text-file.ts'
+import { decodeText, readBytes, withUnixLines } from './text-file.ts'
 import { YamlDocument } from './yaml-document.ts'
 
 const PATHS = {
@@ -36,28 +35,11 @@ export interface JobFile {
   placeOf(path: FieldPath): string
 }
 
-export function readJobFile(path: string): JobFile {
-  const text = readTextFile(path)
-  refuseScript(path, text)
-  const document = new YamlDocument(path, text)
+export function readJobFile(path: string, bytes: Buffer = readBytes(path)): JobFile {
+  const document = new YamlDocument(path, withUnixLines(decodeText(path, bytes)))
   return {
     fields: document.read(FileFields),
     folder: dirname(resolve(path)),
     placeOf: (field) => document.placeOf(field),
-  }
-}
-
-function refuseScript(path: string, text: string): void {
-  const asCommand = `\`peerbatch submit --chdir . -- bash ${path}\``
-  const directive = /^#(SBATCH|PBS|\$)[ \t]+-/m.exec(text)
-  if (directive) {
-    const line = text.slice(0, directive.index).split('\n').length
-    throw new InputError(
-      `${path}:${line}:1: batch scripts with #${directive[1]} lines are not supported: ` +
-        `give their resources as flags (--cpus, --mem, --time) to ${asCommand}`,
-    )
-  }
-  if (text.startsWith('#!') && !/^(command|script|steps):/m.test(text)) {
-    throw new InputError(`${path}:1:1: this is a script, not a job file: run it as a command, as in ${asCommand}`)
   }
 }

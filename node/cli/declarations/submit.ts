@@ -22,8 +22,13 @@ export function declareSubmit(program: Command, args: string[]): void {
     '--wait --inputs count.py --array 1-10 -- python3 count.py {index}',
     '--sweep c=0.1,1,10 --time 2h job.yaml',
     '--deadline 6h --budget 5 job.yaml',
+    'align.sbatch sample-7',
   )
-    .usage('[options] FILE\n       peerbatch submit [options] -- COMMAND [ARG...]')
+    .usage(
+      ['[options] FILE', '[options] SCRIPT [--] [ARG...]', '[options] -- COMMAND [ARG...]'].join(
+        '\n       peerbatch submit ',
+      ),
+    )
     .argument('[words...]')
     .option('--name <name>', 'a name for the job')
     .option('--wait', "show progress, fetch the outputs, and exit by the job's result")

@@ -1,6 +1,6 @@
 /**
- * Lays submit's flags over a job file. A flag replaces a value or a list, and one name among named values
- * (env, labels, sweep). The draft remembers who said what, so that a refusal can name the flag or the line.
+ * Lays submit's flags over a job file or a batch script. A flag replaces a value or a list, and one name among
+ * named values (env, labels, sweep). The draft remembers who said what, so that a refusal can name the flag or the line.
  */
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
@@ -8,14 +8,16 @@ import type { Goal } from '../../../protocols/goals.ts'
 import { JobFields, JobSpec, type JobSpecInput, type SpecInput } from '../../../protocols/job-spec.ts'
 import { append } from '../../../src/effects.ts'
 import { describeIssues, type FieldPath } from '../../documents/issues.ts'
-import { type JobFile, readJobFile } from '../../documents/job-file.ts'
+import type { JobFile } from '../../documents/job-file.ts'
 import { readSweepFile } from '../../documents/sweep-file.ts'
 import { InputError } from '../../errors.ts'
 import { note } from '../output.ts'
+import { submittedFile } from './submitted-file.ts'
 
 type Assignment = [name: string, value: string]
 
 export interface SpecFlags {
+  dryRun?: boolean
   name?: string
   cpus?: number
   /** MiB */
@@ -65,15 +67,17 @@ export interface InputRequest {
 
 export class Draft {
   readonly inputs: InputRequest[]
+  readonly afterNames: string[]
   readonly #file: JobFile | undefined
   readonly #fields: Omit<JobSpecInput, 'inputs'>
   readonly #flagged: { path: string[]; flag: string }[] = []
 
   constructor(words: Words, flags: SpecFlags) {
-    const file = jobFileOf(words)
+    const file = submittedFile(words, flags)
     const { inputs, steps, ...fields } = file?.fields ?? JobFields.parse({})
     this.#file = file
     this.#fields = fields
+    this.afterNames = file?.afterNames ?? []
     if (file && fields.workdir) this.#fields.workdir = resolve(file.folder, withHome(fields.workdir))
     if (!file) this.#fields.command = words.command
     this.inputs =
@@ -187,21 +191,6 @@ export class Draft {
 /** No shell has expanded a `~` that stands in a file, or after `--flag=`. */
 export function withHome(path: string): string {
   return path === '~' || path.startsWith('~/') ? homedir() + path.slice(1) : path
-}
-
-function jobFileOf({ files, command }: Words): JobFile | undefined {
-  const [file] = files
-  if (file === undefined) {
-    if (command.length > 0) return undefined
-    throw new InputError(
-      'nothing to run: give a job file, or a command after --, as in `peerbatch submit -- echo hello`',
-    )
-  }
-  if (files.length === 1 && command.length === 0) return readJobFile(file)
-  throw new InputError(
-    `unexpected "${files[command.length > 0 ? 0 : 1]}": give one job file, or a command after --. ` +
-      "A flag such as --inputs takes one value: repeat it, and quote a glob, as in --inputs '*.csv'",
-  )
 }
 
 /** As in `JOB`, or `JOB:ended`. */

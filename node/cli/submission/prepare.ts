@@ -25,11 +25,14 @@ export interface Submission {
   listed: ListedInput[]
   /** By local path. */
   blobs: Map<string, Blob>
+  /** Names of other jobs to wait for. */
+  afterNames: string[]
 }
 
 export async function prepare(words: Words, flags: SpecFlags): Promise<Submission> {
   const draft = new Draft(words, flags)
   const withoutInputs = draft.toSpec([])
+  if (flags.dryRun) remarkOnMissingWorkdir(withoutInputs)
   const listed = listInputs(draft.inputs, withoutInputs)
   const byStep = new Map<string | undefined, ListedInput[]>()
   for (const input of listed) append(byStep, input.request.step, input)
@@ -59,7 +62,13 @@ export async function prepare(words: Words, flags: SpecFlags): Promise<Submissio
   await inParallel(sources, HASHED_AT_ONCE, async (source) => {
     blobs.set(source, await hashFile(source))
   })
-  return { spec: specSoFar(), listed, blobs }
+  return { spec: specSoFar(), listed, blobs, afterNames: draft.afterNames }
+}
+
+/** Only the node can tell for sure, as it may be on another machine. */
+function remarkOnMissingWorkdir({ workdir }: JobSpec): void {
+  if (workdir && !existsSync(workdir))
+    note(`warning: there is no folder ${workdir} here, and a node that lacks it refuses the job`)
 }
 
 /** Unknown braces stay as typed, so `{rate}` beside a column `Rate` would give every task the same command. */

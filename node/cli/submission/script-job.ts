@@ -11,12 +11,10 @@ import type { SpecFlags } from './draft.ts'
 import { shellVariables } from './shell-variables.ts'
 import type { SubmittedFile } from './submitted-file.ts'
 
-type Flags = SpecFlags & { dryRun?: boolean }
-
 const SYSTEM_NAMES = { slurm: 'Slurm', gridengine: 'Grid Engine' }
 const WARNINGS_SHOWN = 20
 
-export function scriptJob(request: ScriptRequest, script: string, args: string[], flags: Flags): SubmittedFile {
+export function scriptJob(request: ScriptRequest, script: string, args: string[], flags: SpecFlags): SubmittedFile {
   const { path, system, lines } = request
   const placeOf: JobFile['placeOf'] = (field) => {
     const line = field.map((key) => lines.get(String(key))).findLast(Boolean)
@@ -61,7 +59,7 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
     }),
   }
   if (travels && request.workdir) request.warn('a job that travels runs in a folder of its own', lines.get('workdir'))
-  const afterNames = [...request.afterNames, ...(request.isSingleton ? [flags.name ?? name] : [])]
+  const afterNames = flags.after ? [] : [...request.afterNames, ...(request.isSingleton ? [flags.name ?? name] : [])]
 
   showWarnings(request)
   if (travels) {
@@ -120,7 +118,7 @@ function keptOptions(request: ScriptRequest, flags: SpecFlags, isArray: boolean)
 function environmentOf(
   request: ScriptRequest,
   travels: boolean,
-  { dryRun }: Flags,
+  { dryRun }: SpecFlags,
 ): { env: Record<string, string>; functions: Record<string, string>; inherited?: string } {
   const env: Record<string, string> = {}
   const functions: Record<string, string> = {}

@@ -13,6 +13,7 @@ import { inParallel } from '../in-parallel.ts'
 import { note } from '../output.ts'
 import { patiently } from '../patience.ts'
 import type { ListedInput } from './input-listing.ts'
+import { afterNamedJobs } from './named-jobs.ts'
 import { EMPTY_SHA256, type Submission } from './prepare.ts'
 
 const UPLOADS_AT_ONCE = 4
@@ -31,7 +32,8 @@ export async function send(client: Client, submission: Submission): Promise<Resu
     await client.upload(file, blob)
   })
 
-  const params = { spec: submission.spec, idempotencyKey: randomUUID() }
+  const spec = await afterNamedJobs(client, submission.spec, submission.afterNames)
+  const params = { spec, idempotencyKey: randomUUID() }
   try {
     return await client.call('job.submit', params)
   } catch (error) {

@@ -34,7 +34,7 @@ export function submittedFile({ files, command }: Words, flags: SpecFlags): Subm
   const text = scriptText(decodeText(path, bytes, () => (isGuessed = true)))
   if (!isScript(path, text)) {
     if (!isAlone) throw stray
-    return readJobFile(path)
+    return readJobFile(path, bytes)
   }
   const request = readScript(path, text, process.env)
   // As in `--inputs *.sh -- make`, where the shell has put a second file after the flag's own.

@@ -94,8 +94,6 @@ test.each([
   ['goal: soonest', /goal: .*not a goal/],
   ['siteCaps: { hpc: 500 }', /siteCaps.hpc: .*ambiguous/],
   ['size: 7', /size: .*in quotes/],
-  ['#!/bin/bash\n#SBATCH --time=30\nsrun a', /:2:1: batch scripts with #SBATCH lines are not supported/],
-  ['#!/bin/sh\necho', /a script, not a job file/],
 ])('refuses %j', (content, message) => {
   expect(() => read(content)).toThrow(InputError)
   expect(() => read(content)).toThrow(message)
