@@ -17,8 +17,13 @@ function copy(from: Stream, to: Stream): void {
     to.abort(error)
   }
   const finish = (): void => void to.close().catch(abort)
-  // A stream says `idle` from within its sending, when it would leave new bytes unsent.
-  const resume = (): void => queueMicrotask(() => from.readStatus === 'paused' && from.resume())
+  // Never from within an event: libp2p undoes a pause made during a resume, and strands bytes sent during `idle`.
+  const pace = (): void =>
+    queueMicrotask(() => {
+      const isBehind = to.writeStatus === 'writable' && to.writeBufferLength > PAUSE_AT_BYTES
+      if (isBehind && from.readStatus === 'readable') from.pause()
+      else if (!isBehind && from.readStatus === 'paused') from.resume()
+    })
 
   if (from.status === 'aborted' || from.status === 'reset') return abort(new Error('one end was lost'))
   from.maxReadBufferLength = PAUSED_BYTES
@@ -26,13 +31,13 @@ function copy(from: Stream, to: Stream): void {
     if (to.writeStatus !== 'writable') return
     try {
       to.send(data)
-      if (to.writeBufferLength > PAUSE_AT_BYTES) from.pause()
+      pace()
     } catch (cause) {
       abort(new Error('one end was lost', { cause }))
     }
   })
-  to.addEventListener('idle', resume)
-  to.addEventListener('close', resume)
+  to.addEventListener('idle', pace)
+  to.addEventListener('close', pace)
   from.addEventListener('close', ({ error }) => error && abort(error))
   from.addEventListener('end', finish)
   if (from.readableEnded) finish()

@@ -19,10 +19,8 @@ interface Dialler extends Connections {
 
 export function memberTransport({ connectionManager }: { connectionManager: Dialler }): Transport {
   return transport(async (relay, address, signal) => {
-    const known = directConnection(connectionManager, relay.id)
-    if (!known && !relay.address) throw new Error('its relay is not connected')
-    const relayAddress = multiaddr(`${relay.address}/p2p/${relay.id}`)
-    const connection = known ?? (await connectionManager.openConnection(relayAddress, { signal, force: true }))
+    const connection =
+      directConnection(connectionManager, relay.id) ?? (await dialRelay(connectionManager, relay, signal))
     const stream = await connection.newStream(RELAY_PROTOCOL, { signal })
     try {
       sendHead(stream, { to: SiteId.parse(address.getComponents().at(-1)?.value) })
@@ -34,6 +32,16 @@ export function memberTransport({ connectionManager }: { connectionManager: Dial
       throw error
     }
   })
+}
+
+/** By force, as a connection to the relay that is itself relayed will not do. */
+async function dialRelay(dialler: Dialler, { id, address }: RelayAddress, signal: AbortSignal): Promise<Connection> {
+  try {
+    if (!address) throw new Error('its address is not known')
+    return await dialler.openConnection(multiaddr(`${address}/p2p/${id}`), { signal, force: true })
+  } catch (cause) {
+    throw new Error('its relay cannot be reached', { cause })
+  }
 }
 
 /** For a worker or an invited site. Without a pass it has no relayed address to dial. */

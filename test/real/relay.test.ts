@@ -3,11 +3,9 @@
  *
  *   left 10.1.0.2 ── hub 10.0.0.1 ── 10.2.0.2 right
  */
-import { createHash } from 'node:crypto'
-import { createReadStream, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { pipeline } from 'node:stream/promises'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { parse, stringify } from 'yaml'
 import { parseToken } from '../../node/remote/token.ts'
@@ -135,7 +133,7 @@ test('a 500 MB file crosses the relay, and goes on from where it was when the re
     type filter hook output priority 0; oifname left quota over ${200 * MB} bytes drop; }; }`
   await hub.run('nft', choke)
   const to = join(dir, 'large')
-  const script = `head -c ${500 * MB} /dev/urandom | tee big | sha256sum > sum`
+  const script = `head -c ${500 * MB} /dev/urandom | tee big | cksum > sum`
   const job = left.cli('submit', '--site', 'right', '--wait', '--to', to, '--', 'sh', '-c', script)
   await expect.poll(() => left.receivedBytes() - before).toBeGreaterThan(195 * MB)
 
@@ -144,9 +142,7 @@ test('a 500 MB file crosses the relay, and goes on from where it was when the re
   await hub.start()
   await job
 
-  const hash = createHash('sha256')
-  await pipeline(createReadStream(join(to, 'big')), hash)
-  expect(readFileSync(join(to, 'sum'), 'utf8')).toContain(hash.digest('hex'))
+  expect(await left.run('sh', '-c', 'cksum < "$0"', join(to, 'big'))).toBe(readFileSync(join(to, 'sum'), 'utf8'))
   expect(left.receivedBytes() - before).toBeGreaterThan(500 * MB)
   expect(left.receivedBytes() - before).toBeLessThan(620 * MB)
 
