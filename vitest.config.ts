@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config'
+import { BaseSequencer, type TestSpecification } from 'vitest/node'
 import { PATIENCE_MS } from './test/support/patience.ts'
 
 const patience = {
@@ -7,9 +8,20 @@ const patience = {
   expect: { poll: { timeout: PATIENCE_MS, interval: 50 } },
 }
 
+/** Vitest starts the largest files first, which would leave these short but slow ones to run alone at the end. */
+const SLOWEST = /\/(crashes|faults|cloud-faults|large-output|relay|twelve-nodes)\.test\.ts$/
+
+class SlowestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => (SLOWEST.test(moduleId) ? 0 : 1)
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b))
+  }
+}
+
 export default defineConfig({
   test: {
     maxWorkers: 3,
+    sequence: { sequencer: SlowestFirst },
     projects: [
       { test: { ...patience, name: 'quick', include: ['test/**/*.test.ts'], exclude: ['test/real/**'] } },
       { test: { ...patience, name: 'real', include: ['test/real/**/*.test.ts'], testTimeout: 600_000 } },
