@@ -4,8 +4,8 @@ import { LIMITS } from './limits.ts'
 export const PEER_LIMITS = {
   /** Lists and objects inside each other. */
   frameDepth: 32,
-  /** Items of lists and fields of objects, in all. The largest assignment has less than half as many. */
-  frameValues: 2_000_000,
+  /** Items of lists and fields of objects, in all. The largest assignment has fewer. */
+  frameValues: 1_000_000,
   /** Frames that wait to be sent to one site, and as many that wait to be read. */
   backlogBytes: 2 * LIMITS.frameBytes,
   messages: { burst: 100_000, perMinute: 600_000 },
@@ -13,7 +13,7 @@ export const PEER_LIMITS = {
   connections: { burst: 100, perMinute: 60 },
   firstCutOffMs: 60_000,
   longestCutOffMs: 3_600_000,
-  /** A host starts from 1 and a home counts up, so neither comes near this. Sums of such numbers stay exact. */
+  /** They count up from 1, so none comes near this, and counting on from it stays exact. */
   placementNumber: 2 ** 48,
   /** Numbers that a host remembers one by one, as they came ahead of their turn. */
   placementsAhead: 1_000,
@@ -29,6 +29,6 @@ export const PEER_LIMITS = {
   /** One asker's offers that weigh on a host's later offers, and the tasks that are likely to come of them. */
   openOffers: 128,
   tasksOffered: 2 * LIMITS.attemptsPerMessage,
-  /** Fields of a task's variables, parameters or labels. */
-  fields: 100_000,
+  /** Sites that a job asks because its hosts named them, beside its neighbours. */
+  leads: 6,
 } as const

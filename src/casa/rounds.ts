@@ -54,12 +54,12 @@ export class Rounds {
     this.#open.set(number, round)
     const [oldestRound = number] = this.#open.keys()
     const message = Object.assign(question, { round: number, oldestRound, asked: sites.length })
-    const { tenancy, renter, ...shape } = question.shape
-    const anonymous = tenancy === undefined && renter === undefined ? message : { ...message, shape }
+    const { tenancy, renter, project, ...shape } = question.shape
+    const anonymous = (tenancy ?? renter ?? project) === undefined ? message : { ...message, shape }
     for (const site of sites) this.#context.effects.send(site, this.#isHome(site, question) ? message : anonymous)
   }
 
-  /** Only the tasks' home learns whose rented machines they may use: that would tell one user's tasks from another's. */
+  /** A project, and the rented machines that tasks may use, are only their home's business. */
   #isHome(site: SiteId, question: Question): boolean {
     const { self, neighbours } = this.#context
     return question.type === 'request' ? site === self.id : neighbours.get(site)?.name === question.home

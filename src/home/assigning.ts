@@ -12,6 +12,9 @@ import type { OpenAttempt, TaskRecord } from './records.ts'
 import type { Home, Link } from './state.ts'
 import { open } from './tasks.ts'
 
+/** More than a field's punctuation, so that a page also keeps to the limit on a frame's values. */
+const FIELD_BYTES = 16
+
 /** The offer that an assignment takes up. A top-up has none. */
 export interface Terms {
   offer: NonNullable<Assign['offer']>
@@ -151,5 +154,8 @@ export function floorOf({ placements, record }: Link): number {
 }
 
 function taskBytes({ parameters = {}, inputs }: AssignedTask): number {
-  return Object.values(parameters).reduce((sum, value) => sum + value.length, listingBytes(inputs))
+  return Object.entries(parameters).reduce(
+    (sum, [name, value]) => sum + name.length + value.length + FIELD_BYTES,
+    listingBytes(inputs),
+  )
 }

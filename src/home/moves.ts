@@ -1,6 +1,7 @@
 /** Tasks that a host gave back unstarted: refused on arrival, or released because another site can start them sooner. */
 import type { Member } from '../../protocols/ids.ts'
 import type { Referral, Refusal } from '../../protocols/peer.ts'
+import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { append } from '../effects.ts'
 import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
@@ -49,13 +50,14 @@ function move(home: Home, job: Job, from: Member, { site, round, startMs }: Refe
   const { self, neighbours } = home.context
   const to = site === self.id ? self : neighbours.get(site)
   const tasks = group.map(({ task }) => task).filter(isPlaceable)
+  if (site === from.id || (to && !permits(job.sites(self), to.name))) return false
   if (!to || !home.link(to).confirmed) {
-    job.search.leads.push(site)
+    if (job.search.leads.length < PEER_LIMITS.leads) job.search.leads.push(site)
     return false
   }
   const share = job.shares.get(to.id)
   const room = Math.min(placeable(home, job), allowance(home, job, share), share ? headroom(share) : Infinity)
-  if (tasks.length === 0 || tasks.length > room || !permits(job.sites(self), to.name)) return false
+  if (tasks.length === 0 || tasks.length > room) return false
   const allotment = Allotment.at(home, job, to)
   if (allotment && tasks.some((task) => allotment.take(task) === undefined)) return false
 

@@ -1,8 +1,10 @@
 /** Takes up an assignment, or as much of it as can still start in the promised time, and fetches its inputs. */
 import type { AttemptId, Member } from '../../protocols/ids.ts'
 import type { Assign, AssignedTask, Refusal } from '../../protocols/peer.ts'
+import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { demandOf, refusalOf } from './admission.ts'
 import { end, holdAttempt, holdPlacement } from './attempts.ts'
+import { countHeld, measureFilled, overload } from './bounds.ts'
 import { limitWait } from './lending.ts'
 import { crowding } from './offers.ts'
 import { outlookOf } from './outlook.ts'
@@ -14,6 +16,7 @@ import { type Guest, type Host, lodgingOf, type Placement } from './state.ts'
 
 const OVERTAKEN: Refusal = { reason: 'too-busy', detail: 'can no longer start it when it offered to' }
 const NOT_IN_PLACE: Refusal = { reason: 'not-lending', detail: "does not run a guest's task in place" }
+const TOO_LONG = 'cannot start: its command and variables are too long once its parameters are filled in'
 
 export function onAssign(host: Host, from: Member, assign: Assign): void {
   const guest = host.guest(from)
@@ -29,6 +32,7 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
   const refusal =
     refusalOf(host, demandOf(host, from.name, assign.shape)) ??
     crowding(host, guest) ??
+    overload(host, guest) ??
     (assign.template.workdir !== undefined && !host.isOwn(guest) ? NOT_IN_PLACE : undefined)
   const taken = refusal ? 0 : startingInTime(host, from, assign)
   if (taken > 0) take(host, guest, assign, assign.tasks.slice(0, taken))
@@ -54,13 +58,17 @@ function take(host: Host, guest: Guest, assign: Assign, tasks: AssignedTask[]): 
   const placement = holdPlacement(host, guest, record)
   effects.write({ kind: 'placement', record })
 
+  const filledLength = measureFilled(template)
   for (const task of tasks) {
     if (placement.attempts.has(task.task)) continue
     const id = host.context.newId() as AttemptId
     const queued: AttemptRecord = { id, home: home.id, placement: number, task, state: { phase: 'queued' } }
     effects.write({ kind: 'attempt', record: queued })
-    report(host, holdAttempt(host, placement, queued))
+    const attempt = holdAttempt(host, placement, queued)
+    if (filledLength(task) <= PEER_LIMITS.filledLength) report(host, attempt)
+    else end(host, attempt, { result: 'failed', reason: TOO_LONG })
   }
+  countHeld(placement)
   stage(host, placement)
   limitWait(host, placement)
   remindLater(host, guest)

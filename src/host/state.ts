@@ -18,7 +18,14 @@ export interface Guest {
   record: GuestRecord
   placements: Map<number, Placement>
   queued: number
+  /** It only grows, and is counted afresh when it reaches a limit. */
+  heldAtMost?: Holdings
   reminder?: Timer
+}
+
+export interface Holdings {
+  attempts: number
+  bytes: number
 }
 
 export interface Placement extends Demand {
@@ -28,6 +35,8 @@ export interface Placement extends Demand {
   /** The ticket of the transfer, while the inputs are on their way. */
   staging?: number
   waitLimit?: Timer
+  /** Of its assignment, as text. */
+  bytes?: number
   /** The same for placements that are alike in party, needs and permitted sites. */
   kind: string
 }

@@ -14,10 +14,16 @@ export function rememberInterest(host: Host, site: SiteId, topic: number, demand
   const key = `${site} ${topic}`
   host.interests.delete(key)
   host.interests.set(key, { key, site, topic, demand })
-  const [oldest = key] = host.interests.keys()
-  if (host.interests.size > RULES.standingInforms) host.interests.delete(oldest)
+  if (host.interests.size > RULES.standingInforms) forgetOne(host, site)
   // The room may be there already, and only promised to someone who will not take it.
   callLater(host)
+}
+
+/** The oldest, but a site that has more than half of them makes room from its own. */
+function forgetOne({ interests }: Host, site: SiteId): void {
+  const own = [...interests.values()].filter((interest) => interest.site === site)
+  const [oldest] = own.length > interests.size / 2 ? own : interests.values()
+  if (oldest) interests.delete(oldest.key)
 }
 
 /** Calls one site at a time, so that they do not all come for the same slot. */

@@ -223,7 +223,7 @@ export class SimulatedSite {
       const reached = thereMs !== undefined && backMs !== undefined && source.isAwake
       let failure: TransferFailure | undefined
       if (missing.length > 0 && !reached) failure = { kind: 'unreachable', message: 'no connection' }
-      else if (!missing.every((sha256) => source.#serves(this.member, job, sha256))) {
+      else if (!missing.every((sha256) => source.serves(this.member, job, sha256))) {
         failure = { kind: 'unavailable', message: 'refused or missing' }
       } else for (const sha256 of missing) this.files.add(sha256)
       this.#fetches.delete(ticket)
@@ -232,7 +232,7 @@ export class SimulatedSite {
     this.#fetches.set(ticket, this.world.after((thereMs ?? 0) + (backMs ?? 0) + transferMs, finish))
   }
 
-  #serves(peer: Member, job: JobId, sha256: Sha256): boolean {
+  serves(peer: Member, job: JobId, sha256: Sha256): boolean {
     return this.files.has(sha256) && this.#core?.mayRead(peer.id, job, sha256) === true
   }
 }

@@ -2,13 +2,12 @@ import { type AddressInfo, connect, createServer, type Socket } from 'node:net'
 import { encode } from 'it-length-prefixed'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import '../../../node/overlay/polyfill.ts'
-import type { Stream } from '@libp2p/interface'
 import { Outbox } from '../../../node/overlay/outbox.ts'
 import { BEAT_MS } from '../../../node/overlay/silence.ts'
 import { JobId, SiteId } from '../../../protocols/ids.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
-import { PEER_PROTOCOL, type PeerMessage } from '../../../protocols/peer.ts'
-import { addressOf, rawPeer } from './raw-peer.ts'
+import type { PeerMessage } from '../../../protocols/peer.ts'
+import { addressOf, rawLink } from './raw-peer.ts'
 import { allConnected, federation, numbered, TestSite } from './sites.ts'
 
 function large(placement: number, bytes = LIMITS.scriptLength): PeerMessage {
@@ -23,18 +22,6 @@ function large(placement: number, bytes = LIMITS.scriptLength): PeerMessage {
     tasks: [{ task: 0, index: 0, attempt: 1 }],
     sites: {},
   }
-}
-
-/** The test's own end of a link to `site`, whichever of the two has to open it. */
-async function rawLink(site: TestSite) {
-  const peer = await rawPeer(await site.invite('raw'))
-  const id = SiteId.parse(peer.peerId.toString())
-  const opened = Promise.withResolvers<Stream>()
-  await peer.handle(PEER_PROTOCOL, opened.resolve)
-  const connection = await peer.dial(addressOf(site))
-  const stream = await (id < site.id ? connection.newStream(PEER_PROTOCOL) : opened.promise)
-  await expect.poll(() => site.connected).toEqual(['raw'])
-  return { id, stream }
 }
 
 test('messages arrive whole and in order, both ways, after onUp', async () => {
