@@ -17,8 +17,12 @@ import { parseDeadline } from './units.ts'
 export const Argument = Scalar.pipe(z.string().max(LIMITS.argumentLength))
 export const VariableName = z
   .string()
+  .max(LIMITS.nameLength)
   .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, 'a name is letters, digits and underscores, and does not start with a digit')
-export const Labels = z.record(z.string().min(1).max(LIMITS.nameLength), Scalar)
+const Word = Scalar.pipe(z.string().max(LIMITS.nameLength))
+const atMost = (count: number): z.core.$ZodCheck<object> =>
+  z.refine((fields) => Object.keys(fields).length <= count, `has too many entries: the limit is ${count}`)
+export const Labels = z.record(z.string().min(1).max(LIMITS.nameLength), Word).check(atMost(LIMITS.labels))
 
 const SPELLINGS = [
   ['memory', 'memoryMiB'],
@@ -30,7 +34,7 @@ const CanonicalResources = z.strictObject({
   cpus: z.int().positive().optional(),
   memoryMiB: z.int().nonnegative().optional(),
   gpus: z.int().nonnegative().optional(),
-  gpuType: Scalar.optional(),
+  gpuType: Word.optional(),
   diskMiB: z.int().nonnegative().optional(),
   timeSeconds: z.number().positive().max(LIMITS.timeSeconds).optional(),
   nodes: z.int().positive().optional(),
@@ -139,15 +143,18 @@ const WhenUnreachable = z.enum(['rerun', 'wait'])
 /** What a job, or one step of it, runs. */
 const TaskFields = z.strictObject({
   command: z
-    .array(Argument, { error: 'expected a list, as in [python3, train.py]; for shell text use script' })
+    .array(Argument, {
+      error: ({ code }) =>
+        code === 'invalid_type' ? 'expected a list, as in [python3, train.py]; for shell text use script' : undefined,
+    })
     .min(1)
     .max(LIMITS.commandArguments)
     .optional(),
   script: PlainText.min(1).max(LIMITS.scriptLength).optional(),
-  env: z.record(VariableName, Argument).default({}),
+  env: z.record(VariableName, Argument).check(atMost(LIMITS.variables)).default({}),
   inputs: z.array(SpecInput).max(LIMITS.inputFilesPerJob).default([]),
   outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
-  workdir: PlainText.startsWith('/', 'expected an absolute path').optional(),
+  workdir: PlainText.startsWith('/', 'expected an absolute path').max(LIMITS.pathLength).optional(),
   resources: Resources.default({}),
   requires: Requirements.default({}),
   array: notation((text) => parseArray(text) && text).optional(),
@@ -181,9 +188,14 @@ export const JobFields = z.strictObject({
 })
 export type JobSpec = z.infer<typeof JobFields>
 
+const CONFLICTS_TOLD = 100
+
 export const JobSpec = JobFields.superRefine((spec, context) => {
   const found = spec.steps ? workflowConflicts(spec, spec.steps) : conflicts(spec)
-  for (const [path, message] of found) context.addIssue({ code: 'custom', path, message })
+  for (const [path, message] of found) {
+    context.addIssue({ code: 'custom', path, message })
+    if (context.issues.length >= CONFLICTS_TOLD) return
+  }
 })
 /** A spec in any spelling that `job.submit` accepts. */
 export type JobSpecInput = z.input<typeof JobSpec>
@@ -228,6 +240,9 @@ function* workflowConflicts(spec: JobSpec, steps: Record<string, StepSpec>): Gen
   if (names.length === 0) early.push([['steps'], 'a workflow needs at least one step'])
   if (allInputs(spec).length > LIMITS.inputFilesPerJob || spec.inputs.length * names.length > LIMITS.needsPerJob) {
     early.push([['steps'], 'the steps have more input files than one job takes: pack them into archives'])
+  }
+  if (Object.keys({ ...spec.env, ...spec.requires.labels }).length * names.length > LIMITS.needsPerJob) {
+    early.push([['steps'], 'too many steps share too many variables and labels: set them in the steps that need them'])
   }
   if (early.length > 0) return yield* early
 
@@ -296,6 +311,8 @@ function* conflicts(spec: JobSpec, what = 'job'): Generator<Conflict> {
 function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Conflict> {
   const names = Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)
   if (names.length === 0) yield [['sweep'], 'a sweep needs at least one parameter']
+  if (names.length > LIMITS.sweepParameters)
+    yield [['sweep'], `a sweep has at most ${LIMITS.sweepParameters} parameters`]
   if (names.includes('index')) yield [['sweep'], "{index} is the task's own index: rename that parameter"]
   if (new Set(names.map((name) => name.toUpperCase())).size < names.length) {
     yield [['sweep'], 'two parameters differ only in case, and would share one PEERBATCH_PARAM_ variable: rename one']
@@ -305,13 +322,16 @@ function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Confli
   if (odd >= 0) yield [['sweep', odd], `every row needs the parameters of the first: ${names.join(', ')}`]
 }
 
+/** Sorted with the slash before every other character, a path is followed at once by any that it clashes with. */
 function* inputConflicts(inputs: SpecInput[]): Generator<Conflict> {
-  const hashes = new Map(inputs.map((input) => [input.path, input.sha256]))
-  for (const [at, { path, sha256 }] of inputs.entries()) {
-    if (hashes.get(path) !== sha256) yield [['inputs', at], `two different files would both be ${path}: rename one`]
-    for (let slash = path.indexOf('/'); slash >= 0; slash = path.indexOf('/', slash + 1)) {
-      const folder = path.slice(0, slash)
-      if (hashes.has(folder)) yield [['inputs', at], `${folder} would be both a file and a folder: rename one`]
+  const sorted = inputs.map((input, at) => ({ ...input, at, key: input.path.replaceAll('/', '\0') }))
+  sorted.sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key))
+  for (const [position, { path, sha256, at }] of sorted.entries()) {
+    const before = sorted[position - 1]
+    if (before?.path === path && before.sha256 !== sha256) {
+      yield [['inputs', before.at], `two different files would both be ${path}: rename one`]
+    } else if (before && path.startsWith(`${before.path}/`)) {
+      yield [['inputs', at], `${before.path} would be both a file and a folder: rename one`]
     }
   }
 }

@@ -17,6 +17,12 @@ export const LIMITS = {
   /** Linux refuses a longer argument or variable. */
   argumentLength: 128 * KiB - 1,
   commandArguments: 10_000,
+  /** In `env`. */
+  variables: 10_000,
+  labels: 1_000,
+  sweepParameters: 1_000,
+  /** Of an array's indexes, and of any other notation. */
+  notationLength: MiB,
   batchOptions: 100,
   scriptLength: 4 * MiB,
   directivesPerScript: 1_000,
@@ -34,15 +40,17 @@ export const LIMITS = {
   requestDepth: 32,
   /** Memory follows this, not the request's size: `[],` takes 3 bytes to send and many times that to hold. */
   requestValues: 1_000_000,
+  /** Room for a workflow's steps. */
+  fieldsPerObject: 50_000,
   /** The answers to one batch. */
   answerBytes: 64 * MiB,
   connections: 10_000,
   usersPerSite: 10_000,
-  /** This and the next three hold for each user but the owner. */
+  /** Of one user's requests that are being read or answered. */
+  openRequestBytes: 64 * MiB,
+  /** This and the next two hold for each user but the owner. */
   callsPerSecond: 10_000,
   openCalls: 5_000,
-  /** Of the requests that are being read or answered. */
-  openRequestBytes: 64 * MiB,
   unfinishedJobs: 100_000,
   /** Of each detail of an entry. */
   auditValueLength: 4_096,

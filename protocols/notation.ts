@@ -1,5 +1,6 @@
 /** Schemas for values that people type as text. */
 import { z } from 'zod'
+import { LIMITS } from './limits.ts'
 import { NotationError, parseDuration, parseSize } from './units.ts'
 
 /** Text for a process's arguments or environment, which cannot hold NUL. */
@@ -15,6 +16,9 @@ export const Scalar = z
 export function notation<T>(parse: (text: string) => T): z.ZodType<T, string | number | boolean> {
   return Scalar.transform((text, context) => {
     try {
+      if (text.length > LIMITS.notationLength) {
+        throw new NotationError(`is too long: the limit is ${LIMITS.notationLength} characters`)
+      }
       return parse(text)
     } catch (error) {
       if (!(error instanceof NotationError)) throw error

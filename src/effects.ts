@@ -17,6 +17,7 @@ import type {
   TaskRecord,
 } from './home/records.ts'
 import type { AttemptRecord, GuestRecord, HostRecord, PlacementRecord } from './host/records.ts'
+import type { GuestRunRecord, UsageRecord } from './usage.ts'
 
 /** Records are the core's live objects: copy them out before the next event. */
 export type Write =
@@ -36,6 +37,8 @@ export type Write =
   | { kind: 'guest'; record: GuestRecord }
   | { kind: 'placement' | 'delete-placement'; record: PlacementRecord }
   | { kind: 'attempt' | 'delete-attempt'; record: AttemptRecord }
+  | { kind: 'usage'; record: UsageRecord }
+  | { kind: 'guest-run'; record: GuestRunRecord }
 
 /** What a core starts from: the stored records of work that is still in flight. */
 export interface Snapshot {

@@ -1,6 +1,6 @@
 /** What a site records for its administrator, and never reads back: what attempts used, and what guests ran. */
 import type { JobId } from '../protocols/ids.ts'
-import type { AssignedTask, Template } from '../protocols/peer.ts'
+import type { AssignedTask, Shape, Template } from '../protocols/peer.ts'
 import type { UsageKind } from '../protocols/rpc/usage.ts'
 
 /** One attempt, which has just ended. */
@@ -21,4 +21,8 @@ export interface GuestRunRecord {
   job: JobId
   template: Template
   task: AssignedTask
+}
+
+export function usageOf(use: Omit<UsageRecord, 'cpus' | 'gpus'>, { cpus, gpus, nodes = 1 }: Shape): UsageRecord {
+  return { ...use, cpus: cpus * nodes, gpus: gpus * nodes }
 }

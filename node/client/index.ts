@@ -1,7 +1,7 @@
 /** The typed client of a node's JSON-RPC interface, and the package's only export. It loads neither zod nor libp2p. */
 import type { Blob } from '../../protocols/files.ts'
 import type { Method, Params, Result } from '../../protocols/rpc.ts'
-import { tokenOfSite, urlOfSite } from './site-access.ts'
+import { endpointOfSite, tokenOfSite } from './site-access.ts'
 import { Transport } from './transport.ts'
 
 export type { Blob, OutputFile } from '../../protocols/files.ts'
@@ -17,13 +17,14 @@ const SILENCE_MS = 90_000
 export class Client {
   readonly #transport: Transport
 
-  constructor({ url, token }: { url: string; token: string }) {
-    this.#transport = new Transport(url, token)
+  /** `ca` is the text of a PEM certificate to trust in place of the usual authorities: the node's own, or its issuer's. */
+  constructor({ url, token, ca }: { url: string; token: string; ca?: string }) {
+    this.#transport = new Transport(url, token, ca)
   }
 
   /** The client of the running node whose site's folder is `dir`, acting as its owner. */
   static fromFolder(dir: string): Client {
-    return new Client({ url: urlOfSite(dir), token: tokenOfSite(dir) })
+    return new Client({ ...endpointOfSite(dir), token: tokenOfSite(dir) })
   }
 
   async call<M extends Method>(

@@ -4,13 +4,14 @@ import { errorCode, errorMessage, InputError } from '../errors.ts'
 import { type Endpoint, siteFolder } from '../site-folder.ts'
 import { UnreachableError } from './unreachable-error.ts'
 
-export function urlOfSite(dir: string): string {
+export function endpointOfSite(dir: string): { url: string; ca?: string } {
   const { root, endpoint } = siteFolder(dir)
   const fix = `start it with \`peerbatch start --dir ${root}\``
   const text = readIfPresent(dir, endpoint)
   if (text === undefined) throw new UnreachableError(`the node of ${root} is not running: ${fix}`)
   try {
-    return new URL((JSON.parse(text) as Endpoint).url).origin
+    const { url, certificate }: Endpoint & { certificate?: string } = JSON.parse(text)
+    return { url: new URL(url).origin, ca: certificate }
   } catch (cause) {
     throw new UnreachableError(`${endpoint} does not hold the node's address: stop the node, and ${fix}`, { cause })
   }

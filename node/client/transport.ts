@@ -9,6 +9,7 @@ import type { ClientRequest, IncomingMessage } from 'node:http'
 import { createRequire } from 'node:module'
 import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
 import { errorCode, errorMessage, InputError } from '../errors.ts'
+import { isLoopback } from '../loopback.ts'
 import { UnreachableError } from './unreachable-error.ts'
 
 const CONNECT_MS = 10_000
@@ -34,25 +35,33 @@ export interface Answer {
 export class Transport {
   readonly url: string
   readonly #token: string
+  readonly #ca: string | undefined
+  #trust: object | undefined
 
-  constructor(url: string, token: string) {
+  constructor(url: string, token: string, ca?: string) {
     const parsed = URL.canParse(url) ? new URL(url) : undefined
     if (parsed?.protocol !== 'http:' && parsed?.protocol !== 'https:') {
       throw new InputError(`"${url}" is not a node's URL: write it as in http://127.0.0.1:4711`)
     }
+    if (parsed.protocol === 'http:' && !isLoopback(parsed.hostname)) {
+      throw new InputError(`${parsed.origin} would get the token unencrypted: off loopback a node serves https://`)
+    }
+    this.#ca = parsed.protocol === 'https:' ? ca : undefined
     this.url = parsed.origin + parsed.pathname.replace(/(\/rpc)?\/*$/, '')
     this.#token = token.trim()
     if (!/^[!-~]+$/.test(this.#token)) {
       throw new InputError(
-        `the token is empty or holds odd characters: copy it from the file "token" in the site's folder`,
+        `the token is empty or holds odd characters: copy it again. The owner's is the file "token" in the site's folder`,
       )
     }
   }
 
   /** The caller must read the answer's body to its end, or break off reading it. */
-  send({ method, path, headers, body, silenceMs, signal }: Exchange): Promise<Answer> {
+  async send({ method, path, headers, body, silenceMs, signal }: Exchange): Promise<Answer> {
+    if (this.#ca !== undefined) this.#trust ??= (await import('./trust.ts')).trusting(this.#ca)
     const http: typeof import('node:http') = require(this.url.startsWith('https:') ? 'node:https' : 'node:http')
     const request = http.request(this.url + path, {
+      ...this.#trust,
       method,
       headers: { ...headers, authorization: `Bearer ${this.#token}` },
       timeout: CONNECT_MS,
@@ -65,7 +74,7 @@ export class Transport {
         connected = true
         socket.setTimeout(silenceMs)
       }
-      if (socket.connecting) socket.once('connect', onConnect)
+      if (socket.connecting) socket.once('encrypted' in socket ? 'secureConnect' : 'connect', onConnect)
       else onConnect()
     })
     request.on('timeout', () => request.destroy(new Error('no answer in time')))
@@ -87,7 +96,7 @@ export class Transport {
     if (answer.status === 401) {
       throw new RpcError(
         RPC_ERROR.unauthorized,
-        `the node at ${this.url} refused the token: use the one in the file "token" in that site's folder`,
+        `the node at ${this.url} refused the token: ask the site's owner for a new one. Theirs is the file "token" in the site's folder`,
       )
     }
     if (typeof error?.code === 'number') throw new RpcError(error.code, String(error.message), error.data)
@@ -100,6 +109,10 @@ export class Transport {
 
   #unreachable(cause: unknown, connected: boolean): UnreachableError {
     const why = errorCode(cause) ?? errorMessage(cause)
+    if (/CERT|UNABLE_TO_(GET|VERIFY)/.test(why)) {
+      const fix = "give --ca, or set PEERBATCH_CA, to a copy of rpc.crt from the site's folder"
+      return new UnreachableError(`cannot trust the certificate of ${this.url} (${why}): ${fix}`, { cause })
+    }
     const message = connected
       ? `lost the connection to the node at ${this.url} (${why}): check that \`peerbatch start\` still runs, and try again`
       : `cannot reach a node at ${this.url} (${why}): start it with \`peerbatch start --dir DIR\`, or check the URL`

@@ -1,13 +1,16 @@
 /** JSON-RPC 2.0, from a request's bytes to the response's text. No call's failure touches another in its batch. */
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { LIMITS } from '../../protocols/limits.ts'
 import { METHODS, type Method } from '../../protocols/rpc.ts'
 import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
-import { describeIssues } from '../documents/issues.ts'
+import { formatSize } from '../../protocols/units.ts'
 import { errorMessage } from '../errors.ts'
 import { type ErrorObject, toErrorObject } from './error-object.ts'
 import type { Call, Handlers } from './handlers.ts'
+import { countValues } from './json-shape.ts'
 import { openRpcDocument } from './open-rpc.ts'
+import { checkParameters } from './parameters.ts'
 
 type Id = string | number | null
 
@@ -18,7 +21,20 @@ interface Request {
   id?: Id
 }
 
+/** What the calls of one request share. */
+interface Exchange {
+  call: Call
+  isLarge: boolean
+  answeredLength: number
+}
+
 const EXAMPLE = '{"jsonrpc": "2.0", "id": 1, "method": "site.status"}'
+/** A request with more values counts as large. */
+const FULLY_CHECKED_VALUES = 1_000
+/** How long a batch may keep the node from its other work. */
+const TURN_MS = 20
+/** A longer answer is to a query, so dropping it hides no change. */
+const SHORT_ANSWER_LENGTH = 16_384
 /** Drops a byte order mark. */
 const utf8 = new TextDecoder('utf-8', { fatal: true })
 
@@ -38,8 +54,14 @@ export class JsonRpc {
     this.#log = log
   }
 
-  /** Undefined when the body held only notifications. A batch's calls start in order and run side by side. */
-  async answer(body: Uint8Array, call: Call): Promise<string | undefined> {
+  /**
+   * Undefined when the body held only notifications. A batch's calls start in order and run side by side.
+   * `admit` is told how many more than one there are, and may refuse them all by throwing.
+   */
+  async answer(body: Uint8Array, call: Call, admit: (calls: number) => void): Promise<string | undefined> {
+    const values = countValues(body)
+    if (typeof values === 'string') return invalidRequest(null, values)
+    const exchange = { call, isLarge: values > FULLY_CHECKED_VALUES, answeredLength: 0 }
     let message: unknown
     try {
       message = JSON.parse(utf8.decode(body))
@@ -47,32 +69,46 @@ export class JsonRpc {
       const text = `the body is not JSON in UTF-8 (${errorMessage(error)}): send a call such as ${EXAMPLE}`
       return errorResponse(null, { code: RPC_ERROR.parseError, message: text })
     }
-    if (!Array.isArray(message)) return this.#answerOne(message, call)
+    if (!Array.isArray(message)) return this.#answerOne(message, exchange)
     if (message.length === 0 || message.length > LIMITS.callsPerBatch) {
       return invalidRequest(null, `a batch holds 1 to ${LIMITS.callsPerBatch} calls, not ${message.length}`)
     }
-    const answers = await Promise.all(message.map((request) => this.#answerOne(request, call)))
-    const responses = answers.filter((answer) => answer !== undefined)
+    admit(message.length - 1)
+    const answers: Promise<string | undefined>[] = []
+    let turnEndsMs = performance.now() + TURN_MS
+    for (const request of message) {
+      if (call.signal.aborted) break
+      answers.push(this.#answerOne(request, exchange))
+      if (performance.now() < turnEndsMs) continue
+      await nextTurn()
+      turnEndsMs = performance.now() + TURN_MS
+    }
+    const responses = (await Promise.all(answers)).filter((answer) => answer !== undefined)
     return responses.length > 0 ? `[${responses.join(',')}]` : undefined
   }
 
-  async #answerOne(message: unknown, call: Call): Promise<string | undefined> {
+  async #answerOne(message: unknown, exchange: Exchange): Promise<string | undefined> {
     if (!isObject(message)) return invalidRequest(null, `a call is an object, such as ${EXAMPLE}`)
     const request = readRequest(message)
     if (typeof request === 'string') return invalidRequest(isId(message.id) ? message.id : null, request)
     const { id, method } = request
     try {
-      const result = (await this.#invoke(request, call)) ?? null
-      return id === undefined ? undefined : JSON.stringify({ jsonrpc: '2.0', id, result })
+      assertRoomToAnswer(exchange)
+      const result = (await this.#invoke(request, exchange)) ?? null
+      if (id === undefined) return undefined
+      const answer = JSON.stringify({ jsonrpc: '2.0', id, result })
+      if (answer.length > SHORT_ANSWER_LENGTH) assertRoomToAnswer(exchange)
+      exchange.answeredLength += answer.length
+      return answer
     } catch (error) {
       // Nobody is left to answer, and a handler that gave up is no fault.
-      if (call.signal.aborted) return undefined
+      if (exchange.call.signal.aborted) return undefined
       const described = toErrorObject(error, this.#log, method)
       return id === undefined ? undefined : errorResponse(id, described)
     }
   }
 
-  #invoke({ method, params = {} }: Request, call: Call): unknown {
+  #invoke({ method, params = {} }: Request, { call, isLarge }: Exchange): unknown {
     if (method === 'rpc.discover') {
       this.#document ??= openRpcDocument(this.#version)
       return this.#document
@@ -81,17 +117,16 @@ export class JsonRpc {
       const name = JSON.stringify(method.slice(0, LIMITS.nameLength))
       throw new RpcError(RPC_ERROR.methodNotFound, `there is no method ${name}: rpc.discover lists them`)
     }
-    const schema = METHODS[method].params
-    if (Array.isArray(params) && params.length > 0) {
-      const fields = Object.keys(schema.shape).map((name) => `"${name}": ...`)
-      throw new RpcError(RPC_ERROR.invalidParams, `parameters go by name: send "params": {${fields.join(', ')}}`)
-    }
-    // Many libraries spell "no parameters" as an empty list.
-    const checked = schema.safeParse(Array.isArray(params) ? {} : params)
-    if (!checked.success) throw new RpcError(RPC_ERROR.invalidParams, describeIssues(checked.error))
+    const checked = checkParameters(METHODS[method].params, params, isLarge)
     // The compiler cannot see that the schema and the handler belong to the same method.
-    return (this.#handlers[method] as (params: unknown, call: Call) => unknown)(checked.data, call)
+    return (this.#handlers[method] as (params: unknown, call: Call) => unknown)(checked, call)
   }
+}
+
+function assertRoomToAnswer({ answeredLength }: Exchange): void {
+  if (answeredLength <= LIMITS.answerBytes) return
+  const limit = formatSize(LIMITS.answerBytes)
+  throw new RpcError(RPC_ERROR.busy, `the answers to this batch have passed ${limit}: send this call in another`)
 }
 
 /** The request, or what is wrong with it. */

@@ -25,11 +25,12 @@ export async function* streamBody(request: IncomingMessage, response: ServerResp
   }
 }
 
-/** Undefined as soon as the body is known to pass `limitBytes`. */
+/** Undefined as soon as the body is known to pass `limitBytes`. `onBytes` may refuse each piece by throwing. */
 export async function readBody(
   request: IncomingMessage,
   response: ServerResponse,
   limitBytes: number,
+  onBytes: (count: number) => void,
 ): Promise<Buffer | undefined> {
   if ((declaredBytes(request) ?? 0) > limitBytes) return undefined
   const pieces: Uint8Array[] = []
@@ -37,6 +38,7 @@ export async function readBody(
   for await (const piece of streamBody(request, response)) {
     totalBytes += piece.length
     if (totalBytes > limitBytes) return undefined
+    onBytes(piece.length)
     pieces.push(piece)
   }
   return Buffer.concat(pieces)

@@ -2,6 +2,8 @@
  * The node's HTTP server: JSON-RPC at /rpc, and files at /blobs/.
  * Nothing of a request's body is read before its token is checked. No timeout cuts a call that is being answered.
  */
+
+import { X509Certificate } from 'node:crypto'
 import { lookup } from 'node:dns/promises'
 import { setMaxListeners } from 'node:events'
 import { type AddressInfo, isIPv6 } from 'node:net'
@@ -13,14 +15,21 @@ import { RPC_ERROR } from '../../protocols/rpc-errors.ts'
 import type { Address } from '../../protocols/site-config.ts'
 import { formatSize } from '../../protocols/units.ts'
 import { ActionError, errorCode, errorMessage } from '../errors.ts'
+import { isLoopback } from '../loopback.ts'
+import { Allowances, type Share } from './allowances.ts'
 import { addBlobRoutes, type BlobRouteOptions } from './blob-routes.ts'
 import { type ErrorObject, toErrorObject } from './error-object.ts'
 import type { Call, Caller, Handlers } from './handlers.ts'
 import { errorResponse, JsonRpc } from './json-rpc.ts'
 import { readBody, whileDiscardingBody } from './request-body.ts'
+import { foreignPage } from './web-pages.ts'
 
 export interface RpcServerOptions extends BlobRouteOptions {
   address: Address
+  /** As PEM. Without it the server listens only on loopback. */
+  tls?: { cert: string; key: string }
+  /** What a request may call this node, beside any address, localhost and the names in its certificate. */
+  names?: string[]
   log: Logger
   version: string
   authenticate: (token: string) => Caller | undefined
@@ -32,6 +41,8 @@ export interface RpcServer {
   url: string
   /** Aborts the calls in progress and drops their connections, so that clients ask again as after any restart. */
   close(): Promise<void>
+  /** Drops the requests in progress whose token is no longer good. */
+  dropRevoked(): void
 }
 
 const ROUTES = 'POST calls to /rpc, and PUT or GET files at /blobs/SHA256'
@@ -40,36 +51,58 @@ const HTTP_STATUS: Record<number, number> = {
   [RPC_ERROR.invalidParams]: 400,
   [RPC_ERROR.notFound]: 404,
   [RPC_ERROR.conflict]: 409,
+  [RPC_ERROR.busy]: 429,
   [RPC_ERROR.storageFull]: 507,
 }
 
 export async function startRpcServer(options: RpcServerOptions): Promise<RpcServer> {
-  const app = fastify({
+  const { tls, names = [] } = options
+  const app: FastifyInstance = fastify({
+    https: tls ? { cert: tls.cert, key: tls.key } : null,
     forceCloseConnections: true,
     return503OnClosing: false,
     frameworkErrors: (_badUrl, request, reply) => {
       refuse(request, reply, 400, { code: RPC_ERROR.invalidParams, message: `the URL is malformed: ${ROUTES}` })
     },
   })
-  const calls = new Set<AbortController>()
+  app.server.maxConnections = LIMITS.connections
+  const certificate = tls && new X509Certificate(tls.cert)
+  const isOwnName = (name: string): boolean => names.includes(name) || certificate?.checkHost(name) !== undefined
+  const allowances = new Allowances()
+  const open = new Set<{ token: string; drop(): void }>()
 
   // Routes read their own bodies, whatever the content type, and only then invite a client that waits for leave to send.
   for (const method of ['POST', 'PUT']) app.addHttpMethod(method, { hasBody: false, overrideExisting: true })
   app.server.on('checkContinue', (request, response) => app.server.emit('request', request, response))
 
   app.decorateRequest('call', null)
+  app.decorateRequest('share', null)
   app.addHook('onRequest', async (request, reply) => {
+    const message = foreignPage(request.headers, isOwnName)
+    if (message) return refuse(request, reply, 403, { code: RPC_ERROR.forbidden, message })
     const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1]
     const caller = token === undefined ? undefined : options.authenticate(token)
-    if (!caller) return refuseToken(request, reply, token)
+    if (token === undefined || !caller) return refuseToken(request, reply, token)
+    const share = allowances.shareFor(caller.user)
+    share.takeCalls(1)
     const call = new AbortController()
     // A batch's calls share the signal.
     setMaxListeners(0, call.signal)
-    calls.add(call)
-    reply.raw.once('close', () => {
-      calls.delete(call)
+    const held = {
+      token,
+      // The connection goes first, or an aborted call could still be answered as though it had run its course.
+      drop(): void {
+        request.raw.socket.destroy()
+        call.abort()
+      },
+    }
+    open.add(held)
+    onceOver(request, reply, () => {
+      open.delete(held)
+      share.giveBack()
       if (!reply.raw.writableFinished) call.abort()
     })
+    request.setDecorator<Share>('share', share)
     request.setDecorator<Call>('call', { caller, signal: call.signal })
     return undefined
   })
@@ -89,27 +122,44 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
   addBlobRoutes(app, options)
 
   return {
-    url: await listen(app, options.address),
+    url: await listen(app, options),
     async close(): Promise<void> {
-      // Connections go first, or an aborted call could still be answered as though it had run its course.
       app.server.closeAllConnections()
-      for (const call of calls) call.abort()
+      for (const held of open) held.drop()
       await app.close()
+    },
+    dropRevoked(): void {
+      for (const held of open) if (!options.authenticate(held.token)) held.drop()
     },
   }
 }
 
+/** A response that is still queued behind another never hears that its connection has closed. */
+function onceOver({ raw: { socket } }: FastifyRequest, { raw: response }: FastifyReply, action: () => void): void {
+  const over = (): void => {
+    socket.off('close', over)
+    response.off('close', over)
+    action()
+  }
+  socket.setMaxListeners(0).on('close', over)
+  response.on('close', over)
+}
+
 function addRpcRoute(app: FastifyInstance, rpc: JsonRpc): void {
   app.post('/rpc', async (request, reply) => {
-    const body = await readBody(request.raw, reply.raw, LIMITS.requestBytes)
+    const call = request.getDecorator<Call>('call')
+    const share = request.getDecorator<Share>('share')
+    const body = await readBody(request.raw, reply.raw, LIMITS.requestBytes, (bytes) => {
+      call.signal.throwIfAborted()
+      share.takeBytes(bytes)
+    })
     if (!body) {
       const limit = formatSize(LIMITS.requestBytes)
       const message = `the request is larger than ${limit}: split it, and send files by PUT /blobs/SHA256`
       return refuse(request, reply, 413, { code: RPC_ERROR.invalidRequest, message })
     }
-    const call = request.getDecorator<Call>('call')
     call.signal.throwIfAborted()
-    const response = await rpc.answer(body, call)
+    const response = await rpc.answer(body, call, (calls) => share.takeCalls(calls))
     return response === undefined ? reply.code(204).send() : reply.type('application/json').send(response)
   })
 }
@@ -131,10 +181,12 @@ function isForRpc(request: FastifyRequest): boolean {
   return request.url.split('?')[0] === '/rpc'
 }
 
-async function listen(app: FastifyInstance, { host, port }: Address): Promise<string> {
+async function listen(app: FastifyInstance, { address: { host, port }, tls }: RpcServerOptions): Promise<string> {
   try {
+    const { address } = await lookup(host)
+    if (!tls && !isLoopback(address)) throw new Error('plain HTTP is for loopback only')
     // Given "localhost", fastify would start a second server, without the listeners of the first.
-    await app.listen({ host: (await lookup(host)).address, port })
+    await app.listen({ host: address, port })
   } catch (error) {
     const place = `cannot serve JSON-RPC on ${hostPort(host, port)}`
     throw new ActionError(
@@ -146,7 +198,7 @@ async function listen(app: FastifyInstance, { host, port }: Address): Promise<st
   }
   const bound = app.server.address() as AddressInfo
   const loopback: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
-  return `http://${hostPort(loopback[bound.address] ?? bound.address, bound.port)}`
+  return `${tls ? 'https' : 'http'}://${hostPort(loopback[bound.address] ?? bound.address, bound.port)}`
 }
 
 function hostPort(host: string, port: number): string {

@@ -50,6 +50,7 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
       mayDownload: ({ user }, sha256) => storage.userFiles.has(user, sha256),
     })
     undo.push(() => server.close())
+    storage.users.onChange = () => server.dropRevoked()
     publishEndpoint(folder, { url: server.url, pid: process.pid })
     undo.push(() => rmSync(folder.endpoint, { force: true }))
 

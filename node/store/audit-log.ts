@@ -38,10 +38,19 @@ export class AuditLog {
   }
 
   addJob({ id, user, name, spec, submittedMs }: JobRecord): void {
-    const { command, script, env, workdir, array, sweep, batch, budgetUsd, steps } = spec as Partial<typeof spec> & {
-      steps?: object
-    }
-    const program = abridged({ command, script, steps, env: namesIn(env), workdir, array, sweep, batch, budgetUsd })
+    const { command, script, env, workdir, array, sweep, batch, budgetUsd, steps = {} } = spec
+    const programs = Object.entries(steps).map(([step, { command, script }]) => ({ step, command, script }))
+    const program = abridged({
+      command,
+      script,
+      steps: programs.length > 0 ? programs : undefined,
+      env: namesIn(env),
+      workdir,
+      array,
+      sweep,
+      batch,
+      budgetUsd,
+    })
     this.add({ atMs: submittedMs, user, action: 'job.submit', details: { jobId: id, name, ...program } }, id)
   }
 
@@ -89,12 +98,13 @@ export class AuditLog {
   }
 
   #describe(template: Template): { sha256: string; program: object } {
-    const { command, script, env, inputs } = template
+    const { command, script, batchScript, env, inputs } = template
     const described = this.#templates.get(template) ?? {
       sha256: hashOf(template),
       program: abridged({
         command,
         script,
+        args: batchScript?.args,
         env: namesIn(env),
         inputs: inputs.length > 0 ? inputs.map(nameAndHash) : undefined,
       }),

@@ -5,8 +5,10 @@ import type { Snapshot, Write } from '../../src/effects.ts'
 import type { FleetRecord } from '../../src/fleet/records.ts'
 import { isLive, type JobProgress, type JobRecord, jobState, type TaskRecord } from '../../src/home/records.ts'
 import type { AttemptRecord } from '../../src/host/records.ts'
+import { AuditLog } from './audit-log.ts'
 import { FileUses } from './file-uses.ts'
 import type { Sql } from './sql.ts'
+import { Usage } from './usage.ts'
 
 const RESTORED = 'restored'
 const DRAINED = 'drained'
@@ -14,11 +16,15 @@ const DRAINED = 'drained'
 export class CoreStore {
   readonly #sql: Sql
   readonly #uses: FileUses
+  readonly #usage: Usage
+  readonly #audit: AuditLog
   readonly #self: SiteId
 
   constructor(sql: Sql, self: SiteId) {
     this.#sql = sql
     this.#uses = new FileUses(sql)
+    this.#usage = new Usage(sql)
+    this.#audit = new AuditLog(sql)
     this.#self = self
   }
 
@@ -78,6 +84,7 @@ export class CoreStore {
           ...[id, user, name, submittedMs, deadlineMs ?? null, spec.budgetUsd ?? 0, idempotency?.key ?? null, json()],
         )
         uses.add(`job:${id}`, spec.inputs, nowMs)
+        this.#audit.addJob(write.record)
         break
       }
       case 'progress': {
@@ -142,6 +149,12 @@ export class CoreStore {
       case 'host':
         if (write.record.drained) sql.run('INSERT OR IGNORE INTO marks VALUES (?)', DRAINED)
         else sql.run('DELETE FROM marks WHERE name = ?', DRAINED)
+        break
+      case 'usage':
+        this.#usage.add(write.record, nowMs)
+        break
+      case 'guest-run':
+        this.#audit.addGuestRun(write.record, nowMs)
         break
       case 'guest':
         sql.run('INSERT OR REPLACE INTO guests VALUES (?, ?)', write.record.home.id, json())

@@ -22,6 +22,8 @@ function hashOf(token: string): string {
 
 /** Every request asks who its user is, so all of them are also in memory. */
 export class Users {
+  /** A token may have stopped being good. */
+  onChange: (() => void) | undefined
   readonly #sql: Sql
   readonly #byName = new Map<string, UserRecord>()
   readonly #byToken = new Map<string, UserRecord>()
@@ -62,6 +64,7 @@ export class Users {
     this.#sql.run('INSERT OR REPLACE INTO users VALUES (?, ?)', user.name, JSON.stringify(user))
     this.#forget(user.name)
     this.#remember(user)
+    this.onChange?.()
   }
 
   /** Their jobs pass to a name that nobody can have, so that a later user of the same name inherits none. */
@@ -73,6 +76,7 @@ export class Users {
       sql.run(`UPDATE jobs SET user = user || ' (removed)', idempotency_key = NULL WHERE user = ?`, name)
     })
     this.#forget(name)
+    this.onChange?.()
   }
 
   #remember(user: UserRecord): void {

@@ -2,6 +2,7 @@
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import { append } from '../effects.ts'
 import { RULES } from '../settings.ts'
+import { usageOf } from '../usage.ts'
 import { spend, wasCut } from './caps.ts'
 import { noteResult, noteRunning } from './objectives.ts'
 import { hasEnded, type ResultRecord } from './records.ts'
@@ -96,11 +97,17 @@ function finish(home: Home, flight: Flight, outcome: Outcome): void {
   }
 }
 
-function keep(home: Home, { task, attempt }: Flight, outcome: Outcome): number {
+function keep(home: Home, { job, task, attempt }: Flight, outcome: Outcome): number {
   const position = task.results++
   const site = attempt.host.name
   const record: ResultRecord = { job: task.job, task: task.task, position, attempt: attempt.number, site, outcome }
-  home.context.effects.write({ kind: 'result', record })
+  const { effects, nowMs } = home.context
+  effects.write({ kind: 'result', record })
+  if (home.isOwn(attempt.host)) return position
+  const seenMs = attempt.standing === 'current' ? nowMs - (task.startedMs ?? nowMs) : 0
+  // Whatever its host says, it cannot have run for longer than its job has existed.
+  const ranMs = Math.min(outcome.ranMs ?? seenMs, nowMs - job.record.submittedMs)
+  effects.write({ kind: 'usage', record: usageOf({ kind: 'borrowed', site, user: job.record.user, ranMs }, job.shape) })
   return position
 }
 

@@ -13,6 +13,7 @@ import type { Pool } from './pool.ts'
 import type { AttemptRecord, AttemptState, Lodging, OnWorker, PlacementRecord } from './records.ts'
 import { report } from './reports.ts'
 import { type Attempt, type Guest, type Host, lodgingOf, type Placement } from './state.ts'
+import { noteEnding } from './usage.ts'
 
 export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord): Placement {
   const { shape } = record
@@ -52,7 +53,8 @@ export function seat(host: Host, attempt: Attempt, pool: Pool): void {
   countRunning(host, attempt.placement)
   dequeue(host, attempt)
   pool.occupy(attempt, nowMs)
-  become(host, attempt, { phase: 'starting', worker: pool.worker, gpuDevices, sinceMs: nowMs, cancelled })
+  const rented = pool.machine.tenancies && true
+  become(host, attempt, { phase: 'starting', worker: pool.worker, rented, gpuDevices, sinceMs: nowMs, cancelled })
 }
 
 export function lodge(host: Host, attempt: Attempt, pool: Pool): void {
@@ -103,6 +105,7 @@ export function onEnded(host: Host, attempt: Attempt, outcome: Outcome): void {
 
 export function end(host: Host, attempt: Attempt, outcome: Outcome, referral?: Referral): void {
   if (attempt.record.state.phase === 'ended') return
+  noteEnding(host, attempt, outcome.ranMs)
   vacate(host, attempt)
   become(host, attempt, { phase: 'ended', outcome, referral, sinceMs: host.context.nowMs })
   report(host, attempt)
@@ -111,6 +114,7 @@ export function end(host: Host, attempt: Attempt, outcome: Outcome, referral?: R
 /** Deletes the attempt, and ends it if it still runs. */
 export function drop(host: Host, attempt: Attempt): void {
   const { record, placement } = attempt
+  noteEnding(host, attempt)
   vacate(host, attempt)
   host.attempts.delete(record.id)
   placement.attempts.delete(record.task.task)

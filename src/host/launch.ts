@@ -3,11 +3,13 @@ import { jobOf } from '../../protocols/ids.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { fillIn, type Parameters } from '../jobs/parameters.ts'
 import { type Attempt, type Host, lodgingOf } from './state.ts'
+import { noteGuestRun } from './usage.ts'
 
 export function launch(host: Host, attempt: Attempt): void {
   const { state } = attempt.record
   const worker = state.phase === 'starting' ? state.worker : lodgingOf(attempt)?.worker
   if (!worker) return
+  if (attempt.placement.isGuest) noteGuestRun(host, attempt)
   const order = describeLaunch(host, attempt, 'gpuDevices' in state ? state.gpuDevices : [])
   host.context.effects.order(worker, { type: 'run', launch: order })
 }

@@ -39,6 +39,8 @@ export interface OnWorker {
   /** `starting` until the worker confirms. */
   phase: 'starting' | 'running'
   worker: WorkerId
+  /** The worker is an instance. */
+  rented?: true
   gpuDevices: string[]
   sinceMs: number
   cancelled?: boolean

@@ -24,6 +24,7 @@ export function withNodeFlags(command: Command): Command {
     .option('--dir <dir>', "the site's folder (or PEERBATCH_DIR)", nonEmpty)
     .option('--url <url>', "the node's address (or PEERBATCH_URL)", nonEmpty)
     .option('--token <token>', 'its token (or PEERBATCH_TOKEN)', nonEmpty)
+    .option('--ca <file>', 'its certificate, unless a public authority signed it (or PEERBATCH_CA)', nonEmpty)
     .optionsGroup('Options:')
 }
 

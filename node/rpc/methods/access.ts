@@ -2,14 +2,18 @@
  * Who may call what. It wraps every handler, so that a new method is guarded without knowing it.
  * Another user's job or file gets the same answer as one that does not exist.
  */
+import { createHash } from 'node:crypto'
 import type { JobId } from '../../../protocols/ids.ts'
-import type { JobSpec } from '../../../protocols/job-spec.ts'
+import { allInputs, type JobSpec } from '../../../protocols/job-spec.ts'
 import { METHODS, type Method } from '../../../protocols/rpc.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { OWNER } from '../../../protocols/users.ts'
+import { InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { type Handlers, wrapHandlers } from '../handlers.ts'
 import { noSuchJob } from './lookup.ts'
+
+const EMPTY_SHA256 = createHash('sha256').digest('hex')
 
 export function guarded(site: Site, handlers: Handlers): Handlers {
   return wrapHandlers(handlers, (method, handler) => (params, call) => {
@@ -26,11 +30,18 @@ function assertAllowed(site: Site, user: string, method: Method, params: { jobId
   const jobs = [...(jobId ? [jobId] : []), ...(spec?.after?.map(({ job }) => job) ?? [])]
   for (const job of jobs) if (site.storage.jobs.userOf(job) !== user) noSuchJob(site, job)
   if (spec) assertHasAccount(site, user, spec)
+  if (spec && method === 'job.submit') assertHasInputs(site, user, spec)
+}
+
+/** A job's files become its user's, so not even an empty folder may name another's. */
+function assertHasInputs({ storage }: Site, user: string, spec: JobSpec): void {
+  const input = allInputs(spec).find(({ sha256 }) => sha256 !== EMPTY_SHA256 && !storage.userFiles.has(user, sha256))
+  if (input) throw new InputError(`spec: ${input.path} has not been uploaded: PUT it to /blobs/${input.sha256} first`)
 }
 
 /** These reach outside the task's folder, with the rights of whichever account runs it. */
 function assertHasAccount({ config, storage }: Site, user: string, spec: JobSpec): void {
-  const parts: Partial<JobSpec>[] = [spec, ...Object.values((spec as { steps?: object }).steps ?? {})]
+  const parts = [spec, ...Object.values(spec.steps ?? {})]
   const field = (['workdir', 'batch'] as const).find((name) => parts.some((part) => part[name] !== undefined))
   if (!field || config.isolation === 'none' || storage.users.accountOf(user)) return
   throw new RpcError(

@@ -19,7 +19,6 @@ import { deadlineMsOf, remarksOnBudget } from './terms.ts'
 const ID_LETTERS = 'bcdfghjkmnpqrstvwxz'
 const ID_CHARACTERS = `${ID_LETTERS}23456789`
 const ID_LENGTH = 12
-const EMPTY_SHA256 = createHash('sha256').digest('hex')
 
 export class Submissions {
   readonly #site: Site
@@ -67,7 +66,7 @@ export class Submissions {
     await assertWorkdir(spec, config.name)
     this.#backlog.admit(user)
     const hashes = spec.inputs.map((input) => input.sha256)
-    const inputBytes = this.#measureInputs(spec, user)
+    const inputBytes = this.#measureInputs(spec)
     storage.pin(inputBytes, hashes)
     try {
       storage.blobs.assertRoom(0)
@@ -82,12 +81,11 @@ export class Submissions {
     }
   }
 
-  #measureInputs({ inputs }: JobSpec, user: string): Record<Sha256, number> {
+  #measureInputs({ inputs }: JobSpec): Record<Sha256, number> {
     const bytes: Record<Sha256, number> = {}
     for (const [at, { path, sha256 }] of inputs.entries()) {
-      // A job's files become its user's, so not even an empty folder may name another's.
-      if (path.endsWith('/') && sha256 === EMPTY_SHA256) continue
-      const sizeBytes = this.#site.storage.sizeFor(user, sha256)
+      if (path.endsWith('/')) continue
+      const sizeBytes = this.#site.storage.blobs.sizeOf(sha256)
       if (sizeBytes === undefined) {
         throw new InputError(`spec.inputs[${at}]: ${path} has not been uploaded: PUT it to /blobs/${sha256} first`)
       }

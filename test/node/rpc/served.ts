@@ -9,12 +9,16 @@ import { newStore, recordingLog } from '../files/stores.ts'
 
 export const authorization = 'Bearer good'
 
-export async function serve(handlers: object = {}, { quotaBytes = 2 ** 30, port = 0 } = {}) {
+export async function serve(
+  handlers: object = {},
+  { quotaBytes = 2 ** 30, host = '127.0.0.1', port = 0, ...options } = {},
+) {
   const { blobs, dir } = await newStore(quotaBytes)
   const { log, lines } = recordingLog()
   const uploaded = new Map<string, string>()
   const server = await startRpcServer({
-    address: { host: '127.0.0.1', port },
+    ...options,
+    address: { host, port },
     log,
     blobs,
     version: '0.0.0',

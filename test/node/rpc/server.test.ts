@@ -78,7 +78,7 @@ describe('a body', () => {
     const { url } = await serve()
     const body = Buffer.alloc(LIMITS.requestBytes)
     const socket = connect(Number(new URL(url).port), '127.0.0.1')
-    socket.write(`POST /rpc HTTP/1.1\r\nHost: node\r\nConnection: close\r\nContent-Length: ${body.length}\r\n\r\n`)
+    socket.write(`POST /rpc HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: ${body.length}\r\n\r\n`)
     if (!socket.write(body)) await once(socket, 'drain')
     expect(await text(socket)).toMatch(/^HTTP\/1.1 401/)
   })

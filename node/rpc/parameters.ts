@@ -1,0 +1,28 @@
+/** Checks a call's parameters. A large request could hold a million faults, so there the first one ends the search. */
+import type { z } from 'zod'
+import { StepFields } from '../../protocols/job-spec.ts'
+import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
+import { describeIssues } from '../documents/issues.ts'
+
+/** As zod's own `validate` sets it. It ends lists and objects, but not records. */
+const AT_FIRST_FAULT: object = { abortEarly: true }
+
+export function checkParameters(schema: z.ZodObject, params: object, isLarge: boolean): unknown {
+  if (Array.isArray(params) && params.length > 0) {
+    const fields = Object.keys(schema.shape).map((name) => `"${name}": ...`)
+    throw new RpcError(RPC_ERROR.invalidParams, `parameters go by name: send "params": {${fields.join(', ')}}`)
+  }
+  // Many libraries spell "no parameters" as an empty list.
+  const named = Array.isArray(params) ? {} : params
+  const checked = isLarge ? schema.safeParse(withOneFaultyStep(named), AT_FIRST_FAULT) : schema.safeParse(named)
+  if (checked.success) return checked.data
+  throw new RpcError(RPC_ERROR.invalidParams, describeIssues(checked.error))
+}
+
+/** `steps` is the one record that holds others, so its faults would multiply. */
+function withOneFaultyStep(params: { spec?: { steps?: unknown } }): object {
+  const { spec } = params
+  if (typeof spec?.steps !== 'object' || spec.steps === null || Array.isArray(spec.steps)) return params
+  const faulty = Object.entries(spec.steps).find(([, step]) => !StepFields.validate(step))
+  return faulty ? { ...params, spec: { ...spec, steps: Object.fromEntries([faulty]) } } : params
+}
