@@ -10,7 +10,11 @@ export const PEER_LIMITS = {
   backlogBytes: 2 * LIMITS.frameBytes,
   messages: { burst: 100_000, perMinute: 600_000 },
   invalidMessages: { burst: 10, perMinute: 1 },
-  connections: { burst: 100, perMinute: 60 },
+  /** Each connection counts, and so does each link on it. */
+  connections: { burst: 200, perMinute: 120 },
+  openConnections: 16,
+  /** Each holds a chunk in memory. A site uses three. */
+  fileStreams: 32,
   firstCutOffMs: 60_000,
   longestCutOffMs: 3_600_000,
   /** They count up from 1, so none comes near this, and counting on from it stays exact. */

@@ -7,6 +7,7 @@ import type { Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import { type FileReply, FileRequest, type LogPage, type LogRequest } from '../../protocols/files.ts'
 import type { JobId, Member, Sha256, SiteId } from '../../protocols/ids.ts'
+import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { errorMessage } from '../errors.ts'
 import type { BlobStore } from './blob-store.ts'
 import { MAX_REQUEST_BYTES, readFrames, sendFrame } from './frames.ts'
@@ -30,6 +31,7 @@ type Answer = [reply: FileReply, body?: Uint8Array[]]
 export function serveFiles(options: FileServerOptions): (stream: Stream, from: Member) => Promise<void> {
   const { blobs, log, mayRead, readLog } = options
   const verifying = new Set<Sha256>()
+  const openStreams = new Map<SiteId, number>()
 
   async function verify(sha256: Sha256): Promise<void> {
     if (verifying.has(sha256)) return
@@ -78,7 +80,10 @@ export function serveFiles(options: FileServerOptions): (stream: Stream, from: M
     const idle = setTimeout(() => abort('the asker is idle'), IDLE_MS).unref()
     let replied = Promise.resolve()
     let unanswered = 0
+    const others = openStreams.get(from.id) ?? 0
+    openStreams.set(from.id, others + 1)
     try {
+      if (others >= PEER_LIMITS.fileStreams) throw new Error('too many streams')
       for await (const { head } of readFrames(stream, MAX_REQUEST_BYTES, () => idle.refresh())) {
         if (++unanswered > MAX_UNANSWERED) throw new Error('too many unanswered requests')
         replied = replied
@@ -92,6 +97,9 @@ export function serveFiles(options: FileServerOptions): (stream: Stream, from: M
       abort(error)
     } finally {
       clearTimeout(idle)
+      const left = (openStreams.get(from.id) ?? 1) - 1
+      if (left > 0) openStreams.set(from.id, left)
+      else openStreams.delete(from.id)
     }
   }
 }

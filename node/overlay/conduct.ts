@@ -30,7 +30,7 @@ export class Misconduct extends Error {}
 export class Conduct {
   readonly #messages = new Allowance(PEER_LIMITS.messages)
   readonly #faults = new Allowance(PEER_LIMITS.invalidMessages)
-  readonly #links = new Allowance(PEER_LIMITS.connections)
+  readonly #connections = new Allowance(PEER_LIMITS.connections)
   #cutOff = { why: '', forMs: 0, untilMs: Number.NEGATIVE_INFINITY }
 
   /** Why the member is cut off, while it is. */
@@ -47,8 +47,8 @@ export class Conduct {
   }
 
   /** False if the member connects too often. */
-  countLink(): boolean {
-    return this.#links.spend(1)
+  countConnection(): boolean {
+    return this.#connections.spend(1)
   }
 
   /** Returns for how long: twice the last time, unless that is long past. */

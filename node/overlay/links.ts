@@ -8,6 +8,7 @@ import type { Logger } from 'pino'
 import { type Member, SiteId } from '../../protocols/ids.ts'
 import type { RosterMessage } from '../../protocols/membership.ts'
 import { PEER_PROTOCOL, type PeerMessage } from '../../protocols/peer.ts'
+import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { errorMessage } from '../errors.ts'
 import { Conduct } from './conduct.ts'
 import { peerIdFromString } from './libp2p.ts'
@@ -62,7 +63,11 @@ export class Links {
   /** A member has passed the handshake. If it has restarted, its older connections only seem to be open. */
   greet(member: Member, boot: string): void {
     const earlier = this.#members.get(member.id)
-    this.#members.set(member.id, { member, boot, conduct: earlier?.conduct ?? new Conduct() })
+    const conduct = earlier?.conduct ?? new Conduct()
+    this.#members.set(member.id, { member, boot, conduct })
+    if (!conduct.countConnection() || this.#connectionsTo(member.id).length >= PEER_LIMITS.openConnections) {
+      this.cutOff(member.id, 'connected too often')
+    }
     if (earlier && earlier.boot !== boot) {
       for (const connection of this.#connectionsTo(member.id)) connection.abort(new Error('the peer has restarted'))
     }
@@ -184,7 +189,7 @@ export class Links {
     if (this.#stopped || stream.status !== 'open') throw new Error('the link ended as it began')
     const { member, conduct } = this.#knownAt(connection)
     const { id } = member
-    if (!conduct.countLink()) this.cutOff(id, 'connected too often')
+    if (!conduct.countConnection()) this.cutOff(id, 'connected too often')
     if (this.isCutOff(id)) throw new Error('the site is cut off')
     const log = this.#log.child({ peer: member.name })
     const link: Link = new Link({

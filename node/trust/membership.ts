@@ -3,6 +3,7 @@
  * An admission is on disk before anyone hears of it. Only `init` and the running node write.
  */
 import { readFileSync } from 'node:fs'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import { z } from 'zod'
 import type { Member, SiteId } from '../../protocols/ids.ts'
 import {
@@ -24,12 +25,17 @@ import { Roster } from './roster.ts'
 import { sign, verify } from './signed.ts'
 import { formatSiteKey, parseSiteKey, type SiteKey } from './site-key.ts'
 
+/** Checking a signature takes a fraction of a millisecond, and a peer may send thousands. */
+const STATEMENTS_AT_ONCE = 50
+
 export class Membership {
   readonly key: SiteKey
   readonly roster: Roster
   /** Hears of the statements that are new to the roster. */
   onChange: ((statements: Signed[]) => void) | undefined
   readonly #folder: SiteFolder
+  /** Shared by calls that overlap, so that statements are told in the order in which they were taken. */
+  readonly #untold: Signed[] = []
   #file: MembershipFile
 
   private constructor(folder: SiteFolder, key: SiteKey, file: MembershipFile) {
@@ -110,8 +116,11 @@ export class Membership {
 
   /** What is new takes effect even if it cannot be stored, as a full disk must not keep a revoked site in. */
   async learn(statements: Signed[]): Promise<void> {
-    const fresh: Signed[] = []
-    for (const signed of statements) if (await this.roster.take(signed)) fresh.push(signed)
+    for (const [at, signed] of statements.entries()) {
+      if (await this.roster.take(signed)) this.#untold.push(signed)
+      if ((at + 1) % STATEMENTS_AT_ONCE === 0) await nextTurn()
+    }
+    const fresh = this.#untold.splice(0)
     if (fresh.length === 0) return
     try {
       this.#store({ ...this.#file, roster: this.roster.statements })

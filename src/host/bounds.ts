@@ -39,8 +39,8 @@ export function measureFilled({
     if (!text.includes('{')) continue
     for (const [, name = ''] of text.matchAll(/\{(\w+)\}/g)) uses.set(name, (uses.get(name) ?? 0) + 1)
   }
-  // Every parameter is a variable too, and is escaped once for each output pattern.
-  const copies = (name: string): number => 1 + outputs.length + (uses.get(name) ?? 0)
+  // Every parameter is a variable too.
+  const copies = (name: string): number => 1 + (uses.get(name) ?? 0)
   return ({ parameters = {} }) =>
     Object.entries(parameters).reduce((sum, [name, value]) => sum + (name.length + value.length) * copies(name), length)
 }

@@ -21,6 +21,7 @@ function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: 
   const limitMs = Math.min(shape.limitMs ?? Infinity, record.task.allowedMs ?? Infinity)
   const { index, attempt, parameters = {}, inputs } = record.task
   const filled = (text: string): string => fillIn(text, index, parameters)
+  const escaped = template.outputs && globEscaped(parameters)
   const variables = Object.fromEntries([
     ...Object.entries(template.env).map(([name, value]) => [name, filled(value)]),
     ...Object.entries(parameters).map(([name, value]) => [`PEERBATCH_PARAM_${name.toUpperCase()}`, value]),
@@ -39,7 +40,7 @@ function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: 
     batchScript: template.batchScript && { ...template.batchScript, args: template.batchScript.args?.map(filled) },
     env,
     inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,
-    outputs: template.outputs?.map((pattern) => fillIn(pattern, index, globEscaped(parameters))),
+    outputs: template.outputs?.map((pattern) => fillIn(pattern, index, escaped)),
     workdir: template.workdir,
     timeSeconds: limitMs < Infinity ? limitMs / 1000 : undefined,
     gpuDevices,
