@@ -22,6 +22,8 @@ export interface SiteFolder {
   blobs: string
   /** The local worker's attempts. */
   work: string
+  /** A folder for each batch runner. */
+  batch: string
 }
 
 export interface Endpoint {
@@ -45,5 +47,6 @@ export function siteFolder(dir: string): SiteFolder {
     database: join(root, 'site.db'),
     blobs: join(root, 'blobs'),
     work: join(root, 'work'),
+    batch: join(root, 'batch'),
   }
 }

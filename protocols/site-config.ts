@@ -3,7 +3,8 @@ import { z } from 'zod'
 import { CloudConfig } from './cloud.ts'
 import { SiteName } from './ids.ts'
 import { Labels, Placement, Resources } from './job-spec.ts'
-import { DurationSeconds, notation, Scalar, SizeBytes, SizeMiB } from './notation.ts'
+import { DurationSeconds, notation, SizeBytes } from './notation.ts'
+import { BatchName, Runners, Words } from './runners.ts'
 import { NotationError } from './units.ts'
 
 export const CONFIG_VERSION = 1
@@ -24,24 +25,16 @@ export function parseAddress(text: string): Address {
 
 const Address = notation(parseAddress)
 
-/** What is left out is measured on the machine. */
-const LocalRunner = z.strictObject({
-  kind: z.literal('local'),
-  cpus: z.int().nonnegative().optional(),
-  /** MiB */
-  memory: SizeMiB.optional(),
-  /** A count, or the devices as CUDA_VISIBLE_DEVICES names them. */
-  gpus: z.union([z.int().nonnegative(), z.array(Scalar)]).optional(),
-  gpuType: Scalar.optional(),
-})
-export type LocalRunnerConfig = z.infer<typeof LocalRunner>
-
 const Guests = z.strictObject({
   sites: z
     .union([z.enum(['all', 'none']), z.array(SiteName)], { error: 'expected all, none, or a list of site names' })
     .default('none'),
   maxCpus: z.int().positive().optional(),
   maxTime: DurationSeconds.optional(),
+  /** These three stand in for a batch runner's own. */
+  account: BatchName.optional(),
+  partition: BatchName.optional(),
+  submitPrefix: Words.optional(),
 })
 
 export const SiteConfig = z
@@ -69,10 +62,7 @@ export const SiteConfig = z
       .optional(),
     labels: Labels.default({}),
     defaults: z.strictObject({ resources: Resources.default({}), placement: Placement.default({}) }).prefault({}),
-    runners: z
-      .array(LocalRunner)
-      .max(1, 'a site has at most one local runner')
-      .default([{ kind: 'local' }]),
+    runners: Runners.default([{ kind: 'local' }]),
     isolation: z.literal('none').optional(),
     guests: Guests.prefault({}),
     storage: z

@@ -3,10 +3,14 @@ import { existsSync } from 'node:fs'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import type { Blob, Log } from '../../protocols/files.ts'
+import type { AttemptId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
-import type { Outcome } from '../../protocols/outcome.ts'
+import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
+import { counted } from '../../protocols/units.ts'
+import { errorMessage } from '../errors.ts'
 import type { AttemptFolder } from '../worker/layout.ts'
 import { filesOf } from '../worker/recovered-attempt.ts'
+import type { RunnerOptions } from './runner.ts'
 
 /** Links or copies `file` into the store, and syncs it. */
 export type Adopt = (file: string, blob: Blob) => Promise<void>
@@ -21,6 +25,47 @@ interface AdoptionOptions {
 const FILES_AT_ONCE = 8
 const FIRST_RETRY_MS = 100
 const LAST_RETRY_MS = 10_000
+
+/** Holds back each outcome from `onEnded` until its files are stored. */
+export class Adoptions {
+  readonly #options: Pick<RunnerOptions, 'adopt' | 'log' | 'onEnded'>
+  readonly #open = new Map<AttemptId, AbortController>()
+  /** Why each adoption that is waiting was last refused. */
+  readonly #refusals = new Map<AbortController, unknown>()
+
+  constructor(options: Pick<RunnerOptions, 'adopt' | 'log' | 'onEnded'>) {
+    this.#options = options
+  }
+
+  async report(attempt: AttemptId, folder: AttemptFolder, outcome: Outcome): Promise<void> {
+    const { log, onEnded } = this.#options
+    if (blobsOf(outcome).length === 0) return onEnded(attempt, outcome)
+    const adopt: Adopt = (file, blob) => this.#options.adopt(file, blob, attempt)
+    const adoption = new AbortController()
+    const { signal } = adoption
+    this.#open.set(attempt, adoption)
+    const onRefused = (error: unknown): void => void this.#refusals.set(adoption, error)
+    const stored = await adoptOutcome(folder, outcome, { adopt, log, signal, onRefused })
+    this.#refusals.delete(adoption)
+    if (this.#open.get(attempt) === adoption) this.#open.delete(attempt)
+    if (stored && !signal.aborted) onEnded(attempt, stored)
+  }
+
+  abort(attempt: AttemptId): void {
+    this.#open.get(attempt)?.abort()
+  }
+
+  abortAll(): void {
+    for (const adoption of this.#open.values()) adoption.abort()
+  }
+
+  warnings(): string[] {
+    if (this.#refusals.size === 0) return []
+    const [cause] = this.#refusals.values()
+    const tasks = counted(this.#refusals.size, 'finished task')
+    return [`the outputs of ${tasks} cannot be stored yet, and are kept until they can: ${errorMessage(cause)}`]
+  }
+}
 
 /**
  * Resolves to an outcome all of whose blobs are in the store: the given one, or a fault if a file has vanished.

@@ -1,8 +1,4 @@
-/**
- * The node's side of the local runner: it keeps a worker process alive and carries messages to and from it.
- * `onUp` and `onDown` alternate, `onStarted` and `onEnded` come only between them, and none is called from inside a
- * method of this class or after `stop`.
- */
+/** The node's side of the local runner: it keeps a worker process alive and carries messages to and from it. */
 import type { ChildProcess } from 'node:child_process'
 import { createServer, type Socket } from 'node:net'
 import type { LogName, LogPage } from '../../protocols/files.ts'
@@ -12,7 +8,8 @@ import { ActionError } from '../errors.ts'
 import { endProcess } from '../worker/end-process.ts'
 import { workerFolder } from '../worker/layout.ts'
 import { identify } from '../worker/process-table.ts'
-import { WorkerLink, type WorkerLinkOptions } from './worker-link.ts'
+import type { Runner, RunnerOptions } from './runner.ts'
+import { WorkerLink } from './worker-link.ts'
 import { runningWorker, spawnWorker } from './worker-process.ts'
 import { listenForWorker } from './worker-socket.ts'
 
@@ -24,14 +21,12 @@ const MAX_WATCH_MS = 5_000
 const MAX_FAILURES_AT_START = 3
 const SLOW_START_MS = 10_000
 
-export interface LocalRunnerOptions extends WorkerLinkOptions {
-  /** The link is gone. Tasks may well be running still: the next `onUp` tells. */
-  onDown(): void
+export interface LocalRunnerOptions extends RunnerOptions {
   /** The worker process's script, where it is not the build's. */
   program?: string
 }
 
-export class LocalRunner {
+export class LocalRunner implements Runner {
   readonly #options: LocalRunnerOptions
   readonly #server = createServer((socket) => this.#accept(socket))
   #link: WorkerLink | undefined
@@ -47,7 +42,7 @@ export class LocalRunner {
     this.#options = options
   }
 
-  /** Resolves after the first `onUp`. The caller must hold the site's lock. */
+  /** Resolves after the first `onUp`. */
   async start(): Promise<void> {
     const { folder, log } = this.#options
     await listenForWorker(this.#server, workerFolder(folder))
@@ -72,22 +67,19 @@ export class LocalRunner {
     if (this.#up) this.#link?.send(messages)
   }
 
-  /** Drops the link, so that `onDown` and a new `onUp` follow. */
   reconnect(): void {
     this.#link?.close()
   }
 
-  /** Undefined while down, and for an attempt that the worker does not hold. At a log's end the page is empty. */
   async readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
     return this.#up ? this.#link?.readLog(attempt, log, offset) : undefined
   }
 
-  /** What the site's owner has to see to. */
   warnings(): string[] {
     return this.#link?.warnings() ?? []
   }
 
-  /** Leaves running tasks alone. An idle worker exits by itself. */
+  /** An idle worker exits by itself. */
   async stop(): Promise<void> {
     this.#stopped = true
     this.#up = false

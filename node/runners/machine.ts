@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process'
 import { existsSync, statfsSync } from 'node:fs'
 import { availableParallelism, totalmem } from 'node:os'
 import { dirname, resolve } from 'node:path'
-import type { LocalRunnerConfig } from '../../protocols/site-config.ts'
+import type { LocalRunnerConfig } from '../../protocols/runners.ts'
 import type { Machine } from '../../protocols/worker.ts'
 
 const MiB = 1024 * 1024

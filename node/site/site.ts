@@ -2,16 +2,14 @@
 import { EventEmitter } from 'node:events'
 import type { Logger } from 'pino'
 import { FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
-import type { SiteId } from '../../protocols/ids.ts'
+import type { SiteId, WorkerId } from '../../protocols/ids.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
-import type { Machine } from '../../protocols/worker.ts'
 import type { Effects, Write } from '../../src/effects.ts'
 import { describe } from '../../src/home/history.ts'
 import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { readStoredLog } from '../files/stored-log.ts'
 import { Overlay } from '../overlay/overlay.ts'
-import { describeMachine } from '../runners/machine.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { storedAddressBook } from '../store/address-book.ts'
 import { DamagedDatabaseError, explainDatabaseError } from '../store/open-database.ts'
@@ -21,9 +19,9 @@ import { Cloud } from './cloud.ts'
 import { Driver } from './driver.ts'
 import { Fetches } from './fetches.ts'
 import { JobWatch } from './job-watch.ts'
-import { LOCAL, LocalWorker } from './local-worker.ts'
 import { SOURCE_PREFIX } from './remote-link.ts'
 import { RemoteWorkers } from './remote-workers.ts'
+import { type JoinedRunner, joinRunners, surveyRunners } from './runners.ts'
 import { coreSettings, lentKeys } from './settings.ts'
 import { Storage } from './storage.ts'
 
@@ -50,19 +48,18 @@ export class Site {
   readonly watch = new JobWatch()
   readonly #warnings = new Set<string>()
   readonly #fetches = new Fetches(this)
-  readonly #worker: LocalWorker | undefined
+  readonly #runners: Map<WorkerId, JoinedRunner>
   readonly #cloud: Cloud | undefined
   readonly #onFatal: SiteOptions['onFatal']
 
   static async create(options: SiteOptions): Promise<Site> {
     const { folder, config, sql, log } = options
-    const [runner] = config.runners
-    const machine = runner && describeMachine(runner, config.labels, folder.work)
+    const lent = config.guests.sites === 'none' ? [] : await surveyRunners(config, folder)
     const overlay = await Overlay.create({
       folder,
       config,
       log,
-      provides: lentKeys(config, machine),
+      provides: lent.flatMap((machine) => lentKeys(config, machine)),
       addressBook: storedAddressBook(sql, log),
       onUp: (peer) => site.driver.dispatch({ type: 'peer-up', peer }),
       onDown: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
@@ -72,11 +69,11 @@ export class Site {
       },
     })
     const storage = await Storage.open(folder, sql, overlay.self.id, config, log)
-    const site: Site = new Site(options, overlay, storage, machine)
+    const site: Site = new Site(options, overlay, storage)
     return site
   }
 
-  private constructor(options: SiteOptions, overlay: Overlay, storage: Storage, machine: Machine | undefined) {
+  private constructor(options: SiteOptions, overlay: Overlay, storage: Storage) {
     const { folder, config, log, onFatal } = options
     this.folder = folder
     this.config = config
@@ -92,7 +89,7 @@ export class Site {
       openStream: (to, protocol, signal) =>
         (to.startsWith(SOURCE_PREFIX) ? this.workers : overlay).openStream(to, protocol, signal),
     })
-    this.#worker = machine && new LocalWorker(this, machine)
+    this.#runners = joinRunners(this)
     this.driver = new Driver({
       self: overlay.self,
       settings: coreSettings(config, storage.users),
@@ -107,7 +104,7 @@ export class Site {
       act: (effects) => this.#act(effects),
       onReboot: () => {
         this.#fetches.abortAll()
-        this.#worker?.runner.reconnect()
+        for (const { runner } of this.#runners.values()) runner.reconnect()
         this.workers.hangUp('the core was booted again')
         this.#cloud?.onReboot()
       },
@@ -116,10 +113,10 @@ export class Site {
     this.#cloud = config.cloud && new Cloud(this)
   }
 
-  /** The worker comes first, so that the site knows its own size before anyone asks. */
+  /** The runners come first, so that the site knows its own size before anyone asks. */
   async start(): Promise<void> {
     const { overlay, driver, storage, log } = this
-    await this.#worker?.runner.start()
+    for (const { runner } of this.#runners.values()) await runner.start()
     driver.endTurn()
     if (!driver.isStalled) storage.records.clearRestored()
     await overlay.handle(
@@ -140,7 +137,12 @@ export class Site {
   async stop(): Promise<void> {
     this.driver.stop()
     this.#fetches.abortAll()
-    await Promise.all([this.overlay.stop(), this.#worker?.runner.stop(), this.workers.stop(), this.#cloud?.stop()])
+    await Promise.all([
+      this.overlay.stop(),
+      ...[...this.#runners.values()].map(({ runner }) => runner.stop()),
+      this.workers.stop(),
+      this.#cloud?.stop(),
+    ])
     this.storage.sources.flush()
   }
 
@@ -148,7 +150,7 @@ export class Site {
     return [
       ...this.#warnings,
       ...this.overlay.warnings(),
-      ...(this.#worker?.runner.warnings() ?? []),
+      ...[...this.#runners.values()].flatMap(({ runner }) => runner.warnings()),
       ...(this.#cloud?.warnings() ?? []),
     ]
   }
@@ -160,8 +162,8 @@ export class Site {
     const { id, state } = attempt
     const { log, offset } = request
     if (state.phase === 'ended') return readStoredLog(this.storage.blobs, state.outcome[log], offset)
-    if (state.worker === LOCAL) return this.#worker?.runner.readLog(id, log, offset)
-    return this.workers.readLog(state.worker, id, log, offset)
+    const runner = this.#runners.get(state.worker)?.runner
+    return runner ? runner.readLog(id, log, offset) : this.workers.readLog(state.worker, id, log, offset)
   }
 
   #commit(writes: Write[], nowMs: number): void {
@@ -186,7 +188,8 @@ export class Site {
         if (order.type !== 'run' || order.launch.origin.isGuest) continue
         order.launch.origin.account = this.storage.users.accountOf(order.launch.origin.user)
       }
-      if (worker === LOCAL) this.#worker?.order(batch)
+      const runner = this.#runners.get(worker)
+      if (runner) runner.order(batch)
       else this.workers.order(worker, batch)
     }
     for (const [to, batch] of messages) this.overlay.send(to, batch)

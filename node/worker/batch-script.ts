@@ -222,6 +222,7 @@ function quoteAll(values: Record<string, string | number | undefined>): Variable
   return Object.fromEntries(given.map(([name, value]) => [name, quote(String(value))]))
 }
 
-function quote(text: string): string {
+/** One word of sh that stands for exactly this text. */
+export function quote(text: string): string {
   return `'${text.replaceAll("'", `'\\''`)}'`
 }

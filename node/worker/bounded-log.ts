@@ -9,6 +9,22 @@ import { basename, dirname } from 'node:path'
 import type { Log, LogPage } from '../../protocols/files.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 
+interface Cut {
+  cutFrom: number
+  cutTo: number
+}
+
+/** `kept` is a log's start joined to its end. Unless it fits inline, it is written to `path`. */
+export function keptLog(kept: Buffer, { cutFrom, cutTo }: Cut, path: string): Log | undefined {
+  if (kept.length === 0) return undefined
+  const cut = cutTo > cutFrom ? { offset: cutFrom, bytes: cutTo - cutFrom } : undefined
+  if (kept.length <= LIMITS.inlineLogBytes) return { content: { base64: kept.toString('base64') }, cut }
+  // An earlier copy may be linked into the node's store, and must not be overwritten in place.
+  rmSync(path, { force: true })
+  writeFileSync(path, kept)
+  return { content: { sha256: createHash('sha256').update(kept).digest('hex'), sizeBytes: kept.length }, cut }
+}
+
 export class BoundedLog {
   /** Why some of the log could not be written, if so. The task carries on: it may be weeks of work. */
   failure: unknown
@@ -51,18 +67,15 @@ export class BoundedLog {
   /** Ends the log. Unless it fits inline, its start and end are joined in a file at PATH. */
   finish(): Log | undefined {
     this.#closeSegment()
-    if (this.#totalBytes === 0) return undefined
-    const { cutFrom, cutTo } = this.#cut()
-    const kept = Buffer.concat([this.#read(0, cutFrom), this.#read(cutTo, this.#totalBytes)])
-    const cut = cutTo > cutFrom ? { offset: cutFrom, bytes: cutTo - cutFrom } : undefined
-    if (kept.length <= LIMITS.inlineLogBytes) return { content: { base64: kept.toString('base64') }, cut }
-    // An earlier copy may be linked into the node's store, and must not be overwritten in place.
-    rmSync(this.#path, { force: true })
-    writeFileSync(this.#path, kept)
-    return { content: { sha256: createHash('sha256').update(kept).digest('hex'), sizeBytes: kept.length }, cut }
+    const cut = this.#cut()
+    return keptLog(
+      Buffer.concat([this.#read(0, cut.cutFrom), this.#read(cut.cutTo, this.#totalBytes)]),
+      cut,
+      this.#path,
+    )
   }
 
-  #cut(): { cutFrom: number; cutTo: number } {
+  #cut(): Cut {
     const cutFrom = Math.min(this.#halfBytes, this.#totalBytes)
     return { cutFrom, cutTo: Math.max(cutFrom, this.#totalBytes - this.#halfBytes) }
   }

@@ -52,13 +52,16 @@ export function prepareProgram(launch: Launch, folder: AttemptFolder): Program {
   return { command: asBatchScript(launch, command), cwd, env }
 }
 
-/** Names the interpreter in the command, as the kernel would, so that scripts also run from a noexec disk. */
-function writeScript(script: string, file: string): string[] {
+/**
+ * Names the interpreter in the command, as the kernel would, so that scripts also run from a noexec disk.
+ * `seenAs` is the file's path for the task.
+ */
+export function writeScript(script: string, file: string, seenAs: string = file): string[] {
   const unmarked = script.replace(/^\uFEFF/, '')
   const text = /^[^\n]*\r\n/.test(unmarked) ? unmarked.replaceAll('\r\n', '\n') : unmarked
   writeFileSync(file, text, { mode: 0o700 })
   const [, interpreter = '/bin/sh', argument] = /^#![ \t]*(\S+)(.*)/.exec(text) ?? []
-  return argument?.trim() ? [interpreter, argument.trim(), file] : [interpreter, file]
+  return argument?.trim() ? [interpreter, argument.trim(), seenAs] : [interpreter, seenAs]
 }
 
 function findProgram(name: string, cwd: string, searchPath: string): string {

@@ -1,0 +1,261 @@
+/**
+ * One attempt in a batch system, from its launch until its job is gone.
+ *
+ * The task runs only if its wrapper makes the folder `claim`. So a job may be submitted twice when the first submit is
+ * in doubt, and the node takes an attempt back, whatever the system makes of a cancel, by making that folder first.
+ * A started attempt ends only when the system answers and no longer runs its job, or the task is seen to succeed.
+ */
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import type { Logger } from 'pino'
+import { LIMITS } from '../../../protocols/limits.ts'
+import type { Outcome } from '../../../protocols/outcome.ts'
+import { errorCode, errorMessage } from '../../errors.ts'
+import type { Verdict } from '../../worker/attempt.ts'
+import { CannotStartError } from '../../worker/program.ts'
+import { removeTree } from '../../worker/remove-tree.ts'
+import { collect } from './collection.ts'
+import { CommandError } from './commands.ts'
+import { type JobFolder, MARKS } from './job-folder.ts'
+import type { Journal } from './preparation.ts'
+import type { Ending, ListedJob } from './queue.ts'
+import type { QueueWatch } from './queue-watch.ts'
+import type { Submitter } from './submitter.ts'
+import { lastWords, ranMs, readTraces, type Traces, verdictOnEnding, verdictOnStatus } from './verdict.ts'
+
+/** So long a shared disk may take to show the status of a job that has ended, and accounting to show its cause. */
+const GRACE_POLLS = 6
+
+export interface Surroundings {
+  watch: QueueWatch
+  submitterFor(prefix: string[]): Submitter
+  log: Logger
+  signal: AbortSignal
+  /** It has started, or has its outcome. */
+  onChange(): void
+}
+
+export class BatchAttempt {
+  readonly folder: JobFolder
+  started = false
+  outcome: Outcome | undefined
+  /** Why its submit has to wait, if it does. */
+  holdUp: string | undefined
+  readonly #around: Surroundings
+  #journal: Journal | undefined
+  /** Resolves when the attempt has its outcome and its job is gone, or the runner stops. */
+  #life: Promise<void> = Promise.resolve()
+  #verdict: Verdict | undefined
+  /** The verdict that the node has asked for. */
+  #wish: 'released' | 'cancelled' | undefined
+  /** Whether the node made the claim, once it has tried. */
+  #claim: Promise<boolean> | undefined
+  #ids: string[] = []
+  #wasQueued = false
+  #pollsSinceGone = 0
+
+  constructor(folder: JobFolder, around: Surroundings) {
+    this.folder = folder
+    this.#around = around
+  }
+
+  get jobName(): string | undefined {
+    return this.#journal?.job.name
+  }
+
+  begin(prepare: (stopped: () => boolean) => Promise<Journal | undefined>): void {
+    this.#live(async () => {
+      try {
+        this.#journal = await prepare(() => this.#wish !== undefined || this.#around.signal.aborted)
+      } catch (error) {
+        const exitCode = error instanceof CannotStartError ? error.exitCode : undefined
+        return this.#end({ result: exitCode ? 'failed' : 'fault', reason: errorMessage(error), exitCode })
+      }
+      if (!this.#journal) return this.#end({ result: this.#wish ?? 'released' })
+      if (this.#wish) await this.#grantWish()
+      else if (!this.#around.watch.trouble) await this.#submit(this.#journal)
+      await this.#follow(this.#journal)
+    })
+  }
+
+  /** Takes up what an earlier node may have submitted. */
+  resume(journal: Journal): void {
+    this.#journal = journal
+    this.#live(async () => {
+      const stored: Outcome | undefined = await readFile(this.folder.verdict, 'utf8')
+        .then(JSON.parse)
+        .catch(() => {})
+      if (stored) await this.#end(stored)
+      await this.#follow(journal)
+    })
+  }
+
+  /** `released` has an effect only before the task starts. */
+  stop(wish: 'released' | 'cancelled'): void {
+    if (this.#wish !== 'cancelled') this.#wish = wish
+    this.#grantWish().catch((error) => this.#complain(error))
+  }
+
+  /** Resolves when nothing is left of the attempt, or the runner stops. */
+  async forget(): Promise<void> {
+    const { root, shared, start, forgotten } = this.folder
+    this.stop('cancelled')
+    await writeFile(forgotten, '').catch(() => {})
+    await this.#life
+    if (this.#around.signal.aborted) return
+    try {
+      // The claim goes with the folder, and a wrapper that comes late must then find nothing to start.
+      await rm(start, { force: true })
+      await removeTree(shared)
+    } catch (error) {
+      this.#complain(error)
+    }
+    await removeTree(root).catch((error) => this.#complain(error))
+  }
+
+  #live(life: () => Promise<void>): void {
+    this.#life = life().catch((error) => this.#complain(error))
+  }
+
+  async #follow(journal: Journal): Promise<void> {
+    const submitter = this.#submitter(journal)
+    for (;;) {
+      const hadStarted = this.started
+      const jobs = await submitter.find(journal.job.name, await this.#around.watch.next())
+      const live = jobs?.filter(({ state }) => state !== 'ended')
+      if (live) this.#ids = live.map(({ id }) => id)
+      // The shared disk may be away for a while.
+      if (!this.#verdict) await this.#review(journal, jobs, hadStarted).catch((error) => this.#complain(error))
+      if (this.#verdict && live?.length === 0) return
+      if (live && (this.#verdict || this.#wish === 'cancelled')) void submitter.cancel(this.#ids)
+    }
+  }
+
+  /** `hadStarted` dates from before the listing, so a job of a started task that waits has been put back. */
+  async #review(journal: Journal, jobs: ListedJob[] | undefined, hadStarted: boolean): Promise<void> {
+    const traces = await readTraces(this.folder)
+    if (traces.isClaimed && !(await this.#claim)) this.#start()
+    await this.#grantWish()
+    if (this.#verdict) return
+    if (!jobs) {
+      const succeeded = traces.status === 0 && !traces.terminated && !traces.overtime
+      return succeeded ? this.#end(await verdictOnStatus(0, journal, this.folder)) : undefined
+    }
+    this.#wasQueued ||= jobs.length > 0
+    const isAlive = ({ state }: ListedJob): boolean =>
+      state === 'running' || (!hadStarted && (state === 'waiting' || state === 'deferred'))
+    if (jobs.some(isAlive)) this.#pollsSinceGone = 0
+    else if (this.started) await this.#concludeRun(journal, jobs, traces)
+    else if (this.#wasQueued) await this.#concludeWait(journal, jobs)
+    else await this.#submit(journal)
+  }
+
+  async #submit(journal: Journal): Promise<void> {
+    const submitter = this.#submitter(journal)
+    try {
+      const id = await submitter.inTurn(async (queue) => (this.#wish ? undefined : queue.submit(journal.job)))
+      this.holdUp = undefined
+      if (id === undefined) return
+      this.#wasQueued = true
+      this.#ids = id ? [id] : []
+    } catch (error) {
+      if (!(error instanceof CommandError)) throw error
+      this.holdUp = error.isPassing ? error.message : undefined
+      if (error.isPassing || !(await this.#takeClaim())) return
+      const refusal = `${submitter.queue.title} refused the job: ${error.message}`
+      if (journal.hasOwnOptions) await this.#end({ result: 'failed', reason: `cannot start: ${refusal}` })
+      else await this.#end({ result: 'fault', reason: refusal })
+    }
+  }
+
+  /** The job will not run, and its task has not been seen to start. */
+  async #concludeWait(journal: Journal, jobs: ListedJob[]): Promise<void> {
+    const { title } = this.#submitter(journal).queue
+    const ending = await this.#endingOf(journal, jobs)
+    const unseen = `ended the job before its task started; compute hosts must be able to write to ${this.folder.shared}`
+    const detail = ending?.cause === 'system' ? ending.detail : `${unseen}${await lastWords(this.folder.wrapperLog)}`
+    if (await this.#takeClaim()) await this.#end({ result: 'fault', reason: `${title} ${detail}` })
+  }
+
+  async #concludeRun(journal: Journal, jobs: ListedJob[], { status, terminated, overtime }: Traces): Promise<void> {
+    const { title, terminates } = this.#submitter(journal).queue
+    if (this.#wish === 'cancelled') return this.#end({ result: 'cancelled' })
+    const isOwnEnd = status !== undefined && (!terminated || terminates === 'nobody')
+    const ending = overtime ? TIME : isOwnEnd ? listedEnding(jobs) : await this.#endingOf(journal, jobs)
+    if (ending && ending.cause !== 'exit') return this.#end(verdictOnEnding(ending, journal, title))
+    if (status !== undefined && (isOwnEnd || ending))
+      return this.#end(await verdictOnStatus(status, journal, this.folder))
+    if (++this.#pollsSinceGone <= GRACE_POLLS) return
+
+    const detail = jobs.some(({ state }) => state !== 'ended')
+      ? 'stopped the task, and put its job back in the queue'
+      : `no longer has the job, which left no word of its end${await lastWords(this.folder.wrapperLog)}`
+    await this.#end({ result: 'fault', reason: `${title} ${detail}` })
+  }
+
+  async #endingOf(journal: Journal, jobs: ListedJob[]): Promise<Ending | undefined> {
+    const inquire = (): Promise<Ending | undefined> =>
+      this.#submitter(journal).inTurn((queue) => queue.inquire(journal.job).catch(() => undefined))
+    return listedEnding(jobs) ?? inquire()
+  }
+
+  async #grantWish(): Promise<void> {
+    if (!this.#wish || !this.#journal || this.#verdict) return
+    const isTakenBack = !this.started && (await this.#takeClaim())
+    if (isTakenBack || this.#wish === 'cancelled') void this.#submitter(this.#journal).cancel(this.#ids)
+    if (isTakenBack) await this.#end({ result: this.#wish })
+  }
+
+  /** Whether the task now never starts. Otherwise it has started. */
+  async #takeClaim(): Promise<boolean> {
+    this.#claim ??= mkdir(join(this.folder.shared, MARKS.claim)).then(
+      () => true,
+      (error) => {
+        if (errorCode(error) === 'EEXIST') return false
+        if (errorCode(error) === 'ENOENT') return true
+        this.#claim = undefined
+        throw error
+      },
+    )
+    const isTaken = await this.#claim
+    if (!isTaken) this.#start()
+    return isTaken
+  }
+
+  #start(): void {
+    if (this.started || this.#verdict) return
+    this.started = true
+    this.#around.onChange()
+  }
+
+  /** The first verdict stands. It is stored, as a batch system soon forgets why a job ended. */
+  async #end(verdict: Verdict & Pick<Outcome, 'ranMs'>): Promise<void> {
+    if (this.#verdict || this.#around.signal.aborted) return
+    this.#verdict = verdict
+    this.holdUp = undefined
+    let outcome: Outcome = { ranMs: this.started ? await ranMs(this.folder) : undefined, ...verdict }
+    if (this.#journal) {
+      await writeFile(this.folder.verdict, JSON.stringify(outcome)).catch((error) => this.#complain(error))
+      if (outcome.ranMs !== undefined) outcome = await collect(outcome, this.#journal, this.folder)
+    }
+    this.outcome = { ...outcome, reason: outcome.reason?.slice(0, LIMITS.reasonLength) }
+    this.#around.onChange()
+  }
+
+  #submitter({ submitPrefix }: Journal): Submitter {
+    return this.#around.submitterFor(submitPrefix)
+  }
+
+  #complain(err: unknown): void {
+    if (!this.#around.signal.aborted)
+      this.#around.log.warn({ err, folder: this.folder.shared }, 'trouble with a batch job')
+  }
+}
+
+const TIME: Ending = { cause: 'time' }
+
+/** Of two jobs with one name, the one that lost the claim has simply exited. */
+function listedEnding(jobs: ListedJob[]): Ending | undefined {
+  const endings = jobs.flatMap(({ ending }) => ending ?? [])
+  return endings.find(({ cause }) => cause !== 'exit') ?? endings[0]
+}

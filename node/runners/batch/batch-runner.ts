@@ -1,0 +1,247 @@
+/**
+ * A batch system as a worker: it submits what it is told to run, and counts no slots. It lives in the node's process,
+ * and its memory is its folder. It stays up while the system is down, as jobs run on and can still be withdrawn.
+ */
+import { randomBytes } from 'node:crypto'
+import { setMaxListeners } from 'node:events'
+import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { setTimeout as delay } from 'node:timers/promises'
+import type { LogName, LogPage } from '../../../protocols/files.ts'
+import { AttemptId } from '../../../protocols/ids.ts'
+import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
+import type { Launch, Load, Machine, ToWorker } from '../../../protocols/worker.ts'
+import { writeDurably } from '../../config/durable-file.ts'
+import { errorCode, errorMessage, InputError } from '../../errors.ts'
+import { Adoptions } from '../adoption.ts'
+import type { Runner, RunnerOptions } from '../runner.ts'
+import { BatchAttempt } from './batch-attempt.ts'
+import { FIRST_ANSWER_MS, loadOf, machineOf } from './capacity.ts'
+import { jobFolder } from './job-folder.ts'
+import { type Journal, prepare } from './preparation.ts'
+import type { Inventory } from './queue.ts'
+import { QueueWatch } from './queue-watch.ts'
+import { readPage } from './shared-files.ts'
+import { Submitter } from './submitter.ts'
+import { type SiteTerms, termsFor } from './terms.ts'
+
+const POLLS_PER_INVENTORY = 6
+/** One system or another reads these in a path as a pattern, a list or a quote. */
+const UNFIT_IN_PATH = /[%\\$:,"'\n]/
+
+export interface BatchRunnerOptions extends Omit<RunnerOptions, 'onUp'> {
+  config: BatchRunnerConfig
+  terms: SiteTerms
+  labels: Record<string, string>
+  onUp(held: AttemptId[], machine: Machine): void
+  /** After each poll. */
+  onLoad(load: Load): void
+}
+
+export class BatchRunner implements Runner {
+  readonly #watch: QueueWatch
+  /** Where the jobs' folders are. */
+  readonly #shared: string
+  readonly #options: BatchRunnerOptions
+  readonly #root: string
+  readonly #life = new AbortController()
+  readonly #held = new Map<AttemptId, BatchAttempt>()
+  readonly #forgotten = new Set<BatchAttempt>()
+  readonly #submitters = new Map<string, Submitter>()
+  readonly #adoptions: Adoptions
+  #machine: Machine | undefined
+  #inventory: Inventory | undefined
+  #inventoryTrouble: string | undefined
+  #up = false
+
+  constructor(options: BatchRunnerOptions) {
+    const { folder, config } = options
+    this.#options = options
+    this.#root = join(folder.batch, runnerName(config))
+    this.#shared = config.folder ?? join(this.#root, 'jobs')
+    const [unfit] = UNFIT_IN_PATH.exec(this.#shared) ?? []
+    if (unfit) {
+      const fix = "set the runner's `folder` in site.yaml to a path without it"
+      throw new InputError(`a batch system cannot use ${this.#shared}, as it holds ${JSON.stringify(unfit)}: ${fix}`)
+    }
+    setMaxListeners(0, this.#life.signal)
+    this.#adoptions = new Adoptions(options)
+    this.#watch = new QueueWatch(this.#life.signal)
+  }
+
+  /** Up by then, unless the system has never answered this site. */
+  async start(): Promise<void> {
+    this.#resumeAttempts()
+    this.#inventory = readJson(this.#inventoryFile)
+    await Promise.race([this.#takeInventory(), delay(FIRST_ANSWER_MS, undefined, { ref: false })])
+    this.#announce()
+    void this.#watch.poll(this.#submitter().queue, this.#options.config.pollEvery * 1000)
+    this.#reportLoad().catch((err) => this.#life.signal.aborted || this.#options.log.error({ err }, 'polling broke'))
+  }
+
+  #submitter(prefix: string[] = this.#options.config.submitPrefix): Submitter {
+    const key = JSON.stringify(prefix)
+    const submitter = this.#submitters.get(key) ?? new Submitter(this.#options.config, prefix, this.#life.signal)
+    this.#submitters.set(key, submitter)
+    return submitter
+  }
+
+  send(orders: ToWorker[]): void {
+    if (!this.#up) return
+    for (const order of orders) {
+      if (order.type === 'run') this.#run(order.launch)
+      else if (order.type === 'kill') this.#stop(order.attempt, 'cancelled')
+      else if (order.type === 'withdraw') this.#stop(order.attempt, 'released')
+      else if (order.type === 'forget') this.#forget(order.attempt)
+    }
+  }
+
+  reconnect(): void {
+    setImmediate(() => this.#greet())
+  }
+
+  async readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
+    const folder = this.#held.get(attempt)?.folder
+    return folder && readPage(folder.liveLogs[log], offset).catch(() => undefined)
+  }
+
+  warnings(): string[] {
+    const { title } = this.#submitter().queue
+    const trouble = this.#watch.trouble ?? this.#inventoryTrouble
+    const holdUp = [...this.#held.values()].find((attempt) => attempt.holdUp)?.holdUp
+    if (trouble) return [`${title} cannot be used, and is asked again: ${trouble}`, ...this.#adoptions.warnings()]
+    return [...(holdUp ? [`${title} takes no jobs for now: ${holdUp}`] : []), ...this.#adoptions.warnings()]
+  }
+
+  async stop(): Promise<void> {
+    this.#up = false
+    this.#life.abort()
+    this.#adoptions.abortAll()
+  }
+
+  get #inventoryFile(): string {
+    return join(this.#root, 'inventory.json')
+  }
+
+  /** An attempt without a journal was never submitted. */
+  #resumeAttempts(): void {
+    const attempts = join(this.#root, 'attempts')
+    mkdirSync(attempts, { recursive: true })
+    for (const key of readdirSync(attempts)) {
+      const { data: id } = AttemptId.safeParse(key.replace(/-.*/, ''))
+      if (!id) continue
+      const { journal: file, forgotten } = jobFolder(join(attempts, key), '')
+      const journal = readJson<Journal>(file)
+      const attempt = this.#attempt(id, key, journal && dirname(journal.job.script))
+      if (journal) attempt.resume(journal)
+      if (journal && !existsSync(forgotten)) this.#held.set(id, attempt)
+      else this.#discard(attempt)
+    }
+  }
+
+  #run(launch: Launch): void {
+    const { config, terms: siteTerms, folder } = this.#options
+    if (this.#held.has(launch.attempt)) return
+    // An attempt that is sent again after it was forgotten must not meet its earlier job.
+    const attempt = this.#attempt(launch.attempt, `${launch.attempt}-${randomBytes(4).toString('hex')}`)
+    this.#held.set(launch.attempt, attempt)
+    attempt.begin(async (stopped) => {
+      const terms = termsFor(launch, config, siteTerms)
+      const submitter = this.#submitter(terms.submitPrefix)
+      return prepare(launch, { folder: attempt.folder, terms, submitter, blobs: folder.blobs, stopped })
+    })
+  }
+
+  #attempt(id: AttemptId, key: string, shared: string = join(this.#shared, key)): BatchAttempt {
+    const tell = (): void => void (this.#up && this.#held.get(id) === attempt && this.#tell(id, attempt))
+    const attempt: BatchAttempt = new BatchAttempt(jobFolder(join(this.#root, 'attempts', key), shared), {
+      watch: this.#watch,
+      submitterFor: (prefix) => this.#submitter(prefix),
+      log: this.#options.log,
+      signal: this.#life.signal,
+      onChange: tell,
+    })
+    return attempt
+  }
+
+  #stop(id: AttemptId, wish: 'released' | 'cancelled'): void {
+    const attempt = this.#held.get(id)
+    if (attempt) attempt.stop(wish)
+    else setImmediate(() => this.#up && this.#options.onEnded(id, { result: wish }))
+  }
+
+  #forget(id: AttemptId): void {
+    const attempt = this.#held.get(id)
+    this.#held.delete(id)
+    this.#adoptions.abort(id)
+    if (attempt) this.#discard(attempt)
+  }
+
+  #discard(attempt: BatchAttempt): void {
+    this.#forgotten.add(attempt)
+    void attempt.forget().then(() => this.#forgotten.delete(attempt))
+  }
+
+  #tell(id: AttemptId, { outcome, started, folder }: BatchAttempt): void {
+    if (outcome) void this.#adoptions.report(id, folder, outcome)
+    else if (started) this.#options.onStarted(id)
+  }
+
+  #greet(): void {
+    if (!this.#machine || this.#life.signal.aborted) return
+    if (this.#up) {
+      this.#up = false
+      this.#adoptions.abortAll()
+      this.#options.onDown()
+    }
+    this.#up = true
+    this.#options.onUp([...this.#held.keys()], this.#machine)
+    for (const [id, attempt] of this.#held) this.#tell(id, attempt)
+  }
+
+  /** Greets anew if the cluster's size has changed. */
+  #announce(): void {
+    const machine = this.#inventory && machineOf(this.#inventory, this.#options.config, this.#options.labels)
+    if (JSON.stringify(machine) === JSON.stringify(this.#machine)) return
+    this.#machine = machine
+    this.#greet()
+  }
+
+  /** The last one is stored, so that a node that starts while the system is down still holds on to its jobs. */
+  async #takeInventory(): Promise<void> {
+    try {
+      const inventory = await this.#submitter().queue.describe()
+      const isNew = JSON.stringify(inventory) !== JSON.stringify(this.#inventory)
+      this.#inventory = inventory
+      this.#inventoryTrouble = undefined
+      if (isNew) writeDurably(this.#inventoryFile, JSON.stringify(inventory))
+    } catch (error) {
+      this.#inventoryTrouble = errorMessage(error)
+    }
+  }
+
+  async #reportLoad(): Promise<never> {
+    let warned = ''
+    for (let polls = 1; ; polls++) {
+      const listing = await this.#watch.next()
+      const own = new Set([...this.#held.values(), ...this.#forgotten].map(({ jobName }) => jobName))
+      const others = listing?.jobs.filter(({ name }) => !own.has(name))
+      if (this.#up && this.#inventory) this.#options.onLoad(loadOf(this.#inventory, others))
+      if (listing && (this.#inventoryTrouble || polls % POLLS_PER_INVENTORY === 0)) await this.#takeInventory()
+      this.#announce()
+      const [warning = ''] = this.warnings()
+      if (warning && warning !== warned) this.#options.log.warn(warning)
+      warned = warning
+    }
+  }
+}
+
+/** Undefined for a file that is missing, or that a crash cut short. */
+function readJson<T>(path: string): T | undefined {
+  try {
+    return JSON.parse(readFileSync(path, 'utf8'))
+  } catch (error) {
+    if (error instanceof SyntaxError || errorCode(error) === 'ENOENT') return undefined
+    throw error
+  }
+}

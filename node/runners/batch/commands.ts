@@ -1,0 +1,47 @@
+/** Runs a batch system's commands: with no shell, a time limit, and next to nothing of the node's environment. */
+import { execFile } from 'node:child_process'
+import { errorCode } from '../../errors.ts'
+
+const TIMEOUT_MS = 120_000
+const MAX_OUTPUT_BYTES = 256 * 1024 * 1024
+
+/** What the commands need to find their cluster. Slurm hands all of it on to the job. */
+const KEPT =
+  /^(PATH|HOME|USER|LOGNAME|TZ|LD_LIBRARY_PATH|KRB5CCNAME|SLURM_CONF(_SERVER)?|SGE_(ROOT|CELL|CLUSTER_NAME|QMASTER_PORT|EXECD_PORT)|CONDOR_CONFIG|_CONDOR_\w+)$/
+
+/** How the three systems say that they cannot be reached, or take no more jobs for now. */
+const PASSING =
+  /timed? ?out|temporarily|try again|unable to (contact|send|receive)|(failed|unable) to connect|connection (refused|reset)|zero bytes were|communication|commlib|failed receiving|can't find address|MaxSubmit|job submit limit|jobs are allowed per|MAX_JOBS_/i
+
+export class CommandError extends Error {
+  override name = 'CommandError'
+  /** Whether the same command may well work later. */
+  readonly isPassing: boolean
+
+  constructor(message: string, isPassing: boolean) {
+    super(message)
+    this.isPassing = isPassing
+  }
+}
+
+/** Resolves to the command's standard output. */
+export type Run = (command: string[], input?: string) => Promise<string>
+
+/** `prefix` goes before every command, as in `sudo -n -u guest`. */
+export function commandsAfter(prefix: string[], timeoutMs: number = TIMEOUT_MS): Run {
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => KEPT.test(name)))
+  const options = { env, cwd: '/', timeout: timeoutMs, killSignal: 'SIGKILL', maxBuffer: MAX_OUTPUT_BYTES } as const
+  return (command, input) =>
+    new Promise((resolve, reject) => {
+      const [program = '', ...args] = [...prefix, ...command]
+      const child = execFile(program, args, options, (error, stdout, stderr) => {
+        if (!error) return resolve(stdout)
+        if (errorCode(error) === 'ENOENT') return reject(new CommandError(`${program} is not on the PATH`, false))
+        if (error.signal) return reject(new CommandError(`${command[0]} gave no answer`, true))
+        const said = (stderr.trim() || stdout.trim() || error.message).replace(/\s+/g, ' ').slice(0, 500)
+        reject(new CommandError(said, PASSING.test(said)))
+      })
+      // A command that fails early does not read its input.
+      child.stdin?.on('error', () => {}).end(input)
+    })
+}

@@ -1,0 +1,143 @@
+/**
+ * HTCondor, through condor_submit, condor_q, condor_status and condor_rm, on hosts that share the runner's folder.
+ * Each job has an event log of its own, which tells why it ended without a search of the history.
+ */
+import { dirname } from 'node:path'
+import type { Run } from './commands.ts'
+import type { BatchJob, BatchQueue, ComputeHost, Ending, Inventory, ListedJob } from './queue.ts'
+import { readEnd } from './shared-files.ts'
+
+const STATUS = { idle: 1, completed: 4, held: 5 }
+/** By a person, at submission, or while input is spooled: somebody means to release it. */
+const DELIBERATE_HOLDS = [1, 15, 16]
+const OUT_OF_RESOURCES = 34
+const EVENT_LOG_BYTES = 64 * 1024
+
+/** Expressions are evaluated by the command. The name comes last, as it can hold the separator. */
+const JOB_FIELDS = [
+  'strcat(ClusterId, ".", ProcId)',
+  'JobStatus',
+  'RequestCpus',
+  'RequestMemory',
+  'RequestGpus',
+  'PeerbatchSeconds - (JobStatus == 2 ? time() - EnteredCurrentStatus : 0)',
+  'RemoteHost',
+  'HoldReasonCode',
+  'HoldReason',
+  'JobBatchName',
+]
+/** A partitionable slot keeps its whole size in TotalSlot…, and its parts are left out. */
+const SLOT_FIELDS = ['Machine', 'TotalSlotCpus', 'TotalSlotMemory', 'TotalSlotGPUs', 'State']
+
+export class HTCondor implements BatchQueue {
+  readonly title = 'HTCondor'
+  readonly terminates = 'script'
+  readonly #run: Run
+
+  constructor(run: Run) {
+    this.#run = run
+  }
+
+  async describe(): Promise<Inventory> {
+    const slots = await this.#table(['condor_status', '-constraint', 'DynamicSlot =!= true'], SLOT_FIELDS)
+    const hosts = slots.map(([name = '', cpus, memory, gpus, state = '']): ComputeHost => {
+      const isUp = !['Owner', 'Drained'].includes(state)
+      return { name, cpus: count(cpus), memoryMiB: count(memory), gpus: count(gpus), isUp }
+    })
+    if (hosts.length === 0) throw new Error('the pool has no slots')
+    return { hosts, maxNodes: 1 }
+  }
+
+  async submit(job: BatchJob): Promise<string> {
+    const { name, script, log, cpus, memoryMiB, gpus, timeSeconds, account, options } = job
+    const seconds = timeSeconds && Math.ceil(timeSeconds)
+    const lines = [
+      'universe = vanilla',
+      `batch_name = ${name}`,
+      'executable = /bin/sh',
+      `arguments = "'${script}'"`,
+      `initialdir = ${dirname(script)}`,
+      `output = ${log}`,
+      `error = ${log}`,
+      `log = ${log}.events`,
+      'transfer_executable = false',
+      'should_transfer_files = no',
+      'notification = never',
+      'job_max_vacate_time = 30',
+      `request_cpus = ${cpus}`,
+      memoryMiB > 0 && `request_memory = ${memoryMiB}`,
+      gpus > 0 && `request_gpus = ${gpus}`,
+      job.yields && 'priority = -100',
+      account && `accounting_group = ${account}`,
+      seconds && `+PeerbatchSeconds = ${seconds}`,
+      seconds && 'periodic_remove = JobStatus == 2 && time() - EnteredCurrentStatus > PeerbatchSeconds',
+      'queue',
+    ].filter((line) => typeof line === 'string')
+    const answer = await this.#run(['condor_submit', '-terse', ...options, '-'], `${lines.join('\n')}\n`)
+    return /^\d+\.\d+/m.exec(answer)?.[0] ?? ''
+  }
+
+  async list(name?: string): Promise<ListedJob[]> {
+    const filter = name ? ['-constraint', `JobBatchName == "${name}"`] : []
+    return (await this.#table(['condor_q', '-allusers', ...filter], JOB_FIELDS)).map(readJob)
+  }
+
+  async cancel(ids: string[]): Promise<void> {
+    await this.#run(['condor_rm', ...ids])
+  }
+
+  /** The first event that ended a run counts: an evicted job starts again, and then exits at once. */
+  async inquire({ log }: BatchJob): Promise<Ending | undefined> {
+    const events = await readEnd(`${log}.events`, EVENT_LOG_BYTES)
+    const [, code, text = ''] = /^(00[4579]|024) \(.*\n((?:\s.*\n)*)/m.exec(events) ?? []
+    if (code === undefined) return undefined
+    if (code === '005') return { cause: 'exit' }
+    if (code === '004') return { cause: 'system', detail: 'evicted the job' }
+    if (text.includes('PeerbatchSeconds')) return { cause: 'time' }
+    const did = code === '009' ? 'removed the job' : "lost the job's compute host"
+    return { cause: 'system', detail: `${did}: ${text.trim().split('\n')[0]}` }
+  }
+
+  async #table(command: string[], fields: string[]): Promise<string[][]> {
+    const rows = (await this.#run([...command, '-af:t', ...fields])).split('\n').map((line) => line.split('\t'))
+    return rows.filter((row) => row.length >= fields.length)
+  }
+}
+
+/** What a job does not have is printed as "undefined". */
+const count = (text: string | undefined): number => Math.floor(Number(text)) || 0
+
+function readJob([
+  id = '',
+  status,
+  cpus,
+  memory,
+  gpus,
+  left,
+  slot = '',
+  code,
+  why = '',
+  name = '',
+]: string[]): ListedJob {
+  return {
+    id,
+    name,
+    ...readState(count(status), count(code), why),
+    cpus: count(cpus),
+    memoryMiB: count(memory),
+    gpus: count(gpus),
+    limitMs: left === 'undefined' ? undefined : Math.max(0, count(left)) * 1000,
+    hosts: slot === 'undefined' ? [] : [slot.replace(/.*@/, '')],
+    partitions: [],
+  }
+}
+
+function readState(status: number, holdCode: number, why: string): Pick<ListedJob, 'state' | 'ending'> {
+  if (status === STATUS.idle) return { state: 'waiting' }
+  if (status === STATUS.completed) return { state: 'ended' }
+  // A removed job is listed until its processes are gone.
+  if (status !== STATUS.held) return { state: 'running' }
+  if (DELIBERATE_HOLDS.includes(holdCode)) return { state: 'deferred' }
+  if (holdCode === OUT_OF_RESOURCES && /memory/i.test(why)) return { state: 'stuck', ending: { cause: 'memory' } }
+  return { state: 'stuck', ending: { cause: 'system', detail: `held the job: ${why}` } }
+}

@@ -1,0 +1,58 @@
+/** Where a batch runner keeps an attempt: what the job needs in a folder that compute hosts share, the rest in the site's. */
+import { join } from 'node:path'
+import type { LogName } from '../../../protocols/files.ts'
+import type { AttemptFolder } from '../../worker/layout.ts'
+
+/** What a wrapper leaves in the shared folder. */
+export const MARKS = {
+  /** A folder. Whoever makes it decides whether the task runs: the wrapper that it does, the node that it never will. */
+  claim: 'claim',
+  /** Whether the task's program could be started. Empty if its sandbox could not. */
+  began: 'began',
+  /** The wrapper got SIGTERM. */
+  terminated: 'terminated',
+  /** The wrapper ended the task at its time limit. */
+  overtime: 'overtime',
+  /** The exit status, as one line. */
+  status: 'status',
+} as const
+
+/** `root` and the logs that it names lie in the site's folder, and `task`, `home`, `tmp` and `script` in `area`. */
+export interface JobFolder extends AttemptFolder {
+  /** The verdict, once there is one. The journal is written once, before the job is submitted. */
+  verdict: string
+  /** There once the node has no more use for the attempt. */
+  forgotten: string
+  shared: string
+  /** All that a sandbox may write to. */
+  area: string
+  wrapper: string
+  setup: string
+  start: string
+  /** The output of the wrapper and of the setup script. */
+  wrapperLog: string
+  liveLogs: Record<LogName, string>
+}
+
+export function jobFolder(root: string, shared: string): JobFolder {
+  const area = join(shared, 'area')
+  return {
+    root,
+    journal: join(root, 'journal'),
+    verdict: join(root, 'verdict'),
+    forgotten: join(root, 'forgotten'),
+    stdout: join(root, 'stdout'),
+    stderr: join(root, 'stderr'),
+    shared,
+    area,
+    task: join(area, 'task'),
+    home: join(area, 'home'),
+    tmp: join(area, 'tmp'),
+    script: join(area, 'script'),
+    wrapper: join(shared, 'wrapper'),
+    setup: join(shared, 'setup'),
+    start: join(shared, 'start'),
+    wrapperLog: join(shared, 'wrapper.log'),
+    liveLogs: { stdout: join(shared, 'stdout'), stderr: join(shared, 'stderr') },
+  }
+}

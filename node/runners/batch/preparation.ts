@@ -1,0 +1,114 @@
+/** Makes an attempt's folders, and stores all that is needed to follow its job. Only then may the job be submitted. */
+import { chmod, chown, mkdir, readdir, stat, writeFile } from 'node:fs/promises'
+import { basename, dirname, join } from 'node:path'
+import type { Launch } from '../../../protocols/worker.ts'
+import { errorCode } from '../../errors.ts'
+import { syncPath } from '../../files/disk-sync.ts'
+import { AREA_MOUNT, sandboxPrefix } from '../../isolation/bubblewrap.ts'
+import { type StagedInput, stageInputs } from '../../worker/inputs.ts'
+import { CannotStartError, writeScript } from '../../worker/program.ts'
+import type { JobFolder } from './job-folder.ts'
+import type { BatchJob } from './queue.ts'
+import type { Submitter } from './submitter.ts'
+import type { Terms } from './terms.ts'
+import { programOf, startScript, wrapperScript } from './wrapper.ts'
+
+export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
+  version: 1
+  job: BatchJob
+  submitPrefix: string[]
+  /** Whether the job's options are partly its user's. */
+  hasOwnOptions: boolean
+  program: string
+  staged: [string, StagedInput][]
+}
+
+interface Preparation {
+  folder: JobFolder
+  terms: Terms
+  submitter: Submitter
+  blobs: string
+  stopped(): boolean
+}
+
+/** Resolves to undefined if it was stopped. */
+export async function prepare(launch: Launch, preparation: Preparation): Promise<Journal | undefined> {
+  const { folder, terms, submitter, blobs, stopped } = preparation
+  const { uid, gid } = await submitter.account()
+  const sharesByGroup = uid !== process.getuid?.()
+  await mkdir(folder.root, { recursive: true })
+  await mkdir(dirname(folder.shared), { recursive: true, mode: 0o755 })
+  await mkdir(folder.shared, { mode: 0o700 })
+  for (const dir of [folder.area, folder.task, folder.home, folder.tmp]) await mkdir(dir)
+  const staged = await stageInputs(launch.inputs, { blobs, to: folder.task, stopped })
+  if (stopped()) return undefined
+
+  const area = terms.sandbox ? AREA_MOUNT : folder.area
+  const command = launch.command ?? writeScript(launch.script ?? '', folder.script, join(area, basename(folder.script)))
+  const program = programOf(launch, command)
+  if ([...command, ...Object.values(launch.env)].some((text) => text.includes('\0'))) {
+    throw new CannotStartError(program, 'an argument or variable holds a NUL character: pass such data in a file')
+  }
+  const stranger = uid === 0 ? terms.sandbox?.uid : undefined
+  const wrapper = wrapperScript(folder, {
+    terminates: submitter.queue.terminates,
+    timeSeconds: launch.timeSeconds,
+    hasSetup: terms.setup !== undefined,
+    sandbox: terms.sandbox ? sandboxPrefix({ ...terms.sandbox, area: folder.area, uid: stranger }) : [],
+    uid: stranger,
+    sharesByGroup,
+  })
+  await writeFile(folder.wrapper, wrapper, { flush: true })
+  await writeFile(folder.start, startScript(launch, command, area), { flush: true })
+  if (terms.setup !== undefined) await writeFile(folder.setup, `${terms.setup}\n`, { flush: true })
+  // The job may wait for longer than this machine stays up.
+  for (const path of staged.keys()) await syncPath(join(folder.task, path))
+  if (launch.script) await syncPath(folder.script)
+  if (sharesByGroup) await shareWith(gid, folder)
+
+  const { cpus, memoryMiB, gpus, gpuType, nodes } = launch.resources
+  const journal: Journal = {
+    version: 1,
+    job: {
+      name: `peerbatch-${basename(folder.root)}`,
+      script: folder.wrapper,
+      log: folder.wrapperLog,
+      ...{ cpus, memoryMiB, gpus, gpuType, nodes, timeSeconds: launch.timeSeconds },
+      ...{
+        partition: terms.partition,
+        account: terms.account,
+        yields: terms.yields,
+        options: [...terms.options, ...terms.ownOptions],
+      },
+    },
+    submitPrefix: terms.submitPrefix,
+    hasOwnOptions: terms.ownOptions.length > 0,
+    program,
+    outputs: launch.outputs,
+    workdir: launch.workdir,
+    staged: [...staged],
+  }
+  await writeFile(folder.journal, JSON.stringify(journal), { flush: true })
+  await Promise.all([syncPath(folder.root), syncPath(dirname(folder.root))])
+  return journal
+}
+
+/** The job's account may change all of the area. Beside it, it may add files, but replace none of the node's. */
+async function shareWith(gid: number, { shared }: JobFolder): Promise<void> {
+  const share = async (path: string, mode: number): Promise<void> => {
+    await chown(path, -1, gid).catch((error) => {
+      if (errorCode(error) !== 'EPERM') throw error
+      throw new Error(`the node's account must be in group ${gid}, the primary group of the account that it submits as`)
+    })
+    await chmod(path, mode)
+  }
+  const shareTree = async (dir: string): Promise<void> => {
+    for (const entry of await readdir(dir, { withFileTypes: true })) {
+      const path = join(dir, entry.name)
+      if (entry.isDirectory()) await shareTree(path)
+      else await share(path, dir === shared ? 0o640 : 0o660 | ((await stat(path)).mode & 0o100 ? 0o110 : 0))
+    }
+    await share(dir, dir === shared ? 0o3770 : 0o2770)
+  }
+  await shareTree(shared)
+}

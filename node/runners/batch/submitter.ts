@@ -1,0 +1,69 @@
+/** A batch system as one Unix account uses it: the node's own, or the one that a submit prefix leads to. */
+import { setTimeout as delay } from 'node:timers/promises'
+import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
+import { Permits } from '../../files/permits.ts'
+import { commandsAfter, type Run } from './commands.ts'
+import type { BatchQueue, ListedJob } from './queue.ts'
+import type { Listing } from './queue-watch.ts'
+import { openQueue } from './systems.ts'
+
+const COMMANDS_AT_ONCE = 2
+const CANCELS_PER_COMMAND = 500
+const GATHER_CANCELS_MS = 50
+
+export interface Account {
+  uid: number
+  gid: number
+}
+
+export class Submitter {
+  readonly queue: BatchQueue
+  readonly #run: Run
+  readonly #isOwn: boolean
+  readonly #signal: AbortSignal
+  readonly #permits = new Permits(COMMANDS_AT_ONCE)
+  readonly #toCancel = new Set<string>()
+  #account: Promise<Account> | undefined
+
+  constructor(config: BatchRunnerConfig, prefix: string[], signal: AbortSignal) {
+    this.#run = commandsAfter(prefix)
+    this.queue = openQueue(config, this.#run)
+    this.#isOwn = prefix.length === 0
+    this.#signal = signal
+  }
+
+  account(): Promise<Account> {
+    const ask = async (flag: string): Promise<number> => Number(await this.#run(['id', flag]))
+    this.#account ??= Promise.all([ask('-u'), ask('-g')]).then(
+      ([uid, gid]) => ({ uid, gid }),
+      (error) => {
+        this.#account = undefined
+        throw new Error(`the submit prefix does not work: ${error.message}`)
+      },
+    )
+    return this.#account
+  }
+
+  /** For the commands that concern one job, so that a thousand jobs do not flood the controller. */
+  inTurn<T>(command: (queue: BatchQueue) => Promise<T>): Promise<T> {
+    return this.#permits.hold(this.#signal, () => command(this.queue))
+  }
+
+  /** Undefined if that is not known. A cluster may hide one account's jobs from another. */
+  async find(name: string, listing: Listing | undefined): Promise<ListedJob[] | undefined> {
+    const jobs = listing?.named(name)
+    if (this.#isOwn || !jobs || jobs.length > 0) return jobs
+    return this.inTurn((queue) => queue.list(name)).catch(() => undefined)
+  }
+
+  /** A failure is not told: whoever asks does so again while the job is listed. */
+  async cancel(ids: string[]): Promise<void> {
+    const isFirst = this.#toCancel.size === 0
+    for (const id of ids) this.#toCancel.add(id)
+    if (!isFirst || ids.length === 0) return
+    await delay(GATHER_CANCELS_MS)
+    const gathered = [...this.#toCancel]
+    this.#toCancel.clear()
+    while (gathered.length > 0) await this.queue.cancel(gathered.splice(0, CANCELS_PER_COMMAND)).catch(() => {})
+  }
+}

@@ -1,0 +1,60 @@
+/** As whom, where and in what sandbox a task's job is submitted: that depends on whose task it is. */
+import { randomInt } from 'node:crypto'
+import type { IsolationConfig } from '../../../protocols/isolation.ts'
+import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
+import type { SiteConfig } from '../../../protocols/site-config.ts'
+import { OWNER } from '../../../protocols/users.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import type { Sandbox } from '../../isolation/bubblewrap.ts'
+
+/** The batch system says by CUDA_VISIBLE_DEVICES, and often by a cgroup, which of them are the task's. */
+const GPU_FILES = Array.from({ length: 16 }, (_, device) => `/dev/nvidia${device}`)
+
+export interface Terms {
+  submitPrefix: string[]
+  partition?: string
+  account?: string
+  /** The site's, and the user's. */
+  options: string[]
+  ownOptions: string[]
+  yields?: boolean
+  setup?: string
+  /** Its `uid` is used only if the job runs as root. */
+  sandbox?: Omit<Sandbox, 'area'>
+}
+
+export interface SiteTerms {
+  guests: SiteConfig['guests']
+  isolation: IsolationConfig
+}
+
+/** Throws if the task cannot be kept apart as the site demands. */
+export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, isolation }: SiteTerms): Terms {
+  const { origin, batch, resources } = launch
+  const { submitPrefix, account, options, setup } = runner
+  const partition = 'partition' in runner ? runner.partition : undefined
+  const ownOptions = batch?.system === runner.kind && !origin.isGuest ? batch.options : []
+  const owners: Terms = { submitPrefix, partition, account, options, ownOptions, setup }
+  if (!origin.isGuest && origin.user === OWNER) return owners
+  if (origin.account) return { ...owners, submitPrefix: ['sudo', '-n', '-u', origin.account, '--'] }
+
+  const others = { ...owners, submitPrefix: guests.submitPrefix ?? submitPrefix }
+  if (origin.isGuest)
+    Object.assign(others, {
+      partition: guests.partition ?? partition,
+      account: guests.account ?? account,
+      yields: true,
+    })
+  if (isolation.kind === 'none') return others
+  if (ownOptions.length > 0 || launch.workdir) throw new Error('a workdir and batch options need a Unix account')
+  if (isolation.kind === 'account') {
+    if (guests.submitPrefix?.length) return others
+    throw new Error('`isolation: account` on a batch runner needs guests.submitPrefix in site.yaml')
+  }
+  const { network = false, paths, uids } = isolation
+  const gpuFiles = resources.gpus > 0 ? GPU_FILES : []
+  return {
+    ...others,
+    sandbox: { network, paths, gpuFiles, diesWithParent: true, uid: randomInt(uids.first, uids.last + 1) },
+  }
+}

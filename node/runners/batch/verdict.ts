@@ -1,0 +1,101 @@
+/** Why a job ended, from what its wrapper left and what the batch system says. */
+import { readdir, stat } from 'node:fs/promises'
+import { constants } from 'node:os'
+import { join } from 'node:path'
+import { formatDuration, formatSize } from '../../../protocols/units.ts'
+import { errorCode } from '../../errors.ts'
+import type { Verdict } from '../../worker/attempt.ts'
+import { CannotStartError } from '../../worker/program.ts'
+import { type JobFolder, MARKS } from './job-folder.ts'
+import type { Journal } from './preparation.ts'
+import type { Ending } from './queue.ts'
+import { readEnd } from './shared-files.ts'
+import { BEGAN } from './wrapper.ts'
+
+const QUOTED_LOG_BYTES = 500
+
+export interface Traces {
+  isClaimed: boolean
+  terminated: boolean
+  overtime: boolean
+  status?: number
+}
+
+/** Lists the folder, as that makes an NFS client drop what it has cached of it. */
+export async function readTraces({ shared }: JobFolder): Promise<Traces> {
+  const names = await readdir(shared).catch((error): string[] => {
+    if (errorCode(error) === 'ENOENT') return []
+    throw error
+  })
+  const line = names.includes(MARKS.status) ? await readEnd(join(shared, MARKS.status), 8) : ''
+  return {
+    isClaimed: names.includes(MARKS.claim),
+    terminated: names.includes(MARKS.terminated),
+    overtime: names.includes(MARKS.overtime),
+    status: /^\d+\n$/.test(line) ? Number(line) : undefined,
+  }
+}
+
+/** From the claim to the status, which are dated by one clock, or else until now. */
+export async function ranMs({ shared }: JobFolder): Promise<number> {
+  const dateOf = async (mark: string): Promise<number> =>
+    (await stat(join(shared, mark)).catch(() => undefined))?.mtimeMs ?? Date.now()
+  const startedMs = await dateOf(MARKS.claim)
+  return Math.max(0, Math.round((await dateOf(MARKS.status)) - startedMs))
+}
+
+/** For an ending that was not the script's own. */
+export function verdictOnEnding(ending: Exclude<Ending, { cause: 'exit' }>, { job }: Journal, title: string): Verdict {
+  if (ending.cause === 'system') return { result: 'fault', reason: `${title} ${ending.detail}` }
+  const asked =
+    ending.cause === 'time'
+      ? job.timeSeconds && formatDuration(job.timeSeconds)
+      : job.memoryMiB && formatSize(job.memoryMiB * 2 ** 20)
+  const fix = `, which is ${title}'s default: ask for more with ${ending.cause === 'time' ? '--time' : '--mem'}`
+  return { result: 'failed', reason: `${ending.cause} limit ${asked ? `of ${asked} reached` : `reached${fix}`}` }
+}
+
+export async function verdictOnStatus(
+  status: number,
+  { program, workdir }: Journal,
+  folder: JobFolder,
+): Promise<Verdict> {
+  const cannotStart = (why: string): Verdict => {
+    return { result: 'failed', reason: new CannotStartError(program, why).message, exitCode: status }
+  }
+  switch ((await readEnd(join(folder.shared, MARKS.began), 32)).trim()) {
+    case BEGAN.yes:
+      return status === 0 ? { result: 'succeeded', exitCode: 0 } : failure(status)
+    case BEGAN.noFolder:
+      if (!workdir) return { result: 'fault', reason: `the job cannot enter ${folder.task}` }
+      return cannotStart(`the workdir ${workdir} is not a folder on the compute host: create it, or name another`)
+    case BEGAN.noProgram:
+      return cannotStart(
+        'no such program on the compute host: install it, or add it to inputs and start its name with ./',
+      )
+    case BEGAN.noRunBit:
+      return cannotStart('it has no run bit: chmod +x it, or put its interpreter first in the command')
+  }
+  const ofSandbox = await lastWords(folder.liveLogs.stderr)
+  const what = ofSandbox ? "the task's sandbox" : "the runner's setup"
+  return {
+    result: 'fault',
+    reason: `${what} ended with exit code ${status}${ofSandbox || (await lastWords(folder.wrapperLog))}`,
+  }
+}
+
+/** The end of a log, to follow a reason. */
+export async function lastWords(log: string): Promise<string> {
+  const text = (await readEnd(log, QUOTED_LOG_BYTES).catch(() => '')).trim().replace(/\s+/g, ' ')
+  return text && `: ${text}`
+}
+
+/** A shell cannot tell a death by signal from an exit with that number plus 128. */
+function failure(status: number): Verdict {
+  const [signal] = Object.entries(constants.signals).find(([, number]) => number === status - 128) ?? []
+  return {
+    result: 'failed',
+    reason: `exit code ${status}${signal ? `, as after signal ${signal}` : ''}`,
+    exitCode: status,
+  }
+}

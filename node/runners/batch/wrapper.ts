@@ -1,0 +1,109 @@
+/**
+ * The two scripts of a job, in POSIX sh, as a compute host may have neither Node.js nor a network.
+ * The batch system gets only the wrapper, which holds no text of a user's and so can hold no directive of theirs.
+ * The wrapper feeds the start script to a shell inside the sandbox; there every word of the user's is quoted.
+ */
+import { homedir } from 'node:os'
+import type { Launch } from '../../../protocols/worker.ts'
+import { asBatchScript, quote } from '../../worker/batch-script.ts'
+import { type JobFolder, MARKS } from './job-folder.ts'
+import type { BatchQueue } from './queue.ts'
+
+/** What the start script writes to the mark `began`. */
+export const BEGAN = { yes: 'yes', noFolder: 'no-folder', noProgram: 'no-program', noRunBit: 'no-run-bit' } as const
+
+const KILL_AFTER_SECONDS = 2
+
+export interface WrapperTerms {
+  terminates: BatchQueue['terminates']
+  timeSeconds?: number
+  hasSetup: boolean
+  /** What goes before the task's shell. */
+  sandbox: string[]
+  /** Whom root hands the area to. */
+  uid?: number
+  /** The node is another account, and reaches the job's files through their group. */
+  sharesByGroup: boolean
+}
+
+export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
+  const { terminates, timeSeconds, hasSetup, sandbox, uid, sharesByGroup } = terms
+  const mark = (name: keyof typeof MARKS): string => `"$pb_job/${MARKS[name]}"`
+  const passOn = terminates === 'script' ? '; trap "" TERM; kill -s TERM -- -$$' : ''
+  const lines = [
+    '#!/bin/sh',
+    `pb_job=${quote(folder.shared)}`,
+    `PATH=${quote(process.env.PATH ?? '/usr/bin:/bin')}:$PATH HOME=\${HOME:-${quote(homedir())}}`,
+    'export PATH HOME',
+    sharesByGroup && 'umask 007',
+    `mkdir ${mark('claim')} || exit 0`,
+    // Grid Engine gives some exit statuses a meaning of its own.
+    `trap 'pb_status=$?; echo $pb_status > ${mark('status')}; exit $((pb_status != 0))' EXIT`,
+    `trap 'true > ${mark('terminated')}${passOn}' TERM`,
+    'USER=$(id -un); export USER',
+    hasSetup && `. ${quote(folder.setup)} || exit\nset +eu`,
+    uid !== undefined && `chown -R ${uid}:${uid} ${quote(folder.area)} || exit`,
+    // A shell has the programs that it starts in the background ignore these, unless env can undo that.
+    'pb_env="env --default-signal=INT,QUIT"; $pb_env true 2> /dev/null || pb_env=env',
+    `$pb_env ${[...sandbox.map(quote), '/bin/sh -s'].join(' ')} < ${quote(folder.start)} \\`,
+    `  >> ${quote(folder.liveLogs.stdout)} 2>> ${quote(folder.liveLogs.stderr)} 3> ${mark('began')} &`,
+    'pb_task=$!',
+    ...['USR1', 'USR2'].map((signal) => `trap 'kill -s ${signal} $pb_task' ${signal}`),
+    timeSeconds !== undefined && timer(Math.ceil(timeSeconds), mark('overtime')),
+    // A signal cuts a wait short.
+    'while wait $pb_task; pb_status=$?; kill -0 $pb_task 2> /dev/null; do :; done',
+    timeSeconds !== undefined && 'kill $! 2> /dev/null',
+    sharesByGroup && `chmod -R ug+rwX ${quote(folder.area)} 2> /dev/null`,
+    'exit $pb_status',
+  ]
+  return `${lines.filter((line) => line !== false).join('\n')}\n`
+}
+
+/** Batch systems round a limit up, and not all tell that it was reached. Short sleeps leave out time spent suspended. */
+function timer(seconds: number, overtime: string): string {
+  return `(
+  trap 'kill $! 2> /dev/null; exit' TERM
+  trap '' USR1 USR2
+  pb_left=${seconds}
+  while [ $pb_left -gt 0 ]; do
+    sleep $((pb_left < 60 ? pb_left : 60)) &
+    wait $!
+    pb_left=$((pb_left - 60))
+  done
+  trap '' TERM
+  true > ${overtime}
+  kill -s TERM -- -$$; sleep ${KILL_AFTER_SECONDS}; kill -s KILL -- -$$
+) &`
+}
+
+/** `area` is the folder's area as the task sees it. */
+export function startScript(launch: Launch, command: string[], area: string): string {
+  const { CUDA_VISIBLE_DEVICES: _, ...wished } = launch.env
+  const env = {
+    // A job that runs in place expects its owner's own setup.
+    ...(launch.workdir ? {} : { HOME: `${area}/home` }),
+    TMPDIR: `${area}/tmp`,
+    ...wished,
+    ...(launch.resources.gpus > 0 ? {} : { CUDA_VISIBLE_DEVICES: '' }),
+  }
+  const program = quote(programOf(launch, command))
+  const refuse = (began: string, status: number): string => `{ echo ${began} >&3; exit ${status}; }`
+  // As one compound command, it is read to its end before any of it runs.
+  return `{
+${Object.entries(env)
+  .map(([name, value]) => `command export ${quote(`${name}=${value}`)}`)
+  .join('\n')}
+cd ${quote(launch.workdir ?? `${area}/task`)} 2> /dev/null || ${refuse(BEGAN.noFolder, 126)}
+unset OLDPWD
+case ${program} in
+  */*) [ -e ${program} ] || ${refuse(BEGAN.noProgram, 127)}
+    [ -f ${program} ] && [ -x ${program} ] || ${refuse(BEGAN.noRunBit, 126)} ;;
+  *) command -v -- ${program} > /dev/null || ${refuse(BEGAN.noProgram, 127)} ;;
+esac
+echo ${BEGAN.yes} >&3
+exec ${asBatchScript(launch, command).map(quote).join(' ')} < /dev/null 3>&-
+}
+`
+}
+
+export const programOf = (launch: Launch, command: string[]): string => launch.batchScript?.shell ?? command[0] ?? ''

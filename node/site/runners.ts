@@ -1,0 +1,94 @@
+/**
+ * Joins a site's runners to the core. An attempt's files are pinned from when they are taken in until its end is
+ * committed, or it is forgotten. The runner keeps its own copies until then, so letting go never loses one.
+ */
+import { type AttemptId, WorkerId } from '../../protocols/ids.ts'
+import { IsolationConfig } from '../../protocols/isolation.ts'
+import type { Outcome } from '../../protocols/outcome.ts'
+import { type RunnerConfig, runnerName } from '../../protocols/runners.ts'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import type { Machine, ToWorker } from '../../protocols/worker.ts'
+import { BatchRunner } from '../runners/batch/batch-runner.ts'
+import { surveyCluster } from '../runners/batch/capacity.ts'
+import { LocalRunner } from '../runners/local-runner.ts'
+import { describeMachine } from '../runners/machine.ts'
+import type { Runner, RunnerOptions } from '../runners/runner.ts'
+import type { SiteFolder } from '../site-folder.ts'
+import type { Site } from './site.ts'
+
+/** What the runners have to offer, as far as it can be learnt now. */
+export async function surveyRunners({ runners, labels }: SiteConfig, folder: SiteFolder): Promise<Machine[]> {
+  const surveys = runners.map((runner) =>
+    runner.kind === 'local' ? describeMachine(runner, labels, folder.work) : surveyCluster(runner, labels),
+  )
+  return (await Promise.all(surveys)).filter((machine) => machine !== undefined)
+}
+
+/** To the core a runner is a worker. It has one name across restarts: its memory is its folder, not its process. */
+export function joinRunners(site: Site): Map<WorkerId, JoinedRunner> {
+  const joined = site.config.runners.map((config) => new JoinedRunner(site, config))
+  return new Map(joined.map((runner) => [runner.worker, runner]))
+}
+
+export class JoinedRunner {
+  readonly worker: WorkerId
+  readonly runner: Runner
+  readonly #site: Site
+  readonly #pinning = new Set<AttemptId>()
+
+  constructor(site: Site, config: RunnerConfig) {
+    const { folder, log, storage } = site
+    const { labels, guests, isolation } = site.config
+    const worker = WorkerId.parse(runnerName(config))
+    this.worker = worker
+    this.#site = site
+    const options: Omit<RunnerOptions, 'onUp'> = {
+      folder,
+      log,
+      adopt: (file, blob, attempt) => {
+        this.#pinning.add(attempt)
+        storage.pin(attempt, [blob.sha256])
+        return storage.blobs.adopt(file, blob)
+      },
+      onDown: () => this.#onDown(),
+      onStarted: (attempt) => site.driver.dispatch({ type: 'attempt-started', attempt }),
+      onEnded: (attempt, outcome) => void this.#onEnded(attempt, outcome),
+    }
+    const onUp = (held: AttemptId[], machine: Machine): void =>
+      site.driver.dispatch({ type: 'worker-up', worker, machine, held })
+    if (config.kind === 'local') {
+      const machine = describeMachine(config, labels, folder.work)
+      this.runner = new LocalRunner({ ...options, onUp: (held) => onUp(held, machine) })
+    } else {
+      this.runner = new BatchRunner({
+        ...options,
+        config,
+        labels,
+        terms: { guests, isolation: IsolationConfig.parse(isolation ?? {}) },
+        onUp,
+        onLoad: (load) => site.driver.dispatch({ type: 'worker-load', worker, load }),
+      })
+    }
+  }
+
+  order(orders: ToWorker[]): void {
+    this.runner.send(orders)
+    for (const order of orders) if (order.type === 'forget') this.#letGo(order.attempt)
+  }
+
+  async #onEnded(attempt: AttemptId, outcome: Outcome): Promise<void> {
+    // After a failed commit the runner reports the attempt again.
+    await this.#site.driver.commit({ type: 'attempt-ended', attempt, outcome }).catch(() => {})
+    this.#letGo(attempt)
+  }
+
+  #onDown(): void {
+    this.#site.driver.dispatch({ type: 'worker-down', worker: this.worker })
+    this.#site.driver.endTurn()
+    for (const attempt of this.#pinning) this.#letGo(attempt)
+  }
+
+  #letGo(attempt: AttemptId): void {
+    if (this.#pinning.delete(attempt)) this.#site.storage.letGo(attempt)
+  }
+}
