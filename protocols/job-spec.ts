@@ -22,6 +22,8 @@ export const VariableName = z
 const Word = Scalar.pipe(z.string().max(LIMITS.nameLength))
 const atMost = (count: number): z.core.$ZodCheck<object> =>
   z.refine((fields) => Object.keys(fields).length <= count, `has too many entries: the limit is ${count}`)
+export const ProjectName = Scalar.pipe(z.string().min(1).max(LIMITS.nameLength))
+
 export const Labels = z.record(z.string().min(1).max(LIMITS.nameLength), Word).check(atMost(LIMITS.labels))
 
 const SPELLINGS = [
@@ -179,7 +181,7 @@ export const JobFields = z.strictObject({
   whenUnreachable: WhenUnreachable.default('rerun'),
   steps: z.record(StepName, StepFields).optional(),
   repeat: Repeat.optional(),
-  project: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
+  project: ProjectName.optional(),
   after: After.optional(),
   deadline: Deadline.optional(),
   budgetUsd: Usd.optional(),

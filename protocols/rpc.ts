@@ -2,6 +2,7 @@
 import type { z } from 'zod'
 import { CLOUD_METHODS } from './rpc/cloud.ts'
 import { JOB_METHODS } from './rpc/jobs.ts'
+import { LENDING_METHODS } from './rpc/lending.ts'
 import { MEMBER_METHODS } from './rpc/members.ts'
 import { SITE_METHODS } from './rpc/site.ts'
 import { TASK_METHODS } from './rpc/tasks.ts'
@@ -18,6 +19,7 @@ export const METHODS = {
   ...JOB_METHODS,
   ...TASK_METHODS,
   ...SITE_METHODS,
+  ...LENDING_METHODS,
   ...MEMBER_METHODS,
   ...USER_METHODS,
   ...USAGE_METHODS,

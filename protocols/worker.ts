@@ -88,6 +88,8 @@ export interface Machine {
   labels: Record<string, string>
   /** On another machine than its node, so it may go silent with its tasks still running. */
   remote?: boolean
+  /** It is a pilot, and can run tasks for this much longer. */
+  leftMs?: number
   /** It cannot isolate tasks, so it runs only those of the site's owner. */
   ownerOnly?: boolean
   /** It is a batch system, and the sizes above are the most that one of its machines has. */

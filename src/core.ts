@@ -13,11 +13,13 @@ import { admit, bootFleet, type CloudView, noteEnd, onLeaving, resumeCloud, stop
 import { onLaunched } from './fleet/instances.ts'
 import { jobCostUsd } from './fleet/ledger.ts'
 import { listLater, onListed } from './fleet/listing.ts'
+import { isPilot, meetWorker, onPilotEnded, onPilotStarted, Pilots, withPilots } from './fleet/pilots.ts'
 import { quote } from './fleet/quotes.ts'
 import { reserveInstances } from './fleet/reserving.ts'
 import { releaseFinished, reviewSoon, watch } from './fleet/reviews.ts'
 import { Fleet } from './fleet/state.ts'
 import { tend } from './fleet/tending.ts'
+import { watchPilots } from './fleet/watchdog.ts'
 import { bootHome } from './home/boot.ts'
 import { check, checkLater, onSignOfLife } from './home/checks.ts'
 import { cancel, remove, retry, submit, update } from './home/commands.ts'
@@ -52,6 +54,7 @@ export class Core {
   readonly #home: Home
   readonly #host: Host
   readonly #fleet: Fleet
+  readonly #pilots: Pilots
 
   constructor(self: Member, settings: Settings, snapshot: Snapshot, random: Random, nowMs: number) {
     this.#context = new Context(self, settings, random, nowMs)
@@ -60,6 +63,7 @@ export class Core {
     this.#home = new Home(this.#context, this.#rounds, this.#transfers)
     this.#host = new Host(this.#context, this.#rounds, this.#transfers)
     this.#fleet = new Fleet(this.#context, this.#home, this.#host)
+    this.#pilots = new Pilots(this.#host)
     bootHost(this.#host, snapshot)
     bootHome(this.#home, snapshot)
     bootFleet(this.#fleet, snapshot)
@@ -121,24 +125,33 @@ export class Core {
         return this.#transfers.onFetched(event.ticket, event.failure)
       case 'worker-up': {
         const machine = admit(fleet, event.worker, event.machine)
-        if (machine) onWorkerUp(host, event.worker, machine, event.held)
+        if (machine)
+          onWorkerUp(
+            host,
+            event.worker,
+            machine,
+            event.held.filter((id) => !isPilot(id)),
+          )
+        meetWorker(this.#pilots, event.worker, event.held)
         return this.#offerPendingAgain()
       }
       case 'worker-load':
-        return noteLoad(host, event.worker, event.load)
+        return noteLoad(host, event.worker, withPilots(this.#pilots, event.worker, event.load))
       case 'worker-leaving':
         onWorkerLeaving(host, event.worker)
         return onLeaving(fleet, event.worker)
       case 'worker-down':
         return onWorkerDown(host, event.worker)
-      case 'attempt-started':
+      case 'attempt-started': {
+        if (isPilot(event.attempt)) return onPilotStarted(this.#pilots, event.attempt)
+        const attempt = host.attempts.get(event.attempt)
+        fleet.needsTending ||= fleet.instances.size > 0
+        return attempt && markRunning(host, attempt)
+      }
       case 'attempt-ended': {
+        if (isPilot(event.attempt)) return onPilotEnded(this.#pilots, event.attempt, event.outcome)
         const attempt = host.attempts.get(event.attempt)
         if (!attempt) return
-        if (event.type === 'attempt-started') {
-          fleet.needsTending ||= fleet.instances.size > 0
-          return markRunning(host, attempt)
-        }
         noteEnd(fleet, attempt, event.outcome)
         return onEnded(host, attempt, event.outcome)
       }
@@ -161,6 +174,7 @@ export class Core {
       }
       endHomeTurn(this.#home)
       startAttempts(this.#host)
+      watchPilots(this.#pilots)
       sendReports(this.#host)
       const own = effects.messages.get(self.id)
       if (!own) break
@@ -184,8 +198,9 @@ export class Core {
     return isInputOn(this.#host, worker, sha256)
   }
 
-  /** Whether an instance with this key may join. */
+  /** Whether an instance or a pilot with this key may join. */
   expectsWorker(key: WorkerId): boolean {
+    if (isPilot(key)) return this.#pilots.all.get(key)?.retired === false
     const record = this.#fleet.instances.get(key)?.record
     return record !== undefined && !record.terminating && record.phase !== 'doubtful'
   }
@@ -199,8 +214,14 @@ export class Core {
     return viewOf(this.#fleet)
   }
 
-  get isDrained(): boolean {
-    return this.#host.record.drained
+  get lends(): boolean {
+    return this.#context.settings.lending.sites !== 'none' && !this.#host.record.drained
+  }
+
+  /** What the site's administrator should know, for as long as it holds. */
+  warnings(): string[] {
+    const drained = this.#host.record.drained ? ['the site is drained, and lends nothing until `peerbatch resume`'] : []
+    return [...drained, ...this.#pilots.paused.values()]
   }
 
   heldAttempt(home: SiteId, key: AttemptKey): AttemptRecord | undefined {

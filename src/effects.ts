@@ -5,6 +5,7 @@ import type { JobId, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
 import type { Result } from '../protocols/rpc.ts'
 import type { ToWorker } from '../protocols/worker.ts'
+import type { PilotId } from './fleet/pilots.ts'
 import type { AccountRecord, FleetRecord, InstanceRecord } from './fleet/records.ts'
 import type { HistoryRecord } from './home/history.ts'
 import type {
@@ -17,6 +18,7 @@ import type {
   TaskRecord,
 } from './home/records.ts'
 import type { AttemptRecord, GuestRecord, HostRecord, PlacementRecord } from './host/records.ts'
+import type { PilotPlan } from './settings.ts'
 import type { GuestRunRecord, UsageRecord } from './usage.ts'
 
 /** Records are the core's live objects: copy them out before the next event. */
@@ -69,6 +71,9 @@ export type Action =
   | { type: 'list' }
   /** Not answered: a later listing tells. */
   | { type: 'terminate'; id: string }
+  /** Its runner reports on it as on an attempt with this id. */
+  | { type: 'start-pilot'; id: PilotId; plan: PilotPlan }
+  | { type: 'pause-pilots'; why: string }
   | { type: 'quoted'; ticket: number; quote: Result<'job.plan'> }
   /** Something that the site's administrator should know. */
   | { type: 'warn'; text: string }

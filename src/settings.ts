@@ -1,5 +1,7 @@
 /** What a site's administrator chooses, and the constants of the scheduling rules. */
 
+import type { WorkerId } from '../protocols/ids.ts'
+import type { Amounts } from '../protocols/worker.ts'
 import type { Policy } from './policy.ts'
 
 export interface Settings extends Policy {
@@ -14,6 +16,7 @@ export interface Settings extends Policy {
     maxTimeMs?: number
     maxWaitMs?: number
   }
+  pilots?: PilotPlan[]
   cloud?: {
     monthlyBudgetUsd: number
     userBudgetUsd(user: string): number
@@ -26,6 +29,20 @@ export interface Settings extends Policy {
     /** Those that an instance will have. */
     labels: Record<string, string>
   }
+}
+
+/** One pool of pilots. */
+export interface PilotPlan {
+  /** Small letters and digits, all of one length. It changes when pilots that are up would no longer suit the plan. */
+  key: string
+  runner: WorkerId
+  /** Stands for the project that it is reserved for, as in a shape. */
+  project?: number
+  min: number
+  max: number
+  room: Amounts
+  timeMs: number
+  idleMs: number
 }
 
 const SECOND = 1_000
@@ -64,6 +81,8 @@ export const RULES = {
   unknownRunMs: 10 * MINUTE,
   /** Such a task is worth a try on any machine that stays this long. */
   leastTrialMs: 30 * SECOND,
+  /** A task with no limit is trusted not to take this many times as long as its like did. */
+  runTimeMargin: 10,
   /** How many of one home's tasks a host keeps waiting. */
   queuedPerGuest: 5_000,
 

@@ -8,6 +8,7 @@ import { VERSION } from '../version.ts'
 import { declareCloud } from './declarations/cloud.ts'
 import { examples, handDownFlags, withNodeFlags } from './declarations/command.ts'
 import { declareJobActions, declareJobQueries } from './declarations/jobs.ts'
+import { declareLending } from './declarations/lending.ts'
 import { declareMembers } from './declarations/members.ts'
 import { declareSite } from './declarations/site.ts'
 import { declareSnakemake } from './declarations/snakemake.ts'
@@ -33,6 +34,7 @@ export function createProgram(args: string[]): Command {
   declareSnakemake(program)
   declareSite(program.commandsGroup('Sites:'))
   declareMembers(program)
+  declareLending(program)
   declareWorker(program)
   declareUsers(program.commandsGroup('Users:'))
   declareUsage(program)

@@ -44,7 +44,8 @@ export class Cloud {
     this.#refresh()
   }
 
-  act(action: CloudAction): void {
+  act(action: Action): void {
+    if (action.type !== 'launch' && action.type !== 'list' && action.type !== 'terminate') return
     const { signal } = this.#calls
     if (signal.aborted) return
     if (action.type === 'launch') void this.#launch(action.request, signal)

@@ -3,6 +3,7 @@
  * and later ones may pass it only if they cannot delay it: they end in time, by their limit, or use room that it leaves.
  * The gate works on its own copy of the free room, so the same rule starts tasks and answers "could this start now?".
  */
+import type { BatchSystem } from '../../protocols/job-spec.ts'
 import type { Shape } from '../../protocols/peer.ts'
 import type { Tenanted } from '../casa/matching.ts'
 import { fits, give, type Room, take } from './room.ts'
@@ -15,6 +16,8 @@ export interface Demand {
   /** The name of its home. */
   home: string
   isGuest: boolean
+  /** The batch system that it has options of its own for. */
+  system?: BatchSystem
   /** Someone else's job waits in one batch system, and can run nowhere else. */
   only?: PoolView
 }

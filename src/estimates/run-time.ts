@@ -13,3 +13,8 @@ export function expectedEndMs(shape: Shape, startedMs: number, nowMs: number): n
   const totalMs = ranMs < expectedMs ? expectedMs : Math.min(2 * ranMs, shape.limitMs ?? Infinity)
   return Math.max(startedMs + totalMs, nowMs + 1)
 }
+
+/** For a machine that must not be outlasted. Without a limit, only like tasks that have ended can vouch for a task. */
+export function longestRunMs({ expectedMs = Infinity, limitMs }: Shape): number {
+  return limitMs ?? RULES.runTimeMargin * expectedMs
+}

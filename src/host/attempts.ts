@@ -16,16 +16,18 @@ import { type Attempt, type Guest, type Host, lodgingOf, type Placement } from '
 import { noteEnding } from './usage.ts'
 
 export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord): Placement {
-  const { shape } = record
-  const demand = { shape, need: roomFor(shape), home: guest.record.home.name, isGuest: !host.isOwn(guest) }
-  const placement = { record, guest, ...demand, kind: kindOf(record), attempts: new Map() }
+  const { shape, template } = record
+  const isGuest = !host.isOwn(guest)
+  const system = !isGuest && template.batch?.options.length ? template.batch.system : undefined
+  const demand = { shape, need: roomFor(shape), home: guest.record.home.name, isGuest, system }
+  const placement = { record, guest, ...demand, kind: kindOf(record, system), attempts: new Map() }
   guest.placements.set(record.number, placement)
   return placement
 }
 
-/** A home's guess at the run time changes with every result, so it does not count. */
-function kindOf({ home, shape, sites }: PlacementRecord): string {
-  return JSON.stringify([home, { ...shape, expectedMs: undefined }, sites])
+/** A home's guess at the run time changes with every result, so it counts only whether there is one. */
+function kindOf({ home, shape, sites }: PlacementRecord, system: string | undefined): string {
+  return JSON.stringify([home, { ...shape, expectedMs: shape.expectedMs !== undefined }, sites, system])
 }
 
 export function holdAttempt(host: Host, placement: Placement, record: AttemptRecord): Attempt {

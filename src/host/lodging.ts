@@ -2,7 +2,7 @@
  * Hands waiting attempts to batch systems, in turn and up to each one's cap. The system decides when they start.
  * Until then they count as queued, and can be taken back.
  */
-import type { Gate } from '../estimates/backfill.ts'
+import type { Demand, Gate } from '../estimates/backfill.ts'
 import { fits, take } from '../estimates/room.ts'
 import { lodge, release } from './attempts.ts'
 import { launch } from './launch.ts'
@@ -11,18 +11,17 @@ import type { Pool } from './pool.ts'
 import { type Attempt, type Host, isReady, lodgingOf } from './state.ts'
 
 export function lodgeAttempts(host: Host, clusters: Pool[]): void {
-  let open = clusters.filter(hasPlace)
-  if (open.length === 0) return
+  if (!clusters.some(hasPlace)) return
   const { nowMs } = host.context
   const lendable = surelyLendable(host)
   const candidates = new Set([...host.queue.lines.values()].map(({ like }) => like.kind))
   const lodged: [Attempt, Pool][] = []
   for (const attempt of host.queue.inTurn()) {
-    if (open.length === 0 || candidates.size === 0) break
+    if (!clusters.some(hasPlace) || candidates.size === 0) break
     const { placement } = attempt
     if (!isReady(attempt) || !candidates.has(placement.kind)) continue
     const isLendable = !placement.isGuest || !lendable || fits(placement.need, lendable)
-    const [pool] = open.filter((cluster) => isLendable && cluster.takes(placement, nowMs)).sort(byPressure)
+    const pool = isLendable && clusterFor(placement, clusters, nowMs)
     if (!pool) {
       candidates.delete(placement.kind)
       continue
@@ -30,9 +29,15 @@ export function lodgeAttempts(host: Host, clusters: Pool[]): void {
     if (placement.isGuest && lendable) take(lendable, placement.need)
     lodge(host, attempt, pool)
     lodged.push([attempt, pool])
-    open = open.filter(hasPlace)
   }
   for (const [attempt] of lodged) launch(host, attempt)
+}
+
+function clusterFor(demand: Demand, clusters: Pool[], nowMs: number): Pool | undefined {
+  if (clusters.some(({ pilots }) => pilots?.willRun(demand))) return undefined
+  const able = clusters.filter((pool) => pool.takes(demand, nowMs))
+  const named = able.filter(({ machine }) => machine.cluster?.system === demand.system)
+  return (named.length > 0 ? named : able).filter(hasPlace).sort(byPressure)[0]
 }
 
 function hasPlace({ lodged, machine }: Pool): boolean {

@@ -1,9 +1,10 @@
 /** The slots of one worker, and the attempts in them. A batch system is one large worker that other people use too. */
 import type { WorkerId } from '../../protocols/ids.ts'
+import type { Shape } from '../../protocols/peer.ts'
 import { mismatch, type Tenanted } from '../casa/matching.ts'
 import { type Demand, dueMsOf, type Occupant, type PoolView } from '../estimates/backfill.ts'
 import { give, type Room, take } from '../estimates/room.ts'
-import { expectedRunMs } from '../estimates/run-time.ts'
+import { expectedRunMs, longestRunMs } from '../estimates/run-time.ts'
 import { RULES } from '../settings.ts'
 import { firstWhere } from '../sorted.ts'
 import type { Attempt } from './state.ts'
@@ -28,14 +29,18 @@ export class Pool implements PoolView {
   untilMs: number
   /** If set, it takes only this renter's tasks. */
   reservedFor: number | undefined
+  /** If set, it is a pilot that takes only this project's tasks. */
+  project: number | undefined
+  /** Set on a batch system: whether its pilots are to run a task, and whether no more of those can be started. */
+  pilots: { willRun(demand: Demand): boolean; areAllUp(demand: Demand): boolean } | undefined
 
-  constructor(worker: WorkerId, machine: Tenanted) {
-    const { cpus, memoryMiB, gpuDevices, cluster } = machine
+  constructor(worker: WorkerId, machine: Tenanted, nowMs: number) {
+    const { cpus, memoryMiB, gpuDevices, cluster, leftMs = Infinity } = machine
     this.worker = worker
     this.machine = machine
     this.capacity = cluster?.total ?? { cpus, memoryMiB, gpus: gpuDevices.length }
     // The fleet opens a rented pool once it has seen what can be paid for.
-    this.untilMs = machine.tenancies ? -Infinity : Infinity
+    this.untilMs = machine.tenancies ? -Infinity : nowMs + leftMs
     this.free = { ...this.capacity }
   }
 
@@ -43,15 +48,18 @@ export class Pool implements PoolView {
   lackFor({ shape, isGuest }: Demand): string | undefined {
     const { machine } = this
     if (machine.tenancies && isGuest) return 'lends no rented machine'
+    if (this.project !== undefined && (isGuest || shape.project !== this.project))
+      return 'keeps its pilots for a project'
     if (machine.ownerOnly && (isGuest || shape.submitter !== undefined)) return 'cannot isolate tasks'
     return mismatch(shape, machine)
   }
 
   takes(demand: Demand, startMs: number): boolean {
-    const { shape, only = this } = demand
-    if (only !== this || (this.reservedFor !== undefined && this.reservedFor !== shape.renter)) return false
-    const runMs = (shape.expectedMs ?? shape.limitMs) === undefined ? RULES.leastTrialMs : expectedRunMs(shape)
-    return demand.only === this || (startMs + runMs <= this.untilMs && !this.lackFor(demand))
+    const { shape, only, system } = demand
+    if (only) return only === this
+    if (this.reservedFor !== undefined && this.reservedFor !== shape.renter) return false
+    if (this.pilots?.areAllUp(demand) || (system && this.machine.leftMs !== undefined)) return false
+    return startMs + this.#runMsOf(shape) <= this.untilMs && !this.lackFor(demand)
   }
 
   occupy(attempt: Attempt, startedMs: number): void {
@@ -83,6 +91,12 @@ export class Pool implements PoolView {
       'gpuDevices' in record.state ? record.state.gpuDevices : [],
     )
     return this.machine.gpuDevices.filter((device) => !busy.includes(device)).slice(0, count)
+  }
+
+  /** A lease can be renewed under a task that takes longer than was thought. A pilot's time cannot. */
+  #runMsOf(shape: Shape): number {
+    if (this.machine.leftMs !== undefined) return longestRunMs(shape)
+    return (shape.expectedMs ?? shape.limitMs) === undefined ? RULES.leastTrialMs : expectedRunMs(shape)
   }
 
   #firstDueFrom(dueMs: number): number {

@@ -10,7 +10,7 @@ import type { Lodging, OnWorker } from './records.ts'
 import type { Attempt, Host } from './state.ts'
 
 export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, heldIds: AttemptId[]): void {
-  const pool = new Pool(worker, machine)
+  const pool = new Pool(worker, machine, host.context.nowMs)
   host.pools.set(worker, pool)
   stopAwaiting(host, worker)
   host.forecasts.clear()

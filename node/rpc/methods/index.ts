@@ -6,6 +6,7 @@ import { cloudStatus, resumeCloud, stopCloud } from './cloud.ts'
 import { cancel, remove, retry } from './job-changes.ts'
 import { explain, list, statusOf, wait } from './job-status.ts'
 import { update } from './job-update.ts'
+import { drain, resume } from './lending.ts'
 import { memberHandlers } from './members.ts'
 import { Plans } from './plan.ts'
 import { missingBlobs, status } from './site.ts'
@@ -35,6 +36,8 @@ export function handlersFor(site: Site): Handlers {
     'blob.missing': ({ sha256s }, { caller }) => missingBlobs(site, sha256s, caller.user),
     ...memberHandlers(site.overlay),
     'site.status': () => status(site),
+    'site.drain': ({ now }) => drain(site, now),
+    'site.resume': () => resume(site),
     'user.add': (params) => addUser(site, params),
     'user.list': () => listUsers(site),
     'user.update': (params) => updateUser(site, params),
