@@ -5,6 +5,8 @@ import { LIMITS } from '../../protocols/limits.ts'
 import { formatSize } from '../../protocols/units.ts'
 import { errorCode, errorMessage, InputError } from '../errors.ts'
 
+const CHUNK = Buffer.allocUnsafe(64 * 1024)
+
 /** A file in no Unicode encoding is refused, unless `onWindows1252` is there to tell the user of that guess. */
 export function readTextFile(path: string, onWindows1252?: () => void): string {
   return withUnixLines(decodeText(path, readBytes(path), onWindows1252))
@@ -55,13 +57,14 @@ export function whyUnreadable(error: unknown): string {
 
 /** Reads to the end instead of trusting a size, as the path may be a pipe. */
 export function readBytes(path: string): Buffer {
-  const buffer = Buffer.allocUnsafe(LIMITS.requestBytes + 1)
+  const chunks: Buffer[] = []
   let length = 0
   let file: number | undefined
   try {
     file = openSync(path, 'r')
-    for (let read = -1; read !== 0 && length < buffer.length; length += read) {
-      read = readSync(file, buffer, length, buffer.length - length, null)
+    for (let read = -1; read !== 0 && length <= LIMITS.requestBytes; length += read) {
+      read = readSync(file, CHUNK)
+      chunks.push(Buffer.from(CHUNK.subarray(0, read)))
     }
   } catch (error) {
     throw new InputError(`${path}: ${whyUnreadable(error)}`)
@@ -73,7 +76,7 @@ export function readBytes(path: string): Buffer {
       `${path}: the file is larger than ${formatSize(LIMITS.requestBytes)}: check that it is the right one, or split it`,
     )
   }
-  return buffer.subarray(0, length)
+  return Buffer.concat(chunks)
 }
 
 /** Without a byte-order mark, UTF-16 shows in the zero halves of its first two characters. */

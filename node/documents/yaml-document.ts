@@ -47,6 +47,7 @@ export class YamlDocument {
   constructor(path: string, text: string) {
     this.#path = path
     this.#text = text
+    refuseCrowded(path, text)
     this.#root = this.#parse()
     this.#resolveAliases()
   }
@@ -175,6 +176,22 @@ export class YamlDocument {
       }
     }
     return Object.fromEntries([...merged, ...own])
+  }
+}
+
+/** The parser spends time and memory on every token, so they are counted roughly before it starts. */
+function refuseCrowded(path: string, text: string): void {
+  const most = LIMITS.requestValues
+  if (text.length <= most) return
+  for (const [what, marks] of [
+    ['lines', /\n/g],
+    ['punctuation marks', /[,:[\]{}&*!]|[-?"'][ \t"']/g],
+  ] as const) {
+    let count = 0
+    while (count <= most && marks.test(text)) count++
+    if (count > most) {
+      throw new InputError(`${path}: the file has more than ${most} ${what}: split it, or move its data to an input`)
+    }
   }
 }
 

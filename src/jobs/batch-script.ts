@@ -9,8 +9,7 @@ export function describeBatchScript(spec: JobSpec, name: string, list: TaskList)
   const { batchScript, array, sweep } = spec
   if (!batchScript) return undefined
   if (!array && !sweep) return { ...batchScript, name }
-  const [range, another] = array ? parseArray(array).ranges : []
-  const step = range && !another ? range.step : 1
+  const step = array && !array.includes(',') ? (parseArray(array).ranges[0]?.step ?? 1) : 1
   const { count } = list
   return { ...batchScript, name, indexes: { first: list.indexOf(0), last: list.indexOf(count - 1), step, count } }
 }

@@ -72,7 +72,7 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
   if (inherited) note(inherited)
   if (options.length > 0)
     note(`kept for the home's own ${SYSTEM_NAMES[system]}, and unused elsewhere: ${options.join(' ')}`)
-  if (system === 'slurm' && /^[^#\n]*\bsrun\s/m.test(script)) note(`${path} calls srun, which works only under Slurm`)
+  if (system === 'slurm' && callsSrun(script)) note(`${path} calls srun, which works only under Slurm`)
   if (afterNames.length > 0) note(`it waits for the unfinished jobs that are called ${afterNames.join(' or ')}`)
   return { fields, folder: process.cwd(), placeOf, afterNames }
 }
@@ -150,6 +150,10 @@ function logPath(request: ScriptRequest, field: 'stdout' | 'stderr', travels: bo
   const name = path.endsWith('/') || /^(~|\$HOME|\.\.)$/.test(basename(path)) ? '.' : basename(path)
   request.warn(`as the job travels, ${path} becomes ${name} in the task's folder`, request.lines.get(field))
   return name
+}
+
+function callsSrun(script: string): boolean {
+  return script.includes('srun') && /\bsrun\s/.test(script.replace(/#.*/g, ''))
 }
 
 function showWarnings({ path, warnings }: ScriptRequest): void {
