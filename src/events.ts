@@ -42,6 +42,7 @@ export type Event =
   /** Also after any break in which messages may have been lost. */
   | { type: 'peer-up'; peer: Member }
   | { type: 'peer-down'; peer: SiteId }
+  | { type: 'peer-revoked'; peer: SiteId }
   | { type: 'message'; from: Member; message: PeerMessage }
   | { type: 'fetched'; ticket: number; failure?: TransferFailure }
   | { type: 'worker-up'; worker: WorkerId; machine: Machine; held: AttemptId[] }
