@@ -2,7 +2,8 @@
 import { NotationError } from '../../../protocols/units.ts'
 import { about, readCount, type ScriptRequest, unexpanded } from './request.ts'
 
-const MEMORY = /^(h_vmem|s_vmem|h_rss|s_rss|h_data|mem_free|mf|virtual_free|vf|m_mem_free|mem|memory|rmem|tmem)$/
+const MEMORY =
+  /^(h_vmem|s_vmem|h_rss|s_rss|h_data|mem_free|mf|virtual_free|vf|m_mem_free|mem|mem_per_core|memory|rmem|tmem)$/
 const GPUS = /^(gpu|gpus|ngpus|num_gpus|gpu_card)$/
 
 export function readResource(name: string, value: string | undefined, request: ScriptRequest): void {

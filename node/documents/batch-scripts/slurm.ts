@@ -1,4 +1,5 @@
 /** Translates #SBATCH directives. docs/batch-scripts.md has the table. */
+import { homedir } from 'node:os'
 import type { AwaitedJob } from '../../../protocols/job-spec.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { about, type Directive, readCount, type ScriptRequest } from './request.ts'
@@ -30,8 +31,9 @@ export function readSlurm(directives: Directive[], request: ScriptRequest, envir
     return option && request.at(option.directive, () => about(`--${name}`, () => parse(option.value ?? '')), ...fields)
   }
   const path = (text: string): string | undefined => {
-    if (/\$[\w{(]|^~/.test(text)) request.warn(`as under sbatch, $ and ~ stay as typed in ${text}: write the path out`)
-    return text || undefined
+    if (/\$[\w{(]/.test(text)) request.warn(`as under sbatch, $ stays as typed in ${text}: write the path out`)
+    // sbatch would look for a folder called ~, which nobody means.
+    return text.replace(/^~(?=\/|$)/, homedir) || undefined
   }
   const stream = (text: string): string | undefined => (/^none$/i.test(text) ? '/dev/null' : path(text))
 
