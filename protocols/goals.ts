@@ -27,7 +27,13 @@ const SIZE_ADVICE = 'expected a parameter in quotes, as in "{cells}", or a list 
 
 /** What each task's run time is proportional to, in any unit. */
 export const Size = z.union(
-  [z.string().regex(/^\{\w+\}$/, SIZE_ADVICE), z.array(z.number().positive()).min(1).max(LIMITS.tasksPerJob)],
+  [
+    z.string().regex(/^\{\w+\}$/, SIZE_ADVICE),
+    z
+      .array(z.number().positive({ abort: true }))
+      .min(1)
+      .max(LIMITS.tasksPerJob),
+  ],
   { error: SIZE_ADVICE },
 )
 export type Size = z.infer<typeof Size>

@@ -12,7 +12,7 @@ export function openRpcDocument(nodeVersion: string): object {
         `The API of a peerbatch ${nodeVersion} node. POST calls to /rpc with "Authorization: Bearer TOKEN". ` +
         'Files go by PUT and GET /blobs/SHA256.',
     },
-    methods: Object.entries(METHODS).map(([name, { summary, params, result }]) => {
+    methods: Object.entries(METHODS).map(([name, { summary, access, params, result }]) => {
       const { properties = {}, required = [] } = jsonSchema(params)
       const described = Object.entries(properties).map(([name, schema]) => ({
         name,
@@ -22,6 +22,7 @@ export function openRpcDocument(nodeVersion: string): object {
       return {
         name,
         summary,
+        'x-access': access,
         paramStructure: 'by-name',
         // OpenRPC wants the required parameters first.
         params: described.sort((a, b) => Number(b.required) - Number(a.required)),

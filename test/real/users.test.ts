@@ -1,0 +1,38 @@
+import { expect, test } from 'vitest'
+import { Client, RPC_ERROR } from '../../node/client/index.ts'
+import { sharedFederation } from '../support/shared-testnet.ts'
+
+const federation = sharedFederation({ cpus: [1], cloud: true })
+const site = federation.site(1)
+
+test('a user rents nothing until granted a budget, and then what they bought is in their name', async () => {
+  const clientOf = async (name) => new Client({ url: site.url, ...(await site.client.call('user.add', { name })) })
+  const [ada, bob] = [await clientOf('ada'), await clientOf('bob')]
+  const spec = { command: ['sleep', '0.1'], resources: { cpus: 8 }, budgetUsd: 5 }
+  const { jobId, remarks } = await ada.call('job.submit', { spec })
+  expect(remarks.join()).toContain('user update ada --budget')
+  await expect.poll(async () => (await ada.call('job.get', { jobId })).warning).toContain("user's monthly budget")
+  expect((await federation.testnet.cloud.state()).instances).toEqual([])
+
+  await site.client.call('user.update', { name: 'ada', budgetUsd: 1 })
+  const job = await ada.call('job.wait', { jobId })
+  expect(job.state).toBe('succeeded')
+  const { instances, spentUsd, committedUsd } = await ada.call('cloud.status', {})
+  expect(instances).toMatchObject([{ jobId }])
+  expect(spentUsd + committedUsd).toBeLessThanOrEqual(1)
+  expect((await bob.call('cloud.status', {})).instances).toEqual([])
+  expect((await ada.call('site.usage', {})).usage).toMatchObject([{ kind: 'bought', user: 'ada', attempts: 1 }])
+})
+
+test("at a site that isolates, only a user with a Unix account may reach outside a task's folder", async () => {
+  await site.reconfigure({ guests: { sites: 'none' }, isolation: undefined })
+  const cy = new Client({ url: site.url, ...(await site.client.call('user.add', { name: 'cy' })) })
+  const unplaceable = { command: ['true'], resources: { cpus: 999 } }
+  const inPlace = { ...unplaceable, workdir: site.folder.root }
+  const specs = [inPlace, { steps: { inPlace } }, { ...unplaceable, batch: { system: 'slurm', options: ['-p', 'x'] } }]
+  for (const spec of specs) {
+    await expect(cy.call('job.submit', { spec })).rejects.toMatchObject({ code: RPC_ERROR.forbidden })
+  }
+  await site.client.call('user.update', { name: 'cy', account: 'nobody' })
+  await cy.call('job.submit', { spec: inPlace })
+})
