@@ -1,15 +1,23 @@
 /**
  * The burst planner that nodes run. With a deadline it rents the least that keeps the deadline likely, and as late as
  * costs nothing. Without one, once tasks have waited `burstAfter`, it rents what ends the job soonest within the budget.
+ * The goal `safest` rents the fastest type at once, with wider margins, and `fastest` waits for nothing but a result.
  */
 import type { WorkerId } from '../../protocols/ids.ts'
 import { HOUR_MS } from './billing.ts'
 import { capacityBy, finishMs } from './capacity.ts'
-import { cheapestInTime, commitmentUsd, type InTime, soonest } from './purchases.ts'
+import { probesFor } from './probes.ts'
+import { cheapestInTime, commitmentUsd, fastestInTime, type InTime, soonest } from './purchases.ts'
 import type { BurstPolicy, Plan, Purchase, Situation, Slots } from './situation.ts'
+import { priceOfWork } from './type-choice.ts'
 
 /** Margins on capacity, in its standard deviations. They differ so that noise does not buy and release in turn. */
-const MARGIN = { toBuyMore: 0.4, toBuy: 0.9, toRelease: 1.3 }
+const MARGINS = {
+  cheapest: { toBuyMore: 0.4, toBuy: 0.9, toRelease: 1.3 },
+  safest: { toBuyMore: 1.5, toBuy: 2.5, toRelease: 5 },
+}
+/** A purchase for speed must shorten the job by this part. */
+const LEAST_GAIN = { asked: 0.01, unasked: 0.1 }
 /** Only this near is a later price the same: any more, and small steps would add up to a dear wait. */
 const SAME_PRICE = 1.002
 
@@ -21,17 +29,39 @@ export const DEFAULT_BURST: BurstPolicy = {
    * not believed to be faster, nor slower by less than a fifth, until it shows so, and its run times are in more doubt.
    */
   scale({ runMs, deviationMs }, speed) {
-    const believed = Math.min(1, 1.2 * speed)
+    const believed = speed < 0.8 ? speed : 1
     return { runMs: runMs / believed, deviationMs: (1.5 * deviationMs) / believed }
   },
 }
 
-function plan(situation: Situation): Plan {
-  const { waiting, deadlineMs, rented, isOverdue } = situation
-  if (waiting === 0) return { buy: [], spare: rented.map(({ key }) => key) }
-  if (deadlineMs !== undefined && deadlineMs > 0) return meetDeadline(situation, deadlineMs)
-  return { buy: isOverdue || deadlineMs !== undefined ? hurry(situation) : [], spare: [] }
+/**
+ * A stage plans for the rest of its workflow as one bag, by a deadline that leaves time for what cannot be done side by
+ * side. So one fleet serves all stages, and the budget lasts to the end.
+ */
+function plan(stage: Situation): Plan {
+  const { goal, later, rented, isOverdue, evidence, grid } = stage
+  const situation = { ...stage, waiting: stage.waiting + later.tasks }
+  if (situation.waiting === 0) return { buy: [], spare: rented.map(({ key }) => key) }
+  const serialMs = later.chainMs + later.bags * barrierMs(stage)
+  const deadlineMs = stage.deadlineMs === undefined ? undefined : stage.deadlineMs - serialMs
+  if (goal === 'fastest') {
+    const awaitsResult = evidence === 'none' && grid.length > 0 && stage.ageMs < stage.bootMs
+    return { buy: awaitsResult ? [] : hurry(situation, LEAST_GAIN.asked), spare: [] }
+  }
+  if (deadlineMs !== undefined && deadlineMs > 0) {
+    const { miss, ...plan } = meetDeadline(situation, deadlineMs)
+    return { ...plan, miss: miss && { ...miss, finishMs: miss.finishMs + serialMs } }
+  }
+  return { buy: isOverdue || deadlineMs !== undefined ? hurry(situation, LEAST_GAIN.unasked) : [], spare: [] }
 }
+
+/** At the end of a bag, the instances idle for about half a task. */
+function barrierMs({ options }: Situation): number {
+  const [likely] = options.toSorted((a, b) => priceOfWork(a) - priceOfWork(b))
+  return (likely?.runMs ?? 0) / 2
+}
+
+const marginsOf = ({ goal }: Situation): typeof MARGINS.cheapest => MARGINS[goal === 'safest' ? goal : 'cheapest']
 
 /** How many tasks the slots are likely to leave undone at the deadline. */
 function shortfall({ waiting }: Situation, deadlineMs: number, all: Slots[], margin: number): number {
@@ -44,22 +74,26 @@ function shortfall({ waiting }: Situation, deadlineMs: number, all: Slots[], mar
 function meetDeadline(situation: Situation, deadlineMs: number): Plan {
   const { grid, rented, evidence, waiting, bootMs } = situation
   const all = [...grid, ...rented]
-  if (shortfall(situation, deadlineMs, all, rented.length > 0 ? MARGIN.toBuyMore : MARGIN.toBuy) <= 0) {
+  const margins = marginsOf(situation)
+  if (shortfall(situation, deadlineMs, all, rented.length > 0 ? margins.toBuyMore : margins.toBuy) <= 0) {
     return { buy: [], spare: evidence === 'none' ? [] : spares(situation, deadlineMs) }
   }
   // The rest of the first wave is about to tell far more.
   const runMs = Math.max(...all.map((slots) => slots.runMs))
   if (evidence === 'early' && deadlineMs > bootMs + 2 * runMs) return { buy: [], spare: [] }
 
-  const tasks = Math.min(waiting, shortfall(situation, deadlineMs, all, MARGIN.toBuy))
-  const purchase = cheapestInTime(situation, tasks, deadlineMs)
+  const tasks = Math.min(waiting, shortfall(situation, deadlineMs, all, margins.toBuy))
   const freeUsd = unclaimedUsd(situation, deadlineMs)
+  const safest = situation.goal === 'safest' ? fastestInTime(situation, tasks, deadlineMs, freeUsd) : undefined
+  if (safest) return { buy: [safest], spare: [] }
+  const purchase = cheapestInTime(situation, tasks, deadlineMs)
   if (purchase && commitmentUsd(situation, purchase) <= freeUsd) {
-    return { buy: canWait(situation, tasks, deadlineMs, purchase) ? [] : [purchase], spare: [] }
+    if (canWait(situation, tasks, deadlineMs, purchase)) return { buy: [], spare: [] }
+    return { buy: probesFor(situation, tasks, deadlineMs, purchase) ?? [purchase], spare: [] }
   }
   const expectedMs = finishMs(all, waiting)
   if (expectedMs <= deadlineMs && !purchase) return { buy: [], spare: [] }
-  const rush = soonest(situation, all, freeUsd)
+  const rush = soonest(situation, all, freeUsd, LEAST_GAIN.unasked)
   const neededUsd = purchase && commitmentUsd(situation, purchase) - freeUsd
   return { buy: rush ? [rush] : [], spare: [], miss: { finishMs: rush?.finishMs ?? expectedMs, neededUsd } }
 }
@@ -87,15 +121,15 @@ function spares(situation: Situation, deadlineMs: number): WorkerId[] {
   let count = 0
   while (
     count < rented.length &&
-    shortfall(situation, deadlineMs, [...situation.grid, ...stopped(count + 1)], MARGIN.toRelease) <= 0
+    shortfall(situation, deadlineMs, [...situation.grid, ...stopped(count + 1)], marginsOf(situation).toRelease) <= 0
   )
     count++
   return rented.slice(0, count).map(({ key }) => key)
 }
 
-function hurry(situation: Situation): Purchase[] {
+function hurry(situation: Situation, leastGain: number): Purchase[] {
   const all = [...situation.grid, ...situation.rented]
-  const purchase = soonest(situation, all, unclaimedUsd(situation, finishMs(all, situation.waiting)))
+  const purchase = soonest(situation, all, unclaimedUsd(situation, finishMs(all, situation.waiting)), leastGain)
   return purchase ? [purchase] : []
 }
 

@@ -1,5 +1,6 @@
-/** The published rules, to reproduce and to measure against. Both keep an instance until it is idle. */
+/** The published rules, to reproduce and to measure against. All keep an instance until it is idle. */
 import { costUsd } from './billing.ts'
+import { cometPurchases } from './comet-planner.ts'
 import type { BurstPolicy, Option, Plan, Purchase, Situation, Slots } from './situation.ts'
 import { distance } from './type-choice.ts'
 
@@ -9,9 +10,15 @@ export const PAPER_BURST: BurstPolicy = {
 }
 
 function plan(situation: Situation): Plan {
-  const { deadlineMs, waiting, rented } = situation
-  const buy = deadlineMs === undefined ? watchdog(situation) : extendResources(situation, deadlineMs)
-  return { buy, spare: waiting === 0 ? rented.map(({ key }) => key) : [] }
+  const { waiting, later, rented } = situation
+  return { buy: purchases(situation), spare: waiting + later.tasks === 0 ? rented.map(({ key }) => key) : [] }
+}
+
+/** Only CometCloud knows of goals. */
+function purchases(situation: Situation): Purchase[] {
+  const { goal, deadlineMs, later } = situation
+  if (goal) return cometPurchases(situation)
+  return deadlineMs === undefined ? watchdog(situation) : extendResources(situation, deadlineMs * later.ownPart)
 }
 
 const width = (all: Slots[]): number => all.flatMap(({ free }) => free).reduce((sum, { count }) => sum + count, 0)

@@ -7,6 +7,8 @@ import { distance } from './type-choice.ts'
 
 /** Costs, and finish times, this close count as equal. */
 const TIE = 1.01
+/** Types whose run times are this close are one class. */
+const SAME_CLASS = 1.1
 /** Under long billing periods, stopping after one of the first few may be cheaper than running on. */
 const PERIODS_TRIED = 3
 
@@ -51,6 +53,25 @@ export function cheapestInTime(
   return cheapest(situation, purchases)
 }
 
+/** Of the fastest class that the budget pays for. Where results do not tell types apart, their nominal speeds do. */
+export function fastestInTime(
+  situation: Situation,
+  tasks: number,
+  deadlineMs: number,
+  budgetUsd: number,
+): InTime | undefined {
+  const purchases = situation.options
+    .flatMap((option) => cheapestInTime({ ...situation, options: [option] }, tasks, deadlineMs) ?? [])
+    .filter((purchase) => commitmentUsd(situation, purchase) <= budgetUsd)
+  const likelyMs = ({ option }: Purchase): number =>
+    option.runMs / (option.isMeasured ? 1 : Math.max(1, option.type.speed))
+  const leastMs = Math.min(...purchases.map(likelyMs))
+  return cheapest(
+    situation,
+    purchases.filter((purchase) => likelyMs(purchase) <= SAME_CLASS * leastMs),
+  )
+}
+
 /** What must be free to commit for a purchase. */
 export function commitmentUsd({ billing }: Situation, { option, count, forMs }: Purchase): number {
   return count * costUsd(billing, option.usdPerHour, forMs + 1000 * LEASE_MARGIN_SECONDS)
@@ -59,11 +80,16 @@ export function commitmentUsd({ billing }: Situation, { option, count, forMs }: 
 export type Timed = Purchase & { finishMs: number }
 
 /** The earliest finish that the money buys, and then no more instances than that finish takes. Undefined if none helps. */
-export function soonest(situation: Situation, existing: Slots[], budgetUsd: number): Timed | undefined {
+export function soonest(
+  situation: Situation,
+  existing: Slots[],
+  budgetUsd: number,
+  leastGain = 0.1,
+): Timed | undefined {
   const withoutMs = finishMs(existing, situation.waiting)
   const best = situation.options.flatMap((option) => fewestForSoonest(situation, existing, option, budgetUsd) ?? [])
   const soonestMs = Math.min(...best.map((purchase) => purchase.finishMs))
-  if (!(soonestMs < 0.9 * withoutMs)) return undefined
+  if (!(soonestMs < (1 - leastGain) * withoutMs)) return undefined
   return cheapest(
     situation,
     best.filter((purchase) => purchase.finishMs <= soonestMs * TIE),
@@ -77,6 +103,7 @@ function fewestForSoonest(
   budgetUsd: number,
 ): Timed | undefined {
   const { waiting, bootMs, billing, availableInstances } = situation
+  const periodMs = billing.periodSeconds * 1000
   const oneWave = { option, count: 1, forMs: bootMs + option.runMs, costUsd: 0 }
   const most = Math.min(
     availableInstances,
@@ -84,7 +111,8 @@ function fewestForSoonest(
     Math.floor(budgetUsd / commitmentUsd(situation, oneWave)),
   )
   const timed = (count: number): Timed => {
-    const affordedMs = (HOUR_MS * budgetUsd) / count / option.usdPerHour - 1000 * LEASE_MARGIN_SECONDS
+    const periods = Math.floor((HOUR_MS * budgetUsd) / count / option.usdPerHour / periodMs)
+    const affordedMs = periods * periodMs - 1000 * LEASE_MARGIN_SECONDS
     const slots = { ...newSlots(option, count, bootMs), untilMs: affordedMs }
     // With nowhere else to run, a job gets as far as its money goes.
     const endMs = finishMs([...existing, existing.length > 0 ? slots : { ...slots, untilMs: Infinity }], waiting)

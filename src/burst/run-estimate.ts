@@ -10,16 +10,16 @@ const ASSUMED = { spread: 0.15, weight: 2 }
 const ITERATIONS = 25
 const MOST_AGES = 32
 
-export class Results {
-  count = 0
-  sumMs = 0
-  sumOfSquares = 0
+export interface Results {
+  readonly count: number
+  readonly sumMs: number
+  readonly sumOfSquares: number
+}
 
-  add(ranMs: number): void {
-    this.count++
-    this.sumMs += ranMs
-    this.sumOfSquares += ranMs * ranMs
-  }
+export const NO_RESULTS: Results = { count: 0, sumMs: 0, sumOfSquares: 0 }
+
+export function withResult({ count, sumMs, sumOfSquares }: Results, ranMs: number): Results {
+  return { count: count + 1, sumMs: sumMs + ranMs, sumOfSquares: sumOfSquares + ranMs * ranMs }
 }
 
 /** Expectation-maximization for a censored normal sample. The prior counts as `weight` results. */

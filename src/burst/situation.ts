@@ -1,5 +1,6 @@
 /** What a burst planner is told about one job, and what it proposes. All times count from now. */
 import type { Catalog, InstanceType } from '../../protocols/cloud.ts'
+import type { Goal } from '../../protocols/goals.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Shape } from '../../protocols/peer.ts'
 
@@ -18,6 +19,7 @@ export interface Slots extends RunEstimate {
 
 export interface Rented extends Slots {
   key: WorkerId
+  type: string
   usdPerHour: number
   /** Keeping it until then costs nothing more. */
   paidUntilMs: number
@@ -29,15 +31,35 @@ export interface Option extends RunEstimate {
   type: InstanceType
   usdPerHour: number
   slots: number
+  /** Whether its run time rests on results from this type. */
+  isMeasured?: boolean
 }
+
+/** What a workflow must still do after this stage, under the same deadline and budget. */
+export interface LaterWork {
+  /** This stage's part of the work that more slots would shorten, counted in its own tasks. */
+  tasks: number
+  /** The longest chain of stages: its time with a slot for every task, and how many of them are bags. */
+  chainMs: number
+  bags: number
+  /** This stage's part of the time that is left, if each stage got time in proportion to its work. */
+  ownPart: number
+}
+
+export const NO_LATER_WORK: LaterWork = { tasks: 0, chainMs: 0, bags: 0, ownPart: 1 }
 
 export interface Situation {
   shape: Shape
-  /** Tasks that have not started. */
+  /** As the user gave it. Without one, a job is planned as `cheapest`. */
+  goal: Goal | undefined
+  /** Tasks that have not started. One of twice the mean size counts as two. */
   waiting: number
+  later: LaterWork
   /** Whether run times rest on results, and on enough of them. */
   evidence: 'none' | 'early' | 'settled'
   deadlineMs: number | undefined
+  /** Since it could first be placed. */
+  ageMs: number
   /** Whether its tasks have waited `burstAfter`. */
   isOverdue: boolean
   /** The site's own machines and its peers'. */
@@ -58,6 +80,7 @@ export interface Purchase {
   /** How long each is expected to be needed, and what they would cost in all. */
   forMs: number
   costUsd: number
+  isProbe?: boolean
 }
 
 export interface Plan {

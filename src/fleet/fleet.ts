@@ -4,19 +4,20 @@ import type { Outcome } from '../../protocols/outcome.ts'
 import type { Result } from '../../protocols/rpc.ts'
 import type { Machine } from '../../protocols/worker.ts'
 import { HOUR_MS } from '../burst/billing.ts'
-import { Results } from '../burst/run-estimate.ts'
 import type { Tenanted } from '../casa/matching.ts'
 import type { Snapshot } from '../effects.ts'
 import { timesFitting } from '../estimates/room.ts'
 import { tenancyOf } from '../home/job.ts'
 import { recall } from '../home/set-aside.ts'
 import type { Attempt } from '../host/state.ts'
+import { adaptToFinding, adaptToLoss } from './adaptor.ts'
+import { tenancyOfInstance } from './feeding.ts'
 import { joinTimeoutMs, KEY_PREFIX, relaunchLater, terminate } from './instances.ts'
 import { instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
 import { block, pauseOf } from './market.ts'
 import type { InstanceRecord } from './records.ts'
 import { reviewSoon, watch } from './reviews.ts'
-import type { Fleet } from './state.ts'
+import { type Fleet, markRented, monitorOf, OWN_MACHINES } from './state.ts'
 
 export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   fleet.record = snapshot.fleet ?? fleet.record
@@ -47,6 +48,7 @@ export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenante
   effects.order(worker, { type: 'lease', seconds: record.leaseSeconds })
   const user = record.charges.find(({ job }) => job === record.job)?.user ?? ''
   const tenancies = [
+    tenancyOfInstance(worker),
     tenancyOf(user, 'any'),
     ...(record.request.network === 'private' ? [tenancyOf(user, 'private')] : []),
   ]
@@ -56,7 +58,7 @@ export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenante
 /** The tasks that it was launched for may be stuck in other sites' queues. */
 function fetchBack({ home }: Fleet, record: InstanceRecord): void {
   const job = record.job && home.jobs.get(record.job)
-  if (!job || job.progress.counts.pending > 0) return
+  if (!job || job.isFed || job.progress.counts.pending > 0) return
   for (const share of job.shares.values())
     if (!home.isOwn(share.host) && share.tally.running === 0) recall(home, job, share)
 }
@@ -67,16 +69,20 @@ export function onLeaving(fleet: Fleet, worker: WorkerId): void {
   instance.leaving = true
   fleet.needsTending = true
   block(fleet, instance.record.request, { result: 'no-capacity', message: 'interrupted' })
+  adaptToLoss(fleet, instance, 'is being taken back by the provider')
   reviewSoon(fleet)
 }
 
 /** Call before the host ends the attempt. */
-export function noteEnd(fleet: Fleet, { record, placement }: Attempt, { result, ranMs = 0 }: Outcome): void {
+export function noteEnd(fleet: Fleet, attempt: Attempt, { result, ranMs = 0 }: Outcome): void {
+  const { record, placement } = attempt
+  const { nowMs } = fleet.context
   const job = fleet.host.isOwn(placement.guest) ? fleet.home.jobs.get(placement.record.job) : undefined
   if (!('worker' in record.state)) return
   const instance = fleet.instances.get(record.state.worker)
   const pool = fleet.host.pools.get(record.state.worker)
   if (instance) fleet.needsTending = true
+  if (instance) markRented(fleet, attempt)
   if (job && instance && pool && instance.record.job !== job.record.id) {
     shareCost(
       fleet,
@@ -87,10 +93,9 @@ export function noteEnd(fleet: Fleet, { record, placement }: Attempt, { result, 
   }
   const watched = job && fleet.watched.get(job)
   if (!watched || result !== 'succeeded') return
-  const type = instance?.record.request.type ?? ''
-  const results = watched.results.get(type) ?? new Results()
-  watched.results.set(type, results)
-  results.add(ranMs)
+  const type = instance?.record.request.type ?? OWN_MACHINES
+  const finding = monitorOf(watched, type).add(ranMs / job.sizeOf(record.task.task), nowMs - ranMs, nowMs)
+  if (finding) adaptToFinding(fleet, watched, type, finding)
 }
 
 export function stopCloud(fleet: Fleet): void {

@@ -1,6 +1,7 @@
 /** Holds the fleet's records against the provider's own list, which also finds orphans. */
 import type { SeenInstance } from '../../protocols/cloud.ts'
 import { onRestored } from '../home/restore.ts'
+import { adaptToLoss } from './adaptor.ts'
 import { finish, identify, noteNeverJoined, terminate } from './instances.ts'
 import type { InstanceRecord } from './records.ts'
 import { FLEET_RULES } from './rules.ts'
@@ -59,6 +60,7 @@ function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenIns
     return
   }
   if (!record.joined && !record.terminating) noteNeverJoined(fleet, instance)
+  if (!record.terminating) adaptToLoss(fleet, instance, 'was lost')
   if (state !== 'stopping') record.usedMs ??= Math.max(1, ageMs)
   if (state === 'terminated') {
     fleet.endedMs.set(record.request.key, fleet.context.nowMs)

@@ -8,8 +8,9 @@ import { expectedRunMs } from '../estimates/run-time.ts'
 import { Job } from '../home/job.ts'
 import type { JobRecord } from '../home/records.ts'
 import { permits } from '../neighbours.ts'
-import type { Fleet } from './state.ts'
-import { optionsFor, survey } from './survey.ts'
+import { optionsFor } from './options.ts'
+import { type Fleet, unwatched } from './state.ts'
+import { survey } from './survey.ts'
 
 type Quote = Result<'job.plan'>
 
@@ -47,7 +48,7 @@ function quoteFor(fleet: Fleet, job: Job, bids: Bid[]): Quote {
   })
   const options = optionsFor(fleet, job, ({ speed }) => fleet.context.settings.burst.scale(estimate, speed))
   const situation: Situation = {
-    ...survey(fleet, { job, results: new Map(), needs: new Set() }, 0),
+    ...survey(fleet, unwatched(job), 0),
     grid,
     options,
     rented: [],

@@ -1,23 +1,26 @@
 /** Reviews each job that has a deadline or a budget: asks the planner, launches what it proposes, and warns in time. */
 import { formatDuration } from '../../protocols/units.ts'
 import { formatUsd } from '../burst/billing.ts'
+import { finishMs } from '../burst/capacity.ts'
 import type { Plan, Purchase, Situation } from '../burst/situation.ts'
+import { SLOW_FACTOR } from '../home/choosing.ts'
 import type { Job } from '../home/job.ts'
 import { launch } from './instances.ts'
 import { availableUsd } from './ledger.ts'
 import { pauseOf } from './market.ts'
 import { FLEET_RULES } from './rules.ts'
-import type { Fleet, Watched } from './state.ts'
+import { type Fleet, unwatched, type Watched } from './state.ts'
 import { startingCount, survey } from './survey.ts'
+import { tellOfDelays, tellOfReleases } from './telling.ts'
 
 /** Offers come first. */
 const FIRST_REVIEW_MS = 1_500
-const SHORTEST_REVIEW_MS = 500
+export const SHORTEST_REVIEW_MS = 500
 
 export function watch(fleet: Fleet, job: Job | undefined, delayMs = FIRST_REVIEW_MS): void {
   if (!job || (!fleet.watched.has(job) && job.record.deadlineMs === undefined && !job.record.spec.budgetUsd)) return
   const own = [...fleet.instances].filter(([, { record }]) => record.job === job.record.id).map(([key]) => key)
-  const watched: Watched = fleet.watched.get(job) ?? { job, results: new Map(), needs: new Set(own) }
+  const watched: Watched = fleet.watched.get(job) ?? { ...unwatched(job), needs: new Set(own) }
   fleet.watched.set(job, watched)
   watched.inVain = undefined
   reviewIn(fleet, watched, delayMs)
@@ -27,6 +30,8 @@ export function watch(fleet: Fleet, job: Job | undefined, delayMs = FIRST_REVIEW
 export function releaseFinished(fleet: Fleet, changed: Iterable<Job>): void {
   for (const job of changed) {
     const watched = fleet.watched.get(job)
+    // Tasks that have come back are for its instances first.
+    if (watched && job.isFed && job.waiting.size > 0) fleet.needsTending ||= watched.needs.size > 0
     if (!watched || job.progress.counts.pending + job.progress.counts.queued > 0) continue
     fleet.needsTending ||= watched.needs.size > 0
     watched.needs.clear()
@@ -40,7 +45,7 @@ export function reviewSoon(fleet: Fleet): void {
   for (const watched of fleet.watched.values()) reviewIn(fleet, watched, SHORTEST_REVIEW_MS)
 }
 
-function reviewIn(fleet: Fleet, watched: Watched, delayMs: number): void {
+export function reviewIn(fleet: Fleet, watched: Watched, delayMs: number): void {
   const atMs = fleet.context.nowMs + delayMs
   if (watched.review && watched.review.atMs <= atMs) return
   watched.review?.timer.cancel()
@@ -72,9 +77,12 @@ function review(fleet: Fleet, watched: Watched): void {
 
   const situation = survey(fleet, watched, nextMs)
   const plan = context.settings.burst.planner(situation)
+  tellOfDelays(fleet, watched)
+  tellOfReleases(fleet, watched, situation, plan)
   watched.needs = new Set(situation.rented.map(({ key }) => key).filter((key) => !plan.spare.includes(key)))
   fleet.needsTending = true
   if (!isResting(fleet, watched)) for (const purchase of plan.buy) buy(fleet, watched, situation, purchase)
+  noteInstances(fleet, job, situation)
 
   const warning = warningOf(fleet, job, situation, plan) ?? warningByLimit(fleet, watched, situation)
   if (warning?.text === job.progress.warning) return
@@ -84,28 +92,49 @@ function review(fleet: Fleet, watched: Watched): void {
   home.changed.add(job)
 }
 
+/** Tells the home what it cannot see of the job's instances. */
+function noteInstances({ context, home }: Fleet, job: Job, { grid, rented, waiting, evidence }: Situation): void {
+  const all = [...grid, ...rented]
+  const fastestMs = Math.min(...all.map(({ runMs }) => runMs))
+  job.hasSlowInstances ||= rented.some(({ runMs }) => runMs > SLOW_FACTOR * fastestMs)
+  const leftMs = job.isFed && rented.length > 0 && evidence !== 'none' ? finishMs(all, waiting) : Infinity
+  if (waiting === 0) return
+  job.plannedEndMs = leftMs < Infinity ? context.nowMs + leftMs : undefined
+  if (job.plannedEndMs === undefined) return
+  job.progress.expectedEndMs = job.plannedEndMs
+  home.changed.add(job)
+}
+
 /** Whatever keeps a job off the instances that it buys, it must not spend its budget on buying them again and again. */
 function isResting({ context, bootMs }: Fleet, { inVain }: Watched): boolean {
   const restMs = Math.max(bootMs, FLEET_RULES.leastRestMs) * (4 ** ((inVain?.purchases ?? 0) - 1) - 1)
   return inVain !== undefined && context.nowMs < inVain.atMs + restMs
 }
 
-function buy(fleet: Fleet, { job, needs }: Watched, { deadlineMs, rented, grid }: Situation, purchase: Purchase): void {
-  // Slots beyond the job's own limit would stand idle.
+function buy(
+  fleet: Fleet,
+  { job, needs }: Watched,
+  { goal, deadlineMs, rented, grid }: Situation,
+  purchase: Purchase,
+): void {
+  // Slots beyond the job's own limit, or beyond its tasks, would stand idle.
   const held = [...grid, ...rented].length > 0 ? job.progress.counts.running + startingCount(fleet, job) : 0
   const booting = rented.filter(({ key }) => !fleet.host.pools.has(key)).length * purchase.option.slots
-  const count = Math.min(purchase.count, Math.ceil((job.list.maxParallel - held - booting) / purchase.option.slots))
+  const count = Math.min(
+    purchase.count,
+    Math.ceil((Math.min(job.list.maxParallel, job.unfinished) - held - booting) / purchase.option.slots),
+  )
   const keys = count > 0 ? launch(fleet, job, { ...purchase, count }) : []
   for (const key of keys) needs.add(key)
   if (keys.length === 0) return
   const costUsd = (purchase.costUsd * keys.length) / purchase.count
-  const forDeadline = deadlineMs !== undefined && deadlineMs > 0
+  const urgency = goal === 'fastest' ? 'speed' : deadlineMs !== undefined && deadlineMs > 0 ? 'deadline' : 'waiting'
   fleet.home.note(job, {
     type: 'burst',
     instances: keys.length,
     instanceType: purchase.option.type.name,
     costUsd,
-    forDeadline,
+    why: purchase.isProbe ? 'probe' : urgency,
   })
 }
 

@@ -2,11 +2,13 @@
 import type { Catalog } from '../../protocols/cloud.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Timer } from '../agenda.ts'
-import type { Results } from '../burst/run-estimate.ts'
+import type { Situation } from '../burst/situation.ts'
 import type { Context } from '../context.ts'
+import { append } from '../effects.ts'
 import type { Job } from '../home/job.ts'
 import type { Home } from '../home/state.ts'
-import type { Host } from '../host/state.ts'
+import type { Attempt, Host } from '../host/state.ts'
+import { Monitor } from './monitor.ts'
 import type { AccountRecord, FleetRecord, InstanceRecord } from './records.ts'
 
 export interface Instance {
@@ -26,8 +28,13 @@ export interface Instance {
 /** A job with a deadline or a budget. */
 export interface Watched {
   job: Job
-  /** By instance type, and under '' for the site's own machines. */
-  results: Map<string, Results>
+  /** By instance type, and for the site's own machines. */
+  monitors: Map<string, Monitor>
+  surveyed?: { atMs: number; situation: Situation }
+  /** When queued tasks were last called back for its instances. */
+  recalledMs?: number
+  /** The sites whose delay its history has told of, and the instances whose release. */
+  told: Set<string>
   /** The instances that its latest plan counts on. */
   needs: Set<WorkerId>
   review?: { atMs: number; timer: Timer }
@@ -35,6 +42,18 @@ export interface Watched {
   inVain?: { purchases: number; atMs: number }
   /** The kind of warning that its history has last. */
   warned?: string
+}
+
+export const OWN_MACHINES = ''
+
+export function unwatched(job: Job): Watched {
+  return { job, monitors: new Map(), needs: new Set(), told: new Set() }
+}
+
+export function monitorOf({ monitors }: Watched, type: string): Monitor {
+  const monitor = monitors.get(type) ?? new Monitor()
+  monitors.set(type, monitor)
+  return monitor
 }
 
 export class Fleet {
@@ -83,4 +102,19 @@ export class Fleet {
 /** Whether it is, or will be, there to take tasks. */
 export function isUsable({ record, leaving }: Instance): boolean {
   return !record.terminating && !leaving && record.phase !== 'doubtful'
+}
+
+export function workByWorker({ host }: Fleet): Map<WorkerId, Attempt[]> {
+  const work = new Map<WorkerId, Attempt[]>()
+  for (const attempt of host.attempts.values()) {
+    const { state } = attempt.record
+    if ('worker' in state) append(work, state.worker, attempt)
+  }
+  return work
+}
+
+/** Tells the home that one of its attempts is on an instance, and so under no site's cap. */
+export function markRented({ home, context }: Fleet, { record }: Attempt): void {
+  const flight = home.link(context.self).placements.get(record.placement)?.get(record.task.task)
+  if (flight && record.home === context.self.id) flight.attempt.isRented = true
 }

@@ -1,14 +1,14 @@
 /** The watchdog: it renews the leases of instances that are at work, and ends those that are idle or never came. */
 import type { WorkerId } from '../../protocols/ids.ts'
 import { append } from '../effects.ts'
-import { expectedRunMs } from '../estimates/run-time.ts'
 import type { Job } from '../home/job.ts'
-import type { OnWorker } from '../host/records.ts'
 import type { Attempt } from '../host/state.ts'
+import { feedInstances } from './feeding.ts'
 import { joinTimeoutMs, noteNeverJoined, terminate } from './instances.ts'
 import { affordedSeconds, availableUsd, extendLease } from './ledger.ts'
+import { paidUntilMs, plainEndMs } from './paid-time.ts'
 import { FLEET_RULES } from './rules.ts'
-import { type Fleet, type Instance, isUsable, type Watched } from './state.ts'
+import { type Fleet, type Instance, isUsable, markRented, type Watched, workByWorker } from './state.ts'
 
 export function tend(fleet: Fleet): void {
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : new Map<WorkerId, Attempt[]>()
@@ -18,45 +18,25 @@ export function tend(fleet: Fleet): void {
   for (const { job, needs } of fleet.watched.values())
     if (needs.size > 0) sharesUsd.set(job, availableUsd(fleet, job).usd / needs.size)
 
+  const idle: Instance[] = []
   for (const [key, instance] of fleet.instances) {
     if (instance.record.terminating || instance.record.phase === 'doubtful') continue
     const attempts = work.get(key) ?? []
     const jobs = needers.get(key) ?? []
     if (attempts.length > 0) noteWork(fleet, instance)
+    for (const attempt of attempts) markRented(fleet, attempt)
     // A lease that cannot be delivered would only tie up money.
     if (attempts.length > 0 && fleet.host.pools.has(key)) renew(fleet, instance, attempts)
     const fundsUsd = jobs.reduce((sum, job) => sum + (sharesUsd.get(job) ?? 0), 0)
     limitPool(fleet, instance, attempts, jobs.length > 0 ? fundsUsd : undefined)
-    if (attempts.length === 0) endIfUseless(fleet, instance, jobs.length > 0)
+    if (attempts.length === 0) idle.push(instance)
+  }
+  const fed = feedInstances(fleet)
+  for (const instance of idle) {
+    const { key } = instance.record.request
+    if (!fed.has(key)) endIfUseless(fleet, instance, needers.has(key))
   }
   fleet.needsTending = false
-}
-
-export function workByWorker({ host }: Fleet): Map<WorkerId, Attempt[]> {
-  const work = new Map<WorkerId, Attempt[]>()
-  for (const attempt of host.attempts.values()) {
-    const { state } = attempt.record
-    if ('worker' in state) append(work, state.worker, attempt)
-  }
-  return work
-}
-
-/** The end of the billing period in which the instance's present work ends. */
-export function paidUntilMs(fleet: Fleet, { record }: Instance, attempts: Attempt[]): number {
-  const { nowMs } = fleet.context
-  const periodMs = 1000 * record.billing.periodSeconds
-  if (periodMs <= FLEET_RULES.beforePeriodEndsMs) return nowMs
-  const busyUntilMs = attempts.reduce((latest, attempt) => Math.max(latest, plainEndMs(attempt)), nowMs)
-  return (
-    record.launchedMs +
-    periodMs * Math.max(1, Math.ceil((busyUntilMs - record.launchedMs) / periodMs)) -
-    FLEET_RULES.beforePeriodEndsMs
-  )
-}
-
-/** As first expected: that a task is late is no reason to think that the next period is bought. */
-function plainEndMs({ record, placement }: Attempt): number {
-  return (record.state as OnWorker).sinceMs + expectedRunMs(placement.shape)
 }
 
 /** Each task's own job pays to keep the instance for it. */

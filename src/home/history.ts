@@ -9,6 +9,13 @@ import { formatUsd } from '../burst/billing.ts'
 /** A long history keeps this many of its first entries, and as many of its last. */
 const KEPT_AT_EACH_END = 500
 
+const WHY_RENTED = {
+  deadline: 'the deadline is at risk',
+  waiting: 'no site starts its tasks in time',
+  speed: 'the goal is to end soonest',
+  probe: 'a probe, to measure the type before more are rented',
+}
+
 export type Happening =
   | { type: 'submitted'; tasks: number }
   | {
@@ -27,7 +34,7 @@ export type Happening =
   | { type: 'returned'; site: string; index: number }
   | { type: 'set-aside'; site: string }
   | { type: 'restored'; held: boolean }
-  | { type: 'burst'; instances: number; instanceType: string; costUsd: number; forDeadline: boolean }
+  | { type: 'burst'; instances: number; instanceType: string; costUsd: number; why: keyof typeof WHY_RENTED }
   | { type: 'warning'; text: string }
   | { type: 'updated'; deadlineInMs?: number | null; budgetUsd?: number; goal?: Goal; siteCaps?: SiteCapChanges }
   | { type: 'capped'; site: string; usedMs: number; capMs: number }
@@ -96,7 +103,7 @@ export function describe(what: Happening): string {
     case 'restored':
       return `this site was restored from a backup${what.held ? ': nothing more is placed until the job is retried' : ''}`
     case 'burst':
-      return `renting ${what.instances} × ${what.instanceType} for about ${formatUsd(what.costUsd)}, as ${what.forDeadline ? 'the deadline is at risk' : 'no site starts its tasks in time'}`
+      return `renting ${what.instances} × ${what.instanceType} for about ${formatUsd(what.costUsd)}, as ${WHY_RENTED[what.why]}`
     case 'warning':
     case 'replanned':
       return what.text

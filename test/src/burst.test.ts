@@ -5,7 +5,8 @@ import { capacityBy, finishMs } from '../../src/burst/capacity.ts'
 import { DEFAULT_BURST } from '../../src/burst/default-planner.ts'
 import { PAPER_BURST } from '../../src/burst/paper-planner.ts'
 import { commitmentUsd } from '../../src/burst/purchases.ts'
-import { estimateRun, Results } from '../../src/burst/run-estimate.ts'
+import { estimateRun, NO_RESULTS, withResult } from '../../src/burst/run-estimate.ts'
+import { NO_LATER_WORK } from '../../src/burst/situation.ts'
 import { Random } from '../../src/random.ts'
 
 const MINUTE = 60_000
@@ -28,6 +29,7 @@ const option = (name, cpus, usdPerHour, memoryMiB = 4_096 * cpus) => ({
 const situation = (changes) => ({
   shape: { cpus: 1, memoryMiB: 0, gpus: 0 },
   waiting: 40,
+  later: NO_LATER_WORK,
   evidence: 'settled',
   isOverdue: true,
   grid: [slots(4, 10 * MINUTE)],
@@ -60,8 +62,7 @@ test('the first results of a wave do not flatter the estimate', () => {
     { length: 400 },
     () => 1_000 + 150 * (Array.from({ length: 12 }, () => random.fraction()).reduce((a, b) => a + b) - 6),
   )
-  const results = new Results()
-  for (const ms of runsMs.filter((ms) => ms < 950)) results.add(ms)
+  const results = runsMs.filter((ms) => ms < 950).reduce(withResult, NO_RESULTS)
   const { runMs } = estimateRun(results, Array(400 - results.count).fill(950), { runMs: 0, weight: 0 })
   expect(results.sumMs / results.count).toBeLessThan(870)
   expect(Math.abs(runMs - 1_000)).toBeLessThan(25)

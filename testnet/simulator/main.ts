@@ -2,7 +2,7 @@
 import { setFlagsFromString } from 'node:v8'
 import { Command, Option } from 'commander'
 import { runProgram } from '../../node/cli/exit.ts'
-import { nonEmpty, seconds, wholeNumber } from '../../node/cli/flag-values.ts'
+import { dollars, goal, nonEmpty, repeated, seconds, siteCap, wholeNumber } from '../../node/cli/flag-values.ts'
 import { MAPPINGS } from '../../src/objectives/mappings.ts'
 import { POLICIES, parseSeeds, parseSites, QUEUES } from './trace/options.ts'
 import { SCENARIOS } from './trace/replay.ts'
@@ -62,9 +62,14 @@ withLog(declare('compare', 'replay a log in every scenario, to see what sharing 
   .option('--html <file>', 'write a report with charts, as one self-contained page', nonEmpty)
   .action(async (file, options) => (await import('./compare/command.ts')).run(file, options))
 
-withPolicyAndSeed(declare('scenario', 'play one bag of tasks on described sites', 'leal-high --mapping so'))
-  .argument('<name-or-file>', 'a scenario file, or a built-in one: leal-low, leal-medium, leal-high', nonEmpty)
+withPolicyAndSeed(declare('scenario', 'play jobs on described sites and a cloud', 'leal-high --mapping so'))
+  .argument('<name-or-file>', 'a scenario file, or a built-in one such as leal-low or comet-cheapest', nonEmpty)
   .addOption(choice('--mapping <name>', 'how the tasks are shared out among the sites', Object.keys(MAPPINGS), 'do-as'))
+  .option('--deadline <duration>', "in place of each job's own", seconds)
+  .option('--budget <usd>', "in place of each job's own", dollars)
+  .option('--goal <goal>', "in place of each job's own: cheapest, safest or fastest", goal)
+  .option('--site-cap <site=time|none>', "in place of each job's own there (repeatable)", repeated(siteCap))
+  .option('--explain', "also list the scheduler's decisions")
   .option('--tasks', 'also list where and when each task ran')
   .action(async (nameOrFile, options) => (await import('./scenario/command.ts')).run(nameOrFile, options))
 

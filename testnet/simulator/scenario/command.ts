@@ -5,8 +5,9 @@ import { fileURLToPath } from 'node:url'
 import { print, printJson, table } from '../../../node/cli/output.ts'
 import { readDocument } from '../../../node/documents/yaml-document.ts'
 import { ActionError, InputError } from '../../../node/errors.ts'
-import { counted } from '../../../protocols/units.ts'
+import { counted, formatDuration } from '../../../protocols/units.ts'
 import { formatUsd } from '../../../src/burst/billing.ts'
+import { type Terms, withTerms } from './jobs.ts'
 import { play } from './play.ts'
 import { Scenario } from './schema.ts'
 import type { PlayOptions } from './set-up.ts'
@@ -14,17 +15,37 @@ import type { PlayOptions } from './set-up.ts'
 /** From dist/testnet/simulator/scenario/. */
 const BUILT_IN = fileURLToPath(new URL('../../../../examples/scenarios/', import.meta.url))
 
-export function run(nameOrFile: string, options: PlayOptions & { tasks?: boolean; json?: boolean }): void {
-  const scenario = readDocument(fileOf(nameOrFile), Scenario)
-  const { tasks, ...played } = play(scenario, options)
+interface Listings {
+  tasks?: boolean
+  explain?: boolean
+  json?: boolean
+}
+
+export function run(nameOrFile: string, options: PlayOptions & Terms & Listings): void {
+  const scenario = withTerms(readDocument(fileOf(nameOrFile), Scenario), options)
+  const { tasks, cpuSeconds, events, ...played } = play(scenario, options)
   const { makespanSeconds, idealMakespanSeconds: ideal, deadlineMet, costUsd, instances } = played
   if (makespanSeconds === Infinity) {
-    throw new ActionError('a job never ends: no site that is free fits its tasks, and no budget buys one that does')
+    throw new ActionError(
+      'a job never ends: no site that is free and within its cap fits its tasks, and no budget buys one that does',
+    )
   }
   const { policy, mapping, seed } = options
-  const sites = scenario.sites.map(({ name }) => ({ name, tasks: tasks.filter(({ on }) => on === name).length }))
+  const sites = scenario.sites.map(({ name }) => ({
+    name,
+    tasks: tasks.filter(({ on }) => on === name).length,
+    cpuSeconds: cpuSeconds[name] ?? 0,
+  }))
   if (options.json)
-    return printJson({ policy, mapping, seed, ...played, sites, tasks: options.tasks ? tasks : undefined })
+    return printJson({
+      policy,
+      mapping,
+      seed,
+      ...played,
+      sites,
+      events: options.explain ? events : undefined,
+      tasks: options.tasks ? tasks : undefined,
+    })
 
   const facts = [
     `${makespanSeconds.toFixed(1)} s`,
@@ -38,6 +59,7 @@ export function run(nameOrFile: string, options: PlayOptions & { tasks?: boolean
     tasks.filter(({ on }) => typeof on === 'number' && instances[on]?.type === name).length,
   ])
   print(table([['ON', 'TASKS'], ...sites.map(({ name, tasks }) => [name, tasks]), ...rented]))
+  if (options.explain) print(`\n${table(events.map(({ atSeconds, text }) => [formatDuration(atSeconds), text]))}`)
   if (!options.tasks) return
   const rows = tasks.map(({ on, startSeconds, endSeconds }, index) => [
     index,

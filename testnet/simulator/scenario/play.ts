@@ -1,8 +1,8 @@
 /** Plays a scenario on the production core. The scheduler learns speeds and task times only from results. */
-import type { JobId } from '../../../protocols/ids.ts'
-import { JobSpec } from '../../../protocols/job-spec.ts'
+import { type JobId, jobOf } from '../../../protocols/ids.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Write } from '../../../src/effects.ts'
+import { describe } from '../../../src/home/history.ts'
 import { MAPPINGS } from '../../../src/objectives/mappings.ts'
 import { Random } from '../../../src/random.ts'
 import { SimulatedCloud } from '../cloud.ts'
@@ -11,6 +11,7 @@ import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
 import { type Behaviour, World } from '../world.ts'
 import { idealMakespanSeconds } from './ideal.ts'
+import { sizesOf, specOf } from './jobs.ts'
 import { FOR_EVER_SECONDS, machinesOf, Outsiders } from './outside.ts'
 import type { Scenario, ScenarioJob, ScenarioSite } from './schema.ts'
 import { catalogOf, type PlayOptions, settingsFor } from './set-up.ts'
@@ -30,7 +31,11 @@ export interface Played {
   /** By the provider's own bill. */
   costUsd: number
   instances: { type: string; launchedSeconds: number; endedSeconds: number }[]
-  /** By job, then index. `on` is a site's name, or a position in `instances`. */
+  /** What the jobs used of each site's own machines, with attempts that came to nothing. */
+  cpuSeconds: Record<string, number>
+  /** As `peerbatch explain` tells it. */
+  events: { atSeconds: number; type: string; text: string }[]
+  /** By job, then stage, then index. `on` is a site's name, or a position in `instances`. */
   tasks: { on: string | number; startSeconds: number; endSeconds: number }[]
 }
 
@@ -47,6 +52,8 @@ interface Bag {
   plan: ScenarioJob
   /** Its first task's position among all tasks. */
   offset: number
+  sizes: number[] | undefined
+  deadlineSeconds: number
   endedSeconds?: number
 }
 
@@ -59,6 +66,8 @@ class Play {
   /** How far each task is from its mean, in standard deviations, wherever it runs. */
   readonly #luck: number[] = []
   readonly #tasks: Played['tasks'] = []
+  readonly #cpuSeconds: Played['cpuSeconds'] = {}
+  readonly #events: Played['events'] = []
   readonly #outsiders: Outsiders[]
   #unfinished: number
   #progressMs = 0
@@ -80,7 +89,12 @@ class Play {
       },
       {
         onCommit: (_site, writes) => this.#onCommit(writes),
-        onEnd: (site, _launch, _outcome, worker) => this.#outsiders[site.position]?.onFree(worker),
+        onEnd: (site, { env }, { ranMs = 0 }, worker) => {
+          const { name } = site.member
+          const cpus = worker.onLease ? 0 : (this.#bagOf(env)?.plan.cpus ?? 0)
+          this.#cpuSeconds[name] = (this.#cpuSeconds[name] ?? 0) + (cpus * ranMs) / 1000
+          this.#outsiders[site.position]?.onFree(worker)
+        },
       },
     )
     const disk = new Disk()
@@ -115,13 +129,22 @@ class Play {
 
     for (const [at, plan] of jobs.entries()) {
       const id = `bag-${at}` as JobId
-      this.#bags.set(id, { plan, offset: this.#luck.length })
-      for (let task = 0; task < plan.tasks; task++) this.#luck.push(normal())
+      const deadlineSeconds = plan.at + (plan.deadline ?? Infinity)
+      const bag: Bag = { plan, offset: this.#luck.length, sizes: sizesOf(plan, random), deadlineSeconds }
+      this.#bags.set(id, bag)
+      for (let task = 0; task < plan.tasks * plan.stages; task++) this.#luck.push(normal())
       this.#progressMs = Math.max(this.#progressMs, plan.at * 1000)
       this.#world.at(plan.at * 1000, () =>
-        home.submit(id, specOf(plan, at, sites), 'owner', plan.deadline && plan.deadline * 1000),
+        home.submit(id, specOf(plan, at, sites, bag.sizes), 'owner', plan.deadline && plan.deadline * 1000),
       )
+      for (const { at: atSeconds, deadline, ...terms } of plan.updates) {
+        this.#world.at(atSeconds * 1000, () => {
+          if (bag.endedSeconds === undefined) bag.deadlineSeconds = deadline ?? bag.deadlineSeconds
+          home.dispatch({ type: 'update', job: id, deadlineMs: deadline && deadline * 1000, ...terms })
+        })
+      }
     }
+    for (const { at, instances } of cloud?.losses ?? []) this.#world.at(at * 1000, () => this.#lose(instances))
   }
 
   run(): Played {
@@ -133,37 +156,50 @@ class Play {
     world.run(Infinity, () => instances.every(({ endedMs }) => endedMs !== undefined) || isStuck())
 
     const bags = [...this.#bags.values()]
-    const [only] = jobs.length === 1 && !this.#cloud ? jobs.filter(({ cpus, at }) => cpus === 1 && at === 0) : []
+    const [only] = jobs.length === 1 && !this.#cloud ? jobs.filter(isPlainBag) : []
     const meanSeconds = only ? this.#luck.reduce((sum, luck) => sum + drawn(only, luck), 0) / only.tasks : 0
     return {
       makespanSeconds: Math.max(...bags.map(({ endedSeconds = Infinity }) => endedSeconds)),
       idealMakespanSeconds: only ? idealMakespanSeconds(sites, only.tasks, meanSeconds) : null,
-      deadlineMet: bags.every(
-        ({ plan, endedSeconds = Infinity }) => endedSeconds <= plan.at + (plan.deadline ?? Infinity),
-      ),
+      deadlineMet: bags.every(({ deadlineSeconds, endedSeconds = Infinity }) => endedSeconds <= deadlineSeconds),
       costUsd: this.#cloud?.billUsd ?? 0,
       instances: instances.map(({ request, launchedMs, endedMs = world.nowMs }) => ({
         type: request.type,
         launchedSeconds: launchedMs / 1000,
         endedSeconds: endedMs / 1000,
       })),
+      cpuSeconds: this.#cpuSeconds,
+      events: this.#events,
       tasks: this.#tasks,
     }
+  }
+
+  #lose(count: number): void {
+    const alive = this.#cloud?.instances.filter(({ endedMs }) => endedMs === undefined) ?? []
+    for (const instance of alive.slice(0, count)) this.#cloud?.end(instance)
+  }
+
+  #bagOf(env: Launch['env']): Bag | undefined {
+    return this.#bags.get(jobOf((env.PEERBATCH_JOB_ID ?? '') as JobId))
   }
 
   #behave(site: SimulatedSite, { env }: Launch, worker: SimulatedWorker): Behaviour {
     const startSeconds = this.#world.nowMs / 1000
     const plan = this.#scenario.sites[site.position] as ScenarioSite
-    const bag = this.#bags.get(env.PEERBATCH_JOB_ID ?? '')
+    const bag = this.#bagOf(env)
     if (!bag) return { runMs: 1000 * (plan.outside?.until ?? FOR_EVER_SECONDS), outcome: { result: 'succeeded' } }
 
-    const position = bag.offset + Number(env.PEERBATCH_TASK_INDEX)
+    const index = Number(env.PEERBATCH_TASK_INDEX)
+    const position = bag.offset + (Number(env.PEERBATCH_ROUND ?? 1) - 1) * bag.plan.tasks + index
+    const size = bag.sizes?.[index] ?? 1
     const luck = this.#luck[position] ?? 0
     const instance = this.#cloud?.instances.findIndex(({ request }) => request.key === worker.id) ?? -1
     const type = this.#scenario.cloud?.types.find(({ name }) => name === this.#cloud?.instances[instance]?.request.type)
     const { taskTime, taskTimeDeviation = 0, speed = 1 } = type ?? {}
     const rentedSeconds = taskTime ? drawn({ taskTime, taskTimeDeviation }, luck) : drawn(bag.plan, luck) / speed
-    const endSeconds = type ? startSeconds + rentedSeconds : endOfWork(plan, startSeconds, drawn(bag.plan, luck))
+    const endSeconds = type
+      ? startSeconds + size * rentedSeconds
+      : endOfWork(plan, startSeconds, size * drawn(bag.plan, luck))
     this.#tasks[position] = { on: type ? instance : plan.name, startSeconds, endSeconds }
     this.#progressMs = Math.max(this.#progressMs, 1000 * endSeconds)
     return { runMs: (endSeconds - startSeconds) * 1000, outcome: { result: 'succeeded' } }
@@ -172,6 +208,10 @@ class Play {
   #onCommit(writes: Iterable<Write>): void {
     for (const write of writes) {
       if (write.kind === 'experience') this.learnt.set(write.record.kind, write)
+      if (write.kind === 'history' && this.#bags.has(jobOf(write.record.job))) {
+        const { atMs, happening } = write.record
+        this.#events.push({ atSeconds: atMs / 1000, type: happening.type, text: describe(happening) })
+      }
       const bag =
         write.kind === 'progress' && write.record.endedMs !== undefined ? this.#bags.get(write.record.id) : undefined
       if (!bag || bag.endedSeconds !== undefined) continue
@@ -181,25 +221,14 @@ class Play {
   }
 }
 
+function isPlainBag({ cpus, at, stages, siteCaps, updates }: ScenarioJob): boolean {
+  return cpus === 1 && at === 0 && stages === 1 && !siteCaps && updates.length === 0
+}
+
 /** Normal around the task time, and never under a tenth of it. */
 function drawn(
   { taskTime, taskTimeDeviation }: Pick<ScenarioJob, 'taskTime' | 'taskTimeDeviation'>,
   luck: number,
 ): number {
   return Math.max(taskTime / 10, taskTime + taskTimeDeviation * luck)
-}
-
-/** Where staging takes time, each task has an input of its own. */
-function specOf(
-  { tasks, cpus, memory, timeLimit, budgetUsd }: ScenarioJob,
-  number: number,
-  sites: ScenarioSite[],
-): JobSpec {
-  const inputs = Array.from({ length: sites.some(({ staging }) => staging > 0) ? tasks : 0 }, (_, index) => ({
-    path: `in/${index}`,
-    pattern: 'in/{index}',
-    sha256: `${number}f${index}`.padStart(64, '0'),
-  }))
-  const resources = { cpus, memoryMiB: memory, timeSeconds: timeLimit }
-  return { ...JobSpec.parse({ command: [`task-${number}`], array: `0-${tasks - 1}`, resources, budgetUsd }), inputs }
 }

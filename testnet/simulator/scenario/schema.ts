@@ -1,6 +1,7 @@
 /** The scenario file: a few sites, their other load, a cloud, and bags of tasks. docs/scenarios.md describes it. */
 import { z } from 'zod'
 import { Usd } from '../../../protocols/cloud.ts'
+import { Goal, SiteCapChanges, SiteCaps } from '../../../protocols/goals.ts'
 import { SiteName } from '../../../protocols/ids.ts'
 import { notation, SizeMiB } from '../../../protocols/notation.ts'
 import { parseDuration } from '../../../protocols/units.ts'
@@ -34,17 +35,33 @@ export type ScenarioSite = z.infer<typeof Site>
 
 const TaskTime = Seconds.refine((seconds) => seconds > 0, 'expected a time above zero')
 
+/** As `peerbatch update`. Both times count from the scenario's start. */
+const Update = z.strictObject({
+  at: Seconds,
+  deadline: TaskTime.optional(),
+  budgetUsd: Usd.optional(),
+  goal: Goal.optional(),
+  siteCaps: SiteCapChanges.optional(),
+})
+
 const Job = z.strictObject({
   at: Seconds.default(0),
   tasks: z.int().positive().max(MOST.tasks),
+  /** Each has `tasks` tasks, and waits for all of the one before. */
+  stages: z.int().positive().max(MOST.changes).default(1),
   taskTime: TaskTime,
   taskTimeDeviation: Seconds.default(0),
+  /** Tasks have sizes, evenly spread by this part around their mean. */
+  sizeSpread: z.number().min(0).max(0.99).default(0),
   cpus: z.int().positive().default(1),
   memory: SizeMiB.default(0),
   /** What its user tells the scheduler. */
   timeLimit: TaskTime.optional(),
   deadline: TaskTime.optional(),
   budgetUsd: Usd.default(0),
+  goal: Goal.optional(),
+  siteCaps: SiteCaps.optional(),
+  updates: z.array(Update).max(MOST.changes).default([]),
 })
 export type ScenarioJob = z.infer<typeof Job>
 
@@ -66,6 +83,11 @@ const Cloud = z.strictObject({
   bootDeviation: Seconds.default(0),
   burstAfter: TaskTime.prefault('10m'),
   maxInstances: z.int().positive().max(MOST.sites).default(100),
+  /** The oldest instances die without notice. */
+  losses: z
+    .array(z.strictObject({ at: Seconds, instances: z.int().positive().default(1) }))
+    .max(MOST.changes)
+    .default([]),
 })
 export type ScenarioCloud = z.infer<typeof Cloud>
 
@@ -84,7 +106,17 @@ export const Scenario = z
     const names = sites.map(({ name }) => name)
     const twice = names.findIndex((name, at) => names.indexOf(name) < at)
     if (twice >= 0) complain(['sites', twice, 'name'], 'two sites have this name: rename one')
-    if (jobs.reduce((sum, { tasks }) => sum + tasks, 0) > MOST.tasks)
+    for (const [at, job] of jobs.entries()) {
+      for (const [number, { siteCaps = {} }] of [job, ...job.updates].entries()) {
+        const unknown = Object.keys(siteCaps).find((name) => !names.includes(name))
+        const path = ['jobs', at, ...(number > 0 ? ['updates', number - 1] : []), 'siteCaps']
+        if (unknown)
+          complain([...path, unknown], `there is no such site: the sites are ${names.slice(0, 10).join(', ')}`)
+      }
+      const early = job.updates.findIndex((update) => update.at < job.at)
+      if (early >= 0) complain(['jobs', at, 'updates', early, 'at'], "expected a time after the job's submission")
+    }
+    if (jobs.reduce((sum, { tasks, stages }) => sum + tasks * stages, 0) > MOST.tasks)
       complain(['jobs'], `expected at most ${MOST.tasks} tasks in all`)
   })
 export type Scenario = z.infer<typeof Scenario>

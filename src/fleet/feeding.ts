@@ -1,0 +1,126 @@
+/**
+ * Gives tasks to instances one at a time, as slots come free, for the jobs where the choice matters. An instance that is
+ * slow takes the smallest tasks, and none that faster resources would finish before it.
+ */
+import type { WorkerId } from '../../protocols/ids.ts'
+import type { Shape } from '../../protocols/peer.ts'
+import { finishMs } from '../burst/capacity.ts'
+import type { RunEstimate, Situation } from '../burst/situation.ts'
+import { digest } from '../digest.ts'
+import { roomFor, timesFitting } from '../estimates/room.ts'
+import { assignToInstance, placeable } from '../home/assigning.ts'
+import { bySize, SLOW_FACTOR } from '../home/choosing.ts'
+import type { Job } from '../home/job.ts'
+import type { Pool } from '../host/pool.ts'
+import type { Fleet, Watched } from './state.ts'
+import { survey } from './survey.ts'
+
+/** A survey serves for this long, unless the faster resources are within this many of an instance's tasks of the end. */
+const SURVEY_LASTS = { ms: 5_000, tasks: 4 }
+const LEAST_RECALL_MS = 1_000
+
+/** The tenancy that only this instance has. */
+export const tenancyOfInstance = (key: WorkerId): number => digest(key)
+
+/** Returns those that got a task. */
+export function feedInstances(fleet: Fleet): Set<WorkerId> {
+  const fed = new Set<WorkerId>()
+  for (const watched of fleet.instances.size > 0 ? fleet.watched.values() : []) {
+    const { job } = watched
+    if (!job.isFed || job.progress.counts.pending + job.progress.counts.queued === 0) continue
+    let wanted = 0
+    // The fullest first, so that the others can drain.
+    for (const [pool, room] of [...openPools(fleet, job)].sort(([, a], [, b]) => a - b)) {
+      if (fed.has(pool.worker)) continue
+      const { inFlight } = job
+      wanted += feed(fleet, watched, pool, room)
+      // The pool's room shows it only once the host has had the assignment.
+      if (job.inFlight > inFlight) fed.add(pool.worker)
+    }
+    if (wanted > 0) recall(fleet, watched, wanted)
+  }
+  return fed
+}
+
+/** With how many more of the job's tasks each has room for. */
+function openPools({ instances, host, context }: Fleet, job: Job): Map<Pool, number> {
+  const shape = job.rentingShape
+  const coming = [...host.queue.lines.values()].filter(({ like }) => like.shape.rentedOnly)
+  const pools = new Map<Pool, number>()
+  for (const key of instances.keys()) {
+    const pool = host.pools.get(key)
+    const room = pool?.connected ? timesFitting(roomFor(shape), pool.free) : 0
+    if (
+      !pool ||
+      room === 0 ||
+      !pool.takes({ shape: { ...shape, expectedMs: 1 }, need: roomFor(shape), isGuest: false }, context.nowMs)
+    )
+      continue
+    if (!coming.some(({ like }) => like.shape.tenancy === tenancyOfInstance(key))) pools.set(pool, room)
+  }
+  return pools
+}
+
+/** Returns how many tasks it would have taken, had they not been queued elsewhere. */
+function feed(fleet: Fleet, watched: Watched, pool: Pool, room: number): number {
+  const { home, context } = fleet
+  const { job } = watched
+  const outlook = outlookFor(fleet, watched, pool.worker)
+  if (!outlook) return 0
+  const { runMs, deviationMs, isGuess, othersEndMs } = outlook
+  const shapeFor = (size: number): Shape | undefined => {
+    const shape = { ...job.rentingShape, tenancy: tenancyOfInstance(pool.worker), rentedOnly: true }
+    if (!isGuess) shape.expectedMs = size * runMs
+    return size * (runMs + deviationMs) <= othersEndMs &&
+      pool.takes({ shape, need: roomFor(shape), isGuest: false }, context.nowMs)
+      ? shape
+      : undefined
+  }
+  const count = Math.min(room, placeable(home, job))
+  // If faster resources will not be there at the end, the largest tasks must not be left for last.
+  const tasks = count > 0 ? bySize(home, job, count, othersEndMs < Infinity ? 'smallest' : 'largest') : []
+  let fed = 0
+  for (const task of tasks) {
+    if (fed === count) break
+    const shape = shapeFor(job.sizeOf(task.task))
+    if (!shape) continue
+    assignToInstance(home, job, task, pool.worker, shape)
+    fed++
+  }
+  return placeable(home, job) === 0 && shapeFor(1) ? room - fed : 0
+}
+
+interface Outlook extends RunEstimate {
+  isGuess: boolean
+  /** When the resources that are much faster would have finished all that waits, by themselves. */
+  othersEndMs: number
+}
+
+function outlookFor(fleet: Fleet, watched: Watched, key: WorkerId): Outlook | undefined {
+  const { nowMs } = fleet.context
+  const { surveyed } = watched
+  const earlier = surveyed && nowMs - surveyed.atMs < SURVEY_LASTS.ms ? outlookIn(surveyed.situation, key) : undefined
+  const isFarFromEnd = earlier && earlier.othersEndMs > SURVEY_LASTS.ms + SURVEY_LASTS.tasks * earlier.runMs
+  if (earlier && (isFarFromEnd || surveyed?.atMs === nowMs)) return earlier
+  watched.surveyed = { atMs: nowMs, situation: survey(fleet, watched, 0) }
+  return outlookIn(watched.surveyed.situation, key)
+}
+
+function outlookIn({ grid, rented, waiting, evidence }: Situation, key: WorkerId): Outlook | undefined {
+  const own = rented.find((slots) => slots.key === key)
+  if (!own) return undefined
+  const faster = [...grid, ...rented].filter(({ runMs }) => SLOW_FACTOR * runMs < own.runMs)
+  const isGuess = evidence === 'none'
+  return { ...own, isGuess, othersEndMs: faster.length > 0 && !isGuess ? finishMs(faster, waiting) : Infinity }
+}
+
+/** From the host with the longest queue. What comes back is fed before any site is asked for it. */
+function recall({ context }: Fleet, watched: Watched, wanted: number): void {
+  const { job, recalledMs = -Infinity } = watched
+  const [share] = [...job.shares.values()].sort((a, b) => b.tally.queued - a.tally.queued)
+  if (!share?.tally.queued || job.inFlight - share.tally.queued >= job.list.maxParallel) return
+  if (context.nowMs - recalledMs < Math.max(LEAST_RECALL_MS, (job.meanRunMs ?? 0) / 4)) return
+  watched.recalledMs = context.nowMs
+  const keepQueued = Math.max(0, share.tally.queued - wanted)
+  context.effects.send(share.host.id, { type: 'objective', job: job.record.id, keepQueued })
+}
