@@ -41,7 +41,7 @@ function byDeadline(situation: Situation, remainingMs: number): Purchase[] {
   const excess = waiting - [...grid, ...rented].reduce((sum, slots) => sum + tasksBy(remainingMs, slots), 0)
   if (excess <= 0 || (evidence === 'none' && grid.length + rented.length > 0)) return []
   const purchases = options
-    .filter(({ runMs }) => bootMs + runMs <= remainingMs)
+    .filter(({ runMs, type }) => bootMs + runMs <= remainingMs && (rented[0]?.type ?? type.name) === type.name)
     .map((option) => {
       const count = Math.ceil((excess * option.runMs) / (remainingMs - bootMs) / option.slots)
       return { option, count, forMs: remainingMs, costUsd: count * costUsd(billing, option.usdPerHour, remainingMs) }

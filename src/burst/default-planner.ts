@@ -16,6 +16,8 @@ const MARGINS = {
   cheapest: { toBuyMore: 0.4, toBuy: 0.9, toRelease: 1.3 },
   safest: { toBuyMore: 1.5, toBuy: 2.5, toRelease: 5 },
 }
+/** How many deviations below the mean a first purchase aims, for what part of the time, and how quick results must be. */
+const PATIENCE = { deviations: 1.5, part: 0.4, results: 10 }
 /** A purchase for speed must shorten the job by this part. */
 const LEAST_GAIN = { asked: 0.01, unasked: 0.1 }
 /** Only this near is a later price the same: any more, and small steps would add up to a dear wait. */
@@ -64,11 +66,14 @@ function barrierMs({ options }: Situation): number {
 const marginsOf = ({ goal }: Situation): typeof MARGINS.cheapest => MARGINS[goal === 'safest' ? goal : 'cheapest']
 
 /** How many tasks the slots are likely to leave undone at the deadline. */
-function shortfall({ waiting }: Situation, deadlineMs: number, all: Slots[], margin: number): number {
+function shortfall(situation: Situation, deadlineMs: number, all: Slots[], margin: number): number {
   const capacities = all.map((slots) => capacityBy(deadlineMs, slots))
   const mean = capacities.reduce((sum, capacity) => sum + capacity.mean, 0)
   const variance = capacities.reduce((sum, capacity) => sum + capacity.variance, 0)
-  return waiting - mean + margin * Math.sqrt(variance) - 0.1
+  const { waiting, doubt } = situation
+  const patient = patience(situation, deadlineMs)
+  const heldBack = patient * PATIENCE.deviations * doubt * waiting
+  return waiting - mean + (1 - patient) * margin * Math.sqrt(variance) - heldBack - 0.1
 }
 
 function meetDeadline(situation: Situation, deadlineMs: number): Plan {
@@ -76,7 +81,8 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
   const all = [...grid, ...rented]
   const margins = marginsOf(situation)
   if (shortfall(situation, deadlineMs, all, rented.length > 0 ? margins.toBuyMore : margins.toBuy) <= 0) {
-    return { buy: [], spare: evidence === 'none' ? [] : spares(situation, deadlineMs) }
+    const mayRelease = evidence !== 'none' && patience(situation, deadlineMs) === 0
+    return { buy: [], spare: mayRelease ? spares(situation, deadlineMs) : [] }
   }
   // The rest of the first wave is about to tell far more.
   const runMs = Math.max(...all.map((slots) => slots.runMs))
@@ -96,6 +102,16 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
   const rush = soonest(situation, all, freeUsd, LEAST_GAIN.unasked)
   const neededUsd = purchase && commitmentUsd(situation, purchase) - freeUsd
   return { buy: rush ? [rush] : [], spare: [], miss: { finishMs: rush?.finishMs ?? expectedMs, neededUsd } }
+}
+
+/**
+ * An instance too many cannot be given back, but one too few can be added. So while results come quickly against the
+ * time that is left, only what is surely needed is rented. Returns 1 at the start, and 0 once there is no time for that.
+ */
+function patience({ evidence, ageMs, bootMs, grid, options }: Situation, deadlineMs: number): number {
+  const isQuick =
+    evidence !== 'none' && [...grid, ...options].some(({ runMs }) => PATIENCE.results * runMs < deadlineMs)
+  return isQuick ? Math.max(0, 1 - ageMs / PATIENCE.part / Math.max(1, ageMs + deadlineMs - bootMs)) : 0
 }
 
 /** Each result makes the estimate better, and the grid may yet do more, so a purchase that is no dearer later waits. */

@@ -57,6 +57,8 @@ export interface Situation {
   later: LaterWork
   /** Whether run times rest on results, and on enough of them. */
   evidence: 'none' | 'early' | 'settled'
+  /** How far off the mean run time may be for want of results, as a part of it. */
+  doubt: number
   deadlineMs: number | undefined
   /** Since it could first be placed. */
   ageMs: number

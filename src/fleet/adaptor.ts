@@ -25,7 +25,7 @@ export function adaptToFinding(fleet: Fleet, watched: Watched, type: string, fin
 /** `how` follows the instance's name. */
 export function adaptToLoss(fleet: Fleet, { record }: Instance, how: string): void {
   for (const watched of fleet.watched.values()) {
-    if (!watched.needs.delete(record.request.key)) continue
+    if (!watched.needs.delete(record.request.key) && watched.job.record.id !== record.job) continue
     planAgain(fleet, watched, `instance ${record.id ?? 'that was starting'} (${record.request.type}) ${how}`)
   }
 }

@@ -11,6 +11,7 @@ import { roomFor, timesFitting } from '../estimates/room.ts'
 import { assignToInstance, placeable } from '../home/assigning.ts'
 import { bySize, SLOW_FACTOR } from '../home/choosing.ts'
 import type { Job } from '../home/job.ts'
+import { demandOf } from '../host/admission.ts'
 import type { Pool } from '../host/pool.ts'
 import type { Fleet, Watched } from './state.ts'
 import { survey } from './survey.ts'
@@ -43,27 +44,27 @@ export function feedInstances(fleet: Fleet): Set<WorkerId> {
 }
 
 /** With how many more of the job's tasks each has room for. */
-function openPools({ instances, host, context }: Fleet, job: Job): Map<Pool, number> {
+function openPools(fleet: Fleet, job: Job): Map<Pool, number> {
+  const { instances, host } = fleet
   const shape = job.rentingShape
   const coming = [...host.queue.lines.values()].filter(({ like }) => like.shape.rentedOnly)
   const pools = new Map<Pool, number>()
   for (const key of instances.keys()) {
     const pool = host.pools.get(key)
     const room = pool?.connected ? timesFitting(roomFor(shape), pool.free) : 0
-    if (
-      !pool ||
-      room === 0 ||
-      !pool.takes({ shape: { ...shape, expectedMs: 1 }, need: roomFor(shape), isGuest: false }, context.nowMs)
-    )
-      continue
+    if (!pool || room === 0 || !takesNow(fleet, pool, { ...shape, expectedMs: 1 })) continue
     if (!coming.some(({ like }) => like.shape.tenancy === tenancyOfInstance(key))) pools.set(pool, room)
   }
   return pools
 }
 
+function takesNow({ host, context }: Fleet, pool: Pool, shape: Shape): boolean {
+  return pool.takes(demandOf(host, context.self.name, shape), context.nowMs)
+}
+
 /** Returns how many tasks it would have taken, had they not been queued elsewhere. */
 function feed(fleet: Fleet, watched: Watched, pool: Pool, room: number): number {
-  const { home, context } = fleet
+  const { home } = fleet
   const { job } = watched
   const outlook = outlookFor(fleet, watched, pool.worker)
   if (!outlook) return 0
@@ -71,10 +72,7 @@ function feed(fleet: Fleet, watched: Watched, pool: Pool, room: number): number 
   const shapeFor = (size: number): Shape | undefined => {
     const shape = { ...job.rentingShape, tenancy: tenancyOfInstance(pool.worker), rentedOnly: true }
     if (!isGuess) shape.expectedMs = size * runMs
-    return size * (runMs + deviationMs) <= othersEndMs &&
-      pool.takes({ shape, need: roomFor(shape), isGuest: false }, context.nowMs)
-      ? shape
-      : undefined
+    return size * (runMs + deviationMs) <= othersEndMs && takesNow(fleet, pool, shape) ? shape : undefined
   }
   const count = Math.min(room, placeable(home, job))
   // If faster resources will not be there at the end, the largest tasks must not be left for last.

@@ -19,6 +19,7 @@ const UNFINISHED_FACTOR = 2
 export interface RunTimes {
   base: RunEstimate
   evidence: Situation['evidence']
+  doubt: number
   onType(type: Pick<InstanceType, 'name' | 'speed'>): RunEstimate & { isMeasured: boolean }
 }
 
@@ -42,7 +43,10 @@ export function runTimesOf(fleet: Fleet, watched: Watched, supposedMs?: number):
     known.set(type.name, found)
     return found
   }
-  return { base, evidence, onType }
+  const counts = [...watched.monitors.values()].map(({ results }) => results.count).filter((count) => count > 0)
+  const fewest = counts.length > 0 ? Math.min(...counts) : Math.max(1, watched.job.progress.counts.succeeded)
+  const doubt = base.deviationMs / base.runMs / Math.sqrt(fewest)
+  return { base, evidence, doubt, onType }
 }
 
 /** Of the job's tasks that run here, by the type of their machine. */
@@ -63,7 +67,7 @@ function baseEstimate(
   watched: Watched,
   ages: Map<string, number[]>,
   supposedMs: number | undefined,
-): Omit<RunTimes, 'onType'> {
+): Pick<RunTimes, 'base' | 'evidence'> {
   const { job } = watched
   const local = monitorOf(watched, OWN_MACHINES).results
   const localAges = ages.get(OWN_MACHINES) ?? []

@@ -26,7 +26,7 @@ const PER_SECOND = { periodSeconds: 1, minimumSeconds: 60 }
 export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, supposedMs?: number): Situation {
   const { job } = watched
   const { nowMs, settings, self } = fleet.context
-  const { base, evidence, onType } = runTimesOf(fleet, watched, supposedMs)
+  const { base, evidence, doubt, onType } = runTimesOf(fleet, watched, supposedMs)
   const own = [...fleet.host.pools.values()].filter((pool) => !fleet.instances.has(pool.worker) && pool.untilMs > nowMs)
   const atHome = permits(job.sites(self), self.name) ? own.map((pool) => poolSlots(fleet, job, pool, base)) : []
   const grid = [...withinCap(fleet, job, self, atHome), ...peerSlots(fleet, job, base)].filter(
@@ -43,6 +43,7 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
     later: NO_LATER_WORK,
     ageMs: nowMs - submittedMs,
     evidence,
+    doubt,
     deadlineMs: deadlineMs === undefined ? undefined : deadlineMs - nowMs,
     isOverdue: nowMs - submittedMs >= patienceMs,
     grid,

@@ -22,10 +22,11 @@ export function tellOfDelays({ home, context }: Fleet, { job, told }: Watched): 
 export function tellOfReleases(
   { home }: Fleet,
   { job, needs, told }: Watched,
-  { waiting }: Situation,
+  { waiting, rented, deadlineMs = Infinity }: Situation,
   { spare }: Plan,
 ): void {
-  const released = spare.filter((key) => needs.has(key) && !told.has(key))
+  const early = rented.filter(({ paidUntilMs }) => paidUntilMs < deadlineMs).map(({ key }) => key)
+  const released = early.filter((key) => spare.includes(key) && needs.has(key) && !told.has(key))
   if (waiting === 0 || released.length === 0) return
   for (const key of released) told.add(key)
   const text = `letting ${counted(released.length, 'instance')} go once the time that is paid for ends, as the rest meet the deadline`

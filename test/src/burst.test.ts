@@ -29,6 +29,7 @@ const option = (name, cpus, usdPerHour, memoryMiB = 4_096 * cpus) => ({
 const situation = (changes) => ({
   shape: { cpus: 1, memoryMiB: 0, gpus: 0 },
   waiting: 40,
+  doubt: 0,
   later: NO_LATER_WORK,
   evidence: 'settled',
   isOverdue: true,
