@@ -11,7 +11,10 @@ export const Outcome = z.object({
    * `released` gives back an attempt that never started.
    */
   result: z.enum(['succeeded', 'failed', 'fault', 'cancelled', 'released']),
-  /** For people. A failure's starts with "exit code", "signal", "time limit", "cannot start" or "outputs". */
+  /**
+   * For people. A failure's starts with "exit code", "signal", "cannot start", "outputs", or one of "time", "memory",
+   * "process" and "disk" and then "limit".
+   */
   reason: z.string().max(LIMITS.reasonLength).optional(),
   exitCode: z.int().optional(),
   /** Absent when the attempt never started. */

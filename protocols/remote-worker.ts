@@ -5,6 +5,7 @@
  */
 import { z } from 'zod'
 import { AttemptId, SiteId, WorkerId } from './ids.ts'
+import { IsolationKind } from './isolation.ts'
 import { Pass } from './relay.ts'
 import { FromWorker, ToWorker } from './worker.ts'
 
@@ -66,7 +67,13 @@ const OfferedMachine = z.object({
 
 export const FromRemote = z.discriminatedUnion('type', [
   /** Comes first, in place of `hello`. */
-  z.object({ type: z.literal('offer'), machine: OfferedMachine, held: z.array(AttemptId) }),
+  z.object({
+    type: z.literal('offer'),
+    machine: OfferedMachine,
+    /** Absent if it cannot isolate tasks. */
+    isolation: IsolationKind.optional(),
+    held: z.array(AttemptId),
+  }),
   /** The machine is about to go. */
   z.object({ type: z.literal('leaving') }),
   FromWorker,

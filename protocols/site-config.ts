@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import { CloudConfig } from './cloud.ts'
 import { SiteName } from './ids.ts'
+import { IsolationConfig } from './isolation.ts'
 import { Labels, Placement, Resources } from './job-spec.ts'
 import { DurationSeconds, notation, SizeBytes } from './notation.ts'
 import { BatchName, Runners, Words } from './runners.ts'
@@ -37,49 +38,41 @@ const Guests = z.strictObject({
   submitPrefix: Words.optional(),
 })
 
-export const SiteConfig = z
-  .strictObject({
-    version: z
-      .literal(CONFIG_VERSION, {
-        error: `this release reads \`version: ${CONFIG_VERSION}\`; a higher one needs a newer peerbatch`,
-      })
-      .default(CONFIG_VERSION),
-    name: SiteName,
-    /** Where peers connect. `none` only dials out. */
-    listen: notation((text) => (text === 'none' ? ('none' as const) : parseAddress(text))),
-    /** What peers should dial, where that differs from `listen`. */
-    announce: z.array(Address).default([]),
-    rpc: z.strictObject({ listen: Address }),
-    /** Where workers on other machines connect. Without it there are none. */
-    workers: z
-      .strictObject({
-        listen: Address.refine(
-          ({ port }) => port > 0,
-          'workers dial the same port after a restart: choose one above 0',
-        ),
-        announce: z.array(Address).default([]),
-      })
-      .optional(),
-    labels: Labels.default({}),
-    defaults: z.strictObject({ resources: Resources.default({}), placement: Placement.default({}) }).prefault({}),
-    runners: Runners.default([{ kind: 'local' }]),
-    isolation: z.literal('none').optional(),
-    guests: Guests.prefault({}),
-    storage: z
-      .strictObject({
-        /** Bytes */
-        quota: SizeBytes.optional(),
-        retention: DurationSeconds.prefault('90d'),
-      })
-      .prefault({}),
-    scheduling: z
-      .strictObject({ lostAfter: DurationSeconds.prefault('10m'), rescheduleEvery: DurationSeconds.prefault('15s') })
-      .prefault({}),
-    cloud: CloudConfig.optional(),
-    logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
-  })
-  .refine((config) => config.guests.sites === 'none' || config.isolation !== undefined, {
-    path: ['guests', 'sites'],
-    error: "guests would run under this node's own account: add `isolation: none` to accept that, or lend to none",
-  })
+export const SiteConfig = z.strictObject({
+  version: z
+    .literal(CONFIG_VERSION, {
+      error: `this release reads \`version: ${CONFIG_VERSION}\`; a higher one needs a newer peerbatch`,
+    })
+    .default(CONFIG_VERSION),
+  name: SiteName,
+  /** Where peers connect. `none` only dials out. */
+  listen: notation((text) => (text === 'none' ? ('none' as const) : parseAddress(text))),
+  /** What peers should dial, where that differs from `listen`. */
+  announce: z.array(Address).default([]),
+  rpc: z.strictObject({ listen: Address }),
+  /** Where workers on other machines connect. Without it there are none. */
+  workers: z
+    .strictObject({
+      listen: Address.refine(({ port }) => port > 0, 'workers dial the same port after a restart: choose one above 0'),
+      announce: z.array(Address).default([]),
+    })
+    .optional(),
+  labels: Labels.default({}),
+  defaults: z.strictObject({ resources: Resources.default({}), placement: Placement.default({}) }).prefault({}),
+  runners: Runners.default([{ kind: 'local' }]),
+  isolation: IsolationConfig.prefault({}),
+  guests: Guests.prefault({}),
+  storage: z
+    .strictObject({
+      /** Bytes */
+      quota: SizeBytes.optional(),
+      retention: DurationSeconds.prefault('90d'),
+    })
+    .prefault({}),
+  scheduling: z
+    .strictObject({ lostAfter: DurationSeconds.prefault('10m'), rescheduleEvery: DurationSeconds.prefault('15s') })
+    .prefault({}),
+  cloud: CloudConfig.optional(),
+  logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
+})
 export type SiteConfig = z.infer<typeof SiteConfig>

@@ -150,6 +150,7 @@ async function create(
     name: site.name,
     join: site === founder ? undefined : (await inviteFromFolder(founder.folder.root, site.name)).invite,
     lend: 'all',
+    isolation: 'none',
     // Port 0 becomes one outside the kernel's ephemeral range, which no other site on this machine will be given.
     listen: `${LOOPBACK}:0`,
     rpc: `${LOOPBACK}:0`,

@@ -7,8 +7,10 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, statS
 import { basename, dirname } from 'node:path'
 import { parse } from 'yaml'
 import type { SiteId } from '../../protocols/ids.ts'
+import { IsolationConfig, type IsolationKind } from '../../protocols/isolation.ts'
 import { type Address, parseAddress, SiteConfig } from '../../protocols/site-config.ts'
 import { ActionError, errorCode, errorMessage, InputError } from '../errors.ts'
+import { type Isolation, probeIsolation } from '../isolation/probe.ts'
 import { formatAddress } from '../overlay/addresses.ts'
 import { type SiteFolder, siteFolder } from '../site-folder.ts'
 import { checkSiteName, readInvite } from '../trust/invites.ts'
@@ -27,6 +29,8 @@ export interface CreateSiteOptions {
   /** An invite. Without one, the site founds a federation. */
   join?: string
   lend?: 'all' | number
+  /** Left out, a site that lends gets the first kind that works. */
+  isolation?: IsolationKind
   /** HOST:PORT, or `none`. Port 0 picks a free port, here and in `rpc`. */
   listen?: string
   rpc?: string
@@ -42,6 +46,8 @@ export interface CreatedSite {
   config: SiteConfig
   id: SiteId
   federation: SiteId
+  /** Absent unless the site lends, or a kind was asked for. */
+  isolation?: Isolation
   /** A `pending` site redeems its invite when its node runs. */
   standing: 'founder' | 'member' | 'pending'
   /** Why a pending site could not reach its inviter. */
@@ -59,7 +65,14 @@ export async function createSite(options: CreateSiteOptions): Promise<CreatedSit
   const folder = siteFolder(options.dir)
   const undo = reserve(folder)
   try {
-    const text = siteTemplate({ ...options, ...(await chooseAddresses(folder, listen, rpc, workers)) })
+    const isTried = options.lend !== undefined || options.isolation !== undefined
+    const wish = IsolationConfig.parse({ kind: options.isolation })
+    const isolation = isTried ? await probeIsolation(wish, folder) : undefined
+    const text = siteTemplate({
+      ...options,
+      isolation: wish.kind ?? isolation?.terms.kind,
+      ...(await chooseAddresses(folder, listen, rpc, workers)),
+    })
     const config = checkConfig(text)
     const key = await generateSiteKey()
     const membership = invite
@@ -68,7 +81,7 @@ export async function createSite(options: CreateSiteOptions): Promise<CreatedSit
     writeDurably(folder.token, `${randomBytes(32).toString('hex')}\n`)
     writeDurably(folder.config, text)
 
-    const site = { folder, config, id: key.id, federation: membership.federation }
+    const site = { folder, config, isolation, id: key.id, federation: membership.federation }
     if (!invite) return { ...site, standing: 'founder' }
     // Loading libp2p takes half a second, which a founder need not spend.
     const { redeem } = await import('../overlay/redeem.ts')

@@ -7,6 +7,7 @@ export interface SiteChoices {
   listen: string
   rpc: string
   lend?: 'all' | number | undefined
+  isolation?: string | undefined
   cpus?: number | undefined
   scheduling?: { lostAfter?: string; rescheduleEvery?: string } | undefined
   workers?: string | undefined
@@ -37,7 +38,17 @@ function section(key: string, chosen: object | undefined, example: object): stri
   return chosen ? text : text.replace(/^/gm, '# ')
 }
 
-export function siteTemplate({ name, listen, rpc, lend, cpus, scheduling, workers, cloud }: SiteChoices): string {
+export function siteTemplate({
+  name,
+  listen,
+  rpc,
+  lend,
+  isolation,
+  cpus,
+  scheduling,
+  workers,
+  cloud,
+}: SiteChoices): string {
   const off = (scheduling?.lostAfter ?? scheduling?.rescheduleEvery) === undefined ? '# ' : ''
   const timing = (key: string, value: string | undefined, example: string): string =>
     off ? `#   ${key}: ${example}` : `  ${setting(key, value, example)}`
@@ -74,9 +85,9 @@ guests:
   ${setting('maxCpus', lend === 'all' ? undefined : lend, '4')}
   # maxTime: 12h
 
-# Lending needs this line. It accepts that guests run under the node's own account,
-# where they can read and change all that it can, this folder included.
-${setting('isolation', lend === undefined ? undefined : 'none', 'none')}
+# How the tasks of guests and other users are kept apart: bubblewrap, account (for a node that is root), or none,
+# under which they can read and change all that the node can, this folder included. See docs/isolation.md.
+${setting('isolation', isolation, 'bubblewrap')}
 
 # For jobs submitted here that leave these out.
 # defaults:

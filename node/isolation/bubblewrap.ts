@@ -11,6 +11,10 @@ export const SYSTEM_PATHS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64'
 
 /** Libraries size their thread pools by these. */
 const HARDWARE_PATHS = ['/sys/devices/system/cpu', '/sys/devices/system/node']
+/** Where /etc/resolv.conf may lead. The folders around them hold sockets. */
+const RESOLVER_FILES = ['systemd/resolve/stub-', 'systemd/resolve/', 'NetworkManager/', 'resolvconf/'].map(
+  (start) => `/run/${start}resolv.conf`,
+)
 const NVIDIA_DEVICES = ['/dev/nvidiactl', '/dev/nvidia-uvm', '/dev/nvidia-uvm-tools']
 
 export interface Sandbox {
@@ -30,6 +34,8 @@ export interface Sandbox {
   uid?: number
   /** For a starter that cannot find the task's processes: they get a session of their own, and die with it. */
   diesWithParent?: boolean
+  /** Keeps the task from making user namespaces of its own. Needs bubblewrap 0.8, and no `uid`. */
+  forbidsNesting?: boolean
 }
 
 /**
@@ -39,13 +45,12 @@ export interface Sandbox {
 export function sandboxPrefix(sandbox: Sandbox): string[] {
   const { area, network, paths, hidden = [], replaced = {}, gpuFiles = [], uid, diesWithParent } = sandbox
   const hasGpus = gpuFiles.length > 0
-  const readable = [...SYSTEM_PATHS, ...(hasGpus ? ['/sys'] : HARDWARE_PATHS), ...paths]
-  // /etc/resolv.conf is often a link into this folder, which also holds sockets.
-  if (network) readable.push('/run/systemd/resolve/stub-resolv.conf', '/run/systemd/resolve/resolv.conf')
+  const readable = [SYSTEM_PATHS, hasGpus ? '/sys' : HARDWARE_PATHS, network ? RESOLVER_FILES : [], paths].flat()
   return [
     ['bwrap', '--unshare-pid', '--unshare-ipc', '--unshare-uts', '--unshare-cgroup-try'],
     network ? [] : ['--unshare-net'],
     diesWithParent ? ['--new-session', '--die-with-parent'] : [],
+    sandbox.forbidsNesting ? ['--unshare-user', '--disable-userns'] : [],
     ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/dev/shm'],
     ['--bind', area, AREA_MOUNT, '--bind', `${area}/tmp`, '/tmp'],
     uid === undefined ? [] : [...parentsOf(readable).flatMap((dir) => ['--dir', dir]), '--chmod', '1777', '/dev/shm'],

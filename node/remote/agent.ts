@@ -4,12 +4,14 @@ import type { Connection, Libp2p } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import { FILES_PROTOCOL } from '../../protocols/files.ts'
 import { JobId } from '../../protocols/ids.ts'
+import type { IsolationKind, IsolationTerms } from '../../protocols/isolation.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { type FromRemote, ToRemote, WORKER_PROTOCOL, type WorkerToken } from '../../protocols/remote-worker.ts'
 import type { Machine } from '../../protocols/worker.ts'
 import { ActionError, errorMessage } from '../errors.ts'
 import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
+import { onThisMachine, probeWorker } from '../isolation/remote-terms.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { Channel } from './channel.ts'
 import { dialNode } from './dial.ts'
@@ -28,6 +30,8 @@ export interface AgentOptions {
   token: WorkerToken
   folder: SiteFolder
   machine: Machine
+  /** What the machine's owner chose. Left out: the first kind that works, unless the site says none. */
+  isolation?: IsolationKind
   log: Logger
   /** The worker process's script, where it is not the build's. */
   program?: string
@@ -44,12 +48,14 @@ export class Agent {
   readonly #network: Libp2p
   readonly #shelf: Shelf
   readonly #workload: Workload
+  readonly #terms: IsolationTerms
   #link: Link | undefined
   #leaving = false
 
   static async create(options: AgentOptions): Promise<Agent> {
     const { folder, token, log } = options
     const key = await takeFolder(folder, token.node)
+    const terms = await probeWorker(options)
     const shelf = await Shelf.open(folder.blobs)
     const network = await createWorkerNetwork(key.privateKey, [], token.pass)
     const serve = serveFiles({
@@ -60,14 +66,15 @@ export class Agent {
     })
     // It listens nowhere, so only its node can ask.
     await network.handle(FILES_PROTOCOL, (stream) => serve(stream, { id: token.node, name: 'the node' }))
-    return new Agent(options, network, shelf)
+    return new Agent(options, network, shelf, terms)
   }
 
-  private constructor(options: AgentOptions, network: Libp2p, shelf: Shelf) {
+  private constructor(options: AgentOptions, network: Libp2p, shelf: Shelf, terms: IsolationTerms) {
     const { folder, log, program, token } = options
     this.#options = options
     this.#network = network
     this.#shelf = shelf
+    this.#terms = terms
     const files = new FileClient({
       blobs: shelf.blobs,
       log,
@@ -151,13 +158,13 @@ export class Agent {
       if (!workload.isUp) throw new Error('the process that runs tasks is not up yet')
       const channel = new Channel<ToRemote, FromRemote>(stream, ToRemote, LIMITS.frameBytes)
       this.#link = { connection, channel }
-      channel.send({ type: 'offer', machine, held: workload.held })
+      channel.send({ type: 'offer', machine, isolation: this.#terms.kind, held: workload.held })
       if (this.#leaving) channel.send({ type: 'leaving' })
       for (const report of workload.reports) channel.send(report)
       log.info({ cpus: machine.cpus, memoryMiB: machine.memoryMiB }, 'working for the node')
       for await (const order of channel.messages()) {
         if (order.type === 'signed-lease') onLease?.(order.seconds, order.signature)
-        else workload.handle(order)
+        else workload.handle(onThisMachine(order, this.#terms, this.#options.isolation))
       }
       throw new Error('the node hung up')
     } finally {

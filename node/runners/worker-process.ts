@@ -41,5 +41,6 @@ export function spawnWorker(folder: SiteFolder, program = fileURLToPath(new URL(
 export async function endLocalWorker(folder: SiteFolder): Promise<void> {
   const worker = runningWorker(folder)
   if (worker) await endProcess(worker)
-  await Promise.all(spooledAttempts(folder).map((id) => endOrphans(readJournal(attemptFolder(folder, id)) ?? {})))
+  const attempts = spooledAttempts(folder).map((id) => attemptFolder(folder, id))
+  await Promise.all(attempts.map((attempt) => endOrphans(attempt, readJournal(attempt) ?? {})))
 }

@@ -12,6 +12,7 @@ import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import { FromRemote, type ToRemote } from '../../protocols/remote-worker.ts'
 import { errorMessage } from '../errors.ts'
 import { TransferError } from '../files/file-client.ts'
+import { suffices } from '../isolation/remote-terms.ts'
 import { Channel } from '../remote/channel.ts'
 import { withoutFiles } from '../runners/adoption.ts'
 import { LogQueries } from '../runners/log-queries.ts'
@@ -81,9 +82,11 @@ export class RemoteLink {
     if ('attempt' in message && !workers.isOn(worker, message.attempt)) return
     switch (message.type) {
       case 'offer': {
-        const machine = { ...message.machine, labels: { ...config.labels, ...message.machine.labels }, remote: true }
+        const labels = { ...config.labels, ...message.machine.labels }
+        const ownerOnly = !suffices(message.isolation, config.isolation)
+        const machine = { ...message.machine, labels, remote: true, ownerOnly }
         this.#state = 'up'
-        log.info({ worker, cpus: machine.cpus }, 'a worker is here')
+        log.info({ worker, cpus: machine.cpus, isolation: message.isolation, ownerOnly }, 'a worker is here')
         driver.dispatch({ type: 'worker-up', worker, machine, held: message.held })
         // `isOn` goes by what is committed, and the next messages are about these attempts.
         driver.endTurn()

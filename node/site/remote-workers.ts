@@ -10,6 +10,7 @@ import type { Write } from '../../src/effects.ts'
 import type { AttemptRecord } from '../../src/host/records.ts'
 import { ActionError, InputError } from '../errors.ts'
 import { serveFiles } from '../files/file-server.ts'
+import { withTerms } from '../isolation/terms.ts'
 import { advertisedAddresses } from '../overlay/addresses.ts'
 import { issuePass } from '../relay/pass.ts'
 import { relayedAddresses } from '../relay/relays-file.ts'
@@ -93,7 +94,7 @@ export class RemoteWorkers {
       if (order.type === 'lease') {
         const seconds = Math.ceil(order.seconds)
         link?.send({ type: 'signed-lease', seconds, signature: this.roster.signLease(worker, seconds) })
-      } else link?.send(order)
+      } else link?.send(withTerms(order, { ...this.#site.config.isolation, hidden: [] }))
     }
   }
 

@@ -3,11 +3,12 @@
  * committed, or it is forgotten. The runner keeps its own copies until then, so letting go never loses one.
  */
 import { type AttemptId, WorkerId } from '../../protocols/ids.ts'
-import { IsolationConfig } from '../../protocols/isolation.ts'
+import type { IsolationTerms } from '../../protocols/isolation.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { type RunnerConfig, runnerName } from '../../protocols/runners.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Machine, ToWorker } from '../../protocols/worker.ts'
+import { withShares, withTerms } from '../isolation/terms.ts'
 import { BatchRunner } from '../runners/batch/batch-runner.ts'
 import { surveyCluster } from '../runners/batch/capacity.ts'
 import { LocalRunner } from '../runners/local-runner.ts'
@@ -34,6 +35,8 @@ export class JoinedRunner {
   readonly worker: WorkerId
   readonly runner: Runner
   readonly #site: Site
+  /** A batch runner has terms of its own. */
+  readonly #terms: IsolationTerms | undefined
   readonly #pinning = new Set<AttemptId>()
 
   constructor(site: Site, config: RunnerConfig) {
@@ -57,14 +60,16 @@ export class JoinedRunner {
     const onUp = (held: AttemptId[], machine: Machine): void =>
       site.driver.dispatch({ type: 'worker-up', worker, machine, held })
     if (config.kind === 'local') {
-      const machine = describeMachine(config, labels, folder.work)
+      const { terms } = site.isolation
+      const machine = { ...describeMachine(config, labels, folder.work), ownerOnly: terms.kind === undefined }
+      this.#terms = withShares(terms, machine)
       this.runner = new LocalRunner({ ...options, onUp: (held) => onUp(held, machine) })
     } else {
       this.runner = new BatchRunner({
         ...options,
         config,
         labels,
-        terms: { guests, isolation: IsolationConfig.parse(isolation ?? {}) },
+        terms: { guests, isolation },
         onUp,
         onLoad: (load) => site.driver.dispatch({ type: 'worker-load', worker, load }),
       })
@@ -72,7 +77,8 @@ export class JoinedRunner {
   }
 
   order(orders: ToWorker[]): void {
-    this.runner.send(orders)
+    const terms = this.#terms
+    this.runner.send(terms ? orders.map((order) => withTerms(order, terms)) : orders)
     for (const order of orders) if (order.type === 'forget') this.#letGo(order.attempt)
   }
 

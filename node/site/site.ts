@@ -9,6 +9,7 @@ import { describe } from '../../src/home/history.ts'
 import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { readStoredLog } from '../files/stored-log.ts'
+import { type Isolation, probeIsolation } from '../isolation/probe.ts'
 import { Overlay } from '../overlay/overlay.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { storedAddressBook } from '../store/address-book.ts'
@@ -18,6 +19,7 @@ import { Clock } from './clock.ts'
 import { Cloud } from './cloud.ts'
 import { Driver } from './driver.ts'
 import { Fetches } from './fetches.ts'
+import { isolationWarnings, logIsolation } from './isolation-notices.ts'
 import { JobWatch } from './job-watch.ts'
 import { SOURCE_PREFIX } from './remote-link.ts'
 import { RemoteWorkers } from './remote-workers.ts'
@@ -37,6 +39,8 @@ export class Site {
   readonly folder: SiteFolder
   readonly config: SiteConfig
   readonly log: Logger
+  /** Of the node's own machine. */
+  readonly isolation: Isolation
   readonly overlay: Overlay
   readonly storage: Storage
   readonly driver: Driver
@@ -54,6 +58,7 @@ export class Site {
 
   static async create(options: SiteOptions): Promise<Site> {
     const { folder, config, sql, log } = options
+    const isolation = await probeIsolation(config.isolation, folder)
     const lent = config.guests.sites === 'none' ? [] : await surveyRunners(config, folder)
     const overlay = await Overlay.create({
       folder,
@@ -69,15 +74,16 @@ export class Site {
       },
     })
     const storage = await Storage.open(folder, sql, overlay.self.id, config, log)
-    const site: Site = new Site(options, overlay, storage)
+    const site: Site = new Site(options, overlay, storage, isolation)
     return site
   }
 
-  private constructor(options: SiteOptions, overlay: Overlay, storage: Storage) {
+  private constructor(options: SiteOptions, overlay: Overlay, storage: Storage, isolation: Isolation) {
     const { folder, config, log, onFatal } = options
     this.folder = folder
     this.config = config
     this.log = log
+    this.isolation = isolation
     this.overlay = overlay
     this.storage = storage
     this.#onFatal = onFatal
@@ -116,6 +122,7 @@ export class Site {
   /** The runners come first, so that the site knows its own size before anyone asks. */
   async start(): Promise<void> {
     const { overlay, driver, storage, log } = this
+    logIsolation(this)
     for (const { runner } of this.#runners.values()) await runner.start()
     driver.endTurn()
     if (!driver.isStalled) storage.records.clearRestored()
@@ -149,6 +156,7 @@ export class Site {
   warnings(): string[] {
     return [
       ...this.#warnings,
+      ...isolationWarnings(this),
       ...this.overlay.warnings(),
       ...[...this.#runners.values()].flatMap(({ runner }) => runner.warnings()),
       ...(this.#cloud?.warnings() ?? []),

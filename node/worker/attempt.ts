@@ -4,6 +4,7 @@ import type { LogName } from '../../protocols/files.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { errorCode, errorMessage } from '../errors.ts'
+import { removeArea } from '../isolation/area.ts'
 import type { BoundedLog } from './bounded-log.ts'
 import type { AttemptFolder } from './layout.ts'
 import { removeTree } from './remove-tree.ts'
@@ -48,6 +49,7 @@ export async function removeAttempt(folder: AttemptFolder): Promise<void> {
     await unlink(folder.journal)
     for (const dir of [folder.home, folder.tmp, folder.task, folder.root]) await rmdir(dir)
   } catch {
+    await removeArea(folder)
     await removeTree(folder.root).catch((error) => console.error(`cannot remove ${folder.root}: ${error}`))
   }
 }

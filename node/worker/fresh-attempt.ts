@@ -1,14 +1,13 @@
 /**
  * One attempt from its launch to its outcome: stage, spawn, wait, end every process, collect.
- * The first verdict stands, be it the task's own exit, its time limit or a stop from outside.
+ * The first verdict stands, be it the task's own exit, one of its limits or a stop from outside.
  */
-import { type ChildProcess, spawn } from 'node:child_process'
-import { once } from 'node:events'
 import { mkdirSync, statfsSync } from 'node:fs'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { formatDuration } from '../../protocols/units.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { errorCode, errorMessage } from '../errors.ts'
+import { Enclosure } from '../isolation/enclosure.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { type Attempt, type Logs, type Verdict, withLogs } from './attempt.ts'
 import { BoundedLog } from './bounded-log.ts'
@@ -19,7 +18,8 @@ import type { LogPipe, LogPipes } from './log-pipes.ts'
 import { collectOutputs } from './outputs.ts'
 import { type Marker, newMark } from './process-mark.ts'
 import { identify } from './process-table.ts'
-import { CannotStartError, type Program, prepareProgram } from './program.ts'
+import { CannotStartError, type Program } from './program.ts'
+import { type Exit, type StartedProcess, startProcess } from './start-process.ts'
 import { TaskProcesses } from './task-processes.ts'
 
 /** `setTimeout` fires at once when given more. */
@@ -66,52 +66,68 @@ export class FreshAttempt implements Attempt {
   async #run(): Promise<Outcome> {
     const { root, task, home, tmp } = this.folder
     for (const dir of [root, task, home, tmp]) mkdirSync(dir)
-    const stopped = (): boolean => this.#verdict !== undefined
-    const staged = await stageInputs(this.#launch.inputs, { blobs: this.#workshop.site.blobs, to: task, stopped })
-    if (this.#verdict) return this.#verdict
+    const enclosure = new Enclosure(this.#launch, this.folder)
+    try {
+      const to = await enclosure.build()
+      const stopped = (): boolean => this.#verdict !== undefined
+      const staged = await stageInputs(this.#launch.inputs, { blobs: this.#workshop.site.blobs, to, stopped })
+      if (this.#verdict) return this.#verdict
+      const program = await enclosure.admit(staged)
+      if (this.#verdict) return this.#verdict
 
-    const program = prepareProgram(this.#launch, this.folder)
+      await this.#withLogPipes(enclosure.uid, (fds) => this.#execute(program, enclosure, fds))
+      return await this.#collect(enclosure, staged)
+    } finally {
+      await enclosure.remove()
+    }
+  }
+
+  async #withLogPipes(uid: number | undefined, work: (fds: number[]) => Promise<void>): Promise<void> {
     const pipes: LogPipe[] = []
     try {
-      for (const log of Object.values(this.logs)) pipes.push(this.#workshop.pipes.open((chunk) => log.append(chunk)))
-      await this.#execute(program, pipes)
+      for (const log of Object.values(this.logs))
+        pipes.push(this.#workshop.pipes.open((chunk) => log.append(chunk), uid))
+      await work(pipes.map((pipe) => pipe.writeFd))
     } finally {
       for (const pipe of pipes) pipe.close()
     }
-    return this.#collect(staged)
   }
 
-  async #execute(program: Program, pipes: LogPipe[]): Promise<void> {
-    const mark = newMark()
-    appendJournal(this.folder, { mark, startedAtMs: Date.now() })
+  async #execute(program: Program, enclosure: Enclosure, logFds: number[]): Promise<void> {
+    const traits = { mark: newMark(), ...enclosure.traits }
+    appendJournal(this.folder, { ...traits, startedAtMs: Date.now() })
     const bornMs = performance.now()
-    const child = this.#spawn(program, mark, pipes)
-    if (child.pid === undefined) throw (await once(child, 'error'))[0]
+    const { pid, exit } = await this.#start(program, traits.mark, [...logFds, ...enclosure.arm()])
 
     // From here on nothing may throw before the processes are gone.
-    const processes = new TaskProcesses(mark, this.#recordLeader(child.pid), bornMs)
+    const processes = new TaskProcesses(traits, this.#recordLeader(pid), bornMs)
     this.#onStarted()
-    let exited = false
+    let ownVerdict: Verdict | undefined
     await new Promise<void>((resolve) => {
       this.#onVerdict = resolve
+      if (this.#verdict) resolve()
       this.#enforceTimeLimit(bornMs)
-      child.once('exit', (code, signal) => {
-        exited = true
-        this.stop(this.#verdictOnExit(code, signal))
+      enclosure.limits?.watch(processes, (reason) => this.stop({ result: 'failed', reason }))
+      void exit.then((ended) => {
+        ownVerdict = this.#verdictOnExit(ended)
+        this.stop(ownVerdict)
       })
     })
     clearTimeout(this.#timer)
     this.#ranMs = Math.round(performance.now() - bornMs)
-    await (exited ? processes.endLeftovers() : processes.end())
+    await (ownVerdict ? processes.endLeftovers() : processes.end())
+    // An exit code tells only how the task took it.
+    if (this.#verdict === ownVerdict) this.#verdict = (await enclosure.trueCause(this.logs.stderr)) ?? ownVerdict
   }
 
-  #spawn({ command, cwd, env }: Program, mark: number, pipes: LogPipe[]): ChildProcess {
-    const [file = '', ...args] = this.#workshop.marker?.(command, mark) ?? command
+  async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {
+    const command = this.#workshop.marker?.(program.command, mark) ?? program.command
     try {
-      return spawn(file, args, { cwd, env, detached: true, stdio: ['ignore', ...pipes.map((pipe) => pipe.writeFd)] })
+      return await startProcess({ ...program, command }, fds)
     } catch (error) {
       if (errorCode(error) !== 'E2BIG') throw error
-      throw new CannotStartError(command[0] ?? '', 'its arguments and variables are too long: pass them in a file')
+      const [name = 'the script'] = this.#launch.command ?? []
+      throw new CannotStartError(name, 'its arguments and variables are too long: pass them in a file')
     }
   }
 
@@ -135,7 +151,7 @@ export class FreshAttempt implements Attempt {
     else this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
   }
 
-  #verdictOnExit(code: number | null, signal: NodeJS.Signals | null): Verdict {
+  #verdictOnExit({ code, signal }: Exit): Verdict {
     if (code === 0) return { result: 'succeeded', exitCode: 0 }
     const reason = code === null ? `signal ${signal}` : `exit code ${code}`
     if (!this.#launch.workdir && hasNoRoom(this.folder.root)) {
@@ -144,12 +160,14 @@ export class FreshAttempt implements Attempt {
     return { result: 'failed', reason, exitCode: code ?? undefined }
   }
 
-  async #collect(staged: Map<string, StagedInput>): Promise<Outcome> {
+  async #collect(enclosure: Enclosure, staged: Map<string, StagedInput>): Promise<Outcome> {
     const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs }
     if (this.#launch.workdir || ended.result === 'fault') return ended
     const succeeded = ended.result === 'succeeded'
     try {
-      const { files: outputs, problem } = await collectOutputs(this.folder.task, this.#launch.outputs, staged)
+      const refusal = await enclosure.exportOutputs(staged)
+      const collected = await collectOutputs(this.folder.task, this.#launch.outputs, staged)
+      const [outputs, problem] = [collected.files, refusal ?? collected.problem]
       if (succeeded && problem) return { ...ended, outputs, result: 'failed', reason: `outputs: ${problem}` }
       return { ...ended, outputs }
     } catch (error) {

@@ -8,10 +8,10 @@ import type { Outcome } from '../../protocols/outcome.ts'
 import { errorCode } from '../errors.ts'
 import type { AttemptFolder } from './layout.ts'
 import type { ProcessIdentity } from './process-table.ts'
+import type { Traits } from './task-processes.ts'
 
-export interface Journal {
+export interface Journal extends Partial<Traits> {
   startedAtMs?: number
-  mark?: number
   /** The task's first process. */
   leader?: ProcessIdentity
   outcome?: Outcome

@@ -21,10 +21,7 @@ export function workerFolder(site: SiteFolder): WorkerFolder {
   return { root, log: join(root, 'worker.log'), pipes: join(root, 'pipes') }
 }
 
-/** A log that is too long to travel inline lies under its own name. */
-export interface AttemptFolder extends Record<LogName, string> {
-  root: string
-  journal: string
+export interface TaskFolders {
   /** The task's working folder. Nothing else can become an output. */
   task: string
   home: string
@@ -32,11 +29,20 @@ export interface AttemptFolder extends Record<LogName, string> {
   script: string
 }
 
+/** A log that is too long to travel inline lies under its own name. */
+export interface AttemptFolder extends TaskFolders, Record<LogName, string> {
+  root: string
+  journal: string
+  /** Where an isolated task works instead. Its outputs are then copied to `task`. */
+  area: string
+}
+
 export function attemptFolder(site: SiteFolder, attempt: AttemptId): AttemptFolder {
   const root = join(site.work, attempt)
   return {
     root,
     journal: `${root}/journal`,
+    area: `${root}/area`,
     task: `${root}/task`,
     home: `${root}/home`,
     tmp: `${root}/tmp`,

@@ -4,7 +4,7 @@
  * they are made in batches and used again, but only once no writer is left.
  */
 import { execFileSync } from 'node:child_process'
-import { closeSync, constants, mkdirSync, openSync, readSync, rmSync } from 'node:fs'
+import { closeSync, constants, fchownSync, mkdirSync, openSync, readSync, rmSync } from 'node:fs'
 import { Socket } from 'node:net'
 import { join } from 'node:path'
 
@@ -30,11 +30,15 @@ export class LogPipes {
     rmSync(dir, { recursive: true, force: true })
   }
 
-  /** `onData` may not keep its chunk. */
-  open(onData: (chunk: Buffer) => void): LogPipe {
+  /**
+   * `onData` may not keep its chunk. The pipe of an isolated task is given to its `uid`, so that it can open
+   * /dev/stdout, and is never used again: the task may have left someone reading it.
+   */
+  open(onData: (chunk: Buffer) => void, uid?: number): LogPipe {
     const path = this.#take()
     const readFd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK)
     const writeFd = openSync(path, constants.O_WRONLY)
+    if (uid !== undefined) fchownSync(writeFd, uid, -1)
     // With `writeFd` open here the reader never sees the end, so it is open until `close`.
     const reader = new Socket({ fd: readFd, writable: false })
     reader.on('data', onData).on('error', (error) => console.error(error))
@@ -42,7 +46,7 @@ export class LogPipes {
       closeSync(writeFd)
       const reusable = !reader.destroyed && drain(readFd, onData)
       reader.destroy()
-      if (reusable) this.#free.push(path)
+      if (reusable && uid === undefined) this.#free.push(path)
       else rmSync(path, { force: true })
     }
     return { writeFd, close }

@@ -6,6 +6,7 @@
 import { mkdirSync } from 'node:fs'
 import { connect, type Socket } from 'node:net'
 import type { FromWorker } from '../../protocols/worker.ts'
+import { closeInheritedFiles } from '../isolation/inherited-files.ts'
 import { siteFolder } from '../site-folder.ts'
 import { claim } from './claim.ts'
 import { SOCKET_NAME, workerFolder } from './layout.ts'
@@ -16,6 +17,7 @@ import { Worker } from './worker.ts'
 
 const REDIAL_MS = 100
 
+closeInheritedFiles()
 const site = siteFolder(process.argv[2] ?? '.')
 const folder = workerFolder(site)
 // A socket's path may be only about 100 bytes long, so it is dialled from beside it.

@@ -88,7 +88,7 @@ function inspect(root: string, path: string, complain: (text: string) => void): 
   return undefined
 }
 
-function isUntouched(before: Stats, after: Stats): boolean {
+export function isUntouched(before: Stats, after: Stats): boolean {
   return (['ino', 'size', 'mtimeMs', 'ctimeMs'] as const).every((field) => before[field] === after[field])
 }
 

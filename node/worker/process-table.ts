@@ -3,7 +3,7 @@
  * Pids are recycled, so a process is known by its pid together with its start.
  */
 import { spawnSync } from 'node:child_process'
-import { closeSync, openSync, readdirSync, readSync } from 'node:fs'
+import { closeSync, openSync, readdirSync, readSync, statSync } from 'node:fs'
 import { errorCode } from '../errors.ts'
 
 export interface ProcessIdentity {
@@ -46,6 +46,15 @@ export function signalProcess(target: ProcessIdentity, signal: NodeJS.Signals): 
     if (isAlive(target)) process.kill(target.pid, signal)
   } catch (error) {
     if (errorCode(error) !== 'ESRCH' && errorCode(error) !== 'EPERM') throw error
+  }
+}
+
+/** The user id that it acts as. Linux only. */
+export function ownerOf(pid: number): number | undefined {
+  try {
+    return statSync(`/proc/${pid}`).uid
+  } catch {
+    return undefined
   }
 }
 

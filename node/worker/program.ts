@@ -4,17 +4,26 @@ import { homedir, userInfo } from 'node:os'
 import { resolve } from 'node:path'
 import type { Launch } from '../../protocols/worker.ts'
 import { asBatchScript } from './batch-script.ts'
-import type { AttemptFolder } from './layout.ts'
+import type { TaskFolders } from './layout.ts'
 
 const NOT_RUNNABLE = 126
 const NOT_FOUND = 127
-const PATH = process.env.PATH || '/usr/local/bin:/usr/bin:/bin'
+export const SEARCH_PATH = process.env.PATH || '/usr/local/bin:/usr/bin:/bin'
 const USER = accountName()
 
 export interface Program {
   command: string[]
   cwd: string
   env: Record<string, string>
+}
+
+/** The machine as a task sees it. */
+export interface View extends TaskFolders {
+  user: string
+  accountHome: string
+  searchPath: string
+  /** Where the worker finds what the task calls `path`. Undefined if only the task itself may look. */
+  locate(path: string): string | undefined
 }
 
 /** The task's own mistake, with the exit code that a shell would give. */
@@ -28,27 +37,42 @@ export class CannotStartError extends Error {
   }
 }
 
+/** That of a task that is not isolated. */
+export function workersView({ task, home, tmp, script }: TaskFolders): View {
+  return {
+    task,
+    home,
+    tmp,
+    script,
+    user: USER,
+    accountHome: homedir(),
+    searchPath: SEARCH_PATH,
+    locate: (path) => path,
+  }
+}
+
 /** Call once the inputs are staged. */
-export function prepareProgram(launch: Launch, folder: AttemptFolder): Program {
-  const cwd = launch.workdir ?? folder.task
+export function prepareProgram(launch: Launch, view: View): Program {
+  const cwd = launch.workdir ?? view.task
   const env = {
-    PATH,
+    PATH: view.searchPath,
     // A job that runs in place expects its owner's own setup.
-    HOME: launch.workdir ? homedir() : folder.home,
-    USER,
-    TMPDIR: folder.tmp,
+    HOME: launch.workdir ? view.accountHome : view.home,
+    USER: view.user,
+    TMPDIR: view.tmp,
     ...launch.env,
     CUDA_VISIBLE_DEVICES: launch.gpuDevices.join(','),
   }
-  const command = launch.command ?? writeScript(launch.script ?? '', folder.script)
+  const command = launch.command ?? writeScript(launch.script ?? '', view.locate(view.script) ?? '', view.script)
   const name = launch.batchScript?.shell ?? command[0] ?? ''
-  if (launch.workdir && kindOf(cwd) !== 'folder') {
+  if (launch.workdir && !['folder', 'unknown'].includes(kindOf(view.locate(cwd)))) {
     throw new CannotStartError(name, `the workdir ${cwd} is not a folder at this site: create it, or name another`)
   }
   if ([...command, ...Object.values(env)].some((text) => text.includes('\0'))) {
     throw new CannotStartError(name, 'an argument or variable holds a NUL character: pass such data in a file')
   }
-  checkInterpreter(name, findProgram(name, cwd, env.PATH), cwd)
+  const file = findProgram(name, cwd, env.PATH, view)
+  if (file) checkInterpreter(name, file, cwd, view)
   return { command: asBatchScript(launch, command), cwd, env }
 }
 
@@ -64,13 +88,16 @@ export function writeScript(script: string, file: string, seenAs: string = file)
   return argument?.trim() ? [interpreter, argument.trim(), seenAs] : [interpreter, seenAs]
 }
 
-function findProgram(name: string, cwd: string, searchPath: string): string {
+/** Undefined if only trying will tell. */
+function findProgram(name: string, cwd: string, searchPath: string, { locate }: View): string | undefined {
   const isPath = name.includes('/')
   const candidates = isPath ? [resolve(cwd, name)] : searchPath.split(':').map((dir) => resolve(cwd, dir, name))
-  const found = candidates.find((path) => kindOf(path) === 'runnable')
-  if (found) return found
-
-  const kinds = candidates.map(kindOf)
+  const kinds: Kind[] = []
+  for (const path of candidates.map(locate)) {
+    const kind = kindOf(path)
+    if (kind === 'runnable' || kind === 'unknown') return path
+    kinds.push(kind)
+  }
   if (kinds.includes('file')) {
     throw new CannotStartError(name, 'it has no run bit: chmod +x it, or put its interpreter first in the command')
   }
@@ -79,7 +106,7 @@ function findProgram(name: string, cwd: string, searchPath: string): string {
     const fix = name.startsWith('/') ? 'install it there, or correct the path' : 'add it to inputs, or correct the path'
     throw new CannotStartError(name, `no such file at this site: ${fix}`, NOT_FOUND)
   }
-  const fix = ['file', 'runnable'].includes(kindOf(resolve(cwd, name)))
+  const fix = ['file', 'runnable'].includes(kindOf(locate(resolve(cwd, name))))
     ? `write ./${name} to run the file in the task's folder`
     : /\s/.test(name)
       ? 'a command runs with no shell, so give each argument apart, or use a script'
@@ -88,9 +115,9 @@ function findProgram(name: string, cwd: string, searchPath: string): string {
 }
 
 /** The kernel reports a missing interpreter as if the program itself were missing. */
-function checkInterpreter(name: string, file: string, cwd: string): void {
+function checkInterpreter(name: string, file: string, cwd: string, { locate }: View): void {
   const interpreter = /^#![ \t]*([^ \t\n]+)/.exec(readStart(file))?.[1]
-  if (!interpreter || kindOf(resolve(cwd, interpreter)) === 'runnable') return
+  if (!interpreter || ['runnable', 'unknown'].includes(kindOf(locate(resolve(cwd, interpreter))))) return
   const why = interpreter.endsWith('\r')
     ? 'it has Windows line endings: convert it with dos2unix'
     : `its interpreter ${interpreter} is not at this site: install it, or change the #! line`
@@ -111,7 +138,10 @@ function readStart(file: string): string {
   }
 }
 
-function kindOf(path: string): 'missing' | 'folder' | 'file' | 'runnable' {
+type Kind = 'unknown' | 'missing' | 'folder' | 'file' | 'runnable'
+
+function kindOf(path: string | undefined): Kind {
+  if (path === undefined) return 'unknown'
   let kind: 'missing' | 'file' = 'missing'
   try {
     const stats = statSync(path, { throwIfNoEntry: false })

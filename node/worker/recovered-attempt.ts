@@ -3,6 +3,8 @@ import { join } from 'node:path'
 import type { Blob } from '../../protocols/files.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { errorMessage } from '../errors.ts'
+import { removeArea } from '../isolation/area.ts'
+import { Cgroup } from '../isolation/cgroup.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
 import { BoundedLog } from './bounded-log.ts'
 import type { Journal } from './journal.ts'
@@ -19,9 +21,15 @@ export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt
   return { folder, logs, outcome, stop: () => {} }
 }
 
-/** Ends the processes of an attempt whose worker died under it. */
-export async function endOrphans({ mark, leader, outcome }: Journal): Promise<void> {
-  if (mark !== undefined && !outcome) await TaskProcesses.orphaned({ mark, leader }).end()
+/** Ends the processes of an attempt whose worker died under it, and removes what it had outside its folder. */
+export async function endOrphans(
+  folder: AttemptFolder,
+  { mark, uid, cgroup, leader, outcome }: Journal,
+): Promise<void> {
+  if (outcome) return
+  if (mark !== undefined) await TaskProcesses.orphaned({ mark, uid, cgroup }, leader).end()
+  if (cgroup) new Cgroup(cgroup).remove()
+  await removeArea(folder)
 }
 
 /** Where each blob of an outcome lies. */
@@ -39,7 +47,7 @@ export function filesOf(folder: AttemptFolder, outcome: Outcome): { file: string
 async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Logs): Promise<Outcome> {
   const { outcome, startedAtMs = Date.now() } = journal
   if (!outcome) {
-    await endOrphans(journal)
+    await endOrphans(folder, journal)
     const ranMs = Math.max(0, Date.now() - startedAtMs)
     return withLogs({ result: 'fault', reason: 'the worker died while the task ran', ranMs }, logs)
   }

@@ -1,12 +1,14 @@
 /**
- * Finds and ends the processes of one attempt: those with its mark, those in its session, and their descendants.
+ * Finds and ends the processes of one attempt: those with its traits, those in its session, and their descendants.
  * Each of these can only be had by descent from the task, so a stranger is never touched.
  */
 import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises'
+import { Cgroup, type CgroupPaths } from '../isolation/cgroup.ts'
 import {
   isAlive,
   listProcesses,
   listProcessesSince,
+  ownerOf,
   type ProcessEntry,
   type ProcessIdentity,
   signalProcess,
@@ -22,6 +24,14 @@ const POLL_MS = 25
 /** Too short a time for pids to go full circle. */
 const YOUNG_MS = 1_000
 
+/** What tells an attempt's processes from all others. A task can shed its mark, but neither of the others. */
+export interface Traits {
+  mark: number
+  /** Only one that the attempt has to itself. */
+  uid?: number
+  cgroup?: CgroupPaths
+}
+
 let nextScan: Promise<ProcessEntry[]> | undefined
 
 /** Attempts that end in the same turn of the event loop share one scan. */
@@ -34,22 +44,26 @@ function scanSoon(): Promise<ProcessEntry[]> {
 }
 
 export class TaskProcesses {
-  readonly #mark: number
+  readonly #traits: Traits
   readonly #leader: ProcessIdentity | undefined
   readonly #bornMs: number
   /** Start by pid. An unmarked process stays known after the parent that gave it away has died. */
   readonly #known = new Map<number, string>()
 
   /** `bornMs` is the monotonic time just before `leader` was spawned. */
-  constructor(mark: number, leader: ProcessIdentity | undefined, bornMs: number) {
-    this.#mark = mark
+  constructor(traits: Traits, leader: ProcessIdentity | undefined, bornMs: number) {
+    this.#traits = traits
     this.#leader = leader
     this.#bornMs = bornMs
   }
 
   /** Those of a dead worker. Unless its leader still lives, the session's number may be a stranger's by now. */
-  static orphaned({ mark, leader }: { mark: number; leader?: ProcessIdentity }): TaskProcesses {
-    return new TaskProcesses(mark, leader && isAlive(leader) ? leader : undefined, Number.NEGATIVE_INFINITY)
+  static orphaned(traits: Traits, leader: ProcessIdentity | undefined): TaskProcesses {
+    return new TaskProcesses(traits, leader && isAlive(leader) ? leader : undefined, Number.NEGATIVE_INFINITY)
+  }
+
+  async pids(): Promise<number[]> {
+    return (await this.#find()).map(({ pid }) => pid)
   }
 
   /** Ends what the task's first process left behind. */
@@ -61,7 +75,7 @@ export class TaskProcesses {
     for (const entry of await this.#find()) signalProcess(entry, 'SIGTERM')
     if (await this.#goneWithin(GRACE_MS)) return
     if (await this.#goneWithin(GIVE_UP_MS, 'SIGKILL')) return
-    console.error(`could not end processes ${(await this.#find()).map(({ pid }) => pid).join(', ')}`)
+    console.error(`could not end processes ${(await this.pids()).join(', ')}`)
   }
 
   async #goneWithin(ms: number, signal?: NodeJS.Signals): Promise<boolean> {
@@ -80,9 +94,13 @@ export class TaskProcesses {
 
     const recycled = table.some(({ pid, start }) => pid === leader?.pid && start !== leader.start)
     const session = recycled ? undefined : leader?.pid
+    const { mark, uid, cgroup } = this.#traits
+    const members = new Set(cgroup && new Cgroup(cgroup).members())
+    const hasTrait = (entry: ProcessEntry): boolean =>
+      entry.mark === mark || members.has(entry.pid) || (uid !== undefined && ownerOf(entry.pid) === uid)
     const found = new Set(
       table.filter(
-        (entry) => entry.mark === this.#mark || entry.leader === session || this.#known.get(entry.pid) === entry.start,
+        (entry) => hasTrait(entry) || entry.leader === session || this.#known.get(entry.pid) === entry.start,
       ),
     )
     // A set's iteration takes in what is added on the way, so this reaches every generation.

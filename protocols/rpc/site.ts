@@ -1,5 +1,6 @@
 /** This site and its workers. */
 import { z } from 'zod'
+import { IsolationKind } from '../isolation.ts'
 import { Count, type Methods, Time } from './method.ts'
 
 export const SITE_METHODS = {
@@ -12,6 +13,8 @@ export const SITE_METHODS = {
       version: z.string(),
       id: z.string(),
       storage: z.object({ usedBytes: Count, quotaBytes: Count.nullable(), freeBytes: Count }),
+      /** How others' tasks are kept apart on the node's machine. Null if they cannot be, and so do not run there. */
+      isolation: IsolationKind.nullable(),
       warnings: z.array(z.string()),
     }),
   },

@@ -7,9 +7,11 @@ import { join } from 'node:path'
 import { afterAll, expect, test } from 'vitest'
 import { Client, RPC_ERROR } from '../../node/client/index.ts'
 import { readSiteConfig } from '../../node/config/site-config.ts'
+import { probeIsolation } from '../../node/isolation/probe.ts'
 import { endLocalWorker } from '../../node/runners/worker-process.ts'
 import { siteFolder } from '../../node/site-folder.ts'
 import { removeTree } from '../../node/worker/remove-tree.ts'
+import { IsolationConfig } from '../../protocols/isolation.ts'
 import type { Address } from '../../protocols/site-config.ts'
 import { meteredLink } from '../support/metered-link.ts'
 import { PEERBATCH } from '../support/testnet.ts'
@@ -58,7 +60,9 @@ async function neighboursOf(name: string) {
 }
 
 test('its steps join two sites and run a job, and its curl example submits one', async () => {
-  await type(stepsUnder('Join two sites'))
+  // A reader whose machine cannot isolate is told to choose this.
+  const { trouble } = await probeIsolation(IsolationConfig.parse({}), siteFolder(dir))
+  await type(stepsUnder('Join two sites').replace('--lend all', trouble ? '$& --isolation none' : '$&'))
   await expect.poll(() => neighboursOf('lab')).toEqual(['hpc'])
   expect(await type(stepsUnder('Run a job'))).toMatch(/^hpc +yes .*\n112\n111\n111\n$/ms)
 

@@ -6,6 +6,7 @@ import { Client } from '../../client/index.ts'
 import type { Check } from '../../cloud/cloud-checks.ts'
 import { readSiteConfig } from '../../config/site-config.ts'
 import { ActionError, errorMessage } from '../../errors.ts'
+import { checkIsolation } from '../../isolation/report.ts'
 import { checkNetwork } from '../../relay/network-check.ts'
 import { readRelays } from '../../relay/relays-file.ts'
 import { type SiteFolder, siteFolder } from '../../site-folder.ts'
@@ -38,6 +39,7 @@ async function* checkSite(folder: SiteFolder): AsyncGenerator<Check> {
   yield { name: 'config', status: 'ok', message: folder.config }
   yield* checkNode(folder, config)
   yield checkDisk(folder)
+  yield await checkIsolation(folder, config)
   if (!config.cloud) return
   const { checkCloud } = await import('../../cloud/cloud-checks.ts')
   yield* checkCloud(folder, membership.self, config, config.cloud)

@@ -1,6 +1,8 @@
 /** `peerbatch init`: makes a site that founds a federation, or joins one. */
+import type { IsolationKind } from '../../../protocols/isolation.ts'
 import { type CreatedSite, createSite } from '../../config/create-site.ts'
 import { InputError } from '../../errors.ts'
+import { describeIsolation } from '../../isolation/report.ts'
 import { advertisedAddresses, formatAddress } from '../../overlay/addresses.ts'
 import { note, print, printJson } from '../output.ts'
 
@@ -10,6 +12,7 @@ interface InitOptions {
   join?: string
   runner?: string
   lend?: string
+  isolation?: IsolationKind
   listen?: string
   outboundOnly?: boolean
   rpc?: string
@@ -17,7 +20,7 @@ interface InitOptions {
 }
 
 export async function run(options: InitOptions): Promise<void> {
-  const { dir, name, join, rpc, runner = 'local' } = options
+  const { dir, name, join, rpc, isolation, runner = 'local' } = options
   if (runner !== 'local') {
     throw new InputError(
       `--runner: this release has no runner "${runner}"; only "local" exists, which uses this machine`,
@@ -27,7 +30,15 @@ export async function run(options: InitOptions): Promise<void> {
     throw new InputError('give --listen or --outbound-only, not both')
   }
   const lend = readLend(options.lend)
-  const site = await createSite({ dir, name, join, lend, rpc, listen: options.outboundOnly ? 'none' : options.listen })
+  const site = await createSite({
+    dir,
+    name,
+    join,
+    lend,
+    isolation,
+    rpc,
+    listen: options.outboundOnly ? 'none' : options.listen,
+  })
 
   const { folder, config, id, federation, standing } = site
   const listen = config.listen === 'none' ? 'none' : formatAddress(config.listen)
@@ -46,7 +57,7 @@ function readLend(text: string | undefined): 'all' | number | undefined {
   )
 }
 
-function hints({ config, standing, unreachable }: CreatedSite, dir: string): string[] {
+function hints({ config, isolation, standing, unreachable }: CreatedSite, dir: string): string[] {
   const lines: string[] = []
   if (standing === 'pending') {
     lines.push(
@@ -57,10 +68,9 @@ function hints({ config, standing, unreachable }: CreatedSite, dir: string): str
   if (standing === 'founder' && advertisedAddresses(config).length === 0) {
     lines.push('No other site can join until `listen` is set in site.yaml.')
   }
+  if (config.guests.sites === 'none') lines.push('This site lends nothing; `guests` in site.yaml changes that.')
+  if (isolation) lines.push(`Isolation: ${describeIsolation(isolation)}.`)
   lines.push(
-    config.guests.sites === 'none'
-      ? 'This site lends nothing; `guests` in site.yaml changes that.'
-      : "Guests' tasks will run under this account with no isolation: they can read and change all that it can, this site's key included.",
     `Start it with: peerbatch start --dir ${/^[\w./-]+$/.test(dir) ? dir : `'${dir.replaceAll("'", `'\\''`)}'`}`,
   )
   return lines

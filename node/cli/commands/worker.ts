@@ -2,6 +2,7 @@
 import '../../overlay/polyfill.ts'
 import { homedir, hostname } from 'node:os'
 import { join } from 'node:path'
+import type { IsolationKind } from '../../../protocols/isolation.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { InputError } from '../../errors.ts'
 import { Agent } from '../../remote/agent.ts'
@@ -17,10 +18,11 @@ export interface WorkerOptions {
   /** MiB */
   mem?: number
   gpus?: number
+  isolation?: IsolationKind
   label?: [name: string, value: string][]
 }
 
-export async function run({ join: text, dir, cpus, mem, gpus, label = [] }: WorkerOptions): Promise<void> {
+export async function run({ join: text, dir, cpus, mem, gpus, isolation, label = [] }: WorkerOptions): Promise<void> {
   const token = parseToken(text)
   if (label.flat().some((word) => word.length > LIMITS.nameLength)) {
     throw new InputError(`--label: a name or a value is at most ${LIMITS.nameLength} characters long`)
@@ -29,7 +31,7 @@ export async function run({ join: text, dir, cpus, mem, gpus, label = [] }: Work
   const folder = siteFolder(dir ?? join(homedir(), '.peerbatch', `worker-${hostname()}-${token.node.slice(-8)}`))
   const machine = describeMachine({ kind: 'local', cpus, memory: mem, gpus }, Object.fromEntries(label), folder.work)
   const { log, stop } = takeForeground()
-  const agent = await Agent.create({ token, folder, machine, log })
+  const agent = await Agent.create({ token, folder, machine, isolation, log })
   log.info({ dir: folder.root }, 'the worker is starting')
   await agent.run(stop)
 }

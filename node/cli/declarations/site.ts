@@ -2,6 +2,11 @@ import { type Command, Option } from 'commander'
 import { nonEmpty } from '../flag-values.ts'
 import { folderCommand } from './command.ts'
 
+export function isolationOption(): Option {
+  const meaning = "how others' tasks are kept apart (default: the first of bubblewrap and account that works)"
+  return new Option('--isolation <kind>', meaning).choices(['bubblewrap', 'account', 'none'])
+}
+
 export function declareSite(program: Command): void {
   folderCommand(
     program,
@@ -14,6 +19,7 @@ export function declareSite(program: Command): void {
     .option('--join <invite>', 'join with what `peerbatch invite` printed at an admin site')
     .option('--runner <kind>', 'what runs the tasks: local')
     .option('--lend <all|cpus>', 'how many CPUs other sites may use (default: none)')
+    .addOption(isolationOption())
     .option('--listen <host:port>', 'where peers connect; port 0 picks a free one')
     .addOption(new Option('--outbound-only', 'only dial out, as behind a firewall').conflicts('listen'))
     .option('--rpc <host:port>', 'where commands connect; port 0 picks a free one')

@@ -2,6 +2,7 @@ import type { Command } from 'commander'
 import { InputError } from '../../errors.ts'
 import { assignment, mebibytes, nonEmpty, repeated, wholeNumber } from '../flag-values.ts'
 import { clientCommand, declare, handDownFlags } from './command.ts'
+import { isolationOption } from './site.ts'
 
 export function declareWorker(program: Command): void {
   const worker = declare(program, 'worker', 'lend this machine to a site', 'token --dir lab', '--join TOKEN --cpus 8')
@@ -11,6 +12,7 @@ export function declareWorker(program: Command): void {
     .option('--mem <size>', 'how much memory, as in 16G (default: all)', mebibytes)
     .option('--gpus <count>', 'how many GPUs', wholeNumber(0))
     .option('--label <name=value>', 'a label that jobs can require (repeatable)', repeated(assignment))
+    .addOption(isolationOption())
     .hook('preAction', handDownFlags)
     // A required option would bind `worker token` too.
     .action(async (options) => {

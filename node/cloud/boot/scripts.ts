@@ -36,6 +36,9 @@ for package in nodejs22 nodejs22 nodejs20; do
 done
 find_node`
 
+/** A failure leaves a worker that runs only the owner's tasks. */
+export const GET_BUBBLEWRAP = 'command -v bwrap || dnf install -y bubblewrap || :'
+
 /** Defines `download URL FILE`. */
 export const DOWNLOAD = `download() {
   if command -v curl >/dev/null; then

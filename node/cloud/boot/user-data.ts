@@ -12,6 +12,7 @@ import type { InstanceSettings } from './instance.ts'
 import {
   clerkScript,
   DOWNLOAD,
+  GET_BUBBLEWRAP,
   GET_NODE,
   guardScript,
   PROLOGUE,
@@ -45,6 +46,7 @@ service guard OOMScoreAdjust=-1000 Nice=-20
 
 ${GET_NODE}
 ln -sf "$node" "$dir/node"
+${site.config.isolation.kind === 'none' ? '' : GET_BUBBLEWRAP}
 
 ${DOWNLOAD}
 for ((round = 0; round < ${DOWNLOAD_ROUNDS}; round++)); do
@@ -76,7 +78,7 @@ trap - EXIT
 
 /** Readies a stock image, so that its instances need not install anything, and powers off. */
 export function imageUserData(): string {
-  return `${PROLOGUE}\n\n${GET_NODE}\n`
+  return `${PROLOGUE}\n\n${GET_NODE}\n${GET_BUBBLEWRAP}\n`
 }
 
 function file(name: string, text: string): string {

@@ -43,7 +43,7 @@ function assertHasInputs({ storage }: Site, user: string, spec: JobSpec): void {
 function assertHasAccount({ config, storage }: Site, user: string, spec: JobSpec): void {
   const parts = [spec, ...Object.values(spec.steps ?? {})]
   const field = (['workdir', 'batch'] as const).find((name) => parts.some((part) => part[name] !== undefined))
-  if (!field || config.isolation === 'none' || storage.users.accountOf(user)) return
+  if (!field || config.isolation.kind === 'none' || storage.users.accountOf(user)) return
   throw new RpcError(
     RPC_ERROR.forbidden,
     `spec.${field} needs a Unix account of your own at ${config.name}: leave it out and send files as inputs, ` +

@@ -14,7 +14,8 @@ export function status(site: Site): Result<'site.status'> {
   } catch (error) {
     all.push(`new jobs are refused: ${errorMessage(error)}`)
   }
-  return { ...overlay.self, version: VERSION, storage: storage.blobs.usage(), warnings: all }
+  const isolation = site.isolation.terms.kind ?? null
+  return { ...overlay.self, version: VERSION, storage: storage.blobs.usage(), isolation, warnings: all }
 }
 
 export function missingBlobs({ storage }: Site, hashes: Sha256[], user: string): Result<'blob.missing'> {

@@ -26,7 +26,7 @@ export async function addUser(site: Site, params: CheckedParams<'user.add'>): Pr
   if (storage.users.count >= LIMITS.usersPerSite) {
     throw new ActionError(`a site has at most ${LIMITS.usersPerSite} users: remove one first`)
   }
-  if (config.isolation === 'none') {
+  if (config.isolation.kind === 'none') {
     remarks.push(`with \`isolation: none\`, tasks run under the node's own account, and can read the owner's token`)
   }
   const { token, tokenSha256 } = newToken()
@@ -99,7 +99,7 @@ async function checkAccount({ config }: Site, account: string | null | undefined
   )
   if (uid === undefined) return [`the node's machine knows no account ${account}: make it before the user runs tasks`]
   if (uid === 0) throw new InputError(`account: ${account} has root's rights, which no user's task gets: name another`)
-  if (uid === process.getuid?.() && config.isolation !== 'none') {
+  if (uid === process.getuid?.() && config.isolation.kind !== 'none') {
     throw new InputError(`account: the node runs as ${account}, which can read its keys: name another account`)
   }
   return []

@@ -33,14 +33,14 @@ test('a new site is private, lends nothing, and keeps a name that looks like a n
   expect(readFileSync(folder.token, 'utf8')).toMatch(/^[0-9a-f]{64}\n$/)
   expect(readSiteConfig(folder)).toEqual(config)
   expect(config).toMatchObject({ name: '007', guests: { sites: 'none' } })
-  expect(config.isolation).toBeUndefined()
+  expect(config.isolation.kind).toBeUndefined()
 })
 
 test('the choices reach site.yaml', async () => {
-  const { folder } = await makeSite('lab', { lend: 3, cpus: 4, scheduling: { lostAfter: '10s' } })
+  const { folder } = await makeSite('lab', { lend: 3, isolation: 'none', cpus: 4, scheduling: { lostAfter: '10s' } })
   expect(readSiteConfig(folder)).toMatchObject({
     guests: { sites: 'all', maxCpus: 3 },
-    isolation: 'none',
+    isolation: { kind: 'none' },
     runners: [{ kind: 'local', cpus: 4 }],
     scheduling: { lostAfter: 10, rescheduleEvery: 15 },
   })
@@ -120,7 +120,7 @@ test.for([
 
 test('init and invite print results on standard output, and warnings apart', async () => {
   const dir = join(scratch(), 'lab')
-  const founded = await printed(() => init({ dir, name: 'lab', listen, lend: 'all' }))
+  const founded = await printed(() => init({ dir, name: 'lab', listen, lend: 'all', isolation: 'none' }))
   expect(founded.stderr).toMatch(/run under this account/)
 
   const invited = await printed(() => invite('hpc', { dir }))

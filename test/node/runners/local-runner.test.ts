@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { spawnWorker } from '../../../node/runners/worker-process.ts'
 import { attemptFolder, workerFolder } from '../../../node/worker/layout.ts'
-import { newAttempt, startRunner, TestRunner } from './test-runner.ts'
+import { newAttempt, PLAIN_LAUNCH, startRunner, TestRunner } from './test-runner.ts'
 
 const GATED = 'echo ran >> "$OUT/runs"; until [ -e "$OUT/go" ]; do sleep 0.01; done; echo done > result'
 
@@ -51,7 +51,7 @@ test('a kill ends an attempt that is unknown, or has not started', async () => {
   const [unknown, attempt] = [newAttempt(), newAttempt()]
   site.runner.send([
     { type: 'kill', attempt: unknown },
-    { type: 'run', launch: { attempt, command: ['true'], env: {}, inputs: [], gpuDevices: [] } },
+    { type: 'run', launch: { ...PLAIN_LAUNCH, attempt, command: ['true'] } },
     { type: 'kill', attempt },
   ])
   expect([await site.ended(unknown), await site.ended(attempt)]).toEqual(Array(2).fill({ result: 'cancelled' }))

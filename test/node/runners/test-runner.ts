@@ -52,8 +52,9 @@ export class TestRunner {
   }
 
   /** Starts a new runner on the folder, as a restarted node does. */
-  async start(): Promise<this> {
+  async start(program?: string): Promise<this> {
     this.runner = new LocalRunner({
+      program,
       folder: this.folder,
       log: pino({ level: 'silent' }),
       adopt: async (file, blob) => {

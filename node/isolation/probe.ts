@@ -1,0 +1,75 @@
+/** Finds out how this machine can isolate tasks, by running one as a guest's would be run. */
+import { randomBytes } from 'node:crypto'
+import { mkdirSync, mkdtempSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { join } from 'node:path'
+import { AttemptId } from '../../protocols/ids.ts'
+import type { IsolationConfig, IsolationKind, IsolationTerms } from '../../protocols/isolation.ts'
+import type { Launch } from '../../protocols/worker.ts'
+import { errorMessage } from '../errors.ts'
+import { type SiteFolder, siteFolder } from '../site-folder.ts'
+import { FreshAttempt } from '../worker/fresh-attempt.ts'
+import { LogPipes } from '../worker/log-pipes.ts'
+import { removeTree } from '../worker/remove-tree.ts'
+
+const PROBE_SECONDS = 60
+const CREDENTIAL_VARIABLES = ['AWS_SHARED_CREDENTIALS_FILE', 'AWS_CONFIG_FILE', 'AWS_WEB_IDENTITY_TOKEN_FILE']
+const SYSTEM_SECRETS = ['/etc/ssl/private', '/etc/munge', '/etc/krb5.keytab']
+const PROBE = `if [ "$(id -u)" = 0 ]; then echo 'the task ran as root'
+elif [ -e "$1" ]; then echo "others can look into $2: chmod 700 it"
+else touch written && exit
+fi >&2; exit 1`
+
+export interface Isolation {
+  terms: IsolationTerms
+  /** Why there is no `terms.kind`. */
+  trouble?: string
+}
+
+/** The folder must exist. Tasks must be unable to see it, and the `secrets` outside it. */
+export async function probeIsolation(
+  config: IsolationConfig,
+  folder: SiteFolder,
+  secrets: string[] = [],
+): Promise<Isolation> {
+  const credentials = CREDENTIAL_VARIABLES.flatMap((name) => process.env[name] || [])
+  const homes = ['.aws', '.ssh'].map((name) => join(homedir(), name))
+  const terms = { ...config, hidden: [folder.root, ...secrets, ...credentials, ...homes, ...SYSTEM_SECRETS] }
+  if (config.kind === 'none') return { terms }
+  const kinds: IsolationKind[] = config.network === false ? ['bubblewrap'] : ['bubblewrap', 'account']
+  const troubles: string[] = []
+  for (const kind of config.kind ? [config.kind] : kinds) {
+    const trouble = await tryOut({ ...terms, kind }, folder).catch(errorMessage)
+    if (trouble === undefined) return { terms: { ...terms, kind } }
+    troubles.push(`${kind}: ${trouble}`)
+  }
+  return { terms: { ...terms, kind: undefined }, trouble: troubles.join('; ') }
+}
+
+/** Resolves to what went wrong. */
+async function tryOut(terms: IsolationTerms, folder: SiteFolder): Promise<string | undefined> {
+  if (process.platform !== 'linux') return 'it needs Linux'
+  const site = siteFolder(mkdtempSync(join(folder.root, 'probe-')))
+  try {
+    mkdirSync(site.work)
+    const launch: Launch = {
+      attempt: AttemptId.parse(randomBytes(8).toString('hex')),
+      command: ['/bin/sh', '-c', PROBE, 'probe', site.root, folder.root],
+      env: {},
+      inputs: [],
+      timeSeconds: PROBE_SECONDS,
+      gpuDevices: [],
+      resources: { cpus: 1, memoryMiB: 0, gpus: 0, diskMiB: 0, nodes: 1 },
+      origin: { site: '', user: '', isGuest: true },
+      isolation: terms,
+    }
+    const workshop = { site, pipes: new LogPipes(join(site.root, 'pipes')), marker: undefined }
+    const attempt = new FreshAttempt(launch, workshop, Promise.resolve(), () => {})
+    const { result, reason = '' } = await attempt.outcome
+    if (result === 'succeeded') return undefined
+    const said = Buffer.from(attempt.logs.stderr.page(0).base64, 'base64').toString().trim() || reason
+    return /bwrap(: not found| ENOENT)/.test(said) ? 'it is not installed' : said.replaceAll('\n', ' ')
+  } finally {
+    await removeTree(site.root)
+  }
+}

@@ -1,0 +1,156 @@
+/**
+ * Holds one attempt to its memory, processes and disk, and names the limit that it broke. Linux only.
+ * A cgroup does the first two where one can be had. Otherwise, and always for disk, the attempt is measured as it runs.
+ */
+import { statfsSync } from 'node:fs'
+import { setTimeout as delay } from 'node:timers/promises'
+import { formatSize } from '../../protocols/units.ts'
+import type { Launch } from '../../protocols/worker.ts'
+import { errorMessage } from '../errors.ts'
+import { Cgroup, cgroupParents } from './cgroup.ts'
+import { TooDeepError } from './pinned-walk.ts'
+import { countProcesses, diskBytes, exceedsMemory, sharedMemoryBytes } from './usage.ts'
+
+const MiB = 2 ** 20
+const MEMORY_PACE = { everyMs: 200, maxRestMs: 2_000 }
+const DISK_PACE = { everyMs: 1_000, maxRestMs: 120_000 }
+/** A check is followed by a rest this many times as long, so that measuring stays a small part of the work. */
+const REST_FACTOR = 10
+/** The kernel's caps lie this far past the limits, so that a task that runs into one is seen to be over. */
+const SLACK = { processes: 8, bytes: MiB }
+/** The most of the free disk that goes to a task that asked for none. */
+const FREE_DISK_SHARE = 0.9
+
+interface Amounts {
+  memoryBytes?: number
+  processes?: number
+  /** Beyond its inputs. */
+  diskBytes?: number
+}
+
+type Check = () => Promise<string | undefined>
+
+export class TaskLimits {
+  readonly cgroup: Cgroup | undefined
+  readonly #amounts: Amounts
+  readonly #inputBytes: number
+  readonly #folders: [string, ...string[]]
+  readonly #over = new AbortController()
+
+  /** `folders` are those that the task may fill. Undefined if it has no limit. */
+  static of(launch: Launch, isIsolated: boolean, folders: [string, ...string[]]): TaskLimits | undefined {
+    if (process.platform !== 'linux') return undefined
+    const { isolation, resources } = launch
+    const share = (perCpuMiB = 0): number | undefined => Math.ceil(perCpuMiB * resources.cpus) * MiB || undefined
+    const diskShare = share(isolation?.diskPerCpu)
+    const amounts = {
+      memoryBytes: resources.memoryMiB * MiB || share(isolation?.memoryPerCpu),
+      processes: isIsolated ? isolation?.maxProcesses : undefined,
+      diskBytes: resources.diskMiB * MiB || (diskShare && Math.min(diskShare, spareBytes(folders[0]))),
+    }
+    return Object.values(amounts).some(Boolean) ? new TaskLimits(launch, amounts, folders) : undefined
+  }
+
+  private constructor({ attempt, inputs }: Launch, amounts: Amounts, folders: [string, ...string[]]) {
+    this.#amounts = amounts
+    this.#folders = folders
+    this.#inputBytes = inputs.reduce((bytes, input) => bytes + input.sizeBytes, 0)
+    const parents = (amounts.memoryBytes || amounts.processes) && cgroupParents()
+    this.cgroup = parents ? Cgroup.under(parents, attempt) : undefined
+  }
+
+  /** The most that its folders may hold. */
+  get maxBytes(): number | undefined {
+    return this.#amounts.diskBytes && this.#amounts.diskBytes + this.#inputBytes
+  }
+
+  /** Call before the task starts. */
+  arm(): void {
+    this.cgroup?.make(this.#amounts.memoryBytes, this.#amounts.processes)
+  }
+
+  /** What goes before a command, to cap it between two measurements. No other process may count as its user's. */
+  get caps(): string[] {
+    const { processes } = this.#amounts
+    const forks = processes && !this.cgroup ? [`--nproc=${processes + SLACK.processes}`] : []
+    const size = this.maxBytes ? [`--fsize=${this.maxBytes + SLACK.bytes}`] : []
+    return ['prlimit', '--core=0', ...forks, ...size, '--']
+  }
+
+  /** Checks until `checkLast` or `disarm`. */
+  watch(task: { pids(): Promise<number[]> }, onBroken: (reason: string) => void): void {
+    const { memoryBytes, processes, diskBytes } = this.#amounts
+    const measured: Check = async () => this.#checkProcesses(await task.pids())
+    const counted: Check = async () => this.#checkCgroup()
+    if (memoryBytes || processes) void this.#repeat(MEMORY_PACE, this.cgroup ? counted : measured, onBroken)
+    if (diskBytes) void this.#repeat(DISK_PACE, async () => this.#checkDisk(await task.pids()), onBroken)
+  }
+
+  /** Call once the processes are gone. Resolves to a limit that was broken since the last check. */
+  async checkLast(): Promise<string | undefined> {
+    this.#over.abort()
+    return this.#checkCgroup() ?? this.#checkDisk([])
+  }
+
+  disarm(): void {
+    this.#over.abort()
+    this.cgroup?.remove()
+  }
+
+  async #repeat(
+    { everyMs, maxRestMs }: typeof DISK_PACE,
+    check: Check,
+    onBroken: (reason: string) => void,
+  ): Promise<void> {
+    const { signal } = this.#over
+    for (let restMs = 0; !signal.aborted; ) {
+      // On the beat, so that all attempts share one reading of the process table.
+      const waitMs = restMs + everyMs - ((performance.now() + restMs) % everyMs)
+      try {
+        await delay(waitMs, undefined, { signal })
+        const beganMs = performance.now()
+        const reason = await check()
+        if (reason && !signal.aborted) return onBroken(reason)
+        restMs = Math.min(REST_FACTOR * (performance.now() - beganMs), maxRestMs)
+      } catch (error) {
+        if (!signal.aborted) console.error(`cannot measure a task: ${errorMessage(error)}`)
+      }
+    }
+  }
+
+  #checkCgroup(): string | undefined {
+    if (this.#amounts.memoryBytes && this.cgroup?.ranOutOfMemory()) return this.#memoryReason
+    return this.#amounts.processes && this.cgroup?.ranOutOfProcesses() ? this.#processReason : undefined
+  }
+
+  #checkProcesses(pids: number[]): string | undefined {
+    const { memoryBytes, processes } = this.#amounts
+    if (memoryBytes && exceedsMemory(pids, sharedMemoryBytes(pids), memoryBytes)) return this.#memoryReason
+    return processes && countProcesses(pids) > processes ? this.#processReason : undefined
+  }
+
+  async #checkDisk(pids: number[]): Promise<string | undefined> {
+    if (!this.maxBytes) return undefined
+    const limit = `disk limit of ${formatSize(this.maxBytes - this.#inputBytes)}`
+    try {
+      return (await diskBytes(this.#folders, pids)) > this.maxBytes ? `${limit} reached` : undefined
+    } catch (error) {
+      if (error instanceof TooDeepError) return `${limit} cannot be checked: ${error.message}`
+      console.error(`cannot measure ${this.#folders[0]}: ${errorMessage(error)}`)
+      return undefined
+    }
+  }
+
+  get #memoryReason(): string {
+    return `memory limit of ${formatSize(this.#amounts.memoryBytes ?? 0)} reached`
+  }
+
+  get #processReason(): string {
+    return `process limit of ${this.#amounts.processes} reached`
+  }
+}
+
+function spareBytes(folder: string): number {
+  const { bavail, bsize } = statfsSync(folder)
+  return Math.max(1, Math.floor((FREE_DISK_SHARE * bavail * bsize) / MiB)) * MiB
+}

@@ -1,0 +1,27 @@
+/**
+ * Puts a program behind the programs that confine it. Those run with the worker's rights, so the task's variables pass
+ * them under other names, and take effect last: LD_PRELOAD or PATH would otherwise run its code too early.
+ * No text of the task's becomes shell text, and no variable's value shows in the list of processes.
+ */
+import { type Program, SEARCH_PATH } from '../worker/program.ts'
+
+const SYSTEM_SEARCH_PATH = '/usr/bin:/bin:/usr/sbin:/sbin'
+
+/** Once it is past `prefix`, the program writes a line to descriptor 3, and closes it. */
+export function wrap({ command, cwd, env }: Program, prefix: string[], isExpendable: boolean): Program {
+  const carriers = Object.entries(env).map(([name, value], at) => [`V${at}`, `${name}=${value}`] as const)
+  const script = [
+    // When the whole machine is short of memory, the kernel should pick this rather than the node.
+    ...(isExpendable ? ['{ echo 500 > /proc/self/oom_score_adj; } 2> /dev/null'] : []),
+    'echo >&3 && exec 3>&- && cd -- "$1" && shift || exit 126',
+    `exec env -i -- ${carriers.map(([name]) => `"$${name}"`).join(' ')} "$@"`,
+  ].join('\n')
+  // env would take a program with an equals sign in its name for one more variable.
+  const program = command[0]?.includes('=') ? ['nice', '-n', '0', '--', ...command] : command
+  return {
+    command: [...prefix, '/bin/sh', '-c', script, 'peerbatch', cwd, ...program],
+    // The task enters its folder by its own rights.
+    cwd: '/',
+    env: { PATH: `${SEARCH_PATH}:${SYSTEM_SEARCH_PATH}`, ...Object.fromEntries(carriers) },
+  }
+}
