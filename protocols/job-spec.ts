@@ -98,7 +98,7 @@ export const SpecInput = z.strictObject({
 })
 export type SpecInput = z.infer<typeof SpecInput>
 
-const OutputPattern = PlainText.min(1)
+export const OutputPattern = PlainText.min(1)
   .max(LIMITS.pathLength)
   .refine(
     (pattern) => !pattern.startsWith('/') && !pattern.split('/').includes('..'),

@@ -23,8 +23,10 @@ import { watchPilots } from './fleet/watchdog.ts'
 import { bootHome } from './home/boot.ts'
 import { check, checkLater, onSignOfLife } from './home/checks.ts'
 import { cancel, remove, retry, submit, update } from './home/commands.ts'
+import { isInputFor } from './home/file-access.ts'
 import { onReport } from './home/reports.ts'
 import { compareNumbers, onRestored } from './home/restore.ts'
+import { recallFrom } from './home/revocation.ts'
 import { Home } from './home/state.ts'
 import { endHomeTurn } from './home/turn.ts'
 import { onAssign } from './host/assignments.ts'
@@ -38,6 +40,7 @@ import { findAttempt, onCancel, onCheck, onObjective, onSettle, remind } from '.
 import type { AttemptRecord } from './host/records.ts'
 import { sendReports } from './host/reports.ts'
 import { informAfresh, onVacancy, rescheduleLater } from './host/rescheduling.ts'
+import { dropAllOf } from './host/revocation.ts'
 import { highestSeen } from './host/seen.ts'
 import { startAttempts } from './host/starting.ts'
 import { Host } from './host/state.ts'
@@ -55,6 +58,8 @@ export class Core {
   readonly #host: Host
   readonly #fleet: Fleet
   readonly #pilots: Pilots
+  /** The homes that have said, since this boot, how far this host's numbers go. */
+  readonly #checkedBy = new Set<SiteId>()
 
   constructor(self: Member, settings: Settings, snapshot: Snapshot, random: Random, nowMs: number) {
     this.#context = new Context(self, settings, random, nowMs)
@@ -119,6 +124,8 @@ export class Core {
       case 'peer-down':
         this.#context.neighbours.remove(event.peer)
         return this.#rounds.onPeerDown(event.peer)
+      case 'peer-revoked':
+        return this.#onPeerRevoked(event.peer)
       case 'message':
         return this.#onMessage(event.from, event.message)
       case 'fetched':
@@ -190,8 +197,7 @@ export class Core {
 
   /** Whether a peer may fetch a file: an input of a job that it runs for us, or an output of one that we ran for it. */
   mayRead(peer: SiteId, jobId: JobId, sha256: Sha256): boolean {
-    const job = this.#home.jobs.get(jobId)
-    return (job?.shares.has(peer) === true && job.hasInput(sha256)) || isOutputFor(this.#host, peer, jobId, sha256)
+    return isInputFor(this.#home, peer, jobId, sha256) || isOutputFor(this.#host, peer, jobId, sha256)
   }
 
   isInputOn(worker: WorkerId, sha256: Sha256): boolean {
@@ -240,6 +246,15 @@ export class Core {
     this.#offerPendingAgain()
   }
 
+  #onPeerRevoked(peer: SiteId): void {
+    this.#context.neighbours.remove(peer)
+    this.#rounds.onPeerRevoked(peer)
+    const link = this.#home.links.get(peer)
+    if (link) recallFrom(this.#home, link)
+    const guest = this.#host.guests.get(peer)
+    if (guest) dropAllOf(this.#host, guest)
+  }
+
   #offerPendingAgain(): void {
     for (const job of this.#home.jobs.values()) if (job.progress.counts.pending > 0) this.#home.wake(job)
   }
@@ -254,6 +269,8 @@ export class Core {
       case 'request':
         return onRequest(host, from, message)
       case 'inform':
+        // To name this site as the home would get past its lending policy.
+        if (message.home === this.#context.self.name && link.placements.size === 0) return
         return onInform(host, from, message)
       case 'vacancy':
         return onVacancy(host, from, message)
@@ -279,7 +296,9 @@ export class Core {
   }
 
   #noticeRestore(from: Member, { acknowledged }: Check): void {
-    if (acknowledged <= highestSeen(this.#host.guest(from).record)) return
-    onRestored(this.#home, `it has acknowledged placements from ${from.name} that its database does not know`)
+    const isFirst = !this.#checkedBy.has(from.id)
+    this.#checkedBy.add(from.id)
+    if (!isFirst || acknowledged <= highestSeen(this.#host.guest(from).record)) return
+    onRestored(this.#home, `it has acknowledged placements from ${from.name} that its database does not know`, from)
   }
 }

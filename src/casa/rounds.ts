@@ -79,6 +79,12 @@ export class Rounds {
     }
   }
 
+  /** Its offers so far are void too. */
+  onPeerRevoked(site: SiteId): void {
+    for (const { answers } of this.#open.values()) answers.bids = answers.bids.filter((bid) => bid.site.id !== site)
+    this.onPeerDown(site)
+  }
+
   #hasHeardEnough({ awaited, answers, silenceIsAnswer }: Round): boolean {
     if (awaited.size === 0) return true
     if (silenceIsAnswer) return answers.bids.some((bid) => bid.offer.waves[0]?.startMs === 0)
