@@ -2,7 +2,7 @@
  * Who may work for a site. A ticket's secret is derived from the site's key, so issuing one stores nothing.
  * Redeeming one binds its worker id to the dialler's key, on disk before the answer, and from then on only that key counts.
  */
-import { createHmac, createPrivateKey, type KeyObject, sign, timingSafeEqual } from 'node:crypto'
+import { createHmac, timingSafeEqual } from 'node:crypto'
 import { existsSync, readFileSync } from 'node:fs'
 import { z } from 'zod'
 import { WorkerId } from '../../protocols/ids.ts'
@@ -10,7 +10,7 @@ import { type Admission, leaseText, type Ticket } from '../../protocols/remote-w
 import { writeDurably } from '../config/durable-file.ts'
 import { errorMessage } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
-import type { SiteKey } from '../trust/site-key.ts'
+import { type SiteKey, signText } from '../trust/site-key.ts'
 
 /** A rented machine that is no longer expected stays listed this long, in case it is only in doubt. */
 const KEEP_RENTED_MS = 7 * 86_400_000
@@ -24,7 +24,6 @@ export class Roster {
   readonly publicKey: string
   readonly #path: string
   readonly #key: SiteKey
-  readonly #signingKey: KeyObject
   readonly #expects: (worker: WorkerId) => boolean
 
   constructor(folder: SiteFolder, key: SiteKey, expects: (worker: WorkerId) => boolean) {
@@ -32,9 +31,6 @@ export class Roster {
     this.#key = key
     this.#expects = expects
     this.publicKey = Buffer.from(key.privateKey.publicKey.raw).toString('base64url')
-    const seed = Buffer.from(key.privateKey.raw.subarray(0, 32)).toString('base64url')
-    const jwk = { kty: 'OKP', crv: 'Ed25519', d: seed, x: this.publicKey }
-    this.#signingKey = createPrivateKey({ format: 'jwk', key: jwk })
   }
 
   ticket(worker: WorkerId, expiresAtMs?: number): Ticket {
@@ -44,7 +40,7 @@ export class Roster {
   }
 
   signLease(worker: WorkerId, seconds: number): string {
-    return sign(null, Buffer.from(leaseText(worker, seconds)), this.#signingKey).toString('base64url')
+    return signText(this.#key, leaseText(worker, seconds))
   }
 
   /** Throws if the roster cannot be read or written. */
