@@ -1,6 +1,6 @@
 /** Files and logs as they are named between users, sites and workers, and the stream on which their bytes travel. */
 import { z } from 'zod'
-import { JobId, Sha256 } from './ids.ts'
+import { JobOrStageId, Sha256 } from './ids.ts'
 import { LIMITS } from './limits.ts'
 
 /** Whether `path` names something inside a folder, and can never lead out of it. */
@@ -54,7 +54,7 @@ export const FILES_PROTOCOL = '/peerbatch/files/1'
 /** The most that one request may ask for. */
 export const CHUNK_BYTES = 1024 * 1024
 
-const OfBlob = z.object({ job: JobId, sha256: Sha256 })
+const OfBlob = z.object({ job: JobOrStageId, sha256: Sha256 })
 
 /** Each request names a job, as a hash alone grants nothing. */
 export const FileRequest = z.discriminatedUnion('type', [
@@ -63,7 +63,7 @@ export const FileRequest = z.discriminatedUnion('type', [
   OfBlob.extend({ type: z.literal('damaged') }),
   z.object({
     type: z.literal('log'),
-    job: JobId,
+    job: JobOrStageId,
     placement: z.int().positive(),
     task: z.int().nonnegative(),
     log: LogName,

@@ -5,7 +5,7 @@
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { InputFile } from './files.ts'
-import { JobId, SiteId } from './ids.ts'
+import { JobOrStageId, SiteId } from './ids.ts'
 import { Argument, BatchOptions, VariableName } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 import { PlainText } from './notation.ts'
@@ -126,6 +126,8 @@ export const AssignedTask = z.object({
   parameters: z.record(VariableName, Argument).optional(),
   /** Inputs beyond the template's. */
   inputs: z.array(InputFile).max(LIMITS.inputFilesPerJob).optional(),
+  /** Later steps need its outputs, so they are worth keeping beside the inputs. */
+  feeds: z.boolean().optional(),
   /** The task has moved often enough, and stays. */
   pinned: z.boolean().optional(),
   /** It is stopped after this long, if that is before its limit: its job has a cap at this site. */
@@ -145,7 +147,7 @@ export const Assign = z.object({
   /** Counts up from 1 for each pair of home and host. A host takes each number at most once. */
   placement: Positive,
   floor: Floor,
-  job: JobId,
+  job: JobOrStageId,
   /** Who submitted it, by their name at the home. */
   user: Word,
   shape: Shape,
@@ -159,7 +161,7 @@ export const Assign = z.object({
 })
 export type Assign = z.infer<typeof Assign>
 
-export const AttemptKey = z.object({ job: JobId, placement: Positive, task: Count })
+export const AttemptKey = z.object({ job: JobOrStageId, placement: Positive, task: Count })
 export type AttemptKey = z.infer<typeof AttemptKey>
 
 /** The better place that a host found for an attempt that it released. */
@@ -200,7 +202,7 @@ export type Settle = z.infer<typeof Settle>
 /** The share of a bag that the host may expect in all. It keeps at most `keepQueued` waiting, and releases the rest. */
 export const Objective = z.object({
   type: z.literal('objective'),
-  job: JobId,
+  job: JobOrStageId,
   objective: Count.optional(),
   keepQueued: Count,
 })

@@ -45,6 +45,16 @@ export function parseSize(text: string): number {
   return Math.ceil(Number(match[1]) * 1024 ** power)
 }
 
+const RATE = new RegExp(`^${NUMBER} ?([kKmMgG])?(?:([Bb]its?|b)|(i?B))?(?:/s|ps)?$`)
+
+/** Reads `100Mbit`, `1 Gbit/s` or `12MB/s` as bytes a second. As links are named, bits go by 1000, and `100` is Mbit/s. */
+export function parseBandwidth(text: string): number {
+  const [, number, prefix, bits, bytes] = RATE.exec(text.trim()) ?? []
+  if (!(Number(number) > 0)) throw new NotationError(`"${text}" is not a bandwidth: write 100Mbit, 1Gbit or 12MB/s`)
+  const power = prefix ? SIZE_PREFIXES.indexOf(prefix.toUpperCase()) + 1 : bits || bytes ? 0 : 2
+  return bytes ? Number(number) * 1024 ** power : (Number(number) * 1000 ** power) / 8
+}
+
 /** The two largest units of a duration, as in `2h30m`. */
 export function formatDuration(seconds: number): string {
   if (seconds < 10) return `${Number(seconds.toFixed(1))}s`

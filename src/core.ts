@@ -29,6 +29,7 @@ import { compareNumbers, onRestored } from './home/restore.ts'
 import { recallFrom } from './home/revocation.ts'
 import { Home } from './home/state.ts'
 import { endHomeTurn } from './home/turn.ts'
+import { onRead } from './home/workflow/reading.ts'
 import { onAssign } from './host/assignments.ts'
 import { markRunning, onEnded } from './host/attempts.ts'
 import { bootHost } from './host/boot.ts'
@@ -88,16 +89,19 @@ export class Core {
     this.#context.nowMs = nowMs
     switch (event.type) {
       case 'submit':
-        submit(home, event.job)
+        submit(home, event.job, event.earlier)
         return watch(fleet, home.jobs.get(event.job.id))
       case 'cancel':
         return cancel(home, event.job)
       case 'retry':
-        retry(home, event.job, event.resources)
+        retry(home, event)
         return watch(fleet, home.jobs.get(event.job.record.id))
       case 'update':
         update(home, event)
-        return watch(fleet, home.jobs.get(event.job), 0)
+        for (const job of home.jobsOf(event.job)) watch(fleet, job, 0)
+        return
+      case 'read':
+        return onRead(home, event.ticket, event.ended)
       case 'quote':
         return quote(fleet, event.ticket, event.job)
       case 'drain':
@@ -180,6 +184,7 @@ export class Core {
         tend(this.#fleet)
       }
       endHomeTurn(this.#home)
+      for (const job of this.#home.released.splice(0)) watch(this.#fleet, job)
       startAttempts(this.#host)
       watchPilots(this.#pilots)
       sendReports(this.#host)

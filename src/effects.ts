@@ -14,7 +14,9 @@ import type {
   JobRecord,
   LinkRecord,
   ResultRecord,
+  StageInputs,
   StoredJob,
+  TaskRange,
   TaskRecord,
 } from './home/records.ts'
 import type { AttemptRecord, GuestRecord, HostRecord, PlacementRecord } from './host/records.ts'
@@ -25,6 +27,10 @@ import type { GuestRunRecord, UsageRecord } from './usage.ts'
 export type Write =
   | { kind: 'job'; record: JobRecord }
   | { kind: 'progress'; record: JobProgress }
+  | { kind: 'stage'; record: JobProgress }
+  | { kind: 'stage-inputs'; record: StageInputs }
+  /** Of one that was blocked, and waits again. */
+  | { kind: 'delete-stage'; record: { id: JobId } }
   | { kind: 'task'; record: TaskRecord }
   | { kind: 'result'; record: ResultRecord }
   | { kind: 'history'; record: HistoryRecord }
@@ -63,6 +69,8 @@ export type Action =
   /** Answered by a `fetched` event with the same ticket, once the files are safely on disk. */
   | { type: 'fetch'; ticket: number; from: SiteId; job: JobId; blobs: Blob[] }
   | { type: 'abort-fetch'; ticket: number }
+  /** Answered by a `read` event with the same ticket. */
+  | { type: 'read'; ticket: number; ranges: TaskRange[] }
   /** Connect to more sites, by preference those that provide these keys. */
   | { type: 'discover'; keys: string[] }
   /** Answered by `launched`. */

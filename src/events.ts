@@ -6,7 +6,7 @@ import type { Resources } from '../protocols/job-spec.ts'
 import type { Outcome } from '../protocols/outcome.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
 import type { Load, Machine } from '../protocols/worker.ts'
-import type { JobRecord, StoredJob } from './home/records.ts'
+import type { EndedTask, JobProgress, JobRecord, StoredJob } from './home/records.ts'
 
 export interface TransferFailure {
   /** Only `unavailable` is final: the source refuses the file, or does not have it whole. */
@@ -15,10 +15,11 @@ export interface TransferFailure {
 }
 
 export type Event =
-  | { type: 'submit'; job: JobRecord }
+  /** `earlier` is the stored progress of the jobs that it comes after. */
+  | { type: 'submit'; job: JobRecord; earlier?: JobProgress[] }
   | { type: 'cancel'; job: JobId }
   /** Ended tasks are not in memory, so the event brings the job with its failed ones. */
-  | { type: 'retry'; job: StoredJob; resources?: Resources }
+  | { type: 'retry'; job: StoredJob; resources?: Resources; earlier?: JobProgress[] }
   | { type: 'delete'; job: JobId }
   /** A deadline of null removes it. */
   | {
@@ -45,6 +46,8 @@ export type Event =
   | { type: 'peer-revoked'; peer: SiteId }
   | { type: 'message'; from: Member; message: PeerMessage }
   | { type: 'fetched'; ticket: number; failure?: TransferFailure }
+  /** For each range that was asked for, those of its tasks that have ended. */
+  | { type: 'read'; ticket: number; ended: EndedTask[][] }
   | { type: 'worker-up'; worker: WorkerId; machine: Machine; held: AttemptId[] }
   /** From a batch runner, after each poll. */
   | { type: 'worker-load'; worker: WorkerId; load: Load }

@@ -9,6 +9,8 @@ export interface Settings extends Policy {
   lostAfterMs: number
   /** How often a host looks for a better place for its queue. */
   rescheduleMs: number
+  /** How fast files leave this site for others. */
+  bytesPerMs?: number
   lending: {
     sites: 'all' | 'none' | string[]
     maxCpus?: number

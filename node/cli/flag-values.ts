@@ -1,6 +1,6 @@
 /** Parsers for the values of flags. Commander adds the flag's name to their complaints. */
 import { InvalidArgumentError } from 'commander'
-import { NotationError, parseDuration, parseSize } from '../../protocols/units.ts'
+import { NotationError, parseBandwidth, parseDuration, parseSize } from '../../protocols/units.ts'
 import { readDeadline, readGoal, readUsd } from '../documents/cloud-notation.ts'
 
 type Parser<T> = (text: string) => T
@@ -24,6 +24,7 @@ function inNotation<T>(parse: Parser<T>): Parser<T> {
 
 export const seconds = inNotation(parseDuration)
 export const mebibytes = inNotation((text) => Math.ceil(parseSize(text) / 2 ** 20))
+export const bytesPerSecond = inNotation(parseBandwidth)
 export const deadline = inNotation(readDeadline)
 export const goal = inNotation(readGoal)
 

@@ -186,7 +186,7 @@ export class Site {
     for (const { kind, record } of writes) {
       if (kind !== 'history') continue
       const level = ['submitted', 'ended', 'silent', 'set-aside'].includes(record.happening.type) ? 'info' : 'debug'
-      if (this.log.isLevelEnabled(level)) this.log[level]({ job: record.job }, describe(record.happening))
+      if (this.log.isLevelEnabled(level)) this.log[level]({ job: record.job }, describe(record.happening, record.stage))
     }
   }
 
@@ -204,7 +204,10 @@ export class Site {
     for (const action of actions) {
       if (action.type === 'fetch') void this.#fetches.start(action)
       else if (action.type === 'abort-fetch') this.#fetches.abort(action.ticket)
-      else if (action.type === 'discover') this.overlay.discover(action.keys)
+      else if (action.type === 'read') {
+        const ended = action.ranges.map((range) => this.storage.jobs.endedTasks(range))
+        this.driver.dispatch({ type: 'read', ticket: action.ticket, ended })
+      } else if (action.type === 'discover') this.overlay.discover(action.keys)
       else if (action.type === 'quoted') this.quotes.emit(String(action.ticket), action.quote)
       else if (action.type === 'warn') {
         this.#warnings.add(action.text)

@@ -1,5 +1,6 @@
 /** The core's records in SQLite: a turn's writes go in as one transaction, and a boot reads back the work in flight. */
-import type { Sha256, SiteId } from '../../protocols/ids.ts'
+import { type JobId, jobOf, type Sha256, type SiteId } from '../../protocols/ids.ts'
+import { allInputs } from '../../protocols/job-spec.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
 import type { Snapshot, Write } from '../../src/effects.ts'
 import type { FleetRecord } from '../../src/fleet/records.ts'
@@ -7,6 +8,7 @@ import { isLive, type JobProgress, type JobRecord, jobState, type TaskRecord } f
 import type { AttemptRecord } from '../../src/host/records.ts'
 import { AuditLog } from './audit-log.ts'
 import { FileUses } from './file-uses.ts'
+import { JobQueries, OF_STAGES } from './job-queries.ts'
 import type { Sql } from './sql.ts'
 import { Usage } from './usage.ts'
 
@@ -32,14 +34,22 @@ export class CoreStore {
     const sql = this.#sql
     const inFlight = sql.rows<{ record: string; progress: string }>(
       `SELECT jobs.record, progress.record AS progress FROM jobs JOIN progress ON progress.job = jobs.id
-       WHERE jobs.id IN (SELECT job FROM progress WHERE ended_ms IS NULL UNION SELECT job FROM tasks WHERE live = 1)
+       WHERE jobs.id IN (SELECT job FROM progress WHERE ended_ms IS NULL
+                         UNION SELECT substr(job, 1, instr(job || '.', '.') - 1) FROM tasks WHERE live = 1)
        ORDER BY jobs.position`,
     )
+    const queries = new JobQueries(sql)
+    const liveTasks = (id: JobId): TaskRecord[] =>
+      sql.records('SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live = 1', id)
     const jobs = inFlight.map((row) => {
       const record: JobRecord = JSON.parse(row.record)
       const progress: JobProgress = JSON.parse(row.progress)
-      const live = 'SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live = 1'
-      return { record, progress, tasks: sql.records<TaskRecord>(live, record.id) }
+      const stages = (record.spec.steps ? queries.stages(record.id) : []).map((stage) => {
+        const tasks = liveTasks(stage.id)
+        const isOver = stage.endedMs !== undefined && tasks.length === 0
+        return { progress: stage, tasks, inputs: isOver ? undefined : queries.stageInputs(stage.id) }
+      })
+      return { record, progress, tasks: liveTasks(record.id), stages }
     })
     return {
       jobs,
@@ -83,7 +93,7 @@ export class CoreStore {
            SET deadline_ms = excluded.deadline_ms, budget_usd = excluded.budget_usd, record = excluded.record`,
           ...[id, user, name, submittedMs, deadlineMs ?? null, spec.budgetUsd ?? 0, idempotency?.key ?? null, json()],
         )
-        uses.add(`job:${id}`, spec.inputs, nowMs)
+        uses.add(`job:${id}`, allInputs(spec), nowMs)
         this.#audit.addJob(write.record)
         break
       }
@@ -98,6 +108,15 @@ export class CoreStore {
         )
         break
       }
+      case 'stage':
+        sql.run('INSERT OR REPLACE INTO stages VALUES (?, ?)', write.record.id, json())
+        break
+      case 'stage-inputs':
+        sql.run('INSERT INTO stage_inputs VALUES (?, ?)', write.record.id, json())
+        break
+      case 'delete-stage':
+        sql.run('DELETE FROM stages WHERE job = ?', write.record.id)
+        break
       case 'task': {
         const { job, task, state } = write.record
         sql.run(
@@ -113,7 +132,7 @@ export class CoreStore {
       case 'result': {
         const { job, task, position, outcome } = write.record
         sql.run('INSERT INTO results VALUES (?, ?, ?, ?)', job, task, position, json())
-        uses.add(`job:${job}`, blobsOf(outcome), nowMs)
+        uses.add(`job:${jobOf(job)}`, blobsOf(outcome), nowMs)
         break
       }
       case 'history':
@@ -133,6 +152,8 @@ export class CoreStore {
         sql.run('DELETE FROM jobs WHERE id = ?', id)
         for (const table of ['progress', 'tasks', 'results', 'history'])
           sql.run(`DELETE FROM ${table} WHERE job = ?`, id)
+        for (const table of ['stages', 'stage_inputs', 'tasks', 'results'])
+          sql.run(`DELETE FROM ${table} WHERE ${OF_STAGES}`, id)
         return uses.drop(`job:${id}`)
       }
       case 'instance': {
@@ -193,6 +214,7 @@ export class CoreStore {
   #holdFilesOf({ id, home, task, state }: AttemptRecord, nowMs: number): void {
     if (home === this.#self) return
     if (state.phase === 'ended') this.#uses.add(`attempt:${id}`, blobsOf(state.outcome), nowMs)
+    if (state.phase === 'ended' && task.feeds) this.#uses.add(`cache:${home}`, state.outcome.outputs ?? [], nowMs)
     if (state.phase !== 'queued' || !task.inputs) return
     this.#uses.add(`attempt:${id}`, task.inputs, nowMs)
     this.#uses.add(`cache:${home}`, task.inputs, nowMs)

@@ -1,9 +1,18 @@
 /** What users read about their jobs. It all comes from committed records, so nobody is told what a crash could undo. */
 import type { JobId } from '../../protocols/ids.ts'
+import type { JobSpec } from '../../protocols/job-spec.ts'
 import type { State } from '../../protocols/rpc.ts'
 import type { InstanceRecord } from '../../src/fleet/records.ts'
 import type { HistoryRecord } from '../../src/home/history.ts'
-import type { JobProgress, JobRecord, ResultRecord, TaskRecord } from '../../src/home/records.ts'
+import type {
+  EndedTask,
+  JobProgress,
+  JobRecord,
+  ResultRecord,
+  StageInputs,
+  TaskRange,
+  TaskRecord,
+} from '../../src/home/records.ts'
 import type { Sql } from './sql.ts'
 
 /** A job without its spec, which can be large. */
@@ -20,6 +29,9 @@ export interface JobSummary {
 const SUMMARIES = `SELECT position, name, user, submitted_ms AS submittedMs, deadline_ms AS deadlineMs,
                           budget_usd AS budgetUsd, progress.record AS progress
                    FROM jobs JOIN progress ON progress.job = jobs.id`
+
+/** The rows of job ?1's stages, whose ids go on with a dot. A slash is the character after that. */
+export const OF_STAGES = `job > ?1 || '.' AND job < ?1 || '/'`
 
 export class JobQueries {
   readonly #sql: Sql
@@ -51,6 +63,33 @@ export class JobQueries {
     return this.#sql.records<JobRecord>('SELECT record FROM jobs WHERE user = ? AND idempotency_key = ?', user, key)[0]
   }
 
+  /** Of the jobs that a spec comes after, those that have not been deleted. */
+  awaitedBy({ after = [] }: JobSpec): JobProgress[] {
+    return after.flatMap(({ job }) => this.summary(job)?.progress ?? [])
+  }
+
+  /** A workflow's stages that have opened, or are blocked. */
+  stages(id: JobId): JobProgress[] {
+    return this.#sql.records(`SELECT record FROM stages WHERE ${OF_STAGES}`, id)
+  }
+
+  stageInputs(id: JobId): StageInputs | undefined {
+    return this.#sql.records<StageInputs>('SELECT record FROM stage_inputs WHERE job = ?', id)[0]
+  }
+
+  endedTasks({ job, from, count }: TaskRange): EndedTask[] {
+    const rows = this.#sql.rows<{ task: number; state: State; site: string | null; outputs: string | null }>(
+      `SELECT task, state, tasks.record ->> 'site' AS site, (
+         SELECT record -> '$.outcome.outputs' FROM results WHERE state = 'succeeded'
+         AND job = tasks.job AND task = tasks.task AND position = tasks.record ->> 'decidedBy') AS outputs
+       FROM tasks WHERE job = ? AND task >= ? AND task < ? AND state IN ('succeeded', 'failed', 'cancelled')`,
+      ...[job, from, from + count],
+    )
+    return rows.map(({ task, state, site, outputs }) => {
+      return { task, state, site: site ?? undefined, outputs: JSON.parse(outputs ?? '[]') }
+    })
+  }
+
   endedBefore(beforeMs: number, limit: number): JobId[] {
     return this.#sql.column('SELECT job FROM progress WHERE ended_ms < ? LIMIT ?', beforeMs, limit)
   }
@@ -67,12 +106,10 @@ export class JobQueries {
     return this.#sql.records<TaskRecord>('SELECT record FROM tasks WHERE job = ? AND task = ?', id, position)[0]
   }
 
+  /** With those of its stages. */
   liveTasks(id: JobId, limit: number): TaskRecord[] {
-    return this.#sql.records(
-      'SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live = 1 LIMIT ?',
-      id,
-      limit,
-    )
+    const live = 'SELECT record FROM tasks INDEXED BY live_tasks WHERE live = 1'
+    return this.#sql.records(`${live} AND job = ?1 UNION ALL ${live} AND ${OF_STAGES} LIMIT ?2`, id, limit)
   }
 
   results(id: JobId, position: number): ResultRecord[] {

@@ -24,6 +24,9 @@ export const MIGRATIONS: readonly string[] = [
     STRICT, WITHOUT ROWID;
   CREATE INDEX progress_by_end ON progress (ended_ms);
 
+  CREATE TABLE stages (job TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
+  CREATE TABLE stage_inputs (job TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
+
   CREATE TABLE tasks (
     job TEXT, task INTEGER, state TEXT NOT NULL, live INTEGER NOT NULL, record TEXT NOT NULL,
     PRIMARY KEY (job, task)

@@ -13,6 +13,7 @@ export const JobStatus = z.object({
   state: State,
   reason: z.string().nullable().describe('Why tasks cannot be placed, else why the first failed task failed'),
   taskCount: Count,
+  stepCount: Count.describe('0 for a job without steps. Each round of a repeated step counts'),
   counts: z.record(State, Count),
   sites: z
     .array(
@@ -70,7 +71,8 @@ export const JOB_METHODS = {
     result: JobStatus,
   },
   'job.retry': {
-    summary: 'Run the failed tasks again. Other resources, if given, also go to pending tasks. Earlier logs are kept.',
+    summary:
+      'Run the failed tasks again, then what they stopped. Other resources also go to pending tasks. Logs are kept.',
     access: 'user',
     audited: true,
     params: ofJob.extend({ resources: Resources.optional() }),
@@ -94,7 +96,8 @@ export const JOB_METHODS = {
     params: z.strictObject({ spec: JobSpec }),
     result: z.object({
       taskCount: Count,
-      taskSeconds: z.number(),
+      taskSeconds: z.number().describe('For a workflow, the mean'),
+      criticalPath: z.array(z.string()).optional().describe("A workflow's longest chain of steps"),
       taskTimeFrom: z.enum(['history', 'limit', 'guess']),
       choices: z
         .array(

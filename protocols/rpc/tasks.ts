@@ -5,9 +5,27 @@ import { Sha256 } from '../ids.ts'
 import { LIMITS } from '../limits.ts'
 import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, State, Time } from './method.ts'
 
-export const TaskStatus = z.object({
+const ofStep = ofJob.extend({ step: z.string().max(LIMITS.nameLength).optional().describe('Only this step') })
+
+const TaskName = z.object({
   step: z.string().nullable().describe('null in a job without steps'),
+  round: Count.nullable().describe('From 1; null unless the step is repeated'),
   index: Count,
+})
+
+export const StepStatus = z.object({
+  name: z.string(),
+  needs: z.array(z.string()),
+  rounds: Count.nullable().describe('null unless it is repeated'),
+  round: Count.nullable().describe('The first that has not succeeded, else the last'),
+  state: State,
+  reason: z.string().nullable(),
+  taskCount: Count.describe('Of all its rounds, as are the counts'),
+  counts: z.record(State, Count),
+})
+export type StepStatus = z.infer<typeof StepStatus>
+
+export const TaskStatus = TaskName.extend({
   parameters: z.record(z.string(), z.string()),
   state: State,
   site: z.string().nullable(),
@@ -20,18 +38,30 @@ export const TaskStatus = z.object({
 export type TaskStatus = z.infer<typeof TaskStatus>
 
 export const TASK_METHODS = {
-  'job.tasks': {
-    summary: "A job's tasks, by index.",
+  'job.steps': {
+    summary: "A workflow's steps, each after those that it needs.",
     access: 'user',
-    params: ofJob.extend({ state: State.optional(), limit: PageSize, cursor: Cursor }),
+    params: ofJob,
+    result: z.object({ steps: z.array(StepStatus) }),
+  },
+  'job.tasks': {
+    summary: "A job's tasks, by step and index.",
+    access: 'user',
+    params: ofStep.extend({ state: State.optional(), limit: PageSize, cursor: Cursor }),
     result: z.object({ tasks: z.array(TaskStatus), nextCursor: NextCursor }),
   },
   'job.outputs': {
     summary: 'The files of ended tasks, failed ones too. Download each from /blobs/SHA256. The limit counts tasks.',
     access: 'user',
-    params: ofJob.extend({ limit: PageSize, cursor: Cursor }),
+    params: ofStep.extend({ limit: PageSize, cursor: Cursor }),
     result: z.object({
-      tasks: z.array(z.object({ step: z.string().nullable(), index: Count, state: State, files: z.array(OutputFile) })),
+      tasks: z.array(
+        TaskName.extend({
+          state: State,
+          folder: z.string().describe('Where `fetch` puts its files'),
+          files: z.array(OutputFile),
+        }),
+      ),
       nextCursor: NextCursor,
     }),
   },
@@ -39,6 +69,8 @@ export const TASK_METHODS = {
     summary: "A page of a task's log, also while it runs. A note in the text stands for what was cut.",
     access: 'user',
     params: ofJob.extend({
+      step: ofStep.shape.step.describe('Default: the first step'),
+      round: z.int().positive().optional().describe('Default: the latest that has begun'),
       index: Count.optional().describe('Default: the first task'),
       attempt: z.int().positive().optional().describe('Default: the attempt that gave the result, else the latest'),
       log: LogName.default('stdout'),

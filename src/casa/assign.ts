@@ -9,6 +9,8 @@ import type { Bid } from './rounds.ts'
 export interface Candidate extends Bid {
   /** The most tasks that the home would give this site. */
   room: number
+  /** How long the inputs would take to get there, if the home knows which of them the site has. */
+  stagingMs?: number
 }
 
 export interface Award extends Candidate {
@@ -22,11 +24,17 @@ export interface Award extends Candidate {
  */
 export function award(candidates: Candidate[], count: number, shape: Shape, context: Context): Award[] {
   const { self, random, settings } = context
-  const awards: Award[] = candidates.map(({ site, offer, room }) => ({ site, offer, room, waves: [] }))
+  const awards: Award[] = candidates.map(({ site, offer, room, stagingMs }) => ({
+    site,
+    offer,
+    room,
+    stagingMs,
+    waves: [],
+  }))
   const nextWave = (award: Award): (Contender & { award: Award; count: number })[] => {
     const wave = award.room > 0 ? award.offer.waves[award.waves.length] : undefined
     if (!wave) return []
-    const readyMs = Math.max(wave.startMs, award.site.id === self.id ? 0 : stagingMs(shape))
+    const readyMs = Math.max(wave.startMs, award.site.id === self.id ? 0 : (award.stagingMs ?? stagingMs(shape)))
     return [{ award, count: wave.count, startMs: wave.startMs, readyMs, slack: award.offer.slack }]
   }
 

@@ -11,6 +11,8 @@ import { headroom } from './objectives.ts'
 import type { OpenAttempt, TaskRecord } from './records.ts'
 import type { Home, Link } from './state.ts'
 import { open } from './tasks.ts'
+import { mustYield } from './workflow/lines.ts'
+import { noteSent } from './workflow/staging.ts'
 
 /** More than a field's punctuation, so that a page also keeps to the limit on a frame's values. */
 const FIELD_BYTES = 16
@@ -25,8 +27,8 @@ export interface Terms {
 
 /** How many of the job's tasks may be placed now. */
 export function placeable(home: Home, job: Job): number {
-  if (job.progress.held || (job.predatesBoot && home.bootGrace)) return 0
-  return Math.min(job.waiting.size + job.untouched, job.list.maxParallel - job.inFlight, leftInChunk(home, job))
+  if ((job.predatesBoot && home.bootGrace) || job.placeable === 0 || mustYield(job)) return 0
+  return Math.min(job.placeable, leftInChunk(home, job))
 }
 
 function leftInChunk(home: Home, job: Job): number {
@@ -52,6 +54,8 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
     startMs: startsMs[at],
     sent: describeTask(job, task, { number: task.started + 1, allowedMs: allotment && (allotment.take(task) ?? 1) }),
   }))
+  if (job.workflow)
+    noteSent(home, job, host, [job.inputs.shared, ...entries.map(({ sent }) => sent.inputs ?? [])].flat())
   for (const page of pages(entries, ({ sent }) => taskBytes(sent))) {
     const placement = ++link.record.issued
     for (const { task, startMs, sent } of page) {
@@ -141,10 +145,11 @@ export function describeTask(
   { number: attempt, allowedMs }: Pick<OpenAttempt, 'number' | 'allowedMs'>,
 ): AssignedTask {
   const index = job.list.indexOf(task)
-  const parameters = job.list.parametersOf(task)
-  const inputs = job.inputs.ownOf(index, parameters)
+  const parameters = job.parametersOf(task)
+  const inputs = job.inputsOf(task)
+  const feeds = (job.stage && job.stage.dependents.length + job.stage.followers.length > 0) || undefined
   const pinned = moves >= RULES.movesPerTask || undefined
-  return { task, index, attempt, parameters, inputs: inputs.length > 0 ? inputs : undefined, pinned, allowedMs }
+  return { task, index, attempt, parameters, inputs: inputs.length > 0 ? inputs : undefined, feeds, pinned, allowedMs }
 }
 
 /** The lowest placement that is still open at the host. */

@@ -1,26 +1,33 @@
 /** Brings a home back from its stored records. */
 import type { Snapshot } from '../effects.ts'
 import { RULES } from '../settings.ts'
+import { enlist } from './after.ts'
 import { Job } from './job.ts'
 import { endBootGrace, onRestored } from './restore.ts'
 import type { Flight, Home } from './state.ts'
 import { isPlaceable, track } from './tasks.ts'
+import { bootWorkflow } from './workflow/commands.ts'
 
 export function bootHome(home: Home, snapshot: Snapshot): void {
   for (const record of snapshot.links) home.addLink(record)
   home.experience.load(snapshot.experience)
   const flights: Flight[] = []
-  for (const { record, progress, tasks } of snapshot.jobs) {
-    const job = new Job(record, home.experience, progress)
+  const jobs = snapshot.jobs.flatMap((stored) => {
+    const { record, progress, tasks } = stored
+    return record.spec.steps ? bootWorkflow(home, stored) : [{ job: new Job(record, home.experience, progress), tasks }]
+  })
+  for (const { job, tasks } of jobs) {
     job.predatesBoot = true
-    home.jobs.set(record.id, job)
+    home.jobs.set(job.record.id, job)
     for (const task of tasks) {
       job.tasks.set(task.task, task)
+      job.following?.load(task)
       if (isPlaceable(task)) job.waiting.add(task)
       for (const attempt of task.open) flights.push({ job, task, attempt, link: home.link(attempt.host) })
     }
     home.wake(job)
   }
+  for (const job of [...home.jobs.values(), ...home.workflows.values()]) enlist(home, job)
   flights.sort((a, b) => a.attempt.placement - b.attempt.placement)
   for (const { job, task, attempt, link } of flights) {
     track(job, task, attempt, link)

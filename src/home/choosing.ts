@@ -24,7 +24,7 @@ export function nextTasks(home: Home, job: Job, count: number, host: Member, hee
     ? bySize(home, job, count, isSlow(home, job, host) ? 'smallest' : 'largest').filter(
         (task) => !heedsAvoid || task.avoid !== avoided,
       )
-    : job.waiting.pick(allotment ? Infinity : count, avoided)
+    : job.waiting.pick(allotment ? Infinity : count, avoided, host.name)
   const tasks: TaskRecord[] = []
   const hasRoom = (task?: TaskRecord): boolean =>
     tasks.length < count && (!allotment || allotment.take(task) !== undefined)

@@ -1,31 +1,39 @@
 /** What users ask of their home. */
 import type { JobId } from '../../protocols/ids.ts'
-import type { Resources } from '../../protocols/job-spec.ts'
 import { append } from '../effects.ts'
 import type { Event } from '../events.ts'
+import { awaitJobs, type Unmet } from './after.ts'
 import { changedCaps } from './caps.ts'
 import { Job } from './job.ts'
-import { hasEnded, type JobRecord, type StoredJob } from './records.ts'
+import { freshProgress, hasEnded, type JobProgress, type JobRecord, type StoredJob } from './records.ts'
 import { recall } from './set-aside.ts'
 import { type Home, keyOf } from './state.ts'
 import { close, conclude, flightsOf, reopen } from './tasks.ts'
+import { cancelUnopened, load, retryWorkflow } from './workflow/commands.ts'
 
-export function submit(home: Home, record: JobRecord): void {
-  const job = new Job(record, home.experience)
-  home.jobs.set(record.id, job)
+export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = []): void {
+  const job = record.spec.steps ? load(home, { record }) : new Job(record, home.experience)
   home.context.effects.write({ kind: 'job', record })
-  home.note(job, { type: 'submitted', tasks: job.list.count })
-  home.wake(job)
+  home.note(job, { type: 'submitted', tasks: job.unfinished })
+  if (job instanceof Job) {
+    home.jobs.set(record.id, job)
+    home.wake(job)
+  }
+  cancelUnmet(home, awaitJobs(home, job, earlier))
+}
+
+export function cancel(home: Home, id: JobId): void {
+  const workflow = home.workflows.get(id)
+  const jobs = home.jobsOf(id).filter((job) => !job.progress.cancelled && job.unfinished > 0)
+  if (workflow && !workflow.progress.cancelled && workflow.unfinished > 0) cancelUnopened(home, workflow)
+  for (const job of jobs) cancelTasks(home, job)
 }
 
 /** Untouched tasks are cancelled by the one flag, however many they are. */
-export function cancel(home: Home, id: JobId): void {
-  const job = home.jobs.get(id)
-  if (!job || job.progress.cancelled) return
-  const { counts } = job.progress
-  if (job.unfinished === 0) return
-  counts.pending -= job.untouched
-  counts.cancelled += job.untouched
+function cancelTasks(home: Home, job: Job): void {
+  const { counts, untouchedFrom } = job.progress
+  counts.pending -= job.list.count - untouchedFrom
+  counts.cancelled += job.list.count - untouchedFrom
   job.progress.cancelled = true
   for (const task of [...job.tasks.values()]) {
     if (hasEnded(task.state)) continue
@@ -35,7 +43,27 @@ export function cancel(home: Home, id: JobId): void {
   home.changed.add(job)
 }
 
-export function retry(home: Home, stored: StoredJob, resources: Resources | undefined): void {
+export function cancelUnmet(home: Home, unmet: Unmet): void {
+  for (const [job, reason] of unmet) {
+    job.progress.unmet = reason
+    home.note(job, { type: 'unmet', reason })
+    cancel(home, job.record.id)
+  }
+}
+
+/** Has a job wait again that was cancelled for want of another. None of its tasks has been touched. */
+function awaitAgain(home: Home, { record, progress }: StoredJob, earlier: JobProgress[]): void {
+  const { counts, stages, historyLength } = progress
+  const fresh = { ...freshProgress(record.id, counts.cancelled), stages, historyLength }
+  const job = record.spec.steps ? load(home, { record, progress: fresh }) : new Job(record, home.experience, fresh)
+  if (job instanceof Job) home.jobs.set(record.id, job)
+  home.note(job, { type: 'retried', tasks: counts.cancelled })
+  cancelUnmet(home, awaitJobs(home, job, earlier))
+}
+
+export function retry(home: Home, { job: stored, resources, earlier = [] }: Event & { type: 'retry' }): void {
+  if (stored.progress.unmet) return home.submitted(stored.record.id) ? undefined : awaitAgain(home, stored, earlier)
+  if (stored.record.spec.steps) return retryWorkflow(home, stored, resources)
   const job = home.jobs.get(stored.record.id) ?? new Job(stored.record, home.experience, stored.progress)
   // New resources also go to tasks that are pending, perhaps for want of a site that fits the old ones.
   const resizes = job.progress.counts.pending > 0 && resources !== undefined
@@ -55,9 +83,9 @@ export function retry(home: Home, stored: StoredJob, resources: Resources | unde
 
 export function update(home: Home, event: Event & { type: 'update' }): void {
   const { job: id, deadlineMs, budgetUsd, goal, siteCaps } = event
-  const job = home.jobs.get(id)
+  const job = home.submitted(id)
   if (!job || job.unfinished === 0) return
-  const { tenancy } = job.shape
+  const tenancies = new Map(home.jobsOf(id).map((each) => [each, each.shape.tenancy]))
   const { record } = job
   if (deadlineMs !== undefined) record.deadlineMs = deadlineMs ?? undefined
   if (budgetUsd !== undefined) record.spec = { ...record.spec, budgetUsd }
@@ -66,21 +94,27 @@ export function update(home: Home, event: Event & { type: 'update' }): void {
   home.context.effects.write({ kind: 'job', record })
   const deadlineInMs = deadlineMs && deadlineMs - home.context.nowMs
   home.note(job, { type: 'updated', deadlineInMs, budgetUsd, goal, siteCaps })
-  if (siteCaps) home.wake(job)
-  // Tasks that are queued carry the old word on whether they may use instances.
-  if (job.shape.tenancy !== tenancy) for (const share of job.shares.values()) recall(home, job, share)
+  home.workflows.get(id)?.refreshStages()
+  for (const [each, tenancy] of tenancies) {
+    home.changed.add(each)
+    if (siteCaps) home.wake(each)
+    // Tasks that are queued carry the old word on whether they may use instances.
+    if (each.shape.tenancy !== tenancy) for (const share of each.shares.values()) recall(home, each, share)
+  }
 }
 
 /** For a job that has ended. It is in memory only if hosts have yet to confirm a cancel. */
 export function remove(home: Home, id: JobId): void {
-  const job = home.jobs.get(id)
-  for (const task of job?.tasks.values() ?? []) {
-    for (const flight of flightsOf(home, task)) {
+  for (const job of home.jobsOf(id)) {
+    for (const flight of [...job.tasks.values()].flatMap((task) => flightsOf(home, task))) {
       close(home, flight)
       append(home.settled, flight.attempt.host.id, keyOf(flight))
     }
+    home.changed.delete(job)
+    home.jobs.delete(job.record.id)
   }
-  if (job) home.changed.delete(job)
-  home.jobs.delete(id)
+  const workflow = home.workflows.get(id)
+  if (workflow) home.changedWorkflows.delete(workflow)
+  home.workflows.delete(id)
   home.context.effects.write({ kind: 'delete-job', record: { id } })
 }

@@ -11,6 +11,9 @@ import type { Job } from './job.ts'
 import { headroom, noteOffer, renewObjectives } from './objectives.ts'
 import { allowance } from './set-aside.ts'
 import type { Home } from './state.ts'
+import { mayQueueAhead } from './workflow/lines.ts'
+import { stagingMs } from './workflow/staging.ts'
+import { isBulky } from './workflow/whereabouts.ts'
 
 export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers): void {
   const { self } = home.context
@@ -66,9 +69,10 @@ function candidate(home: Home, job: Job, { site, offer }: Bid, avoiding: Member 
     willing,
     allowance(home, job, share),
     share && !isStuck ? headroom(share) : Infinity,
-    job.paces && !home.context.settings.bags.queuesAhead ? freeNow : Infinity,
+    job.paces && !(home.context.settings.bags.queuesAhead && mayQueueAhead(job)) ? freeNow : Infinity,
   )
-  return { site, offer, room: roomUnderCap(home, job, site, room) }
+  const staging = job.workflow && stagingMs(home, job, site, job.inputs.shared.filter(isBulky))
+  return { site, offer, room: roomUnderCap(home, job, site, room), stagingMs: staging }
 }
 
 /** The mappings that wait for free slots fill the home's own first. */

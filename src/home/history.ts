@@ -40,6 +40,9 @@ export type Happening =
   | { type: 'capped'; site: string; usedMs: number; capMs: number }
   | { type: 'cut'; site: string; index: number; ranMs: number }
   | { type: 'replanned'; text: string }
+  | { type: 'awaited'; job: JobId; left: number }
+  | { type: 'unmet'; reason: string }
+  | { type: 'opened'; tasks: number; files: number; pathMs: number }
   | { type: 'retried'; tasks: number }
   | { type: 'ended'; state: State }
 
@@ -50,6 +53,8 @@ export interface HistoryRecord {
   /** A record replaces the one that had its slot. */
   slot: number
   atMs: number
+  /** In a workflow, the step and round that it concerns. */
+  stage?: string
   happening: Happening
 }
 
@@ -69,7 +74,12 @@ function describeChanges({ deadlineInMs, budgetUsd, goal, siteCaps = {} }: Happe
   return changes.filter(Boolean).join(', ')
 }
 
-export function describe(what: Happening): string {
+export function describe(what: Happening, stage?: string): string {
+  if (stage === undefined) return inWords(what)
+  return `${stage}: ${what.type === 'ended' ? what.state : inWords(what)}`
+}
+
+function inWords(what: Happening): string {
   switch (what.type) {
     case 'submitted':
       return `submitted with ${counted(what.tasks, 'task')}${what.tasks > 1 ? ' (those sent to keep a host supplied are not listed)' : ''}`
@@ -113,6 +123,12 @@ export function describe(what: Happening): string {
       return `${what.site} takes no more tasks: the job has used ${formatDuration(what.usedMs / 1000)} of its ${formatDuration(what.capMs / 1000)} of CPU time there`
     case 'cut':
       return `task ${what.index} was stopped at ${what.site} after ${formatDuration(what.ranMs / 1000)}, to keep within the cap; this costs no retry`
+    case 'awaited':
+      return `job ${what.job} has come far enough${what.left > 0 ? `; waiting for ${what.left} more` : ''}`
+    case 'unmet':
+      return `not run, as ${what.reason}`
+    case 'opened':
+      return `ready, with ${counted(what.tasks, 'task')} and ${counted(what.files, 'file')} of earlier steps; the longest path from here takes about ${formatDuration(what.pathMs / 1000)}`
     case 'retried':
       return `retrying ${counted(what.tasks, 'failed task')}`
     case 'ended':

@@ -1,16 +1,22 @@
 /** A job in memory. It holds only the tasks in flight: those not yet placed are a range, and ended ones are on disk. */
+import type { InputFile } from '../../protocols/files.ts'
 import type { Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Shape, SiteFilter } from '../../protocols/peer.ts'
 import type { Timer } from '../agenda.ts'
 import { digest } from '../digest.ts'
-import { JobInputs } from '../jobs/inputs.ts'
-import { TaskList } from '../jobs/parameters.ts'
+import { JobInputs, sized } from '../jobs/inputs.ts'
+import type { NeededFile } from '../jobs/needed-files.ts'
+import { type Parameters, TaskList } from '../jobs/parameters.ts'
 import { type Sizes, sizesOf } from '../jobs/sizes.ts'
+import type { Stage } from '../jobs/stages.ts'
 import { permits } from '../neighbours.ts'
 import type { Paces } from '../objectives/pace.ts'
 import { type Experience, type Kinds, kindsOf } from './experience.ts'
-import { type JobProgress, type JobRecord, RENTED, type SiteTally, type TaskRecord } from './records.ts'
+import { freshProgress, type JobProgress, type JobRecord, RENTED, type SiteTally, type TaskRecord } from './records.ts'
 import { Waiting } from './waiting.ts'
+import { Following } from './workflow/following.ts'
+import type { Line } from './workflow/lines.ts'
+import type { Workflow } from './workflow/workflow.ts'
 
 /** How the job is doing at one host. */
 export interface Share {
@@ -45,6 +51,8 @@ export interface Search {
   declines: Map<string, string>
   /** Assignments refused in a row. */
   refusals: number
+  /** It is a stage for which its line found no site. */
+  isAlone?: boolean
   restPeriods: number
   rest?: Timer
 }
@@ -59,12 +67,25 @@ function submitterOf(user: string): number | undefined {
   return user === 'owner' ? undefined : digest(user) % 2 ** 24
 }
 
+/** What a stage has of its workflow. */
+interface Origin {
+  workflow: Workflow
+  stage: Stage
+  line: Line
+  files: NeededFile[]
+}
+
 export class Job {
   record: JobRecord
   readonly progress: JobProgress
   readonly list: TaskList
   readonly inputs: JobInputs
   readonly sizes: Sizes | undefined
+  /** Only a stage has these, and the last only if it needs a step task by task. */
+  readonly workflow: Workflow | undefined
+  readonly stage: Stage | undefined
+  readonly line: Line | undefined
+  readonly following: Following | undefined
   readonly tasks = new Map<number, TaskRecord>()
   readonly waiting = new Waiting()
   readonly shares = new Map<SiteId, Share>()
@@ -94,26 +115,46 @@ export class Job {
   /** Read from disk at boot, so a backup may have been behind on it. */
   predatesBoot = false
 
-  constructor(record: JobRecord, experience: Experience, progress?: JobProgress) {
+  constructor(record: JobRecord, experience: Experience, progress?: JobProgress, origin?: Origin) {
     this.record = record
     this.list = new TaskList(record.spec)
-    this.inputs = new JobInputs(record.spec.inputs, record.inputBytes)
+    this.inputs = new JobInputs([...sized(record.spec.inputs, record.inputBytes), ...(origin?.files ?? [])])
     this.sizes = record.spec.size ? sizesOf(record.spec.size, record.spec.sweep, this.list) : undefined
     this.kinds = kindsOf(record)
     this.#learntMs = experience.expectedMs(this.kinds)
     this.paces = this.list.count > 1 ? experience.paces(this.kinds) : undefined
-    this.progress = progress ?? {
-      id: record.id,
-      counts: { pending: this.list.count, queued: 0, running: 0, succeeded: 0, failed: 0, cancelled: 0 },
-      sites: [],
-      untouchedFrom: 0,
-      ranMs: 0,
-      historyLength: 0,
-    }
+    this.progress = progress ?? freshProgress(record.id, this.list.count)
+    this.workflow = origin?.workflow
+    this.stage = origin?.stage
+    this.line = origin?.line
+    this.following = origin?.stage.needs.some((need) => need.taskByTask) ? new Following() : undefined
   }
 
+  /** The tasks that get their record as they are placed. Those that follow others get theirs sooner. */
   get untouched(): number {
-    return this.progress.cancelled ? 0 : this.list.count - this.progress.untouchedFrom
+    return this.progress.cancelled || this.following ? 0 : this.list.count - this.progress.untouchedFrom
+  }
+
+  /** The pending tasks that wait for other tasks or jobs, and so have no use for a slot. */
+  get unready(): number {
+    const { awaiting, counts } = this.progress
+    return awaiting ? counts.pending : this.following ? counts.pending - this.waiting.size : 0
+  }
+
+  /** How many of its tasks could be placed, as far as the job itself goes. */
+  get placeable(): number {
+    if (this.progress.held || this.progress.awaiting || this.workflow?.progress.held) return 0
+    return Math.min(this.waiting.size + this.untouched, this.list.maxParallel - this.inFlight)
+  }
+
+  /** For a stage, the longest chain of tasks from its start to the end of its workflow. */
+  get pathMs(): number {
+    return (this.stage && this.workflow?.pathMs(this.stage)) ?? 0
+  }
+
+  /** The same from its end. */
+  get pathAfterMs(): number {
+    return (this.stage && this.workflow?.pathAfterMs(this.stage)) ?? 0
   }
 
   get inFlight(): number {
@@ -186,7 +227,23 @@ export class Job {
   }
 
   hasInput(sha256: Sha256): boolean {
-    return Object.hasOwn(this.record.inputBytes, sha256)
+    return this.inputs.has(sha256) || this.following?.hasInput(sha256) === true
+  }
+
+  parametersOf(task: number): Parameters | undefined {
+    const parameters = this.list.parametersOf(task)
+    return this.stage?.round === undefined ? parameters : { ...parameters, round: String(this.stage.round) }
+  }
+
+  /** What one task gets besides the shared inputs. */
+  inputsOf(task: number): InputFile[] {
+    const own = this.inputs.ownOf(this.list.indexOf(task), this.parametersOf(task))
+    return [...own, ...(this.tasks.get(task)?.inputs ?? [])]
+  }
+
+  /** The open stages that follow this one task by task. */
+  followers(): Job[] {
+    return this.stage?.followers.flatMap(({ number }) => this.workflow?.open.get(number) ?? []) ?? []
   }
 
   tally(name: string): SiteTally {

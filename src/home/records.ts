@@ -1,8 +1,10 @@
 /** What a home stores. These shapes are on users' disks: changing one needs a migration. */
+import type { OutputFile } from '../../protocols/files.ts'
 import type { JobId, Member, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
-import type { JobSpec } from '../../protocols/job-spec.ts'
+import type { AwaitedJob, JobSpec } from '../../protocols/job-spec.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { State } from '../../protocols/rpc.ts'
+import type { NeededFile } from '../jobs/needed-files.ts'
 import type { Paces } from '../objectives/pace.ts'
 
 export interface JobRecord {
@@ -41,7 +43,14 @@ export interface JobProgress {
   sites: SiteTally[]
   /** Tasks from this position on have never been placed, and have no record. */
   untouchedFrom: number
+  /** How many stages a workflow has. Each has a progress of its own, and the workflow's is their sum. */
+  stages?: number
+  /** The jobs that it comes after, as far as they are still awaited; and when the last of them let it go. */
+  awaiting?: AwaitedJob[]
+  releasedMs?: number
   cancelled?: boolean
+  /** Why it was cancelled, if that was for want of something that it needs. A retry can undo this. */
+  unmet?: string
   /** Nothing more is placed until the user says so. */
   held?: boolean
   /** Why tasks are not getting on. */
@@ -90,6 +99,11 @@ export interface TaskRecord {
   cutMs?: number
   /** It is tallied apart from those on the site's own machines. */
   isFed?: boolean
+  /** The tasks that it needs, task by task, have yet to succeed. */
+  awaits?: boolean
+  /** What it gets of them, kept for as long as it is live, and the site that made most of that. */
+  inputs?: NeededFile[]
+  near?: string
   firstCause?: string
   reason?: string
   exitCode?: number
@@ -127,10 +141,41 @@ export interface ExperienceRecord {
   usedMs: number
 }
 
+/** What an open stage got of the stages that it needs whole. */
+export interface StageInputs {
+  id: JobId
+  openedMs: number
+  files: NeededFile[]
+}
+
+/** A stage is stored once it has opened, or is blocked. Its inputs are read only if it may have work to do. */
+export interface StoredStage {
+  progress: JobProgress
+  inputs?: StageInputs
+  tasks: TaskRecord[]
+}
+
 export interface StoredJob {
   record: JobRecord
   progress: JobProgress
   tasks: TaskRecord[]
+  stages?: StoredStage[]
+}
+
+export interface TaskRange {
+  job: JobId
+  from: number
+  count: number
+}
+
+/** Only one that succeeded has outputs here. */
+export interface EndedTask extends Pick<TaskRecord, 'task' | 'state' | 'site'> {
+  outputs: OutputFile[]
+}
+
+export function freshProgress(id: JobId, taskCount: number): JobProgress {
+  const counts = { pending: taskCount, queued: 0, running: 0, succeeded: 0, failed: 0, cancelled: 0 }
+  return { id, counts, sites: [], untouchedFrom: 0, ranMs: 0, historyLength: 0 }
 }
 
 export function hasEnded(state: State): boolean {
@@ -142,11 +187,14 @@ export function isLive(task: TaskRecord): boolean {
   return !hasEnded(task.state) || task.open.length > 0
 }
 
-export function jobState({ counts, cancelled }: JobProgress): State {
+export function jobState({ counts, cancelled, stages, obstacle }: JobProgress): State {
   if (cancelled) return 'cancelled'
-  if (counts.pending + counts.queued + counts.running === 0) return counts.failed > 0 ? 'failed' : 'succeeded'
+  // In a workflow, tasks are also cancelled when what they need cannot be had.
+  if (counts.pending + counts.queued + counts.running === 0)
+    return counts.failed + counts.cancelled > 0 ? 'failed' : 'succeeded'
   if (counts.running > 0) return 'running'
   // A bag does not fall back to `queued` in the gap between two of its tasks.
   if (counts.queued > 0) return counts.succeeded + counts.failed > 0 ? 'running' : 'queued'
-  return 'pending'
+  // Nor does a workflow fall back to `pending` between two of its steps.
+  return stages && counts.succeeded > 0 && !obstacle ? 'running' : 'pending'
 }

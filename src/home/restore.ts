@@ -44,6 +44,17 @@ export function onRestored(home: Home, evidence: string, witness?: Member): void
   const text = `This site was restored from a backup: ${evidence}. Jobs and results from after the backup are gone.`
   if (!home.knowsItWasRestored) home.context.effects.actions.push({ type: 'warn', text })
   home.knowsItWasRestored = true
+  // Stages that have yet to open may have run, too.
+  for (const workflow of home.workflows.values()) {
+    const { progress, record, predatesBoot } = workflow
+    const waits = Object.values(record.spec.steps ?? {}).some(
+      (step) => (step.whenUnreachable ?? record.spec.whenUnreachable) === 'wait',
+    )
+    if (!waits || !predatesBoot || progress.endedMs !== undefined || home.restoredJobs.has(workflow)) continue
+    home.restoredJobs.add(workflow)
+    progress.held = true
+    home.note(workflow, { type: 'restored', held: true })
+  }
   for (const job of home.jobs.values()) {
     if (!couldBeBehind(home, job, witness) || job.progress.endedMs !== undefined || home.restoredJobs.has(job)) continue
     home.restoredJobs.add(job)
@@ -69,7 +80,7 @@ export function adopt(
   const job = home.jobs.get(jobId)
   if (!job || !couldBeBehind(home, job, record.host) || forgotten.adopted.has(key)) return undefined
   const task = forgotten.adopted.size < PEER_LIMITS.attemptsAdopted ? reach(home, job, position, forgotten) : undefined
-  if (!task || hasEnded(task.state) || task.open.length > RULES.faultsPerTask) return undefined
+  if (!task || task.awaits || hasEnded(task.state) || task.open.length > RULES.faultsPerTask) return undefined
   const [sibling] = link.placements.get(placement)?.values() ?? []
   if (sibling && sibling.job !== job) return undefined
   forgotten.adopted.add(key)

@@ -11,6 +11,8 @@ import { decide } from './deciding.ts'
 import type { Job } from './job.ts'
 import { recallIfStalled } from './set-aside.ts'
 import type { Home } from './state.ts'
+import { askForLine, joinLine } from './workflow/dispatching.ts'
+import { Line } from './workflow/lines.ts'
 
 const DECLINES_NAMED = 8
 
@@ -18,7 +20,8 @@ export function openRounds(home: Home): void {
   for (const job of home.seeking) {
     if (home.openRounds >= RULES.openRounds) return
     home.seeking.delete(job)
-    if (!job.search.roundIsOpen) ask(home, job)
+    if (job instanceof Line) askForLine(home, job)
+    else if (!job.search.roundIsOpen && !joinLine(home, job)) ask(home, job)
   }
 }
 
@@ -68,7 +71,7 @@ export function rest(home: Home, job: Job): void {
   search.rest?.cancel()
   search.rest = undefined
   search.restart = true
-  if (progress.counts.pending === 0) return
+  if (progress.counts.pending === job.unready) return
   const { nowMs, settings } = home.context
   const pacing = job.paces && settings.bags.pacing
   const restMs = pacing ? job.chunk.sinceMs + pacing.everyMs - nowMs : search.restPeriods * settings.rescheduleMs

@@ -4,11 +4,14 @@ import type { AttemptKey } from '../../protocols/peer.ts'
 import type { Timer } from '../agenda.ts'
 import type { Rounds } from '../casa/rounds.ts'
 import type { Context } from '../context.ts'
+import { nameOf } from '../jobs/stages.ts'
 import type { Transfers } from '../transfers.ts'
 import { Experience } from './experience.ts'
 import { type Happening, slotOf } from './history.ts'
-import type { Job } from './job.ts'
-import type { LinkRecord, OpenAttempt, TaskRecord } from './records.ts'
+import { Job } from './job.ts'
+import type { EndedTask, LinkRecord, OpenAttempt, TaskRecord } from './records.ts'
+import type { Line } from './workflow/lines.ts'
+import type { Workflow } from './workflow/workflow.ts'
 
 /** An open attempt, with what it belongs to. */
 export interface Flight {
@@ -48,10 +51,20 @@ export class Home {
   readonly experience: Experience
   readonly jobs = new Map<JobId, Job>()
   readonly links = new Map<SiteId, Link>()
-  /** Jobs that changed in this turn. */
+  /** Their open stages are among the jobs. */
+  readonly workflows = new Map<JobId, Workflow>()
+  /** Those that changed in this turn. */
   readonly changed = new Set<Job>()
+  readonly changedWorkflows = new Set<Workflow>()
+  /** By the job that they come after. */
+  readonly waiters = new Map<JobId, Set<Job | Workflow>>()
+  /** Stages that have opened in this turn, and jobs whose wait is over. The fleet has yet to hear of them. */
+  readonly released: Job[] = []
+  /** By ticket, what to do with the tasks that are being read from disk. */
+  readonly reads = new Map<number, (ended: EndedTask[][]) => void>()
+  lastRead = 0
   /** Jobs in line for a round of requests. */
-  readonly seeking = new Set<Job>()
+  readonly seeking = new Set<Job | Line>()
   openRounds = 0
   /** What each host is to be told at the end of this turn. */
   readonly settled = new Map<SiteId, AttemptKey[]>()
@@ -60,7 +73,7 @@ export class Home {
   bootGrace: Timer | undefined
   knowsItWasRestored = false
   /** Those that have been told so. */
-  readonly restoredJobs = new WeakSet<Job>()
+  readonly restoredJobs = new WeakSet<Job | Workflow>()
 
   constructor(context: Context, rounds: Rounds, transfers: Transfers) {
     this.context = context
@@ -83,12 +96,30 @@ export class Home {
     return host.id === this.context.self.id
   }
 
-  /** Adds to the job's history. */
-  note(job: Job, happening: Happening): void {
-    const position = job.progress.historyLength++
-    const record = { job: job.record.id, position, slot: slotOf(position), atMs: this.context.nowMs, happening }
+  /** Adds to the job's history. A stage has none but its workflow's. */
+  note(job: Job | Workflow, happening: Happening): void {
+    const { progress } = (job instanceof Job && job.workflow) || job
+    const position = progress.historyLength++
+    const stage = job instanceof Job && job.stage ? nameOf(job.stage) : undefined
+    const record = { job: progress.id, position, slot: slotOf(position), atMs: this.context.nowMs, stage, happening }
     this.context.effects.write({ kind: 'history', record })
-    this.changed.add(job)
+    this.markChanged(job)
+  }
+
+  markChanged(job: Job | Workflow): void {
+    if (job instanceof Job) this.changed.add(job)
+    else this.changedWorkflows.add(job)
+  }
+
+  /** A job as its user knows it, if it is in memory. */
+  submitted(id: JobId): Job | Workflow | undefined {
+    return this.jobs.get(id) ?? this.workflows.get(id)
+  }
+
+  /** The job itself, or a workflow's stages that are in memory. */
+  jobsOf(id: JobId): Job[] {
+    const job = this.submitted(id)
+    return job instanceof Job ? [job] : [...(job?.open.values() ?? [])]
   }
 
   /** Has the job ask for offers afresh, as soon as it can. */

@@ -17,7 +17,7 @@ export function currentAttempt(task: TaskRecord): OpenAttempt | undefined {
 
 /** A task is placed again only once every host that had it has let go of it, or has been silent for too long. */
 export function isPlaceable(task: TaskRecord): boolean {
-  return task.state === 'pending' && task.open.every((attempt) => attempt.standing === 'lost')
+  return task.state === 'pending' && !task.awaits && task.open.every((attempt) => attempt.standing === 'lost')
 }
 
 /** Indexes an attempt that is in `task.open`. */
@@ -70,7 +70,9 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
     job.progress.firstFailure ??=
       job.list.count > 1 ? `task ${job.list.indexOf(task.task)}: ${task.reason}` : task.reason
   }
+  task.awaits = undefined
   become(home, job, task, state, site)
+  for (const follower of job.followers()) follower.following?.recheck(follower.tasks.get(task.task))
 }
 
 /** Makes a failed task pending, with all its retries. Its results stay. */
@@ -78,6 +80,7 @@ export function reopen(home: Home, job: Job, task: TaskRecord): void {
   task.failures = task.faults = task.moves = 0
   task.reason = task.firstCause = task.exitCode = task.decidedBy = task.startedMs = task.endedMs = undefined
   job.tasks.set(task.task, task)
+  if (!task.inputs) job.following?.await(task)
   become(home, job, task, 'pending', undefined)
 }
 
@@ -90,7 +93,10 @@ function become(home: Home, job: Job, task: TaskRecord, state: State, site: stri
   count(job, task, +1)
   job.waiting.delete(task)
   if (isPlaceable(task)) job.waiting.add(task)
-  if (!isLive(task)) job.tasks.delete(task.task)
+  if (!isLive(task)) {
+    job.tasks.delete(task.task)
+    job.following?.forget(task)
+  }
   home.context.effects.write({ kind: 'task', record: task })
   home.changed.add(job)
 }

@@ -6,12 +6,15 @@ import type { Job, Share } from './job.ts'
 import { headroom } from './objectives.ts'
 import { allowance } from './set-aside.ts'
 import type { Home } from './state.ts'
+import { mayQueueAhead } from './workflow/lines.ts'
 
 /** A host's queue must last until its reports have come home and new tasks have gone back. */
 const ROUND_TRIP_MS = 250
 
 export function topUp(home: Home, job: Job): void {
-  const { queuesAhead, pacing } = home.context.settings.bags
+  const { bags } = home.context.settings
+  const { pacing } = bags
+  const queuesAhead = bags.queuesAhead && mayQueueAhead(job)
   for (const share of job.shares.values()) {
     if (!share.hungry || pacing) continue
     const wanted = Math.min(shortfall(job, share), placeable(home, job), allowance(home, job, share))

@@ -1,17 +1,33 @@
 /** The end of a home's turn: work that is done once for all the events that came together. */
 import { pages } from '../paging.ts'
+import { RULES } from '../settings.ts'
+import { tellWaiters } from './after.ts'
 import { placeable } from './assigning.ts'
 import { reviewCaps } from './caps.ts'
 import { checkLater } from './checks.ts'
+import { cancelUnmet } from './commands.ts'
 import type { Job } from './job.ts'
 import { reviewObjectives } from './objectives.ts'
-import { hasEnded, jobState } from './records.ts'
+import { hasEnded, type JobProgress, jobState } from './records.ts'
 import { openRounds } from './search.ts'
 import { reviewHosts } from './set-aside.ts'
 import type { Home } from './state.ts'
 import { topUp } from './top-up.ts'
+import { advance, onStageChanged } from './workflow/advancing.ts'
 
 export function endHomeTurn(home: Home): void {
+  // One stage's end opens another, and one job's end lets another go.
+  do takeChanges(home)
+  while (
+    home.changed.size + home.changedWorkflows.size > 0 ||
+    (home.seeking.size > 0 && home.openRounds < RULES.openRounds)
+  )
+  sendAll(home, 'cancel', home.cancelled)
+  sendAll(home, 'settle', home.settled)
+}
+
+function takeChanges(home: Home): void {
+  const awaited: JobProgress[] = []
   for (const job of home.changed) {
     reviewHosts(home, job)
     reviewCaps(home, job)
@@ -24,9 +40,14 @@ export function endHomeTurn(home: Home): void {
   for (const job of home.changed) {
     store(home, job)
     home.changed.delete(job)
+    if (home.waiters.has(job.record.id)) awaited.push(job.progress)
   }
-  sendAll(home, 'cancel', home.cancelled)
-  sendAll(home, 'settle', home.settled)
+  for (const workflow of home.changedWorkflows) {
+    advance(home, workflow)
+    home.changedWorkflows.delete(workflow)
+    if (home.waiters.has(workflow.record.id)) awaited.push(workflow.progress)
+  }
+  for (const progress of awaited) cancelUnmet(home, tellWaiters(home, progress))
 }
 
 function store(home: Home, job: Job): void {
@@ -39,7 +60,8 @@ function store(home: Home, job: Job): void {
     job.search.rest?.cancel()
     home.note(job, { type: 'ended', state })
   }
-  home.context.effects.write({ kind: 'progress', record: progress })
+  if (job.workflow && job.stage) onStageChanged(home, job.workflow, job.stage, job)
+  else home.context.effects.write({ kind: 'progress', record: progress })
   if (hasEnded(state) && job.tasks.size === 0) home.jobs.delete(progress.id)
   for (const { host } of job.shares.values()) checkLater(home, home.link(host))
 }

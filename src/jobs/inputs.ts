@@ -3,6 +3,7 @@ import type { InputFile } from '../../protocols/files.ts'
 import type { Sha256 } from '../../protocols/ids.ts'
 import type { SpecInput } from '../../protocols/job-spec.ts'
 import { append } from '../effects.ts'
+import type { NeededFile } from './needed-files.ts'
 import { fillIn, type Parameters } from './parameters.ts'
 
 export class JobInputs {
@@ -11,12 +12,12 @@ export class JobInputs {
   readonly sharedBytes: number
   /** For each pattern, its files under every name that it could come to: their own, and their folders'. */
   readonly #byPattern = new Map<string, Map<string, InputFile[]>>()
+  readonly #files: NeededFile[]
+  #hashes: Set<Sha256> | undefined
 
-  constructor(inputs: SpecInput[], bytes: Record<Sha256, number>) {
-    const files = inputs.map(({ pattern, ...input }) => ({
-      pattern,
-      file: { ...input, sizeBytes: bytes[input.sha256] ?? 0 },
-    }))
+  constructor(inputs: NeededFile[]) {
+    const files = inputs.map(({ pattern, ...file }) => ({ pattern, file }))
+    this.#files = inputs
     this.shared = distinct(files.flatMap(({ pattern, file }) => (pattern === undefined ? [file] : [])))
     const sharedPaths = new Set(this.shared.map((file) => file.path))
     for (const { pattern, file } of files) {
@@ -25,9 +26,9 @@ export class JobInputs {
     this.sharedBytes = this.shared.reduce((sum, file) => sum + file.sizeBytes, 0)
   }
 
-  /** Of files whose sizes are known. */
-  static of(files: (InputFile & Pick<SpecInput, 'pattern'>)[]): JobInputs {
-    return new JobInputs(files, Object.fromEntries(files.map((file) => [file.sha256, file.sizeBytes])))
+  has(sha256: Sha256): boolean {
+    this.#hashes ??= new Set(this.#files.map((file) => file.sha256))
+    return this.#hashes.has(sha256)
   }
 
   /** What one task gets besides. */
@@ -44,6 +45,10 @@ export class JobInputs {
     const parts = partsOf(file.path)
     for (let length = 1; length <= parts.length; length++) append(files, parts.slice(0, length).join('/'), file)
   }
+}
+
+export function sized(inputs: SpecInput[], bytes: Record<Sha256, number>): NeededFile[] {
+  return inputs.map((input) => ({ ...input, sizeBytes: bytes[input.sha256] ?? 0 }))
 }
 
 function partsOf(path: string): string[] {

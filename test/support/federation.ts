@@ -96,7 +96,7 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
     runFor: (ms) => world.run(world.nowMs + ms),
     submit(runMs, { deadlineInMs, user = 'owner', ...spec } = {}, home = world.sites[0]) {
       const id = `job-${++submitted}`
-      home.submit(id, JobSpec.parse({ command: ['sleep', runMs], ...spec }), user, deadlineInMs)
+      home.submit(id, JobSpec.parse(spec.steps ? spec : { command: ['sleep', runMs], ...spec }), user, deadlineInMs)
       return {
         id,
         state: () => jobState(home.disk.job(id).progress),
@@ -106,11 +106,7 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
         runs: () => runs.filter((run) => run.job === id),
         cancel: () => home.dispatch({ type: 'cancel', job: id }),
         update: (terms) => home.dispatch({ type: 'update', job: id, ...terms }),
-        retry(resources) {
-          const stored = home.disk.job(id)
-          const tasks = stored.tasks.filter((task) => task.state === 'failed')
-          home.dispatch({ type: 'retry', job: { ...stored, tasks }, resources })
-        },
+        retry: (resources) => home.retry(id, resources),
       }
     },
   }

@@ -1,9 +1,19 @@
 /** A site's database in memory. Records go in as JSON, as they do in SQLite, so a crash keeps only what was written. */
-import type { JobId } from '../../protocols/ids.ts'
+import { type JobId, jobOf } from '../../protocols/ids.ts'
+import type { JobSpec } from '../../protocols/job-spec.ts'
 import type { Snapshot, Write } from '../../src/effects.ts'
 import type { FleetRecord, InstanceRecord } from '../../src/fleet/records.ts'
 import type { HistoryRecord } from '../../src/home/history.ts'
-import { isLive, type ResultRecord, type StoredJob, type TaskRecord } from '../../src/home/records.ts'
+import {
+  type EndedTask,
+  hasEnded,
+  isLive,
+  type JobProgress,
+  type ResultRecord,
+  type StoredJob,
+  type TaskRange,
+  type TaskRecord,
+} from '../../src/home/records.ts'
 import type { AttemptRecord, HostRecord } from '../../src/host/records.ts'
 
 export const EMPTY: Snapshot = {
@@ -26,6 +36,14 @@ interface JobTables {
   tasks: Table
   results: Table
   history: Table
+  stages: Map<JobId, StageTables>
+}
+
+interface StageTables {
+  progress: string
+  inputs?: string
+  tasks: Table
+  results: Table
 }
 
 function rows<T>(table: Table | undefined): T[] {
@@ -36,6 +54,14 @@ function rows<T>(table: Table | undefined): T[] {
 function insert(table: Table, key: string, json: string): void {
   if (table.has(key)) throw new Error(`a record was written twice: ${json}`)
   table.set(key, json)
+}
+
+function notStored(id: JobId): never {
+  throw new Error(`a record of job ${id} was written, but the job is not on disk`)
+}
+
+function withLiveTasks<T extends { tasks: TaskRecord[] }>(part: T): T {
+  return { ...part, tasks: part.tasks.filter(isLive) }
 }
 
 export class Disk {
@@ -62,8 +88,11 @@ export class Disk {
     const { jobs, links, experience, guests, placements, attempts } = this.#tables
     const inFlight = [...jobs.keys()]
       .flatMap((id) => this.job(id) ?? [])
-      .map((job) => ({ ...job, tasks: job.tasks.filter(isLive) }))
-      .filter(({ progress, tasks }) => progress.endedMs === undefined || tasks.length > 0)
+      .map((job) => ({ ...withLiveTasks(job), stages: job.stages?.map(withLiveTasks) }))
+      .filter(
+        (job) =>
+          job.progress.endedMs === undefined || [job, ...(job.stages ?? [])].some(({ tasks }) => tasks.length > 0),
+      )
     return {
       jobs: inFlight,
       links: rows(links),
@@ -88,13 +117,40 @@ export class Disk {
   /** With all of its tasks that have a record. */
   job(id: JobId): StoredJob | undefined {
     const job = this.#tables.jobs.get(id)
-    return (
-      job && { record: JSON.parse(job.record), progress: JSON.parse(job.progress), tasks: rows<TaskRecord>(job.tasks) }
-    )
+    if (!job) return undefined
+    const stages = Array.from(job.stages.values(), ({ progress, inputs, tasks }) => {
+      return { progress: JSON.parse(progress), inputs: inputs && JSON.parse(inputs), tasks: rows<TaskRecord>(tasks) }
+    })
+    return { record: JSON.parse(job.record), progress: JSON.parse(job.progress), tasks: rows(job.tasks), stages }
+  }
+
+  /** As a retry brings it: with the tasks that failed, or that a failure stopped. */
+  jobToRetry(id: JobId): StoredJob | undefined {
+    const stopped = <T extends { tasks: TaskRecord[] }>(part: T): T => ({
+      ...part,
+      tasks: part.tasks.filter(({ state }) => state === 'failed' || state === 'cancelled'),
+    })
+    const job = this.job(id)
+    return job && { ...stopped(job), stages: job.stages?.map(stopped) }
+  }
+
+  awaitedBy({ after = [] }: JobSpec): JobProgress[] {
+    return after.flatMap(({ job }) => JSON.parse(this.#tables.jobs.get(job)?.progress || '[]'))
+  }
+
+  endedTasks({ job, from, count }: TaskRange): EndedTask[] {
+    const { tasks, results } = this.#tasksOf(job) ?? {}
+    return Array.from({ length: count }, (_, at) => tasks?.get(from + at)).flatMap((json) => {
+      const { task, state, site, decidedBy }: TaskRecord = JSON.parse(json ?? '{}')
+      const result: ResultRecord | null = JSON.parse(results?.get(`${task} ${decidedBy}`) ?? 'null')
+      return hasEnded(state)
+        ? [{ task, state, site, outputs: (state === 'succeeded' && result?.outcome.outputs) || [] }]
+        : []
+    })
   }
 
   results(id: JobId): ResultRecord[] {
-    return rows(this.#tables.jobs.get(id)?.results)
+    return rows(this.#tasksOf(id)?.results)
   }
 
   history(id: JobId): HistoryRecord[] {
@@ -113,17 +169,36 @@ export class Disk {
     const { jobs, links, experience, guests, placements, attempts } = this.#tables
     switch (kind) {
       case 'job': {
-        const tables = jobs.get(record.id) ?? { progress: '', tasks: new Map(), results: new Map(), history: new Map() }
+        const tables = jobs.get(record.id) ?? {
+          progress: '',
+          tasks: new Map(),
+          results: new Map(),
+          history: new Map(),
+          stages: new Map(),
+        }
         jobs.set(record.id, { ...tables, record: json })
         return
       }
       case 'progress':
         this.#tablesOf(record.id).progress = json
         return
+      case 'stage':
+      case 'stage-inputs': {
+        const { stages } = this.#tablesOf(record.id)
+        const stage: StageTables = stages.get(record.id) ?? { progress: '', tasks: new Map(), results: new Map() }
+        if (kind === 'stage-inputs' && stage.inputs) throw new Error(`a record was written twice: ${json}`)
+        return void stages.set(record.id, { ...stage, [kind === 'stage' ? 'progress' : 'inputs']: json })
+      }
+      case 'delete-stage':
+        return void this.#tablesOf(record.id).stages.delete(record.id)
       case 'task':
-        return void this.#tablesOf(record.job).tasks.set(record.task, json)
+        return void (this.#tasksOf(record.job) ?? notStored(record.job)).tasks.set(record.task, json)
       case 'result':
-        return insert(this.#tablesOf(record.job).results, `${record.task} ${record.position}`, json)
+        return insert(
+          (this.#tasksOf(record.job) ?? notStored(record.job)).results,
+          `${record.task} ${record.position}`,
+          json,
+        )
       case 'history':
         return void this.#tablesOf(record.job).history.set(record.slot, json)
       case 'delete-job':
@@ -156,8 +231,11 @@ export class Disk {
   }
 
   #tablesOf(id: JobId): JobTables {
-    const tables = this.#tables.jobs.get(id)
-    if (!tables) throw new Error(`a record of job ${id} was written, but the job is not on disk`)
-    return tables
+    return this.#tables.jobs.get(jobOf(id)) ?? notStored(id)
+  }
+
+  /** Of a job, or of a stage. */
+  #tasksOf(id: JobId): Pick<JobTables, 'tasks' | 'results'> | undefined {
+    return this.#tables.jobs.get(id) ?? this.#tables.jobs.get(jobOf(id))?.stages.get(id)
   }
 }

@@ -2,7 +2,16 @@
 import { setFlagsFromString } from 'node:v8'
 import { Command, Option } from 'commander'
 import { runProgram } from '../../node/cli/exit.ts'
-import { dollars, goal, nonEmpty, repeated, seconds, siteCap, wholeNumber } from '../../node/cli/flag-values.ts'
+import {
+  bytesPerSecond,
+  dollars,
+  goal,
+  nonEmpty,
+  repeated,
+  seconds,
+  siteCap,
+  wholeNumber,
+} from '../../node/cli/flag-values.ts'
 import { MAPPINGS } from '../../src/objectives/mappings.ts'
 import { POLICIES, parseSeeds, parseSites, QUEUES } from './trace/options.ts'
 import { SCENARIOS } from './trace/replay.ts'
@@ -72,6 +81,15 @@ withPolicyAndSeed(declare('scenario', 'play jobs on described sites and a cloud'
   .option('--explain', "also list the scheduler's decisions")
   .option('--tasks', 'also list where and when each task ran')
   .action(async (nameOrFile, options) => (await import('./scenario/command.ts')).run(nameOrFile, options))
+
+declare('workflow', 'replay a recorded workflow on a federation', 'montage.json --sites 4x8 --bandwidth 100Mbit')
+  .argument('<file>', 'a workflow in WfFormat 1.5, plain or gzip', nonEmpty)
+  .requiredOption('--sites <sizes>', "each site's CPUs: 4x8, or 16,8,8; the first is the home", parseSites)
+  .option('--bandwidth <rate>', "of each site's link, as in 100Mbit (default: transfers are free)", bytesPerSecond)
+  .option('--no-data-location', 'place tasks without regard to where their inputs are')
+  .option('--no-estimates', "do not tell the scheduler the tasks' run times")
+  .option('--seed <number>', 'a seed always gives the same run', wholeNumber(0), 1)
+  .action(async (file, options) => (await import('./workflow/command.ts')).run(file, options))
 
 declare(
   'faults',

@@ -1,6 +1,6 @@
 /** One simulated node. It drives the core as a real one does: events, then one commit, then all else. */
 import type { JobId, Member, Sha256, WorkerId } from '../../protocols/ids.ts'
-import type { JobSpec } from '../../protocols/job-spec.ts'
+import { allInputs, type JobSpec, type Resources } from '../../protocols/job-spec.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Machine } from '../../protocols/worker.ts'
@@ -127,13 +127,22 @@ export class SimulatedSite {
   }
 
   submit(id: JobId, spec: JobSpec, user = 'owner', deadlineInMs?: number): void {
-    for (const { sha256 } of spec.inputs) this.files.add(sha256)
+    const inputs = allInputs(spec)
+    for (const { sha256 } of inputs) this.files.add(sha256)
     const deadlineMs = deadlineInMs === undefined ? undefined : this.nowMs + deadlineInMs
-    const inputBytes = Object.fromEntries(spec.inputs.map(({ sha256 }) => [sha256, INPUT_BYTES]))
+    const inputBytes = Object.fromEntries(inputs.map(({ sha256 }) => [sha256, INPUT_BYTES]))
+    if (spec.after) this.endTurn()
     this.dispatch({
       type: 'submit',
+      earlier: this.disk?.awaitedBy(spec),
       job: { id, user, name: id, spec, inputBytes, submittedMs: this.nowMs, deadlineMs },
     })
+  }
+
+  retry(id: JobId, resources?: Resources): void {
+    this.endTurn()
+    const job = this.disk?.jobToRetry(id)
+    if (job) this.dispatch({ type: 'retry', job, resources, earlier: this.disk?.awaitedBy(job.record.spec) })
   }
 
   dispatch(event: Event): void {
@@ -194,6 +203,7 @@ export class SimulatedSite {
     this.disk?.commit(writes)
     for (const { kind, record } of writes) {
       if (kind !== 'delete-attempt' || record.state.phase !== 'ended' || record.home === this.member.id) continue
+      if (record.task.feeds) continue
       for (const { sha256 } of blobsOf(record.state.outcome)) this.files.delete(sha256)
     }
     this.world.observer.onCommit?.(this, writes)
@@ -206,7 +216,10 @@ export class SimulatedSite {
     for (const action of actions) {
       this.world.observer.onAction?.(this, action)
       if (action.type === 'fetch') this.#fetch(action)
-      else if (action.type === 'abort-fetch') {
+      else if (action.type === 'read') {
+        const ended = action.ranges.map((range) => this.disk?.endedTasks(range) ?? [])
+        this.dispatch({ type: 'read', ticket: action.ticket, ended })
+      } else if (action.type === 'abort-fetch') {
         this.#fetches.get(action.ticket)?.cancel()
         this.#fetches.delete(action.ticket)
       } else if (getsTo()) this.cloud?.act(action, (event) => this.#core === core && this.dispatch(event))
@@ -215,10 +228,11 @@ export class SimulatedSite {
 
   #fetch({ ticket, from, job, blobs }: Action & { type: 'fetch' }): void {
     const source = this.world.site(from) as SimulatedSite
-    const missing = blobs.map((blob) => blob.sha256).filter((sha256) => !this.files.has(sha256))
+    const lacking = blobs.filter(({ sha256 }) => !this.files.has(sha256))
+    const missing = lacking.map((blob) => blob.sha256)
     const [thereMs] = missing.length > 0 ? this.world.physics.delaysMs(this, source) : [0]
     const [backMs] = missing.length > 0 ? this.world.physics.delaysMs(source, this) : [0]
-    const transferMs = missing.length > 0 ? (this.world.physics.transferMs?.(this) ?? 0) : 0
+    const transferMs = missing.length > 0 ? (this.world.physics.transferMs?.(this, source, lacking) ?? 0) : 0
     const finish = (): void => {
       const reached = thereMs !== undefined && backMs !== undefined && source.isAwake
       let failure: TransferFailure | undefined

@@ -2,6 +2,7 @@
  * A federation in one process and in virtual time. Each site runs the production core; the world stands in for its
  * clock, network, disk and worker. Everything random comes from one seed, so a run replays exactly.
  */
+import type { Blob } from '../../protocols/files.ts'
 import type { Member, SiteId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
@@ -30,7 +31,7 @@ export interface Physics {
   /** How late a node learns that an attempt has ended, as one that polls a batch system would. */
   endsSeenAfterMs?: number
   /** How long files take to reach a site, beyond the round trip. */
-  transferMs?(to: SimulatedSite): number
+  transferMs?(to: SimulatedSite, from: SimulatedSite, blobs: Blob[]): number
 }
 
 /** Sees what happens, and changes nothing. */

@@ -6,11 +6,13 @@ import { localTime, print, printJson, table } from '../output.ts'
 import { describeJob } from '../results/job-text.ts'
 
 export async function run(jobId: string, options: ClientOptions): Promise<void> {
-  const explanation = await connect(options).call('job.explain', { jobId })
+  const client = connect(options)
+  const explanation = await client.call('job.explain', { jobId })
   if (options.json) return printJson(explanation)
   const { job, events, omittedEvents, expectedStartAt } = explanation
+  const workflow = job.stepCount > 0 ? await client.call('job.steps', { jobId }) : undefined
   const paragraphs = [
-    describeJob(job),
+    describeJob(job, workflow?.steps),
     table(events.map(({ at, text }) => [localTime(at), text])),
     omittedEvents > 0 && `${counted(omittedEvents, 'event')} from the middle of this history are left out`,
     expectedStartAt && `expected start: ${localTime(expectedStartAt)}`,

@@ -5,13 +5,21 @@ import { note, print, printJson } from '../output.ts'
 import { endedTasks, hasEnded } from '../results/job-text.ts'
 import { checkDestination, describeFetch, fetchOutputs, type TaskOutputs } from '../results/outputs.ts'
 
-export async function run(jobId: string, options: ClientOptions & { to: string; merge?: boolean }): Promise<void> {
-  const { to, merge, json } = options
+export async function run(
+  jobId: string,
+  options: ClientOptions & { to: string; merge?: boolean; step?: string },
+): Promise<void> {
+  const { to, merge, step, json } = options
   checkDestination(to)
   const client = connect(options)
   const job = await client.call('job.get', { jobId })
   const tasks: TaskOutputs[] = []
-  const folder = await fetchOutputs(client, job, { to, merge, onTask: json ? (task) => tasks.push(task) : undefined })
+  const folder = await fetchOutputs(client, job, {
+    to,
+    merge,
+    step,
+    onTask: json ? (task) => tasks.push(task) : undefined,
+  })
   mkdirSync(to, { recursive: true })
   if (json) printJson({ tasks, nextCursor: null })
   else print(describeFetch(folder, to))

@@ -1,4 +1,5 @@
 /** `peerbatch logs`. Standard output gets the task's bytes exactly; every remark goes to standard error. */
+import type { Client } from '../../client/index.ts'
 import { ActionError } from '../../errors.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, printJson } from '../output.ts'
@@ -6,6 +7,8 @@ import { drained } from '../pages.ts'
 import { type LogPiece, readLog } from '../results/log-reader.ts'
 
 interface LogsOptions extends ClientOptions {
+  step?: string
+  round?: number
   task?: number
   attempt?: number
   stderr?: boolean
@@ -14,14 +17,21 @@ interface LogsOptions extends ClientOptions {
 
 export async function run(jobId: string, options: LogsOptions): Promise<void> {
   const client = connect(options)
-  const { taskCount } = await client.call('job.get', { jobId })
-  if (taskCount > 1 && options.task === undefined) {
-    note(`showing the first of ${taskCount} tasks: choose another with --task INDEX`)
-  }
+  await remarkOnChoice(client, jobId, options)
+  const { step, round, task: index, attempt } = options
   const log = options.stderr ? 'stderr' : 'stdout'
-  const pieces = readLog(client, { jobId, index: options.task, attempt: options.attempt, log }, options.follow)
+  const pieces = readLog(client, { jobId, step, round, index, attempt, log }, options.follow)
   const notice = await (options.json ? printGathered(pieces) : printAsRead(pieces, options))
   if (notice) throw new ActionError(options.follow ? notice : `${notice}: try again, or add --follow to wait for it`)
+}
+
+async function remarkOnChoice(client: Client, jobId: string, { step, task }: LogsOptions): Promise<void> {
+  const job = await client.call('job.get', { jobId })
+  const { steps } = job.stepCount > 0 ? await client.call('job.steps', { jobId }) : { steps: [] }
+  const shown = steps.find(({ name }) => name === (step ?? name))
+  if (step === undefined && steps.length > 1) note(`showing the step ${shown?.name}: choose another with --step NAME`)
+  const count = shown ? shown.taskCount / (shown.rounds ?? 1) : step === undefined ? job.taskCount : 0
+  if (count > 1 && task === undefined) note(`showing the first of ${count} tasks: choose another with --task INDEX`)
 }
 
 /** Returns why the log stops short, if it does. So does `printGathered`. */

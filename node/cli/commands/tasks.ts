@@ -3,11 +3,12 @@ import type { State, TaskStatus } from '../../client/index.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import type { Cell } from '../output.ts'
 import { pagesOf, printPagesAsJson, printPagesAsTable } from '../pages.ts'
-import { describeDuration } from '../results/job-text.ts'
+import { describeDuration, taskName } from '../results/job-text.ts'
 
-export async function run(jobId: string, options: ClientOptions & { state?: State }): Promise<void> {
+export async function run(jobId: string, options: ClientOptions & { state?: State; step?: string }): Promise<void> {
+  const { state, step } = options
   const client = connect(options)
-  const pages = pagesOf((page) => client.call('job.tasks', { jobId, state: options.state, ...page }))
+  const pages = pagesOf((page) => client.call('job.tasks', { jobId, state, step, ...page }))
   if (options.json) return printPagesAsJson('tasks', pages)
   await printPagesAsTable('tasks', pages, ['TASK', 'STATE', 'SITE', 'ATTEMPTS', 'EXIT', 'TIME', 'DETAILS'], rowOf)
 }
@@ -17,5 +18,5 @@ function rowOf(task: TaskStatus): Cell[] {
   const time = task.startedAt && until && describeDuration(task.startedAt, until)
   const parameters = Object.entries(task.parameters).map(([name, value]) => `${name}=${value}`)
   const details = [parameters.join(' '), task.reason].filter(Boolean).join(': ')
-  return [task.index, task.state, task.site, task.attempts, task.exitCode, time, details]
+  return [taskName(task), task.state, task.site, task.attempts, task.exitCode, time, details]
 }

@@ -29,6 +29,7 @@ export function declareJobQueries(program: Command): void {
   clientCommand(program, 'tasks', "list a job's tasks", 'JOB --state failed')
     .argument('<job>', JOB)
     .addOption(new Option('--state <state>', 'only tasks in this state').choices(STATES))
+    .option('--step <name>', "only this step's tasks", nonEmpty)
     .action(async (job, options) => (await import('../commands/tasks.ts')).run(job, options))
   clientCommand(program, 'wait', 'wait until a job ends, and exit by its result', 'JOB --timeout 2h')
     .argument('<job>', JOB)
@@ -36,6 +37,8 @@ export function declareJobQueries(program: Command): void {
     .action(async (job, options) => (await import('../commands/wait.ts')).run(job, options))
   clientCommand(program, 'logs', "print a task's standard output or error", 'JOB --task 7 --stderr --follow')
     .argument('<job>', JOB)
+    .option('--step <name>', 'which step of a workflow (default: the first)', nonEmpty)
+    .option('--round <number>', 'which round of a repeated step (default: the latest that has begun)', wholeNumber(1))
     .option('--task <index>', 'which task (default: the first)', wholeNumber(0))
     .option('--attempt <number>', 'which attempt (default: the one with the result, else the latest)', wholeNumber(1))
     .option('--stderr', 'standard error instead of standard output')
@@ -43,7 +46,8 @@ export function declareJobQueries(program: Command): void {
     .action(async (job, options) => (await import('../commands/logs.ts')).run(job, options))
   clientCommand(program, 'fetch', "download a job's outputs", 'JOB --to results')
     .argument('<job>', JOB)
-    .requiredOption('--to <dir>', "where they go: DIR/PATH for a job's only task, else DIR/INDEX/PATH", nonEmpty)
+    .requiredOption('--to <dir>', "where they go: DIR/PATH for a job's only task, else DIR/[STEP/]INDEX/PATH", nonEmpty)
+    .option('--step <name>', "only this step's files", nonEmpty)
     .option('--merge', "put every task's files straight into DIR, unless two would collide")
     .action(async (job, options) => (await import('../commands/fetch.ts')).run(job, options))
   clientCommand(program, 'explain', "show a job's history: offers, refusals, moves and its expected start", 'JOB')
@@ -55,7 +59,12 @@ export function declareJobActions(program: Command): void {
   clientCommand(program, 'cancel', 'cancel the tasks that have not ended', 'JOB OTHER-JOB')
     .argument('<job...>', 'job ids')
     .action(async (jobs, options) => (await import('../commands/cancel.ts')).run(jobs, options))
-  clientCommand(program, 'retry', "run a job's failed tasks again", 'JOB --time 4h --mem 8G')
+  clientCommand(
+    program,
+    'retry',
+    "run a job's failed tasks again, and then what they had stopped",
+    'JOB --time 4h --mem 8G',
+  )
     .argument('<job>', JOB)
     .option('--time <duration>', 'a new time limit', seconds)
     .option('--mem <size>', 'a new amount of memory', mebibytes)

@@ -1,7 +1,9 @@
 /** A job's status in words. */
 import { formatDuration } from '../../../protocols/units.ts'
-import type { JobStatus, State } from '../../client/index.ts'
+import type { JobStatus, Result, State, TaskStatus } from '../../client/index.ts'
 import { type Cell, localTime, money, table } from '../output.ts'
+
+type Steps = Result<'job.steps'>['steps']
 
 const DONE_FIRST: State[] = ['succeeded', 'failed', 'cancelled', 'running', 'queued', 'pending']
 const SITES_NAMED = 6
@@ -64,7 +66,12 @@ export function describeTerms(job: JobStatus): string {
   return [cost && `cost ${cost}`, margin && `deadline ${margin}`].filter(Boolean).join('; ')
 }
 
-export function describeJob(job: JobStatus): string {
+/** As in `7`, `fit/7`, or `fit.3/7` in the third round. */
+export function taskName({ step, round, index }: Pick<TaskStatus, 'step' | 'round' | 'index'>): string {
+  return step === null ? String(index) : `${step}${round === null ? '' : `.${round}`}/${index}`
+}
+
+export function describeJob(job: JobStatus, steps?: Steps): string {
   const now = new Date().toISOString()
   const facts: Cell[][] = [
     ['job', job.jobId],
@@ -83,17 +90,26 @@ export function describeJob(job: JobStatus): string {
     ['cost', describeCost(job)],
   ]
   const tables = [facts.filter(([, value]) => value !== null)]
+  if (steps) tables.push(stepRows(steps))
   if (job.sites.length > 0) tables.push(siteRows(job))
   return tables.map(table).join('\n\n')
 }
 
+function stepRows(steps: Steps): Cell[][] {
+  const rows = steps.map(({ name, state, round, rounds, counts, reason }) => {
+    return [name, state, rounds && `${round}/${rounds}`, describeCounts(counts), reason ?? '']
+  })
+  const repeats = steps.some(({ rounds }) => rounds !== null)
+  return [['STEP', 'STATE', 'ROUND', 'TASKS', 'DETAILS'], ...rows].map((row) => (repeats ? row : row.toSpliced(2, 1)))
+}
+
 /** Only a bag has objectives and rates. */
-function siteRows({ sites, taskCount }: JobStatus): Cell[][] {
+function siteRows({ sites, taskCount, stepCount }: JobStatus): Cell[][] {
   const rows = sites.map(({ name, queued, running, succeeded, failed, objective, tasksPerSecond }) => {
     return [name, queued, running, succeeded, failed, objective, tasksPerSecond && describeRate(tasksPerSecond)]
   })
   const header = ['SITE', 'QUEUED', 'RUNNING', 'SUCCEEDED', 'FAILED', 'OBJECTIVE', 'RATE']
-  return [header, ...rows].map((row) => (taskCount > 1 ? row : row.slice(0, -2)))
+  return [header, ...rows].map((row) => (taskCount > 1 && stepCount === 0 ? row : row.slice(0, -2)))
 }
 
 function describeRate(perSecond: number): string {

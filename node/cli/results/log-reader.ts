@@ -5,7 +5,7 @@ import { patiently } from '../patience.ts'
 
 const POLL_MS = 250
 
-type WhichLog = Pick<Params<'task.logs'>, 'jobId' | 'index' | 'attempt' | 'log'>
+type WhichLog = Pick<Params<'task.logs'>, 'jobId' | 'step' | 'round' | 'index' | 'attempt' | 'log'>
 export type LogPiece = Omit<Result<'task.logs'>, 'text'> & { bytes: Buffer }
 
 /** Yields at least one piece. Each attempt's pieces run from its start, and `attempt` tells when another begins. */

@@ -8,6 +8,7 @@ import { inParallel } from '../in-parallel.ts'
 import { interruptibly } from '../interruption.ts'
 import { pagesOf } from '../pages.ts'
 import { patiently } from '../patience.ts'
+import { taskName } from './job-text.ts'
 import { OutputFolder } from './output-folder.ts'
 
 const DOWNLOADS_AT_ONCE = 6
@@ -17,6 +18,7 @@ export type TaskOutputs = Result<'job.outputs'>['tasks'][number]
 interface Destination {
   to: string
   merge?: boolean
+  step?: string
   onTask?: (task: TaskOutputs) => void
 }
 
@@ -36,41 +38,34 @@ export function checkDestination(to: string): void {
 export function fetchOutputs(
   client: Client,
   job: JobStatus,
-  { to, merge, onTask }: Destination,
+  { to, merge, step, onTask }: Destination,
 ): Promise<OutputFolder> {
   const { jobId } = job
-  const flat = merge || job.taskCount === 1
-  return interruptibly(
-    `\`peerbatch fetch ${jobId} --to ${to}${merge ? ' --merge' : ''}\` gets the rest`,
-    async (signal) => {
-      const folder = new OutputFolder(to)
-      const pages = pagesOf((page) =>
-        patiently(() => client.call('job.outputs', { jobId, ...page }, { signal }), { signal }),
+  const flags = `${merge ? ' --merge' : ''}${step ? ` --step ${step}` : ''}`
+  return interruptibly(`\`peerbatch fetch ${jobId} --to ${to}${flags}\` gets the rest`, async (signal) => {
+    const folder = new OutputFolder(to)
+    const pages = pagesOf((page) =>
+      patiently(() => client.call('job.outputs', { jobId, step, ...page }, { signal }), { signal }),
+    )
+    for await (const { tasks } of merge ? [await withoutCollisions(pages)] : pages) {
+      const files = tasks.flatMap((task) =>
+        task.files.map((file) => (merge || !task.folder ? file : { ...file, path: `${task.folder}/${file.path}` })),
       )
-      for await (const { tasks } of merge ? [await withoutCollisions(pages)] : pages) {
-        const files = tasks.flatMap((task) =>
-          task.files.map((file) => (flat ? file : { ...file, path: `${taskName(task)}/${file.path}` })),
+      await inParallel(files, DOWNLOADS_AT_ONCE, async (file) => {
+        signal.throwIfAborted()
+        await folder.receive(file, (target) =>
+          patiently(() => client.download(file.sha256, target, { signal }), { signal }),
         )
-        await inParallel(files, DOWNLOADS_AT_ONCE, async (file) => {
-          signal.throwIfAborted()
-          await folder.receive(file, (target) =>
-            patiently(() => client.download(file.sha256, target, { signal }), { signal }),
-          )
-        })
-        for (const task of tasks) onTask?.(task)
-      }
-      return folder
-    },
-  )
+      })
+      for (const task of tasks) onTask?.(task)
+    }
+    return folder
+  })
 }
 
 export function describeFetch({ files, bytes, replaced }: OutputFolder, to: string): string {
   const replacing = replaced > 0 ? `, replacing ${replaced} that differed` : ''
   return `fetched ${counted(files, 'file')} (${formatSize(bytes)}) to ${to}${replacing}`
-}
-
-function taskName({ step, index }: TaskOutputs): string {
-  return step === null ? String(index) : `${step}/${index}`
 }
 
 async function withoutCollisions(pages: AsyncIterable<{ tasks: TaskOutputs[] }>): Promise<{ tasks: TaskOutputs[] }> {

@@ -5,7 +5,7 @@ import { type Client, type JobStatus, RpcError, UnreachableError } from '../../c
 import { interruptibly } from '../interruption.ts'
 import { note } from '../output.ts'
 import { patiently } from '../patience.ts'
-import { describeCounts, describeDuration, describeSites, describeTerms, hasEnded } from './job-text.ts'
+import { describeCounts, describeDuration, describeSites, describeTerms, hasEnded, taskName } from './job-text.ts'
 import { readLog } from './log-reader.ts'
 import { startProgress } from './progress.ts'
 
@@ -54,14 +54,15 @@ export function describeEnd(job: JobStatus): string {
 
 /** Tells the first cause, the end of that task's standard error, and how to see more. */
 export async function explainFailure(client: Client, { jobId, counts, reason }: JobStatus): Promise<void> {
+  if (reason && counts.failed + counts.cancelled > 0) note(`first cause: ${reason}`)
   if (counts.failed === 0) return
-  if (reason) note(`first cause: ${reason}`)
   try {
     const { tasks } = await client.call('job.tasks', { jobId, state: 'failed' })
     const [task] = tasks.sort((a, b) => (a.endedAt ?? '').localeCompare(b.endedAt ?? ''))
     if (!task) return
+    const [step, round] = [task.step ?? undefined, task.round ?? undefined]
     let end = Buffer.alloc(0)
-    for await (const { bytes } of readLog(client, { jobId, index: task.index, log: 'stderr' })) {
+    for await (const { bytes } of readLog(client, { jobId, step, round, index: task.index, log: 'stderr' })) {
       end = Buffer.concat([end, bytes]).subarray(-STDERR_BYTES)
     }
     const lines = end
@@ -69,8 +70,9 @@ export async function explainFailure(client: Client, { jobId, counts, reason }: 
       .trimEnd()
       .split(/\r\n?|\n/)
       .slice(-STDERR_LINES)
-    if (end.length > 0) note(`the standard error of task ${task.index} ends:\n  ${lines.join('\n  ')}`)
-    note(`see its log: peerbatch logs ${jobId} --task ${task.index} --stderr`)
+    if (end.length > 0) note(`the standard error of task ${taskName(task)} ends:\n  ${lines.join('\n  ')}`)
+    const ofStep = `${step ? ` --step ${step}` : ''}${round ? ` --round ${round}` : ''}`
+    note(`see its log: peerbatch logs ${jobId}${ofStep} --task ${task.index} --stderr`)
     if (counts.failed > 1) note(`see all ${counted(counts.failed, 'failure')}: peerbatch tasks ${jobId} --state failed`)
   } catch (error) {
     // The job's result, not this detail, decides the exit status.

@@ -10,6 +10,7 @@ import { drain, resume } from './lending.ts'
 import { memberHandlers } from './members.ts'
 import { Plans } from './plan.ts'
 import { missingBlobs, status } from './site.ts'
+import { steps } from './steps.ts'
 import { Submissions } from './submit.ts'
 import { readLog } from './task-logs.ts'
 import { outputs, tasks } from './tasks.ts'
@@ -24,6 +25,7 @@ export function handlersFor(site: Site): Handlers {
     'job.get': ({ jobId }) => statusOf(site, jobId),
     'job.wait': (params, { signal }) => wait(site, params, signal),
     'job.list': (params, { caller }) => list(site, params, caller.user),
+    'job.steps': ({ jobId }) => steps(site, jobId),
     'job.tasks': (params) => tasks(site, params),
     'job.outputs': (params) => outputs(site, params),
     'job.cancel': ({ jobId }, { signal }) => cancel(site, jobId, signal),

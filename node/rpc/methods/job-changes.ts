@@ -1,7 +1,7 @@
 /** job.cancel, job.retry and job.delete. Those that decide on stored records end the turn first, to read them fresh. */
 import type { JobId } from '../../../protocols/ids.ts'
 import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
-import { jobState } from '../../../src/home/records.ts'
+import { type JobProgress, jobState, type TaskRecord } from '../../../src/home/records.ts'
 import { ActionError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { statusOf } from './job-status.ts'
@@ -29,10 +29,23 @@ export async function retry(
   const { progress, user } = summaryOf(site, jobId)
   const record = recordOf(site, jobId)
   if (user !== record.user) throw new ActionError(`job ${jobId} is of a user who was removed: submit it again`)
-  if (progress.cancelled) throw new ActionError(`job ${jobId} was cancelled, and cannot be retried: submit it again`)
-  const tasks = progress.counts.failed > 0 ? site.storage.jobs.tasksFrom(jobId, 0, 'failed', -1) : []
-  const retried = tasks.length + (progress.held || resources ? progress.counts.pending : 0)
-  await site.driver.commit({ type: 'retry', job: { record, progress, tasks }, resources })
+  if (progress.cancelled && !progress.unmet) {
+    throw new ActionError(`job ${jobId} was cancelled, and cannot be retried: submit it again`)
+  }
+  const { jobs } = site.storage
+  const stopped = ({ id, counts }: JobProgress): TaskRecord[] =>
+    (['failed', 'cancelled'] as const).flatMap((state) => (counts[state] > 0 ? jobs.tasksFrom(id, 0, state, -1) : []))
+  const stages = jobs.stages(jobId).map((stage) => {
+    const tasks = stopped(stage)
+    return { progress: stage, tasks, inputs: tasks.length > 0 ? jobs.stageInputs(stage.id) : undefined }
+  })
+  const { failed, cancelled, pending } = progress.counts
+  const retried = failed + cancelled + (progress.held || resources ? pending : 0)
+  const job = { record, progress, tasks: stopped(progress), stages }
+  await site.driver.commit({ type: 'retry', job, resources, earlier: jobs.awaitedBy(record.spec) })
+  const { unmet } = summaryOf(site, jobId).progress
+  if (unmet)
+    throw new ActionError(`job ${jobId} cannot run, as ${unmet}: retry that job first, or submit this one again`)
   return { retried }
 }
 

@@ -11,9 +11,18 @@ import { isoTime, positionAt, summaryOf } from './lookup.ts'
 const HELD =
   'this site was restored from a backup, so pending tasks may have run already; `peerbatch retry` runs them anyway'
 const TASKS_FOR_ESTIMATE = 10_000
+const AWAITED = { succeeded: 'succeed', ended: 'end', failed: 'fail', started: 'start' }
 
-export function obstacleOf({ held, obstacle }: JobProgress): string | undefined {
-  return held ? HELD : obstacle
+export function obstacleOf({
+  held,
+  obstacle,
+  awaiting: [next, ...more] = [],
+  unmet,
+  cancelled,
+}: JobProgress): string | undefined {
+  if (cancelled) return unmet
+  if (!next) return held ? HELD : obstacle
+  return `waiting for job ${next.job} to ${AWAITED[next.when]}${more.length > 0 ? `, and for ${more.length} more` : ''}`
 }
 
 export function statusOf(site: Site, id: JobId): JobStatus {
@@ -28,6 +37,7 @@ function present(site: Site, { name, user, submittedMs, deadlineMs, budgetUsd, p
     state: jobState(progress),
     reason: obstacleOf(progress) ?? progress.firstFailure ?? null,
     taskCount: Object.values(progress.counts).reduce((sum, count) => sum + count),
+    stepCount: progress.stages ?? 0,
     counts: progress.counts,
     sites: progress.sites
       .filter(({ queued, running, succeeded, failed }) => queued + running + succeeded + failed > 0)
@@ -76,10 +86,10 @@ export function explain(site: Site, id: JobId): Result<'job.explain'> {
     .flatMap(({ standing, expectedStartMs }) => (standing === 'current' && expectedStartMs ? [expectedStartMs] : []))
   return {
     job: present(site, summary),
-    events: history.map(({ atMs, happening }) => ({
+    events: history.map(({ atMs, happening, stage }) => ({
       at: new Date(atMs).toISOString(),
       type: happening.type,
-      text: describe(happening),
+      text: describe(happening, stage),
     })),
     omittedEvents: summary.progress.historyLength - history.length,
     expectedStartAt: isoTime(startsMs.length > 0 ? Math.max(Math.min(...startsMs), site.clock.nowMs()) : undefined),

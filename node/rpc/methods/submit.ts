@@ -3,7 +3,7 @@ import { createHash, randomInt } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
 import { JobId, type Sha256 } from '../../../protocols/ids.ts'
-import { countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
+import { allInputs, countTasks, type JobSpec, specOfStep } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
 import type { JobRecord } from '../../../src/home/records.ts'
@@ -13,6 +13,7 @@ import { ActionError, errorCode, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import { Backlog } from './backlog.ts'
+import { summaryOf } from './lookup.ts'
 import { deadlineMsOf, remarksOnBudget } from './terms.ts'
 
 /** No vowels, so no words; and nothing that is mistaken for another character. */
@@ -65,15 +66,19 @@ export class Submissions {
     assertPlaceable(spec, config.name)
     await assertWorkdir(spec, config.name)
     this.#backlog.admit(user)
-    const hashes = spec.inputs.map((input) => input.sha256)
+    const hashes = allInputs(spec).map((input) => input.sha256)
     const inputBytes = this.#measureInputs(spec)
     storage.pin(inputBytes, hashes)
     try {
       storage.blobs.assertRoom(0)
-      const name = spec.name ?? basename(spec.command?.[0] ?? 'script').slice(0, LIMITS.nameLength)
+      const name =
+        spec.name ?? basename(spec.command?.[0] ?? (spec.steps ? 'workflow' : 'script')).slice(0, LIMITS.nameLength)
       const job: JobRecord = { id: newJobId(), user, name, idempotency, spec, inputBytes, submittedMs: clock.nowMs() }
       if (spec.deadline !== undefined) job.deadlineMs = deadlineMsOf(spec.deadline, job.submittedMs, 'spec.deadline')
-      await driver.commit({ type: 'submit', job })
+      // The jobs that it comes after must be read as they are when the core gets it.
+      if (spec.after) driver.endTurn()
+      for (const awaited of spec.after ?? []) summaryOf(this.#site, awaited.job)
+      await driver.commit({ type: 'submit', job, earlier: storage.jobs.awaitedBy(spec) })
       storage.unpin(UPLOADS, hashes)
       return job
     } finally {
@@ -81,13 +86,15 @@ export class Submissions {
     }
   }
 
-  #measureInputs({ inputs }: JobSpec): Record<Sha256, number> {
+  #measureInputs(spec: JobSpec): Record<Sha256, number> {
     const bytes: Record<Sha256, number> = {}
-    for (const [at, { path, sha256 }] of inputs.entries()) {
+    for (const [at, { path, sha256 }] of allInputs(spec).entries()) {
       if (path.endsWith('/')) continue
       const sizeBytes = this.#site.storage.blobs.sizeOf(sha256)
       if (sizeBytes === undefined) {
-        throw new InputError(`spec.inputs[${at}]: ${path} has not been uploaded: PUT it to /blobs/${sha256} first`)
+        throw new InputError(
+          `spec.${at < spec.inputs.length ? `inputs[${at}]` : 'steps'}: ${path} has not been uploaded: PUT it to /blobs/${sha256} first`,
+        )
       }
       bytes[sha256] = sizeBytes
     }
@@ -95,20 +102,36 @@ export class Submissions {
   }
 }
 
-export function assertPlaceable({ workdir, placement: { sites, excludeSites: except } }: JobSpec, home: string): void {
+export function assertPlaceable(spec: JobSpec, home: string): void {
+  if (!spec.steps) assertHasSite(spec, home, 'spec')
+  for (const step of Object.keys(spec.steps ?? {})) assertHasSite(specOfStep(spec, step), home, `spec.steps.${step}`)
+}
+
+function assertHasSite(
+  { workdir, placement: { sites, excludeSites: except } }: JobSpec,
+  home: string,
+  field: string,
+): void {
   const only = sites === 'any' ? undefined : sites
   if (workdir && !permits({ only, except }, home)) {
     throw new InputError(
-      `spec.workdir: a job that runs in place runs at its home, ${home}: allow that site, or use inputs`,
+      `${field}.workdir: a job that runs in place runs at its home, ${home}: allow that site, or use inputs`,
     )
   }
   if (only?.every((name) => except?.includes(name))) {
-    throw new InputError('spec.placement: every site that it names is also excluded: name another, or exclude fewer')
+    throw new InputError(
+      `${field}.placement: every site that it names is also excluded: name another, or exclude fewer`,
+    )
   }
 }
 
 /** A folder that the node may not look into may still be open to its user. */
-async function assertWorkdir({ workdir }: JobSpec, home: string): Promise<void> {
+async function assertWorkdir(
+  { workdir, steps = {} }: Pick<JobSpec, 'workdir' | 'steps'>,
+  home: string,
+  field = 'spec',
+): Promise<void> {
+  for (const [name, step] of Object.entries(steps)) await assertWorkdir(step, home, `spec.steps.${name}`)
   if (workdir === undefined) return
   const isFolder = await stat(workdir).then(
     (stats) => stats.isDirectory(),
@@ -116,7 +139,7 @@ async function assertWorkdir({ workdir }: JobSpec, home: string): Promise<void> 
   )
   if (isFolder) return
   throw new InputError(
-    `spec.workdir: there is no folder ${workdir} at ${home}: create it, or name another with --chdir`,
+    `${field}.workdir: there is no folder ${workdir} at ${home}: create it, or name another with --chdir`,
   )
 }
 

@@ -1,0 +1,107 @@
+/** What users ask of a workflow, and its return from disk. */
+import type { Resources } from '../../../protocols/job-spec.ts'
+import type { Stage } from '../../jobs/stages.ts'
+import type { Job } from '../job.ts'
+import { freshProgress, isLive, jobState, type StoredJob, type StoredStage } from '../records.ts'
+import type { Home } from '../state.ts'
+import { reopen } from '../tasks.ts'
+import { hold } from './opening.ts'
+import { Workflow } from './workflow.ts'
+
+/** Takes a workflow into memory, but none of its stages. Those that are waiting are looked at afresh. */
+export function load(
+  home: Home,
+  { record, progress, stages = [] }: Partial<StoredJob> & Pick<StoredJob, 'record'>,
+): Workflow {
+  const workflow = new Workflow(record, home.experience, progress)
+  for (const { progress } of stages) {
+    const { number } = workflow.stageOf(progress.id)
+    const ended = jobState(progress) === 'succeeded' ? 'succeeded' : 'failed'
+    workflow.phases[number] = progress.unmet ? 'blocked' : progress.endedMs === undefined ? 'open' : ended
+    if (progress.counts.succeeded > 0) workflow.begun.add(number)
+  }
+  for (const stage of workflow.stages) workflow.toOpen.add(stage)
+  home.workflows.set(record.id, workflow)
+  home.changedWorkflows.add(workflow)
+  return workflow
+}
+
+/** Returns the stages that have work in flight, each as a job that has yet to be given its tasks. */
+export function bootWorkflow(home: Home, stored: StoredJob): { job: Job; tasks: StoredStage['tasks'] }[] {
+  const workflow = load(home, stored)
+  workflow.predatesBoot = true
+  return (stored.stages ?? []).flatMap(({ progress, inputs, tasks }) => {
+    if (!inputs || (progress.endedMs !== undefined && !tasks.some(isLive))) return []
+    const job = hold(home, workflow, workflow.stageOf(progress.id), inputs, progress)
+    home.changed.add(job)
+    return [{ job, tasks }]
+  })
+}
+
+/** Its open stages are cancelled as any job is. The others are cancelled by the one flag. */
+export function cancelUnopened(home: Home, workflow: Workflow): void {
+  const { progress, phases } = workflow
+  for (const { number, count } of workflow.stages) {
+    if (phases[number] !== 'waiting' && phases[number] !== 'opening') continue
+    progress.counts.pending -= count
+    progress.counts.cancelled += count
+  }
+  progress.cancelled = true
+  workflow.epoch++
+  home.changedWorkflows.add(workflow)
+}
+
+/** Runs the failed tasks again, and after them all that they had stopped. New resources go to the steps that failed. */
+export function retryWorkflow(home: Home, stored: StoredJob, resources: Resources | undefined): void {
+  const workflow = home.workflows.get(stored.record.id) ?? load(home, stored)
+  const { progress, phases } = workflow
+  const stages = stored.stages ?? []
+  const failed = stages.filter((stage) => stage.progress.counts.failed > 0)
+  const isStopped = stages.some(({ progress }) => progress.counts.failed + progress.counts.cancelled > 0)
+  if (progress.cancelled || !(isStopped || progress.held || (resources && workflow.open.size > 0))) return
+  if (resources) {
+    const resized = failed.length > 0 ? failed : stages.filter((stage) => stage.progress.counts.pending > 0)
+    resize(home, workflow, new Set(resized.map((stage) => workflow.stageOf(stage.progress.id).step)), resources)
+  }
+  progress.held = progress.firstFailure = progress.endedMs = undefined
+  workflow.epoch++
+
+  for (const stage of stages) resume(home, workflow, workflow.stageOf(stage.progress.id), stage)
+  for (const stage of workflow.opening) phases[stage.number] = 'waiting'
+  workflow.opening.clear()
+  for (const stage of workflow.stages) workflow.toOpen.add(stage)
+  for (const job of workflow.open.values()) {
+    for (const task of job.tasks.values()) job.following?.recheck(task)
+    job.progress.held = undefined
+    home.changed.add(job)
+    home.released.push(job)
+    home.wake(job)
+  }
+  home.note(workflow, { type: 'retried', tasks: failed.reduce((sum, stage) => sum + stage.progress.counts.failed, 0) })
+}
+
+function resume(home: Home, workflow: Workflow, stage: Stage, { progress, inputs, tasks }: StoredStage): void {
+  if (progress.unmet) {
+    workflow.markCounted(progress)
+    workflow.absorb(stage, Object.assign(progress, { counts: freshProgress(progress.id, stage.count).counts }))
+    workflow.phases[stage.number] = 'waiting'
+    home.context.effects.write({ kind: 'delete-stage', record: { id: progress.id } })
+  } else if (inputs && tasks.length > 0) {
+    const job = workflow.open.get(stage.number) ?? hold(home, workflow, stage, inputs, progress)
+    workflow.phases[stage.number] = 'open'
+    job.progress.firstFailure = job.progress.endedMs = undefined
+    for (const share of job.shares.values()) share.setbacks = 0
+    for (const task of tasks) reopen(home, job, job.tasks.get(task.task) ?? task)
+  }
+}
+
+function resize(home: Home, workflow: Workflow, names: Set<string>, resources: Resources): void {
+  const { spec } = workflow.record
+  const steps = Object.entries(spec.steps ?? {}).map(([name, step]) => [
+    name,
+    names.has(name) ? { ...step, resources: { ...step.resources, ...resources } } : step,
+  ])
+  workflow.record = { ...workflow.record, spec: { ...spec, steps: Object.fromEntries(steps) } }
+  home.context.effects.write({ kind: 'job', record: workflow.record })
+  workflow.refreshStages()
+}

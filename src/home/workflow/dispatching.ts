@@ -1,0 +1,162 @@
+/**
+ * Places a line's stages of one task. They share one round of requests, so that they do not bid against each other,
+ * and those that cannot start soon stay at home, so that a more urgent one that comes later can still pass them.
+ */
+import type { Member } from '../../../protocols/ids.ts'
+import type { Shape } from '../../../protocols/peer.ts'
+import { type Booking, listSchedule } from '../../casa/list-schedule.ts'
+import type { Answers } from '../../casa/rounds.ts'
+import { expectedRunMs } from '../../estimates/run-time.ts'
+import { permits } from '../../neighbours.ts'
+import { RULES } from '../../settings.ts'
+import { firstWhere } from '../../sorted.ts'
+import { assign, placeable } from '../assigning.ts'
+import { nextTasks } from '../choosing.ts'
+import type { Job } from '../job.ts'
+import { allowance } from '../set-aside.ts'
+import type { Home } from '../state.ts'
+import { type Line, moveUp } from './lines.ts'
+import { stagingMs } from './staging.ts'
+import { isBulky } from './whereabouts.ts'
+
+const STAGES_PER_ROUND = 256
+
+/** Returns false for a job that must search by itself, as does a task that has met trouble. */
+export function joinLine(home: Home, job: Job): boolean {
+  const { line, search } = job
+  if (!line || job.list.count > 1) return false
+  search.isAlone ||=
+    search.refusals >= RULES.refusalsBeforeSettling || job.tasks.get(0)?.avoid !== undefined || job.isFed
+  if (search.isAlone) return false
+  if (placeable(home, job) === 0) return true
+  if (!line.isReady.has(job)) {
+    line.isReady.add(job)
+    line.ready.splice(
+      firstWhere(line.ready, (other) => other.pathMs < job.pathMs),
+      0,
+      job,
+    )
+  }
+  line.isStale = true
+  home.seeking.add(line)
+  return true
+}
+
+/** The home has every input, and answers at once, so it is asked first. */
+export function askForLine(home: Home, line: Line): void {
+  const { self, neighbours, settings, random } = home.context
+  line.isStale = true
+  if (line.roundIsOpen || line.ready[0]?.workflow?.opening.size) return
+  const [first] = batchOf(home, line)
+  if (!first) return moveUp(home, line)
+  line.isStale = false
+  line.timer?.cancel()
+  const filter = first.sites(self)
+  const own = permits(filter, self.name) ? [self] : []
+  const permitted = neighbours.permittedBy(filter)
+  const used = new Set(first.workflow?.progress.sites.map((site) => site.name))
+  const others = [
+    ...permitted.filter(({ name }) => used.has(name)),
+    ...settings.casa.sample(permitted, settings.casa.sitesPerRound, self, random),
+  ]
+  const askAll = (): void => ask(home, line, [...new Set([...own, ...others])], true)
+  if (own.length > 0 && others.length > 0) ask(home, line, own, false, askAll)
+  else askAll()
+}
+
+function ask(home: Home, line: Line, sites: Member[], isLast: boolean, then?: () => void): void {
+  const batch = batchOf(home, line)
+  const onAnswers = (answers: Answers): void => {
+    const left = batchOf(home, line)
+    // The home's own offer can be had again at once, when it is known who is next.
+    if (batch[0]?.workflow?.opening.size && sites.every((site) => home.isOwn(site))) line.isStale = true
+    else if (isLast && answers.bids.length === 0) for (const job of batch) leave(home, job)
+    else place(home, line, isLast ? left : left.slice(0, freeNow(answers)), answers, isLast)
+    prune(home, line)
+    then?.()
+    if (batch[0]?.workflow?.opening.size === 0) moveUp(home, line)
+  }
+  if (batch.length === 0) return
+  if (sites.length === 0) return onAnswers({ round: 0, bids: [], declines: [] })
+  line.roundIsOpen = true
+  home.openRounds++
+  home.rounds.ask(
+    sites.map(({ id }) => id),
+    { type: 'request', shape: longestOf(batch), count: batch.length },
+    (answers) => {
+      line.roundIsOpen = false
+      home.openRounds--
+      onAnswers(answers)
+    },
+  )
+}
+
+function freeNow({ bids }: Answers): number {
+  const first = bids[0]?.offer.waves[0]
+  return first?.startMs === 0 ? first.count : 0
+}
+
+/** Its own search asks wider, and tells its user what is in the way. */
+function leave(home: Home, job: Job): void {
+  job.search.isAlone = true
+  home.wake(job)
+}
+
+/** Drops, from the front of the line, the stages that no longer wait in it. */
+function prune(home: Home, line: Line): void {
+  for (let at = 0; at < Math.min(line.ready.length, STAGES_PER_ROUND); ) {
+    const job = line.ready[at] as Job
+    if (placeable(home, job) > 0 && !job.search.isAlone && !job.isFed) at++
+    else line.isReady.delete(line.ready.splice(at, 1)[0] as Job)
+  }
+}
+
+function batchOf(home: Home, line: Line): Job[] {
+  prune(home, line)
+  const { bagPathMs } = line
+  return line.ready.slice(0, STAGES_PER_ROUND).filter((job) => job.pathMs >= bagPathMs)
+}
+
+/** A slot that is offered for the longest of them will do for any. */
+function longestOf(batch: Job[]): Shape {
+  const shapes = batch.map((job) => job.shape)
+  const limitMs = Math.max(...shapes.map((shape) => shape.limitMs ?? Infinity))
+  return {
+    ...(shapes[0] as Shape),
+    limitMs: limitMs < Infinity ? limitMs : undefined,
+    expectedMs: Math.max(...shapes.map(expectedRunMs)),
+    inputBytes: undefined,
+  }
+}
+
+function place(home: Home, line: Line, batch: Job[], { round, bids }: Answers, isLast: boolean): void {
+  const { self, settings } = home.context
+  const held = (site: Member): number => [...line.placed].filter((job) => job.tasks.get(0)?.site === site.name).length
+  const { nextPathMs } = line
+  const tasks = batch.map((job) => {
+    const files = [...job.inputs.shared, ...job.inputsOf(0)].filter(isBulky)
+    return {
+      job,
+      runMs: expectedRunMs(job.shape),
+      mayQueue: job.pathMs >= nextPathMs,
+      stagingMs: (site: Member) =>
+        allowance(home, job, job.shares.get(site.id)) > 0 ? stagingMs(home, job, site, files) : Infinity,
+    }
+  })
+  const book = ({ job }: (typeof tasks)[number], { site, startMs }: Booking): void => {
+    home.note(job, { type: 'assigned', site: site.name, tasks: 1, startMs })
+    const terms = { offer: { asker: self.id, round }, waves: [{ count: 1, startMs }], isBinding: bids.length > 1 }
+    assign(home, job, site, nextTasks(home, job, 1, site, false), terms)
+    line.placed.add(job)
+  }
+  const { nextMs, hasSpare, unplaceable } = listSchedule(
+    tasks,
+    bids.map((bid) => ({ ...bid, held: held(bid.site) })),
+    book,
+  )
+  if (!isLast) return
+  for (const { job } of unplaceable) leave(home, job)
+  line.hasSpare = hasSpare
+  if (nextMs === Infinity) line.isStale ||= batch.length > 0 && line.ready.length > batch.length
+  else line.timer = home.context.after(Math.min(nextMs, settings.rescheduleMs), () => home.seeking.add(line))
+}

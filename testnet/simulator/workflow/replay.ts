@@ -1,0 +1,138 @@
+/** Replays a recorded workflow on the production core: one job at the first site, with a step for each task. */
+import { createHash } from 'node:crypto'
+import type { OutputFile } from '../../../protocols/files.ts'
+import type { JobId } from '../../../protocols/ids.ts'
+import type { JobSpec, StepSpec } from '../../../protocols/job-spec.ts'
+import { stagesOf } from '../../../src/jobs/stages.ts'
+import { DEFAULT_POLICY } from '../../../src/policy.ts'
+import type { RecordedTask, RecordedWorkflow } from '../../traces/wfformat.ts'
+import { Disk } from '../disk.ts'
+import type { SimulatedSite } from '../site.ts'
+import { World } from '../world.ts'
+import { Links } from './links.ts'
+
+const MESSAGE_MS = [50]
+const JOB = 'workflow' as JobId
+
+export interface ReplayOptions {
+  /** Each site's CPUs. */
+  sites: number[]
+  seed: number
+  /** In bytes a second. Without it, files take no longer than messages. */
+  bandwidth?: number
+  /** Whether placement weighs where the inputs are. */
+  dataLocation: boolean
+  /** Whether the scheduler is told each task's run time, as its time limit. */
+  estimates: boolean
+}
+
+export interface Replay {
+  tasks: number
+  completed: number
+  /** Until the last outputs are at home. */
+  makespanSeconds: number
+  lowerBoundSeconds: number
+  criticalPathSeconds: number
+  workSeconds: number
+  bytesMoved: number
+  messages: number
+}
+
+export function replay(workflow: RecordedWorkflow, options: ReplayOptions): Replay {
+  const bytesPerMs = (options.bandwidth ?? Infinity) / 1000
+  const links = new Links(bytesPerMs)
+  const files = new Map<string, OutputFile>()
+  const fileOf = (id: string): OutputFile => {
+    const sha256 = files.get(id)?.sha256 ?? createHash('sha256').update(id).digest('hex')
+    const file = { path: sha256, sha256, sizeBytes: workflow.fileBytes.get(id) ?? 0 }
+    files.set(id, file)
+    return file
+  }
+  let messages = 0
+  const world = new World(
+    options.seed,
+    {
+      behave(_site, { env }) {
+        const { runSeconds, outputs } = workflow.tasks.get(env.PEERBATCH_STEP as string) as RecordedTask
+        return { runMs: 1000 * runSeconds, outcome: { result: 'succeeded', outputs: outputs.map(fileOf) } }
+      },
+      delaysMs: () => MESSAGE_MS,
+      keepsBatches: true,
+      transferMs: (to, from, blobs) => links.transferMs(to, from, blobs),
+    },
+    { onSend: () => messages++ },
+  )
+  const settings = {
+    ...DEFAULT_POLICY,
+    lostAfterMs: 600_000,
+    rescheduleMs: 15_000,
+    lending: { sites: 'all' as const },
+    bytesPerMs: options.dataLocation ? bytesPerMs : Infinity,
+  }
+  const disk = new Disk()
+  for (const [at, cpus] of options.sites.entries()) {
+    world.addSite({ settings, machines: [{ cpus }], disk: at === 0 ? disk : undefined })
+  }
+  world.connectAll()
+
+  const home = world.sites[0] as SimulatedSite
+  const spec = specOf(workflow, fileOf, options.estimates)
+  const inputBytes = Object.fromEntries([...files.values()].map((file) => [file.sha256, file.sizeBytes]))
+  for (const step of Object.values(spec.steps ?? {})) for (const { sha256 } of step.inputs) home.files.add(sha256)
+  home.dispatch({ type: 'submit', job: { id: JOB, user: 'owner', name: JOB, spec, inputBytes, submittedMs: 0 } })
+  world.run()
+
+  const progress = disk.job(JOB)?.progress
+  const workSeconds = [...workflow.tasks.values()].reduce((sum, task) => sum + task.runSeconds, 0)
+  const criticalPathSeconds = criticalPathOf(workflow, spec)
+  return {
+    tasks: workflow.tasks.size,
+    completed: progress?.counts.succeeded ?? 0,
+    makespanSeconds: (progress?.endedMs ?? Number.NaN) / 1000,
+    lowerBoundSeconds: Math.max(criticalPathSeconds, workSeconds / options.sites.reduce((sum, cpus) => sum + cpus)),
+    criticalPathSeconds,
+    workSeconds,
+    bytesMoved: links.movedBytes,
+    messages,
+  }
+}
+
+/** An input that none of a task's parents makes is at home by the time that the task needs it. */
+function specOf({ tasks }: RecordedWorkflow, fileOf: (id: string) => OutputFile, estimates: boolean): JobSpec {
+  const stepOf = ({ id, runSeconds, parents, inputs }: RecordedTask): StepSpec => {
+    const wanted = new Set(inputs)
+    const needs = [...parents].map((step) => {
+      const made = tasks.get(step)?.outputs.filter((file) => wanted.delete(file)) ?? []
+      return { step, files: made.map((file) => fileOf(file).path) }
+    })
+    return {
+      command: ['replay', id],
+      env: {},
+      inputs: [...wanted].map(fileOf).map(({ path, sha256 }) => ({ path, sha256 })),
+      resources: estimates ? { timeSeconds: Math.max(runSeconds, 0.001) } : {},
+      requires: {},
+      placement: {},
+      needs,
+    }
+  }
+  const steps = Object.fromEntries([...tasks.values()].map((task) => [task.id, stepOf(task)]))
+  return {
+    steps,
+    env: {},
+    inputs: [],
+    resources: {},
+    requires: {},
+    placement: {},
+    retries: 0,
+    whenUnreachable: 'rerun',
+  }
+}
+
+function criticalPathOf({ tasks }: RecordedWorkflow, spec: JobSpec): number {
+  const ends: number[] = []
+  for (const { step, needs } of stagesOf(spec)) {
+    const start = needs.reduce((latest, need) => Math.max(latest, ends[need.stage.number] ?? 0), 0)
+    ends.push(start + (tasks.get(step)?.runSeconds ?? 0))
+  }
+  return ends.reduce((latest, end) => Math.max(latest, end))
+}
