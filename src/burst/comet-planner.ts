@@ -1,7 +1,7 @@
 /**
  * CometCloud's scheduler (Kim and others, sections 3.2 and 4.3). It gives each stage its part of the deadline, only ever
  * adds instances, and keeps them to the end of their hour. Its benchmarks are the types' speeds, and cost it nothing.
- * The paper leaves boots out of its times; here they count, so it allows for them.
+ * It sizes a purchase by the tasks and the time that are left, with no allowance for a boot or for chance.
  */
 import { costUsd } from './billing.ts'
 import type { Purchase, Situation, Slots } from './situation.ts'
@@ -37,13 +37,13 @@ function withinBudget(situation: Situation): Purchase[] {
 
 /** The greedy deadline takes the fastest class that the budget allows, and the economical one the cheapest. */
 function byDeadline(situation: Situation, remainingMs: number): Purchase[] {
-  const { goal, grid, rented, waiting, evidence, options, bootMs, billing } = situation
+  const { goal, grid, rented, waiting, evidence, options, billing } = situation
   const excess = waiting - [...grid, ...rented].reduce((sum, slots) => sum + tasksBy(remainingMs, slots), 0)
   if (excess <= 0 || (evidence === 'none' && grid.length + rented.length > 0)) return []
   const purchases = options
-    .filter(({ runMs, type }) => bootMs + runMs <= remainingMs && (rented[0]?.type ?? type.name) === type.name)
+    .filter(({ runMs, type }) => runMs <= remainingMs && (rented[0]?.type ?? type.name) === type.name)
     .map((option) => {
-      const count = Math.ceil((excess * option.runMs) / (remainingMs - bootMs) / option.slots)
+      const count = Math.ceil((excess * option.runMs) / remainingMs / option.slots)
       return { option, count, forMs: remainingMs, costUsd: count * costUsd(billing, option.usdPerHour, remainingMs) }
     })
     .filter(({ count, costUsd }) => costUsd <= situation.availableUsd && count <= situation.availableInstances)

@@ -20,8 +20,10 @@ export function markStarted(home: Home, { job, task, attempt }: Flight): void {
   task.started++
   if (attempt.standing === 'current') task.startedMs = nowMs
   const share = job.share(attempt.host, nowMs)
-  share.hungry = true
-  if (!attempt.fedTo) share.activeMs = nowMs
+  if (!attempt.fedTo) {
+    share.hungry = true
+    share.activeMs = nowMs
+  }
   if (job.list.count <= STARTS_NOTED_UP_TO) {
     home.note(job, {
       type: 'started',
@@ -113,9 +115,9 @@ function keep(home: Home, { job, task, attempt }: Flight, outcome: Outcome): num
 
 function succeed(home: Home, { job, task, attempt }: Flight, outcome: Outcome, position: number | undefined): void {
   const share = job.share(attempt.host, home.context.nowMs)
-  share.hungry = true
   share.setbacks = 0
   if (!attempt.fedTo) {
+    share.hungry = true
     const meanSizeMs = (outcome.ranMs ?? 0) / job.sizeOf(task.task)
     job.progress.ranMs += meanSizeMs
     noteResult(home, job, share, meanSizeMs)
