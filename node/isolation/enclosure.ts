@@ -2,7 +2,7 @@
  * All that stands around one attempt's program: its confinement and its limits, in the order of their use.
  * For the owner's task without limits there is nothing, and each step costs nothing.
  */
-import { closeSync, fstatSync, openSync } from 'node:fs'
+import { closeSync, fstatSync, openSync, type Stats } from 'node:fs'
 import type { Launch } from '../../protocols/worker.ts'
 import type { Verdict } from '../worker/attempt.ts'
 import type { BoundedLog } from '../worker/bounded-log.ts'
@@ -82,7 +82,8 @@ export class Enclosure {
     if (!this.#confinement) return undefined
     const { area, uid } = this.#confinement
     const [patterns, maxBytes] = [this.#launch.outputs, this.limits?.maxBytes]
-    return exportOutputs({ from: area.task, to: this.#folder.task, patterns, staged, uid, maxBytes })
+    const isOwn = (stats: Stats): boolean => stats.uid === uid
+    return exportOutputs({ from: area.task, to: this.#folder.task, patterns, staged, isOwn, maxBytes })
   }
 
   /** Never rejects. */

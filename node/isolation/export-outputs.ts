@@ -17,15 +17,15 @@ export interface Export {
   to: string
   patterns: string[] | undefined
   staged: Map<string, StagedInput>
-  /** Whom the task ran as. Another's file can only have come there by a hard link. */
-  uid: number
+  /** Tells the task's files from those that came there by a hard link. */
+  isOwn(stats: Stats): boolean
   /** Holes and hard links make copies larger than what the task stored. */
   maxBytes?: number
 }
 
 /** Resolves to what the task did wrong, if that ended the copying early. Throws when the site is to blame. */
 export async function exportOutputs(order: Export): Promise<string | undefined> {
-  const { from, to, patterns, staged, uid, maxBytes = Infinity } = order
+  const { from, to, patterns, staged, isOwn, maxBytes = Infinity } = order
   const wanted = patterns && new OutputPatterns(patterns)
   const isWanted = (path: string, stats: Stats): boolean => {
     const input = staged.get(path)
@@ -36,7 +36,7 @@ export async function exportOutputs(order: Export): Promise<string | undefined> 
   try {
     for await (const entry of walkPinned(from)) {
       const { path, pin, stats } = entry
-      if (!stats.isFile() || stats.uid !== uid || !isWanted(String(path), stats)) continue
+      if (!stats.isFile() || !isOwn(stats) || !isWanted(String(path), stats)) continue
       if (String(path).length > LIMITS.pathLength) {
         return `the path ${String(path).slice(0, 80)}... is longer than ${LIMITS.pathLength} characters: shorten it`
       }

@@ -14,7 +14,8 @@ import { removeTree } from '../worker/remove-tree.ts'
 
 const PROBE_SECONDS = 60
 const CREDENTIAL_VARIABLES = ['AWS_SHARED_CREDENTIALS_FILE', 'AWS_CONFIG_FILE', 'AWS_WEB_IDENTITY_TOKEN_FILE']
-const SYSTEM_SECRETS = ['/etc/ssl/private', '/etc/munge', '/etc/krb5.keytab']
+/** Some of these may be on no other machine. */
+export const SYSTEM_SECRETS = ['/etc/ssl/private', '/etc/munge', '/etc/krb5.keytab']
 const PROBE = `if [ "$(id -u)" = 0 ]; then echo 'the task ran as root'
 elif [ -e "$1" ]; then echo "others can look into $2: chmod 700 it"
 else touch written && exit

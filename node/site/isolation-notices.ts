@@ -1,17 +1,18 @@
 /** What a running node says of its isolation. A site that only its owner uses is not troubled with it. */
-import { describeIsolation } from '../isolation/report.ts'
+import type { Check } from '../cloud/cloud-checks.ts'
+import { reportIsolation } from '../isolation/report.ts'
 import type { Site } from './site.ts'
 
+/** `none` is the owner's own choice, and no lasting warning. */
 export function isolationWarnings(site: Site): string[] {
-  return isShared(site) && site.isolation.trouble ? [describeIsolation(site.isolation)] : []
+  if (site.config.isolation.kind === 'none') return []
+  return checksOf(site).flatMap(({ status, message }) => (status === 'ok' ? [] : message))
 }
 
 export function logIsolation(site: Site): void {
-  const { kind } = site.isolation.terms
-  if (isShared(site)) site.log[kind && kind !== 'none' ? 'info' : 'warn'](describeIsolation(site.isolation))
+  for (const { status, message } of checksOf(site)) site.log[status === 'ok' ? 'info' : 'warn'](message)
 }
 
-function isShared({ config, storage }: Site): boolean {
-  const hasLocalRunner = config.runners.some(({ kind }) => kind === 'local')
-  return hasLocalRunner && (config.guests.sites !== 'none' || storage.users.count > 0)
+function checksOf({ config, storage, isolation }: Site): Check[] {
+  return config.guests.sites !== 'none' || storage.users.count > 0 ? reportIsolation(config, isolation) : []
 }

@@ -8,6 +8,8 @@ import type { Outcome } from '../../protocols/outcome.ts'
 import { type RunnerConfig, runnerName } from '../../protocols/runners.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Machine, ToWorker } from '../../protocols/worker.ts'
+import { SYSTEM_SECRETS } from '../isolation/probe.ts'
+import { batchTrouble } from '../isolation/report.ts'
 import { withShares, withTerms } from '../isolation/terms.ts'
 import { BatchRunner } from '../runners/batch/batch-runner.ts'
 import { surveyCluster } from '../runners/batch/capacity.ts'
@@ -65,12 +67,15 @@ export class JoinedRunner {
       this.#terms = withShares(terms, machine)
       this.runner = new LocalRunner({ ...options, onUp: (held) => onUp(held, machine) })
     } else {
+      // A sandbox cannot start on a compute host that lacks a folder that it is to cover.
+      const secrets = site.isolation.terms.hidden.filter((path) => !SYSTEM_SECRETS.includes(path))
+      const ownerOnly = guests.sites !== 'none' && batchTrouble(site.config, site.isolation) !== undefined
       this.runner = new BatchRunner({
         ...options,
         config,
         labels,
-        terms: { guests, isolation },
-        onUp,
+        terms: { guests, isolation, secrets },
+        onUp: (held, machine) => onUp(held, { ...machine, ownerOnly }),
         onLoad: (load) => site.driver.dispatch({ type: 'worker-load', worker, load }),
       })
     }

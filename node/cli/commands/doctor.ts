@@ -6,7 +6,8 @@ import { Client } from '../../client/index.ts'
 import type { Check } from '../../cloud/cloud-checks.ts'
 import { readSiteConfig } from '../../config/site-config.ts'
 import { ActionError, errorMessage } from '../../errors.ts'
-import { checkIsolation } from '../../isolation/report.ts'
+import { probeIsolation } from '../../isolation/probe.ts'
+import { reportIsolation } from '../../isolation/report.ts'
 import { checkNetwork } from '../../relay/network-check.ts'
 import { readRelays } from '../../relay/relays-file.ts'
 import { type SiteFolder, siteFolder } from '../../site-folder.ts'
@@ -39,7 +40,8 @@ async function* checkSite(folder: SiteFolder): AsyncGenerator<Check> {
   yield { name: 'config', status: 'ok', message: folder.config }
   yield* checkNode(folder, config)
   yield checkDisk(folder)
-  yield await checkIsolation(folder, config)
+  // Tried afresh, so that a fix shows before the node is restarted.
+  yield* reportIsolation(config, await probeIsolation(config.isolation, folder))
   if (!config.cloud) return
   const { checkCloud } = await import('../../cloud/cloud-checks.ts')
   yield* checkCloud(folder, membership.self, config, config.cloud)

@@ -2,7 +2,7 @@
 import type { IsolationKind } from '../../../protocols/isolation.ts'
 import { type CreatedSite, createSite } from '../../config/create-site.ts'
 import { InputError } from '../../errors.ts'
-import { describeIsolation } from '../../isolation/report.ts'
+import { reportIsolation } from '../../isolation/report.ts'
 import { advertisedAddresses, formatAddress } from '../../overlay/addresses.ts'
 import { note, print, printJson } from '../output.ts'
 
@@ -69,7 +69,7 @@ function hints({ config, isolation, standing, unreachable }: CreatedSite, dir: s
     lines.push('No other site can join until `listen` is set in site.yaml.')
   }
   if (config.guests.sites === 'none') lines.push('This site lends nothing; `guests` in site.yaml changes that.')
-  if (isolation) lines.push(`Isolation: ${describeIsolation(isolation)}.`)
+  for (const { message } of isolation ? reportIsolation(config, isolation) : []) lines.push(`Isolation: ${message}.`)
   lines.push(
     `Start it with: peerbatch start --dir ${/^[\w./-]+$/.test(dir) ? dir : `'${dir.replaceAll("'", `'\\''`)}'`}`,
   )

@@ -17,7 +17,7 @@ export const MARKS = {
   status: 'status',
 } as const
 
-/** `root` and the logs that it names lie in the site's folder, and `task`, `home`, `tmp` and `script` in `area`. */
+/** `root` with `task` and the logs lies in the site's folder, and `work`, `home`, `tmp` and `script` in `area`. */
 export interface JobFolder extends AttemptFolder {
   /** The verdict, once there is one. The journal is written once, before the job is submitted. */
   verdict: string
@@ -26,6 +26,8 @@ export interface JobFolder extends AttemptFolder {
   shared: string
   /** All that a sandbox may write to. */
   area: string
+  /** The task's working folder. Once it has ended, `task` holds copies of its outputs, or is a link to this. */
+  work: string
   wrapper: string
   setup: string
   start: string
@@ -43,9 +45,10 @@ export function jobFolder(root: string, shared: string): JobFolder {
     forgotten: join(root, 'forgotten'),
     stdout: join(root, 'stdout'),
     stderr: join(root, 'stderr'),
+    task: join(root, 'task'),
     shared,
     area,
-    task: join(area, 'task'),
+    work: join(area, 'task'),
     home: join(area, 'home'),
     tmp: join(area, 'tmp'),
     script: join(area, 'script'),

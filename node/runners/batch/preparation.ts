@@ -5,6 +5,7 @@ import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode } from '../../errors.ts'
 import { syncPath } from '../../files/disk-sync.ts'
 import { AREA_MOUNT, sandboxPrefix } from '../../isolation/bubblewrap.ts'
+import { isOwners } from '../../isolation/terms.ts'
 import { type StagedInput, stageInputs } from '../../worker/inputs.ts'
 import { CannotStartError, writeScript } from '../../worker/program.ts'
 import type { JobFolder } from './job-folder.ts'
@@ -19,6 +20,8 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
   submitPrefix: string[]
   /** Whether the job's options are partly its user's. */
   hasOwnOptions: boolean
+  /** Whom the task runs as, unless it is the owner's. */
+  uid?: number
   program: string
   staged: [string, StagedInput][]
 }
@@ -39,8 +42,8 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   await mkdir(folder.root, { recursive: true })
   await mkdir(dirname(folder.shared), { recursive: true, mode: 0o755 })
   await mkdir(folder.shared, { mode: 0o700 })
-  for (const dir of [folder.area, folder.task, folder.home, folder.tmp]) await mkdir(dir)
-  const staged = await stageInputs(launch.inputs, { blobs, to: folder.task, stopped })
+  for (const dir of [folder.area, folder.work, folder.home, folder.tmp]) await mkdir(dir)
+  const staged = await stageInputs(launch.inputs, { blobs, to: folder.work, stopped })
   if (stopped()) return undefined
 
   const area = terms.sandbox ? AREA_MOUNT : folder.area
@@ -62,7 +65,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   await writeFile(folder.start, startScript(launch, command, area), { flush: true })
   if (terms.setup !== undefined) await writeFile(folder.setup, `${terms.setup}\n`, { flush: true })
   // The job may wait for longer than this machine stays up.
-  for (const path of staged.keys()) await syncPath(join(folder.task, path))
+  for (const path of staged.keys()) await syncPath(join(folder.work, path))
   if (launch.script) await syncPath(folder.script)
   if (sharesByGroup) await shareWith(gid, folder)
 
@@ -83,6 +86,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     },
     submitPrefix: terms.submitPrefix,
     hasOwnOptions: terms.ownOptions.length > 0,
+    uid: isOwners(launch.origin) ? undefined : (stranger ?? uid),
     program,
     outputs: launch.outputs,
     workdir: launch.workdir,

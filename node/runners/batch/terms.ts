@@ -3,9 +3,10 @@ import { randomInt } from 'node:crypto'
 import type { IsolationConfig } from '../../../protocols/isolation.ts'
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
-import { OWNER } from '../../../protocols/users.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import type { Sandbox } from '../../isolation/bubblewrap.ts'
+import { type Sandbox, SYSTEM_PATHS } from '../../isolation/bubblewrap.ts'
+import { isOwners } from '../../isolation/terms.ts'
+import { coversFor, withoutSecrets } from '../../isolation/visibility.ts'
 
 /** The batch system says by CUDA_VISIBLE_DEVICES, and often by a cgroup, which of them are the task's. */
 const GPU_FILES = Array.from({ length: 16 }, (_, device) => `/dev/nvidia${device}`)
@@ -26,16 +27,18 @@ export interface Terms {
 export interface SiteTerms {
   guests: SiteConfig['guests']
   isolation: IsolationConfig
+  /** Covered up, where a sandbox could read them. */
+  secrets: string[]
 }
 
 /** Throws if the task cannot be kept apart as the site demands. */
-export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, isolation }: SiteTerms): Terms {
+export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, isolation, secrets }: SiteTerms): Terms {
   const { origin, batch, resources } = launch
   const { submitPrefix, account, options, setup } = runner
   const partition = 'partition' in runner ? runner.partition : undefined
   const ownOptions = batch?.system === runner.kind && !origin.isGuest ? batch.options : []
   const owners: Terms = { submitPrefix, partition, account, options, ownOptions, setup }
-  if (!origin.isGuest && origin.user === OWNER) return owners
+  if (isOwners(origin)) return owners
   if (origin.account) return { ...owners, submitPrefix: ['sudo', '-n', '-u', origin.account, '--'] }
 
   const others = { ...owners, submitPrefix: guests.submitPrefix ?? submitPrefix }
@@ -51,10 +54,13 @@ export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, is
     if (guests.submitPrefix?.length) return others
     throw new Error('`isolation: account` on a batch runner needs guests.submitPrefix in site.yaml')
   }
-  const { network = false, paths, uids } = isolation
+  const { network = false, uids } = isolation
+  const unseen = [...secrets, ...(runner.folder ? [runner.folder] : [])]
+  const paths = withoutSecrets(isolation.paths, unseen)
+  const hidden = coversFor(unseen, [...SYSTEM_PATHS, ...paths])
   const gpuFiles = resources.gpus > 0 ? GPU_FILES : []
   return {
     ...others,
-    sandbox: { network, paths, gpuFiles, diesWithParent: true, uid: randomInt(uids.first, uids.last + 1) },
+    sandbox: { network, paths, hidden, gpuFiles, diesWithParent: true, uid: randomInt(uids.first, uids.last + 1) },
   }
 }

@@ -67,7 +67,7 @@ export async function verdictOnStatus(
     case BEGAN.yes:
       return status === 0 ? { result: 'succeeded', exitCode: 0 } : failure(status)
     case BEGAN.noFolder:
-      if (!workdir) return { result: 'fault', reason: `the job cannot enter ${folder.task}` }
+      if (!workdir) return { result: 'fault', reason: `the job cannot enter ${folder.work}` }
       return cannotStart(`the workdir ${workdir} is not a folder on the compute host: create it, or name another`)
     case BEGAN.noProgram:
       return cannotStart(

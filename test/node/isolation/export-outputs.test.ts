@@ -16,7 +16,7 @@ function setUp(script = ':') {
   async function exported(options = {}) {
     const to = join(dir, `copy-${exports++}`)
     mkdirSync(to)
-    const order = { from, to, patterns: undefined, staged: new Map(), uid: process.getuid(), ...options }
+    const order = { from, to, patterns: undefined, staged: new Map(), isOwn: () => true, ...options }
     const problem = await exportOutputs(order)
     const paths = readdirSync(to, { recursive: true }).filter((path) => statSync(join(to, path)).isFile())
     return { to, problem, files: Object.fromEntries(paths.map((path) => [path, readFileSync(join(to, path), 'utf8')])) }
@@ -34,9 +34,9 @@ describe.runIf(process.platform === 'linux')("an isolated task's outputs", () =>
     expect((await exported({ patterns: ['a'] })).files).toEqual({ 'a/é': '1' })
   })
 
-  test("leave out another account's file, and a task folder that is a link", async () => {
+  test("leave out a file that is not the task's own, and a task folder that is a link", async () => {
     const { dir, outside, exported } = setUp('ln ../outside/file linked')
-    expect((await exported({ uid: process.getuid() + 1 })).files).toEqual({})
+    expect((await exported({ isOwn: ({ nlink }) => nlink === 1 })).files).toEqual({})
     symlinkSync(outside, join(dir, 'link'))
     expect((await exported({ from: join(dir, 'link') })).files).toEqual({})
   })
