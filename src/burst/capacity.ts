@@ -20,8 +20,10 @@ export function newSlots({ slots, runMs, deviationMs }: Option, count: number, b
 }
 
 /** The tasks that the slots start in time to end by the deadline, as a random number. */
-export function capacityBy(deadlineMs: number, { free, runMs, deviationMs, untilMs }: Slots): Capacity {
-  const lastStartMs = Math.min(deadlineMs - EARLY_BY * deviationMs, untilMs) - runMs
+export function capacityBy(deadlineMs: number, { free, runMs, deviationMs, untilMs }: Slots, lastSize = 1): Capacity {
+  // A slot leaves half of its last task's time unused, on average, so small last tasks give it more.
+  const lastEndMs = deadlineMs - EARLY_BY * deviationMs * lastSize + ((1 - lastSize) * runMs) / 2
+  const lastStartMs = Math.min(lastEndMs, untilMs) - runMs
   const capacity = { mean: 0, variance: 0 }
   if (lastStartMs < 0) return capacity
   for (const { count, atMs, deviationMs: firstMs } of free) {

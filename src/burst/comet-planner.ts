@@ -39,7 +39,9 @@ function withinBudget(situation: Situation): Purchase[] {
 function byDeadline(situation: Situation, remainingMs: number): Purchase[] {
   const { goal, grid, rented, waiting, evidence, options, billing } = situation
   const excess = waiting - [...grid, ...rented].reduce((sum, slots) => sum + tasksBy(remainingMs, slots), 0)
-  if (excess <= 0 || (evidence === 'none' && grid.length + rented.length > 0)) return []
+  // The adaptor acts only on a gap that is large, which we take to mean beyond the doubt of the results.
+  const toleratedTasks = rented.length > 0 ? situation.doubt * waiting : 0
+  if (excess <= toleratedTasks || (evidence === 'none' && grid.length + rented.length > 0)) return []
   const purchases = options
     .filter(({ runMs, type }) => runMs <= remainingMs && (rented[0]?.type ?? type.name) === type.name)
     .map((option) => {

@@ -67,7 +67,7 @@ const marginsOf = ({ goal }: Situation): typeof MARGINS.cheapest => MARGINS[goal
 
 /** How many tasks the slots are likely to leave undone at the deadline. */
 function shortfall(situation: Situation, deadlineMs: number, all: Slots[], margin: number): number {
-  const capacities = all.map((slots) => capacityBy(deadlineMs, slots))
+  const capacities = all.map((slots) => capacityBy(deadlineMs, slots, situation.lastSize))
   const mean = capacities.reduce((sum, capacity) => sum + capacity.mean, 0)
   const variance = capacities.reduce((sum, capacity) => sum + capacity.variance, 0)
   const { waiting, doubt } = situation

@@ -35,7 +35,7 @@ export function cheapestInTime(
   const purchases = options.flatMap((option) =>
     [...limitsMs, Infinity].flatMap((limitMs): InTime[] => {
       const slots = { ...newSlots(option, 1, bootMs, delayMs), untilMs: delayMs + limitMs }
-      const each = capacityBy(deadlineMs, slots).mean
+      const each = capacityBy(deadlineMs, slots, situation.lastSize).mean
       // Slots that will probably be too late themselves are no help in any number.
       if (each < 0.8 * option.slots) return []
       const count = Math.ceil(tasks / each)

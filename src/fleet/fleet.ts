@@ -17,7 +17,7 @@ import { instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
 import { block, pauseOf } from './market.ts'
 import type { InstanceRecord } from './records.ts'
 import { reviewSoon, watch } from './reviews.ts'
-import { type Fleet, markRented, monitorOf, OWN_MACHINES } from './state.ts'
+import { classOf, type Fleet, markRented, monitorOf } from './state.ts'
 
 export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   fleet.record = snapshot.fleet ?? fleet.record
@@ -93,8 +93,13 @@ export function noteEnd(fleet: Fleet, attempt: Attempt, { result, ranMs = 0 }: O
   }
   const watched = job && fleet.watched.get(job)
   if (!watched || result !== 'succeeded') return
-  const type = instance?.record.request.type ?? OWN_MACHINES
-  const finding = monitorOf(watched, type).add(ranMs / job.sizeOf(record.task.task), nowMs - ranMs, nowMs)
+  const type = classOf(fleet, record.state.worker)
+  const alike = [...fleet.host.pools.values()].filter(({ worker }) => classOf(fleet, worker) === type)
+  const width = Math.min(
+    job.inFlight,
+    alike.reduce((sum, { occupants }) => sum + occupants.length, 0),
+  )
+  const finding = monitorOf(watched, type).add(ranMs / job.sizeOf(record.task.task), width, nowMs)
   if (finding) adaptToFinding(fleet, watched, type, finding)
 }
 

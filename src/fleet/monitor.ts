@@ -4,7 +4,7 @@
  */
 import { NO_RESULTS, type Results, withResult } from '../burst/run-estimate.ts'
 
-/** This many results show whether an estimate holds, and this many in a row show a change. */
+/** This many results show whether an estimate holds, and this many in a row show a change; or a whole wave, if more. */
 const TO_JUDGE = 3
 const TO_SHOW_CHANGE = 5
 /** A mean is off if it differs by this part, and by this many deviations. */
@@ -25,17 +25,19 @@ export class Monitor {
   #streak = NO_RESULTS
   #judgedMs = Infinity
 
-  add(ranMs: number, startedMs: number, nowMs: number): Finding | undefined {
+  /** `width` is how many of the tasks run at once on this class. */
+  add(ranMs: number, width: number, nowMs: number): Finding | undefined {
     const earlier = this.results
     this.results = withResult(earlier, ranMs)
-    if (this.results.count === TO_JUDGE && this.#judgedMs === Infinity) return this.#judgeGuess(nowMs)
+    if (this.results.count >= Math.max(TO_JUDGE, width) && this.#judgedMs === Infinity) return this.#judgeGuess(nowMs)
     // A wave's results come quickest first, which would look like a slowdown.
-    if (startedMs < this.#judgedMs) return undefined
+    if (nowMs - ranMs < this.#judgedMs) return undefined
 
     const goesOn = this.#streak.count > 0 && this.#side(ranMs, 0.5) === this.#side(meanOf(this.#streak), 0.5)
     if (!goesOn) this.#before = earlier
     this.#streak = this.#side(ranMs, 0.5) === 0 ? NO_RESULTS : withResult(goesOn ? this.#streak : NO_RESULTS, ranMs)
-    if (this.#streak.count < TO_SHOW_CHANGE || this.#side(meanOf(this.#streak), 1) === 0) return undefined
+    if (this.#streak.count < Math.max(TO_SHOW_CHANGE, width) || this.#side(meanOf(this.#streak), 1) === 0)
+      return undefined
     this.results = this.#streak
     this.#streak = NO_RESULTS
     this.#judgedMs = nowMs

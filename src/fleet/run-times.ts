@@ -9,7 +9,7 @@ import type { Job } from '../home/job.ts'
 import { RULES } from '../settings.ts'
 import { availableUsd } from './ledger.ts'
 import { optionsFor } from './options.ts'
-import { type Fleet, monitorOf, OWN_MACHINES, type Watched } from './state.ts'
+import { classOf, type Fleet, monitorOf, OWN_MACHINES, type Watched } from './state.ts'
 
 /** A guess from a type's speed counts as this many results. */
 const SPEED_WEIGHT = 1
@@ -53,7 +53,7 @@ export function runTimesOf(fleet: Fleet, watched: Watched, supposedMs?: number):
 function agesByType(fleet: Fleet, job: Job): Map<string, number[]> {
   const ages = new Map<string, number[]>()
   for (const { worker, occupants } of fleet.host.pools.values()) {
-    const type = fleet.instances.get(worker)?.record.request.type ?? OWN_MACHINES
+    const type = classOf(fleet, worker)
     for (const { attempt, startedMs } of occupants) {
       if (attempt.placement.record.job !== job.record.id) continue
       append(ages, type, (fleet.context.nowMs - startedMs) / job.sizeOf(attempt.record.task.task))

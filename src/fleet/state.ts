@@ -46,6 +46,10 @@ export interface Watched {
 
 export const OWN_MACHINES = ''
 
+export function classOf({ instances }: Fleet, worker: WorkerId): string {
+  return instances.get(worker)?.record.request.type ?? OWN_MACHINES
+}
+
 export function unwatched(job: Job): Watched {
   return { job, monitors: new Map(), needs: new Set(), told: new Set() }
 }

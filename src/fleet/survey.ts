@@ -40,6 +40,7 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
     shape: job.rentingShape,
     goal: spec.goal ?? (spec.siteCaps && 'cheapest'),
     waiting: job.progress.held ? 0 : waitingWork(fleet, job),
+    lastSize: grid.every(({ untilMs }) => untilMs < Infinity) ? smallestWaiting(job) : 1,
     later: NO_LATER_WORK,
     ageMs: nowMs - submittedMs,
     evidence,
@@ -68,6 +69,13 @@ function waitingWork(fleet: Fleet, job: Job): number {
   return (work * count) / (pending + queued)
 }
 
+/** With no site to take the largest tasks to the end, instances do, and leave the smallest for last. */
+function smallestWaiting(job: Job): number {
+  let smallest = 1
+  if (job.sizes) for (const { task } of job.waiting) smallest = Math.min(smallest, job.sizeOf(task))
+  return smallest
+}
+
 /** A site's slots stay for as long as its cap lasts, and only as many of them as can each run a task. */
 function withinCap({ home }: Fleet, job: Job, host: Member, all: Slots[]): Slots[] {
   const leftMs = unusedMs(home, job, host) / cpusOf(job)
@@ -76,8 +84,7 @@ function withinCap({ home }: Fleet, job: Job, host: Member, all: Slots[]): Slots
   if (job.cappedSites.has(host.name)) return []
   const offered = all.flatMap(({ free }) => free).reduce((sum, { count }) => sum + count, 0)
   let room = Math.max(0, Math.floor(leftMs / runMs))
-  // Its last tasks are allowed more than they take, so about one is never run.
-  const eachMs = leftMs / Math.max(1, Math.min(offered, room)) - runMs / 2
+  const eachMs = leftMs / Math.max(1, Math.min(offered, room))
   return all.map((slots) => {
     const free = slots.free.flatMap((group) => {
       const count = Math.min(group.count, room)
