@@ -11,6 +11,7 @@ const STATUS = { idle: 1, completed: 4, held: 5 }
 /** By a person, at submission, or while input is spooled: somebody means to release it. */
 const DELIBERATE_HOLDS = [1, 15, 16]
 const OUT_OF_RESOURCES = 34
+const EVENT = { evicted: '004', exited: '005', removed: '009' }
 const EVENT_LOG_BYTES = 64 * 1024
 
 /** Expressions are evaluated by the command. The name comes last, as it can hold the separator. */
@@ -86,15 +87,16 @@ export class HTCondor implements BatchQueue {
     await this.#run(['condor_rm', ...ids])
   }
 
-  /** The first event that ended a run counts: an evicted job starts again, and then exits at once. */
+  /** A removal evicts the job first. Otherwise the first end counts: an evicted job starts again, and exits at once. */
   async inquire({ log }: BatchJob): Promise<Ending | undefined> {
     const events = await readEnd(`${log}.events`, EVENT_LOG_BYTES)
-    const [, code, text = ''] = /^(00[4579]|024) \(.*\n((?:\s.*\n)*)/m.exec(events) ?? []
+    const ends = [...events.matchAll(/^(00[4579]|024) \(.*\n((?:\s.*\n)*)/gm)]
+    const [, code, text = ''] = ends.find(([, code]) => code === EVENT.removed) ?? ends[0] ?? []
     if (code === undefined) return undefined
-    if (code === '005') return { cause: 'exit' }
-    if (code === '004') return { cause: 'system', detail: 'evicted the job' }
+    if (code === EVENT.exited) return { cause: 'exit' }
+    if (code === EVENT.evicted) return { cause: 'system', detail: 'evicted the job' }
     if (text.includes('PeerbatchSeconds')) return { cause: 'time' }
-    const did = code === '009' ? 'removed the job' : "lost the job's compute host"
+    const did = code === EVENT.removed ? 'removed the job' : "lost the job's compute host"
     return { cause: 'system', detail: `${did}: ${text.trim().split('\n')[0]}` }
   }
 

@@ -1,4 +1,5 @@
 /** One listing per interval, shared by all who follow a job. */
+import '../../overlay/polyfill.ts'
 import { setTimeout as delay } from 'node:timers/promises'
 import { append } from '../../../src/effects.ts'
 import { errorMessage } from '../../errors.ts'

@@ -19,7 +19,7 @@ export interface Account {
 export class Submitter {
   readonly queue: BatchQueue
   readonly #run: Run
-  readonly #isOwn: boolean
+  readonly #isPolled: boolean
   readonly #signal: AbortSignal
   readonly #permits = new Permits(COMMANDS_AT_ONCE)
   readonly #toCancel = new Set<string>()
@@ -28,7 +28,7 @@ export class Submitter {
   constructor(config: BatchRunnerConfig, prefix: string[], signal: AbortSignal) {
     this.#run = commandsAfter(prefix)
     this.queue = openQueue(config, this.#run)
-    this.#isOwn = prefix.length === 0
+    this.#isPolled = prefix.join('\0') === config.submitPrefix.join('\0')
     this.#signal = signal
   }
 
@@ -52,7 +52,7 @@ export class Submitter {
   /** Undefined if that is not known. A cluster may hide one account's jobs from another. */
   async find(name: string, listing: Listing | undefined): Promise<ListedJob[] | undefined> {
     const jobs = listing?.named(name)
-    if (this.#isOwn || !jobs || jobs.length > 0) return jobs
+    if (this.#isPolled || !jobs || jobs.length > 0) return jobs
     return this.inTurn((queue) => queue.list(name)).catch(() => undefined)
   }
 

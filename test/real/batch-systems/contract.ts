@@ -1,0 +1,126 @@
+/** What every batch runner promises, beyond what all runners do. */
+import { existsSync, rmSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { GATE, keepsTheRunnerContract, open } from '../../node/runners/contract.ts'
+import { PLAIN_LAUNCH } from '../../node/runners/test-runner.ts'
+import type { Cluster } from './cluster.ts'
+import { type Settings, TestBatchRunner } from './test-runner.ts'
+
+export const needing = (resources: object) => ({ resources: { ...PLAIN_LAUNCH.resources, ...resources } })
+export const counted = (name: string) => ({ script: `echo ${name} >> "$OUT/runs"` })
+
+/** A submit prefix that runs `lines` of shell instead, in which `real` is the command itself. */
+export function prefixThat(cluster: Cluster, lines: string) {
+  const script = `real() { '${cluster.runner.submitPrefix}' "$@"; }\n${lines}\nreal "$@"`
+  return { submitPrefix: ['sh', '-c', script, 'prefix'] }
+}
+
+export function keepsTheBatchContract(cluster: Cluster) {
+  const start = (settings?: Settings) => new TestBatchRunner(cluster, settings).start()
+  keepsTheRunnerContract(start)
+
+  test("other people's jobs are counted, and what waits behind them is withdrawn, killed or kept over a restart", async () => {
+    const site = await start({ runner: { maxQueued: 7 } })
+    const { cpus } = cluster
+    expect(site.machine).toMatchObject({ cpus, cluster: { system: cluster.kind, total: { cpus }, maxQueued: 7 } })
+    await site.occupy(cpus, 3_600)
+    await expect.poll(() => site.load?.running).toMatchObject([{ cpus }])
+    expect(site.load?.running[0]?.limitMs).toBeCloseTo(3_400_000, -6)
+    await site.occupy(2)
+    const [withdrawn, killed, kept] = ['withdrawn', 'killed', 'kept'].map((name) => site.launch(counted(name)))
+    for (const id of [withdrawn, killed, kept])
+      await expect.poll(() => site.jobs(id)).toMatchObject([{ state: 'waiting' }])
+    const polls = site.polls
+    await expect.poll(() => site.polls).toBeGreaterThan(polls + 1)
+    expect(site.load?.waiting).toMatchObject([{ cpus: 2, limitMs: cluster.kind === 'slurm' ? 86_400_000 : undefined }])
+
+    await site.runner.stop()
+    await site.start()
+    site.runner.send([
+      { type: 'withdraw', attempt: withdrawn },
+      { type: 'kill', attempt: killed },
+    ])
+    expect([await site.ended(withdrawn), await site.ended(killed)]).toEqual([
+      { result: 'released' },
+      { result: 'cancelled' },
+    ])
+    for (const id of [withdrawn, killed]) await expect.poll(() => site.jobs(id)).toEqual([])
+    expect(await site.jobs(kept)).toHaveLength(1)
+    open(site)
+    await site.ended(kept)
+    expect(site.lines('runs')).toEqual(['kept'])
+    site.runner.send([withdrawn, killed, kept].map((attempt) => ({ type: 'forget', attempt })))
+    await expect.poll(() => site.jobFolders()).toEqual([])
+  })
+
+  test('a submit that times out runs its task once, whether it had queued the job, had not, or does so later', async () => {
+    const state = join(cluster.shared, 'doubt')
+    // The first submit is lost, the second lands only with the third, and none is answered.
+    const doubtful = `case $1 in sbatch | qsub | condor_submit)
+      text=$(cat)
+      echo >> '${state}'
+      if [ "$(wc -l < '${state}')" -ge 3 ]; then for copy in 1 2; do echo "$text" | real "$@"; done; fi
+      echo 'Socket timed out on send/recv operation' >&2; exit 1
+    esac`
+    const site = await start({ runner: prefixThat(cluster, doubtful) })
+    const attempt = site.launch(counted('once'))
+    expect(await site.ended(attempt)).toMatchObject({ result: 'succeeded' })
+    await expect.poll(() => site.jobs(attempt)).toEqual([])
+    expect(site.lines('runs')).toEqual(['once'])
+  })
+
+  test('one poll serves all jobs, and while the system does not answer nothing is offered, lost or doubled', async () => {
+    const [down, calls] = ['down', 'calls'].map((name) => join(cluster.shared, name))
+    const failing = `echo "$1" >> '${calls}'; [ ! -e '${down}' ] || [ $1 = id ] || { echo 'Unable to contact it' >&2; exit 1; }`
+    const site = await start({ runner: prefixThat(cluster, failing) })
+    const running = ['a', 'b', 'c'].map((name) => site.launch({ script: `${counted(name).script}; ${GATE}` }))
+    await expect.poll(() => site.lines('runs')).toHaveLength(3)
+    const listings = site.lines('../calls').filter((call) => ['squeue', 'qstat', 'condor_q'].includes(call))
+    expect(listings.length).toBeLessThanOrEqual(site.polls + 2)
+
+    writeFileSync(down, '')
+    await site.runner.stop()
+    await site.start()
+    await expect.poll(() => site.load).toMatchObject({ running: [{ cpus: cluster.cpus }], waiting: [] })
+    expect(site.runner.warnings()).toEqual([expect.stringContaining('Unable to contact it')])
+    const late = site.launch(counted('d'))
+    open(site)
+    for (const id of running) expect(await site.ended(id)).toMatchObject({ result: 'succeeded' })
+    expect(site.outcomes.has(late)).toBe(false)
+    rmSync(down)
+    await site.ended(late)
+    expect([site.lines('runs').sort(), site.runner.warnings()]).toEqual([['a', 'b', 'c', 'd'], []])
+  })
+
+  test("a job that somebody else cancels, a bad setup and a folder that hosts cannot use are the site's faults", async () => {
+    const blind = `case $1 in sbatch | qsub | condor_submit)
+      for word; do shift; set -- "$@" "$(printf %s "$word" | sed 's|wrapper.log|gone/log|')"; done
+      sed 's|^output.*|output = /proc/gone/log|' | real "$@"; exit
+    esac`
+    const [site, unready, unseen] = await Promise.all([
+      start({ runner: { setup: 'set -eu\nexport GREETING=hello' } }),
+      start({ runner: { setup: 'echo no such module >&2; false' } }),
+      start({ runner: prefixThat(cluster, blind) }),
+    ])
+    const others = Promise.all([unready, unseen].map((other) => other.run(counted('never'))))
+    const victim = site.launch({
+      script: `trap 'exit 0' TERM; echo "$GREETING" >> "$OUT/runs"; ${GATE}`,
+      ...needing({ cpus: 2 }),
+    })
+    await expect.poll(() => site.lines('runs')).toEqual(['hello'])
+    const [job] = await site.jobs(victim)
+    expect(job).toMatchObject({ state: 'running', cpus: 2 })
+    await site.queue.cancel([job.id])
+    expect([await site.ended(victim), ...(await others)]).toMatchObject([
+      {
+        result: 'fault',
+        reason: expect.stringMatching(/^(Slurm cancelled|Grid Engine ended|HTCondor removed) the job/),
+      },
+      { result: 'fault', reason: "the runner's setup ended with exit code 1: no such module" },
+      { result: 'fault', reason: expect.stringMatching(/must be able to write|could not launch|gone\/log/) },
+    ])
+    expect([unready, unseen].filter(({ scratch }) => existsSync(join(scratch, 'runs')))).toEqual([])
+    await expect.poll(async () => (await site.jobs('peerbatch')).length).toBe(0)
+  })
+}
