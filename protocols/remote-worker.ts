@@ -63,6 +63,7 @@ const OfferedMachine = z.object({
   os: Word,
   arch: Word,
   labels: z.record(Word, Word),
+  leftMs: z.number().optional(),
 })
 
 export const FromRemote = z.discriminatedUnion('type', [

@@ -1,6 +1,7 @@
 /** `runners` in site.yaml. */
 import { z } from 'zod'
 import { DurationSeconds, Scalar, SizeMiB } from './notation.ts'
+import { PilotPools } from './pilots.ts'
 
 /** What is left out is measured on the machine. */
 const LocalRunner = z.strictObject({
@@ -36,6 +37,7 @@ const BatchRunner = z.strictObject({
   setup: Scalar.optional(),
   folder: Scalar.pipe(z.string().startsWith('/', 'expected a path that starts with /')).optional(),
   maxQueued: z.int().positive().max(10_000).default(100),
+  pilots: PilotPools.default([]),
   pollEvery: DurationSeconds.prefault('10s'),
 })
 

@@ -31,7 +31,9 @@ const Guests = z.strictObject({
     .union([z.enum(['all', 'none']), z.array(SiteName)], { error: 'expected all, none, or a list of site names' })
     .default('none'),
   maxCpus: z.int().positive().optional(),
+  maxGpus: z.int().nonnegative().optional(),
   maxTime: DurationSeconds.optional(),
+  maxWait: DurationSeconds.optional(),
   /** These three stand in for a batch runner's own. */
   account: BatchName.optional(),
   partition: BatchName.optional(),

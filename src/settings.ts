@@ -40,6 +40,7 @@ export interface PilotPlan {
   runner: WorkerId
   /** Stands for the project that it is reserved for, as in a shape. */
   project?: number
+  takesGuests: boolean
   min: number
   max: number
   room: Amounts

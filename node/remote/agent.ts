@@ -35,6 +35,8 @@ export interface AgentOptions {
   log: Logger
   /** The worker process's script, where it is not the build's. */
   program?: string
+  /** For a pilot: how much longer it can run tasks. */
+  leftMs?(): number
   onLease?(seconds: number, signature: string): void
 }
 
@@ -151,14 +153,15 @@ export class Agent {
   }
 
   async #talk(connection: Connection, stop: AbortSignal): Promise<never> {
-    const { machine, log, onLease } = this.#options
+    const { machine, log, leftMs, onLease } = this.#options
     const workload = this.#workload
     try {
       const stream = await connection.newStream(WORKER_PROTOCOL, { signal: stop })
       if (!workload.isUp) throw new Error('the process that runs tasks is not up yet')
       const channel = new Channel<ToRemote, FromRemote>(stream, ToRemote, LIMITS.frameBytes)
       this.#link = { connection, channel }
-      channel.send({ type: 'offer', machine, isolation: this.#terms.kind, held: workload.held })
+      const offered = { ...machine, leftMs: leftMs?.() }
+      channel.send({ type: 'offer', machine: offered, isolation: this.#terms.kind, held: workload.held })
       if (this.#leaving) channel.send({ type: 'leaving' })
       for (const report of workload.reports) channel.send(report)
       log.info({ cpus: machine.cpus, memoryMiB: machine.memoryMiB }, 'working for the node')

@@ -44,8 +44,7 @@ export class Cloud {
     this.#refresh()
   }
 
-  act(action: Action): void {
-    if (action.type !== 'launch' && action.type !== 'list' && action.type !== 'terminate') return
+  act(action: CloudAction): void {
     const { signal } = this.#calls
     if (signal.aborted) return
     if (action.type === 'launch') void this.#launch(action.request, signal)

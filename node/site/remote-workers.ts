@@ -18,6 +18,7 @@ import { listenForWorkers } from '../remote/listener.ts'
 import { Roster } from '../remote/roster.ts'
 import { formatToken } from '../remote/token.ts'
 import { parseSiteKey, type SiteKey } from '../trust/site-key.ts'
+import { pilotPools } from './pilots.ts'
 import { RemoteLink } from './remote-link.ts'
 import type { Site } from './site.ts'
 
@@ -36,6 +37,8 @@ export class RemoteWorkers {
     const { config, folder } = site
     if (config.cloud && !config.workers)
       throw new InputError(`\`cloud\` needs a port for its instances: ${OPEN_THE_PORT}`)
+    if (pilotPools(config).length > 0 && !config.workers)
+      throw new InputError(`\`pilots\` need a port to dial: ${OPEN_THE_PORT}`)
     this.#site = site
     this.#key = parseSiteKey(readFileSync(folder.key, 'utf8'))
     this.roster = new Roster(folder, this.#key, (worker) => site.driver.core.expectsWorker(worker))

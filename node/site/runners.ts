@@ -8,6 +8,8 @@ import type { Outcome } from '../../protocols/outcome.ts'
 import { type RunnerConfig, runnerName } from '../../protocols/runners.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Machine, ToWorker } from '../../protocols/worker.ts'
+import type { PilotId } from '../../src/fleet/pilots.ts'
+import type { PilotPlan } from '../../src/settings.ts'
 import { SYSTEM_SECRETS } from '../isolation/probe.ts'
 import { batchTrouble } from '../isolation/report.ts'
 import { withShares, withTerms } from '../isolation/terms.ts'
@@ -17,6 +19,7 @@ import { LocalRunner } from '../runners/local-runner.ts'
 import { describeMachine } from '../runners/machine.ts'
 import type { Runner, RunnerOptions } from '../runners/runner.ts'
 import type { SiteFolder } from '../site-folder.ts'
+import { pilotLaunch } from './pilots.ts'
 import type { Site } from './site.ts'
 
 /** What the runners have to offer, as far as it can be learnt now. */
@@ -40,6 +43,7 @@ export class JoinedRunner {
   /** A batch runner has terms of its own. */
   readonly #terms: IsolationTerms | undefined
   readonly #pinning = new Set<AttemptId>()
+  #machine: Machine | undefined
 
   constructor(site: Site, config: RunnerConfig) {
     const { folder, log, storage } = site
@@ -59,8 +63,10 @@ export class JoinedRunner {
       onStarted: (attempt) => site.driver.dispatch({ type: 'attempt-started', attempt }),
       onEnded: (attempt, outcome) => void this.#onEnded(attempt, outcome),
     }
-    const onUp = (held: AttemptId[], machine: Machine): void =>
+    const onUp = (held: AttemptId[], machine: Machine): void => {
+      this.#machine = machine
       site.driver.dispatch({ type: 'worker-up', worker, machine, held })
+    }
     if (config.kind === 'local') {
       const { terms } = site.isolation
       const machine = { ...describeMachine(config, labels, folder.work), ownerOnly: terms.kind === undefined }
@@ -85,6 +91,11 @@ export class JoinedRunner {
     const terms = this.#terms
     this.runner.send(terms ? orders.map((order) => withTerms(order, terms)) : orders)
     for (const order of orders) if (order.type === 'forget') this.#letGo(order.attempt)
+  }
+
+  startPilot(id: PilotId, plan: PilotPlan): void {
+    this.#site.log.info({ pilot: id, runner: this.worker }, 'submitting a pilot')
+    this.order([{ type: 'run', launch: pilotLaunch(this.#site, id, plan, this.#machine) }])
   }
 
   async #onEnded(attempt: AttemptId, outcome: Outcome): Promise<void> {

@@ -6,13 +6,22 @@ import { scarceKeys } from '../../src/casa/matching.ts'
 import { DEFAULT_POLICY } from '../../src/policy.ts'
 import type { Settings } from '../../src/settings.ts'
 import type { Users } from '../store/users.ts'
+import { pilotPools } from './pilots.ts'
 
-export function coreSettings({ scheduling, guests, cloud, labels }: SiteConfig, users: Users): Settings {
+export function coreSettings(config: SiteConfig, users: Users): Settings {
+  const { scheduling, guests, cloud, labels } = config
   return {
     ...DEFAULT_POLICY,
     lostAfterMs: scheduling.lostAfter * 1000,
     rescheduleMs: scheduling.rescheduleEvery * 1000,
-    lending: { sites: guests.sites, maxCpus: guests.maxCpus, maxTimeMs: guests.maxTime && guests.maxTime * 1000 },
+    lending: {
+      sites: guests.sites,
+      maxCpus: guests.maxCpus,
+      maxGpus: guests.maxGpus,
+      maxTimeMs: guests.maxTime && guests.maxTime * 1000,
+      maxWaitMs: guests.maxWait && guests.maxWait * 1000,
+    },
+    pilots: pilotPools(config).map(({ plan }) => plan),
     cloud: cloud && {
       monthlyBudgetUsd: cloud.monthlyBudgetUsd,
       userBudgetUsd: (user) => (user === OWNER ? cloud.monthlyBudgetUsd : (users.named(user)?.budgetUsd ?? 0)),

@@ -156,6 +156,7 @@ export class Site {
   warnings(): string[] {
     return [
       ...this.#warnings,
+      ...this.driver.core.warnings(),
       ...isolationWarnings(this),
       ...this.overlay.warnings(),
       ...[...this.#runners.values()].flatMap(({ runner }) => runner.warnings()),
@@ -209,6 +210,8 @@ export class Site {
         this.driver.dispatch({ type: 'read', ticket: action.ticket, ended })
       } else if (action.type === 'discover') this.overlay.discover(action.keys)
       else if (action.type === 'quoted') this.quotes.emit(String(action.ticket), action.quote)
+      else if (action.type === 'start-pilot') this.#runners.get(action.plan.runner)?.startPilot(action.id, action.plan)
+      else if (action.type === 'pause-pilots') this.log.warn(action.why)
       else if (action.type === 'warn') {
         this.#warnings.add(action.text)
         this.log.warn(action.text)

@@ -50,6 +50,8 @@ export class Pilots {
   readonly host: Host
   readonly plans: PilotPlan[]
   readonly all = new Map<string, Pilot>()
+  /** The last pilot of each plan to have joined. It shows what the rest will lack, such as a sandbox. */
+  readonly specimens = new Map<PilotPlan, Pool>()
   /** With the reason. */
   readonly paused = new Map<PilotPlan, string>()
   readonly nextCheck: { lastMs: number; atMs: number; timerMs?: number; timer?: Timer } = {
@@ -76,8 +78,9 @@ export class Pilots {
     if (system || (shape.nodes ?? 1) > 1) return undefined
     const suitable = this.plans.filter((plan) => {
       const cluster = this.host.pools.get(plan.runner)
-      const isUsable = cluster && !cluster.lackFor(demand) && !this.paused.has(plan)
-      return isUsable && fits(need, plan.room) && longestRunMs(shape) <= plan.timeMs - PILOT_RULES.joinMs
+      if (!cluster || this.paused.has(plan) || (isGuest && !plan.takesGuests)) return false
+      if (cluster.lackFor(demand) || this.specimens.get(plan)?.lackFor(demand)) return false
+      return fits(need, plan.room) && longestRunMs(shape) <= plan.timeMs - PILOT_RULES.joinMs
     })
     const reserved = isGuest
       ? undefined
@@ -107,7 +110,8 @@ export function meetWorker(pilots: Pilots, worker: WorkerId, held: AttemptId[]):
   if (!pool || !pilot) return
   pilot.busyMs = pilots.host.context.nowMs
   pilot.startedMs ??= pilot.busyMs
-  pool.project = pilot.plan?.project
+  pool.plan = pilot.plan
+  if (pilot.plan) pilots.specimens.set(pilot.plan, pool)
   if (!pilot.plan || pilot.retired) onWorkerLeaving(pilots.host, worker)
 }
 

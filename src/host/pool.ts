@@ -5,7 +5,7 @@ import { mismatch, type Tenanted } from '../casa/matching.ts'
 import { type Demand, dueMsOf, type Occupant, type PoolView } from '../estimates/backfill.ts'
 import { give, type Room, take } from '../estimates/room.ts'
 import { expectedRunMs, longestRunMs } from '../estimates/run-time.ts'
-import { RULES } from '../settings.ts'
+import { type PilotPlan, RULES } from '../settings.ts'
 import { firstWhere } from '../sorted.ts'
 import type { Attempt } from './state.ts'
 
@@ -29,8 +29,8 @@ export class Pool implements PoolView {
   untilMs: number
   /** If set, it takes only this renter's tasks. */
   reservedFor: number | undefined
-  /** If set, it is a pilot that takes only this project's tasks. */
-  project: number | undefined
+  /** Set on a pilot. */
+  plan: PilotPlan | undefined
   /** Set on a batch system: whether its pilots are to run a task, and whether no more of those can be started. */
   pilots: { willRun(demand: Demand): boolean; areAllUp(demand: Demand): boolean } | undefined
 
@@ -46,10 +46,10 @@ export class Pool implements PoolView {
 
   /** Why the task could never run here, in words that follow the site's name. */
   lackFor({ shape, isGuest }: Demand): string | undefined {
-    const { machine } = this
+    const { machine, plan } = this
     if (machine.tenancies && isGuest) return 'lends no rented machine'
-    if (this.project !== undefined && (isGuest || shape.project !== this.project))
-      return 'keeps its pilots for a project'
+    const isReserved = plan?.project !== undefined && plan.project !== shape.project
+    if (plan && (isGuest ? !plan.takesGuests : isReserved)) return 'keeps its pilots for others'
     if (machine.ownerOnly && (isGuest || shape.submitter !== undefined)) return 'cannot isolate tasks'
     return mismatch(shape, machine)
   }

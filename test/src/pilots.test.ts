@@ -28,7 +28,7 @@ function siteWith(pools, { reachable = true } = {}) {
     if (worker) site.removeWorker(worker)
   }
   const room = { cpus: 2, memoryMiB: 0, gpus: 0 }
-  const usual = { runner: '0', min: 0, max: 3, room, timeMs: HOUR, idleMs: 2 * MINUTE }
+  const usual = { runner: '0', takesGuests: true, min: 0, max: 3, room, timeMs: HOUR, idleMs: 2 * MINUTE }
   const restart = (plans) => {
     site.crash()
     site.settings.pilots = plans.map((plan, at) => ({ ...usual, key: `k${at}`, ...plan }))

@@ -85,6 +85,7 @@ function withSpecFlags(command: Command): Command {
     .option('--site <name>', 'a site that may run it, or "any" (repeatable)', repeated(nonEmpty))
     .option('--exclude-site <name>', 'a site that may not (repeatable)', repeated(nonEmpty))
     .addOption(new Option('--cloud <kind>', 'which clouds its data may go to').choices(['never', 'private', 'any']))
+    .option('--project <name>', 'use the pilots that the site keeps for this project', nonEmpty)
     .option('--retries <count>', "further attempts after a task's own failure", wholeNumber(0))
     .addOption(new Option('--when-unreachable <action>', 'when a host stays silent').choices(['rerun', 'wait']))
     .optionsGroup('By when, and at what cost:')

@@ -31,6 +31,7 @@ export interface SpecFlags {
   outputs?: string[]
   require?: Assignment[]
   retries?: number
+  project?: string
   whenUnreachable?: 'rerun' | 'wait'
   array?: string
   maxParallel?: number
@@ -141,6 +142,7 @@ export class Draft {
     this.#set('--gpu-type', ['resources', 'gpuType'], flags.gpuType)
     this.#set('--time', ['resources', 'timeSeconds'], flags.time)
     this.#set('--outputs', ['outputs'], flags.outputs)
+    this.#set('--project', ['project'], flags.project)
     this.#set('--retries', ['retries'], flags.retries)
     this.#set('--when-unreachable', ['whenUnreachable'], flags.whenUnreachable)
     this.#set('--chdir', ['workdir'], flags.chdir && resolve(withHome(flags.chdir)))

@@ -1,0 +1,33 @@
+/** The program of a pilot job: a worker in the job's folder, which leaves before its batch system would end it. */
+import '../overlay/polyfill.ts'
+import { resolve } from 'node:path'
+import { PILOT_VARIABLE, PilotOrders } from '../../protocols/pilots.ts'
+import { describeMachine } from '../runners/machine.ts'
+import { siteFolder } from '../site-folder.ts'
+import { Agent } from './agent.ts'
+import { takeForeground } from './foreground.ts'
+
+/** For the last results to reach the node, and for the job's set-up, which its clock does not see. */
+const MARGIN_MS = 60_000
+/** A pilot whose node has been away this long, and that holds nothing for it, gives its allocation back. */
+const ORPHAN_MS = 600_000
+
+const { token, cpus, memoryMiB, gpus, gpuType, timeSeconds } = PilotOrders.parse(
+  JSON.parse(process.env[PILOT_VARIABLE] ?? '{}'),
+)
+delete process.env[PILOT_VARIABLE]
+const folder = siteFolder(resolve('worker'))
+const machine = describeMachine({ kind: 'local', cpus, memory: memoryMiB, gpus, gpuType }, {}, folder.work)
+const { log, stop } = takeForeground()
+const endsMs = timeSeconds * 1000 - MARGIN_MS
+const agent = await Agent.create({ token, folder, machine, log, leftMs: () => endsMs - performance.now() })
+
+const over = new AbortController()
+let wantedMs = performance.now()
+setInterval(() => {
+  if (agent.isWanted) wantedMs = performance.now()
+  if (performance.now() > Math.min(wantedMs + ORPHAN_MS, endsMs + MARGIN_MS / 2)) over.abort()
+}, 1_000)
+stop.addEventListener('abort', () => over.abort())
+await agent.run(over.signal)
+process.exit()

@@ -1,0 +1,61 @@
+/** Pilots as site.yaml describes them: their plans for the core, and the batch job that each one is. */
+import { createHash } from 'node:crypto'
+import { fileURLToPath } from 'node:url'
+import type { WorkerId } from '../../protocols/ids.ts'
+import { PILOT_VARIABLE, type PilotOrders, type PilotPoolConfig } from '../../protocols/pilots.ts'
+import { runnerName } from '../../protocols/runners.ts'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import { OWNER } from '../../protocols/users.ts'
+import type { Launch, Machine } from '../../protocols/worker.ts'
+import { digest } from '../../src/digest.ts'
+import type { PilotId } from '../../src/fleet/pilots.ts'
+import type { PilotPlan } from '../../src/settings.ts'
+import type { Site } from './site.ts'
+
+const PROGRAM = import.meta.url.endsWith('.ts') ? '../../dist/node/remote/pilot.js' : '../remote/pilot.js'
+
+export function pilotPools({ runners, guests }: SiteConfig): { pool: PilotPoolConfig; plan: PilotPlan }[] {
+  // A pilot is the owner's job, so it would carry guests past the terms that their own jobs get.
+  const takesGuests = !(guests.account || guests.partition || guests.submitPrefix)
+  return runners.flatMap((runner) =>
+    runner.kind === 'local'
+      ? []
+      : runner.pilots.map((pool) => ({ pool, plan: planOf(runnerName(runner), pool, takesGuests) })),
+  )
+}
+
+function planOf(runner: string, { min, max, idleTime, ...job }: PilotPoolConfig, takesGuests: boolean): PilotPlan {
+  const { cpus, memory = 0, gpus, time, project } = job
+  return {
+    key: createHash('sha256')
+      .update(JSON.stringify([runner, job]))
+      .digest('hex')
+      .slice(0, 8),
+    runner: runner as WorkerId,
+    project: project === undefined ? undefined : digest(project),
+    takesGuests: takesGuests && project === undefined,
+    min,
+    max,
+    room: { cpus, memoryMiB: memory, gpus },
+    timeMs: time * 1000,
+    idleMs: idleTime * 1000,
+  }
+}
+
+export function pilotLaunch({ config, workers }: Site, id: PilotId, plan: PilotPlan, cluster?: Machine): Launch {
+  const { pool } = pilotPools(config).find((known) => known.plan.key === plan.key) ?? {}
+  const timeSeconds = plan.timeMs / 1000
+  const orders: PilotOrders = { token: workers.tokenFor(id), ...plan.room, gpuType: cluster?.gpuType, timeSeconds }
+  const program = [pool?.node ?? process.execPath, fileURLToPath(new URL(PROGRAM, import.meta.url))]
+  return {
+    attempt: id,
+    command: pool?.setup ? ['/bin/sh', '-c', `${pool.setup}\nexec "$@"`, 'sh', ...program] : program,
+    env: { [PILOT_VARIABLE]: JSON.stringify(orders) },
+    inputs: [],
+    outputs: [],
+    timeSeconds,
+    gpuDevices: [],
+    resources: { ...plan.room, diskMiB: 0, nodes: 1 },
+    origin: { site: config.name, user: OWNER, isGuest: false },
+  }
+}
