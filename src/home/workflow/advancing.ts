@@ -31,7 +31,12 @@ export function onStageChanged(home: Home, workflow: Workflow, stage: Stage, job
   if (succeeded) for (const dependent of stage.dependents) workflow.toOpen.add(dependent)
   else {
     const stopped = workflow.begun.has(number) ? stage.dependents : [...stage.dependents, ...stage.followers]
-    block(home, workflow, stopped, `it needs ${nameOf(stage)}, which failed`)
+    block(
+      home,
+      workflow,
+      stopped,
+      `it needs ${nameOf(stage)}, which ${progress.counts.failed > 0 ? 'failed' : 'did not all run'}`,
+    )
   }
 }
 

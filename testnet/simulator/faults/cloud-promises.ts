@@ -2,7 +2,7 @@
  * Checks promise 4 by the provider's own bill. A living instance counts for all of the lease that it has heard of,
  * so each check also covers the node dying for good at that moment.
  */
-import type { AttemptId, JobId, WorkerId } from '../../../protocols/ids.ts'
+import { type AttemptId, type JobId, jobOf, type WorkerId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Action, Write } from '../../../src/effects.ts'
@@ -112,7 +112,7 @@ export class CloudChecker extends Checker {
   isSettled(site: SimulatedSite): boolean {
     if (!site.cloud) return true
     const isBooked = ({ job, phase }: InstanceRecord): boolean =>
-      phase === 'ended' || this.planned.get(job as JobId)?.home !== site
+      phase === 'ended' || this.plannedAs(job)?.home !== site
     return (
       site.cloud.instances.every(({ endedMs }) => endedMs !== undefined) &&
       (!site.isUp || [...this.#records.values()].every(isBooked))
@@ -138,7 +138,7 @@ export class CloudChecker extends Checker {
   }
 
   #launcherOf(key: WorkerId): PlannedJob | undefined {
-    return this.planned.get(this.#records.get(key)?.job as JobId)
+    return this.plannedAs(this.#records.get(key)?.job)
   }
 
   #mayUse(job: PlannedJob, network: string): boolean {
@@ -149,7 +149,7 @@ export class CloudChecker extends Checker {
 
   #onBudget(job: JobId, budgetUsd: number): void {
     const charges = [...this.#records.values()].flatMap((record) => record.charges)
-    const heldUsd = sum(charges.filter((charge) => charge.job === job).map(({ usd }) => usd))
+    const heldUsd = sum(charges.filter((charge) => jobOf(charge.job) === job).map(({ usd }) => usd))
     this.#ceilingsUsd.set(job, Math.max(budgetUsd, Math.min(heldUsd, this.#ceilingsUsd.get(job) ?? 0)))
     this.#budgetsUsd.set(job, budgetUsd)
     if (budgetUsd > 0) this.#everFunded.add(job)
@@ -173,14 +173,13 @@ export class CloudChecker extends Checker {
     const key = this.#seats.get(id)
     if (!key || state.phase !== 'ended' || state.outcome.result !== 'fault' || state.outcome.ranMs !== undefined) return
     this.#seats.delete(id)
-    const job = this.planned.get(
-      this.#jobsByPlacement.get(`${home} ${placement} ${site.position}`) as JobId,
-    ) as PlannedJob
+    const placed = this.#jobsByPlacement.get(`${home} ${placement} ${site.position}`) as JobId
+    const job = this.plannedAs(placed) as PlannedJob
     const instance = instanceAt(site, key)
     const isLost = this.#records.get(key)?.terminating || instance?.worker?.wasCutOff
     const hasCause = instance?.endedMs !== undefined || (isLost && job.spec.whenUnreachable === 'rerun')
     insist(hasCause, PROMISE.noRerun, `task ${task.task} of ${job.id} was given up on ${key}: ${state.outcome.reason}`)
-    this.writeOff(job.id, task.task, id)
+    this.writeOff(placed, task.task, id)
   }
 
   #checkBill(site: SimulatedSite): void {
@@ -210,7 +209,7 @@ export class CloudChecker extends Checker {
     }
     for (const job of jobs) {
       const isAlone = (key: WorkerId): boolean =>
-        this.#records.get(key)?.charges.every((charge) => charge.job === job.id) === true
+        this.#records.get(key)?.charges.every((charge) => jobOf(charge.job) === job.id) === true
       within(ceilingUsd(job), job.id, (launcher, key) => launcher === job && isAlone(key))
     }
   }

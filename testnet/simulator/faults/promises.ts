@@ -2,18 +2,21 @@
  * Checks the promises from outside the core: by what workers really ran, what really reached each disk,
  * and what each site really heard. It throws at the first that is broken.
  */
-import type { AttemptId, JobId, Sha256 } from '../../../protocols/ids.ts'
+
+import type { OutputFile } from '../../../protocols/files.ts'
+import { type AttemptId, type JobId, jobOf, type Sha256 } from '../../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../../protocols/outcome.ts'
 import { PeerMessage } from '../../../protocols/peer.ts'
 import type { State } from '../../../protocols/rpc.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Action, Write } from '../../../src/effects.ts'
-import { hasEnded, type TaskRecord } from '../../../src/home/records.ts'
+import { hasEnded, type JobProgress, jobState, type TaskRecord } from '../../../src/home/records.ts'
 import { RULES } from '../../../src/settings.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
 import type { Observer } from '../world.ts'
 import { Silences } from './silence.ts'
+import { neededBy, numberOf, numberOfLaunch } from './workflow-workload.ts'
 import { mayRunAt, type PlannedJob } from './workload.ts'
 
 export class BrokenPromise extends Error {
@@ -30,6 +33,8 @@ export const PROMISE = {
   noRerun: 'a task runs again only after its own failure, the loss of its runner, or long silence',
   outputsAtHome: 'success means that the outputs are at home',
   limits: "work stays within each site's and each job's limits",
+  inOrder: 'a task starts only after all that it needs, and with their files',
+  contained: 'a failure stops only what depends on it',
   ends: 'once the faults stop, every job ends and leaves nothing behind',
 } as const
 
@@ -47,6 +52,8 @@ interface Watched {
   /** When its user last retried it. What was assigned before then is over and done with. */
   reopenedMs: number
   state: State
+  /** Once it has succeeded. */
+  outputs?: OutputFile[]
   /** Attempts that were rightly given up with their instance, whether or not they had started. */
   writtenOff: Set<AttemptId>
 }
@@ -60,14 +67,31 @@ export class Checker implements Observer {
   readonly retrying = new Set<JobId>()
   readonly #tasks = new Map<string, Watched>()
   readonly #running = new Map<string, Run>()
+  /** How far each job has ever come, as in `job-3 ended`. */
+  readonly #reached = new Set<string>()
   readonly #assignedMs = new Map<string, number>()
 
   runsOf(job: JobId, task: number): Run[] {
     return this.#watched(job, task).runs
   }
 
-  writeOff(job: JobId, task: number, attempt: AttemptId): void {
-    this.#watched(job, task).writtenOff.add(attempt)
+  /** The job with this id, or with a stage that has it. */
+  plannedAs(id: JobId | undefined): PlannedJob | undefined {
+    return id && this.planned.get(jobOf(id))
+  }
+
+  writeOff(id: JobId, task: number, attempt: AttemptId): void {
+    this.#stored(id, task).writtenOff.add(attempt)
+  }
+
+  /** For a workflow that has ended by itself. */
+  checkContained(job: PlannedJob): void {
+    for (const number of job.tasks.keys()) {
+      const isStopped = neededBy(job, number).some((need) => this.#watched(job.id, need.number).state !== 'succeeded')
+      const { state } = this.#watched(job.id, number)
+      const hasRun = state === 'succeeded' || state === 'failed'
+      insist(isStopped !== hasRun, PROMISE.contained, `task ${number} of ${job.id} is ${state}`)
+    }
   }
 
   onBoot(site: SimulatedSite): void {
@@ -92,7 +116,7 @@ export class Checker implements Observer {
 
   onStart(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): void {
     const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
-    const task = Number(launch.env.PEERBATCH_TASK_INDEX)
+    const task = numberOfLaunch(job, launch)
     const what = `task ${task} of ${job.id} started at ${site.member.name}`
     const placement = site.disk?.attempt(launch.attempt)?.placement
     const assignedMs = this.#assignedMs.get(`${job.home.member.id} ${site.member.id} ${placement}`) ?? site.world.nowMs
@@ -106,6 +130,7 @@ export class Checker implements Observer {
     insist(worker.machine.remote || mayRunAt(job, site), PROMISE.limits, `${what}, where it may not run`)
     const missing = launch.inputs.some(({ sha256 }) => !site.files.has(sha256))
     insist(!missing, PROMISE.limits, `${what} without its inputs`)
+    this.#checkOrder(run, task, what)
     this.#checkCapacity(site, worker, what)
   }
 
@@ -121,12 +146,35 @@ export class Checker implements Observer {
     for (const { kind, record } of writes) {
       if (kind === 'job') this.accepted.add(this.planned.get(record.id) as PlannedJob)
       else if (kind === 'delete-job') this.accepted.delete(this.planned.get(record.id) as PlannedJob)
+      else if (kind === 'progress') this.#onProgress(record)
       else if (kind === 'task') this.#checkTask(site, record)
       else if (kind === 'result') {
         const missing = blobsOf(record.outcome).some(({ sha256 }) => !site.files.has(sha256))
         insist(!missing, PROMISE.outputsAtHome, `task ${record.task} of ${record.job} has a result without its files`)
       }
     }
+  }
+
+  #onProgress(progress: JobProgress): void {
+    const state = jobState(progress)
+    const { running, succeeded, failed } = progress.counts
+    const reached = hasEnded(state) ? ['started', 'ended', state === 'succeeded' ? state : 'failed'] : []
+    for (const when of running + succeeded + failed > 0 ? ['started', ...reached] : reached) {
+      this.#reached.add(`${progress.id} ${when}`)
+    }
+  }
+
+  #checkOrder({ job, launch }: Run, task: number, what: string): void {
+    for (const { job: other, when } of job.spec.after ?? []) {
+      insist(this.#reached.has(`${other} ${when}`), PROMISE.inOrder, `${what} before ${other} had ${when}`)
+    }
+    const due = neededBy(job, task).flatMap(({ number, folder }) => {
+      const { outputs } = this.#watched(job.id, number)
+      insist(outputs, PROMISE.inOrder, `${what} before task ${number} had succeeded`)
+      return outputs.map(({ path, sha256 }) => `${folder}/${path} ${sha256}`)
+    })
+    const given = launch.inputs.filter(({ path }) => path.includes('/')).map(({ path, sha256 }) => `${path} ${sha256}`)
+    insist(given.sort().join() === due.sort().join(), PROMISE.inOrder, `${what} with the wrong files`)
   }
 
   #checkRerun(run: Run, { runs, reopenedMs, writtenOff }: Watched, what: string): void {
@@ -155,12 +203,13 @@ export class Checker implements Observer {
   }
 
   #checkTask(home: SimulatedSite, record: TaskRecord): void {
-    const watched = this.#watched(record.job, record.task)
+    const watched = this.#stored(record.job, record.task)
     const what = `task ${record.task} of ${record.job}`
     const before = watched.state
     watched.state = record.state
     if (before === record.state) return
-    if (before === 'failed' && this.retrying.has(record.job)) watched.reopenedMs = home.world.nowMs
+    const mayReopen = before === 'failed' || (before === 'cancelled' && watched.runs.length === 0)
+    if (mayReopen && this.retrying.has(jobOf(record.job))) watched.reopenedMs = home.world.nowMs
     else insist(!hasEnded(before), PROMISE.oneResult, `${what} went from ${before} to ${record.state}`)
 
     if (record.state === 'succeeded') {
@@ -168,11 +217,12 @@ export class Checker implements Observer {
       const kept = results?.[record.decidedBy ?? -1]?.outcome
       const run = watched.runs.find(({ outcome }) => outcome?.result === 'succeeded' && sameFiles(outcome, kept))
       insist(run, PROMISE.outputsAtHome, `${what} succeeded, but no run made what its home has`)
+      watched.outputs = kept?.outputs ?? []
     } else if (record.state === 'failed') this.#checkFailure(watched, record, what)
   }
 
   #checkFailure({ runs, writtenOff }: Watched, record: TaskRecord, what: string): void {
-    const { retries } = (this.planned.get(record.job) as PlannedJob).spec
+    const { retries } = (this.plannedAs(record.job) as PlannedJob).spec
     const failures = runs.filter(({ outcome }) => outcome?.result === 'failed').length
     const lost = runs.filter((run) => run.outcome?.result === 'fault' || this.#wasGivenUp(run))
     const faults = new Set([...writtenOff, ...lost.map(({ launch }) => launch.attempt)]).size
@@ -182,6 +232,10 @@ export class Checker implements Observer {
       PROMISE.oneResult,
       `${what} failed (${record.reason}) after ${failures} failures, ${faults} faults`,
     )
+  }
+
+  #stored(id: JobId, task: number): Watched {
+    return this.#watched(jobOf(id), numberOf(this.plannedAs(id) as PlannedJob, id, task))
   }
 
   #watched(job: JobId, task: number): Watched {

@@ -1,7 +1,7 @@
 /** One fault run: users at work while things break, then a healed world that must finish everything and fall quiet. */
 import type { JobId } from '../../../protocols/ids.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { hasEnded, isLive, jobState } from '../../../src/home/records.ts'
+import { hasEnded, isLive, jobState, type StoredJob, type TaskRecord } from '../../../src/home/records.ts'
 import { Random } from '../../../src/random.ts'
 import { type Behaviour, World } from '../world.ts'
 import { Chaos, Weather } from './chaos.ts'
@@ -9,12 +9,14 @@ import { CloudChaos } from './cloud-chaos.ts'
 import { CloudChecker } from './cloud-promises.ts'
 import { addTerms } from './cloud-workload.ts'
 import { type Checker, insist, PROMISE } from './promises.ts'
+import { addSteps, numberOfLaunch } from './workflow-workload.ts'
 import { hashOf, mayRunAt, type PlannedJob, pick, planJob, planSite } from './workload.ts'
 
 const STORM_MS = 90_000
 /** Room for every task in a row on one CPU, and for hosts that were set aside to serve their probation. */
 const RECOVERY_MS = 6 * 3_600_000
 const SEEDS_PER_CLOUD = 3
+const SEEDS_PER_WORKFLOW = 2
 
 /** Throws BrokenPromise. Returns how many times tasks ran. */
 export function runFaults(seed: number): number {
@@ -41,6 +43,7 @@ export function runFaults(seed: number): number {
   for (let number = 3 + random.below(10); number > 0; number--) {
     const job = planJob(random, number, world.sites)
     if (clouds) addTerms(random, job)
+    if (seed % SEEDS_PER_WORKFLOW === 0) addSteps(random, job, [...checker.planned.values()])
     checker.planned.set(job.id, job)
     world.at(random.below(STORM_MS / 2), () => use(job, checker, random))
   }
@@ -70,7 +73,7 @@ export function runFaults(seed: number): number {
   )
 
   for (const site of world.sites) checker.checkSettled(site, STORM_MS)
-  for (const job of jobs()) checkEnded(job)
+  for (const job of jobs()) checkEnded(job, checker)
   for (const site of chaos.gone.size > 0 ? [] : living) {
     const left = site.disk?.snapshot()
     const isClean = site.isIdle && site.worker.heldCount === 0 && left?.placements.length === 0
@@ -79,9 +82,9 @@ export function runFaults(seed: number): number {
   return runs
 }
 
-function behave(checker: Checker, { env }: Launch, run: number): Behaviour {
-  const job = checker.planned.get(env.PEERBATCH_JOB_ID as JobId) as PlannedJob
-  const task = Number(env.PEERBATCH_TASK_INDEX)
+function behave(checker: Checker, launch: Launch, run: number): Behaviour {
+  const job = checker.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+  const task = numberOfLaunch(job, launch)
   const { runMs, failures } = job.tasks[task] as PlannedJob['tasks'][number]
   const outputs = task % 2 === 0 ? [{ path: 'output', sha256: hashOf(`output ${run}`), sizeBytes: 1 }] : []
   const fails = checker.runsOf(job.id, task).length < failures
@@ -105,10 +108,8 @@ function use(job: PlannedJob, checker: Checker, random: Random): void {
   }
   later(0.2, () => home.dispatch({ type: 'cancel', job: id }))
   later(0.5, () => {
-    const stored = home.disk?.job(id)
-    if (!stored) return
     checker.retrying.add(id)
-    home.dispatch({ type: 'retry', job: { ...stored, tasks: stored.tasks.filter((task) => task.state === 'failed') } })
+    home.retry(id)
     home.endTurn()
     checker.retrying.delete(id)
   })
@@ -130,22 +131,26 @@ function everyFewSeconds(world: World, condition: () => boolean): () => boolean 
 
 function isOver({ id, home }: PlannedJob): boolean {
   const stored = home.disk?.job(id)
-  return stored?.progress.endedMs !== undefined && !stored.tasks.some(isLive)
+  return stored?.progress.endedMs !== undefined && !tasksOf(stored).some(isLive)
 }
 
-function checkEnded({ id, home, tasks }: PlannedJob): void {
+function tasksOf({ tasks, stages = [] }: StoredJob): TaskRecord[] {
+  return [...tasks, ...stages.flatMap((stage) => stage.tasks)]
+}
+
+function checkEnded(job: PlannedJob, checker: Checker): void {
+  const { id, home, tasks, stages } = job
   const stored = home.disk?.job(id)
   insist(stored, PROMISE.neverLost, `${id} is not on its home's disk`)
   const { progress } = stored
   insist(hasEnded(jobState(progress)), PROMISE.ends, `${id} is ${jobState(progress)} (${progress.obstacle})`)
-  insist(
-    progress.cancelled || stored.tasks.length === tasks.length,
-    PROMISE.neverLost,
-    `${id} ended without some tasks`,
-  )
+  const touched = tasksOf(stored)
+  if (stages && !progress.cancelled) checker.checkContained(job)
+  else
+    insist(progress.cancelled || touched.length === tasks.length, PROMISE.neverLost, `${id} ended without some tasks`)
   for (const [state, count] of Object.entries(progress.counts)) {
-    const untouched = state === 'cancelled' ? tasks.length - stored.tasks.length : 0
-    const actual = untouched + stored.tasks.filter((task) => task.state === state).length
+    const untouched = state === 'cancelled' ? tasks.length - touched.length : 0
+    const actual = untouched + touched.filter((task) => task.state === state).length
     insist(count === actual, PROMISE.oneResult, `${id} counts ${count} tasks as ${state}, and has ${actual}`)
   }
 }

@@ -2,6 +2,7 @@
 import type { JobId } from '../../../protocols/ids.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import { mismatch } from '../../../src/casa/matching.ts'
+import type { Stage } from '../../../src/jobs/stages.ts'
 import { permits } from '../../../src/neighbours.ts'
 import { DEFAULT_POLICY } from '../../../src/policy.ts'
 import type { Random } from '../../../src/random.ts'
@@ -16,6 +17,7 @@ export interface PlannedJob {
   spec: JobSpec
   user?: string
   deadlineInMs?: number
+  stages?: Stage[]
   /** For each task: how long it runs, and how many of its runs fail before one succeeds. */
   tasks: { runMs: number; failures: number }[]
 }
