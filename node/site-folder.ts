@@ -10,6 +10,9 @@ export interface SiteFolder {
   membership: string
   /** The owner's JSON-RPC token, as one line. */
   token: string
+  /** The site's own TLS certificate and its key, made once JSON-RPC listens off loopback. */
+  rpcCertificate: string
+  rpcKey: string
   /** A running node's `Endpoint`, as JSON. */
   endpoint: string
   /** The keys of the workers that have joined. */
@@ -30,6 +33,8 @@ export interface Endpoint {
   /** Without a path. */
   url: string
   pid: number
+  /** As PEM, if it serves HTTPS. */
+  certificate?: string
 }
 
 export function siteFolder(dir: string): SiteFolder {
@@ -40,6 +45,8 @@ export function siteFolder(dir: string): SiteFolder {
     key: join(root, 'site.key'),
     membership: join(root, 'membership.json'),
     token: join(root, 'token'),
+    rpcCertificate: join(root, 'rpc.crt'),
+    rpcKey: join(root, 'rpc.key'),
     endpoint: join(root, 'node.json'),
     workers: join(root, 'workers.json'),
     cloud: join(root, 'cloud.json'),

@@ -324,9 +324,9 @@ function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Confli
   if (odd >= 0) yield [['sweep', odd], `every row needs the parameters of the first: ${names.join(', ')}`]
 }
 
-/** Sorted with the slash before every other character, a path is followed at once by any that it clashes with. */
+/** Sorted with a slash at its end, a path is followed at once by any that it clashes with. */
 function* inputConflicts(inputs: SpecInput[]): Generator<Conflict> {
-  const sorted = inputs.map((input, at) => ({ ...input, at, key: input.path.replaceAll('/', '\0') }))
+  const sorted = inputs.map((input, at) => ({ ...input, at, key: `${input.path}/` }))
   sorted.sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key))
   for (const [position, { path, sha256, at }] of sorted.entries()) {
     const before = sorted[position - 1]

@@ -51,7 +51,13 @@ export const SiteConfig = z.strictObject({
   listen: notation((text) => (text === 'none' ? ('none' as const) : parseAddress(text))),
   /** What peers should dial, where that differs from `listen`. */
   announce: z.array(Address).default([]),
-  rpc: z.strictObject({ listen: Address }),
+  rpc: z.strictObject({
+    listen: Address,
+    /** Further names by which clients call the node. */
+    hosts: z.array(z.string().regex(/^[\w.-]+$/, 'expected a name alone, as in lab.example.org')).default([]),
+    /** PEM files, from the site's folder. Without them, a node off loopback makes its own. */
+    tls: z.strictObject({ certificate: z.string().min(1), key: z.string().min(1) }).optional(),
+  }),
   /** Where workers on other machines connect. Without it there are none. */
   workers: z
     .strictObject({

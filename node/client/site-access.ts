@@ -10,7 +10,7 @@ export function endpointOfSite(dir: string): { url: string; ca?: string } {
   const text = readIfPresent(dir, endpoint)
   if (text === undefined) throw new UnreachableError(`the node of ${root} is not running: ${fix}`)
   try {
-    const { url, certificate }: Endpoint & { certificate?: string } = JSON.parse(text)
+    const { url, certificate }: Endpoint = JSON.parse(text)
     return { url: new URL(url).origin, ca: certificate }
   } catch (cause) {
     throw new UnreachableError(`${endpoint} does not hold the node's address: stop the node, and ${fix}`, { cause })

@@ -4,6 +4,7 @@ import { renameSync, rmSync, writeFileSync } from 'node:fs'
 import type { Logger } from 'pino'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { OWNER } from '../../protocols/users.ts'
+import { certificateFor, ownNames } from '../rpc/certificate.ts'
 import { guarded } from '../rpc/methods/access.ts'
 import { audited } from '../rpc/methods/audit.ts'
 import { handlersFor } from '../rpc/methods/index.ts'
@@ -39,8 +40,11 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     const details = { version: VERSION, guests, isolation }
     storage.record([{ atMs: clock.nowMs(), user: OWNER, action: 'site.start', details }])
 
+    const tls = await certificateFor(folder, config)
     const server = await startRpcServer({
       address: config.rpc.listen,
+      tls,
+      names: ownNames(config),
       log,
       version: VERSION,
       authenticate: authenticator(folder, storage.users),
@@ -51,7 +55,7 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     })
     undo.push(() => server.close())
     storage.users.onChange = () => server.dropRevoked()
-    publishEndpoint(folder, { url: server.url, pid: process.pid })
+    publishEndpoint(folder, { url: server.url, pid: process.pid, certificate: tls?.cert })
     undo.push(() => rmSync(folder.endpoint, { force: true }))
 
     const chores = new AbortController()

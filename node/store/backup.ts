@@ -51,7 +51,7 @@ async function fill(draft: SiteFolder, site: SiteFolder): Promise<Omit<Backup, '
   const [jobs = 0] = copy.column<number>('SELECT count(*) FROM jobs')
   copy.close()
 
-  const optional = (['workers', 'cloud'] as const).filter((part) => existsSync(site[part]))
+  const optional = (['workers', 'cloud', 'rpcCertificate', 'rpcKey'] as const).filter((part) => existsSync(site[part]))
   for (const part of ['config', 'key', 'membership', 'token', ...optional] as const)
     await copyDurably(site[part], draft[part])
   await mkdir(draft.blobs)
