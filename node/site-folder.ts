@@ -17,6 +17,8 @@ export interface SiteFolder {
   endpoint: string
   /** The keys of the workers that have joined. */
   workers: string
+  /** The members that relay for a site that only dials out. */
+  relays: string
   /** What `cloud network` and `cloud image` have made. */
   cloud: string
   lock: string
@@ -49,6 +51,7 @@ export function siteFolder(dir: string): SiteFolder {
     rpcKey: join(root, 'rpc.key'),
     endpoint: join(root, 'node.json'),
     workers: join(root, 'workers.json'),
+    relays: join(root, 'relays.json'),
     cloud: join(root, 'cloud.json'),
     lock: join(root, 'node.lock'),
     database: join(root, 'site.db'),

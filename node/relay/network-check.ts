@@ -23,7 +23,7 @@ export function checkNetwork({ listen }: SiteConfig, relays: NamedRelay[], peers
 
   const up = relays.filter((relay) => connected.some(({ id, via }) => id === relay.id && via === null))
   if (up.length > 0) {
-    const risk = up.length === 1 ? ' alone: while that is down, this site is cut off' : ''
+    const risk = up.length === 1 ? ' alone: while that is down, nothing reaches this site' : ''
     return { name, status: 'ok', message: `it only dials out, and is reached through ${names(up)}${risk}` }
   }
   const fix =

@@ -1,6 +1,5 @@
 /** The relays that a site which only dials out names as its address. They are stored, as invites need no running node. */
 import { readFileSync } from 'node:fs'
-import { join } from 'node:path'
 import { RELAY_LIMITS, RelaysFile } from '../../protocols/relay.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { writeDurably } from '../config/durable-file.ts'
@@ -12,17 +11,14 @@ export type NamedRelay = RelaysFile['relays'][number]
 /** A file that is missing or damaged names none: the node chooses again. */
 export function readRelays(folder: SiteFolder): NamedRelay[] {
   try {
-    return RelaysFile.parse(JSON.parse(readFileSync(join(folder.root, 'relays.json'), 'utf8'))).relays
+    return RelaysFile.parse(JSON.parse(readFileSync(folder.relays, 'utf8'))).relays
   } catch {
     return []
   }
 }
 
 export function writeRelays(folder: SiteFolder, relays: NamedRelay[]): void {
-  writeDurably(
-    join(folder.root, 'relays.json'),
-    `${JSON.stringify({ version: 1, relays } satisfies RelaysFile, null, 2)}\n`,
-  )
+  writeDurably(folder.relays, `${JSON.stringify({ version: 1, relays } satisfies RelaysFile, null, 2)}\n`)
 }
 
 /** None for a site that listens. */
