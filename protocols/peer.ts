@@ -4,32 +4,42 @@
  */
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
+import { boundedList, boundedRecord } from './bounded.ts'
 import { InputFile } from './files.ts'
 import { JobOrStageId, SiteId } from './ids.ts'
-import { Argument, BatchOptions, VariableName } from './job-spec.ts'
+import { Argument, BatchOptions, OutputPattern, VariableName } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 import { PlainText } from './notation.ts'
 import { Outcome } from './outcome.ts'
+import { PEER_LIMITS } from './peer-limits.ts'
 
 export const PEER_PROTOCOL = '/peerbatch/peer/1'
 
 const Count = z.int().nonnegative()
 const Positive = z.int().positive()
-const Milliseconds = z.number().nonnegative()
+const Milliseconds = z
+  .number()
+  .nonnegative()
+  .overwrite((ms) => Math.min(ms, PEER_LIMITS.milliseconds))
+const PlacementNumber = Positive.max(PEER_LIMITS.placementNumber)
 const Word = z.string().max(LIMITS.nameLength)
-const page = <T extends z.ZodType>(item: T): z.ZodArray<T> => z.array(item).max(LIMITS.attemptsPerMessage)
+const Name = Word.regex(/^\P{Cc}*$/u, 'expected no control characters')
+const Variables = boundedRecord(VariableName, Argument, LIMITS.fieldsPerObject)
+const ShellName = BatchScript.shape.functions.unwrap().keyType
+const Inputs = boundedList(InputFile, LIMITS.inputFilesPerJob)
+const page = <T>(item: z.ZodType<T>, least = 0): z.ZodType<T[]> => boundedList(item, LIMITS.attemptsPerMessage, least)
 
 /** What one task needs. It is all that a site learns of work that it is only asked about. */
 export const Shape = z.object({
   cpus: Positive,
   memoryMiB: Count,
   gpus: Count,
-  gpuType: z.string().optional(),
+  gpuType: Word.optional(),
   diskMiB: Count.optional(),
   nodes: Positive.optional(),
-  os: z.string().optional(),
-  arch: z.string().optional(),
-  labels: z.record(z.string(), z.string()).optional(),
+  os: Word.optional(),
+  arch: Word.optional(),
+  labels: boundedRecord(Word, Word, 2 * LIMITS.labels).optional(),
   limitMs: Milliseconds.optional(),
   /** The home's guess at the run time. */
   expectedMs: Milliseconds.optional(),
@@ -64,7 +74,7 @@ export const Inform = Question.extend({
   type: z.literal('inform'),
   waitMs: Milliseconds,
   /** The name of the tasks' home, which is the site that would be lent to. */
-  home: Word,
+  home: Name,
   /** Asks a site that cannot start them all now to send a vacancy with this topic when it has room. */
   topic: Count.optional(),
 })
@@ -79,7 +89,10 @@ export type Wave = z.infer<typeof Wave>
 
 export const Offer = z.object({
   /** How many tasks would start when, soonest first. */
-  waves: page(Wave).min(1),
+  waves: page(Wave, 1).refine(
+    (waves) => waves.reduce((sum, { count }) => sum + count, 0) <= LIMITS.attemptsPerMessage,
+    'expected no more tasks than a message holds',
+  ),
   /** How many such tasks the site could run at once for the asker. */
   slots: Positive,
   /** How much room the first task would leave, on a coarse scale from 0 (none). */
@@ -88,7 +101,7 @@ export const Offer = z.object({
 export type Offer = z.infer<typeof Offer>
 
 /** The highest placement number that the host has had from this home. It shows a home that it was restored. */
-const Seen = Count
+const Seen = Count.max(PEER_LIMITS.placementNumber)
 
 export const Accept = z.object({ type: z.literal('accept'), round: Count, offer: Offer, seen: Seen })
 export type Accept = z.infer<typeof Accept>
@@ -104,15 +117,19 @@ export type Decline = z.infer<typeof Decline>
 
 /** What the tasks of a placement share. `{NAME}` and `{index}` are still to be filled in. */
 export const Template = z.object({
-  command: z.array(Argument).min(1).max(LIMITS.commandArguments).optional(),
+  command: boundedList(Argument, LIMITS.commandArguments, 1).optional(),
   script: PlainText.max(LIMITS.scriptLength).optional(),
-  env: z.record(VariableName, Argument),
-  inputs: z.array(InputFile).max(LIMITS.inputFilesPerJob),
-  outputs: z.array(PlainText).max(LIMITS.outputPatterns).optional(),
+  env: Variables,
+  inputs: Inputs,
+  outputs: boundedList(OutputPattern, LIMITS.outputPatterns).optional(),
   /** Honoured only for a site's own jobs. */
   workdir: PlainText.optional(),
-  batch: BatchOptions.optional(),
-  batchScript: BatchScript.optional(),
+  batch: BatchOptions.extend({ options: boundedList(Argument, LIMITS.batchOptions) }).optional(),
+  batchScript: BatchScript.extend({
+    args: boundedList(Argument, LIMITS.commandArguments).optional(),
+    allocation: boundedRecord(ShellName, Argument, LIMITS.fieldsPerObject).optional(),
+    functions: boundedRecord(ShellName, Argument, LIMITS.fieldsPerObject).optional(),
+  }).optional(),
   /** A worker's silence is no reason to give these tasks up. */
   patient: z.boolean().optional(),
 })
@@ -123,9 +140,9 @@ export const AssignedTask = z.object({
   task: Count,
   index: Count,
   attempt: Positive,
-  parameters: z.record(VariableName, Argument).optional(),
+  parameters: Variables.optional(),
   /** Inputs beyond the template's. */
-  inputs: z.array(InputFile).max(LIMITS.inputFilesPerJob).optional(),
+  inputs: Inputs.optional(),
   /** Later steps need its outputs, so they are worth keeping beside the inputs. */
   feeds: z.boolean().optional(),
   /** The task has moved often enough, and stays. */
@@ -140,19 +157,19 @@ export const SiteFilter = z.object({ only: page(Word).optional(), except: page(W
 export type SiteFilter = z.infer<typeof SiteFilter>
 
 /** The home has closed every placement at this host below this number. */
-const Floor = Positive
+const Floor = PlacementNumber
 
 export const Assign = z.object({
   type: z.literal('assign'),
   /** Counts up from 1 for each pair of home and host. A host takes each number at most once. */
-  placement: Positive,
+  placement: PlacementNumber,
   floor: Floor,
   job: JobOrStageId,
   /** Who submitted it, by their name at the home. */
-  user: Word,
+  user: Name,
   shape: Shape,
   template: Template,
-  tasks: page(AssignedTask).min(1),
+  tasks: page(AssignedTask, 1),
   sites: SiteFilter,
   /** The offer that this takes up: the round, and the site that asked. */
   offer: z.object({ asker: SiteId, round: Count }).optional(),
@@ -161,7 +178,7 @@ export const Assign = z.object({
 })
 export type Assign = z.infer<typeof Assign>
 
-export const AttemptKey = z.object({ job: JobOrStageId, placement: Positive, task: Count })
+export const AttemptKey = z.object({ job: JobOrStageId, placement: PlacementNumber, task: Count })
 export type AttemptKey = z.infer<typeof AttemptKey>
 
 /** The better place that a host found for an attempt that it released. */

@@ -28,11 +28,14 @@ export interface DriverOptions {
   onReboot(): void
   /** Not even a reboot is possible. */
   onFatal(error: unknown): void
+  /** This peer's message made the turn fail, and must not get to do so again and again. */
+  onPoisoned(peer: SiteId): void
 }
 
 export class Driver {
   readonly #options: DriverOptions
   readonly #peers = new Map<SiteId, Member>()
+  readonly #revoked = new Set<SiteId>()
   #core: Core
   #awaiting: PromiseWithResolvers<void> | undefined
   #immediate: NodeJS.Immediate | undefined
@@ -58,13 +61,15 @@ export class Driver {
 
   dispatch(event: Event): void {
     if (event.type === 'peer-up') this.#peers.set(event.peer.id, event.peer)
-    if (event.type === 'peer-down') this.#peers.delete(event.peer)
+    if (event.type === 'peer-down' || event.type === 'peer-revoked') this.#peers.delete(event.peer)
+    if (event.type === 'peer-revoked') this.#revoked.add(event.peer)
     if (this.#stall || this.#stopped) return
     try {
       this.#core.handle(event, this.#options.clock.nowMs())
       this.#immediate ??= setImmediate(() => this.endTurn())
     } catch (error) {
       this.#fail(error)
+      if (event.type === 'message') this.#options.onPoisoned(event.from.id)
     }
   }
 
@@ -124,6 +129,7 @@ export class Driver {
     }
     this.#stall = undefined
     this.#options.onReboot()
+    for (const peer of this.#revoked) this.dispatch({ type: 'peer-revoked', peer })
     for (const peer of this.#peers.values()) this.dispatch({ type: 'peer-up', peer })
     this.#immediate ??= setImmediate(() => this.endTurn())
   }

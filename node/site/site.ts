@@ -68,7 +68,7 @@ export class Site {
       addressBook: storedAddressBook(sql, log),
       onUp: (peer) => site.driver.dispatch({ type: 'peer-up', peer }),
       onDown: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
-      onRevoked: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
+      onRevoked: (peer) => site.driver.dispatch({ type: 'peer-revoked', peer }),
       onMessages(from, messages): void {
         for (const message of messages) site.driver.dispatch({ type: 'message', from, message })
       },
@@ -114,6 +114,7 @@ export class Site {
         this.workers.hangUp('the core was booted again')
         this.#cloud?.onReboot()
       },
+      onPoisoned: (peer) => overlay.cutOff(peer, 'sent a message that this site could not handle'),
       onFatal: (error) => onFatal(explainDatabaseError(error, folder)),
     })
     this.#cloud = config.cloud && new Cloud(this)
