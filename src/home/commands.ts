@@ -1,7 +1,9 @@
 /** What users ask of their home. */
+
 import type { JobId } from '../../protocols/ids.ts'
 import { append } from '../effects.ts'
 import type { Event } from '../events.ts'
+import { withResources } from '../jobs/batch-script.ts'
 import { awaitJobs, type Unmet } from './after.ts'
 import { changedCaps } from './caps.ts'
 import { Job } from './job.ts'
@@ -71,7 +73,7 @@ export function retry(home: Home, { job: stored, resources, earlier = [] }: Even
   home.jobs.set(job.record.id, job)
   if (resources) {
     const { spec } = job.record
-    job.record = { ...job.record, spec: { ...spec, resources: { ...spec.resources, ...resources } } }
+    job.record = { ...job.record, spec: withResources(spec, resources) }
     home.context.effects.write({ kind: 'job', record: job.record })
   }
   job.progress.held = job.progress.firstFailure = job.progress.endedMs = undefined

@@ -1,6 +1,6 @@
-/** What a host must know of a whole job to give one task of a batch script its variables. */
+/** What follows from a whole job for the tasks of a batch script. */
 import { parseArray } from '../../protocols/array-notation.ts'
-import type { BatchScript } from '../../protocols/batch-script.ts'
+import { type BatchScript, GRID_ENGINE_MEMORY } from '../../protocols/batch-script.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import type { TaskList } from './parameters.ts'
 
@@ -11,5 +11,19 @@ export function describeBatchScript(spec: JobSpec, name: string, list: TaskList)
   if (!array && !sweep) return { ...batchScript, name }
   const step = array && !array.includes(',') ? (parseArray(array).ranges[0]?.step ?? 1) : 1
   const { count } = list
-  return { ...batchScript, name, indexes: { first: list.indexOf(0), last: list.indexOf(count - 1), step, count } }
+  // Grid Engine tells the end as it was written, even if the step passes over it.
+  const written = batchScript.system === 'gridengine' ? /^\d+-(\d+)[^,]*$/.exec(array ?? '')?.[1] : undefined
+  const last = written ? Number(written) : list.indexOf(count - 1)
+  return { ...batchScript, name, indexes: { first: list.indexOf(0), last, step, count } }
+}
+
+/** A new amount of memory also replaces what the script's own directives told the home's batch system. */
+export function withResources(spec: JobSpec, resources: JobSpec['resources']): JobSpec {
+  const changed = { ...spec, resources: { ...spec.resources, ...resources } }
+  if (!spec.batch || resources.memoryMiB === undefined) return changed
+  const { system, options } = spec.batch
+  const isMemory = (at: number): boolean =>
+    options[at] === '-l' && GRID_ENGINE_MEMORY.test(options[at + 1]?.split('=')[0] ?? '')
+  const kept = options.filter((word, at) => !/^--mem(=|-per-)/.test(word) && !isMemory(at) && !isMemory(at - 1))
+  return { ...changed, batch: { system, options: kept } }
 }

@@ -7,9 +7,12 @@ import { declare, handDownFlags, withNodeFlags } from './command.ts'
 export function declareSnakemake(program: Command): void {
   const snakemake = declare(program, 'snakemake', "run a Snakemake workflow's jobs through a node", 'profile')
   snakemake.hook('preAction', handDownFlags)
-  declare(snakemake, 'profile', 'print the folder to give to `snakemake --profile`', '').action(() =>
-    print(fileURLToPath(new URL('../../../../snakemake', import.meta.url))),
-  )
+  declare(
+    snakemake,
+    'profile',
+    'print the folder to give to `snakemake --profile`',
+    '| xargs snakemake --profile',
+  ).action(() => print(fileURLToPath(new URL('../../../../snakemake', import.meta.url))))
   withNodeFlags(declare(snakemake, 'submit', 'submit a job script, for `snakemake --cluster`', 'snakejob.align.1.sh'))
     .argument('<script>', 'as Snakemake wrote it')
     .action(async (script, options) => (await import('../commands/snakemake.ts')).submit(script, options))

@@ -1,9 +1,8 @@
 /** Grid Engine's `-l` lists. Sites define their own resources, so the names here are the built-in and the usual ones. */
+import { GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { about, readCount, type ScriptRequest, unexpanded } from './request.ts'
 
-const MEMORY =
-  /^(h_vmem|s_vmem|h_rss|s_rss|h_data|mem_free|mf|virtual_free|vf|m_mem_free|mem|mem_per_core|memory|rmem|tmem)$/
 const GPUS = /^(gpu|gpus|ngpus|num_gpus|gpu_card)$/
 
 export function readResource(name: string, value: string | undefined, request: ScriptRequest): void {
@@ -12,7 +11,7 @@ export function readResource(name: string, value: string | undefined, request: S
     if (name === 'h_rt' || name === 's_rt') {
       const seconds = readTime(value ?? '')
       if (seconds) request.timeSeconds = Math.max(seconds, request.timeSeconds ?? 0)
-    } else if (MEMORY.test(name)) {
+    } else if (GRID_ENGINE_MEMORY.test(name)) {
       const sizeMiB = readMiB(value ?? '', request)
       if (sizeMiB) request.memory = { sizeMiB: Math.max(sizeMiB, request.memory?.sizeMiB ?? 0), per: 'cpu' }
       request.kept.push({ words, about: 'memory' })

@@ -85,12 +85,12 @@ function nearMiss(line: string, isGridEngine: boolean, firstCommand: number): st
     return `as under sbatch, directives end at the first command, on line ${firstCommand}: move it up`
   const typed = start.replace(/\s/g, '').toUpperCase()
   if (/^(#!?\$|\$#)$/.test(typed)) return 'if it is a directive, start it with "#$ ", in the first column'
-  if (start.trimStart().startsWith('sbatch') || /^#\s+sbatch/.test(start)) return undefined
-  if (
-    /^[#$!]|^SBATCH$/.test(typed) &&
-    distance(typed.replace(/^[#$!]+/, ''), 'SBATCH') <= (/^#\s/.test(start) && !start.includes('S') ? 0 : 2)
-  ) {
-    return 'if it is a directive, start it with "#SBATCH ", in the first column'
-  }
-  return undefined
+  return resemblesSbatch(start) ? 'if it is a directive, start it with "#SBATCH ", in the first column' : undefined
+}
+
+/** In small letters and apart from its #, a word is more likely a command, or a comment that shows one. */
+function resemblesSbatch(start: string): boolean {
+  const [, mark, space, word = ''] = /^\s*([#$!]*)(\s*)(.*?)\s*$/.exec(start) ?? []
+  if ((!mark || space) && word !== word.toUpperCase()) return false
+  return mark ? distance(word.toUpperCase(), 'SBATCH') <= 2 : word === 'SBATCH'
 }

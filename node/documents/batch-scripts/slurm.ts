@@ -163,9 +163,10 @@ function readMemory(read: Read, request: ScriptRequest): void {
       if (request.memory) throw new NotationError('give only one of --mem, --mem-per-cpu and --mem-per-gpu')
       if (per === 'gpu') needGpus(request)
       request.memory = { sizeMiB: readMiB(text), per }
-      if (request.memory.sizeMiB > 0) return
-      request.kept.push({ words: ['--mem=0'], about: 'memory' })
-      request.warn(`--${name}=0 is all of a node's memory under Slurm; anywhere else it reserves none`)
+      const { sizeMiB } = request.memory
+      if (per === 'cpu' || sizeMiB === 0) request.kept.push({ words: [`--${name}=${sizeMiB}`], about: 'memory' })
+      if (sizeMiB === 0)
+        request.warn(`--${name}=0 is all of a node's memory under Slurm; anywhere else it reserves none`)
     }
     read(name, parse, 'memoryMiB')
   }

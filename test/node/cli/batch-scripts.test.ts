@@ -258,7 +258,7 @@ test('flags replace directives, with all that followed from them', async () => {
   expect(spec).toMatchObject({
     name: 'b',
     resources: { cpus: 2, memoryMiB: 2048, timeSeconds: 3600 },
-    batch: { options: ['--partition=main'] },
+    batch: { options: ['--mem-per-cpu=1024', '--partition=main'] },
     batchScript: { allocation: { SLURM_NTASKS: '1', SLURM_CPUS_PER_TASK: '2' } },
   })
 })
