@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto'
 import { mkdirSync, mkdtempSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { join } from 'node:path'
+import { join, resolve } from 'node:path'
 import { AttemptId } from '../../protocols/ids.ts'
 import type { IsolationConfig, IsolationKind, IsolationTerms } from '../../protocols/isolation.ts'
 import type { Launch } from '../../protocols/worker.ts'
@@ -27,7 +27,7 @@ export interface Isolation {
   trouble?: string
 }
 
-/** The folder must exist. Tasks must be unable to see it, and the `secrets` outside it. */
+/** The folder must exist. Tasks must be unable to see it, and the `secrets`, whose paths start from it. */
 export async function probeIsolation(
   config: IsolationConfig,
   folder: SiteFolder,
@@ -35,7 +35,8 @@ export async function probeIsolation(
 ): Promise<Isolation> {
   const credentials = CREDENTIAL_VARIABLES.flatMap((name) => process.env[name] || [])
   const homes = ['.aws', '.ssh'].map((name) => join(homedir(), name))
-  const terms = { ...config, hidden: [folder.root, ...secrets, ...credentials, ...homes, ...SYSTEM_SECRETS] }
+  const hidden = [folder.root, ...secrets, ...credentials, ...homes, ...SYSTEM_SECRETS]
+  const terms = { ...config, hidden: hidden.map((path) => resolve(folder.root, path)) }
   if (config.kind === 'none') return { terms }
   const kinds: IsolationKind[] = config.network === false ? ['bubblewrap'] : ['bubblewrap', 'account']
   const troubles: string[] = []

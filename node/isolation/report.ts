@@ -37,7 +37,7 @@ export function batchTrouble({ isolation, guests }: SiteConfig, probed: Isolatio
 
 function describeLocal({ terms, trouble }: Isolation): string {
   if (trouble) {
-    const fix = `install bubblewrap and allow it user namespaces, ${WAY_OUT}`
+    const fix = `mend that (docs/isolation.md says how), ${WAY_OUT}`
     return `this machine cannot isolate tasks (${trouble}), so it lends nothing and runs only its owner's: ${fix}`
   }
   const how =

@@ -12,7 +12,7 @@ import { TooDeepError } from './pinned-walk.ts'
 import { countProcesses, diskBytes, exceedsMemory, sharedMemoryBytes } from './usage.ts'
 
 const MiB = 2 ** 20
-const MEMORY_PACE = { everyMs: 200, maxRestMs: 2_000 }
+const MEMORY_PACE = { everyMs: 100, maxRestMs: 2_000 }
 const DISK_PACE = { everyMs: 1_000, maxRestMs: 120_000 }
 /** A check is followed by a rest this many times as long, so that measuring stays a small part of the work. */
 const REST_FACTOR = 10

@@ -58,7 +58,7 @@ export class Site {
 
   static async create(options: SiteOptions): Promise<Site> {
     const { folder, config, sql, log } = options
-    const isolation = await probeIsolation(config.isolation, folder)
+    const isolation = await probeIsolation(config.isolation, folder, config.rpc.tls ? [config.rpc.tls.key] : [])
     const lent = config.guests.sites === 'none' ? [] : await surveyRunners(config, folder)
     const overlay = await Overlay.create({
       folder,
