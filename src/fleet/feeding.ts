@@ -13,7 +13,7 @@ import { bySize, SLOW_FACTOR } from '../home/choosing.ts'
 import type { Job } from '../home/job.ts'
 import { demandOf } from '../host/admission.ts'
 import type { Pool } from '../host/pool.ts'
-import type { Fleet, Watched } from './state.ts'
+import { type Fleet, readyCount, type Watched, weightOf } from './state.ts'
 import { survey } from './survey.ts'
 
 /** A survey serves for this long, unless the faster resources are within this many of an instance's tasks of the end. */
@@ -27,18 +27,21 @@ export const tenancyOfInstance = (key: WorkerId): number => digest(key)
 export function feedInstances(fleet: Fleet): Set<WorkerId> {
   const fed = new Set<WorkerId>()
   for (const watched of fleet.instances.size > 0 ? fleet.watched.values() : []) {
-    const { job } = watched
-    if (!job.isFed || job.progress.counts.pending + job.progress.counts.queued === 0) continue
-    let wanted = 0
+    const hungry = [...watched.members].filter((job) => job.isFed && readyCount(job) > 0)
+    const [first] = hungry.sort((a, b) => b.pathMs - a.pathMs)
     // The fullest first, so that the others can drain.
-    for (const [pool, room] of [...openPools(fleet, job)].sort(([, a], [, b]) => a - b)) {
-      if (fed.has(pool.worker)) continue
-      const { inFlight } = job
-      wanted += feed(fleet, watched, pool, room)
-      // The pool's room shows it only once the host has had the assignment.
-      if (job.inFlight > inFlight) fed.add(pool.worker)
+    const pools = [...(first ? openPools(fleet, first) : [])].filter(([pool]) => !fed.has(pool.worker))
+    let wanted = 0
+    for (const [pool, room] of pools.sort(([, a], [, b]) => a - b)) {
+      const outlook = outlookFor(fleet, watched, pool.worker)
+      let left = outlook ? room : 0
+      for (const job of hungry) if (outlook && left > 0) left -= feed(fleet, watched, job, pool, outlook, left)
+      // Its room shows the tasks only once the host has had their assignments.
+      if (outlook && left < room) fed.add(pool.worker)
+      if (outlook && first && shapeOn(fleet, first, pool, outlook, weightOf(watched, first))) wanted += left
     }
-    if (wanted > 0) recall(fleet, watched, wanted)
+    const queued = hungry.find((job) => job.progress.counts.queued > 0 && job.placeable === 0)
+    if (wanted > 0 && queued) recall(fleet, watched, queued, wanted)
   }
   return fed
 }
@@ -62,30 +65,30 @@ function takesNow({ host, context }: Fleet, pool: Pool, shape: Shape): boolean {
   return pool.takes(demandOf(host, context.self.name, shape), context.nowMs)
 }
 
-/** Returns how many tasks it would have taken, had they not been queued elsewhere. */
-function feed(fleet: Fleet, watched: Watched, pool: Pool, room: number): number {
+/** Returns how many tasks it took. */
+function feed(fleet: Fleet, watched: Watched, job: Job, pool: Pool, outlook: Outlook, room: number): number {
   const { home } = fleet
-  const { job } = watched
-  const outlook = outlookFor(fleet, watched, pool.worker)
-  if (!outlook) return 0
-  const { runMs, deviationMs, isGuess, othersEndMs } = outlook
-  const shapeFor = (size: number): Shape | undefined => {
-    const shape = { ...job.rentingShape, tenancy: tenancyOfInstance(pool.worker), rentedOnly: true }
-    if (!isGuess) shape.expectedMs = size * runMs
-    return size * (runMs + deviationMs) <= othersEndMs && takesNow(fleet, pool, shape) ? shape : undefined
-  }
   const count = Math.min(room, placeable(home, job))
   // If faster resources will not be there at the end, the largest tasks must not be left for last.
-  const tasks = count > 0 ? bySize(home, job, count, othersEndMs < Infinity ? 'smallest' : 'largest') : []
+  const tasks = count > 0 ? bySize(home, job, count, outlook.othersEndMs < Infinity ? 'smallest' : 'largest') : []
   let fed = 0
   for (const task of tasks) {
     if (fed === count) break
-    const shape = shapeFor(job.sizeOf(task.task))
+    const shape = shapeOn(fleet, job, pool, outlook, weightOf(watched, job, task.task))
     if (!shape) continue
     assignToInstance(home, job, task, pool.worker, shape)
     fed++
   }
-  return placeable(home, job) === 0 && shapeFor(1) ? room - fed : 0
+  return fed
+}
+
+/** For a task of this weight, if it would neither be the tail nor outlast the instance. */
+function shapeOn(fleet: Fleet, job: Job, pool: Pool, outlook: Outlook, weight: number): Shape | undefined {
+  const { runMs, deviationMs, isGuess, othersEndMs } = outlook
+  if (weight * (runMs + deviationMs) > othersEndMs) return undefined
+  const shape = { ...job.rentingShape, tenancy: tenancyOfInstance(pool.worker), rentedOnly: true }
+  if (!isGuess) shape.expectedMs = weight * runMs
+  return takesNow(fleet, pool, shape) ? shape : undefined
 }
 
 interface Outlook extends RunEstimate {
@@ -113,8 +116,8 @@ function outlookIn({ grid, rented, waiting, evidence }: Situation, key: WorkerId
 }
 
 /** From the host with the longest queue. What comes back is fed before any site is asked for it. */
-function recall({ context }: Fleet, watched: Watched, wanted: number): void {
-  const { job, recalledMs = -Infinity } = watched
+function recall({ context }: Fleet, watched: Watched, job: Job, wanted: number): void {
+  const { recalledMs = -Infinity } = watched
   const [share] = [...job.shares.values()].sort((a, b) => b.tally.queued - a.tally.queued)
   if (!share?.tally.queued || job.inFlight - share.tally.queued >= job.list.maxParallel) return
   if (context.nowMs - recalledMs < Math.max(LEAST_RECALL_MS, (job.meanRunMs ?? 0) / 4)) return

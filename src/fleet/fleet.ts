@@ -17,7 +17,7 @@ import { instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
 import { block, pauseOf } from './market.ts'
 import type { InstanceRecord } from './records.ts'
 import { reviewSoon, watch } from './reviews.ts'
-import { classOf, type Fleet, markRented, monitorOf } from './state.ts'
+import { classOf, type Fleet, markRented, monitorOf, watchedOf } from './state.ts'
 
 export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   fleet.record = snapshot.fleet ?? fleet.record
@@ -57,10 +57,11 @@ export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenante
 
 /** The tasks that it was launched for may be stuck in other sites' queues. */
 function fetchBack({ home }: Fleet, record: InstanceRecord): void {
-  const job = record.job && home.jobs.get(record.job)
-  if (!job || job.isFed || job.progress.counts.pending > 0) return
-  for (const share of job.shares.values())
-    if (!home.isOwn(share.host) && share.tally.running === 0) recall(home, job, share)
+  for (const job of record.job ? home.jobsOf(record.job) : []) {
+    if (job.isFed || job.progress.counts.pending > 0) continue
+    for (const share of job.shares.values())
+      if (!home.isOwn(share.host) && share.tally.running === 0) recall(home, job, share)
+  }
 }
 
 export function onLeaving(fleet: Fleet, worker: WorkerId): void {
@@ -83,7 +84,7 @@ export function noteEnd(fleet: Fleet, attempt: Attempt, { result, ranMs = 0 }: O
   const pool = fleet.host.pools.get(record.state.worker)
   if (instance) fleet.needsTending = true
   if (instance) markRented(fleet, attempt)
-  if (job && instance && pool && instance.record.job !== job.record.id) {
+  if (job && instance && pool && instance.record.job !== job.whole.record.id) {
     shareCost(
       fleet,
       instance,
@@ -91,7 +92,7 @@ export function noteEnd(fleet: Fleet, attempt: Attempt, { result, ranMs = 0 }: O
       (instance.record.request.usdPerHour * ranMs) / HOUR_MS / timesFitting(placement.need, pool.capacity),
     )
   }
-  const watched = job && fleet.watched.get(job)
+  const watched = job && watchedOf(fleet, job)
   if (!watched || result !== 'succeeded') return
   const type = classOf(fleet, record.state.worker)
   const alike = [...fleet.host.pools.values()].filter(({ worker }) => classOf(fleet, worker) === type)
@@ -99,8 +100,8 @@ export function noteEnd(fleet: Fleet, attempt: Attempt, { result, ranMs = 0 }: O
     job.inFlight,
     alike.reduce((sum, { occupants }) => sum + occupants.length, 0),
   )
-  const finding = monitorOf(watched, type).add(ranMs / job.sizeOf(record.task.task), width, nowMs)
-  if (finding) adaptToFinding(fleet, watched, type, finding)
+  const finding = monitorOf(fleet, job, type).add(ranMs / job.sizeOf(record.task.task), width, nowMs)
+  if (finding) adaptToFinding(fleet, watched, job, type, finding)
 }
 
 export function stopCloud(fleet: Fleet): void {

@@ -37,7 +37,7 @@ export function launch(fleet: Fleet, job: Job, { option, count, forMs }: Purchas
     const record: InstanceRecord = {
       request,
       billing,
-      job: job.record.id,
+      job: job.whole.record.id,
       phase: 'launching',
       state: 'pending',
       launchedMs: nowMs,

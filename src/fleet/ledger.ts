@@ -24,7 +24,7 @@ const liveCharges = (fleet: Fleet): Charge[] => [...fleet.instances.values()].fl
 
 /** The most that the job could commit now, within its own cap, its user's and the site's. */
 export function availableUsd(fleet: Fleet, job: Job): { usd: number; cap: 'job' | 'user' | 'site' } {
-  const { id, user, spec } = job.record
+  const { id, user, spec } = job.whole.record
   const { cloud } = fleet.context.settings
   const live = liveCharges(fleet)
   const left = (capUsd: number | undefined, account: string, charges: Charge[]): number =>
@@ -73,8 +73,8 @@ export function extendLease(
   if (granted <= record.leaseSeconds) return false
   const usd = leaseUsd(record, granted) - total(record.charges)
   const last = record.charges.at(-1)
-  if (last?.job === job.record.id) last.usd += usd
-  else record.charges.push({ job: job.record.id, user: job.record.user, usd })
+  if (last?.job === job.whole.record.id) last.usd += usd
+  else record.charges.push({ job: job.whole.record.id, user: job.record.user, usd })
   record.leaseSeconds = granted
   return true
 }
@@ -85,7 +85,7 @@ function leaseUsd({ billing, request }: InstanceRecord, seconds: number): number
 
 /** A job that ran on another's instance takes over its part of the cost, as far as its own caps allow. */
 export function shareCost(fleet: Fleet, instance: Instance, job: Job, usd: number): void {
-  const { id, user } = job.record
+  const { id, user } = job.whole.record
   const { record } = instance
   let leftUsd = Math.min(usd, availableUsd(fleet, job).usd)
   if (leftUsd <= 0) return

@@ -6,7 +6,7 @@ export function reserveInstances({ instances, home, host }: Fleet): void {
   for (const [key, { record }] of instances) {
     const pool = host.pools.get(key)
     if (!pool) continue
-    const { pending = 0, queued = 0 } = (record.job && home.jobs.get(record.job)?.progress.counts) || {}
+    const { pending = 0, queued = 0 } = (record.job && home.submitted(record.job)?.progress.counts) || {}
     const reservedFor = record.job && pending + queued > 0 ? digest(record.job) : undefined
     if (reservedFor === pool.reservedFor) continue
     pool.reservedFor = reservedFor

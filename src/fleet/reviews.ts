@@ -9,8 +9,8 @@ import { launch } from './instances.ts'
 import { availableUsd } from './ledger.ts'
 import { pauseOf } from './market.ts'
 import { FLEET_RULES } from './rules.ts'
-import { type Fleet, unwatched, type Watched } from './state.ts'
-import { startingCount, survey } from './survey.ts'
+import { type Fleet, unwatched, type Watched, watchedOf } from './state.ts'
+import { releasedMs, startingCount, survey } from './survey.ts'
 import { tellOfDelays, tellOfReleases } from './telling.ts'
 
 /** Offers come first. */
@@ -18,27 +18,38 @@ const FIRST_REVIEW_MS = 1_500
 export const SHORTEST_REVIEW_MS = 500
 
 export function watch(fleet: Fleet, job: Job | undefined, delayMs = FIRST_REVIEW_MS): void {
-  if (!job || (!fleet.watched.has(job) && job.record.deadlineMs === undefined && !job.record.spec.budgetUsd)) return
-  const own = [...fleet.instances].filter(([, { record }]) => record.job === job.record.id).map(([key]) => key)
-  const watched: Watched = fleet.watched.get(job) ?? { ...unwatched(job), needs: new Set(own) }
-  fleet.watched.set(job, watched)
-  watched.inVain = undefined
+  if (!job || (!watchedOf(fleet, job) && job.record.deadlineMs === undefined && !job.record.spec.budgetUsd)) return
+  const own = [...fleet.instances].filter(([, { record }]) => record.job === job.whole.record.id).map(([key]) => key)
+  const watched = watchedOf(fleet, job) ?? { ...unwatched(job), needs: new Set(own) }
+  fleet.watched.set(job.line ?? job, watched)
+  watched.members.add(job)
+  if (watched.job.unfinished === 0) watched.job = job
+  watched.inVain = watched.surveyed = undefined
+  job.hasSlowInstances ||= watched.hasSlowInstances === true
+  fleet.needsTending ||= watched.needs.size > 0
   reviewIn(fleet, watched, delayMs)
 }
 
 /** A job that has ended, or has no task left to start, needs no instance for more than it is running. */
 export function releaseFinished(fleet: Fleet, changed: Iterable<Job>): void {
   for (const job of changed) {
-    const watched = fleet.watched.get(job)
+    const watched = watchedOf(fleet, job)
+    if (!watched) continue
+    if (job.unfinished === 0) watched.members.delete(job)
     // Tasks that have come back are for its instances first.
-    if (watched && job.isFed && job.waiting.size > 0) fleet.needsTending ||= watched.needs.size > 0
-    if (!watched || job.progress.counts.pending + job.progress.counts.queued > 0) continue
+    if (job.isFed && job.waiting.size > 0) fleet.needsTending ||= watched.needs.size > 0
+    const { counts, cancelled } = job.whole.progress
+    if (counts.pending + counts.queued > 0 && !cancelled) continue
     fleet.needsTending ||= watched.needs.size > 0
     watched.needs.clear()
-    if (job.unfinished > 0) continue
-    watched.review?.timer.cancel()
-    fleet.watched.delete(job)
+    if (watched.members.size === 0) forget(fleet, watched)
   }
+}
+
+function forget(fleet: Fleet, { job, review }: Watched): void {
+  review?.timer.cancel()
+  fleet.watched.delete(job.line ?? job)
+  fleet.needsTending = true
 }
 
 export function reviewSoon(fleet: Fleet): void {
@@ -52,23 +63,21 @@ export function reviewIn(fleet: Fleet, watched: Watched, delayMs: number): void 
   watched.review = { atMs, timer: fleet.context.agenda.at(atMs, () => review(fleet, watched)) }
 }
 
-function periodMs({ context: { nowMs, settings } }: Fleet, { record }: Job): number {
-  const leftMs = (record.deadlineMs ?? -Infinity) - nowMs
+function periodMs({ context: { nowMs, settings } }: Fleet, job: Job): number {
+  const leftMs = (job.whole.record.deadlineMs ?? -Infinity) - nowMs
   const patienceMs = settings.cloud?.burstAfterMs ?? Infinity
-  const untilOverdueMs = record.submittedMs + Math.min(patienceMs, FLEET_RULES.unplacedMs) - nowMs
+  const untilOverdueMs = releasedMs(job) + Math.min(patienceMs, FLEET_RULES.unplacedMs) - nowMs
   const wantedMs = leftMs > 0 ? leftMs / 40 : untilOverdueMs > 0 ? untilOverdueMs : patienceMs
   return Math.min(Math.max(wantedMs, SHORTEST_REVIEW_MS), FLEET_RULES.longestReviewMs)
 }
 
 function review(fleet: Fleet, watched: Watched): void {
-  const { job } = watched
+  const job = chooseLead(fleet, watched)
   const { home, context } = fleet
   const nextMs = context.settings.burst.everyMs ?? periodMs(fleet, job)
   watched.review = undefined
-  if (job.unfinished === 0) {
-    fleet.watched.delete(job)
-    return
-  }
+  // Between two stages, a plan lasts only to keep its instances for the next.
+  if (job.unfinished === 0 && (job.whole.unfinished === 0 || watched.needs.size === 0)) return forget(fleet, watched)
   reviewIn(fleet, watched, nextMs)
   // Peers come before money, and just after a boot they have not been heard yet.
   if (job.predatesBoot && home.bootGrace) return
@@ -81,8 +90,9 @@ function review(fleet: Fleet, watched: Watched): void {
   tellOfReleases(fleet, watched, situation, plan)
   watched.needs = new Set(situation.rented.map(({ key }) => key).filter((key) => !plan.spare.includes(key)))
   fleet.needsTending = true
+  if (job.unfinished === 0) return
   if (!isResting(fleet, watched)) for (const purchase of plan.buy) buy(fleet, watched, situation, purchase)
-  noteInstances(fleet, job, situation)
+  noteInstances(fleet, watched, situation)
 
   const warning = warningOf(fleet, job, situation, plan) ?? warningByLimit(fleet, watched, situation)
   if (warning?.text === job.progress.warning) return
@@ -92,11 +102,30 @@ function review(fleet: Fleet, watched: Watched): void {
   home.changed.add(job)
 }
 
+function chooseLead({ home }: Fleet, watched: Watched): Job {
+  const { job: before, members } = watched
+  for (const member of members) if (member.unfinished === 0) members.delete(member)
+  const workMs = (job: Job): number => (job.unfinished - job.unready) * (job.meanRunMs ?? before.meanRunMs ?? 1)
+  const lead = [...members].reduce((a, b) => (a.unfinished === 0 || workMs(b) > workMs(a) ? b : a), before)
+  if (lead !== before && before.progress.warning) {
+    before.progress.warning = undefined
+    if (before.unfinished > 0) home.changed.add(before)
+  }
+  watched.job = lead
+  return lead
+}
+
 /** Tells the home what it cannot see of the job's instances. */
-function noteInstances({ context, home }: Fleet, job: Job, { grid, rented, waiting, evidence }: Situation): void {
+function noteInstances(
+  { context, home }: Fleet,
+  watched: Watched,
+  { grid, rented, waiting, evidence }: Situation,
+): void {
+  const { job, members } = watched
   const all = [...grid, ...rented]
   const fastestMs = Math.min(...all.map(({ runMs }) => runMs))
-  job.hasSlowInstances ||= rented.some(({ runMs }) => runMs > SLOW_FACTOR * fastestMs)
+  watched.hasSlowInstances ||= rented.some(({ runMs }) => runMs > SLOW_FACTOR * fastestMs)
+  for (const member of members) member.hasSlowInstances = watched.hasSlowInstances
   const leftMs = job.isFed && rented.length > 0 && evidence !== 'none' ? finishMs(all, waiting) : Infinity
   if (waiting === 0) return
   job.plannedEndMs = leftMs < Infinity ? context.nowMs + leftMs : undefined
@@ -113,17 +142,19 @@ function isResting({ context, bootMs }: Fleet, { inVain }: Watched): boolean {
 
 function buy(
   fleet: Fleet,
-  { job, needs }: Watched,
+  { job, members, needs }: Watched,
   { goal, deadlineMs, rented, grid }: Situation,
   purchase: Purchase,
 ): void {
   // Slots beyond the job's own limit, or beyond its tasks, would stand idle.
-  const held = [...grid, ...rented].length > 0 ? job.progress.counts.running + startingCount(fleet, job) : 0
+  const useful = [...members].reduce((sum, member) => {
+    const { counts } = member.progress
+    const starting = counts.queued > 0 ? startingCount(fleet, member) : 0
+    const held = grid.length + rented.length > 0 ? counts.running + starting : 0
+    return sum + Math.min(member.list.maxParallel, member.unfinished - member.unready) - held
+  }, 0)
   const booting = rented.filter(({ key }) => !fleet.host.pools.has(key)).length * purchase.option.slots
-  const count = Math.min(
-    purchase.count,
-    Math.ceil((Math.min(job.list.maxParallel, job.unfinished) - held - booting) / purchase.option.slots),
-  )
+  const count = Math.min(purchase.count, Math.ceil((useful - booting) / purchase.option.slots))
   const keys = count > 0 ? launch(fleet, job, { ...purchase, count }) : []
   for (const key of keys) needs.add(key)
   if (keys.length === 0) return
@@ -174,7 +205,7 @@ function warningByLimit(
   const { job } = watched
   const { limitMs } = job.shape
   if (evidence !== 'none' || deadlineMs === undefined || limitMs === undefined) return undefined
-  const worst = survey(fleet, watched, 0, limitMs)
+  const worst = survey(fleet, watched, FLEET_RULES.longestReviewMs, limitMs)
   const warning = warningOf(fleet, job, worst, fleet.context.settings.burst.planner(worst))
   return warning?.kind === 'deadline'
     ? { kind: 'limit', text: `if its tasks take their whole time limit, ${warning.text}` }
@@ -200,7 +231,7 @@ function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | un
 function moreMoney(fleet: Fleet, job: Job, neededUsd: number | undefined): string {
   const { cap } = availableUsd(fleet, job)
   if (cap !== 'job') return `the ${cap}'s monthly budget is too small${neededUsd ? `, by ${formatUsd(neededUsd)}` : ''}`
-  const { id, spec } = job.record
+  const { id, spec } = job.whole.record
   if (neededUsd === undefined)
     return `what is left of its budget pays for no task; raise it with \`peerbatch update ${id} --budget\``
   // A tenth more, as estimates move.

@@ -9,7 +9,7 @@ import type { Job } from '../home/job.ts'
 import { RULES } from '../settings.ts'
 import { availableUsd } from './ledger.ts'
 import { optionsFor } from './options.ts'
-import { classOf, type Fleet, monitorOf, OWN_MACHINES, type Watched } from './state.ts'
+import { classOf, type Fleet, monitorOf, monitorsOf, OWN_MACHINES, type Watched } from './state.ts'
 
 /** A guess from a type's speed counts as this many results. */
 const SPEED_WEIGHT = 1
@@ -29,7 +29,7 @@ export function runTimesOf(fleet: Fleet, watched: Watched, supposedMs?: number):
   const { base, evidence } = baseEstimate(fleet, watched, ages, supposedMs)
   const known = new Map<string, ReturnType<RunTimes['onType']>>()
   const estimate: RunTimes['onType'] = ({ name, speed }) => {
-    const monitor = monitorOf(watched, name)
+    const monitor = monitorOf(fleet, watched.job, name)
     const { results } = monitor
     const scaled = fleet.context.settings.burst.scale(base, speed)
     if (results.count > 0) {
@@ -43,7 +43,9 @@ export function runTimesOf(fleet: Fleet, watched: Watched, supposedMs?: number):
     known.set(type.name, found)
     return found
   }
-  const counts = [...watched.monitors.values()].map(({ results }) => results.count).filter((count) => count > 0)
+  const counts = [...monitorsOf(fleet, watched.job).values()]
+    .map(({ results }) => results.count)
+    .filter((count) => count > 0)
   const fewest = counts.length > 0 ? Math.min(...counts) : Math.max(1, watched.job.progress.counts.succeeded)
   const doubt = base.deviationMs / base.runMs / Math.sqrt(fewest)
   return { base, evidence, doubt, onType }
@@ -69,7 +71,7 @@ function baseEstimate(
   supposedMs: number | undefined,
 ): Pick<RunTimes, 'base' | 'evidence'> {
   const { job } = watched
-  const local = monitorOf(watched, OWN_MACHINES).results
+  const local = monitorOf(fleet, job, OWN_MACHINES).results
   const localAges = ages.get(OWN_MACHINES) ?? []
   if (local.count > 0) {
     const base = estimateRun(local, localAges, { runMs: 0, weight: 0 })
@@ -77,7 +79,7 @@ function baseEstimate(
     return { base, evidence: local.count < 16 && lateComers > local.count ? 'early' : 'settled' }
   }
   const { nowMs } = fleet.context
-  const meanRunMs = (job.isFed ? job.meanRunMs : undefined) ?? impliedByInstancesMs(fleet, watched) ?? job.meanRunMs
+  const meanRunMs = (job.isFed ? job.meanRunMs : undefined) ?? impliedByInstancesMs(fleet, job) ?? job.meanRunMs
   const oldestMs = [...job.tasks.values()].reduce(
     (oldest, { task, state, isFed, startedMs = nowMs }) =>
       state === 'running' && !(isFed && meanRunMs) ? Math.max(oldest, (nowMs - startedMs) / job.sizeOf(task)) : oldest,
@@ -90,7 +92,9 @@ function baseEstimate(
 }
 
 /** The time at the sites that would, scaled by each type's speed, have foretold the results on instances. */
-function impliedByInstancesMs({ catalog, context }: Fleet, { monitors }: Watched): number | undefined {
+function impliedByInstancesMs(fleet: Fleet, job: Job): number | undefined {
+  const { catalog, context } = fleet
+  const monitors = monitorsOf(fleet, job)
   let count = 0
   let sumMs = 0
   for (const { name, speed } of catalog?.types ?? []) {

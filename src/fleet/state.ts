@@ -7,6 +7,7 @@ import type { Context } from '../context.ts'
 import { append } from '../effects.ts'
 import type { Job } from '../home/job.ts'
 import type { Home } from '../home/state.ts'
+import type { Line } from '../home/workflow/lines.ts'
 import type { Attempt, Host } from '../host/state.ts'
 import { Monitor } from './monitor.ts'
 import type { AccountRecord, FleetRecord, InstanceRecord } from './records.ts'
@@ -25,11 +26,12 @@ export interface Instance {
   leaving?: boolean
 }
 
-/** A job with a deadline or a budget. */
+/** A job with a deadline or a budget, or those stages of such a workflow that can use the same slots. */
 export interface Watched {
+  /** The member with the most work left, whose tasks are the plan's unit. Between stages, the last that was. */
   job: Job
-  /** By instance type, and for the site's own machines. */
-  monitors: Map<string, Monitor>
+  members: Set<Job>
+  hasSlowInstances?: boolean
   surveyed?: { atMs: number; situation: Situation }
   /** When queued tasks were last called back for its instances. */
   recalledMs?: number
@@ -51,10 +53,36 @@ export function classOf({ instances }: Fleet, worker: WorkerId): string {
 }
 
 export function unwatched(job: Job): Watched {
-  return { job, monitors: new Map(), needs: new Set(), told: new Set() }
+  return { job, members: new Set([job]), needs: new Set(), told: new Set() }
 }
 
-export function monitorOf({ monitors }: Watched, type: string): Monitor {
+export function watchedOf({ watched }: Fleet, job: Job): Watched | undefined {
+  return watched.get(job.line ?? job)
+}
+
+/** The plans that may count on an instance, as it was launched for their job or workflow. */
+export function launchersOf({ watched }: Fleet, { record }: Instance): Watched[] {
+  return [...watched.values()].filter(({ job }) => job.whole.record.id === record.job)
+}
+
+/** How many times as long as one of the lead's the member's task should take. */
+export function weightOf({ job }: Watched, member: Job, task?: number): number {
+  const isAlike = member.stage?.step === job.stage?.step || !member.meanRunMs || !job.meanRunMs
+  return (
+    (isAlike ? 1 : (member.meanRunMs as number) / (job.meanRunMs as number)) *
+    (task === undefined ? 1 : member.sizeOf(task))
+  )
+}
+
+export function monitorsOf(fleet: Fleet, { whole, stage }: Job): Map<string, Monitor> {
+  const steps = fleet.monitors.get(whole) ?? new Map()
+  const monitors = steps.get(stage?.step ?? '') ?? new Map()
+  fleet.monitors.set(whole, steps.set(stage?.step ?? '', monitors))
+  return monitors
+}
+
+export function monitorOf(fleet: Fleet, job: Job, type: string): Monitor {
+  const monitors = monitorsOf(fleet, job)
   const monitor = monitors.get(type) ?? new Monitor()
   monitors.set(type, monitor)
   return monitor
@@ -69,7 +97,9 @@ export class Fleet {
   /** When each of those that a lagging listing could still show alive was seen to end. */
   readonly endedMs = new Map<WorkerId, number>()
   readonly accounts = new Map<string, AccountRecord>()
-  readonly watched = new Map<Job, Watched>()
+  readonly watched = new Map<Job | Line, Watched>()
+  /** By step, and then by instance type or for the site's own machines. Later rounds go on from earlier ones. */
+  readonly monitors = new WeakMap<Job['whole'], Map<string, Map<string, Monitor>>>()
   /** Until when a type is not to be tried in a zone and market. */
   readonly blocked = new Map<string, number>()
   record: FleetRecord = { neverJoined: 0 }
@@ -121,4 +151,9 @@ export function workByWorker({ host }: Fleet): Map<WorkerId, Attempt[]> {
 export function markRented({ home, context }: Fleet, { record }: Attempt): void {
   const flight = home.link(context.self).placements.get(record.placement)?.get(record.task.task)
   if (flight && record.home === context.self.id) flight.attempt.isRented = true
+}
+
+/** The tasks that could start if they had a slot. */
+export function readyCount({ progress, unready, whole }: Job): number {
+  return progress.held || whole.progress.held ? 0 : progress.counts.pending + progress.counts.queued - unready
 }

@@ -1,52 +1,57 @@
 /** Gathers, for the burst planner, what the home, the host and the fleet know about one job. */
 
-import type { Member } from '../../protocols/ids.ts'
+import { jobOf, type Member } from '../../protocols/ids.ts'
 import { newSlots } from '../burst/capacity.ts'
 import { remainder } from '../burst/run-estimate.ts'
 import { NO_LATER_WORK, type Rented, type RunEstimate, type Situation, type Slots } from '../burst/situation.ts'
 import { mismatch } from '../casa/matching.ts'
 import { give, roomFor, timesFitting } from '../estimates/room.ts'
 import { expectedEndMs, expectedRunMs } from '../estimates/run-time.ts'
-import { cpusOf, unusedMs } from '../home/caps.ts'
+import { capMsAt, cpusOf, unusedMs } from '../home/caps.ts'
 import type { Job } from '../home/job.ts'
 import type { Pool } from '../host/pool.ts'
 import { permits } from '../neighbours.ts'
 import { runMsAt } from '../objectives/pace.ts'
+import { laterWork } from './later-work.ts'
 import { affordedSeconds, availableUsd } from './ledger.ts'
 import { pauseOf } from './market.ts'
 import { optionsFor, slotsOn } from './options.ts'
 import { paidUntilMs } from './paid-time.ts'
 import { FLEET_RULES } from './rules.ts'
 import { type RunTimes, runTimesOf } from './run-times.ts'
-import { type Fleet, isUsable, type Watched, workByWorker } from './state.ts'
+import { type Fleet, isUsable, readyCount, type Watched, weightOf, workByWorker } from './state.ts'
 
 const PER_SECOND = { periodSeconds: 1, minimumSeconds: 60 }
 
-/** `supposedMs` stands in for a run time that is not known yet. */
+/** Only a review looks past the open stages, and so only if `nextReviewMs` is given. `supposedMs` stands in for a run time that is not known yet. */
 export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, supposedMs?: number): Situation {
   const { job } = watched
   const { nowMs, settings, self } = fleet.context
   const { base, evidence, doubt, onType } = runTimesOf(fleet, watched, supposedMs)
   const own = [...fleet.host.pools.values()].filter((pool) => !fleet.instances.has(pool.worker) && pool.untilMs > nowMs)
-  const atHome = permits(job.sites(self), self.name) ? own.map((pool) => poolSlots(fleet, job, pool, base)) : []
-  const grid = [...withinCap(fleet, job, self, atHome), ...peerSlots(fleet, job, base)].filter(
-    ({ free }) => free.length > 0,
-  )
+  const atHome = permits(job.sites(self), self.name) ? own.map((pool) => poolSlots(fleet, watched, pool, base)) : []
+  const grid = [
+    ...withinCap(fleet, job, self, atHome),
+    ...peerSlots(fleet, job, base),
+    ...siblingSlots(fleet, watched, base),
+  ].filter(({ free }) => free.length > 0)
   const funds = availableUsd(fleet, job).usd
   const burstAfterMs = settings.cloud?.burstAfterMs ?? Infinity
   const patienceMs = grid.length > 0 ? burstAfterMs : Math.min(burstAfterMs, FLEET_RULES.unplacedMs)
-  const { deadlineMs, submittedMs, spec } = job.record
+  const { deadlineMs, spec } = job.whole.record
+  const waiters = [...watched.members].filter((member) => readyCount(member) > 0)
+  const sinceMs = waiters.reduce((earliest, member) => Math.min(earliest, releasedMs(member)), releasedMs(job))
   return {
     shape: job.rentingShape,
     goal: spec.goal ?? (spec.siteCaps && 'cheapest'),
-    waiting: job.progress.held ? 0 : waitingWork(fleet, job),
+    waiting: waiters.reduce((sum, member) => sum + weightOf(watched, member) * waitingWork(fleet, member), 0),
     lastSize: grid.every(({ untilMs }) => untilMs < Infinity) ? smallestWaiting(job) : 1,
-    later: NO_LATER_WORK,
-    ageMs: nowMs - submittedMs,
+    later: nextReviewMs > 0 ? laterWork(fleet, watched, base.runMs) : NO_LATER_WORK,
+    ageMs: nowMs - releasedMs(job.whole),
     evidence,
     doubt,
     deadlineMs: deadlineMs === undefined ? undefined : deadlineMs - nowMs,
-    isOverdue: nowMs - submittedMs >= patienceMs,
+    isOverdue: nowMs - sinceMs >= patienceMs,
     grid,
     rented: rentedSlots(fleet, watched, funds, onType),
     options: optionsFor(fleet, job, onType),
@@ -58,10 +63,15 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
   }
 }
 
+/** From when its tasks could be placed. */
+export function releasedMs({ progress, record }: Job['whole']): number {
+  return progress.releasedMs ?? record.submittedMs
+}
+
 /** In tasks of the mean size. */
 function waitingWork(fleet: Fleet, job: Job): number {
   const { pending, queued } = job.progress.counts
-  const count = pending + queued - startingCount(fleet, job)
+  const count = readyCount(job) - (queued > 0 ? startingCount(fleet, job) : 0)
   if (!job.sizes || count === 0) return count
   let work = job.untouched
   for (const { task, state } of job.tasks.values())
@@ -113,7 +123,8 @@ export function startingCount({ host }: Fleet, job: Job): number {
 }
 
 /** The slots that the job has in a pool, and those that it should get as other work ends. */
-function poolSlots(fleet: Fleet, job: Job, pool: Pool, estimate: RunEstimate): Slots {
+function poolSlots(fleet: Fleet, watched: Watched, pool: Pool, estimate: RunEstimate): Slots {
+  const { job, members } = watched
   const { nowMs } = fleet.context
   const shape = job.rentingShape
   const slots: Slots = { ...estimate, free: [], untilMs: Infinity }
@@ -127,10 +138,13 @@ function poolSlots(fleet: Fleet, job: Job, pool: Pool, estimate: RunEstimate): S
     fitting += Math.max(0, count)
   }
   open(0, 0)
-  const isOwn = ({ attempt }: Pool['occupants'][number]): boolean => attempt.placement.record.job === job.record.id
-  for (const { attempt, startedMs } of pool.occupants.filter(isOwn))
-    slots.free.push(remainderOf(estimate, job.sizeOf(attempt.record.task.task), nowMs - startedMs))
-  const others = pool.occupants.filter((occupant) => !isOwn(occupant))
+  const others: Pool['occupants'] = []
+  for (const occupant of pool.occupants) {
+    const { placement, record } = occupant.attempt
+    const member = fleet.home.jobs.get(placement.record.job)
+    if (!member || !members.has(member)) others.push(occupant)
+    else slots.free.push(remainderOf(estimate, weightOf(watched, member, record.task.task), nowMs - occupant.startedMs))
+  }
   const ends = others.map(({ shape, startedMs, need }) => ({
     need,
     atMs: expectedEndMs(shape, startedMs, nowMs) - nowMs,
@@ -147,7 +161,7 @@ function backlogAheadMs({ host }: Fleet, job: Job): number {
   const cpus = [...host.pools.values()].reduce((sum, pool) => sum + pool.capacity.cpus, 0)
   let cpuMs = 0
   for (const { placement } of host.queue) {
-    if (placement.record.job === job.record.id) break
+    if (jobOf(placement.record.job) === job.whole.record.id) break
     cpuMs += placement.need.cpus * expectedRunMs(placement.shape)
   }
   return cpuMs / cpus
@@ -174,20 +188,37 @@ function peerSlots(fleet: Fleet, job: Job, base: RunEstimate): Slots[] {
   })
 }
 
+/** A slot at a peer that runs another member's task is the plan's when that ends. */
+function siblingSlots({ context }: Fleet, watched: Watched, base: RunEstimate): Slots[] {
+  const { nowMs, self } = context
+  const { job, members } = watched
+  const counted = new Set([
+    self.name,
+    ...[...job.shares.values()].flatMap(({ host, width }) => (width > 0 ? [host.name] : [])),
+  ])
+  const free = [...members].flatMap((member) =>
+    [...(member === job ? [] : member.tasks.values())]
+      .filter(({ state, site = '' }) => state === 'running' && !counted.has(site) && capMsAt(job, site) === Infinity)
+      .map(({ task, startedMs = nowMs }) => remainderOf(base, weightOf(watched, member, task), nowMs - startedMs)),
+  )
+  return [{ ...base, free, untilMs: Infinity }]
+}
+
 /** The job counts on what it launched, and on the room that is free on other jobs' instances. */
-function rentedSlots(fleet: Fleet, { job, needs }: Watched, fundsUsd: number, onType: RunTimes['onType']): Rented[] {
+function rentedSlots(fleet: Fleet, watched: Watched, fundsUsd: number, onType: RunTimes['onType']): Rented[] {
+  const { job, needs } = watched
   const { nowMs } = fleet.context
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : undefined
   return [...fleet.instances].flatMap(([key, instance]) => {
     const { request, launchedMs, leaseSeconds, joined } = instance.record
     const type = fleet.catalog?.types.find(({ name }) => name === request.type)
     const pool = fleet.host.pools.get(key)
-    const isOwn = instance.record.job === job.record.id
+    const isOwn = instance.record.job === job.whole.record.id
     if (!type || !isUsable(instance) || !job.rentingShape.tenancy || !(pool || (isOwn && (!joined || work?.has(key)))))
       return []
     const option = { type, ...onType(type), usdPerHour: request.usdPerHour, slots: slotsOn(fleet, job, type) }
     const slots = pool
-      ? poolSlots(fleet, job, pool, option)
+      ? poolSlots(fleet, watched, pool, option)
       : newSlots(option, 1, Math.max(fleet.bootMs - (nowMs - launchedMs), fleet.bootMs / 4))
     const free = isOwn || needs.has(key) ? slots.free : slots.free.filter(({ atMs }) => atMs === 0)
     if (free.length === 0) return []

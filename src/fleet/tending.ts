@@ -8,7 +8,7 @@ import { joinTimeoutMs, noteNeverJoined, terminate } from './instances.ts'
 import { affordedSeconds, availableUsd, extendLease } from './ledger.ts'
 import { paidUntilMs, plainEndMs } from './paid-time.ts'
 import { FLEET_RULES } from './rules.ts'
-import { type Fleet, type Instance, isUsable, markRented, type Watched, workByWorker } from './state.ts'
+import { type Fleet, type Instance, isUsable, launchersOf, markRented, watchedOf, workByWorker } from './state.ts'
 
 export function tend(fleet: Fleet): void {
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : new Map<WorkerId, Attempt[]>()
@@ -49,7 +49,7 @@ function renew(fleet: Fleet, instance: Instance, attempts: Attempt[]): void {
     const neededMs = Math.max(nowMs + FLEET_RULES.leastAheadMs, plainEndMs(attempt)) - record.launchedMs
     if (!job || 1000 * record.leaseSeconds >= neededMs + FLEET_RULES.leaseAheadMs / 2) continue
     // A job's other instances need their part of what is left.
-    const partUsd = availableUsd(fleet, job).usd / Math.max(1, fleet.watched.get(job)?.needs.size ?? 1)
+    const partUsd = availableUsd(fleet, job).usd / Math.max(1, watchedOf(fleet, job)?.needs.size ?? 1)
     extendLease(fleet, record, job, neededMs / 1000)
     extendLease(fleet, record, job, (neededMs + FLEET_RULES.leaseAheadMs) / 1000, partUsd / 2)
   }
@@ -83,19 +83,14 @@ function endIfUseless(fleet: Fleet, instance: Instance, isNeeded: boolean): void
   const mayBeUsed = isNeeded && nowMs - (instance.idleSinceMs ?? nowMs) < (settings.cloud?.idleMs ?? 0)
   if (mayBeUsed || nowMs < paidUntilMs(fleet, instance, [])) return
   terminate(fleet, instance, 'its instance was idle')
-  const launcher = launcherOf(fleet, instance)
-  if (launcher && !instance.hasWorked && record.launchedMs >= (launcher.inVain?.atMs ?? -Infinity))
-    launcher.inVain = { purchases: (launcher.inVain?.purchases ?? 0) + 1, atMs: nowMs }
+  for (const launcher of instance.hasWorked ? [] : launchersOf(fleet, instance)) {
+    if (record.launchedMs >= (launcher.inVain?.atMs ?? -Infinity))
+      launcher.inVain = { purchases: (launcher.inVain?.purchases ?? 0) + 1, atMs: nowMs }
+  }
 }
 
 function noteWork(fleet: Fleet, instance: Instance): void {
-  const launcher = instance.hasWorked ? undefined : launcherOf(fleet, instance)
-  if (launcher) launcher.inVain = undefined
+  for (const launcher of instance.hasWorked ? [] : launchersOf(fleet, instance)) launcher.inVain = undefined
   instance.hasWorked = true
   instance.idleSinceMs = undefined
-}
-
-function launcherOf({ home, watched }: Fleet, { record }: Instance): Watched | undefined {
-  const job = record.job && home.jobs.get(record.job)
-  return job && watched.get(job)
 }

@@ -42,11 +42,11 @@ const limitMsOf = ({ record }: Job): number => 1000 * (record.spec.resources.tim
 const mostMsOf = (job: Job, { allowedMs }: OpenAttempt): number => (allowedMs ?? limitMsOf(job)) + STOPPING_MS
 
 function usedMsAt(job: Job, site: string): number {
-  return job.progress.sites.find(({ name }) => name === site)?.cpuMs ?? 0
+  return job.whole.progress.sites.find(({ name }) => name === site)?.cpuMs ?? 0
 }
 
 function flightsUnderCap(home: Home, job: Job, host: Member): Flight[] {
-  return [...flightsAt(home.link(host))].filter((flight) => flight.job === job && !flight.attempt.isRented)
+  return [...flightsAt(home.link(host))].filter((flight) => flight.job.whole === job.whole && !flight.attempt.isRented)
 }
 
 function unreservedMs(job: Job, site: string, flights: Flight[]): number {
@@ -85,13 +85,15 @@ export class Allotment {
 
   private constructor(home: Home, job: Job, host: Member) {
     const flights = flightsUnderCap(home, job, host)
-    const slots = Math.max(1, job.shares.get(host.id)?.slots ?? 0)
+    // Only a bag learns how many slots a site has.
+    const slots = job.shares.get(host.id)?.slots || PROBES
     this.#job = job
     this.#expectedMs = (job.paces && runMsAt(job.paces, host.name, home.context.nowMs)) ?? job.meanRunMs ?? 0
-    this.#isProbing = !job.paces?.sites.some(({ site }) => site === host.name)
+    this.#isProbing = job.paces ? !job.paces.sites.some(({ site }) => site === host.name) : job.meanRunMs === undefined
     this.#leftMs = unreservedMs(job, host.name, flights) / cpusOf(job)
     const places = this.#isProbing ? Math.min(PROBES, slots) : RULES.tasksPerSlot * slots
-    this.#places = Math.min(places, job.unfinished) - flights.filter((flight) => flight.job === job).length
+    const otherStages = Math.max(0, (job.workflow?.open.size ?? 0) - 1)
+    this.#places = Math.min(places, job.unfinished + otherStages) - flights.length
   }
 
   /** How long the task may run there, if there is room for it. Without a task, for one of the mean size. */
@@ -128,7 +130,8 @@ export function spend(home: Home, { job, task, attempt }: Flight, ranMs: number 
   const mostMs = mostMsOf(job, attempt)
   const seenMs = home.context.nowMs - (task.startedMs ?? home.context.nowMs)
   const usedMs = ranMs ?? (attempt.allowedMs === undefined ? Math.min(mostMs, seenMs) : mostMs)
-  const tally = job.tally(attempt.host.name)
+  // A workflow's own tally, as its sum over stages would be a turn behind.
+  const tally = job.whole.tally(attempt.host.name)
   tally.cpuMs = (tally.cpuMs ?? 0) + cpusOf(job) * usedMs
 }
 

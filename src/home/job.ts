@@ -130,6 +130,11 @@ export class Job {
     this.following = origin?.stage.needs.some((need) => need.taskByTask) ? new Following() : undefined
   }
 
+  /** What its user submitted, which has the budget and the caps. */
+  get whole(): Job | Workflow {
+    return this.workflow ?? this
+  }
+
   /** The tasks that get their record as they are placed. Those that follow others get theirs sooner. */
   get untouched(): number {
     return this.progress.cancelled || this.following ? 0 : this.list.count - this.progress.untouchedFrom
@@ -209,7 +214,7 @@ export class Job {
       submitter: submitterOf(this.record.user),
       project: this.record.spec.project === undefined ? undefined : digest(this.record.spec.project),
       tenancy,
-      renter: tenancy && digest(this.record.id),
+      renter: tenancy && digest(this.whole.record.id),
     }
   }
 

@@ -20,7 +20,7 @@ import { Whereabouts } from './whereabouts.ts'
 export type Phase = 'waiting' | 'opening' | 'open' | 'succeeded' | 'failed' | 'blocked'
 
 /** The parts of a tally that add up over stages. */
-const SUMMED = ['queued', 'running', 'succeeded', 'failed', 'cpuMs'] as const
+const SUMMED = ['queued', 'running', 'succeeded', 'failed'] as const
 
 type Counted = Pick<JobProgress, 'counts' | 'sites' | 'ranMs'>
 
@@ -138,12 +138,12 @@ export class Workflow {
     progress.ranMs += sign * ranMs
     for (const state of Object.keys(counts) as (keyof typeof counts)[]) progress.counts[state] += sign * counts[state]
     for (const site of sites) {
-      const sum = this.#tally(site.name)
-      for (const part of SUMMED) sum[part] = (sum[part] ?? 0) + sign * (site[part] ?? 0)
+      const sum = this.tally(site.name)
+      for (const part of SUMMED) sum[part] += sign * site[part]
     }
   }
 
-  #tally(name: string): SiteTally {
+  tally(name: string): SiteTally {
     const { sites } = this.progress
     const found = sites.find((site) => site.name === name)
     return found ?? (sites[sites.push({ name, queued: 0, running: 0, succeeded: 0, failed: 0 }) - 1] as SiteTally)

@@ -37,7 +37,7 @@ export function sizesOf({ tasks, sizeSpread }: ScenarioJob, random: Random): num
 
 /** Where staging takes time, each task has an input of its own. */
 export function specOf(plan: ScenarioJob, number: number, sites: ScenarioSite[], size: number[] | undefined): JobSpec {
-  const { tasks, cpus, memory, timeLimit, budgetUsd, goal, siteCaps } = plan
+  const { tasks, stages, cpus, memory, timeLimit, budgetUsd, goal, siteCaps } = plan
   const inputs = Array.from({ length: sites.some(({ staging }) => staging > 0) ? tasks : 0 }, (_, index) => ({
     path: `in/${index}`,
     pattern: 'in/{index}',
@@ -45,5 +45,6 @@ export function specOf(plan: ScenarioJob, number: number, sites: ScenarioSite[],
   }))
   const resources = { cpus, memoryMiB: memory, timeSeconds: timeLimit }
   const bag = { command: [`task-${number}`], array: `0-${tasks - 1}`, resources, size }
-  return { ...JobSpec.parse({ ...bag, budgetUsd, goal, siteCaps }), inputs }
+  const work = stages > 1 ? { steps: { stage: bag }, repeat: { steps: ['stage'], rounds: stages } } : bag
+  return { ...JobSpec.parse({ ...work, budgetUsd, goal, siteCaps }), inputs }
 }

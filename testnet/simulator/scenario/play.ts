@@ -209,8 +209,12 @@ class Play {
     for (const write of writes) {
       if (write.kind === 'experience') this.learnt.set(write.record.kind, write)
       if (write.kind === 'history' && this.#bags.has(jobOf(write.record.job))) {
-        const { atMs, happening } = write.record
-        this.#events.push({ atSeconds: atMs / 1000, type: happening.type, text: describe(happening) })
+        const { atMs, stage, happening } = write.record
+        this.#events.push({
+          atSeconds: atMs / 1000,
+          type: happening.type,
+          text: `${stage ? `${stage}: ` : ''}${describe(happening)}`,
+        })
       }
       const bag =
         write.kind === 'progress' && write.record.endedMs !== undefined ? this.#bags.get(write.record.id) : undefined
