@@ -6,8 +6,8 @@ sites:
   - { name: grid, cpus: 1 }
 cloud:
   billingPeriod: 1h
-  boot: 210s
-  bootDeviation: 20s
+  # The paper leaves boots out of these 33 minutes: its 7 instances spend 31 of them on tasks.
+  boot: 10s
   types:
     - { name: m1.small, cpus: 1, memory: 1.7G, usdPerHour: 0.10, speed: 0.045 }
     - { name: m1.large, cpus: 1, memory: 7.5G, usdPerHour: 0.34, speed: 0.09 }

@@ -11,8 +11,8 @@ import { priceOfWork } from './type-choice.ts'
 const LEAST_RENT_MS = 55 * 60_000
 
 export function cometPurchases(situation: Situation): Purchase[] {
-  const { goal, deadlineMs, later, waiting } = situation
-  if (waiting === 0) return []
+  const { goal, deadlineMs, later, waiting, evidence, grid, rented } = situation
+  if (waiting === 0 || (evidence === 'none' && grid.length + rented.length > 0)) return []
   if (goal === 'fastest' || deadlineMs === undefined) return withinBudget(situation)
   return byDeadline(situation, deadlineMs * later.ownPart)
 }
@@ -37,11 +37,11 @@ function withinBudget(situation: Situation): Purchase[] {
 
 /** The greedy deadline takes the fastest class that the budget allows, and the economical one the cheapest. */
 function byDeadline(situation: Situation, remainingMs: number): Purchase[] {
-  const { goal, grid, rented, waiting, evidence, options, billing } = situation
+  const { goal, grid, rented, waiting, options, billing } = situation
   const excess = waiting - [...grid, ...rented].reduce((sum, slots) => sum + tasksBy(remainingMs, slots), 0)
   // The adaptor acts only on a gap that is large, which we take to mean beyond the doubt of the results.
   const toleratedTasks = rented.length > 0 ? situation.doubt * waiting : 0
-  if (excess <= toleratedTasks || (evidence === 'none' && grid.length + rented.length > 0)) return []
+  if (excess <= toleratedTasks) return []
   const purchases = options
     .filter(({ runMs, type }) => runMs <= remainingMs && (rented[0]?.type ?? type.name) === type.name)
     .map((option) => {

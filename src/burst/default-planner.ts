@@ -18,6 +18,7 @@ const MARGINS = {
 }
 /** How many deviations below the mean a first purchase aims, for what part of the time, and how quick results must be. */
 const PATIENCE = { deviations: 1.5, part: 0.4, results: 10 }
+const GOOD_VALUE = 1.2
 /** A purchase for speed must shorten the job by this part. */
 const LEAST_GAIN = { asked: 0.01, unasked: 0.1 }
 /** Only this near is a later price the same: any more, and small steps would add up to a dear wait. */
@@ -92,7 +93,10 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
   const freeUsd = unclaimedUsd(situation, deadlineMs)
   const safest = situation.goal === 'safest' ? fastestInTime(situation, tasks, deadlineMs, freeUsd) : undefined
   if (safest) return { buy: [safest], spare: [] }
-  const purchase = cheapestInTime(situation, tasks, deadlineMs)
+  const isEarly = patience(situation, deadlineMs) > 0
+  const purchase =
+    (isEarly ? cheapestInTime(withBestValue(situation), tasks, deadlineMs) : undefined) ??
+    cheapestInTime(situation, tasks, deadlineMs)
   if (purchase && commitmentUsd(situation, purchase) <= freeUsd) {
     if (canWait(situation, tasks, deadlineMs, purchase)) return { buy: [], spare: [] }
     return { buy: probesFor(situation, tasks, deadlineMs, purchase) ?? [purchase], spare: [] }
@@ -112,6 +116,13 @@ function patience({ evidence, ageMs, bootMs, grid, options }: Situation, deadlin
   const isQuick =
     evidence !== 'none' && [...grid, ...options].some(({ runMs }) => PATIENCE.results * runMs < deadlineMs)
   return isQuick ? Math.max(0, 1 - ageMs / PATIENCE.part / Math.max(1, ageMs + deadlineMs - bootMs)) : 0
+}
+
+/** A small type may be the cheapest way to fill a small gap, but not one that is going to widen. */
+function withBestValue(situation: Situation): Situation {
+  const { options } = situation
+  const least = Math.min(...options.map(priceOfWork))
+  return { ...situation, options: options.filter((option) => priceOfWork(option) <= GOOD_VALUE * least) }
 }
 
 /** Each result makes the estimate better, and the grid may yet do more, so a purchase that is no dearer later waits. */

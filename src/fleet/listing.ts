@@ -60,7 +60,8 @@ function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenIns
     return
   }
   if (!record.joined && !record.terminating) noteNeverJoined(fleet, instance)
-  if (!record.terminating) adaptToLoss(fleet, instance, 'was lost')
+  if (!record.terminating)
+    adaptToLoss(fleet, instance, ageMs < 1000 * record.leaseSeconds ? 'was lost' : 'has used up its lease')
   if (state !== 'stopping') record.usedMs ??= Math.max(1, ageMs)
   if (state === 'terminated') {
     fleet.endedMs.set(record.request.key, fleet.context.nowMs)
