@@ -2,10 +2,6 @@
 import { LIMITS } from './limits.ts'
 
 export const PEER_LIMITS = {
-  /** Lists and objects inside each other. */
-  frameDepth: 32,
-  /** Items of lists and fields of objects, in all. The largest assignment has fewer. */
-  frameValues: 1_000_000,
   /** Frames that wait to be sent to one site, and as many that wait to be read. */
   backlogBytes: 2 * LIMITS.frameBytes,
   messages: { burst: 100_000, perMinute: 600_000 },

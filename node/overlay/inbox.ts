@@ -9,8 +9,8 @@ import { LIMITS } from '../../protocols/limits.ts'
 import { RosterMessage } from '../../protocols/membership.ts'
 import { PeerMessage } from '../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
+import { countValues } from '../rpc/json-shape.ts'
 import { type Conduct, Misconduct } from './conduct.ts'
-import { isWithinBounds } from './json-bounds.ts'
 
 /** How long one peer's messages may keep the node from everything else. */
 const SLICE_MS = 20
@@ -86,7 +86,7 @@ export class Inbox {
   }
 
   #parse(frame: Uint8Array): unknown[] {
-    if (!isWithinBounds(frame, PEER_LIMITS.frameDepth, PEER_LIMITS.frameValues)) {
+    if (typeof countValues(frame) === 'string') {
       throw new Misconduct('sent a frame that is nested too deeply, or holds too many values')
     }
     try {

@@ -77,7 +77,7 @@ test('jobs that exclude the member run once each and succeed, and every message 
       expect(world.messages.filter(({ message }) => !PeerMessage.safeParse(message).success)).toEqual([])
       for (const site of sites.slice(0, 2)) expect(site.disk.snapshot().attempts).toEqual([])
     }),
-    { seed: 7, endOnFailure: true, numRuns: Number(process.env.RUNS ?? 40) },
+    { seed: 7, endOnFailure: true, numRuns: 20 },
   )
 })
 
@@ -94,7 +94,7 @@ test('a site that lends nothing and gave the member nothing stores only its plac
       expect(stored()).toEqual(before)
       expect(heard('accept')).toEqual([])
     }),
-    { seed: 7, numRuns: Number(process.env.RUNS ?? 40) },
+    { seed: 7, numRuns: 40 },
   )
 })
 

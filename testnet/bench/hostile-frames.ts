@@ -5,10 +5,9 @@ import { print, table } from '../../node/cli/output.ts'
 import { Conduct } from '../../node/overlay/conduct.ts'
 import { Inbox } from '../../node/overlay/inbox.ts'
 import { LIMITS } from '../../protocols/limits.ts'
-import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 
 const MiB = 2 ** 20
-const NEARLY_TOO_MANY = PEER_LIMITS.frameValues - 100
+const NEARLY_TOO_MANY = LIMITS.requestValues - 100
 
 function filled(start: string, unit: string, end: string, count: number): Buffer {
   return Buffer.concat([Buffer.from(start), Buffer.alloc(unit.length * count, unit), Buffer.from(end)])
@@ -24,6 +23,11 @@ const FRAMES: Record<string, () => Buffer> = {
   'too many variables': () => {
     const fields = Array.from({ length: NEARLY_TOO_MANY }, (_, at) => `"v${at}":0`)
     return Buffer.from(`${ASSIGN}{"env":{${fields.join()}}}}]`)
+  },
+  'many large objects': () => {
+    const object = (_: unknown, nth: number): string =>
+      `{${Array.from({ length: LIMITS.fieldsPerObject }, (_, at) => `"v${nth}_${at}":0`).join()}}`
+    return Buffer.from(`[${Array.from({ length: LIMITS.requestValues / LIMITS.fieldsPerObject - 1 }, object).join()}]`)
   },
   'not JSON': () => filled('"', 'x', '', LIMITS.frameBytes - 1),
 }

@@ -4,7 +4,6 @@ import { pino } from 'pino'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { Conduct, Misconduct } from '../../../node/overlay/conduct.ts'
 import { Inbox } from '../../../node/overlay/inbox.ts'
-import { isWithinBounds } from '../../../node/overlay/json-bounds.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { PeerMessage } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
@@ -56,20 +55,6 @@ test('whatever is done to a frame, only valid messages come out of it, and the g
   )
 })
 
-test('a frame is measured as a parser would see it', () => {
-  const depthOf = (value) =>
-    typeof value === 'object' && value !== null ? 1 + Math.max(0, ...Object.values(value).map(depthOf)) : 0
-  const tricky = fc.string({ unit: fc.constantFrom(...'"\\[]{},é') })
-  fc.assert(
-    fc.property(fc.jsonValue({ stringUnit: tricky }), (value) => {
-      const json = Buffer.from(JSON.stringify([value]))
-      const depth = depthOf([value])
-      expect([isWithinBounds(json, depth, Infinity), isWithinBounds(json, depth - 1, Infinity)]).toEqual([true, false])
-    }),
-    { seed: 3 },
-  )
-})
-
 const shape = { cpus: 1, memoryMiB: 0, gpus: 0 }
 const file = { path: 'a', sha256: 'a'.repeat(64), sizeBytes: 1 }
 const key = { job: 'x', placement: 1, task: 0 }
@@ -116,8 +101,8 @@ test.each(['/etc/passwd', '../a', 'a/../../b', 'a//b', '.', '', 'a\0'])(
 )
 
 test.each([
-  ['deep', () => '['.repeat(PEER_LIMITS.frameDepth + 1)],
-  ['wide', () => `[[${'0,'.repeat(PEER_LIMITS.frameValues)}0]]`],
+  ['deep', () => '['.repeat(LIMITS.requestDepth + 1)],
+  ['wide', () => `[[${'0,'.repeat(LIMITS.requestValues)}0]]`],
 ])('a frame that is too %s is not parsed', async (_, frame) => {
   const parse = vi.spyOn(JSON, 'parse')
   onTestFinished(() => parse.mockRestore())
