@@ -14,7 +14,7 @@ const INSIDE = 'expected a relative path inside the task folder, without "." or 
 export const InputPath = z
   .string()
   .max(LIMITS.pathLength)
-  .refine((path) => isInsidePath(path.replace(/\/$/, '')), INSIDE)
+  .refine((path) => isInsidePath(path.replace(/\/$/, '')), { error: INSIDE, abort: true })
 
 export const Blob = z.object({ sha256: Sha256, sizeBytes: z.int().nonnegative() })
 export type Blob = z.infer<typeof Blob>

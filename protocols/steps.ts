@@ -21,19 +21,21 @@ const NeedFields = z.strictObject({
 })
 export type Need = z.infer<typeof NeedFields>
 
-export const Needs = z.array(
-  z.union([Scalar.transform((step): Need => ({ step })), NeedFields], {
-    error: "expected a step's name, or { step, taskByTask, previousRound, files }",
-  }),
-  { error: 'expected a list, as in [prepare]' },
-)
+export const Needs = z
+  .array(
+    z.union([Scalar.transform((step): Need => ({ step })), NeedFields], {
+      error: "expected a step's name, or { step, taskByTask, previousRound, files }",
+    }),
+    { error: ({ code }) => (code === 'invalid_type' ? 'expected a list, as in [prepare]' : undefined) },
+  )
+  .max(LIMITS.stepsPerJob)
 
 const Group = z.strictObject({
   steps: z.array(Scalar, { error: 'expected a list, as in [forecast, analyse]' }).min(1),
-  rounds: z.int().positive().max(LIMITS.stepsPerJob),
+  rounds: z.int().positive({ abort: true }).max(LIMITS.stepsPerJob),
 })
 
-export const Repeat = z.union([Group.transform((group) => [group]), z.array(Group)], {
+export const Repeat = z.union([Group.transform((group) => [group]), z.array(Group).max(LIMITS.stepsPerJob)], {
   error: 'expected { steps: [NAME, ...], rounds: N }, or a list of such groups',
 })
 
@@ -52,10 +54,13 @@ export interface Block {
 export type Conflict = [path: (string | number)[], message: string]
 
 const NAMES_LISTED = 12
+/** Each message lists the steps, which takes as long as there are steps. */
+const MISNAMED_TOLD = 10
 
 /** What keeps `blocksOf` from working: unknown names first, and only then cycles. */
 export function* graphConflicts(graph: Graph): Generator<Conflict> {
-  const misnamed = [...nameConflicts(graph)]
+  const misnamed: Conflict[] = []
+  for (const conflict of nameConflicts(graph)) if (misnamed.push(conflict) === MISNAMED_TOLD) break
   if (misnamed.length > 0) return yield* misnamed
   const order = sortSteps(graph)
   if ('cycle' in order) return yield cycleConflict(graph, order.cycle)

@@ -14,9 +14,19 @@ export function checkParameters(schema: z.ZodObject, params: object, isLarge: bo
   }
   // Many libraries spell "no parameters" as an empty list.
   const named = Array.isArray(params) ? {} : params
-  const checked = isLarge ? schema.safeParse(withOneFaultyStep(named), AT_FIRST_FAULT) : schema.safeParse(named)
+  const checked = isLarge ? parseLarge(schema, named) : schema.safeParse(named)
   if (checked.success) return checked.data
   throw new RpcError(RPC_ERROR.invalidParams, describeIssues(checked.error))
+}
+
+function parseLarge(schema: z.ZodObject, params: object): z.ZodSafeParseResult<unknown> {
+  try {
+    return schema.safeParse(withOneFaultyStep(params), AT_FIRST_FAULT)
+  } catch (error) {
+    // zod passes the faults that it found as one call's arguments, which overflows the stack.
+    if (!(error instanceof RangeError)) throw error
+    throw new RpcError(RPC_ERROR.invalidParams, 'the parameters have too many faults to list: try a small part of them')
+  }
 }
 
 /** `steps` is the one record that holds others, so its faults would multiply. */

@@ -5,14 +5,15 @@ import type { Sql } from './sql.ts'
 
 const PROGRAM_LENGTH = 200
 
-/** Attempts are counted first, so that a placement, which may be large, is read once. */
+/** Attempts are counted first, as a placement may be large. A workflow's stages count as one job. */
 const GUEST_JOBS = `
   WITH held AS (
     SELECT record ->> 'home' AS home, record ->> 'placement' AS number,
            sum(record ->> '$.state.phase' = 'queued') AS queued,
            sum(record ->> '$.state.phase' != 'queued') AS running
     FROM attempts WHERE home != ?1 AND record ->> '$.state.phase' != 'ended' GROUP BY 1, 2)
-  SELECT guests.record ->> '$.home.name' AS site, placed.record ->> 'user' AS user, placed.record ->> 'job' AS jobId,
+  SELECT guests.record ->> '$.home.name' AS site, placed.record ->> 'user' AS user,
+         substr(placed.record ->> 'job', 1, instr((placed.record ->> 'job') || '.', '.') - 1) AS jobId,
          sum(queued) AS queued, sum(running) AS running,
          sum(running * (placed.record ->> '$.shape.cpus') * ifnull(placed.record ->> '$.shape.nodes', 1)) AS cpus,
          sum(running * (placed.record ->> '$.shape.gpus') * ifnull(placed.record ->> '$.shape.nodes', 1)) AS gpus,

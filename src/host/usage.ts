@@ -1,4 +1,5 @@
 /** What a host records of its attempts for its administrator. Each record shares a commit with the change that it tells of. */
+import { jobOf } from '../../protocols/ids.ts'
 import { usageOf } from '../usage.ts'
 import type { Attempt, Host } from './state.ts'
 
@@ -16,5 +17,5 @@ export function noteEnding({ context }: Host, { record, placement }: Attempt, re
 
 export function noteGuestRun({ context }: Host, { record: { task }, placement }: Attempt): void {
   const { user, job, template } = placement.record
-  context.effects.write({ kind: 'guest-run', record: { site: placement.home, user, job, template, task } })
+  context.effects.write({ kind: 'guest-run', record: { site: placement.home, user, job: jobOf(job), template, task } })
 }

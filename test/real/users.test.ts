@@ -36,3 +36,10 @@ test("at a site that isolates, only a user with a Unix account may reach outside
   await site.client.call('user.update', { name: 'cy', account: 'nobody' })
   await cy.call('job.submit', { spec: inPlace })
 })
+
+test("more faults than the checker can hold are still the caller's", async () => {
+  const bad = Object.fromEntries(Array.from({ length: 50_000 }, (_, at) => [`v${at}`, '\0']))
+  const inputs = Array(50_000).fill({ path: 'a', sha256: '' })
+  const spec = { inputs, batchScript: { system: 'slurm', stdout: 'a', allocation: bad, functions: bad } }
+  await expect(site.submit(spec)).rejects.toMatchObject({ code: RPC_ERROR.invalidParams })
+})
