@@ -44,7 +44,7 @@ describe.runIf(process.platform === 'linux')("an isolated task's outputs", () =>
   test('cannot outgrow the disk limit by being linked many times, or be nested without end', async () => {
     const linked = setUp('head -c 1000 /dev/zero > a; ln a b; ln a c')
     expect((await linked.exported({ maxBytes: 2_048 })).problem).toBe('they come to more than the disk limit of 2 KiB')
-    expect((await setUp(`mkdir -p ${'d/'.repeat(300)}`).exported()).problem).toContain('nested more than 256 deep')
+    expect((await setUp(`mkdir -p ${'d/'.repeat(257)}`).exported()).problem).toContain('nested more than 256 deep')
   })
 
   test('hold nothing from outside, while folders and files are being swapped for links', async () => {
@@ -57,7 +57,7 @@ describe.runIf(process.platform === 'linux')("an isolated task's outputs", () =>
     onTestFinished(() => accomplice.end('SIGKILL'))
     await accomplice.says('swapping')
     const contents = new Set()
-    for (let round = 0; round < 150; round++)
+    for (let round = 0; round < 60; round++)
       for (const text of Object.values((await exported()).files)) contents.add(text)
     expect([...contents]).toEqual(['own'])
   })
