@@ -1,6 +1,6 @@
 /**
- * List scheduling over one round's offers: each task in turn gets the slot where it would start soonest, once its
- * inputs are there. Only the bookings that cannot be put off are made. The others just keep their slots from the
+ * List scheduling over one round's offers: each task in turn gets the slot from which its outputs would be home
+ * soonest. Only the bookings that cannot be put off are made. The others just keep their slots from the
  * tasks behind them, and are thought out afresh in a later round.
  */
 import TinyQueue from 'tinyqueue'
@@ -13,6 +13,8 @@ export interface Listed {
   mayQueue: boolean
   /** Infinity where it may not run. It is asked anew after each booking, which may have brought files there. */
   stagingMs(site: Member): number
+  /** How long its outputs would take to come home, were it to end there this long from now. */
+  returningMs(site: Member, inMs: number): number
 }
 
 export interface Booking {
@@ -54,12 +56,13 @@ export function listSchedule<T extends Listed>(
   const left: Leftovers<T> = { nextMs: Infinity, hasSpare: false, unplaceable: [] }
 
   for (const task of tasks) {
-    let best: { at: (typeof sites)[number]; stagingMs: number; readyMs: number } | undefined
+    let best: { at: (typeof sites)[number]; stagingMs: number; readyMs: number; doneMs: number } | undefined
     for (const at of sites) {
       const stagingMs = task.stagingMs(at.site)
       const readyMs = Math.max(at.slots.peek()?.freeMs ?? Infinity, stagingMs)
-      const isBetter = readyMs === best?.readyMs ? stagingMs < best.stagingMs : readyMs < (best?.readyMs ?? Infinity)
-      if (isBetter) best = { at, stagingMs, readyMs }
+      const doneMs = readyMs + task.returningMs(at.site, readyMs + task.runMs)
+      const isBetter = doneMs === best?.doneMs ? stagingMs < best.stagingMs : doneMs < (best?.doneMs ?? Infinity)
+      if (isBetter) best = { at, stagingMs, readyMs, doneMs }
     }
     if (!best) {
       left.unplaceable.push(task)

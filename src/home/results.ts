@@ -9,6 +9,7 @@ import { hasEnded, type ResultRecord } from './records.ts'
 import { noteSetback } from './set-aside.ts'
 import { type Flight, type Home, keyOf } from './state.ts'
 import { close, conclude, refresh } from './tasks.ts'
+import { noteOutputs } from './workflow/staging.ts'
 
 /** A history names the starts of a job this small. A bag's would drown all else. */
 const STARTS_NOTED_UP_TO = 20
@@ -42,6 +43,7 @@ export function collect(home: Home, flight: Flight, outcome: Outcome): void {
   if (outcome.ranMs !== undefined || outcome.result === 'succeeded' || outcome.result === 'failed')
     markStarted(home, flight)
   const blobs = blobsOf(outcome)
+  noteOutputs(home, job, attempt.host, blobs)
   if (blobs.length === 0 || home.isOwn(attempt.host)) {
     finish(home, flight, outcome)
     return

@@ -16,7 +16,7 @@ import type { Job } from '../job.ts'
 import { allowance } from '../set-aside.ts'
 import type { Home } from '../state.ts'
 import { type Line, moveUp } from './lines.ts'
-import { stagingMs } from './staging.ts'
+import { returningMs, stagingMs } from './staging.ts'
 import { isBulky } from './whereabouts.ts'
 
 const STAGES_PER_ROUND = 256
@@ -139,6 +139,7 @@ function place(home: Home, line: Line, batch: Job[], { round, bids }: Answers, i
       job,
       runMs: expectedRunMs(job.shape),
       mayQueue: job.pathMs >= nextPathMs,
+      returningMs: (site: Member, inMs: number) => returningMs(home, job, site, inMs),
       stagingMs: (site: Member) =>
         allowance(home, job, job.shares.get(site.id)) > 0 ? stagingMs(home, job, site, files) : Infinity,
     }

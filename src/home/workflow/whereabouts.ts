@@ -8,12 +8,16 @@ import type { Sha256 } from '../../../protocols/ids.ts'
 const FILES_KEPT = 100_000
 /** A smaller file takes no longer than the message that asks for it. */
 const LEAST_BYTES = 16 * 1024
+const LATEST_WEIGHT = 1 / 8
 
 export class Whereabouts {
   /** For each file and site, from when it is there. */
   readonly #arrivalsMs = new Map<Sha256, Map<string, number>>()
   /** Every file that moves leaves the home, so they share its link. */
   #linkFreeMs = -Infinity
+  /** Every output comes home, over the other direction of that link. */
+  #linkBackFreeMs = -Infinity
+  #outputBytes: number | undefined
 
   madeAt(site: string, files: Blob[]): void {
     for (const file of files.filter(isBulky)) this.#put(file, site, -Infinity)
@@ -38,6 +42,17 @@ export class Whereabouts {
       this.#linkFreeMs = Math.max(nowMs, this.#linkFreeMs) + file.sizeBytes / bytesPerMs
       this.#put(file, site, this.#linkFreeMs)
     }
+  }
+
+  /** For the outputs of a task that has just ended. */
+  noteOutputs(bytes: number, mustTravel: boolean, nowMs: number, bytesPerMs: number): void {
+    this.#outputBytes = bytes * LATEST_WEIGHT + (this.#outputBytes ?? bytes) * (1 - LATEST_WEIGHT)
+    if (mustTravel) this.#linkBackFreeMs = Math.max(nowMs, this.#linkBackFreeMs) + bytes / bytesPerMs
+  }
+
+  /** How long the outputs of a task that ends elsewhere at `endMs` would take to come home, going by the latest. */
+  returningMs(endMs: number, bytesPerMs: number): number {
+    return Math.max(0, this.#linkBackFreeMs - endMs) + (this.#outputBytes ?? 0) / bytesPerMs
   }
 
   #put({ sha256 }: Blob, site: string, atMs: number): void {
