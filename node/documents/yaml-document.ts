@@ -6,6 +6,7 @@
  */
 import {
   type Alias,
+  Composer,
   isAlias,
   isMap,
   isNode,
@@ -13,7 +14,6 @@ import {
   isSeq,
   LineCounter,
   type Node,
-  parseAllDocuments,
   type Scalar,
   visit,
   type YAMLMap,
@@ -24,6 +24,7 @@ import { InputError } from '../errors.ts'
 import { Expectation } from './expectation.ts'
 import { describeIssues, type FieldPath, fieldName, shorten } from './issues.ts'
 import { readTextFile } from './text-file.ts'
+import { boundedTokens } from './yaml-bounds.ts'
 import { explainSyntax, FALSE_SPACE, falseSpaceBefore, pastedCharacter, QUOTE_IT } from './yaml-syntax.ts'
 
 const MAX_DEPTH = 32
@@ -47,7 +48,6 @@ export class YamlDocument {
   constructor(path: string, text: string) {
     this.#path = path
     this.#text = text
-    refuseCrowded(path, text)
     this.#root = this.#parse()
     this.#resolveAliases()
   }
@@ -88,7 +88,8 @@ export class YamlDocument {
   #parse(): Node {
     // The parser's own check for duplicate keys is quadratic, and cannot say where the first one was.
     const options = { lineCounter: this.#lines, prettyErrors: false, uniqueKeys: false, schema: 'core' }
-    const documents = parseAllDocuments(this.#text, options)
+    const refusal = (offset: number, why: string): Error => new InputError(`${this.#placeAt(offset)}: ${why}`)
+    const documents = [...new Composer(options).compose(boundedTokens(this.#text, this.#lines, refusal))]
     const [error] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings])
     if (error) {
       const falseSpace = falseSpaceBefore(this.#text, error.pos[0])
@@ -176,22 +177,6 @@ export class YamlDocument {
       }
     }
     return Object.fromEntries([...merged, ...own])
-  }
-}
-
-/** The parser spends time and memory on every token, so they are counted roughly before it starts. */
-function refuseCrowded(path: string, text: string): void {
-  const most = LIMITS.requestValues
-  if (text.length <= most) return
-  for (const [what, marks] of [
-    ['lines', /\n/g],
-    ['punctuation marks', /[,:[\]{}&*!]|[-?"'][ \t"']/g],
-  ] as const) {
-    let count = 0
-    while (count <= most && marks.test(text)) count++
-    if (count > most) {
-      throw new InputError(`${path}: the file has more than ${most} ${what}: split it, or move its data to an input`)
-    }
   }
 }
 

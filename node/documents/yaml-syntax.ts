@@ -27,7 +27,6 @@ export function explainSyntax(error: YAMLError, line: string): string {
   if (error.code === 'BAD_DQ_ESCAPE')
     return `in double quotes a backslash starts an escape: write \\\\, or use 'single quotes'`
   if (error.code === 'TAG_RESOLVE_FAILED') return `a value that starts with ! needs quotes: ${QUOTE_IT}`
-  if (error.code === 'RESOURCE_EXHAUSTION') return 'the file is nested too deeply: check that it is the right one'
   if (/(^|\s)(\/\/|\/\*)\s/.test(line)) return 'comments start with #, in JSON files too: change or remove this one'
   const pasted = pastedCharacter(/[“”„‘’\u00a0\u200b\ufeff]/.exec(line)?.[0] ?? '')
   if (pasted) return pasted

@@ -106,6 +106,8 @@ test.each([
   ['lines', () => `command:\n${'- a\n'.repeat(4_000_000)}`, /more than 1000000 lines/],
   ['values', () => `command: [${'a,'.repeat(8_000_000)}]`, /more than 1000000 punctuation/],
   ['brackets', () => '['.repeat(16_000_000), /more than 1000000 punctuation/],
+  ['depth', () => '['.repeat(900_000), /nested too deeply/],
+  ['entries', () => `command:\n${'- a\n'.repeat(900_000)}`, /:2:1: this has more than 50000 entries/],
   ['tasks', () => 'command: [a]\narray: 0-999999999999999', /more than the 10000000/],
   ["a script's length", () => `#!/bin/sh\n${'a'.repeat(LIMITS.scriptLength)}`, /a script may take 4 MiB/],
   ['directives', () => `#!/bin/sh\n${'#SBATCH -n1\n'.repeat(100_000)}`, /:1002: a script may have 1000 directives/],
@@ -114,4 +116,9 @@ test.each([
   ['overlapping indexes', () => '#!/bin/sh\n#SBATCH -a 1-999999999,5-999999999', /:2: .*overlap/],
 ])('a file past the limit on %s is refused', (_what, content, message) => {
   expect(() => read(join(scratch(), 'job'), content())).toThrow(message)
+})
+
+test('a sweep may be longer than any other list', () => {
+  const { sweep } = read(join(scratch(), 'job'), `{"command": ["a"], "sweep": {"c": [${'1,'.repeat(50_009)}1]}}`)
+  expect(sweep.c).toHaveLength(50_010)
 })
