@@ -35,6 +35,8 @@ export interface CreateSiteOptions {
   listen?: string
   rpc?: string
   cpus?: number
+  /** Left out, tasks run on this machine. */
+  batch?: SiteChoices['batch']
   scheduling?: { lostAfter?: string; rescheduleEvery?: string }
   /** Where remote workers connect, as HOST:PORT. */
   workers?: string

@@ -9,6 +9,7 @@ export interface SiteChoices {
   lend?: 'all' | number | undefined
   isolation?: string | undefined
   cpus?: number | undefined
+  batch?: { kind: string; partition?: string } | undefined
   scheduling?: { lostAfter?: string; rescheduleEvery?: string } | undefined
   workers?: string | undefined
   cloud?: Record<string, string | number> | undefined
@@ -38,6 +39,26 @@ function section(key: string, chosen: object | undefined, example: object): stri
   return chosen ? text : text.replace(/^/gm, '# ')
 }
 
+function localRunner(cpus: number | undefined): string {
+  return `# What runs tasks. CPUs, memory and GPUs that are left out are measured.
+runners:
+  - kind: local
+    ${setting('cpus', cpus, '8')}
+    # memory: 32G
+    # gpus: 2
+    # gpuType: a100`
+}
+
+function batchRunner({ kind, partition }: NonNullable<SiteChoices['batch']>): string {
+  return `# What runs tasks. See docs/batch-systems.md.
+runners:
+  - kind: ${kind}${kind === 'htcondor' ? '' : `\n    ${setting('partition', partition, 'main')}`}
+    # account: physics
+    # folder: /scratch/peerbatch # compute hosts must share it; by default it lies in this folder
+    # setup: . /etc/profile.d/modules.sh && module load python
+    # maxQueued: 100`
+}
+
 export function siteTemplate({
   name,
   listen,
@@ -45,6 +66,7 @@ export function siteTemplate({
   lend,
   isolation,
   cpus,
+  batch,
   scheduling,
   workers,
   cloud,
@@ -68,13 +90,7 @@ listen: ${scalar(listen)}
 rpc:
   listen: ${scalar(rpc)}
 
-# What runs tasks. CPUs, memory and GPUs that are left out are measured.
-runners:
-  - kind: local
-    ${setting('cpus', cpus, '8')}
-    # memory: 32G
-    # gpus: 2
-    # gpuType: a100
+${batch ? batchRunner(batch) : localRunner(cpus)}
 
 # What jobs can ask for with --require.
 # labels: { python: "3.12" }

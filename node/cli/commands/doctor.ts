@@ -42,6 +42,11 @@ async function* checkSite(folder: SiteFolder): AsyncGenerator<Check> {
   yield checkDisk(folder)
   // Tried afresh, so that a fix shows before the node is restarted.
   yield* reportIsolation(config, await probeIsolation(config.isolation, folder))
+  for (const runner of config.runners) {
+    if (runner.kind === 'local') continue
+    const { checkBatchRunner } = await import('../../runners/batch/batch-checks.ts')
+    yield* checkBatchRunner(folder, config, runner)
+  }
   if (!config.cloud) return
   const { checkCloud } = await import('../../cloud/cloud-checks.ts')
   yield* checkCloud(folder, membership.self, config, config.cloud)

@@ -4,6 +4,7 @@ import { type CreatedSite, createSite } from '../../config/create-site.ts'
 import { InputError } from '../../errors.ts'
 import { reportIsolation } from '../../isolation/report.ts'
 import { advertisedAddresses, formatAddress } from '../../overlay/addresses.ts'
+import { detectRunner } from '../../runners/batch/detection.ts'
 import { note, print, printJson } from '../output.ts'
 
 interface InitOptions {
@@ -21,16 +22,13 @@ interface InitOptions {
 
 export async function run(options: InitOptions): Promise<void> {
   const { dir, name, join, rpc, isolation, runner = 'local' } = options
-  if (runner !== 'local') {
-    throw new InputError(
-      `--runner: this release has no runner "${runner}"; only "local" exists, which uses this machine`,
-    )
-  }
   if (options.outboundOnly && options.listen !== undefined) {
     throw new InputError('give --listen or --outbound-only, not both')
   }
   const lend = readLend(options.lend)
+  const batch = await detectRunner(runner)
   const site = await createSite({
+    batch,
     dir,
     name,
     join,
@@ -46,6 +44,8 @@ export async function run(options: InitOptions): Promise<void> {
   const did = { founder: 'founded a federation', member: 'joined the federation', pending: 'has yet to join' }[standing]
   if (options.json) printJson({ name, dir: folder.root, id, federation, standing, listen, url })
   else print(`Site ${name} ${did}.\n  config  ${folder.config}\n  listen  ${listen}\n  rpc     ${url}`)
+  if (batch)
+    note(`${batch.finding}\n\`peerbatch doctor\` runs a test job, which shows whether compute hosts share this folder.`)
   note(hints(site, dir).join('\n'))
 }
 

@@ -40,7 +40,7 @@ export function declareCloud(program: Command): void {
     .option('--json', 'print one JSON value')
     .action(async (options) => (await import('../commands/cloud-image.ts')).remove(options))
 
-  folderCommand(program, 'doctor', "check the site's cloud by dry run, spending nothing", '--dir lab')
+  folderCommand(program, 'doctor', 'check the site: its batch system by a test job, its cloud by dry run', '--dir lab')
     .option('--json', 'print one JSON value')
     .action(async (options) => (await import('../commands/doctor.ts')).run(options))
 }

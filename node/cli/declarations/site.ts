@@ -13,11 +13,11 @@ export function declareSite(program: Command): void {
     'init',
     'make a site that founds a federation, or joins one',
     '--dir lab --name lab --lend all',
-    '--dir hpc --name hpc --join INVITE',
+    '--dir hpc --name hpc --runner slurm --join INVITE',
   )
     .requiredOption('--name <name>', "the site's name in the federation")
     .option('--join <invite>', 'join with what `peerbatch invite` printed at an admin site')
-    .option('--runner <kind>', 'what runs the tasks: local')
+    .option('--runner <kind>', 'what runs the tasks: local (default), slurm, gridengine, htcondor, or auto')
     .option('--lend <all|cpus>', 'how many CPUs other sites may use (default: none)')
     .addOption(isolationOption())
     .option('--listen <host:port>', 'where peers connect; port 0 picks a free one')

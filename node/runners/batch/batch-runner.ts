@@ -12,12 +12,12 @@ import { AttemptId } from '../../../protocols/ids.ts'
 import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
 import type { Launch, Load, Machine, ToWorker } from '../../../protocols/worker.ts'
 import { writeDurably } from '../../config/durable-file.ts'
-import { errorCode, errorMessage, InputError } from '../../errors.ts'
+import { errorCode, errorMessage } from '../../errors.ts'
 import { Adoptions } from '../adoption.ts'
 import type { Runner, RunnerOptions } from '../runner.ts'
 import { BatchAttempt } from './batch-attempt.ts'
 import { FIRST_ANSWER_MS, loadOf, machineOf } from './capacity.ts'
-import { jobFolder } from './job-folder.ts'
+import { jobFolder, sharedFolder } from './job-folder.ts'
 import { type Journal, prepare } from './preparation.ts'
 import type { Inventory } from './queue.ts'
 import { QueueWatch } from './queue-watch.ts'
@@ -26,8 +26,6 @@ import { Submitter } from './submitter.ts'
 import { type SiteTerms, termsFor } from './terms.ts'
 
 const POLLS_PER_INVENTORY = 6
-/** One system or another reads these in a path as a pattern, a list or a quote. */
-const UNFIT_IN_PATH = /[%\\$:,"'\n]/
 
 export interface BatchRunnerOptions extends Omit<RunnerOptions, 'onUp'> {
   config: BatchRunnerConfig
@@ -46,7 +44,7 @@ export class BatchRunner implements Runner {
   readonly #root: string
   readonly #life = new AbortController()
   readonly #held = new Map<AttemptId, BatchAttempt>()
-  readonly #forgotten = new Set<BatchAttempt>()
+  readonly #forgotten = new Map<BatchAttempt, Promise<unknown>>()
   readonly #submitters = new Map<string, Submitter>()
   readonly #adoptions: Adoptions
   #machine: Machine | undefined
@@ -58,12 +56,7 @@ export class BatchRunner implements Runner {
     const { folder, config } = options
     this.#options = options
     this.#root = join(folder.batch, runnerName(config))
-    this.#shared = config.folder ?? join(this.#root, 'jobs')
-    const [unfit] = UNFIT_IN_PATH.exec(this.#shared) ?? []
-    if (unfit) {
-      const fix = "set the runner's `folder` in site.yaml to a path without it"
-      throw new InputError(`a batch system cannot use ${this.#shared}, as it holds ${JSON.stringify(unfit)}: ${fix}`)
-    }
+    this.#shared = sharedFolder(folder, config)
     setMaxListeners(0, this.#life.signal)
     this.#adoptions = new Adoptions(options)
     this.#watch = new QueueWatch(this.#life.signal)
@@ -111,6 +104,11 @@ export class BatchRunner implements Runner {
     const holdUp = [...this.#held.values()].find((attempt) => attempt.holdUp)?.holdUp
     if (trouble) return [`${title} cannot be used, and is asked again: ${trouble}`, ...this.#adoptions.warnings()]
     return [...(holdUp ? [`${title} takes no jobs for now: ${holdUp}`] : []), ...this.#adoptions.warnings()]
+  }
+
+  /** Resolves when nothing is left of the attempts that have been forgotten. */
+  async tidied(): Promise<void> {
+    await Promise.all(this.#forgotten.values())
   }
 
   async stop(): Promise<void> {
@@ -178,8 +176,8 @@ export class BatchRunner implements Runner {
   }
 
   #discard(attempt: BatchAttempt): void {
-    this.#forgotten.add(attempt)
-    void attempt.forget().then(() => this.#forgotten.delete(attempt))
+    const removal = attempt.forget().then(() => this.#forgotten.delete(attempt))
+    this.#forgotten.set(attempt, removal)
   }
 
   #tell(id: AttemptId, { outcome, started, folder }: BatchAttempt): void {
@@ -224,7 +222,7 @@ export class BatchRunner implements Runner {
     let warned = ''
     for (let polls = 1; ; polls++) {
       const listing = await this.#watch.next()
-      const own = new Set([...this.#held.values(), ...this.#forgotten].map(({ jobName }) => jobName))
+      const own = new Set([...this.#held.values(), ...this.#forgotten.keys()].map(({ jobName }) => jobName))
       const others = listing?.jobs.filter(({ name }) => !own.has(name))
       if (this.#up && this.#inventory) this.#options.onLoad(loadOf(this.#inventory, others))
       if (listing && (this.#inventoryTrouble || polls % POLLS_PER_INVENTORY === 0)) await this.#takeInventory()

@@ -24,6 +24,14 @@ export class CommandError extends Error {
   }
 }
 
+export class MissingCommandError extends CommandError {
+  override name = 'MissingCommandError'
+
+  constructor(program: string) {
+    super(`${program} is not on the PATH`, false)
+  }
+}
+
 /** Resolves to the command's standard output. */
 export type Run = (command: string[], input?: string) => Promise<string>
 
@@ -36,7 +44,7 @@ export function commandsAfter(prefix: string[], timeoutMs: number = TIMEOUT_MS):
       const [program = '', ...args] = [...prefix, ...command]
       const child = execFile(program, args, options, (error, stdout, stderr) => {
         if (!error) return resolve(stdout)
-        if (errorCode(error) === 'ENOENT') return reject(new CommandError(`${program} is not on the PATH`, false))
+        if (errorCode(error) === 'ENOENT') return reject(new MissingCommandError(program))
         if (error.signal) return reject(new CommandError(`${command[0]} gave no answer`, true))
         const said = (stderr.trim() || stdout.trim() || error.message).replace(/\s+/g, ' ').slice(0, 500)
         reject(new CommandError(said, PASSING.test(said)))

@@ -1,6 +1,9 @@
 /** Where a batch runner keeps an attempt: what the job needs in a folder that compute hosts share, the rest in the site's. */
 import { join } from 'node:path'
 import type { LogName } from '../../../protocols/files.ts'
+import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
+import { InputError } from '../../errors.ts'
+import type { SiteFolder } from '../../site-folder.ts'
 import type { AttemptFolder } from '../../worker/layout.ts'
 
 /** What a wrapper leaves in the shared folder. */
@@ -34,6 +37,18 @@ export interface JobFolder extends AttemptFolder {
   /** The output of the wrapper and of the setup script. */
   wrapperLog: string
   liveLogs: Record<LogName, string>
+}
+
+/** One system or another reads these in a path as a pattern, a list or a quote. */
+const UNFIT_IN_PATH = /[%\\$:,"'\n]/
+
+/** Where a runner's jobs have their shared folders. */
+export function sharedFolder(site: SiteFolder, config: BatchRunnerConfig): string {
+  const path = config.folder ?? join(site.batch, runnerName(config), 'jobs')
+  const [unfit] = UNFIT_IN_PATH.exec(path) ?? []
+  if (!unfit) return path
+  const fix = "set the runner's `folder` in site.yaml to a path without it"
+  throw new InputError(`a batch system cannot use ${path}, as it holds ${JSON.stringify(unfit)}: ${fix}`)
 }
 
 export function jobFolder(root: string, shared: string): JobFolder {

@@ -1,6 +1,125 @@
+import { existsSync, readFileSync, watch } from 'node:fs'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { GATE, open } from '../../node/runners/contract.ts'
+import { scratchFolder } from '../../node/runners/test-runner.ts'
+import { peerbatch } from '../../support/testnet.ts'
 import { useCluster } from './cluster.ts'
-import { keepsTheBatchContract } from './contract.ts'
+import { counted, keepsTheBatchContract, needing } from './contract.ts'
+import { type Settings, TestBatchRunner } from './test-runner.ts'
 
 const cluster = useCluster('slurm')
+const start = (settings?: Settings) => new TestBatchRunner(cluster, settings).start()
+const GUEST = { origin: { site: 'elsewhere', user: 'owner', isGuest: true } }
 
 keepsTheBatchContract(cluster)
+
+test('200 withdrawals raced against starts: each task is either released or run, once', async ({ annotate }) => {
+  const site = await start()
+  await site.occupy(cluster.cpus)
+  await expect.poll(() => site.load?.running).toHaveLength(1)
+  const script = 'echo $NUMBER >> "$OUT/runs"'
+  const attempts = Array.from({ length: 200 }, (_, number) => site.launch({ script, env: { NUMBER: `${number}` } }))
+  await expect.poll(() => site.jobs('peerbatch'), { interval: 500 }).toHaveLength(attempts.length)
+
+  // Slurm opens a job's log just before it starts the wrapper. The withdrawal follows within 20 ms.
+  for (const [number, attempt] of attempts.entries()) {
+    const folder = site.jobFolders().find((name) => name.startsWith(attempt))
+    const watcher = watch(join(site.scratch, 'jobs', String(folder)), () => {
+      watcher.close()
+      setTimeout(() => site.runner.send([{ type: 'withdraw', attempt }]), number % 20)
+    })
+  }
+  open(site)
+  const results = []
+  for (const attempt of attempts) results.push((await site.ended(attempt)).result)
+  await expect.poll(() => site.jobs('peerbatch')).toEqual([])
+
+  const ran = results.flatMap((result, number) => (result === 'released' ? [] : `${number}`))
+  expect(results.filter((result) => result !== 'released' && result !== 'succeeded')).toEqual([])
+  expect(site.lines('runs').sort()).toEqual(ran.sort())
+  await annotate(`${ran.length} ran, ${attempts.length - ran.length} were released`)
+})
+
+test("a preemption and a failed compute host are the site's faults, even if the task exits with 0", async () => {
+  const site = await start()
+  const task = { script: `trap 'exit 0' TERM; echo >> "$OUT/runs"; ${GATE}` }
+  const preempted = site.launch(task)
+  await expect.poll(() => site.lines('runs')).toHaveLength(1)
+  await cluster.run('sbatch', '--partition=urgent', '--exclusive', '--output=/dev/null', '--wrap=true')
+  expect(await site.ended(preempted)).toMatchObject({ result: 'fault', reason: 'Slurm preempted the job' })
+
+  const stranded = site.launch(task)
+  await expect.poll(() => site.lines('runs')).toHaveLength(2)
+  await cluster.run('scontrol', 'update', 'NodeName=n1', 'State=DOWN', 'Reason=test')
+  expect(await site.ended(stranded)).toMatchObject({ result: 'fault', reason: "Slurm lost the job's compute host" })
+  await expect.poll(() => site.load?.running).toEqual([{ cpus: cluster.cpus, memoryMiB: 8000, gpus: 0 }])
+  open(site)
+  await cluster.run('scontrol', 'update', 'NodeName=n1', 'State=RESUME')
+  await expect.poll(() => site.load?.running).toEqual([])
+})
+
+test('running and waiting tasks ride out a restart of the controller', async () => {
+  const site = await start()
+  const running = site.launch({ script: `${counted('a').script}; ${GATE}; exit 3`, ...needing({ cpus: cluster.cpus }) })
+  await expect.poll(() => site.lines('runs')).toEqual(['a'])
+  const waiting = site.launch(counted('b'))
+  await expect.poll(() => site.jobs(waiting)).toHaveLength(1)
+  await cluster.controller('stop')
+  const late = site.launch(counted('c'))
+  await expect
+    .poll(() => site.runner.warnings())
+    .toEqual([expect.stringContaining('Unable to contact slurm controller')])
+  open(site)
+  await cluster.controller('start')
+  const outcomes = await Promise.all([running, waiting, late].map((attempt) => site.ended(attempt)))
+  expect([outcomes.map(({ exitCode }) => exitCode), site.lines('runs').sort()]).toEqual([
+    [3, 0, 0],
+    ['a', 'b', 'c'],
+  ])
+})
+
+test("a user's options reach Slurm, unless they are another system's; what it will never run ends at once", async () => {
+  const site = await start()
+  const withOptions = (system, ...options: string[]) =>
+    site.run({ script: 'echo $SLURM_JOB_PARTITION', batch: { system, options } })
+  const [own, foreign, refused, hopeless] = await Promise.all([
+    withOptions('slurm', '--partition=urgent'),
+    withOptions('gridengine', '-q', 'urgent'),
+    withOptions('slurm', '--partition=none'),
+    site.run({ command: ['true'], timeSeconds: 2 * 86_400 }),
+  ])
+  expect([site.text(own.stdout), site.text(foreign.stdout)]).toEqual(['urgent\n', 'main\n'])
+  expect(refused).toMatchObject({ result: 'failed', reason: expect.stringMatching(/^cannot start.*invalid partition/) })
+  expect(hopeless).toMatchObject({ result: 'fault', reason: 'Slurm will never start the job: PartitionTimeLimit' })
+})
+
+test("a guest's task runs in the guests' partition and account, in a sandbox that hides the cluster", async () => {
+  const site = await start({ guests: { partition: 'urgent', account: 'visitors' }, isolation: 'bubblewrap' })
+  const script = `echo $SLURM_JOB_PARTITION $SLURM_JOB_ACCOUNT; cat in > out; [ $(id -u) != 0 ] && [ ! -e '${cluster.dir}' ]`
+  const [outcome, overdue] = await Promise.all([
+    site.run({ ...GUEST, script, inputs: [site.input('in', 'text')] }),
+    site.run({ ...GUEST, command: ['sleep', '1000'], timeSeconds: 1 }),
+  ])
+  expect([outcome.result, site.text(outcome.stdout)]).toEqual(['succeeded', 'urgent visitors\n'])
+  expect(site.files(outcome)).toEqual({ out: 'text' })
+  expect(overdue.reason).toBe('time limit of 1s reached')
+})
+
+test('init finds the cluster, and doctor runs test jobs through it', async () => {
+  const dir = join(scratchFolder(), 'hpc')
+  const env = { SLURM_CONF: join(cluster.dir, 'slurm.conf') }
+  const init = ['init', '--dir', dir, '--name', 'hpc', '--outbound-only', '--rpc', '127.0.0.1:0', '--lend', 'all']
+  const missing = await peerbatch([...init, '--runner', 'slurm'], { env: { PATH: '/nowhere' } })
+  expect([missing.code, missing.stderr, existsSync(dir)]).toEqual([
+    2,
+    expect.stringContaining('sinfo is not on the PATH'),
+    false,
+  ])
+
+  const { stderr } = await peerbatch([...init, '--runner', 'slurm'], { env })
+  expect(stderr).toContain('Found Slurm: partition main, 1 host, 8 CPUs, jobs of up to 1d')
+  expect(readFileSync(join(dir, 'site.yaml'), 'utf8')).toContain('- kind: slurm\n    partition: main\n')
+  const { stdout } = await peerbatch(['doctor', '--dir', dir], { env })
+  expect(stdout).toMatch(/^ok +slurm +a test job ran on .*\nok +slurm +a guest's test job ran on /m)
+})

@@ -35,7 +35,7 @@ export class TestBatchRunner extends TestRunner {
     chmodSync(this.scratch, 0o777)
     const folder = join(this.scratch, 'jobs')
     this.#config = Runner.parse({ ...cluster.runner, folder, pollEvery: '0.5s', ...runner }) as BatchRunnerConfig
-    this.#terms = { guests: { sites: 'all', ...guests }, isolation: IsolationConfig.parse(isolation) }
+    this.#terms = { guests: { sites: 'all', ...guests }, isolation: IsolationConfig.parse(isolation), secrets: [] }
     this.queue = openQueue(this.#config, commandsAfter(cluster.runner.submitPrefix))
   }
 
