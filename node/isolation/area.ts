@@ -47,9 +47,13 @@ async function remove(folder: AttemptFolder): Promise<void> {
   try {
     for (const dir of [task, home, tmp, root]) rmdirSync(dir)
   } catch {
-    // Node's own removal goes by paths, and would follow a folder that is swapped for a link under it.
-    const rm = (): Promise<unknown> => run('rm', ['-rf', '--', root])
-    await rm().catch(() => run('chmod', ['-R', 'u+rwx', '--', root]).then(rm, rm))
+    await removeUntrusted(root)
   }
   rmSync(folder.area, { force: true })
+}
+
+/** Node's own removal goes by paths, and would follow a folder that is swapped for a link under it. */
+export async function removeUntrusted(dir: string): Promise<void> {
+  const rm = (): Promise<unknown> => run('rm', ['-rf', '--', dir])
+  await rm().catch(() => run('chmod', ['-R', 'u+rwx', '--', dir]).then(rm, rm))
 }

@@ -11,6 +11,7 @@ import type { Logger } from 'pino'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { errorCode, errorMessage } from '../../errors.ts'
+import { removeUntrusted } from '../../isolation/area.ts'
 import type { Verdict } from '../../worker/attempt.ts'
 import { CannotStartError } from '../../worker/program.ts'
 import { removeTree } from '../../worker/remove-tree.ts'
@@ -106,7 +107,7 @@ export class BatchAttempt {
     try {
       // The claim goes with the folder, and a wrapper that comes late must then find nothing to start.
       await rm(start, { force: true })
-      await removeTree(shared)
+      await removeUntrusted(shared)
     } catch (error) {
       this.#complain(error)
     }

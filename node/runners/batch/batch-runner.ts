@@ -69,7 +69,9 @@ export class BatchRunner implements Runner {
     await Promise.race([this.#takeInventory(), delay(FIRST_ANSWER_MS, undefined, { ref: false })])
     this.#announce()
     void this.#watch.poll(this.#submitter().queue, this.#options.config.pollEvery * 1000)
-    this.#reportLoad().catch((err) => this.#life.signal.aborted || this.#options.log.error({ err }, 'polling broke'))
+    for (const duty of [this.#reportLoad(), this.#keepInventory()]) {
+      duty.catch((err) => this.#life.signal.aborted || this.#options.log.error({ err }, 'polling broke'))
+    }
   }
 
   #submitter(prefix: string[] = this.#options.config.submitPrefix): Submitter {
@@ -218,15 +220,21 @@ export class BatchRunner implements Runner {
     }
   }
 
+  async #keepInventory(): Promise<never> {
+    for (let polls = 1; ; polls++) {
+      const isAnswering = (await this.#watch.next()) !== undefined
+      if (isAnswering && (this.#inventoryTrouble || polls % POLLS_PER_INVENTORY === 0)) await this.#takeInventory()
+      this.#announce()
+    }
+  }
+
   async #reportLoad(): Promise<never> {
     let warned = ''
-    for (let polls = 1; ; polls++) {
+    for (;;) {
       const listing = await this.#watch.next()
       const own = new Set([...this.#held.values(), ...this.#forgotten.keys()].map(({ jobName }) => jobName))
       const others = listing?.jobs.filter(({ name }) => !own.has(name))
       if (this.#up && this.#inventory) this.#options.onLoad(loadOf(this.#inventory, others))
-      if (listing && (this.#inventoryTrouble || polls % POLLS_PER_INVENTORY === 0)) await this.#takeInventory()
-      this.#announce()
       const [warning = ''] = this.warnings()
       if (warning && warning !== warned) this.#options.log.warn(warning)
       warned = warning

@@ -11,6 +11,8 @@ const JOB_FIELDS = [
   'Reason',
   'TimeLeft',
   'tres-alloc',
+  'tres-per-node',
+  'tres-per-job',
   'MinMemory',
   'NodeList',
   'Partition',
@@ -112,7 +114,19 @@ function readHost([name = '', , cpus, memory, state = '', , gres = '']: string[]
 }
 
 function readJob(row: string[]): ListedJob {
-  const [id = '', state = '', reason = '', left, tres = '', minMemory, hosts = '', partitions = '', name = ''] = row
+  const [
+    id = '',
+    state = '',
+    reason = '',
+    left,
+    tres = '',
+    perNode,
+    perJob,
+    minMemory,
+    hosts = '',
+    partitions = '',
+    name = '',
+  ] = row
   const amount = (kind: string): number => {
     const [, number = 0, unit = 'M'] = new RegExp(`(?:^|,)${kind}=([\\d.]+)([KMGTP])?`).exec(tres) ?? []
     return Math.round(Number(number) * (MIB_PER[unit] ?? 1))
@@ -125,17 +139,21 @@ function readJob(row: string[]): ListedJob {
     cpus: amount('cpu'),
     // A job that asked for no memory is listed with all that its host has.
     memoryMiB: minMemory === '0' ? 0 : amount('mem'),
-    gpus: amount('gres[/:]gpu'),
+    // Without an accounting database, GPUs show only as they were asked for.
+    gpus: amount('gres[/:]gpu') || gpusIn(perJob) || gpusIn(perNode) * amount('node'),
     limitMs: leftSeconds === undefined ? undefined : leftSeconds * 1000,
     hosts: expandHosts(hosts),
     partitions: partitions.split(','),
   }
 }
 
+/** As in `gres:gpu`, `gres:gpu:2` and `gres/gpu:a100=2`. */
+function gpusIn(request = ''): number {
+  const match = /\bgpu\b[^,]*?(?:[:=](\d+))?(?:,|$)/.exec(request)
+  return match ? Number(match[1] ?? 1) : 0
+}
+
 function readState(state: string, reason: string): Pick<ListedJob, 'state' | 'ending'> {
-  if (state === 'FAILED' && reason === 'JobLaunchFailure') {
-    return { state: 'ended', ending: { cause: 'system', detail: 'could not launch the job' } }
-  }
   if (ENDINGS[state]) return { state: 'ended', ending: ENDINGS[state] }
   if (!/^(PENDING|REQUEUE|RESV_DEL_HOLD|SPECIAL_EXIT)/.test(state)) return { state: 'running' }
   if (!HOPELESS.test(reason)) return { state: WAITS_FOR_ROOM.test(reason) ? 'waiting' : 'deferred' }

@@ -1,4 +1,4 @@
-/** A real batch system with one compute host, private to a test file. */
+/** A real batch system private to a test file. */
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { chmodSync, mkdirSync, mkdtempSync, realpathSync } from 'node:fs'
@@ -21,10 +21,8 @@ export async function startCluster(kind: BatchSystem, cpus = 8) {
   const shared = join(dir, 'shared')
   mkdirSync(shared)
   chmodSync(dir, 0o755)
-  const ports =
-    kind === 'slurm'
-      ? [await freePort('127.0.0.1', { owner: dir }), await freePort('127.0.0.1', { owner: shared })]
-      : []
+  const ports = []
+  while (kind === 'slurm' && ports.length < 3) ports.push(await freePort('127.0.0.1', { owner: dir }))
   const server = spawn('bash', [SERVE, kind, dir, ...[cpus, ...ports].map(String)])
   const exited = once(server, 'close')
   const complaints = server.stderr.toArray()

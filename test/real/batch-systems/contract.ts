@@ -93,7 +93,7 @@ export function keepsTheBatchContract(cluster: Cluster) {
     expect([site.lines('runs').sort(), site.runner.warnings()]).toEqual([['a', 'b', 'c', 'd'], []])
   })
 
-  test("a job that somebody else cancels, a bad setup and a folder that hosts cannot use are the site's faults", async () => {
+  test("a job that is cancelled or vanishes, a bad setup and a folder that hosts cannot use are the site's faults", async () => {
     const blind = `case $1 in sbatch | qsub | condor_submit)
       for word; do shift; set -- "$@" "$(printf %s "$word" | sed 's|wrapper.log|gone/log|')"; done
       sed 's|^output.*|output = /proc/gone/log|' | real "$@"; exit
@@ -104,6 +104,7 @@ export function keepsTheBatchContract(cluster: Cluster) {
       start({ runner: prefixThat(cluster, blind) }),
     ])
     const others = Promise.all([unready, unseen].map((other) => other.run(counted('never'))))
+    const vanished = site.run({ script: 'kill -KILL $PPID' })
     const victim = site.launch({
       script: `trap 'exit 0' TERM; echo "$GREETING" >> "$OUT/runs"; ${GATE}`,
       ...needing({ cpus: 2 }),
@@ -118,8 +119,12 @@ export function keepsTheBatchContract(cluster: Cluster) {
         reason: expect.stringMatching(/^(Slurm cancelled|Grid Engine ended|HTCondor removed) the job/),
       },
       { result: 'fault', reason: "the runner's setup ended with exit code 1: no such module" },
-      { result: 'fault', reason: expect.stringMatching(/must be able to write|could not launch|gone\/log/) },
+      { result: 'fault', reason: expect.stringMatching(/must be able to write|gone\/log/) },
     ])
+    expect(await vanished).toMatchObject({
+      result: 'fault',
+      reason: expect.stringMatching(/no word of its end|failed 100/),
+    })
     expect([unready, unseen].filter(({ scratch }) => existsSync(join(scratch, 'runs')))).toEqual([])
     await expect.poll(async () => (await site.jobs('peerbatch')).length).toBe(0)
   })

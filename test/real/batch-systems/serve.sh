@@ -1,6 +1,6 @@
 #!/bin/bash
-# Runs a batch system of one host in a scratch folder. Needs root.
-#   serve.sh SYSTEM DIR CPUS [PORT PORT]
+# Runs a batch system in a scratch folder. Needs root.
+#   serve.sh SYSTEM DIR CPUS [PORT...]
 # DIR/enter runs a command as a user of the cluster. This script prints "done" once the cluster is up, and again after
 # each function that it is told to call on its input. When that closes, every daemon and job ends with their namespace.
 set -eu

@@ -106,6 +106,31 @@ test("a guest's task runs in the guests' partition and account, in a sandbox tha
   expect(overdue.reason).toBe('time limit of 1s reached')
 })
 
+test("a task can span hosts or have GPUs, and another's GPUs are counted", async () => {
+  const site = await start({ runner: { partition: 'wide' } })
+  const total = { cpus: cluster.cpus + 2, memoryMiB: 9000, gpus: 2 }
+  expect(site.machine).toMatchObject({ gpuDevices: ['0', '1'], gpuType: 'a100', cluster: { nodes: 2, total } })
+  const [spread, accelerated] = await Promise.all([
+    site.run({ script: 'srun printenv SLURMD_NODENAME | sort', ...needing({ nodes: 2 }) }),
+    site.run({
+      script: 'echo $CUDA_VISIBLE_DEVICES',
+      env: { CUDA_VISIBLE_DEVICES: '7' },
+      ...needing({ gpus: 2, gpuType: 'a100' }),
+    }),
+  ])
+  expect([site.text(spread.stdout), site.text(accelerated.stdout)]).toEqual(['n1\nn2\n', '0,1\n'])
+  const stranger = await cluster.run(
+    'sbatch',
+    '--parsable',
+    '-pwide',
+    '--gres=gpu:1',
+    '-o/dev/null',
+    '--wrap=sleep 1000',
+  )
+  await expect.poll(() => site.load?.running).toMatchObject([{ cpus: 1, gpus: 1 }])
+  await cluster.run('scancel', stranger.trim())
+})
+
 test('init finds the cluster, and doctor runs test jobs through it', async () => {
   const dir = join(scratchFolder(), 'hpc')
   const env = { SLURM_CONF: join(cluster.dir, 'slurm.conf') }
