@@ -86,9 +86,10 @@ listen: ${scalar(listen)}
 # What they should dial instead, behind NAT or a forwarded port.
 # announce: [lab.example.org:4710]
 
-# Where commands and JSON-RPC clients connect. It is plain HTTP: keep it on loopback.
+# Where commands and JSON-RPC clients connect. Off loopback it is HTTPS: see docs/users.md.
 rpc:
   listen: ${scalar(rpc)}
+  # hosts: [lab.example.org]
 
 ${batch ? batchRunner(batch) : localRunner(cpus)}
 
@@ -99,7 +100,9 @@ ${batch ? batchRunner(batch) : localRunner(cpus)}
 guests:
   sites: ${lend === undefined ? 'none' : 'all'}
   ${setting('maxCpus', lend === 'all' ? undefined : lend, '4')}
+  # maxGpus: 0
   # maxTime: 12h
+  # maxWait: 1h
 
 # How the tasks of guests and other users are kept apart: bubblewrap, account (for a node that is root), or none,
 # under which they can read and change all that the node can, this folder included. See docs/isolation.md.

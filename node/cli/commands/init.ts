@@ -3,6 +3,7 @@ import type { IsolationKind } from '../../../protocols/isolation.ts'
 import { type CreatedSite, createSite } from '../../config/create-site.ts'
 import { InputError } from '../../errors.ts'
 import { reportIsolation } from '../../isolation/report.ts'
+import { isLoopback } from '../../loopback.ts'
 import { advertisedAddresses, formatAddress } from '../../overlay/addresses.ts'
 import { detectRunner } from '../../runners/batch/detection.ts'
 import { note, print, printJson } from '../output.ts'
@@ -40,7 +41,7 @@ export async function run(options: InitOptions): Promise<void> {
 
   const { folder, config, id, federation, standing } = site
   const listen = config.listen === 'none' ? 'none' : formatAddress(config.listen)
-  const url = `http://${formatAddress(config.rpc.listen)}`
+  const url = `${isLoopback(config.rpc.listen.host) ? 'http' : 'https'}://${formatAddress(config.rpc.listen)}`
   const did = { founder: 'founded a federation', member: 'joined the federation', pending: 'has yet to join' }[standing]
   if (options.json) printJson({ name, dir: folder.root, id, federation, standing, listen, url })
   else print(`Site ${name} ${did}.\n  config  ${folder.config}\n  listen  ${listen}\n  rpc     ${url}`)
