@@ -1,0 +1,48 @@
+/** `npm run bench [-- NAME...]`: runs the named benchmarks, or all. It exits with 1 if a figure misses its target. */
+import { availableParallelism, cpus, loadavg } from 'node:os'
+import { Argument, Command } from 'commander'
+import { EXIT, runProgram } from '../../node/cli/exit.ts'
+import { type Cell, note, print, table } from '../../node/cli/output.ts'
+import { catchInterruption } from '../interruption.ts'
+import { Bench } from './bench.ts'
+import { type Figure, isMissed } from './figures.ts'
+
+type Benchmark = () => Promise<{ measure(bench: Bench): Promise<Figure[]> }>
+
+const BENCHMARKS: Record<string, Benchmark> = {
+  'uneven-sites': () => import('./uneven-sites.ts'),
+}
+
+async function run(names: string[]): Promise<void> {
+  const bench = new Bench(catchInterruption())
+  print(`${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)}`)
+  for (const [name, load] of Object.entries(BENCHMARKS)) {
+    if (names.length > 0 && !names.includes(name)) continue
+    note(`\nmeasuring ${name}`)
+    try {
+      const figures = await (await load()).measure(bench)
+      print(table(figures.map((figure) => [name, ...row(figure)])))
+      if (figures.some(isMissed)) process.exitCode = EXIT.failed
+    } catch (error) {
+      if (!bench.signal.aborted) throw error
+      process.exitCode = EXIT.interrupted
+      return
+    } finally {
+      await bench.clear()
+    }
+  }
+}
+
+function row(figure: Figure): Cell[] {
+  const { name, value, unit, atLeast, atMost } = figure
+  const digits = value >= 100 ? value.toFixed(0) : value.toPrecision(3)
+  const target = [atLeast === undefined ? [] : `at least ${atLeast}`, atMost === undefined ? [] : `at most ${atMost}`]
+  return [name, `${digits} ${unit}`, target.flat().join(', '), isMissed(figure) ? 'MISSED' : '']
+}
+
+await runProgram(
+  new Command('npm run bench --')
+    .description('measure peerbatch beside its yardsticks: see docs/performance.md')
+    .addArgument(new Argument('[name...]', 'the benchmarks to run, or else all').choices(Object.keys(BENCHMARKS)))
+    .action(run),
+)
