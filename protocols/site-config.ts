@@ -6,7 +6,7 @@ import { IsolationConfig } from './isolation.ts'
 import { Labels, Placement, Resources } from './job-spec.ts'
 import { DurationSeconds, notation, SizeBytes } from './notation.ts'
 import { BatchName, Runners, Words } from './runners.ts'
-import { NotationError } from './units.ts'
+import { NotationError, parseBandwidth } from './units.ts'
 
 export const CONFIG_VERSION = 1
 
@@ -78,7 +78,11 @@ export const SiteConfig = z.strictObject({
     })
     .prefault({}),
   scheduling: z
-    .strictObject({ lostAfter: DurationSeconds.prefault('10m'), rescheduleEvery: DurationSeconds.prefault('15s') })
+    .strictObject({
+      lostAfter: DurationSeconds.prefault('10m'),
+      rescheduleEvery: DurationSeconds.prefault('15s'),
+      bandwidth: notation(parseBandwidth).prefault('100Mbit'),
+    })
     .prefault({}),
   cloud: CloudConfig.optional(),
   logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),

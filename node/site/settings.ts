@@ -14,6 +14,7 @@ export function coreSettings(config: SiteConfig, users: Users): Settings {
     ...DEFAULT_POLICY,
     lostAfterMs: scheduling.lostAfter * 1000,
     rescheduleMs: scheduling.rescheduleEvery * 1000,
+    bytesPerMs: scheduling.bandwidth / 1000,
     lending: {
       sites: guests.sites,
       maxCpus: guests.maxCpus,

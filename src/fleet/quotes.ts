@@ -11,25 +11,29 @@ import { permits } from '../neighbours.ts'
 import { optionsFor } from './options.ts'
 import { type Fleet, unwatched } from './state.ts'
 import { survey } from './survey.ts'
+import { quoteWorkflow } from './workflow-quotes.ts'
 
 type Quote = Result<'job.plan'>
 
 export function quote(fleet: Fleet, ticket: number, record: JobRecord): void {
-  const { context, home } = fleet
-  const job = new Job(record, home.experience)
+  const answer = (quote: Quote): void => void fleet.context.effects.actions.push({ type: 'quoted', ticket, quote })
+  if (record.spec.steps) return quoteWorkflow(fleet, record, gatherBids.bind(null, fleet), answer)
+  const job = new Job(record, fleet.home.experience)
+  gatherBids(fleet, job, job.list.count, (bids) => answer(quoteFor(fleet, job, bids)))
+}
+
+function gatherBids({ context, home }: Fleet, job: Job, count: number, onBids: (bids: Bid[]) => void): void {
   const filter = job.sites(context.self)
   const sites = [
     ...context.neighbours.permittedBy(filter),
     ...(permits(filter, context.self.name) ? [context.self] : []),
   ]
-  const answer = (bids: Bid[]): void =>
-    void context.effects.actions.push({ type: 'quoted', ticket, quote: quoteFor(fleet, job, bids) })
-  if (sites.length === 0) return answer([])
+  if (sites.length === 0) return void context.after(0, () => onBids([]))
   const shape = { ...job.shape, tenancy: undefined, renter: undefined }
   home.rounds.ask(
     sites.map(({ id }) => id),
-    { type: 'request', shape, count: job.list.count },
-    ({ bids }) => answer(bids),
+    { type: 'request', shape, count },
+    ({ bids }) => onBids(bids),
   )
 }
 

@@ -39,6 +39,13 @@ const BREAKS = [
     caughtBy: PROMISE.noRerun,
   },
   {
+    rule: 'a step waits for all of a step that it needs',
+    file: 'src/home/workflow/opening.js',
+    from: "phases[number] === 'succeeded'",
+    to: "phases[number] !== 'waiting'",
+    caughtBy: PROMISE.inOrder,
+  },
+  {
     rule: 'nothing is sent before it is committed',
     file: 'testnet/simulator/site.js',
     from: "doom?.point === 'while-acting'",

@@ -23,6 +23,7 @@ export async function run(words: Words, options: ClientOptions & SpecFlags): Pro
   print(
     `${counted(plan.taskCount, 'task')} of about ${formatDuration(plan.taskSeconds)} (${SOURCES[plan.taskTimeFrom]})\n`,
   )
+  if (plan.criticalPath) print(`critical path: ${abridged(plan.criticalPath).join(' > ')}\n`)
   print(table(choiceRows(plan, spec)))
 
   const { paused } = await client.call('cloud.status', {})
@@ -32,6 +33,10 @@ export async function run(words: Words, options: ClientOptions & SpecFlags): Pro
   if (plan.choices.every(({ finishSeconds }) => finishSeconds === null)) {
     note('no site offers to run it now: it would stay pending until one does')
   }
+}
+
+function abridged(path: string[]): string[] {
+  return path.length <= 7 ? path : [...path.slice(0, 3), `${path.length - 6} more`, ...path.slice(-3)]
 }
 
 function choiceRows({ choices }: Plan, { deadline }: JobSpec): Cell[][] {

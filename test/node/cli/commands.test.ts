@@ -103,7 +103,7 @@ describe('submit', () => {
       },
       'job.outputs': async () => {
         const files = [{ path: 'out/a', ...(await node.store('42')) }]
-        return { tasks: [{ step: null, index: 0, state: 'succeeded', files }], nextCursor: null }
+        return { tasks: [{ step: null, index: 0, state: 'succeeded', folder: '', files }], nextCursor: null }
       },
     })
     const dir = scratch()
@@ -183,7 +183,10 @@ describe('fetch', () => {
       'job.outputs': async ({ cursor }) => {
         const index = Number(cursor ?? 0)
         const files = [{ path: paths[index], executable: index === 1, ...(await node.store(`of ${index}`)) }]
-        return { tasks: [{ step: null, index, state: 'succeeded', files }], nextCursor: index === 0 ? '1' : null }
+        return {
+          tasks: [{ step: null, index, state: 'succeeded', folder: `${index}`, files }],
+          nextCursor: index === 0 ? '1' : null,
+        }
       },
     })
     return peerbatch(dir, 'fetch', 'j1', '--to', 'out', ...flags, ...node.flags)
