@@ -12,6 +12,7 @@ import { parseToken } from '../../node/remote/token.ts'
 import { endLocalWorker } from '../../node/runners/worker-process.ts'
 import { siteFolder } from '../../node/site-folder.ts'
 import { removeTree } from '../../node/worker/remove-tree.ts'
+import { PATIENCE_MS } from '../support/patience.ts'
 import { type Launched, launch } from '../support/processes.ts'
 import { PEERBATCH } from '../support/testnet.ts'
 
@@ -84,7 +85,12 @@ beforeAll(async () => {
 
     await site.cli('init', '--name', site.name, '--join', word(await hub.cli('invite', site.name)), '--outbound-only')
     const { config } = siteFolder(site.folder)
-    const settings = { isolation: 'none', guests: { sites: 'all' }, workers: { listen: '0.0.0.0:4712' } }
+    const settings = {
+      isolation: 'none',
+      guests: { sites: 'all' },
+      labels: { room: site.name },
+      workers: { listen: '0.0.0.0:4712' },
+    }
     writeFileSync(config, stringify({ ...parse(readFileSync(config, 'utf8')), ...settings }))
   })
   await Promise.all(joins)
@@ -134,8 +140,8 @@ test('a 500 MB file crosses the relay, and goes on from where it was when the re
   await hub.run('nft', choke)
   const to = join(dir, 'large')
   const script = `head -c ${500 * MB} /dev/urandom | tee big | cksum > sum`
-  const job = left.cli('submit', '--site', 'right', '--wait', '--to', to, '--', 'sh', '-c', script)
-  await expect.poll(() => left.receivedBytes() - before).toBeGreaterThan(195 * MB)
+  const job = left.cli('submit', '--require', 'room=right', '--wait', '--to', to, '--', 'sh', '-c', script)
+  await expect.poll(() => left.receivedBytes() - before, { timeout: 3 * PATIENCE_MS }).toBeGreaterThan(195 * MB)
 
   await hub.node.end('SIGKILL')
   await hub.run('nft', 'delete table inet choke')

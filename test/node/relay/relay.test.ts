@@ -12,6 +12,7 @@ import { issuePass } from '../../../node/relay/pass.ts'
 import { readRelays } from '../../../node/relay/relays-file.ts'
 import { siteFolder } from '../../../node/site-folder.ts'
 import { generateSiteKey, parseSiteKey } from '../../../node/trust/site-key.ts'
+import { PEER_PROTOCOL } from '../../../protocols/peer.ts'
 import { RELAY_LIMITS, RELAY_PROTOCOL, RelayAnswer } from '../../../protocols/relay.ts'
 import { addressOf, rawPeer } from '../overlay/raw-peer.ts'
 import { allConnected, makeSite, numbered, TestSite } from '../overlay/sites.ts'
@@ -98,6 +99,8 @@ test('a relay takes no caller without a good pass, and none to anywhere but its 
   )
 
   const member = await rawPeer(await hub.invite('member'))
+  // A node hangs up on a member that takes no link.
+  await member.handle(PEER_PROTOCOL, () => {})
   const stream = await member.dialProtocol(addressOf(hub), RELAY_PROTOCOL)
   sendHead(stream, { to: stranger.id })
   expect(await readHead(stream, RelayAnswer)).toEqual({ type: 'not-connected' })
