@@ -5,6 +5,7 @@ import type { FileSources } from '../files/file-client.ts'
 import type { Sql } from './sql.ts'
 
 const FLUSH_MS = 1_000
+const LONGEST_DOWNLOAD_MS = 30 * 86_400_000
 
 export class StoredSources implements FileSources {
   readonly #sql: Sql
@@ -30,7 +31,7 @@ export class StoredSources implements FileSources {
   continues(site: SiteId, sha256: Sha256, offset: number): boolean {
     const [sender] = this.#sql.column('SELECT site FROM partial_sources WHERE sha256 = ?', sha256)
     if (sender === site) return true
-    if (offset === 0) this.#sql.run('INSERT OR REPLACE INTO partial_sources VALUES (?, ?)', sha256, site)
+    if (offset === 0) this.#sql.run('INSERT OR REPLACE INTO partial_sources VALUES (?, ?, ?)', sha256, site, Date.now())
     else this.#sql.run('DELETE FROM partial_sources WHERE sha256 = ?', sha256)
     return offset === 0
   }
@@ -46,12 +47,11 @@ export class StoredSources implements FileSources {
     })
   }
 
-  /** Forgets the files that nothing holds. */
+  /** Forgets the files that nothing holds, and old downloads. Nothing holds an output while it is on its way. */
   prune(): void {
     this.#write(() => {
-      for (const table of ['file_sources', 'partial_sources']) {
-        this.#sql.run(`DELETE FROM ${table} WHERE NOT EXISTS (SELECT 1 FROM file_uses WHERE sha256 = ${table}.sha256)`)
-      }
+      this.#sql.run('DELETE FROM file_sources WHERE sha256 NOT IN (SELECT sha256 FROM file_uses)')
+      this.#sql.run('DELETE FROM partial_sources WHERE since_ms < ?', Date.now() - LONGEST_DOWNLOAD_MS)
     })
   }
 

@@ -55,7 +55,8 @@ export const MIGRATIONS: readonly string[] = [
     STRICT, WITHOUT ROWID;
   CREATE INDEX file_uses_by_hash ON file_uses (sha256);
   CREATE TABLE file_sources (sha256 TEXT, site TEXT, PRIMARY KEY (sha256, site)) STRICT, WITHOUT ROWID;
-  CREATE TABLE partial_sources (sha256 TEXT PRIMARY KEY, site TEXT NOT NULL) STRICT, WITHOUT ROWID;
+  CREATE TABLE partial_sources (sha256 TEXT PRIMARY KEY, site TEXT NOT NULL, since_ms REAL NOT NULL)
+    STRICT, WITHOUT ROWID;
 
   CREATE TABLE users (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
   CREATE TABLE uploads (user TEXT, sha256 TEXT, at_ms REAL NOT NULL, PRIMARY KEY (user, sha256)) STRICT, WITHOUT ROWID;

@@ -63,3 +63,12 @@ test('each site sends a file once, and that is remembered across a restart', asy
   sources.flush()
   expect(reopened().hasSent(owner.id, file.sha256)).toBe(true)
 })
+
+test('a download that one site began is still its own after a sweep, until another site adds to it', async () => {
+  const { owner, lacking, sources, reopened } = await sites()
+  const sha256 = 'a'.repeat(64)
+  sources.continues(owner.id, sha256, 0)
+  sources.prune()
+  const verdicts = [owner, lacking, owner].map((site) => reopened().continues(site.id, sha256, MiB))
+  expect(verdicts).toEqual([true, false, false])
+})
