@@ -26,6 +26,8 @@ import { lastWords, ranMs, readTraces, type Traces, verdictOnEnding, verdictOnSt
 
 /** So long a shared disk may take to show the status of a job that has ended, and accounting to show its cause. */
 const GRACE_POLLS = 6
+/** A system counts a job's time from somewhat before its wrapper starts. */
+const LAUNCH_MS = 5_000
 
 export interface Surroundings {
   watch: QueueWatch
@@ -54,6 +56,8 @@ export class BatchAttempt {
   #ids: string[] = []
   #wasQueued = false
   #pollsSinceGone = 0
+  /** When a listing last showed its job to be running. */
+  #seenRunningAtMs: number | undefined
 
   constructor(folder: JobFolder, around: Surroundings) {
     this.folder = folder
@@ -145,6 +149,7 @@ export class BatchAttempt {
     this.#wasQueued ||= jobs.length > 0
     const isAlive = ({ state }: ListedJob): boolean =>
       state === 'running' || (!hadStarted && (state === 'waiting' || state === 'deferred'))
+    if (jobs.some(({ state }) => state === 'running')) this.#seenRunningAtMs = Date.now()
     if (jobs.some(isAlive)) this.#pollsSinceGone = 0
     else if (this.started) await this.#concludeRun(journal, jobs, traces)
     else if (this.#wasQueued) await this.#concludeWait(journal, jobs)
@@ -188,10 +193,19 @@ export class BatchAttempt {
       return this.#end(await verdictOnStatus(status, journal, this.folder))
     if (++this.#pollsSinceGone <= GRACE_POLLS) return
 
+    if (jobs.length === 0 && (await this.#wasSeenNearItsLimit(journal)))
+      return this.#end(verdictOnEnding(TIME, journal, title))
     const detail = jobs.some(({ state }) => state !== 'ended')
       ? 'stopped the task, and put its job back in the queue'
       : `no longer has the job, which left no word of its end${await lastWords(this.folder.wrapperLog)}`
     await this.#end({ result: 'fault', reason: `${title} ${detail}` })
+  }
+
+  /** Grid Engine kills a job at its time limit with no warning, and only its accounting would say so. */
+  async #wasSeenNearItsLimit({ job }: Journal): Promise<boolean> {
+    if (job.timeSeconds === undefined || this.#seenRunningAtMs === undefined) return false
+    const ranWhenSeenMs = (await ranMs(this.folder)) - (Date.now() - this.#seenRunningAtMs)
+    return ranWhenSeenMs + 2 * this.#around.watch.periodMs + LAUNCH_MS >= job.timeSeconds * 1000
   }
 
   async #endingOf(journal: Journal, jobs: ListedJob[]): Promise<Ending | undefined> {

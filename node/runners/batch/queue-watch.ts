@@ -14,6 +14,8 @@ export interface Listing {
 export class QueueWatch {
   /** Why the last poll failed, if it did. */
   trouble: string | undefined
+  /** The longest that a recent poll took, with its pause. */
+  periodMs = 0
   readonly #signal: AbortSignal
   #next = Promise.withResolvers<Listing | undefined>()
 
@@ -32,6 +34,7 @@ export class QueueWatch {
   /** Runs until the watch is over. */
   async poll(queue: BatchQueue, everyMs: number): Promise<void> {
     for (let waitMs = 0; await delay(waitMs, true, { signal: this.#signal }).catch(() => false); waitMs = everyMs) {
+      const askedAtMs = Date.now()
       const { resolve } = this.#next
       this.#next = Promise.withResolvers()
       try {
@@ -39,6 +42,7 @@ export class QueueWatch {
         const byName = new Map<string, ListedJob[]>()
         for (const job of jobs) append(byName, job.name, job)
         this.trouble = undefined
+        this.periodMs = Math.max(0.9 * this.periodMs, everyMs + Date.now() - askedAtMs)
         resolve({ jobs, named: (name) => byName.get(name) ?? [] })
       } catch (error) {
         this.trouble = errorMessage(error)

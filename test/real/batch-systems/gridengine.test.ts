@@ -1,6 +1,25 @@
+import { expect, test } from 'vitest'
 import { useCluster } from './cluster.ts'
-import { keepsTheBatchContract } from './contract.ts'
+import { keepsTheBatchContract, needing, prefixThat } from './contract.ts'
+import { TestBatchRunner } from './test-runner.ts'
 
 const cluster = useCluster('gridengine')
 
 keepsTheBatchContract(cluster)
+
+test('memory is asked for by slot, a job that no queue takes is refused, and a time limit shows without qacct', async () => {
+  // The setup keeps the wrapper from starting its own timer, so Grid Engine has to end the job.
+  const runner = { ...prefixThat(cluster, '[ $1 != qacct ] || exit 1'), setup: '[ $NSLOTS = 2 ] || sleep 1000' }
+  const site = await new TestBatchRunner(cluster, { runner }).start()
+  const [sized, refused, overdue] = await Promise.all([
+    site.run({ script: 'ulimit -v', ...needing({ cpus: 2, memoryMiB: 1024 }) }),
+    site.run({ command: ['true'], batch: { system: 'gridengine', options: ['-l', 'arch=none'] } }),
+    site.run({ command: ['true'], timeSeconds: 8 }),
+  ])
+  expect(site.text(sized.stdout)).toBe(`${1024 * 1024}\n`)
+  expect(refused).toMatchObject({
+    result: 'failed',
+    reason: expect.stringMatching(/refused the job.*no suitable queues/),
+  })
+  expect(overdue).toMatchObject({ result: 'failed', reason: 'time limit of 8s reached' })
+})
