@@ -9,7 +9,7 @@ const patience = {
 }
 
 /** Vitest starts the largest files first, which would leave these short but slow ones to run alone at the end. */
-const SLOWEST = /\/(crashes|faults|cloud-faults|large-output|relay|twelve-nodes)\.test\.ts$/
+const SLOWEST = /\/(slurm|crashes|faults|cloud-faults|large-output|relay|twelve-nodes)\.test\.ts$/
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
