@@ -267,7 +267,7 @@ export class BatchAttempt {
   }
 }
 
-const TIME: Ending = { cause: 'time' }
+const TIME = { cause: 'time' } as const
 
 /** Of two jobs with one name, the one that lost the claim has simply exited. */
 function listedEnding(jobs: ListedJob[]): Ending | undefined {

@@ -3,7 +3,7 @@ import { dirname } from 'node:path'
 import type { Run } from './commands.ts'
 import type { BatchJob, BatchQueue, ComputeHost, Ending, Inventory, ListedJob } from './queue.ts'
 
-const HOST_FIELDS = ['NodeList', 'Partition', 'CPUs', 'Memory', 'StateLong', 'Time', 'Gres']
+const HOST_FIELDS = ['NodeList', 'Partition', 'CPUs', 'Memory', 'StateLong', 'Time', 'Gres', 'Available']
 /** The name comes last, as it can hold the separator. */
 const JOB_FIELDS = [
   'JobArrayID',
@@ -33,9 +33,12 @@ const ENDINGS: Record<string, Ending> = {
   DEADLINE: { cause: 'system', detail: 'could not run the job before its deadline' },
 }
 
-/** Slurm accepts a job that can never run, and lets it wait for ever with one of these reasons. */
+/**
+ * Slurm accepts a job that can never run, and lets it wait for ever with one of these reasons.
+ * PartitionConfig and PartitionNodeLimit are not among them, as an outage gives those too.
+ */
 const HOPELESS =
-  /^(Partition(Config|NodeLimit|TimeLimit)|BadConstraints|Invalid(Account|QOS)|DependencyNeverSatisfied|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|launch.failed.*)$/
+  /^(PartitionTimeLimit|BadConstraints|Invalid(Account|QOS)|DependencyNeverSatisfied|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|launch.failed.*)$/
 const WAITS_FOR_ROOM = /^(None|Priority|Resources|Nodes.required.*)$/
 
 export class Slurm implements BatchQueue {
@@ -100,7 +103,7 @@ export class Slurm implements BatchQueue {
 
 const unstarred = (partition: string): string => partition.replace(/\*$/, '')
 
-function readHost([name = '', , cpus, memory, state = '', , gres = '']: string[]): ComputeHost {
+function readHost([name = '', , cpus, memory, state = '', , gres = '', availability]: string[]): ComputeHost {
   const cards = [...gres.matchAll(/(?:^|,)gpu:(?:([^:,(]+):)?(\d+)(?=$|[,(])/g)]
   return {
     name,
@@ -109,7 +112,7 @@ function readHost([name = '', , cpus, memory, state = '', , gres = '']: string[]
     gpus: cards.reduce((sum, [, , count]) => sum + Number(count), 0),
     gpuType: cards.length === 1 ? cards[0]?.[1] : undefined,
     // A star marks a host that does not respond. One that is powered down is woken for a job.
-    isUp: /^(idle|mixed|allocated|completing|planned)[^*$]*$/.test(state),
+    isUp: availability === 'up' && /^(idle|mixed|allocated|completing|planned)[^*$]*$/.test(state),
   }
 }
 

@@ -102,7 +102,7 @@ test("a site, or someone's files, are never overwritten", async () => {
 test.for([
   [{ name: 'my lab' }, /letters, digits/],
   [{ name: 'any' }, /cannot name a site/],
-  [{ runner: 'slurm' }, /only "local"/],
+  [{ runner: 'pbs' }, /expected local, slurm, gridengine, htcondor or auto/],
   [{ lend: 'half' }, /--lend/],
   [{ lend: '0' }, /--lend/],
   [{ listen: '4710' }, /--listen.*HOST:PORT/],

@@ -22,10 +22,10 @@ test('a Slurm partition is loaded by the part of each job that lies on its hosts
     { kind: 'slurm', partition: 'gpu' },
     {
       sinfo: [
-        'g08|gpu|32|64000|mixed|2-00:00:00|gpu:a100:4(S:0-1)|',
-        'g09|gpu|32|64000|idle~|2-00:00:00|gpu:a100:4(S:0-1)|',
-        'g10|gpu|64|32000|idle*|2-00:00:00|gpu:a100:2|',
-        'c1|cpu*|128|512000|idle|infinite|(null)|',
+        'g08|gpu|32|64000|mixed|2-00:00:00|gpu:a100:4(S:0-1)|up|',
+        'g09|gpu|32|64000|idle~|2-00:00:00|gpu:a100:4(S:0-1)|up|',
+        'g10|gpu|64|32000|idle*|2-00:00:00|gpu:a100:2|up|',
+        'c1|cpu*|128|512000|idle|infinite|(null)|up|',
       ],
       squeue: [
         '1|RUNNING|None|1-02:03:04|cpu=16,mem=8G,node=4|gres:gpu:a100:2|N/A|2G|c1,g[07-09]|all|a|b|',

@@ -59,6 +59,16 @@ test("a preemption and a failed compute host are the site's faults, even if the 
   await expect.poll(() => site.load?.running).toEqual([])
 })
 
+test('while its partition is down, a cluster counts as full and its jobs wait', async () => {
+  const site = await start()
+  await cluster.run('scontrol', 'update', 'PartitionName=main', 'State=DOWN')
+  const attempt = site.launch(counted('once'))
+  await expect.poll(() => site.jobs(attempt)).toMatchObject([{ state: 'deferred' }])
+  await expect.poll(() => site.load?.running).toMatchObject([{ cpus: cluster.cpus }])
+  await cluster.run('scontrol', 'update', 'PartitionName=main', 'State=UP')
+  expect(await site.ended(attempt)).toMatchObject({ result: 'succeeded' })
+})
+
 test('running and waiting tasks ride out a restart of the controller', async () => {
   const site = await start()
   const running = site.launch({ script: `${counted('a').script}; ${GATE}; exit 3`, ...needing({ cpus: cluster.cpus }) })
