@@ -8,13 +8,15 @@ import { HOUR_MS } from './billing.ts'
 import { capacityBy, finishMs } from './capacity.ts'
 import { probesFor } from './probes.ts'
 import { cheapestInTime, commitmentUsd, fastestInTime, type InTime, soonest } from './purchases.ts'
-import type { BurstPolicy, Plan, Purchase, Situation, Slots } from './situation.ts'
+import type { BurstPolicy, Plan, Purchase, RunEstimate, Situation, Slots } from './situation.ts'
 import { priceOfWork } from './type-choice.ts'
 
 /** Margins on capacity, in its standard deviations. They differ so that noise does not buy and release in turn. */
 const MARGINS = {
   cheapest: { toBuyMore: 0.4, toBuy: 0.9, toRelease: 1.3 },
-  safest: { toBuyMore: 1.5, toBuy: 2.5, toRelease: 5 },
+  /** Each of many corrections can only add instances, which is a margin in itself. */
+  oftenCorrected: { toBuyMore: 0, toBuy: 0.4, toRelease: 1.3 },
+  safest: { toBuyMore: 0.4, toBuy: 0.9, toRelease: 5 },
 }
 /** How many deviations below the mean a first purchase aims, for what part of the time, and how quick results must be. */
 const PATIENCE = { deviations: 1.5, part: 0.4, results: 10 }
@@ -43,7 +45,7 @@ export const DEFAULT_BURST: BurstPolicy = {
  */
 function plan(stage: Situation): Plan {
   const { goal, later, rented, isOverdue, evidence, grid } = stage
-  const situation = { ...stage, waiting: stage.waiting + later.tasks }
+  const situation = inSmallerTasks({ ...stage, waiting: stage.waiting + later.tasks })
   if (situation.waiting === 0) return { buy: [], spare: rented.map(({ key }) => key) }
   const serialMs = later.chainMs + later.bags * barrierMs(stage)
   const deadlineMs = stage.deadlineMs === undefined ? undefined : stage.deadlineMs - serialMs
@@ -58,13 +60,33 @@ function plan(stage: Situation): Plan {
   return { buy: isOverdue || deadlineMs !== undefined ? hurry(situation, LEAST_GAIN.unasked) : [], spare: [] }
 }
 
-/** At the end of a bag, the instances idle for about half a task. */
-function barrierMs({ options }: Situation): number {
-  const [likely] = options.toSorted((a, b) => priceOfWork(a) - priceOfWork(b))
-  return (likely?.runMs ?? 0) / 2
+/** Once only small tasks are left, slots can start them later than they could a mean one. */
+function inSmallerTasks(situation: Situation): Situation {
+  const { largestSize: size, lastSize, waiting, later, grid, rented, options } = situation
+  if (size >= 1 || later.tasks > 0) return situation
+  const scaled = <T extends RunEstimate>(all: T[]): T[] =>
+    all.map((each) => ({ ...each, runMs: size * each.runMs, deviationMs: size * each.deviationMs }))
+  const slots = { grid: scaled(grid), rented: scaled(rented), options: scaled(options) }
+  return { ...situation, ...slots, waiting: waiting / size, lastSize: Math.min(1, lastSize / size) }
 }
 
-const marginsOf = ({ goal }: Situation): typeof MARGINS.cheapest => MARGINS[goal === 'safest' ? goal : 'cheapest']
+/** At the end of a bag each slot idles for about half a task. This is the loss to all, by their parts of the work. */
+function barrierMs({ options, grid, waiting, later, deadlineMs = 0 }: Situation): number {
+  const [likely] = options.toSorted((a, b) => priceOfWork(a) - priceOfWork(b))
+  const parts = grid.map((slots) => ({ ...slots, part: capacityBy(deadlineMs, slots).mean / (waiting + later.tasks) }))
+  const gridPart = parts.reduce((sum, { part }) => sum + part, 0)
+  const gridMs = parts.reduce((sum, { part, runMs }) => sum + part * runMs, 0) / Math.max(1, gridPart)
+  return (gridMs + Math.max(0, 1 - gridPart) * (likely?.runMs ?? 0)) / 2
+}
+
+function marginsOf(situation: Situation, deadlineMs: number): typeof MARGINS.cheapest {
+  if (situation.goal === 'safest') return MARGINS.safest
+  return hasQuickResults(situation, deadlineMs) ? MARGINS.oftenCorrected : MARGINS.cheapest
+}
+
+function hasQuickResults({ evidence, grid, options }: Situation, deadlineMs: number): boolean {
+  return evidence !== 'none' && [...grid, ...options].some(({ runMs }) => PATIENCE.results * runMs < deadlineMs)
+}
 
 /** How many tasks the slots are likely to leave undone at the deadline. */
 function shortfall(situation: Situation, deadlineMs: number, all: Slots[], margin: number): number {
@@ -80,7 +102,7 @@ function shortfall(situation: Situation, deadlineMs: number, all: Slots[], margi
 function meetDeadline(situation: Situation, deadlineMs: number): Plan {
   const { grid, rented, evidence, waiting, bootMs } = situation
   const all = [...grid, ...rented]
-  const margins = marginsOf(situation)
+  const margins = marginsOf(situation, deadlineMs)
   if (shortfall(situation, deadlineMs, all, rented.length > 0 ? margins.toBuyMore : margins.toBuy) <= 0) {
     const mayRelease = evidence !== 'none' && patience(situation, deadlineMs) === 0
     return { buy: [], spare: mayRelease ? spares(situation, deadlineMs) : [] }
@@ -99,11 +121,15 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
     cheapestInTime(situation, tasks, deadlineMs)
   if (purchase && commitmentUsd(situation, purchase) <= freeUsd) {
     if (canWait(situation, tasks, deadlineMs, purchase)) return { buy: [], spare: [] }
-    return { buy: probesFor(situation, tasks, deadlineMs, purchase) ?? [purchase], spare: [] }
+    const likelyTasks = Math.min(waiting, shortfall({ ...situation, doubt: 0 }, deadlineMs, all, margins.toBuy))
+    return { buy: probesFor(situation, likelyTasks, deadlineMs) ?? [purchase], spare: [] }
   }
   const expectedMs = finishMs(all, waiting)
-  if (expectedMs <= deadlineMs && !purchase) return { buy: [], spare: [] }
-  const rush = soonest(situation, all, freeUsd, LEAST_GAIN.unasked)
+  const isLikely = expectedMs <= deadlineMs || shortfall(situation, deadlineMs, all, 0) <= 0
+  if (isLikely && !purchase) return { buy: [], spare: [] }
+  // A long billing period is not worth beginning for less time than a boot takes.
+  const leastMs = 1000 * situation.billing.periodSeconds > bootMs ? bootMs : 0
+  const rush = soonest(situation, all, freeUsd, Math.max(LEAST_GAIN.unasked, leastMs / expectedMs))
   const neededUsd = purchase && commitmentUsd(situation, purchase) - freeUsd
   return { buy: rush ? [rush] : [], spare: [], miss: { finishMs: rush?.finishMs ?? expectedMs, neededUsd } }
 }
@@ -112,10 +138,11 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
  * An instance too many cannot be given back, but one too few can be added. So while results come quickly against the
  * time that is left, only what is surely needed is rented. Returns 1 at the start, and 0 once there is no time for that.
  */
-function patience({ evidence, ageMs, bootMs, grid, options }: Situation, deadlineMs: number): number {
-  const isQuick =
-    evidence !== 'none' && [...grid, ...options].some(({ runMs }) => PATIENCE.results * runMs < deadlineMs)
-  return isQuick ? Math.max(0, 1 - ageMs / PATIENCE.part / Math.max(1, ageMs + deadlineMs - bootMs)) : 0
+function patience(situation: Situation, deadlineMs: number): number {
+  const { ageMs, bootMs } = situation
+  return hasQuickResults(situation, deadlineMs)
+    ? Math.max(0, 1 - ageMs / PATIENCE.part / Math.max(1, ageMs + deadlineMs - bootMs))
+    : 0
 }
 
 /** A small type may be the cheapest way to fill a small gap, but not one that is going to widen. */
@@ -148,7 +175,12 @@ function spares(situation: Situation, deadlineMs: number): WorkerId[] {
   let count = 0
   while (
     count < rented.length &&
-    shortfall(situation, deadlineMs, [...situation.grid, ...stopped(count + 1)], marginsOf(situation).toRelease) <= 0
+    shortfall(
+      situation,
+      deadlineMs,
+      [...situation.grid, ...stopped(count + 1)],
+      marginsOf(situation, deadlineMs).toRelease,
+    ) <= 0
   )
     count++
   return rented.slice(0, count).map(({ key }) => key)

@@ -3,26 +3,22 @@
  * answer, one instance of the type is rented as a probe, and one of each close rival. They do real tasks meanwhile.
  */
 import { costUsd } from './billing.ts'
-import { cheapestInTime, type InTime } from './purchases.ts'
+import { cheapestInTime } from './purchases.ts'
 import type { Option, Purchase, Situation } from './situation.ts'
 import { priceOfWork } from './type-choice.ts'
 
-const LARGE_PURCHASE = 8
+const LARGE_PURCHASE = 3
 const RIVALS = 2
 /** A rival costs at most this many times as much, going by the guesses. */
 const RIVAL_PRICE = 1.3
 /** The wait may add this part to the cost, and so may each rival's probe. */
 const PREMIUM = 0.04
 
-/** What to rent in place of the purchase: nothing while probes are out, and undefined when it should go ahead. */
-export function probesFor(
-  situation: Situation,
-  tasks: number,
-  deadlineMs: number,
-  now: InTime,
-): Purchase[] | undefined {
-  const { options, rented, bootMs, billing, nextReviewMs, evidence } = situation
-  if (now.count < LARGE_PURCHASE || now.option.isMeasured || evidence === 'none') return undefined
+/** What to rent in place of a purchase for these tasks: nothing while probes are out, and undefined when it should go ahead. */
+export function probesFor(situation: Situation, tasks: number, deadlineMs: number): Purchase[] | undefined {
+  const { options, rented, bootMs, billing, nextReviewMs } = situation
+  const now = cheapestInTime(situation, tasks, deadlineMs)
+  if (!now || now.count < LARGE_PURCHASE || now.option.isMeasured) return undefined
   const answerMs = bootMs + 1.5 * now.option.runMs + nextReviewMs
   const later = cheapestInTime(situation, tasks, deadlineMs, answerMs)
   const isAffordable = later && later.usdPerTask <= (1 + PREMIUM) * now.usdPerTask && later.count <= 1.5 * now.count

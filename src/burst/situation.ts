@@ -54,7 +54,8 @@ export interface Situation {
   goal: Goal | undefined
   /** Tasks that have not started. One of twice the mean size counts as two. */
   waiting: number
-  /** The size of the tasks that will be run last, as a multiple of the mean. */
+  /** The sizes of the largest of those, and of the ones that will be run last, as multiples of the mean. */
+  largestSize: number
   lastSize: number
   later: LaterWork
   /** Whether run times rest on results, and on enough of them. */

@@ -45,7 +45,7 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
     shape: job.rentingShape,
     goal: spec.goal ?? (spec.siteCaps && 'cheapest'),
     waiting: waiters.reduce((sum, member) => sum + weightOf(watched, member) * waitingWork(fleet, member), 0),
-    lastSize: grid.every(({ untilMs }) => untilMs < Infinity) ? smallestWaiting(job) : 1,
+    ...sizesLeft(watched, grid),
     later: nextReviewMs > 0 ? laterWork(fleet, watched, base.runMs) : NO_LATER_WORK,
     ageMs: nowMs - releasedMs(job.whole),
     evidence,
@@ -80,10 +80,12 @@ function waitingWork(fleet: Fleet, job: Job): number {
 }
 
 /** With no site to take the largest tasks to the end, instances do, and leave the smallest for last. */
-function smallestWaiting(job: Job): number {
-  let smallest = 1
-  if (job.sizes) for (const { task } of job.waiting) smallest = Math.min(smallest, job.sizeOf(task))
-  return smallest
+function sizesLeft({ job, members }: Watched, grid: Slots[]): Pick<Situation, 'largestSize' | 'lastSize'> {
+  const left = job.sizes && members.size === 1 ? [...job.tasks.values()] : []
+  const sizes = left.flatMap(({ task, state }) => (state === 'pending' || state === 'queued' ? [job.sizeOf(task)] : []))
+  if (sizes.length === 0 || job.untouched > 0) return { largestSize: 1, lastSize: 1 }
+  const lastSize = grid.every(({ untilMs }) => untilMs < Infinity) ? sizes.reduce((a, b) => Math.min(a, b), 1) : 1
+  return { largestSize: sizes.reduce((a, b) => Math.max(a, b)), lastSize }
 }
 
 /** A site's slots stay for as long as its cap lasts, and only as many of them as can each run a task. */

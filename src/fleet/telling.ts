@@ -1,6 +1,7 @@
 /** What a review adds to the job's history besides its purchases. Each thing is told once. */
 import { counted, formatDuration } from '../../protocols/units.ts'
 import type { Plan, Situation } from '../burst/situation.ts'
+import { currentAttempt } from '../home/tasks.ts'
 import type { Fleet, Watched } from './state.ts'
 
 /** A start is late once it has been overdue for this long, and for a task's run time. */
@@ -8,10 +9,13 @@ const LEAST_DELAY_MS = 10_000
 
 /** The survey has counted on the site for that much less. */
 export function tellOfDelays({ home, context }: Fleet, { job, told }: Watched): void {
-  for (const { host, tally, activeMs, offeredStartMs } of job.shares.values()) {
-    const lateMs = context.nowMs - Math.max(activeMs, offeredStartMs)
+  for (const { host, tally } of job.shares.values()) {
     if (tally.running > 0) told.delete(host.id)
     if (tally.running > 0 || tally.queued === 0 || told.has(host.id)) continue
+    const promisedMs = [...job.tasks.values()]
+      .filter(({ state, site }) => state === 'queued' && site === host.name)
+      .reduce((earliest, task) => Math.min(earliest, currentAttempt(task)?.expectedStartMs ?? Infinity), Infinity)
+    const lateMs = context.nowMs - promisedMs
     if (lateMs < Math.max(LEAST_DELAY_MS, job.meanRunMs ?? 0)) continue
     told.add(host.id)
     const text = `planning again, as the queue at ${host.name} is ${formatDuration(lateMs / 1000)} behind its offer`

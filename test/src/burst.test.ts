@@ -30,6 +30,8 @@ const situation = (changes) => ({
   shape: { cpus: 1, memoryMiB: 0, gpus: 0 },
   waiting: 40,
   doubt: 0,
+  largestSize: 1,
+  lastSize: 1,
   later: NO_LATER_WORK,
   evidence: 'settled',
   isOverdue: true,

@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { readDocument } from '../../../node/documents/yaml-document.ts'
 import { idealMakespanSeconds } from '../../../testnet/simulator/scenario/ideal.ts'
+import { withTerms } from '../../../testnet/simulator/scenario/jobs.ts'
 import { play } from '../../../testnet/simulator/scenario/play.ts'
 import { Scenario } from '../../../testnet/simulator/scenario/schema.ts'
 import { peerbatch } from '../../support/testnet.ts'
@@ -59,6 +60,31 @@ test.each(['voc-short', 'voc-long', 'broker-mix'])(
     }
   },
 )
+
+const playComet = (name, policy, terms = {}) =>
+  play(withTerms(readDocument(`examples/scenarios/comet-${name}.yaml`, Scenario), terms), {
+    policy,
+    mapping: 'do-as',
+    seed: 1,
+  })
+
+test.each([
+  [1, 5, 1],
+  [4, 23, 0],
+])("with $%i, CometCloud's rule buys the fleet that its paper did", (budget, medium, small) => {
+  const { instances, costUsd } = playComet('fastest', 'paper', { budget })
+  expect(instances.map(({ type }) => type)).toEqual([
+    ...Array(medium).fill('c1.medium'),
+    ...Array(small).fill('m1.small'),
+  ])
+  expect(costUsd).toBeLessThanOrEqual(budget)
+})
+
+test.each(['cheapest', 'resilient-a', 'resilient-b', 'resilient-c'])('comet-%s ends on time', (name) => {
+  const { deadlineMet, cpuSeconds } = playComet(name, 'default')
+  expect(deadlineMet).toBe(true)
+  if (name === 'resilient-a') expect(cpuSeconds.grid).toBeLessThanOrEqual(600)
+})
 
 test('the ideal counts staging, outside jobs and a change of speed within a task', () => {
   const ideal = (site, tasks) => {

@@ -213,7 +213,7 @@ class Play {
         this.#events.push({
           atSeconds: atMs / 1000,
           type: happening.type,
-          text: `${stage ? `${stage}: ` : ''}${describe(happening)}`,
+          text: describe(happening, stage),
         })
       }
       const bag =
