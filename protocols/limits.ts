@@ -36,6 +36,8 @@ export const LIMITS = {
   requestBytes: 16 * MiB,
   callsPerBatch: 1_000,
   tasksPerPage: 10_000,
+  /** The timeline of a larger job shows a sample. */
+  timelineTasks: 1_000,
   /** Lists and objects inside each other, in a request. */
   requestDepth: 32,
   /** Memory follows this, not the request's size: `[],` takes 3 bytes to send and many times that to hold. */

@@ -106,6 +106,18 @@ export class JobQueries {
     return this.#sql.records<TaskRecord>('SELECT record FROM tasks WHERE job = ? AND task = ?', id, position)[0]
   }
 
+  /** Those of these tasks that have been placed, with their last results, less files and logs. */
+  tasksAt(id: JobId, positions: number[], lastResults: number): { task: TaskRecord; results: ResultRecord[] }[] {
+    const rows = this.#sql.rows<{ task: string; results: string }>(
+      `SELECT record AS task, (
+         SELECT json_group_array(json_remove(record, '$.outcome.outputs', '$.outcome.stdout', '$.outcome.stderr'))
+         FROM results WHERE job = ?1 AND task = tasks.task AND position >= (tasks.record ->> 'results') - ?3) AS results
+       FROM tasks WHERE job = ?1 AND task IN (SELECT value FROM json_each(?2))`,
+      ...[id, JSON.stringify(positions), lastResults],
+    )
+    return rows.map((row) => ({ task: JSON.parse(row.task), results: JSON.parse(row.results) }))
+  }
+
   /** With those of its stages. */
   liveTasks(id: JobId, limit: number): TaskRecord[] {
     const live = 'SELECT record FROM tasks INDEXED BY live_tasks WHERE live = 1'

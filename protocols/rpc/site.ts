@@ -12,6 +12,7 @@ export const SITE_METHODS = {
       name: z.string(),
       version: z.string(),
       id: z.string(),
+      user: z.string().describe('Whose token made this call'),
       storage: z.object({ usedBytes: Count, quotaBytes: Count.nullable(), freeBytes: Count }),
       /** How others' tasks are kept apart on the node's machine. Null if they cannot be, and so do not run there. */
       isolation: IsolationKind.nullable(),

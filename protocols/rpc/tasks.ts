@@ -3,9 +3,15 @@ import { z } from 'zod'
 import { LogName, OutputFile } from '../files.ts'
 import { Sha256 } from '../ids.ts'
 import { LIMITS } from '../limits.ts'
+import { Outcome } from '../outcome.ts'
 import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, State, Time } from './method.ts'
 
 const ofStep = ofJob.extend({ step: z.string().max(LIMITS.nameLength).optional().describe('Only this step') })
+const ofTask = ofJob.extend({
+  step: ofStep.shape.step.describe('Default: the first step'),
+  round: z.int().positive().optional().describe('Default: the latest that has begun'),
+  index: Count.optional().describe('Default: the first task'),
+})
 
 const TaskName = z.object({
   step: z.string().nullable().describe('null in a job without steps'),
@@ -65,13 +71,48 @@ export const TASK_METHODS = {
       nextCursor: NextCursor,
     }),
   },
+  'job.timeline': {
+    summary: "When and where a job's tasks ran, and their moves between sites. Of a large job, an even sample.",
+    access: 'user',
+    params: ofJob,
+    result: z.object({
+      runs: z.array(
+        TaskName.extend({
+          site: z.string().describe("As in job.get's sites"),
+          state: State.extract(['running', 'succeeded', 'failed', 'cancelled']).describe("The attempt's"),
+          startedAt: Time,
+          endedAt: Time.nullable(),
+        }),
+      ),
+      oneTaskIn: Count.describe('1 if no task is left out'),
+      moves: z.array(z.object({ at: Time, from: z.string(), to: z.string(), tasks: Count })),
+    }),
+  },
+  'task.explain': {
+    summary: "One task, what came of its attempts, and its part of the job's history.",
+    access: 'user',
+    params: ofTask,
+    result: z.object({
+      task: TaskStatus,
+      results: z.array(
+        z.object({
+          attempt: Count,
+          site: z.string(),
+          result: Outcome.shape.result.describe("`failed` is the task's own doing, and `fault` the site's"),
+          reason: z.string().nullable(),
+          startedAt: Time.nullable(),
+          ranSeconds: z.number().nullable(),
+        }),
+      ),
+      moves: Count.describe('How often a site gave it back unstarted'),
+      expectedStartAt: Time.nullable(),
+      events: z.array(z.object({ at: Time, type: z.string(), text: z.string() })),
+    }),
+  },
   'task.logs': {
     summary: "A page of a task's log, also while it runs. A note in the text stands for what was cut.",
     access: 'user',
-    params: ofJob.extend({
-      step: ofStep.shape.step.describe('Default: the first step'),
-      round: z.int().positive().optional().describe('Default: the latest that has begun'),
-      index: Count.optional().describe('Default: the first task'),
+    params: ofTask.extend({
       attempt: z.int().positive().optional().describe('Default: the attempt that gave the result, else the latest'),
       log: LogName.default('stdout'),
       offset: Count.default(0),

@@ -122,6 +122,9 @@ export interface ResultRecord {
   position: number
   attempt: number
   site: string
+  isFed?: boolean
+  /** By the home's clock. */
+  startedMs?: number
   outcome: Outcome
 }
 

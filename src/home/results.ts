@@ -104,8 +104,14 @@ function finish(home: Home, flight: Flight, outcome: Outcome): void {
 function keep(home: Home, { job, task, attempt }: Flight, outcome: Outcome): number {
   const position = task.results++
   const site = attempt.host.name
-  const record: ResultRecord = { job: task.job, task: task.task, position, attempt: attempt.number, site, outcome }
   const { effects, nowMs } = home.context
+  const record: ResultRecord = { job: task.job, task: task.task, position, attempt: attempt.number, site, outcome }
+  if (attempt.fedTo) record.isFed = true
+  if (outcome.ranMs !== undefined) {
+    // News of its start and of its end can both be late, so the earlier of the two reckonings is the better.
+    const heardMs = attempt.standing === 'lost' ? nowMs : (task.startedMs ?? nowMs)
+    record.startedMs = Math.max(job.record.submittedMs, Math.min(heardMs, nowMs - outcome.ranMs))
+  }
   effects.write({ kind: 'result', record })
   if (home.isOwn(attempt.host)) return position
   const seenMs = attempt.standing === 'current' ? nowMs - (task.startedMs ?? nowMs) : 0

@@ -12,8 +12,10 @@ import { Plans } from './plan.ts'
 import { missingBlobs, status } from './site.ts'
 import { steps } from './steps.ts'
 import { Submissions } from './submit.ts'
+import { explainTask } from './task-explanation.ts'
 import { readLog } from './task-logs.ts'
 import { outputs, tasks } from './tasks.ts'
+import { timeline } from './timeline.ts'
 import { usage } from './usage.ts'
 import { addUser, listUsers, removeUser, replaceToken, updateUser } from './users.ts'
 
@@ -34,10 +36,12 @@ export function handlersFor(site: Site): Handlers {
     'job.plan': (params, call) => plans.plan(params, call),
     'job.delete': ({ jobId }) => remove(site, jobId),
     'job.explain': ({ jobId }) => explain(site, jobId),
+    'job.timeline': ({ jobId }) => timeline(site, jobId),
+    'task.explain': (params) => explainTask(site, params),
     'task.logs': (params, { signal }) => readLog(site, params, signal),
     'blob.missing': ({ sha256s }, { caller }) => missingBlobs(site, sha256s, caller.user),
     ...memberHandlers(site.overlay),
-    'site.status': () => status(site),
+    'site.status': (_params, { caller }) => ({ ...status(site), user: caller.user }),
     'site.drain': ({ now }) => drain(site, now),
     'site.resume': () => resume(site),
     'user.add': (params) => addUser(site, params),

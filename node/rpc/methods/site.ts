@@ -6,7 +6,7 @@ import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import { VERSION } from '../../version.ts'
 
-export function status(site: Site): Result<'site.status'> {
+export function status(site: Site): Omit<Result<'site.status'>, 'user'> {
   const { overlay, storage } = site
   const all = site.warnings()
   try {

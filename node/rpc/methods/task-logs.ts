@@ -8,16 +8,15 @@ import { hasEnded, type OpenAttempt, type ResultRecord, type TaskRecord } from '
 import { errorMessage } from '../../errors.ts'
 import { logBytes, readStoredLog } from '../../files/stored-log.ts'
 import type { Site } from '../../site/site.ts'
-import { type Part, partsOf } from './parts.ts'
+import { findTask } from './task-lookup.ts'
 
 type Query = CheckedParams<'task.logs'>
 type Answer = Result<'task.logs'>
 
 export async function readLog(site: Site, query: Query, signal: AbortSignal): Promise<Answer> {
   const { log, offset } = query
-  const part = partOf(site, query)
+  const { part, position } = findTask(site, query)
   const jobId = part.id
-  const position = positionOf(part, query)
   const task = site.storage.jobs.task(jobId, position)
   const results = site.storage.jobs.results(jobId, position)
   const source = task && sourceOf(task, results, query.attempt)
@@ -62,29 +61,6 @@ export async function readLog(site: Site, query: Query, signal: AbortSignal): Pr
   // A reader that the task has outrun would otherwise never reach the end.
   const outrun = page.offset > offset && offset > LIMITS.logHalfBytes
   return { text, attempt, nextOffset, more: nextOffset > offset && !outrun, ended: false, notice: null }
-}
-
-function partOf(site: Site, { jobId, step, round }: Query): Part {
-  const all = partsOf(site, jobId, step)
-  const rounds = all.filter(({ stage }) => stage?.step === all[0]?.stage?.step)
-  const [first] = rounds as [Part]
-  if (round === undefined) return rounds.findLast((part) => part.hasOpened) ?? first
-  const part = first.stage?.rounds ? rounds[round - 1] : undefined
-  if (part) return part
-  const fix = first.stage?.rounds ? `it has ${first.stage.rounds}` : 'it is not repeated'
-  throw new RpcError(RPC_ERROR.notFound, `${nameOf(jobId, first)} has no round ${round}: ${fix}`)
-}
-
-function positionOf(part: Part, { jobId, index }: Query): number {
-  const { list } = part
-  const position = index === undefined ? 0 : list.positionOf(index)
-  if (position !== undefined) return position
-  const span = `${list.indexOf(0)} to ${list.indexOf(list.count - 1)}`
-  throw new RpcError(RPC_ERROR.notFound, `${nameOf(jobId, part)} has no task ${index}: its indexes run from ${span}`)
-}
-
-function nameOf(jobId: string, { stage }: Part): string {
-  return stage ? `step ${stage.step}` : `job ${jobId}`
 }
 
 function sourceOf(

@@ -40,8 +40,16 @@ function partsFrom(site: Site, { jobId, step, cursor }: CheckedParams<'job.outpu
     .map((part) => ({ part, from: Math.max(0, position - part.offset) }))
 }
 
-function nameIn({ stage, list }: Part, task: number): Pick<TaskStatus, 'step' | 'round' | 'index'> {
+export function nameIn({ stage, list }: Part, task: number): Pick<TaskStatus, 'step' | 'round' | 'index'> {
   return { step: stage?.step ?? null, round: stage?.round ?? null, index: list.indexOf(task) }
+}
+
+/** A task that has never been placed has no record. */
+export function statusAt(part: Part, position: number, record?: TaskRecord): TaskStatus {
+  return present(
+    record ?? { task: position, state: part.progress.cancelled ? 'cancelled' : 'pending', started: 0 },
+    part,
+  )
 }
 
 function present(task: Listed, part: Part): TaskStatus {
