@@ -58,10 +58,6 @@ export class YamlDocument {
     throw new InputError(describeIssues(result.error, (path) => this.placeOf(path)))
   }
 
-  has(field: string): boolean {
-    return isMap(this.#root) && this.#root.has(field)
-  }
-
   /** The file:line:column of a field, or of the nearest one above it that is written. */
   placeOf(path: FieldPath): string {
     let node: unknown = this.#root

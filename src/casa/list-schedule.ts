@@ -23,6 +23,7 @@ export interface Booking {
 }
 
 export interface Leftovers<T> {
+  booked: number
   /** When the first task that was put off should be thought about again. Infinity if none was. */
   nextMs: number
   /** Whether a slot that is free now went unused. */
@@ -53,7 +54,7 @@ export function listSchedule<T extends Listed>(
     const slots = startsMs.slice(0, offer.slots).map((freeMs): Slot => ({ freeMs, isOffered: true }))
     return { site, room: offer.slots - held, slots: new TinyQueue(slots, (a, b) => a.freeMs - b.freeMs) }
   })
-  const left: Leftovers<T> = { nextMs: Infinity, hasSpare: false, unplaceable: [] }
+  const left: Leftovers<T> = { booked: 0, nextMs: Infinity, hasSpare: false, unplaceable: [] }
 
   for (const task of tasks) {
     let best: { at: (typeof sites)[number]; stagingMs: number; readyMs: number; doneMs: number } | undefined
@@ -75,6 +76,7 @@ export function listSchedule<T extends Listed>(
     // Where others' work holds slots, a place in the queue is worth having.
     if (isOffered && (at.room > 0 || freeMs === 0 || (spareMs <= 0 && task.mayQueue))) {
       at.room--
+      left.booked++
       book(task, { site: at.site, startMs: freeMs })
     } else left.nextMs = Math.min(left.nextMs, Math.max(spareMs, SOONEST_AGAIN_MS))
   }

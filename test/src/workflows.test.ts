@@ -186,6 +186,25 @@ describe('placement', () => {
     expect(job.progress().endedMs).toBeLessThan(4 * MINUTE + 5 * SECOND)
   })
 
+  const many = (name, count, fields) => Array.from({ length: count }, (_, at) => [`${name}${at}`, fields])
+
+  test('a site that takes only short tasks gets those, while long ones wait ahead of them', () => {
+    const { start, runFor, started } = workflows([
+      1,
+      { cpus: 2, settings: { lending: { sites: 'all', maxTimeMs: HOUR } } },
+    ])
+    start(Object.fromEntries([...many('long', 3, timed(5 * HOUR)), ...many('short', 2, timed(MINUTE))]))
+    runFor(SECOND)
+    expect(started()).toEqual(['long0/0', 'short0/0', 'short1/0'])
+  })
+
+  test('a wide workflow reaches more sites than one round asks', () => {
+    const { start, runFor, started } = workflows(Array(20).fill(1))
+    start(Object.fromEntries(many('s', 30, timed(HOUR))))
+    runFor(SECOND)
+    expect(started()).toHaveLength(20)
+  })
+
   test.each([
     [2 ** 10, 'site-3'],
     [2 ** 33, 'site-2'],

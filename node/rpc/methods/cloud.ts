@@ -1,5 +1,5 @@
 /** cloud.status, cloud.stop and cloud.resume. At a site with no cloud they find nothing to do. */
-import type { JobId } from '../../../protocols/ids.ts'
+import { type JobId, jobOf } from '../../../protocols/ids.ts'
 import type { Result } from '../../../protocols/rpc.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import type { InstanceRecord } from '../../../src/fleet/records.ts'
@@ -26,7 +26,7 @@ function present(record: InstanceRecord, costUsd: number): Status['instances'][n
     type: record.request.type,
     state: record.state,
     market: record.request.market,
-    jobId: record.job ?? null,
+    jobId: record.job ? jobOf(record.job) : null,
     launchedAt: new Date(record.launchedMs).toISOString(),
     endedAt: isoTime(record.endedMs),
     costUsd,

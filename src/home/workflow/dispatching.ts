@@ -4,7 +4,7 @@
  */
 import type { Member } from '../../../protocols/ids.ts'
 import type { Shape } from '../../../protocols/peer.ts'
-import { type Booking, listSchedule } from '../../casa/list-schedule.ts'
+import { type Booking, type Leftovers, listSchedule } from '../../casa/list-schedule.ts'
 import type { Answers } from '../../casa/rounds.ts'
 import { expectedRunMs } from '../../estimates/run-time.ts'
 import { permits } from '../../neighbours.ts'
@@ -44,38 +44,77 @@ export function joinLine(home: Home, job: Job): boolean {
 
 /** The home has every input, and answers at once, so it is asked first. */
 export function askForLine(home: Home, line: Line): void {
-  const { self, neighbours, settings, random } = home.context
+  const { self, neighbours } = home.context
   line.isStale = true
-  if (line.roundIsOpen || line.ready[0]?.workflow?.opening.size) return
+  if (line.roundIsOpen || line.workflow.opening.size > 0) return
   const [first] = batchOf(home, line)
   if (!first) return moveUp(home, line)
   line.isStale = false
   line.timer?.cancel()
   const filter = first.sites(self)
   const own = permits(filter, self.name) ? [self] : []
-  const permitted = neighbours.permittedBy(filter)
-  const used = new Set(first.workflow?.progress.sites.map((site) => site.name))
-  const others = [
-    ...permitted.filter(({ name }) => used.has(name)),
-    ...settings.casa.sample(permitted, settings.casa.sitesPerRound, self, random),
-  ]
-  const askAll = (): void => ask(home, line, [...new Set([...own, ...others])], true)
-  if (own.length > 0 && others.length > 0) ask(home, line, own, false, askAll)
-  else askAll()
+  const others = neighbours.permittedBy(filter)
+  if (own.length === 0 || others.length === 0) return askWidely(home, line, own, others)
+  ask(home, line, own, Infinity, (batch, answers) => {
+    if (line.workflow.opening.size === 0) place(home, line, batch.slice(0, freeNow(answers)), answers)
+    askWidely(home, line, own, others)
+  })
 }
 
-function ask(home: Home, line: Line, sites: Member[], isLast: boolean, then?: () => void): void {
-  const batch = batchOf(home, line)
-  const onAnswers = (answers: Answers): void => {
-    const left = batchOf(home, line)
+/** Asks the sites that the workflow has used, and a few more. */
+function askWidely(home: Home, line: Line, own: Member[], others: Member[]): void {
+  const { self, settings, random } = home.context
+  const used = new Set(line.workflow.progress.sites.map((site) => site.name))
+  const sample = settings.casa.sample(
+    others.filter(({ name }) => !used.has(name)),
+    settings.casa.sitesPerRound,
+    self,
+    random,
+  )
+  const sites = [...own, ...others.filter(({ name }) => used.has(name)), ...sample]
+  ask(home, line, sites, Infinity, (batch, answers) => {
     // The home's own offer can be had again at once, when it is known who is next.
-    if (batch[0]?.workflow?.opening.size && sites.every((site) => home.isOwn(site))) line.isStale = true
-    else if (isLast && answers.bids.length === 0) for (const job of batch) leave(home, job)
-    else place(home, line, isLast ? left : left.slice(0, freeNow(answers)), answers, isLast)
+    if (others.length === 0 && line.workflow.opening.size > 0) {
+      line.isStale = true
+      return
+    }
+    const { booked, nextMs, hasSpare, unplaceable } = place(home, line, batch, answers)
+    for (const { job } of unplaceable) leave(home, job)
+    line.hasSpare = hasSpare
+    line.isStale ||= nextMs === Infinity || (booked > 0 && sites.length < own.length + others.length)
+    if (nextMs < Infinity) {
+      line.timer = home.context.after(Math.min(nextMs, settings.rescheduleMs), () => home.seeking.add(line))
+    }
+    askForShorter(home, line, batch, answers)
+  })
+}
+
+/** A site that has declined the longest time limit of a batch may yet take the shorter ones. */
+function askForShorter(home: Home, line: Line, declined: Job[], { declines }: Answers): void {
+  if (declines.length === 0) return
+  const sites = declines.map(({ site }) => site)
+  const longestMs = Math.max(...declined.map(limitMsOf))
+  ask(home, line, sites, Math.min(longestMs / 2, Number.MAX_VALUE), (batch, answers) => {
+    place(home, line, batch, answers)
+    askForShorter(home, line, batch, answers)
+  })
+}
+
+/** Asks for the front of the line, as far as its time limits are within `mostMs`. `take` gets the front as it is by then. */
+function ask(
+  home: Home,
+  line: Line,
+  sites: Member[],
+  mostMs: number,
+  take: (batch: Job[], answers: Answers) => void,
+): void {
+  const front = (): Job[] => batchOf(home, line).filter((job) => limitMsOf(job) <= mostMs)
+  const onAnswers = (answers: Answers): void => {
+    take(front(), answers)
     prune(home, line)
-    then?.()
-    if (batch[0]?.workflow?.opening.size === 0) moveUp(home, line)
+    if (line.workflow.opening.size === 0) moveUp(home, line)
   }
+  const batch = front()
   if (batch.length === 0) return
   if (sites.length === 0) return onAnswers({ round: 0, bids: [], declines: [] })
   line.roundIsOpen = true
@@ -89,6 +128,10 @@ function ask(home: Home, line: Line, sites: Member[], isLast: boolean, then?: ()
       onAnswers(answers)
     },
   )
+}
+
+function limitMsOf({ record }: Job): number {
+  return 1000 * (record.spec.resources.timeSeconds ?? Infinity)
 }
 
 function freeNow({ bids }: Answers): number {
@@ -120,7 +163,7 @@ function batchOf(home: Home, line: Line): Job[] {
 /** A slot that is offered for the longest of them will do for any. */
 function longestOf(batch: Job[]): Shape {
   const shapes = batch.map((job) => job.shape)
-  const limitMs = Math.max(...shapes.map((shape) => shape.limitMs ?? Infinity))
+  const limitMs = Math.max(...batch.map(limitMsOf))
   return {
     ...(shapes[0] as Shape),
     limitMs: limitMs < Infinity ? limitMs : undefined,
@@ -129,8 +172,8 @@ function longestOf(batch: Job[]): Shape {
   }
 }
 
-function place(home: Home, line: Line, batch: Job[], { round, bids }: Answers, isLast: boolean): void {
-  const { self, settings } = home.context
+function place(home: Home, line: Line, batch: Job[], { round, bids }: Answers): Leftovers<{ job: Job }> {
+  const { self } = home.context
   const held = (site: Member): number => [...line.placed].filter((job) => job.tasks.get(0)?.site === site.name).length
   const { nextPathMs } = line
   const tasks = batch.map((job) => {
@@ -150,14 +193,9 @@ function place(home: Home, line: Line, batch: Job[], { round, bids }: Answers, i
     assign(home, job, site, nextTasks(home, job, 1, site, false), terms)
     line.placed.add(job)
   }
-  const { nextMs, hasSpare, unplaceable } = listSchedule(
+  return listSchedule(
     tasks,
     bids.map((bid) => ({ ...bid, held: held(bid.site) })),
     book,
   )
-  if (!isLast) return
-  for (const { job } of unplaceable) leave(home, job)
-  line.hasSpare = hasSpare
-  if (nextMs === Infinity) line.isStale ||= batch.length > 0 && line.ready.length > batch.length
-  else line.timer = home.context.after(Math.min(nextMs, settings.rescheduleMs), () => home.seeking.add(line))
 }

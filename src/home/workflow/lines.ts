@@ -13,8 +13,9 @@ import type { Workflow } from './workflow.ts'
 const SHORT_RUN_MS = 5_000
 
 export class Line {
+  readonly workflow: Workflow
   /** Stages of one task that wait for a place, the longest path first; and those that have one. */
-  ready: Job[] = []
+  readonly ready: Job[] = []
   readonly isReady = new Set<Job>()
   readonly placed = new Set<Job>()
   /** The bags that have not ended, and those of them that were last found to be behind another stage. */
@@ -28,6 +29,10 @@ export class Line {
   /** Its last round left free slots unused, as the inputs would take too long to get there. */
   hasSpare = false
   timer: Timer | undefined
+
+  constructor(workflow: Workflow) {
+    this.workflow = workflow
+  }
 
   /** The longest path of a bag that is waiting for slots. */
   get bagPathMs(): number {
@@ -61,10 +66,10 @@ export class Line {
   }
 }
 
-export function lineOf({ lines }: Workflow, { resources, requires, placement, workdir }: JobSpec): Line {
+export function lineOf(workflow: Workflow, { resources, requires, placement, workdir }: JobSpec): Line {
   const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, requires, placement, workdir !== undefined])
-  const line = lines.get(key) ?? new Line()
-  lines.set(key, line)
+  const line = workflow.lines.get(key) ?? new Line(workflow)
+  workflow.lines.set(key, line)
   return line
 }
 

@@ -1,0 +1,117 @@
+/** The rules of a job spec that span several fields. */
+import { sizeConflict } from './goals.ts'
+import { allInputs, countTasks, specOfStep } from './job-parts.ts'
+import type { JobSpec, SpecInput, StepSpec } from './job-spec.ts'
+import { LIMITS } from './limits.ts'
+import { type Conflict, graphConflicts, roundsOf } from './steps.ts'
+
+export function conflictsOf(spec: JobSpec): Generator<Conflict> {
+  return spec.steps ? workflowConflicts(spec, spec.steps) : conflicts(spec)
+}
+
+const OF_STEPS_ONLY = ['command', 'script', 'batchScript', 'array', 'sweep', 'size', 'outputs'] as const
+
+function* workflowConflicts(spec: JobSpec, steps: Record<string, StepSpec>): Generator<Conflict> {
+  const names = Object.keys(steps)
+  const early: Conflict[] = [...graphConflicts(spec)]
+  for (const field of OF_STEPS_ONLY) {
+    if (spec[field] !== undefined) early.push([[field], `a workflow has no ${field} of its own: move it into a step`])
+  }
+  if (names.length === 0) early.push([['steps'], 'a workflow needs at least one step'])
+  if (allInputs(spec).length > LIMITS.inputFilesPerJob || spec.inputs.length * names.length > LIMITS.needsPerJob) {
+    early.push([['steps'], 'the steps have more input files than one job takes: pack them into archives'])
+  }
+  if (Object.keys({ ...spec.env, ...spec.requires.labels }).length * names.length > LIMITS.needsPerJob) {
+    early.push([['steps'], 'too many steps share too many variables and labels: set them in the steps that need them'])
+  }
+  if (early.length > 0) return yield* early
+
+  const rounds = roundsOf(spec)
+  for (const [name, step] of Object.entries(steps)) {
+    const inStep = (path: Conflict[0]): Conflict[0] =>
+      path[0] === 'inputs' && Number(path[1]) >= step.inputs.length
+        ? ['inputs', Number(path[1]) - step.inputs.length]
+        : ['steps', name, ...path]
+    const merged = specOfStep(spec, name)
+    for (const [path, message] of conflicts(merged, 'step')) yield [inStep(path), message]
+    for (const [path, message] of needConflicts(step, merged.inputs, steps)) yield [inStep(path), message]
+    const parameters = Object.keys((Array.isArray(step.sweep) ? step.sweep[0] : step.sweep) ?? {})
+    if (rounds.has(name) && parameters.some((parameter) => parameter.toLowerCase() === 'round')) {
+      yield [inStep(['sweep']), "{round} is a repeated step's own round: rename that parameter"]
+    }
+  }
+  const count = countTasks(spec)
+  if (count > LIMITS.tasksPerJob) {
+    yield [['steps'], `${count} tasks in all are more than the ${LIMITS.tasksPerJob} of one job: split it`]
+  }
+}
+
+function* needConflicts(step: StepSpec, inputs: SpecInput[], steps: Record<string, StepSpec>): Generator<Conflict> {
+  for (const [at, { step: name, taskByTask }] of step.needs.entries()) {
+    const [own, other] = taskByTask ? [countTasks(step), countTasks(steps[name] ?? {})] : []
+    if (own !== other) {
+      yield [['needs', at], `task by task takes steps of one size, but this has ${own} tasks and ${name} has ${other}`]
+    }
+  }
+  const needed = new Set(step.needs.map((need) => need.step))
+  for (const [at, { path }] of inputs.entries()) {
+    const [folder = '', index] = path.split('/')
+    if (needed.has(folder) && (index === undefined || /^\d+$/.test(index))) {
+      yield [['inputs', at], `${path} is in the way of what the step ${folder} makes: rename one`]
+    }
+  }
+}
+
+function* conflicts(spec: JobSpec, what = 'job'): Generator<Conflict> {
+  if (spec.repeat) yield [['repeat'], 'only steps can be repeated: add steps, or use array']
+  if (!spec.command && !spec.script) yield [['command'], `a ${what} needs a command or a script`]
+  if (spec.command && spec.script) yield [['script'], 'give command or script, not both']
+  if (spec.batchScript && !spec.script) yield [['batchScript'], 'this describes a script: give one, or remove it']
+  if (spec.command?.[0] === '') yield [['command', 0], "the program's name is empty"]
+  if (spec.array && spec.sweep) yield [['sweep'], 'give array or sweep, not both']
+  if (spec.workdir && (spec.inputs.length > 0 || spec.outputs)) {
+    yield [
+      ['workdir'],
+      `a ${what} with workdir runs in place, so no files travel: remove inputs and outputs, or workdir`,
+    ]
+  }
+  const count = countTasks(spec)
+  if (count > LIMITS.tasksPerJob) {
+    yield [
+      [spec.array ? 'array' : 'sweep'],
+      `${count} tasks are more than the ${LIMITS.tasksPerJob} of one job: split it`,
+    ]
+  }
+  if (spec.sweep) yield* sweepConflicts(spec.sweep)
+  const oddSize = spec.size && sizeConflict(spec.size, spec.sweep, count)
+  if (oddSize) yield [['size'], oddSize]
+  yield* inputConflicts(spec.inputs)
+}
+
+function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Conflict> {
+  const names = Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)
+  if (names.length === 0) yield [['sweep'], 'a sweep needs at least one parameter']
+  if (names.length > LIMITS.sweepParameters)
+    yield [['sweep'], `a sweep has at most ${LIMITS.sweepParameters} parameters`]
+  if (names.includes('index')) yield [['sweep'], "{index} is the task's own index: rename that parameter"]
+  if (new Set(names.map((name) => name.toUpperCase())).size < names.length) {
+    yield [['sweep'], 'two parameters differ only in case, and would share one PEERBATCH_PARAM_ variable: rename one']
+  }
+  if (!Array.isArray(sweep)) return
+  const odd = sweep.findIndex((row) => Object.keys(row).length !== names.length || !names.every((name) => name in row))
+  if (odd >= 0) yield [['sweep', odd], `every row needs the parameters of the first: ${names.join(', ')}`]
+}
+
+/** Sorted with a slash at its end, a path is followed at once by any that it clashes with. */
+function* inputConflicts(inputs: SpecInput[]): Generator<Conflict> {
+  const sorted = inputs.map((input, at) => ({ ...input, at, key: `${input.path}/` }))
+  sorted.sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key))
+  for (const [position, { path, sha256, at }] of sorted.entries()) {
+    const before = sorted[position - 1]
+    if (before?.path === path && before.sha256 !== sha256) {
+      yield [['inputs', before.at], `two different files would both be ${path}: rename one`]
+    } else if (before && path.startsWith(`${before.path}/`)) {
+      yield [['inputs', at], `${before.path} would be both a file and a folder: rename one`]
+    }
+  }
+}

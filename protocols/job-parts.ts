@@ -1,0 +1,44 @@
+/** What follows from a spec: its steps as jobs, all of its inputs, and the number of its tasks. */
+import { parseArray } from './array-notation.ts'
+import type { JobSpec, SpecInput, StepSpec } from './job-spec.ts'
+import { roundsOf } from './steps.ts'
+
+/** One step as a job. It has what its workflow sets beside `steps`, unless it says otherwise. */
+export function specOfStep({ steps = {}, repeat: _repeat, after: _after, ...shared }: JobSpec, name: string): JobSpec {
+  const { needs: _needs, ...step } = steps[name] as StepSpec
+  const given = Object.entries(step).filter(([, value]) => value !== undefined)
+  return {
+    ...shared,
+    ...Object.fromEntries(given),
+    env: { ...shared.env, ...step.env, PEERBATCH_STEP: name },
+    // The workflow's own inputs do not keep a step from running in place.
+    inputs: step.workdir ? step.inputs : [...step.inputs, ...shared.inputs],
+    resources: overlaid(shared.resources, step.resources),
+    requires: {
+      ...overlaid(shared.requires, step.requires),
+      ...(shared.requires.labels && { labels: { ...shared.requires.labels, ...step.requires.labels } }),
+    },
+    placement: overlaid(shared.placement, step.placement),
+  }
+}
+
+/** A field that is left empty counts as left out. */
+function overlaid<T extends object>(below: T, above: T): T {
+  return { ...below, ...Object.fromEntries(Object.entries(above).filter(([, value]) => value !== undefined)) }
+}
+
+/** Those of the job and of its steps. */
+export function allInputs({ inputs, steps = {} }: JobSpec): SpecInput[] {
+  return [...inputs, ...Object.values(steps).flatMap((step) => step.inputs)]
+}
+
+export function countTasks(spec: Pick<JobSpec, 'array' | 'sweep' | 'steps' | 'repeat'>): number {
+  const { array, sweep, steps } = spec
+  if (steps) {
+    const rounds = roundsOf(spec)
+    return Object.entries(steps).reduce((sum, [name, step]) => sum + countTasks(step) * (rounds.get(name) ?? 1), 0)
+  }
+  if (array) return parseArray(array).ranges.reduce((sum, range) => sum + range.count, 0)
+  if (Array.isArray(sweep)) return sweep.length
+  return Object.values(sweep ?? {}).reduce((product, values) => product * values.length, 1)
+}
