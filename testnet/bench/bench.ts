@@ -1,11 +1,15 @@
 /** What one benchmark sets up, so that all of it is taken down however the benchmark ends. */
-import { mkdtempSync } from 'node:fs'
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { parse, stringify } from 'yaml'
 import { Client } from '../../node/client/index.ts'
 import { ActionError } from '../../node/errors.ts'
 import { removeTree } from '../../node/worker/remove-tree.ts'
 import type { JobSpecInput } from '../../protocols/job-spec.ts'
+import { type Cluster, startCluster } from '../batch-systems/cluster.ts'
 import { type Shape, Testnet } from '../testnet.ts'
 
 export class Bench {
@@ -35,6 +39,33 @@ export class Bench {
     this.defer(() => testnet.down())
     const clients = (await testnet.up(shape, this.signal)).map((site) => new Client(site))
     return { testnet, home: clients[0] as Client, clients }
+  }
+
+  /** Restarts the last of a testnet's sites with these keys of site.yaml replaced. */
+  async reconfigure(testnet: Testnet, keys: object): Promise<void> {
+    const sites = testnet.sites()
+    const site = sites.at(-1)
+    if (!site) throw testnet.missing()
+    await site.stop()
+    writeFileSync(site.folder.config, stringify({ ...parse(readFileSync(site.folder.config, 'utf8')), ...keys }))
+    await site.start(this.signal)
+    for (const each of sites) await each.awaitNeighbours(sites.length - 1, this.signal)
+  }
+
+  /** A private Slurm with one compute host, tuned to start jobs at once. */
+  async slurm(): Promise<Cluster> {
+    if (process.getuid?.() !== 0)
+      throw new ActionError('a private Slurm needs root: run as root, or name other benchmarks')
+    const cluster = await startCluster('slurm')
+    this.defer(() => cluster.stop())
+    return cluster
+  }
+
+  /** Runs a yardstick, with what it prints left unread. Throws unless it succeeds. */
+  async shell(script: string): Promise<void> {
+    const child = spawn('sh', ['-ec', script], { stdio: ['ignore', 'ignore', 'inherit'], signal: this.signal })
+    const [code] = await once(child, 'exit')
+    if (code !== 0) throw new ActionError(`\`${script}\` failed: docs/performance.md lists what the benchmarks need`)
   }
 
   /** Submits a job and waits for it. Throws unless it succeeds. */

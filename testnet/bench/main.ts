@@ -10,6 +10,9 @@ import { type Figure, isMissed } from './figures.ts'
 type Benchmark = () => Promise<{ measure(bench: Bench): Promise<Figure[]> }>
 
 const BENCHMARKS: Record<string, Benchmark> = {
+  rate: () => import('./rate.ts'),
+  latency: () => import('./latency.ts'),
+  pilots: () => import('./pilots.ts'),
   'uneven-sites': () => import('./uneven-sites.ts'),
 }
 
