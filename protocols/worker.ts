@@ -47,6 +47,13 @@ export const Launch = z.object({
   }),
   /** With every task but the owner's. It is about the worker's machine, so the core leaves it to the node. */
   isolation: IsolationTerms.optional(),
+  /**
+   * It was sent before there is room. It waits behind its like until it fits in `capacity` beside what runs. If that
+   * takes longer than `patienceMs` it ends as `released`. While it waits it is not held, and is dropped with the link.
+   */
+  ahead: z
+    .object({ capacity: z.object({ cpus: z.int(), memoryMiB: z.number(), gpus: z.int() }), patienceMs: z.number() })
+    .optional(),
   /** Never a guest's. */
   batch: BatchOptions.optional(),
 })

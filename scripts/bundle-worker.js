@@ -7,6 +7,8 @@ const options = {
   platform: 'node',
   format: 'esm',
   target: 'node20',
+  // Native code cannot be carried along, and must not be picked up from wherever the file comes to lie.
+  alias: { koffi: 'data:text/javascript,' },
   minifyWhitespace: true,
   // Some dependencies are CommonJS, and require Node's own modules.
   banner: { js: "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);" },

@@ -43,6 +43,7 @@ import { sendReports } from './host/reports.ts'
 import { informAfresh, onVacancy, rescheduleLater } from './host/rescheduling.ts'
 import { dropAllOf } from './host/revocation.ts'
 import { highestSeen } from './host/seen.ts'
+import { notePace } from './host/sending-ahead.ts'
 import { startAttempts } from './host/starting.ts'
 import { Host } from './host/state.ts'
 import { callBack } from './host/vacancies.ts'
@@ -164,6 +165,7 @@ export class Core {
         const attempt = host.attempts.get(event.attempt)
         if (!attempt) return
         noteEnd(fleet, attempt, event.outcome)
+        notePace(host, attempt, event.outcome)
         return onEnded(host, attempt, event.outcome)
       }
     }

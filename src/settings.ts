@@ -86,6 +86,10 @@ export const RULES = {
   leastTrialMs: 30 * SECOND,
   /** A task with no limit is trusted not to take this many times as long as its like did. */
   runTimeMargin: 10,
+  /** Tasks this short are sent ahead: as many as the worker ended in the last `aheadMs`, to wait there at most so long. */
+  shortTaskMs: 50,
+  aheadMs: 100,
+  aheadPatienceMs: SECOND,
   /** How many of one home's tasks a host keeps waiting. */
   queuedPerGuest: 5_000,
 

@@ -11,6 +11,8 @@ import { type SiteFolder, siteFolder } from '../site-folder.ts'
 import { FreshAttempt } from '../worker/fresh-attempt.ts'
 import { LogPipes } from '../worker/log-pipes.ts'
 import { removeTree } from '../worker/remove-tree.ts'
+import { Spool } from '../worker/spool.ts'
+import { forkProcess } from '../worker/start-process.ts'
 
 const PROBE_SECONDS = 60
 const CREDENTIAL_VARIABLES = ['AWS_SHARED_CREDENTIALS_FILE', 'AWS_CONFIG_FILE', 'AWS_WEB_IDENTITY_TOKEN_FILE']
@@ -65,8 +67,13 @@ async function tryOut(terms: IsolationTerms, folder: SiteFolder): Promise<string
       origin: { site: '', user: '', isGuest: true },
       isolation: terms,
     }
-    const workshop = { site, pipes: new LogPipes(join(site.root, 'pipes')), marker: undefined }
-    const attempt = new FreshAttempt(launch, workshop, Promise.resolve(), () => {})
+    const workshop = {
+      site,
+      pipes: new LogPipes(join(site.root, 'pipes')),
+      spool: new Spool(),
+      startProcess: forkProcess,
+    }
+    const attempt = new FreshAttempt(launch, workshop, () => {})
     const { result, reason = '' } = await attempt.outcome
     if (result === 'succeeded') return undefined
     const said = Buffer.from(attempt.logs.stderr.page(0).base64, 'base64').toString().trim() || reason

@@ -1,13 +1,10 @@
 /** What a worker holds of one attempt, whether it runs it or found it in the spool. */
-import { rmdir, unlink } from 'node:fs/promises'
 import type { LogName } from '../../protocols/files.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { errorCode, errorMessage } from '../errors.ts'
-import { removeArea } from '../isolation/area.ts'
 import type { BoundedLog } from './bounded-log.ts'
 import type { AttemptFolder } from './layout.ts'
-import { removeTree } from './remove-tree.ts'
 
 export type Verdict = Pick<Outcome, 'result' | 'reason' | 'exitCode'>
 export type Logs = Record<LogName, BoundedLog>
@@ -41,15 +38,4 @@ export function withLogs(outcome: Outcome, logs: Logs): Outcome {
     }
   }
   return { ...whole, reason: whole.reason?.slice(0, LIMITS.reasonLength) }
-}
-
-export async function removeAttempt(folder: AttemptFolder): Promise<void> {
-  try {
-    // All that a task without files leaves, and several times cheaper than a recursive removal.
-    await unlink(folder.journal)
-    for (const dir of [folder.home, folder.tmp, folder.task, folder.root]) await rmdir(dir)
-  } catch {
-    await removeArea(folder)
-    await removeTree(folder.root).catch((error) => console.error(`cannot remove ${folder.root}: ${error}`))
-  }
 }

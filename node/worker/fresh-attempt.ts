@@ -2,7 +2,7 @@
  * One attempt from its launch to its outcome: stage, spawn, wait, end every process, collect.
  * The first verdict stands, be it the task's own exit, one of its limits or a stop from outside.
  */
-import { mkdirSync, statfsSync } from 'node:fs'
+import { statfsSync } from 'node:fs'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { formatDuration } from '../../protocols/units.ts'
 import type { Launch } from '../../protocols/worker.ts'
@@ -16,10 +16,11 @@ import { appendJournal } from './journal.ts'
 import { type AttemptFolder, attemptFolder } from './layout.ts'
 import type { LogPipe, LogPipes } from './log-pipes.ts'
 import { collectOutputs } from './outputs.ts'
-import { type Marker, newMark } from './process-mark.ts'
+import { newMark } from './process-mark.ts'
 import { identify } from './process-table.ts'
 import { CannotStartError, type Program } from './program.ts'
-import { type Exit, type StartedProcess, startProcess } from './start-process.ts'
+import type { Spool } from './spool.ts'
+import type { Exit, StartedProcess, StartProcess } from './start-process.ts'
 import { TaskProcesses } from './task-processes.ts'
 
 /** `setTimeout` fires at once when given more. */
@@ -30,7 +31,8 @@ const FULL_DISK_BYTES = 1024 * 1024
 export interface Workshop {
   site: SiteFolder
   pipes: LogPipes
-  marker: Marker | undefined
+  spool: Spool
+  startProcess: StartProcess
 }
 
 export class FreshAttempt implements Attempt {
@@ -45,15 +47,13 @@ export class FreshAttempt implements Attempt {
   #ranMs: number | undefined
   #timer: NodeJS.Timeout | undefined
 
-  /** Begins after `turn`. */
-  constructor(launch: Launch, workshop: Workshop, turn: Promise<void>, onStarted: () => void) {
+  constructor(launch: Launch, workshop: Workshop, onStarted: () => void) {
     this.#launch = launch
     this.#workshop = workshop
     this.#onStarted = onStarted
     this.folder = attemptFolder(workshop.site, launch.attempt)
     this.logs = { stdout: new BoundedLog(this.folder.stdout), stderr: new BoundedLog(this.folder.stderr) }
-    this.outcome = turn
-      .then(() => this.#run())
+    this.outcome = this.#run()
       .catch((error): Outcome => ({ ...verdictOnError(error), ranMs: this.#ranMs }))
       .then((outcome) => withLogs(outcome, this.logs))
   }
@@ -64,8 +64,7 @@ export class FreshAttempt implements Attempt {
   }
 
   async #run(): Promise<Outcome> {
-    const { root, task, home, tmp } = this.folder
-    for (const dir of [root, task, home, tmp]) mkdirSync(dir)
+    await this.#workshop.spool.make(this.folder)
     const enclosure = new Enclosure(this.#launch, this.folder)
     try {
       const to = await enclosure.build()
@@ -121,9 +120,8 @@ export class FreshAttempt implements Attempt {
   }
 
   async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {
-    const command = this.#workshop.marker?.(program.command, mark) ?? program.command
     try {
-      return await startProcess({ ...program, command }, fds)
+      return await this.#workshop.startProcess(program, fds, mark)
     } catch (error) {
       if (errorCode(error) !== 'E2BIG') throw error
       const [name = 'the script'] = this.#launch.command ?? []

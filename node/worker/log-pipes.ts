@@ -1,7 +1,7 @@
 /**
  * The pipes through which tasks write their logs.
  * Node's own are sockets, on which `echo > /dev/stderr` fails; these are named pipes. Making one takes a process, so
- * they are made in batches and used again, but only once no writer is left.
+ * they are made in batches, and kept open for another task once no writer is left.
  */
 import { execFileSync } from 'node:child_process'
 import { closeSync, constants, fchownSync, mkdirSync, openSync, readSync, rmSync } from 'node:fs'
@@ -20,9 +20,18 @@ export interface LogPipe {
   close(): void
 }
 
+interface OpenPipe {
+  path: string
+  readFd: number
+  /** With this open, the reader never sees the end. */
+  writeFd: number
+  reader: Socket
+}
+
 export class LogPipes {
   readonly #dir: string
-  readonly #free: string[] = []
+  readonly #unopened: string[] = []
+  readonly #idle: OpenPipe[] = []
   #made = 0
 
   constructor(dir: string) {
@@ -35,32 +44,45 @@ export class LogPipes {
    * /dev/stdout, and is never used again: the task may have left someone reading it.
    */
   open(onData: (chunk: Buffer) => void, uid?: number): LogPipe {
-    const path = this.#take()
-    const readFd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK)
-    const writeFd = openSync(path, constants.O_WRONLY)
-    if (uid !== undefined) fchownSync(writeFd, uid, -1)
-    // With `writeFd` open here the reader never sees the end, so it is open until `close`.
-    const reader = new Socket({ fd: readFd, writable: false })
-    reader.on('data', onData).on('error', (error) => console.error(error))
+    const pipe = this.#idle.pop() ?? openPipe(this.#takePath())
+    if (uid !== undefined) fchownSync(pipe.writeFd, uid, -1)
+    pipe.reader.on('data', onData).ref()
     const close = (): void => {
-      closeSync(writeFd)
-      const reusable = !reader.destroyed && drain(readFd, onData)
-      reader.destroy()
-      if (reusable && uid === undefined) this.#free.push(path)
-      else rmSync(path, { force: true })
+      closeSync(pipe.writeFd)
+      const isUnused = !pipe.reader.destroyed && drain(pipe.readFd, onData)
+      pipe.reader.off('data', onData).unref()
+      if (isUnused && uid === undefined && this.#keep(pipe)) return
+      pipe.reader.destroy()
+      rmSync(pipe.path, { force: true })
     }
-    return { writeFd, close }
+    return { writeFd: pipe.writeFd, close }
   }
 
-  #take(): string {
-    const free = this.#free.pop()
-    if (free) return free
+  #keep(pipe: OpenPipe): boolean {
+    try {
+      this.#idle.push({ ...pipe, writeFd: openSync(pipe.path, constants.O_WRONLY) })
+      return true
+    } catch {
+      return false
+    }
+  }
+
+  #takePath(): string {
+    const path = this.#unopened.pop()
+    if (path) return path
     const paths = Array.from({ length: BATCH }, () => join(this.#dir, String(this.#made++)))
     mkdirSync(this.#dir, { recursive: true })
     execFileSync('mkfifo', ['-m', '600', ...paths], { stdio: 'pipe' })
-    this.#free.push(...paths)
-    return this.#take()
+    this.#unopened.push(...paths)
+    return this.#takePath()
   }
+}
+
+function openPipe(path: string): OpenPipe {
+  const readFd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK)
+  const writeFd = openSync(path, constants.O_WRONLY)
+  const reader = new Socket({ fd: readFd, writable: false }).on('error', (error) => console.error(error))
+  return { path, readFd, writeFd, reader }
 }
 
 /** Whether the pipe's end was reached. An empty pipe that still has a writer throws EAGAIN. */

@@ -12,10 +12,13 @@ import { claim } from './claim.ts'
 import { SOCKET_NAME, workerFolder } from './layout.ts'
 import { LogPipes } from './log-pipes.ts'
 import { encodeLines, readLines } from './message-lines.ts'
-import { findMarker } from './process-mark.ts'
+import { Spool } from './spool.ts'
+import { processStarter } from './start-process.ts'
 import { Worker } from './worker.ts'
 
 const REDIAL_MS = 100
+/** How long news may wait for more while the worker has launches in hand. The node commits once for all of it. */
+const GATHER_MS = 25
 
 closeInheritedFiles()
 const site = siteFolder(process.argv[2] ?? '.')
@@ -25,14 +28,21 @@ process.chdir(folder.root)
 if (!claim(folder.root)) process.exit(0)
 
 mkdirSync(site.work, { recursive: true, mode: 0o700 })
-const marker = findMarker()
-if (!marker) console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')
+const workshop = { site, pipes: new LogPipes(folder.pipes), spool: new Spool(), startProcess: await processStarter() }
+const worker = new Worker(workshop, tell)
 
 let link: Socket | undefined
-const worker = new Worker({ site, marker, pipes: new LogPipes(folder.pipes) }, tell)
+const news: FromWorker[] = []
+const gathering = setTimeout(flush, GATHER_MS)
 
 function tell(message: FromWorker): void {
-  if (link?.writable) link.write(encodeLines([message]))
+  if (!link) return
+  if (news.push(message) === 1) gathering.refresh()
+  if (!worker.isSupplied) flush()
+}
+
+function flush(): void {
+  if (news.length > 0 && link?.writable) link.write(encodeLines(news.splice(0)))
 }
 
 function dial(): void {
@@ -45,6 +55,7 @@ function dial(): void {
   socket.on('error', () => {})
   socket.on('close', () => {
     link = undefined
+    news.length = 0
     if (worker.settle()) process.exit(0)
     setTimeout(dial, REDIAL_MS)
   })
@@ -52,6 +63,13 @@ function dial(): void {
 
 for (const signal of ['SIGTERM', 'SIGINT']) {
   // What the node does not hear before the exit, it hears from the next worker.
-  process.on(signal, () => void worker.stop().then(() => process.exit(0)))
+  process.on(
+    signal,
+    () =>
+      void worker
+        .stop()
+        .then(flush)
+        .then(() => process.exit(0)),
+  )
 }
 dial()

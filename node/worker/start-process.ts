@@ -1,11 +1,13 @@
 /** The one place where a task's process is born. */
 import { type ChildProcess, spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { PosixSpawn } from './posix-spawn.ts'
+import { findMarker } from './process-mark.ts'
 import type { Program } from './program.ts'
 
 export interface Exit {
   code: number | null
-  signal: NodeJS.Signals | null
+  signal: string | null
 }
 
 export interface StartedProcess {
@@ -15,7 +17,22 @@ export interface StartedProcess {
 }
 
 /** Standard input is /dev/null, and `fds` become the descriptors from 1 up. Rejects with the system's error. */
-export async function startProcess({ command, cwd, env }: Program, fds: number[]): Promise<StartedProcess> {
+export type StartProcess = (program: Program, fds: number[], mark: number) => Promise<StartedProcess>
+
+/** Node's `spawn` stands behind the quick way. It also runs a script with no #! line, and names each error. */
+export async function processStarter(): Promise<StartProcess> {
+  const quick = await PosixSpawn.load()
+  const marker = findMarker()
+  if (!marker)
+    console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')
+  return async (program, fds, mark) => {
+    const started = quick?.start(program, fds, mark)
+    return started ?? forkProcess({ ...program, command: marker?.(program.command, mark) ?? program.command }, fds)
+  }
+}
+
+/** Sets no mark. */
+export async function forkProcess({ command, cwd, env }: Program, fds: number[]): Promise<StartedProcess> {
   const [file = '', ...args] = command
   const child: ChildProcess = spawn(file, args, { cwd, env, detached: true, stdio: ['ignore', ...fds] })
   if (child.pid === undefined) throw (await once(child, 'error'))[0]

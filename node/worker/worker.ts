@@ -1,16 +1,17 @@
 /**
- * The attempts that a worker holds, and its answers to the node. It counts no slots: it runs what it is told.
- * An attempt is held from `run` to `forget`, and a held attempt is never started again.
+ * The attempts that a worker holds, and its answers to the node. It runs what it is told.
+ * An attempt is held from its start to `forget`, and a held attempt is never started again.
  */
 import type { LogName, LogPage } from '../../protocols/files.ts'
 import type { AttemptId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { FromWorker, Launch, ToWorker } from '../../protocols/worker.ts'
-import { type Attempt, isDiskFull, removeAttempt } from './attempt.ts'
+import { type Attempt, isDiskFull } from './attempt.ts'
 import { FreshAttempt, type Workshop } from './fresh-attempt.ts'
 import { appendJournal, readJournal } from './journal.ts'
 import { attemptFolder, spooledAttempts } from './layout.ts'
 import { recoverAttempt } from './recovered-attempt.ts'
+import { Slots } from './slots.ts'
 
 /** The version that this worker speaks. Importing the contract's own constant would load zod. */
 const VERSION: typeof import('../../protocols/worker.ts').WORKER_PROTOCOL_VERSION = 1
@@ -27,7 +28,7 @@ export class Worker {
   readonly #workshop: Workshop
   readonly #tell: (message: FromWorker) => void
   readonly #held = new Map<AttemptId, Held>()
-  readonly #removals = new Map<AttemptId, Promise<void>>()
+  readonly #slots = new Slots((launch) => this.#start(launch))
   #stopping = false
 
   /** Takes over what earlier workers left. `tell` may drop messages while there is no node: `greet` makes up for it. */
@@ -38,8 +39,13 @@ export class Worker {
       const folder = attemptFolder(workshop.site, id)
       const journal = readJournal(folder)
       if (journal) this.#hold(id, recoverAttempt(folder, journal), journal.outcome !== undefined)
-      else this.#trackRemoval(id, removeAttempt(folder))
+      else workshop.spool.remove(folder)
     }
+  }
+
+  /** Whether it has launches in hand to go on with. */
+  get isSupplied(): boolean {
+    return this.#slots.hasLine
   }
 
   /** Opens a connection. */
@@ -68,28 +74,45 @@ export class Worker {
     }
   }
 
-  /** Writes the outcomes that a full disk refused earlier, and tells whether the worker could exit with no loss. */
+  /**
+   * For when there is no node. Drops the launches that wait, writes the outcomes that a full disk refused earlier, and
+   * tells whether the worker could exit with no loss.
+   */
   settle(): boolean {
+    this.#slots.withdrawAll()
     for (const held of this.#held.values()) writeOutcome(held)
-    return this.#removals.size === 0 && [...this.#held.values()].every((held) => held.outcome && held.journaled)
+    return this.#workshop.spool.isSettled && [...this.#held.values()].every((held) => held.outcome && held.journaled)
   }
 
   /** Ends the running tasks as faults. Later launches are ignored: the node sends them to the next worker. */
   async stop(): Promise<void> {
     this.#stopping = true
+    this.#slots.withdrawAll()
     const attempts = [...this.#held.values()].map((held) => held.attempt)
     for (const attempt of attempts) attempt.stop({ result: 'fault', reason: 'the worker was stopped' })
-    await Promise.all([...attempts.map((attempt) => attempt.outcome), ...this.#removals.values()])
+    await Promise.all(attempts.map((attempt) => attempt.outcome))
+    await this.#workshop.spool.settle()
   }
 
   #run(launch: Launch): void {
+    const { attempt, ahead } = launch
+    if (this.#held.has(attempt) || this.#stopping) return
+    this.#slots.enter(launch)
+    if (ahead) setTimeout(() => this.#giveBack(attempt), ahead.patienceMs)
+  }
+
+  #giveBack(attempt: AttemptId): void {
+    if (this.#slots.withdraw(attempt)) this.#tell({ type: 'ended', attempt, outcome: { result: 'released' } })
+  }
+
+  #start(launch: Launch): void {
     const id = launch.attempt
-    if (this.#held.has(id) || this.#stopping) return
-    const attempt = new FreshAttempt(launch, this.#workshop, this.#removals.get(id) ?? Promise.resolve(), () => {
+    const attempt = new FreshAttempt(launch, this.#workshop, () => {
       held.started = true
       this.#tell({ type: 'started', attempt: id })
     })
     const held = this.#hold(id, attempt, false)
+    void attempt.outcome.then(() => this.#slots.leave(launch))
   }
 
   #hold(id: AttemptId, attempt: Attempt, journaled: boolean): Held {
@@ -105,23 +128,19 @@ export class Worker {
   }
 
   #kill(id: AttemptId): void {
+    this.#slots.withdraw(id)
     const held = this.#held.get(id)
     if (held) held.attempt.stop({ result: 'cancelled' })
     else this.#tell({ type: 'ended', attempt: id, outcome: { result: 'cancelled' } })
   }
 
   #forget(id: AttemptId): void {
+    this.#slots.withdraw(id)
     const attempt = this.#held.get(id)?.attempt
     if (!attempt) return
     this.#held.delete(id)
     attempt.stop({ result: 'cancelled' })
-    const removal = attempt.outcome.then(() => removeAttempt(attempt.folder))
-    this.#trackRemoval(id, removal)
-  }
-
-  #trackRemoval(id: AttemptId, removal: Promise<void>): void {
-    this.#removals.set(id, removal)
-    void removal.then(() => this.#removals.get(id) === removal && this.#removals.delete(id))
+    this.#workshop.spool.remove(attempt.folder, attempt.outcome)
   }
 
   #readLog({ attempt, log, offset }: { attempt: AttemptId; log: LogName; offset: number }): LogPage | undefined {

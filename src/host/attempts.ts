@@ -45,7 +45,7 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
 }
 
 /** Gives a queued attempt its slots in the pool. */
-export function seat(host: Host, attempt: Attempt, pool: Pool): void {
+export function seat(host: Host, attempt: Attempt, pool: Pool, { ahead }: Pick<OnWorker, 'ahead'> = {}): void {
   const { nowMs } = host.context
   const { need, record } = attempt.placement
   const gpuDevices = pool.pickGpus(need.gpus)
@@ -56,7 +56,15 @@ export function seat(host: Host, attempt: Attempt, pool: Pool): void {
   dequeue(host, attempt)
   pool.occupy(attempt, nowMs)
   const rented = pool.machine.tenancies && true
-  become(host, attempt, { phase: 'starting', worker: pool.worker, rented, gpuDevices, sinceMs: nowMs, cancelled })
+  become(host, attempt, {
+    phase: 'starting',
+    worker: pool.worker,
+    rented,
+    ahead,
+    gpuDevices,
+    sinceMs: nowMs,
+    cancelled,
+  })
 }
 
 export function lodge(host: Host, attempt: Attempt, pool: Pool): void {
@@ -102,7 +110,13 @@ export function onEnded(host: Host, attempt: Attempt, outcome: Outcome): void {
   const withdrawal = outcome.result === 'released' ? lodgingOf(attempt)?.withdrawal : undefined
   const evicted = outcome.result === 'cancelled' && 'evicted' in state ? state.evicted : undefined
   if (withdrawal) end(host, attempt, { ...outcome, reason: withdrawal.reason }, withdrawal.referral)
+  else if (outcome.result === 'released' && state.phase === 'starting' && state.ahead) giveBack(host, attempt)
   else end(host, attempt, evicted ? { ...outcome, result: 'fault', reason: evicted } : outcome)
+}
+
+/** For one that was sent ahead, and never started. */
+export function giveBack(host: Host, attempt: Attempt): void {
+  end(host, attempt, { result: 'released', reason: 'its worker had no room for it in time' })
 }
 
 export function end(host: Host, attempt: Attempt, outcome: Outcome, referral?: Referral): void {

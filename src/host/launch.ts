@@ -2,6 +2,7 @@
 import { jobOf } from '../../protocols/ids.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { fillIn, type Parameters } from '../jobs/parameters.ts'
+import { RULES } from '../settings.ts'
 import { type Attempt, type Host, lodgingOf } from './state.ts'
 import { noteGuestRun } from './usage.ts'
 
@@ -11,6 +12,8 @@ export function launch(host: Host, attempt: Attempt): void {
   if (!worker) return
   if (attempt.placement.isGuest) noteGuestRun(host, attempt)
   const order = describeLaunch(host, attempt, 'gpuDevices' in state ? state.gpuDevices : [])
+  const capacity = state.phase === 'starting' && state.ahead && host.pools.get(worker)?.capacity
+  if (capacity) order.ahead = { capacity, patienceMs: RULES.aheadPatienceMs }
   host.context.effects.order(worker, { type: 'run', launch: order })
 }
 

@@ -24,6 +24,8 @@ export class Pool implements PoolView {
   others: Occupant[] = []
   othersWaiting: Demand[] = []
   readonly lodged = new Set<Attempt>()
+  /** When its latest short tasks ended, oldest first. */
+  readonly shortEndsMs: number[] = []
   connected = true
   /** It takes no task that is expected to end later. */
   untilMs: number

@@ -41,6 +41,8 @@ export interface OnWorker {
   worker: WorkerId
   /** The worker is an instance. */
   rented?: true
+  /** It was sent before the worker had room. */
+  ahead?: true
   gpuDevices: string[]
   sinceMs: number
   cancelled?: boolean

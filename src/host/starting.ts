@@ -6,6 +6,7 @@ import { launch } from './launch.ts'
 import { surelyLendable } from './lending.ts'
 import { lodgeAttempts, recallLodged } from './lodging.ts'
 import type { Pool } from './pool.ts'
+import { sendAhead } from './sending-ahead.ts'
 import { type Attempt, type Host, isReady } from './state.ts'
 import { compareTurns, type Party } from './turns.ts'
 import { holdRoom } from './vacancies.ts'
@@ -28,6 +29,7 @@ export function startAttempts(host: Host): void {
     seat(host, attempt, pool)
     launch(host, attempt)
   }
+  sendAhead(host, workers)
   recallLodged(host, clusters, gate)
   lodgeAttempts(host, clusters)
   host.mayStart = false

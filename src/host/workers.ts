@@ -3,7 +3,7 @@ import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import type { Tenanted } from '../casa/matching.ts'
 import { checkPeriodMs, RULES } from '../settings.ts'
 import { refusalOf } from './admission.ts'
-import { end, lodge, onEnded, orderFor, release, seat } from './attempts.ts'
+import { end, giveBack, lodge, onEnded, orderFor, release, seat } from './attempts.ts'
 import { launch } from './launch.ts'
 import { Pool } from './pool.ts'
 import type { Lodging, OnWorker } from './records.ts'
@@ -43,7 +43,7 @@ function resume(host: Host, pool: Pool, attempt: Attempt, state: OnWorker, isHel
   if (isHeld) {
     if (cancelled) host.context.effects.order(pool.worker, { type: 'kill', attempt: id })
   } else if (cancelled) onEnded(host, attempt, { result: 'cancelled' })
-  else if (state.phase === 'starting' && !host.restored) launch(host, attempt)
+  else if (state.phase === 'starting' && !host.restored) (state.ahead ? giveBack : launch)(host, attempt)
   else end(host, attempt, { result: 'fault', reason: 'its worker no longer has it' })
 }
 

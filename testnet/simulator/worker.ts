@@ -1,4 +1,5 @@
 /** A stand-in for the worker process: it outlives its node, starts an attempt at most once, and holds it until told to forget. */
+import { Slots } from '../../node/worker/slots.ts'
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import type { Launch, Load, Machine, ToWorker } from '../../protocols/worker.ts'
@@ -24,6 +25,7 @@ export class SimulatedWorker {
   readonly batch: BatchQueue | undefined
   readonly #site: SimulatedSite
   readonly #held = new Map<AttemptId, Held>()
+  readonly #slots = new Slots((launch) => this.#run(launch))
   /** Replaced when the link breaks, which loses whatever is on its way in either direction. */
   #link: { toNodeMs: number; toWorkerMs: number } | undefined
 
@@ -66,6 +68,7 @@ export class SimulatedWorker {
   disconnect(): void {
     this.#link = undefined
     this.wasCutOff = true
+    this.#slots.withdrawAll()
     this.#site.dispatch({ type: 'worker-down', worker: this.id })
   }
 
@@ -85,21 +88,36 @@ export class SimulatedWorker {
     if (order.type === 'run') return this.#accept(order.launch)
     if (order.type === 'lease') return this.onLease?.(order.seconds)
     const held = this.#held.get(order.attempt)
-    if (order.type === 'read-log' || !held) return
+    if (order.type === 'read-log') return
+    if (this.#slots.withdraw(order.attempt) && order.type === 'kill') this.#endUnstarted(order.attempt, 'cancelled')
+    if (!held) return
     if (order.type !== 'withdraw') this.#end(held, { result: 'cancelled' })
     else if (!held.run) this.#end(held, { result: 'released' })
     if (order.type === 'forget') this.#held.delete(order.attempt)
   }
 
   #accept(launch: Launch): void {
-    if (this.#held.has(launch.attempt)) return
-    this.#held.set(launch.attempt, { launch })
-    if (this.batch) this.batch.submit(launch)
-    else this.#run(launch)
+    const { attempt, ahead } = launch
+    if (this.#held.has(attempt)) return
+    if (this.batch) {
+      this.#held.set(attempt, { launch })
+      return this.batch.submit(launch)
+    }
+    this.#slots.enter(launch)
+    if (!ahead) return
+    this.#site.world.after(
+      ahead.patienceMs,
+      () => this.#slots.withdraw(attempt) && this.#endUnstarted(attempt, 'released'),
+    )
+  }
+
+  #endUnstarted(attempt: AttemptId, result: Outcome['result']): void {
+    this.#tell({ type: 'attempt-ended', attempt, outcome: { result } })
   }
 
   #run(launch: Launch): void {
-    const held = this.#held.get(launch.attempt) as Held
+    const held: Held = { launch }
+    this.#held.set(launch.attempt, held)
     const { world } = this.#site
     const { runMs, outcome } = world.physics.behave(this.#site, launch, this)
     // Seconds and milliseconds do not always convert exactly, and a task that takes just its limit succeeds.
@@ -123,6 +141,7 @@ export class SimulatedWorker {
     const event = { type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome } as const
     if (world.physics.endsSeenAfterMs) world.after(world.physics.endsSeenAfterMs, () => this.#tell(event))
     else this.#tell(event)
+    if (!this.batch) this.#slots.leave(held.launch)
   }
 
   #tell(event: Event): void {

@@ -1,0 +1,89 @@
+/**
+ * Makes and removes the folders of attempts. Those of a short task that left them untouched are renamed for the next,
+ * as making and removing them would cost more than it did. A spare has no journal, so a later worker removes it.
+ */
+import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync } from 'node:fs'
+import type { Outcome } from '../../protocols/outcome.ts'
+import { removeArea } from '../isolation/area.ts'
+import type { AttemptFolder } from './layout.ts'
+import { removeTree } from './remove-tree.ts'
+
+/** A longer task may have handed its folder to a service, such as a container, that still writes there. */
+const SHORT_MS = 50
+/** Spares are removed after this long with no new one. */
+const SPARE_MS = 250
+
+export class Spool {
+  /** By their root. */
+  readonly #spares = new Map<string, AttemptFolder>()
+  readonly #removals = new Map<string, Promise<void>>()
+  readonly #expiry = setTimeout(() => this.#removeSpares(), SPARE_MS).unref()
+  /** Of a new folder. */
+  #mode: number | undefined
+
+  get isSettled(): boolean {
+    return this.#removals.size === 0 && this.#spares.size === 0
+  }
+
+  async settle(): Promise<void> {
+    await Promise.all(this.#removals.values())
+    this.#removeSpares()
+    await Promise.all(this.#removals.values())
+  }
+
+  /** Waits for an earlier folder of that name to go. */
+  async make(folder: AttemptFolder): Promise<void> {
+    await this.#removals.get(folder.root)
+    if (this.#spares.delete(folder.root) || this.#renameSpare(folder)) return
+    for (const dir of [folder.root, folder.task, folder.home, folder.tmp]) mkdirSync(dir)
+    this.#mode ??= lstatSync(folder.task).mode
+  }
+
+  /** Once the attempt, if there is one, has its outcome. */
+  remove(folder: AttemptFolder, outcome?: Promise<Outcome>): void {
+    const removal = Promise.resolve(outcome).then((ended) => this.#dispose(folder, ended))
+    this.#removals.set(folder.root, removal)
+    void removal.then(() => this.#removals.get(folder.root) === removal && this.#removals.delete(folder.root))
+  }
+
+  async #dispose(folder: AttemptFolder, outcome: Outcome | undefined): Promise<void> {
+    if (outcome?.result === 'succeeded' && (outcome.ranMs ?? Infinity) < SHORT_MS && this.#clean(folder)) {
+      this.#spares.set(folder.root, folder)
+      this.#expiry.refresh()
+      return
+    }
+    await removeArea(folder)
+    await removeTree(folder.root).catch((error) => console.error(`cannot remove ${folder.root}: ${error}`))
+  }
+
+  /** Whether it is now as good as new. */
+  #clean({ root, task, home, tmp }: AttemptFolder): boolean {
+    const dirs = [task, home, tmp]
+    try {
+      if ([root, ...dirs].some((dir) => lstatSync(dir).mode !== this.#mode)) return false
+      if (dirs.some((dir) => readdirSync(dir).length > 0)) return false
+      for (const name of readdirSync(root)) if (!dirs.includes(`${root}/${name}`)) unlinkSync(`${root}/${name}`)
+      return true
+    } catch {
+      return false
+    }
+  }
+
+  #renameSpare(folder: AttemptFolder): boolean {
+    const [spare] = this.#spares.values()
+    if (!spare) return false
+    this.#spares.delete(spare.root)
+    try {
+      renameSync(spare.root, folder.root)
+      return true
+    } catch {
+      this.remove(spare)
+      return false
+    }
+  }
+
+  #removeSpares(): void {
+    for (const spare of this.#spares.values()) this.remove(spare)
+    this.#spares.clear()
+  }
+}

@@ -1,0 +1,90 @@
+import { existsSync, mkdirSync, readdirSync, rmdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
+import { chmod } from 'node:fs/promises'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { siteFolder } from '../../../node/site-folder.ts'
+import { attemptFolder } from '../../../node/worker/layout.ts'
+import { loadLibc } from '../../../node/worker/libc.ts'
+import { Spool } from '../../../node/worker/spool.ts'
+import { GATE, open } from '../runners/contract.ts'
+import { newAttempt, scratchFolder, startRunner } from '../runners/test-runner.ts'
+
+const ahead = (patienceMs = 600_000) => ({ capacity: { cpus: 1, memoryMiB: 0, gpus: 0 }, patienceMs })
+const counted = (name) => `echo ${name} >> "$OUT/runs"`
+
+test('launches that are sent ahead start in order once there is room, unless they are ended or wait too long', async () => {
+  const site = await startRunner()
+  site.launch({ script: `${GATE}; ${counted('first')}` })
+  const [, killed, forgotten, last] = ['second', 'killed', 'forgotten', 'last'].map((name) =>
+    site.launch({ script: counted(name), ahead: ahead() }),
+  )
+  const impatient = site.launch({ script: counted('impatient'), ahead: ahead(10) })
+  site.runner.send([
+    { type: 'kill', attempt: killed },
+    { type: 'forget', attempt: forgotten },
+  ])
+  expect([await site.ended(killed), await site.ended(impatient)]).toEqual([
+    { result: 'cancelled' },
+    { result: 'released' },
+  ])
+  open(site)
+  await site.ended(last)
+  expect(site.lines('runs')).toEqual(['first', 'second', 'last'])
+})
+
+test('a launch that still waits is dropped with the link', async () => {
+  const site = await startRunner()
+  const running = site.launch({ script: GATE })
+  site.launch({ script: counted('dropped'), ahead: ahead() })
+  await site.runner.readLog(running, 'stdout', 0)
+  site.runner.reconnect()
+  await expect.poll(() => site.events).toContain(`up ${running}`)
+  const next = site.launch({ script: counted('next'), ahead: ahead() })
+  open(site)
+  await site.ended(next)
+  expect(site.lines('runs')).toEqual(['next'])
+})
+
+test.runIf(process.platform === 'linux')('both ways to start a process give it the same start in life', async () => {
+  expect(await loadLibc()).toBeDefined()
+  const site = await startRunner()
+  const body = `grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; readlink /proc/self/fd/0
+    set -- $(cat /proc/$$/stat); [ $6 = $$ ] && echo leader; grep -c 'file locks  *[0-9]' /proc/self/limits`
+  // posix_spawn refuses a script with no #! line.
+  const outcomes = await Promise.all(
+    [`#!/bin/sh\n${body}`, body].map((text) =>
+      site.run({ command: ['./run'], inputs: [site.input('run', text, true)] }),
+    ),
+  )
+  const expected = /^SigBlk:\t0+\nSigIgn:\t0+\n0\n1\n2\n3\n\/dev\/null\nleader\n1\n$/
+  for (const { stdout } of outcomes) expect(site.text(stdout)).toMatch(expected)
+})
+
+const LEAVINGS = {
+  'its logs': ({ stdout }) => writeFileSync(`${stdout}.0`, 'secret'),
+  'a file at home': ({ home }) => writeFileSync(join(home, '.netrc'), ''),
+  'a folder beside its own': ({ root }) => mkdirSync(join(root, 'other')),
+  'a locked folder': ({ tmp }) => chmod(tmp, 0o500),
+  'no folder': ({ task }) => rmdirSync(task),
+  'a link for a folder': ({ task, tmp }) => {
+    rmdirSync(task)
+    symlinkSync(tmp, task)
+  },
+}
+
+test.each(Object.entries(LEAVINGS))('a task gets fresh folders after a short one that left %s', async (_, leave) => {
+  const site = siteFolder(scratchFolder())
+  mkdirSync(site.work)
+  const spool = new Spool()
+  const [first, next] = [newAttempt(), newAttempt()].map((attempt) => attemptFolder(site, attempt))
+  await spool.make(first)
+  const { mode } = statSync(first.tmp)
+  await leave(first)
+  spool.remove(first, Promise.resolve({ result: 'succeeded', ranMs: 1 }))
+  await new Promise(setImmediate)
+  await spool.make(next)
+  await spool.settle()
+  expect(readdirSync(next.root, { recursive: true }).sort()).toEqual(['home', 'task', 'tmp'])
+  expect([statSync(next.tmp).mode, existsSync(first.root)]).toEqual([mode, false])
+  expect(statSync(next.task).ino).not.toBe(statSync(next.tmp).ino)
+})
