@@ -1,6 +1,7 @@
 /**
  * Lays submit's flags over a job file or a batch script. A flag replaces a value or a list, and one name among
- * named values (env, labels, sweep). The draft remembers who said what, so that a refusal can name the flag or the line.
+ * named values (env, labels, sweep), but it lifts no exclusion of a site. The draft remembers who said what, so that a
+ * refusal can name the flag or the line.
  */
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
@@ -15,6 +16,8 @@ import { note } from '../output.ts'
 import { submittedFile } from './submitted-file.ts'
 
 type Assignment = [name: string, value: string]
+
+const REACH = { never: 0, private: 1, any: 2 }
 
 export interface SpecFlags {
   dryRun?: boolean
@@ -88,6 +91,7 @@ export class Draft {
         : [])
     if (file && steps) this.#takeSteps(file, steps)
     this.#applyFlags(flags)
+    this.#applyPlacementFlags(flags)
     this.#applyTaskFlags(flags)
   }
 
@@ -146,7 +150,6 @@ export class Draft {
     this.#set('--retries', ['retries'], flags.retries)
     this.#set('--when-unreachable', ['whenUnreachable'], flags.whenUnreachable)
     this.#set('--chdir', ['workdir'], flags.chdir && resolve(withHome(flags.chdir)))
-    this.#set('--cloud', ['placement', 'cloud'], flags.cloud)
     this.#set('--after', ['after'], flags.after?.flatMap((list) => list.split(',')).map(awaitedJob))
     this.#set('--deadline', ['deadline'], flags.deadline)
     this.#set('--budget', ['budgetUsd'], flags.budget)
@@ -156,9 +159,6 @@ export class Draft {
       if (cpuTime === null) delete this.#fields.siteCaps?.[site]
       else this.#set('--site-cap', ['siteCaps', site], cpuTime)
     }
-    this.#set('--exclude-site', ['placement', 'excludeSites'], siteNames(flags.excludeSite))
-    const sites = siteNames(flags.site)
-    this.#set('--site', ['placement', 'sites'], sites?.every((name) => name === 'any') ? 'any' : sites)
     for (const [name, value] of flags.env ?? []) this.#set('--env', ['env', name], value)
     for (const [name, value] of flags.require ?? []) {
       this.#set(
@@ -166,6 +166,26 @@ export class Draft {
         name === 'os' || name === 'arch' ? ['requires', name] : ['requires', 'labels', name],
         value,
       )
+    }
+  }
+
+  /** Whoever gives these is keeping data from going elsewhere, so they also bind a step that has its own placement. */
+  #applyPlacementFlags({ site, excludeSite, cloud }: SpecFlags): void {
+    const excluded = excludeSite && [...(this.#fields.placement?.excludeSites ?? []), ...siteNames(excludeSite)]
+    const named = site && siteNames(site)
+    const only = named?.every((name) => name === 'any') ? undefined : named
+    this.#set('--exclude-site', ['placement', 'excludeSites'], excluded && [...new Set(excluded)])
+    this.#set('--site', ['placement', 'sites'], named && (only ?? 'any'))
+    this.#set('--cloud', ['placement', 'cloud'], cloud)
+
+    for (const [name, { placement }] of Object.entries(this.#fields.steps ?? {})) {
+      if (cloud && placement?.cloud && REACH[placement.cloud] > REACH[cloud]) placement.cloud = cloud
+      if (!only || !placement?.sites) continue
+      const own = placement.sites
+      placement.sites = own === 'any' ? only : only.filter((allowed) => own.includes(allowed))
+      if (placement.sites.length > 0) continue
+      const place = this.#file?.placeOf(['steps', name, 'placement', 'sites'])
+      throw new InputError(`${place}: --site allows none of the sites of step ${name}: add one, or change the step`)
     }
   }
 
@@ -201,8 +221,8 @@ function awaitedJob(text: string): unknown {
   return { job, when: when.length > 0 ? when.join(':') : undefined }
 }
 
-function siteNames(lists: string[] | undefined): string[] | undefined {
-  return lists?.flatMap((list) => list.split(','))
+function siteNames(lists: string[]): string[] {
+  return lists.flatMap((list) => list.split(','))
 }
 
 function withValue(fields: unknown, [key, ...below]: string[], value: unknown): unknown {

@@ -76,6 +76,26 @@ test("flags override a file, and each one's paths start from its own folder", as
   })
 })
 
+test('placement flags bind every step, and lift no exclusion', async () => {
+  const steps = {
+    wide: { command: ['a'], placement: { sites: 'any', cloud: 'any' } },
+    narrow: { command: ['a'], placement: { sites: ['b', 'c'], cloud: 'never' } },
+  }
+  const dir = scratch({ 'job.json': JSON.stringify({ placement: { excludeSites: ['x'] }, steps }) })
+  expect((await dryRun(dir, '--site a,b --exclude-site y --cloud private job.json')).spec).toMatchObject({
+    placement: { excludeSites: ['x', 'y'] },
+    steps: {
+      wide: { placement: { sites: ['a', 'b'], cloud: 'private' } },
+      narrow: { placement: { sites: ['b'], cloud: 'never' } },
+    },
+  })
+  expect((await dryRun(dir, '--site any --cloud any job.json')).spec.steps).toMatchObject(steps)
+  expect(await peerbatch(dir, 'submit', '--dry-run', '--site', 'a', 'job.json')).toMatchObject({
+    status: 2,
+    stderr: expect.stringMatching(/job\.json:1.*--site allows none of the sites of step narrow/),
+  })
+})
+
 test('a printed spec reads back as itself', async () => {
   const dir = scratch({ 'in/1': 'a', 'run.sh': '' })
   chmodSync(join(dir, 'run.sh'), 0o755)
