@@ -113,7 +113,8 @@ function keep(home: Home, { job, task, attempt }: Flight, outcome: Outcome): num
     record.startedMs = Math.max(job.record.submittedMs, Math.min(heardMs, nowMs - outcome.ranMs))
   }
   effects.write({ kind: 'result', record })
-  if (home.isOwn(attempt.host)) return position
+  // A program that could not be started used nothing, and its host counts no attempt.
+  if (home.isOwn(attempt.host) || (outcome.result === 'failed' && outcome.ranMs === undefined)) return position
   const seenMs = attempt.standing === 'current' ? nowMs - (task.startedMs ?? nowMs) : 0
   // Whatever its host says, it cannot have run for longer than its job has existed.
   const ranMs = Math.min(outcome.ranMs ?? seenMs, nowMs - job.record.submittedMs)
