@@ -26,9 +26,7 @@ export async function addUser(site: Site, params: CheckedParams<'user.add'>): Pr
   if (storage.users.count >= LIMITS.usersPerSite) {
     throw new ActionError(`a site has at most ${LIMITS.usersPerSite} users: remove one first`)
   }
-  if (config.isolation.kind === 'none') {
-    remarks.push(`with \`isolation: none\`, tasks run under the node's own account, and can read the owner's token`)
-  }
+  remarks.push(...remarksOnIsolation(site))
   const { token, tokenSha256 } = newToken()
   const user = save(site, { name, tokenSha256, account, budgetUsd, addedMs: clock.nowMs() })
   return { ...user, token, remarks }
@@ -102,7 +100,20 @@ async function checkAccount({ config }: Site, account: string | null | undefined
   if (uid === process.getuid?.() && config.isolation.kind !== 'none') {
     throw new InputError(`account: the node runs as ${account}, which can read its keys: name another account`)
   }
-  return []
+  if (process.getuid?.() === 0 || !hasLocalRunner(config)) return []
+  return [`only a node that is root can run tasks as ${account} on its own machine, so the account has no effect there`]
+}
+
+function remarksOnIsolation({ config, isolation }: Site): string[] {
+  if (config.isolation.kind === 'none') {
+    return ["with `isolation: none`, tasks run under the node's own account, and can read the owner's token"]
+  }
+  if (!isolation.trouble || !hasLocalRunner(config)) return []
+  return ["the node's machine cannot isolate tasks, so it will run none of this user's: `peerbatch doctor` says why"]
+}
+
+function hasLocalRunner({ runners }: Site['config']): boolean {
+  return runners.some(({ kind }) => kind === 'local')
 }
 
 function remarksOnBudget({ config: { name, cloud } }: Site, budgetUsd: number | undefined): string[] {
