@@ -1,6 +1,6 @@
 /** What follows from a spec: its steps as jobs, all of its inputs, and the number of its tasks. */
 import { parseArray } from './array-notation.ts'
-import type { JobSpec, SpecInput, StepSpec } from './job-spec.ts'
+import type { JobSpec, Placement, SpecInput, StepSpec } from './job-spec.ts'
 import { roundsOf } from './steps.ts'
 
 /** One step as a job. It has what its workflow sets beside `steps`, unless it says otherwise. */
@@ -18,8 +18,15 @@ export function specOfStep({ steps = {}, repeat: _repeat, after: _after, ...shar
       ...overlaid(shared.requires, step.requires),
       ...(shared.requires.labels && { labels: { ...shared.requires.labels, ...step.requires.labels } }),
     },
-    placement: overlaid(shared.placement, step.placement),
+    placement: placementOfStep(shared.placement, step.placement),
   }
+}
+
+/** A step that excludes a site of its own must not thereby let its files go to one that its workflow excludes. */
+function placementOfStep(shared: Placement, own: Placement): Placement {
+  const placement = overlaid(shared, own)
+  if (!shared.excludeSites || !own.excludeSites) return placement
+  return { ...placement, excludeSites: [...new Set([...shared.excludeSites, ...own.excludeSites])] }
 }
 
 /** A field that is left empty counts as left out. */

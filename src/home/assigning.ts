@@ -113,7 +113,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
   // The host is spared looking for a sooner start where the home would not agree to one.
   const unwanted = [...job.shares.values()]
     .filter((share) => share.setAside || job.cappedSites.has(share.host.name) || headroom(share) <= 0)
-    .slice(0, LIMITS.sitesNamed)
+    .slice(0, Math.max(0, LIMITS.sitesNamed - except.length))
   return {
     type: 'assign',
     placement,

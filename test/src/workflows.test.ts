@@ -174,6 +174,14 @@ describe('failures', () => {
 })
 
 describe('placement', () => {
+  test("a step's excluded sites add to its workflow's", () => {
+    const { start, runFor, runs } = workflows([1, 4, 4])
+    const excluding = (site) => ({ placement: { excludeSites: [site] } })
+    start({ a: step(SECOND, { array: '1-4', ...excluding('site-2') }) }, excluding('site-3'))
+    runFor(HOUR)
+    expect(runs.map((run) => run.site)).toEqual(Array(4).fill('site-1'))
+  })
+
   const timed = (runMs, fields = {}) => step(runMs, { resources: { timeSeconds: runMs / 1000 }, ...fields })
 
   test.each([
