@@ -11,6 +11,25 @@ export function conflictsOf(spec: JobSpec): Generator<Conflict> {
 
 const OF_STEPS_ONLY = ['command', 'script', 'batchScript', 'array', 'sweep', 'size', 'outputs'] as const
 
+/** What a spec is expected to hold. One that has not been checked may hold anything there. */
+interface Unchecked {
+  env?: object
+  requires?: { labels?: object }
+  steps?: Record<string, { array?: unknown } | null>
+}
+
+/** The limits that the steps pass only together. It is safe to ask before the fields are checked, which takes long. */
+export function excessOfSteps({ env, requires, steps = {} }: Unchecked): string | undefined {
+  const all = Object.values(steps)
+  const size = (fields: unknown): number => (typeof fields === 'object' ? Object.keys(fields ?? {}).length : 0)
+  if ((size(env) + size(requires?.labels)) * all.length > LIMITS.needsPerJob) {
+    return 'too many steps share too many variables and labels: set them in the steps that need them'
+  }
+  const arraysLength = all.reduce((sum, step) => sum + (typeof step?.array === 'string' ? step.array.length : 0), 0)
+  if (arraysLength <= LIMITS.notationLength) return undefined
+  return `their arrays are longer than ${LIMITS.notationLength} characters in all: write ranges, as in 1-100`
+}
+
 function* workflowConflicts(spec: JobSpec, steps: Record<string, StepSpec>): Generator<Conflict> {
   const names = Object.keys(steps)
   const early: Conflict[] = [...graphConflicts(spec)]
@@ -21,12 +40,12 @@ function* workflowConflicts(spec: JobSpec, steps: Record<string, StepSpec>): Gen
   if (allInputs(spec).length > LIMITS.inputFilesPerJob || spec.inputs.length * names.length > LIMITS.needsPerJob) {
     early.push([['steps'], 'the steps have more input files than one job takes: pack them into archives'])
   }
-  if (Object.keys({ ...spec.env, ...spec.requires.labels }).length * names.length > LIMITS.needsPerJob) {
-    early.push([['steps'], 'too many steps share too many variables and labels: set them in the steps that need them'])
-  }
+  const excess = excessOfSteps(spec)
+  if (excess) early.push([['steps'], excess])
   if (early.length > 0) return yield* early
 
   const rounds = roundsOf(spec)
+  const counts = new Map(Object.entries(steps).map(([name, step]) => [name, countTasks(step)]))
   for (const [name, step] of Object.entries(steps)) {
     const inStep = (path: Conflict[0]): Conflict[0] =>
       path[0] === 'inputs' && Number(path[1]) >= step.inputs.length
@@ -34,7 +53,8 @@ function* workflowConflicts(spec: JobSpec, steps: Record<string, StepSpec>): Gen
         : ['steps', name, ...path]
     const merged = specOfStep(spec, name)
     for (const [path, message] of conflicts(merged, 'step')) yield [inStep(path), message]
-    for (const [path, message] of needConflicts(step, merged.inputs, steps)) yield [inStep(path), message]
+    for (const [path, message] of needConflicts(step, merged.inputs, counts.get(name), counts))
+      yield [inStep(path), message]
     const parameters = Object.keys((Array.isArray(step.sweep) ? step.sweep[0] : step.sweep) ?? {})
     if (rounds.has(name) && parameters.some((parameter) => parameter.toLowerCase() === 'round')) {
       yield [inStep(['sweep']), "{round} is a repeated step's own round: rename that parameter"]
@@ -46,10 +66,15 @@ function* workflowConflicts(spec: JobSpec, steps: Record<string, StepSpec>): Gen
   }
 }
 
-function* needConflicts(step: StepSpec, inputs: SpecInput[], steps: Record<string, StepSpec>): Generator<Conflict> {
+function* needConflicts(
+  step: StepSpec,
+  inputs: SpecInput[],
+  own: number | undefined,
+  counts: Map<string, number>,
+): Generator<Conflict> {
   for (const [at, { step: name, taskByTask }] of step.needs.entries()) {
-    const [own, other] = taskByTask ? [countTasks(step), countTasks(steps[name] ?? {})] : []
-    if (own !== other) {
+    const other = counts.get(name)
+    if (taskByTask && own !== other) {
       yield [['needs', at], `task by task takes steps of one size, but this has ${own} tasks and ${name} has ${other}`]
     }
   }

@@ -10,12 +10,17 @@ export type NeededFile = InputFile & { pattern?: string }
 
 const PLACEHOLDER = /\{\w+\}/
 
+/** By step. A long array is slow to read, and thousands of steps may need the same one. */
+const lists = new WeakMap<object, TaskList>()
+
 /** Returns what to take of each of the need's tasks. */
 export function selector(
   { steps }: JobSpec,
   { stage, files }: StageNeed,
 ): (made: { task: number; outputs: OutputFile[] }) => NeededFile[] {
-  const list = new TaskList(steps?.[stage.step] ?? {})
+  const needed = steps?.[stage.step] ?? {}
+  const list = lists.get(needed) ?? new TaskList(needed)
+  lists.set(needed, list)
   const names = files?.map((name) => name.replace(/\/$/, ''))
   const patterns = names?.filter((name) => PLACEHOLDER.test(name)) ?? []
   const literal = new Set(names)

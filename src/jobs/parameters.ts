@@ -1,39 +1,40 @@
 /** Each task's index and parameters, computed from its position, so that a million tasks need no list. */
 import { type IndexRange, parseArray } from '../../protocols/array-notation.ts'
 import { countTasks, type JobSpec } from '../../protocols/job-spec.ts'
+import { firstWhere } from '../sorted.ts'
 
 export type Parameters = Record<string, string>
 
 export class TaskList {
   readonly count: number
   readonly maxParallel: number
-  readonly #ranges: IndexRange[]
+  /** Each with the position of its first task. */
+  readonly #ranges: (IndexRange & { position: number })[] = []
   readonly #sweep: JobSpec['sweep']
 
   constructor(spec: Pick<JobSpec, 'array' | 'sweep' | 'maxParallel'>) {
     const array = spec.array ? parseArray(spec.array) : undefined
     this.count = countTasks(spec)
     this.maxParallel = Math.min(spec.maxParallel ?? Infinity, array?.maxParallel ?? Infinity)
-    this.#ranges = array?.ranges ?? [{ first: 0, step: 1, count: this.count }]
+    let position = 0
+    for (const { first, step, count } of array?.ranges ?? [{ first: 0, step: 1, count: this.count }]) {
+      this.#ranges.push({ first, step, count, position })
+      position += count
+    }
     this.#sweep = spec.sweep
   }
 
   /** What users call the task at this position. */
   indexOf(task: number): number {
-    let left = task
-    for (const { first, step, count } of this.#ranges) {
-      if (left < count) return first + left * step
-      left -= count
-    }
+    const range = this.#ranges[firstWhere(this.#ranges, ({ position, count }) => task < position + count)]
+    if (range) return range.first + (task - range.position) * range.step
     throw new RangeError(`a job of ${this.count} tasks has none at position ${task}`)
   }
 
   positionOf(index: number): number | undefined {
-    let before = 0
-    for (const { first, step, count } of this.#ranges) {
+    for (const { first, step, count, position } of this.#ranges) {
       const within = (index - first) / step
-      if (Number.isInteger(within) && within >= 0 && within < count) return before + within
-      before += count
+      if (Number.isInteger(within) && within >= 0 && within < count) return position + within
     }
     return undefined
   }
