@@ -5,6 +5,7 @@ import { Command, InvalidArgumentError } from 'commander'
 import { EXIT, runProgram } from '../node/cli/exit.ts'
 import { nonEmpty, seconds, wholeNumber } from '../node/cli/flag-values.ts'
 import { note, print, printJson, table } from '../node/cli/output.ts'
+import { dashboardLink } from '../node/dashboard/link.ts'
 import { ActionError, InputError } from '../node/errors.ts'
 import { claim, claimant } from '../node/worker/claim.ts'
 import { endProcess } from '../node/worker/end-process.ts'
@@ -101,6 +102,7 @@ function describe(testnet: Testnet, sites: SiteEntry[], cpus: number[]): void {
   print(table([['SITE', 'CPUS', 'PID', 'URL'], ...rows]))
   const cloud = testnet.cloud()
   if (cloud) note(`\nAn EC2 stand-in serves at ${cloud.url}. Jobs with a --budget may use it; no money is spent.`)
+  for (const site of sites.slice(0, 1)) note(`\nThe dashboard of ${site.name}: ${dashboardLink(site)}`)
   note(`
 Try it:
   export PEERBATCH_DIR=${quoted(sites[0]?.dir ?? '')}

@@ -17,21 +17,25 @@ export interface ClientOptions extends NodeOptions {
 }
 
 export function connect(options: NodeOptions): Client {
+  return new Client(findNode(options))
+}
+
+export function findNode(options: NodeOptions): { url: string; token: string; ca?: string } {
   const { PEERBATCH_URL, PEERBATCH_TOKEN, PEERBATCH_DIR } = process.env
   if (options.dir !== undefined) {
     const endpoint = options.url === undefined ? endpointOfSite(options.dir) : { url: options.url, ca: readCa(options) }
-    return new Client({ ...endpoint, token: options.token ?? tokenOfSite(options.dir) })
+    return { ...endpoint, token: options.token ?? tokenOfSite(options.dir) }
   }
   const url = options.url ?? (PEERBATCH_URL || undefined)
   const token = options.token ?? (PEERBATCH_TOKEN || undefined)
   if (url !== undefined) {
     // PEERBATCH_DIR is no fallback here: its token would go to an address that may be another site's.
-    if (token !== undefined) return new Client({ url, token, ca: readCa(options) })
+    if (token !== undefined) return { url, token, ca: readCa(options) }
     throw new InputError(
       `no token for ${url}: give --token or set PEERBATCH_TOKEN; the site's owner makes one with \`peerbatch user add\``,
     )
   }
-  if (PEERBATCH_DIR) return connect({ dir: PEERBATCH_DIR, token })
+  if (PEERBATCH_DIR) return findNode({ dir: PEERBATCH_DIR, token })
   throw new InputError(
     "no node given: name a site's folder with --dir or PEERBATCH_DIR, or use --url and --token (PEERBATCH_URL, PEERBATCH_TOKEN)",
   )

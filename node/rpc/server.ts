@@ -1,5 +1,5 @@
 /**
- * The node's HTTP server: JSON-RPC at /rpc, and files at /blobs/.
+ * The node's HTTP server: JSON-RPC at /rpc, files at /blobs/, and the dashboard at /.
  * Nothing of a request's body is read before its token is checked. No timeout cuts a call that is being answered.
  */
 
@@ -14,6 +14,7 @@ import { LIMITS } from '../../protocols/limits.ts'
 import { RPC_ERROR } from '../../protocols/rpc-errors.ts'
 import type { Address } from '../../protocols/site-config.ts'
 import { formatSize } from '../../protocols/units.ts'
+import { addDashboardRoutes } from '../dashboard/routes.ts'
 import { ActionError, errorCode, errorMessage } from '../errors.ts'
 import { isLoopback } from '../loopback.ts'
 import { Allowances, type Share } from './allowances.ts'
@@ -23,6 +24,13 @@ import type { Call, Caller, Handlers } from './handlers.ts'
 import { errorResponse, JsonRpc } from './json-rpc.ts'
 import { readBody, whileDiscardingBody } from './request-body.ts'
 import { foreignPage } from './web-pages.ts'
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** The route needs no token. */
+    isPublic?: boolean
+  }
+}
 
 export interface RpcServerOptions extends BlobRouteOptions {
   address: Address
@@ -80,6 +88,7 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
   app.addHook('onRequest', async (request, reply) => {
     const message = foreignPage(request.headers, isOwnName)
     if (message) return refuse(request, reply, 403, { code: RPC_ERROR.forbidden, message })
+    if (request.routeOptions.config.isPublic) return undefined
     const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1]
     const caller = token === undefined ? undefined : options.authenticate(token)
     if (token === undefined || !caller) return refuseToken(request, reply, token)
@@ -120,6 +129,7 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
 
   addRpcRoute(app, new JsonRpc(options))
   addBlobRoutes(app, options)
+  addDashboardRoutes(app)
 
   return {
     url: await listen(app, options),

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander'
 import { nonEmpty } from '../flag-values.ts'
-import { folderCommand } from './command.ts'
+import { clientCommand, folderCommand } from './command.ts'
 
 export function isolationOption(): Option {
   const meaning = "how others' tasks are kept apart (default: the first of bubblewrap and account that works)"
@@ -27,6 +27,9 @@ export function declareSite(program: Command): void {
     .action(async (options) => (await import('../commands/init.ts')).run(options))
   folderCommand(program, 'start', "run a site's node in the foreground", '--dir lab').action(async (options) =>
     (await import('../commands/start.ts')).run(options),
+  )
+  clientCommand(program, 'dashboard', 'print a link that opens the web dashboard, signed in', '--dir lab').action(
+    async (options) => (await import('../commands/dashboard.ts')).run(options),
   )
   folderCommand(program, 'backup', "copy a site's folder, also while its node runs", '--dir lab --to lab-backup')
     .requiredOption('--to <dir>', 'where the copy goes', nonEmpty)

@@ -112,7 +112,7 @@ function siteRows({ sites, taskCount, stepCount }: JobStatus): Cell[][] {
   return [header, ...rows].map((row) => (taskCount > 1 && stepCount === 0 ? row : row.slice(0, -2)))
 }
 
-function describeRate(perSecond: number): string {
+export function describeRate(perSecond: number): string {
   const [count, unit] =
     perSecond >= 0.5 ? [perSecond, 's'] : perSecond >= 1 / 60 ? [60 * perSecond, 'min'] : [3600 * perSecond, 'h']
   return `${Number(count.toPrecision(2))}/${unit}`

@@ -1,0 +1,86 @@
+/** One job. */
+import type { JSX } from 'preact'
+import type { JobStatus } from '../../../../protocols/rpc.ts'
+import { linkTo, type Query } from '../address.ts'
+import { EVERY_MS, useLive } from '../live.ts'
+import { Events, Time } from '../widgets/events.tsx'
+import { Awaited, Notice } from '../widgets/notice.tsx'
+import { Panel } from '../widgets/panel.tsx'
+import { Badge } from '../widgets/states.tsx'
+import { type Column, Table } from '../widgets/table.tsx'
+import { describeRate, hasEnded, many, moment, printable, whole } from '../words.ts'
+import { JobActions } from './job-actions.tsx'
+import { JobFigures } from './job-figures.tsx'
+import { Steps } from './steps.tsx'
+import { Tasks } from './tasks.tsx'
+import { Timeline } from './timeline.tsx'
+
+const SITE_COLUMNS: Column<JobStatus['sites'][number]>[] = [
+  { title: 'Site', kind: 'name', cell: (site) => site.name },
+  { title: 'Queued', kind: 'number', cell: (site) => whole(site.queued) },
+  { title: 'Running', kind: 'number', cell: (site) => whole(site.running) },
+  { title: 'Succeeded', kind: 'number', cell: (site) => whole(site.succeeded) },
+  { title: 'Failed', kind: 'number', cell: (site) => whole(site.failed) },
+  { title: 'Objective', kind: 'number', isOptional: true, cell: ({ objective }) => objective && whole(objective) },
+  {
+    title: 'Rate',
+    kind: 'number',
+    isOptional: true,
+    cell: ({ tasksPerSecond }) => (tasksPerSecond ? describeRate(tasksPerSecond) : null),
+  },
+]
+
+/** What the parts of this view are given. */
+export interface OfJob {
+  job: JobStatus
+  everyMs: number
+}
+
+export function Job({ jobId, query }: { jobId: string; query: Query }): JSX.Element {
+  const live = useLive('job.get', { jobId })
+  const job = live.data
+  if (!job) return <Awaited live={live} />
+  const ofJob = { job, everyMs: hasEnded(job) ? EVERY_MS.settled : EVERY_MS.moving }
+  return (
+    <>
+      <header class="heading">
+        <div>
+          <h1>
+            <bdi>{printable(job.name)}</bdi> <Badge state={job.state} />
+          </h1>
+          <p class="quiet">
+            <a href={linkTo(['jobs'])}>Jobs</a> / <span class="id">{jobId}</span> · submitted by {job.user},{' '}
+            <Time at={job.submittedAt} />
+          </p>
+        </div>
+        <JobActions job={job} />
+      </header>
+      {job.warning && <Notice tone="warning" label="Warning" text={job.warning} />}
+      {job.reason && <Notice tone={job.counts.failed > 0 ? 'bad' : 'plain'} label="Reason" text={job.reason} />}
+      <JobFigures job={job} />
+      {job.stepCount > 0 && <Steps {...ofJob} />}
+      <Timeline {...ofJob} />
+      {job.taskCount > 1 && job.sites.length > 0 && (
+        <Panel title="Sites">
+          <Table rows={job.sites} columns={SITE_COLUMNS} keyOf={(site) => site.name} />
+        </Panel>
+      )}
+      <Tasks {...ofJob} query={query} />
+      <History {...ofJob} />
+    </>
+  )
+}
+
+function History({ job: { jobId }, everyMs }: OfJob): JSX.Element {
+  const live = useLive('job.explain', { jobId }, 2 * everyMs)
+  const { events, expectedStartAt, omittedEvents = 0 } = live.data ?? {}
+  const remarks = [
+    expectedStartAt && `The next task should start at ${moment(expectedStartAt)}.`,
+    omittedEvents > 0 && `${many(omittedEvents, 'event')} from the middle are left out.`,
+  ]
+  return (
+    <Panel title="History" tools={<p class="quiet">{remarks.filter(Boolean).join(' ')}</p>}>
+      {events ? <Events events={events} /> : <Awaited live={live} />}
+    </Panel>
+  )
+}
