@@ -3,7 +3,7 @@
  * Pids are recycled, so a process is known by its pid together with its start.
  */
 import { spawnSync } from 'node:child_process'
-import { closeSync, openSync, readdirSync, readSync, statSync } from 'node:fs'
+import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from 'node:fs'
 import { errorCode } from '../errors.ts'
 
 export interface ProcessIdentity {
@@ -59,19 +59,22 @@ export function ownerOf(pid: number): number | undefined {
 }
 
 export function listProcesses(): ProcessEntry[] {
-  return hasProc ? scan(listPids) : runPs(['-A'])
+  return hasProc ? scan(listPids(), listPids, () => true) : runPs(['-A'])
 }
 
 /**
- * The process `pid` and those born after it, or undefined if there is no cheap way to tell.
+ * The process `pid` and those born after it that are `wanted`, or undefined if there is no cheap way to tell.
  * Pids are handed out in rising order, so this holds only while they cannot have gone full circle since.
  */
-export function listProcessesSince(pid: number): ProcessEntry[] | undefined {
+export function listProcessesSince(pid: number, wanted: (pid: number) => boolean): ProcessEntry[] | undefined {
   const pidsSince = (): number[] | undefined => {
     const count = Number(readProc('sys/kernel/ns_last_pid')) - pid + 1
     return count >= 1 && count <= MAX_PIDS_TRIED ? Array.from({ length: count }, (_, at) => pid + at) : undefined
   }
-  return pidsSince() && scan(() => pidsSince() ?? listPids())
+  // Most are gone, and asking is far cheaper than failing to read.
+  const isWorthReading = (pid: number): boolean => wanted(pid) && existsSync(`/proc/${pid}`)
+  const first = pidsSince()
+  return first && scan(first, () => pidsSince() ?? listPids(), isWorthReading)
 }
 
 export function parseMark(limits: string): number | undefined {
@@ -80,15 +83,15 @@ export function parseMark(limits: string): number | undefined {
 }
 
 /** Lists again after each round: a daemon that forks and exits between the listing and the reading would slip by. */
-function scan(candidates: () => number[]): ProcessEntry[] {
+function scan(first: number[], listAgain: () => number[], isWorthReading: (pid: number) => boolean): ProcessEntry[] {
   const entries: ProcessEntry[] = []
   const seen = new Set<number>()
   for (let round = 0; round < MAX_SCAN_ROUNDS; round++) {
-    const fresh = candidates().filter((pid) => !seen.has(pid))
+    const fresh = (round === 0 ? first : listAgain()).filter((pid) => !seen.has(pid))
     if (fresh.length === 0) break
     for (const pid of fresh) {
       seen.add(pid)
-      const entry = readStat(pid)
+      const entry = isWorthReading(pid) && readStat(pid)
       if (entry) entries.push({ ...entry, mark: parseMark(readProc(`${pid}/limits`) ?? '') })
     }
   }

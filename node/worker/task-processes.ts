@@ -23,6 +23,7 @@ const GIVE_UP_MS = 10_000
 const POLL_MS = 25
 /** Too short a time for pids to go full circle. */
 const YOUNG_MS = 1_000
+const LEADERS_KEPT = 64
 
 /** What tells an attempt's processes from all others. A task can shed its mark, but neither of the others. */
 export interface Traits {
@@ -32,6 +33,8 @@ export interface Traits {
   cgroup?: CgroupPaths
 }
 
+/** When the leaders of the latest attempts were born, by pid. Each is known to be no other attempt's. */
+const latestLeaders = new Map<number, number>()
 let nextScan: Promise<ProcessEntry[]> | undefined
 
 /** Attempts that end in the same turn of the event loop share one scan. */
@@ -55,6 +58,8 @@ export class TaskProcesses {
     this.#traits = traits
     this.#leader = leader
     this.#bornMs = bornMs
+    if (latestLeaders.size >= LEADERS_KEPT) latestLeaders.clear()
+    if (leader) latestLeaders.set(leader.pid, bornMs)
   }
 
   /** Those of a dead worker. Unless its leader still lives, the session's number may be a stranger's by now. */
@@ -90,7 +95,8 @@ export class TaskProcesses {
   async #find(): Promise<ProcessEntry[]> {
     const leader = this.#leader
     const young = leader && performance.now() - this.#bornMs < YOUNG_MS
-    const table = (young && listProcessesSince(leader.pid)) || (await scanSoon())
+    const mayBeOurs = (pid: number): boolean => (latestLeaders.get(pid) ?? -Infinity) <= this.#bornMs
+    const table = (young && listProcessesSince(leader.pid, mayBeOurs)) || (await scanSoon())
 
     const recycled = table.some(({ pid, start }) => pid === leader?.pid && start !== leader.start)
     const session = recycled ? undefined : leader?.pid

@@ -37,6 +37,8 @@ export interface Placement extends Demand {
   waitLimit?: Timer
   /** Of its assignment, as text. */
   bytes?: number
+  /** The audit log has been told of its tasks that differ only in their index. */
+  audited?: boolean
   /** The same for placements that are alike in party, needs and permitted sites. */
   kind: string
 }

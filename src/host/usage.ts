@@ -17,5 +17,9 @@ export function noteEnding({ context }: Host, { record, placement }: Attempt, re
 
 export function noteGuestRun({ context }: Host, { record: { task }, placement }: Attempt): void {
   const { user, job, template } = placement.record
+  if (!task.parameters && !task.inputs) {
+    if (placement.audited) return
+    placement.audited = true
+  }
   context.effects.write({ kind: 'guest-run', record: { site: placement.home, user, job: jobOf(job), template, task } })
 }
