@@ -15,7 +15,7 @@ import { extrasUsdPerHour, onDemandPrice, shippedPrice, spotBids } from './price
 import { DEFAULT_TYPES, type Hardware, SHIPPED_DATE } from './shipped-types.ts'
 
 export interface Problem {
-  topic: 'network' | 'types' | 'image' | 'prices'
+  topic: 'subnets' | 'types' | 'image' | 'prices'
   /** With its fix. */
   text: string
   /** Whether everything can be rented all the same. */
@@ -55,7 +55,7 @@ export class CatalogSurvey {
 
   async run(): Promise<Findings> {
     const { config, folder } = this.#sources
-    const state = await this.#ask('network', 'cloud.json', async () => readCloudState(folder))
+    const state = await this.#ask('subnets', 'cloud.json', async () => readCloudState(folder))
     const open = await this.#subnets('public', config.network.subnets)
     const closed = await this.#subnets('private', state?.network?.subnetIds ?? [])
     const types = await this.#priced(state ? await this.#bootable(state) : [], [...open, ...closed])
@@ -69,7 +69,7 @@ export class CatalogSurvey {
     if (ids?.length === 0) return []
     const { ec2: client, config } = this.#sources
     const Filters = [ids ? { Name: 'subnet-id', Values: ids } : { Name: 'default-for-az', Values: ['true'] }]
-    const found = await this.#ask('network', ids ? `subnets ${ids.join(', ')}` : 'the default subnets', () =>
+    const found = await this.#ask('subnets', ids ? `subnets ${ids.join(', ')}` : 'the default subnets', () =>
       withDeadline(this.#signal, async (options) => {
         const subnets: Subnet[] = []
         for await (const page of paginateDescribeSubnets({ client }, { Filters }, options)) {
@@ -86,7 +86,7 @@ export class CatalogSurvey {
         : 'run `peerbatch cloud network down`, then `up`'
     const missing = ids?.filter((id) => !found.some((subnet) => subnet.id === id)).join(', ')
     if (missing || found.length === 0)
-      this.#report('network', `${config.region} has no ${missing ?? 'default VPC'}: ${fix}`)
+      this.#report('subnets', `${config.region} has no ${missing ?? 'default VPC'}: ${fix}`)
     return found
   }
 

@@ -5,19 +5,13 @@ import { type Catalog, type CloudConfig, isLoopback, isStandIn, type SeenInstanc
 import { type Member, WorkerId } from '../../protocols/ids.ts'
 import { parseAddress, type SiteConfig } from '../../protocols/site-config.ts'
 import { counted } from '../../protocols/units.ts'
+import type { Check } from '../doctor/check.ts'
 import { advertisedAddresses, describeMultiaddr, formatAddress } from '../overlay/addresses.ts'
 import { relayedAddresses } from '../relay/relays-file.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { awsCode, explain, isForbidden } from './aws-errors.ts'
 import type { Findings } from './catalog-survey.ts'
 import { Ec2Provider } from './ec2-provider.ts'
-
-export interface Check {
-  name: string
-  status: 'ok' | 'warning' | 'failed'
-  /** What was found, and the fix unless all is well. */
-  message: string
-}
 
 const NO_SUCH_INSTANCE = 'i-00000000000000000'
 
@@ -90,7 +84,7 @@ export function checkReach(site: SiteConfig, config: CloudConfig, relayed: strin
 function* checkCatalog({ catalog: { types, zones }, problems }: Findings): Generator<Check> {
   const prices = types.map(({ usdPerHour }) => usdPerHour)
   const summaries = {
-    network: `${zones.public.length} public and ${counted(zones.private.length, 'private subnet')}`,
+    subnets: `${zones.public.length} public and ${counted(zones.private.length, 'private subnet')}`,
     types: types.map(({ name }) => name).join(', '),
     image: 'there is one for each type',
     prices: `$${Math.min(...prices).toFixed(4)} to $${Math.max(...prices).toFixed(4)} an hour, with volume and address`,

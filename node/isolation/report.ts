@@ -1,6 +1,6 @@
 /** What a site's owner is told of its isolation, in the same words by `init`, `start`, `doctor` and `site.status`. */
 import type { SiteConfig } from '../../protocols/site-config.ts'
-import type { Check } from '../cloud/cloud-checks.ts'
+import type { Check } from '../doctor/check.ts'
 import { cgroupParents } from './cgroup.ts'
 import type { Isolation } from './probe.ts'
 

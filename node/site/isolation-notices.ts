@@ -1,5 +1,5 @@
 /** What a running node says of its isolation. A site that only its owner uses is not troubled with it. */
-import type { Check } from '../cloud/cloud-checks.ts'
+import type { Check } from '../doctor/check.ts'
 import { reportIsolation } from '../isolation/report.ts'
 import type { Site } from './site.ts'
 

@@ -1,8 +1,8 @@
 /** What a running node and `peerbatch doctor` tell of trouble with the cloud. */
 import { appendFileSync, rmSync } from 'node:fs'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import type { Check } from '../../node/cloud/cloud-checks.ts'
 import { writeCloudState } from '../../node/cloud/cloud-state.ts'
+import type { Check } from '../../node/doctor/check.ts'
 import { type SiteFolder, siteFolder } from '../../node/site-folder.ts'
 import { peerbatch, startTestnet, type TestTestnet } from '../support/testnet.ts'
 

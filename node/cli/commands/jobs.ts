@@ -4,6 +4,7 @@ import { type ClientOptions, connect } from '../connect.ts'
 import { localTime, note } from '../output.ts'
 import { pagesOf, printPagesAsJson, printPagesAsTable } from '../pages.ts'
 import { describeCost, describeSlack, endedTasks } from '../results/job-text.ts'
+import { noteSiteWarnings } from '../site-warnings.ts'
 
 export async function run(options: ClientOptions & { state?: State }): Promise<void> {
   const client = connect(options)
@@ -26,4 +27,5 @@ export async function run(options: ClientOptions & { state?: State }): Promise<v
     ]
   })
   for (const warning of warnings) note(warning)
+  await noteSiteWarnings(client)
 }

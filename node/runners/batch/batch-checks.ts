@@ -10,7 +10,7 @@ import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.t
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import type { Check } from '../../cloud/cloud-checks.ts'
+import type { Check } from '../../doctor/check.ts'
 import { errorMessage } from '../../errors.ts'
 import type { SiteFolder } from '../../site-folder.ts'
 import { removeTree } from '../../worker/remove-tree.ts'

@@ -162,7 +162,7 @@ describe('the catalog', () => {
     const { provider } = await providerAt(ec2.url)
     const before = await provider.catalog(signal)
     ec2.inject({ kind: 'error', action: 'DescribeSubnets', code: 'Unavailable', status: 503 })
-    expect(await provider.survey(signal)).toMatchObject({ catalog: before, problems: [{ topic: 'network' }] })
+    expect(await provider.survey(signal)).toMatchObject({ catalog: before, problems: [{ topic: 'subnets' }] })
   })
 
   test('offers no type without a fit image, nor any while cloud.json is damaged', async () => {
