@@ -10,6 +10,7 @@ import { examples, handDownFlags, withNodeFlags } from './declarations/command.t
 import { declareJobActions, declareJobQueries } from './declarations/jobs.ts'
 import { declareLending } from './declarations/lending.ts'
 import { declareMembers } from './declarations/members.ts'
+import { declareOperations } from './declarations/operations.ts'
 import { declareSite } from './declarations/site.ts'
 import { declareSnakemake } from './declarations/snakemake.ts'
 import { declarePlan, declareSubmit } from './declarations/submit.ts'
@@ -33,6 +34,7 @@ export function createProgram(args: string[]): Command {
   declareJobActions(program)
   declareSnakemake(program)
   declareSite(program.commandsGroup('Sites:'))
+  declareOperations(program)
   declareMembers(program)
   declareLending(program)
   declareWorker(program)

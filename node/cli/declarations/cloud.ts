@@ -39,8 +39,4 @@ export function declareCloud(program: Command): void {
   folderCommand(image, 'remove', "remove the site's images", '--dir lab')
     .option('--json', 'print one JSON value')
     .action(async (options) => (await import('../commands/cloud-image.ts')).remove(options))
-
-  folderCommand(program, 'doctor', 'check the site: its batch system by a test job, its cloud by dry run', '--dir lab')
-    .option('--json', 'print one JSON value')
-    .action(async (options) => (await import('../commands/doctor.ts')).run(options))
 }
