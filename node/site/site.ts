@@ -154,7 +154,13 @@ export class Site {
     this.storage.sources.flush()
   }
 
+  /** Whether it schedules, and takes new jobs. */
+  get isHealthy(): boolean {
+    return !this.driver.isStalled && !this.storage.shortage()
+  }
+
   warnings(): string[] {
+    const shortage = this.storage.shortage()
     return [
       ...this.#warnings,
       ...this.driver.core.warnings(),
@@ -162,6 +168,7 @@ export class Site {
       ...this.overlay.warnings(),
       ...[...this.#runners.values()].flatMap(({ runner }) => runner.warnings()),
       ...(this.#cloud?.warnings() ?? []),
+      ...(shortage ? [`new jobs are refused: ${shortage}`] : []),
     ]
   }
 

@@ -23,6 +23,7 @@ import { isSqliteError, type Sql } from '../store/sql.ts'
 import { Usage } from '../store/usage.ts'
 import { UserFiles } from '../store/user-files.ts'
 import { Users } from '../store/users.ts'
+import { type Workload, workload } from '../store/workload.ts'
 
 const DAY_MS = 86_400_000
 /** How long an upload waits for its job, and a partial download for its rest. */
@@ -105,6 +106,20 @@ export class Storage {
 
   guestJobs(): GuestJob[] {
     return guestJobs(this.#sql, this.#self)
+  }
+
+  workload(): Workload {
+    return workload(this.#sql, this.#self)
+  }
+
+  /** Why new jobs are refused, if they are. */
+  shortage(): string | undefined {
+    try {
+      this.blobs.assertRoom(0)
+      return undefined
+    } catch (error) {
+      return errorMessage(error)
+    }
   }
 
   /** Undefined unless the file is here and is the user's. */

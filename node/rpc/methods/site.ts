@@ -1,21 +1,14 @@
 /** site.status and blob.missing. */
 import type { Sha256 } from '../../../protocols/ids.ts'
 import type { Result } from '../../../protocols/rpc.ts'
-import { errorMessage } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import { VERSION } from '../../version.ts'
 
 export function status(site: Site): Omit<Result<'site.status'>, 'user'> {
   const { overlay, storage } = site
-  const all = site.warnings()
-  try {
-    storage.blobs.assertRoom(0)
-  } catch (error) {
-    all.push(`new jobs are refused: ${errorMessage(error)}`)
-  }
   const isolation = site.isolation.terms.kind ?? null
-  return { ...overlay.self, version: VERSION, storage: storage.blobs.usage(), isolation, warnings: all }
+  return { ...overlay.self, version: VERSION, storage: storage.blobs.usage(), isolation, warnings: site.warnings() }
 }
 
 export function missingBlobs({ storage }: Site, hashes: Sha256[], user: string): Result<'blob.missing'> {
