@@ -42,6 +42,8 @@ export interface RpcServerOptions extends BlobRouteOptions {
   version: string
   authenticate: (token: string) => Caller | undefined
   handlers: Handlers
+  /** Further routes, behind the same checks. */
+  addRoutes?: (app: FastifyInstance) => void
 }
 
 export interface RpcServer {
@@ -130,6 +132,7 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
   addRpcRoute(app, new JsonRpc(options))
   addBlobRoutes(app, options)
   addDashboardRoutes(app)
+  options.addRoutes?.(app)
 
   return {
     url: await listen(app, options),

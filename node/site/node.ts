@@ -4,6 +4,7 @@ import { renameSync, rmSync, writeFileSync } from 'node:fs'
 import type { Logger } from 'pino'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { OWNER } from '../../protocols/users.ts'
+import { addMonitoringRoutes } from '../monitoring/routes.ts'
 import { certificateFor, ownNames } from '../rpc/certificate.ts'
 import { guarded } from '../rpc/methods/access.ts'
 import { audited } from '../rpc/methods/audit.ts'
@@ -49,6 +50,7 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
       version: VERSION,
       authenticate: authenticator(folder, storage.users),
       handlers: guarded(site, audited(site, handlersFor(site))),
+      addRoutes: (app) => addMonitoringRoutes(app, site),
       blobs: storage.blobs,
       onUploaded: ({ user }, { sha256 }) => storage.onUploaded(user, sha256, clock.nowMs()),
       mayDownload: ({ user }, sha256) => storage.userFiles.has(user, sha256),
