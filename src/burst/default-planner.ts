@@ -6,7 +6,7 @@
 import type { WorkerId } from '../../protocols/ids.ts'
 import { HOUR_MS } from './billing.ts'
 import { capacityBy, finishMs } from './capacity.ts'
-import { probesFor } from './probes.ts'
+import { firstProbe, probesFor } from './probes.ts'
 import { cheapestInTime, commitmentUsd, fastestInTime, type InTime, soonest } from './purchases.ts'
 import type { BurstPolicy, Plan, Purchase, RunEstimate, Situation, Slots } from './situation.ts'
 import { priceOfWork } from './type-choice.ts'
@@ -107,6 +107,8 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
     const mayRelease = evidence !== 'none' && patience(situation, deadlineMs) === 0
     return { buy: [], spare: mayRelease ? spares(situation, deadlineMs) : [] }
   }
+  if (situation.isUntried && waiting > 1 && situation.options.length > 0 && situation.availableUsd > 0)
+    return { buy: firstProbe(situation), spare: [] }
   // The rest of the first wave is about to tell far more.
   const runMs = Math.max(...all.map((slots) => slots.runMs))
   if (evidence === 'early' && deadlineMs > bootMs + 2 * runMs) return { buy: [], spare: [] }

@@ -2,7 +2,8 @@
  * A type's speed on one program is a guess until a task has run on it. Before a large purchase that can wait for the
  * answer, one instance of the type is rented as a probe, and one of each close rival. They do real tasks meanwhile.
  */
-import { costUsd } from './billing.ts'
+import { LEASE_MARGIN_SECONDS } from '../../protocols/cloud.ts'
+import { costUsd, HOUR_MS } from './billing.ts'
 import { cheapestInTime } from './purchases.ts'
 import type { Option, Purchase, Situation } from './situation.ts'
 import { priceOfWork } from './type-choice.ts'
@@ -16,7 +17,7 @@ const PREMIUM = 0.04
 
 /** What to rent in place of a purchase for these tasks: nothing while probes are out, and undefined when it should go ahead. */
 export function probesFor(situation: Situation, tasks: number, deadlineMs: number): Purchase[] | undefined {
-  const { options, rented, bootMs, billing, nextReviewMs } = situation
+  const { options, rented, bootMs, nextReviewMs } = situation
   const now = cheapestInTime(situation, tasks, deadlineMs)
   if (!now || now.count < LARGE_PURCHASE || now.option.isMeasured) return undefined
   const answerMs = bootMs + 1.5 * now.option.runMs + nextReviewMs
@@ -25,10 +26,7 @@ export function probesFor(situation: Situation, tasks: number, deadlineMs: numbe
   if (!isAffordable || 3 * answerMs > deadlineMs) return undefined
   if (rented.some(({ type }) => type === now.option.type.name)) return []
 
-  const probe = (option: Option): Purchase => {
-    const forMs = bootMs + option.runMs
-    return { option, count: 1, forMs, costUsd: costUsd(billing, option.usdPerHour, forMs), isProbe: true }
-  }
+  const probe = (option: Option): Purchase => probeOf(situation, option)
   const isRival = (option: Option): boolean =>
     !option.isMeasured &&
     priceOfWork(option) <= RIVAL_PRICE * priceOfWork(now.option) &&
@@ -40,6 +38,21 @@ export function probesFor(situation: Situation, tasks: number, deadlineMs: numbe
     .sort((a, b) => priceOfWork(a) - priceOfWork(b) || a.usdPerHour - b.usdPerHour)
     .filter(({ type }) => !families.has(familyOf(type.name)) && families.add(familyOf(type.name)))
   return [now.option, ...rivals.slice(0, rented.length > 0 ? 0 : RIVALS)].map(probe)
+}
+
+/** With no site to start a task soon, one instance finds out how long they take. */
+export function firstProbe(situation: Situation): Purchase[] {
+  const { options, rented, bootMs, deadlineMs = Infinity, availableUsd } = situation
+  const [option] = options.toSorted((a, b) => priceOfWork(a) - priceOfWork(b) || a.usdPerHour - b.usdPerHour)
+  if (!option || rented.length > 0) return []
+  const affordedMs = (0.9 * HOUR_MS * availableUsd) / option.usdPerHour - 1000 * LEASE_MARGIN_SECONDS
+  const runMs = Math.max(0, Math.min(option.runMs, deadlineMs - bootMs, affordedMs - bootMs))
+  return [probeOf(situation, { ...option, runMs })]
+}
+
+function probeOf({ bootMs, billing }: Situation, option: Option): Purchase {
+  const forMs = bootMs + option.runMs
+  return { option, count: 1, forMs, costUsd: costUsd(billing, option.usdPerHour, forMs), isProbe: true }
 }
 
 const familyOf = (type: string): string => type.split('.')[0] as string

@@ -60,6 +60,8 @@ export interface Situation {
   later: LaterWork
   /** Whether run times rest on results, and on enough of them. */
   evidence: 'none' | 'early' | 'settled'
+  /** No task has started, and there is neither a history nor a time limit: run times are a mere guess. */
+  isUntried: boolean
   /** How far off the mean run time may be for want of results, as a part of it. */
   doubt: number
   deadlineMs: number | undefined

@@ -37,7 +37,7 @@ export function releaseFinished(fleet: Fleet, changed: Iterable<Job>): void {
     if (!watched) continue
     if (job.unfinished === 0) watched.members.delete(job)
     // Tasks that have come back are for its instances first.
-    if (job.isFed && job.waiting.size > 0) fleet.needsTending ||= watched.needs.size > 0
+    if (job.isFed && job.waiting.size > 0) fleet.needsTending ||= fleet.instances.size > 0
     const { counts, cancelled } = job.whole.progress
     if (counts.pending + counts.queued > 0 && !cancelled) continue
     fleet.needsTending ||= watched.needs.size > 0

@@ -6,6 +6,7 @@ import type { RunEstimate, Situation } from '../burst/situation.ts'
 import { append } from '../effects.ts'
 import { expectedRunMs } from '../estimates/run-time.ts'
 import type { Job } from '../home/job.ts'
+import { currentAttempt } from '../home/tasks.ts'
 import { RULES } from '../settings.ts'
 import { availableUsd } from './ledger.ts'
 import { optionsFor } from './options.ts'
@@ -80,27 +81,34 @@ function baseEstimate(
   }
   const { nowMs } = fleet.context
   const meanRunMs = (job.isFed ? job.meanRunMs : undefined) ?? impliedByInstancesMs(fleet, job) ?? job.meanRunMs
-  const oldestMs = [...job.tasks.values()].reduce(
-    (oldest, { task, state, isFed, startedMs = nowMs }) =>
-      state === 'running' && !(isFed && meanRunMs) ? Math.max(oldest, (nowMs - startedMs) / job.sizeOf(task)) : oldest,
-    0,
+  const atSitesMs = [...job.tasks.values()].flatMap((task) =>
+    task.state === 'running' && !currentAttempt(task)?.isRented
+      ? [(nowMs - (task.startedMs ?? nowMs)) / job.sizeOf(task.task)]
+      : [],
   )
+  const onInstancesMs = (fleet.catalog?.types ?? []).flatMap(({ name, speed }) =>
+    (ages.get(name) ?? []).map((ageMs) => ageMs / slownessOf(fleet, speed)),
+  )
+  const oldestMs = [...atSitesMs, ...onInstancesMs].reduce((a, b) => Math.max(a, b), 0)
   const runMs =
     meanRunMs === undefined ? (supposedMs ?? guessMs(fleet, job, oldestMs)) : Math.max(meanRunMs, oldestMs / 2)
   const base = estimateRun(NO_RESULTS, [], { runMs: Math.max(runMs, 1), weight: 1 })
   return { base, evidence: meanRunMs === undefined ? 'none' : 'settled' }
 }
 
+function slownessOf({ context }: Fleet, speed: number): number {
+  return context.settings.burst.scale({ runMs: 1, deviationMs: 0 }, speed).runMs
+}
+
 /** The time at the sites that would, scaled by each type's speed, have foretold the results on instances. */
 function impliedByInstancesMs(fleet: Fleet, job: Job): number | undefined {
-  const { catalog, context } = fleet
   const monitors = monitorsOf(fleet, job)
   let count = 0
   let sumMs = 0
-  for (const { name, speed } of catalog?.types ?? []) {
+  for (const { name, speed } of fleet.catalog?.types ?? []) {
     const { results = NO_RESULTS } = monitors.get(name) ?? {}
     count += results.count
-    sumMs += results.sumMs / context.settings.burst.scale({ runMs: 1, deviationMs: 0 }, speed).runMs
+    sumMs += results.sumMs / slownessOf(fleet, speed)
   }
   return count > 0 ? sumMs / count : undefined
 }

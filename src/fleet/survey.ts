@@ -49,6 +49,7 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
     later: nextReviewMs > 0 ? laterWork(fleet, watched, base.runMs) : NO_LATER_WORK,
     ageMs: nowMs - releasedMs(job.whole),
     evidence,
+    isUntried: evidence === 'none' && job.progress.counts.running === 0 && job.shape.limitMs === undefined,
     doubt,
     deadlineMs: deadlineMs === undefined ? undefined : deadlineMs - nowMs,
     isOverdue: nowMs - sinceMs >= patienceMs,

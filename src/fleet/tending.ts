@@ -34,7 +34,7 @@ export function tend(fleet: Fleet): void {
   const fed = feedInstances(fleet)
   for (const instance of idle) {
     const { key } = instance.record.request
-    if (!fed.has(key)) endIfUseless(fleet, instance, needers.has(key))
+    if (!fed.has(key)) endIfUseless(fleet, instance, needers.get(key) ?? [])
   }
   fleet.needsTending = false
 }
@@ -72,7 +72,7 @@ function limitPool(fleet: Fleet, instance: Instance, attempts: Attempt[], fundsU
   pool.untilMs = untilMs
 }
 
-function endIfUseless(fleet: Fleet, instance: Instance, isNeeded: boolean): void {
+function endIfUseless(fleet: Fleet, instance: Instance, needers: Job[]): void {
   const { nowMs, settings } = fleet.context
   const { record } = instance
   if (!record.joined && record.id !== undefined && nowMs - record.launchedMs > joinTimeoutMs(fleet)) {
@@ -80,7 +80,9 @@ function endIfUseless(fleet: Fleet, instance: Instance, isNeeded: boolean): void
     return terminate(fleet, instance, 'its instance never joined')
   }
   if (record.joined) instance.idleSinceMs ??= nowMs
-  const mayBeUsed = isNeeded && nowMs - (instance.idleSinceMs ?? nowMs) < (settings.cloud?.idleMs ?? 0)
+  // To wait at a barrier for less than a boot is cheaper than to boot another for the next stage.
+  const patienceMs = Math.max(settings.cloud?.idleMs ?? 0, needers.some((job) => job.workflow) ? fleet.bootMs : 0)
+  const mayBeUsed = needers.length > 0 && nowMs - (instance.idleSinceMs ?? nowMs) < patienceMs
   if (mayBeUsed || nowMs < paidUntilMs(fleet, instance, [])) return
   terminate(fleet, instance, 'its instance was idle')
   for (const launcher of instance.hasWorked ? [] : launchersOf(fleet, instance)) {

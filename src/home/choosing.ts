@@ -43,7 +43,10 @@ export function bySize(home: Home, job: Job, count: number, first: 'largest' | '
     .map(({ task }) => task)
 }
 
-function isSlow(home: Home, { paces, shares, cappedSites }: Job, host: Member): boolean {
+/** So is a host that starts nothing for a long while, where a large task would be left for last. */
+function isSlow(home: Home, { paces, shares, cappedSites, meanRunMs = 0 }: Job, host: Member): boolean {
+  const own = shares.get(host.id)
+  if (own?.tally.running === 0 && own.offeredStartMs - home.context.nowMs > meanRunMs) return true
   const runMs = (site: string): number => (paces && runMsAt(paces, site, home.context.nowMs)) ?? 0
   const others = [...shares.values()].filter((share) => share.width > 0 && !cappedSites.has(share.host.name))
   return others.some((share) => SLOW_FACTOR * runMs(share.host.name) < runMs(host.name))

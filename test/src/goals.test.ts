@@ -97,6 +97,15 @@ test('a probe finds that a type is not what it seems, before many of it are rent
   expect(job.history().join('\n')).toMatch(/as a probe[\s\S]*the estimate was wrong: tasks on seems.a take 4m, not 2m/)
 })
 
+test('with no site free and no idea of a task, one probe goes before any fleet', () => {
+  const { net, cloud } = rig({ types: TWO_CLASSES })
+  net.submit(5 * HOUR, { resources: { time: '5h' } })
+  const job = net.submit(5 * SECOND, { array: '1-50', budgetUsd: 20, deadlineInMs: HOUR })
+  net.runFor(HOUR)
+  expect(job.state()).toBe('succeeded')
+  expect(cloud.instances).toHaveLength(1)
+})
+
 test('a site that slows down, and an instance that is lost, are made up for', () => {
   const speeds = {}
   const { net, cloud } = rig({ speeds })
