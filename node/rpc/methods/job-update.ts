@@ -7,7 +7,7 @@ import { ActionError, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { statusOf } from './job-status.ts'
 import { recordOf, summaryOf } from './lookup.ts'
-import { deadlineMsOf, remarksOnBudget } from './terms.ts'
+import { deadlineMsOf, remarksOnTerms } from './terms.ts'
 
 const ROUNDING_USD = 1e-6
 
@@ -27,7 +27,7 @@ export async function update(
   await site.driver.commit({ type: 'update', job: jobId, deadlineMs, budgetUsd, goal, siteCaps })
 
   const status = statusOf(site, jobId)
-  const remarks = remarksOnBudget(site, recordOf(site, jobId))
+  const remarks = remarksOnTerms(site, recordOf(site, jobId))
   const committedUsd = committedUsdOf(site, jobId)
   if (status.costUsd + committedUsd > status.budgetUsd + ROUNDING_USD) {
     remarks.push(

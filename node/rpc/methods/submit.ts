@@ -14,7 +14,7 @@ import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import { Backlog } from './backlog.ts'
 import { summaryOf } from './lookup.ts'
-import { deadlineMsOf, remarksOnBudget } from './terms.ts'
+import { deadlineMsOf, remarksOnTerms } from './terms.ts'
 
 /** No vowels, so no words; and nothing that is mistaken for another character. */
 const ID_LETTERS = 'bcdfghjkmnpqrstvwxz'
@@ -45,7 +45,7 @@ export class Submissions {
     }
     const { config } = this.#site
     if (config.cloud && spec.budgetUsd === undefined) applied.push('no budget')
-    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks: remarksOnBudget(this.#site, job) }
+    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks: remarksOnTerms(this.#site, job) }
   }
 
   async #storeOnce(

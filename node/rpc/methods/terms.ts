@@ -24,8 +24,17 @@ export function deadlineMsOf(text: string, nowMs: number, field: string): number
   return atMs
 }
 
+export function remarksOnTerms(site: Site, record: JobRecord): string[] {
+  const { roster, self } = site.overlay.membership
+  const unknown = Object.keys(record.spec.siteCaps ?? {}).filter((name) => name !== self.name && !roster.holderOf(name))
+  return [
+    ...remarksOnBudget(site, record),
+    ...unknown.map((name) => `no site named ${name} is known here: if that is a slip, its cap holds nothing back`),
+  ]
+}
+
 /** Says so if the job has a budget that it could never use. */
-export function remarksOnBudget({ config, storage }: Site, { spec, user }: JobRecord): string[] {
+function remarksOnBudget({ config, storage }: Site, { spec, user }: JobRecord): string[] {
   const { name, cloud } = config
   const { budgetUsd, placement, workdir } = spec
   if (!budgetUsd) return []
