@@ -51,6 +51,8 @@ export const Shape = z.object({
   /** Which of its home's rented machines it may use, and which are kept for it. They mean nothing at any other site. */
   tenancy: Count.optional(),
   renter: Count.optional(),
+  /** It has a `workdir`, so it needs a machine that sees its home's folders. */
+  inPlace: z.boolean().optional(),
   /** It is for a rented machine, and not for the site's own. */
   rentedOnly: z.boolean().optional(),
 })

@@ -63,6 +63,7 @@ const OfferedMachine = z.object({
   os: Word,
   arch: Word,
   labels: z.record(Word, Word),
+  sharesFolders: z.boolean().optional(),
   leftMs: z.number().optional(),
 })
 

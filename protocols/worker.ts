@@ -95,6 +95,8 @@ export interface Machine {
   labels: Record<string, string>
   /** On another machine than its node, so it may go silent with its tasks still running. */
   remote?: boolean
+  /** Though remote, it sees the site's folders under the same paths, as a pilot always does. */
+  sharesFolders?: boolean
   /** It is a pilot, and can run tasks for this much longer. */
   leftMs?: number
   /** It cannot isolate tasks, so it runs only those of the site's owner. */

@@ -211,6 +211,7 @@ export class Job {
       limitMs,
       expectedMs: this.meanRunMs,
       inputBytes,
+      inPlace: this.record.spec.workdir ? true : undefined,
       submitter: submitterOf(this.record.user),
       project: this.record.spec.project === undefined ? undefined : digest(this.record.spec.project),
       tenancy,

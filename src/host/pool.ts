@@ -53,6 +53,8 @@ export class Pool implements PoolView {
     const isReserved = plan?.project !== undefined && plan.project !== shape.project
     if (plan && (isGuest ? !plan.takesGuests : isReserved)) return 'keeps its pilots for others'
     if (machine.ownerOnly && (isGuest || shape.submitter !== undefined)) return 'cannot isolate tasks'
+    const isApart = machine.remote && !machine.sharesFolders && machine.leftMs === undefined
+    if (shape.inPlace && isApart) return 'has no worker for it that was started with --shared-folders'
     return mismatch(shape, machine)
   }
 

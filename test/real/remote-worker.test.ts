@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto'
-import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { afterAll, beforeAll, expect, test } from 'vitest'
@@ -62,6 +62,21 @@ afterAll(async () => {
   await Promise.all([worker?.end(), node?.end()])
   await Promise.all([site, siteFolder(at('worker'))].map(endLocalWorker))
   await removeTree(dir)
+})
+
+test("a job that runs in place waits for a worker that sees the site's folders", async () => {
+  const job = await submit({ command: ['touch', 'made-in-place'], workdir: dir })
+  const reason = async () => (await client.call('job.get', { jobId: job.jobId })).reason
+  await expect.poll(reason).toContain('--shared-folders')
+  const flags = ['--join', (await client.call('worker.token', {})).token, '--dir', at('sharing'), '--shared-folders']
+  const sharing = launch([process.execPath, PEERBATCH, 'worker', ...flags])
+  try {
+    await expect.poll(job.state).toBe('succeeded')
+    expect(existsSync(at('made-in-place'))).toBe(true)
+  } finally {
+    await sharing.end()
+    await endLocalWorker(siteFolder(at('sharing')))
+  }
 })
 
 test('files go both ways, and logs can be read while the task runs', async () => {

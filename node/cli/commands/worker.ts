@@ -18,11 +18,13 @@ export interface WorkerOptions {
   /** MiB */
   mem?: number
   gpus?: number
+  sharedFolders?: boolean
   isolation?: IsolationKind
   label?: [name: string, value: string][]
 }
 
-export async function run({ join: text, dir, cpus, mem, gpus, isolation, label = [] }: WorkerOptions): Promise<void> {
+export async function run(options: WorkerOptions): Promise<void> {
+  const { join: text, dir, cpus, mem, gpus, sharedFolders, isolation, label = [] } = options
   const token = parseToken(text)
   if (label.flat().some((word) => word.length > LIMITS.nameLength)) {
     throw new InputError(`--label: a name or a value is at most ${LIMITS.nameLength} characters long`)
@@ -30,6 +32,7 @@ export async function run({ join: text, dir, cpus, mem, gpus, isolation, label =
   // The machines of a cluster often share their home folders.
   const folder = siteFolder(dir ?? join(homedir(), '.peerbatch', `worker-${hostname()}-${token.node.slice(-8)}`))
   const machine = describeMachine({ kind: 'local', cpus, memory: mem, gpus }, Object.fromEntries(label), folder.work)
+  machine.sharesFolders = sharedFolders
   const { log, stop } = takeForeground()
   const agent = await Agent.create({ token, folder, machine, isolation, log })
   log.info({ dir: folder.root }, 'the worker is starting')

@@ -12,6 +12,7 @@ export function declareWorker(program: Command): void {
     .option('--mem <size>', 'how much memory, as in 16G (default: all)', mebibytes)
     .option('--gpus <count>', 'how many GPUs', wholeNumber(0))
     .option('--label <name=value>', 'a label that jobs can require (repeatable)', repeated(assignment))
+    .option('--shared-folders', "this machine sees the site's folders, so jobs with a workdir may run here")
     .addOption(isolationOption())
     .hook('preAction', handDownFlags)
     // A required option would bind `worker token` too.
