@@ -34,6 +34,7 @@ export interface Confinement {
   hasOwnUid: boolean
   /** `uid` is a person's, who may be running other things under it. */
   isPerson: boolean
+  isSandbox?: boolean
 }
 
 /** Makes the task's area. Undefined for a task that runs as the worker does. Throws if it can do neither. */
@@ -111,7 +112,7 @@ function inSandbox({ gpuDevices }: Launch, terms: IsolationTerms, folder: Attemp
       return isReadable(path) ? path : NOWHERE
     },
   }
-  return { area, view, prefix, uid, gid, hasOwnUid: ownUid !== undefined, isPerson: false }
+  return { area, view, prefix, uid, gid, hasOwnUid: ownUid !== undefined, isPerson: false, isSandbox: true }
 }
 
 /** The worker can see more than the task, and must not tell it what: it looks only where everyone can. */

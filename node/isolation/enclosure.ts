@@ -3,6 +3,7 @@
  * For the owner's task without limits there is nothing, and each step costs nothing.
  */
 import { closeSync, fstatSync, openSync, type Stats } from 'node:fs'
+import { constants } from 'node:os'
 import type { Launch } from '../../protocols/worker.ts'
 import type { Verdict } from '../worker/attempt.ts'
 import type { BoundedLog } from '../worker/bounded-log.ts'
@@ -68,11 +69,13 @@ export class Enclosure {
     return [this.#enteredFd]
   }
 
-  /** Why a task that exited really ended, if not by itself. Call once its processes are gone. */
-  async trueCause(stderr: BoundedLog): Promise<Verdict | undefined> {
+  /** Why a task that exited with `own` really ended. Call once its processes are gone. */
+  async trueCause(own: Verdict, stderr: BoundedLog): Promise<Verdict> {
     const broken = await this.limits?.checkLast()
     if (broken) return { result: 'failed', reason: broken }
-    if (this.#enteredFd === undefined || fstatSync(this.#enteredFd).size > 0) return undefined
+    if (this.#enteredFd === undefined || fstatSync(this.#enteredFd).size > 0) {
+      return this.#confinement?.isSandbox ? withLikelySignal(own) : own
+    }
     const complaint = Buffer.from(stderr.page(0).base64, 'base64').toString().trim()
     return { result: 'fault', reason: `cannot confine the task: ${complaint || 'no cause was given'}` }
   }
@@ -97,4 +100,10 @@ export class Enclosure {
   get #isWrapped(): boolean {
     return this.#confinement !== undefined || this.limits?.cgroup !== undefined
   }
+}
+
+/** As a shell does, bubblewrap turns a signal into an exit code, which a program can also choose. */
+function withLikelySignal(verdict: Verdict): Verdict {
+  const [signal] = Object.entries(constants.signals).find(([, number]) => 128 + number === verdict.exitCode) ?? []
+  return signal ? { ...verdict, reason: `${verdict.reason} (signal ${signal}, most likely)` } : verdict
 }

@@ -15,13 +15,18 @@ import { Spool } from '../worker/spool.ts'
 import { forkProcess } from '../worker/start-process.ts'
 
 const PROBE_SECONDS = 60
-const CREDENTIAL_VARIABLES = ['AWS_SHARED_CREDENTIALS_FILE', 'AWS_CONFIG_FILE', 'AWS_WEB_IDENTITY_TOKEN_FILE']
+const CREDENTIAL_VARIABLES = ['AWS_SHARED_CREDENTIALS_FILE', 'AWS_WEB_IDENTITY_TOKEN_FILE']
 /** Some of these may be on no other machine. */
 export const SYSTEM_SECRETS = ['/etc/ssl/private', '/etc/munge', '/etc/krb5.keytab']
-const PROBE = `if [ "$(id -u)" = 0 ]; then echo 'the task ran as root'
-elif [ -e "$1" ]; then echo "others can look into $2: chmod 700 it"
-else touch written && exit
-fi >&2; exit 1`
+/** Its arguments: something in the site's folder, that folder, and files that hold keys. */
+const PROBE = `fail() { echo "$1" >&2; exit 1; }
+[ "$(id -u)" != 0 ] || fail 'the task ran as root'
+[ ! -e "$1" ] || fail "others can look into $2: chmod 700 it"
+shift 2
+for file; do
+  if [ -f "$file" ] && [ -s "$file" ] && [ -r "$file" ]; then fail "others can read $file: chmod 600 it"; fi
+done
+touch written`
 
 export interface Isolation {
   terms: IsolationTerms
@@ -37,13 +42,17 @@ export async function probeIsolation(
 ): Promise<Isolation> {
   const credentials = CREDENTIAL_VARIABLES.flatMap((name) => process.env[name] || [])
   const homes = ['.aws', '.ssh'].map((name) => join(homedir(), name))
-  const hidden = [folder.root, ...secrets, ...credentials, ...homes, ...SYSTEM_SECRETS]
+  const settings = process.env.AWS_CONFIG_FILE || []
+  const hidden = [folder.root, secrets, credentials, settings, homes, SYSTEM_SECRETS].flat()
+  const keys = [...secrets, ...credentials, join(homedir(), '.aws/credentials')].map((path) =>
+    resolve(folder.root, path),
+  )
   const terms = { ...config, hidden: hidden.map((path) => resolve(folder.root, path)) }
   if (config.kind === 'none') return { terms }
   const kinds: IsolationKind[] = config.network === false ? ['bubblewrap'] : ['bubblewrap', 'account']
   const troubles: string[] = []
   for (const kind of config.kind ? [config.kind] : kinds) {
-    const trouble = await tryOut({ ...terms, kind }, folder).catch(errorMessage)
+    const trouble = await tryOut({ ...terms, kind }, folder, keys).catch(errorMessage)
     if (trouble === undefined) return { terms: { ...terms, kind } }
     troubles.push(`${kind}: ${trouble}`)
   }
@@ -51,14 +60,14 @@ export async function probeIsolation(
 }
 
 /** Resolves to what went wrong. */
-async function tryOut(terms: IsolationTerms, folder: SiteFolder): Promise<string | undefined> {
+async function tryOut(terms: IsolationTerms, folder: SiteFolder, keys: string[]): Promise<string | undefined> {
   if (process.platform !== 'linux') return 'it needs Linux'
   const site = siteFolder(mkdtempSync(join(folder.root, 'probe-')))
   try {
     mkdirSync(site.work)
     const launch: Launch = {
       attempt: AttemptId.parse(randomBytes(8).toString('hex')),
-      command: ['/bin/sh', '-c', PROBE, 'probe', site.root, folder.root],
+      command: ['/bin/sh', '-c', PROBE, 'probe', site.root, folder.root, ...keys],
       env: {},
       inputs: [],
       timeSeconds: PROBE_SECONDS,

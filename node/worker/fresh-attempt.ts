@@ -116,7 +116,8 @@ export class FreshAttempt implements Attempt {
     this.#ranMs = Math.round(performance.now() - bornMs)
     await (ownVerdict ? processes.endLeftovers() : processes.end())
     // An exit code tells only how the task took it.
-    if (this.#verdict === ownVerdict) this.#verdict = (await enclosure.trueCause(this.logs.stderr)) ?? ownVerdict
+    if (ownVerdict && this.#verdict === ownVerdict)
+      this.#verdict = await enclosure.trueCause(ownVerdict, this.logs.stderr)
   }
 
   async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {

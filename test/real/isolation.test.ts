@@ -5,12 +5,14 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileS
 import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { buildSync } from 'esbuild'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { probeIsolation } from '../../node/isolation/probe.ts'
+import { siteFolder } from '../../node/site-folder.ts'
 import { readJournal } from '../../node/worker/journal.ts'
 import { attemptFolder } from '../../node/worker/layout.ts'
 import { listProcesses } from '../../node/worker/process-table.ts'
 import { IsolationConfig } from '../../protocols/isolation.ts'
-import { PLAIN_LAUNCH, TestRunner } from '../node/runners/test-runner.ts'
+import { PLAIN_LAUNCH, scratchFolder, TestRunner } from '../node/runners/test-runner.ts'
 
 const GUEST = { site: 'elsewhere', user: 'owner', isGuest: true }
 const SECRET = 'a-secret-of-the-site'
@@ -97,6 +99,7 @@ describe.each(MODES)('under $name, a guest', (mode) => {
     const names = site.text((await run(undefined, { command: ['env'] })).stdout).match(/^\w+/gm)
     expect(names.sort()).toEqual(['CUDA_VISIBLE_DEVICES', 'HOME', 'OUT', 'PATH', 'TMPDIR', 'USER'])
     expect(await run(undefined, { command: ['./absent'] })).toMatchObject({ result: 'failed', exitCode: 127 })
+    expect((await run('kill -SEGV $$')).reason).toContain('signal SIGSEGV')
     expect((await run('pwd', { workdir: site.folder.root })).reason).toContain('it is isolated here')
     expect(readdirSync(at('scratch'))).toEqual([])
   })
@@ -199,6 +202,21 @@ test.each(MODES.slice(0, 2))('under $name, a guest has the network only where th
   expect(site.text((await site.run(launch)).stdout)).toBe('guest\n')
   const connected = { ...launch, isolation: { ...launch.isolation, network: true } }
   expect(site.text((await site.run(connected)).stdout)).toBe('guest\nreached\n')
+})
+
+test('credentials that every account can read rule out isolation by account, but not a sandbox', async () => {
+  const dir = scratchFolder()
+  chmodSync(dir, 0o755)
+  const [folder, credentials] = [siteFolder(join(dir, 'site')), join(dir, 'credentials')]
+  mkdirSync(folder.root, { mode: 0o700 })
+  writeFileSync(credentials, SECRET, { mode: 0o644 })
+  vi.stubEnv('AWS_SHARED_CREDENTIALS_FILE', credentials)
+  onTestFinished(() => void vi.unstubAllEnvs())
+  const trouble = async (kind) => (await probeIsolation(IsolationConfig.parse({ kind, paths: [dir] }), folder)).trouble
+  expect(await trouble('bubblewrap')).toBeUndefined()
+  expect(await trouble('account')).toBe(`account: others can read ${credentials}: chmod 600 it`)
+  chmodSync(credentials, 0o600)
+  expect(await trouble('account')).toBeUndefined()
 })
 
 test("a user's task runs as their Unix account, in a workdir that the account can enter", async () => {
