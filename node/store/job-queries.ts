@@ -33,6 +33,20 @@ const SUMMARIES = `SELECT position, name, user, submitted_ms AS submittedMs, dea
 /** The rows of job ?1's stages, whose ids go on with a dot. A slash is the character after that. */
 export const OF_STAGES = `job > ?1 || '.' AND job < ?1 || '/'`
 
+const LIVE = 'INDEXED BY live_tasks WHERE live = 1 AND state = ?3'
+const STOPPED = "INDEXED BY stopped_tasks WHERE state IN ('failed', 'cancelled') AND state = ?3"
+
+/** How to find the tasks in state ?3 without reading the million that succeeded. */
+const TASKS_IN = {
+  any: 'WHERE ?3 IS NULL',
+  succeeded: 'WHERE state = ?3',
+  failed: STOPPED,
+  cancelled: STOPPED,
+  pending: LIVE,
+  queued: LIVE,
+  running: LIVE,
+}
+
 export class JobQueries {
   readonly #sql: Sql
 
@@ -97,7 +111,7 @@ export class JobQueries {
   /** Tasks that have been placed, in order. A negative limit is none. */
   tasksFrom(id: JobId, position: number, state: State | undefined, limit: number): TaskRecord[] {
     return this.#sql.records(
-      'SELECT record FROM tasks WHERE job = ?1 AND task >= ?2 AND (?3 IS NULL OR state = ?3) ORDER BY task LIMIT ?4',
+      `SELECT record FROM tasks ${TASKS_IN[state ?? 'any']} AND job = ?1 AND task >= ?2 ORDER BY task LIMIT ?4`,
       ...[id, position, state ?? null, limit],
     )
   }

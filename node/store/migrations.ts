@@ -32,6 +32,7 @@ export const MIGRATIONS: readonly string[] = [
     PRIMARY KEY (job, task)
   ) STRICT, WITHOUT ROWID;
   CREATE INDEX live_tasks ON tasks (job) WHERE live = 1;
+  CREATE INDEX stopped_tasks ON tasks (job, state) WHERE state IN ('failed', 'cancelled');
 
   CREATE TABLE results (
     job TEXT, task INTEGER, position INTEGER, record TEXT NOT NULL,

@@ -78,7 +78,7 @@ export const TASK_METHODS = {
     result: z.object({
       runs: z.array(
         TaskName.extend({
-          site: z.string().describe("As in job.get's sites"),
+          site: z.string().describe("On the home's instances, its name and then (rented)"),
           state: State.extract(['running', 'succeeded', 'failed', 'cancelled']).describe("The attempt's"),
           startedAt: Time,
           endedAt: Time.nullable(),

@@ -122,7 +122,7 @@ export interface ResultRecord {
   position: number
   attempt: number
   site: string
-  isFed?: boolean
+  isRented?: boolean
   /** By the home's clock. */
   startedMs?: number
   outcome: Outcome

@@ -106,7 +106,7 @@ function keep(home: Home, { job, task, attempt }: Flight, outcome: Outcome): num
   const site = attempt.host.name
   const { effects, nowMs } = home.context
   const record: ResultRecord = { job: task.job, task: task.task, position, attempt: attempt.number, site, outcome }
-  if (attempt.fedTo) record.isFed = true
+  if (attempt.isRented) record.isRented = true
   if (outcome.ranMs !== undefined) {
     // News of its start and of its end can both be late, so the earlier of the two reckonings is the better.
     const heardMs = attempt.standing === 'lost' ? nowMs : (task.startedMs ?? nowMs)

@@ -58,6 +58,14 @@ test('a queued task moves to a site that came free early', async () => {
   await job.ends()
   expect(await job.tasks()).toMatchObject([{ site: 'site-3', attempts: 1 }])
   expect(await job.history()).toContain('moved 1 task from site-2 to site-3')
+  expect(await home.client.call('job.timeline', { jobId: job.id })).toMatchObject({
+    moves: [{ from: 'site-2', to: 'site-3', tasks: 1 }],
+    runs: [{ site: 'site-3', state: 'succeeded' }],
+  })
+  expect(await home.client.call('task.explain', { jobId: job.id })).toMatchObject({
+    moves: 1,
+    events: expect.arrayContaining([expect.objectContaining({ type: 'moved' })]),
+  })
   long.open()
   for (const holder of holders) await holder.ends()
 })

@@ -39,19 +39,28 @@ export function timeline(site: Site, id: JobId): Timeline {
 }
 
 function runsOf(part: Part, task: TaskRecord, results: ResultRecord[]): Run[] {
-  const run = (site: string, isFed: boolean | undefined, state: Run['state'], fromMs: number, toMs?: number): Run => ({
-    ...nameIn(part, task.task),
-    site: isFed ? `${site}${RENTED}` : site,
-    state,
-    startedAt: new Date(fromMs).toISOString(),
-    endedAt: isoTime(toMs),
-  })
-  const runs = results.flatMap(({ site, isFed, startedMs, outcome: { result, ranMs } }) => {
+  const name = nameIn(part, task.task)
+  const runs = results.flatMap(({ site, isRented, startedMs, outcome: { result, ranMs } }): Run[] => {
     if (startedMs === undefined || ranMs === undefined) return []
     const state = result === 'succeeded' || result === 'cancelled' ? result : 'failed'
-    return run(site, isFed, state, startedMs, startedMs + ranMs)
+    return [{ ...name, site: placeOf(site, isRented), state, ...span(startedMs, startedMs + ranMs) }]
   })
-  const { state, site, isFed, startedMs } = task
-  if (state === 'running' && site && startedMs !== undefined) runs.push(run(site, isFed, state, startedMs))
+  const running = task.open.find(({ standing, phase }) => standing === 'current' && phase === 'running')
+  if (running && task.startedMs !== undefined) {
+    runs.push({
+      ...name,
+      site: placeOf(running.host.name, running.isRented),
+      state: 'running',
+      ...span(task.startedMs),
+    })
+  }
   return runs
+}
+
+function placeOf(site: string, isRented: boolean | undefined): string {
+  return isRented ? `${site}${RENTED}` : site
+}
+
+function span(fromMs: number, toMs?: number): Pick<Run, 'startedAt' | 'endedAt'> {
+  return { startedAt: new Date(fromMs).toISOString(), endedAt: isoTime(toMs) }
 }
