@@ -46,6 +46,8 @@ export const LIMITS = {
   fieldsPerObject: 50_000,
   /** The answers to one batch. */
   answerBytes: 64 * MiB,
+  /** The faulty parameters in one batch. */
+  faultyBytes: 256 * KiB,
   connections: 10_000,
   usersPerSite: 10_000,
   /** Of one user's requests that are being read or answered. */

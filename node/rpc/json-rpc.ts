@@ -1,4 +1,4 @@
-/** JSON-RPC 2.0, from a request's bytes to the response's text. No call's failure touches another in its batch. */
+/** JSON-RPC 2.0, from a request's bytes to the response's text. Within the limits, no call's failure touches another. */
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { LIMITS } from '../../protocols/limits.ts'
@@ -26,6 +26,8 @@ interface Exchange {
   call: Call
   isLarge: boolean
   answeredLength: number
+  /** Of the parameters that were found faulty. */
+  faultyLength: number
 }
 
 const EXAMPLE = '{"jsonrpc": "2.0", "id": 1, "method": "site.status"}'
@@ -61,7 +63,7 @@ export class JsonRpc {
   async answer(body: Uint8Array, call: Call, admit: (calls: number) => void): Promise<string | undefined> {
     const values = countValues(body)
     if (typeof values === 'string') return invalidRequest(null, values)
-    const exchange = { call, isLarge: values > FULLY_CHECKED_VALUES, answeredLength: 0 }
+    const exchange = { call, isLarge: values > FULLY_CHECKED_VALUES, answeredLength: 0, faultyLength: 0 }
     let message: unknown
     try {
       message = JSON.parse(utf8.decode(body))
@@ -108,7 +110,7 @@ export class JsonRpc {
     }
   }
 
-  #invoke({ method, params = {} }: Request, { call, isLarge }: Exchange): unknown {
+  #invoke({ method, params = {} }: Request, exchange: Exchange): unknown {
     if (method === 'rpc.discover') {
       this.#document ??= openRpcDocument(this.#version)
       return this.#document
@@ -117,9 +119,23 @@ export class JsonRpc {
       const name = JSON.stringify(method.slice(0, LIMITS.nameLength))
       throw new RpcError(RPC_ERROR.methodNotFound, `there is no method ${name}: rpc.discover lists them`)
     }
-    const checked = checkParameters(METHODS[method].params, params, isLarge)
+    const checked = check(method, params, exchange)
     // The compiler cannot see that the schema and the handler belong to the same method.
-    return (this.#handlers[method] as (params: unknown, call: Call) => unknown)(checked, call)
+    return (this.#handlers[method] as (params: unknown, call: Call) => unknown)(checked, exchange.call)
+  }
+}
+
+/** To describe a fault costs far more than to send one, so a batch may hold only so many. */
+function check(method: Method, params: object, exchange: Exchange): unknown {
+  if (exchange.faultyLength > LIMITS.faultyBytes) {
+    const limit = formatSize(LIMITS.faultyBytes)
+    throw new RpcError(RPC_ERROR.busy, `the faulty calls of this batch have passed ${limit}: send this call in another`)
+  }
+  try {
+    return checkParameters(METHODS[method].params, params, exchange.isLarge)
+  } catch (error) {
+    exchange.faultyLength += JSON.stringify(params).length
+    throw error
   }
 }
 
