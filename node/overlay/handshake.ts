@@ -154,8 +154,15 @@ export class MemberHandshake implements ConnectionEncrypter {
     if (socket.status !== 'open') throw new Error('it hung up during the handshake')
     conversation.end()
     abortWhenSilent(socket)
+    joinWrites(socket)
     return secured
   }
+}
+
+/** Noise hands over each message in four pieces, and libp2p would make a system call and a packet of each. */
+function joinWrites(socket: MessageStream): void {
+  const send = socket.send.bind(socket)
+  socket.send = (pieces) => send(pieces.subarray())
 }
 
 function explainRefusal(answer: Answer, { name }: Member): string {
