@@ -27,6 +27,7 @@ import { isInputFor } from './home/file-access.ts'
 import { onReport } from './home/reports.ts'
 import { compareNumbers, onRestored } from './home/restore.ts'
 import { recallFrom } from './home/revocation.ts'
+import { searchAfresh } from './home/search.ts'
 import { Home } from './home/state.ts'
 import { endHomeTurn } from './home/turn.ts'
 import { onRead } from './home/workflow/reading.ts'
@@ -46,7 +47,7 @@ import { highestSeen } from './host/seen.ts'
 import { notePace } from './host/sending-ahead.ts'
 import { startAttempts } from './host/starting.ts'
 import { Host } from './host/state.ts'
-import { callBack } from './host/vacancies.ts'
+import { callBack, forgetInterests } from './host/vacancies.ts'
 import { onWorkerDown, onWorkerLeaving, onWorkerUp } from './host/workers.ts'
 import type { Random } from './random.ts'
 import type { Settings } from './settings.ts'
@@ -128,6 +129,7 @@ export class Core {
         return this.#onPeerUp(event.peer)
       case 'peer-down':
         this.#context.neighbours.remove(event.peer)
+        forgetInterests(host, event.peer)
         return this.#rounds.onPeerDown(event.peer)
       case 'peer-revoked':
         return this.#onPeerRevoked(event.peer)
@@ -145,7 +147,7 @@ export class Core {
             event.held.filter((id) => !isPilot(id)),
           )
         meetWorker(this.#pilots, event.worker, event.held)
-        return this.#offerPendingAgain()
+        return searchAfresh(home)
       }
       case 'worker-load':
         return noteLoad(host, event.worker, withPilots(this.#pilots, event.worker, event.load))
@@ -249,8 +251,8 @@ export class Core {
     // Even an empty report tells the peer how far its numbers go here.
     const guest = this.#host.guests.get(peer.id)
     if (guest && highestSeen(guest.record) > 0) remind(this.#host, guest)
-    informAfresh(this.#host)
-    this.#offerPendingAgain()
+    informAfresh(this.#host, peer.id)
+    searchAfresh(this.#home)
   }
 
   #onPeerRevoked(peer: SiteId): void {
@@ -260,10 +262,6 @@ export class Core {
     if (link) recallFrom(this.#home, link)
     const guest = this.#host.guests.get(peer)
     if (guest) dropAllOf(this.#host, guest)
-  }
-
-  #offerPendingAgain(): void {
-    for (const job of this.#home.jobs.values()) if (job.progress.counts.pending > 0) this.#home.wake(job)
   }
 
   #onMessage(from: Member, message: PeerMessage): void {

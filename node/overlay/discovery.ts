@@ -12,23 +12,15 @@ import { SiteId } from '../../protocols/ids.ts'
 import { errorMessage } from '../errors.ts'
 import { CID, createDigest, peerIdFromString, RAW, sha256 } from './libp2p.ts'
 import type { Links } from './links.ts'
-import { jittered, NEIGHBOURS } from './neighbour-policy.ts'
+import { chooseProviders, DISCOVERY, jittered, NEIGHBOURS } from './neighbour-policy.ts'
 import type { Neighbours } from './neighbours.ts'
 
-export const PUBLISH_EVERY_MS = 20 * 60_000
 /** Long enough for the routing table to fill, so that the records reach the right sites. */
 const FIRST_PUBLISH_MS = 4_000
-/** One answer lists up to twenty sites, so a walk need not go on to its end. */
-const ANSWERS_PER_WALK = 2
 const SHORTEST_WALK_PAUSE_MS = 1_000
 const LONGEST_WALK_PAUSE_MS = 90_000
 const QUERY_TIMEOUT_MS = 60_000
-const SAME_SEARCH_EVERY_MS = 10_000
 const SEARCHES_AT_ONCE = 4
-const KEYS_PER_SEARCH = 8
-const DIALS_PER_SEARCH = 4
-/** Every member provides this key. */
-const FEDERATION_KEY = 'federation'
 
 type Query = (signal: AbortSignal) => AsyncIterable<QueryEvent>
 
@@ -82,7 +74,7 @@ export class Discovery {
     this.#publishAtMs ??= now + jittered(FIRST_PUBLISH_MS)
     // As a federation grows, other sites become the keepers of each key.
     if (now >= this.#publishAtMs || known > 2 * this.#knownWhenPublished) {
-      this.#publishAtMs = now + jittered(PUBLISH_EVERY_MS)
+      this.#publishAtMs = now + jittered(DISCOVERY.publishEveryMs)
       this.#knownWhenPublished = known
       void this.#publish()
     }
@@ -93,15 +85,17 @@ export class Discovery {
     for (const [search, againAtMs] of this.#searches) if (againAtMs <= now) this.#searches.delete(search)
     const search = JSON.stringify(keys.toSorted())
     if (this.#searches.has(search) || this.#searching >= SEARCHES_AT_ONCE) return
-    this.#searches.set(search, now + SAME_SEARCH_EVERY_MS)
+    this.#searches.set(search, now + DISCOVERY.sameSearchEveryMs)
     this.#searching++
-    void this.#search(keys.slice(0, KEYS_PER_SEARCH)).then(() => this.#searching--)
+    void this.#search(keys.slice(0, DISCOVERY.keysPerSearch)).then(() => this.#searching--)
   }
 
   async #search(keys: string[]): Promise<void> {
-    if (this.#options.neighbours.known.length < NEIGHBOURS.target) await this.#walk(DIALS_PER_SEARCH)
-    else if (keys.length > 0) await this.#dialProviders(keys)
-    else if ((await this.#walk(DIALS_PER_SEARCH)) === 0) await this.#dialProviders([FEDERATION_KEY])
+    const isLarge = this.#options.neighbours.known.length >= NEIGHBOURS.target
+    if (isLarge && (await this.#dialProviders(keys)) > 0) return
+    // What a site's remote workers have is under no key.
+    if ((await this.#walk(DISCOVERY.dialsPerSearch)) === 0 && isLarge)
+      await this.#dialProviders([DISCOVERY.federationKey])
   }
 
   /** Heads for a random key, which gives a fresh sample each time. Dials as it goes, and returns how many. */
@@ -115,33 +109,37 @@ export class Discovery {
         dialled.add(peer.id.toString())
         this.#dial(peer)
       }
-      if (++answers === ANSWERS_PER_WALK) break
+      if (++answers === DISCOVERY.answersPerWalk) break
     }
     return dialled.size
   }
 
-  /** Prefers the sites that provide the most of the keys. */
-  async #dialProviders(keys: string[]): Promise<void> {
-    const found = new Map<string, { peer: PeerInfo; score: number }>()
-    const collect = async (key: string): Promise<void> => {
+  /** Returns how many it dialled. */
+  async #dialProviders(keys: string[]): Promise<number> {
+    const found = new Map<SiteId, PeerInfo>()
+    const providersOf = async (key: string): Promise<SiteId[]> => {
+      const ids = new Set<SiteId>()
       for await (const event of this.#query((signal) => this.#options.dht.findProviders(this.#cid(key), { signal }))) {
-        if (event.name !== 'PROVIDER') continue
-        for (const peer of event.providers) {
-          const id = peer.id.toString()
-          found.set(id, { peer, score: (found.get(id)?.score ?? Math.random()) + 1 })
+        for (const peer of event.name === 'PROVIDER' ? event.providers : []) {
+          const id = SiteId.safeParse(peer.id.toString()).data
+          if (id === undefined) continue
+          ids.add(id)
+          found.set(id, peer)
         }
       }
+      return [...ids]
     }
-    await Promise.all(keys.map(collect))
-    const best = [...found.values()].filter(({ peer }) => this.#isNew(peer)).sort((a, b) => b.score - a.score)
-    for (const { peer } of best.slice(0, DIALS_PER_SEARCH)) this.#dial(peer)
+    const peerOf = (id: SiteId): PeerInfo => found.get(id) as PeerInfo
+    const chosen = chooseProviders(await Promise.all(keys.map(providersOf)), (id) => this.#isNew(peerOf(id)))
+    for (const id of chosen) this.#dial(peerOf(id))
+    return chosen.length
   }
 
   async #publish(): Promise<void> {
     const { self, dht, provides, log } = this.#options
     // A site is found by its id only if those with the nearest ids have met it.
     await this.#reached((signal) => dht.getClosestPeers(peerIdFromString(self).toMultihash().bytes, { signal }))
-    for (const key of new Set([...provides, FEDERATION_KEY])) {
+    for (const key of new Set([...provides, DISCOVERY.federationKey])) {
       const keepers = await this.#reached((signal) => dht.provide(this.#cid(key), { signal }))
       log.debug({ key, keepers }, 'published a key')
     }

@@ -7,7 +7,7 @@ import type { Member, SiteId } from '../../protocols/ids.ts'
 import { isRelayed } from './addresses.ts'
 import { multiaddr, peerIdFromString } from './libp2p.ts'
 import type { Links } from './links.ts'
-import { chooseDials, choosePruned, NEIGHBOURS, redialDelayMs } from './neighbour-policy.ts'
+import { chooseDials, choosePruned, isIdle, isInUse, NEIGHBOURS, redialDelayMs } from './neighbour-policy.ts'
 import { explainDialFailure } from './redeem.ts'
 import { routesTo } from './routes.ts'
 
@@ -16,8 +16,6 @@ const LOOKUP_TIMEOUT_MS = 15_000
 /** A lookup costs many messages, so the pause between two grows by this for each failure, up to a limit. */
 const LOOKUP_PAUSE_MS = 500
 const LONGEST_LOOKUP_PAUSE_MS = 60_000
-/** A link lost this soon after a message was in use. It is well short of the idle time, so pruning is not undone. */
-const IN_USE_MS = NEIGHBOURS.idleMs / 2
 /** The core keeps writing to a site that it has work with, which renews this. */
 const WANTED_MS = 3_600_000
 const NEVER = Number.NEGATIVE_INFINITY
@@ -101,7 +99,7 @@ export class Neighbours {
     const peer = this.#peer(id)
     const now = performance.now()
     peer.dialAtMs = now + redialDelayMs(0)
-    if (now - peer.usedAtMs < IN_USE_MS) peer.wantedUntilMs = now + WANTED_MS
+    if (isInUse(peer.usedAtMs, now)) peer.wantedUntilMs = now + WANTED_MS
   }
 
   used(id: SiteId): void {
@@ -166,10 +164,10 @@ export class Neighbours {
 
     if (up.size <= NEIGHBOURS.ceiling) return
     const idle = [...up].filter((id) => {
-      const { addresses, upAtMs, usedAtMs } = this.#peer(id)
+      const peer = this.#peer(id)
       // A site that only dials out may count on this one as its relay.
-      const mayRelay = addresses.every(isRelayed) && !isRelayed(links.connectionOf(id)?.remoteAddr ?? '')
-      return !mayRelay && now - Math.max(upAtMs, usedAtMs) > NEIGHBOURS.idleMs && !links.hasOtherStreams(id)
+      const mayRelay = peer.addresses.every(isRelayed) && !isRelayed(links.connectionOf(id)?.remoteAddr ?? '')
+      return !mayRelay && isIdle(peer, now) && !links.hasOtherStreams(id)
     })
     for (const id of choosePruned(self, idle)) links.hangUp(id)
   }
@@ -184,7 +182,7 @@ export class Neighbours {
       return await this.#dialAt(peerId, tried)
     } catch (error) {
       const now = performance.now()
-      const needed = peer.wantedUntilMs > now || now - peer.usedAtMs < IN_USE_MS
+      const needed = peer.wantedUntilMs > now || isInUse(peer.usedAtMs, now)
       const pauseMs = Math.min(LOOKUP_PAUSE_MS * peer.failures, LONGEST_LOOKUP_PAUSE_MS)
       if (!needed || now - peer.lookedUpAtMs < pauseMs) throw error
       peer.lookedUpAtMs = now

@@ -9,9 +9,9 @@ import { relayBearer } from '../relay/relay.ts'
 import { type RelayComponents, RelayService } from '../relay/service.ts'
 import { divertHttp } from '../relay/sockets.ts'
 import { memberTransport } from '../relay/transports.ts'
-import { PUBLISH_EVERY_MS } from './discovery.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
 import { createLibp2p, identify, kadDHT, multiaddr, noise, passthroughMapper, ping, tcp, yamux } from './libp2p.ts'
+import { DISCOVERY } from './neighbour-policy.ts'
 import { PING_EVERY_MS } from './silence.ts'
 
 const DHT_PROTOCOL = '/peerbatch/kad/1'
@@ -68,12 +68,12 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions, wor
         disjointPaths: 1,
         alpha: 4,
         // discovery.ts runs this query when it matters; at start there is nobody to ask.
-        initialQuerySelfInterval: PUBLISH_EVERY_MS,
-        querySelfInterval: PUBLISH_EVERY_MS,
+        initialQuerySelfInterval: DISCOVERY.publishEveryMs,
+        querySelfInterval: DISCOVERY.publishEveryMs,
         onPeerConnectTimeout: PATIENCE_MS,
         pingNewContactTimeout: { minTimeout: PATIENCE_MS },
         // discovery.ts publishes; the DHT only expires the records of sites that stopped doing so.
-        reprovide: { validity: 3 * PUBLISH_EVERY_MS, interval: PUBLISH_EVERY_MS, threshold: 0 },
+        reprovide: { validity: 3 * DISCOVERY.publishEveryMs, interval: DISCOVERY.publishEveryMs, threshold: 0 },
       }),
     },
   })

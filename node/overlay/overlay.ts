@@ -23,7 +23,7 @@ import { Discovery } from './discovery.ts'
 import { Gossip } from './gossip.ts'
 import type { HandshakeOptions } from './handshake.ts'
 import { type LinkEvents, Links } from './links.ts'
-import { redialDelayMs } from './neighbour-policy.ts'
+import { carriesWork, redialDelayMs } from './neighbour-policy.ts'
 import { type AddressBook, type KnownPeer, Neighbours } from './neighbours.ts'
 import { createNetwork, type Network } from './network.ts'
 import { redeem } from './redeem.ts'
@@ -109,7 +109,7 @@ export class Overlay {
         options.onDown(id)
       },
       onMessages: (from, messages) => {
-        neighbours.used(from.id)
+        if (carriesWork(messages)) neighbours.used(from.id)
         options.onMessages(from, messages)
       },
       onRoster: (from, message) => this.#gossip.onMessage(from, message),
@@ -161,7 +161,7 @@ export class Overlay {
   send(to: SiteId, messages: PeerMessage[]): void {
     if (!this.#timer || messages.length === 0 || this.#revoked.has(to)) return
     this.#links.send(to, messages)
-    this.#neighbours.used(to)
+    if (carriesWork(messages)) this.#neighbours.used(to)
     if (!this.#links.connectionOf(to)) this.#neighbours.want(to)
   }
 

@@ -34,12 +34,19 @@ export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
   return undefined
 }
 
+type Traits = Pick<Shape, 'os' | 'arch' | 'cpus' | 'memoryMiB' | 'gpus' | 'gpuType' | 'labels'>
+
+/** Few, as each key costs a site that has it some twenty connections to publish. Up to the least, a walk finds one soon. */
+const SIZES = { cpus: [128, 64, 32, 16], memoryGiB: [1024, 256, 64] }
+
 /** The same keys serve for what a machine has and for what a task wants. */
-export function scarceKeys(traits: Pick<Shape, 'os' | 'arch' | 'gpus' | 'gpuType' | 'labels'>): string[] {
+export function scarceKeys(traits: Traits): string[] {
   return [
     ...Object.entries(traits.labels ?? {}).map(([name, value]) => `label:${name}=${value}`),
     ...(traits.gpuType ? [`gpu:${traits.gpuType}`] : []),
     ...(traits.gpus > 0 ? ['gpu'] : []),
+    ...SIZES.cpus.filter((size) => traits.cpus > size).map((size) => `cpus>${size}`),
+    ...SIZES.memoryGiB.filter((size) => traits.memoryMiB > 1024 * size).map((size) => `memory>${size}GiB`),
     ...(traits.arch ? [`arch:${traits.arch}`] : []),
     ...(traits.os ? [`os:${traits.os}`] : []),
   ]

@@ -10,6 +10,7 @@ import { placeable } from './assigning.ts'
 import { decide } from './deciding.ts'
 import type { Job } from './job.ts'
 import { recallIfStalled } from './set-aside.ts'
+import { noteStandstill, sharesStandstill } from './standstills.ts'
 import type { Home } from './state.ts'
 import { askForLine, joinLine } from './workflow/dispatching.ts'
 import { Line } from './workflow/lines.ts'
@@ -25,20 +26,31 @@ export function openRounds(home: Home): void {
   }
 }
 
+/** A site or a worker has appeared. */
+export function searchAfresh(home: Home): void {
+  home.standstills.clear()
+  for (const job of home.jobs.values()) if (job.progress.counts.pending > 0) home.wake(job)
+}
+
 function ask(home: Home, job: Job): void {
   const { search } = job
   search.rest?.cancel()
   search.rest = undefined
+  const count = placeable(home, job)
   if (search.restart) {
     search.restart = false
     search.asked.clear()
     search.declines.clear()
+    if (count > 0 && sharesStandstill(home, job)) {
+      rest(home, job)
+      return explainStandstill(home, job)
+    }
   }
-  const count = placeable(home, job)
   const sites = count > 0 ? nextSample(home, job) : []
   if (sites.length === 0) {
     rest(home, job)
     if (count > 0) {
+      noteStandstill(home, job)
       lookForSites(home, job)
       explainStandstill(home, job)
     }

@@ -66,6 +66,8 @@ export class Home {
   /** Jobs in line for a round of requests. */
   readonly seeking = new Set<Job | Line>()
   openRounds = 0
+  /** By kind of job, oldest first: what every site has lately said in declining it. */
+  readonly standstills = new Map<string, { declines: Map<string, string>; untilMs: number }>()
   /** What each host is to be told at the end of this turn. */
   readonly settled = new Map<SiteId, AttemptKey[]>()
   readonly cancelled = new Map<SiteId, AttemptKey[]>()

@@ -54,9 +54,9 @@ export function onSettle(host: Host, from: Member, { attempts }: Settle): void {
 }
 
 export function onObjective(host: Host, from: Member, { job, keepQueued }: Objective): void {
-  const waiting = [...attemptsOf(host.guest(from))].filter(
-    (attempt) => attempt.placement.record.job === job && host.queue.has(attempt),
-  )
+  const waiting = [...host.guest(from).placements.values()]
+    .filter(({ record }) => record.job === job)
+    .flatMap(({ attempts }) => [...attempts.values()].filter((attempt) => host.queue.has(attempt)))
   for (const attempt of waiting.slice(keepQueued)) release(host, attempt, 'its home asked for that')
 }
 

@@ -25,10 +25,12 @@ export function rescheduleLater(host: Host): void {
   wakeAt(host, nowMs + delayMs)
 }
 
-/** A site that has just appeared knows of no line, and may be idle. */
-export function informAfresh(host: Host): void {
+/** A site that has just appeared knows of no line, and may be idle. The others need not be told again. */
+export function informAfresh(host: Host, newcomer: SiteId): void {
+  const all = host.context.neighbours.permittedBy({}).map(({ id }) => id)
   for (const line of host.queue.lines.values()) {
-    line.informed.clear()
+    if (line.rests > 0) line.informed = new Set(all)
+    line.informed.delete(newcomer)
     line.nextInformMs = line.rests = 0
     host.hasNewLines = true
   }

@@ -19,6 +19,11 @@ export function rememberInterest(host: Host, site: SiteId, topic: number, demand
   callLater(host)
 }
 
+/** A call would only bring the link back. If it does come back, the site informs this one afresh. */
+export function forgetInterests({ interests }: Host, site: SiteId): void {
+  for (const interest of interests.values()) if (interest.site === site) interests.delete(interest.key)
+}
+
 /** The oldest, but a site that has more than half of them makes room from its own. */
 function forgetOne({ interests }: Host, site: SiteId): void {
   const own = [...interests.values()].filter((interest) => interest.site === site)

@@ -1,5 +1,11 @@
 import { expect, test } from 'vitest'
-import { chooseDials, choosePruned, NEIGHBOURS, redialDelayMs } from '../../../node/overlay/neighbour-policy.ts'
+import {
+  chooseDials,
+  chooseProviders,
+  choosePruned,
+  NEIGHBOURS,
+  redialDelayMs,
+} from '../../../node/overlay/neighbour-policy.ts'
 import { SiteId } from '../../../protocols/ids.ts'
 
 const ids = Array.from({ length: 100 }, (_, at) => SiteId.parse(`site-${at}`))
@@ -8,6 +14,13 @@ test('dials fill up to the target, longest due first, and always include the sit
   const candidates = ids.map((id, at) => ({ id, dialAtMs: 100 - at, wanted: at === 0 || at === 70 }))
   expect(chooseDials(candidates, NEIGHBOURS.target - 2, 50)).toEqual(['site-70', 'site-99', 'site-98'])
   expect(chooseDials(candidates, NEIGHBOURS.target + 1, 50)).toEqual(['site-70'])
+})
+
+test('the one provider of a rare key is dialled before the many of a common one', () => {
+  const [rare, linked, ...common] = ids
+  const chosen = chooseProviders([common.slice(0, 20), [linked, rare]], (id) => id !== linked)
+  expect(chosen[0]).toBe(rare)
+  expect(chosen).not.toContain(linked)
 })
 
 test('redials never stop, and are never far apart', () => {
