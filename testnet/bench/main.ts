@@ -13,6 +13,12 @@ const BENCHMARKS: Record<string, Benchmark> = {
   rate: () => import('./rate.ts'),
   latency: () => import('./latency.ts'),
   pilots: () => import('./pilots.ts'),
+  submissions: () => import('./submissions.ts'),
+  'big-jobs': () => import('./big-jobs.ts'),
+  transfer: () => import('./transfer.ts'),
+  footprint: () => import('./footprint.ts'),
+  churn: () => import('./churn.ts'),
+  'many-sites': () => import('./many-sites.ts'),
   'uneven-sites': () => import('./uneven-sites.ts'),
 }
 

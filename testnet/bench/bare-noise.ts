@@ -1,0 +1,52 @@
+/** The yardstick of transfers: zeros from one process to another over libp2p's TCP, Noise and yamux. No disk, no hash. */
+import { fork } from 'node:child_process'
+import { once } from 'node:events'
+import { fileURLToPath } from 'node:url'
+import type { Libp2p, Stream } from '@libp2p/interface'
+import { createLibp2p, multiaddr, noise, tcp, yamux } from '../../node/overlay/libp2p.ts'
+import { elapsedMs } from './figures.ts'
+
+const PROTOCOL = '/zeros/1'
+const CHUNK = Buffer.alloc(2 ** 20)
+const SCRIPT = fileURLToPath(import.meta.url)
+
+export async function bareNoiseMs(bytes: number): Promise<number> {
+  const sender = fork(SCRIPT, [String(bytes)])
+  const receiver = await createNode([])
+  try {
+    const [address] = await once(sender, 'message')
+    const connection = await receiver.dial(multiaddr(address))
+    return await elapsedMs(async () => {
+      let received = 0
+      for await (const piece of await connection.newStream(PROTOCOL)) received += piece.byteLength
+      if (received < bytes) throw new Error(`the bare stream ended after ${received} bytes`)
+    })
+  } finally {
+    await receiver.stop()
+    sender.kill()
+  }
+}
+
+function createNode(listen: string[]): Promise<Libp2p> {
+  return createLibp2p({
+    addresses: { listen },
+    transports: [tcp()],
+    connectionEncrypters: [noise()],
+    streamMuxers: [yamux()],
+    connectionMonitor: { enabled: false },
+  })
+}
+
+async function sendZeros(stream: Stream, bytes: number): Promise<void> {
+  for (let sent = 0; sent < bytes; sent += CHUNK.length) {
+    stream.send(CHUNK)
+    while (stream.writableNeedsDrain) await once(stream, 'drain')
+  }
+  await stream.close()
+}
+
+if (process.argv[1] === SCRIPT) {
+  const node = await createNode(['/ip4/127.0.0.1/tcp/0'])
+  await node.handle(PROTOCOL, (stream) => sendZeros(stream, Number(process.argv[2])))
+  process.on('disconnect', () => process.exit()).send?.(String(node.getMultiaddrs()[0]))
+}

@@ -1,0 +1,76 @@
+/** Sixteen clients submit separate jobs, each waiting for its answer. The jobs then wait behind those that run. */
+import { closeSync, fdatasyncSync, openSync, writeSync } from 'node:fs'
+import { join } from 'node:path'
+import type { Client } from '../../node/client/index.ts'
+import type { Bench } from './bench.ts'
+import { elapsedMs, type Figure, percentile } from './figures.ts'
+import { cpuMs, cpuPercents } from './process-use.ts'
+
+const CLIENTS = 16
+const JOBS = 10_000
+const QUERIES = 2_000
+const SYNCS = 500
+const WATCH_MS = 3_000
+
+export async function measure(bench: Bench): Promise<Figure[]> {
+  const figures: Figure[] = [{ name: 'appends, each synced', value: await syncsPerSecond(bench), unit: 'a second' }]
+  for (const [where, cpus] of Object.entries({ alone: [2], 'with two peers': [2, 2, 2] })) {
+    for (const figure of await flood(bench, cpus)) figures.push({ ...figure, name: `${where}: ${figure.name}` })
+    await bench.clear()
+  }
+  return figures
+}
+
+async function flood(bench: Bench, cpus: number[]): Promise<Figure[]> {
+  const { testnet, home } = await bench.federation({ cpus })
+  const pids = testnet.sites().map((site) => site.entry().pid)
+  const [pid = 0] = pids
+  const jobIds: string[] = []
+  const cpuBeforeMs = cpuMs(pid)
+  const submitMs = await elapsedMs(() =>
+    shareOut(JOBS, async (at) => {
+      bench.signal.throwIfAborted()
+      const spec = { command: ['sleep', 3_600 + at] }
+      jobIds.push((await home.call('job.submit', { spec })).jobId)
+    }),
+  )
+  const cpuPerJobMs = (cpuMs(pid) - cpuBeforeMs) / JOBS
+  const getMs = await queryTimesMs(home, jobIds)
+  const waitingPercents = await cpuPercents(pids, WATCH_MS, bench.signal)
+  return [
+    { name: 'job.submit', value: (1000 * JOBS) / submitMs, unit: 'a second', atLeast: 1_000 },
+    { name: "the node's CPU for each", value: cpuPerJobMs, unit: 'ms' },
+    { name: 'job.get, 99th percentile', value: percentile(getMs, 99), unit: 'ms', atMost: 50 },
+    { name: 'the busiest node while they wait', value: Math.max(...waitingPercents), unit: '% of a core' },
+  ]
+}
+
+async function queryTimesMs(home: Client, jobIds: string[]): Promise<number[]> {
+  const timesMs: number[] = []
+  await shareOut(QUERIES, async (at) => {
+    const jobId = jobIds[Math.floor((at * jobIds.length) / QUERIES)] as string
+    timesMs.push(await elapsedMs(() => home.call('job.get', { jobId })))
+  })
+  return timesMs
+}
+
+async function shareOut(count: number, call: (at: number) => Promise<void>): Promise<void> {
+  let next = 0
+  const client = async (): Promise<void> => {
+    while (next < count) await call(next++)
+  }
+  await Promise.all(Array.from({ length: CLIENTS }, client))
+}
+
+/** What a server could accept if it synced for each job, and did nothing else. */
+async function syncsPerSecond(bench: Bench): Promise<number> {
+  const file = openSync(join(bench.folder(), 'log'), 'a')
+  bench.defer(() => closeSync(file))
+  const ms = await elapsedMs(async () => {
+    for (let done = 0; done < SYNCS; done++) {
+      writeSync(file, Buffer.alloc(1_000))
+      fdatasyncSync(file)
+    }
+  })
+  return (1000 * SYNCS) / ms
+}

@@ -1,0 +1,91 @@
+/** A large input goes to a peer for several tasks, while small jobs are placed there. Then many small inputs do. */
+import { randomBytes } from 'node:crypto'
+import { existsSync, readFileSync } from 'node:fs'
+import { rm, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Blob, Client } from '../../node/client/index.ts'
+import { blobPath } from '../../node/files/blob-path.ts'
+import type { SiteNode } from '../site-node.ts'
+import { bareNoiseMs } from './bare-noise.ts'
+import type { Bench } from './bench.ts'
+import { elapsedMs, type Figure, percentile } from './figures.ts'
+import { peakMB } from './process-use.ts'
+
+const MB = 1e6
+/** The first shows how much memory any transfer takes. */
+const FIRST_BYTES = 200 * MB
+const LARGE_BYTES = 2_000 * MB
+const TASKS = 3
+const SMALL_FILES = 2_000
+const SMALL_BYTES = 4_000
+const BETWEEN_JOBS_MS = 250
+const POLL_MS = 10
+const AT_PEER = { command: ['true'], placement: { sites: ['site-2'] } }
+
+export async function measure(bench: Bench): Promise<Figure[]> {
+  const { testnet, home } = await bench.federation({ cpus: [1, 2] })
+  const [source, peer] = testnet.sites() as [SiteNode, SiteNode]
+  const pids = [source, peer].map((site) => site.entry().pid)
+  const dir = bench.folder()
+
+  /** From the submission until the peer has all of them on disk. */
+  const deliver = async (blobs: Blob[], tasks: number): Promise<{ ms: number; done: Promise<void> }> => {
+    const inputs = blobs.map(({ sha256 }) => ({ path: sha256, sha256 }))
+    const startedMs = performance.now()
+    const done = bench.complete(home, { ...AT_PEER, inputs, array: `1-${tasks}` })
+    for (const { sha256 } of blobs) {
+      while (!existsSync(blobPath(peer.folder.blobs, sha256))) await Promise.race([sleep(POLL_MS), done])
+    }
+    return { ms: performance.now() - startedMs, done }
+  }
+
+  await (await deliver([await upload(home, dir, FIRST_BYTES)], 1)).done
+  const firstMB = pids.map(peakMB)
+  const large = await upload(home, dir, LARGE_BYTES)
+  const bareMs = await bareNoiseMs(LARGE_BYTES)
+  const readBefore = bytesRead(source)
+  const arriving = deliver([large], TASKS)
+  const [{ ms, done }, jobsMs] = await Promise.all([arriving, smallJobsMs(bench, home, arriving)])
+  await done
+  const copies = (bytesRead(source) - readBefore) / LARGE_BYTES
+  const growth = Math.max(...pids.map((pid, at) => peakMB(pid) / (firstMB[at] ?? 0)))
+
+  const small: Blob[] = []
+  while (small.length < SMALL_FILES) small.push(await upload(home, dir, SMALL_BYTES))
+  const many = await deliver(small, 1)
+  await many.done
+  return [
+    { name: 'a bare Noise stream', value: LARGE_BYTES / 1000 / bareMs, unit: 'MB/s' },
+    { name: 'a 2 GB input', value: bareMs / ms, unit: '× that speed', atLeast: 0.5 },
+    { name: 'peak memory', value: growth, unit: '× that after 200 MB', atMost: 1.2 },
+    { name: `sent, for ${TASKS} tasks`, value: copies, unit: 'times', atMost: 1.01 },
+    { name: 'no-op jobs at the peer meanwhile', value: jobsMs.length, unit: 'jobs', atLeast: 2 },
+    { name: 'their median time', value: percentile(jobsMs, 50), unit: 'ms' },
+    { name: 'inputs of 4 kB', value: (1000 * SMALL_FILES) / many.ms, unit: 'a second' },
+  ]
+}
+
+async function smallJobsMs(bench: Bench, home: Client, until: Promise<unknown>): Promise<number[]> {
+  const timesMs: number[] = []
+  const isOver = until.then(() => true)
+  while (!(await Promise.race([isOver, sleep(BETWEEN_JOBS_MS, false)]))) {
+    timesMs.push(await elapsedMs(() => bench.complete(home, AT_PEER)))
+  }
+  return timesMs
+}
+
+/** A new file, unlike any other. */
+async function upload(home: Client, dir: string, bytes: number): Promise<Blob> {
+  const file = join(dir, 'input')
+  const block = randomBytes(Math.min(bytes, MB))
+  await writeFile(file, Array(bytes / block.length).fill(block))
+  const blob = await home.upload(file)
+  await rm(file)
+  return blob
+}
+
+/** From files and sockets alike. */
+function bytesRead(site: SiteNode): number {
+  return Number(/^rchar: (\d+)/m.exec(readFileSync(`/proc/${site.entry().pid}/io`, 'utf8'))?.[1])
+}
