@@ -1,6 +1,7 @@
 /** Rented machines: what the core asks of a provider, and site.yaml's `cloud`. */
 import { z } from 'zod'
 import type { WorkerId } from './ids.ts'
+import { isLoopback } from './loopback.ts'
 import { DurationSeconds, SizeMiB } from './notation.ts'
 
 /** An instance is billed for at most this long beyond its lease: the time to reach its boot script, and to power off. */
@@ -83,10 +84,6 @@ const HttpUrl = z.url({ protocol: /^https?$/, error: 'expected a URL that starts
 
 function awsId(prefix: string): z.ZodString {
   return z.string().regex(new RegExp(`^${prefix}-[0-9a-z]+$`), `expected an id, such as ${prefix}-0123456789abcdef0`)
-}
-
-export function isLoopback(host: string): boolean {
-  return /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host)
 }
 
 /** Whether EC2 is played by a program on this machine. */

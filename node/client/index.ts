@@ -4,7 +4,8 @@ import type { Method, Params, Result } from '../../protocols/rpc.ts'
 import { endpointOfSite, tokenOfSite } from './site-access.ts'
 import { Transport } from './transport.ts'
 
-export type { Blob, OutputFile } from '../../protocols/files.ts'
+// Its own name would shadow the global Blob.
+export type { Blob as StoredFile, OutputFile } from '../../protocols/files.ts'
 export type { JobSpec, JobSpecInput } from '../../protocols/job-spec.ts'
 export type { JobStatus, Method, Params, Result, State, TaskStatus } from '../../protocols/rpc.ts'
 export { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'

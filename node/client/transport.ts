@@ -7,9 +7,9 @@
 import { once } from 'node:events'
 import type { ClientRequest, IncomingMessage } from 'node:http'
 import { createRequire } from 'node:module'
+import { isLoopback } from '../../protocols/loopback.ts'
 import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
 import { errorCode, errorMessage, InputError } from '../errors.ts'
-import { isLoopback } from '../loopback.ts'
 import { UnreachableError } from './unreachable-error.ts'
 
 const CONNECT_MS = 10_000

@@ -1,8 +1,9 @@
 /** What `doctor` asks of the cloud. It only reads and rehearses, so it costs nothing. */
 import { randomUUID } from 'node:crypto'
 import { BlockList, isIPv4 } from 'node:net'
-import { type Catalog, type CloudConfig, isLoopback, isStandIn, type SeenInstance } from '../../protocols/cloud.ts'
+import { type Catalog, type CloudConfig, isStandIn, type SeenInstance } from '../../protocols/cloud.ts'
 import { type Member, WorkerId } from '../../protocols/ids.ts'
+import { isLoopback } from '../../protocols/loopback.ts'
 import { parseAddress, type SiteConfig } from '../../protocols/site-config.ts'
 import { counted } from '../../protocols/units.ts'
 import type { Check } from '../doctor/check.ts'

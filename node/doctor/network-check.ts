@@ -1,8 +1,8 @@
 /** What `doctor` says of how other sites reach this one. */
 import { lookup } from 'node:dns/promises'
+import { isLoopback } from '../../protocols/loopback.ts'
 import type { Result } from '../../protocols/rpc.ts'
 import type { Address, SiteConfig } from '../../protocols/site-config.ts'
-import { isLoopback } from '../loopback.ts'
 import { formatAddress, isRelayed } from '../overlay/addresses.ts'
 import type { NamedRelay } from '../relay/relays-file.ts'
 import type { Check } from './check.ts'

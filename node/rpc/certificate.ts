@@ -5,10 +5,10 @@ import { isIP } from 'node:net'
 import { hostname, networkInterfaces } from 'node:os'
 import { resolve } from 'node:path'
 import { createSecureContext } from 'node:tls'
+import { isLoopback } from '../../protocols/loopback.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { writeDurably } from '../config/durable-file.ts'
 import { errorMessage, InputError } from '../errors.ts'
-import { isLoopback } from '../loopback.ts'
 import type { SiteFolder } from '../site-folder.ts'
 
 const DAY_MS = 86_400_000

@@ -6,17 +6,18 @@
 import { X509Certificate } from 'node:crypto'
 import { lookup } from 'node:dns/promises'
 import { setMaxListeners } from 'node:events'
-import { type AddressInfo, isIPv6 } from 'node:net'
+import type { AddressInfo } from 'node:net'
 import { Readable } from 'node:stream'
 import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from 'fastify'
 import type { Logger } from 'pino'
 import { LIMITS } from '../../protocols/limits.ts'
+import { isLoopback } from '../../protocols/loopback.ts'
 import { RPC_ERROR } from '../../protocols/rpc-errors.ts'
 import type { Address } from '../../protocols/site-config.ts'
 import { formatSize } from '../../protocols/units.ts'
 import { addDashboardRoutes } from '../dashboard/routes.ts'
 import { ActionError, errorCode, errorMessage } from '../errors.ts'
-import { isLoopback } from '../loopback.ts'
+import { formatAddress } from '../overlay/addresses.ts'
 import { Allowances, type Share } from './allowances.ts'
 import { addBlobRoutes, type BlobRouteOptions } from './blob-routes.ts'
 import { type ErrorObject, toErrorObject } from './error-object.ts'
@@ -201,7 +202,7 @@ async function listen(app: FastifyInstance, { address: { host, port }, tls }: Rp
     // Given "localhost", fastify would start a second server, without the listeners of the first.
     await app.listen({ host: address, port })
   } catch (error) {
-    const place = `cannot serve JSON-RPC on ${hostPort(host, port)}`
+    const place = `cannot serve JSON-RPC on ${formatAddress({ host, port })}`
     throw new ActionError(
       errorCode(error) === 'EADDRINUSE'
         ? `${place}, as the port is in use: stop the program that has it, or change rpc.listen in site.yaml`
@@ -211,9 +212,5 @@ async function listen(app: FastifyInstance, { address: { host, port }, tls }: Rp
   }
   const bound = app.server.address() as AddressInfo
   const loopback: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' }
-  return `${tls ? 'https' : 'http'}://${hostPort(loopback[bound.address] ?? bound.address, bound.port)}`
-}
-
-function hostPort(host: string, port: number): string {
-  return `${isIPv6(host) ? `[${host}]` : host}:${port}`
+  return `${tls ? 'https' : 'http'}://${formatAddress({ host: loopback[bound.address] ?? bound.address, port: bound.port })}`
 }

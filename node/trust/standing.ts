@@ -14,8 +14,8 @@ export function listMembers(membership: Membership): Result<'member.list'>['memb
         name,
         admin: roles.includes('admin'),
         state: roster.isOut(id) ? out : inside,
-        admittedBy: issuer === id ? undefined : roster.certificateOf(issuer)?.name,
-        expiresAt: roster.isOut(id) ? undefined : roster.termOf(id)?.expiresAt,
+        admittedBy: issuer === id ? null : (roster.certificateOf(issuer)?.name ?? null),
+        expiresAt: roster.isOut(id) ? null : (roster.termOf(id)?.expiresAt ?? null),
       }
     })
     .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))

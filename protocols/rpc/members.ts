@@ -32,13 +32,13 @@ export const MEMBER_METHODS = {
           id: z.string(),
           admin: z.boolean(),
           state: z.enum(['member', 'expired', 'left', 'revoked']),
-          admittedBy: z.string().optional(),
-          expiresAt: Time.optional(),
+          admittedBy: z.string().nullable().describe('null for the founder'),
+          expiresAt: Time.nullable().describe('null for an admin, and for a site that is out'),
         }),
       ),
     }),
   },
-  'site.invite': {
+  'member.invite': {
     summary: 'Make a single-use invite for a new site. Only an admin site can.',
     access: 'owner',
     params: z.strictObject({
@@ -48,7 +48,7 @@ export const MEMBER_METHODS = {
     }),
     result: z.object({ invite: z.string(), expiresAt: Time }),
   },
-  'site.revoke': {
+  'member.revoke': {
     summary: 'Put a site out of the federation for good. Only an admin site can.',
     access: 'owner',
     params: z.strictObject({ name: SiteName }),
@@ -57,11 +57,11 @@ export const MEMBER_METHODS = {
       told: z.int().describe('How many connected sites the revocation was sent to'),
     }),
   },
-  'site.renew': {
+  'member.renew': {
     summary: "Renew a site's certificate, even one that has expired. Only an admin site can.",
     access: 'owner',
     params: z.strictObject({ name: SiteName }),
-    result: z.object({ expiresAt: Time.optional() }),
+    result: z.object({ expiresAt: Time.nullable() }),
   },
   'site.leave': {
     summary: 'Take this site out of the federation for good. Answers once another site has confirmed it.',

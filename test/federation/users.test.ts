@@ -79,7 +79,7 @@ test('only the owner administers the site', async () => {
   const calls = {
     'user.add': { name: 'x' },
     'user.update': { name: 'eve', budgetUsd: 9 },
-    'site.invite': { name: 'x' },
+    'member.invite': { name: 'x' },
   }
   const bare = ['user.list', 'audit.list', 'guest.list', 'worker.token', 'cloud.stop'].map((method) => [method, {}])
   for (const [method, params] of [...Object.entries(calls), ...bare]) {

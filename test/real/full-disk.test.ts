@@ -26,7 +26,7 @@ async function siteOnSmallDisk() {
   const filler = join(seenFromHere, 'filler')
   const inside = [`--target=${holder.pid}`, '--user', '--mount', '--preserve-credentials']
   const peerbatch = [...inside, process.execPath, PEERBATCH, '--dir', join(disk, 'site')]
-  const { invite } = await host.client.call('site.invite', { name: 'small' })
+  const { invite } = await host.client.call('member.invite', { name: 'small' })
   const init = ['init', '--name', 'small', '--join', invite, '--listen', '127.0.0.1:0', '--rpc', '127.0.0.1:0']
   execFileSync('nsenter', [...peerbatch, ...init], { stdio: 'pipe' })
 

@@ -1,9 +1,9 @@
 /** `peerbatch init`: makes a site that founds a federation, or joins one. */
 import type { IsolationKind } from '../../../protocols/isolation.ts'
+import { isLoopback } from '../../../protocols/loopback.ts'
 import { type CreatedSite, createSite } from '../../config/create-site.ts'
 import { InputError } from '../../errors.ts'
 import { reportIsolation } from '../../isolation/report.ts'
-import { isLoopback } from '../../loopback.ts'
 import { advertisedAddresses, formatAddress } from '../../overlay/addresses.ts'
 import { detectRunner } from '../../runners/batch/detection.ts'
 import { note, print, printJson } from '../output.ts'

@@ -18,7 +18,7 @@ export async function run(name: string, options: InviteOptions): Promise<void> {
   const terms = { admin: options.admin, expiresInSeconds: options.expires }
   const { invite, expiresAt } = await (dir
     ? inviteFromFolder(dir, name, terms)
-    : connect(options).call('site.invite', { name, ...terms }))
+    : connect(options).call('member.invite', { name, ...terms }))
   if (options.json) printJson({ invite, expiresAt })
   else print(invite)
 

@@ -7,18 +7,18 @@ export async function list(options: ClientOptions): Promise<void> {
   const { members } = await connect(options).call('member.list', {})
   if (options.json) return printJson({ members })
   if (members.length === 0) return note('this site has yet to be admitted: `peerbatch doctor` says why')
-  const rows = members.map(({ name, admin, state, admittedBy = '', expiresAt = '' }) => [
+  const rows = members.map(({ name, admin, state, admittedBy, expiresAt }) => [
     name,
     admin ? 'admin' : 'site',
     state,
-    admittedBy,
-    expiresAt.slice(0, 'YYYY-MM-DD'.length),
+    admittedBy ?? '',
+    expiresAt?.slice(0, 'YYYY-MM-DD'.length) ?? '',
   ])
   print(table([['SITE', 'ROLE', 'STATE', 'ADMITTED BY', 'EXPIRES'], ...rows]))
 }
 
 export async function revoke(name: string, options: ClientOptions): Promise<void> {
-  const { admitted, told } = await connect(options).call('site.revoke', { name })
+  const { admitted, told } = await connect(options).call('member.revoke', { name })
   if (options.json) printJson({ admitted, told })
   else print(`${name} is revoked.`)
   note(
@@ -30,7 +30,7 @@ export async function revoke(name: string, options: ClientOptions): Promise<void
 }
 
 export async function renew(name: string, options: ClientOptions): Promise<void> {
-  const { expiresAt } = await connect(options).call('site.renew', { name })
+  const { expiresAt } = await connect(options).call('member.renew', { name })
   if (options.json) printJson({ expiresAt })
   else if (expiresAt) print(`The certificate of ${name} now lasts until ${localTime(expiresAt)}.`)
   else print(`${name} is an admin site, whose certificate does not expire.`)

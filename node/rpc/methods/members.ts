@@ -10,12 +10,12 @@ export function memberHandlers(overlay: Overlay): Pick<Handlers, keyof typeof ME
   return {
     'peer.list': () => ({ peers: overlay.peers() }),
     'member.list': () => ({ members: listMembers(membership) }),
-    'site.invite': ({ name, ...terms }) => overlay.invite(name, terms),
-    'site.revoke': async ({ name }) => {
+    'member.invite': ({ name, ...terms }) => overlay.invite(name, terms),
+    'member.revoke': async ({ name }) => {
       const admitted = await revoke(membership, name)
       return { admitted, told: overlay.peers().filter((peer) => peer.connected).length }
     },
-    'site.renew': async ({ name }) => ({ expiresAt: await renew(membership, name) }),
+    'member.renew': async ({ name }) => ({ expiresAt: (await renew(membership, name)) ?? null }),
     'site.leave': async ({ force = false }) => {
       await overlay.leave(force)
       return {}
