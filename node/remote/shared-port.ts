@@ -5,6 +5,7 @@
 import { once } from 'node:events'
 import { createServer as createHttpServer } from 'node:http'
 import { connect, createServer, type Socket } from 'node:net'
+import { LIMITS } from '../../protocols/limits.ts'
 import { BUNDLE_PATH, REMOTE_LIMITS } from '../../protocols/remote-worker.ts'
 import type { Address } from '../../protocols/site-config.ts'
 import { ActionError, errorMessage } from '../errors.ts'
@@ -35,6 +36,8 @@ export async function openSharedPort(
       socket.resume()
     })
   })
+  // Strangers can reach this port, and must not use up the node's descriptors.
+  server.maxConnections = LIMITS.connections
   try {
     await once(server.listen(address), 'listening')
   } catch (error) {

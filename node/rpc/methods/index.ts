@@ -2,6 +2,7 @@
 import type { Site } from '../../site/site.ts'
 import type { Handlers } from '../handlers.ts'
 import { listAudit } from './audit.ts'
+import { Backlog } from './backlog.ts'
 import { cloudStatus, resumeCloud, stopCloud } from './cloud.ts'
 import { cancel, remove, retry } from './job-changes.ts'
 import { explain, list, statusOf, wait } from './job-status.ts'
@@ -20,7 +21,8 @@ import { usage } from './usage.ts'
 import { addUser, listUsers, removeUser, replaceToken, updateUser } from './users.ts'
 
 export function handlersFor(site: Site): Handlers {
-  const submissions = new Submissions(site)
+  const backlog = new Backlog(site)
+  const submissions = new Submissions(site, backlog)
   const plans = new Plans(site)
   return {
     'job.submit': (params, { caller }) => submissions.submit(params, caller.user),
@@ -31,7 +33,7 @@ export function handlersFor(site: Site): Handlers {
     'job.tasks': (params) => tasks(site, params),
     'job.outputs': (params) => outputs(site, params),
     'job.cancel': ({ jobId }, { signal }) => cancel(site, jobId, signal),
-    'job.retry': (params) => retry(site, params),
+    'job.retry': (params) => retry(site, backlog, params),
     'job.update': (params) => update(site, params),
     'job.plan': (params, call) => plans.plan(params, call),
     'job.delete': ({ jobId }) => remove(site, jobId),

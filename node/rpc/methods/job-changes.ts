@@ -4,6 +4,7 @@ import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts
 import { type JobProgress, jobState, type TaskRecord } from '../../../src/home/records.ts'
 import { ActionError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
+import type { Backlog } from './backlog.ts'
 import { statusOf } from './job-status.ts'
 import { recordOf, summaryOf } from './lookup.ts'
 
@@ -23,6 +24,7 @@ export async function cancel(site: Site, id: JobId, signal: AbortSignal): Promis
 
 export async function retry(
   site: Site,
+  backlog: Backlog,
   { jobId, resources }: CheckedParams<'job.retry'>,
 ): Promise<Result<'job.retry'>> {
   site.driver.endTurn()
@@ -32,6 +34,7 @@ export async function retry(
   if (progress.cancelled && !progress.unmet) {
     throw new ActionError(`job ${jobId} was cancelled, and cannot be retried: submit it again`)
   }
+  if (progress.endedMs !== undefined) backlog.admit(user)
   const { jobs } = site.storage
   const stopped = ({ id, counts }: JobProgress): TaskRecord[] =>
     (['failed', 'cancelled'] as const).flatMap((state) => (counts[state] > 0 ? jobs.tasksFrom(id, 0, state, -1) : []))

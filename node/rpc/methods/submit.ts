@@ -12,7 +12,7 @@ import { permits } from '../../../src/neighbours.ts'
 import { ActionError, errorCode, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
-import { Backlog } from './backlog.ts'
+import type { Backlog } from './backlog.ts'
 import { summaryOf } from './lookup.ts'
 import { deadlineMsOf, remarksOnTerms } from './terms.ts'
 
@@ -28,9 +28,9 @@ export class Submissions {
 
   readonly #backlog: Backlog
 
-  constructor(site: Site) {
+  constructor(site: Site, backlog: Backlog) {
     this.#site = site
-    this.#backlog = new Backlog(site)
+    this.#backlog = backlog
   }
 
   async submit(
@@ -118,7 +118,8 @@ function assertHasSite(
       `${field}.workdir: a job that runs in place runs at its home, ${home}: allow that site, or use inputs`,
     )
   }
-  if (only?.every((name) => except?.includes(name))) {
+  const excluded = new Set(only && except)
+  if (only?.every((name) => excluded.has(name))) {
     throw new InputError(
       `${field}.placement: every site that it names is also excluded: name another, or exclude fewer`,
     )
