@@ -28,7 +28,7 @@ function unprivilegedWorker(file) {
   const js = `import { createRequire } from 'node:module'; const require = createRequire(import.meta.url)
     require('node:child_process').execFileSync('chown', ['-R', '${uid}:${uid}', process.argv[2]])
     process.setgroups([]); process.setgid(${uid}); process.setuid(${uid})`
-  const options = { bundle: true, platform: 'node', format: 'esm', banner: { js } }
+  const options = { bundle: true, platform: 'node', format: 'esm', external: ['koffi'], banner: { js } }
   buildSync({ ...options, entryPoints: ['node/worker/main.ts'], outfile: file })
   return file
 }
