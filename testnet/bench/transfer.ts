@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs'
 import { rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Blob, Client } from '../../node/client/index.ts'
+import type { Client, StoredFile } from '../../node/client/index.ts'
 import { blobPath } from '../../node/files/blob-path.ts'
 import type { SiteNode } from '../site-node.ts'
 import { bareNoiseMs } from './bare-noise.ts'
@@ -30,7 +30,7 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const dir = bench.folder()
 
   /** From the submission until the peer has all of them on disk. */
-  const deliver = async (blobs: Blob[], tasks: number): Promise<{ ms: number; done: Promise<void> }> => {
+  const deliver = async (blobs: StoredFile[], tasks: number): Promise<{ ms: number; done: Promise<void> }> => {
     const inputs = blobs.map(({ sha256 }) => ({ path: sha256, sha256 }))
     const startedMs = performance.now()
     const done = bench.complete(home, { ...AT_PEER, inputs, array: `1-${tasks}` })
@@ -51,7 +51,7 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const copies = (bytesRead(source) - readBefore) / LARGE_BYTES
   const growth = Math.max(...pids.map((pid, at) => peakMB(pid) / (firstMB[at] ?? 0)))
 
-  const small: Blob[] = []
+  const small: StoredFile[] = []
   while (small.length < SMALL_FILES) small.push(await upload(home, dir, SMALL_BYTES))
   const many = await deliver(small, 1)
   await many.done
@@ -76,7 +76,7 @@ async function smallJobsMs(bench: Bench, home: Client, until: Promise<unknown>):
 }
 
 /** A new file, unlike any other. */
-async function upload(home: Client, dir: string, bytes: number): Promise<Blob> {
+async function upload(home: Client, dir: string, bytes: number): Promise<StoredFile> {
   const file = join(dir, 'input')
   const block = randomBytes(Math.min(bytes, MB))
   await writeFile(file, Array(bytes / block.length).fill(block))
