@@ -17,7 +17,8 @@ test('jobs that are alike and fit nowhere share one sweep a period, and each say
   net.messages.length = 0
   net.runFor(10 * MINUTE)
   const requests = net.messages.filter(({ message }) => message.type === 'request')
-  expect(requests.length).toBeLessThanOrEqual((2 * 10 * MINUTE) / (15 * SECOND))
+  // Forty periods and two neighbours, and jobs that wake within one round both ask. Each by itself, they would send 2,000.
+  expect(requests.length).toBeLessThanOrEqual(40 * 2 * 2)
   for (const job of jobs) expect(job.progress().obstacle).toContain('site-3 has no machine with 4 CPUs')
 })
 

@@ -42,6 +42,17 @@ describe('the shape of a body', () => {
   })
 })
 
+test('a batch is told of its first faults, and the calls after very many are not checked', async () => {
+  const { post } = await serve()
+  const call = { jsonrpc: '2.0', id: 1, method: 'job.submit', params: { spec: { env: fields(900, 1, '-') } } }
+  const answers = await (await post(JSON.stringify(Array(100).fill(call)))).json()
+  expect(answers[0].error).toMatchObject({
+    code: RPC_ERROR.invalidParams,
+    message: expect.stringContaining('spec.env'),
+  })
+  expect(answers[99].error).toMatchObject({ code: RPC_ERROR.busy, message: expect.stringContaining('faulty calls') })
+})
+
 describe('a spec', () => {
   test.each([
     ['command', LIMITS.commandArguments, (count) => Array(count).fill('a')],
