@@ -1,8 +1,8 @@
 /** job.submit. It answers only once the job is on disk. */
-import { createHash, randomInt } from 'node:crypto'
+import { createHash } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
-import { JobId, type Sha256 } from '../../../protocols/ids.ts'
+import type { Sha256 } from '../../../protocols/ids.ts'
 import { allInputs, countTasks, type JobSpec, specOfStep } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
@@ -13,13 +13,9 @@ import { ActionError, errorCode, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import type { Backlog } from './backlog.ts'
+import { jobIds } from './job-ids.ts'
 import { summaryOf } from './lookup.ts'
 import { deadlineMsOf, remarksOnTerms } from './terms.ts'
-
-/** No vowels, so no words; and nothing that is mistaken for another character. */
-const ID_LETTERS = 'bcdfghjkmnpqrstvwxz'
-const ID_CHARACTERS = `${ID_LETTERS}23456789`
-const ID_LENGTH = 12
 
 export class Submissions {
   readonly #site: Site
@@ -27,6 +23,7 @@ export class Submissions {
   readonly #committing = new Map<string, Promise<JobRecord>>()
 
   readonly #backlog: Backlog
+  readonly #ids = jobIds()
 
   constructor(site: Site, backlog: Backlog) {
     this.#site = site
@@ -73,7 +70,7 @@ export class Submissions {
       storage.blobs.assertRoom(0)
       const name =
         spec.name ?? basename(spec.command?.[0] ?? (spec.steps ? 'workflow' : 'script')).slice(0, LIMITS.nameLength)
-      const job: JobRecord = { id: newJobId(), user, name, idempotency, spec, inputBytes, submittedMs: clock.nowMs() }
+      const job: JobRecord = { id: this.#ids.next().value, user, name, idempotency, spec, inputBytes, submittedMs: clock.nowMs() }
       if (spec.deadline !== undefined) job.deadlineMs = deadlineMsOf(spec.deadline, job.submittedMs, 'spec.deadline')
       // The jobs that it comes after must be read as they are when the core gets it.
       if (spec.after) driver.endTurn()
@@ -146,10 +143,4 @@ async function assertWorkdir(
 
 function hashOf(spec: JobSpec): string {
   return createHash('sha256').update(JSON.stringify(spec)).digest('hex')
-}
-
-/** It starts with a letter, so that nothing takes it for a number. */
-function newJobId(): JobId {
-  const pick = (from: string): string => from.charAt(randomInt(from.length))
-  return JobId.parse(Array.from({ length: ID_LENGTH }, (_, at) => pick(at === 0 ? ID_LETTERS : ID_CHARACTERS)).join(''))
 }
