@@ -70,7 +70,15 @@ export class Submissions {
       storage.blobs.assertRoom(0)
       const name =
         spec.name ?? basename(spec.command?.[0] ?? (spec.steps ? 'workflow' : 'script')).slice(0, LIMITS.nameLength)
-      const job: JobRecord = { id: this.#ids.next().value, user, name, idempotency, spec, inputBytes, submittedMs: clock.nowMs() }
+      const job: JobRecord = {
+        id: this.#ids.next().value,
+        user,
+        name,
+        idempotency,
+        spec,
+        inputBytes,
+        submittedMs: clock.nowMs(),
+      }
       if (spec.deadline !== undefined) job.deadlineMs = deadlineMsOf(spec.deadline, job.submittedMs, 'spec.deadline')
       // The jobs that it comes after must be read as they are when the core gets it.
       if (spec.after) driver.endTurn()
