@@ -20,6 +20,7 @@ import { ActionError, errorCode, errorMessage } from '../errors.ts'
 import { formatAddress } from '../overlay/addresses.ts'
 import { Allowances, type Share } from './allowances.ts'
 import { addBlobRoutes, type BlobRouteOptions } from './blob-routes.ts'
+import { Connections } from './connections.ts'
 import { type ErrorObject, toErrorObject } from './error-object.ts'
 import type { Call, Caller, Handlers } from './handlers.ts'
 import { errorResponse, JsonRpc } from './json-rpc.ts'
@@ -76,7 +77,8 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
       refuse(request, reply, 400, { code: RPC_ERROR.invalidParams, message: `the URL is malformed: ${ROUTES}` })
     },
   })
-  app.server.maxConnections = LIMITS.connections
+  const connections = new Connections(LIMITS.connections)
+  app.server.on('connection', (socket) => connections.add(socket))
   const certificate = tls && new X509Certificate(tls.cert)
   const isOwnName = (name: string): boolean => names.includes(name) || certificate?.checkHost(name) !== undefined
   const allowances = new Allowances()
@@ -109,7 +111,9 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
       },
     }
     open.add(held)
+    const letGo = connections.keep(request.raw.socket)
     onceOver(request, reply, () => {
+      letGo()
       open.delete(held)
       share.giveBack()
       if (!reply.raw.writableFinished) call.abort()
