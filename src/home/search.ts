@@ -10,7 +10,6 @@ import { placeable } from './assigning.ts'
 import { decide } from './deciding.ts'
 import type { Job } from './job.ts'
 import { recallIfStalled } from './set-aside.ts'
-import { noteStandstill, sharesStandstill } from './standstills.ts'
 import type { Home } from './state.ts'
 import { askForLine, joinLine } from './workflow/dispatching.ts'
 import { Line } from './workflow/lines.ts'
@@ -28,7 +27,7 @@ export function openRounds(home: Home): void {
 
 /** A site or a worker has appeared. */
 export function searchAfresh(home: Home): void {
-  home.standstills.clear()
+  home.standstills.outdate()
   for (const job of home.jobs.values()) if (job.progress.counts.pending > 0) home.wake(job)
 }
 
@@ -40,8 +39,9 @@ function ask(home: Home, job: Job): void {
   if (search.restart) {
     search.restart = false
     search.asked.clear()
-    search.declines.clear()
-    if (count > 0 && sharesStandstill(home, job)) {
+    const shared = count > 0 ? home.standstills.declinesFor(job) : undefined
+    search.declines = new Map(shared)
+    if (shared) {
       rest(home, job)
       return explainStandstill(home, job)
     }
@@ -50,7 +50,7 @@ function ask(home: Home, job: Job): void {
   if (sites.length === 0) {
     rest(home, job)
     if (count > 0) {
-      noteStandstill(home, job)
+      home.standstills.join(job)
       lookForSites(home, job)
       explainStandstill(home, job)
     }
@@ -62,6 +62,7 @@ function ask(home: Home, job: Job): void {
   home.rounds.ask(sites, { type: 'request', shape: job.shape, count }, (answers) => {
     search.roundIsOpen = false
     home.openRounds--
+    if (answers.bids.length > 0) for (const alike of home.standstills.free(job)) home.wake(alike)
     if (placeable(home, job) > 0) decide(home, job, sites, answers)
     home.seeking.add(job)
   })

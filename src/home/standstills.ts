@@ -1,34 +1,82 @@
 /**
- * Jobs that are alike, and that every site declines, share one sweep in each period. Otherwise traffic would grow
- * with their number. A job's first sweep is always its own, so a new job never waits on old news.
+ * Jobs that are alike, and that every site has declined, take turns to ask again: one of them in each period.
+ * Otherwise traffic would grow with their number. A new job always asks for itself.
  */
+import type { Context } from '../context.ts'
 import type { Job } from './job.ts'
-import type { Home } from './state.ts'
 
-function kindOf(home: Home, job: Job): string {
-  return JSON.stringify([job.shape, job.sites(home.context.self)])
+/** For each offer, this many more of them ask. So all go soon if there is room for all, and few ask in vain if not. */
+const FREED_PER_OFFER = 2
+
+interface Standstill {
+  readonly kind: string
+  readonly jobs: Set<Job>
+  /** From the latest sweep. */
+  declines: Map<string, string>
+  nextSweepMs: number
 }
 
-/** At the end of a sweep. */
-export function noteStandstill(home: Home, job: Job): void {
-  const { nowMs, settings } = home.context
-  const { asked, declines } = job.search
-  if (declines.size < asked.size) return
-  for (const [kind, { untilMs }] of home.standstills) {
-    if (untilMs > nowMs) break
-    home.standstills.delete(kind)
+export class Standstills {
+  readonly #context: Context
+  readonly #byKind = new Map<string, Standstill>()
+  readonly #byJob = new Map<Job, Standstill>()
+
+  constructor(context: Context) {
+    this.#context = context
   }
-  const kind = kindOf(home, job)
-  if (home.standstills.has(kind)) return
-  home.standstills.set(kind, { declines: new Map(declines), untilMs: nowMs + settings.rescheduleMs })
-}
 
-/** If so, the job takes the other's declines for its own. */
-export function sharesStandstill(home: Home, job: Job): boolean {
-  const { search } = job
-  if (search.restPeriods === 1 || search.leads.length > 0 || home.standstills.size === 0) return false
-  const standstill = home.standstills.get(kindOf(home, job))
-  if (!standstill || standstill.untilMs <= home.context.nowMs) return false
-  search.declines = new Map(standstill.declines)
-  return true
+  /** At the end of a sweep. */
+  join(job: Job): void {
+    const { asked, declines } = job.search
+    if (job.inFlight > 0 || declines.size < asked.size) return
+    const kind = this.#kindOf(job)
+    const standstill = this.#byKind.get(kind) ?? { kind, jobs: new Set(), declines, nextSweepMs: 0 }
+    standstill.jobs.add(job)
+    standstill.declines = new Map(declines)
+    standstill.nextSweepMs = this.#nextPeriodMs()
+    this.#byKind.set(kind, standstill)
+    this.#byJob.set(job, standstill)
+  }
+
+  /** At the start of a sweep: what another job was told in this period. Undefined if this one is to ask. */
+  declinesFor(job: Job): Map<string, string> | undefined {
+    const standstill = this.#byJob.get(job)
+    if (!standstill) return undefined
+    if (standstill.kind === this.#kindOf(job) && job.inFlight === 0) {
+      if (this.#context.nowMs < standstill.nextSweepMs) return standstill.declines
+      standstill.nextSweepMs = this.#nextPeriodMs()
+    }
+    this.leave(job)
+    return undefined
+  }
+
+  leave(job: Job): void {
+    const standstill = this.#byJob.get(job)
+    this.#byJob.delete(job)
+    if (standstill?.jobs.delete(job) && standstill.jobs.size === 0) this.#byKind.delete(standstill.kind)
+  }
+
+  /** The job has had an offer. Returns those of its kind that should ask now. */
+  free(job: Job): Job[] {
+    if (this.#byKind.size === 0) return []
+    const freed: Job[] = []
+    for (const other of this.#byKind.get(this.#kindOf(job))?.jobs ?? []) {
+      this.leave(other)
+      if (freed.push(other) === FREED_PER_OFFER) break
+    }
+    return freed
+  }
+
+  /** There is news, so the next job of each kind asks at once. */
+  outdate(): void {
+    for (const standstill of this.#byKind.values()) standstill.nextSweepMs = 0
+  }
+
+  #kindOf(job: Job): string {
+    return JSON.stringify([{ ...job.shape, inputBytes: undefined }, job.sites(this.#context.self)])
+  }
+
+  #nextPeriodMs(): number {
+    return this.#context.nowMs + this.#context.settings.rescheduleMs
+  }
 }

@@ -10,6 +10,7 @@ import { Experience } from './experience.ts'
 import { type Happening, slotOf } from './history.ts'
 import { Job } from './job.ts'
 import type { EndedTask, LinkRecord, OpenAttempt, TaskRecord } from './records.ts'
+import { Standstills } from './standstills.ts'
 import type { Line } from './workflow/lines.ts'
 import type { Workflow } from './workflow/workflow.ts'
 
@@ -49,6 +50,7 @@ export class Home {
   readonly rounds: Rounds
   readonly transfers: Transfers
   readonly experience: Experience
+  readonly standstills: Standstills
   readonly jobs = new Map<JobId, Job>()
   readonly links = new Map<SiteId, Link>()
   /** Their open stages are among the jobs. */
@@ -66,8 +68,6 @@ export class Home {
   /** Jobs in line for a round of requests. */
   readonly seeking = new Set<Job | Line>()
   openRounds = 0
-  /** By kind of job, oldest first: what every site has lately said in declining it. */
-  readonly standstills = new Map<string, { declines: Map<string, string>; untilMs: number }>()
   /** What each host is to be told at the end of this turn. */
   readonly settled = new Map<SiteId, AttemptKey[]>()
   readonly cancelled = new Map<SiteId, AttemptKey[]>()
@@ -82,6 +82,7 @@ export class Home {
     this.rounds = rounds
     this.transfers = transfers
     this.experience = new Experience(context)
+    this.standstills = new Standstills(context)
   }
 
   link(host: Member): Link {

@@ -58,6 +58,7 @@ function store(home: Home, job: Job): void {
     progress.obstacle = progress.warning = progress.held = progress.expectedEndMs = undefined
     job.plan.timer?.cancel()
     job.search.rest?.cancel()
+    home.standstills.leave(job)
     home.note(job, { type: 'ended', state })
   }
   if (job.workflow && job.stage) onStageChanged(home, job.workflow, job.stage, job)

@@ -5,10 +5,8 @@ const WIDE = { resources: { cpus: 4 } }
 
 function declined(count: number) {
   const net = federation([1, 1, 1])
-  const jobs = Array.from({ length: count }, () => {
-    net.runFor(SECOND)
-    return net.submit(SECOND, WIDE)
-  })
+  const jobs = Array.from({ length: count }, () => net.submit(SECOND, WIDE))
+  net.runFor(5 * SECOND)
   return { net, jobs }
 }
 
@@ -17,8 +15,7 @@ test('jobs that are alike and fit nowhere share one sweep a period, and each say
   net.messages.length = 0
   net.runFor(10 * MINUTE)
   const requests = net.messages.filter(({ message }) => message.type === 'request')
-  // Forty periods and two neighbours, and jobs that wake within one round both ask. Each by itself, they would send 2,000.
-  expect(requests.length).toBeLessThanOrEqual(40 * 2 * 2)
+  expect(requests.length).toBeLessThanOrEqual((2 * 10 * MINUTE) / (15 * SECOND))
   for (const job of jobs) expect(job.progress().obstacle).toContain('site-3 has no machine with 4 CPUs')
 })
 
@@ -36,8 +33,6 @@ test('a new job asks for itself, and the others follow, when a site has begun to
   net.runFor(SECOND)
   net.sites[1].dispatch({ type: 'resume' })
   const fresh = net.submit(SECOND, WIDE)
-  net.runFor(2 * SECOND)
-  expect(fresh.state()).toBe('succeeded')
-  net.runFor(15 * SECOND)
-  expect(old.map((job) => job.state())).toEqual(['succeeded', 'succeeded'])
+  net.runFor(3 * SECOND)
+  for (const job of [fresh, ...old]) expect(job.state()).toBe('succeeded')
 })
