@@ -1,7 +1,8 @@
 /** Sixteen clients submit separate jobs, each waiting for its answer. The jobs then wait behind those that run. */
 import { closeSync, fdatasyncSync, openSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
-import type { Client } from '../../node/client/index.ts'
+import type { Client, JobSpecInput } from '../../node/client/index.ts'
+import { messagesWhileWaiting } from '../simulator/many-sites.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure, percentile } from './figures.ts'
 import { cpuMs, cpuPercents } from './process-use.ts'
@@ -18,7 +19,12 @@ export async function measure(bench: Bench): Promise<Figure[]> {
     for (const figure of await flood(bench, cpus)) figures.push({ ...figure, name: `${where}: ${figure.name}` })
     await bench.clear()
   }
-  return figures
+  return [...figures, traffic('that wait in queues', {}), traffic('that no site can run', { resources: { cpus: 99 } })]
+}
+
+/** Counted in the simulator, which sees every message. */
+function traffic(which: string, spec: Partial<JobSpecInput>): Figure {
+  return { name: `messages for jobs ${which}`, value: messagesWhileWaiting(JOBS, spec), unit: 'a minute', atMost: 100 }
 }
 
 async function flood(bench: Bench, cpus: number[]): Promise<Figure[]> {
