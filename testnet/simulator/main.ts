@@ -83,7 +83,7 @@ withPolicyAndSeed(declare('scenario', 'play jobs on described sites and a cloud'
   .action(async (nameOrFile, options) => (await import('./scenario/command.ts')).run(nameOrFile, options))
 
 declare('workflow', 'replay a recorded workflow on a federation', 'montage.json --sites 4x8 --bandwidth 100Mbit')
-  .argument('<file>', 'a workflow in WfFormat 1.5, plain or gzip', nonEmpty)
+  .argument('<file>', 'a workflow in WfFormat 1.0 to 1.6, plain or gzip', nonEmpty)
   .requiredOption('--sites <sizes>', "each site's CPUs: 4x8, or 16,8,8; the first is the home", parseSites)
   .option('--bandwidth <rate>', "of each site's link, as in 100Mbit (default: transfers are free)", bytesPerSecond)
   .option('--no-data-location', 'place tasks without regard to where their inputs are')

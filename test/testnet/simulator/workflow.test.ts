@@ -35,6 +35,28 @@ test('a workflow that fits ends at its critical path, whatever saved the file', 
   })
 })
 
+test.each([
+  { version: '1.0', list: 'jobs', seconds: 'runtime', bytes: 'size', names: (id) => ({ name: id }) },
+  { version: '1.3', list: 'tasks', seconds: 'runtime', bytes: 'size', names: (id) => ({ name: id, id: `ID${id}` }) },
+  {
+    version: '1.4',
+    list: 'tasks',
+    seconds: 'runtimeInSeconds',
+    bytes: 'sizeInBytes',
+    names: (id) => ({ name: 'one-program', id }),
+  },
+])('version $version reads as 1.5 does', ({ version, list, seconds, bytes, names }) => {
+  const file = (link) => (name) => ({ link, name, [bytes]: name === 'split' ? 5_000 : 1 })
+  const tasks = fan(5_000).map(({ id, parents = [], ...task }) => ({
+    ...names(id),
+    parents,
+    [seconds]: task.seconds,
+    files: [...parents.map(file('input')), file('output')(id)],
+  }))
+  const early = recorded([], () => JSON.stringify({ schemaVersion: version, workflow: { [list]: tasks } }))
+  expect(readWfFormat(early)).toEqual(readWfFormat(recorded(fan(5_000))))
+})
+
 test('on a slow link, waiting at home beats moving a large input', () => {
   const options = { sites: [2, 2], seed: 1, bandwidth: 1e7, estimates: true }
   const [weighed, blind] = [true, false].map((dataLocation) =>

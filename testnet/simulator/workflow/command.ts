@@ -18,7 +18,7 @@ export function run(file: string, options: ReplayOptions & { json?: boolean }): 
   print(
     table([
       ['makespan', inSeconds(makespanSeconds)],
-      ['over the lower bound', percent(makespanSeconds / lowerBoundSeconds - 1)],
+      ['over the lower bound', lowerBoundSeconds > 0 ? percent(makespanSeconds / lowerBoundSeconds - 1) : '-'],
       ['critical path', inSeconds(criticalPathSeconds)],
       ['work over CPUs', inSeconds(workSeconds / sum(sites))],
       ['moved between sites', formatSize(result.bytesMoved)],
