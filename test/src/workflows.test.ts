@@ -114,6 +114,7 @@ describe('failures', () => {
     expect(runs.map(({ launch }) => launch.resources.memoryMiB)).toEqual([64, 0, 0, 0])
     expect(job.state()).toBe('succeeded')
     expect(job.progress().counts).toMatchObject({ succeeded: 9, failed: 0, cancelled: 0 })
+    expect(job.history()).toContain('retrying 1 failed task')
   })
 
   test('a step that no site can run says so, and holds up no other', () => {

@@ -59,6 +59,7 @@ export function retryWorkflow(home: Home, stored: StoredJob, resources: Resource
   const failed = stages.filter((stage) => stage.progress.counts.failed > 0)
   const isStopped = stages.some(({ progress }) => progress.counts.failed + progress.counts.cancelled > 0)
   if (progress.cancelled || !(isStopped || progress.held || (resources && workflow.open.size > 0))) return
+  const failedTasks = failed.reduce((sum, stage) => sum + stage.progress.counts.failed, 0)
   if (resources) {
     const resized = failed.length > 0 ? failed : stages.filter((stage) => stage.progress.counts.pending > 0)
     resize(home, workflow, new Set(resized.map((stage) => workflow.stageOf(stage.progress.id).step)), resources)
@@ -77,7 +78,7 @@ export function retryWorkflow(home: Home, stored: StoredJob, resources: Resource
     home.released.push(job)
     home.wake(job)
   }
-  home.note(workflow, { type: 'retried', tasks: failed.reduce((sum, stage) => sum + stage.progress.counts.failed, 0) })
+  home.note(workflow, { type: 'retried', tasks: failedTasks })
 }
 
 function resume(home: Home, workflow: Workflow, stage: Stage, { progress, inputs, tasks }: StoredStage): void {
