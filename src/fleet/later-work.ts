@@ -9,7 +9,17 @@ import type { Fleet, Watched } from './state.ts'
 interface Step {
   runMs: number
   cpus: number
+  /** How much longer its time limit says that it may take, while no run has shown otherwise. */
+  unprovenMs: number
 }
+
+type Chain = Pick<LaterWork, 'chainMs' | 'bags'> & Pick<Step, 'unprovenMs'>
+
+const NO_CHAIN: Chain = { chainMs: 0, bags: 0, unprovenMs: 0 }
+/** Limits are often far too long, so by them later stages get at most this part of the job's time. */
+const MOST_BY_LIMITS = 1 / 2
+
+const longer = (a: Chain, b: Chain): Chain => (b.chainMs + b.unprovenMs > a.chainMs + a.unprovenMs ? b : a)
 
 /** `runMs` is the time of one task of the lead stage. */
 export function laterWork(fleet: Fleet, { job, members }: Watched, runMs: number): LaterWork {
@@ -20,27 +30,37 @@ export function laterWork(fleet: Fleet, { job, members }: Watched, runMs: number
     (count * stepOf(stage).runMs * stepOf(stage).cpus) / runMs / (job.record.spec.resources.cpus ?? 1)
 
   const work = { own: 0, others: 0, later: 0 }
-  const chains = new Map<Stage, Pick<LaterWork, 'chainMs' | 'bags'>>()
-  let longest = { chainMs: 0, bags: 0 }
+  const chains = new Map<Stage, Chain>()
+  let longest = NO_CHAIN
   for (const stage of workflow.stages.toReversed()) {
     const phase = workflow.phases[stage.number]
     if (phase !== 'waiting' && phase !== 'opening' && phase !== 'open') continue
     const after = [...stage.dependents, ...stage.followers]
       .flatMap((next) => chains.get(next) ?? [])
-      .reduce((a, b) => (b.chainMs > a.chainMs ? b : a), { chainMs: 0, bags: 0 })
-    const chain = { chainMs: after.chainMs + stepOf(stage).runMs, bags: after.bags + (stage.count > 1 ? 1 : 0) }
-    chains.set(stage, chain)
+      .reduce(longer, NO_CHAIN)
+    chains.set(stage, {
+      chainMs: after.chainMs + stepOf(stage).runMs,
+      bags: after.bags + (stage.count > 1 ? 1 : 0),
+      unprovenMs: after.unprovenMs + stepOf(stage).unprovenMs,
+    })
     const open = workflow.open.get(stage.number)
     if (open) {
       work.later += inOwnTasks(stage, open.unready)
       work[members.has(open) ? 'own' : 'others'] += inOwnTasks(stage, open.unfinished - open.unready)
-      if (members.has(open) && after.chainMs > longest.chainMs) longest = after
+      if (members.has(open)) longest = longer(longest, after)
     } else work.later += inOwnTasks(stage, stage.count > 1 ? stage.count - 1 : Math.min(1, siblingsOf(stage)))
   }
   // Stages of other shapes that are open too have plans of their own, and take their part.
   const part = work.others > 0 ? work.own / (work.own + work.others) : 1
   const tasks = part * work.later
-  return { ...longest, tasks, ownPart: work.own > 0 ? work.own / (work.own + tasks + longest.chainMs / runMs) : 1 }
+  const chainMs = longest.chainMs + setAsideMs(workflow, longest)
+  const ownPart = work.own > 0 ? work.own / (work.own + tasks + chainMs / runMs) : 1
+  return { chainMs, bags: longest.bags, tasks, ownPart }
+}
+
+/** No instance can shorten a long task, so to wait for its first result would be to learn too late. */
+function setAsideMs({ record: { submittedMs, deadlineMs = submittedMs } }: Workflow, chain: Chain): number {
+  return Math.max(0, Math.min(chain.unprovenMs, MOST_BY_LIMITS * (deadlineMs - submittedMs) - chain.chainMs))
 }
 
 /** A single task is work for more slots only if others can run beside it. Otherwise it is only a link of the chain. */
@@ -48,14 +68,17 @@ function siblingsOf({ needs }: Stage): number {
   return needs.reduce((most, { stage }) => Math.max(most, stage.dependents.length + stage.followers.length - 1), 0)
 }
 
-/** A step that has never run is taken to be like the lead, so that no money goes on its time limit. */
+/** A step that has never run is taken to be like the lead. Its time limit says more only if it is longer than the lead's. */
 function stepsOf({ home }: Fleet, workflow: Workflow, lead: Job, leadMs: number): (stage: Stage) => Step {
   const steps = new Map<string, Step>()
+  const { timeSeconds: leadLimitSeconds = 0 } = lead.record.spec.resources
   const describe = (stage: Stage): Step => {
     const record = workflow.recordOf(stage, 0)
     const { cpus = 1, timeSeconds = Infinity } = record.spec.resources
     const learntMs = stage.step === lead.stage?.step ? undefined : home.experience.expectedMs(kindsOf(record))
-    return { cpus, runMs: Math.min(learntMs ?? leadMs, 1000 * timeSeconds) }
+    const runMs = Math.min(learntMs ?? leadMs, 1000 * timeSeconds)
+    const mayBeLonger = learntMs === undefined && timeSeconds < Infinity && timeSeconds > leadLimitSeconds
+    return { cpus, runMs, unprovenMs: mayBeLonger ? 1000 * timeSeconds - runMs : 0 }
   }
   return (stage) => {
     const step = steps.get(stage.step) ?? describe(stage)

@@ -153,7 +153,9 @@ function buy(
     const held = grid.length + rented.length > 0 ? counts.running + starting : 0
     return sum + Math.min(member.list.maxParallel, member.unfinished - member.unready) - held
   }, 0)
-  const booting = rented.filter(({ key }) => !fleet.host.pools.has(key)).length * purchase.option.slots
+  const booting = rented
+    .flatMap(({ key, free }) => (fleet.host.pools.has(key) ? [] : free))
+    .reduce((sum, { count }) => sum + count, 0)
   const count = Math.min(purchase.count, Math.ceil((useful - booting) / purchase.option.slots))
   const keys = count > 0 ? launch(fleet, job, { ...purchase, count }) : []
   for (const key of keys) needs.add(key)

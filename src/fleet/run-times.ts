@@ -119,11 +119,13 @@ function impliedByInstancesMs(fleet: Fleet, job: Job): number | undefined {
  */
 function guessMs(fleet: Fleet, job: Job, oldestMs: number): number {
   const { context, bootMs } = fleet
-  const { record, shape } = job
+  const { record, shape, workflow, stage } = job
   const unseenMs = shape.limitMs ?? Math.min(expectedRunMs(shape), trialMs(fleet, job))
   if (record.deadlineMs === undefined) return Math.max(oldestMs, unseenMs)
   const leftMs = record.deadlineMs - context.nowMs
-  if (oldestMs === 0) return Math.min(unseenMs, (leftMs - bootMs) / 2)
+  // Later stages are taken to be like this one, so the guess must leave time for them too.
+  const depth = stage && workflow ? workflow.depthOf(stage) : 1
+  if (oldestMs === 0) return Math.min(unseenMs, (leftMs - bootMs) / 2 / depth)
   const { limitMs = 0 } = shape
   const isLastChance = limitMs > 0 && leftMs <= limitMs + 3 * bootMs && oldestMs >= leftMs / 4
   return isLastChance ? Math.min(limitMs, UNFINISHED_FACTOR * oldestMs) : oldestMs

@@ -163,6 +163,42 @@ test("a workflow's stages share one budget, and an update reaches those that are
   expect(cloud.billUsd).toBeLessThanOrEqual(0.8)
 })
 
+test('time is set aside for a long last step that has never run', () => {
+  const { net } = rig({ sites: [2] })
+  const steps = {
+    members: { command: ['sleep', 2 * MINUTE], array: '1-50' },
+    analyse: { command: ['sleep', 25 * MINUTE], needs: ['members'], resources: { time: '10h' } },
+  }
+  const job = net.submit(0, { steps, budgetUsd: 5, deadlineInMs: HOUR })
+  net.runFor(HOUR)
+  expect(job.state()).toBe('succeeded')
+  expect(job.runs().at(-1).startMs).toBeGreaterThan(20 * MINUTE)
+})
+
+test('a chain of steps that have never run begins with one probe, and no alarm', () => {
+  const { net, cloud } = rig()
+  const job = net.submit(0, { ...ROUNDS, siteCaps: { 'site-1': '0s' }, budgetUsd: 5, deadlineInMs: 50 * MINUTE })
+  net.runFor(30 * SECOND)
+  expect(cloud.instances).toHaveLength(1)
+  expect(job.progress().warning).toBeUndefined()
+  net.world.run(50 * MINUTE)
+  expect(job.state()).toBe('succeeded')
+})
+
+test('wide instances that are still booting count for all their slots', () => {
+  const types = [
+    { name: 'wide.a', cpus: 4, speed: 1, usdPerHour: 5 },
+    { name: 'one.a', speed: 1, usdPerHour: 1 },
+  ]
+  const { net, cloud } = rig({ types })
+  net.sites[0].settings.cloud.burstAfterMs = 3 * SECOND
+  net.submit(HOUR)
+  net.submit(0, { ...ROUNDS, repeat: { ...ROUNDS.repeat, rounds: 2 }, resources: { time: '2m' }, budgetUsd: 50 })
+  net.runFor(50 * SECOND)
+  const slots = cloud.instances.reduce((sum, { request }) => sum + (request.type === 'wide.a' ? 4 : 1), 0)
+  expect(slots).toBe(40)
+})
+
 test('steps of one task share instances', () => {
   const net = federation([1])
   const cloud = addCloud(net.sites[0])

@@ -48,7 +48,7 @@ export class Workflow {
   epoch = 0
   predatesBoot = false
   readonly #experience: Experience
-  readonly #paths: { fromStartMs: number; afterMs: number }[] = []
+  readonly #paths: { fromStartMs: number; afterMs: number; depth: number }[] = []
   readonly #counted = new WeakMap<JobProgress, Counted>()
   readonly #remarks = { obstacle: new Map<Stage, string>(), warning: new Map<Stage, string>() }
 
@@ -66,7 +66,8 @@ export class Workflow {
       byStep.set(stage.step, runMs)
       const after = [...stage.dependents, ...stage.followers]
       const afterMs = after.reduce((most, next) => Math.max(most, this.pathMs(next)), 0)
-      this.#paths[stage.number] = { fromStartMs: runMs + afterMs, afterMs }
+      const depth = 1 + after.reduce((most, next) => Math.max(most, this.depthOf(next)), 0)
+      this.#paths[stage.number] = { fromStartMs: runMs + afterMs, afterMs, depth }
     }
   }
 
@@ -90,6 +91,11 @@ export class Workflow {
 
   pathAfterMs(stage: Stage): number {
     return this.#paths[stage.number]?.afterMs ?? 0
+  }
+
+  /** The most stages that must yet run one after another, from this one on. */
+  depthOf(stage: Stage): number {
+    return this.#paths[stage.number]?.depth ?? 1
   }
 
   idOf(stage: Stage): JobId {
