@@ -38,7 +38,8 @@ const BatchRunner = z.strictObject({
   folder: Scalar.pipe(z.string().startsWith('/', 'expected a path that starts with /')).optional(),
   maxQueued: z.int().positive().max(10_000).default(100),
   pilots: PilotPools.default([]),
-  pollEvery: DurationSeconds.prefault('10s'),
+  /** Left out, it follows how much is happening. */
+  pollEvery: DurationSeconds.optional(),
 })
 
 const BATCH_RUNNERS = [
@@ -48,6 +49,7 @@ const BATCH_RUNNERS = [
     partition: BatchName.optional(),
     parallelEnvironment: BatchName.optional(),
     memoryResource: BatchName.default('h_vmem'),
+    gpuResource: BatchName.default('gpu'),
     /** In each host. */
     gpus: z.int().nonnegative().optional(),
   }),

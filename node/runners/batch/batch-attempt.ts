@@ -24,7 +24,7 @@ import type { QueueWatch } from './queue-watch.ts'
 import type { Submitter } from './submitter.ts'
 import { lastWords, ranMs, readTraces, type Traces, verdictOnEnding, verdictOnStatus } from './verdict.ts'
 
-/** So long a shared disk may take to show the status of a job that has ended, and accounting to show its cause. */
+/** So many slow polls may a shared disk take to show the status of a job that has ended, and accounting its cause. */
 const GRACE_POLLS = 6
 /** A system counts a job's time from somewhat before its wrapper starts. */
 const LAUNCH_MS = 5_000
@@ -55,7 +55,8 @@ export class BatchAttempt {
   #claim: Promise<boolean> | undefined
   #ids: string[] = []
   #wasQueued = false
-  #pollsSinceGone = 0
+  /** The polls that have missed its job, and when the last one was counted. */
+  #missed: { polls: number; atMs: number } | undefined
   /** When a listing last showed its job to be running. */
   #seenRunningAtMs: number | undefined
 
@@ -98,6 +99,7 @@ export class BatchAttempt {
   /** `released` has an effect only before the task starts. */
   stop(wish: 'released' | 'cancelled'): void {
     if (this.#wish !== 'cancelled') this.#wish = wish
+    if (!this.#verdict) this.#around.watch.stir()
     this.#grantWish().catch((error) => this.#complain(error))
   }
 
@@ -150,7 +152,7 @@ export class BatchAttempt {
     const isAlive = ({ state }: ListedJob): boolean =>
       state === 'running' || (!hadStarted && (state === 'waiting' || state === 'deferred'))
     if (jobs.some(({ state }) => state === 'running')) this.#seenRunningAtMs = Date.now()
-    if (jobs.some(isAlive)) this.#pollsSinceGone = 0
+    if (jobs.some(isAlive)) this.#missed = undefined
     else if (this.started) await this.#concludeRun(journal, jobs, traces)
     else if (this.#wasQueued) await this.#concludeWait(journal, jobs)
     else await this.#submit(journal)
@@ -162,6 +164,7 @@ export class BatchAttempt {
       const id = await submitter.inTurn(async (queue) => (this.#wish ? undefined : queue.submit(journal.job)))
       this.holdUp = undefined
       if (id === undefined) return
+      this.#around.watch.stir()
       this.#wasQueued = true
       this.#ids = id ? [id] : []
     } catch (error) {
@@ -187,11 +190,15 @@ export class BatchAttempt {
     const { title, terminates } = this.#submitter(journal).queue
     if (this.#wish === 'cancelled') return this.#end({ result: 'cancelled' })
     const isOwnEnd = status !== undefined && (!terminated || terminates === 'nobody')
+    const { polls = 0, atMs = -Infinity } = this.#missed ?? {}
+    // Accounting is costly to ask, so quick polls do not count.
+    if (!isOwnEnd && performance.now() - atMs < this.#around.watch.slowestMs) return
+    this.#missed = { polls: polls + 1, atMs: performance.now() }
     const ending = overtime ? TIME : isOwnEnd ? listedEnding(jobs) : await this.#endingOf(journal, jobs)
     if (ending && ending.cause !== 'exit') return this.#end(verdictOnEnding(ending, journal, title))
     if (status !== undefined && (isOwnEnd || ending))
       return this.#end(await verdictOnStatus(status, journal, this.folder))
-    if (++this.#pollsSinceGone <= GRACE_POLLS) return
+    if (polls < GRACE_POLLS) return
 
     if (jobs.length === 0 && (await this.#wasSeenNearItsLimit(journal)))
       return this.#end(verdictOnEnding(TIME, journal, title))
@@ -240,6 +247,7 @@ export class BatchAttempt {
   #start(): void {
     if (this.started || this.#verdict) return
     this.started = true
+    this.#around.watch.stir()
     this.#around.onChange()
   }
 
@@ -247,6 +255,7 @@ export class BatchAttempt {
   async #end(verdict: Verdict & Pick<Outcome, 'ranMs'>): Promise<void> {
     if (this.#verdict || this.#around.signal.aborted) return
     this.#verdict = verdict
+    this.#around.watch.stir()
     this.holdUp = undefined
     let outcome: Outcome = { ranMs: this.started ? await ranMs(this.folder) : undefined, ...verdict }
     if (this.#journal) {

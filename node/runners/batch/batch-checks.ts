@@ -66,7 +66,11 @@ async function runTestJob(
   const ignore = async (): Promise<void> => {}
   const runner = new BatchRunner({
     folder: { ...folder, batch },
-    config: { ...config, folder: sharedFolder(folder, config), pollEvery: Math.min(config.pollEvery, POLL_SECONDS) },
+    config: {
+      ...config,
+      folder: sharedFolder(folder, config),
+      pollEvery: Math.min(config.pollEvery ?? Infinity, POLL_SECONDS),
+    },
     terms: { ...site, secrets: [folder.root] },
     labels: {},
     log: pino({ level: 'silent' }),

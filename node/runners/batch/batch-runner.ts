@@ -59,16 +59,17 @@ export class BatchRunner implements Runner {
     this.#shared = sharedFolder(folder, config)
     setMaxListeners(0, this.#life.signal)
     this.#adoptions = new Adoptions(options)
-    this.#watch = new QueueWatch(this.#life.signal)
+    this.#watch = new QueueWatch(config.pollEvery, this.#life.signal)
   }
 
   /** Up by then, unless the system has never answered this site. */
   async start(): Promise<void> {
     this.#resumeAttempts()
+    if (this.#held.size > 0) this.#watch.stir()
     this.#inventory = readJson(this.#inventoryFile)
     await Promise.race([this.#takeInventory(), delay(FIRST_ANSWER_MS, undefined, { ref: false })])
     this.#announce()
-    void this.#watch.poll(this.#submitter().queue, this.#options.config.pollEvery * 1000)
+    void this.#watch.poll(this.#submitter().queue)
     for (const duty of [this.#reportLoad(), this.#keepInventory()]) {
       duty.catch((err) => this.#life.signal.aborted || this.#options.log.error({ err }, 'polling broke'))
     }

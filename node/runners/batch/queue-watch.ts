@@ -6,6 +6,14 @@ import { errorMessage } from '../../errors.ts'
 import { abortable } from '../../files/abortable.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
 
+/** Where the site sets no interval. */
+const QUICKEST_MS = 2_000
+const SLOWEST_MS = 10_000
+/** A quiet queue is listed after this share of the time for which it has been quiet. */
+const QUIET_SHARE = 1 / 4
+/** A controller that is slow to answer is left alone for so many times as long. */
+const REST_FACTOR = 20
+
 export interface Listing {
   jobs: ListedJob[]
   named(name: string): ListedJob[]
@@ -16,11 +24,21 @@ export class QueueWatch {
   trouble: string | undefined
   /** The longest that a recent poll took, with its pause. */
   periodMs = 0
+  readonly slowestMs: number
+  readonly #quickestMs: number
   readonly #signal: AbortSignal
+  #stirredAtMs = -Infinity
   #next = Promise.withResolvers<Listing | undefined>()
 
-  constructor(signal: AbortSignal) {
+  constructor(everySeconds: number | undefined, signal: AbortSignal) {
+    this.#quickestMs = everySeconds === undefined ? QUICKEST_MS : everySeconds * 1000
+    this.slowestMs = everySeconds === undefined ? SLOWEST_MS : everySeconds * 1000
     this.#signal = signal
+  }
+
+  /** Something has happened to one of the site's jobs, so more may follow soon. */
+  stir(): void {
+    this.#stirredAtMs = performance.now()
   }
 
   /** The next listing that is asked for after this call, or undefined if it fails. Rejects once the watch is over. */
@@ -32,22 +50,37 @@ export class QueueWatch {
   }
 
   /** Runs until the watch is over. */
-  async poll(queue: BatchQueue, everyMs: number): Promise<void> {
-    for (let waitMs = 0; await delay(waitMs, true, { signal: this.#signal }).catch(() => false); waitMs = everyMs) {
-      const askedAtMs = Date.now()
+  async poll(queue: Pick<BatchQueue, 'list'>): Promise<void> {
+    while (!this.#signal.aborted) {
+      const askedAtMs = performance.now()
       const { resolve } = this.#next
       this.#next = Promise.withResolvers()
-      try {
-        const jobs = await queue.list()
-        const byName = new Map<string, ListedJob[]>()
-        for (const job of jobs) append(byName, job.name, job)
-        this.trouble = undefined
-        this.periodMs = Math.max(0.9 * this.periodMs, everyMs + Date.now() - askedAtMs)
-        resolve({ jobs, named: (name) => byName.get(name) ?? [] })
-      } catch (error) {
-        this.trouble = errorMessage(error)
-        resolve(undefined)
-      }
+      resolve(await this.#list(queue))
+      await this.#pause(performance.now() - askedAtMs)
+      if (!this.trouble) this.periodMs = Math.max(0.9 * this.periodMs, performance.now() - askedAtMs)
+    }
+  }
+
+  async #list(queue: Pick<BatchQueue, 'list'>): Promise<Listing | undefined> {
+    try {
+      const jobs = await queue.list()
+      const byName = new Map<string, ListedJob[]>()
+      for (const job of jobs) append(byName, job.name, job)
+      this.trouble = undefined
+      return { jobs, named: (name) => byName.get(name) ?? [] }
+    } catch (error) {
+      this.trouble = errorMessage(error)
+      return undefined
+    }
+  }
+
+  /** In steps, so that a stir cuts it short. */
+  async #pause(tookMs: number): Promise<void> {
+    for (let pausedMs = 0; !this.#signal.aborted; ) {
+      await delay(this.#quickestMs, undefined, { signal: this.#signal }).catch(() => {})
+      pausedMs += this.#quickestMs
+      const wantedMs = Math.max(QUIET_SHARE * (performance.now() - this.#stirredAtMs), REST_FACTOR * tookMs)
+      if (pausedMs >= Math.min(wantedMs, this.slowestMs)) return
     }
   }
 }

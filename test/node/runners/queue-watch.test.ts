@@ -1,0 +1,39 @@
+import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
+import { QueueWatch } from '../../../node/runners/batch/queue-watch.ts'
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
+vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => sleep(ms) }))
+afterEach(() => vi.useRealTimers())
+
+/** The seconds at which the queue is listed in a minute, in which something happens after 21 s. */
+async function listings(everySeconds, answerMs = 0) {
+  vi.useFakeTimers()
+  const life = new AbortController()
+  onTestFinished(() => life.abort())
+  const watch = new QueueWatch(everySeconds, life.signal)
+  const startMs = Date.now()
+  const seconds = []
+  void watch.poll({
+    async list() {
+      seconds.push((Date.now() - startMs) / 1000)
+      if (answerMs > 0) await sleep(answerMs)
+      return []
+    },
+  })
+  await vi.advanceTimersByTimeAsync(21_000)
+  watch.stir()
+  await vi.advanceTimersByTimeAsync(39_000)
+  return seconds
+}
+
+test('a queue is listed often while something happens, and ever less often after', async () => {
+  expect(await listings(undefined)).toEqual([0, 10, 20, 22, 24, 26, 28, 32, 36, 42, 50, 60])
+})
+
+test('a slow controller is not hurried', async () => {
+  expect(await listings(undefined, 1_000)).toEqual([0, 11, 22, 33, 44, 55])
+})
+
+test("a site's own interval stands", async () => {
+  expect(await listings(15)).toEqual([0, 15, 30, 45, 60])
+})
