@@ -33,3 +33,5 @@ export type BatchScript = z.infer<typeof BatchScript>
 /** The resources by which Grid Engine's sites ask for the memory of a slot. */
 export const GRID_ENGINE_MEMORY =
   /^(h_vmem|s_vmem|h_rss|s_rss|h_data|mem_free|mf|virtual_free|vf|m_mem_free|mem|mem_per_core|memory|rmem|tmem)$/
+
+export const GRID_ENGINE_GPUS = /^(gpu|gpus|ngpus|num_gpus|gpu_card)$/

@@ -1,9 +1,7 @@
 /** Grid Engine's `-l` lists. Sites define their own resources, so the names here are the built-in and the usual ones. */
-import { GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
+import { GRID_ENGINE_GPUS, GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { about, readCount, type ScriptRequest, unexpanded } from './request.ts'
-
-const GPUS = /^(gpu|gpus|ngpus|num_gpus|gpu_card)$/
 
 export function readResource(name: string, value: string | undefined, request: ScriptRequest): void {
   const words = ['-l', value === undefined ? name : `${name}=${value}`]
@@ -15,7 +13,7 @@ export function readResource(name: string, value: string | undefined, request: S
       const sizeMiB = readMiB(value ?? '', request)
       if (sizeMiB) request.memory = { sizeMiB: Math.max(sizeMiB, request.memory?.sizeMiB ?? 0), per: 'cpu' }
       request.kept.push({ words, about: 'memory' })
-    } else if (GPUS.test(name) && /^(true|false|\d+)$/i.test(value ?? 'true')) {
+    } else if (GRID_ENGINE_GPUS.test(name) && /^(true|false|\d+)$/i.test(value ?? 'true')) {
       request.gpus = /^\d/.test(value ?? '') ? readCount(value ?? '', 0) : Number(value?.toLowerCase() !== 'false')
       request.kept.push({ words, about: 'gpus' })
     } else {

@@ -1,8 +1,9 @@
 /** Grid Engine, through qsub, qstat, qhost, qconf and qdel. An ended job leaves the listing at once; qacct may know why. */
 import { dirname } from 'node:path'
 import { XMLParser } from 'fast-xml-parser'
+import { GRID_ENGINE_GPUS, GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
-import type { Run } from './commands.ts'
+import { CommandError, type Run } from './commands.ts'
 import type { BatchJob, BatchQueue, ComputeHost, Ending, Inventory, ListedJob } from './queue.ts'
 
 type Config = Extract<BatchRunnerConfig, { kind: 'gridengine' }>
@@ -70,10 +71,22 @@ export class GridEngine implements BatchQueue {
   async submit(job: BatchJob): Promise<string> {
     const { name, script, log, cpus, memoryMiB, gpus, timeSeconds, partition, account, options } = job
     const environment = cpus > 1 && !options.includes('-pe') && (await this.#parallelEnvironment())
+    if (environment === undefined) {
+      throw new CommandError(
+        `${cpus} CPUs need a parallel environment with the rule $pe_slots, and there is none`,
+        false,
+      )
+    }
+    const { memoryResource, gpuResource } = this.#config
+    // A script that asks for mem_free must not get h_vmem as well, which would bound its address space.
+    const asks = (resource: RegExp): boolean =>
+      options.some(
+        (word, at) => options[at - 1] === '-l' && options[at - 2] !== '-soft' && resource.test(word.replace(/=.*/, '')),
+      )
     const wishes = [
       environment && ['-pe', environment, String(cpus)],
-      memoryMiB > 0 && ['-l', `${this.#config.memoryResource}=${Math.ceil(memoryMiB / cpus)}M`],
-      gpus > 0 && ['-l', `gpu=${gpus}`],
+      memoryMiB > 0 && !asks(GRID_ENGINE_MEMORY) && ['-l', `${memoryResource}=${Math.ceil(memoryMiB / cpus)}M`],
+      gpus > 0 && !asks(GRID_ENGINE_GPUS) && ['-l', `${gpuResource}=${gpus}`],
       timeSeconds && ['-l', `h_rt=${Math.ceil(timeSeconds)}`],
       // Queues add up, where other options replace each other.
       partition && !options.includes('-q') && ['-q', partition],
@@ -97,8 +110,9 @@ export class GridEngine implements BatchQueue {
       '-o',
       log,
     ]
-    // `-w e` refuses a job that no queue could ever run.
-    const answer = await this.#run(['qsub', '-w', 'e', ...wishes, ...options, ...fixed, script])
+    // This refuses a job that no queue could ever run, but also any that asks for a measured value, such as mem_free.
+    const verified = /^[hs]_/.test(memoryResource) && !options.includes('-l') ? ['-w', 'e'] : []
+    const answer = await this.#run(['qsub', ...verified, ...wishes, ...options, ...fixed, script])
     return /^\d+/m.exec(answer)?.[0] ?? ''
   }
 
@@ -106,7 +120,7 @@ export class GridEngine implements BatchQueue {
     const listing = XML.parse(await this.#run(['qstat', '-xml', '-r', '-u', '*'])).job_info
     if (listing?.queue_info === undefined) throw new Error('qstat gave no listing')
     const rows: XmlJob[] = [...(listing.queue_info.job_list ?? []), ...(listing.job_info?.job_list ?? [])]
-    const jobs = rows.flatMap((row) => readJobs(row, this.#config.memoryResource))
+    const jobs = rows.flatMap((row) => readJobs(row, this.#config))
     return name ? jobs.filter((job) => job.name === name) : jobs
   }
 
@@ -165,7 +179,7 @@ function readHost(
   return [{ name: shortName(name), cpus, memoryMiB: readMiB(lookUp(hostvalue, 'mem_total')), gpus, isUp }]
 }
 
-function readJobs(row: XmlJob, memoryResource: string): ListedJob[] {
+function readJobs(row: XmlJob, { memoryResource, gpuResource }: Config): ListedJob[] {
   const { JB_job_number: id, hard_request: requests, JAT_start_time: start, tasks = '' } = row
   const cpus = Number(row.slots)
   const host = row.queue_name?.split('@')[1]
@@ -177,7 +191,7 @@ function readJobs(row: XmlJob, memoryResource: string): ListedJob[] {
     state: row.state.includes('E') ? 'stuck' : host ? 'running' : row.state.includes('h') ? 'deferred' : 'waiting',
     cpus,
     memoryMiB: cpus * readMiB(lookUp(requests, memoryResource)),
-    gpus: Number.parseInt(lookUp(requests, 'gpu'), 10) || 0,
+    gpus: Number.parseInt(lookUp(requests, gpuResource), 10) || 0,
     limitMs: limitSeconds && Math.max(0, limitSeconds * 1000 - ranMs),
     hosts: host ? [shortName(host)] : [],
     partitions: (row.hard_req_queue ?? []).map((queue) => queue.replace(/@.*/, '')),

@@ -108,3 +108,14 @@ test('two runners need two names, and a partition cannot carry an option', () =>
   expect(complaint({ kind: 'slurm' }, { kind: 'slurm' })).toBe('two runners are named slurm: give one a name')
   expect(complaint({ kind: 'gridengine', partition: '-h' })).toMatch(/^expected one name/)
 })
+
+test("Grid Engine is asked for GPUs by the site's name for them, and never for fewer CPUs than a job needs", async () => {
+  const commands = []
+  const run = async (command) => String(commands.push(command.join(' ')) && '')
+  const queue = openQueue(Runner.parse({ kind: 'gridengine', gpuResource: 'cards' }), run)
+  const job = { name: 'a', script: '/a', log: '/b', cpus: 1, memoryMiB: 0, gpus: 2, nodes: 1, options: [] }
+  await queue.submit(job)
+  await queue.submit({ ...job, options: ['-l', 'ngpus=2'] })
+  expect(commands.map((command) => command.match(/-l \S+/g))).toEqual([['-l cards=2'], ['-l ngpus=2']])
+  await expect(queue.submit({ ...job, cpus: 2 })).rejects.toThrow('2 CPUs need a parallel environment')
+})

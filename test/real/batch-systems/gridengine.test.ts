@@ -11,15 +11,21 @@ test('memory is asked for by slot, a job that no queue takes is refused, and a t
   // The setup keeps the wrapper from starting its own timer, so Grid Engine has to end the job.
   const runner = { ...prefixThat(cluster, '[ $1 != qacct ] || exit 1'), setup: '[ $NSLOTS = 2 ] || sleep 1000' }
   const site = await new TestBatchRunner(cluster, { runner }).start()
-  const [sized, refused, overdue] = await Promise.all([
+  const [sized, unbounded, refused, overdue] = await Promise.all([
     site.run({ script: 'ulimit -v', ...needing({ cpus: 2, memoryMiB: 1024 }) }),
-    site.run({ command: ['true'], batch: { system: 'gridengine', options: ['-l', 'arch=none'] } }),
+    site.run({
+      script: 'ulimit -v',
+      ...needing({ cpus: 2, memoryMiB: 2 }),
+      batch: { system: 'gridengine', options: ['-l', 'mem_free=1M'] },
+    }),
+    site.run({ command: ['true'], batch: { system: 'gridengine', options: ['-R', 'y'] }, ...needing({ cpus: 99 }) }),
     site.run({ command: ['true'], timeSeconds: 8 }),
   ])
   expect(site.text(sized.stdout)).toBe(`${1024 * 1024}\n`)
+  expect(site.text(unbounded.stdout)).toBe('unlimited\n')
   expect(refused).toMatchObject({
     result: 'failed',
-    reason: expect.stringMatching(/refused the job.*no suitable queues/),
+    reason: expect.stringMatching(/^cannot start: Grid Engine refused the job/),
   })
   expect(overdue).toMatchObject({ result: 'failed', reason: 'time limit of 8s reached' })
 })
