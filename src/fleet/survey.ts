@@ -10,6 +10,7 @@ import { expectedEndMs, expectedRunMs } from '../estimates/run-time.ts'
 import { capMsAt, cpusOf, unusedMs } from '../home/caps.ts'
 import type { Job } from '../home/job.ts'
 import type { Pool } from '../host/pool.ts'
+import { cpuMsOf } from '../host/queue.ts'
 import { permits } from '../neighbours.ts'
 import { runMsAt } from '../objectives/pace.ts'
 import { laterWork } from './later-work.ts'
@@ -140,8 +141,11 @@ function poolSlots(fleet: Fleet, watched: Watched, pool: Pool, estimate: RunEsti
     if (count > 0) slots.free.push({ count, atMs, deviationMs })
     fitting += Math.max(0, count)
   }
-  open(0, 0)
-  const others: Pool['occupants'] = []
+  // In a batch system, other people's waiting jobs go first.
+  const behindMs = pool.othersWaiting.reduce((sum, waiting) => sum + cpuMsOf(waiting) / pool.capacity.cpus, 0)
+  open(behindMs, behindMs / 4)
+  // What has no limit there may be a host that is down.
+  const others = pool.others.filter((other) => other.shape.limitMs !== undefined)
   for (const occupant of pool.occupants) {
     const { placement, record } = occupant.attempt
     const member = fleet.home.jobs.get(placement.record.job)
@@ -155,7 +159,7 @@ function poolSlots(fleet: Fleet, watched: Watched, pool: Pool, estimate: RunEsti
   const backlogMs = others.length > 0 ? backlogAheadMs(fleet, job) : 0
   for (const { need: held, atMs } of ends.sort((a, b) => a.atMs - b.atMs)) {
     give(room, held)
-    open(atMs + backlogMs, atMs / 4)
+    open(atMs + behindMs + backlogMs, (atMs + behindMs) / 4)
   }
   return slots
 }

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { at, cluster, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
+import { addCloud, at, cluster, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 
 const others = (cpus, limitMs) => ({ cpus, memoryMiB: 0, gpus: 0, limitMs })
 const IDLE = { running: [], waiting: [] }
@@ -41,6 +41,20 @@ describe('a site in front of a batch system', () => {
     runFor(SECOND)
     const { offer } = messages.findLast(({ message }) => message.type === 'accept').message
     expect(offer.waves[0].startMs).toBeGreaterThan(8 * MINUTE)
+  })
+
+  test.each([
+    ['nothing for a deadline that is met once the jobs of others end', [], false],
+    ['for one that their waiting jobs put out of reach', [others(8, 5 * HOUR)], true],
+  ])('rents %s', (_title, waiting, rents) => {
+    const { submit, runFor, sites } = federation([cluster(8)])
+    addCloud(sites[0])
+    sites[0].worker.bear({ running: [others(8, 20 * MINUTE)], waiting })
+    const job = submit(HOUR, { resources: { time: '1h' }, deadlineInMs: 100 * MINUTE, budgetUsd: 10 })
+    runFor(20 * MINUTE)
+    if (!rents) sites[0].worker.bear(IDLE)
+    runFor(80 * MINUTE)
+    expect([job.state(), job.runs()[0].worker !== '0']).toEqual(['succeeded', rents])
   })
 
   test('withdraws a waiting task for an idle peer, where it runs once', () => {
