@@ -7,7 +7,7 @@ import { BatchScript } from './batch-script.ts'
 import { boundedList, boundedRecord } from './bounded.ts'
 import { InputFile } from './files.ts'
 import { JobOrStageId, SiteId } from './ids.ts'
-import { Argument, BatchOptions, OutputPattern, VariableName } from './job-spec.ts'
+import { Argument, BatchOptions, BatchSystem, OutputPattern, VariableName } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 import { PlainText } from './notation.ts'
 import { Outcome } from './outcome.ts'
@@ -46,6 +46,8 @@ export const Shape = z.object({
   inputBytes: Count.optional(),
   /** Tells the users of its home apart, so that they are served in turn. Absent for the owner. */
   submitter: Count.optional(),
+  /** It runs in place, and has options for this batch system of its home's. */
+  system: BatchSystem.optional(),
   /** Stands for its project, which only its home keeps pilots for. */
   project: Count.optional(),
   /** Which of its home's rented machines it may use, and which are kept for it. They mean nothing at any other site. */

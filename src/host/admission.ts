@@ -5,6 +5,7 @@ import { counted, formatDuration } from '../../protocols/units.ts'
 import type { Demand } from '../estimates/backfill.ts'
 import { roomFor, timesFitting } from '../estimates/room.ts'
 import { lendable } from './lending.ts'
+import { unlessOversize } from './oversize.ts'
 import type { Host } from './state.ts'
 
 /** A guest's task that names no time limit gets this site's. */
@@ -13,7 +14,7 @@ export function demandOf(host: Host, home: string, asked: Shape): Demand {
   const isGuest = home !== self.name
   const limitMs = asked.limitMs ?? (isGuest ? settings.lending.maxTimeMs : undefined)
   const shape = limitMs === asked.limitMs ? asked : { ...asked, limitMs }
-  return { shape, need: roomFor(shape), home, isGuest }
+  return unlessOversize(host, { shape, need: roomFor(shape), home, isGuest })
 }
 
 export function refusalOf(host: Host, demand: Demand): Refusal | undefined {

@@ -27,7 +27,12 @@ export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord)
 
 /** A home's guess at the run time changes with every result, so it counts only whether there is one. */
 function kindOf({ home, shape, sites }: PlacementRecord, system: string | undefined): string {
-  return JSON.stringify([home, { ...shape, expectedMs: shape.expectedMs !== undefined }, sites, system])
+  return JSON.stringify([
+    home,
+    { ...shape, asked: shape.asked && true, expectedMs: shape.expectedMs !== undefined },
+    sites,
+    system,
+  ])
 }
 
 export function holdAttempt(host: Host, placement: Placement, record: AttemptRecord): Attempt {

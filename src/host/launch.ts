@@ -18,7 +18,8 @@ export function launch(host: Host, attempt: Attempt): void {
 }
 
 function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: string[]): Launch {
-  const { job, user, template, shape } = placement.record
+  const { job, user, template, shape: planned } = placement.record
+  const shape = planned.asked ?? planned
   const { cpus, memoryMiB, gpus, gpuType, diskMiB = 0, nodes = 1 } = shape
   const { home, isGuest } = placement
   const limitMs = Math.min(shape.limitMs ?? Infinity, record.task.allowedMs ?? Infinity)

@@ -1,7 +1,8 @@
 /** What a host stores. These shapes are on users' disks: changing one needs a migration. */
 import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
-import type { AssignedTask, Referral, Shape, SiteFilter, Template } from '../../protocols/peer.ts'
+import type { AssignedTask, Referral, SiteFilter, Template } from '../../protocols/peer.ts'
+import type { PlannedShape } from './oversize.ts'
 
 /** The placement numbers that one home has used up here. It is kept for ever, so that no late message revives one. */
 export interface GuestRecord {
@@ -16,7 +17,7 @@ export interface PlacementRecord {
   number: number
   job: JobId
   user: string
-  shape: Shape
+  shape: PlannedShape
   template: Template
   sites: SiteFilter
   acceptedMs: number

@@ -12,7 +12,10 @@ export function noteEnding({ context }: Host, { record, placement }: Attempt, re
   const isRented = state.phase !== 'queued' && state.rented
   const kind = placement.isGuest ? 'lent' : isRented ? 'bought' : 'home'
   const ranMs = Math.min(measuredMs, context.nowMs - acceptedMs)
-  context.effects.write({ kind: 'usage', record: usageOf({ kind, site: placement.home, user, ranMs }, shape) })
+  context.effects.write({
+    kind: 'usage',
+    record: usageOf({ kind, site: placement.home, user, ranMs }, shape.asked ?? shape),
+  })
 }
 
 export function noteGuestRun({ context }: Host, { record: { task }, placement }: Attempt): void {

@@ -135,6 +135,7 @@ function readLayout(read: Read, request: ScriptRequest): void {
   if (total && perNode && total > 1) {
     const words = [`--ntasks=${total}`, `--cpus-per-task=${cpusPerTask ?? Math.floor((request.cpus ?? 1) / perNode)}`]
     if (askedPerNode) words.push(`--ntasks-per-node=${Math.max(askedPerNode, perNode)}`)
+    else if (askedNodes === 1) words.push('--nodes=1')
     request.kept.push({ words, about: 'cpus' })
   }
 }

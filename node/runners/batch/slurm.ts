@@ -68,7 +68,8 @@ export class Slurm implements BatchQueue {
     const { name, script, log, nodes, cpus, memoryMiB, gpus, gpuType, timeSeconds, partition, account, options } = job
     const given = (pattern: RegExp): boolean => options.some((option) => pattern.test(option))
     const wishes = [
-      `--nodes=${nodes}`,
+      // A number of tasks alone lets Slurm spread them as it sees fit.
+      (nodes > 1 || gpus > 0 || !given(/^--ntasks=/)) && `--nodes=${nodes}`,
       !given(/^--ntasks/) && '--ntasks-per-node=1',
       `--cpus-per-task=${cpus}`,
       memoryMiB > 0 && !given(/^--mem(=|-per-)/) && `--mem=${memoryMiB}M`,

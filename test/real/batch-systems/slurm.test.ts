@@ -128,6 +128,9 @@ test("a task can span hosts or have GPUs, and another's GPUs are counted", async
       ...needing({ gpus: 2, gpuType: 'a100' }),
     }),
   ])
+  const tasks = { system: 'slurm', options: [`--ntasks=${total.cpus}`, '--cpus-per-task=1'] }
+  const ranks = await site.run({ script: 'echo $SLURM_JOB_NODELIST', batch: tasks, ...needing({ cpus: total.cpus }) })
+  expect(site.text(ranks.stdout)).toBe('n[1-2]\n')
   expect([site.text(spread.stdout), site.text(accelerated.stdout)]).toEqual(['n1\nn2\n', '0,1\n'])
   const stranger = await cluster.run(
     'sbatch',
