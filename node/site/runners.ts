@@ -15,6 +15,7 @@ import { batchTrouble } from '../isolation/report.ts'
 import { withShares, withTerms } from '../isolation/terms.ts'
 import { BatchRunner } from '../runners/batch/batch-runner.ts'
 import { surveyCluster } from '../runners/batch/capacity.ts'
+import { refuseMissingRunners } from '../runners/batch/missing-runners.ts'
 import { LocalRunner } from '../runners/local-runner.ts'
 import { describeMachine } from '../runners/machine.ts'
 import type { Runner, RunnerOptions } from '../runners/runner.ts'
@@ -32,6 +33,7 @@ export async function surveyRunners({ runners, labels }: SiteConfig, folder: Sit
 
 /** To the core a runner is a worker. It has one name across restarts: its memory is its folder, not its process. */
 export function joinRunners(site: Site): Map<WorkerId, JoinedRunner> {
+  refuseMissingRunners(site.folder, site.config.runners)
   const joined = site.config.runners.map((config) => new JoinedRunner(site, config))
   return new Map(joined.map((runner) => [runner.worker, runner]))
 }

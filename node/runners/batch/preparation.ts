@@ -39,6 +39,9 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   const { folder, terms, submitter, blobs, stopped } = preparation
   const { uid, gid } = await submitter.account()
   const sharesByGroup = uid !== process.getuid?.()
+  if (sharesByGroup && uid !== 0 && terms.isFolderPrivate) {
+    throw new Error("another Unix account cannot enter the site's folder: set the runner's `folder` in site.yaml")
+  }
   await mkdir(folder.root, { recursive: true })
   await mkdir(dirname(folder.shared), { recursive: true, mode: 0o755 })
   await mkdir(folder.shared, { mode: 0o700 })

@@ -20,6 +20,8 @@ export interface Terms {
   ownOptions: string[]
   yields?: boolean
   setup?: string
+  /** Whether jobs have their folders in the site's, which no other account may enter. */
+  isFolderPrivate: boolean
   /** Its `uid` is used only if the job runs as root. */
   sandbox?: Omit<Sandbox, 'area'>
 }
@@ -37,7 +39,15 @@ export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, is
   const { submitPrefix, account, options, setup } = runner
   const partition = 'partition' in runner ? runner.partition : undefined
   const ownOptions = batch?.system === runner.kind && !origin.isGuest ? batch.options : []
-  const owners: Terms = { submitPrefix, partition, account, options, ownOptions, setup }
+  const owners: Terms = {
+    submitPrefix,
+    partition,
+    account,
+    options,
+    ownOptions,
+    setup,
+    isFolderPrivate: !runner.folder,
+  }
   if (isOwners(origin)) return owners
   if (origin.account) return { ...owners, submitPrefix: ['sudo', '-n', '-u', origin.account, '--'] }
 

@@ -35,7 +35,7 @@ export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
     `pb_job=${quote(folder.shared)}`,
     `PATH=${quote(process.env.PATH ?? '/usr/bin:/bin')}:$PATH HOME=\${HOME:-${quote(homedir())}}`,
     'export PATH HOME',
-    sharesByGroup && 'umask 007',
+    sharesByGroup && 'export pb_umask="$(umask)"; umask 007',
     `mkdir ${mark('claim')} || exit 0`,
     // Grid Engine gives some exit statuses a meaning of its own.
     `trap 'pb_status=$?; echo $pb_status > ${mark('status')}; exit $((pb_status != 0))' EXIT`,
@@ -94,7 +94,8 @@ ${Object.entries(env)
   .map(([name, value]) => `command export ${quote(`${name}=${value}`)}`)
   .join('\n')}
 cd ${quote(launch.workdir ?? `${area}/task`)} 2> /dev/null || ${refuse(BEGAN.noFolder, 126)}
-unset OLDPWD
+${launch.workdir ? '[ -z "$pb_umask" ] || umask "$pb_umask"' : ''}
+unset OLDPWD pb_umask
 case ${program} in
   */*) [ -e ${program} ] || ${refuse(BEGAN.noProgram, 127)}
     [ -f ${program} ] && [ -x ${program} ] || ${refuse(BEGAN.noRunBit, 126)} ;;
