@@ -21,7 +21,7 @@ const PilotPool = z
     /** Shell text, run after the runner's own. */
     setup: Scalar.optional(),
     /** Node.js on the compute hosts. Left out, it is at the same path as here. */
-    node: Scalar.optional(),
+    nodejs: Scalar.optional(),
   })
   .refine(({ min, max }) => min <= max, { path: ['min'], error: 'the minimum is above the maximum' })
 export type PilotPoolConfig = z.infer<typeof PilotPool>
@@ -47,5 +47,7 @@ export const PilotOrders = z.object({
   gpus: z.int(),
   gpuType: z.string().optional(),
   timeSeconds: z.number(),
+  /** The site's folder and the like. Compute hosts may share them, and no sandbox must show them. */
+  secrets: z.array(z.string()).default([]),
 })
 export type PilotOrders = z.infer<typeof PilotOrders>

@@ -18,9 +18,11 @@ export async function probeWorker(worker: {
   folder: SiteFolder
   machine: Machine
   isolation?: IsolationKind
+  secrets?: string[]
   log: Logger
 }): Promise<IsolationTerms> {
-  const { terms, trouble } = await probeIsolation(IsolationConfig.parse({ kind: worker.isolation }), worker.folder)
+  const config = IsolationConfig.parse({ kind: worker.isolation })
+  const { terms, trouble } = await probeIsolation(config, worker.folder, worker.secrets)
   if (trouble && worker.isolation) {
     throw new ActionError(`--isolation: this machine cannot isolate tasks so (${trouble}): see docs/isolation.md`)
   }

@@ -7,7 +7,7 @@ import { JobId } from '../../protocols/ids.ts'
 import type { IsolationKind, IsolationTerms } from '../../protocols/isolation.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { type FromRemote, ToRemote, WORKER_PROTOCOL, type WorkerToken } from '../../protocols/remote-worker.ts'
-import type { Machine } from '../../protocols/worker.ts'
+import type { Machine, ToWorker } from '../../protocols/worker.ts'
 import { ActionError, errorMessage } from '../errors.ts'
 import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
@@ -37,6 +37,9 @@ export interface AgentOptions {
   program?: string
   /** For a pilot: how much longer it can run tasks. */
   leftMs?(): number
+  /** For a pilot: what no sandbox may show, and the variables that every task gets. */
+  secrets?: string[]
+  variables?: Record<string, string>
   onLease?(seconds: number, signature: string): void
 }
 
@@ -153,7 +156,7 @@ export class Agent {
   }
 
   async #talk(connection: Connection, stop: AbortSignal): Promise<never> {
-    const { machine, log, leftMs, onLease } = this.#options
+    const { machine, log, leftMs, onLease, variables } = this.#options
     const workload = this.#workload
     try {
       const stream = await connection.newStream(WORKER_PROTOCOL, { signal: stop })
@@ -167,7 +170,7 @@ export class Agent {
       log.info({ cpus: machine.cpus, memoryMiB: machine.memoryMiB }, 'working for the node')
       for await (const order of channel.messages()) {
         if (order.type === 'signed-lease') onLease?.(order.seconds, order.signature)
-        else workload.handle(onThisMachine(order, this.#terms, this.#options.isolation))
+        else workload.handle(onThisMachine(withVariables(order, variables), this.#terms, this.#options.isolation))
       }
       throw new Error('the node hung up')
     } finally {
@@ -176,4 +179,9 @@ export class Agent {
       connection.abort(new Error('the link is over'))
     }
   }
+}
+
+function withVariables(order: ToWorker, variables: AgentOptions['variables']): ToWorker {
+  if (order.type !== 'run' || !variables) return order
+  return { ...order, launch: { ...order.launch, env: { ...variables, ...order.launch.env } } }
 }

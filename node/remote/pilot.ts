@@ -6,21 +6,34 @@ import { describeMachine } from '../runners/machine.ts'
 import { siteFolder } from '../site-folder.ts'
 import { Agent } from './agent.ts'
 import { takeForeground } from './foreground.ts'
+import { setupVariables } from './setup-variables.ts'
 
 /** For the last results to reach the node, and for the job's set-up, which its clock does not see. */
 const MARGIN_MS = 60_000
 /** A pilot whose node has been away this long, and that holds nothing for it, gives its allocation back. */
 const ORPHAN_MS = 600_000
 
-const { token, cpus, memoryMiB, gpus, gpuType, timeSeconds } = PilotOrders.parse(
+const { token, cpus, memoryMiB, gpus, gpuType, timeSeconds, secrets } = PilotOrders.parse(
   JSON.parse(process.env[PILOT_VARIABLE] ?? '{}'),
 )
 delete process.env[PILOT_VARIABLE]
+const variables = setupVariables()
+// Without it the account's own home is looked up, which is what a task that runs in place expects.
+delete process.env.HOME
+process.env.PEERBATCH_PILOT_PID = String(process.pid)
 const folder = siteFolder(resolve('worker'))
 const machine = describeMachine({ kind: 'local', cpus, memory: memoryMiB, gpus, gpuType }, {}, folder.work)
 const { log, stop } = takeForeground()
 const endsMs = timeSeconds * 1000 - MARGIN_MS
-const agent = await Agent.create({ token, folder, machine, log, leftMs: () => endsMs - performance.now() })
+const agent = await Agent.create({
+  token,
+  folder,
+  machine,
+  log,
+  secrets,
+  variables,
+  leftMs: () => endsMs - performance.now(),
+})
 
 const over = new AbortController()
 let wantedMs = performance.now()

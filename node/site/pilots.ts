@@ -42,11 +42,20 @@ function planOf(runner: string, { min, max, idleTime, ...job }: PilotPoolConfig,
   }
 }
 
-export function pilotLaunch({ config, workers }: Site, id: PilotId, plan: PilotPlan, cluster?: Machine): Launch {
+export function pilotLaunch(site: Site, id: PilotId, plan: PilotPlan, cluster?: Machine): Launch {
+  const { config, workers, isolation } = site
   const { pool } = pilotPools(config).find((known) => known.plan.key === plan.key) ?? {}
   const timeSeconds = plan.timeMs / 1000
-  const orders: PilotOrders = { token: workers.tokenFor(id), ...plan.room, gpuType: cluster?.gpuType, timeSeconds }
-  const program = [pool?.node ?? process.execPath, fileURLToPath(new URL(PROGRAM, import.meta.url))]
+  const jobFolders = config.runners.flatMap((runner) => ('folder' in runner && runner.folder) || [])
+  const secrets = [...isolation.terms.hidden, ...jobFolders]
+  const orders: PilotOrders = {
+    token: workers.tokenFor(id),
+    ...plan.room,
+    gpuType: cluster?.gpuType,
+    timeSeconds,
+    secrets,
+  }
+  const program = [pool?.nodejs ?? process.execPath, fileURLToPath(new URL(PROGRAM, import.meta.url))]
   return {
     attempt: id,
     command: pool?.setup ? ['/bin/sh', '-c', `${pool.setup}\nexec "$@"`, 'sh', ...program] : program,

@@ -21,6 +21,8 @@ const REDIAL_MS = 100
 const GATHER_MS = 25
 
 closeInheritedFiles()
+/** It never outlives a pilot that started it: a batch system may kill only the pilot's own process group. */
+const pilot = Number(process.env.PEERBATCH_PILOT_PID)
 const site = siteFolder(process.argv[2] ?? '.')
 const folder = workerFolder(site)
 // A socket's path may be only about 100 bytes long, so it is dialled from beside it.
@@ -57,19 +59,18 @@ function dial(): void {
     link = undefined
     news.length = 0
     if (worker.settle()) process.exit(0)
-    setTimeout(dial, REDIAL_MS)
+    if (pilot && process.ppid !== pilot) stop()
+    else setTimeout(dial, REDIAL_MS)
   })
 }
 
-for (const signal of ['SIGTERM', 'SIGINT']) {
-  // What the node does not hear before the exit, it hears from the next worker.
-  process.on(
-    signal,
-    () =>
-      void worker
-        .stop()
-        .then(flush)
-        .then(() => process.exit(0)),
-  )
+/** What the node does not hear before the exit, it hears from the next worker. */
+function stop(): void {
+  void worker
+    .stop()
+    .then(flush)
+    .then(() => process.exit(0))
 }
+
+for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, stop)
 dial()

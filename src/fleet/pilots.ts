@@ -23,7 +23,8 @@ export const PILOT_RULES = {
   checkMs: 10_000,
   /** While tasks wait, the watchdog looks this often. */
   busyCheckMs: 1_000,
-  /** How long a pilot that has started may take to reach its node. */
+  /** How long tasks wait for a pilot that has started to reach its node, and how long it may go on trying. */
+  patienceMs: 30_000,
   joinMs: 120_000,
   /** How long tasks are submitted directly after a pilot has failed, before another is tried. */
   pauseMs: 30 * 60_000,
@@ -75,7 +76,7 @@ export class Pilots {
   /** The plan whose pilots a task waits for: its project's, or else one that is open to all. */
   planFor(demand: Demand): PilotPlan | undefined {
     const { shape, need, isGuest, system } = demand
-    if (system || (shape.nodes ?? 1) > 1) return undefined
+    if (system || (shape.nodes ?? 1) > 1 || (shape.inPlace && shape.submitter !== undefined)) return undefined
     const suitable = this.plans.filter((plan) => {
       const cluster = this.host.pools.get(plan.runner)
       if (!cluster || this.paused.has(plan) || (isGuest && !plan.takesGuests)) return false
@@ -112,7 +113,8 @@ export function meetWorker(pilots: Pilots, worker: WorkerId, held: AttemptId[]):
   pilot.startedMs ??= pilot.busyMs
   pool.plan = pilot.plan
   if (pilot.plan) pilots.specimens.set(pilot.plan, pool)
-  if (!pilot.plan || pilot.retired) onWorkerLeaving(pilots.host, worker)
+  if (pilot.plan && !pilot.retired) pilots.paused.delete(pilot.plan)
+  else onWorkerLeaving(pilots.host, worker)
 }
 
 function takeUp(pilots: Pilots, cluster: Pool, held: PilotId[]): void {
@@ -158,14 +160,14 @@ export function onPilotEnded(pilots: Pilots, id: PilotId, outcome: Outcome): voi
   pause(pilots, pilot.plan, `one ended before it reached this node (${[reason, lastWords].filter(Boolean).join(': ')})`)
 }
 
-/** The tasks that waited for the plan's pilots go to the batch system themselves. */
+/** The tasks that waited for the plan's pilots go to the batch system themselves, until one that has started joins after all. */
 export function pause(pilots: Pilots, plan: PilotPlan, cause: string): void {
   const { host, paused } = pilots
   if (paused.has(plan) || pilots.of(plan).some((pilot) => pilots.poolOf(pilot))) return
   const why = `pilots do not work on ${plan.runner}, so tasks are submitted directly for ${formatDuration(PILOT_RULES.pauseMs / 1000)}: ${cause}`
   paused.set(plan, why)
   host.context.after(PILOT_RULES.pauseMs, () => paused.delete(plan))
-  for (const pilot of pilots.of(plan)) retirePilot(pilots, pilot)
+  for (const pilot of pilots.of(plan)) if (pilot.startedMs === undefined) retirePilot(pilots, pilot)
   host.context.effects.actions.push({ type: 'pause-pilots', why })
   host.forecasts.clear()
   host.mayStart = true

@@ -50,9 +50,11 @@ function inspect(pilots: Pilots, pilot: Pilot): void {
   const { plan, startedMs = nowMs, busyMs } = pilot
   if (pool?.occupants.length || pilots.host.missing.has(pilot.id)) pilot.busyMs = nowMs
   else if (!plan) retirePilot(pilots, pilot)
-  else if (!pool && nowMs - (busyMs ?? startedMs) > PILOT_RULES.joinMs) {
-    retirePilot(pilots, pilot)
-    if (busyMs === undefined) pause(pilots, plan, 'its compute hosts cannot reach the port for workers of this node')
+  else if (!pool) {
+    const silentMs = nowMs - (busyMs ?? startedMs)
+    if (silentMs > PILOT_RULES.joinMs) retirePilot(pilots, pilot)
+    if (silentMs > PILOT_RULES.patienceMs && busyMs === undefined)
+      pause(pilots, plan, 'its compute hosts cannot reach the port for workers of this node')
   }
 }
 

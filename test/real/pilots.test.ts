@@ -1,22 +1,26 @@
 import { readFileSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { userInfo } from 'node:os'
+import { dirname, join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { parse, stringify } from 'yaml'
 import { Client } from '../../node/client/index.ts'
 import { createSite } from '../../node/config/create-site.ts'
 import { launch } from '../support/processes.ts'
-import { PEERBATCH } from '../support/testnet.ts'
+import { PEERBATCH, peerbatch } from '../support/testnet.ts'
 import { useCluster } from './batch-systems/cluster.ts'
 
 const slurm = useCluster('slurm')
 const SHORT = { time: '1m' }
 const slurmJobs = async () => (await slurm.run('squeue', '--noheader', '--format=%i')).split('\n').filter(Boolean)
 
-async function siteWith(name, pilots) {
+async function siteWith(name, pilots, settings = {}) {
   const dir = join(slurm.dir, name)
   await createSite({ dir, name, listen: 'none', rpc: '127.0.0.1:0', workers: '127.0.0.1:0' })
   const file = join(dir, 'site.yaml')
-  writeFileSync(file, stringify({ ...parse(readFileSync(file, 'utf8')), runners: [{ ...slurm.runner, pilots }] }))
+  writeFileSync(
+    file,
+    stringify({ ...parse(readFileSync(file, 'utf8')), runners: [{ ...slurm.runner, pilots }], ...settings }),
+  )
   const start = async () => {
     site.node = launch([process.execPath, PEERBATCH, 'start', '--dir', dir])
     await site.node.says('the node is ready')
@@ -27,7 +31,7 @@ async function siteWith(name, pilots) {
   const client = Client.fromFolder(dir)
   const submit = async (spec) => (await client.call('job.submit', { spec })).jobId
   const ended = (jobId) => client.call('job.wait', { jobId, timeoutSeconds: 120 })
-  return Object.assign(site, { client, submit, ended })
+  return Object.assign(site, { file, client, submit, ended })
 }
 
 test('a sweep runs in pilots, which outlive a kill of their node and end once they are idle', async () => {
@@ -56,9 +60,46 @@ test('a sweep runs in pilots, which outlive a kill of their node and end once th
 })
 
 test('where pilots cannot start, the node says why and submits the tasks directly', async () => {
-  const site = await siteWith('dry', { max: 1, node: '/no/such/node' })
+  const site = await siteWith('dry', { max: 1, nodejs: '/no/such/node' })
   const jobId = await site.submit({ command: ['true'], resources: SHORT })
   expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
   const { warnings } = await site.client.call('site.status', {})
   expect(warnings).toContainEqual(expect.stringMatching(/submitted directly.*\/no\/such\/node/))
+})
+
+test("a task in a pilot has its account's home and what the setup exported, and ends when the pilot is killed", async () => {
+  const site = await siteWith('killed', { max: 1, setup: 'export PILOT=$$' })
+  // As Grid Engine ends a job: with no warning, and not what has left its process group.
+  // The cluster has process ids of its own, so only its tasks can use them.
+  const script = `if [ $PEERBATCH_ATTEMPT = 1 ]; then
+    echo "$HOME $SLURM_JOB_ID" > seen; echo $$ $PPID > first; kill -KILL $PILOT || exit; exec sleep 1000
+  fi
+  for pid in $(cat first); do while [ -e /proc/$pid/exe ]; do sleep 0.2; done; done`
+  const jobId = await site.submit({ script, workdir: slurm.dir, resources: SHORT })
+  expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
+  expect(readFileSync(join(slurm.dir, 'seen'), 'utf8').trim()).toBe(userInfo().homedir)
+})
+
+test("a pilot's sandbox hides the site's folder, though it lies in what tasks may read", async () => {
+  const site = await siteWith('open', { max: 1 }, { isolation: { kind: 'bubblewrap', paths: [slurm.dir] } })
+  const { token } = await site.client.call('user.add', { name: 'ada' })
+  const ada = new Client({ url: JSON.parse(readFileSync(join(slurm.dir, 'open', 'node.json'), 'utf8')).url, token })
+  const script = `[ -e ${slurm.dir}/slurm.conf ] && [ -z "$SLURM_JOB_ID" ] && ls -A ${slurm.dir}/open > list && [ ! -s list ]`
+  const { jobId } = await ada.call('job.submit', { spec: { script, resources: SHORT } })
+  expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
+})
+
+test('a node does not start without a runner that still has jobs', async () => {
+  const site = await siteWith('renamed', [])
+  const jobId = await site.submit({ script: `until [ -e ${slurm.dir}/renamed.gate ]; do sleep 0.1; done` })
+  await expect.poll(async () => (await site.client.call('job.get', { jobId })).state).toBe('running')
+  await site.node.end('SIGTERM')
+  const before = readFileSync(site.file, 'utf8')
+  writeFileSync(site.file, before.replace('kind: slurm', 'kind: slurm\n    name: other'))
+  const { code, stderr } = await peerbatch(['start', '--dir', dirname(site.file)])
+  expect([code, stderr]).toEqual([2, expect.stringContaining('the runner slurm is missing, and has 1 unfinished job')])
+  writeFileSync(site.file, before)
+  writeFileSync(join(slurm.dir, 'renamed.gate'), '')
+  await site.start()
+  expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
 })

@@ -4,12 +4,12 @@ import { cluster, federation, HOUR, MINUTE, SECOND } from '../support/federation
 
 const SHORT = { resources: { time: '1m' } }
 
-/** A site whose pilots each join as a worker a second after they start, unless they cannot reach it. */
-function siteWith(pools, { reachable = true } = {}) {
+/** A site whose pilots each join as a worker `joinMs` after they start. */
+function siteWith(pools, { joinMs = SECOND } = {}) {
   const behave = (_site, { attempt, timeSeconds, resources }) => {
     if (!attempt.startsWith('pilot')) return {}
     const machine = { cpus: resources.cpus, remote: true, leftMs: timeSeconds * SECOND - MINUTE }
-    if (reachable) made.world.after(SECOND, () => site.addWorker(machine, attempt))
+    if (joinMs < Infinity) made.world.after(joinMs, () => site.addWorker(machine, attempt))
     return { runMs: timeSeconds * SECOND - 30 * SECOND }
   }
   const made = federation([cluster(16)], { behave })
@@ -94,11 +94,21 @@ describe('the watchdog', () => {
   })
 
   test('says so and submits directly when pilots cannot reach the node', () => {
-    const { submit, runFor, pauses, live } = siteWith([{}], { reachable: false })
+    const { submit, runFor, pauses, live } = siteWith([{}], { joinMs: Infinity })
     const job = submit(SECOND, { array: '1-4', ...SHORT })
-    runFor(5 * MINUTE)
-    expect([job.state(), workersOf(job), live()]).toEqual(['succeeded', ['0'], []])
-    expect(pauses).toEqual([expect.stringMatching(/submitted directly.*cannot reach/)])
+    runFor(MINUTE)
+    expect([job.state(), workersOf(job)]).toEqual(['succeeded', ['0']])
+    runFor(2 * MINUTE)
+    expect([live(), pauses]).toEqual([[], [expect.stringMatching(/submitted directly.*cannot reach/)]])
+  })
+
+  test('uses pilots again when one that was slow to start joins after all', () => {
+    const { submit, runFor } = siteWith([{}], { joinMs: MINUTE })
+    const early = submit(SECOND, SHORT)
+    runFor(90 * SECOND)
+    const late = submit(2 * SECOND, SHORT)
+    runFor(MINUTE)
+    expect([early, late].map(workersOf)).toEqual([['0'], ['pilotk0']])
   })
 
   test('takes up its pilots after a restart, and ends those that site.yaml no longer wants once they are idle', () => {

@@ -24,6 +24,9 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
   const isArray = Boolean(request.array ?? flags.array ?? flags.sweep ?? flags.sweepFile)
   const name = request.name ?? basename(path).slice(0, LIMITS.nameLength)
   const options = keptOptions(request, flags, isArray)
+  // With an option of its own it gets a job of its own, as srun needs, and no place in a pilot.
+  if (options.length === 0 && !travels && system === 'slurm' && callsSrun(script))
+    options.push(`--nodes=${request.nodes ?? 1}`)
   if (options.length > LIMITS.batchOptions) {
     throw new InputError(
       `${path}: more than ${LIMITS.batchOptions} words are for the batch system: remove some options`,
