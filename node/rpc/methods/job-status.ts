@@ -2,7 +2,7 @@
 import type { JobId } from '../../../protocols/ids.ts'
 import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
 import { OWNER } from '../../../protocols/users.ts'
-import { describe } from '../../../src/home/history.ts'
+import { describe, type HistoryRecord } from '../../../src/home/history.ts'
 import { type JobProgress, jobState } from '../../../src/home/records.ts'
 import type { Site } from '../../site/site.ts'
 import type { JobSummary } from '../../store/job-queries.ts'
@@ -86,12 +86,12 @@ export function explain(site: Site, id: JobId): Result<'job.explain'> {
     .flatMap(({ standing, expectedStartMs }) => (standing === 'current' && expectedStartMs ? [expectedStartMs] : []))
   return {
     job: present(site, summary),
-    events: history.map(({ atMs, happening, stage }) => ({
-      at: new Date(atMs).toISOString(),
-      type: happening.type,
-      text: describe(happening, stage),
-    })),
+    events: history.map(presentEvent),
     omittedEvents: summary.progress.historyLength - history.length,
     expectedStartAt: isoTime(startsMs.length > 0 ? Math.max(Math.min(...startsMs), site.clock.nowMs()) : undefined),
   }
+}
+
+export function presentEvent({ atMs, happening, stage }: HistoryRecord): Result<'job.explain'>['events'][number] {
+  return { at: new Date(atMs).toISOString(), type: happening.type, text: describe(happening, stage) }
 }

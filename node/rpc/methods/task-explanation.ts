@@ -1,9 +1,10 @@
 /** task.explain */
 import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
-import { describe, type HistoryRecord } from '../../../src/home/history.ts'
+import type { HistoryRecord } from '../../../src/home/history.ts'
 import type { ResultRecord } from '../../../src/home/records.ts'
 import { nameOf } from '../../../src/jobs/stages.ts'
 import type { Site } from '../../site/site.ts'
+import { presentEvent } from './job-status.ts'
 import { isoTime } from './lookup.ts'
 import { findTask } from './task-lookup.ts'
 import { statusAt } from './tasks.ts'
@@ -24,14 +25,7 @@ export function explainTask(site: Site, query: CheckedParams<'task.explain'>): E
     results: jobs.results(part.id, position).map(present),
     moves: record?.moves ?? 0,
     expectedStartAt: isoTime(waiting?.expectedStartMs && Math.max(waiting.expectedStartMs, site.clock.nowMs())),
-    events: jobs
-      .history(query.jobId)
-      .filter(concernsIt)
-      .map(({ atMs, happening, stage }) => ({
-        at: new Date(atMs).toISOString(),
-        type: happening.type,
-        text: describe(happening, stage),
-      })),
+    events: jobs.history(query.jobId).filter(concernsIt).map(presentEvent),
   }
 }
 

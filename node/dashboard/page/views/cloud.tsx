@@ -41,6 +41,21 @@ export function Cloud(): JSX.Element {
   const live = useLive('cloud.status', {})
   if (!live.data) return <Awaited live={live} />
   const { instances, spentUsd, committedUsd, monthlyBudgetUsd, paused } = live.data
+  const heading = (
+    <header class="heading">
+      <h1>Cloud</h1>
+    </header>
+  )
+  if (monthlyBudgetUsd === 0 && spentUsd === 0 && instances.length === 0) {
+    return (
+      <>
+        {heading}
+        <div class="panel">
+          <Empty>This site rents nothing: its site.yaml has no cloud with a monthly budget.</Empty>
+        </div>
+      </>
+    )
+  }
   const rows = instances.toSorted(
     (a, b) => Number(a.endedAt !== null) - Number(b.endedAt !== null) || b.launchedAt.localeCompare(a.launchedAt),
   )
@@ -50,9 +65,7 @@ export function Cloud(): JSX.Element {
   ]
   return (
     <>
-      <header class="heading">
-        <h1>Cloud</h1>
-      </header>
+      {heading}
       {paused && <Notice tone="warning" label="No launches" text={paused} />}
       <div class="figures">
         <Figure label="Spent this month" value={money(spentUsd)} unit={`of ${money(monthlyBudgetUsd)}`}>
@@ -66,10 +79,8 @@ export function Cloud(): JSX.Element {
       <Panel title="Instances">
         {rows.length > 0 ? (
           <Table rows={rows} columns={COLUMNS} keyOf={(row) => row.id ?? `${rows.indexOf(row)}`} />
-        ) : monthlyBudgetUsd > 0 ? (
-          <Empty>Nothing has been rented. A job with a budget rents when the federation cannot serve it in time.</Empty>
         ) : (
-          <Empty>This site rents nothing: its site.yaml has no cloud with a monthly budget.</Empty>
+          <Empty>Nothing has been rented. A job with a budget rents when the federation cannot serve it in time.</Empty>
         )}
       </Panel>
     </>

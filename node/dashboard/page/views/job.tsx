@@ -8,7 +8,7 @@ import { Awaited, Notice } from '../widgets/notice.tsx'
 import { Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeRate, hasEnded, many, moment, printable, whole } from '../words.ts'
+import { describeRate, many, moment, printable, whole } from '../words.ts'
 import { JobActions } from './job-actions.tsx'
 import { JobFigures } from './job-figures.tsx'
 import { Steps } from './steps.tsx'
@@ -40,7 +40,9 @@ export function Job({ jobId, query }: { jobId: string; query: Query }): JSX.Elem
   const live = useLive('job.get', { jobId })
   const job = live.data
   if (!job) return <Awaited live={live} />
-  const ofJob = { job, everyMs: hasEnded(job) ? EVERY_MS.settled : EVERY_MS.moving }
+  // Reports of stopped attempts can still come just after the end.
+  const isSettled = job.endedAt !== null && Date.now() - Date.parse(job.endedAt) > EVERY_MS.settled
+  const ofJob = { job, everyMs: isSettled ? EVERY_MS.settled : EVERY_MS.moving }
   return (
     <>
       <header class="heading">

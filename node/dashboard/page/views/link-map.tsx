@@ -20,8 +20,9 @@ export function LinkMap({ self, peers }: { self: string; peers: Peer[] }): JSX.E
     .slice(0, PEERS_DRAWN)
     .sort((a, b) => placeOf(a).localeCompare(placeOf(b), 'en', { numeric: true }))
     .map((peer, at, { length }) => {
-      // Two in a line through the centre would hide a link between them.
-      const angle = Math.PI * (1 + (2 * at) / (length === 2 && peers.some(({ via }) => via) ? 4 : length))
+      // No link runs straight down, through this site's name, and none between two peers runs through its dot.
+      const places = length === 2 && peers.some(({ via }) => via) ? 4 : length
+      const angle = Math.PI * (1 + (2 * at + (places % 4 === 0 ? 1 : 0)) / places)
       return { ...peer, x: CENTRE.x + RADIUS.x * Math.cos(angle), y: CENTRE.y + RADIUS.y * Math.sin(angle) }
     })
   const linked = ring.filter((peer) => peer.connected)
