@@ -1,6 +1,6 @@
 /** Reads a site's site.yaml. */
 import { statSync } from 'node:fs'
-import { SiteConfig } from '../../protocols/site-config.ts'
+import { type Address, SiteConfig } from '../../protocols/site-config.ts'
 import { readDocument } from '../documents/yaml-document.ts'
 import { errorCode, InputError } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
@@ -12,7 +12,32 @@ const DiallableConfig = SiteConfig.refine(({ listen }) => listen === 'none' || l
   error: FIXED_PORT,
 }).refine(({ announce }) => announce.every(({ port }) => port !== 0), { path: ['announce'], error: FIXED_PORT })
 
-export function readSiteConfig(folder: SiteFolder): SiteConfig {
+export const OPEN_THE_PORT = 'add `workers: { listen: 0.0.0.0:4712 }` to site.yaml, and start the node again'
+
+const RunnableConfig = DiallableConfig.superRefine(({ listen, rpc, workers, runners, cloud }, context) => {
+  const refuse = (path: PropertyKey[], message: string): void => context.addIssue({ code: 'custom', path, message })
+  if (!workers) {
+    if (cloud) refuse(['cloud'], `instances need a port to dial: ${OPEN_THE_PORT}`)
+    const at = runners.findIndex((runner) => runner.kind !== 'local' && runner.pilots.length > 0)
+    if (at >= 0) refuse(['runners', at, 'pilots'], `pilots need a port to dial: ${OPEN_THE_PORT}`)
+  }
+  if (clash(rpc.listen, listen)) refuse(['rpc', 'listen'], '`listen` has this port: choose another')
+  if (workers && [listen, rpc.listen].some((other) => clash(workers.listen, other))) {
+    refuse(['workers', 'listen'], '`listen` or `rpc.listen` has this port: choose another')
+  }
+})
+
+function clash(one: Address, other: Address | 'none'): boolean {
+  if (other === 'none' || one.port === 0 || one.port !== other.port) return false
+  return one.host === other.host || [one.host, other.host].includes('0.0.0.0')
+}
+
+/** Also refuses settings that are each valid, but with which no node could start. */
+export function readRunnableConfig(folder: SiteFolder): SiteConfig {
+  return readSiteConfig(folder, RunnableConfig)
+}
+
+export function readSiteConfig(folder: SiteFolder, schema = DiallableConfig): SiteConfig {
   try {
     statSync(folder.config)
   } catch (error) {
@@ -22,5 +47,5 @@ export function readSiteConfig(folder: SiteFolder): SiteConfig {
         : `${folder.root} holds no site.yaml: name a site's folder with --dir, or make one with \`peerbatch init\``,
     )
   }
-  return readDocument(folder.config, DiallableConfig)
+  return readDocument(folder.config, schema)
 }

@@ -1,6 +1,6 @@
 /** Every check of a site, in the order in which a fault explains the ones after it. */
 import type { SiteConfig } from '../../protocols/site-config.ts'
-import { readSiteConfig } from '../config/site-config.ts'
+import { readRunnableConfig } from '../config/site-config.ts'
 import { errorMessage } from '../errors.ts'
 import { probeIsolation } from '../isolation/probe.ts'
 import { reportIsolation } from '../isolation/report.ts'
@@ -14,7 +14,7 @@ export async function* checkSite(folder: SiteFolder): AsyncGenerator<Check> {
   let config: SiteConfig
   let membership: Membership
   try {
-    config = readSiteConfig(folder)
+    config = readRunnableConfig(folder)
     membership = await Membership.load(folder)
   } catch (error) {
     return yield { name: 'config', status: 'failed', message: errorMessage(error) }

@@ -8,7 +8,8 @@ import { REMOTE_LIMITS, type WorkerToken } from '../../protocols/remote-worker.t
 import type { ToWorker } from '../../protocols/worker.ts'
 import type { Write } from '../../src/effects.ts'
 import type { AttemptRecord } from '../../src/host/records.ts'
-import { ActionError, InputError } from '../errors.ts'
+import { OPEN_THE_PORT } from '../config/site-config.ts'
+import { ActionError } from '../errors.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { withTerms } from '../isolation/terms.ts'
 import { advertisedAddresses } from '../overlay/addresses.ts'
@@ -18,11 +19,8 @@ import { listenForWorkers } from '../remote/listener.ts'
 import { Roster } from '../remote/roster.ts'
 import { formatToken } from '../remote/token.ts'
 import { parseSiteKey, type SiteKey } from '../trust/site-key.ts'
-import { pilotPools } from './pilots.ts'
 import { RemoteLink } from './remote-link.ts'
 import type { Site } from './site.ts'
-
-const OPEN_THE_PORT = 'add `workers: { listen: 0.0.0.0:4712 }` to site.yaml, and start the node again'
 
 export class RemoteWorkers {
   readonly roster: Roster
@@ -34,11 +32,7 @@ export class RemoteWorkers {
   #stopListening: (() => Promise<void>) | undefined
 
   constructor(site: Site) {
-    const { config, folder } = site
-    if (config.cloud && !config.workers)
-      throw new InputError(`\`cloud\` needs a port for its instances: ${OPEN_THE_PORT}`)
-    if (pilotPools(config).length > 0 && !config.workers)
-      throw new InputError(`\`pilots\` need a port to dial: ${OPEN_THE_PORT}`)
+    const { folder } = site
     this.#site = site
     this.#key = parseSiteKey(readFileSync(folder.key, 'utf8'))
     this.roster = new Roster(folder, this.#key, (worker) => site.driver.core.expectsWorker(worker))

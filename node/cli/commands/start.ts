@@ -1,12 +1,12 @@
 /** `peerbatch start`: runs the node in the foreground until a signal, or a fault that it cannot ride out. */
 import { destination, pino } from 'pino'
-import { readSiteConfig } from '../../config/site-config.ts'
+import { readRunnableConfig } from '../../config/site-config.ts'
 import { runNode } from '../../site/node.ts'
 import { siteFolder } from '../../site-folder.ts'
 
 export async function run(options: { dir: string }): Promise<void> {
   const folder = siteFolder(options.dir)
-  const config = readSiteConfig(folder)
+  const config = readRunnableConfig(folder)
   const output = destination({ fd: 2, sync: true, maxLength: 2 ** 20 })
   // A log on a full disk, or with no reader, must not stop the node.
   output.on('error', () => {})

@@ -3,7 +3,7 @@ import { readFileSync, statSync } from 'node:fs'
 import { userInfo } from 'node:os'
 import { isAbsolute } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { readSiteConfig } from '../../config/site-config.ts'
+import { readRunnableConfig } from '../../config/site-config.ts'
 import { siteFolder } from '../../site-folder.ts'
 import { note, print, printJson } from '../output.ts'
 
@@ -17,7 +17,7 @@ const VARIABLES = [
 
 export function run(options: { dir: string; user?: boolean; json?: boolean }): void {
   const folder = siteFolder(options.dir)
-  const { name } = readSiteConfig(folder)
+  const { name } = readRunnableConfig(folder)
   const program = fileURLToPath(new URL('bin/peerbatch.js', PACKAGE))
   const words = [program, 'start', '--dir', folder.root].map((word) => word.replaceAll('$', () => '$$'))
   const settings: Record<string, string[]> = {

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { run as init } from '../../../node/cli/commands/init.ts'
 import { run as invite } from '../../../node/cli/commands/invite.ts'
 import { freePort } from '../../../node/config/free-port.ts'
-import { readSiteConfig } from '../../../node/config/site-config.ts'
+import { readRunnableConfig, readSiteConfig } from '../../../node/config/site-config.ts'
 import { InputError } from '../../../node/errors.ts'
 import { advertisedAddresses, listenAddresses } from '../../../node/overlay/addresses.ts'
 import { siteFolder } from '../../../node/site-folder.ts'
@@ -59,6 +59,16 @@ test('a missing site and port 0 in site.yaml are explained', async () => {
   const { folder } = await makeSite('lab')
   writeFileSync(folder.config, 'name: lab\nlisten: 127.0.0.1:0\nrpc: { listen: "127.0.0.1:4711" }')
   expect(() => readSiteConfig(folder)).toThrow(/site.yaml:2.*cannot be 0/s)
+})
+
+test.each([
+  ['cloud: { region: us-east-1 }', /site.yaml:4:1: cloud: instances need a port/],
+  ['runners:\n- kind: slurm\n  pilots: { max: 1 }', /site.yaml:6:3: runners\[0\].pilots: pilots need a port/],
+  ['workers:\n  listen: 0.0.0.0:4711', /site.yaml:5:3: workers.listen: .* has this port/],
+])('a node does not start with %j, and names the line', (more, message) => {
+  const folder = siteFolder(scratch())
+  writeFileSync(folder.config, `name: lab\nlisten: 0.0.0.0:4710\nrpc: { listen: "127.0.0.1:4711" }\n${more}`)
+  expect(() => readRunnableConfig(folder)).toThrow(message)
 })
 
 test('a port is given to one site, and not while it is in use', async () => {
