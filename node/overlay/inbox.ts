@@ -9,7 +9,7 @@ import { LIMITS } from '../../protocols/limits.ts'
 import { RosterMessage } from '../../protocols/membership.ts'
 import { PeerMessage } from '../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
-import { countValues } from '../rpc/json-shape.ts'
+import { countValues } from '../json-shape.ts'
 import { type Conduct, Misconduct } from './conduct.ts'
 
 /** How long one peer's messages may keep the node from everything else. */

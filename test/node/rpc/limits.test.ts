@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { describe, expect, test, vi } from 'vitest'
+import { countValues } from '../../../node/json-shape.ts'
 import { Allowances } from '../../../node/rpc/allowances.ts'
-import { countValues } from '../../../node/rpc/json-shape.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { RPC_ERROR } from '../../../protocols/rpc-errors.ts'
 import { serve } from './served.ts'

@@ -1,5 +1,5 @@
 /** Measures JSON before it is parsed. A small text can stand for a structure that takes seconds and gigabytes to check. */
-import { LIMITS } from '../../protocols/limits.ts'
+import { LIMITS } from '../protocols/limits.ts'
 
 const [QUOTE, BACKSLASH, COMMA, COLON, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,:[]{}')
 
