@@ -7,7 +7,6 @@ import { runnerName } from '../../protocols/runners.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { OWNER } from '../../protocols/users.ts'
 import type { Launch, Machine } from '../../protocols/worker.ts'
-import { digest } from '../../src/digest.ts'
 import type { PilotId } from '../../src/fleet/pilots.ts'
 import type { PilotPlan } from '../../src/settings.ts'
 import type { Site } from './site.ts'
@@ -32,7 +31,6 @@ function planOf(runner: string, { min, max, idleTime, ...job }: PilotPoolConfig,
       .digest('hex')
       .slice(0, 8),
     runner: runner as WorkerId,
-    project: project === undefined ? undefined : digest(project),
     takesGuests: takesGuests && project === undefined,
     min,
     max,

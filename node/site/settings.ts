@@ -6,9 +6,11 @@ import { scarceKeys } from '../../src/casa/matching.ts'
 import { DEFAULT_POLICY } from '../../src/policy.ts'
 import type { Settings } from '../../src/settings.ts'
 import type { Users } from '../store/users.ts'
+import { projectAlias } from '../trust/aliases.ts'
+import type { SiteKey } from '../trust/site-key.ts'
 import { pilotPools } from './pilots.ts'
 
-export function coreSettings(config: SiteConfig, users: Users): Settings {
+export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Settings {
   const { scheduling, guests, cloud, labels } = config
   return {
     ...DEFAULT_POLICY,
@@ -22,7 +24,7 @@ export function coreSettings(config: SiteConfig, users: Users): Settings {
       maxTimeMs: guests.maxTime && guests.maxTime * 1000,
       maxWaitMs: guests.maxWait && guests.maxWait * 1000,
     },
-    pilots: pilotPools(config).map(({ plan }) => plan),
+    pilots: pilotPools(config).map(({ pool, plan }) => ({ ...plan, project: projectAlias(key, pool.project) })),
     cloud: cloud && {
       monthlyBudgetUsd: cloud.monthlyBudgetUsd,
       userBudgetUsd: (user) => (user === OWNER ? cloud.monthlyBudgetUsd : (users.named(user)?.budgetUsd ?? 0)),

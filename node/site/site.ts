@@ -98,7 +98,7 @@ export class Site {
     this.#runners = joinRunners(this)
     this.driver = new Driver({
       self: overlay.self,
-      settings: coreSettings(config, storage.users),
+      settings: coreSettings(config, storage.users, overlay.membership.key),
       clock: this.clock,
       log,
       snapshot: () => {

@@ -57,14 +57,18 @@ export interface Search {
   rest?: Timer
 }
 
-/** An instance serves one user. Peers see this in shapes, so it does not spell out the name. */
+/** An instance serves one user. Of peers, only a host that is given the job, and so the name, sees this. */
 export function tenancyOf(user: string, cloud: 'any' | 'private'): number {
   return digest(`${cloud} ${user}`)
 }
 
 /** Tells a site's users apart, so that hosts can serve them in turn. The owner has no number. */
-function submitterOf(user: string): number | undefined {
-  return user === 'owner' ? undefined : digest(user) % 2 ** 24
+function submitterOf({ user, aliases }: JobRecord): number | undefined {
+  return user === 'owner' ? undefined : (aliases?.user ?? digest(user) % 2 ** 24)
+}
+
+function projectOf({ spec: { project }, aliases }: JobRecord): number | undefined {
+  return project === undefined ? undefined : (aliases?.project ?? digest(project))
 }
 
 /** What a stage has of its workflow. */
@@ -212,8 +216,9 @@ export class Job {
       expectedMs: this.meanRunMs,
       inputBytes,
       inPlace: this.record.spec.workdir ? true : undefined,
-      submitter: submitterOf(this.record.user),
-      project: this.record.spec.project === undefined ? undefined : digest(this.record.spec.project),
+      system: this.record.spec.workdir ? this.record.spec.batch?.system : undefined,
+      submitter: submitterOf(this.record),
+      project: projectOf(this.record),
       tenancy,
       renter: tenancy && digest(this.whole.record.id),
     }

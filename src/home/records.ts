@@ -10,6 +10,8 @@ import type { Paces } from '../objectives/pace.ts'
 export interface JobRecord {
   id: JobId
   user: string
+  /** Stand for its user and project in shapes. A simulated site has no key to make them with, and uses digests. */
+  aliases?: { user: number; project?: number }
   name: string
   /** The submitter's key, and a hash of the spec that came with it. */
   idempotency?: { key: string; specHash: string }

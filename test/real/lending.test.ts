@@ -2,6 +2,7 @@
 import { writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { Client } from '../../node/client/index.ts'
+import { Sql } from '../../node/store/sql.ts'
 import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 1] })
@@ -22,6 +23,23 @@ test("while one user's sweep fills the federation, another's job starts with the
   writeFileSync(`${slot}.${(await task()).site}`, '')
   await expect.poll(() => linesOf(starts)[2]).toBe('small')
   await ada.call('job.cancel', { jobId: sweep.jobId })
+})
+
+test('the numbers that stand for a user and a project at peers differ from home to home', async () => {
+  const shapeOf = async (from, to) => {
+    const cy = new Client({ url: from.url, ...(await from.client.call('user.add', { name: 'cy' })) })
+    const spec = { command: ['sleep', '600'], project: 'climate', placement: only(to) }
+    const { jobId } = await cy.call('job.submit', { spec })
+    await expect.poll(() => cy.call('job.get', { jobId })).toMatchObject({ state: 'running' })
+    const sql = new Sql(to.folder.database)
+    const [{ shape }] = sql.records("SELECT record FROM placements WHERE record ->> 'job' = ?", jobId)
+    sql.close()
+    await cy.call('job.cancel', { jobId })
+    return shape
+  }
+  const [one, other] = [await shapeOf(home, host), await shapeOf(host, home)]
+  expect(one.submitter).not.toBe(other.submitter)
+  expect(one.project).not.toBe(other.project)
 })
 
 test('a drain sends guests home at no cost in retries, and lasts across a restart until it is resumed', async () => {

@@ -6,6 +6,7 @@ import type { JobRecord } from '../../../src/home/records.ts'
 import { withDefaults } from '../../../src/jobs/defaults.ts'
 import { ActionError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
+import { aliasesOf } from '../../trust/aliases.ts'
 import type { Call } from '../handlers.ts'
 import { assertPlaceable } from './submit.ts'
 import { deadlineMsOf } from './terms.ts'
@@ -24,13 +25,14 @@ export class Plans {
   }
 
   async plan({ spec: written }: CheckedParams<'job.plan'>, { caller, signal }: Call): Promise<Result<'job.plan'>> {
-    const { config, clock, storage } = this.#site
+    const { config, clock, storage, overlay } = this.#site
     const { spec } = withDefaults(written, config.defaults)
     assertPlaceable(spec, config.name)
     const submittedMs = clock.nowMs()
     const job: JobRecord = {
       id: NO_JOB,
       user: caller.user,
+      aliases: aliasesOf(overlay.membership.key, caller.user, spec.project),
       name: spec.name ?? 'plan',
       spec,
       inputBytes: Object.fromEntries(

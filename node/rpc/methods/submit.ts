@@ -12,6 +12,7 @@ import { permits } from '../../../src/neighbours.ts'
 import { ActionError, errorCode, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
+import { aliasesOf } from '../../trust/aliases.ts'
 import type { Backlog } from './backlog.ts'
 import { jobIds } from './job-ids.ts'
 import { summaryOf } from './lookup.ts'
@@ -76,6 +77,7 @@ export class Submissions {
         name,
         idempotency,
         spec,
+        aliases: aliasesOf(this.#site.overlay.membership.key, user, spec.project),
         inputBytes,
         submittedMs: clock.nowMs(),
       }
