@@ -1,6 +1,9 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { Client, RPC_ERROR } from '../../node/client/index.ts'
 import { sharedFederation } from '../support/shared-testnet.ts'
+import { peerbatch } from '../support/testnet.ts'
 
 const federation = sharedFederation({ cpus: [1], cloud: true })
 const site = federation.site(1)
@@ -26,13 +29,18 @@ test('a user rents nothing until granted a budget, and then what they bought is 
 
 test("at a site that isolates, only a user with a Unix account may reach outside a task's folder", async () => {
   await site.reconfigure({ guests: { sites: 'none' }, isolation: undefined })
-  const cy = new Client({ url: site.url, ...(await site.client.call('user.add', { name: 'cy' })) })
+  const { token } = await site.client.call('user.add', { name: 'cy' })
+  const cy = new Client({ url: site.url, token })
   const unplaceable = { command: ['true'], resources: { cpus: 999 } }
   const inPlace = { ...unplaceable, workdir: site.folder.root }
   const specs = [inPlace, { steps: { inPlace } }, { ...unplaceable, batch: { system: 'slurm', options: ['-p', 'x'] } }]
   for (const spec of specs) {
     await expect(cy.call('job.submit', { spec })).rejects.toMatchObject({ code: RPC_ERROR.forbidden })
   }
+  const script = join(site.folder.root, 'job.sh')
+  writeFileSync(script, '#!/bin/sh\n#SBATCH -n 999\ntrue\n')
+  const travelling = await peerbatch(['submit', '--url', site.url, '--token', token, '--site', 'any', script])
+  expect(travelling).toMatchObject({ code: 0, stderr: expect.stringContaining('kept options are unused') })
   await site.client.call('user.update', { name: 'cy', account: 'nobody' })
   await cy.call('job.submit', { spec: inPlace })
 })

@@ -4,10 +4,10 @@ import { stat } from 'node:fs/promises'
 import { devNull } from 'node:os'
 import { resolve } from 'node:path'
 import type { Blob } from '../../../protocols/files.ts'
-import { allInputs } from '../../../protocols/job-spec.ts'
+import { allInputs, type JobSpec } from '../../../protocols/job-spec.ts'
 import { counted, formatSize } from '../../../protocols/units.ts'
 import { hashFile } from '../../client/blobs.ts'
-import { type Client, type Result, UnreachableError } from '../../client/index.ts'
+import { type Client, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
 import { InputError } from '../../errors.ts'
 import { inParallel } from '../in-parallel.ts'
 import { note } from '../output.ts'
@@ -33,6 +33,17 @@ export async function send(client: Client, submission: Submission): Promise<Resu
   })
 
   const spec = await afterNamedJobs(client, submission.spec, submission.afterNames)
+  try {
+    return await submitOnce(client, spec)
+  } catch (error) {
+    const isForbidden = error instanceof RpcError && error.code === RPC_ERROR.forbidden
+    if (!(isForbidden && spec.batchScript && spec.batch && !spec.workdir)) throw error
+    note('warning: the kept options are unused at home too, as they need a Unix account of your own there')
+    return submitOnce(client, { ...spec, batch: undefined })
+  }
+}
+
+async function submitOnce(client: Client, spec: JobSpec): Promise<Result<'job.submit'>> {
   const params = { spec, idempotencyKey: randomUUID() }
   try {
     return await client.call('job.submit', params)
