@@ -95,6 +95,25 @@ describe('a site in front of a batch system', () => {
     expect([second.state(), site.worker.heldCount]).toEqual(['succeeded', 0])
   })
 
+  test('leaves it to the system to judge a task that runs in place with options of its own, and seems too large', () => {
+    const { submit, runFor, sites } = federation([cluster(8, { maxTimeSeconds: 3600 })])
+    sites[0].addWorker({ cpus: 2 }, 'spare')
+    const resources = { cpus: 64, gpus: 4, time: '2h' }
+    const batch = { system: 'slurm', options: ['--partition=gpu'] }
+    const refused = [
+      { batch },
+      { workdir: '/w' },
+      { workdir: '/w', batch: { system: 'gridengine', options: ['-q', 'a'] } },
+    ]
+    const others = refused.map((fields) => submit(MINUTE, { resources, ...fields }))
+    const job = submit(MINUTE, { resources, batch, workdir: '/w' })
+    runFor(SECOND)
+    expect([...sites[0].worker.batch.waiting.values()]).toMatchObject([
+      { resources: { cpus: 64, gpus: 4 }, timeSeconds: 7200 },
+    ])
+    expect([job, ...others].map((each) => each.state())).toEqual(['queued', 'pending', 'pending', 'pending'])
+  })
+
   test('spreads a task over machines, within the sizes and the time that the system allows', () => {
     const { submit, runFor } = federation([16, { ...cluster(12, { nodes: 3, maxTimeSeconds: 3600 }), cpus: 4 }])
     const wide = submit(MINUTE, { resources: { cpus: 4, nodes: 3 } })
