@@ -128,10 +128,13 @@ export class SiteNode {
     signal: AbortSignal | undefined,
     holds: () => Promise<boolean>,
   ): Promise<boolean> {
-    for (const until = performance.now() + PATIENCE_MS; node && isAlive(node); await delay(POLL_MS)) {
+    const startedMs = performance.now()
+    const waitedMs = (): number => performance.now() - startedMs
+    // Polls thin out, as thirty sites' would slow the very start that they wait for.
+    for (; node && isAlive(node); await delay(Math.max(POLL_MS, waitedMs() / 20))) {
       signal?.throwIfAborted()
       if (await holds()) return true
-      if (performance.now() > until) throw this.#failure(`${otherwise} within ${PATIENCE_MS / 1000}s`)
+      if (waitedMs() > PATIENCE_MS) throw this.#failure(`${otherwise} within ${PATIENCE_MS / 1000}s`)
     }
     return false
   }
