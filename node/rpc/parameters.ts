@@ -1,5 +1,6 @@
 /** Checks a call's parameters. A large request could hold a million faults, so there the first one ends the search. */
 import type { z } from 'zod'
+import { excessOfSteps } from '../../protocols/job-conflicts.ts'
 import { StepFields } from '../../protocols/job-spec.ts'
 import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
 import { describeIssues } from '../documents/issues.ts'
@@ -14,9 +15,15 @@ export function checkParameters(schema: z.ZodObject, params: object, isLarge: bo
   }
   // Many libraries spell "no parameters" as an empty list.
   const named = Array.isArray(params) ? {} : params
+  assertStepsFit(named)
   const checked = isLarge ? parseLarge(schema, named) : schema.safeParse(named)
   if (checked.success) return checked.data
   throw new RpcError(RPC_ERROR.invalidParams, describeIssues(checked.error))
+}
+
+function assertStepsFit({ spec }: { spec?: Parameters<typeof excessOfSteps>[0] }): void {
+  const excess = typeof spec?.steps === 'object' && spec.steps !== null && excessOfSteps(spec)
+  if (excess) throw new RpcError(RPC_ERROR.invalidParams, `spec.steps: ${excess}`)
 }
 
 function parseLarge(schema: z.ZodObject, params: object): z.ZodSafeParseResult<unknown> {

@@ -72,6 +72,15 @@ describe('a spec', () => {
     expect((await submit(limit + 1)).error.message).toMatch(new RegExp(`^spec\\.${field}.*\\b${limit}\\b`))
   })
 
+  test('is refused for what its steps come to together, before they are read', async () => {
+    const { call } = await serve()
+    const fault = async (spec) => (await call('job.submit', { spec })).error.message
+    const unread = { command: 'not a list' }
+    expect(await fault({ env: fields(10_000, ''), steps: fields(101, unread) })).toContain('share too many variables')
+    const array = '1'.padEnd(LIMITS.notationLength)
+    expect(await fault({ steps: fields(2, { ...unread, array }) })).toContain('characters in all')
+  })
+
   test('that is large is checked only up to its first fault', async () => {
     const { call } = await serve()
     const faults = async (spec) => (await call('job.submit', { spec })).error.message.split('\n')
