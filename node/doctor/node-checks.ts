@@ -1,5 +1,6 @@
 /** What only a running node can tell: its own warnings, its links, and whether it runs a task. */
-import { statSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
+import { setTimeout as delay } from 'node:timers/promises'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { Client } from '../client/index.ts'
 import { errorMessage } from '../errors.ts'
@@ -11,9 +12,13 @@ import { checkLocalRunner } from './local-runner-check.ts'
 import { checkAnnounced, checkNetwork } from './network-check.ts'
 
 const ANSWER_MS = 10_000
+/** People run `doctor` right after `start`. */
+const START_MS = 3_000
+const POLL_MS = 100
 
 export async function* checkNode(folder: SiteFolder, config: SiteConfig): AsyncGenerator<Check> {
   const name = 'node'
+  for (let ms = 0; ms < START_MS && !existsSync(folder.endpoint); ms += POLL_MS) await delay(POLL_MS)
   const signal = AbortSignal.timeout(ANSWER_MS)
   try {
     const client = Client.fromFolder(folder.root)
