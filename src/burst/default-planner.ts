@@ -5,7 +5,7 @@
  */
 import type { WorkerId } from '../../protocols/ids.ts'
 import { HOUR_MS } from './billing.ts'
-import { capacityBy, finishMs } from './capacity.ts'
+import { type Capacity, capacityBy, finishMs, newSlots } from './capacity.ts'
 import { firstProbe, probesFor } from './probes.ts'
 import { cheapestInTime, commitmentUsd, fastestInTime, type InTime, soonest } from './purchases.ts'
 import type { BurstPolicy, Plan, Purchase, RunEstimate, Situation, Slots } from './situation.ts'
@@ -88,11 +88,15 @@ function hasQuickResults({ evidence, grid, options }: Situation, deadlineMs: num
   return evidence !== 'none' && [...grid, ...options].some(({ runMs }) => PATIENCE.results * runMs < deadlineMs)
 }
 
+function capacityOfAll({ lastSize }: Situation, deadlineMs: number, all: Slots[]): Capacity {
+  return all
+    .map((slots) => capacityBy(deadlineMs, slots, lastSize))
+    .reduce((a, b) => ({ mean: a.mean + b.mean, variance: a.variance + b.variance }), { mean: 0, variance: 0 })
+}
+
 /** How many tasks the slots are likely to leave undone at the deadline. */
 function shortfall(situation: Situation, deadlineMs: number, all: Slots[], margin: number): number {
-  const capacities = all.map((slots) => capacityBy(deadlineMs, slots, situation.lastSize))
-  const mean = capacities.reduce((sum, capacity) => sum + capacity.mean, 0)
-  const variance = capacities.reduce((sum, capacity) => sum + capacity.variance, 0)
+  const { mean, variance } = capacityOfAll(situation, deadlineMs, all)
   const { waiting, doubt } = situation
   const patient = patience(situation, deadlineMs)
   const heldBack = patient * PATIENCE.deviations * doubt * waiting
@@ -116,7 +120,7 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
   const tasks = Math.min(waiting, shortfall(situation, deadlineMs, all, margins.toBuy))
   const freeUsd = unclaimedUsd(situation, deadlineMs)
   const safest = situation.goal === 'safest' ? fastestInTime(situation, tasks, deadlineMs, freeUsd) : undefined
-  if (safest) return { buy: [safest], spare: [] }
+  if (safest) return { buy: withoutLast(situation, deadlineMs, safest), spare: [] }
   const isEarly = patience(situation, deadlineMs) > 0
   const purchase =
     (isEarly ? cheapestInTime(withBestValue(situation), tasks, deadlineMs) : undefined) ??
@@ -124,7 +128,10 @@ function meetDeadline(situation: Situation, deadlineMs: number): Plan {
   if (purchase && commitmentUsd(situation, purchase) <= freeUsd) {
     if (canWait(situation, tasks, deadlineMs, purchase)) return { buy: [], spare: [] }
     const likelyTasks = Math.min(waiting, shortfall({ ...situation, doubt: 0 }, deadlineMs, all, margins.toBuy))
-    return { buy: probesFor(situation, likelyTasks, deadlineMs) ?? [purchase], spare: [] }
+    return {
+      buy: probesFor(situation, likelyTasks, deadlineMs) ?? withoutLast(situation, deadlineMs, purchase),
+      spare: [],
+    }
   }
   const expectedMs = finishMs(all, waiting)
   const isLikely = expectedMs <= deadlineMs || shortfall(situation, deadlineMs, all, 0) <= 0
@@ -156,8 +163,8 @@ function withBestValue(situation: Situation): Situation {
 
 /** Each result makes the estimate better, and the grid may yet do more, so a purchase that is no dearer later waits. */
 function canWait(situation: Situation, tasks: number, deadlineMs: number, now: InTime): boolean {
-  const { grid, bootMs, nextReviewMs, evidence } = situation
-  const latestMs = deadlineMs - 3 * bootMs - now.option.runMs
+  const { grid, nextReviewMs, evidence } = situation
+  const latestMs = latestLaunchMs(situation, deadlineMs, now)
   if (grid.length === 0 || evidence === 'none' || latestMs < nextReviewMs) return false
   return [nextReviewMs, latestMs / 2, (3 * latestMs) / 4, (7 * latestMs) / 8].some((delayMs) => {
     const later = delayMs >= nextReviewMs ? cheapestInTime(situation, tasks, deadlineMs, delayMs) : undefined
@@ -167,6 +174,32 @@ function canWait(situation: Situation, tasks: number, deadlineMs: number, now: I
       later.count <= situation.availableInstances / 2
     )
   })
+}
+
+/**
+ * When one billing period covers the time that is left, an instance costs as much for one task as for many. So the last
+ * of a purchase waits for as long as it could still fill its gap, were that a deviation wider. The gap may close instead.
+ */
+function withoutLast(situation: Situation, deadlineMs: number, purchase: Purchase): Purchase[] {
+  const { grid, rented, waiting, doubt, ageMs, bootMs, nextReviewMs, billing, lastSize } = situation
+  const mayWait =
+    1000 * billing.periodSeconds >= deadlineMs &&
+    hasQuickResults(situation, ageMs + deadlineMs) &&
+    latestLaunchMs(situation, deadlineMs, purchase) >= nextReviewMs
+  if (!mayWait) return [purchase]
+
+  const count = purchase.count - 1
+  const others = [...grid, ...rented, newSlots(purchase.option, count, bootMs)]
+  const { mean, variance } = capacityOfAll(situation, deadlineMs, others)
+  const widerGap = waiting - mean + Math.sqrt(variance + (doubt * waiting) ** 2)
+  const last = capacityBy(deadlineMs, newSlots(purchase.option, 1, bootMs, nextReviewMs), lastSize)
+  if (last.mean < widerGap) return [purchase]
+  return count > 0 ? [{ ...purchase, count, costUsd: (purchase.costUsd * count) / purchase.count }] : []
+}
+
+/** It leaves time for a launch that fails, or a slow boot. */
+function latestLaunchMs({ bootMs }: Situation, deadlineMs: number, { option }: Purchase): number {
+  return deadlineMs - 3 * bootMs - option.runMs
 }
 
 /** The dearest first, for as long as the rest suffice. */

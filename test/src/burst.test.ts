@@ -77,6 +77,17 @@ test('a deadline that the grid meets buys nothing, and one that it misses buys t
   expect(bought(DEFAULT_BURST, { deadlineMs: 33 * MINUTE })).toEqual([['small', 5]])
 })
 
+test.each(['cheapest', 'safest'])('by the hour, %s puts off an instance that it needs only a little of', (goal) => {
+  const options = [{ ...option('one', 1, 0.17), runMs: MINUTE }]
+  const quick = { goal, options, grid: [slots(1, MINUTE)], billing: BY_HOUR, ageMs: 60 * MINUTE }
+  // The grid does 50 in time, and an instance 49.
+  const buys = (changes) => bought(DEFAULT_BURST, { ...quick, deadlineMs: 50.5 * MINUTE, ...changes })
+  expect(buys({ waiting: 55 })).toEqual([])
+  expect(buys({ waiting: 135 })).toEqual([['one', 1]])
+  expect(buys({ waiting: 135, doubt: 0.1 })).toEqual([['one', 2]])
+  expect(buys({ waiting: 5, deadlineMs: 4.5 * MINUTE })).toEqual([['one', 1]])
+})
+
 test('cost decides the type, and nearness to the task breaks ties', () => {
   expect(bought(DEFAULT_BURST, { options: [option('near', 2, 0.4), option('cheap', 2, 0.3, 65_536)] })[0][0]).toBe(
     'cheap',
