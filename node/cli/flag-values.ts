@@ -12,6 +12,13 @@ export function wholeNumber(least: number): Parser<number> {
   }
 }
 
+/** An index, or a workflow's task as `tasks` names it. */
+export function taskName(text: string): { step?: string; round?: number; task: number } {
+  const [, step, round, index] = /^(?:([\w-]+)(?:\.([1-9]\d{0,8}))?\/)?(\d{1,15})$/.exec(text) ?? []
+  if (!index) throw new InvalidArgumentError("Give a whole number, 0 or more, or a workflow's task, as in fit/7.")
+  return { ...(step && { step }), ...(round && { round: Number(round) }), task: Number(index) }
+}
+
 function inNotation<T>(parse: Parser<T>): Parser<T> {
   return (text) => {
     try {

@@ -53,6 +53,7 @@ steps:
   )
   expect((await cli('logs', jobId, '--step', 'sum')).stdout).toBe('round 2\n')
   expect((await cli('logs', jobId, '--step', 'sum', '--round', '1')).stdout).toBe('round 1\n')
+  expect((await cli('logs', jobId, '--task', 'sum.1/0')).stdout).toBe('round 1\n')
   expect((await cli('explain', jobId)).stdout).toContain('sum, round 2: ready, with 1 task and 4 files')
 
   await cli('fetch', jobId, '--to', to)

@@ -9,6 +9,7 @@ import {
   repeated,
   seconds,
   siteCap,
+  taskName,
   wholeNumber,
 } from '../flag-values.ts'
 import { clientCommand } from './command.ts'
@@ -39,11 +40,11 @@ export function declareJobQueries(program: Command): void {
     .argument('<job>', JOB)
     .option('--step <name>', 'which step of a workflow (default: the first)', nonEmpty)
     .option('--round <number>', 'which round of a repeated step (default: the latest that has begun)', wholeNumber(1))
-    .option('--task <index>', 'which task (default: the first)', wholeNumber(0))
+    .option('--task <index>', 'which task, as in 7 or fit/7 (default: the first)', taskName)
     .option('--attempt <number>', 'which attempt (default: the one with the result, else the latest)', wholeNumber(1))
     .option('--stderr', 'standard error instead of standard output')
     .option('--follow', 'keep printing until the task ends')
-    .action(async (job, options) => (await import('../commands/logs.ts')).run(job, options))
+    .action(async (job, options) => (await import('../commands/logs.ts')).run(job, { ...options, ...options.task }))
   clientCommand(program, 'fetch', "download a job's outputs", 'JOB --to results')
     .argument('<job>', JOB)
     .requiredOption('--to <dir>', "where they go: DIR/PATH for a job's only task, else DIR/[STEP/]INDEX/PATH", nonEmpty)
