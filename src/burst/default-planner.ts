@@ -44,9 +44,9 @@ export const DEFAULT_BURST: BurstPolicy = {
  * side. So one fleet serves all stages, and the budget lasts to the end.
  */
 function plan(stage: Situation): Plan {
-  const { goal, later, rented, isOverdue, evidence, grid } = stage
+  const { goal, later, isOverdue, evidence, grid } = stage
   const situation = inSmallerTasks({ ...stage, waiting: stage.waiting + later.tasks })
-  if (situation.waiting === 0) return { buy: [], spare: rented.map(({ key }) => key) }
+  if (situation.waiting === 0) return { buy: [], spare: sparesAtEnd(stage) }
   const serialMs = later.chainMs + later.bags * barrierMs(stage)
   const deadlineMs = stage.deadlineMs === undefined ? undefined : stage.deadlineMs - serialMs
   if (goal === 'fastest') {
@@ -58,6 +58,16 @@ function plan(stage: Situation): Plan {
     return { ...plan, miss: miss && { ...miss, finishMs: miss.finishMs + serialMs } }
   }
   return { buy: isOverdue || deadlineMs !== undefined ? hurry(situation, LEAST_GAIN.unasked) : [], spare: [] }
+}
+
+/** Single tasks that follow would wait for a boot if no site can run them, so the instance that is busy longest stays. */
+function sparesAtEnd({ rented, grid, later }: Situation): WorkerId[] {
+  const busyMs = ({ free }: Slots): number => Math.max(...free.map(({ atMs }) => atMs))
+  const kept = later.chainMs > 0 && grid.length === 0 ? 1 : 0
+  return rented
+    .toSorted((a, b) => busyMs(b) - busyMs(a))
+    .slice(kept)
+    .map(({ key }) => key)
 }
 
 /** Once only small tasks are left, slots can start them later than they could a mean one. */

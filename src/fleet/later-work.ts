@@ -4,6 +4,7 @@ import { kindsOf } from '../home/experience.ts'
 import type { Job } from '../home/job.ts'
 import type { Workflow } from '../home/workflow/workflow.ts'
 import type { Stage } from '../jobs/stages.ts'
+import { impliedByInstancesMs } from './run-times.ts'
 import type { Fleet, Watched } from './state.ts'
 
 interface Step {
@@ -69,13 +70,16 @@ function siblingsOf({ needs }: Stage): number {
 }
 
 /** A step that has never run is taken to be like the lead. Its time limit says more only if it is longer than the lead's. */
-function stepsOf({ home }: Fleet, workflow: Workflow, lead: Job, leadMs: number): (stage: Stage) => Step {
+function stepsOf(fleet: Fleet, workflow: Workflow, lead: Job, leadMs: number): (stage: Stage) => Step {
   const steps = new Map<string, Step>()
   const { timeSeconds: leadLimitSeconds = 0 } = lead.record.spec.resources
   const describe = (stage: Stage): Step => {
     const record = workflow.recordOf(stage, 0)
     const { cpus = 1, timeSeconds = Infinity } = record.spec.resources
-    const learntMs = stage.step === lead.stage?.step ? undefined : home.experience.expectedMs(kindsOf(record))
+    const learntMs =
+      stage.step === lead.stage?.step
+        ? undefined
+        : (fleet.home.experience.expectedMs(kindsOf(record)) ?? impliedByInstancesMs(fleet, { whole: workflow, stage }))
     const runMs = Math.min(learntMs ?? leadMs, 1000 * timeSeconds)
     const mayBeLonger = learntMs === undefined && timeSeconds < Infinity && timeSeconds > leadLimitSeconds
     return { cpus, runMs, unprovenMs: mayBeLonger ? 1000 * timeSeconds - runMs : 0 }

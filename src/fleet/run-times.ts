@@ -101,7 +101,7 @@ function slownessOf({ context }: Fleet, speed: number): number {
 }
 
 /** The time at the sites that would, scaled by each type's speed, have foretold the results on instances. */
-function impliedByInstancesMs(fleet: Fleet, job: Job): number | undefined {
+export function impliedByInstancesMs(fleet: Fleet, job: Pick<Job, 'whole' | 'stage'>): number | undefined {
   const monitors = monitorsOf(fleet, job)
   let count = 0
   let sumMs = 0

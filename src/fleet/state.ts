@@ -74,7 +74,7 @@ export function weightOf({ job }: Watched, member: Job, task?: number): number {
   )
 }
 
-export function monitorsOf(fleet: Fleet, { whole, stage }: Job): Map<string, Monitor> {
+export function monitorsOf(fleet: Fleet, { whole, stage }: Pick<Job, 'whole' | 'stage'>): Map<string, Monitor> {
   const steps = fleet.monitors.get(whole) ?? new Map()
   const monitors = steps.get(stage?.step ?? '') ?? new Map()
   fleet.monitors.set(whole, steps.set(stage?.step ?? '', monitors))

@@ -175,6 +175,20 @@ test('time is set aside for a long last step that has never run', () => {
   expect(job.runs().at(-1).startMs).toBeGreaterThan(20 * MINUTE)
 })
 
+test('a step that has run only on instances is known in its later rounds', () => {
+  const { net } = rig()
+  const steps = { ...ROUNDS.steps, analyse: { command: ['sleep', 12 * MINUTE], needs: ['members'] } }
+  const job = net.submit(0, {
+    ...ROUNDS,
+    steps,
+    siteCaps: { 'site-1': '0s' },
+    budgetUsd: 10,
+    deadlineInMs: 80 * MINUTE,
+  })
+  net.runFor(80 * MINUTE)
+  expect(job.state()).toBe('succeeded')
+})
+
 test('a chain of steps that have never run begins with one probe, and no alarm', () => {
   const { net, cloud } = rig()
   const job = net.submit(0, { ...ROUNDS, siteCaps: { 'site-1': '0s' }, budgetUsd: 5, deadlineInMs: 50 * MINUTE })
