@@ -1,6 +1,7 @@
 /** A site wastes neither messages nor slots, and says nothing that its peers would reject. */
 import { expect, test } from 'vitest'
 import { JobSpec } from '../../protocols/job-spec.ts'
+import { LIMITS } from '../../protocols/limits.ts'
 import { PeerMessage } from '../../protocols/peer.ts'
 import { at, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 
@@ -55,7 +56,7 @@ test('tasks whose home vanished before their inputs came do not make their host 
 
 test("a refusal that quotes a user's long text still fits the protocol", () => {
   const net = federation([1, 1])
-  net.submit(SECOND, { requires: { labels: { licence: 'x'.repeat(5_000) } } })
+  net.submit(SECOND, { requires: { labels: { licence: 'x'.repeat(LIMITS.nameLength) } } })
   net.runFor(SECOND)
   expect(net.messages.map(({ message }) => PeerMessage.parse(message).type)).toEqual(['request', 'decline'])
 })

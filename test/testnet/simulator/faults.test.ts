@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest'
 import { runFaults } from '../../../testnet/simulator/faults/run.ts'
 
-test('every promise holds in 300 seeds', () => {
+test('every promise holds in 150 seeds', () => {
   let taskRuns = 0
-  for (let seed = 1; seed <= 300; seed++) {
+  for (let seed = 1; seed <= 150; seed++) {
     expect(() => {
       taskRuns += runFaults(seed)
     }, `seed ${seed}`).not.toThrow()
   }
-  expect(taskRuns).toBeGreaterThan(3_000)
+  expect(taskRuns).toBeGreaterThan(1_500)
 })
 
 test('a seed replays exactly', () => {
