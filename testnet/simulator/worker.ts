@@ -138,6 +138,7 @@ export class SimulatedWorker {
     this.batch?.remove(held.launch.attempt)
     held.outcome = Object.assign({ ranMs: run && world.nowMs - run.startedMs }, ending)
     if (run) world.observer.onEnd?.(this.#site, held.launch, held.outcome, this)
+    else if (ending.result === 'fault') world.observer.onLoss?.(held.launch)
     const event = { type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome } as const
     if (world.physics.endsSeenAfterMs) world.after(world.physics.endsSeenAfterMs, () => this.#tell(event))
     else this.#tell(event)

@@ -42,6 +42,8 @@ export interface Observer {
   onAction?(site: SimulatedSite, action: Action): void
   onBoot?(site: SimulatedSite): void
   onStart?(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): void
+  /** A batch system has lost an attempt that was waiting in it. */
+  onLoss?(launch: Launch): void
   onEnd?(site: SimulatedSite, launch: Launch, outcome: Outcome, worker: SimulatedWorker): void
 }
 

@@ -134,6 +134,11 @@ export class Checker implements Observer {
     this.#checkCapacity(site, worker, what)
   }
 
+  onLoss(launch: Launch): void {
+    const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+    this.#watched(job.id, numberOfLaunch(job, launch)).writtenOff.add(launch.attempt)
+  }
+
   onEnd(site: SimulatedSite, launch: Launch, outcome: Outcome): void {
     const run = this.#running.get(launch.attempt) as Run
     const state = site.disk?.attempt(launch.attempt)?.state
