@@ -10,7 +10,14 @@ import type { Outcome } from '../../protocols/outcome.ts'
 import type { Referral } from '../../protocols/peer.ts'
 import { give, roomFor, take } from '../estimates/room.ts'
 import type { Pool } from './pool.ts'
-import type { AttemptRecord, AttemptState, Lodging, OnWorker, PlacementRecord } from './records.ts'
+import {
+  type AttemptRecord,
+  type AttemptState,
+  holderOf,
+  type Lodging,
+  type OnWorker,
+  type PlacementRecord,
+} from './records.ts'
 import { report } from './reports.ts'
 import { type Attempt, type Guest, type Host, lodgingOf, type Placement } from './state.ts'
 import { noteEnding } from './usage.ts'
@@ -188,7 +195,7 @@ function vacate(host: Host, attempt: Attempt): void {
   const { record, placement } = attempt
   const { id, state } = record
   if (state.phase === 'ended') return
-  const worker = state.phase === 'queued' ? state.lodging?.worker : state.worker
+  const worker = holderOf(state)?.worker
   if (worker) host.context.effects.order(worker, { type: 'forget', attempt: id })
   if (state.phase === 'queued') return dequeue(host, attempt)
   host.pools.get(state.worker)?.vacate(attempt, state.sinceMs)

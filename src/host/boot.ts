@@ -5,6 +5,7 @@ import { stage } from './assignments.ts'
 import { holdAttempt, holdPlacement } from './attempts.ts'
 import { limitWait } from './lending.ts'
 import { confirm, remindLater } from './reconcile.ts'
+import { holderOf } from './records.ts'
 import { attemptsOf, type Host } from './state.ts'
 import { awaitWorker } from './workers.ts'
 
@@ -19,8 +20,8 @@ export function bootHost(host: Host, snapshot: Snapshot): void {
   for (const record of snapshot.attempts) {
     const placement = host.guests.get(record.home)?.placements.get(record.placement)
     if (placement) holdAttempt(host, placement, record)
-    const holder = record.state.phase === 'queued' ? record.state.lodging : record.state
-    if (holder && 'worker' in holder) awaitWorker(host, holder.worker)
+    const holder = holderOf(record.state)
+    if (holder) awaitWorker(host, holder.worker)
   }
   for (const guest of host.guests.values()) {
     if (host.isOwn(guest) || guest.placements.size === 0) continue

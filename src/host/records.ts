@@ -63,3 +63,9 @@ export interface AttemptRecord {
   task: AssignedTask
   state: AttemptState
 }
+
+/** The part of the state that names the worker or batch system which has the attempt, if one does. */
+export function holderOf(state: AttemptState): Lodging | OnWorker | undefined {
+  if (state.phase === 'ended') return undefined
+  return state.phase === 'queued' ? state.lodging : state
+}

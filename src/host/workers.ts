@@ -6,7 +6,7 @@ import { refusalOf } from './admission.ts'
 import { end, giveBack, lodge, onEnded, orderFor, release, seat } from './attempts.ts'
 import { launch } from './launch.ts'
 import { Pool } from './pool.ts'
-import type { Lodging, OnWorker } from './records.ts'
+import { holderOf, type Lodging, type OnWorker } from './records.ts'
 import type { Attempt, Host } from './state.ts'
 
 export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, heldIds: AttemptId[]): void {
@@ -121,9 +121,8 @@ function stopAwaiting(host: Host, worker: WorkerId): void {
 
 function faultAll(host: Host, worker: WorkerId, reason: string, isGivenUp: (attempt: Attempt) => boolean): void {
   for (const attempt of host.attempts.values()) {
-    const { state } = attempt.record
-    const holder = state.phase === 'queued' ? state.lodging : state
-    if (!holder || !('worker' in holder) || holder.worker !== worker) continue
+    const holder = holderOf(attempt.record.state)
+    if (holder?.worker !== worker) continue
     if (holder.cancelled) onEnded(host, attempt, { result: 'cancelled' })
     else if (isGivenUp(attempt)) end(host, attempt, { result: 'fault', reason })
   }
