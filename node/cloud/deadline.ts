@@ -1,5 +1,5 @@
 /** The SDK's own timeouts cover neither the search for credentials nor a reply that stalls halfway. This covers all. */
-import { abortable } from '../files/abortable.ts'
+import { abortable } from '../abortable.ts'
 
 const DEADLINE_SECONDS = 60
 

@@ -2,7 +2,7 @@
  * Serves files and running tasks' logs to other sites. Every request is authorized by itself, and a refusal looks
  * like a missing file. A stream is answered one request at a time, so it holds one chunk however slowly it is read.
  */
-import '../overlay/polyfill.ts'
+import '../polyfill.ts'
 import type { Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import { type FileReply, FileRequest, type LogPage, type LogRequest } from '../../protocols/files.ts'

@@ -4,8 +4,8 @@
  */
 import type { Stream } from '@libp2p/interface'
 import { FileReply, type FileRequest } from '../../protocols/files.ts'
+import { abortable } from '../abortable.ts'
 import { errorMessage } from '../errors.ts'
-import { abortable } from './abortable.ts'
 import { MAX_REPLY_BYTES, readFrames, sendFrame } from './frames.ts'
 import { Permits } from './permits.ts'
 import { TransferError } from './transfer-error.ts'

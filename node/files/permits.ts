@@ -1,5 +1,5 @@
 /** A counting semaphore: first come, first served, and a waiter can give up. */
-import { abortable } from './abortable.ts'
+import { abortable } from '../abortable.ts'
 
 export class Permits {
   #free: number

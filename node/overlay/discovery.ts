@@ -10,6 +10,7 @@ import type { KadDHT, QueryEvent } from '@libp2p/kad-dht'
 import type { Logger } from 'pino'
 import { SiteId } from '../../protocols/ids.ts'
 import { errorMessage } from '../errors.ts'
+import type { Membership } from '../trust/membership.ts'
 import { CID, createDigest, peerIdFromString, RAW, sha256 } from './libp2p.ts'
 import type { Links } from './links.ts'
 import { chooseProviders, DISCOVERY, jittered, NEIGHBOURS } from './neighbour-policy.ts'
@@ -25,8 +26,7 @@ const SEARCHES_AT_ONCE = 4
 type Query = (signal: AbortSignal) => AsyncIterable<QueryEvent>
 
 export interface DiscoveryOptions {
-  self: SiteId
-  federation: SiteId
+  membership: Membership
   dht: KadDHT
   links: Links
   neighbours: Neighbours
@@ -60,7 +60,7 @@ export class Discovery {
     }
 
     const known = neighbours.known.length
-    if (linked < NEIGHBOURS.target && now >= this.#walkAtMs) {
+    if (linked < NEIGHBOURS.target && now >= this.#walkAtMs && this.#anyIsUnlinked()) {
       // Sites that join together miss each other at first, so walks follow quickly while new sites keep turning up.
       const pauseMs = known > this.#lastWalk.known ? SHORTEST_WALK_PAUSE_MS : this.#lastWalk.pauseMs * 4
       this.#lastWalk = { known, pauseMs: Math.min(pauseMs, LONGEST_WALK_PAUSE_MS) }
@@ -84,7 +84,7 @@ export class Discovery {
     const now = performance.now()
     for (const [search, againAtMs] of this.#searches) if (againAtMs <= now) this.#searches.delete(search)
     const search = JSON.stringify(keys.toSorted())
-    if (this.#searches.has(search) || this.#searching >= SEARCHES_AT_ONCE) return
+    if (this.#searches.has(search) || this.#searching >= SEARCHES_AT_ONCE || !this.#anyIsUnlinked()) return
     this.#searches.set(search, now + DISCOVERY.sameSearchEveryMs)
     this.#searching++
     void this.#search(keys.slice(0, DISCOVERY.keysPerSearch)).then(() => this.#searching--)
@@ -129,16 +129,16 @@ export class Discovery {
       }
       return [...ids]
     }
-    const peerOf = (id: SiteId): PeerInfo => found.get(id) as PeerInfo
-    const chosen = chooseProviders(await Promise.all(keys.map(providersOf)), (id) => this.#isNew(peerOf(id)))
-    for (const id of chosen) this.#dial(peerOf(id))
+    const chosen = chooseProviders(await Promise.all(keys.map(providersOf)), (id) => this.#isUnlinked(id))
+    for (const id of chosen) this.#dial(found.get(id) as PeerInfo)
     return chosen.length
   }
 
   async #publish(): Promise<void> {
-    const { self, dht, provides, log } = this.#options
+    const { membership, dht, provides, log } = this.#options
+    const ownKey = peerIdFromString(membership.self.id).toMultihash().bytes
     // A site is found by its id only if those with the nearest ids have met it.
-    await this.#reached((signal) => dht.getClosestPeers(peerIdFromString(self).toMultihash().bytes, { signal }))
+    await this.#reached((signal) => dht.getClosestPeers(ownKey, { signal }))
     for (const key of new Set([...provides, DISCOVERY.federationKey])) {
       const keepers = await this.#reached((signal) => dht.provide(this.#cid(key), { signal }))
       log.debug({ key, keepers }, 'published a key')
@@ -161,9 +161,19 @@ export class Discovery {
     }
   }
 
+  /** Whether there is anyone left to find. The roster names every member, though not where it is. */
+  #anyIsUnlinked(): boolean {
+    const { roster } = this.#options.membership
+    return roster.certificates.some(({ subject }) => this.#isUnlinked(subject) && !roster.isOut(subject))
+  }
+
   #isNew(peer: PeerInfo): boolean {
     const id = SiteId.safeParse(peer.id.toString()).data
-    return id !== undefined && id !== this.#options.self && !this.#options.links.connectionOf(id)
+    return id !== undefined && this.#isUnlinked(id)
+  }
+
+  #isUnlinked(id: SiteId): boolean {
+    return id !== this.#options.membership.self.id && !this.#options.links.connectionOf(id)
   }
 
   #dial({ id, multiaddrs }: PeerInfo): void {
@@ -171,7 +181,7 @@ export class Discovery {
   }
 
   #cid(key: string): CID {
-    const hash = createHash('sha256').update(`${this.#options.federation}/${key}`).digest()
+    const hash = createHash('sha256').update(`${this.#options.membership.federation}/${key}`).digest()
     return CID.createV1(RAW, createDigest(sha256.code, hash))
   }
 }

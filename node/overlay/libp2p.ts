@@ -3,7 +3,7 @@
  * libp2p is some six hundred small files, and loading them is most of a node's start-up. So the build replaces
  * this one module with a bundle, and nothing else imports those packages, which would load a second copy.
  */
-import './polyfill.ts'
+import '../polyfill.ts'
 
 export { noise } from '@chainsafe/libp2p-noise'
 export { yamux } from '@chainsafe/libp2p-yamux'

@@ -5,10 +5,14 @@ import type { Libp2p } from '@libp2p/interface'
 import type { KadDHT } from '@libp2p/kad-dht'
 import type { Ping } from '@libp2p/ping'
 import { MEMBERSHIP_LIMITS } from '../../protocols/membership.ts'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import { ActionError, errorMessage } from '../errors.ts'
 import { relayBearer } from '../relay/relay.ts'
 import { type RelayComponents, RelayService } from '../relay/service.ts'
 import { divertHttp } from '../relay/sockets.ts'
 import { memberTransport } from '../relay/transports.ts'
+import type { SiteFolder } from '../site-folder.ts'
+import { formatAddress } from './addresses.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
 import { createLibp2p, identify, kadDHT, multiaddr, noise, passthroughMapper, ping, tcp, yamux } from './libp2p.ts'
 import { DISCOVERY } from './neighbour-policy.ts'
@@ -77,4 +81,17 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions, wor
       }),
     },
   })
+}
+
+/** libp2p keeps the system's error only as text. Any other failure to start is left as it is. */
+export function explainListenFailure(error: unknown, { listen }: SiteConfig, folder: SiteFolder): unknown {
+  const [code] =
+    /\bE(?:ADDRINUSE|ADDRNOTAVAIL|AFNOSUPPORT|ACCES|NOTFOUND|AI_AGAIN|INVAL)\b/.exec(errorMessage(error)) ?? []
+  if (!code || listen === 'none') return error
+  const fixes: Record<string, string> = {
+    EADDRINUSE: 'the port is in use. Stop the program that holds it, or change',
+    EACCES: 'this account may not use the port. Choose one above 1023 for',
+  }
+  const fix = fixes[code] ?? `this machine has no such address (${code}). Change`
+  return new ActionError(`cannot listen on ${formatAddress(listen)}: ${fix} \`listen\` in ${folder.config}`)
 }

@@ -3,30 +3,30 @@
  * Delivery is best effort and in order. Whenever messages may have been lost, `onUp` comes (again) at both ends.
  * No callback comes before `start`, after `stop`, or from within `send`.
  */
-import './polyfill.ts'
-import { addAbortListener } from 'node:events'
+import '../polyfill.ts'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Connection, Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import type { Member, SiteId } from '../../protocols/ids.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
-import { ActionError, errorMessage, InputError } from '../errors.ts'
+import { abortable } from '../abortable.ts'
+import { ActionError, InputError } from '../errors.ts'
 import { OwnRelays } from '../relay/own-relays.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { signLeaving } from '../trust/administration.ts'
 import { createInvite, type Invite, type InviteTerms } from '../trust/invites.ts'
 import { Membership } from '../trust/membership.ts'
 import { expiryWarning, explainExit } from '../trust/standing.ts'
-import { advertisedAddresses, formatAddress, listenAddresses, localAddress } from './addresses.ts'
+import { advertisedAddresses, listenAddresses, localAddress } from './addresses.ts'
 import { Discovery } from './discovery.ts'
 import { Gossip } from './gossip.ts'
 import type { HandshakeOptions } from './handshake.ts'
 import { type LinkEvents, Links } from './links.ts'
-import { carriesWork, redialDelayMs } from './neighbour-policy.ts'
+import { carriesWork } from './neighbour-policy.ts'
 import { type AddressBook, type KnownPeer, Neighbours } from './neighbours.ts'
-import { createNetwork, type Network } from './network.ts'
-import { redeem } from './redeem.ts'
+import { createNetwork, explainListenFailure, type Network } from './network.ts'
+import { redeemPatiently } from './redeem.ts'
 import { Routes } from './routes.ts'
 
 export type { AddressBook, KnownPeer }
@@ -93,7 +93,7 @@ export class Overlay {
 
   private constructor(options: OverlayOptions, membership: Membership, network: Network, relays?: OwnRelays) {
     const { log, addressBook } = options
-    const { self, federation, inviter } = membership
+    const { self, inviter } = membership
     this.self = self
     this.#options = options
     this.membership = membership
@@ -120,15 +120,7 @@ export class Overlay {
     this.#neighbours = neighbours
     this.#routes = new Routes({ libp2p: network, links, neighbours, relays })
     this.#gossip = new Gossip(membership, links, neighbours, log)
-    this.#discovery = new Discovery({
-      self: self.id,
-      federation,
-      dht: network.services.dht,
-      links,
-      neighbours,
-      provides,
-      log,
-    })
+    this.#discovery = new Discovery({ membership, dht: network.services.dht, links, neighbours, provides, log })
   }
 
   /** Resolves once the site listens, without waiting for peers. */
@@ -144,7 +136,7 @@ export class Overlay {
     try {
       await this.#network.start()
     } catch (error) {
-      throw this.#explainListenFailure(error)
+      throw explainListenFailure(error, this.#options.config, this.#options.folder)
     }
     if (this.membership.chain) this.#takePart()
     else this.#joining = this.#join()
@@ -174,7 +166,8 @@ export class Overlay {
     signal.throwIfAborted()
     if (!this.#timer) throw new Error('this site is not connected to its federation')
     this.#neighbours.used(to)
-    const connection = this.#links.connectionOf(to) ?? (await this.#connect(to, signal))
+    // The dial may serve others too, so the signal ends only this caller's wait.
+    const connection = this.#links.connectionOf(to) ?? (await abortable(this.#neighbours.connect(to), signal))
     return connection.newStream(protocol, { signal, maxOutboundStreams: STREAMS_PER_PROTOCOL })
   }
 
@@ -267,50 +260,11 @@ export class Overlay {
   }
 
   async #join(): Promise<void> {
-    const { log } = this.#options
-    const { signal } = this.#stopping
-    this.#outside = 'not yet admitted to the federation: asking the inviting site'
-    for (let failures = 0; !signal.aborted; failures++) {
-      const redemption = await redeem(this.membership, signal)
-      if (signal.aborted) return
-      if (redemption.state === 'admitted') {
-        this.#outside = undefined
-        log.info('admitted to the federation')
-        return this.#takePart()
-      }
-      if (redemption.state === 'refused') {
-        this.#outside = `not admitted to the federation: ${redemption.why}, and run \`peerbatch init --join\` with a new folder`
-        return log.error(this.#outside)
-      }
-      this.#outside = `not yet admitted to the federation: cannot reach the inviting site (${redemption.why}); still trying`
-      if (failures === 0) log.warn(this.#outside)
-      await sleep(redialDelayMs(failures), undefined, { signal }).catch(() => undefined)
-    }
-  }
-
-  /** The dial may serve others too, so the signal ends only this caller's wait. */
-  #connect(to: SiteId, signal: AbortSignal): Promise<Connection> {
-    return new Promise((resolve, reject) => {
-      const listener = addAbortListener(signal, () => reject(signal.reason))
-      void this.#neighbours
-        .connect(to)
-        .then(resolve, reject)
-        .finally(() => listener[Symbol.dispose]())
+    const isAdmitted = await redeemPatiently(this.membership, this.#options.log, this.#stopping.signal, (why) => {
+      this.#outside = why
     })
-  }
-
-  #explainListenFailure(error: unknown): unknown {
-    const { folder, config } = this.#options
-    const code = /\bE(?:ADDRINUSE|ADDRNOTAVAIL|AFNOSUPPORT|ACCES|NOTFOUND|AI_AGAIN|INVAL)\b/.exec(
-      errorMessage(error),
-    )?.[0]
-    if (!code || config.listen === 'none') return error
-    const fix =
-      code === 'EADDRINUSE'
-        ? 'the port is in use. Stop the program that holds it, or change'
-        : code === 'EACCES'
-          ? 'this account may not use the port. Choose one above 1023 for'
-          : `this machine has no such address (${code}). Change`
-    return new ActionError(`cannot listen on ${formatAddress(config.listen)}: ${fix} \`listen\` in ${folder.config}`)
+    if (!isAdmitted) return
+    this.#outside = undefined
+    this.#takePart()
   }
 }

@@ -1,6 +1,8 @@
 /** Trades a site's grant for its certificate. The grant is shown only to the peer that issued it. */
 
+import { setTimeout as sleep } from 'node:timers/promises'
 import type { ConnectionEncrypter } from '@libp2p/interface'
+import type { Logger } from 'pino'
 import type { SiteId } from '../../protocols/ids.ts'
 import { Answer, Grant, HANDSHAKE_PROTOCOL, type RefusalReason, type Signed } from '../../protocols/membership.ts'
 import { errorCode, errorMessage } from '../errors.ts'
@@ -11,6 +13,7 @@ import type { SiteKey } from '../trust/site-key.ts'
 import { describeMultiaddr } from './addresses.ts'
 import { converse } from './handshake.ts'
 import { createLibp2p, multiaddr, noise, tcp, yamux } from './libp2p.ts'
+import { redialDelayMs } from './neighbour-policy.ts'
 
 export type Redemption = { state: 'admitted' } | { state: 'refused' | 'unreachable'; why: string }
 
@@ -41,6 +44,35 @@ export async function redeem(membership: Membership, signal?: AbortSignal): Prom
     }
   }
   return { state: 'unreachable', why: failures.join('; ') }
+}
+
+/** Tries until the inviting site answers. Resolves to whether this site is in, and tells `onOutside` why it is not. */
+export async function redeemPatiently(
+  membership: Membership,
+  log: Logger,
+  signal: AbortSignal,
+  onOutside: (why: string) => void,
+): Promise<boolean> {
+  onOutside('not yet admitted to the federation: asking the inviting site')
+  for (let failures = 0; !signal.aborted; failures++) {
+    const redemption = await redeem(membership, signal)
+    if (signal.aborted) break
+    if (redemption.state === 'admitted') {
+      log.info('admitted to the federation')
+      return true
+    }
+    if (redemption.state === 'refused') {
+      const why = `not admitted to the federation: ${redemption.why}, and run \`peerbatch init --join\` with a new folder`
+      onOutside(why)
+      log.error(why)
+      break
+    }
+    const why = `not yet admitted to the federation: cannot reach the inviting site (${redemption.why}); still trying`
+    onOutside(why)
+    if (failures === 0) log.warn(why)
+    await sleep(redialDelayMs(failures), undefined, { signal }).catch(() => undefined)
+  }
+  return false
 }
 
 export function explainDialFailure(error: unknown): string {

@@ -1,5 +1,5 @@
 /** The program of a pilot job: a worker in the job's folder, which leaves before its batch system would end it. */
-import '../overlay/polyfill.ts'
+import '../polyfill.ts'
 import { resolve } from 'node:path'
 import { PILOT_VARIABLE, PilotOrders } from '../../protocols/pilots.ts'
 import { describeMachine } from '../runners/machine.ts'

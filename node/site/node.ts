@@ -1,5 +1,5 @@
 /** A node's life: it takes its folder, serves until told to stop, and lets go of everything in reverse order. */
-import '../overlay/polyfill.ts'
+import '../polyfill.ts'
 import { renameSync, rmSync, writeFileSync } from 'node:fs'
 import type { Logger } from 'pino'
 import type { SiteConfig } from '../../protocols/site-config.ts'

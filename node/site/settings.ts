@@ -39,6 +39,6 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
 }
 
 /** The keys under which others find this site when they need something scarce. */
-export function lentKeys({ guests }: SiteConfig, machine: Machine | undefined): string[] {
-  return guests.sites === 'none' || !machine ? [] : scarceKeys({ ...machine, gpus: machine.gpuDevices.length })
+export function lentKeys(machine: Machine): string[] {
+  return scarceKeys({ ...machine, gpus: machine.gpuDevices.length })
 }

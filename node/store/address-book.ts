@@ -1,17 +1,10 @@
 /** The peers' addresses, kept so that a restarted node needs no particular site to find the rest. */
-import type { Logger } from 'pino'
 import type { AddressBook } from '../overlay/overlay.ts'
 import type { Sql } from './sql.ts'
 
-export function storedAddressBook(sql: Sql, log: Logger): AddressBook {
+export function storedAddressBook(sql: Sql): AddressBook {
   return {
     load: () => sql.records('SELECT record FROM peers'),
-    save(peer): void {
-      try {
-        sql.run('INSERT OR REPLACE INTO peers VALUES (?, ?)', peer.id, JSON.stringify(peer))
-      } catch (error) {
-        log.warn({ peer: peer.name, err: error }, "cannot store a peer's address")
-      }
-    },
+    save: (peer) => sql.run('INSERT OR REPLACE INTO peers VALUES (?, ?)', peer.id, JSON.stringify(peer)),
   }
 }

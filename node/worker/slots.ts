@@ -5,7 +5,8 @@ import { fits, give, take } from '../../src/estimates/room.ts'
 
 export class Slots {
   readonly #start: (launch: Launch) => void
-  readonly #taken: Amounts = { cpus: 0, memoryMiB: 0, gpus: 0 }
+  /** What the running attempts change about the worker's room: each part is zero or less. */
+  readonly #balance: Amounts = { cpus: 0, memoryMiB: 0, gpus: 0 }
   /** In order of arrival. */
   readonly #waiting = new Map<AttemptId, Launch>()
 
@@ -26,7 +27,7 @@ export class Slots {
 
   /** For an attempt that was started, and has ended. */
   leave(launch: Launch): void {
-    take(this.#taken, launch.resources)
+    give(this.#balance, launch.resources)
     this.#advance()
   }
 
@@ -42,7 +43,7 @@ export class Slots {
   #advance(): void {
     for (const launch of this.#waiting.values()) {
       const room = { ...(launch.ahead?.capacity as Amounts) }
-      take(room, this.#taken)
+      give(room, this.#balance)
       if (!fits(launch.resources, room)) return
       this.#waiting.delete(launch.attempt)
       this.#seat(launch)
@@ -50,7 +51,7 @@ export class Slots {
   }
 
   #seat(launch: Launch): void {
-    give(this.#taken, launch.resources)
+    take(this.#balance, launch.resources)
     this.#start(launch)
   }
 }

@@ -1,5 +1,5 @@
 /** `peerbatch worker --join`: lends this machine to a site, in the foreground, until a signal. */
-import '../../overlay/polyfill.ts'
+import '../../polyfill.ts'
 import { homedir, hostname } from 'node:os'
 import { join } from 'node:path'
 import type { IsolationKind } from '../../../protocols/isolation.ts'

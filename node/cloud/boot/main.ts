@@ -1,5 +1,5 @@
 /** The entry of the worker bundle: `node worker.mjs DIR`. */
-import '../../overlay/polyfill.ts'
+import '../../polyfill.ts'
 import { runInstance } from './instance.ts'
 
 /** Filled in by scripts/bundle-worker.js. */

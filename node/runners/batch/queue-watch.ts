@@ -1,9 +1,9 @@
 /** One listing per interval, shared by all who follow a job. */
-import '../../overlay/polyfill.ts'
+import '../../polyfill.ts'
 import { setTimeout as delay } from 'node:timers/promises'
 import { append } from '../../../src/effects.ts'
+import { abortable } from '../../abortable.ts'
 import { errorMessage } from '../../errors.ts'
-import { abortable } from '../../files/abortable.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
 
 /** Where the site sets no interval. */

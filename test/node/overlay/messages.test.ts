@@ -1,7 +1,7 @@
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net'
 import { encode } from 'it-length-prefixed'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import '../../../node/overlay/polyfill.ts'
+import '../../../node/polyfill.ts'
 import { Outbox } from '../../../node/overlay/outbox.ts'
 import { BEAT_MS } from '../../../node/overlay/silence.ts'
 import { JobId, SiteId } from '../../../protocols/ids.ts'

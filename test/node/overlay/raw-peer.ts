@@ -1,6 +1,6 @@
 /** A libp2p node that holds a site's key and certificate, and leaves its streams to the test. */
 import { expect, onTestFinished } from 'vitest'
-import '../../../node/overlay/polyfill.ts'
+import '../../../node/polyfill.ts'
 import type { Stream } from '@libp2p/interface'
 import { multiaddr } from '@multiformats/multiaddr'
 import { pino } from 'pino'

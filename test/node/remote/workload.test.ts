@@ -1,4 +1,4 @@
-import '../../../node/overlay/polyfill.ts'
+import '../../../node/polyfill.ts'
 import { mkdtempSync, readFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'

@@ -1,4 +1,4 @@
-import '../../../node/overlay/polyfill.ts'
+import '../../../node/polyfill.ts'
 import { once } from 'node:events'
 import { writeFileSync } from 'node:fs'
 import { connect } from 'node:net'
