@@ -10,7 +10,6 @@ import { attemptsOf, type Host } from './state.ts'
 import { awaitWorker } from './workers.ts'
 
 export function bootHost(host: Host, snapshot: Snapshot): void {
-  host.restored = snapshot.restored
   host.record = snapshot.host ?? host.record
   for (const record of snapshot.guests) host.addGuest(record)
   for (const record of snapshot.placements) {
@@ -19,7 +18,7 @@ export function bootHost(host: Host, snapshot: Snapshot): void {
   }
   for (const record of snapshot.attempts) {
     const placement = host.guests.get(record.home)?.placements.get(record.placement)
-    if (placement) holdAttempt(host, placement, record)
+    if (placement) holdAttempt(host, placement, record).restored = snapshot.restored
     const holder = holderOf(record.state)
     if (holder) awaitWorker(host, holder.worker)
   }

@@ -17,8 +17,9 @@ import type { AttemptRecord, GuestRecord, HostRecord, Lodging, PlacementRecord }
 export interface Guest {
   record: GuestRecord
   placements: Map<number, Placement>
+  /** How many of its attempts wait. */
   queued: number
-  /** It only grows, and is counted afresh when it reaches a limit. */
+  /** An upper bound on what is held for it. It only grows, and is counted afresh when it reaches a limit. */
   heldAtMost?: Holdings
   reminder?: Timer
 }
@@ -35,7 +36,7 @@ export interface Placement extends Demand {
   /** The ticket of the transfer, while the inputs are on their way. */
   staging?: number
   waitLimit?: Timer
-  /** Of its assignment, as text. */
+  /** The size of its assignment, as JSON. */
   bytes?: number
   /** The audit log has been told of its tasks that differ only in their index. */
   audited?: boolean
@@ -48,6 +49,8 @@ export interface Attempt {
   placement: Placement
   /** Read from disk at boot, and not yet named by its home since. */
   unconfirmed?: boolean
+  /** Read from a backup, and not yet found on a worker. It may have run and been settled since, so it must not start. */
+  restored?: boolean
   /** Its place in the queue's order. */
   arrival: number
   /** Since when a batch system has left it waiting beside room that would hold it. */
@@ -64,7 +67,7 @@ export interface Interest {
   demand: Demand
 }
 
-/** The running and queued attempts, booked. */
+/** A forecast in which the running and queued attempts are booked, and when each of the queued would start. */
 export interface QueueForecast {
   forecast: Forecast
   startsMs: Map<Attempt | Demand, number>
@@ -78,7 +81,7 @@ export class Host {
   readonly guests = new Map<SiteId, Guest>()
   readonly attempts = new Map<AttemptId, Attempt>()
   readonly pools = new Map<WorkerId, Pool>()
-  /** For each worker that has attempts and has gone silent. */
+  /** The wait for each worker that has attempts and has gone silent. */
   readonly missing = new Map<WorkerId, Timer>()
   readonly queue: Queue
   /** What the running guests hold. */
@@ -90,7 +93,7 @@ export class Host {
   readonly interests = new Map<string, Interest>()
   /** How long the attempts that started here had waited. */
   readonly waited = { count: 0, totalMs: 0 }
-  /** By the number of attempts that they take in. */
+  /** By how much of the queue is booked in them. Any change to the queue or the pools clears them. */
   readonly forecasts = new Map<number, QueueForecast>()
   record: HostRecord = { drained: false }
   /** Room that is kept for a task which is on its way from another site's queue. */
@@ -99,11 +102,11 @@ export class Host {
   mayStart = false
   /** Something changed that may leave room for another site's waiters. */
   mayHaveRoom = false
+  /** The queue has a line that some neighbour has yet to be informed of. */
   hasNewLines = false
+  /** Set while the site that was last called about a vacancy may still answer. */
   nextCall: Timer | undefined
   rescheduling: { atMs: number; timer: Timer } | undefined
-  /** The records come from a backup, so an attempt that no worker holds may have run since. Cleared once dealt with. */
-  restored = false
 
   constructor(context: Context, rounds: Rounds, transfers: Transfers) {
     this.context = context

@@ -18,14 +18,16 @@ export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, held
 
   const held = new Set(heldIds)
   for (const attempt of host.attempts.values()) {
-    const { state } = attempt.record
+    const { id, state } = attempt.record
+    const isHeld = held.has(id)
+    if (isHeld) attempt.restored = false
     if (state.phase === 'starting' || state.phase === 'running') {
-      if (state.worker === worker) resume(host, pool, attempt, state, held.has(attempt.record.id))
+      if (state.worker === worker) resumeSeated(host, pool, attempt, state, isHeld)
     } else if (state.phase === 'queued' && state.lodging) {
-      if (state.lodging.worker === worker) resumeLodged(host, pool, attempt, state.lodging, held.has(attempt.record.id))
+      if (state.lodging.worker === worker) resumeLodged(host, pool, attempt, state.lodging, isHeld)
     } else if (state.phase === 'queued') {
       // The worker can have it only if this site's records are older than the worker's.
-      if (held.has(attempt.record.id)) (machine.cluster ? lodge : seat)(host, attempt, pool)
+      if (isHeld) (machine.cluster ? lodge : seat)(host, attempt, pool)
       else releaseIfUnfit(host, attempt)
     }
   }
@@ -33,17 +35,16 @@ export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, held
     const phase = host.attempts.get(id)?.record.state.phase ?? 'ended'
     if (phase === 'ended') host.context.effects.order(worker, { type: 'forget', attempt: id })
   }
-  host.restored = false
 }
 
-function resume(host: Host, pool: Pool, attempt: Attempt, state: OnWorker, isHeld: boolean): void {
+function resumeSeated(host: Host, pool: Pool, attempt: Attempt, state: OnWorker, isHeld: boolean): void {
   const { id } = attempt.record
   const { cancelled } = state
   pool.occupy(attempt, state.sinceMs)
   if (isHeld) {
     if (cancelled) host.context.effects.order(pool.worker, { type: 'kill', attempt: id })
   } else if (cancelled) onEnded(host, attempt, { result: 'cancelled' })
-  else if (state.phase === 'starting' && !host.restored) (state.ahead ? giveBack : launch)(host, attempt)
+  else if (state.phase === 'starting' && !attempt.restored) (state.ahead ? giveBack : launch)(host, attempt)
   else end(host, attempt, { result: 'fault', reason: 'its worker no longer has it' })
 }
 
@@ -53,7 +54,7 @@ function resumeLodged(host: Host, pool: Pool, attempt: Attempt, lodging: Lodging
   if (isHeld) {
     if (order) host.context.effects.order(pool.worker, { type: order, attempt: attempt.record.id })
   } else if (order) onEnded(host, attempt, { result: lodging.cancelled ? 'cancelled' : 'released' })
-  else if (host.restored) end(host, attempt, { result: 'fault', reason: 'its batch system no longer has it' })
+  else if (attempt.restored) end(host, attempt, { result: 'fault', reason: 'its batch system no longer has it' })
   else launch(host, attempt)
 }
 
@@ -61,7 +62,7 @@ function resumeLodged(host: Host, pool: Pool, attempt: Attempt, lodging: Lodging
 function releaseIfUnfit(host: Host, attempt: Attempt): void {
   const refusal = refusalOf(host, attempt.placement)
   if (refusal) release(host, attempt, `the site now ${refusal.detail}`)
-  else if (host.restored) release(host, attempt, 'the site was restored from a backup')
+  else if (attempt.restored) release(host, attempt, 'the site was restored from a backup')
 }
 
 /** A worker on this machine is back at once. One on another may be gone for good, or still running its tasks. */
@@ -80,6 +81,7 @@ export function onWorkerLeaving(host: Host, worker: WorkerId): void {
   host.forecasts.clear()
 }
 
+/** Gives up a worker's attempts unless it says hello within `lostAfter`. */
 export function awaitWorker(host: Host, worker: WorkerId): void {
   if (host.missing.has(worker)) return
   const { context } = host
@@ -98,7 +100,9 @@ export function awaitWorker(host: Host, worker: WorkerId): void {
   wait(RULES.checksPerLostAfter)
 }
 
-const mayRunTwice = ({ placement }: Attempt): boolean => !placement.record.template.patient
+function mayRunTwice({ placement }: Attempt): boolean {
+  return !placement.record.template.patient
+}
 
 /** For a worker that is being ended. It may not hear so, and a task that must never run twice at once waits for `loseWorker`. */
 export function dismissWorker(host: Host, worker: WorkerId, reason: string): void {

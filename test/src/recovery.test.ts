@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { at, FAILS, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
+import { at, cluster, FAILS, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 
 /** A task of site-1 runs at site-2, which is then cut off. Site-3 joins, and could take it. */
 function cutOff(runMs, spec, options) {
@@ -184,5 +184,21 @@ describe('a restore from an old backup', () => {
     expect(job.state()).toBe('succeeded')
     expect(job.runs().filter(({ result }) => result === 'succeeded')).toHaveLength(6)
     expect(job.runs().filter(({ index }) => index <= 3)).toHaveLength(3)
+  })
+
+  test('does not submit again what waited in the batch system of its second runner', () => {
+    const net = federation([1])
+    const [site] = net.sites
+    site.addWorker(cluster(8), 'second').bear({ running: [{ cpus: 8, memoryMiB: 0, gpus: 0 }], waiting: [] })
+    const job = net.submit(MINUTE, { resources: { cpus: 2 }, whenUnreachable: 'wait' })
+    net.runFor(MINUTE)
+    const backup = Object.assign(site.disk.copy(), { markedAsBackup: true })
+    site.workers.get('second').bear({ running: [], waiting: [] })
+    net.runFor(HOUR)
+    site.crash()
+    site.disk = backup
+    site.boot()
+    net.runFor(HOUR)
+    expect([job.progress().held, job.runs().length]).toEqual([true, 1])
   })
 })
