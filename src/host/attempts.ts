@@ -32,7 +32,7 @@ export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord)
   return placement
 }
 
-/** A home's guess at the run time changes with every result, so it counts only whether there is one. */
+/** A home's guess at the run time changes with every result, so a kind tells only whether there is a guess. */
 function kindOf({ home, shape, sites }: PlacementRecord, system: string | undefined): string {
   return JSON.stringify([
     home,
@@ -92,6 +92,7 @@ export function markRunning(host: Host, attempt: Attempt): void {
   if (state.phase !== 'starting') return
   become(host, attempt, { ...state, phase: 'running' })
   report(host, attempt)
+  if (lodging?.evicted) evict(host, attempt, lodging.evicted)
 }
 
 export function cancel(host: Host, attempt: Attempt): void {
@@ -112,11 +113,15 @@ export function release(host: Host, attempt: Attempt, reason: string, referral?:
 /** Gives an attempt back even if it has started, which is then this site's fault and not the task's. */
 export function evict(host: Host, attempt: Attempt, reason: string): void {
   const { state } = attempt.record
-  if (state.phase === 'queued') release(host, attempt, reason)
-  else if (state.phase !== 'ended') kill(host, attempt, { ...state, evicted: reason })
+  if (state.phase === 'ended') return
+  if (state.phase !== 'queued') return kill(host, attempt, { ...state, evicted: reason })
+  release(host, attempt, reason)
+  // A batch system is only polled, so it may have started the attempt already.
+  const lodging = lodgingOf(attempt)
+  if (lodging) become(host, attempt, { phase: 'queued', lodging: { ...lodging, evicted: reason } })
 }
 
-/** For what a worker says. It knows that it was told to stop, but not why. */
+/** Takes a worker's outcome. A worker knows that it was told to stop but not why, so the reason is added here. */
 export function onEnded(host: Host, attempt: Attempt, outcome: Outcome): void {
   const { state } = attempt.record
   const withdrawal = outcome.result === 'released' ? lodgingOf(attempt)?.withdrawal : undefined

@@ -34,6 +34,8 @@ export interface Lodging {
   cancelled?: boolean
   /** It is being taken back, and this is what its home will be told if that succeeds. */
   withdrawal?: { reason: string; referral?: Referral }
+  /** Why it is to be ended, if it turns out to have started. */
+  evicted?: string
 }
 
 export interface OnWorker {

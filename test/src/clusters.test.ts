@@ -57,6 +57,19 @@ describe('a site in front of a batch system', () => {
     expect([job.state(), job.runs()[0].worker !== '0']).toEqual(['succeeded', rents])
   })
 
+  test('when drained now, ends a guest that the system had started unbeknown to it', () => {
+    const { submit, runFor, sites, world } = federation([1, cluster(8)])
+    sites[1].worker.bear({ running: [others(8, HOUR)], waiting: [] })
+    const job = submit(HOUR, at('site-2'))
+    runFor(MINUTE)
+    world.physics.workerDelayMs = () => 10 * SECOND
+    sites[1].worker.bear(IDLE)
+    runFor(SECOND)
+    sites[1].dispatch({ type: 'drain', now: true })
+    runFor(MINUTE)
+    expect([job.state(), job.runs()]).toMatchObject(['pending', [{ result: 'cancelled' }]])
+  })
+
   test('withdraws a waiting task for an idle peer, where it runs once', () => {
     const { submit, runFor, sites, add } = federation([cluster(8)])
     sites[0].worker.bear({ running: [others(8, HOUR)], waiting: [] })
