@@ -7,7 +7,7 @@ import { digest } from '../digest.ts'
 import type { Demand } from '../estimates/backfill.ts'
 import { expectedRunMs } from '../estimates/run-time.ts'
 import type { Attempt, Placement } from './state.ts'
-import { charge, inTurn, type Party, type Usage } from './turns.ts'
+import { charge, inTurn, isAbsent, type Party, type Usage } from './turns.ts'
 
 export interface Line {
   /** Names the line to other sites. A later line of the same kind has the same topic. */
@@ -18,6 +18,7 @@ export interface Line {
   /** The neighbours that have been informed of it since it last rested, and when the next will be. */
   informed: Set<SiteId>
   nextInformMs: number
+  /** How often it has been through all the neighbours in vain. Each rest is longer than the last. */
   rests: number
 }
 
@@ -103,7 +104,7 @@ export class Queue {
     party.waiting.delete(attempt)
     party.waitingCpuMs = party.waiting.size === 0 ? 0 : party.waitingCpuMs - cpuMsOf(placement)
     if (party.waiting.size === 0) this.#waiting.delete(party)
-    this.#forgetIfIdle(party)
+    if (isAbsent(party)) this.#parties.delete(party.key)
   }
 
   noteStart(demand: Demand): void {
@@ -113,7 +114,7 @@ export class Queue {
   noteEnd(demand: Demand): void {
     const party = this.partyOf(demand)
     charge(party, -demand.need.cpus)
-    this.#forgetIfIdle(party)
+    if (isAbsent(party)) this.#parties.delete(party.key)
   }
 
   #enrol(demand: Demand): Party {
@@ -121,10 +122,6 @@ export class Queue {
     this.#parties.set(party.key, party)
     this.#sites.set(demand.home, party.site)
     return party
-  }
-
-  #forgetIfIdle(party: Party): void {
-    if (party.waiting.size === 0 && party.user.cpus === 0) this.#parties.delete(party.key)
   }
 }
 

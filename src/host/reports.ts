@@ -11,10 +11,8 @@ export function tell(host: Host, guest: Guest, report: AttemptReport): void {
 
 export function report(host: Host, { record, placement }: Attempt): void {
   const { job, number } = placement.record
-  const {
-    state,
-    task: { task },
-  } = record
+  const { state } = record
+  const { task } = record.task
   tell(
     host,
     placement.guest,

@@ -65,19 +65,12 @@ function byLongestWait(lines: Line[]): Line[] {
   return lines.sort((a, b) => arrival(a) - arrival(b))
 }
 
+/** As published: the same neighbours, in every period. */
 function informNeighbours(host: Host, line: Line): void {
   const { neighbours, random, self, settings, nowMs } = host.context
-  const sites = settings.casa.sample(
-    neighbours.permittedBy(line.like.record.sites),
-    settings.casa.sitesPerRound,
-    self,
-    random,
-  )
-  inform(
-    host,
-    line,
-    sites.map((site) => site.id),
-  )
+  const permitted = neighbours.permittedBy(line.like.record.sites)
+  const sites = settings.casa.sample(permitted, settings.casa.sitesPerRound, self, random).map((site) => site.id)
+  inform(host, line, sites)
   line.nextInformMs = nowMs + settings.rescheduleMs
 }
 

@@ -5,6 +5,7 @@
  */
 import type { Attempt } from './state.ts'
 
+/** What a site or a user runs at this host now. */
 export interface Usage {
   cpus: number
   /** The number of its last start at this host. */
@@ -21,6 +22,11 @@ export interface Party {
   /** The expected CPU time of those. */
   waitingCpuMs: number
   lastArrival: number
+}
+
+/** Whether it has nothing waiting or running at this host. */
+export function isAbsent({ waiting, user }: Party): boolean {
+  return waiting.size === 0 && user.cpus === 0
 }
 
 type Standing = Pick<Party, 'isGuest' | 'site' | 'user'>

@@ -18,6 +18,7 @@ export function noteEnding({ context }: Host, { record, placement }: Attempt, re
   })
 }
 
+/** Tasks of one placement that differ only in their index share one entry in the audit log. */
 export function noteGuestRun({ context }: Host, { record: { task }, placement }: Attempt): void {
   const { user, job, template } = placement.record
   if (!task.parameters && !task.inputs) {

@@ -8,7 +8,7 @@ import { RULES } from '../settings.ts'
 import { gateFor } from './outlook.ts'
 import type { Pool } from './pool.ts'
 import type { Host, Interest } from './state.ts'
-import { compareTurns } from './turns.ts'
+import { compareTurns, isAbsent } from './turns.ts'
 
 export function rememberInterest(host: Host, site: SiteId, topic: number, demand: Demand): void {
   const key = `${site} ${topic}`
@@ -19,7 +19,7 @@ export function rememberInterest(host: Host, site: SiteId, topic: number, demand
   callLater(host)
 }
 
-/** A call would only bring the link back. If it does come back, the site informs this one afresh. */
+/** For a site whose link has closed. A call would only open it again, and a site that returns informs this one afresh. */
 export function forgetInterests({ interests }: Host, site: SiteId): void {
   for (const interest of interests.values()) if (interest.site === site) interests.delete(interest.key)
 }
@@ -65,8 +65,7 @@ export function holdRoom(host: Host, gate: Gate<Pool>): void {
     call(host, claimant.site, [claimant])
   }
   if (!host.held) return
-  const { waiting, user } = host.queue.partyOf(host.held.demand)
-  if (waiting.size === 0 && user.cpus === 0) return void gate.admit(host.held.demand)
+  if (isAbsent(host.queue.partyOf(host.held.demand))) return void gate.admit(host.held.demand)
   host.held.expiry.cancel()
   host.held = undefined
 }
@@ -77,8 +76,7 @@ function findClaimant({ interests, queue }: Host, gate: Gate<Pool>): Interest | 
   const sweeper = queue.partyOf(next.placement)
   for (const interest of interests.values()) {
     const party = queue.partyOf(interest.demand)
-    const isAbsent = party.waiting.size === 0 && party.user.cpus === 0
-    if (isAbsent && compareTurns(party, sweeper) < 0 && gate.wouldAdmit(interest.demand)) return interest
+    if (isAbsent(party) && compareTurns(party, sweeper) < 0 && gate.wouldAdmit(interest.demand)) return interest
   }
   return undefined
 }

@@ -5,6 +5,8 @@ import { firstWhere } from '../sorted.ts'
 
 export type Parameters = Record<string, string>
 
+export const PLACEHOLDER = /\{(\w+)\}/g
+
 export class TaskList {
   readonly count: number
   readonly maxParallel: number
@@ -54,7 +56,7 @@ export class TaskList {
 
 /** Replaces `{index}` and each `{NAME}` in one pass. Other braces stay as typed, and so do braces in the values. */
 export function fillIn(text: string, index: number, parameters: Parameters = {}): string {
-  return text.replace(/\{(\w+)\}/g, (typed, name: string) => {
+  return text.replace(PLACEHOLDER, (typed, name: string) => {
     if (name === 'index') return String(index)
     return Object.hasOwn(parameters, name) ? (parameters[name] ?? typed) : typed
   })
