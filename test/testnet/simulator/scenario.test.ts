@@ -86,6 +86,27 @@ test.each(['cheapest', 'resilient-a', 'resilient-b', 'resilient-c'])('comet-%s e
   if (name === 'resilient-a') expect(cpuSeconds.grid).toBeLessThanOrEqual(600)
 })
 
+const playOnTwoCpus = (site, job) =>
+  play(Scenario.parse({ sites: [{ name: 'home', cpus: 2, ...site }], jobs: [{ tasks: 2, taskTime: '5m', ...job }] }), {
+    policy: 'default',
+    mapping: 'do-as',
+    seed: 1,
+  })
+
+test('tasks that reach their time limit end there, and meet no deadline', () => {
+  expect(playOnTwoCpus({}, { timeLimit: '1m', deadline: '1h' })).toMatchObject({
+    failedTasks: 2,
+    deadlineMet: false,
+    idealMakespanSeconds: null,
+    tasks: [{ endSeconds: 60 }, { endSeconds: 60 }],
+  })
+})
+
+test('a job waits for outside jobs to leave, however long they stay', () => {
+  const { makespanSeconds } = playOnTwoCpus({ outside: { cpus: 2, until: '60d' } }, {})
+  expect(makespanSeconds).toBeCloseTo(60 * 86_400 + 300, 0)
+})
+
 test('the ideal counts staging, outside jobs and a change of speed within a task', () => {
   const ideal = (site, tasks) => {
     const sites = [

@@ -24,7 +24,7 @@ interface Listings {
 export function run(nameOrFile: string, options: PlayOptions & Terms & Listings): void {
   const scenario = withTerms(readDocument(fileOf(nameOrFile), Scenario), options)
   const { tasks, cpuSeconds, events, ...played } = play(scenario, options)
-  const { makespanSeconds, idealMakespanSeconds: ideal, deadlineMet, costUsd, instances } = played
+  const { makespanSeconds, idealMakespanSeconds: ideal, deadlineMet, failedTasks, costUsd, instances } = played
   if (makespanSeconds === Infinity) {
     throw new ActionError(
       'a job never ends: no site that is free and within its cap fits its tasks, and no budget buys one that does',
@@ -47,10 +47,11 @@ export function run(nameOrFile: string, options: PlayOptions & Terms & Listings)
       tasks: options.tasks ? tasks : undefined,
     })
 
+  const timeliness = scenario.jobs.some(({ deadline }) => deadline) && (deadlineMet ? 'on time' : 'late')
   const facts = [
     `${makespanSeconds.toFixed(1)} s`,
     ideal && `${(makespanSeconds / ideal).toFixed(3)} times the ideal ${ideal.toFixed(1)} s`,
-    scenario.jobs.some(({ deadline }) => deadline) && (deadlineMet ? 'on time' : 'late'),
+    failedTasks > 0 ? `${counted(failedTasks, 'task')} failed` : timeliness,
     scenario.cloud && `${formatUsd(costUsd)} for ${counted(instances.length, 'instance')}`,
   ]
   print(`${mapping} (${policy}): ${facts.filter(Boolean).join(', ')}\n`)
@@ -61,11 +62,8 @@ export function run(nameOrFile: string, options: PlayOptions & Terms & Listings)
   print(table([['ON', 'TASKS'], ...sites.map(({ name, tasks }) => [name, tasks]), ...rented]))
   if (options.explain) print(`\n${table(events.map(({ atSeconds, text }) => [formatDuration(atSeconds), text]))}`)
   if (!options.tasks) return
-  const rows = tasks.map(({ on, startSeconds, endSeconds }, index) => [
-    index,
-    on,
-    startSeconds.toFixed(1),
-    endSeconds.toFixed(1),
+  const rows = tasks.flatMap(({ on, startSeconds, endSeconds }, index) => [
+    [index, on, startSeconds.toFixed(1), endSeconds.toFixed(1)],
   ])
   print(`\n${table([['TASK', 'ON', 'START', 'END'], ...rows])}`)
 }

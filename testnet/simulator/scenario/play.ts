@@ -6,6 +6,7 @@ import { describe } from '../../../src/home/history.ts'
 import { MAPPINGS } from '../../../src/objectives/mappings.ts'
 import { Random } from '../../../src/random.ts'
 import { SimulatedCloud } from '../cloud.ts'
+import { HEALTHY_NETWORK } from '../defaults.ts'
 import { Disk } from '../disk.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
@@ -17,7 +18,6 @@ import type { Scenario, ScenarioJob, ScenarioSite } from './schema.ts'
 import { catalogOf, type PlayOptions, settingsFor } from './set-up.ts'
 import { endOfWork } from './speed.ts'
 
-const MESSAGE_MS = [50]
 const CALL_MS = 200
 /** A scenario in which no task has ended for this long never will. */
 const STUCK_MS = 30 * 86_400_000
@@ -25,9 +25,12 @@ const STUCK_MS = 30 * 86_400_000
 export interface Played {
   /** From the start until the home has the last result. Infinity if it never has. */
   makespanSeconds: number
-  /** Only for one job of 1-CPU tasks, with no cloud. */
+  /** Only for one job of 1-CPU tasks that all succeed, with no cloud. */
   idealMakespanSeconds: number | null
+  /** Whether every job succeeded by its deadline. */
   deadlineMet: boolean
+  /** Those that reached their time limit, or lost too many instances. */
+  failedTasks: number
   /** By the provider's own bill. */
   costUsd: number
   instances: { type: string; launchedSeconds: number; endedSeconds: number }[]
@@ -35,7 +38,7 @@ export interface Played {
   cpuSeconds: Record<string, number>
   /** As `peerbatch explain` tells it. */
   events: { atSeconds: number; type: string; text: string }[]
-  /** By job, then stage, then index. `on` is a site's name, or a position in `instances`. */
+  /** By job, then stage, then index. `on` is a site's name, or a position in `instances`. One that never ran is a hole. */
   tasks: { on: string | number; startSeconds: number; endSeconds: number }[]
 }
 
@@ -70,7 +73,9 @@ class Play {
   readonly #events: Played['events'] = []
   readonly #outsiders: Outsiders[]
   #unfinished: number
-  #progressMs = 0
+  #failedTasks = 0
+  /** The last time at which something is known to happen. */
+  #progressMs: number
 
   constructor(scenario: Scenario, options: PlayOptions, experience: Write[]) {
     const { sites, cloud, jobs } = scenario
@@ -79,12 +84,12 @@ class Play {
       Math.sqrt(-2 * Math.log(1 - random.fraction())) * Math.cos(2 * Math.PI * random.fraction())
     this.#scenario = scenario
     this.#unfinished = jobs.length
+    this.#progressMs = 1000 * lastPlannedSeconds(scenario)
     this.#world = new World(
       options.seed,
       {
         behave: (site, launch, worker) => this.#behave(site, launch, worker),
-        delaysMs: () => MESSAGE_MS,
-        keepsBatches: true,
+        ...HEALTHY_NETWORK,
         transferMs: (to) => (sites[to.position]?.staging ?? 0) * 1000,
       },
       {
@@ -101,15 +106,8 @@ class Play {
     disk.commit(experience)
     this.#outsiders = sites.map((plan, at) => {
       const settings = settingsFor(options, at === 0 ? cloud : undefined)
-      return new Outsiders(
-        this.#world.addSite({
-          name: plan.name,
-          settings,
-          machines: machinesOf(plan),
-          disk: at === 0 ? disk : undefined,
-        }),
-        plan,
-      )
+      const site = { name: plan.name, settings, machines: machinesOf(plan), disk: at === 0 ? disk : undefined }
+      return new Outsiders(this.#world.addSite(site), plan)
     })
     const home = this.#world.sites[0] as SimulatedSite
     // The disk was only to boot from.
@@ -133,7 +131,6 @@ class Play {
       const bag: Bag = { plan, offset: this.#luck.length, sizes: sizesOf(plan, random), deadlineSeconds }
       this.#bags.set(id, bag)
       for (let task = 0; task < plan.tasks * plan.stages; task++) this.#luck.push(normal())
-      this.#progressMs = Math.max(this.#progressMs, plan.at * 1000)
       this.#world.at(plan.at * 1000, () =>
         home.submit(id, specOf(plan, at, sites, bag.sizes), 'owner', plan.deadline && plan.deadline * 1000),
       )
@@ -156,12 +153,15 @@ class Play {
     world.run(Infinity, () => instances.every(({ endedMs }) => endedMs !== undefined) || isStuck())
 
     const bags = [...this.#bags.values()]
-    const [only] = jobs.length === 1 && !this.#cloud ? jobs.filter(isPlainBag) : []
+    const failedTasks = this.#failedTasks
+    const isOnTime = ({ deadlineSeconds, endedSeconds = Infinity }: Bag): boolean => endedSeconds <= deadlineSeconds
+    const [only] = jobs.length === 1 && !this.#cloud && failedTasks === 0 ? jobs.filter(isPlainBag) : []
     const meanSeconds = only ? this.#luck.reduce((sum, luck) => sum + drawn(only, luck), 0) / only.tasks : 0
     return {
       makespanSeconds: Math.max(...bags.map(({ endedSeconds = Infinity }) => endedSeconds)),
       idealMakespanSeconds: only ? idealMakespanSeconds(sites, only.tasks, meanSeconds) : null,
-      deadlineMet: bags.every(({ deadlineSeconds, endedSeconds = Infinity }) => endedSeconds <= deadlineSeconds),
+      deadlineMet: failedTasks === 0 && bags.every(isOnTime),
+      failedTasks,
       costUsd: this.#cloud?.billUsd ?? 0,
       instances: instances.map(({ request, launchedMs, endedMs = world.nowMs }) => ({
         type: request.type,
@@ -183,7 +183,7 @@ class Play {
     return this.#bags.get(jobOf((env.PEERBATCH_JOB_ID ?? '') as JobId))
   }
 
-  #behave(site: SimulatedSite, { env }: Launch, worker: SimulatedWorker): Behaviour {
+  #behave(site: SimulatedSite, { env, timeSeconds = Infinity }: Launch, worker: SimulatedWorker): Behaviour {
     const startSeconds = this.#world.nowMs / 1000
     const plan = this.#scenario.sites[site.position] as ScenarioSite
     const bag = this.#bagOf(env)
@@ -197,12 +197,13 @@ class Play {
     const type = this.#scenario.cloud?.types.find(({ name }) => name === this.#cloud?.instances[instance]?.request.type)
     const { taskTime, taskTimeDeviation = 0, speed = 1 } = type ?? {}
     const rentedSeconds = taskTime ? drawn({ taskTime, taskTimeDeviation }, luck) : drawn(bag.plan, luck) / speed
-    const endSeconds = type
+    const doneSeconds = type
       ? startSeconds + size * rentedSeconds
       : endOfWork(plan, startSeconds, size * drawn(bag.plan, luck))
+    const endSeconds = Math.min(doneSeconds, startSeconds + timeSeconds)
     this.#tasks[position] = { on: type ? instance : plan.name, startSeconds, endSeconds }
     this.#progressMs = Math.max(this.#progressMs, 1000 * endSeconds)
-    return { runMs: (endSeconds - startSeconds) * 1000, outcome: { result: 'succeeded' } }
+    return { runMs: (doneSeconds - startSeconds) * 1000, outcome: { result: 'succeeded' } }
   }
 
   #onCommit(writes: Iterable<Write>): void {
@@ -216,13 +217,20 @@ class Play {
           text: describe(happening, stage),
         })
       }
-      const bag =
-        write.kind === 'progress' && write.record.endedMs !== undefined ? this.#bags.get(write.record.id) : undefined
+      if (write.kind !== 'progress' || write.record.endedMs === undefined) continue
+      const bag = this.#bags.get(write.record.id)
       if (!bag || bag.endedSeconds !== undefined) continue
       bag.endedSeconds = this.#world.nowMs / 1000
+      this.#failedTasks += write.record.counts.failed
       this.#unfinished--
     }
   }
+}
+
+/** Of the submissions, updates and departures of outside jobs, any of which may get a scenario moving again. */
+function lastPlannedSeconds({ sites, jobs }: Scenario): number {
+  const jobsSeconds = jobs.map(({ at, updates }) => Math.max(at, ...updates.map((update) => update.at)))
+  return Math.max(...jobsSeconds, ...sites.map(({ outside }) => outside?.until ?? 0))
 }
 
 function isPlainBag({ cpus, at, stages, siteCaps, updates }: ScenarioJob): boolean {

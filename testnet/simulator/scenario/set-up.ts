@@ -3,8 +3,9 @@ import type { Catalog } from '../../../protocols/cloud.ts'
 import { PAPER_BURST } from '../../../src/burst/paper-planner.ts'
 import { DEFAULT_CASA } from '../../../src/casa/default-policy.ts'
 import { defaultBags, type Mapping, paperBags } from '../../../src/objectives/mappings.ts'
-import { DEFAULT_POLICY, type Policy } from '../../../src/policy.ts'
+import type { Policy } from '../../../src/policy.ts'
 import type { Settings } from '../../../src/settings.ts'
+import { DEFAULT_SETTINGS } from '../defaults.ts'
 import type { ScenarioCloud } from './schema.ts'
 
 export interface PlayOptions {
@@ -15,11 +16,9 @@ export interface PlayOptions {
 
 export function settingsFor(options: PlayOptions, cloud: ScenarioCloud | undefined): Settings {
   return {
-    ...DEFAULT_POLICY,
+    ...DEFAULT_SETTINGS,
     ...policyFor(options, cloud),
     lostAfterMs: Infinity,
-    rescheduleMs: 15_000,
-    lending: { sites: 'all' },
     cloud: cloud && {
       monthlyBudgetUsd: Infinity,
       userBudgetUsd: () => Infinity,

@@ -1,0 +1,20 @@
+/** What simulations start from, unless they are about something else. */
+import { DEFAULT_POLICY } from '../../src/policy.ts'
+import type { Settings } from '../../src/settings.ts'
+import type { Physics } from './world.ts'
+
+/** Those of a node that lends everything and is otherwise as shipped. */
+export const DEFAULT_SETTINGS: Readonly<Settings> = {
+  ...DEFAULT_POLICY,
+  lostAfterMs: 600_000,
+  rescheduleMs: 15_000,
+  lending: { sites: 'all' },
+}
+
+const MESSAGE_MS = [50]
+
+/** Every message arrives, once and in order. */
+export const HEALTHY_NETWORK: Pick<Physics, 'delaysMs' | 'keepsBatches'> = {
+  delaysMs: () => MESSAGE_MS,
+  keepsBatches: true,
+}
