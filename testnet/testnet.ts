@@ -16,7 +16,7 @@ const NEIGHBOURS = 6
 const LOOPBACK = '127.0.0.1'
 const CLOUD = { region: 'us-east-1', monthlyBudgetUsd: 100, burstAfter: '3s', idleTime: '3s', bootTime: '2s' }
 
-export interface Shape {
+export interface Layout {
   /** Of each site. */
   cpus: number[]
   lostAfter?: string
@@ -52,15 +52,15 @@ export class Testnet {
   }
 
   /** Makes new sites in place of an earlier testnet's. If it fails or `signal` aborts, nothing is left running. */
-  async up(shape: Shape, signal: AbortSignal): Promise<SiteEntry[]> {
-    const sites = shape.cpus.map((_, at) => new SiteNode(join(this.dir, `site-${at + 1}`)))
-    await this.#clearFor(sites, shape)
+  async up(layout: Layout, signal: AbortSignal): Promise<SiteEntry[]> {
+    const sites = layout.cpus.map((_, at) => new SiteNode(join(this.dir, `site-${at + 1}`)))
+    await this.#clearFor(sites, layout)
     const launch = async (site: SiteNode, stop: AbortSignal): Promise<void> => {
-      await create(site, sites, shape, this.cloud())
+      await create(site, sites, layout, this.cloud())
       await site.start(stop)
     }
     try {
-      if (shape.cloud) {
+      if (layout.cloud) {
         await this.#standIn.enrol()
         await this.#standIn.start()
       }
@@ -111,7 +111,7 @@ export class Testnet {
     throw new InputError(`the testnet has no site "${name}": name one of ${sites.map((each) => each.name).join(', ')}`)
   }
 
-  async #clearFor(wanted: SiteNode[], { cloud }: Shape): Promise<void> {
+  async #clearFor(wanted: SiteNode[], { cloud }: Layout): Promise<void> {
     const unclaimed = wanted.filter((site) => !site.isEnrolled()).map((site) => site.folder.root)
     if (cloud && !this.#standIn.isEnrolled()) unclaimed.push(this.#standIn.dir)
     const foreign = unclaimed.find((path) => existsSync(path))
@@ -138,7 +138,7 @@ export class Testnet {
 async function create(
   site: SiteNode,
   sites: SiteNode[],
-  { cpus, lostAfter }: Shape,
+  { cpus, lostAfter }: Layout,
   cloud?: CloudEntry,
 ): Promise<void> {
   // These load zod and libp2p, which no other testnet command needs.

@@ -2,8 +2,8 @@
 import { JobSpec } from '../../protocols/job-spec.ts'
 import { describe } from '../../src/home/history.ts'
 import { jobState } from '../../src/home/records.ts'
-import { DEFAULT_POLICY } from '../../src/policy.ts'
 import { SimulatedCloud } from '../../testnet/simulator/cloud.ts'
+import { DEFAULT_SETTINGS } from '../../testnet/simulator/defaults.ts'
 import { Disk } from '../../testnet/simulator/disk.ts'
 import { World } from '../../testnet/simulator/world.ts'
 
@@ -57,13 +57,11 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
 
   function add(plan) {
     const { settings, ...machine } = typeof plan === 'number' ? { cpus: plan } : plan
-    const defaults = {
-      ...DEFAULT_POLICY,
-      lostAfterMs: 10 * MINUTE,
-      rescheduleMs: 15 * SECOND,
-      lending: { sites: 'all' },
-    }
-    const site = world.addSite({ settings: { ...defaults, ...settings }, machines: [machine], disk: new Disk() })
+    const site = world.addSite({
+      settings: { ...DEFAULT_SETTINGS, ...settings },
+      machines: [machine],
+      disk: new Disk(),
+    })
     reconnect(site)
     return site
   }

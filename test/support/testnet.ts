@@ -13,7 +13,7 @@ import type { CloudEntry } from '../../testnet/ec2/detached.ts'
 import type { Fault } from '../../testnet/ec2/faults.ts'
 import type { StandInState } from '../../testnet/ec2/stand-in.ts'
 import type { SiteEntry } from '../../testnet/site-node.ts'
-import type { Shape } from '../../testnet/testnet.ts'
+import type { Layout } from '../../testnet/testnet.ts'
 
 export const PEERBATCH = fileURLToPath(new URL('../../bin/peerbatch.js', import.meta.url))
 
@@ -90,7 +90,7 @@ function controlOf(entry: CloudEntry): TestCloud {
   }
 }
 
-export async function startTestnet({ cpus, lostAfter, cloud }: Shape): Promise<TestTestnet> {
+export async function startTestnet({ cpus, lostAfter, cloud }: Layout): Promise<TestTestnet> {
   const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
   const testnet = async (...args: string[]) => {
     const { code, stdout, stderr } = await peerbatch(['testnet', ...args, '--dir', dir, '--json'])
@@ -98,8 +98,8 @@ export async function startTestnet({ cpus, lostAfter, cloud }: Shape): Promise<T
     return JSON.parse(stdout)
   }
 
-  const shape = ['--sites', String(cpus.length), '--cpus', cpus.join(','), ...(cloud ? ['--cloud'] : [])]
-  const listing = await testnet('up', '--detach', ...shape, ...(lostAfter ? ['--lost-after', lostAfter] : [])).catch(
+  const layout = ['--sites', String(cpus.length), '--cpus', cpus.join(','), ...(cloud ? ['--cloud'] : [])]
+  const listing = await testnet('up', '--detach', ...layout, ...(lostAfter ? ['--lost-after', lostAfter] : [])).catch(
     async (error) => {
       await removeTree(dir)
       throw error

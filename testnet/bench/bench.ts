@@ -10,7 +10,7 @@ import { ActionError } from '../../node/errors.ts'
 import { removeTree } from '../../node/worker/remove-tree.ts'
 import type { JobSpecInput } from '../../protocols/job-spec.ts'
 import { type Cluster, startCluster } from '../batch-systems/cluster.ts'
-import { type Shape, Testnet } from '../testnet.ts'
+import { type Layout, Testnet } from '../testnet.ts'
 
 export class Bench {
   /** Aborts at Ctrl-C. */
@@ -34,10 +34,10 @@ export class Bench {
   }
 
   /** Real nodes on loopback, with a client for each site. */
-  async federation(shape: Shape): Promise<{ testnet: Testnet; home: Client; clients: Client[] }> {
+  async federation(layout: Layout): Promise<{ testnet: Testnet; home: Client; clients: Client[] }> {
     const testnet = new Testnet(this.folder())
     this.defer(() => testnet.down())
-    const clients = (await testnet.up(shape, this.signal)).map((site) => new Client(site))
+    const clients = (await testnet.up(layout, this.signal)).map((site) => new Client(site))
     return { testnet, home: clients[0] as Client, clients }
   }
 

@@ -1,7 +1,8 @@
 /** In the simulator, 1,000 sites beside 100 at the same load for each. The seeds fix every figure. */
 import { once } from 'node:events'
 import { isMainThread, parentPort, Worker } from 'node:worker_threads'
-import { type Crowd, mean, runCrowd } from '../simulator/many-sites.ts'
+import { type Crowd, runCrowd } from '../simulator/many-sites.ts'
+import { mean } from '../statistics.ts'
 import type { Bench } from './bench.ts'
 import type { Figure } from './figures.ts'
 

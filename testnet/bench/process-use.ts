@@ -1,7 +1,7 @@
 /** What another process uses, as Linux's /proc tells it. */
 import { readdirSync, readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { sum } from '../simulator/trace/metrics.ts'
+import { sum } from '../statistics.ts'
 
 /** Of its living threads. Unlike the process's own count, theirs are finer than a clock tick. */
 export function cpuMs(pid: number): number {

@@ -1,8 +1,8 @@
 /** A federation of any size with the same load for each site, on links that are kept as real nodes keep them. */
 import type { JobId } from '../../protocols/ids.ts'
 import { JobSpec, type JobSpecInput } from '../../protocols/job-spec.ts'
-import { DEFAULT_POLICY } from '../../src/policy.ts'
-import type { Settings } from '../../src/settings.ts'
+import { mean } from '../statistics.ts'
+import { DEFAULT_SETTINGS, HEALTHY_NETWORK } from './defaults.ts'
 import { SimulatedOverlay } from './overlay.ts'
 import type { SimulatedSite, SiteOptions } from './site.ts'
 import { type Physics, World } from './world.ts'
@@ -10,15 +10,7 @@ import { type Physics, World } from './world.ts'
 const MINUTE = 60_000
 const PHYSICS: Physics = {
   behave: (_site, { command }) => ({ runMs: Number(command?.[1]), outcome: { result: 'succeeded' } }),
-  delaysMs: () => [50],
-  keepsBatches: true,
-}
-/** A node's defaults. */
-const SETTINGS: Settings = {
-  ...DEFAULT_POLICY,
-  lostAfterMs: 10 * MINUTE,
-  rescheduleMs: 15_000,
-  lending: { sites: 'all' },
+  ...HEALTHY_NETWORK,
 }
 const CPUS = 8
 const WIDTHS = [1, 2, 4, 8]
@@ -53,7 +45,7 @@ export interface Crowd {
 export function messagesWhileWaiting(jobs: number, spec: Partial<JobSpecInput>): number {
   let messages = 0
   const world = new World(1, PHYSICS, { onSend: () => messages++ })
-  for (let at = 0; at < 7; at++) world.addSite({ settings: SETTINGS, machines: [{ cpus: CPUS }] })
+  for (let at = 0; at < 7; at++) world.addSite({ settings: DEFAULT_SETTINGS, machines: [{ cpus: CPUS }] })
   world.connectAll()
   for (let job = 0; job < jobs; job++) {
     world.sites[0]?.submit(`job-${job}` as JobId, JobSpec.parse({ command: ['sleep', 1e9], ...spec }))
@@ -106,7 +98,7 @@ export function runCrowd(sites: number, minutes: number, seed: number): Crowd {
   for (let at = 0; at < sites; at++) {
     const rare = RARITIES.slice(at, at + 1).map(({ machine }) => ({ diskMiB: 0, ...machine }))
     const machines = [{ cpus: CPUS }, ...rare].map((machine) => ({ memoryMiB: 2 ** 15, ...machine }))
-    keepSubmitting(world.addSite({ settings: SETTINGS, machines }))
+    keepSubmitting(world.addSite({ settings: DEFAULT_SETTINGS, machines }))
   }
   overlay.start()
   world.run(WARM_UP_MS)
@@ -134,8 +126,4 @@ export function runCrowd(sites: number, minutes: number, seed: number): Crowd {
   const waitSeconds = (id: string): number => (waitsMs.get(id) ?? Infinity) / 1000
   const searchSeconds = (id: string): number => (waitsMs.has(id) ? (searchesMs.get(id) as number) / 1000 : Infinity)
   return { ...figures, meanWaitSeconds: mean(common.map(waitSeconds)), searchesSeconds: rare.map(searchSeconds) }
-}
-
-export function mean(values: number[]): number {
-  return values.reduce((sum, value) => sum + value, 0) / values.length
 }

@@ -229,17 +229,18 @@ export class SimulatedSite {
   #fetch({ ticket, from, job, blobs }: Action & { type: 'fetch' }): void {
     const source = this.world.site(from) as SimulatedSite
     const lacking = blobs.filter(({ sha256 }) => !this.files.has(sha256))
-    const missing = lacking.map((blob) => blob.sha256)
-    const [thereMs] = missing.length > 0 ? this.world.physics.delaysMs(this, source) : [0]
-    const [backMs] = missing.length > 0 ? this.world.physics.delaysMs(source, this) : [0]
-    const transferMs = missing.length > 0 ? (this.world.physics.transferMs?.(this, source, lacking) ?? 0) : 0
+    const { physics } = this.world
+    const travels = lacking.length > 0
+    const [thereMs] = travels ? physics.delaysMs(this, source) : [0]
+    const [backMs] = travels ? physics.delaysMs(source, this) : [0]
+    const transferMs = travels ? (physics.transferMs?.(this, source, lacking) ?? 0) : 0
     const finish = (): void => {
       const reached = thereMs !== undefined && backMs !== undefined && source.isAwake
       let failure: TransferFailure | undefined
-      if (missing.length > 0 && !reached) failure = { kind: 'unreachable', message: 'no connection' }
-      else if (!missing.every((sha256) => source.serves(this.member, job, sha256))) {
+      if (travels && !reached) failure = { kind: 'unreachable', message: 'no connection' }
+      else if (!lacking.every(({ sha256 }) => source.serves(this.member, job, sha256))) {
         failure = { kind: 'unavailable', message: 'refused or missing' }
-      } else for (const sha256 of missing) this.files.add(sha256)
+      } else for (const { sha256 } of lacking) this.files.add(sha256)
       this.#fetches.delete(ticket)
       this.dispatch({ type: 'fetched', ticket, failure })
     }

@@ -1,6 +1,7 @@
 /** What a comparison keeps of one replay: small enough to pass between threads, and to average over seeds. */
+import { mean } from '../../statistics.ts'
 import type { Schedule, TraceJob } from '../../traces/trace.ts'
-import { completedJobs, type Metrics, measure, sortedWaits, sum } from '../trace/metrics.ts'
+import { completedJobs, type Metrics, measure, sortedWaits } from '../trace/metrics.ts'
 import type { Replay } from '../trace/replay.ts'
 
 /** From a second to three years, twenty to each power of ten. */
@@ -66,8 +67,4 @@ function meanOfEach<Name extends string>(records: Record<Name, number>[]): Recor
   const names = Object.keys(records[0] ?? {}) as Name[]
   const means = names.map((name) => [name, mean(records.map((record) => record[name]))])
   return Object.fromEntries(means)
-}
-
-function mean(values: number[]): number {
-  return sum(values) / values.length
 }

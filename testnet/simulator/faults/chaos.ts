@@ -89,7 +89,6 @@ export class Chaos {
     }
   }
 
-  /** From a blink to well past `lostAfter`. */
   /** Only a node that is awake hears `resume`, so its administrator tries until it has. */
   #drain(site: SimulatedSite): void {
     site.dispatch({ type: 'drain', now: this.#world.random.fraction() < 0.5 })
@@ -101,6 +100,7 @@ export class Chaos {
     this.#world.after(this.#outageMs(), resume)
   }
 
+  /** From a blink to well past `lostAfter`. */
   #outageMs(): number {
     return 1 + this.#world.random.below(pick(this.#world.random, [200, 5_000, LOST_AFTER_MS, 3 * LOST_AFTER_MS]))
   }

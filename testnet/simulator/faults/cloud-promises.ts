@@ -9,6 +9,7 @@ import type { Action, Write } from '../../../src/effects.ts'
 import type { InstanceRecord } from '../../../src/fleet/records.ts'
 import type { AttemptRecord } from '../../../src/host/records.ts'
 import { permits } from '../../../src/neighbours.ts'
+import { sum } from '../../statistics.ts'
 import { hasExpired, type SimulatedInstance } from '../cloud.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
@@ -30,8 +31,6 @@ const ROUNDING_USD = 1e-8
 const CALM_FROM_MS = 240_000
 /** In multiples of `maxInstances`, for one job. */
 const MOST_LAUNCHES_IN_VAIN = 5
-
-const sum = (amounts: number[]): number => amounts.reduce((total, amount) => total + amount, 0)
 
 export class CloudChecker extends Checker {
   /** As last stored. */

@@ -1,6 +1,7 @@
 /** How the figures of a replay are written for people. A figure that does not exist is a dash. */
+
+import { sum } from '../../statistics.ts'
 import { countSkipped, describeSkipped, type Skipped } from '../../traces/swf.ts'
-import { sum } from './metrics.ts'
 
 export function figure(value: number, decimals = 0, unit = ''): string {
   if (!Number.isFinite(value)) return '-'

@@ -1,4 +1,5 @@
 /** The figures of one replay. All but the messages follow from the schedule, and cover the jobs that completed. */
+import { sum } from '../../statistics.ts'
 import type { Schedule, TraceJob } from '../../traces/trace.ts'
 import type { Replay } from './replay.ts'
 
@@ -76,8 +77,4 @@ export function measure(jobs: TraceJob[], sites: number[], replay: Replay): Metr
     messagesPerJob: replay.negotiationMessages / jobs.length,
     allMessagesPerJob: sum(Object.values(replay.messages)) / jobs.length,
   }
-}
-
-export function sum(values: number[]): number {
-  return values.reduce((total, value) => total + value, 0)
 }

@@ -5,18 +5,16 @@ import type { PeerMessage } from '../../../protocols/peer.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { DEFAULT_CASA } from '../../../src/casa/default-policy.ts'
 import { PAPER_CASA } from '../../../src/casa/paper-policy.ts'
-import { DEFAULT_POLICY } from '../../../src/policy.ts'
 import type { Settings } from '../../../src/settings.ts'
 import type { Schedule, TraceJob } from '../../traces/trace.ts'
-import type { SimulatedSite } from '../site.ts'
+import { DEFAULT_SETTINGS, HEALTHY_NETWORK } from '../defaults.ts'
 import { World } from '../world.ts'
 import { BestFit } from './best-fit.ts'
 
 export const SCENARIOS = ['ind', 'cen', 'dec-g', 'dec-p', 'central-queue'] as const
 
-const MESSAGE_MS = [50]
-/** A node's default, and the period that the published policy was measured with. */
-const RESCHEDULE_MS = { default: 15_000, paper: 60_000 }
+/** The published policy gets the period that it was measured with. */
+const RESCHEDULE_MS = { default: DEFAULT_SETTINGS.rescheduleMs, paper: 60_000 }
 
 export interface ReplayOptions {
   /** Each site's CPUs. */
@@ -52,8 +50,7 @@ export function replay(jobs: TraceJob[], options: ReplayOptions): Replay {
     options.seed,
     {
       behave: (_site, launch) => ({ runMs: jobOf(launch).runSeconds * 1000, outcome: { result: 'succeeded' } }),
-      delaysMs: () => MESSAGE_MS,
-      keepsBatches: true,
+      ...HEALTHY_NETWORK,
       endsSeenAfterMs: isFederated ? options.staleSeconds * 1000 : 0,
     },
     {
@@ -81,7 +78,7 @@ export function replay(jobs: TraceJob[], options: ReplayOptions): Replay {
     const home = scenario === 'central-queue' ? 0 : (bestFit?.place(job) ?? job.home)
     // Alone, a site would keep a job that is too wide for it pending for ever.
     if (scenario === 'ind' && job.cpus > (sites[home] ?? 0)) continue
-    ;(world.sites[home] as SimulatedSite).submit(String(position) as JobId, specOf(job), `user-${job.user}`)
+    world.sites[home]?.submit(String(position) as JobId, specOf(job), `user-${job.user}`)
   }
   world.run()
   return result
@@ -92,13 +89,12 @@ function settingsFor({ scenario, policy, backfill, sites }: ReplayOptions): Sett
   const takesTurns = scenario.startsWith('dec')
   const casa = policy === 'paper' ? PAPER_CASA : { ...DEFAULT_CASA, takesTurns }
   return {
-    ...DEFAULT_POLICY,
+    ...DEFAULT_SETTINGS,
     casa: scenario === 'dec-g' ? { ...casa, sitesPerRound: sites.length } : casa,
     backfills: backfill,
     // Nothing fails here, so nothing needs to be checked on.
     lostAfterMs: Infinity,
     rescheduleMs: RESCHEDULE_MS[policy],
-    lending: { sites: 'all' },
   }
 }
 

@@ -1,9 +1,9 @@
 /** `peerbatch simulate workflow` */
 import { print, printJson, table } from '../../../node/cli/output.ts'
 import { formatSize } from '../../../protocols/units.ts'
+import { sum } from '../../statistics.ts'
 import { readWfFormat } from '../../traces/wfformat.ts'
 import { amount, figure, inSeconds, percent } from '../trace/figures.ts'
-import { sum } from '../trace/metrics.ts'
 import { type ReplayOptions, replay } from './replay.ts'
 
 export function run(file: string, options: ReplayOptions & { json?: boolean }): void {

@@ -4,14 +4,14 @@ import type { OutputFile } from '../../../protocols/files.ts'
 import type { JobId } from '../../../protocols/ids.ts'
 import type { JobSpec, StepSpec } from '../../../protocols/job-spec.ts'
 import { stagesOf } from '../../../src/jobs/stages.ts'
-import { DEFAULT_POLICY } from '../../../src/policy.ts'
+import { sum } from '../../statistics.ts'
 import type { RecordedTask, RecordedWorkflow } from '../../traces/wfformat.ts'
+import { DEFAULT_SETTINGS, HEALTHY_NETWORK } from '../defaults.ts'
 import { Disk } from '../disk.ts'
 import type { SimulatedSite } from '../site.ts'
 import { World } from '../world.ts'
 import { Links } from './links.ts'
 
-const MESSAGE_MS = [50]
 const JOB = 'workflow' as JobId
 
 export interface ReplayOptions {
@@ -56,19 +56,12 @@ export function replay(workflow: RecordedWorkflow, options: ReplayOptions): Repl
         const { runSeconds, outputs } = workflow.tasks.get(env.PEERBATCH_STEP as string) as RecordedTask
         return { runMs: 1000 * runSeconds, outcome: { result: 'succeeded', outputs: outputs.map(fileOf) } }
       },
-      delaysMs: () => MESSAGE_MS,
-      keepsBatches: true,
+      ...HEALTHY_NETWORK,
       transferMs: (to, from, blobs) => links.transferMs(to, from, blobs),
     },
     { onSend: () => messages++ },
   )
-  const settings = {
-    ...DEFAULT_POLICY,
-    lostAfterMs: 600_000,
-    rescheduleMs: 15_000,
-    lending: { sites: 'all' as const },
-    bytesPerMs: options.dataLocation ? bytesPerMs : Infinity,
-  }
+  const settings = { ...DEFAULT_SETTINGS, bytesPerMs: options.dataLocation ? bytesPerMs : Infinity }
   const disk = new Disk()
   for (const [at, cpus] of options.sites.entries()) {
     world.addSite({ settings, machines: [{ cpus }], disk: at === 0 ? disk : undefined })
@@ -83,13 +76,13 @@ export function replay(workflow: RecordedWorkflow, options: ReplayOptions): Repl
   world.run()
 
   const progress = disk.job(JOB)?.progress
-  const workSeconds = [...workflow.tasks.values()].reduce((sum, task) => sum + task.runSeconds, 0)
+  const workSeconds = sum(Array.from(workflow.tasks.values(), (task) => task.runSeconds))
   const criticalPathSeconds = criticalPathOf(workflow, spec)
   return {
     tasks: workflow.tasks.size,
     completed: progress?.counts.succeeded ?? 0,
     makespanSeconds: (progress?.endedMs ?? Number.NaN) / 1000,
-    lowerBoundSeconds: Math.max(criticalPathSeconds, workSeconds / options.sites.reduce((sum, cpus) => sum + cpus)),
+    lowerBoundSeconds: Math.max(criticalPathSeconds, workSeconds / sum(options.sites)),
     criticalPathSeconds,
     workSeconds,
     bytesMoved: links.movedBytes,
