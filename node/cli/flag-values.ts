@@ -1,7 +1,7 @@
 /** Parsers for the values of flags. Commander adds the flag's name to their complaints. */
 import { InvalidArgumentError } from 'commander'
 import { NotationError, parseBandwidth, parseDuration, parseSize } from '../../protocols/units.ts'
-import { readDeadline, readGoal, readUsd } from '../documents/cloud-notation.ts'
+import { readDeadline, readGoal, readUsd } from '../documents/terms-notation.ts'
 
 type Parser<T> = (text: string) => T
 

@@ -2,8 +2,8 @@
  * The command line. `declarations/` holds every command's flags and help. A command's body, in `commands/`, is imported
  * only when it runs, so that a quick one never pays for zod, YAML or libp2p.
  */
-import { fileURLToPath } from 'node:url'
 import { Command } from 'commander'
+import { packagePath } from '../package-path.ts'
 import { VERSION } from '../version.ts'
 import { declareCloud } from './declarations/cloud.ts'
 import { examples, handDownFlags, withNodeFlags } from './declarations/command.ts'
@@ -43,13 +43,9 @@ export function createProgram(args: string[]): Command {
   declareCloud(program.commandsGroup('The cloud:'))
   program
     .commandsGroup('Trying it out:')
-    .command('testnet', 'run a federation on this machine', { executableFile: compiled('testnet/main.js') })
+    .command('testnet', 'run a federation on this machine', { executableFile: packagePath('dist/testnet/main.js') })
     .command('simulate', 'run the scheduler in a simulated world', {
-      executableFile: compiled('testnet/simulator/main.js'),
+      executableFile: packagePath('dist/testnet/simulator/main.js'),
     })
   return program.helpCommand('help [command]', "show a command's flags and an example")
-}
-
-function compiled(path: string): string {
-  return fileURLToPath(new URL(`../../${path}`, import.meta.url))
 }

@@ -5,20 +5,11 @@ import { open, rename, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import type { Blob } from '../../protocols/files.ts'
 import { ActionError } from '../errors.ts'
+import { hashFile } from '../files/hash-file.ts'
 import { type Transport, textOf } from './transport.ts'
 
 /** Long enough for a node to sync a large file to a slow disk. */
 const SILENCE_MS = 10 * 60_000
-
-export async function hashFile(file: string): Promise<Blob> {
-  const hash = createHash('sha256')
-  let sizeBytes = 0
-  for await (const chunk of createReadStream(file)) {
-    hash.update(chunk)
-    sizeBytes += chunk.length
-  }
-  return { sha256: hash.digest('hex'), sizeBytes }
-}
 
 export async function upload(transport: Transport, file: string, known?: Blob): Promise<Blob> {
   const { sha256, sizeBytes } = known ?? (await hashFile(file))

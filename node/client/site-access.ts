@@ -1,12 +1,13 @@
 /** Reads a node's address and its owner's token from the site's folder. */
 import { existsSync, readFileSync } from 'node:fs'
 import { errorCode, errorMessage, InputError } from '../errors.ts'
+import { quoteIfNeeded } from '../shell-words.ts'
 import { type Endpoint, siteFolder } from '../site-folder.ts'
 import { UnreachableError } from './unreachable-error.ts'
 
 export function endpointOfSite(dir: string): { url: string; ca?: string } {
   const { root, endpoint } = siteFolder(dir)
-  const fix = `start it with \`peerbatch start --dir ${root}\``
+  const fix = `start it with \`peerbatch start --dir ${quoteIfNeeded(root)}\``
   const text = readIfPresent(dir, endpoint)
   if (text === undefined) throw new UnreachableError(`the node of ${root} is not running: ${fix}`)
   try {

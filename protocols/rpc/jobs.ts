@@ -18,7 +18,7 @@ export const JobStatus = z.object({
   sites: z
     .array(
       z.object({
-        name: z.string(),
+        name: z.string().describe("For the home's instances, its name and then (rented)"),
         queued: Count,
         running: Count,
         succeeded: Count,

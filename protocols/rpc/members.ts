@@ -14,8 +14,7 @@ export const MEMBER_METHODS = {
           name: z.string(),
           id: z.string(),
           connected: z.boolean(),
-          /** The site that relays the link, if one does. */
-          via: z.string().nullable(),
+          via: z.string().nullable().describe('The site that relays the link, if one does'),
           addresses: z.array(z.string()),
         }),
       ),

@@ -14,8 +14,9 @@ export const SITE_METHODS = {
       id: z.string(),
       user: z.string().describe('Whose token made this call'),
       storage: z.object({ usedBytes: Count, quotaBytes: Count.nullable(), freeBytes: Count }),
-      /** How others' tasks are kept apart on the node's machine. Null if they cannot be, and so do not run there. */
-      isolation: IsolationKind.nullable(),
+      isolation: IsolationKind.nullable().describe(
+        "How others' tasks are kept apart on the node's machine. null: they cannot be, so none runs there",
+      ),
       warnings: z.array(z.string()),
     }),
   },

@@ -7,6 +7,7 @@ import { networkDown } from '../../cloud/network/down.ts'
 import { swanctlPath } from '../../cloud/network/swanctl.ts'
 import { networkUp, VPN_USD_PER_HOUR } from '../../cloud/network/up.ts'
 import { advertisedAddresses, describeMultiaddr } from '../../overlay/addresses.ts'
+import { quote } from '../../shell-words.ts'
 import { siteFolder } from '../../site-folder.ts'
 import { note, print, printJson } from '../output.ts'
 
@@ -24,7 +25,7 @@ export async function up(options: AddressFlags & { dir: string; json?: boolean }
     if (options.json) printJson({ ...network, swanctl, usdPerHour: VPN_USD_PER_HOUR })
     else print(`the private network is ${network.vpcId} (${network.vpcCidr}), with the VPN ${network.vpnConnectionId}`)
     note(`To bring the tunnel up, run as root on the machine that ${network.publicIp} leads to, with strongSwan running:
-  install -m 600 '${swanctl.replaceAll("'", "'\\''")}' ${INSTALLED} && swanctl --load-all`)
+  install -m 600 ${quote(swanctl)} ${INSTALLED} && swanctl --load-all`)
     if (!isReachable(account.site, network.localCidr)) {
       note(
         `Private instances cannot join yet: they reach only ${network.localCidr}, and the node gives workers no address there. ` +

@@ -6,6 +6,7 @@ import { InputError } from '../../errors.ts'
 import { reportIsolation } from '../../isolation/report.ts'
 import { advertisedAddresses, formatAddress } from '../../overlay/addresses.ts'
 import { detectRunner } from '../../runners/batch/detection.ts'
+import { quoteIfNeeded } from '../../shell-words.ts'
 import { note, print, printJson } from '../output.ts'
 
 interface InitOptions {
@@ -23,9 +24,6 @@ interface InitOptions {
 
 export async function run(options: InitOptions): Promise<void> {
   const { dir, name, join, rpc, isolation, runner = 'local' } = options
-  if (options.outboundOnly && options.listen !== undefined) {
-    throw new InputError('give --listen or --outbound-only, not both')
-  }
   const lend = readLend(options.lend)
   const batch = await detectRunner(runner)
   const site = await createSite({
@@ -45,8 +43,10 @@ export async function run(options: InitOptions): Promise<void> {
   const did = { founder: 'founded a federation', member: 'joined the federation', pending: 'has yet to join' }[standing]
   if (options.json) printJson({ name, dir: folder.root, id, federation, standing, listen, url })
   else print(`Site ${name} ${did}.\n  config  ${folder.config}\n  listen  ${listen}\n  rpc     ${url}`)
-  if (batch)
-    note(`${batch.finding}\n\`peerbatch doctor\` runs a test job, which shows whether compute hosts share this folder.`)
+  if (batch) {
+    note(batch.finding)
+    note('`peerbatch doctor` runs a test job, which shows whether compute hosts share this folder.')
+  }
   note(hints(site, dir).join('\n'))
 }
 
@@ -71,8 +71,6 @@ function hints({ config, isolation, standing, unreachable }: CreatedSite, dir: s
   }
   if (config.guests.sites === 'none') lines.push('This site lends nothing; `guests` in site.yaml changes that.')
   for (const { message } of isolation ? reportIsolation(config, isolation) : []) lines.push(`Isolation: ${message}.`)
-  lines.push(
-    `Start it with: peerbatch start --dir ${/^[\w./-]+$/.test(dir) ? dir : `'${dir.replaceAll("'", `'\\''`)}'`}`,
-  )
+  lines.push(`Start it with: peerbatch start --dir ${quoteIfNeeded(dir)}`)
   return lines
 }

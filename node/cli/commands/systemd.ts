@@ -2,12 +2,10 @@
 import { readFileSync, statSync } from 'node:fs'
 import { userInfo } from 'node:os'
 import { isAbsolute } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { readRunnableConfig } from '../../config/site-config.ts'
+import { packagePath } from '../../package-path.ts'
 import { siteFolder } from '../../site-folder.ts'
 import { note, print, printJson } from '../output.ts'
-
-const PACKAGE = new URL(import.meta.url.endsWith('.ts') ? '../../../' : '../../../../', import.meta.url)
 
 /** The node needs these to find its batch system and its cloud credentials. None is a secret. */
 const VARIABLES = [
@@ -18,7 +16,7 @@ const VARIABLES = [
 export function run(options: { dir: string; user?: boolean; json?: boolean }): void {
   const folder = siteFolder(options.dir)
   const { name } = readRunnableConfig(folder)
-  const program = fileURLToPath(new URL('bin/peerbatch.js', PACKAGE))
+  const program = packagePath('bin/peerbatch.js')
   const words = [program, 'start', '--dir', folder.root].map((word) => word.replaceAll('$', () => '$$'))
   const settings: Record<string, string[]> = {
     Description: [`peerbatch node of ${name}`],
@@ -28,7 +26,7 @@ export function run(options: { dir: string; user?: boolean; json?: boolean }): v
     // A user's service manager has neither of the system's targets.
     ...(options.user && { Wants: [], After: [], WantedBy: ['default.target'] }),
   }
-  const unit = readFileSync(new URL('systemd/peerbatch.service', PACKAGE), 'utf8')
+  const unit = readFileSync(packagePath('systemd/peerbatch.service'), 'utf8')
     .replace(/^#.*\n/, '')
     .replace(/^(\w+)=.*\n/gm, (line, key) => settings[key]?.map((value) => `${key}=${value}\n`).join('') ?? line)
 

@@ -1,5 +1,6 @@
 /** `peerbatch user`. A token is printed alone on standard output. */
 import type { User } from '../../../protocols/rpc/users.ts'
+import { counted } from '../../../protocols/units.ts'
 import { InputError } from '../../errors.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { localTime, money, note, print, printJson, table } from '../output.ts'
@@ -10,7 +11,7 @@ export async function add(name: string, options: Options): Promise<void> {
   const { account, budget: budgetUsd } = options
   const added = await connect(options).call('user.add', { name, account, budgetUsd })
   printToken(name, added, options)
-  for (const remark of added.remarks) note(`note: ${remark}`)
+  for (const remark of added.remarks) note(remark)
 }
 
 export async function list(options: ClientOptions): Promise<void> {
@@ -29,7 +30,7 @@ export async function update(name: string, options: Options): Promise<void> {
   const updated = await connect(options).call('user.update', { name, ...changes })
   if (options.json) printJson(updated)
   else printUsers([updated])
-  for (const remark of updated.remarks) note(`note: ${remark}`)
+  for (const remark of updated.remarks) note(remark)
 }
 
 export async function replaceToken(name: string, options: ClientOptions): Promise<void> {
@@ -40,7 +41,7 @@ export async function remove(name: string, options: ClientOptions): Promise<void
   const removed = await connect(options).call('user.remove', { name })
   const jobs = removed.cancelledJobs
   if (options.json) printJson(removed)
-  else print(`Removed ${name}${jobs > 0 ? `, and cancelled ${jobs} unfinished job${jobs > 1 ? 's' : ''}` : ''}.`)
+  else print(`Removed ${name}${jobs > 0 ? `, and cancelled ${counted(jobs, 'unfinished job')}` : ''}.`)
 }
 
 function printToken(name: string, result: { token: string }, { json }: ClientOptions): void {

@@ -25,18 +25,16 @@ export function declareCloud(program: Command): void {
     .option('--public-ip <address>', "the public address of the site's end of the VPN", nonEmpty)
     .option('--local-cidr <range>', "the site's addresses that instances may reach", nonEmpty)
     .option('--vpc-cidr <range>', "the VPC's addresses", nonEmpty)
-    .option('--json', 'print one JSON value')
     .action(async (options) => (await import('../commands/cloud-network.ts')).up(options))
-  folderCommand(network, 'down', 'remove all that `up` made', '--dir lab')
-    .option('--json', 'print one JSON value')
-    .action(async (options) => (await import('../commands/cloud-network.ts')).down(options))
+  folderCommand(network, 'down', 'remove all that `up` made', '--dir lab').action(async (options) =>
+    (await import('../commands/cloud-network.ts')).down(options),
+  )
 
   const image = declare(cloud, 'image', 'make or remove an image that boots ready to work', 'build --dir lab')
   folderCommand(image, 'build', 'make the image, on an instance rented for the purpose', '--dir lab --arch arm64')
     .addOption(new Option('--arch <arch>', 'its architecture').choices(['x64', 'arm64']))
-    .option('--json', 'print one JSON value')
     .action(async (options) => (await import('../commands/cloud-image.ts')).build(options))
-  folderCommand(image, 'remove', "remove the site's images", '--dir lab')
-    .option('--json', 'print one JSON value')
-    .action(async (options) => (await import('../commands/cloud-image.ts')).remove(options))
+  folderCommand(image, 'remove', "remove the site's images", '--dir lab').action(async (options) =>
+    (await import('../commands/cloud-image.ts')).remove(options),
+  )
 }

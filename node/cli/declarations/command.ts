@@ -3,6 +3,7 @@ import type { Command } from 'commander'
 import { InputError } from '../../errors.ts'
 import { nonEmpty } from '../flag-values.ts'
 
+/** Lets the flags that find a node stand before the command's name, as in `peerbatch --dir lab jobs`. */
 export function handDownFlags(parent: Command, command: Command): void {
   for (const [name, value] of Object.entries(parent.opts())) {
     if (command.getOptionValueSource(name) !== 'cli') command.setOptionValue(name, value)
@@ -10,8 +11,8 @@ export function handDownFlags(parent: Command, command: Command): void {
 }
 
 /** A command's name as it is typed, as in `cloud network up`. */
-function fullName(parent: Command, name: string): string {
-  return parent.parent ? fullName(parent.parent, `${parent.name()} ${name}`) : name
+function fullName(command: Command): string {
+  return command.parent?.parent ? `${fullName(command.parent)} ${command.name()}` : command.name()
 }
 
 export function examples(lines: string[]): string {
@@ -29,25 +30,29 @@ export function withNodeFlags(command: Command): Command {
 }
 
 export function declare(program: Command, name: string, description: string, ...uses: string[]): Command {
-  return program
-    .command(name)
-    .description(description)
-    .addHelpText('after', examples(uses.map((use) => `${fullName(program, name)} ${use}`.trim())))
+  const command = program.command(name).description(description)
+  return command.addHelpText('after', examples(uses.map((use) => `${fullName(command)} ${use}`.trim())))
 }
 
 /** A command that talks to a running node. */
 export function clientCommand(program: Command, name: string, description: string, ...uses: string[]): Command {
-  return withNodeFlags(declare(program, name, description, ...uses).option('--json', 'print one JSON value'))
+  return withNodeFlags(withJsonFlag(declare(program, name, description, ...uses)))
 }
 
-/** A command that works on a site's folder. Commander's own check for a required flag would miss `--dir D init`. */
+/** A command that works on a site's folder. */
 export function folderCommand(program: Command, name: string, description: string, ...uses: string[]): Command {
-  return declare(program, name, description, ...uses)
-    .option('--dir <dir>', "the site's folder (or PEERBATCH_DIR)", nonEmpty)
-    .hook('preAction', (command) => {
-      const dir = command.getOptionValue('dir') ?? process.env.PEERBATCH_DIR
-      if (!dir)
-        throw new InputError(`${fullName(program, name)} needs the site's folder: give --dir, or set PEERBATCH_DIR`)
-      command.setOptionValue('dir', dir)
-    })
+  return withJsonFlag(withFolderFlag(declare(program, name, description, ...uses)))
+}
+
+function withJsonFlag(command: Command): Command {
+  return command.option('--json', 'print one JSON value')
+}
+
+/** Commander's own check for a required flag would miss `--dir D init`. */
+export function withFolderFlag(command: Command): Command {
+  return command.option('--dir <dir>', "the site's folder (or PEERBATCH_DIR)", nonEmpty).hook('preAction', () => {
+    const dir = command.getOptionValue('dir') ?? process.env.PEERBATCH_DIR
+    if (!dir) throw new InputError(`${fullName(command)} needs the site's folder: give --dir, or set PEERBATCH_DIR`)
+    command.setOptionValue('dir', dir)
+  })
 }

@@ -2,9 +2,12 @@ import type { Command } from 'commander'
 import { folderCommand } from './command.ts'
 
 export function declareOperations(program: Command): void {
-  folderCommand(program, 'doctor', "check the site's node, network, disk, runners, isolation and cloud", '--dir lab')
-    .option('--json', 'print one JSON value')
-    .action(async (options) => (await import('../commands/doctor.ts')).run(options))
+  folderCommand(
+    program,
+    'doctor',
+    "check the site's node, network, disk, runners, isolation and cloud",
+    '--dir lab',
+  ).action(async (options) => (await import('../commands/doctor.ts')).run(options))
   folderCommand(
     program,
     'systemd',
@@ -13,6 +16,5 @@ export function declareOperations(program: Command): void {
     '--dir lab --user > ~/.config/systemd/user/peerbatch.service',
   )
     .option('--user', 'for your own service manager, which needs no root')
-    .option('--json', 'print one JSON value')
     .action(async (options) => (await import('../commands/systemd.ts')).run(options))
 }

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander'
 import { nonEmpty } from '../flag-values.ts'
-import { clientCommand, folderCommand } from './command.ts'
+import { clientCommand, declare, folderCommand, withFolderFlag } from './command.ts'
 
 export function isolationOption(): Option {
   const meaning = "how others' tasks are kept apart (default: the first of bubblewrap and account that works)"
@@ -23,16 +23,14 @@ export function declareSite(program: Command): void {
     .option('--listen <host:port>', 'where peers connect; port 0 picks a free one')
     .addOption(new Option('--outbound-only', 'only dial out, as behind a firewall').conflicts('listen'))
     .option('--rpc <host:port>', 'where commands connect; port 0 picks a free one')
-    .option('--json', 'print one JSON value')
     .action(async (options) => (await import('../commands/init.ts')).run(options))
-  folderCommand(program, 'start', "run a site's node in the foreground", '--dir lab').action(async (options) =>
-    (await import('../commands/start.ts')).run(options),
+  withFolderFlag(declare(program, 'start', "run a site's node in the foreground", '--dir lab')).action(
+    async (options) => (await import('../commands/start.ts')).run(options),
   )
   clientCommand(program, 'dashboard', 'print a link that opens the web dashboard, signed in', '--dir lab').action(
     async (options) => (await import('../commands/dashboard.ts')).run(options),
   )
   folderCommand(program, 'backup', "copy a site's folder, also while its node runs", '--dir lab --to lab-backup')
     .requiredOption('--to <dir>', 'where the copy goes', nonEmpty)
-    .option('--json', 'print one JSON value')
     .action(async (options) => (await import('../commands/backup.ts')).run(options))
 }

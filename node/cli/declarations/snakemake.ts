@@ -1,6 +1,6 @@
 /** The commands behind the Snakemake profile. */
-import { fileURLToPath } from 'node:url'
 import type { Command } from 'commander'
+import { packagePath } from '../../package-path.ts'
 import { print } from '../output.ts'
 import { declare, handDownFlags, withNodeFlags } from './command.ts'
 
@@ -12,7 +12,7 @@ export function declareSnakemake(program: Command): void {
     'profile',
     'print the folder to give to `snakemake --profile`',
     '| xargs snakemake --profile',
-  ).action(() => print(fileURLToPath(new URL('../../../../snakemake', import.meta.url))))
+  ).action(() => print(packagePath('snakemake')))
   withNodeFlags(declare(snakemake, 'submit', 'submit a job script, for `snakemake --cluster`', 'snakejob.align.1.sh'))
     .argument('<script>', 'as Snakemake wrote it')
     .action(async (script, options) => (await import('../commands/snakemake.ts')).submit(script, options))

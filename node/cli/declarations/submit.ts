@@ -30,7 +30,6 @@ export function declareSubmit(program: Command, args: string[]): void {
       ),
     )
     .argument('[words...]')
-    .option('--name <name>', 'a name for the job')
     .option('--wait', "show progress, fetch the outputs, and exit by the job's result")
     .option('--to <dir>', 'with --wait: where the outputs go (default: a folder named after the job id)', nonEmpty)
     .addOption(new Option('--dry-run', 'check the job and print its spec; needs no node').conflicts('wait'))
@@ -50,7 +49,6 @@ export function declarePlan(program: Command, args: string[]): void {
   )
     .usage('[options] FILE\n       peerbatch plan [options] -- COMMAND [ARG...]')
     .argument('[words...]')
-    .option('--name <name>', 'a name for the job')
   withSpecFlags(plan).action(async (words: string[], options) =>
     (await import('../commands/plan.ts')).run(splitWords(words, args), options),
   )
@@ -58,6 +56,7 @@ export function declarePlan(program: Command, args: string[]): void {
 
 function withSpecFlags(command: Command): Command {
   return command
+    .option('--name <name>', 'a name for the job', nonEmpty)
     .optionsGroup('What each task needs:')
     .option('--cpus <count>', 'CPUs', wholeNumber(1))
     .option('--mem <size>', 'memory, as in 512M or 4G', mebibytes)

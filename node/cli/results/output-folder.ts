@@ -5,9 +5,9 @@
 import { chmod, lstat, mkdir } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { isInsidePath } from '../../../protocols/files.ts'
-import { hashFile } from '../../client/blobs.ts'
 import type { OutputFile } from '../../client/index.ts'
 import { ActionError, errorCode } from '../../errors.ts'
+import { hashFile } from '../../files/hash-file.ts'
 
 const ELSEWHERE = 'move it away, or fetch to another folder'
 

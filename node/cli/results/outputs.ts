@@ -4,6 +4,7 @@ import { dirname, resolve } from 'node:path'
 import { counted, formatSize } from '../../../protocols/units.ts'
 import type { Client, JobStatus, Result } from '../../client/index.ts'
 import { ActionError, InputError } from '../../errors.ts'
+import { quoteIfNeeded } from '../../shell-words.ts'
 import { inParallel } from '../in-parallel.ts'
 import { interruptibly } from '../interruption.ts'
 import { pagesOf } from '../pages.ts'
@@ -42,25 +43,28 @@ export function fetchOutputs(
 ): Promise<OutputFolder> {
   const { jobId } = job
   const flags = `${merge ? ' --merge' : ''}${step ? ` --step ${step}` : ''}`
-  return interruptibly(`\`peerbatch fetch ${jobId} --to ${to}${flags}\` gets the rest`, async (signal) => {
-    const folder = new OutputFolder(to)
-    const pages = pagesOf((page) =>
-      patiently(() => client.call('job.outputs', { jobId, step, ...page }, { signal }), { signal }),
-    )
-    for await (const { tasks } of merge ? [await withoutCollisions(pages)] : pages) {
-      const files = tasks.flatMap((task) =>
-        task.files.map((file) => (merge || !task.folder ? file : { ...file, path: `${task.folder}/${file.path}` })),
+  return interruptibly(
+    `\`peerbatch fetch ${jobId} --to ${quoteIfNeeded(to)}${flags}\` gets the rest`,
+    async (signal) => {
+      const folder = new OutputFolder(to)
+      const pages = pagesOf((page) =>
+        patiently(() => client.call('job.outputs', { jobId, step, ...page }, { signal }), { signal }),
       )
-      await inParallel(files, DOWNLOADS_AT_ONCE, async (file) => {
-        signal.throwIfAborted()
-        await folder.receive(file, (target) =>
-          patiently(() => client.download(file.sha256, target, { signal }), { signal }),
+      for await (const { tasks } of merge ? [await withoutCollisions(pages)] : pages) {
+        const files = tasks.flatMap((task) =>
+          task.files.map((file) => (merge || !task.folder ? file : { ...file, path: `${task.folder}/${file.path}` })),
         )
-      })
-      for (const task of tasks) onTask?.(task)
-    }
-    return folder
-  })
+        await inParallel(files, DOWNLOADS_AT_ONCE, async (file) => {
+          signal.throwIfAborted()
+          await folder.receive(file, (target) =>
+            patiently(() => client.download(file.sha256, target, { signal }), { signal }),
+          )
+        })
+        for (const task of tasks) onTask?.(task)
+      }
+      return folder
+    },
+  )
 }
 
 export function describeFetch({ files, bytes, replaced }: OutputFolder, to: string): string {

@@ -1,5 +1,4 @@
 /** From submit's arguments to a canonical spec, with no node. Cheap checks come first, and reading files last. */
-import { createHash } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import type { Blob } from '../../../protocols/files.ts'
@@ -7,14 +6,12 @@ import { type JobSpec, specOfStep } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { append } from '../../../src/effects.ts'
-import { hashFile } from '../../client/blobs.ts'
 import { InputError } from '../../errors.ts'
+import { EMPTY_SHA256, hashFile } from '../../files/hash-file.ts'
 import { inParallel } from '../in-parallel.ts'
 import { note } from '../output.ts'
 import { Draft, type SpecFlags, type Words } from './draft.ts'
 import { type ListedInput, listInputs, parameterNames } from './input-listing.ts'
-
-export const EMPTY_SHA256 = createHash('sha256').digest('hex')
 
 const HASHED_AT_ONCE = 4
 /** Room for the JSON-RPC call around a spec. */

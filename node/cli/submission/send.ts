@@ -6,15 +6,15 @@ import { resolve } from 'node:path'
 import type { Blob } from '../../../protocols/files.ts'
 import { allInputs, type JobSpec } from '../../../protocols/job-spec.ts'
 import { counted, formatSize } from '../../../protocols/units.ts'
-import { hashFile } from '../../client/blobs.ts'
 import { type Client, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
 import { InputError } from '../../errors.ts'
+import { EMPTY_SHA256, hashFile } from '../../files/hash-file.ts'
 import { inParallel } from '../in-parallel.ts'
 import { note } from '../output.ts'
 import { patiently } from '../patience.ts'
 import type { ListedInput } from './input-listing.ts'
 import { afterNamedJobs } from './named-jobs.ts'
-import { EMPTY_SHA256, type Submission } from './prepare.ts'
+import type { Submission } from './prepare.ts'
 
 const UPLOADS_AT_ONCE = 4
 const WORTH_MENTIONING_BYTES = 32 * 2 ** 20

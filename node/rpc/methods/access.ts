@@ -2,18 +2,16 @@
  * Who may call what. It wraps every handler, so that a new method is guarded without knowing it.
  * Another user's job or file gets the same answer as one that does not exist.
  */
-import { createHash } from 'node:crypto'
 import type { JobId } from '../../../protocols/ids.ts'
 import { allInputs, type JobSpec } from '../../../protocols/job-spec.ts'
 import { METHODS, type Method } from '../../../protocols/rpc.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import { InputError } from '../../errors.ts'
+import { EMPTY_SHA256 } from '../../files/hash-file.ts'
 import type { Site } from '../../site/site.ts'
 import { type Handlers, wrapHandlers } from '../handlers.ts'
 import { noSuchJob } from './lookup.ts'
-
-const EMPTY_SHA256 = createHash('sha256').digest('hex')
 
 export function guarded(site: Site, handlers: Handlers): Handlers {
   return wrapHandlers(handlers, (method, handler) => (params, call) => {

@@ -117,7 +117,6 @@ test.for([
   [{ lend: '0' }, /--lend/],
   [{ listen: '4710' }, /--listen.*HOST:PORT/],
   [{ listen: '127.0.0.1:5000', rpc: '127.0.0.1:5000' }, /different ports/],
-  [{ outboundOnly: true }, /not both/],
   [{ join: '' }, /not an invite/],
   [{ join: 'pb2.abc' }, /upgrade/],
 ] as const)('init refuses %j and leaves nothing', async ([options, message]) => {

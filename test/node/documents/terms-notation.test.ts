@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest'
-import { readDeadline, readUsd } from '../../../node/documents/cloud-notation.ts'
+import { readDeadline, readUsd } from '../../../node/documents/terms-notation.ts'
 import { parseDeadline } from '../../../protocols/units.ts'
 
 afterEach(() => vi.unstubAllEnvs())
