@@ -27,15 +27,14 @@ const PilotPool = z
 export type PilotPoolConfig = z.infer<typeof PilotPool>
 
 /** One pool, or a list of them. */
-export const PilotPools = z.preprocess(
-  (value) => (Array.isArray(value) ? value : [value]),
-  z
-    .array(PilotPool)
-    .refine(
-      (pools) => new Set(pools.map(({ project }) => project)).size === pools.length,
-      'two pools are for the same project, or for none: give each a project of its own',
-    ),
-)
+export const PilotPools = z
+  .union([z.array(PilotPool), PilotPool.transform((pool) => [pool])], {
+    error: 'expected a pool, as in { max: 4 }, or a list of pools',
+  })
+  .refine(
+    (pools) => new Set(pools.map(({ project }) => project)).size === pools.length,
+    'two pools are for the same project, or for none: give each a project of its own',
+  )
 
 /** Holds `PilotOrders` as JSON. A variable, as anyone on a compute host can read a command line. */
 export const PILOT_VARIABLE = 'PEERBATCH_PILOT'

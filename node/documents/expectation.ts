@@ -14,6 +14,10 @@ export class Expectation {
     return this.#alternatives.some((alternative) => alternative.type === type)
   }
 
+  knows(key: string): boolean {
+    return this.ofKey(key).#alternatives.length > 0
+  }
+
   ofItems(): Expectation {
     return new Expectation(this.#alternatives.flatMap((list) => (list.type === 'array' ? [list.element] : [])))
   }
@@ -31,7 +35,10 @@ export class Expectation {
 function alternativesOf(schema: z.core.$ZodType): Definition[] {
   const definition = (schema as z.core.$ZodTypes)._zod.def
   if ('innerType' in definition) return alternativesOf(definition.innerType)
-  if (definition.type === 'pipe') return alternativesOf(definition.in)
+  if (definition.type === 'pipe') {
+    // `z.preprocess` is a pipe that starts with a function, which says nothing of what it takes.
+    return alternativesOf(definition.in._zod.def.type === 'transform' ? definition.out : definition.in)
+  }
   if (definition.type === 'union') return definition.options.flatMap(alternativesOf)
   return [definition]
 }

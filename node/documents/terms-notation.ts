@@ -48,7 +48,7 @@ function localOffset(clock: string, text: string): string {
 /** Reads `5`, `5.50`, `$5`, `5 USD`, `5,50` or `1,000.00` as dollars. */
 export function readUsd(typed: string): number {
   const text = typed.trim().replace(/^(US\$|\$|USD)\s*|\s*(\$|USD)$/gi, '')
-  if (/^\+?(\d+\.?\d*|\.\d+)(e[+-]?\d)?$/i.test(text)) return Number(text)
+  if (/^\+?(\d+\.?\d*|\.\d+)(e[+-]?\d\d?)?$/i.test(text)) return Number(text)
   if (/^\d+,\d\d?$/.test(text)) return Number(text.replace(',', '.'))
   if (/^\d{1,3}(,\d{3})+\.\d+$/.test(text)) return Number(text.replaceAll(',', ''))
   if (/^\d+,\d{3}$/.test(text)) {

@@ -166,13 +166,14 @@ export class YamlDocument {
           for (const field of Object.entries(fields)) merged.push(field)
         }
       } else if (expected.allows('object') && isScalar(value) && value.value === null) {
-        // A field left empty counts as left out. Its name stays, so that a misspelt one is still noticed.
         own.push([name, undefined])
       } else {
         own.push([name, this.#valueOf(value, expected.ofKey(name), [...path, name])])
       }
     }
-    return Object.fromEntries([...merged, ...own])
+    // A field left empty counts as left out. A misspelt one stays, so that it is still refused.
+    const fields = [...new Map([...merged, ...own])]
+    return Object.fromEntries(fields.filter(([name, value]) => value !== undefined || !expected.knows(name)))
   }
 }
 

@@ -7,6 +7,7 @@ import { InputError } from '../../../node/errors.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { SiteConfig } from '../../../protocols/site-config.ts'
+import { withDefaults } from '../../../src/jobs/defaults.ts'
 import { scratchFile } from './scratch.ts'
 
 const read = (content) => readJobFile(scratchFile('job.yaml', content)).fields
@@ -58,6 +59,7 @@ test.each([
   ['', /job.yaml:1:1: the file is empty/],
   ['comand: [a]', /:1:1: comand: unknown field: did you mean "command"\?/],
   ['resources:\n  mem: 2G', /:2:3: resources.mem: unknown field: did you mean "memory"/],
+  ['comand:', /:1:1: comand: unknown field/],
   ['colour: red', /unknown field: the fields here are name, command/],
   ['command: python3 a.py', /:1:1: command: expected a list.*use script/],
   ['resources:\n  time: 90', /:2:3: resources.time: "90" is ambiguous/],
@@ -111,6 +113,30 @@ test('a site config keeps its numbers and its text apart', () => {
     name: '007',
     runners: [{ gpus: 2 }],
   })
+})
+
+const readConfig = (more) =>
+  readDocument(scratchFile('site.yaml', `name: lab\nlisten: none\nrpc: { listen: 127.0.0.1:1 }\n${more}`), SiteConfig)
+
+test.each(['{ max: 1, project: 1.10, memory: }', '[{ max: 1, project: 1.10, memory: }]'])(
+  'the pilots %s keep their project as typed',
+  (pilots) => {
+    expect(readConfig(`runners: [{ kind: slurm, pilots: ${pilots} }]`).runners[0].pilots).toMatchObject([
+      { project: '1.10' },
+    ])
+  },
+)
+
+test('a setting left empty takes its default', () => {
+  const { defaults, isolation } = readConfig('defaults:\n  resources:\n    cpus:\nisolation:\n  scratch:')
+  expect(withDefaults(JobSpec.parse({ command: ['true'] }), defaults).spec.resources).toEqual({ cpus: 1 })
+  expect(isolation.scratch).toBe('/var/tmp')
+})
+
+test("a fault in a runner's only pool of pilots is told with its own line", () => {
+  expect(() => readConfig('runners:\n- kind: slurm\n  pilots:\n    max: 1\n    tme: 1h')).toThrow(
+    /:8:5: runners\[0\].pilots.tme: .*"time"/,
+  )
 })
 
 test('any text survives being written as JSON or YAML', () => {

@@ -31,6 +31,7 @@ test.each([
 })
 
 test('a budget gets its obvious reading, or none', () => {
-  expect(['5.50', '$5.50', '5,50', '5.5 usd', '1,000.25'].map(readUsd)).toEqual([5.5, 5.5, 5.5, 5.5, 1000.25])
+  expect(['5.50', '$5.50', '5,50', '5.5 usd', '0.55E+01'].map(readUsd)).toEqual(Array(5).fill(5.5))
+  expect(readUsd('1,000.25')).toBe(1000.25)
   for (const typed of ['1,000', '-5', '€5', '5k', '0x10', '$', 'Infinity']) expect(() => readUsd(typed)).toThrow(typed)
 })
