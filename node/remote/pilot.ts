@@ -2,10 +2,10 @@
 import '../polyfill.ts'
 import { resolve } from 'node:path'
 import { PILOT_VARIABLE, PilotOrders } from '../../protocols/pilots.ts'
+import { takeForeground } from '../foreground.ts'
 import { describeMachine } from '../runners/machine.ts'
 import { siteFolder } from '../site-folder.ts'
 import { Agent } from './agent.ts'
-import { takeForeground } from './foreground.ts'
 import { setupVariables } from './setup-variables.ts'
 
 /** For the last results to reach the node, and for the job's set-up, which its clock does not see. */

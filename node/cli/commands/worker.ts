@@ -5,13 +5,13 @@ import { join } from 'node:path'
 import type { IsolationKind } from '../../../protocols/isolation.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { InputError } from '../../errors.ts'
+import { takeForeground } from '../../foreground.ts'
 import { Agent } from '../../remote/agent.ts'
-import { takeForeground } from '../../remote/foreground.ts'
 import { parseToken } from '../../remote/token.ts'
 import { describeMachine } from '../../runners/machine.ts'
 import { siteFolder } from '../../site-folder.ts'
 
-export interface WorkerOptions {
+interface WorkerOptions {
   join: string
   dir?: string
   cpus?: number
