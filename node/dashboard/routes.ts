@@ -1,8 +1,7 @@
 /** Serves the dashboard's files, as scripts/bundle-dashboard.js built them. They hold no data, so they need no token. */
 import { readFile } from 'node:fs/promises'
 import type { FastifyInstance } from 'fastify'
-
-const BUILT = import.meta.url.endsWith('.ts') ? '../../dist/dashboard/' : '../../dashboard/'
+import { packagePath } from '../package-path.ts'
 
 const FILES = [
   { url: '/', file: 'index.html', type: 'text/html' },
@@ -38,7 +37,7 @@ export function addDashboardRoutes(app: FastifyInstance): void {
   for (const { url, file, type } of FILES) {
     let bytes: Buffer | undefined
     app.get(url, { config: { isPublic: true } }, async (_request, reply) => {
-      bytes ??= await readFile(new URL(BUILT + file, import.meta.url))
+      bytes ??= await readFile(packagePath(`dist/dashboard/${file}`))
       return reply.headers(HEADERS).type(`${type}; charset=utf-8`).send(bytes)
     })
   }

@@ -4,7 +4,7 @@
  */
 import { type ChildProcess, spawn } from 'node:child_process'
 import { closeSync, openSync } from 'node:fs'
-import { fileURLToPath } from 'node:url'
+import { packagePath } from '../package-path.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { claimant } from '../worker/claim.ts'
 import { endProcess } from '../worker/end-process.ts'
@@ -14,7 +14,7 @@ import type { ProcessIdentity } from '../worker/process-table.ts'
 import { endOrphans } from '../worker/recovered-attempt.ts'
 
 /** Node 20 cannot run TypeScript, so the worker comes from the build even when this file does not. */
-const MAIN = import.meta.url.endsWith('.ts') ? '../../dist/node/worker/main.js' : '../worker/main.js'
+const MAIN = 'dist/node/worker/main.js'
 
 /** A small heap keeps each fork cheap. */
 const NODE_FLAGS = ['--max-semi-space-size=1']
@@ -24,7 +24,7 @@ export function runningWorker(folder: SiteFolder): ProcessIdentity | undefined {
 }
 
 /** The worker gets a session of its own, so that neither Ctrl-C nor a hangup meant for the node reaches it. */
-export function spawnWorker(folder: SiteFolder, program = fileURLToPath(new URL(MAIN, import.meta.url))): ChildProcess {
+export function spawnWorker(folder: SiteFolder, program = packagePath(MAIN)): ChildProcess {
   const log = openSync(workerFolder(folder).log, 'a')
   try {
     const args = [...NODE_FLAGS, program, folder.root]

@@ -1,6 +1,5 @@
 /** Pilots as site.yaml describes them: their plans for the core, and the batch job that each one is. */
 import { createHash } from 'node:crypto'
-import { fileURLToPath } from 'node:url'
 import type { WorkerId } from '../../protocols/ids.ts'
 import { PILOT_VARIABLE, type PilotOrders, type PilotPoolConfig } from '../../protocols/pilots.ts'
 import { runnerName } from '../../protocols/runners.ts'
@@ -9,9 +8,8 @@ import { OWNER } from '../../protocols/users.ts'
 import type { Launch, Machine } from '../../protocols/worker.ts'
 import type { PilotId } from '../../src/fleet/pilots.ts'
 import type { PilotPlan } from '../../src/settings.ts'
+import { packagePath } from '../package-path.ts'
 import type { Site } from './site.ts'
-
-const PROGRAM = import.meta.url.endsWith('.ts') ? '../../dist/node/remote/pilot.js' : '../remote/pilot.js'
 
 export function pilotPools({ runners, guests }: SiteConfig): { pool: PilotPoolConfig; plan: PilotPlan }[] {
   // A pilot is the owner's job, so it would carry guests past the terms that their own jobs get.
@@ -53,7 +51,7 @@ export function pilotLaunch(site: Site, id: PilotId, plan: PilotPlan, cluster?: 
     timeSeconds,
     secrets,
   }
-  const program = [pool?.nodejs ?? process.execPath, fileURLToPath(new URL(PROGRAM, import.meta.url))]
+  const program = [pool?.nodejs ?? process.execPath, packagePath('dist/node/remote/pilot.js')]
   return {
     attempt: id,
     command: pool?.setup ? ['/bin/sh', '-c', `${pool.setup}\nexec "$@"`, 'sh', ...program] : program,

@@ -5,6 +5,7 @@
  */
 import type { BatchScript } from '../../protocols/batch-script.ts'
 import type { Launch } from '../../protocols/worker.ts'
+import { quote } from '../shell-words.ts'
 
 /** Each value is one word of sh. */
 type Variables = Record<string, string>
@@ -220,9 +221,4 @@ function exported(variables: Variables): string {
 function quoteAll(values: Record<string, string | number | undefined>): Variables {
   const given = Object.entries(values).filter(([, value]) => value !== undefined)
   return Object.fromEntries(given.map(([name, value]) => [name, quote(String(value))]))
-}
-
-/** One word of sh that stands for exactly this text. */
-export function quote(text: string): string {
-  return `'${text.replaceAll("'", `'\\''`)}'`
 }

@@ -2,14 +2,15 @@
  * Finds and hashes a task's outputs, once its processes are gone.
  * Only regular files inside the task's folder count, and no link is ever followed.
  */
-import { createHash, randomUUID } from 'node:crypto'
-import { constants, createReadStream, lstatSync, readdirSync, type Stats } from 'node:fs'
+import { randomUUID } from 'node:crypto'
+import { constants, lstatSync, readdirSync, type Stats } from 'node:fs'
 import { chmod, copyFile, rename } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { OutputFile } from '../../protocols/files.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { errorMessage } from '../errors.ts'
+import { hashFile } from '../files/hash-file.ts'
 import type { StagedInput } from './inputs.ts'
 import { OutputPatterns } from './output-patterns.ts'
 
@@ -56,12 +57,6 @@ export async function collectOutputs(
   return { files, problem }
 }
 
-export async function hashFile(path: string): Promise<string> {
-  const hash = createHash('sha256')
-  for await (const chunk of createReadStream(path)) hash.update(chunk)
-  return hash.digest('hex')
-}
-
 async function* walk(root: string, folder: string, complain: (text: string) => void): AsyncGenerator<string> {
   // Folders are read synchronously, which is far cheaper for the usual small one. A big tree must let others run.
   if (folder !== '') await nextTurn()
@@ -100,5 +95,5 @@ async function secureAndHash(path: string, stats: Stats): Promise<string> {
     await rename(copy, path)
   }
   if (!(stats.mode & 0o400)) await chmod(path, stats.mode | 0o400)
-  return hashFile(path)
+  return (await hashFile(path)).sha256
 }

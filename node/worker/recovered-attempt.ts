@@ -3,13 +3,13 @@ import { join } from 'node:path'
 import type { Blob } from '../../protocols/files.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { errorMessage } from '../errors.ts'
+import { hashFile } from '../files/hash-file.ts'
 import { removeArea } from '../isolation/area.ts'
 import { Cgroup } from '../isolation/cgroup.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
 import { BoundedLog } from './bounded-log.ts'
 import type { Journal } from './journal.ts'
 import type { AttemptFolder } from './layout.ts'
-import { hashFile } from './outputs.ts'
 import { TaskProcesses } from './task-processes.ts'
 
 export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt {
@@ -54,7 +54,7 @@ async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Log
   // Nothing was synced, so a power cut can keep the journal and lose the files that it names.
   for (const { file, blob } of filesOf(folder, outcome)) {
     const found = await hashFile(file).catch(() => undefined)
-    if (found !== blob.sha256) throw new Error(`${file} was lost or changed after the task ended`)
+    if (found?.sha256 !== blob.sha256) throw new Error(`${file} was lost or changed after the task ended`)
   }
   return outcome
 }

@@ -5,15 +5,13 @@ import { chmodSync, mkdirSync, mkdtempSync, realpathSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
-import { fileURLToPath } from 'node:url'
 import { freePort } from '../../node/config/free-port.ts'
+import { packagePath } from '../../node/package-path.ts'
 import { commandsAfter } from '../../node/runners/batch/commands.ts'
 import { removeTree } from '../../node/worker/remove-tree.ts'
 import type { BatchSystem } from '../../protocols/job-spec.ts'
 
-/** The build leaves the scripts where they are. */
-const SCRIPTS = import.meta.url.endsWith('.ts') ? './' : '../../../testnet/batch-systems/'
-const SERVE = fileURLToPath(new URL(`${SCRIPTS}serve.sh`, import.meta.url))
+const SERVE = packagePath('testnet/batch-systems/serve.sh')
 
 export interface Cluster {
   kind: BatchSystem

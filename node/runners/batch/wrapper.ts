@@ -5,7 +5,8 @@
  */
 import { homedir } from 'node:os'
 import type { Launch } from '../../../protocols/worker.ts'
-import { asBatchScript, quote } from '../../worker/batch-script.ts'
+import { quote } from '../../shell-words.ts'
+import { asBatchScript } from '../../worker/batch-script.ts'
 import { type JobFolder, MARKS } from './job-folder.ts'
 import type { BatchQueue } from './queue.ts'
 
