@@ -18,7 +18,7 @@ export type Handler<M extends Method> = (params: CheckedParams<M>, call: Call) =
 export type Handlers = { [M in Method]: Handler<M> }
 
 /** A handler of any method, for what treats them all alike. */
-export type AnyHandler = (params: object, call: Call) => unknown
+type AnyHandler = (params: object, call: Call) => unknown
 
 export function wrapHandlers(handlers: Handlers, wrap: (method: Method, handler: AnyHandler) => AnyHandler): Handlers {
   const entries = Object.entries(handlers) as [Method, AnyHandler][]

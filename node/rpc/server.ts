@@ -34,7 +34,7 @@ declare module 'fastify' {
   }
 }
 
-export interface RpcServerOptions extends BlobRouteOptions {
+interface RpcServerOptions extends BlobRouteOptions {
   address: Address
   /** As PEM. Without it the server listens only on loopback. */
   tls?: { cert: string; key: string }
@@ -48,7 +48,7 @@ export interface RpcServerOptions extends BlobRouteOptions {
   addRoutes?: (app: FastifyInstance) => void
 }
 
-export interface RpcServer {
+interface RpcServer {
   /** Dialable from this machine, and without a path. */
   url: string
   /** Aborts the calls in progress and drops their connections, so that clients ask again as after any restart. */

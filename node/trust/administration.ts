@@ -1,6 +1,7 @@
 /** Changes to the membership that people ask for, other than invites, with the reasons why one cannot be made. */
 import type { SiteId } from '../../protocols/ids.ts'
 import type { Signed } from '../../protocols/membership.ts'
+import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
 import { ActionError } from '../errors.ts'
 import type { Membership } from './membership.ts'
 
@@ -48,6 +49,6 @@ export function signLeaving(membership: Membership, force: boolean): Promise<Sig
 
 function holderOf({ roster }: Membership, name: string): SiteId {
   const id = roster.holderOf(name)
-  if (!id) throw new ActionError(`the federation has no site named ${name}: \`peerbatch members\` lists them`)
-  return id
+  if (id) return id
+  throw new RpcError(RPC_ERROR.notFound, `the federation has no site named ${name}: \`peerbatch members\` lists them`)
 }

@@ -44,6 +44,15 @@ test('an unknown job', async () => {
   expectRefusal(await site.cli('status', 'nosuchjob'), 2, /site-1 has no job nosuchjob/)
 })
 
+test('an unknown site', async () => {
+  expectRefusal(await site.cli('revoke', 'nosuchsite'), 2, /no site named nosuchsite/)
+})
+
+test('a hangup of a node that has no terminal, as under nohup', async () => {
+  process.kill(site.pid, 'SIGHUP')
+  expect(await site.cli('jobs')).toMatchObject({ code: 0 })
+})
+
 test('a wrong token', async () => {
   expectRefusal(await site.cli('jobs', '--url', site.url, '--token', 'wrong'), 3, /token/)
 })

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { RPC_ERROR } from '../../node/client/index.ts'
+import { METHODS } from '../../protocols/rpc.ts'
 import { peerbatch } from '../node/cli/in-process.ts'
 import { startTestnet, type TestSite, type TestTestnet } from '../support/testnet.ts'
 
@@ -45,6 +46,20 @@ test('a deadline at risk is told, until an update removes it', async () => {
   await expect(site.client.call('job.update', { jobId, budgetUsd: 1 })).rejects.toMatchObject({
     code: RPC_ERROR.conflict,
   })
+})
+
+test('a slip in the name of a site to avoid is pointed out', async () => {
+  const steps = { fit: { command: ['true'], placement: { excludeSites: ['lba'] } } }
+  const { remarks } = await site.client.call('job.submit', { spec: { steps, placement: { excludeSites: ['hcp'] } } })
+  expect(remarks).toEqual(['hcp', 'lba'].map((name) => expect.stringContaining(`no site named ${name} `)))
+})
+
+test("an answer about a job holds the fields of its method's schema, and no others", async () => {
+  const { jobId } = await site.client.call('job.submit', { spec: { script: 'echo a > b', array: '1-2' } })
+  for (const method of ['job.wait', 'job.tasks', 'job.outputs', 'job.explain', 'job.timeline', 'task.explain']) {
+    const answer = await site.client.call(method, { jobId })
+    expect(answer, method).toEqual(METHODS[method].result.parse(answer))
+  }
 })
 
 test.each(['2020-01-01T00:00Z', '0s', '99999999999d'])('the deadline %s is refused', async (deadline) => {

@@ -3,7 +3,7 @@ import type { JobId } from '../../../protocols/ids.ts'
 import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import { describe, type HistoryRecord } from '../../../src/home/history.ts'
-import { type JobProgress, jobState } from '../../../src/home/records.ts'
+import { type JobProgress, jobState, type SiteTally } from '../../../src/home/records.ts'
 import type { Site } from '../../site/site.ts'
 import type { JobSummary } from '../../store/job-queries.ts'
 import { isoTime, positionAt, summaryOf } from './lookup.ts'
@@ -41,7 +41,7 @@ function present(site: Site, { name, user, submittedMs, deadlineMs, budgetUsd, p
     counts: progress.counts,
     sites: progress.sites
       .filter(({ queued, running, succeeded, failed }) => queued + running + succeeded + failed > 0)
-      .map((host) => ({ ...host, objective: host.objective ?? null, tasksPerSecond: host.tasksPerSecond ?? null }))
+      .map(presentSite)
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })),
     costUsd: site.driver.core.costUsdOf(progress.id),
     budgetUsd,
@@ -51,6 +51,11 @@ function present(site: Site, { name, user, submittedMs, deadlineMs, budgetUsd, p
     expectedEndAt: isoTime(progress.expectedEndMs),
     endedAt: isoTime(progress.endedMs),
   }
+}
+
+function presentSite(tally: SiteTally): JobStatus['sites'][number] {
+  const { name, queued, running, succeeded, failed, objective = null, tasksPerSecond = null } = tally
+  return { name, queued, running, succeeded, failed, objective, tasksPerSecond }
 }
 
 export async function wait(

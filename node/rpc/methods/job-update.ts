@@ -7,6 +7,7 @@ import { ActionError, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { statusOf } from './job-status.ts'
 import { recordOf, summaryOf } from './lookup.ts'
+import { assertExactNames } from './placement.ts'
 import { deadlineMsOf, remarksOnTerms } from './terms.ts'
 
 const ROUNDING_USD = 1e-6
@@ -18,6 +19,7 @@ export async function update(
   if (deadline === undefined && budgetUsd === undefined && !goal && !siteCaps) {
     throw new InputError('nothing to change: give deadline, budgetUsd, goal or siteCaps')
   }
+  assertExactNames(site, Object.keys(siteCaps ?? {}), 'siteCaps')
   site.driver.endTurn()
   const { progress } = summaryOf(site, jobId)
   if (progress.endedMs !== undefined || progress.cancelled) {

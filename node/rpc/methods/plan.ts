@@ -1,6 +1,7 @@
 /** job.plan. The core asks its neighbours for offers as it would for a real job, but this one is never stored. */
 import { once } from 'node:events'
 import { JobId } from '../../../protocols/ids.ts'
+import { allInputs } from '../../../protocols/job-spec.ts'
 import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
 import type { JobRecord } from '../../../src/home/records.ts'
 import { withDefaults } from '../../../src/jobs/defaults.ts'
@@ -8,7 +9,7 @@ import { ActionError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { aliasesOf } from '../../trust/aliases.ts'
 import type { Call } from '../handlers.ts'
-import { assertPlaceable } from './submit.ts'
+import { assertPlaceable } from './placement.ts'
 import { deadlineMsOf } from './terms.ts'
 
 /** A round of offers ends far sooner by itself. Only a core that was booted again never answers. */
@@ -27,7 +28,7 @@ export class Plans {
   async plan({ spec: written }: CheckedParams<'job.plan'>, { caller, signal }: Call): Promise<Result<'job.plan'>> {
     const { config, clock, storage, overlay } = this.#site
     const { spec } = withDefaults(written, config.defaults)
-    assertPlaceable(spec, config.name)
+    assertPlaceable(this.#site, spec)
     const submittedMs = clock.nowMs()
     const job: JobRecord = {
       id: NO_JOB,
@@ -36,7 +37,7 @@ export class Plans {
       name: spec.name ?? 'plan',
       spec,
       inputBytes: Object.fromEntries(
-        spec.inputs.map(({ sha256 }) => [sha256, storage.sizeFor(caller.user, sha256) ?? 0]),
+        allInputs(spec).map(({ sha256 }) => [sha256, storage.sizeFor(caller.user, sha256) ?? 0]),
       ),
       submittedMs,
       deadlineMs: spec.deadline === undefined ? undefined : deadlineMsOf(spec.deadline, submittedMs, 'spec.deadline'),

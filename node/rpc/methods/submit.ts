@@ -3,12 +3,12 @@ import { createHash } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
 import type { Sha256 } from '../../../protocols/ids.ts'
-import { allInputs, countTasks, type JobSpec, specOfStep } from '../../../protocols/job-spec.ts'
+import { allInputs, countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
+import { OWNER } from '../../../protocols/users.ts'
 import type { JobRecord } from '../../../src/home/records.ts'
 import { withDefaults } from '../../../src/jobs/defaults.ts'
-import { permits } from '../../../src/neighbours.ts'
 import { ActionError, errorCode, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
@@ -16,13 +16,13 @@ import { aliasesOf } from '../../trust/aliases.ts'
 import type { Backlog } from './backlog.ts'
 import { jobIds } from './job-ids.ts'
 import { summaryOf } from './lookup.ts'
+import { assertPlaceable } from './placement.ts'
 import { deadlineMsOf, remarksOnTerms } from './terms.ts'
 
 export class Submissions {
   readonly #site: Site
   /** By user and idempotency key, those that the database does not show yet. */
   readonly #committing = new Map<string, Promise<JobRecord>>()
-
   readonly #backlog: Backlog
   readonly #ids = jobIds()
 
@@ -61,11 +61,14 @@ export class Submissions {
 
   async #store(spec: JobSpec, user: string, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
     const { storage, driver, clock, config } = this.#site
-    assertPlaceable(spec, config.name)
+    assertPlaceable(this.#site, spec)
     await assertWorkdir(spec, config.name)
+    // A slow file system leaves time to remove the user, and that cancels only the jobs that they have by then.
+    if (user !== OWNER && !storage.users.named(user)) throw new ActionError(`the user ${user} was removed`)
     this.#backlog.admit(user)
     const hashes = allInputs(spec).map((input) => input.sha256)
     const inputBytes = this.#measureInputs(spec)
+    // Any object can stand for the holder of a pin. This one keeps the inputs until the stored job does.
     storage.pin(inputBytes, hashes)
     try {
       storage.blobs.assertRoom(0)
@@ -106,30 +109,6 @@ export class Submissions {
       bytes[sha256] = sizeBytes
     }
     return bytes
-  }
-}
-
-export function assertPlaceable(spec: JobSpec, home: string): void {
-  if (!spec.steps) assertHasSite(spec, home, 'spec')
-  for (const step of Object.keys(spec.steps ?? {})) assertHasSite(specOfStep(spec, step), home, `spec.steps.${step}`)
-}
-
-function assertHasSite(
-  { workdir, placement: { sites, excludeSites: except } }: JobSpec,
-  home: string,
-  field: string,
-): void {
-  const only = sites === 'any' ? undefined : sites
-  if (workdir && !permits({ only, except }, home)) {
-    throw new InputError(
-      `${field}.workdir: a job that runs in place runs at its home, ${home}: allow that site, or use inputs`,
-    )
-  }
-  const excluded = new Set(only && except)
-  if (only?.every((name) => excluded.has(name))) {
-    throw new InputError(
-      `${field}.placement: every site that it names is also excluded: name another, or exclude fewer`,
-    )
   }
 }
 

@@ -1,9 +1,9 @@
 /** A job's deadline and budget, as job.submit, job.plan and job.update take them. */
-
 import { parseDeadline } from '../../../protocols/units.ts'
 import type { JobRecord } from '../../../src/home/records.ts'
 import { InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
+import { remarksOnUnknownSites } from './placement.ts'
 
 const FARTHEST_YEARS = 10
 const YEAR_MS = 365.25 * 86_400_000
@@ -25,12 +25,7 @@ export function deadlineMsOf(text: string, nowMs: number, field: string): number
 }
 
 export function remarksOnTerms(site: Site, record: JobRecord): string[] {
-  const { roster, self } = site.overlay.membership
-  const unknown = Object.keys(record.spec.siteCaps ?? {}).filter((name) => name !== self.name && !roster.holderOf(name))
-  return [
-    ...remarksOnBudget(site, record),
-    ...unknown.map((name) => `no site named ${name} is known here: if that is a slip, its cap holds nothing back`),
-  ]
+  return [...remarksOnBudget(site, record), ...remarksOnUnknownSites(site, record.spec)]
 }
 
 /** Says so if the job has a budget that it could never use. */

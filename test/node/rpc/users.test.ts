@@ -1,4 +1,4 @@
-/** The limits that take too long to reach. The node runs in this process, so that they can be lowered. */
+/** The node runs in this process, so that its limits can be lowered and its disk slowed down. */
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { pino } from 'pino'
@@ -14,7 +14,18 @@ vi.mock('../../../protocols/limits.ts', async (original) => {
   return { LIMITS: { ...LIMITS, usersPerSite: 2, unfinishedJobs: 2 } }
 })
 
-test('a site takes so many users, and each so many unfinished jobs, by submitting or by retrying', async () => {
+const slowDisk = vi.hoisted(() => ({ answers: [] as (() => void)[] }))
+vi.mock('node:fs/promises', async (original) => {
+  const real = await original<typeof import('node:fs/promises')>()
+  const stat = async (path, ...options) => {
+    if (path !== '/slow') return real.stat(path, ...options)
+    await new Promise<void>((answer) => slowDisk.answers.push(answer))
+    return { isDirectory: () => true }
+  }
+  return { ...real, stat }
+})
+
+async function startNode() {
   const dir = join(scratchFolder(), 'site')
   const { folder, config } = await createSite({
     dir,
@@ -34,7 +45,24 @@ test('a site takes so many users, and each so many unfinished jobs, by submittin
 
   const owner = Client.fromFolder(dir)
   const url = `http://127.0.0.1:${config.rpc.listen.port}`
-  const add = async (name) => new Client({ url, ...(await owner.call('user.add', { name })) })
+  return { owner, add: async (name) => new Client({ url, ...(await owner.call('user.add', { name })) }) }
+}
+
+test('a user who is removed while their workdir is looked up gets no job', async () => {
+  const { owner, add } = await startNode()
+  const ada = await add('ada')
+  const spec = { command: ['true'], resources: { cpus: 9_999 } }
+  const cut = ada.call('job.submit', { spec: { ...spec, workdir: '/slow' } }).catch((error) => error)
+  await expect.poll(() => slowDisk.answers).toHaveLength(1)
+  await owner.call('user.remove', { name: 'ada' })
+  slowDisk.answers[0]()
+  expect(await cut).toBeInstanceOf(Error)
+  await owner.call('job.submit', { spec })
+  expect(await owner.call('job.list', {})).toMatchObject({ jobs: [{ user: 'owner' }] })
+})
+
+test('a site takes so many users, and each so many unfinished jobs, by submitting or by retrying', async () => {
+  const { owner, add } = await startNode()
   const [ada, bob] = [await add('ada'), await add('bob')]
   await expect(add('cy')).rejects.toThrow('at most 2 users')
 
