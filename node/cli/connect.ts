@@ -41,6 +41,12 @@ export function findNode(options: NodeOptions): { url: string; token: string; ca
   )
 }
 
+/** The site's folder by which `findNode` finds the node, unless a URL comes first. */
+export function folderOf({ dir, url }: NodeOptions): string | undefined {
+  if (url !== undefined) return undefined
+  return dir ?? (process.env.PEERBATCH_URL ? undefined : process.env.PEERBATCH_DIR)
+}
+
 function readCa({ ca = process.env.PEERBATCH_CA }: NodeOptions): string | undefined {
   try {
     return ca ? readFileSync(ca, 'utf8') : undefined

@@ -47,9 +47,10 @@ export function dollars(text: string): number {
   return inNotation(readUsd)(text)
 }
 
-/** An empty value is most often a shell variable that was never set. */
+/** A shell variable that was never set leaves an empty value or, without quotes, the next flag in its place. */
 export function nonEmpty(text: string): string {
   if (text === '') throw new InvalidArgumentError('Give a value that is not empty.')
+  if (text.startsWith('--')) throw new InvalidArgumentError(`Its value is missing: give one before ${text}.`)
   return text
 }
 

@@ -3,6 +3,7 @@
  * only when it runs, so that a quick one never pays for zod, YAML or libp2p.
  */
 import { Command } from 'commander'
+import { InputError } from '../errors.ts'
 import { packagePath } from '../package-path.ts'
 import { VERSION } from '../version.ts'
 import { declareCloud } from './declarations/cloud.ts'
@@ -27,6 +28,7 @@ export function createProgram(args: string[]): Command {
     .showHelpAfterError('Add --help for the usage and an example.')
     .addHelpText('after', examples(['submit --dir lab --wait -- python3 -c "print(6 * 7)"', 'submit --help']))
     .hook('preAction', handDownFlags)
+    .hook('preSubcommand', refuseLostFlags)
   withNodeFlags(program)
   declareSubmit(program.commandsGroup('Jobs:'), args)
   declarePlan(program, args)
@@ -48,4 +50,12 @@ export function createProgram(args: string[]): Command {
       executableFile: packagePath('dist/testnet/simulator/main.js'),
     })
   return program.helpCommand('help [command]', "show a command's flags and an example")
+}
+
+/** These two are executables of their own. Without this, `peerbatch --dir D testnet down` would stop another testnet. */
+function refuseLostFlags(program: Command, command: Command): void {
+  const [flag] = Object.keys(program.opts())
+  if (flag && ['testnet', 'simulate'].includes(command.name())) {
+    throw new InputError(`${command.name()} takes no flag before its name: move --${flag} to the end, or remove it`)
+  }
 }

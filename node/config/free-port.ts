@@ -16,7 +16,7 @@ const TRIES = 200
 
 const handedOut = new Set<number>()
 
-export interface PortWish {
+interface PortWish {
   /** Taken if it is free. */
   preferred?: number
   /** The existing folder of the site that will listen. */

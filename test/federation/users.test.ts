@@ -165,6 +165,28 @@ test('both sites see a guest, account for it alike, and remember it after its jo
   expect(JSON.stringify(await audit(host))).not.toMatch(new RegExp(`secret|${namesake.token}`))
 })
 
+test("a script waits by name only for its own user's jobs, and can be planned by any user", async () => {
+  const kim = await newUser('kim')
+  await kim.submit({ ...NOWHERE, name: 'align' })
+  const own = await home.submit({ ...NOWHERE, name: 'align' })
+  const script = federation.scratch('job.sh')
+  writeFileSync(script, '#!/bin/sh\n#$ -hold_jid align\ntrue\n')
+  expect((await cli(home, 'submit', '--site', 'any', script)).stderr).toContain(`those jobs are ${own.id}\n`)
+  expect(await cli(home, 'plan', '--token', kim.token, '--site', 'any', script)).toMatchObject({ status: 0 })
+})
+
+test.each([{ placement: { excludeSites: ['Site-2'] } }, { siteCaps: { 'SITE-2': '1h' } }])(
+  'a limit on a site is refused in the wrong case, in which it would hold nothing back: %j',
+  (limit) => expect(home.submit({ ...NOWHERE, ...limit })).rejects.toThrow('write site-2'),
+)
+
+test("an invite that is made through the site's folder is in the audit log", async () => {
+  await cli(home, 'invite', 'hq', '--admin')
+  expect(await home.client.call('audit.list', { action: 'member.invite' })).toMatchObject({
+    entries: [{ details: { name: 'hq', admin: true } }],
+  })
+})
+
 describe('malformed bodies cause no crash, no hang and no change', () => {
   const spec = { command: ['true'], env: { A: '1' }, resources: { cpus: 1 }, sweep: { c: [1] }, placement: {} }
   const call = (method: string, params: unknown) => ({ jsonrpc: '2.0', id: 1, method, params })

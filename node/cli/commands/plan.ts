@@ -5,6 +5,7 @@ import type { Result } from '../../client/index.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { type Cell, money, note, print, printJson, table } from '../output.ts'
 import type { SpecFlags, Words } from '../submission/draft.ts'
+import { afterNamedJobs } from '../submission/named-jobs.ts'
 import { prepare } from '../submission/prepare.ts'
 
 type Plan = Result<'job.plan'>
@@ -16,8 +17,9 @@ const SOURCES: Record<Plan['taskTimeFrom'], string> = {
 }
 
 export async function run(words: Words, options: ClientOptions & SpecFlags): Promise<void> {
-  const { spec } = await prepare(words, options)
+  const { spec: written, afterNames } = await prepare(words, options)
   const client = connect(options)
+  const spec = await afterNamedJobs(client, written, afterNames)
   const plan = await client.call('job.plan', { spec })
   if (options.json) return printJson(plan)
   print(

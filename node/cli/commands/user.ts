@@ -8,8 +8,8 @@ import { localTime, money, note, print, printJson, table } from '../output.ts'
 type Options = ClientOptions & { account?: string; budget?: number }
 
 export async function add(name: string, options: Options): Promise<void> {
-  const { account, budget: budgetUsd } = options
-  const added = await connect(options).call('user.add', { name, account, budgetUsd })
+  const { budget: budgetUsd } = options
+  const added = await connect(options).call('user.add', { name, account: accountOf(options) ?? undefined, budgetUsd })
   printToken(name, added, options)
   for (const remark of added.remarks) note(remark)
 }
@@ -26,8 +26,7 @@ export async function update(name: string, options: Options): Promise<void> {
   if (account === undefined && budgetUsd === undefined) {
     throw new InputError('nothing to change: give --account, --budget or both')
   }
-  const changes = { account: account === 'none' ? null : account, budgetUsd }
-  const updated = await connect(options).call('user.update', { name, ...changes })
+  const updated = await connect(options).call('user.update', { name, account: accountOf(options), budgetUsd })
   if (options.json) printJson(updated)
   else printUsers([updated])
   for (const remark of updated.remarks) note(remark)
@@ -42,6 +41,10 @@ export async function remove(name: string, options: ClientOptions): Promise<void
   const jobs = removed.cancelledJobs
   if (options.json) printJson(removed)
   else print(`Removed ${name}${jobs > 0 ? `, and cancelled ${counted(jobs, 'unfinished job')}` : ''}.`)
+}
+
+function accountOf({ account }: Options): string | null | undefined {
+  return account === 'none' ? null : account
 }
 
 function printToken(name: string, result: { token: string }, { json }: ClientOptions): void {

@@ -3,7 +3,7 @@
  * in a task's folder. It reads no file's content, so a missing input or a broken limit is refused at once.
  */
 import { accessSync, constants, existsSync, lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
-import { basename, isAbsolute, join, normalize, resolve } from 'node:path'
+import { basename, dirname, isAbsolute, join, normalize, resolve } from 'node:path'
 import { escape as escapeGlob, globSync, hasMagic } from 'glob'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
@@ -11,6 +11,7 @@ import { roundsOf } from '../../../protocols/steps.ts'
 import { fillIn, type Parameters, TaskList } from '../../../src/jobs/parameters.ts'
 import { whyUnreadable } from '../../documents/text-file.ts'
 import { InputError } from '../../errors.ts'
+import { siteFolder } from '../../site-folder.ts'
 import { type InputRequest, withHome } from './draft.ts'
 
 export interface ListedInput {
@@ -27,6 +28,7 @@ export interface ListedInput {
 type Tasks = Pick<JobSpec, 'array' | 'sweep'> & { rounds?: number }
 
 const WITH_BRACES = { magicalBraces: true }
+const SITE_KEY = basename(siteFolder('.').key)
 
 export function listInputs(requests: InputRequest[], spec: JobSpec): ListedInput[] {
   const rounds = roundsOf(spec)
@@ -161,6 +163,12 @@ function* walk(
   above: string[],
 ): Generator<Pick<ListedInput, 'path' | 'source' | 'executable'>> {
   const stats = readableStats(source, request)
+  if (isSiteKey(source)) {
+    throw refusal(
+      request,
+      `${dirname(source)} is a site's folder, whose keys must not travel: name the inputs without it`,
+    )
+  }
   if (stats.isFile()) return yield { path, source, executable: (stats.mode & constants.S_IXUSR) !== 0 || undefined }
   if (!stats.isDirectory()) {
     throw refusal(request, `input ${source} is a pipe, socket or device: only files and folders can travel`)
@@ -172,6 +180,11 @@ function* walk(
   const names = readdirSync(source).sort()
   if (names.length === 0 && path !== '') yield { path: `${path}/` }
   for (const name of names) yield* walk(join(source, name), join(path, name), request, [...above, real])
+}
+
+/** A site's folder often lies in the working folder, so that `--inputs .` would take it along. */
+function isSiteKey(path: string): boolean {
+  return basename(path) === SITE_KEY && existsSync(siteFolder(dirname(path)).config)
 }
 
 function readableStats(source: string, request: InputRequest): Stats {

@@ -2,7 +2,7 @@
 import picomatch from 'picomatch'
 import { JobId } from '../../../protocols/ids.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
-import type { Client } from '../../client/index.ts'
+import type { Client, JobStatus } from '../../client/index.ts'
 import { note } from '../output.ts'
 import { pagesOf } from '../pages.ts'
 import { hasEnded } from '../results/job-text.ts'
@@ -12,10 +12,12 @@ export async function afterNamedJobs(client: Client, spec: JobSpec, names: strin
   if (names.length === 0) return spec
   const matches = picomatch(names, { dot: true, nonegate: true, noextglob: true, nobrace: true })
   const after = spec.after?.filter(({ job }) => !names.includes(job)) ?? []
+  // The owner is shown every user's jobs, but a name stands only for one's own.
+  const { user } = await client.call('site.status', {})
+  const isNamed = (job: JobStatus): boolean => names.includes(job.jobId) || (job.user === user && matches(job.name))
   const found: JobId[] = []
   for await (const { jobs } of pagesOf((page) => client.call('job.list', page))) {
-    const named = jobs.filter((job) => !hasEnded(job) && (names.includes(job.jobId) || matches(job.name)))
-    found.push(...named.map(({ jobId }) => JobId.parse(jobId)))
+    for (const job of jobs) if (!hasEnded(job) && isNamed(job)) found.push(JobId.parse(job.jobId))
   }
   note(found.length > 0 ? `those jobs are ${found.join(', ')}` : 'there is no such job, so it starts at once')
   return { ...spec, after: [...after, ...found.map((job) => ({ job, when: 'ended' as const }))] }

@@ -8,7 +8,7 @@ const WITHHELD = [
   /^(JOB_ID|HOME|USER|TMPDIR|HOSTNAME|CUDA_VISIBLE_DEVICES|PWD|OLDPWD|SHLVL|_|__proto__)$/,
 ]
 
-export interface ShellVariables {
+interface ShellVariables {
   env: Record<string, string>
   /** Exported Bash functions, by name. */
   functions: Record<string, string>

@@ -46,6 +46,11 @@ test('flags beat the environment, before or after the command', async () => {
   expect(await statusOf('wait', 'j1', '--dir', dir)).toBe(3)
 })
 
+test('a flag that would not reach testnet is refused', async () => {
+  const result = await peerbatch(scratch(), '--dir', 'other', 'testnet', 'down')
+  expect(result).toMatchObject({ status: 2, stderr: expect.stringContaining('move --dir') })
+})
+
 test('every command has an example', async () => {
   const own = createProgram([]).commands.filter((command) => !['testnet', 'simulate'].includes(command.name()))
   const names = (command) => [

@@ -170,6 +170,10 @@ test.each([
   ['--to out -- true', /--to needs --wait/],
   ['--deadline 18:00 -- true', /--deadline.*ambiguous/],
   ['--budget -- true', /--budget.*a shell swallows/],
+  ['--outputs -- true', /--outputs.*value is missing/],
+  ['--name --wait -- true', /--name.*value is missing/],
+  ['--inputs sites -- true', /sites\/lab is a site's folder/],
+  ['--inputs sites/*/* -- true', /sites\/lab is a site's folder/],
   ['--goal quickest -- true', /write cheapest, safest or fastest/],
   ['--site-cap hpc=500 -- true', /--site-cap.*ambiguous/],
   ['--sweep n=1,x --size n -- true', /--size.*n is "x" for a task/],
@@ -182,7 +186,14 @@ test.each([
   ['--inputs broken -- true', /link that leads nowhere/],
   ['--inputs pipe -- true', /pipe, socket or device/],
 ])('submit %s is bad input', async (line, message) => {
-  const dir = scratch({ 'job.yaml': 'command: [a]\ninputs:\n- a\n- absent.csv', 'a/x': '1', 'b/x': '2', 'loop/f': '' })
+  const dir = scratch({
+    'job.yaml': 'command: [a]\ninputs:\n- a\n- absent.csv',
+    'a/x': '1',
+    'b/x': '2',
+    'loop/f': '',
+    'sites/lab/site.key': '',
+    'sites/lab/site.yaml': '',
+  })
   symlinkSync('.', join(dir, 'loop/self'))
   symlinkSync('nowhere', join(dir, 'broken'))
   if (line.includes('pipe')) execFileSync('mkfifo', [join(dir, 'pipe')])
