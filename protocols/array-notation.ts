@@ -17,7 +17,8 @@ const HOW = 'write 1-100, 0-99:2 or 1,5,10-20, and add %10 to run ten at a time'
 
 export function parseArray(text: string): ArrayIndexes {
   const match = /^([^%]+)(?:%([1-9]\d{0,8}))?$/.exec(text.replaceAll(' ', ''))
-  if (!match?.[1]) throw new NotationError(`"${text}" is not an array: ${HOW}`)
+  // Without its spaces, `1 2 3` would be the one index 123.
+  if (!match?.[1] || /\d +\d/.test(text)) throw new NotationError(`"${text}" is not an array: ${HOW}`)
   const ranges = match[1]
     .split(',')
     .map(parseRange)

@@ -1,12 +1,14 @@
 /** The rules of a job spec that span several fields. */
 import { sizeConflict } from './goals.ts'
-import { allInputs, countTasks, specOfStep } from './job-parts.ts'
+import { countTasks, inputsOfStep } from './job-parts.ts'
 import type { JobSpec, SpecInput, StepSpec } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 import { type Conflict, graphConflicts, roundsOf } from './steps.ts'
 
-export function conflictsOf(spec: JobSpec): Generator<Conflict> {
-  return spec.steps ? workflowConflicts(spec, spec.steps) : conflicts(spec)
+export function* conflictsOf(spec: JobSpec): Generator<Conflict> {
+  if (spec.steps) return yield* workflowConflicts(spec, Object.entries(spec.steps))
+  if (spec.repeat) yield [['repeat'], 'only steps can be repeated: add steps, or use array']
+  yield* taskConflicts(spec, spec, 'job')
 }
 
 const OF_STEPS_ONLY = ['command', 'script', 'batchScript', 'array', 'sweep', 'size', 'outputs'] as const
@@ -19,8 +21,10 @@ interface Unchecked {
 }
 
 /** The limits that the steps pass only together. It is safe to ask before the fields are checked, which takes long. */
-export function excessOfSteps({ env, requires, steps = {} }: Unchecked): string | undefined {
-  const all = Object.values(steps)
+export function excessOfSteps(
+  { env, requires, steps = {} }: Unchecked,
+  all = Object.values(steps),
+): string | undefined {
   const size = (fields: unknown): number => (typeof fields === 'object' ? Object.keys(fields ?? {}).length : 0)
   if ((size(env) + size(requires?.labels)) * all.length > LIMITS.needsPerJob) {
     return 'too many steps share too many variables and labels: set them in the steps that need them'
@@ -30,46 +34,58 @@ export function excessOfSteps({ env, requires, steps = {} }: Unchecked): string 
   return `their arrays are longer than ${LIMITS.notationLength} characters in all: write ranges, as in 1-100`
 }
 
-function* workflowConflicts(spec: JobSpec, steps: Record<string, StepSpec>): Generator<Conflict> {
-  const names = Object.keys(steps)
-  const early: Conflict[] = [...graphConflicts(spec)]
-  for (const field of OF_STEPS_ONLY) {
-    if (spec[field] !== undefined) early.push([[field], `a workflow has no ${field} of its own: move it into a step`])
-  }
-  if (names.length === 0) early.push([['steps'], 'a workflow needs at least one step'])
-  if (allInputs(spec).length > LIMITS.inputFilesPerJob || spec.inputs.length * names.length > LIMITS.needsPerJob) {
-    early.push([['steps'], 'the steps have more input files than one job takes: pack them into archives'])
-  }
-  const excess = excessOfSteps(spec)
-  if (excess) early.push([['steps'], excess])
+function* workflowConflicts(spec: JobSpec, steps: [name: string, step: StepSpec][]): Generator<Conflict> {
+  const early = [
+    ...graphConflicts(spec),
+    ...outlineConflicts(
+      spec,
+      steps.map(([, step]) => step),
+    ),
+  ]
   if (early.length > 0) return yield* early
 
   const rounds = roundsOf(spec)
-  const counts = new Map(Object.entries(steps).map(([name, step]) => [name, countTasks(step)]))
-  for (const [name, step] of Object.entries(steps)) {
-    const inStep = (path: Conflict[0]): Conflict[0] =>
-      path[0] === 'inputs' && Number(path[1]) >= step.inputs.length
-        ? ['inputs', Number(path[1]) - step.inputs.length]
-        : ['steps', name, ...path]
-    const merged = specOfStep(spec, name)
-    for (const [path, message] of conflicts(merged, 'step')) yield [inStep(path), message]
-    for (const [path, message] of needConflicts(step, merged.inputs, counts.get(name), counts))
-      yield [inStep(path), message]
-    const parameters = Object.keys((Array.isArray(step.sweep) ? step.sweep[0] : step.sweep) ?? {})
-    if (rounds.has(name) && parameters.some((parameter) => parameter.toLowerCase() === 'round')) {
-      yield [inStep(['sweep']), "{round} is a repeated step's own round: rename that parameter"]
+  const counts = new Map(steps.map(([name, step]) => [name, countTasks(step)]))
+  let total = 0
+  for (const [name, step] of steps) {
+    const files = { workdir: step.workdir ?? spec.workdir, inputs: inputsOfStep(spec, step) }
+    const count = counts.get(name) as number
+    total += count * (rounds.get(name) ?? 1)
+    for (const conflict of taskConflicts(step, files, 'step')) yield inStep(name, step, conflict)
+    for (const conflict of needConflicts(step, files.inputs, count, counts)) yield inStep(name, step, conflict)
+    if (rounds.has(name) && parametersOf(step.sweep).some((parameter) => parameter.toLowerCase() === 'round')) {
+      yield [['steps', name, 'sweep'], "{round} is a repeated step's own round: rename that parameter"]
     }
   }
-  const count = countTasks(spec)
-  if (count > LIMITS.tasksPerJob) {
-    yield [['steps'], `${count} tasks in all are more than the ${LIMITS.tasksPerJob} of one job: split it`]
+  if (total > LIMITS.tasksPerJob) {
+    yield [['steps'], `${total} tasks in all are more than the ${LIMITS.tasksPerJob} of one job: split it`]
   }
+}
+
+/** Those of the workflow as a whole. Until they are mended, to look at each step could take too long. */
+function* outlineConflicts(spec: JobSpec, steps: StepSpec[]): Generator<Conflict> {
+  for (const field of OF_STEPS_ONLY) {
+    if (spec[field] !== undefined) yield [[field], `a workflow has no ${field} of its own: move it into a step`]
+  }
+  if (steps.length === 0) yield [['steps'], 'a workflow needs at least one step']
+  const files = steps.reduce((sum, step) => sum + step.inputs.length, spec.inputs.length)
+  if (files > LIMITS.inputFilesPerJob || spec.inputs.length * steps.length > LIMITS.needsPerJob) {
+    yield [['steps'], 'the steps have more input files than one job takes: pack them into archives']
+  }
+  const excess = excessOfSteps(spec, steps)
+  if (excess) yield [['steps'], excess]
+}
+
+/** Gives a step's conflict its place in the workflow. The inputs that follow the step's own are the workflow's. */
+function inStep(name: string, { inputs }: StepSpec, [path, message]: Conflict): Conflict {
+  const shared = path[0] === 'inputs' ? Number(path[1]) - inputs.length : -1
+  return [shared >= 0 ? ['inputs', shared] : ['steps', name, ...path], message]
 }
 
 function* needConflicts(
   step: StepSpec,
   inputs: SpecInput[],
-  own: number | undefined,
+  own: number,
   counts: Map<string, number>,
 ): Generator<Conflict> {
   for (const [at, { step: name, taskByTask }] of step.needs.entries()) {
@@ -78,6 +94,7 @@ function* needConflicts(
       yield [['needs', at], `task by task takes steps of one size, but this has ${own} tasks and ${name} has ${other}`]
     }
   }
+  if (inputs.length === 0) return
   const needed = new Set(step.needs.map((need) => need.step))
   for (const [at, { path }] of inputs.entries()) {
     const [folder = '', index] = path.split('/')
@@ -87,14 +104,18 @@ function* needConflicts(
   }
 }
 
-function* conflicts(spec: JobSpec, what = 'job'): Generator<Conflict> {
-  if (spec.repeat) yield [['repeat'], 'only steps can be repeated: add steps, or use array']
+/** `workdir` and `inputs` come apart, as a step may have them from its workflow. */
+function* taskConflicts(
+  spec: JobSpec | StepSpec,
+  { workdir, inputs }: Pick<JobSpec, 'workdir' | 'inputs'>,
+  what: 'job' | 'step',
+): Generator<Conflict> {
   if (!spec.command && !spec.script) yield [['command'], `a ${what} needs a command or a script`]
   if (spec.command && spec.script) yield [['script'], 'give command or script, not both']
   if (spec.batchScript && !spec.script) yield [['batchScript'], 'this describes a script: give one, or remove it']
   if (spec.command?.[0] === '') yield [['command', 0], "the program's name is empty"]
   if (spec.array && spec.sweep) yield [['sweep'], 'give array or sweep, not both']
-  if (spec.workdir && (spec.inputs.length > 0 || spec.outputs)) {
+  if (workdir && (inputs.length > 0 || spec.outputs)) {
     yield [
       ['workdir'],
       `a ${what} with workdir runs in place, so no files travel: remove inputs and outputs, or workdir`,
@@ -110,11 +131,15 @@ function* conflicts(spec: JobSpec, what = 'job'): Generator<Conflict> {
   if (spec.sweep) yield* sweepConflicts(spec.sweep)
   const oddSize = spec.size && sizeConflict(spec.size, spec.sweep, count)
   if (oddSize) yield [['size'], oddSize]
-  yield* inputConflicts(spec.inputs)
+  if (inputs.length > 1) yield* inputConflicts(inputs)
+}
+
+function parametersOf(sweep: JobSpec['sweep']): string[] {
+  return Object.keys((Array.isArray(sweep) ? sweep[0] : sweep) ?? {})
 }
 
 function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Conflict> {
-  const names = Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)
+  const names = parametersOf(sweep)
   if (names.length === 0) yield [['sweep'], 'a sweep needs at least one parameter']
   if (names.length > LIMITS.sweepParameters)
     yield [['sweep'], `a sweep has at most ${LIMITS.sweepParameters} parameters`]
@@ -123,7 +148,9 @@ function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Confli
     yield [['sweep'], 'two parameters differ only in case, and would share one PEERBATCH_PARAM_ variable: rename one']
   }
   if (!Array.isArray(sweep)) return
-  const odd = sweep.findIndex((row) => Object.keys(row).length !== names.length || !names.every((name) => name in row))
+  const odd = sweep.findIndex(
+    (row) => Object.keys(row).length !== names.length || !names.every((name) => Object.hasOwn(row, name)),
+  )
   if (odd >= 0) yield [['sweep', odd], `every row needs the parameters of the first: ${names.join(', ')}`]
 }
 

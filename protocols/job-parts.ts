@@ -1,4 +1,4 @@
-/** What follows from a spec: its steps as jobs, all of its inputs, and the number of its tasks. */
+/** What follows from a spec: its steps as jobs, all of its inputs, and the number and time limit of its tasks. */
 import { parseArray } from './array-notation.ts'
 import type { JobSpec, Placement, SpecInput, StepSpec } from './job-spec.ts'
 import { roundsOf } from './steps.ts'
@@ -11,8 +11,7 @@ export function specOfStep({ steps = {}, repeat: _repeat, after: _after, ...shar
     ...shared,
     ...Object.fromEntries(given),
     env: { ...shared.env, ...step.env, PEERBATCH_STEP: name },
-    // The workflow's own inputs do not keep a step from running in place.
-    inputs: step.workdir ? step.inputs : [...step.inputs, ...shared.inputs],
+    inputs: inputsOfStep(shared, step),
     resources: overlaid(shared.resources, step.resources),
     requires: {
       ...overlaid(shared.requires, step.requires),
@@ -20,6 +19,14 @@ export function specOfStep({ steps = {}, repeat: _repeat, after: _after, ...shar
     },
     placement: placementOfStep(shared.placement, step.placement),
   }
+}
+
+/** The workflow's own inputs do not keep a step from running in place. */
+export function inputsOfStep(
+  workflow: Pick<JobSpec, 'inputs'>,
+  step: Pick<StepSpec, 'inputs' | 'workdir'>,
+): SpecInput[] {
+  return step.workdir ? step.inputs : [...step.inputs, ...workflow.inputs]
 }
 
 /** A step that excludes a site of its own must not thereby let its files go to one that its workflow excludes. */
@@ -37,6 +44,11 @@ function overlaid<T extends object>(below: T, above: T): T {
 /** Those of the job and of its steps. */
 export function allInputs({ inputs, steps = {} }: JobSpec): SpecInput[] {
   return [...inputs, ...Object.values(steps).flatMap((step) => step.inputs)]
+}
+
+/** How long one task may run. Infinity if the spec sets no limit. */
+export function limitMsOf({ resources }: JobSpec): number {
+  return 1000 * (resources.timeSeconds ?? Infinity)
 }
 
 export function countTasks(spec: Pick<JobSpec, 'array' | 'sweep' | 'steps' | 'repeat'>): number {

@@ -64,17 +64,16 @@ export type Resources = z.infer<typeof Resources>
 const NODE_NAMES = new Map(Object.entries({ x86_64: 'x64', amd64: 'x64', aarch64: 'arm64', macos: 'darwin' }))
 const PlatformName = z
   .string()
+  .toLowerCase()
   .min(1)
   .max(LIMITS.nameLength)
-  .toLowerCase()
   .transform((name) => NODE_NAMES.get(name) ?? name)
 
-export const Requirements = z.strictObject({
+const Requirements = z.strictObject({
   os: PlatformName.optional(),
   arch: PlatformName.optional(),
   labels: Labels.optional(),
 })
-export type Requirements = z.infer<typeof Requirements>
 
 export const Placement = z.strictObject({
   sites: z

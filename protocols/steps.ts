@@ -108,10 +108,10 @@ function* nameConflicts({ steps = {}, repeat = [] }: Graph): Generator<Conflict>
 
 function cycleConflict(graph: Graph, cycle: Link[]): Conflict {
   const { step, at } = cycle.at(-1) as Link
-  const links = cycle.map((link) => `${link.step} needs ${needsOf(graph, link.step)[link.at]?.step}`)
-  const isClosed = cycle.every((link) =>
-    cycle.some((other) => needsOf(graph, other.step)[other.at]?.step === link.step),
-  )
+  const neededBy = (link: Link): string | undefined => needsOf(graph, link.step)[link.at]?.step
+  const links = cycle.map((link) => `${link.step} needs ${neededBy(link)}`)
+  const needed = new Set(cycle.map(neededBy))
+  const isClosed = cycle.every((link) => needed.has(link.step))
   const fix = isClosed
     ? 'remove one of these needs; for a loop, use repeat'
     : 'a step outside a repeated group runs before its first round or after its last, so repeat it with the group'
@@ -159,9 +159,12 @@ interface Link {
 
 function sortSteps(graph: Graph): { blocks: Block[] } | { cycle: Link[] } {
   const linksOf = (step: string): (Link & { to: string })[] =>
-    needsOf(graph, step).flatMap((need, at) => (need.previousRound ? [] : [{ step, at, to: need.step }]))
+    needsOf(graph, step)
+      .map((need, at) => (need.previousRound ? undefined : { step, at, to: need.step }))
+      .filter((link) => link !== undefined)
   const steps = depthFirst(Object.keys(graph.steps ?? {}), linksOf)
   if ('cycle' in steps) return steps
+  if (!graph.repeat) return { blocks: steps.order.map((step) => ({ steps: [step] })) }
 
   const blockOf = new Map<string, Block>(steps.order.map((step) => [step, { steps: [] }]))
   for (const { steps: names, rounds } of graph.repeat ?? []) {

@@ -28,7 +28,7 @@ export function parseDeadline(text: string): { afterSeconds: number } | { atMs: 
   const atMs = Date.parse(text.trim())
   // Date.parse rolls 30 February over into March.
   const day = text.trim().slice(0, 10)
-  if (hasZone && !Number.isNaN(atMs) && new Date(day).toISOString().startsWith(day)) return { atMs }
+  if (hasZone && !Number.isNaN(atMs) && new Date(day).toJSON()?.startsWith(day)) return { atMs }
   throw new NotationError(
     `"${text}" is not a date and time with a zone: write 2027-03-01T18:00Z, or a duration such as 2h`,
   )
@@ -42,7 +42,9 @@ export function parseSize(text: string): number {
   const match = SIZE.exec(text.trim())
   if (!match) throw new NotationError(`"${text}" is not a size: give a number and a unit, as in 512M or 4G`)
   const power = match[2] ? SIZE_PREFIXES.indexOf(match[2].toUpperCase()) + 1 : 0
-  return Math.ceil(Number(match[1]) * 1024 ** power)
+  const bytes = Math.ceil(Number(match[1]) * 1024 ** power)
+  if (!Number.isSafeInteger(bytes)) throw new NotationError(`"${text}" is too large: give a size below 8P`)
+  return bytes
 }
 
 const RATE = new RegExp(`^${NUMBER} ?([kKmMgG])?(?:([Bb]its?|b)|(i?B))?(?:/s|ps)?$`)

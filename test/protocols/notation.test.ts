@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import { parseArray } from '../../protocols/array-notation.ts'
 import { JobSpec } from '../../protocols/job-spec.ts'
 import { PeerMessage } from '../../protocols/peer.ts'
+import { graphConflicts } from '../../protocols/steps.ts'
 import { formatDuration, formatSize, NotationError, parseDuration, parseSize } from '../../protocols/units.ts'
 import { TaskList } from '../../src/jobs/parameters.ts'
 
@@ -17,6 +18,22 @@ test('durations and sizes read as people type them', () => {
 
 test.each(['90', '1:30'])('the time %s is refused as ambiguous', (text) => {
   expect(() => parseDuration(text)).toThrow('ambiguous')
+})
+
+test.each([
+  [{ array: '1 2 3' }, 'is not an array'],
+  [{ resources: { memory: '99999999999P' } }, 'is too large'],
+  [{ requires: { os: 'İ'.repeat(200) } }, 'requires'],
+  [{ deadline: '2027-01-001 18:00Z' }, 'is not a date'],
+  [{ sweep: [{ constructor: 1 }, { other: 1 }] }, 'every row needs'],
+])('%j is refused', (fields, why) => {
+  expect(JobSpec.safeParse({ command: ['x'], ...fields }).error?.message).toContain(why)
+})
+
+test('a cycle through the most steps that a job may have is named', () => {
+  const steps = Array.from({ length: 50_000 }, (_, at) => [`s${at}`, { needs: [{ step: `s${(at + 1) % 50_000}` }] }])
+  const [[, message]] = graphConflicts({ steps: Object.fromEntries(steps) })
+  expect(message).toMatch(/cycle \(s0 needs s1, .* and 49988 more\): remove one of these needs/)
 })
 
 test.each([parseDuration, parseSize, parseArray])('%o reads any text, or says how to write it', (parse) => {
