@@ -1,6 +1,8 @@
 /** Things to do later, on a clock that the caller supplies. Entries due at the same time run in the order made. */
 import TinyQueue from 'tinyqueue'
 
+const FEW_ENTRIES = 1_000
+
 export interface Timer {
   cancel(): void
 }
@@ -21,13 +23,17 @@ class Entry implements Timer {
   }
 }
 
+const inOrder = (a: Entry, b: Entry): number => a.atMs - b.atMs || a.order - b.order
+
 export class Agenda {
-  readonly #entries = new TinyQueue<Entry>([], (a, b) => a.atMs - b.atMs || a.order - b.order)
+  #entries = new TinyQueue<Entry>([], inOrder)
   #made = 0
+  #keptAtSweep = 0
 
   at(atMs: number, action: () => void): Timer {
     const entry = new Entry(atMs, this.#made++, action)
     if (atMs < Infinity) this.#entries.push(entry)
+    if (this.#entries.length > 2 * this.#keptAtSweep + FEW_ENTRIES) this.#sweep()
     return entry
   }
 
@@ -39,5 +45,12 @@ export class Agenda {
 
   runNext(): void {
     if (this.nextMs < Infinity) this.#entries.pop()?.action?.()
+  }
+
+  /** A far timer that is set anew every second would otherwise leave its cancelled entries here until their time. */
+  #sweep(): void {
+    const pending = this.#entries.data.filter((entry) => entry.action)
+    this.#entries = new TinyQueue(pending, inOrder)
+    this.#keptAtSweep = pending.length
   }
 }
