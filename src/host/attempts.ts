@@ -9,6 +9,7 @@
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { Referral } from '../../protocols/peer.ts'
 import { give, roomFor, take } from '../estimates/room.ts'
+import { outputsOf } from './file-access.ts'
 import type { Pool } from './pool.ts'
 import {
   type AttemptRecord,
@@ -53,6 +54,7 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
     host.forecasts.clear()
     host.mayStart = true
   } else if (record.state.phase !== 'ended') countRunning(host, placement)
+  else openOutputs(attempt)
   return attempt
 }
 
@@ -141,6 +143,7 @@ export function end(host: Host, attempt: Attempt, outcome: Outcome, referral?: R
   noteEnding(host, attempt, outcome.ranMs)
   vacate(host, attempt)
   become(host, attempt, { phase: 'ended', outcome, referral, sinceMs: host.context.nowMs })
+  openOutputs(attempt)
   report(host, attempt)
 }
 
@@ -149,6 +152,7 @@ export function drop(host: Host, attempt: Attempt): void {
   const { record, placement } = attempt
   noteEnding(host, attempt)
   vacate(host, attempt)
+  for (const output of outputsOf(attempt)) placement.guest.outputs.delete(output)
   host.attempts.delete(record.id)
   placement.attempts.delete(record.task.task)
   host.context.effects.write({ kind: 'delete-attempt', record })
@@ -180,6 +184,10 @@ function amend(host: Host, attempt: Attempt, lodging: Lodging): void {
 /** What the batch system is to do with an attempt that is no longer wanted there. */
 export function orderFor(lodging: Lodging | undefined): 'kill' | 'withdraw' | undefined {
   return lodging?.cancelled ? 'kill' : lodging?.withdrawal && 'withdraw'
+}
+
+function openOutputs(attempt: Attempt): void {
+  for (const output of outputsOf(attempt)) attempt.placement.guest.outputs.add(output)
 }
 
 function countRunning(host: Host, placement: Placement): void {

@@ -5,11 +5,13 @@ import type { Attempt, Host } from './state.ts'
 
 /** A home reads only what its own ended attempts made. */
 export function isOutputFor(host: Host, home: SiteId, job: JobId, sha256: Sha256): boolean {
-  for (const placement of host.guests.get(home)?.placements.values() ?? []) {
-    if (placement.record.job !== job) continue
-    for (const attempt of placement.attempts.values()) if (outputHashes(attempt)?.has(sha256)) return true
-  }
-  return false
+  return host.guests.get(home)?.outputs.has(`${job} ${sha256}`) === true
+}
+
+/** The attempt's entries in `Guest.outputs`. It has none before its end, nor if this site is its home. */
+export function outputsOf({ record: { state }, placement }: Attempt): string[] {
+  if (state.phase !== 'ended' || !placement.isGuest) return []
+  return blobsOf(state.outcome).map(({ sha256 }) => `${placement.record.job} ${sha256}`)
 }
 
 /** A worker reads only the inputs of the attempts that it has been given. */
@@ -21,10 +23,4 @@ export function isInputOn(host: Host, worker: WorkerId, sha256: Sha256): boolean
     )
     return attempt.inputHashes.has(sha256)
   })
-}
-
-function outputHashes(attempt: Attempt): Set<Sha256> | undefined {
-  const { state } = attempt.record
-  if (state.phase === 'ended') attempt.outputHashes ??= new Set(blobsOf(state.outcome).map((blob) => blob.sha256))
-  return attempt.outputHashes
 }

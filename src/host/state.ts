@@ -8,6 +8,7 @@ import type { Context } from '../context.ts'
 import type { Demand } from '../estimates/backfill.ts'
 import type { Forecast } from '../estimates/forecast.ts'
 import type { Room } from '../estimates/room.ts'
+import { Multiset } from '../multiset.ts'
 import type { Transfers } from '../transfers.ts'
 import type { Pool } from './pool.ts'
 import { Queue } from './queue.ts'
@@ -19,6 +20,8 @@ export interface Guest {
   placements: Map<number, Placement>
   /** How many of its attempts wait. */
   queued: number
+  /** The files that its ended attempts made, by job and hash. */
+  outputs: Multiset<string>
   /** An upper bound on what is held for it. It only grows, and is counted afresh when it reaches a limit. */
   heldAtMost?: Holdings
   reminder?: Timer
@@ -56,7 +59,6 @@ export interface Attempt {
   /** Since when a batch system has left it waiting beside room that would hold it. */
   passedOverMs?: number
   inputHashes?: Set<Sha256>
-  outputHashes?: Set<Sha256>
 }
 
 /** An inform that this host could not satisfy. */
@@ -120,7 +122,7 @@ export class Host {
   }
 
   addGuest(record: GuestRecord): Guest {
-    const guest = { record, placements: new Map(), queued: 0 }
+    const guest = { record, placements: new Map(), queued: 0, outputs: new Multiset<string>() }
     this.guests.set(record.home.id, guest)
     return guest
   }

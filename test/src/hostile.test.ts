@@ -12,8 +12,8 @@ const SHAPE = { cpus: 1, memoryMiB: 0, gpus: 0 }
 const SUCCESS = { phase: 'ended', outcome: { result: 'succeeded' } }
 
 /** The last site's core is off, and the test speaks for it. */
-function withRogue(plans) {
-  const world = federation([...plans, 1])
+function withRogue(plans, options) {
+  const world = federation([...plans, 1], options)
   const rogue = world.sites.at(-1)
   rogue.crash()
   const say = (to, message) => to.receive(rogue, [PeerMessage.parse(message)])
@@ -150,6 +150,31 @@ describe('a home that lies', () => {
     say(sites[0], assignment(1, { template, tasks }))
     runFor(SECOND)
     expect([runs, heard('report')[0].attempts[0].outcome.reason]).toEqual([[], expect.stringMatching(/too long/)])
+  })
+
+  test('reads an output only under its own job, and only until it has settled all that made it', () => {
+    const outcome = { result: 'succeeded', outputs: [{ path: 'out', sha256: HASH, sizeBytes: 1 }] }
+    const world = withRogue([2], { behave: () => ({ outcome }) })
+    const {
+      sites: [host],
+      say,
+      runFor,
+      rogue,
+    } = world
+    const mayRead = (job) => {
+      host.files.add(HASH)
+      return host.serves(rogue.member, job, HASH)
+    }
+    for (const placement of [1, 2]) say(host, assignment(placement))
+    expect(mayRead('x')).toBe(false)
+    runFor(2 * SECOND)
+    restart(host, world)
+    expect(mayRead('y')).toBe(false)
+    for (const placement of [1, 2]) {
+      expect(mayRead('x')).toBe(true)
+      say(host, { type: 'settle', attempts: [{ job: 'x', placement, task: 0 }] })
+    }
+    expect(mayRead('x')).toBe(false)
   })
 
   test('cannot pile up placement numbers', () => {

@@ -1,5 +1,6 @@
 /** What a stage keeps in memory because it needs others task by task. feeding.ts moves its tasks along. */
 import type { Sha256 } from '../../../protocols/ids.ts'
+import { Multiset } from '../../multiset.ts'
 import type { TaskRecord } from '../records.ts'
 
 export class Following {
@@ -7,8 +8,8 @@ export class Following {
   readonly unread = new Set<TaskRecord>()
   /** Set while a read is under way. */
   readInEpoch: number | undefined
-  /** How many live tasks have each file as an input. */
-  readonly #uses = new Map<Sha256, number>()
+  /** Those of its live tasks. */
+  readonly #inputs = new Multiset<Sha256>()
 
   await(task: TaskRecord): TaskRecord {
     task.awaits = true
@@ -23,20 +24,16 @@ export class Following {
   /** For a task that has come from disk, or has just been given its inputs. */
   load(task: TaskRecord): void {
     this.recheck(task)
-    for (const { sha256 } of task.inputs ?? []) this.#uses.set(sha256, (this.#uses.get(sha256) ?? 0) + 1)
+    for (const { sha256 } of task.inputs ?? []) this.#inputs.add(sha256)
   }
 
   forget(task: TaskRecord): void {
-    for (const { sha256 } of task.inputs ?? []) {
-      const uses = (this.#uses.get(sha256) ?? 0) - 1
-      if (uses > 0) this.#uses.set(sha256, uses)
-      else this.#uses.delete(sha256)
-    }
+    for (const { sha256 } of task.inputs ?? []) this.#inputs.delete(sha256)
     task.inputs = task.near = undefined
     this.unread.delete(task)
   }
 
   hasInput(sha256: Sha256): boolean {
-    return this.#uses.has(sha256)
+    return this.#inputs.has(sha256)
   }
 }
