@@ -1,5 +1,5 @@
 /** CASA's assign heuristic: which of the offers get the tasks. */
-import type { Shape, Wave } from '../../protocols/peer.ts'
+import type { Offer, Shape, Wave } from '../../protocols/peer.ts'
 import type { Context } from '../context.ts'
 import { expectedRunMs } from '../estimates/run-time.ts'
 import { stagingMs } from './default-policy.ts'
@@ -48,6 +48,11 @@ export function award(candidates: Candidate[], count: number, shape: Shape, cont
     left -= taken
   }
   return awards.filter(({ waves }) => waves.length > 0)
+}
+
+/** How many tasks the offer would start at once. */
+export function freeNow({ waves: [first] }: Offer): number {
+  return first?.startMs === 0 ? first.count : 0
 }
 
 export function taskCount(waves: Wave[]): number {

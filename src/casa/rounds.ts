@@ -7,6 +7,7 @@ import type { Accept, Decline, Inform, Offer, Refusal, Request } from '../../pro
 import type { Timer } from '../agenda.ts'
 import type { Context } from '../context.ts'
 import { RULES } from '../settings.ts'
+import { freeNow } from './assign.ts'
 
 type Bookkeeping = 'round' | 'oldestRound' | 'asked'
 export type Question = Omit<Request, Bookkeeping> | Omit<Inform, Bookkeeping>
@@ -87,7 +88,7 @@ export class Rounds {
 
   #hasHeardEnough({ awaited, answers, silenceIsAnswer }: Round): boolean {
     if (awaited.size === 0) return true
-    if (silenceIsAnswer) return answers.bids.some((bid) => bid.offer.waves[0]?.startMs === 0)
+    if (silenceIsAnswer) return answers.bids.some((bid) => freeNow(bid.offer) > 0)
     return answers.bids.length > 0 && [...awaited].every((site) => this.#context.neighbours.late.has(site))
   }
 

@@ -11,17 +11,22 @@ type Waiter = Job | Workflow
 /** The waiters whose turn will never come, each with the reason. */
 export type Unmet = Map<Waiter, string>
 
-function holds({ when }: AwaitedJob, progress: JobProgress): boolean {
-  const state = jobState(progress)
-  if (when === 'succeeded') return state === 'succeeded'
-  if (when === 'failed') return hasEnded(state) && state !== 'succeeded'
+/** A job that has ended without a start counts too, as it will never have one. */
+function hasStarted(progress: JobProgress): boolean {
   const { running, succeeded, failed } = progress.counts
-  return hasEnded(state) || (when === 'started' && running + succeeded + failed > 0)
+  return running + succeeded + failed > 0 || hasEnded(jobState(progress))
+}
+
+function holds({ when }: AwaitedJob, progress: JobProgress): boolean {
+  if (when === 'started') return hasStarted(progress)
+  const state = jobState(progress)
+  return hasEnded(state) && (when === 'ended' || (when === 'succeeded') === (state === 'succeeded'))
 }
 
 export function enlist(home: Home, waiter: Waiter): void {
-  for (const { job } of waiter.progress.awaiting ?? []) {
-    home.waiters.set(job, (home.waiters.get(job) ?? new Set()).add(waiter))
+  for (const { job, when } of waiter.progress.awaiting ?? []) {
+    const waiters = when === 'started' ? home.awaitingStart : home.awaitingEnd
+    waiters.set(job, (waiters.get(job) ?? new Set()).add(waiter))
   }
 }
 
@@ -31,34 +36,34 @@ export function awaitJobs(home: Home, waiter: Waiter, earlier: JobProgress[]): U
   const unmet: Unmet = new Map()
   if (after.length === 0) return unmet
   waiter.progress.awaiting = after
-  enlist(home, waiter)
   for (const id of new Set(after.map(({ job }) => job))) {
     const progress = home.submitted(id)?.progress ?? earlier.find((job) => job.id === id)
     judge(home, waiter, id, progress, unmet)
   }
+  if (unmet.size === 0) enlist(home, waiter)
   return unmet
 }
 
-/** For a job whose progress has changed. */
+/** For a job whose progress has changed. Those that await it are looked at once, when it has come far enough. */
 export function tellWaiters(home: Home, progress: JobProgress): Unmet {
   const { id } = progress
   const unmet: Unmet = new Map()
-  for (const waiter of home.waiters.get(id) ?? []) judge(home, waiter, id, progress, unmet)
+  const tell = (waiters: Map<JobId, Set<Waiter>>): void => {
+    for (const waiter of waiters.get(id) ?? []) judge(home, waiter, id, progress, unmet)
+    waiters.delete(id)
+  }
+  if (hasStarted(progress)) tell(home.awaitingStart)
+  if (hasEnded(jobState(progress))) tell(home.awaitingEnd)
   return unmet
 }
 
 function judge(home: Home, waiter: Waiter, id: JobId, progress: JobProgress | undefined, unmet: Unmet): void {
+  if (waiter.progress.cancelled) return
   const { awaiting = [] } = waiter.progress
   const left = awaiting.filter((awaited) => awaited.job !== id || !progress || !holds(awaited, progress))
   const open = left.find(({ job }) => job === id)
   const state = progress && jobState(progress)
-  const isOver = !state || hasEnded(state)
-  if (!open || isOver) {
-    home.waiters.get(id)?.delete(waiter)
-    if (home.waiters.get(id)?.size === 0) home.waiters.delete(id)
-  }
-  if (waiter.progress.cancelled) return
-  if (open && isOver) {
+  if (open && (!state || hasEnded(state))) {
     const fate = state === undefined ? 'was deleted' : state === 'cancelled' ? 'was cancelled' : state
     unmet.set(waiter, `it was to run once job ${id} had ${open.when}, and that job ${fate}`)
   } else if (left.length < awaiting.length) {

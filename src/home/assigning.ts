@@ -6,7 +6,7 @@ import { describeBatchScript } from '../jobs/batch-script.ts'
 import { listingBytes, pages } from '../paging.ts'
 import { RULES } from '../settings.ts'
 import { Allotment } from './caps.ts'
-import type { Job } from './job.ts'
+import { heldIn, type Job } from './job.ts'
 import { headroom } from './objectives.ts'
 import type { OpenAttempt, TaskRecord } from './records.ts'
 import type { Home, Link } from './state.ts'
@@ -14,7 +14,7 @@ import { open } from './tasks.ts'
 import { mustYield } from './workflow/lines.ts'
 import { noteSent } from './workflow/staging.ts'
 
-/** More than a field's punctuation, so that a page also keeps to the limit on a frame's values. */
+/** What a parameter weighs beyond its text. It is generous, as a frame is also limited in how many values it holds. */
 const FIELD_BYTES = 16
 
 /** The offer that an assignment takes up. A top-up has none. */
@@ -43,7 +43,7 @@ export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], 
   const { effects, settings, nowMs } = home.context
   const link = home.link(host)
   const share = job.share(host, nowMs)
-  if (share.tally.queued + share.tally.running === 0) share.activeMs = nowMs
+  if (heldIn(share) === 0) share.activeMs = nowMs
   job.progress.obstacle = undefined
   job.chunk.placed += tasks.length
 
@@ -127,7 +127,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
       env,
       outputs,
       workdir,
-      batch: link.record.host.id === home.context.self.id ? batch : undefined,
+      batch: home.isOwn(link.record.host) ? batch : undefined,
       batchScript: describeBatchScript(job.record.spec, job.record.name, job.list),
       inputs: job.inputs.shared,
       patient: whenUnreachable === 'wait' || undefined,

@@ -4,13 +4,14 @@
  */
 import type { SiteCapChanges, SiteCaps } from '../../protocols/goals.ts'
 import type { Member } from '../../protocols/ids.ts'
+import { limitMsOf } from '../../protocols/job-parts.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { parseDuration } from '../../protocols/units.ts'
 import { runMsAt } from '../objectives/pace.ts'
 import { RULES } from '../settings.ts'
 import type { Job } from './job.ts'
-import type { OpenAttempt, TaskRecord } from './records.ts'
-import { type Flight, flightsAt, type Home } from './state.ts'
+import { type OpenAttempt, type TaskRecord, tallyAt } from './records.ts'
+import type { Flight, Home } from './state.ts'
 import { callOff, refresh } from './tasks.ts'
 
 /** A task that is told to stop may take this long to do so. */
@@ -38,15 +39,17 @@ export function cpusOf({ record }: Job): number {
   return cpus * nodes
 }
 
-const limitMsOf = ({ record }: Job): number => 1000 * (record.spec.resources.timeSeconds ?? Infinity)
-const mostMsOf = (job: Job, { allowedMs }: OpenAttempt): number => (allowedMs ?? limitMsOf(job)) + STOPPING_MS
+/** The longest that the attempt can hold its CPUs. */
+function mostMsOf(job: Job, { allowedMs }: OpenAttempt): number {
+  return (allowedMs ?? limitMsOf(job.record.spec)) + STOPPING_MS
+}
 
 function usedMsAt(job: Job, site: string): number {
   return job.whole.progress.sites.find(({ name }) => name === site)?.cpuMs ?? 0
 }
 
 function flightsUnderCap(home: Home, job: Job, host: Member): Flight[] {
-  return [...flightsAt(home.link(host))].filter((flight) => flight.job.whole === job.whole && !flight.attempt.isRented)
+  return [...(home.link(host).byJob.get(job.whole) ?? [])].filter((flight) => !flight.attempt.isRented)
 }
 
 function unreservedMs(job: Job, site: string, flights: Flight[]): number {
@@ -98,7 +101,7 @@ export class Allotment {
 
   /** How long the task may run there, if there is room for it. Without a task, for one of the mean size. */
   take(task?: TaskRecord): number | undefined {
-    const limitMs = limitMsOf(this.#job)
+    const limitMs = limitMsOf(this.#job.record.spec)
     const expectedMs = this.#expectedMs * (task ? this.#job.sizeOf(task.task) : 1)
     const neededMs = Math.min(limitMs, Math.max(MARGIN * expectedMs, 2 * (task?.cutMs ?? 0), LEAST_ALLOWED_MS))
     const partMs = this.#leftMs / Math.max(1, this.#places) - STOPPING_MS
@@ -119,7 +122,10 @@ export function roomUnderCap(home: Home, job: Job, host: Member, most: number): 
   const allotment = Allotment.at(home, job, host)
   if (!allotment) return most
   let room = 0
-  for (const task of job.waiting) if (room < most && allotment.take(task) !== undefined) room++
+  for (const task of job.waiting) {
+    if (room >= most) break
+    if (allotment.take(task) !== undefined) room++
+  }
   for (let left = job.untouched; left > 0 && room < most && allotment.take() !== undefined; left--) room++
   return room
 }
@@ -131,13 +137,13 @@ export function spend(home: Home, { job, task, attempt }: Flight, ranMs: number 
   const seenMs = home.context.nowMs - (task.startedMs ?? home.context.nowMs)
   const usedMs = ranMs ?? (attempt.allowedMs === undefined ? Math.min(mostMs, seenMs) : mostMs)
   // A workflow's own tally, as its sum over stages would be a turn behind.
-  const tally = job.whole.tally(attempt.host.name)
+  const tally = tallyAt(job.whole.progress, attempt.host.name)
   tally.cpuMs = (tally.cpuMs ?? 0) + cpusOf(job) * usedMs
 }
 
 /** Whether it was the cap that ended the attempt, and not the task's own limit. */
 export function wasCut({ job, attempt: { allowedMs } }: Flight, { result, reason, ranMs = 0 }: Outcome): boolean {
-  if (allowedMs === undefined || allowedMs + 1 > limitMsOf(job)) return false
+  if (allowedMs === undefined || allowedMs + 1 > limitMsOf(job.record.spec)) return false
   return result === 'failed' && reason?.startsWith('time limit') === true && ranMs >= 0.95 * allowedMs
 }
 

@@ -43,7 +43,7 @@ export function bySize(home: Home, job: Job, count: number, first: 'largest' | '
     .map(({ task }) => task)
 }
 
-/** So is a host that starts nothing for a long while, where a large task would be left for last. */
+/** A host that will start nothing for a long while counts as slow too, as a large task would be left for last there. */
 function isSlow(home: Home, { paces, shares, cappedSites, meanRunMs = 0 }: Job, host: Member): boolean {
   const own = shares.get(host.id)
   if (own?.tally.running === 0 && own.offeredStartMs - home.context.nowMs > meanRunMs) return true

@@ -1,6 +1,7 @@
 /** What users ask of their home. */
 
 import type { JobId } from '../../protocols/ids.ts'
+import type { Resources } from '../../protocols/job-spec.ts'
 import { append } from '../effects.ts'
 import type { Event } from '../events.ts'
 import { withResources } from '../jobs/batch-script.ts'
@@ -8,6 +9,7 @@ import { awaitJobs, type Unmet } from './after.ts'
 import { changedCaps } from './caps.ts'
 import { Job } from './job.ts'
 import { freshProgress, hasEnded, type JobProgress, type JobRecord, type StoredJob } from './records.ts'
+import { beginSearch } from './search.ts'
 import { recall } from './set-aside.ts'
 import { type Home, keyOf } from './state.ts'
 import { close, conclude, flightsOf, reopen } from './tasks.ts'
@@ -19,7 +21,7 @@ export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = [
   home.note(job, { type: 'submitted', tasks: job.unfinished })
   if (job instanceof Job) {
     home.jobs.set(record.id, job)
-    home.wake(job)
+    beginSearch(home, job)
   }
   cancelUnmet(home, awaitJobs(home, job, earlier))
 }
@@ -64,23 +66,29 @@ function awaitAgain(home: Home, { record, progress }: StoredJob, earlier: JobPro
 }
 
 export function retry(home: Home, { job: stored, resources, earlier = [] }: Event & { type: 'retry' }): void {
-  if (stored.progress.unmet) return home.submitted(stored.record.id) ? undefined : awaitAgain(home, stored, earlier)
+  if (stored.progress.unmet) {
+    if (home.submitted(stored.record.id)) return
+    return awaitAgain(home, { ...stored, record: resized(home, stored.record, resources) }, earlier)
+  }
   if (stored.record.spec.steps) return retryWorkflow(home, stored, resources)
   const job = home.jobs.get(stored.record.id) ?? new Job(stored.record, home.experience, stored.progress)
   // New resources also go to tasks that are pending, perhaps for want of a site that fits the old ones.
   const resizes = job.progress.counts.pending > 0 && resources !== undefined
   if (job.progress.cancelled || (stored.tasks.length === 0 && !resizes && !job.progress.held)) return
   home.jobs.set(job.record.id, job)
-  if (resources) {
-    const { spec } = job.record
-    job.record = { ...job.record, spec: withResources(spec, resources) }
-    home.context.effects.write({ kind: 'job', record: job.record })
-  }
+  job.record = resized(home, job.record, resources)
   job.progress.held = job.progress.firstFailure = job.progress.endedMs = undefined
   for (const share of job.shares.values()) share.setbacks = 0
   for (const task of stored.tasks) reopen(home, job, job.tasks.get(task.task) ?? task)
   home.note(job, { type: 'retried', tasks: stored.tasks.length })
   home.wake(job)
+}
+
+function resized(home: Home, old: JobRecord, resources: Resources | undefined): JobRecord {
+  if (!resources) return old
+  const record = { ...old, spec: withResources(old.spec, resources) }
+  home.context.effects.write({ kind: 'job', record })
+  return record
 }
 
 export function update(home: Home, event: Event & { type: 'update' }): void {
@@ -99,9 +107,10 @@ export function update(home: Home, event: Event & { type: 'update' }): void {
   home.workflows.get(id)?.refreshStages()
   for (const [each, tenancy] of tenancies) {
     home.changed.add(each)
-    if (siteCaps) home.wake(each)
+    const rentsOtherwise = each.shape.tenancy !== tenancy
+    if (siteCaps || (rentsOtherwise && each.placeable > 0)) home.wake(each)
     // Tasks that are queued carry the old word on whether they may use instances.
-    if (each.shape.tenancy !== tenancy) for (const share of each.shares.values()) recall(home, each, share)
+    if (rentsOtherwise) for (const share of each.shares.values()) recall(home, each, share)
   }
 }
 

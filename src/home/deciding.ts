@@ -1,13 +1,13 @@
 /** The end of a round of requests: which offers the home takes up, within each host's objective and standing. */
-import type { Member, SiteId } from '../../protocols/ids.ts'
-import { type Award, award, type Candidate, taskCount } from '../casa/assign.ts'
+import type { SiteId } from '../../protocols/ids.ts'
+import { type Award, award, type Candidate, freeNow, taskCount } from '../casa/assign.ts'
 import type { Answers, Bid } from '../casa/rounds.ts'
 import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { assign, placeable } from './assigning.ts'
 import { roomUnderCap } from './caps.ts'
 import { nextTasks } from './choosing.ts'
-import type { Job } from './job.ts'
+import { heldIn, type Job } from './job.ts'
 import { headroom, noteOffer, renewObjectives } from './objectives.ts'
 import { allowance } from './set-aside.ts'
 import type { Home } from './state.ts'
@@ -28,19 +28,16 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
   if (job.paces) weighOffers(home, job, asked, bids)
 
   // A task goes back to where it went wrong only for want of another offer.
-  const avoiding = (site: Member): Member | undefined => (bids.length > 1 ? site : undefined)
-  const awards = choose(
-    home,
-    job,
-    bids.map((bid) => candidate(home, job, bid, avoiding(bid.site))),
-  )
+  const hasChoice = bids.length > 1
+  const candidates = bids.map((bid) => candidate(home, job, bid, hasChoice))
+  const awards = choose(home, job, candidates)
   if (awards.length === 0) return
   noteAnswers(home, job, answers)
   job.search.restPeriods = 1
   // A refusal helps only if there is somewhere else to go, and only so many times.
-  const isBinding = bids.length > 1 && job.search.refusals < RULES.refusalsBeforeSettling
+  const isBinding = hasChoice && job.search.refusals < RULES.refusalsBeforeSettling
   for (const { site, waves } of awards) {
-    const tasks = nextTasks(home, job, taskCount(waves), site, avoiding(site) !== undefined)
+    const tasks = nextTasks(home, job, taskCount(waves), site, hasChoice)
     if (tasks.length === 0) continue
     home.note(job, { type: 'assigned', site: site.name, tasks: tasks.length, startMs: waves[0]?.startMs ?? 0 })
     assign(home, job, site, tasks, { offer: { asker: self.id, round: answers.round }, waves, isBinding })
@@ -50,26 +47,23 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
 /** A bag's objectives count on the sites that have just offered, and no longer on idle ones that have not. */
 function weighOffers(home: Home, job: Job, asked: SiteId[], bids: Bid[]): void {
   for (const share of asked.flatMap((id) => job.shares.get(id) ?? [])) {
-    if (share.tally.queued + share.tally.running === 0) share.width = 0
+    if (heldIn(share) === 0) share.width = 0
   }
   for (const { site, offer } of bids) noteOffer(home, job, job.share(site, home.context.nowMs), offer)
   renewObjectives(home, job)
 }
 
-function candidate(home: Home, job: Job, { site, offer }: Bid, avoiding: Member | undefined): Candidate {
+function candidate(home: Home, job: Job, { site, offer }: Bid, heedsAvoid: boolean): Candidate {
   const share = job.shares.get(site.id)
-  const held = share ? share.tally.queued + share.tally.running : 0
-  const willing = job.untouched + job.waiting.size - (avoiding ? job.waiting.avoiding(avoiding.id) : 0)
-  // Objectives that have left a whole sweep with nothing to do rest on a site that is not coming.
+  const willing = job.untouched + job.waiting.size - (heedsAvoid ? job.waiting.avoiding(site.id) : 0)
+  // If a whole sweep has placed nothing, the objectives count on a site that is not coming, and are ignored.
   const isStuck = job.inFlight === 0 && job.search.restPeriods > 1
-  const [first] = offer.waves
-  const freeNow = first?.startMs === 0 ? first.count : 0
   const room = Math.min(
-    RULES.tasksPerSlot * offer.slots - held,
+    RULES.tasksPerSlot * offer.slots - heldIn(share),
     willing,
     allowance(home, job, share),
     share && !isStuck ? headroom(share) : Infinity,
-    job.paces && !(home.context.settings.bags.queuesAhead && mayQueueAhead(job)) ? freeNow : Infinity,
+    job.paces && !(home.context.settings.bags.queuesAhead && mayQueueAhead(job)) ? freeNow(offer) : Infinity,
   )
   const staging = job.workflow && stagingMs(home, job, site, job.inputs.shared.filter(isBulky))
   return { site, offer, room: roomUnderCap(home, job, site, room), stagingMs: staging }
@@ -82,15 +76,8 @@ function choose(home: Home, job: Job, candidates: Candidate[]): Award[] {
     !!job.paces && !home.context.settings.bags.queuesAhead && home.isOwn(site)
   const first = award(candidates.filter(isFirst), count, job.shape, home.context)
   const left = count - taskCount(first.flatMap(({ waves }) => waves))
-  return [
-    ...first,
-    ...award(
-      candidates.filter((other) => !isFirst(other)),
-      left,
-      job.shape,
-      home.context,
-    ),
-  ]
+  const others = candidates.filter((other) => !isFirst(other))
+  return [...first, ...award(others, left, job.shape, home.context)]
 }
 
 function noteAnswers(home: Home, job: Job, { bids, declines }: Answers): void {

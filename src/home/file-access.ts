@@ -6,9 +6,6 @@ import type { Home } from './state.ts'
 export function isInputFor(home: Home, host: SiteId, jobId: JobId, sha256: Sha256): boolean {
   const job = home.jobs.get(jobId)
   if (!job?.hasInput(sha256)) return false
-  for (const flights of home.links.get(host)?.placements.values() ?? []) {
-    const [flight] = flights.values()
-    if (flight?.job === job) return true
-  }
+  for (const flight of home.links.get(host)?.byJob.get(job.whole) ?? []) if (flight.job === job) return true
   return false
 }

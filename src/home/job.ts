@@ -2,6 +2,7 @@
 import type { InputFile } from '../../protocols/files.ts'
 import type { Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Shape, SiteFilter } from '../../protocols/peer.ts'
+import { OWNER } from '../../protocols/users.ts'
 import type { Timer } from '../agenda.ts'
 import { digest } from '../digest.ts'
 import { JobInputs, sized } from '../jobs/inputs.ts'
@@ -12,7 +13,15 @@ import type { Stage } from '../jobs/stages.ts'
 import { permits } from '../neighbours.ts'
 import type { Paces } from '../objectives/pace.ts'
 import { type Experience, type Kinds, kindsOf } from './experience.ts'
-import { freshProgress, type JobProgress, type JobRecord, RENTED, type SiteTally, type TaskRecord } from './records.ts'
+import {
+  freshProgress,
+  type JobProgress,
+  type JobRecord,
+  RENTED,
+  type SiteTally,
+  type TaskRecord,
+  tallyAt,
+} from './records.ts'
 import { Waiting } from './waiting.ts'
 import { Following } from './workflow/following.ts'
 import type { Line } from './workflow/lines.ts'
@@ -22,11 +31,12 @@ import type { Workflow } from './workflow/workflow.ts'
 export interface Share {
   host: Member
   tally: SiteTally
-  /** From the host's latest offer. */
+  /** From the host's latest offer: how many such tasks it has room for, and when it would start the first. */
   slots: number
   offeredStartMs: number
   /** How many of the job's tasks it runs at once; 0 if it would take none. */
   width: number
+  /** The most that it has run at once in the present period, which becomes its next `width`. */
   lately: { peak: number; sinceMs: number }
   /** Its tasks are taking long at present, whatever the job's mean says. */
   runsLong: boolean
@@ -40,8 +50,13 @@ export interface Share {
   setAside: boolean
 }
 
+/** How many of the job's tasks the host has now. */
+export function heldIn(share: Share | undefined): number {
+  return share ? share.tally.queued + share.tally.running : 0
+}
+
 /** The hunt for offers. One sweep asks wider and wider samples, until the tasks are placed or no site is left. */
-export interface Search {
+interface Search {
   roundIsOpen: boolean
   /** There is news since the sweep began, so the next round begins a new one. */
   restart: boolean
@@ -51,20 +66,21 @@ export interface Search {
   declines: Map<string, string>
   /** Assignments refused in a row. */
   refusals: number
-  /** It is a stage for which its line found no site. */
+  /** It is a stage that searches by itself, as its line found no site for it or it has met trouble. */
   isAlone?: boolean
+  /** How many rescheduling periods its next rest lasts, and the timer that ends the present one. */
   restPeriods: number
   rest?: Timer
 }
 
-/** An instance serves one user. Of peers, only a host that is given the job, and so the name, sees this. */
+/** Stands for the user whom an instance serves. It is no secret: a peer sees it only beside that user's name. */
 export function tenancyOf(user: string, cloud: 'any' | 'private'): number {
   return digest(`${cloud} ${user}`)
 }
 
 /** Tells a site's users apart, so that hosts can serve them in turn. The owner has no number. */
 function submitterOf({ user, aliases }: JobRecord): number | undefined {
-  return user === 'owner' ? undefined : (aliases?.user ?? digest(user) % 2 ** 24)
+  return user === OWNER ? undefined : (aliases?.user ?? digest(user) % 2 ** 24)
 }
 
 function projectOf({ spec: { project }, aliases }: JobRecord): number | undefined {
@@ -174,7 +190,7 @@ export class Job {
     return this.progress.counts.pending + this.inFlight
   }
 
-  /** As a multiple of the mean. */
+  /** The size of one task, as a multiple of the job's mean. */
   sizeOf(task: number): number {
     return this.sizes?.(task) ?? 1
   }
@@ -191,12 +207,12 @@ export class Job {
     return results > 0 ? ranMs / results : this.#learntMs
   }
 
-  /** As hosts are told it. */
+  /** What one task needs, as hosts are told it. */
   get shape(): Shape {
     return this.isFed ? { ...this.rentingShape, tenancy: undefined, renter: undefined } : this.rentingShape
   }
 
-  /** With the instances that it may use. */
+  /** The shape, with the instances that it may use. */
   get rentingShape(): Shape {
     const { resources, requires, budgetUsd, placement } = this.record.spec
     const cloud = this.record.spec.workdir ? 'never' : (placement.cloud ?? 'any')
@@ -257,19 +273,10 @@ export class Job {
     return this.stage?.followers.flatMap(({ number }) => this.workflow?.open.get(number) ?? []) ?? []
   }
 
-  tally(name: string): SiteTally {
-    let tally = this.progress.sites.find((site) => site.name === name)
-    if (!tally) {
-      tally = { name, queued: 0, running: 0, succeeded: 0, failed: 0 }
-      this.progress.sites.push(tally)
-    }
-    return tally
-  }
-
   share(host: Member, nowMs: number): Share {
     let share = this.shares.get(host.id)
     if (!share) {
-      const tally = this.tally(host.name)
+      const tally = tallyAt(this.progress, host.name)
       share = {
         host,
         tally,

@@ -4,6 +4,7 @@
  */
 import type { SiteId } from '../../protocols/ids.ts'
 import type { Offer } from '../../protocols/peer.ts'
+import { freeNow } from '../casa/assign.ts'
 import { append } from '../effects.ts'
 import { observe, type Paces, runMsAt } from '../objectives/pace.ts'
 import type { Lane } from '../objectives/split.ts'
@@ -19,15 +20,15 @@ const OVERDUE_FACTOR = 1.1
 /** Tasks that take this long gain nothing from a deep queue, which would only keep other jobs waiting. */
 const LONG_RUN_MS = 5_000
 
-export function noteOffer(home: Home, job: Job, share: Share, { slots, waves }: Offer): void {
-  const [first] = waves
-  const freeNow = first?.startMs === 0 ? first.count : 0
+export function noteOffer(home: Home, job: Job, share: Share, offer: Offer): void {
+  const { slots, waves } = offer
+  const free = freeNow(offer)
   // A host that can start all that it was asked about may be as wide as it has been before.
   const before =
-    freeNow > 0 && waves.length === 1 ? job.paces?.sites.find(({ site }) => site === share.host.name) : undefined
+    free > 0 && waves.length === 1 ? job.paces?.sites.find(({ site }) => site === share.host.name) : undefined
   share.slots = slots
-  share.width = Math.min(slots, Math.max(share.width, share.tally.running + freeNow, before?.width ?? 1))
-  share.offeredStartMs = home.context.nowMs + (first?.startMs ?? 0)
+  share.width = Math.min(slots, Math.max(share.width, share.tally.running + free, before?.width ?? 1))
+  share.offeredStartMs = home.context.nowMs + (waves[0]?.startMs ?? 0)
 }
 
 /** A host's width is the most that it lately ran at once. It narrows only if it had more to start, and did not. */

@@ -183,6 +183,15 @@ export function freshProgress(id: JobId, taskCount: number): JobProgress {
   return { id, counts, sites: [], untouchedFrom: 0, ranMs: 0, historyLength: 0 }
 }
 
+export function tallyAt({ sites }: JobProgress, name: string): SiteTally {
+  let tally = sites.find((site) => site.name === name)
+  if (!tally) {
+    tally = { name, queued: 0, running: 0, succeeded: 0, failed: 0 }
+    sites.push(tally)
+  }
+  return tally
+}
+
 export function hasEnded(state: State): boolean {
   return state === 'succeeded' || state === 'failed' || state === 'cancelled'
 }

@@ -16,6 +16,12 @@ import { Line } from './workflow/lines.ts'
 
 const DECLINES_NAMED = 8
 
+export function beginSearch(home: Home, job: Job): void {
+  const waitMs = home.arrivals.admit(home.context.nowMs)
+  if (waitMs > 0) job.search.rest = home.context.after(waitMs, () => home.wake(job))
+  else home.wake(job)
+}
+
 export function openRounds(home: Home): void {
   for (const job of home.seeking) {
     if (home.openRounds >= RULES.openRounds) return
@@ -25,10 +31,13 @@ export function openRounds(home: Home): void {
   }
 }
 
-/** A site or a worker has appeared. */
+/** A site or a worker has appeared. In a standstill one job asks for all, and the others follow if it gets an offer. */
 export function searchAfresh(home: Home): void {
-  home.standstills.outdate()
-  for (const job of home.jobs.values()) if (job.progress.counts.pending > 0) home.wake(job)
+  for (const job of [...home.searching, ...home.standstills.outdate()]) home.wake(job)
+  home.searching.clear()
+  for (const { lines } of home.workflows.values()) {
+    for (const line of lines.values()) if (line.ready.length > 0) home.seeking.add(line)
+  }
 }
 
 function ask(home: Home, job: Job): void {
@@ -43,6 +52,7 @@ function ask(home: Home, job: Job): void {
     search.declines = new Map(shared)
     if (shared) {
       rest(home, job)
+      home.searching.delete(job)
       return explainStandstill(home, job)
     }
   }
@@ -50,7 +60,7 @@ function ask(home: Home, job: Job): void {
   if (sites.length === 0) {
     rest(home, job)
     if (count > 0) {
-      home.standstills.join(job)
+      if (home.standstills.join(job)) home.searching.delete(job)
       lookForSites(home, job)
       explainStandstill(home, job)
     }
@@ -58,6 +68,7 @@ function ask(home: Home, job: Job): void {
   }
   for (const site of sites) search.asked.add(site)
   search.roundIsOpen = true
+  home.searching.add(job)
   home.openRounds++
   home.rounds.ask(sites, { type: 'request', shape: job.shape, count }, (answers) => {
     search.roundIsOpen = false
@@ -84,7 +95,8 @@ export function rest(home: Home, job: Job): void {
   search.rest?.cancel()
   search.rest = undefined
   search.restart = true
-  if (progress.counts.pending === job.unready) return
+  if (progress.counts.pending === job.unready) return void home.searching.delete(job)
+  home.searching.add(job)
   const { nowMs, settings } = home.context
   const pacing = job.paces && settings.bags.pacing
   const restMs = pacing ? job.chunk.sinceMs + pacing.everyMs - nowMs : search.restPeriods * settings.rescheduleMs

@@ -4,7 +4,7 @@
  */
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { RULES } from '../settings.ts'
-import type { Job, Share } from './job.ts'
+import { heldIn, type Job, type Share } from './job.ts'
 import type { Home } from './state.ts'
 
 const SUSPECT_AFTER = 3
@@ -20,7 +20,7 @@ export function noteSetback(home: Home, share: Share): void {
 
 /** How many more tasks the host may have: up to the limit, none, or a single one on probation. */
 export function allowance(home: Home, job: Job, share: Share | undefined): number {
-  const held = share ? share.tally.queued + share.tally.running : 0
+  const held = heldIn(share)
   if (!share || !isToBlame(job, share)) return Math.max(0, PEER_LIMITS.attemptsHeld - held)
   const onProbation = home.context.nowMs - share.setbackMs >= RULES.probationMs
   return onProbation && held === 0 ? 1 : 0

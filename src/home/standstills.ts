@@ -25,10 +25,10 @@ export class Standstills {
     this.#context = context
   }
 
-  /** At the end of a sweep. */
-  join(job: Job): void {
+  /** At the end of a sweep. False if the job is at no standstill: it has tasks in flight, or a site did not decline. */
+  join(job: Job): boolean {
     const { asked, declines } = job.search
-    if (job.inFlight > 0 || declines.size < asked.size) return
+    if (job.inFlight > 0 || declines.size < asked.size) return false
     const kind = this.#kindOf(job)
     const standstill = this.#byKind.get(kind) ?? { kind, jobs: new Set(), declines, nextSweepMs: 0 }
     standstill.jobs.add(job)
@@ -36,13 +36,14 @@ export class Standstills {
     standstill.nextSweepMs = this.#nextPeriodMs()
     this.#byKind.set(kind, standstill)
     this.#byJob.set(job, standstill)
+    return true
   }
 
   /** At the start of a sweep: what another job was told in this period. Undefined if this one is to ask. */
   declinesFor(job: Job): Map<string, string> | undefined {
     const standstill = this.#byJob.get(job)
     if (!standstill) return undefined
-    if (standstill.kind === this.#kindOf(job) && job.inFlight === 0) {
+    if (this.#fits(job, standstill)) {
       if (this.#context.nowMs < standstill.nextSweepMs) return standstill.declines
       standstill.nextSweepMs = this.#nextPeriodMs()
     }
@@ -67,9 +68,19 @@ export class Standstills {
     return freed
   }
 
-  /** There is news, so the next job of each kind asks at once. */
-  outdate(): void {
-    for (const standstill of this.#byKind.values()) standstill.nextSweepMs = 0
+  /** There is news. Yields the jobs that should ask now: of each kind, up to the first that can speak for the rest. */
+  *outdate(): Generator<Job> {
+    for (const standstill of this.#byKind.values()) {
+      standstill.nextSweepMs = 0
+      for (const job of standstill.jobs) {
+        yield job
+        if (job.placeable > 0 && this.#fits(job, standstill)) break
+      }
+    }
+  }
+
+  #fits(job: Job, { kind }: Standstill): boolean {
+    return job.inFlight === 0 && kind === this.#kindOf(job)
   }
 
   #kindOf(job: Job): string {

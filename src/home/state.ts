@@ -6,6 +6,7 @@ import type { Rounds } from '../casa/rounds.ts'
 import type { Context } from '../context.ts'
 import { nameOf } from '../jobs/stages.ts'
 import type { Transfers } from '../transfers.ts'
+import { Arrivals } from './arrivals.ts'
 import { Experience } from './experience.ts'
 import { type Happening, slotOf } from './history.ts'
 import { Job } from './job.ts'
@@ -38,6 +39,8 @@ export interface Link {
   record: LinkRecord
   /** Open attempts, by placement, lowest first, and by task. */
   placements: Map<number, Map<number, Flight>>
+  /** The same attempts, by what their user submitted. */
+  byJob: Map<Job | Workflow, Set<Flight>>
   /** The host has said how far its placement numbers go, since this node booted. */
   confirmed: boolean
   forgotten?: Forgotten
@@ -51,6 +54,7 @@ export class Home {
   readonly transfers: Transfers
   readonly experience: Experience
   readonly standstills: Standstills
+  readonly arrivals = new Arrivals()
   readonly jobs = new Map<JobId, Job>()
   readonly links = new Map<SiteId, Link>()
   /** Their open stages are among the jobs. */
@@ -58,8 +62,9 @@ export class Home {
   /** Those that changed in this turn. */
   readonly changed = new Set<Job>()
   readonly changedWorkflows = new Set<Workflow>()
-  /** By the job that they come after. */
-  readonly waiters = new Map<JobId, Set<Job | Workflow>>()
+  /** Jobs that come after others, by the job whose start or whose end they await. */
+  readonly awaitingStart = new Map<JobId, Set<Job | Workflow>>()
+  readonly awaitingEnd = new Map<JobId, Set<Job | Workflow>>()
   /** Stages that have opened in this turn, and jobs whose wait is over. The fleet has yet to hear of them. */
   readonly released: Job[] = []
   /** By ticket, what to do with the tasks that are being read from disk. */
@@ -67,6 +72,8 @@ export class Home {
   lastRead = 0
   /** Jobs in line for a round of requests. */
   readonly seeking = new Set<Job | Line>()
+  /** Jobs that have asked since the last site or worker appeared, have tasks left, and are in no standstill. */
+  readonly searching = new Set<Job>()
   openRounds = 0
   /** What each host is to be told at the end of this turn. */
   readonly settled = new Map<SiteId, AttemptKey[]>()
@@ -74,7 +81,7 @@ export class Home {
   /** Set after a boot, while peers may yet show that the records are a backup's. */
   bootGrace: Timer | undefined
   knowsItWasRestored = false
-  /** Those that have been told so. */
+  /** The jobs whose history says so already. */
   readonly restoredJobs = new WeakSet<Job | Workflow>()
 
   constructor(context: Context, rounds: Rounds, transfers: Transfers) {
@@ -90,7 +97,8 @@ export class Home {
   }
 
   addLink(record: LinkRecord): Link {
-    const link = { record, placements: new Map(), confirmed: this.isOwn(record.host), missedChecks: 0 }
+    const confirmed = this.isOwn(record.host)
+    const link = { record, placements: new Map(), byJob: new Map(), confirmed, missedChecks: 0 }
     this.links.set(record.host.id, link)
     return link
   }

@@ -8,7 +8,7 @@
 import type { State } from '../../protocols/rpc.ts'
 import { append } from '../effects.ts'
 import type { Job } from './job.ts'
-import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord } from './records.ts'
+import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord, tallyAt } from './records.ts'
 import { type Flight, type Home, keyOf, type Link } from './state.ts'
 
 export function currentAttempt(task: TaskRecord): OpenAttempt | undefined {
@@ -25,6 +25,7 @@ export function track(job: Job, task: TaskRecord, attempt: OpenAttempt, link: Li
   const flight = { job, task, attempt, link }
   const flights = link.placements.get(attempt.placement) ?? new Map<number, Flight>()
   link.placements.set(attempt.placement, flights.set(task.task, flight))
+  link.byJob.set(job.whole, (link.byJob.get(job.whole) ?? new Set()).add(flight))
   return flight
 }
 
@@ -36,12 +37,15 @@ export function open(home: Home, job: Job, task: TaskRecord, attempt: OpenAttemp
 
 /** The home is done with the attempt. The caller refreshes or concludes its task. */
 export function close(home: Home, flight: Flight): void {
-  const { task, attempt, link } = flight
+  const { job, task, attempt, link } = flight
   home.transfers.cancel(flight.collecting)
   task.open = task.open.filter((other) => other !== attempt)
   const flights = link.placements.get(attempt.placement)
   flights?.delete(task.task)
   if (flights?.size === 0) link.placements.delete(attempt.placement)
+  const ofJob = link.byJob.get(job.whole)
+  ofJob?.delete(flight)
+  if (ofJob?.size === 0) link.byJob.delete(job.whole)
 }
 
 export function flightsOf(home: Home, task: TaskRecord): Flight[] {
@@ -104,5 +108,5 @@ function become(home: Home, job: Job, task: TaskRecord, state: State, site: stri
 function count(job: Job, { state, site, isFed }: TaskRecord, change: number): void {
   job.progress.counts[state] += change
   if (site === undefined || state === 'pending' || state === 'cancelled') return
-  job.tally(isFed ? `${site}${RENTED}` : site)[state] += change
+  tallyAt(job.progress, isFed ? `${site}${RENTED}` : site)[state] += change
 }

@@ -27,7 +27,7 @@ export function endHomeTurn(home: Home): void {
 }
 
 function takeChanges(home: Home): void {
-  const awaited: JobProgress[] = []
+  const stored: JobProgress[] = []
   for (const job of home.changed) {
     reviewHosts(home, job)
     reviewCaps(home, job)
@@ -40,14 +40,14 @@ function takeChanges(home: Home): void {
   for (const job of home.changed) {
     store(home, job)
     home.changed.delete(job)
-    if (home.waiters.has(job.record.id)) awaited.push(job.progress)
+    stored.push(job.progress)
   }
   for (const workflow of home.changedWorkflows) {
     advance(home, workflow)
     home.changedWorkflows.delete(workflow)
-    if (home.waiters.has(workflow.record.id)) awaited.push(workflow.progress)
+    stored.push(workflow.progress)
   }
-  for (const progress of awaited) cancelUnmet(home, tellWaiters(home, progress))
+  for (const progress of stored) cancelUnmet(home, tellWaiters(home, progress))
 }
 
 function store(home: Home, job: Job): void {
@@ -59,6 +59,7 @@ function store(home: Home, job: Job): void {
     job.plan.timer?.cancel()
     job.search.rest?.cancel()
     home.standstills.leave(job)
+    home.searching.delete(job)
     home.note(job, { type: 'ended', state })
   }
   if (job.workflow && job.stage) onStageChanged(home, job.workflow, job.stage, job)
@@ -69,5 +70,6 @@ function store(home: Home, job: Job): void {
 
 function sendAll(home: Home, type: 'cancel' | 'settle', keys: Home['settled']): void {
   for (const [host, all] of keys) for (const attempts of pages(all)) home.context.effects.send(host, { type, attempts })
+  // Clearing even an empty map allocates, and most turns have nothing to send.
   if (keys.size > 0) keys.clear()
 }

@@ -1,7 +1,7 @@
 /** What follows from a whole job for the tasks of a batch script. */
 import { parseArray } from '../../protocols/array-notation.ts'
 import { type BatchScript, GRID_ENGINE_MEMORY } from '../../protocols/batch-script.ts'
-import type { JobSpec } from '../../protocols/job-spec.ts'
+import type { JobSpec, Resources } from '../../protocols/job-spec.ts'
 import type { TaskList } from './parameters.ts'
 
 /** A sweep counts as an array from 0. */
@@ -18,7 +18,7 @@ export function describeBatchScript(spec: JobSpec, name: string, list: TaskList)
 }
 
 /** A new amount of memory also replaces what the script's own directives told the home's batch system. */
-export function withResources(spec: JobSpec, resources: JobSpec['resources']): JobSpec {
+export function withResources<T extends Pick<JobSpec, 'resources' | 'batch'>>(spec: T, resources: Resources): T {
   const changed = { ...spec, resources: { ...spec.resources, ...resources } }
   if (!spec.batch || resources.memoryMiB === undefined) return changed
   const { system, options } = spec.batch

@@ -22,7 +22,9 @@ export function selector(
   const list = lists.get(needed) ?? new TaskList(needed)
   lists.set(needed, list)
   const names = files?.map((name) => name.replace(/\/$/, ''))
-  const patterns = names?.filter((name) => PLACEHOLDER.test(name)) ?? []
+  const patterns = (names ?? [])
+    .filter((name) => PLACEHOLDER.test(name))
+    .map((pattern) => ({ pattern, start: pattern.slice(0, pattern.search(PLACEHOLDER)) }))
   const literal = new Set(names)
   const isNamed = (path: string): boolean =>
     literal.has(path) || (path.includes('/') && isNamed(path.slice(0, path.lastIndexOf('/'))))
@@ -31,7 +33,9 @@ export function selector(
     return outputs.flatMap((output) => {
       const file = { ...output, path: `${folder}/${output.path}` }
       if (!names || isNamed(output.path)) return [file]
-      return patterns.map((pattern) => ({ ...file, pattern: `${folder}/${pattern}` }))
+      return patterns
+        .filter(({ start }) => output.path.startsWith(start))
+        .map(({ pattern }) => ({ ...file, pattern: `${folder}/${pattern}` }))
     })
   }
 }

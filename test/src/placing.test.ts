@@ -75,6 +75,23 @@ describe('choosing among offers', () => {
     expect(net.messages.filter(({ message }) => message.type === 'request')).toHaveLength(6)
   })
 
+  test('jobs that pour in ask in batches, and a later one by itself asks at once', () => {
+    const net = federation([1, 1])
+    const askedAt = () => net.messages.filter(({ message }) => message.type === 'request').map(({ atMs }) => atMs)
+    const jobs = Array.from({ length: 200 }, () => {
+      net.runFor(2)
+      return net.submit(HOUR)
+    })
+    net.runFor(SECOND)
+    expect(jobs.filter((job) => job.state() === 'pending')).toEqual([])
+    expect(new Set(askedAt()).size).toBeLessThan(jobs.length / 4)
+
+    const { nowMs } = net.world
+    net.submit(HOUR)
+    net.runFor(1)
+    expect(askedAt().at(-1)).toBe(nowMs)
+  })
+
   test('equal offers are drawn by lot', () => {
     const winners = Array.from({ length: 30 }, (_, seed) => {
       const net = federation([2, 2, 2], { seed })

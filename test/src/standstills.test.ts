@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { federation, MINUTE, SECOND } from '../support/federation.ts'
+import { addCloud, federation, MINUTE, SECOND } from '../support/federation.ts'
 
 const WIDE = { resources: { cpus: 4 } }
 
@@ -24,6 +24,25 @@ test('all of them go at once to a site that appears', () => {
   net.add(80)
   net.runFor(3 * SECOND)
   expect(jobs.map((job) => job.state())).toEqual(Array(20).fill('succeeded'))
+})
+
+test('a site that appears and does not fit stirs only one of them', () => {
+  const { net, jobs } = declined(200)
+  net.add(1)
+  net.runFor(SECOND)
+  expect(jobs.filter((job) => job.progress().obstacle.includes('site-4'))).toHaveLength(1)
+  net.runFor(3 * MINUTE)
+  for (const job of jobs) expect(job.progress().obstacle).toContain('site-4 has no machine with 4 CPUs')
+})
+
+test('one that is given a budget takes its instance as soon as that is up', () => {
+  const net = federation([1])
+  addCloud(net.sites[0], { burstAfterMs: SECOND })
+  const jobs = Array.from({ length: 5 }, () => net.submit(SECOND, WIDE))
+  net.runFor(10 * MINUTE)
+  jobs[3].update({ budgetUsd: 5 })
+  net.runFor(MINUTE + 10 * SECOND)
+  expect(jobs[3].state()).toBe('succeeded')
 })
 
 test('a new job asks for itself, and the others follow, when a site has begun to lend without a word', () => {

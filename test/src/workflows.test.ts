@@ -69,6 +69,16 @@ describe('needs', () => {
     expect(job.progress().firstFailure).toMatch(/^step sum: it would get more than 50000 files/)
   })
 
+  test('files that no pattern could name do not count as too many', () => {
+    const paths = ['part-0', ...Array.from({ length: 500 }, (_, at) => `scratch-${at}`)]
+    const files = ['part-{index}', ...Array.from({ length: 100 }, (_, at) => `option-${at}-{index}`)]
+    const { start, runFor, inputs } = workflows([1], { paths: () => paths })
+    const job = start({ split: step(1), work: step(1, { needs: [{ step: 'split', files }] }) })
+    runFor(MINUTE)
+    expect(job.state()).toBe('succeeded')
+    expect(Object.keys(inputs('work/0'))).toEqual(['split/0/part-0'])
+  })
+
   test('millions of tasks that wait have no records, and one flag cancels them', () => {
     const { start, runFor, sites } = workflows([2])
     const array = '1-3000000'
@@ -115,6 +125,16 @@ describe('failures', () => {
     expect(job.state()).toBe('succeeded')
     expect(job.progress().counts).toMatchObject({ succeeded: 9, failed: 0, cancelled: 0 })
     expect(job.history()).toContain('retrying 1 failed task')
+  })
+
+  test("a retry with more memory replaces what a step's batch options said of it", () => {
+    const { start, runFor, failing, sites } = workflows([1])
+    failing.add('a/0')
+    const job = start({ a: step(1, { batch: { system: 'slurm', options: ['--mem=1G', '--qos=low'] } }) })
+    runFor(MINUTE)
+    job.retry({ memoryMiB: 4096 })
+    runFor(MINUTE)
+    expect(sites[0].disk.job(job.id).record.spec.steps.a.batch.options).toEqual(['--qos=low'])
   })
 
   test('a step that no site can run says so, and holds up no other', () => {
@@ -260,8 +280,9 @@ describe('after', () => {
     expect(second.progress().unmet).toBe(`it was to run once job ${first.id} had succeeded, and that job failed`)
     expect([third.state(), started()]).toEqual(['cancelled', ['a/0']])
     failing.clear()
-    for (const job of [first, second, third]) job.retry()
+    for (const job of [first, second, third]) job.retry({ memoryMiB: 64 })
     runFor(MINUTE)
     expect([first, second, third].map((job) => job.state())).toEqual(Array(3).fill('succeeded'))
+    expect(third.runs()[0].launch.resources.memoryMiB).toBe(64)
   })
 })

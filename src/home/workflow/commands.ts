@@ -1,5 +1,6 @@
 /** What users ask of a workflow, and its return from disk. */
 import type { Resources } from '../../../protocols/job-spec.ts'
+import { withResources } from '../../jobs/batch-script.ts'
 import type { Stage } from '../../jobs/stages.ts'
 import type { Job } from '../job.ts'
 import { freshProgress, isLive, jobState, type StoredJob, type StoredStage } from '../records.ts'
@@ -100,7 +101,7 @@ function resize(home: Home, workflow: Workflow, names: Set<string>, resources: R
   const { spec } = workflow.record
   const steps = Object.entries(spec.steps ?? {}).map(([name, step]) => [
     name,
-    names.has(name) ? { ...step, resources: { ...step.resources, ...resources } } : step,
+    names.has(name) ? withResources({ ...step, batch: step.batch ?? spec.batch }, resources) : step,
   ])
   workflow.record = { ...workflow.record, spec: { ...spec, steps: Object.fromEntries(steps) } }
   home.context.effects.write({ kind: 'job', record: workflow.record })

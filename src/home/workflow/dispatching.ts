@@ -3,7 +3,9 @@
  * and those that cannot start soon stay at home, so that a more urgent one that comes later can still pass them.
  */
 import type { Member } from '../../../protocols/ids.ts'
+import { limitMsOf } from '../../../protocols/job-parts.ts'
 import type { Shape } from '../../../protocols/peer.ts'
+import { freeNow } from '../../casa/assign.ts'
 import { type Booking, type Leftovers, listSchedule } from '../../casa/list-schedule.ts'
 import type { Answers } from '../../casa/rounds.ts'
 import { expectedRunMs } from '../../estimates/run-time.ts'
@@ -56,7 +58,8 @@ export function askForLine(home: Home, line: Line): void {
   const others = neighbours.permittedBy(filter)
   if (own.length === 0 || others.length === 0) return askWidely(home, line, own, others)
   ask(home, line, own, Infinity, (batch, answers) => {
-    if (line.workflow.opening.size === 0) place(home, line, batch.slice(0, freeNow(answers)), answers)
+    const [bid] = answers.bids
+    if (line.workflow.opening.size === 0) place(home, line, batch.slice(0, bid ? freeNow(bid.offer) : 0), answers)
     askWidely(home, line, own, others)
   })
 }
@@ -93,7 +96,7 @@ function askWidely(home: Home, line: Line, own: Member[], others: Member[]): voi
 function askForShorter(home: Home, line: Line, declined: Job[], { declines }: Answers): void {
   if (declines.length === 0) return
   const sites = declines.map(({ site }) => site)
-  const longestMs = Math.max(...declined.map(limitMsOf))
+  const longestMs = longestLimitMs(declined)
   ask(home, line, sites, Math.min(longestMs / 2, Number.MAX_VALUE), (batch, answers) => {
     place(home, line, batch, answers)
     askForShorter(home, line, batch, answers)
@@ -108,7 +111,7 @@ function ask(
   mostMs: number,
   take: (batch: Job[], answers: Answers) => void,
 ): void {
-  const front = (): Job[] => batchOf(home, line).filter((job) => limitMsOf(job) <= mostMs)
+  const front = (): Job[] => batchOf(home, line).filter((job) => limitMsOf(job.record.spec) <= mostMs)
   const onAnswers = (answers: Answers): void => {
     take(front(), answers)
     prune(home, line)
@@ -128,15 +131,6 @@ function ask(
       onAnswers(answers)
     },
   )
-}
-
-function limitMsOf({ record }: Job): number {
-  return 1000 * (record.spec.resources.timeSeconds ?? Infinity)
-}
-
-function freeNow({ bids }: Answers): number {
-  const first = bids[0]?.offer.waves[0]
-  return first?.startMs === 0 ? first.count : 0
 }
 
 /** Its own search asks wider, and tells its user what is in the way. */
@@ -160,10 +154,14 @@ function batchOf(home: Home, line: Line): Job[] {
   return line.ready.slice(0, STAGES_PER_ROUND).filter((job) => job.pathMs >= bagPathMs)
 }
 
+function longestLimitMs(batch: Job[]): number {
+  return Math.max(...batch.map((job) => limitMsOf(job.record.spec)))
+}
+
 /** A slot that is offered for the longest of them will do for any. */
 function longestOf(batch: Job[]): Shape {
   const shapes = batch.map((job) => job.shape)
-  const limitMs = Math.max(...batch.map(limitMsOf))
+  const limitMs = longestLimitMs(batch)
   return {
     ...(shapes[0] as Shape),
     limitMs: limitMs < Infinity ? limitMs : undefined,

@@ -8,16 +8,16 @@
  * Only a user's retry leads back, from failed to open and from blocked to waiting.
  */
 import type { JobId } from '../../../protocols/ids.ts'
-import { specOfStep } from '../../../protocols/job-spec.ts'
+import { limitMsOf, specOfStep } from '../../../protocols/job-parts.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../jobs/stages.ts'
 import { RULES } from '../../settings.ts'
 import { type Experience, kindsOf } from '../experience.ts'
 import type { Job } from '../job.ts'
-import { freshProgress, type JobProgress, type JobRecord, type SiteTally } from '../records.ts'
+import { freshProgress, type JobProgress, type JobRecord, tallyAt } from '../records.ts'
 import type { Line } from './lines.ts'
 import { Whereabouts } from './whereabouts.ts'
 
-export type Phase = 'waiting' | 'opening' | 'open' | 'succeeded' | 'failed' | 'blocked'
+type Phase = 'waiting' | 'opening' | 'open' | 'succeeded' | 'failed' | 'blocked'
 
 /** The parts of a tally that add up over stages. */
 const SUMMED = ['queued', 'running', 'succeeded', 'failed'] as const
@@ -79,7 +79,7 @@ export class Workflow {
   /** How long one of the stage's tasks should run. */
   expectedMs(stage: Stage): number {
     const record = this.recordOf(stage, 0)
-    const limitMs = 1000 * (record.spec.resources.timeSeconds ?? Infinity)
+    const limitMs = limitMsOf(record.spec)
     const unknownMs = limitMs < Infinity ? limitMs : RULES.unknownRunMs
     return Math.max(1, Math.min(this.#experience.expectedMs(kindsOf(record)) ?? unknownMs, limitMs))
   }
@@ -144,14 +144,8 @@ export class Workflow {
     progress.ranMs += sign * ranMs
     for (const state of Object.keys(counts) as (keyof typeof counts)[]) progress.counts[state] += sign * counts[state]
     for (const site of sites) {
-      const sum = this.tally(site.name)
+      const sum = tallyAt(progress, site.name)
       for (const part of SUMMED) sum[part] += sign * site[part]
     }
-  }
-
-  tally(name: string): SiteTally {
-    const { sites } = this.progress
-    const found = sites.find((site) => site.name === name)
-    return found ?? (sites[sites.push({ name, queued: 0, running: 0, succeeded: 0, failed: 0 }) - 1] as SiteTally)
   }
 }
