@@ -11,6 +11,7 @@ import { relayedAddresses } from '../relay/relays-file.ts'
 import { type SiteFolder, siteFolder } from '../site-folder.ts'
 import { requireAdmin } from './administration.ts'
 import { Membership } from './membership.ts'
+import type { Roster } from './roster.ts'
 import { sign, verify } from './signed.ts'
 
 export interface Invite {
@@ -38,12 +39,11 @@ export async function createInvite(
   checkSiteName(name)
   const { roster, self } = membership
   const { admin = false, expiresInSeconds = MEMBERSHIP_LIMITS.inviteMs / 1000 } = terms
-  if (expiresInSeconds * 1000 > MEMBERSHIP_LIMITS.certificateMs)
+  if (expiresInSeconds * 1000 > MEMBERSHIP_LIMITS.certificateMs) {
     throw new InputError('an invite lasts at most 365 days')
-  requireAdmin(membership, 'invite a site')
-  if (roster.isTaken(name)) {
-    throw new ActionError(`the federation already has a site named ${name}: choose another name, or revoke that site`)
   }
+  requireAdmin(membership, 'invite a site')
+  requireFreeName(roster, name)
   if (roster.isFull) throw new ActionError(`the federation has admitted its ${MEMBERSHIP_LIMITS.sites} sites`)
   if (roster.chainOf(self.id).length + (admin ? 2 : 1) > MEMBERSHIP_LIMITS.chainLength) {
     throw new ActionError('too many admins lie between this site and the founder: ask an earlier admin for the invite')
@@ -70,6 +70,16 @@ export async function createInvite(
     pass: relayed.length > 0 ? issuePass(membership.key, 'site', expiresAtMs) : undefined,
   }
   return { invite: INVITE_PREFIX + (await sign(grant, membership.key)), expiresAt: grant.expiresAt }
+}
+
+function requireFreeName(roster: Roster, name: string): void {
+  const holder = roster.holderOf(name)
+  if (!holder || roster.isFree(name)) return
+  if (roster.isOut(holder)) {
+    throw new ActionError(`${name} was an admin site, whose name is never given again: choose another name`)
+  }
+  const fix = roster.isAdmin(holder) ? 'choose another name' : 'choose another name, or revoke that site'
+  throw new ActionError(`the federation already has a site named ${name}: ${fix}`)
 }
 
 export async function inviteFromFolder(dir: string, name: string, terms?: InviteTerms): Promise<Invite> {

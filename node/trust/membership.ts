@@ -178,7 +178,7 @@ export class Membership {
     if (earlier && earlier.id !== id) return 'used'
     if (!earlier) {
       if (Date.parse(grant.expiresAt) <= Date.now() || this.#predatesRevocation(grant)) return 'expired'
-      if (roster.isTaken(name)) return 'name-taken'
+      if (!roster.isFree(name)) return 'name-taken'
       if (roster.member(id) || roster.isFull) return 'invalid'
       const admitted = [...this.#file.admitted, { serial, id, name, at: new Date().toISOString() }]
       this.#store({ ...this.#file, admitted })

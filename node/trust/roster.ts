@@ -77,9 +77,13 @@ export class Roster {
     return this.#holders.get(name.toLowerCase())
   }
 
-  isTaken(name: string): boolean {
+  /**
+   * Whether a new site may be given this name. An admin's is never given again: the new site would refuse its
+   * namesake's certificate, and so miss that admin's revocation and the sites that it admitted.
+   */
+  isFree(name: string): boolean {
     const holder = this.holderOf(name)
-    return holder !== undefined && !this.isOut(holder)
+    return !holder || (this.isOut(holder) && !this.certificateOf(holder)?.roles.includes('admin'))
   }
 
   certificateOf(id: SiteId): Certificate | undefined {
@@ -134,7 +138,7 @@ export class Roster {
     if (!isLeaving && !this.#stands({ signed, claims, fingerprint })) return false
 
     if (claims.kind === 'certificate') {
-      if (entry || this.isFull || this.isTaken(claims.name) || !claims.roles.includes('site')) return false
+      if (entry || this.isFull || this.#isHeld(claims.name) || !claims.roles.includes('site')) return false
       if (this.chainOf(issuer).length >= MEMBERSHIP_LIMITS.chainLength) return false
       this.#entries.set(subject, { certificate: { signed, claims, fingerprint }, revocations: [] })
       this.#holders.set(claims.name.toLowerCase(), subject)
@@ -148,6 +152,11 @@ export class Roster {
       entry.revocations.push({ signed, claims, fingerprint, upheld: new Set(claims.upholds) })
     }
     return true
+  }
+
+  #isHeld(name: string): boolean {
+    const holder = this.holderOf(name)
+    return holder !== undefined && !this.isOut(holder)
   }
 
   /** Of an admin that is out, only what its revocation upholds counts: a date proves nothing, as the admin wrote it. */

@@ -1,5 +1,4 @@
 /** Signs claims and checks them. The signature covers the text as sent, so no canonical form is needed. */
-
 import type { z } from 'zod'
 import type { Claims, Signed } from '../../protocols/membership.ts'
 import { peerIdFromString } from '../overlay/libp2p.ts'

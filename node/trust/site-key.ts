@@ -1,5 +1,4 @@
 /** A site's Ed25519 key. Its peer id holds the public half, so an id is enough to check a signature. */
-
 import { createPrivateKey, sign } from 'node:crypto'
 import type { PrivateKey } from '@libp2p/interface'
 import { SiteId } from '../../protocols/ids.ts'
@@ -23,7 +22,7 @@ export async function generateSiteKey(): Promise<SiteKey> {
   return withId(await generateKeyPair('Ed25519'))
 }
 
-/** In base64url. libp2p's own signing may be asynchronous. */
+/** The signature, in base64url. Node makes it, as libp2p's own signing may be asynchronous. */
 export function signText({ privateKey }: SiteKey, text: string): string {
   const d = Buffer.from(privateKey.raw.subarray(0, 32)).toString('base64url')
   const x = Buffer.from(privateKey.publicKey.raw).toString('base64url')

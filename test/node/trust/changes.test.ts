@@ -63,6 +63,8 @@ test('the founder can leave once there is another admin, and the sites that it a
   const b = await (await hq.invite('b')).start()
   await allConnected([a, hq, b])
   await expect.poll(() => states(b)).toEqual({ founder: 'left', a: 'member', hq: 'member', b: 'member' })
+  // A second site of that name could never learn that the founder's key is out.
+  await expect(hq.overlay.invite('Founder')).rejects.toThrow(/was an admin site.*another name/)
   await restart(founder)
   expect(founder.overlay.warnings()).toEqual([expect.stringMatching(/has left/)])
 })
