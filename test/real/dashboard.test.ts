@@ -86,7 +86,7 @@ test('sign in, watch a job progress at a peer, read its log as it grows, and can
 
 test('names, parameters, logs and guests that look like markup are shown as text, and fit a narrow screen', async () => {
   const name = `${MARKUP}${'w'.repeat(120)}`
-  const job = await home.run({ name, command: ['echo', '{text}'], sweep: { text: [MARKUP, 'plain'] } })
+  const job = await home.run({ name, command: ['echo', '{text}'], sweep: { text: [MARKUP, 'long '.repeat(2_000)] } })
   const gate = federation.gate()
   const guest = await host.submit({ script: `: '${MARKUP}'; ${gate.wait}`, placement: only(home) })
   const page = await signedIn(360)
@@ -100,6 +100,7 @@ test('names, parameters, logs and guests that look like markup are shown as text
   await follow(page, name)
   await shows(region(page, 'Tasks'), `text=${MARKUP}`)
   await shows(page.getByRole('heading', { level: 1 }), name)
+  expect((await region(page, 'Tasks').textContent()).length).toBeLessThan(1_000)
   await isPlainAndFits()
   await follow(region(page, 'Tasks'), '0')
   await shows(page.getByRole('log'), MARKUP)

@@ -28,10 +28,11 @@ export async function readOn(before: Tail, pageAt: (offset: number) => Promise<P
   }
 }
 
+/** ECMA-48's sequences, as for a colour, for a title or a link, and for a character set; and the bell. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: it is there to find them.
-const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g
+const TERMINAL_CODES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*|[ -/]*[0-~])|\x07/g
 
-/** Without colour codes, and of a line that a progress bar drew again and again, only the last drawing. */
+/** Without a terminal's codes, and of a line that a progress bar drew again and again, only the last drawing. */
 export function asShown(text: string): string {
   const lines = text.replace(TERMINAL_CODES, '').split('\n')
   return lines.map((line) => line.split('\r').findLast(Boolean) ?? '').join('\n')

@@ -75,6 +75,6 @@ function View({ address: { path, query }, site }: { address: Address; site: Resu
   if (section === 'jobs') return <Jobs query={query} />
   if (section === 'federation') return <Federation site={site} />
   if (section === 'lending') return <Lending user={site.user} query={query} />
-  if (section === 'cloud') return <Cloud />
+  if (section === 'cloud') return <Cloud user={site.user} />
   return <Empty>There is no such view.</Empty>
 }

@@ -39,6 +39,10 @@ export function nowIso(): string {
   return new Date().toISOString()
 }
 
+export function shortened(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text
+}
+
 export function sentence(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1)
 }

@@ -25,3 +25,12 @@ test('of a long log only the end is kept', async () => {
 test('colours and the earlier drawings of a progress bar are left out, and Windows line ends are not lost', () => {
   expect(asShown('\x1b[1;31merror\x1b[0m\r\n10%\r50%\r100%\n\ndone')).toBe('error\n100%\n\ndone')
 })
+
+test.each([
+  ['`tput sgr0`', 'text\x1b(B\x1b[m'],
+  ['a colour with colons', '\x1b[38:5:1mtext'],
+  ["a window's title", '\x1b]0;make\x07text'],
+  ["a compiler's link", '\x1b]8;;https://example.org\x1b\\text\x1b]8;;\x1b\\'],
+])('so are the codes of %s', (_, log) => {
+  expect(asShown(log)).toBe('text')
+})

@@ -3,6 +3,7 @@ import type { JSX } from 'preact'
 import type { Result, State } from '../../../../protocols/rpc.ts'
 import { linkTo } from '../address.ts'
 import { useLive } from '../live.ts'
+import { OWNER } from '../session.ts'
 import { Time } from '../widgets/events.tsx'
 import { Awaited, Empty, Notice } from '../widgets/notice.tsx'
 import { Figure, Panel } from '../widgets/panel.tsx'
@@ -37,7 +38,8 @@ const COLUMNS: Column<Instance>[] = [
   { title: 'Cost', kind: 'number', cell: ({ costUsd }) => money(costUsd) },
 ]
 
-export function Cloud(): JSX.Element {
+/** Every user is told the whole site's money, but only of their own instances. */
+export function Cloud({ user }: { user: string }): JSX.Element {
   const live = useLive('cloud.status', {})
   if (!live.data) return <Awaited live={live} />
   const { instances, spentUsd, committedUsd, monthlyBudgetUsd, paused } = live.data
@@ -56,6 +58,7 @@ export function Cloud(): JSX.Element {
       </>
     )
   }
+  const title = user === OWNER ? 'Instances' : 'Your instances'
   const rows = instances.toSorted(
     (a, b) => Number(a.endedAt !== null) - Number(b.endedAt !== null) || b.launchedAt.localeCompare(a.launchedAt),
   )
@@ -68,19 +71,19 @@ export function Cloud(): JSX.Element {
       {heading}
       {paused && <Notice tone="warning" label="No launches" text={paused} />}
       <div class="figures">
-        <Figure label="Spent this month" value={money(spentUsd)} unit={`of ${money(monthlyBudgetUsd)}`}>
+        <Figure label="Spent by the site this month" value={money(spentUsd)} unit={`of ${money(monthlyBudgetUsd)}`}>
           <Bar total={Math.max(monthlyBudgetUsd, spentUsd + committedUsd)} parts={parts} />
         </Figure>
         <Figure label="Committed" value={money(committedUsd)}>
           <p>Set aside for leases that have not run out</p>
         </Figure>
-        <Figure label="Instances now" value={whole(instances.filter(({ endedAt }) => endedAt === null).length)} />
+        <Figure label={`${title} now`} value={whole(instances.filter(({ endedAt }) => endedAt === null).length)} />
       </div>
-      <Panel title="Instances">
+      <Panel title={title}>
         {rows.length > 0 ? (
           <Table rows={rows} columns={COLUMNS} keyOf={(row) => row.id ?? `${rows.indexOf(row)}`} />
         ) : (
-          <Empty>Nothing has been rented. A job with a budget rents when the federation cannot serve it in time.</Empty>
+          <Empty>None so far. A job with a budget rents when the federation cannot serve it in time.</Empty>
         )}
       </Panel>
     </>

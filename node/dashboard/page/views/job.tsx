@@ -62,14 +62,20 @@ export function Job({ jobId, query }: { jobId: string; query: Query }): JSX.Elem
       <JobFigures job={job} />
       {job.stepCount > 0 && <Steps {...ofJob} />}
       <Timeline {...ofJob} />
-      {job.taskCount > 1 && job.sites.length > 0 && (
-        <Panel title="Sites">
-          <Table rows={job.sites} columns={SITE_COLUMNS} keyOf={(site) => site.name} />
-        </Panel>
-      )}
+      {job.taskCount > 1 && job.sites.length > 0 && <Sites job={job} />}
       <Tasks {...ofJob} query={query} />
       <History {...ofJob} />
     </>
+  )
+}
+
+/** The timeline always draws instances apart. These counts are the scheduler's, which does so only for some jobs. */
+function Sites({ job: { sites, costUsd } }: { job: JobStatus }): JSX.Element {
+  const hidesInstances = costUsd > 0 && !sites.some(({ name }) => name.endsWith('(rented)'))
+  return (
+    <Panel title="Sites" tools={hidesInstances && <p class="quiet">Rented instances count as part of this site.</p>}>
+      <Table rows={sites} columns={SITE_COLUMNS} keyOf={(site) => site.name} />
+    </Panel>
   )
 }
 

@@ -44,7 +44,7 @@ export function Jobs({ query }: { query: Query }): JSX.Element {
         ) : (
           <Empty>
             No jobs yet. One appears here as soon as you submit it:
-            <code>peerbatch submit --array 1-20 -- sleep 5</code>
+            <code>peerbatch submit -- sleep 30</code>
           </Empty>
         )}
         {live.data && <Pager query={query} nextCursor={live.data.nextCursor} />}

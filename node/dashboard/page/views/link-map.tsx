@@ -1,7 +1,7 @@
 /** This site among the others. A node knows only its own links, so those between the others are not drawn. */
 import type { JSX } from 'preact'
 import type { Result } from '../../../../protocols/rpc.ts'
-import { many } from '../words.ts'
+import { many, shortened } from '../words.ts'
 
 export type Peer = Result<'peer.list'>['peers'][number]
 
@@ -65,7 +65,7 @@ function Dot({ name, x, y, tone }: { name: string; x: number; y: number; tone: s
       <title>{name}</title>
       <circle cx={`${x}%`} cy={`${y}%`} r={8} />
       <text class="site" x={`${x}%`} y={`${y}%`} dy={Math.round(y) < CENTRE.y ? -16 : 25}>
-        {name.length > NAME_LENGTH ? `${name.slice(0, NAME_LENGTH - 1)}…` : name}
+        {shortened(name, NAME_LENGTH)}
       </text>
     </g>
   )

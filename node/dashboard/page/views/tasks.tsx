@@ -8,10 +8,12 @@ import { Awaited, Empty, Prose } from '../widgets/notice.tsx'
 import { Panel } from '../widgets/panel.tsx'
 import { Badge, STATES, stateNamed } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeDuration, nowIso, printable, sentence, taskName, whole } from '../words.ts'
+import { describeDuration, nowIso, printable, sentence, shortened, taskName, whole } from '../words.ts'
 import type { OfJob } from './job.tsx'
 
 const PAGE_SIZE = 20
+/** A parameter may be a whole document. */
+const CHARACTERS_SHOWN = { ofValue: 80, ofAll: 240 }
 
 export function runTimeOf({ state, startedAt, endedAt }: TaskStatus): string | null {
   const until = state === 'running' ? nowIso() : endedAt
@@ -19,8 +21,9 @@ export function runTimeOf({ state, startedAt, endedAt }: TaskStatus): string | n
 }
 
 export function parametersOf({ parameters }: TaskStatus): string | null {
-  const pairs = Object.entries(parameters).map(([name, value]) => `${name}=${value}`)
-  return printable(pairs.join(', ')) || null
+  const { ofValue, ofAll } = CHARACTERS_SHOWN
+  const pairs = Object.entries(parameters).map(([name, value]) => `${name}=${shortened(value, ofValue)}`)
+  return printable(shortened(pairs.join(', '), ofAll)) || null
 }
 
 export function Tasks({ job, everyMs, query }: OfJob & { query: Query }): JSX.Element {

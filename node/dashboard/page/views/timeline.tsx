@@ -17,6 +17,8 @@ type Run = Data['runs'][number] & Span
 
 /** In pixels. Across, everything is in percent, so the chart fits any width and its text keeps its size. */
 const SIZE = { label: 20, lane: 12, tallestBand: 96, gap: 8, axis: 18 }
+/** A bar below this width in percent, or among more lanes, would vanish under its outline. */
+const OUTLINED = { leastWidth: 0.6, mostLanes: 24 }
 const DAY_MS = 86_400_000
 
 interface Band {
@@ -58,7 +60,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
     return { ...run, fromMs, toMs: Math.max(fromMs, run.endedAt ? Date.parse(run.endedAt) : nowMs) }
   })
   const bands = bandsOf(spans, moves)
-  const bottom = bands.reduce((_, { top, height }) => top + height + SIZE.gap, 0)
+  const bottom = Math.max(...bands.map(({ top, height }) => top + height)) + SIZE.gap
   const startMs = Date.parse(job.submittedAt)
   const endMs = Math.max(job.endedAt ? Date.parse(job.endedAt) : nowMs, ...spans.map((span) => span.toMs))
   const scale = scaleTime([startMs, endMs], [0, 100])
@@ -67,6 +69,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
     const { top, height } = bands.find((band) => band.site === site) as Band
     return top + height / 2
   }
+  const widthOf = ({ fromMs, toMs }: Span): number => Math.max(0.1, scale(toMs) - scale(fromMs))
   const dueMs = Date.parse(job.deadlineAt ?? '')
   const summary = `${many(runs.length, 'attempt')} at ${many(bands.length, 'site')}, and ${many(moves.length, 'move')}`
 
@@ -95,9 +98,9 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
                 <a key={`${taskName(run)} ${run.fromMs}`} href={linkToTask(job.jobId, run)} tabindex={-1}>
                   <title>{describeRun(run)}</title>
                   <rect
-                    class={`run ${run.state}${scale(run.toMs) - scale(run.fromMs) < 0.6 || lanes.length > 24 ? ' slight' : ''}`}
+                    class={`run ${run.state}${widthOf(run) < OUTLINED.leastWidth || lanes.length > OUTLINED.mostLanes ? ' slight' : ''}`}
                     x={x(run.fromMs)}
-                    width={`${Math.max(0.1, scale(run.toMs) - scale(run.fromMs))}%`}
+                    width={`${widthOf(run)}%`}
                     y={top + (at * height) / lanes.length}
                     height={height / lanes.length}
                   />
