@@ -30,9 +30,7 @@ function checkPort(listen: Address, announce: Address[], peers: Peer[]): Check {
   }
   const reach = isLoopback(listen.host) && announce.length === 0 ? ', which no other machine can dial' : ''
   const company =
-    peers.length === 0
-      ? 'it knows no other site, and `peerbatch invite NAME` lets one join'
-      : `sites connected: ${connected.length} of ${peers.length}`
+    peers.length === 0 ? 'it knows no other site yet' : `sites connected: ${connected.length} of ${peers.length}`
   return { name, status: 'ok', message: `it listens on ${formatAddress(listen)}${reach}; ${company}` }
 }
 

@@ -8,6 +8,8 @@ import { State } from '../../protocols/rpc.ts'
 import type { Site } from '../site/site.ts'
 import { VERSION } from '../version.ts'
 
+export type Scrape = () => Promise<{ type: string; text: string }>
+
 type Labels = Record<string, string>
 type Sample = [value: number, labels?: Labels]
 
@@ -22,7 +24,7 @@ const UNFINISHED: State[] = ['pending', 'queued', 'running']
 const HELD = ['home', 'guest'].flatMap((origin) => ['queued', 'running'].map((state) => ({ origin, state })))
 
 /** Starts to measure the process, and returns what answers a scrape. */
-export function metricsOf(site: Site): () => Promise<{ type: string; text: string }> {
+export function metricsOf(site: Site): Scrape {
   const ofProcess = new Registry()
   collectDefaultMetrics({ register: ofProcess, eventLoopMonitoringPrecision: 100 })
   return async () => {
@@ -33,14 +35,14 @@ export function metricsOf(site: Site): () => Promise<{ type: string; text: strin
 }
 
 function add(registry: Registry, { name, help, samples }: Family): void {
+  if (samples.length === 0) return
   const labelNames = Object.keys(samples[0]?.[1] ?? {})
   const options = { name: `peerbatch_${name}`, help, labelNames, registers: [registry] }
-  if (samples.length === 0) return
   const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options)
   for (const [value, labels = {}] of samples) metric.inc(labels, value)
 }
 
-/** Every series is there from the start, at 0, so that a rule need not tell none from absent. */
+/** Every series is there from the start, at 0, as an alerting rule does not fire on one that is absent. */
 function sums<Row extends object>(series: Labels[], rows: Row[], of: (row: Row) => number): Sample[] {
   return series.map((labels) => {
     const matches = (row: Row): boolean => Object.entries(labels).every(([key, is]) => row[key as keyof Row] === is)

@@ -1,6 +1,7 @@
 /** The routes for monitors. /health needs no token, and so tells one bit. */
 import type { FastifyInstance } from 'fastify'
 import type { Site } from '../site/site.ts'
+import type { Scrape } from './metrics.ts'
 
 export function addMonitoringRoutes(app: FastifyInstance, site: Site): void {
   app.get('/health', { config: { isPublic: true } }, (_request, reply) => {
@@ -12,14 +13,10 @@ export function addMonitoringRoutes(app: FastifyInstance, site: Site): void {
   })
 
   // A node that nobody scrapes does not pay for measuring itself.
-  let metrics: ReturnType<typeof startMetrics> | undefined
+  let scrape: Promise<Scrape> | undefined
   app.get('/metrics', async (_request, reply) => {
-    metrics ??= startMetrics(site)
-    const { type, text } = await (await metrics)()
+    scrape ??= import('./metrics.ts').then(({ metricsOf }) => metricsOf(site))
+    const { type, text } = await (await scrape)()
     return reply.type(type).send(text)
   })
-}
-
-async function startMetrics(site: Site): Promise<() => Promise<{ type: string; text: string }>> {
-  return (await import('./metrics.ts')).metricsOf(site)
 }
