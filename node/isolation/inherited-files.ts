@@ -1,8 +1,8 @@
 /** Whatever the node's own starter left open would pass down to every task, through any sandbox. */
 import { closeSync, existsSync, readdirSync, readFileSync } from 'node:fs'
+import { O_CLOEXEC } from '../worker/libc.ts'
 
 const FDINFO = '/proc/self/fdinfo'
-const O_CLOEXEC = 0o2000000
 
 /** Node opens all of its own files so that they close on exec: the others were inherited. Linux only. */
 export function closeInheritedFiles(): void {

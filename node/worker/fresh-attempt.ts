@@ -25,6 +25,8 @@ import { TaskProcesses } from './task-processes.ts'
 
 /** `setTimeout` fires at once when given more. */
 const MAX_TIMER_MS = 2 ** 31 - 1
+/** A task that is over this soon is spared the look in /proc that identifies it, which costs more than its start. */
+const GLIMPSE_MS = 5
 const FULL_DISK_BYTES = 1024 * 1024
 
 /** What all attempts of a worker share. */
@@ -96,11 +98,13 @@ export class FreshAttempt implements Attempt {
     const traits = { mark: newMark(), ...enclosure.traits }
     appendJournal(this.folder, { ...traits, startedAtMs: Date.now() })
     const bornMs = performance.now()
-    const { pid, exit } = await this.#start(program, traits.mark, [...logFds, ...enclosure.arm()])
+    const started = await this.#start(program, traits.mark, [...logFds, ...enclosure.arm()])
 
     // From here on nothing may throw before the processes are gone.
-    const processes = new TaskProcesses(traits, this.#recordLeader(pid), bornMs)
     this.#onStarted()
+    const { pid, exit, isSibling } = started
+    const start = (await settlesWithin(exit, GLIMPSE_MS)) ? '' : this.#recordLeader(pid)
+    const processes = new TaskProcesses(traits, { pid, start, bornMs, isSibling })
     let ownVerdict: Verdict | undefined
     await new Promise<void>((resolve) => {
       this.#onVerdict = resolve
@@ -130,16 +134,16 @@ export class FreshAttempt implements Attempt {
     }
   }
 
-  #recordLeader(pid: number): { pid: number; start: string } {
-    // A leader that has exited already still names its session.
-    let leader = { pid, start: '' }
+  /** Returns its start, which is empty if it has exited. */
+  #recordLeader(pid: number): string {
+    let start = ''
     try {
-      leader = identify(pid) ?? leader
-      appendJournal(this.folder, { leader })
+      start = identify(pid)?.start ?? ''
+      appendJournal(this.folder, { leader: { pid, start } })
     } catch (error) {
       console.error(`cannot record process ${pid}: ${errorMessage(error)}`)
     }
-    return leader
+    return start
   }
 
   #enforceTimeLimit(bornMs: number): void {
@@ -165,7 +169,10 @@ export class FreshAttempt implements Attempt {
     const succeeded = ended.result === 'succeeded'
     try {
       const refusal = await enclosure.exportOutputs(staged)
-      const collected = await collectOutputs(this.folder.task, this.#launch.outputs, staged)
+      const { task } = this.folder
+      const patterns = this.#launch.outputs
+      const isEmpty = !patterns && this.#workshop.spool.isUntouched(task)
+      const collected = isEmpty ? { files: [] } : await collectOutputs(task, patterns, staged)
       const [outputs, problem] = [collected.files, refusal ?? collected.problem]
       if (succeeded && problem) return { ...ended, outputs, result: 'failed', reason: `outputs: ${problem}` }
       return { ...ended, outputs }
@@ -174,6 +181,16 @@ export class FreshAttempt implements Attempt {
       return { result: 'fault', reason: `cannot collect the outputs: ${errorMessage(error)}`, ranMs: this.#ranMs }
     }
   }
+}
+
+function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms, false)
+    void promise.then(() => {
+      clearTimeout(timer)
+      resolve(true)
+    })
+  })
 }
 
 function verdictOnError(error: unknown): Verdict {

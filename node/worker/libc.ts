@@ -12,12 +12,16 @@ const PROTOTYPES = {
   addChdir: 'int posix_spawn_file_actions_addchdir_np(void *, const char *)',
   destroyActions: 'int posix_spawn_file_actions_destroy(void *)',
   waitpid: 'int waitpid(int, int *, int)',
+  pipe: 'int pipe2(int *, int)',
+  fcntl: 'int fcntl(int, int, int)',
   getrlimit: 'int getrlimit(int, void *)',
   setrlimit: 'int setrlimit(int, void *)',
 }
 
-/** Each of these is the same in glibc and musl, on every processor. */
+/** Each of these is the same in glibc and musl, on every processor that Node runs on. */
 export const POSIX_SPAWN = { SETSIGDEF: 0x04, SETSIGMASK: 0x08, SETSID: 0x80 }
+export const O_CLOEXEC = 0o2000000
+export const F_SETFL = 4
 export const RLIMIT_LOCKS = 10
 export const WNOHANG = 1
 /** More than either library needs for any of its opaque structures. */

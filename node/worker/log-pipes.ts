@@ -1,14 +1,17 @@
 /**
  * The pipes through which tasks write their logs.
- * Node's own are sockets, on which `echo > /dev/stderr` fails; these are named pipes. Making one takes a process, so
- * they are made in batches, and kept open for another task once no writer is left.
+ * Node's own are sockets, on which `echo > /dev/stderr` fails. The C library makes real ones. Without it they are named
+ * pipes, and as making one of those takes a process, they are made in batches.
  */
 import { execFileSync } from 'node:child_process'
 import { closeSync, constants, fchownSync, mkdirSync, openSync, readSync, rmSync } from 'node:fs'
 import { Socket } from 'node:net'
 import { join } from 'node:path'
+import { F_SETFL, type Libc, O_CLOEXEC } from './libc.ts'
 
-const BATCH = 16
+const BATCH = 64
+/** A pipe is watched only after this long, so the shortest tasks never cost a socket. It holds 64 KiB meanwhile. */
+const UNWATCHED_MS = 5
 /** Enough to empty the largest pipe, yet a writer that escaped cannot keep the worker reading. */
 const MAX_DRAIN_READS = 32
 const scratch = Buffer.allocUnsafe(64 * 1024)
@@ -20,79 +23,64 @@ export interface LogPipe {
   close(): void
 }
 
-interface OpenPipe {
-  path: string
-  readFd: number
-  /** With this open, the reader never sees the end. */
-  writeFd: number
-  reader: Socket
-}
+/** Reading never blocks. */
+type Ends = [readFd: number, writeFd: number]
 
 export class LogPipes {
   readonly #dir: string
+  readonly #libc: Libc | undefined
   readonly #unopened: string[] = []
-  readonly #idle: OpenPipe[] = []
-  #made = 0
 
-  constructor(dir: string) {
+  constructor(dir: string, libc?: Libc) {
     this.#dir = dir
-    rmSync(dir, { recursive: true, force: true })
+    this.#libc = libc
   }
 
-  /**
-   * `onData` may not keep its chunk. The pipe of an isolated task is given to its `uid`, so that it can open
-   * /dev/stdout, and is never used again: the task may have left someone reading it.
-   */
+  /** `onData` may not keep its chunk. The pipe of an isolated task is given to its `uid`, so that it can open /dev/stdout. */
   open(onData: (chunk: Buffer) => void, uid?: number): LogPipe {
-    const pipe = this.#idle.pop() ?? openPipe(this.#takePath())
-    if (uid !== undefined) fchownSync(pipe.writeFd, uid, -1)
-    pipe.reader.on('data', onData).ref()
+    const [readFd, writeFd] = this.#openUnnamed() ?? this.#openNamed()
+    if (uid !== undefined) fchownSync(writeFd, uid, -1)
+    let reader: Socket | undefined
+    const watching = setTimeout(() => {
+      reader = new Socket({ fd: readFd, writable: false }).on('data', onData).on('error', console.error)
+    }, UNWATCHED_MS)
     const close = (): void => {
-      closeSync(pipe.writeFd)
-      const isUnused = !pipe.reader.destroyed && drain(pipe.readFd, onData)
-      pipe.reader.off('data', onData).unref()
-      if (isUnused && uid === undefined && this.#keep(pipe)) return
-      pipe.reader.destroy()
-      rmSync(pipe.path, { force: true })
+      clearTimeout(watching)
+      closeSync(writeFd)
+      if (!reader?.destroyed) drain(readFd, onData)
+      if (reader) reader.destroy()
+      else closeSync(readFd)
     }
-    return { writeFd: pipe.writeFd, close }
+    return { writeFd, close }
   }
 
-  #keep(pipe: OpenPipe): boolean {
-    try {
-      this.#idle.push({ ...pipe, writeFd: openSync(pipe.path, constants.O_WRONLY) })
-      return true
-    } catch {
-      return false
-    }
+  #openUnnamed(): Ends | undefined {
+    const fds = new Int32Array(2)
+    if (this.#libc?.pipe(fds, O_CLOEXEC) !== 0) return undefined
+    this.#libc.fcntl(fds[0], F_SETFL, constants.O_NONBLOCK)
+    return [...fds] as Ends
   }
 
-  #takePath(): string {
-    const path = this.#unopened.pop()
-    if (path) return path
-    const paths = Array.from({ length: BATCH }, () => join(this.#dir, String(this.#made++)))
-    mkdirSync(this.#dir, { recursive: true })
-    execFileSync('mkfifo', ['-m', '600', ...paths], { stdio: 'pipe' })
-    this.#unopened.push(...paths)
-    return this.#takePath()
+  #openNamed(): Ends {
+    if (this.#unopened.length === 0) {
+      const paths = Array.from({ length: BATCH }, (_, number) => join(this.#dir, String(number)))
+      rmSync(this.#dir, { recursive: true, force: true })
+      mkdirSync(this.#dir, { recursive: true })
+      execFileSync('mkfifo', ['-m', '600', ...paths], { stdio: 'pipe' })
+      this.#unopened.push(...paths)
+    }
+    const path = this.#unopened.pop() as string
+    return [openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), openSync(path, constants.O_WRONLY)]
   }
 }
 
-function openPipe(path: string): OpenPipe {
-  const readFd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK)
-  const writeFd = openSync(path, constants.O_WRONLY)
-  const reader = new Socket({ fd: readFd, writable: false }).on('error', (error) => console.error(error))
-  return { path, readFd, writeFd, reader }
-}
-
-/** Whether the pipe's end was reached. An empty pipe that still has a writer throws EAGAIN. */
-function drain(fd: number, onData: (chunk: Buffer) => void): boolean {
+/** An empty pipe that still has a writer throws EAGAIN. */
+function drain(fd: number, onData: (chunk: Buffer) => void): void {
   try {
     for (let reads = 0; reads < MAX_DRAIN_READS; reads++) {
       const length = readSync(fd, scratch)
-      if (length === 0) return true
+      if (length === 0) return
       onData(scratch.subarray(0, length))
     }
   } catch {}
-  return false
 }

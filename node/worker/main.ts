@@ -10,6 +10,7 @@ import { closeInheritedFiles } from '../isolation/inherited-files.ts'
 import { siteFolder } from '../site-folder.ts'
 import { claim } from './claim.ts'
 import { SOCKET_NAME, workerFolder } from './layout.ts'
+import { loadLibc } from './libc.ts'
 import { LogPipes } from './log-pipes.ts'
 import { encodeLines, readLines } from './message-lines.ts'
 import { Spool } from './spool.ts'
@@ -30,8 +31,9 @@ process.chdir(folder.root)
 if (!claim(folder.root)) process.exit(0)
 
 mkdirSync(site.work, { recursive: true, mode: 0o700 })
-const workshop = { site, pipes: new LogPipes(folder.pipes), spool: new Spool(), startProcess: await processStarter() }
-const worker = new Worker(workshop, tell)
+const libc = await loadLibc()
+const pipes = new LogPipes(folder.pipes, libc)
+const worker = new Worker({ site, pipes, spool: new Spool(), startProcess: processStarter(libc) }, tell)
 
 let link: Socket | undefined
 const news: FromWorker[] = []

@@ -5,7 +5,7 @@
 import { existsSync, constants as files, readFileSync } from 'node:fs'
 import { constants } from 'node:os'
 import { resolve } from 'node:path'
-import { type Libc, loadLibc, OPAQUE_BYTES, POSIX_SPAWN, RLIMIT_LOCKS, WNOHANG } from './libc.ts'
+import { type Libc, OPAQUE_BYTES, POSIX_SPAWN, RLIMIT_LOCKS, WNOHANG } from './libc.ts'
 import { newMark } from './process-mark.ts'
 import { parseMark } from './process-table.ts'
 import type { Program } from './program.ts'
@@ -20,11 +20,9 @@ export class PosixSpawn {
   readonly #answer = new Int32Array(1)
   readonly #children = new Map<number, (exit: Exit) => void>()
 
-  /** Undefined where it cannot start processes, or cannot mark them. */
-  static async load(): Promise<PosixSpawn | undefined> {
-    const libc = await loadLibc()
-    const loaded = libc && new PosixSpawn(libc)
-    if (!loaded) return undefined
+  /** Undefined where it cannot mark processes. */
+  static using(libc: Libc): PosixSpawn | undefined {
+    const loaded = new PosixSpawn(libc)
     const mark = newMark()
     if (parseMark(loaded.#whileMarked(mark, () => readFileSync('/proc/self/limits', 'utf8'))) !== mark) return undefined
     process.on('SIGCHLD', () => loaded.#reap())
@@ -63,7 +61,8 @@ export class PosixSpawn {
       libc.destroyActions(actions)
     }
     const pid = this.#answer[0] as number
-    return { pid, exit: new Promise((resolve) => this.#children.set(pid, resolve)) }
+    const exit = new Promise<Exit>((resolve) => this.#children.set(pid, resolve))
+    return { pid, exit, isSibling: (other) => other !== pid && this.#children.has(other) }
   }
 
   /** A child can get its mark only by inheritance, so the worker bears it for a moment. */

@@ -28,6 +28,8 @@ const OUT_OF_SIGHT = ['ENOENT', 'ESRCH', 'EACCES', 'EPERM']
 
 const hasProc = process.platform === 'linux'
 const scratch = Buffer.allocUnsafe(4096)
+/** Stays open, as it is read after every task. */
+let latestPidFd: number | undefined
 const boot = readProc('sys/kernel/random/boot_id')?.slice(0, 8) ?? ''
 
 /** Undefined if there is no such process, or it has ended and only waits to be reaped. */
@@ -68,7 +70,7 @@ export function listProcesses(): ProcessEntry[] {
  */
 export function listProcessesSince(pid: number, wanted: (pid: number) => boolean): ProcessEntry[] | undefined {
   const pidsSince = (): number[] | undefined => {
-    const count = Number(readProc('sys/kernel/ns_last_pid')) - pid + 1
+    const count = latestPid() - pid + 1
     return count >= 1 && count <= MAX_PIDS_TRIED ? Array.from({ length: count }, (_, at) => pid + at) : undefined
   }
   // Most are gone, and asking is far cheaper than failing to read.
@@ -96,6 +98,16 @@ function scan(first: number[], listAgain: () => number[], isWorthReading: (pid: 
     }
   }
   return entries
+}
+
+/** NaN where the kernel does not tell. */
+function latestPid(): number {
+  try {
+    latestPidFd ??= openSync('/proc/sys/kernel/ns_last_pid', 'r')
+    return Number(scratch.toString('latin1', 0, readSync(latestPidFd, scratch, 0, scratch.length, 0)))
+  } catch {
+    return Number.NaN
+  }
 }
 
 function listPids(): number[] {

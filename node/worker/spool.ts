@@ -1,8 +1,9 @@
 /**
  * Makes and removes the folders of attempts. Those of a short task that left them untouched are renamed for the next,
- * as making and removing them would cost more than it did. A spare has no journal, so a later worker removes it.
+ * as making and removing them would cost more than it did.
+ * A clean folder is dated back, so that its date alone shows whether anything has been made in it since.
  */
-import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync } from 'node:fs'
+import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync, utimesSync } from 'node:fs'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { removeArea } from '../isolation/area.ts'
 import type { AttemptFolder } from './layout.ts'
@@ -12,6 +13,10 @@ import { removeTree } from './remove-tree.ts'
 const SHORT_MS = 50
 /** Spares are removed after this long with no new one. */
 const SPARE_MS = 250
+/** Even a file system that counts in twos of seconds can keep this date, and tell it from the present. */
+const CLEAN_DATE = new Date(Math.floor(Date.now() / 2_000) * 2_000 - 4_000)
+/** A spare keeps its journal, which must not grow for ever: one in this many is removed. */
+const RENEW_EVERY = 500
 
 export class Spool {
   /** By their root. */
@@ -20,6 +25,7 @@ export class Spool {
   readonly #expiry = setTimeout(() => this.#removeSpares(), SPARE_MS).unref()
   /** Of a new folder. */
   #mode: number | undefined
+  #disposed = 0
 
   get isSettled(): boolean {
     return this.#removals.size === 0 && this.#spares.size === 0
@@ -34,9 +40,16 @@ export class Spool {
   /** Waits for an earlier folder of that name to go. */
   async make(folder: AttemptFolder): Promise<void> {
     await this.#removals.get(folder.root)
-    if (this.#spares.delete(folder.root) || this.#renameSpare(folder)) return
+    if (this.#spares.delete(folder.root)) await this.#dispose(folder, undefined)
+    if (this.#renameSpare(folder)) return
     for (const dir of [folder.root, folder.task, folder.home, folder.tmp]) mkdirSync(dir)
     this.#mode ??= lstatSync(folder.task).mode
+  }
+
+  /** Whether nothing has been made in one of an attempt's folders. If false, that is not known. */
+  isUntouched(dir: string): boolean {
+    const stats = lstatSync(dir, { throwIfNoEntry: false })
+    return stats?.mtimeMs === CLEAN_DATE.getTime() && stats.mode === this.#mode
   }
 
   /** Once the attempt, if there is one, has its outcome. */
@@ -47,7 +60,8 @@ export class Spool {
   }
 
   async #dispose(folder: AttemptFolder, outcome: Outcome | undefined): Promise<void> {
-    if (outcome?.result === 'succeeded' && (outcome.ranMs ?? Infinity) < SHORT_MS && this.#clean(folder)) {
+    const wasShort = outcome?.result === 'succeeded' && (outcome.ranMs ?? Infinity) < SHORT_MS
+    if (wasShort && ++this.#disposed % RENEW_EVERY !== 0 && this.#clean(folder)) {
       this.#spares.set(folder.root, folder)
       this.#expiry.refresh()
       return
@@ -57,12 +71,17 @@ export class Spool {
   }
 
   /** Whether it is now as good as new. */
-  #clean({ root, task, home, tmp }: AttemptFolder): boolean {
-    const dirs = [task, home, tmp]
+  #clean({ root, task, home, tmp, journal }: AttemptFolder): boolean {
+    const lasting = [task, home, tmp, journal]
     try {
-      if ([root, ...dirs].some((dir) => lstatSync(dir).mode !== this.#mode)) return false
-      if (dirs.some((dir) => readdirSync(dir).length > 0)) return false
-      for (const name of readdirSync(root)) if (!dirs.includes(`${root}/${name}`)) unlinkSync(`${root}/${name}`)
+      for (const dir of [root, task, home, tmp]) {
+        if (this.isUntouched(dir)) continue
+        if (lstatSync(dir).mode !== this.#mode) return false
+        const left = readdirSync(dir).map((name) => `${dir}/${name}`)
+        if (dir !== root && left.length > 0) return false
+        for (const path of left) if (!lasting.includes(path)) unlinkSync(path)
+        utimesSync(dir, CLEAN_DATE, CLEAN_DATE)
+      }
       return true
     } catch {
       return false

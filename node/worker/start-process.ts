@@ -1,6 +1,7 @@
 /** The one place where a task's process is born. */
 import { type ChildProcess, spawn } from 'node:child_process'
 import { once } from 'node:events'
+import type { Libc } from './libc.ts'
 import { PosixSpawn } from './posix-spawn.ts'
 import { findMarker } from './process-mark.ts'
 import type { Program } from './program.ts'
@@ -14,14 +15,16 @@ export interface StartedProcess {
   /** It leads a session of its own. */
   pid: number
   exit: Promise<Exit>
+  /** Whether that process is known to be another task's first. */
+  isSibling?(pid: number): boolean
 }
 
 /** Standard input is /dev/null, and `fds` become the descriptors from 1 up. Rejects with the system's error. */
 export type StartProcess = (program: Program, fds: number[], mark: number) => Promise<StartedProcess>
 
 /** Node's `spawn` stands behind the quick way. It also runs a script with no #! line, and names each error. */
-export async function processStarter(): Promise<StartProcess> {
-  const quick = await PosixSpawn.load()
+export function processStarter(libc: Libc | undefined): StartProcess {
+  const quick = libc && PosixSpawn.using(libc)
   const marker = findMarker()
   if (!marker)
     console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')

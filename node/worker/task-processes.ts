@@ -13,6 +13,7 @@ import {
   type ProcessIdentity,
   signalProcess,
 } from './process-table.ts'
+import type { StartedProcess } from './start-process.ts'
 
 /** Lets a `tee` or `gzip` at the end of a script's pipe finish after the script has. */
 const LINGER_MS = 500
@@ -23,7 +24,6 @@ const GIVE_UP_MS = 10_000
 const POLL_MS = 25
 /** Too short a time for pids to go full circle. */
 const YOUNG_MS = 1_000
-const LEADERS_KEPT = 64
 
 /** What tells an attempt's processes from all others. A task can shed its mark, but neither of the others. */
 export interface Traits {
@@ -33,8 +33,12 @@ export interface Traits {
   cgroup?: CgroupPaths
 }
 
-/** When the leaders of the latest attempts were born, by pid. Each is known to be no other attempt's. */
-const latestLeaders = new Map<number, number>()
+/** A task's first process. One that has exited already has no `start`, and still names its session. */
+export interface Leader extends ProcessIdentity, Pick<StartedProcess, 'isSibling'> {
+  /** The monotonic time just before it was spawned. */
+  bornMs?: number
+}
+
 let nextScan: Promise<ProcessEntry[]> | undefined
 
 /** Attempts that end in the same turn of the event loop share one scan. */
@@ -48,23 +52,18 @@ function scanSoon(): Promise<ProcessEntry[]> {
 
 export class TaskProcesses {
   readonly #traits: Traits
-  readonly #leader: ProcessIdentity | undefined
-  readonly #bornMs: number
+  readonly #leader: Leader | undefined
   /** Start by pid. An unmarked process stays known after the parent that gave it away has died. */
   readonly #known = new Map<number, string>()
 
-  /** `bornMs` is the monotonic time just before `leader` was spawned. */
-  constructor(traits: Traits, leader: ProcessIdentity | undefined, bornMs: number) {
+  constructor(traits: Traits, leader: Leader | undefined) {
     this.#traits = traits
     this.#leader = leader
-    this.#bornMs = bornMs
-    if (latestLeaders.size >= LEADERS_KEPT) latestLeaders.clear()
-    if (leader) latestLeaders.set(leader.pid, bornMs)
   }
 
   /** Those of a dead worker. Unless its leader still lives, the session's number may be a stranger's by now. */
   static orphaned(traits: Traits, leader: ProcessIdentity | undefined): TaskProcesses {
-    return new TaskProcesses(traits, leader && isAlive(leader) ? leader : undefined, Number.NEGATIVE_INFINITY)
+    return new TaskProcesses(traits, leader && isAlive(leader) ? leader : undefined)
   }
 
   async pids(): Promise<number[]> {
@@ -94,9 +93,8 @@ export class TaskProcesses {
 
   async #find(): Promise<ProcessEntry[]> {
     const leader = this.#leader
-    const young = leader && performance.now() - this.#bornMs < YOUNG_MS
-    const mayBeOurs = (pid: number): boolean => (latestLeaders.get(pid) ?? -Infinity) <= this.#bornMs
-    const table = (young && listProcessesSince(leader.pid, mayBeOurs)) || (await scanSoon())
+    const table = this.#listIfYoung() ?? (await scanSoon())
+    if (table.length === 0) return []
 
     const recycled = table.some(({ pid, start }) => pid === leader?.pid && start !== leader.start)
     const session = recycled ? undefined : leader?.pid
@@ -115,5 +113,12 @@ export class TaskProcesses {
       for (const entry of table) if (entry.parent === pid) found.add(entry)
     }
     return [...found]
+  }
+
+  /** The few processes that can be the attempt's, if there is a cheap way to tell. */
+  #listIfYoung(): ProcessEntry[] | undefined {
+    const { pid, bornMs = Number.NEGATIVE_INFINITY, isSibling } = this.#leader ?? {}
+    if (pid === undefined || performance.now() - bornMs >= YOUNG_MS) return undefined
+    return listProcessesSince(pid, (other) => !isSibling?.(other))
   }
 }

@@ -1,8 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, rmdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
 import { chmod } from 'node:fs/promises'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { siteFolder } from '../../../node/site-folder.ts'
+import { appendJournal, readJournal } from '../../../node/worker/journal.ts'
 import { attemptFolder } from '../../../node/worker/layout.ts'
 import { loadLibc } from '../../../node/worker/libc.ts'
 import { Spool } from '../../../node/worker/spool.ts'
@@ -60,6 +61,33 @@ test.runIf(process.platform === 'linux')('both ways to start a process give it t
   for (const { stdout } of outcomes) expect(site.text(stdout)).toMatch(expected)
 })
 
+/** Gives the folders of a task that ran for a moment to the next. */
+async function passOn(spool, from, to) {
+  spool.remove(from, Promise.resolve({ result: 'succeeded', ranMs: 1 }))
+  await new Promise(setImmediate)
+  await spool.make(to)
+}
+
+/** The first has had its folders from an earlier task. */
+async function twoInARow() {
+  const site = siteFolder(scratchFolder())
+  mkdirSync(site.work)
+  const spool = new Spool()
+  const [earlier, first, next] = [0, 1, 2].map(() => attemptFolder(site, newAttempt()))
+  await spool.make(earlier)
+  await passOn(spool, earlier, first)
+  return { spool, first, next }
+}
+
+test('a journal that comes with a used folder says nothing of its new attempt', async () => {
+  const { spool, first, next } = await twoInARow()
+  appendJournal(first, { mark: 1, outcome: { result: 'succeeded' } })
+  await passOn(spool, first, next)
+  expect([existsSync(next.journal), readJournal(next)]).toEqual([true, undefined])
+  appendJournal(next, { startedAtMs: 2 })
+  expect(readJournal(next)).toEqual({ attempt: basename(next.root), startedAtMs: 2 })
+})
+
 const LEAVINGS = {
   'its logs': ({ stdout }) => writeFileSync(`${stdout}.0`, 'secret'),
   'a file at home': ({ home }) => writeFileSync(join(home, '.netrc'), ''),
@@ -73,16 +101,10 @@ const LEAVINGS = {
 }
 
 test.each(Object.entries(LEAVINGS))('a task gets fresh folders after a short one that left %s', async (_, leave) => {
-  const site = siteFolder(scratchFolder())
-  mkdirSync(site.work)
-  const spool = new Spool()
-  const [first, next] = [newAttempt(), newAttempt()].map((attempt) => attemptFolder(site, attempt))
-  await spool.make(first)
+  const { spool, first, next } = await twoInARow()
   const { mode } = statSync(first.tmp)
   await leave(first)
-  spool.remove(first, Promise.resolve({ result: 'succeeded', ranMs: 1 }))
-  await new Promise(setImmediate)
-  await spool.make(next)
+  await passOn(spool, first, next)
   await spool.settle()
   expect(readdirSync(next.root, { recursive: true }).sort()).toEqual(['home', 'task', 'tmp'])
   expect([statSync(next.tmp).mode, existsSync(first.root)]).toEqual([mode, false])
