@@ -1,10 +1,10 @@
 /** `peerbatch simulate scenario` */
 import { existsSync, readdirSync } from 'node:fs'
 import { basename, join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { print, printJson, table } from '../../../node/cli/output.ts'
 import { readDocument } from '../../../node/documents/yaml-document.ts'
 import { ActionError, InputError } from '../../../node/errors.ts'
+import { packagePath } from '../../../node/package-path.ts'
 import { counted, formatDuration } from '../../../protocols/units.ts'
 import { formatUsd } from '../../../src/burst/billing.ts'
 import { type Terms, withTerms } from './jobs.ts'
@@ -12,8 +12,7 @@ import { play } from './play.ts'
 import { Scenario } from './schema.ts'
 import type { PlayOptions } from './set-up.ts'
 
-/** From dist/testnet/simulator/scenario/. */
-const BUILT_IN = fileURLToPath(new URL('../../../../examples/scenarios/', import.meta.url))
+const BUILT_IN = packagePath('examples/scenarios/')
 
 interface Listings {
   tasks?: boolean
