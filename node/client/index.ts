@@ -13,6 +13,8 @@ export { UnreachableError } from './unreachable-error.ts'
 
 /** On top of the time that a call asks the node to wait. It also outlasts the default of `job.wait`. */
 const SILENCE_MS = 90_000
+/** A socket throws on a timeout of Infinity, where no caller could catch it. */
+const LONGEST_SILENCE_MS = 2 ** 31 - 1
 
 /** Every method throws UnreachableError when no node answers, and RpcError when the node refuses. */
 export class Client {
@@ -39,7 +41,7 @@ export class Client {
       path: '/rpc',
       headers: { 'content-type': 'application/json' },
       body: JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }),
-      silenceMs: SILENCE_MS + 1000 * Math.max(waitSeconds, 0),
+      silenceMs: Math.min(SILENCE_MS + 1000 * Math.max(waitSeconds, 0), LONGEST_SILENCE_MS),
       signal,
     })
     return (await this.#transport.resultOf(answer)) as Result<M>

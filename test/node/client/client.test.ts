@@ -30,6 +30,11 @@ test('a wrong token and a stopped node name the URL', async () => {
   await expect(call()).rejects.toMatchObject({ maybeDelivered: false, message: expect.stringContaining(node.url) })
 })
 
+test('a wait with no end is refused in words', async () => {
+  const call = new Client(await scriptedNode()).call('job.wait', { jobId: 'a', timeoutSeconds: Infinity })
+  await expect(call).rejects.toMatchObject({ code: RPC_ERROR.invalidParams })
+})
+
 test('a call can be aborted', async () => {
   const caller = new AbortController()
   const node = await scriptedNode({ 'peer.list': () => new Promise(() => caller.abort(new Error('enough'))) })
