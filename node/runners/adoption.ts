@@ -71,7 +71,7 @@ export class Adoptions {
  * Resolves to an outcome all of whose blobs are in the store: the given one, or a fault if a file has vanished.
  * A refusal, such as a full disk's, is waited out. Resolves to undefined once `signal` aborts.
  */
-export async function adoptOutcome(
+async function adoptOutcome(
   folder: AttemptFolder,
   outcome: Outcome,
   { adopt, log, signal, onRefused }: AdoptionOptions,

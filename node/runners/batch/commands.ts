@@ -1,6 +1,6 @@
 /** Runs a batch system's commands: with no shell, a time limit, and next to nothing of the node's environment. */
 import { execFile } from 'node:child_process'
-import { errorCode } from '../../errors.ts'
+import { errorCode, errorMessage } from '../../errors.ts'
 
 const TIMEOUT_MS = 120_000
 const MAX_OUTPUT_BYTES = 256 * 1024 * 1024
@@ -12,6 +12,9 @@ const KEPT =
 /** How the three systems say that they cannot be reached, or take no more jobs for now. */
 const PASSING =
   /timed? ?out|temporarily|try again|unable to (contact|send|receive)|(failed|unable) to connect|connection (refused|reset)|zero bytes were|communication|commlib|failed receiving|can't find address|MaxSubmit|job submit limit|jobs are allowed per|MAX_JOBS_/i
+
+/** This machine is out of processes, descriptors or memory, as a shared login host often is for a moment. */
+const SHORTAGE = /^(EAGAIN|EMFILE|ENFILE|ENOMEM)$/
 
 export class CommandError extends Error {
   override name = 'CommandError'
@@ -32,7 +35,7 @@ export class MissingCommandError extends CommandError {
   }
 }
 
-/** Resolves to the command's standard output. */
+/** Resolves to the command's standard output, or rejects with a CommandError. */
 export type Run = (command: string[], input?: string) => Promise<string>
 
 /** `prefix` goes before every command, as in `sudo -n -u guest`. */
@@ -40,16 +43,20 @@ export function commandsAfter(prefix: string[], timeoutMs: number = TIMEOUT_MS):
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => KEPT.test(name)))
   const options = { env, cwd: '/', timeout: timeoutMs, killSignal: 'SIGKILL', maxBuffer: MAX_OUTPUT_BYTES } as const
   return (command, input) =>
-    new Promise((resolve, reject) => {
+    new Promise<string>((resolve, reject) => {
       const [program = '', ...args] = [...prefix, ...command]
       const child = execFile(program, args, options, (error, stdout, stderr) => {
         if (!error) return resolve(stdout)
         if (errorCode(error) === 'ENOENT') return reject(new MissingCommandError(program))
+        if (error.syscall) return reject(error)
         if (error.signal) return reject(new CommandError(`${command[0]} gave no answer`, true))
         const said = (stderr.trim() || stdout.trim() || error.message).replace(/\s+/g, ' ').slice(0, 500)
         reject(new CommandError(said, PASSING.test(said)))
       })
       // A command that fails early does not read its input.
       child.stdin?.on('error', () => {}).end(input)
+    }).catch((error: unknown) => {
+      if (error instanceof CommandError) throw error
+      throw new CommandError(`cannot run ${command[0]}: ${errorMessage(error)}`, SHORTAGE.test(errorCode(error) ?? ''))
     })
 }

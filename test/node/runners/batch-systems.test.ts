@@ -89,6 +89,19 @@ test('a command that hangs or meets a limit on jobs is tried again, and one that
   await expect(failing('sbatch: error: Invalid account')).rejects.toMatchObject({ isPassing: false })
 })
 
+test('a command that cannot be started is tried again if the machine is short of something, and else is refused', async () => {
+  await expect(commandsAfter([])(['true', 'a\0b'])).rejects.toMatchObject({ name: 'CommandError', isPassing: false })
+  const withoutDescriptors = `
+    import { openSync } from 'node:fs'
+    import { commandsAfter } from './dist/node/runners/batch/commands.js'
+    try {
+      for (;;) openSync('/dev/null')
+    } catch {}
+    commandsAfter([])(['true']).catch((error) => process.exit(error.isPassing ? 7 : 1))`
+  const node = [process.execPath, '--input-type=module', '--eval', withoutDescriptors]
+  expect(spawnSync('sh', ['-c', 'ulimit -n 100; exec "$@"', 'sh', ...node]).status).toBe(7)
+})
+
 test('any argument and any variable reach the task as they are', () => {
   const area = scratchFolder()
   mkdirSync(join(area, 'task'))
