@@ -15,6 +15,8 @@ export interface InstanceType {
   diskMiB: number
   gpus: number
   gpuType?: string
+  /** How many tasks it may run at once, where the site caps that. */
+  tasks?: number
   /** As Node names it. */
   arch: string
   /** Of one CPU, relative to the site's own. A guess, until a job has run on the type. */
@@ -34,6 +36,8 @@ export interface Catalog {
   /** A bill is rounded up to whole periods, and to the minimum. */
   billing: { periodSeconds: number; minimumSeconds: number }
 }
+
+export const EC2_BILLING: Catalog['billing'] = { periodSeconds: 1, minimumSeconds: 60 }
 
 /** Sent again unchanged, however often and late, it must never make a second instance. */
 export interface LaunchRequest {
@@ -67,7 +71,7 @@ export interface SeenInstance {
 }
 
 export interface Provider {
-  catalog(signal: AbortSignal): Promise<Catalog>
+  survey(signal: AbortSignal): Promise<{ catalog: Catalog }>
   /** Never rejects. */
   launch(request: LaunchRequest, signal: AbortSignal): Promise<LaunchResult>
   /** Every instance with this site's tag, lately terminated ones too. A new one may be missing for minutes. */
@@ -96,6 +100,8 @@ export const CloudConfig = z
     region: z.string().regex(/^[a-z0-9-]+$/, 'expected a region, such as us-east-1'),
     /** For the whole site, in each calendar month (UTC). */
     monthlyBudgetUsd: Usd.default(0),
+    /** Kept up ahead of need, at the site's cost. */
+    minInstances: z.int().nonnegative().default(0),
     maxInstances: z.int().nonnegative().max(10_000).default(100),
     burstAfter: DurationSeconds.prefault('10m'),
     idleTime: DurationSeconds.prefault('2m'),
@@ -104,6 +110,8 @@ export const CloudConfig = z
     types: z.array(TypeName).min(1, 'name at least one type, or leave `types` out').optional(),
     /** On-demand dollars an hour by type, without volume and address. They overrule every other source. */
     prices: z.record(TypeName, Usd.positive()).default({}),
+    /** By type, how many tasks one instance runs at once. */
+    maxTasks: z.record(TypeName, z.int().positive()).default({}),
     spot: z.boolean().default(false),
     /** By architecture, as Node names it. */
     image: z.strictObject({ x64: awsId('ami').optional(), arm64: awsId('ami').optional() }).default({}),
@@ -117,6 +125,10 @@ export const CloudConfig = z
     endpoint: HttpUrl.optional(),
     /** Where a worker asks for its spot notice. */
     metadataUrl: HttpUrl.default(EC2_METADATA_URL),
+  })
+  .refine(({ minInstances, maxInstances }) => minInstances === 0 || minInstances < maxInstances, {
+    path: ['minInstances'],
+    error: 'it must be below maxInstances, or a job that needs another type could never rent it',
   })
   // A stand-in's workers run on this machine, whose own metadata service is none of their business.
   .overwrite((config) =>

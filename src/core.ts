@@ -9,8 +9,9 @@ import { Rounds } from './casa/rounds.ts'
 import { Context } from './context.ts'
 import { Effects, type Snapshot } from './effects.ts'
 import type { Event } from './events.ts'
-import { admit, bootFleet, type CloudView, noteEnd, onLeaving, resumeCloud, stopCloud, viewOf } from './fleet/fleet.ts'
+import { bootFleet, type CloudView, noteEnd, onLeaving, resumeCloud, stopCloud, viewOf } from './fleet/fleet.ts'
 import { onLaunched } from './fleet/instances.ts'
+import { admit, expectsInstance } from './fleet/joining.ts'
 import { jobCostUsd } from './fleet/ledger.ts'
 import { listLater, onListed } from './fleet/listing.ts'
 import { isPilot, meetWorker, onPilotEnded, onPilotStarted, Pilots, withPilots } from './fleet/pilots.ts'
@@ -215,9 +216,7 @@ export class Core {
 
   /** Whether an instance or a pilot with this key may join. */
   expectsWorker(key: WorkerId): boolean {
-    if (isPilot(key)) return this.#pilots.all.get(key)?.retired === false
-    const record = this.#fleet.instances.get(key)?.record
-    return record !== undefined && !record.terminating && record.phase !== 'doubtful'
+    return isPilot(key) ? this.#pilots.all.get(key)?.retired === false : expectsInstance(this.#fleet, key)
   }
 
   /** As of the last turn. */

@@ -24,6 +24,9 @@ export interface Settings extends Policy {
     userBudgetUsd(user: string): number
     /** Names the calendar month, which the core cannot tell. */
     monthOf(atMs: number): string
+    /** When the month began. Left out where time has no months. */
+    monthStartMs?(atMs: number): number
+    minInstances?: number
     maxInstances: number
     burstAfterMs: number
     idleMs: number

@@ -4,7 +4,7 @@
  */
 import { type EC2Client, paginateDescribeSubnets } from '@aws-sdk/client-ec2'
 import type { PricingClient } from '@aws-sdk/client-pricing'
-import type { Catalog, CloudConfig, InstanceType } from '../../protocols/cloud.ts'
+import { type Catalog, type CloudConfig, EC2_BILLING, type InstanceType } from '../../protocols/cloud.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { explain, launchFailure } from './aws-errors.ts'
 import { inspectImage, namedImage } from './boot-image.ts'
@@ -41,8 +41,6 @@ interface Subnet {
   zone: string
 }
 
-const BILLING = { periodSeconds: 1, minimumSeconds: 60 }
-
 export class CatalogSurvey {
   readonly #sources: SurveySources
   readonly #signal: AbortSignal
@@ -61,7 +59,7 @@ export class CatalogSurvey {
     const types = await this.#priced(state ? await this.#bootable(state) : [], [...open, ...closed])
     this.#signal.throwIfAborted()
     const zones = { public: open.map(({ id }) => id), private: closed.map(({ id }) => id) }
-    return { catalog: { types, zones, billing: BILLING }, problems: this.#problems }
+    return { catalog: { types, zones, billing: EC2_BILLING }, problems: this.#problems }
   }
 
   /** Without `ids`, those of the default VPC. */

@@ -6,6 +6,7 @@ import { type Member, WorkerId } from '../../protocols/ids.ts'
 import { isLoopback } from '../../protocols/loopback.ts'
 import { parseAddress, type SiteConfig } from '../../protocols/site-config.ts'
 import { counted } from '../../protocols/units.ts'
+import { formatUsd } from '../../src/burst/billing.ts'
 import type { Check } from '../doctor/check.ts'
 import { advertisedAddresses, describeMultiaddr, formatAddress } from '../overlay/addresses.ts'
 import { relayedAddresses } from '../relay/relays-file.ts'
@@ -15,6 +16,7 @@ import type { Findings } from './catalog-survey.ts'
 import { Ec2Provider } from './ec2-provider.ts'
 
 const NO_SUCH_INSTANCE = 'i-00000000000000000'
+const LONGEST_MONTH_HOURS = 31 * 24
 
 const PRIVATE = new BlockList()
 PRIVATE.addSubnet('10.0.0.0', 8)
@@ -42,6 +44,7 @@ export async function* checkCloud(
     yield { name: 'credentials', status: 'ok', message: `accepted by ${config.endpoint ?? config.region}` }
     const findings = await provider.survey(signal)
     yield* checkCatalog(findings)
+    yield* checkMinimum(config, findings.catalog)
     yield* checkLaunches(provider, findings.catalog, signal)
     yield await checkTerminate(provider, instances, signal)
   } finally {
@@ -55,6 +58,20 @@ function checkBudget({ monthlyBudgetUsd, maxInstances }: CloudConfig): Check {
   if (zero)
     return { name, status: 'failed', message: `nothing can be rented while cloud.${zero} is 0: raise it in site.yaml` }
   return { name, status: 'ok', message: `$${monthlyBudgetUsd} a month, ${counted(maxInstances, 'instance')} at once` }
+}
+
+export function* checkMinimum(
+  { minInstances, monthlyBudgetUsd }: CloudConfig,
+  { types: [type] }: Catalog,
+): Generator<Check> {
+  if (minInstances === 0 || !type) return
+  const name = 'minimum'
+  const usd = minInstances * type.usdPerHour * LONGEST_MONTH_HOURS
+  const message = `keeping ${minInstances} × ${type.name} ready costs up to ${formatUsd(usd)} a month`
+  const fix = 'which leaves nothing for jobs: lower cloud.minInstances, or raise cloud.monthlyBudgetUsd'
+  yield usd < monthlyBudgetUsd
+    ? { name, status: 'ok', message }
+    : { name, status: 'warning', message: `${message}, ${fix}` }
 }
 
 /** Judges by the addresses alone: only an instance could tell whether a firewall lets it in. */

@@ -11,7 +11,6 @@ import {
   TerminateInstancesCommand,
 } from '@aws-sdk/client-ec2'
 import {
-  type Catalog,
   type CloudConfig,
   InstanceState,
   type LaunchRequest,
@@ -71,10 +70,6 @@ export class Ec2Provider implements Provider {
   /** The catalog, and why anything is missing from it. */
   survey(signal: AbortSignal): Promise<Findings> {
     return new CatalogSurvey(this.#sources, signal).run()
-  }
-
-  async catalog(signal: AbortSignal): Promise<Catalog> {
-    return (await this.survey(signal)).catalog
   }
 
   async launch(request: LaunchRequest, signal: AbortSignal): Promise<LaunchResult> {

@@ -42,6 +42,7 @@ export function usableShare(hardware: Hardware, config: CloudConfig): Omit<Insta
     gpus,
     gpuType,
     arch,
+    tasks: config.maxTasks[name],
     memoryMiB: Math.max(0, Math.floor(hardware.memoryMiB * (1 - KERNEL_SHARE)) - SYSTEM_MEMORY_MIB),
     diskMiB: volumeGiB(config) * 1024 - SYSTEM_DISK_MIB,
     speed: isBurstable(name) ? (BASELINES[name] ?? BASELINES[size] ?? 0.05) : 1,

@@ -10,6 +10,9 @@ import { projectAlias } from '../trust/aliases.ts'
 import type { SiteKey } from '../trust/site-key.ts'
 import { pilotPools } from './pilots.ts'
 
+/** As in `2027-03`, by UTC. */
+const monthOf = (atMs: number): string => new Date(atMs).toISOString().slice(0, 7)
+
 export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Settings {
   const { scheduling, guests, cloud, labels } = config
   return {
@@ -28,7 +31,9 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
     cloud: cloud && {
       monthlyBudgetUsd: cloud.monthlyBudgetUsd,
       userBudgetUsd: (user) => (user === OWNER ? cloud.monthlyBudgetUsd : (users.named(user)?.budgetUsd ?? 0)),
-      monthOf: (atMs) => new Date(atMs).toISOString().slice(0, 7),
+      monthOf,
+      monthStartMs: (atMs) => Date.parse(monthOf(atMs)),
+      minInstances: cloud.minInstances,
       maxInstances: cloud.maxInstances,
       burstAfterMs: cloud.burstAfter * 1000,
       idleMs: cloud.idleTime * 1000,

@@ -15,7 +15,7 @@ export const CLOUD_METHODS = {
           type: z.string(),
           state: InstanceState,
           market: z.enum(['on-demand', 'spot']),
-          jobId: z.string().nullable().describe('The job that it was launched for'),
+          jobId: z.string().nullable().describe('The job that it was rented for; null while it is kept ready'),
           launchedAt: Time,
           endedAt: Time.nullable(),
           costUsd: z.number(),

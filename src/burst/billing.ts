@@ -3,7 +3,7 @@ import type { Catalog } from '../../protocols/cloud.ts'
 
 export const HOUR_MS = 3_600_000
 
-export function billedMs({ periodSeconds, minimumSeconds }: Catalog['billing'], usedMs: number): number {
+function billedMs({ periodSeconds, minimumSeconds }: Catalog['billing'], usedMs: number): number {
   return 1000 * Math.max(minimumSeconds, periodSeconds * Math.ceil(usedMs / 1000 / periodSeconds))
 }
 

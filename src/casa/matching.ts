@@ -5,8 +5,8 @@ import type { Machine } from '../../protocols/worker.ts'
 
 const MiB = 2 ** 20
 
-/** A rented machine is only for the tasks that have one of its tenancies. */
-export type Tenanted = Machine & { tenancies?: number[] }
+/** A rented machine is only for the tasks that have one of its tenancies, and may have a cap on tasks at once. */
+export type Tenanted = Machine & { tenancies?: number[]; maxTasks?: number }
 
 /** What the machine lacks, in words that follow a site's name. Undefined when the task fits. */
 export function mismatch(shape: Shape, machine: Tenanted): string | undefined {

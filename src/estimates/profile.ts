@@ -11,8 +11,8 @@ export interface Release {
   room: Room
 }
 
-function stepAt(fromMs: number, { cpus, memoryMiB, gpus }: Room): Step {
-  return { fromMs, cpus, memoryMiB, gpus }
+function stepAt(fromMs: number, { cpus, memoryMiB, gpus, tasks }: Room): Step {
+  return { fromMs, cpus, memoryMiB, gpus, tasks }
 }
 
 export class Profile {

@@ -2,7 +2,10 @@
 import type { Shape } from '../../protocols/peer.ts'
 import type { Amounts } from '../../protocols/worker.ts'
 
-export type Room = Amounts
+export interface Room extends Amounts {
+  /** Only on a machine that runs at most so many tasks at once, however small they are. */
+  tasks?: number
+}
 
 /** A shape's sizes are those on each of its machines. */
 export function roomFor({ cpus, memoryMiB, gpus, nodes = 1 }: Shape): Room {
@@ -12,20 +15,23 @@ export function roomFor({ cpus, memoryMiB, gpus, nodes = 1 }: Shape): Room {
 export function fits(need: Room, room: Room): boolean {
   return (
     need.cpus <= room.cpus &&
+    room.tasks !== 0 &&
     (need.memoryMiB === 0 || need.memoryMiB <= room.memoryMiB) &&
     (need.gpus === 0 || need.gpus <= room.gpus)
   )
 }
 
 export function timesFitting(need: Room, room: Room): number {
-  const times = (part: keyof Room): number => (need[part] === 0 ? Infinity : Math.floor(room[part] / need[part]))
-  return Math.max(0, Math.min(times('cpus'), times('memoryMiB'), times('gpus')))
+  const times = (part: keyof Amounts): number => (need[part] === 0 ? Infinity : Math.floor(room[part] / need[part]))
+  return Math.max(0, Math.min(times('cpus'), times('memoryMiB'), times('gpus'), room.tasks ?? Infinity))
 }
 
+/** `amount` is what one task needs. */
 export function give(room: Room, amount: Room, times = 1): void {
   room.cpus += amount.cpus * times
   room.memoryMiB += amount.memoryMiB * times
   room.gpus += amount.gpus * times
+  if (room.tasks !== undefined) room.tasks += times
 }
 
 export function take(room: Room, amount: Room): void {

@@ -2,17 +2,12 @@
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { Result } from '../../protocols/rpc.ts'
-import type { Machine } from '../../protocols/worker.ts'
 import { HOUR_MS } from '../burst/billing.ts'
-import type { Tenanted } from '../casa/matching.ts'
 import type { Snapshot } from '../effects.ts'
 import { timesFitting } from '../estimates/room.ts'
-import { tenancyOf } from '../home/job.ts'
-import { recall } from '../home/set-aside.ts'
 import type { Attempt } from '../host/state.ts'
 import { adaptToFinding, adaptToLoss } from './adaptor.ts'
-import { tenancyOfInstance } from './feeding.ts'
-import { joinTimeoutMs, KEY_PREFIX, relaunchLater, terminate } from './instances.ts'
+import { relaunchLater, terminate } from './instances.ts'
 import { instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
 import { block, pauseOf } from './market.ts'
 import type { InstanceRecord } from './records.ts'
@@ -28,40 +23,6 @@ export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
     if (record.phase === 'launching') relaunchLater(fleet, instance)
   }
   for (const job of fleet.home.jobs.values()) if (job.unfinished > 0) watch(fleet, job)
-}
-
-/** The machine as the host is to see it: only for those who may use it. Undefined for one that is on its way out. */
-export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenanted | undefined {
-  const instance = fleet.instances.get(worker)
-  if (!instance) return worker.startsWith(KEY_PREFIX) ? undefined : machine
-  const { record } = instance
-  const { nowMs, effects } = fleet.context
-  if (record.terminating || record.phase === 'doubtful') return undefined
-  if (!record.joined) {
-    record.joined = true
-    // Time in which the node was down or asleep says nothing about boots.
-    const tookMs = instance.predatesBoot ? fleet.bootMs : Math.min(nowMs - record.launchedMs, joinTimeoutMs(fleet))
-    fleet.change({ neverJoined: 0, bootMs: fleet.bootMs + (tookMs - fleet.bootMs) / 8 })
-    fetchBack(fleet, record)
-  }
-  fleet.store(instance)
-  effects.order(worker, { type: 'lease', seconds: record.leaseSeconds })
-  const user = record.charges.find(({ job }) => job === record.job)?.user ?? ''
-  const tenancies = [
-    tenancyOfInstance(worker),
-    tenancyOf(user, 'any'),
-    ...(record.request.network === 'private' ? [tenancyOf(user, 'private')] : []),
-  ]
-  return { ...machine, remote: true, tenancies }
-}
-
-/** The tasks that it was launched for may be stuck in other sites' queues. */
-function fetchBack({ home }: Fleet, record: InstanceRecord): void {
-  for (const job of record.job ? home.jobsOf(record.job) : []) {
-    if (job.isFed || job.progress.counts.pending > 0) continue
-    for (const share of job.shares.values())
-      if (!home.isOwn(share.host) && share.tally.running === 0) recall(home, job, share)
-  }
 }
 
 export function onLeaving(fleet: Fleet, worker: WorkerId): void {

@@ -7,7 +7,7 @@
  * The request and its lease's cost are stored before the provider hears of it, and the same request is sent again until
  * it is answered. Only the provider's word, or its long silence about an instance, ends one.
  */
-import type { LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
+import type { InstanceType, LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Purchase } from '../burst/situation.ts'
 import type { Job } from '../home/job.ts'
@@ -23,38 +23,60 @@ export const KEY_PREFIX = 'rented-'
 
 /** Returns the keys of those that the caps allowed. */
 export function launch(fleet: Fleet, job: Job, { option, count, forMs }: Purchase): WorkerId[] {
-  const { nowMs, settings } = fleet.context
-  const source = sourceFor(fleet, job, option.type)
-  if (!source || !fleet.catalog || !settings.cloud || pauseOf(fleet)) return []
-  const eachUsd = availableUsd(fleet, job).usd / count
-  const firstTaskMs = Math.min(forMs, fleet.bootMs + option.runMs)
+  const usd = availableUsd(fleet, job).usd / count
+  const leastMs = Math.min(forMs, fleet.bootMs + option.runMs)
   const keys: WorkerId[] = []
-  while (keys.length < count && fleet.instances.size < settings.cloud.maxInstances) {
-    const key = `${KEY_PREFIX}${fleet.context.newId()}` as WorkerId
-    const idleSeconds = Math.ceil(Math.max(settings.cloud.idleMs, FLEET_RULES.leastLonelyMs) / 1000)
-    const request: LaunchRequest = { key, type: option.type.name, ...source, leaseSeconds: 0, idleSeconds }
-    const { billing } = fleet.catalog
-    const record: InstanceRecord = {
-      request,
-      billing,
-      job: job.whole.record.id,
-      phase: 'launching',
-      state: 'pending',
-      launchedMs: nowMs,
-      leaseSeconds: 0,
-      charges: [],
-    }
-    const wantedMs = Math.max(firstTaskMs + FLEET_RULES.leaseAheadMs, joinTimeoutMs(fleet))
-    const isPaid = extendLease(fleet, record, job, wantedMs / 1000, eachUsd)
-    if (!isPaid || 1000 * record.leaseSeconds < Math.floor(firstTaskMs / 1000) * 1000) break
-    request.leaseSeconds = record.leaseSeconds
-    const instance = { record, inDoubt: false }
-    fleet.instances.set(key, instance)
-    fleet.store(instance)
-    fleet.context.effects.actions.push({ type: 'launch', request })
+  while (keys.length < count) {
+    const key = launchOne(fleet, option.type, { job, usd, leastMs })
+    if (!key) break
     keys.push(key)
   }
   return keys
+}
+
+interface FirstLease {
+  /** Without one, the site pays. */
+  job?: Job
+  /** The most that it may cost, and the least that makes it worth having. */
+  usd: number
+  leastMs: number
+}
+
+export function launchOne(fleet: Fleet, type: InstanceType, { job, usd, leastMs }: FirstLease): WorkerId | undefined {
+  const { context, catalog, instances } = fleet
+  const { cloud } = context.settings
+  const source = sourceFor(fleet, job, type)
+  if (!source || !catalog || !cloud || pauseOf(fleet) || instances.size >= cloud.maxInstances) return undefined
+  const key = `${KEY_PREFIX}${context.newId()}` as WorkerId
+  const idleSeconds = Math.ceil(Math.max(cloud.idleMs, FLEET_RULES.leastLonelyMs) / 1000)
+  const request: LaunchRequest = { key, type: type.name, ...source, leaseSeconds: 0, idleSeconds }
+  const record: InstanceRecord = {
+    request,
+    billing: catalog.billing,
+    limits: { memoryMiB: type.memoryMiB, tasks: type.tasks },
+    job: job?.whole.record.id,
+    phase: 'launching',
+    state: 'pending',
+    launchedMs: context.nowMs,
+    leaseSeconds: 0,
+    charges: [],
+  }
+  const wantedMs = Math.max(leastMs + FLEET_RULES.leaseAheadMs, joinTimeoutMs(fleet))
+  const isPaid = extendLease(fleet, record, job, wantedMs / 1000, usd)
+  if (!isPaid || record.leaseSeconds < Math.floor(leastMs / 1000)) return undefined
+  request.leaseSeconds = record.leaseSeconds
+  const instance = { record, inDoubt: false }
+  instances.set(key, instance)
+  fleet.store(instance)
+  context.effects.actions.push({ type: 'launch', request })
+  return key
+}
+
+/** For a lease that has been lengthened. It is stored before the instance hears of it. */
+export function deliverLease(fleet: Fleet, instance: Instance): void {
+  const { request, leaseSeconds } = instance.record
+  fleet.store(instance)
+  fleet.context.effects.order(request.key, { type: 'lease', seconds: leaseSeconds })
 }
 
 export function joinTimeoutMs(fleet: Fleet): number {
@@ -83,6 +105,7 @@ export function relaunchLater(fleet: Fleet, instance: Instance): void {
   })
 }
 
+/** Stops asking for it. Its money stays committed until listings show whether it exists. */
 function doubt(fleet: Fleet, instance: Instance): void {
   // One whose worker has joined exists, whatever the provider says now, and a listing will bring its id.
   instance.record.phase = instance.record.joined ? 'launched' : 'doubtful'
@@ -93,7 +116,10 @@ export function onLaunched(fleet: Fleet, key: WorkerId, answer: LaunchResult): v
   const instance = fleet.instances.get(key)
   if (instance?.record.phase !== 'launching') return
   const { record } = instance
-  if (answer.result === 'launched') return identify(fleet, instance, answer.id)
+  if (answer.result === 'launched') {
+    instance.answeredMs = fleet.context.nowMs
+    return identify(fleet, instance, answer.id)
+  }
   const isHopeless = fleet.context.nowMs - record.launchedMs > joinTimeoutMs(fleet)
   if (answer.result === 'unknown' && !isHopeless) return relaunchLater(fleet, instance)
 

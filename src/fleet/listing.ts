@@ -9,8 +9,9 @@ import type { Fleet, Instance } from './state.ts'
 
 /** Lists for as long as there is anything to watch. An orphan that appears later than that ends with its lease. */
 export function listLater(fleet: Fleet): void {
-  if (fleet.listing || !fleet.catalog || (fleet.hasListed && fleet.instances.size === 0)) return
   const { context } = fleet
+  const isQuiet = fleet.hasListed && fleet.instances.size === 0 && !context.settings.cloud?.minInstances
+  if (fleet.listing || !fleet.catalog || isQuiet) return
   fleet.listing = context.after(fleet.hasListed ? listingPeriodMs(fleet) : FLEET_RULES.shortestListingMs, () =>
     context.effects.actions.push({ type: 'list' }),
   )
@@ -50,7 +51,7 @@ export function onListed(fleet: Fleet, seen: SeenInstance[] | undefined): void {
 
 function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenInstance): void {
   const { record } = instance
-  instance.missing = undefined
+  instance.missing = instance.answeredMs = undefined
   if (!record.id) identify(fleet, instance, id)
   record.launchedMs = fleet.context.nowMs - ageMs
   if (state !== record.state) fleet.store(instance)
@@ -90,8 +91,8 @@ function adoptOrphan(fleet: Fleet, { id, key, type, state }: SeenInstance): Inst
   const { catalog } = fleet
   if (!catalog || fleet.endedMs.has(key) || state === 'terminated' || state === 'shutting-down') return undefined
   onRestored(fleet.home, `instance ${id} has its tag, and is not in its database`)
-  const prices = catalog.types.map((known) => (known.name === type ? [known.usdPerHour] : []))
-  const [usdPerHour = Math.max(0, ...catalog.types.map((known) => known.usdPerHour))] = prices.flat()
+  const dearestUsdPerHour = Math.max(0, ...catalog.types.map((known) => known.usdPerHour))
+  const usdPerHour = catalog.types.find(({ name }) => name === type)?.usdPerHour ?? dearestUsdPerHour
   const record: InstanceRecord = {
     request: {
       key,

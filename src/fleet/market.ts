@@ -8,9 +8,9 @@ import type { Fleet } from './state.ts'
 export type Source = Pick<LaunchRequest, 'market' | 'usdPerHour' | 'network' | 'zone'>
 
 /** The first way to get the type that has not lately failed: spot in each zone, then on demand in each. */
-export function sourceFor(fleet: Fleet, job: Job, type: InstanceType): Source | undefined {
+export function sourceFor(fleet: Fleet, job: Job | undefined, type: InstanceType): Source | undefined {
   const zones = fleet.catalog?.zones
-  const network = job.record.spec.placement.cloud === 'private' || zones?.public.length === 0 ? 'private' : 'public'
+  const network = job?.record.spec.placement.cloud === 'private' || zones?.public.length === 0 ? 'private' : 'public'
   const markets = [
     ...(type.spotUsdPerHour === undefined ? [] : [{ market: 'spot', usdPerHour: type.spotUsdPerHour } as const]),
     { market: 'on-demand', usdPerHour: type.usdPerHour } as const,

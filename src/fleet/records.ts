@@ -1,18 +1,20 @@
 /** What a fleet stores. These shapes are on users' disks: changing one needs a migration. */
-import type { Catalog, InstanceState, LaunchRequest } from '../../protocols/cloud.ts'
+import type { Catalog, InstanceState, InstanceType, LaunchRequest } from '../../protocols/cloud.ts'
 import type { JobId } from '../../protocols/ids.ts'
 
-/** Part of an instance's lease, held against a job's budget and its user's. */
+/** Part of an instance's lease, held against a job's budget and its user's. With neither, it is the site's alone. */
 export interface Charge {
-  job: JobId
-  user: string
+  job?: JobId
+  user?: string
   usd: number
 }
 
 export interface InstanceRecord {
   request: LaunchRequest
   billing: Catalog['billing']
-  /** The job that it was launched for. An orphan has none. */
+  /** What its tasks may take. Its worker may join before a restarted node has a catalog. */
+  limits?: Pick<InstanceType, 'memoryMiB' | 'tasks'>
+  /** The job that it was rented for. An orphan has none, nor has one that is being kept ready. */
   job?: JobId
   /** `launching` is asked for until the provider answers. `doubtful` was refused, but an earlier call may have gone through. */
   phase: 'launching' | 'doubtful' | 'launched' | 'ended'

@@ -1,17 +1,15 @@
 /** Reviews each job that has a deadline or a budget: asks the planner, launches what it proposes, and warns in time. */
-import { formatDuration } from '../../protocols/units.ts'
-import { formatUsd } from '../burst/billing.ts'
 import { finishMs } from '../burst/capacity.ts'
-import type { Plan, Purchase, Situation } from '../burst/situation.ts'
+import type { Purchase, Situation } from '../burst/situation.ts'
 import { SLOW_FACTOR } from '../home/choosing.ts'
 import type { Job } from '../home/job.ts'
 import { launch } from './instances.ts'
-import { availableUsd } from './ledger.ts'
-import { pauseOf } from './market.ts'
+import { claim, readyPurchase } from './minimum.ts'
 import { FLEET_RULES } from './rules.ts'
 import { type Fleet, unwatched, type Watched, watchedOf } from './state.ts'
 import { releasedMs, startingCount, survey } from './survey.ts'
 import { tellOfDelays, tellOfReleases } from './telling.ts'
+import { warn } from './warnings.ts'
 
 /** Offers come first. */
 const FIRST_REVIEW_MS = 1_500
@@ -91,15 +89,14 @@ function review(fleet: Fleet, watched: Watched): void {
   watched.needs = new Set(situation.rented.map(({ key }) => key).filter((key) => !plan.spare.includes(key)))
   fleet.needsTending = true
   if (job.unfinished === 0) return
-  if (!isResting(fleet, watched)) for (const purchase of plan.buy) buy(fleet, watched, situation, purchase)
+  if (!isResting(fleet, watched)) {
+    const ready = readyPurchase(fleet, watched, situation, plan)
+    // The rest is planned afresh, with the instances that it has claimed.
+    if (ready && buy(fleet, watched, situation, ready, claim)) return reviewIn(fleet, watched, SHORTEST_REVIEW_MS)
+    for (const purchase of plan.buy) buy(fleet, watched, situation, purchase, launch)
+  }
   noteInstances(fleet, watched, situation)
-
-  const warning = warningOf(fleet, job, situation, plan) ?? warningByLimit(fleet, watched, situation)
-  if (warning?.text === job.progress.warning) return
-  if (warning && warning.kind !== watched.warned) home.note(job, { type: 'warning', text: warning.text })
-  watched.warned = warning?.kind
-  job.progress.warning = warning?.text
-  home.changed.add(job)
+  warn(fleet, watched, situation, plan)
 }
 
 function chooseLead({ home }: Fleet, watched: Watched): Job {
@@ -140,12 +137,14 @@ function isResting({ context, bootMs }: Fleet, { inVain }: Watched): boolean {
   return inVain !== undefined && context.nowMs < inVain.atMs + restMs
 }
 
+/** Returns whether it got any instance. */
 function buy(
   fleet: Fleet,
   { job, members, needs }: Watched,
   { goal, deadlineMs, rented, grid }: Situation,
   purchase: Purchase,
-): void {
+  acquire: typeof launch,
+): boolean {
   // Slots beyond the job's own limit, or beyond its tasks, would stand idle.
   const useful = [...members].reduce((sum, member) => {
     const { counts } = member.progress
@@ -157,9 +156,9 @@ function buy(
     .flatMap(({ key, free }) => (fleet.host.pools.has(key) ? [] : free))
     .reduce((sum, { count }) => sum + count, 0)
   const count = Math.min(purchase.count, Math.ceil((useful - booting) / purchase.option.slots))
-  const keys = count > 0 ? launch(fleet, job, { ...purchase, count }) : []
+  const keys = count > 0 ? acquire(fleet, job, { ...purchase, count }) : []
   for (const key of keys) needs.add(key)
-  if (keys.length === 0) return
+  if (keys.length === 0) return false
   const costUsd = (purchase.costUsd * keys.length) / purchase.count
   const urgency = goal === 'fastest' ? 'speed' : deadlineMs !== undefined && deadlineMs > 0 ? 'deadline' : 'waiting'
   fleet.home.note(job, {
@@ -169,74 +168,5 @@ function buy(
     costUsd,
     why: purchase.isProbe ? 'probe' : urgency,
   })
-}
-
-function warningOf(
-  fleet: Fleet,
-  job: Job,
-  situation: Situation,
-  { miss, buy }: Plan,
-): { kind: string; text: string } | undefined {
-  const { deadlineMs, waiting, grid, rented } = situation
-  if (deadlineMs !== undefined && deadlineMs <= 0)
-    return { kind: 'passed', text: 'the deadline has passed; the job goes on' }
-  if (miss) {
-    const lateMs = miss.finishMs - (deadlineMs ?? 0)
-    const by =
-      lateMs > 0 && lateMs < Infinity ? `will be missed by about ${formatDuration(lateMs / 1000)}` : 'is at risk'
-    return { kind: 'deadline', text: `the deadline ${by}: ${remedy(fleet, job, situation, miss.neededUsd)}` }
-  }
-  const isStranded =
-    waiting > 0 &&
-    situation.isOverdue &&
-    grid.length + buy.length === 0 &&
-    !rented.some((slots) => slots.untilMs > slots.runMs)
-  if (!isStranded || !job.record.spec.budgetUsd || job.progress.counts.running > 0) return undefined
-  return {
-    kind: 'stranded',
-    text: `the cloud cannot take it: ${obstacleOf(fleet, job, situation) ?? moreMoney(fleet, job, undefined)}`,
-  }
-}
-
-/** No money goes on a guess, but the user is told what the worst case would take. */
-function warningByLimit(
-  fleet: Fleet,
-  watched: Watched,
-  { evidence, deadlineMs }: Situation,
-): { kind: string; text: string } | undefined {
-  const { job } = watched
-  const { limitMs } = job.shape
-  if (evidence !== 'none' || deadlineMs === undefined || limitMs === undefined) return undefined
-  const worst = survey(fleet, watched, FLEET_RULES.longestReviewMs, limitMs)
-  const warning = warningOf(fleet, job, worst, fleet.context.settings.burst.planner(worst))
-  return warning?.kind === 'deadline'
-    ? { kind: 'limit', text: `if its tasks take their whole time limit, ${warning.text}` }
-    : undefined
-}
-
-function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number | undefined): string {
-  const obstacle = obstacleOf(fleet, job, situation)
-  if (obstacle) return obstacle
-  return neededUsd === undefined
-    ? 'no instances that this site may rent would end it in time'
-    : moreMoney(fleet, job, neededUsd)
-}
-
-function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | undefined {
-  if (!job.mayRent(fleet.context.self)) return 'its placement keeps it out of the cloud'
-  if (job.record.spec.placement.cloud === 'private' && fleet.catalog?.zones.private.length === 0) {
-    return 'this site has no private network; `peerbatch cloud network up` makes one'
-  }
-  return pauseOf(fleet) ?? (options.length === 0 ? 'no type of instance that fits its tasks can be had' : undefined)
-}
-
-function moreMoney(fleet: Fleet, job: Job, neededUsd: number | undefined): string {
-  const { cap } = availableUsd(fleet, job)
-  if (cap !== 'job') return `the ${cap}'s monthly budget is too small${neededUsd ? `, by ${formatUsd(neededUsd)}` : ''}`
-  const { id, spec } = job.whole.record
-  if (neededUsd === undefined)
-    return `what is left of its budget pays for no task; raise it with \`peerbatch update ${id} --budget\``
-  // A tenth more, as estimates move.
-  const budgetUsd = Math.ceil(100 * ((spec.budgetUsd ?? 0) + 1.1 * neededUsd)) / 100
-  return `a budget of $${budgetUsd.toFixed(2)} should meet it (\`peerbatch update ${id} --budget ${budgetUsd}\`)`
+  return true
 }

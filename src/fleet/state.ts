@@ -18,6 +18,8 @@ export interface Instance {
   inDoubt: boolean
   /** It was read from disk, so the node may have been away when it tried to join. */
   predatesBoot?: boolean
+  /** When its launch was answered, until a listing tells its age. A launch may wait long for its turn. */
+  answeredMs?: number
   hasWorked?: boolean
   /** When a listing last left it out, and for how long they have. */
   missing?: { atMs: number; forMs: number }
@@ -46,12 +48,14 @@ export interface Watched {
   warned?: string
 }
 
+/** Stands for the site's own machines, where others go by their type of instance. */
 export const OWN_MACHINES = ''
 
 export function classOf({ instances }: Fleet, worker: WorkerId): string {
   return instances.get(worker)?.record.request.type ?? OWN_MACHINES
 }
 
+/** A plan for this job alone, which the fleet does not hold yet. */
 export function unwatched(job: Job): Watched {
   return { job, members: new Set([job]), needs: new Set(), told: new Set() }
 }
@@ -133,9 +137,19 @@ export class Fleet {
   }
 }
 
+/** Whether the site still wants it, and so lets its worker join. */
+export function isWanted({ record }: Instance): boolean {
+  return !record.terminating && record.phase !== 'doubtful'
+}
+
 /** Whether it is, or will be, there to take tasks. */
-export function isUsable({ record, leaving }: Instance): boolean {
-  return !record.terminating && !leaving && record.phase !== 'doubtful'
+export function isUsable(instance: Instance): boolean {
+  return isWanted(instance) && !instance.leaving
+}
+
+/** Whether it is being kept ready for the site's minimum. */
+export function isUnclaimed(instance: Instance): boolean {
+  return isUsable(instance) && !instance.record.job
 }
 
 export function workByWorker({ host }: Fleet): Map<WorkerId, Attempt[]> {

@@ -1,5 +1,5 @@
 /** Gathers, for the burst planner, what the home, the host and the fleet know about one job. */
-
+import { EC2_BILLING } from '../../protocols/cloud.ts'
 import { jobOf, type Member } from '../../protocols/ids.ts'
 import { newSlots } from '../burst/capacity.ts'
 import { remainder } from '../burst/run-estimate.ts'
@@ -21,8 +21,6 @@ import { paidUntilMs } from './paid-time.ts'
 import { FLEET_RULES } from './rules.ts'
 import { type RunTimes, runTimesOf } from './run-times.ts'
 import { type Fleet, isUsable, readyCount, type Watched, weightOf, workByWorker } from './state.ts'
-
-const PER_SECOND = { periodSeconds: 1, minimumSeconds: 60 }
 
 /** Only a review looks past the open stages, and so only if `nextReviewMs` is given. `supposedMs` stands in for a run time that is not known yet. */
 export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, supposedMs?: number): Situation {
@@ -58,7 +56,7 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
     rented: rentedSlots(fleet, watched, funds, onType),
     options: optionsFor(fleet, job, onType),
     bootMs: fleet.bootMs,
-    billing: fleet.catalog?.billing ?? PER_SECOND,
+    billing: fleet.catalog?.billing ?? EC2_BILLING,
     availableUsd: funds,
     availableInstances: pauseOf(fleet) ? 0 : (settings.cloud?.maxInstances ?? 0) - fleet.instances.size,
     nextReviewMs,

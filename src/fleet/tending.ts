@@ -1,14 +1,25 @@
-/** The watchdog: it renews the leases of instances that are at work, and ends those that are idle or never came. */
+/** Renews the leases of instances that are at work, and ends those that are idle or never came. */
 import type { WorkerId } from '../../protocols/ids.ts'
 import { append } from '../effects.ts'
 import type { Job } from '../home/job.ts'
 import type { Attempt } from '../host/state.ts'
 import { feedInstances } from './feeding.ts'
-import { joinTimeoutMs, noteNeverJoined, terminate } from './instances.ts'
+import { deliverLease, joinTimeoutMs, noteNeverJoined, terminate } from './instances.ts'
 import { affordedSeconds, availableUsd, extendLease } from './ledger.ts'
+import { keepMinimum } from './minimum.ts'
 import { paidUntilMs, plainEndMs } from './paid-time.ts'
 import { FLEET_RULES } from './rules.ts'
-import { type Fleet, type Instance, isUsable, launchersOf, markRented, watchedOf, workByWorker } from './state.ts'
+import {
+  type Fleet,
+  type Instance,
+  isUnclaimed,
+  isUsable,
+  isWanted,
+  launchersOf,
+  markRented,
+  watchedOf,
+  workByWorker,
+} from './state.ts'
 
 export function tend(fleet: Fleet): void {
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : new Map<WorkerId, Attempt[]>()
@@ -20,7 +31,7 @@ export function tend(fleet: Fleet): void {
 
   const idle: Instance[] = []
   for (const [key, instance] of fleet.instances) {
-    if (instance.record.terminating || instance.record.phase === 'doubtful') continue
+    if (!isWanted(instance)) continue
     const attempts = work.get(key) ?? []
     const jobs = needers.get(key) ?? []
     if (attempts.length > 0) noteWork(fleet, instance)
@@ -36,12 +47,13 @@ export function tend(fleet: Fleet): void {
     const { key } = instance.record.request
     if (!fed.has(key)) endIfUseless(fleet, instance, needers.get(key) ?? [])
   }
+  keepMinimum(fleet)
   fleet.needsTending = false
 }
 
 /** Each task's own job pays to keep the instance for it. */
 function renew(fleet: Fleet, instance: Instance, attempts: Attempt[]): void {
-  const { nowMs, effects } = fleet.context
+  const { nowMs } = fleet.context
   const { record } = instance
   const before = record.leaseSeconds
   for (const attempt of attempts) {
@@ -53,9 +65,7 @@ function renew(fleet: Fleet, instance: Instance, attempts: Attempt[]): void {
     extendLease(fleet, record, job, neededMs / 1000)
     extendLease(fleet, record, job, (neededMs + FLEET_RULES.leaseAheadMs) / 1000, partUsd / 2)
   }
-  if (record.leaseSeconds === before) return
-  fleet.store(instance)
-  effects.order(record.request.key, { type: 'lease', seconds: record.leaseSeconds })
+  if (record.leaseSeconds > before) deliverLease(fleet, instance)
 }
 
 /** An instance takes no task that would outlast what can be paid for, or, if no job needs it, what is paid already. */
@@ -75,10 +85,12 @@ function limitPool(fleet: Fleet, instance: Instance, attempts: Attempt[], fundsU
 function endIfUseless(fleet: Fleet, instance: Instance, needers: Job[]): void {
   const { nowMs, settings } = fleet.context
   const { record } = instance
-  if (!record.joined && record.id !== undefined && nowMs - record.launchedMs > joinTimeoutMs(fleet)) {
+  const ageMs = nowMs - (instance.answeredMs ?? record.launchedMs)
+  if (!record.joined && record.id !== undefined && ageMs > joinTimeoutMs(fleet)) {
     noteNeverJoined(fleet, instance)
     return terminate(fleet, instance, 'its instance never joined')
   }
+  if (isUnclaimed(instance)) return
   if (record.joined) instance.idleSinceMs ??= nowMs
   // To wait at a barrier for less than a boot is cheaper than to boot another for the next stage.
   const patienceMs = Math.max(settings.cloud?.idleMs ?? 0, needers.some((job) => job.workflow) ? fleet.bootMs : 0)

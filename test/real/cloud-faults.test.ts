@@ -65,6 +65,22 @@ test.concurrent('a deadline that the site alone would miss is met', async (conte
   context.expect(Date.parse(`${endedAt}`)).toBeLessThanOrEqual(Date.parse(`${deadlineAt}`))
 })
 
+test.concurrent('a minimum is kept before and after a job, whose tasks keep to the cap on tasks', async (context) => {
+  const { expect } = context
+  const site = await lonelySite(context, { minInstances: 1, types: ['c7i.xlarge'], maxTasks: { 'c7i.xlarge': 1 } })
+  const cloudStatus = () => site.client.call('cloud.status', {})
+  await expect.poll(cloudStatus, PATIENT).toMatchObject({ instances: [{ state: 'running', jobId: null }] })
+  const job = await site.submit({ array: '1-2' })
+  await site.started(2)
+  const { instances } = await cloudStatus()
+  expect(instances.filter(({ jobId }) => jobId === job.jobId).length).toBeGreaterThanOrEqual(2)
+  site.open()
+  await expect.poll(() => site.client.call('job.get', job), PATIENT).toMatchObject({ state: 'succeeded' })
+  await expect
+    .poll(async () => (await cloudStatus()).instances.filter(({ endedAt }) => endedAt === null), PATIENT)
+    .toMatchObject([{ jobId: null }])
+})
+
 test.concurrent('a node that is killed for good leaves no instance, and a bill within the budget', async (context) => {
   const site = await lonelySite(context)
   // This pays for the lease's margin and half a minute. The task's result, which nobody takes, holds it to the end.

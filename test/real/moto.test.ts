@@ -56,7 +56,7 @@ describe('against moto', () => {
     const ImageId =
       Images?.find(({ Architecture, Platform }) => Architecture === 'x86_64' && Platform !== 'windows')?.ImageId ?? ''
     writeCloudState(folder, { network: { subnetIds: [zone], securityGroupId: GroupId }, images: { x64: ImageId } })
-    expect((await provider.catalog(signal)).zones.private).toEqual([zone])
+    expect((await provider.survey(signal)).catalog.zones.private).toEqual([zone])
 
     const answer = await provider.launch(request('p', { network: 'private', market: 'spot', zone }), signal)
     if (answer.result !== 'launched') expect.fail(answer.message)

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { addCloud, at, federation, HOUR, MINUTE, SECOND } from '../support/federation.ts'
+import { addCloud, at, cluster, federation, HOUR, MINUTE, SECOND } from '../support/federation.ts'
 
 /** Fits an instance, and no site. */
 const LARGE = { resources: { cpus: 4 }, budgetUsd: 5 }
@@ -141,6 +141,16 @@ describe('a provider in trouble', () => {
     expect(job.state()).toBe('succeeded')
   })
 
+  test('a launch that waited long for its turn still has its time to join', () => {
+    const { submit, runFor, cloud, world } = rentingSite()
+    const act = cloud.act.bind(cloud)
+    cloud.act = (action, answer) => world.after(action.type === 'launch' ? 7 * MINUTE : 0, () => act(action, answer))
+    const job = submit(MINUTE, LARGE)
+    runFor(12 * MINUTE)
+    expect(job.state()).toBe('succeeded')
+    expect(cloud.instances).toHaveLength(1)
+  })
+
   test('a restarted node keeps its booting instance', () => {
     const { submit, runFor, cloud, home } = rentingSite()
     const job = submit(MINUTE, LARGE)
@@ -214,6 +224,25 @@ describe('leases', () => {
     expect(cloud.billUsd).toBeLessThanOrEqual(3.1)
   })
 
+  test("what an instance cost last month is not held against this month's caps", () => {
+    const monthStartMs = (atMs) => atMs - (atMs % (10 * HOUR))
+    const months = { monthOf: (atMs) => String(Math.floor(atMs / (10 * HOUR))), monthStartMs }
+    const { submit, runFor, cloud, spentUsd } = rentingSite({
+      ...months,
+      monthlyBudgetUsd: 11,
+      userBudgetUsd: () => 11,
+    })
+    const job = submit(15 * HOUR, { ...LARGE, budgetUsd: 20 })
+    runFor(16 * HOUR)
+    expect(job.runs()).toMatchObject([{ result: 'succeeded' }])
+    expect(spentUsd(`job ${job.id}`)).toBeCloseTo(cloud.billUsd, 1)
+    const thisMonthUsd = (cloud.instances[0].endedMs - 10 * HOUR) / HOUR
+    for (const account of ['month 1', 'month 1 owner']) {
+      expect(spentUsd(account)).toBeGreaterThanOrEqual(thisMonthUsd)
+      expect(spentUsd(account)).toBeCloseTo(thisMonthUsd, 1)
+    }
+  })
+
   test('an instance outlives its node only by its lease', () => {
     const { submit, runFor, cloud, home } = rentingSite()
     submit(100 * HOUR, { ...LARGE, budgetUsd: 0.5 })
@@ -247,6 +276,126 @@ describe('leases', () => {
     runFor(HOUR)
     expect(home.isIdle).toBe(true)
   })
+})
+
+describe('packing', () => {
+  const mostAtOnce = (runs) =>
+    Math.max(...runs.map(({ startMs }) => runs.filter((run) => run.startMs <= startMs && startMs < run.endMs).length))
+  const rentedRuns = (job) => job.runs().filter(({ worker }) => worker.startsWith('rented-'))
+
+  test("tasks leave an instance's system its memory, though its worker offers all", () => {
+    const { submit, runFor, cloud, home } = rentingSite({ maxInstances: 1 })
+    const [{ memoryMiB }] = cloud.catalog.types
+    const addWorker = home.addWorker.bind(home)
+    home.addWorker = (machine, key) => addWorker({ ...machine, memoryMiB: 1.2 * memoryMiB }, key)
+    const job = submit(10 * MINUTE, { array: '1-4', resources: { cpus: 2, memoryMiB: 9_000 }, budgetUsd: 5 })
+    runFor(HOUR)
+    expect([job.state(), mostAtOnce(rentedRuns(job))]).toEqual(['succeeded', 1])
+  })
+
+  test("a type's cap on tasks is planned for, and holds for all jobs and through a restart", () => {
+    const { submit, runFor, cloud, home } = rentingSite({ maxInstances: 2 })
+    cloud.catalog.types[0].tasks = 2
+    submit(10 * HOUR, { resources: { time: '10h' } })
+    const first = submit(20 * MINUTE, { array: '1-4', budgetUsd: 5 })
+    runFor(10 * MINUTE)
+    expect([cloud.instances.length, mostAtOnce(rentedRuns(first).map((run) => ({ ...run, endMs: Infinity })))]).toEqual(
+      [2, 4],
+    )
+    home.crash()
+    home.boot()
+    const second = submit(10 * MINUTE, { array: '1-8', budgetUsd: 5 })
+    runFor(2 * HOUR)
+    expect([first.state(), second.state()]).toEqual(['succeeded', 'succeeded'])
+    const runs = [first, second].flatMap(rentedRuns)
+    for (const { request } of cloud.instances)
+      expect(mostAtOnce(runs.filter(({ worker }) => worker === request.key))).toBe(2)
+  })
+})
+
+describe('a minimum of instances', () => {
+  const living = ({ instances }) => instances.filter(({ endedMs }) => endedMs === undefined)
+
+  test('spares a job the boot. The job pays from then on, and another instance takes the place of its own', () => {
+    const { submit, runFor, cloud, world, spentUsd } = rentingSite({ minInstances: 1, burstAfterMs: 0 })
+    runFor(HOUR)
+    const submittedMs = world.nowMs
+    const job = submit(30 * MINUTE, LARGE)
+    runFor(20 * MINUTE)
+    expect(job.runs()[0].startMs - submittedMs).toBeLessThan(5 * SECOND)
+    expect(cloud.instances).toHaveLength(1)
+    runFor(20 * MINUTE)
+    expect([job.state(), cloud.instances.length, living(cloud).length]).toEqual(['succeeded', 2, 1])
+    expect(spentUsd(`job ${job.id}`)).toBeCloseTo(0.5, 1)
+    expect(spentUsd('month always owner')).toBeCloseTo(0.5, 1)
+    expect(spentUsd('month always')).toBeGreaterThanOrEqual(cloud.billOf(cloud.instances[0]))
+  })
+
+  test('is the start of a larger fleet', () => {
+    const { submit, runFor, cloud } = rentingSite({ minInstances: 2 })
+    runFor(10 * MINUTE)
+    const job = submit(10 * MINUTE, { ...LARGE, array: '1-5' })
+    runFor(5 * MINUTE)
+    expect([job.runs().length, cloud.instances.length]).toEqual([5, 5])
+  })
+
+  test.each([
+    ['no budget', { budgetUsd: undefined }, {}],
+    ['cloud: never', { placement: { cloud: 'never' } }, {}],
+    ['cloud: private', { placement: { cloud: 'private' } }, {}],
+    ['no budget for its user', {}, { userBudgetUsd: () => 0 }],
+  ])('is not for a job with %s', (_, spec, settings) => {
+    const { submit, runFor, cloud } = rentingSite({ minInstances: 1, ...settings })
+    const job = submit(MINUTE, { ...LARGE, ...spec })
+    runFor(15 * MINUTE)
+    expect([job.state(), living(cloud).length]).toEqual(['pending', 1])
+  })
+
+  test("ends with the month's budget, and comes back with the next", () => {
+    let month = 'first'
+    const { runFor, cloud } = rentingSite({ minInstances: 2, monthlyBudgetUsd: 3, monthOf: () => month })
+    runFor(3 * HOUR)
+    expect([cloud.instances.length, living(cloud).length]).toEqual([2, 0])
+    expect(cloud.billUsd).toBeGreaterThan(2.8)
+    expect(cloud.billUsd).toBeLessThanOrEqual(3)
+    month = 'second'
+    runFor(5 * MINUTE)
+    expect(living(cloud)).toHaveLength(2)
+  })
+
+  test('outlasts a restart, and yields to `cloud stop` and to a lower setting', () => {
+    const { runFor, cloud, home } = rentingSite({ minInstances: 2 })
+    const after = (act) => {
+      act()
+      runFor(20 * MINUTE)
+      return [cloud.instances.length, living(cloud).length]
+    }
+    const restart = (minInstances) => () => {
+      home.crash()
+      home.settings.cloud.minInstances = minInstances
+      home.boot()
+    }
+    runFor(10 * MINUTE)
+    expect(after(restart(2))).toEqual([2, 2])
+    expect(after(() => home.dispatch({ type: 'cloud-stop' }))).toEqual([2, 0])
+    expect(after(() => home.dispatch({ type: 'cloud-resume' }))).toEqual([4, 2])
+    expect(after(restart(0))).toEqual([4, 0])
+    expect(home.isIdle).toBe(true)
+  })
+
+  test('is given up when its instances never join', () => {
+    const { runFor, cloud } = rentingSite({ minInstances: 1, weather: { bootMs: () => Infinity } })
+    runFor(2 * HOUR)
+    expect([cloud.instances.length, living(cloud).length]).toEqual([3, 0])
+  })
+})
+
+test("a batch runner whose name begins like an instance's key is no instance", () => {
+  const { submit, runFor, home } = rentingSite()
+  home.addWorker(cluster(8), 'rented-cluster')
+  const job = submit(MINUTE, { resources: { cpus: 8 } })
+  runFor(10 * MINUTE)
+  expect(job.state()).toBe('succeeded')
 })
 
 describe('a silent remote worker', () => {

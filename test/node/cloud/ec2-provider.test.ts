@@ -128,7 +128,8 @@ describe('the catalog', () => {
   const noPricing = { kind: 'error', action: 'GetProducts', code: 'AccessDeniedException', status: 400 } as const
 
   test('counts the volume and address, bids for spot, and knows what tasks get', async () => {
-    const { provider } = await providerAt((await standIn()).url, { spot: true, types: ['c6a.large', 't4g.medium'] })
+    const settings = { spot: true, types: ['c6a.large', 't4g.medium'], maxTasks: { 't4g.medium': 1 } }
+    const { provider } = await providerAt((await standIn()).url, settings)
     const { catalog, problems } = await provider.survey(signal)
     const extrasUsd = 0.005 + (30 * 0.08) / 672
     expect(problems).toEqual([])
@@ -140,7 +141,7 @@ describe('the catalog', () => {
         usdPerHour: expect.closeTo(0.0765 + extrasUsd, 6),
         spotUsdPerHour: expect.closeTo(0.0765 / 2 + extrasUsd, 4),
       },
-      { arch: 'arm64', speed: 0.2 },
+      { arch: 'arm64', speed: 0.2, tasks: 1 },
     ])
   })
 
@@ -160,7 +161,7 @@ describe('the catalog', () => {
   test('keeps what it knew through an outage', async () => {
     const ec2 = await standIn()
     const { provider } = await providerAt(ec2.url)
-    const before = await provider.catalog(signal)
+    const { catalog: before } = await provider.survey(signal)
     ec2.inject({ kind: 'error', action: 'DescribeSubnets', code: 'Unavailable', status: 503 })
     expect(await provider.survey(signal)).toMatchObject({ catalog: before, problems: [{ topic: 'subnets' }] })
   })

@@ -20,7 +20,7 @@ export class CloudChaos implements CloudWeather {
   #odds: typeof CALM
 
   /** Gives some of the sites a cloud. Call before any has work. */
-  constructor(world: World, random: Random) {
+  constructor(world: World, random: Random, minInstances: number) {
     this.#world = world
     this.#random = random
     // The worst launches take several faults at once.
@@ -30,7 +30,7 @@ export class CloudChaos implements CloudWeather {
     this.patienceMs = random.fraction() < 0.15 ? 900_000 : 0
     this.#sites = random.sample(world.sites, 1 + random.below(2))
     for (const site of this.#sites) {
-      site.settings.cloud = planCloud(random)
+      site.settings.cloud = planCloud(random, minInstances)
       new SimulatedCloud(site, planCatalog(random), this)
     }
   }
@@ -71,6 +71,11 @@ export class CloudChaos implements CloudWeather {
     for (const site of this.#sites)
       for (const delayMs of [0, 90_000, 900_000])
         this.#world.after(delayMs, () => site.dispatch({ type: 'cloud-resume' }))
+  }
+
+  /** A site that keeps instances ready never falls quiet. */
+  dropMinimum(): void {
+    for (const { settings } of this.#sites) if (settings.cloud) settings.cloud.minInstances = 0
   }
 
   #happens(fault: keyof typeof CALM): boolean {

@@ -62,8 +62,8 @@ export class CloudChecker extends Checker {
     if (action.type !== 'launch') return
     const { key, network } = action.request
     const job = this.#launcherOf(key)
-    insist(job, CLOUD_PROMISE.booked, `${key} was launched before it was stored`)
-    insist(this.#mayUse(job, network), CLOUD_PROMISE.permitted, `${key} was launched for ${job.id}`)
+    insist(this.#records.has(key), CLOUD_PROMISE.booked, `${key} was launched before it was stored`)
+    insist(!job || this.#mayUse(job, network), CLOUD_PROMISE.permitted, `${key} was launched for ${job?.id}`)
   }
 
   override onStart(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): void {
@@ -110,12 +110,8 @@ export class CloudChecker extends Checker {
   /** Whether the site's instances have ended, and the site, if it lives, knows so. */
   isSettled(site: SimulatedSite): boolean {
     if (!site.cloud) return true
-    const isBooked = ({ job, phase }: InstanceRecord): boolean =>
-      phase === 'ended' || this.plannedAs(job)?.home !== site
-    return (
-      site.cloud.instances.every(({ endedMs }) => endedMs !== undefined) &&
-      (!site.isUp || [...this.#records.values()].every(isBooked))
-    )
+    const haveEnded = site.cloud.instances.every(({ endedMs }) => endedMs !== undefined)
+    return haveEnded && (!site.isUp || site.disk?.snapshot().instances.length === 0)
   }
 
   checkSettled(site: SimulatedSite, healedMs: number): void {
@@ -140,6 +136,11 @@ export class CloudChecker extends Checker {
     return this.plannedAs(this.#records.get(key)?.job)
   }
 
+  /** What the site paid to keep it ready, before a job claimed it. */
+  #readyUsd({ request }: SimulatedInstance): number {
+    return sum(this.#records.get(request.key)?.charges.map(({ job, usd }) => (job ? 0 : usd)) ?? [])
+  }
+
   #mayUse(job: PlannedJob, network: string): boolean {
     return (
       this.#everFunded.has(job.id) && mayRent(job) && (job.spec.placement.cloud !== 'private' || network === 'private')
@@ -148,7 +149,7 @@ export class CloudChecker extends Checker {
 
   #onBudget(job: JobId, budgetUsd: number): void {
     const charges = [...this.#records.values()].flatMap((record) => record.charges)
-    const heldUsd = sum(charges.filter((charge) => jobOf(charge.job) === job).map(({ usd }) => usd))
+    const heldUsd = sum(charges.filter((charge) => charge.job && jobOf(charge.job) === job).map(({ usd }) => usd))
     this.#ceilingsUsd.set(job, Math.max(budgetUsd, Math.min(heldUsd, this.#ceilingsUsd.get(job) ?? 0)))
     this.#budgetsUsd.set(job, budgetUsd)
     if (budgetUsd > 0) this.#everFunded.add(job)
@@ -157,6 +158,8 @@ export class CloudChecker extends Checker {
   #onInstance(site: SimulatedSite, record: InstanceRecord, isStopped: boolean): void {
     const { key } = record.request
     insist(!isStopped || this.#records.has(key), CLOUD_PROMISE.permitted, `${key} was launched after \`cloud stop\``)
+    const isPaidFor = record.job || site.settings.cloud?.minInstances || this.#records.has(key)
+    insist(isPaidFor, CLOUD_PROMISE.permitted, `${key} was launched for no job`)
     this.#records.set(key, { ...record, charges: record.charges.map((charge) => ({ ...charge })) })
     const instance = instanceAt(site, key)
     if (record.phase !== 'ended' || !instance) return
@@ -192,12 +195,14 @@ export class CloudChecker extends Checker {
       pays: (launcher: PlannedJob | undefined, key: WorkerId) => boolean,
     ): void => {
       const paid = cloud.instances.filter(({ request }) => pays(this.#launcherOf(request.key), request.key))
-      const usd = sum(paid.map((instance) => cloud.mostBillOf(instance)))
+      const usd = sum(paid.map((instance) => Math.max(0, cloud.mostBillOf(instance) - this.#readyUsd(instance))))
       insist(usd <= capUsd + ROUNDING_USD, CLOUD_PROMISE.budget, `${whose} could owe $${usd} of $${capUsd}`)
     }
     const ceilingUsd = ({ id }: PlannedJob): number => this.#ceilingsUsd.get(id) ?? 0
     const jobs = [...this.planned.values()].filter(({ home }) => home === site)
-    within(settings.cloud.monthlyBudgetUsd, member.name, () => true)
+    const allUsd = sum(cloud.instances.map((instance) => cloud.mostBillOf(instance)))
+    const isWithin = allUsd <= settings.cloud.monthlyBudgetUsd + ROUNDING_USD
+    insist(isWithin, CLOUD_PROMISE.budget, `${member.name} could owe $${allUsd} of $${settings.cloud.monthlyBudgetUsd}`)
     for (const user of new Set(jobs.map(userOf))) {
       const budgetsUsd = sum(jobs.filter((job) => userOf(job) === user).map(ceilingUsd))
       within(
@@ -208,7 +213,7 @@ export class CloudChecker extends Checker {
     }
     for (const job of jobs) {
       const isAlone = (key: WorkerId): boolean =>
-        this.#records.get(key)?.charges.every((charge) => jobOf(charge.job) === job.id) === true
+        this.#records.get(key)?.charges.every((charge) => !charge.job || jobOf(charge.job) === job.id) === true
       within(ceilingUsd(job), job.id, (launcher, key) => launcher === job && isAlone(key))
     }
   }

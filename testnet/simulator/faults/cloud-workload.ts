@@ -10,14 +10,15 @@ export const BOOT_MS = 8_000
 /** No site has a machine this large. */
 const LARGE_CPUS = 8
 
-export function planCloud(random: Random): Settings['cloud'] {
+export function planCloud(random: Random, minInstances: number): Settings['cloud'] {
   const cap = (): number => pick(random, [AMPLE_USD, AMPLE_USD, AMPLE_USD, 3 * random.fraction(), random.fraction()])
   const [ownerUsd, otherUsd] = [cap(), pick(random, [cap(), cap(), 0])]
   return {
     monthlyBudgetUsd: cap(),
     userBudgetUsd: (user) => (user === 'owner' ? ownerUsd : otherUsd),
     monthOf: () => 'always',
-    maxInstances: pick(random, [1, 2, 3, 8]),
+    minInstances,
+    maxInstances: minInstances + pick(random, [1, 2, 3, 8]),
     burstAfterMs: pick(random, [3_000, 10_000, 10_000, 600_000]),
     idleMs: pick(random, [5_000, 60_000]),
     bootMs: pick(random, [BOOT_MS, BOOT_MS, 500, 60_000]),

@@ -16,6 +16,7 @@ const STORM_MS = 90_000
 /** Room for every task in a row on one CPU, and for hosts that were set aside to serve their probation. */
 const RECOVERY_MS = 6 * 3_600_000
 const SEEDS_PER_CLOUD = 3
+const SEEDS_PER_MINIMUM = 5 * SEEDS_PER_CLOUD
 const SEEDS_PER_WORKFLOW = 2
 
 /** Throws BrokenPromise. Returns how many times tasks ran. */
@@ -38,7 +39,8 @@ export function runFaults(seed: number): number {
   world.connectAll()
   const chaos = new Chaos(world, weather, checker.silences)
   for (const site of world.sites) checker.silences.mark(site, true)
-  const clouds = seed % SEEDS_PER_CLOUD === 0 ? new CloudChaos(world, random) : undefined
+  const minInstances = seed % SEEDS_PER_MINIMUM === 0 ? 1 + random.below(2) : 0
+  const clouds = seed % SEEDS_PER_CLOUD === 0 ? new CloudChaos(world, random, minInstances) : undefined
 
   for (let number = 3 + random.below(10); number > 0; number--) {
     const job = planJob(random, number, world.sites)
@@ -57,6 +59,7 @@ export function runFaults(seed: number): number {
   const living = world.sites.filter((site) => !chaos.gone.has(site))
   const jobs = (): PlannedJob[] => [...checker.accepted].filter(({ home }) => living.includes(home))
   world.run(2 * STORM_MS + (clouds?.patienceMs ?? 0))
+  clouds?.dropMinimum()
   // These cannot end by themselves, so their users give up.
   for (const job of jobs()) {
     const waitsForEver = job.spec.whenUnreachable === 'wait' && chaos.gone.size > 0
