@@ -88,10 +88,12 @@ export class CoreStore {
       case 'job': {
         const { id, user, name, submittedMs, deadlineMs, idempotency, spec } = write.record
         sql.run(
-          `INSERT INTO jobs (id, user, name, submitted_ms, deadline_ms, budget_usd, idempotency_key, record)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-           SET deadline_ms = excluded.deadline_ms, budget_usd = excluded.budget_usd, record = excluded.record`,
+          `INSERT INTO jobs (id, user, name, submitted_ms, deadline_ms, budget_usd, idempotency_key, record, site_caps)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+           SET deadline_ms = excluded.deadline_ms, budget_usd = excluded.budget_usd, record = excluded.record,
+               site_caps = excluded.site_caps`,
           ...[id, user, name, submittedMs, deadlineMs ?? null, spec.budgetUsd ?? 0, idempotency?.key ?? null, json()],
+          spec.siteCaps ? JSON.stringify(spec.siteCaps) : null,
         )
         uses.add(`job:${id}`, allInputs(spec), nowMs)
         this.#audit.addJob(write.record)

@@ -1,4 +1,5 @@
 /** What users read about their jobs. It all comes from committed records, so nobody is told what a crash could undo. */
+import type { SiteCaps } from '../../protocols/goals.ts'
 import type { JobId } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import type { State } from '../../protocols/rpc.ts'
@@ -23,11 +24,12 @@ export interface JobSummary {
   submittedMs: number
   deadlineMs: number | undefined
   budgetUsd: number
+  siteCaps: SiteCaps
   progress: JobProgress
 }
 
 const SUMMARIES = `SELECT position, name, user, submitted_ms AS submittedMs, deadline_ms AS deadlineMs,
-                          budget_usd AS budgetUsd, progress.record AS progress
+                          budget_usd AS budgetUsd, coalesce(site_caps, '{}') AS siteCaps, progress.record AS progress
                    FROM jobs JOIN progress ON progress.job = jobs.id`
 
 /** The rows of job ?1's stages, whose ids go on with a dot. A slash is the character after that. */
@@ -156,7 +158,15 @@ export class JobQueries {
 
   #summaries(filter: string, ...values: (string | number | null)[]): JobSummary[] {
     return this.#sql
-      .rows<Omit<JobSummary, 'progress'> & { progress: string }>(`${SUMMARIES} ${filter}`, ...values)
-      .map((row) => ({ ...row, deadlineMs: row.deadlineMs ?? undefined, progress: JSON.parse(row.progress) }))
+      .rows<Omit<JobSummary, 'siteCaps' | 'progress'> & { siteCaps: string; progress: string }>(
+        `${SUMMARIES} ${filter}`,
+        ...values,
+      )
+      .map((row) => ({
+        ...row,
+        deadlineMs: row.deadlineMs ?? undefined,
+        siteCaps: JSON.parse(row.siteCaps),
+        progress: JSON.parse(row.progress),
+      }))
   }
 }

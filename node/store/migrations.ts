@@ -75,4 +75,8 @@ export const MIGRATIONS: readonly string[] = [
 
   CREATE TABLE peers (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT, WITHOUT ROWID;
   `,
+  `
+  ALTER TABLE jobs ADD COLUMN site_caps TEXT;
+  UPDATE jobs SET site_caps = json_extract(record, '$.spec.siteCaps');
+  `,
 ]

@@ -30,6 +30,13 @@ export const JobStatus = z.object({
     .describe('Tasks by the site that holds or ended them'),
   costUsd: z.number().describe('So far. It settles once its instances have terminated'),
   budgetUsd: z.number(),
+  siteCaps: z.array(
+    z.object({
+      site: z.string(),
+      capSeconds: z.number().describe('Of CPU time'),
+      usedSeconds: z.number().describe('By the attempts that have ended there'),
+    }),
+  ),
   deadlineAt: Time.nullable(),
   warning: z.string().nullable().describe('Why the deadline is at risk or the cloud cannot help, and what would'),
   submittedAt: Time,

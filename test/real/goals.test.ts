@@ -14,6 +14,10 @@ test('a cap stops a task at its site, and money from an update lets an instance 
   const flags = ['--site-cap', 'site-1=4s', '--goal', 'fastest', '--sweep', 'n=7', '--size', 'n']
   const jobId = (await testnet.cli(0, ['submit', ...flags, '--', 'sh', '-c', script])).stdout.trim()
   await expect.poll(async () => (await client.call('job.get', { jobId })).reason).toMatch(/cap at site-1/)
+  const [cap] = (await client.call('job.get', { jobId })).siteCaps
+  expect(cap).toMatchObject({ site: 'site-1', capSeconds: 4 })
+  expect(cap.usedSeconds).toBeGreaterThan(1)
+  expect((await testnet.cli(0, ['status', jobId])).stdout).toMatch(/^cap +\S+ of 4s CPU time used at site-1$/m)
 
   expect(await testnet.cli(0, ['update', jobId, '--budget', '1'])).toMatchObject({ code: 0 })
   const job = await client.call('job.wait', { jobId, timeoutSeconds: 120 })

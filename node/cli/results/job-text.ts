@@ -88,6 +88,10 @@ export function describeJob(job: JobStatus, steps?: Steps): string {
     ['ended', job.endedAt && `${localTime(job.endedAt)}, after ${describeDuration(job.submittedAt, job.endedAt)}`],
     ['deadline', job.deadlineAt && [localTime(job.deadlineAt), describeMargin(job)].filter(Boolean).join(', ')],
     ['cost', describeCost(job)],
+    ...job.siteCaps.map(({ site, usedSeconds, capSeconds }) => [
+      'cap',
+      `${formatDuration(usedSeconds)} of ${formatDuration(capSeconds)} CPU time used at ${site}`,
+    ]),
   ]
   const tables = [facts.filter(([, value]) => value !== null)]
   if (steps) tables.push(stepRows(steps))

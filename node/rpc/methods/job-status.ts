@@ -1,6 +1,7 @@
 /** job.get, job.wait, job.list and job.explain. */
 import type { JobId } from '../../../protocols/ids.ts'
 import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
+import { parseDuration } from '../../../protocols/units.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import { describe, type HistoryRecord } from '../../../src/home/history.ts'
 import { type JobProgress, jobState, type SiteTally } from '../../../src/home/records.ts'
@@ -29,7 +30,10 @@ export function statusOf(site: Site, id: JobId): JobStatus {
   return present(site, summaryOf(site, id))
 }
 
-function present(site: Site, { name, user, submittedMs, deadlineMs, budgetUsd, progress }: JobSummary): JobStatus {
+function present(
+  site: Site,
+  { name, user, submittedMs, deadlineMs, budgetUsd, siteCaps, progress }: JobSummary,
+): JobStatus {
   return {
     jobId: progress.id,
     name,
@@ -45,6 +49,11 @@ function present(site: Site, { name, user, submittedMs, deadlineMs, budgetUsd, p
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })),
     costUsd: site.driver.core.costUsdOf(progress.id),
     budgetUsd,
+    siteCaps: Object.entries(siteCaps).map(([capped, cap]) => ({
+      site: capped,
+      capSeconds: parseDuration(cap),
+      usedSeconds: (progress.sites.find((tally) => tally.name === capped)?.cpuMs ?? 0) / 1000,
+    })),
     deadlineAt: isoTime(deadlineMs),
     warning: progress.endedMs === undefined ? (progress.warning ?? null) : null,
     submittedAt: new Date(submittedMs).toISOString(),
