@@ -1,8 +1,8 @@
 /** `peerbatch cloud image build` and `remove` */
 
+import { Account } from '../../cloud/account.ts'
 import { buildImage } from '../../cloud/image/build.ts'
 import { removeImages } from '../../cloud/image/remove.ts'
-import { Account } from '../../cloud/network/account.ts'
 import type { Arch } from '../../cloud/shipped-types.ts'
 import { siteFolder } from '../../site-folder.ts'
 import { note, print, printJson } from '../output.ts'

@@ -1,7 +1,7 @@
 /** `peerbatch cloud network up` and `down` */
 
 import { parseAddress, type SiteConfig } from '../../../protocols/site-config.ts'
-import { Account } from '../../cloud/network/account.ts'
+import { Account } from '../../cloud/account.ts'
 import { type AddressFlags, chooseAddresses, isInRange } from '../../cloud/network/addresses.ts'
 import { networkDown } from '../../cloud/network/down.ts'
 import { swanctlPath } from '../../cloud/network/swanctl.ts'

@@ -1,7 +1,6 @@
 /** What building an image makes, and how each is found. A builder has no key tag, so the fleet's sweep passes it by. */
 import type { Image, Instance, Snapshot } from '@aws-sdk/client-ec2'
-import type { Account } from '../network/account.ts'
-import type { Part } from '../network/parts.ts'
+import type { Account, Part } from '../account.ts'
 import type { Arch } from '../shipped-types.ts'
 
 export interface ImageParts {

@@ -1,6 +1,7 @@
 /** Removes a site's images, their snapshots, and any builder that an interrupted build left. */
+
+import type { Account } from '../account.ts'
 import { readCloudState } from '../cloud-state.ts'
-import type { Account } from '../network/account.ts'
 import type { Arch } from '../shipped-types.ts'
 import { imageParts } from './parts.ts'
 

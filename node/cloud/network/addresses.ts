@@ -2,7 +2,7 @@
 import ipaddr from 'ipaddr.js'
 import { z } from 'zod'
 import { InputError } from '../../errors.ts'
-import type { Account } from './account.ts'
+import type { Account } from '../account.ts'
 
 const DEFAULT_VPC_CIDR = '10.213.0.0/16'
 /** AWS takes no VPC above a /16, and a quarter of a /24 still holds 59 instances. */

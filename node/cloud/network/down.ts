@@ -1,9 +1,9 @@
 /** Removes every part of the private network, each before what it depends on. The billed one goes first. */
 import { rmSync } from 'node:fs'
 import { ActionError } from '../../errors.ts'
-import type { Account } from './account.ts'
+import type { Account, Part } from '../account.ts'
 import { keptAddresses } from './addresses.ts'
-import { MOST_ZONES, networkParts, type Part } from './parts.ts'
+import { MOST_ZONES, networkParts } from './parts.ts'
 import { swanctlPath } from './swanctl.ts'
 
 const GONE = /\.?NotFound$/

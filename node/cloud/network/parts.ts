@@ -11,15 +11,10 @@ import type {
   VpnConnection,
   VpnGateway,
 } from '@aws-sdk/client-ec2'
-import type { Account } from './account.ts'
+import type { Account, Part } from '../account.ts'
 
 /** One subnet in each, so that a launch has somewhere else to try when a zone is full. */
 export const MOST_ZONES = 3
-
-export interface Part<T> {
-  name: string
-  find(): Promise<T[]>
-}
 
 export interface NetworkParts {
   vpc: Part<Vpc>

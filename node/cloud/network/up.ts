@@ -5,9 +5,9 @@
 import type { VpnConnection } from '@aws-sdk/client-ec2'
 import { writeDurably } from '../../config/durable-file.ts'
 import { ActionError } from '../../errors.ts'
-import type { Account } from './account.ts'
+import type { Account, Part } from '../account.ts'
 import { type Addresses, quarterOf, refuseChange } from './addresses.ts'
-import { MOST_ZONES, networkParts, type Part } from './parts.ts'
+import { MOST_ZONES, networkParts } from './parts.ts'
 import { swanctlConfig, swanctlPath } from './swanctl.ts'
 
 /** AWS's list price in us-east-1. */

@@ -7,17 +7,17 @@ import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { EC2, EC2ServiceException, type Filter, type ResourceType, type Tag } from '@aws-sdk/client-ec2'
 import { z } from 'zod'
-import type { CloudConfig } from '../../../protocols/cloud.ts'
-import type { SiteConfig } from '../../../protocols/site-config.ts'
-import { readSiteConfig } from '../../config/site-config.ts'
-import { ActionError, InputError } from '../../errors.ts'
-import type { SiteFolder } from '../../site-folder.ts'
-import { tryLock } from '../../store/file-lock.ts'
-import type { Sql } from '../../store/sql.ts'
-import { Membership } from '../../trust/membership.ts'
-import { awsCode, explain, isForbidden } from '../aws-errors.ts'
-import { type CloudState, readCloudState, writeCloudState } from '../cloud-state.ts'
-import { ec2Client, SITE_TAG, siteTags } from '../ec2-client.ts'
+import type { CloudConfig } from '../../protocols/cloud.ts'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import { readSiteConfig } from '../config/site-config.ts'
+import { ActionError, InputError } from '../errors.ts'
+import type { SiteFolder } from '../site-folder.ts'
+import { tryLock } from '../store/file-lock.ts'
+import type { Sql } from '../store/sql.ts'
+import { Membership } from '../trust/membership.ts'
+import { awsCode, explain, isForbidden } from './aws-errors.ts'
+import { type CloudState, readCloudState, writeCloudState } from './cloud-state.ts'
+import { ec2Client, SITE_TAG, siteTags } from './ec2-client.ts'
 
 const PART_TAG = 'peerbatch:part'
 
@@ -33,6 +33,11 @@ const REFUSED_FOR_MS = 5 * 60_000
 
 /** By part, when its creation was asked for. */
 const Unseen = z.record(z.string(), z.number())
+
+export interface Part<T> {
+  name: string
+  find(): Promise<T[]>
+}
 
 export type Progress = (line: string) => void
 
