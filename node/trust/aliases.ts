@@ -3,8 +3,14 @@ import { createHmac } from 'node:crypto'
 import type { JobRecord } from '../../src/home/records.ts'
 import type { SiteKey } from './site-key.ts'
 
+/** Every submission needs its user's. */
+const userAliases = new WeakMap<SiteKey, Map<string, number>>()
+
 export function aliasesOf(key: SiteKey, user: string, project: string | undefined): JobRecord['aliases'] {
-  return { user: aliasOf(key, 'user', user), project: projectAlias(key, project) }
+  const known = userAliases.get(key) ?? new Map<string, number>()
+  const alias = known.get(user) ?? aliasOf(key, 'user', user)
+  userAliases.set(key, known.set(user, alias))
+  return { user: alias, project: projectAlias(key, project) }
 }
 
 export function projectAlias(key: SiteKey, project: string | undefined): number | undefined {
