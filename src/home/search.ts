@@ -17,7 +17,7 @@ import { Line } from './workflow/lines.ts'
 const DECLINES_NAMED = 8
 
 export function beginSearch(home: Home, job: Job): void {
-  const waitMs = home.arrivals.admit(home.context.nowMs)
+  const waitMs = home.arrivals.waitMs(home.context.nowMs)
   if (waitMs > 0) job.search.rest = home.context.after(waitMs, () => home.wake(job))
   else home.wake(job)
 }
@@ -73,6 +73,7 @@ function ask(home: Home, job: Job): void {
   home.rounds.ask(sites, { type: 'request', shape: job.shape, count }, (answers) => {
     search.roundIsOpen = false
     home.openRounds--
+    if (sites.some((site) => site !== home.context.self.id)) home.arrivals.noteRound(answers.bids, home.context.nowMs)
     if (answers.bids.length > 0) for (const alike of home.standstills.free(job)) home.wake(alike)
     if (placeable(home, job) > 0) decide(home, job, sites, answers)
     home.seeking.add(job)

@@ -75,16 +75,19 @@ describe('choosing among offers', () => {
     expect(net.messages.filter(({ message }) => message.type === 'request')).toHaveLength(6)
   })
 
-  test('jobs that pour in ask in batches, and a later one by itself asks at once', () => {
-    const net = federation([1, 1])
+  test.each([
+    ['in batches while every site is full', 1, true],
+    ['one by one while there are free slots', 100, false],
+  ])('jobs that pour in ask %s, and a later one asks at once', (_, cpus, isBatched) => {
+    const net = federation([cpus, cpus])
     const askedAt = () => net.messages.filter(({ message }) => message.type === 'request').map(({ atMs }) => atMs)
-    const jobs = Array.from({ length: 200 }, () => {
-      net.runFor(2)
+    const jobs = Array.from({ length: 120 }, () => {
+      net.runFor(3)
       return net.submit(HOUR)
     })
     net.runFor(SECOND)
     expect(jobs.filter((job) => job.state() === 'pending')).toEqual([])
-    expect(new Set(askedAt()).size).toBeLessThan(jobs.length / 4)
+    expect(new Set(askedAt()).size < jobs.length / 2).toBe(isBatched)
 
     const { nowMs } = net.world
     net.submit(HOUR)
