@@ -24,5 +24,6 @@ export interface GuestRunRecord {
 }
 
 export function usageOf(use: Omit<UsageRecord, 'cpus' | 'gpus'>, { cpus, gpus, nodes = 1 }: Shape): UsageRecord {
-  return { ...use, cpus: cpus * nodes, gpus: gpus * nodes }
+  const { kind, site, user, ranMs } = use
+  return { kind, site, user, ranMs, cpus: cpus * nodes, gpus: gpus * nodes }
 }

@@ -35,12 +35,9 @@ export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord)
 
 /** A home's guess at the run time changes with every result, so a kind tells only whether there is a guess. */
 function kindOf({ home, shape, sites }: PlacementRecord, system: string | undefined): string {
-  return JSON.stringify([
-    home,
-    { ...shape, asked: shape.asked && true, expectedMs: shape.expectedMs !== undefined },
-    sites,
-    system,
-  ])
+  // Not a spread: V8 makes a new hidden class for each object that gains a key after one, and this runs for every job.
+  const needs = Object.assign({}, shape, { asked: shape.asked && true, expectedMs: shape.expectedMs !== undefined })
+  return JSON.stringify([home, needs, sites, system])
 }
 
 export function holdAttempt(host: Host, placement: Placement, record: AttemptRecord): Attempt {
