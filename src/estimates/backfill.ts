@@ -6,7 +6,7 @@
 import type { BatchSystem } from '../../protocols/job-spec.ts'
 import type { Shape } from '../../protocols/peer.ts'
 import type { Tenanted } from '../casa/matching.ts'
-import { fits, give, type Room, take } from './room.ts'
+import { copyOf, fits, give, type Room, take } from './room.ts'
 import { expectedRunMs } from './run-time.ts'
 
 /** What one task asks of this site. */
@@ -75,10 +75,10 @@ export class Gate<P extends PoolView> {
   #reservation: Reservation<P> | undefined
 
   constructor(pools: P[], nowMs: number, backfills: boolean, lendable?: Room) {
-    this.#lanes = pools.map((pool) => ({ pool, free: { ...pool.free }, admitted: [] }))
+    this.#lanes = pools.map((pool) => ({ pool, free: copyOf(pool.free), admitted: [] }))
     this.#nowMs = nowMs
     this.#backfills = backfills
-    this.#lendable = lendable && { ...lendable }
+    this.#lendable = lendable && copyOf(lendable)
   }
 
   /** Whether anything at all could still pass. */
@@ -146,7 +146,7 @@ export class Gate<P extends PoolView> {
       const unsorted = [...pool.others, ...lane.admitted]
       const occupants =
         unsorted.length > 0 ? [...pool.occupants, ...unsorted].sort((a, b) => a.dueMs - b.dueMs) : pool.occupants
-      const extra = { ...lane.free }
+      const extra = copyOf(lane.free)
       let startMs = this.#nowMs
       for (const occupant of occupants) {
         if (occupant.dueMs > startMs && fits(need, extra)) break

@@ -12,6 +12,11 @@ export function roomFor({ cpus, memoryMiB, gpus, nodes = 1 }: Shape): Room {
   return { cpus: cpus * nodes, memoryMiB: memoryMiB * nodes, gpus: gpus * nodes }
 }
 
+/** Not a spread, whose copies get hidden classes of their own. With over four of those, forecasts take twice as long. */
+export function copyOf({ cpus, memoryMiB, gpus, tasks }: Room): Room {
+  return { cpus, memoryMiB, gpus, tasks }
+}
+
 export function fits(need: Room, room: Room): boolean {
   return (
     need.cpus <= room.cpus &&

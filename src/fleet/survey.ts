@@ -5,7 +5,7 @@ import { newSlots } from '../burst/capacity.ts'
 import { remainder } from '../burst/run-estimate.ts'
 import { NO_LATER_WORK, type Rented, type RunEstimate, type Situation, type Slots } from '../burst/situation.ts'
 import { mismatch } from '../casa/matching.ts'
-import { give, roomFor, timesFitting } from '../estimates/room.ts'
+import { copyOf, give, roomFor, timesFitting } from '../estimates/room.ts'
 import { expectedEndMs, expectedRunMs } from '../estimates/run-time.ts'
 import { capMsAt, cpusOf, unusedMs } from '../home/caps.ts'
 import type { Job } from '../home/job.ts'
@@ -132,7 +132,7 @@ function poolSlots(fleet: Fleet, watched: Watched, pool: Pool, estimate: RunEsti
   const slots: Slots = { ...estimate, free: [], untilMs: Infinity }
   if (mismatch(shape, pool.machine) || (pool.reservedFor ?? shape.renter) !== shape.renter) return slots
   const need = roomFor(shape)
-  const room = { ...pool.free }
+  const room = copyOf(pool.free)
   let fitting = 0
   const open = (atMs: number, deviationMs: number): void => {
     const count = timesFitting(need, room) - fitting

@@ -3,7 +3,7 @@ import type { WorkerId } from '../../protocols/ids.ts'
 import type { Shape } from '../../protocols/peer.ts'
 import { mismatch, type Tenanted } from '../casa/matching.ts'
 import { type Demand, dueMsOf, type Occupant, type PoolView } from '../estimates/backfill.ts'
-import { give, type Room, take } from '../estimates/room.ts'
+import { copyOf, give, type Room, take } from '../estimates/room.ts'
 import { expectedRunMs, longestRunMs } from '../estimates/run-time.ts'
 import { type PilotPlan, RULES } from '../settings.ts'
 import { firstWhere } from '../sorted.ts'
@@ -44,7 +44,7 @@ export class Pool implements PoolView {
     if (machine.maxTasks) this.capacity.tasks = machine.maxTasks
     // The fleet opens a rented pool once it has seen what can be paid for.
     this.untilMs = machine.tenancies ? -Infinity : nowMs + leftMs
-    this.free = { ...this.capacity }
+    this.free = copyOf(this.capacity)
   }
 
   /** Why the task could never run here, in words that follow the site's name. */
