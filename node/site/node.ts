@@ -1,6 +1,7 @@
 /** A node's life: it takes its folder, serves until told to stop, and lets go of everything in reverse order. */
 import '../polyfill.ts'
 import { renameSync, rmSync, writeFileSync } from 'node:fs'
+import { setFlagsFromString } from 'node:v8'
 import type { Logger } from 'pino'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { OWNER } from '../../protocols/users.ts'
@@ -21,6 +22,8 @@ import { Site } from './site.ts'
 
 /** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
 export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
+  // V8 would let garbage pile up to four times what is in use, and never give that memory back while the node is busy.
+  setFlagsFromString('--heap-growing-percent=30')
   const over = Promise.withResolvers<void>()
   stop.addEventListener('abort', () => over.resolve())
   const undo: (() => unknown)[] = []
