@@ -1,12 +1,13 @@
-/** `npm run bench:limits`: how long the costliest frames that a peer can send take to refuse, and in how much memory. */
+/** How long the costliest frames that a peer can send take to refuse, and in how much memory. */
 import { execFileSync } from 'node:child_process'
+import { fileURLToPath } from 'node:url'
 import { pino } from 'pino'
-import { print, table } from '../../node/cli/output.ts'
 import { Conduct } from '../../node/overlay/conduct.ts'
 import { Inbox } from '../../node/overlay/inbox.ts'
 import { LIMITS } from '../../protocols/limits.ts'
+import type { Figure } from './figures.ts'
 
-const MiB = 2 ** 20
+const SCRIPT = fileURLToPath(import.meta.url)
 const NEARLY_TOO_MANY = LIMITS.requestValues - 100
 
 function filled(start: string, unit: string, end: string, count: number): Buffer {
@@ -32,7 +33,23 @@ const FRAMES: Record<string, () => Buffer> = {
   'not JSON': () => filled('"', 'x', '', LIMITS.frameBytes - 1),
 }
 
-async function measure(frame: Buffer): Promise<string[]> {
+interface Cost {
+  cpuMs: number
+  peakMiB: number
+}
+
+/** Each frame meets a process of its own, so that each has its own peak. */
+export async function measure(): Promise<Figure[]> {
+  return Object.keys(FRAMES).flatMap((name) => {
+    const { cpuMs, peakMiB }: Cost = JSON.parse(execFileSync(process.execPath, [SCRIPT, name], { encoding: 'utf8' }))
+    return [
+      { name, value: cpuMs, unit: 'ms of CPU', atMost: 1_000 },
+      { name, value: peakMiB, unit: 'MiB at the peak' },
+    ]
+  })
+}
+
+async function refuse(frame: Buffer): Promise<Cost> {
   let passed = 0
   const inbox = new Inbox({
     conduct: new Conduct(),
@@ -47,19 +64,9 @@ async function measure(frame: Buffer): Promise<string[]> {
   inbox.add(frame)
   await inbox.drained
   const { user, system } = process.cpuUsage(before)
-  const figures = [frame.length / MiB, (user + system) / 1000, process.resourceUsage().maxRSS / 1024]
-  return [passed > 0 ? 'no' : 'yes', ...figures.map((figure) => figure.toFixed(0))]
+  if (passed > 0) throw new Error('the frame was not refused')
+  return { cpuMs: (user + system) / 1000, peakMiB: process.resourceUsage().maxRSS / 1024 }
 }
 
-const [, script = '', only = ''] = process.argv
-const make = FRAMES[only]
-if (make) print((await measure(make())).join())
-else {
-  // Each in a process of its own, so that each has its own peak.
-  const run = (name: string): string[] =>
-    String(execFileSync(process.execPath, [script, name]))
-      .trim()
-      .split(',')
-  const rows = Object.keys(FRAMES).map((name) => [name, ...run(name)])
-  print(table([['FRAME', 'REFUSED', 'MiB', 'CPU ms', 'PEAK MiB'], ...rows]))
-}
+const makeFrame = process.argv[1] === SCRIPT && FRAMES[process.argv[2] ?? '']
+if (makeFrame) process.stdout.write(JSON.stringify(await refuse(makeFrame())))

@@ -20,6 +20,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   churn: () => import('./churn.ts'),
   'many-sites': () => import('./many-sites.ts'),
   'uneven-sites': () => import('./uneven-sites.ts'),
+  'hostile-frames': () => import('./hostile-frames.ts'),
 }
 
 async function run(names: string[]): Promise<void> {

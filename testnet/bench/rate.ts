@@ -18,13 +18,13 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const parallel = await perSecond(TASKS, () => bench.shell(`seq ${TASKS} | parallel -j${SLOTS} -N0 ${NO_OP}`))
   const figures: Figure[] = [{ name: 'GNU parallel', value: parallel, unit: 'tasks/s' }]
   for (const { name, cpus, tasks, isolation, atLeast } of WAYS) {
-    // Each time afresh, as a machine's speed drifts.
-    const xargs = await perSecond(TASKS, () => bench.shell(`seq ${TASKS} | xargs -P${SLOTS} -I{} ${NO_OP}`))
+    const before = await xargsRate(bench)
     const { testnet, home } = await bench.federation({ cpus })
     if (isolation) await bench.reconfigure(testnet, { isolation })
     const spec = { command: [NO_OP], array: `1-${tasks}`, placement: { sites: [`site-${cpus.length}`] } }
     const rate = await perSecond(tasks, () => bench.complete(home, spec))
     await bench.clear()
+    const xargs = 2 / (1 / before + 1 / (await xargsRate(bench)))
     figures.push(
       { name: 'xargs', value: xargs, unit: 'tasks/s' },
       { name, value: rate, unit: 'tasks/s' },
@@ -33,6 +33,11 @@ export async function measure(bench: Bench): Promise<Figure[]> {
     )
   }
   return figures
+}
+
+/** Half of its tasks run before peerbatch's and half after, as a machine's speed drifts. */
+function xargsRate(bench: Bench): Promise<number> {
+  return perSecond(TASKS / 2, () => bench.shell(`seq ${TASKS / 2} | xargs -P${SLOTS} -I{} ${NO_OP}`))
 }
 
 async function perSecond(tasks: number, work: () => Promise<void>): Promise<number> {
