@@ -6,7 +6,7 @@
  */
 import { createHash, randomUUID } from 'node:crypto'
 import { createReadStream, mkdirSync, renameSync, rmSync, statSync, utimesSync } from 'node:fs'
-import { link, lstat, mkdir, opendir, readdir, rm } from 'node:fs/promises'
+import { link, lstat, mkdir, open, opendir, readdir, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import type { Readable } from 'node:stream'
 import { setTimeout as delay } from 'node:timers/promises'
@@ -128,6 +128,17 @@ export class BlobStore {
   /** As in `fs.createReadStream`, `end` is the last byte's offset, and a missing blob is the stream's ENOENT error. */
   read(sha256: Sha256, { start, end }: { start?: number; end?: number } = {}): Readable {
     return createReadStream(blobPath(this.#dir, sha256), { start, end, highWaterMark: READ_BYTES })
+  }
+
+  /** Shorter than `bytes` if the blob ends sooner. A missing blob is an ENOENT error. */
+  async readPart(sha256: Sha256, offset: number, bytes: number): Promise<Buffer> {
+    const file = await open(blobPath(this.#dir, sha256))
+    try {
+      const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(bytes), 0, bytes, offset)
+      return buffer.subarray(0, bytesRead)
+    } finally {
+      await file.close()
+    }
   }
 
   /** Whether the blob is there and still matches its hash. A damaged one is removed. */

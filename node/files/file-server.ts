@@ -57,8 +57,7 @@ export function serveFiles(options: FileServerOptions): (stream: Stream, from: M
       void verify(sha256)
       return [{ type: 'unavailable' }]
     }
-    const range = { start: request.offset, end: request.offset + request.bytes - 1 }
-    return [{ type: 'chunk' }, await blobs.read(sha256, range).toArray()]
+    return [{ type: 'chunk' }, [await blobs.readPart(sha256, request.offset, request.bytes)]]
   }
 
   async function reply(stream: Stream, head: unknown, from: Member): Promise<void> {

@@ -2,7 +2,7 @@
 
 import type { Stream } from '@libp2p/interface'
 import { CHUNK_BYTES, type FileReply, type FileRequest } from '../../protocols/files.ts'
-import { decode, encode } from '../overlay/libp2p.ts'
+import { decode, encode, Uint8ArrayList } from '../overlay/libp2p.ts'
 
 const NEWLINE = Buffer.from('\n')
 const HEAD_BYTES = 4096
@@ -16,7 +16,7 @@ export interface Frame {
 }
 
 export function sendFrame(stream: Stream, head: FileRequest | FileReply, body: Uint8Array[] = []): void {
-  stream.send(encode.single(Buffer.concat([Buffer.from(JSON.stringify(head)), NEWLINE, ...body])))
+  stream.send(encode.single(new Uint8ArrayList(Buffer.from(`${JSON.stringify(head)}\n`), ...body)))
 }
 
 /**

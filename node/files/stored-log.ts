@@ -28,5 +28,5 @@ async function readContent(blobs: BlobStore, content: Log['content'], start: num
   if (blobs.sizeOf(content.sha256) !== content.sizeBytes) {
     throw new ActionError("this log's file is missing from the site's folder, or damaged: restore it from a backup")
   }
-  return Buffer.concat(await blobs.read(content.sha256, { start, end: start + bytes - 1 }).toArray())
+  return blobs.readPart(content.sha256, start, bytes)
 }

@@ -1,0 +1,11 @@
+/**
+ * Yamux lets a stream have 256 KiB under way, and widens that only where a round trip takes measurable time. On a fast
+ * link, sender and receiver would then take turns. Its setting for the first window must be the same at both ends,
+ * and so can never change. A receiver may grant more at any time, but the library has no call for that.
+ */
+import type { Stream } from '@libp2p/interface'
+
+/** The sender learns of it once its first bytes have arrived. */
+export function widenWindow(stream: Stream, bytes: number): void {
+  if ('recvWindow' in stream) stream.recvWindow = bytes
+}
