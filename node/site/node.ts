@@ -20,10 +20,15 @@ import { VERSION } from '../version.ts'
 import { keepHouse } from './housekeeping.ts'
 import { Site } from './site.ts'
 
+/**
+ * How much garbage may gather, beside what is in use. V8's own limit is 300, which makes a busy node a third larger.
+ * Much less leaves no room for the buffers of a transfer, and the full collections that follow halve its speed.
+ */
+const GARBAGE_PERCENT = 150
+
 /** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
 export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
-  // V8 would let garbage pile up to four times what is in use, and never give that memory back while the node is busy.
-  setFlagsFromString('--heap-growing-percent=30')
+  setFlagsFromString(`--heap-growing-percent=${GARBAGE_PERCENT}`)
   const over = Promise.withResolvers<void>()
   stop.addEventListener('abort', () => over.resolve())
   const undo: (() => unknown)[] = []
