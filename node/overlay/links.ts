@@ -5,7 +5,7 @@
 
 import type { Connection, Libp2p, Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
-import { type Member, SiteId } from '../../protocols/ids.ts'
+import type { Member, SiteId } from '../../protocols/ids.ts'
 import type { RosterMessage } from '../../protocols/membership.ts'
 import { PEER_PROTOCOL, type PeerMessage } from '../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
@@ -152,7 +152,7 @@ export class Links {
   }
 
   #knownAt(connection: Connection): { member: Member; conduct: Conduct } {
-    const known = this.#members.get(SiteId.parse(connection.remotePeer.toString()))
+    const known = this.#members.get(connection.remotePeer.toString() as SiteId)
     if (!known) throw new Error('a connection bypassed the handshake')
     return known
   }

@@ -14,9 +14,9 @@ import { memberTransport } from '../relay/transports.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { formatAddress } from './addresses.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
-import { createLibp2p, identify, kadDHT, multiaddr, noise, passthroughMapper, ping, tcp, yamux } from './libp2p.ts'
+import { createLibp2p, identify, kadDHT, multiaddr, noise, passthroughMapper, ping, tcp } from './libp2p.ts'
 import { DISCOVERY } from './neighbour-policy.ts'
-import { PING_EVERY_MS } from './silence.ts'
+import { pingingMuxer } from './silence.ts'
 
 const DHT_PROTOCOL = '/peerbatch/kad/1'
 /** A member that is merely busy must not be left out of the routing table, as it gets no second chance. */
@@ -41,7 +41,7 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions, wor
       memberTransport,
     ],
     connectionEncrypters: [(components) => new MemberHandshake(noise()(components), handshake)],
-    streamMuxers: [yamux({ keepAliveInterval: PING_EVERY_MS })],
+    streamMuxers: [pingingMuxer],
     // It drops a connection for one late ping. silence.ts does this job.
     connectionMonitor: { enabled: false },
     // The TCP transport also dials Unix sockets, and addresses come from peers.

@@ -57,6 +57,16 @@ describe('fetch', () => {
     expect(asker.traffic.streams).toHaveLength(2)
   })
 
+  test('the source may send a whole chunk without waiting', async () => {
+    const { source, asker, fetch } = await pair()
+    const first = await store(source.blobs, 200_000)
+    await fetch(first)
+    const sizes: number[] = []
+    asker.traffic.streams[0].addEventListener('message', ({ data }) => void sizes.push(data.byteLength))
+    await fetch(await store(source.blobs, MiB))
+    expect(Math.max(...sizes)).toBeGreaterThan(MiB)
+  })
+
   test('many small files share one stream', async () => {
     const { source, asker, fetch } = await pair()
     const files = await Promise.all(Array.from({ length: 200 }, (_, n) => store(source.blobs, `file ${n}`)))
