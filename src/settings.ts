@@ -18,6 +18,8 @@ export interface Settings extends Policy {
     maxTimeMs?: number
     maxWaitMs?: number
   }
+  /** The workers that say hello after every boot. */
+  runners?: WorkerId[]
   pilots?: PilotPlan[]
   cloud?: {
     monthlyBudgetUsd: number

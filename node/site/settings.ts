@@ -1,4 +1,6 @@
 /** What the core and the overlay are told of site.yaml. */
+import { WorkerId } from '../../protocols/ids.ts'
+import { runnerName } from '../../protocols/runners.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { OWNER } from '../../protocols/users.ts'
 import type { Machine } from '../../protocols/worker.ts'
@@ -27,6 +29,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       maxTimeMs: guests.maxTime && guests.maxTime * 1000,
       maxWaitMs: guests.maxWait && guests.maxWait * 1000,
     },
+    runners: config.runners.map((runner) => WorkerId.parse(runnerName(runner))),
     pilots: pilotPools(config).map(({ pool, plan }) => ({ ...plan, project: projectAlias(key, pool.project) })),
     cloud: cloud && {
       monthlyBudgetUsd: cloud.monthlyBudgetUsd,

@@ -18,7 +18,12 @@ export function bootHost(host: Host, snapshot: Snapshot): void {
   }
   for (const record of snapshot.attempts) {
     const placement = host.guests.get(record.home)?.placements.get(record.placement)
-    if (placement) holdAttempt(host, placement, record).restored = snapshot.restored
+    if (placement) holdAttempt(host, placement, record)
+    // The database loses its own mark after this turn, and a worker may not say hello until after another restart.
+    if (snapshot.restored) {
+      record.restored = true
+      host.context.effects.write({ kind: 'attempt', record })
+    }
     const holder = holderOf(record.state)
     if (holder) awaitWorker(host, holder.worker)
   }

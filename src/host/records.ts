@@ -64,6 +64,8 @@ export interface AttemptRecord {
   placement: number
   task: AssignedTask
   state: AttemptState
+  /** Read from a backup, and not yet found on a worker. It may have run and been settled since, so it must not start. */
+  restored?: true
 }
 
 /** The part of the state that names the worker or batch system which has the attempt, if one does. */

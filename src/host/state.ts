@@ -52,8 +52,6 @@ export interface Attempt {
   placement: Placement
   /** Read from disk at boot, and not yet named by its home since. */
   unconfirmed?: boolean
-  /** Read from a backup, and not yet found on a worker. It may have run and been settled since, so it must not start. */
-  restored?: boolean
   /** Its place in the queue's order. */
   arrival: number
   /** Since when a batch system has left it waiting beside room that would hold it. */

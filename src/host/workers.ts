@@ -18,9 +18,13 @@ export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, held
 
   const held = new Set(heldIds)
   for (const attempt of host.attempts.values()) {
-    const { id, state } = attempt.record
+    const { record } = attempt
+    const { id, state } = record
     const isHeld = held.has(id)
-    if (isHeld) attempt.restored = false
+    if (isHeld && record.restored) {
+      record.restored = undefined
+      host.context.effects.write({ kind: 'attempt', record })
+    }
     if (state.phase === 'starting' || state.phase === 'running') {
       if (state.worker === worker) resumeSeated(host, pool, attempt, state, isHeld)
     } else if (state.phase === 'queued' && state.lodging) {
@@ -44,7 +48,7 @@ function resumeSeated(host: Host, pool: Pool, attempt: Attempt, state: OnWorker,
   if (isHeld) {
     if (cancelled) host.context.effects.order(pool.worker, { type: 'kill', attempt: id })
   } else if (cancelled) onEnded(host, attempt, { result: 'cancelled' })
-  else if (state.phase === 'starting' && !attempt.restored) (state.ahead ? giveBack : launch)(host, attempt)
+  else if (state.phase === 'starting' && !attempt.record.restored) (state.ahead ? giveBack : launch)(host, attempt)
   else end(host, attempt, { result: 'fault', reason: 'its worker no longer has it' })
 }
 
@@ -54,15 +58,21 @@ function resumeLodged(host: Host, pool: Pool, attempt: Attempt, lodging: Lodging
   if (isHeld) {
     if (order) host.context.effects.order(pool.worker, { type: order, attempt: attempt.record.id })
   } else if (order) onEnded(host, attempt, { result: lodging.cancelled ? 'cancelled' : 'released' })
-  else if (attempt.restored) end(host, attempt, { result: 'fault', reason: 'its batch system no longer has it' })
+  else if (attempt.record.restored) end(host, attempt, { result: 'fault', reason: 'its batch system no longer has it' })
   else launch(host, attempt)
 }
 
 /** The site may have come back smaller, lending less, or from a backup. */
 function releaseIfUnfit(host: Host, attempt: Attempt): void {
   const refusal = refusalOf(host, attempt.placement)
-  if (refusal) release(host, attempt, `the site now ${refusal.detail}`)
-  else if (attempt.restored) release(host, attempt, 'the site was restored from a backup')
+  const mayYetFit = refusal?.reason === 'cannot-fit' && awaitsRunner(host)
+  if (refusal && !mayYetFit) release(host, attempt, `the site now ${refusal.detail}`)
+  else if (attempt.record.restored) release(host, attempt, 'the site was restored from a backup')
+}
+
+/** After a boot they say hello one by one. */
+function awaitsRunner({ context, pools }: Host): boolean {
+  return context.settings.runners?.some((runner) => !pools.has(runner)) === true
 }
 
 /** A worker on this machine is back at once. One on another may be gone for good, or still running its tasks. */

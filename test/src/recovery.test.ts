@@ -186,7 +186,7 @@ describe('a restore from an old backup', () => {
     expect(job.runs().filter(({ index }) => index <= 3)).toHaveLength(3)
   })
 
-  test('does not submit again what waited in the batch system of its second runner', () => {
+  test.each([1, 2])('does not submit again what waited in a batch system that is heard at boot %i', (boots) => {
     const net = federation([1])
     const [site] = net.sites
     site.addWorker(cluster(8), 'second').bear({ running: [{ cpus: 8, memoryMiB: 0, gpus: 0 }], waiting: [] })
@@ -197,8 +197,40 @@ describe('a restore from an old backup', () => {
     net.runFor(HOUR)
     site.crash()
     site.disk = backup
+    if (boots === 2) {
+      const second = site.workers.get('second')
+      site.workers.delete('second')
+      site.boot()
+      net.runFor(SECOND)
+      site.crash()
+      backup.markedAsBackup = false
+      site.workers.set('second', second)
+    }
     site.boot()
     net.runFor(HOUR)
     expect([job.progress().held, job.runs().length]).toEqual([true, 1])
   })
+})
+
+test.each([
+  [4, ['queued']],
+  [2, ['pending']],
+])('a restarted site judges its queue once all runners are back (the last with %i CPUs)', (cpus, states) => {
+  const net = federation([{ cpus: 1, settings: { runners: ['0', 'wide'] } }])
+  const [site] = net.sites
+  site.addWorker({ cpus: 4 }, 'wide')
+  net.submit(HOUR, { resources: { cpus: 4 } })
+  const job = net.submit(MINUTE, { resources: { cpus: 4 } })
+  net.runFor(MINUTE)
+  site.crash()
+  const wide = site.workers.get('wide')
+  site.workers.delete('wide')
+  site.boot()
+  net.runFor(SECOND)
+  expect(job.tasks()).toMatchObject([{ state: 'queued' }])
+  wide.machine.cpus = cpus
+  site.workers.set('wide', wide)
+  wide.connect()
+  net.runFor(SECOND)
+  expect(job.tasks().map(({ state }) => state)).toEqual(states)
 })
