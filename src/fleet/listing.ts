@@ -1,5 +1,6 @@
 /** Holds the fleet's records against the provider's own list, which also finds orphans. */
 import type { SeenInstance } from '../../protocols/cloud.ts'
+import type { WorkerId } from '../../protocols/ids.ts'
 import { onRestored } from '../home/restore.ts'
 import { adaptToLoss } from './adaptor.ts'
 import { finish, identify, noteNeverJoined, terminate } from './instances.ts'
@@ -41,12 +42,23 @@ export function onListed(fleet: Fleet, seen: SeenInstance[] | undefined): void {
   fleet.hasListed = true
   for (const [key, endedMs] of fleet.endedMs)
     if (fleet.context.nowMs - endedMs > FLEET_RULES.absenceMs) fleet.endedMs.delete(key)
-  const keys = new Set(seen.map(({ key }) => key))
-  for (const instance of fleet.instances.values()) if (!keys.has(instance.record.request.key)) notSeen(fleet, instance)
-  for (const sighting of seen) {
-    const instance = fleet.instances.get(sighting.key) ?? adoptOrphan(fleet, sighting)
-    if (instance) observe(fleet, instance, sighting)
+  const unseen = new Set(fleet.instances.values())
+  // Oldest first, so that a record which has no id yet gets the original's and not a copy's.
+  for (const sighting of [...seen].sort((a, b) => b.ageMs - a.ageMs)) {
+    const key = keyOf(fleet, sighting)
+    const instance = fleet.instances.get(key) ?? adoptOrphan(fleet, key, sighting)
+    if (!instance) continue
+    unseen.delete(instance)
+    observe(fleet, instance, sighting)
   }
+  for (const instance of unseen) notSeen(fleet, instance)
+}
+
+/** A copy, as the console's "launch more like this" makes, has the key of its original. It goes by its id instead. */
+function keyOf({ instances, endedMs }: Fleet, { id, key }: SeenInstance): WorkerId {
+  const ownKey = id as WorkerId
+  const isCopy = instances.has(ownKey) || endedMs.has(ownKey) || (instances.get(key)?.record.id ?? id) !== id
+  return isCopy ? ownKey : key
 }
 
 function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenInstance): void {
@@ -87,10 +99,13 @@ function notSeen(fleet: Fleet, instance: Instance): void {
 const HIDDEN_AFTER_MS = 45 * 60_000
 
 /** A live instance with this site's tag that its records do not have. It is ended, and the site's month pays for it. */
-function adoptOrphan(fleet: Fleet, { id, key, type, state }: SeenInstance): Instance | undefined {
-  const { catalog } = fleet
+function adoptOrphan(fleet: Fleet, key: WorkerId, { id, type, state }: SeenInstance): Instance | undefined {
+  const { catalog, context } = fleet
   if (!catalog || fleet.endedMs.has(key) || state === 'terminated' || state === 'shutting-down') return undefined
-  onRestored(fleet.home, `instance ${id} has its tag, and is not in its database`)
+  if (key === id) {
+    const text = `Instance ${id} was terminated, as it had the tags of one that this site rented. Give a copy other tags.`
+    context.effects.actions.push({ type: 'warn', text })
+  } else onRestored(fleet.home, `instance ${id} has its tag, and is not in its database`)
   const dearestUsdPerHour = Math.max(0, ...catalog.types.map((known) => known.usdPerHour))
   const usdPerHour = catalog.types.find(({ name }) => name === type)?.usdPerHour ?? dearestUsdPerHour
   const record: InstanceRecord = {
@@ -108,7 +123,7 @@ function adoptOrphan(fleet: Fleet, { id, key, type, state }: SeenInstance): Inst
     phase: 'launched',
     id,
     state,
-    launchedMs: fleet.context.nowMs,
+    launchedMs: context.nowMs,
     leaseSeconds: 0,
     charges: [],
     terminating: true,

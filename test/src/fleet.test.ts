@@ -212,6 +212,21 @@ describe('a provider in trouble', () => {
     expect(cloud.instances).toMatchObject([{ endedMs: expect.any(Number) }])
     expect(spentUsd('month always')).toBeGreaterThanOrEqual(cloud.billUsd)
   })
+
+  test("a copy with a live instance's tags is ended and booked to the month, and the original works on", () => {
+    const { submit, runFor, cloud, world, warnings, spentUsd } = rentingSite()
+    const job = submit(HOUR, { ...LARGE, whenUnreachable: 'wait' })
+    runFor(20 * MINUTE)
+    const { request } = cloud.instances[0]
+    const copy = { id: 'i-copy', request, launchedMs: world.nowMs, listedFromMs: world.nowMs, lease: {} }
+    cloud.instances.unshift(copy)
+    runFor(2 * HOUR)
+    expect(copy.endedMs - copy.launchedMs).toBeLessThan(5 * MINUTE)
+    expect(warnings).toEqual([expect.stringContaining('i-copy was terminated')])
+    expect([job.runs().map(({ result }) => result), cloud.instances.length]).toEqual([['succeeded'], 2])
+    expect(spentUsd(`job ${job.id}`)).toBeCloseTo(cloud.billOf(cloud.instances[1]), 1)
+    expect(spentUsd('month always')).toBeGreaterThanOrEqual(cloud.billUsd)
+  })
 })
 
 describe('leases', () => {
