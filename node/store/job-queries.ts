@@ -49,8 +49,12 @@ const TASKS_IN = {
   running: LIVE,
 }
 
+const SPECS_KEPT = 8
+
 export class JobQueries {
   readonly #sql: Sql
+  /** Held weakly, as a sweep can be large. */
+  readonly #recentSpecs = new Map<JobId, WeakRef<JobSpec>>()
 
   constructor(sql: Sql) {
     this.#sql = sql
@@ -73,6 +77,17 @@ export class JobQueries {
 
   record(id: JobId): JobRecord | undefined {
     return this.#sql.records<JobRecord>('SELECT record FROM jobs WHERE id = ?', id)[0]
+  }
+
+  /** For callers that poll. It may be from before an update, a retry or a deletion, but a job's steps and tasks never change. */
+  recentSpec(id: JobId): JobSpec | undefined {
+    const specs = this.#recentSpecs
+    const spec = specs.get(id)?.deref() ?? this.record(id)?.spec
+    specs.delete(id)
+    if (spec) specs.set(id, new WeakRef(spec))
+    const [oldest] = specs.keys()
+    if (oldest && specs.size > SPECS_KEPT) specs.delete(oldest)
+    return spec
   }
 
   recordByKey(user: string, key: string): JobRecord | undefined {

@@ -6,7 +6,7 @@ import { TaskList } from '../../../src/jobs/parameters.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../../src/jobs/stages.ts'
 import type { Site } from '../../site/site.ts'
 import { obstacleOf } from './job-status.ts'
-import { recordOf, summaryOf } from './lookup.ts'
+import { noSuchJob, summaryOf } from './lookup.ts'
 
 const STEPS_NAMED = 12
 
@@ -25,7 +25,7 @@ export interface Part {
 
 export function partsOf(site: Site, jobId: JobId, step?: string): Part[] {
   const { progress: whole } = summaryOf(site, jobId)
-  const { spec } = recordOf(site, jobId)
+  const spec = site.storage.jobs.recentSpec(jobId) ?? noSuchJob(site, jobId)
   const lists = new Map(Object.entries(spec.steps ?? {}).map(([name, tasks]) => [name, new TaskList(tasks)]))
   if (step !== undefined && !lists.has(step)) {
     const names = [...lists.keys()].slice(0, STEPS_NAMED).join(', ') + (lists.size > STEPS_NAMED ? ' and more' : '')

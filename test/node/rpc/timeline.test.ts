@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { tasks } from '../../../node/rpc/methods/tasks.ts'
 import { timeline } from '../../../node/rpc/methods/timeline.ts'
 import { CoreStore } from '../../../node/store/core-store.ts'
@@ -61,4 +61,11 @@ test('tasks are listed by state, in order and in pages, whichever index finds th
     const rest = tasks(site, { jobId, state, limit: 2, cursor: first.nextCursor })
     expect([...first.tasks, ...rest.tasks].map((task) => task.index)).toEqual([at + 1, at + 6, at + 11])
   }
+})
+
+test('a caller that polls has the stored spec read once', () => {
+  const site = siteWith(['running', 'queued'])
+  const read = vi.spyOn(site.storage.jobs, 'record')
+  const counts = [1, 2, 3].map(() => tasks(site, { jobId, limit: 10 }).tasks.length)
+  expect([counts, read.mock.calls.length]).toEqual([[2, 2, 2], 1])
 })
