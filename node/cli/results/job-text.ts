@@ -73,6 +73,8 @@ export function taskName({ step, round, index }: Pick<TaskStatus, 'step' | 'roun
 
 export function describeJob(job: JobStatus, steps?: Steps): string {
   const now = new Date().toISOString()
+  // A node of the release before, which an upgrade leaves running, sends none.
+  const { siteCaps = [] } = job
   const facts: Cell[][] = [
     ['job', job.jobId],
     ['name', job.name],
@@ -88,7 +90,7 @@ export function describeJob(job: JobStatus, steps?: Steps): string {
     ['ended', job.endedAt && `${localTime(job.endedAt)}, after ${describeDuration(job.submittedAt, job.endedAt)}`],
     ['deadline', job.deadlineAt && [localTime(job.deadlineAt), describeMargin(job)].filter(Boolean).join(', ')],
     ['cost', describeCost(job)],
-    ...job.siteCaps.map(({ site, usedSeconds, capSeconds }) => [
+    ...siteCaps.map(({ site, usedSeconds, capSeconds }) => [
       'cap',
       `${formatDuration(usedSeconds)} of ${formatDuration(capSeconds)} CPU time used at ${site}`,
     ]),

@@ -1,9 +1,16 @@
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
 import { AuditLog } from '../../../node/store/audit-log.ts'
+import { CoreStore } from '../../../node/store/core-store.ts'
+import { JobQueries } from '../../../node/store/job-queries.ts'
 import { MIGRATIONS } from '../../../node/store/migrations.ts'
 import { Sql } from '../../../node/store/sql.ts'
 import { Usage } from '../../../node/store/usage.ts'
+import { JobSpec } from '../../../protocols/job-spec.ts'
+import { Core } from '../../../src/core.ts'
+import { freshProgress } from '../../../src/home/records.ts'
+import { Random } from '../../../src/random.ts'
+import { DEFAULT_SETTINGS } from '../../../testnet/simulator/defaults.ts'
 
 const HOUR = 3_600_000
 
@@ -62,4 +69,22 @@ test('a guest gets an entry for each different thing that it runs, of bounded si
   expect(entries.map(({ details }) => details.parameters)).toEqual([undefined, undefined, { c: '1' }])
   expect(entries[0].details.script).not.toEqual(entries[1].details.script)
   expect(JSON.stringify(entries).length).toBeLessThan(15_000)
+})
+
+test('the jobs in a database of the first format are listed and booted, even with an array that is now refused', () => {
+  const sql = new Sql(':memory:')
+  onTestFinished(() => sql.close())
+  sql.exec(MIGRATIONS[0])
+  for (const [id, fields] of Object.entries({ plain: {}, capped: { siteCaps: { hpc: '5h' } } })) {
+    const spec = { ...JobSpec.parse({ command: ['true'], ...fields }), array: '1-1 000' }
+    const record = JSON.stringify({ id, user: 'owner', name: id, spec, inputBytes: {}, submittedMs: 0 })
+    sql.run("INSERT INTO jobs VALUES (NULL, ?1, 'owner', ?1, 0, NULL, 0, NULL, ?2)", id, record)
+    sql.run("INSERT INTO progress VALUES (?, 'pending', NULL, ?)", id, JSON.stringify(freshProgress(id, 1_000)))
+  }
+  for (const migration of MIGRATIONS.slice(1)) sql.exec(migration)
+  const queries = new JobQueries(sql)
+  expect(['plain', 'capped'].map((id) => queries.summary(id).siteCaps)).toEqual([{}, { hpc: '5h' }])
+  const snapshot = new CoreStore(sql, 'lab').snapshot()
+  expect(snapshot.jobs).toHaveLength(2)
+  expect(() => new Core({ id: 'lab', name: 'lab' }, DEFAULT_SETTINGS, snapshot, new Random(1), 0)).not.toThrow()
 })
