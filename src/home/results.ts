@@ -61,9 +61,11 @@ export function collect(home: Home, flight: Flight, outcome: Outcome): void {
   })
 }
 
-function withoutFiles({ result, reason, exitCode, ranMs }: Outcome, message: string): Outcome {
-  if (result !== 'succeeded') return { result, reason, exitCode, ranMs }
-  return { result: 'fault', reason: `its outputs could not be brought home: ${message}`, ranMs }
+/** A short log came with the outcome, and is kept. */
+function withoutFiles({ result, reason, exitCode, ranMs, ...files }: Outcome, message: string): Outcome {
+  const [stdout, stderr] = [files.stdout, files.stderr].map((log) => (log && 'base64' in log.content ? log : undefined))
+  if (result !== 'succeeded') return { result, reason, exitCode, ranMs, stdout, stderr }
+  return { result: 'fault', reason: `its outputs could not be brought home: ${message}`, ranMs, stdout, stderr }
 }
 
 /** The host took the attempt and has no trace of it: one of the two sites lost records. It may have run to its end. */

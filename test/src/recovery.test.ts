@@ -96,6 +96,17 @@ describe('failures', () => {
     expect(job.tasks()).toMatchObject([{ state: 'failed', started: 2, reason: 'exit code 2 (first: exit code 1)' }])
   })
 
+  test('a failure whose files cannot be fetched keeps the log that came with it', () => {
+    const stderr = { content: { base64: btoa('out of memory') } }
+    const stdout = { content: { sha256: 'a'.repeat(64), bytes: 1e6 } }
+    const net = federation([1, 1], { behave: () => ({ outcome: { ...FAILS.outcome, stdout, stderr } }) })
+    net.sites[1].serves = () => false
+    const job = net.submit(SECOND, { ...at('site-2'), retries: 0 })
+    net.runFor(HOUR)
+    const [{ outcome }] = net.sites[0].disk.results(job.id)
+    expect([outcome.result, outcome.stdout, outcome.stderr]).toEqual(['failed', undefined, stderr])
+  })
+
   test('a dead worker costs no retry, but only so often', () => {
     const net = federation([1])
     const job = net.submit(HOUR)
