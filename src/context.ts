@@ -22,9 +22,9 @@ export class Context {
     this.nowMs = nowMs
   }
 
-  /** Unique across restarts, and safe as a folder's name or a client token. */
+  /** Unique across restarts, and safe as a folder's name or a client token. It begins in hex, and so never as a pilot's id does. */
   newId(): string {
-    return `${Math.floor(this.nowMs).toString(36)}${this.random.below(2 ** 52).toString(36)}`
+    return `${Math.floor(this.nowMs).toString(16)}${this.random.below(2 ** 52).toString(36)}`
   }
 
   after(delayMs: number, action: () => void): Timer {

@@ -72,7 +72,10 @@ function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | un
   if (job.record.spec.placement.cloud === 'private' && fleet.catalog?.zones.private.length === 0) {
     return 'this site has no private network; `peerbatch cloud network up` makes one'
   }
-  return pauseOf(fleet) ?? (options.length === 0 ? 'no type of instance that fits its tasks can be had' : undefined)
+  const pause = pauseOf(fleet)
+  if (pause || options.length > 0) return pause
+  const lack = 'no type of instance that fits its tasks can be had'
+  return job.record.spec.budgetUsd ? lack : `no site can end it in time, and a budget would not help, as ${lack}`
 }
 
 function moreMoney(fleet: Fleet, job: Job, neededUsd: number | undefined): string {

@@ -453,3 +453,10 @@ describe('a silent remote worker', () => {
     expect(job.runs()).toMatchObject([{ result: 'succeeded' }])
   })
 })
+
+test('a job with no budget that fits nowhere is told first that no site can run it in time', () => {
+  const { submit, runFor } = rentingSite()
+  const job = submit(MINUTE, { resources: { cpus: 64, time: '2m' }, deadlineInMs: HOUR })
+  runFor(30 * MINUTE)
+  expect(job.progress().warning).toContain('no site can end it in time, and a budget would not help')
+})

@@ -245,3 +245,11 @@ test.each([
   net.runFor(SECOND)
   expect(job.tasks().map(({ state }) => state)).toEqual(states)
 })
+
+test('an attempt is not taken for a pilot when the time in base 36 spells that word', () => {
+  const net = federation([1])
+  net.sites[0].clock.offsetMs = Number.parseInt('pilot000', 36) - net.world.nowMs
+  const job = net.submit(SECOND)
+  net.runFor(MINUTE)
+  expect(job.state()).toBe('succeeded')
+})

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest'
+import { run } from '../../../testnet/simulator/faults/command.ts'
 import { runFaults } from '../../../testnet/simulator/faults/run.ts'
 
 test('every promise holds in 150 seeds', () => {
@@ -14,4 +15,8 @@ test('every promise holds in 150 seeds', () => {
 test('a seed replays exactly', () => {
   const seeds = [11, 12, 13, 14, 15]
   expect(seeds.map(runFaults)).toEqual(seeds.map(runFaults))
+})
+
+test('seeds take no limit on how many run at once', () => {
+  expect(() => run({ seeds: '1-2%2' })).toThrow('remove the %2')
 })

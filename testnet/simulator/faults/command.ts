@@ -1,6 +1,6 @@
 /** `peerbatch simulate faults` */
 import { note, print, printJson } from '../../../node/cli/output.ts'
-import { ActionError } from '../../../node/errors.ts'
+import { ActionError, InputError } from '../../../node/errors.ts'
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { counted } from '../../../protocols/units.ts'
 import { BrokenPromise } from './promises.ts'
@@ -30,7 +30,9 @@ export function run(options: { seeds: string; json?: boolean }): void {
 }
 
 function* seedsIn(text: string): Generator<number> {
-  for (const { first, step, count } of parseArray(text).ranges) {
+  const { ranges, maxParallel } = parseArray(text)
+  if (maxParallel) throw new InputError(`--seeds: they run one at a time, so remove the %${maxParallel}`)
+  for (const { first, step, count } of ranges) {
     for (let at = 0; at < count; at++) yield first + at * step
   }
 }
