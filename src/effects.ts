@@ -20,6 +20,7 @@ import type {
   TaskRecord,
 } from './home/records.ts'
 import type { AttemptRecord, GuestRecord, HostRecord, PlacementRecord } from './host/records.ts'
+import { append } from './multimap.ts'
 import type { PilotPlan } from './settings.ts'
 import type { GuestRunRecord, UsageRecord } from './usage.ts'
 
@@ -104,10 +105,4 @@ export class Effects {
   order(worker: WorkerId, message: ToWorker): void {
     append(this.orders, worker, message)
   }
-}
-
-export function append<K, V>(lists: Map<K, V[]>, key: K, value: V): void {
-  const list = lists.get(key)
-  if (list) list.push(value)
-  else lists.set(key, [value])
 }

@@ -1,8 +1,8 @@
 /** Renews the leases of instances that are at work, and ends those that are idle or never came. */
 import type { WorkerId } from '../../protocols/ids.ts'
-import { append } from '../effects.ts'
 import type { Job } from '../home/job.ts'
 import type { Attempt } from '../host/state.ts'
+import { append } from '../multimap.ts'
 import { feedInstances } from './feeding.ts'
 import { deliverLease, joinTimeoutMs, noteNeverJoined, terminate } from './instances.ts'
 import { affordedSeconds, availableUsd, extendLease } from './ledger.ts'

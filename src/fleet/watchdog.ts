@@ -2,11 +2,12 @@
  * The watchdog of the paper on virtual organization clusters. It keeps each pool of pilots between its minimum and
  * its maximum: more when tasks wait for them, and fewer by ending only those that are idle.
  */
-import { append } from '../effects.ts'
+
 import type { Demand } from '../estimates/backfill.ts'
 import { timesFitting } from '../estimates/room.ts'
 import { startAttempts } from '../host/starting.ts'
 import { isReady } from '../host/state.ts'
+import { append } from '../multimap.ts'
 import type { PilotPlan } from '../settings.ts'
 import { PILOT_RULES, type Pilot, type Pilots, pause, retirePilot, startPilot } from './pilots.ts'
 

@@ -2,7 +2,7 @@
  * A home's side of staying in step with hosts: it repeats whatever may have been lost, and notices silence.
  * Silence is counted in checks sent, not read off a clock, so time that this node spent down or asleep never counts.
  */
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import { pages } from '../paging.ts'
 import { checkPeriodMs, RULES } from '../settings.ts'
 import { assignment, describeTask, floorOf } from './assigning.ts'

@@ -2,9 +2,9 @@
 
 import type { JobId } from '../../protocols/ids.ts'
 import type { Resources } from '../../protocols/job-spec.ts'
-import { append } from '../effects.ts'
 import type { Event } from '../events.ts'
 import { withResources } from '../jobs/batch-script.ts'
+import { append } from '../multimap.ts'
 import { awaitJobs, type Unmet } from './after.ts'
 import { changedCaps } from './caps.ts'
 import { Job } from './job.ts'

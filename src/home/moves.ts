@@ -2,7 +2,7 @@
 import type { Member } from '../../protocols/ids.ts'
 import type { Referral, Refusal } from '../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { assign, placeable } from './assigning.ts'

@@ -5,7 +5,7 @@
 import type { SiteId } from '../../protocols/ids.ts'
 import type { Offer } from '../../protocols/peer.ts'
 import { freeNow } from '../casa/assign.ts'
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import { observe, type Paces, runMsAt } from '../objectives/pace.ts'
 import type { Lane } from '../objectives/split.ts'
 import { RULES } from '../settings.ts'

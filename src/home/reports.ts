@@ -1,7 +1,7 @@
 /** A host's reports, as its home reads them. They may be repeated, late or out of order: an attempt only moves forward. */
 import type { Member } from '../../protocols/ids.ts'
 import type { AttemptReport, Report } from '../../protocols/peer.ts'
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import { placeAgain, type Returned } from './moves.ts'
 import { hasEnded } from './records.ts'
 import { adopt, compareNumbers } from './restore.ts'

@@ -1,6 +1,6 @@
 /** What the end of an attempt means for its task. An outcome counts only once its files are at home. */
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import { RULES } from '../settings.ts'
 import { usageOf } from '../usage.ts'
 import { spend, wasCut } from './caps.ts'

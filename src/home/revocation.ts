@@ -1,5 +1,5 @@
 /** Takes all work back from a host that is out of the federation. It is told nothing, and nothing of its is awaited. */
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import { spend } from './caps.ts'
 import type { Job } from './job.ts'
 import { compareNumbers } from './restore.ts'

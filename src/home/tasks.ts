@@ -6,7 +6,7 @@
  * Until it ends, a task's state follows from its current attempt. It ends once; only a user's retry reopens it.
  */
 import type { State } from '../../protocols/rpc.ts'
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import type { Job } from './job.ts'
 import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord, tallyAt } from './records.ts'
 import { type Flight, type Home, keyOf, type Link } from './state.ts'

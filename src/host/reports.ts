@@ -1,6 +1,6 @@
 /** What a host tells homes about their attempts. It repeats itself until they settle. */
 import type { AttemptReport } from '../../protocols/peer.ts'
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import { listingBytes, pages } from '../paging.ts'
 import { highestSeen } from './seen.ts'
 import type { Attempt, Guest, Host } from './state.ts'

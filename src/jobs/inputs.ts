@@ -2,7 +2,7 @@
 import type { InputFile } from '../../protocols/files.ts'
 import type { Sha256 } from '../../protocols/ids.ts'
 import type { SpecInput } from '../../protocols/job-spec.ts'
-import { append } from '../effects.ts'
+import { append } from '../multimap.ts'
 import type { NeededFile } from './needed-files.ts'
 import { fillIn, type Parameters } from './parameters.ts'
 

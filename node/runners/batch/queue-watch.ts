@@ -1,7 +1,7 @@
 /** One listing per interval, shared by all who follow a job. */
 import '../../polyfill.ts'
 import { setTimeout as delay } from 'node:timers/promises'
-import { append } from '../../../src/effects.ts'
+import { append } from '../../../src/multimap.ts'
 import { abortable } from '../../abortable.ts'
 import { errorMessage } from '../../errors.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
