@@ -134,7 +134,7 @@ export class FreshAttempt implements Attempt {
     }
   }
 
-  /** Returns its start, which is empty if it has exited. */
+  /** Tells a later worker which process is the task's first. Returns that one's `start`, or '' if it has exited. */
   #recordLeader(pid: number): string {
     let start = ''
     try {
@@ -169,10 +169,7 @@ export class FreshAttempt implements Attempt {
     const succeeded = ended.result === 'succeeded'
     try {
       const refusal = await enclosure.exportOutputs(staged)
-      const { task } = this.folder
-      const patterns = this.#launch.outputs
-      const isEmpty = !patterns && this.#workshop.spool.isUntouched(task)
-      const collected = isEmpty ? { files: [] } : await collectOutputs(task, patterns, staged)
+      const collected = await collectOutputs(this.folder.task, this.#launch.outputs, staged)
       const [outputs, problem] = [collected.files, refusal ?? collected.problem]
       if (succeeded && problem) return { ...ended, outputs, result: 'failed', reason: `outputs: ${problem}` }
       return { ...ended, outputs }

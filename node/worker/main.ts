@@ -13,6 +13,7 @@ import { SOCKET_NAME, workerFolder } from './layout.ts'
 import { loadLibc } from './libc.ts'
 import { LogPipes } from './log-pipes.ts'
 import { encodeLines, readLines } from './message-lines.ts'
+import { findMarker } from './process-mark.ts'
 import { Spool } from './spool.ts'
 import { processStarter } from './start-process.ts'
 import { Worker } from './worker.ts'
@@ -33,7 +34,10 @@ if (!claim(folder.root)) process.exit(0)
 mkdirSync(site.work, { recursive: true, mode: 0o700 })
 const libc = await loadLibc()
 const pipes = new LogPipes(folder.pipes, libc)
-const worker = new Worker({ site, pipes, spool: new Spool(), startProcess: processStarter(libc) }, tell)
+const marker = findMarker()
+if (!marker) console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')
+const spool = new Spool({ reuses: marker !== undefined })
+const worker = new Worker({ site, pipes, spool, startProcess: processStarter(libc, marker) }, tell)
 
 let link: Socket | undefined
 const news: FromWorker[] = []

@@ -1,9 +1,9 @@
 /**
  * Makes and removes the folders of attempts. Those of a short task that left them untouched are renamed for the next,
  * as making and removing them would cost more than it did.
- * A clean folder is dated back, so that its date alone shows whether anything has been made in it since.
+ * Only a listing shows that a folder is empty. Its date does not, as `cp -a` and `tar` set that too.
  */
-import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync, utimesSync } from 'node:fs'
+import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync } from 'node:fs'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { removeArea } from '../isolation/area.ts'
 import type { AttemptFolder } from './layout.ts'
@@ -13,19 +13,24 @@ import { removeTree } from './remove-tree.ts'
 const SHORT_MS = 50
 /** Spares are removed after this long with no new one. */
 const SPARE_MS = 250
-/** Even a file system that counts in twos of seconds can keep this date, and tell it from the present. */
-const CLEAN_DATE = new Date(Math.floor(Date.now() / 2_000) * 2_000 - 4_000)
-/** A spare keeps its journal, which must not grow for ever: one in this many is removed. */
-const RENEW_EVERY = 500
+/** A spare keeps its journal, which must not grow for ever. */
+const MOST_USES = 500
 
 export class Spool {
   /** By their root. */
   readonly #spares = new Map<string, AttemptFolder>()
   readonly #removals = new Map<string, Promise<void>>()
   readonly #expiry = setTimeout(() => this.#removeSpares(), SPARE_MS).unref()
+  /** How many attempts each folder has served. One from an earlier worker is not here, and is never used again. */
+  readonly #uses = new WeakMap<AttemptFolder, number>()
+  readonly #mostUses: number
   /** Of a new folder. */
   #mode: number | undefined
-  #disposed = 0
+
+  /** `reuses` must be false where a task's process can escape, as that would go on writing in the next task's folder. */
+  constructor({ reuses } = { reuses: true }) {
+    this.#mostUses = reuses ? MOST_USES : 1
+  }
 
   get isSettled(): boolean {
     return this.#removals.size === 0 && this.#spares.size === 0
@@ -40,16 +45,12 @@ export class Spool {
   /** Waits for an earlier folder of that name to go. */
   async make(folder: AttemptFolder): Promise<void> {
     await this.#removals.get(folder.root)
+    // Its journal would speak for the new attempt of that name.
     if (this.#spares.delete(folder.root)) await this.#dispose(folder, undefined)
     if (this.#renameSpare(folder)) return
     for (const dir of [folder.root, folder.task, folder.home, folder.tmp]) mkdirSync(dir)
     this.#mode ??= lstatSync(folder.task).mode
-  }
-
-  /** Whether nothing has been made in one of an attempt's folders. If false, that is not known. */
-  isUntouched(dir: string): boolean {
-    const stats = lstatSync(dir, { throwIfNoEntry: false })
-    return stats?.mtimeMs === CLEAN_DATE.getTime() && stats.mode === this.#mode
+    this.#uses.set(folder, 1)
   }
 
   /** Once the attempt, if there is one, has its outcome. */
@@ -61,7 +62,7 @@ export class Spool {
 
   async #dispose(folder: AttemptFolder, outcome: Outcome | undefined): Promise<void> {
     const wasShort = outcome?.result === 'succeeded' && (outcome.ranMs ?? Infinity) < SHORT_MS
-    if (wasShort && ++this.#disposed % RENEW_EVERY !== 0 && this.#clean(folder)) {
+    if (wasShort && this.#usesOf(folder) < this.#mostUses && this.#clean(folder)) {
       this.#spares.set(folder.root, folder)
       this.#expiry.refresh()
       return
@@ -70,17 +71,19 @@ export class Spool {
     await removeTree(folder.root).catch((error) => console.error(`cannot remove ${folder.root}: ${error}`))
   }
 
+  #usesOf(folder: AttemptFolder): number {
+    return this.#uses.get(folder) ?? Infinity
+  }
+
   /** Whether it is now as good as new. */
   #clean({ root, task, home, tmp, journal }: AttemptFolder): boolean {
     const lasting = [task, home, tmp, journal]
     try {
       for (const dir of [root, task, home, tmp]) {
-        if (this.isUntouched(dir)) continue
         if (lstatSync(dir).mode !== this.#mode) return false
         const left = readdirSync(dir).map((name) => `${dir}/${name}`)
         if (dir !== root && left.length > 0) return false
         for (const path of left) if (!lasting.includes(path)) unlinkSync(path)
-        utimesSync(dir, CLEAN_DATE, CLEAN_DATE)
       }
       return true
     } catch {
@@ -94,6 +97,7 @@ export class Spool {
     this.#spares.delete(spare.root)
     try {
       renameSync(spare.root, folder.root)
+      this.#uses.set(folder, this.#usesOf(spare) + 1)
       return true
     } catch {
       this.remove(spare)

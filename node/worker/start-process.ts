@@ -3,7 +3,7 @@ import { type ChildProcess, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import type { Libc } from './libc.ts'
 import { PosixSpawn } from './posix-spawn.ts'
-import { findMarker } from './process-mark.ts'
+import type { Marker } from './process-mark.ts'
 import type { Program } from './program.ts'
 
 export interface Exit {
@@ -23,11 +23,8 @@ export interface StartedProcess {
 export type StartProcess = (program: Program, fds: number[], mark: number) => Promise<StartedProcess>
 
 /** Node's `spawn` stands behind the quick way. It also runs a script with no #! line, and names each error. */
-export function processStarter(libc: Libc | undefined): StartProcess {
+export function processStarter(libc: Libc | undefined, marker: Marker | undefined): StartProcess {
   const quick = libc && PosixSpawn.using(libc)
-  const marker = findMarker()
-  if (!marker)
-    console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')
   return async (program, fds, mark) => {
     const started = quick?.start(program, fds, mark)
     return started ?? forkProcess({ ...program, command: marker?.(program.command, mark) ?? program.command }, fds)

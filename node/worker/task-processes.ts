@@ -33,7 +33,7 @@ export interface Traits {
   cgroup?: CgroupPaths
 }
 
-/** A task's first process. One that has exited already has no `start`, and still names its session. */
+/** A task's first process. One that has exited already has an empty `start`, and still names its session. */
 export interface Leader extends ProcessIdentity, Pick<StartedProcess, 'isSibling'> {
   /** The monotonic time just before it was spawned. */
   bornMs?: number

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process'
 import { existsSync, mkdirSync, readdirSync, rmdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
 import { chmod } from 'node:fs/promises'
 import { basename, join } from 'node:path'
@@ -76,7 +77,7 @@ async function twoInARow() {
   const [earlier, first, next] = [0, 1, 2].map(() => attemptFolder(site, newAttempt()))
   await spool.make(earlier)
   await passOn(spool, earlier, first)
-  return { spool, first, next }
+  return { site, spool, first, next }
 }
 
 test('a journal that comes with a used folder says nothing of its new attempt', async () => {
@@ -88,7 +89,54 @@ test('a journal that comes with a used folder says nothing of its new attempt', 
   expect(readJournal(next)).toEqual({ attempt: basename(next.root), startedAtMs: 2 })
 })
 
+test('a folder from an earlier worker is not used again, as its journal may name no attempt', async () => {
+  const { site, spool, next } = await twoInARow()
+  const found = attemptFolder(site, newAttempt())
+  await new Spool().make(found)
+  writeFileSync(found.journal, JSON.stringify({ outcome: { result: 'succeeded' } }))
+  await passOn(spool, found, next)
+  expect(readJournal(next)).toBeUndefined()
+  await spool.settle()
+})
+
+test.each([
+  ['after 500 tasks', { reuses: true }, 500],
+  ['at once where a task may leave a process in it', { reuses: false }, 1],
+])('a folder and its journal are removed %s', async (_, options, mostUses) => {
+  const site = siteFolder(scratchFolder())
+  mkdirSync(site.work)
+  const spool = new Spool(options)
+  const newFolder = () => attemptFolder(site, newAttempt())
+  const slots = [newFolder(), newFolder()]
+  for (const folder of slots) await spool.make(folder)
+  for (let uses = 0; uses < mostUses; uses++) {
+    for (const [at, folder] of slots.entries()) {
+      appendJournal(folder, {})
+      slots[at] = newFolder()
+      await passOn(spool, folder, slots[at])
+    }
+  }
+  await spool.settle()
+  expect(slots.map(({ journal }) => existsSync(journal))).toEqual([false, false])
+})
+
+test('the outputs of a task in a used folder count, whatever date it gives that folder', async () => {
+  const site = await startRunner()
+  for (let round = 0; round < 5; round++) {
+    const short = site.launch({ command: ['true'] })
+    await site.ended(short)
+    site.runner.send([{ type: 'forget', attempt: short }])
+    await site.runner.readLog(short, 'stdout', 0)
+    const { outputs } = await site.run({ script: 'echo 42 > result; cp -pR "$TMPDIR/." .' })
+    expect(outputs).toMatchObject([{ path: 'result' }])
+  }
+})
+
 const LEAVINGS = {
+  'a file, and the date of another folder': ({ task, tmp }) => {
+    writeFileSync(join(task, 'result'), 'secret')
+    execFileSync('touch', ['-r', tmp, task])
+  },
   'its logs': ({ stdout }) => writeFileSync(`${stdout}.0`, 'secret'),
   'a file at home': ({ home }) => writeFileSync(join(home, '.netrc'), ''),
   'a folder beside its own': ({ root }) => mkdirSync(join(root, 'other')),
