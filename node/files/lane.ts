@@ -15,8 +15,6 @@ import { TransferError } from './transfer-error.ts'
 const SILENCE_MS = 30_000
 /** How long an unused stream waits for more requests. */
 const LINGER_MS = 5_000
-/** More than a lane ever asks for at once, so that its own window is the only one that counts. */
-const STREAM_WINDOW_BYTES = 16 * 2 ** 20
 
 export interface Answer {
   reply: FileReply
@@ -76,7 +74,7 @@ class Exchange {
   async #run(open: Open): Promise<void> {
     const stream = await open(this.#end.signal)
     this.#stream = stream
-    widenWindow(stream, STREAM_WINDOW_BYTES)
+    widenWindow(stream)
     this.#end.signal.throwIfAborted()
     for (const { request } of this.#unanswered) sendFrame(stream, request)
     for await (const { head, body } of readFrames(stream, MAX_REPLY_BYTES, () => this.#timer?.refresh())) {

@@ -5,7 +5,10 @@
  */
 import type { Stream } from '@libp2p/interface'
 
+/** More than a transfer ever asks for at once, so that its own limit is the only one that counts. */
+const WINDOW_BYTES = 16 * 2 ** 20
+
 /** The sender learns of it once its first bytes have arrived. */
-export function widenWindow(stream: Stream, bytes: number): void {
-  if ('recvWindow' in stream) stream.recvWindow = bytes
+export function widenWindow(stream: Stream): void {
+  if ('recvWindow' in stream) stream.recvWindow = WINDOW_BYTES
 }

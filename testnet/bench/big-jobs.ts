@@ -26,7 +26,8 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const lateMB = peakMB(pid)
   const cancelMs = await elapsedMs(async () => {
     await home.call('job.cancel', { jobId })
-    await home.call('job.wait', { jobId })
+    const { state } = await home.call('job.wait', { jobId })
+    if (state !== 'cancelled') throw new ActionError(`the benchmark's job is ${state} after its cancel`)
   })
   const mostMB = peakMB(pid)
   await testnet.stop('site-1')
