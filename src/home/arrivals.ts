@@ -1,5 +1,5 @@
 /**
- * While jobs pour in and every site is full, new jobs ask for offers in batches. That costs them nothing, as they must
+ * While jobs pour in and every site is full, new jobs ask for offers in batches. That costs them little, as most must
  * queue anyway, and it spares the home and its neighbours most of their frames and commits.
  */
 import type { Bid } from '../casa/rounds.ts'
@@ -9,6 +9,7 @@ const PERIOD_MS = 250
 const FLOOD_ABOVE = 16
 
 export class Arrivals {
+  /** The latest period in which a round found every site full, and how many did. */
   #period = 0
   #fullRounds = 0
   /** The last period that counts as flooded. A batch is answered in the period after its own, so a flood carries over. */
