@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs'
+import { globSync } from 'glob'
 import { defineConfig } from 'vitest/config'
 import { BaseSequencer, type TestSpecification } from 'vitest/node'
 import { PATIENCE_MS } from './test/support/patience.ts'
@@ -11,6 +13,9 @@ const patience = {
 /** Vitest starts the largest files first, which would leave these short but slow ones to run alone at the end. */
 const SLOWEST = /\/(slurm|crashes|faults|cloud-faults|large-output|relay|twelve-nodes)\.test\.ts$/
 
+/** These replace a module, which lasts as long as the process. So each has a process of its own. */
+const MOCKING = globSync('test/**/*.test.ts').filter((file) => readFileSync(file, 'utf8').includes('vi.mock('))
+
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
     const rank = ({ moduleId }: TestSpecification): number => (SLOWEST.test(moduleId) ? 0 : 1)
@@ -23,7 +28,17 @@ export default defineConfig({
     maxWorkers: 3,
     sequence: { sequencer: SlowestFirst },
     projects: [
-      { test: { ...patience, name: 'quick', include: ['test/**/*.test.ts'], exclude: ['test/real/**'] } },
+      {
+        test: {
+          ...patience,
+          name: 'quick',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/real/**', ...MOCKING],
+          isolate: false,
+          setupFiles: 'test/support/clean-slate.ts',
+        },
+      },
+      { test: { ...patience, name: 'mocking', include: MOCKING } },
       { test: { ...patience, name: 'real', include: ['test/real/**/*.test.ts'], testTimeout: 600_000 } },
     ],
   },

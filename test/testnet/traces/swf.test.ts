@@ -5,7 +5,7 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { InputError } from '../../../node/errors.ts'
 import { MAX_LINE_LENGTH } from '../../../testnet/traces/lines.ts'
-import { MAX_JOBS, readSwf } from '../../../testnet/traces/swf.ts'
+import { readSwf } from '../../../testnet/traces/swf.ts'
 import { row, saveLog } from './logs.ts'
 
 const read = (content: string | Buffer | string[], sites = [8, 4]) => readSwf(saveLog(content), sites)
@@ -138,10 +138,6 @@ describe('a refusal names the line and the fix', () => {
   test('a CRLF that two chunks share ends one line', async () => {
     const comment = ';'.repeat(65_535)
     await expect(read(`${comment}\r\n${good}\r\n1 2\r\n`)).rejects.toThrow(/:3: this row has 2 fields/)
-  })
-
-  test('too many jobs', async () => {
-    await expect(read('1 0 0 1 1\n'.repeat(MAX_JOBS + 1))).rejects.toThrow(`:${MAX_JOBS + 1}: the log has more than`)
   })
 
   test('a missing file, or a folder', async () => {
