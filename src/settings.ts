@@ -93,7 +93,7 @@ export const RULES = {
   runTimeMargin: 10,
   /** Tasks this short are sent ahead: as many as the worker ended in the last `aheadMs`, to wait there at most so long. */
   shortTaskMs: 50,
-  aheadMs: 100,
+  aheadMs: 250,
   aheadPatienceMs: SECOND,
   /** How many of one home's tasks a host keeps waiting. */
   queuedPerGuest: 5_000,

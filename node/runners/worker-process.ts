@@ -17,7 +17,7 @@ import { endOrphans } from '../worker/recovered-attempt.ts'
 const MAIN = 'dist/node/worker/main.js'
 
 /** A small heap keeps each fork cheap. */
-const NODE_FLAGS = ['--max-semi-space-size=1']
+const NODE_FLAGS = ['--max-semi-space-size=4']
 
 export function runningWorker(folder: SiteFolder): ProcessIdentity | undefined {
   return claimant(workerFolder(folder).root)

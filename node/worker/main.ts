@@ -20,7 +20,7 @@ import { Worker } from './worker.ts'
 
 const REDIAL_MS = 100
 /** How long news may wait for more while the worker has launches in hand. The node commits once for all of it. */
-const GATHER_MS = 25
+const GATHER_MS = 80
 
 closeInheritedFiles()
 /** It never outlives a pilot that started it: a batch system may kill only the pilot's own process group. */

@@ -75,12 +75,17 @@ export class PosixSpawn {
     }
   }
 
-  /** By pid, as the worker's other children are Node's to reap. */
+  /**
+   * By pid, as the worker's other children are Node's to reap. And one in each turn of the event loop: its slot is then
+   * filled before the next is seen to, so the new process runs while the worker does that.
+   */
   #reap(): void {
     for (const [pid, onExit] of this.#children) {
       if (this.#libc.waitpid(pid, this.#answer, WNOHANG) !== pid) continue
       this.#children.delete(pid)
       onExit(exitOf(this.#answer[0] as number))
+      setImmediate(() => this.#reap())
+      return
     }
   }
 }

@@ -62,7 +62,7 @@ export class Spool {
 
   async #dispose(folder: AttemptFolder, outcome: Outcome | undefined): Promise<void> {
     const wasShort = outcome?.result === 'succeeded' && (outcome.ranMs ?? Infinity) < SHORT_MS
-    if (wasShort && this.#usesOf(folder) < this.#mostUses && this.#clean(folder)) {
+    if (wasShort && this.#usesOf(folder) < this.#mostUses) {
       this.#spares.set(folder.root, folder)
       this.#expiry.refresh()
       return
@@ -78,31 +78,31 @@ export class Spool {
   /** Whether it is now as good as new. */
   #clean({ root, task, home, tmp, journal }: AttemptFolder): boolean {
     const lasting = [task, home, tmp, journal]
-    try {
-      for (const dir of [root, task, home, tmp]) {
-        if (lstatSync(dir).mode !== this.#mode) return false
-        const left = readdirSync(dir).map((name) => `${dir}/${name}`)
-        if (dir !== root && left.length > 0) return false
-        for (const path of left) if (!lasting.includes(path)) unlinkSync(path)
-      }
-      return true
-    } catch {
-      return false
+    for (const dir of [root, task, home, tmp]) {
+      if (lstatSync(dir).mode !== this.#mode) return false
+      const left = readdirSync(dir).map((name) => `${dir}/${name}`)
+      if (dir !== root && left.length > 0) return false
+      for (const path of left) if (!lasting.includes(path)) unlinkSync(path)
     }
+    return true
   }
 
+  /** Spares are cleaned one by one as they are needed, so that the work lies between starts and holds up none. */
   #renameSpare(folder: AttemptFolder): boolean {
     const [spare] = this.#spares.values()
     if (!spare) return false
     this.#spares.delete(spare.root)
     try {
-      renameSync(spare.root, folder.root)
-      this.#uses.set(folder, this.#usesOf(spare) + 1)
-      return true
+      if (this.#clean(spare)) {
+        renameSync(spare.root, folder.root)
+        this.#uses.set(folder, this.#usesOf(spare) + 1)
+        return true
+      }
     } catch {
-      this.remove(spare)
-      return false
+      // Its task removed a part of it, or locked one.
     }
+    this.remove(spare)
+    return false
   }
 
   #removeSpares(): void {
