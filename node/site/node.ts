@@ -24,7 +24,7 @@ import { Site } from './site.ts'
  * How much garbage may gather, beside what is in use. V8's own limit is 300, which makes a busy node a third larger.
  * Much less leaves no room for the buffers of a transfer, and the full collections that follow halve its speed.
  */
-const GARBAGE_PERCENT = 150
+const GARBAGE_PERCENT = 125
 
 /** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
 export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
