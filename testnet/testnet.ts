@@ -170,7 +170,9 @@ async function forAll(
 ): Promise<void> {
   signal.throwIfAborted()
   const failure = new AbortController()
-  signal.addEventListener('abort', () => failure.abort(signal.reason))
+  const abort = (): void => failure.abort(signal.reason)
+  signal.addEventListener('abort', abort)
   await Promise.all(sites.map((site) => step(site, failure.signal).catch((error) => failure.abort(error))))
+  signal.removeEventListener('abort', abort)
   failure.signal.throwIfAborted()
 }

@@ -43,11 +43,13 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   await (await deliver([await upload(home, dir, FIRST_BYTES)], 1)).done
   const firstMB = pids.map(peakMB)
   const large = await upload(home, dir, LARGE_BYTES)
-  const bareMs = await bareNoiseMs(LARGE_BYTES)
+  // Half of the bare stream goes before the input and half after, as a machine's speed drifts.
+  const bareBeforeMs = await bareNoiseMs(LARGE_BYTES / 2)
   const readBefore = bytesRead(source)
   const arriving = deliver([large], TASKS)
   const [{ ms, done }, jobsMs] = await Promise.all([arriving, smallJobsMs(bench, home, arriving)])
   await done
+  const bareMs = bareBeforeMs + (await bareNoiseMs(LARGE_BYTES / 2))
   const copies = (bytesRead(source) - readBefore) / LARGE_BYTES
   const growth = Math.max(...pids.map((pid, at) => peakMB(pid) / (firstMB[at] ?? 0)))
 
