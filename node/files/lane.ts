@@ -6,7 +6,7 @@ import type { Stream } from '@libp2p/interface'
 import { FileReply, type FileRequest } from '../../protocols/files.ts'
 import { abortable } from '../abortable.ts'
 import { errorMessage } from '../errors.ts'
-import { widenWindow } from '../overlay/stream-window.ts'
+import { widenWindowIfFast } from '../overlay/stream-window.ts'
 import { MAX_REPLY_BYTES, readFrames, sendFrame } from './frames.ts'
 import { Permits } from './permits.ts'
 import { TransferError } from './transfer-error.ts'
@@ -74,7 +74,7 @@ class Exchange {
   async #run(open: Open): Promise<void> {
     const stream = await open(this.#end.signal)
     this.#stream = stream
-    widenWindow(stream)
+    widenWindowIfFast(stream)
     this.#end.signal.throwIfAborted()
     for (const { request } of this.#unanswered) sendFrame(stream, request)
     for await (const { head, body } of readFrames(stream, MAX_REPLY_BYTES, () => this.#timer?.refresh())) {

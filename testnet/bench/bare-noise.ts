@@ -4,7 +4,7 @@ import { once } from 'node:events'
 import { fileURLToPath } from 'node:url'
 import type { Libp2p, Stream } from '@libp2p/interface'
 import { createLibp2p, multiaddr, noise, tcp, yamux } from '../../node/overlay/libp2p.ts'
-import { widenWindow } from '../../node/overlay/stream-window.ts'
+import { widenWindowIfFast } from '../../node/overlay/stream-window.ts'
 import { elapsedMs } from './figures.ts'
 
 const PROTOCOL = '/zeros/1'
@@ -21,7 +21,7 @@ export async function bareNoiseMs(bytes: number): Promise<number> {
       let received = 0
       const stream = await connection.newStream(PROTOCOL)
       // As a transfer does, or the yardstick would be the slower for it.
-      widenWindow(stream)
+      widenWindowIfFast(stream)
       for await (const piece of stream) received += piece.byteLength
       if (received < bytes) throw new Error(`the bare stream ended after ${received} bytes`)
     })

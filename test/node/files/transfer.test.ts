@@ -57,15 +57,28 @@ describe('fetch', () => {
     expect(asker.traffic.streams).toHaveLength(2)
   })
 
-  test('the source may send a whole chunk without waiting', async () => {
-    const { source, asker, fetch } = await pair()
-    const first = await store(source.blobs, 200_000)
-    await fetch(first)
-    const sizes: number[] = []
-    asker.traffic.streams[0].addEventListener('message', ({ data }) => void sizes.push(data.byteLength))
-    await fetch(await store(source.blobs, MiB))
-    expect(Math.max(...sizes)).toBeGreaterThan(MiB)
-  })
+  test.for([
+    ['fast', 0, true],
+    ['slow', 100, false],
+  ] as const)(
+    'whole chunks are sent without waiting only on a fast link: a %s one',
+    async ([, msPerPiece, areWhole]) => {
+      vi.useFakeTimers({ toFake: ['performance'] })
+      onTestFinished(() => void vi.useRealTimers())
+      const { source, asker, fetch } = await pair()
+      await fetch(await store(source.blobs, 200_000))
+      const [stream] = asker.traffic.streams
+      // Yamux widens a window by itself too, by the wall clock.
+      Object.assign(stream, { getRTT: () => -1 })
+      const sizes: number[] = []
+      stream.addEventListener('message', ({ data }) => {
+        sizes.push(data.byteLength)
+        vi.advanceTimersByTime(msPerPiece)
+      })
+      await fetch(await store(source.blobs, 12 * MiB))
+      expect(Math.max(...sizes) > MiB).toBe(areWhole)
+    },
+  )
 
   test('many small files share one stream', async () => {
     const { source, asker, fetch } = await pair()
