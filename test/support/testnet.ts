@@ -5,7 +5,7 @@ import { mkdtempSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { expect } from 'vitest'
+import { expect, vi } from 'vitest'
 import { Client } from '../../node/client/index.ts'
 import { identify } from '../../node/worker/process-table.ts'
 import { removeTree } from '../../node/worker/remove-tree.ts'
@@ -14,6 +14,7 @@ import type { Fault } from '../../testnet/ec2/faults.ts'
 import type { StandInState } from '../../testnet/ec2/stand-in.ts'
 import type { SiteEntry } from '../../testnet/site-node.ts'
 import type { Layout } from '../../testnet/testnet.ts'
+import { PATIENCE_MS } from './patience.ts'
 
 export const PEERBATCH = fileURLToPath(new URL('../../bin/peerbatch.js', import.meta.url))
 
@@ -121,7 +122,8 @@ export async function startTestnet({ cpus, lostAfter, cloud }: Layout): Promise<
     async kill(site) {
       const { pid } = siteAt(site)
       process.kill(pid, 'SIGKILL')
-      await expect.poll(() => identify(pid)).toBeUndefined()
+      // Unlike `expect.poll`, this works among concurrent tests.
+      await vi.waitUntil(() => !identify(pid), { timeout: PATIENCE_MS })
     },
     async start(site) {
       siteAt(site).pid = (await testnet('start', siteAt(site).name)).pid
