@@ -11,7 +11,12 @@ const PROTOCOL = '/zeros/1'
 const CHUNK = Buffer.alloc(2 ** 20)
 const SCRIPT = fileURLToPath(import.meta.url)
 
+/** A transfer widens its window. That can speed a bare stream up or slow it down, so the quicker way counts. */
 export async function bareNoiseMs(bytes: number): Promise<number> {
+  return Math.min(await streamMs(bytes, { widens: false }), await streamMs(bytes, { widens: true }))
+}
+
+async function streamMs(bytes: number, { widens }: { widens: boolean }): Promise<number> {
   const sender = fork(SCRIPT, [String(bytes)])
   const receiver = await createNode([])
   try {
@@ -20,8 +25,7 @@ export async function bareNoiseMs(bytes: number): Promise<number> {
     return await elapsedMs(async () => {
       let received = 0
       const stream = await connection.newStream(PROTOCOL)
-      // As a transfer does, or the yardstick would be the slower for it.
-      widenWindowIfFast(stream)
+      if (widens) widenWindowIfFast(stream)
       for await (const piece of stream) received += piece.byteLength
       if (received < bytes) throw new Error(`the bare stream ended after ${received} bytes`)
     })
