@@ -1,6 +1,7 @@
 /** The typed client of a node's JSON-RPC interface, and the package's only export. It loads neither zod nor libp2p. */
 import type { Blob } from '../../protocols/files.ts'
 import type { Method, Params, Result } from '../../protocols/rpc.ts'
+import { LONGEST_TIMEOUT_MS } from '../timeouts.ts'
 import { endpointOfSite, tokenOfSite } from './site-access.ts'
 import { Transport } from './transport.ts'
 
@@ -13,8 +14,6 @@ export { UnreachableError } from './unreachable-error.ts'
 
 /** On top of the time that a call asks the node to wait. It also outlasts the default of `job.wait`. */
 const SILENCE_MS = 90_000
-/** A socket throws on a timeout of Infinity, where no caller could catch it. */
-const LONGEST_SILENCE_MS = 2 ** 31 - 1
 
 /** Every method throws UnreachableError when no node answers, and RpcError when the node refuses. */
 export class Client {
@@ -41,7 +40,7 @@ export class Client {
       path: '/rpc',
       headers: { 'content-type': 'application/json' },
       body: JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }),
-      silenceMs: Math.min(SILENCE_MS + 1000 * Math.max(waitSeconds, 0), LONGEST_SILENCE_MS),
+      silenceMs: Math.min(SILENCE_MS + 1000 * Math.max(waitSeconds, 0), LONGEST_TIMEOUT_MS),
       signal,
     })
     return (await this.#transport.resultOf(answer)) as Result<M>

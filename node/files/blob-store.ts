@@ -4,7 +4,7 @@
  *
  * Beside the blobs lie `incoming/`, for writes that die with the process, and `partial/`, for downloads that outlive it.
  */
-import { createHash, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 import { createReadStream, mkdirSync, renameSync, rmSync, statSync, utimesSync } from 'node:fs'
 import { link, lstat, mkdir, open, opendir, readdir, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
@@ -15,7 +15,8 @@ import { Sha256 } from '../../protocols/ids.ts'
 import { errorCode } from '../errors.ts'
 import { blobPath } from './blob-path.ts'
 import { FolderSync, syncPath } from './disk-sync.ts'
-import { IncomingFile, READ_BYTES } from './incoming-file.ts'
+import { hashFile, READ_BYTES } from './hash-file.ts'
+import { IncomingFile } from './incoming-file.ts'
 import { Space, type SpaceOptions, type Usage } from './space.ts'
 import { explainFullDisk, MismatchError, StorageFullError } from './storage-errors.ts'
 
@@ -126,8 +127,8 @@ export class BlobStore {
   }
 
   /** As in `fs.createReadStream`, `end` is the last byte's offset, and a missing blob is the stream's ENOENT error. */
-  read(sha256: Sha256, { start, end }: { start?: number; end?: number } = {}): Readable {
-    return createReadStream(blobPath(this.#dir, sha256), { start, end, highWaterMark: READ_BYTES })
+  read(sha256: Sha256, { end }: { end?: number } = {}): Readable {
+    return createReadStream(blobPath(this.#dir, sha256), { end, highWaterMark: READ_BYTES })
   }
 
   /** Shorter than `bytes` if the blob ends sooner. A missing blob is an ENOENT error. */
@@ -143,18 +144,15 @@ export class BlobStore {
 
   /** Whether the blob is there and still matches its hash. A damaged one is removed. */
   async verify(sha256: Sha256): Promise<boolean> {
-    const inode = (): bigint | undefined =>
-      statSync(blobPath(this.#dir, sha256), { bigint: true, throwIfNoEntry: false })?.ino
+    const path = blobPath(this.#dir, sha256)
+    const inode = (): bigint | undefined => statSync(path, { bigint: true, throwIfNoEntry: false })?.ino
     const checked = inode()
-    const hash = createHash('sha256')
-    try {
-      for await (const bytes of this.read(sha256)) hash.update(bytes)
-    } catch (error) {
-      if (errorCode(error) === 'ENOENT') return false
-      throw error
-    }
+    const found = await hashFile(path).catch((error) => {
+      if (errorCode(error) !== 'ENOENT') throw error
+    })
+    if (!found) return false
     if (inode() !== checked) return this.verify(sha256)
-    if (hash.digest('hex') === sha256) return true
+    if (found.sha256 === sha256) return true
     this.remove(sha256)
     return false
   }

@@ -7,10 +7,10 @@ import { createReadStream } from 'node:fs'
 import { type FileHandle, open, rm } from 'node:fs/promises'
 import type { Blob } from '../../protocols/files.ts'
 import type { Sha256 } from '../../protocols/ids.ts'
+import { READ_BYTES } from './hash-file.ts'
 import type { Space } from './space.ts'
 import { MismatchError } from './storage-errors.ts'
 
-export const READ_BYTES = 1024 * 1024
 /** A large file is synced as it grows. One sync at its end would take long, and hold up the database's. */
 const SYNC_EVERY_BYTES = 32 * 1024 * 1024
 

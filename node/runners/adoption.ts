@@ -2,10 +2,10 @@
 import { existsSync } from 'node:fs'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
-import type { Blob, Log } from '../../protocols/files.ts'
+import type { Blob } from '../../protocols/files.ts'
 import type { AttemptId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
-import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
+import { blobsOf, inlineLogsOf, type Outcome } from '../../protocols/outcome.ts'
 import { counted } from '../../protocols/units.ts'
 import { errorMessage } from '../errors.ts'
 import type { AttemptFolder } from '../worker/layout.ts'
@@ -109,8 +109,11 @@ async function adoptAll(
 }
 
 /** The fault that stands for an outcome whose files are lost. */
-export function withoutFiles({ ranMs, stdout, stderr }: Outcome, reason: string): Outcome {
-  const ifInline = (log: Log | undefined): Log | undefined => (log && 'base64' in log.content ? log : undefined)
-  const logs = { stdout: ifInline(stdout), stderr: ifInline(stderr) }
-  return { result: 'fault', reason: reason.slice(0, LIMITS.reasonLength), ranMs, ...logs }
+export function withoutFiles(outcome: Outcome, reason: string): Outcome {
+  return {
+    result: 'fault',
+    reason: reason.slice(0, LIMITS.reasonLength),
+    ranMs: outcome.ranMs,
+    ...inlineLogsOf(outcome),
+  }
 }

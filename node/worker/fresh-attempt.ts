@@ -9,6 +9,7 @@ import type { Launch } from '../../protocols/worker.ts'
 import { errorCode, errorMessage } from '../errors.ts'
 import { Enclosure } from '../isolation/enclosure.ts'
 import type { SiteFolder } from '../site-folder.ts'
+import { LONGEST_TIMEOUT_MS } from '../timeouts.ts'
 import { type Attempt, type Logs, type Verdict, withLogs } from './attempt.ts'
 import { BoundedLog } from './bounded-log.ts'
 import { type StagedInput, stageInputs } from './inputs.ts'
@@ -23,8 +24,6 @@ import type { Spool } from './spool.ts'
 import type { Exit, StartedProcess, StartProcess } from './start-process.ts'
 import { TaskProcesses } from './task-processes.ts'
 
-/** `setTimeout` fires at once when given more. */
-const MAX_TIMER_MS = 2 ** 31 - 1
 /** A task that is over this soon is spared the look in /proc that identifies it, which costs more than its start. */
 const GLIMPSE_MS = 5
 const FULL_DISK_BYTES = 1024 * 1024
@@ -150,7 +149,7 @@ export class FreshAttempt implements Attempt {
     const { timeSeconds } = this.#launch
     if (timeSeconds === undefined) return
     const leftMs = bornMs + timeSeconds * 1000 - performance.now()
-    if (leftMs > 0) this.#timer = setTimeout(() => this.#enforceTimeLimit(bornMs), Math.min(leftMs, MAX_TIMER_MS))
+    if (leftMs > 0) this.#timer = setTimeout(() => this.#enforceTimeLimit(bornMs), Math.min(leftMs, LONGEST_TIMEOUT_MS))
     else this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
   }
 

@@ -1,5 +1,5 @@
 /** What the end of an attempt means for its task. An outcome counts only once its files are at home. */
-import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
+import { blobsOf, inlineLogsOf, type Outcome } from '../../protocols/outcome.ts'
 import { append } from '../multimap.ts'
 import { RULES } from '../settings.ts'
 import { usageOf } from '../usage.ts'
@@ -62,10 +62,11 @@ export function collect(home: Home, flight: Flight, outcome: Outcome): void {
 }
 
 /** A short log came with the outcome, and is kept. */
-function withoutFiles({ result, reason, exitCode, ranMs, ...files }: Outcome, message: string): Outcome {
-  const [stdout, stderr] = [files.stdout, files.stderr].map((log) => (log && 'base64' in log.content ? log : undefined))
-  if (result !== 'succeeded') return { result, reason, exitCode, ranMs, stdout, stderr }
-  return { result: 'fault', reason: `its outputs could not be brought home: ${message}`, ranMs, stdout, stderr }
+function withoutFiles(outcome: Outcome, message: string): Outcome {
+  const { result, reason, exitCode, ranMs } = outcome
+  const kept = { ranMs, ...inlineLogsOf(outcome) }
+  if (result !== 'succeeded') return { result, reason, exitCode, ...kept }
+  return { result: 'fault', reason: `its outputs could not be brought home: ${message}`, ...kept }
 }
 
 /** The host took the attempt and has no trace of it: one of the two sites lost records. It may have run to its end. */

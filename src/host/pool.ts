@@ -40,7 +40,7 @@ export class Pool implements PoolView {
     const { cpus, memoryMiB, gpuDevices, cluster, leftMs = Infinity } = machine
     this.worker = worker
     this.machine = machine
-    this.capacity = cluster?.total ?? { cpus, memoryMiB, gpus: gpuDevices.length }
+    this.capacity = copyOf(cluster?.total ?? { cpus, memoryMiB, gpus: gpuDevices.length })
     if (machine.maxTasks) this.capacity.tasks = machine.maxTasks
     // The fleet opens a rented pool once it has seen what can be paid for.
     this.untilMs = machine.tenancies ? -Infinity : nowMs + leftMs

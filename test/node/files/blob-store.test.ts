@@ -15,7 +15,7 @@ describe('put', () => {
     const { blobs, dir } = await newStore(1000)
     const { sha256 } = await store(blobs, 'hello, world')
     const empty = await store(blobs, '')
-    expect(await text(blobs.read(sha256, { start: 7, end: 9 }))).toBe('wor')
+    expect(await text(blobs.read(sha256, { end: 4 }))).toBe('hello')
     expect(blobs.sizeOf(empty.sha256)).toBe(0)
 
     const reopened = await BlobStore.open(dir, { quotaBytes: 1000 })
