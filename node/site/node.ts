@@ -1,7 +1,6 @@
 /** A node's life: it takes its folder, serves until told to stop, and lets go of everything in reverse order. */
 import '../polyfill.ts'
 import { renameSync, rmSync, writeFileSync } from 'node:fs'
-import { setFlagsFromString } from 'node:v8'
 import type { Logger } from 'pino'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { OWNER } from '../../protocols/users.ts'
@@ -17,21 +16,15 @@ import { Ballast } from '../store/ballast.ts'
 import { closeDatabase, openDatabase } from '../store/open-database.ts'
 import { lockSite } from '../store/site-lock.ts'
 import { VERSION } from '../version.ts'
+import { limitGarbage } from './garbage.ts'
 import { keepHouse } from './housekeeping.ts'
 import { Site } from './site.ts'
 
-/**
- * How much garbage may gather, beside what is in use. V8's own limit is 300, which makes a busy node a third larger.
- * Much less leaves no room for the buffers of a transfer, and the full collections that follow halve its speed.
- */
-const GARBAGE_PERCENT = 125
-
 /** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
 export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
-  setFlagsFromString(`--heap-growing-percent=${GARBAGE_PERCENT}`)
   const over = Promise.withResolvers<void>()
   stop.addEventListener('abort', () => over.resolve())
-  const undo: (() => unknown)[] = []
+  const undo: (() => unknown)[] = [limitGarbage()]
   try {
     const lock = lockSite(folder)
     undo.push(() => lock.close())
