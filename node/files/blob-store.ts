@@ -113,7 +113,7 @@ export class BlobStore {
     const publish = (): Promise<void> => this.#publish(path, sha256)
     let file: IncomingFile | undefined
     try {
-      file = await IncomingFile.open({ path, sha256, sizeBytes, space: this.#space, publish }, signal)
+      file = await IncomingFile.open({ path, sha256, sizeBytes, space: this.#space, isDownload: true, publish }, signal)
       await download(file)
     } catch (cause) {
       const error = explainFullDisk(cause, this.#dir)

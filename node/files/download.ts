@@ -3,7 +3,8 @@ import { createHash } from 'node:crypto'
 import type { Logger } from 'pino'
 import { type Blob, CHUNK_BYTES } from '../../protocols/files.ts'
 import type { JobId } from '../../protocols/ids.ts'
-import { type IncomingFile, lengthOf } from './incoming-file.ts'
+import { lengthOf } from './appender.ts'
+import type { IncomingFile } from './incoming-file.ts'
 import type { Lane } from './lane.ts'
 import { MismatchError } from './storage-errors.ts'
 import { TransferError } from './transfer-error.ts'
@@ -60,7 +61,7 @@ async function damaged({ blob: { sha256 }, job, lane, signal }: Download, cause:
 
 /**
  * Waits for one place in the window at a time, so the downloads of a lane take turns.
- * Chunks are appended in order, and none is still being written when this settles.
+ * Chunks are appended in order, and none is still being appended when this settles.
  */
 async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, download: Download): Promise<void> {
   const { blob, lane, signal } = download

@@ -7,12 +7,11 @@ import { createReadStream } from 'node:fs'
 import { type FileHandle, open, rm } from 'node:fs/promises'
 import type { Blob } from '../../protocols/files.ts'
 import type { Sha256 } from '../../protocols/ids.ts'
+import { Appender, lengthOf } from './appender.ts'
 import { READ_BYTES } from './hash-file.ts'
 import type { Space } from './space.ts'
 import { MismatchError } from './storage-errors.ts'
-
-/** A large file is synced as it grows. One sync at its end would take long, and hold up the database's. */
-const SYNC_EVERY_BYTES = 32 * 1024 * 1024
+import { WriteBehind } from './write-behind.ts'
 
 export interface Arrival {
   path: string
@@ -20,26 +19,25 @@ export interface Arrival {
   sizeBytes: number | undefined
   /** The limits that bind the file, if any. */
   space: Space | undefined
+  /** Its pieces are then whole chunks, but for the last. */
+  isDownload?: boolean
   /** Moves the finished file from `path` into the store. */
   publish: () => Promise<void>
-}
-
-export function lengthOf(pieces: Uint8Array[]): number {
-  return pieces.reduce((sum, piece) => sum + piece.length, 0)
 }
 
 export class IncomingFile {
   readonly #arrival: Arrival
   readonly #handle: FileHandle
+  readonly #appender: Appender
+  readonly #writer = new WriteBehind((parts) => this.#appender.append(parts))
   #hash = createHash('sha256')
   #lengthBytes = 0
   #promisedBytes = 0
-  #unsyncedBytes = 0
-  #syncing = Promise.resolve()
 
   private constructor(arrival: Arrival, handle: FileHandle) {
     this.#arrival = arrival
     this.#handle = handle
+    this.#appender = new Appender(arrival.path, handle, { mayPassCache: arrival.isDownload === true })
   }
 
   /** Continues after whatever the file already holds. */
@@ -58,6 +56,7 @@ export class IncomingFile {
     return this.#lengthBytes
   }
 
+  /** A failure of the disk may come out only at a later call. */
   async append(pieces: Uint8Array[]): Promise<void> {
     const { sizeBytes, space } = this.#arrival
     const addedBytes = lengthOf(pieces)
@@ -67,14 +66,9 @@ export class IncomingFile {
     }
     this.#promise(lengthBytes)
     space?.assertDisk(addedBytes)
-    const writing = this.#handle.writev(pieces)
     for (const piece of pieces) this.#hash.update(piece)
-    const { bytesWritten } = await writing
-    // A short write hides its cause, such as a full disk. Writing the rest brings it out.
-    if (bytesWritten < addedBytes) await this.#handle.appendFile(Buffer.concat(pieces).subarray(bytesWritten))
     this.#lengthBytes = lengthBytes
-    this.#unsyncedBytes += addedBytes
-    if (this.#unsyncedBytes >= SYNC_EVERY_BYTES) await this.#startSync()
+    await this.#writer.append(pieces)
   }
 
   async commit(): Promise<Blob> {
@@ -86,8 +80,8 @@ export class IncomingFile {
     if (actual !== sha256) {
       throw new MismatchError(`the file's SHA-256 is ${actual}, not ${sha256}: if it changed, hash and send it again`)
     }
-    await this.#syncing
-    await this.#handle.sync()
+    await this.#writer.flush()
+    await this.#appender.sync()
     // From here on the store counts the file as its own.
     this.#release()
     await publish()
@@ -95,6 +89,7 @@ export class IncomingFile {
   }
 
   async empty(): Promise<void> {
+    await this.#writer.flush()
     this.#lengthBytes = 0
     this.#hash = createHash('sha256')
     await this.#handle.truncate(0)
@@ -102,12 +97,14 @@ export class IncomingFile {
 
   /** What was appended but not committed stays on disk, to be continued. */
   async close(): Promise<void> {
+    // A file that is closed before its commit has a failure to report already.
+    await this.#writer.flush().catch(() => {})
     this.#release()
     try {
       const { size } = await this.#handle.stat()
       if (size === 0) await rm(this.#arrival.path, { force: true })
     } finally {
-      await this.#handle.close()
+      await Promise.all([this.#appender.close(), this.#handle.close()])
     }
   }
 
@@ -121,14 +118,6 @@ export class IncomingFile {
     if (keptBytes === 0) return
     for await (const bytes of createReadStream(path, { highWaterMark: READ_BYTES, signal })) this.#hash.update(bytes)
     this.#lengthBytes = keptBytes
-  }
-
-  /** Waits only for the sync before. This one's failure comes out at the next, or at the commit. */
-  async #startSync(): Promise<void> {
-    await this.#syncing
-    this.#unsyncedBytes = 0
-    this.#syncing = this.#handle.datasync()
-    this.#syncing.catch(() => {})
   }
 
   #promise(totalBytes: number): void {

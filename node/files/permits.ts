@@ -1,4 +1,5 @@
 /** A counting semaphore: first come, first served, and a waiter can give up. */
+import '../polyfill.ts'
 import { abortable } from '../abortable.ts'
 
 export class Permits {
@@ -9,8 +10,8 @@ export class Permits {
     this.#free = count
   }
 
-  async acquire(signal: AbortSignal): Promise<void> {
-    signal.throwIfAborted()
+  async acquire(signal?: AbortSignal): Promise<void> {
+    signal?.throwIfAborted()
     if (this.#free > 0) {
       this.#free--
       return
@@ -18,7 +19,7 @@ export class Permits {
     const granted = Promise.withResolvers<void>()
     this.#waiters.add(granted.resolve)
     try {
-      await abortable(granted.promise, signal)
+      await (signal ? abortable(granted.promise, signal) : granted.promise)
     } catch (error) {
       // The permit may have come together with the abort.
       if (!this.#waiters.delete(granted.resolve)) this.release()
