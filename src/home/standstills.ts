@@ -1,12 +1,13 @@
 /**
  * Jobs that are alike, and that every site has declined, take turns to ask again: one of them in each period.
- * Otherwise traffic would grow with their number. A new job always asks for itself.
+ * Many kinds take turns as well. Otherwise traffic would grow with their number. A new job always asks for itself.
  */
 import type { Context } from '../context.ts'
 import type { Job } from './job.ts'
 
 /** For each offer, this many more of them ask. So all go soon if there is room for all, and few ask in vain if not. */
 const FREED_PER_OFFER = 2
+const KINDS_PER_PERIOD = 64
 
 interface Standstill {
   readonly kind: string
@@ -33,19 +34,19 @@ export class Standstills {
     const standstill = this.#byKind.get(kind) ?? { kind, jobs: new Set(), declines, nextSweepMs: 0 }
     standstill.jobs.add(job)
     standstill.declines = new Map(declines)
-    standstill.nextSweepMs = this.#nextPeriodMs()
+    standstill.nextSweepMs = this.#nextTurnMs()
     this.#byKind.set(kind, standstill)
     this.#byJob.set(job, standstill)
     return true
   }
 
-  /** At the start of a sweep: what another job was told in this period. Undefined if this one is to ask. */
+  /** At the start of a sweep: what another job was told since its kind's last turn. Undefined if this one is to ask. */
   declinesFor(job: Job): Map<string, string> | undefined {
     const standstill = this.#byJob.get(job)
     if (!standstill) return undefined
     if (this.#fits(job, standstill)) {
       if (this.#context.nowMs < standstill.nextSweepMs) return standstill.declines
-      standstill.nextSweepMs = this.#nextPeriodMs()
+      standstill.nextSweepMs = this.#nextTurnMs()
     }
     this.leave(job)
     return undefined
@@ -87,7 +88,10 @@ export class Standstills {
     return JSON.stringify([{ ...job.shape, inputBytes: undefined }, job.sites(this.#context.self)])
   }
 
-  #nextPeriodMs(): number {
-    return this.#context.nowMs + this.#context.settings.rescheduleMs
+  /** Turns that are further apart come at random, so that the kinds do not all ask at once. */
+  #nextTurnMs(): number {
+    const { nowMs, settings, random } = this.#context
+    const meanDelay = this.#byKind.size / KINDS_PER_PERIOD - 1
+    return nowMs + settings.rescheduleMs * (1 + (meanDelay > 0 ? 2 * meanDelay * random.fraction() : 0))
   }
 }

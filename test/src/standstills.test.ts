@@ -19,6 +19,24 @@ test('jobs that are alike and fit nowhere share one sweep a period, and each say
   for (const job of jobs) expect(job.progress().obstacle).toContain('site-3 has no machine with 4 CPUs')
 })
 
+test('jobs that all differ ask at a steady rate that does not grow with their number', () => {
+  const requestsOverTime = (count: number) => {
+    const net = federation([1, 1, 1])
+    for (let job = 0; job < count; job++) net.submit(SECOND, { resources: { cpus: 2 + job } })
+    net.runFor(15 * MINUTE)
+    return [1, 2, 3].map(() => {
+      net.messages.length = 0
+      net.runFor(2 * MINUTE)
+      return net.messages.filter(({ message }) => message.type === 'request').length
+    })
+  }
+  const most = Math.max(...requestsOverTime(400))
+  for (const requests of requestsOverTime(1600)) {
+    expect(requests).toBeGreaterThan(most / 2)
+    expect(requests).toBeLessThan(most * 1.5)
+  }
+})
+
 test('all of them go at once to a site that appears', () => {
   const { net, jobs } = declined(20)
   net.add(80)

@@ -19,12 +19,18 @@ export async function measure(bench: Bench): Promise<Figure[]> {
     for (const figure of await flood(bench, cpus)) figures.push({ ...figure, name: `${where}: ${figure.name}` })
     await bench.clear()
   }
-  return [...figures, traffic('that wait in queues', {}), traffic('that no site can run', { resources: { cpus: 99 } })]
+  return [
+    ...figures,
+    { ...traffic('that wait in queues', () => ({})), atMost: 100 },
+    { ...traffic('that no site can run', () => ({ resources: { cpus: 99 } })), atMost: 100 },
+    traffic('that all differ, and wait', (job) => ({ resources: { memory: `${1 + job}M` } })),
+    traffic('that all differ, and none can run', (job) => ({ resources: { cpus: 99 + job } })),
+  ]
 }
 
 /** Counted in the simulator, which sees every message. */
-function traffic(which: string, spec: Partial<JobSpecInput>): Figure {
-  return { name: `messages for jobs ${which}`, value: messagesWhileWaiting(JOBS, spec), unit: 'a minute', atMost: 100 }
+function traffic(which: string, specOf: (job: number) => Partial<JobSpecInput>): Figure {
+  return { name: `messages for jobs ${which}`, value: messagesWhileWaiting(JOBS, specOf), unit: 'a minute' }
 }
 
 async function flood(bench: Bench, cpus: number[]): Promise<Figure[]> {

@@ -41,14 +41,14 @@ export interface Crowd {
   searchesSeconds: number[]
 }
 
-/** How many messages pass in a minute, some time after one of seven full sites was given this many jobs of a kind. */
-export function messagesWhileWaiting(jobs: number, spec: Partial<JobSpecInput>): number {
+/** How many messages pass in a minute, some time after one of seven full sites was given this many jobs. */
+export function messagesWhileWaiting(jobs: number, specOf: (job: number) => Partial<JobSpecInput>): number {
   let messages = 0
   const world = new World(1, PHYSICS, { onSend: () => messages++ })
   for (let at = 0; at < 7; at++) world.addSite({ settings: DEFAULT_SETTINGS, machines: [{ cpus: CPUS }] })
   world.connectAll()
   for (let job = 0; job < jobs; job++) {
-    world.sites[0]?.submit(`job-${job}` as JobId, JobSpec.parse({ command: ['sleep', 1e9], ...spec }))
+    world.sites[0]?.submit(`job-${job}` as JobId, JobSpec.parse({ command: ['sleep', 1e9], ...specOf(job) }))
     world.run(world.nowMs + 1)
   }
   world.run(WARM_UP_MS)
