@@ -51,7 +51,9 @@ export function pilotLaunch(site: Site, id: PilotId, plan: PilotPlan, cluster?: 
     timeSeconds,
     secrets,
   }
-  const program = [pool?.nodejs ?? process.execPath, packagePath('dist/node/remote/pilot.js')]
+  // With that handler each WebAssembly memory takes 10 GB of address space, which Grid Engine's h_vmem would refuse.
+  const nodejs = [pool?.nodejs ?? process.execPath, '--disable-wasm-trap-handler']
+  const program = [...nodejs, packagePath('dist/node/remote/pilot.js')]
   return {
     attempt: id,
     command: pool?.setup ? ['/bin/sh', '-c', `${pool.setup}\nexec "$@"`, 'sh', ...program] : program,

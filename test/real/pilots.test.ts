@@ -67,6 +67,13 @@ test('where pilots cannot start, the node says why and submits the tasks directl
   expect(warnings).toContainEqual(expect.stringMatching(/submitted directly.*\/no\/such\/node/))
 })
 
+test('a pilot runs under a bound on its address space', async () => {
+  const site = await siteWith('bounded', { max: 1, idleTime: '1s', setup: 'ulimit -v 4000000; export IN_PILOT=1' })
+  const jobId = await site.submit({ script: 'test "$IN_PILOT"', resources: SHORT })
+  expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
+  await expect.poll(slurmJobs).toEqual([])
+})
+
 test("a task in a pilot has its account's home and what the setup exported, and ends when the pilot is killed", async () => {
   const site = await siteWith('killed', { max: 1, setup: 'export PILOT=$$' })
   // As Grid Engine ends a job: with no warning, and not what has left its process group.
@@ -76,7 +83,7 @@ test("a task in a pilot has its account's home and what the setup exported, and 
   fi
   for pid in $(cat first); do while [ -e /proc/$pid/exe ]; do sleep 0.2; done; done`
   const jobId = await site.submit({ script, workdir: slurm.dir, resources: SHORT })
-  expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
+  expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded', reason: null })
   expect(readFileSync(join(slurm.dir, 'seen'), 'utf8').trim()).toBe(userInfo().homedir)
 })
 
