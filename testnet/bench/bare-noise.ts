@@ -1,7 +1,8 @@
 /** The yardstick of transfers: zeros from one process to another over libp2p's TCP, Noise and yamux. No disk, no hash. */
-import { fork } from 'node:child_process'
+import { execFile, fork } from 'node:child_process'
 import { once } from 'node:events'
 import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
 import type { Libp2p, Stream } from '@libp2p/interface'
 import { createLibp2p, multiaddr, noise, tcp, yamux } from '../../node/overlay/libp2p.ts'
 import { widenWindowIfFast } from '../../node/overlay/stream-window.ts'
@@ -16,11 +17,21 @@ export async function bareNoiseMs(bytes: number): Promise<number> {
   return Math.min(await streamMs(bytes, { widens: false }), await streamMs(bytes, { widens: true }))
 }
 
+/** Both ends are new processes, which nothing that was measured before can have slowed down. */
 async function streamMs(bytes: number, { widens }: { widens: boolean }): Promise<number> {
-  const sender = fork(SCRIPT, [String(bytes)])
-  const receiver = await createNode([])
+  const sender = fork(SCRIPT, ['send', String(bytes)])
   try {
     const [address] = await once(sender, 'message')
+    const args = [SCRIPT, widens ? 'receive-wide' : 'receive', String(bytes), address]
+    return Number((await promisify(execFile)(process.execPath, args)).stdout)
+  } finally {
+    sender.kill()
+  }
+}
+
+async function receiveMs(address: string, bytes: number, widens: boolean): Promise<number> {
+  const receiver = await createNode([])
+  try {
     const connection = await receiver.dial(multiaddr(address))
     return await elapsedMs(async () => {
       let received = 0
@@ -31,7 +42,6 @@ async function streamMs(bytes: number, { widens }: { widens: boolean }): Promise
     })
   } finally {
     await receiver.stop()
-    sender.kill()
   }
 }
 
@@ -53,8 +63,11 @@ async function sendZeros(stream: Stream, bytes: number): Promise<void> {
   await stream.close()
 }
 
-if (process.argv[1] === SCRIPT) {
+const [, script, role, bytes, address = ''] = process.argv
+if (script === SCRIPT && role === 'send') {
   const node = await createNode(['/ip4/127.0.0.1/tcp/0'])
-  await node.handle(PROTOCOL, (stream) => sendZeros(stream, Number(process.argv[2])))
+  await node.handle(PROTOCOL, (stream) => sendZeros(stream, Number(bytes)))
   process.on('disconnect', () => process.exit()).send?.(String(node.getMultiaddrs()[0]))
+} else if (script === SCRIPT) {
+  process.stdout.write(String(await receiveMs(address, Number(bytes), role === 'receive-wide')))
 }

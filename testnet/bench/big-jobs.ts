@@ -1,7 +1,8 @@
-/** A million-task array is submitted and cancelled. Then a node runs 100,000 no-op tasks, and starts again on them. */
+/** A node runs 100,000 no-op tasks of a million, is killed, starts again on them, and cancels the rest. */
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Client, JobStatus } from '../../node/client/index.ts'
 import { ActionError } from '../../node/errors.ts'
+import type { SiteNode } from '../site-node.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure } from './figures.ts'
 import { peakMB } from './process-use.ts'
@@ -15,7 +16,8 @@ const POLL_MS = 100
 
 export async function measure(bench: Bench): Promise<Figure[]> {
   const { testnet, home } = await bench.federation({ cpus: [2] })
-  const pid = testnet.sites()[0]?.entry().pid ?? 0
+  const pidNow = (): number => (testnet.sites()[0] as SiteNode).entry().pid
+  const pid = pidNow()
   let jobId = ''
   const acceptMs = await elapsedMs(async () => {
     ;({ jobId } = await home.call('job.submit', { spec: MILLION }))
@@ -24,17 +26,17 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const earlyMB = peakMB(pid)
   const lateMs = await msPerTask(bench, home, jobId, LATE)
   const lateMB = peakMB(pid)
+  process.kill(pid, 'SIGKILL')
+  const restartMs = await elapsedMs(async () => {
+    await testnet.start('site-1')
+    await home.call('job.get', { jobId })
+  })
   const cancelMs = await elapsedMs(async () => {
     await home.call('job.cancel', { jobId })
     const { state } = await home.call('job.wait', { jobId })
     if (state !== 'cancelled') throw new ActionError(`the benchmark's job is ${state} after its cancel`)
   })
-  const mostMB = peakMB(pid)
-  await testnet.stop('site-1')
-  const restartMs = await elapsedMs(async () => {
-    await testnet.start('site-1')
-    await home.call('job.get', { jobId })
-  })
+  const mostMB = Math.max(lateMB, peakMB(pidNow()))
   return [
     { name: 'a million tasks accepted in', value: acceptMs, unit: 'ms', atMost: 1_000 },
     { name: 'cancelled in', value: cancelMs, unit: 'ms', atMost: 2_000 },
@@ -43,7 +45,7 @@ export async function measure(bench: Bench): Promise<Figure[]> {
     { name: 'time per task at 100,000', value: lateMs / earlyMs, unit: '× that', atMost: 1.2 },
     { name: 'peak memory at 10,000', value: earlyMB, unit: 'MB' },
     { name: 'peak memory at 100,000', value: lateMB / earlyMB, unit: '× that', atMost: 1.2 },
-    { name: 'restart on that history', value: restartMs, unit: 'ms', atMost: 3_000 },
+    { name: 'restart after a kill', value: restartMs, unit: 'ms', atMost: 3_000 },
   ]
 }
 

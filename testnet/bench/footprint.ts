@@ -3,16 +3,17 @@ import { execFile } from 'node:child_process'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { CLI } from '../site-node.ts'
+import { sum } from '../statistics.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure, percentile } from './figures.ts'
-import { cpuPercents, peakMB } from './process-use.ts'
+import { childrenOf, cpuPercents, peakMB } from './process-use.ts'
 
 const SITES = 12
 const RUNS = 21
 /** The first walks of the DHT are over by then, and V8 has given back the memory of the start. */
 const SETTLE_MS = 20_000
-/** Two rounds of pings. */
-const WATCH_MS = 20_000
+/** Long enough for what a node does once a minute. */
+const WATCH_MS = 60_000
 
 export async function measure(bench: Bench): Promise<Figure[]> {
   const { signal } = bench
@@ -21,7 +22,9 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const { jobId } = await home.call('job.submit', { spec: { command: ['true'] } })
   await sleep(SETTLE_MS, undefined, { signal })
   const pids = sites.map(({ pid }) => pid)
-  const idlePercents = await cpuPercents(pids, WATCH_MS, signal)
+  const withWorkers = pids.map((pid) => [pid, ...childrenOf(pid)])
+  const percents = await cpuPercents(withWorkers.flat(), WATCH_MS, signal)
+  const idlePercents = withWorkers.map(({ length }) => sum(percents.splice(0, length)))
 
   const runMs = (...args: string[]): Promise<number> =>
     elapsedMs(() => promisify(execFile)(process.execPath, args, { signal }))

@@ -10,6 +10,11 @@ export function cpuMs(pid: number): number {
   return sum(readdirSync(`/proc/${pid}/task`).map(nanoseconds)) / 1e6
 }
 
+/** Those that its main thread started. */
+export function childrenOf(pid: number): number[] {
+  return readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g)?.map(Number) ?? []
+}
+
 /** The share of one core that each process uses while this one waits. */
 export async function cpuPercents(pids: number[], forMs: number, signal: AbortSignal): Promise<number[]> {
   const before = pids.map(cpuMs)

@@ -46,9 +46,11 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   // Half of the bare stream goes before the input and half after, as a machine's speed drifts.
   const bareBeforeMs = await bareNoiseMs(LARGE_BYTES / 2)
   const readBefore = bytesRead(source)
+  const submittedMs = performance.now()
   const arriving = deliver([large], TASKS)
-  const [{ ms, done }, jobsMs] = await Promise.all([arriving, smallJobsMs(bench, home, arriving)])
+  const [{ ms, done }, jobsMs] = await Promise.all([arriving, smallJobsMs(bench, home, dir, arriving)])
   await done
+  const doneMs = performance.now() - submittedMs
   const bareMs = bareBeforeMs + (await bareNoiseMs(LARGE_BYTES / 2))
   const copies = (bytesRead(source) - readBefore) / LARGE_BYTES
   const growth = Math.max(...pids.map((pid, at) => peakMB(pid) / (firstMB[at] ?? 0)))
@@ -62,17 +64,20 @@ export async function measure(bench: Bench): Promise<Figure[]> {
     { name: 'a 2 GB input', value: bareMs / ms, unit: '× that speed', atLeast: 0.5 },
     { name: 'peak memory', value: growth, unit: '× that after 200 MB', atMost: 1.2 },
     { name: `sent, for ${TASKS} tasks`, value: copies, unit: 'times', atMost: 1.01 },
-    { name: 'no-op jobs at the peer meanwhile', value: jobsMs.length, unit: 'jobs', atLeast: 2 },
+    { name: 'until each has had its copy, and run', value: doneMs / ms, unit: '× the transfer' },
+    { name: 'small jobs at the peer meanwhile', value: jobsMs.length, unit: 'jobs', atLeast: 2 },
     { name: 'their median time', value: percentile(jobsMs, 50), unit: 'ms' },
+    { name: 'the slowest', value: Math.max(...jobsMs) / ms, unit: '× the transfer', atMost: 0.2 },
     { name: 'inputs of 4 kB', value: (1000 * SMALL_FILES) / many.ms, unit: 'a second' },
   ]
 }
 
-async function smallJobsMs(bench: Bench, home: Client, until: Promise<unknown>): Promise<number[]> {
+async function smallJobsMs(bench: Bench, home: Client, dir: string, until: Promise<unknown>): Promise<number[]> {
   const timesMs: number[] = []
   const isOver = until.then(() => true)
   while (!(await Promise.race([isOver, sleep(BETWEEN_JOBS_MS, false)]))) {
-    timesMs.push(await elapsedMs(() => bench.complete(home, AT_PEER)))
+    const { sha256 } = await upload(home, dir, SMALL_BYTES)
+    timesMs.push(await elapsedMs(() => bench.complete(home, { ...AT_PEER, inputs: [{ path: 'small', sha256 }] })))
   }
   return timesMs
 }
