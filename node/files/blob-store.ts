@@ -15,8 +15,8 @@ import { Sha256 } from '../../protocols/ids.ts'
 import { errorCode } from '../errors.ts'
 import { blobPath } from './blob-path.ts'
 import { FolderSync, syncPath } from './disk-sync.ts'
-import { hashFile, READ_BYTES } from './hash-file.ts'
-import { IncomingFile } from './incoming-file.ts'
+import { hashFile } from './hash-file.ts'
+import { IncomingFile, READ_BYTES } from './incoming-file.ts'
 import { Space, type SpaceOptions, type Usage } from './space.ts'
 import { explainFullDisk, MismatchError, StorageFullError } from './storage-errors.ts'
 
@@ -113,7 +113,7 @@ export class BlobStore {
     const publish = (): Promise<void> => this.#publish(path, sha256)
     let file: IncomingFile | undefined
     try {
-      file = await IncomingFile.open({ path, sha256, sizeBytes, space: this.#space, isDownload: true, publish }, signal)
+      file = await IncomingFile.open({ path, sha256, sizeBytes, space: this.#space, publish }, signal)
       await download(file)
     } catch (cause) {
       const error = explainFullDisk(cause, this.#dir)
@@ -121,8 +121,7 @@ export class BlobStore {
       if (file && error instanceof StorageFullError) await rm(path, { force: true })
       throw error
     } finally {
-      this.#receiving.delete(sha256)
-      await file?.close()
+      await Promise.resolve(file?.close()).finally(() => this.#receiving.delete(sha256))
     }
   }
 

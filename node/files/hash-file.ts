@@ -3,16 +3,13 @@ import { createHash } from 'node:crypto'
 import { createReadStream } from 'node:fs'
 import type { Blob } from '../../protocols/files.ts'
 
-/** How much of a file is read at a time. */
-export const READ_BYTES = 1024 * 1024
-
 /** That of an empty file. An empty folder among a job's inputs has it too. */
 export const EMPTY_SHA256 = createHash('sha256').digest('hex')
 
 export async function hashFile(path: string): Promise<Blob> {
   const hash = createHash('sha256')
   let sizeBytes = 0
-  for await (const chunk of createReadStream(path, { highWaterMark: READ_BYTES })) {
+  for await (const chunk of createReadStream(path)) {
     hash.update(chunk)
     sizeBytes += chunk.length
   }

@@ -8,10 +8,11 @@ import { type FileHandle, open, rm } from 'node:fs/promises'
 import type { Blob } from '../../protocols/files.ts'
 import type { Sha256 } from '../../protocols/ids.ts'
 import { Appender, lengthOf } from './appender.ts'
-import { READ_BYTES } from './hash-file.ts'
 import type { Space } from './space.ts'
 import { MismatchError } from './storage-errors.ts'
 import { WriteBehind } from './write-behind.ts'
+
+export const READ_BYTES = 1024 * 1024
 
 export interface Arrival {
   path: string
@@ -19,8 +20,6 @@ export interface Arrival {
   sizeBytes: number | undefined
   /** The limits that bind the file, if any. */
   space: Space | undefined
-  /** Its pieces are then whole chunks, but for the last. */
-  isDownload?: boolean
   /** Moves the finished file from `path` into the store. */
   publish: () => Promise<void>
 }
@@ -37,7 +36,7 @@ export class IncomingFile {
   private constructor(arrival: Arrival, handle: FileHandle) {
     this.#arrival = arrival
     this.#handle = handle
-    this.#appender = new Appender(arrival.path, handle, { mayPassCache: arrival.isDownload === true })
+    this.#appender = new Appender(arrival.path, handle)
   }
 
   /** Continues after whatever the file already holds. */
@@ -66,9 +65,10 @@ export class IncomingFile {
     }
     this.#promise(lengthBytes)
     space?.assertDisk(addedBytes)
+    const writing = this.#writer.append(pieces)
     for (const piece of pieces) this.#hash.update(piece)
     this.#lengthBytes = lengthBytes
-    await this.#writer.append(pieces)
+    await writing
   }
 
   async commit(): Promise<Blob> {
@@ -97,14 +97,15 @@ export class IncomingFile {
 
   /** What was appended but not committed stays on disk, to be continued. */
   async close(): Promise<void> {
-    // A file that is closed before its commit has a failure to report already.
+    // A write that failed leaves the file shorter, and no less fit to be continued.
     await this.#writer.flush().catch(() => {})
+    const isSound = await this.#appender.close()
     this.#release()
     try {
       const { size } = await this.#handle.stat()
-      if (size === 0) await rm(this.#arrival.path, { force: true })
+      if (size === 0 || !isSound) await rm(this.#arrival.path, { force: true })
     } finally {
-      await Promise.all([this.#appender.close(), this.#handle.close()])
+      await this.#handle.close()
     }
   }
 

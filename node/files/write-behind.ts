@@ -1,16 +1,16 @@
 /**
- * Writes a file while its sender goes on, so that the network and the disk do not take turns. The bytes wait in
+ * Writes a file's chunks while its sender goes on, so that the network and the disk do not take turns. They wait in
  * buffers that are used again: the pieces in which they came would outlive V8's young generation, and the full
  * collections that follow cost more than the copy.
  */
 import { CHUNK_BYTES } from '../../protocols/files.ts'
+import { lengthOf } from './appender.ts'
 import { borrowBuffer, returnBuffer } from './write-buffers.ts'
 
 /** After a failure nothing more is written, so the file never has a gap. Every later call throws that failure. */
 export class WriteBehind {
   readonly #write: (parts: Uint8Array[]) => Promise<void>
-  /** Each is full, but for the last. */
-  readonly #waiting: { buffer: Uint8Array; length: number }[] = []
+  readonly #waiting: Uint8Array[] = []
   #writing: Promise<void> | undefined
   #failure: { error: unknown } | undefined
 
@@ -19,25 +19,16 @@ export class WriteBehind {
     this.#write = write
   }
 
-  /** Resolves once the pieces are copied. One call runs at a time. */
+  /** One call runs at a time. Only a whole chunk takes a buffer, so small files never wait for those of large ones. */
   async append(pieces: Uint8Array[]): Promise<void> {
-    this.#throwIfFailed()
-    for (let rest of pieces) {
-      while (rest.length > 0) {
-        let last = this.#waiting.at(-1)
-        if (!last || last.length === CHUNK_BYTES) {
-          // What waits must be on its way first, or files could hold every buffer and all wait for one more.
-          this.#startWriting()
-          last = { buffer: await borrowBuffer(), length: 0 }
-          this.#waiting.push(last)
-        }
-        const fitting = rest.subarray(0, CHUNK_BYTES - last.length)
-        last.buffer.set(fitting, last.length)
-        last.length += fitting.length
-        rest = rest.subarray(fitting.length)
-      }
+    if (lengthOf(pieces) === CHUNK_BYTES) {
+      this.#waiting.push(joinInto(await borrowBuffer(), pieces))
+      this.#writing ??= this.#writeWaiting()
+    } else {
+      if (this.#writing) await this.#writing
+      await this.#writeUnlessFailed(pieces)
     }
-    this.#startWriting()
+    this.#throwIfFailed()
   }
 
   /** Resolves once all that was appended is written. */
@@ -46,15 +37,11 @@ export class WriteBehind {
     this.#throwIfFailed()
   }
 
-  #startWriting(): void {
-    if (this.#waiting.length > 0) this.#writing ??= this.#writeWaiting()
-  }
-
   async #writeWaiting(): Promise<void> {
     while (this.#waiting.length > 0) {
       const batch = this.#waiting.splice(0)
-      await this.#writeUnlessFailed(batch.map(({ buffer, length }) => buffer.subarray(0, length)))
-      for (const { buffer } of batch) returnBuffer(buffer)
+      await this.#writeUnlessFailed(batch)
+      for (const buffer of batch) returnBuffer(buffer)
     }
     this.#writing = undefined
   }
@@ -70,4 +57,13 @@ export class WriteBehind {
   #throwIfFailed(): void {
     if (this.#failure) throw this.#failure.error
   }
+}
+
+function joinInto(buffer: Uint8Array, pieces: Uint8Array[]): Uint8Array {
+  let offset = 0
+  for (const piece of pieces) {
+    buffer.set(piece, offset)
+    offset += piece.length
+  }
+  return buffer
 }

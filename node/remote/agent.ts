@@ -11,6 +11,7 @@ import type { Machine, ToWorker } from '../../protocols/worker.ts'
 import { ActionError, errorMessage } from '../errors.ts'
 import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
+import { limitGarbage } from '../garbage.ts'
 import { onThisMachine, probeWorker } from '../isolation/remote-terms.ts'
 import type { SiteFolder } from '../site-folder.ts'
 import { Channel } from './channel.ts'
@@ -115,6 +116,7 @@ export class Agent {
     const { log } = this.#options
     const sweep = (): void => void this.#shelf.sweep().catch((err) => log.warn({ err }, 'cannot delete old inputs'))
     const sweeper = setInterval(sweep, SWEEP_MS)
+    const endGarbageWatch = limitGarbage()
     const stopped = new Promise<void>((resolve) => stop.addEventListener('abort', () => resolve()))
     let linked = Promise.resolve()
     try {
@@ -123,6 +125,7 @@ export class Agent {
       await Promise.race([linked, stopped])
     } finally {
       clearInterval(sweeper)
+      endGarbageWatch()
       this.leave()
       await this.#workload.stop()
       await this.#link?.channel.close()

@@ -1,11 +1,10 @@
 import { statSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { lengthOf } from '../../../node/files/appender.ts'
+import { Appender, lengthOf } from '../../../node/files/appender.ts'
 import { blobPath } from '../../../node/files/blob-path.ts'
 import { BlobStore } from '../../../node/files/blob-store.ts'
 import { MAX_REPLY_BYTES, readFrames, sendFrame } from '../../../node/files/frames.ts'
-import { IncomingFile } from '../../../node/files/incoming-file.ts'
 import { FILES_PROTOCOL, type FileRequest } from '../../../protocols/files.ts'
 import { JobId } from '../../../protocols/ids.ts'
 import { newAsker, newListener, newSource } from './sites.ts'
@@ -31,12 +30,9 @@ async function pair() {
 /** Holds back every write of a chunk of a large file, as a slow disk would. */
 function stallDisk() {
   const freed = Promise.withResolvers<void>()
-  const { append } = IncomingFile.prototype
-  const spy = vi.spyOn(IncomingFile.prototype, 'append').mockImplementation(async function (
-    this: IncomingFile,
-    pieces,
-  ) {
-    if (lengthOf(pieces) === MiB) await freed.promise
+  const { append } = Appender.prototype
+  const spy = vi.spyOn(Appender.prototype, 'append').mockImplementation(async function (this: Appender, pieces) {
+    if (lengthOf(pieces) >= MiB) await freed.promise
     return append.call(this, pieces)
   })
   onTestFinished(() => spy.mockRestore())
@@ -91,12 +87,13 @@ describe('fetch', () => {
 
   test("a slow disk holds back the source, and a large file holds up no other job's small one", async () => {
     const { source, asker, fetch } = await pair()
-    const [large, small] = [await store(source.blobs, 10 * MiB), await store(source.blobs, 10)]
+    const [large, small] = [await store(source.blobs, 30 * MiB), await store(source.blobs, 10)]
     const freeDisk = stallDisk()
     const fetching = fetch(large)
-    await expect.poll(() => asker.traffic.receivedBytes).toBeGreaterThan(4 * MiB)
+    // Twelve chunks wait for the disk, and four fill the window.
+    await expect.poll(() => asker.traffic.receivedBytes).toBeGreaterThan(16 * MiB)
     await asker.client.fetch(source.id, otherJob, [small.blob], never)
-    expect(asker.traffic.receivedBytes).toBeLessThan(5 * MiB)
+    expect(asker.traffic.receivedBytes).toBeLessThan(17 * MiB)
     freeDisk()
     await fetching
     expect(await holds(asker.blobs, large)).toBe(true)

@@ -1,8 +1,9 @@
+import { open } from 'node:fs/promises'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import fc from 'fast-check'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { WriteBehind } from '../../../node/files/write-behind.ts'
-import { content, holds, MiB, newStore } from './stores.ts'
+import { content, filesIn, holds, MiB, newStore } from './stores.ts'
 
 const never = new AbortController().signal
 
@@ -18,10 +19,11 @@ function slowDisk() {
 
 test('any number of files, in pieces of any size, are written whole and in order', async () => {
   const { bytes } = content(3 * MiB)
-  const piece = fc
-    .tuple(fc.nat(MiB), fc.oneof(fc.nat(2 * MiB), fc.constantFrom(0, 1, MiB)))
+  const append = fc
+    .tuple(fc.nat(MiB), fc.oneof(fc.constant(MiB), fc.nat(2 * MiB)))
     .map(([start, length]) => bytes.subarray(start, start + length))
-  const file = fc.array(fc.array(piece, { maxLength: 2 }), { maxLength: 3 })
+    .map((whole) => [whole.subarray(0, 1000), whole.subarray(1000)])
+  const file = fc.array(append, { maxLength: 4 })
   const writesAll = fc.asyncProperty(fc.array(file, { maxLength: 30, size: 'max' }), async (files) => {
     const writing = files.map(async (appends) => {
       const { writer, written } = slowDisk()
@@ -34,21 +36,33 @@ test('any number of files, in pieces of any size, are written whole and in order
   await fc.assert(writesAll, { seed: 1, numRuns: 15 })
 })
 
-test('nothing is written after a failure, and the buffers serve other files', async () => {
-  const { bytes } = content(20 * MiB)
-  let writes = 0
-  const failing = new WriteBehind(async () => {
-    if (writes++ === 0) throw new Error('the disk is full')
-  })
-  await failing.append([bytes])
-  await expect(failing.flush()).rejects.toThrow('the disk is full')
-  await expect(failing.append([bytes])).rejects.toThrow('the disk is full')
-  expect(writes).toBe(1)
+test('nothing is written after a failure, and no buffer is lost to it', async () => {
+  const { bytes } = content(MiB)
+  for (let file = 0; file < 20; file++) {
+    const write = vi.fn().mockRejectedValueOnce(new Error('the disk is full'))
+    const writer = new WriteBehind(write)
+    await writer.append([bytes])
+    await expect(writer.flush()).rejects.toThrow('the disk is full')
+    await expect(writer.append([bytes])).rejects.toThrow('the disk is full')
+    await expect(writer.append([bytes.subarray(1)])).rejects.toThrow('the disk is full')
+    expect(write).toHaveBeenCalledOnce()
+  }
+})
 
-  const { writer, written } = slowDisk()
-  await writer.append([bytes])
-  await writer.flush()
-  expect(Buffer.concat(written).equals(bytes)).toBe(true)
+test.for(['sync', 'datasync'] as const)('a download whose %s failed is not continued', async (call) => {
+  const { blobs, dir } = await newStore()
+  const file = content(33 * MiB)
+  const handle = await open(dir)
+  const spy = vi.spyOn(Object.getPrototypeOf(handle), call).mockRejectedValueOnce(new Error('EIO'))
+  onTestFinished(() => spy.mockRestore())
+  await handle.close()
+  const receiving = blobs.receive(file.blob, never, async (partial) => {
+    await partial.append([file.bytes])
+    if (call === 'sync') await partial.commit()
+    else throw new Error('the link broke')
+  })
+  await expect(receiving).rejects.toThrow(call === 'sync' ? 'EIO' : 'the link broke')
+  expect(filesIn(dir)).toEqual([])
 })
 
 test.for([0, 1000])('a download that tries both ways to the disk is whole, continued after %i bytes', async (kept) => {
