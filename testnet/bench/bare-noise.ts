@@ -11,6 +11,8 @@ import { elapsedMs } from './figures.ts'
 const PROTOCOL = '/zeros/1'
 const CHUNK = Buffer.alloc(2 ** 20)
 const SCRIPT = fileURLToPath(import.meta.url)
+/** They spare the stream full collections, as a node spares its transfers. */
+const V8_FLAGS = ['--heap-growing-percent=1000', '--no-allocation-site-pretenuring']
 
 /** A transfer widens its window. That can speed a bare stream up or slow it down, so the quicker way counts. */
 export async function bareNoiseMs(bytes: number): Promise<number> {
@@ -19,10 +21,10 @@ export async function bareNoiseMs(bytes: number): Promise<number> {
 
 /** Both ends are new processes, which nothing that was measured before can have slowed down. */
 async function streamMs(bytes: number, { widens }: { widens: boolean }): Promise<number> {
-  const sender = fork(SCRIPT, ['send', String(bytes)])
+  const sender = fork(SCRIPT, ['send', String(bytes)], { execArgv: V8_FLAGS })
   try {
     const [address] = await once(sender, 'message')
-    const args = [SCRIPT, widens ? 'receive-wide' : 'receive', String(bytes), address]
+    const args = [...V8_FLAGS, SCRIPT, widens ? 'receive-wide' : 'receive', String(bytes), address]
     return Number((await promisify(execFile)(process.execPath, args)).stdout)
   } finally {
     sender.kill()

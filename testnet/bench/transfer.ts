@@ -24,7 +24,8 @@ const POLL_MS = 10
 const AT_PEER = { command: ['true'], placement: { sites: ['site-2'] } }
 
 export async function measure(bench: Bench): Promise<Figure[]> {
-  const { testnet, home } = await bench.federation({ cpus: [1, 2] })
+  // The spare slot is for a small job that comes just as the input has arrived.
+  const { testnet, home } = await bench.federation({ cpus: [1, TASKS + 1] })
   const [source, peer] = testnet.sites() as [SiteNode, SiteNode]
   const pids = [source, peer].map((site) => site.entry().pid)
   const dir = bench.folder()
