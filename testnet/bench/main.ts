@@ -24,6 +24,8 @@ const BENCHMARKS: Record<string, Benchmark> = {
 }
 
 async function run(names: string[]): Promise<void> {
+  // Node parses these certificates at every start, which can triple `node -e 0` and so flatter a ratio to it.
+  delete process.env.NODE_EXTRA_CA_CERTS
   const bench = new Bench(catchInterruption())
   print(`${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)}`)
   for (const [name, load] of Object.entries(BENCHMARKS)) {
