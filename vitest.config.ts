@@ -4,6 +4,10 @@ import { defineConfig } from 'vitest/config'
 import { BaseSequencer, type TestSpecification } from 'vitest/node'
 import { PATIENCE_MS } from './test/support/patience.ts'
 
+// Node parses these certificates at every start, and the tests start it very often. Only the test that runs npm needs them.
+process.env.REGISTRY_CA_CERTS ??= process.env.NODE_EXTRA_CA_CERTS ?? ''
+delete process.env.NODE_EXTRA_CA_CERTS
+
 const patience = {
   testTimeout: 2 * PATIENCE_MS,
   hookTimeout: 2 * PATIENCE_MS,

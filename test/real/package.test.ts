@@ -16,7 +16,12 @@ const site = join(project, '.testnet/site-1')
 
 // Under `npm run`, these would point the inner npm at the checkout.
 const inherited = Object.entries(process.env).filter(([name]) => !/^(PEERBATCH_|npm_config_local_prefix)/.test(name))
-const env = { ...Object.fromEntries(inherited), PEERBATCH_DIR: site, AWS_EC2_METADATA_DISABLED: 'true' }
+const env = {
+  ...Object.fromEntries(inherited),
+  PEERBATCH_DIR: site,
+  AWS_EC2_METADATA_DISABLED: 'true',
+  NODE_EXTRA_CA_CERTS: process.env.REGISTRY_CA_CERTS || undefined,
+}
 
 async function run(program: string, args: string[], cwd = project) {
   try {
