@@ -3,12 +3,14 @@ import { sizeConflict } from './goals.ts'
 import { countTasks, inputsOfStep } from './job-parts.ts'
 import type { JobSpec, SpecInput, StepSpec } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
+import { parametersOf, placeholderConflicts } from './placeholders.ts'
 import { type Conflict, graphConflicts, roundsOf } from './steps.ts'
 
 export function* conflictsOf(spec: JobSpec): Generator<Conflict> {
   if (spec.steps) return yield* workflowConflicts(spec, Object.entries(spec.steps))
   if (spec.repeat) yield [['repeat'], 'only steps can be repeated: add steps, or use array']
   yield* taskConflicts(spec, spec, 'job')
+  yield* placeholderConflicts(spec, false)
 }
 
 const OF_STEPS_ONLY = ['command', 'script', 'batchScript', 'array', 'sweep', 'size', 'outputs'] as const
@@ -52,6 +54,8 @@ function* workflowConflicts(spec: JobSpec, steps: [name: string, step: StepSpec]
     const count = counts.get(name) as number
     total += count * (rounds.get(name) ?? 1)
     for (const conflict of taskConflicts(step, files, 'step')) yield inStep(name, step, conflict)
+    const texts = { ...step, env: { ...spec.env, ...step.env } }
+    for (const conflict of placeholderConflicts(texts, rounds.has(name))) yield inStep(name, step, conflict)
     for (const conflict of needConflicts(step, files.inputs, count, counts)) yield inStep(name, step, conflict)
     if (rounds.has(name) && parametersOf(step.sweep).some((parameter) => parameter.toLowerCase() === 'round')) {
       yield [['steps', name, 'sweep'], "{round} is a repeated step's own round: rename that parameter"]
@@ -76,8 +80,9 @@ function* outlineConflicts(spec: JobSpec, steps: StepSpec[]): Generator<Conflict
   if (excess) yield [['steps'], excess]
 }
 
-/** Gives a step's conflict its place in the workflow. The inputs that follow the step's own are the workflow's. */
-function inStep(name: string, { inputs }: StepSpec, [path, message]: Conflict): Conflict {
+/** Gives a step's conflict its place in the workflow. Inputs and variables that are not its own are the workflow's. */
+function inStep(name: string, { inputs, env }: StepSpec, [path, message]: Conflict): Conflict {
+  if (path[0] === 'env' && !Object.hasOwn(env, String(path[1]))) return [path, message]
   const shared = path[0] === 'inputs' ? Number(path[1]) - inputs.length : -1
   return [shared >= 0 ? ['inputs', shared] : ['steps', name, ...path], message]
 }
@@ -132,10 +137,6 @@ function* taskConflicts(
   const oddSize = spec.size && sizeConflict(spec.size, spec.sweep, count)
   if (oddSize) yield [['size'], oddSize]
   if (inputs.length > 1) yield* inputConflicts(inputs)
-}
-
-function parametersOf(sweep: JobSpec['sweep']): string[] {
-  return Object.keys((Array.isArray(sweep) ? sweep[0] : sweep) ?? {})
 }
 
 function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Conflict> {

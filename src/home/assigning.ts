@@ -3,6 +3,7 @@ import type { Member, WorkerId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Assign, AssignedTask, Shape, Wave } from '../../protocols/peer.ts'
 import { describeBatchScript } from '../jobs/batch-script.ts'
+import { textsToFillIn } from '../jobs/parameters.ts'
 import { listingBytes, pages } from '../paging.ts'
 import { RULES } from '../settings.ts'
 import { Allotment } from './caps.ts'
@@ -108,7 +109,8 @@ export function assignToInstance(home: Home, job: Job, task: TaskRecord, fedTo: 
 }
 
 export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
-  const { command, script, env, outputs, workdir, batch, whenUnreachable } = job.record.spec
+  const spec = { ...job.record.spec, ...textsToFillIn(job.record.spec) }
+  const { command, script, env, outputs, workdir, batch, whenUnreachable } = spec
   const { only, except = [] } = job.sites(home.context.self)
   // The host is spared looking for a sooner start where the home would not agree to one.
   const unwanted = [...job.shares.values()]
@@ -128,7 +130,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
       outputs,
       workdir,
       batch: home.isOwn(link.record.host) ? batch : undefined,
-      batchScript: describeBatchScript(job.record.spec, job.record.name, job.list),
+      batchScript: describeBatchScript(spec, job.record.name, job.list),
       inputs: job.inputs.shared,
       patient: whenUnreachable === 'wait' || undefined,
     },

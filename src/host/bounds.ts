@@ -1,7 +1,7 @@
 /** How much one home can make a host hold or build, whatever it lends. */
 import type { AssignedTask, Refusal, Template } from '../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
-import { PLACEHOLDER } from '../jobs/parameters.ts'
+import { namesIn } from '../../protocols/placeholders.ts'
 import type { Guest, Holdings, Host, Placement } from './state.ts'
 
 const OVERLOADED: Refusal = { reason: 'too-busy', detail: 'holds as much of one site as it can' }
@@ -37,8 +37,7 @@ export function measureFilled({
   let length = 0
   for (const text of [...command, ...Object.values(env), ...outputs, ...(batchScript?.args ?? [])]) {
     length += text.length
-    if (!text.includes('{')) continue
-    for (const [, name = ''] of text.matchAll(PLACEHOLDER)) uses.set(name, (uses.get(name) ?? 0) + 1)
+    for (const name of namesIn(text)) uses.set(name, (uses.get(name) ?? 0) + 1)
   }
   // Every parameter is a variable too.
   const copies = (name: string): number => 1 + (uses.get(name) ?? 0)

@@ -1,11 +1,10 @@
 /** Each task's index and parameters, computed from its position, so that a million tasks need no list. */
 import { type IndexRange, parseAcceptedArray } from '../../protocols/array-notation.ts'
 import { countTasks, type JobSpec } from '../../protocols/job-spec.ts'
+import { PLACEHOLDER } from '../../protocols/placeholders.ts'
 import { firstWhere } from '../sorted.ts'
 
 export type Parameters = Record<string, string>
-
-export const PLACEHOLDER = /\{(\w+)\}/g
 
 export class TaskList {
   readonly count: number
@@ -54,10 +53,31 @@ export class TaskList {
   }
 }
 
-/** Replaces `{index}` and each `{NAME}` in one pass. Other braces stay as typed, and so do braces in the values. */
-export function fillIn(text: string, index: number, parameters: Parameters = {}): string {
-  return text.replace(PLACEHOLDER, (typed, name: string) => {
-    if (name === 'index') return String(index)
-    return Object.hasOwn(parameters, name) ? (parameters[name] ?? typed) : typed
+/**
+ * Replaces `{index}` and each `{NAME}` in one pass, and `{{NAME}}` with `{NAME}`. Other braces stay as typed, and so
+ * do braces in the values.
+ */
+export function fillIn(text: string, index: number | undefined, parameters: Parameters = {}): string {
+  const valueOf = (name: string): string | undefined => {
+    if (name === 'index') return index?.toString()
+    return Object.hasOwn(parameters, name) ? parameters[name] : undefined
+  }
+  return text.replace(PLACEHOLDER, (typed, escaped: string | undefined, name: string) => {
+    if (escaped === undefined) return valueOf(name) ?? typed
+    return valueOf(escaped) === undefined ? typed : `{${escaped}}`
   })
+}
+
+type Texts = Pick<JobSpec, 'command' | 'env' | 'outputs' | 'batchScript'>
+
+/** A host fills in `{index}` for every task. Where the job has no such placeholder, it is therefore sent escaped. */
+export function textsToFillIn({ array, sweep, command, env, outputs, batchScript }: JobSpec): Texts {
+  if (array || sweep) return { command, env, outputs, batchScript }
+  const escaped = (text: string): string => text.replaceAll('{index}', '{{index}}')
+  return {
+    command: command?.map(escaped),
+    env: Object.fromEntries(Object.entries(env).map(([name, value]) => [name, escaped(value)])),
+    outputs: outputs?.map(escaped),
+    batchScript: batchScript && { ...batchScript, args: batchScript.args?.map(escaped) },
+  }
 }

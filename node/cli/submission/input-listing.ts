@@ -7,6 +7,7 @@ import { basename, dirname, isAbsolute, join, normalize, resolve } from 'node:pa
 import { escape as escapeGlob, globSync, hasMagic } from 'glob'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
+import { namesIn, placeholdersOf } from '../../../protocols/placeholders.ts'
 import { roundsOf } from '../../../protocols/steps.ts'
 import { fillIn, type Parameters, TaskList } from '../../../src/jobs/parameters.ts'
 import { whyUnreadable } from '../../documents/text-file.ts'
@@ -81,21 +82,17 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
   }
 }
 
-/** What may stand in braces. */
-export function parameterNames({ sweep = {}, rounds }: Tasks): string[] {
-  return ['index', ...(rounds ? ['round'] : []), ...Object.keys(Array.isArray(sweep) ? (sweep[0] ?? {}) : sweep)]
-}
-
-function namesIn(text: string, tasks: Tasks): string[] {
-  return parameterNames(tasks).filter((name) => text.includes(`{${name}}`))
+function placeholdersIn(text: string, tasks: Tasks): string[] {
+  const names = namesIn(text)
+  return placeholdersOf(tasks, tasks.rounds !== undefined).filter((name) => names.includes(name))
 }
 
 /** The staged path up to its last part that differs between tasks. Undefined if all tasks get the same. */
 function patternOf(typed: string, request: InputRequest, tasks: Tasks): string | undefined {
-  const names = namesIn(typed, tasks)
+  const names = placeholdersIn(typed, tasks)
   if (names.length === 0) return undefined
   const staged = stagedPath(typed, request.folder)
-  if (namesIn(staged, tasks).length < names.length) {
+  if (placeholdersIn(staged, tasks).length < names.length) {
     throw refusal(
       request,
       `${typed} lies outside ${request.folder}, so each task's file would be staged under the same name, ${staged}: ` +
@@ -103,7 +100,7 @@ function patternOf(typed: string, request: InputRequest, tasks: Tasks): string |
     )
   }
   const parts = staged.split('/')
-  return parts.slice(0, parts.findLastIndex((part) => namesIn(part, tasks).length > 0) + 1).join('/')
+  return parts.slice(0, parts.findLastIndex((part) => placeholdersIn(part, tasks).length > 0) + 1).join('/')
 }
 
 function isAtOrBelow(path: string, named: string): boolean {
@@ -119,10 +116,11 @@ function* inEachRound(typed: string, { rounds, ...tasks }: Tasks): ReturnType<ty
 }
 
 /** Enough tasks to give every value of `typed`: ten folds cost ten steps, in however large a sweep. */
-function* distinctTasks(typed: string, tasks: Tasks): Generator<[index: number, parameters?: Parameters]> {
-  const names = namesIn(typed, tasks)
+function* distinctTasks(typed: string, tasks: Tasks): Generator<[index?: number, parameters?: Parameters]> {
+  const names = placeholdersIn(typed, tasks)
   const all = new TaskList(tasks)
-  if (names.length === 0) return yield [all.indexOf(0)]
+  if (!tasks.array && !tasks.sweep) return yield []
+  if (names.length === 0) return yield [all.indexOf(0), all.parametersOf(0)]
   const { sweep } = tasks
   const lists = sweep && !Array.isArray(sweep) && !names.includes('index') ? Object.entries(sweep) : undefined
   const some = lists ? new TaskList({ sweep: Object.fromEntries(lists.filter(([name]) => names.includes(name))) }) : all
@@ -130,7 +128,7 @@ function* distinctTasks(typed: string, tasks: Tasks): Generator<[index: number, 
 }
 
 /** A parameter's value is always literal: only what was typed around it can be a glob. */
-function globOf(typed: string, index: number, parameters: Parameters = {}): string | undefined {
+function globOf(typed: string, index: number | undefined, parameters: Parameters = {}): string | undefined {
   if (!hasMagic(typed, WITH_BRACES)) return undefined
   const escaped = Object.entries(parameters).map(([name, value]) => [name, escapeGlob(value, WITH_BRACES)])
   return fillIn(typed, index, Object.fromEntries(escaped))

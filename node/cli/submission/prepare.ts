@@ -11,7 +11,7 @@ import { EMPTY_SHA256, hashFile } from '../../files/hash-file.ts'
 import { inParallel } from '../in-parallel.ts'
 import { note } from '../output.ts'
 import { Draft, type SpecFlags, type Words } from './draft.ts'
-import { type ListedInput, listInputs, parameterNames } from './input-listing.ts'
+import { type ListedInput, listInputs } from './input-listing.ts'
 
 const HASHED_AT_ONCE = 4
 /** Room for the JSON-RPC call around a spec. */
@@ -35,7 +35,6 @@ export async function prepare(words: Words, flags: SpecFlags): Promise<Submissio
   for (const input of listed) append(byStep, input.request.step, input)
   for (const step of withoutInputs.steps ? Object.keys(withoutInputs.steps) : [undefined]) {
     const spec = step === undefined ? withoutInputs : specOfStep(withoutInputs, step)
-    remarkOnMiscasedNames(spec)
     remarkOnFilesLeftBehind(
       spec,
       [...new Set([undefined, step])].flatMap((each) => byStep.get(each) ?? []),
@@ -66,16 +65,6 @@ export async function prepare(words: Words, flags: SpecFlags): Promise<Submissio
 function remarkOnMissingWorkdir({ workdir }: JobSpec): void {
   if (workdir && !existsSync(workdir))
     note(`warning: there is no folder ${workdir} here, and a node that lacks it refuses the job`)
-}
-
-/** Unknown braces stay as typed, so `{rate}` beside a column `Rate` would give every task the same command. */
-function remarkOnMiscasedNames(spec: JobSpec): void {
-  const names = parameterNames(spec)
-  const texts = [...(spec.command ?? []), ...(spec.outputs ?? []), ...Object.values(spec.env)]
-  for (const typed of new Set(texts.flatMap((text) => text.match(/(?<!\$)\{\w+\}/g) ?? []))) {
-    const meant = names.find((name) => `{${name}}`.toLowerCase() === typed.toLowerCase())
-    if (meant && `{${meant}}` !== typed) note(`${typed} is no parameter, and stays as typed: did you mean {${meant}}?`)
-  }
 }
 
 /** `python3 train.py` works at the prompt, but a task's folder starts empty. The name may be an output's, though. */

@@ -1,0 +1,93 @@
+/** `{index}` and `{NAME}`: which of them a job has, and the spellings that would silently give a task no value. */
+import type { JobSpec } from './job-spec.ts'
+import type { Conflict } from './steps.ts'
+
+/** `{{NAME}}` is the escape, which stands for `{NAME}` itself. */
+export const PLACEHOLDER = /\{\{(?<escaped>\w+)\}\}|\{(?<name>\w+)\}/g
+
+type Tasks = Pick<JobSpec, 'array' | 'sweep'>
+type Texts = Pick<JobSpec, 'command' | 'script' | 'env' | 'outputs' | 'batchScript'>
+
+export function parametersOf(sweep: JobSpec['sweep']): string[] {
+  return Object.keys((Array.isArray(sweep) ? sweep[0] : sweep) ?? {})
+}
+
+/** A job that is neither an array nor a sweep has no `{index}`. */
+export function placeholdersOf({ array, sweep }: Tasks, isRepeated: boolean): string[] {
+  return [...(array || sweep ? ['index'] : []), ...(isRepeated ? ['round'] : []), ...parametersOf(sweep)]
+}
+
+/** The names of the placeholders in `text`, as far as its spelling tells. */
+export function namesIn(text: string): string[] {
+  return text.includes('{') ? Array.from(text.matchAll(PLACEHOLDER)).flatMap(({ groups }) => groups?.name ?? []) : []
+}
+
+export function* placeholderConflicts(spec: Tasks & Texts, isRepeated: boolean): Generator<Conflict> {
+  const names = placeholdersOf(spec, isRepeated)
+  if (names.length === 0) return
+  const filled = filledTexts(spec)
+  for (const [path, text] of filled) {
+    const name = Array.from(text.matchAll(/\$\{(\w+)\}/g), ([, name = '']) => name).find((name) => names.includes(name))
+    if (name === undefined) continue
+    const fix = `write {${name}} for the task's value, or \${{${name}}} for a shell variable of that name`
+    yield [path, `\${${name}} would become a $ followed by the value, which a shell misreads: ${fix}`]
+  }
+
+  const used = new Set(filled.flatMap(([, text]) => namesIn(text)))
+  const passed = new Set(filled.flatMap(([[field], text]) => (field === 'outputs' ? [] : namesIn(text))))
+  const words = new Set(
+    [spec.script ?? '', ...filled.map(([, text]) => text)].flatMap((text) => text.match(/\w+/g) ?? []),
+  )
+  for (const name of names) {
+    if (passed.has(name) || words.has(variableOf(name))) continue
+    yield* unpassedConflicts(spec, name)
+    if (!used.has(name)) yield* miscasedConflicts(filled, name)
+  }
+}
+
+/** Each text in which placeholders are filled in, with its place. A script is shell text, and is not among them. */
+function filledTexts({ command = [], env, outputs = [], batchScript }: Texts): Conflict[] {
+  return [
+    ...command.map((text, at): Conflict => [['command', at], text]),
+    ...Object.entries(env).map(([name, text]): Conflict => [['env', name], text]),
+    ...outputs.map((text, at): Conflict => [['outputs', at], text]),
+    ...(batchScript?.args ?? []).map((text, at): Conflict => [['batchScript', 'args', at], text]),
+  ]
+}
+
+function variableOf(name: string): string {
+  if (name === 'index') return 'PEERBATCH_TASK_INDEX'
+  return name === 'round' ? 'PEERBATCH_ROUND' : `PEERBATCH_PARAM_${name.toUpperCase()}`
+}
+
+/** Nothing passes this value to the task, and yet its text asks for it. */
+function* unpassedConflicts({ command = [], script, env, batchScript }: Texts, name: string): Generator<Conflict> {
+  const variable = variableOf(name)
+  const asVariable = (text: string): boolean =>
+    !Object.hasOwn(env, name) && new RegExp(`\\$\\{?${name}\\b`).test(text) && !defines(text, name)
+  const at = command.findIndex((text) => asVariable(text) && !text.includes(`\${${name}}`))
+  if (at >= 0) yield [['command', at], `$${name} is not set for the task: write {${name}}, or $${variable}`]
+  // A batch script has its scheduler's variable for the index.
+  if (script === undefined || (batchScript && name === 'index')) return
+  // Programs often have an `index` or a `round` of their own.
+  const isOwn = !variable.startsWith('PEERBATCH_PARAM_') && defines(script, name)
+  if (asVariable(script) || (new RegExp(`(?<!\\$)\\{${name}\\}`).test(script) && !isOwn)) {
+    const fix = `read the variable ${variable}, as in "$${variable}"`
+    yield [['script'], `a script's text is not filled in, so it would not get the value of {${name}}: ${fix}`]
+  }
+}
+
+/** Whether a program sets a variable of this name: by assignment, in a loop, with `read` or as a parameter. */
+function defines(text: string, name: string): boolean {
+  const assignment = `(^|[;&(]|\\b(do|then|export|local|declare|let|const|var|my) )[ \\t]*\\$?${name}[ \\t]*(=|<-)`
+  const binding = `\\b(for|foreach|read|def|function|lambda)\\b[-\\w ,(]{0,200}[ ,(]\\$?${name}\\b`
+  return new RegExp(`${assignment}|${binding}`, 'm').test(text)
+}
+
+/** Unknown braces stay as typed, so `{rate}` beside a column `Rate` would give every task the same command. */
+function* miscasedConflicts(filled: Conflict[], name: string): Generator<Conflict> {
+  for (const [path, text] of filled) {
+    const typed = namesIn(text.replaceAll('${', '')).find((other) => other.toLowerCase() === name.toLowerCase())
+    if (typed) yield [path, `{${typed}} is no placeholder, and every task would get it as typed: write {${name}}`]
+  }
+}
