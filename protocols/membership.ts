@@ -4,8 +4,10 @@
  * What was once signed or stored stays readable. Readers ignore unknown fields and roles, and pass signed text on
  * untouched. A field that an older reader must not ignore needs a new `version`, which that reader refuses.
  */
+
 import { z } from 'zod'
 import { boundedList } from './bounded.ts'
+import { Capabilities } from './capabilities.ts'
 import { SiteId, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
 import { Pass } from './relay.ts'
@@ -115,6 +117,7 @@ export const Hello = z.object({
   /** Random for each start of the node. A new value means that the sender's older connections are dead. */
   boot: z.string().max(64),
   addresses: Addresses,
+  capabilities: Capabilities.optional(),
 })
 export type Hello = z.infer<typeof Hello>
 

@@ -2,9 +2,11 @@
  * Messages between sites; docs/protocol.md tells how they fit together. A frame is a JSON list of them.
  * Unknown fields and unknown types are ignored, as sites upgrade separately. Times are durations, never clock times.
  */
+
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { boundedList, boundedRecord } from './bounded.ts'
+import { Capabilities } from './capabilities.ts'
 import { InputFile } from './files.ts'
 import { JobOrStageId, SiteId } from './ids.ts'
 import { Argument, BatchOptions, BatchSystem, OutputPattern, VariableName } from './job-spec.ts'
@@ -156,8 +158,12 @@ export const AssignedTask = z.object({
 })
 export type AssignedTask = z.infer<typeof AssignedTask>
 
-/** Where a job may run, by site name. Without `only`, anywhere that is not in `except`. */
-export const SiteFilter = z.object({ only: page(Word).optional(), except: page(Word).optional() })
+/** Where a job may run. Without `only`, at any site that is not in `except` and can do all that the job `needs`. */
+export const SiteFilter = z.object({
+  only: page(Word).optional(),
+  except: page(Word).optional(),
+  needs: Capabilities.optional(),
+})
 export type SiteFilter = z.infer<typeof SiteFilter>
 
 /** The home has closed every placement at this host below this number. */

@@ -11,7 +11,7 @@ export class Context {
   readonly settings: Settings
   readonly random: Random
   readonly agenda = new Agenda()
-  readonly neighbours = new Neighbours()
+  readonly neighbours: Neighbours
   effects = new Effects()
   nowMs: number
 
@@ -19,6 +19,7 @@ export class Context {
     this.self = self
     this.settings = settings
     this.random = random
+    this.neighbours = new Neighbours(self.id)
     this.nowMs = nowMs
   }
 

@@ -127,7 +127,7 @@ export class Core {
       case 'delete':
         return remove(home, event.job)
       case 'peer-up':
-        return this.#onPeerUp(event.peer)
+        return this.#onPeerUp(event.peer, event.capabilities)
       case 'peer-down':
         this.#context.neighbours.remove(event.peer)
         forgetInterests(host, event.peer)
@@ -242,8 +242,8 @@ export class Core {
     return findAttempt(this.#host.guests.get(home), key)?.record
   }
 
-  #onPeerUp(peer: Member): void {
-    this.#context.neighbours.add(peer)
+  #onPeerUp(peer: Member, capabilities: readonly string[]): void {
+    this.#context.neighbours.add(peer, capabilities)
     this.#transfers.onPeerUp(peer.id)
     const link = this.#home.links.get(peer.id)
     if (link && link.record.issued > 0) check(this.#home, link)

@@ -41,7 +41,7 @@ export type Event =
   /** Without `instances`, the listing failed. */
   | { type: 'listed'; instances?: SeenInstance[] }
   /** Also after any break in which messages may have been lost. */
-  | { type: 'peer-up'; peer: Member }
+  | { type: 'peer-up'; peer: Member; capabilities: readonly string[] }
   | { type: 'peer-down'; peer: SiteId }
   | { type: 'peer-revoked'; peer: SiteId }
   | { type: 'message'; from: Member; message: PeerMessage }

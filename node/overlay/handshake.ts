@@ -8,6 +8,7 @@ import { randomUUID } from 'node:crypto'
 import type { ConnectionEncrypter, MessageStream, SecureConnectionOptions, SecuredConnection } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import type { z } from 'zod'
+import { OWN_CAPABILITIES } from '../../protocols/capabilities.ts'
 import { type Member, SiteId } from '../../protocols/ids.ts'
 import {
   Answer,
@@ -110,7 +111,8 @@ export class MemberHandshake implements ConnectionEncrypter {
 
   #hello(chain: Chain): Hello {
     const { membership, addresses } = this.#options
-    return { type: 'hello', chain, renewal: this.#evidenceOn(membership.self.id), boot: this.#boot, addresses }
+    const renewal = this.#evidenceOn(membership.self.id)
+    return { type: 'hello', chain, renewal, boot: this.#boot, addresses, capabilities: [...OWN_CAPABILITIES] }
   }
 
   async #identify(id: SiteId, { chain, renewal }: Hello): Promise<Member | undefined> {

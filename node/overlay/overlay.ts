@@ -35,7 +35,8 @@ const TEND_EVERY_MS = 500
 const STREAMS_PER_PROTOCOL = 256
 const LEAVE_TIMEOUT_MS = 20_000
 
-export interface OverlayOptions extends LinkEvents {
+export interface OverlayOptions extends Omit<LinkEvents, 'onUp'> {
+  onUp(peer: Member, capabilities: string[]): void
   folder: SiteFolder
   config: SiteConfig
   log: Logger
@@ -56,6 +57,7 @@ export class Overlay {
   readonly #routes: Routes
   readonly #discovery: Discovery
   readonly #gossip: Gossip
+  readonly #capabilities = new Map<SiteId, string[]>()
   readonly #revoked = new Set<SiteId>()
   readonly #stopping = new AbortController()
   #joining: Promise<void> | undefined
@@ -79,7 +81,8 @@ export class Overlay {
       get addresses(): string[] {
         return relays?.addresses ?? advertised
       },
-      onMember: (member, { boot, addresses }) => {
+      onMember: (member, { boot, addresses, capabilities = [] }) => {
+        overlay.#capabilities.set(member.id, capabilities)
         overlay.#links.greet(member, boot)
         overlay.#neighbours.met(member, addresses)
       },
@@ -102,7 +105,7 @@ export class Overlay {
       onUp: (peer) => {
         neighbours.up(peer.id)
         this.#gossip.onUp(peer.id)
-        options.onUp(peer)
+        options.onUp(peer, this.#capabilities.get(peer.id) ?? [])
       },
       onDown: (id) => {
         if (!this.#revoked.has(id)) neighbours.down(id)

@@ -34,7 +34,7 @@ export interface DriverOptions {
 
 export class Driver {
   readonly #options: DriverOptions
-  readonly #peers = new Map<SiteId, Member>()
+  readonly #peers = new Map<SiteId, Extract<Event, { type: 'peer-up' }>>()
   readonly #revoked = new Set<SiteId>()
   #core: Core
   #awaiting: PromiseWithResolvers<void> | undefined
@@ -60,7 +60,7 @@ export class Driver {
   }
 
   dispatch(event: Event): void {
-    if (event.type === 'peer-up') this.#peers.set(event.peer.id, event.peer)
+    if (event.type === 'peer-up') this.#peers.set(event.peer.id, event)
     if (event.type === 'peer-down' || event.type === 'peer-revoked') this.#peers.delete(event.peer)
     if (event.type === 'peer-revoked') this.#revoked.add(event.peer)
     if (this.#stall || this.#stopped) return
@@ -130,7 +130,7 @@ export class Driver {
     this.#stall = undefined
     this.#options.onReboot()
     for (const peer of this.#revoked) this.dispatch({ type: 'peer-revoked', peer })
-    for (const peer of this.#peers.values()) this.dispatch({ type: 'peer-up', peer })
+    for (const peerUp of this.#peers.values()) this.dispatch(peerUp)
     this.#immediate ??= setImmediate(() => this.endTurn())
   }
 

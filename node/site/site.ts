@@ -66,7 +66,7 @@ export class Site {
       log,
       provides: lent.flatMap(lentKeys),
       addressBook: storedAddressBook(sql),
-      onUp: (peer) => site.driver.dispatch({ type: 'peer-up', peer }),
+      onUp: (peer, capabilities) => site.driver.dispatch({ type: 'peer-up', peer, capabilities }),
       onDown: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
       onRevoked: (peer) => site.driver.dispatch({ type: 'peer-revoked', peer }),
       onMessages(from, messages): void {

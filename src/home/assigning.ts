@@ -111,7 +111,7 @@ export function assignToInstance(home: Home, job: Job, task: TaskRecord, fedTo: 
 export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
   const spec = { ...job.record.spec, ...textsToFillIn(job.record.spec) }
   const { command, script, env, outputs, workdir, batch, whenUnreachable } = spec
-  const { only, except = [] } = job.sites(home.context.self)
+  const { only, except = [], needs } = job.sites(home.context.self)
   // The host is spared looking for a sooner start where the home would not agree to one.
   const unwanted = [...job.shares.values()]
     .filter((share) => share.setAside || job.cappedSites.has(share.host.name) || headroom(share) <= 0)
@@ -135,7 +135,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
       patient: whenUnreachable === 'wait' || undefined,
     },
     tasks,
-    sites: { only, except: [...except, ...unwanted.map((share) => share.host.name)] },
+    sites: { only, except: [...except, ...unwanted.map((share) => share.host.name)], needs },
   }
 }
 

@@ -2,7 +2,6 @@
 import type { SiteId } from '../../protocols/ids.ts'
 import { type Award, award, type Candidate, freeNow, taskCount } from '../casa/assign.ts'
 import type { Answers, Bid } from '../casa/rounds.ts'
-import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { assign, placeable } from './assigning.ts'
 import { roomUnderCap } from './caps.ts'
@@ -16,11 +15,11 @@ import { stagingMs } from './workflow/staging.ts'
 import { isBulky } from './workflow/whereabouts.ts'
 
 export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers): void {
-  const { self } = home.context
+  const { self, neighbours } = home.context
   const filter = job.sites(self)
   const bids = answers.bids.filter(
     ({ site }) =>
-      permits(filter, site.name) &&
+      neighbours.isPermitted(site, filter) &&
       allowance(home, job, job.shares.get(site.id)) > 0 &&
       roomUnderCap(home, job, site, 1) > 0,
   )

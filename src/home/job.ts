@@ -1,4 +1,5 @@
 /** A job in memory. It holds only the tasks in flight: those not yet placed are a range, and ended ones are on disk. */
+import type { Capability } from '../../protocols/capabilities.ts'
 import type { InputFile } from '../../protocols/files.ts'
 import type { Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Shape, SiteFilter } from '../../protocols/peer.ts'
@@ -7,6 +8,7 @@ import type { Timer } from '../agenda.ts'
 import { digest } from '../digest.ts'
 import { JobInputs, sized } from '../jobs/inputs.ts'
 import type { NeededFile } from '../jobs/needed-files.ts'
+import { needsOf } from '../jobs/needs.ts'
 import { type Parameters, TaskList } from '../jobs/parameters.ts'
 import { type Sizes, sizesOf } from '../jobs/sizes.ts'
 import type { Stage } from '../jobs/stages.ts'
@@ -131,6 +133,7 @@ export class Job {
   /** From the fleet: whether its instances are far slower than the sites, and when it should end with their help. */
   hasSlowInstances = false
   plannedEndMs: number | undefined
+  readonly #needs: Capability[] | undefined
   readonly #learntMs: number | undefined
   /** Read from disk at boot, so a backup may have been behind on it. */
   predatesBoot = false
@@ -140,6 +143,7 @@ export class Job {
     this.list = new TaskList(record.spec)
     this.inputs = new JobInputs([...sized(record.spec.inputs, record.inputBytes), ...(origin?.files ?? [])])
     this.sizes = record.spec.size ? sizesOf(record.spec.size, record.spec.sweep, this.list) : undefined
+    this.#needs = needsOf(record.spec, origin?.stage)
     this.kinds = kindsOf(record)
     this.#learntMs = experience.expectedMs(this.kinds)
     this.paces = this.list.count > 1 ? experience.paces(this.kinds) : undefined
@@ -240,11 +244,11 @@ export class Job {
     }
   }
 
-  /** Where the job's user lets it run. */
+  /** Where the job's user lets it run, and what a site must be able to do for it. */
   sites(home: Member): SiteFilter {
     const { workdir, placement } = this.record.spec
     const only = workdir ? [home.name] : placement.sites === 'any' ? undefined : placement.sites
-    return { only, except: placement.excludeSites }
+    return { only, except: placement.excludeSites, needs: this.#needs }
   }
 
   /** Instances are the home's own workers, so a job that may not run at home may not run on them. */

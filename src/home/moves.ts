@@ -3,7 +3,6 @@ import type { Member } from '../../protocols/ids.ts'
 import type { Referral, Refusal } from '../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { append } from '../multimap.ts'
-import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { assign, placeable } from './assigning.ts'
 import { Allotment } from './caps.ts'
@@ -50,7 +49,7 @@ function move(home: Home, job: Job, from: Member, { site, round, startMs }: Refe
   const { self, neighbours } = home.context
   const to = site === self.id ? self : neighbours.get(site)
   const tasks = group.map(({ task }) => task).filter(isPlaceable)
-  if (site === from.id || (to && !permits(job.sites(self), to.name))) return false
+  if (site === from.id || (to && !neighbours.isPermitted(to, job.sites(self)))) return false
   if (!to || !home.link(to).confirmed) {
     if (job.search.leads.length < PEER_LIMITS.leads) job.search.leads.push(site)
     return false

@@ -2,6 +2,7 @@
  * CASA's submission phase at the home: ask a few sites, itself among them, and give the tasks to the best offers.
  * While tasks are left it asks wider samples; when no site is left it rests, and has the overlay look for more.
  */
+import { whyLacking } from '../../protocols/capabilities.ts'
 import type { SiteId } from '../../protocols/ids.ts'
 import { scarceKeys, siteKey } from '../casa/matching.ts'
 import { permits } from '../neighbours.ts'
@@ -118,9 +119,11 @@ function explainStandstill(home: Home, job: Job): void {
   const { declines } = job.search
   const { self, neighbours } = home.context
   const filter = job.sites(self)
-  const present = [self, ...neighbours.permittedBy(filter)].map((site) => site.name)
+  const named = neighbours.permittedBy({ ...filter, needs: [] })
+  const present = [self, ...named].map((site) => site.name)
   const reasons = [
     ...[...declines].map(([site, detail]) => `${site} ${detail}`),
+    ...named.flatMap(({ id, name }) => neighbours.lacks(id, filter).map((need) => `${name} ${whyLacking(need)}`)),
     ...[...job.shares.values()].filter((share) => share.setAside).map(({ host }) => `${host.name} is set aside`),
     ...[...job.cappedSites].map((site) => `the job's cap at ${site} has too little left`),
     ...(filter.only ?? [])

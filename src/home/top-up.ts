@@ -12,11 +12,12 @@ import { mayQueueAhead } from './workflow/lines.ts'
 const ROUND_TRIP_MS = 250
 
 export function topUp(home: Home, job: Job): void {
-  const { bags } = home.context.settings
+  const { neighbours, self, settings } = home.context
+  const { bags } = settings
   const { pacing } = bags
   const queuesAhead = bags.queuesAhead && mayQueueAhead(job)
   for (const share of job.shares.values()) {
-    if (!share.hungry || pacing) continue
+    if (!share.hungry || pacing || !neighbours.isPermitted(share.host, job.sites(self))) continue
     const wanted = Math.min(shortfall(job, share), placeable(home, job), allowance(home, job, share))
     // A host that only its objective holds back is fed as soon as that grows.
     share.hungry = queuesAhead && headroom(share) < wanted

@@ -6,7 +6,6 @@ import type { Member, SiteId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Vacancy } from '../../protocols/peer.ts'
 import type { Answers } from '../casa/rounds.ts'
-import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { orderFor, release } from './attempts.ts'
 import { type Outlook, outlookOf } from './outlook.ts'
@@ -38,7 +37,7 @@ export function informAfresh(host: Host, newcomer: SiteId): void {
 
 export function onVacancy(host: Host, from: Member, { topics }: Vacancy): void {
   const lines = [...host.queue.lines.values()].filter(
-    ({ topic, like }) => topics.includes(topic) && permits(like.record.sites, from.name),
+    ({ topic, like }) => topics.includes(topic) && host.context.neighbours.isPermitted(from, like.record.sites),
   )
   for (const line of byLongestWait(lines)) inform(host, line, [from.id])
 }

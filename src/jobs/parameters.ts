@@ -58,13 +58,13 @@ export class TaskList {
  * do braces in the values.
  */
 export function fillIn(text: string, index: number | undefined, parameters: Parameters = {}): string {
-  const valueOf = (name: string): string | undefined => {
+  const lookUp = (name: string): string | undefined => {
     if (name === 'index') return index?.toString()
     return Object.hasOwn(parameters, name) ? parameters[name] : undefined
   }
   return text.replace(PLACEHOLDER, (typed, escaped: string | undefined, name: string) => {
-    if (escaped === undefined) return valueOf(name) ?? typed
-    return valueOf(escaped) === undefined ? typed : `{${escaped}}`
+    if (escaped === undefined) return lookUp(name) ?? typed
+    return lookUp(escaped) === undefined ? typed : `{${escaped}}`
   })
 }
 

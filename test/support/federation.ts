@@ -12,8 +12,8 @@ export const MINUTE = 60_000
 export const HOUR = 3_600_000
 
 /**
- * Each site is its CPUs, or a machine with optional `settings`. A task's command is `['sleep', MS]`, and succeeds,
- * unless `behave` says otherwise. Messages take 10 ms.
+ * Each site is its CPUs, or a machine with optional `settings` and `capabilities`. A task's command is
+ * `['sleep', MS]`, and succeeds, unless `behave` says otherwise. Messages take 10 ms.
  */
 export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) } = {}) {
   const runs = []
@@ -56,12 +56,13 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
   )
 
   function add(plan) {
-    const { settings, ...machine } = typeof plan === 'number' ? { cpus: plan } : plan
+    const { settings, capabilities, ...machine } = typeof plan === 'number' ? { cpus: plan } : plan
     const site = world.addSite({
       settings: { ...DEFAULT_SETTINGS, ...settings },
       machines: [machine],
       disk: new Disk(),
     })
+    if (capabilities) site.capabilities = capabilities
     reconnect(site)
     return site
   }

@@ -1,4 +1,5 @@
 /** One simulated node. It drives the core as a real one does: events, then one commit, then all else. */
+import { OWN_CAPABILITIES } from '../../protocols/capabilities.ts'
 import type { JobId, Member, Sha256, WorkerId } from '../../protocols/ids.ts'
 import { allInputs, type JobSpec, type Resources } from '../../protocols/job-spec.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
@@ -32,6 +33,7 @@ const INPUT_BYTES = 1_000
 export class SimulatedSite {
   readonly world: World
   readonly member: Member
+  capabilities = OWN_CAPABILITIES
   readonly settings: Settings
   /** In the world's list of sites. */
   readonly position: number

@@ -78,8 +78,8 @@ export class World {
   }
 
   connect(a: SimulatedSite, b: SimulatedSite): void {
-    a.dispatch({ type: 'peer-up', peer: b.member })
-    b.dispatch({ type: 'peer-up', peer: a.member })
+    a.dispatch({ type: 'peer-up', peer: b.member, capabilities: b.capabilities })
+    b.dispatch({ type: 'peer-up', peer: a.member, capabilities: a.capabilities })
   }
 
   connectAll(): void {

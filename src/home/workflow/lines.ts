@@ -3,9 +3,12 @@
  * path still ahead of it is served before the others. A stage of one task is placed by its line (dispatching.ts).
  * A bag finds its hosts as any other, while nothing ahead of it in the line has tasks to place.
  */
+
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { Timer } from '../../agenda.ts'
 import { expectedRunMs } from '../../estimates/run-time.ts'
+import { needsOf } from '../../jobs/needs.ts'
+import type { Stage } from '../../jobs/stages.ts'
 import type { Job } from '../job.ts'
 import type { Home } from '../state.ts'
 import type { Workflow } from './workflow.ts'
@@ -66,8 +69,10 @@ export class Line {
   }
 }
 
-export function lineOf(workflow: Workflow, { resources, requires, placement, workdir }: JobSpec): Line {
-  const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, requires, placement, workdir !== undefined])
+export function lineOf(workflow: Workflow, spec: JobSpec, stage: Stage): Line {
+  const { resources, requires, placement, workdir } = spec
+  const where = [requires, placement, workdir !== undefined, needsOf(spec, stage)]
+  const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, ...where])
   const line = workflow.lines.get(key) ?? new Line(workflow)
   workflow.lines.set(key, line)
   return line

@@ -144,9 +144,9 @@ test('inputs with parameters are expanded for each task', async () => {
   ])
 })
 
-test('a parameter in the wrong case is pointed out', async () => {
+test('a parameter in the wrong case is refused', async () => {
   const { stderr } = await peerbatch(scratch(), 'submit', '--dry-run', '--sweep', 'Rate=1', '--', 'echo', '{rate}')
-  expect(stderr).toContain('did you mean {Rate}?')
+  expect(stderr).toContain('write {Rate}')
 })
 
 test.each([

@@ -1,0 +1,25 @@
+/**
+ * What a site can do beyond the first release. Sites upgrade separately and ignore fields that they do not know, so
+ * a site says what it can do when it connects, and a task is offered and assigned only to one that has all it needs.
+ */
+import { z } from 'zod'
+import { boundedList } from './bounded.ts'
+
+/** Each with what a site that lacks it cannot do, as users are told. */
+export const CAPABILITIES = {
+  trees: 'carry links, empty folders, modes and dates',
+  'whole-logs': 'keep long logs whole',
+  'literal-braces': 'leave braces as typed',
+} as const
+
+export type Capability = keyof typeof CAPABILITIES
+
+export const OWN_CAPABILITIES: readonly string[] = Object.keys(CAPABILITIES)
+
+/** Follows a site's name. */
+export function whyLacking(capability: string): string {
+  return `must upgrade peerbatch to ${CAPABILITIES[capability as Capability] ?? capability}`
+}
+
+/** A later release has names that this one does not know. */
+export const Capabilities = boundedList(z.string().max(64), 256)
