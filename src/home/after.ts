@@ -2,7 +2,7 @@
 import type { JobId } from '../../protocols/ids.ts'
 import type { AwaitedJob } from '../../protocols/job-spec.ts'
 import { Job } from './job.ts'
-import { hasEnded, type JobProgress, jobState } from './records.ts'
+import { hasEnded, hasRun, type JobProgress, jobState } from './records.ts'
 import type { Home } from './state.ts'
 import type { Workflow } from './workflow/workflow.ts'
 
@@ -11,16 +11,26 @@ type Waiter = Job | Workflow
 /** The waiters whose turn will never come, each with the reason. */
 export type Unmet = Map<Waiter, string>
 
-/** A job that has ended without a start counts too, as it will never have one. */
-function hasStarted(progress: JobProgress): boolean {
-  const { running, succeeded, failed } = progress.counts
-  return running + succeeded + failed > 0 || hasEnded(jobState(progress))
+/** A job that never ran has ended, but it has not failed. */
+function holds({ when }: AwaitedJob, progress: JobProgress): boolean {
+  const state = jobState(progress)
+  switch (when) {
+    case 'succeeded':
+      return state === 'succeeded'
+    case 'failed':
+      return state === 'failed' || (state === 'cancelled' && hasRun(progress))
+    case 'ended':
+      return hasEnded(state)
+    case 'started':
+      // As in Slurm, a user who cancels a job lets those go that await its start.
+      return hasRun(progress) || (hasEnded(state) && !progress.unmet)
+  }
 }
 
-function holds({ when }: AwaitedJob, progress: JobProgress): boolean {
-  if (when === 'started') return hasStarted(progress)
-  const state = jobState(progress)
-  return hasEnded(state) && (when === 'ended' || (when === 'succeeded') === (state === 'succeeded'))
+function fateOf(progress: JobProgress | undefined): string {
+  if (!progress) return 'was deleted'
+  if (!progress.cancelled) return jobState(progress)
+  return hasRun(progress) ? 'was cancelled' : 'was cancelled and never ran'
 }
 
 export function enlist(home: Home, waiter: Waiter): void {
@@ -52,8 +62,9 @@ export function tellWaiters(home: Home, progress: JobProgress): Unmet {
     for (const waiter of waiters.get(id) ?? []) judge(home, waiter, id, progress, unmet)
     waiters.delete(id)
   }
-  if (hasStarted(progress)) tell(home.awaitingStart)
-  if (hasEnded(jobState(progress))) tell(home.awaitingEnd)
+  const isOver = hasEnded(jobState(progress))
+  if (isOver || hasRun(progress)) tell(home.awaitingStart)
+  if (isOver) tell(home.awaitingEnd)
   return unmet
 }
 
@@ -64,8 +75,7 @@ function judge(home: Home, waiter: Waiter, id: JobId, progress: JobProgress | un
   const open = left.find(({ job }) => job === id)
   const state = progress && jobState(progress)
   if (open && (!state || hasEnded(state))) {
-    const fate = state === undefined ? 'was deleted' : state === 'cancelled' ? 'was cancelled' : state
-    unmet.set(waiter, `it was to run once job ${id} had ${open.when}, and that job ${fate}`)
+    unmet.set(waiter, `it was to run once job ${id} had ${open.when}, and that job ${fateOf(progress)}`)
   } else if (left.length < awaiting.length) {
     waiter.progress.awaiting = left.length > 0 ? left : undefined
     home.note(waiter, { type: 'awaited', job: id, left: left.length })

@@ -3,6 +3,7 @@ import type { Snapshot } from '../effects.ts'
 import { RULES } from '../settings.ts'
 import { enlist } from './after.ts'
 import { Job } from './job.ts'
+import { hasRun } from './records.ts'
 import { endBootGrace, onRestored } from './restore.ts'
 import type { Flight, Home } from './state.ts'
 import { isPlaceable, track } from './tasks.ts'
@@ -27,7 +28,11 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
     }
     home.wake(job)
   }
-  for (const job of [...home.jobs.values(), ...home.workflows.values()]) enlist(home, job)
+  for (const job of [...home.jobs.values(), ...home.workflows.values()]) {
+    // The first release did not store it.
+    if (hasRun(job.progress)) job.progress.startedMs ??= job.record.submittedMs
+    enlist(home, job)
+  }
   flights.sort((a, b) => a.attempt.placement - b.attempt.placement)
   for (const { job, task, attempt, link } of flights) {
     track(job, task, attempt, link)

@@ -63,6 +63,8 @@ export interface JobProgress {
   /** The run time of all tasks that succeeded. */
   ranMs: number
   historyLength: number
+  /** When its first task started. A retry moves it on by the time for which the job had ended. */
+  startedMs?: number
   expectedEndMs?: number
   endedMs?: number
 }
@@ -199,6 +201,11 @@ export function hasEnded(state: State): boolean {
 /** Whether the core still has work to do on the task, and so must load it at boot. */
 export function isLive(task: TaskRecord): boolean {
   return !hasEnded(task.state) || task.open.length > 0
+}
+
+/** Whether any of the job's tasks has started, or has failed in the attempt. */
+export function hasRun({ startedMs, counts: { running, succeeded, failed } }: JobProgress): boolean {
+  return startedMs !== undefined || running + succeeded + failed > 0
 }
 
 export function jobState({ counts, cancelled, stages, obstacle }: JobProgress): State {

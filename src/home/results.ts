@@ -19,6 +19,8 @@ export function markStarted(home: Home, { job, task, attempt }: Flight): void {
   const { nowMs } = home.context
   attempt.phase = 'running'
   task.started++
+  job.progress.startedMs ??= nowMs
+  job.whole.progress.startedMs ??= nowMs
   if (attempt.standing === 'current') task.startedMs = nowMs
   const share = job.share(attempt.host, nowMs)
   if (!attempt.fedTo) {

@@ -270,6 +270,37 @@ describe('after', () => {
     for (const jobs of [early, late]) expect(jobs.map((job) => job.state())).toEqual([afterGood, afterBad])
   })
 
+  test.each([
+    ['failed', 'cancelled'],
+    ['succeeded', 'cancelled'],
+    ['started', 'cancelled'],
+    ['ended', 'succeeded'],
+  ])('a job that awaits "%s" of one whose turn never came has %s', (when, state) => {
+    for (const kind of [{}, { steps: { only: step(1) } }]) {
+      const { submit, runFor } = federation([2])
+      const first = submit(SECOND)
+      const skipped = submit(1, { ...kind, after: [{ job: first.id, when: 'failed' }] })
+      const early = submit(1, { ...kind, after: [{ job: skipped.id, when }] })
+      runFor(MINUTE)
+      const late = submit(1, { after: [{ job: skipped.id, when }] })
+      runFor(MINUTE)
+      expect([skipped, early, late].map((job) => job.state())).toEqual(['cancelled', state, state])
+      if (state === 'cancelled') expect(early.progress().unmet).toMatch(/that job was cancelled and never ran$/)
+    }
+  })
+
+  test.each([{}, { steps: { only: step(3_600) } }])('a cancelled job has failed only if it ran: %j', (kind) => {
+    const { submit, runFor } = federation([1])
+    const [running, queued] = [submit(HOUR, kind), submit(HOUR, kind)]
+    const rescues = [running, queued].map(({ id }) => submit(1, { after: [{ job: id, when: 'failed' }] }))
+    runFor(SECOND)
+    queued.cancel()
+    running.cancel()
+    runFor(MINUTE)
+    expect([running.runs().length, queued.runs().length]).toEqual([1, 0])
+    expect(rescues.map((job) => job.state())).toEqual(['succeeded', 'cancelled'])
+  })
+
   test('a chain is cancelled with its cause, and can be retried link by link', () => {
     const { submit, start, runFor, failing, started } = workflows([2])
     failing.add('a/0')
