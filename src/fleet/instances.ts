@@ -138,7 +138,7 @@ export function identify(fleet: Fleet, instance: Instance, id: string): void {
   if (record.terminating) fleet.context.effects.actions.push({ type: 'terminate', id })
 }
 
-/** Each listing that still shows it repeats the call. */
+/** Each listing that does not show it ending repeats the call. */
 export function terminate(fleet: Fleet, instance: Instance, reason: string): void {
   const { record } = instance
   if (record.terminating) return

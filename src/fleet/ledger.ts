@@ -1,6 +1,6 @@
 /**
- * Money. Spent plus committed never passes a cap: a lease is committed whole before it is given, an instance cannot
- * outlive its lease, and what it did not use is released only once the provider says that it has terminated.
+ * Money. Spent plus committed never passes a cap: a lease is committed whole before it is given, an instance ends
+ * with its lease, and what it did not use is released only once the provider says that it has terminated.
  */
 import { LEASE_MARGIN_SECONDS } from '../../protocols/cloud.ts'
 import type { JobId } from '../../protocols/ids.ts'
@@ -84,6 +84,18 @@ export function extendLease(
 
 function leaseUsd({ billing, request }: InstanceRecord, seconds: number): number {
   return costUsd(billing, request.usdPerHour, 1000 * (seconds + LEASE_MARGIN_SECONDS))
+}
+
+/** An instance that froze while its node was away has outlived its lease. The site's month pays for the excess. */
+export function chargeOverrun(fleet: Fleet, instance: Instance, ageMs: number): void {
+  const { billing, request, charges } = instance.record
+  const last = charges.at(-1)
+  const usd = costUsd(billing, request.usdPerHour, ageMs) - total(charges)
+  // An orphan has no charges, and is booked whole when it ends.
+  if (!last || usd <= ROUNDING_USD) return
+  if (last.job === undefined) last.usd += usd
+  else charges.push({ usd })
+  fleet.store(instance)
 }
 
 /** The job takes over what is left of the lease of an instance that the site kept ready, if its caps allow all of it. */

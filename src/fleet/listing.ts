@@ -4,6 +4,8 @@ import type { WorkerId } from '../../protocols/ids.ts'
 import { onRestored } from '../home/restore.ts'
 import { adaptToLoss } from './adaptor.ts'
 import { finish, identify, noteNeverJoined, terminate } from './instances.ts'
+import { leaseEndMs } from './lease-expiry.ts'
+import { chargeOverrun } from './ledger.ts'
 import type { InstanceRecord } from './records.ts'
 import { FLEET_RULES } from './rules.ts'
 import type { Fleet, Instance } from './state.ts'
@@ -33,6 +35,7 @@ export function onListed(fleet: Fleet, seen: SeenInstance[] | undefined): void {
   fleet.listing = undefined
   fleet.needsTending = true
   if (!seen) {
+    for (const instance of fleet.instances.values()) terminateAgain(fleet, instance)
     // A provider that cannot be reached is not asked again at once.
     fleet.listing = fleet.context.after(FLEET_RULES.longestListingMs, () => {
       fleet.listing = undefined
@@ -66,11 +69,14 @@ function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenIns
   instance.missing = instance.answeredMs = undefined
   if (!record.id) identify(fleet, instance, id)
   record.launchedMs = fleet.context.nowMs - ageMs
+  // The provider's clock needs no second opinion.
+  instance.expiredMs = leaseEndMs(instance) <= fleet.context.nowMs ? leaseEndMs(instance) : undefined
   if (state !== record.state) fleet.store(instance)
   record.state = state
   if (state === 'pending' || state === 'running') {
-    if (record.terminating) fleet.context.effects.actions.push({ type: 'terminate', id })
-    return
+    // It will be billed at least until the next listings have shown it gone.
+    chargeOverrun(fleet, instance, ageMs + 2 * FLEET_RULES.longestListingMs)
+    return terminateAgain(fleet, instance)
   }
   if (!record.joined && !record.terminating) noteNeverJoined(fleet, instance)
   if (!record.terminating)
@@ -80,12 +86,18 @@ function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenIns
     fleet.endedMs.set(record.request.key, fleet.context.nowMs)
     finish(fleet, instance, record.usedMs ?? ageMs)
   } else if (!record.terminating) terminate(fleet, instance, 'its instance was shut down')
-  else if (state !== 'shutting-down') fleet.context.effects.actions.push({ type: 'terminate', id })
+  else terminateAgain(fleet, instance)
+}
+
+/** The call has no answer, so it is repeated until a listing shows that it worked. */
+function terminateAgain({ context }: Fleet, { record: { terminating, state, id } }: Instance): void {
+  if (terminating && id && state !== 'shutting-down') context.effects.actions.push({ type: 'terminate', id })
 }
 
 function notSeen(fleet: Fleet, instance: Instance): void {
   const { nowMs } = fleet.context
   if (instance.record.phase === 'launching') return
+  terminateAgain(fleet, instance)
   const { atMs, forMs } = instance.missing ?? { atMs: nowMs, forMs: 0 }
   // A long gap between listings may be a jump of the clock, in which the provider had no time to catch up.
   instance.missing = { atMs: nowMs, forMs: forMs + Math.min(nowMs - atMs, 2 * listingPeriodMs(fleet)) }

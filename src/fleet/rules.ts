@@ -8,6 +8,8 @@ export const FLEET_RULES = {
   leaseAheadMs: 10 * MINUTE,
   /** However little money is left, a running task's lease is kept this far ahead for as long as it lasts. */
   leastAheadMs: MINUTE,
+  /** An instance is terminated this long after its lease. The rest of the lease's margin is for calls that fail. */
+  leaseGraceMs: 30 * SECOND,
   /** An instance with neither a task nor a node waits at least this long for the node. */
   leastLonelyMs: 30 * SECOND,
   /** Under long billing periods, an idle instance is terminated this long before its next begins. */

@@ -24,6 +24,8 @@ export interface Instance {
   /** When a listing last left it out, and for how long they have. */
   missing?: { atMs: number; forMs: number }
   idleSinceMs?: number
+  /** Since when its lease is known to be over. */
+  expiredMs?: number
   /** It has had notice of an interruption. */
   leaving?: boolean
 }
@@ -114,6 +116,8 @@ export class Fleet {
   objection: { message: string; untilMs: number } | undefined
   /** Set from when a listing is planned until it is answered. */
   listing: Timer | undefined
+  /** Set for when the next lease is due to end. */
+  leaseCheck: Timer | undefined
   /** Something changed that may call for a renewal or a termination. */
   needsTending = false
 

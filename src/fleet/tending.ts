@@ -1,10 +1,12 @@
-/** Renews the leases of instances that are at work, and ends those that are idle or never came. */
+/** Renews the leases of instances that are at work, and ends those that are idle, never came or have no lease left. */
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Job } from '../home/job.ts'
+import { holderOf } from '../host/records.ts'
 import type { Attempt } from '../host/state.ts'
 import { append } from '../multimap.ts'
 import { feedInstances } from './feeding.ts'
 import { deliverLease, joinTimeoutMs, noteNeverJoined, terminate } from './instances.ts'
+import { endExpiredLeases } from './lease-expiry.ts'
 import { affordedSeconds, availableUsd, extendLease } from './ledger.ts'
 import { keepMinimum } from './minimum.ts'
 import { paidUntilMs, plainEndMs } from './paid-time.ts'
@@ -34,13 +36,15 @@ export function tend(fleet: Fleet): void {
     if (!isWanted(instance)) continue
     const attempts = work.get(key) ?? []
     const jobs = needers.get(key) ?? []
-    if (attempts.length > 0) noteWork(fleet, instance)
+    if (!attempts.every(isCancelled)) noteWork(fleet, instance)
     for (const attempt of attempts) markRented(fleet, attempt)
     // A lease that cannot be delivered would only tie up money.
     if (attempts.length > 0 && fleet.host.pools.has(key)) renew(fleet, instance, attempts)
     const fundsUsd = jobs.reduce((sum, job) => sum + (sharesUsd.get(job) ?? 0), 0)
     limitPool(fleet, instance, attempts, jobs.length > 0 ? fundsUsd : undefined)
-    if (attempts.length === 0) idle.push(instance)
+    // A worker that cannot be reached will never confirm a cancel.
+    const isAbandoned = !fleet.host.pools.has(key) && attempts.every(isCancelled)
+    if (attempts.length === 0 || isAbandoned) idle.push(instance)
   }
   const fed = feedInstances(fleet)
   for (const instance of idle) {
@@ -48,7 +52,12 @@ export function tend(fleet: Fleet): void {
     if (!fed.has(key)) endIfUseless(fleet, instance, needers.get(key) ?? [])
   }
   keepMinimum(fleet)
+  endExpiredLeases(fleet)
   fleet.needsTending = false
+}
+
+function isCancelled({ record }: Attempt): boolean {
+  return holderOf(record.state)?.cancelled === true
 }
 
 /** Each task's own job pays to keep the instance for it. */

@@ -66,6 +66,13 @@ const BREAKS = [
     to: 'false',
     caughtBy: CLOUD_PROMISE.noLeak,
   },
+  {
+    rule: 'a live node terminates an instance whose lease is over',
+    file: 'src/fleet/tending.js',
+    from: 'endExpiredLeases(fleet);',
+    to: '',
+    caughtBy: CLOUD_PROMISE.budget,
+  },
 ]
 
 test.each(BREAKS)('the checker notices when it is no longer true that $rule', ({ file, from, to, caughtBy }) => {

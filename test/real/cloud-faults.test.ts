@@ -161,3 +161,25 @@ test.concurrent('`cloud stop` ends every instance until `cloud resume`, and `dow
   await site.testnet.down()
   expect(pids.filter(identify)).toEqual([])
 })
+
+test.concurrent('a frozen instance is terminated within the budget, though its task waits for it', async (context) => {
+  const site = await lonelySite(context)
+  // This pays for the lease's margin and most of a minute.
+  const budgetUsd = 0.0041
+  await site.submit({ budgetUsd, whenUnreachable: 'wait', resources: { cpus: 2 } })
+  await site.started(1)
+  await site.cloud.freeze(`${(await site.instances())[0]?.id}`)
+  await site.allEnded()
+  context.expect(await site.instances()).toMatchObject([{ endedBy: 'api' }])
+  context.expect((await site.cloud.state()).billUsd).toBeLessThanOrEqual(budgetUsd)
+})
+
+test.concurrent('a cancel ends a frozen instance, whose lease has hours to run', async (context) => {
+  const site = await lonelySite(context)
+  const job = await site.submit({ whenUnreachable: 'wait', resources: { cpus: 2, time: '5h' } })
+  await site.started(1)
+  await site.cloud.freeze(`${(await site.instances())[0]?.id}`)
+  await site.client.call('job.cancel', job)
+  await site.settles(job, 'cancelled')
+  context.expect(site.pids().filter(identify)).toEqual([])
+})

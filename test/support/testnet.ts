@@ -40,6 +40,7 @@ export interface TestCloud extends CloudEntry {
   inject(fault: Fault): Promise<StandInState>
   clearFaults(): Promise<StandInState>
   interrupt(id: string, noticeMs: number): Promise<StandInState>
+  freeze(id: string): Promise<StandInState>
 }
 
 /** Sites are counted from 0, so `sites[0]` is site-1, the founder. */
@@ -88,6 +89,7 @@ function controlOf(entry: CloudEntry): TestCloud {
     inject: (fault) => ask('POST', '/faults', fault),
     clearFaults: () => ask('DELETE', '/faults'),
     interrupt: (id, noticeMs) => ask('POST', '/interruptions', { id, noticeMs }),
+    freeze: (id) => ask('POST', '/freezes', { id }),
   }
 }
 

@@ -83,6 +83,10 @@ export class Instance {
     }
   }
 
+  freeze(): void {
+    this.#machine.freeze()
+  }
+
   async terminate(by: Ending): Promise<void> {
     if (this.state === 'terminated') return
     this.state = 'shutting-down'

@@ -75,13 +75,19 @@ export class Machine {
     return existsSync(this.#shutdownFile)
   }
 
+  /** Stops its guard and its worker where they are. */
+  freeze(): void {
+    const leader = this.#leader()
+    if (leader && isAlive(leader)) process.kill(-leader.pid, 'SIGSTOP')
+  }
+
   /** Resolves once every process of the machine is gone. None gets the time to say goodbye to its node. */
   async powerOff(): Promise<void> {
-    if (!existsSync(this.#leaderFile)) return
-    const leader: ProcessIdentity = JSON.parse(readFileSync(this.#leaderFile, 'utf8'))
+    const leader = this.#leader()
+    if (!leader) return
     if (isAlive(leader)) {
       // Frozen, the group cannot start a process between the listing and the kill.
-      process.kill(-leader.pid, 'SIGSTOP')
+      this.freeze()
       const all = listProcesses()
       const members = all.filter((entry) => entry.leader === leader.pid)
       // The process that runs tasks has a session of its own, and may be too young to have claimed its folder.
@@ -90,6 +96,10 @@ export class Machine {
       await Promise.all([...members, ...children].map(endProcess))
     }
     await endLocalWorker(siteFolder(join(this.dir, 'var/lib/peerbatch/worker')))
+  }
+
+  #leader(): ProcessIdentity | undefined {
+    return existsSync(this.#leaderFile) ? JSON.parse(readFileSync(this.#leaderFile, 'utf8')) : undefined
   }
 
   #installCommands(): string {

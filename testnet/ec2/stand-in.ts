@@ -25,6 +25,7 @@ const DEFAULTS = { port: 0, bootMs: 2_000, runsUserData: true }
 const DEFAULT_LIMITS: Limits = { readLagMs: 1_000, pageSize: 5, vcpuQuota: 256, launchBurst: 5 }
 
 const Interruption = z.strictObject({ id: z.string(), noticeMs: z.number().nonnegative().default(120_000) })
+const Freeze = z.strictObject({ id: z.string() })
 
 export interface StandInOptions extends Partial<Limits & typeof DEFAULTS> {
   /** Gets a folder for each instance. By default a temporary one, which `stop` deletes. */
@@ -45,6 +46,8 @@ export interface Ec2StandIn {
   clearFaults(): void
   /** Gives a spot instance its notice, and takes it `noticeMs` later. */
   interrupt(id: string, noticeMs?: number): void
+  /** Hangs a running instance, which then cannot power itself off. */
+  freeze(id: string): void
   /** Terminates every instance, and stops serving. */
   stop(): Promise<void>
 }
@@ -76,6 +79,11 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
       const instance = instances.find((each) => each.id === id && each.isLive() && each.order.market === 'spot')
       if (!instance) throw new Error(`${id} is no live spot instance: name one that is`)
       instance.reclaimedMs = Date.now() + Interruption.parse({ id, noticeMs }).noticeMs
+    },
+    freeze(id) {
+      const instance = instances.find((each) => each.id === id && each.state === 'running')
+      if (!instance) throw new Error(`${id} is no running instance: name one that is`)
+      instance.freeze()
     },
     async stop() {
       clearInterval(clock)
@@ -142,6 +150,7 @@ const DESCRIPTIONS = new Map([
 function control(standIn: Ec2StandIn, route: string, body: string): Reply {
   if (route === 'POST /control/faults') standIn.inject(JSON.parse(body))
   else if (route === 'DELETE /control/faults') standIn.clearFaults()
+  else if (route === 'POST /control/freezes') standIn.freeze(Freeze.parse(JSON.parse(body)).id)
   else if (route === 'POST /control/interruptions') {
     const { id, noticeMs } = Interruption.parse(JSON.parse(body))
     standIn.interrupt(id, noticeMs)

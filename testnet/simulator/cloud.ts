@@ -1,6 +1,7 @@
 /**
  * A stand-in for the provider, with its own bill. It keeps the rules that promise 4 rests on: a client token launches
  * once, reads lag, and an instance powers itself off when its lease ends or it has been alone for too long.
+ * One that is frozen does neither.
  */
 import type { Catalog, InstanceState, LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
 import type { Timer } from '../../src/agenda.ts'
@@ -15,6 +16,8 @@ import type { SimulatedWorker } from './worker.ts'
 const FIRST_BOOT_MS = 30_000
 const POWER_OFF_MS = 20_000
 const TERMINATING_MS = 30_000
+/** Until a node gives up the link to a worker that has fallen silent. */
+const SILENCE_MS = 30_000
 const LISTED_AFTER_END_MS = 3_600_000
 
 export interface CloudWeather {
@@ -33,6 +36,7 @@ export interface SimulatedInstance {
   launchedMs: number
   listedFromMs: number
   endedMs?: number
+  isFrozen?: boolean
   worker?: SimulatedWorker
   lease: { seconds: number; timer?: Timer }
 }
@@ -44,8 +48,8 @@ function poweredOffMs({ launchedMs }: SimulatedInstance, leaseSeconds: number): 
   return launchedMs + FIRST_BOOT_MS + 1000 * leaseSeconds + POWER_OFF_MS
 }
 
-export function hasExpired(instance: SimulatedInstance): boolean {
-  return (instance.endedMs ?? 0) >= poweredOffMs(instance, instance.lease.seconds)
+export function hasExpired({ launchedMs, endedMs = 0, lease }: SimulatedInstance): boolean {
+  return endedMs >= launchedMs + 1000 * lease.seconds
 }
 
 export class SimulatedCloud {
@@ -71,9 +75,10 @@ export class SimulatedCloud {
     return costUsd(this.catalog.billing, request.usdPerHour, endedMs - launchedMs)
   }
 
-  /** What it will have cost if it hears no more from its node. */
+  /** What it will have cost if it hears no more from its node. For one that is frozen past its lease, what it has so far. */
   mostBillOf(instance: SimulatedInstance): number {
-    return this.billOf({ ...instance, endedMs: instance.endedMs ?? poweredOffMs(instance, instance.lease.seconds) })
+    const lastMs = Math.max(this.#site.world.nowMs, poweredOffMs(instance, instance.lease.seconds))
+    return this.billOf({ ...instance, endedMs: instance.endedMs ?? lastMs })
   }
 
   get billUsd(): number {
@@ -96,6 +101,14 @@ export class SimulatedCloud {
   interrupt(instance: SimulatedInstance, noticeMs: number): void {
     if (instance.worker?.isConnected) this.#site.dispatch({ type: 'worker-leaving', worker: instance.request.key })
     this.#site.world.after(noticeMs, () => this.end(instance))
+  }
+
+  /** As when its kernel hangs: it is billed until a call terminates it. */
+  freeze(instance: SimulatedInstance): void {
+    instance.isFrozen = true
+    instance.lease.timer?.cancel()
+    instance.worker?.freeze()
+    this.#site.world.after(SILENCE_MS, () => instance.worker?.disconnect())
   }
 
   end(instance: SimulatedInstance | undefined): void {
@@ -150,11 +163,12 @@ export class SimulatedCloud {
   #boot(instance: SimulatedInstance): void {
     const { key, type: name, idleSeconds } = instance.request
     const type = this.catalog.types.find((known) => known.name === name)
-    if (instance.endedMs !== undefined || !type) return
+    if (instance.endedMs !== undefined || instance.isFrozen || !type) return
     const worker = this.#site.addWorker({ ...machineOf(type, {}), remote: true }, key)
     worker.onLease = (seconds) => this.#lease(instance, seconds)
     instance.worker = worker
     const checkLonely = (wasLonely: boolean): void => {
+      if (instance.isFrozen) return
       const isLonely = !worker.isConnected && !worker.isBusy
       if (wasLonely && isLonely) this.end(instance)
       else if (instance.endedMs === undefined) this.#site.world.after(1000 * idleSeconds, () => checkLonely(isLonely))

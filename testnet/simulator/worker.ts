@@ -21,6 +21,7 @@ export class SimulatedWorker {
   /** Set on a rented machine. */
   onLease: ((seconds: number) => void) | undefined
   wasCutOff = false
+  #isFrozen = false
   /** Set on a batch system. */
   readonly batch: BatchQueue | undefined
   readonly #site: SimulatedSite
@@ -50,7 +51,7 @@ export class SimulatedWorker {
   }
 
   connect(): void {
-    if (this.#link) return
+    if (this.#link || this.#isFrozen) return
     this.#link = { toNodeMs: 0, toWorkerMs: 0 }
     this.#tell({ type: 'worker-up', worker: this.id, machine: this.machine, held: [...this.#held.keys()] })
     for (const [attempt, { run, outcome }] of this.#held) {
@@ -70,6 +71,14 @@ export class SimulatedWorker {
     this.wasCutOff = true
     this.#slots.withdrawAll()
     this.#site.dispatch({ type: 'worker-down', worker: this.id })
+  }
+
+  /** It falls silent for good, and its node is not told. */
+  freeze(): void {
+    this.#isFrozen = this.wasCutOff = true
+    this.#link = undefined
+    this.#slots.withdrawAll()
+    for (const { run } of this.#held.values()) run?.ending.cancel()
   }
 
   /** Its tasks die with it. Its successor finds them in the same folder. */

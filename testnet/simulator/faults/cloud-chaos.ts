@@ -87,8 +87,9 @@ export class CloudChaos implements CloudWeather {
     const living = cloud?.instances.filter(({ endedMs }) => endedMs === undefined) ?? []
     if (!cloud || living.length === 0) return
     const instance = pick(this.#random, living)
-    const fault = pick(this.#random, ['death', 'interruption', 'cut', 'cut'] as const)
+    const fault = pick(this.#random, ['death', 'interruption', 'freeze', 'freeze', 'cut', 'cut'] as const)
     if (fault === 'death') cloud.end(instance)
+    else if (fault === 'freeze') cloud.freeze(instance)
     else if (fault === 'interruption') cloud.interrupt(instance, pick(this.#random, [2_000, 120_000]))
     else this.#cutOff(site, instance)
   }

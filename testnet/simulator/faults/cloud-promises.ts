@@ -1,7 +1,9 @@
 /**
  * Checks promise 4 by the provider's own bill. A living instance counts for all of the lease that it has heard of,
- * so each check also covers the node dying for good at that moment.
+ * so each check also covers the node dying for good at that moment. A frozen one counts for all that it is billed,
+ * unless its node was kept from terminating it.
  */
+import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
 import { type AttemptId, type JobId, jobOf, type WorkerId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { Launch } from '../../../protocols/worker.ts'
@@ -22,6 +24,7 @@ export const CLOUD_PROMISE = {
   booked: 'what is booked is never less than the bill',
   permitted: 'instances are only for jobs that may use them',
   noLeak: 'every instance ends, and its money is settled',
+  leased: 'no instance outlives its lease while its node can end it',
   renewed: 'a lease that can be paid for is renewed in time',
   noLoop: 'instances are not launched in vain again and again',
 } as const
@@ -29,6 +32,9 @@ export const CLOUD_PROMISE = {
 const ROUNDING_USD = 1e-8
 /** By now every node and worker that an outage parted has met again. */
 const CALM_FROM_MS = 240_000
+/** By now every call that was late has arrived, and every listing has caught up. */
+const REACHABLE_FROM_MS = 330_000
+const MARGIN_MS = 1000 * LEASE_MARGIN_SECONDS
 /** In multiples of `maxInstances`, for one job. */
 const MOST_LAUNCHES_IN_VAIN = 5
 
@@ -83,7 +89,7 @@ export class CloudChecker extends Checker {
   override onEnd(site: SimulatedSite, launch: Launch, outcome: Outcome, worker?: SimulatedWorker): void {
     super.onEnd(site, launch, outcome)
     const instance = worker && instanceAt(site, worker.id)
-    if (!instance || !site.isUp || site.world.nowMs < CALM_FROM_MS || !hasExpired(instance)) return
+    if (!instance || instance.isFrozen || !site.isUp || site.world.nowMs < CALM_FROM_MS || !hasExpired(instance)) return
     const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
     insist(!this.canRent(job), CLOUD_PROMISE.renewed, `${worker.id} powered off under ${job.id}`)
   }
@@ -110,7 +116,9 @@ export class CloudChecker extends Checker {
   /** Whether the site's instances have ended, and the site, if it lives, knows so. */
   isSettled(site: SimulatedSite): boolean {
     if (!site.cloud) return true
-    const haveEnded = site.cloud.instances.every(({ endedMs }) => endedMs !== undefined)
+    const haveEnded = site.cloud.instances.every(
+      ({ endedMs, isFrozen }) => endedMs !== undefined || (isFrozen && !site.isUp),
+    )
     return haveEnded && (!site.isUp || site.disk?.snapshot().instances.length === 0)
   }
 
@@ -118,10 +126,16 @@ export class CloudChecker extends Checker {
     const { cloud, member, settings } = site
     if (!cloud) return
     this.#checkBill(site)
+    const billed = cloud.instances.map((instance) => this.#answeredFor(site, instance))
+    for (const instance of billed) {
+      const isInTime = (instance.endedMs ?? site.world.nowMs) <= this.#paidUntilMs(instance)
+      insist(isInTime, CLOUD_PROMISE.leased, `${instance.request.key} ran on`)
+    }
     insist(this.isSettled(site), CLOUD_PROMISE.noLeak, `${member.name} still has an instance`)
     const bookedUsd = site.disk?.snapshot().accounts.find(({ name }) => name === 'month always')?.spentUsd ?? 0
-    const isBooked = !site.isUp || bookedUsd + ROUNDING_USD >= cloud.billUsd
-    insist(isBooked, CLOUD_PROMISE.booked, `${member.name} booked $${bookedUsd} of $${cloud.billUsd}`)
+    const billUsd = sum(billed.map((instance) => cloud.billOf(instance)))
+    const isBooked = !site.isUp || bookedUsd + ROUNDING_USD >= billUsd
+    insist(isBooked, CLOUD_PROMISE.booked, `${member.name} booked $${bookedUsd} of $${billUsd}`)
     const inVain = cloud.instances.filter(
       ({ request, launchedMs }) => launchedMs > healedMs && !this.#tenants.has(request.key),
     )
@@ -136,9 +150,22 @@ export class CloudChecker extends Checker {
     return this.plannedAs(this.#records.get(key)?.job)
   }
 
+  #paidUntilMs({ request, launchedMs }: SimulatedInstance): number {
+    return launchedMs + 1000 * (this.#records.get(request.key)?.leaseSeconds ?? 0) + MARGIN_MS
+  }
+
+  /** A frozen instance without the time beyond its lease, if its node is gone or ended it as soon as the faults allowed. */
+  #answeredFor({ world, isUp }: SimulatedSite, instance: SimulatedInstance): SimulatedInstance {
+    const paidUntilMs = this.#paidUntilMs(instance)
+    const lastMs = instance.endedMs ?? world.nowMs
+    const isExcused = instance.isFrozen && lastMs > paidUntilMs && (!isUp || lastMs < REACHABLE_FROM_MS + MARGIN_MS)
+    return isExcused ? { ...instance, endedMs: paidUntilMs } : instance
+  }
+
   /** What the site paid to keep it ready, before a job claimed it. */
   #readyUsd({ request }: SimulatedInstance): number {
-    return sum(this.#records.get(request.key)?.charges.map(({ job, usd }) => (job ? 0 : usd)) ?? [])
+    const [first] = this.#records.get(request.key)?.charges ?? []
+    return first && !first.job ? first.usd : 0
   }
 
   #mayUse(job: PlannedJob, network: string): boolean {
@@ -164,7 +191,7 @@ export class CloudChecker extends Checker {
     const instance = instanceAt(site, key)
     if (record.phase !== 'ended' || !instance) return
     insist(instance.endedMs !== undefined, CLOUD_PROMISE.noLeak, `${key} was settled while it ran`)
-    const billUsd = site.cloud?.billOf(instance) ?? 0
+    const billUsd = site.cloud?.billOf(this.#answeredFor(site, instance)) ?? 0
     const isBooked = (record.costUsd ?? 0) + ROUNDING_USD >= billUsd
     insist(isBooked, CLOUD_PROMISE.booked, `${key} was booked at $${record.costUsd} and cost $${billUsd}`)
   }
@@ -189,18 +216,19 @@ export class CloudChecker extends Checker {
     if (!cloud || !settings.cloud) return
     const living = cloud.instances.filter(({ endedMs }) => endedMs === undefined).length
     insist(living <= settings.cloud.maxInstances, PROMISE.limits, `${member.name} has ${living} instances`)
+    const instances = cloud.instances.map((instance) => this.#answeredFor(site, instance))
     const within = (
       capUsd: number,
       whose: string,
       pays: (launcher: PlannedJob | undefined, key: WorkerId) => boolean,
     ): void => {
-      const paid = cloud.instances.filter(({ request }) => pays(this.#launcherOf(request.key), request.key))
+      const paid = instances.filter(({ request }) => pays(this.#launcherOf(request.key), request.key))
       const usd = sum(paid.map((instance) => Math.max(0, cloud.mostBillOf(instance) - this.#readyUsd(instance))))
       insist(usd <= capUsd + ROUNDING_USD, CLOUD_PROMISE.budget, `${whose} could owe $${usd} of $${capUsd}`)
     }
     const ceilingUsd = ({ id }: PlannedJob): number => this.#ceilingsUsd.get(id) ?? 0
     const jobs = [...this.planned.values()].filter(({ home }) => home === site)
-    const allUsd = sum(cloud.instances.map((instance) => cloud.mostBillOf(instance)))
+    const allUsd = sum(instances.map((instance) => cloud.mostBillOf(instance)))
     const isWithin = allUsd <= settings.cloud.monthlyBudgetUsd + ROUNDING_USD
     insist(isWithin, CLOUD_PROMISE.budget, `${member.name} could owe $${allUsd} of $${settings.cloud.monthlyBudgetUsd}`)
     for (const user of new Set(jobs.map(userOf))) {
