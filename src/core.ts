@@ -228,6 +228,11 @@ export class Core {
     return viewOf(this.#fleet)
   }
 
+  /** Whether a task waits here, or a neighbour is to be told when there is room. */
+  get awaitsRoom(): boolean {
+    return this.#host.queue.size > 0 || this.#host.interests.size > 0
+  }
+
   get lends(): boolean {
     return this.#context.settings.lending.sites !== 'none' && !this.#host.record.drained
   }

@@ -19,6 +19,8 @@ export interface Runner {
   reconnect(): void
   /** Undefined while down, and for an attempt that is not held. At a log's end the page is empty. */
   readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined>
+  /** Of a batch runner. Undefined if its last load is recent; otherwise it resolves after a new one. Never rejects. */
+  refreshLoad?(): Promise<void> | undefined
   /** What the site's owner has to see to. */
   warnings(): string[]
   /** Leaves running tasks alone. */

@@ -85,6 +85,7 @@ export class JoinedRunner {
         terms: { guests, isolation, secrets },
         onUp: (held, machine) => onUp(held, { ...machine, ownerOnly }),
         onLoad: (load) => site.driver.dispatch({ type: 'worker-load', worker, load }),
+        isRoomAwaited: () => site.driver.core.awaitsRoom,
       })
     }
   }

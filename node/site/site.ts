@@ -1,11 +1,14 @@
 /** The parts of a running site, and the wires between them. */
 import { EventEmitter } from 'node:events'
+import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
-import type { SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { Member, SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { PeerMessage } from '../../protocols/peer.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Effects, Write } from '../../src/effects.ts'
 import { describe } from '../../src/home/history.ts'
+import { RULES } from '../../src/settings.ts'
 import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { readStoredLog } from '../files/stored-log.ts'
@@ -70,7 +73,7 @@ export class Site {
       onDown: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
       onRevoked: (peer) => site.driver.dispatch({ type: 'peer-revoked', peer }),
       onMessages(from, messages): void {
-        for (const message of messages) site.driver.dispatch({ type: 'message', from, message })
+        for (const message of messages) site.#receive(from, message)
       },
     })
     const storage = await Storage.open(folder, sql, overlay.self.id, config, log)
@@ -181,6 +184,23 @@ export class Site {
     if (state.phase === 'ended') return readStoredLog(this.storage.blobs, state.outcome[log], offset)
     const runner = this.#runners.get(state.worker)?.runner
     return runner ? runner.readLog(id, log, offset) : this.workers.readLog(state.worker, id, log, offset)
+  }
+
+  /**
+   * A batch system where the site has no job is not polled, so its load must be fetched before an estimate is made.
+   * Undefined if there is nothing to wait for. The wait ends in time for an offer to reach its round.
+   */
+  refreshLoads(): Promise<unknown> | undefined {
+    const pending = [...this.#runners.values()].flatMap(({ runner }) => runner.refreshLoad?.() ?? [])
+    return pending.length > 0 ? Promise.race([Promise.all(pending), delay(RULES.roundMs / 2)]) : undefined
+  }
+
+  #receive(from: Member, message: PeerMessage): void {
+    const dispatch = (): void => this.driver.dispatch({ type: 'message', from, message })
+    const asksForOffer = message.type === 'request' || message.type === 'inform'
+    const refreshed = asksForOffer && this.driver.core.lends ? this.refreshLoads() : undefined
+    if (refreshed) void refreshed.then(dispatch)
+    else dispatch()
   }
 
   #commit(writes: Write[], nowMs: number): void {

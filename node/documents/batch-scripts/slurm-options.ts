@@ -8,17 +8,17 @@ import { splitWords } from './words.ts'
 const TRANSLATED = `
   array=a chdir=D cpus-per-gpu= cpus-per-task=c dependency=d error=e export= gpus=G gpus-per-node= gpus-per-socket=
   gpus-per-task= gres= input=i job-name=J mem= mem-per-cpu= mem-per-gpu= mincpus= no-requeue nodes=N ntasks=n
-  ntasks-per-gpu= ntasks-per-node= open-mode= output=o requeue time=t tmp=`
+  ntasks-per-gpu= ntasks-per-node= open-mode= output=o requeue? time=t tmp=`
 /** They ask for what submit does anyway. */
 const IMPLIED = 'ignore-pbs parsable quiet/Q verbose/v'
 const KEPT = `
-  account=A acctg-freq= batch= bb= bbf= cluster-constraint= comment= constraint=C contiguous core-spec=S
-  cores-per-socket= cpu-freq= delay-boot= distribution=m exclude=x exclusive? extra= extra-node-info=B get-user-env?
-  gpu-bind= gpu-freq= gres-flags= hint= kill-on-invalid-dep= licenses=L mail-type= mail-user= mcs-label= mem-bind=
-  network= nice? no-kill?k nodefile=F nodelist=w ntasks-per-core= ntasks-per-socket= oom-kill-step? overcommit/O
-  oversubscribe/s partition=p power= prefer= priority= profile= propagate? qos=q reboot reservation= resv-ports?
-  segment= signal= sockets-per-node= spread-job stepmgr switches= thread-spec= threads-per-core= time-min= tres-bind=
-  use-min-nodes wait-all-nodes= wckey=`
+  account=A acctg-freq= batch= bb= bbf= cluster-constraint= comment= consolidate-segments constraint=C contiguous
+  core-spec=S cores-per-socket= cpu-freq= delay-boot= distribution=m exclude=x exclusive? extra= extra-node-info=B
+  get-user-env? gpu-bind= gpu-freq= gres-flags= hint= kill-on-invalid-dep= licenses=L mail-type= mail-user= mcs-label=
+  mem-bind= network= nice? no-kill?k nodefile=F nodelist=w ntasks-per-core= ntasks-per-socket= oom-kill-step?
+  overcommit/O oversubscribe/s partition=p power= prefer= priority= profile= propagate? qos=q reboot reservation=
+  resources= resv-ports? segment= signal= sockets-per-node= spread-job spread-segments stepmgr switches= thread-spec=
+  threads-per-core= time-min= tres-bind= use-min-nodes wait-all-nodes= wckey=`
 const REFUSED: Record<string, string> = {
   'begin=b': 'a job cannot be put off until a time: submit it then, as with at(1)',
   'clusters=M': 'a site fronts one cluster: remove the line, and choose with `submit --site`',

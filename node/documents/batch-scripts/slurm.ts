@@ -46,6 +46,7 @@ export function readSlurm(directives: Directive[], request: ScriptRequest, envir
   request.stdout = read('output', stream, 'stdout')
   request.stderr = read('error', stream, 'stderr')
   request.append = read('open-mode', readOpenMode)
+  read('requeue', checkRequeueMode)
   const requeue = [...given.keys()].findLast((name) => name.endsWith('requeue'))
   if (requeue) request.whenUnreachable = requeue === 'requeue' ? 'rerun' : 'wait'
   request.inherits = 'by default'
@@ -171,6 +172,12 @@ function readMemory(read: Read, request: ScriptRequest): void {
     }
     read(name, parse, 'memoryMiB')
   }
+}
+
+/** peerbatch itself runs a task again, so Slurm's faster way of doing that has no part to play. */
+function checkRequeueMode(mode: string): void {
+  if (mode && mode !== 'expedite')
+    throw new NotationError(`"${mode}" is no mode: write --requeue or --requeue=expedite`)
 }
 
 function keepOptions(given: Map<string, GivenOption>, request: ScriptRequest, environment: NodeJS.ProcessEnv): void {

@@ -29,6 +29,7 @@ export class Plans {
     const { config, clock, storage, overlay } = this.#site
     const { spec } = withDefaults(written, config.defaults)
     assertPlaceable(this.#site, spec)
+    await this.#site.refreshLoads()
     const submittedMs = clock.nowMs()
     const job: JobRecord = {
       id: NO_JOB,

@@ -63,6 +63,7 @@ export class Submissions {
     const { storage, driver, clock, config } = this.#site
     assertPlaceable(this.#site, spec)
     await assertWorkdir(spec, config.name)
+    await this.#site.refreshLoads()
     // A slow file system leaves time to remove the user, and that cancels only the jobs that they have by then.
     if (user !== OWNER && !storage.users.named(user)) throw new ActionError(`the user ${user} was removed`)
     this.#backlog.admit(user)

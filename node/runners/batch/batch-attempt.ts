@@ -26,6 +26,8 @@ import { lastWords, ranMs, readTraces, type Traces, verdictOnEnding, verdictOnSt
 
 /** So many slow polls may a shared disk take to show the status of a job that has ended, and accounting its cause. */
 const GRACE_POLLS = 6
+/** A job is checked once it has been listed as suspect so many times in a row, and again after as many. */
+const SUSPECT_POLLS = 12
 /** A system counts a job's time from somewhat before its wrapper starts. */
 const LAUNCH_MS = 5_000
 
@@ -55,6 +57,7 @@ export class BatchAttempt {
   #claim: Promise<boolean> | undefined
   #ids: string[] = []
   #wasQueued = false
+  #suspectPolls = 0
   /** The polls that have missed its job, and when the last one was counted. */
   #missed: { polls: number; atMs: number } | undefined
   /** When a listing last showed its job to be running. */
@@ -152,10 +155,19 @@ export class BatchAttempt {
     const isAlive = ({ state }: ListedJob): boolean =>
       state === 'running' || (!hadStarted && (state === 'waiting' || state === 'deferred'))
     if (jobs.some(({ state }) => state === 'running')) this.#seenRunningAtMs = Date.now()
-    if (jobs.some(isAlive)) this.#missed = undefined
+    if (jobs.some(isAlive)) await this.#reviewLive(journal, jobs)
     else if (this.started) await this.#concludeRun(journal, jobs, traces)
-    else if (this.#wasQueued) await this.#concludeWait(journal, jobs)
+    else if (this.#wasQueued) await this.#concludeWait(journal, await this.#endingOf(journal, jobs))
     else await this.#submit(journal)
+  }
+
+  async #reviewLive(journal: Journal, jobs: ListedJob[]): Promise<void> {
+    this.#missed = undefined
+    this.#suspectPolls = jobs.some(({ suspect }) => suspect) ? this.#suspectPolls + 1 : 0
+    if (this.#suspectPolls < SUSPECT_POLLS) return
+    this.#suspectPolls = 0
+    const ending = await this.#submitter(journal).inTurn(async (queue) => queue.recheck?.(journal.job))
+    if (ending) await this.#concludeWait(journal, ending)
   }
 
   async #submit(journal: Journal): Promise<void> {
@@ -178,9 +190,8 @@ export class BatchAttempt {
   }
 
   /** The job will not run, and its task has not been seen to start. */
-  async #concludeWait(journal: Journal, jobs: ListedJob[]): Promise<void> {
+  async #concludeWait(journal: Journal, ending: Ending | undefined): Promise<void> {
     const { title } = this.#submitter(journal).queue
-    const ending = await this.#endingOf(journal, jobs)
     const unseen = `ended the job before its task started; compute hosts must be able to write to ${this.folder.shared}`
     const detail = ending?.cause === 'system' ? ending.detail : `${unseen}${await lastWords(this.folder.wrapperLog)}`
     if (await this.#takeClaim()) await this.#end({ result: 'fault', reason: `${title} ${detail}` })

@@ -33,6 +33,7 @@ export async function* checkBatchRunner(
   try {
     const inventory = await openQueue(config, commandsAfter(config.submitPrefix)).describe()
     yield { name, status: 'ok', message: summarize(inventory) }
+    if (inventory.leftOut) yield { name, status: 'warning', message: inventory.leftOut }
     for (const isGuest of site.guests.sites === 'none' ? [false] : [false, true]) {
       const outcome = await runTestJob(folder, site, config, { site: site.name, user: OWNER, isGuest })
       yield { name, ...judge(outcome, isGuest ? "a guest's test job" : 'a test job') }
@@ -75,6 +76,7 @@ async function runTestJob(
     labels: {},
     log: pino({ level: 'silent' }),
     ...{ adopt: ignore, onDown: ignore, onStarted: ignore, onLoad: ignore },
+    isRoomAwaited: () => false,
     onUp: () => runner.send([{ type: 'run', launch: testLaunch(origin) }]),
     onEnded: (_attempt, outcome) => ended.resolve(outcome),
   })

@@ -34,6 +34,8 @@ export interface BatchRunnerOptions extends Omit<RunnerOptions, 'onUp'> {
   onUp(held: AttemptId[], machine: Machine): void
   /** After each poll. */
   onLoad(load: Load): void
+  /** Whether anything waits for room here. If not, and the site has no job there, the queue is listed only on request. */
+  isRoomAwaited(): boolean
 }
 
 export class BatchRunner implements Runner {
@@ -50,6 +52,7 @@ export class BatchRunner implements Runner {
   #machine: Machine | undefined
   #inventory: Inventory | undefined
   #inventoryTrouble: string | undefined
+  #refreshing: Promise<void> | undefined
   #up = false
 
   constructor(options: BatchRunnerOptions) {
@@ -69,7 +72,8 @@ export class BatchRunner implements Runner {
     this.#inventory = readJson(this.#inventoryFile)
     await Promise.race([this.#takeInventory(), delay(FIRST_ANSWER_MS, undefined, { ref: false })])
     this.#announce()
-    void this.#watch.poll(this.#submitter().queue)
+    const isNeeded = (): boolean => this.#inventoryTrouble !== undefined || this.#options.isRoomAwaited()
+    void this.#watch.poll(this.#submitter().queue, isNeeded)
     for (const duty of [this.#reportLoad(), this.#keepInventory()]) {
       duty.catch((err) => this.#life.signal.aborted || this.#options.log.error({ err }, 'polling broke'))
     }
@@ -94,6 +98,21 @@ export class BatchRunner implements Runner {
 
   reconnect(): void {
     setImmediate(() => this.#greet())
+  }
+
+  /** Undefined if the last load is recent. Otherwise it resolves after a new one, or a failure to get it. */
+  refreshLoad(): Promise<void> | undefined {
+    if (this.#watch.ageMs < 2 * this.#watch.slowestMs) return undefined
+    this.#refreshing ??= this.#takeInventory()
+      .then(() => {
+        this.#announce()
+        return this.#watch.next()
+      })
+      .catch(() => {})
+      .then(() => {
+        this.#refreshing = undefined
+      })
+    return this.#refreshing
   }
 
   async readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
@@ -223,7 +242,7 @@ export class BatchRunner implements Runner {
 
   async #keepInventory(): Promise<never> {
     for (let polls = 1; ; polls++) {
-      const isAnswering = (await this.#watch.next()) !== undefined
+      const isAnswering = (await this.#watch.overhear()) !== undefined
       if (isAnswering && (this.#inventoryTrouble || polls % POLLS_PER_INVENTORY === 0)) await this.#takeInventory()
       this.#announce()
     }
@@ -232,7 +251,7 @@ export class BatchRunner implements Runner {
   async #reportLoad(): Promise<never> {
     let warned = ''
     for (;;) {
-      const listing = await this.#watch.next()
+      const listing = await this.#watch.overhear()
       const own = new Set([...this.#held.values(), ...this.#forgotten.keys()].map(({ jobName }) => jobName))
       const others = listing?.jobs.filter(({ name }) => !own.has(name))
       if (this.#up && this.#inventory) this.#options.onLoad(loadOf(this.#inventory, others))

@@ -9,9 +9,15 @@ const MAX_OUTPUT_BYTES = 256 * 1024 * 1024
 const KEPT =
   /^(PATH|HOME|USER|LOGNAME|TZ|LD_LIBRARY_PATH|KRB5CCNAME|SLURM_CONF(_SERVER)?|SGE_(ROOT|CELL|CLUSTER_NAME|QMASTER_PORT|EXECD_PORT)|CONDOR_CONFIG|_CONDOR_\w+)$/
 
-/** How the three systems say that they cannot be reached, or take no more jobs for now. */
-const PASSING =
-  /timed? ?out|temporarily|try again|unable to (contact|send|receive)|(failed|unable) to connect|connection (refused|reset)|zero bytes were|communication|commlib|failed receiving|can't find address|MaxSubmit|job submit limit|jobs are allowed per|MAX_JOBS_/i
+/** How the three systems say that they cannot be reached. */
+const UNREACHABLE =
+  /timed? ?out|temporarily|try again|unable to (contact|send|receive)|(failed|unable) to connect|connection (refused|reset)|zero bytes were|communication|commlib|failed receiving|can't find address|standby mode|rate limit exceeded/i
+
+/**
+ * How they say that they take no more jobs for now. Slurm's words "job submit limit" are no sign of that: they follow
+ * every broken rule of accounting, and only the line before them names the rule.
+ */
+const CLOSED_FOR_NOW = /(Max|Grp)Submit|MaxJobCount|inactive or drain|jobs are allowed per|MAX_JOBS_/i
 
 /** This machine is out of processes, descriptors or memory, as a shared login host often is for a moment. */
 const SHORTAGE = /^(EAGAIN|EMFILE|ENFILE|ENOMEM)$/
@@ -50,8 +56,8 @@ export function commandsAfter(prefix: string[], timeoutMs: number = TIMEOUT_MS):
         if (errorCode(error) === 'ENOENT') return reject(new MissingCommandError(program))
         if (error.syscall) return reject(error)
         if (error.signal) return reject(new CommandError(`${command[0]} gave no answer`, true))
-        const said = (stderr.trim() || stdout.trim() || error.message).replace(/\s+/g, ' ').slice(0, 500)
-        reject(new CommandError(said, PASSING.test(said)))
+        const said = (stderr.trim() || stdout.trim() || error.message).replace(/\s+/g, ' ')
+        reject(new CommandError(said.slice(0, 500), UNREACHABLE.test(said) || CLOSED_FOR_NOW.test(said)))
       })
       // A command that fails early does not read its input.
       child.stdin?.on('error', () => {}).end(input)

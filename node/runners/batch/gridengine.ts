@@ -50,12 +50,14 @@ export class GridEngine implements BatchQueue {
   readonly terminates = 'nobody'
   readonly #run: Run
   readonly #config: Config
-  #environment: string | undefined
+  /** The parallel environments that keep a job's slots on one host. */
+  #environments: string[] = []
+  /** Which of them serves a request, as found since the last inventory. */
+  readonly #serving = new Map<string, string[]>()
 
   constructor(run: Run, config: Config) {
     this.#run = run
     this.#config = config
-    this.#environment = config.parallelEnvironment
   }
 
   async describe(): Promise<Inventory> {
@@ -64,19 +66,13 @@ export class GridEngine implements BatchQueue {
     const hosts = all.flatMap((host) => readHost(host, partition, gpus))
     if (hosts.length === 0) throw new Error(`no host has ${partition ? `the queue ${partition}` : 'a batch queue'}`)
     const limit = partition && /^h_rt\s+([\d:]+)$/m.exec(await this.#run(['qconf', '-sq', partition]))?.[1]
-    const maxCpus = (await this.#parallelEnvironment()) ? undefined : 1
+    this.#serving.clear()
+    const maxCpus = (await this.#parallelEnvironments()).length > 0 ? undefined : 1
     return { partition, hosts, maxCpus, maxNodes: 1, maxTimeSeconds: readSeconds(limit) }
   }
 
   async submit(job: BatchJob): Promise<string> {
     const { name, script, log, cpus, memoryMiB, gpus, timeSeconds, partition, account, options } = job
-    const environment = cpus > 1 && !options.includes('-pe') && (await this.#parallelEnvironment())
-    if (environment === undefined) {
-      throw new CommandError(
-        `${cpus} CPUs need a parallel environment with the rule $pe_slots, and there is none`,
-        false,
-      )
-    }
     const { memoryResource, gpuResource } = this.#config
     // A script that asks for mem_free must not get h_vmem as well, which would bound its address space.
     const asks = (resource: RegExp): boolean =>
@@ -84,7 +80,6 @@ export class GridEngine implements BatchQueue {
         (word, at) => options[at - 1] === '-l' && options[at - 2] !== '-soft' && resource.test(word.replace(/=.*/, '')),
       )
     const wishes = [
-      environment && ['-pe', environment, String(cpus)],
       memoryMiB > 0 && !asks(GRID_ENGINE_MEMORY) && ['-l', `${memoryResource}=${Math.ceil(memoryMiB / cpus)}M`],
       gpus > 0 && !asks(GRID_ENGINE_GPUS) && ['-l', `${gpuResource}=${gpus}`],
       timeSeconds && ['-l', `h_rt=${Math.ceil(timeSeconds)}`],
@@ -112,7 +107,9 @@ export class GridEngine implements BatchQueue {
     ]
     // This refuses a job that no queue could ever run, but also any that asks for a measured value, such as mem_free.
     const verified = /^[hs]_/.test(memoryResource) && !options.includes('-l') ? ['-w', 'e'] : []
-    const answer = await this.#run(['qsub', ...verified, ...wishes, ...options, ...fixed, script])
+    const request = [...wishes, ...options]
+    const slots = cpus > 1 ? await this.#slotsFor(cpus, request) : []
+    const answer = await this.#run(['qsub', ...verified, ...slots, ...request, ...fixed, script])
     return /^\d+/m.exec(answer)?.[0] ?? ''
   }
 
@@ -141,16 +138,54 @@ export class GridEngine implements BatchQueue {
     return { cause: 'system', detail: `ended the job: ${text?.trim()} (failed ${code})` }
   }
 
-  /** Several CPUs on one host can be had only through a parallel environment that keeps its slots together. */
-  async #parallelEnvironment(): Promise<string | undefined> {
-    if (this.#environment) return this.#environment
+  /**
+   * The words that ask for several CPUs. An environment may not be open to this account, queue or size, and the job
+   * would then wait for ever. `qsub -w v` tells, but it also refuses a request for any measured value. So measured
+   * memory is left out of the trial, and if no environment passes then, so are all other resources.
+   */
+  async #slotsFor(cpus: number, request: string[]): Promise<string[]> {
+    const key = JSON.stringify([cpus, request])
+    const known = this.#serving.get(key)
+    if (known) return known
+    const choices = request.includes('-pe')
+      ? [[]]
+      : (await this.#parallelEnvironments()).map((name) => ['-pe', name, String(cpus)])
+    let refusal = 'there is none with the rule $pe_slots'
+    for (const trial of [without(isMeasuredMemory, request), without(() => true, request)]) {
+      for (const slots of choices) {
+        try {
+          await this.#run(['qsub', ...slots, ...trial, '-w', 'v', '-b', 'y', 'true'])
+          this.#serving.set(key, slots)
+          return slots
+        } catch (error) {
+          if (!(error instanceof CommandError) || error.isPassing) throw error
+          refusal = error.message
+        }
+      }
+    }
+    throw new CommandError(`${cpus} CPUs need a parallel environment that can serve them: ${refusal}`, false)
+  }
+
+  async #parallelEnvironments(): Promise<string[]> {
+    if (this.#config.parallelEnvironment) return [this.#config.parallelEnvironment]
+    if (this.#environments.length > 0) return this.#environments
     // qconf fails when there is none.
     const names = await this.#run(['qconf', '-spl']).catch((error) => (error.isPassing ? Promise.reject(error) : ''))
+    const found: string[] = []
     for (const name of names.match(/\S+/g) ?? []) {
-      if (/^allocation_rule\s+\$pe_slots/m.test(await this.#run(['qconf', '-sp', name]))) this.#environment ??= name
+      if (/^allocation_rule\s+\$pe_slots/m.test(await this.#run(['qconf', '-sp', name]))) found.push(name)
     }
-    return this.#environment
+    this.#environments = found
+    return found
   }
+}
+
+const isMeasuredMemory = (resource: string): boolean => GRID_ENGINE_MEMORY.test(resource) && !/^[hs]_/.test(resource)
+
+/** qsub's words, without the `-l` requests for these resources. */
+function without(isDropped: (resource: string) => boolean, words: string[]): string[] {
+  const startsOne = (at: number): boolean => words[at] === '-l' && isDropped(words[at + 1]?.replace(/=.*/, '') ?? '')
+  return words.filter((_, at) => !startsOne(at) && !startsOne(at - 1))
 }
 
 const lookUp = (values: Named[] | undefined, name: string): string =>

@@ -29,29 +29,44 @@ const JOB_FIELDS = [
 ]
 /** A partitionable slot keeps its whole size in TotalSlot…, and its parts are left out. */
 const SLOT_FIELDS = ['Machine', 'TotalSlotCpus', 'TotalSlotMemory', 'TotalSlotGPUs', 'State']
+/** A job matches only a slot that shares its file system, and runs as nobody on one that does not share its accounts. */
+const DOMAIN_FIELDS = ['FileSystemDomain', 'UidDomain']
+
+interface Domains {
+  files: string
+  accounts: string
+}
 
 export class HTCondor implements BatchQueue {
   readonly title = 'HTCondor'
   readonly terminates = 'script'
   readonly #run: Run
+  #domains: Domains | undefined
 
   constructor(run: Run) {
     this.#run = run
   }
 
   async describe(): Promise<Inventory> {
-    const slots = await this.#table(['condor_status', '-constraint', 'DynamicSlot =!= true'], SLOT_FIELDS)
-    const hosts = slots.map(([name = '', cpus, memory, gpus, state = '']): ComputeHost => {
+    const fields = [...DOMAIN_FIELDS, ...SLOT_FIELDS]
+    const slots = await this.#table(['condor_status', '-constraint', 'DynamicSlot =!= true'], fields)
+    if (slots.length === 0) throw new Error('the pool has no slots')
+    const own = await this.#readDomains()
+    const foreign = new Set(slots.filter((slot) => !shares(own, slot)))
+    const leftOut = explainForeign(own, [...foreign])
+    if (foreign.size === slots.length) throw new Error(`no slot can run this site's jobs: ${leftOut}`)
+    const usable = slots.filter((slot) => !foreign.has(slot))
+    const hosts = usable.map(([, , name = '', cpus, memory, gpus, state = '']): ComputeHost => {
       const isUp = !['Owner', 'Drained'].includes(state)
       return { name, cpus: count(cpus), memoryMiB: count(memory), gpus: count(gpus), isUp }
     })
-    if (hosts.length === 0) throw new Error('the pool has no slots')
-    return { hosts, maxNodes: 1 }
+    return { hosts, maxNodes: 1, leftOut }
   }
 
   async submit(job: BatchJob): Promise<string> {
     const { name, script, log, cpus, memoryMiB, gpus, timeSeconds, account, options } = job
     const seconds = timeSeconds && Math.ceil(timeSeconds)
+    const { accounts } = this.#domains ?? (await this.#readDomains())
     const lines = [
       'universe = vanilla',
       `batch_name = ${name}`,
@@ -63,6 +78,7 @@ export class HTCondor implements BatchQueue {
       `log = ${log}.events`,
       'transfer_executable = false',
       'should_transfer_files = no',
+      `requirements = TARGET.UidDomain == "${accounts}" || TARGET.UidDomain == "*"`,
       'notification = never',
       'job_max_vacate_time = 30',
       `request_cpus = ${cpus}`,
@@ -100,10 +116,31 @@ export class HTCondor implements BatchQueue {
     return { cause: 'system', detail: `${did}: ${text.trim().split('\n')[0]}` }
   }
 
+  async #readDomains(): Promise<Domains> {
+    const answer = await this.#run(['condor_config_val', 'FILESYSTEM_DOMAIN', 'UID_DOMAIN'])
+    const [files = '', accounts = ''] = answer.toLowerCase().split('\n')
+    this.#domains = { files, accounts }
+    return this.#domains
+  }
+
   async #table(command: string[], fields: string[]): Promise<string[][]> {
     const rows = (await this.#run([...command, '-af:t', ...fields])).split('\n').map((line) => line.split('\t'))
     return rows.filter((row) => row.length >= fields.length)
   }
+}
+
+/** HTCondor compares names without regard to case. A slot whose UidDomain is a star takes every account as its own. */
+function shares(own: Domains, [files = '', accounts = '']: string[]): boolean {
+  return files.toLowerCase() === own.files && [own.accounts, '*'].includes(accounts.toLowerCase())
+}
+
+function explainForeign(own: Domains, slots: string[][]): string | undefined {
+  const [files, accounts, host] = slots[0] ?? []
+  if (!host) return undefined
+  const theirs = `${host}${slots.length > 1 ? ` (one of ${slots.length} such slots)` : ''} has FILESYSTEM_DOMAIN ${files} and UID_DOMAIN ${accounts}`
+  const fix =
+    "give hosts that share this machine's folders and accounts the same two settings, or run `peerbatch worker` on them"
+  return `${theirs}, and this machine has ${own.files} and ${own.accounts}: ${fix}`
 }
 
 /** What a job does not have is printed as "undefined". */

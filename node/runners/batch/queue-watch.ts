@@ -1,4 +1,4 @@
-/** One listing per interval, shared by all who follow a job. */
+/** One listing per interval, shared by all who follow a job. While nobody needs one, the system is left alone. */
 import '../../polyfill.ts'
 import { setTimeout as delay } from 'node:timers/promises'
 import { append } from '../../../src/multimap.ts'
@@ -28,6 +28,10 @@ export class QueueWatch {
   readonly #quickestMs: number
   readonly #signal: AbortSignal
   #stirredAtMs = -Infinity
+  #listedAtMs = -Infinity
+  /** Whether somebody waits for the next listing. */
+  #isAsked = false
+  #wake = (): void => {}
   #next = Promise.withResolvers<Listing | undefined>()
 
   constructor(everySeconds: number | undefined, signal: AbortSignal) {
@@ -41,24 +45,46 @@ export class QueueWatch {
     this.#stirredAtMs = performance.now()
   }
 
+  /** How old the last listing is. */
+  get ageMs(): number {
+    return performance.now() - this.#listedAtMs
+  }
+
   /** The next listing that is asked for after this call, or undefined if it fails. Rejects once the watch is over. */
-  async next(): Promise<Listing | undefined> {
+  next(): Promise<Listing | undefined> {
+    this.#isAsked = true
+    this.#wake()
+    return this.overhear()
+  }
+
+  /** As `next`, but it is no reason to list the queue. */
+  async overhear(): Promise<Listing | undefined> {
     this.#signal.throwIfAborted()
     const listing = await abortable(this.#next.promise, this.#signal)
     this.#signal.throwIfAborted()
     return listing
   }
 
-  /** Runs until the watch is over. */
-  async poll(queue: Pick<BatchQueue, 'list'>): Promise<void> {
+  /** Runs until the watch is over. `isNeeded` tells whether to go on listing though nobody asks. */
+  async poll(queue: Pick<BatchQueue, 'list'>, isNeeded: () => boolean): Promise<void> {
     while (!this.#signal.aborted) {
       const askedAtMs = performance.now()
       const { resolve } = this.#next
       this.#next = Promise.withResolvers()
+      this.#isAsked = false
       resolve(await this.#list(queue))
+      this.#listedAtMs = performance.now()
       await this.#pause(performance.now() - askedAtMs)
       if (!this.trouble) this.periodMs = Math.max(0.9 * this.periodMs, performance.now() - askedAtMs)
+      while (!this.#isAsked && !this.trouble && !isNeeded() && !this.#signal.aborted) await this.#rest()
     }
+  }
+
+  #rest(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#wake = resolve
+      setTimeout(resolve, this.slowestMs).unref()
+    })
   }
 
   async #list(queue: Pick<BatchQueue, 'list'>): Promise<Listing | undefined> {

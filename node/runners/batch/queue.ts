@@ -15,6 +15,8 @@ export interface BatchQueue {
   cancel(ids: string[]): Promise<void>
   /** Why a job that is no longer listed ended, if the system still knows. */
   inquire(job: BatchJob): Promise<Ending | undefined>
+  /** For a job that is listed as `suspect`. Resolves to why it will never run, if that is so. */
+  recheck?(job: BatchJob): Promise<Ending | undefined>
 }
 
 /** The amounts are for each of `nodes` machines. Memory of 0 leaves it to the system. */
@@ -42,6 +44,8 @@ export interface ListedJob extends Amounts {
   name: string
   /** A `deferred` job waits for something else than room. A `stuck` one will never run unless it is repaired. */
   state: 'waiting' | 'deferred' | 'running' | 'stuck' | 'ended'
+  /** It waits with a reason that would be hopeless, but that the system also shows on good jobs. */
+  suspect?: boolean
   /** Of a job that is stuck or has ended. */
   ending?: Ending
   /** What is left of its time limit. */
@@ -69,6 +73,8 @@ export interface ComputeHost extends Amounts {
 export interface Inventory {
   partition?: string
   hosts: ComputeHost[]
+  /** Why other hosts of the cluster cannot be used. */
+  leftOut?: string
   /** The most that one job can have, where that is less than the hosts allow. */
   maxCpus?: number
   maxNodes?: number

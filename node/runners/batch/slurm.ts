@@ -1,6 +1,6 @@
 /** Slurm, through sbatch, squeue, sinfo and scancel. squeue shows why a job ended for some minutes, so sacct is not needed. */
 import { dirname } from 'node:path'
-import type { Run } from './commands.ts'
+import { CommandError, type Run } from './commands.ts'
 import type { BatchJob, BatchQueue, ComputeHost, Ending, Inventory, ListedJob } from './queue.ts'
 
 const HOST_FIELDS = ['NodeList', 'Partition', 'CPUs', 'Memory', 'StateLong', 'Time', 'Gres', 'Available']
@@ -38,7 +38,9 @@ const ENDINGS: Record<string, Ending> = {
  * PartitionConfig and PartitionNodeLimit are not among them, as an outage gives those too.
  */
 const HOPELESS =
-  /^(PartitionTimeLimit|BadConstraints|Invalid(Account|QOS)|DependencyNeverSatisfied|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|launch.failed.*)$/
+  /^(PartitionTimeLimit|BadConstraints|(Account|QOS)NotAllowed|QOSMin\w+|MaxMemPerLimit|DependencyNeverSatisfied|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|launch.failed.*)$/
+/** Slurm 23.11 and 24.05 show InvalidAccount on good jobs too, as any release may after an outage of its accounting. */
+const SUSPECT = /^Invalid(Account|QOS)$/
 const WAITS_FOR_ROOM = /^(None|Priority|Resources|Nodes.required.*)$/
 
 export class Slurm implements BatchQueue {
@@ -65,6 +67,22 @@ export class Slurm implements BatchQueue {
   }
 
   async submit(job: BatchJob): Promise<string> {
+    return /^\d+/m.exec(await this.#sbatch(job))?.[0] ?? ''
+  }
+
+  /** Slurm refuses a new job outright if its account or QOS is really invalid. */
+  async recheck(job: BatchJob): Promise<Ending | undefined> {
+    try {
+      await this.#sbatch(job, '--test-only')
+    } catch (error) {
+      if (!(error instanceof CommandError)) throw error
+      const [refusal] = /Invalid (account|qos).*/.exec(error.message) ?? []
+      if (refusal) return neverStarts(refusal)
+    }
+    return undefined
+  }
+
+  #sbatch(job: BatchJob, ...flags: string[]): Promise<string> {
     const { name, script, log, nodes, cpus, memoryMiB, gpus, gpuType, timeSeconds, partition, account, options } = job
     const given = (pattern: RegExp): boolean => options.some((option) => pattern.test(option))
     const wishes = [
@@ -80,8 +98,7 @@ export class Slurm implements BatchQueue {
       account && `--account=${account}`,
     ].filter((wish) => typeof wish === 'string')
     const fixed = ['--parsable', '--no-requeue', `--job-name=${name}`, `--chdir=${dirname(script)}`, `--output=${log}`]
-    const answer = await this.#run(['sbatch', ...wishes, ...options, ...fixed, script])
-    return /^\d+/m.exec(answer)?.[0] ?? ''
+    return this.#run(['sbatch', ...wishes, ...options, ...fixed, ...flags, script])
   }
 
   async list(name?: string): Promise<ListedJob[]> {
@@ -157,12 +174,15 @@ function gpusIn(request = ''): number {
   return match ? Number(match[1] ?? 1) : 0
 }
 
-function readState(state: string, reason: string): Pick<ListedJob, 'state' | 'ending'> {
+function readState(state: string, reason: string): Pick<ListedJob, 'state' | 'suspect' | 'ending'> {
   if (ENDINGS[state]) return { state: 'ended', ending: ENDINGS[state] }
   if (!/^(PENDING|REQUEUE|RESV_DEL_HOLD|SPECIAL_EXIT)/.test(state)) return { state: 'running' }
+  if (SUSPECT.test(reason)) return { state: 'waiting', suspect: true }
   if (!HOPELESS.test(reason)) return { state: WAITS_FOR_ROOM.test(reason) ? 'waiting' : 'deferred' }
-  return { state: 'stuck', ending: { cause: 'system', detail: `will never start the job: ${reason}` } }
+  return { state: 'stuck', ending: neverStarts(reason) }
 }
+
+const neverStarts = (reason: string): Ending => ({ cause: 'system', detail: `will never start the job: ${reason}` })
 
 /** [[DAYS-]HOURS:]MINUTES:SECONDS. Undefined for words such as UNLIMITED. */
 function readSeconds(text = ''): number | undefined {

@@ -65,6 +65,11 @@ describe('#SBATCH', () => {
     ['--array=1-5,3,2-8:2%0', { array: '1-6,8' }],
     ['--chdir=/scratch', { workdir: '/scratch' }],
     ['--no-requeue', { whenUnreachable: 'wait' }],
+    ['--requeue=expedite', { whenUnreachable: 'rerun' }],
+    [
+      '--resources=power:2 --spread-segments --consolidate-segments',
+      { batch: { options: ['--resources=power:2', '--spread-segments', '--consolidate-segments'] } },
+    ],
     [
       '--out=o/%x.%j -e e -i i --open-mode=append',
       { batchScript: { stdout: 'o/%x.%j', stderr: 'e', stdin: 'i', append: true } },
@@ -100,6 +105,7 @@ describe('#SBATCH', () => {
 
   test.each([
     ['--time=2h', /--time: "2h" is not a time to Slurm/],
+    ['--requeue=fast', /--requeue=expedite/],
     ['--time = 5', /"5" is no option/],
     ['--time=9999-0', /timeSeconds: must be at most/],
     ['--mem=1.5G', /whole number/],

@@ -85,8 +85,45 @@ test("HTCondor's hold for memory is the task's doing, and a person's hold is wai
 test('a command that hangs or meets a limit on jobs is tried again, and one that refuses is not', async () => {
   const failing = (text: string) => commandsAfter(['sh', '-c'])([`echo '${text}' >&2; exit 1`])
   await expect(commandsAfter([], 50)(['sleep', '1000'])).rejects.toMatchObject({ isPassing: true })
-  await expect(failing('sbatch: error: QOSMaxSubmitJobPerUserLimit')).rejects.toMatchObject({ isPassing: true })
-  await expect(failing('sbatch: error: Invalid account')).rejects.toMatchObject({ isPassing: false })
+  const policy = 'Batch job submission failed: Job violates accounting/QOS policy (job submit limit, size and/or time)'
+  const verdicts = {
+    [`QOSMaxSubmitJobPerUserLimit\n${policy}`]: true,
+    [`AssocGrpSubmitJobsLimit\n${policy}`]: true,
+    [`QOSMaxWallDurationPerJobLimit\n${policy}`]: false,
+    [`QOSMinGRES\n${policy}`]: false,
+    'Slurm backup controller in standby mode': true,
+    'Rate limit exceeded, please retry momentarily': true,
+    'Required partition not available (inactive or drain)': true,
+    [`${'A long greeting from the site. '.repeat(20)} MaxJobCount limit reached`]: true,
+    'Invalid account or account/partition combination specified': false,
+  }
+  for (const [text, isPassing] of Object.entries(verdicts)) {
+    await expect(failing(`sbatch: error: ${text}`), text).rejects.toMatchObject({ isPassing })
+  }
+})
+
+test.each([
+  ['QOSMinGRES', 'stuck'],
+  ['QOSMinCpuNotSatisfied', 'stuck'],
+  ['MaxMemPerLimit', 'stuck'],
+  ['AccountNotAllowed', 'stuck'],
+  ['QOSNotAllowed', 'stuck'],
+  ['InvalidAccount', 'waiting'],
+  ['QOSMaxJobsPerUserLimit', 'deferred'],
+])('a Slurm job that is pending for %s is %s', async (reason, state) => {
+  const { queue } = answering({ kind: 'slurm' }, { squeue: [`1|PENDING|${reason}|5:00|cpu=1|N/A|N/A|0||main|job|`] })
+  expect(await queue.list()).toMatchObject([{ state }])
+})
+
+test('HTCondor slots that share neither folders nor accounts with the node are left out, with the cause', async () => {
+  const slot = (files, accounts, host) => [files, accounts, host, 4, 8000, 0, 'Unclaimed'].join('\t')
+  const foreign = [slot('far', 'lab.org', 'far'), slot('lab.org', 'other.org', 'strange')]
+  const describe = (condor_status) =>
+    answering({ kind: 'htcondor' }, { condor_status, condor_config_val: ['lab.org', 'Lab.org'] }).queue.describe()
+  expect(await describe([slot('LAB.org', 'lab.org', 'near'), slot('lab.org', '*', 'open'), ...foreign])).toMatchObject({
+    hosts: [{ name: 'near' }, { name: 'open' }],
+    leftOut: expect.stringContaining('far (one of 2 such slots) has FILESYSTEM_DOMAIN far'),
+  })
 })
 
 test('a command that cannot be started is tried again if the machine is short of something, and else is refused', async () => {

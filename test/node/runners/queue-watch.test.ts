@@ -6,22 +6,26 @@ vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => sleep(ms) }))
 afterEach(() => vi.useRealTimers())
 
 /** The seconds at which the queue is listed in a minute, in which something happens after 21 s. */
-async function listings(everySeconds, answerMs = 0) {
+async function listings(everySeconds, answerMs = 0, isNeeded = true) {
   vi.useFakeTimers()
   const life = new AbortController()
   onTestFinished(() => life.abort())
   const watch = new QueueWatch(everySeconds, life.signal)
   const startMs = Date.now()
   const seconds = []
-  void watch.poll({
-    async list() {
-      seconds.push((Date.now() - startMs) / 1000)
-      if (answerMs > 0) await sleep(answerMs)
-      return []
+  void watch.poll(
+    {
+      async list() {
+        seconds.push((Date.now() - startMs) / 1000)
+        if (answerMs > 0) await sleep(answerMs)
+        return []
+      },
     },
-  })
+    () => isNeeded,
+  )
   await vi.advanceTimersByTimeAsync(21_000)
   watch.stir()
+  watch.next().catch(() => {})
   await vi.advanceTimersByTimeAsync(39_000)
   return seconds
 }
@@ -36,4 +40,8 @@ test('a slow controller is not hurried', async () => {
 
 test("a site's own interval stands", async () => {
   expect(await listings(15)).toEqual([0, 15, 30, 45, 60])
+})
+
+test('a queue that nobody needs is listed at the start, and then only when somebody asks', async () => {
+  expect(await listings(undefined, 0, false)).toEqual([0, 21])
 })

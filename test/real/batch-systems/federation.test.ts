@@ -64,6 +64,27 @@ test('a job queued in a busy Slurm is moved to a peer that falls idle, and runs 
   expect([linesOf(runs), await job.tasks()]).toMatchObject([[workstation.name], [{ attempts: 1 }]])
 })
 
+test('an idle site leaves its controller alone, and looks at the queue again before it makes an offer', async () => {
+  const [idle, busy] = ['idle', 'busy'].map((name) => federation.scratch(name))
+  const logging = (file) => `echo $1 >> '${file}'`
+  const listings = (file, command) => linesOf(file).filter((call) => call === command).length
+  await hpc.reconfigure({ runners: [{ ...slurm.runner, ...prefixThat(slurm, logging(idle)), pollEvery: '0.1s' }] })
+  await workstation.meet(hpc)
+  // Another site's polls, at the same pace, show that time passes.
+  await cell.reconfigure({
+    runners: [{ ...clusters[1].runner, ...prefixThat(clusters[1], logging(busy)), pollEvery: '0.1s' }],
+  })
+  const elsewhere = await cell.submit({ command: ['sleep', '1000'], placement: only(cell) })
+  await expect.poll(() => listings(busy, 'qstat')).toBeGreaterThan(10)
+  await cell.cli('cancel', elsewhere.id)
+  expect(listings(idle, 'squeue')).toBe(1)
+
+  const job = await workstation.submit({ command: ['true'], placement: only(hpc) })
+  await job.ends()
+  const calls = linesOf(idle)
+  expect(calls.slice(0, calls.indexOf('sbatch')).filter((call) => call === 'squeue').length).toBeGreaterThan(1)
+})
+
 test('a node that is killed after sbatch, before it has heard the id, neither loses nor repeats the job', async () => {
   const [runs, submits] = ['runs', 'submits'].map((name) => federation.scratch(name))
   const fatal = `if [ $1 = sbatch ]; then real "$@" >> '${submits}'; kill -KILL $PPID; exit; fi`

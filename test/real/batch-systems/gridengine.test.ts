@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { useCluster } from './cluster.ts'
 import { keepsTheBatchContract, needing, prefixThat } from './contract.ts'
@@ -28,4 +30,24 @@ test('memory is asked for by slot, a job that no queue takes is refused, and a t
     reason: expect.stringMatching(/^cannot start: Grid Engine refused the job/),
   })
   expect(overdue).toMatchObject({ result: 'failed', reason: 'time limit of 8s reached' })
+})
+
+test('a job gets a parallel environment that can serve it, and is refused if there is none', async () => {
+  const threads = await cluster.run('qconf', '-sp', 'threads')
+  const file = join(cluster.shared, 'environment')
+  for (const name of ['a-closed', 'b-small']) {
+    writeFileSync(file, threads.replace('threads', name).replace(/^slots.*/m, 'slots 2'))
+    await cluster.run('qconf', '-Ap', file)
+  }
+  await cluster.run('qconf', '-aattr', 'queue', 'pe_list', 'b-small', 'main')
+  // With a measured resource, Grid Engine accepts any job and lets it wait.
+  const site = await new TestBatchRunner(cluster, { runner: { memoryResource: 'mem_free' } }).start()
+  const [small, large, huge] = await Promise.all(
+    [2, 4, 99].map((cpus) => site.run({ script: 'echo $PE', ...needing({ cpus, memoryMiB: 99 }) })),
+  )
+  expect([site.text(small.stdout), site.text(large.stdout)]).toEqual(['b-small\n', 'threads\n'])
+  expect(huge).toMatchObject({
+    result: 'fault',
+    reason: expect.stringContaining('99 CPUs need a parallel environment'),
+  })
 })

@@ -21,3 +21,12 @@ test('an evicted task is not started again, and HTCondor itself ends a job at it
   await expect.poll(() => site.jobs('peerbatch')).toEqual([])
   expect(site.lines('runs')).toEqual(['once'])
 })
+
+test.each(['FILESYSTEM_DOMAIN', 'UID_DOMAIN'])('a pool whose hosts have another %s is not used', async (setting) => {
+  const submitPrefix = [...cluster.runner.submitPrefix, 'env', `_CONDOR_${setting}=elsewhere.example`]
+  const site = await new TestBatchRunner(cluster, { runner: { submitPrefix } }).start()
+  expect([site.machine, site.runner.warnings()]).toEqual([
+    undefined,
+    [expect.stringMatching(/no slot can run this site's jobs: .* and this machine has .*elsewhere.example/)],
+  ])
+})

@@ -1,11 +1,11 @@
-import { existsSync, readFileSync, watch } from 'node:fs'
+import { existsSync, readFileSync, watch, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { GATE, open } from '../../node/runners/contract.ts'
 import { scratchFolder } from '../../node/runners/test-runner.ts'
 import { peerbatch } from '../../support/testnet.ts'
 import { useCluster } from './cluster.ts'
-import { counted, keepsTheBatchContract, needing } from './contract.ts'
+import { counted, keepsTheBatchContract, needing, prefixThat } from './contract.ts'
 import { type Settings, TestBatchRunner } from './test-runner.ts'
 
 const cluster = useCluster('slurm')
@@ -67,6 +67,34 @@ test('while its partition is down, a cluster counts as full and its jobs wait', 
   await expect.poll(() => site.load?.running).toMatchObject([{ cpus: cluster.cpus }])
   await cluster.run('scontrol', 'update', 'PartitionName=main', 'State=UP')
   expect(await site.ended(attempt)).toMatchObject({ result: 'succeeded' })
+})
+
+test('a task waits in the node while its partition is draining', async () => {
+  const site = await start()
+  await cluster.run('scontrol', 'update', 'PartitionName=main', 'State=DRAIN')
+  const attempt = site.launch(counted('once'))
+  await expect.poll(() => site.outcomes.get(attempt) ?? site.runner.warnings()[0]).toBeDefined()
+  const warnings = site.runner.warnings()
+  await cluster.run('scontrol', 'update', 'PartitionName=main', 'State=UP')
+  expect(warnings).toEqual([expect.stringContaining('inactive or drain')])
+  expect(await site.ended(attempt)).toMatchObject({ result: 'succeeded' })
+})
+
+test('a job that shows InvalidAccount keeps its place until Slurm refuses that account', async () => {
+  const [removed, checks] = ['removed', 'checks'].map((name) => join(cluster.shared, name))
+  // This release shows that reason only with an accounting database.
+  const misleading = `case "$*" in
+    squeue*) real "$@" | sed 's/|PENDING|[^|]*/|PENDING|InvalidAccount/'; exit ;;
+    *--test-only*) [ ! -e '${removed}' ] || { echo 'allocation failure: Invalid account specified' >&2; exit 1; }
+      echo >> '${checks}' ;;
+  esac`
+  const site = await start({ runner: { ...prefixThat(cluster, misleading), pollEvery: '0.1s', options: ['--hold'] } })
+  const attempt = site.launch(counted('never'))
+  await expect.poll(() => site.outcomes.has(attempt) || site.lines('../checks').length > 1).toBe(true)
+  expect([site.outcomes.has(attempt), await site.jobs(attempt)]).toMatchObject([false, [{ state: 'deferred' }]])
+  writeFileSync(removed, '')
+  expect(await site.ended(attempt)).toMatchObject({ reason: expect.stringMatching(/never start.*Invalid account/) })
+  await expect.poll(() => site.jobs(attempt)).toEqual([])
 })
 
 test('running and waiting tasks ride out a restart of the controller', async () => {

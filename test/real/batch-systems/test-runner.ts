@@ -26,6 +26,8 @@ export class TestBatchRunner extends TestRunner {
   load?: Load
   /** How many polls have ended. */
   polls = 0
+  /** Keeps the listings coming while the runner has no job. */
+  isRoomAwaited = true
   readonly #config
   readonly #terms
 
@@ -61,6 +63,7 @@ export class TestBatchRunner extends TestRunner {
         this.events.push(`ended ${attempt}`)
         this.outcomes.set(attempt, outcome)
       },
+      isRoomAwaited: () => this.isRoomAwaited,
       onLoad: (load) => {
         this.load = load
         this.polls++
