@@ -16,6 +16,7 @@ import { withShares, withTerms } from '../isolation/terms.ts'
 import { BatchRunner } from '../runners/batch/batch-runner.ts'
 import { surveyCluster } from '../runners/batch/capacity.ts'
 import { refuseMissingRunners } from '../runners/batch/missing-runners.ts'
+import type { Journal } from '../runners/batch/preparation.ts'
 import { LocalRunner } from '../runners/local-runner.ts'
 import { describeMachine } from '../runners/machine.ts'
 import type { Runner, RunnerOptions } from '../runners/runner.ts'
@@ -84,6 +85,7 @@ export class JoinedRunner {
         labels,
         terms: { guests, isolation, secrets },
         onUp: (held, machine) => onUp(held, { ...machine, ownerOnly }),
+        onQueued: (id, journal) => this.#audit(id, journal),
         onLoad: (load) => site.driver.dispatch({ type: 'worker-load', worker, load }),
         isRoomAwaited: () => site.driver.core.awaitsRoom,
       })
@@ -105,6 +107,17 @@ export class JoinedRunner {
     // After a failed commit the runner reports the attempt again.
     await this.#site.driver.commit({ type: 'attempt-ended', attempt, outcome }).catch(() => {})
     this.#letGo(attempt)
+  }
+
+  /** So that an administrator can get from a job in the batch system's records to its user. */
+  #audit(batchJobId: string, { job, task }: Journal): void {
+    if (!task) return
+    const { storage, clock } = this.#site
+    const { origin, jobId, index } = task
+    const details = { runner: this.worker, batchJobId, batchJobName: job.name, jobId, task: index && Number(index) }
+    const site = origin.isGuest ? origin.site : undefined
+    const key = `${job.name} ${batchJobId}`
+    storage.record([{ atMs: clock.nowMs(), site, user: origin.user, action: 'batch.submit', details, key }])
   }
 
   #onDown(): void {

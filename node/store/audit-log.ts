@@ -18,6 +18,8 @@ export interface AuditRecord {
   user: string
   action: string
   details: object
+  /** Of the entries with one key, only the first is kept. */
+  key?: string
 }
 
 export class AuditLog {
@@ -29,8 +31,7 @@ export class AuditLog {
     this.#sql = sql
   }
 
-  /** Of the entries with one `key`, only the first is kept. */
-  add({ atMs, site, user, action, details }: AuditRecord, key?: string): void {
+  add({ atMs, site, user, action, details, key }: AuditRecord): void {
     this.#sql.run(
       'INSERT OR IGNORE INTO audit (at_ms, site, user, action, details, key) VALUES (?, ?, ?, ?, ?, ?)',
       ...[atMs, site ?? null, user, action, JSON.stringify(details), key ?? null],
@@ -51,7 +52,7 @@ export class AuditLog {
       batch,
       budgetUsd,
     })
-    this.add({ atMs: submittedMs, user, action: 'job.submit', details: { jobId: id, name, ...program } }, id)
+    this.add({ atMs: submittedMs, user, action: 'job.submit', details: { jobId: id, name, ...program }, key: id })
   }
 
   /** Tasks that differ only in their index share an entry, so that an array of millions makes one. */
@@ -60,7 +61,7 @@ export class AuditLog {
     const { parameters, inputs } = task
     const details = { jobId: job, ...program, ...abridged({ parameters, taskInputs: inputs?.map(nameAndHash) }) }
     const key = hashOf([site, user, job, sha256, parameters, inputs])
-    this.add({ atMs, site, user, action: 'guest.run', details }, key)
+    this.add({ atMs, site, user, action: 'guest.run', details, key })
   }
 
   /** `next` is where the following page starts, if there is one. */

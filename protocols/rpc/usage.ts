@@ -42,7 +42,7 @@ export const AuditEntry = z.object({
   at: Time,
   site: z.string().nullable().describe("A guest's home; null for this site's own users"),
   user: z.string(),
-  action: z.string().describe("A method's name, guest.run or site.start"),
+  action: z.string().describe("A method's name, guest.run, batch.submit or site.start"),
   details: z.record(z.string(), z.unknown()),
 })
 export type AuditEntry = z.infer<typeof AuditEntry>

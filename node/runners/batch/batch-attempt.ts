@@ -38,6 +38,8 @@ export interface Surroundings {
   signal: AbortSignal
   /** It has started, or has its outcome. */
   onChange(): void
+  /** The batch system has a job of this id for it. After a restart that is told again. */
+  onQueued(id: string, journal: Journal): void
 }
 
 export class BatchAttempt {
@@ -56,6 +58,7 @@ export class BatchAttempt {
   /** Whether the node made the claim, once it has tried. */
   #claim: Promise<boolean> | undefined
   #ids: string[] = []
+  readonly #toldIds = new Set<string>()
   #wasQueued = false
   #suspectPolls = 0
   /** The polls that have missed its job, and when the last one was counted. */
@@ -132,6 +135,7 @@ export class BatchAttempt {
     for (;;) {
       const hadStarted = this.started
       const jobs = await submitter.find(journal.job.name, await this.#around.watch.next())
+      for (const { id } of jobs ?? []) this.#tellOf(id, journal)
       const live = jobs?.filter(({ state }) => state !== 'ended')
       if (live) this.#ids = live.map(({ id }) => id)
       // The shared disk may be away for a while.
@@ -179,6 +183,7 @@ export class BatchAttempt {
       this.#around.watch.stir()
       this.#wasQueued = true
       this.#ids = id ? [id] : []
+      if (id) this.#tellOf(id, journal)
     } catch (error) {
       if (!(error instanceof CommandError)) throw error
       this.holdUp = error.isPassing ? error.message : undefined
@@ -275,6 +280,12 @@ export class BatchAttempt {
     }
     this.outcome = { ...outcome, reason: outcome.reason?.slice(0, LIMITS.reasonLength) }
     this.#around.onChange()
+  }
+
+  #tellOf(id: string, journal: Journal): void {
+    if (this.#toldIds.has(id) || this.#around.signal.aborted) return
+    this.#toldIds.add(id)
+    this.#around.onQueued(id, journal)
   }
 
   #submitter({ submitPrefix }: Journal): Submitter {

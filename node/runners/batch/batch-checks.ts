@@ -75,7 +75,7 @@ async function runTestJob(
     terms: { ...site, secrets: [folder.root] },
     labels: {},
     log: pino({ level: 'silent' }),
-    ...{ adopt: ignore, onDown: ignore, onStarted: ignore, onLoad: ignore },
+    ...{ adopt: ignore, onDown: ignore, onStarted: ignore, onQueued: ignore, onLoad: ignore },
     isRoomAwaited: () => false,
     onUp: () => runner.send([{ type: 'run', launch: testLaunch(origin) }]),
     onEnded: (_attempt, outcome) => ended.resolve(outcome),

@@ -32,6 +32,8 @@ export interface BatchRunnerOptions extends Omit<RunnerOptions, 'onUp'> {
   terms: SiteTerms
   labels: Record<string, string>
   onUp(held: AttemptId[], machine: Machine): void
+  /** The batch system has a job of this id. After a restart that is told again. */
+  onQueued(id: string, journal: Journal): void
   /** After each poll. */
   onLoad(load: Load): void
   /** Whether anything waits for room here. If not, and the site has no job there, the queue is listed only on request. */
@@ -180,6 +182,7 @@ export class BatchRunner implements Runner {
       log: this.#options.log,
       signal: this.#life.signal,
       onChange: tell,
+      onQueued: this.#options.onQueued,
     })
     return attempt
   }

@@ -87,6 +87,7 @@ export class GridEngine implements BatchQueue {
       partition && !options.includes('-q') && ['-q', partition],
       job.yields && ['-p', '-100'],
       account && ['-P', account],
+      job.comment && ['-ac', `comment=${job.comment}`],
     ].flatMap((wish) => wish || [])
     const fixed = [
       '-terse',

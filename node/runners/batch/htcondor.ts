@@ -86,6 +86,7 @@ export class HTCondor implements BatchQueue {
       gpus > 0 && `request_gpus = ${gpus}`,
       job.yields && 'priority = -100',
       account && `accounting_group = ${account}`,
+      job.comment && `description = ${job.comment}`,
       seconds && `+PeerbatchSeconds = ${seconds}`,
       seconds && 'periodic_remove = JobStatus == 2 && time() - EnteredCurrentStatus > PeerbatchSeconds',
       'queue',

@@ -17,6 +17,8 @@ import { programOf, startScript, wrapperScript } from './wrapper.ts'
 export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
   version: 1
   job: BatchJob
+  /** Whose task it is, for the audit log. */
+  task?: Pick<Launch, 'origin'> & { jobId?: string; index?: string }
   submitPrefix: string[]
   /** Whether the job's options are partly its user's. */
   hasOwnOptions: boolean
@@ -84,9 +86,11 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
         partition: terms.partition,
         account: terms.account,
         yields: terms.yields,
+        comment: terms.comment,
         options: [...terms.options, ...terms.ownOptions],
       },
     },
+    task: { origin: launch.origin, jobId: launch.env.PEERBATCH_JOB_ID, index: launch.env.PEERBATCH_TASK_INDEX },
     submitPrefix: terms.submitPrefix,
     hasOwnOptions: terms.ownOptions.length > 0,
     uid: isOwners(launch.origin) ? undefined : (stranger ?? uid),

@@ -32,6 +32,8 @@ export interface BatchJob extends Amounts {
   timeSeconds?: number
   partition?: string
   account?: string
+  /** Shown to the cluster's administrators. No character in it means anything to a batch system. */
+  comment?: string
   /** Whether the account's other jobs go first. */
   yields?: boolean
   /** More arguments for the submit command. They outrank all of the above but the name and the paths. */

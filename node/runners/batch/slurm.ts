@@ -96,6 +96,7 @@ export class Slurm implements BatchQueue {
       partition && `--partition=${partition}`,
       job.yields && '--nice=10000',
       account && `--account=${account}`,
+      job.comment && `--comment=${job.comment}`,
     ].filter((wish) => typeof wish === 'string')
     const fixed = ['--parsable', '--no-requeue', `--job-name=${name}`, `--chdir=${dirname(script)}`, `--output=${log}`]
     return this.#run(['sbatch', ...wishes, ...options, ...fixed, ...flags, script])

@@ -19,6 +19,7 @@ export interface Terms {
   options: string[]
   ownOptions: string[]
   yields?: boolean
+  comment?: string
   setup?: string
   /** Whether jobs have their folders in the site's, which no other account may enter. */
   isFolderPrivate: boolean
@@ -57,6 +58,7 @@ export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, is
       partition: guests.partition ?? partition,
       account: guests.account ?? account,
       yields: true,
+      comment: `peerbatch: guest ${escaped(origin.site)}/${escaped(origin.user)}`,
     })
   if (isolation.kind === 'none') return others
   if (ownOptions.length > 0 || launch.workdir) throw new Error('a workdir and batch options need a Unix account')
@@ -73,4 +75,9 @@ export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, is
     ...others,
     sandbox: { network, paths, hidden, gpuFiles, diesWithParent: true, uid: randomInt(uids.first, uids.last + 1) },
   }
+}
+
+/** A guest's home chooses the user's name, so all but plain characters are written as in a URL. */
+function escaped(name: string): string {
+  return name.replace(/[^\w.@+-]+/g, (odd) => Buffer.from(odd).toString('hex').toUpperCase().replace(/../g, '%$&'))
 }

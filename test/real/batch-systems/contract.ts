@@ -54,6 +54,18 @@ export function keepsTheBatchContract(cluster: Cluster) {
     await expect.poll(() => site.jobFolders()).toEqual([])
   })
 
+  test("a guest's job names its home and user, whatever characters are in that name", async () => {
+    const site = await start()
+    const attempt = site.launch({ script: GATE, origin: { site: 'lab', user: 'ada, $(x)="é', isGuest: true } })
+    await expect.poll(() => site.jobs(attempt)).toHaveLength(1)
+    const [{ id }] = await site.jobs(attempt)
+    const show = { slurm: ['scontrol', 'show', 'job'], gridengine: ['qstat', '-j'], htcondor: ['condor_q', '-long'] }
+    const shown = await cluster.run(...show[cluster.kind], id)
+    open(site)
+    expect(shown).toContain('peerbatch: guest lab/ada%2C%20%24%28x%29%3D%22%C3%A9')
+    expect(await site.ended(attempt)).toMatchObject({ result: 'succeeded' })
+  })
+
   test('a submit that times out runs its task once, whether it had queued the job, had not, or does so later', async () => {
     const state = join(cluster.shared, 'doubt')
     // The first submit is lost, the second lands only with the third, and none is answered.

@@ -40,6 +40,16 @@ test('one sweep runs on Slurm, Grid Engine, HTCondor and a workstation, with fil
     ['site-1 slurm', 'site-2 gridengine', 'site-3 htcondor', 'site-4'].map((where) => `staged ${where}\n`),
   )
   expect((await job.tasks()).map(({ attempts }) => attempts)).toEqual(values.map(() => 1))
+
+  const { entries } = await hpc.client.call('audit.list', { action: 'batch.submit', site: workstation.name })
+  const known = await slurm.run('squeue', '--noheader', '--states=all', '--format=%i %j')
+  expect(entries[0]).toMatchObject({
+    user: 'owner',
+    details: { runner: 'slurm', jobId: job.id, task: expect.any(Number) },
+  })
+  expect(entries.map(({ details }) => `${details.batchJobId} ${details.batchJobName}`).sort()).toEqual(
+    known.trim().split('\n').sort(),
+  )
 })
 
 test('a job queued in a busy Slurm is moved to a peer that falls idle, and runs once', async () => {
@@ -98,4 +108,7 @@ test('a node that is killed after sbatch, before it has heard the id, neither lo
   await job.ends()
   expect([linesOf(submits).length, linesOf(runs).length]).toEqual([1, 1])
   expect([await job.tasks(), await job.outputs()]).toMatchObject([[{ attempts: 1 }], [{ path: 'out' }]])
+  const { entries } = await hpc.client.call('audit.list', { action: 'batch.submit' })
+  const ids = entries.filter(({ details }) => details.jobId === job.id).map(({ details }) => details.batchJobId)
+  expect(ids).toEqual(linesOf(submits))
 })

@@ -63,6 +63,7 @@ export class TestBatchRunner extends TestRunner {
         this.events.push(`ended ${attempt}`)
         this.outcomes.set(attempt, outcome)
       },
+      onQueued: () => {},
       isRoomAwaited: () => this.isRoomAwaited,
       onLoad: (load) => {
         this.load = load
