@@ -23,6 +23,8 @@ export interface SiteFolder {
   cloud: string
   lock: string
   database: string
+  /** What a restore of the database must not undo. */
+  decisions: string
   /** Files by content hash. Only the node writes here. */
   blobs: string
   /** The local worker's attempts. */
@@ -55,6 +57,7 @@ export function siteFolder(dir: string): SiteFolder {
     cloud: join(root, 'cloud.json'),
     lock: join(root, 'node.lock'),
     database: join(root, 'site.db'),
+    decisions: join(root, 'decisions.json'),
     blobs: join(root, 'blobs'),
     work: join(root, 'work'),
     batch: join(root, 'batch'),

@@ -14,6 +14,7 @@ import { onLaunched } from './fleet/instances.ts'
 import { admit, expectsInstance } from './fleet/joining.ts'
 import { jobCostUsd } from './fleet/ledger.ts'
 import { listLater, onListed } from './fleet/listing.ts'
+import { SPENDING_HELD } from './fleet/market.ts'
 import { isPilot, meetWorker, onPilotEnded, onPilotStarted, Pilots, withPilots } from './fleet/pilots.ts'
 import { quote } from './fleet/quotes.ts'
 import { reserveInstances } from './fleet/reserving.ts'
@@ -114,7 +115,7 @@ export class Core {
       case 'cloud-stop':
         return stopCloud(fleet)
       case 'cloud-resume':
-        return resumeCloud(fleet)
+        return resumeCloud(fleet, event.spentUsd)
       case 'catalog':
         fleet.catalog = event.catalog
         return
@@ -240,7 +241,8 @@ export class Core {
   /** What the site's administrator should know, for as long as it holds. */
   warnings(): string[] {
     const drained = this.#host.record.drained ? ['the site is drained, and lends nothing until `peerbatch resume`'] : []
-    return [...drained, ...this.#pilots.paused.values()]
+    const held = this.#fleet.record.unconfirmed && this.#context.settings.cloud ? [SPENDING_HELD] : []
+    return [...drained, ...held, ...this.#pilots.paused.values()]
   }
 
   heldAttempt(home: SiteId, key: AttemptKey): AttemptRecord | undefined {

@@ -34,7 +34,9 @@ export type Event =
   | { type: 'quote'; ticket: number; job: JobRecord }
   | { type: 'drain'; now: boolean }
   | { type: 'resume' }
-  | { type: 'cloud-stop' | 'cloud-resume' }
+  | { type: 'cloud-stop' }
+  /** `spentUsd` is what the owner knows this month to have cost. */
+  | { type: 'cloud-resume'; spentUsd?: number }
   /** After each boot, and whenever prices or networks change. */
   | { type: 'catalog'; catalog: Catalog }
   | { type: 'launched'; key: WorkerId; result: LaunchResult }

@@ -14,9 +14,10 @@ import { startRpcServer } from '../rpc/server.ts'
 import { authenticator } from '../rpc/tokens.ts'
 import type { Endpoint, SiteFolder } from '../site-folder.ts'
 import { Ballast } from '../store/ballast.ts'
-import { closeDatabase, openDatabase } from '../store/open-database.ts'
+import { closeDatabase, explainDatabaseError, openDatabase } from '../store/open-database.ts'
 import { lockSite } from '../store/site-lock.ts'
 import { VERSION } from '../version.ts'
+import { catchUp, DECISIONS_LOST } from './catch-up.ts'
 import { keepHouse } from './housekeeping.ts'
 import { Site } from './site.ts'
 
@@ -31,9 +32,13 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     new Ballast(folder).makeRoomToStart()
     const sql = openDatabase(folder)
     undo.push(() => closeDatabase(sql))
+    const isWhole = await catchUp(folder, sql).catch((error: unknown) => {
+      throw explainDatabaseError(error, folder)
+    })
 
     const site = await Site.create({ folder, config, sql, log, onFatal: over.reject })
     undo.push(() => site.stop())
+    if (!isWhole) site.warn(DECISIONS_LOST)
     await Promise.race([site.start(), over.promise])
     if (stop.aborted) return
 

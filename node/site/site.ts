@@ -127,6 +127,7 @@ export class Site {
   async start(): Promise<void> {
     const { overlay, driver, storage, log } = this
     logIsolation(this)
+    for (const job of storage.users.unfinishedJobsOfRemoved()) driver.dispatch({ type: 'cancel', job })
     for (const { runner } of this.#runners.values()) await runner.start()
     driver.endTurn()
     if (!driver.isStalled) storage.records.clearRestored()
@@ -160,6 +161,12 @@ export class Site {
   /** Whether it schedules, and takes new jobs. */
   get isHealthy(): boolean {
     return !this.driver.isStalled && !this.storage.shortage()
+  }
+
+  /** It shows in the site's status until the node stops. */
+  warn(text: string): void {
+    this.#warnings.add(text)
+    this.log.warn(text)
   }
 
   warnings(): string[] {
@@ -240,10 +247,8 @@ export class Site {
       else if (action.type === 'quoted') this.quotes.emit(String(action.ticket), action.quote)
       else if (action.type === 'start-pilot') this.#runners.get(action.plan.runner)?.startPilot(action.id, action.plan)
       else if (action.type === 'pause-pilots') this.log.warn(action.why)
-      else if (action.type === 'warn') {
-        this.#warnings.add(action.text)
-        this.log.warn(action.text)
-      } else this.#cloud?.act(action)
+      else if (action.type === 'warn') this.warn(action.text)
+      else this.#cloud?.act(action)
     }
   }
 }

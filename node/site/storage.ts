@@ -14,6 +14,7 @@ import type { SiteFolder } from '../site-folder.ts'
 import { AuditLog, type AuditRecord } from '../store/audit-log.ts'
 import { Ballast } from '../store/ballast.ts'
 import { CoreStore } from '../store/core-store.ts'
+import { Decisions } from '../store/decisions.ts'
 import { StoredSources } from '../store/file-sources.ts'
 import { FileUses } from '../store/file-uses.ts'
 import { guestJobs } from '../store/guest-queries.ts'
@@ -45,6 +46,7 @@ export class Storage {
   readonly #sql: Sql
   readonly #uses: FileUses
   readonly #ballast: Ballast
+  readonly #decisions: Decisions
   readonly #log: Logger
   /** The files that each owner has pinned. */
   readonly #pins = new Map<unknown, Set<Sha256>>()
@@ -70,7 +72,9 @@ export class Storage {
     this.#sql = sql
     this.#uses = new FileUses(sql)
     this.#ballast = new Ballast(folder)
+    this.#decisions = new Decisions(folder, sql)
     this.#log = log
+    this.#saveDecisions()
   }
 
   /** Commits a turn, and then deletes the files that it let go of. */
@@ -86,7 +90,9 @@ export class Storage {
   /** Runs one transaction, and on a full disk runs it again with room from the ballast. */
   write<T>(transaction: () => T, { emergency = false } = {}): T {
     try {
-      return transaction()
+      const result = transaction()
+      this.#saveDecisions()
+      return result
     } catch (error) {
       if (!isSqliteError(error, 'FULL', 'IOERR')) throw explainDatabaseError(error, this.#folder)
       if (this.#ballast.release({ emergency })) return this.write(transaction, { emergency })
@@ -166,6 +172,15 @@ export class Storage {
 
   keepRoomInReserve(): void {
     this.#ballast.restore()
+  }
+
+  /** What they record is committed, so a failure must not undo it. The next write tries again. */
+  #saveDecisions(): void {
+    try {
+      this.#decisions.save()
+    } catch (error) {
+      this.#log.warn({ err: error }, `cannot write ${this.#folder.decisions}: a restore would now hold spending`)
+    }
   }
 
   /** The files go before their records, which a full disk may not let change until then. */

@@ -9,7 +9,7 @@ import { explainFullDisk } from '../files/storage-errors.ts'
 import { type SiteFolder, siteFolder } from '../site-folder.ts'
 import { markAsBackup } from './core-store.ts'
 import { FileUses } from './file-uses.ts'
-import { DamagedDatabaseError, explainDatabaseError } from './open-database.ts'
+import { checkedVersion, explainDatabaseError } from './open-database.ts'
 import { isSqliteError, Sql } from './sql.ts'
 
 export interface Backup {
@@ -42,8 +42,21 @@ export async function backUp(site: SiteFolder, to: string): Promise<Backup> {
   }
 }
 
-/** The database goes first. Files never change, so those that it names can follow at leisure. */
 async function fill(draft: SiteFolder, site: SiteFolder): Promise<Omit<Backup, 'dir'>> {
+  const counts = await copyData(site, draft)
+  for (const part of identityOf(site)) await copyDurably(site[part], draft[part])
+  await syncPath(draft.root)
+  return counts
+}
+
+/** The parts of a folder that a backup holds besides the data. */
+export function identityOf(site: SiteFolder): (keyof SiteFolder)[] {
+  const optional = (['workers', 'cloud', 'rpcCertificate', 'rpcKey'] as const).filter((part) => existsSync(site[part]))
+  return ['config', 'key', 'membership', 'token', ...optional]
+}
+
+/** The database goes first. Files never change, so those that it names can follow at leisure. */
+export async function copyData(site: SiteFolder, draft: SiteFolder): Promise<Omit<Backup, 'dir'>> {
   copyDatabase(site, draft)
   const copy = new Sql(draft.database)
   markAsBackup(copy)
@@ -51,10 +64,7 @@ async function fill(draft: SiteFolder, site: SiteFolder): Promise<Omit<Backup, '
   const [jobs = 0] = copy.column<number>('SELECT count(*) FROM jobs')
   copy.close()
 
-  const optional = (['workers', 'cloud', 'rpcCertificate', 'rpcKey'] as const).filter((part) => existsSync(site[part]))
-  for (const part of ['config', 'key', 'membership', 'token', ...optional] as const)
-    await copyDurably(site[part], draft[part])
-  await mkdir(draft.blobs)
+  await mkdir(draft.blobs, { recursive: true })
   let files = 0
   for (const sha256 of hashes) {
     try {
@@ -66,7 +76,7 @@ async function fill(draft: SiteFolder, site: SiteFolder): Promise<Omit<Backup, '
     }
   }
   const folders = (await readdir(draft.blobs)).map((name) => `${draft.blobs}/${name}`)
-  for (const path of [draft.database, ...folders, draft.blobs, draft.root]) await syncPath(path)
+  for (const path of [draft.database, ...folders, draft.blobs]) await syncPath(path)
   return { jobs, files }
 }
 
@@ -74,7 +84,7 @@ function copyDatabase(site: SiteFolder, draft: SiteFolder): void {
   const source = new Sql(site.database)
   try {
     source.exec('PRAGMA busy_timeout = 10000')
-    if (source.column('PRAGMA user_version')[0] === 0) throw new DamagedDatabaseError(site, 'is empty')
+    checkedVersion(source, site, true)
     source.run('VACUUM INTO ?', draft.database)
   } catch (error) {
     throw isSqliteError(error, 'CORRUPT', 'NOTADB') ? explainDatabaseError(error, site) : error
@@ -83,8 +93,15 @@ function copyDatabase(site: SiteFolder, draft: SiteFolder): void {
   }
 }
 
-async function copyDurably(from: string, to: string): Promise<void> {
+/** A file that is there already is replaced whole or not at all. */
+export async function copyDurably(from: string, to: string): Promise<void> {
+  const draft = `${to}.partial`
   await mkdir(dirname(to), { recursive: true })
-  await copyFile(from, to, constants.COPYFILE_FICLONE)
-  await syncPath(to)
+  try {
+    await copyFile(from, draft, constants.COPYFILE_FICLONE)
+    await syncPath(draft)
+    await rename(draft, to)
+  } finally {
+    await rm(draft, { force: true })
+  }
 }

@@ -5,7 +5,7 @@ import { blobsOf } from '../../protocols/outcome.ts'
 import type { Snapshot, Write } from '../../src/effects.ts'
 import type { FleetRecord } from '../../src/fleet/records.ts'
 import { isLive, type JobProgress, type JobRecord, jobState, type TaskRecord } from '../../src/home/records.ts'
-import type { AttemptRecord } from '../../src/host/records.ts'
+import type { AttemptRecord, HostRecord } from '../../src/host/records.ts'
 import { AuditLog } from './audit-log.ts'
 import { FileUses } from './file-uses.ts'
 import { JobQueries, OF_STAGES } from './job-queries.ts'
@@ -13,7 +13,6 @@ import type { Sql } from './sql.ts'
 import { Usage } from './usage.ts'
 
 const RESTORED = 'restored'
-const DRAINED = 'drained'
 
 export class CoreStore {
   readonly #sql: Sql
@@ -55,14 +54,14 @@ export class CoreStore {
       jobs,
       links: sql.records('SELECT record FROM links'),
       experience: sql.records('SELECT record FROM experience'),
-      host: { drained: this.#isMarked(DRAINED) },
+      host: sql.records<HostRecord>('SELECT record FROM host')[0],
       guests: sql.records('SELECT record FROM guests'),
       placements: sql.records('SELECT record FROM placements'),
       attempts: sql.records('SELECT record FROM attempts ORDER BY position'),
       instances: sql.records('SELECT record FROM instances WHERE ended_ms IS NULL'),
       accounts: sql.records('SELECT record FROM accounts'),
       fleet: sql.records<FleetRecord>('SELECT record FROM fleet')[0],
-      restored: this.#isMarked(RESTORED),
+      restored: isMarkedAsBackup(sql),
     }
   }
 
@@ -74,10 +73,6 @@ export class CoreStore {
   /** For once the core has dealt with having been restored. */
   clearRestored(): void {
     this.#sql.run('DELETE FROM marks WHERE name = ?', RESTORED)
-  }
-
-  #isMarked(name: string): boolean {
-    return this.#sql.rows('SELECT 1 FROM marks WHERE name = ?', name).length > 0
   }
 
   #apply(write: Write, nowMs: number): Sha256[] | undefined {
@@ -170,8 +165,7 @@ export class CoreStore {
         sql.run('INSERT OR REPLACE INTO fleet VALUES (1, ?)', json())
         break
       case 'host':
-        if (write.record.drained) sql.run('INSERT OR IGNORE INTO marks VALUES (?)', DRAINED)
-        else sql.run('DELETE FROM marks WHERE name = ?', DRAINED)
+        sql.run('INSERT OR REPLACE INTO host VALUES (1, ?)', json())
         break
       case 'usage':
         this.#usage.add(write.record, nowMs)
@@ -226,4 +220,8 @@ export class CoreStore {
 /** Marks a copy of the database, so that a node which starts from it knows at once that it is behind. */
 export function markAsBackup(copy: Sql): void {
   copy.run('INSERT OR IGNORE INTO marks VALUES (?)', RESTORED)
+}
+
+export function isMarkedAsBackup(sql: Sql): boolean {
+  return sql.rows('SELECT 1 FROM marks WHERE name = ?', RESTORED).length > 0
 }

@@ -79,4 +79,20 @@ export const MIGRATIONS: readonly string[] = [
   ALTER TABLE jobs ADD COLUMN site_caps TEXT;
   UPDATE jobs SET site_caps = json_extract(record, '$.spec.siteCaps');
   `,
+  `
+  CREATE TABLE host (only INTEGER PRIMARY KEY CHECK (only = 1), record TEXT NOT NULL) STRICT;
+  INSERT INTO host SELECT 1, '{"drained":true}' FROM marks WHERE name = 'drained';
+  DELETE FROM marks WHERE name = 'drained';
+
+  CREATE TABLE decisions (revision INTEGER NOT NULL, folder TEXT NOT NULL, fingerprint TEXT NOT NULL) STRICT;
+  INSERT INTO decisions VALUES (0, '', '');
+  ${['users', 'accounts', 'instances', 'fleet', 'host'].map(revisionTriggers).join('')}
+  `,
 ]
+
+function revisionTriggers(table: string): string {
+  const raise = "UPDATE decisions SET revision = max(revision + 1, CAST(1000 * unixepoch('subsec') AS INTEGER))"
+  return ['insert', 'update', 'delete']
+    .map((change) => `CREATE TRIGGER ${table}_${change} AFTER ${change} ON ${table} BEGIN ${raise}; END;`)
+    .join('')
+}

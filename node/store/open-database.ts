@@ -14,8 +14,7 @@ export class DamagedDatabaseError extends ActionError {
   constructor({ database, blobs, root }: SiteFolder, what: string) {
     super(
       `the database ${database} ${what}. Nothing was changed. To recover, either\n` +
-        `  - copy site.db and blobs/ from a folder made by \`peerbatch backup\` into ${root}, ` +
-        'and remove site.db-wal and site.db-shm; or\n' +
+        `  - run \`peerbatch restore --dir ${root} --from BACKUP\`, with a folder made by \`peerbatch backup\`; or\n` +
         `  - start with no jobs, still a member of the federation: move ${database}* and ${blobs} elsewhere`,
     )
   }
@@ -59,7 +58,7 @@ export function explainDatabaseError(error: unknown, folder: SiteFolder): unknow
   )
 }
 
-function checkedVersion(sql: Sql, folder: SiteFolder, hasRun: boolean): number {
+export function checkedVersion(sql: Sql, folder: SiteFolder, hasRun: boolean): number {
   const [version = 0] = sql.column<number>('PRAGMA user_version')
   const [application] = sql.column<number>('PRAGMA application_id')
   if (version === 0 ? hasRun : application !== APPLICATION_ID) {

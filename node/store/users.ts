@@ -3,6 +3,9 @@ import { createHash, randomBytes } from 'node:crypto'
 import type { JobId } from '../../protocols/ids.ts'
 import type { Sql } from './sql.ts'
 
+const REMOVED = ' (removed)'
+const UNFINISHED_JOBS = 'SELECT id FROM progress CROSS JOIN jobs ON jobs.id = progress.job WHERE ended_ms IS NULL'
+
 export interface UserRecord {
   name: string
   tokenSha256: string
@@ -18,6 +21,13 @@ export function newToken(): { token: string; tokenSha256: string } {
 
 function hashOf(token: string): string {
   return createHash('sha256').update(token).digest('hex')
+}
+
+/** Their jobs pass to a name that nobody can have, so that a later user of the same name inherits none. */
+export function deleteUser(sql: Sql, name: string): void {
+  sql.run('DELETE FROM users WHERE name = ?', name)
+  sql.run('DELETE FROM uploads WHERE user = ?', name)
+  sql.run('UPDATE jobs SET user = user || ?, idempotency_key = NULL WHERE user = ?', REMOVED, name)
 }
 
 /** Every request asks who its user is, so all of them are also in memory. */
@@ -54,10 +64,12 @@ export class Users {
   }
 
   unfinishedJobs(name: string): JobId[] {
-    return this.#sql.column(
-      'SELECT id FROM progress CROSS JOIN jobs ON jobs.id = progress.job WHERE ended_ms IS NULL AND user = ?',
-      name,
-    )
+    return this.#sql.column(`${UNFINISHED_JOBS} AND user = ?`, name)
+  }
+
+  /** A restore brings them back. */
+  unfinishedJobsOfRemoved(): JobId[] {
+    return this.#sql.column(`${UNFINISHED_JOBS} AND user LIKE ?`, `%${REMOVED}`)
   }
 
   save(user: UserRecord): void {
@@ -67,14 +79,8 @@ export class Users {
     this.onChange?.()
   }
 
-  /** Their jobs pass to a name that nobody can have, so that a later user of the same name inherits none. */
   remove(name: string): void {
-    const sql = this.#sql
-    sql.transaction(() => {
-      sql.run('DELETE FROM users WHERE name = ?', name)
-      sql.run('DELETE FROM uploads WHERE user = ?', name)
-      sql.run(`UPDATE jobs SET user = user || ' (removed)', idempotency_key = NULL WHERE user = ?`, name)
-    })
+    this.#sql.transaction(() => deleteUser(this.#sql, name))
     this.#forget(name)
     this.onChange?.()
   }

@@ -1,6 +1,6 @@
 /** The site's instances and money. */
 import { z } from 'zod'
-import { InstanceState } from '../cloud.ts'
+import { InstanceState, Usd } from '../cloud.ts'
 import { Count, type Methods, Time } from './method.ts'
 
 export const CLOUD_METHODS = {
@@ -34,9 +34,13 @@ export const CLOUD_METHODS = {
     result: z.object({ terminating: Count }),
   },
   'cloud.resume': {
-    summary: 'Allow launches again, after cloud.stop or after instances that never joined.',
+    summary: 'Allow launches again, after cloud.stop, a restore or instances that failed to start.',
     access: 'owner',
-    params: z.strictObject({}),
+    params: z.strictObject({
+      spentUsd: Usd.optional().describe(
+        "What this month has cost. The site's own sum is raised to it, and never lowered",
+      ),
+    }),
     result: z.object({}),
   },
 } as const satisfies Methods

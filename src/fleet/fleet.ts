@@ -6,13 +6,14 @@ import { HOUR_MS } from '../burst/billing.ts'
 import type { Snapshot } from '../effects.ts'
 import { timesFitting } from '../estimates/room.ts'
 import type { Attempt } from '../host/state.ts'
+import { loseWorker } from '../host/workers.ts'
 import { adaptToFinding, adaptToLoss } from './adaptor.ts'
-import { relaunchLater, terminate } from './instances.ts'
-import { instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
+import { KEY_PREFIX, relaunchLater, terminate } from './instances.ts'
+import { confirmSpending, instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
 import { block, pauseOf } from './market.ts'
 import type { InstanceRecord } from './records.ts'
 import { reviewSoon, watch } from './reviews.ts'
-import { classOf, type Fleet, markRented, monitorOf, watchedOf } from './state.ts'
+import { classOf, type Fleet, markRented, monitorOf, watchedOf, workByWorker } from './state.ts'
 
 export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   fleet.record = snapshot.fleet ?? fleet.record
@@ -21,6 +22,12 @@ export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
     const instance = { record, inDoubt: false, predatesBoot: true }
     fleet.instances.set(record.request.key, instance)
     if (record.phase === 'launching') relaunchLater(fleet, instance)
+  }
+  // After a restore, attempts are as old as the backup, and instances are up to date.
+  for (const [key, attempts] of workByWorker(fleet)) {
+    const wasRented = attempts.some(({ record: { state } }) => 'rented' in state && state.rented)
+    if (wasRented && key.startsWith(KEY_PREFIX) && !fleet.instances.has(key))
+      loseWorker(fleet.host, key, 'its instance ended')
   }
   for (const job of fleet.home.jobs.values()) if (job.unfinished > 0) watch(fleet, job)
 }
@@ -70,8 +77,9 @@ export function stopCloud(fleet: Fleet): void {
   for (const instance of fleet.instances.values()) terminate(fleet, instance, 'the cloud was stopped')
 }
 
-export function resumeCloud(fleet: Fleet): void {
-  fleet.change({ stopped: undefined, neverJoined: 0 })
+export function resumeCloud(fleet: Fleet, spentUsd = 0): void {
+  confirmSpending(fleet, spentUsd)
+  fleet.change({ stopped: undefined, unconfirmed: undefined, neverJoined: 0 })
   fleet.objection = undefined
   fleet.blocked.clear()
   reviewSoon(fleet)

@@ -31,7 +31,8 @@ function leftUsd(fleet: Fleet, capUsd: number | undefined, account: string, char
 export function availableUsd(fleet: Fleet, job: Job | undefined): { usd: number; cap: 'job' | 'user' | 'site' } {
   const { cloud } = fleet.context.settings
   const monthly = ofAll(fleet, (record) => inThisMonth(fleet, record, record.charges))
-  const site = { cap: 'site', usd: leftUsd(fleet, cloud?.monthlyBudgetUsd, monthAccount(fleet), monthly) } as const
+  const siteCapUsd = fleet.record.unconfirmed ? 0 : cloud?.monthlyBudgetUsd
+  const site = { cap: 'site', usd: leftUsd(fleet, siteCapUsd, monthAccount(fleet), monthly) } as const
   if (!job) return site
   const { id, user, spec } = job.whole.record
   const ofJob = ofAll(fleet, ({ charges }) => charges).filter((charge) => charge.job === id)
@@ -140,22 +141,28 @@ function usedCharges({ billing, request, charges }: InstanceRecord, ageMs: numbe
 
 /** Books what it used, and releases the rest. An age of 0 is one that never existed; Infinity, one whose end was not seen. */
 export function settle(fleet: Fleet, { record }: Instance, ageMs: number): void {
-  const book = (name: string, usd: number): void => {
-    if (usd === 0) return
-    const account = fleet.accounts.get(name) ?? { name, spentUsd: 0 }
-    account.spentUsd += usd
-    fleet.accounts.set(name, account)
-    fleet.context.effects.write({ kind: 'account', record: account })
-  }
   const used = usedCharges(record, ageMs)
   const monthly = inThisMonth(fleet, record, used)
-  for (const { job, usd } of used) if (job) book(jobAccount(job), usd)
-  for (const { user, usd } of monthly) if (user !== undefined) book(monthAccount(fleet, user), usd)
+  for (const { job, usd } of used) if (job) book(fleet, jobAccount(job), usd)
+  for (const { user, usd } of monthly) if (user !== undefined) book(fleet, monthAccount(fleet, user), usd)
   // An orphan was charged to nobody that this site remembers, but the site has paid for it.
   const orphanMs = ageMs < Infinity ? ageMs : fleet.context.nowMs - record.launchedMs
   const orphanUsd = record.charges.length > 0 ? 0 : costUsd(record.billing, record.request.usdPerHour, orphanMs)
   record.costUsd = total(used) + orphanUsd
-  book(monthAccount(fleet), total(monthly) + orphanUsd)
+  book(fleet, monthAccount(fleet), total(monthly) + orphanUsd)
+}
+
+/** Raises the site's month to what its owner says that it has cost. It never lowers it. */
+export function confirmSpending(fleet: Fleet, usd: number): void {
+  book(fleet, monthAccount(fleet), Math.max(0, usd - monthUsd(fleet).spentUsd))
+}
+
+function book(fleet: Fleet, name: string, usd: number): void {
+  if (usd === 0) return
+  const account = fleet.accounts.get(name) ?? { name, spentUsd: 0 }
+  account.spentUsd += usd
+  fleet.accounts.set(name, account)
+  fleet.context.effects.write({ kind: 'account', record: account })
 }
 
 function accrued({ context }: Fleet, record: InstanceRecord): Charge[] {

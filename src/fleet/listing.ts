@@ -117,7 +117,11 @@ function adoptOrphan(fleet: Fleet, key: WorkerId, { id, type, state }: SeenInsta
   if (key === id) {
     const text = `Instance ${id} was terminated, as it had the tags of one that this site rented. Give a copy other tags.`
     context.effects.actions.push({ type: 'warn', text })
-  } else onRestored(fleet.home, `instance ${id} has its tag, and is not in its database`)
+  } else {
+    onRestored(fleet.home, `instance ${id} has its tag, and is not in its database`)
+    // Others that it has forgotten may have come and gone.
+    fleet.change({ unconfirmed: true })
+  }
   const dearestUsdPerHour = Math.max(0, ...catalog.types.map((known) => known.usdPerHour))
   const usdPerHour = catalog.types.find(({ name }) => name === type)?.usdPerHour ?? dearestUsdPerHour
   const record: InstanceRecord = {

@@ -38,9 +38,14 @@ export function block(
   }
 }
 
+export const SPENDING_HELD =
+  'spending is on hold, as this site was restored and may have spent more than it knows; ' +
+  "check this month's bill, then run `peerbatch cloud resume --spent USD`"
+
 /** Why nothing may be launched just now. */
 export function pauseOf({ context, record, objection, catalog, hasListed }: Fleet): string | undefined {
   if (!context.settings.cloud) return 'this site has no cloud in its site.yaml'
+  if (record.unconfirmed) return SPENDING_HELD
   if (record.stopped) return 'the cloud was stopped; `peerbatch cloud resume` allows it again'
   if (record.neverJoined >= FLEET_RULES.neverJoinedLimit) {
     return `${record.neverJoined} instances in a row never joined; run \`peerbatch doctor\`, then \`peerbatch cloud resume\``

@@ -41,6 +41,8 @@ export interface AccountRecord {
 
 export interface FleetRecord {
   stopped?: boolean
+  /** A restore may have lost spending, so nothing more is committed until the owner has confirmed the sum. */
+  unconfirmed?: boolean
   /** Instances in a row that were paid for and never joined. */
   neverJoined: number
   bootMs?: number

@@ -39,7 +39,7 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
     job.share(attempt.host, home.context.nowMs)
   }
 
-  if (snapshot.restored) onRestored(home, 'its database is a copy made by `peerbatch backup`')
+  if (snapshot.restored) onRestored(home, 'its database is a copy made by `peerbatch backup` or by hand')
   if (snapshot.jobs.length > 0 && [...home.links.values()].some((link) => !link.confirmed)) {
     home.bootGrace = home.context.after(RULES.bootGraceMs, () => endBootGrace(home))
   }

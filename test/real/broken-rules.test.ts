@@ -71,7 +71,7 @@ const BREAKS = [
     file: 'src/fleet/tending.js',
     from: 'endExpiredLeases(fleet);',
     to: '',
-    caughtBy: CLOUD_PROMISE.budget,
+    caughtBy: CLOUD_PROMISE.leased,
   },
 ]
 

@@ -213,6 +213,37 @@ describe('a provider in trouble', () => {
     expect(spentUsd('month always')).toBeGreaterThanOrEqual(cloud.billUsd)
   })
 
+  test('such an instance holds all spending, until the owner says what the month has cost', () => {
+    const { submit, runFor, cloud, home, spentUsd } = rentingSite()
+    const backup = home.disk.copy()
+    submit(HOUR, LARGE)
+    runFor(3 * MINUTE)
+    home.crash()
+    home.disk = backup
+    home.boot()
+    const job = submit(MINUTE, LARGE)
+    runFor(HOUR)
+    expect([cloud.instances.length, job.progress().warning]).toEqual([1, expect.stringContaining('on hold')])
+    home.dispatch({ type: 'cloud-resume', spentUsd: 7 })
+    runFor(HOUR)
+    expect(job.state()).toBe('succeeded')
+    expect(spentUsd('month always')).toBeCloseTo(7 + cloud.billOf(cloud.instances[1]), 1)
+  })
+
+  test('a restored task does not wait for an instance that is known to have ended since', () => {
+    const { submit, runFor, home } = rentingSite()
+    const job = submit(10 * MINUTE, { ...LARGE, whenUnreachable: 'wait' })
+    runFor(3 * MINUTE)
+    const backup = home.disk.copy()
+    runFor(HOUR)
+    home.crash()
+    backup.commit(home.disk.instances().map((record) => ({ kind: 'instance', record })))
+    home.disk = backup
+    home.boot()
+    runFor(HOUR)
+    expect(job.state()).toBe('succeeded')
+  })
+
   test("a copy with a live instance's tags is ended and booked to the month, and the original works on", () => {
     const { submit, runFor, cloud, world, warnings, spentUsd } = rentingSite()
     const job = submit(HOUR, { ...LARGE, whenUnreachable: 'wait' })

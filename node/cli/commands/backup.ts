@@ -9,7 +9,5 @@ export async function run(options: { dir: string; to: string; json?: boolean }):
   const backup = await backUp(siteFolder(options.dir), options.to)
   if (options.json) return printJson(backup)
   print(`backed up ${counted(backup.jobs, 'job')} and ${counted(backup.files, 'file')} to ${backup.dir}`)
-  note(
-    "It holds the site's keys: keep it private. To restore, stop the old node for good and start one on this folder.",
-  )
+  note("It holds the site's keys: keep it private. `peerbatch restore` puts it back.")
 }

@@ -26,9 +26,9 @@ export async function stop(options: ClientOptions): Promise<void> {
   print([`terminating ${counted(result.terminating, 'instance')}`, paused].filter(Boolean).join('; '))
 }
 
-export async function resume(options: ClientOptions): Promise<void> {
+export async function resume(options: ClientOptions & { spent?: number }): Promise<void> {
   const client = connect(options)
-  const result = await client.call('cloud.resume', {})
+  const result = await client.call('cloud.resume', { spentUsd: options.spent })
   if (options.json) return printJson(result)
   const { paused } = await client.call('cloud.status', {})
   print(paused ? `still nothing can be launched: ${paused}` : 'instances may be launched again')

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander'
-import { nonEmpty } from '../flag-values.ts'
+import { dollars, nonEmpty } from '../flag-values.ts'
 import { clientCommand, declare, folderCommand, handDownFlags, withNodeFlags } from './command.ts'
 
 export function declareCloud(program: Command): void {
@@ -11,9 +11,9 @@ export function declareCloud(program: Command): void {
   clientCommand(cloud, 'stop', 'terminate every instance, and launch none until resume', '--dir lab').action(
     async (options) => (await import('../commands/cloud.ts')).stop(options),
   )
-  clientCommand(cloud, 'resume', 'allow launches again', '--dir lab').action(async (options) =>
-    (await import('../commands/cloud.ts')).resume(options),
-  )
+  clientCommand(cloud, 'resume', 'allow launches again', '--dir lab', '--dir lab --spent 31.50')
+    .option('--spent <usd>', 'what this month has cost so far, if a restore has lost some of it', dollars)
+    .action(async (options) => (await import('../commands/cloud.ts')).resume(options))
 
   const network = declare(cloud, 'network', 'make or remove the private network and its VPN', 'up --dir lab')
   folderCommand(

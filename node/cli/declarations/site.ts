@@ -33,4 +33,7 @@ export function declareSite(program: Command): void {
   folderCommand(program, 'backup', "copy a site's folder, also while its node runs", '--dir lab --to lab-backup')
     .requiredOption('--to <dir>', 'where the copy goes', nonEmpty)
     .action(async (options) => (await import('../commands/backup.ts')).run(options))
+  folderCommand(program, 'restore', "put a backup's jobs and files into a stopped site", '--dir lab --from lab-backup')
+    .requiredOption('--from <dir>', 'a folder made by `peerbatch backup`', nonEmpty)
+    .action(async (options) => (await import('../commands/restore.ts')).run(options))
 }

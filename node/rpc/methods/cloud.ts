@@ -40,7 +40,7 @@ export async function stopCloud({ config, driver }: Site): Promise<Result<'cloud
   return { terminating }
 }
 
-export async function resumeCloud({ driver }: Site): Promise<Result<'cloud.resume'>> {
-  await driver.commit({ type: 'cloud-resume' })
+export async function resumeCloud({ driver }: Site, spentUsd?: number): Promise<Result<'cloud.resume'>> {
+  await driver.commit({ type: 'cloud-resume', spentUsd })
   return {}
 }

@@ -56,7 +56,7 @@ export function handlersFor(site: Site): Handlers {
     'audit.list': (params) => listAudit(site, params),
     'cloud.status': (_params, { caller }) => cloudStatus(site, caller.user),
     'cloud.stop': () => stopCloud(site),
-    'cloud.resume': () => resumeCloud(site),
+    'cloud.resume': ({ spentUsd }) => resumeCloud(site, spentUsd),
     'worker.token': () => site.workers.issueToken(),
   }
 }

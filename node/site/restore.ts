@@ -1,0 +1,88 @@
+/** Puts a backup's jobs and files into a site's folder, or makes the folder from it. It can be run again if it is cut off. */
+import { existsSync } from 'node:fs'
+import { rename, rm } from 'node:fs/promises'
+import { dirname } from 'node:path'
+import { ActionError, InputError } from '../errors.ts'
+import { syncPath } from '../files/disk-sync.ts'
+import { explainFullDisk } from '../files/storage-errors.ts'
+import type { SiteFolder } from '../site-folder.ts'
+import { type Backup, backUp, copyData, copyDurably, identityOf } from '../store/backup.ts'
+import { Decisions } from '../store/decisions.ts'
+import { closeDatabase, DamagedDatabaseError, explainDatabaseError, openDatabase } from '../store/open-database.ts'
+import { lockSite } from '../store/site-lock.ts'
+import { catchUp, isSameSite } from './catch-up.ts'
+
+export interface Restored extends Backup {
+  /** Whether all that was decided and spent after the backup was found. If not, spending is on hold. */
+  decisionsKept: boolean
+}
+
+export async function restore(site: SiteFolder, backup: SiteFolder): Promise<Restored> {
+  const lacking = [backup.config, backup.key, backup.membership, backup.database].find((path) => !existsSync(path))
+  if (lacking) throw new InputError(`--from: ${lacking} does not exist: give a folder made by \`peerbatch backup\``)
+  if (site.root === backup.root) throw new InputError("--from: this is the site's own folder: give a backup of it")
+  const isNew = ![site.key, site.config, site.decisions].some((path) => existsSync(path))
+  if (existsSync(site.key) && !isSameSite(site, backup)) {
+    throw new InputError(
+      `${backup.root} is a backup of another site than ${site.root}, as their keys differ: restore it into a new folder`,
+    )
+  }
+  const made = isNew ? await backUp(backup, site.root).catch(blame(backup)) : undefined
+  const lock = lockSite(site)
+  try {
+    const counts = made ?? (await replaceData(site, backup))
+    return { dir: site.root, ...counts, decisionsKept: await settleDecisions(site) }
+  } finally {
+    lock.close()
+  }
+}
+
+/** Files are only added, and the node deletes those that no job holds. So nothing is lost until the last rename. */
+async function replaceData(site: SiteFolder, backup: SiteFolder): Promise<Omit<Backup, 'dir'>> {
+  const draft = { ...site, database: `${site.database}.partial` }
+  await rm(draft.database, { force: true })
+  try {
+    const counts = await copyData(backup, draft).catch(blame(backup))
+    for (const part of identityOf(backup)) if (!existsSync(site[part])) await copyDurably(backup[part], site[part])
+    if (existsSync(site.database)) await keepDecisions(site)
+    for (const suffix of ['-wal', '-shm']) await rm(site.database + suffix, { force: true })
+    await rename(draft.database, site.database)
+    await syncPath(dirname(site.database))
+    return counts
+  } catch (error) {
+    await rm(draft.database, { force: true })
+    throw explainFullDisk(error, site.root)
+  }
+}
+
+/** The database that is about to go may be all that has them, as when an earlier release wrote it. */
+async function keepDecisions(site: SiteFolder): Promise<void> {
+  try {
+    await settleDecisions(site)
+  } catch (error) {
+    if (!(error instanceof DamagedDatabaseError)) throw error
+  }
+}
+
+/** Returns whether they are known to be the latest. */
+async function settleDecisions(site: SiteFolder): Promise<boolean> {
+  const sql = openDatabase(site)
+  try {
+    await catchUp(site, sql)
+    const decisions = new Decisions(site, sql)
+    decisions.save()
+    return !decisions.holdsSpending
+  } catch (error) {
+    throw explainDatabaseError(error, site)
+  } finally {
+    closeDatabase(sql)
+  }
+}
+
+/** The usual advice on a damaged database is to restore a backup. */
+function blame(backup: SiteFolder): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof DamagedDatabaseError)) throw error
+    throw new ActionError(`the database in ${backup.root} is damaged, and nothing was restored: use another backup`)
+  }
+}
