@@ -123,12 +123,18 @@ export const CloudConfig = z
     diskSize: SizeMiB.refine((sizeMiB) => sizeMiB >= 8192, 'the system alone needs a volume of 8G').prefault('30G'),
     /** Of both EC2 and the Pricing API, in place of AWS's. */
     endpoint: HttpUrl.optional(),
+    /** What calls to a stand-in are signed with. */
+    standInSecret: z.string().min(1).optional(),
     /** Where a worker asks for its spot notice. */
     metadataUrl: HttpUrl.default(EC2_METADATA_URL),
   })
   .refine(({ minInstances, maxInstances }) => minInstances === 0 || minInstances < maxInstances, {
     path: ['minInstances'],
     error: 'it must be below maxInstances, or a job that needs another type could never rent it',
+  })
+  .refine((config) => config.standInSecret === undefined || isStandIn(config), {
+    path: ['standInSecret'],
+    error: 'it is only for an `endpoint` on loopback: remove it, and give the node AWS credentials in a standard way',
   })
   // A stand-in's workers run on this machine, whose own metadata service is none of their business.
   .overwrite((config) =>

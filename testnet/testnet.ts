@@ -157,7 +157,7 @@ async function create(
     cpus: cpus[sites.indexOf(site)],
     scheduling: { rescheduleEvery: '1s', lostAfter },
     workers: cloud && `${LOOPBACK}:0`,
-    cloud: cloud && { ...CLOUD, endpoint: cloud.url },
+    cloud: cloud && { ...CLOUD, endpoint: cloud.url, standInSecret: cloud.secret },
   })
   site.enrol(`http://${LOOPBACK}:${config.rpc.listen.port}`, { usesStandIn: cloud !== undefined })
 }

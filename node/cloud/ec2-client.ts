@@ -10,7 +10,7 @@ export const KEY_TAG = 'peerbatch:key'
 const PRICING_REGION = 'us-east-1'
 const TIMEOUTS = { connectionTimeout: 10_000, requestTimeout: 30_000, throwOnRequestTimeout: true }
 /** A stand-in needs no account, and is shown no real credentials. */
-const STAND_IN_CREDENTIALS = { accessKeyId: 'stand-in', secretAccessKey: 'stand-in' }
+const STAND_IN = 'stand-in'
 
 export async function ec2Client(config: CloudConfig, { maxAttempts = 3 } = {}): Promise<EC2Client> {
   const { EC2Client } = await import('@aws-sdk/client-ec2')
@@ -31,7 +31,7 @@ export function siteTags(siteId: string, siteName: string): { Key: string; Value
 
 interface Connection {
   endpoint?: string
-  credentials?: typeof STAND_IN_CREDENTIALS
+  credentials?: { accessKeyId: string; secretAccessKey: string }
   requestHandler: typeof TIMEOUTS
 }
 
@@ -41,6 +41,8 @@ function connection(config: CloudConfig): Connection {
   return {
     endpoint: config.endpoint,
     requestHandler: TIMEOUTS,
-    ...(isStandIn(config) && { credentials: { ...STAND_IN_CREDENTIALS } }),
+    ...(isStandIn(config) && {
+      credentials: { accessKeyId: STAND_IN, secretAccessKey: config.standInSecret ?? STAND_IN },
+    }),
   }
 }

@@ -7,14 +7,17 @@ import { Ec2Provider } from '../../node/cloud/ec2-provider.ts'
 import { siteFolder } from '../../node/site-folder.ts'
 import { CloudConfig, type LaunchRequest } from '../../protocols/cloud.ts'
 import { SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { Ec2StandIn } from '../../testnet/ec2/stand-in.ts'
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true'
 
 export const { signal } = new AbortController()
 
-export async function providerAt(endpoint: string, settings: object = {}, siteId = 'site-a') {
+/** `at` is a stand-in, or the URL of something that checks no signature. */
+export async function providerAt(at: Ec2StandIn | string, settings: object = {}, siteId = 'site-a') {
+  const reach = typeof at === 'string' ? { endpoint: at } : { endpoint: at.url, standInSecret: at.secret }
   const folder = siteFolder(mkdtempSync(join(tmpdir(), 'peerbatch-provider-')))
-  const config = CloudConfig.parse({ region: 'us-east-1', types: ['c6a.large'], ...settings, endpoint })
+  const config = CloudConfig.parse({ region: 'us-east-1', types: ['c6a.large'], ...reach, ...settings })
   const site = { id: SiteId.parse(siteId), name: 'lab' }
   const provider = await Ec2Provider.create({
     site,

@@ -9,10 +9,13 @@ import { type StandInOptions, startEc2StandIn } from '../../testnet/ec2/stand-in
 
 vi.stubEnv('AWS_EC2_METADATA_DISABLED', 'true')
 
-async function account(options: StandInOptions = {}) {
+async function account(options: StandInOptions = {}, config = {}) {
   const ec2 = await startEc2StandIn({ bootMs: 0, readLagMs: 0, launchBurst: 100, ...options })
   onTestFinished(() => ec2.stop())
-  const client = await ec2Client(CloudConfig.parse({ region: 'us-east-1', endpoint: ec2.url }), { maxAttempts: 1 })
+  const client = await ec2Client(
+    CloudConfig.parse({ region: 'us-east-1', endpoint: ec2.url, standInSecret: ec2.secret, ...config }),
+    { maxAttempts: 1 },
+  )
   const usual = { ImageId: 'ami-1', InstanceType: 'c7i.large', MinCount: 1, MaxCount: 1 } as const
   return {
     ec2,
@@ -48,6 +51,16 @@ test('launches are refused as EC2 refuses them', async () => {
   expect(await refusal(run({ MinCount: 4, MaxCount: 4 }))).toBe('VcpuLimitExceeded')
   expect(await run({ MaxCount: 9 })).toHaveLength(3)
   expect(await refusal((await account({ launchBurst: 0 })).run())).toBe('RequestLimitExceeded')
+})
+
+test('a call that is not signed with its secret launches nothing', async () => {
+  for (const standInSecret of [undefined, 'another']) {
+    const { ec2, run, describe, states } = await account({}, { standInSecret })
+    expect([await refusal(run()), await refusal(describe())]).toEqual(['AuthFailure', 'AuthFailure'])
+    const body = 'Action=RunInstances&ImageId=ami-1&InstanceType=c7i.large&MinCount=1&MaxCount=1'
+    expect((await fetch(ec2.url, { method: 'POST', body })).status).toBe(401)
+    expect(states()).toEqual([])
+  }
 })
 
 test('a new instance is unknown to reads', async () => {

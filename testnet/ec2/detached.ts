@@ -1,8 +1,9 @@
 /**
  * A testnet's EC2 stand-in, as a process that outlives the command that starts it.
- * It keeps its port for as long as its folder exists, since the sites' configs name it.
+ * It keeps its port and its secret for as long as its folder exists, since the sites' configs name them.
  */
 import { spawn } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { closeSync, existsSync, mkdirSync, openSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
@@ -20,10 +21,12 @@ const MAIN = fileURLToPath(new URL('main.js', import.meta.url))
 export interface CloudEntry {
   url: string
   pid: number
+  secret: string
 }
 
 interface StandInRecord {
   port: number
+  secret: string
   process?: ProcessIdentity
 }
 
@@ -42,28 +45,28 @@ export class DetachedStandIn {
 
   async enrol(): Promise<void> {
     mkdirSync(this.dir, { mode: 0o700 })
-    writeJson(this.#record, { port: await freePort('127.0.0.1', { owner: this.dir }) })
+    writeJson(this.#record, { port: await freePort('127.0.0.1', { owner: this.dir }), secret: randomUUID() })
   }
 
   entry(): CloudEntry {
     const record = this.#read()
-    return { url: `http://127.0.0.1:${record.port}`, pid: record.process?.pid ?? 0 }
+    return { url: `http://127.0.0.1:${record.port}`, pid: record.process?.pid ?? 0, secret: record.secret }
   }
 
   /** Resolves once it serves. One that runs already is left as it is; a new one knows of no earlier instance. */
   async start(): Promise<void> {
-    const { port, process: earlier } = this.#read()
+    const { process: earlier, ...record } = this.#read()
     if (earlier && isAlive(earlier)) return
     await this.stop()
     const logFile = join(this.dir, 'stand-in.log')
     const log = openSync(logFile, 'a')
-    const child = spawn(process.execPath, [MAIN, this.dir, String(port)], {
+    const child = spawn(process.execPath, [MAIN, this.dir], {
       detached: true,
       stdio: ['ignore', log, log, 'ipc'],
     })
     closeSync(log)
     if (child.pid === undefined) throw (await once(child, 'error'))[0]
-    writeJson(this.#record, { port, process: identify(child.pid) })
+    writeJson(this.#record, { ...record, process: identify(child.pid) })
     const [word] = await Promise.race([once(child, 'message'), once(child, 'exit')])
     if (word !== 'serving') throw new ActionError(`the EC2 stand-in exited:\n${readFileSync(logFile, 'utf8')}`)
     child.disconnect()

@@ -2,6 +2,7 @@
  * A stand-in for EC2 on loopback, which the real SDK talks to. One port serves EC2's query protocol and the Pricing
  * API at /, each instance's metadata under /metadata/ID, and the control API under /control.
  */
+import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtempSync } from 'node:fs'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
@@ -18,11 +19,13 @@ import type { InstanceView } from './instance.ts'
 import { answerMetadata, type Reply } from './metadata.ts'
 import { describeImages, describeSpotPriceHistory, describeSubnets, getProducts } from './offer.ts'
 import { Ec2Error, errorXml, Query, responseXml, type Xml } from './query.ts'
+import { isSigned } from './signature.ts'
 
 const HOST = '127.0.0.1'
 const TICK_MS = 50
 const DEFAULTS = { port: 0, bootMs: 2_000, runsUserData: true }
 const DEFAULT_LIMITS: Limits = { readLagMs: 1_000, pageSize: 5, vcpuQuota: 256, launchBurst: 5 }
+const NOT_SIGNED = "The EC2 stand-in takes only its testnet's secret, which a site has as cloud.standInSecret"
 
 const Interruption = z.strictObject({ id: z.string(), noticeMs: z.number().nonnegative().default(120_000) })
 const Freeze = z.strictObject({ id: z.string() })
@@ -30,6 +33,8 @@ const Freeze = z.strictObject({ id: z.string() })
 export interface StandInOptions extends Partial<Limits & typeof DEFAULTS> {
   /** Gets a folder for each instance. By default a temporary one, which `stop` deletes. */
   dir?: string
+  /** What calls must be signed with. By default a new one. */
+  secret?: string
 }
 
 export interface StandInState {
@@ -41,6 +46,7 @@ export interface StandInState {
 
 export interface Ec2StandIn {
   url: string
+  secret: string
   state(): StandInState
   inject(fault: Fault): void
   clearFaults(): void
@@ -60,6 +66,7 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
   await once(server.listen(settings.port, HOST), 'listening')
   const url = `http://${HOST}:${(server.address() as AddressInfo).port}`
   const dir = options.dir ?? mkdtempSync(join(tmpdir(), 'peerbatch-ec2-'))
+  const { secret = randomUUID() } = options
   const account = new Account(settings, { ...settings, dir, url })
   const { faults, instances } = account
   const calls: Record<string, number> = {}
@@ -69,6 +76,7 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
 
   const standIn: Ec2StandIn = {
     url,
+    secret,
     state() {
       const views = instances.map((instance) => instance.view())
       return { instances: views, billUsd: views.reduce((usd, view) => usd + view.billUsd, 0), calls: { ...calls } }
@@ -114,8 +122,9 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
     const isPricing = request.headers['x-amz-target'] === 'AWSPriceListService.GetProducts'
     const query = new Query(new URLSearchParams(body))
     const action = isPricing ? 'GetProducts' : (query.text('Action') ?? '')
-    calls[action] = (calls[action] ?? 0) + 1
     try {
+      if (!isSigned(request, body, secret)) throw new Ec2Error('AuthFailure', NOT_SIGNED, 401)
+      calls[action] = (calls[action] ?? 0) + 1
       const fault = faults.strike('error', { action })
       if (fault) throw new Ec2Error(fault.code, 'The stand-in was told to fail this call', fault.status)
       const reply = isPricing ? JSON.stringify(getProducts(JSON.parse(body))) : responseXml(action, call(action, query))

@@ -27,10 +27,10 @@ describe('a launch', () => {
     const ec2 = await standIn()
     const spot = request('k', { market: 'spot' })
     ec2.inject({ kind: 'lost-reply', times: 1 })
-    expect(await (await providerAt(ec2.url)).provider.launch(spot, signal)).toMatchObject({ result: 'unknown' })
+    expect(await (await providerAt(ec2)).provider.launch(spot, signal)).toMatchObject({ result: 'unknown' })
     expect(ec2.state().calls.RunInstances).toBe(1)
 
-    const { provider } = await providerAt(ec2.url)
+    const { provider } = await providerAt(ec2)
     const again = await provider.launch(spot, signal)
     expect(ec2.state().instances).toMatchObject([{ market: 'spot', terminatesOnShutdown: true }])
     expect(again).toEqual({ result: 'launched', id: ec2.state().instances[0]?.id })
@@ -51,7 +51,7 @@ describe('a launch', () => {
   ])('that meets %s (%i) is %s, and is sent once', async (code, status, result) => {
     const ec2 = await standIn()
     ec2.inject({ kind: 'error', code, status })
-    const { provider } = await providerAt(ec2.url)
+    const { provider } = await providerAt(ec2)
     expect(await provider.launch(request('k'), signal)).toEqual({ result, message: expect.stringContaining(code) })
     expect(ec2.state().calls.RunInstances).toBe(1)
   })
@@ -60,7 +60,7 @@ describe('a launch', () => {
     const ec2 = await standIn()
     ec2.inject({ kind: 'held-reply' })
     const giveUp = new AbortController()
-    const answer = (await providerAt(ec2.url)).provider.launch(request('k'), giveUp.signal)
+    const answer = (await providerAt(ec2)).provider.launch(request('k'), giveUp.signal)
     await expect.poll(() => ec2.state().instances).toHaveLength(1)
     giveUp.abort()
     expect(await answer).toMatchObject({ result: 'unknown' })
@@ -68,14 +68,14 @@ describe('a launch', () => {
 
   test("waits its turn, where a burst would pass EC2's allowance", async () => {
     const ec2 = await standIn({ launchBurst: 6 })
-    const { provider } = await providerAt(ec2.url)
+    const { provider } = await providerAt(ec2)
     const answers = await Promise.all([...'abcdefg'].map((key) => provider.launch(request(key), signal)))
     expect(answers.map(({ result }) => result)).toEqual(Array(7).fill('launched'))
   })
 
   test('for the private network is refused outside it', async () => {
     const ec2 = await standIn()
-    const { provider } = await providerAt(ec2.url)
+    const { provider } = await providerAt(ec2)
     expect(await provider.launch(request('k', { network: 'private' }), signal)).toMatchObject({ result: 'rejected' })
     expect(ec2.state().instances).toEqual([])
   })
@@ -94,8 +94,8 @@ test("a proxy's page proves nothing about a launch, and is no empty listing", as
 describe('a listing', () => {
   test("has every page of this site's instances, and no other site's", async () => {
     const ec2 = await standIn({ pageSize: 2 })
-    const { provider } = await providerAt(ec2.url)
-    await (await providerAt(ec2.url, {}, 'site-b')).provider.launch(request('other'), signal)
+    const { provider } = await providerAt(ec2)
+    await (await providerAt(ec2, {}, 'site-b')).provider.launch(request('other'), signal)
     for (const key of 'abcde') await provider.launch(request(key), signal)
     const seen = await provider.list(signal)
     expect(seen.map(({ key }) => key).sort()).toEqual([...'abcde'])
@@ -108,7 +108,7 @@ describe('a listing', () => {
 
   test('may lack a new instance, and ending that is no error', async () => {
     const ec2 = await standIn({ readLagMs: 3_600_000 })
-    const { provider } = await providerAt(ec2.url)
+    const { provider } = await providerAt(ec2)
     await provider.launch(request('k'), signal)
     expect(await provider.list(signal)).toEqual([])
     await expect(provider.terminate(ec2.state().instances[0]?.id ?? '', signal)).resolves.toBeUndefined()
@@ -129,7 +129,7 @@ describe('the catalog', () => {
 
   test('counts the volume and address, bids for spot, and knows what tasks get', async () => {
     const settings = { spot: true, types: ['c6a.large', 't4g.medium'], maxTasks: { 't4g.medium': 1 } }
-    const { provider } = await providerAt((await standIn()).url, settings)
+    const { provider } = await providerAt(await standIn(), settings)
     const { catalog, problems } = await provider.survey(signal)
     const extrasUsd = 0.005 + (30 * 0.08) / 672
     expect(problems).toEqual([])
@@ -149,25 +149,25 @@ describe('the catalog', () => {
     const ec2 = await standIn()
     ec2.inject(noPricing)
     const settings = { types: ['c6a.large', 'm6a.large'], prices: { 'm6a.large': 0.2 } }
-    const home = await (await providerAt(ec2.url, settings)).provider.survey(signal)
+    const home = await (await providerAt(ec2, settings)).provider.survey(signal)
     expect(home.catalog.types).toHaveLength(2)
     expect(home.problems).toMatchObject([{ isMinor: true, text: expect.stringContaining('2026-01-19') }])
 
-    const abroad = await (await providerAt(ec2.url, { ...settings, region: 'eu-west-1' })).provider.survey(signal)
+    const abroad = await (await providerAt(ec2, { ...settings, region: 'eu-west-1' })).provider.survey(signal)
     expect(abroad.catalog.types).toMatchObject([{ name: 'm6a.large' }])
     expect(abroad.problems.at(-1)?.text).toMatch(/c6a.large cannot be rented: give cloud.prices/)
   })
 
   test('keeps what it knew through an outage', async () => {
     const ec2 = await standIn()
-    const { provider } = await providerAt(ec2.url)
+    const { provider } = await providerAt(ec2)
     const { catalog: before } = await provider.survey(signal)
     ec2.inject({ kind: 'error', action: 'DescribeSubnets', code: 'Unavailable', status: 503 })
     expect(await provider.survey(signal)).toMatchObject({ catalog: before, problems: [{ topic: 'subnets' }] })
   })
 
   test('offers no type without a fit image, nor any while cloud.json is damaged', async () => {
-    const { provider, folder } = await providerAt((await standIn()).url, {
+    const { provider, folder } = await providerAt(await standIn(), {
       types: ['c6a.large', 'c7g.large', 'g6.xlarge'],
     })
     writeCloudState(folder, { images: { x64: 'ami-arm1' } })

@@ -8,7 +8,7 @@ import { providerAt, request } from '../../support/provider.ts'
 
 test('every call is answered, but a rebooted core hears only of the catalog and of its own calls', async () => {
   const ec2 = await startEc2StandIn({ runsUserData: false })
-  const { folder, config } = await providerAt(ec2.url)
+  const { folder, config } = await providerAt(ec2)
   const events: Event[] = []
   const cloud = new Cloud({
     folder,
