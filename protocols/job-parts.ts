@@ -17,7 +17,7 @@ export function specOfStep({ steps = {}, repeat: _repeat, after: _after, ...shar
       ...overlaid(shared.requires, step.requires),
       ...(shared.requires.labels && { labels: { ...shared.requires.labels, ...step.requires.labels } }),
     },
-    placement: placementOfStep(shared.placement, step.placement),
+    placement: overlaidPlacement(shared.placement, step.placement),
   }
 }
 
@@ -29,8 +29,8 @@ export function inputsOfStep(
   return step.workdir ? step.inputs : [...step.inputs, ...workflow.inputs]
 }
 
-/** A step that excludes a site of its own must not thereby let its files go to one that its workflow excludes. */
-function placementOfStep(shared: Placement, own: Placement): Placement {
+/** Exclusions add up: to exclude one site must not let files go to another that a workflow or the home excludes. */
+export function overlaidPlacement(shared: Placement, own: Placement): Placement {
   const placement = overlaid(shared, own)
   if (!shared.excludeSites || !own.excludeSites) return placement
   return { ...placement, excludeSites: [...new Set([...shared.excludeSites, ...own.excludeSites])] }

@@ -7,6 +7,7 @@ import type { Outcome } from '../protocols/outcome.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
 import type { Load, Machine } from '../protocols/worker.ts'
 import type { EndedTask, JobProgress, JobRecord, StoredJob } from './home/records.ts'
+import type { SiteChoice } from './jobs/placement.ts'
 
 export interface TransferFailure {
   /** Only `unavailable` is final: the source refuses the file, or does not have it whole. */
@@ -19,7 +20,7 @@ export type Event =
   | { type: 'submit'; job: JobRecord; earlier?: JobProgress[] }
   | { type: 'cancel'; job: JobId }
   /** Ended tasks are not in memory, so the event brings the job with its failed ones. */
-  | { type: 'retry'; job: StoredJob; resources?: Resources; earlier?: JobProgress[] }
+  | { type: 'retry'; job: StoredJob; resources?: Resources; placement?: SiteChoice; earlier?: JobProgress[] }
   | { type: 'delete'; job: JobId }
   /** A deadline of null removes it. */
   | {

@@ -21,6 +21,10 @@ export async function* checkLocalRunner(
   const { cpus, memoryMiB, gpuDevices } = describeMachine(config, {}, folder.work)
   const memory = formatSize(memoryMiB * 2 ** 20)
   yield { name, status: 'ok', message: `${counted(cpus, 'CPU')}, ${memory}, ${counted(gpuDevices.length, 'GPU')}` }
+  if (site.defaults.placement.excludeSites?.includes(site.name)) {
+    yield { name, status: 'ok', message: 'no test job was run, as defaults.placement excludes this site' }
+    return
+  }
   try {
     yield judge(await runTestJob(client, site), folder)
   } catch (error) {
@@ -34,7 +38,7 @@ async function runTestJob(client: Client, site: SiteConfig): Promise<JobStatus> 
     name: 'doctor',
     script: 'uname -n > host',
     outputs: ['host'],
-    placement: { sites: [site.name], excludeSites: [], cloud: 'never' },
+    placement: { sites: [site.name], cloud: 'never' },
   }
   const { jobId } = await client.call('job.submit', { spec })
   try {

@@ -2,7 +2,7 @@
 import { z } from 'zod'
 import { Usd } from '../cloud.ts'
 import { Goal, SiteCapChanges } from '../goals.ts'
-import { Deadline, JobSpec, Resources } from '../job-spec.ts'
+import { Deadline, JobSpec, Placement, Resources } from '../job-spec.ts'
 import { LIMITS } from '../limits.ts'
 import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, Remarks, State, Time } from './method.ts'
 
@@ -79,11 +79,16 @@ export const JOB_METHODS = {
   },
   'job.retry': {
     summary:
-      'Run the failed tasks again, then what they stopped. Other resources also go to pending tasks. Logs are kept.',
+      'Run the failed tasks again, then what they stopped. Other resources and sites also go to pending tasks. Logs are kept.',
     access: 'user',
     audited: true,
-    params: ofJob.extend({ resources: Resources.optional() }),
-    result: z.object({ retried: Count }),
+    params: ofJob.extend({
+      resources: Resources.optional(),
+      placement: Placement.omit({ cloud: true })
+        .optional()
+        .describe("`sites` replaces the job's, and `excludeSites` adds to its"),
+    }),
+    result: z.object({ retried: Count, remarks: Remarks }),
   },
   'job.update': {
     summary: "Change an unfinished job's terms. A deadline counts from now, and null removes a deadline or a cap.",

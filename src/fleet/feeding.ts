@@ -11,6 +11,7 @@ import { roomFor, timesFitting } from '../estimates/room.ts'
 import { assignToInstance, placeable } from '../home/assigning.ts'
 import { bySize, SLOW_FACTOR } from '../home/choosing.ts'
 import type { Job } from '../home/job.ts'
+import { isUnstartableAt } from '../home/waiting.ts'
 import { demandOf } from '../host/admission.ts'
 import type { Pool } from '../host/pool.ts'
 import { type Fleet, readyCount, type Watched, weightOf } from './state.ts'
@@ -75,7 +76,7 @@ function feed(fleet: Fleet, watched: Watched, job: Job, pool: Pool, outlook: Out
   for (const task of tasks) {
     if (fed === count) break
     const shape = shapeOn(fleet, job, pool, outlook, weightOf(watched, job, task.task))
-    if (!shape) continue
+    if (!shape || isUnstartableAt(task, home.context.self)) continue
     assignToInstance(home, job, task, pool.worker, shape)
     fed++
   }

@@ -3,6 +3,7 @@ import { formatDuration } from '../../protocols/units.ts'
 import { formatUsd } from '../burst/billing.ts'
 import type { Plan, Situation } from '../burst/situation.ts'
 import type { Job } from '../home/job.ts'
+import { RENTED } from '../home/records.ts'
 import { availableUsd } from './ledger.ts'
 import { pauseOf } from './market.ts'
 import { FLEET_RULES } from './rules.ts'
@@ -68,6 +69,8 @@ function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number 
 }
 
 function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | undefined {
+  const failure = job.progress.cannotStart?.find(({ site }) => site.endsWith(RENTED))
+  if (failure) return `its instances ${failure.reason}`
   if (!job.mayRent(fleet.context.self)) return 'its placement keeps it out of the cloud'
   if (job.record.spec.placement.cloud === 'private' && fleet.catalog?.zones.private.length === 0) {
     return 'this site has no private network; `peerbatch cloud network up` makes one'

@@ -115,7 +115,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
   // The host is spared looking for a sooner start where the home would not agree to one.
   const unwanted = [...job.shares.values()]
     .filter((share) => share.setAside || job.cappedSites.has(share.host.name) || headroom(share) <= 0)
-    .slice(0, Math.max(0, LIMITS.sitesNamed - except.length))
+    .map((share) => share.host.name)
   return {
     type: 'assign',
     placement,
@@ -135,7 +135,7 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
       patient: whenUnreachable === 'wait' || undefined,
     },
     tasks,
-    sites: { only, except: [...except, ...unwanted.map((share) => share.host.name)], needs },
+    sites: { only, except: [...except, ...unwanted].slice(0, LIMITS.sitesNamed), needs },
   }
 }
 

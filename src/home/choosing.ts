@@ -9,6 +9,7 @@ import type { Job } from './job.ts'
 import type { TaskRecord } from './records.ts'
 import type { Home } from './state.ts'
 import { refresh } from './tasks.ts'
+import { isUnstartableAt } from './waiting.ts'
 
 /** Sizes are compared among this many tasks at a time, so that memory still follows the work in flight. */
 const SORTED_AT_ONCE = 1_000
@@ -19,18 +20,24 @@ export const SLOW_FACTOR = 1.5
 export function nextTasks(home: Home, job: Job, count: number, host: Member, heedsAvoid = true): TaskRecord[] {
   if (count <= 0) return []
   const allotment = Allotment.at(home, job, host)
-  const avoided = heedsAvoid ? host.id : undefined
   const candidates = job.sizes
     ? bySize(home, job, count, isSlow(home, job, host) ? 'smallest' : 'largest').filter(
-        (task) => !heedsAvoid || task.avoid !== avoided,
+        (task) => !(heedsAvoid && task.avoid === host.id) && !isUnstartableAt(task, host),
       )
-    : job.waiting.pick(allotment ? Infinity : count, avoided, host.name)
+    : job.waiting.pick(allotment ? Infinity : count, host, heedsAvoid)
   const tasks: TaskRecord[] = []
   const hasRoom = (task?: TaskRecord): boolean =>
     tasks.length < count && (!allotment || allotment.take(task) !== undefined)
   for (const task of candidates) if (hasRoom(task)) tasks.push(task)
-  while (!job.sizes && job.untouched > 0 && hasRoom()) tasks.push(job.touchNext())
+  while (!job.sizes && untouchedFor(job, host) > 0 && hasRoom()) tasks.push(job.touchNext())
   return tasks
+}
+
+/** A host that cannot start tasks is through with them at once, and would bring all of a large job into memory. */
+export function untouchedFor(job: Job, host: Member): number {
+  const hasTurnedDownMany =
+    job.waiting.unstartable.size >= SORTED_AT_ONCE && job.waiting.notFor(host, false) >= SORTED_AT_ONCE
+  return hasTurnedDownMany ? 0 : job.untouched
 }
 
 /** The tasks that could be placed next, at least `count` if there are so many, with the one to go first at the front. */

@@ -1,7 +1,6 @@
 /** What users ask of their home. */
 
 import type { JobId } from '../../protocols/ids.ts'
-import type { Resources } from '../../protocols/job-spec.ts'
 import type { Event } from '../events.ts'
 import { withResources } from '../jobs/batch-script.ts'
 import { append } from '../multimap.ts'
@@ -9,6 +8,7 @@ import { awaitJobs, type Unmet } from './after.ts'
 import { changedCaps } from './caps.ts'
 import { Job } from './job.ts'
 import { freshProgress, hasEnded, type JobProgress, type JobRecord, type StoredJob } from './records.ts'
+import { reconsiderSites, relocated } from './retry-sites.ts'
 import { beginSearch } from './search.ts'
 import { recall } from './set-aside.ts'
 import { type Home, keyOf } from './state.ts'
@@ -65,28 +65,30 @@ function awaitAgain(home: Home, { record, progress }: StoredJob, earlier: JobPro
   cancelUnmet(home, awaitJobs(home, job, earlier))
 }
 
-export function retry(home: Home, { job: stored, resources, earlier = [] }: Event & { type: 'retry' }): void {
+export function retry(home: Home, event: Event & { type: 'retry' }): void {
+  const { job: stored, resources, placement, earlier = [] } = event
   if (stored.progress.unmet) {
     if (home.submitted(stored.record.id)) return
-    return awaitAgain(home, { ...stored, record: resized(home, stored.record, resources) }, earlier)
+    return awaitAgain(home, { ...stored, record: amended(home, event) }, earlier)
   }
-  if (stored.record.spec.steps) return retryWorkflow(home, stored, resources)
+  if (stored.record.spec.steps) return retryWorkflow(home, event)
   const job = home.jobs.get(stored.record.id) ?? new Job(stored.record, home.experience, stored.progress)
-  // New resources also go to tasks that are pending, perhaps for want of a site that fits the old ones.
-  const resizes = job.progress.counts.pending > 0 && resources !== undefined
-  if (job.progress.cancelled || (stored.tasks.length === 0 && !resizes && !job.progress.held)) return
+  // The changes also go to tasks that are pending, perhaps for want of a site that would do before.
+  const changesPending = (resources && job.progress.counts.pending > 0) || (placement && job.unfinished > 0)
+  if (job.progress.cancelled || (stored.tasks.length === 0 && !changesPending && !job.progress.held)) return
   home.jobs.set(job.record.id, job)
-  job.record = resized(home, job.record, resources)
+  job.record = amended(home, event)
   job.progress.held = job.progress.firstFailure = job.progress.endedMs = undefined
-  for (const share of job.shares.values()) share.setbacks = 0
+  reconsiderSites(home, job, placement)
   for (const task of stored.tasks) reopen(home, job, job.tasks.get(task.task) ?? task)
   home.note(job, { type: 'retried', tasks: stored.tasks.length })
   home.wake(job)
 }
 
-function resized(home: Home, old: JobRecord, resources: Resources | undefined): JobRecord {
-  if (!resources) return old
-  const record = { ...old, spec: withResources(old.spec, resources) }
+function amended(home: Home, { job: stored, resources, placement }: Event & { type: 'retry' }): JobRecord {
+  if (!resources && !placement) return stored.record
+  const moved = placement ? relocated(stored, placement) : stored.record
+  const record = resources ? { ...moved, spec: withResources(moved.spec, resources) } : moved
   home.context.effects.write({ kind: 'job', record })
   return record
 }

@@ -5,7 +5,7 @@ import type { Answers, Bid } from '../casa/rounds.ts'
 import { RULES } from '../settings.ts'
 import { assign, placeable } from './assigning.ts'
 import { roomUnderCap } from './caps.ts'
-import { nextTasks } from './choosing.ts'
+import { nextTasks, untouchedFor } from './choosing.ts'
 import { heldIn, type Job } from './job.ts'
 import { headroom, noteOffer, renewObjectives } from './objectives.ts'
 import { allowance } from './set-aside.ts'
@@ -23,7 +23,8 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
       allowance(home, job, job.shares.get(site.id)) > 0 &&
       roomUnderCap(home, job, site, 1) > 0,
   )
-  for (const { site, detail } of answers.declines) job.search.declines.set(site.name, detail)
+  for (const { site, reason, detail } of answers.declines) job.search.declines.set(site.name, { reason, detail })
+  for (const { site } of bids) job.search.offering.add(site.name)
   if (job.paces) weighOffers(home, job, asked, bids)
 
   // A task goes back to where it went wrong only for want of another offer.
@@ -54,14 +55,17 @@ function weighOffers(home: Home, job: Job, asked: SiteId[], bids: Bid[]): void {
 
 function candidate(home: Home, job: Job, { site, offer }: Bid, heedsAvoid: boolean): Candidate {
   const share = job.shares.get(site.id)
-  const willing = job.untouched + job.waiting.size - (heedsAvoid ? job.waiting.avoiding(site.id) : 0)
+  const unwilling = job.waiting.notFor(site, heedsAvoid)
+  const willing = untouchedFor(job, site) + job.waiting.size - unwilling
+  // Objectives may count on the very site that a task will not go back to, so they do not hold such a task back.
+  const displaced = job.waiting.choosy - unwilling
   // If a whole sweep has placed nothing, the objectives count on a site that is not coming, and are ignored.
   const isStuck = job.inFlight === 0 && job.search.restPeriods > 1
   const room = Math.min(
     RULES.tasksPerSlot * offer.slots - heldIn(share),
     willing,
     allowance(home, job, share),
-    share && !isStuck ? headroom(share) : Infinity,
+    share && !isStuck ? Math.max(headroom(share), displaced) : Infinity,
     job.paces && !(home.context.settings.bags.queuesAhead && mayQueueAhead(job)) ? freeNow(offer) : Infinity,
   )
   const staging = job.workflow && stagingMs(home, job, site, job.inputs.shared.filter(isBulky))

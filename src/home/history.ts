@@ -32,7 +32,9 @@ export type Happening =
   | { type: 'silent'; site: string; tasks: number; rerun: boolean }
   | { type: 'revoked'; site: string; tasks: number; rerun: boolean }
   | { type: 'returned'; site: string; index: number }
-  | { type: 'set-aside'; site: string }
+  /** Without `index`, for all of the job's tasks. */
+  | { type: 'cannot-start'; site: string; index?: number; reason: string }
+  | { type: 'set-aside'; site: string; finishedElsewhere?: number }
   | { type: 'restored'; held: boolean }
   | { type: 'burst'; instances: number; instanceType: string; costUsd: number; why: keyof typeof WHY_RENTED }
   | { type: 'warning'; text: string }
@@ -109,7 +111,11 @@ function inWords(what: Happening): string {
     case 'returned':
       return `${what.site} still has task ${what.index}, which goes on there`
     case 'set-aside':
-      return `${what.site} is set aside: it fails, or never starts, what other sites finish`
+      return what.finishedElsewhere
+        ? `${what.site} is set aside: it fails, or never starts, what other sites finish (${what.finishedElsewhere} so far)`
+        : `${what.site} is set aside: its latest tasks failed or never started, while others are under way elsewhere`
+    case 'cannot-start':
+      return `${what.site} is passed over${what.index === undefined ? '' : ` for task ${what.index}`}, at no cost in retries: ${what.reason}`
     case 'restored':
       return `this site was restored from a backup${what.held ? ': nothing more is placed until the job is retried' : ''}`
     case 'burst':

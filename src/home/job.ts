@@ -2,7 +2,7 @@
 import type { Capability } from '../../protocols/capabilities.ts'
 import type { InputFile } from '../../protocols/files.ts'
 import type { Member, Sha256, SiteId } from '../../protocols/ids.ts'
-import type { Shape, SiteFilter } from '../../protocols/peer.ts'
+import type { Refusal, Shape, SiteFilter } from '../../protocols/peer.ts'
 import { OWNER } from '../../protocols/users.ts'
 import type { Timer } from '../agenda.ts'
 import { digest } from '../digest.ts'
@@ -65,7 +65,9 @@ interface Search {
   asked: Set<SiteId>
   /** Sites to ask even if they are not neighbours. */
   leads: SiteId[]
-  declines: Map<string, string>
+  /** By name, the sites that have declined in this sweep, and those whose offers it could use. */
+  declines: Map<string, Refusal>
+  offering: Set<string>
   /** Assignments refused in a row. */
   refusals: number
   /** It is a stage that searches by itself, as its line found no site for it or it has met trouble. */
@@ -117,6 +119,7 @@ export class Job {
     asked: new Set(),
     leads: [],
     declines: new Map(),
+    offering: new Set(),
     refusals: 0,
     restPeriods: 1,
   }
@@ -219,7 +222,7 @@ export class Job {
   /** The shape, with the instances that it may use. */
   get rentingShape(): Shape {
     const { resources, requires, budgetUsd, placement } = this.record.spec
-    const cloud = this.record.spec.workdir ? 'never' : (placement.cloud ?? 'any')
+    const cloud = this.#isUnfitForInstances ? 'never' : (placement.cloud ?? 'any')
     const tenancy = budgetUsd && cloud !== 'never' ? tenancyOf(this.record.user, cloud) : undefined
     const { cpus = 1, memoryMiB = 0, gpuType, gpus = gpuType ? 1 : 0, diskMiB, nodes, timeSeconds } = resources
     const limitMs = timeSeconds === undefined ? undefined : timeSeconds * 1000
@@ -244,17 +247,25 @@ export class Job {
     }
   }
 
-  /** Where the job's user lets it run, and what a site must be able to do for it. */
+  /** Where the job's user lets it run, less the sites that it passes over, and what a site must be able to do for it. */
   sites(home: Member): SiteFilter {
     const { workdir, placement } = this.record.spec
     const only = workdir ? [home.name] : placement.sites === 'any' ? undefined : placement.sites
-    return { only, except: placement.excludeSites, needs: this.#needs }
+    const { cannotStart = [], avoided = [] } = this.progress
+    const passedOver = [...cannotStart.map(({ site }) => site).filter((site) => !site.endsWith(RENTED)), ...avoided]
+    const except = passedOver.length > 0 ? [...(placement.excludeSites ?? []), ...passedOver] : placement.excludeSites
+    return { only, except, needs: this.#needs }
+  }
+
+  get #isUnfitForInstances(): boolean {
+    const cannotStart = this.progress.cannotStart?.some(({ site }) => site.endsWith(RENTED)) === true
+    return cannotStart || this.record.spec.workdir !== undefined
   }
 
   /** Instances are the home's own workers, so a job that may not run at home may not run on them. */
   mayRent(home: Member): boolean {
-    const { workdir, placement } = this.record.spec
-    return !workdir && placement.cloud !== 'never' && permits(this.sites(home), home.name)
+    const { placement } = this.record.spec
+    return !this.#isUnfitForInstances && placement.cloud !== 'never' && permits(this.sites(home), home.name)
   }
 
   hasInput(sha256: Sha256): boolean {

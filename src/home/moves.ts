@@ -13,6 +13,7 @@ import { rest } from './search.ts'
 import { allowance } from './set-aside.ts'
 import type { Home } from './state.ts'
 import { isPlaceable } from './tasks.ts'
+import { isUnstartableAt } from './waiting.ts'
 
 export interface Returned {
   job: Job
@@ -56,7 +57,7 @@ function move(home: Home, job: Job, from: Member, { site, round, startMs }: Refe
   }
   const share = job.shares.get(to.id)
   const room = Math.min(placeable(home, job), allowance(home, job, share), share ? headroom(share) : Infinity)
-  if (tasks.length === 0 || tasks.length > room) return false
+  if (tasks.length === 0 || tasks.length > room || tasks.some((task) => isUnstartableAt(task, to))) return false
   const allotment = Allotment.at(home, job, to)
   if (allotment && tasks.some((task) => allotment.take(task) === undefined)) return false
 

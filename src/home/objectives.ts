@@ -2,10 +2,11 @@
  * Steers a bag of tasks by its objectives: each host gets only what it can finish by the time that the rest is done,
  * and gives back what it holds beyond that.
  */
-import type { SiteId } from '../../protocols/ids.ts'
+import type { Member } from '../../protocols/ids.ts'
 import type { Offer } from '../../protocols/peer.ts'
 import { freeNow } from '../casa/assign.ts'
 import { append } from '../multimap.ts'
+import { permits } from '../neighbours.ts'
 import { observe, type Paces, runMsAt } from '../objectives/pace.ts'
 import type { Lane } from '../objectives/split.ts'
 import { RULES } from '../settings.ts'
@@ -95,6 +96,12 @@ function recallExcess(home: Home, job: Job, share: Share): void {
   const deepest = share.runsLong ? RULES.tasksPerSlot * Math.max(share.slots, share.width) : Infinity
   const keepQueued = Math.max(0, Math.min(queued + headroom(share), deepest))
   if (keepQueued >= queued) return
+  // A task that has gone wrong elsewhere would only come back, and lose its place in the queue.
+  const isDisplaced = ({ state, site, avoid, cannotStart }: TaskRecord): boolean =>
+    state === 'queued' &&
+    site === share.host.name &&
+    (cannotStart !== undefined || (avoid ?? share.host.id) !== share.host.id)
+  if (keepQueued + [...job.tasks.values()].filter(isDisplaced).length >= queued) return
   home.context.effects.send(share.host.id, { type: 'objective', job: job.record.id, objective, keepQueued })
 }
 
@@ -103,13 +110,15 @@ function lanesOf(home: Home, job: Job, paces: Paces): Map<Share, Lane> {
   const { nowMs, neighbours } = home.context
   const running = new Map<string | undefined, TaskRecord[]>()
   for (const task of job.tasks.values()) if (task.state === 'running' && !task.isFed) append(running, task.site, task)
-  const isReachable = (id: SiteId): boolean => id === home.context.self.id || neighbours.get(id) !== undefined
+  const filter = job.sites(home.context.self)
+  const isUsable = (host: Member): boolean =>
+    (home.isOwn(host) || neighbours.get(host.id) !== undefined) && permits(filter, host.name)
 
   const lanes = new Map<Share, Lane>()
   for (const share of job.shares.values()) {
     const { host, width, tally } = share
     const learntMs = runMsAt(paces, host.name, nowMs)
-    if (!learntMs || width === 0 || share.setAside || job.cappedSites.has(host.name) || !isReachable(host.id)) continue
+    if (!learntMs || width === 0 || share.setAside || job.cappedSites.has(host.name) || !isUsable(host)) continue
     const agesMs = (running.get(host.name) ?? [])
       .map((task) => (nowMs - (task.startedMs ?? nowMs)) / job.sizeOf(task.task))
       .sort((a, b) => b - a)

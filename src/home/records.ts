@@ -36,6 +36,15 @@ export interface SiteTally {
   tasksPerSecond?: number
   /** CPUs × time of the attempts that have ended on its own machines. */
   cpuMs?: number
+  /** It is set aside for the job, which a retry remembers. */
+  setAside?: boolean
+}
+
+/** Why a task could not start at a site. */
+export interface StartFailure {
+  site: string
+  reason: string
+  exitCode?: number
 }
 
 /** The part of a job that changes. It stays small however many tasks the job has. */
@@ -55,6 +64,10 @@ export interface JobProgress {
   unmet?: string
   /** Nothing more is placed until the user says so. */
   held?: boolean
+  /** The sites that can start none of its tasks. The home's instances are named as their tally is. */
+  cannotStart?: StartFailure[]
+  /** The sites that had been set aside when it was retried. It goes to them only for want of any other. */
+  avoided?: string[]
   /** Why tasks are not getting on. */
   obstacle?: string
   firstFailure?: string
@@ -99,6 +112,8 @@ export interface TaskRecord {
   moves: number
   /** Where it last went wrong. The next attempt goes elsewhere if it can. */
   avoid?: SiteId
+  /** The sites that cannot start it, though they may start the job's other tasks. It does not go there again. */
+  cannotStart?: StartFailure[]
   /** The longest that it ran before a cap stopped it. */
   cutMs?: number
   /** It is tallied apart from those on the site's own machines. */

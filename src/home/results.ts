@@ -3,6 +3,7 @@ import { blobsOf, inlineLogsOf, type Outcome } from '../../protocols/outcome.ts'
 import { append } from '../multimap.ts'
 import { RULES } from '../settings.ts'
 import { usageOf } from '../usage.ts'
+import { couldNotStart, noteAble, startElsewhere } from './cannot-start.ts'
 import { spend, wasCut } from './caps.ts'
 import { noteResult, noteRunning } from './objectives.ts'
 import { hasEnded, type ResultRecord } from './records.ts'
@@ -42,8 +43,8 @@ export function markStarted(home: Home, { job, task, attempt }: Flight): void {
 export function collect(home: Home, flight: Flight, outcome: Outcome): void {
   const { job, task, attempt } = flight
   if (flight.collecting !== undefined) return
-  if (outcome.ranMs !== undefined || outcome.result === 'succeeded' || outcome.result === 'failed')
-    markStarted(home, flight)
+  const ran = outcome.ranMs !== undefined || outcome.result === 'succeeded' || outcome.result === 'failed'
+  if (ran && !couldNotStart(outcome)) markStarted(home, flight)
   const blobs = blobsOf(outcome)
   noteOutputs(home, job, attempt.host, blobs)
   if (blobs.length === 0 || home.isOwn(attempt.host)) {
@@ -98,6 +99,7 @@ function finish(home: Home, flight: Flight, outcome: Outcome): void {
   if (hasEnded(task.state)) refresh(home, job, task)
   else if (outcome.result === 'succeeded') succeed(home, flight, outcome, position)
   else if (attempt.standing === 'current' && wasCut(flight, outcome)) cutShort(home, flight, outcome)
+  else if (attempt.standing === 'current' && couldNotStart(outcome)) startElsewhere(home, flight, outcome)
   else if (attempt.standing === 'current') setBack(home, flight, outcome, position)
   else {
     // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
@@ -127,9 +129,12 @@ function keep(home: Home, { job, task, attempt }: Flight, outcome: Outcome): num
   return position
 }
 
-function succeed(home: Home, { job, task, attempt }: Flight, outcome: Outcome, position: number | undefined): void {
+function succeed(home: Home, flight: Flight, outcome: Outcome, position: number | undefined): void {
+  const { job, task, attempt } = flight
   const share = job.share(attempt.host, home.context.nowMs)
   share.setbacks = 0
+  share.tally.setAside = undefined
+  noteAble(flight)
   if (!attempt.fedTo) {
     share.hungry = true
     const meanSizeMs = (outcome.ranMs ?? 0) / job.sizeOf(task.task)
@@ -163,7 +168,8 @@ function setBack(home: Home, { job, task, attempt }: Flight, outcome: Outcome, p
   task.firstCause ??= cause
   task.reason = cause === task.firstCause ? cause : `${cause} (first: ${task.firstCause})`
   task.exitCode = outcome.exitCode
-  task.avoid = attempt.host.id
+  // Where some sites cannot start it, this may be the only one that can.
+  task.avoid = task.cannotStart ? undefined : attempt.host.id
   if (again) refresh(home, job, task)
   else {
     task.decidedBy = position

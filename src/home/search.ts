@@ -2,20 +2,18 @@
  * CASA's submission phase at the home: ask a few sites, itself among them, and give the tasks to the best offers.
  * While tasks are left it asks wider samples; when no site is left it rests, and has the overlay look for more.
  */
-import { whyLacking } from '../../protocols/capabilities.ts'
 import type { SiteId } from '../../protocols/ids.ts'
 import { scarceKeys, siteKey } from '../casa/matching.ts'
 import { permits } from '../neighbours.ts'
 import { RULES } from '../settings.ts'
 import { placeable } from './assigning.ts'
+import { explainStandstill, findWayOut } from './dead-ends.ts'
 import { decide } from './deciding.ts'
 import type { Job } from './job.ts'
 import { recallIfStalled } from './set-aside.ts'
 import type { Home } from './state.ts'
 import { askForLine, joinLine } from './workflow/dispatching.ts'
 import { Line } from './workflow/lines.ts'
-
-const DECLINES_NAMED = 8
 
 export function beginSearch(home: Home, job: Job): void {
   const waitMs = home.arrivals.waitMs(home.context.nowMs)
@@ -49,9 +47,11 @@ function ask(home: Home, job: Job): void {
   if (search.restart) {
     search.restart = false
     search.asked.clear()
+    search.offering.clear()
     const shared = count > 0 ? home.standstills.declinesFor(job) : undefined
     search.declines = new Map(shared)
     if (shared) {
+      if (findWayOut(home, job)) return askAgain(home, job)
       rest(home, job)
       home.searching.delete(job)
       return explainStandstill(home, job)
@@ -59,6 +59,7 @@ function ask(home: Home, job: Job): void {
   }
   const sites = count > 0 ? nextSample(home, job) : []
   if (sites.length === 0) {
+    if (count > 0 && findWayOut(home, job)) return askAgain(home, job)
     rest(home, job)
     if (count > 0) {
       if (home.standstills.join(job)) home.searching.delete(job)
@@ -79,6 +80,12 @@ function ask(home: Home, job: Job): void {
     if (placeable(home, job) > 0) decide(home, job, sites, answers)
     home.seeking.add(job)
   })
+}
+
+/** In a later turn, so that this one stays short. */
+function askAgain(home: Home, job: Job): void {
+  job.search.restart = true
+  job.search.rest = home.context.after(1, () => home.wake(job))
 }
 
 function nextSample(home: Home, job: Job): SiteId[] {
@@ -112,29 +119,4 @@ function lookForSites(home: Home, job: Job): void {
   const named = job.sites(self).only?.filter((name) => name !== self.name)
   if (named?.length === 0) return
   effects.actions.push({ type: 'discover', keys: named?.map(siteKey) ?? scarceKeys(job.shape) })
-}
-
-function explainStandstill(home: Home, job: Job): void {
-  if (job.inFlight > 0) return
-  const { declines } = job.search
-  const { self, neighbours } = home.context
-  const filter = job.sites(self)
-  const named = neighbours.permittedBy({ ...filter, needs: [] })
-  const present = [self, ...named].map((site) => site.name)
-  const reasons = [
-    ...[...declines].map(([site, detail]) => `${site} ${detail}`),
-    ...named.flatMap(({ id, name }) => neighbours.lacks(id, filter).map((need) => `${name} ${whyLacking(need)}`)),
-    ...[...job.shares.values()].filter((share) => share.setAside).map(({ host }) => `${host.name} is set aside`),
-    ...[...job.cappedSites].map((site) => `the job's cap at ${site} has too little left`),
-    ...(filter.only ?? [])
-      .filter((name) => !present.includes(name))
-      .map((name) => `no site named ${name} is connected`),
-  ].sort()
-  if (reasons.length > DECLINES_NAMED) reasons.splice(DECLINES_NAMED, Infinity, 'and more')
-  const obstacle = `no known site can run it: ${reasons.join('; ') || 'none that it may use is answering'}`
-  if (obstacle === job.progress.obstacle) return
-  job.progress.obstacle = obstacle
-  home.changed.add(job)
-  if (declines.size === 0) return
-  home.note(job, { type: 'offers', offers: [], declines: [...declines].map(([site, detail]) => ({ site, detail })) })
 }

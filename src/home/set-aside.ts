@@ -29,14 +29,18 @@ export function allowance(home: Home, job: Job, share: Share | undefined): numbe
 function isToBlame(job: Job, share: Share): boolean {
   if (share.setbacks < SUSPECT_AFTER) return false
   // With no sound host to compare it with, the job itself is as likely at fault.
-  const sound = [...job.shares.values()].filter(
-    ({ setbacks, tally }) => setbacks < SUSPECT_AFTER && tally.succeeded + tally.running + tally.queued > 0,
-  )
+  const sound = soundShares(job)
   if (sound.length === 0) return false
   const failed = sound.reduce((sum, { tally }) => sum + tally.failed, 0)
   const succeeded = sound.reduce((sum, { tally }) => sum + tally.succeeded, 0)
   const failureRate = Math.max(LEAST_FAILURE_RATE, failed / (failed + succeeded + 1))
   return failureRate ** share.setbacks * (1 + share.tally.succeeded) < CHANCE
+}
+
+function soundShares({ shares }: Job): Share[] {
+  return [...shares.values()].filter(
+    ({ setbacks, tally }) => setbacks < SUSPECT_AFTER && tally.succeeded + tally.running + tally.queued > 0,
+  )
 }
 
 /** Takes the queued tasks back from each host that is newly to blame, and lets a host that is cleared back in. */
@@ -45,8 +49,10 @@ export function reviewHosts(home: Home, job: Job): void {
     const setAside = isToBlame(job, share)
     if (setAside === share.setAside) continue
     share.setAside = setAside
+    share.tally.setAside = setAside || undefined
     if (setAside) {
-      home.note(job, { type: 'set-aside', site: share.host.name })
+      const finishedElsewhere = soundShares(job).reduce((sum, { tally }) => sum + tally.succeeded, 0)
+      home.note(job, { type: 'set-aside', site: share.host.name, finishedElsewhere })
       recall(home, job, share)
     } else home.wake(job)
   }

@@ -2,6 +2,7 @@
  * Jobs that are alike, and that every site has declined, take turns to ask again: one of them in each period.
  * Many kinds take turns as well. Otherwise traffic would grow with their number. A new job always asks for itself.
  */
+import type { Refusal } from '../../protocols/peer.ts'
 import type { Context } from '../context.ts'
 import type { Job } from './job.ts'
 
@@ -13,7 +14,7 @@ interface Standstill {
   readonly kind: string
   readonly jobs: Set<Job>
   /** From the latest sweep. */
-  declines: Map<string, string>
+  declines: Map<string, Refusal>
   nextSweepMs: number
 }
 
@@ -41,7 +42,7 @@ export class Standstills {
   }
 
   /** At the start of a sweep: what another job was told since its kind's last turn. Undefined if this one is to ask. */
-  declinesFor(job: Job): Map<string, string> | undefined {
+  declinesFor(job: Job): Map<string, Refusal> | undefined {
     const standstill = this.#byJob.get(job)
     if (!standstill) return undefined
     if (this.#fits(job, standstill)) {

@@ -83,6 +83,7 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
 export function reopen(home: Home, job: Job, task: TaskRecord): void {
   task.failures = task.faults = task.moves = 0
   task.reason = task.firstCause = task.exitCode = task.decidedBy = task.startedMs = task.endedMs = undefined
+  task.cannotStart = undefined
   job.tasks.set(task.task, task)
   if (!task.inputs) job.following?.await(task)
   become(home, job, task, 'pending', undefined)

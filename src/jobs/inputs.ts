@@ -26,6 +26,10 @@ export class JobInputs {
     this.sharedBytes = this.shared.reduce((sum, file) => sum + file.sizeBytes, 0)
   }
 
+  get differByTask(): boolean {
+    return this.#byPattern.size > 0
+  }
+
   has(sha256: Sha256): boolean {
     this.#hashes ??= new Set(this.#files.map((file) => file.sha256))
     return this.#hashes.has(sha256)

@@ -105,7 +105,7 @@ export function federation(plans, { seed = 1, behave = (_site, _launch) => ({}) 
         runs: () => runs.filter((run) => run.job === id),
         cancel: () => home.dispatch({ type: 'cancel', job: id }),
         update: (terms) => home.dispatch({ type: 'update', job: id, ...terms }),
-        retry: (resources) => home.retry(id, resources),
+        retry: (resources, placement) => home.retry(id, resources, placement),
       }
     },
   }

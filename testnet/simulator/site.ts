@@ -9,6 +9,7 @@ import type { Timer } from '../../src/agenda.ts'
 import { Core } from '../../src/core.ts'
 import type { Action, Effects, Write } from '../../src/effects.ts'
 import type { Event, TransferFailure } from '../../src/events.ts'
+import type { SiteChoice } from '../../src/jobs/placement.ts'
 import { Random } from '../../src/random.ts'
 import type { Settings } from '../../src/settings.ts'
 import type { SimulatedCloud } from './cloud.ts'
@@ -141,10 +142,10 @@ export class SimulatedSite {
     })
   }
 
-  retry(id: JobId, resources?: Resources): void {
+  retry(id: JobId, resources?: Resources, placement?: SiteChoice): void {
     this.endTurn()
     const job = this.disk?.jobToRetry(id)
-    if (job) this.dispatch({ type: 'retry', job, resources, earlier: this.disk?.awaitedBy(job.record.spec) })
+    if (job) this.dispatch({ type: 'retry', job, resources, placement, earlier: this.disk?.awaitedBy(job.record.spec) })
   }
 
   dispatch(event: Event): void {

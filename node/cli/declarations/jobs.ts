@@ -69,6 +69,12 @@ export function declareJobActions(program: Command): void {
     .argument('<job>', JOB)
     .option('--time <duration>', 'a new time limit', seconds)
     .option('--mem <size>', 'a new amount of memory', mebibytes)
+    .option(
+      '--site <name>',
+      `a site that may run them, or "any", in place of the job's (repeatable)`,
+      repeated(nonEmpty),
+    )
+    .option('--exclude-site <name>', 'one more site that may not (repeatable)', repeated(nonEmpty))
     .action(async (job, options) => (await import('../commands/retry.ts')).run(job, options))
   clientCommand(
     program,

@@ -1,12 +1,18 @@
 /** job.cancel, job.retry and job.delete. Those that decide on stored records end the turn first, to read them fresh. */
 import type { JobId } from '../../../protocols/ids.ts'
+import { overlaidPlacement } from '../../../protocols/job-parts.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
 import { type JobProgress, jobState, type TaskRecord } from '../../../src/home/records.ts'
+import { relocated } from '../../../src/home/retry-sites.ts'
+import { withDefaults } from '../../../src/jobs/defaults.ts'
+import type { SiteChoice } from '../../../src/jobs/placement.ts'
 import { ActionError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import type { Backlog } from './backlog.ts'
 import { statusOf } from './job-status.ts'
 import { recordOf, summaryOf } from './lookup.ts'
+import { assertPlaceable, remarksOnUnknownSites } from './placement.ts'
 
 /** The cancel stands at once. The answer waits this long for hosts to confirm that the processes are gone. */
 const CONFIRMATION_MS = 5_000
@@ -25,7 +31,7 @@ export async function cancel(site: Site, id: JobId, signal: AbortSignal): Promis
 export async function retry(
   site: Site,
   backlog: Backlog,
-  { jobId, resources }: CheckedParams<'job.retry'>,
+  { jobId, resources, placement: chosen }: CheckedParams<'job.retry'>,
 ): Promise<Result<'job.retry'>> {
   site.driver.endTurn()
   const { progress, user } = summaryOf(site, jobId)
@@ -43,13 +49,23 @@ export async function retry(
     return { progress: stage, tasks, inputs: tasks.length > 0 ? jobs.stageInputs(stage.id) : undefined }
   })
   const { failed, cancelled, pending } = progress.counts
-  const retried = failed + cancelled + (progress.held || resources ? pending : 0)
+  const retried = failed + cancelled + (progress.held || resources || chosen ? pending : 0)
   const job = { record, progress, tasks: stopped(progress), stages }
-  await site.driver.commit({ type: 'retry', job, resources, earlier: jobs.awaitedBy(record.spec) })
+  const placement = withNewExclusions(site, record.spec, chosen)
+  const { spec } = placement ? relocated(job, placement) : record
+  if (placement) assertPlaceable(site, spec)
+  await site.driver.commit({ type: 'retry', job, resources, placement, earlier: jobs.awaitedBy(record.spec) })
   const { unmet } = summaryOf(site, jobId).progress
   if (unmet)
     throw new ActionError(`job ${jobId} cannot run, as ${unmet}: retry that job first, or submit this one again`)
-  return { retried }
+  return { retried, remarks: chosen ? remarksOnUnknownSites(site, spec) : [] }
+}
+
+/** The site's owner may have excluded more sites since the job was submitted. */
+function withNewExclusions({ config }: Site, spec: JobSpec, chosen: SiteChoice | undefined): SiteChoice | undefined {
+  const { excludeSites = [] } = withDefaults(spec, config.defaults).spec.placement
+  const isNew = excludeSites.some((name) => !spec.placement.excludeSites?.includes(name))
+  return isNew ? overlaidPlacement({ excludeSites }, chosen ?? {}) : chosen
 }
 
 export async function remove(site: Site, id: JobId): Promise<Result<'job.delete'>> {

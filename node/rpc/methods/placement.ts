@@ -1,14 +1,15 @@
 /** Checks the sites that a job names against this site and its federation, which a schema cannot do. */
 import { type JobSpec, specOfStep } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
+import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { permits } from '../../../src/neighbours.ts'
 import { InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 
 export function assertPlaceable(site: Site, spec: JobSpec): void {
-  const home = site.config.name
-  if (!spec.steps) assertHasSite(spec, home, 'spec')
-  for (const step of Object.keys(spec.steps ?? {})) assertHasSite(specOfStep(spec, step), home, `spec.steps.${step}`)
+  const { config } = site
+  if (!spec.steps) assertHasSite(spec, config, 'spec')
+  for (const step of Object.keys(spec.steps ?? {})) assertHasSite(specOfStep(spec, step), config, `spec.steps.${step}`)
   assertExactNames(site, excludedBy(spec), 'spec.placement.excludeSites')
   assertExactNames(site, Object.keys(spec.siteCaps ?? {}), 'spec.siteCaps')
 }
@@ -36,7 +37,7 @@ export function remarksOnUnknownSites(site: Site, spec: JobSpec): string[] {
 
 function assertHasSite(
   { workdir, placement: { sites, excludeSites: except } }: JobSpec,
-  home: string,
+  { name: home, defaults }: SiteConfig,
   field: string,
 ): void {
   const only = sites === 'any' ? undefined : sites
@@ -47,8 +48,14 @@ function assertHasSite(
   }
   const excluded = new Set(only && except)
   if (only?.every((name) => excluded.has(name))) {
+    const fix = only.every((name) => defaults.placement.excludeSites?.includes(name))
+      ? `, by defaults.placement in the site.yaml of ${home}: name another, or ask its owner`
+      : ': name another, or exclude fewer'
+    throw new InputError(`${field}.placement: every site that it names is also excluded${fix}`)
+  }
+  if (except && except.length > LIMITS.sitesNamed) {
     throw new InputError(
-      `${field}.placement: every site that it names is also excluded: name another, or exclude fewer`,
+      `${field}.placement.excludeSites: the exclusions add up to more than ${LIMITS.sitesNamed}: name the sites to use instead`,
     )
   }
 }

@@ -1,9 +1,11 @@
 /** What users ask of a workflow, and its return from disk. */
 import type { Resources } from '../../../protocols/job-spec.ts'
+import type { Event } from '../../events.ts'
 import { withResources } from '../../jobs/batch-script.ts'
 import type { Stage } from '../../jobs/stages.ts'
 import type { Job } from '../job.ts'
-import { freshProgress, isLive, jobState, type StoredJob, type StoredStage } from '../records.ts'
+import { freshProgress, isLive, type JobRecord, jobState, type StoredJob, type StoredStage } from '../records.ts'
+import { reconsiderSites, relocated, retriedSteps } from '../retry-sites.ts'
 import type { Home } from '../state.ts'
 import { reopen } from '../tasks.ts'
 import { hold } from './opening.ts'
@@ -53,17 +55,20 @@ export function cancelUnopened(home: Home, workflow: Workflow): void {
 }
 
 /** Runs the failed tasks again, and after them all that they had stopped. New resources go to the steps that failed. */
-export function retryWorkflow(home: Home, stored: StoredJob, resources: Resources | undefined): void {
+export function retryWorkflow(home: Home, { job: stored, resources, placement }: Event & { type: 'retry' }): void {
   const workflow = home.workflows.get(stored.record.id) ?? load(home, stored)
   const { progress, phases } = workflow
   const stages = stored.stages ?? []
   const failed = stages.filter((stage) => stage.progress.counts.failed > 0)
   const isStopped = stages.some(({ progress }) => progress.counts.failed + progress.counts.cancelled > 0)
-  if (progress.cancelled || !(isStopped || progress.held || (resources && workflow.open.size > 0))) return
+  if (progress.cancelled || !(isStopped || progress.held || ((resources || placement) && workflow.open.size > 0)))
+    return
   const failedTasks = failed.reduce((sum, stage) => sum + stage.progress.counts.failed, 0)
-  if (resources) {
-    const resized = failed.length > 0 ? failed : stages.filter((stage) => stage.progress.counts.pending > 0)
-    resize(home, workflow, new Set(resized.map((stage) => workflow.stageOf(stage.progress.id).step)), resources)
+  if (resources || placement) {
+    const moved = placement ? relocated(stored, placement) : workflow.record
+    workflow.record = resources ? resized(moved, retriedSteps(stored), resources) : moved
+    home.context.effects.write({ kind: 'job', record: workflow.record })
+    workflow.refreshStages()
   }
   progress.held = progress.firstFailure = progress.endedMs = undefined
   workflow.epoch++
@@ -75,6 +80,7 @@ export function retryWorkflow(home: Home, stored: StoredJob, resources: Resource
   for (const job of workflow.open.values()) {
     for (const task of job.tasks.values()) job.following?.recheck(task)
     job.progress.held = undefined
+    reconsiderSites(home, job, placement)
     home.changed.add(job)
     home.released.push(job)
     home.wake(job)
@@ -92,18 +98,15 @@ function resume(home: Home, workflow: Workflow, stage: Stage, { progress, inputs
     const job = workflow.open.get(stage.number) ?? hold(home, workflow, stage, inputs, progress)
     workflow.phases[stage.number] = 'open'
     job.progress.firstFailure = job.progress.endedMs = undefined
-    for (const share of job.shares.values()) share.setbacks = 0
     for (const task of tasks) reopen(home, job, job.tasks.get(task.task) ?? task)
   }
 }
 
-function resize(home: Home, workflow: Workflow, names: Set<string>, resources: Resources): void {
-  const { spec } = workflow.record
+function resized(record: JobRecord, names: Set<string>, resources: Resources): JobRecord {
+  const { spec } = record
   const steps = Object.entries(spec.steps ?? {}).map(([name, step]) => [
     name,
     names.has(name) ? withResources({ ...step, batch: step.batch ?? spec.batch }, resources) : step,
   ])
-  workflow.record = { ...workflow.record, spec: { ...spec, steps: Object.fromEntries(steps) } }
-  home.context.effects.write({ kind: 'job', record: workflow.record })
-  workflow.refreshStages()
+  return { ...record, spec: { ...spec, steps: Object.fromEntries(steps) } }
 }

@@ -28,7 +28,10 @@ export function joinLine(home: Home, job: Job): boolean {
   const { line, search } = job
   if (!line || job.list.count > 1) return false
   search.isAlone ||=
-    search.refusals >= RULES.refusalsBeforeSettling || job.tasks.get(0)?.avoid !== undefined || job.isFed
+    search.refusals >= RULES.refusalsBeforeSettling ||
+    job.tasks.get(0)?.avoid !== undefined ||
+    job.progress.cannotStart !== undefined ||
+    job.isFed
   if (search.isAlone) return false
   if (placeable(home, job) === 0) return true
   if (!line.isReady.has(job)) {
