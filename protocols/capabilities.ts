@@ -16,6 +16,9 @@ export type Capability = keyof typeof CAPABILITIES
 
 export const OWN_CAPABILITIES: readonly string[] = Object.keys(CAPABILITIES)
 
+/** Not announced, but found of a peer: its guests' tasks see the very files that this site's own do. */
+export const SAME_FILES = 'same-files'
+
 /** Follows a site's name. */
 export function whyLacking(capability: string): string {
   return `must upgrade peerbatch to ${CAPABILITIES[capability as Capability] ?? capability}`

@@ -118,6 +118,8 @@ export const Hello = z.object({
   boot: z.string().max(64),
   addresses: Addresses,
   capabilities: Capabilities.optional(),
+  /** From a site that does not isolate its guests. Nodes that see the same files have the same value. */
+  files: z.string().max(64).optional(),
 })
 export type Hello = z.infer<typeof Hello>
 

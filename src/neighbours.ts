@@ -1,5 +1,5 @@
 /** The other sites that are connected now. */
-import { OWN_CAPABILITIES } from '../protocols/capabilities.ts'
+import { OWN_CAPABILITIES, SAME_FILES } from '../protocols/capabilities.ts'
 import type { Member, SiteId } from '../protocols/ids.ts'
 import type { SiteFilter } from '../protocols/peer.ts'
 
@@ -16,7 +16,7 @@ export class Neighbours {
   readonly late = new Set<SiteId>()
 
   constructor(self: SiteId) {
-    this.#capabilities.set(self, OWN_CAPABILITIES)
+    this.#capabilities.set(self, [...OWN_CAPABILITIES, SAME_FILES])
   }
 
   get size(): number {

@@ -49,6 +49,7 @@ export function converse(channel: MessageStream): Conversation {
 export interface HandshakeOptions {
   membership: Membership
   addresses: string[]
+  files?: string
   log: Logger
   /** Called before libp2p learns of the member's connection. */
   onMember(member: Member, hello: Hello): void
@@ -110,9 +111,9 @@ export class MemberHandshake implements ConnectionEncrypter {
   }
 
   #hello(chain: Chain): Hello {
-    const { membership, addresses } = this.#options
+    const { membership, addresses, files } = this.#options
     const renewal = this.#evidenceOn(membership.self.id)
-    return { type: 'hello', chain, renewal, boot: this.#boot, addresses, capabilities: [...OWN_CAPABILITIES] }
+    return { type: 'hello', chain, renewal, boot: this.#boot, addresses, capabilities: [...OWN_CAPABILITIES], files }
   }
 
   async #identify(id: SiteId, { chain, renewal }: Hello): Promise<Member | undefined> {

@@ -7,6 +7,7 @@ import '../polyfill.ts'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Connection, Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
+import { SAME_FILES } from '../../protocols/capabilities.ts'
 import type { Member, SiteId } from '../../protocols/ids.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
@@ -20,6 +21,7 @@ import { Membership } from '../trust/membership.ts'
 import { expiryWarning, explainExit } from '../trust/standing.ts'
 import { advertisedAddresses, listenAddresses, localAddress } from './addresses.ts'
 import { Discovery } from './discovery.ts'
+import { filesId } from './files-id.ts'
 import { Gossip } from './gossip.ts'
 import type { HandshakeOptions } from './handshake.ts'
 import { type LinkEvents, Links } from './links.ts'
@@ -75,14 +77,16 @@ export class Overlay {
     }
     const relays = config.listen === 'none' ? new OwnRelays(folder, log, performance.now()) : undefined
     const advertised = advertisedAddresses(config)
+    const ownFiles = filesId()
     const handshake: HandshakeOptions = {
       membership,
+      files: config.isolation.kind === 'none' ? ownFiles : undefined,
       log,
       get addresses(): string[] {
         return relays?.addresses ?? advertised
       },
-      onMember: (member, { boot, addresses, capabilities = [] }) => {
-        overlay.#capabilities.set(member.id, capabilities)
+      onMember: (member, { boot, addresses, capabilities = [], files }) => {
+        overlay.#capabilities.set(member.id, files === ownFiles ? [...capabilities, SAME_FILES] : capabilities)
         overlay.#links.greet(member, boot)
         overlay.#neighbours.met(member, addresses)
       },

@@ -71,6 +71,8 @@ function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number 
 function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | undefined {
   const failure = job.progress.cannotStart?.find(({ site }) => site.endsWith(RENTED))
   if (failure) return `its instances ${failure.reason}`
+  const { homePath, hasLocalInstances } = job.record
+  if (homePath && !hasLocalInstances) return `it names ${homePath}, which an instance would lack`
   if (!job.mayRent(fleet.context.self)) return 'its placement keeps it out of the cloud'
   if (job.record.spec.placement.cloud === 'private' && fleet.catalog?.zones.private.length === 0) {
     return 'this site has no private network; `peerbatch cloud network up` makes one'

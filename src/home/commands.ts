@@ -1,11 +1,14 @@
 /** What users ask of their home. */
 
+import { SAME_FILES } from '../../protocols/capabilities.ts'
 import type { JobId } from '../../protocols/ids.ts'
 import type { Event } from '../events.ts'
 import { withResources } from '../jobs/batch-script.ts'
 import { append } from '../multimap.ts'
+import type { Neighbours } from '../neighbours.ts'
 import { awaitJobs, type Unmet } from './after.ts'
 import { changedCaps } from './caps.ts'
+import type { Happening } from './history.ts'
 import { Job } from './job.ts'
 import { freshProgress, hasEnded, type JobProgress, type JobRecord, type StoredJob } from './records.ts'
 import { reconsiderSites, relocated } from './retry-sites.ts'
@@ -19,11 +22,19 @@ export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = [
   const job = record.spec.steps ? load(home, { record }) : new Job(record, home.experience)
   home.context.effects.write({ kind: 'job', record })
   home.note(job, { type: 'submitted', tasks: job.unfinished })
+  for (const happening of keptAtHome(record, home.context.neighbours)) home.note(job, happening)
   if (job instanceof Job) {
     home.jobs.set(record.id, job)
     beginSearch(home, job)
   }
   cancelUnmet(home, awaitJobs(home, job, earlier))
+}
+
+function keptAtHome({ homePath, homePathsOfSteps = [] }: JobRecord, neighbours: Neighbours): Happening[] {
+  const kept = homePath ? [{ path: homePath }] : homePathsOfSteps.map(([step, path]) => ({ step, path }))
+  if (kept.length === 0) return []
+  const isShared = neighbours.permittedBy({ needs: [SAME_FILES] }).length > 0
+  return kept.map((what) => ({ type: 'kept-at-home', ...what, isShared }))
 }
 
 export function cancel(home: Home, id: JobId): void {
@@ -87,7 +98,7 @@ export function retry(home: Home, event: Event & { type: 'retry' }): void {
 
 function amended(home: Home, { job: stored, resources, placement }: Event & { type: 'retry' }): JobRecord {
   if (!resources && !placement) return stored.record
-  const moved = placement ? relocated(stored, placement) : stored.record
+  const moved = placement ? relocated(stored, placement, home.context.self.name) : stored.record
   const record = resources ? { ...moved, spec: withResources(moved.spec, resources) } : moved
   home.context.effects.write({ kind: 'job', record })
   return record

@@ -1,7 +1,8 @@
 /** A sweep has asked every site, and tasks are left: what can be done about it, and what their user is told. */
-import { whyLacking } from '../../protocols/capabilities.ts'
+import { SAME_FILES, whyLacking } from '../../protocols/capabilities.ts'
 import { permits } from '../neighbours.ts'
 import { failUnstartable } from './cannot-start.ts'
+import { describe } from './history.ts'
 import type { Job } from './job.ts'
 import { RENTED } from './records.ts'
 import type { Home } from './state.ts'
@@ -68,13 +69,20 @@ export function explainStandstill(home: Home, job: Job): void {
   const reasons = [
     ...declines.map(({ site, detail }) => `${site} ${detail}`),
     ...failures.map(({ site, reason }) => `${site} ${reason}`),
-    ...named.flatMap(({ id, name }) => neighbours.lacks(id, filter).map((need) => `${name} ${whyLacking(need)}`)),
+    ...named.flatMap(({ id, name }) =>
+      neighbours
+        .lacks(id, filter)
+        .filter((need) => need !== SAME_FILES)
+        .map((need) => `${name} ${whyLacking(need)}`),
+    ),
     ...[...job.shares.values()].filter((share) => share.setAside).map(({ host }) => `${host.name} is set aside`),
     ...(job.progress.avoided ?? []).map((site) => `${site} was set aside`),
     ...[...job.cappedSites].map((site) => `the job's cap at ${site} has too little left`),
     ...absentSites(home, job).map((name) => `no site named ${name} is connected`),
   ].sort()
   if (reasons.length > REASONS_NAMED) reasons.splice(REASONS_NAMED, Infinity, 'and more')
+  const { homePath } = job.record
+  if (homePath) reasons.push(describe({ type: 'kept-at-home', step: job.stage?.step, path: homePath }))
   const otherwise = offering.size > 0 ? 'none has room for it now' : 'none that it may use is answering'
   const obstacle = `no known site can run it: ${reasons.join('; ') || otherwise}`
   if (obstacle === job.progress.obstacle) return

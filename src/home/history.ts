@@ -23,6 +23,8 @@ export type Happening =
       offers: { site: string; tasks: number; startMs: number }[]
       declines: { site: string; detail: string }[]
     }
+  /** `isShared` if a peer sees the home's files too. */
+  | { type: 'kept-at-home'; step?: string; path: string; isShared?: boolean }
   | { type: 'assigned'; site: string; tasks: number; startMs: number }
   | { type: 'refused'; site: string; tasks: number; detail: string }
   | { type: 'moved'; from: string; to: string; tasks: number; startMs: number }
@@ -90,6 +92,12 @@ function inWords(what: Happening): string {
         ...what.offers.map(({ site, tasks, startMs }) => `${site} offered ${tasks}, to start ${when(startMs)}`),
         ...what.declines.map(({ site, detail }) => `${site} declined: it ${detail}`),
       ].join('; ')
+    case 'kept-at-home':
+      return (
+        `${what.step === undefined ? 'the job' : `step ${what.step}`} stays at home` +
+        `${what.isShared ? ', and at sites that see the same files' : ''}, as it names ${what.path}, which others may lack. ` +
+        'To let it travel, send that with --inputs and use a relative path, or name sites with --site, as in --site any'
+      )
     case 'assigned':
       return `assigned ${counted(what.tasks, 'task')} to ${what.site}, expected to start ${when(what.startMs)}`
     case 'refused':

@@ -1,5 +1,5 @@
 /** A job in memory. It holds only the tasks in flight: those not yet placed are a range, and ended ones are on disk. */
-import type { Capability } from '../../protocols/capabilities.ts'
+import { type Capability, SAME_FILES } from '../../protocols/capabilities.ts'
 import type { InputFile } from '../../protocols/files.ts'
 import type { Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Refusal, Shape, SiteFilter } from '../../protocols/peer.ts'
@@ -254,12 +254,13 @@ export class Job {
     const { cannotStart = [], avoided = [] } = this.progress
     const passedOver = [...cannotStart.map(({ site }) => site).filter((site) => !site.endsWith(RENTED)), ...avoided]
     const except = passedOver.length > 0 ? [...(placement.excludeSites ?? []), ...passedOver] : placement.excludeSites
-    return { only, except, needs: this.#needs }
+    return { only, except, needs: this.record.homePath ? [...(this.#needs ?? []), SAME_FILES] : this.#needs }
   }
 
   get #isUnfitForInstances(): boolean {
     const cannotStart = this.progress.cannotStart?.some(({ site }) => site.endsWith(RENTED)) === true
-    return cannotStart || this.record.spec.workdir !== undefined
+    const { spec, homePath, hasLocalInstances } = this.record
+    return cannotStart || spec.workdir !== undefined || (homePath !== undefined && !hasLocalInstances)
   }
 
   /** Instances are the home's own workers, so a job that may not run at home may not run on them. */

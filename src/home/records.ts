@@ -7,7 +7,15 @@ import type { State } from '../../protocols/rpc.ts'
 import type { NeededFile } from '../jobs/needed-files.ts'
 import type { Paces } from '../objectives/pace.ts'
 
-export interface JobRecord {
+/** What keeps a job at home, though its spec would let it travel: the first path that it names of its home's own. */
+export interface HomePaths {
+  homePath?: string
+  homePathsOfSteps?: [step: string, path: string][]
+  /** The home's cloud is the stand-in, whose instances are processes on the home's machine. */
+  hasLocalInstances?: boolean
+}
+
+export interface JobRecord extends HomePaths {
   id: JobId
   user: string
   /** Stand for its user and project in shapes. A simulated site has no key to make them with, and uses digests. */

@@ -15,10 +15,17 @@ export function retriedSteps({ record, stages = [] }: StoredJob): Set<string> {
   return new Set(stagesOf(record.spec).flatMap((stage) => (ids.has(idOf(record.id, stage)) ? [stage.step] : [])))
 }
 
-/** The job's record with the sites that its user has chosen for a retry. */
-export function relocated(stored: StoredJob, choice: SiteChoice): JobRecord {
+/** The job's record with the sites that its user has chosen for a retry, which outweigh the paths that it names. */
+export function relocated(stored: StoredJob, choice: SiteChoice, home: string): JobRecord {
   const { record } = stored
-  return { ...record, spec: withSiteChoice(record.spec, choice, retriedSteps(stored), () => false) }
+  const retried = retriedSteps(stored)
+  const leavesHome = choice.excludeSites?.includes(home)
+  const homePath = leavesHome || choice.sites ? undefined : record.homePath
+  const homePathsOfSteps = record.homePathsOfSteps?.filter(
+    ([step]) => !leavesHome && !(choice.sites && retried.has(step)),
+  )
+  const spec = withSiteChoice(record.spec, choice, retried, new Set(homePathsOfSteps?.map(([step]) => step)))
+  return { ...record, spec, homePath, homePathsOfSteps }
 }
 
 /** Sites get another chance, as the user may have mended them. Those that were set aside come last, unless named now. */

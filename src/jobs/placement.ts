@@ -7,19 +7,19 @@ export type SiteChoice = Pick<Placement, 'sites' | 'excludeSites'>
 
 /**
  * In a workflow, the sites go to the steps that are retried, and to those that have no reason of their own to be
- * where they are. `staysAtHome` tells of such a reason that is not in the spec.
+ * where they are. The steps in `keptAtHome` have such a reason that is not in the spec.
  */
 export function withSiteChoice(
   spec: JobSpec,
   choice: SiteChoice,
   retried: Set<string>,
-  staysAtHome: (step: string) => boolean,
+  keptAtHome: Set<string>,
 ): JobSpec {
   const placement = overlaidPlacement(spec.placement, choice)
   if (!spec.steps || !choice.sites) return { ...spec, placement }
   const sitesOf = (name: string, step: StepSpec): Placement['sites'] => {
     if (retried.has(name)) return undefined
-    return step.placement.sites ?? (step.workdir || staysAtHome(name) ? (spec.placement.sites ?? 'any') : undefined)
+    return step.placement.sites ?? (step.workdir || keptAtHome.has(name) ? (spec.placement.sites ?? 'any') : undefined)
   }
   const steps = Object.entries(spec.steps).map(([name, step]) => [
     name,

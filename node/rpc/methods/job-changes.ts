@@ -52,7 +52,7 @@ export async function retry(
   const retried = failed + cancelled + (progress.held || resources || chosen ? pending : 0)
   const job = { record, progress, tasks: stopped(progress), stages }
   const placement = withNewExclusions(site, record.spec, chosen)
-  const { spec } = placement ? relocated(job, placement) : record
+  const { spec } = placement ? relocated(job, placement, site.config.name) : record
   if (placement) assertPlaceable(site, spec)
   await site.driver.commit({ type: 'retry', job, resources, placement, earlier: jobs.awaitedBy(record.spec) })
   const { unmet } = summaryOf(site, jobId).progress

@@ -9,6 +9,7 @@ import { ActionError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
 import { aliasesOf } from '../../trust/aliases.ts'
 import type { Call } from '../handlers.ts'
+import { homePathsOf } from './home-paths.ts'
 import { assertPlaceable } from './placement.ts'
 import { deadlineMsOf } from './terms.ts'
 
@@ -40,6 +41,7 @@ export class Plans {
       inputBytes: Object.fromEntries(
         allInputs(spec).map(({ sha256 }) => [sha256, storage.sizeFor(caller.user, sha256) ?? 0]),
       ),
+      ...(await homePathsOf(this.#site, caller.user, written, spec)),
       submittedMs,
       deadlineMs: spec.deadline === undefined ? undefined : deadlineMsOf(spec.deadline, submittedMs, 'spec.deadline'),
     }

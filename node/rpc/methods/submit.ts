@@ -7,6 +7,7 @@ import { allInputs, countTasks, type JobSpec } from '../../../protocols/job-spec
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
 import { OWNER } from '../../../protocols/users.ts'
+import { describe } from '../../../src/home/history.ts'
 import type { JobRecord } from '../../../src/home/records.ts'
 import { withDefaults } from '../../../src/jobs/defaults.ts'
 import { ActionError, errorCode, InputError } from '../../errors.ts'
@@ -14,10 +15,20 @@ import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import { aliasesOf } from '../../trust/aliases.ts'
 import type { Backlog } from './backlog.ts'
+import { homePathsOf } from './home-paths.ts'
 import { jobIds } from './job-ids.ts'
 import { summaryOf } from './lookup.ts'
 import { assertPlaceable } from './placement.ts'
 import { deadlineMsOf, remarksOnTerms } from './terms.ts'
+
+const STEPS_REMARKED_ON = 3
+
+/** A spec as its user wrote it, and with the site's defaults. */
+interface Request {
+  written: JobSpec
+  spec: JobSpec
+  user: string
+}
 
 export class Submissions {
   readonly #site: Site
@@ -36,34 +47,43 @@ export class Submissions {
     user: string,
   ): Promise<Result<'job.submit'>> {
     const { spec, applied } = withDefaults(written, this.#site.config.defaults)
+    const request = { written, spec, user }
     const idempotency = key === undefined ? undefined : { key, specHash: hashOf(written) }
-    const job = await (idempotency ? this.#storeOnce(spec, user, idempotency) : this.#store(spec, user))
+    const job = await (idempotency ? this.#storeOnce(request, idempotency) : this.#store(request))
     if (job.idempotency?.specHash !== idempotency?.specHash) {
       throw new ActionError(`this idempotencyKey belongs to job ${job.id}, which has another spec: use a new key`)
     }
     const { config } = this.#site
     if (config.cloud && spec.budgetUsd === undefined) applied.push('no budget')
-    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks: remarksOnTerms(this.#site, job) }
+    const remarks = [...this.#remarksOnHomePaths(job), ...remarksOnTerms(this.#site, job)]
+    return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks }
   }
 
-  async #storeOnce(
-    spec: JobSpec,
-    user: string,
-    idempotency: NonNullable<JobRecord['idempotency']>,
-  ): Promise<JobRecord> {
+  /** Where peers see the same files, as on a testnet, the job spreads as its user expects. */
+  #remarksOnHomePaths({ id, homePath, homePathsOfSteps }: JobRecord): string[] {
+    if (!homePath && !homePathsOfSteps) return []
+    return this.#site.storage.jobs
+      .history(id)
+      .flatMap(({ happening }) => (happening.type === 'kept-at-home' && !happening.isShared ? describe(happening) : []))
+      .slice(0, STEPS_REMARKED_ON)
+  }
+
+  async #storeOnce(request: Request, idempotency: NonNullable<JobRecord['idempotency']>): Promise<JobRecord> {
+    const { user } = request
     const name = JSON.stringify([user, idempotency.key])
     const earlier = this.#committing.get(name) ?? this.#site.storage.jobs.recordByKey(user, idempotency.key)
     if (earlier) return earlier
-    const storing = this.#store(spec, user, idempotency).finally(() => this.#committing.delete(name))
+    const storing = this.#store(request, idempotency).finally(() => this.#committing.delete(name))
     this.#committing.set(name, storing)
     return storing
   }
 
-  async #store(spec: JobSpec, user: string, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
+  async #store({ written, spec, user }: Request, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
     const { storage, driver, clock, config } = this.#site
     assertPlaceable(this.#site, spec)
     await assertWorkdir(spec, config.name)
     await this.#site.refreshLoads()
+    const homePaths = await homePathsOf(this.#site, user, written, spec)
     // A slow file system leaves time to remove the user, and that cancels only the jobs that they have by then.
     if (user !== OWNER && !storage.users.named(user)) throw new ActionError(`the user ${user} was removed`)
     this.#backlog.admit(user)
@@ -83,6 +103,7 @@ export class Submissions {
         spec,
         aliases: aliasesOf(this.#site.overlay.membership.key, user, spec.project),
         inputBytes,
+        ...homePaths,
         submittedMs: clock.nowMs(),
       }
       if (spec.deadline !== undefined) job.deadlineMs = deadlineMsOf(spec.deadline, job.submittedMs, 'spec.deadline')

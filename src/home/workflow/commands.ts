@@ -65,7 +65,7 @@ export function retryWorkflow(home: Home, { job: stored, resources, placement }:
     return
   const failedTasks = failed.reduce((sum, stage) => sum + stage.progress.counts.failed, 0)
   if (resources || placement) {
-    const moved = placement ? relocated(stored, placement) : workflow.record
+    const moved = placement ? relocated(stored, placement, home.context.self.name) : workflow.record
     workflow.record = resources ? resized(moved, retriedSteps(stored), resources) : moved
     home.context.effects.write({ kind: 'job', record: workflow.record })
     workflow.refreshStages()

@@ -4,12 +4,12 @@
  * A bag finds its hosts as any other, while nothing ahead of it in the line has tasks to place.
  */
 
-import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { Timer } from '../../agenda.ts'
 import { expectedRunMs } from '../../estimates/run-time.ts'
 import { needsOf } from '../../jobs/needs.ts'
 import type { Stage } from '../../jobs/stages.ts'
 import type { Job } from '../job.ts'
+import type { JobRecord } from '../records.ts'
 import type { Home } from '../state.ts'
 import type { Workflow } from './workflow.ts'
 
@@ -69,9 +69,9 @@ export class Line {
   }
 }
 
-export function lineOf(workflow: Workflow, spec: JobSpec, stage: Stage): Line {
+export function lineOf(workflow: Workflow, { spec, homePath }: JobRecord, stage: Stage): Line {
   const { resources, requires, placement, workdir } = spec
-  const where = [requires, placement, workdir !== undefined, needsOf(spec, stage)]
+  const where = [requires, placement, workdir !== undefined, homePath !== undefined, needsOf(spec, stage)]
   const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, ...where])
   const line = workflow.lines.get(key) ?? new Line(workflow)
   workflow.lines.set(key, line)

@@ -90,7 +90,7 @@ export function hold(home: Home, workflow: Workflow, stage: Stage, inputs: Stage
     workflow,
     stage,
     files: inputs.files,
-    line: lineOf(workflow, record.spec, stage),
+    line: lineOf(workflow, record, stage),
   })
   job.predatesBoot = workflow.predatesBoot
   workflow.markCounted(job.progress)

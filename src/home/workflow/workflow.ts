@@ -116,7 +116,9 @@ export class Workflow {
     const spec = specOfStep(this.record.spec, stage.step)
     if (stage.round) spec.env.PEERBATCH_ROUND = String(stage.round)
     const sizes = spec.inputs.map(({ sha256 }) => [sha256, this.record.inputBytes[sha256] ?? 0])
-    return { ...this.record, id: this.idOf(stage), spec, inputBytes: Object.fromEntries(sizes), submittedMs: openedMs }
+    const [, homePath] = this.record.homePathsOfSteps?.find(([step]) => step === stage.step) ?? []
+    const inputBytes = Object.fromEntries(sizes)
+    return { ...this.record, id: this.idOf(stage), spec, inputBytes, homePath, submittedMs: openedMs }
   }
 
   /** Says that the workflow's progress holds the stage's as it is now. */
