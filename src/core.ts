@@ -25,6 +25,7 @@ import { watchPilots } from './fleet/watchdog.ts'
 import { bootHome } from './home/boot.ts'
 import { check, checkLater, onSignOfLife } from './home/checks.ts'
 import { cancel, remove, retry, submit, update } from './home/commands.ts'
+import { type Doubt, doubtsAbout, noteSilence } from './home/doubts.ts'
 import { isInputFor } from './home/file-access.ts'
 import { onReport } from './home/reports.ts'
 import { compareNumbers, onRestored } from './home/restore.ts'
@@ -77,7 +78,10 @@ export class Core {
     bootHost(this.#host, snapshot)
     bootHome(this.#home, snapshot)
     bootFleet(this.#fleet, snapshot)
-    for (const link of this.#home.links.values()) checkLater(this.#home, link)
+    for (const link of this.#home.links.values()) {
+      checkLater(this.#home, link)
+      noteSilence(this.#home, link, nowMs)
+    }
   }
 
   /** When `endTurn` must next be called, even if nothing happens. Infinity when the site is idle. */
@@ -130,9 +134,7 @@ export class Core {
       case 'peer-up':
         return this.#onPeerUp(event.peer, event.capabilities)
       case 'peer-down':
-        this.#context.neighbours.remove(event.peer)
-        forgetInterests(host, event.peer)
-        return this.#rounds.onPeerDown(event.peer)
+        return this.#onPeerDown(event.peer)
       case 'peer-revoked':
         return this.#onPeerRevoked(event.peer)
       case 'message':
@@ -225,6 +227,10 @@ export class Core {
     return jobCostUsd(this.#fleet, job)
   }
 
+  doubtsAbout(job: JobId): Doubt[] {
+    return doubtsAbout(this.#home, job)
+  }
+
   cloud(): CloudView {
     return viewOf(this.#fleet)
   }
@@ -259,6 +265,14 @@ export class Core {
     if (guest && highestSeen(guest.record) > 0) remind(this.#host, guest)
     informAfresh(this.#host, peer.id)
     searchAfresh(this.#home)
+  }
+
+  #onPeerDown(peer: SiteId): void {
+    this.#context.neighbours.remove(peer)
+    const link = this.#home.links.get(peer)
+    if (link) noteSilence(this.#home, link, this.#context.nowMs)
+    forgetInterests(this.#host, peer)
+    this.#rounds.onPeerDown(peer)
   }
 
   #onPeerRevoked(peer: SiteId): void {

@@ -73,6 +73,9 @@ export function prepareProgram(launch: Launch, view: View): Program {
   }
   const file = findProgram(name, cwd, env.PATH, view)
   if (file) checkInterpreter(name, file, cwd, view)
+  const line = launch.command ? file && readStart(file) : launch.script
+  const wanted = launch.batchScript?.shell ? undefined : programAfterEnv(line ?? '')
+  if (wanted) findProgram(wanted, cwd, env.PATH, view)
   return { command: asBatchScript(launch, command), cwd, env }
 }
 
@@ -86,6 +89,11 @@ export function writeScript(script: string, file: string, seenAs: string = file)
   writeFileSync(file, text, { mode: 0o700 })
   const [, interpreter = '/bin/sh', argument] = /^#![ \t]*(\S+)(.*)/.exec(text) ?? []
   return argument?.trim() ? [interpreter, argument.trim(), seenAs] : [interpreter, seenAs]
+}
+
+/** The interpreter in `#!/usr/bin/env NAME`. Were it missing, env would start, and end as if the task had failed. */
+export function programAfterEnv(text: string): string | undefined {
+  return /^#![ \t]*\S*\/env[ \t]+(?:-S[ \t]*)?(\w[\w.+-]*)(?:[ \t]|\r?\n|$)/.exec(text)?.[1]
 }
 
 /** Undefined if only trying will tell. */

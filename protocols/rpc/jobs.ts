@@ -24,7 +24,10 @@ export const JobStatus = z.object({
         succeeded: Count,
         failed: Count,
         objective: Count.nullable().describe("How many of a bag's tasks the site should run in all"),
-        tasksPerSecond: z.number().nullable().describe('Its measured rate'),
+        tasksPerSecond: z
+          .number()
+          .nullable()
+          .describe("Its successes over the time since the job's first task started"),
       }),
     )
     .describe('Tasks by the site that holds or ended them'),
@@ -38,7 +41,22 @@ export const JobStatus = z.object({
     }),
   ),
   deadlineAt: Time.nullable(),
-  warning: z.string().nullable().describe('Why the deadline is at risk or the cloud cannot help, and what would'),
+  warning: z
+    .string()
+    .nullable()
+    .describe(
+      'What `unconfirmed` holds, in words; why the deadline is at risk or the cloud cannot help, and what would',
+    ),
+  unconfirmed: z
+    .array(
+      z.object({
+        site: z.string(),
+        silentSince: Time.nullable(),
+        tasks: Count.describe('Last known to be queued or running there, and counted as such'),
+        cancels: Count.describe('Counted as cancelled, but the site has not confirmed that they have stopped'),
+      }),
+    )
+    .describe('The sites at which tasks may not be as `counts` has them'),
   submittedAt: Time,
   expectedEndAt: Time.nullable().describe('For a bag, once some task of its kind has finished'),
   endedAt: Time.nullable(),

@@ -38,6 +38,8 @@ export const TaskStatus = TaskName.extend({
   attempts: Count.describe('How many started'),
   exitCode: z.int().nullable(),
   reason: z.string().nullable(),
+  silentSince: Time.nullable().describe('Set if its site is silent: `state` is then the last that was known'),
+  cancelUnconfirmed: z.boolean().describe('It is cancelled, but may still be running'),
   startedAt: Time.nullable(),
   endedAt: Time.nullable(),
 })

@@ -3,6 +3,7 @@ import { finishMs } from '../burst/capacity.ts'
 import type { Purchase, Situation } from '../burst/situation.ts'
 import { SLOW_FACTOR } from '../home/choosing.ts'
 import type { Job } from '../home/job.ts'
+import { throttledEndMs } from '../home/objectives.ts'
 import { launch } from './instances.ts'
 import { claim, readyPurchase } from './minimum.ts'
 import { FLEET_RULES } from './rules.ts'
@@ -127,7 +128,7 @@ function noteInstances(
   if (waiting === 0) return
   job.plannedEndMs = leftMs < Infinity ? context.nowMs + leftMs : undefined
   if (job.plannedEndMs === undefined) return
-  job.progress.expectedEndMs = job.plannedEndMs
+  job.progress.expectedEndMs = Math.max(job.plannedEndMs, throttledEndMs(job, context.nowMs))
   home.changed.add(job)
 }
 

@@ -7,6 +7,7 @@ import { pages } from '../paging.ts'
 import { checkPeriodMs, RULES } from '../settings.ts'
 import { assignment, describeTask, floorOf } from './assigning.ts'
 import { spend } from './caps.ts'
+import { endSilence, noteSilence, noteUnconfirmed } from './doubts.ts'
 import type { Job } from './job.ts'
 import { reviewStalled } from './set-aside.ts'
 import { type Flight, flightsAt, type Home, keyOf, type Link } from './state.ts'
@@ -45,6 +46,8 @@ export function checkLater(home: Home, link: Link): void {
     const overslept = context.nowMs - dueMs > periodMs
     link.missedChecks = overslept || link.placements.size === 0 ? 0 : link.missedChecks + 1
     if (link.placements.size === 0) return
+    // At a count of one, it has yet to be asked.
+    if (link.missedChecks > 1) noteSilence(home, link, context.nowMs - periodMs)
     if (link.missedChecks > RULES.checksPerLostAfter) giveUpOn(home, link)
     else for (const job of jobsAt(link)) reviewStalled(home, job, job.share(link.record.host, context.nowMs))
     check(home, link)
@@ -55,6 +58,7 @@ export function checkLater(home: Home, link: Link): void {
 export function onSignOfLife(home: Home, link: Link): void {
   const wasSilent = link.missedChecks > RULES.checksPerLostAfter
   link.missedChecks = 0
+  endSilence(home, link)
   if (!wasSilent) return
   for (const { job, task, attempt } of flightsAt(link)) {
     if (attempt.standing !== 'current') continue
@@ -75,6 +79,7 @@ function giveUpOn(home: Home, link: Link): void {
     if (attempt.standing === 'cancelled') {
       // Should the host come back, its report of an unknown attempt is answered with a settle, which ends it.
       spend(home, flight, undefined)
+      noteUnconfirmed(home, flight)
       close(home, flight)
       refresh(home, job, task)
       home.wake(job)

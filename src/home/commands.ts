@@ -89,6 +89,9 @@ export function retry(home: Home, event: Event & { type: 'retry' }): void {
   if (job.progress.cancelled || (stored.tasks.length === 0 && !changesPending && !job.progress.held)) return
   home.jobs.set(job.record.id, job)
   job.record = amended(home, event)
+  const { startedMs, endedMs } = job.progress
+  if (startedMs !== undefined && endedMs !== undefined)
+    job.progress.startedMs = startedMs + home.context.nowMs - endedMs
   job.progress.held = job.progress.firstFailure = job.progress.endedMs = undefined
   reconsiderSites(home, job, placement)
   for (const task of stored.tasks) reopen(home, job, job.tasks.get(task.task) ?? task)

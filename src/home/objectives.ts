@@ -8,7 +8,7 @@ import { freeNow } from '../casa/assign.ts'
 import { append } from '../multimap.ts'
 import { permits } from '../neighbours.ts'
 import { observe, type Paces, runMsAt } from '../objectives/pace.ts'
-import type { Lane } from '../objectives/split.ts'
+import { type Lane, splitByWaves } from '../objectives/split.ts'
 import { RULES } from '../settings.ts'
 import type { Job, Share } from './job.ts'
 import type { TaskRecord } from './records.ts'
@@ -69,15 +69,15 @@ export function renewObjectives(home: Home, job: Job): void {
   const isFixed = objectives === 'none' || (objectives === 'static' && plan.atMs > -Infinity)
   const lanes = unfinished > 0 ? lanesOf(home, job, job.paces) : new Map<Share, Lane>()
   const planned = lanes.size > 0 ? split([...lanes.values()], unfinished) : undefined
-  progress.expectedEndMs = job.plannedEndMs ?? (planned && nowMs + planned.finishMs)
+  const endMs = job.plannedEndMs ?? (planned && nowMs + planned.finishMs)
+  progress.expectedEndMs = endMs && Math.max(endMs, throttledEndMs(job, nowMs))
   home.changed.add(job)
   if (!isFixed && unfinished > 0) for (const share of job.shares.values()) share.tally.objective = undefined
   if (!planned) return
 
   job.plan = { atMs: nowMs, unfinished }
-  for (const [at, [share, { width, runMs }]] of [...lanes].entries()) {
+  for (const [at, [share, { runMs }]] of [...lanes].entries()) {
     const { tally } = share
-    tally.tasksPerSecond = tally.succeeded > 0 ? (1000 * width) / runMs : undefined
     share.runsLong = runMs >= LONG_RUN_MS
     if (isFixed) continue
     tally.objective = tally.succeeded + tally.failed + (planned.objectives[at] ?? 0)
@@ -89,6 +89,15 @@ export function renewObjectives(home: Home, job: Job): void {
       renewObjectives(home, job),
     )
   }
+}
+
+/** When the job would end if nothing but its `maxParallel` held it back. */
+export function throttledEndMs({ list, tasks, unfinished, meanRunMs: runMs }: Job, nowMs: number): number {
+  if (unfinished <= list.maxParallel || !runMs) return nowMs
+  const endsMs = [...tasks.values()]
+    .filter(({ state }) => state === 'running')
+    .map(({ startedMs = nowMs }) => Math.max(0, startedMs + runMs - nowMs))
+  return nowMs + splitByWaves([{ width: list.maxParallel, runMs, endsMs, leadMs: 0, doubtMs: 0 }], unfinished).finishMs
 }
 
 function recallExcess(home: Home, job: Job, share: Share): void {

@@ -39,9 +39,8 @@ export interface SiteTally {
   running: number
   succeeded: number
   failed: number
-  /** How many of a bag's tasks the site should run in all, and how fast it is going. */
+  /** How many of a bag's tasks the site should run in all. */
   objective?: number
-  tasksPerSecond?: number
   /** CPUs × time of the attempts that have ended on its own machines. */
   cpuMs?: number
   /** It is set aside for the job, which a retry remembers. */
@@ -160,6 +159,10 @@ export interface LinkRecord {
   /** The highest placement number given to this host, and the highest that it is known to have had. */
   issued: number
   acknowledged: number
+  /** Set while a host that holds attempts is out of touch. */
+  silentSinceMs?: number
+  /** The cancelled tasks whose attempts were closed during that silence. */
+  unconfirmed?: { job: JobId; tasks: number }[]
 }
 
 /** How long one kind of task has been taking. */
@@ -229,6 +232,16 @@ export function isLive(task: TaskRecord): boolean {
 /** Whether any of the job's tasks has started, or has failed in the attempt. */
 export function hasRun({ startedMs, counts: { running, succeeded, failed } }: JobProgress): boolean {
   return startedMs !== undefined || running + succeeded + failed > 0
+}
+
+/** Over all the time for which the job has run, so that its sites' rates add up to its own. */
+export function tasksPerSecond(
+  { startedMs, endedMs }: JobProgress,
+  { succeeded }: SiteTally,
+  nowMs: number,
+): number | undefined {
+  const ranMs = (endedMs ?? nowMs) - (startedMs ?? Infinity)
+  return succeeded > 0 && ranMs > 0 ? (1000 * succeeded) / ranMs : undefined
 }
 
 export function jobState({ counts, cancelled, stages, obstacle }: JobProgress): State {

@@ -3,7 +3,7 @@ import type { JobSpec } from '../../protocols/job-spec.ts'
 import { fillIn, TaskList } from './parameters.ts'
 
 /** A path starts a word, or follows `--flag=`, `-I`, a redirection, `file://` or an earlier item of a list. */
-const PATH = /(?<=(?:^|[\s=:,;|&<>([{`@])(?:-[A-Za-z]?|[rbf]?["']{1,3})?|file:\/\/)\/(?!\/)[^\s"'`=:,;|&<>()\\]+/g
+const PATH = /(?<=(?:^|#!|[\s=:,;|&<>([{`@])(?:-[A-Za-z]?|[rbf]?["']{1,3})?|file:\/\/)\/(?!\/)[^\s"'`=:,;|&<>()\\]+/g
 const COMMENT = /^[ \t]*#(?!!).*$/gm
 
 /** For a job without steps, or one step. Placeholders are filled in as for its first task. */

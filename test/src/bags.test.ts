@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
 import { OutputPatterns } from '../../node/worker/output-patterns.ts'
+import { tasksPerSecond } from '../../src/home/records.ts'
 import { FAILS, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 
 const slowAtSite3 = (site) => ({ runMs: site === 'site-3' ? 5 * MINUTE : MINUTE })
@@ -66,14 +67,30 @@ test('maxParallel holds across sites, and is used in full', () => {
   expect(Math.max(...together.map((runs) => runs.length))).toBe(3)
 })
 
+test('the expected end and the rates heed maxParallel', () => {
+  for (const seed of [1, 2, 3]) {
+    const net = federation([4, 4, 4], { seed })
+    const job = net.submit(MINUTE, { array: '1-60%2' })
+    for (let look = 0; look < 5; look++) {
+      net.runFor(5.1 * MINUTE)
+      expect(Math.abs(job.progress().expectedEndMs - 30 * MINUTE)).toBeLessThan(1.5 * MINUTE)
+    }
+    net.runFor(HOUR)
+    const progress = job.progress()
+    const rate = progress.sites.reduce((sum, site) => sum + (tasksPerSecond(progress, site, net.world.nowMs) ?? 0), 0)
+    expect(60 * rate).toBeCloseTo(2, 1)
+  }
+})
+
 test('objectives follow the measured rates, and tell when the bag will end', () => {
   const net = federation([4, 4, 4], { behave: slowAtSite3 })
   const job = net.submit(0, { array: '1-440' })
   net.runFor(20.5 * MINUTE)
   const { sites, expectedEndMs } = job.progress()
   const bySite = Object.fromEntries(sites.map((site) => [site.name, site]))
-  expect(bySite['site-1'].tasksPerSecond).toBeCloseTo(4 / 60, 2)
-  expect(bySite['site-3'].tasksPerSecond).toBeCloseTo(4 / 300, 2)
+  const rateAt = (name) => tasksPerSecond(job.progress(), bySite[name], net.world.nowMs)
+  expect(rateAt('site-1')).toBeCloseTo(4 / 60, 2)
+  expect(rateAt('site-3')).toBeCloseTo(4 / 300, 2)
   expect(Math.abs(bySite['site-3'].objective - 40)).toBeLessThanOrEqual(4)
   expect(Math.abs(expectedEndMs - 50 * MINUTE)).toBeLessThan(2 * MINUTE)
 

@@ -9,6 +9,7 @@ import type { Timer } from '../../src/agenda.ts'
 import { Core } from '../../src/core.ts'
 import type { Action, Effects, Write } from '../../src/effects.ts'
 import type { Event, TransferFailure } from '../../src/events.ts'
+import type { Doubt } from '../../src/home/doubts.ts'
 import type { SiteChoice } from '../../src/jobs/placement.ts'
 import { Random } from '../../src/random.ts'
 import type { Settings } from '../../src/settings.ts'
@@ -146,6 +147,10 @@ export class SimulatedSite {
     this.endTurn()
     const job = this.disk?.jobToRetry(id)
     if (job) this.dispatch({ type: 'retry', job, resources, placement, earlier: this.disk?.awaitedBy(job.record.spec) })
+  }
+
+  doubtsAbout(job: JobId): Doubt[] {
+    return this.#core?.doubtsAbout(job) ?? []
   }
 
   dispatch(event: Event): void {

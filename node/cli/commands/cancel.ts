@@ -21,7 +21,8 @@ export async function run(jobIds: string[], options: ClientOptions): Promise<voi
   if (options.json) printJson(jobIds.length === 1 ? jobs[0] : { jobs })
 }
 
-function describeCancel({ jobId, state }: JobStatus): string {
+function describeCancel({ jobId, state, warning }: JobStatus): string {
   if (state === 'succeeded' || state === 'failed') return `job ${jobId} had already ${state}`
+  if (state === 'cancelled' && warning) return `job ${jobId} is cancelled here; ${warning}`
   return state === 'cancelled' ? `job ${jobId} is cancelled` : `job ${jobId} is being cancelled`
 }

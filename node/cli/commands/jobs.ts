@@ -3,7 +3,7 @@ import type { JobStatus, State } from '../../client/index.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { localTime, note } from '../output.ts'
 import { pagesOf, printPagesAsJson, printPagesAsTable } from '../pages.ts'
-import { describeCost, describeSlack, endedTasks } from '../results/job-text.ts'
+import { describeCost, describeJobState, describeSlack, endedTasks } from '../results/job-text.ts'
 import { noteSiteWarnings } from '../site-warnings.ts'
 
 export async function run(options: ClientOptions & { state?: State }): Promise<void> {
@@ -16,7 +16,7 @@ export async function run(options: ClientOptions & { state?: State }): Promise<v
     if (job.warning) warnings.push(`warning: job ${job.jobId}: ${job.warning}`)
     return [
       job.jobId,
-      job.state,
+      describeJobState(job),
       `${endedTasks(job)}/${job.taskCount}`,
       job.counts.failed,
       localTime(job.submittedAt),

@@ -3,7 +3,7 @@ import type { State, TaskStatus } from '../../client/index.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import type { Cell } from '../output.ts'
 import { pagesOf, printPagesAsJson, printPagesAsTable } from '../pages.ts'
-import { describeDuration, taskName } from '../results/job-text.ts'
+import { describeDuration, describeTaskState, taskName } from '../results/job-text.ts'
 
 export async function run(jobId: string, options: ClientOptions & { state?: State; step?: string }): Promise<void> {
   const { state, step } = options
@@ -14,9 +14,9 @@ export async function run(jobId: string, options: ClientOptions & { state?: Stat
 }
 
 function rowOf(task: TaskStatus): Cell[] {
-  const until = task.state === 'running' ? new Date().toISOString() : task.endedAt
+  const until = task.state === 'running' ? (task.silentSince ?? new Date().toISOString()) : task.endedAt
   const time = task.startedAt && until && describeDuration(task.startedAt, until)
   const parameters = Object.entries(task.parameters).map(([name, value]) => `${name}=${value}`)
   const details = [parameters.join(' '), task.reason].filter(Boolean).join(': ')
-  return [taskName(task), task.state, task.site, task.attempts, task.exitCode, time, details]
+  return [taskName(task), describeTaskState(task), task.site, task.attempts, task.exitCode, time, details]
 }

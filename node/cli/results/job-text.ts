@@ -16,15 +16,28 @@ export function endedTasks({ counts }: JobStatus): number {
   return counts.succeeded + counts.failed + counts.cancelled
 }
 
+/** With a question mark where it is only what the home last knew, or asked for. */
+export function describeJobState({ state, counts, unconfirmed = [] }: JobStatus): string {
+  const unknown = unconfirmed.reduce((sum, { tasks, cancels }) => sum + tasks + cancels, 0)
+  return unknown > 0 && unknown >= counts.queued + counts.running ? `${state}?` : state
+}
+
+export function describeTaskState({ state, silentSince, cancelUnconfirmed }: TaskStatus): string {
+  return silentSince || cancelUnconfirmed ? `${state}?` : state
+}
+
 /** As in `8 succeeded, 3 running`. */
 export function describeCounts(counts: Partial<Record<State, number>>): string {
   return DONE_FIRST.flatMap((state) => (counts[state] ? `${counts[state]} ${state}` : [])).join(', ')
 }
 
 /** As in `lab: 2 running; hpc: 8 succeeded, 1 running`, the busiest first. */
-export function describeSites({ sites }: JobStatus): string {
+export function describeSites({ sites, unconfirmed = [] }: JobStatus): string {
+  const silent = new Set(unconfirmed.flatMap(({ site, silentSince }) => (silentSince ? site : [])))
   const active = sites.filter((site) => describeCounts(site) !== '').sort((a, b) => b.running - a.running)
-  const named = active.slice(0, SITES_NAMED).map((site) => `${site.name}: ${describeCounts(site)}`)
+  const named = active
+    .slice(0, SITES_NAMED)
+    .map((site) => `${site.name}${silent.has(site.name) ? ' (silent)' : ''}: ${describeCounts(site)}`)
   if (active.length > SITES_NAMED) named.push(`${active.length - SITES_NAMED} more`)
   return named.join('; ')
 }
@@ -78,7 +91,7 @@ export function describeJob(job: JobStatus, steps?: Steps): string {
   const facts: Cell[][] = [
     ['job', job.jobId],
     ['name', job.name],
-    ['state', job.state],
+    ['state', describeJobState(job)],
     ['reason', job.reason],
     ['warning', job.warning],
     ['tasks', `${job.taskCount}: ${describeCounts(job.counts)}`],

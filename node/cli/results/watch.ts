@@ -48,7 +48,7 @@ export function watchJob(client: Client, jobId: string, timeoutSeconds = Infinit
 export function describeEnd(job: JobStatus): string {
   const took = job.endedAt ? ` after ${describeDuration(job.submittedAt, job.endedAt)}` : ''
   const sites = describeSites(job)
-  const terms = describeTerms(job)
+  const terms = [describeTerms(job), job.warning].filter(Boolean).join('; ')
   return `job ${job.jobId} ${job.state}${took}: ${describeCounts(job.counts)}${sites && ` (${sites})`}${terms && `; ${terms}`}`
 }
 

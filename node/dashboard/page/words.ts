@@ -2,8 +2,10 @@
 export { money, printable } from '../../cli/output.ts'
 export {
   describeDuration,
+  describeJobState,
   describeMargin,
   describeRate,
+  describeTaskState,
   endedTasks,
   hasEnded,
   taskName,

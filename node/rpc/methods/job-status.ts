@@ -4,9 +4,10 @@ import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts
 import { parseDuration } from '../../../protocols/units.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import { describe, type HistoryRecord } from '../../../src/home/history.ts'
-import { type JobProgress, jobState, type SiteTally } from '../../../src/home/records.ts'
+import { type JobProgress, jobState, type SiteTally, tasksPerSecond } from '../../../src/home/records.ts'
 import type { Site } from '../../site/site.ts'
 import type { JobSummary } from '../../store/job-queries.ts'
+import { describeDoubt, presentDoubt } from './doubts.ts'
 import { isoTime, positionAt, summaryOf } from './lookup.ts'
 
 const HELD =
@@ -34,6 +35,8 @@ function present(
   site: Site,
   { name, user, submittedMs, deadlineMs, budgetUsd, siteCaps, progress }: JobSummary,
 ): JobStatus {
+  const doubts = site.driver.core.doubtsAbout(progress.id)
+  const warnings = [...doubts.map(describeDoubt), progress.endedMs === undefined && progress.warning]
   return {
     jobId: progress.id,
     name,
@@ -45,7 +48,7 @@ function present(
     counts: progress.counts,
     sites: progress.sites
       .filter(({ queued, running, succeeded, failed }) => queued + running + succeeded + failed > 0)
-      .map(presentSite)
+      .map((tally) => presentSite(progress, tally, site.clock.nowMs()))
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })),
     costUsd: site.driver.core.costUsdOf(progress.id),
     budgetUsd,
@@ -55,16 +58,19 @@ function present(
       usedSeconds: (progress.sites.find((tally) => tally.name === capped)?.cpuMs ?? 0) / 1000,
     })),
     deadlineAt: isoTime(deadlineMs),
-    warning: progress.endedMs === undefined ? (progress.warning ?? null) : null,
+    warning: warnings.filter(Boolean).join('; ') || null,
+    unconfirmed: doubts.map(presentDoubt),
     submittedAt: new Date(submittedMs).toISOString(),
     expectedEndAt: isoTime(progress.expectedEndMs),
     endedAt: isoTime(progress.endedMs),
   }
 }
 
-function presentSite(tally: SiteTally): JobStatus['sites'][number] {
-  const { name, queued, running, succeeded, failed, objective = null, tasksPerSecond = null } = tally
-  return { name, queued, running, succeeded, failed, objective, tasksPerSecond }
+function presentSite(progress: JobProgress, tally: SiteTally, nowMs: number): JobStatus['sites'][number] {
+  const { name, queued, running, succeeded, failed, objective = null } = tally
+  const isBag = !progress.stages && Object.values(progress.counts).reduce((sum, count) => sum + count) > 1
+  const rate = isBag ? tasksPerSecond(progress, tally, nowMs) : undefined
+  return { name, queued, running, succeeded, failed, objective, tasksPerSecond: rate ?? null }
 }
 
 export async function wait(

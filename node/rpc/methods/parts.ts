@@ -1,6 +1,7 @@
 /** A job as the lists of tasks that it is stored in: one for each stage, or a single one if it has no steps. */
 import type { JobId } from '../../../protocols/ids.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
+import type { Doubt } from '../../../src/home/doubts.ts'
 import { freshProgress, type JobProgress, jobState } from '../../../src/home/records.ts'
 import { TaskList } from '../../../src/jobs/parameters.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../../src/jobs/stages.ts'
@@ -21,6 +22,8 @@ export interface Part {
   hasOpened: boolean
   /** Why its tasks are pending, or were cancelled. */
   obstacle: string | undefined
+  /** Those of the whole job. */
+  doubts: Doubt[]
 }
 
 export function partsOf(site: Site, jobId: JobId, step?: string): Part[] {
@@ -32,9 +35,10 @@ export function partsOf(site: Site, jobId: JobId, step?: string): Part[] {
     const fix = lists.size > 0 ? `its steps are ${names}` : 'it has no steps, so name none'
     throw new RpcError(RPC_ERROR.notFound, `job ${jobId} has no step ${step}: ${fix}`)
   }
+  const doubts = site.driver.core.doubtsAbout(jobId)
   if (!spec.steps) {
     const list = new TaskList(spec)
-    return [{ id: jobId, list, offset: 0, progress: whole, hasOpened: true, obstacle: obstacleOf(whole) }]
+    return [{ id: jobId, list, offset: 0, progress: whole, hasOpened: true, obstacle: obstacleOf(whole), doubts }]
   }
 
   const stored = new Map(site.storage.jobs.stages(jobId).map((progress) => [progress.id, progress]))
@@ -59,6 +63,7 @@ export function partsOf(site: Site, jobId: JobId, step?: string): Part[] {
       progress: progress ?? unopened(id, stage, whole),
       hasOpened: progress !== undefined && !progress.unmet,
       obstacle: stopped ?? (progress ? obstacleOf(progress) : awaited(stage)),
+      doubts,
     }
   })
   return parts.filter(({ stage }) => step === undefined || stage?.step === step)

@@ -3,6 +3,7 @@ import type { CheckedParams, Result, State, TaskStatus } from '../../../protocol
 import { hasEnded, type TaskRecord } from '../../../src/home/records.ts'
 import { nameOf } from '../../../src/jobs/stages.ts'
 import type { Site } from '../../site/site.ts'
+import { doubtsOfTask } from './doubts.ts'
 import { isoTime, positionAt } from './lookup.ts'
 import { type Part, partsOf } from './parts.ts'
 
@@ -53,6 +54,7 @@ export function statusAt(part: Part, position: number, record?: TaskRecord): Tas
 }
 
 function present(task: Listed, part: Part): TaskStatus {
+  const { remark, ...doubts } = doubtsOfTask(task, part.doubts)
   return {
     ...nameIn(part, task.task),
     parameters: part.list.parametersOf(task.task) ?? {},
@@ -60,7 +62,8 @@ function present(task: Listed, part: Part): TaskStatus {
     site: task.site ?? null,
     attempts: task.started,
     exitCode: hasEnded(task.state) ? (task.exitCode ?? null) : null,
-    reason: reasonOf(task, part) ?? null,
+    reason: remark ?? reasonOf(task, part) ?? null,
+    ...doubts,
     startedAt: isoTime(task.startedMs),
     endedAt: isoTime(task.endedMs),
   }

@@ -7,6 +7,7 @@ import { homedir } from 'node:os'
 import type { Launch } from '../../../protocols/worker.ts'
 import { quote } from '../../shell-words.ts'
 import { asBatchScript } from '../../worker/batch-script.ts'
+import { programAfterEnv } from '../../worker/program.ts'
 import { type JobFolder, MARKS } from './job-folder.ts'
 import type { BatchQueue } from './queue.ts'
 
@@ -108,4 +109,6 @@ exec ${asBatchScript(launch, command).map(quote).join(' ')} < /dev/null 3>&-
 `
 }
 
-export const programOf = (launch: Launch, command: string[]): string => launch.batchScript?.shell ?? command[0] ?? ''
+export function programOf({ batchScript, script = '' }: Launch, command: string[]): string {
+  return batchScript?.shell ?? programAfterEnv(script) ?? command[0] ?? ''
+}

@@ -8,7 +8,7 @@ import { Awaited, Notice } from '../widgets/notice.tsx'
 import { Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeRate, many, moment, printable, whole } from '../words.ts'
+import { describeJobState, describeRate, many, moment, printable, whole } from '../words.ts'
 import { JobActions } from './job-actions.tsx'
 import { JobFigures } from './job-figures.tsx'
 import { Steps } from './steps.tsx'
@@ -48,7 +48,7 @@ export function Job({ jobId, query }: { jobId: string; query: Query }): JSX.Elem
       <header class="heading">
         <div>
           <h1>
-            <bdi>{printable(job.name)}</bdi> <Badge state={job.state} />
+            <bdi>{printable(job.name)}</bdi> <Badge state={job.state} label={describeJobState(job)} />
           </h1>
           <p class="quiet">
             <a href={linkTo(['jobs'])}>Jobs</a> / <span class="id">{jobId}</span> · submitted by {job.user},{' '}

@@ -9,7 +9,7 @@ import { Time } from '../widgets/events.tsx'
 import { Awaited, Empty } from '../widgets/notice.tsx'
 import { Badge, Progress, stateNamed } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeDuration, describeMargin, money, nowIso, printable, sentence } from '../words.ts'
+import { describeDuration, describeJobState, describeMargin, money, nowIso, printable, sentence } from '../words.ts'
 import { isLate } from './job-figures.tsx'
 
 const PAGE_SIZE = 50
@@ -17,7 +17,7 @@ const FILTERS = ['running', 'queued', 'pending', 'succeeded', 'failed', 'cancell
 
 const COLUMNS: Column<JobStatus>[] = [
   { title: 'Job', kind: 'title', cell: (job) => <Name job={job} /> },
-  { title: 'State', cell: ({ state }) => <Badge state={state} /> },
+  { title: 'State', cell: (job) => <Badge state={job.state} label={describeJobState(job)} /> },
   { title: 'Succeeded', kind: 'bar', cell: (job) => <Progress {...job} /> },
   { title: 'Submitted', cell: ({ submittedAt }) => <Time at={submittedAt} /> },
   { title: 'Finish', cell: finishOf },

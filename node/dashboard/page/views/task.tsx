@@ -10,7 +10,7 @@ import { Awaited, Notice, Prose } from '../widgets/notice.tsx'
 import { Figure, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { many, printable, taskName } from '../words.ts'
+import { describeTaskState, many, printable, taskName } from '../words.ts'
 import { Log } from './log.tsx'
 import { parametersOf, runTimeOf } from './tasks.tsx'
 
@@ -80,7 +80,7 @@ export function Task({ jobId, index, query }: { jobId: string; index: number; qu
       <header class="heading">
         <div>
           <h1>
-            Task {taskName(task)} <Badge state={task.state} />
+            Task {taskName(task)} <Badge state={task.state} label={describeTaskState(task)} />
           </h1>
           {trail}
         </div>

@@ -8,15 +8,24 @@ import { Awaited, Empty, Prose } from '../widgets/notice.tsx'
 import { Panel } from '../widgets/panel.tsx'
 import { Badge, STATES, stateNamed } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeDuration, nowIso, printable, sentence, shortened, taskName, whole } from '../words.ts'
+import {
+  describeDuration,
+  describeTaskState,
+  nowIso,
+  printable,
+  sentence,
+  shortened,
+  taskName,
+  whole,
+} from '../words.ts'
 import type { OfJob } from './job.tsx'
 
 const PAGE_SIZE = 20
 /** A parameter may be a whole document. */
 const CHARACTERS_SHOWN = { ofValue: 80, ofAll: 240 }
 
-export function runTimeOf({ state, startedAt, endedAt }: TaskStatus): string | null {
-  const until = state === 'running' ? nowIso() : endedAt
+export function runTimeOf({ state, silentSince, startedAt, endedAt }: TaskStatus): string | null {
+  const until = state === 'running' ? (silentSince ?? nowIso()) : endedAt
   return startedAt && until && describeDuration(startedAt, until)
 }
 
@@ -33,7 +42,7 @@ export function Tasks({ job, everyMs, query }: OfJob & { query: Query }): JSX.El
   const live = useLive('job.tasks', { jobId, step, state, limit: PAGE_SIZE, cursor: cursorOf(query) }, everyMs)
   const columns: Column<TaskStatus>[] = [
     { title: 'Task', kind: 'name', cell: (task) => <a href={linkToTask(jobId, task)}>{taskName(task)}</a> },
-    { title: 'State', cell: (task) => <Badge state={task.state} /> },
+    { title: 'State', cell: (task) => <Badge state={task.state} label={describeTaskState(task)} /> },
     { title: 'Site', cell: (task) => task.site },
     { title: 'Attempts', kind: 'number', cell: (task) => task.attempts || null },
     { title: 'Time', kind: 'number', cell: runTimeOf },
