@@ -106,7 +106,7 @@ export const JOB_METHODS = {
         .optional()
         .describe("`sites` replaces the job's, and `excludeSites` adds to its"),
     }),
-    result: z.object({ retried: Count, remarks: Remarks }),
+    result: z.object({ retried: Count, remarks: Remarks.optional() }),
   },
   'job.update': {
     summary: "Change an unfinished job's terms. A deadline counts from now, and null removes a deadline or a cap.",

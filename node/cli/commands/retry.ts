@@ -20,7 +20,6 @@ export async function run(jobId: string, options: RetryOptions): Promise<void> {
   if (options.json) printJson(result)
   else if (result.retried === 0) print(`job ${jobId} has no failed task to retry`)
   else print(`retrying ${counted(result.retried, 'task')} of job ${jobId}`)
-  // A node of the release before, which an upgrade leaves running, sends none.
   for (const remark of result.remarks ?? []) note(remark)
 }
 

@@ -58,7 +58,7 @@ export async function retry(
   const { unmet } = summaryOf(site, jobId).progress
   if (unmet)
     throw new ActionError(`job ${jobId} cannot run, as ${unmet}: retry that job first, or submit this one again`)
-  return { retried, remarks: chosen ? remarksOnUnknownSites(site, spec) : [] }
+  return { retried, remarks: chosen && remarksOnUnknownSites(site, spec) }
 }
 
 /** The site's owner may have excluded more sites since the job was submitted. */
