@@ -77,16 +77,16 @@ export class Overlay {
     }
     const relays = config.listen === 'none' ? new OwnRelays(folder, log, performance.now()) : undefined
     const advertised = advertisedAddresses(config)
-    const ownFiles = filesId()
     const handshake: HandshakeOptions = {
       membership,
-      files: config.isolation.kind === 'none' ? ownFiles : undefined,
+      files: config.isolation.kind === 'none' ? filesId() : undefined,
       log,
       get addresses(): string[] {
         return relays?.addresses ?? advertised
       },
       onMember: (member, { boot, addresses, capabilities = [], files }) => {
-        overlay.#capabilities.set(member.id, files === ownFiles ? [...capabilities, SAME_FILES] : capabilities)
+        const seesSameFiles = files !== undefined && files === filesId()
+        overlay.#capabilities.set(member.id, seesSameFiles ? [...capabilities, SAME_FILES] : capabilities)
         overlay.#links.greet(member, boot)
         overlay.#neighbours.met(member, addresses)
       },

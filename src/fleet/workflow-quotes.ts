@@ -18,6 +18,8 @@ import { pauseOf } from './market.ts'
 import { optionsFor } from './options.ts'
 import type { Fleet } from './state.ts'
 
+const LINES_IN_TURN = 8
+
 type Quote = Result<'job.plan'>
 type Choice = Quote['choices'][number]
 
@@ -76,7 +78,9 @@ export function quoteWorkflow(
       else askNext()
     })
   }
-  for (let open = 0; open < RULES.openRounds; open++) askNext()
+  // A site counts an open offer as work to come, so questions that are asked together make each other's answers late.
+  const atOnce = Math.min(Math.ceil(lines.size / LINES_IN_TURN), RULES.openRounds)
+  for (let open = 0; open < atOnce; open++) askNext()
 }
 
 class Estimate {
