@@ -2,33 +2,45 @@
 import { z } from 'zod'
 import { JobOrStageId, Sha256 } from './ids.ts'
 import { LIMITS } from './limits.ts'
-
-/** Whether `path` names something inside a folder, and can never lead out of it. */
-export function isInsidePath(path: string): boolean {
-  return !path.includes('\0') && path.split('/').every((part) => part !== '' && part !== '.' && part !== '..')
-}
+import { isInsidePath, MODE_BITS } from './tree.ts'
 
 const INSIDE = 'expected a relative path inside the task folder, without "." or ".." parts'
 
-/** An input's path. One that ends in a slash stands for an empty folder. */
-export const InputPath = z
-  .string()
-  .max(LIMITS.pathLength)
-  .refine((path) => isInsidePath(path.replace(/\/$/, '')), { error: INSIDE, abort: true })
+/** As far as a JavaScript date reaches. */
+const MOST_MS = 8.64e15
 
 export const Blob = z.object({ sha256: Sha256, sizeBytes: z.int().nonnegative() })
 export type Blob = z.infer<typeof Blob>
 
-export const InputFile = Blob.extend({ path: InputPath, executable: z.boolean().optional() })
-export type InputFile = z.infer<typeof InputFile>
+/** A file, a folder or a link. What makes a list of them a sound tree is in tree.ts. */
+export const TreeEntry = Blob.extend({
+  path: z
+    .string()
+    .max(LIMITS.pathLength)
+    .refine((path) => isInsidePath(path.replace(/\/$/, '')), { error: INSIDE, abort: true })
+    .describe("A folder's ends in a slash"),
+  executable: z.boolean().optional().describe('Without a mode, a file has 0755 if this is true, and else 0644'),
+  mode: z.int().min(0).max(MODE_BITS).optional(),
+  modifiedMs: z.number().min(-MOST_MS).max(MOST_MS).optional().describe('Since 1970, to the microsecond'),
+  link: z
+    .string()
+    .min(1)
+    .max(LIMITS.pathLength)
+    .refine((link) => !link.includes('\0'), 'expected no NUL character')
+    .optional()
+    .describe('Makes it a symbolic link to this relative path'),
+})
+export type TreeEntry = z.infer<typeof TreeEntry>
 
-export const OutputFile = InputFile.extend({ path: z.string().max(LIMITS.pathLength).refine(isInsidePath, INSIDE) })
+export const OutputFile = TreeEntry.omit({ link: true }).extend({
+  path: z.string().max(LIMITS.pathLength).refine(isInsidePath, INSIDE),
+})
 export type OutputFile = z.infer<typeof OutputFile>
 
 export const LogName = z.enum(['stdout', 'stderr'])
 export type LogName = z.infer<typeof LogName>
 
-/** What is kept of an ended attempt's log. `content` is its start joined to its end; `cut` is what lay between. */
+/** What is kept of an ended attempt's log. `content` is all of it, unless `cut` says what was left out. */
 export const Log = z.object({
   content: z.union([z.object({ base64: z.base64().max(2 * LIMITS.inlineLogBytes) }), Blob]),
   cut: z.object({ offset: z.int().nonnegative(), bytes: z.int().positive() }).optional(),

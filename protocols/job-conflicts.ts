@@ -1,10 +1,12 @@
 /** The rules of a job spec that span several fields. */
+
 import { sizeConflict } from './goals.ts'
 import { countTasks, inputsOfStep } from './job-parts.ts'
 import type { JobSpec, SpecInput, StepSpec } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 import { parametersOf, placeholderConflicts } from './placeholders.ts'
 import { type Conflict, graphConflicts, roundsOf } from './steps.ts'
+import { excessOfInputs, treeProblems } from './tree.ts'
 
 export function* conflictsOf(spec: JobSpec): Generator<Conflict> {
   if (spec.steps) return yield* workflowConflicts(spec, Object.entries(spec.steps))
@@ -72,8 +74,8 @@ function* outlineConflicts(spec: JobSpec, steps: StepSpec[]): Generator<Conflict
     if (spec[field] !== undefined) yield [[field], `a workflow has no ${field} of its own: move it into a step`]
   }
   if (steps.length === 0) yield [['steps'], 'a workflow needs at least one step']
-  const files = steps.reduce((sum, step) => sum + step.inputs.length, spec.inputs.length)
-  if (files > LIMITS.inputFilesPerJob || spec.inputs.length * steps.length > LIMITS.needsPerJob) {
+  const inputs = [spec, ...steps].flatMap((part) => part.inputs)
+  if (excessOfInputs(inputs) || spec.inputs.length * steps.length > LIMITS.needsPerJob) {
     yield [['steps'], 'the steps have more input files than one job takes: pack them into archives']
   }
   const excess = excessOfSteps(spec, steps)
@@ -136,7 +138,9 @@ function* taskConflicts(
   if (spec.sweep) yield* sweepConflicts(spec.sweep)
   const oddSize = spec.size && sizeConflict(spec.size, spec.sweep, count)
   if (oddSize) yield [['size'], oddSize]
-  if (inputs.length > 1) yield* inputConflicts(inputs)
+  const excess = excessOfInputs(inputs)
+  if (excess) return yield [['inputs'], `a job takes at most ${excess}: pack them into an archive`]
+  for (const { at, message } of treeProblems(inputs)) yield [['inputs', at], message]
 }
 
 function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Conflict> {
@@ -153,18 +157,4 @@ function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Confli
     (row) => Object.keys(row).length !== names.length || !names.every((name) => Object.hasOwn(row, name)),
   )
   if (odd >= 0) yield [['sweep', odd], `every row needs the parameters of the first: ${names.join(', ')}`]
-}
-
-/** Sorted with a slash at its end, a path is followed at once by any that it clashes with. */
-function* inputConflicts(inputs: SpecInput[]): Generator<Conflict> {
-  const sorted = inputs.map((input, at) => ({ ...input, at, key: `${input.path}/` }))
-  sorted.sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key))
-  for (const [position, { path, sha256, at }] of sorted.entries()) {
-    const before = sorted[position - 1]
-    if (before?.path === path && before.sha256 !== sha256) {
-      yield [['inputs', before.at], `two different files would both be ${path}: rename one`]
-    } else if (before && path.startsWith(`${before.path}/`)) {
-      yield [['inputs', at], `${before.path} would be both a file and a folder: rename one`]
-    }
-  }
 }

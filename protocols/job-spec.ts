@@ -6,9 +6,9 @@ import { z } from 'zod'
 import { parseArray } from './array-notation.ts'
 import { BatchScript } from './batch-script.ts'
 import { Usd } from './cloud.ts'
-import { InputPath } from './files.ts'
+import { TreeEntry } from './files.ts'
 import { Goal, SiteCaps, Size } from './goals.ts'
-import { JobId, Sha256, SiteName } from './ids.ts'
+import { JobId, SiteName } from './ids.ts'
 import { conflictsOf } from './job-conflicts.ts'
 import { LIMITS } from './limits.ts'
 import { DurationSeconds, notation, PlainText, Scalar, SizeMiB } from './notation.ts'
@@ -87,9 +87,7 @@ export const Placement = z.strictObject({
 export type Placement = z.infer<typeof Placement>
 
 export const SpecInput = z.strictObject({
-  path: InputPath,
-  sha256: Sha256,
-  executable: z.boolean().optional(),
+  ...TreeEntry.omit({ sizeBytes: true }).shape,
   pattern: z
     .string()
     .max(LIMITS.pathLength)
@@ -154,7 +152,7 @@ const TaskFields = z.strictObject({
     .optional(),
   script: PlainText.min(1).max(LIMITS.scriptLength).optional(),
   env: z.record(VariableName, Argument).check(atMost(LIMITS.variables)).default({}),
-  inputs: z.array(SpecInput).max(LIMITS.inputFilesPerJob).default([]),
+  inputs: z.array(SpecInput).max(LIMITS.entriesPerTree).default([]),
   outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
   workdir: PlainText.startsWith('/', 'expected an absolute path').max(LIMITS.pathLength).optional(),
   resources: Resources.default({}),

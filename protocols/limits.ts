@@ -12,8 +12,12 @@ export const LIMITS = {
   jobsAwaited: 1_000,
   inputFilesPerJob: 50_000,
   outputFilesPerTask: 50_000,
+  /** Files, folders and links together. */
+  entriesPerTree: 100_000,
   outputPatterns: 1_000,
   pathLength: 1_024,
+  /** Of the folders that a task makes, whether or not they are outputs. */
+  folderDepth: 1_000,
   /** Linux refuses a longer argument or variable. */
   argumentLength: 128 * KiB - 1,
   commandArguments: 10_000,
@@ -62,7 +66,9 @@ export const LIMITS = {
   frameBytes: 64 * MiB,
   /** Tasks in one assignment, and attempts in one page of any other message. */
   attemptsPerMessage: 1_000,
-  /** A log keeps this much of its start, and as much of its end. */
+  /** Both logs of a task that names no `disk`. */
+  logBytes: 4096 * MiB,
+  /** A task that is stopped for its logs keeps this much of the start of each, and as much of the end. */
   logHalfBytes: 4 * MiB,
   /** A log up to this size travels inside the report, which saves a file and a transfer. */
   inlineLogBytes: 4 * KiB,

@@ -1,7 +1,7 @@
 /** How an attempt ended, as a worker tells its host and a host tells the home. */
 import { z } from 'zod'
 import { boundedList } from './bounded.ts'
-import { type Blob, Log, OutputFile } from './files.ts'
+import { type Blob, Log, OutputFile, TreeEntry } from './files.ts'
 import { LIMITS } from './limits.ts'
 import { PEER_LIMITS } from './peer-limits.ts'
 
@@ -20,6 +20,8 @@ export const Outcome = z.object({
   /** Absent when the attempt never started. */
   ranMs: z.number().nonnegative().max(PEER_LIMITS.milliseconds).optional(),
   outputs: boundedList(OutputFile, LIMITS.outputFilesPerTask).optional(),
+  /** With `outputs`, which are its files, they make up the tree that the task left. */
+  foldersAndLinks: boundedList(TreeEntry, LIMITS.entriesPerTree).optional(),
   /** An empty log is left out. */
   stdout: Log.optional(),
   stderr: Log.optional(),
@@ -36,4 +38,11 @@ export function inlineLogsOf(outcome: Outcome): Pick<Outcome, 'stdout' | 'stderr
 export function blobsOf({ outputs = [], stdout, stderr }: Outcome): Blob[] {
   const logs = [stdout, stderr].flatMap((log) => (log && 'sha256' in log.content ? [log.content] : []))
   return [...outputs, ...logs]
+}
+
+export function treeOf({
+  outputs = [],
+  foldersAndLinks = [],
+}: Pick<Outcome, 'outputs' | 'foldersAndLinks'>): TreeEntry[] {
+  return [...outputs, ...foldersAndLinks]
 }

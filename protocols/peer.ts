@@ -7,7 +7,7 @@ import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { boundedList, boundedRecord } from './bounded.ts'
 import { Capabilities } from './capabilities.ts'
-import { InputFile } from './files.ts'
+import { TreeEntry } from './files.ts'
 import { JobOrStageId, SiteId } from './ids.ts'
 import { Argument, BatchOptions, BatchSystem, OutputPattern, VariableName } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
@@ -28,7 +28,7 @@ const Word = z.string().max(LIMITS.nameLength)
 const Name = Word.regex(/^\P{Cc}*$/u, 'expected no control characters')
 const Variables = boundedRecord(VariableName, Argument, LIMITS.fieldsPerObject)
 const ShellName = BatchScript.shape.functions.unwrap().keyType
-const Inputs = boundedList(InputFile, LIMITS.inputFilesPerJob)
+const Inputs = boundedList(TreeEntry, LIMITS.entriesPerTree)
 const page = <T>(item: z.ZodType<T>, least = 0): z.ZodType<T[]> => boundedList(item, LIMITS.attemptsPerMessage, least)
 
 /** What one task needs. It is all that a site learns of work that it is only asked about. */
@@ -57,6 +57,8 @@ export const Shape = z.object({
   renter: Count.optional(),
   /** It has a `workdir`, so it needs a machine that sees its home's folders. */
   inPlace: z.boolean().optional(),
+  /** What its machine must be able to do. */
+  needs: Capabilities.optional(),
   /** It is for a rented machine, and not for the site's own. */
   rentedOnly: z.boolean().optional(),
 })

@@ -3,7 +3,9 @@
  * and then talks on another. Frames are length-prefixed JSON. Files travel both ways on FILES_PROTOCOL, with an
  * attempt's id in place of the job's.
  */
+
 import { z } from 'zod'
+import { Capabilities } from './capabilities.ts'
 import { AttemptId, SiteId, WorkerId } from './ids.ts'
 import { IsolationKind } from './isolation.ts'
 import { Pass } from './relay.ts'
@@ -74,6 +76,7 @@ export const FromRemote = z.discriminatedUnion('type', [
     machine: OfferedMachine,
     /** Absent if it cannot isolate tasks. */
     isolation: IsolationKind.optional(),
+    capabilities: Capabilities.optional(),
     held: z.array(AttemptId),
   }),
   /** The machine is about to go. */

@@ -75,6 +75,7 @@ export const SiteConfig = z.strictObject({
       /** Bytes */
       quota: SizeBytes.optional(),
       retention: DurationSeconds.prefault('90d'),
+      unfetchedRetention: DurationSeconds.optional(),
     })
     .prefault({}),
   scheduling: z

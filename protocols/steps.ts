@@ -1,6 +1,6 @@
 /** How the steps of a workflow hang together: their needs, their repetition, and the order that follows. */
 import { z } from 'zod'
-import { InputPath } from './files.ts'
+import { TreeEntry } from './files.ts'
 import { LIMITS } from './limits.ts'
 import { Scalar } from './notation.ts'
 
@@ -14,7 +14,7 @@ const NeedFields = z.strictObject({
   taskByTask: z.boolean().optional().describe('Each task needs only the task in the same position, not all'),
   previousRound: z.boolean().optional().describe('Of a step that is repeated with this one. The first round has none'),
   files: z
-    .array(Scalar.pipe(InputPath))
+    .array(Scalar.pipe(TreeEntry.shape.path))
     .max(LIMITS.inputFilesPerJob)
     .optional()
     .describe('The files and folders to take from each needed task. Default: all that it made'),

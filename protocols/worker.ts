@@ -4,14 +4,11 @@
  */
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
-import { InputFile, LogName, LogPage } from './files.ts'
+import { LogName, LogPage, TreeEntry } from './files.ts'
 import { AttemptId } from './ids.ts'
 import { IsolationTerms } from './isolation.ts'
 import { BatchOptions, type BatchSystem } from './job-spec.ts'
 import { Outcome } from './outcome.ts'
-
-/** A worker outlives its node, so after an upgrade a node can meet an older one. */
-export const WORKER_PROTOCOL_VERSION = 1
 
 /** One attempt, with its parameters filled in. */
 export const Launch = z.object({
@@ -22,7 +19,7 @@ export const Launch = z.object({
   batchScript: BatchScript.optional(),
   /** The job's variables and PEERBATCH_*. The worker adds PATH, HOME, USER, TMPDIR and CUDA_VISIBLE_DEVICES. */
   env: z.record(z.string(), z.string()),
-  inputs: z.array(InputFile),
+  inputs: z.array(TreeEntry),
   /** Glob patterns. Absent: every new or changed file. */
   outputs: z.array(z.string()).optional(),
   workdir: z.string().optional(),
@@ -75,7 +72,7 @@ export type ToWorker = z.infer<typeof ToWorker>
 
 export const FromWorker = z.discriminatedUnion('type', [
   /** Opens each connection. `started` or `ended` follows again for each held attempt that got that far. */
-  z.object({ type: z.literal('hello'), version: z.int(), held: z.array(AttemptId) }),
+  z.object({ type: z.literal('hello'), held: z.array(AttemptId) }),
   z.object({ type: z.literal('started'), attempt: AttemptId }),
   z.object({ type: z.literal('ended'), attempt: AttemptId, outcome: Outcome }),
   z.object({ type: z.literal('log'), query: z.int(), page: LogPage.optional() }),
@@ -99,6 +96,8 @@ export interface Machine {
   sharesFolders?: boolean
   /** It is a pilot, and can run tasks for this much longer. */
   leftMs?: number
+  /** The capabilities of its site that it does not have, as it runs an earlier release. */
+  lacks?: string[]
   /** It cannot isolate tasks, so it runs only those of the site's owner. */
   ownerOnly?: boolean
   /** It is a batch system, and the sizes above are the most that one of its machines has. */

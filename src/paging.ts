@@ -21,6 +21,6 @@ export function* pages<T>(items: Iterable<T>, bytesOf: (item: T) => number = () 
 }
 
 /** About how much room a list of files takes in a message. */
-export function listingBytes(files: { path: string }[] = []): number {
-  return files.reduce((sum, file) => sum + file.path.length + 128, 0)
+export function listingBytes(files: { path: string; link?: string }[] = []): number {
+  return files.reduce((sum, file) => sum + file.path.length + (file.link?.length ?? 0) + 192, 0)
 }

@@ -1,4 +1,5 @@
 /** The executable behind `peerbatch testnet`. */
+
 import { once } from 'node:events'
 import { mkdirSync } from 'node:fs'
 import { Command, InvalidArgumentError } from 'commander'
@@ -7,12 +8,13 @@ import { nonEmpty, seconds, wholeNumber } from '../node/cli/flag-values.ts'
 import { note, print, printJson, table } from '../node/cli/output.ts'
 import { dashboardLink } from '../node/dashboard/link.ts'
 import { ActionError, InputError } from '../node/errors.ts'
+import { siteFolder } from '../node/site-folder.ts'
 import { claim, claimant } from '../node/worker/claim.ts'
 import { endProcess } from '../node/worker/end-process.ts'
 import { counted } from '../protocols/units.ts'
 import { catchInterruption } from './interruption.ts'
 import type { SiteEntry } from './site-node.ts'
-import { Testnet } from './testnet.ts'
+import { type Layout, Testnet } from './testnet.ts'
 
 const DEFAULT_SITES = 3
 const DEFAULT_CPUS = 2
@@ -30,11 +32,13 @@ interface UpOptions extends Options {
   lostAfter?: string
   cloud?: boolean
   detach?: boolean
+  fresh?: boolean
 }
 
 async function up(options: UpOptions): Promise<void> {
-  const cpus = cpusOfSites(options)
   const testnet = new Testnet(options.dir)
+  const kept = options.fresh ? 0 : testnet.sites().length
+  const cpus = cpusOfSites(options, kept)
   const interrupted = catchInterruption()
   mkdirSync(testnet.dir, { recursive: true })
   // The claim keeps a second `up` out, and tells `down` which process to interrupt.
@@ -43,12 +47,13 @@ async function up(options: UpOptions): Promise<void> {
     throw new ActionError(`a testnet is running in ${testnet.dir}: ${fix}`)
   }
 
-  const replacing = testnet.sites().length > 0 ? ', in place of the earlier ones' : ''
-  note(`Starting ${counted(cpus.length, 'site')} in ${testnet.dir}${replacing}`)
+  if (options.fresh) await testnet.erase()
+  const carryingOn = kept > 0 ? ', with the jobs that they had (--fresh starts again)' : ''
+  note(`Starting ${counted(cpus.length, 'site')} in ${testnet.dir}${carryingOn}`)
   try {
     const sites = await testnet.up({ cpus, lostAfter: options.lostAfter, cloud: options.cloud }, interrupted)
     if (options.json) printJson({ sites, cloud: testnet.cloud() })
-    else describe(testnet, sites, cpus)
+    else await describe(testnet, sites)
   } catch (error) {
     if (!interrupted.aborted) throw error
     process.exitCode = EXIT.interrupted
@@ -87,18 +92,23 @@ async function down(options: Options): Promise<void> {
   else note('The testnet is down.')
 }
 
-function cpusOfSites({ sites, cpus = [DEFAULT_CPUS] }: UpOptions): number[] {
-  const count = sites ?? (cpus.length > 1 ? cpus.length : DEFAULT_SITES)
+/** The first `kept` sites are there already. */
+function cpusOfSites({ sites, cpus }: UpOptions, kept: number): Layout['cpus'] {
+  const count = sites ?? (cpus && cpus.length > 1 ? cpus.length : kept || DEFAULT_SITES)
   if (count > MAX_SITES) {
     throw new InputError(`a testnet has at most ${MAX_SITES} sites: ask for fewer, or use \`peerbatch simulate\``)
   }
+  if (!cpus) return Array.from({ length: count }, (_, at) => (at < kept ? undefined : DEFAULT_CPUS))
   if (cpus.length === 1) return Array(count).fill(cpus[0])
   if (cpus.length === count) return cpus
   throw new InputError(`--cpus lists ${cpus.length} sites but --sites is ${count}: make them agree, or drop --sites`)
 }
 
-function describe(testnet: Testnet, sites: SiteEntry[], cpus: number[]): void {
-  const rows = sites.map(({ name, pid, url }, at) => [name, cpus[at] ?? null, pid, url])
+async function describe(testnet: Testnet, sites: SiteEntry[]): Promise<void> {
+  const { readSiteConfig } = await import('../node/config/site-config.ts')
+  const cpusAt = (dir: string): number | null =>
+    readSiteConfig(siteFolder(dir)).runners.find((runner) => runner.kind === 'local')?.cpus ?? null
+  const rows = sites.map(({ name, dir, pid, url }) => [name, cpusAt(dir), pid, url])
   print(table([['SITE', 'CPUS', 'PID', 'URL'], ...rows]))
   const cloud = testnet.cloud()
   if (cloud) note(`\nAn EC2 stand-in serves at ${cloud.url}. Jobs with a --budget may use it; no money is spent.`)
@@ -139,11 +149,12 @@ function declare(name: string, description: string, example: string): Command {
     .addHelpText('after', `\nExample:\n  peerbatch testnet ${name} ${example}`)
 }
 
-declare('up', 'make new sites and start them; an earlier testnet in the folder is deleted', '--cpus 1,4,4 --detach')
+declare('up', 'start the sites in the folder, making those that it lacks', '--cpus 1,4,4 --detach')
   .option('--sites <count>', `how many sites (default: ${DEFAULT_SITES}, or as many as --cpus lists)`, wholeNumber(1))
   .option('--cpus <counts>', `CPUs of every site, or of each as in 1,4,4 (default: ${DEFAULT_CPUS})`, cpuList)
   .option('--lost-after <duration>', 'how long a host may be silent before its tasks count as lost', duration)
   .option('--cloud', 'let every site rent instances from an EC2 stand-in on this machine')
+  .option('--fresh', 'first delete the testnet that is in the folder, with its jobs and results')
   .option('--detach', 'return once the sites have found each other, and leave them running')
   .action(up)
 declare('stop', "stop one site's node; its tasks run on", 'site-2').argument('<site>', "the site's name").action(stop)

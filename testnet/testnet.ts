@@ -2,9 +2,11 @@
  * A federation of real node processes on loopback, in one folder.
  * The sites' own folders are the truth. testnet.json is derived from them, for scripts, and appears once all is up.
  */
-import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs'
+
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
+import { writeDurably } from '../node/config/durable-file.ts'
 import { InputError } from '../node/errors.ts'
 import { endLocalWorker } from '../node/runners/worker-process.ts'
 import { removeTree } from '../node/worker/remove-tree.ts'
@@ -17,8 +19,8 @@ const LOOPBACK = '127.0.0.1'
 const CLOUD = { region: 'us-east-1', monthlyBudgetUsd: 100, burstAfter: '3s', idleTime: '3s', bootTime: '2s' }
 
 export interface Layout {
-  /** Of each site. */
-  cpus: number[]
+  /** Of each site. Undefined leaves a site that is there as it is. */
+  cpus: (number | undefined)[]
   lostAfter?: string
   /** Whether the sites can rent instances from an EC2 stand-in. */
   cloud?: boolean
@@ -51,19 +53,18 @@ export class Testnet {
     return (await Promise.all(this.sites().map((site) => site.running()))).some(Boolean)
   }
 
-  /** Makes new sites in place of an earlier testnet's. If it fails or `signal` aborts, nothing is left running. */
+  /** Carries on with the sites that are there, and makes the rest. If it fails or `signal` aborts, nothing is left running. */
   async up(layout: Layout, signal: AbortSignal): Promise<SiteEntry[]> {
     const sites = layout.cpus.map((_, at) => new SiteNode(join(this.dir, `site-${at + 1}`)))
-    await this.#clearFor(sites, layout)
+    await this.#prepareFor(sites, layout)
     const launch = async (site: SiteNode, stop: AbortSignal): Promise<void> => {
-      await create(site, sites, layout, this.cloud())
+      if (site.isEnrolled()) await adjust(site, layout.cpus[sites.indexOf(site)], layout.lostAfter)
+      else await create(site, sites, layout, this.cloud())
       await site.start(stop)
     }
     try {
-      if (layout.cloud) {
-        await this.#standIn.enrol()
-        await this.#standIn.start()
-      }
+      if (layout.cloud && !this.#standIn.isEnrolled()) await this.#standIn.enrol()
+      if (this.#standIn.isEnrolled()) await this.#standIn.start()
       // The founder goes first, as it must be there to redeem the others' invites.
       await forAll(sites.slice(0, 1), signal, launch)
       await forAll(sites.slice(1), signal, launch)
@@ -99,6 +100,13 @@ export class Testnet {
     for (const result of [...nodes, ...workers]) if (result.status === 'rejected') throw result.reason
   }
 
+  /** Deletes its sites, with their jobs and results. */
+  async erase(): Promise<void> {
+    await this.down()
+    for (const site of this.sites()) await removeTree(site.folder.root)
+    if (this.#standIn.isEnrolled()) await removeTree(this.#standIn.dir)
+  }
+
   missing(): InputError {
     return new InputError(`there is no testnet in ${this.dir}: check --dir, or run \`peerbatch testnet up\``)
   }
@@ -111,15 +119,18 @@ export class Testnet {
     throw new InputError(`the testnet has no site "${name}": name one of ${sites.map((each) => each.name).join(', ')}`)
   }
 
-  async #clearFor(wanted: SiteNode[], { cloud }: Layout): Promise<void> {
+  async #prepareFor(wanted: SiteNode[], { cloud }: Layout): Promise<void> {
+    const { length } = this.sites()
+    const lack = length > wanted.length ? `has ${length} sites` : length > 0 && cloud && !this.cloud() && 'has no cloud'
+    if (lack) {
+      throw new InputError(`the testnet in ${this.dir} ${lack}: carry on with it as it is, or delete it with --fresh`)
+    }
     const unclaimed = wanted.filter((site) => !site.isEnrolled()).map((site) => site.folder.root)
     if (cloud && !this.#standIn.isEnrolled()) unclaimed.push(this.#standIn.dir)
     const foreign = unclaimed.find((path) => existsSync(path))
     if (foreign) throw new InputError(`${foreign} is not a testnet's: move it away, or give another --dir`)
     await this.down()
     rmSync(this.listing, { force: true })
-    for (const site of this.sites()) await removeTree(site.folder.root)
-    if (this.#standIn.isEnrolled()) await removeTree(this.#standIn.dir)
     mkdirSync(this.dir, { recursive: true })
   }
 
@@ -132,6 +143,15 @@ export class Testnet {
       written = sites
     }
   }
+}
+
+async function adjust({ folder }: SiteNode, cpus: number | undefined, lostAfter: string | undefined): Promise<void> {
+  if (cpus === undefined && lostAfter === undefined) return
+  const { parseDocument } = await import('yaml')
+  const config = parseDocument(readFileSync(folder.config, 'utf8'))
+  if (cpus !== undefined) config.setIn(['runners', 0, 'cpus'], cpus)
+  if (lostAfter !== undefined) config.setIn(['scheduling', 'lostAfter'], lostAfter)
+  writeDurably(folder.config, String(config))
 }
 
 /** The first site founds the federation, and its invite is all that the others are told. */

@@ -14,7 +14,7 @@ import { YamlDocument } from './yaml-document.ts'
 const PATHS = {
   inputs: z
     .array(z.union([PlainText.min(1), SpecInput], { error: 'expected a path, or { path, sha256 }' }))
-    .max(LIMITS.inputFilesPerJob)
+    .max(LIMITS.entriesPerTree)
     .default([]),
   workdir: PlainText.min(1).optional(),
 }

@@ -37,18 +37,28 @@ export function readSweepFile(path: string, remark: (text: string) => void): Par
   }
   const body = rows.slice(headerAt + 1)
   const sweep = body.map((row) => parametersOf(path, row, names))
-  for (const [row, kind] of doubtfulRows(body)) {
-    remark(`${path}:${row.line}: this looks like a row of ${kind}, yet becomes a task: remove it if it is none`)
+  for (const [{ line }, kind] of doubtfulRows(body)) {
+    const fix = 'remove it, or if it is a task, swap it with another row'
+    throw new InputError(`${path}:${line}: this looks like a row of ${kind}, and would become a task: ${fix}`)
   }
   return sweep
 }
 
-/** Values can be any text, so such rows cannot be told for sure from tasks. */
 function* doubtfulRows(body: Row[]): Generator<[Row, kind: string]> {
-  const [first] = body
+  const [first, second] = body
   const last = body.at(-1)
-  if (first?.cells.every((cell) => /^(-?|\(\D+\)|\[\D+\])$/.test(cell))) yield [first, 'units']
-  if (last && /^(grand )?(totals?|sum):?$/i.test(last.cells.find(Boolean) ?? '')) yield [last, 'totals']
+  const isUnits = ({ cells }: Row): boolean => cells.every((cell) => /^(-?|\(\D+\)|\[\D+\])$/.test(cell))
+  if (first && second && isUnits(first) && !isUnits(second)) yield [first, 'units']
+  if (last && second && isTotals(last, body.slice(0, -1))) yield [last, 'totals']
+}
+
+/** `sum` is also a value like any other, as in mean, max and sum. Then the row does not add up those above it. */
+function isTotals({ cells }: Row, above: Row[]): boolean {
+  const [label = ''] = cells.filter(Boolean)
+  const numberIn = (cell = ''): number => Number.parseFloat(cell.replace(',', '.'))
+  const addsUp = (cell: string, at: number): boolean =>
+    Math.abs(above.reduce((sum, row) => sum + numberIn(row.cells[at]), 0) / numberIn(cell) - 1) < 0.01
+  return /^(grand )?totals?:?$/i.test(label) || (/^sum:?$/i.test(label) && cells.some(addsUp))
 }
 
 function rowsOf(path: string, text: string, delimiter: string, limit = -1): Row[] {

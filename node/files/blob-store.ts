@@ -1,9 +1,11 @@
 /**
  * A site's files by content hash. Only the node's process writes here.
- * A blob that `sizeOf` shows is whole, matched its hash when it came, and survives a power cut.
+ * A blob that `sizeOf` shows is whole, matched its hash when it came, and survives a power cut. The empty one is
+ * always there, and needs no file.
  *
  * Beside the blobs lie `incoming/`, for writes that die with the process, and `partial/`, for downloads that outlive it.
  */
+
 import { randomUUID } from 'node:crypto'
 import { createReadStream, mkdirSync, renameSync, rmSync, statSync, utimesSync } from 'node:fs'
 import { link, lstat, mkdir, open, opendir, readdir, rm } from 'node:fs/promises'
@@ -12,6 +14,7 @@ import type { Readable } from 'node:stream'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Blob } from '../../protocols/files.ts'
 import { Sha256 } from '../../protocols/ids.ts'
+import { EMPTY_SHA256 } from '../../protocols/tree.ts'
 import { errorCode } from '../errors.ts'
 import { blobPath } from './blob-path.ts'
 import { FolderSync, syncPath } from './disk-sync.ts'
@@ -58,6 +61,7 @@ export class BlobStore {
   }
 
   sizeOf(sha256: Sha256): number | undefined {
+    if (sha256 === EMPTY_SHA256) return 0
     if (this.#unsynced.has(sha256)) return undefined
     return statSync(blobPath(this.#dir, sha256), { throwIfNoEntry: false })?.size
   }
@@ -66,7 +70,7 @@ export class BlobStore {
   touch(sha256: Sha256): number | undefined {
     const sizeBytes = this.sizeOf(sha256)
     const now = new Date()
-    if (sizeBytes !== undefined) utimesSync(blobPath(this.#dir, sha256), now, now)
+    if (sizeBytes) utimesSync(blobPath(this.#dir, sha256), now, now)
     return sizeBytes
   }
 
@@ -132,6 +136,7 @@ export class BlobStore {
 
   /** Shorter than `bytes` if the blob ends sooner. A missing blob is an ENOENT error. */
   async readPart(sha256: Sha256, offset: number, bytes: number): Promise<Buffer> {
+    if (sha256 === EMPTY_SHA256) return Buffer.alloc(0)
     const file = await open(blobPath(this.#dir, sha256))
     try {
       const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(bytes), 0, bytes, offset)
@@ -143,6 +148,7 @@ export class BlobStore {
 
   /** Whether the blob is there and still matches its hash. A damaged one is removed. */
   async verify(sha256: Sha256): Promise<boolean> {
+    if (sha256 === EMPTY_SHA256) return true
     const path = blobPath(this.#dir, sha256)
     const inode = (): bigint | undefined => statSync(path, { bigint: true, throwIfNoEntry: false })?.ino
     const checked = inode()

@@ -2,15 +2,22 @@
  * The folder in which an isolated task works, with its `task`, `home` and `tmp`. It lies in the attempt's folder, or,
  * for a task that must reach it by a path, outside the site's and behind a link from there.
  */
-import { execFile } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
-import { chmodSync, chownSync, lstatSync, mkdirSync, readlinkSync, rmdirSync, rmSync, symlinkSync } from 'node:fs'
-import { lchown, readdir } from 'node:fs/promises'
+import {
+  chmodSync,
+  chownSync,
+  lchownSync,
+  lstatSync,
+  mkdirSync,
+  readlinkSync,
+  rmdirSync,
+  rmSync,
+  symlinkSync,
+} from 'node:fs'
 import { join } from 'node:path'
-import { promisify } from 'node:util'
+import { walkPinned } from '../files/pinned-walk.ts'
 import type { AttemptFolder, TaskFolders } from '../worker/layout.ts'
-
-const run = promisify(execFile)
+import { removeUntrusted } from '../worker/remove-tree.ts'
 
 export interface Area extends TaskFolders {
   root: string
@@ -30,7 +37,7 @@ export function makeArea(folder: AttemptFolder, scratch?: string): Area {
 
 /** The top stays root's, so the task can neither open it to others nor swap what is in it. */
 export async function handOver({ root }: Area, uid: number, gid: number): Promise<void> {
-  for (const path of await readdir(root, { recursive: true })) await lchown(join(root, path), uid, gid)
+  for await (const { inParent } of walkPinned(root, { relocks: true })) lchownSync(inParent, uid, gid)
   chownSync(root, 0, gid)
   chmodSync(root, 0o710)
 }
@@ -50,10 +57,4 @@ async function remove(folder: AttemptFolder): Promise<void> {
     await removeUntrusted(root)
   }
   rmSync(folder.area, { force: true })
-}
-
-/** Node's own removal goes by paths, and would follow a folder that is swapped for a link under it. */
-export async function removeUntrusted(dir: string): Promise<void> {
-  const rm = (): Promise<unknown> => run('rm', ['-rf', '--', dir])
-  await rm().catch(() => run('chmod', ['-R', 'u+rwx', '--', dir]).then(rm, rm))
 }

@@ -6,13 +6,12 @@
  *   anyone else   as if there were none          sandbox                       impossible
  */
 import { spawnSync } from 'node:child_process'
-import { chmodSync, readdirSync, statSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { chmodSync, readdirSync, writeFileSync } from 'node:fs'
 import type { IsolationTerms } from '../../protocols/isolation.ts'
 import type { Launch } from '../../protocols/worker.ts'
-import type { StagedInput } from '../worker/inputs.ts'
+import { noteStats, type Staged } from '../worker/inputs.ts'
 import type { AttemptFolder } from '../worker/layout.ts'
-import { CannotStartError, SEARCH_PATH, type View } from '../worker/program.ts'
+import { CannotStartError, NOWHERE, SEARCH_PATH, type View } from '../worker/program.ts'
 import { type Account, findAccount, returnUid, takeUid } from './accounts.ts'
 import { type Area, areaAt, handOver, makeArea } from './area.ts'
 import { AREA_MOUNT, SYSTEM_PATHS, sandboxPrefix, strangerPrefix } from './bubblewrap.ts'
@@ -21,7 +20,6 @@ import { coversFor, isWithin, withoutSecrets } from './visibility.ts'
 
 /** The name of a task that has no account. */
 const STRANGER = 'guest'
-const NOWHERE = ''
 
 export interface Confinement {
   area: Area
@@ -64,10 +62,10 @@ export async function confine(launch: Launch, folder: AttemptFolder): Promise<Co
 }
 
 /** Gives the task its files, once they are all there. */
-export async function furnish({ area, uid, gid }: Confinement, staged: Map<string, StagedInput>): Promise<void> {
+export async function furnish({ area, uid, gid }: Confinement, staged: Staged): Promise<void> {
   if (!isRoot()) return
   await handOver(area, uid, gid)
-  for (const [path, input] of staged) input.stats = statSync(join(area.task, path))
+  noteStats(area.task, staged)
 }
 
 export function release({ uid, hasOwnUid }: Confinement): void {

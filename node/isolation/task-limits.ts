@@ -2,13 +2,15 @@
  * Holds one attempt to its memory, processes and disk, and names the limit that it broke. Linux only.
  * A cgroup does the first two where one can be had. Otherwise, and always for disk, the attempt is measured as it runs.
  */
+
 import { statfsSync } from 'node:fs'
 import { setTimeout as delay } from 'node:timers/promises'
 import { formatSize } from '../../protocols/units.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { errorMessage } from '../errors.ts'
+import { TooDeepError } from '../files/pinned-walk.ts'
+import type { Logs } from '../worker/attempt.ts'
 import { Cgroup, cgroupParents } from './cgroup.ts'
-import { TooDeepError } from './pinned-walk.ts'
 import { countProcesses, diskBytes, exceedsMemory, sharedMemoryBytes } from './usage.ts'
 
 const MiB = 2 ** 20
@@ -24,7 +26,7 @@ const FREE_DISK_SHARE = 0.9
 interface Amounts {
   memoryBytes?: number
   processes?: number
-  /** Beyond its inputs. */
+  /** Beyond its inputs, and with its logs. */
   diskBytes?: number
 }
 
@@ -35,10 +37,11 @@ export class TaskLimits {
   readonly #amounts: Amounts
   readonly #inputBytes: number
   readonly #folders: [string, ...string[]]
+  readonly #logs: Logs
   readonly #over = new AbortController()
 
   /** `folders` are those that the task may fill. Undefined if it has no limit. */
-  static of(launch: Launch, isIsolated: boolean, folders: [string, ...string[]]): TaskLimits | undefined {
+  static of(launch: Launch, isIsolated: boolean, folders: [string, ...string[]], logs: Logs): TaskLimits | undefined {
     if (process.platform !== 'linux') return undefined
     const { isolation, resources } = launch
     const share = (perCpuMiB = 0): number | undefined => Math.ceil(perCpuMiB * resources.cpus) * MiB || undefined
@@ -48,10 +51,11 @@ export class TaskLimits {
       processes: isIsolated ? isolation?.maxProcesses : undefined,
       diskBytes: resources.diskMiB * MiB || (diskShare && Math.min(diskShare, spareBytes(folders[0]))),
     }
-    return Object.values(amounts).some(Boolean) ? new TaskLimits(launch, amounts, folders) : undefined
+    return Object.values(amounts).some(Boolean) ? new TaskLimits(launch, amounts, folders, logs) : undefined
   }
 
-  private constructor({ attempt, inputs }: Launch, amounts: Amounts, folders: [string, ...string[]]) {
+  private constructor({ attempt, inputs }: Launch, amounts: Amounts, folders: [string, ...string[]], logs: Logs) {
+    this.#logs = logs
     this.#amounts = amounts
     this.#folders = folders
     this.#inputBytes = inputs.reduce((bytes, input) => bytes + input.sizeBytes, 0)
@@ -133,7 +137,8 @@ export class TaskLimits {
     if (!this.maxBytes) return undefined
     const limit = `disk limit of ${formatSize(this.maxBytes - this.#inputBytes)}`
     try {
-      return (await diskBytes(this.#folders, pids)) > this.maxBytes ? `${limit} reached` : undefined
+      const logBytes = this.#logs.stdout.bytes + this.#logs.stderr.bytes
+      return (await diskBytes(this.#folders, pids)) + logBytes > this.maxBytes ? `${limit} reached` : undefined
     } catch (error) {
       if (error instanceof TooDeepError) return `${limit} cannot be checked: ${error.message}`
       console.error(`cannot measure ${this.#folders[0]}: ${errorMessage(error)}`)

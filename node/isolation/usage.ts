@@ -1,6 +1,6 @@
 /** Measures what a task uses, where the kernel does not keep count. A process that ends meanwhile counts for nothing. */
 import { readdirSync, readFileSync, type Stats, statfsSync, statSync } from 'node:fs'
-import { walkPinned } from './pinned-walk.ts'
+import { walkPinned } from '../files/pinned-walk.ts'
 
 /** Threads count, as they do for the kernel. */
 export function countProcesses(pids: number[]): number {
@@ -44,7 +44,9 @@ export async function diskBytes(folders: string[], pids: number[]): Promise<numb
   }
   const unnamed = pids.flatMap(openFiles).filter(({ nlink, dev }) => nlink === 0 && disks.has(dev))
   let bytes = sum(unnamed, sizeOnce)
-  for (const folder of folders) for await (const { stats } of walkPinned(folder)) bytes += sizeOnce(stats)
+  for (const folder of folders) {
+    for await (const { stats } of walkPinned(folder, { relocks: true })) bytes += sizeOnce(stats)
+  }
   return bytes
 }
 

@@ -1,7 +1,9 @@
 /** A remote worker. It dials its node for ever, and its tasks and their results wait out every break. */
+
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Connection, Libp2p } from '@libp2p/interface'
 import type { Logger } from 'pino'
+import { OWN_CAPABILITIES } from '../../protocols/capabilities.ts'
 import { FILES_PROTOCOL } from '../../protocols/files.ts'
 import { JobId } from '../../protocols/ids.ts'
 import type { IsolationKind, IsolationTerms } from '../../protocols/isolation.ts'
@@ -167,7 +169,13 @@ export class Agent {
       const channel = new Channel<ToRemote, FromRemote>(stream, ToRemote, LIMITS.frameBytes)
       this.#link = { connection, channel }
       const offered = { ...machine, leftMs: leftMs?.() }
-      channel.send({ type: 'offer', machine: offered, isolation: this.#terms.kind, held: workload.held })
+      channel.send({
+        type: 'offer',
+        machine: offered,
+        isolation: this.#terms.kind,
+        capabilities: [...OWN_CAPABILITIES],
+        held: workload.held,
+      })
       if (this.#leaving) channel.send({ type: 'leaving' })
       for (const report of workload.reports) channel.send(report)
       log.info({ cpus: machine.cpus, memoryMiB: machine.memoryMiB }, 'working for the node')

@@ -3,12 +3,14 @@
  * An attempt whose inputs are on their way has not started, and is dropped with the link: the node sends it again.
  * Once handed over it is held until the node says to forget it, and is never started again.
  */
+
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import type { Blob } from '../../protocols/files.ts'
 import type { AttemptId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
+import { isFile } from '../../protocols/tree.ts'
 import type { FromWorker, Launch, ToWorker } from '../../protocols/worker.ts'
 import { errorMessage } from '../errors.ts'
 import { TransferError } from '../files/transfer-error.ts'
@@ -135,7 +137,7 @@ export class Workload {
     if (this.#stopping) return this.#endUnstarted(attempt, STOPPED)
     const staging = new AbortController()
     this.#staging.set(attempt, staging)
-    const inputs = launch.inputs.filter((input) => !input.path.endsWith('/'))
+    const inputs = launch.inputs.filter(isFile)
     this.#options.shelf.holdInputs(attempt, inputs)
     const failure = await this.#fetch(attempt, inputs, staging.signal)
     if (staging.signal.aborted) return

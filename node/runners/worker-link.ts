@@ -5,7 +5,7 @@
 import type { Socket } from 'node:net'
 import type { LogName, LogPage } from '../../protocols/files.ts'
 import type { AttemptId } from '../../protocols/ids.ts'
-import { FromWorker, type ToWorker, WORKER_PROTOCOL_VERSION } from '../../protocols/worker.ts'
+import { FromWorker, type ToWorker } from '../../protocols/worker.ts'
 import { attemptFolder } from '../worker/layout.ts'
 import { encodeLines, readLines } from '../worker/message-lines.ts'
 import { Adoptions } from './adoption.ts'
@@ -72,12 +72,10 @@ export class WorkerLink {
 
   #parse(line: string): FromWorker | undefined {
     try {
-      const message = FromWorker.parse(JSON.parse(line))
-      if (message.type !== 'hello' || message.version === WORKER_PROTOCOL_VERSION) return message
-      this.#options.log.debug('the worker is of another release, and will be replaced when its tasks have ended')
+      return FromWorker.parse(JSON.parse(line))
     } catch (err) {
       this.#options.log.error({ err }, 'the worker sent a malformed message')
+      return undefined
     }
-    return undefined
   }
 }

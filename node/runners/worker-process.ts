@@ -6,10 +6,10 @@ import { type ChildProcess, spawn } from 'node:child_process'
 import { closeSync, openSync } from 'node:fs'
 import { packagePath } from '../package-path.ts'
 import type { SiteFolder } from '../site-folder.ts'
-import { claimant } from '../worker/claim.ts'
+import { claimant, otherClaimants } from '../worker/claim.ts'
 import { endProcess } from '../worker/end-process.ts'
 import { readJournal } from '../worker/journal.ts'
-import { attemptFolder, spooledAttempts, workerFolder } from '../worker/layout.ts'
+import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from '../worker/layout.ts'
 import type { ProcessIdentity } from '../worker/process-table.ts'
 import { endOrphans } from '../worker/recovered-attempt.ts'
 
@@ -20,7 +20,7 @@ const MAIN = 'dist/node/worker/main.js'
 const NODE_FLAGS = ['--max-semi-space-size=4']
 
 export function runningWorker(folder: SiteFolder): ProcessIdentity | undefined {
-  return claimant(workerFolder(folder).root)
+  return claimant(workerFolder(folder).root, WORKER_VERSION)
 }
 
 /** The worker gets a session of its own, so that neither Ctrl-C nor a hangup meant for the node reaches it. */
@@ -41,6 +41,7 @@ export function spawnWorker(folder: SiteFolder, program = packagePath(MAIN)): Ch
 export async function endLocalWorker(folder: SiteFolder): Promise<void> {
   const worker = runningWorker(folder)
   if (worker) await endProcess(worker)
+  await Promise.all(otherClaimants(workerFolder(folder).root, WORKER_VERSION).map((earlier) => endProcess(earlier)))
   const attempts = spooledAttempts(folder).map((id) => attemptFolder(folder, id))
   await Promise.all(attempts.map((attempt) => endOrphans(attempt, readJournal(attempt) ?? {})))
 }

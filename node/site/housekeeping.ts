@@ -1,5 +1,7 @@
 /** Periodic chores: deleting jobs past their retention, old entries of the audit log, and files that nobody needs. */
+
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { JobId } from '../../protocols/ids.ts'
 import type { Site } from './site.ts'
 
 const CHORES_MS = 60_000
@@ -11,11 +13,13 @@ const JOBS_PER_COMMIT = 100
 export async function keepHouse(site: Site, signal: AbortSignal): Promise<void> {
   const { storage, clock, config, log } = site
   const retentionMs = config.storage.retention * 1000
+  const unfetchedMs = (config.storage.unfetchedRetention ?? Infinity) * 1000
   let sweptMs = -Infinity
   while (!signal.aborted) {
     try {
       storage.keepRoomInReserve()
-      await deleteJobsEndedBefore(site, clock.nowMs() - retentionMs, signal)
+      await deleteAll(site, () => storage.fetched.spentBefore(clock.nowMs() - retentionMs, JOBS_PER_COMMIT), signal)
+      await deleteAll(site, () => storage.jobs.endedBefore(clock.nowMs() - unfetchedMs, JOBS_PER_COMMIT), signal)
       storage.audit.prune(clock.nowMs() - Math.max(retentionMs, AUDIT_MS))
       if (clock.nowMs() - sweptMs >= SWEEP_MS) {
         sweptMs = clock.nowMs()
@@ -24,20 +28,16 @@ export async function keepHouse(site: Site, signal: AbortSignal): Promise<void> 
     } catch (error) {
       log.warn({ err: error }, 'housekeeping failed, and will be tried again')
     }
-    await sleep(Math.min(CHORES_MS, retentionMs / 2), undefined, { signal }).catch(() => {})
+    await sleep(Math.min(CHORES_MS, retentionMs / 2, unfetchedMs / 2), undefined, { signal }).catch(() => {})
   }
 }
 
-async function deleteJobsEndedBefore(
-  { driver, storage, log }: Site,
-  beforeMs: number,
-  signal: AbortSignal,
-): Promise<void> {
+async function deleteAll({ driver, log }: Site, next: () => JobId[], signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
     driver.endTurn()
-    const jobs = storage.jobs.endedBefore(beforeMs, JOBS_PER_COMMIT)
+    const jobs = next()
     if (jobs.length === 0) return
     await Promise.all(jobs.map((job) => driver.commit({ type: 'delete', job })))
-    log.info({ jobs }, 'deleted jobs that ended longer ago than storage.retention')
+    log.info({ jobs }, 'deleted jobs that were past their retention')
   }
 }

@@ -3,8 +3,10 @@
  * outcome is held back until its files are in the store, pinned until the end is committed.
  * Once closed it reports nothing more: the worker tells the next connection everything again.
  */
+
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Connection, Stream } from '@libp2p/interface'
+import { OWN_CAPABILITIES } from '../../protocols/capabilities.ts'
 import type { LogName, LogPage } from '../../protocols/files.ts'
 import { type AttemptId, JobId, SiteId, type WorkerId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
@@ -84,7 +86,8 @@ export class RemoteLink {
       case 'offer': {
         const labels = { ...config.labels, ...message.machine.labels }
         const ownerOnly = !suffices(message.isolation, config.isolation)
-        const machine = { ...message.machine, labels, remote: true, ownerOnly }
+        const lacks = OWN_CAPABILITIES.filter((capability) => !message.capabilities?.includes(capability))
+        const machine = { ...message.machine, labels, remote: true, ownerOnly, lacks }
         this.#state = 'up'
         log.info({ worker, cpus: machine.cpus, isolation: message.isolation, ownerOnly }, 'a worker is here')
         driver.dispatch({ type: 'worker-up', worker, machine, held: message.held })

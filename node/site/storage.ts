@@ -2,6 +2,7 @@
  * A site's disk: the database and the files, and the rule that ties them together. A file is deleted once no record
  * holds it, unless it is pinned, as it is from before it arrives until the record that needs it is committed.
  */
+
 import type { Logger } from 'pino'
 import type { Sha256, SiteId } from '../../protocols/ids.ts'
 import type { GuestJob } from '../../protocols/rpc/usage.ts'
@@ -15,6 +16,7 @@ import { AuditLog, type AuditRecord } from '../store/audit-log.ts'
 import { Ballast } from '../store/ballast.ts'
 import { CoreStore } from '../store/core-store.ts'
 import { Decisions } from '../store/decisions.ts'
+import { FetchedResults } from '../store/fetched-results.ts'
 import { StoredSources } from '../store/file-sources.ts'
 import { FileUses } from '../store/file-uses.ts'
 import { guestJobs } from '../store/guest-queries.ts'
@@ -36,6 +38,7 @@ export class Storage {
   readonly blobs: BlobStore
   readonly records: CoreStore
   readonly jobs: JobQueries
+  readonly fetched: FetchedResults
   readonly sources: StoredSources
   readonly users: Users
   readonly userFiles: UserFiles
@@ -62,6 +65,7 @@ export class Storage {
     this.blobs = blobs
     this.records = new CoreStore(sql, self)
     this.jobs = new JobQueries(sql)
+    this.fetched = new FetchedResults(sql)
     this.sources = new StoredSources(sql, log)
     this.users = new Users(sql)
     this.userFiles = new UserFiles(sql)

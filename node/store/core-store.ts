@@ -147,9 +147,9 @@ export class CoreStore {
       case 'delete-job': {
         const { id } = write.record
         sql.run('DELETE FROM jobs WHERE id = ?', id)
-        for (const table of ['progress', 'tasks', 'results', 'history'])
+        for (const table of ['progress', 'tasks', 'results', 'fetched', 'history'])
           sql.run(`DELETE FROM ${table} WHERE job = ?`, id)
-        for (const table of ['stages', 'stage_inputs', 'tasks', 'results'])
+        for (const table of ['stages', 'stage_inputs', 'tasks', 'results', 'fetched'])
           sql.run(`DELETE FROM ${table} WHERE ${OF_STAGES}`, id)
         return uses.drop(`job:${id}`)
       }

@@ -1,7 +1,9 @@
 /** What users read about their jobs. It all comes from committed records, so nobody is told what a crash could undo. */
+
 import type { SiteCaps } from '../../protocols/goals.ts'
 import type { JobId } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
+import { treeOf } from '../../protocols/outcome.ts'
 import type { State } from '../../protocols/rpc.ts'
 import type { InstanceRecord } from '../../src/fleet/records.ts'
 import type { HistoryRecord } from '../../src/home/history.ts'
@@ -109,15 +111,15 @@ export class JobQueries {
   }
 
   endedTasks({ job, from, count }: TaskRange): EndedTask[] {
-    const rows = this.#sql.rows<{ task: number; state: State; site: string | null; outputs: string | null }>(
+    const rows = this.#sql.rows<{ task: number; state: State; site: string | null; outcome: string | null }>(
       `SELECT task, state, tasks.record ->> 'site' AS site, (
-         SELECT record -> '$.outcome.outputs' FROM results WHERE state = 'succeeded'
-         AND job = tasks.job AND task = tasks.task AND position = tasks.record ->> 'decidedBy') AS outputs
+         SELECT json_remove(record -> 'outcome', '$.stdout', '$.stderr') FROM results WHERE state = 'succeeded'
+         AND job = tasks.job AND task = tasks.task AND position = tasks.record ->> 'decidedBy') AS outcome
        FROM tasks WHERE job = ? AND task >= ? AND task < ? AND state IN ('succeeded', 'failed', 'cancelled')`,
       ...[job, from, from + count],
     )
-    return rows.map(({ task, state, site, outputs }) => {
-      return { task, state, site: site ?? undefined, outputs: JSON.parse(outputs ?? '[]') }
+    return rows.map(({ task, state, site, outcome }) => {
+      return { task, state, site: site ?? undefined, outputs: treeOf(JSON.parse(outcome ?? '{}')) }
     })
   }
 
@@ -141,7 +143,8 @@ export class JobQueries {
   tasksAt(id: JobId, positions: number[], lastResults: number): { task: TaskRecord; results: ResultRecord[] }[] {
     const rows = this.#sql.rows<{ task: string; results: string }>(
       `SELECT record AS task, (
-         SELECT json_group_array(json_remove(record, '$.outcome.outputs', '$.outcome.stdout', '$.outcome.stderr'))
+         SELECT json_group_array(json_remove(record, '$.outcome.outputs', '$.outcome.foldersAndLinks',
+                                             '$.outcome.stdout', '$.outcome.stderr'))
          FROM results WHERE job = ?1 AND task = tasks.task AND position >= (tasks.record ->> 'results') - ?3) AS results
        FROM tasks WHERE job = ?1 AND task IN (SELECT value FROM json_each(?2))`,
       ...[id, JSON.stringify(positions), lastResults],

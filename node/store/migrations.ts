@@ -88,6 +88,10 @@ export const MIGRATIONS: readonly string[] = [
   INSERT INTO decisions VALUES (0, '', '');
   ${['users', 'accounts', 'instances', 'fleet', 'host'].map(revisionTriggers).join('')}
   `,
+  `
+  CREATE TABLE fetched (job TEXT, task INTEGER, position INTEGER, PRIMARY KEY (job, task, position))
+    STRICT, WITHOUT ROWID;
+  `,
 ]
 
 function revisionTriggers(table: string): string {

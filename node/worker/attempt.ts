@@ -2,12 +2,12 @@
 import type { LogName } from '../../protocols/files.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
-import { errorCode, errorMessage } from '../errors.ts'
-import type { BoundedLog } from './bounded-log.ts'
+import { errorMessage } from '../errors.ts'
 import type { AttemptFolder } from './layout.ts'
+import type { TaskLog } from './task-log.ts'
 
 export type Verdict = Pick<Outcome, 'result' | 'reason' | 'exitCode'>
-export type Logs = Record<LogName, BoundedLog>
+export type Logs = Record<LogName, TaskLog>
 
 export interface Attempt {
   readonly folder: AttemptFolder
@@ -18,24 +18,21 @@ export interface Attempt {
   stop(verdict: Verdict): void
 }
 
-export function isDiskFull(error: unknown): boolean {
-  return errorCode(error) === 'ENOSPC' || errorCode(error) === 'EDQUOT'
-}
-
-/** Adds the finished logs. Trouble with a log is told, but does not undo the task's work. */
-export function withLogs(outcome: Outcome, logs: Logs): Outcome {
+/** Adds the finished logs. What a task printed may be its result, so it has not succeeded if any of that was lost. */
+export async function withLogs(outcome: Outcome, logs: Logs, { isRunaway = false } = {}): Promise<Outcome> {
   const whole = { ...outcome }
   for (const name of ['stdout', 'stderr'] as const) {
-    let failure = logs[name].failure
-    try {
-      whole[name] = logs[name].finish()
-    } catch (error) {
-      failure ??= error
-    }
-    if (failure) {
-      const note = `${name} could not be kept whole: ${errorMessage(failure)}`
-      whole.reason = whole.reason ? `${whole.reason}; ${note}` : note
-    }
+    const log = logs[name]
+    whole[name] = await log.finish({ isRunaway }).catch((error) => {
+      log.failure ??= error
+      return undefined
+    })
+    if (log.failure) Object.assign(whole, withLostLog(whole, name, log.failure))
   }
   return { ...whole, reason: whole.reason?.slice(0, LIMITS.reasonLength) }
+}
+
+export function withLostLog({ result, reason }: Verdict, name: LogName, error: unknown): Verdict {
+  const loss = `${name} could not be kept whole: ${errorMessage(error)}`
+  return { result: result === 'succeeded' ? 'fault' : result, reason: reason ? `${reason}; ${loss}` : loss }
 }

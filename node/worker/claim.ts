@@ -8,30 +8,46 @@ import { join } from 'node:path'
 import { errorCode } from '../errors.ts'
 import { identify, isAlive, type ProcessIdentity } from './process-table.ts'
 
-/** Claims `dir` for this process until it exits. False if a live process holds it. */
-export function claim(dir: string): boolean {
+interface Holder extends ProcessIdentity {
+  /** That of the protocol which it speaks. A claim that names none is of version 1. */
+  version: number
+}
+
+/** Claims `dir` for this process until it exits. False if a live process of this version holds it. */
+export function claim(dir: string, version = 1): boolean {
   const highest = highestClaim(dir)
-  if (liveHolder(dir, highest)) return false
+  if (liveHolder(dir, highest)?.version === version) return false
   try {
-    symlinkSync(`${process.pid}@${identify(process.pid)?.start}`, claimPath(dir, highest + 1))
+    symlinkSync(`${process.pid}@${identify(process.pid)?.start}@${version}`, claimPath(dir, highest + 1))
   } catch (error) {
     if (errorCode(error) === 'EEXIST') return false
     throw error
   }
   // While this process hesitated, its number may have been used and cleared away.
   if (highestClaim(dir) !== highest + 1) return false
-  for (const number of claimNumbers(dir)) if (number <= highest) rmSync(claimPath(dir, number), { force: true })
+  for (const number of claimNumbers(dir)) {
+    if (number > highest || (liveHolder(dir, number)?.version ?? version) !== version) continue
+    rmSync(claimPath(dir, number), { force: true })
+  }
   return true
 }
 
-export function claimant(dir: string): ProcessIdentity | undefined {
-  return liveHolder(dir, highestClaim(dir))
+export function claimant(dir: string, version = 1): ProcessIdentity | undefined {
+  const holder = liveHolder(dir, highestClaim(dir))
+  return holder?.version === version ? holder : undefined
 }
 
-function liveHolder(dir: string, number: number): ProcessIdentity | undefined {
-  const [pid, start] = unlessMissing(() => readlinkSync(claimPath(dir, number)))?.split('@') ?? []
+/** The live processes of other versions that have held `dir`, and may still be finishing their work in it. */
+export function otherClaimants(dir: string, version: number): ProcessIdentity[] {
+  return claimNumbers(dir)
+    .flatMap((number) => liveHolder(dir, number) ?? [])
+    .filter((holder) => holder.version !== version)
+}
+
+function liveHolder(dir: string, number: number): Holder | undefined {
+  const [pid, start, version = 1] = unlessMissing(() => readlinkSync(claimPath(dir, number)))?.split('@') ?? []
   if (start === undefined) return undefined
-  const holder = { pid: Number(pid), start }
+  const holder = { pid: Number(pid), start, version: Number(version) }
   return isAlive(holder) ? holder : undefined
 }
 

@@ -9,19 +9,21 @@ import type { Launch } from '../../protocols/worker.ts'
 import { errorCode, errorMessage } from '../errors.ts'
 import { Enclosure } from '../isolation/enclosure.ts'
 import type { SiteFolder } from '../site-folder.ts'
-import { LONGEST_TIMEOUT_MS } from '../timeouts.ts'
 import { type Attempt, type Logs, type Verdict, withLogs } from './attempt.ts'
-import { BoundedLog } from './bounded-log.ts'
-import { type StagedInput, stageInputs } from './inputs.ts'
+import { type Staged, stageInputs } from './inputs.ts'
 import { appendJournal } from './journal.ts'
+import { logLimitBytes } from './kept-log.ts'
 import { type AttemptFolder, attemptFolder } from './layout.ts'
+import { LogGuard } from './log-guard.ts'
 import type { LogPipe, LogPipes } from './log-pipes.ts'
-import { collectOutputs } from './outputs.ts'
+import { withOutputs } from './outputs.ts'
 import { newMark } from './process-mark.ts'
 import { identify } from './process-table.ts'
 import { CannotStartError, type Program } from './program.ts'
 import type { Spool } from './spool.ts'
 import type { Exit, StartedProcess, StartProcess } from './start-process.ts'
+import { Stopwatch } from './stopwatch.ts'
+import { TaskLog } from './task-log.ts'
 import { TaskProcesses } from './task-processes.ts'
 
 /** A task that is over this soon is spared the look in /proc that identifies it, which costs more than its start. */
@@ -42,25 +44,29 @@ export class FreshAttempt implements Attempt {
   readonly outcome: Promise<Outcome>
   readonly #launch: Launch
   readonly #workshop: Workshop
+  readonly #logGuard: LogGuard
   readonly #onStarted: () => void
   #verdict: Verdict | undefined
   #onVerdict: (() => void) | undefined
   #ranMs: number | undefined
-  #timer: NodeJS.Timeout | undefined
 
   constructor(launch: Launch, workshop: Workshop, onStarted: () => void) {
     this.#launch = launch
     this.#workshop = workshop
     this.#onStarted = onStarted
     this.folder = attemptFolder(workshop.site, launch.attempt)
-    this.logs = { stdout: new BoundedLog(this.folder.stdout), stderr: new BoundedLog(this.folder.stderr) }
+    this.logs = { stdout: new TaskLog(this.folder.stdout), stderr: new TaskLog(this.folder.stderr) }
+    this.#logGuard = new LogGuard(this.folder.root, logLimitBytes(launch))
     this.outcome = this.#run()
       .catch((error): Outcome => ({ ...verdictOnError(error), ranMs: this.#ranMs }))
-      .then((outcome) => withLogs(outcome, this.logs))
+      .then((outcome) => withLogs(outcome, this.logs, { isRunaway: isOutOfDisk(outcome) || !!this.#logGuard.verdict }))
   }
 
   stop(verdict: Verdict): void {
     this.#verdict ??= verdict
+    if (verdict.result !== 'succeeded' && verdict.exitCode === undefined) {
+      for (const log of Object.values(this.logs)) log.stopWaiting()
+    }
     this.#onVerdict?.()
   }
 
@@ -68,7 +74,7 @@ export class FreshAttempt implements Attempt {
     await this.#workshop.spool.make(this.folder)
     const enclosure = new Enclosure(this.#launch, this.folder)
     try {
-      const to = await enclosure.build()
+      const to = await enclosure.build(this.logs)
       const stopped = (): boolean => this.#verdict !== undefined
       const staged = await stageInputs(this.#launch.inputs, { blobs: this.#workshop.site.blobs, to, stopped })
       if (this.#verdict) return this.#verdict
@@ -86,20 +92,30 @@ export class FreshAttempt implements Attempt {
     const pipes: LogPipe[] = []
     try {
       for (const log of Object.values(this.logs))
-        pipes.push(this.#workshop.pipes.open((chunk) => log.append(chunk), uid))
+        pipes.push(this.#workshop.pipes.open((chunk) => this.#print(log, chunk), uid))
       await work(pipes.map((pipe) => pipe.writeFd))
     } finally {
       for (const pipe of pipes) pipe.close()
     }
   }
 
+  #print(log: TaskLog, chunk: Buffer): Promise<void> | undefined {
+    const verdict = this.#logGuard.count(chunk.length)
+    if (!verdict) return log.append(chunk)
+    this.stop(verdict)
+    // The pipe may have held its last words until after it had exited.
+    if (this.#verdict?.result === 'succeeded') this.#verdict = verdict
+    return undefined
+  }
+
   async #execute(program: Program, enclosure: Enclosure, logFds: number[]): Promise<void> {
     const traits = { mark: newMark(), ...enclosure.traits }
-    appendJournal(this.folder, { ...traits, startedAtMs: Date.now() })
+    appendJournal(this.folder, { ...traits, tmpLink: enclosure.tmpLink, startedAtMs: Date.now() })
     const bornMs = performance.now()
     const started = await this.#start(program, traits.mark, [...logFds, ...enclosure.arm()])
 
     // From here on nothing may throw before the processes are gone.
+    const stopwatch = this.#startStopwatch(bornMs)
     this.#onStarted()
     const { pid, exit, isSibling } = started
     const start = (await settlesWithin(exit, GLIMPSE_MS)) ? '' : this.#recordLeader(pid)
@@ -108,19 +124,18 @@ export class FreshAttempt implements Attempt {
     await new Promise<void>((resolve) => {
       this.#onVerdict = resolve
       if (this.#verdict) resolve()
-      this.#enforceTimeLimit(bornMs)
       enclosure.limits?.watch(processes, (reason) => this.stop({ result: 'failed', reason }))
       void exit.then((ended) => {
         ownVerdict = this.#verdictOnExit(ended)
         this.stop(ownVerdict)
       })
     })
-    clearTimeout(this.#timer)
-    this.#ranMs = Math.round(performance.now() - bornMs)
+    this.#ranMs = stopwatch.stop()
     await (ownVerdict ? processes.endLeftovers() : processes.end())
     // An exit code tells only how the task took it.
-    if (ownVerdict && this.#verdict === ownVerdict)
-      this.#verdict = await enclosure.trueCause(ownVerdict, this.logs.stderr)
+    if (!ownVerdict || this.#verdict !== ownVerdict) return
+    const cause = await enclosure.trueCause(ownVerdict, this.logs.stderr)
+    this.#verdict = this.#logGuard.verdict ?? cause
   }
 
   async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {
@@ -145,12 +160,11 @@ export class FreshAttempt implements Attempt {
     return start
   }
 
-  #enforceTimeLimit(bornMs: number): void {
-    const { timeSeconds } = this.#launch
-    if (timeSeconds === undefined) return
-    const leftMs = bornMs + timeSeconds * 1000 - performance.now()
-    if (leftMs > 0) this.#timer = setTimeout(() => this.#enforceTimeLimit(bornMs), Math.min(leftMs, LONGEST_TIMEOUT_MS))
-    else this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
+  #startStopwatch(bornMs: number): Stopwatch {
+    const { timeSeconds = Infinity } = this.#launch
+    return new Stopwatch(bornMs, timeSeconds * 1000, () => {
+      this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
+    })
   }
 
   #verdictOnExit({ code, signal }: Exit): Verdict {
@@ -162,20 +176,10 @@ export class FreshAttempt implements Attempt {
     return { result: 'failed', reason, exitCode: code ?? undefined }
   }
 
-  async #collect(enclosure: Enclosure, staged: Map<string, StagedInput>): Promise<Outcome> {
+  async #collect(enclosure: Enclosure, staged: Staged): Promise<Outcome> {
     const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs }
     if (this.#launch.workdir || ended.result === 'fault') return ended
-    const succeeded = ended.result === 'succeeded'
-    try {
-      const refusal = await enclosure.exportOutputs(staged)
-      const collected = await collectOutputs(this.folder.task, this.#launch.outputs, staged)
-      const [outputs, problem] = [collected.files, refusal ?? collected.problem]
-      if (succeeded && problem) return { ...ended, outputs, result: 'failed', reason: `outputs: ${problem}` }
-      return { ...ended, outputs }
-    } catch (error) {
-      if (!succeeded) return ended
-      return { result: 'fault', reason: `cannot collect the outputs: ${errorMessage(error)}`, ranMs: this.#ranMs }
-    }
+    return withOutputs(ended, { ...enclosure.outputSource, patterns: this.#launch.outputs, staged })
   }
 }
 
@@ -187,6 +191,10 @@ function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> 
       resolve(true)
     })
   })
+}
+
+function isOutOfDisk({ result, reason = '' }: Outcome): boolean {
+  return result === 'failed' && reason.startsWith('disk limit')
 }
 
 function verdictOnError(error: unknown): Verdict {

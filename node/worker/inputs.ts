@@ -1,45 +1,68 @@
 /** Puts a task's inputs in its folder. They are copies, never hard links: a task may write to them. */
-import { constants, type Stats } from 'node:fs'
-import { chmod, copyFile, mkdir, stat, utimes } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
-import type { InputFile } from '../../protocols/files.ts'
+import { constants, lstatSync, type Stats } from 'node:fs'
+import { copyFile, stat, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import type { TreeEntry } from '../../protocols/files.ts'
+import { EMPTY_SHA256, isFile } from '../../protocols/tree.ts'
 import { errorMessage } from '../errors.ts'
 import { blobPath } from '../files/blob-path.ts'
+import { buildTree } from '../files/build-tree.ts'
+import { syncPath } from '../files/disk-sync.ts'
 
-/** File times are coarse. Inputs are dated this far back, so that even an immediate write shows. */
+/** File times are coarse. An input with no date is dated this far back, so that even an immediate write shows. */
 const BACKDATE_MS = 2_000
 
-export interface StagedInput {
-  sha256: string
-  stats: Stats
+export interface StagedInput extends Pick<TreeEntry, 'sha256' | 'link'> {
+  /** Of a file, to tell cheaply whether the task has touched it. */
+  stats?: Stats
 }
 
-/** Returns the staged files by path. Stops early, with what it has, once `stopped` says so. */
-export async function stageInputs(
-  inputs: InputFile[],
-  { blobs, to, stopped }: { blobs: string; to: string; stopped: () => boolean },
-): Promise<Map<string, StagedInput>> {
-  const staged = new Map<string, StagedInput>()
-  const modified = new Date(Date.now() - BACKDATE_MS)
-  for (const input of inputs) {
-    if (stopped()) break
-    const path = join(to, input.path)
-    try {
-      if (input.path.endsWith('/')) await mkdir(path, { recursive: true })
-      else staged.set(input.path, await copyInput(input, blobs, path, modified))
-    } catch (error) {
-      throw new Error(`cannot stage ${input.path}: ${errorMessage(error)}`)
-    }
+/** By path. */
+export type Staged = Map<string, StagedInput>
+
+interface Staging {
+  blobs: string
+  to: string
+  stopped: () => boolean
+  /** The copies must outlast a power cut. */
+  isDurable?: boolean
+}
+
+/** Gives up, with nothing to show, once `stopped` says so. */
+export async function stageInputs(inputs: TreeEntry[], { blobs, to, stopped, isDurable }: Staging): Promise<Staged> {
+  const modifiedMs = Date.now() - BACKDATE_MS
+  const tree = inputs.map((input) => ({ ...input, modifiedMs: input.modifiedMs ?? modifiedMs }))
+  try {
+    await buildTree(to, tree, async (file, path) => {
+      if (stopped()) throw new Error('stopped')
+      await copyInput(file, blobs, path).catch((error) => {
+        throw new Error(`${file.path}: ${errorMessage(error)}`)
+      })
+      if (isDurable) await syncPath(path)
+    })
+  } catch (error) {
+    if (stopped()) return new Map()
+    throw new Error(`cannot stage an input: ${errorMessage(error)}`)
   }
+  const staged: Staged = new Map(inputs.map(({ path, sha256, link }) => [path, { sha256, link }]))
+  noteStats(to, staged)
   return staged
 }
 
-async function copyInput(input: InputFile, blobs: string, path: string, modified: Date): Promise<StagedInput> {
-  if (input.path.includes('/')) await mkdir(dirname(path), { recursive: true })
-  await copyFile(blobPath(blobs, input.sha256), path, constants.COPYFILE_FICLONE)
-  await chmod(path, input.executable ? 0o755 : 0o644)
-  await utimes(path, modified, modified)
-  const stats = await stat(path)
-  if (stats.size !== input.sizeBytes) throw new Error(`the stored copy has ${stats.size} of ${input.sizeBytes} bytes`)
-  return { sha256: input.sha256, stats }
+/** Call again after anything but the task has changed the files' owner or mode. */
+export function noteStats(root: string, staged: Staged): void {
+  for (const [path, input] of staged) {
+    try {
+      if (isFile({ path, link: input.link })) input.stats = lstatSync(join(root, path))
+    } catch {
+      // It lies in a locked folder, and will be told by its hash.
+    }
+  }
+}
+
+async function copyInput({ sha256, sizeBytes }: TreeEntry, blobs: string, to: string): Promise<void> {
+  if (sha256 === EMPTY_SHA256) return writeFile(to, '', { flag: 'wx' })
+  await copyFile(blobPath(blobs, sha256), to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL)
+  const { size } = await stat(to)
+  if (size !== sizeBytes) throw new Error(`the stored copy has ${size} of ${sizeBytes} bytes`)
 }

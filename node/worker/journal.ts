@@ -16,6 +16,7 @@ export interface Journal extends Partial<Traits> {
   startedAtMs?: number
   /** The task's first process. */
   leader?: ProcessIdentity
+  tmpLink?: string
   outcome?: Outcome
 }
 

@@ -6,7 +6,13 @@ import type { AttemptId } from '../../protocols/ids.ts'
 import { errorCode } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
 
-export const SOCKET_NAME = 'socket'
+/**
+ * A worker outlives its node, so after an upgrade one of an earlier version may still be running tasks. It finds no
+ * socket of its version, and so gets no more. The new worker starts beside it, and reports on those tasks too.
+ */
+export const WORKER_VERSION = 2
+
+export const SOCKET_NAME = `socket.${WORKER_VERSION}`
 
 export interface WorkerFolder {
   /** Private to the site's owner, which is all that guards the socket. */

@@ -23,6 +23,9 @@ export interface LogPipe {
   close(): void
 }
 
+/** It may not keep its chunk. If it returns a promise, the task's writes are held up until that resolves. */
+type OnData = (chunk: Buffer) => Promise<void> | undefined
+
 /** Reading never blocks. */
 type Ends = [readFd: number, writeFd: number]
 
@@ -36,17 +39,25 @@ export class LogPipes {
     this.#libc = libc
   }
 
-  /** `onData` may not keep its chunk. The pipe of an isolated task is given to its `uid`, so that it can open /dev/stdout. */
-  open(onData: (chunk: Buffer) => void, uid?: number): LogPipe {
+  /** The pipe of an isolated task is given to its `uid`, so that it can open /dev/stdout. */
+  open(onData: OnData, uid?: number): LogPipe {
     const [readFd, writeFd] = this.#openUnnamed() ?? this.#openNamed()
     if (uid !== undefined) fchownSync(writeFd, uid, -1)
     let reader: Socket | undefined
+    const pass = (chunk: Buffer): void => {
+      const room = onData(chunk)
+      if (!room) return
+      reader?.pause()
+      void room.then(() => reader?.resume())
+    }
     const watching = setTimeout(() => {
-      reader = new Socket({ fd: readFd, writable: false }).on('data', onData).on('error', console.error)
+      reader = new Socket({ fd: readFd, writable: false }).on('data', pass).on('error', console.error)
     }, UNWATCHED_MS)
     const close = (): void => {
       clearTimeout(watching)
       closeSync(writeFd)
+      // What a paused reader holds comes first. Reading it passes it on.
+      while (reader?.readableLength) reader.read()
       if (!reader?.destroyed) drain(readFd, onData)
       if (reader) reader.destroy()
       else closeSync(readFd)
@@ -75,12 +86,12 @@ export class LogPipes {
 }
 
 /** An empty pipe that still has a writer throws EAGAIN. */
-function drain(fd: number, onData: (chunk: Buffer) => void): void {
+function drain(fd: number, onData: OnData): void {
   try {
     for (let reads = 0; reads < MAX_DRAIN_READS; reads++) {
       const length = readSync(fd, scratch)
       if (length === 0) return
-      onData(scratch.subarray(0, length))
+      void onData(scratch.subarray(0, length))
     }
   } catch {}
 }

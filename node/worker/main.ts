@@ -9,7 +9,7 @@ import type { FromWorker } from '../../protocols/worker.ts'
 import { closeInheritedFiles } from '../isolation/inherited-files.ts'
 import { siteFolder } from '../site-folder.ts'
 import { claim } from './claim.ts'
-import { SOCKET_NAME, workerFolder } from './layout.ts'
+import { SOCKET_NAME, WORKER_VERSION, workerFolder } from './layout.ts'
 import { loadLibc } from './libc.ts'
 import { LogPipes } from './log-pipes.ts'
 import { encodeLines, readLines } from './message-lines.ts'
@@ -29,7 +29,7 @@ const site = siteFolder(process.argv[2] ?? '.')
 const folder = workerFolder(site)
 // A socket's path may be only about 100 bytes long, so it is dialled from beside it.
 process.chdir(folder.root)
-if (!claim(folder.root)) process.exit(0)
+if (!claim(folder.root, WORKER_VERSION)) process.exit(0)
 
 mkdirSync(site.work, { recursive: true, mode: 0o700 })
 const libc = await loadLibc()

@@ -1,6 +1,8 @@
 /** Which paths a task's `outputs` patterns take, and which patterns took none. */
+
 import { posix } from 'node:path'
 import picomatch from 'picomatch'
+import { foldersAbove } from '../../protocols/tree.ts'
 
 export class OutputPatterns {
   readonly #matchers: { pattern: string; matches: (path: string) => boolean }[]
@@ -11,16 +13,25 @@ export class OutputPatterns {
     this.#unused = new Set(patterns)
   }
 
-  /** Whether a pattern names this file, or a folder above it. */
-  takes(file: string): boolean {
-    const lineage = ['.', ...file.split('/').map((_, at, parts) => parts.slice(0, at + 1).join('/'))]
-    const takers = this.#matchers.filter(({ matches }) => lineage.some(matches))
-    for (const { pattern } of takers) this.#unused.delete(pattern)
+  /** As `covers`, and counts the patterns as used. */
+  takes(path: string): boolean {
+    const takers = this.#takers(path)
+    for (const pattern of takers) this.#unused.delete(pattern)
     return takers.length > 0
+  }
+
+  /** Whether a pattern names this path, or a folder above it. */
+  covers(path: string): boolean {
+    return this.#takers(path).length > 0
   }
 
   unused(): string[] {
     return [...this.#unused]
+  }
+
+  #takers(path: string): string[] {
+    const lineage = ['.', ...foldersAbove(path), path]
+    return this.#matchers.filter(({ matches }) => lineage.some(matches)).map(({ pattern }) => pattern)
   }
 }
 

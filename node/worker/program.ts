@@ -6,6 +6,8 @@ import type { Launch } from '../../protocols/worker.ts'
 import { asBatchScript } from './batch-script.ts'
 import type { TaskFolders } from './layout.ts'
 
+/** Where a file lies that the task's sandbox does not show. */
+export const NOWHERE = ''
 const NOT_RUNNABLE = 126
 const NOT_FOUND = 127
 export const SEARCH_PATH = process.env.PATH || '/usr/local/bin:/usr/bin:/bin'
@@ -35,6 +37,11 @@ export class CannotStartError extends Error {
     super(`cannot start ${program.slice(0, 200)}: ${why}`)
     this.exitCode = exitCode
   }
+}
+
+/** Whether the file exists is not a guest's business, so this says nothing of that. */
+export function notShown(what: string): string {
+  return `${what} lies outside what this site's sandbox shows: add it to inputs, or ask the site to share its folder`
 }
 
 /** That of a task that is not isolated. */
@@ -110,6 +117,7 @@ function findProgram(name: string, cwd: string, searchPath: string, { locate }: 
     throw new CannotStartError(name, 'it has no run bit: chmod +x it, or put its interpreter first in the command')
   }
   if (isPath && kinds.includes('folder')) throw new CannotStartError(name, 'it is a folder: name a program')
+  if (isPath && locate(resolve(cwd, name)) === NOWHERE) throw new CannotStartError(name, notShown('it'), NOT_FOUND)
   if (isPath) {
     const fix = name.startsWith('/') ? 'install it there, or correct the path' : 'add it to inputs, or correct the path'
     throw new CannotStartError(name, `no such file at this site: ${fix}`, NOT_FOUND)
@@ -128,7 +136,9 @@ function checkInterpreter(name: string, file: string, cwd: string, { locate }: V
   if (!interpreter || ['runnable', 'unknown'].includes(kindOf(locate(resolve(cwd, interpreter))))) return
   const why = interpreter.endsWith('\r')
     ? 'it has Windows line endings: convert it with dos2unix'
-    : `its interpreter ${interpreter} is not at this site: install it, or change the #! line`
+    : locate(resolve(cwd, interpreter)) === NOWHERE
+      ? notShown(`its interpreter ${interpreter}`)
+      : `its interpreter ${interpreter} is not at this site: install it, or change the #! line`
   throw new CannotStartError(name, why, NOT_FOUND)
 }
 

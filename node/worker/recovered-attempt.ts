@@ -1,4 +1,6 @@
 /** An attempt that an earlier worker left in the spool. It is never run again. */
+
+import { existsSync, linkSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Blob } from '../../protocols/files.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
@@ -7,14 +9,15 @@ import { hashFile } from '../files/hash-file.ts'
 import { removeArea } from '../isolation/area.ts'
 import { Cgroup } from '../isolation/cgroup.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
-import { BoundedLog } from './bounded-log.ts'
 import type { Journal } from './journal.ts'
 import type { AttemptFolder } from './layout.ts'
+import { removeLink } from './short-path.ts'
+import { TaskLog } from './task-log.ts'
 import { TaskProcesses } from './task-processes.ts'
 
 export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt {
-  const logs = { stdout: reopenLog(folder.stdout), stderr: reopenLog(folder.stderr) }
-  const outcome = recoverOutcome(folder, journal, logs).catch((error): Outcome => {
+  const logs = reopenLogs(folder)
+  const outcome = recoverOutcome(folder, journal, logs).catch((error) => {
     return withLogs({ result: 'fault', reason: errorMessage(error), ranMs: journal.outcome?.ranMs ?? 0 }, logs)
   })
   // Its verdict is settled, and its processes are being ended already.
@@ -24,11 +27,12 @@ export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt
 /** Ends the processes of an attempt whose worker died under it, and removes what it had outside its folder. */
 export async function endOrphans(
   folder: AttemptFolder,
-  { mark, uid, cgroup, leader, outcome }: Journal,
+  { mark, uid, cgroup, leader, tmpLink, outcome }: Journal,
 ): Promise<void> {
   if (outcome) return
   if (mark !== undefined) await TaskProcesses.orphaned({ mark, uid, cgroup }, leader).end()
   if (cgroup) new Cgroup(cgroup).remove()
+  if (tmpLink) await removeLink(tmpLink)
   await removeArea(folder)
 }
 
@@ -48,6 +52,9 @@ async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Log
   const { outcome, startedAtMs = Date.now() } = journal
   if (!outcome) {
     await endOrphans(folder, journal)
+    for (const name of ['stdout', 'stderr'] as const) {
+      if (logs[name].path !== folder[name]) linkSync(logs[name].path, folder[name])
+    }
     const ranMs = Math.max(0, Date.now() - startedAtMs)
     return withLogs({ result: 'fault', reason: 'the worker died while the task ran', ranMs }, logs)
   }
@@ -59,10 +66,16 @@ async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Log
   return outcome
 }
 
-function reopenLog(path: string): BoundedLog {
+export function reopenLogs({ stdout, stderr }: AttemptFolder): Logs {
+  return { stdout: reopenLog(stdout), stderr: reopenLog(stderr) }
+}
+
+function reopenLog(path: string): TaskLog {
   try {
-    return BoundedLog.reopen(path)
+    // A worker of version 1 has a log's start in PATH.0 until the task ends.
+    if (!existsSync(path) && existsSync(`${path}.0`)) return TaskLog.reopen(`${path}.0`)
+    return TaskLog.reopen(path)
   } catch (failure) {
-    return Object.assign(new BoundedLog(path), { failure })
+    return Object.assign(new TaskLog(path), { failure })
   }
 }

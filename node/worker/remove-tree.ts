@@ -1,22 +1,17 @@
-/** Deletes a folder whatever a task did to its permissions. Links are removed, never followed. */
-import { chmod, lstat, readdir, rm } from 'node:fs/promises'
+/** Deletes a folder whatever a task did to it. Links are removed, never followed. */
+import { execFile } from 'node:child_process'
+import { rm } from 'node:fs/promises'
+import { promisify } from 'node:util'
 
-const SLASH = Buffer.from('/')
+const run = promisify(execFile)
 
-export async function removeTree(path: string): Promise<void> {
-  try {
-    await rm(path, { recursive: true, force: true })
-  } catch {
-    await unlockFolders(Buffer.from(path))
-    await rm(path, { recursive: true, force: true, maxRetries: 2 })
-  }
+/** Node's own removal spares a process, but stops at a locked folder, and at a path that is too long to name. */
+export function removeTree(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true }).catch(() => removeUntrusted(path))
 }
 
-/** Paths are bytes here, as a name need not be UTF-8. What cannot be unlocked is left for `rm` to complain of. */
-async function unlockFolders(path: Buffer): Promise<void> {
-  try {
-    if (!(await lstat(path)).isDirectory()) return
-    await chmod(path, 0o700)
-    for (const name of await readdir(path, 'buffer')) await unlockFolders(Buffer.concat([path, SLASH, name]))
-  } catch {}
+/** Node's own removal goes by paths, and would follow a folder that is swapped for a link under it. */
+export async function removeUntrusted(dir: string): Promise<void> {
+  const remove = (): Promise<unknown> => run('rm', ['-rf', '--', dir])
+  await remove().catch(() => run('chmod', ['-R', 'u+rwx', '--', dir]).then(remove, remove))
 }

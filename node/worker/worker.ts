@@ -2,19 +2,20 @@
  * The attempts that a worker holds, and its answers to the node. It runs what it is told.
  * An attempt is held from its start to `forget`, and a held attempt is never started again.
  */
+
 import type { LogName, LogPage } from '../../protocols/files.ts'
 import type { AttemptId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { FromWorker, Launch, ToWorker } from '../../protocols/worker.ts'
-import { type Attempt, isDiskFull } from './attempt.ts'
+import { isDiskFull } from '../errors.ts'
+import type { Attempt } from './attempt.ts'
+import { otherClaimants } from './claim.ts'
 import { FreshAttempt, type Workshop } from './fresh-attempt.ts'
+import { inheritAttempt } from './inherited-attempt.ts'
 import { appendJournal, readJournal } from './journal.ts'
-import { attemptFolder, spooledAttempts } from './layout.ts'
+import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from './layout.ts'
 import { recoverAttempt } from './recovered-attempt.ts'
 import { Slots } from './slots.ts'
-
-/** The version that this worker speaks. Importing the contract's own constant would load zod. */
-const VERSION: typeof import('../../protocols/worker.ts').WORKER_PROTOCOL_VERSION = 1
 
 interface Held {
   attempt: Attempt
@@ -35,10 +36,12 @@ export class Worker {
   constructor(workshop: Workshop, tell: (message: FromWorker) => void) {
     this.#workshop = workshop
     this.#tell = tell
+    const earlier = otherClaimants(workerFolder(workshop.site).root, WORKER_VERSION)
     for (const id of spooledAttempts(workshop.site)) {
       const folder = attemptFolder(workshop.site, id)
       const journal = readJournal(folder)
-      if (journal) this.#hold(id, recoverAttempt(folder, journal), journal.outcome !== undefined)
+      if (earlier.length > 0 && !journal?.outcome) this.#inherit(id, inheritAttempt(folder, earlier))
+      else if (journal) this.#hold(id, recoverAttempt(folder, journal), journal.outcome !== undefined)
       else workshop.spool.remove(folder)
     }
   }
@@ -50,7 +53,7 @@ export class Worker {
 
   /** Opens a connection. */
   greet(): void {
-    this.#tell({ type: 'hello', version: VERSION, held: [...this.#held.keys()] })
+    this.#tell({ type: 'hello', held: [...this.#held.keys()] })
     for (const [attempt, { started, outcome }] of this.#held) {
       if (outcome) this.#tell({ type: 'ended', attempt, outcome })
       else if (started) this.#tell({ type: 'started', attempt })
@@ -113,6 +116,11 @@ export class Worker {
     })
     const held = this.#hold(id, attempt, false)
     void attempt.outcome.then(() => this.#slots.leave(launch))
+  }
+
+  #inherit(id: AttemptId, attempt: Attempt): void {
+    const held = this.#hold(id, attempt, false)
+    held.started = true
   }
 
   #hold(id: AttemptId, attempt: Attempt, journaled: boolean): Held {

@@ -1,6 +1,6 @@
 /** A job's tasks, with their files and logs. */
 import { z } from 'zod'
-import { LogName, OutputFile } from '../files.ts'
+import { LogName, OutputFile, TreeEntry } from '../files.ts'
 import { Sha256 } from '../ids.ts'
 import { LIMITS } from '../limits.ts'
 import { Outcome } from '../outcome.ts'
@@ -61,17 +61,29 @@ export const TASK_METHODS = {
   'job.outputs': {
     summary: 'The files of ended tasks, failed ones too. Download each from /blobs/SHA256. The limit counts tasks.',
     access: 'user',
-    params: ofStep.extend({ limit: PageSize, cursor: Cursor }),
+    params: ofStep.extend({
+      attempt: z.int().positive().optional().describe('Of each task that has had this attempt. Default: its result'),
+      limit: PageSize,
+      cursor: Cursor,
+    }),
     result: z.object({
       tasks: z.array(
         TaskName.extend({
           state: State,
           folder: z.string().describe('Where `fetch` puts its files'),
           files: z.array(OutputFile),
+          foldersAndLinks: z.array(TreeEntry).optional().describe('They have no content to download'),
         }),
       ),
       nextCursor: NextCursor,
     }),
+  },
+  'job.markFetched': {
+    summary:
+      'Tells the node that you have the files that `job.outputs` lists for an ended job, so retention may delete them.',
+    access: 'user',
+    params: ofJob.extend({ endedAt: Time.describe("The job's, from before you listed its files") }),
+    result: z.object({}),
   },
   'job.timeline': {
     summary: "When and where a job's tasks ran, and their moves between sites. Of a large job, an even sample.",

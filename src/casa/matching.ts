@@ -1,4 +1,5 @@
 /** Whether a task could ever run on a machine, and the keys under which sites with scarce things are found. */
+import { whyLacking } from '../../protocols/capabilities.ts'
 import type { Shape } from '../../protocols/peer.ts'
 import { counted, formatDuration, formatSize } from '../../protocols/units.ts'
 import type { Machine } from '../../protocols/worker.ts'
@@ -12,6 +13,8 @@ export type Tenanted = Machine & { tenancies?: number[]; maxTasks?: number }
 export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
   if (machine.tenancies && !machine.tenancies.includes(shape.tenancy ?? -1)) return 'has no machine of its own for it'
   if (shape.rentedOnly && !machine.tenancies) return 'has no rented machine for it'
+  const lack = shape.needs?.find((need) => machine.lacks?.includes(need))
+  if (lack) return `has a worker that ${whyLacking(lack)}`
   if (shape.os && shape.os !== machine.os) return `does not run ${shape.os}`
   if (shape.arch && shape.arch !== machine.arch) return `is not ${shape.arch}`
   for (const name in shape.labels) {

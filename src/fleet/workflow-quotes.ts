@@ -59,7 +59,7 @@ export function quoteWorkflow(
     if (steps.has(stage.step)) continue
     const job = new Job(workflow.recordOf(stage, record.submittedMs), experience)
     steps.set(stage.step, job)
-    append(lines, lineOf(workflow, job.record, stage), job)
+    append(lines, lineOf(workflow, job.record), job)
   }
   const unasked = [...lines.values()]
   const supplies: Supply[] = []

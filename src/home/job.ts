@@ -1,6 +1,6 @@
 /** A job in memory. It holds only the tasks in flight: those not yet placed are a range, and ended ones are on disk. */
 import { type Capability, SAME_FILES } from '../../protocols/capabilities.ts'
-import type { InputFile } from '../../protocols/files.ts'
+import type { TreeEntry } from '../../protocols/files.ts'
 import type { Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Refusal, Shape, SiteFilter } from '../../protocols/peer.ts'
 import { OWNER } from '../../protocols/users.ts'
@@ -146,7 +146,7 @@ export class Job {
     this.list = new TaskList(record.spec)
     this.inputs = new JobInputs([...sized(record.spec.inputs, record.inputBytes), ...(origin?.files ?? [])])
     this.sizes = record.spec.size ? sizesOf(record.spec.size, record.spec.sweep, this.list) : undefined
-    this.#needs = needsOf(record.spec, origin?.stage)
+    this.#needs = origin ? origin.workflow.needs : needsOf(record.spec)
     this.kinds = kindsOf(record)
     this.#learntMs = experience.expectedMs(this.kinds)
     this.paces = this.list.count > 1 ? experience.paces(this.kinds) : undefined
@@ -214,6 +214,11 @@ export class Job {
     return results > 0 ? ranMs / results : this.#learntMs
   }
 
+  /** What a site must be able to do for it. */
+  get needs(): Capability[] | undefined {
+    return this.progress.hasLongLogs ? [...(this.#needs ?? []), 'whole-logs'] : this.#needs
+  }
+
   /** What one task needs, as hosts are told it. */
   get shape(): Shape {
     return this.isFed ? { ...this.rentingShape, tenancy: undefined, renter: undefined } : this.rentingShape
@@ -240,6 +245,7 @@ export class Job {
       inputBytes,
       inPlace: this.record.spec.workdir ? true : undefined,
       system: this.record.spec.workdir ? this.record.spec.batch?.system : undefined,
+      needs: this.needs,
       submitter: submitterOf(this.record),
       project: projectOf(this.record),
       tenancy,
@@ -254,7 +260,7 @@ export class Job {
     const { cannotStart = [], avoided = [] } = this.progress
     const passedOver = [...cannotStart.map(({ site }) => site).filter((site) => !site.endsWith(RENTED)), ...avoided]
     const except = passedOver.length > 0 ? [...(placement.excludeSites ?? []), ...passedOver] : placement.excludeSites
-    return { only, except, needs: this.record.homePath ? [...(this.#needs ?? []), SAME_FILES] : this.#needs }
+    return { only, except, needs: this.record.homePath ? [...(this.needs ?? []), SAME_FILES] : this.needs }
   }
 
   get #isUnfitForInstances(): boolean {
@@ -279,7 +285,7 @@ export class Job {
   }
 
   /** What one task gets besides the shared inputs. */
-  inputsOf(task: number): InputFile[] {
+  inputsOf(task: number): TreeEntry[] {
     const own = this.inputs.ownOf(this.list.indexOf(task), this.parametersOf(task))
     return [...own, ...(this.tasks.get(task)?.inputs ?? [])]
   }

@@ -1,5 +1,5 @@
 /** What a home stores. These shapes are on users' disks: changing one needs a migration. */
-import type { OutputFile } from '../../protocols/files.ts'
+import type { TreeEntry } from '../../protocols/files.ts'
 import type { JobId, Member, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
 import type { AwaitedJob, JobSpec } from '../../protocols/job-spec.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
@@ -75,6 +75,8 @@ export interface JobProgress {
   cannotStart?: StartFailure[]
   /** The sites that had been set aside when it was retried. It goes to them only for want of any other. */
   avoided?: string[]
+  /** A site of an earlier release cut the middle out of what a task printed. */
+  hasLongLogs?: boolean
   /** Why tasks are not getting on. */
   obstacle?: string
   firstFailure?: string
@@ -203,7 +205,7 @@ export interface TaskRange {
 
 /** Only one that succeeded has outputs here. */
 export interface EndedTask extends Pick<TaskRecord, 'task' | 'state' | 'site'> {
-  outputs: OutputFile[]
+  outputs: TreeEntry[]
 }
 
 export function freshProgress(id: JobId, taskCount: number): JobProgress {

@@ -1,5 +1,7 @@
 /** What the end of an attempt means for its task. An outcome counts only once its files are at home. */
-import { blobsOf, inlineLogsOf, type Outcome } from '../../protocols/outcome.ts'
+import { whyLacking } from '../../protocols/capabilities.ts'
+import { blobsOf, inlineLogsOf, type Outcome, treeOf } from '../../protocols/outcome.ts'
+import { treeProblems } from '../../protocols/tree.ts'
 import { append } from '../multimap.ts'
 import { RULES } from '../settings.ts'
 import { usageOf } from '../usage.ts'
@@ -45,6 +47,11 @@ export function collect(home: Home, flight: Flight, outcome: Outcome): void {
   if (flight.collecting !== undefined) return
   const ran = outcome.ranMs !== undefined || outcome.result === 'succeeded' || outcome.result === 'failed'
   if (ran && !couldNotStart(outcome)) markStarted(home, flight)
+  const [problem] = treeProblems(treeOf(outcome))
+  if (problem) {
+    finish(home, flight, withoutFiles(outcome, problem.message))
+    return
+  }
   const blobs = blobsOf(outcome)
   noteOutputs(home, job, attempt.host, blobs)
   if (blobs.length === 0 || home.isOwn(attempt.host)) {
@@ -97,6 +104,7 @@ function finish(home: Home, flight: Flight, outcome: Outcome): void {
   const position = attempt.phase === 'running' ? keep(home, flight, outcome) : undefined
 
   if (hasEnded(task.state)) refresh(home, job, task)
+  else if (outcome.result === 'succeeded' && outcome.stdout?.cut) lostItsMiddle(home, flight, position)
   else if (outcome.result === 'succeeded') succeed(home, flight, outcome, position)
   else if (attempt.standing === 'current' && wasCut(flight, outcome)) cutShort(home, flight, outcome)
   else if (attempt.standing === 'current' && couldNotStart(outcome)) startElsewhere(home, flight, outcome)
@@ -145,6 +153,13 @@ function succeed(home: Home, flight: Flight, outcome: Outcome, position: number 
   task.exitCode = outcome.exitCode ?? 0
   task.decidedBy = position
   conclude(home, job, task, 'succeeded', attempt.host.name)
+}
+
+/** What a task prints may be its result, so the job goes on at sites that keep all of it. */
+function lostItsMiddle(home: Home, flight: Flight, position: number | undefined): void {
+  flight.job.progress.hasLongLogs = true
+  if (flight.attempt.standing !== 'current') refresh(home, flight.job, flight.task)
+  else setBack(home, flight, { result: 'fault', reason: `it ${whyLacking('whole-logs')}` }, position)
 }
 
 /** It is neither the task's fault nor the site's. The task runs again where it can be allowed twice as long. */

@@ -1,7 +1,9 @@
 /** Takes up an assignment, or as much of it as can still start in the promised time, and fetches its inputs. */
+
 import type { AttemptId, Member } from '../../protocols/ids.ts'
 import type { Assign, AssignedTask, Refusal } from '../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
+import { isFile } from '../../protocols/tree.ts'
 import { demandOf, refusalOf } from './admission.ts'
 import { end, holdAttempt, holdPlacement } from './attempts.ts'
 import { countHeld, measureFilled, overload } from './bounds.ts'
@@ -79,8 +81,7 @@ export function stage(host: Host, placement: Placement): void {
   const { home, job, template } = placement.record
   const waiting = [...placement.attempts.values()].filter((attempt) => host.queue.has(attempt) && !lodgingOf(attempt))
   const files = [...template.inputs, ...waiting.flatMap(({ record }) => record.task.inputs ?? [])]
-  // A path that ends in a slash is an empty folder, and has no content to fetch.
-  const blobs = files.filter((file) => !file.path.endsWith('/'))
+  const blobs = files.filter(isFile)
   if (host.isOwn(placement.guest) || waiting.length === 0 || blobs.length === 0) return
 
   const fail = (message: string): void => {

@@ -1,4 +1,5 @@
 /** What a host tells homes about their attempts. It repeats itself until they settle. */
+import { treeOf } from '../../protocols/outcome.ts'
 import type { AttemptReport } from '../../protocols/peer.ts'
 import { append } from '../multimap.ts'
 import { listingBytes, pages } from '../paging.ts'
@@ -38,5 +39,5 @@ export function sendReports(host: Host): void {
 }
 
 function reportBytes(report: AttemptReport): number {
-  return report.phase === 'ended' ? listingBytes(report.outcome.outputs) : 0
+  return report.phase === 'ended' ? listingBytes(treeOf(report.outcome)) : 0
 }

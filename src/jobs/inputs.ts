@@ -1,5 +1,5 @@
 /** Which of a job's input files each task gets. */
-import type { InputFile } from '../../protocols/files.ts'
+import type { TreeEntry } from '../../protocols/files.ts'
 import type { Sha256 } from '../../protocols/ids.ts'
 import type { SpecInput } from '../../protocols/job-spec.ts'
 import { append } from '../multimap.ts'
@@ -8,10 +8,10 @@ import { fillIn, type Parameters } from './parameters.ts'
 
 export class JobInputs {
   /** What every task gets. */
-  readonly shared: InputFile[]
+  readonly shared: TreeEntry[]
   readonly sharedBytes: number
   /** For each pattern, its files under every name that it could come to: their own, and their folders'. */
-  readonly #byPattern = new Map<string, Map<string, InputFile[]>>()
+  readonly #byPattern = new Map<string, Map<string, TreeEntry[]>>()
   readonly #files: NeededFile[]
   #hashes: Set<Sha256> | undefined
 
@@ -36,15 +36,15 @@ export class JobInputs {
   }
 
   /** What one task gets besides. */
-  ownOf(index: number, parameters: Parameters | undefined): InputFile[] {
+  ownOf(index: number, parameters: Parameters | undefined): TreeEntry[] {
     const named = [...this.#byPattern].flatMap(
       ([pattern, files]) => files.get(partsOf(fillIn(pattern, index, parameters)).join('/')) ?? [],
     )
     return distinct(named)
   }
 
-  #register(pattern: string, file: InputFile): void {
-    const files = this.#byPattern.get(pattern) ?? new Map<string, InputFile[]>()
+  #register(pattern: string, file: TreeEntry): void {
+    const files = this.#byPattern.get(pattern) ?? new Map<string, TreeEntry[]>()
     this.#byPattern.set(pattern, files)
     const parts = partsOf(file.path)
     for (let length = 1; length <= parts.length; length++) append(files, parts.slice(0, length).join('/'), file)
@@ -59,6 +59,6 @@ function partsOf(path: string): string[] {
   return path.split('/').filter((part) => part !== '' && part !== '.')
 }
 
-function distinct(files: InputFile[]): InputFile[] {
+function distinct(files: TreeEntry[]): TreeEntry[] {
   return [...new Map(files.map((file) => [file.path, file])).values()]
 }

@@ -71,7 +71,7 @@ describe('tasks', () => {
     expect(Object.fromEntries(lines.map((line) => line.split(/=(.*)/, 2)))).toEqual({
       PATH: expect.any(String),
       HOME: expect.stringContaining(host.folder.work),
-      TMPDIR: expect.stringContaining(host.folder.work),
+      TMPDIR: expect.stringMatching(/^\/tmp\/pb-\w+\/tmp$/),
       USER: expect.any(String),
       CUDA_VISIBLE_DEVICES: '',
       PEERBATCH_JOB_ID: job.id,

@@ -48,10 +48,10 @@ test('a deadline at risk is told, until an update removes it', async () => {
   })
 })
 
-test('a slip in the name of a site to avoid is pointed out', async () => {
-  const steps = { fit: { command: ['true'], placement: { excludeSites: ['lba'] } } }
-  const { remarks } = await site.client.call('job.submit', { spec: { steps, placement: { excludeSites: ['hcp'] } } })
-  expect(remarks).toEqual(['hcp', 'lba'].map((name) => expect.stringContaining(`no site named ${name} `)))
+test('a site to avoid that has yet to join is pointed out', async () => {
+  const steps = { fit: { command: ['true'], placement: { excludeSites: ['physics'] } } }
+  const { remarks } = await site.client.call('job.submit', { spec: { steps, placement: { excludeSites: ['campus'] } } })
+  expect(remarks).toEqual(['campus', 'physics'].map((name) => expect.stringContaining(`no site named ${name} `)))
 })
 
 test("an answer about a job holds the fields of its method's schema, and no others", async () => {

@@ -46,7 +46,10 @@ test("another user's job looks like one that does not exist, to every method", a
   const notFound = { code: RPC_ERROR.notFound, message: absent.message.replace('absent', jobId) }
   const ofJobs = Object.keys(METHODS).filter((method) => 'jobId' in METHODS[method].params.shape)
   expect(ofJobs).toEqual(expect.arrayContaining(['job.cancel', 'task.logs', 'job.outputs']))
-  for (const method of ofJobs) await expect(bob.call(method, { jobId }), method).rejects.toMatchObject(notFound)
+  const more = { 'job.markFetched': { endedAt: new Date().toISOString() } }
+  for (const method of ofJobs) {
+    await expect(bob.call(method, { jobId, ...more[method] }), method).rejects.toMatchObject(notFound)
+  }
   await expect(bob.submit({ ...NOWHERE, after: [jobId] })).rejects.toMatchObject(notFound)
 
   const own = await bob.submit(NOWHERE, 'key')
@@ -175,9 +178,12 @@ test("a script waits by name only for its own user's jobs, and can be planned by
   expect(await cli(home, 'plan', '--token', kim.token, '--site', 'any', script)).toMatchObject({ status: 0 })
 })
 
-test.each([{ placement: { excludeSites: ['Site-2'] } }, { siteCaps: { 'SITE-2': '1h' } }])(
-  'a limit on a site is refused in the wrong case, in which it would hold nothing back: %j',
-  (limit) => expect(home.submit({ ...NOWHERE, ...limit })).rejects.toThrow('write site-2'),
+test.each([
+  { placement: { excludeSites: ['Site-2'] } },
+  { siteCaps: { 'SITE-2': '1h' } },
+  { placement: { excludeSites: ['site2'] } },
+])('a limit on a site is refused if it is misspelt, and so would hold nothing back: %j', (limit) =>
+  expect(home.submit({ ...NOWHERE, ...limit })).rejects.toThrow('write site-2'),
 )
 
 test("an invite that is made through the site's folder is in the audit log", async () => {

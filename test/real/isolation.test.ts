@@ -120,7 +120,7 @@ describe.each(MODES)('under $name, a guest', (mode) => {
 
     const outcome = await run(
       `for file in ${files.join(' ')}; do cat $file; done
-      [ ! -e ${site.folder.root}/worker/socket ] || echo socket
+      [ ! -e ${site.folder.root}/worker ] || echo socket
       kill -0 ${pid} && echo signalled
       chmod u+w ${blob}; echo changed > ${blob}; echo changed > in`,
       { inputs: [input] },

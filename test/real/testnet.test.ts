@@ -57,6 +57,24 @@ test('in the foreground it ends on Ctrl-C or on down, and can come up again', as
   }
 })
 
+test('up carries on with the jobs of a stopped testnet, unless it is told to start afresh', async () => {
+  const dir = scratchFolder()
+  const testnet = (words) => peerbatch(['testnet', ...words.split(' '), '--dir', dir])
+  const cli = (...args) => peerbatch(args, { cwd: dir, env: { PEERBATCH_DIR: join(dir, 'site-1') } })
+  onTestFinished(async () => void (await testnet('down')))
+  await testnet('up --cpus 1,3 --detach')
+  const jobId = (await cli('submit', '--wait', '--', 'echo', '42')).stdout.trim()
+  await testnet('down')
+  expect(await testnet('up --sites 1 --detach')).toMatchObject({ code: 2, stderr: expect.stringContaining('--fresh') })
+  expect((await testnet('up --detach')).stdout).toMatch(/site-1 +1 .*\nsite-2 +3 .*\n$/)
+  await testnet('down')
+  expect((await testnet('up --cpus 2,3,1 --detach')).stdout).toMatch(/site-1 +2 .*\nsite-2 +3 .*\nsite-3 +1 /)
+  expect((await cli('logs', jobId)).stdout).toBe('42\n')
+  await testnet('down')
+  await testnet('up --sites 1 --fresh --detach')
+  expect((await cli('logs', jobId)).stderr).toContain('has no job')
+})
+
 test('a mistake is refused with its fix, and a folder that is not ours is left alone', async () => {
   const dir = scratchFolder()
   mkdirSync(join(dir, 'site-2'))

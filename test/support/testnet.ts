@@ -21,6 +21,8 @@ export const PEERBATCH = fileURLToPath(new URL('../../bin/peerbatch.js', import.
 export interface RunOptions {
   cwd?: string
   env?: Record<string, string>
+  /** Another release of the command. */
+  program?: string
 }
 
 export interface Ran {
@@ -62,9 +64,9 @@ export interface TestTestnet {
 }
 
 /** Runs the command line, blind to any PEERBATCH_ variable of whoever runs the tests. */
-export async function peerbatch(args: string[], { cwd, env }: RunOptions = {}): Promise<Ran> {
+export async function peerbatch(args: string[], { cwd, env, program = PEERBATCH }: RunOptions = {}): Promise<Ran> {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('PEERBATCH_'))
-  const child = spawn(process.execPath, [PEERBATCH, ...args], {
+  const child = spawn(process.execPath, [program, ...args], {
     cwd,
     env: { ...Object.fromEntries(inherited), ...env },
     stdio: ['ignore', 'pipe', 'pipe'],

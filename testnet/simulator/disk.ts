@@ -1,6 +1,8 @@
 /** A site's database in memory. Records go in as JSON, as they do in SQLite, so a crash keeps only what was written. */
+
 import { type JobId, jobOf } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
+import { treeOf } from '../../protocols/outcome.ts'
 import type { Snapshot, Write } from '../../src/effects.ts'
 import type { FleetRecord, InstanceRecord } from '../../src/fleet/records.ts'
 import type { HistoryRecord } from '../../src/home/history.ts'
@@ -144,7 +146,7 @@ export class Disk {
       const { task, state, site, decidedBy }: TaskRecord = JSON.parse(json ?? '{}')
       const result: ResultRecord | null = JSON.parse(results?.get(`${task} ${decidedBy}`) ?? 'null')
       return hasEnded(state)
-        ? [{ task, state, site, outputs: (state === 'succeeded' && result?.outcome.outputs) || [] }]
+        ? [{ task, state, site, outputs: state === 'succeeded' && result ? treeOf(result.outcome) : [] }]
         : []
     })
   }

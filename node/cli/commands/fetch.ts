@@ -1,28 +1,22 @@
 /** `peerbatch fetch`. It succeeds when it got what there is, and says so when that is not everything. */
+
 import { mkdirSync } from 'node:fs'
+import { counted } from '../../../protocols/units.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, print, printJson } from '../output.ts'
 import { endedTasks, hasEnded } from '../results/job-text.ts'
-import { checkDestination, describeFetch, fetchOutputs, type TaskOutputs } from '../results/outputs.ts'
+import { checkDestination, type Destination, describeFetch, fetchOutputs } from '../results/outputs.ts'
 
-export async function run(
-  jobId: string,
-  options: ClientOptions & { to: string; merge?: boolean; step?: string },
-): Promise<void> {
-  const { to, merge, step, json } = options
+export async function run(jobId: string, options: ClientOptions & Destination): Promise<void> {
+  const { to, attempt, json } = options
   checkDestination(to)
   const client = connect(options)
   const job = await client.call('job.get', { jobId })
-  const tasks: TaskOutputs[] = []
-  const folder = await fetchOutputs(client, job, {
-    to,
-    merge,
-    step,
-    onTask: json ? (task) => tasks.push(task) : undefined,
-  })
+  const fetched = await fetchOutputs(client, job, options)
   mkdirSync(to, { recursive: true })
-  if (json) printJson({ tasks, nextCursor: null })
-  else print(describeFetch(folder, to))
+  if (json) printJson({ tasks: fetched.tasks, nextCursor: null })
+  else print(describeFetch(fetched, to))
+  if (attempt) return note(`these are the files of attempt ${attempt}, of ${counted(fetched.tasks.length, 'task')}`)
 
   const { failed, cancelled } = job.counts
   const ofAll = `of ${job.taskCount} tasks`

@@ -67,8 +67,8 @@ async function seeThrough(client: Client, jobId: string, { to, json }: SubmitOpt
   await explainFailure(client, job)
   if (job.state !== 'succeeded') process.exitCode = EXIT.failed
   if (to !== undefined) mkdirSync(to, { recursive: true })
-  const folder = await fetchOutputs(client, job, { to: to ?? jobId })
-  if (folder.files > 0) note(describeFetch(folder, to ?? jobId))
+  const fetched = await fetchOutputs(client, job, { to: to ?? jobId })
+  if (fetched.tree.length > 0) note(describeFetch(fetched, to ?? jobId))
   else if (job.state === 'succeeded') note(`no files came back; \`peerbatch logs ${jobId}\` shows what it printed`)
 }
 

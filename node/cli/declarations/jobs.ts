@@ -49,6 +49,11 @@ export function declareJobQueries(program: Command): void {
     .argument('<job>', JOB)
     .requiredOption('--to <dir>', "where they go: DIR/PATH for a job's only task, else DIR/[STEP/]INDEX/PATH", nonEmpty)
     .option('--step <name>', "only this step's files", nonEmpty)
+    .option(
+      '--attempt <number>',
+      'the files of this attempt of each task, such as one that failed before a retry',
+      wholeNumber(1),
+    )
     .option('--merge', "put every task's files straight into DIR, unless two would collide")
     .action(async (job, options) => (await import('../commands/fetch.ts')).run(job, options))
   clientCommand(program, 'explain', "show a job's history: offers, refusals, moves and its expected start", 'JOB')

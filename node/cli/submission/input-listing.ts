@@ -1,41 +1,37 @@
 /**
- * Turns inputs as people write them (files, folders, globs, paths with {NAME}) into single files and their paths
+ * Turns inputs as people write them (files, folders, globs, paths with {NAME}) into a tree, with its paths
  * in a task's folder. It reads no file's content, so a missing input or a broken limit is refused at once.
  */
-import { accessSync, constants, existsSync, lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
-import { basename, dirname, isAbsolute, join, normalize, resolve } from 'node:path'
+import { existsSync } from 'node:fs'
+import { basename, isAbsolute, normalize, resolve } from 'node:path'
 import { escape as escapeGlob, globSync, hasMagic } from 'glob'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { namesIn, placeholdersOf } from '../../../protocols/placeholders.ts'
 import { roundsOf } from '../../../protocols/steps.ts'
+import { excessOfInputs, isFile } from '../../../protocols/tree.ts'
 import { fillIn, type Parameters, TaskList } from '../../../src/jobs/parameters.ts'
-import { whyUnreadable } from '../../documents/text-file.ts'
 import { InputError } from '../../errors.ts'
-import { siteFolder } from '../../site-folder.ts'
 import { type InputRequest, withHome } from './draft.ts'
+import { type LocalEntry, localTree } from './local-tree.ts'
 
-export interface ListedInput {
-  path: string
-  executable?: boolean
+export interface ListedInput extends LocalEntry {
   pattern?: string
   /** Known beforehand only for an input that was written as { path, sha256 }. */
   sha256?: string
-  /** The local file. Absent for an empty folder, and for an input given by hash. */
-  source?: string
   request: InputRequest
 }
 
 type Tasks = Pick<JobSpec, 'array' | 'sweep'> & { rounds?: number }
 
 const WITH_BRACES = { magicalBraces: true }
-const SITE_KEY = basename(siteFolder('.').key)
 
 export function listInputs(requests: InputRequest[], spec: JobSpec): ListedInput[] {
   const rounds = roundsOf(spec)
   const listed = new Map<string, ListedInput>()
-  const identity = ({ path, source, sha256, pattern, request }: ListedInput): string =>
-    JSON.stringify([request.step, path, source ?? sha256, pattern])
+  const identity = ({ path, source, sha256, link, pattern, request }: ListedInput): string =>
+    JSON.stringify([request.step, path, source ?? sha256 ?? link, pattern])
+  let files = 0
   for (const request of requests) {
     const { entry, step } = request
     const tasks = step === undefined ? spec : { ...spec.steps?.[step], rounds: rounds.get(step) }
@@ -43,9 +39,10 @@ export function listInputs(requests: InputRequest[], spec: JobSpec): ListedInput
       throw refusal(request, `input ${entry} differs from task to task: move it to the inputs of its step`)
     }
     for (const input of typeof entry === 'string' ? inputsOf(entry, request, tasks) : [{ ...entry, request }]) {
+      if (isFile(input) && !listed.has(identity(input))) files++
       listed.set(identity(input), input)
-      if (listed.size > LIMITS.inputFilesPerJob) {
-        throw refusal(request, `a job takes at most ${LIMITS.inputFilesPerJob} files: pack them into an archive`)
+      if (files > LIMITS.inputFilesPerJob || listed.size > LIMITS.entriesPerTree) {
+        throw refusal(request, `a job takes at most ${excessOfInputs([...listed.values()])}: pack them into an archive`)
       }
     }
   }
@@ -77,7 +74,8 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
             'use relative paths without "..", with each {NAME} in a folder above any glob',
         )
       }
-      for (const file of walk(resolve(request.folder, match), path, request, [])) yield { ...file, pattern, request }
+      const refuse = (message: string): InputError => refusal(request, message)
+      for (const found of localTree(resolve(request.folder, match), path, refuse)) yield { ...found, pattern, request }
     }
   }
 }
@@ -152,53 +150,4 @@ function stagedPath(path: string, folder: string): string {
   const tidy = normalize(path).replace(/(?<=.)\/$/, '')
   if (isAbsolute(tidy) || tidy.split('/')[0] === '..') return basename(resolve(folder, tidy))
   return tidy === '.' ? '' : tidy
-}
-
-function* walk(
-  source: string,
-  path: string,
-  request: InputRequest,
-  above: string[],
-): Generator<Pick<ListedInput, 'path' | 'source' | 'executable'>> {
-  const stats = readableStats(source, request)
-  if (isSiteKey(source)) {
-    throw refusal(
-      request,
-      `${dirname(source)} is a site's folder, whose keys must not travel: name the inputs without it`,
-    )
-  }
-  if (stats.isFile()) return yield { path, source, executable: (stats.mode & constants.S_IXUSR) !== 0 || undefined }
-  if (!stats.isDirectory()) {
-    throw refusal(request, `input ${source} is a pipe, socket or device: only files and folders can travel`)
-  }
-  const real = realpathSync.native(source)
-  if (above.includes(real)) {
-    throw refusal(request, `input ${source} links back to ${real}, which holds it: remove the link, or list the files`)
-  }
-  const names = readdirSync(source).sort()
-  if (names.length === 0 && path !== '') yield { path: `${path}/` }
-  for (const name of names) yield* walk(join(source, name), join(path, name), request, [...above, real])
-}
-
-/** A site's folder often lies in the working folder, so that `--inputs .` would take it along. */
-function isSiteKey(path: string): boolean {
-  return basename(path) === SITE_KEY && existsSync(siteFolder(dirname(path)).config)
-}
-
-function readableStats(source: string, request: InputRequest): Stats {
-  try {
-    accessSync(source, constants.R_OK)
-    return statSync(source)
-  } catch (error) {
-    const why = isLink(source) ? 'it is a link that leads nowhere readable: mend or remove it' : whyUnreadable(error)
-    throw refusal(request, `input ${source}: ${why}`)
-  }
-}
-
-function isLink(path: string): boolean {
-  try {
-    return lstatSync(path).isSymbolicLink()
-  } catch {
-    return false
-  }
 }

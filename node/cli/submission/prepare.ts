@@ -1,14 +1,16 @@
 /** From submit's arguments to a canonical spec, with no node. Cheap checks come first, and reading files last. */
+
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
 import type { Blob } from '../../../protocols/files.ts'
 import { type JobSpec, specOfStep } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
+import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { append } from '../../../src/multimap.ts'
 import { InputError } from '../../errors.ts'
-import { EMPTY_SHA256, hashFile } from '../../files/hash-file.ts'
-import { inParallel } from '../in-parallel.ts'
+import { hashFile } from '../../files/hash-file.ts'
+import { inParallel } from '../../in-parallel.ts'
 import { note } from '../output.ts'
 import { Draft, type SpecFlags, type Words } from './draft.ts'
 import { type ListedInput, listInputs } from './input-listing.ts'
@@ -42,12 +44,12 @@ export async function prepare(words: Words, flags: SpecFlags): Promise<Submissio
   }
   const blobs = new Map<string, Blob>()
   const specSoFar = (): JobSpec => {
-    const inputs = listed.map(({ path, source, sha256, executable, pattern, request }) => ({
+    const inputs = listed.map(({ path, source, sha256, pattern, request, ...attributes }) => ({
       request,
       file: {
         path,
         sha256: sha256 ?? blobs.get(source ?? '')?.sha256 ?? EMPTY_SHA256,
-        ...(executable && { executable }),
+        ...attributes,
         ...(pattern && { pattern }),
       },
     }))

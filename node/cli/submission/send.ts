@@ -1,15 +1,14 @@
 /** Hands a prepared job to its home: the files that it lacks, then the spec. One submit never makes two jobs. */
 import { randomUUID } from 'node:crypto'
 import { stat } from 'node:fs/promises'
-import { devNull } from 'node:os'
 import { resolve } from 'node:path'
 import type { Blob } from '../../../protocols/files.ts'
 import { allInputs, type JobSpec } from '../../../protocols/job-spec.ts'
 import { counted, formatSize } from '../../../protocols/units.ts'
 import { type Client, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
 import { InputError } from '../../errors.ts'
-import { EMPTY_SHA256, hashFile } from '../../files/hash-file.ts'
-import { inParallel } from '../in-parallel.ts'
+import { hashFile } from '../../files/hash-file.ts'
+import { inParallel } from '../../in-parallel.ts'
 import { note } from '../output.ts'
 import { patiently } from '../patience.ts'
 import type { ListedInput } from './input-listing.ts'
@@ -64,7 +63,6 @@ async function uploadsFor(client: Client, { spec, listed, blobs }: Submission): 
   if (sha256s.length === 0) return []
   const missing = new Set((await client.call('blob.missing', { sha256s })).missing)
   const uploads: Upload[] = []
-  if (missing.delete(EMPTY_SHA256)) uploads.push({ file: devNull, blob: { sha256: EMPTY_SHA256, sizeBytes: 0 } })
   for (const [file, blob] of blobs) {
     if (missing.delete(blob.sha256)) uploads.push({ file, blob })
   }

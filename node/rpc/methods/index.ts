@@ -15,7 +15,7 @@ import { steps } from './steps.ts'
 import { Submissions } from './submit.ts'
 import { explainTask } from './task-explanation.ts'
 import { readLog } from './task-logs.ts'
-import { outputs, tasks } from './tasks.ts'
+import { markFetched, outputs, tasks } from './tasks.ts'
 import { timeline } from './timeline.ts'
 import { usage } from './usage.ts'
 import { addUser, listUsers, removeUser, replaceToken, updateUser } from './users.ts'
@@ -32,6 +32,7 @@ export function handlersFor(site: Site): Handlers {
     'job.steps': ({ jobId }) => steps(site, jobId),
     'job.tasks': (params) => tasks(site, params),
     'job.outputs': (params) => outputs(site, params),
+    'job.markFetched': (params) => markFetched(site, params),
     'job.cancel': ({ jobId }, { signal }) => cancel(site, jobId, signal),
     'job.retry': (params) => retry(site, backlog, params),
     'job.update': (params) => update(site, params),

@@ -1,10 +1,14 @@
 /** Checks the sites that a job names against this site and its federation, which a schema cannot do. */
+import { closest, distance } from 'fastest-levenshtein'
 import { type JobSpec, specOfStep } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { permits } from '../../../src/neighbours.ts'
 import { InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
+
+/** A name that is this few letters from a member's is taken for a slip, unless the site's owner wrote it. */
+const MOST_SLIPS = 2
 
 export function assertPlaceable(site: Site, spec: JobSpec): void {
   const { config } = site
@@ -14,11 +18,15 @@ export function assertPlaceable(site: Site, spec: JobSpec): void {
   assertExactNames(site, Object.keys(spec.siteCaps ?? {}), 'spec.siteCaps')
 }
 
-/** The scheduler compares names exactly, so that to exclude HPC would keep nothing from hpc. */
+/** The scheduler compares names exactly, so that to exclude HPC or hcp would keep nothing from hpc. */
 export function assertExactNames(site: Site, names: string[], field: string): void {
-  for (const name of names) {
-    const known = nameOfMember(site, name)
-    if (known && known !== name) throw new InputError(`${field}: no site is named ${name}: write ${known}`)
+  const members = [site.config.name, ...site.overlay.membership.roster.certificates.map(({ name }) => name)]
+  const chosen = site.config.defaults.placement?.excludeSites ?? []
+  for (const name of names.filter((typed) => !members.includes(typed))) {
+    const slips = chosen.includes(name) ? 0 : Math.min(MOST_SLIPS, name.length - 1)
+    const meant = nameOfMember(site, name) ?? closest(name.toLowerCase(), members)
+    if (distance(meant.toLowerCase(), name.toLowerCase()) > slips) continue
+    throw new InputError(`${field}: no site is named ${name}: write ${meant}`)
   }
 }
 

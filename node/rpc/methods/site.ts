@@ -1,6 +1,8 @@
 /** site.status and blob.missing. */
+
 import type { Sha256 } from '../../../protocols/ids.ts'
 import type { Result } from '../../../protocols/rpc.ts'
+import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
 import type { Site } from '../../site/site.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import { VERSION } from '../../version.ts'
@@ -16,5 +18,5 @@ export function missingBlobs({ storage }: Site, hashes: Sha256[], user: string):
     hashes.filter((sha256) => storage.userFiles.has(user, sha256) && storage.blobs.touch(sha256) !== undefined),
   )
   storage.pin(UPLOADS, present)
-  return { missing: [...new Set(hashes)].filter((sha256) => !present.has(sha256)) }
+  return { missing: [...new Set(hashes)].filter((sha256) => !present.has(sha256) && sha256 !== EMPTY_SHA256) }
 }

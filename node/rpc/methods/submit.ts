@@ -1,4 +1,5 @@
 /** job.submit. It answers only once the job is on disk. */
+
 import { createHash } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
@@ -6,6 +7,7 @@ import type { Sha256 } from '../../../protocols/ids.ts'
 import { allInputs, countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
+import { isFile } from '../../../protocols/tree.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import { describe } from '../../../src/home/history.ts'
 import type { JobRecord } from '../../../src/home/records.ts'
@@ -120,8 +122,8 @@ export class Submissions {
 
   #measureInputs(spec: JobSpec): Record<Sha256, number> {
     const bytes: Record<Sha256, number> = {}
-    for (const [at, { path, sha256 }] of allInputs(spec).entries()) {
-      if (path.endsWith('/')) continue
+    for (const [at, { path, link, sha256 }] of allInputs(spec).entries()) {
+      if (!isFile({ path, link })) continue
       const sizeBytes = this.#site.storage.blobs.sizeOf(sha256)
       if (sizeBytes === undefined) {
         throw new InputError(

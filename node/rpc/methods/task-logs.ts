@@ -38,6 +38,7 @@ export async function readLog(site: Site, query: Query, signal: AbortSignal): Pr
       await readStoredLog(site.storage.blobs, stored, offset),
       logBytes(stored),
     )
+    if (log === 'stdout' && nextOffset >= logBytes(stored)) markRead(site, source)
     const ended = taskEnded || query.attempt !== undefined
     return { text, attempt: source.attempt, nextOffset, more: nextOffset < logBytes(stored), ended, notice: null }
   }
@@ -58,9 +59,18 @@ export async function readLog(site: Site, query: Query, signal: AbortSignal): Pr
     return { text: '', attempt, nextOffset: offset, more: false, ended: taskEnded, notice }
   }
   const { text, nextOffset } = render(query, page, Infinity)
-  // A reader that the task has outrun would otherwise never reach the end.
+  // Where a host keeps only a log's end, a reader that the task has outrun would otherwise never reach it.
   const outrun = page.offset > offset && offset > LIMITS.logHalfBytes
   return { text, attempt, nextOffset, more: nextOffset > offset && !outrun, ended: false, notice: null }
+}
+
+/** A full disk must not keep anyone from reading. */
+function markRead({ storage, log }: Site, result: ResultRecord): void {
+  try {
+    storage.fetched.markPrinted(result)
+  } catch (error) {
+    log.warn({ err: error }, 'cannot note that a log was read')
+  }
 }
 
 function sourceOf(

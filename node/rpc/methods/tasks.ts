@@ -1,10 +1,10 @@
-/** job.tasks and job.outputs. A cursor is a task's position among all of its job's. */
+/** job.tasks, job.outputs and job.markFetched. A cursor is a task's position among all of its job's. */
 import type { CheckedParams, Result, State, TaskStatus } from '../../../protocols/rpc.ts'
 import { hasEnded, type TaskRecord } from '../../../src/home/records.ts'
 import { nameOf } from '../../../src/jobs/stages.ts'
 import type { Site } from '../../site/site.ts'
 import { doubtsOfTask } from './doubts.ts'
-import { isoTime, positionAt } from './lookup.ts'
+import { isoTime, positionAt, summaryOf } from './lookup.ts'
 import { type Part, partsOf } from './parts.ts'
 
 /** A page of outputs ends early once it lists this many files. */
@@ -81,6 +81,7 @@ function reasonOf(
 
 export function outputs(site: Site, query: CheckedParams<'job.outputs'>): Result<'job.outputs'> {
   const { jobs } = site.storage
+  const { attempt } = query
   const page: Result<'job.outputs'>['tasks'] = []
   let left = query.limit
   let fileCount = 0
@@ -88,13 +89,26 @@ export function outputs(site: Site, query: CheckedParams<'job.outputs'>): Result
     for (const task of part.hasOpened ? jobs.tasksFrom(part.id, from, undefined, left + 1) : []) {
       if (left-- === 0 || fileCount >= FILES_PER_PAGE)
         return { tasks: page, nextCursor: String(part.offset + task.task) }
-      if (!hasEnded(task.state)) continue
-      const files = jobs.results(part.id, task.task).at(task.decidedBy ?? -1)?.outcome.outputs ?? []
-      fileCount += files.length
-      page.push({ ...nameIn(part, task.task), state: task.state, folder: folderOf(part, task.task), files })
+      if (attempt === undefined && !hasEnded(task.state)) continue
+      const results = jobs.results(part.id, task.task)
+      const result = attempt ? results.findLast((one) => one.attempt === attempt) : results.at(task.decidedBy ?? -1)
+      if (attempt && !result) continue
+      const { outputs: files = [], foldersAndLinks } = result?.outcome ?? {}
+      fileCount += files.length + (foldersAndLinks?.length ?? 0)
+      const folder = folderOf(part, task.task)
+      page.push({ ...nameIn(part, task.task), state: task.state, folder, files, foldersAndLinks })
     }
   }
   return { tasks: page, nextCursor: null }
+}
+
+/** After a retry the job has other results than the caller listed, and they are not marked. */
+export function markFetched(
+  site: Site,
+  { jobId, endedAt }: CheckedParams<'job.markFetched'>,
+): Result<'job.markFetched'> {
+  if (isoTime(summaryOf(site, jobId).progress.endedMs) === endedAt) site.storage.fetched.markOutputs(jobId)
+  return {}
 }
 
 /** The last round's files lie where those of any other step do, and where a later step finds them. */

@@ -1,54 +1,66 @@
 /** Adds an ended task's outputs and logs to its verdict. */
-import type { Stats } from 'node:fs'
 import { mkdir, rm, symlink } from 'node:fs/promises'
+import { join } from 'node:path'
+import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
-import { errorMessage } from '../../errors.ts'
-import { exportOutputs } from '../../isolation/export-outputs.ts'
-import { type Collected, collectOutputs } from '../../worker/outputs.ts'
-import type { JobFolder } from './job-folder.ts'
+import { MODE_BITS } from '../../../protocols/tree.ts'
+import { AREA_MOUNT } from '../../isolation/bubblewrap.ts'
+import { withLostLog } from '../../worker/attempt.ts'
+import { logLimitReason } from '../../worker/kept-log.ts'
+import { type Custody, copiedTo, inPlace } from '../../worker/output-custody.ts'
+import { withOutputs, withoutOutputs } from '../../worker/outputs.ts'
+import { type JobFolder, MARKS } from './job-folder.ts'
 import type { Journal } from './preparation.ts'
-import { keepLog } from './shared-files.ts'
+import { keepLog, readEnd, sizeOf } from './shared-files.ts'
 
 /** Never rejects. */
 export async function collect(ended: Outcome, journal: Journal, folder: JobFolder): Promise<Outcome> {
-  const outcome = journal.workdir || ended.result === 'fault' ? { ...ended } : await withOutputs(ended, journal, folder)
+  const outcome =
+    journal.workdir || ended.result === 'fault' ? { ...ended } : await withJobsOutputs(ended, journal, folder)
+  const { logLimitBytes = Infinity } = journal
+  const sizes = await Promise.all(Object.values(folder.liveLogs).map((path) => sizeOf(path).catch(() => 0)))
+  const isRunaway = sizes.reduce((sum, size) => sum + size) > logLimitBytes
+  if (isRunaway && ended.result !== 'cancelled') {
+    Object.assign(outcome, { result: 'failed', reason: logLimitReason(logLimitBytes), exitCode: undefined })
+  }
   for (const name of ['stdout', 'stderr'] as const) {
     try {
-      outcome[name] = await keepLog(folder.liveLogs[name], folder[name])
+      outcome[name] = await keepLog(folder.liveLogs[name], folder[name], isRunaway)
     } catch (error) {
-      outcome.reason = [outcome.reason ?? [], `${name} could not be kept: ${errorMessage(error)}`].flat().join('; ')
+      Object.assign(outcome, withLostLog(outcome, name, error))
     }
   }
   return outcome
 }
 
-async function withOutputs(ended: Outcome, journal: Journal, folder: JobFolder): Promise<Outcome> {
-  const succeeded = ended.result === 'succeeded'
+async function withJobsOutputs(ended: Outcome, journal: Journal, folder: JobFolder): Promise<Outcome> {
   try {
-    const { files: outputs, problem } = await gather(journal, folder)
-    if (succeeded && problem) return { ...ended, outputs, result: 'failed', reason: `outputs: ${problem}` }
-    return { ...ended, outputs }
+    const custody = await custodyFor(journal, folder)
+    const source = { from: folder.work, seenAs: `${AREA_MOUNT}/task`, custody, modes: await readModes(folder) }
+    return await withOutputs(ended, { ...source, patterns: journal.outputs, staged: new Map(journal.staged) })
   } catch (error) {
-    if (!succeeded) return { ...ended }
-    return { result: 'fault', reason: `cannot collect the outputs: ${errorMessage(error)}`, ranMs: ended.ranMs }
+    return withoutOutputs(ended, error)
   }
 }
 
-async function gather(
-  { uid, outputs: patterns, staged: inputs }: Journal,
-  { work, task }: JobFolder,
-): Promise<Collected> {
-  const staged = new Map(inputs)
+async function custodyFor({ uid }: Journal, { work, task }: JobFolder): Promise<Custody> {
   // An earlier node may have got this far.
   await rm(task, { recursive: true, force: true })
   if (uid === undefined) {
     await symlink(work, task)
-    return collectOutputs(work, patterns, staged)
+    return inPlace(work)
   }
   await mkdir(task)
   // Inputs stay the node's, and a shared disk may give a job's files another owner.
-  const isOwn = (stats: Stats): boolean => stats.uid === uid || stats.nlink === 1
-  const refusal = await exportOutputs({ from: work, to: task, patterns, staged, isOwn })
-  const { files, problem } = await collectOutputs(task, patterns, staged)
-  return { files, problem: refusal ?? problem }
+  return copiedTo(task, (stats) => stats.uid === uid || stats.nlink === 1)
+}
+
+/** What the wrapper noted before it opened the task's files to the node. */
+async function readModes({ shared }: JobFolder): Promise<Map<string, number>> {
+  const notes = await readEnd(join(shared, MARKS.modes), LIMITS.frameBytes)
+  const found = notes.split('\0').flatMap((note) => {
+    const [, mode, path] = /^([0-7]{1,4}) (.+)$/s.exec(note) ?? []
+    return mode && path ? [[path, Number.parseInt(mode, 8) & MODE_BITS] as const] : []
+  })
+  return new Map(found)
 }

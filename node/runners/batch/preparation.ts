@@ -1,4 +1,5 @@
 /** Makes an attempt's folders, and stores all that is needed to follow its job. Only then may the job be submitted. */
+
 import { chmod, chown, mkdir, readdir, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
@@ -7,7 +8,9 @@ import { syncPath } from '../../files/disk-sync.ts'
 import { AREA_MOUNT, sandboxPrefix } from '../../isolation/bubblewrap.ts'
 import { isOwners } from '../../isolation/terms.ts'
 import { type StagedInput, stageInputs } from '../../worker/inputs.ts'
+import { logLimitBytes } from '../../worker/kept-log.ts'
 import { CannotStartError, writeScript } from '../../worker/program.ts'
+import { newLinkPath } from '../../worker/short-path.ts'
 import type { JobFolder } from './job-folder.ts'
 import type { BatchJob } from './queue.ts'
 import type { Submitter } from './submitter.ts'
@@ -25,6 +28,7 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
   /** Whom the task runs as, unless it is the owner's. */
   uid?: number
   program: string
+  logLimitBytes?: number
   staged: [string, StagedInput][]
 }
 
@@ -48,7 +52,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   await mkdir(dirname(folder.shared), { recursive: true, mode: 0o755 })
   await mkdir(folder.shared, { mode: 0o700 })
   for (const dir of [folder.area, folder.work, folder.home, folder.tmp]) await mkdir(dir)
-  const staged = await stageInputs(launch.inputs, { blobs, to: folder.work, stopped })
+  const staged = await stageInputs(launch.inputs, { blobs, to: folder.work, stopped, isDurable: true })
   if (stopped()) return undefined
 
   const area = terms.sandbox ? AREA_MOUNT : folder.area
@@ -58,7 +62,11 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     throw new CannotStartError(program, 'an argument or variable holds a NUL character: pass such data in a file')
   }
   const stranger = uid === 0 ? terms.sandbox?.uid : undefined
+  // A link in one machine's /tmp is of no use to a task's other machines.
+  const tmpLink = terms.sandbox || launch.resources.nodes > 1 ? undefined : newLinkPath()
   const wrapper = wrapperScript(folder, {
+    tmpLink,
+    logLimitBytes: logLimitBytes(launch),
     terminates: submitter.queue.terminates,
     timeSeconds: launch.timeSeconds,
     hasSetup: terms.setup !== undefined,
@@ -67,10 +75,9 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     sharesByGroup,
   })
   await writeFile(folder.wrapper, wrapper, { flush: true })
-  await writeFile(folder.start, startScript(launch, command, area), { flush: true })
+  await writeFile(folder.start, startScript(launch, command, area, tmpLink), { flush: true })
   if (terms.setup !== undefined) await writeFile(folder.setup, `${terms.setup}\n`, { flush: true })
   // The job may wait for longer than this machine stays up.
-  for (const path of staged.keys()) await syncPath(join(folder.work, path))
   if (launch.script) await syncPath(folder.script)
   if (sharesByGroup) await shareWith(gid, folder)
 
@@ -95,6 +102,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     hasOwnOptions: terms.ownOptions.length > 0,
     uid: isOwners(launch.origin) ? undefined : (stranger ?? uid),
     program,
+    logLimitBytes: logLimitBytes(launch),
     outputs: launch.outputs,
     workdir: launch.workdir,
     staged: [...staged],
@@ -116,10 +124,16 @@ async function shareWith(gid: number, { shared }: JobFolder): Promise<void> {
   const shareTree = async (dir: string): Promise<void> => {
     for (const entry of await readdir(dir, { withFileTypes: true })) {
       const path = join(dir, entry.name)
+      if (entry.isSymbolicLink()) continue
       if (entry.isDirectory()) await shareTree(path)
-      else await share(path, dir === shared ? 0o640 : 0o660 | ((await stat(path)).mode & 0o100 ? 0o110 : 0))
+      else await share(path, dir === shared ? 0o640 : forGroup((await stat(path)).mode | 0o400))
     }
     await share(dir, dir === shared ? 0o3770 : 0o2770)
   }
   await shareTree(shared)
+}
+
+/** The job's account reaches an input through its group, which therefore may do what the file's owner may. */
+function forGroup(mode: number): number {
+  return (mode & 0o707) | ((mode & 0o700) >> 3)
 }

@@ -1,10 +1,11 @@
 /** Reads files that a job wrote. It may have put anything in their place, so only a regular file counts. */
 import { constants } from 'node:fs'
-import { type FileHandle, open } from 'node:fs/promises'
-import type { Log, LogPage } from '../../../protocols/files.ts'
+import { type FileHandle, open, rm, writeFile } from 'node:fs/promises'
+import { CHUNK_BYTES, type Log, type LogPage } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { errorCode } from '../../errors.ts'
-import { keptLog } from '../../worker/bounded-log.ts'
+import { hashFile } from '../../files/hash-file.ts'
+import { cutLog, inlineLog } from '../../worker/kept-log.ts'
 
 type Read = (from: number, to: number) => Promise<Buffer>
 
@@ -19,13 +20,24 @@ export function readPage(path: string, offset: number): Promise<LogPage> {
   })
 }
 
-/** What is kept of the log at `path`. Unless that fits inline, it is written to `keptPath`. */
-export function keepLog(path: string, keptPath: string): Promise<Log | undefined> {
+export function sizeOf(path: string): Promise<number> {
+  return reading(path, async (_, size) => size)
+}
+
+/** The log at `path`. Unless it fits inline, it is copied to `keptPath`: of a runaway's, only the start and end. */
+export function keepLog(path: string, keptPath: string, isRunaway: boolean): Promise<Log | undefined> {
   return reading(path, async (read, size) => {
-    const cutFrom = Math.min(LIMITS.logHalfBytes, size)
-    const cutTo = Math.max(cutFrom, size - LIMITS.logHalfBytes)
-    return keptLog(Buffer.concat([await read(0, cutFrom), await read(cutTo, size)]), { cutFrom, cutTo }, keptPath)
+    if (size <= LIMITS.inlineLogBytes) return inlineLog(await read(0, size))
+    if (isRunaway && size > 2 * LIMITS.logHalfBytes) return cutLog(read, size, keptPath)
+    // An earlier copy may be linked into the node's store, and must not be overwritten in place.
+    await rm(keptPath, { force: true })
+    await writeFile(keptPath, piecesOf(read, size))
+    return { content: await hashFile(keptPath) }
   })
+}
+
+async function* piecesOf(read: Read, size: number): AsyncGenerator<Buffer> {
+  for (let at = 0; at < size; at += CHUNK_BYTES) yield await read(at, Math.min(size, at + CHUNK_BYTES))
 }
 
 async function reading<T>(path: string, use: (read: Read, size: number) => Promise<T>): Promise<T> {

@@ -15,10 +15,16 @@ import type { BatchQueue } from './queue.ts'
 export const BEGAN = { yes: 'yes', noFolder: 'no-folder', noProgram: 'no-program', noRunBit: 'no-run-bit' } as const
 
 const KILL_AFTER_SECONDS = 2
+/** A task is looked at each second at first, and then in longer steps, which spares a shared disk. */
+const EAGER_SECONDS = 120
+const STEP_SECONDS = 5
 
 export interface WrapperTerms {
   terminates: BatchQueue['terminates']
   timeSeconds?: number
+  logLimitBytes: number
+  /** To be made a link to the area, as a short way to $TMPDIR. */
+  tmpLink?: string
   hasSetup: boolean
   /** What goes before the task's shell. */
   sandbox: string[]
@@ -29,7 +35,7 @@ export interface WrapperTerms {
 }
 
 export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
-  const { terminates, timeSeconds, hasSetup, sandbox, uid, sharesByGroup } = terms
+  const { terminates, tmpLink, hasSetup, sandbox, uid, sharesByGroup } = terms
   const mark = (name: keyof typeof MARKS): string => `"$pb_job/${MARKS[name]}"`
   const passOn = terminates === 'script' ? '; trap "" TERM; kill -s TERM -- -$$' : ''
   const lines = [
@@ -45,46 +51,61 @@ export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
     'USER=$(id -un); export USER',
     hasSetup && `. ${quote(folder.setup)} || exit\nset +eu`,
     uid !== undefined && `chown -R ${uid}:${uid} ${quote(folder.area)} || exit`,
+    tmpLink !== undefined && `ln -s ${quote(folder.area)} ${tmpLink} || exit`,
     // A shell has the programs that it starts in the background ignore these, unless env can undo that.
     'pb_env="env --default-signal=INT,QUIT"; $pb_env true 2> /dev/null || pb_env=env',
     `$pb_env ${[...sandbox.map(quote), '/bin/sh -s'].join(' ')} < ${quote(folder.start)} \\`,
     `  >> ${quote(folder.liveLogs.stdout)} 2>> ${quote(folder.liveLogs.stderr)} 3> ${mark('began')} &`,
     'pb_task=$!',
     ...['USR1', 'USR2'].map((signal) => `trap 'kill -s ${signal} $pb_task' ${signal}`),
-    timeSeconds !== undefined && timer(Math.ceil(timeSeconds), mark('overtime')),
+    watcher(folder, terms),
     // A signal cuts a wait short.
     'while wait $pb_task; pb_status=$?; kill -0 $pb_task 2> /dev/null; do :; done',
-    timeSeconds !== undefined && 'kill $! 2> /dev/null',
+    'kill $! 2> /dev/null',
+    tmpLink !== undefined && `rm -f ${tmpLink}`,
+    sharesByGroup && `find ${quote(folder.work)} -printf '%m %P\\0' > ${mark('modes')} 2> /dev/null`,
     sharesByGroup && `chmod -R ug+rwX ${quote(folder.area)} 2> /dev/null`,
     'exit $pb_status',
   ]
   return `${lines.filter((line) => line !== false).join('\n')}\n`
 }
 
-/** Batch systems round a limit up, and not all tell that it was reached. Short sleeps leave out time spent suspended. */
-function timer(seconds: number, overtime: string): string {
+/**
+ * Ends the task at its time limit, as batch systems round that up and not all tell that it was reached, and once its
+ * logs are too long. Counting short sleeps leaves out the time that it spent suspended.
+ */
+function watcher(folder: JobFolder, { timeSeconds, logLimitBytes, tmpLink }: WrapperTerms): string {
+  const logs = Object.values(folder.liveLogs).map((log) => `$(wc -c < ${quote(log)})`)
+  const overtime = `{ true > "$pb_job/${MARKS.overtime}"; break; }`
+  const checks = [
+    `[ $((${logs.join(' + ')} + 0)) -le ${logLimitBytes} ] || break`,
+    ...(timeSeconds === undefined ? [] : [`[ $pb_seconds -lt ${Math.ceil(timeSeconds)} ] || ${overtime}`]),
+    ...(tmpLink === undefined ? [] : [`[ $((pb_seconds % 3600)) != 0 ] || touch -h ${tmpLink}`]),
+  ]
   return `(
   trap 'kill $! 2> /dev/null; exit' TERM
   trap '' USR1 USR2
-  pb_left=${seconds}
-  while [ $pb_left -gt 0 ]; do
-    sleep $((pb_left < 60 ? pb_left : 60)) &
+  pb_seconds=0
+  while :; do
+    pb_step=$((pb_seconds < ${EAGER_SECONDS} ? 1 : ${STEP_SECONDS}))
+    sleep $pb_step &
     wait $!
-    pb_left=$((pb_left - 60))
+    pb_seconds=$((pb_seconds + pb_step))
+    ${checks.join('\n    ')}
   done
   trap '' TERM
-  true > ${overtime}
+  ${tmpLink === undefined ? '' : `rm -f ${tmpLink}`}
   kill -s TERM -- -$$; sleep ${KILL_AFTER_SECONDS}; kill -s KILL -- -$$
 ) &`
 }
 
 /** `area` is the folder's area as the task sees it. */
-export function startScript(launch: Launch, command: string[], area: string): string {
+export function startScript(launch: Launch, command: string[], area: string, tmpLink = area): string {
   const { CUDA_VISIBLE_DEVICES: _, ...wished } = launch.env
   const env = {
     // A job that runs in place expects its owner's own setup.
     ...(launch.workdir ? {} : { HOME: `${area}/home` }),
-    TMPDIR: `${area}/tmp`,
+    TMPDIR: `${tmpLink}/tmp`,
     ...wished,
     ...(launch.resources.gpus > 0 ? {} : { CUDA_VISIBLE_DEVICES: '' }),
   }

@@ -174,7 +174,7 @@ function longestOf(batch: Job[]): Shape {
 }
 
 function place(home: Home, line: Line, batch: Job[], { round, bids }: Answers): Leftovers<{ job: Job }> {
-  const { self } = home.context
+  const { self, neighbours } = home.context
   const held = (site: Member): number => [...line.placed].filter((job) => job.tasks.get(0)?.site === site.name).length
   const { nextPathMs } = line
   const tasks = batch.map((job) => {
@@ -185,7 +185,9 @@ function place(home: Home, line: Line, batch: Job[], { round, bids }: Answers): 
       mayQueue: job.pathMs >= nextPathMs,
       returningMs: (site: Member, inMs: number) => returningMs(home, job, site, inMs),
       stagingMs: (site: Member) =>
-        allowance(home, job, job.shares.get(site.id)) > 0 ? stagingMs(home, job, site, files) : Infinity,
+        neighbours.isPermitted(site, job.sites(self)) && allowance(home, job, job.shares.get(site.id)) > 0
+          ? stagingMs(home, job, site, files)
+          : Infinity,
     }
   })
   const book = ({ job }: (typeof tasks)[number], { site, startMs }: Booking): void => {

@@ -2,7 +2,7 @@
  * A stage that needs others task by task. A task gets its record, as one that `awaits`, once the tasks that it needs
  * have theirs. They are then read from disk, and again whenever one of them ends, until it is ready or never will be.
  */
-import type { InputFile } from '../../../protocols/files.ts'
+import type { TreeEntry } from '../../../protocols/files.ts'
 import { JobInputs } from '../../jobs/inputs.ts'
 import { objectionTo, selector } from '../../jobs/needed-files.ts'
 import { nameOf, type Stage, type StageNeed } from '../../jobs/stages.ts'
@@ -72,10 +72,10 @@ function settle(home: Home, job: Job, task: TaskRecord, needed: Needed[]): void 
     return { site: ended?.site, files: [...offered.shared, ...offered.ownOf(index, parameters)] }
   })
   const files = bySource.flatMap((source) => source.files)
-  task.reason = objectionTo(files, job.inputs.shared.length + job.inputsOf(task.task).length)
+  task.reason = objectionTo(files, job.inputs.shared, job.inputsOf(task.task))
   if (task.reason) return conclude(home, job, task, 'failed', undefined)
 
-  const bytesOf = (some: InputFile[]): number => some.reduce((sum, file) => sum + file.sizeBytes, 0)
+  const bytesOf = (some: TreeEntry[]): number => some.reduce((sum, file) => sum + file.sizeBytes, 0)
   task.awaits = undefined
   task.inputs = files
   task.near = bySource.reduce((most, source) => (bytesOf(source.files) > bytesOf(most.files) ? source : most)).site

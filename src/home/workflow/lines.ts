@@ -6,8 +6,6 @@
 
 import type { Timer } from '../../agenda.ts'
 import { expectedRunMs } from '../../estimates/run-time.ts'
-import { needsOf } from '../../jobs/needs.ts'
-import type { Stage } from '../../jobs/stages.ts'
 import type { Job } from '../job.ts'
 import type { JobRecord } from '../records.ts'
 import type { Home } from '../state.ts'
@@ -69,9 +67,9 @@ export class Line {
   }
 }
 
-export function lineOf(workflow: Workflow, { spec, homePath }: JobRecord, stage: Stage): Line {
+export function lineOf(workflow: Workflow, { spec, homePath }: JobRecord): Line {
   const { resources, requires, placement, workdir } = spec
-  const where = [requires, placement, workdir !== undefined, homePath !== undefined, needsOf(spec, stage)]
+  const where = [requires, placement, workdir !== undefined, homePath !== undefined]
   const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, ...where])
   const line = workflow.lines.get(key) ?? new Line(workflow)
   workflow.lines.set(key, line)

@@ -32,7 +32,7 @@ function gather(home: Home, workflow: Workflow, stage: Stage): void {
   )
   const files: NeededFile[] = []
   const next = (): void => {
-    const objection = objectionTo(files, inputs.length)
+    const objection = objectionTo(files, inputs)
     if (objection) {
       workflow.progress.firstFailure ??= `step ${nameOf(stage)}: ${objection}`
       return block(home, workflow, [stage], objection)
@@ -90,7 +90,7 @@ export function hold(home: Home, workflow: Workflow, stage: Stage, inputs: Stage
     workflow,
     stage,
     files: inputs.files,
-    line: lineOf(workflow, record, stage),
+    line: lineOf(workflow, record),
   })
   job.predatesBoot = workflow.predatesBoot
   workflow.markCounted(job.progress)

@@ -7,8 +7,10 @@
  *
  * Only a user's retry leads back, from failed to open and from blocked to waiting.
  */
+import type { Capability } from '../../../protocols/capabilities.ts'
 import type { JobId } from '../../../protocols/ids.ts'
 import { limitMsOf, specOfStep } from '../../../protocols/job-parts.ts'
+import { needsOf } from '../../jobs/needs.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../jobs/stages.ts'
 import { RULES } from '../../settings.ts'
 import { type Experience, kindsOf } from '../experience.ts'
@@ -42,6 +44,8 @@ export class Workflow {
   readonly toFeed = new Set<Job>()
   /** Those whose inputs are being read. Until they have opened, nobody can tell who is next. */
   readonly opening = new Set<Stage>()
+  /** What a site must be able to do for any of its steps. */
+  readonly needs: Capability[] | undefined
   readonly lines = new Map<string, Line>()
   readonly whereabouts = new Whereabouts()
   /** Counts retries and cancels, which outdate whatever is being read. */
@@ -55,6 +59,7 @@ export class Workflow {
   constructor(record: JobRecord, experience: Experience, progress?: JobProgress) {
     this.record = record
     this.#experience = experience
+    this.needs = needsOf(record.spec)
     this.stages = stagesOf(record.spec)
     this.phases = this.stages.map(() => 'waiting')
     const taskCount = this.stages.reduce((sum, stage) => sum + stage.count, 0)

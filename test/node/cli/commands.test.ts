@@ -82,7 +82,7 @@ describe('submit', () => {
     mkdirSync(join(dir, 'd/empty'))
     const result = await peerbatch(dir, 'submit', ...node.flags, '--inputs', 'd', '--', 'true')
     expect(result).toMatchObject({ status: 0, stdout: 'j1\n', stderr: expect.stringMatching(/1 CPU.*no GPU/s) })
-    expect(node.uploaded.sort()).toEqual([sha256Of(''), sha256Of('new')].sort())
+    expect(node.uploaded).toEqual([sha256Of('new')])
   })
 
   test('finds the files of a spec that names them by hash', async () => {
@@ -201,7 +201,7 @@ describe('fetch', () => {
     const dir = scratch({ 'out/0/a': 'stale' })
     const result = await fetchFrom(['a', 'a'], dir)
     expect(result).toMatchObject({ status: 0, stderr: expect.stringContaining('has not ended') })
-    expect(result.stdout).toContain('replacing 1')
+    expect(result.stderr).toMatch(/moved to out\/.replaced-.*: 0\/a\n/)
     expect(readFileSync(join(dir, 'out/0/a'), 'utf8')).toBe('of 0')
     expect(['0', '1'].map((index) => statSync(join(dir, 'out', index, 'a')).mode & 0o100)).toEqual([0, 0o100])
   })
@@ -217,10 +217,14 @@ describe('fetch', () => {
     expect(readdirSync(join(dir, 'out'))).toEqual(['a', 'b'])
   })
 
-  test.each(['link/x', 'link', '../elsewhere/x'])('never writes outside its folder by %s', async (path) => {
+  test.each([
+    ['link/x', 0],
+    ['link', 0],
+    ['../elsewhere/x', 1],
+  ])('never writes outside its folder by %s', async (path, status) => {
     const dir = scratch({ 'out/keep': '', 'elsewhere/keep': '' })
     symlinkSync('../elsewhere', join(dir, 'out/link'))
-    expect((await fetchFrom([path, 'b'], dir, '--merge')).status).toBe(1)
+    expect((await fetchFrom([path, 'b'], dir, '--merge')).status).toBe(status)
     expect(readdirSync(join(dir, 'elsewhere'))).toEqual(['keep'])
   })
 })

@@ -63,7 +63,9 @@ test("flags override a file, and each one's paths start from its own folder", as
     x: 'in the working folder',
     'rows.csv': 'c\n007\n',
   })
-  expect((await dryRun(dir, 'jobs/job.yaml')).spec.inputs).toEqual([{ path: 'x', sha256: sha256Of('beside the file') }])
+  expect((await dryRun(dir, 'jobs/job.yaml')).spec.inputs).toMatchObject([
+    { path: 'x', sha256: sha256Of('beside the file') },
+  ])
   expect((await dryRun(dir, 'jobs/here.yaml')).spec.workdir).toBe(join(dir, 'jobs/work'))
   expect(await dryRun(dir, '--mem 2G --sweep-file rows.csv --env B=3 --inputs x jobs/job.yaml')).toMatchObject({
     taskCount: 1,
@@ -114,18 +116,24 @@ test('folders, globs and links are staged', async () => {
   mkdirSync(join(dir, 'd/empty'))
   symlinkSync('../../far', join(dir, 'd/link'))
   symlinkSync('x.csv', join(dir, 'y.csv'))
-  expect(await staged(dir, '--inputs ./d/ --inputs d/e')).toEqual([
-    'd/.hidden',
-    'd/e/a.csv',
-    'd/empty/',
-    'd/link/f.txt',
-  ])
-  expect(await staged(dir, '--inputs d/*')).toEqual(['d/e/a.csv', 'd/empty/', 'd/link/f.txt'])
+  const below = ['d/e/', 'd/e/a.csv', 'd/empty/', 'd/link/', 'd/link/f.txt']
+  expect(await staged(dir, '--inputs ./d/ --inputs d/e')).toEqual(['d/', 'd/.hidden', ...below])
+  expect(await staged(dir, '--inputs d/*')).toEqual(below)
   expect(await staged(dir, '--inputs **/*.csv')).toEqual(['[x].csv', 'd/e/a.csv', 'x.csv', 'y.csv'])
   expect(await staged(dir, '--inputs [x].csv')).toEqual(['[x].csv'])
-  expect(await staged(dir, `--inputs ../far --inputs ${dir}/d/e/*.csv`)).toEqual(['far/f.txt', 'a.csv'])
+  expect(await staged(dir, `--inputs ../far --inputs ${dir}/d/e/*.csv`)).toEqual(['far/', 'far/f.txt', 'a.csv'])
   expect(await staged(dir, '--inputs ../far/*.txt')).toEqual(['f.txt'])
   expect(await staged(join(dir, 'd/e'), '--inputs .')).toEqual(['a.csv'])
+})
+
+test('a link travels as a link if it stays inside the folder that was named', async () => {
+  const dir = scratch({ 'far/x': '', 'far/y/z': '', 'd/e/a': '' })
+  const links = { 'd/best': 'e', 'd/e/up': '..', 'd/e/later': 'none', 'd/out': '../far/y', 'd/odd': 'out/../x' }
+  for (const [path, target] of Object.entries(links)) symlinkSync(target, join(dir, path))
+  const linksOf = async (flags) =>
+    (await dryRun(dir, `${flags} -- true`)).spec.inputs.flatMap(({ path, link }) => (link ? `${path} ${link}` : []))
+  expect(await linksOf('--inputs d')).toEqual(['d/best e', 'd/e/later none', 'd/e/up ..'])
+  expect(await linksOf('--inputs d/odd')).toEqual([])
 })
 
 test('inputs with parameters are expanded for each task', async () => {
@@ -136,7 +144,11 @@ test('inputs with parameters are expanded for each task', async () => {
     'data/b.csv for data/{fold}.csv',
   ])
   expect(await staged(dir, `--sweep f=a --inputs ${dir}/data/{f}.csv`)).toEqual(['a.csv for {f}.csv'])
-  expect(await staged(dir, '--sweep f=a --inputs data/{f}.csv --inputs data')).toEqual(['data/a.csv', 'data/b.csv'])
+  expect(await staged(dir, '--sweep f=a --inputs data/{f}.csv --inputs data')).toEqual([
+    'data/',
+    'data/a.csv',
+    'data/b.csv',
+  ])
   expect(await staged(dir, '--sweep f=./data/a.csv --inputs {f}')).toEqual(['data/a.csv for {f}'])
   expect(await staged(dir, '--array 3,5 --inputs in/{index}/*.txt')).toEqual([
     'in/3/x.txt for in/{index}',
@@ -194,7 +206,7 @@ test.each([
     'sites/lab/site.key': '',
     'sites/lab/site.yaml': '',
   })
-  symlinkSync('.', join(dir, 'loop/self'))
+  symlinkSync(join(dir, 'loop'), join(dir, 'loop/self'))
   symlinkSync('nowhere', join(dir, 'broken'))
   if (line.includes('pipe')) execFileSync('mkfifo', [join(dir, 'pipe')])
   const result = await peerbatch(dir, 'submit', '--dry-run', ...line.replaceAll('DIR', dir).split(' '))

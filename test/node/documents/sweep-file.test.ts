@@ -31,11 +31,11 @@ test.each([
   expect(read(content)).toEqual({ rows: ROWS, remarks: [expect.stringMatching(remark)] })
 })
 
-test('points out rows that may be no tasks', () => {
-  expect(read('a,b\n(kg),-\n1,2\nTotal,2').remarks).toEqual([
-    expect.stringMatching(/:2: .*units/),
-    expect.stringMatching(/:4: .*totals/),
-  ])
+test('a row of units or totals is refused, and one that only has such a word is a task', () => {
+  expect(() => read('a,b\n(kg),-\n1,2')).toThrow(/:2: .*units/)
+  expect(() => read('a,b\n1,2\nTotal,2')).toThrow(/:3: .*totals/)
+  expect(() => read('a,b\nx,2\ny,3\nSum,5')).toThrow(/:4: .*totals/)
+  expect(read('how,n\nmean,2\nmax,2\nsum,2').rows).toHaveLength(3)
 })
 
 test('a single column is split by nothing but its own delimiter', () => {

@@ -44,8 +44,8 @@ describe('fetch', () => {
     const { source, asker, fetch } = await pair()
     const files = await Promise.all([0, 1, 200_000, MiB, 3 * MiB + 1].map((size) => store(source.blobs, size)))
     await fetch(...files, ...files)
-    for (const file of files) expect(await holds(asker.blobs, file)).toBe(true)
-    expect(filesIn(asker.dir)).toHaveLength(files.length)
+    for (const file of files.slice(1)) expect(await holds(asker.blobs, file)).toBe(true)
+    expect([asker.blobs.sizeOf(files[0].sha256), filesIn(asker.dir).length]).toEqual([0, files.length - 1])
     expect(source.mayRead).toHaveBeenCalledTimes(7)
     expect(source.mayRead).toHaveBeenCalledWith(asker.id, job, files[1].sha256)
 

@@ -78,7 +78,7 @@ test.each([
   ['script length', LIMITS.scriptLength, (n) => assign({ script: 'a'.repeat(n) })],
   ['variables', LIMITS.fieldsPerObject, (n) => assign({ env: fields(n) })],
   ['labels', 2 * LIMITS.labels, (n) => assign({}, { shape: { ...shape, labels: fields(n) } })],
-  ['inputs', LIMITS.inputFilesPerJob, (n) => assign({ inputs: Array(n).fill(file) })],
+  ['inputs', LIMITS.entriesPerTree, (n) => assign({ inputs: Array(n).fill(file) })],
   ['outputs', LIMITS.outputFilesPerTask, (n) => ended(Array(n).fill(file))],
   ['path length', LIMITS.pathLength, (n) => ended([{ ...file, path: 'a'.repeat(n) }])],
   ['placement number', PEER_LIMITS.placementNumber, (seen) => ({ type: 'report', seen, attempts: [] })],

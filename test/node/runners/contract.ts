@@ -3,7 +3,7 @@ import { closeSync, constants, existsSync, mkdirSync, openSync, writeFileSync } 
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { LIMITS } from '../../../protocols/limits.ts'
-import { newAttempt, type TestRunner } from './test-runner.ts'
+import { newAttempt, PLAIN_LAUNCH, type TestRunner } from './test-runner.ts'
 
 /** Text that a shell, or one of the batch systems, would act on. */
 const HOSTILE = [
@@ -26,7 +26,7 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
     const site = await startRunner()
     const workdir = join(site.scratch, "in 'place'")
     mkdirSync(workdir)
-    const [argued, varied, staged, chosen, inPlace, verbose] = await Promise.all([
+    const [argued, varied, staged, chosen, inPlace, verbose, short] = await Promise.all([
       site.run({ command: ['printf', '<%s>', ...HOSTILE] }),
       site.run({ script: 'printf %s "$TEXT"; cat; ls -A "$HOME" "$TMPDIR" >/dev/null', env: { TEXT: HOSTILE.join() } }),
       site.run({
@@ -34,7 +34,7 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
         inputs: [
           site.input(
             'bin/a=b',
-            '#!/bin/sh\necho more >> data/in; mkdir d; echo new > d/out; ln -s /etc/passwd link',
+            '#!/bin/sh\necho more >> data/in; mkdir d; echo new > d/out; chmod 604 d/out; ln -s out d/link; mkdir -m 710 d/empty',
             true,
           ),
           site.input('data/in', 'some\n'),
@@ -46,19 +46,27 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
       }),
       site.run({ script: 'pwd', workdir }),
       site.run({ script: `echo first; head -c ${2 * LIMITS.logHalfBytes} /dev/zero; echo last` }),
+      site.run({ script: 'touch "$TMPDIR/t" && echo "$TMPDIR"' }),
     ])
     expect(argued).toMatchObject({ result: 'succeeded', exitCode: 0, ranMs: expect.any(Number) })
     expect(site.text(argued.stdout)).toBe(HOSTILE.map((text) => `<${text}>`).join(''))
     expect([varied.result, site.text(varied.stdout)]).toEqual(['succeeded', HOSTILE.join()])
     expect(existsSync(join(site.scratch, 'ran'))).toBe(false)
     expect(site.files(staged)).toEqual({ 'data/in': 'some\nmore\n', 'd/out': 'new\n' })
+    expect(staged.outputs.find(({ path }) => path === 'd/out').mode).toBe(0o604)
+    expect(staged.foldersAndLinks.toSorted((a, b) => a.path.localeCompare(b.path))).toMatchObject([
+      { path: 'd/' },
+      { path: 'd/empty/', mode: 0o710 },
+      { path: 'd/link', link: 'out' },
+    ])
     expect([site.files(chosen), chosen.stdout, site.text(chosen.stderr)]).toEqual([
       { 'a.csv': '8\n' },
       undefined,
       'oops\n',
     ])
     expect([site.text(inPlace.stdout), inPlace.outputs]).toEqual([`${workdir}\n`, undefined])
-    expect(verbose.stdout?.cut).toEqual({ offset: LIMITS.logHalfBytes, bytes: 'first\nlast\n'.length })
+    expect(verbose.stdout.content.sizeBytes).toBe(2 * LIMITS.logHalfBytes + 'first\nlast\n'.length)
+    expect(site.text(short.stdout)).toMatch(/^.{1,24}\n$/)
     expect(site.text(verbose.stdout).replaceAll('\0', '')).toBe('first\nlast\n')
   })
 
@@ -76,6 +84,8 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
       site.run({ command: ['true'], workdir: '/no/such/folder' }),
       site.run({ command: ['true'], outputs: ['*.bin'] }),
       site.run({ command: ['true'], inputs: [lost] }),
+      site.run({ command: ['ln', '-s', '/etc/passwd', 'link'] }),
+      site.run({ script: 'head -c 2M /dev/zero; sleep 1000', resources: { ...PLAIN_LAUNCH.resources, diskMiB: 1 } }),
     ])
     expect(outcomes.map(({ result, exitCode, reason }) => `${result} ${exitCode} ${reason}`)).toEqual(
       [
@@ -87,7 +97,9 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
         /^failed 126 cannot start .\/data: it has no run bit/,
         /^failed 126 cannot start true: the workdir \/no\/such\/folder is not a folder/,
         /^failed 0 outputs: "\*.bin" matches no/,
-        /^fault undefined cannot stage in/,
+        /^fault undefined cannot stage an input: in/,
+        /^failed 0 outputs: the link link points to \/etc\/passwd, which is not among the outputs/,
+        /^failed undefined disk limit of 1 MiB reached/,
       ].map((pattern) => expect.stringMatching(pattern)),
     )
     expect([site.lines('runs'), site.files(outcomes[1])]).toEqual([['ran'], { kept: '' }])

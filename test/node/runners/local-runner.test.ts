@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } f
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { spawnWorker } from '../../../node/runners/worker-process.ts'
-import { attemptFolder, workerFolder } from '../../../node/worker/layout.ts'
+import { attemptFolder, SOCKET_NAME, workerFolder } from '../../../node/worker/layout.ts'
 import { newAttempt, PLAIN_LAUNCH, startRunner, TestRunner } from './test-runner.ts'
 
 const GATED = 'echo ran >> "$OUT/runs"; until [ -e "$OUT/go" ]; do sleep 0.01; done; echo done > result'
@@ -108,7 +108,7 @@ test('of several workers started at once on a folder, one stays', async () => {
 test('the socket is private, and works in a folder deeper than a socket path may be', async () => {
   const site = await startRunner(`a folder/${'deep'.repeat(40)}`)
   const { root } = workerFolder(site.folder)
-  expect([statSync(root).mode & 0o777, existsSync(join(root, 'socket'))]).toEqual([0o700, true])
+  expect([statSync(root).mode & 0o777, existsSync(join(root, SOCKET_NAME))]).toEqual([0o700, true])
   expect(await site.run({ command: ['true'] })).toMatchObject({ result: 'succeeded' })
 })
 

@@ -12,7 +12,7 @@ import { runningWorker } from '../../../node/runners/worker-process.ts'
 import { siteFolder } from '../../../node/site-folder.ts'
 import { identify } from '../../../node/worker/process-table.ts'
 import { removeTree } from '../../../node/worker/remove-tree.ts'
-import type { InputFile, Log } from '../../../protocols/files.ts'
+import type { Log, TreeEntry } from '../../../protocols/files.ts'
 import { AttemptId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { Launch } from '../../../protocols/worker.ts'
@@ -90,7 +90,7 @@ export class TestRunner {
     return this.ended(this.launch(launch))
   }
 
-  input(path: string, content: string, executable?: boolean): InputFile {
+  input(path: string, content: string, executable?: boolean): TreeEntry {
     const sha256 = createHash('sha256').update(content).digest('hex')
     if (!existsSync(this.#place(sha256))) writeFileSync(this.#place(sha256), content, { mode: 0o444 })
     return { path, sha256, sizeBytes: Buffer.byteLength(content), executable }

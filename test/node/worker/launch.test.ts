@@ -23,7 +23,7 @@ test('a command gets its arguments as they are, a clean environment and no input
   expect(await environment({ env: { CUDA_VISIBLE_DEVICES: '0' } })).toEqual({
     PATH: process.env.PATH,
     HOME: expect.stringContaining(site.folder.work),
-    TMPDIR: expect.stringContaining(site.folder.work),
+    TMPDIR: expect.stringMatching(/^\/tmp\/pb-\w+\/tmp$/),
     USER: userInfo().username,
     CUDA_VISIBLE_DEVICES: '',
     OUT: site.scratch,
@@ -97,7 +97,7 @@ test('inputs are private copies with their run bits, and a missing one is the fa
 
   expect(await site.run({ command: ['true'], inputs: [{ ...data, sha256: '0'.repeat(64) }] })).toEqual({
     result: 'fault',
-    reason: expect.stringContaining('cannot stage deep/er/data'),
+    reason: expect.stringContaining('cannot stage an input: deep/er/data'),
   })
 })
 

@@ -1,10 +1,11 @@
-import { mkdtempSync, readdirSync, statSync } from 'node:fs'
+import { createHash } from 'node:crypto'
+import { mkdtempSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { BoundedLog } from '../../../node/worker/bounded-log.ts'
+import { TaskLog } from '../../../node/worker/task-log.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
-import { newAttempt, scratchFolder, startRunner } from '../runners/test-runner.ts'
+import { newAttempt, PLAIN_LAUNCH, scratchFolder, startRunner } from '../runners/test-runner.ts'
 
 test('logs can be opened by name, and an empty one is left out', async () => {
   const site = await startRunner()
@@ -20,13 +21,14 @@ test('a log can be read while its task runs', async () => {
   expect(await site.runner.readLog(newAttempt(), 'stdout', 0)).toBeUndefined()
 })
 
-test('a long log keeps its start and its end', async () => {
+test('a task that prints without end is stopped at its disk limit, and keeps the start and the end', async () => {
   const site = await startRunner()
-  const half = LIMITS.logHalfBytes
-  const { stdout } = await site.run({ script: `printf start; head -c ${10 * half} /dev/zero; printf end` })
-  expect(stdout?.cut).toEqual({ offset: half, bytes: 8 * half + 8 })
+  const resources = { ...PLAIN_LAUNCH.resources, diskMiB: 20 }
+  const { result, reason, stdout } = await site.run({ script: 'printf start; yes', resources })
+  expect([result, reason]).toEqual(['failed', expect.stringContaining('disk limit of 20 MiB reached')])
+  expect(stdout.cut.offset).toBe(LIMITS.logHalfBytes)
   const text = site.text(stdout)
-  expect([text.length, text.slice(0, 5), text.slice(-3)]).toEqual([2 * half, 'start', 'end'])
+  expect([text.length, text.slice(0, 6)]).toEqual([2 * LIMITS.logHalfBytes, 'starty'])
 })
 
 test('many tasks at once each get their own log, whole', async () => {
@@ -38,32 +40,21 @@ test('many tasks at once each get their own log, whole', async () => {
   }
 })
 
-test('however it is written, a log stays bounded and reads back the same, in another worker too', () => {
+test('however it is written, a log reads back the same, in another worker too', async () => {
   const scratch = scratchFolder()
-  const chunks = fc.array(fc.uint8Array({ maxLength: 40 }), { maxLength: 8 })
-  const property = fc.property(fc.integer({ min: 4, max: 24 }), chunks, (half, written) => {
-    const dir = mkdtempSync(join(scratch, 'log-'))
-    const log = new BoundedLog(join(dir, 'stdout'), half)
+  const chunks = fc.array(fc.uint8Array({ maxLength: 2_000, size: 'max' }), { maxLength: 8 })
+  const property = fc.asyncProperty(chunks, async (written) => {
+    const path = join(mkdtempSync(join(scratch, 'log-')), 'stdout')
+    const log = new TaskLog(path)
     for (const chunk of written) log.append(Buffer.from(chunk))
     const all = Buffer.concat(written)
-    const kept = all.filter((_, at) => at < half || at >= all.length - half)
-    expect(readdirSync(dir).reduce((sum, name) => sum + statSync(join(dir, name)).size, 0)).toBeLessThanOrEqual(
-      3 * half,
-    )
-
-    for (const reader of [log, BoundedLog.reopen(join(dir, 'stdout'), half)]) {
-      const pages = []
-      for (let page = reader.page(0); page.base64 !== ''; ) {
-        const bytes = Buffer.from(page.base64, 'base64')
-        expect(bytes).toEqual(all.subarray(page.offset, page.offset + bytes.length))
-        pages.push(bytes)
-        page = reader.page(page.offset + bytes.length)
-      }
-      expect(Buffer.concat(pages)).toEqual(kept)
-      const cut = all.length > kept.length ? { offset: half, bytes: all.length - kept.length } : undefined
-      const content = { base64: Buffer.from(kept).toString('base64') }
-      expect(reader.finish()).toEqual(all.length > 0 ? { content, cut } : undefined)
+    const base64 = all.toString('base64')
+    const blob = { sha256: createHash('sha256').update(all).digest('hex'), sizeBytes: all.length }
+    for (const reader of [log, TaskLog.reopen(path)]) {
+      expect(reader.page(0)).toEqual({ offset: 0, base64 })
+      const content = all.length > LIMITS.inlineLogBytes ? blob : { base64 }
+      expect(await reader.finish()).toEqual(all.length > 0 ? { content } : undefined)
     }
   })
-  fc.assert(property, { seed: 1 })
+  await fc.assert(property, { seed: 1, numRuns: 40 })
 })

@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process'
 import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { exportOutputs } from '../../../node/isolation/export-outputs.ts'
+import { copiedTo } from '../../../node/worker/output-custody.ts'
+import { withOutputs } from '../../../node/worker/outputs.ts'
 import { launch } from '../../support/processes.ts'
 import { scratchFolder } from '../runners/test-runner.ts'
 
@@ -13,13 +14,18 @@ function setUp(script = ':') {
   writeFileSync(join(outside, 'file'), 'secret')
   execFileSync('sh', ['-ec', script], { cwd: from })
   let exports = 0
-  async function exported(options = {}) {
+  async function exported({ isOwn = () => true, ...options } = {}) {
     const to = join(dir, `copy-${exports++}`)
     mkdirSync(to)
-    const order = { from, to, patterns: undefined, staged: new Map(), isOwn: () => true, ...options }
-    const problem = await exportOutputs(order)
+    const order = { from, patterns: undefined, staged: new Map(), custody: copiedTo(to, isOwn), ...options }
+    const { reason: problem, outputs } = await withOutputs({ result: 'succeeded' }, order)
     const paths = readdirSync(to, { recursive: true }).filter((path) => statSync(join(to, path)).isFile())
-    return { to, problem, files: Object.fromEntries(paths.map((path) => [path, readFileSync(join(to, path), 'utf8')])) }
+    return {
+      to,
+      problem,
+      outputs,
+      files: Object.fromEntries(paths.map((path) => [path, readFileSync(join(to, path), 'utf8')])),
+    }
   }
   return { dir, from, outside, exported }
 }
@@ -28,9 +34,13 @@ describe.runIf(process.platform === 'linux')("an isolated task's outputs", () =>
   test('are its regular files, however it locked them, without their special bits', async () => {
     const { exported } = setUp(`mkdir a; printf 1 > a/é; printf 2 > run; chmod 6755 run; chmod 0 a/é a
       mkfifo pipe; ln -s ../outside folder; ln -s ../outside/file link`)
-    const { to, files, problem } = await exported()
-    expect({ files, problem }).toEqual({ files: { 'a/é': '1', run: '2' }, problem: undefined })
-    expect(statSync(join(to, 'run')).mode & 0o7777).toBe(0o755)
+    const { to, files, problem, outputs } = await exported()
+    expect({ files, problem }).toEqual({
+      files: { 'a/é': '1', run: '2' },
+      problem: expect.stringContaining('points to ../outside'),
+    })
+    expect(statSync(join(to, 'run')).mode & 0o7000).toBe(0)
+    expect(outputs.map(({ mode }) => mode).sort()).toEqual([0, 0o755])
     expect((await exported({ patterns: ['a'] })).files).toEqual({ 'a/é': '1' })
   })
 
@@ -43,8 +53,12 @@ describe.runIf(process.platform === 'linux')("an isolated task's outputs", () =>
 
   test('cannot outgrow the disk limit by being linked many times, or be nested without end', async () => {
     const linked = setUp('head -c 1000 /dev/zero > a; ln a b; ln a c')
-    expect((await linked.exported({ maxBytes: 2_048 })).problem).toBe('they come to more than the disk limit of 2 KiB')
-    expect((await setUp(`mkdir -p ${'d/'.repeat(257)}`).exported()).problem).toContain('nested more than 256 deep')
+    expect((await linked.exported({ maxBytes: 2_048 })).problem).toBe(
+      'outputs: they come to more than the disk limit of 2 KiB',
+    )
+    expect((await setUp(`mkdir -p ${'d/'.repeat(1001)}`).exported({ patterns: [] })).problem).toContain(
+      'nested more than 1000 deep',
+    )
   })
 
   test('hold nothing from outside, while folders and files are being swapped for links', async () => {

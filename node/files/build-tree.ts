@@ -1,0 +1,64 @@
+/**
+ * Builds a tree on disk. It may be a stranger's, so it is checked first, and its links are made after all else: nothing
+ * is ever written through one.
+ */
+import { chmod, lstat, lutimes, mkdir, symlink } from 'node:fs/promises'
+import { join } from 'node:path'
+import type { TreeEntry } from '../../protocols/files.ts'
+import { barePath, foldersAbove, isFile, isFolder, treeProblems } from '../../protocols/tree.ts'
+import { errorCode } from '../errors.ts'
+import { inParallel } from '../in-parallel.ts'
+
+const FILES_AT_ONCE = 6
+
+/** Puts a file's content at `to`. */
+export type PutFile = (file: TreeEntry, to: string) => Promise<void>
+
+/** `root` must exist, and may hold the tree's folders already. */
+export async function buildTree(root: string, entries: TreeEntry[], putFile: PutFile): Promise<void> {
+  const [problem] = treeProblems(entries)
+  if (problem) throw new Error(problem.message)
+  const tree = [...new Map(entries.map((entry) => [entry.path, entry])).values()]
+  for (const folder of foldersOf(tree)) await makeFolder(join(root, folder))
+  await inParallel(tree.filter(isFile), FILES_AT_ONCE, async (file) => {
+    await putFile(file, join(root, file.path))
+    await setAttributes(root, { mode: file.executable ? 0o755 : 0o644, ...file })
+  })
+  for (const { path, link, modifiedMs } of tree) {
+    if (link === undefined) continue
+    await symlink(link, join(root, path))
+    await setAttributes(root, { path, modifiedMs })
+  }
+  // The deepest first, as a folder's mode may bar the way to those in it.
+  const folders = tree.filter(isFolder).sort((a, b) => b.path.length - a.path.length)
+  for (const folder of folders) await setAttributes(root, folder)
+}
+
+/** Those that it lists, and those that its paths imply. Each comes after the folders above it. */
+export function foldersOf(tree: TreeEntry[]): Set<string> {
+  const folders = new Set<string>()
+  for (const entry of tree) {
+    for (const folder of foldersAbove(entry.path)) folders.add(folder)
+    if (isFolder(entry)) folders.add(barePath(entry))
+  }
+  return folders
+}
+
+async function makeFolder(path: string): Promise<void> {
+  try {
+    await mkdir(path)
+  } catch (error) {
+    if (errorCode(error) !== 'EEXIST' || !(await lstat(path)).isDirectory()) throw error
+  }
+}
+
+type Attributes = Pick<TreeEntry, 'path' | 'mode' | 'modifiedMs'>
+
+async function setAttributes(root: string, { path, mode, modifiedMs }: Attributes): Promise<void> {
+  if (modifiedMs !== undefined) {
+    // The call rounds down to a microsecond, so the aim is a little past it. Only a text can be a date before 1970.
+    const seconds = String((modifiedMs + 0.00025) / 1000)
+    await lutimes(join(root, path), new Date(), seconds)
+  }
+  if (mode !== undefined) await chmod(join(root, path), mode)
+}

@@ -1,0 +1,16 @@
+/** Describes what lies on disk as an entry of a tree. */
+import type { Stats } from 'node:fs'
+import type { TreeEntry } from '../../protocols/files.ts'
+import { MODE_BITS } from '../../protocols/tree.ts'
+
+/** All but the content. */
+export type Description = Omit<TreeEntry, 'sha256' | 'sizeBytes'>
+
+/** `link` is where a link points. */
+export function describeEntry(path: string, stats: Stats, link?: string): Description {
+  const modifiedMs = Math.round(stats.mtimeMs * 1000) / 1000
+  if (link !== undefined) return { path, link, modifiedMs }
+  const mode = stats.mode & MODE_BITS
+  if (stats.isDirectory()) return { path: `${path}/`, mode, modifiedMs }
+  return { path, ...(mode & 0o100 ? { executable: true } : {}), mode, modifiedMs }
+}
