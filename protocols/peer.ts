@@ -115,7 +115,8 @@ export const Accept = z.object({ type: z.literal('accept'), round: Count, offer:
 export type Accept = z.infer<typeof Accept>
 
 export const Refusal = z.object({
-  reason: z.enum(['cannot-fit', 'not-lending', 'over-quota', 'too-busy']).catch('too-busy'),
+  /** `stopped` is about one job, so it answers only an assignment. */
+  reason: z.enum(['cannot-fit', 'not-lending', 'over-quota', 'too-busy', 'stopped']).catch('too-busy'),
   detail: z.string().max(LIMITS.reasonLength),
 })
 export type Refusal = z.infer<typeof Refusal>

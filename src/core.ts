@@ -36,13 +36,14 @@ import { endHomeTurn } from './home/turn.ts'
 import { onRead } from './home/workflow/reading.ts'
 import { onAssign } from './host/assignments.ts'
 import { markRunning, onEnded } from './host/attempts.ts'
+import { allow, bar } from './host/bars.ts'
 import { bootHost } from './host/boot.ts'
 import { isInputOn, isOutputFor } from './host/file-access.ts'
 import { drain, resume } from './host/lending.ts'
 import { onInform, onRequest } from './host/offers.ts'
 import { noteLoad } from './host/outside-load.ts'
 import { findAttempt, onCancel, onCheck, onObjective, onSettle, remind } from './host/reconcile.ts'
-import type { AttemptRecord } from './host/records.ts'
+import type { AttemptRecord, Bar } from './host/records.ts'
 import { sendReports } from './host/reports.ts'
 import { informAfresh, onVacancy, rescheduleLater } from './host/rescheduling.ts'
 import { dropAllOf } from './host/revocation.ts'
@@ -113,9 +114,14 @@ export class Core {
       case 'quote':
         return quote(fleet, event.ticket, event.job)
       case 'drain':
-        return drain(host, event.now)
+        return drain(host, event)
       case 'resume':
-        return resume(host)
+        resume(host)
+        return searchAfresh(home)
+      case 'bar':
+        return bar(host, event.bar, event.now)
+      case 'allow':
+        return allow(host, event.bar)
       case 'cloud-stop':
         return stopCloud(fleet)
       case 'cloud-resume':
@@ -244,9 +250,16 @@ export class Core {
     return this.#context.settings.lending.sites !== 'none' && !this.#host.record.drained
   }
 
+  get bars(): readonly Bar[] {
+    return this.#host.record.bars ?? []
+  }
+
   /** What the site's administrator should know, for as long as it holds. */
   warnings(): string[] {
-    const drained = this.#host.record.drained ? ['the site is drained, and lends nothing until `peerbatch resume`'] : []
+    const does = this.#host.record.drainedAll ? 'starts' : 'lends'
+    const drained = this.#host.record.drained
+      ? [`the site is drained, and ${does} nothing until \`peerbatch resume\``]
+      : []
     const held = this.#fleet.record.unconfirmed && this.#context.settings.cloud ? [SPENDING_HELD] : []
     return [...drained, ...held, ...this.#pilots.paused.values()]
   }

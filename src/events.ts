@@ -7,6 +7,7 @@ import type { Outcome } from '../protocols/outcome.ts'
 import type { PeerMessage } from '../protocols/peer.ts'
 import type { Load, Machine } from '../protocols/worker.ts'
 import type { EndedTask, JobProgress, JobRecord, StoredJob } from './home/records.ts'
+import type { Bar } from './host/records.ts'
 import type { SiteChoice } from './jobs/placement.ts'
 
 export interface TransferFailure {
@@ -33,7 +34,9 @@ export type Event =
     }
   /** Answered by a `quoted` action with the same ticket. The job is not stored. */
   | { type: 'quote'; ticket: number; job: JobRecord }
-  | { type: 'drain'; now: boolean }
+  | { type: 'drain'; now: boolean; all?: boolean }
+  | { type: 'bar'; bar: Bar; now: boolean }
+  | { type: 'allow'; bar: Bar }
   | { type: 'resume' }
   | { type: 'cloud-stop' }
   /** `spentUsd` is what the owner knows this month to have cost. */

@@ -18,6 +18,8 @@ export interface Settings extends Policy {
     maxTimeMs?: number
     maxWaitMs?: number
   }
+  /** The most CPUs that a user's tasks may have at once. */
+  userMaxCpus?(user: string): number | undefined
   /** The workers that say hello after every boot. */
   runners?: WorkerId[]
   pilots?: PilotPlan[]

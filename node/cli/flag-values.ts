@@ -39,6 +39,18 @@ export function deadlineOrNone(text: string): string {
   return text.toLowerCase() === 'none' ? 'none' : deadline(text)
 }
 
+/** `none` becomes false, as Commander would turn null into an empty text. */
+export function orNone<T>(parse: Parser<T>): Parser<T | false> {
+  return (text) => text.toLowerCase() !== 'none' && parse(text)
+}
+
+/** `SITE` or `SITE/USER`. */
+export function guestParty(text: string): { site: string; user?: string } {
+  const [, site, user] = /^([^/]+)(?:\/(.+))?$/.exec(text) ?? []
+  if (!site) throw new InvalidArgumentError('Write SITE or SITE/USER, as in hpc/ada.')
+  return { site, user }
+}
+
 /** A shell takes `$5` for a variable, so the flag gets nothing, or the word after it. */
 export function dollars(text: string): number {
   if (text === '' || /^--|\.(ya?ml|json)$/.test(text)) {

@@ -96,7 +96,7 @@ export class Transport {
     if (answer.status === 401) {
       throw new RpcError(
         RPC_ERROR.unauthorized,
-        `the node at ${this.url} refused the token: ask the site's owner for a new one. Theirs is the file "token" in the site's folder`,
+        `the node at ${this.url} refused the token: it is unknown or has expired, so ask the site's owner for a new one. Theirs is the file "token" in the site's folder`,
       )
     }
     if (typeof error?.code === 'number') throw new RpcError(error.code, String(error.message), error.data)

@@ -7,6 +7,7 @@ import { InputError } from '../errors.ts'
 import type { BlobStore } from '../files/blob-store.ts'
 import type { Call, Caller } from './handlers.ts'
 import { declaredBytes, streamBody } from './request-body.ts'
+import { assertMayChange } from './tokens.ts'
 
 export interface BlobRouteOptions {
   blobs: BlobStore
@@ -20,6 +21,7 @@ type BlobRoute = { Params: { '*': string } }
 export function addBlobRoutes(app: FastifyInstance, { blobs, onUploaded, mayDownload }: BlobRouteOptions): void {
   app.put<BlobRoute>('/blobs/*', async (request, reply) => {
     const { caller, signal } = request.getDecorator<Call>('call')
+    assertMayChange(caller)
     const blob = await blobs.put(hashOf(request), streamBody(request.raw, reply.raw), declaredBytes(request.raw))
     // The node may be stopping, and have closed what `onUploaded` writes to.
     signal.throwIfAborted()

@@ -4,6 +4,7 @@ import type { CheckedParams, Method, Result } from '../../protocols/rpc.ts'
 /** Whom a token belongs to. */
 export interface Caller {
   user: string
+  readOnly?: boolean
 }
 
 export interface Call {

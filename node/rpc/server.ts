@@ -61,6 +61,7 @@ const ROUTES = 'POST calls to /rpc, and PUT or GET files at /blobs/SHA256'
 
 const HTTP_STATUS: Record<number, number> = {
   [RPC_ERROR.invalidParams]: 400,
+  [RPC_ERROR.forbidden]: 403,
   [RPC_ERROR.notFound]: 404,
   [RPC_ERROR.conflict]: 409,
   [RPC_ERROR.busy]: 429,
@@ -183,7 +184,8 @@ function addRpcRoute(app: FastifyInstance, rpc: JsonRpc): void {
 }
 
 function refuseToken(request: FastifyRequest, reply: FastifyReply, token: string | undefined): FastifyReply {
-  const cause = token === undefined ? 'the request has no token' : 'this site does not know that token'
+  const cause =
+    token === undefined ? 'the request has no token' : 'this site does not know that token, or it has expired'
   const message = `${cause}: send "Authorization: Bearer TOKEN". The owner's is in the file "token" in the site's folder`
   reply.header('www-authenticate', `Bearer realm="peerbatch"${token === undefined ? '' : ', error="invalid_token"'}`)
   return refuse(request, reply, 401, { code: RPC_ERROR.unauthorized, message })

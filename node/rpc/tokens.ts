@@ -1,6 +1,7 @@
 /** Whose a token is. The site's owner is whoever could read the one in the site's folder. */
 import { createHash, timingSafeEqual } from 'node:crypto'
 import { readFileSync } from 'node:fs'
+import { RPC_ERROR, RpcError } from '../../protocols/rpc-errors.ts'
 import { OWNER } from '../../protocols/users.ts'
 import { ActionError, errorCode, errorMessage } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
@@ -14,9 +15,16 @@ export function authenticator(
 ): (token: string) => Caller | undefined {
   const expected = digest(readToken(folder.token))
   return (token) => {
-    const user = timingSafeEqual(digest(token), expected) ? OWNER : users.withToken(token)?.name
-    return user === undefined ? undefined : { user }
+    if (timingSafeEqual(digest(token), expected)) return { user: OWNER }
+    const user = users.withToken(token)
+    return user && { user: user.name, readOnly: user.readOnly }
   }
+}
+
+export function assertMayChange({ user, readOnly }: Caller): void {
+  if (!readOnly) return
+  const fix = `ask the site's owner to run \`peerbatch user update ${user} --no-read-only\``
+  throw new RpcError(RPC_ERROR.forbidden, `this token only reads: ${fix}`)
 }
 
 /** Digests are all of one length, so comparing them does not tell the token's. */

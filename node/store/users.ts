@@ -11,12 +11,20 @@ export interface UserRecord {
   tokenSha256: string
   account?: string
   budgetUsd: number
+  projects?: string[]
+  maxCpus?: number
+  readOnly?: boolean
+  expiresMs?: number
   addedMs: number
 }
 
 export function newToken(): { token: string; tokenSha256: string } {
   const token = randomBytes(32).toString('hex')
   return { token, tokenSha256: hashOf(token) }
+}
+
+export function hasExpired({ expiresMs = Infinity }: UserRecord): boolean {
+  return expiresMs <= Date.now()
 }
 
 function hashOf(token: string): string {
@@ -56,7 +64,8 @@ export class Users {
   }
 
   withToken(token: string): UserRecord | undefined {
-    return this.#byToken.get(hashOf(token))
+    const user = this.#byToken.get(hashOf(token))
+    return user && !hasExpired(user) ? user : undefined
   }
 
   accountOf(name: string): string | undefined {

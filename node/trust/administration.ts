@@ -47,7 +47,7 @@ export function signLeaving(membership: Membership, force: boolean): Promise<Sig
   return membership.signRevocation(self.id)
 }
 
-function holderOf({ roster }: Membership, name: string): SiteId {
+export function holderOf({ roster }: Membership, name: string): SiteId {
   const id = roster.holderOf(name)
   if (id) return id
   throw new RpcError(RPC_ERROR.notFound, `the federation has no site named ${name}: \`peerbatch members\` lists them`)

@@ -55,11 +55,14 @@ export const USAGE_METHODS = {
     result: z.object({ usage: z.array(UsageRow), cpuHours: z.record(UsageKind, z.number()).describe('In all') }),
   },
   'guest.list': {
-    summary: "Other sites' jobs that have tasks waiting or running here.",
+    summary: "Other sites' jobs that have tasks waiting or running here, and who is barred.",
     access: 'owner',
     audited: false,
     params: z.strictObject({}),
-    result: z.object({ jobs: z.array(GuestJob) }),
+    result: z.object({
+      jobs: z.array(GuestJob),
+      barred: z.array(z.object({ site: z.string(), user: z.string().nullable() })),
+    }),
   },
   'audit.list': {
     summary: 'The audit log, oldest first. A page may be short or empty before the last.',

@@ -43,10 +43,11 @@ export const SPENDING_HELD =
   "check this month's bill, then run `peerbatch cloud resume --spent USD`"
 
 /** Why nothing may be launched just now. */
-export function pauseOf({ context, record, objection, catalog, hasListed }: Fleet): string | undefined {
+export function pauseOf({ context, host, record, objection, catalog, hasListed }: Fleet): string | undefined {
   if (!context.settings.cloud) return 'this site has no cloud in its site.yaml'
   if (record.unconfirmed) return SPENDING_HELD
   if (record.stopped) return 'the cloud was stopped; `peerbatch cloud resume` allows it again'
+  if (host.record.drainedAll) return 'the site is drained; `peerbatch resume` ends that'
   if (record.neverJoined >= FLEET_RULES.neverJoinedLimit) {
     return `${record.neverJoined} instances in a row never joined; run \`peerbatch doctor\`, then \`peerbatch cloud resume\``
   }

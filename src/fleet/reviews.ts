@@ -4,6 +4,7 @@ import type { Purchase, Situation } from '../burst/situation.ts'
 import { SLOW_FACTOR } from '../home/choosing.ts'
 import type { Job } from '../home/job.ts'
 import { throttledEndMs } from '../home/objectives.ts'
+import { roomForUser } from '../home/user-caps.ts'
 import { launch } from './instances.ts'
 import { claim, readyPurchase } from './minimum.ts'
 import { FLEET_RULES } from './rules.ts'
@@ -146,12 +147,13 @@ function buy(
   purchase: Purchase,
   acquire: typeof launch,
 ): boolean {
-  // Slots beyond the job's own limit, or beyond its tasks, would stand idle.
+  // Slots beyond the job's own limit or its user's, or beyond its tasks, would stand idle.
   const useful = [...members].reduce((sum, member) => {
     const { counts } = member.progress
     const starting = counts.queued > 0 ? startingCount(fleet, member) : 0
+    const allowed = member.inFlight + roomForUser(fleet.home, member)
     const held = grid.length + rented.length > 0 ? counts.running + starting : 0
-    return sum + Math.min(member.list.maxParallel, member.unfinished - member.unready) - held
+    return sum + Math.min(member.list.maxParallel, member.unfinished - member.unready, allowed) - held
   }, 0)
   const booting = rented
     .flatMap(({ key, free }) => (fleet.host.pools.has(key) ? [] : free))

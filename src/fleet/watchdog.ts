@@ -61,11 +61,12 @@ function inspect(pilots: Pilots, pilot: Pilot): void {
 
 function resize(pilots: Pilots, plan: PilotPlan, waiting: Demand[]): void {
   const { nowMs } = pilots.host.context
+  const least = pilots.host.record.drainedAll ? 0 : plan.min
   const idle = (): Pilot[] => pilots.of(plan).filter((pilot) => pilots.poolOf(pilot)?.occupants.length === 0)
   // What an idle pilot could take is waiting for something else, such as the bound on guests.
   const unserved = waiting.filter((demand) => !idle().some((pilot) => pilots.poolOf(pilot)?.takes(demand, nowMs)))
   for (const pilot of idle()) {
-    const isSpare = pilots.of(plan).length > plan.min && nowMs - (pilot.busyMs ?? nowMs) >= plan.idleMs
+    const isSpare = pilots.of(plan).length > least && nowMs - (pilot.busyMs ?? nowMs) >= plan.idleMs
     const isTooOld = unserved.length > 0 && pilots.of(plan).length >= plan.max
     if (isSpare || isTooOld) retirePilot(pilots, pilot)
   }
@@ -73,7 +74,7 @@ function resize(pilots: Pilots, plan: PilotPlan, waiting: Demand[]): void {
   const kept = pilots.of(plan)
   const coming = kept.filter(({ busyMs }) => busyMs === undefined)
   const needed = Math.ceil(unserved.reduce((sum, { need }) => sum + 1 / timesFitting(need, plan.room), 0) - 1e-9)
-  const wanted = Math.min(Math.max(kept.length - coming.length + needed, plan.min), plan.max)
+  const wanted = Math.min(Math.max(kept.length - coming.length + needed, least), plan.max)
   for (let count = kept.length; count < wanted; count++) startPilot(pilots, plan)
   const queued = coming.filter(({ startedMs }) => startedMs === undefined)
   for (const pilot of queued.reverse().slice(0, Math.max(0, kept.length - wanted))) retirePilot(pilots, pilot)

@@ -12,6 +12,7 @@ import { headroom } from './objectives.ts'
 import type { OpenAttempt, TaskRecord } from './records.ts'
 import type { Home, Link } from './state.ts'
 import { open } from './tasks.ts'
+import { roomOrWait } from './user-caps.ts'
 import { mustYield } from './workflow/lines.ts'
 import { noteSent } from './workflow/staging.ts'
 
@@ -29,7 +30,7 @@ export interface Terms {
 /** How many of the job's tasks may be placed now. */
 export function placeable(home: Home, job: Job): number {
   if ((job.predatesBoot && home.bootGrace) || job.placeable === 0 || mustYield(job)) return 0
-  return Math.min(job.placeable, leftInChunk(home, job))
+  return Math.min(job.placeable, leftInChunk(home, job), roomOrWait(home, job))
 }
 
 function leftInChunk(home: Home, job: Job): number {

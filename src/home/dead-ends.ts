@@ -5,6 +5,7 @@ import { failUnstartable } from './cannot-start.ts'
 import { describe } from './history.ts'
 import type { Job } from './job.ts'
 import { RENTED } from './records.ts'
+import { isStoppedAt } from './set-aside.ts'
 import type { Home } from './state.ts'
 
 const REASONS_NAMED = 8
@@ -66,6 +67,7 @@ export function explainStandstill(home: Home, job: Job): void {
   const named = neighbours.permittedBy({ ...filter, needs: [] })
   const [unstartable] = job.waiting.unstartable
   const failures = [...(job.progress.cannotStart ?? []), ...(unstartable?.cannotStart ?? [])]
+  const stopping = [...job.shares.values()].filter((share) => isStoppedAt(home, share))
   const reasons = [
     ...declines.map(({ site, detail }) => `${site} ${detail}`),
     ...failures.map(({ site, reason }) => `${site} ${reason}`),
@@ -77,6 +79,7 @@ export function explainStandstill(home: Home, job: Job): void {
     ),
     ...[...job.shares.values()].filter((share) => share.setAside).map(({ host }) => `${host.name} is set aside`),
     ...(job.progress.avoided ?? []).map((site) => `${site} was set aside`),
+    ...stopping.map(({ host }) => `${host.name} has stopped this job`),
     ...[...job.cappedSites].map((site) => `the job's cap at ${site} has too little left`),
     ...absentSites(home, job).map((name) => `no site named ${name} is connected`),
   ].sort()

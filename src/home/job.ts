@@ -50,6 +50,8 @@ export interface Share {
   /** When it last started a task, or got one while it had none. */
   activeMs: number
   setAside: boolean
+  /** When it last refused the job because its administrator had stopped it. */
+  stoppedMs?: number
 }
 
 /** How many of the job's tasks the host has now. */

@@ -38,7 +38,8 @@ export function placeAgain(home: Home, from: Member, returned: Returned[]): void
   }
 }
 
-function refused(home: Home, job: Job, from: Member, { detail }: Refusal, tasks: number): void {
+function refused(home: Home, job: Job, from: Member, { reason, detail }: Refusal, tasks: number): void {
+  if (reason === 'stopped') job.share(from, home.context.nowMs).stoppedMs = home.context.nowMs
   home.note(job, { type: 'refused', site: from.name, tasks, detail })
   // A site that keeps offering and then refusing would keep the job asking at full speed.
   if (++job.search.refusals <= 2 * RULES.refusalsBeforeSettling) home.wake(job)

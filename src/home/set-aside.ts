@@ -21,9 +21,15 @@ export function noteSetback(home: Home, share: Share): void {
 /** How many more tasks the host may have: up to the limit, none, or a single one on probation. */
 export function allowance(home: Home, job: Job, share: Share | undefined): number {
   const held = heldIn(share)
+  if (share && isStoppedAt(home, share)) return 0
   if (!share || !isToBlame(job, share)) return Math.max(0, PEER_LIMITS.attemptsHeld - held)
   const onProbation = home.context.nowMs - share.setbackMs >= RULES.probationMs
   return onProbation && held === 0 ? 1 : 0
+}
+
+/** The host goes on offering, as a request does not name its job. It is tried again now and then, in case it has relented. */
+export function isStoppedAt(home: Home, { stoppedMs = -Infinity }: Share): boolean {
+  return home.context.nowMs - stoppedMs < RULES.probationMs
 }
 
 function isToBlame(job: Job, share: Share): boolean {

@@ -74,6 +74,8 @@ export class Home {
   readonly seeking = new Set<Job | Line>()
   /** Jobs that have asked since the last site or worker appeared, have tasks left, and are in no standstill. */
   readonly searching = new Set<Job>()
+  /** By user, the jobs that wait for room under that user's cap on CPUs. */
+  readonly atUserCap = new Map<string, Set<Job>>()
   openRounds = 0
   /** What each host is to be told at the end of this turn. */
   readonly settled = new Map<SiteId, AttemptKey[]>()

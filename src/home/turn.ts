@@ -13,6 +13,7 @@ import { openRounds } from './search.ts'
 import { reviewHosts } from './set-aside.ts'
 import type { Home } from './state.ts'
 import { topUp } from './top-up.ts'
+import { wakeUnderUserCaps } from './user-caps.ts'
 import { advance, onStageChanged } from './workflow/advancing.ts'
 
 export function endHomeTurn(home: Home): void {
@@ -28,6 +29,7 @@ export function endHomeTurn(home: Home): void {
 
 function takeChanges(home: Home): void {
   const stored: JobProgress[] = []
+  wakeUnderUserCaps(home)
   for (const job of home.changed) {
     reviewHosts(home, job)
     reviewCaps(home, job)

@@ -4,9 +4,12 @@ import type { Refusal, Shape } from '../../protocols/peer.ts'
 import { counted, formatDuration } from '../../protocols/units.ts'
 import type { Demand } from '../estimates/backfill.ts'
 import { roomFor, timesFitting } from '../estimates/room.ts'
+import { barOnDemand } from './bars.ts'
 import { lendable } from './lending.ts'
 import { unlessOversize } from './oversize.ts'
 import type { Host } from './state.ts'
+
+const DRAINED: Refusal = { reason: 'not-lending', detail: 'is drained' }
 
 /** A guest's task that names no time limit gets this site's. */
 export function demandOf(host: Host, home: string, asked: Shape): Demand {
@@ -18,7 +21,8 @@ export function demandOf(host: Host, home: string, asked: Shape): Demand {
 }
 
 export function refusalOf(host: Host, demand: Demand): Refusal | undefined {
-  const refusal = demand.isGuest ? lendingRefusal(host, demand) : undefined
+  if (host.record.drainedAll) return DRAINED
+  const refusal = demand.isGuest ? (barOnDemand(host, demand) ?? lendingRefusal(host, demand)) : undefined
   if (refusal) return refusal
   let detail = 'has no worker'
   for (const pool of host.pools.values()) {
@@ -36,7 +40,7 @@ function lendingRefusal(host: Host, { home, need, shape }: Demand): Refusal | un
   if (sites === 'none' || (sites !== 'all' && !sites.includes(home))) {
     return { reason: 'not-lending', detail: `does not lend to ${home}` }
   }
-  if (host.record.drained) return { reason: 'not-lending', detail: 'is drained' }
+  if (host.record.drained) return DRAINED
   if (need.cpus > maxCpus) return overQuota(`lends at most ${counted(maxCpus, 'CPU')}`)
   if (need.gpus > maxGpus) return overQuota(maxGpus > 0 ? `lends at most ${counted(maxGpus, 'GPU')}` : 'lends no GPU')
   if ((shape.limitMs ?? 0) <= maxTimeMs) return undefined

@@ -6,6 +6,7 @@ import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { isFile } from '../../protocols/tree.ts'
 import { demandOf, refusalOf } from './admission.ts'
 import { end, holdAttempt, holdPlacement } from './attempts.ts'
+import { barOnAssignment } from './bars.ts'
 import { countHeld, measureFilled, overload } from './bounds.ts'
 import { limitWait } from './lending.ts'
 import { crowding } from './offers.ts'
@@ -31,8 +32,10 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
   markSeen(host, guest, placement)
   if (assign.offer) host.shadow.redeem(assign.offer.asker, assign.offer.round)
 
+  const demand = demandOf(host, from.name, assign.shape)
   const refusal =
-    refusalOf(host, demandOf(host, from.name, assign.shape)) ??
+    refusalOf(host, demand) ??
+    barOnAssignment(host, demand, assign) ??
     crowding(host, guest) ??
     overload(host, guest) ??
     (assign.template.workdir !== undefined && !host.isOwn(guest) ? NOT_IN_PLACE : undefined)

@@ -36,21 +36,16 @@ export function limitWait(host: Host, placement: Placement): void {
   })
 }
 
-/** Waiting guests go home. Running ones finish, unless it must be `now`. */
-export function drain(host: Host, now: boolean): void {
-  setDrained(host, true)
+/** Waiting guests go home, and with `all` the site's own tasks too. Running ones finish, unless it must be `now`. */
+export function drain(host: Host, { now, all }: { now: boolean; all?: boolean }): void {
+  host.change({ drained: true, drainedAll: host.record.drainedAll || all })
   host.interests.clear()
   for (const guest of host.guests.values()) {
-    if (host.isOwn(guest)) continue
+    if (host.isOwn(guest) && !all) continue
     for (const attempt of attemptsOf(guest)) (now ? evict : release)(host, attempt, 'the site was drained')
   }
 }
 
 export function resume(host: Host): void {
-  setDrained(host, false)
-}
-
-function setDrained(host: Host, drained: boolean): void {
-  host.record.drained = drained
-  host.context.effects.write({ kind: 'host', record: host.record })
+  host.change({ drained: false, drainedAll: undefined })
 }

@@ -26,6 +26,16 @@ export interface PlacementRecord {
 export interface HostRecord {
   /** It takes no guests until it is resumed. */
   drained: boolean
+  /** Nor does it start the site's own tasks. */
+  drainedAll?: boolean
+  bars?: Bar[]
+}
+
+/** Shuts out a site, or only one of its users, or only one of that user's jobs. */
+export interface Bar {
+  site: string
+  user?: string
+  job?: JobId
 }
 
 /** A queued attempt that has been handed to a batch system, and waits there. */

@@ -12,7 +12,7 @@ import { Multiset } from '../multiset.ts'
 import type { Transfers } from '../transfers.ts'
 import type { Pool } from './pool.ts'
 import { Queue } from './queue.ts'
-import type { AttemptRecord, GuestRecord, HostRecord, Lodging, PlacementRecord } from './records.ts'
+import type { AttemptRecord, Bar, GuestRecord, HostRecord, Lodging, PlacementRecord } from './records.ts'
 
 /** One home, as this host sees it. The site's own home is one too. */
 export interface Guest {
@@ -96,6 +96,8 @@ export class Host {
   /** By how much of the queue is booked in them. Any change to the queue or the pools clears them. */
   readonly forecasts = new Map<number, QueueForecast>()
   record: HostRecord = { drained: false }
+  /** The bars on users, by their site and the number that stands for them in shapes. */
+  readonly barredSubmitters = new Map<string, Bar>()
   /** Room that is kept for a task which is on its way from another site's queue. */
   held: { demand: Demand; expiry: Timer } | undefined
   /** Something changed that may let a queued attempt start. */
@@ -113,6 +115,10 @@ export class Host {
     this.rounds = rounds
     this.transfers = transfers
     this.queue = new Queue(context.settings.casa.takesTurns)
+  }
+
+  change(change: Partial<HostRecord>): void {
+    this.context.effects.write({ kind: 'host', record: Object.assign(this.record, change) })
   }
 
   guest(home: Member): Guest {

@@ -27,8 +27,10 @@ beforeAll(async () => {
   await client.call('user.remove', { name: 'ada' })
   past.tokens.bobAgain = (await client.call('user.token', { name: 'bob' })).token
   await revoked.stop()
+  await client.call('guest.bar', { site: revoked.name, user: 'eve' })
+  await client.call('user.update', { name: 'bob', maxCpus: 3 })
   await client.call('member.revoke', { name: revoked.name })
-  await client.call('site.drain', {})
+  await client.call('site.drain', { all: true })
   // The instance is still on its way out when the node stops.
   await client.call('cloud.stop', {})
   past.spentUsd = (await client.call('cloud.status', {})).spentUsd
@@ -72,7 +74,9 @@ async function expectDecisionsKept(dir: string) {
   expect(cloud.paused).toContain('the cloud was stopped')
   expect(past.spentUsd).toBeGreaterThan(0)
   expect(cloud.spentUsd).toBeGreaterThanOrEqual(past.spentUsd)
-  expect((await owner.call('site.status', {})).warnings.join()).toContain('the site is drained')
+  expect((await owner.call('site.status', {})).warnings.join()).toContain('drained, and starts nothing')
+  expect(await owner.call('guest.list', {})).toMatchObject({ barred: [{ site: revoked.name, user: 'eve' }] })
+  expect(await owner.call('user.list', {})).toMatchObject({ users: [{ name: 'bob', maxCpus: 3 }] })
   const { members } = await owner.call('member.list', {})
   expect(members.find(({ name }) => name === revoked.name)).toMatchObject({ state: 'revoked' })
 }

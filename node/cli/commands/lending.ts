@@ -1,13 +1,18 @@
 /** `peerbatch drain` and `resume` */
+import type { Result } from '../../../protocols/rpc.ts'
 import { counted } from '../../../protocols/units.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { print, printJson } from '../output.ts'
 
-export async function drain(options: ClientOptions & { now?: boolean }): Promise<void> {
-  const found = await connect(options).call('site.drain', { now: options.now })
+export async function drain(options: ClientOptions & { now?: boolean; all?: boolean }): Promise<void> {
+  const found = await connect(options).call('site.drain', { now: options.now, all: options.all })
   if (options.json) return printJson(found)
-  const [leaving, staying] = options.now ? [found.queued + found.running, 0] : [found.queued, found.running]
-  print('lending nothing until `peerbatch resume`')
+  print(`${options.all ? 'starting' : 'lending'} nothing until \`peerbatch resume\``)
+  printDepartures(found, options)
+}
+
+export function printDepartures({ queued, running }: Result<'site.drain'>, { now }: { now?: boolean }): void {
+  const [leaving, staying] = now ? [queued + running, 0] : [queued, running]
   if (leaving > 0) print(`sending home ${counted(leaving, 'guest task')}`)
   if (staying > 0) print(`${counted(staying, 'guest task')} may finish first: see \`peerbatch jobs --guests\``)
 }

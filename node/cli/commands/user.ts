@@ -1,17 +1,22 @@
 /** `peerbatch user`. A token is printed alone on standard output. */
 import type { User } from '../../../protocols/rpc/users.ts'
+import type { Params, Result } from '../../../protocols/rpc.ts'
 import { counted } from '../../../protocols/units.ts'
 import { InputError } from '../../errors.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { localTime, money, note, print, printJson, table } from '../output.ts'
 
-type Options = ClientOptions & { account?: string; budget?: number }
+interface Options extends ClientOptions {
+  account?: string
+  budget?: number
+  project?: string[]
+  maxCpus?: number | false
+  readOnly?: boolean
+  expires?: number | false
+}
 
 export async function add(name: string, options: Options): Promise<void> {
-  const { budget: budgetUsd } = options
-  const added = await connect(options).call('user.add', { name, account: accountOf(options) ?? undefined, budgetUsd })
-  printToken(name, added, options)
-  for (const remark of added.remarks) note(remark)
+  printToken(name, await connect(options).call('user.add', { name, ...rightsOf(options) }), options)
 }
 
 export async function list(options: ClientOptions): Promise<void> {
@@ -22,11 +27,11 @@ export async function list(options: ClientOptions): Promise<void> {
 }
 
 export async function update(name: string, options: Options): Promise<void> {
-  const { account, budget: budgetUsd } = options
-  if (account === undefined && budgetUsd === undefined) {
-    throw new InputError('nothing to change: give --account, --budget or both')
+  const rights = rightsOf(options)
+  if (Object.values(rights).every((value) => value === undefined)) {
+    throw new InputError('nothing to change: give --account, --budget, --project, --max-cpus, --read-only or --expires')
   }
-  const updated = await connect(options).call('user.update', { name, account: accountOf(options), budgetUsd })
+  const updated = await connect(options).call('user.update', { name, ...rights })
   if (options.json) printJson(updated)
   else printUsers([updated])
   for (const remark of updated.remarks) note(remark)
@@ -43,17 +48,35 @@ export async function remove(name: string, options: ClientOptions): Promise<void
   else print(`Removed ${name}${jobs > 0 ? `, and cancelled ${counted(jobs, 'unfinished job')}` : ''}.`)
 }
 
-function accountOf({ account }: Options): string | null | undefined {
-  return account === 'none' ? null : account
+function rightsOf({
+  account,
+  budget,
+  project,
+  maxCpus,
+  readOnly,
+  expires,
+}: Options): Omit<Params<'user.update'>, 'name'> {
+  return {
+    account: account === 'none' ? null : account,
+    budgetUsd: budget,
+    projects: project?.filter((name) => name !== 'none'),
+    maxCpus: maxCpus === false ? null : maxCpus,
+    readOnly,
+    expiresInSeconds: expires === false ? null : expires,
+  }
 }
 
-function printToken(name: string, result: { token: string }, { json }: ClientOptions): void {
+function printToken(name: string, result: Result<'user.token'>, { json }: ClientOptions): void {
   if (json) printJson(result)
   else print(result.token)
   note(`Send this privately to ${name}, who sets it as PEERBATCH_TOKEN. It cannot be shown again.`)
+  for (const remark of result.remarks) note(remark)
 }
 
 function printUsers(users: User[]): void {
-  const rows = users.map((user) => [user.name, user.account, money(user.budgetUsd), localTime(user.addedAt)])
-  print(table([['USER', 'ACCOUNT', 'BUDGET/MONTH', 'ADDED'], ...rows]))
+  const rows = users.map((user) => [
+    ...[user.name, user.account, money(user.budgetUsd), localTime(user.addedAt), user.projects.join(', ') || null],
+    ...[user.maxCpus, user.readOnly ? 'read-only' : 'full', user.expiresAt && localTime(user.expiresAt)],
+  ])
+  print(table([['USER', 'ACCOUNT', 'BUDGET/MONTH', 'ADDED', 'PROJECTS', 'MAX CPUS', 'ACCESS', 'EXPIRES'], ...rows]))
 }

@@ -1,26 +1,30 @@
 import { type Command, Option } from 'commander'
-import { dollars, nonEmpty } from '../flag-values.ts'
+import { dollars, nonEmpty, orNone, repeated, seconds, wholeNumber } from '../flag-values.ts'
 import { moment } from '../moment.ts'
 import { clientCommand, declare, handDownFlags, withNodeFlags } from './command.ts'
 
 const NAME = "the user's name"
-const BUDGET = 'the most that their jobs may spend on instances in a month, in US dollars'
 
 export function declareUsers(program: Command): void {
   const user = declare(program, 'user', "manage the site's users", 'add ada --dir lab')
   withNodeFlags(user).hook('preAction', handDownFlags)
-  clientCommand(user, 'add', 'add a user, and print their token', 'ada --account ada --budget 50 --dir lab')
+  withRights(
+    clientCommand(
+      user,
+      'add',
+      'add a user, and print their token',
+      'ada --account ada --budget 50 --dir lab',
+      'prometheus --read-only --expires 365d --dir lab',
+    ),
+  )
     .argument('<name>', NAME)
-    .option('--account <unix>', 'the Unix account under which their tasks run here', nonEmpty)
-    .option('--budget <usd>', `${BUDGET} (default: nothing)`, dollars)
     .action(async (name, options) => (await import('../commands/user.ts')).add(name, options))
   clientCommand(user, 'list', 'list the users', '--dir lab').action(async (options) =>
     (await import('../commands/user.ts')).list(options),
   )
-  clientCommand(user, 'update', "change a user's Unix account or budget", 'ada --budget 200 --dir lab')
+  withRights(clientCommand(user, 'update', "change a user's rights", 'ada --budget 200 --max-cpus none --dir lab'))
     .argument('<name>', NAME)
-    .option('--account <unix|none>', 'the Unix account under which their tasks run here', nonEmpty)
-    .option('--budget <usd>', BUDGET, dollars)
+    .option('--no-read-only', 'let their token change things again')
     .action(async (name, options) => (await import('../commands/user.ts')).update(name, options))
   clientCommand(user, 'token', "replace a user's token, and print the new one", 'ada --dir lab')
     .argument('<name>', NAME)
@@ -28,6 +32,20 @@ export function declareUsers(program: Command): void {
   clientCommand(user, 'remove', 'remove a user, and cancel their unfinished jobs', 'ada --dir lab')
     .argument('<name>', NAME)
     .action(async (name, options) => (await import('../commands/user.ts')).remove(name, options))
+}
+
+function withRights(command: Command): Command {
+  return command
+    .option('--account <unix|none>', 'the Unix account under which their tasks run here', nonEmpty)
+    .option('--budget <usd>', 'the US dollars that their jobs may spend on instances in a month; at first 0', dollars)
+    .option(
+      '--project <name|none>',
+      'a project that their jobs may name; repeat it for all of them',
+      repeated(nonEmpty),
+    )
+    .option('--max-cpus <n|none>', 'the most CPUs that their tasks may have at once', orNone(wholeNumber(1)))
+    .option('--read-only', 'their token submits and changes nothing')
+    .option('--expires <time|none>', 'how long from now their token works, as in 90d', orNone(seconds))
 }
 
 export function declareUsage(program: Command): void {

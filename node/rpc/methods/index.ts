@@ -4,6 +4,7 @@ import type { Handlers } from '../handlers.ts'
 import { listAudit } from './audit.ts'
 import { Backlog } from './backlog.ts'
 import { cloudStatus, resumeCloud, stopCloud } from './cloud.ts'
+import { allowGuest, barGuest, listGuests, stopGuest } from './guests.ts'
 import { cancel, remove, retry } from './job-changes.ts'
 import { explain, list, statusOf, wait } from './job-status.ts'
 import { update } from './job-update.ts'
@@ -45,7 +46,7 @@ export function handlersFor(site: Site): Handlers {
     'blob.missing': ({ sha256s }, { caller }) => missingBlobs(site, sha256s, caller.user),
     ...memberHandlers(site.overlay),
     'site.status': (_params, { caller }) => ({ ...status(site), user: caller.user }),
-    'site.drain': ({ now }) => drain(site, now),
+    'site.drain': (params) => drain(site, params),
     'site.resume': () => resume(site),
     'user.add': (params) => addUser(site, params),
     'user.list': () => listUsers(site),
@@ -53,7 +54,10 @@ export function handlersFor(site: Site): Handlers {
     'user.token': ({ name }) => replaceToken(site, name),
     'user.remove': ({ name }) => removeUser(site, name),
     'site.usage': (params, { caller }) => usage(site, params, caller.user),
-    'guest.list': () => ({ jobs: site.storage.guestJobs() }),
+    'guest.list': () => listGuests(site),
+    'guest.stop': ({ guestJobId }) => stopGuest(site, guestJobId),
+    'guest.bar': (params) => barGuest(site, params),
+    'guest.allow': (params) => allowGuest(site, params),
     'audit.list': (params) => listAudit(site, params),
     'cloud.status': (_params, { caller }) => cloudStatus(site, caller.user),
     'cloud.stop': () => stopCloud(site),

@@ -1,12 +1,20 @@
 /** site.drain and site.resume. */
-import type { Result } from '../../../protocols/rpc.ts'
+import type { GuestJob } from '../../../protocols/rpc/usage.ts'
+import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
 import type { Site } from '../../site/site.ts'
 
-export async function drain({ driver, storage }: Site, now: boolean): Promise<Result<'site.drain'>> {
+export async function drain(
+  { driver, storage }: Site,
+  terms: CheckedParams<'site.drain'>,
+): Promise<Result<'site.drain'>> {
   driver.endTurn()
   const jobs = storage.guestJobs()
+  await driver.commit({ type: 'drain', ...terms })
+  return countTasks(jobs)
+}
+
+export function countTasks(jobs: GuestJob[]): { queued: number; running: number } {
   const total = (phase: 'queued' | 'running'): number => jobs.reduce((sum, job) => sum + job[phase], 0)
-  await driver.commit({ type: 'drain', now })
   return { queued: total('queued'), running: total('running') }
 }
 

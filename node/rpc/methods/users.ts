@@ -8,7 +8,8 @@ import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import { ActionError, InputError } from '../../errors.ts'
 import type { Site } from '../../site/site.ts'
-import { newToken, type UserRecord } from '../../store/users.ts'
+import { hasExpired, newToken, type UserRecord } from '../../store/users.ts'
+import { isoTime } from './lookup.ts'
 
 /** A directory service that is down must not hold the call for ever. */
 const LOOKUP_MS = 10_000
@@ -28,7 +29,7 @@ export async function addUser(site: Site, params: CheckedParams<'user.add'>): Pr
   }
   remarks.push(...remarksOnIsolation(site))
   const { token, tokenSha256 } = newToken()
-  const user = save(site, { name, tokenSha256, account, budgetUsd, addedMs: clock.nowMs() })
+  const user = save(site, withRights({ name, tokenSha256, budgetUsd, addedMs: clock.nowMs() }, params))
   return { ...user, token, remarks }
 }
 
@@ -38,20 +39,35 @@ export function listUsers({ storage }: Site): Result<'user.list'> {
 
 export async function updateUser(site: Site, params: CheckedParams<'user.update'>): Promise<Result<'user.update'>> {
   const { name, account, budgetUsd } = params
-  if (account === undefined && budgetUsd === undefined) {
-    throw new InputError('nothing to change: give account, budgetUsd or both')
+  if (Object.entries(params).every(([key, value]) => key === 'name' || value === undefined)) {
+    throw new InputError('nothing to change: give account, budgetUsd, projects, maxCpus, readOnly or expiresInSeconds')
   }
   const remarks = [...(await checkAccount(site, account)), ...remarksOnBudget(site, budgetUsd)]
-  const user = { ...userNamed(site, name) }
+  const user = save(site, withRights(userNamed(site, name), params))
+  // Their jobs may have been waiting for a higher cap.
+  site.driver.endTurn()
+  return { ...user, remarks }
+}
+
+function withRights(before: UserRecord, rights: CheckedParams<'user.update'>): UserRecord {
+  const { account, budgetUsd, projects, maxCpus, readOnly, expiresInSeconds } = rights
+  const user = { ...before }
   if (account !== undefined) user.account = account ?? undefined
   if (budgetUsd !== undefined) user.budgetUsd = budgetUsd
-  return { ...save(site, user), remarks }
+  if (projects !== undefined) user.projects = [...new Set(projects)]
+  if (maxCpus !== undefined) user.maxCpus = maxCpus ?? undefined
+  if (readOnly !== undefined) user.readOnly = readOnly
+  if (expiresInSeconds !== undefined)
+    user.expiresMs = expiresInSeconds ? Date.now() + 1000 * expiresInSeconds : undefined
+  return user
 }
 
 export function replaceToken(site: Site, name: string): Result<'user.token'> {
   const { token, tokenSha256 } = newToken()
-  save(site, { ...userNamed(site, name), tokenSha256 })
-  return { token }
+  const user = userNamed(site, name)
+  save(site, { ...user, tokenSha256 })
+  const expired = `${name}'s access has expired, so it works only after \`peerbatch user update ${name} --expires TIME\``
+  return { token, remarks: hasExpired(user) ? [expired] : [] }
 }
 
 /** Nothing is awaited between the cancels and the removal, so no job of theirs can slip in. */
@@ -72,8 +88,10 @@ function save({ storage }: Site, user: UserRecord): User {
   return present(user)
 }
 
-function present({ name, account, budgetUsd, addedMs }: UserRecord): User {
-  return { name, account: account ?? null, budgetUsd, addedAt: new Date(addedMs).toISOString() }
+function present(user: UserRecord): User {
+  const { name, account = null, budgetUsd, projects = [], maxCpus = null, readOnly = false, expiresMs, addedMs } = user
+  const times = { expiresAt: isoTime(expiresMs), addedAt: new Date(addedMs).toISOString() }
+  return { name, account, budgetUsd, projects, maxCpus, readOnly, ...times }
 }
 
 function userNamed({ config, storage }: Site, name: string): UserRecord {

@@ -17,6 +17,7 @@ import { nextTasks } from '../choosing.ts'
 import type { Job } from '../job.ts'
 import { allowance } from '../set-aside.ts'
 import type { Home } from '../state.ts'
+import { roomForUser } from '../user-caps.ts'
 import { type Line, moveUp } from './lines.ts'
 import { returningMs, stagingMs } from './staging.ts'
 import { isBulky } from './whereabouts.ts'
@@ -154,7 +155,9 @@ function prune(home: Home, line: Line): void {
 function batchOf(home: Home, line: Line): Job[] {
   prune(home, line)
   const { bagPathMs } = line
-  return line.ready.slice(0, STAGES_PER_ROUND).filter((job) => job.pathMs >= bagPathMs)
+  const [first] = line.ready
+  const most = Math.min(STAGES_PER_ROUND, first ? roomForUser(home, first) : 0)
+  return line.ready.slice(0, most).filter((job) => job.pathMs >= bagPathMs)
 }
 
 function longestLimitMs(batch: Job[]): number {
