@@ -172,3 +172,18 @@ test("a user's link signs them in to their own jobs, through a restart, until th
   await page.getByLabel('Token').waitFor()
   expect(await page.evaluate('sessionStorage.length + localStorage.length')).toBe(0)
 })
+
+test('a task at a silent host is shown as in doubt', async () => {
+  await home.meet(host)
+  const job = await home.submit({ command: ['sleep', '600'], whenUnreachable: 'wait', placement: only(host) })
+  await job.reaches({ running: 1 })
+  await host.kill()
+  onTestFinished(() => host.start())
+  const page = await signedIn()
+  await page.locator(`a[href$="${job.id}"]`).click()
+  await shows(page.getByRole('heading', { level: 1 }), 'running?')
+  await shows(region(page, 'Tasks'), 'site-2 has been silent since')
+  await job.cancel()
+  await shows(page.getByRole('heading', { level: 1 }), 'cancelled?')
+  await shows(page.getByRole('main'), 'cancel not confirmed for 1 task')
+})

@@ -52,6 +52,16 @@ test('one sweep runs on Slurm, Grid Engine, HTCondor and a workstation, with fil
   )
 })
 
+test('a task whose interpreter is missing is tried under each batch system, at no cost in retries', async () => {
+  const job = await workstation.run(
+    { script: '#!/usr/bin/env no-such-shell\n', placement: only(hpc, cell, pool) },
+    'failed',
+  )
+  const [{ reason, exitCode }] = await job.tasks()
+  expect([exitCode, reason.match(/site-\d/g).sort()]).toEqual([127, [hpc.name, cell.name, pool.name]])
+  expect(reason).toMatch(/^cannot start no-such-shell: no such program/)
+})
+
 test('a job queued in a busy Slurm is moved to a peer that falls idle, and runs once', async () => {
   const [runs, busy, gate] = [federation.scratch('runs'), federation.gate(), federation.gate()]
   const queued = () => slurm.run('squeue', '--noheader', '--format=%T %j')
