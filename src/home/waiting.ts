@@ -55,12 +55,13 @@ export class Waiting {
     )
   }
 
-  /** Up to `count` tasks. Given a host, those with inputs there come first, and none that is not for it. */
+  /** Up to `count` tasks. Given a host, none that is not for it. Those with fewer sites left, or with inputs there, come first. */
   pick(count: number, host?: Member, heedsAvoid = true): TaskRecord[] {
     const picked = new Set<TaskRecord>()
     const isWilling = (avoided: SiteId | undefined): boolean => !host || !heedsAvoid || avoided !== host.id
-    const others = [...this.#byAvoided].flatMap(([avoided, tasks]) => (isWilling(avoided) ? [tasks] : []))
-    for (const tasks of [this.#byNear.get(host?.name) ?? [], ...others]) {
+    const avoiding = [...this.#byAvoided].flatMap(([avoided, tasks]) => (avoided && isWilling(avoided) ? [tasks] : []))
+    const [near = [], others = []] = [this.#byNear.get(host?.name), this.#byAvoided.get(undefined)]
+    for (const tasks of [this.unstartable, ...avoiding, near, others]) {
       for (const task of tasks) {
         if (picked.size >= count) return [...picked]
         if (isWilling(task.avoid) && !(host && isUnstartableAt(task, host))) picked.add(task)

@@ -101,11 +101,16 @@ describe('a retry', () => {
 
   function failedAtSite3(spec = { array: '1-60' }) {
     const broken = ['site-3']
-    const net = federation([2, 2, 8], { behave: brokenAt(broken, FAILS) })
+    // Some tasks fail at the sound sites too, and so have no reason of their own to keep off site-3.
+    let isFlaky = true
+    const behave = (site, { env }) =>
+      broken.includes(site) || (isFlaky && env.PEERBATCH_TASK_INDEX % 10 === 0) ? FAILS : {}
+    const net = federation([2, 2, 8], { behave })
     const job = net.submit(SECOND, spec)
     net.runFor(MINUTE)
     expect(job.state()).toBe('failed')
     net.runs.length = 0
+    isFlaky = false
     return { net, job, broken }
   }
 
@@ -147,19 +152,24 @@ describe('a retry', () => {
     expect([job.state(), succeededAt(job)]).toEqual(['succeeded', ['site-4']])
   })
 
-  test('does not wait for the objective of the site where its task failed', () => {
-    for (const seed of [1, 2, 3, 4, 5, 6]) {
-      let fails = true
-      const behave = (site, { env }) =>
-        fails && env.PEERBATCH_TASK_INDEX === '9' ? FAILS : { runMs: site === 'site-1' ? 100 : 900 }
-      const net = federation([2, 2, 2], { behave, seed })
-      const job = net.submit(0, { array: '1-40' })
-      net.runFor(MINUTE)
-      fails = false
-      job.retry()
-      net.runFor(2 * SECOND)
-      expect([job.state(), job.progress().obstacle]).toEqual(['succeeded', undefined])
-    }
+  test.each([
+    [[2, 2], 1],
+    [[1, 4], 20],
+  ])('does not wait for the objective of the site where its task failed: %j', (plan, failing) => {
+    let fails = true
+    const behave = (site, { env }) =>
+      fails && env.PEERBATCH_TASK_INDEX === `${failing}` ? FAILS : { runMs: site === 'site-1' ? 100 : 900 }
+    const net = federation(plan, { behave })
+    const jobs = [0, 1].map((retries) => {
+      const job = net.submit(retries, { array: '1-20', retries })
+      net.runFor(9 * SECOND)
+      expect(job.state()).toBe('failed')
+      return job
+    })
+    fails = false
+    for (const job of jobs) job.retry()
+    net.runFor(3 * SECOND)
+    expect(jobs.map((job) => job.progress().obstacle ?? job.state())).toEqual(['succeeded', 'succeeded'])
   })
 })
 
