@@ -31,7 +31,7 @@ const Guests = z.strictObject({
     .union([z.enum(['all', 'none']), z.array(SiteName)], { error: 'expected all, none, or a list of site names' })
     .default('none'),
   maxCpus: z.int().positive().optional(),
-  maxGpus: z.int().nonnegative().optional(),
+  maxGpus: z.int().nonnegative().default(0),
   maxTime: DurationSeconds.optional(),
   maxWait: DurationSeconds.optional(),
   /** These three stand in for a batch runner's own. */

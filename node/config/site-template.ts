@@ -100,7 +100,7 @@ ${batch ? batchRunner(batch) : localRunner(cpus)}
 guests:
   sites: ${lend === undefined ? 'none' : 'all'}
   ${setting('maxCpus', lend === 'all' ? undefined : lend, '4')}
-  # maxGpus: 0
+  # maxGpus: 1
   # maxTime: 12h
   # maxWait: 1h
 

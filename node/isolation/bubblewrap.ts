@@ -1,21 +1,33 @@
 /**
- * The command line of a bubblewrap sandbox. Pure, so that a batch system's wrapper can carry it to another machine.
- * The sandbox starts empty, and gets the system's folders read-only and one folder to write in.
+ * A bubblewrap sandbox, as a script and its files, so that a batch system's job can carry it to another machine.
+ * The sandbox starts empty, and gets the system's programs read-only and one folder to write in.
+ * It uses only what bubblewrap 0.4 has, which is what RHEL 8 ships.
  */
+import { quote } from '../shell-words.ts'
+import { bindGpus, type Gpus } from './gpu-devices.ts'
+import { SYSCALL_FILTER } from './syscall-filter.ts'
+import { systemPaths } from './system-paths.ts'
+import type { Cover } from './visibility.ts'
 
 /** Where a task finds its area. */
 export const AREA_MOUNT = '/peerbatch'
-
-/** Programs, libraries and their settings. Those that a machine lacks are left out. */
-export const SYSTEM_PATHS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/etc', '/opt', '/nix/store']
+/** The name of a task that has no account. */
+export const STRANGER = 'guest'
 
 /** Libraries size their thread pools by these. */
 const HARDWARE_PATHS = ['/sys/devices/system/cpu', '/sys/devices/system/node']
-/** Where /etc/resolv.conf may lead. The folders around them hold sockets. */
-const RESOLVER_FILES = ['systemd/resolve/stub-', 'systemd/resolve/', 'NetworkManager/', 'resolvconf/'].map(
-  (start) => `/run/${start}resolv.conf`,
-)
-const NVIDIA_DEVICES = ['/dev/nvidiactl', '/dev/nvidia-uvm', '/dev/nvidia-uvm-tools']
+/** /etc/resolv.conf, and where it may lead. The folders around those hold sockets. */
+const RESOLVER_FILES = [
+  '/etc/resolv.conf',
+  ...['systemd/resolve/stub-', 'systemd/resolve/', 'NetworkManager/', 'resolvconf/'].map(
+    (at) => `/run/${at}resolv.conf`,
+  ),
+]
+/** It names the keys of the account that starts the sandbox. */
+const KEY_LIST: Cover = { path: '/proc/keys', isFolder: false }
+const FILTER_FD = '9'
+/** bubblewrap makes /dev/shm for its starter alone, and has no option against that before 0.5. */
+const OPEN_SHARED_MEMORY = ['/bin/sh', '-c', 'chmod 1777 /dev/shm && exec "$@"', 'peerbatch']
 
 export interface Sandbox {
   /** Holds the folders `task`, `home` and `tmp`, and is all that the task can write to. */
@@ -24,53 +36,88 @@ export interface Sandbox {
   network: boolean
   /** More that the task may read. */
   paths: string[]
-  /** Covered up. Each must exist, and lie in what the task may read. */
-  hidden?: { path: string; isFolder: boolean }[]
-  /** Files that stand in for the machine's, by their path in the sandbox. */
-  replaced?: Record<string, string>
-  /** NVIDIA's device files, as in /dev/nvidia0. */
-  gpuFiles?: string[]
+  /** Covered up, where they exist. Each must lie in what the task may read. */
+  hidden: Cover[]
+  gpus?: Gpus
+  /** The account that starts the sandbox. */
+  starter: { uid: number; gid: number }
   /** Whom the task runs as. Required when root starts the sandbox, and impossible for anyone else. */
   uid?: number
   /** For a starter that cannot find the task's processes: they get a session of their own, and die with it. */
   diesWithParent?: boolean
-  /** Keeps the task from making user namespaces of its own. Needs bubblewrap 0.8, and no `uid`. */
-  forbidsNesting?: boolean
 }
 
-/**
- * What goes before a command. The command starts in `/` and inherits the environment, and so do the programs named
- * here: set the task's own variables only behind them, since LD_PRELOAD would otherwise run its code outside.
- */
-export function sandboxPrefix(sandbox: Sandbox): string[] {
-  const { area, network, paths, hidden = [], replaced = {}, gpuFiles = [], uid, diesWithParent } = sandbox
-  const hasGpus = gpuFiles.length > 0
-  const readable = [SYSTEM_PATHS, hasGpus ? '/sys' : HARDWARE_PATHS, network ? RESOLVER_FILES : [], paths].flat()
-  return [
-    ['bwrap', '--unshare-pid', '--unshare-ipc', '--unshare-uts', '--unshare-cgroup-try'],
-    network ? [] : ['--unshare-net'],
-    diesWithParent ? ['--new-session', '--die-with-parent'] : [],
-    sandbox.forbidsNesting ? ['--unshare-user', '--disable-userns'] : [],
-    ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/dev/shm'],
-    ['--bind', area, AREA_MOUNT, '--bind', `${area}/tmp`, '/tmp'],
-    uid === undefined ? [] : [...parentsOf(readable).flatMap((dir) => ['--dir', dir]), '--chmod', '1777', '/dev/shm'],
-    readable.flatMap((path) => ['--ro-bind-try', path, path]),
-    hidden.flatMap(({ path, isFolder }) => {
-      return isFolder ? ['--tmpfs', path, '--remount-ro', path] : ['--ro-bind', '/dev/null', path]
-    }),
-    Object.entries(replaced).flatMap(([path, file]) => ['--ro-bind', file, path]),
-    (hasGpus ? [...NVIDIA_DEVICES, ...gpuFiles] : []).flatMap((path) => ['--dev-bind-try', path, path]),
-    ['--remount-ro', '/dev', '--remount-ro', '/', '--chdir', '/', '--cap-drop', 'ALL'],
-    // A user namespace would only rename root: to the files that it can see, the task would be root still.
-    uid === undefined
-      ? ['--unshare-user-try', '--']
-      : ['--cap-add', 'CAP_SETUID', '--cap-add', 'CAP_SETGID', '--', ...strangerPrefix(uid)],
-  ].flat()
+export interface SandboxPlan {
+  /** Their contents by path. Every account must be able to read them, and the task unable to change them. */
+  files: Record<string, string | Buffer>
+  /**
+   * What goes before a command. The command starts in `/` and inherits the environment, and so do the programs before
+   * it: set the task's own variables only behind them, since LD_PRELOAD would otherwise run its code outside.
+   */
+  prefix: string[]
+}
+
+/** `dir` is where its files will lie. */
+export function planSandbox(sandbox: Sandbox, dir: string): SandboxPlan {
+  const { uid, gid } = sandbox.uid === undefined ? sandbox.starter : { uid: sandbox.uid, gid: sandbox.uid }
+  const others = 'root:x:0:0::/:/bin/false\nnobody:x:65534:65534::/:/bin/false\n'
+  const files = {
+    [`${dir}/sandbox`]: script(sandbox, dir),
+    [`${dir}/filter`]: SYSCALL_FILTER,
+    // Many programs fail under a user id that has no name. And the machine's own accounts are not a guest's business.
+    [`${dir}/passwd`]: `${STRANGER}:x:${uid}:${gid}::${AREA_MOUNT}/home:/bin/sh\n${others}`,
+    [`${dir}/group`]: `${STRANGER}:x:${gid}:\nroot:x:0:\nnogroup:x:65534:\n`,
+  }
+  return { files, prefix: ['/bin/sh', `${dir}/sandbox`] }
 }
 
 /** What root puts before a command to run it as `uid`, in no group but that number, and with no way back. */
 export function strangerPrefix(uid: number): string[] {
   return ['setpriv', `--reuid=${uid}`, `--regid=${uid}`, '--clear-groups', '--inh-caps=-all', '--no-new-privs', '--']
+}
+
+/** It builds bubblewrap's arguments from the last to the first. */
+function script(sandbox: Sandbox, dir: string): string {
+  const words = (list: string[]): string => list.map(quote).join(' ')
+  const cover = ({ path, isFolder }: Cover): string => {
+    const mount = isFolder ? ['--tmpfs', path, '--remount-ro', path] : ['--ro-bind', '/dev/null', path]
+    return `[ ! -e ${quote(path)} ] || set -- ${words(mount)} "$@"`
+  }
+  return [
+    `set -- ${words(sealing(sandbox))} "$@"`,
+    ...[KEY_LIST, ...sandbox.hidden].map(cover),
+    ...(sandbox.gpus ? [bindGpus(sandbox.gpus)] : []),
+    `exec bwrap ${words([...namespaces(sandbox), ...mounts(sandbox, dir)])} "$@" ${FILTER_FD}< ${quote(`${dir}/filter`)}\n`,
+  ].join('\n')
+}
+
+function namespaces({ network, diesWithParent }: Sandbox): string[] {
+  return [
+    ['--unshare-pid', '--unshare-ipc', '--unshare-uts', '--unshare-cgroup-try'],
+    network ? [] : ['--unshare-net'],
+    diesWithParent ? ['--new-session', '--die-with-parent'] : [],
+  ].flat()
+}
+
+function mounts({ area, network, paths, gpus, uid }: Sandbox, dir: string): string[] {
+  const readable = [systemPaths(), gpus ? '/sys' : HARDWARE_PATHS, network ? RESOLVER_FILES : [], paths].flat()
+  return [
+    ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/dev/shm'],
+    ['--bind', area, AREA_MOUNT, '--bind', `${area}/tmp`, '/tmp'],
+    uid === undefined ? [] : parentsOf(readable).flatMap((parent) => ['--dir', parent]),
+    readable.flatMap((path) => ['--ro-bind-try', path, path]),
+    ['passwd', 'group'].flatMap((name) => ['--ro-bind', `${dir}/${name}`, `/etc/${name}`]),
+  ].flat()
+}
+
+function sealing({ uid }: Sandbox): string[] {
+  return [
+    ['--remount-ro', '/dev', '--remount-ro', '/', '--chdir', '/', '--seccomp', FILTER_FD, '--cap-drop', 'ALL'],
+    // A user namespace would only rename root: to the files that it can see, the task would be root still.
+    uid === undefined
+      ? ['--unshare-user-try', '--']
+      : ['--cap-add', 'CAP_SETUID', '--cap-add', 'CAP_SETGID', '--', ...OPEN_SHARED_MEMORY, ...strangerPrefix(uid)],
+  ].flat()
 }
 
 /** Left to itself, bubblewrap makes a mount's parents for their owner alone. */

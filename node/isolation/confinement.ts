@@ -5,8 +5,7 @@
  *   root          that account                   sandbox, a user id of its own  a user id of its own
  *   anyone else   as if there were none          sandbox                       impossible
  */
-import { spawnSync } from 'node:child_process'
-import { chmodSync, readdirSync, writeFileSync } from 'node:fs'
+import { chmodSync, writeFileSync } from 'node:fs'
 import type { IsolationTerms } from '../../protocols/isolation.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { noteStats, type Staged } from '../worker/inputs.ts'
@@ -14,12 +13,13 @@ import type { AttemptFolder } from '../worker/layout.ts'
 import { CannotStartError, NOWHERE, SEARCH_PATH, type View } from '../worker/program.ts'
 import { type Account, findAccount, returnUid, takeUid } from './accounts.ts'
 import { type Area, areaAt, handOver, makeArea } from './area.ts'
-import { AREA_MOUNT, SYSTEM_PATHS, sandboxPrefix, strangerPrefix } from './bubblewrap.ts'
+import { AREA_MOUNT, planSandbox, STRANGER, strangerPrefix } from './bubblewrap.ts'
+import { devicesInSandbox, LOAD_DRIVER } from './gpu-devices.ts'
+import { ownKeyringPrefix } from './keyring.ts'
+import { privateFiles } from './private-files.ts'
+import { PROGRAM_PATHS, systemPaths } from './system-paths.ts'
 import { isOwners } from './terms.ts'
-import { coversFor, isWithin, withoutSecrets } from './visibility.ts'
-
-/** The name of a task that has no account. */
-const STRANGER = 'guest'
+import { isWithin, sightOf } from './visibility.ts'
 
 export interface Confinement {
   area: Area
@@ -58,7 +58,8 @@ export async function confine(launch: Launch, folder: AttemptFolder): Promise<Co
   const area = makeArea(folder, terms.scratch)
   const uid = takeUid(terms.uids)
   const view = openView(area, STRANGER, area.home, terms)
-  return { area, view, prefix: strangerPrefix(uid), uid, gid: uid, hasOwnUid: true, isPerson: false }
+  const prefix = [...(launch.gpuDevices.length > 0 ? LOAD_DRIVER : []), ...strangerPrefix(uid), ...ownKeyringPrefix()]
+  return { area, view, prefix, uid, gid: uid, hasOwnUid: true, isPerson: false }
 }
 
 /** Gives the task its files, once they are all there. */
@@ -75,36 +76,34 @@ export function release({ uid, hasOwnUid }: Confinement): void {
 function asPerson({ name, uid, gid, home }: Account, terms: IsolationTerms, folder: AttemptFolder): Confinement {
   const area = makeArea(folder, terms.scratch)
   const prefix = ['setpriv', `--reuid=${name}`, `--regid=${gid}`, '--init-groups', '--inh-caps=-all', '--']
+  prefix.push(...ownKeyringPrefix())
   return { area, view: openView(area, name, home, terms), prefix, uid, gid, hasOwnUid: false, isPerson: true }
 }
 
-function inSandbox({ gpuDevices }: Launch, terms: IsolationTerms, folder: AttemptFolder): Confinement {
+async function inSandbox({ gpuDevices }: Launch, terms: IsolationTerms, folder: AttemptFolder): Promise<Confinement> {
+  const closed = isRoot() ? [] : await privateFiles(terms.paths)
+  const { paths, hidden } = sightOf(terms.paths, [...terms.hidden, ...closed])
   const area = makeArea(folder)
   const seen = areaAt(AREA_MOUNT)
+  const starter = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 }
   const ownUid = isRoot() ? takeUid(terms.uids) : undefined
-  const uid = ownUid ?? process.getuid?.() ?? 0
-  const gid = ownUid ?? process.getgid?.() ?? 0
-  const paths = withoutSecrets(terms.paths, terms.hidden)
-  const readable = [...SYSTEM_PATHS, ...paths]
-  const hidden = coversFor(terms.hidden, readable)
+  const { uid, gid } = ownUid === undefined ? starter : { uid: ownUid, gid: ownUid }
+  const gpus = gpuDevices.length > 0 ? { count: gpuDevices.length, devices: gpuDevices } : undefined
+  const sandbox = { area: area.root, network: terms.network ?? false, paths, hidden, gpus, starter, uid: ownUid }
+  const { files, prefix } = planSandbox(sandbox, folder.root)
+  for (const [file, content] of Object.entries(files)) {
+    writeFileSync(file, content)
+    chmodSync(file, 0o644)
+  }
+  const readable = [...systemPaths(), ...paths]
   const isReadable = (path: string): boolean =>
     readable.some((top) => isWithin(path, top)) && !hidden.some((cover) => isWithin(path, cover.path))
-  const prefix = sandboxPrefix({
-    area: area.root,
-    network: terms.network ?? false,
-    paths,
-    hidden,
-    replaced: writeAccountFiles(folder, uid, gid, seen.home),
-    // CUDA numbers the devices that it can open, so the task's numbers hold only if it can open them all.
-    gpuFiles: gpuDevices.length > 0 ? gpuFiles() : [],
-    uid: ownUid,
-    forbidsNesting: !isRoot() && canForbidNesting(),
-  })
   const view: View = {
     ...seen,
     user: STRANGER,
     accountHome: seen.home,
     searchPath: searchPathWhere(isReadable),
+    gpuDevices: devicesInSandbox(gpuDevices),
     locate: (path) => {
       if (isWithin(path, seen.root)) return area.root + path.slice(seen.root.length)
       return isReadable(path) ? path : NOWHERE
@@ -116,7 +115,7 @@ function inSandbox({ gpuDevices }: Launch, terms: IsolationTerms, folder: Attemp
 /** The worker can see more than the task, and must not tell it what: it looks only where everyone can. */
 function openView(area: Area, user: string, accountHome: string, { hidden }: IsolationTerms): View {
   const isSystems = (path: string): boolean =>
-    SYSTEM_PATHS.some((top) => isWithin(path, top)) && !hidden.some((secret) => isWithin(path, secret))
+    PROGRAM_PATHS.some((top) => isWithin(path, top)) && !hidden.some((secret) => isWithin(path, secret))
   return {
     ...area,
     user,
@@ -128,28 +127,6 @@ function openView(area: Area, user: string, accountHome: string, { hidden }: Iso
 
 function searchPathWhere(isKept: (dir: string) => boolean): string {
   return SEARCH_PATH.split(':').filter(isKept).join(':') || '/usr/bin:/bin'
-}
-
-/** Many programs fail under a user id that has no name. And the machine's own accounts are not a guest's business. */
-function writeAccountFiles({ root }: AttemptFolder, uid: number, gid: number, home: string): Record<string, string> {
-  const files = { '/etc/passwd': `${root}/passwd`, '/etc/group': `${root}/group` }
-  const others = 'root:x:0:0::/:/bin/false\nnobody:x:65534:65534::/:/bin/false\n'
-  writeFileSync(files['/etc/passwd'], `${STRANGER}:x:${uid}:${gid}::${home}:/bin/sh\n${others}`)
-  writeFileSync(files['/etc/group'], `${STRANGER}:x:${gid}:\nroot:x:0:\nnogroup:x:65534:\n`)
-  for (const file of Object.values(files)) chmodSync(file, 0o644)
-  return files
-}
-
-function gpuFiles(): string[] {
-  return readdirSync('/dev').flatMap((name) => (/^nvidia\d+$/.test(name) ? `/dev/${name}` : []))
-}
-
-let forbidsNesting: boolean | undefined
-
-function canForbidNesting(): boolean {
-  const trial = ['--unshare-user', '--disable-userns', '--ro-bind', '/', '/', 'true']
-  forbidsNesting ??= spawnSync('bwrap', trial, { stdio: 'ignore' }).status === 0
-  return forbidsNesting
 }
 
 function isRoot(): boolean {

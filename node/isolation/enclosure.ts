@@ -69,6 +69,7 @@ export class Enclosure {
     const prefix = [...(this.limits?.cgroup?.prefix ?? [])]
     if (confinement) {
       await furnish(confinement, staged)
+      prefix.push(...(this.limits?.cpuSet?.prefix(confinement) ?? []))
       prefix.push(...confinement.prefix, ...(confinement.isPerson ? [] : (this.limits?.caps ?? [])))
     }
     return this.#isWrapped ? wrap(program, prefix, confinement !== undefined) : program

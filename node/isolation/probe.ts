@@ -13,11 +13,11 @@ import { LogPipes } from '../worker/log-pipes.ts'
 import { removeTree } from '../worker/remove-tree.ts'
 import { Spool } from '../worker/spool.ts'
 import { forkProcess } from '../worker/start-process.ts'
+import { withAdvice } from './sandbox-failures.ts'
 
 const PROBE_SECONDS = 60
 const CREDENTIAL_VARIABLES = ['AWS_SHARED_CREDENTIALS_FILE', 'AWS_WEB_IDENTITY_TOKEN_FILE']
-/** Some of these may be on no other machine. */
-export const SYSTEM_SECRETS = ['/etc/ssl/private', '/etc/munge', '/etc/krb5.keytab']
+const SYSTEM_SECRETS = ['/etc/ssl/private', '/etc/munge', '/etc/krb5.keytab']
 /** Its arguments: something in the site's folder, that folder, and files that hold keys. */
 const PROBE = `fail() { echo "$1" >&2; exit 1; }
 [ "$(id -u)" != 0 ] || fail 'the task ran as root'
@@ -26,6 +26,9 @@ shift 2
 for file; do
   if [ -f "$file" ] && [ -s "$file" ] && [ -r "$file" ]; then fail "others can read $file: chmod 600 it"; fi
 done
+if { while read -r _ _ _ _ _ uid _; do [ "$uid" != 0 ] || echo; done < /proc/keys; } 2> /dev/null | grep -q ''; then
+  fail "others can reach the kernel keyring of this login: install the package keyutils"
+fi
 touch written`
 
 export interface Isolation {
@@ -86,7 +89,7 @@ async function tryOut(terms: IsolationTerms, folder: SiteFolder, keys: string[])
     const { result, reason = '' } = await attempt.outcome
     if (result === 'succeeded') return undefined
     const said = Buffer.from(attempt.logs.stderr.page(0).base64, 'base64').toString().trim() || reason
-    return /bwrap(: not found| ENOENT)/.test(said) ? 'it is not installed' : said.replaceAll('\n', ' ')
+    return withAdvice(said.replace(/.* exec: (?=bwrap)/, '').replaceAll('\n', ' '))
   } finally {
     await removeTree(site.root)
   }

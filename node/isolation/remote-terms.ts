@@ -9,8 +9,9 @@ import { withShares, withTerms } from './terms.ts'
 
 /** Whether a worker that offers this kind may have the tasks of others than the site's owner. */
 export function suffices(offered: IsolationKind | undefined, { kind, network }: IsolationConfig): boolean {
-  const isNetworkAllowed = network ?? kind !== 'bubblewrap'
-  return kind === 'none' || (offered === 'account' ? isNetworkAllowed : offered !== undefined)
+  if (kind === 'none' || offered === 'bubblewrap') return true
+  if (kind === 'bubblewrap' || network === false) return false
+  return offered === 'account' || (offered === 'none' && kind === undefined)
 }
 
 /** Throws if the kind that was asked for does not work. */

@@ -1,5 +1,5 @@
 /**
- * Holds one attempt to its memory, processes and disk, and names the limit that it broke. Linux only.
+ * Holds one attempt to its memory, processes, disk and CPUs, and names the limit that it broke. Linux only.
  * A cgroup does the first two where one can be had. Otherwise, and always for disk, the attempt is measured as it runs.
  */
 
@@ -11,10 +11,13 @@ import { errorMessage } from '../errors.ts'
 import { TooDeepError } from '../files/pinned-walk.ts'
 import type { Logs } from '../worker/attempt.ts'
 import { Cgroup, cgroupParents } from './cgroup.ts'
+import { CpuSet } from './cpu-set.ts'
+import { isOwners } from './terms.ts'
 import { countProcesses, diskBytes, exceedsMemory, sharedMemoryBytes } from './usage.ts'
 
 const MiB = 2 ** 20
 const MEMORY_PACE = { everyMs: 100, maxRestMs: 2_000 }
+const CPU_PACE = { everyMs: 200, maxRestMs: 2_000 }
 const DISK_PACE = { everyMs: 1_000, maxRestMs: 120_000 }
 /** A check is followed by a rest this many times as long, so that measuring stays a small part of the work. */
 const REST_FACTOR = 10
@@ -24,6 +27,7 @@ const SLACK = { processes: 8, bytes: MiB }
 const FREE_DISK_SHARE = 0.9
 
 interface Amounts {
+  cpus?: number
   memoryBytes?: number
   processes?: number
   /** Beyond its inputs, and with its logs. */
@@ -34,6 +38,7 @@ type Check = () => Promise<string | undefined>
 
 export class TaskLimits {
   readonly cgroup: Cgroup | undefined
+  readonly cpuSet: CpuSet | undefined
   readonly #amounts: Amounts
   readonly #inputBytes: number
   readonly #folders: [string, ...string[]]
@@ -47,6 +52,7 @@ export class TaskLimits {
     const share = (perCpuMiB = 0): number | undefined => Math.ceil(perCpuMiB * resources.cpus) * MiB || undefined
     const diskShare = share(isolation?.diskPerCpu)
     const amounts = {
+      cpus: isOwners(launch.origin) ? undefined : resources.cpus,
       memoryBytes: resources.memoryMiB * MiB || share(isolation?.memoryPerCpu),
       processes: isIsolated ? isolation?.maxProcesses : undefined,
       diskBytes: resources.diskMiB * MiB || (diskShare && Math.min(diskShare, spareBytes(folders[0]))),
@@ -61,6 +67,7 @@ export class TaskLimits {
     this.#inputBytes = inputs.reduce((bytes, input) => bytes + input.sizeBytes, 0)
     const parents = (amounts.memoryBytes || amounts.processes) && cgroupParents()
     this.cgroup = parents ? Cgroup.under(parents, attempt) : undefined
+    this.cpuSet = amounts.cpus ? CpuSet.take(amounts.cpus) : undefined
   }
 
   /** The most that its folders may hold. */
@@ -88,6 +95,8 @@ export class TaskLimits {
     const counted: Check = async () => this.#checkCgroup()
     if (memoryBytes || processes) void this.#repeat(MEMORY_PACE, this.cgroup ? counted : measured, onBroken)
     if (diskBytes) void this.#repeat(DISK_PACE, async () => this.#checkDisk(await task.pids()), onBroken)
+    const gather: Check = async () => void (await this.cpuSet?.gather(await task.pids()))
+    if (this.cpuSet && !this.cpuSet.isSealed) void this.#repeat(CPU_PACE, gather, onBroken)
   }
 
   /** Call once the processes are gone. Resolves to a limit that was broken since the last check. */
@@ -99,6 +108,7 @@ export class TaskLimits {
   disarm(): void {
     this.#over.abort()
     this.cgroup?.remove()
+    this.cpuSet?.giveBack()
   }
 
   async #repeat(

@@ -66,7 +66,7 @@ function openFiles(pid: number): Stats[] {
   return fds.flatMap((fd) => orElse([], () => [statSync(`/proc/${pid}/fd/${fd}`)]))
 }
 
-function readProc(pid: number, file: string): string {
+export function readProc(pid: number, file: string): string {
   return orElse('', () => readFileSync(`/proc/${pid}/${file}`, 'latin1'))
 }
 
@@ -78,7 +78,7 @@ function sum<T>(items: T[], amount: (item: T) => number): number {
   return items.reduce((total, item) => total + amount(item), 0)
 }
 
-function orElse<T>(fallback: T, read: () => T): T {
+export function orElse<T>(fallback: T, read: () => T): T {
   try {
     return read()
   } catch {

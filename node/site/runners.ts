@@ -10,7 +10,6 @@ import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Machine, ToWorker } from '../../protocols/worker.ts'
 import type { PilotId } from '../../src/fleet/pilots.ts'
 import type { PilotPlan } from '../../src/settings.ts'
-import { SYSTEM_SECRETS } from '../isolation/probe.ts'
 import { batchTrouble } from '../isolation/report.ts'
 import { withShares, withTerms } from '../isolation/terms.ts'
 import { BatchRunner } from '../runners/batch/batch-runner.ts'
@@ -76,14 +75,12 @@ export class JoinedRunner {
       this.#terms = withShares(terms, machine)
       this.runner = new LocalRunner({ ...options, onUp: (held) => onUp(held, machine) })
     } else {
-      // A sandbox cannot start on a compute host that lacks a folder that it is to cover.
-      const secrets = site.isolation.terms.hidden.filter((path) => !SYSTEM_SECRETS.includes(path))
       const ownerOnly = guests.sites !== 'none' && batchTrouble(site.config, site.isolation) !== undefined
       this.runner = new BatchRunner({
         ...options,
         config,
         labels,
-        terms: { guests, isolation, secrets },
+        terms: { guests, isolation, secrets: site.isolation.terms.hidden },
         onUp: (held, machine) => onUp(held, { ...machine, ownerOnly }),
         onQueued: (id, journal) => this.#audit(id, journal),
         onLoad: (load) => site.driver.dispatch({ type: 'worker-load', worker, load }),

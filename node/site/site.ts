@@ -67,7 +67,7 @@ export class Site {
       folder,
       config,
       log,
-      provides: lent.flatMap(lentKeys),
+      provides: lent.flatMap((machine) => lentKeys(machine, config.guests)),
       addressBook: storedAddressBook(sql),
       onUp: (peer, capabilities) => site.driver.dispatch({ type: 'peer-up', peer, capabilities }),
       onDown: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),

@@ -24,6 +24,8 @@ export interface View extends TaskFolders {
   user: string
   accountHome: string
   searchPath: string
+  /** What it calls its GPUs, if not what the machine does. */
+  gpuDevices?: string[]
   /** Where the worker finds what the task calls `path`. Undefined if only the task itself may look. */
   locate(path: string): string | undefined
 }
@@ -68,7 +70,7 @@ export function prepareProgram(launch: Launch, view: View): Program {
     USER: view.user,
     TMPDIR: view.tmp,
     ...launch.env,
-    CUDA_VISIBLE_DEVICES: launch.gpuDevices.join(','),
+    CUDA_VISIBLE_DEVICES: (view.gpuDevices ?? launch.gpuDevices).join(','),
   }
   const command = launch.command ?? writeScript(launch.script ?? '', view.locate(view.script) ?? '', view.script)
   const name = launch.batchScript?.shell ?? command[0] ?? ''

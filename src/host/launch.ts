@@ -4,6 +4,7 @@ import type { Launch } from '../../protocols/worker.ts'
 import { fillIn, type Parameters } from '../jobs/parameters.ts'
 import { RULES } from '../settings.ts'
 import { type Attempt, type Host, lodgingOf } from './state.ts'
+import { threadCounts } from './thread-counts.ts'
 import { noteGuestRun } from './usage.ts'
 
 export function launch(host: Host, attempt: Attempt): void {
@@ -30,7 +31,9 @@ function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: 
     ...Object.entries(template.env).map(([name, value]) => [name, filled(value)]),
     ...Object.entries(parameters).map(([name, value]) => [`PEERBATCH_PARAM_${name.toUpperCase()}`, value]),
   ])
-  const env = Object.assign(variables, {
+  // CUDA puts the fastest GPU first, where nvidia-smi and batch systems go by the bus.
+  if (gpus > 0) variables.CUDA_DEVICE_ORDER = 'PCI_BUS_ID'
+  const env = Object.assign(threadCounts(cpus, variables, template.batchScript), variables, {
     PEERBATCH_JOB_ID: jobOf(job),
     PEERBATCH_TASK_INDEX: String(index),
     PEERBATCH_ATTEMPT: String(attempt),

@@ -6,7 +6,10 @@ import { attemptsOf, type Host, type Placement } from './state.ts'
 
 /** What guests may hold at once. Undefined where only the machines bound that. */
 export function lendable(host: Host): Room | undefined {
-  const { maxCpus = Infinity, maxGpus = Infinity } = host.context.settings.lending
+  const { lending } = host.context.settings
+  const { maxCpus = Infinity } = lending
+  // A site that lends no GPU refuses such tasks outright, and so has none to count.
+  const maxGpus = lending.maxGpus || Infinity
   return maxCpus < Infinity || maxGpus < Infinity ? { cpus: maxCpus, memoryMiB: Infinity, gpus: maxGpus } : undefined
 }
 

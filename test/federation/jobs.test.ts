@@ -65,8 +65,14 @@ describe('files', () => {
 
 describe('tasks', () => {
   test('a task gets its own variables and nothing of the node', async () => {
-    const env = { TEXT: '$(id) {x} "{c}"' }
-    const job = await home.run({ command: ['env'], env, sweep: { c: ['007'] }, placement: only(host) })
+    const env = { TEXT: '$(id) {x} "{c}"', MKL_NUM_THREADS: '7' }
+    const job = await home.run({
+      command: ['env'],
+      env,
+      sweep: { c: ['007'] },
+      resources: { cpus: 2 },
+      placement: only(host),
+    })
     const lines = (await job.log()).trimEnd().split('\n')
     expect(Object.fromEntries(lines.map((line) => line.split(/=(.*)/, 2)))).toEqual({
       PATH: expect.any(String),
@@ -74,6 +80,16 @@ describe('tasks', () => {
       TMPDIR: expect.stringMatching(/^\/tmp\/pb-\w+\/tmp$/),
       USER: expect.any(String),
       CUDA_VISIBLE_DEVICES: '',
+      OMP_NUM_THREADS: '2',
+      OPENBLAS_NUM_THREADS: '2',
+      MKL_NUM_THREADS: '7',
+      BLIS_NUM_THREADS: '2',
+      VECLIB_MAXIMUM_THREADS: '2',
+      NUMEXPR_NUM_THREADS: '2',
+      NUMBA_NUM_THREADS: '2',
+      RAYON_NUM_THREADS: '2',
+      POLARS_MAX_THREADS: '2',
+      GOMAXPROCS: '2',
       PEERBATCH_JOB_ID: job.id,
       PEERBATCH_TASK_INDEX: '0',
       PEERBATCH_ATTEMPT: '1',

@@ -8,8 +8,11 @@ const gpu = federation.site(3)
 
 beforeAll(async () => {
   await Promise.all([
-    big.reconfigure({ runners: [{ kind: 'local', cpus: 4, memory: '4000G', gpus: 0 }], labels: { python: '3.12' } }),
-    gpu.reconfigure({ runners: [{ kind: 'local', cpus: 4, memory: '1G', gpus: ['5', '7'], gpuType: 'a100' }] }),
+    big.reconfigure({ runners: [{ kind: 'local', cpus: 4, memory: '4000G', gpus: 1 }], labels: { python: '3.12' } }),
+    gpu.reconfigure({
+      runners: [{ kind: 'local', cpus: 4, memory: '1G', gpus: ['5', '7'], gpuType: 'a100' }],
+      guests: { sites: 'all', maxGpus: 4 },
+    }),
   ])
   await Promise.all([home.meet(big, gpu), big.meet(gpu)])
 })
@@ -28,6 +31,7 @@ test.each([
   [{ requires: { os: 'plan9' } }, 'site-2 does not run plan9'],
   [{ requires: { arch: 'vax' } }, 'site-2 is not vax'],
   [{ resources: { gpus: 3 } }, 'site-3 has no machine with 3 GPUs'],
+  [{ resources: { gpus: 1 }, placement: { sites: ['site-2'] } }, 'site-2 lends no GPU'],
 ])('%j stays pending, and says why', async (needs, why) => {
   const job = await home.submit({ command: ['true'], ...needs })
   await expect.poll(() => job.tasks()).toMatchObject([{ state: 'pending', reason: expect.stringContaining(why) }])
@@ -37,10 +41,10 @@ test.each([
 test('tasks that run together get different GPUs, and one more waits for a free one', async () => {
   const gate = federation.gate()
   const seen = federation.scratch('devices')
-  const script = `echo "$CUDA_VISIBLE_DEVICES" >> ${seen}; ${gate.wait}`
+  const script = `echo "$CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER" >> ${seen}; ${gate.wait}`
   const job = await home.submit({ script, array: '1-3', resources: { gpus: 1 } })
   await job.reaches({ running: 2, queued: 1 })
-  await expect.poll(() => linesOf(seen).sort()).toEqual(['5', '7'])
+  await expect.poll(() => linesOf(seen).sort()).toEqual(['5 PCI_BUS_ID', '7 PCI_BUS_ID'])
   gate.open()
   await job.ends()
 })

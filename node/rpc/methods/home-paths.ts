@@ -11,12 +11,12 @@ import { OWNER } from '../../../protocols/users.ts'
 import type { HomePaths } from '../../../src/home/records.ts'
 import { namedPaths } from '../../../src/jobs/named-paths.ts'
 import { permits } from '../../../src/neighbours.ts'
-import { SYSTEM_PATHS } from '../../isolation/bubblewrap.ts'
+import { PROGRAM_PATHS } from '../../isolation/system-paths.ts'
 import { isWithin } from '../../isolation/visibility.ts'
 import type { Site } from '../../site/site.ts'
 
 /** A task finds these at any site. */
-const EVERYWHERE = [...SYSTEM_PATHS, '/etc', '/proc', '/sys']
+const EVERYWHERE = [...PROGRAM_PATHS, '/etc', '/proc', '/sys']
 /** Most machines have these folders, so only what is in them is this site's own. */
 const COMMON = new Set('/ /tmp /var /var/tmp /dev /dev/shm /run /home /Users /mnt /media /Volumes /srv'.split(' '))
 /** From here on, a name is made by the shell or by the program. */

@@ -12,6 +12,7 @@ import { OWNER } from '../../../protocols/users.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Check } from '../../doctor/check.ts'
 import { errorMessage } from '../../errors.ts'
+import { withAdvice } from '../../isolation/sandbox-failures.ts'
 import type { SiteFolder } from '../../site-folder.ts'
 import { removeTree } from '../../worker/remove-tree.ts'
 import { BatchRunner } from './batch-runner.ts'
@@ -50,7 +51,8 @@ function judge({ result, reason, stdout }: Outcome, job: string): Omit<Check, 'n
       message: `${job} did not start in ${PATIENCE_SECONDS} s: ${reason ?? 'try again when the queue is shorter'}`,
     }
   }
-  if (result !== 'succeeded') return { status: 'failed', message: `${job} failed: ${reason ?? 'it did not end'}` }
+  if (result !== 'succeeded')
+    return { status: 'failed', message: `${job} failed: ${withAdvice(reason ?? 'it did not end')}` }
   const host = stdout && 'base64' in stdout.content ? atob(stdout.content.base64).trim() : 'a compute host'
   return { status: 'ok', message: `${job} ran on ${host}, and its output came back` }
 }

@@ -168,7 +168,7 @@ export class BatchRunner implements Runner {
     const attempt = this.#attempt(launch.attempt, `${launch.attempt}-${randomBytes(4).toString('hex')}`)
     this.#held.set(launch.attempt, attempt)
     attempt.begin(async (stopped) => {
-      const terms = termsFor(launch, config, siteTerms)
+      const terms = await termsFor(launch, config, siteTerms)
       const submitter = this.#submitter(terms.submitPrefix)
       return prepare(launch, { folder: attempt.folder, terms, submitter, blobs: folder.blobs, stopped })
     })

@@ -5,12 +5,13 @@ import { basename, dirname, join } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode } from '../../errors.ts'
 import { syncPath } from '../../files/disk-sync.ts'
-import { AREA_MOUNT, sandboxPrefix } from '../../isolation/bubblewrap.ts'
+import { AREA_MOUNT, planSandbox } from '../../isolation/bubblewrap.ts'
 import { isOwners } from '../../isolation/terms.ts'
 import { type StagedInput, stageInputs } from '../../worker/inputs.ts'
 import { logLimitBytes } from '../../worker/kept-log.ts'
 import { CannotStartError, writeScript } from '../../worker/program.ts'
 import { newLinkPath } from '../../worker/short-path.ts'
+import { bindingPrefix } from './cpu-binding.ts'
 import type { JobFolder } from './job-folder.ts'
 import type { BatchJob } from './queue.ts'
 import type { Submitter } from './submitter.ts'
@@ -64,13 +65,16 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   const stranger = uid === 0 ? terms.sandbox?.uid : undefined
   // A link in one machine's /tmp is of no use to a task's other machines.
   const tmpLink = terms.sandbox || launch.resources.nodes > 1 ? undefined : newLinkPath()
+  const sandbox =
+    terms.sandbox &&
+    planSandbox({ ...terms.sandbox, area: folder.area, starter: { uid, gid }, uid: stranger }, folder.shared)
   const wrapper = wrapperScript(folder, {
     tmpLink,
     logLimitBytes: logLimitBytes(launch),
     terminates: submitter.queue.terminates,
     timeSeconds: launch.timeSeconds,
     hasSetup: terms.setup !== undefined,
-    sandbox: terms.sandbox ? sandboxPrefix({ ...terms.sandbox, area: folder.area, uid: stranger }) : [],
+    sandbox: [...(terms.boundCpus ? bindingPrefix(terms.boundCpus) : []), ...(sandbox?.prefix ?? [])],
     uid: stranger,
     sharesByGroup,
   })
@@ -80,6 +84,10 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   // The job may wait for longer than this machine stays up.
   if (launch.script) await syncPath(folder.script)
   if (sharesByGroup) await shareWith(gid, folder)
+  for (const [file, content] of Object.entries(sandbox?.files ?? {})) {
+    await writeFile(file, content, { flush: true })
+    await chmod(file, 0o644)
+  }
 
   const { cpus, memoryMiB, gpus, gpuType, nodes } = launch.resources
   const journal: Journal = {

@@ -4,12 +4,10 @@ import type { IsolationConfig } from '../../../protocols/isolation.ts'
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { type Sandbox, SYSTEM_PATHS } from '../../isolation/bubblewrap.ts'
+import type { Sandbox } from '../../isolation/bubblewrap.ts'
+import { privateFiles } from '../../isolation/private-files.ts'
 import { isOwners } from '../../isolation/terms.ts'
-import { coversFor, withoutSecrets } from '../../isolation/visibility.ts'
-
-/** The batch system says by CUDA_VISIBLE_DEVICES, and often by a cgroup, which of them are the task's. */
-const GPU_FILES = Array.from({ length: 16 }, (_, device) => `/dev/nvidia${device}`)
+import { sightOf } from '../../isolation/visibility.ts'
 
 export interface Terms {
   submitPrefix: string[]
@@ -21,10 +19,12 @@ export interface Terms {
   yields?: boolean
   comment?: string
   setup?: string
+  /** How many CPUs the task is held to, unless that is left to the batch system. */
+  boundCpus?: number
   /** Whether jobs have their folders in the site's, which no other account may enter. */
   isFolderPrivate: boolean
   /** Its `uid` is used only if the job runs as root. */
-  sandbox?: Omit<Sandbox, 'area'>
+  sandbox?: Omit<Sandbox, 'area' | 'starter'>
 }
 
 export interface SiteTerms {
@@ -35,7 +35,8 @@ export interface SiteTerms {
 }
 
 /** Throws if the task cannot be kept apart as the site demands. */
-export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, isolation, secrets }: SiteTerms): Terms {
+export async function termsFor(launch: Launch, runner: BatchRunnerConfig, site: SiteTerms): Promise<Terms> {
+  const { guests, isolation, secrets } = site
   const { origin, batch, resources } = launch
   const { submitPrefix, account, options, setup } = runner
   const partition = 'partition' in runner ? runner.partition : undefined
@@ -52,7 +53,9 @@ export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, is
   if (isOwners(origin)) return owners
   if (origin.account) return { ...owners, submitPrefix: ['sudo', '-n', '-u', origin.account, '--'] }
 
-  const others = { ...owners, submitPrefix: guests.submitPrefix ?? submitPrefix }
+  // With options of its own, a job may have been given other CPUs than the task names.
+  const boundCpus = ownOptions.length === 0 ? resources.cpus : undefined
+  const others = { ...owners, boundCpus, submitPrefix: guests.submitPrefix ?? submitPrefix }
   if (origin.isGuest)
     Object.assign(others, {
       partition: guests.partition ?? partition,
@@ -67,14 +70,10 @@ export function termsFor(launch: Launch, runner: BatchRunnerConfig, { guests, is
     throw new Error('`isolation: account` on a batch runner needs guests.submitPrefix in site.yaml')
   }
   const { network = false, uids } = isolation
-  const unseen = [...secrets, ...(runner.folder ? [runner.folder] : [])]
-  const paths = withoutSecrets(isolation.paths, unseen)
-  const hidden = coversFor(unseen, [...SYSTEM_PATHS, ...paths])
-  const gpuFiles = resources.gpus > 0 ? GPU_FILES : []
-  return {
-    ...others,
-    sandbox: { network, paths, hidden, gpuFiles, diesWithParent: true, uid: randomInt(uids.first, uids.last + 1) },
-  }
+  const unseen = [...secrets, ...(runner.folder ? [runner.folder] : []), ...(await privateFiles(isolation.paths))]
+  const gpus = resources.gpus > 0 ? { count: resources.gpus } : undefined
+  const uid = randomInt(uids.first, uids.last + 1)
+  return { ...others, sandbox: { network, ...sightOf(isolation.paths, unseen), gpus, diesWithParent: true, uid } }
 }
 
 /** A guest's home chooses the user's name, so all but plain characters are written as in a URL. */

@@ -36,12 +36,12 @@ test.runIf(process.platform === 'linux')("a guest's outputs are out of its reach
   expect(contents(await collect({ result: 'succeeded' }, { staged: [] }, folder))).toEqual(['secret'])
 })
 
-test("a job's sandbox covers the site's folder, by whatever name it may be read", () => {
+test("a job's sandbox covers the site's folder, by whatever name it may be read", async () => {
   const dir = scratchFolder()
-  execFileSync('sh', ['-ec', 'mkdir -p real/site/blobs; ln -s real alias'], { cwd: dir })
+  execFileSync('sh', ['-ec', 'mkdir -p real/site/blobs; ln -s real alias; chmod -R o+rX .'], { cwd: dir })
   const config = siteWith({ isolation: { paths: [`${dir}/alias`, `${dir}/real/site/blobs`] } })
   const launch = { ...PLAIN_LAUNCH, origin: { site: 'lab', user: 'owner', isGuest: true } }
-  const { sandbox } = termsFor(launch, config.runners[0], { ...config, secrets: [`${dir}/real/site`] })
+  const { sandbox } = await termsFor(launch, config.runners[0], { ...config, secrets: [`${dir}/real/site`] })
   expect(sandbox.paths).toEqual([`${dir}/alias`])
   expect(sandbox.hidden).toContainEqual({ path: `${dir}/alias/site`, isFolder: true })
 })

@@ -1,4 +1,5 @@
-import { existsSync, readFileSync, watch, writeFileSync } from 'node:fs'
+import { execFileSync } from 'node:child_process'
+import { existsSync, mkdirSync, readFileSync, watch, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { GATE, open } from '../../node/runners/contract.ts'
@@ -142,6 +143,33 @@ test("a guest's task runs in the guests' partition and account, in a sandbox tha
   expect([outcome.result, site.text(outcome.stdout)]).toEqual(['succeeded', 'urgent visitors\n'])
   expect(site.files(outcome)).toEqual({ out: 'text' })
   expect(overdue.reason).toBe('time limit of 1s reached')
+})
+
+test("a guest's job is held to its CPUs, away from another's, and reads only what every account may", async () => {
+  const shown = join(cluster.shared, 'software')
+  mkdirSync(shown)
+  writeFileSync(join(shown, 'tool'), 'open\n')
+  writeFileSync(join(shown, 'licence'), 'closed\n', { mode: 0o600 })
+  // The jobs are those of an ordinary account, which owns both files.
+  execFileSync('chown', ['-R', 'nobody:nogroup', shown])
+  const submitPrefix = [
+    ...cluster.runner.submitPrefix,
+    'setpriv',
+    '--reuid=nobody',
+    '--regid=nogroup',
+    '--clear-groups',
+  ]
+  const site = await start({ guests: { submitPrefix }, isolation: { kind: 'bubblewrap', paths: [shown] } })
+  const script = `cat '${shown}'/* /etc/fstab; whoami
+    taskset -c 0-1023 sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status; sleep 1000`
+  const attempts = [1, 2].map(() => site.launch({ ...GUEST, script }))
+  const output = async (attempt) => atob((await site.runner.readLog(attempt, 'stdout', 0))?.base64 ?? '')
+  for (const attempt of attempts) await expect.poll(() => output(attempt)).toMatch(/\d\n$/)
+  const outputs = await Promise.all(attempts.map(output))
+  site.runner.send(attempts.map((attempt) => ({ type: 'kill', attempt })))
+  expect(outputs).toEqual(Array(2).fill(expect.stringMatching(/^open\nguest\n\d+\n$/)))
+  expect(outputs[0]).not.toBe(outputs[1])
+  await expect.poll(() => site.jobs('peerbatch')).toEqual([])
 })
 
 test("a task can span hosts or have GPUs, and another's GPUs are counted", async () => {

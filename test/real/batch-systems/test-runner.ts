@@ -15,7 +15,7 @@ import type { Cluster } from './cluster.ts'
 export interface Settings {
   runner?: object
   guests?: object
-  isolation?: string
+  isolation?: string | object
 }
 
 export class TestBatchRunner extends TestRunner {

@@ -1,0 +1,80 @@
+/**
+ * Finds what not every account may read, among the folders that a sandbox shows. A sandbox that root did not start runs
+ * under its starter's own account, so the kernel would let the task read all that this account can.
+ */
+import { execFile } from 'node:child_process'
+import { dirname } from 'node:path'
+import { settingPaths } from './system-paths.ts'
+
+/** Each costs every sandbox a mount. */
+const MAX_PRIVATE_FILES = 1_000
+/** A search is repeated only after this many times as long as it took. */
+const REST_FACTOR = 20
+/** Tasks do not wait for the repeat of a search that took longer. */
+const PATIENCE_MS = 1_000
+const CLOSED_TO_OTHERS = '! -type l ( ! -perm -o=r -o -type d ! -perm -o=x ) -prune -print0'.split(' ')
+
+class Search {
+  readonly #tops: string[]
+  #last: { found: string[]; tookMs: number; endedMs: number } | undefined
+  #running: Promise<string[]> | undefined
+
+  constructor(tops: string[]) {
+    this.#tops = tops
+  }
+
+  async result(): Promise<string[]> {
+    const last = this.#last
+    if (last && performance.now() - last.endedMs < REST_FACTOR * last.tookMs) return last.found
+    this.#running ??= this.#run().finally(() => {
+      this.#running = undefined
+    })
+    if (!last || last.tookMs < PATIENCE_MS) return this.#running
+    this.#running.catch(() => {
+      this.#last = undefined
+    })
+    return last.found
+  }
+
+  async #run(): Promise<string[]> {
+    const beganMs = performance.now()
+    const found = await findClosed(this.#tops)
+    this.#last = { found, tookMs: performance.now() - beganMs, endedMs: performance.now() }
+    return found
+  }
+}
+
+const searches = new Map<string, Search>()
+
+/** Among the system's settings, /usr/local and `paths`. A folder stands for all that is in it. */
+export async function privateFiles(paths: string[]): Promise<string[]> {
+  const groups = [settingPaths(), ['/usr/local'], ...paths.map((path) => [path])]
+  const found = (await Promise.all(groups.map((tops) => searchOf(tops).result()))).flat()
+  if (found.length <= MAX_PRIVATE_FILES) return found
+  throw new Error(
+    `over ${MAX_PRIVATE_FILES} files that a sandbox would show are closed to other accounts, such as ${found.at(-1)}: ` +
+      'close the folder that holds them (chmod o-rx), or open them (chmod -R o+rX)',
+  )
+}
+
+function searchOf(tops: string[]): Search {
+  const key = tops.join('\0')
+  const search = searches.get(key) ?? new Search(tops)
+  searches.set(key, search)
+  return search
+}
+
+function findClosed(tops: string[]): Promise<string[]> {
+  return new Promise((resolve, reject) => {
+    execFile('find', ['-H', ...tops, ...CLOSED_TO_OTHERS], { cwd: '/', maxBuffer: Infinity }, (error, stdout) => {
+      // Status 1 is for a path that is missing, or out of this account's reach.
+      if (error && error.code !== 1) return reject(new Error(`cannot search ${tops[0]}: ${error.message}`))
+      resolve(stdout.split('\0').filter(Boolean).map(nameable))
+    })
+  })
+}
+
+/** A name that is not UTF-8 cannot be passed on, so its folder stands for it. */
+function nameable(path: string): string {
+  return path.includes('\uFFFD') ? nameable(dirname(path)) : path
+}
