@@ -21,7 +21,15 @@ import type { Journal } from './preparation.ts'
 import type { Ending, ListedJob } from './queue.ts'
 import type { QueueWatch } from './queue-watch.ts'
 import type { Submitter } from './submitter.ts'
-import { lastWords, ranMs, readTraces, type Traces, verdictOnEnding, verdictOnStatus } from './verdict.ts'
+import {
+  lastWords,
+  ranMs,
+  readTraces,
+  type Traces,
+  verdictOnDisk,
+  verdictOnEnding,
+  verdictOnStatus,
+} from './verdict.ts'
 
 /** So many slow polls may a shared disk take to show the status of a job that has ended, and accounting its cause. */
 const GRACE_POLLS = 6
@@ -151,7 +159,7 @@ export class BatchAttempt {
     await this.#grantWish()
     if (this.#verdict) return
     if (!jobs) {
-      const succeeded = traces.status === 0 && !traces.terminated && !traces.overtime
+      const succeeded = traces.status === 0 && !traces.terminated && !traces.overtime && !traces.overfull
       return succeeded ? this.#end(await verdictOnStatus(0, journal, this.folder)) : undefined
     }
     this.#wasQueued ||= jobs.length > 0
@@ -201,9 +209,11 @@ export class BatchAttempt {
     if (await this.#takeClaim()) await this.#end({ result: 'fault', reason: `${title} ${detail}` })
   }
 
-  async #concludeRun(journal: Journal, jobs: ListedJob[], { status, terminated, overtime }: Traces): Promise<void> {
+  async #concludeRun(journal: Journal, jobs: ListedJob[], traces: Traces): Promise<void> {
+    const { status, terminated, overtime, overfull } = traces
     const { title, terminates } = this.#submitter(journal).queue
     if (this.#wish === 'cancelled') return this.#end({ result: 'cancelled' })
+    if (overfull && journal.disk) return this.#end(verdictOnDisk(journal))
     const isOwnEnd = status !== undefined && (!terminated || terminates === 'nobody')
     const { polls = 0, atMs = -Infinity } = this.#missed ?? {}
     // Accounting is costly to ask, so quick polls do not count.

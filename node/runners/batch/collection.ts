@@ -37,7 +37,8 @@ async function withJobsOutputs(ended: Outcome, journal: Journal, folder: JobFold
   try {
     const custody = await custodyFor(journal, folder)
     const source = { from: folder.work, seenAs: `${AREA_MOUNT}/task`, custody, modes: await readModes(folder) }
-    return await withOutputs(ended, { ...source, patterns: journal.outputs, staged: new Map(journal.staged) })
+    const maxBytes = journal.disk && journal.disk.bytes + journal.disk.inputBytes
+    return await withOutputs(ended, { ...source, maxBytes, patterns: journal.outputs, staged: new Map(journal.staged) })
   } catch (error) {
     return withoutOutputs(ended, error)
   }

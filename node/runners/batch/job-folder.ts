@@ -16,6 +16,8 @@ export const MARKS = {
   terminated: 'terminated',
   /** The wrapper ended the task at its time limit. */
   overtime: 'overtime',
+  /** The task went past its disk limit. */
+  overfull: 'overfull',
   /** The modes in the task's folder as the task left them, where the wrapper then changes them. */
   modes: 'modes',
   /** The exit status, as one line. */

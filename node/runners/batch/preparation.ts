@@ -28,6 +28,7 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
   hasOwnOptions: boolean
   /** Whom the task runs as, unless it is the owner's. */
   uid?: number
+  disk?: Terms['disk']
   program: string
   logLimitBytes?: number
   staged: [string, StagedInput][]
@@ -71,6 +72,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   const wrapper = wrapperScript(folder, {
     tmpLink,
     logLimitBytes: logLimitBytes(launch),
+    disk: terms.disk,
     terminates: submitter.queue.terminates,
     timeSeconds: launch.timeSeconds,
     hasSetup: terms.setup !== undefined,
@@ -109,6 +111,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     submitPrefix: terms.submitPrefix,
     hasOwnOptions: terms.ownOptions.length > 0,
     uid: isOwners(launch.origin) ? undefined : (stranger ?? uid),
+    disk: terms.disk,
     program,
     logLimitBytes: logLimitBytes(launch),
     outputs: launch.outputs,

@@ -8,6 +8,7 @@ import type { Sandbox } from '../../isolation/bubblewrap.ts'
 import { privateFiles } from '../../isolation/private-files.ts'
 import { isOwners } from '../../isolation/terms.ts'
 import { sightOf } from '../../isolation/visibility.ts'
+import type { DiskLimit } from './disk-guard.ts'
 
 export interface Terms {
   submitPrefix: string[]
@@ -21,6 +22,7 @@ export interface Terms {
   setup?: string
   /** How many CPUs the task is held to, unless that is left to the batch system. */
   boundCpus?: number
+  disk?: DiskLimit
   /** Whether jobs have their folders in the site's, which no other account may enter. */
   isFolderPrivate: boolean
   /** Its `uid` is used only if the job runs as root. */
@@ -51,11 +53,12 @@ export async function termsFor(launch: Launch, runner: BatchRunnerConfig, site: 
     isFolderPrivate: !runner.folder,
   }
   if (isOwners(origin)) return owners
-  if (origin.account) return { ...owners, submitPrefix: ['sudo', '-n', '-u', origin.account, '--'] }
+  const disk = diskLimitOf(launch, isolation)
+  if (origin.account) return { ...owners, disk, submitPrefix: ['sudo', '-n', '-u', origin.account, '--'] }
 
   // With options of its own, a job may have been given other CPUs than the task names.
   const boundCpus = ownOptions.length === 0 ? resources.cpus : undefined
-  const others = { ...owners, boundCpus, submitPrefix: guests.submitPrefix ?? submitPrefix }
+  const others = { ...owners, boundCpus, disk, submitPrefix: guests.submitPrefix ?? submitPrefix }
   if (origin.isGuest)
     Object.assign(others, {
       partition: guests.partition ?? partition,
@@ -74,6 +77,16 @@ export async function termsFor(launch: Launch, runner: BatchRunnerConfig, site: 
   const gpus = resources.gpus > 0 ? { count: resources.gpus } : undefined
   const uid = randomInt(uids.first, uids.last + 1)
   return { ...others, sandbox: { network, ...sightOf(isolation.paths, unseen), gpus, diesWithParent: true, uid } }
+}
+
+/** A task that runs in place writes to its user's own folders, which are not measured. */
+function diskLimitOf(
+  { resources, inputs, workdir }: Launch,
+  { diskPerCpu = 0 }: IsolationConfig,
+): DiskLimit | undefined {
+  const bytes = (resources.diskMiB || Math.ceil(diskPerCpu * resources.cpus)) * 2 ** 20
+  if (bytes === 0 || workdir) return undefined
+  return { bytes, inputBytes: inputs.reduce((sum, input) => sum + input.sizeBytes, 0) }
 }
 
 /** A guest's home chooses the user's name, so all but plain characters are written as in a URL. */

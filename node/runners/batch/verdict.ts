@@ -18,6 +18,7 @@ export interface Traces {
   isClaimed: boolean
   terminated: boolean
   overtime: boolean
+  overfull: boolean
   status?: number
 }
 
@@ -32,6 +33,7 @@ export async function readTraces({ shared }: JobFolder): Promise<Traces> {
     isClaimed: names.includes(MARKS.claim),
     terminated: names.includes(MARKS.terminated),
     overtime: names.includes(MARKS.overtime),
+    overfull: names.includes(MARKS.overfull),
     status: /^\d+\n$/.test(line) ? Number(line) : undefined,
   }
 }
@@ -53,6 +55,10 @@ export function verdictOnEnding(ending: Exclude<Ending, { cause: 'exit' }>, { jo
       : job.memoryMiB && formatSize(job.memoryMiB * 2 ** 20)
   const fix = `, which is ${title}'s default: ask for more with ${ending.cause === 'time' ? '--time' : '--mem'}`
   return { result: 'failed', reason: `${ending.cause} limit ${asked ? `of ${asked} reached` : `reached${fix}`}` }
+}
+
+export function verdictOnDisk({ disk }: Journal): Verdict {
+  return { result: 'failed', reason: `disk limit of ${formatSize(disk?.bytes ?? 0)} reached` }
 }
 
 export async function verdictOnStatus(

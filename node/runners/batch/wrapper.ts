@@ -8,6 +8,7 @@ import type { Launch } from '../../../protocols/worker.ts'
 import { quote } from '../../shell-words.ts'
 import { asBatchScript } from '../../worker/batch-script.ts'
 import { programAfterEnv } from '../../worker/program.ts'
+import { type DiskLimit, diskGuard } from './disk-guard.ts'
 import { type JobFolder, MARKS } from './job-folder.ts'
 import type { BatchQueue } from './queue.ts'
 
@@ -23,6 +24,7 @@ export interface WrapperTerms {
   terminates: BatchQueue['terminates']
   timeSeconds?: number
   logLimitBytes: number
+  disk?: DiskLimit
   /** To be made a link to the area, as a short way to $TMPDIR. */
   tmpLink?: string
   hasSetup: boolean
@@ -38,6 +40,8 @@ export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
   const { terminates, tmpLink, hasSetup, sandbox, uid, sharesByGroup } = terms
   const mark = (name: keyof typeof MARKS): string => `"$pb_job/${MARKS[name]}"`
   const passOn = terminates === 'script' ? '; trap "" TERM; kill -s TERM -- -$$' : ''
+  const guard = terms.disk && diskGuard(folder, terms.disk, endTask(terms))
+  const prefix = [...(guard?.prefix ?? []), ...sandbox]
   const lines = [
     '#!/bin/sh',
     `pb_job=${quote(folder.shared)}`,
@@ -52,22 +56,25 @@ export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
     hasSetup && `. ${quote(folder.setup)} || exit\nset +eu`,
     uid !== undefined && `chown -R ${uid}:${uid} ${quote(folder.area)} || exit`,
     tmpLink !== undefined && `ln -s ${quote(folder.area)} ${tmpLink} || exit`,
+    guard?.prepare,
     // A shell has the programs that it starts in the background ignore these, unless env can undo that.
     'pb_env="env --default-signal=INT,QUIT"; $pb_env true 2> /dev/null || pb_env=env',
-    `$pb_env ${[...sandbox.map(quote), '/bin/sh -s'].join(' ')} < ${quote(folder.start)} \\`,
+    `$pb_env ${[...prefix.map(quote), '/bin/sh -s'].join(' ')} < ${quote(folder.start)} \\`,
     `  >> ${quote(folder.liveLogs.stdout)} 2>> ${quote(folder.liveLogs.stderr)} 3> ${mark('began')} &`,
     'pb_task=$!',
     ...['USR1', 'USR2'].map((signal) => `trap 'kill -s ${signal} $pb_task' ${signal}`),
+    guard?.start,
     watcher(folder, terms),
     // A signal cuts a wait short.
     'while wait $pb_task; pb_status=$?; kill -0 $pb_task 2> /dev/null; do :; done',
     'kill $! 2> /dev/null',
+    guard?.finish,
     tmpLink !== undefined && `rm -f ${tmpLink}`,
     sharesByGroup && `find ${quote(folder.work)} -printf '%m %P\\0' > ${mark('modes')} 2> /dev/null`,
     sharesByGroup && `chmod -R ug+rwX ${quote(folder.area)} 2> /dev/null`,
     'exit $pb_status',
   ]
-  return `${lines.filter((line) => line !== false).join('\n')}\n`
+  return `${lines.filter(Boolean).join('\n')}\n`
 }
 
 /**
@@ -93,10 +100,14 @@ function watcher(folder: JobFolder, { timeSeconds, logLimitBytes, tmpLink }: Wra
     pb_seconds=$((pb_seconds + pb_step))
     ${checks.join('\n    ')}
   done
-  trap '' TERM
-  ${tmpLink === undefined ? '' : `rm -f ${tmpLink}`}
-  kill -s TERM -- -$$; sleep ${KILL_AFTER_SECONDS}; kill -s KILL -- -$$
+  ${endTask({ tmpLink })}
 ) &`
+}
+
+/** For a subshell of the wrapper. It ends the wrapper too, unless the task goes first. */
+function endTask({ tmpLink }: Pick<WrapperTerms, 'tmpLink'>): string {
+  const tidy = tmpLink === undefined ? '' : `rm -f ${tmpLink}; `
+  return `trap '' TERM; ${tidy}kill -s TERM -- -$$; sleep ${KILL_AFTER_SECONDS}; kill -s KILL -- -$$`
 }
 
 /** `area` is the folder's area as the task sees it. */

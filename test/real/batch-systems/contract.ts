@@ -66,6 +66,23 @@ export function keepsTheBatchContract(cluster: Cluster) {
     expect(await site.ended(attempt)).toMatchObject({ result: 'succeeded' })
   })
 
+  test('a guest is held to the disk that it asked for, beyond its inputs', async () => {
+    const site = await start({ isolation: cluster.kind === 'slurm' ? 'bubblewrap' : 'none' })
+    const origin = { site: 'lab', user: 'ada', isGuest: true }
+    const run = (script, inputs = []) => site.run({ script, origin, inputs, ...needing({ diskMiB: 5 }) })
+    const write = (mebibytes) => `head -c ${mebibytes}M /dev/zero`
+    const [modest, large, ...others] = await Promise.all([
+      run(`${write(4)} > out; ln out "$TMPDIR"; sleep 2`, [site.input('in', 'x'.repeat(6 * 2 ** 20))]),
+      run(`${write(60)} > big; wc -c < big; rm big; ${write(60)} > big; true`),
+      run(`for n in 1 2 3; do ${write(2)} > $n; done`),
+      run(`for n in 1 2 3; do ${write(2)} > "$TMPDIR/$n"; done; chmod 0 "$TMPDIR/"; sleep 1000`),
+      run(`exec 5> a 6> b; rm a b; ${write(3)} >&5; ${write(3)} >&6; sleep 1000`),
+    ])
+    expect(modest).toMatchObject({ result: 'succeeded', outputs: [{ path: 'out' }] })
+    expect(Number(site.text(large.stdout))).toBeLessThanOrEqual(6 * 2 ** 20)
+    expect([large, ...others]).toMatchObject(Array(4).fill({ result: 'failed', reason: 'disk limit of 5 MiB reached' }))
+  })
+
   test('a submit that times out runs its task once, whether it had queued the job, had not, or does so later', async () => {
     const state = join(cluster.shared, 'doubt')
     // The first submit is lost, the second lands only with the third, and none is answered.
