@@ -15,6 +15,8 @@ rm -rf --one-file-system "$root"
 unshare --mount debootstrap --variant=minbase trixie "$root" "$(mirror)"
 printf '#!/bin/sh\nexit 101\n' > "$root/usr/sbin/policy-rc.d"
 chmod +x "$root/usr/sbin/policy-rc.d"
+# The tests start the daemons themselves, so the chroot needs no init system.
+printf 'Package: systemd systemd-sysv\nPin: release *\nPin-Priority: -1\n' > "$root/etc/apt/preferences.d/no-systemd"
 DEBIAN_FRONTEND=noninteractive unshare --mount sh -ec 'mount -t proc proc "$0/proc"
   chroot "$0" apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io condor' "$root"
 chroot "$root" useradd --uid 4242 --create-home pool
