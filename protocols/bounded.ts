@@ -2,10 +2,10 @@
 import { z } from 'zod'
 
 /** A list that is refused for its length before any item is read, and otherwise at its first bad item. */
-export function boundedList<T>(item: z.ZodType<T>, most: number, least = 0): z.ZodType<T[]> {
+export function boundedList<Item extends z.ZodType>(item: Item, most: number, least = 0): z.ZodType<z.output<Item>[]> {
   return z.custom<unknown[]>(Array.isArray, 'expected a list').transform((list, context) => {
     if (list.length > most || list.length < least) return refuse(context, `expected ${least} to ${most} items`, [])
-    const items: T[] = []
+    const items: z.output<Item>[] = []
     for (const [at, value] of list.entries()) {
       const parsed = item.safeParse(value)
       if (!parsed.success) return passOn(context, parsed.error, at)

@@ -9,6 +9,7 @@ import { boundedList } from './bounded.ts'
 export const CAPABILITIES = {
   trees: 'carry links, empty folders, modes and dates',
   'whole-logs': 'keep long logs whole',
+  deletes: 'delete what it holds of a job',
   'literal-braces': 'leave braces as typed',
 } as const
 

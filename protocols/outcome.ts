@@ -16,6 +16,8 @@ export const Outcome = z.object({
    * "process" and "disk" and then "limit".
    */
   reason: z.string().max(LIMITS.reasonLength).optional(),
+  /** The fault is that the site's disk had too little room. */
+  noRoom: z.boolean().optional(),
   exitCode: z.int().optional(),
   /** Absent when the attempt never started. */
   ranMs: z.number().nonnegative().max(PEER_LIMITS.milliseconds).optional(),

@@ -8,7 +8,7 @@ import { BatchScript } from './batch-script.ts'
 import { boundedList, boundedRecord } from './bounded.ts'
 import { Capabilities } from './capabilities.ts'
 import { TreeEntry } from './files.ts'
-import { JobOrStageId, SiteId } from './ids.ts'
+import { JobId, JobOrStageId, SiteId } from './ids.ts'
 import { Argument, BatchOptions, BatchSystem, OutputPattern, VariableName } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 import { PlainText } from './notation.ts'
@@ -229,6 +229,13 @@ export type Cancel = z.infer<typeof Cancel>
 export const Settle = z.object({ type: z.literal('settle'), attempts: page(AttemptKey) })
 export type Settle = z.infer<typeof Settle>
 
+/** Their user has deleted these jobs: leave nothing of them. The home repeats this until it hears `deleted`. */
+export const Delete = z.object({ type: z.literal('delete'), jobs: boundedList(JobId, LIMITS.attemptsPerMessage) })
+export type Delete = z.infer<typeof Delete>
+
+export const Deleted = Delete.extend({ type: z.literal('deleted') })
+export type Deleted = z.infer<typeof Deleted>
+
 /** The share of a bag that the host may expect in all. It keeps at most `keepQueued` waiting, and releases the rest. */
 export const Objective = z.object({
   type: z.literal('objective'),
@@ -249,6 +256,8 @@ export const PeerMessage = z.discriminatedUnion('type', [
   Check,
   Cancel,
   Settle,
+  Delete,
+  Deleted,
   Objective,
 ])
 export type PeerMessage = z.infer<typeof PeerMessage>

@@ -6,7 +6,7 @@
 
 import { z } from 'zod'
 import { Capabilities } from './capabilities.ts'
-import { AttemptId, SiteId, WorkerId } from './ids.ts'
+import { AttemptId, Sha256, SiteId, WorkerId } from './ids.ts'
 import { IsolationKind } from './isolation.ts'
 import { Pass } from './relay.ts'
 import { FromWorker, ToWorker } from './worker.ts'
@@ -88,6 +88,8 @@ export type FromRemote = z.infer<typeof FromRemote>
 export const ToRemote = z.discriminatedUnion('type', [
   /** In place of `lease`. The site's key signs `leaseText`, so that a task cannot forge one. */
   z.object({ type: z.literal('signed-lease'), seconds: z.int(), signature: z.base64url() }),
+  /** These inputs belong to a deleted job. */
+  z.object({ type: z.literal('discard'), sha256s: z.array(Sha256) }),
   ToWorker,
 ])
 export type ToRemote = z.infer<typeof ToRemote>

@@ -3,6 +3,7 @@
  * any number of `handle` calls, then `endTurn`, whose writes must be committed before anything else is done.
  * If that commit fails, the core is ahead of the disk: throw it away and boot another.
  */
+
 import type { JobId, Member, Sha256, SiteId, WorkerId } from '../protocols/ids.ts'
 import type { AttemptKey, Check, PeerMessage } from '../protocols/peer.ts'
 import { Rounds } from './casa/rounds.ts'
@@ -38,6 +39,7 @@ import { onAssign } from './host/assignments.ts'
 import { markRunning, onEnded } from './host/attempts.ts'
 import { allow, bar } from './host/bars.ts'
 import { bootHost } from './host/boot.ts'
+import { onDelete } from './host/deletion.ts'
 import { isInputOn, isOutputFor } from './host/file-access.ts'
 import { drain, resume } from './host/lending.ts'
 import { onInform, onRequest } from './host/offers.ts'
@@ -136,7 +138,7 @@ export class Core {
       case 'listed':
         return onListed(fleet, event.instances)
       case 'delete':
-        return remove(home, event.job)
+        return remove(home, event.job, event.sites)
       case 'peer-up':
         return this.#onPeerUp(event.peer, event.capabilities)
       case 'peer-down':
@@ -237,6 +239,11 @@ export class Core {
     return doubtsAbout(this.#home, job)
   }
 
+  /** The hosts that have yet to confirm that they hold nothing of a deleted job. */
+  stillHolding(job: JobId): Member[] {
+    return this.#home.deletions.awaitedFor(job).flatMap((host) => this.#home.links.get(host)?.record.host ?? [])
+  }
+
   cloud(): CloudView {
     return viewOf(this.#fleet)
   }
@@ -271,6 +278,7 @@ export class Core {
   #onPeerUp(peer: Member, capabilities: readonly string[]): void {
     this.#context.neighbours.add(peer, capabilities)
     this.#transfers.onPeerUp(peer.id)
+    this.#home.deletions.repeat(peer.id)
     const link = this.#home.links.get(peer.id)
     if (link && link.record.issued > 0) check(this.#home, link)
     // Even an empty report tells the peer how far its numbers go here.
@@ -328,6 +336,10 @@ export class Core {
         return onCancel(host, from, message)
       case 'settle':
         return onSettle(host, from, message)
+      case 'delete':
+        return onDelete(host, from, message)
+      case 'deleted':
+        return home.deletions.onDeleted(from, message.jobs)
       case 'objective':
         return onObjective(host, from, message)
     }

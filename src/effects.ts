@@ -9,6 +9,7 @@ import type { PilotId } from './fleet/pilots.ts'
 import type { AccountRecord, FleetRecord, InstanceRecord } from './fleet/records.ts'
 import type { HistoryRecord } from './home/history.ts'
 import type {
+  DeletionRecord,
   ExperienceRecord,
   JobProgress,
   JobRecord,
@@ -39,6 +40,9 @@ export type Write =
   | { kind: 'experience' | 'delete-experience'; record: ExperienceRecord }
   /** With all that belongs to the job. */
   | { kind: 'delete-job'; record: { id: JobId } }
+  | { kind: 'deletion' | 'delete-deletion'; record: DeletionRecord }
+  /** All that a host still holds of a guest's job. */
+  | { kind: 'delete-guest-job'; record: { home: SiteId; job: JobId } }
   | { kind: 'instance'; record: InstanceRecord }
   | { kind: 'account'; record: AccountRecord }
   | { kind: 'fleet'; record: FleetRecord }
@@ -53,6 +57,7 @@ export type Write =
 export interface Snapshot {
   jobs: StoredJob[]
   links: LinkRecord[]
+  deletions: DeletionRecord[]
   experience: ExperienceRecord[]
   host?: HostRecord
   guests: GuestRecord[]

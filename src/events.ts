@@ -22,7 +22,8 @@ export type Event =
   | { type: 'cancel'; job: JobId }
   /** Ended tasks are not in memory, so the event brings the job with its failed ones. */
   | { type: 'retry'; job: StoredJob; resources?: Resources; placement?: SiteChoice; earlier?: JobProgress[] }
-  | { type: 'delete'; job: JobId }
+  /** `sites` are those that its progress names. */
+  | { type: 'delete'; job: JobId; sites: string[] }
   /** A deadline of null removes it. */
   | {
       type: 'update'

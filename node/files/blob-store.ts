@@ -166,6 +166,12 @@ export class BlobStore {
     this.#space.book(sha256, (path) => rmSync(path, { force: true }))
   }
 
+  /** As `remove`, with what may have come of it in a download that was cut off. */
+  discard(sha256: Sha256): void {
+    this.remove(sha256)
+    if (!this.#receiving.has(sha256)) rmSync(join(this.#partial, sha256), { force: true })
+  }
+
   /** Each entry is read just as it is yielded, so a collector that decides at once never acts on a stale time. */
   async *list(): AsyncIterable<StoredBlob> {
     for (const folder of await this.#folders()) {

@@ -22,8 +22,6 @@ import { TaskLimits } from './task-limits.ts'
 import { isOwners } from './terms.ts'
 import { wrap } from './wrapping.ts'
 
-const LAST_WORDS_BYTES = 2_000
-
 export class Enclosure {
   limits: TaskLimits | undefined
   readonly #launch: Launch
@@ -87,7 +85,7 @@ export class Enclosure {
   /** Why a task that exited with `own` really ended. Call once its processes are gone. */
   async trueCause(own: Verdict, stderr: TaskLog): Promise<Verdict> {
     const broken = await this.limits?.checkLast()
-    if (broken) return { result: 'failed', reason: broken }
+    if (broken) return broken
     if (this.#enteredFd === undefined || fstatSync(this.#enteredFd).size > 0) {
       return this.#confinement?.isSandbox ? withHiddenFile(withLikelySignal(own), stderr, this.#view) : own
     }
@@ -96,11 +94,11 @@ export class Enclosure {
   }
 
   /** Where the task left its outputs, and how they come to lie in the attempt's own `task` folder. */
-  get outputSource(): Pick<Collection, 'from' | 'seenAs' | 'custody' | 'maxBytes'> {
+  outputSource(signal: AbortSignal): Pick<Collection, 'from' | 'seenAs' | 'custody' | 'maxBytes'> {
     const { task } = this.#folder
-    if (!this.#confinement) return { from: task, custody: inPlace(task) }
+    if (!this.#confinement) return { from: task, custody: inPlace(task, signal) }
     const { area, view, uid } = this.#confinement
-    const custody = copiedTo(task, (stats) => stats.uid === uid)
+    const custody = copiedTo(task, (stats) => stats.uid === uid, { signal, mayConsume: true })
     return { from: area.task, seenAs: view.task, custody, maxBytes: this.limits?.maxBytes }
   }
 
@@ -131,8 +129,10 @@ function withLikelySignal(verdict: Verdict): Verdict {
 /** To a program, a file that the sandbox hides is missing, and it says so. */
 function withHiddenFile(verdict: Verdict, stderr: TaskLog, { locate }: View): Verdict {
   if (verdict.result !== 'failed') return verdict
-  const lastWords = Buffer.from(stderr.page(Math.max(0, stderr.bytes - LAST_WORDS_BYTES)).base64, 'base64').toString()
-  const complaints = lastWords.split('\n').filter((line) => /no such file|not found|does not exist/i.test(line))
+  const complaints = stderr
+    .lastWords()
+    .split('\n')
+    .filter((line) => /no such file|not found|does not exist/i.test(line))
   const paths = complaints.flatMap((line) => line.match(/(?<![\w./-])\/[^\s'"`:,()]+/g) ?? [])
   const hidden = paths.findLast((path) => !/^\/(proc|dev|sys)\//.test(path) && locate(normalize(path)) === NOWHERE)
   return hidden ? { ...verdict, reason: `${verdict.reason}; ${notShown(hidden)}` } : verdict

@@ -3,13 +3,13 @@
  * A cgroup does the first two where one can be had. Otherwise, and always for disk, the attempt is measured as it runs.
  */
 
-import { statfsSync } from 'node:fs'
 import { setTimeout as delay } from 'node:timers/promises'
 import { formatSize } from '../../protocols/units.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { errorMessage } from '../errors.ts'
 import { TooDeepError } from '../files/pinned-walk.ts'
-import type { Logs } from '../worker/attempt.ts'
+import type { Logs, Verdict } from '../worker/attempt.ts'
+import { freeBytes } from '../worker/room.ts'
 import { Cgroup, cgroupParents } from './cgroup.ts'
 import { CpuSet } from './cpu-set.ts'
 import { isOwners } from './terms.ts'
@@ -23,7 +23,7 @@ const DISK_PACE = { everyMs: 1_000, maxRestMs: 120_000 }
 const REST_FACTOR = 10
 /** The kernel's caps lie this far past the limits, so that a task that runs into one is seen to be over. */
 const SLACK = { processes: 8, bytes: MiB }
-/** The most of the free disk that goes to a task that asked for none. */
+/** A task that asked for no disk is stopped once it has taken this much of what was free, and of what is. */
 const FREE_DISK_SHARE = 0.9
 
 interface Amounts {
@@ -34,13 +34,14 @@ interface Amounts {
   diskBytes?: number
 }
 
-type Check = () => Promise<string | undefined>
+type Check = () => Promise<Verdict | undefined>
 
 export class TaskLimits {
   readonly cgroup: Cgroup | undefined
   readonly cpuSet: CpuSet | undefined
   readonly #amounts: Amounts
   readonly #inputBytes: number
+  readonly #spareBytes: number
   readonly #folders: [string, ...string[]]
   readonly #logs: Logs
   readonly #over = new AbortController()
@@ -50,18 +51,23 @@ export class TaskLimits {
     if (process.platform !== 'linux') return undefined
     const { isolation, resources } = launch
     const share = (perCpuMiB = 0): number | undefined => Math.ceil(perCpuMiB * resources.cpus) * MiB || undefined
-    const diskShare = share(isolation?.diskPerCpu)
     const amounts = {
       cpus: isOwners(launch.origin) ? undefined : resources.cpus,
       memoryBytes: resources.memoryMiB * MiB || share(isolation?.memoryPerCpu),
       processes: isIsolated ? isolation?.maxProcesses : undefined,
-      diskBytes: resources.diskMiB * MiB || (diskShare && Math.min(diskShare, spareBytes(folders[0]))),
+      diskBytes: resources.diskMiB * MiB || share(isolation?.diskPerCpu),
     }
     return Object.values(amounts).some(Boolean) ? new TaskLimits(launch, amounts, folders, logs) : undefined
   }
 
-  private constructor({ attempt, inputs }: Launch, amounts: Amounts, folders: [string, ...string[]], logs: Logs) {
+  private constructor(
+    { attempt, inputs, resources }: Launch,
+    amounts: Amounts,
+    folders: [string, ...string[]],
+    logs: Logs,
+  ) {
     this.#logs = logs
+    this.#spareBytes = resources.diskMiB ? Infinity : FREE_DISK_SHARE * freeBytes(folders[0])
     this.#amounts = amounts
     this.#folders = folders
     this.#inputBytes = inputs.reduce((bytes, input) => bytes + input.sizeBytes, 0)
@@ -89,10 +95,10 @@ export class TaskLimits {
   }
 
   /** Checks until `checkLast` or `disarm`. */
-  watch(task: { pids(): Promise<number[]> }, onBroken: (reason: string) => void): void {
+  watch(task: { pids(): Promise<number[]> }, onBroken: (verdict: Verdict) => void): void {
     const { memoryBytes, processes, diskBytes } = this.#amounts
-    const measured: Check = async () => this.#checkProcesses(await task.pids())
-    const counted: Check = async () => this.#checkCgroup()
+    const measured: Check = async () => failedBy(this.#checkProcesses(await task.pids()))
+    const counted: Check = async () => failedBy(this.#checkCgroup())
     if (memoryBytes || processes) void this.#repeat(MEMORY_PACE, this.cgroup ? counted : measured, onBroken)
     if (diskBytes) void this.#repeat(DISK_PACE, async () => this.#checkDisk(await task.pids()), onBroken)
     const gather: Check = async () => void (await this.cpuSet?.gather(await task.pids()))
@@ -100,9 +106,11 @@ export class TaskLimits {
   }
 
   /** Call once the processes are gone. Resolves to a limit that was broken since the last check. */
-  async checkLast(): Promise<string | undefined> {
+  async checkLast(): Promise<Verdict | undefined> {
     this.#over.abort()
-    return this.#checkCgroup() ?? this.#checkDisk([])
+    const broken = failedBy(this.#checkCgroup()) ?? (await this.#checkDisk([]))
+    // A task that has ended takes no more room, and its work is kept.
+    return broken?.noRoom ? undefined : broken
   }
 
   disarm(): void {
@@ -114,7 +122,7 @@ export class TaskLimits {
   async #repeat(
     { everyMs, maxRestMs }: typeof DISK_PACE,
     check: Check,
-    onBroken: (reason: string) => void,
+    onBroken: (verdict: Verdict) => void,
   ): Promise<void> {
     const { signal } = this.#over
     for (let restMs = 0; !signal.aborted; ) {
@@ -123,8 +131,8 @@ export class TaskLimits {
       try {
         await delay(waitMs, undefined, { signal })
         const beganMs = performance.now()
-        const reason = await check()
-        if (reason && !signal.aborted) return onBroken(reason)
+        const verdict = await check()
+        if (verdict && !signal.aborted) return onBroken(verdict)
         restMs = Math.min(REST_FACTOR * (performance.now() - beganMs), maxRestMs)
       } catch (error) {
         if (!signal.aborted) console.error(`cannot measure a task: ${errorMessage(error)}`)
@@ -143,14 +151,22 @@ export class TaskLimits {
     return processes && countProcesses(pids) > processes ? this.#processReason : undefined
   }
 
-  async #checkDisk(pids: number[]): Promise<string | undefined> {
+  async #checkDisk(pids: number[]): Promise<Verdict | undefined> {
     if (!this.maxBytes) return undefined
     const limit = `disk limit of ${formatSize(this.maxBytes - this.#inputBytes)}`
     try {
       const logBytes = this.#logs.stdout.bytes + this.#logs.stderr.bytes
-      return (await diskBytes(this.#folders, pids)) + logBytes > this.maxBytes ? `${limit} reached` : undefined
+      const usedBytes = (await diskBytes(this.#folders, pids)) + logBytes
+      if (usedBytes > this.maxBytes) return failedBy(`${limit} reached`)
+      const spareBytes = Math.max(this.#spareBytes, FREE_DISK_SHARE * (usedBytes + freeBytes(this.#folders[0])))
+      if (usedBytes <= spareBytes) return undefined
+      return {
+        result: 'fault',
+        reason: `the site's disk has no room for more than ${formatSize(spareBytes)}`,
+        noRoom: true,
+      }
     } catch (error) {
-      if (error instanceof TooDeepError) return `${limit} cannot be checked: ${error.message}`
+      if (error instanceof TooDeepError) return failedBy(`${limit} cannot be checked: ${error.message}`)
       console.error(`cannot measure ${this.#folders[0]}: ${errorMessage(error)}`)
       return undefined
     }
@@ -165,7 +181,6 @@ export class TaskLimits {
   }
 }
 
-function spareBytes(folder: string): number {
-  const { bavail, bsize } = statfsSync(folder)
-  return Math.max(1, Math.floor((FREE_DISK_SHARE * bavail * bsize) / MiB)) * MiB
+function failedBy(reason: string | undefined): Verdict | undefined {
+  return reason === undefined ? undefined : { result: 'failed', reason }
 }

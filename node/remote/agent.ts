@@ -181,6 +181,7 @@ export class Agent {
       log.info({ cpus: machine.cpus, memoryMiB: machine.memoryMiB }, 'working for the node')
       for await (const order of channel.messages()) {
         if (order.type === 'signed-lease') onLease?.(order.seconds, order.signature)
+        else if (order.type === 'discard') workload.discard(order.sha256s)
         else workload.handle(onThisMachine(withVariables(order, variables), this.#terms, this.#options.isolation))
       }
       throw new Error('the node hung up')

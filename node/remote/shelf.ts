@@ -15,7 +15,7 @@ export class Shelf {
   readonly #cached = new Map<Sha256, number>()
 
   static async open(dir: string): Promise<Shelf> {
-    const shelf: Shelf = new Shelf(await BlobStore.open(dir, { reclaim: () => shelf.#dropCache(Infinity) }))
+    const shelf: Shelf = new Shelf(await BlobStore.open(dir, { reclaim: () => shelf.makeRoom() }))
     for await (const { sha256 } of shelf.blobs.list()) shelf.#cached.set(sha256, Date.now())
     return shelf
   }
@@ -47,6 +47,15 @@ export class Shelf {
       if (this.#cached.has(sha256)) this.#cached.set(sha256, Date.now())
       else if (!this.isHeld(sha256)) this.blobs.remove(sha256)
     }
+  }
+
+  /** Those that an attempt still holds go when it lets them go. */
+  discard(hashes: Sha256[]): void {
+    for (const sha256 of hashes) if (this.#cached.delete(sha256) && !this.isHeld(sha256)) this.blobs.discard(sha256)
+  }
+
+  makeRoom(): void {
+    this.#dropCache(Infinity)
   }
 
   async sweep(): Promise<void> {

@@ -7,7 +7,7 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import type { Blob } from '../../protocols/files.ts'
-import type { AttemptId } from '../../protocols/ids.ts'
+import type { AttemptId, Sha256 } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { isFile } from '../../protocols/tree.ts'
@@ -65,7 +65,10 @@ export class Workload {
         options.onDown()
       },
       onStarted: (attempt) => this.#report({ type: 'started', attempt }),
-      onEnded: (attempt, outcome) => this.#report({ type: 'ended', attempt, outcome }),
+      onEnded: (attempt, outcome) => {
+        if (outcome.noRoom) shelf.makeRoom()
+        this.#report({ type: 'ended', attempt, outcome })
+      },
     })
   }
 
@@ -123,6 +126,10 @@ export class Workload {
     }
   }
 
+  discard(sha256s: Sha256[]): void {
+    this.#options.shelf.discard(sha256s)
+  }
+
   dropStaging(): void {
     for (const [attempt, staging] of this.#staging) {
       staging.abort()
@@ -141,21 +148,22 @@ export class Workload {
     this.#options.shelf.holdInputs(attempt, inputs)
     const failure = await this.#fetch(attempt, inputs, staging.signal)
     if (staging.signal.aborted) return
-    if (failure) return this.#endUnstarted(attempt, { result: 'fault', reason: failure.slice(0, LIMITS.reasonLength) })
+    if (failure) return this.#endUnstarted(attempt, failure)
     this.#staging.delete(attempt)
     this.#held.set(attempt, undefined)
     this.#runner.send([{ type: 'run', launch }])
   }
 
-  /** Resolves to why the inputs cannot be had, if so. */
-  async #fetch(attempt: AttemptId, inputs: Blob[], signal: AbortSignal): Promise<string | undefined> {
+  /** Resolves to a fault if the inputs cannot be had. */
+  async #fetch(attempt: AttemptId, inputs: Blob[], signal: AbortSignal): Promise<Outcome | undefined> {
     while (!signal.aborted) {
       try {
         await this.#options.fetch(attempt, inputs, signal)
         break
       } catch (error) {
-        const mayPass = error instanceof TransferError && error.kind === 'unreachable'
-        if (!mayPass) return `its worker cannot fetch the inputs: ${errorMessage(error)}`
+        const kind = error instanceof TransferError ? error.kind : undefined
+        const reason = `its worker cannot fetch the inputs: ${errorMessage(error)}`.slice(0, LIMITS.reasonLength)
+        if (kind !== 'unreachable') return { result: 'fault', reason, noRoom: kind === 'no-space' || undefined }
         await delay(RETRY_MS, undefined, { signal }).catch(() => {})
       }
     }

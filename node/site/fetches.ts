@@ -5,6 +5,8 @@ import { errorMessage } from '../errors.ts'
 import { TransferError } from '../files/transfer-error.ts'
 import type { Site } from './site.ts'
 
+const UNWANTED = new Error('the files are no longer wanted')
+
 export class Fetches {
   readonly #site: Site
   readonly #underway = new Map<number, AbortController>()
@@ -28,16 +30,18 @@ export class Fetches {
       // A failed commit is logged where it happens, and the next core asks for the files again.
       await driver.commit({ type: 'fetched', ticket, failure }).catch(() => {})
     }
-    storage.unpin(fetch)
+    if (fetch.signal.reason === UNWANTED) storage.letGo(fetch)
+    else storage.unpin(fetch)
   }
 
-  abort(ticket: number): void {
-    this.#underway.get(ticket)?.abort()
+  abort(ticket: number, reason: Error = UNWANTED): void {
+    this.#underway.get(ticket)?.abort(reason)
     this.#underway.delete(ticket)
   }
 
+  /** What has come is kept, as the next core will ask for it again. */
   abortAll(): void {
-    for (const ticket of this.#underway.keys()) this.abort(ticket)
+    for (const ticket of this.#underway.keys()) this.abort(ticket, new Error('the node is stopping its transfers'))
   }
 }
 

@@ -18,6 +18,7 @@ export async function keepHouse(site: Site, signal: AbortSignal): Promise<void> 
   while (!signal.aborted) {
     try {
       storage.keepRoomInReserve()
+      storage.scrub()
       await deleteAll(site, () => storage.fetched.spentBefore(clock.nowMs() - retentionMs, JOBS_PER_COMMIT), signal)
       await deleteAll(site, () => storage.jobs.endedBefore(clock.nowMs() - unfetchedMs, JOBS_PER_COMMIT), signal)
       storage.audit.prune(clock.nowMs() - Math.max(retentionMs, AUDIT_MS))
@@ -32,12 +33,13 @@ export async function keepHouse(site: Site, signal: AbortSignal): Promise<void> 
   }
 }
 
-async function deleteAll({ driver, log }: Site, next: () => JobId[], signal: AbortSignal): Promise<void> {
+async function deleteAll({ driver, storage, log }: Site, next: () => JobId[], signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
     driver.endTurn()
     const jobs = next()
     if (jobs.length === 0) return
-    await Promise.all(jobs.map((job) => driver.commit({ type: 'delete', job })))
+    const sitesOf = (job: JobId): string[] => storage.jobs.summary(job)?.progress.sites.map(({ name }) => name) ?? []
+    await Promise.all(jobs.map((job) => driver.commit({ type: 'delete', job, sites: sitesOf(job) })))
     log.info({ jobs }, 'deleted jobs that were past their retention')
   }
 }

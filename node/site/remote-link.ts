@@ -8,7 +8,7 @@ import { setTimeout as delay } from 'node:timers/promises'
 import type { Connection, Stream } from '@libp2p/interface'
 import { OWN_CAPABILITIES } from '../../protocols/capabilities.ts'
 import type { LogName, LogPage } from '../../protocols/files.ts'
-import { type AttemptId, JobId, SiteId, type WorkerId } from '../../protocols/ids.ts'
+import { type AttemptId, JobId, type Sha256, SiteId, type WorkerId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import { FromRemote, type ToRemote } from '../../protocols/remote-worker.ts'
@@ -35,6 +35,7 @@ export class RemoteLink {
   readonly #channel: Channel<FromRemote, ToRemote>
   readonly #queries = new LogQueries((query) => this.send(query))
   readonly #collecting = new Map<AttemptId, AbortController>()
+  #deletes = false
   #state: 'new' | 'up' | 'closed' = 'new'
 
   constructor(site: Site, worker: WorkerId, connection: Connection, stream: Stream) {
@@ -59,6 +60,10 @@ export class RemoteLink {
   send(message: ToRemote): void {
     if (message.type === 'forget') this.#collecting.get(message.attempt)?.abort()
     if (this.#state === 'up') this.#channel.send(message)
+  }
+
+  discard(sha256s: Sha256[]): void {
+    if (this.#deletes) this.send({ type: 'discard', sha256s })
   }
 
   async readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
@@ -88,6 +93,7 @@ export class RemoteLink {
         const ownerOnly = !suffices(message.isolation, config.isolation)
         const lacks = OWN_CAPABILITIES.filter((capability) => !message.capabilities?.includes(capability))
         const machine = { ...message.machine, labels, remote: true, ownerOnly, lacks }
+        this.#deletes = !lacks.includes('deletes')
         this.#state = 'up'
         log.info({ worker, cpus: machine.cpus, isolation: message.isolation, ownerOnly }, 'a worker is here')
         driver.dispatch({ type: 'worker-up', worker, machine, held: message.held })

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import type { Connection, Stream } from '@libp2p/interface'
 import type { LogName, LogPage } from '../../protocols/files.ts'
-import { type AttemptId, type SiteId, WorkerId } from '../../protocols/ids.ts'
+import { type AttemptId, type Sha256, type SiteId, WorkerId } from '../../protocols/ids.ts'
 import { REMOTE_LIMITS, type WorkerToken } from '../../protocols/remote-worker.ts'
 import type { ToWorker } from '../../protocols/worker.ts'
 import type { Write } from '../../src/effects.ts'
@@ -93,6 +93,11 @@ export class RemoteWorkers {
         link?.send({ type: 'signed-lease', seconds, signature: this.roster.signLease(worker, seconds) })
       } else link?.send(withTerms(order, { ...this.#site.config.isolation, hidden: [] }))
     }
+  }
+
+  /** Has the workers that are here delete these files from their caches. The others do so within an hour. */
+  discard(sha256s: Sha256[]): void {
+    for (const link of sha256s.length > 0 ? this.#links.values() : []) link.discard(sha256s)
   }
 
   async readLog(worker: WorkerId, attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {

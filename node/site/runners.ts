@@ -101,6 +101,7 @@ export class JoinedRunner {
   }
 
   async #onEnded(attempt: AttemptId, outcome: Outcome): Promise<void> {
+    if (outcome.noRoom) this.#site.storage.makeRoom()
     // After a failed commit the runner reports the attempt again.
     await this.#site.driver.commit({ type: 'attempt-ended', attempt, outcome }).catch(() => {})
     this.#letGo(attempt)

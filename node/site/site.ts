@@ -212,7 +212,7 @@ export class Site {
 
   #commit(writes: Write[], nowMs: number): void {
     try {
-      this.storage.commit(writes, nowMs)
+      this.workers.discard(this.storage.commit(writes, nowMs))
     } catch (error) {
       if (error instanceof DamagedDatabaseError) this.#onFatal(error)
       throw error

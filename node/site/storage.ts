@@ -3,6 +3,7 @@
  * holds it, unless it is pinned, as it is from before it arrives until the record that needs it is committed.
  */
 
+import { statfsSync } from 'node:fs'
 import type { Logger } from 'pino'
 import type { Sha256, SiteId } from '../../protocols/ids.ts'
 import type { GuestJob } from '../../protocols/rpc/usage.ts'
@@ -21,7 +22,7 @@ import { StoredSources } from '../store/file-sources.ts'
 import { FileUses } from '../store/file-uses.ts'
 import { guestJobs } from '../store/guest-queries.ts'
 import { JobQueries } from '../store/job-queries.ts'
-import { explainDatabaseError } from '../store/open-database.ts'
+import { emptyWriteAheadLog, explainDatabaseError } from '../store/open-database.ts'
 import { isSqliteError, type Sql } from '../store/sql.ts'
 import { Usage } from '../store/usage.ts'
 import { UserFiles } from '../store/user-files.ts'
@@ -33,6 +34,9 @@ const DAY_MS = 86_400_000
 const UNCLAIMED_MS = DAY_MS
 /** How long a guest's inputs stay for its next job, while there is room. */
 const CACHE_MS = 7 * DAY_MS
+
+/** With less than this share of the disk free, nothing is cached. */
+const LOW_SHARE = 0.05
 
 export class Storage {
   readonly blobs: BlobStore
@@ -51,11 +55,13 @@ export class Storage {
   readonly #ballast: Ballast
   readonly #decisions: Decisions
   readonly #log: Logger
+  /** At first, as the node before may have stopped short. */
+  #hasRemnants = true
   /** The files that each owner has pinned. */
   readonly #pins = new Map<unknown, Set<Sha256>>()
 
   static async open(folder: SiteFolder, sql: Sql, self: SiteId, config: SiteConfig, log: Logger): Promise<Storage> {
-    const reclaim = (): void => storage.#dropCache(Number.MAX_SAFE_INTEGER)
+    const reclaim = (): void => storage.makeRoom()
     const blobs = await BlobStore.open(folder.blobs, { quotaBytes: config.storage.quota, reclaim })
     const storage: Storage = new Storage(folder, sql, self, blobs, log)
     return storage
@@ -81,13 +87,23 @@ export class Storage {
     this.#saveDecisions()
   }
 
-  /** Commits a turn, and then deletes the files that it let go of. */
-  commit(writes: Write[], nowMs: number): void {
-    const deletes = writes.some((write) => write.kind === 'delete-job')
+  /** Commits a turn, and then deletes the files that it let go of. Returns those of deleted jobs. */
+  commit(writes: Write[], nowMs: number): Sha256[] {
+    const deletes = writes.some(({ kind }) => kind === 'delete-job' || kind === 'delete-guest-job')
     const released = this.write(() => this.records.commit(writes, nowMs), { emergency: deletes })
+    this.#tidy(() => this.#deleteUnheld(released))
+    if (!deletes) return []
+    this.#hasRemnants = true
+    this.scrub()
+    return released.filter((sha256) => !this.#uses.isHeld(sha256))
+  }
+
+  /** Leaves nothing readable of deleted jobs in the database's files. A backup in progress can put that off. */
+  scrub(): void {
+    if (!this.#hasRemnants) return
     this.#tidy(() => {
-      this.#deleteUnheld(released)
-      if (deletes) this.#sql.exec('PRAGMA incremental_vacuum')
+      this.#sql.exec('PRAGMA incremental_vacuum')
+      this.#hasRemnants = !emptyWriteAheadLog(this.#sql)
     })
   }
 
@@ -174,7 +190,14 @@ export class Storage {
     }
   }
 
+  /** Guests' inputs that no task needs now must never be what a task lacks room for. */
+  makeRoom(): void {
+    this.#dropCache(Number.MAX_SAFE_INTEGER)
+  }
+
   keepRoomInReserve(): void {
+    const { bavail, blocks } = statfsSync(this.#folder.root)
+    if (bavail < LOW_SHARE * blocks) this.makeRoom()
     this.#ballast.restore()
   }
 
@@ -197,7 +220,7 @@ export class Storage {
   }
 
   #deleteUnheld(hashes: Iterable<Sha256>): void {
-    for (const sha256 of hashes) if (!this.#isPinned(sha256) && !this.#uses.isHeld(sha256)) this.blobs.remove(sha256)
+    for (const sha256 of hashes) if (!this.#isPinned(sha256) && !this.#uses.isHeld(sha256)) this.blobs.discard(sha256)
   }
 
   #isPinned(sha256: Sha256): boolean {

@@ -53,6 +53,7 @@ export class CoreStore {
     return {
       jobs,
       links: sql.records('SELECT record FROM links'),
+      deletions: sql.records('SELECT record FROM deletions ORDER BY rowid'),
       experience: sql.records('SELECT record FROM experience'),
       host: sql.records<HostRecord>('SELECT record FROM host')[0],
       guests: sql.records('SELECT record FROM guests'),
@@ -153,6 +154,14 @@ export class CoreStore {
           sql.run(`DELETE FROM ${table} WHERE ${OF_STAGES}`, id)
         return uses.drop(`job:${id}`)
       }
+      case 'deletion':
+        sql.run('INSERT OR REPLACE INTO deletions VALUES (?, ?, ?)', write.record.host, write.record.job, json())
+        break
+      case 'delete-deletion':
+        sql.run('DELETE FROM deletions WHERE host = ? AND job = ?', write.record.host, write.record.job)
+        break
+      case 'delete-guest-job':
+        return uses.dropCache(write.record.home, write.record.job)
       case 'instance': {
         const { request, endedMs } = write.record
         sql.run('INSERT OR REPLACE INTO instances VALUES (?, ?, ?)', request.key, endedMs ?? null, json())
@@ -181,7 +190,7 @@ export class CoreStore {
         sql.run('INSERT INTO placements VALUES (?, ?, ?)', home, number, json())
         if (home === this.#self) break
         uses.add(`placement:${home}:${number}`, template.inputs, nowMs)
-        uses.add(`cache:${home}`, template.inputs, nowMs)
+        uses.cache(home, jobOf(write.record.job), template.inputs, nowMs)
         break
       }
       case 'delete-placement': {
@@ -207,13 +216,14 @@ export class CoreStore {
   }
 
   /** The site's own attempts need no hold, as their job has one. */
-  #holdFilesOf({ id, home, task, state }: AttemptRecord, nowMs: number): void {
+  #holdFilesOf({ id, home, placement, task, state }: AttemptRecord, nowMs: number): void {
     if (home === this.#self) return
-    if (state.phase === 'ended') this.#uses.add(`attempt:${id}`, blobsOf(state.outcome), nowMs)
-    if (state.phase === 'ended' && task.feeds) this.#uses.add(`cache:${home}`, state.outcome.outputs ?? [], nowMs)
-    if (state.phase !== 'queued' || !task.inputs) return
-    this.#uses.add(`attempt:${id}`, task.inputs, nowMs)
-    this.#uses.add(`cache:${home}`, task.inputs, nowMs)
+    const held = state.phase === 'ended' ? blobsOf(state.outcome) : state.phase === 'queued' ? task.inputs : undefined
+    this.#uses.add(`attempt:${id}`, held ?? [], nowMs)
+    const cached = state.phase === 'ended' ? task.feeds && state.outcome.outputs : held
+    if (!cached) return
+    const query = `SELECT record ->> 'job' FROM placements WHERE home = ? AND number = ?`
+    for (const job of this.#sql.column<JobId>(query, home, placement)) this.#uses.cache(home, jobOf(job), cached, nowMs)
   }
 }
 

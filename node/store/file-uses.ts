@@ -1,8 +1,8 @@
 /** Who needs which stored file. A file that nobody holds may be deleted. */
-import type { Sha256 } from '../../protocols/ids.ts'
+import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Sql } from './sql.ts'
 
-/** `cache:` holds a home's inputs for its next tasks, and gives way when room is short. */
+/** `cache:HOME:JOB` holds a home's inputs for its next tasks, and gives way when room is short. */
 export type Holder = `${'job' | 'placement' | 'attempt' | 'cache'}:${string}`
 
 export class FileUses {
@@ -15,6 +15,23 @@ export class FileUses {
   add(holder: Holder, files: { sha256: Sha256 }[], nowMs: number): void {
     for (const { sha256 } of files)
       this.#sql.run('INSERT OR REPLACE INTO file_uses VALUES (?, ?, ?)', holder, sha256, nowMs)
+  }
+
+  /** Of one home's jobs, only the last to use a file caches it. */
+  cache(home: SiteId, job: JobId, files: { sha256: Sha256 }[], nowMs: number): void {
+    for (const { sha256 } of files) {
+      this.#sql.run(
+        `DELETE FROM file_uses WHERE sha256 = ?1 AND holder >= ?2 AND holder < ?2 || ';'`,
+        sha256,
+        `cache:${home}`,
+      )
+    }
+    this.add(`cache:${home}:${job}`, files, nowMs)
+  }
+
+  /** What the first release cached names no job, so it may be this one's. Returns the files that were held. */
+  dropCache(home: SiteId, job: JobId): Sha256[] {
+    return [...this.drop(`cache:${home}:${job}`), ...this.drop(`cache:${home}`)]
   }
 
   /** Returns the files that were held. */

@@ -92,6 +92,9 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE fetched (job TEXT, task INTEGER, position INTEGER, PRIMARY KEY (job, task, position))
     STRICT, WITHOUT ROWID;
   `,
+  `
+  CREATE TABLE deletions (host TEXT, job TEXT, record TEXT NOT NULL, PRIMARY KEY (host, job)) STRICT;
+  `,
 ]
 
 function revisionTriggers(table: string): string {

@@ -8,6 +8,9 @@ import { isSqliteError, Sql } from './sql.ts'
 /** "PBAT", which tells this file from other SQLite files. */
 const APPLICATION_ID = 0x50424154
 
+/** Up to this version, deleted rows were not overwritten. */
+const LAST_WITH_REMNANTS = 2
+
 export class DamagedDatabaseError extends ActionError {
   override name = 'DamagedDatabaseError'
 
@@ -31,11 +34,28 @@ export function openDatabase(folder: SiteFolder): Sql {
     sql.exec('PRAGMA busy_timeout = 2000')
     const version = checkedVersion(sql, folder, hasRun)
     sql.exec('PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL')
+    sql.exec('PRAGMA secure_delete = ON')
     migrate(sql, version)
+    if (version > 0 && version <= LAST_WITH_REMNANTS) rebuild(sql)
     return sql
   } catch (error) {
     sql.close()
     throw explainDatabaseError(error, folder)
+  }
+}
+
+/** Deleted rows are overwritten in the file, but their older copies lie in the write-ahead log. False if it is in use. */
+export function emptyWriteAheadLog(sql: Sql): boolean {
+  return sql.column<number>('PRAGMA wal_checkpoint(TRUNCATE)')[0] === 0
+}
+
+function rebuild(sql: Sql): void {
+  try {
+    sql.exec('VACUUM')
+    emptyWriteAheadLog(sql)
+  } catch (error) {
+    // It takes room for a second copy, and a site that lacks that must still start.
+    if (!isSqliteError(error, 'FULL', 'IOERR')) throw error
   }
 }
 

@@ -6,7 +6,7 @@ import { errorMessage } from '../errors.ts'
 import type { AttemptFolder } from './layout.ts'
 import type { TaskLog } from './task-log.ts'
 
-export type Verdict = Pick<Outcome, 'result' | 'reason' | 'exitCode'>
+export type Verdict = Pick<Outcome, 'result' | 'reason' | 'exitCode' | 'noRoom'>
 export type Logs = Record<LogName, TaskLog>
 
 export interface Attempt {

@@ -2,7 +2,7 @@
  * One attempt from its launch to its outcome: stage, spawn, wait, end every process, collect.
  * The first verdict stands, be it the task's own exit, one of its limits or a stop from outside.
  */
-import { statfsSync } from 'node:fs'
+
 import type { Outcome } from '../../protocols/outcome.ts'
 import { formatDuration } from '../../protocols/units.ts'
 import type { Launch } from '../../protocols/worker.ts'
@@ -20,6 +20,7 @@ import { withOutputs } from './outputs.ts'
 import { newMark } from './process-mark.ts'
 import { identify } from './process-table.ts'
 import { CannotStartError, type Program } from './program.ts'
+import { assertRoom, faultOn, unlessOutOfRoom } from './room.ts'
 import type { Spool } from './spool.ts'
 import type { Exit, StartedProcess, StartProcess } from './start-process.ts'
 import { Stopwatch } from './stopwatch.ts'
@@ -28,7 +29,6 @@ import { TaskProcesses } from './task-processes.ts'
 
 /** A task that is over this soon is spared the look in /proc that identifies it, which costs more than its start. */
 const GLIMPSE_MS = 5
-const FULL_DISK_BYTES = 1024 * 1024
 
 /** What all attempts of a worker share. */
 export interface Workshop {
@@ -46,6 +46,8 @@ export class FreshAttempt implements Attempt {
   readonly #workshop: Workshop
   readonly #logGuard: LogGuard
   readonly #onStarted: () => void
+  /** Aborts once nobody would wait for its files to find room. */
+  readonly #unwanted = new AbortController()
   #verdict: Verdict | undefined
   #onVerdict: (() => void) | undefined
   #ranMs: number | undefined
@@ -65,12 +67,14 @@ export class FreshAttempt implements Attempt {
   stop(verdict: Verdict): void {
     this.#verdict ??= verdict
     if (verdict.result !== 'succeeded' && verdict.exitCode === undefined) {
+      this.#unwanted.abort()
       for (const log of Object.values(this.logs)) log.stopWaiting()
     }
     this.#onVerdict?.()
   }
 
   async #run(): Promise<Outcome> {
+    assertRoom(this.#workshop.site.work, this.#launch)
     await this.#workshop.spool.make(this.folder)
     const enclosure = new Enclosure(this.#launch, this.folder)
     try {
@@ -124,7 +128,7 @@ export class FreshAttempt implements Attempt {
     await new Promise<void>((resolve) => {
       this.#onVerdict = resolve
       if (this.#verdict) resolve()
-      enclosure.limits?.watch(processes, (reason) => this.stop({ result: 'failed', reason }))
+      enclosure.limits?.watch(processes, (verdict) => this.stop(verdict))
       void exit.then((ended) => {
         ownVerdict = this.#verdictOnExit(ended)
         this.stop(ownVerdict)
@@ -135,7 +139,9 @@ export class FreshAttempt implements Attempt {
     // An exit code tells only how the task took it.
     if (!ownVerdict || this.#verdict !== ownVerdict) return
     const cause = await enclosure.trueCause(ownVerdict, this.logs.stderr)
-    this.#verdict = this.#logGuard.verdict ?? cause
+    const isOwn = cause.result === ownVerdict.result && cause.exitCode === ownVerdict.exitCode && !this.#launch.workdir
+    const checked = isOwn ? unlessOutOfRoom(cause, this.folder.root, this.logs.stderr.lastWords()) : cause
+    this.#verdict = this.#logGuard.verdict ?? checked
   }
 
   async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {
@@ -170,16 +176,17 @@ export class FreshAttempt implements Attempt {
   #verdictOnExit({ code, signal }: Exit): Verdict {
     if (code === 0) return { result: 'succeeded', exitCode: 0 }
     const reason = code === null ? `signal ${signal}` : `exit code ${code}`
-    if (!this.#launch.workdir && hasNoRoom(this.folder.root)) {
-      return { result: 'fault', reason: `the site's disk is full, and the task ended with ${reason}` }
-    }
     return { result: 'failed', reason, exitCode: code ?? undefined }
   }
 
   async #collect(enclosure: Enclosure, staged: Staged): Promise<Outcome> {
     const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs }
     if (this.#launch.workdir || ended.result === 'fault') return ended
-    return withOutputs(ended, { ...enclosure.outputSource, patterns: this.#launch.outputs, staged })
+    return withOutputs(ended, {
+      ...enclosure.outputSource(this.#unwanted.signal),
+      patterns: this.#launch.outputs,
+      staged,
+    })
   }
 }
 
@@ -193,20 +200,11 @@ function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> 
   })
 }
 
-function isOutOfDisk({ result, reason = '' }: Outcome): boolean {
-  return result === 'failed' && reason.startsWith('disk limit')
+function isOutOfDisk({ result, reason = '', noRoom }: Outcome): boolean {
+  return noRoom === true || (result === 'failed' && reason.startsWith('disk limit'))
 }
 
 function verdictOnError(error: unknown): Verdict {
   if (error instanceof CannotStartError) return { result: 'failed', reason: error.message, exitCode: error.exitCode }
-  return { result: 'fault', reason: errorMessage(error) }
-}
-
-function hasNoRoom(dir: string): boolean {
-  try {
-    const { bavail, bsize, blocks } = statfsSync(dir)
-    return blocks > 0 && bavail * bsize < FULL_DISK_BYTES
-  } catch {
-    return false
-  }
+  return faultOn(error)
 }

@@ -36,13 +36,13 @@ export async function stageInputs(inputs: TreeEntry[], { blobs, to, stopped, isD
     await buildTree(to, tree, async (file, path) => {
       if (stopped()) throw new Error('stopped')
       await copyInput(file, blobs, path).catch((error) => {
-        throw new Error(`${file.path}: ${errorMessage(error)}`)
+        throw Object.assign(error, { message: `${file.path}: ${errorMessage(error)}` })
       })
       if (isDurable) await syncPath(path)
     })
   } catch (error) {
     if (stopped()) return new Map()
-    throw new Error(`cannot stage an input: ${errorMessage(error)}`)
+    throw new Error(`cannot stage an input: ${errorMessage(error)}`, { cause: error })
   }
   const staged: Staged = new Map(inputs.map(({ path, sha256, link }) => [path, { sha256, link }]))
   noteStats(to, staged)

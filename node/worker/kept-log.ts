@@ -12,7 +12,7 @@ export function logLimitBytes({ resources }: Pick<Launch, 'resources'>): number 
 }
 
 export function logLimitReason(limitBytes: number): string {
-  return `disk limit of ${formatSize(limitBytes)} reached by what it printed: print less, or ask for more with --disk`
+  return `log limit of ${formatSize(limitBytes)} reached: print less, or ask for more with --disk`
 }
 
 export function inlineLog(bytes: Buffer): Log | undefined {

@@ -1,8 +1,9 @@
 /** Keeps a task that prints without end from filling its site's disk. */
-import { statfsSync } from 'node:fs'
+
 import { formatSize } from '../../protocols/units.ts'
 import type { Verdict } from './attempt.ts'
 import { logLimitReason } from './kept-log.ts'
+import { freeBytes } from './room.ts'
 
 /** The free disk is looked at once for so many bytes. */
 const STRIDE_BYTES = 16 * 2 ** 20
@@ -24,19 +25,10 @@ export class LogGuard {
     const isDue = (this.#bytes % STRIDE_BYTES) + bytes >= STRIDE_BYTES
     this.#bytes += bytes
     if (this.#bytes > this.#limitBytes) this.verdict ??= { result: 'failed', reason: logLimitReason(this.#limitBytes) }
-    if (isDue && this.#bytes > this.#freeBytes()) {
+    if (isDue && this.#bytes > freeBytes(this.#folder)) {
       const reason = `the site's disk has too little room for what it prints, ${formatSize(this.#bytes)} so far`
-      this.verdict ??= { result: 'fault', reason }
+      this.verdict ??= { result: 'fault', reason, noRoom: true }
     }
     return this.verdict
-  }
-
-  #freeBytes(): number {
-    try {
-      const { bavail, bsize, blocks } = statfsSync(this.#folder)
-      return blocks > 0 ? bavail * bsize : Infinity
-    } catch {
-      return Infinity
-    }
   }
 }

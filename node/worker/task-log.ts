@@ -2,6 +2,7 @@
  * One of a task's logs while it is written. The file tells all there is to know, so a log survives its worker.
  * On a full disk the writer is made to wait, and nothing is dropped.
  */
+
 import { closeSync, openSync, readSync, statSync, writeSync } from 'node:fs'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Log, LogPage } from '../../protocols/files.ts'
@@ -9,6 +10,7 @@ import { LIMITS } from '../../protocols/limits.ts'
 import { isDiskFull } from '../errors.ts'
 import { hashFile } from '../files/hash-file.ts'
 import { cutLog, inlineLog } from './kept-log.ts'
+import { LAST_WORDS_BYTES } from './room.ts'
 
 const RETRY_MS = 250
 
@@ -58,6 +60,11 @@ export class TaskLog {
   page(offset: number): LogPage {
     const end = this.#isCut ? LIMITS.logHalfBytes : this.#writtenBytes
     return { offset, base64: this.#read(offset, Math.min(end, offset + LIMITS.logPageBytes)).toString('base64') }
+  }
+
+  lastWords(): string {
+    const written = this.#read(Math.max(0, this.#writtenBytes - LAST_WORDS_BYTES), this.#writtenBytes)
+    return String(Buffer.concat([written, this.#held]).subarray(-LAST_WORDS_BYTES))
   }
 
   /** Ends the log. Unless it fits inline, it stays at its path. Of a runaway's, only the start and end are kept. */

@@ -143,11 +143,16 @@ export const JOB_METHODS = {
     }),
   },
   'job.delete': {
-    summary: 'Delete an ended job with its outputs and logs.',
+    summary: 'Delete an ended job with its inputs, outputs and logs, here and at its hosts.',
     access: 'user',
     audited: true,
     params: ofJob,
-    result: z.object({ jobId: z.string() }),
+    result: z.object({
+      jobId: z.string(),
+      unconfirmed: z
+        .array(z.string())
+        .describe('The hosts that have yet to say that they deleted it. They are told again'),
+    }),
   },
   'job.explain': {
     summary: "A job's history as the scheduler recorded it, and when its queued tasks should start.",

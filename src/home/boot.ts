@@ -11,6 +11,7 @@ import { bootWorkflow } from './workflow/commands.ts'
 
 export function bootHome(home: Home, snapshot: Snapshot): void {
   for (const record of snapshot.links) home.addLink(record)
+  home.deletions.load(snapshot.deletions)
   home.experience.load(snapshot.experience)
   const flights: Flight[] = []
   const jobs = snapshot.jobs.flatMap((stored) => {

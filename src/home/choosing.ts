@@ -9,7 +9,7 @@ import type { Job } from './job.ts'
 import type { TaskRecord } from './records.ts'
 import type { Home } from './state.ts'
 import { refresh } from './tasks.ts'
-import { isUnstartableAt } from './waiting.ts'
+import { isDisplacedTo, isUnstartableAt } from './waiting.ts'
 
 /** Sizes are compared among this many tasks at a time, so that memory still follows the work in flight. */
 const SORTED_AT_ONCE = 1_000
@@ -21,9 +21,9 @@ export function nextTasks(home: Home, job: Job, count: number, host: Member, hee
   if (count <= 0) return []
   const allotment = Allotment.at(home, job, host)
   const candidates = job.sizes
-    ? bySize(home, job, count, isSlow(home, job, host) ? 'smallest' : 'largest').filter(
-        (task) => !(heedsAvoid && task.avoid === host.id) && !isUnstartableAt(task, host),
-      )
+    ? bySize(home, job, count, isSlow(home, job, host) ? 'smallest' : 'largest')
+        .filter((task) => !(heedsAvoid && task.avoid === host.id) && !isUnstartableAt(task, host))
+        .sort((a, b) => Number(isDisplacedTo(b, host)) - Number(isDisplacedTo(a, host)))
     : job.waiting.pick(allotment ? Infinity : count, host, heedsAvoid)
   const tasks: TaskRecord[] = []
   const hasRoom = (task?: TaskRecord): boolean =>

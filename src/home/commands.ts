@@ -131,7 +131,11 @@ export function update(home: Home, event: Event & { type: 'update' }): void {
 }
 
 /** For a job that has ended. It is in memory only if hosts have yet to confirm a cancel. */
-export function remove(home: Home, id: JobId): void {
+export function remove(home: Home, id: JobId, sites: string[]): void {
+  for (const { record } of home.links.values()) {
+    const { host, issued } = record
+    if (issued > 0 && sites.includes(host.name) && !home.isOwn(host)) home.deletions.add(host.id, id)
+  }
   for (const job of home.jobsOf(id)) {
     for (const flight of [...job.tasks.values()].flatMap((task) => flightsOf(home, task))) {
       close(home, flight)

@@ -78,6 +78,7 @@ export function explainStandstill(home: Home, job: Job): void {
         .map((need) => `${name} ${whyLacking(need)}`),
     ),
     ...[...job.shares.values()].filter((share) => share.setAside).map(({ host }) => `${host.name} is set aside`),
+    ...[...job.shares.values()].filter((share) => share.noRoom).map(({ host }) => `${host.name}'s disk is too full`),
     ...(job.progress.avoided ?? []).map((site) => `${site} was set aside`),
     ...stopping.map(({ host }) => `${host.name} has stopped this job`),
     ...[...job.cappedSites].map((site) => `the job's cap at ${site} has too little left`),

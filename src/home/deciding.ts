@@ -58,7 +58,7 @@ function candidate(home: Home, job: Job, { site, offer }: Bid, heedsAvoid: boole
   const unwilling = job.waiting.notFor(site, heedsAvoid)
   const willing = untouchedFor(job, site) + job.waiting.size - unwilling
   // Objectives may count on the very site that a task will not go back to, so they do not hold such a task back.
-  const displaced = job.waiting.choosy - unwilling
+  const displaced = job.waiting.choosy - job.waiting.notFor(site, true)
   // If a whole sweep has placed nothing, the objectives count on a site that is not coming, and are ignored.
   const isStuck = job.inFlight === 0 && job.search.restPeriods > 1
   const room = Math.min(

@@ -50,6 +50,8 @@ export interface Share {
   /** When it last started a task, or got one while it had none. */
   activeMs: number
   setAside: boolean
+  /** Its disk has had too little room since its last success, and it gets no tasks until then. */
+  noRoom?: { pauseMs: number; untilMs: number }
   /** When it last refused the job because its administrator had stopped it. */
   stoppedMs?: number
 }

@@ -2,6 +2,7 @@
  * Steers a bag of tasks by its objectives: each host gets only what it can finish by the time that the rest is done,
  * and gives back what it holds beyond that.
  */
+
 import type { Member } from '../../protocols/ids.ts'
 import type { Offer } from '../../protocols/peer.ts'
 import { freeNow } from '../casa/assign.ts'
@@ -13,6 +14,7 @@ import { RULES } from '../settings.ts'
 import type { Job, Share } from './job.ts'
 import type { TaskRecord } from './records.ts'
 import type { Home } from './state.ts'
+import { isDisplacedTo } from './waiting.ts'
 
 /** Objectives are renewed once this part of what was left has ended, and at least this often while tasks end. */
 const RENEW_AFTER = { part: 1 / 16, ms: 1_000 }
@@ -106,10 +108,8 @@ function recallExcess(home: Home, job: Job, share: Share): void {
   const keepQueued = Math.max(0, Math.min(queued + headroom(share), deepest))
   if (keepQueued >= queued) return
   // A task that has gone wrong elsewhere would only come back, and lose its place in the queue.
-  const isDisplaced = ({ state, site, avoid, cannotStart }: TaskRecord): boolean =>
-    state === 'queued' &&
-    site === share.host.name &&
-    (cannotStart !== undefined || (avoid ?? share.host.id) !== share.host.id)
+  const isDisplaced = (task: TaskRecord): boolean =>
+    task.state === 'queued' && task.site === share.host.name && isDisplacedTo(task, share.host)
   if (keepQueued + [...job.tasks.values()].filter(isDisplaced).length >= queued) return
   home.context.effects.send(share.host.id, { type: 'objective', job: job.record.id, objective, keepQueued })
 }

@@ -140,6 +140,8 @@ export interface TaskRecord {
   decidedBy?: number
   startedMs?: number
   endedMs?: number
+  /** The site of each attempt that ran out of room on its disk. */
+  ranOutAt?: string[]
 }
 
 /** What came of one attempt that ran. Its files are at home. */
@@ -165,6 +167,13 @@ export interface LinkRecord {
   silentSinceMs?: number
   /** The cancelled tasks whose attempts were closed during that silence. */
   unconfirmed?: { job: JobId; tasks: number }[]
+}
+
+/** A deleted job of which a host may still hold something. */
+export interface DeletionRecord {
+  host: SiteId
+  job: JobId
+  sinceMs: number
 }
 
 /** How long one kind of task has been taking. */

@@ -1,4 +1,5 @@
 /** What the end of an attempt means for its task. An outcome counts only once its files are at home. */
+
 import { whyLacking } from '../../protocols/capabilities.ts'
 import { blobsOf, inlineLogsOf, type Outcome, treeOf } from '../../protocols/outcome.ts'
 import { treeProblems } from '../../protocols/tree.ts'
@@ -10,6 +11,7 @@ import { spend, wasCut } from './caps.ts'
 import { noteResult, noteRunning } from './objectives.ts'
 import { hasEnded, type ResultRecord } from './records.ts'
 import { noteSetback } from './set-aside.ts'
+import { metSitesLimit, passOver, waitForRoom } from './shortages.ts'
 import { type Flight, type Home, keyOf } from './state.ts'
 import { close, conclude, refresh } from './tasks.ts'
 import { noteOutputs } from './workflow/staging.ts'
@@ -108,10 +110,12 @@ function finish(home: Home, flight: Flight, outcome: Outcome): void {
   else if (outcome.result === 'succeeded') succeed(home, flight, outcome, position)
   else if (attempt.standing === 'current' && wasCut(flight, outcome)) cutShort(home, flight, outcome)
   else if (attempt.standing === 'current' && couldNotStart(outcome)) startElsewhere(home, flight, outcome)
+  else if (attempt.standing === 'current' && outcome.noRoom && !attempt.isRented) waitForRoom(home, flight, outcome)
+  else if (attempt.standing === 'current' && metSitesLimit(flight, outcome)) passOver(home, flight, outcome.reason)
   else if (attempt.standing === 'current') setBack(home, flight, outcome, position)
   else {
     // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
-    if (outcome.result === 'fault' && attempt.phase === 'running') task.faults++
+    if (outcome.result === 'fault' && !outcome.noRoom && attempt.phase === 'running') task.faults++
     refresh(home, job, task)
   }
 }
@@ -141,6 +145,7 @@ function succeed(home: Home, flight: Flight, outcome: Outcome, position: number 
   const { job, task, attempt } = flight
   const share = job.share(attempt.host, home.context.nowMs)
   share.setbacks = 0
+  share.noRoom = undefined
   share.tally.setAside = undefined
   noteAble(flight)
   if (!attempt.fedTo) {

@@ -20,6 +20,7 @@ export function noteSetback(home: Home, share: Share): void {
 
 /** How many more tasks the host may have: up to the limit, none, or a single one on probation. */
 export function allowance(home: Home, job: Job, share: Share | undefined): number {
+  if (share?.noRoom && home.context.nowMs < share.noRoom.untilMs) return 0
   const held = heldIn(share)
   if (share && isStoppedAt(home, share)) return 0
   if (!share || !isToBlame(job, share)) return Math.max(0, PEER_LIMITS.attemptsHeld - held)

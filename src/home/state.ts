@@ -1,4 +1,5 @@
 /** What a home holds in memory. */
+
 import type { JobId, Member, SiteId } from '../../protocols/ids.ts'
 import type { AttemptKey } from '../../protocols/peer.ts'
 import type { Timer } from '../agenda.ts'
@@ -7,6 +8,7 @@ import type { Context } from '../context.ts'
 import { nameOf } from '../jobs/stages.ts'
 import type { Transfers } from '../transfers.ts'
 import { Arrivals } from './arrivals.ts'
+import { Deletions } from './deletions.ts'
 import { Experience } from './experience.ts'
 import { type Happening, slotOf } from './history.ts'
 import { Job } from './job.ts'
@@ -54,6 +56,7 @@ export class Home {
   readonly transfers: Transfers
   readonly experience: Experience
   readonly standstills: Standstills
+  readonly deletions: Deletions
   readonly arrivals = new Arrivals()
   readonly jobs = new Map<JobId, Job>()
   readonly links = new Map<SiteId, Link>()
@@ -91,6 +94,7 @@ export class Home {
     this.rounds = rounds
     this.transfers = transfers
     this.experience = new Experience(context)
+    this.deletions = new Deletions(context)
     this.standstills = new Standstills(context)
   }
 

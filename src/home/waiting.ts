@@ -6,6 +6,11 @@ export function isUnstartableAt({ cannotStart }: TaskRecord, site: Member): bool
   return cannotStart?.some((failure) => failure.site === site.name) === true
 }
 
+/** It has gone wrong at another site, and so goes to this one whatever the objectives say. */
+export function isDisplacedTo({ avoid, cannotStart }: TaskRecord, site: Member): boolean {
+  return cannotStart !== undefined || (avoid ?? site.id) !== site.id
+}
+
 export class Waiting {
   /** Those that some site cannot start. */
   readonly unstartable = new Set<TaskRecord>()
@@ -55,13 +60,18 @@ export class Waiting {
     )
   }
 
-  /** Up to `count` tasks. Given a host, none that is not for it. Those with fewer sites left, or with inputs there, come first. */
+  /**
+   * Up to `count` tasks. Given a host, none that is not for it. Those that have gone wrong elsewhere come first, as
+   * they may be all that its objective has room for, and then those with inputs there.
+   */
   pick(count: number, host?: Member, heedsAvoid = true): TaskRecord[] {
     const picked = new Set<TaskRecord>()
     const isWilling = (avoided: SiteId | undefined): boolean => !host || !heedsAvoid || avoided !== host.id
-    const avoiding = [...this.#byAvoided].flatMap(([avoided, tasks]) => (avoided && isWilling(avoided) ? [tasks] : []))
-    const [near = [], others = []] = [this.#byNear.get(host?.name), this.#byAvoided.get(undefined)]
-    for (const tasks of [this.unstartable, ...avoiding, near, others]) {
+    const displaced = [...this.#byAvoided].flatMap(([avoided, tasks]) =>
+      avoided && avoided !== host?.id ? [tasks] : [],
+    )
+    const others = [...this.#byAvoided].flatMap(([avoided, tasks]) => (isWilling(avoided) ? [tasks] : []))
+    for (const tasks of [this.unstartable, ...displaced, this.#byNear.get(host?.name) ?? [], ...others]) {
       for (const task of tasks) {
         if (picked.size >= count) return [...picked]
         if (isWilling(task.avoid) && !(host && isUnstartableAt(task, host))) picked.add(task)

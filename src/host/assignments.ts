@@ -87,17 +87,24 @@ export function stage(host: Host, placement: Placement): void {
   const blobs = files.filter(isFile)
   if (host.isOwn(placement.guest) || waiting.length === 0 || blobs.length === 0) return
 
-  const fail = (message: string): void => {
+  const fail = (message: string, noRoom?: true): void => {
     host.transfers.cancel(placement.staging)
     placement.staging = undefined
     for (const attempt of waiting) {
       if (host.queue.has(attempt))
-        end(host, attempt, { result: 'fault', reason: `could not get the inputs: ${message}` })
+        end(host, attempt, { result: 'fault', reason: `could not get the inputs: ${message}`, noRoom })
     }
   }
   const onArrived = (): void => {
     placement.staging = undefined
     host.mayStart = true
   }
-  placement.staging = host.transfers.start({ from: home, job, blobs, onArrived, onUnavailable: fail, onNoSpace: fail })
+  placement.staging = host.transfers.start({
+    from: home,
+    job,
+    blobs,
+    onArrived,
+    onUnavailable: fail,
+    onNoSpace: (message) => fail(message, true),
+  })
 }

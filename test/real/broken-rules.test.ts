@@ -32,6 +32,13 @@ const BREAKS = [
     caughtBy: PROMISE.noRerun,
   },
   {
+    rule: 'a full disk does not count against a task',
+    file: 'src/home/results.js',
+    from: '&& outcome.noRoom && !attempt.isRented',
+    to: '&& false',
+    caughtBy: PROMISE.oneResult,
+  },
+  {
     rule: 'a host withdraws only what has not started',
     file: 'src/host/rescheduling.js',
     from: 'const waiting = group.filter((attempt) => host.queue.has(attempt));',

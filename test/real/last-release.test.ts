@@ -1,24 +1,15 @@
 /** The last release, built from this repository's history: its site folders open, and its nodes are peers. */
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, onTestFinished, test } from 'vitest'
-import { Lab, released } from '../support/lab.ts'
+import { expect, test } from 'vitest'
+import { newLab, released } from '../support/lab.ts'
 import { PEERBATCH } from '../support/testnet.ts'
-
-function newLab() {
-  const lab = new Lab()
-  onTestFinished(() => lab.end())
-  return lab
-}
 
 const statesOf = async (site, jobId) => (await site.tasks(jobId)).map(({ state }) => state)
 
 test('a site folder with finished, running and queued jobs opens, and loses nothing', async () => {
   const lab = newLab()
-  const site = await lab.add('lab', { program: released() })
-  writeFileSync(site.folder.config, readFileSync(site.folder.config, 'utf8').replace(/# cpus: \d+/, 'cpus: 3'))
-  await site.node.end()
-  await site.start()
+  const site = await lab.add('lab', { program: released(), cpus: 3 })
   const cwd = lab.folder('mkdir -p data/empty; echo 42 > data/in')
   const gate = join(cwd, 'gate')
   const gated = `echo before; until [ -e ${gate} ]; do sleep 0.1; done; echo after; echo done > out`

@@ -318,7 +318,7 @@ describe('leases', () => {
     const job = submit(MINUTE, LARGE)
     runFor(SECOND)
     job.cancel()
-    home.dispatch({ type: 'delete', job: job.id })
+    home.dispatch({ type: 'delete', job: job.id, sites: [] })
     runFor(HOUR)
     expect(home.isIdle).toBe(true)
   })

@@ -1,9 +1,9 @@
 /** Sites as the README makes them, with default settings: guests run in a sandbox. */
 import { spawnSync } from 'node:child_process'
-import { appendFileSync, existsSync, mkdirSync, mkdtempSync, realpathSync } from 'node:fs'
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, writeFileSync } from 'node:fs'
 import { homedir, tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { expect, vi } from 'vitest'
+import { expect, onTestFinished, vi } from 'vitest'
 import { Client } from '../../node/client/index.ts'
 import { endLocalWorker } from '../../node/runners/local-runner.ts'
 import { siteFolder } from '../../node/site-folder.ts'
@@ -19,19 +19,28 @@ export function released() {
   return join(root, 'bin/peerbatch.js')
 }
 
+/** One that ends with the test. */
+export function newLab() {
+  const lab = new Lab()
+  onTestFinished(() => lab.end())
+  return lab
+}
+
 export class Lab {
   readonly dir = realpathSync(mkdtempSync(join(tmpdir(), 'peerbatch-')))
   readonly sites = []
 
   /** The first founds the federation, and the others join it. */
-  async add(name, { program = PEERBATCH, settings = '' } = {}) {
+  async add(name, { program = PEERBATCH, settings = '', cpus = undefined, disk = undefined } = {}) {
     const [founder] = this.sites
     const site = new Site(this, name, program)
     this.sites.push(site)
+    if (disk) await site.mountDisk(disk)
     const joining = founder ? ['--join', (await founder.cli(['invite', name])).stdout.trim()] : []
     const made = await site.cli(['init', '--name', name, '--listen', '127.0.0.1:0', '--lend', 'all', ...joining])
     expect(made.code, made.stderr).toBe(0)
-    appendFileSync(site.folder.config, settings)
+    const config = readFileSync(site.folder.config, 'utf8')
+    writeFileSync(site.folder.config, (cpus ? config.replace(/# cpus: \d+/, `cpus: ${cpus}`) : config) + settings)
     await site.start()
     const isConnected = async () =>
       expect((await site.call('peer.list')).peers.some((peer) => peer.connected)).toBe(true)
@@ -50,12 +59,14 @@ export class Lab {
   async end() {
     await Promise.all(this.sites.map((site) => site.node?.end()))
     await Promise.all(this.sites.map((site) => endLocalWorker(site.folder)))
+    await Promise.all(this.sites.map((site) => site.diskHolder?.end()))
     await removeTree(this.dir)
   }
 }
 
 export class Site {
   node
+  prefix = []
 
   constructor(lab, name, program) {
     this.lab = lab
@@ -63,11 +74,25 @@ export class Site {
     this.program = program
     // As long as real ones are.
     mkdirSync(join(lab.dir, 'projects/shared/federation'), { recursive: true })
-    this.folder = siteFolder(join(lab.dir, 'projects/shared/federation', name))
+    this.dir = join(lab.dir, 'projects/shared/federation', name)
+    this.folder = siteFolder(this.dir)
+  }
+
+  /** Puts the site on a tmpfs, in a mount namespace that ends with the lab. `folder` leads there from outside. */
+  async mountDisk(size) {
+    const disk = this.dir
+    mkdirSync(disk)
+    const mount = `mount -t tmpfs -o size=${size} tmpfs "$0" && echo mounted && exec sleep infinity`
+    this.diskHolder = launch(['unshare', '--mount', 'sh', '-c', mount, disk])
+    await this.diskHolder.says('mounted')
+    this.prefix = ['nsenter', `--target=${this.diskHolder.pid}`, '--mount']
+    this.disk = `/proc/${this.diskHolder.pid}/root${disk}`
+    this.dir = join(disk, 'site')
+    this.folder = siteFolder(join(this.disk, 'site'))
   }
 
   async start() {
-    this.node = launch([process.execPath, this.program, 'start', '--dir', this.folder.root])
+    this.node = launch([...this.prefix, process.execPath, this.program, 'start', '--dir', this.dir])
     await this.node.says('the node is ready')
   }
 

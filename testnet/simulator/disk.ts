@@ -21,6 +21,7 @@ import type { AttemptRecord, HostRecord } from '../../src/host/records.ts'
 export const EMPTY: Snapshot = {
   jobs: [],
   links: [],
+  deletions: [],
   experience: [],
   guests: [],
   placements: [],
@@ -70,6 +71,7 @@ export class Disk {
   #tables = {
     jobs: new Map<JobId, JobTables>(),
     links: new Map() as Table,
+    deletions: new Map() as Table,
     experience: new Map() as Table,
     guests: new Map() as Table,
     placements: new Map() as Table,
@@ -98,6 +100,7 @@ export class Disk {
     return {
       jobs: inFlight,
       links: rows(links),
+      deletions: rows(this.#tables.deletions),
       experience: rows(experience),
       host: rows<HostRecord>(this.#tables.host)[0],
       guests: rows(guests),
@@ -207,6 +210,10 @@ export class Disk {
         return void jobs.delete(record.id)
       case 'link':
         return void links.set(record.host.id, json)
+      case 'deletion':
+        return void this.#tables.deletions.set(`${record.host} ${record.job}`, json)
+      case 'delete-deletion':
+        return void this.#tables.deletions.delete(`${record.host} ${record.job}`)
       case 'experience':
         return void experience.set(record.kind, json)
       case 'delete-experience':

@@ -46,6 +46,8 @@ export class SimulatedSite {
   disk: Disk | undefined
   /** The site's clock reads the world's time, times the rate, plus the offset. */
   readonly clock = { rate: 1, offsetMs: 0 }
+  /** Until then, by the world's clock, its disk has no room for files or tasks. The ballast keeps its database going. */
+  fullUntilMs = 0
   /** Set to have the node crash in its next turn that writes. */
   doom: { point: CrashPoint; afterwards(): void } | undefined
   #core: Core | undefined
@@ -75,6 +77,10 @@ export class SimulatedSite {
 
   get isUp(): boolean {
     return this.#core !== undefined
+  }
+
+  get isFull(): boolean {
+    return this.world.nowMs < this.fullUntilMs
   }
 
   get isAwake(): boolean {
@@ -246,6 +252,7 @@ export class SimulatedSite {
       const reached = thereMs !== undefined && backMs !== undefined && source.isAwake
       let failure: TransferFailure | undefined
       if (travels && !reached) failure = { kind: 'unreachable', message: 'no connection' }
+      else if (travels && this.isFull) failure = { kind: 'no-space', message: 'the disk is full' }
       else if (!lacking.every(({ sha256 }) => source.serves(this.member, job, sha256))) {
         failure = { kind: 'unavailable', message: 'refused or missing' }
       } else for (const { sha256 } of lacking) this.files.add(sha256)

@@ -8,6 +8,8 @@ import type { Event } from '../../src/events.ts'
 import { BatchQueue } from './batch-queue.ts'
 import type { SimulatedSite } from './site.ts'
 
+const NO_ROOM: Outcome = { result: 'fault', reason: "the site's disk is full", noRoom: true }
+
 interface Held {
   launch: Launch
   /** Absent while it waits in a batch system. */
@@ -48,6 +50,11 @@ export class SimulatedWorker {
 
   get isBusy(): boolean {
     return [...this.#held.values()].some(({ outcome }) => !outcome)
+  }
+
+  /** A machine of its own has a disk of its own. */
+  get #isOutOfRoom(): boolean {
+    return this.#site.isFull && !this.machine.remote
   }
 
   connect(): void {
@@ -127,12 +134,16 @@ export class SimulatedWorker {
   #run(launch: Launch): void {
     const held: Held = { launch }
     this.#held.set(launch.attempt, held)
+    if (this.#isOutOfRoom) return void this.#site.world.after(0, () => this.#end(held, NO_ROOM))
     const { world } = this.#site
     const { runMs, outcome } = world.physics.behave(this.#site, launch, this)
     // Seconds and milliseconds do not always convert exactly, and a task that takes just its limit succeeds.
     const limitMs = (launch.timeSeconds ?? Infinity) * 1000 + 1e-3
     const ending = world.after(Math.min(runMs, limitMs), () =>
-      this.#end(held, runMs > limitMs ? { result: 'failed', reason: 'time limit reached' } : outcome),
+      this.#end(
+        held,
+        runMs > limitMs ? { result: 'failed', reason: 'time limit reached' } : this.#isOutOfRoom ? NO_ROOM : outcome,
+      ),
     )
     held.run = { startedMs: world.nowMs, ending }
     world.observer.onStart?.(this.#site, launch, this)
@@ -147,7 +158,7 @@ export class SimulatedWorker {
     this.batch?.remove(held.launch.attempt)
     held.outcome = Object.assign({ ranMs: run && world.nowMs - run.startedMs }, ending)
     if (run) world.observer.onEnd?.(this.#site, held.launch, held.outcome, this)
-    else if (ending.result === 'fault') world.observer.onLoss?.(held.launch)
+    else if (ending.result === 'fault' && !ending.noRoom) world.observer.onLoss?.(held.launch)
     const event = { type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome } as const
     if (world.physics.endsSeenAfterMs) world.after(world.physics.endsSeenAfterMs, () => this.#tell(event))
     else this.#tell(event)

@@ -1,4 +1,5 @@
 /** job.cancel, job.retry and job.delete. Those that decide on stored records end the turn first, to read them fresh. */
+import { setTimeout as delay } from 'node:timers/promises'
 import type { JobId } from '../../../protocols/ids.ts'
 import { overlaidPlacement } from '../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
@@ -68,12 +69,17 @@ function withNewExclusions({ config }: Site, spec: JobSpec, chosen: SiteChoice |
   return isNew ? overlaidPlacement({ excludeSites }, chosen ?? {}) : chosen
 }
 
+/** How long a deletion waits to hear from its hosts. */
+const DELETION = { polls: 200, pollMs: 10 }
+
 export async function remove(site: Site, id: JobId): Promise<Result<'job.delete'>> {
   site.driver.endTurn()
   const { progress } = summaryOf(site, id)
   if (progress.endedMs === undefined) {
     throw new ActionError(`job ${id} is still ${jobState(progress)}: run \`peerbatch cancel ${id}\` first`)
   }
-  await site.driver.commit({ type: 'delete', job: id })
-  return { jobId: id }
+  await site.driver.commit({ type: 'delete', job: id, sites: progress.sites.map(({ name }) => name) })
+  const holders = (): string[] => site.driver.core.stillHolding(id).map(({ name }) => name)
+  for (let polls = 0; polls < DELETION.polls && holders().length > 0; polls++) await delay(DELETION.pollMs)
+  return { jobId: id, unconfirmed: holders() }
 }

@@ -5,6 +5,7 @@
  * in doubt, and the node takes an attempt back, whatever the system makes of a cancel, by making that folder first.
  * A started attempt ends only when the system answers and no longer runs its job, or the task is seen to succeed.
  */
+
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Logger } from 'pino'
@@ -14,6 +15,7 @@ import { errorCode, errorMessage } from '../../errors.ts'
 import type { Verdict } from '../../worker/attempt.ts'
 import { CannotStartError } from '../../worker/program.ts'
 import { removeTree, removeUntrusted } from '../../worker/remove-tree.ts'
+import { faultOn } from '../../worker/room.ts'
 import { collect } from './collection.ts'
 import { CommandError } from './commands.ts'
 import { type JobFolder, MARKS } from './job-folder.ts'
@@ -55,6 +57,7 @@ export class BatchAttempt {
   outcome: Outcome | undefined
   /** Why its submit has to wait, if it does. */
   holdUp: string | undefined
+  readonly #cancelled = new AbortController()
   readonly #around: Surroundings
   #journal: Journal | undefined
   /** Resolves when the attempt has its outcome and its job is gone, or the runner stops. */
@@ -88,7 +91,7 @@ export class BatchAttempt {
         this.#journal = await prepare(() => this.#wish !== undefined || this.#around.signal.aborted)
       } catch (error) {
         const exitCode = error instanceof CannotStartError ? error.exitCode : undefined
-        return this.#end({ result: exitCode ? 'failed' : 'fault', reason: errorMessage(error), exitCode })
+        return this.#end(exitCode ? { result: 'failed', reason: errorMessage(error), exitCode } : faultOn(error))
       }
       if (!this.#journal) return this.#end({ result: this.#wish ?? 'released' })
       if (this.#wish) await this.#grantWish()
@@ -112,6 +115,7 @@ export class BatchAttempt {
   /** `released` has an effect only before the task starts. */
   stop(wish: 'released' | 'cancelled'): void {
     if (this.#wish !== 'cancelled') this.#wish = wish
+    if (wish === 'cancelled') this.#cancelled.abort()
     if (!this.#verdict) this.#around.watch.stir()
     this.#grantWish().catch((error) => this.#complain(error))
   }
@@ -285,7 +289,8 @@ export class BatchAttempt {
     let outcome: Outcome = { ranMs: this.started ? await ranMs(this.folder) : undefined, ...verdict }
     if (this.#journal) {
       await writeFile(this.folder.verdict, JSON.stringify(outcome)).catch((error) => this.#complain(error))
-      if (outcome.ranMs !== undefined) outcome = await collect(outcome, this.#journal, this.folder)
+      const signal = AbortSignal.any([this.#around.signal, this.#cancelled.signal])
+      if (outcome.ranMs !== undefined) outcome = await collect(outcome, this.#journal, this.folder, signal)
     }
     this.outcome = { ...outcome, reason: outcome.reason?.slice(0, LIMITS.reasonLength) }
     this.#around.onChange()

@@ -1,4 +1,5 @@
 /** Adds an ended task's outputs and logs to its verdict. */
+
 import { mkdir, rm, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { LIMITS } from '../../../protocols/limits.ts'
@@ -9,14 +10,23 @@ import { withLostLog } from '../../worker/attempt.ts'
 import { logLimitReason } from '../../worker/kept-log.ts'
 import { type Custody, copiedTo, inPlace } from '../../worker/output-custody.ts'
 import { withOutputs, withoutOutputs } from '../../worker/outputs.ts'
+import { LAST_WORDS_BYTES, unlessOutOfRoom, whenThereIsRoom } from '../../worker/room.ts'
 import { type JobFolder, MARKS } from './job-folder.ts'
 import type { Journal } from './preparation.ts'
 import { keepLog, readEnd, sizeOf } from './shared-files.ts'
 
-/** Never rejects. */
-export async function collect(ended: Outcome, journal: Journal, folder: JobFolder): Promise<Outcome> {
-  const outcome =
-    journal.workdir || ended.result === 'fault' ? { ...ended } : await withJobsOutputs(ended, journal, folder)
+/** Waits out a full disk, until `signal` aborts. Never rejects. */
+export async function collect(
+  verdict: Outcome,
+  journal: Journal,
+  folder: JobFolder,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const lastWords = await readEnd(folder.liveLogs.stderr, LAST_WORDS_BYTES).catch(() => '')
+  const isOwn = verdict.exitCode !== undefined && !journal.workdir
+  const ended = { ranMs: verdict.ranMs, ...(isOwn ? unlessOutOfRoom(verdict, folder.shared, lastWords) : verdict) }
+  const outcome: Outcome =
+    journal.workdir || ended.result === 'fault' ? { ...ended } : await withJobsOutputs(ended, journal, folder, signal)
   const { logLimitBytes = Infinity } = journal
   const sizes = await Promise.all(Object.values(folder.liveLogs).map((path) => sizeOf(path).catch(() => 0)))
   const isRunaway = sizes.reduce((sum, size) => sum + size) > logLimitBytes
@@ -25,7 +35,7 @@ export async function collect(ended: Outcome, journal: Journal, folder: JobFolde
   }
   for (const name of ['stdout', 'stderr'] as const) {
     try {
-      outcome[name] = await keepLog(folder.liveLogs[name], folder[name], isRunaway)
+      outcome[name] = await whenThereIsRoom(() => keepLog(folder.liveLogs[name], folder[name], isRunaway), signal)
     } catch (error) {
       Object.assign(outcome, withLostLog(outcome, name, error))
     }
@@ -33,9 +43,14 @@ export async function collect(ended: Outcome, journal: Journal, folder: JobFolde
   return outcome
 }
 
-async function withJobsOutputs(ended: Outcome, journal: Journal, folder: JobFolder): Promise<Outcome> {
+async function withJobsOutputs(
+  ended: Outcome,
+  journal: Journal,
+  folder: JobFolder,
+  signal: AbortSignal,
+): Promise<Outcome> {
   try {
-    const custody = await custodyFor(journal, folder)
+    const custody = await whenThereIsRoom(() => custodyFor(journal, folder, signal), signal)
     const source = { from: folder.work, seenAs: `${AREA_MOUNT}/task`, custody, modes: await readModes(folder) }
     const maxBytes = journal.disk && journal.disk.bytes + journal.disk.inputBytes
     return await withOutputs(ended, { ...source, maxBytes, patterns: journal.outputs, staged: new Map(journal.staged) })
@@ -44,16 +59,16 @@ async function withJobsOutputs(ended: Outcome, journal: Journal, folder: JobFold
   }
 }
 
-async function custodyFor({ uid }: Journal, { work, task }: JobFolder): Promise<Custody> {
+async function custodyFor({ uid }: Journal, { work, task }: JobFolder, signal: AbortSignal): Promise<Custody> {
   // An earlier node may have got this far.
   await rm(task, { recursive: true, force: true })
   if (uid === undefined) {
     await symlink(work, task)
-    return inPlace(work)
+    return inPlace(work, signal)
   }
   await mkdir(task)
   // Inputs stay the node's, and a shared disk may give a job's files another owner.
-  return copiedTo(task, (stats) => stats.uid === uid || stats.nlink === 1)
+  return copiedTo(task, (stats) => stats.uid === uid || stats.nlink === 1, { signal })
 }
 
 /** What the wrapper noted before it opened the task's files to the node. */

@@ -10,6 +10,7 @@ import { isOwners } from '../../isolation/terms.ts'
 import { type StagedInput, stageInputs } from '../../worker/inputs.ts'
 import { logLimitBytes } from '../../worker/kept-log.ts'
 import { CannotStartError, writeScript } from '../../worker/program.ts'
+import { assertRoom } from '../../worker/room.ts'
 import { newLinkPath } from '../../worker/short-path.ts'
 import { bindingPrefix } from './cpu-binding.ts'
 import type { JobFolder } from './job-folder.ts'
@@ -52,6 +53,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   }
   await mkdir(folder.root, { recursive: true })
   await mkdir(dirname(folder.shared), { recursive: true, mode: 0o755 })
+  assertRoom(dirname(folder.shared), { ...launch, resources: { ...launch.resources, diskMiB: 0 } })
   await mkdir(folder.shared, { mode: 0o700 })
   for (const dir of [folder.area, folder.work, folder.home, folder.tmp]) await mkdir(dir)
   const staged = await stageInputs(launch.inputs, { blobs, to: folder.work, stopped, isDurable: true })

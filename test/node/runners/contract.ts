@@ -99,7 +99,7 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
         /^failed 0 outputs: "\*.bin" matches no/,
         /^fault undefined cannot stage an input: in/,
         /^failed 0 outputs: the link link points to \/etc\/passwd, which is not among the outputs/,
-        /^failed undefined disk limit of 1 MiB reached/,
+        /^failed undefined (disk|log) limit of 1 MiB reached/,
       ].map((pattern) => expect.stringMatching(pattern)),
     )
     expect([site.lines('runs'), site.files(outcomes[1])]).toEqual([['ran'], { kept: '' }])

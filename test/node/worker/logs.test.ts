@@ -25,7 +25,7 @@ test('a task that prints without end is stopped at its disk limit, and keeps the
   const site = await startRunner()
   const resources = { ...PLAIN_LAUNCH.resources, diskMiB: 20 }
   const { result, reason, stdout } = await site.run({ script: 'printf start; yes', resources })
-  expect([result, reason]).toEqual(['failed', expect.stringContaining('disk limit of 20 MiB reached')])
+  expect([result, reason]).toEqual(['failed', expect.stringMatching(/^(disk|log) limit of 20 MiB reached/)])
   expect(stdout.cut.offset).toBe(LIMITS.logHalfBytes)
   const text = site.text(stdout)
   expect([text.length, text.slice(0, 6)]).toEqual([2 * LIMITS.logHalfBytes, 'starty'])

@@ -63,6 +63,7 @@ export class Chaos {
       this.#killWorker,
       this.#dropWorkerLink,
       this.#drain,
+      this.#fillDisk,
     ]
     this.#faults = world.random.sample(all, 1 + world.random.below(all.length))
     for (const site of world.sites) site.clock.rate = pick(world.random, [1, 1, 0.9, 1.1])
@@ -98,6 +99,10 @@ export class Chaos {
       if (!this.gone.has(site) && site.disk?.snapshot().host?.drained) this.#world.after(1_000, resume)
     }
     this.#world.after(this.#outageMs(), resume)
+  }
+
+  #fillDisk(site: SimulatedSite): void {
+    site.fullUntilMs = this.#world.nowMs + this.#outageMs()
   }
 
   /** From a blink to well past `lostAfter`. */

@@ -80,7 +80,11 @@ export function runFaults(seed: number): number {
   for (const site of chaos.gone.size > 0 ? [] : living) {
     const left = site.disk?.snapshot()
     const isClean = site.isIdle && site.worker.heldCount === 0 && left?.placements.length === 0
-    insist(isClean && left.jobs.length === 0, PROMISE.ends, `${site.member.name} still has work to do`)
+    insist(
+      isClean && left.jobs.length + left.deletions.length === 0,
+      PROMISE.ends,
+      `${site.member.name} still has work to do`,
+    )
   }
   return runs
 }
@@ -117,8 +121,9 @@ function use(job: PlannedJob, checker: Checker, random: Random): void {
     checker.retrying.delete(id)
   })
   later(0.2, () => {
-    if (home.disk?.job(id)?.progress.endedMs === undefined) return
-    home.dispatch({ type: 'delete', job: id })
+    const progress = home.disk?.job(id)?.progress
+    if (progress?.endedMs === undefined) return
+    home.dispatch({ type: 'delete', job: id, sites: progress.sites.map(({ name }) => name) })
     home.endTurn()
   })
 }
