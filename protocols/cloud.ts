@@ -17,6 +17,8 @@ export interface InstanceType {
   gpuType?: string
   /** How many tasks it may run at once, where the site caps that. */
   tasks?: number
+  /** Types with the same one share a quota on CPUs. */
+  quota?: string
   /** As Node names it. */
   arch: string
   /** Of one CPU, relative to the site's own. A guess, until a job has run on the type. */
@@ -54,9 +56,13 @@ export interface LaunchRequest {
   idleSeconds: number
 }
 
-/** Any result but `unknown` says that this call launched nothing more. It says nothing of earlier calls. */
+/**
+ * Any result but `unknown` says that this call launched nothing more. It says nothing of earlier calls.
+ * `ineligible` is for a type that the account's plan does not include. A `throttled` call is worth repeating.
+ */
 export type LaunchResult =
-  { result: 'launched'; id: string } | { result: 'no-capacity' | 'quota' | 'rejected' | 'unknown'; message: string }
+  | { result: 'launched'; id: string }
+  | { result: 'no-capacity' | 'quota' | 'ineligible' | 'throttled' | 'rejected' | 'unknown'; message: string }
 
 export const InstanceState = z.enum(['pending', 'running', 'shutting-down', 'terminated', 'stopping', 'stopped'])
 export type InstanceState = z.infer<typeof InstanceState>
@@ -68,6 +74,13 @@ export interface SeenInstance {
   state: InstanceState
   /** Since its launch, by the provider's clock, rounded up. */
   ageMs: number
+  failure?: LaunchDeath
+}
+
+/** Why the provider ended an instance before it could run. With the `account` at fault, the next would die too. */
+export interface LaunchDeath {
+  cause: 'no-capacity' | 'provider' | 'account'
+  message: string
 }
 
 export interface Provider {
@@ -121,7 +134,7 @@ export const CloudConfig = z
       .prefault({}),
     /** MiB, of the root volume */
     diskSize: SizeMiB.refine((sizeMiB) => sizeMiB >= 8192, 'the system alone needs a volume of 8G').prefault('30G'),
-    /** Of both EC2 and the Pricing API, in place of AWS's. */
+    /** Of all of AWS's APIs, in place of their own. */
     endpoint: HttpUrl.optional(),
     /** What calls to a stand-in are signed with. */
     standInSecret: z.string().min(1).optional(),

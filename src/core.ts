@@ -10,12 +10,20 @@ import { Rounds } from './casa/rounds.ts'
 import { Context } from './context.ts'
 import { Effects, type Snapshot } from './effects.ts'
 import type { Event } from './events.ts'
-import { bootFleet, type CloudView, noteEnd, onLeaving, resumeCloud, stopCloud, viewOf } from './fleet/fleet.ts'
+import {
+  bootFleet,
+  type CloudView,
+  noteEnd,
+  onLeaving,
+  resumeCloud,
+  stopCloud,
+  viewOf,
+  warningsOf,
+} from './fleet/fleet.ts'
 import { onLaunched } from './fleet/instances.ts'
 import { admit, expectsInstance } from './fleet/joining.ts'
 import { jobCostUsd } from './fleet/ledger.ts'
 import { listLater, onListed } from './fleet/listing.ts'
-import { SPENDING_HELD } from './fleet/market.ts'
 import { isPilot, meetWorker, onPilotEnded, onPilotStarted, Pilots, withPilots } from './fleet/pilots.ts'
 import { quote } from './fleet/quotes.ts'
 import { reserveInstances } from './fleet/reserving.ts'
@@ -267,8 +275,7 @@ export class Core {
     const drained = this.#host.record.drained
       ? [`the site is drained, and ${does} nothing until \`peerbatch resume\``]
       : []
-    const held = this.#fleet.record.unconfirmed && this.#context.settings.cloud ? [SPENDING_HELD] : []
-    return [...drained, ...held, ...this.#pilots.paused.values()]
+    return [...drained, ...warningsOf(this.#fleet), ...this.#pilots.paused.values()]
   }
 
   heldAttempt(home: SiteId, key: AttemptKey): AttemptRecord | undefined {

@@ -2,8 +2,9 @@
  * What AWS's errors mean. The core frees a launch's money on any result but `unknown`, so only an answer that
  * certainly launched nothing may have another.
  */
-import type { LaunchResult } from '../../protocols/cloud.ts'
+import type { LaunchDeath, LaunchResult } from '../../protocols/cloud.ts'
 import { ActionError, errorCode, errorMessage, InputError } from '../errors.ts'
+import { FREE_PLAN_DEFAULTS } from './shipped-types.ts'
 
 const NO_CAPACITY =
   /^(Insufficient\w*Capacity|InsufficientFreeAddressesInSubnet|UnfulfillableCapacity|SpotMaxPriceTooLow|Unsupported)$/
@@ -12,6 +13,8 @@ const THROTTLING = /^RequestLimitExceeded$|Throttl/
 const BAD_CREDENTIALS =
   /^(AuthFailure|InvalidClientTokenId|SignatureDoesNotMatch|UnrecognizedClientException|ExpiredToken\w*|RequestExpired)$/
 const FORBIDDEN = /^(UnauthorizedOperation|AccessDenied\w*)$/
+const ORDINARY_END = /^Client\.(UserInitiated|InstanceInitiated|InstanceTerminated)/
+const KMS_FIX = "See that the node's AWS user or role may use the KMS keys of the image and of EBS's default encryption"
 
 /** AWS's code for the error, such as VcpuLimitExceeded. */
 export function awsCode(error: unknown): string {
@@ -29,11 +32,22 @@ export function isForbidden(error: unknown): boolean {
 export function launchFailure(error: unknown): Exclude<LaunchResult, { result: 'launched' }> {
   const code = awsCode(error)
   const message = explain(error)
+  if (THROTTLING.test(code)) return { result: 'throttled', message }
   // An Idempotent… error says that an earlier call did launch.
   if (isThrottling(error) || code.startsWith('Idempotent')) return { result: 'unknown', message }
   if (NO_CAPACITY.test(code)) return { result: 'no-capacity', message }
   if (!isRefusal(error) && !isOurs(error) && !lacksCredentials(error)) return { result: 'unknown', message }
+  if (isIneligible(error)) return { result: 'ineligible', message }
   return { result: QUOTA.test(code) ? 'quota' : 'rejected', message }
+}
+
+/** From the `StateReason` of an instance. Undefined for one that has not ended, or was ended in an ordinary way. */
+export function launchDeath(code: string, message: string): LaunchDeath | undefined {
+  if (code === 'Server.InsufficientInstanceCapacity') return { cause: 'no-capacity', message }
+  if (code === 'Server.InternalError') return { cause: 'provider', message }
+  if (!code.startsWith('Client.') || ORDINARY_END.test(code)) return undefined
+  const fix = /KMS|Client\.InternalError/.test(code) ? `. ${KMS_FIX}` : ''
+  return { cause: 'account', message: message + fix }
 }
 
 /** The error in one line, with the fix where one is known. */
@@ -53,9 +67,18 @@ export function explain(error: unknown): string {
   const said = `${code}: ${text}`
   if (BAD_CREDENTIALS.test(code)) return `${said}: renew the node's AWS credentials, and check this machine's clock`
   if (isForbidden(error)) return `${said}: attach docs/iam-policy.json to the node's AWS user or role`
+  if (isIneligible(error))
+    return `${code}: AWS's Free plan lacks this type: name ${FREE_PLAN_DEFAULTS.join(' or ')} in cloud.types, or upgrade to the Paid plan`
+  if (code === 'VcpuLimitExceeded') return `${said}: \`peerbatch doctor\` shows the quota, and how to ask for more`
   if (QUOTA.test(code) && !isThrottling(error))
     return `${said}: ask AWS for a higher quota, or lower cloud.maxInstances`
   return said
+}
+
+function isIneligible(error: unknown): boolean {
+  return (
+    awsCode(error) === 'InvalidParameterCombination' && /type is not eligible for Free Tier/.test(errorMessage(error))
+  )
 }
 
 function statusOf(error: unknown): number | undefined {

@@ -12,7 +12,7 @@ import { type CloudState, readCloudState } from './cloud-state.ts'
 import { withDeadline } from './deadline.ts'
 import { describeHardware, usableShare } from './hardware.ts'
 import { extrasUsdPerHour, onDemandPrice, shippedPrice, spotBids } from './prices.ts'
-import { DEFAULT_TYPES, type Hardware, SHIPPED_DATE } from './shipped-types.ts'
+import { DEFAULT_TYPES, FREE_PLAN_DEFAULTS, type Hardware, SHIPPED_DATE } from './shipped-types.ts'
 
 export interface Problem {
   topic: 'subnets' | 'types' | 'image' | 'prices'
@@ -34,6 +34,8 @@ export interface SurveySources {
   folder: SiteFolder
   /** Earlier answers by question, which stand while AWS cannot be asked. */
   memory: Map<string, unknown>
+  /** Until when the account is taken to be on the Free plan. Its owner may upgrade it at any time. */
+  freePlanUntilMs?: number
 }
 
 interface Subnet {
@@ -89,9 +91,9 @@ export class CatalogSurvey {
   }
 
   async #bootable(state: CloudState): Promise<Hardware[]> {
-    const { ec2, config } = this.#sources
+    const { ec2, config, freePlanUntilMs = 0 } = this.#sources
     let types: Hardware[] = []
-    for (const name of new Set(config.types ?? DEFAULT_TYPES)) {
+    for (const name of new Set(config.types ?? (Date.now() < freePlanUntilMs ? FREE_PLAN_DEFAULTS : DEFAULT_TYPES))) {
       const type = await this.#ask('types', `type ${name}`, () => describeHardware(ec2, name, this.#signal))
       if (type?.gpus && !config.image[type.arch]) {
         this.#report(

@@ -11,9 +11,11 @@ import type { Check } from '../doctor/check.ts'
 import { advertisedAddresses, describeMultiaddr, formatAddress } from '../overlay/addresses.ts'
 import { relayedAddresses } from '../relay/relays-file.ts'
 import type { SiteFolder } from '../site-folder.ts'
+import { checkLastInstance, checkPlan, checkQuotas } from './account-checks.ts'
 import { awsCode, explain, isForbidden } from './aws-errors.ts'
 import type { Findings } from './catalog-survey.ts'
 import { Ec2Provider } from './ec2-provider.ts'
+import { FREE_PLAN_TYPES } from './shipped-types.ts'
 
 const NO_SUCH_INSTANCE = 'i-00000000000000000'
 const LONGEST_MONTH_HOURS = 31 * 24
@@ -42,10 +44,16 @@ export async function* checkCloud(
       return yield { name: 'credentials', status: 'failed', message: explain(error) }
     }
     yield { name: 'credentials', status: 'ok', message: `accepted by ${config.endpoint ?? config.region}` }
+    const plan = await checkPlan(config, signal)
+    yield plan.check
+    if (plan.isFree) provider.assumeFreePlan()
     const findings = await provider.survey(signal)
     yield* checkCatalog(findings)
     yield* checkMinimum(config, findings.catalog)
-    yield* checkLaunches(provider, findings.catalog, signal)
+    const types = findings.catalog.types.filter(({ name }) => !plan.isFree || FREE_PLAN_TYPES.includes(name))
+    yield* checkQuotas(config, types, signal)
+    if (plan.check.status !== 'failed') yield* checkLaunches(provider, { ...findings.catalog, types }, signal)
+    yield* checkLastInstance(instances)
     yield await checkTerminate(provider, instances, signal)
   } finally {
     provider.close()

@@ -21,7 +21,7 @@ import {
 import { type Member, WorkerId } from '../../protocols/ids.ts'
 import { ActionError, errorMessage } from '../errors.ts'
 import type { SiteFolder } from '../site-folder.ts'
-import { awsCode, isThrottling, launchFailure } from './aws-errors.ts'
+import { awsCode, isThrottling, launchDeath, launchFailure } from './aws-errors.ts'
 import { type BootImage, inspectImage, namedImage, stockImage } from './boot-image.ts'
 import { CatalogSurvey, type Findings, type SurveySources } from './catalog-survey.ts'
 import { type CloudState, readCloudState } from './cloud-state.ts'
@@ -72,6 +72,11 @@ export class Ec2Provider implements Provider {
     return new CatalogSurvey(this.#sources, signal).run()
   }
 
+  /** Surveys in the next hour take the default types from those that AWS's Free plan includes. */
+  assumeFreePlan(): void {
+    this.#sources.freePlanUntilMs = Date.now() + 3_600_000
+  }
+
   async launch(request: LaunchRequest, signal: AbortSignal): Promise<LaunchResult> {
     try {
       await this.#pace.turn(signal)
@@ -82,7 +87,9 @@ export class Ec2Provider implements Provider {
       return id ? { result: 'launched', id } : { result: 'unknown', message: 'the reply to a launch named no instance' }
     } catch (error) {
       if (isThrottling(error)) this.#pace.slowDown()
-      return launchFailure(error)
+      const failure = launchFailure(error)
+      if (failure.result === 'ineligible') this.assumeFreePlan()
+      return failure
     }
   }
 
@@ -169,12 +176,14 @@ function watchDate(command: DescribeInstancesCommand): () => number {
 
 /** An instance without a key is no worker: `cloud image build` has one of its own. */
 function sighting(
-  { InstanceId: id, InstanceType: type, State, LaunchTime, Tags }: Instance,
+  { InstanceId: id, InstanceType: type, State, StateReason, LaunchTime, Tags }: Instance,
   nowMs: number,
 ): SeenInstance[] {
   const key = WorkerId.safeParse(Tags?.find(({ Key }) => Key === KEY_TAG)?.Value).data
   if (!key) return []
   const state = InstanceState.safeParse(State?.Name).data
   if (!id || !type || !state || !LaunchTime) throw new ActionError(`EC2's listing of ${id ?? key} is incomplete`)
-  return [{ id, key, type, state, ageMs: Math.max(0, nowMs - LaunchTime.getTime()) }]
+  const { Code = '', Message = Code } = StateReason ?? {}
+  const ageMs = Math.max(0, nowMs - LaunchTime.getTime())
+  return [{ id, key, type, state, ageMs, failure: launchDeath(Code, Message) }]
 }

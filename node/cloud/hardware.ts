@@ -29,6 +29,12 @@ export function isBurstable(type: string): boolean {
   return /^t\d/.test(type)
 }
 
+/** EC2 has one quota for the usual families together, and one for each of the rest, of which VT shares G's. */
+function quotaOf(type: string): string {
+  const family = type.replace(/[\d-].*/, '')
+  return /^([acdhimrtz]|i[ms])$/.test(family) ? 'standard' : family.replace(/^(gr|vt)$/, 'g')
+}
+
 export function volumeGiB({ diskSize }: CloudConfig): number {
   return Math.ceil(diskSize / 1024)
 }
@@ -42,6 +48,7 @@ export function usableShare(hardware: Hardware, config: CloudConfig): Omit<Insta
     gpus,
     gpuType,
     arch,
+    quota: quotaOf(name),
     tasks: config.maxTasks[name],
     memoryMiB: Math.max(0, Math.floor(hardware.memoryMiB * (1 - KERNEL_SHARE)) - SYSTEM_MEMORY_MIB),
     diskMiB: volumeGiB(config) * 1024 - SYSTEM_DISK_MIB,

@@ -1,4 +1,4 @@
-/** Instance types that are known without asking. The prices are AWS's, for on-demand Linux, from Karpenter's table. */
+/** Instance types that are known without asking. The prices are AWS's, for on-demand Linux, most from Karpenter's table. */
 
 export const SHIPPED_REGION = 'us-east-1'
 export const SHIPPED_DATE = '2026-01-19'
@@ -22,6 +22,7 @@ const ROWS: [name: string, cpus: number, memoryGiB: number, arch: Arch, usdPerHo
   ['t4g.medium', 2, 4, 'arm64', 0.0336],
   ['c6a.large', 2, 4, 'x64', 0.0765],
   ['c6i.large', 2, 4, 'x64', 0.085],
+  ['c7i-flex.large', 2, 4, 'x64', 0.08479],
   ['c7i.large', 2, 4, 'x64', 0.08925],
   ['c7i.xlarge', 4, 8, 'x64', 0.1785],
   ['c7i.2xlarge', 8, 16, 'x64', 0.357],
@@ -30,6 +31,7 @@ const ROWS: [name: string, cpus: number, memoryGiB: number, arch: Arch, usdPerHo
   ['c7g.large', 2, 4, 'arm64', 0.0725],
   ['c8g.xlarge', 4, 8, 'arm64', 0.15952],
   ['m6a.large', 2, 8, 'x64', 0.0864],
+  ['m7i-flex.large', 2, 8, 'x64', 0.09576],
   ['m7i.large', 2, 8, 'x64', 0.1008],
   ['m7i.xlarge', 4, 16, 'x64', 0.2016],
   ['m7i.2xlarge', 8, 32, 'x64', 0.4032],
@@ -52,6 +54,11 @@ export const SHIPPED_TYPES: (Hardware & { usdPerHour: number })[] = ROWS.map(
     usdPerHour,
   }),
 )
+
+/** In place of `DEFAULT_TYPES` on AWS's Free plan. */
+export const FREE_PLAN_DEFAULTS = ['c7i-flex.large', 'm7i-flex.large']
+/** All that such an account may launch. */
+export const FREE_PLAN_TYPES = [...FREE_PLAN_DEFAULTS, 't3.micro', 't3.small', 't4g.micro', 't4g.small']
 
 /** No Arm, on which a job's x86 programs would fail; no GPUs, which need drivers; no T types, which are throttled. */
 export const DEFAULT_TYPES = [

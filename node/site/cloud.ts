@@ -100,12 +100,15 @@ export class Cloud {
       signal,
       (provider) => provider.launch(request, signal),
       (answer) =>
-        answer.result === 'rejected' || answer.result === 'quota' ? [`launch failed: ${answer.message}`] : [],
+        answer.result === 'rejected' || answer.result === 'quota' || answer.result === 'ineligible'
+          ? [`launch failed: ${answer.message}`]
+          : [],
     )
     if (signal.aborted) return
     const result = answer ?? { result: 'rejected', message: 'the AWS SDK cannot be loaded' }
     this.#site.log.info({ ...request, ...result }, 'asked EC2 for an instance')
     this.#site.driver.dispatch({ type: 'launched', key: request.key, result })
+    if (result.result === 'ineligible') this.#refresh()
   }
 
   async #list(signal: AbortSignal): Promise<void> {

@@ -47,7 +47,9 @@ export function cheapestInTime(
           option.usdPerHour,
           Math.min(limitMs, bootMs + Math.ceil(each / option.slots - 0.2) * option.runMs),
         ) / each
-      return count > availableInstances ? [] : [{ option, count, forMs, costUsd: count * eachUsd, usdPerTask }]
+      return count > Math.min(availableInstances, option.most ?? Infinity)
+        ? []
+        : [{ option, count, forMs, costUsd: count * eachUsd, usdPerTask }]
     }),
   )
   return cheapest(situation, purchases)
@@ -107,6 +109,7 @@ function fewestForSoonest(
   const oneWave = { option, count: 1, forMs: bootMs + option.runMs, costUsd: 0 }
   const most = Math.min(
     availableInstances,
+    option.most ?? Infinity,
     Math.ceil(waiting / option.slots),
     Math.floor(budgetUsd / commitmentUsd(situation, oneWave)),
   )

@@ -31,6 +31,8 @@ export interface Option extends RunEstimate {
   type: InstanceType
   usdPerHour: number
   slots: number
+  /** How many more the account's quota allows, where that is known. */
+  most?: number
   /** Whether its run time rests on results from this type. */
   isMeasured?: boolean
 }

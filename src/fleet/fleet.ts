@@ -10,7 +10,7 @@ import { loseWorker } from '../host/workers.ts'
 import { adaptToFinding, adaptToLoss } from './adaptor.ts'
 import { KEY_PREFIX, relaunchLater, terminate } from './instances.ts'
 import { confirmSpending, instanceCostUsd, monthUsd, shareCost } from './ledger.ts'
-import { block, pauseOf } from './market.ts'
+import { block, deathNotice, pauseOf, SPENDING_HELD } from './market.ts'
 import type { InstanceRecord } from './records.ts'
 import { reviewSoon, watch } from './reviews.ts'
 import { classOf, type Fleet, markRented, monitorOf, watchedOf, workByWorker } from './state.ts'
@@ -19,7 +19,7 @@ export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   fleet.record = snapshot.fleet ?? fleet.record
   for (const account of snapshot.accounts) fleet.accounts.set(account.name, account)
   for (const record of snapshot.instances) {
-    const instance = { record, inDoubt: false, predatesBoot: true }
+    const instance = { record, inDoubt: record.phase === 'launching', predatesBoot: true }
     fleet.instances.set(record.request.key, instance)
     if (record.phase === 'launching') relaunchLater(fleet, instance)
   }
@@ -79,10 +79,20 @@ export function stopCloud(fleet: Fleet): void {
 
 export function resumeCloud(fleet: Fleet, spentUsd = 0): void {
   confirmSpending(fleet, spentUsd)
-  fleet.change({ stopped: undefined, unconfirmed: undefined, neverJoined: 0 })
+  fleet.change({ stopped: undefined, unconfirmed: undefined, launchFailure: undefined, neverJoined: 0 })
   fleet.objection = undefined
   fleet.blocked.clear()
+  fleet.quotas.clear()
   reviewSoon(fleet)
+}
+
+/** What keeps the fleet from renting until the owner acts. */
+export function warningsOf({ record, context }: Fleet): string[] {
+  if (!context.settings.cloud) return []
+  return [
+    ...(record.unconfirmed ? [SPENDING_HELD] : []),
+    ...(record.launchFailure ? [deathNotice(record.launchFailure)] : []),
+  ]
 }
 
 export type CloudView = Omit<Result<'cloud.status'>, 'instances'> & {

@@ -7,7 +7,7 @@
  * The request and its lease's cost are stored before the provider hears of it, and the same request is sent again until
  * it is answered. Only the provider's word, or its long silence about an instance, ends one.
  */
-import type { InstanceType, LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
+import type { InstanceType, LaunchDeath, LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Purchase } from '../burst/situation.ts'
 import type { Job } from '../home/job.ts'
@@ -88,10 +88,20 @@ export function noteNeverJoined(fleet: Fleet, { predatesBoot }: Instance): void 
   if (!predatesBoot) fleet.change({ neverJoined: fleet.record.neverJoined + 1 })
 }
 
+/** A lack of capacity passes, and the provider's own errors may. What is wrong with the account stops launches at once. */
+export function noteDeathAtLaunch(fleet: Fleet, instance: Instance, { cause, message }: LaunchDeath): void {
+  if (instance.hasFailed) return
+  instance.hasFailed = true
+  if (cause === 'no-capacity') return block(fleet, instance.record.request, { result: cause, message })
+  // The first listing that showed it ending may not have had the reason yet.
+  if (!instance.record.terminating) noteNeverJoined(fleet, instance)
+  if (cause === 'account' || fleet.record.neverJoined >= FLEET_RULES.neverJoinedLimit)
+    fleet.change({ launchFailure: message })
+}
+
 /** To ask again for one that is no longer wanted could be what launches it, so that one is left to the listings. */
 export function relaunchLater(fleet: Fleet, instance: Instance): void {
   const { context } = fleet
-  instance.inDoubt = true
   const delayMs = Math.min(
     Math.max(1_000, (context.nowMs - instance.record.launchedMs) / 4),
     FLEET_RULES.longestRetryMs,
@@ -100,13 +110,14 @@ export function relaunchLater(fleet: Fleet, instance: Instance): void {
     const { phase, terminating, launchedMs, request } = instance.record
     if (phase !== 'launching') return
     const isStale = context.nowMs - launchedMs > joinTimeoutMs(fleet) + 2 * FLEET_RULES.longestRetryMs
-    if (terminating || isStale) doubt(fleet, instance)
+    if (terminating || isStale) giveUp(fleet, instance)
     else context.effects.actions.push({ type: 'launch', request })
   })
 }
 
-/** Stops asking for it. Its money stays committed until listings show whether it exists. */
-function doubt(fleet: Fleet, instance: Instance): void {
+/** Stops asking for it. If a call may have gone through, its money stays committed until listings show whether it exists. */
+function giveUp(fleet: Fleet, instance: Instance): void {
+  if (!instance.inDoubt && !instance.record.joined) return finish(fleet, instance, 0)
   // One whose worker has joined exists, whatever the provider says now, and a listing will bring its id.
   instance.record.phase = instance.record.joined ? 'launched' : 'doubtful'
   fleet.store(instance)
@@ -121,11 +132,12 @@ export function onLaunched(fleet: Fleet, key: WorkerId, answer: LaunchResult): v
     return identify(fleet, instance, answer.id)
   }
   const isHopeless = fleet.context.nowMs - record.launchedMs > joinTimeoutMs(fleet)
-  if (answer.result === 'unknown' && !isHopeless) return relaunchLater(fleet, instance)
+  instance.inDoubt ||= answer.result === 'unknown'
+  if ((answer.result === 'unknown' || answer.result === 'throttled') && !isHopeless)
+    return relaunchLater(fleet, instance)
 
   block(fleet, record.request, answer)
-  if (!instance.inDoubt && !record.joined && answer.result !== 'unknown') return finish(fleet, instance, 0)
-  doubt(fleet, instance)
+  giveUp(fleet, instance)
 }
 
 export function identify(fleet: Fleet, instance: Instance, id: string): void {

@@ -3,7 +3,7 @@ import type { SeenInstance } from '../../protocols/cloud.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
 import { onRestored } from '../home/restore.ts'
 import { adaptToLoss } from './adaptor.ts'
-import { finish, identify, noteNeverJoined, terminate } from './instances.ts'
+import { finish, identify, noteDeathAtLaunch, noteNeverJoined, terminate } from './instances.ts'
 import { leaseEndMs } from './lease-expiry.ts'
 import { chargeOverrun } from './ledger.ts'
 import type { InstanceRecord } from './records.ts'
@@ -64,7 +64,7 @@ function keyOf({ instances, endedMs }: Fleet, { id, key }: SeenInstance): Worker
   return isCopy ? ownKey : key
 }
 
-function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenInstance): void {
+function observe(fleet: Fleet, instance: Instance, { id, state, ageMs, failure }: SeenInstance): void {
   const { record } = instance
   instance.missing = instance.answeredMs = undefined
   if (!record.id) identify(fleet, instance, id)
@@ -78,9 +78,10 @@ function observe(fleet: Fleet, instance: Instance, { id, state, ageMs }: SeenIns
     chargeOverrun(fleet, instance, ageMs + 2 * FLEET_RULES.longestListingMs)
     return terminateAgain(fleet, instance)
   }
-  if (!record.joined && !record.terminating) noteNeverJoined(fleet, instance)
-  if (!record.terminating)
-    adaptToLoss(fleet, instance, ageMs < 1000 * record.leaseSeconds ? 'was lost' : 'has used up its lease')
+  if (failure && !record.joined) noteDeathAtLaunch(fleet, instance, failure)
+  else if (!record.joined && !record.terminating) noteNeverJoined(fleet, instance)
+  const how = ageMs < 1000 * record.leaseSeconds ? 'was lost' : 'has used up its lease'
+  if (!record.terminating) adaptToLoss(fleet, instance, failure ? `has died: ${failure.message}` : how)
   if (state !== 'stopping') record.usedMs ??= Math.max(1, ageMs)
   if (state === 'terminated') {
     fleet.endedMs.set(record.request.key, fleet.context.nowMs)

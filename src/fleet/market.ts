@@ -2,6 +2,7 @@
 import type { InstanceType, LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
 import type { Machine } from '../../protocols/worker.ts'
 import type { Job } from '../home/job.ts'
+import { noteQuota, roomInQuota } from './quotas.ts'
 import { FLEET_RULES } from './rules.ts'
 import type { Fleet } from './state.ts'
 
@@ -17,23 +18,22 @@ export function sourceFor(fleet: Fleet, job: Job | undefined, type: InstanceType
   ]
   const isOpen = (...parts: string[]): boolean => (fleet.blocked.get(parts.join(' ')) ?? 0) <= fleet.context.nowMs
   for (const { market, usdPerHour } of markets) {
+    if (roomInQuota(fleet, type, market) === 0) continue
     const zone = zones?.[network].find((zone) => isOpen(type.name, market) && isOpen(type.name, market, zone))
     if (zone !== undefined) return { market, usdPerHour, network, zone }
   }
   return undefined
 }
 
-export function block(
-  fleet: Fleet,
-  { type, market, zone }: LaunchRequest,
-  why: Exclude<LaunchResult, { id: string }>,
-): void {
+export function block(fleet: Fleet, request: LaunchRequest, why: Exclude<LaunchResult, { id: string }>): void {
   const { nowMs } = fleet.context
+  const { type, market, zone } = request
+  if (why.result === 'quota') return noteQuota(fleet, request, why.message)
   fleet.blocked.set(
     why.result === 'no-capacity' ? `${type} ${market} ${zone}` : `${type} ${market}`,
     nowMs + FLEET_RULES.blockMs,
   )
-  if (why.result === 'rejected' || why.result === 'unknown') {
+  if (why.result === 'rejected' || why.result === 'throttled' || why.result === 'unknown') {
     fleet.objection = { message: why.message, untilMs: nowMs + FLEET_RULES.objectionMs }
   }
 }
@@ -42,12 +42,17 @@ export const SPENDING_HELD =
   'spending is on hold, as this site was restored and may have spent more than it knows; ' +
   "check this month's bill, then run `peerbatch cloud resume --spent USD`"
 
+export function deathNotice(reason: string): string {
+  return `instances die at launch (${reason}); once that is mended, run \`peerbatch cloud resume\``
+}
+
 /** Why nothing may be launched just now. */
 export function pauseOf({ context, host, record, objection, catalog, hasListed }: Fleet): string | undefined {
   if (!context.settings.cloud) return 'this site has no cloud in its site.yaml'
   if (record.unconfirmed) return SPENDING_HELD
   if (record.stopped) return 'the cloud was stopped; `peerbatch cloud resume` allows it again'
   if (host.record.drainedAll) return 'the site is drained; `peerbatch resume` ends that'
+  if (record.launchFailure) return deathNotice(record.launchFailure)
   if (record.neverJoined >= FLEET_RULES.neverJoinedLimit) {
     return `${record.neverJoined} instances in a row never joined; run \`peerbatch doctor\`, then \`peerbatch cloud resume\``
   }

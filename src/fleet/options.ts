@@ -5,6 +5,7 @@ import { mismatch } from '../casa/matching.ts'
 import { roomFor, timesFitting } from '../estimates/room.ts'
 import type { Job } from '../home/job.ts'
 import { machineOf, sourceFor } from './market.ts'
+import { roomInQuota } from './quotas.ts'
 import type { Fleet } from './state.ts'
 
 export function slotsOn(fleet: Fleet, job: Job, type: InstanceType): number {
@@ -17,6 +18,9 @@ export function optionsFor(fleet: Fleet, job: Job, onType: (type: InstanceType) 
   return (job.mayRent(fleet.context.self) ? (fleet.catalog?.types ?? []) : []).flatMap((type) => {
     const source = sourceFor(fleet, job, type)
     const slots = slotsOn(fleet, job, type)
-    return source && slots > 0 ? [{ type, slots, usdPerHour: source.usdPerHour, ...onType(type) }] : []
+    if (!source || slots === 0) return []
+    const most =
+      roomInQuota(fleet, type, source.market) + (source.market === 'spot' ? roomInQuota(fleet, type, 'on-demand') : 0)
+    return [{ type, slots, most, usdPerHour: source.usdPerHour, ...onType(type) }]
   })
 }

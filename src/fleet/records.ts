@@ -45,5 +45,7 @@ export interface FleetRecord {
   unconfirmed?: boolean
   /** Instances in a row that were paid for and never joined. */
   neverJoined: number
+  /** Why instances die at launch, until the owner has seen to it. */
+  launchFailure?: string
   bootMs?: number
 }

@@ -26,6 +26,8 @@ export interface Instance {
   idleSinceMs?: number
   /** Since when its lease is known to be over. */
   expiredMs?: number
+  /** It died at launch, and the fleet has taken in why. */
+  hasFailed?: boolean
   /** It has had notice of an interruption. */
   leaving?: boolean
 }
@@ -48,6 +50,13 @@ export interface Watched {
   inVain?: { purchases: number; atMs: number }
   /** The kind of warning that its history has last. */
   warned?: string
+}
+
+/** The most CPUs that the site can have under one quota, and the refusal that showed it. */
+export interface Quota {
+  cpus: number
+  message: string
+  untilMs: number
 }
 
 /** Stands for the site's own machines, where others go by their type of instance. */
@@ -108,6 +117,7 @@ export class Fleet {
   readonly monitors = new WeakMap<Job['whole'], Map<string, Map<string, Monitor>>>()
   /** Until when a type is not to be tried in a zone and market. */
   readonly blocked = new Map<string, number>()
+  readonly quotas = new Map<string, Quota>()
   record: FleetRecord = { neverJoined: 0 }
   catalog: Catalog | undefined
   /** Nothing is launched before a listing has shown whether this site's records are complete. */

@@ -6,6 +6,7 @@ import type { Job } from '../home/job.ts'
 import { RENTED } from '../home/records.ts'
 import { availableUsd } from './ledger.ts'
 import { pauseOf } from './market.ts'
+import { quotaRefusal } from './quotas.ts'
 import { FLEET_RULES } from './rules.ts'
 import type { Fleet, Watched } from './state.ts'
 import { survey } from './survey.ts'
@@ -64,7 +65,7 @@ function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number 
   const obstacle = obstacleOf(fleet, job, situation)
   if (obstacle) return obstacle
   return neededUsd === undefined
-    ? 'no instances that this site may rent would end it in time'
+    ? (quotaRefusal(fleet) ?? 'no instances that this site may rent would end it in time')
     : moreMoney(fleet, job, neededUsd)
 }
 
@@ -80,6 +81,8 @@ function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | un
   const pause = pauseOf(fleet)
   if (pause || options.length > 0) return pause
   const lack = 'no type of instance that fits its tasks can be had'
+  const refusal = quotaRefusal(fleet)
+  if (refusal) return `${lack}: ${refusal}`
   return job.record.spec.budgetUsd ? lack : `no site can end it in time, and a budget would not help, as ${lack}`
 }
 

@@ -174,6 +174,29 @@ test.concurrent('a frozen instance is terminated within the budget, though its t
   context.expect((await site.cloud.state()).billUsd).toBeLessThanOrEqual(budgetUsd)
 })
 
+test.concurrent('the first burst of a new account works, on the Free plan and with a quota of 5 vCPUs', async (context) => {
+  const site = await lonelySite(context)
+  await site.cloud.changeAccount({ freePlan: true, vcpuQuota: 5 })
+  site.open()
+  await site.settles(await site.submit({ array: '1-6' }), 'succeeded')
+  context.expect(new Set((await site.instances()).map(({ type }) => type))).toEqual(new Set(['c7i-flex.large']))
+})
+
+test.concurrent('an instance that dies of a KMS key is the last until `cloud resume`, and all say why', async (context) => {
+  const { expect } = context
+  const site = await lonelySite(context)
+  const reason = 'Client.InvalidKMSKey.InvalidState'
+  await site.cloud.inject({ kind: 'dies-pending', reason })
+  site.open()
+  const job = await site.submit()
+  await expect.poll(async () => JSON.stringify(await site.client.call('job.get', job)), PATIENT).toContain(reason)
+  expect(await site.instances()).toHaveLength(1)
+  expect((await site.testnet.cli(0, ['doctor'])).stdout).toMatch(new RegExp(`died at launch: ${reason}.*KMS keys`))
+  await site.cloud.clearFaults()
+  await site.client.call('cloud.resume', {})
+  await site.settles(job, 'succeeded')
+})
+
 test.concurrent('a cancel ends a frozen instance, whose lease has hours to run', async (context) => {
   const site = await lonelySite(context)
   const job = await site.submit({ whenUnreachable: 'wait', resources: { cpus: 2, time: '5h' } })

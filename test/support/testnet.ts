@@ -42,6 +42,7 @@ export interface TestCloud extends CloudEntry {
   inject(fault: Fault): Promise<StandInState>
   clearFaults(): Promise<StandInState>
   interrupt(id: string, noticeMs: number): Promise<StandInState>
+  changeAccount(terms: object): Promise<StandInState>
   freeze(id: string): Promise<StandInState>
 }
 
@@ -91,6 +92,7 @@ function controlOf(entry: CloudEntry): TestCloud {
     inject: (fault) => ask('POST', '/faults', fault),
     clearFaults: () => ask('DELETE', '/faults'),
     interrupt: (id, noticeMs) => ask('POST', '/interruptions', { id, noticeMs }),
+    changeAccount: (terms) => ask('POST', '/account', terms),
     freeze: (id) => ask('POST', '/freezes', { id }),
   }
 }

@@ -1,4 +1,5 @@
 /** One account's instances in one region, and the calls that launch, list and terminate them by EC2's rules. */
+import { FREE_PLAN_TYPES } from '../../node/cloud/shipped-types.ts'
 import type { InstanceState } from '../../protocols/cloud.ts'
 import { Faults } from './faults.ts'
 import { Instance, type Order, type Surroundings } from './instance.ts'
@@ -23,6 +24,8 @@ export interface Limits {
   pageSize: number
   /** Of running vCPUs, for each market apart. */
   vcpuQuota: number
+  /** Whether it may launch only the few types of AWS's Free plan. */
+  freePlan: boolean
   /** How many launches may come at once, before only two a second are served. */
   launchBurst: number
 }
@@ -47,6 +50,8 @@ export class Account {
     const least = query.integer('MinCount', 1, MAX_COUNT)
     const most = query.integer('MaxCount', least, MAX_COUNT)
     stopIfDryRun(query)
+    if (this.#limits.freePlan && !FREE_PLAN_TYPES.includes(order.type))
+      throw new Ec2Error('InvalidParameterCombination', 'The specified instance type is not eligible for Free Tier.')
 
     const isZonal = order.subnetId ?? query.text('Placement.AvailabilityZone')
     const token = `${isZonal ? order.zone : REGION} ${order.clientToken}`
@@ -94,7 +99,7 @@ export class Account {
     }
     const instances = Array.from({ length: count }, () => {
       const fault = this.faults.strike('dies-pending', order) ?? this.faults.strike('never-boots', order)
-      return new Instance(order, this.#surroundings, fault?.kind)
+      return new Instance(order, this.#surroundings, fault)
     })
     this.instances.push(...instances)
     return instances
@@ -134,10 +139,12 @@ function stateOf({ state }: Instance): Xml {
 
 function describe(instance: Instance): Xml {
   const { order } = instance
+  const code = instance.stateReason()
   return {
     instanceId: instance.id,
     instanceType: order.type,
     instanceState: stateOf(instance),
+    stateReason: code && { code, message: `${code}: as the stand-in was told` },
     instanceLifecycle: order.market === 'spot' ? 'spot' : undefined,
     imageId: order.imageId,
     launchTime: new Date(instance.launchedMs).toISOString().replace(/\.\d+/, '.000'),

@@ -21,13 +21,19 @@ export const Fault = z.discriminatedUnion('kind', [
     times,
   }),
   z.strictObject({ kind: z.literal('no-capacity'), ...where, times }),
-  /** From pending straight to terminated. */
-  z.strictObject({ kind: z.literal('dies-pending'), ...where, times }),
+  /** From pending straight to terminated, with this code as its `StateReason`. */
+  z.strictObject({
+    kind: z.literal('dies-pending'),
+    reason: z.string().default('Server.InternalError'),
+    ...where,
+    times,
+  }),
   /** It runs and is billed, but its user data never does, so nothing on it will ever power it off. */
   z.strictObject({ kind: z.literal('never-boots'), ...where, times }),
 ])
 export type Fault = z.input<typeof Fault>
 type Armed = z.output<typeof Fault>
+export type Fate = Extract<Armed, { kind: 'dies-pending' | 'never-boots' }>
 
 interface Circumstances {
   action?: string

@@ -6,10 +6,15 @@ import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
 import { errorMessage } from '../../node/errors.ts'
 import type { InstanceState } from '../../protocols/cloud.ts'
-import type { Market } from './faults.ts'
+import type { Fate, Market } from './faults.ts'
 import { Machine } from './machine.ts'
 
 const MINIMUM_SECONDS = 60
+const STATE_REASONS = {
+  api: 'Client.UserInitiatedShutdown',
+  shutdown: 'Client.InstanceInitiatedShutdown',
+  interruption: 'Server.SpotInstanceTermination',
+}
 
 export interface Order {
   type: string
@@ -56,12 +61,12 @@ export class Instance {
   reclaimedMs?: number
   readonly #surroundings: Surroundings
   readonly #machine: Machine
-  readonly #fate?: 'dies-pending' | 'never-boots'
+  readonly #fate?: Fate
   #endedMs?: number
   #refusal?: string
   #poweredOff?: Promise<void>
 
-  constructor(order: Order, surroundings: Surroundings, fate?: 'dies-pending' | 'never-boots') {
+  constructor(order: Order, surroundings: Surroundings, fate?: Fate) {
     this.order = order
     this.#surroundings = surroundings
     this.#machine = new Machine(join(surroundings.dir, this.id))
@@ -94,6 +99,12 @@ export class Instance {
     this.state = 'terminated'
   }
 
+  /** EC2's code for why it has ended. */
+  stateReason(): string | undefined {
+    const failure = this.#fate?.kind === 'dies-pending' ? this.#fate.reason : undefined
+    return this.endedBy && { ...STATE_REASONS, failure }[this.endedBy]
+  }
+
   billUsd(): number {
     if (this.endedBy === 'failure') return 0
     const seconds = Math.ceil(((this.#endedMs ?? Date.now()) - this.launchedMs) / 1000)
@@ -107,10 +118,10 @@ export class Instance {
   }
 
   #boot(): void {
-    if (this.#fate === 'dies-pending') return void this.terminate('failure')
+    if (this.#fate?.kind === 'dies-pending') return void this.terminate('failure')
     this.state = 'running'
     const { userData, cpus, memoryMiB } = this.order
-    if (this.#fate === 'never-boots' || !this.#surroundings.runsUserData || userData.length === 0) return
+    if (this.#fate?.kind === 'never-boots' || !this.#surroundings.runsUserData || userData.length === 0) return
     try {
       this.#machine.boot(userData, { cpus, memoryMiB, metadataUrl: `${this.#surroundings.url}/metadata/${this.id}` })
     } catch (error) {

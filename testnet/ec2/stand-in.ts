@@ -1,6 +1,6 @@
 /**
- * A stand-in for EC2 on loopback, which the real SDK talks to. One port serves EC2's query protocol and the Pricing
- * API at /, each instance's metadata under /metadata/ID, and the control API under /control.
+ * A stand-in for EC2 on loopback, which the real SDK talks to. One port serves EC2's query protocol and the Pricing,
+ * Service Quotas and Free Tier APIs at /, each instance's metadata under /metadata/ID, and the control API under /control.
  */
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
@@ -24,10 +24,11 @@ import { isSigned } from './signature.ts'
 const HOST = '127.0.0.1'
 const TICK_MS = 50
 const DEFAULTS = { port: 0, bootMs: 2_000, runsUserData: true }
-const DEFAULT_LIMITS: Limits = { readLagMs: 1_000, pageSize: 5, vcpuQuota: 256, launchBurst: 5 }
+const DEFAULT_LIMITS: Limits = { readLagMs: 1_000, pageSize: 5, vcpuQuota: 256, freePlan: false, launchBurst: 5 }
 const NOT_SIGNED = "The EC2 stand-in takes only its testnet's secret, which a site has as cloud.standInSecret"
 
 const Interruption = z.strictObject({ id: z.string(), noticeMs: z.number().nonnegative().default(120_000) })
+const AccountTerms = z.strictObject({ vcpuQuota: z.int().nonnegative(), freePlan: z.boolean() }).partial()
 const Freeze = z.strictObject({ id: z.string() })
 
 export interface StandInOptions extends Partial<Limits & typeof DEFAULTS> {
@@ -50,6 +51,7 @@ export interface Ec2StandIn {
   state(): StandInState
   inject(fault: Fault): void
   clearFaults(): void
+  changeAccount(terms: z.infer<typeof AccountTerms>): void
   /** Gives a spot instance its notice, and takes it `noticeMs` later. */
   interrupt(id: string, noticeMs?: number): void
   /** Hangs a running instance, which then cannot power itself off. */
@@ -83,6 +85,7 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
     },
     inject: (fault) => faults.add(fault),
     clearFaults: () => faults.clear(),
+    changeAccount: (terms) => void Object.assign(settings, AccountTerms.parse(terms)),
     interrupt(id, noticeMs) {
       const instance = instances.find((each) => each.id === id && each.isLive() && each.order.market === 'spot')
       if (!instance) throw new Error(`${id} is no live spot instance: name one that is`)
@@ -119,22 +122,30 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
     if (instance) return answerMetadata(instance, rest, request)
     if (path !== '/' || request.method !== 'POST') return { status: 404 }
 
-    const isPricing = request.headers['x-amz-target'] === 'AWSPriceListService.GetProducts'
+    // The APIs other than EC2's speak JSON, and name their action in a header.
+    const jsonAction = request.headers['x-amz-target']?.toString().split('.').at(-1)
     const query = new Query(new URLSearchParams(body))
-    const action = isPricing ? 'GetProducts' : (query.text('Action') ?? '')
+    const action = jsonAction ?? query.text('Action') ?? ''
     try {
       if (!isSigned(request, body, secret)) throw new Ec2Error('AuthFailure', NOT_SIGNED, 401)
       calls[action] = (calls[action] ?? 0) + 1
       const fault = faults.strike('error', { action })
       if (fault) throw new Ec2Error(fault.code, 'The stand-in was told to fail this call', fault.status)
-      const reply = isPricing ? JSON.stringify(getProducts(JSON.parse(body))) : responseXml(action, call(action, query))
+      const reply = jsonAction ? JSON.stringify(callJson(action, body)) : responseXml(action, call(action, query))
       if (faults.strike('held-reply', { action })) await faults.cleared()
       return faults.strike('lost-reply', { action }) ? undefined : { status: 200, body: reply }
     } catch (error) {
       if (!(error instanceof Ec2Error)) throw error
       const { status, code, message } = error
-      return { status, body: isPricing ? JSON.stringify({ __type: code, message }) : errorXml(error) }
+      return { status, body: jsonAction ? JSON.stringify({ __type: code, message }) : errorXml(error) }
     }
+  }
+
+  function callJson(action: string, body: string): object {
+    if (action === 'GetProducts') return getProducts(JSON.parse(body))
+    if (action === 'GetServiceQuota') return { Quota: { Value: settings.vcpuQuota } }
+    if (action === 'GetAccountPlanState') return { accountPlanType: settings.freePlan ? 'FREE' : 'PAID' }
+    throw new Ec2Error('InvalidAction', `The EC2 stand-in does not serve the action ${action}`)
   }
 
   function call(action: string, query: Query): Record<string, Xml> {
@@ -159,6 +170,7 @@ const DESCRIPTIONS = new Map([
 function control(standIn: Ec2StandIn, route: string, body: string): Reply {
   if (route === 'POST /control/faults') standIn.inject(JSON.parse(body))
   else if (route === 'DELETE /control/faults') standIn.clearFaults()
+  else if (route === 'POST /control/account') standIn.changeAccount(JSON.parse(body))
   else if (route === 'POST /control/freezes') standIn.freeze(Freeze.parse(JSON.parse(body)).id)
   else if (route === 'POST /control/interruptions') {
     const { id, noticeMs } = Interruption.parse(JSON.parse(body))

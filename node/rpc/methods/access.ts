@@ -19,6 +19,8 @@ const READS = new Set<Method>([
   ...(['job.get', 'job.wait', 'job.list', 'job.steps', 'job.tasks', 'job.outputs', 'job.plan', 'job.explain'] as const),
   ...(['job.timeline', 'task.explain', 'task.logs', 'site.status', 'site.usage', 'cloud.status'] as const),
   ...(['peer.list', 'member.list'] as const),
+  // It is the last step of `peerbatch fetch`.
+  'job.markFetched',
 ])
 
 export function guarded(site: Site, handlers: Handlers): Handlers {

@@ -44,8 +44,8 @@ describe('a launch', () => {
     ['VcpuLimitExceeded', 400, 'quota'],
     ['UnauthorizedOperation', 403, 'rejected'],
     ['AuthFailure', 401, 'rejected'],
-    ['RequestLimitExceeded', 503, 'unknown'],
-    ['RequestLimitExceeded', 400, 'unknown'],
+    ['RequestLimitExceeded', 503, 'throttled'],
+    ['RequestLimitExceeded', 400, 'throttled'],
     ['InternalError', 500, 'unknown'],
     ['IdempotentInstanceTerminated', 400, 'unknown'],
   ])('that meets %s (%i) is %s, and is sent once', async (code, status, result) => {

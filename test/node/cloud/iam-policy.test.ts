@@ -14,10 +14,10 @@ const IMPLIED = ['ec2:CreateTags', 'ssm:GetParameters', 'iam:CreateServiceLinked
 test('the policy allows every action that the provider can send, and no other', () => {
   const sources = readdirSync(new URL('node/cloud', root)).filter((name) => name.endsWith('.ts'))
   const sent = sources.flatMap((name) =>
-    [...read(`node/cloud/${name}`).matchAll(/import \{([^}]*)\} from '@aws-sdk\/client-(\w+)'/g)].flatMap(
+    [...read(`node/cloud/${name}`).matchAll(/import \{([^}]*)\} from '@aws-sdk\/client-([\w-]+)'/g)].flatMap(
       ([, names = '', service]) =>
         [...names.matchAll(/\b(\w+)Command\b|\bpaginate(\w+)/g)].map(
-          ([, command, paged]) => `${service}:${command ?? paged}`,
+          ([, command, paged]) => `${service?.replace('-', '')}:${command ?? paged}`,
         ),
     ),
   )

@@ -51,7 +51,10 @@ export class CloudChaos implements CloudWeather {
 
   refusal(): LaunchResult | undefined {
     if (!this.#happens('refusal')) return undefined
-    return { result: pick(this.#random, ['no-capacity', 'quota', 'rejected'] as const), message: 'refused' }
+    return {
+      result: pick(this.#random, ['no-capacity', 'quota', 'throttled', 'rejected'] as const),
+      message: 'refused',
+    }
   }
 
   plan(jobs: PlannedJob[], stormMs: number): void {
