@@ -78,7 +78,7 @@ const BREAKS = [
     file: 'src/fleet/tending.js',
     from: 'endExpiredLeases(fleet);',
     to: '',
-    caughtBy: CLOUD_PROMISE.leased,
+    caughtBy: CLOUD_PROMISE.budget,
   },
 ]
 

@@ -9,6 +9,7 @@ import { LOST_AFTER_MS, type PlannedJob, pick } from './workload.ts'
 
 /** The most that a call is late, and a listing behind. Together they stay within the fleet's wait for an absent instance. */
 const LATEST_MS = 240_000
+const FREEZE_EVERY_MS = 5_000
 const CALM = { loss: 0, delay: 0, lag: 0, refusal: 0, dud: 0 }
 
 export class CloudChaos implements CloudWeather {
@@ -61,6 +62,9 @@ export class CloudChaos implements CloudWeather {
     const random = this.#random
     const sometime = (act: () => void): void => void this.#world.at(random.below(stormMs), act)
     for (let count = random.below(12); count > 0; count--) sometime(() => this.#strike(pick(random, this.#sites)))
+    // A freeze matters most under a task, where a strike at random seldom finds an instance.
+    if (random.fraction() < 0.3)
+      for (let atMs = 0; atMs < stormMs; atMs += FREEZE_EVERY_MS) this.#world.at(atMs, () => this.#freezeBusy())
     for (const job of jobs) if (random.fraction() < 0.3) sometime(() => this.#update(job))
     for (const site of this.#sites.filter(() => random.fraction() < 0.2)) {
       sometime(() => site.dispatch({ type: 'cloud-stop' }))
@@ -95,6 +99,13 @@ export class CloudChaos implements CloudWeather {
     else if (fault === 'freeze') cloud.freeze(instance)
     else if (fault === 'interruption') cloud.interrupt(instance, pick(this.#random, [2_000, 120_000]))
     else this.#cutOff(site, instance)
+  }
+
+  #freezeBusy(): void {
+    for (const { cloud } of this.#sites) {
+      const busy = cloud?.instances.filter(({ worker, isFrozen }) => worker?.isBusy && !isFrozen) ?? []
+      for (const instance of busy) if (this.#random.fraction() < 0.5) cloud?.freeze(instance)
+    }
   }
 
   #cutOff(site: SimulatedSite, instance: SimulatedInstance): void {

@@ -58,6 +58,7 @@ export function addTerms(random: Random, job: PlannedJob): void {
   spec.placement = { ...spec.placement, cloud: pick(random, [undefined, undefined, undefined, 'private', 'never']) }
   if (!job.home.cloud || random.fraction() < 0.5) return
   spec.resources = { ...spec.resources, cpus: pick(random, [5, LARGE_CPUS]), gpus: 0 }
+  if (random.fraction() < 0.5) spec.whenUnreachable = 'wait'
   if (tasks.length > 1 || random.fraction() < 0.7) return
   spec.resources.timeSeconds = pick(random, [undefined, 1_000])
   for (const task of tasks) task.runMs = 900_000
