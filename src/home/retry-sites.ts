@@ -35,7 +35,7 @@ export function reconsiderSites(home: Home, job: Job, choice: SiteChoice | undef
   const setAside = progress.sites.filter((tally) => tally.setAside).map(({ name }) => name)
   progress.avoided = [...new Set([...(progress.avoided ?? []), ...setAside])].filter((name) => !named.includes(name))
   progress.cannotStart = undefined
-  for (const tally of progress.sites) tally.setAside = undefined
+  for (const tally of progress.sites) tally.setAside = tally.objective = undefined
   // Its line asks for the sites that its stages had before.
   if (choice || progress.avoided.length > 0) job.search.isAlone = true
   for (const share of job.shares.values()) {

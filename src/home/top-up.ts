@@ -25,6 +25,8 @@ export function topUp(home: Home, job: Job): void {
     if (!queuesAhead) home.wake(job)
     const tasks = queuesAhead ? nextTasks(home, job, Math.min(wanted, headroom(share)), share.host) : []
     if (tasks.length > 0) assign(home, job, share.host, tasks)
+    // A task goes back to where it failed only if no other site offers, which takes a round to find out.
+    else if (queuesAhead && wanted > 0 && job.waiting.anyAvoids(share.host) && headroom(share) > 0) home.wake(job)
   }
 }
 

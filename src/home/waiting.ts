@@ -46,6 +46,10 @@ export class Waiting {
     return this.size - (this.#byAvoided.get(undefined)?.size ?? 0) + this.unstartable.size
   }
 
+  anyAvoids(host: Member): boolean {
+    return (this.#byAvoided.get(host.id)?.size ?? 0) > 0
+  }
+
   /** How many the host cannot start, or, with `heedsAvoid`, should rather not. */
   notFor(host: Member, heedsAvoid: boolean): number {
     let count = heedsAvoid ? (this.#byAvoided.get(host.id)?.size ?? 0) : 0

@@ -138,6 +138,17 @@ describe('a retry', () => {
     expect([job.state(), succeededAt(job)]).toEqual(['succeeded', ['site-3']])
   })
 
+  test('keeps the only site busy, though every task failed there', () => {
+    let isBroken = true
+    const net = federation([4], { behave: () => (isBroken ? FAILS : {}) })
+    const job = net.submit(SECOND, { array: '1-40' })
+    net.runFor(MINUTE)
+    isBroken = false
+    job.retry()
+    net.runFor(11 * SECOND)
+    expect(job.state()).toBe('succeeded')
+  })
+
   test('adds to the exclusions, in a workflow for every step', () => {
     const net = federation([2, 2, 2, 2], { behave: brokenAt(['site-2'], FAILS) })
     const steps = {

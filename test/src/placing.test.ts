@@ -55,7 +55,9 @@ describe('matching', () => {
     expect(wide.progress().obstacle).toContain('lends at most 2 CPUs')
     expect(long.progress().obstacle).toContain('at most 1m')
     expect(unlimited.runs().map(({ startMs }) => Math.floor(startMs / MINUTE))).toEqual([0, 0, 1])
-    expect(unlimited.tasks().map(({ reason }) => reason)).toEqual(Array(3).fill('time limit reached'))
+    expect(unlimited.tasks().map(({ reason }) => reason)).toEqual(
+      Array(3).fill(expect.stringMatching(/^time limit reached .*site-3/)),
+    )
   })
 })
 
