@@ -1,7 +1,7 @@
-// Builds the files that node/dashboard/routes.ts serves. `npm run lint` checks their types.
+// Builds the files that node/app/dashboard/routes.ts serves. `npm run lint` checks their types.
 import { build } from 'esbuild'
 
-const page = 'node/dashboard/page'
+const page = 'node/app/dashboard/page'
 
 await build({
   entryPoints: {

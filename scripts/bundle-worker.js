@@ -10,10 +10,10 @@ const options = {
   minifyWhitespace: true,
 }
 
-const { outputFiles } = await build({ ...options, entryPoints: ['node/worker/main.ts'], write: false })
+const { outputFiles } = await build({ ...options, entryPoints: ['node/execution/worker/main.ts'], write: false })
 await build({
   ...options,
-  entryPoints: ['node/cloud/boot/main.ts'],
+  entryPoints: ['node/cloud/ec2/boot/main.ts'],
   outfile: 'dist/worker.mjs',
   define: { WORKER_SOURCE: JSON.stringify(outputFiles[0].text) },
 })

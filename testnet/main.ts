@@ -3,14 +3,14 @@
 import { once } from 'node:events'
 import { mkdirSync } from 'node:fs'
 import { Command, InvalidArgumentError } from 'commander'
-import { EXIT, runProgram } from '../node/cli/exit.ts'
-import { nonEmpty, seconds, wholeNumber } from '../node/cli/flag-values.ts'
-import { note, print, printJson, table } from '../node/cli/output.ts'
-import { dashboardLink } from '../node/dashboard/link.ts'
-import { ActionError, InputError } from '../node/errors.ts'
-import { siteFolder } from '../node/site-folder.ts'
-import { claim, claimant } from '../node/worker/claim.ts'
-import { endProcess } from '../node/worker/end-process.ts'
+import { EXIT, runProgram } from '../node/app/cli/exit.ts'
+import { nonEmpty, seconds, wholeNumber } from '../node/app/cli/flag-values.ts'
+import { note, print, printJson, table } from '../node/app/cli/output.ts'
+import { dashboardLink } from '../node/app/dashboard/link.ts'
+import { ActionError, InputError } from '../node/base/errors.ts'
+import { siteFolder } from '../node/base/site-folder.ts'
+import { claim, claimant } from '../node/execution/worker/claim.ts'
+import { endProcess } from '../node/execution/worker/end-process.ts'
 import { counted } from '../protocols/units.ts'
 import { catchInterruption } from './interruption.ts'
 import type { SiteEntry } from './site-node.ts'
@@ -105,7 +105,7 @@ function cpusOfSites({ sites, cpus }: UpOptions, kept: number): Layout['cpus'] {
 }
 
 async function describe(testnet: Testnet, sites: SiteEntry[]): Promise<void> {
-  const { readSiteConfig } = await import('../node/config/site-config.ts')
+  const { readSiteConfig } = await import('../node/documents/site-file.ts')
   const cpusAt = (dir: string): number | null =>
     readSiteConfig(siteFolder(dir)).runners.find((runner) => runner.kind === 'local')?.cpus ?? null
   const rows = sites.map(({ name, dir, pid, url }) => [name, cpusAt(dir), pid, url])

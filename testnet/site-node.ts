@@ -10,13 +10,13 @@ import { devNull } from 'node:os'
 import { basename, join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
-import { Client } from '../node/client/index.ts'
-import { ActionError } from '../node/errors.ts'
-import { type Endpoint, type SiteFolder, siteFolder } from '../node/site-folder.ts'
-import { endProcess } from '../node/worker/end-process.ts'
-import { identify, isAlive, type ProcessIdentity } from '../node/worker/process-table.ts'
+import { Client } from '../node/app/client/index.ts'
+import { ActionError } from '../node/base/errors.ts'
+import { type Endpoint, type SiteFolder, siteFolder } from '../node/base/site-folder.ts'
+import { endProcess } from '../node/execution/worker/end-process.ts'
+import { identify, isAlive, type ProcessIdentity } from '../node/execution/worker/process-table.ts'
 
-export const CLI = fileURLToPath(new URL('../node/cli/main.js', import.meta.url))
+export const CLI = fileURLToPath(new URL('../node/app/cli/main.js', import.meta.url))
 
 /** Only catches hangs: many nodes that start at once on a busy machine are slow. */
 const PATIENCE_MS = 120_000

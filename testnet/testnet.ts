@@ -6,10 +6,10 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import { writeDurably } from '../node/config/durable-file.ts'
-import { InputError } from '../node/errors.ts'
-import { endLocalWorker } from '../node/runners/worker-process.ts'
-import { removeTree } from '../node/worker/remove-tree.ts'
+import { writeDurably } from '../node/base/durable-file.ts'
+import { InputError } from '../node/base/errors.ts'
+import { removeTree } from '../node/execution/worker/remove-tree.ts'
+import { endLocalWorker } from '../node/runners/local/worker-process.ts'
 import { type CloudEntry, DetachedStandIn } from './ec2/detached.ts'
 import { type SiteEntry, SiteNode, writeJson } from './site-node.ts'
 
@@ -162,8 +162,8 @@ async function create(
   cloud?: CloudEntry,
 ): Promise<void> {
   // These load zod and libp2p, which no other testnet command needs.
-  const { createSite } = await import('../node/config/create-site.ts')
-  const { inviteFromFolder } = await import('../node/trust/invites.ts')
+  const { createSite } = await import('../node/app/setup/create-site.ts')
+  const { inviteFromFolder } = await import('../node/net/trust/invites.ts')
   const [founder = site] = sites
   const { config } = await createSite({
     dir: site.folder.root,

@@ -2,7 +2,7 @@
 import type { JobSpecInput } from '../../protocols/job-spec.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { parseDuration } from '../../protocols/units.ts'
-import { InputError } from '../errors.ts'
+import { InputError } from '../base/errors.ts'
 import { readTextFile } from './text-file.ts'
 
 interface Properties {

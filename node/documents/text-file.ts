@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer'
 import { closeSync, openSync, readSync } from 'node:fs'
 import { LIMITS } from '../../protocols/limits.ts'
 import { formatSize } from '../../protocols/units.ts'
-import { errorCode, errorMessage, InputError } from '../errors.ts'
+import { errorCode, errorMessage, InputError } from '../base/errors.ts'
 
 const CHUNK = Buffer.allocUnsafe(64 * 1024)
 

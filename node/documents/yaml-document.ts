@@ -20,7 +20,7 @@ import {
 } from 'yaml'
 import { z } from 'zod'
 import { LIMITS } from '../../protocols/limits.ts'
-import { InputError } from '../errors.ts'
+import { InputError } from '../base/errors.ts'
 import { Expectation } from './expectation.ts'
 import { describeIssues, type FieldPath, fieldName, shorten } from './issues.ts'
 import { readTextFile } from './text-file.ts'

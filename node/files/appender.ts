@@ -8,7 +8,7 @@
 import { constants } from 'node:fs'
 import { type FileHandle, open } from 'node:fs/promises'
 import { CHUNK_BYTES } from '../../protocols/files.ts'
-import { errorCode } from '../errors.ts'
+import { errorCode } from '../base/errors.ts'
 
 /** After each, the file is synced and the way is chosen anew. */
 const STRETCH_BYTES = 32 * 1024 * 1024

@@ -6,8 +6,8 @@ import { chmod, lstat, lutimes, mkdir, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { TreeEntry } from '../../protocols/files.ts'
 import { barePath, foldersAbove, isFile, isFolder, treeProblems } from '../../protocols/tree.ts'
-import { errorCode } from '../errors.ts'
-import { inParallel } from '../in-parallel.ts'
+import { errorCode } from '../base/errors.ts'
+import { inParallel } from '../base/in-parallel.ts'
 
 const FILES_AT_ONCE = 6
 

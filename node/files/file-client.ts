@@ -7,14 +7,14 @@
  *
  * To name a hash must get a site nothing, so a file that is here already counts only once that site has sent it too.
  */
-import '../polyfill.ts'
+import '../base/polyfill.ts'
 import { setMaxListeners } from 'node:events'
 import type { Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import { type Blob, CHUNK_BYTES, FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
 import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
-import { abortable } from '../abortable.ts'
-import { errorMessage } from '../errors.ts'
+import { abortable } from '../base/abortable.ts'
+import { errorMessage } from '../base/errors.ts'
 import { type BlobStore, StorageFullError } from './blob-store.ts'
 import { confirmHeld, downloadInto } from './download.ts'
 import { Lane } from './lane.ts'

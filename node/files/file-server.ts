@@ -2,13 +2,13 @@
  * Serves files and running tasks' logs to other sites. Every request is authorized by itself, and a refusal looks
  * like a missing file. A stream is answered one request at a time, so it holds one chunk however slowly it is read.
  */
-import '../polyfill.ts'
+import '../base/polyfill.ts'
 import type { Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import { type FileReply, FileRequest, type LogPage, type LogRequest } from '../../protocols/files.ts'
 import type { JobId, Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
-import { errorMessage } from '../errors.ts'
+import { errorMessage } from '../base/errors.ts'
 import type { BlobStore } from './blob-store.ts'
 import { MAX_REQUEST_BYTES, readFrames, sendFrame } from './frames.ts'
 

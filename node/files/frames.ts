@@ -2,7 +2,7 @@
 
 import type { Stream } from '@libp2p/interface'
 import { CHUNK_BYTES, type FileReply, type FileRequest } from '../../protocols/files.ts'
-import { decode, encode, Uint8ArrayList } from '../overlay/libp2p.ts'
+import { decode, encode, Uint8ArrayList } from '../base/libp2p.ts'
 
 const NEWLINE = Buffer.from('\n')
 const HEAD_BYTES = 4096

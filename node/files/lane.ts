@@ -4,9 +4,9 @@
  */
 import type { Stream } from '@libp2p/interface'
 import { FileReply, type FileRequest } from '../../protocols/files.ts'
-import { abortable } from '../abortable.ts'
-import { errorMessage } from '../errors.ts'
-import { widenWindowIfFast } from '../overlay/stream-window.ts'
+import { abortable } from '../base/abortable.ts'
+import { errorMessage } from '../base/errors.ts'
+import { widenWindowIfFast } from '../base/stream-window.ts'
 import { MAX_REPLY_BYTES, readFrames, sendFrame } from './frames.ts'
 import { Permits } from './permits.ts'
 import { TransferError } from './transfer-error.ts'

@@ -1,6 +1,6 @@
 /** A counting semaphore: first come, first served, and a waiter can give up. */
-import '../polyfill.ts'
-import { abortable } from '../abortable.ts'
+import '../base/polyfill.ts'
+import { abortable } from '../base/abortable.ts'
 
 export class Permits {
   #free: number

@@ -18,7 +18,7 @@ import {
 } from 'node:fs'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { LIMITS } from '../../protocols/limits.ts'
-import { errorCode } from '../errors.ts'
+import { errorCode } from '../base/errors.ts'
 
 /** Names a file without opening it, so that a named pipe cannot block. Node has no constant for it. */
 const O_PATH = 0o10000000

@@ -1,5 +1,5 @@
 /** Why a store refuses a file. Either way nothing of the file is kept. */
-import { ActionError, errorCode, InputError } from '../errors.ts'
+import { ActionError, errorCode, InputError } from '../base/errors.ts'
 
 /** The disk is full, or the site's quota is used up. */
 export class StorageFullError extends ActionError {

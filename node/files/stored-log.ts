@@ -1,7 +1,7 @@
 /** Reading what is kept of an ended attempt's log. Offsets count all that the task wrote, the cut included. */
 import type { Log, LogPage } from '../../protocols/files.ts'
 import { LIMITS } from '../../protocols/limits.ts'
-import { ActionError } from '../errors.ts'
+import { ActionError } from '../base/errors.ts'
 import type { BlobStore } from './blob-store.ts'
 
 /** How much the task wrote. */

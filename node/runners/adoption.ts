@@ -7,9 +7,9 @@ import type { AttemptId } from '../../protocols/ids.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { blobsOf, inlineLogsOf, type Outcome } from '../../protocols/outcome.ts'
 import { counted } from '../../protocols/units.ts'
-import { errorMessage } from '../errors.ts'
-import type { AttemptFolder } from '../worker/layout.ts'
-import { filesOf } from '../worker/recovered-attempt.ts'
+import { errorMessage } from '../base/errors.ts'
+import type { AttemptFolder } from '../execution/worker/layout.ts'
+import { filesOf } from '../execution/worker/recovered-attempt.ts'
 import type { RunnerOptions } from './runner.ts'
 
 /** Links or copies `file` into the store, and syncs it. */

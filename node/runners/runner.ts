@@ -8,7 +8,7 @@ import type { Blob, LogName, LogPage } from '../../protocols/files.ts'
 import type { AttemptId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { ToWorker } from '../../protocols/worker.ts'
-import type { SiteFolder } from '../site-folder.ts'
+import type { SiteFolder } from '../base/site-folder.ts'
 
 export interface Runner {
   /** The caller must hold the site's lock. */

@@ -3,13 +3,13 @@
  * the data was replaced. If the whole folder is a copy, they are in the folder that it was copied from.
  */
 import { readFileSync, statSync } from 'node:fs'
-import { writeDurably } from '../config/durable-file.ts'
-import { type SiteFolder, siteFolder } from '../site-folder.ts'
+import { writeDurably } from '../base/durable-file.ts'
+import { type SiteFolder, siteFolder } from '../base/site-folder.ts'
+import { Membership } from '../net/trust/membership.ts'
 import { isMarkedAsBackup, markAsBackup } from '../store/core-store.ts'
 import { Decisions, type DecisionsFile, fingerprintOf, readDecisions, writeDecisions } from '../store/decisions.ts'
 import { tryLock } from '../store/file-lock.ts'
 import type { Sql } from '../store/sql.ts'
-import { Membership } from '../trust/membership.ts'
 
 export const DECISIONS_LOST =
   "This site's folder is a copy, and what was decided after it was made cannot be found. Remove users, revoke sites, " +

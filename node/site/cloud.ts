@@ -6,10 +6,10 @@ import { setMaxListeners } from 'node:events'
 import { unwatchFile, watchFile } from 'node:fs'
 import type { Catalog, CloudConfig, LaunchRequest } from '../../protocols/cloud.ts'
 import type { Action } from '../../src/effects.ts'
-import { explain } from '../cloud/aws-errors.ts'
-import { userDataFor } from '../cloud/boot/user-data.ts'
-import type { Ec2Provider } from '../cloud/ec2-provider.ts'
-import { ActionError, errorMessage } from '../errors.ts'
+import { ActionError, errorMessage } from '../base/errors.ts'
+import { explain } from '../cloud/ec2/aws-errors.ts'
+import { userDataFor } from '../cloud/ec2/boot/user-data.ts'
+import type { Ec2Provider } from '../cloud/ec2/ec2-provider.ts'
 import type { Site } from './site.ts'
 
 const REFRESH_MS = 3 * 3_600_000
@@ -136,7 +136,7 @@ export class Cloud {
 
   async #load(): Promise<Ec2Provider> {
     const site = this.#site
-    const { Ec2Provider } = await import('../cloud/ec2-provider.ts').catch((cause: unknown) => {
+    const { Ec2Provider } = await import('../cloud/ec2/ec2-provider.ts').catch((cause: unknown) => {
       throw new ActionError(`cannot load the AWS SDK (${errorMessage(cause)}): install peerbatch again`, { cause })
     })
     return Ec2Provider.create({

@@ -1,7 +1,7 @@
 /** Carries out the core's requests for files, and tells it how each ended. */
 import type { Action } from '../../src/effects.ts'
 import type { TransferFailure } from '../../src/events.ts'
-import { errorMessage } from '../errors.ts'
+import { errorMessage } from '../base/errors.ts'
 import { TransferError } from '../files/transfer-error.ts'
 import type { Site } from './site.ts'
 

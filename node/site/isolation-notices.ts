@@ -1,6 +1,6 @@
 /** What a running node says of its isolation. A site that only its owner uses is not troubled with it. */
-import type { Check } from '../doctor/check.ts'
-import { reportIsolation } from '../isolation/report.ts'
+import type { Check } from '../base/check.ts'
+import { reportIsolation } from '../execution/isolation/report.ts'
 import type { Site } from './site.ts'
 
 /** `none` is the owner's own choice, and no lasting warning. */

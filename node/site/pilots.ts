@@ -8,7 +8,7 @@ import { OWNER } from '../../protocols/users.ts'
 import type { Launch, Machine } from '../../protocols/worker.ts'
 import type { PilotId } from '../../src/fleet/pilots.ts'
 import type { PilotPlan } from '../../src/settings.ts'
-import { packagePath } from '../package-path.ts'
+import { packagePath } from '../base/package-path.ts'
 import type { Site } from './site.ts'
 
 export function pilotPools({ runners, guests }: SiteConfig): { pool: PilotPoolConfig; plan: PilotPlan }[] {
@@ -53,7 +53,7 @@ export function pilotLaunch(site: Site, id: PilotId, plan: PilotPlan, cluster?: 
   }
   // With that handler each WebAssembly memory takes 10 GB of address space, which Grid Engine's h_vmem would refuse.
   const nodejs = [pool?.nodejs ?? process.execPath, '--disable-wasm-trap-handler']
-  const program = [...nodejs, packagePath('dist/node/remote/pilot.js')]
+  const program = [...nodejs, packagePath('dist/node/runners/remote/pilot.js')]
   return {
     attempt: id,
     command: pool?.setup ? ['/bin/sh', '-c', `${pool.setup}\nexec "$@"`, 'sh', ...program] : program,

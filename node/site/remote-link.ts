@@ -12,12 +12,12 @@ import { type AttemptId, JobId, type Sha256, SiteId, type WorkerId } from '../..
 import { LIMITS } from '../../protocols/limits.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import { FromRemote, type ToRemote } from '../../protocols/remote-worker.ts'
-import { errorMessage } from '../errors.ts'
+import { errorMessage } from '../base/errors.ts'
+import { suffices } from '../execution/isolation/remote-terms.ts'
 import { TransferError } from '../files/file-client.ts'
-import { suffices } from '../isolation/remote-terms.ts'
-import { Channel } from '../remote/channel.ts'
 import { withoutFiles } from '../runners/adoption.ts'
 import { LogQueries } from '../runners/log-queries.ts'
+import { Channel } from '../runners/remote/channel.ts'
 import type { Site } from './site.ts'
 
 /** Sets a worker apart from a site, as a source of files. */

@@ -7,9 +7,9 @@ import type { Machine } from '../../protocols/worker.ts'
 import { scarceKeys } from '../../src/casa/matching.ts'
 import { DEFAULT_POLICY } from '../../src/policy.ts'
 import type { Settings } from '../../src/settings.ts'
+import { projectAlias } from '../net/trust/aliases.ts'
+import type { SiteKey } from '../net/trust/site-key.ts'
 import type { Users } from '../store/users.ts'
-import { projectAlias } from '../trust/aliases.ts'
-import type { SiteKey } from '../trust/site-key.ts'
 import { pilotPools } from './pilots.ts'
 
 /** As in `2027-03`, by UTC. */

@@ -1,5 +1,5 @@
 /** The peers' addresses, kept so that a restarted node needs no particular site to find the rest. */
-import type { AddressBook } from '../overlay/overlay.ts'
+import type { AddressBook } from '../net/overlay/overlay.ts'
 import type { Sql } from './sql.ts'
 
 export function storedAddressBook(sql: Sql): AddressBook {

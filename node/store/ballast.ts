@@ -4,7 +4,7 @@
  */
 import { randomBytes } from 'node:crypto'
 import { appendFileSync, statfsSync, statSync, truncateSync } from 'node:fs'
-import type { SiteFolder } from '../site-folder.ts'
+import type { SiteFolder } from '../base/site-folder.ts'
 
 const BALLAST_BYTES = 8 * 2 ** 20
 const STEP_BYTES = 256 * 2 ** 10

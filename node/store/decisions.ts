@@ -6,8 +6,8 @@
 import { readFileSync, rmSync, statSync } from 'node:fs'
 import { z } from 'zod'
 import type { FleetRecord } from '../../src/fleet/records.ts'
-import { writeDurably } from '../config/durable-file.ts'
-import type { SiteFolder } from '../site-folder.ts'
+import { writeDurably } from '../base/durable-file.ts'
+import type { SiteFolder } from '../base/site-folder.ts'
 import type { Sql } from './sql.ts'
 import { deleteUser, Users } from './users.ts'
 

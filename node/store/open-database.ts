@@ -1,7 +1,7 @@
 /** Opens a site's database, bringing it up to this release's format. One that is damaged or gone is never taken as empty. */
 import { existsSync, statSync } from 'node:fs'
-import { ActionError, errorMessage } from '../errors.ts'
-import type { SiteFolder } from '../site-folder.ts'
+import { ActionError, errorMessage } from '../base/errors.ts'
+import type { SiteFolder } from '../base/site-folder.ts'
 import { MIGRATIONS } from './migrations.ts'
 import { isSqliteError, Sql } from './sql.ts'
 

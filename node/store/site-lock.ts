@@ -1,7 +1,7 @@
 /** One node to a folder. */
 import { readFileSync } from 'node:fs'
-import { ActionError } from '../errors.ts'
-import type { Endpoint, SiteFolder } from '../site-folder.ts'
+import { ActionError } from '../base/errors.ts'
+import type { Endpoint, SiteFolder } from '../base/site-folder.ts'
 import { tryLock } from './file-lock.ts'
 import type { Sql } from './sql.ts'
 

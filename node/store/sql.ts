@@ -1,6 +1,6 @@
 /** One SQLite connection, with its statements prepared once. */
 import Database from 'libsql'
-import { errorCode } from '../errors.ts'
+import { errorCode } from '../base/errors.ts'
 
 export type Value = string | number | null
 

@@ -1,11 +1,11 @@
 /** The command lines of the manual and of --help pass the real parsers, and the manual leaves out no command or flag. */
 import type { Command } from 'commander'
 import { expect, test, vi } from 'vitest'
-import { createProgram } from '../../node/cli/program.ts'
+import { createProgram } from '../../node/app/cli/program.ts'
 import { blocksIn, PAGES, readPage } from './manual.ts'
 
 const executables = vi.hoisted(() => [] as Command[])
-vi.mock('../../node/cli/exit.ts', async (original) => ({
+vi.mock('../../node/app/cli/exit.ts', async (original) => ({
   ...(await original<object>()),
   runProgram: (program: Command) => executables.push(program),
 }))

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs'
 import { afterEach, expect, test } from 'vitest'
-import { RPC_ERROR } from '../../node/client/index.ts'
+import { RPC_ERROR } from '../../node/app/client/index.ts'
 import { sha256, sharedFederation } from '../support/shared-testnet.ts'
 import type { Ran } from '../support/testnet.ts'
 

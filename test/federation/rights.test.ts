@@ -1,9 +1,9 @@
 /** What an administrator grants to users and denies to guests, through the commands. */
 import { writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { Client, RPC_ERROR } from '../../node/client/index.ts'
-import { identify } from '../../node/worker/process-table.ts'
-import { peerbatch } from '../node/cli/in-process.ts'
+import { Client, RPC_ERROR } from '../../node/app/client/index.ts'
+import { identify } from '../../node/execution/worker/process-table.ts'
+import { peerbatch } from '../node/app/cli/in-process.ts'
 import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [2, 1] })

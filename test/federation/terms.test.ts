@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { RPC_ERROR } from '../../node/client/index.ts'
+import { RPC_ERROR } from '../../node/app/client/index.ts'
 import { METHODS } from '../../protocols/rpc.ts'
-import { peerbatch } from '../node/cli/in-process.ts'
+import { peerbatch } from '../node/app/cli/in-process.ts'
 import { startTestnet, type TestSite, type TestTestnet } from '../support/testnet.ts'
 
 let testnet: TestTestnet

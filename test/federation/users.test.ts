@@ -3,9 +3,9 @@ import { join } from 'node:path'
 import { parse } from 'csv-parse/sync'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { Client, RPC_ERROR } from '../../node/client/index.ts'
+import { Client, RPC_ERROR } from '../../node/app/client/index.ts'
 import { METHODS } from '../../protocols/rpc.ts'
-import { peerbatch } from '../node/cli/in-process.ts'
+import { peerbatch } from '../node/app/cli/in-process.ts'
 import { only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 2] })

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { peerbatch } from '../node/cli/in-process.ts'
+import { peerbatch } from '../node/app/cli/in-process.ts'
 import { sha256, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 2] })

@@ -7,10 +7,10 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { userDataFor } from '../../node/cloud/boot/user-data.ts'
-import { type CreatedSite, createSite } from '../../node/config/create-site.ts'
+import { type CreatedSite, createSite } from '../../node/app/setup/create-site.ts'
+import { userDataFor } from '../../node/cloud/ec2/boot/user-data.ts'
+import { removeTree } from '../../node/execution/worker/remove-tree.ts'
 import { RemoteWorkers } from '../../node/site/remote-workers.ts'
-import { removeTree } from '../../node/worker/remove-tree.ts'
 import { type Launched, launch } from '../support/processes.ts'
 import { PEERBATCH } from '../support/testnet.ts'
 

@@ -1,9 +1,9 @@
 /** What a running node and `peerbatch doctor` tell of trouble with the cloud. */
 import { appendFileSync, rmSync } from 'node:fs'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { writeCloudState } from '../../node/cloud/cloud-state.ts'
-import type { Check } from '../../node/doctor/check.ts'
-import { type SiteFolder, siteFolder } from '../../node/site-folder.ts'
+import type { Check } from '../../node/base/check.ts'
+import { type SiteFolder, siteFolder } from '../../node/base/site-folder.ts'
+import { writeCloudState } from '../../node/cloud/ec2/cloud-state.ts'
 import { peerbatch, startTestnet, type TestTestnet } from '../support/testnet.ts'
 
 let net: TestTestnet

@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { runningWorker } from '../../node/runners/worker-process.ts'
+import { runningWorker } from '../../node/runners/local/worker-process.ts'
 import { Lab, type Site } from '../support/lab.ts'
 import { plant, survey, trees } from '../support/trees.ts'
 

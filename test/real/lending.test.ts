@@ -1,7 +1,7 @@
 /** Turns and draining on real nodes. `test/src/turns.test.ts` has the finer cases, in virtual time. */
 import { writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { Client } from '../../node/client/index.ts'
+import { Client } from '../../node/app/client/index.ts'
 import { Sql } from '../../node/store/sql.ts'
 import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { endLocalWorker } from '../../node/runners/worker-process.ts'
+import { endLocalWorker } from '../../node/runners/local/worker-process.ts'
 import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [2, 2, 2], lostAfter: '10s' })

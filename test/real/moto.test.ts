@@ -9,8 +9,8 @@ import {
   DescribeVolumesCommand,
 } from '@aws-sdk/client-ec2'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
-import { writeCloudState } from '../../node/cloud/cloud-state.ts'
-import { ec2Client } from '../../node/cloud/ec2-client.ts'
+import { writeCloudState } from '../../node/cloud/ec2/cloud-state.ts'
+import { ec2Client } from '../../node/cloud/ec2/ec2-client.ts'
 import { type Moto, startMoto } from '../support/moto.ts'
 import { providerAt, request, signal } from '../support/provider.ts'
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
-import { freePort } from '../../node/config/free-port.ts'
-import { readSiteConfig } from '../../node/config/site-config.ts'
+import { freePort } from '../../node/app/setup/free-port.ts'
+import { readSiteConfig } from '../../node/documents/site-file.ts'
 import { sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 1], cloud: true })

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { beforeAll, describe, expect, test } from 'vitest'
-import { RPC_ERROR } from '../../node/client/index.ts'
+import { RPC_ERROR } from '../../node/app/client/index.ts'
 import { Sql } from '../../node/store/sql.ts'
 import { only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 

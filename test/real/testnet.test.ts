@@ -4,9 +4,9 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, onTestFinished, test } from 'vitest'
-import { runningWorker } from '../../node/runners/worker-process.ts'
-import { siteFolder } from '../../node/site-folder.ts'
-import { identify } from '../../node/worker/process-table.ts'
+import { siteFolder } from '../../node/base/site-folder.ts'
+import { identify } from '../../node/execution/worker/process-table.ts'
+import { runningWorker } from '../../node/runners/local/worker-process.ts'
 import { scratchFolder } from '../node/runners/test-runner.ts'
 import { PEERBATCH, peerbatch, startTestnet } from '../support/testnet.ts'
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { Client, RPC_ERROR } from '../../node/client/index.ts'
+import { Client, RPC_ERROR } from '../../node/app/client/index.ts'
 import { sharedFederation } from '../support/shared-testnet.ts'
 import { peerbatch } from '../support/testnet.ts'
 

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { expect, onTestFinished, test } from 'vitest'
-import { swanctlConfig } from '../../node/cloud/network/swanctl.ts'
+import { swanctlConfig } from '../../node/cloud/ec2/network/swanctl.ts'
 
 const RANGES = { localCidr: '192.168.77.0/24', vpcCidr: '10.213.0.0/16' }
 const NODE = '192.168.77.10'

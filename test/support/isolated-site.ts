@@ -4,7 +4,7 @@ import { chmodSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { buildSync } from 'esbuild'
 import { expect } from 'vitest'
-import { listProcesses } from '../../node/worker/process-table.ts'
+import { listProcesses } from '../../node/execution/worker/process-table.ts'
 import { IsolationConfig } from '../../protocols/isolation.ts'
 import { PLAIN_LAUNCH, TestRunner } from '../node/runners/test-runner.ts'
 
@@ -23,7 +23,7 @@ function unprivilegedWorker(file) {
     require('node:child_process').execFileSync('chown', ['-R', '${uid}:${uid}', process.argv[2]])
     process.setgroups([]); process.setgid(${uid}); process.setuid(${uid})`
   const options = { bundle: true, platform: 'node', format: 'esm', external: ['koffi'], banner: { js } }
-  buildSync({ ...options, entryPoints: ['node/worker/main.ts'], outfile: file })
+  buildSync({ ...options, entryPoints: ['node/execution/worker/main.ts'], outfile: file })
   return file
 }
 

@@ -5,10 +5,10 @@ import { chmodSync, mkdirSync, mkdtempSync, realpathSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
-import { freePort } from '../../node/config/free-port.ts'
-import { packagePath } from '../../node/package-path.ts'
+import { freePort } from '../../node/app/setup/free-port.ts'
+import { packagePath } from '../../node/base/package-path.ts'
+import { removeTree } from '../../node/execution/worker/remove-tree.ts'
 import { commandsAfter } from '../../node/runners/batch/commands.ts'
-import { removeTree } from '../../node/worker/remove-tree.ts'
 import type { BatchSystem } from '../../protocols/job-spec.ts'
 
 const SERVE = packagePath('testnet/batch-systems/serve.sh')

@@ -1,7 +1,7 @@
 /** A node runs 100,000 no-op tasks of a million, is killed, starts again on them, and cancels the rest. */
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Client, JobStatus } from '../../node/client/index.ts'
-import { ActionError } from '../../node/errors.ts'
+import type { Client, JobStatus } from '../../node/app/client/index.ts'
+import { ActionError } from '../../node/base/errors.ts'
 import type { SiteNode } from '../site-node.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure } from './figures.ts'

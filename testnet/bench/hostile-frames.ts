@@ -2,8 +2,8 @@
 import { execFileSync } from 'node:child_process'
 import { fileURLToPath } from 'node:url'
 import { pino } from 'pino'
-import { Conduct } from '../../node/overlay/conduct.ts'
-import { Inbox } from '../../node/overlay/inbox.ts'
+import { Conduct } from '../../node/net/overlay/conduct.ts'
+import { Inbox } from '../../node/net/overlay/inbox.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Figure } from './figures.ts'
 

@@ -1,8 +1,8 @@
 /** `npm run bench [-- NAME...]`: runs the named benchmarks, or all. It exits with 1 if a figure misses its target. */
 import { availableParallelism, cpus, loadavg } from 'node:os'
 import { Argument, Command } from 'commander'
-import { EXIT, runProgram } from '../../node/cli/exit.ts'
-import { type Cell, note, print, table } from '../../node/cli/output.ts'
+import { EXIT, runProgram } from '../../node/app/cli/exit.ts'
+import { type Cell, note, print, table } from '../../node/app/cli/output.ts'
 import { catchInterruption } from '../interruption.ts'
 import { Bench } from './bench.ts'
 import { type Figure, isMissed } from './figures.ts'

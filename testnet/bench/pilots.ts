@@ -1,6 +1,6 @@
 /** No-op tasks through pilots, which have yet to be submitted, beside the same Slurm running them as arrays. */
 import { setTimeout as delay } from 'node:timers/promises'
-import { freePort } from '../../node/config/free-port.ts'
+import { freePort } from '../../node/app/setup/free-port.ts'
 import type { Cluster } from '../batch-systems/cluster.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure } from './figures.ts'

@@ -1,7 +1,7 @@
 /** Sixteen clients submit separate jobs, each waiting for its answer. The jobs then wait behind those that run. */
 import { closeSync, fdatasyncSync, openSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
-import type { Client, JobSpecInput } from '../../node/client/index.ts'
+import type { Client, JobSpecInput } from '../../node/app/client/index.ts'
 import { messagesWhileWaiting } from '../simulator/many-sites.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure, percentile } from './figures.ts'

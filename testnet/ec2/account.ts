@@ -1,5 +1,5 @@
 /** One account's instances in one region, and the calls that launch, list and terminate them by EC2's rules. */
-import { FREE_PLAN_TYPES } from '../../node/cloud/shipped-types.ts'
+import { FREE_PLAN_TYPES } from '../../node/cloud/ec2/shipped-types.ts'
 import type { InstanceState } from '../../protocols/cloud.ts'
 import { Faults } from './faults.ts'
 import { Instance, type Order, type Surroundings } from './instance.ts'

@@ -4,7 +4,7 @@
  */
 import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
-import { errorMessage } from '../../node/errors.ts'
+import { errorMessage } from '../../node/base/errors.ts'
 import type { InstanceState } from '../../protocols/cloud.ts'
 import type { Fate, Market } from './faults.ts'
 import { Machine } from './machine.ts'

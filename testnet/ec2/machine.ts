@@ -7,16 +7,16 @@ import { spawn } from 'node:child_process'
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
-import { endLocalWorker } from '../../node/runners/worker-process.ts'
-import { siteFolder } from '../../node/site-folder.ts'
-import { endProcess } from '../../node/worker/end-process.ts'
+import { siteFolder } from '../../node/base/site-folder.ts'
+import { endProcess } from '../../node/execution/worker/end-process.ts'
 import {
   identify,
   isAlive,
   listProcesses,
   type ProcessIdentity,
   signalProcess,
-} from '../../node/worker/process-table.ts'
+} from '../../node/execution/worker/process-table.ts'
+import { endLocalWorker } from '../../node/runners/local/worker-process.ts'
 
 const ABSENT_COMMANDS = ['dnf', 'halt', 'poweroff', 'reboot', 'systemctl', 'systemd-run', 'useradd', 'sudo']
 const GZIP_MAGIC = 0x1f

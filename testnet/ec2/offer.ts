@@ -1,5 +1,5 @@
 /** What the stand-in has for rent, where, and at what price; and the calls that only describe that. */
-import { SHIPPED_TYPES } from '../../node/cloud/shipped-types.ts'
+import { SHIPPED_TYPES } from '../../node/cloud/ec2/shipped-types.ts'
 import { Ec2Error, filtered, paged, type Query, type Xml } from './query.ts'
 
 export const REGION = 'us-east-1'

@@ -1,7 +1,7 @@
 /** `peerbatch simulate`: the production core in virtual time. */
 import { setFlagsFromString } from 'node:v8'
 import { Command, Option } from 'commander'
-import { runProgram } from '../../node/cli/exit.ts'
+import { runProgram } from '../../node/app/cli/exit.ts'
 import {
   bytesPerSecond,
   dollars,
@@ -11,7 +11,7 @@ import {
   seconds,
   siteCap,
   wholeNumber,
-} from '../../node/cli/flag-values.ts'
+} from '../../node/app/cli/flag-values.ts'
 import { MAPPINGS } from '../../src/objectives/mappings.ts'
 import { POLICIES, parseSeeds, parseSites, QUEUES } from './trace/options.ts'
 import { SCENARIOS } from './trace/replay.ts'

@@ -11,7 +11,7 @@ import {
   isIdle,
   jittered,
   NEIGHBOURS,
-} from '../../node/overlay/neighbour-policy.ts'
+} from '../../node/net/overlay/neighbour-policy.ts'
 import type { SiteId } from '../../protocols/ids.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import { scarceKeys, siteKey } from '../../src/casa/matching.ts'

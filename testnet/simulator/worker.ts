@@ -1,5 +1,5 @@
 /** A stand-in for the worker process: it outlives its node, starts an attempt at most once, and holds it until told to forget. */
-import { Slots } from '../../node/worker/slots.ts'
+import { Slots } from '../../node/execution/worker/slots.ts'
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import type { Launch, Load, Machine, ToWorker } from '../../protocols/worker.ts'

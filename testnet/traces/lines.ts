@@ -5,8 +5,8 @@
 import { createReadStream } from 'node:fs'
 import { pipeline } from 'node:stream'
 import { createGunzip } from 'node:zlib'
+import { errorCode, InputError } from '../../node/base/errors.ts'
 import { whyUnreadable } from '../../node/documents/text-file.ts'
-import { errorCode, InputError } from '../../node/errors.ts'
 
 export const MAX_LINE_LENGTH = 65_536
 

@@ -1,5 +1,5 @@
 /** Reads a Standard Workload Format log as jobs for given sites. Every row becomes a job or is counted as skipped. */
-import { InputError } from '../../node/errors.ts'
+import { InputError } from '../../node/base/errors.ts'
 import { LineError, readLines } from './lines.ts'
 import { FIELD, field, type Row, SwfRows } from './swf-rows.ts'
 import type { TraceJob } from './trace.ts'

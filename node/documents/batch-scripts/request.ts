@@ -3,7 +3,7 @@ import type { BatchScript } from '../../../protocols/batch-script.ts'
 import { JobId } from '../../../protocols/ids.ts'
 import type { AwaitedJob } from '../../../protocols/job-spec.ts'
 import { NotationError } from '../../../protocols/units.ts'
-import { InputError } from '../../errors.ts'
+import { InputError } from '../../base/errors.ts'
 import { shorten } from '../issues.ts'
 
 /** One line, without its #SBATCH or #$. */

@@ -2,7 +2,7 @@
 import { distance } from 'fastest-levenshtein'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { formatSize } from '../../../protocols/units.ts'
-import { InputError } from '../../errors.ts'
+import { InputError } from '../../base/errors.ts'
 import { readGridEngine } from './grid-engine.ts'
 import { type Directive, ScriptRequest } from './request.ts'
 import { readSlurm } from './slurm.ts'

@@ -1,6 +1,6 @@
 /** Runs a batch system's commands: with no shell, a time limit, and next to nothing of the node's environment. */
 import { execFile } from 'node:child_process'
-import { errorCode, errorMessage } from '../../errors.ts'
+import { errorCode, errorMessage } from '../../base/errors.ts'
 
 const TIMEOUT_MS = 120_000
 const MAX_OUTPUT_BYTES = 256 * 1024 * 1024

@@ -2,7 +2,7 @@
 import { BatchSystem } from '../../../protocols/job-spec.ts'
 import { type BatchRunnerConfig, Runner } from '../../../protocols/runners.ts'
 import { counted, formatDuration } from '../../../protocols/units.ts'
-import { errorMessage, InputError } from '../../errors.ts'
+import { errorMessage, InputError } from '../../base/errors.ts'
 import { commandsAfter, MissingCommandError } from './commands.ts'
 import type { Inventory } from './queue.ts'
 import { openQueue } from './systems.ts'

@@ -1,5 +1,5 @@
 /** Holds a job to its disk limit, which no batch system does for a shared folder. Shell text, for the job's wrapper. */
-import { quote } from '../../shell-words.ts'
+import { quote } from '../../base/shell-words.ts'
 import { type JobFolder, MARKS } from './job-folder.ts'
 
 /** The cap on a file lies this far past the limit, so that a task that runs into it is seen to be over. */

@@ -2,9 +2,9 @@
 import { join } from 'node:path'
 import type { LogName } from '../../../protocols/files.ts'
 import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
-import { InputError } from '../../errors.ts'
-import type { SiteFolder } from '../../site-folder.ts'
-import type { AttemptFolder } from '../../worker/layout.ts'
+import { InputError } from '../../base/errors.ts'
+import type { SiteFolder } from '../../base/site-folder.ts'
+import type { AttemptFolder } from '../../execution/worker/layout.ts'
 
 /** What a wrapper leaves in the shared folder. */
 export const MARKS = {

@@ -3,8 +3,8 @@ import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { type RunnerConfig, runnerName } from '../../../protocols/runners.ts'
 import { counted } from '../../../protocols/units.ts'
-import { InputError } from '../../errors.ts'
-import type { SiteFolder } from '../../site-folder.ts'
+import { InputError } from '../../base/errors.ts'
+import type { SiteFolder } from '../../base/site-folder.ts'
 import { jobFolder } from './job-folder.ts'
 
 export function refuseMissingRunners(site: SiteFolder, runners: RunnerConfig[]): void {

@@ -1,9 +1,9 @@
 /** One listing per interval, shared by all who follow a job. While nobody needs one, the system is left alone. */
-import '../../polyfill.ts'
+import '../../base/polyfill.ts'
 import { setTimeout as delay } from 'node:timers/promises'
 import { append } from '../../../src/multimap.ts'
-import { abortable } from '../../abortable.ts'
-import { errorMessage } from '../../errors.ts'
+import { abortable } from '../../base/abortable.ts'
+import { errorMessage } from '../../base/errors.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
 
 /** Where the site sets no interval. */

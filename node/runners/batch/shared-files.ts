@@ -3,9 +3,9 @@ import { constants } from 'node:fs'
 import { type FileHandle, open, rm, writeFile } from 'node:fs/promises'
 import { CHUNK_BYTES, type Log, type LogPage } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
-import { errorCode } from '../../errors.ts'
+import { errorCode } from '../../base/errors.ts'
+import { cutLog, inlineLog } from '../../execution/worker/kept-log.ts'
 import { hashFile } from '../../files/hash-file.ts'
-import { cutLog, inlineLog } from '../../worker/kept-log.ts'
 
 type Read = (from: number, to: number) => Promise<Buffer>
 

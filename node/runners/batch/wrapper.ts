@@ -5,9 +5,9 @@
  */
 import { homedir } from 'node:os'
 import type { Launch } from '../../../protocols/worker.ts'
-import { quote } from '../../shell-words.ts'
-import { asBatchScript } from '../../worker/batch-script.ts'
-import { programAfterEnv } from '../../worker/program.ts'
+import { quote } from '../../base/shell-words.ts'
+import { asBatchScript } from '../../execution/worker/batch-script.ts'
+import { programAfterEnv } from '../../execution/worker/program.ts'
 import { type DiskLimit, diskGuard } from './disk-guard.ts'
 import { type JobFolder, MARKS } from './job-folder.ts'
 import type { BatchQueue } from './queue.ts'

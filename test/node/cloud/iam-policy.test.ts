@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { SITE_TAG } from '../../../node/cloud/ec2-client.ts'
+import { SITE_TAG } from '../../../node/cloud/ec2/ec2-client.ts'
 
 const root = new URL('../../../', import.meta.url)
 const read = (path: string) => readFileSync(new URL(path, root), 'utf8')
@@ -12,9 +12,9 @@ const statements: { Action: string | string[]; Resource: string | string[]; Cond
 const IMPLIED = ['ec2:CreateTags', 'ssm:GetParameters', 'iam:CreateServiceLinkedRole']
 
 test('the policy allows every action that the provider can send, and no other', () => {
-  const sources = readdirSync(new URL('node/cloud', root)).filter((name) => name.endsWith('.ts'))
+  const sources = readdirSync(new URL('node/cloud/ec2', root)).filter((name) => name.endsWith('.ts'))
   const sent = sources.flatMap((name) =>
-    [...read(`node/cloud/${name}`).matchAll(/import \{([^}]*)\} from '@aws-sdk\/client-([\w-]+)'/g)].flatMap(
+    [...read(`node/cloud/ec2/${name}`).matchAll(/import \{([^}]*)\} from '@aws-sdk\/client-([\w-]+)'/g)].flatMap(
       ([, names = '', service]) =>
         [...names.matchAll(/\b(\w+)Command\b|\bpaginate(\w+)/g)].map(
           ([, command, paged]) => `${service?.replace('-', '')}:${command ?? paged}`,

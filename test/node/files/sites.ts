@@ -1,5 +1,5 @@
 /** Real libp2p nodes on loopback that serve and fetch files. */
-import '../../../node/polyfill.ts'
+import '../../../node/base/polyfill.ts'
 import { noise } from '@chainsafe/libp2p-noise'
 import { yamux } from '@chainsafe/libp2p-yamux'
 import type { Stream } from '@libp2p/interface'

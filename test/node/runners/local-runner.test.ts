@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { spawnWorker } from '../../../node/runners/worker-process.ts'
-import { attemptFolder, SOCKET_NAME, workerFolder } from '../../../node/worker/layout.ts'
+import { attemptFolder, SOCKET_NAME, workerFolder } from '../../../node/execution/worker/layout.ts'
+import { spawnWorker } from '../../../node/runners/local/worker-process.ts'
 import { newAttempt, PLAIN_LAUNCH, startRunner, TestRunner } from './test-runner.ts'
 
 const GATED = 'echo ran >> "$OUT/runs"; until [ -e "$OUT/go" ]; do sleep 0.01; done; echo done > result'

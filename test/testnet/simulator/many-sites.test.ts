@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { NEIGHBOURS } from '../../../node/overlay/neighbour-policy.ts'
+import { NEIGHBOURS } from '../../../node/net/overlay/neighbour-policy.ts'
 import { runCrowd } from '../../../testnet/simulator/many-sites.ts'
 
 test('busy sites keep few connections, and a job finds the only site that can run it', { timeout: 120_000 }, () => {

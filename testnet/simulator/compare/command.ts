@@ -1,8 +1,8 @@
 /** `peerbatch simulate compare` */
 import { writeFile } from 'node:fs/promises'
 import { basename } from 'node:path'
-import { note, print, printJson, table } from '../../../node/cli/output.ts'
-import { ActionError, errorMessage } from '../../../node/errors.ts'
+import { note, print, printJson, table } from '../../../node/app/cli/output.ts'
+import { ActionError, errorMessage } from '../../../node/base/errors.ts'
 import { countSkipped, readSwf } from '../../traces/swf.ts'
 import { describeWorkload, inSeconds } from '../trace/figures.ts'
 import { checkOutputFile, type FederationFlags, federationOf } from '../trace/options.ts'

@@ -1,6 +1,6 @@
 /** `peerbatch simulate faults` */
-import { note, print, printJson } from '../../../node/cli/output.ts'
-import { ActionError, InputError } from '../../../node/errors.ts'
+import { note, print, printJson } from '../../../node/app/cli/output.ts'
+import { ActionError, InputError } from '../../../node/base/errors.ts'
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { counted } from '../../../protocols/units.ts'
 import { BrokenPromise } from './promises.ts'

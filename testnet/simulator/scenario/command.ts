@@ -1,10 +1,10 @@
 /** `peerbatch simulate scenario` */
 import { existsSync, readdirSync } from 'node:fs'
 import { basename, join } from 'node:path'
-import { print, printJson, table } from '../../../node/cli/output.ts'
+import { print, printJson, table } from '../../../node/app/cli/output.ts'
+import { ActionError, InputError } from '../../../node/base/errors.ts'
+import { packagePath } from '../../../node/base/package-path.ts'
 import { readDocument } from '../../../node/documents/yaml-document.ts'
-import { ActionError, InputError } from '../../../node/errors.ts'
-import { packagePath } from '../../../node/package-path.ts'
 import { counted, formatDuration } from '../../../protocols/units.ts'
 import { formatUsd } from '../../../src/burst/billing.ts'
 import { type Terms, withTerms } from './jobs.ts'

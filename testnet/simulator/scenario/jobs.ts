@@ -1,5 +1,5 @@
 /** A scenario's jobs, as their user would submit them. */
-import { InputError } from '../../../node/errors.ts'
+import { InputError } from '../../../node/base/errors.ts'
 import type { Goal } from '../../../protocols/goals.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import { changedCaps } from '../../../src/home/caps.ts'

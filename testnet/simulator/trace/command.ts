@@ -1,5 +1,5 @@
 /** `peerbatch simulate trace` */
-import { note, print, printJson, table } from '../../../node/cli/output.ts'
+import { note, print, printJson, table } from '../../../node/app/cli/output.ts'
 import { countSkipped, readSwf } from '../../traces/swf.ts'
 import { amount, describeWorkload, figure, inSeconds, percent } from './figures.ts'
 import { type Metrics, measure } from './metrics.ts'

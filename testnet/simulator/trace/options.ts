@@ -2,7 +2,7 @@
 import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { InvalidArgumentError } from 'commander'
-import { errorCode, errorMessage, InputError } from '../../../node/errors.ts'
+import { errorCode, errorMessage, InputError } from '../../../node/base/errors.ts'
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import type { ReplayOptions } from './replay.ts'

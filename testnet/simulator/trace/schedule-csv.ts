@@ -1,6 +1,6 @@
 /** Writes a schedule as CSV, one row a job, in the log's own seconds and exact enough to recompute the metrics. */
 import { writeFile } from 'node:fs/promises'
-import { ActionError, errorMessage } from '../../../node/errors.ts'
+import { ActionError, errorMessage } from '../../../node/base/errors.ts'
 import type { Schedule, TraceJob } from '../../traces/trace.ts'
 
 const CHUNK_LENGTH = 65_536

@@ -1,5 +1,5 @@
 /** `peerbatch simulate workflow` */
-import { print, printJson, table } from '../../../node/cli/output.ts'
+import { print, printJson, table } from '../../../node/app/cli/output.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { sum } from '../../statistics.ts'
 import { readWfFormat } from '../../traces/wfformat.ts'

@@ -1,0 +1,61 @@
+/**
+ * The command line. `declarations/` holds every command's flags and help. A command's body, in `commands/`, is imported
+ * only when it runs, so that a quick one never pays for zod, YAML or libp2p.
+ */
+import { Command } from 'commander'
+import { InputError } from '../../base/errors.ts'
+import { packagePath } from '../../base/package-path.ts'
+import { VERSION } from '../../base/version.ts'
+import { declareCloud } from './declarations/cloud.ts'
+import { examples, handDownFlags, withNodeFlags } from './declarations/command.ts'
+import { declareJobActions, declareJobQueries } from './declarations/jobs.ts'
+import { declareLending } from './declarations/lending.ts'
+import { declareMembers } from './declarations/members.ts'
+import { declareOperations } from './declarations/operations.ts'
+import { declareSite } from './declarations/site.ts'
+import { declareSnakemake } from './declarations/snakemake.ts'
+import { declarePlan, declareSubmit } from './declarations/submit.ts'
+import { declareUsage, declareUsers } from './declarations/users.ts'
+import { declareWorker } from './declarations/worker.ts'
+
+/** `args` is the command line as typed: parsing forgets where its `--` stood. */
+export function createProgram(args: string[]): Command {
+  const program = new Command('peerbatch')
+    .description('Run batch jobs on a federation of sites that lend each other idle capacity.')
+    .version(VERSION)
+    .configureHelp({ subcommandTerm: (command) => command.name() })
+    .enablePositionalOptions()
+    .showHelpAfterError('Add --help for the usage and an example.')
+    .addHelpText('after', examples(['submit --dir lab --wait -- python3 -c "print(6 * 7)"', 'submit --help']))
+    .hook('preAction', handDownFlags)
+    .hook('preSubcommand', refuseLostFlags)
+  withNodeFlags(program)
+  declareSubmit(program.commandsGroup('Jobs:'), args)
+  declarePlan(program, args)
+  declareJobQueries(program)
+  declareJobActions(program)
+  declareSnakemake(program)
+  declareSite(program.commandsGroup('Sites:'))
+  declareOperations(program)
+  declareMembers(program)
+  declareLending(program)
+  declareWorker(program)
+  declareUsers(program.commandsGroup('Users:'))
+  declareUsage(program)
+  declareCloud(program.commandsGroup('The cloud:'))
+  program
+    .commandsGroup('Trying it out:')
+    .command('testnet', 'run a federation on this machine', { executableFile: packagePath('dist/testnet/main.js') })
+    .command('simulate', 'run the scheduler in a simulated world', {
+      executableFile: packagePath('dist/testnet/simulator/main.js'),
+    })
+  return program.helpCommand('help [command]', "show a command's flags and an example")
+}
+
+/** These two are executables of their own. Without this, `peerbatch --dir D testnet down` would stop another testnet. */
+function refuseLostFlags(program: Command, command: Command): void {
+  const [flag] = Object.keys(program.opts())
+  if (flag && ['testnet', 'simulate'].includes(command.name())) {
+    throw new InputError(`${command.name()} takes no flag before its name: move --${flag} to the end, or remove it`)
+  }
+}

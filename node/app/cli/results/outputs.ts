@@ -1,0 +1,131 @@
+/** Brings a job's outputs from its home into a folder: DIR/PATH for an only task, else DIR/[STEP/]INDEX/PATH. */
+import { accessSync, constants, existsSync, mkdirSync, statSync } from 'node:fs'
+import { dirname, resolve } from 'node:path'
+import type { TreeEntry } from '../../../../protocols/files.ts'
+import { barePath, isFile, isFolder, treeProblems } from '../../../../protocols/tree.ts'
+import { counted, formatSize } from '../../../../protocols/units.ts'
+import { ActionError, InputError } from '../../../base/errors.ts'
+import { quoteIfNeeded } from '../../../base/shell-words.ts'
+import { buildTree, foldersOf, type PutFile } from '../../../files/build-tree.ts'
+import type { Client, JobStatus, Result } from '../../client/index.ts'
+import { interruptibly } from '../interruption.ts'
+import { note } from '../output.ts'
+import { pagesOf } from '../pages.ts'
+import { patiently } from '../patience.ts'
+import { Clearing, type Results } from './clearing.ts'
+import { taskName } from './job-text.ts'
+
+const MOVES_NAMED = 5
+
+export type TaskOutputs = Result<'job.outputs'>['tasks'][number]
+
+export interface Destination {
+  to: string
+  merge?: boolean
+  step?: string
+  attempt?: number
+}
+
+export interface Fetched {
+  tasks: TaskOutputs[]
+  /** As it lies in the folder. */
+  tree: TreeEntry[]
+}
+
+/** Refuses a folder that could not be written, without making it. */
+export function checkDestination(to: string): void {
+  let existing = resolve(to)
+  while (!existsSync(existing)) existing = dirname(existing)
+  if (!statSync(existing).isDirectory()) throw new InputError(`--to: ${existing} is a file: name a folder`)
+  try {
+    accessSync(existing, constants.W_OK)
+  } catch {
+    throw new InputError(`cannot write in ${existing}: choose another folder with --to`)
+  }
+}
+
+/** The folder is made only if there is something to put in it. A second fetch resumes the first. */
+export function fetchOutputs(client: Client, job: JobStatus, destination: Destination): Promise<Fetched> {
+  const { jobId, endedAt } = job
+  const { to, merge, step, attempt } = destination
+  const flags = [merge && ' --merge', step && ` --step ${step}`, attempt && ` --attempt ${attempt}`].filter(Boolean)
+  const advice = `\`peerbatch fetch ${jobId} --to ${quoteIfNeeded(to)}${flags.join('')}\` gets the rest`
+  return interruptibly(advice, async (signal) => {
+    const tasks: TaskOutputs[] = []
+    const pages = pagesOf((page) =>
+      patiently(() => client.call('job.outputs', { jobId, step, attempt, ...page }, { signal }), { signal }),
+    )
+    for await (const page of pages) tasks.push(...page.tasks)
+    if (attempt && tasks.length === 0) {
+      throw new ActionError(
+        `no task has ended an attempt ${attempt}: \`peerbatch tasks ${jobId}\` counts their attempts`,
+      )
+    }
+    if (merge) refuseCollisions(tasks)
+    const folderOf = (task: TaskOutputs): string => (merge || !task.folder ? '' : `${task.folder}/`)
+    const tree = tasks.flatMap((task) => treeOf(task).map((entry) => ({ ...entry, path: folderOf(task) + entry.path })))
+    const taskFolders = tasks.filter(folderOf).map((task) => task.folder)
+    await receive(to, { jobId, tree, taskFolders, step }, (file, path) =>
+      patiently(() => client.download(file.sha256, path, { signal }), { signal }),
+    )
+    if (endedAt && !step && !attempt) await markFetched(client, jobId, endedAt)
+    return { tasks, tree }
+  })
+}
+
+export function describeFetch({ tree }: Fetched, to: string): string {
+  const bytes = tree.reduce((sum, entry) => sum + entry.sizeBytes, 0)
+  return `fetched ${counted(tree.filter(isFile).length, 'file')} (${formatSize(bytes)}) to ${to}`
+}
+
+function treeOf({ files, foldersAndLinks = [] }: TaskOutputs): TreeEntry[] {
+  return [...files, ...foldersAndLinks]
+}
+
+async function receive(to: string, results: Results, download: PutFile): Promise<void> {
+  const [problem] = treeProblems(results.tree)
+  if (problem) throw new ActionError(`nothing was fetched, as ${problem.message}. Tell the node's administrator`)
+  if (results.tree.length === 0 && !existsSync(to)) return
+  mkdirSync(to, { recursive: true })
+  const clearing = new Clearing(to)
+  await clearing.clearFor(results).finally(() => tellMoves(clearing))
+  const tree = results.tree.filter((entry) => !clearing.usersFolders.has(barePath(entry)))
+  await buildTree(to, tree, async (file, path) => {
+    if (clearing.whole.has(file.path)) return
+    if (existsSync(path))
+      throw new ActionError(`two outputs would be ${path}: fetch to a disk that tells names apart by case`)
+    await download(file, path)
+  })
+}
+
+function tellMoves({ moved, hiddenFolder }: Clearing): void {
+  if (!hiddenFolder) return
+  const more = moved.length > MOVES_NAMED ? ` and ${moved.length - MOVES_NAMED} more` : ''
+  const named = moved.slice(0, MOVES_NAMED).map(quoteIfNeeded).join(', ')
+  note(`moved to ${hiddenFolder}, so as not to be overwritten or mistaken for a result: ${named}${more}`)
+}
+
+/** The files are here either way. Without the mark the node keeps its own for longer. */
+async function markFetched(client: Client, jobId: string, endedAt: string): Promise<void> {
+  await client.call('job.markFetched', { jobId, endedAt }).catch(() => {})
+}
+
+/** Tasks may share a folder, and nothing else. */
+function refuseCollisions(tasks: TaskOutputs[]): void {
+  const makers = new Map<string, TaskOutputs>()
+  const refuseIfTaken = (path: string, task: TaskOutputs): void => {
+    const other = makers.get(path)
+    if (!other) return
+    throw new ActionError(
+      `tasks ${taskName(other)} and ${taskName(task)} both made ${path}, so nothing was fetched: ` +
+        'leave out --merge to give each task a folder',
+    )
+  }
+  for (const task of tasks) {
+    for (const { path } of treeOf(task).filter((entry) => !isFolder(entry))) {
+      refuseIfTaken(path, task)
+      makers.set(path, task)
+    }
+  }
+  for (const task of tasks) for (const folder of foldersOf(treeOf(task))) refuseIfTaken(folder, task)
+}

@@ -1,0 +1,82 @@
+/** Follows a job to its end, and says how it went. */
+
+import { counted } from '../../../../protocols/units.ts'
+import { type Client, type JobStatus, RpcError, UnreachableError } from '../../client/index.ts'
+import { interruptibly } from '../interruption.ts'
+import { note } from '../output.ts'
+import { patiently } from '../patience.ts'
+import { describeCounts, describeDuration, describeSites, describeTerms, hasEnded, taskName } from './job-text.ts'
+import { readLog } from './log-reader.ts'
+import { startProgress } from './progress.ts'
+
+const REFRESH_SECONDS = 0.5
+const WARN_AGAIN_MS = 600_000
+const STDERR_LINES = 10
+const STDERR_BYTES = 2_000
+
+/** Returns the ended job, or its latest status once the time is up. The node must have answered before. */
+export function watchJob(client: Client, jobId: string, timeoutSeconds = Infinity): Promise<JobStatus> {
+  const farewell = `job ${jobId} carries on: \`peerbatch wait ${jobId}\` follows it, \`peerbatch cancel ${jobId}\` ends it`
+  const untilMs = performance.now() + 1000 * timeoutSeconds
+  const leftSeconds = (): number => Math.max(0, untilMs - performance.now()) / 1000
+  return interruptibly(farewell, async (signal) => {
+    const progress = startProgress()
+    const ask = (): Promise<JobStatus> =>
+      client.call('job.wait', { jobId, timeoutSeconds: Math.min(REFRESH_SECONDS, leftSeconds()) }, { signal })
+    let reason: string | null = null
+    let warned = { gist: '', atMs: -Infinity }
+    try {
+      for (;;) {
+        const job = await patiently(ask, { signal, untilMs, tell: progress.tell })
+        // A warning's figures move with each review, so one that differs only in those waits its turn.
+        const gist = job.warning?.replace(/\d[\d.dhms]*/g, '') ?? ''
+        if (job.warning && (gist !== warned.gist || performance.now() - warned.atMs > WARN_AGAIN_MS)) {
+          progress.tell(`warning: ${job.warning}`)
+          warned = { gist, atMs: performance.now() }
+        }
+        if (hasEnded(job) || leftSeconds() === 0) return job
+        if (job.reason && job.reason !== reason) progress.tell(`${job.state}: ${job.reason}`)
+        reason = job.reason
+        progress.show(job)
+      }
+    } finally {
+      progress.stop()
+    }
+  })
+}
+
+export function describeEnd(job: JobStatus): string {
+  const took = job.endedAt ? ` after ${describeDuration(job.submittedAt, job.endedAt)}` : ''
+  const sites = describeSites(job)
+  const terms = [describeTerms(job), job.warning].filter(Boolean).join('; ')
+  return `job ${job.jobId} ${job.state}${took}: ${describeCounts(job.counts)}${sites && ` (${sites})`}${terms && `; ${terms}`}`
+}
+
+/** Tells the first cause, the end of that task's standard error, and how to see more. */
+export async function explainFailure(client: Client, { jobId, counts, reason }: JobStatus): Promise<void> {
+  if (reason && counts.failed + counts.cancelled > 0) note(`first cause: ${reason}`)
+  if (counts.failed === 0) return
+  try {
+    const { tasks } = await client.call('job.tasks', { jobId, state: 'failed' })
+    const [task] = tasks.sort((a, b) => (a.endedAt ?? '').localeCompare(b.endedAt ?? ''))
+    if (!task) return
+    const [step, round] = [task.step ?? undefined, task.round ?? undefined]
+    let end = Buffer.alloc(0)
+    for await (const { bytes } of readLog(client, { jobId, step, round, index: task.index, log: 'stderr' })) {
+      end = Buffer.concat([end, bytes]).subarray(-STDERR_BYTES)
+    }
+    const lines = end
+      .toString()
+      .trimEnd()
+      .split(/\r\n?|\n/)
+      .slice(-STDERR_LINES)
+    if (end.length > 0) note(`the standard error of task ${taskName(task)} ends:\n  ${lines.join('\n  ')}`)
+    const ofStep = `${step ? ` --step ${step}` : ''}${round ? ` --round ${round}` : ''}`
+    note(`see its log: peerbatch logs ${jobId}${ofStep} --task ${task.index} --stderr`)
+    if (counts.failed > 1) note(`see all ${counted(counts.failed, 'failure')}: peerbatch tasks ${jobId} --state failed`)
+  } catch (error) {
+    // The job's result, not this detail, decides the exit status.
+    if (!(error instanceof RpcError || error instanceof UnreachableError)) throw error
+    note(`cannot show the failed task's log: ${error.message}`)
+  }
+}

@@ -1,0 +1,86 @@
+/** Hands a prepared job to its home: the files that it lacks, then the spec. One submit never makes two jobs. */
+import { randomUUID } from 'node:crypto'
+import { stat } from 'node:fs/promises'
+import { resolve } from 'node:path'
+import type { Blob } from '../../../../protocols/files.ts'
+import { allInputs, type JobSpec } from '../../../../protocols/job-spec.ts'
+import { counted, formatSize } from '../../../../protocols/units.ts'
+import { InputError } from '../../../base/errors.ts'
+import { inParallel } from '../../../base/in-parallel.ts'
+import { hashFile } from '../../../files/hash-file.ts'
+import { type Client, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
+import { note } from '../output.ts'
+import { patiently } from '../patience.ts'
+import type { ListedInput } from './input-listing.ts'
+import { afterNamedJobs } from './named-jobs.ts'
+import type { Submission } from './prepare.ts'
+
+const UPLOADS_AT_ONCE = 4
+const WORTH_MENTIONING_BYTES = 32 * 2 ** 20
+
+interface Upload {
+  file: string
+  blob: Blob
+}
+
+export async function send(client: Client, submission: Submission): Promise<Result<'job.submit'>> {
+  const uploads = await uploadsFor(client, submission)
+  const bytes = uploads.reduce((sum, { blob }) => sum + blob.sizeBytes, 0)
+  if (bytes >= WORTH_MENTIONING_BYTES) note(`uploading ${counted(uploads.length, 'file')} (${formatSize(bytes)})`)
+  await inParallel(uploads, UPLOADS_AT_ONCE, async ({ file, blob }) => {
+    await client.upload(file, blob)
+  })
+
+  const spec = await afterNamedJobs(client, submission.spec, submission.afterNames)
+  try {
+    return await submitOnce(client, spec)
+  } catch (error) {
+    const isForbidden = error instanceof RpcError && error.code === RPC_ERROR.forbidden
+    if (!(isForbidden && spec.batchScript && spec.batch && !spec.workdir)) throw error
+    note('warning: the kept options are unused at home too, as they need a Unix account of your own there')
+    return submitOnce(client, { ...spec, batch: undefined })
+  }
+}
+
+async function submitOnce(client: Client, spec: JobSpec): Promise<Result<'job.submit'>> {
+  const params = { spec, idempotencyKey: randomUUID() }
+  try {
+    return await client.call('job.submit', params)
+  } catch (error) {
+    if (!(error instanceof UnreachableError && error.maybeDelivered)) throw error
+  }
+  try {
+    return await patiently(() => client.call('job.submit', params))
+  } catch (error) {
+    if (error instanceof UnreachableError)
+      note('the job may have been accepted: look at `peerbatch jobs` before you submit again')
+    throw error
+  }
+}
+
+async function uploadsFor(client: Client, { spec, listed, blobs }: Submission): Promise<Upload[]> {
+  const sha256s = [...new Set(allInputs(spec).map(({ sha256 }) => sha256))]
+  if (sha256s.length === 0) return []
+  const missing = new Set((await client.call('blob.missing', { sha256s })).missing)
+  const uploads: Upload[] = []
+  for (const [file, blob] of blobs) {
+    if (missing.delete(blob.sha256)) uploads.push({ file, blob })
+  }
+  for (const input of listed) {
+    if (input.sha256 && missing.delete(input.sha256)) uploads.push(await findByHash(input))
+  }
+  return uploads
+}
+
+/** A dry run uploads nothing, so the files of its spec are looked for where they may have come from. */
+async function findByHash({ path, sha256, request }: ListedInput): Promise<Upload> {
+  for (const file of new Set([resolve(request.folder, path), resolve(path)])) {
+    const stats = await stat(file).catch(() => undefined)
+    const blob = stats?.isFile() ? await hashFile(file) : undefined
+    if (blob && blob.sha256 === sha256) return { file, blob }
+  }
+  throw new InputError(
+    `${request.place()}: input ${path}: the node has no file with this hash, and none lies at ` +
+      `${resolve(request.folder, path)}: put it there, or give the input as a plain path`,
+  )
+}

@@ -1,0 +1,69 @@
+/** Files to and from a node. They stream, and a download gets its name only once it is whole and checked. */
+import { createHash, randomUUID } from 'node:crypto'
+import { createReadStream } from 'node:fs'
+import { open, rename, rm } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import type { Blob } from '../../../protocols/files.ts'
+import { ActionError } from '../../base/errors.ts'
+import { hashFile } from '../../files/hash-file.ts'
+import { type Transport, textOf } from './transport.ts'
+
+/** Long enough for a node to sync a large file to a slow disk. */
+const SILENCE_MS = 10 * 60_000
+
+export async function upload(transport: Transport, file: string, known?: Blob): Promise<Blob> {
+  const { sha256, sizeBytes } = known ?? (await hashFile(file))
+  const changed = new ActionError(`${file} changed while it was being sent: wait until it is written, and try again`)
+  async function* content(): AsyncGenerator<Buffer> {
+    let left = sizeBytes
+    for await (const chunk of createReadStream(file)) {
+      left -= chunk.length
+      if (left < 0) break
+      yield chunk
+    }
+    if (left !== 0) throw changed
+  }
+  const answer = await transport.send({
+    method: 'PUT',
+    path: `/blobs/${sha256}`,
+    headers: { 'content-type': 'application/octet-stream', 'content-length': sizeBytes },
+    body: content(),
+    silenceMs: SILENCE_MS,
+  })
+  if (![200, 201, 400].includes(answer.status)) await transport.resultOf(answer)
+  await textOf(answer)
+  if (answer.status === 400) throw changed
+  return { sha256, sizeBytes }
+}
+
+export async function download(
+  transport: Transport,
+  sha256: string,
+  toFile: string,
+  signal?: AbortSignal,
+): Promise<void> {
+  const partial = join(dirname(toFile), `.peerbatch-${randomUUID()}.part`)
+  const file = await open(partial, 'wx')
+  try {
+    const path = `/blobs/${encodeURIComponent(sha256)}`
+    const answer = await transport.send({ method: 'GET', path, silenceMs: SILENCE_MS, signal })
+    if (answer.status !== 200) await transport.resultOf(answer)
+    const hash = createHash('sha256')
+    for await (const chunk of answer.body) {
+      hash.update(chunk)
+      await file.appendFile(chunk)
+    }
+    if (hash.digest('hex') !== sha256) {
+      throw new ActionError(
+        `what ${transport.url} sent for ${toFile} does not match its hash: try again, and if it recurs check the node's disk`,
+      )
+    }
+    await file.sync()
+    await rename(partial, toFile)
+  } catch (error) {
+    await rm(partial, { force: true })
+    throw error
+  } finally {
+    await file.close()
+  }
+}

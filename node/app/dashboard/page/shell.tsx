@@ -1,0 +1,80 @@
+/** What surrounds every view: the site's name, the menu, its warnings, and whether the node answers. */
+import type { JSX } from 'preact'
+import { useEffect, useRef } from 'preact/hooks'
+import type { Result } from '../../../../protocols/rpc.ts'
+import { type Address, linkTo, useAddress } from './address.ts'
+import { useLive } from './live.ts'
+import { useSession } from './session.ts'
+import { Cloud } from './views/cloud.tsx'
+import { Federation } from './views/federation.tsx'
+import { Job } from './views/job.tsx'
+import { Jobs } from './views/jobs.tsx'
+import { Lending } from './views/lending.tsx'
+import { Task } from './views/task.tsx'
+import { Empty, Notice } from './widgets/notice.tsx'
+import { sentence } from './words.ts'
+
+const MENU = ['jobs', 'federation', 'lending', 'cloud']
+const STATUS_EVERY_MS = 2_000
+
+export function Shell(): JSX.Element {
+  const session = useSession()
+  const address = useAddress()
+  const { data: site, refusal, isSilent } = useLive('site.status', {}, STATUS_EVERY_MS)
+  const [section = 'jobs', jobId] = address.path
+  const place = address.path.join('/')
+
+  useEffect(() => {
+    document.title = [jobId ?? sentence(section), site?.name, 'peerbatch'].filter(Boolean).join(' · ')
+  }, [section, jobId, site?.name])
+
+  // As on a new page, the keyboard and a screen reader go on from the top of the new view.
+  const main = useRef<HTMLElement>(null)
+  const shown = useRef(place)
+  useEffect(() => {
+    if (shown.current === place) return
+    shown.current = place
+    main.current?.focus({ preventScroll: true })
+    scrollTo(0, 0)
+  }, [place])
+
+  return (
+    <>
+      <header class="top">
+        <a class="brand" href={linkTo(['jobs'])}>
+          <img src="icon.svg" alt="peerbatch" /> {site?.name}
+        </a>
+        <nav aria-label="Views">
+          {MENU.map((name) => (
+            <a key={name} href={linkTo([name])} aria-current={name === section ? 'page' : undefined}>
+              {sentence(name)}
+            </a>
+          ))}
+        </nav>
+        <span class="quiet user">{site?.user}</span>
+        <button type="button" class="plain" onClick={() => session.signOut()}>
+          Sign out
+        </button>
+      </header>
+      <main ref={main} tabIndex={-1} class={isSilent ? 'stale' : undefined}>
+        {isSilent && <Notice tone="bad" text="The node does not answer, so this may be out of date. Trying again…" />}
+        {refusal && <Notice tone="bad" text={refusal} />}
+        {site?.warnings.map((warning) => (
+          <Notice key={warning} tone="warning" label="Site" text={warning} />
+        ))}
+        {site && <View key={place} address={address} site={site} />}
+      </main>
+    </>
+  )
+}
+
+function View({ address: { path, query }, site }: { address: Address; site: Result<'site.status'> }): JSX.Element {
+  const [section = 'jobs', jobId, , index] = path
+  if (section === 'jobs' && jobId && index) return <Task jobId={jobId} index={Number(index)} query={query} />
+  if (section === 'jobs' && jobId) return <Job jobId={jobId} query={query} />
+  if (section === 'jobs') return <Jobs query={query} />
+  if (section === 'federation') return <Federation site={site} />
+  if (section === 'lending') return <Lending user={site.user} query={query} />
+  if (section === 'cloud') return <Cloud user={site.user} />
+  return <Empty>There is no such view.</Empty>
+}

@@ -1,0 +1,62 @@
+/** States as words, and shares as bars. Colour only ever repeats what a word says. */
+import type { JSX } from 'preact'
+import type { State } from '../../../../../protocols/rpc.ts'
+import { whole } from '../words.ts'
+
+export const STATES: State[] = ['succeeded', 'failed', 'cancelled', 'running', 'queued', 'pending']
+
+export function stateNamed(name: string | undefined): State | undefined {
+  return STATES.find((state) => state === name)
+}
+
+/** What is no state of a task borrows the looks of one, and gives its own `label`. */
+export function Badge({ state, label = state }: { state: State; label?: string }): JSX.Element {
+  return <span class={`badge ${state}`}>{label}</span>
+}
+
+interface BarProps {
+  total: number
+  parts: { value: number; tone: string }[]
+  /** Where a limit lies that the parts may pass. */
+  mark?: number
+}
+
+export function Bar({ total, parts, mark }: BarProps): JSX.Element {
+  const share = (value: number): string => `${(100 * value) / total}%`
+  return (
+    <span class="meter" aria-hidden="true">
+      {parts.map(({ value, tone }) => value > 0 && <i key={tone} class={tone} style={{ width: share(value) }} />)}
+      {mark !== undefined && <b style={{ left: share(mark) }} />}
+    </span>
+  )
+}
+
+type Counts = Record<State, number>
+
+export function CountsBar({ counts }: { counts: Counts }): JSX.Element {
+  const parts = STATES.map((state) => ({ value: counts[state], tone: state }))
+  return <Bar total={parts.reduce((sum, { value }) => sum + value, 0)} parts={parts} />
+}
+
+export function CountsKey({ counts }: { counts: Counts }): JSX.Element {
+  return (
+    <p class="key">
+      {STATES.filter((state) => counts[state] > 0).map((state) => (
+        <Badge key={state} state={state} label={`${whole(counts[state])} ${state}`} />
+      ))}
+    </p>
+  )
+}
+
+/** For a table's cell. */
+export function Progress({ counts, taskCount }: { counts: Counts; taskCount: number }): JSX.Element {
+  return (
+    <span class="progress">
+      <CountsBar counts={counts} />
+      <span>
+        {whole(counts.succeeded)} <span class="quiet">/ {whole(taskCount)}</span>
+        {counts.failed > 0 && <span class="bad"> · {whole(counts.failed)} failed</span>}
+      </span>
+    </span>
+  )
+}

@@ -1,0 +1,87 @@
+/** A node's life: it takes its folder, serves until told to stop, and lets go of everything in reverse order. */
+import '../base/polyfill.ts'
+import { renameSync, rmSync, writeFileSync } from 'node:fs'
+import type { Logger } from 'pino'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import { OWNER } from '../../protocols/users.ts'
+import { limitGarbage } from '../base/garbage.ts'
+import type { Endpoint, SiteFolder } from '../base/site-folder.ts'
+import { VERSION } from '../base/version.ts'
+import { catchUp, DECISIONS_LOST } from '../site/catch-up.ts'
+import { keepHouse } from '../site/housekeeping.ts'
+import { Site } from '../site/site.ts'
+import { Ballast } from '../store/ballast.ts'
+import { closeDatabase, explainDatabaseError, openDatabase } from '../store/open-database.ts'
+import { lockSite } from '../store/site-lock.ts'
+import { addMonitoringRoutes } from './monitoring/routes.ts'
+import { certificateFor, ownNames } from './rpc/certificate.ts'
+import { guarded } from './rpc/methods/access.ts'
+import { audited } from './rpc/methods/audit.ts'
+import { handlersFor } from './rpc/methods/index.ts'
+import { startRpcServer } from './rpc/server.ts'
+import { authenticator } from './rpc/tokens.ts'
+
+/** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
+export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
+  const over = Promise.withResolvers<void>()
+  stop.addEventListener('abort', () => over.resolve())
+  const undo: (() => unknown)[] = [limitGarbage()]
+  try {
+    const lock = lockSite(folder)
+    undo.push(() => lock.close())
+    new Ballast(folder).makeRoomToStart()
+    const sql = openDatabase(folder)
+    undo.push(() => closeDatabase(sql))
+    const isWhole = await catchUp(folder, sql).catch((error: unknown) => {
+      throw explainDatabaseError(error, folder)
+    })
+
+    const site = await Site.create({ folder, config, sql, log, onFatal: over.reject })
+    undo.push(() => site.stop())
+    if (!isWhole) site.warn(DECISIONS_LOST)
+    await Promise.race([site.start(), over.promise])
+    if (stop.aborted) return
+
+    const { storage, clock } = site
+    const { guests, isolation } = config
+    const details = { version: VERSION, guests, isolation }
+    storage.record([{ atMs: clock.nowMs(), user: OWNER, action: 'site.start', details }])
+
+    const tls = await certificateFor(folder, config)
+    const server = await startRpcServer({
+      address: config.rpc.listen,
+      tls,
+      names: ownNames(config),
+      log,
+      version: VERSION,
+      authenticate: authenticator(folder, storage.users),
+      handlers: guarded(site, audited(site, handlersFor(site))),
+      addRoutes: (app) => addMonitoringRoutes(app, site),
+      blobs: storage.blobs,
+      onUploaded: ({ user }, { sha256 }) => storage.onUploaded(user, sha256, clock.nowMs()),
+      mayDownload: ({ user }, sha256) => storage.userFiles.has(user, sha256),
+    })
+    undo.push(() => server.close())
+    storage.users.onChange = () => server.dropRevoked()
+    publishEndpoint(folder, { url: server.url, pid: process.pid, certificate: tls?.cert })
+    undo.push(() => rmSync(folder.endpoint, { force: true }))
+
+    const chores = new AbortController()
+    const housekeeping = keepHouse(site, chores.signal)
+    undo.push(
+      () => housekeeping,
+      () => chores.abort(),
+    )
+    log.info({ url: server.url, id: site.overlay.self.id, version: VERSION }, 'the node is ready')
+    await over.promise
+    log.info('stopping; running tasks go on')
+  } finally {
+    for (const step of undo.reverse()) await step()
+  }
+}
+
+function publishEndpoint(folder: SiteFolder, endpoint: Endpoint): void {
+  const draft = `${folder.endpoint}.tmp`
+  writeFileSync(draft, JSON.stringify(endpoint))
+  renameSync(draft, folder.endpoint)
+}

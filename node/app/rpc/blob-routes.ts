@@ -1,0 +1,54 @@
+/** PUT and GET /blobs/SHA256. Both stream. A blob that the caller may not read looks absent. */
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import type { Blob } from '../../../protocols/files.ts'
+import { Sha256 } from '../../../protocols/ids.ts'
+import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
+import { InputError } from '../../base/errors.ts'
+import type { BlobStore } from '../../files/blob-store.ts'
+import type { Call, Caller } from './handlers.ts'
+import { declaredBytes, streamBody } from './request-body.ts'
+import { assertMayChange } from './tokens.ts'
+
+export interface BlobRouteOptions {
+  blobs: BlobStore
+  /** The caller has shown that it has these bytes. Runs before the upload is acknowledged. */
+  onUploaded: (caller: Caller, blob: Blob) => void
+  mayDownload: (caller: Caller, sha256: Sha256) => boolean
+}
+
+type BlobRoute = { Params: { '*': string } }
+
+export function addBlobRoutes(app: FastifyInstance, { blobs, onUploaded, mayDownload }: BlobRouteOptions): void {
+  app.put<BlobRoute>('/blobs/*', async (request, reply) => {
+    const { caller, signal } = request.getDecorator<Call>('call')
+    assertMayChange(caller)
+    const blob = await blobs.put(hashOf(request), streamBody(request.raw, reply.raw), declaredBytes(request.raw))
+    // The node may be stopping, and have closed what `onUploaded` writes to.
+    signal.throwIfAborted()
+    onUploaded(caller, blob)
+    return reply.code(201).send(blob)
+  })
+
+  app.route<BlobRoute>({
+    method: ['GET', 'HEAD'],
+    url: '/blobs/*',
+    handler: async (request, reply) => {
+      const sha256 = hashOf(request)
+      const { caller } = request.getDecorator<Call>('call')
+      const sizeBytes = mayDownload(caller, sha256) ? blobs.sizeOf(sha256) : undefined
+      if (sizeBytes === undefined) {
+        throw new RpcError(RPC_ERROR.notFound, `you have no file ${sha256} here: job.outputs lists a job's files`)
+      }
+      reply.type('application/octet-stream').header('content-length', sizeBytes)
+      return reply.send(
+        request.method === 'GET' && sizeBytes > 0 ? blobs.read(sha256, { end: sizeBytes - 1 }) : undefined,
+      )
+    },
+  })
+}
+
+function hashOf(request: FastifyRequest<BlobRoute>): Sha256 {
+  const hash = Sha256.safeParse(request.params['*'])
+  if (hash.success) return hash.data
+  throw new InputError("after /blobs/ comes the file's SHA-256 as 64 lower-case hex digits, as sha256sum prints it")
+}

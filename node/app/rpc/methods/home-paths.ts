@@ -1,0 +1,103 @@
+/**
+ * Finds the jobs that name files of this site, and so would fail elsewhere.
+ * It goes by the listings of a few folders at the top, and never follows a user's path to see what is there.
+ */
+import { readdir, stat } from 'node:fs/promises'
+import { posix } from 'node:path'
+import { isStandIn } from '../../../../protocols/cloud.ts'
+import { type JobSpec, specOfStep } from '../../../../protocols/job-spec.ts'
+import { LIMITS } from '../../../../protocols/limits.ts'
+import { OWNER } from '../../../../protocols/users.ts'
+import type { HomePaths } from '../../../../src/home/records.ts'
+import { namedPaths } from '../../../../src/jobs/named-paths.ts'
+import { permits } from '../../../../src/neighbours.ts'
+import { PROGRAM_PATHS } from '../../../execution/isolation/system-paths.ts'
+import { isWithin } from '../../../execution/isolation/visibility.ts'
+import type { Site } from '../../../site/site.ts'
+
+/** A task finds these at any site. */
+const EVERYWHERE = [...PROGRAM_PATHS, '/etc', '/proc', '/sys']
+/** Most machines have these folders, so only what is in them is this site's own. */
+const COMMON = new Set('/ /tmp /var /var/tmp /dev /dev/shm /run /home /Users /mnt /media /Volumes /srv'.split(' '))
+/** From here on, a name is made by the shell or by the program. */
+const VARYING = /[$*?[{%]/
+const READABLE_BY_ALL = 0o005
+
+/** How much of the machine a user's tasks see: all, what every account may, or a sandbox. */
+type Sight = 'all' | 'public' | 'sandbox'
+
+/** `written` is the spec as its user gave it, and `spec` has the site's defaults. */
+export async function homePathsOf(site: Site, user: string, written: JobSpec, spec: JobSpec): Promise<HomePaths> {
+  const { config } = site
+  const isOwn = ownFilesTest(config.isolation.paths, sightOf(site, user))
+  const firstIn = async (part: JobSpec, { placement: chosen }: JobSpec): Promise<string | undefined> => {
+    const { sites, excludeSites: except } = part.placement
+    const mayRunHere = permits({ only: sites === 'any' ? undefined : sites, except }, config.name)
+    if (chosen.sites || part.workdir || !mayRunHere) return undefined
+    for (const path of namedPaths(part)) if (await isOwn(posix.normalize(path))) return path.slice(0, LIMITS.nameLength)
+    return undefined
+  }
+  const ofSteps: [string, string][] = []
+  for (const step of Object.keys(spec.steps ?? {})) {
+    const path = await firstIn(specOfStep(spec, step), specOfStep(written, step))
+    if (path) ofSteps.push([step, path])
+  }
+  const homePath = spec.steps ? undefined : await firstIn(spec, written)
+  if (!homePath && ofSteps.length === 0) return {}
+  const hasLocalInstances = (config.cloud && isStandIn(config.cloud)) || undefined
+  return { homePath, homePathsOfSteps: spec.steps && ofSteps, hasLocalInstances }
+}
+
+/** The answer shows in the job's history, so it must rest on nothing that the user's own tasks could not see. */
+function sightOf({ config, storage }: Site, user: string): Sight {
+  const { kind } = config.isolation
+  if (user === OWNER || kind === 'none') return 'all'
+  return kind === 'account' || storage.users.accountOf(user) ? 'public' : 'sandbox'
+}
+
+/** `shown` is what the site adds to its sandboxes. */
+function ownFilesTest(shown: string[], sight: Sight): (path: string) => Promise<boolean> {
+  const listings = new Map<string, Promise<Set<string>>>()
+  const namesIn = (folder: string): Promise<Set<string>> => {
+    const names = listings.get(folder) ?? list(folder, sight).then((found) => new Set(found))
+    listings.set(folder, names)
+    return names
+  }
+  return async (path) => {
+    if (EVERYWHERE.some((top) => isWithin(path, top))) return false
+    if (shown.some((top) => isWithin(path, top))) return true
+    if (sight === 'sandbox') return false
+    let folder = '/'
+    for (const name of path.split('/').filter(Boolean)) {
+      const entry = posix.join(folder, name)
+      if (!COMMON.has(entry)) return folder !== '/dev' && isAmong(name, await namesIn(folder), folder)
+      folder = entry
+    }
+    return false
+  }
+}
+
+/** Anything may lie in a folder for temporary files, and a name that varies there is likely a task's own. */
+function isAmong(name: string, names: Set<string>, folder: string): boolean {
+  const at = name.search(VARYING)
+  if (at < 0) return names.has(name)
+  const isPattern = at > 0 && '*?['.includes(name.charAt(at))
+  return (
+    (isPattern || !isTemporary(folder)) &&
+    folder !== '/' &&
+    [...names].some((other) => other.startsWith(name.slice(0, at)))
+  )
+}
+
+function isTemporary(folder: string): boolean {
+  return folder.endsWith('/tmp') || folder === '/dev/shm'
+}
+
+async function list(folder: string, sight: Sight): Promise<string[]> {
+  try {
+    const isOpen = sight === 'all' || ((await stat(folder)).mode & READABLE_BY_ALL) === READABLE_BY_ALL
+    return isOpen ? await readdir(folder) : []
+  } catch {
+    return []
+  }
+}

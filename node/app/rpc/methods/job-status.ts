@@ -1,0 +1,117 @@
+/** job.get, job.wait, job.list and job.explain. */
+import type { JobId } from '../../../../protocols/ids.ts'
+import type { CheckedParams, JobStatus, Result } from '../../../../protocols/rpc.ts'
+import { parseDuration } from '../../../../protocols/units.ts'
+import { OWNER } from '../../../../protocols/users.ts'
+import { describe, type HistoryRecord } from '../../../../src/home/history.ts'
+import { type JobProgress, jobState, type SiteTally, tasksPerSecond } from '../../../../src/home/records.ts'
+import type { Site } from '../../../site/site.ts'
+import type { JobSummary } from '../../../store/job-queries.ts'
+import { describeDoubt, presentDoubt } from './doubts.ts'
+import { isoTime, positionAt, summaryOf } from './lookup.ts'
+
+const HELD =
+  'this site was restored from a backup, so pending tasks may have run already; `peerbatch retry` runs them anyway'
+const TASKS_FOR_ESTIMATE = 10_000
+const AWAITED = { succeeded: 'succeed', ended: 'end', failed: 'fail', started: 'start' }
+
+export function obstacleOf({
+  held,
+  obstacle,
+  awaiting: [next, ...more] = [],
+  unmet,
+  cancelled,
+}: JobProgress): string | undefined {
+  if (cancelled) return unmet
+  if (!next) return held ? HELD : obstacle
+  return `waiting for job ${next.job} to ${AWAITED[next.when]}${more.length > 0 ? `, and for ${more.length} more` : ''}`
+}
+
+export function statusOf(site: Site, id: JobId): JobStatus {
+  return present(site, summaryOf(site, id))
+}
+
+function present(
+  site: Site,
+  { name, user, submittedMs, deadlineMs, budgetUsd, siteCaps, progress }: JobSummary,
+): JobStatus {
+  const doubts = site.driver.core.doubtsAbout(progress.id)
+  const warnings = [...doubts.map(describeDoubt), progress.endedMs === undefined && progress.warning]
+  return {
+    jobId: progress.id,
+    name,
+    user,
+    state: jobState(progress),
+    reason: obstacleOf(progress) ?? progress.firstFailure ?? null,
+    taskCount: Object.values(progress.counts).reduce((sum, count) => sum + count),
+    stepCount: progress.stages ?? 0,
+    counts: progress.counts,
+    sites: progress.sites
+      .filter(({ queued, running, succeeded, failed }) => queued + running + succeeded + failed > 0)
+      .map((tally) => presentSite(progress, tally, site.clock.nowMs()))
+      .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })),
+    costUsd: site.driver.core.costUsdOf(progress.id),
+    budgetUsd,
+    siteCaps: Object.entries(siteCaps).map(([capped, cap]) => ({
+      site: capped,
+      capSeconds: parseDuration(cap),
+      usedSeconds: (progress.sites.find((tally) => tally.name === capped)?.cpuMs ?? 0) / 1000,
+    })),
+    deadlineAt: isoTime(deadlineMs),
+    warning: warnings.filter(Boolean).join('; ') || null,
+    unconfirmed: doubts.map(presentDoubt),
+    submittedAt: new Date(submittedMs).toISOString(),
+    expectedEndAt: isoTime(progress.expectedEndMs),
+    endedAt: isoTime(progress.endedMs),
+  }
+}
+
+function presentSite(progress: JobProgress, tally: SiteTally, nowMs: number): JobStatus['sites'][number] {
+  const { name, queued, running, succeeded, failed, objective = null } = tally
+  const isBag = !progress.stages && Object.values(progress.counts).reduce((sum, count) => sum + count) > 1
+  const rate = isBag ? tasksPerSecond(progress, tally, nowMs) : undefined
+  return { name, queued, running, succeeded, failed, objective, tasksPerSecond: rate ?? null }
+}
+
+export async function wait(
+  site: Site,
+  { jobId, timeoutSeconds }: CheckedParams<'job.wait'>,
+  signal: AbortSignal,
+): Promise<JobStatus> {
+  const hasEnded = (): boolean => summaryOf(site, jobId).progress.endedMs !== undefined
+  await site.watch.until(jobId, hasEnded, timeoutSeconds * 1000, signal)
+  return statusOf(site, jobId)
+}
+
+export function list(
+  site: Site,
+  { state, limit, cursor }: CheckedParams<'job.list'>,
+  user: string,
+): Result<'job.list'> {
+  const before = positionAt(cursor) ?? Number.MAX_SAFE_INTEGER
+  const found = site.storage.jobs.summariesBefore(before, state, limit + 1, user === OWNER ? undefined : user)
+  const page = found.slice(0, limit)
+  return {
+    jobs: page.map((summary) => present(site, summary)),
+    nextCursor: found.length > limit ? String(page.at(-1)?.position) : null,
+  }
+}
+
+export function explain(site: Site, id: JobId): Result<'job.explain'> {
+  const summary = summaryOf(site, id)
+  const history = site.storage.jobs.history(id)
+  const startsMs = site.storage.jobs
+    .liveTasks(id, TASKS_FOR_ESTIMATE)
+    .flatMap((task) => (task.state === 'queued' ? task.open : []))
+    .flatMap(({ standing, expectedStartMs }) => (standing === 'current' && expectedStartMs ? [expectedStartMs] : []))
+  return {
+    job: present(site, summary),
+    events: history.map(presentEvent),
+    omittedEvents: summary.progress.historyLength - history.length,
+    expectedStartAt: isoTime(startsMs.length > 0 ? Math.max(Math.min(...startsMs), site.clock.nowMs()) : undefined),
+  }
+}
+
+export function presentEvent({ atMs, happening, stage }: HistoryRecord): Result<'job.explain'>['events'][number] {
+  return { at: new Date(atMs).toISOString(), type: happening.type, text: describe(happening, stage) }
+}

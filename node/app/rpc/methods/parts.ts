@@ -1,0 +1,75 @@
+/** A job as the lists of tasks that it is stored in: one for each stage, or a single one if it has no steps. */
+import type { JobId } from '../../../../protocols/ids.ts'
+import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
+import type { Doubt } from '../../../../src/home/doubts.ts'
+import { freshProgress, type JobProgress, jobState } from '../../../../src/home/records.ts'
+import { TaskList } from '../../../../src/jobs/parameters.ts'
+import { idOf, nameOf, type Stage, stagesOf } from '../../../../src/jobs/stages.ts'
+import type { Site } from '../../../site/site.ts'
+import { obstacleOf } from './job-status.ts'
+import { noSuchJob, summaryOf } from './lookup.ts'
+
+const STEPS_NAMED = 12
+
+export interface Part {
+  id: JobId
+  stage?: Stage
+  list: TaskList
+  /** How many of the job's tasks come before it. */
+  offset: number
+  progress: JobProgress
+  /** Whether it has been given its inputs. */
+  hasOpened: boolean
+  /** Why its tasks are pending, or were cancelled. */
+  obstacle: string | undefined
+  /** Those of the whole job. */
+  doubts: Doubt[]
+}
+
+export function partsOf(site: Site, jobId: JobId, step?: string): Part[] {
+  const { progress: whole } = summaryOf(site, jobId)
+  const spec = site.storage.jobs.recentSpec(jobId) ?? noSuchJob(site, jobId)
+  const lists = new Map(Object.entries(spec.steps ?? {}).map(([name, tasks]) => [name, new TaskList(tasks)]))
+  if (step !== undefined && !lists.has(step)) {
+    const names = [...lists.keys()].slice(0, STEPS_NAMED).join(', ') + (lists.size > STEPS_NAMED ? ' and more' : '')
+    const fix = lists.size > 0 ? `its steps are ${names}` : 'it has no steps, so name none'
+    throw new RpcError(RPC_ERROR.notFound, `job ${jobId} has no step ${step}: ${fix}`)
+  }
+  const doubts = site.driver.core.doubtsAbout(jobId)
+  if (!spec.steps) {
+    const list = new TaskList(spec)
+    return [{ id: jobId, list, offset: 0, progress: whole, hasOpened: true, obstacle: obstacleOf(whole), doubts }]
+  }
+
+  const stored = new Map(site.storage.jobs.stages(jobId).map((progress) => [progress.id, progress]))
+  const stopped = whole.held || whole.awaiting || whole.unmet ? obstacleOf(whole) : undefined
+  const awaited = ({ needs }: Stage): string | undefined => {
+    const need = needs.find(({ stage }) => {
+      const progress = stored.get(idOf(jobId, stage))
+      return !progress || jobState(progress) !== 'succeeded'
+    })
+    return need && !whole.cancelled ? `waiting for ${nameOf(need.stage)}` : undefined
+  }
+  let end = 0
+  const parts = stagesOf(spec).map((stage): Part => {
+    const id = idOf(jobId, stage)
+    const progress = stored.get(id)
+    end += stage.count
+    return {
+      id,
+      stage,
+      list: lists.get(stage.step) as TaskList,
+      offset: end - stage.count,
+      progress: progress ?? unopened(id, stage, whole),
+      hasOpened: progress !== undefined && !progress.unmet,
+      obstacle: stopped ?? (progress ? obstacleOf(progress) : awaited(stage)),
+      doubts,
+    }
+  })
+  return parts.filter(({ stage }) => step === undefined || stage?.step === step)
+}
+
+function unopened(id: JobId, { count }: Stage, { cancelled }: JobProgress): JobProgress {
+  const progress = freshProgress(id, cancelled ? 0 : count)
+  return cancelled ? { ...progress, cancelled, counts: { ...progress.counts, cancelled: count } } : progress
+}

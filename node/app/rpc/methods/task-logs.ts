@@ -1,0 +1,106 @@
+/** task.logs: from the home's own files once an attempt has ended, and through its host while it runs. */
+import { StringDecoder } from 'node:string_decoder'
+import type { LogPage } from '../../../../protocols/files.ts'
+import { LIMITS } from '../../../../protocols/limits.ts'
+import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
+import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
+import { hasEnded, type OpenAttempt, type ResultRecord, type TaskRecord } from '../../../../src/home/records.ts'
+import { errorMessage } from '../../../base/errors.ts'
+import { logBytes, readStoredLog } from '../../../files/stored-log.ts'
+import type { Site } from '../../../site/site.ts'
+import { findTask } from './task-lookup.ts'
+
+type Query = CheckedParams<'task.logs'>
+type Answer = Result<'task.logs'>
+
+export async function readLog(site: Site, query: Query, signal: AbortSignal): Promise<Answer> {
+  const { log, offset } = query
+  const { part, position } = findTask(site, query)
+  const jobId = part.id
+  const task = site.storage.jobs.task(jobId, position)
+  const results = site.storage.jobs.results(jobId, position)
+  const source = task && sourceOf(task, results, query.attempt)
+  const taskEnded = task ? hasEnded(task.state) : part.progress.cancelled === true
+
+  if (!source) {
+    if (query.attempt !== undefined) {
+      throw new RpcError(
+        RPC_ERROR.notFound,
+        `the task has no log of attempt ${query.attempt}: ${task?.started ?? 0} started`,
+      )
+    }
+    return { text: '', attempt: 0, nextOffset: offset, more: false, ended: taskEnded, notice: null }
+  }
+  if ('outcome' in source) {
+    const stored = source.outcome[log]
+    const { text, nextOffset } = render(
+      query,
+      await readStoredLog(site.storage.blobs, stored, offset),
+      logBytes(stored),
+    )
+    if (log === 'stdout' && nextOffset >= logBytes(stored)) markRead(site, source)
+    const ended = taskEnded || query.attempt !== undefined
+    return { text, attempt: source.attempt, nextOffset, more: nextOffset < logBytes(stored), ended, notice: null }
+  }
+
+  const request = { type: 'log', job: jobId, placement: source.placement, task: position, log, offset } as const
+  const { host, number: attempt } = source
+  const reading =
+    host.id === site.overlay.self.id ? site.readHeldLog(host.id, request) : site.files.readLog(host.id, request, signal)
+  const page = await reading.then(
+    (found) => found ?? 'cannot read it just now',
+    (error) => `cannot be reached (${errorMessage(error)})`,
+  )
+  if (typeof page === 'string') {
+    // The attempt may have ended, and its log come home, while the host was asked.
+    site.driver.endTurn()
+    if (site.storage.jobs.results(jobId, position).length > results.length) return readLog(site, query, signal)
+    const notice = `the log is at ${host.name}, which ${page}`
+    return { text: '', attempt, nextOffset: offset, more: false, ended: taskEnded, notice }
+  }
+  const { text, nextOffset } = render(query, page, Infinity)
+  // Where a host keeps only a log's end, a reader that the task has outrun would otherwise never reach it.
+  const outrun = page.offset > offset && offset > LIMITS.logHalfBytes
+  return { text, attempt, nextOffset, more: nextOffset > offset && !outrun, ended: false, notice: null }
+}
+
+/** A full disk must not keep anyone from reading. */
+function markRead({ storage, log }: Site, result: ResultRecord): void {
+  try {
+    storage.fetched.markPrinted(result)
+  } catch (error) {
+    log.warn({ err: error }, 'cannot note that a log was read')
+  }
+}
+
+function sourceOf(
+  task: TaskRecord,
+  results: ResultRecord[],
+  attempt: number | undefined,
+): ResultRecord | OpenAttempt | undefined {
+  const running = task.open.filter((open) => open.phase === 'running')
+  if (attempt !== undefined) {
+    return (
+      results.findLast((result) => result.attempt === attempt) ?? running.findLast((open) => open.number === attempt)
+    )
+  }
+  return task.decidedBy === undefined ? (running.at(-1) ?? results.at(-1)) : results[task.decidedBy]
+}
+
+/** As UTF-8, a character that the page cuts in two is left for the next page. */
+function render({ offset, encoding }: Query, page: LogPage, totalBytes: number): Pick<Answer, 'text' | 'nextOffset'> {
+  let bytes = Buffer.from(page.base64, 'base64')
+  const endOffset = page.offset + bytes.length
+  if (encoding === 'utf8' && endOffset < totalBytes && endOffset !== LIMITS.logHalfBytes) {
+    bytes = bytes.subarray(0, bytes.length - unfinishedCharacterBytes(bytes))
+  }
+  const cut = page.offset > offset ? `\n[peerbatch: ${page.offset - offset} bytes of this log were cut here]\n` : ''
+  return { text: Buffer.concat([Buffer.from(cut), bytes]).toString(encoding), nextOffset: page.offset + bytes.length }
+}
+
+function unfinishedCharacterBytes(bytes: Buffer): number {
+  const decoder = new StringDecoder()
+  decoder.write(bytes.subarray(-3))
+  const isContinuation = (byte: number): boolean => byte >> 6 === 0b10
+  return decoder.end() === '' ? 0 : bytes.length - bytes.findLastIndex((byte) => !isContinuation(byte))
+}

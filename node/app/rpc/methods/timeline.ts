@@ -1,0 +1,66 @@
+/** job.timeline. It looks up a bounded number of tasks by their keys, however many the job has. */
+import type { JobId } from '../../../../protocols/ids.ts'
+import { LIMITS } from '../../../../protocols/limits.ts'
+import type { Result } from '../../../../protocols/rpc.ts'
+import { RENTED, type ResultRecord, type TaskRecord } from '../../../../src/home/records.ts'
+import type { Site } from '../../../site/site.ts'
+import { isoTime } from './lookup.ts'
+import { type Part, partsOf } from './parts.ts'
+import { nameIn } from './tasks.ts'
+
+type Timeline = Result<'job.timeline'>
+type Run = Timeline['runs'][number]
+
+/** A task that is retried again and again shows only its latest attempts. */
+const RESULTS_PER_TASK = 5
+
+export function timeline(site: Site, id: JobId): Timeline {
+  const { jobs } = site.storage
+  const parts = partsOf(site, id)
+  const placed = parts.reduce((sum, { progress }) => sum + progress.untouchedFrom, 0)
+  // A power of two, so that the same tasks are drawn from one call to the next, or half of them.
+  const oneTaskIn = 2 ** Math.ceil(Math.log2(Math.max(1, placed / LIMITS.timelineTasks)))
+  const runs: Run[] = []
+  let next = 0
+  for (const part of parts) {
+    const positions: number[] = []
+    for (; next < part.progress.untouchedFrom; next += oneTaskIn) positions.push(next)
+    next -= part.progress.untouchedFrom
+    if (positions.length === 0) continue
+    for (const { task, results } of jobs.tasksAt(part.id, positions, RESULTS_PER_TASK)) {
+      runs.push(...runsOf(part, task, results))
+    }
+  }
+  const moves = jobs.history(id).flatMap(({ atMs, happening }) => {
+    if (happening.type !== 'moved') return []
+    return { at: new Date(atMs).toISOString(), from: happening.from, to: happening.to, tasks: happening.tasks }
+  })
+  return { runs, oneTaskIn, moves }
+}
+
+function runsOf(part: Part, task: TaskRecord, results: ResultRecord[]): Run[] {
+  const name = nameIn(part, task.task)
+  const runs = results.flatMap(({ site, isRented, startedMs, outcome: { result, ranMs } }): Run[] => {
+    if (startedMs === undefined || ranMs === undefined) return []
+    const state = result === 'succeeded' || result === 'cancelled' ? result : 'failed'
+    return [{ ...name, site: placeOf(site, isRented), state, ...span(startedMs, startedMs + ranMs) }]
+  })
+  const running = task.open.find(({ standing, phase }) => standing === 'current' && phase === 'running')
+  if (running && task.startedMs !== undefined) {
+    runs.push({
+      ...name,
+      site: placeOf(running.host.name, running.isRented),
+      state: 'running',
+      ...span(task.startedMs),
+    })
+  }
+  return runs
+}
+
+function placeOf(site: string, isRented: boolean | undefined): string {
+  return isRented ? `${site}${RENTED}` : site
+}
+
+function span(fromMs: number, toMs?: number): Pick<Run, 'startedAt' | 'endedAt'> {
+  return { startedAt: new Date(fromMs).toISOString(), endedAt: isoTime(toMs) }
+}

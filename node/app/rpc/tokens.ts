@@ -1,0 +1,44 @@
+/** Whose a token is. The site's owner is whoever could read the one in the site's folder. */
+import { createHash, timingSafeEqual } from 'node:crypto'
+import { readFileSync } from 'node:fs'
+import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
+import { OWNER } from '../../../protocols/users.ts'
+import { ActionError, errorCode, errorMessage } from '../../base/errors.ts'
+import type { SiteFolder } from '../../base/site-folder.ts'
+import type { Users } from '../../store/users.ts'
+import type { Caller } from './handlers.ts'
+
+/** Reads the owner's token once: a new one takes effect at the next start. */
+export function authenticator(
+  folder: SiteFolder,
+  users: Pick<Users, 'withToken'>,
+): (token: string) => Caller | undefined {
+  const expected = digest(readToken(folder.token))
+  return (token) => {
+    if (timingSafeEqual(digest(token), expected)) return { user: OWNER }
+    const user = users.withToken(token)
+    return user && { user: user.name, readOnly: user.readOnly }
+  }
+}
+
+export function assertMayChange({ user, readOnly }: Caller): void {
+  if (!readOnly) return
+  const fix = `ask the site's owner to run \`peerbatch user update ${user} --no-read-only\``
+  throw new RpcError(RPC_ERROR.forbidden, `this token only reads: ${fix}`)
+}
+
+/** Digests are all of one length, so comparing them does not tell the token's. */
+function digest(token: string): Buffer {
+  return createHash('sha256').update(token).digest()
+}
+
+function readToken(path: string): string {
+  let token = ''
+  try {
+    token = readFileSync(path, 'utf8').trim()
+  } catch (error) {
+    if (errorCode(error) !== 'ENOENT') throw new ActionError(`cannot read the owner's token: ${errorMessage(error)}`)
+  }
+  if (/^[!-~]+$/.test(token)) return token
+  throw new ActionError(`${path} holds no token: make one with \`(umask 077; openssl rand -hex 32 > ${path})\``)
+}

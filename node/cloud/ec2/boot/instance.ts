@@ -1,0 +1,73 @@
+/** A remote worker on a rented machine: it also passes leases and signs of life to the guard, and heeds the spot notice. */
+import { appendFileSync, readFileSync, utimesSync } from 'node:fs'
+import { join } from 'node:path'
+import type { WorkerToken } from '../../../../protocols/remote-worker.ts'
+import { writeDurably } from '../../../base/durable-file.ts'
+import { takeForeground } from '../../../base/foreground.ts'
+import { siteFolder } from '../../../base/site-folder.ts'
+import { describeMachine } from '../../../runners/machine.ts'
+import { Agent } from '../../../runners/remote/agent.ts'
+import { awaitSpotNotice } from './spot-notice.ts'
+
+const TEND_MS = 250
+
+export interface InstanceSettings {
+  token: WorkerToken
+  /** Only a spot instance has a notice to watch for. */
+  metadataUrl?: string
+}
+
+/** `dir` is as user-data.ts left it, and `workerSource` is the script of the process that runs tasks. */
+export async function runInstance(dir: string, workerSource: string): Promise<void> {
+  const { log, stop } = takeForeground()
+  const settings: InstanceSettings = JSON.parse(readFileSync(join(dir, 'instance.json'), 'utf8'))
+  const folder = siteFolder(join(dir, 'worker'))
+  const program = join(folder.root, 'run-tasks.mjs')
+  writeDurably(program, workerSource)
+  const cpus = Number(process.env.PEERBATCH_BOOT_CPUS) || undefined
+  const memory = Number(process.env.PEERBATCH_BOOT_MEMORY) || undefined
+
+  let longestSeconds = 0
+  let unwritten: string | undefined
+  const agent = await Agent.create({
+    token: settings.token,
+    folder,
+    machine: describeMachine({ kind: 'local', cpus, memory }, {}, folder.work),
+    log,
+    program,
+    onLease(seconds, signature): void {
+      if (seconds <= longestSeconds) return
+      longestSeconds = seconds
+      unwritten = `${seconds} ${signature}\n`
+    },
+  })
+
+  const wanted = join(dir, 'inbox', 'wanted')
+  // Appending nothing leaves its time alone, so a worker that keeps crashing does not pass for a wanted one.
+  appendFileSync(wanted, '')
+  setInterval(() => {
+    try {
+      if (agent.isWanted) utimesSync(wanted, new Date(), new Date())
+      if (unwritten) writeDurably(join(dir, 'inbox', 'lease'), unwritten)
+      unwritten = undefined
+    } catch (error) {
+      log.warn({ err: error }, 'cannot write to the guard')
+    }
+  }, TEND_MS).unref()
+
+  const metadataUrl = metadataUrlOf(settings)
+  if (metadataUrl) {
+    void awaitSpotNotice(metadataUrl, stop).then((noticed) => {
+      if (!noticed) return
+      log.warn('EC2 is about to take this instance back')
+      agent.leave()
+    })
+  }
+  await agent.run(stop)
+}
+
+/** Under a stand-in, a link-local service would be that of the machine that runs the stand-in. */
+function metadataUrlOf({ metadataUrl }: InstanceSettings): string | undefined {
+  const url = metadataUrl && (process.env.PEERBATCH_BOOT_METADATA_URL || metadataUrl)
+  return url && process.env.PEERBATCH_BOOT_ROOT && new URL(url).hostname.startsWith('169.254.') ? undefined : url
+}

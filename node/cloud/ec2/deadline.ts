@@ -1,0 +1,21 @@
+/** The SDK's own timeouts cover neither the search for credentials nor a reply that stalls halfway. This covers all. */
+import { abortable } from '../../base/abortable.ts'
+
+const DEADLINE_SECONDS = 60
+
+export async function withDeadline<T>(
+  signal: AbortSignal,
+  call: (options: { abortSignal: AbortSignal }) => Promise<T>,
+): Promise<T> {
+  signal.throwIfAborted()
+  const own = new AbortController()
+  const abort = (): void => own.abort(signal.reason)
+  const timer = setTimeout(() => own.abort(new Error(`silent for ${DEADLINE_SECONDS} s`)), DEADLINE_SECONDS * 1000)
+  signal.addEventListener('abort', abort)
+  try {
+    return await abortable(call({ abortSignal: own.signal }), own.signal)
+  } finally {
+    clearTimeout(timer)
+    signal.removeEventListener('abort', abort)
+  }
+}

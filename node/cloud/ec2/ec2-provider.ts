@@ -1,0 +1,189 @@
+/**
+ * Rents from EC2. Importing this file loads the SDK. A launch is sent exactly once a call: after a retry by the SDK,
+ * a refusal could hide a first attempt that succeeded.
+ */
+import {
+  DescribeInstancesCommand,
+  type EC2Client,
+  type Instance,
+  RunInstancesCommand,
+  type RunInstancesCommandInput,
+  TerminateInstancesCommand,
+} from '@aws-sdk/client-ec2'
+import {
+  type CloudConfig,
+  InstanceState,
+  type LaunchRequest,
+  type LaunchResult,
+  type Provider,
+  type SeenInstance,
+} from '../../../protocols/cloud.ts'
+import { type Member, WorkerId } from '../../../protocols/ids.ts'
+import { ActionError, errorMessage } from '../../base/errors.ts'
+import type { SiteFolder } from '../../base/site-folder.ts'
+import { awsCode, isThrottling, launchDeath, launchFailure } from './aws-errors.ts'
+import { type BootImage, inspectImage, namedImage, stockImage } from './boot-image.ts'
+import { CatalogSurvey, type Findings, type SurveySources } from './catalog-survey.ts'
+import { type CloudState, readCloudState } from './cloud-state.ts'
+import { withDeadline } from './deadline.ts'
+import { ec2Client, KEY_TAG, pricingClient, SITE_TAG } from './ec2-client.ts'
+import { describeHardware } from './hardware.ts'
+import { LaunchPace } from './launch-pace.ts'
+import { launchParameters } from './launch-parameters.ts'
+
+const PAGE_SIZE = 1000
+/** The Date header drops the fraction of a second. */
+const DATE_STEP_MS = 1000
+
+export interface Ec2Options {
+  site: Member
+  config: CloudConfig
+  folder: SiteFolder
+  /** The same for the same request, whenever it is asked. */
+  userData(request: LaunchRequest): Promise<string>
+}
+
+export class Ec2Provider implements Provider {
+  readonly #options: Ec2Options
+  readonly #sources: SurveySources
+  readonly #launcher: EC2Client
+  readonly #pace = new LaunchPace()
+
+  static async create(options: Ec2Options): Promise<Ec2Provider> {
+    const { config, folder } = options
+    const sources = {
+      config,
+      folder,
+      ec2: await ec2Client(config),
+      pricing: await pricingClient(config),
+      memory: new Map(),
+    }
+    return new Ec2Provider(options, sources, await ec2Client(config, { maxAttempts: 1 }))
+  }
+
+  private constructor(options: Ec2Options, sources: SurveySources, launcher: EC2Client) {
+    this.#options = options
+    this.#sources = sources
+    this.#launcher = launcher
+  }
+
+  /** The catalog, and why anything is missing from it. */
+  survey(signal: AbortSignal): Promise<Findings> {
+    return new CatalogSurvey(this.#sources, signal).run()
+  }
+
+  /** Surveys in the next hour take the default types from those that AWS's Free plan includes. */
+  assumeFreePlan(): void {
+    this.#sources.freePlanUntilMs = Date.now() + 3_600_000
+  }
+
+  async launch(request: LaunchRequest, signal: AbortSignal): Promise<LaunchResult> {
+    try {
+      await this.#pace.turn(signal)
+      const command = new RunInstancesCommand(await this.#parameters(request, signal))
+      const { Instances } = await withDeadline(signal, (options) => this.#launcher.send(command, options))
+      this.#pace.speedUp()
+      const id = Instances?.[0]?.InstanceId
+      return id ? { result: 'launched', id } : { result: 'unknown', message: 'the reply to a launch named no instance' }
+    } catch (error) {
+      if (isThrottling(error)) this.#pace.slowDown()
+      const failure = launchFailure(error)
+      if (failure.result === 'ineligible') this.assumeFreePlan()
+      return failure
+    }
+  }
+
+  async list(signal: AbortSignal): Promise<SeenInstance[]> {
+    const Filters = [{ Name: `tag:${SITE_TAG}`, Values: [this.#options.site.id] }]
+    const seen: SeenInstance[] = []
+    let NextToken: string | undefined
+    do {
+      const command = new DescribeInstancesCommand({ Filters, MaxResults: PAGE_SIZE, NextToken })
+      const answeredMs = watchDate(command)
+      const page = await withDeadline(signal, (options) => this.#sources.ec2.send(command, options))
+      // Taken for an empty list, a stranger's reply would make live instances look gone.
+      if (!page.Reservations)
+        throw new ActionError("the reply to a listing is not EC2's: check cloud.endpoint and any proxy")
+      for (const { Instances = [] } of page.Reservations)
+        seen.push(...Instances.flatMap((instance) => sighting(instance, answeredMs())))
+      NextToken = page.NextToken
+    } while (NextToken)
+    return seen
+  }
+
+  async terminate(id: string, signal: AbortSignal): Promise<void> {
+    try {
+      await withDeadline(signal, (options) =>
+        this.#sources.ec2.send(new TerminateInstancesCommand({ InstanceIds: [id] }), options),
+      )
+    } catch (error) {
+      // It is long gone, or not visible yet, in which case a later listing brings another call.
+      if (awsCode(error) !== 'InvalidInstanceID.NotFound') throw error
+    }
+  }
+
+  /** Throws what `launch` would have met, and launches nothing. */
+  async rehearseLaunch(request: LaunchRequest, signal: AbortSignal): Promise<void> {
+    const command = new RunInstancesCommand({ ...(await this.#parameters(request, signal)), DryRun: true })
+    await withDeadline(signal, (options) => this.#launcher.send(command, options)).catch(unlessDryRun)
+  }
+
+  async rehearseTerminate(id: string, signal: AbortSignal): Promise<void> {
+    const command = new TerminateInstancesCommand({ InstanceIds: [id], DryRun: true })
+    await withDeadline(signal, (options) => this.#sources.ec2.send(command, options)).catch(unlessDryRun)
+  }
+
+  close(): void {
+    for (const client of [this.#launcher, this.#sources.ec2, this.#sources.pricing]) client.destroy()
+  }
+
+  /** Needs no catalog: after a restart, a launch may be repeated before there is one. */
+  async #parameters(request: LaunchRequest, signal: AbortSignal): Promise<RunInstancesCommandInput> {
+    const { site, config, folder } = this.#options
+    const state = readCloudState(folder)
+    const image = await this.#image(request.type, state, signal)
+    const userData = await this.#options.userData(request).catch((cause: unknown) => {
+      throw new ActionError(`cannot write an instance's boot script: ${errorMessage(cause)}`, { cause })
+    })
+    return launchParameters(request, { site, config, state, image, userData })
+  }
+
+  async #image(type: string, state: CloudState, signal: AbortSignal): Promise<BootImage> {
+    const { ec2, config } = this.#sources
+    const { arch } = await describeHardware(ec2, type, signal)
+    const id = namedImage(config, state, arch)
+    return id ? inspectImage(ec2, config, id, arch, signal) : stockImage(arch)
+  }
+}
+
+function unlessDryRun(error: unknown): void {
+  if (awsCode(error) !== 'DryRunOperation') throw error
+}
+
+/** Gives the latest time, by EC2's clock, at which the command can have been answered. */
+function watchDate(command: DescribeInstancesCommand): () => number {
+  let dateMs = Number.NaN
+  command.middlewareStack.add(
+    (next) => async (call) => {
+      const result = await next(call)
+      dateMs = Date.parse((result.response as { headers: Record<string, string> }).headers.date ?? '')
+      return result
+    },
+    { step: 'deserialize' },
+  )
+  return () => (Number.isNaN(dateMs) ? Date.now() : dateMs + DATE_STEP_MS)
+}
+
+/** An instance without a key is no worker: `cloud image build` has one of its own. */
+function sighting(
+  { InstanceId: id, InstanceType: type, State, StateReason, LaunchTime, Tags }: Instance,
+  nowMs: number,
+): SeenInstance[] {
+  const key = WorkerId.safeParse(Tags?.find(({ Key }) => Key === KEY_TAG)?.Value).data
+  if (!key) return []
+  const state = InstanceState.safeParse(State?.Name).data
+  if (!id || !type || !state || !LaunchTime) throw new ActionError(`EC2's listing of ${id ?? key} is incomplete`)
+  const { Code = '', Message = Code } = StateReason ?? {}
+  const ageMs = Math.max(0, nowMs - LaunchTime.getTime())
+  return [{ id, key, type, state, ageMs, failure: launchDeath(Code, Message) }]
+}

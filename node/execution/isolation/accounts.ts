@@ -1,0 +1,50 @@
+/** The Unix accounts under which a worker that is root runs other people's tasks. */
+import { execFile } from 'node:child_process'
+import { randomInt } from 'node:crypto'
+import { promisify } from 'node:util'
+import type { IsolationTerms } from '../../../protocols/isolation.ts'
+import { listProcesses, ownerOf } from '../worker/process-table.ts'
+
+const NO_SUCH_KEY = 2
+const LOOKUP_MS = 30_000
+/** In a smaller range, ids come round again soon enough to meet what an earlier worker left running. */
+const VAST_RANGE = 2 ** 24
+
+export interface Account {
+  name: string
+  uid: number
+  gid: number
+  home: string
+}
+
+/** Asks the system's own lookup, so that LDAP and the like count. */
+export async function findAccount(name: string): Promise<Account | undefined> {
+  try {
+    const { stdout } = await promisify(execFile)('getent', ['passwd', '--', name], { timeout: LOOKUP_MS })
+    const [found, , uid, gid, , home = '/'] = stdout.split(':')
+    return found === name ? { name, uid: Number(uid), gid: Number(gid), home } : undefined
+  } catch (error) {
+    if ((error as { code?: unknown }).code === NO_SUCH_KEY) return undefined
+    throw error
+  }
+}
+
+const taken = new Set<number>()
+
+/** A user id for one attempt alone. Two that shared one could read each other's files and memory. */
+export function takeUid({ first, last }: IsolationTerms['uids']): number {
+  const count = last - first + 1
+  const running = new Set(count < VAST_RANGE ? listProcesses().map(({ pid }) => ownerOf(pid)) : [])
+  const start = randomInt(count)
+  for (let step = 0; step < count; step++) {
+    const uid = first + ((start + step) % count)
+    if (taken.has(uid) || running.has(uid)) continue
+    taken.add(uid)
+    return uid
+  }
+  throw new Error(`every user id from ${first} to ${last} is in use: widen isolation.uids in site.yaml`)
+}
+
+export function returnUid(uid: number): void {
+  taken.delete(uid)
+}

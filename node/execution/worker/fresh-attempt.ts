@@ -1,0 +1,210 @@
+/**
+ * One attempt from its launch to its outcome: stage, spawn, wait, end every process, collect.
+ * The first verdict stands, be it the task's own exit, one of its limits or a stop from outside.
+ */
+
+import type { Outcome } from '../../../protocols/outcome.ts'
+import { formatDuration } from '../../../protocols/units.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import { errorCode, errorMessage } from '../../base/errors.ts'
+import type { SiteFolder } from '../../base/site-folder.ts'
+import { Enclosure } from '../isolation/enclosure.ts'
+import { type Attempt, type Logs, type Verdict, withLogs } from './attempt.ts'
+import { type Staged, stageInputs } from './inputs.ts'
+import { appendJournal } from './journal.ts'
+import { logLimitBytes } from './kept-log.ts'
+import { type AttemptFolder, attemptFolder } from './layout.ts'
+import { LogGuard } from './log-guard.ts'
+import type { LogPipe, LogPipes } from './log-pipes.ts'
+import { withOutputs } from './outputs.ts'
+import { newMark } from './process-mark.ts'
+import { identify } from './process-table.ts'
+import { CannotStartError, type Program } from './program.ts'
+import { assertRoom, faultOn, unlessOutOfRoom } from './room.ts'
+import type { Spool } from './spool.ts'
+import type { Exit, StartedProcess, StartProcess } from './start-process.ts'
+import { Stopwatch } from './stopwatch.ts'
+import { TaskLog } from './task-log.ts'
+import { TaskProcesses } from './task-processes.ts'
+
+/** A task that is over this soon is spared the look in /proc that identifies it, which costs more than its start. */
+const GLIMPSE_MS = 5
+
+/** What all attempts of a worker share. */
+export interface Workshop {
+  site: SiteFolder
+  pipes: LogPipes
+  spool: Spool
+  startProcess: StartProcess
+}
+
+export class FreshAttempt implements Attempt {
+  readonly folder: AttemptFolder
+  readonly logs: Logs
+  readonly outcome: Promise<Outcome>
+  readonly #launch: Launch
+  readonly #workshop: Workshop
+  readonly #logGuard: LogGuard
+  readonly #onStarted: () => void
+  /** Aborts once nobody would wait for its files to find room. */
+  readonly #unwanted = new AbortController()
+  #verdict: Verdict | undefined
+  #onVerdict: (() => void) | undefined
+  #ranMs: number | undefined
+
+  constructor(launch: Launch, workshop: Workshop, onStarted: () => void) {
+    this.#launch = launch
+    this.#workshop = workshop
+    this.#onStarted = onStarted
+    this.folder = attemptFolder(workshop.site, launch.attempt)
+    this.logs = { stdout: new TaskLog(this.folder.stdout), stderr: new TaskLog(this.folder.stderr) }
+    this.#logGuard = new LogGuard(this.folder.root, logLimitBytes(launch))
+    this.outcome = this.#run()
+      .catch((error): Outcome => ({ ...verdictOnError(error), ranMs: this.#ranMs }))
+      .then((outcome) => withLogs(outcome, this.logs, { isRunaway: isOutOfDisk(outcome) || !!this.#logGuard.verdict }))
+  }
+
+  stop(verdict: Verdict): void {
+    this.#verdict ??= verdict
+    if (verdict.result !== 'succeeded' && verdict.exitCode === undefined) {
+      this.#unwanted.abort()
+      for (const log of Object.values(this.logs)) log.stopWaiting()
+    }
+    this.#onVerdict?.()
+  }
+
+  async #run(): Promise<Outcome> {
+    assertRoom(this.#workshop.site.work, this.#launch)
+    await this.#workshop.spool.make(this.folder)
+    const enclosure = new Enclosure(this.#launch, this.folder)
+    try {
+      const to = await enclosure.build(this.logs)
+      const stopped = (): boolean => this.#verdict !== undefined
+      const staged = await stageInputs(this.#launch.inputs, { blobs: this.#workshop.site.blobs, to, stopped })
+      if (this.#verdict) return this.#verdict
+      const program = await enclosure.admit(staged)
+      if (this.#verdict) return this.#verdict
+
+      await this.#withLogPipes(enclosure.uid, (fds) => this.#execute(program, enclosure, fds))
+      return await this.#collect(enclosure, staged)
+    } finally {
+      await enclosure.remove()
+    }
+  }
+
+  async #withLogPipes(uid: number | undefined, work: (fds: number[]) => Promise<void>): Promise<void> {
+    const pipes: LogPipe[] = []
+    try {
+      for (const log of Object.values(this.logs))
+        pipes.push(this.#workshop.pipes.open((chunk) => this.#print(log, chunk), uid))
+      await work(pipes.map((pipe) => pipe.writeFd))
+    } finally {
+      for (const pipe of pipes) pipe.close()
+    }
+  }
+
+  #print(log: TaskLog, chunk: Buffer): Promise<void> | undefined {
+    const verdict = this.#logGuard.count(chunk.length)
+    if (!verdict) return log.append(chunk)
+    this.stop(verdict)
+    // The pipe may have held its last words until after it had exited.
+    if (this.#verdict?.result === 'succeeded') this.#verdict = verdict
+    return undefined
+  }
+
+  async #execute(program: Program, enclosure: Enclosure, logFds: number[]): Promise<void> {
+    const traits = { mark: newMark(), ...enclosure.traits }
+    appendJournal(this.folder, { ...traits, tmpLink: enclosure.tmpLink, startedAtMs: Date.now() })
+    const bornMs = performance.now()
+    const started = await this.#start(program, traits.mark, [...logFds, ...enclosure.arm()])
+
+    // From here on nothing may throw before the processes are gone.
+    const stopwatch = this.#startStopwatch(bornMs)
+    this.#onStarted()
+    const { pid, exit, isSibling } = started
+    const start = (await settlesWithin(exit, GLIMPSE_MS)) ? '' : this.#recordLeader(pid)
+    const processes = new TaskProcesses(traits, { pid, start, bornMs, isSibling })
+    let ownVerdict: Verdict | undefined
+    await new Promise<void>((resolve) => {
+      this.#onVerdict = resolve
+      if (this.#verdict) resolve()
+      enclosure.limits?.watch(processes, (verdict) => this.stop(verdict))
+      void exit.then((ended) => {
+        ownVerdict = this.#verdictOnExit(ended)
+        this.stop(ownVerdict)
+      })
+    })
+    this.#ranMs = stopwatch.stop()
+    await (ownVerdict ? processes.endLeftovers() : processes.end())
+    // An exit code tells only how the task took it.
+    if (!ownVerdict || this.#verdict !== ownVerdict) return
+    const cause = await enclosure.trueCause(ownVerdict, this.logs.stderr)
+    const isOwn = cause.result === ownVerdict.result && cause.exitCode === ownVerdict.exitCode && !this.#launch.workdir
+    const checked = isOwn ? unlessOutOfRoom(cause, this.folder.root, this.logs.stderr.lastWords()) : cause
+    this.#verdict = this.#logGuard.verdict ?? checked
+  }
+
+  async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {
+    try {
+      return await this.#workshop.startProcess(program, fds, mark)
+    } catch (error) {
+      if (errorCode(error) !== 'E2BIG') throw error
+      const [name = 'the script'] = this.#launch.command ?? []
+      throw new CannotStartError(name, 'its arguments and variables are too long: pass them in a file')
+    }
+  }
+
+  /** Tells a later worker which process is the task's first. Returns that one's `start`, or '' if it has exited. */
+  #recordLeader(pid: number): string {
+    let start = ''
+    try {
+      start = identify(pid)?.start ?? ''
+      appendJournal(this.folder, { leader: { pid, start } })
+    } catch (error) {
+      console.error(`cannot record process ${pid}: ${errorMessage(error)}`)
+    }
+    return start
+  }
+
+  #startStopwatch(bornMs: number): Stopwatch {
+    const { timeSeconds = Infinity } = this.#launch
+    return new Stopwatch(bornMs, timeSeconds * 1000, () => {
+      this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
+    })
+  }
+
+  #verdictOnExit({ code, signal }: Exit): Verdict {
+    if (code === 0) return { result: 'succeeded', exitCode: 0 }
+    const reason = code === null ? `signal ${signal}` : `exit code ${code}`
+    return { result: 'failed', reason, exitCode: code ?? undefined }
+  }
+
+  async #collect(enclosure: Enclosure, staged: Staged): Promise<Outcome> {
+    const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs }
+    if (this.#launch.workdir || ended.result === 'fault') return ended
+    return withOutputs(ended, {
+      ...enclosure.outputSource(this.#unwanted.signal),
+      patterns: this.#launch.outputs,
+      staged,
+    })
+  }
+}
+
+function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms, false)
+    void promise.then(() => {
+      clearTimeout(timer)
+      resolve(true)
+    })
+  })
+}
+
+function isOutOfDisk({ result, reason = '', noRoom }: Outcome): boolean {
+  return noRoom === true || (result === 'failed' && reason.startsWith('disk limit'))
+}
+
+function verdictOnError(error: unknown): Verdict {
+  if (error instanceof CannotStartError) return { result: 'failed', reason: error.message, exitCode: error.exitCode }
+  return faultOn(error)
+}

@@ -1,0 +1,68 @@
+/** Puts a task's inputs in its folder. They are copies, never hard links: a task may write to them. */
+import { constants, lstatSync, type Stats } from 'node:fs'
+import { copyFile, stat, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import type { TreeEntry } from '../../../protocols/files.ts'
+import { EMPTY_SHA256, isFile } from '../../../protocols/tree.ts'
+import { errorMessage } from '../../base/errors.ts'
+import { blobPath } from '../../files/blob-path.ts'
+import { buildTree } from '../../files/build-tree.ts'
+import { syncPath } from '../../files/disk-sync.ts'
+
+/** File times are coarse. An input with no date is dated this far back, so that even an immediate write shows. */
+const BACKDATE_MS = 2_000
+
+export interface StagedInput extends Pick<TreeEntry, 'sha256' | 'link'> {
+  /** Of a file, to tell cheaply whether the task has touched it. */
+  stats?: Stats
+}
+
+/** By path. */
+export type Staged = Map<string, StagedInput>
+
+interface Staging {
+  blobs: string
+  to: string
+  stopped: () => boolean
+  /** The copies must outlast a power cut. */
+  isDurable?: boolean
+}
+
+/** Gives up, with nothing to show, once `stopped` says so. */
+export async function stageInputs(inputs: TreeEntry[], { blobs, to, stopped, isDurable }: Staging): Promise<Staged> {
+  const modifiedMs = Date.now() - BACKDATE_MS
+  const tree = inputs.map((input) => ({ ...input, modifiedMs: input.modifiedMs ?? modifiedMs }))
+  try {
+    await buildTree(to, tree, async (file, path) => {
+      if (stopped()) throw new Error('stopped')
+      await copyInput(file, blobs, path).catch((error) => {
+        throw Object.assign(error, { message: `${file.path}: ${errorMessage(error)}` })
+      })
+      if (isDurable) await syncPath(path)
+    })
+  } catch (error) {
+    if (stopped()) return new Map()
+    throw new Error(`cannot stage an input: ${errorMessage(error)}`, { cause: error })
+  }
+  const staged: Staged = new Map(inputs.map(({ path, sha256, link }) => [path, { sha256, link }]))
+  noteStats(to, staged)
+  return staged
+}
+
+/** Call again after anything but the task has changed the files' owner or mode. */
+export function noteStats(root: string, staged: Staged): void {
+  for (const [path, input] of staged) {
+    try {
+      if (isFile({ path, link: input.link })) input.stats = lstatSync(join(root, path))
+    } catch {
+      // It lies in a locked folder, and will be told by its hash.
+    }
+  }
+}
+
+async function copyInput({ sha256, sizeBytes }: TreeEntry, blobs: string, to: string): Promise<void> {
+  if (sha256 === EMPTY_SHA256) return writeFile(to, '', { flag: 'wx' })
+  await copyFile(blobPath(blobs, sha256), to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL)
+  const { size } = await stat(to)
+  if (size !== sizeBytes) throw new Error(`the stored copy has ${size} of ${sizeBytes} bytes`)
+}

@@ -1,0 +1,69 @@
+/** Where the local worker keeps things. The node and the worker both derive every path from here. */
+import { readdirSync } from 'node:fs'
+import { join } from 'node:path'
+import type { LogName } from '../../../protocols/files.ts'
+import type { AttemptId } from '../../../protocols/ids.ts'
+import { errorCode } from '../../base/errors.ts'
+import type { SiteFolder } from '../../base/site-folder.ts'
+
+/**
+ * A worker outlives its node, so after an upgrade one of an earlier version may still be running tasks. It finds no
+ * socket of its version, and so gets no more. The new worker starts beside it, and reports on those tasks too.
+ */
+export const WORKER_VERSION = 2
+
+export const SOCKET_NAME = `socket.${WORKER_VERSION}`
+
+export interface WorkerFolder {
+  /** Private to the site's owner, which is all that guards the socket. */
+  root: string
+  /** The worker's standard error. */
+  log: string
+  pipes: string
+}
+
+export function workerFolder(site: SiteFolder): WorkerFolder {
+  const root = join(site.root, 'worker')
+  return { root, log: join(root, 'worker.log'), pipes: join(root, 'pipes') }
+}
+
+export interface TaskFolders {
+  /** The task's working folder. Nothing else can become an output. */
+  task: string
+  home: string
+  tmp: string
+  script: string
+}
+
+/** A log that is too long to travel inline lies under its own name. */
+export interface AttemptFolder extends TaskFolders, Record<LogName, string> {
+  root: string
+  journal: string
+  /** Where an isolated task works instead. Its outputs are then copied to `task`. */
+  area: string
+}
+
+export function attemptFolder(site: SiteFolder, attempt: AttemptId): AttemptFolder {
+  const root = join(site.work, attempt)
+  return {
+    root,
+    journal: `${root}/journal`,
+    area: `${root}/area`,
+    task: `${root}/task`,
+    home: `${root}/home`,
+    tmp: `${root}/tmp`,
+    script: `${root}/script`,
+    stdout: `${root}/stdout`,
+    stderr: `${root}/stderr`,
+  }
+}
+
+/** The attempts that have a folder in the spool. Anything else there, such as `lost+found`, is left alone. */
+export function spooledAttempts(site: SiteFolder): AttemptId[] {
+  try {
+    return readdirSync(site.work).filter((name): name is AttemptId => /^[a-z0-9]{1,64}$/.test(name))
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return []
+    throw error
+  }
+}

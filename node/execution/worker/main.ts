@@ -1,0 +1,82 @@
+/**
+ * The local worker process: `node main.js SITE_FOLDER`, started by the site's node.
+ * It outlives that node, dials until one answers, and exits once it has no node and nothing runs.
+ * A fork costs in proportion to the memory of the process, so this one loads neither zod, pino nor libp2p.
+ */
+import { mkdirSync } from 'node:fs'
+import { connect, type Socket } from 'node:net'
+import type { FromWorker } from '../../../protocols/worker.ts'
+import { siteFolder } from '../../base/site-folder.ts'
+import { closeInheritedFiles } from '../isolation/inherited-files.ts'
+import { claim } from './claim.ts'
+import { SOCKET_NAME, WORKER_VERSION, workerFolder } from './layout.ts'
+import { loadLibc } from './libc.ts'
+import { LogPipes } from './log-pipes.ts'
+import { encodeLines, readLines } from './message-lines.ts'
+import { findMarker } from './process-mark.ts'
+import { Spool } from './spool.ts'
+import { processStarter } from './start-process.ts'
+import { Worker } from './worker.ts'
+
+const REDIAL_MS = 100
+/** How long news may wait for more while the worker has launches in hand. The node commits once for all of it. */
+const GATHER_MS = 80
+
+closeInheritedFiles()
+/** It never outlives a pilot that started it: a batch system may kill only the pilot's own process group. */
+const pilot = Number(process.env.PEERBATCH_PILOT_PID)
+const site = siteFolder(process.argv[2] ?? '.')
+const folder = workerFolder(site)
+// A socket's path may be only about 100 bytes long, so it is dialled from beside it.
+process.chdir(folder.root)
+if (!claim(folder.root, WORKER_VERSION)) process.exit(0)
+
+mkdirSync(site.work, { recursive: true, mode: 0o700 })
+const libc = await loadLibc()
+const pipes = new LogPipes(folder.pipes, libc)
+const marker = findMarker()
+if (!marker) console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')
+const spool = new Spool({ reuses: marker !== undefined })
+const worker = new Worker({ site, pipes, spool, startProcess: processStarter(libc, marker) }, tell)
+
+let link: Socket | undefined
+const news: FromWorker[] = []
+const gathering = setTimeout(flush, GATHER_MS)
+
+function tell(message: FromWorker): void {
+  if (!link) return
+  if (news.push(message) === 1) gathering.refresh()
+  if (!worker.isSupplied) flush()
+}
+
+function flush(): void {
+  if (news.length > 0 && link?.writable) link.write(encodeLines(news.splice(0)))
+}
+
+function dial(): void {
+  const socket = connect({ path: SOCKET_NAME }, () => {
+    link = socket
+    worker.greet()
+  })
+  readLines(socket, (line) => worker.handle(JSON.parse(line)))
+  // An absent or dying node is routine, and `close` follows.
+  socket.on('error', () => {})
+  socket.on('close', () => {
+    link = undefined
+    news.length = 0
+    if (worker.settle()) process.exit(0)
+    if (pilot && process.ppid !== pilot) stop()
+    else setTimeout(dial, REDIAL_MS)
+  })
+}
+
+/** What the node does not hear before the exit, it hears from the next worker. */
+function stop(): void {
+  void worker
+    .stop()
+    .then(flush)
+    .then(() => process.exit(0))
+}
+
+for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, stop)
+dial()

@@ -1,0 +1,47 @@
+/** Which paths a task's `outputs` patterns take, and which patterns took none. */
+
+import { posix } from 'node:path'
+import picomatch from 'picomatch'
+import { foldersAbove } from '../../../protocols/tree.ts'
+
+export class OutputPatterns {
+  readonly #matchers: { pattern: string; matches: (path: string) => boolean }[]
+  readonly #unused: Set<string>
+
+  constructor(patterns: string[]) {
+    this.#matchers = patterns.map((pattern) => ({ pattern, matches: compile(pattern) }))
+    this.#unused = new Set(patterns)
+  }
+
+  /** As `covers`, and counts the patterns as used. */
+  takes(path: string): boolean {
+    const takers = this.#takers(path)
+    for (const pattern of takers) this.#unused.delete(pattern)
+    return takers.length > 0
+  }
+
+  /** Whether a pattern names this path, or a folder above it. */
+  covers(path: string): boolean {
+    return this.#takers(path).length > 0
+  }
+
+  unused(): string[] {
+    return [...this.#unused]
+  }
+
+  #takers(path: string): string[] {
+    const lineage = ['.', ...foldersAbove(path), path]
+    return this.#matchers.filter(({ matches }) => lineage.some(matches)).map(({ pattern }) => pattern)
+  }
+}
+
+function compile(pattern: string): (path: string) => boolean {
+  const plain = posix.normalize(pattern).replace(/\/$/, '')
+  const isLiterally = (path: string): boolean => path === plain
+  try {
+    const glob = picomatch(plain, { dot: true, nonegate: true, flags: 's' })
+    return (path) => isLiterally(path) || (path !== '.' && glob(path))
+  } catch {
+    return isLiterally
+  }
+}

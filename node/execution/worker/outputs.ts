@@ -1,0 +1,187 @@
+/** Makes the tree of a task's outputs, once its processes are gone. No link is ever followed. */
+
+import { isUtf8 } from 'node:buffer'
+import { readlinkSync, realpathSync, type Stats } from 'node:fs'
+import { posix } from 'node:path'
+import type { TreeEntry } from '../../../protocols/files.ts'
+import { LIMITS } from '../../../protocols/limits.ts'
+import type { Outcome } from '../../../protocols/outcome.ts'
+import {
+  barePath,
+  EMPTY_SHA256,
+  escapingLinks,
+  foldersAbove,
+  isFile,
+  isLink,
+  targetOf,
+} from '../../../protocols/tree.ts'
+import { formatSize } from '../../../protocols/units.ts'
+import { errorMessage } from '../../base/errors.ts'
+import { hashFile } from '../../files/hash-file.ts'
+import { type PinnedEntry, TooDeepError, walkPinned } from '../../files/pinned-walk.ts'
+import { describeEntry } from '../../files/tree-entry.ts'
+import type { Staged } from './inputs.ts'
+import type { Custody } from './output-custody.ts'
+import { OutputPatterns } from './output-patterns.ts'
+
+/** The list travels in one frame, beside the rest of its report. */
+const MAX_LIST_BYTES = LIMITS.frameBytes * 0.9
+
+export interface Collection {
+  /** The task's folder. */
+  from: string
+  /** Its path inside a sandbox. */
+  seenAs?: string
+  /** Without them, all that is new or changed is taken. */
+  patterns: string[] | undefined
+  staged: Staged
+  custody: Custody
+  /** Holes and hard links make copies larger than what the task stored. */
+  maxBytes?: number
+  /** By path, where the modes on disk are no longer those that the task left. */
+  modes?: Map<string, number>
+}
+
+/** The task did something wrong, and the walk cannot go on. */
+class TooMuchError extends Error {}
+
+/** Adds all outputs that can be had. A task that succeeded has failed if they are not as it promised. Never rejects. */
+export async function withOutputs(ended: Outcome, collection: Collection): Promise<Outcome> {
+  const collector = new Collector(collection)
+  const succeeded = ended.result === 'succeeded'
+  try {
+    await collector.collect()
+  } catch (error) {
+    return withoutOutputs(ended, error)
+  }
+  const { tree, problem } = collector
+  const foldersAndLinks = tree.filter((entry) => !isFile(entry))
+  const whole = { ...ended, outputs: tree.filter(isFile), ...(foldersAndLinks.length > 0 && { foldersAndLinks }) }
+  return succeeded && problem ? { ...whole, result: 'failed', reason: `outputs: ${problem}` } : whole
+}
+
+/** For when the site cannot collect them. A task that has failed anyway keeps its own reason. */
+export function withoutOutputs(ended: Outcome, error: unknown): Outcome {
+  if (ended.result !== 'succeeded') return ended
+  return { result: 'fault', reason: `cannot collect the outputs: ${errorMessage(error)}`, ranMs: ended.ranMs }
+}
+
+class Collector {
+  tree: TreeEntry[] = []
+  /** The first thing that the task did wrong. */
+  problem: string | undefined
+  readonly #order: Collection
+  readonly #wanted: OutputPatterns | undefined
+  /** The inputs, and the folders that they lie in. */
+  readonly #given: Set<string>
+  /** A folder that changes while it is read can show a name twice. */
+  readonly #taken = new Set<string>()
+  readonly #total = { files: 0, bytes: 0, listBytes: 0 }
+
+  constructor(order: Collection) {
+    this.#order = order
+    this.#wanted = order.patterns && new OutputPatterns(order.patterns)
+    this.#given = new Set([...order.staged.keys()].flatMap((path) => [barePath({ path }), ...foldersAbove(path)]))
+  }
+
+  /** Throws when the site is to blame. */
+  async collect(): Promise<void> {
+    try {
+      for await (const found of walkPinned(this.#order.from)) {
+        const entry = this.#isWanted(found) ? await this.#take(found) : undefined
+        if (entry) this.#add(entry)
+      }
+    } catch (error) {
+      if (!(error instanceof TooDeepError || error instanceof TooMuchError)) throw error
+      this.problem ??= error.message
+    }
+    this.#dropStrayLinks()
+    const [unused] = this.#wanted?.unused() ?? []
+    if (unused !== undefined) this.problem ??= `"${unused}" matches nothing in the task's folder`
+  }
+
+  #isWanted({ path: name, stats }: PinnedEntry): boolean {
+    const path = String(name)
+    if (this.#taken.has(path)) return false
+    if (!(stats.isFile() ? this.#order.custody.isTasks(stats) : stats.isDirectory() || stats.isSymbolicLink())) {
+      return false
+    }
+    if (this.#wanted) return this.#wanted.takes(path)
+    if (stats.isDirectory()) return !this.#given.has(path)
+    const before = this.#order.staged.get(path)?.stats
+    return !before || !isUntouched(before, stats)
+  }
+
+  /** Undefined if it cannot travel, or turns out to be an input as it was given. */
+  async #take(found: PinnedEntry): Promise<TreeEntry | undefined> {
+    const { staged, custody, modes, maxBytes = Infinity } = this.#order
+    const { stats } = found
+    const path = String(found.path)
+    const link = stats.isSymbolicLink() ? readlinkSync(found.inParent, 'buffer') : undefined
+    const described = describeEntry(path, stats, link && this.#relative(path, String(link)))
+    if (described.mode !== undefined) described.mode = modes?.get(path) ?? described.mode
+    const unfit = whyUnfit(described, link ? [found.path, link] : [found.path])
+    this.problem ??= unfit
+    if (unfit) return undefined
+    const input = this.#wanted ? undefined : staged.get(path)
+    if (!stats.isFile()) {
+      return input?.link && input.link === described.link
+        ? undefined
+        : { ...described, sha256: EMPTY_SHA256, sizeBytes: 0 }
+    }
+    this.#total.bytes += stats.size
+    if (this.#total.bytes > maxBytes)
+      throw new TooMuchError(`they come to more than the disk limit of ${formatSize(maxBytes)}`)
+    const blob = await hashFile(await custody.secure(found))
+    return input && !input.link && blob.sha256 === input.sha256 ? undefined : { ...described, ...blob }
+  }
+
+  /** A link that names the task's folder by an absolute path would lead nowhere once the folder is gone. */
+  #relative(path: string, link: string): string {
+    if (!link.startsWith('/')) return link
+    const { from, seenAs = from } = this.#order
+    const top = [seenAs, from, realpathSync.native(from)].find((folder) => `${link}/`.startsWith(`${folder}/`))
+    return top === undefined ? link : posix.relative(posix.dirname(`${top}/${path}`), link) || '.'
+  }
+
+  #add(entry: TreeEntry): void {
+    const total = this.#total
+    total.files += Number(isFile(entry))
+    total.listBytes += Buffer.byteLength(JSON.stringify(entry))
+    const fix = 'pack them into an archive, or name fewer in outputs'
+    if (total.files > LIMITS.outputFilesPerTask) throw new TooMuchError(`more than ${total.files - 1} files: ${fix}`)
+    if (this.tree.length === LIMITS.entriesPerTree || total.listBytes > MAX_LIST_BYTES) {
+      throw new TooMuchError(`more than ${this.tree.length} files, folders and links: ${fix}`)
+    }
+    this.tree.push(entry)
+    this.#taken.add(barePath(entry))
+  }
+
+  /** A link whose target stays behind would arrive broken, or lead to something else. */
+  #dropStrayLinks(): void {
+    const isCollected = (path: string): boolean =>
+      this.#taken.has(path) || (this.#wanted ? this.#wanted.covers(path) : !this.#given.has(path))
+    const strays = new Set([
+      ...escapingLinks(this.tree),
+      ...this.tree.filter((entry) => isLink(entry) && !isCollected(targetOf(entry) ?? '')),
+    ])
+    const [stray] = strays
+    if (!stray) return
+    this.problem ??=
+      `the link ${stray.path} points to ${stray.link}, which is not among the outputs: ` +
+      'copy the file instead, or choose outputs that take both or leave the link out'
+    this.tree = this.tree.filter((entry) => !strays.has(entry))
+  }
+}
+
+/** `names` are its path and its link as they are on disk. */
+function whyUnfit({ path, link = '' }: Pick<TreeEntry, 'path' | 'link'>, names: Buffer[]): string | undefined {
+  const long = [path, link].find((text) => text.length > LIMITS.pathLength)
+  if (long) return `the path ${long.slice(0, 80)}... is longer than ${LIMITS.pathLength} characters: shorten it`
+  const odd = names.find((name) => !isUtf8(name))
+  return odd && `cannot read ${odd}: its name is not UTF-8, so rename it`
+}
+
+function isUntouched(before: Stats, after: Stats): boolean {
+  return (['ino', 'size', 'mtimeMs', 'ctimeMs'] as const).every((field) => before[field] === after[field])
+}

@@ -1,0 +1,81 @@
+/** An attempt that an earlier worker left in the spool. It is never run again. */
+
+import { existsSync, linkSync } from 'node:fs'
+import { join } from 'node:path'
+import type { Blob } from '../../../protocols/files.ts'
+import type { Outcome } from '../../../protocols/outcome.ts'
+import { errorMessage } from '../../base/errors.ts'
+import { hashFile } from '../../files/hash-file.ts'
+import { removeArea } from '../isolation/area.ts'
+import { Cgroup } from '../isolation/cgroup.ts'
+import { type Attempt, type Logs, withLogs } from './attempt.ts'
+import type { Journal } from './journal.ts'
+import type { AttemptFolder } from './layout.ts'
+import { removeLink } from './short-path.ts'
+import { TaskLog } from './task-log.ts'
+import { TaskProcesses } from './task-processes.ts'
+
+export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt {
+  const logs = reopenLogs(folder)
+  const outcome = recoverOutcome(folder, journal, logs).catch((error) => {
+    return withLogs({ result: 'fault', reason: errorMessage(error), ranMs: journal.outcome?.ranMs ?? 0 }, logs)
+  })
+  // Its verdict is settled, and its processes are being ended already.
+  return { folder, logs, outcome, stop: () => {} }
+}
+
+/** Ends the processes of an attempt whose worker died under it, and removes what it had outside its folder. */
+export async function endOrphans(
+  folder: AttemptFolder,
+  { mark, uid, cgroup, leader, tmpLink, outcome }: Journal,
+): Promise<void> {
+  if (outcome) return
+  if (mark !== undefined) await TaskProcesses.orphaned({ mark, uid, cgroup }, leader).end()
+  if (cgroup) new Cgroup(cgroup).remove()
+  if (tmpLink) await removeLink(tmpLink)
+  await removeArea(folder)
+}
+
+/** Where each blob of an outcome lies. */
+export function filesOf(folder: AttemptFolder, outcome: Outcome): { file: string; blob: Blob }[] {
+  const outputs = (outcome.outputs ?? []).map(({ path, sha256, sizeBytes }) => {
+    return { file: join(folder.task, path), blob: { sha256, sizeBytes } }
+  })
+  const logs = (['stdout', 'stderr'] as const).flatMap((name) => {
+    const content = outcome[name]?.content
+    return content && 'sha256' in content ? { file: folder[name], blob: content } : []
+  })
+  return [...outputs, ...logs]
+}
+
+async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Logs): Promise<Outcome> {
+  const { outcome, startedAtMs = Date.now() } = journal
+  if (!outcome) {
+    await endOrphans(folder, journal)
+    for (const name of ['stdout', 'stderr'] as const) {
+      if (logs[name].path !== folder[name]) linkSync(logs[name].path, folder[name])
+    }
+    const ranMs = Math.max(0, Date.now() - startedAtMs)
+    return withLogs({ result: 'fault', reason: 'the worker died while the task ran', ranMs }, logs)
+  }
+  // Nothing was synced, so a power cut can keep the journal and lose the files that it names.
+  for (const { file, blob } of filesOf(folder, outcome)) {
+    const found = await hashFile(file).catch(() => undefined)
+    if (found?.sha256 !== blob.sha256) throw new Error(`${file} was lost or changed after the task ended`)
+  }
+  return outcome
+}
+
+export function reopenLogs({ stdout, stderr }: AttemptFolder): Logs {
+  return { stdout: reopenLog(stdout), stderr: reopenLog(stderr) }
+}
+
+function reopenLog(path: string): TaskLog {
+  try {
+    // A worker of version 1 has a log's start in PATH.0 until the task ends.
+    if (!existsSync(path) && existsSync(`${path}.0`)) return TaskLog.reopen(`${path}.0`)
+    return TaskLog.reopen(path)
+  } catch (failure) {
+    return Object.assign(new TaskLog(path), { failure })
+  }
+}

@@ -1,0 +1,67 @@
+/** Whether a task has the room that it needs on its disk, and whose doing it is if not. */
+import { statfsSync } from 'node:fs'
+import { setTimeout as delay } from 'node:timers/promises'
+import { formatSize } from '../../../protocols/units.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import { errorMessage, isDiskFull } from '../../base/errors.ts'
+import type { Verdict } from './attempt.ts'
+
+const MiB = 2 ** 20
+/** With less than this free, a disk is as good as full. */
+const FULL_BYTES = 8 * MiB
+const RETRY_MS = 1_000
+/** The end of a log, where a program says why it stopped. */
+export const LAST_WORDS_BYTES = 2_000
+
+/** Infinity where the file system does not say. */
+export function freeBytes(folder: string): number {
+  try {
+    const { bavail, bsize, blocks } = statfsSync(folder)
+    return blocks > 0 ? bavail * bsize : Infinity
+  } catch {
+    return Infinity
+  }
+}
+
+export function isFull(folder: string): boolean {
+  return freeBytes(folder) < FULL_BYTES
+}
+
+/** Throws as a full disk does, unless it has room for the task's inputs and for what the task asked for. */
+export function assertRoom(folder: string, { inputs, resources, workdir }: Launch): void {
+  const askedBytes = workdir ? 0 : resources.diskMiB * MiB
+  const neededBytes = inputs.reduce((sum, input) => sum + input.sizeBytes, Math.max(askedBytes, FULL_BYTES))
+  const free = freeBytes(folder)
+  if (free >= neededBytes) return
+  const message = `the site's disk has ${formatSize(free)} free, and the task needs ${formatSize(neededBytes)}`
+  throw Object.assign(new Error(message), { code: 'ENOSPC' })
+}
+
+export function faultOn(error: unknown): Verdict {
+  const noRoom = isDiskFull(error) || (error instanceof Error && isDiskFull(error.cause))
+  return { result: 'fault', reason: errorMessage(error), ...(noRoom && { noRoom }) }
+}
+
+/**
+ * Takes a task's own end for the site's fault if the task met a full disk. It may have made room again as it ended,
+ * or have gone on with a file cut short, so its last words count too.
+ */
+export function unlessOutOfRoom(verdict: Verdict, folder: string, lastWords: string): Verdict {
+  const complains = /No space left on device|Disk quota exceeded/.test(lastWords)
+  const hasMetIt = verdict.result === 'succeeded' ? complains && isFull(folder) : complains || isFull(folder)
+  if (!hasMetIt) return verdict
+  const reason = `the site's disk was full, and the task ended with ${verdict.reason ?? 'a complaint of that'}`
+  return { result: 'fault', reason, noRoom: true }
+}
+
+/** For the work of a task that has finished, which must not be thrown away. Gives up only once `signal` aborts. */
+export async function whenThereIsRoom<T>(write: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  for (;;) {
+    try {
+      return await write()
+    } catch (error) {
+      if (!isDiskFull(error) || signal?.aborted) throw error
+    }
+    await delay(RETRY_MS)
+  }
+}

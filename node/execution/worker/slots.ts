@@ -1,0 +1,57 @@
+/** What a worker's attempts take up, and the line of launches that were sent ahead and wait for room. */
+import type { AttemptId } from '../../../protocols/ids.ts'
+import type { Amounts, Launch } from '../../../protocols/worker.ts'
+import { fits, give, take } from '../../../src/estimates/room.ts'
+
+export class Slots {
+  readonly #start: (launch: Launch) => void
+  /** What the running attempts change about the worker's room: each part is zero or less. */
+  readonly #balance: Amounts = { cpus: 0, memoryMiB: 0, gpus: 0 }
+  /** In order of arrival. */
+  readonly #waiting = new Map<AttemptId, Launch>()
+
+  constructor(start: (launch: Launch) => void) {
+    this.#start = start
+  }
+
+  get hasLine(): boolean {
+    return this.#waiting.size > 0
+  }
+
+  /** Starts the launch, at once unless it was sent ahead. */
+  enter(launch: Launch): void {
+    if (!launch.ahead) return this.#seat(launch)
+    this.#waiting.set(launch.attempt, launch)
+    this.#advance()
+  }
+
+  /** For an attempt that was started, and has ended. */
+  leave(launch: Launch): void {
+    give(this.#balance, launch.resources)
+    this.#advance()
+  }
+
+  /** Whether it was waiting. If so, it will never start. */
+  withdraw(attempt: AttemptId): boolean {
+    return this.#waiting.delete(attempt)
+  }
+
+  withdrawAll(): void {
+    this.#waiting.clear()
+  }
+
+  #advance(): void {
+    for (const launch of this.#waiting.values()) {
+      const room = { ...(launch.ahead?.capacity as Amounts) }
+      give(room, this.#balance)
+      if (!fits(launch.resources, room)) return
+      this.#waiting.delete(launch.attempt)
+      this.#seat(launch)
+    }
+  }
+
+  #seat(launch: Launch): void {
+    take(this.#balance, launch.resources)
+    this.#start(launch)
+  }
+}

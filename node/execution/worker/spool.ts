@@ -1,0 +1,112 @@
+/**
+ * Makes and removes the folders of attempts. Those of a short task that left them untouched are renamed for the next,
+ * as making and removing them would cost more than it did.
+ * Only a listing shows that a folder is empty. Its date does not, as `cp -a` and `tar` set that too.
+ */
+import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync } from 'node:fs'
+import type { Outcome } from '../../../protocols/outcome.ts'
+import { removeArea } from '../isolation/area.ts'
+import type { AttemptFolder } from './layout.ts'
+import { removeTree } from './remove-tree.ts'
+
+/** A longer task may have handed its folder to a service, such as a container, that still writes there. */
+const SHORT_MS = 50
+/** Spares are removed after this long with no new one. */
+const SPARE_MS = 250
+/** A spare keeps its journal, which must not grow for ever. */
+const MOST_USES = 500
+
+export class Spool {
+  /** By their root. */
+  readonly #spares = new Map<string, AttemptFolder>()
+  readonly #removals = new Map<string, Promise<void>>()
+  readonly #expiry = setTimeout(() => this.#removeSpares(), SPARE_MS).unref()
+  /** How many attempts each folder has served. One from an earlier worker is not here, and is never used again. */
+  readonly #uses = new WeakMap<AttemptFolder, number>()
+  readonly #mostUses: number
+  /** Of a new folder. */
+  #mode: number | undefined
+
+  /** `reuses` must be false where a task's process can escape, as that would go on writing in the next task's folder. */
+  constructor({ reuses } = { reuses: true }) {
+    this.#mostUses = reuses ? MOST_USES : 1
+  }
+
+  get isSettled(): boolean {
+    return this.#removals.size === 0 && this.#spares.size === 0
+  }
+
+  async settle(): Promise<void> {
+    await Promise.all(this.#removals.values())
+    this.#removeSpares()
+    await Promise.all(this.#removals.values())
+  }
+
+  /** Waits for an earlier folder of that name to go. */
+  async make(folder: AttemptFolder): Promise<void> {
+    await this.#removals.get(folder.root)
+    // Its journal would speak for the new attempt of that name.
+    if (this.#spares.delete(folder.root)) await this.#dispose(folder, undefined)
+    if (this.#renameSpare(folder)) return
+    for (const dir of [folder.root, folder.task, folder.home, folder.tmp]) mkdirSync(dir)
+    this.#mode ??= lstatSync(folder.task).mode
+    this.#uses.set(folder, 1)
+  }
+
+  /** Once the attempt, if there is one, has its outcome. */
+  remove(folder: AttemptFolder, outcome?: Promise<Outcome>): void {
+    const removal = Promise.resolve(outcome).then((ended) => this.#dispose(folder, ended))
+    this.#removals.set(folder.root, removal)
+    void removal.then(() => this.#removals.get(folder.root) === removal && this.#removals.delete(folder.root))
+  }
+
+  async #dispose(folder: AttemptFolder, outcome: Outcome | undefined): Promise<void> {
+    const wasShort = outcome?.result === 'succeeded' && (outcome.ranMs ?? Infinity) < SHORT_MS
+    if (wasShort && this.#usesOf(folder) < this.#mostUses) {
+      this.#spares.set(folder.root, folder)
+      this.#expiry.refresh()
+      return
+    }
+    await removeArea(folder)
+    await removeTree(folder.root).catch((error) => console.error(`cannot remove ${folder.root}: ${error}`))
+  }
+
+  #usesOf(folder: AttemptFolder): number {
+    return this.#uses.get(folder) ?? Infinity
+  }
+
+  /** Whether it is now as good as new. */
+  #clean({ root, task, home, tmp, journal }: AttemptFolder): boolean {
+    const lasting = [task, home, tmp, journal]
+    for (const dir of [root, task, home, tmp]) {
+      if (lstatSync(dir).mode !== this.#mode) return false
+      const left = readdirSync(dir).map((name) => `${dir}/${name}`)
+      if (dir !== root && left.length > 0) return false
+      for (const path of left) if (!lasting.includes(path)) unlinkSync(path)
+    }
+    return true
+  }
+
+  /** Spares are cleaned one by one as they are needed, so that the work lies between starts and holds up none. */
+  #renameSpare(folder: AttemptFolder): boolean {
+    const [spare] = this.#spares.values()
+    if (!spare) return false
+    this.#spares.delete(spare.root)
+    try {
+      if (this.#clean(spare)) {
+        renameSync(spare.root, folder.root)
+        this.#uses.set(folder, this.#usesOf(spare) + 1)
+        return true
+      }
+    } catch {
+      // Its task removed a part of it, or locked one.
+    }
+    this.remove(spare)
+    return false
+  }
+
+  #removeSpares(): void {
+    for (const spare of this.#spares.values()) this.remove(spare)
+    this.#spares.clear()
+  }
+}

@@ -1,0 +1,173 @@
+/**
+ * The attempts that a worker holds, and its answers to the node. It runs what it is told.
+ * An attempt is held from its start to `forget`, and a held attempt is never started again.
+ */
+
+import type { LogName, LogPage } from '../../../protocols/files.ts'
+import type { AttemptId } from '../../../protocols/ids.ts'
+import type { Outcome } from '../../../protocols/outcome.ts'
+import type { FromWorker, Launch, ToWorker } from '../../../protocols/worker.ts'
+import { isDiskFull } from '../../base/errors.ts'
+import type { Attempt } from './attempt.ts'
+import { otherClaimants } from './claim.ts'
+import { FreshAttempt, type Workshop } from './fresh-attempt.ts'
+import { inheritAttempt } from './inherited-attempt.ts'
+import { appendJournal, readJournal } from './journal.ts'
+import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from './layout.ts'
+import { recoverAttempt } from './recovered-attempt.ts'
+import { Slots } from './slots.ts'
+
+interface Held {
+  attempt: Attempt
+  started: boolean
+  outcome?: Outcome
+  /** Whether the journal is as complete as it will get. */
+  journaled: boolean
+}
+
+export class Worker {
+  readonly #workshop: Workshop
+  readonly #tell: (message: FromWorker) => void
+  readonly #held = new Map<AttemptId, Held>()
+  readonly #slots = new Slots((launch) => this.#start(launch))
+  #stopping = false
+
+  /** Takes over what earlier workers left. `tell` may drop messages while there is no node: `greet` makes up for it. */
+  constructor(workshop: Workshop, tell: (message: FromWorker) => void) {
+    this.#workshop = workshop
+    this.#tell = tell
+    const earlier = otherClaimants(workerFolder(workshop.site).root, WORKER_VERSION)
+    for (const id of spooledAttempts(workshop.site)) {
+      const folder = attemptFolder(workshop.site, id)
+      const journal = readJournal(folder)
+      if (earlier.length > 0 && !journal?.outcome) this.#inherit(id, inheritAttempt(folder, earlier))
+      else if (journal) this.#hold(id, recoverAttempt(folder, journal), journal.outcome !== undefined)
+      else workshop.spool.remove(folder)
+    }
+  }
+
+  /** Whether it has launches in hand to go on with. */
+  get isSupplied(): boolean {
+    return this.#slots.hasLine
+  }
+
+  /** Opens a connection. */
+  greet(): void {
+    this.#tell({ type: 'hello', held: [...this.#held.keys()] })
+    for (const [attempt, { started, outcome }] of this.#held) {
+      if (outcome) this.#tell({ type: 'ended', attempt, outcome })
+      else if (started) this.#tell({ type: 'started', attempt })
+    }
+  }
+
+  handle(message: ToWorker): void {
+    switch (message.type) {
+      case 'run':
+        this.#run(message.launch)
+        break
+      case 'kill':
+        this.#kill(message.attempt)
+        break
+      case 'forget':
+        this.#forget(message.attempt)
+        break
+      case 'read-log':
+        this.#tell({ type: 'log', query: message.query, page: this.#readLog(message) })
+        break
+    }
+  }
+
+  /**
+   * For when there is no node. Drops the launches that wait, writes the outcomes that a full disk refused earlier, and
+   * tells whether the worker could exit with no loss.
+   */
+  settle(): boolean {
+    this.#slots.withdrawAll()
+    for (const held of this.#held.values()) writeOutcome(held)
+    return this.#workshop.spool.isSettled && [...this.#held.values()].every((held) => held.outcome && held.journaled)
+  }
+
+  /** Ends the running tasks as faults. Later launches are ignored: the node sends them to the next worker. */
+  async stop(): Promise<void> {
+    this.#stopping = true
+    this.#slots.withdrawAll()
+    const attempts = [...this.#held.values()].map((held) => held.attempt)
+    for (const attempt of attempts) attempt.stop({ result: 'fault', reason: 'the worker was stopped' })
+    await Promise.all(attempts.map((attempt) => attempt.outcome))
+    await this.#workshop.spool.settle()
+  }
+
+  #run(launch: Launch): void {
+    const { attempt, ahead } = launch
+    if (this.#held.has(attempt) || this.#stopping) return
+    this.#slots.enter(launch)
+    if (ahead) setTimeout(() => this.#giveBack(attempt), ahead.patienceMs)
+  }
+
+  #giveBack(attempt: AttemptId): void {
+    if (this.#slots.withdraw(attempt)) this.#tell({ type: 'ended', attempt, outcome: { result: 'released' } })
+  }
+
+  #start(launch: Launch): void {
+    const id = launch.attempt
+    const attempt = new FreshAttempt(launch, this.#workshop, () => {
+      held.started = true
+      this.#tell({ type: 'started', attempt: id })
+    })
+    const held = this.#hold(id, attempt, false)
+    void attempt.outcome.then(() => this.#slots.leave(launch))
+  }
+
+  #inherit(id: AttemptId, attempt: Attempt): void {
+    const held = this.#hold(id, attempt, false)
+    held.started = true
+  }
+
+  #hold(id: AttemptId, attempt: Attempt, journaled: boolean): Held {
+    const held: Held = { attempt, started: false, journaled }
+    this.#held.set(id, held)
+    void attempt.outcome.then((outcome) => {
+      if (this.#held.get(id) !== held) return
+      held.outcome = outcome
+      writeOutcome(held)
+      this.#tell({ type: 'ended', attempt: id, outcome })
+    })
+    return held
+  }
+
+  #kill(id: AttemptId): void {
+    this.#slots.withdraw(id)
+    const held = this.#held.get(id)
+    if (held) held.attempt.stop({ result: 'cancelled' })
+    else this.#tell({ type: 'ended', attempt: id, outcome: { result: 'cancelled' } })
+  }
+
+  #forget(id: AttemptId): void {
+    this.#slots.withdraw(id)
+    const attempt = this.#held.get(id)?.attempt
+    if (!attempt) return
+    this.#held.delete(id)
+    attempt.stop({ result: 'cancelled' })
+    this.#workshop.spool.remove(attempt.folder, attempt.outcome)
+  }
+
+  #readLog({ attempt, log, offset }: { attempt: AttemptId; log: LogName; offset: number }): LogPage | undefined {
+    try {
+      return this.#held.get(attempt)?.attempt.logs[log].page(offset)
+    } catch (error) {
+      console.error(`cannot read the ${log} of ${attempt}: ${error}`)
+      return undefined
+    }
+  }
+}
+
+function writeOutcome(held: Held): void {
+  if (held.journaled || !held.outcome) return
+  try {
+    appendJournal(held.attempt.folder, { outcome: held.outcome })
+  } catch (error) {
+    if (isDiskFull(error)) return
+    console.error(`cannot record an outcome: ${error}`)
+  }
+  held.journaled = true
+}

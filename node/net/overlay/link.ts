@@ -1,0 +1,94 @@
+/** The one long-lived stream between two sites: frames of peer messages, both ways. Once closed it delivers nothing. */
+
+import type { Connection, Stream } from '@libp2p/interface'
+import { LIMITS } from '../../../protocols/limits.ts'
+import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
+import { errorCode, errorMessage } from '../../base/errors.ts'
+import { decode, encode, messageStreamToDuplex, pipe } from '../../base/libp2p.ts'
+import { Misconduct } from './conduct.ts'
+import { Inbox, type InboxOptions } from './inbox.ts'
+import type { Outbox } from './outbox.ts'
+
+const FRAMING = { maxDataLength: LIMITS.frameBytes }
+/** The decoder's codes for a length beyond the limit. */
+const TOO_LONG = ['ERR_MSG_DATA_TOO_LONG', 'ERR_MSG_LENGTH_TOO_LONG']
+
+export interface LinkOptions extends Omit<InboxOptions, 'onFailure'> {
+  stream: Stream
+  connection: Connection
+  /** May already hold messages. */
+  outbox: Outbox
+  onMisconduct(why: string): void
+  /** Called once, and never from within a call to the link. */
+  onClosed(why: string): void
+}
+
+export class Link {
+  readonly connection: Connection
+  readonly outbox: Outbox
+  readonly inbox: Inbox
+  readonly #stream: Stream
+  #wake: (() => void) | undefined
+  #closed = false
+
+  constructor({ stream, connection, outbox, onMisconduct, onClosed, ...reading }: LinkOptions) {
+    this.connection = connection
+    this.outbox = outbox
+    this.#stream = stream
+    const fail = (error: unknown): string => {
+      if (error instanceof Misconduct) onMisconduct(error.message)
+      else if (TOO_LONG.includes(errorCode(error) ?? '')) onMisconduct('sent a frame that is too large')
+      this.close(errorMessage(error))
+      return errorMessage(error)
+    }
+    this.inbox = new Inbox({ ...reading, onFailure: fail })
+    const duplex = messageStreamToDuplex(stream)
+
+    pipe(this.#frames(), duplex.sink).catch((error: unknown) => this.close(errorMessage(error)))
+    void pipe(
+      duplex.source,
+      (chunks) => decode(chunks, FRAMING),
+      async (frames) => {
+        for await (const frame of frames) {
+          if (this.#closed) break
+          this.inbox.add(frame.subarray())
+        }
+        await this.inbox.drained
+        return 'the connection was closed'
+      },
+    )
+      .catch(fail)
+      .then((why) => {
+        this.close(why)
+        onClosed(why)
+      })
+  }
+
+  /** Sends what was added to the outbox. */
+  flush(): void {
+    if (this.outbox.bytes + this.#stream.writeBufferLength > PEER_LIMITS.backlogBytes)
+      this.close('the peer is not reading')
+    this.#wake?.()
+  }
+
+  close(why: string): void {
+    if (this.#closed) return
+    this.#closed = true
+    this.inbox.close()
+    this.#wake?.()
+    this.#stream.abort(new Error(why))
+  }
+
+  async *#frames(): AsyncGenerator<Uint8Array> {
+    while (!this.#closed) {
+      const frame = this.outbox.takeFrame()
+      if (frame) {
+        yield encode.single(frame, FRAMING).subarray()
+      } else {
+        await new Promise<void>((resolve) => {
+          this.#wake = resolve
+        })
+      }
+    }
+  }
+}

@@ -1,0 +1,232 @@
+/**
+ * Keeps one link to every connected member. The site with the lower id opens it, so two sites that dial each other at
+ * once get two connections but one link. Each new link is an `onUp` at both ends, before any of its messages.
+ */
+
+import type { Connection, Libp2p, Stream } from '@libp2p/interface'
+import type { Logger } from 'pino'
+import type { Member, SiteId } from '../../../protocols/ids.ts'
+import type { RosterMessage } from '../../../protocols/membership.ts'
+import { PEER_PROTOCOL, type PeerMessage } from '../../../protocols/peer.ts'
+import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
+import { errorMessage } from '../../base/errors.ts'
+import { peerIdFromString } from '../../base/libp2p.ts'
+import { Conduct } from './conduct.ts'
+import { Link } from './link.ts'
+import { Outbox } from './outbox.ts'
+
+/** What waits for a link is only a head start: the core sends again when the link comes up. */
+const MAX_WAITING_BYTES = 1024 * 1024
+const OPEN_TIMEOUT_MS = 30_000
+/** Longer than it takes to notice that the link's own connection is dead, when the spare would be needed. */
+const SPARE_CONNECTION_MS = 60_000
+/** Time for a site's revocation to reach it. Nothing that it sends meanwhile is read. */
+const FAREWELL_MS = 500
+
+export interface LinkEvents {
+  onUp(peer: Member): void
+  onDown(id: SiteId): void
+  onMessages(from: Member, messages: PeerMessage[]): void
+}
+
+interface AllEvents extends LinkEvents {
+  onRoster(from: SiteId, message: RosterMessage): Promise<void>
+}
+
+export class Links {
+  readonly #libp2p: Libp2p
+  readonly #log: Logger
+  readonly #events: AllEvents
+  readonly #members = new Map<SiteId, { member: Member; boot: string; conduct: Conduct }>()
+  readonly #expelled = new Set<SiteId>()
+  readonly #links = new Map<SiteId, Link>()
+  readonly #waiting = new Map<SiteId, Outbox>()
+  readonly #opening = new Set<SiteId>()
+  #stopped = false
+
+  constructor(libp2p: Libp2p, log: Logger, events: AllEvents) {
+    this.#libp2p = libp2p
+    this.#log = log
+    this.#events = events
+  }
+
+  async start(): Promise<void> {
+    await this.#libp2p.handle(PEER_PROTOCOL, (stream, connection) => this.#adopt(stream, connection))
+    this.#libp2p.addEventListener('connection:open', ({ detail }) => void this.#open(detail))
+  }
+
+  /** No event follows. The streams end with their connections. */
+  stop(): void {
+    this.#stopped = true
+  }
+
+  /** A member has passed the handshake. If it has restarted, its older connections only seem to be open. */
+  greet(member: Member, boot: string): void {
+    const earlier = this.#members.get(member.id)
+    const conduct = earlier?.conduct ?? new Conduct()
+    this.#members.set(member.id, { member, boot, conduct })
+    if (!conduct.countConnection() || this.#connectionsTo(member.id).length >= PEER_LIMITS.openConnections) {
+      this.cutOff(member.id, 'connected too often')
+    }
+    if (earlier && earlier.boot !== boot) {
+      for (const connection of this.#connectionsTo(member.id)) connection.abort(new Error('the peer has restarted'))
+    }
+  }
+
+  memberAt(connection: Connection): Member {
+    return this.#knownAt(connection).member
+  }
+
+  isCutOff(id: SiteId): boolean {
+    return this.#expelled.has(id) || this.#members.get(id)?.conduct.offence !== undefined
+  }
+
+  get offences(): string[] {
+    return [...this.#members.values()].flatMap(({ member, conduct: { offence } }) =>
+      offence ? [`${member.name} is cut off for a while, as it ${offence}`] : [],
+    )
+  }
+
+  cutOff(id: SiteId, why: string): void {
+    const known = this.#members.get(id)
+    if (!known || this.isCutOff(id)) return
+    this.#log.warn({ peer: known.member.name, why, forMs: known.conduct.cutOff(why) }, 'cut off a site')
+    this.#abort(id, why)
+  }
+
+  /** For good. */
+  expel(id: SiteId): void {
+    this.#expelled.add(id)
+    this.#waiting.delete(id)
+    this.#links.get(id)?.inbox.close()
+    if (this.#members.has(id)) setTimeout(() => this.#abort(id, 'no longer a member'), FAREWELL_MS).unref()
+  }
+
+  connectionOf(id: SiteId): Connection | undefined {
+    return this.#links.get(id)?.connection
+  }
+
+  get up(): SiteId[] {
+    return [...this.#links.keys()]
+  }
+
+  /** Whether anything but the link runs between the two sites, such as a transfer. */
+  hasOtherStreams(id: SiteId): boolean {
+    return this.#connectionsTo(id).some(({ streams }) => streams.some(({ protocol }) => protocol !== PEER_PROTOCOL))
+  }
+
+  send(to: SiteId, messages: (PeerMessage | RosterMessage)[]): void {
+    if (this.#expelled.has(to)) return
+    const link = this.#links.get(to)
+    const outbox = link?.outbox ?? this.#waiting.get(to) ?? new Outbox()
+    if (!link) this.#waiting.set(to, outbox)
+    for (const message of messages) {
+      if (!link && outbox.bytes >= MAX_WAITING_BYTES) break
+      if (!outbox.add(JSON.stringify(message))) {
+        this.#log.error({ to, type: message.type }, 'dropped a message that is too large for a frame')
+      }
+    }
+    link?.flush()
+  }
+
+  dropWaiting(id: SiteId): void {
+    this.#waiting.delete(id)
+  }
+
+  hangUp(id: SiteId): void {
+    for (const connection of this.#connectionsTo(id)) close(connection)
+  }
+
+  /** Replaces links that ended while a connection lives, and closes the spares that simultaneous dials leave. */
+  tend(): void {
+    for (const connection of this.#libp2p.getConnections()) {
+      const { id } = this.memberAt(connection)
+      // One that was between its handshake and libp2p's list when the site was cut off.
+      if (this.isCutOff(id) && !this.#links.has(id)) connection.abort(new Error('cut off'))
+      if (!this.#opens(id) || this.isCutOff(id)) continue
+      const linked = this.connectionOf(id)
+      const unused = connection.streams.length === 0 && Date.now() - connection.timeline.open > SPARE_CONNECTION_MS
+      if (!linked) void this.#open(connection)
+      else if (linked !== connection && unused) close(connection)
+    }
+  }
+
+  #knownAt(connection: Connection): { member: Member; conduct: Conduct } {
+    const known = this.#members.get(connection.remotePeer.toString() as SiteId)
+    if (!known) throw new Error('a connection bypassed the handshake')
+    return known
+  }
+
+  #abort(id: SiteId, why: string): void {
+    this.#links.get(id)?.close(why)
+    for (const connection of this.#connectionsTo(id)) connection.abort(new Error(why))
+  }
+
+  #opens(id: SiteId): boolean {
+    return this.#libp2p.peerId.toString() < id
+  }
+
+  #connectionsTo(id: SiteId): Connection[] {
+    return this.#libp2p.getConnections(peerIdFromString(id))
+  }
+
+  async #open(connection: Connection): Promise<void> {
+    const { id } = this.memberAt(connection)
+    if (!this.#opens(id) || this.#links.has(id) || this.#opening.has(id)) return
+    this.#opening.add(id)
+    try {
+      const stream = await connection.newStream(PEER_PROTOCOL, { signal: AbortSignal.timeout(OPEN_TIMEOUT_MS) })
+      this.#adopt(stream, connection)
+    } catch (error) {
+      this.#log.debug({ id, why: errorMessage(error) }, 'could not open a link')
+      connection.abort(new Error('no link could be opened'))
+    } finally {
+      this.#opening.delete(id)
+    }
+  }
+
+  #adopt(stream: Stream, connection: Connection): void {
+    if (this.#stopped || stream.status !== 'open') throw new Error('the link ended as it began')
+    const { member, conduct } = this.#knownAt(connection)
+    const { id } = member
+    if (!conduct.countConnection()) this.cutOff(id, 'connected too often')
+    if (this.isCutOff(id)) throw new Error('the site is cut off')
+    const log = this.#log.child({ peer: member.name })
+    const link: Link = new Link({
+      stream,
+      connection,
+      log,
+      outbox: this.#waiting.get(id) ?? new Outbox(),
+      onMessages: (messages) => this.#tell(() => this.#events.onMessages(member, messages)),
+      conduct,
+      onRoster: async (message) => (this.#stopped ? undefined : this.#events.onRoster(id, message)),
+      onMisconduct: (why) => this.cutOff(id, why),
+      onClosed: (why) => {
+        if (this.#links.get(id) !== link) return
+        this.#links.delete(id)
+        this.#tell(() => {
+          log.info({ why }, 'disconnected')
+          this.#events.onDown(id)
+        })
+      },
+    })
+    this.#waiting.delete(id)
+    this.#links.get(id)?.close('a newer link replaced it')
+    this.#links.set(id, link)
+    log.info('connected')
+    this.#tell(() => this.#events.onUp(member))
+  }
+
+  /** A listener's fault is not the peer's, and must not cost it the link. */
+  #tell(event: () => void): void {
+    try {
+      if (!this.#stopped) event()
+    } catch (error) {
+      this.#log.error({ err: error }, "failed to handle a peer's event")
+    }
+  }
+}
+
+function close(connection: Connection): void {
+  connection.close().catch((error: unknown) => connection.abort(new Error(errorMessage(error))))
+}

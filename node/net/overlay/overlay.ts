@@ -1,0 +1,277 @@
+/**
+ * A site's place in its federation: members, messages and streams, with libp2p kept out of sight.
+ * Delivery is best effort and in order. Whenever messages may have been lost, `onUp` comes (again) at both ends.
+ * No callback comes before `start`, after `stop`, or from within `send`.
+ */
+import '../../base/polyfill.ts'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Connection, Stream } from '@libp2p/interface'
+import type { Logger } from 'pino'
+import { SAME_FILES } from '../../../protocols/capabilities.ts'
+import type { Member, SiteId } from '../../../protocols/ids.ts'
+import type { PeerMessage } from '../../../protocols/peer.ts'
+import type { SiteConfig } from '../../../protocols/site-config.ts'
+import { abortable } from '../../base/abortable.ts'
+import { advertisedAddresses, listenAddresses, localAddress } from '../../base/addresses.ts'
+import { ActionError, InputError } from '../../base/errors.ts'
+import type { SiteFolder } from '../../base/site-folder.ts'
+import { OwnRelays } from '../relay/own-relays.ts'
+import { signLeaving } from '../trust/administration.ts'
+import { createInvite, type Invite, type InviteTerms } from '../trust/invites.ts'
+import { Membership } from '../trust/membership.ts'
+import { expiryWarning, explainExit } from '../trust/standing.ts'
+import { Discovery } from './discovery.ts'
+import { filesId } from './files-id.ts'
+import { Gossip } from './gossip.ts'
+import type { HandshakeOptions } from './handshake.ts'
+import { type LinkEvents, Links } from './links.ts'
+import { carriesWork } from './neighbour-policy.ts'
+import { type AddressBook, type KnownPeer, Neighbours } from './neighbours.ts'
+import { createNetwork, explainListenFailure, type Network } from './network.ts'
+import { redeemPatiently } from './redeem.ts'
+import { Routes } from './routes.ts'
+
+export type { AddressBook, KnownPeer }
+
+const TEND_EVERY_MS = 500
+const STREAMS_PER_PROTOCOL = 256
+const LEAVE_TIMEOUT_MS = 20_000
+
+export interface OverlayOptions extends Omit<LinkEvents, 'onUp'> {
+  onUp(peer: Member, capabilities: string[]): void
+  folder: SiteFolder
+  config: SiteConfig
+  log: Logger
+  /** The scarce things that this site lends, such as `gpu:a100`. `site:NAME` is added. */
+  provides: string[]
+  addressBook: AddressBook
+  /** This site must have no more to do with that one, as one of them is out of the federation. */
+  onRevoked(id: SiteId): void
+}
+
+export class Overlay {
+  readonly self: Member
+  readonly membership: Membership
+  readonly #options: OverlayOptions
+  readonly #network: Network
+  readonly #links: Links
+  readonly #neighbours: Neighbours
+  readonly #routes: Routes
+  readonly #discovery: Discovery
+  readonly #gossip: Gossip
+  readonly #capabilities = new Map<SiteId, string[]>()
+  readonly #revoked = new Set<SiteId>()
+  readonly #stopping = new AbortController()
+  #joining: Promise<void> | undefined
+  /** Why the site is not a member. */
+  #outside: string | undefined
+  /** Runs from admission until `stop`. */
+  #timer: NodeJS.Timeout | undefined
+
+  static async create(options: OverlayOptions): Promise<Overlay> {
+    const { folder, config, log } = options
+    const membership = await Membership.load(folder)
+    const { name } = membership.self
+    if (config.name !== name) {
+      throw new InputError(`${folder.config}: name: the federation knows this site as ${name}; write \`name: ${name}\``)
+    }
+    const relays = config.listen === 'none' ? new OwnRelays(folder, log, performance.now()) : undefined
+    const advertised = advertisedAddresses(config)
+    const handshake: HandshakeOptions = {
+      membership,
+      files: config.isolation.kind === 'none' ? filesId() : undefined,
+      log,
+      get addresses(): string[] {
+        return relays?.addresses ?? advertised
+      },
+      onMember: (member, { boot, addresses, capabilities = [], files }) => {
+        const seesSameFiles = files !== undefined && files === filesId()
+        overlay.#capabilities.set(member.id, seesSameFiles ? [...capabilities, SAME_FILES] : capabilities)
+        overlay.#links.greet(member, boot)
+        overlay.#neighbours.met(member, addresses)
+      },
+      isCutOff: (id) => overlay.#links.isCutOff(id),
+    }
+    const workersPort = relays && config.workers && localAddress(config.workers.listen)
+    const network = await createNetwork(listenAddresses(config), handshake, workersPort)
+    const overlay: Overlay = new Overlay(options, membership, network, relays)
+    return overlay
+  }
+
+  private constructor(options: OverlayOptions, membership: Membership, network: Network, relays?: OwnRelays) {
+    const { log, addressBook } = options
+    const { self, inviter } = membership
+    this.self = self
+    this.#options = options
+    this.membership = membership
+    this.#network = network
+    const links: Links = new Links(network, log, {
+      onUp: (peer) => {
+        neighbours.up(peer.id)
+        this.#gossip.onUp(peer.id)
+        options.onUp(peer, this.#capabilities.get(peer.id) ?? [])
+      },
+      onDown: (id) => {
+        if (!this.#revoked.has(id)) neighbours.down(id)
+        options.onDown(id)
+      },
+      onMessages: (from, messages) => {
+        if (carriesWork(messages)) neighbours.used(from.id)
+        options.onMessages(from, messages)
+      },
+      onRoster: (from, message) => this.#gossip.onMessage(from, message),
+    })
+    const neighbours = new Neighbours({ self: self.id, libp2p: network, links, addressBook, inviter, log })
+    const provides = [...options.provides, `site:${self.name}`]
+    this.#links = links
+    this.#neighbours = neighbours
+    this.#routes = new Routes({ libp2p: network, links, neighbours, relays })
+    this.#gossip = new Gossip(membership, links, neighbours, log)
+    this.#discovery = new Discovery({ membership, dht: network.services.dht, links, neighbours, provides, log })
+  }
+
+  /** Resolves once the site listens, without waiting for peers. */
+  async start(): Promise<void> {
+    this.#neighbours.load()
+    this.#expelOutsiders()
+    this.membership.onChange = (statements) => {
+      if (this.#stopping.signal.aborted) return
+      this.#gossip.spread(statements)
+      this.#expelOutsiders()
+    }
+    await this.#links.start()
+    try {
+      await this.#network.start()
+    } catch (error) {
+      throw explainListenFailure(error, this.#options.config, this.#options.folder)
+    }
+    if (this.membership.chain) this.#takePart()
+    else this.#joining = this.#join()
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort()
+    clearInterval(this.#timer)
+    this.#timer = undefined
+    this.#links.stop()
+    await Promise.all([this.#joining, this.#network.stop()])
+  }
+
+  send(to: SiteId, messages: PeerMessage[]): void {
+    if (!this.#timer || messages.length === 0 || this.#revoked.has(to)) return
+    this.#links.send(to, messages)
+    if (carriesWork(messages)) this.#neighbours.used(to)
+    if (!this.#links.connectionOf(to)) this.#neighbours.want(to)
+  }
+
+  /** Connects to a few sites that provide these keys or, given none, to any further members. */
+  discover(keys: string[]): void {
+    if (this.#timer) this.#discovery.search(keys)
+  }
+
+  async openStream(to: SiteId, protocol: string, signal: AbortSignal): Promise<Stream> {
+    signal.throwIfAborted()
+    if (!this.#timer) throw new Error('this site is not connected to its federation')
+    this.#neighbours.used(to)
+    // The dial may serve others too, so the signal ends only this caller's wait.
+    const connection = this.#links.connectionOf(to) ?? (await abortable(this.#neighbours.connect(to), signal))
+    return connection.newStream(protocol, { signal, maxOutboundStreams: STREAMS_PER_PROTOCOL })
+  }
+
+  /** A handler that throws resets its stream. */
+  handle(protocol: string, handler: (stream: Stream, from: Member) => void | Promise<void>): Promise<void> {
+    const serve = (stream: Stream, connection: Connection): void | Promise<void> => {
+      const from = this.#links.memberAt(connection)
+      if (this.#links.isCutOff(from.id)) throw new Error('the site is cut off')
+      return handler(stream, from)
+    }
+    return this.#network.handle(protocol, serve, {
+      maxInboundStreams: STREAMS_PER_PROTOCOL,
+      maxOutboundStreams: STREAMS_PER_PROTOCOL,
+    })
+  }
+
+  peers(): (KnownPeer & { connected: boolean; via: string | null })[] {
+    return this.#neighbours.known
+      .map((peer) => ({
+        ...peer,
+        connected: this.#links.connectionOf(peer.id) !== undefined,
+        via: this.#routes.viaOf(peer.id),
+      }))
+      .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))
+  }
+
+  invite(name: string, terms?: InviteTerms): Promise<Invite> {
+    return createInvite(this.membership, this.#options.folder, this.#options.config, name, terms)
+  }
+
+  /** The site is out once its revocation comes back to it, which shows that another site holds it. */
+  async leave(force: boolean): Promise<void> {
+    const { roster } = this.membership
+    const revocation = await signLeaving(this.membership, force)
+    const advice = `try again later, or stop this node and ask an admin to run \`peerbatch revoke ${this.self.name}\``
+    if (this.#links.up.length === 0) throw new ActionError(`no other site is connected to hear of it: ${advice}`)
+    this.#gossip.spread([revocation])
+    const untilMs = performance.now() + LEAVE_TIMEOUT_MS
+    while (!roster.isOut(this.self.id)) {
+      if (performance.now() > untilMs) throw new ActionError(`no other site has confirmed it: ${advice}`)
+      await sleep(TEND_EVERY_MS / 10, undefined, { signal: this.#stopping.signal })
+    }
+  }
+
+  /** Ends the member's connections, and refuses new ones for a while. `why` follows its name. */
+  cutOff(id: SiteId, why: string): void {
+    this.#links.cutOff(id, why)
+  }
+
+  warnings(): string[] {
+    if (this.#outside) return [this.#outside]
+    const { failure } = this.#neighbours
+    const alone =
+      failure && this.#links.up.length === 0 ? `no other site can be reached (${failure}); still trying` : []
+    return [alone, expiryWarning(this.membership) ?? [], this.#links.offences].flat()
+  }
+
+  /** To a site that is out, all others are. */
+  #expelOutsiders(): void {
+    const { roster } = this.membership
+    const { log, onRevoked } = this.#options
+    const isOut = roster.isOut(this.self.id)
+    for (const { subject: id, name } of roster.certificates) {
+      if (id === this.self.id || this.#revoked.has(id) || !(isOut || roster.isOut(id))) continue
+      if (this.#timer && !isOut) log.info({ peer: name }, 'a site is no longer a member')
+      this.#revoked.add(id)
+      this.#links.expel(id)
+      this.#neighbours.forget(id)
+      this.#routes.forget(id)
+      onRevoked(id)
+    }
+    if (!isOut || this.#outside) return
+    this.#outside = explainExit(this.membership)
+    log.warn(this.#outside)
+    clearInterval(this.#timer)
+    this.#timer = undefined
+  }
+
+  #takePart(): void {
+    if (this.#stopping.signal.aborted || this.#outside) return
+    const tend = (): void => {
+      this.#links.tend()
+      this.#neighbours.tend()
+      this.#routes.tend()
+      this.#discovery.tend()
+      this.#gossip.tend()
+    }
+    this.#timer = setInterval(tend, TEND_EVERY_MS)
+    tend()
+  }
+
+  async #join(): Promise<void> {
+    const isAdmitted = await redeemPatiently(this.membership, this.#options.log, this.#stopping.signal, (why) => {
+      this.#outside = why
+    })
+    if (!isAdmitted) return
+    this.#outside = undefined
+    this.#takePart()
+  }
+}

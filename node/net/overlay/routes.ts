@@ -1,0 +1,101 @@
+/** The ways to a site: straight to its own address where that works, and else through a relay. */
+import { randomInt } from 'node:crypto'
+import type { Connection, Libp2p } from '@libp2p/interface'
+import type { SiteId } from '../../../protocols/ids.ts'
+import { isRelayed, relayedAddress, relayOf } from '../../base/addresses.ts'
+import { multiaddr } from '../../base/libp2p.ts'
+import type { OwnRelays } from '../relay/own-relays.ts'
+import { directConnection } from '../relay/relay.ts'
+import type { NamedRelay } from '../trust/relays-file.ts'
+import type { Links } from './links.ts'
+import type { KnownPeer, Neighbours } from './neighbours.ts'
+
+const DIRECT_AGAIN_MS = 5 * 60_000
+const DIAL_TIMEOUT_MS = 60_000
+
+/**
+ * Groups of addresses, to try in turn. A neighbour picked at random is asked too: it may know a site whose relays have
+ * changed, or whose port a firewall has closed.
+ */
+export function routesTo(libp2p: Libp2p, id: string, addresses: string[]): string[][] {
+  const neighbours = libp2p
+    .getConnections()
+    .flatMap(({ remotePeer, remoteAddr }) => (isRelayed(remoteAddr) || `${remotePeer}` === id ? [] : `${remotePeer}`))
+  const relays = addresses.flatMap((address) => relayOf(address) ?? []).filter(({ id }) => id !== `${libp2p.peerId}`)
+  const near = new Set(relays.map(({ id }) => id).filter((id) => neighbours.includes(id)))
+  const guess = neighbours[randomInt(neighbours.length || 1)]
+  if (guess) near.add(guess)
+  return [
+    addresses.filter((address) => !isRelayed(address)),
+    [...near].map((id) => relayedAddress({ id, address: '' })),
+    relays.filter(({ id, address }) => address && !near.has(id)).map(relayedAddress),
+  ].filter((group) => group.length > 0)
+}
+
+export interface RoutesOptions {
+  libp2p: Libp2p
+  links: Links
+  neighbours: Neighbours
+  /** Only at a site that only dials out. */
+  relays: OwnRelays | undefined
+}
+
+/** Keeps a site connected to its relays, and takes links off relays that do not need one. */
+export class Routes {
+  readonly #options: RoutesOptions
+  readonly #directAtMs = new WeakMap<Connection, number>()
+
+  constructor(options: RoutesOptions) {
+    this.#options = options
+    // At once, so that the new neighbour's first question already finds this site with an address.
+    options.libp2p.addEventListener('connection:open', () => this.#reviewRelays())
+  }
+
+  /** The name of the site that relays the link to a peer. */
+  viaOf(id: SiteId): string | null {
+    const { links, neighbours } = this.#options
+    const address = links.connectionOf(id)?.remoteAddr ?? ''
+    if (!isRelayed(address)) return null
+    return neighbours.known.find((peer) => peer.id === relayOf(address)?.id)?.name ?? 'a relay'
+  }
+
+  forget(id: SiteId): void {
+    this.#options.relays?.forget(id)
+  }
+
+  tend(): void {
+    const { links, neighbours, relays } = this.#options
+    this.#reviewRelays()
+    for (const id of relays?.ids ?? []) {
+      neighbours.used(id)
+      if (!links.connectionOf(id)) neighbours.want(id)
+    }
+    // If that fails, the link stays as it is.
+    for (const peer of neighbours.known) this.#goDirect(peer).catch(() => undefined)
+  }
+
+  #reviewRelays(): void {
+    const { libp2p, neighbours, relays } = this.#options
+    if (!relays) return
+    const dialled = neighbours.known.flatMap(({ id, name, addresses }): NamedRelay[] => {
+      const worked = directConnection(libp2p, id)?.remoteAddr.toString().replace(`/p2p/${id}`, '')
+      return worked ? [{ id, name, addresses: [...new Set([worked, ...addresses])] }] : []
+    })
+    relays.review(dialled, performance.now())
+  }
+
+  async #goDirect({ id, addresses }: KnownPeer): Promise<void> {
+    const { libp2p, links } = this.#options
+    const relayed = links.connectionOf(id)
+    if (!relayed || !isRelayed(relayed.remoteAddr)) return
+    if (!directConnection(libp2p, id)) {
+      const own = addresses.filter((address) => !isRelayed(address))
+      if (own.length === 0 || performance.now() < (this.#directAtMs.get(relayed) ?? 0)) return
+      this.#directAtMs.set(relayed, performance.now() + DIRECT_AGAIN_MS)
+      const targets = own.map((address) => multiaddr(`${address}/p2p/${id}`))
+      await libp2p.dial(targets, { force: true, signal: AbortSignal.timeout(DIAL_TIMEOUT_MS) })
+    }
+    for (const connection of libp2p.getConnections(relayed.remotePeer))
+      if (isRelayed(connection.remoteAddr)) connection.abort(new Error('there is a direct connection now'))
+  }
+}

@@ -1,0 +1,81 @@
+/**
+ * One connection from the local worker. It checks what arrives, and holds back each outcome until its files are stored.
+ * Once closed it reports nothing more: the worker tells the next connection everything again.
+ */
+import type { Socket } from 'node:net'
+import type { LogName, LogPage } from '../../../protocols/files.ts'
+import type { AttemptId } from '../../../protocols/ids.ts'
+import { FromWorker, type ToWorker } from '../../../protocols/worker.ts'
+import { attemptFolder } from '../../execution/worker/layout.ts'
+import { encodeLines, readLines } from '../../execution/worker/message-lines.ts'
+import { Adoptions } from '../adoption.ts'
+import { LogQueries } from '../log-queries.ts'
+import type { RunnerOptions } from '../runner.ts'
+
+export class WorkerLink {
+  readonly #socket: Socket
+  readonly #options: RunnerOptions
+  readonly #adoptions: Adoptions
+  readonly #queries = new LogQueries((query) => this.send([query]))
+
+  constructor(socket: Socket, options: RunnerOptions) {
+    this.#socket = socket
+    this.#options = options
+    this.#adoptions = new Adoptions(options)
+    readLines(socket, (line) => this.#receive(line))
+    socket.on('error', (err) => options.log.debug({ err }, 'the link to the worker broke'))
+    socket.on('close', () => this.close())
+  }
+
+  send(messages: ToWorker[]): void {
+    for (const message of messages) if (message.type === 'forget') this.#adoptions.abort(message.attempt)
+    if (this.#socket.writable && messages.length > 0) this.#socket.write(encodeLines(messages))
+  }
+
+  readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
+    return this.#queries.ask(attempt, log, offset)
+  }
+
+  warnings(): string[] {
+    return this.#adoptions.warnings()
+  }
+
+  close(): void {
+    this.#socket.destroy()
+    this.#adoptions.abortAll()
+    this.#queries.giveUp()
+  }
+
+  #receive(line: string): void {
+    const message = this.#parse(line)
+    switch (message?.type) {
+      case 'hello':
+        this.#options.onUp(message.held)
+        break
+      case 'started':
+        this.#options.onStarted(message.attempt)
+        break
+      case 'ended':
+        void this.#adoptions.report(
+          message.attempt,
+          attemptFolder(this.#options.folder, message.attempt),
+          message.outcome,
+        )
+        break
+      case 'log':
+        this.#queries.answer(message.query, message.page)
+        break
+      case undefined:
+        this.close()
+    }
+  }
+
+  #parse(line: string): FromWorker | undefined {
+    try {
+      return FromWorker.parse(JSON.parse(line))
+    } catch (err) {
+      this.#options.log.error({ err }, 'the worker sent a malformed message')
+      return undefined
+    }
+  }
+}

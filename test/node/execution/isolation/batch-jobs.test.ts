@@ -1,0 +1,57 @@
+import { execFileSync } from 'node:child_process'
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { reportIsolation } from '../../../../node/execution/isolation/report.ts'
+import { filesOf } from '../../../../node/execution/worker/recovered-attempt.ts'
+import { collect } from '../../../../node/runners/batch/collection.ts'
+import { jobFolder } from '../../../../node/runners/batch/job-folder.ts'
+import { termsFor } from '../../../../node/runners/batch/terms.ts'
+import { SiteConfig } from '../../../../protocols/site-config.ts'
+import { PLAIN_LAUNCH, scratchFolder } from '../../runners/test-runner.ts'
+
+const siteWith = (settings) =>
+  SiteConfig.parse({
+    name: 'hpc',
+    listen: 'none',
+    rpc: { listen: '127.0.0.1:1' },
+    runners: [{ kind: 'slurm' }],
+    guests: { sites: 'all' },
+    ...settings,
+  })
+
+test.runIf(process.platform === 'linux')("a guest's outputs are out of its reach once they are collected", async () => {
+  const dir = scratchFolder()
+  const folder = jobFolder(join(dir, 'private'), join(dir, 'shared'))
+  for (const path of [folder.root, folder.work]) mkdirSync(path, { recursive: true })
+  writeFileSync(join(dir, 'secret'), 'secret')
+  const inJob = (script) => execFileSync('sh', ['-ec', script], { cwd: folder.work })
+  inJob(`printf own > out; ln ${dir}/secret hard; ln -s ${dir}/secret soft`)
+  const contents = (outcome) => filesOf(folder, outcome).map(({ file }) => readFileSync(file, 'utf8'))
+
+  const guests = await collect({ result: 'succeeded' }, { uid: process.getuid() + 1, staged: [] }, folder)
+  inJob(`ln -sf ${dir}/secret out`)
+  expect(contents(guests)).toEqual(['own'])
+  // The owner's job may link what it likes.
+  expect(contents(await collect({ result: 'succeeded' }, { staged: [] }, folder))).toEqual(['secret'])
+})
+
+test("a job's sandbox covers the site's folder, by whatever name it may be read", async () => {
+  const dir = scratchFolder()
+  execFileSync('sh', ['-ec', 'mkdir -p real/site/blobs; ln -s real alias; chmod -R o+rX .'], { cwd: dir })
+  const config = siteWith({ isolation: { paths: [`${dir}/alias`, `${dir}/real/site/blobs`] } })
+  const launch = { ...PLAIN_LAUNCH, origin: { site: 'lab', user: 'owner', isGuest: true } }
+  const { sandbox } = await termsFor(launch, config.runners[0], { ...config, secrets: [`${dir}/real/site`] })
+  expect(sandbox.paths).toEqual([`${dir}/alias`])
+  expect(sandbox.hidden).toContainEqual({ path: `${dir}/alias/site`, isFolder: true })
+})
+
+test.each([
+  [{}, 'failed', 'bubblewrap does not work on this machine'],
+  [{ isolation: 'bubblewrap' }, 'ok', 'every compute host needs bubblewrap'],
+  [{ isolation: 'account' }, 'failed', 'set guests.submitPrefix'],
+  [{ isolation: 'account', guests: { sites: 'all', submitPrefix: ['sudo'] } }, 'ok', 'not from each other'],
+])('a cluster whose node cannot isolate, with %j, is %s', (settings, status, words) => {
+  const checks = reportIsolation(siteWith(settings), { terms: {}, trouble: 'it is not installed' })
+  expect(checks).toMatchObject([{ status, message: expect.stringContaining(words) }])
+})
