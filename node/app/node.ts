@@ -7,8 +7,8 @@ import { OWNER } from '../../protocols/users.ts'
 import { limitGarbage } from '../base/garbage.ts'
 import type { Endpoint, SiteFolder } from '../base/site-folder.ts'
 import { VERSION } from '../base/version.ts'
-import { catchUp, DECISIONS_LOST } from '../site/catch-up.ts'
-import { keepHouse } from '../site/housekeeping.ts'
+import { cleanUpPeriodically } from '../site/cleanup.ts'
+import { DECISIONS_LOST, recoverDecisions } from '../site/decision-recovery.ts'
 import { Site } from '../site/site.ts'
 import { Ballast } from '../store/ballast.ts'
 import { closeDatabase, explainDatabaseError, openDatabase } from '../store/open-database.ts'
@@ -32,13 +32,13 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     new Ballast(folder).makeRoomToStart()
     const sql = openDatabase(folder)
     undo.push(() => closeDatabase(sql))
-    const isWhole = await catchUp(folder, sql).catch((error: unknown) => {
+    const areDecisionsKnown = await recoverDecisions(folder, sql).catch((error: unknown) => {
       throw explainDatabaseError(error, folder)
     })
 
     const site = await Site.create({ folder, config, sql, log, onFatal: over.reject })
     undo.push(() => site.stop())
-    if (!isWhole) site.warn(DECISIONS_LOST)
+    if (!areDecisionsKnown) site.warn(DECISIONS_LOST)
     await Promise.race([site.start(), over.promise])
     if (stop.aborted) return
 
@@ -66,11 +66,11 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     publishEndpoint(folder, { url: server.url, pid: process.pid, certificate: tls?.cert })
     undo.push(() => rmSync(folder.endpoint, { force: true }))
 
-    const chores = new AbortController()
-    const housekeeping = keepHouse(site, chores.signal)
+    const stopCleanup = new AbortController()
+    const cleanup = cleanUpPeriodically(site, stopCleanup.signal)
     undo.push(
-      () => housekeeping,
-      () => chores.abort(),
+      () => cleanup,
+      () => stopCleanup.abort(),
     )
     log.info({ url: server.url, id: site.overlay.self.id, version: VERSION }, 'the node is ready')
     await over.promise

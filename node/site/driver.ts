@@ -49,7 +49,7 @@ export class Driver {
     this.#core = this.#boot()
   }
 
-  /** For questions only. */
+  /** A read-only view. Do not keep it, as a reboot replaces the core. */
   get core(): Omit<Core, 'handle' | 'endTurn' | 'wakeMs'> {
     return this.#core
   }
@@ -66,7 +66,7 @@ export class Driver {
     if (this.#stall || this.#stopped) return
     try {
       this.#core.handle(event, this.#options.clock.nowMs())
-      this.#immediate ??= setImmediate(() => this.endTurn())
+      this.#immediate ??= setImmediate(() => this.#endTurn())
     } catch (error) {
       this.#fail(error)
       if (event.type === 'message') this.#options.onPoisoned(event.from.id)
@@ -82,8 +82,21 @@ export class Driver {
     return this.#awaiting.promise
   }
 
-  /** Runs by itself. Call it to have the database show every event so far. */
-  endTurn(): void {
+  /**
+   * Commits every event so far without waiting for the event loop. Call it before deciding anything from stored records:
+   * until the caller next awaits, the database and the core agree.
+   */
+  flush(): void {
+    this.#endTurn()
+  }
+
+  stop(): void {
+    this.#endTurn()
+    this.#stopped = true
+    this.#clearTimers()
+  }
+
+  #endTurn(): void {
     if (this.#stall || this.#stopped) return
     this.#clearTimers()
     const { clock, commit, act } = this.#options
@@ -94,17 +107,11 @@ export class Driver {
       this.#awaiting?.resolve()
       this.#awaiting = undefined
       const { wakeMs } = this.#core
-      if (wakeMs < Infinity) this.#timer = setTimeout(() => this.endTurn(), Math.min(wakeMs - nowMs, LONGEST_TIMER_MS))
+      if (wakeMs < Infinity) this.#timer = setTimeout(() => this.#endTurn(), Math.min(wakeMs - nowMs, LONGEST_TIMER_MS))
       act(effects)
     } catch (error) {
       this.#fail(error)
     }
-  }
-
-  stop(): void {
-    this.endTurn()
-    this.#stopped = true
-    this.#clearTimers()
   }
 
   #boot(): Core {
@@ -131,7 +138,7 @@ export class Driver {
     this.#options.onReboot()
     for (const peer of this.#revoked) this.dispatch({ type: 'peer-revoked', peer })
     for (const peerUp of this.#peers.values()) this.dispatch(peerUp)
-    this.#immediate ??= setImmediate(() => this.endTurn())
+    this.#immediate ??= setImmediate(() => this.#endTurn())
   }
 
   #clearTimers(): void {

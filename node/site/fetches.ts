@@ -1,17 +1,28 @@
 /** Carries out the core's requests for files, and tells it how each ended. */
+
+import type { Logger } from 'pino'
 import type { Action } from '../../src/effects.ts'
 import type { TransferFailure } from '../../src/events.ts'
 import { errorMessage } from '../base/errors.ts'
+import type { FileClient } from '../files/file-client.ts'
 import { TransferError } from '../files/transfer-error.ts'
-import type { Site } from './site.ts'
+import type { Driver } from './driver.ts'
+import type { Storage } from './storage.ts'
 
 const UNWANTED = new Error('the files are no longer wanted')
 
+interface FetchComponents {
+  storage: Pick<Storage, 'pin' | 'unpin' | 'letGo'>
+  files: Pick<FileClient, 'fetch'>
+  driver: Pick<Driver, 'commit'>
+  log: Logger
+}
+
 export class Fetches {
-  readonly #site: Site
+  readonly #site: FetchComponents
   readonly #underway = new Map<number, AbortController>()
 
-  constructor(site: Site) {
+  constructor(site: FetchComponents) {
     this.#site = site
   }
 
@@ -39,7 +50,7 @@ export class Fetches {
     this.#underway.delete(ticket)
   }
 
-  /** What has come is kept, as the next core will ask for it again. */
+  /** The files that have arrived are kept, as the next core will ask for it again. */
   abortAll(): void {
     for (const ticket of this.#underway.keys()) this.abort(ticket, new Error('the node is stopping its transfers'))
   }

@@ -98,7 +98,7 @@ export class RemoteLink {
         log.info({ worker, cpus: machine.cpus, isolation: message.isolation, ownerOnly }, 'a worker is here')
         driver.dispatch({ type: 'worker-up', worker, machine, held: message.held })
         // `isOn` goes by what is committed, and the next messages are about these attempts.
-        driver.endTurn()
+        driver.flush()
         break
       }
       case 'leaving':

@@ -135,7 +135,7 @@ export class RemoteWorkers {
     // A worker dials only when it has lost its link, though this side may not have noticed yet.
     this.#links.get(worker)?.close('it dialled again')
     // Orders that were meant for the old link must not reach the new one.
-    this.#site.driver.endTurn()
+    this.#site.driver.flush()
     const link = new RemoteLink(this.#site, worker, connection, stream)
     this.#links.set(worker, link)
     await link.run()

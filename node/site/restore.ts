@@ -10,7 +10,7 @@ import { type Backup, backUp, copyData, copyDurably, identityOf } from '../store
 import { Decisions } from '../store/decisions.ts'
 import { closeDatabase, DamagedDatabaseError, explainDatabaseError, openDatabase } from '../store/open-database.ts'
 import { lockSite } from '../store/site-lock.ts'
-import { catchUp, isSameSite } from './catch-up.ts'
+import { isSameSite, recoverDecisions } from './decision-recovery.ts'
 
 export interface Restored extends Backup {
   /** Whether all that was decided and spent after the backup was found. If not, spending is on hold. */
@@ -27,11 +27,11 @@ export async function restore(site: SiteFolder, backup: SiteFolder): Promise<Res
       `${backup.root} is a backup of another site than ${site.root}, as their keys differ: restore it into a new folder`,
     )
   }
-  const made = isNew ? await backUp(backup, site.root).catch(blame(backup)) : undefined
+  const made = isNew ? await backUp(backup, site.root).catch(blameBackup(backup)) : undefined
   const lock = lockSite(site)
   try {
     const counts = made ?? (await replaceData(site, backup))
-    return { dir: site.root, ...counts, decisionsKept: await settleDecisions(site) }
+    return { dir: site.root, ...counts, decisionsKept: await syncDecisions(site) }
   } finally {
     lock.close()
   }
@@ -42,7 +42,7 @@ async function replaceData(site: SiteFolder, backup: SiteFolder): Promise<Omit<B
   const draft = { ...site, database: `${site.database}.partial` }
   await rm(draft.database, { force: true })
   try {
-    const counts = await copyData(backup, draft).catch(blame(backup))
+    const counts = await copyData(backup, draft).catch(blameBackup(backup))
     for (const part of identityOf(backup)) if (!existsSync(site[part])) await copyDurably(backup[part], site[part])
     if (existsSync(site.database)) await keepDecisions(site)
     for (const suffix of ['-wal', '-shm']) await rm(site.database + suffix, { force: true })
@@ -55,20 +55,20 @@ async function replaceData(site: SiteFolder, backup: SiteFolder): Promise<Omit<B
   }
 }
 
-/** The database that is about to go may be all that has them, as when an earlier release wrote it. */
+/** Saves the decisions of the database that is about to be replaced. If an earlier release wrote it, no file has them. */
 async function keepDecisions(site: SiteFolder): Promise<void> {
   try {
-    await settleDecisions(site)
+    await syncDecisions(site)
   } catch (error) {
     if (!(error instanceof DamagedDatabaseError)) throw error
   }
 }
 
-/** Returns whether they are known to be the latest. */
-async function settleDecisions(site: SiteFolder): Promise<boolean> {
+/** Brings the database and the decisions file into agreement. Returns whether the decisions are known to be the latest. */
+async function syncDecisions(site: SiteFolder): Promise<boolean> {
   const sql = openDatabase(site)
   try {
-    await catchUp(site, sql)
+    await recoverDecisions(site, sql)
     const decisions = new Decisions(site, sql)
     decisions.save()
     return !decisions.holdsSpending
@@ -79,8 +79,8 @@ async function settleDecisions(site: SiteFolder): Promise<boolean> {
   }
 }
 
-/** The usual advice on a damaged database is to restore a backup. */
-function blame(backup: SiteFolder): (error: unknown) => never {
+/** The usual message on a damaged database advises a restore, which is no help if the backup is the damaged one. */
+function blameBackup(backup: SiteFolder): (error: unknown) => never {
   return (error) => {
     if (!(error instanceof DamagedDatabaseError)) throw error
     throw new ActionError(`the database in ${backup.root} is damaged, and nothing was restored: use another backup`)

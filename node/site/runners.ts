@@ -120,7 +120,7 @@ export class JoinedRunner {
 
   #onDown(): void {
     this.#site.driver.dispatch({ type: 'worker-down', worker: this.worker })
-    this.#site.driver.endTurn()
+    this.#site.driver.flush()
     for (const attempt of this.#pinning) this.#letGo(attempt)
   }
 

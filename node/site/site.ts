@@ -9,8 +9,10 @@ import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Effects, Write } from '../../src/effects.ts'
 import { describe } from '../../src/home/history.ts'
 import { RULES } from '../../src/settings.ts'
+import type { Check } from '../base/check.ts'
 import type { SiteFolder } from '../base/site-folder.ts'
 import { type Isolation, probeIsolation } from '../execution/isolation/probe.ts'
+import { reportIsolation } from '../execution/isolation/report.ts'
 import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { readStoredLog } from '../files/stored-log.ts'
@@ -22,7 +24,6 @@ import { Clock } from './clock.ts'
 import { Cloud } from './cloud.ts'
 import { Driver } from './driver.ts'
 import { Fetches } from './fetches.ts'
-import { isolationWarnings, logIsolation } from './isolation-notices.ts'
 import { JobWatch } from './job-watch.ts'
 import { SOURCE_PREFIX } from './remote-link.ts'
 import { RemoteWorkers } from './remote-workers.ts'
@@ -126,10 +127,10 @@ export class Site {
   /** The runners come first, so that the site knows its own size before anyone asks. */
   async start(): Promise<void> {
     const { overlay, driver, storage, log } = this
-    logIsolation(this)
+    for (const { status, message } of this.#isolationChecks()) log[status === 'ok' ? 'info' : 'warn'](message)
     for (const job of storage.users.unfinishedJobsOfRemoved()) driver.dispatch({ type: 'cancel', job })
     for (const { runner } of this.#runners.values()) await runner.start()
-    driver.endTurn()
+    driver.flush()
     if (!driver.isStalled) storage.records.clearRestored()
     await overlay.handle(
       FILES_PROTOCOL,
@@ -171,10 +172,12 @@ export class Site {
 
   warnings(): string[] {
     const shortage = this.storage.shortage()
+    // `none` is the owner's own choice, so it is only logged.
+    const checks = this.config.isolation.kind === 'none' ? [] : this.#isolationChecks()
     return [
       ...this.#warnings,
       ...this.driver.core.warnings(),
-      ...isolationWarnings(this),
+      ...checks.flatMap(({ status, message }) => (status === 'ok' ? [] : message)),
       ...this.overlay.warnings(),
       ...[...this.#runners.values()].flatMap(({ runner }) => runner.warnings()),
       ...(this.#cloud?.warnings() ?? []),
@@ -200,6 +203,12 @@ export class Site {
   refreshLoads(): Promise<unknown> | undefined {
     const pending = [...this.#runners.values()].flatMap(({ runner }) => runner.refreshLoad?.() ?? [])
     return pending.length > 0 ? Promise.race([Promise.all(pending), delay(RULES.roundMs / 2)]) : undefined
+  }
+
+  /** A site that only its owner uses needs no isolation, and is told nothing about it. */
+  #isolationChecks(): Check[] {
+    const isShared = this.config.guests.sites !== 'none' || this.storage.users.count > 0
+    return isShared ? reportIsolation(this.config, this.isolation) : []
   }
 
   #receive(from: Member, message: PeerMessage): void {

@@ -55,7 +55,7 @@ export class Storage {
   readonly #ballast: Ballast
   readonly #decisions: Decisions
   readonly #log: Logger
-  /** At first, as the node before may have stopped short. */
+  /** Whether the database's files may still hold data of deleted jobs. After a crash they may, so it starts as true. */
   #hasRemnants = true
   /** The files that each owner has pinned. */
   readonly #pins = new Map<unknown, Set<Sha256>>()
@@ -87,7 +87,7 @@ export class Storage {
     this.#saveDecisions()
   }
 
-  /** Commits a turn, and then deletes the files that it let go of. Returns those of deleted jobs. */
+  /** Commits a turn, and then deletes the files that no record holds any more. Returns those that deleted jobs held. */
   commit(writes: Write[], nowMs: number): Sha256[] {
     const deletes = writes.some(({ kind }) => kind === 'delete-job' || kind === 'delete-guest-job')
     const released = this.write(() => this.records.commit(writes, nowMs), { emergency: deletes })
@@ -190,7 +190,7 @@ export class Storage {
     }
   }
 
-  /** Guests' inputs that no task needs now must never be what a task lacks room for. */
+  /** Deletes guests' cached inputs, so that a task never lacks room because of them. */
   makeRoom(): void {
     this.#dropCache(Number.MAX_SAFE_INTEGER)
   }
@@ -201,7 +201,7 @@ export class Storage {
     this.#ballast.restore()
   }
 
-  /** What they record is committed, so a failure must not undo it. The next write tries again. */
+  /** The decisions are already in the database, so a failure must not undo it. The next write tries again. */
   #saveDecisions(): void {
     try {
       this.#decisions.save()
@@ -210,7 +210,7 @@ export class Storage {
     }
   }
 
-  /** The files go before their records, which a full disk may not let change until then. */
+  /** The files are deleted before their records, as a full disk may have no room to change the records until then. */
   #dropCache(beforeMs: number): void {
     this.#tidy(() => {
       const cached = this.#uses.merelyCached(beforeMs).filter((sha256) => !this.#isPinned(sha256))

@@ -2,7 +2,7 @@
 import '../../../base/polyfill.ts'
 import { counted } from '../../../../protocols/units.ts'
 import { siteFolder } from '../../../base/site-folder.ts'
-import { DECISIONS_LOST } from '../../../site/catch-up.ts'
+import { DECISIONS_LOST } from '../../../site/decision-recovery.ts'
 import { restore } from '../../../site/restore.ts'
 import { note, print, printJson } from '../output.ts'
 

@@ -12,7 +12,7 @@ type Status = Result<'cloud.status'>
 
 /** The turn ends first, so that an instance that has just ended is in the database once it has left the core. */
 export function cloudStatus({ driver, storage }: Site, user: string): Status {
-  driver.endTurn()
+  driver.flush()
   const { instances, ...month } = driver.core.cloud()
   const ended = storage.jobs.endedInstances(ENDED_INSTANCES).map((record) => present(record, record.costUsd ?? 0))
   const all = [...ended, ...instances.map(({ record, costUsd }) => present(record, costUsd))]

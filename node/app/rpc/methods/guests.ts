@@ -14,7 +14,7 @@ export function listGuests({ driver, storage }: Site): Result<'guest.list'> {
 
 /** Each home chooses its own ids, so two guests could have the same. */
 export async function stopGuest({ driver, storage }: Site, jobId: string): Promise<Result<'guest.stop'>> {
-  driver.endTurn()
+  driver.flush()
   const jobs = storage.guestJobs().filter((job) => job.jobId === jobId)
   if (jobs.length === 0) {
     throw new RpcError(
@@ -30,7 +30,7 @@ export async function stopGuest({ driver, storage }: Site, jobId: string): Promi
 export async function barGuest(site: Site, params: CheckedParams<'guest.bar'>): Promise<Result<'guest.bar'>> {
   const { user, now } = params
   const name = guestSiteNamed(site, params.site)
-  site.driver.endTurn()
+  site.driver.flush()
   const jobs = site.storage.guestJobs().filter((job) => job.site === name && (user ?? job.user) === job.user)
   await site.driver.commit({ type: 'bar', bar: { site: name, user }, now })
   return countTasks(jobs)

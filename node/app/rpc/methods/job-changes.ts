@@ -34,7 +34,7 @@ export async function retry(
   backlog: Backlog,
   { jobId, resources, placement: chosen }: CheckedParams<'job.retry'>,
 ): Promise<Result<'job.retry'>> {
-  site.driver.endTurn()
+  site.driver.flush()
   const { progress, user } = summaryOf(site, jobId)
   const record = recordOf(site, jobId)
   if (user !== record.user) throw new ActionError(`job ${jobId} is of a user who was removed: submit it again`)
@@ -73,7 +73,7 @@ function withNewExclusions({ config }: Site, spec: JobSpec, chosen: SiteChoice |
 const DELETION = { polls: 200, pollMs: 10 }
 
 export async function remove(site: Site, id: JobId): Promise<Result<'job.delete'>> {
-  site.driver.endTurn()
+  site.driver.flush()
   const { progress } = summaryOf(site, id)
   if (progress.endedMs === undefined) {
     throw new ActionError(`job ${id} is still ${jobState(progress)}: run \`peerbatch cancel ${id}\` first`)

@@ -20,7 +20,7 @@ export async function update(
     throw new InputError('nothing to change: give deadline, budgetUsd, goal or siteCaps')
   }
   assertExactNames(site, Object.keys(siteCaps ?? {}), 'siteCaps')
-  site.driver.endTurn()
+  site.driver.flush()
   const { progress } = summaryOf(site, jobId)
   if (progress.endedMs !== undefined || progress.cancelled) {
     throw new ActionError(`job ${jobId} has ended (${jobState(progress)}): only an unfinished job can be updated`)

@@ -7,7 +7,7 @@ export async function drain(
   { driver, storage }: Site,
   terms: CheckedParams<'site.drain'>,
 ): Promise<Result<'site.drain'>> {
-  driver.endTurn()
+  driver.flush()
   const jobs = storage.guestJobs()
   await driver.commit({ type: 'drain', ...terms })
   return countTasks(jobs)

@@ -110,7 +110,7 @@ export class Submissions {
       }
       if (spec.deadline !== undefined) job.deadlineMs = deadlineMsOf(spec.deadline, job.submittedMs, 'spec.deadline')
       // The jobs that it comes after must be read as they are when the core gets it.
-      if (spec.after) driver.endTurn()
+      if (spec.after) driver.flush()
       for (const awaited of spec.after ?? []) summaryOf(this.#site, awaited.job)
       await driver.commit({ type: 'submit', job, earlier: storage.jobs.awaitedBy(spec) })
       storage.unpin(UPLOADS, hashes)

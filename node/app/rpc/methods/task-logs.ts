@@ -53,7 +53,7 @@ export async function readLog(site: Site, query: Query, signal: AbortSignal): Pr
   )
   if (typeof page === 'string') {
     // The attempt may have ended, and its log come home, while the host was asked.
-    site.driver.endTurn()
+    site.driver.flush()
     if (site.storage.jobs.results(jobId, position).length > results.length) return readLog(site, query, signal)
     const notice = `the log is at ${host.name}, which ${page}`
     return { text: '', attempt, nextOffset: offset, more: false, ended: taskEnded, notice }

@@ -45,7 +45,7 @@ export async function updateUser(site: Site, params: CheckedParams<'user.update'
   const remarks = [...(await checkAccount(site, account)), ...remarksOnBudget(site, budgetUsd)]
   const user = save(site, withRights(userNamed(site, name), params))
   // Their jobs may have been waiting for a higher cap.
-  site.driver.endTurn()
+  site.driver.flush()
   return { ...user, remarks }
 }
 
@@ -74,10 +74,10 @@ export function replaceToken(site: Site, name: string): Result<'user.token'> {
 export async function removeUser(site: Site, name: string): Promise<Result<'user.remove'>> {
   const { driver, storage } = site
   userNamed(site, name)
-  driver.endTurn()
+  driver.flush()
   const jobs = storage.users.unfinishedJobs(name)
   const cancelled = Promise.all(jobs.map((job) => driver.commit({ type: 'cancel', job })))
-  driver.endTurn()
+  driver.flush()
   if (jobs.length === 0 || !driver.isStalled) storage.write(() => storage.users.remove(name), { emergency: true })
   await cancelled
   return { name, cancelledJobs: jobs.length }

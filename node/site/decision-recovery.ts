@@ -1,6 +1,7 @@
 /**
- * Brings a database that was put back from a backup up to the site's latest decisions. They are in this folder if only
- * the data was replaced. If the whole folder is a copy, they are in the folder that it was copied from.
+ * Restoring a backup must not undo what the owner decided or spent after it was made, so those decisions are also kept
+ * in a file beside the database. This finds the latest such file and applies it. It is in this folder if only the data
+ * was replaced. If the whole folder is a copy, it is in the folder that this one was copied from.
  */
 import { readFileSync, statSync } from 'node:fs'
 import { writeDurably } from '../base/durable-file.ts'
@@ -21,31 +22,31 @@ interface Found {
 }
 
 /** Call with the site locked. Returns false, with spending on hold, if later decisions may exist that it cannot find. */
-export async function catchUp(folder: SiteFolder, sql: Sql): Promise<boolean> {
+export async function recoverDecisions(folder: SiteFolder, sql: Sql): Promise<boolean> {
   const decisions = new Decisions(folder, sql)
   const stamp = decisions.stamp
   const isCopy = isMarkedAsBackup(sql) || (stamp.folder !== '' && stamp.fingerprint !== fingerprintOf(folder))
   const own = readDecisions(folder)
-  const trail = follow(folder, own || !isCopy ? folder.root : stamp.folder)
+  const trail = traceFolders(folder, own || !isCopy ? folder.root : stamp.folder)
   const [latest] = trail.toSorted((a, b) => b.file.revision - a.file.revision)
   const last = trail.at(-1)
 
-  let isWhole = last ? isFinal(last) && (!isCopy || last.file.revision >= stamp.revision) : !isCopy
-  if (last && last.folder.root !== folder.root) isWhole = (await succeed(folder, last)) && isWhole
+  let isComplete = last ? isFinal(last) && (!isCopy || last.file.revision >= stamp.revision) : !isCopy
+  if (last && last.folder.root !== folder.root) isComplete = (await takeOverFrom(folder, last)) && isComplete
   sql.transaction(() => {
     if (latest && latest.file.revision > stamp.revision) {
       decisions.adopt(latest.file)
-      // One with no stamp may be new, in place of a damaged one.
+      // A database with no stamp is no backup: it may have been made afresh, to replace a damaged one.
       if (stamp.folder !== '') markAsBackup(sql)
     }
-    if (!isWhole) decisions.holdSpending()
+    if (!isComplete) decisions.holdSpending()
     decisions.stampHere()
   })
-  return isWhole
+  return isComplete
 }
 
-/** From a copy to its original, and from a folder to the one in which the site went on, as far as they can be read. */
-function follow(own: SiteFolder, start: string): Found[] {
+/** Follows the links from a copy to its original, and from a folder to its successor, as far as they can be read. */
+function traceFolders(own: SiteFolder, start: string): Found[] {
   const trail: Found[] = []
   let next: string | undefined = start
   while (next && !trail.some(({ folder }) => folder.root === next)) {
@@ -71,10 +72,10 @@ export function isSameSite(a: SiteFolder, b: SiteFolder): boolean {
 }
 
 /**
- * Takes what the site's earlier folder knows of members and of the owner's token, and leaves word there of this one.
+ * Copies the members and the owner's token from the site's earlier folder, and names this one there as its successor.
  * False if a node still runs on that folder, or it is too damaged for that.
  */
-async function succeed(folder: SiteFolder, { folder: earlier, file }: Found): Promise<boolean> {
+async function takeOverFrom(folder: SiteFolder, { folder: earlier, file }: Found): Promise<boolean> {
   const membership = await Membership.load(folder)
   try {
     await membership.learn((await Membership.load(earlier)).roster.statements)

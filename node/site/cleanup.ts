@@ -1,16 +1,28 @@
-/** Periodic chores: deleting jobs past their retention, old entries of the audit log, and files that nobody needs. */
+/** Periodically deletes jobs past their retention, old entries of the audit log, and files that nobody needs. */
 
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { Logger } from 'pino'
 import type { JobId } from '../../protocols/ids.ts'
-import type { Site } from './site.ts'
+import type { SiteConfig } from '../../protocols/site-config.ts'
+import type { Clock } from './clock.ts'
+import type { Driver } from './driver.ts'
+import type { Storage } from './storage.ts'
 
-const CHORES_MS = 60_000
+const CLEANUP_MS = 60_000
 const SWEEP_MS = 6 * 3_600_000
 const AUDIT_MS = 400 * 86_400_000
 const JOBS_PER_COMMIT = 100
 
+interface CleanupComponents {
+  config: Pick<SiteConfig, 'storage'>
+  storage: Storage
+  driver: Pick<Driver, 'flush' | 'commit'>
+  clock: Clock
+  log: Logger
+}
+
 /** Runs until the signal aborts. */
-export async function keepHouse(site: Site, signal: AbortSignal): Promise<void> {
+export async function cleanUpPeriodically(site: CleanupComponents, signal: AbortSignal): Promise<void> {
   const { storage, clock, config, log } = site
   const retentionMs = config.storage.retention * 1000
   const unfetchedMs = (config.storage.unfetchedRetention ?? Infinity) * 1000
@@ -29,13 +41,17 @@ export async function keepHouse(site: Site, signal: AbortSignal): Promise<void> 
     } catch (error) {
       log.warn({ err: error }, 'housekeeping failed, and will be tried again')
     }
-    await sleep(Math.min(CHORES_MS, retentionMs / 2, unfetchedMs / 2), undefined, { signal }).catch(() => {})
+    await sleep(Math.min(CLEANUP_MS, retentionMs / 2, unfetchedMs / 2), undefined, { signal }).catch(() => {})
   }
 }
 
-async function deleteAll({ driver, storage, log }: Site, next: () => JobId[], signal: AbortSignal): Promise<void> {
+async function deleteAll(
+  { driver, storage, log }: CleanupComponents,
+  next: () => JobId[],
+  signal: AbortSignal,
+): Promise<void> {
   while (!signal.aborted) {
-    driver.endTurn()
+    driver.flush()
     const jobs = next()
     if (jobs.length === 0) return
     const sitesOf = (job: JobId): string[] => storage.jobs.summary(job)?.progress.sites.map(({ name }) => name) ?? []
