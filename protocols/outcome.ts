@@ -36,6 +36,17 @@ export function inlineLogsOf(outcome: Outcome): Pick<Outcome, 'stdout' | 'stderr
   return { stdout: ifInline(outcome.stdout), stderr: ifInline(outcome.stderr) }
 }
 
+/**
+ * Stands in for an outcome whose files are lost. A success becomes a fault with `faultReason`. Any other result keeps
+ * its own cause, which came first.
+ */
+export function withoutFiles(outcome: Outcome, faultReason: string): Outcome {
+  const { result, reason, exitCode, ranMs } = outcome
+  const kept = { ranMs, ...inlineLogsOf(outcome) }
+  if (result !== 'succeeded') return { result, reason, exitCode, ...kept }
+  return { result: 'fault', reason: faultReason, ...kept }
+}
+
 /** Everything of an outcome that travels as a file. */
 export function blobsOf({ outputs = [], stdout, stderr }: Outcome): Blob[] {
   const logs = [stdout, stderr].flatMap((log) => (log && 'sha256' in log.content ? [log.content] : []))
