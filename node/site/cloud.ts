@@ -5,7 +5,7 @@
 import { setMaxListeners } from 'node:events'
 import { unwatchFile, watchFile } from 'node:fs'
 import type { Catalog, CloudConfig, LaunchRequest } from '../../protocols/cloud.ts'
-import type { Action } from '../../src/effects.ts'
+import type { Action } from '../../src/model/effects.ts'
 import { ActionError, errorMessage } from '../base/errors.ts'
 import { explain } from '../cloud/ec2/aws-errors.ts'
 import { userDataFor } from '../cloud/ec2/boot/user-data.ts'

@@ -5,11 +5,11 @@
 import { randomInt } from 'node:crypto'
 import type { Logger } from 'pino'
 import type { Member, SiteId } from '../../protocols/ids.ts'
+import type { Settings } from '../../src/context/settings.ts'
 import { Core } from '../../src/core.ts'
-import type { Effects, Snapshot, Write } from '../../src/effects.ts'
-import type { Event } from '../../src/events.ts'
-import { Random } from '../../src/random.ts'
-import type { Settings } from '../../src/settings.ts'
+import type { Effects, Snapshot, Write } from '../../src/model/effects.ts'
+import type { Event } from '../../src/model/events.ts'
+import { Random } from '../../src/model/random.ts'
 import type { Clock } from './clock.ts'
 
 const STALL_MS = 1_000

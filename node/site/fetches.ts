@@ -1,8 +1,8 @@
 /** Carries out the core's requests for files, and tells it how each ended. */
 
 import type { Logger } from 'pino'
-import type { Action } from '../../src/effects.ts'
-import type { TransferFailure } from '../../src/events.ts'
+import type { Action } from '../../src/model/effects.ts'
+import type { TransferFailure } from '../../src/model/events.ts'
 import { errorMessage } from '../base/errors.ts'
 import type { FileClient } from '../files/file-client.ts'
 import { TransferError } from '../files/transfer-error.ts'

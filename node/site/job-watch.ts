@@ -1,7 +1,7 @@
 /** Lets a call wait until a job's stored state is as it wants. */
 import { EventEmitter, once } from 'node:events'
 import type { JobId } from '../../protocols/ids.ts'
-import type { Write } from '../../src/effects.ts'
+import type { Write } from '../../src/model/effects.ts'
 
 export class JobWatch {
   readonly #changes = new EventEmitter().setMaxListeners(0)

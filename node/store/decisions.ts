@@ -5,7 +5,7 @@
  */
 import { readFileSync, rmSync, statSync } from 'node:fs'
 import { z } from 'zod'
-import type { FleetRecord } from '../../src/fleet/records.ts'
+import type { FleetRecord } from '../../src/model/records/fleet.ts'
 import { writeDurably } from '../base/durable-file.ts'
 import type { SiteFolder } from '../base/site-folder.ts'
 import type { Sql } from './sql.ts'

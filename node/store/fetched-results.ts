@@ -3,7 +3,7 @@
  * A task's result is its outputs. If it has none, it is what the task printed to standard output.
  */
 import type { JobId } from '../../protocols/ids.ts'
-import type { ResultRecord } from '../../src/home/records.ts'
+import type { ResultRecord } from '../../src/model/records/home.ts'
 import type { Sql } from './sql.ts'
 
 const HAS_OUTPUTS = `(results.record -> '$.outcome.outputs[0]' IS NOT NULL

@@ -5,8 +5,8 @@ import type { JobId } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import { treeOf } from '../../protocols/outcome.ts'
 import type { State } from '../../protocols/rpc.ts'
-import type { InstanceRecord } from '../../src/fleet/records.ts'
-import type { HistoryRecord } from '../../src/home/history.ts'
+import type { InstanceRecord } from '../../src/model/records/fleet.ts'
+import type { HistoryRecord } from '../../src/model/records/history.ts'
 import type {
   EndedTask,
   JobProgress,
@@ -15,7 +15,7 @@ import type {
   StageInputs,
   TaskRange,
   TaskRecord,
-} from '../../src/home/records.ts'
+} from '../../src/model/records/home.ts'
 import type { Sql } from './sql.ts'
 
 /** A job without its spec, which can be large. */

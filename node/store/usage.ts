@@ -1,7 +1,7 @@
 /** What attempts have used, summed by the hour. It names no job, and so outlives them all. */
 import type { UsageRow } from '../../protocols/rpc/usage.ts'
-import { HOUR_MS } from '../../src/burst/billing.ts'
-import type { UsageRecord } from '../../src/usage.ts'
+import type { UsageRecord } from '../../src/model/records/usage.ts'
+import { HOUR_MS } from '../../src/policy/burst/billing.ts'
 import type { Sql } from './sql.ts'
 
 /** What is left out selects everything. */

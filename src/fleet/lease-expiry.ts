@@ -2,10 +2,11 @@
  * Terminates every instance whose lease is over, whatever its tasks are waiting for. A healthy instance powers itself
  * off at about the same time, but one that has frozen would be billed until somebody noticed.
  */
-import { adaptToLoss } from './adaptor.ts'
-import { terminate } from './instances.ts'
-import { FLEET_RULES } from './rules.ts'
-import { type Fleet, type Instance, isWanted } from './state.ts'
+
+import { terminate } from './instances/instance-states.ts'
+import { adaptToLoss } from './planning/replanning.ts'
+import { type Fleet, type Instance, isWanted } from './state/fleet.ts'
+import { FLEET_RULES } from './state/rules.ts'
 
 /** Call after leases have been renewed. It has the fleet tended again when the next lease is due. */
 export function endExpiredLeases(fleet: Fleet): void {

@@ -1,14 +1,14 @@
 /** Holds the fleet's records against the provider's own list, which also finds orphans. */
 import type { SeenInstance } from '../../protocols/cloud.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
-import { onRestored } from '../home/restore.ts'
-import { adaptToLoss } from './adaptor.ts'
-import { finish, identify, noteDeathAtLaunch, noteNeverJoined, terminate } from './instances.ts'
+import { onRestored } from '../home/recovery/restore.ts'
+import type { InstanceRecord } from '../model/records/fleet.ts'
+import { chargeOverrun } from './budget/ledger.ts'
+import { finish, identify, noteDeathAtLaunch, noteNeverJoined, terminate } from './instances/instance-states.ts'
 import { leaseEndMs } from './lease-expiry.ts'
-import { chargeOverrun } from './ledger.ts'
-import type { InstanceRecord } from './records.ts'
-import { FLEET_RULES } from './rules.ts'
-import type { Fleet, Instance } from './state.ts'
+import { adaptToLoss } from './planning/replanning.ts'
+import type { Fleet, Instance } from './state/fleet.ts'
+import { FLEET_RULES } from './state/rules.ts'
 
 /** Lists for as long as there is anything to watch. An orphan that appears later than that ends with its lease. */
 export function listLater(fleet: Fleet): void {

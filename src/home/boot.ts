@@ -1,12 +1,12 @@
 /** Brings a home back from its stored records. */
-import type { Snapshot } from '../effects.ts'
-import { RULES } from '../settings.ts'
-import { enlist } from './after.ts'
-import { Job } from './job.ts'
-import { hasRun } from './records.ts'
-import { endBootGrace, onRestored } from './restore.ts'
-import type { Flight, Home } from './state.ts'
-import { isPlaceable, track } from './tasks.ts'
+import type { Snapshot } from '../model/effects.ts'
+import { hasRun } from '../model/records/home.ts'
+import { RULES } from '../model/rules.ts'
+import { enlist } from './job-dependencies.ts'
+import { endBootGrace, onRestored } from './recovery/restore.ts'
+import type { Flight, Home } from './state/home.ts'
+import { Job } from './state/job.ts'
+import { isPlaceable, track } from './state/task-states.ts'
 import { bootWorkflow } from './workflow/commands.ts'
 
 export function bootHome(home: Home, snapshot: Snapshot): void {

@@ -1,13 +1,13 @@
 /** A host's reports, as its home reads them. They may be repeated, late or out of order: an attempt only moves forward. */
 import type { Member } from '../../protocols/ids.ts'
 import type { AttemptReport, Report } from '../../protocols/peer.ts'
-import { append } from '../multimap.ts'
-import { placeAgain, type Returned } from './moves.ts'
-import { hasEnded } from './records.ts'
-import { adopt, compareNumbers } from './restore.ts'
+import { append } from '../model/collections/multimap.ts'
+import { hasEnded } from '../model/records/home.ts'
+import { placeAgain, type Returned } from './placement/moves.ts'
+import { adopt, compareNumbers } from './recovery/restore.ts'
 import { collect, markStarted, vanished } from './results.ts'
-import { type Flight, type Home, keyOf } from './state.ts'
-import { callOff, close, currentAttempt, refresh } from './tasks.ts'
+import { type Flight, type Home, keyOf } from './state/home.ts'
+import { callOff, close, currentAttempt, refresh } from './state/task-states.ts'
 
 export function onReport(home: Home, from: Member, { seen, attempts }: Report): void {
   const link = home.link(from)

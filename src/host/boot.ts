@@ -1,12 +1,13 @@
 /** Brings a host back from its stored records. Attempts on workers are taken up when those say hello. */
-import type { Snapshot } from '../effects.ts'
-import { RULES } from '../settings.ts'
-import { stage } from './assignments.ts'
-import { holdAttempt, holdPlacement } from './attempts.ts'
-import { limitWait } from './lending.ts'
-import { confirm, remindLater } from './reconcile.ts'
-import { holderOf } from './records.ts'
-import { attemptsOf, type Host } from './state.ts'
+import type { Snapshot } from '../model/effects.ts'
+import { holderOf } from '../model/records/host.ts'
+import { RULES } from '../model/rules.ts'
+import { holdAttempt, holdPlacement } from './attempts/attempt-states.ts'
+import { confirm, remindLater } from './attempts/reconcile.ts'
+import { stage } from './negotiation/assignments.ts'
+import { limitWait } from './queue/lending.ts'
+import { attemptsOf } from './state/attempt.ts'
+import type { Host } from './state/host.ts'
 import { awaitWorker } from './workers.ts'
 
 export function bootHost(host: Host, snapshot: Snapshot): void {

@@ -1,8 +1,11 @@
-/** Deletes all that is left of a guest's jobs, which their user has deleted at home. */
+/** Deletes all that is left of a guest's work: of jobs that were deleted at home, or of a home that was revoked. */
+
 import { jobOf, type Member } from '../../protocols/ids.ts'
 import type { Delete } from '../../protocols/peer.ts'
-import { drop } from './attempts.ts'
-import { attemptsOf, type Host } from './state.ts'
+import { drop, end } from './attempts/attempt-states.ts'
+import type { Guest } from './state/attempt.ts'
+import { attemptsOf } from './state/attempt.ts'
+import type { Host } from './state/host.ts'
 
 export function onDelete(host: Host, from: Member, { jobs }: Delete): void {
   const { effects } = host.context
@@ -13,4 +16,13 @@ export function onDelete(host: Host, from: Member, { jobs }: Delete): void {
   }
   for (const job of deleted) effects.write({ kind: 'delete-guest-job', record: { home: from.id, job } })
   effects.send(from.id, { type: 'deleted', jobs })
+}
+
+/** For a home that has left the federation. */
+export function dropAllOf(host: Host, guest: Guest): void {
+  for (const attempt of [...attemptsOf(guest)]) {
+    end(host, attempt, { result: 'cancelled', reason: 'its home and this site no longer share a federation' })
+    drop(host, attempt)
+  }
+  host.news.delete(guest)
 }

@@ -1,13 +1,15 @@
 /** Workers coming and going. A worker starts an attempt at most once and remembers it, so its word settles any doubt. */
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
-import type { Tenanted } from '../casa/matching.ts'
-import { checkPeriodMs, RULES } from '../settings.ts'
-import { refusalOf } from './admission.ts'
-import { end, giveBack, lodge, onEnded, orderFor, release, seat } from './attempts.ts'
-import { launch } from './launch.ts'
-import { Pool } from './pool.ts'
-import { holderOf, type Lodging, type OnWorker } from './records.ts'
-import type { Attempt, Host } from './state.ts'
+import { checkPeriodMs } from '../context/settings.ts'
+import { holderOf, type Lodging, type OnWorker } from '../model/records/host.ts'
+import { RULES } from '../model/rules.ts'
+import type { Tenanted } from '../policy/matching.ts'
+import { end, giveBack, lodge, onEnded, orderFor, release, seat } from './attempts/attempt-states.ts'
+import { launch } from './attempts/launch.ts'
+import { refusalOf } from './negotiation/admission.ts'
+import type { Attempt } from './state/attempt.ts'
+import type { Host } from './state/host.ts'
+import { Pool } from './state/pool.ts'
 
 export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, heldIds: AttemptId[]): void {
   const pool = new Pool(worker, machine, host.context.nowMs)

@@ -5,7 +5,7 @@ import { JobSpec } from '../../protocols/job-spec.ts'
 import { PeerMessage } from '../../protocols/peer.ts'
 import { graphConflicts } from '../../protocols/steps.ts'
 import { formatDuration, formatSize, NotationError, parseDuration, parseSize } from '../../protocols/units.ts'
-import { TaskList } from '../../src/jobs/parameters.ts'
+import { TaskList } from '../../src/model/jobs/parameters.ts'
 
 test('durations and sizes read as people type them', () => {
   expect(['90s', '2h30m', '1:30:00', '2-00:00:00', '1.5h', '5min'].map(parseDuration)).toEqual([

@@ -12,7 +12,7 @@ const SEEDS = 1_000
 const BREAKS = [
   {
     rule: 'a host takes each placement number once',
-    file: 'src/host/assignments.js',
+    file: 'src/host/negotiation/assignments.js',
     from: 'hasSeen(guest.record, placement)',
     to: 'guest.placements.has(placement)',
     caughtBy: PROMISE.noRerun,
@@ -26,7 +26,7 @@ const BREAKS = [
   },
   {
     rule: 'a host is lost only after lostAfter of silence',
-    file: 'src/home/checks.js',
+    file: 'src/home/recovery/host-checks.js',
     from: 'if (link.missedChecks > RULES.checksPerLostAfter)',
     to: 'if (link.missedChecks > 2)',
     caughtBy: PROMISE.noRerun,
@@ -40,14 +40,14 @@ const BREAKS = [
   },
   {
     rule: 'a host withdraws only what has not started',
-    file: 'src/host/rescheduling.js',
+    file: 'src/host/negotiation/rescheduling.js',
     from: 'const waiting = group.filter((attempt) => host.queue.has(attempt));',
     to: 'const waiting = group; for (const attempt of group) host.queue.add(attempt);',
     caughtBy: PROMISE.noRerun,
   },
   {
     rule: 'a step waits for all of a step that it needs',
-    file: 'src/home/workflow/opening.js',
+    file: 'src/home/workflow/open-stages.js',
     from: "phases[number] === 'succeeded'",
     to: "phases[number] !== 'waiting'",
     caughtBy: PROMISE.inOrder,
@@ -61,7 +61,7 @@ const BREAKS = [
   },
   {
     rule: 'money that is committed cannot be committed again',
-    file: 'src/fleet/ledger.js',
+    file: 'src/fleet/budget/ledger.js',
     from: ' - total(charges) - ROUNDING_USD',
     to: ' - ROUNDING_USD',
     caughtBy: CLOUD_PROMISE.budget,
@@ -75,7 +75,7 @@ const BREAKS = [
   },
   {
     rule: 'a live node terminates an instance whose lease is over',
-    file: 'src/fleet/tending.js',
+    file: 'src/fleet/maintenance.js',
     from: 'endExpiredLeases(fleet);',
     to: '',
     caughtBy: CLOUD_PROMISE.budget,

@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { Random } from '../../src/random.ts'
+import { Random } from '../../src/model/random.ts'
 import { linesOf, sharedFederation } from '../support/shared-testnet.ts'
 
 const TASKS = 2_000

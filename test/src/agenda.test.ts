@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { Agenda } from '../../src/agenda.ts'
+import { Agenda } from '../../src/model/collections/agenda.ts'
 
 test('entries run by their time, then in the order made, however many were cancelled among them', () => {
   const agenda = new Agenda()

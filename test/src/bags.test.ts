@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { OutputPatterns } from '../../node/execution/worker/output-patterns.ts'
-import { tasksPerSecond } from '../../src/home/records.ts'
+import { tasksPerSecond } from '../../src/model/records/home.ts'
 import { FAILS, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 
 const slowAtSite3 = (site) => ({ runMs: site === 'site-3' ? 5 * MINUTE : MINUTE })

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { JobSpec } from '../../protocols/job-spec.ts'
-import { withResources } from '../../src/jobs/batch-script.ts'
+import { withResources } from '../../src/model/jobs/batch-script.ts'
 
 test.each([
   ['slurm', '--mem-per-cpu=100 --mem-bind=local', '--mem-bind=local'],

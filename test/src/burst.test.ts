@@ -1,13 +1,13 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { costUsd } from '../../src/burst/billing.ts'
-import { capacityBy, finishMs } from '../../src/burst/capacity.ts'
-import { DEFAULT_BURST } from '../../src/burst/default-planner.ts'
-import { PAPER_BURST } from '../../src/burst/paper-planner.ts'
-import { commitmentUsd } from '../../src/burst/purchases.ts'
-import { estimateRun, NO_RESULTS, withResult } from '../../src/burst/run-estimate.ts'
-import { NO_LATER_WORK } from '../../src/burst/situation.ts'
-import { Random } from '../../src/random.ts'
+import { Random } from '../../src/model/random.ts'
+import { costUsd } from '../../src/policy/burst/billing.ts'
+import { capacityBy, finishMs } from '../../src/policy/burst/capacity.ts'
+import { DEFAULT_BURST } from '../../src/policy/burst/default-planner.ts'
+import { PAPER_BURST } from '../../src/policy/burst/paper-planner.ts'
+import { commitmentUsd } from '../../src/policy/burst/purchases.ts'
+import { estimateRun, NO_RESULTS, withResult } from '../../src/policy/burst/run-estimate.ts'
+import { NO_LATER_WORK } from '../../src/policy/burst/situation.ts'
 
 const MINUTE = 60_000
 const BY_SECOND = { periodSeconds: 1, minimumSeconds: 60 }

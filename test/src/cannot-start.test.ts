@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { JobSpec } from '../../protocols/job-spec.ts'
-import { withDefaults } from '../../src/jobs/defaults.ts'
+import { withDefaults } from '../../src/model/jobs/defaults.ts'
 import { addCloud, at, FAILS, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 import { step } from '../support/workflows.ts'
 

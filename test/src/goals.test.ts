@@ -1,6 +1,6 @@
 /** Goals, sizes and changes of plan, on the production core in virtual time. */
 import { expect, test } from 'vitest'
-import { Monitor } from '../../src/fleet/monitor.ts'
+import { Monitor } from '../../src/policy/burst/run-time-monitor.ts'
 import { addCloud, federation, HOUR, MINUTE, SECOND } from '../support/federation.ts'
 
 const isRented = (run) => run.worker.startsWith('rented-')

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { noPaces, observe, runMsAt } from '../../src/objectives/pace.ts'
-import { splitByLines, splitByWaves } from '../../src/objectives/split.ts'
+import { noPaces, observe, runMsAt } from '../../src/policy/objectives/pace.ts'
+import { splitByLines, splitByWaves } from '../../src/policy/objectives/split.ts'
 
 const idle = (width, runMs, leadMs = 0) => ({ width, runMs, leadMs, endsMs: [], doubtMs: 0 })
 const lanes = fc.array(

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { digest } from '../../src/digest.ts'
+import { digest } from '../../src/model/digest.ts'
 import { cluster, federation, HOUR, MINUTE, SECOND } from '../support/federation.ts'
 
 const SHORT = { resources: { time: '1m' } }

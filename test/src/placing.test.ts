@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { PAPER_CASA } from '../../src/casa/paper-policy.ts'
+import { PAPER_CASA } from '../../src/policy/casa/paper-policy.ts'
 import { at, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 
 describe('matching', () => {

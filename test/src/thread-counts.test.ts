@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { threadCounts } from '../../src/host/thread-counts.ts'
+import { threadCounts } from '../../src/host/attempts/thread-counts.ts'
 
 test.each([
   ['its CPUs', {}, undefined, '8'],

@@ -1,7 +1,7 @@
 /** Small federations of the production core in virtual time, for tests of its decisions. */
 import { JobSpec } from '../../protocols/job-spec.ts'
-import { describe } from '../../src/home/history.ts'
-import { jobState } from '../../src/home/records.ts'
+import { describe } from '../../src/model/records/history.ts'
+import { jobState } from '../../src/model/records/home.ts'
 import { SimulatedCloud } from '../../testnet/simulator/cloud.ts'
 import { DEFAULT_SETTINGS } from '../../testnet/simulator/defaults.ts'
 import { Disk } from '../../testnet/simulator/disk.ts'

@@ -2,7 +2,7 @@
 import { appendFileSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Random } from '../../src/random.ts'
+import { Random } from '../../src/model/random.ts'
 import type { SiteNode } from '../site-node.ts'
 import type { Bench } from './bench.ts'
 import type { Figure } from './figures.ts'

@@ -4,11 +4,11 @@
  * One that is frozen does neither.
  */
 import type { Catalog, InstanceState, LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
-import type { Timer } from '../../src/agenda.ts'
-import { costUsd } from '../../src/burst/billing.ts'
-import type { Action } from '../../src/effects.ts'
-import type { Event } from '../../src/events.ts'
-import { machineOf } from '../../src/fleet/market.ts'
+import { machineOf } from '../../src/fleet/instances/market.ts'
+import type { Timer } from '../../src/model/collections/agenda.ts'
+import type { Action } from '../../src/model/effects.ts'
+import type { Event } from '../../src/model/events.ts'
+import { costUsd } from '../../src/policy/burst/billing.ts'
 import type { SimulatedSite } from './site.ts'
 import type { SimulatedWorker } from './worker.ts'
 

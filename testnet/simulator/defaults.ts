@@ -1,6 +1,7 @@
 /** What simulations start from, unless they are about something else. */
-import { DEFAULT_POLICY } from '../../src/policy.ts'
-import type { Settings } from '../../src/settings.ts'
+
+import type { Settings } from '../../src/context/settings.ts'
+import { DEFAULT_POLICY } from '../../src/policy/policy.ts'
 import type { Physics } from './world.ts'
 
 /** Those of a node that lends everything and is otherwise as shipped. */

@@ -3,7 +3,7 @@
  * A lookup connects its site to each one that it asks, as libp2p's does.
  */
 import { createHash } from 'node:crypto'
-import type { Random } from '../../src/random.ts'
+import type { Random } from '../../src/model/random.ts'
 
 /** libp2p's bucket size, which is also how many sites keep a record and how many providers a search gathers. */
 const K = 20

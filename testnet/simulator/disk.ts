@@ -3,9 +3,9 @@
 import { type JobId, jobOf } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import { treeOf } from '../../protocols/outcome.ts'
-import type { Snapshot, Write } from '../../src/effects.ts'
-import type { FleetRecord, InstanceRecord } from '../../src/fleet/records.ts'
-import type { HistoryRecord } from '../../src/home/history.ts'
+import type { Snapshot, Write } from '../../src/model/effects.ts'
+import type { FleetRecord, InstanceRecord } from '../../src/model/records/fleet.ts'
+import type { HistoryRecord } from '../../src/model/records/history.ts'
 import {
   type EndedTask,
   hasEnded,
@@ -15,8 +15,8 @@ import {
   type StoredJob,
   type TaskRange,
   type TaskRecord,
-} from '../../src/home/records.ts'
-import type { AttemptRecord, HostRecord } from '../../src/host/records.ts'
+} from '../../src/model/records/home.ts'
+import type { AttemptRecord, HostRecord } from '../../src/model/records/host.ts'
 
 export const EMPTY: Snapshot = {
   jobs: [],

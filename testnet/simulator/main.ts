@@ -12,7 +12,7 @@ import {
   siteCap,
   wholeNumber,
 } from '../../node/app/cli/flag-values.ts'
-import { MAPPINGS } from '../../src/objectives/mappings.ts'
+import { MAPPINGS } from '../../src/policy/objectives/mappings.ts'
 import { POLICIES, parseSeeds, parseSites, QUEUES } from './trace/options.ts'
 import { SCENARIOS } from './trace/replay.ts'
 

@@ -1,5 +1,5 @@
 /** What commands print. Users' and peers' text passes through `printable`, so it cannot drive the terminal. */
-import { formatUsd } from '../../../src/burst/billing.ts'
+import { formatUsd } from '../../../protocols/units.ts'
 
 /** Spells out control characters, line breaks included, and those that reverse the direction of text. */
 export function printable(text: string): string {

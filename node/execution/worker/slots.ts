@@ -1,7 +1,7 @@
 /** What a worker's attempts take up, and the line of launches that were sent ahead and wait for room. */
 import type { AttemptId } from '../../../protocols/ids.ts'
 import type { Amounts, Launch } from '../../../protocols/worker.ts'
-import { fits, give, take } from '../../../src/estimates/room.ts'
+import { fits, give, take } from '../../../src/policy/estimates/room.ts'
 
 export class Slots {
   readonly #start: (launch: Launch) => void

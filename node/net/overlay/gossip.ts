@@ -6,7 +6,7 @@
 import type { Logger } from 'pino'
 import type { SiteId } from '../../../protocols/ids.ts'
 import { MEMBERSHIP_LIMITS, type RosterMessage, type Signed } from '../../../protocols/membership.ts'
-import { pages } from '../../../src/paging.ts'
+import { pages } from '../../../src/model/collections/paging.ts'
 import type { Membership } from '../trust/membership.ts'
 import type { Links } from './links.ts'
 import type { Neighbours } from './neighbours.ts'

@@ -1,6 +1,6 @@
 /** The numbers that stand for a site's users and projects at its peers. Without the site's key, no guess can be checked. */
 import { createHmac } from 'node:crypto'
-import type { JobRecord } from '../../../src/home/records.ts'
+import type { JobRecord } from '../../../src/model/records/home.ts'
 import type { SiteKey } from './site-key.ts'
 
 /** Every submission needs its user's. */

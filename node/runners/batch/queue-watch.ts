@@ -1,7 +1,7 @@
 /** One listing per interval, shared by all who follow a job. While nobody needs one, the system is left alone. */
 import '../../base/polyfill.ts'
 import { setTimeout as delay } from 'node:timers/promises'
-import { append } from '../../../src/multimap.ts'
+import { append } from '../../../src/model/collections/multimap.ts'
 import { abortable } from '../../base/abortable.ts'
 import { errorMessage } from '../../base/errors.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'

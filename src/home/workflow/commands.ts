@@ -1,15 +1,22 @@
 /** What users ask of a workflow, and its return from disk. */
 import type { Resources } from '../../../protocols/job-spec.ts'
-import type { Event } from '../../events.ts'
-import { withResources } from '../../jobs/batch-script.ts'
-import type { Stage } from '../../jobs/stages.ts'
-import type { Job } from '../job.ts'
-import { freshProgress, isLive, type JobRecord, jobState, type StoredJob, type StoredStage } from '../records.ts'
-import { reconsiderSites, relocated, retriedSteps } from '../retry-sites.ts'
-import type { Home } from '../state.ts'
-import { reopen } from '../tasks.ts'
-import { hold } from './opening.ts'
-import { Workflow } from './workflow.ts'
+import type { Event } from '../../model/events.ts'
+import { withResources } from '../../model/jobs/batch-script.ts'
+import type { Stage } from '../../model/jobs/stages.ts'
+import {
+  freshProgress,
+  isLive,
+  type JobRecord,
+  jobState,
+  type StoredJob,
+  type StoredStage,
+} from '../../model/records/home.ts'
+import { reconsiderSites, relocated, retriedSteps } from '../placement/retry-sites.ts'
+import type { Home } from '../state/home.ts'
+import type { Job } from '../state/job.ts'
+import { reopen } from '../state/task-states.ts'
+import { Workflow } from '../state/workflow.ts'
+import { hold } from './open-stages.ts'
 
 /** Takes a workflow into memory, but none of its stages. Those that are waiting are looked at afresh. */
 export function load(

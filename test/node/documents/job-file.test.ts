@@ -7,7 +7,7 @@ import { readDocument, YamlDocument } from '../../../node/documents/yaml-documen
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { SiteConfig } from '../../../protocols/site-config.ts'
-import { withDefaults } from '../../../src/jobs/defaults.ts'
+import { withDefaults } from '../../../src/model/jobs/defaults.ts'
 import { scratchFile } from './scratch.ts'
 
 const read = (content) => readJobFile(scratchFile('job.yaml', content)).fields

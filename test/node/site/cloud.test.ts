@@ -2,7 +2,7 @@ import { pino } from 'pino'
 import { expect, onTestFinished, test } from 'vitest'
 import { Cloud } from '../../../node/site/cloud.ts'
 import type { Site } from '../../../node/site/site.ts'
-import type { Event } from '../../../src/events.ts'
+import type { Event } from '../../../src/model/events.ts'
 import { startEc2StandIn } from '../../../testnet/ec2/stand-in.ts'
 import { providerAt, request } from '../../support/provider.ts'
 

@@ -8,8 +8,8 @@ import { Sql } from '../../../node/store/sql.ts'
 import { Usage } from '../../../node/store/usage.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import { Core } from '../../../src/core.ts'
-import { freshProgress } from '../../../src/home/records.ts'
-import { Random } from '../../../src/random.ts'
+import { Random } from '../../../src/model/random.ts'
+import { freshProgress } from '../../../src/model/records/home.ts'
 import { DEFAULT_SETTINGS } from '../../../testnet/simulator/defaults.ts'
 
 const HOUR = 3_600_000

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { Random } from '../../../src/random.ts'
+import { Random } from '../../../src/model/random.ts'
 import { replay } from '../../../testnet/simulator/trace/replay.ts'
 
 const CPUS = 16

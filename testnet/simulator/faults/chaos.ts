@@ -1,5 +1,5 @@
 /** The faults themselves. Each seed has its own mix, as some bugs show only when the other faults keep quiet. */
-import type { Random } from '../../../src/random.ts'
+import type { Random } from '../../../src/model/random.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { World } from '../world.ts'
 import type { Silences } from './silence.ts'

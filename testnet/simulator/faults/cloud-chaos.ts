@@ -1,6 +1,6 @@
 /** What goes wrong at the provider and on its instances, and what users do to a cloud meanwhile. */
 import type { LaunchResult } from '../../../protocols/cloud.ts'
-import type { Random } from '../../../src/random.ts'
+import type { Random } from '../../../src/model/random.ts'
 import { type CloudWeather, SimulatedCloud, type SimulatedInstance } from '../cloud.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { World } from '../world.ts'

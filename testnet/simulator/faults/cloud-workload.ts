@@ -1,7 +1,7 @@
 /** The clouds of one fault run, and the jobs that may use them. Money is often so tight that one more lease would pass a cap. */
 import type { Catalog, InstanceType } from '../../../protocols/cloud.ts'
-import type { Random } from '../../../src/random.ts'
-import type { Settings } from '../../../src/settings.ts'
+import type { Settings } from '../../../src/context/settings.ts'
+import type { Random } from '../../../src/model/random.ts'
 import { type PlannedJob, pick } from './workload.ts'
 
 /** More than any run can spend. */

@@ -1,8 +1,8 @@
 /** One fault run: users at work while things break, then a healed world that must finish everything and fall quiet. */
 import type { JobId } from '../../../protocols/ids.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { hasEnded, isLive, jobState, type StoredJob, type TaskRecord } from '../../../src/home/records.ts'
-import { Random } from '../../../src/random.ts'
+import { Random } from '../../../src/model/random.ts'
+import { hasEnded, isLive, jobState, type StoredJob, type TaskRecord } from '../../../src/model/records/home.ts'
 import { type Behaviour, World } from '../world.ts'
 import { Chaos, Weather } from './chaos.ts'
 import { CloudChaos } from './cloud-chaos.ts'

@@ -1,5 +1,5 @@
 /** The checker's own measure of when a home had the right to think a host lost, by the home's clock. */
-import { checkPeriodMs } from '../../../src/settings.ts'
+import { checkPeriodMs } from '../../../src/context/settings.ts'
 import type { SimulatedSite } from '../site.ts'
 
 interface Listening {

@@ -2,8 +2,8 @@
 import { type JobId, jobOf } from '../../../protocols/ids.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { idOf, type Stage, stagesOf } from '../../../src/jobs/stages.ts'
-import type { Random } from '../../../src/random.ts'
+import { idOf, type Stage, stagesOf } from '../../../src/model/jobs/stages.ts'
+import type { Random } from '../../../src/model/random.ts'
 import { type PlannedJob, pick } from './workload.ts'
 
 /** Makes the job a small random graph of steps that are like it, and may have it come after one of `earlier`. */

@@ -1,11 +1,11 @@
 /** The sites and jobs of one fault run, drawn from its seed. They are small, so that each fault meets work in flight. */
 import type { JobId } from '../../../protocols/ids.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
-import { mismatch } from '../../../src/casa/matching.ts'
-import type { Stage } from '../../../src/jobs/stages.ts'
-import { permits } from '../../../src/neighbours.ts'
-import { DEFAULT_POLICY } from '../../../src/policy.ts'
-import type { Random } from '../../../src/random.ts'
+import { permits } from '../../../src/context/neighbours.ts'
+import type { Stage } from '../../../src/model/jobs/stages.ts'
+import type { Random } from '../../../src/model/random.ts'
+import { mismatch } from '../../../src/policy/matching.ts'
+import { DEFAULT_POLICY } from '../../../src/policy/policy.ts'
 import { Disk } from '../disk.ts'
 import type { SimulatedSite, SiteOptions } from '../site.ts'
 

@@ -2,8 +2,8 @@
 import { InputError } from '../../../node/base/errors.ts'
 import type { Goal } from '../../../protocols/goals.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
-import { changedCaps } from '../../../src/home/caps.ts'
-import type { Random } from '../../../src/random.ts'
+import { changedCaps } from '../../../src/model/jobs/placement.ts'
+import type { Random } from '../../../src/model/random.ts'
 import type { Scenario, ScenarioJob, ScenarioSite } from './schema.ts'
 
 export interface Terms {

@@ -1,10 +1,10 @@
 /** What a scenario's sites are told: their policy, and what the cloud offers. */
 import type { Catalog } from '../../../protocols/cloud.ts'
-import { PAPER_BURST } from '../../../src/burst/paper-planner.ts'
-import { DEFAULT_CASA } from '../../../src/casa/default-policy.ts'
-import { defaultBags, type Mapping, paperBags } from '../../../src/objectives/mappings.ts'
-import type { Policy } from '../../../src/policy.ts'
-import type { Settings } from '../../../src/settings.ts'
+import type { Settings } from '../../../src/context/settings.ts'
+import { PAPER_BURST } from '../../../src/policy/burst/paper-planner.ts'
+import { DEFAULT_CASA } from '../../../src/policy/casa/default-policy.ts'
+import { defaultBags, type Mapping, paperBags } from '../../../src/policy/objectives/mappings.ts'
+import type { Policy } from '../../../src/policy/policy.ts'
 import { DEFAULT_SETTINGS } from '../defaults.ts'
 import type { ScenarioCloud } from './schema.ts'
 

@@ -2,7 +2,7 @@
 import { type JobId, jobOf } from '../../../../protocols/ids.ts'
 import type { Result } from '../../../../protocols/rpc.ts'
 import { OWNER } from '../../../../protocols/users.ts'
-import type { InstanceRecord } from '../../../../src/fleet/records.ts'
+import type { InstanceRecord } from '../../../../src/model/records/fleet.ts'
 import type { Site } from '../../../site/site.ts'
 import { isoTime } from './lookup.ts'
 

@@ -1,8 +1,8 @@
 /** What the home does not know of a job or a task, as users are told it. */
 import type { JobStatus, TaskStatus } from '../../../../protocols/rpc.ts'
 import { counted } from '../../../../protocols/units.ts'
-import type { Doubt } from '../../../../src/home/doubts.ts'
-import type { TaskRecord } from '../../../../src/home/records.ts'
+import type { Doubt } from '../../../../src/home/recovery/silence.ts'
+import type { TaskRecord } from '../../../../src/model/records/home.ts'
 import { isoTime } from './lookup.ts'
 
 type TaskDoubts = Pick<TaskStatus, 'silentSince' | 'cancelUnconfirmed'> & { remark?: string }

@@ -1,8 +1,8 @@
 /** job.update. Money that is spent or prepaid cannot be taken back, and the answer says so. */
 import type { JobId } from '../../../../protocols/ids.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
-import { formatUsd } from '../../../../src/burst/billing.ts'
-import { jobState } from '../../../../src/home/records.ts'
+import { formatUsd } from '../../../../protocols/units.ts'
+import { jobState } from '../../../../src/model/records/home.ts'
 import { ActionError, InputError } from '../../../base/errors.ts'
 import type { Site } from '../../../site/site.ts'
 import { statusOf } from './job-status.ts'

@@ -1,7 +1,7 @@
 /** Finds what a call names, or says that there is no such thing. */
 import type { JobId } from '../../../../protocols/ids.ts'
 import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
-import type { JobRecord } from '../../../../src/home/records.ts'
+import type { JobRecord } from '../../../../src/model/records/home.ts'
 import { InputError } from '../../../base/errors.ts'
 import type { Site } from '../../../site/site.ts'
 import type { JobSummary } from '../../../store/job-queries.ts'

@@ -3,7 +3,7 @@ import { closest, distance } from 'fastest-levenshtein'
 import { type JobSpec, specOfStep } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { SiteConfig } from '../../../../protocols/site-config.ts'
-import { permits } from '../../../../src/neighbours.ts'
+import { permits } from '../../../../src/context/neighbours.ts'
 import { InputError } from '../../../base/errors.ts'
 import type { Site } from '../../../site/site.ts'
 

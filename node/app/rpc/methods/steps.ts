@@ -2,8 +2,8 @@
 import type { JobId } from '../../../../protocols/ids.ts'
 import type { StepStatus } from '../../../../protocols/rpc/tasks.ts'
 import type { Result, State } from '../../../../protocols/rpc.ts'
-import { freshProgress, jobState } from '../../../../src/home/records.ts'
-import { append } from '../../../../src/multimap.ts'
+import { append } from '../../../../src/model/collections/multimap.ts'
+import { freshProgress, jobState } from '../../../../src/model/records/home.ts'
 import type { Site } from '../../../site/site.ts'
 import { type Part, partsOf } from './parts.ts'
 

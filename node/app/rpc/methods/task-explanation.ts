@@ -1,8 +1,8 @@
 /** task.explain */
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
-import type { HistoryRecord } from '../../../../src/home/history.ts'
-import type { ResultRecord } from '../../../../src/home/records.ts'
-import { nameOf } from '../../../../src/jobs/stages.ts'
+import { nameOf } from '../../../../src/model/jobs/stages.ts'
+import type { HistoryRecord } from '../../../../src/model/records/history.ts'
+import type { ResultRecord } from '../../../../src/model/records/home.ts'
 import type { Site } from '../../../site/site.ts'
 import { presentEvent } from './job-status.ts'
 import { isoTime } from './lookup.ts'

@@ -1,7 +1,7 @@
 /** job.tasks, job.outputs and job.markFetched. A cursor is a task's position among all of its job's. */
 import type { CheckedParams, Result, State, TaskStatus } from '../../../../protocols/rpc.ts'
-import { hasEnded, type TaskRecord } from '../../../../src/home/records.ts'
-import { nameOf } from '../../../../src/jobs/stages.ts'
+import { nameOf } from '../../../../src/model/jobs/stages.ts'
+import { hasEnded, type TaskRecord } from '../../../../src/model/records/home.ts'
 import type { Site } from '../../../site/site.ts'
 import { doubtsOfTask } from './doubts.ts'
 import { isoTime, positionAt, summaryOf } from './lookup.ts'

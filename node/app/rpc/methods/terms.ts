@@ -1,6 +1,6 @@
 /** A job's deadline and budget, as job.submit, job.plan and job.update take them. */
 import { parseDeadline } from '../../../../protocols/units.ts'
-import type { JobRecord } from '../../../../src/home/records.ts'
+import type { JobRecord } from '../../../../src/model/records/home.ts'
 import { InputError } from '../../../base/errors.ts'
 import type { Site } from '../../../site/site.ts'
 import { remarksOnUnknownSites } from './placement.ts'

@@ -2,7 +2,7 @@
 import type { JobId } from '../../../../protocols/ids.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Result } from '../../../../protocols/rpc.ts'
-import { RENTED, type ResultRecord, type TaskRecord } from '../../../../src/home/records.ts'
+import { RENTED, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
 import type { Site } from '../../../site/site.ts'
 import { isoTime } from './lookup.ts'
 import { type Part, partsOf } from './parts.ts'

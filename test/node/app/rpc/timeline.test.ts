@@ -7,7 +7,7 @@ import { MIGRATIONS } from '../../../../node/store/migrations.ts'
 import { Sql } from '../../../../node/store/sql.ts'
 import { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
-import { freshProgress } from '../../../../src/home/records.ts'
+import { freshProgress } from '../../../../src/model/records/home.ts'
 
 const jobId = 'job'
 

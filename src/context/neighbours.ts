@@ -1,0 +1,52 @@
+/** The other sites that are connected now. */
+import { OWN_CAPABILITIES, SAME_FILES } from '../../protocols/capabilities.ts'
+import type { Member, SiteId } from '../../protocols/ids.ts'
+import type { SiteFilter } from '../../protocols/peer.ts'
+
+/** Goes by the name alone, which is enough for the site itself: it can do all that its own jobs need. */
+export function permits({ only, except }: SiteFilter, siteName: string): boolean {
+  return (!only || only.includes(siteName)) && !except?.includes(siteName)
+}
+
+export class Neighbours {
+  readonly #connected = new Map<SiteId, Member>()
+  /** As each site last said. They outlast the connection, as its offers and placements do. */
+  readonly #capabilities = new Map<SiteId, readonly string[]>()
+  /** Those that let a round time out and have not spoken since. Rounds do not wait for them. */
+  readonly late = new Set<SiteId>()
+
+  constructor(self: SiteId) {
+    this.#capabilities.set(self, [...OWN_CAPABILITIES, SAME_FILES])
+  }
+
+  get size(): number {
+    return this.#connected.size
+  }
+
+  add(peer: Member, capabilities: readonly string[]): void {
+    this.#capabilities.set(peer.id, capabilities)
+    this.#connected.set(peer.id, peer)
+    this.late.delete(peer.id)
+  }
+
+  remove(id: SiteId): void {
+    this.#connected.delete(id)
+  }
+
+  get(id: SiteId): Member | undefined {
+    return this.#connected.get(id)
+  }
+
+  /** What the site cannot do, of all that the filter needs. */
+  lacks(site: SiteId, { needs = [] }: SiteFilter): string[] {
+    return needs.filter((need) => !this.#capabilities.get(site)?.includes(need))
+  }
+
+  isPermitted(site: Member, filter: SiteFilter): boolean {
+    return permits(filter, site.name) && this.lacks(site.id, filter).length === 0
+  }
+
+  permittedBy(filter: SiteFilter): Member[] {
+    return [...this.#connected.values()].filter((peer) => this.isPermitted(peer, filter))
+  }
+}

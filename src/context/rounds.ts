@@ -1,0 +1,102 @@
+/**
+ * A round puts one question to a few sites and gathers their answers for a short time.
+ * Rounds bind nobody, so they are never stored and never sent again.
+ */
+
+import type { Member, SiteId } from '../../protocols/ids.ts'
+import type { Accept, Decline, Inform, Refusal, Request } from '../../protocols/peer.ts'
+import type { Timer } from '../model/collections/agenda.ts'
+import { RULES } from '../model/rules.ts'
+import type { Bid } from '../policy/casa/assign.ts'
+import { freeNow } from '../policy/casa/assign.ts'
+import type { Context } from './context.ts'
+
+type Bookkeeping = 'round' | 'oldestRound' | 'asked'
+export type Question = Omit<Request, Bookkeeping> | Omit<Inform, Bookkeeping>
+
+export interface Answers {
+  round: number
+  bids: Bid[]
+  declines: (Refusal & { site: Member })[]
+}
+
+interface Round {
+  answers: Answers
+  awaited: Set<SiteId>
+  /** Everyone answers a request. An inform is answered only by those with something better. */
+  silenceIsAnswer: boolean
+  timeout: Timer
+  onClose(answers: Answers): void
+}
+
+export class Rounds {
+  readonly #context: Context
+  readonly #open = new Map<number, Round>()
+  #next: number
+
+  constructor(context: Context) {
+    this.#context = context
+    // A late answer to a round from before a restart must not match a new one.
+    this.#next = context.random.below(2 ** 40)
+  }
+
+  ask(sites: SiteId[], question: Question, onClose: (answers: Answers) => void): void {
+    const number = this.#next++
+    const round: Round = {
+      answers: { round: number, bids: [], declines: [] },
+      awaited: new Set(sites),
+      silenceIsAnswer: question.type === 'inform',
+      timeout: this.#context.after(RULES.roundMs, () => this.#timeOut(round)),
+      onClose,
+    }
+    this.#open.set(number, round)
+    const [oldestRound = number] = this.#open.keys()
+    const message = Object.assign(question, { round: number, oldestRound, asked: sites.length })
+    const { tenancy, renter, project, ...shape } = question.shape
+    const anonymous = (tenancy ?? renter ?? project) === undefined ? message : { ...message, shape }
+    for (const site of sites) this.#context.effects.send(site, this.#isHome(site, question) ? message : anonymous)
+  }
+
+  /** A project, and the rented machines that tasks may use, are only their home's business. */
+  #isHome(site: SiteId, question: Question): boolean {
+    const { self, neighbours } = this.#context
+    return question.type === 'request' ? site === self.id : neighbours.get(site)?.name === question.home
+  }
+
+  onAnswer(site: Member, answer: Accept | Decline): void {
+    const round = this.#open.get(answer.round)
+    if (!round?.awaited.delete(site.id)) return
+    if (answer.type === 'accept') round.answers.bids.push({ site, offer: answer.offer })
+    else round.answers.declines.push({ site, reason: answer.reason, detail: answer.detail })
+    if (this.#hasHeardEnough(round)) this.#close(round)
+  }
+
+  onPeerDown(site: SiteId): void {
+    for (const round of [...this.#open.values()]) {
+      if (round.awaited.delete(site) && this.#hasHeardEnough(round)) this.#close(round)
+    }
+  }
+
+  /** Its offers so far are void too. */
+  onPeerRevoked(site: SiteId): void {
+    for (const { answers } of this.#open.values()) answers.bids = answers.bids.filter((bid) => bid.site.id !== site)
+    this.onPeerDown(site)
+  }
+
+  #hasHeardEnough({ awaited, answers, silenceIsAnswer }: Round): boolean {
+    if (awaited.size === 0) return true
+    if (silenceIsAnswer) return answers.bids.some((bid) => freeNow(bid.offer) > 0)
+    return answers.bids.length > 0 && [...awaited].every((site) => this.#context.neighbours.late.has(site))
+  }
+
+  #timeOut(round: Round): void {
+    if (!round.silenceIsAnswer) for (const site of round.awaited) this.#context.neighbours.late.add(site)
+    this.#close(round)
+  }
+
+  #close(round: Round): void {
+    round.timeout.cancel()
+    this.#open.delete(round.answers.round)
+    round.onClose(round.answers)
+  }
+}

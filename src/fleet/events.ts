@@ -1,0 +1,113 @@
+/** The fleet's answers to a boot, to its owner, and to what happens on its instances. */
+import type { WorkerId } from '../../protocols/ids.ts'
+import type { Outcome } from '../../protocols/outcome.ts'
+import type { Result } from '../../protocols/rpc.ts'
+import type { Attempt } from '../host/state/attempt.ts'
+import { loseWorker } from '../host/workers.ts'
+import type { Snapshot } from '../model/effects.ts'
+import type { InstanceRecord } from '../model/records/fleet.ts'
+import { HOUR_MS } from '../policy/burst/billing.ts'
+import { timesFitting } from '../policy/estimates/room.ts'
+import { confirmSpending, instanceCostUsd, monthUsd, shareCost } from './budget/ledger.ts'
+import { KEY_PREFIX, relaunchLater, terminate } from './instances/instance-states.ts'
+import { block, deathNotice, pauseOf, SPENDING_HELD } from './instances/market.ts'
+import { adaptToFinding, adaptToLoss } from './planning/replanning.ts'
+import { reviewSoon, watch } from './planning/reviews.ts'
+import { classOf, type Fleet, markRented, monitorOf, watchedOf, workByWorker } from './state/fleet.ts'
+
+export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
+  fleet.record = snapshot.fleet ?? fleet.record
+  for (const account of snapshot.accounts) fleet.accounts.set(account.name, account)
+  for (const record of snapshot.instances) {
+    const instance = { record, inDoubt: record.phase === 'launching', predatesBoot: true }
+    fleet.instances.set(record.request.key, instance)
+    if (record.phase === 'launching') relaunchLater(fleet, instance)
+  }
+  // After a restore, attempts are as old as the backup, and instances are up to date.
+  for (const [key, attempts] of workByWorker(fleet)) {
+    const wasRented = attempts.some(({ record: { state } }) => 'rented' in state && state.rented)
+    if (wasRented && key.startsWith(KEY_PREFIX) && !fleet.instances.has(key))
+      loseWorker(fleet.host, key, 'its instance ended')
+  }
+  for (const job of fleet.home.jobs.values()) if (job.unfinished > 0) watch(fleet, job)
+}
+
+export function onLeaving(fleet: Fleet, worker: WorkerId): void {
+  const instance = fleet.instances.get(worker)
+  if (!instance) return
+  instance.leaving = true
+  fleet.needsTending = true
+  block(fleet, instance.record.request, { result: 'no-capacity', message: 'interrupted' })
+  adaptToLoss(fleet, instance, 'is being taken back by the provider')
+  reviewSoon(fleet)
+}
+
+/** Call before the host ends the attempt. */
+export function noteEnd(fleet: Fleet, attempt: Attempt, { result, ranMs = 0 }: Outcome): void {
+  const { record, placement } = attempt
+  const { nowMs } = fleet.context
+  const job = fleet.host.isOwn(placement.guest) ? fleet.home.jobs.get(placement.record.job) : undefined
+  if (!('worker' in record.state)) return
+  const instance = fleet.instances.get(record.state.worker)
+  const pool = fleet.host.pools.get(record.state.worker)
+  if (instance) fleet.needsTending = true
+  if (instance) markRented(fleet, attempt)
+  if (job && instance && pool && instance.record.job !== job.whole.record.id) {
+    shareCost(
+      fleet,
+      instance,
+      job,
+      (instance.record.request.usdPerHour * ranMs) / HOUR_MS / timesFitting(placement.need, pool.capacity),
+    )
+  }
+  const watched = job && watchedOf(fleet, job)
+  if (!watched || result !== 'succeeded') return
+  const type = classOf(fleet, record.state.worker)
+  const alike = [...fleet.host.pools.values()].filter(({ worker }) => classOf(fleet, worker) === type)
+  const width = Math.min(
+    job.inFlight,
+    alike.reduce((sum, { occupants }) => sum + occupants.length, 0),
+  )
+  const finding = monitorOf(fleet, job, type).add(ranMs / job.sizeOf(record.task.task), width, nowMs)
+  if (finding) adaptToFinding(fleet, watched, job, type, finding)
+}
+
+export function stopCloud(fleet: Fleet): void {
+  fleet.change({ stopped: true })
+  for (const instance of fleet.instances.values()) terminate(fleet, instance, 'the cloud was stopped')
+}
+
+export function resumeCloud(fleet: Fleet, spentUsd = 0): void {
+  confirmSpending(fleet, spentUsd)
+  fleet.change({ stopped: undefined, unconfirmed: undefined, launchFailure: undefined, neverJoined: 0 })
+  fleet.objection = undefined
+  fleet.blocked.clear()
+  fleet.quotas.clear()
+  reviewSoon(fleet)
+}
+
+/** What keeps the fleet from renting until the owner acts. */
+export function warningsOf({ record, context }: Fleet): string[] {
+  if (!context.settings.cloud) return []
+  return [
+    ...(record.unconfirmed ? [SPENDING_HELD] : []),
+    ...(record.launchFailure ? [deathNotice(record.launchFailure)] : []),
+  ]
+}
+
+export type CloudView = Omit<Result<'cloud.status'>, 'instances'> & {
+  instances: { record: InstanceRecord; costUsd: number }[]
+}
+
+/** With the instances that have not ended. */
+export function viewOf(fleet: Fleet): CloudView {
+  return {
+    instances: [...fleet.instances.values()].map((instance) => ({
+      record: instance.record,
+      costUsd: instanceCostUsd(fleet, instance),
+    })),
+    ...monthUsd(fleet),
+    monthlyBudgetUsd: fleet.context.settings.cloud?.monthlyBudgetUsd ?? 0,
+    paused: pauseOf(fleet) ?? null,
+  }
+}

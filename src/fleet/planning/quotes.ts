@@ -1,0 +1,108 @@
+/** What a job would take and cost, from one round of real offers. Nothing is stored, assigned or spent. */
+import type { Result } from '../../../protocols/rpc.ts'
+import { permits } from '../../context/neighbours.ts'
+import { Job } from '../../home/state/job.ts'
+import type { JobRecord } from '../../model/records/home.ts'
+import { capacityBy, finishMs, newSlots } from '../../policy/burst/capacity.ts'
+import { cheapestInTime, commitmentUsd, soonest } from '../../policy/burst/purchases.ts'
+import type { Purchase, Situation, Slots } from '../../policy/burst/situation.ts'
+import type { Bid } from '../../policy/casa/assign.ts'
+import { expectedRunMs } from '../../policy/estimates/run-time.ts'
+import { optionsFor } from '../instances/market.ts'
+import { type Fleet, unwatched } from '../state/fleet.ts'
+import { survey } from './survey.ts'
+import { quoteWorkflow } from './workflow-quotes.ts'
+
+type Quote = Result<'job.plan'>
+
+export function quote(fleet: Fleet, ticket: number, record: JobRecord): void {
+  const answer = (quote: Quote): void => void fleet.context.effects.actions.push({ type: 'quoted', ticket, quote })
+  if (record.spec.steps) return quoteWorkflow(fleet, record, gatherBids.bind(null, fleet), answer)
+  const job = new Job(record, fleet.home.experience)
+  gatherBids(fleet, job, job.list.count, (bids) => answer(quoteFor(fleet, job, bids)))
+}
+
+function gatherBids({ context, home }: Fleet, job: Job, count: number, onBids: (bids: Bid[]) => void): void {
+  const filter = job.sites(context.self)
+  const sites = [
+    ...context.neighbours.permittedBy(filter),
+    ...(permits(filter, context.self.name) ? [context.self] : []),
+  ]
+  if (sites.length === 0) return void context.after(0, () => onBids([]))
+  const shape = { ...job.shape, tenancy: undefined, renter: undefined }
+  home.rounds.ask(
+    sites.map(({ id }) => id),
+    { type: 'request', shape, count },
+    ({ bids }) => onBids(bids),
+  )
+}
+
+function quoteFor(fleet: Fleet, job: Job, bids: Bid[]): Quote {
+  const { shape, list } = job
+  const runMs = expectedRunMs(shape)
+  const estimate = { runMs, deviationMs: runMs / 10 }
+  const grid = bids.map(({ offer }): Slots => {
+    let left = offer.slots
+    const free = offer.waves.map(({ count, startMs }) => {
+      const taken = Math.min(count, left)
+      left -= taken
+      return { count: taken, atMs: startMs, deviationMs: 0 }
+    })
+    return { ...estimate, free: free.filter(({ count }) => count > 0), untilMs: Infinity }
+  })
+  const options = optionsFor(fleet, job, ({ speed }) => fleet.context.settings.burst.scale(estimate, speed))
+  const situation: Situation = {
+    ...survey(fleet, unwatched(job), 0),
+    grid,
+    options,
+    rented: [],
+  }
+  const { deadlineMs, availableUsd } = situation
+  const shortfall = list.count - grid.reduce((sum, slots) => sum + capacityBy(deadlineMs ?? 0, slots).mean, 0)
+  const fastest = soonest(situation, grid, Number.MAX_SAFE_INTEGER)
+  const purchases = [
+    deadlineMs !== undefined && shortfall > 0.1 ? cheapestInTime(situation, shortfall, deadlineMs) : undefined,
+    soonest(situation, grid, availableUsd),
+    ...[8, 3].map(
+      (part) =>
+        fastest &&
+        soonest(
+          { ...situation, availableInstances: Math.ceil(fastest.count / part), options: [fastest.option] },
+          grid,
+          Number.MAX_SAFE_INTEGER,
+        ),
+    ),
+    fastest,
+  ].filter((purchase) => purchase !== undefined)
+  const distinct = new Map(purchases.map((purchase) => [`${purchase.option.type.name} ${purchase.count}`, purchase]))
+
+  const choice = (purchase?: Purchase): Quote['choices'][number] => {
+    const rented = purchase
+      ? [
+          {
+            ...newSlots(purchase.option, purchase.count, situation.bootMs),
+            // Rounding must not cost it the wave that ends just then.
+            untilMs: grid.length > 0 ? purchase.forMs + 1 : Infinity,
+          },
+        ]
+      : []
+    const endMs = Math.max(finishMs([...grid, ...rented], list.count), runMs * Math.ceil(list.count / list.maxParallel))
+    return {
+      instances: purchase ? { type: purchase.option.type.name, count: purchase.count } : null,
+      finishSeconds: endMs < Infinity ? endMs / 1000 : null,
+      costUsd: purchase?.costUsd ?? 0,
+      meetsDeadline: deadlineMs === undefined ? null : endMs <= deadlineMs,
+      withinBudget: !purchase || commitmentUsd(situation, purchase) <= availableUsd,
+    }
+  }
+  const rentals = [...distinct.values()].map(choice)
+  const isBeaten = ({ finishSeconds, costUsd }: Quote['choices'][number]): boolean =>
+    rentals.some((other) => other.costUsd <= costUsd && (other.finishSeconds ?? Infinity) < (finishSeconds ?? Infinity))
+  const choices = [choice(), ...rentals.filter((rental) => !isBeaten(rental))]
+  return {
+    taskCount: list.count,
+    taskSeconds: runMs / 1000,
+    taskTimeFrom: shape.expectedMs !== undefined ? 'history' : shape.limitMs !== undefined ? 'limit' : 'guess',
+    choices: choices.sort((a, b) => (b.finishSeconds ?? Number.MAX_VALUE) - (a.finishSeconds ?? Number.MAX_VALUE)),
+  }
+}

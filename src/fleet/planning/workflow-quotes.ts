@@ -1,0 +1,200 @@
+/**
+ * What a workflow would take and cost. Each line of its stages gets one round of real offers. It ends no sooner than
+ * its longest path, in whole waves, nor than each line's work over its slots. Instances are kept from start to end.
+ */
+import type { Result } from '../../../protocols/rpc.ts'
+import { Job } from '../../home/state/job.ts'
+import { type Line, lineOf } from '../../home/state/stage-queue.ts'
+import { Workflow } from '../../home/state/workflow.ts'
+import { append } from '../../model/collections/multimap.ts'
+import { nameOf, type Stage } from '../../model/jobs/stages.ts'
+import type { JobRecord } from '../../model/records/home.ts'
+import { RULES } from '../../model/rules.ts'
+import { costUsd } from '../../policy/burst/billing.ts'
+import type { Option } from '../../policy/burst/situation.ts'
+import type { Bid } from '../../policy/casa/assign.ts'
+import { availableUsd } from '../budget/ledger.ts'
+import { optionsFor, pauseOf } from '../instances/market.ts'
+import type { Fleet } from '../state/fleet.ts'
+
+const LINES_IN_TURN = 8
+
+type Quote = Result<'job.plan'>
+type Choice = Quote['choices'][number]
+
+const TYPES_TRIED = 3
+
+/** The steps of one line, each as a job, and what is on offer to them. */
+interface Supply {
+  steps: Job[]
+  slots: number
+  startMs: number
+  options: Option[]
+}
+
+interface Step {
+  job: Job
+  supply: Supply
+  runMs: number
+}
+
+interface Rental {
+  type: string
+  usdPerHour: number
+  count: number
+}
+
+export function quoteWorkflow(
+  fleet: Fleet,
+  record: JobRecord,
+  gatherBids: (job: Job, count: number, onBids: (bids: Bid[]) => void) => void,
+  answer: (quote: Quote) => void,
+): void {
+  const { experience } = fleet.home
+  const workflow = new Workflow(record, experience)
+  const steps = new Map<string, Job>()
+  const lines = new Map<Line, Job[]>()
+  for (const stage of workflow.stages) {
+    if (steps.has(stage.step)) continue
+    const job = new Job(workflow.recordOf(stage, record.submittedMs), experience)
+    steps.set(stage.step, job)
+    append(lines, lineOf(workflow, job.record), job)
+  }
+  const unasked = [...lines.values()]
+  const supplies: Supply[] = []
+  const askNext = (): void => {
+    const like = unasked.pop()
+    if (!like) return
+    const [job] = like as [Job]
+    gatherBids(job, workflow.unfinished, (bids) => {
+      supplies.push({
+        steps: like,
+        slots: bids.reduce((sum, { offer }) => sum + offer.slots, 0),
+        startMs: Math.min(...bids.map(({ offer }) => offer.waves[0]?.startMs ?? 0)),
+        options: optionsFor(fleet, job, () => ({ runMs: 0, deviationMs: 0 })),
+      })
+      if (supplies.length === lines.size) answer(new Estimate(fleet, workflow, steps, supplies).quote())
+      else askNext()
+    })
+  }
+  // A site counts an open offer as work to come, so questions that are asked together make each other's answers late.
+  const atOnce = Math.min(Math.ceil(lines.size / LINES_IN_TURN), RULES.openRounds)
+  for (let open = 0; open < atOnce; open++) askNext()
+}
+
+class Estimate {
+  readonly #fleet: Fleet
+  readonly #workflow: Workflow
+  readonly #supplies: Supply[]
+  readonly #steps = new Map<string, Step>()
+
+  constructor(fleet: Fleet, workflow: Workflow, steps: Map<string, Job>, supplies: Supply[]) {
+    this.#fleet = fleet
+    this.#workflow = workflow
+    this.#supplies = supplies
+    const supplyOf = new Map(supplies.flatMap((supply) => supply.steps.map((job) => [job, supply] as const)))
+    for (const stage of workflow.stages) {
+      const job = steps.get(stage.step) as Job
+      if (!this.#steps.has(stage.step))
+        this.#steps.set(stage.step, { job, supply: supplyOf.get(job) as Supply, runMs: workflow.expectedMs(stage) })
+    }
+  }
+
+  quote(): Quote {
+    const { stages, unfinished: taskCount } = this.#workflow
+    const shapes = [...this.#steps.values()].map(({ job }) => job.shape)
+    const workMs = stages.reduce((sum, { step, count }) => sum + count * (this.#steps.get(step)?.runMs ?? 0), 0)
+    const guessed = shapes.filter(({ expectedMs }) => expectedMs === undefined)
+    return {
+      taskCount,
+      taskSeconds: workMs / taskCount / 1000,
+      taskTimeFrom: guessed.length === 0 ? 'history' : guessed.every(({ limitMs }) => limitMs) ? 'limit' : 'guess',
+      criticalPath: this.#criticalPath().map(nameOf),
+      choices: this.#choices(),
+    }
+  }
+
+  #criticalPath(): Stage[] {
+    const longest = (stages: Stage[]): Stage | undefined =>
+      stages.reduce<Stage | undefined>(
+        (best, stage) => (best && this.#workflow.pathMs(best) >= this.#workflow.pathMs(stage) ? best : stage),
+        undefined,
+      )
+    const path: Stage[] = []
+    for (let next = longest(this.#workflow.stages); next; next = longest([...next.dependents, ...next.followers])) {
+      path.push(next)
+    }
+    return path
+  }
+
+  /** The federation alone, then the cheapest gain, the cheapest in time, the soonest in budget, and the soonest. */
+  #choices(): Choice[] {
+    const alone = this.#choice()
+    const gains: Choice[] = []
+    const rentals = this.#rentals().map((rental) => this.#choice(rental))
+    for (const rental of rentals.sort((a, b) => a.costUsd - b.costUsd)) {
+      if ((rental.finishSeconds ?? Infinity) < ((gains.at(-1) ?? alone).finishSeconds ?? Infinity)) gains.push(rental)
+    }
+    const shown = [gains[0], gains.find((each) => each.meetsDeadline), gains.findLast((each) => each.withinBudget)]
+    return [alone, ...gains.filter((each) => shown.includes(each) || each === gains.at(-1))]
+  }
+
+  /** Of each line's cheapest types, ever twice as many. */
+  #rentals(): Rental[] {
+    const most = pauseOf(this.#fleet) ? 0 : (this.#fleet.context.settings.cloud?.maxInstances ?? 0)
+    const price = ({ usdPerHour, slots, type }: Option): number => usdPerHour / slots / type.speed
+    const cheapest = this.#supplies.flatMap(({ options }) =>
+      options.toSorted((a, b) => price(a) - price(b)).slice(0, TYPES_TRIED),
+    )
+    const counts = new Set(Array.from({ length: 32 }, (_, power) => Math.min(2 ** power, most)))
+    return [...new Map(cheapest.map(({ type, usdPerHour }) => [type.name, usdPerHour]))].flatMap(([type, usdPerHour]) =>
+      [...counts].flatMap((count) => (count > 0 ? [{ type, usdPerHour, count }] : [])),
+    )
+  }
+
+  #choice(rental?: Rental): Choice {
+    const fleet = this.#fleet
+    const { deadlineMs } = this.#workflow.record
+    const [{ job }] = [...this.#steps.values()] as [Step]
+    const endMs = this.#endMs(rental)
+    const billing = fleet.catalog?.billing
+    const usd = rental && billing ? rental.count * costUsd(billing, rental.usdPerHour, endMs) : 0
+    return {
+      instances: rental ? { type: rental.type, count: rental.count } : null,
+      finishSeconds: endMs < Infinity ? endMs / 1000 : null,
+      costUsd: usd,
+      meetsDeadline: deadlineMs === undefined ? null : fleet.context.nowMs + endMs <= deadlineMs,
+      withinBudget: !rental || usd <= availableUsd(fleet, job).usd,
+    }
+  }
+
+  #endMs(rental: Rental | undefined): number {
+    const lines = new Map(
+      this.#supplies.map((supply) => {
+        const rented =
+          (rental?.count ?? 0) * (supply.options.find(({ type }) => type.name === rental?.type)?.slots ?? 0)
+        const startMs = rented > 0 ? this.#fleet.bootMs : supply.startMs
+        return [supply, { slots: supply.slots + rented, startMs, workMs: 0 }]
+      }),
+    )
+    const spans: { firstEndMs: number; endMs: number }[] = []
+    let latestMs = 0
+    for (const { step, count, needs } of this.#workflow.stages) {
+      const { job, supply, runMs } = this.#steps.get(step) as Step
+      const line = lines.get(supply) as { slots: number; startMs: number; workMs: number }
+      if (line.slots === 0) return Infinity
+      let startMs = line.startMs
+      let endMs = 0
+      for (const { stage, taskByTask } of needs) {
+        const needed = spans[stage.number] as (typeof spans)[number]
+        startMs = Math.max(startMs, taskByTask ? needed.firstEndMs : needed.endMs)
+        endMs = Math.max(endMs, needed.endMs + runMs)
+      }
+      endMs = Math.max(endMs, startMs + runMs * Math.ceil(count / Math.min(line.slots, job.list.maxParallel)))
+      spans.push({ firstEndMs: startMs + runMs, endMs })
+      line.workMs += count * runMs
+      latestMs = Math.max(latestMs, endMs, line.startMs + line.workMs / line.slots)
+    }
+    return latestMs
+  }
+}

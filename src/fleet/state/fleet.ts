@@ -1,0 +1,193 @@
+/** What a fleet holds in memory. */
+
+import type { Catalog } from '../../../protocols/cloud.ts'
+import type { WorkerId } from '../../../protocols/ids.ts'
+import type { Context } from '../../context/context.ts'
+import type { Home } from '../../home/state/home.ts'
+import type { Job } from '../../home/state/job.ts'
+import type { Line } from '../../home/state/stage-queue.ts'
+import type { Attempt } from '../../host/state/attempt.ts'
+import type { Host } from '../../host/state/host.ts'
+import type { Timer } from '../../model/collections/agenda.ts'
+import { append } from '../../model/collections/multimap.ts'
+import { digest } from '../../model/digest.ts'
+import type { AccountRecord, FleetRecord, InstanceRecord } from '../../model/records/fleet.ts'
+import { Monitor } from '../../policy/burst/run-time-monitor.ts'
+import type { Situation } from '../../policy/burst/situation.ts'
+
+export interface Instance {
+  record: InstanceRecord
+  /** A call to launch it may have had an effect that this node has not heard of. */
+  inDoubt: boolean
+  /** It was read from disk, so the node may have been away when it tried to join. */
+  predatesBoot?: boolean
+  /** When its launch was answered, until a listing tells its age. A launch may wait long for its turn. */
+  answeredMs?: number
+  hasWorked?: boolean
+  /** When a listing last left it out, and for how long they have. */
+  missing?: { atMs: number; forMs: number }
+  idleSinceMs?: number
+  /** Since when its lease is known to be over. */
+  expiredMs?: number
+  /** It died at launch, and the fleet has taken in why. */
+  hasFailed?: boolean
+  /** It has had notice of an interruption. */
+  leaving?: boolean
+}
+
+/** A job with a deadline or a budget, or those stages of such a workflow that can use the same slots. */
+export interface Watched {
+  /** The member with the most work left, whose tasks are the plan's unit. Between stages, the last that was. */
+  job: Job
+  members: Set<Job>
+  hasSlowInstances?: boolean
+  surveyed?: { atMs: number; situation: Situation }
+  /** When queued tasks were last called back for its instances. */
+  recalledMs?: number
+  /** The sites whose delay its history has told of, and the instances whose release. */
+  told: Set<string>
+  /** The instances that its latest plan counts on. */
+  needs: Set<WorkerId>
+  review?: { atMs: number; timer: Timer }
+  /** How many of its purchases in a row ran nothing, and when the last was given up. */
+  inVain?: { purchases: number; atMs: number }
+  /** The kind of warning that its history has last. */
+  warned?: string
+}
+
+/** The most CPUs that the site can have under one quota, and the refusal that showed it. */
+export interface Quota {
+  cpus: number
+  message: string
+  untilMs: number
+}
+
+/** Stands for the site's own machines, where others go by their type of instance. */
+export const OWN_MACHINES = ''
+
+export function classOf({ instances }: Fleet, worker: WorkerId): string {
+  return instances.get(worker)?.record.request.type ?? OWN_MACHINES
+}
+
+/** A plan for this job alone, which the fleet does not hold yet. */
+export function unwatched(job: Job): Watched {
+  return { job, members: new Set([job]), needs: new Set(), told: new Set() }
+}
+
+export function watchedOf({ watched }: Fleet, job: Job): Watched | undefined {
+  return watched.get(job.line ?? job)
+}
+
+/** The plans that may count on an instance, as it was launched for their job or workflow. */
+export function launchersOf({ watched }: Fleet, { record }: Instance): Watched[] {
+  return [...watched.values()].filter(({ job }) => job.whole.record.id === record.job)
+}
+
+/** How many times as long as one of the lead's the member's task should take. */
+export function weightOf({ job }: Watched, member: Job, task?: number): number {
+  const isAlike = member.stage?.step === job.stage?.step || !member.meanRunMs || !job.meanRunMs
+  return (
+    (isAlike ? 1 : (member.meanRunMs as number) / (job.meanRunMs as number)) *
+    (task === undefined ? 1 : member.sizeOf(task))
+  )
+}
+
+export function monitorsOf(fleet: Fleet, { whole, stage }: Pick<Job, 'whole' | 'stage'>): Map<string, Monitor> {
+  const steps = fleet.monitors.get(whole) ?? new Map()
+  const monitors = steps.get(stage?.step ?? '') ?? new Map()
+  fleet.monitors.set(whole, steps.set(stage?.step ?? '', monitors))
+  return monitors
+}
+
+export function monitorOf(fleet: Fleet, job: Job, type: string): Monitor {
+  const monitors = monitorsOf(fleet, job)
+  const monitor = monitors.get(type) ?? new Monitor()
+  monitors.set(type, monitor)
+  return monitor
+}
+
+export class Fleet {
+  readonly context: Context
+  readonly home: Home
+  readonly host: Host
+  /** Those that have not ended. */
+  readonly instances = new Map<WorkerId, Instance>()
+  /** When each of those that a lagging listing could still show alive was seen to end. */
+  readonly endedMs = new Map<WorkerId, number>()
+  readonly accounts = new Map<string, AccountRecord>()
+  readonly watched = new Map<Job | Line, Watched>()
+  /** By step, and then by instance type or for the site's own machines. Later rounds go on from earlier ones. */
+  readonly monitors = new WeakMap<Job['whole'], Map<string, Map<string, Monitor>>>()
+  /** Until when a type is not to be tried in a zone and market. */
+  readonly blocked = new Map<string, number>()
+  readonly quotas = new Map<string, Quota>()
+  record: FleetRecord = { neverJoined: 0 }
+  catalog: Catalog | undefined
+  /** Nothing is launched before a listing has shown whether this site's records are complete. */
+  hasListed = false
+  /** The provider's latest objection to launching anything. */
+  objection: { message: string; untilMs: number } | undefined
+  /** Set from when a listing is planned until it is answered. */
+  listing: Timer | undefined
+  /** Set for when the next lease is due to end. */
+  leaseCheck: Timer | undefined
+  /** Something changed that may call for a renewal or a termination. */
+  needsTending = false
+
+  constructor(context: Context, home: Home, host: Host) {
+    this.context = context
+    this.home = home
+    this.host = host
+  }
+
+  get bootMs(): number {
+    return this.record.bootMs ?? this.context.settings.cloud?.bootMs ?? 0
+  }
+
+  store(instance: Instance): void {
+    this.context.effects.write({ kind: 'instance', record: instance.record })
+    this.needsTending = true
+  }
+
+  change(change: Partial<FleetRecord>): void {
+    this.context.effects.write({ kind: 'fleet', record: Object.assign(this.record, change) })
+  }
+}
+
+/** Whether the site still wants it, and so lets its worker join. */
+export function isWanted({ record }: Instance): boolean {
+  return !record.terminating && record.phase !== 'doubtful'
+}
+
+/** Whether it is, or will be, there to take tasks. */
+export function isUsable(instance: Instance): boolean {
+  return isWanted(instance) && !instance.leaving
+}
+
+/** Whether it is being kept ready for the site's minimum. */
+export function isUnclaimed(instance: Instance): boolean {
+  return isUsable(instance) && !instance.record.job
+}
+
+export function workByWorker({ host }: Fleet): Map<WorkerId, Attempt[]> {
+  const work = new Map<WorkerId, Attempt[]>()
+  for (const attempt of host.attempts.values()) {
+    const { state } = attempt.record
+    if ('worker' in state) append(work, state.worker, attempt)
+  }
+  return work
+}
+
+/** Tells the home that one of its attempts is on an instance, and so under no site's cap. */
+export function markRented({ home, context }: Fleet, { record }: Attempt): void {
+  const flight = home.link(context.self).placements.get(record.placement)?.get(record.task.task)
+  if (flight && record.home === context.self.id) flight.attempt.isRented = true
+}
+
+/** The tasks that could start if they had a slot. */
+export function readyCount({ progress, unready, whole }: Job): number {
+  return progress.held || whole.progress.held ? 0 : progress.counts.pending + progress.counts.queued - unready
+}
+
+/** The tenancy that only this instance has. */
+export const tenancyOfInstance = (key: WorkerId): number => digest(key)

@@ -1,0 +1,122 @@
+/**
+ * CASA's submission phase at the home: ask a few sites, itself among them, and give the tasks to the best offers.
+ * While tasks are left it asks wider samples; when no site is left it rests, and has the overlay look for more.
+ */
+import type { SiteId } from '../../../protocols/ids.ts'
+import { permits } from '../../context/neighbours.ts'
+import { RULES } from '../../model/rules.ts'
+import { scarceKeys, siteKey } from '../../policy/matching.ts'
+import type { Home } from '../state/home.ts'
+import type { Job } from '../state/job.ts'
+import { Line } from '../state/stage-queue.ts'
+import { explainStandstill, findWayOut } from './no-site-found.ts'
+import { decide } from './offer-choice.ts'
+import { placeable } from './place.ts'
+import { recallIfStalled } from './set-aside.ts'
+import { askForLine, joinLine } from './stage-rounds.ts'
+
+export function beginSearch(home: Home, job: Job): void {
+  const waitMs = home.arrivals.waitMs(home.context.nowMs)
+  if (waitMs > 0) job.search.rest = home.context.after(waitMs, () => home.wake(job))
+  else home.wake(job)
+}
+
+export function openRounds(home: Home): void {
+  for (const job of home.seeking) {
+    if (home.openRounds >= RULES.openRounds) return
+    home.seeking.delete(job)
+    if (job instanceof Line) askForLine(home, job)
+    else if (!job.search.roundIsOpen && !joinLine(home, job)) ask(home, job)
+  }
+}
+
+/** A site or a worker has appeared. In a standstill one job asks for all, and the others follow if it gets an offer. */
+export function searchAfresh(home: Home): void {
+  for (const job of [...home.searching, ...home.standstills.outdate()]) home.wake(job)
+  home.searching.clear()
+  for (const { lines } of home.workflows.values()) {
+    for (const line of lines.values()) if (line.ready.length > 0) home.seeking.add(line)
+  }
+}
+
+function ask(home: Home, job: Job): void {
+  const { search } = job
+  search.rest?.cancel()
+  search.rest = undefined
+  const count = placeable(home, job)
+  if (search.restart) {
+    search.restart = false
+    search.asked.clear()
+    search.offering.clear()
+    const shared = count > 0 ? home.standstills.declinesFor(job) : undefined
+    search.declines = new Map(shared)
+    if (shared) {
+      if (findWayOut(home, job)) return askAgain(home, job)
+      rest(home, job)
+      home.searching.delete(job)
+      return explainStandstill(home, job)
+    }
+  }
+  const sites = count > 0 ? nextSample(home, job) : []
+  if (sites.length === 0) {
+    if (count > 0 && findWayOut(home, job)) return askAgain(home, job)
+    rest(home, job)
+    if (count > 0) {
+      if (home.standstills.join(job)) home.searching.delete(job)
+      lookForSites(home, job)
+      explainStandstill(home, job)
+    }
+    return
+  }
+  for (const site of sites) search.asked.add(site)
+  search.roundIsOpen = true
+  home.searching.add(job)
+  home.openRounds++
+  home.rounds.ask(sites, { type: 'request', shape: job.shape, count }, (answers) => {
+    search.roundIsOpen = false
+    home.openRounds--
+    if (sites.some((site) => site !== home.context.self.id)) home.arrivals.noteRound(answers.bids, home.context.nowMs)
+    if (answers.bids.length > 0) for (const alike of home.standstills.free(job)) home.wake(alike)
+    if (placeable(home, job) > 0) decide(home, job, sites, answers)
+    home.seeking.add(job)
+  })
+}
+
+/** In a later turn, so that this one stays short. */
+function askAgain(home: Home, job: Job): void {
+  job.search.restart = true
+  job.search.rest = home.context.after(1, () => home.wake(job))
+}
+
+function nextSample(home: Home, job: Job): SiteId[] {
+  const { self, neighbours, random, settings } = home.context
+  const { asked, leads } = job.search
+  const filter = job.sites(self)
+  const fresh = neighbours.permittedBy(filter).filter((site) => !asked.has(site.id))
+  const sample = settings.casa.sample(fresh, Math.max(settings.casa.sitesPerRound, asked.size), self, random)
+  if (permits(filter, self.name) && !asked.has(self.id)) sample.push(self)
+  return [...new Set([...sample.map((site) => site.id), ...leads.splice(0)])]
+}
+
+/** Ends a sweep. A job with tasks left to place always has a round open or a timer set. */
+export function rest(home: Home, job: Job): void {
+  const { search, progress } = job
+  search.rest?.cancel()
+  search.rest = undefined
+  search.restart = true
+  if (progress.counts.pending === job.unready) return void home.searching.delete(job)
+  home.searching.add(job)
+  const { nowMs, settings } = home.context
+  const pacing = job.paces && settings.bags.pacing
+  const restMs = pacing ? job.chunk.sinceMs + pacing.everyMs - nowMs : search.restPeriods * settings.rescheduleMs
+  search.rest = home.context.after(Math.max(restMs, 1), () => home.wake(job))
+  if (pacing) for (const share of job.shares.values()) recallIfStalled(home, job, share, pacing.patienceMs)
+  search.restPeriods = Math.min(2 * search.restPeriods, RULES.longestRestPeriods)
+}
+
+function lookForSites(home: Home, job: Job): void {
+  const { effects, self } = home.context
+  const named = job.sites(self).only?.filter((name) => name !== self.name)
+  if (named?.length === 0) return
+  effects.actions.push({ type: 'discover', keys: named?.map(siteKey) ?? scarceKeys(job.shape) })
+}

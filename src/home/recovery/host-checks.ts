@@ -1,0 +1,115 @@
+/**
+ * A home's side of staying in step with hosts: it repeats whatever may have been lost, and notices silence.
+ * Silence is counted in checks sent, not read off a clock, so time that this node spent down or asleep never counts.
+ */
+
+import { checkPeriodMs } from '../../context/settings.ts'
+import { append } from '../../model/collections/multimap.ts'
+import { pages } from '../../model/collections/paging.ts'
+import { RULES } from '../../model/rules.ts'
+import { assignment, describeTask, floorOf } from '../placement/place.ts'
+import { reviewStalled } from '../placement/set-aside.ts'
+import { spend } from '../placement/site-caps.ts'
+import { type Flight, flightsAt, type Home, keyOf, type Link } from '../state/home.ts'
+import type { Job } from '../state/job.ts'
+import { close, conclude, refresh } from '../state/task-states.ts'
+import { endSilence, noteSilence, noteUnconfirmed } from './silence.ts'
+
+export function check(home: Home, link: Link): void {
+  const { effects } = home.context
+  const { host, acknowledged } = link.record
+  const asked: Flight[] = []
+  for (const [placement, byTask] of link.placements) {
+    const flights = [...byTask.values()]
+    if (flights.every(({ attempt }) => attempt.phase === 'assigned' && attempt.standing === 'current')) {
+      const { job } = flights[0] as Flight
+      const tasks = flights.map(({ task, attempt }) => describeTask(job, task, attempt))
+      effects.send(host.id, assignment(home, job, link, placement, tasks))
+      continue
+    }
+    for (const flight of flights) {
+      if (flight.attempt.standing === 'cancelled') append(home.cancelled, host.id, keyOf(flight))
+      else asked.push(flight)
+    }
+  }
+  for (const attempts of asked.length > 0 ? pages(asked.map(keyOf)) : [[]]) {
+    effects.send(host.id, { type: 'check', floor: floorOf(link), acknowledged, attempts })
+  }
+}
+
+/** Keeps checking on a host for as long as it may hold anything. The site's own host shares its disk, and needs none. */
+export function checkLater(home: Home, link: Link): void {
+  if (link.nextCheck || link.placements.size === 0 || home.isOwn(link.record.host)) return
+  const { context } = home
+  const periodMs = checkPeriodMs(context.settings)
+  const dueMs = context.nowMs + periodMs
+  link.nextCheck = context.after(periodMs, () => {
+    link.nextCheck = undefined
+    const overslept = context.nowMs - dueMs > periodMs
+    link.missedChecks = overslept || link.placements.size === 0 ? 0 : link.missedChecks + 1
+    if (link.placements.size === 0) return
+    // At a count of one, it has yet to be asked.
+    if (link.missedChecks > 1) noteSilence(home, link, context.nowMs - periodMs)
+    if (link.missedChecks > RULES.checksPerLostAfter) giveUpOn(home, link)
+    else for (const job of jobsAt(link)) reviewStalled(home, job, job.share(link.record.host, context.nowMs))
+    check(home, link)
+    checkLater(home, link)
+  })
+}
+
+export function onSignOfLife(home: Home, link: Link): void {
+  const wasSilent = link.missedChecks > RULES.checksPerLostAfter
+  link.missedChecks = 0
+  endSilence(home, link)
+  if (!wasSilent) return
+  for (const { job, task, attempt } of flightsAt(link)) {
+    if (attempt.standing !== 'current') continue
+    task.reason = job.progress.obstacle = undefined
+    refresh(home, job, task)
+  }
+}
+
+function jobsAt(link: Link): Set<Job> {
+  return new Set(Array.from(flightsAt(link), (flight) => flight.job))
+}
+
+function giveUpOn(home: Home, link: Link): void {
+  const site = link.record.host.name
+  const affected = new Map<Job, Flight[]>()
+  for (const flight of flightsAt(link)) {
+    const { job, task, attempt } = flight
+    if (attempt.standing === 'cancelled') {
+      // Should the host come back, its report of an unknown attempt is answered with a settle, which ends it.
+      spend(home, flight, undefined)
+      noteUnconfirmed(home, flight)
+      close(home, flight)
+      refresh(home, job, task)
+      home.wake(job)
+    } else if (attempt.standing === 'current') append(affected, job, flight)
+  }
+  for (const [job, flights] of affected) {
+    const rerun = job.record.spec.whenUnreachable === 'rerun'
+    const reason = `${site} is silent${rerun ? '' : ', and the job waits for it (whenUnreachable: wait)'}`
+    const fresh = flights.filter(({ task }) => rerun || task.reason !== reason)
+    if (fresh.length > 0) home.note(job, { type: 'silent', site, tasks: fresh.length, rerun })
+    if (rerun) home.wake(job)
+    else job.progress.obstacle = reason
+    for (const flight of fresh) {
+      flight.task.reason = reason
+      if (rerun) lose(home, flight)
+      else refresh(home, job, flight.task)
+    }
+  }
+}
+
+function lose(home: Home, { job, task, attempt }: Flight): void {
+  attempt.standing = 'lost'
+  attempt.expectedStartMs = undefined
+  const faults = task.faults + task.open.filter((other) => other.phase === 'running').length
+  if (faults < RULES.faultsPerTask) {
+    refresh(home, job, task)
+    return
+  }
+  task.reason = `site fault: ${faults} hosts failed or fell silent while running it, the last being ${attempt.host.name}`
+  conclude(home, job, task, 'failed', attempt.host.name)
+}

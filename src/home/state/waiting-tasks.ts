@@ -1,0 +1,86 @@
+/** Tasks that have a record and are ready to be placed, kept by the host that each would rather avoid. */
+import type { Member, SiteId } from '../../../protocols/ids.ts'
+import type { TaskRecord } from '../../model/records/home.ts'
+
+export function isUnstartableAt({ cannotStart }: TaskRecord, site: Member): boolean {
+  return cannotStart?.some((failure) => failure.site === site.name) === true
+}
+
+/** It has gone wrong at another site, and so goes to this one whatever the objectives say. */
+export function isDisplacedTo({ avoid, cannotStart }: TaskRecord, site: Member): boolean {
+  return cannotStart !== undefined || (avoid ?? site.id) !== site.id
+}
+
+export class Waiting {
+  /** Those that some site cannot start. */
+  readonly unstartable = new Set<TaskRecord>()
+  readonly #byAvoided = new Map<SiteId | undefined, Set<TaskRecord>>()
+  readonly #byNear = new Map<string | undefined, Set<TaskRecord>>()
+  readonly #setOf = new Map<TaskRecord, Set<TaskRecord>>()
+
+  get size(): number {
+    return this.#setOf.size
+  }
+
+  [Symbol.iterator](): Iterator<TaskRecord> {
+    return this.#setOf.keys()
+  }
+
+  add(task: TaskRecord): void {
+    const set = this.#byAvoided.get(task.avoid) ?? new Set()
+    this.#byAvoided.set(task.avoid, set.add(task))
+    this.#setOf.set(task, set)
+    if (task.cannotStart) this.unstartable.add(task)
+    if (task.near) this.#byNear.set(task.near, (this.#byNear.get(task.near) ?? new Set()).add(task))
+  }
+
+  delete(task: TaskRecord): void {
+    this.#setOf.get(task)?.delete(task)
+    this.#setOf.delete(task)
+    this.unstartable.delete(task)
+    this.#byNear.get(task.near)?.delete(task)
+  }
+
+  /** How many have gone wrong at some site, and so are not for every site. */
+  get choosy(): number {
+    return this.size - (this.#byAvoided.get(undefined)?.size ?? 0) + this.unstartable.size
+  }
+
+  anyAvoids(host: Member): boolean {
+    return (this.#byAvoided.get(host.id)?.size ?? 0) > 0
+  }
+
+  /** How many the host cannot start, or, with `heedsAvoid`, should rather not. */
+  notFor(host: Member, heedsAvoid: boolean): number {
+    let count = heedsAvoid ? (this.#byAvoided.get(host.id)?.size ?? 0) : 0
+    for (const task of this.unstartable) if (isUnstartableAt(task, host)) count++
+    return count
+  }
+
+  /** Those that have been tried, and that none of these sites can start. */
+  unstartableAtAll(names: string[]): TaskRecord[] {
+    return [...this.unstartable].filter(({ cannotStart }) =>
+      names.every((name) => cannotStart?.some(({ site }) => site === name)),
+    )
+  }
+
+  /**
+   * Up to `count` tasks. Given a host, none that is not for it. Those that have gone wrong elsewhere come first, as
+   * they may be all that its objective has room for, and then those with inputs there.
+   */
+  pick(count: number, host?: Member, heedsAvoid = true): TaskRecord[] {
+    const picked = new Set<TaskRecord>()
+    const isWilling = (avoided: SiteId | undefined): boolean => !host || !heedsAvoid || avoided !== host.id
+    const displaced = [...this.#byAvoided].flatMap(([avoided, tasks]) =>
+      avoided && avoided !== host?.id ? [tasks] : [],
+    )
+    const others = [...this.#byAvoided].flatMap(([avoided, tasks]) => (isWilling(avoided) ? [tasks] : []))
+    for (const tasks of [this.unstartable, ...displaced, this.#byNear.get(host?.name) ?? [], ...others]) {
+      for (const task of tasks) {
+        if (picked.size >= count) return [...picked]
+        if (isWilling(task.avoid) && !(host && isUnstartableAt(task, host))) picked.add(task)
+      }
+    }
+    return [...picked]
+  }
+}

@@ -1,0 +1,66 @@
+/** Turns an attempt into the order that its worker gets. */
+import { jobOf } from '../../../protocols/ids.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import { fillIn, type Parameters } from '../../model/jobs/parameters.ts'
+import { RULES } from '../../model/rules.ts'
+import type { Attempt } from '../state/attempt.ts'
+import { lodgingOf } from '../state/attempt.ts'
+import type { Host } from '../state/host.ts'
+import { threadCounts } from './thread-counts.ts'
+import { noteGuestRun } from './usage.ts'
+
+export function launch(host: Host, attempt: Attempt): void {
+  const { state } = attempt.record
+  const worker = state.phase === 'starting' ? state.worker : lodgingOf(attempt)?.worker
+  if (!worker) return
+  if (attempt.placement.isGuest) noteGuestRun(host, attempt)
+  const order = describeLaunch(host, attempt, 'gpuDevices' in state ? state.gpuDevices : [])
+  const capacity = state.phase === 'starting' && state.ahead && host.pools.get(worker)?.capacity
+  if (capacity) order.ahead = { capacity, patienceMs: RULES.aheadPatienceMs }
+  host.context.effects.order(worker, { type: 'run', launch: order })
+}
+
+function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: string[]): Launch {
+  const { job, user, template, shape: planned } = placement.record
+  const shape = planned.asked ?? planned
+  const { cpus, memoryMiB, gpus, gpuType, diskMiB = 0, nodes = 1 } = shape
+  const { home, isGuest } = placement
+  const limitMs = Math.min(shape.limitMs ?? Infinity, record.task.allowedMs ?? Infinity)
+  const { index, attempt, parameters = {}, inputs } = record.task
+  const filled = (text: string): string => fillIn(text, index, parameters)
+  const escaped = template.outputs && globEscaped(parameters)
+  const variables = Object.fromEntries([
+    ...Object.entries(template.env).map(([name, value]) => [name, filled(value)]),
+    ...Object.entries(parameters).map(([name, value]) => [`PEERBATCH_PARAM_${name.toUpperCase()}`, value]),
+  ])
+  // CUDA puts the fastest GPU first, where nvidia-smi and batch systems go by the bus.
+  if (gpus > 0) variables.CUDA_DEVICE_ORDER = 'PCI_BUS_ID'
+  const env = Object.assign(threadCounts(cpus, variables, template.batchScript), variables, {
+    PEERBATCH_JOB_ID: jobOf(job),
+    PEERBATCH_TASK_INDEX: String(index),
+    PEERBATCH_ATTEMPT: String(attempt),
+    PEERBATCH_SITE: host.context.self.name,
+  })
+  return {
+    attempt: record.id,
+    command: template.command?.map(filled),
+    // A script is shell text, so parameters reach it only as variables.
+    script: template.script,
+    batchScript: template.batchScript && { ...template.batchScript, args: template.batchScript.args?.map(filled) },
+    env,
+    inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,
+    outputs: template.outputs?.map((pattern) => fillIn(pattern, index, escaped)),
+    workdir: template.workdir,
+    timeSeconds: limitMs < Infinity ? limitMs / 1000 : undefined,
+    gpuDevices,
+    resources: { cpus, memoryMiB, gpus, gpuType, diskMiB, nodes },
+    origin: { site: home, user, isGuest },
+    batch: isGuest ? undefined : template.batch,
+  }
+}
+
+/** A value stays text, even inside a pattern. */
+function globEscaped(parameters: Parameters): Parameters {
+  const escaped = Object.entries(parameters).map(([name, value]) => [name, value.replace(/[\\*?[\]{}()|]/g, '\\$&')])
+  return Object.fromEntries(escaped)
+}

@@ -1,0 +1,94 @@
+/** CASA's accept heuristics: a host's answers to requests and informs. An offer shows when tasks would start, never why. */
+import type { Member } from '../../../protocols/ids.ts'
+import { LIMITS } from '../../../protocols/limits.ts'
+import type { Inform, Offer, Refusal, Request, Wave } from '../../../protocols/peer.ts'
+import { formatDuration } from '../../../protocols/units.ts'
+import { RULES } from '../../model/rules.ts'
+import { taskCount } from '../../policy/casa/assign.ts'
+import type { Demand } from '../../policy/estimates/backfill.ts'
+import { slackOf } from '../../policy/estimates/slack.ts'
+import { highestSeen } from '../attempts/placement-numbers.ts'
+import { rememberInterest } from '../queue/vacancies.ts'
+import { outlookOf } from '../queue/wait-estimates.ts'
+import type { Guest } from '../state/attempt.ts'
+import type { Host } from '../state/host.ts'
+import { demandOf, refusalOf, slotsFor } from './admission.ts'
+
+export function onRequest(host: Host, from: Member, request: Request): void {
+  const guest = host.guest(from)
+  const demand = demandOf(host, from.name, request.shape)
+  const refusal = refusalOf(host, demand) ?? crowding(host, guest)
+  if (refusal) host.context.effects.send(from.id, { type: 'decline', round: request.round, ...refusal })
+  else if (accept(host, guest, demand, request, Number.isFinite).length === 0) {
+    host.context.effects.send(from.id, { type: 'decline', round: request.round, ...lateness(host, demand) })
+  }
+}
+
+export function onInform(host: Host, from: Member, inform: Inform): void {
+  const { home, shape, waitMs, count, topic } = inform
+  const demand = demandOf(host, home, shape)
+  if (refusalOf(host, demand)) return
+  const { casa } = host.context.settings
+  const [first] = accept(host, host.guest(from), demand, inform, (startMs) =>
+    casa.isWorthMoving(shape, waitMs, startMs),
+  )
+  const startsAllNow = first?.startMs === 0 && first.count >= count
+  // Where not even a free slot repays moving the inputs, each call would only bring the same inform again.
+  const couldGain = casa.isWorthMoving(shape, Math.max(waitMs, 2 * RULES.leastGainMs), 0)
+  if (topic !== undefined && !startsAllNow && couldGain) rememberInterest(host, from.id, topic, demand)
+}
+
+export function crowding(host: Host, guest: Guest): Refusal | undefined {
+  if (host.isOwn(guest) || guest.queued < RULES.queuedPerGuest) return undefined
+  return { reason: 'too-busy', detail: `already holds ${guest.queued} waiting tasks of ${guest.record.home.name}` }
+}
+
+function longestWaitMs(host: Host, { isGuest }: Demand): number {
+  return (isGuest ? host.context.settings.lending.maxWaitMs : undefined) ?? Infinity
+}
+
+function lateness(host: Host, demand: Demand): Refusal {
+  const waitMs = longestWaitMs(host, demand)
+  const detail =
+    waitMs < Infinity
+      ? `cannot start it within ${formatDuration(waitMs / 1000)}`
+      : 'has no machine that stays long enough for it'
+  return { reason: 'too-busy', detail }
+}
+
+/** Sends an offer of the starts that are wanted, if there are any, and returns them. */
+function accept(
+  host: Host,
+  asker: Guest,
+  demand: Demand,
+  question: Request | Inform,
+  isWanted: (startMs: number) => boolean,
+): Wave[] {
+  const { nowMs, effects } = host.context
+  const { round } = question
+  const askerId = asker.record.home.id
+  const outlook = outlookOf(host, demand)
+  host.shadow.close(askerId, question.oldestRound)
+  for (const promised of host.shadow.likelyTasks(nowMs)) outlook.suppose(promised)
+
+  const offer: Offer = { waves: [], slots: slotsFor(host, demand), slack: 0 }
+  const most = Math.min(question.count, RULES.tasksPerSlot * offer.slots, LIMITS.attemptsPerMessage)
+  for (let supposed = 0; supposed < most; supposed++) {
+    const { waitMs, pool } = outlook.suppose(demand)
+    if (!isWanted(waitMs) || waitMs > longestWaitMs(host, demand)) break
+    if (supposed === 0 && pool && question.asked > 1) offer.slack = slackOf(pool, demand, nowMs)
+    extend(offer.waves, waitMs)
+  }
+  if (offer.waves.length > 0) {
+    const weight = Math.min(taskCount(offer.waves), question.count / question.asked)
+    host.shadow.add({ asker: askerId, round, demand, weight, expiresMs: nowMs + 2 * RULES.roundMs })
+    effects.send(askerId, { type: 'accept', round, offer, seen: highestSeen(asker.record) })
+  }
+  return offer.waves
+}
+
+function extend(waves: Wave[], startMs: number): void {
+  const last = waves.at(-1)
+  if (last?.startMs === startMs) last.count++
+  else waves.push({ count: 1, startMs })
+}

@@ -1,0 +1,72 @@
+/** Starts every queued attempt that the backfilling rule lets through, and leaves the rest to batch systems. */
+import TinyQueue from 'tinyqueue'
+import { Gate } from '../../policy/estimates/backfill.ts'
+import { seat } from '../attempts/attempt-states.ts'
+import { launch } from '../attempts/launch.ts'
+import type { Attempt } from '../state/attempt.ts'
+import { isReady } from '../state/attempt.ts'
+import { compareTurns, type Party } from '../state/fair-share.ts'
+import type { Host } from '../state/host.ts'
+import type { Pool } from '../state/pool.ts'
+import { lodgeAttempts, recallLodged } from './batch-submission.ts'
+import { surelyLendable } from './lending.ts'
+import { sendAhead } from './send-ahead.ts'
+import { holdRoom } from './vacancies.ts'
+
+interface Cursor {
+  party: Party
+  attempt: Attempt
+  rest: Iterator<Attempt>
+}
+
+export function startAttempts(host: Host): void {
+  if (!host.mayStart) return
+  const { nowMs, settings } = host.context
+  const workers: Pool[] = []
+  const clusters: Pool[] = []
+  for (const pool of host.pools.values()) if (pool.connected) (pool.machine.cluster ? clusters : workers).push(pool)
+  const gate = new Gate(workers, nowMs, settings.backfills, surelyLendable(host))
+  holdRoom(host, gate)
+  for (const [attempt, pool] of admitted(host, gate)) {
+    seat(host, attempt, pool)
+    launch(host, attempt)
+  }
+  sendAhead(host, workers)
+  recallLodged(host, clusters, gate)
+  lodgeAttempts(host, clusters)
+  host.mayStart = false
+}
+
+/** In turn, up to the first that must wait. The rest of the queue matters only if it could pass that one. */
+function admitted(host: Host, gate: Gate<Pool>): Map<Attempt, Pool> {
+  const passed = new Map<Attempt, Pool>()
+  for (const attempt of gate.isOpen ? host.queue.inTurn() : []) {
+    const pool = isReady(attempt) && gate.admit(attempt.placement)
+    if (pool) passed.set(attempt, pool)
+    if (gate.hasHead || !gate.isOpen) break
+  }
+  if (gate.hasHead && gate.isOpen) backfill(host, gate, passed)
+  return passed
+}
+
+/** Merges the lines. Once one attempt of a line is turned away, so would the rest be. */
+function backfill(host: Host, gate: Gate<Pool>, passed: Map<Attempt, Pool>): void {
+  const cursors = new TinyQueue<Cursor>(
+    [],
+    (a, b) => compareTurns(a.party, b.party) || a.attempt.arrival - b.attempt.arrival,
+  )
+  const advance = (party: Party, rest: Iterator<Attempt>): void => {
+    let next = rest.next()
+    while (!next.done && (passed.has(next.value) || !isReady(next.value))) next = rest.next()
+    if (!next.done) cursors.push({ party, attempt: next.value, rest })
+  }
+  for (const { like, attempts } of host.queue.lines.values()) {
+    if (gate.wouldAdmit(like)) advance(host.queue.partyOf(like), attempts.values())
+  }
+  for (let cursor = cursors.pop(); cursor && gate.isOpen; cursor = cursors.pop()) {
+    const pool = gate.admit(cursor.attempt.placement)
+    if (!pool) continue
+    passed.set(cursor.attempt, pool)
+    advance(cursor.party, cursor.rest)
+  }
+}

@@ -1,0 +1,94 @@
+/** What a host holds in memory. All but its stored records can be worked out again after a restart. */
+
+import type { AttemptId, Member, SiteId, WorkerId } from '../../../protocols/ids.ts'
+import type { AttemptReport } from '../../../protocols/peer.ts'
+import type { Context } from '../../context/context.ts'
+import type { Rounds } from '../../context/rounds.ts'
+import type { Transfers } from '../../context/transfers.ts'
+import type { Timer } from '../../model/collections/agenda.ts'
+import { Multiset } from '../../model/collections/multiset.ts'
+import type { Bar, GuestRecord, HostRecord } from '../../model/records/host.ts'
+import { ShadowQueue } from '../../policy/casa/shadow-queue.ts'
+import type { Demand } from '../../policy/estimates/backfill.ts'
+import type { Forecast } from '../../policy/estimates/forecast.ts'
+import type { Room } from '../../policy/estimates/room.ts'
+import type { Attempt, Guest } from './attempt.ts'
+import type { Pool } from './pool.ts'
+import { Queue } from './queue.ts'
+
+/** An inform that this host could not satisfy. */
+export interface Interest {
+  key: string
+  site: SiteId
+  topic: number
+  demand: Demand
+}
+
+/** A forecast in which the running and queued attempts are booked, and when each of the queued would start. */
+export interface QueueForecast {
+  forecast: Forecast
+  startsMs: Map<Attempt | Demand, number>
+  validUntilMs: number
+}
+
+export class Host {
+  readonly context: Context
+  readonly rounds: Rounds
+  readonly transfers: Transfers
+  readonly guests = new Map<SiteId, Guest>()
+  readonly attempts = new Map<AttemptId, Attempt>()
+  readonly pools = new Map<WorkerId, Pool>()
+  /** The wait for each worker that has attempts and has gone silent. */
+  readonly missing = new Map<WorkerId, Timer>()
+  readonly queue: Queue
+  /** What the running guests hold. */
+  readonly lent: Room = { cpus: 0, memoryMiB: 0, gpus: 0 }
+  readonly shadow = new ShadowQueue()
+  /** What each home is to be told at the end of this turn. */
+  readonly news = new Map<Guest, AttemptReport[]>()
+  /** Oldest first. */
+  readonly interests = new Map<string, Interest>()
+  /** How long the attempts that started here had waited. */
+  readonly waited = { count: 0, totalMs: 0 }
+  /** By how much of the queue is booked in them. Any change to the queue or the pools clears them. */
+  readonly forecasts = new Map<number, QueueForecast>()
+  record: HostRecord = { drained: false }
+  /** The bars on users, by their site and the number that stands for them in shapes. */
+  readonly barredSubmitters = new Map<string, Bar>()
+  /** Room that is kept for a task which is on its way from another site's queue. */
+  held: { demand: Demand; expiry: Timer } | undefined
+  /** Something changed that may let a queued attempt start. */
+  mayStart = false
+  /** Something changed that may leave room for another site's waiters. */
+  mayHaveRoom = false
+  /** The queue has a line that some neighbour has yet to be informed of. */
+  hasNewLines = false
+  /** Set while the site that was last called about a vacancy may still answer. */
+  nextCall: Timer | undefined
+  rescheduling: { atMs: number; timer: Timer } | undefined
+
+  constructor(context: Context, rounds: Rounds, transfers: Transfers) {
+    this.context = context
+    this.rounds = rounds
+    this.transfers = transfers
+    this.queue = new Queue(context.settings.casa.takesTurns)
+  }
+
+  change(change: Partial<HostRecord>): void {
+    this.context.effects.write({ kind: 'host', record: Object.assign(this.record, change) })
+  }
+
+  guest(home: Member): Guest {
+    return this.guests.get(home.id) ?? this.addGuest({ home, seenBelow: 1, seenAlso: [] })
+  }
+
+  addGuest(record: GuestRecord): Guest {
+    const guest = { record, placements: new Map(), queued: 0, outputs: new Multiset<string>() }
+    this.guests.set(record.home.id, guest)
+    return guest
+  }
+
+  isOwn(guest: Guest): boolean {
+    return guest.record.home.id === this.context.self.id
+  }
+}

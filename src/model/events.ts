@@ -1,0 +1,65 @@
+/** Everything that can happen to a site's core. */
+import type { Catalog, LaunchResult, SeenInstance } from '../../protocols/cloud.ts'
+import type { Goal, SiteCapChanges } from '../../protocols/goals.ts'
+import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { Resources } from '../../protocols/job-spec.ts'
+import type { Outcome } from '../../protocols/outcome.ts'
+import type { PeerMessage } from '../../protocols/peer.ts'
+import type { Load, Machine } from '../../protocols/worker.ts'
+import type { SiteChoice } from './jobs/placement.ts'
+import type { EndedTask, JobProgress, JobRecord, StoredJob } from './records/home.ts'
+import type { Bar } from './records/host.ts'
+
+export interface TransferFailure {
+  /** Only `unavailable` is final: the source refuses the file, or does not have it whole. */
+  kind: 'unreachable' | 'no-space' | 'unavailable'
+  message: string
+}
+
+export type Event =
+  /** `earlier` is the stored progress of the jobs that it comes after. */
+  | { type: 'submit'; job: JobRecord; earlier?: JobProgress[] }
+  | { type: 'cancel'; job: JobId }
+  /** Ended tasks are not in memory, so the event brings the job with its failed ones. */
+  | { type: 'retry'; job: StoredJob; resources?: Resources; placement?: SiteChoice; earlier?: JobProgress[] }
+  /** `sites` are those that its progress names. */
+  | { type: 'delete'; job: JobId; sites: string[] }
+  /** A deadline of null removes it. */
+  | {
+      type: 'update'
+      job: JobId
+      deadlineMs?: number | null
+      budgetUsd?: number
+      goal?: Goal
+      siteCaps?: SiteCapChanges
+    }
+  /** Answered by a `quoted` action with the same ticket. The job is not stored. */
+  | { type: 'quote'; ticket: number; job: JobRecord }
+  | { type: 'drain'; now: boolean; all?: boolean }
+  | { type: 'bar'; bar: Bar; now: boolean }
+  | { type: 'allow'; bar: Bar }
+  | { type: 'resume' }
+  | { type: 'cloud-stop' }
+  /** `spentUsd` is what the owner knows this month to have cost. */
+  | { type: 'cloud-resume'; spentUsd?: number }
+  /** After each boot, and whenever prices or networks change. */
+  | { type: 'catalog'; catalog: Catalog }
+  | { type: 'launched'; key: WorkerId; result: LaunchResult }
+  /** Without `instances`, the listing failed. */
+  | { type: 'listed'; instances?: SeenInstance[] }
+  /** Also after any break in which messages may have been lost. */
+  | { type: 'peer-up'; peer: Member; capabilities: readonly string[] }
+  | { type: 'peer-down'; peer: SiteId }
+  | { type: 'peer-revoked'; peer: SiteId }
+  | { type: 'message'; from: Member; message: PeerMessage }
+  | { type: 'fetched'; ticket: number; failure?: TransferFailure }
+  /** For each range that was asked for, those of its tasks that have ended. */
+  | { type: 'read'; ticket: number; ended: EndedTask[][] }
+  | { type: 'worker-up'; worker: WorkerId; machine: Machine; held: AttemptId[] }
+  /** From a batch runner, after each poll. */
+  | { type: 'worker-load'; worker: WorkerId; load: Load }
+  | { type: 'worker-down'; worker: WorkerId }
+  /** It is about to go, as a spot instance that has had its notice is, and should start nothing more. */
+  | { type: 'worker-leaving'; worker: WorkerId }
+  | { type: 'attempt-started'; attempt: AttemptId }
+  | { type: 'attempt-ended'; attempt: AttemptId; outcome: Outcome }

@@ -1,0 +1,47 @@
+/** What a site must be able to do, so that a job runs there as it would at home. */
+
+import type { Capability } from '../../../protocols/capabilities.ts'
+import { type JobSpec, type SpecInput, specOfStep } from '../../../protocols/job-spec.ts'
+import { LIMITS } from '../../../protocols/limits.ts'
+import { PLACEHOLDER, placeholdersOf } from '../../../protocols/placeholders.ts'
+import { roundsOf } from '../../../protocols/steps.ts'
+import { isLink } from '../../../protocols/tree.ts'
+import { textsToFillIn } from './parameters.ts'
+
+/** What the usual umasks give. */
+const ORDINARY_MODES = [0o644, 0o664, 0o755, 0o775]
+
+/**
+ * Undefined for an ordinary job, which any site can run. All steps of a workflow have the same needs, so that they
+ * can wait in one line.
+ */
+export function needsOf(spec: JobSpec): Capability[] | undefined {
+  const rounds = roundsOf(spec)
+  const steps = spec.steps
+    ? Object.keys(spec.steps).map((name) => ({ name, step: specOfStep(spec, name) }))
+    : [{ name: '', step: spec }]
+  const passesFiles = rounds.size > 0 || Object.values(spec.steps ?? {}).some((step) => step.needs.length > 0)
+  const needs: Capability[] = []
+  if (steps.some(({ name, step }) => hasLiteralBraces(step, rounds.has(name)))) needs.push('literal-braces')
+  if (passesFiles || steps.some(({ step }) => sendsTree(step) || returnsTree(step))) needs.push('trees')
+  return needs.length > 0 ? needs : undefined
+}
+
+function hasLiteralBraces(spec: JobSpec, isRepeated: boolean): boolean {
+  const { command = [], env, outputs = [], batchScript } = textsToFillIn(spec)
+  const texts = [...command, ...Object.values(env), ...outputs, ...(batchScript?.args ?? [])]
+  const names = new Set(['index', ...placeholdersOf(spec, isRepeated)])
+  return texts.some((text) => Array.from(text.matchAll(PLACEHOLDER)).some(([, escaped = '']) => names.has(escaped)))
+}
+
+/** Any site can give a task files that all may read, and folders. */
+function sendsTree({ inputs }: JobSpec): boolean {
+  const isPlain = (input: SpecInput): boolean =>
+    !isLink(input) && (input.mode === undefined || ORDINARY_MODES.includes(input.mode))
+  return inputs.length > LIMITS.inputFilesPerJob || !inputs.every(isPlain)
+}
+
+/** Only the task knows which of its outputs are folders, so a pattern counts as one unless it ends as a file's name does. */
+function returnsTree({ outputs = [] }: JobSpec): boolean {
+  return outputs.some((pattern) => !/[^/]\.\w+$/.test(pattern))
+}

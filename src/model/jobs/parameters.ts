@@ -1,0 +1,83 @@
+/** Each task's index and parameters, computed from its position, so that a million tasks need no list. */
+import { type IndexRange, parseAcceptedArray } from '../../../protocols/array-notation.ts'
+import { countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
+import { PLACEHOLDER } from '../../../protocols/placeholders.ts'
+import { firstWhere } from '../collections/sorted.ts'
+
+export type Parameters = Record<string, string>
+
+export class TaskList {
+  readonly count: number
+  readonly maxParallel: number
+  /** Each with the position of its first task. */
+  readonly #ranges: (IndexRange & { position: number })[] = []
+  readonly #sweep: JobSpec['sweep']
+
+  constructor(spec: Pick<JobSpec, 'array' | 'sweep' | 'maxParallel'>) {
+    const array = spec.array ? parseAcceptedArray(spec.array) : undefined
+    this.count = countTasks(spec)
+    this.maxParallel = Math.min(spec.maxParallel ?? Infinity, array?.maxParallel ?? Infinity)
+    let position = 0
+    for (const { first, step, count } of array?.ranges ?? [{ first: 0, step: 1, count: this.count }]) {
+      this.#ranges.push({ first, step, count, position })
+      position += count
+    }
+    this.#sweep = spec.sweep
+  }
+
+  /** What users call the task at this position. */
+  indexOf(task: number): number {
+    const range = this.#ranges[firstWhere(this.#ranges, ({ position, count }) => task < position + count)]
+    if (range) return range.first + (task - range.position) * range.step
+    throw new RangeError(`a job of ${this.count} tasks has none at position ${task}`)
+  }
+
+  positionOf(index: number): number | undefined {
+    for (const { first, step, count, position } of this.#ranges) {
+      const within = (index - first) / step
+      if (Number.isInteger(within) && within >= 0 && within < count) return position + within
+    }
+    return undefined
+  }
+
+  /** In a product of lists the last parameter varies fastest, as in nested loops. */
+  parametersOf(task: number): Parameters | undefined {
+    if (!this.#sweep) return undefined
+    if (Array.isArray(this.#sweep)) return this.#sweep[task]
+    let period = this.count
+    const pairs = Object.entries(this.#sweep).map(([name, values]) => {
+      period /= values.length
+      return [name, values[Math.floor(task / period) % values.length]]
+    })
+    return Object.fromEntries(pairs)
+  }
+}
+
+/**
+ * Replaces `{index}` and each `{NAME}` in one pass, and `{{NAME}}` with `{NAME}`. Other braces stay as typed, and so
+ * do braces in the values.
+ */
+export function fillIn(text: string, index: number | undefined, parameters: Parameters = {}): string {
+  const lookUp = (name: string): string | undefined => {
+    if (name === 'index') return index?.toString()
+    return Object.hasOwn(parameters, name) ? parameters[name] : undefined
+  }
+  return text.replace(PLACEHOLDER, (typed, escaped: string | undefined, name: string) => {
+    if (escaped === undefined) return lookUp(name) ?? typed
+    return lookUp(escaped) === undefined ? typed : `{${escaped}}`
+  })
+}
+
+type Texts = Pick<JobSpec, 'command' | 'env' | 'outputs' | 'batchScript'>
+
+/** A host fills in `{index}` for every task. Where the job has no such placeholder, it is therefore sent escaped. */
+export function textsToFillIn({ array, sweep, command, env, outputs, batchScript }: JobSpec): Texts {
+  if (array || sweep) return { command, env, outputs, batchScript }
+  const escaped = (text: string): string => text.replaceAll('{index}', '{{index}}')
+  return {
+    command: command?.map(escaped),
+    env: Object.fromEntries(Object.entries(env).map(([name, value]) => [name, escaped(value)])),
+    outputs: outputs?.map(escaped),
+    batchScript: batchScript && { ...batchScript, args: batchScript.args?.map(escaped) },
+  }
+}
