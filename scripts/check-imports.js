@@ -19,7 +19,7 @@ const ORDER = {
   node: 'base documents|files store net execution runners cloud site app',
   'node/documents': 'batch-scripts|*',
   'node/net': 'trust relay overlay',
-  'node/execution': 'processes isolation * worker',
+  'node/execution': 'verdict.ts processes task-files isolation * worker probe',
   'node/runners': '* local remote|batch',
   'node/cloud': '* ec2',
   'node/cloud/ec2': '* boot|image|network',

@@ -9,8 +9,8 @@ import { note, print, printJson, table } from '../node/app/cli/output.ts'
 import { dashboardLink } from '../node/app/dashboard/link.ts'
 import { ActionError, InputError } from '../node/base/errors.ts'
 import { siteFolder } from '../node/base/site-folder.ts'
-import { claim, claimant } from '../node/execution/worker/claim.ts'
-import { endProcess } from '../node/execution/worker/end-process.ts'
+import { endProcess } from '../node/execution/processes/end-process.ts'
+import { lockFolder, lockHolder } from '../node/execution/processes/folder-lock.ts'
 import { counted } from '../protocols/units.ts'
 import { catchInterruption } from './interruption.ts'
 import type { SiteEntry } from './site-node.ts'
@@ -42,7 +42,7 @@ async function up(options: UpOptions): Promise<void> {
   const interrupted = catchInterruption()
   mkdirSync(testnet.dir, { recursive: true })
   // The claim keeps a second `up` out, and tells `down` which process to interrupt.
-  if (!claim(testnet.dir) || (await testnet.isUp())) {
+  if (!lockFolder(testnet.dir) || (await testnet.isUp())) {
     const fix = `run \`peerbatch testnet down --dir ${quoted(testnet.dir)}\` first`
     throw new ActionError(`a testnet is running in ${testnet.dir}: ${fix}`)
   }
@@ -84,7 +84,7 @@ async function start(name: string, options: Options): Promise<void> {
 
 async function down(options: Options): Promise<void> {
   const testnet = new Testnet(options.dir)
-  const unfinishedUp = claimant(testnet.dir)
+  const unfinishedUp = lockHolder(testnet.dir)
   if (unfinishedUp) await endProcess(unfinishedUp)
   else if (testnet.sites().length === 0) throw testnet.missing()
   await testnet.down()

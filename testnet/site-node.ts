@@ -13,8 +13,8 @@ import { fileURLToPath } from 'node:url'
 import { Client } from '../node/app/client/index.ts'
 import { ActionError } from '../node/base/errors.ts'
 import { type Endpoint, type SiteFolder, siteFolder } from '../node/base/site-folder.ts'
-import { endProcess } from '../node/execution/worker/end-process.ts'
-import { identify, isAlive, type ProcessIdentity } from '../node/execution/worker/process-table.ts'
+import { endProcess } from '../node/execution/processes/end-process.ts'
+import { identify, isAlive, type ProcessIdentity } from '../node/execution/processes/process-table.ts'
 
 export const CLI = fileURLToPath(new URL('../node/app/cli/main.js', import.meta.url))
 

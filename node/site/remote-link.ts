@@ -13,7 +13,7 @@ import { LIMITS } from '../../protocols/limits.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import { FromRemote, type ToRemote } from '../../protocols/remote-worker.ts'
 import { errorMessage } from '../base/errors.ts'
-import { suffices } from '../execution/isolation/remote-terms.ts'
+import { isolatesEnough } from '../execution/probe/remote-isolation.ts'
 import { TransferError } from '../files/file-client.ts'
 import { withoutFiles } from '../runners/adoption.ts'
 import { LogQueries } from '../runners/log-queries.ts'
@@ -90,7 +90,7 @@ export class RemoteLink {
     switch (message.type) {
       case 'offer': {
         const labels = { ...config.labels, ...message.machine.labels }
-        const ownerOnly = !suffices(message.isolation, config.isolation)
+        const ownerOnly = !isolatesEnough(message.isolation, config.isolation)
         const lacks = OWN_CAPABILITIES.filter((capability) => !message.capabilities?.includes(capability))
         const machine = { ...message.machine, labels, remote: true, ownerOnly, lacks }
         this.#deletes = !lacks.includes('deletes')

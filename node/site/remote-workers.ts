@@ -11,7 +11,7 @@ import type { AttemptRecord } from '../../src/model/records/host.ts'
 import { advertisedAddresses } from '../base/addresses.ts'
 import { ActionError } from '../base/errors.ts'
 import { OPEN_THE_PORT } from '../documents/site-file.ts'
-import { withTerms } from '../execution/isolation/terms.ts'
+import { withIsolation } from '../execution/isolation/rules.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { issuePass } from '../net/trust/relay-pass.ts'
 import { relayedAddresses } from '../net/trust/relays-file.ts'
@@ -91,7 +91,7 @@ export class RemoteWorkers {
       if (order.type === 'lease') {
         const seconds = Math.ceil(order.seconds)
         link?.send({ type: 'signed-lease', seconds, signature: this.roster.signLease(worker, seconds) })
-      } else link?.send(withTerms(order, { ...this.#site.config.isolation, hidden: [] }))
+      } else link?.send(withIsolation(order, { ...this.#site.config.isolation, hidden: [] }))
     }
   }
 

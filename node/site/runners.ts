@@ -10,8 +10,8 @@ import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Machine, ToWorker } from '../../protocols/worker.ts'
 import type { PilotId, PilotPlan } from '../../src/model/pilot-plan.ts'
 import type { SiteFolder } from '../base/site-folder.ts'
-import { batchTrouble } from '../execution/isolation/report.ts'
-import { withShares, withTerms } from '../execution/isolation/terms.ts'
+import { withDefaultLimits, withIsolation } from '../execution/isolation/rules.ts'
+import { batchTrouble } from '../execution/probe/report.ts'
 import { BatchRunner } from '../runners/batch/batch-runner.ts'
 import { surveyCluster } from '../runners/batch/capacity.ts'
 import { refuseMissingRunners } from '../runners/batch/missing-runners.ts'
@@ -71,7 +71,7 @@ export class JoinedRunner {
     if (config.kind === 'local') {
       const { terms } = site.isolation
       const machine = { ...describeMachine(config, labels, folder.work), ownerOnly: terms.kind === undefined }
-      this.#terms = withShares(terms, machine)
+      this.#terms = withDefaultLimits(terms, machine)
       this.runner = new LocalRunner({ ...options, onUp: (held) => onUp(held, machine) })
     } else {
       const ownerOnly = guests.sites !== 'none' && batchTrouble(site.config, site.isolation) !== undefined
@@ -90,7 +90,7 @@ export class JoinedRunner {
 
   order(orders: ToWorker[]): void {
     const terms = this.#terms
-    this.runner.send(terms ? orders.map((order) => withTerms(order, terms)) : orders)
+    this.runner.send(terms ? orders.map((order) => withIsolation(order, terms)) : orders)
     for (const order of orders) if (order.type === 'forget') this.#letGo(order.attempt)
   }
 

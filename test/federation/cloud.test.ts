@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { identify } from '../../node/execution/worker/process-table.ts'
+import { identify } from '../../node/execution/processes/process-table.ts'
 import { startTestnet, type TestTestnet } from '../support/testnet.ts'
 
 let testnet: TestTestnet

@@ -2,7 +2,7 @@ import { linkSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { RPC_ERROR } from '../../node/app/client/index.ts'
-import { identify } from '../../node/execution/worker/process-table.ts'
+import { identify } from '../../node/execution/processes/process-table.ts'
 import { Job, linesOf, only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 
 const federation = sharedFederation({ cpus: [1, 4, 4] })

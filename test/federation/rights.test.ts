@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { Client, RPC_ERROR } from '../../node/app/client/index.ts'
-import { identify } from '../../node/execution/worker/process-table.ts'
+import { identify } from '../../node/execution/processes/process-table.ts'
 import { peerbatch } from '../node/app/cli/in-process.ts'
 import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 

@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import { type TestContext, test } from 'vitest'
 import { parseDocument } from 'yaml'
-import { identify } from '../../node/execution/worker/process-table.ts'
+import { identify } from '../../node/execution/processes/process-table.ts'
 import { startTestnet } from '../support/testnet.ts'
 
 const BUDGET_USD = 1

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { removeTree } from '../../node/execution/worker/remove-tree.ts'
+import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
 import { blocksIn, ROOT } from '../docs/manual.ts'
 
 const INSTALL_MS = 600_000

@@ -2,7 +2,7 @@ import { cpSync, existsSync, rmSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
 import { RPC_ERROR } from '../../node/app/client/index.ts'
 import { siteFolder } from '../../node/base/site-folder.ts'
-import { identify } from '../../node/execution/worker/process-table.ts'
+import { identify } from '../../node/execution/processes/process-table.ts'
 import { runningWorker } from '../../node/runners/local/worker-process.ts'
 import { linesOf, only, sha256, sharedFederation } from '../support/shared-testnet.ts'
 

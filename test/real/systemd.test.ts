@@ -7,7 +7,7 @@ import { join } from 'node:path'
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
 import { Client } from '../../node/app/client/index.ts'
 import { siteFolder } from '../../node/base/site-folder.ts'
-import { removeTree } from '../../node/execution/worker/remove-tree.ts'
+import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
 import { endLocalWorker } from '../../node/runners/local/worker-process.ts'
 import { peerbatch } from '../support/testnet.ts'
 

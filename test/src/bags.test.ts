@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { OutputPatterns } from '../../node/execution/worker/output-patterns.ts'
+import { OutputPatterns } from '../../node/execution/task-files/output-patterns.ts'
 import { tasksPerSecond } from '../../src/model/records/home.ts'
 import { FAILS, federation, HOUR, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 

@@ -4,7 +4,7 @@ import { chmodSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { buildSync } from 'esbuild'
 import { expect } from 'vitest'
-import { listProcesses } from '../../node/execution/worker/process-table.ts'
+import { listProcesses } from '../../node/execution/processes/process-table.ts'
 import { IsolationConfig } from '../../protocols/isolation.ts'
 import { PLAIN_LAUNCH, TestRunner } from '../node/runners/test-runner.ts'
 

@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { DescribeInstancesCommand, RunInstancesCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { ec2Client } from '../../node/cloud/ec2/ec2-client.ts'
-import { identify } from '../../node/execution/worker/process-table.ts'
+import { identify } from '../../node/execution/processes/process-table.ts'
 import { CloudConfig } from '../../protocols/cloud.ts'
 import { type StandInOptions, startEc2StandIn } from '../../testnet/ec2/stand-in.ts'
 

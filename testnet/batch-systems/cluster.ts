@@ -7,7 +7,7 @@ import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { freePort } from '../../node/app/setup/free-port.ts'
 import { packagePath } from '../../node/base/package-path.ts'
-import { removeTree } from '../../node/execution/worker/remove-tree.ts'
+import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
 import { commandsAfter } from '../../node/runners/batch/commands.ts'
 import type { BatchSystem } from '../../protocols/job-spec.ts'
 

@@ -8,14 +8,14 @@ import { closeSync, existsSync, mkdirSync, openSync, readFileSync, symlinkSync, 
 import { join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
 import { siteFolder } from '../../node/base/site-folder.ts'
-import { endProcess } from '../../node/execution/worker/end-process.ts'
+import { endProcess } from '../../node/execution/processes/end-process.ts'
 import {
   identify,
   isAlive,
   listProcesses,
   type ProcessIdentity,
   signalProcess,
-} from '../../node/execution/worker/process-table.ts'
+} from '../../node/execution/processes/process-table.ts'
 import { endLocalWorker } from '../../node/runners/local/worker-process.ts'
 
 const ABSENT_COMMANDS = ['dnf', 'halt', 'poweroff', 'reboot', 'systemctl', 'systemd-run', 'useradd', 'sudo']

@@ -1,5 +1,5 @@
 /** A stand-in for the worker process: it outlives its node, starts an attempt at most once, and holds it until told to forget. */
-import { Slots } from '../../node/execution/worker/slots.ts'
+import { LaunchQueue } from '../../node/execution/worker/launch-queue.ts'
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import type { Launch, Load, Machine, ToWorker } from '../../protocols/worker.ts'
@@ -28,7 +28,7 @@ export class SimulatedWorker {
   readonly batch: BatchQueue | undefined
   readonly #site: SimulatedSite
   readonly #held = new Map<AttemptId, Held>()
-  readonly #slots = new Slots((launch) => this.#run(launch))
+  readonly #slots = new LaunchQueue((launch) => this.#run(launch))
   /** Replaced when the link breaks, which loses whatever is on its way in either direction. */
   #link: { toNodeMs: number; toWorkerMs: number } | undefined
 

@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process'
 import { randomInt } from 'node:crypto'
 import { promisify } from 'node:util'
 import type { IsolationTerms } from '../../../protocols/isolation.ts'
-import { listProcesses, ownerOf } from '../worker/process-table.ts'
+import { listProcesses, ownerOf } from '../processes/process-table.ts'
 
 const NO_SUCH_KEY = 2
 const LOOKUP_MS = 30_000

@@ -2,12 +2,13 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { errorMessage } from '../../base/errors.ts'
-import type { Attempt, Verdict } from './attempt.ts'
+import { isAlive, type ProcessIdentity } from '../processes/process-table.ts'
+import { TaskProcesses } from '../processes/task-processes.ts'
+import type { Verdict } from '../verdict.ts'
+import type { Attempt } from './attempt.ts'
 import { readJournal } from './journal.ts'
 import type { AttemptFolder } from './layout.ts'
-import { isAlive, type ProcessIdentity } from './process-table.ts'
 import { recoverAttempt, reopenLogs } from './recovered-attempt.ts'
-import { TaskProcesses } from './task-processes.ts'
 
 const POLL_MS = 250
 

@@ -8,9 +8,9 @@ import { appendFileSync, readFileSync } from 'node:fs'
 import { basename } from 'node:path'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { errorCode } from '../../base/errors.ts'
+import type { ProcessIdentity } from '../processes/process-table.ts'
+import type { Traits } from '../processes/task-processes.ts'
 import type { AttemptFolder } from './layout.ts'
-import type { ProcessIdentity } from './process-table.ts'
-import type { Traits } from './task-processes.ts'
 
 export interface Journal extends Partial<Traits> {
   startedAtMs?: number

@@ -1,9 +1,9 @@
 /** Keeps a task that prints without end from filling its site's disk. */
 
 import { formatSize } from '../../../protocols/units.ts'
-import type { Verdict } from './attempt.ts'
-import { logLimitReason } from './kept-log.ts'
-import { freeBytes } from './room.ts'
+import { freeBytes } from '../task-files/disk-space.ts'
+import { logLimitReason } from '../task-files/log-limit.ts'
+import type { Verdict } from '../verdict.ts'
 
 /** The free disk is looked at once for so many bytes. */
 const STRIDE_BYTES = 16 * 2 ** 20

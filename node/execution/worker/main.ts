@@ -7,15 +7,15 @@ import { mkdirSync } from 'node:fs'
 import { connect, type Socket } from 'node:net'
 import type { FromWorker } from '../../../protocols/worker.ts'
 import { siteFolder } from '../../base/site-folder.ts'
-import { closeInheritedFiles } from '../isolation/inherited-files.ts'
-import { claim } from './claim.ts'
+import { lockFolder } from '../processes/folder-lock.ts'
+import { closeInheritedFiles } from '../processes/inherited-files.ts'
+import { loadLibc } from '../processes/libc.ts'
+import { LogPipes } from '../processes/log-pipes.ts'
+import { findMarker } from '../processes/process-mark.ts'
+import { processStarter } from '../processes/start-process.ts'
 import { SOCKET_NAME, WORKER_VERSION, workerFolder } from './layout.ts'
-import { loadLibc } from './libc.ts'
-import { LogPipes } from './log-pipes.ts'
 import { encodeLines, readLines } from './message-lines.ts'
-import { findMarker } from './process-mark.ts'
 import { Spool } from './spool.ts'
-import { processStarter } from './start-process.ts'
 import { Worker } from './worker.ts'
 
 const REDIAL_MS = 100
@@ -29,7 +29,7 @@ const site = siteFolder(process.argv[2] ?? '.')
 const folder = workerFolder(site)
 // A socket's path may be only about 100 bytes long, so it is dialled from beside it.
 process.chdir(folder.root)
-if (!claim(folder.root, WORKER_VERSION)) process.exit(0)
+if (!lockFolder(folder.root, WORKER_VERSION)) process.exit(0)
 
 mkdirSync(site.work, { recursive: true, mode: 0o700 })
 const libc = await loadLibc()

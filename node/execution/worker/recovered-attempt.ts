@@ -6,14 +6,14 @@ import type { Blob } from '../../../protocols/files.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { hashFile } from '../../files/hash-file.ts'
-import { removeArea } from '../isolation/area.ts'
-import { Cgroup } from '../isolation/cgroup.ts'
+import { Cgroup } from '../processes/cgroup.ts'
+import { TaskProcesses } from '../processes/task-processes.ts'
+import { removeLink } from '../task-files/tmp-link.ts'
+import { removeArea } from '../task-files/workspace.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
 import type { Journal } from './journal.ts'
 import type { AttemptFolder } from './layout.ts'
-import { removeLink } from './short-path.ts'
 import { TaskLog } from './task-log.ts'
-import { TaskProcesses } from './task-processes.ts'
 
 export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt {
   const logs = reopenLogs(folder)

@@ -5,9 +5,9 @@
  */
 import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync } from 'node:fs'
 import type { Outcome } from '../../../protocols/outcome.ts'
-import { removeArea } from '../isolation/area.ts'
+import { removeTree } from '../task-files/remove-tree.ts'
+import { removeArea } from '../task-files/workspace.ts'
 import type { AttemptFolder } from './layout.ts'
-import { removeTree } from './remove-tree.ts'
 
 /** A longer task may have handed its folder to a service, such as a container, that still writes there. */
 const SHORT_MS = 50

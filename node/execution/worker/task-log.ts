@@ -9,8 +9,8 @@ import type { Log, LogPage } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { isDiskFull } from '../../base/errors.ts'
 import { hashFile } from '../../files/hash-file.ts'
-import { cutLog, inlineLog } from './kept-log.ts'
-import { LAST_WORDS_BYTES } from './room.ts'
+import { LAST_WORDS_BYTES } from '../task-files/disk-space.ts'
+import { cutLog, inlineLog } from '../task-files/log-limit.ts'
 
 const RETRY_MS = 250
 

@@ -8,14 +8,14 @@ import type { AttemptId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { FromWorker, Launch, ToWorker } from '../../../protocols/worker.ts'
 import { isDiskFull } from '../../base/errors.ts'
+import { holdersOfOtherVersions } from '../processes/folder-lock.ts'
 import type { Attempt } from './attempt.ts'
-import { otherClaimants } from './claim.ts'
-import { FreshAttempt, type Workshop } from './fresh-attempt.ts'
 import { inheritAttempt } from './inherited-attempt.ts'
 import { appendJournal, readJournal } from './journal.ts'
+import { LaunchQueue } from './launch-queue.ts'
+import { LaunchedAttempt, type WorkerContext } from './launched-attempt.ts'
 import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from './layout.ts'
 import { recoverAttempt } from './recovered-attempt.ts'
-import { Slots } from './slots.ts'
 
 interface Held {
   attempt: Attempt
@@ -26,23 +26,23 @@ interface Held {
 }
 
 export class Worker {
-  readonly #workshop: Workshop
+  readonly #context: WorkerContext
   readonly #tell: (message: FromWorker) => void
   readonly #held = new Map<AttemptId, Held>()
-  readonly #slots = new Slots((launch) => this.#start(launch))
+  readonly #slots = new LaunchQueue((launch) => this.#start(launch))
   #stopping = false
 
   /** Takes over what earlier workers left. `tell` may drop messages while there is no node: `greet` makes up for it. */
-  constructor(workshop: Workshop, tell: (message: FromWorker) => void) {
-    this.#workshop = workshop
+  constructor(context: WorkerContext, tell: (message: FromWorker) => void) {
+    this.#context = context
     this.#tell = tell
-    const earlier = otherClaimants(workerFolder(workshop.site).root, WORKER_VERSION)
-    for (const id of spooledAttempts(workshop.site)) {
-      const folder = attemptFolder(workshop.site, id)
+    const earlier = holdersOfOtherVersions(workerFolder(context.site).root, WORKER_VERSION)
+    for (const id of spooledAttempts(context.site)) {
+      const folder = attemptFolder(context.site, id)
       const journal = readJournal(folder)
       if (earlier.length > 0 && !journal?.outcome) this.#inherit(id, inheritAttempt(folder, earlier))
       else if (journal) this.#hold(id, recoverAttempt(folder, journal), journal.outcome !== undefined)
-      else workshop.spool.remove(folder)
+      else context.spool.remove(folder)
     }
   }
 
@@ -84,7 +84,7 @@ export class Worker {
   settle(): boolean {
     this.#slots.withdrawAll()
     for (const held of this.#held.values()) writeOutcome(held)
-    return this.#workshop.spool.isSettled && [...this.#held.values()].every((held) => held.outcome && held.journaled)
+    return this.#context.spool.isSettled && [...this.#held.values()].every((held) => held.outcome && held.journaled)
   }
 
   /** Ends the running tasks as faults. Later launches are ignored: the node sends them to the next worker. */
@@ -94,7 +94,7 @@ export class Worker {
     const attempts = [...this.#held.values()].map((held) => held.attempt)
     for (const attempt of attempts) attempt.stop({ result: 'fault', reason: 'the worker was stopped' })
     await Promise.all(attempts.map((attempt) => attempt.outcome))
-    await this.#workshop.spool.settle()
+    await this.#context.spool.settle()
   }
 
   #run(launch: Launch): void {
@@ -110,7 +110,7 @@ export class Worker {
 
   #start(launch: Launch): void {
     const id = launch.attempt
-    const attempt = new FreshAttempt(launch, this.#workshop, () => {
+    const attempt = new LaunchedAttempt(launch, this.#context, () => {
       held.started = true
       this.#tell({ type: 'started', attempt: id })
     })
@@ -148,7 +148,7 @@ export class Worker {
     if (!attempt) return
     this.#held.delete(id)
     attempt.stop({ result: 'cancelled' })
-    this.#workshop.spool.remove(attempt.folder, attempt.outcome)
+    this.#context.spool.remove(attempt.folder, attempt.outcome)
   }
 
   #readLog({ attempt, log, offset }: { attempt: AttemptId; log: LogName; offset: number }): LogPage | undefined {

@@ -11,14 +11,12 @@ import { join } from 'node:path'
 import type { Logger } from 'pino'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
-import { errorCode, errorMessage } from '../../base/errors.ts'
-import type { Verdict } from '../../execution/worker/attempt.ts'
-import { CannotStartError } from '../../execution/worker/program.ts'
-import { removeTree, removeUntrusted } from '../../execution/worker/remove-tree.ts'
-import { faultOn } from '../../execution/worker/room.ts'
+import { errorCode } from '../../base/errors.ts'
+import { removeTree, removeUntrusted } from '../../execution/task-files/remove-tree.ts'
+import { type Verdict, verdictOnError } from '../../execution/verdict.ts'
 import { collect } from './collection.ts'
 import { CommandError } from './commands.ts'
-import { type JobFolder, MARKS } from './job-folder.ts'
+import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import type { Journal } from './preparation.ts'
 import type { Ending, ListedJob } from './queue.ts'
 import type { QueueWatch } from './queue-watch.ts'
@@ -90,8 +88,7 @@ export class BatchAttempt {
       try {
         this.#journal = await prepare(() => this.#wish !== undefined || this.#around.signal.aborted)
       } catch (error) {
-        const exitCode = error instanceof CannotStartError ? error.exitCode : undefined
-        return this.#end(exitCode ? { result: 'failed', reason: errorMessage(error), exitCode } : faultOn(error))
+        return this.#end(verdictOnError(error))
       }
       if (!this.#journal) return this.#end({ result: this.#wish ?? 'released' })
       if (this.#wish) await this.#grantWish()
@@ -259,7 +256,7 @@ export class BatchAttempt {
 
   /** Whether the task now never starts. Otherwise it has started. */
   async #takeClaim(): Promise<boolean> {
-    this.#claim ??= mkdir(join(this.folder.shared, MARKS.claim)).then(
+    this.#claim ??= mkdir(join(this.folder.shared, MARKER_FILES.claim)).then(
       () => true,
       (error) => {
         if (errorCode(error) === 'EEXIST') return false

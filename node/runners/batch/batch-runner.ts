@@ -18,18 +18,18 @@ import type { Runner, RunnerOptions } from '../runner.ts'
 import { BatchAttempt } from './batch-attempt.ts'
 import { FIRST_ANSWER_MS, loadOf, machineOf } from './capacity.ts'
 import { jobFolder, sharedFolder } from './job-folder.ts'
+import { jobSettings, type SiteSettings } from './job-settings.ts'
 import { type Journal, prepare } from './preparation.ts'
 import type { Inventory } from './queue.ts'
 import { QueueWatch } from './queue-watch.ts'
 import { readPage } from './shared-files.ts'
 import { Submitter } from './submitter.ts'
-import { type SiteTerms, termsFor } from './terms.ts'
 
 const POLLS_PER_INVENTORY = 6
 
 export interface BatchRunnerOptions extends Omit<RunnerOptions, 'onUp'> {
   config: BatchRunnerConfig
-  terms: SiteTerms
+  terms: SiteSettings
   labels: Record<string, string>
   onUp(held: AttemptId[], machine: Machine): void
   /** The batch system has a job of this id. After a restart that is told again. */
@@ -168,7 +168,7 @@ export class BatchRunner implements Runner {
     const attempt = this.#attempt(launch.attempt, `${launch.attempt}-${randomBytes(4).toString('hex')}`)
     this.#held.set(launch.attempt, attempt)
     attempt.begin(async (stopped) => {
-      const terms = await termsFor(launch, config, siteTerms)
+      const terms = await jobSettings(launch, config, siteTerms)
       const submitter = this.#submitter(terms.submitPrefix)
       return prepare(launch, { folder: attempt.folder, terms, submitter, blobs: folder.blobs, stopped })
     })

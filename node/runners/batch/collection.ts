@@ -6,12 +6,12 @@ import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { MODE_BITS } from '../../../protocols/tree.ts'
 import { AREA_MOUNT } from '../../execution/isolation/bubblewrap.ts'
-import { withLostLog } from '../../execution/worker/attempt.ts'
-import { logLimitReason } from '../../execution/worker/kept-log.ts'
-import { type Custody, copiedTo, inPlace } from '../../execution/worker/output-custody.ts'
-import { withOutputs, withoutOutputs } from '../../execution/worker/outputs.ts'
-import { LAST_WORDS_BYTES, unlessOutOfRoom, whenThereIsRoom } from '../../execution/worker/room.ts'
-import { type JobFolder, MARKS } from './job-folder.ts'
+import { blameFullDisk, LAST_WORDS_BYTES, retryWhileDiskFull } from '../../execution/task-files/disk-space.ts'
+import { logLimitReason } from '../../execution/task-files/log-limit.ts'
+import { keepCopies, keepInPlace, type OutputKeeper } from '../../execution/task-files/output-keeper.ts'
+import { withOutputs, withoutOutputs } from '../../execution/task-files/outputs.ts'
+import { withLostLog } from '../../execution/verdict.ts'
+import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import type { Journal } from './preparation.ts'
 import { keepLog, readEnd, sizeOf } from './shared-files.ts'
 
@@ -24,7 +24,7 @@ export async function collect(
 ): Promise<Outcome> {
   const lastWords = await readEnd(folder.liveLogs.stderr, LAST_WORDS_BYTES).catch(() => '')
   const isOwn = verdict.exitCode !== undefined && !journal.workdir
-  const ended = { ranMs: verdict.ranMs, ...(isOwn ? unlessOutOfRoom(verdict, folder.shared, lastWords) : verdict) }
+  const ended = { ranMs: verdict.ranMs, ...(isOwn ? blameFullDisk(verdict, folder.shared, lastWords) : verdict) }
   const outcome: Outcome =
     journal.workdir || ended.result === 'fault' ? { ...ended } : await withJobsOutputs(ended, journal, folder, signal)
   const { logLimitBytes = Infinity } = journal
@@ -35,7 +35,7 @@ export async function collect(
   }
   for (const name of ['stdout', 'stderr'] as const) {
     try {
-      outcome[name] = await whenThereIsRoom(() => keepLog(folder.liveLogs[name], folder[name], isRunaway), signal)
+      outcome[name] = await retryWhileDiskFull(() => keepLog(folder.liveLogs[name], folder[name], isRunaway), signal)
     } catch (error) {
       Object.assign(outcome, withLostLog(outcome, name, error))
     }
@@ -50,8 +50,8 @@ async function withJobsOutputs(
   signal: AbortSignal,
 ): Promise<Outcome> {
   try {
-    const custody = await whenThereIsRoom(() => custodyFor(journal, folder, signal), signal)
-    const source = { from: folder.work, seenAs: `${AREA_MOUNT}/task`, custody, modes: await readModes(folder) }
+    const keeper = await retryWhileDiskFull(() => keeperFor(journal, folder, signal), signal)
+    const source = { from: folder.work, seenAs: `${AREA_MOUNT}/task`, keeper, modes: await readModes(folder) }
     const maxBytes = journal.disk && journal.disk.bytes + journal.disk.inputBytes
     return await withOutputs(ended, { ...source, maxBytes, patterns: journal.outputs, staged: new Map(journal.staged) })
   } catch (error) {
@@ -59,21 +59,21 @@ async function withJobsOutputs(
   }
 }
 
-async function custodyFor({ uid }: Journal, { work, task }: JobFolder, signal: AbortSignal): Promise<Custody> {
+async function keeperFor({ uid }: Journal, { work, task }: JobFolder, signal: AbortSignal): Promise<OutputKeeper> {
   // An earlier node may have got this far.
   await rm(task, { recursive: true, force: true })
   if (uid === undefined) {
     await symlink(work, task)
-    return inPlace(work, signal)
+    return keepInPlace(work, signal)
   }
   await mkdir(task)
   // Inputs stay the node's, and a shared disk may give a job's files another owner.
-  return copiedTo(task, (stats) => stats.uid === uid || stats.nlink === 1, { signal })
+  return keepCopies(task, (stats) => stats.uid === uid || stats.nlink === 1, { signal })
 }
 
 /** What the wrapper noted before it opened the task's files to the node. */
 async function readModes({ shared }: JobFolder): Promise<Map<string, number>> {
-  const notes = await readEnd(join(shared, MARKS.modes), LIMITS.frameBytes)
+  const notes = await readEnd(join(shared, MARKER_FILES.modes), LIMITS.frameBytes)
   const found = notes.split('\0').flatMap((note) => {
     const [, mode, path] = /^([0-7]{1,4}) (.+)$/s.exec(note) ?? []
     return mode && path ? [[path, Number.parseInt(mode, 8) & MODE_BITS] as const] : []

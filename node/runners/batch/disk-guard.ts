@@ -1,6 +1,6 @@
 /** Holds a job to its disk limit, which no batch system does for a shared folder. Shell text, for the job's wrapper. */
 import { quote } from '../../base/shell-words.ts'
-import { type JobFolder, MARKS } from './job-folder.ts'
+import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 
 /** The cap on a file lies this far past the limit, so that a task that runs into it is seen to be over. */
 const SLACK_BYTES = 2 ** 20
@@ -47,7 +47,7 @@ pb_used() {
   } 2> /dev/null | awk '${SUM}'
 }
 pb_allowed=$(($(pb_used) + ${bytes}))
-pb_fits() { [ "$(pb_used "$@")" -le $pb_allowed ] || { true > "$pb_job/${MARKS.overfull}"; false; }; }`
+pb_fits() { [ "$(pb_used "$@")" -le $pb_allowed ] || { true > "$pb_job/${MARKER_FILES.overfull}"; false; }; }`
   const start = `(
   trap 'kill $! 2> /dev/null; exit' TERM
   trap '' USR1 USR2

@@ -7,7 +7,7 @@ import type { SiteFolder } from '../../base/site-folder.ts'
 import type { AttemptFolder } from '../../execution/worker/layout.ts'
 
 /** What a wrapper leaves in the shared folder. */
-export const MARKS = {
+export const MARKER_FILES = {
   /** A folder. Whoever makes it decides whether the task runs: the wrapper that it does, the node that it never will. */
   claim: 'claim',
   /** Whether the task's program could be started. Empty if its sandbox could not. */

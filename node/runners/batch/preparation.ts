@@ -5,18 +5,19 @@ import { basename, dirname, join } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode } from '../../base/errors.ts'
 import { AREA_MOUNT, planSandbox } from '../../execution/isolation/bubblewrap.ts'
-import { isOwners } from '../../execution/isolation/terms.ts'
-import { type StagedInput, stageInputs } from '../../execution/worker/inputs.ts'
-import { logLimitBytes } from '../../execution/worker/kept-log.ts'
-import { CannotStartError, writeScript } from '../../execution/worker/program.ts'
-import { assertRoom } from '../../execution/worker/room.ts'
-import { newLinkPath } from '../../execution/worker/short-path.ts'
+import { isOwnersTask } from '../../execution/isolation/rules.ts'
+import { assertFreeSpace } from '../../execution/task-files/disk-space.ts'
+import { type StagedInput, stageInputs } from '../../execution/task-files/inputs.ts'
+import { logLimitBytes } from '../../execution/task-files/log-limit.ts'
+import { newLinkPath } from '../../execution/task-files/tmp-link.ts'
+import { CannotStartError } from '../../execution/verdict.ts'
+import { writeScript } from '../../execution/worker/program-check.ts'
 import { syncPath } from '../../files/disk-sync.ts'
 import { bindingPrefix } from './cpu-binding.ts'
 import type { JobFolder } from './job-folder.ts'
+import type { JobSettings } from './job-settings.ts'
 import type { BatchJob } from './queue.ts'
 import type { Submitter } from './submitter.ts'
-import type { Terms } from './terms.ts'
 import { programOf, startScript, wrapperScript } from './wrapper.ts'
 
 export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
@@ -29,7 +30,7 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
   hasOwnOptions: boolean
   /** Whom the task runs as, unless it is the owner's. */
   uid?: number
-  disk?: Terms['disk']
+  disk?: JobSettings['disk']
   program: string
   logLimitBytes?: number
   staged: [string, StagedInput][]
@@ -37,7 +38,7 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
 
 interface Preparation {
   folder: JobFolder
-  terms: Terms
+  terms: JobSettings
   submitter: Submitter
   blobs: string
   stopped(): boolean
@@ -53,7 +54,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   }
   await mkdir(folder.root, { recursive: true })
   await mkdir(dirname(folder.shared), { recursive: true, mode: 0o755 })
-  assertRoom(dirname(folder.shared), { ...launch, resources: { ...launch.resources, diskMiB: 0 } })
+  assertFreeSpace(dirname(folder.shared), { ...launch, resources: { ...launch.resources, diskMiB: 0 } })
   await mkdir(folder.shared, { mode: 0o700 })
   for (const dir of [folder.area, folder.work, folder.home, folder.tmp]) await mkdir(dir)
   const staged = await stageInputs(launch.inputs, { blobs, to: folder.work, stopped, isDurable: true })
@@ -112,7 +113,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     task: { origin: launch.origin, jobId: launch.env.PEERBATCH_JOB_ID, index: launch.env.PEERBATCH_TASK_INDEX },
     submitPrefix: terms.submitPrefix,
     hasOwnOptions: terms.ownOptions.length > 0,
-    uid: isOwners(launch.origin) ? undefined : (stranger ?? uid),
+    uid: isOwnersTask(launch.origin) ? undefined : (stranger ?? uid),
     disk: terms.disk,
     program,
     logLimitBytes: logLimitBytes(launch),

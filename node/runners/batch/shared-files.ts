@@ -4,7 +4,7 @@ import { type FileHandle, open, rm, writeFile } from 'node:fs/promises'
 import { CHUNK_BYTES, type Log, type LogPage } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { errorCode } from '../../base/errors.ts'
-import { cutLog, inlineLog } from '../../execution/worker/kept-log.ts'
+import { cutLog, inlineLog } from '../../execution/task-files/log-limit.ts'
 import { hashFile } from '../../files/hash-file.ts'
 
 type Read = (from: number, to: number) => Promise<Buffer>

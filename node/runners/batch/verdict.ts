@@ -4,9 +4,8 @@ import { constants } from 'node:os'
 import { join } from 'node:path'
 import { formatDuration, formatSize } from '../../../protocols/units.ts'
 import { errorCode } from '../../base/errors.ts'
-import type { Verdict } from '../../execution/worker/attempt.ts'
-import { CannotStartError } from '../../execution/worker/program.ts'
-import { type JobFolder, MARKS } from './job-folder.ts'
+import { CannotStartError, type Verdict } from '../../execution/verdict.ts'
+import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import type { Journal } from './preparation.ts'
 import type { Ending } from './queue.ts'
 import { readEnd } from './shared-files.ts'
@@ -28,12 +27,12 @@ export async function readTraces({ shared }: JobFolder): Promise<Traces> {
     if (errorCode(error) === 'ENOENT') return []
     throw error
   })
-  const line = names.includes(MARKS.status) ? await readEnd(join(shared, MARKS.status), 8) : ''
+  const line = names.includes(MARKER_FILES.status) ? await readEnd(join(shared, MARKER_FILES.status), 8) : ''
   return {
-    isClaimed: names.includes(MARKS.claim),
-    terminated: names.includes(MARKS.terminated),
-    overtime: names.includes(MARKS.overtime),
-    overfull: names.includes(MARKS.overfull),
+    isClaimed: names.includes(MARKER_FILES.claim),
+    terminated: names.includes(MARKER_FILES.terminated),
+    overtime: names.includes(MARKER_FILES.overtime),
+    overfull: names.includes(MARKER_FILES.overfull),
     status: /^\d+\n$/.test(line) ? Number(line) : undefined,
   }
 }
@@ -42,8 +41,8 @@ export async function readTraces({ shared }: JobFolder): Promise<Traces> {
 export async function ranMs({ shared }: JobFolder): Promise<number> {
   const dateOf = async (mark: string): Promise<number> =>
     (await stat(join(shared, mark)).catch(() => undefined))?.mtimeMs ?? Date.now()
-  const startedMs = await dateOf(MARKS.claim)
-  return Math.max(0, Math.round((await dateOf(MARKS.status)) - startedMs))
+  const startedMs = await dateOf(MARKER_FILES.claim)
+  return Math.max(0, Math.round((await dateOf(MARKER_FILES.status)) - startedMs))
 }
 
 /** For an ending that was not the script's own. */
@@ -69,7 +68,7 @@ export async function verdictOnStatus(
   const cannotStart = (why: string): Verdict => {
     return { result: 'failed', reason: new CannotStartError(program, why).message, exitCode: status }
   }
-  switch ((await readEnd(join(folder.shared, MARKS.began), 32)).trim()) {
+  switch ((await readEnd(join(folder.shared, MARKER_FILES.began), 32)).trim()) {
     case BEGAN.yes:
       return status === 0 ? { result: 'succeeded', exitCode: 0 } : failure(status)
     case BEGAN.noFolder:

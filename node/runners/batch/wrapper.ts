@@ -6,10 +6,10 @@
 import { homedir } from 'node:os'
 import type { Launch } from '../../../protocols/worker.ts'
 import { quote } from '../../base/shell-words.ts'
-import { asBatchScript } from '../../execution/worker/batch-script.ts'
-import { programAfterEnv } from '../../execution/worker/program.ts'
+import { asBatchScript } from '../../execution/scheduler-emulation.ts'
+import { programAfterEnv } from '../../execution/worker/program-check.ts'
 import { type DiskLimit, diskGuard } from './disk-guard.ts'
-import { type JobFolder, MARKS } from './job-folder.ts'
+import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import type { BatchQueue } from './queue.ts'
 
 /** What the start script writes to the mark `began`. */
@@ -38,7 +38,7 @@ export interface WrapperTerms {
 
 export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
   const { terminates, tmpLink, hasSetup, sandbox, uid, sharesByGroup } = terms
-  const mark = (name: keyof typeof MARKS): string => `"$pb_job/${MARKS[name]}"`
+  const mark = (name: keyof typeof MARKER_FILES): string => `"$pb_job/${MARKER_FILES[name]}"`
   const passOn = terminates === 'script' ? '; trap "" TERM; kill -s TERM -- -$$' : ''
   const guard = terms.disk && diskGuard(folder, terms.disk, endTask(terms))
   const prefix = [...(guard?.prefix ?? []), ...sandbox]
@@ -83,7 +83,7 @@ export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
  */
 function watcher(folder: JobFolder, { timeSeconds, logLimitBytes, tmpLink }: WrapperTerms): string {
   const logs = Object.values(folder.liveLogs).map((log) => `$(wc -c < ${quote(log)})`)
-  const overtime = `{ true > "$pb_job/${MARKS.overtime}"; break; }`
+  const overtime = `{ true > "$pb_job/${MARKER_FILES.overtime}"; break; }`
   const checks = [
     `[ $((${logs.join(' + ')} + 0)) -le ${logLimitBytes} ] || break`,
     ...(timeSeconds === undefined ? [] : [`[ $pb_seconds -lt ${Math.ceil(timeSeconds)} ] || ${overtime}`]),

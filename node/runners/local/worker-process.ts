@@ -6,11 +6,11 @@ import { type ChildProcess, spawn } from 'node:child_process'
 import { closeSync, openSync } from 'node:fs'
 import { packagePath } from '../../base/package-path.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
-import { claimant, otherClaimants } from '../../execution/worker/claim.ts'
-import { endProcess } from '../../execution/worker/end-process.ts'
+import { endProcess } from '../../execution/processes/end-process.ts'
+import { holdersOfOtherVersions, lockHolder } from '../../execution/processes/folder-lock.ts'
+import type { ProcessIdentity } from '../../execution/processes/process-table.ts'
 import { readJournal } from '../../execution/worker/journal.ts'
 import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from '../../execution/worker/layout.ts'
-import type { ProcessIdentity } from '../../execution/worker/process-table.ts'
 import { endOrphans } from '../../execution/worker/recovered-attempt.ts'
 
 /** Node 20 cannot run TypeScript, so the worker comes from the build even when this file does not. */
@@ -20,7 +20,7 @@ const MAIN = 'dist/node/execution/worker/main.js'
 const NODE_FLAGS = ['--max-semi-space-size=4']
 
 export function runningWorker(folder: SiteFolder): ProcessIdentity | undefined {
-  return claimant(workerFolder(folder).root, WORKER_VERSION)
+  return lockHolder(workerFolder(folder).root, WORKER_VERSION)
 }
 
 /** The worker gets a session of its own, so that neither Ctrl-C nor a hangup meant for the node reaches it. */
@@ -41,7 +41,9 @@ export function spawnWorker(folder: SiteFolder, program = packagePath(MAIN)): Ch
 export async function endLocalWorker(folder: SiteFolder): Promise<void> {
   const worker = runningWorker(folder)
   if (worker) await endProcess(worker)
-  await Promise.all(otherClaimants(workerFolder(folder).root, WORKER_VERSION).map((earlier) => endProcess(earlier)))
+  await Promise.all(
+    holdersOfOtherVersions(workerFolder(folder).root, WORKER_VERSION).map((earlier) => endProcess(earlier)),
+  )
   const attempts = spooledAttempts(folder).map((id) => attemptFolder(folder, id))
   await Promise.all(attempts.map((attempt) => endOrphans(attempt, readJournal(attempt) ?? {})))
 }

@@ -13,7 +13,7 @@ import type { Machine, ToWorker } from '../../../protocols/worker.ts'
 import { ActionError, errorMessage } from '../../base/errors.ts'
 import { limitGarbage } from '../../base/garbage.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
-import { onThisMachine, probeWorker } from '../../execution/isolation/remote-terms.ts'
+import { probeWorker, withLocalIsolation } from '../../execution/probe/remote-isolation.ts'
 import { FileClient } from '../../files/file-client.ts'
 import { serveFiles } from '../../files/file-server.ts'
 import { Channel } from './channel.ts'
@@ -182,7 +182,7 @@ export class Agent {
       for await (const order of channel.messages()) {
         if (order.type === 'signed-lease') onLease?.(order.seconds, order.signature)
         else if (order.type === 'discard') workload.discard(order.sha256s)
-        else workload.handle(onThisMachine(withVariables(order, variables), this.#terms, this.#options.isolation))
+        else workload.handle(withLocalIsolation(withVariables(order, variables), this.#terms, this.#options.isolation))
       }
       throw new Error('the node hung up')
     } finally {

@@ -5,7 +5,7 @@ import type { SiteId } from '../../../protocols/ids.ts'
 import { writeDurably } from '../../base/durable-file.ts'
 import { ActionError, errorMessage, InputError } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
-import { claim, claimant } from '../../execution/worker/claim.ts'
+import { lockFolder, lockHolder } from '../../execution/processes/folder-lock.ts'
 import { formatSiteKey, generateSiteKey, parseSiteKey, type SiteKey } from '../../net/trust/site-key.ts'
 
 /** Holds the folder until this process exits. The key is on disk before any token is spent on it. */
@@ -16,9 +16,9 @@ export async function takeFolder({ root, config }: SiteFolder, node: SiteId): Pr
   } catch (error) {
     throw new ActionError(`cannot make the worker's folder (${errorMessage(error)}): choose another with --dir`)
   }
-  if (!claim(root)) {
+  if (!lockFolder(root)) {
     throw new ActionError(
-      `a worker is already running on ${root} (process ${claimant(root)?.pid}): stop it, or use another --dir`,
+      `a worker is already running on ${root} (process ${lockHolder(root)?.pid}): stop it, or use another --dir`,
     )
   }
   const path = join(root, 'worker.json')

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { beforeAll, expect, test } from 'vitest'
-import { identify } from '../../../node/execution/worker/process-table.ts'
+import { identify } from '../../../node/execution/processes/process-table.ts'
 import { linesOf, only, sharedFederation } from '../../support/shared-testnet.ts'
 import { useCluster } from './cluster.ts'
 import { prefixThat } from './contract.ts'

@@ -2,11 +2,11 @@ import { execFileSync } from 'node:child_process'
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { reportIsolation } from '../../../../node/execution/isolation/report.ts'
+import { reportIsolation } from '../../../../node/execution/probe/report.ts'
 import { filesOf } from '../../../../node/execution/worker/recovered-attempt.ts'
 import { collect } from '../../../../node/runners/batch/collection.ts'
 import { jobFolder } from '../../../../node/runners/batch/job-folder.ts'
-import { termsFor } from '../../../../node/runners/batch/terms.ts'
+import { jobSettings } from '../../../../node/runners/batch/job-settings.ts'
 import { SiteConfig } from '../../../../protocols/site-config.ts'
 import { PLAIN_LAUNCH, scratchFolder } from '../../runners/test-runner.ts'
 
@@ -41,7 +41,7 @@ test("a job's sandbox covers the site's folder, by whatever name it may be read"
   execFileSync('sh', ['-ec', 'mkdir -p real/site/blobs; ln -s real alias; chmod -R o+rX .'], { cwd: dir })
   const config = siteWith({ isolation: { paths: [`${dir}/alias`, `${dir}/real/site/blobs`] } })
   const launch = { ...PLAIN_LAUNCH, origin: { site: 'lab', user: 'owner', isGuest: true } }
-  const { sandbox } = await termsFor(launch, config.runners[0], { ...config, secrets: [`${dir}/real/site`] })
+  const { sandbox } = await jobSettings(launch, config.runners[0], { ...config, secrets: [`${dir}/real/site`] })
   expect(sandbox.paths).toEqual([`${dir}/alias`])
   expect(sandbox.hidden).toContainEqual({ path: `${dir}/alias/site`, isFolder: true })
 })

@@ -1,6 +1,6 @@
 /** What needs neither root nor bubblewrap. The rest is in test/real/isolation.test.ts. */
 import { describe, expect, test } from 'vitest'
-import { suffices } from '../../../../node/execution/isolation/remote-terms.ts'
+import { isolatesEnough } from '../../../../node/execution/probe/remote-isolation.ts'
 import { IsolationConfig } from '../../../../protocols/isolation.ts'
 import { PLAIN_LAUNCH, startRunner } from '../../runners/test-runner.ts'
 
@@ -24,7 +24,7 @@ test.each([
   ['none', ['bubblewrap', 'account', 'none', undefined]],
 ])('a site with the isolation %j sends guests only to workers with %j', (config, kinds) => {
   const offers = ['bubblewrap', 'account', 'none', undefined]
-  expect(offers.filter((offered) => suffices(offered, IsolationConfig.parse(config)))).toEqual(kinds)
+  expect(offers.filter((offered) => isolatesEnough(offered, IsolationConfig.parse(config)))).toEqual(kinds)
 })
 
 describe.runIf(process.platform === 'linux')('a task with no isolation', () => {

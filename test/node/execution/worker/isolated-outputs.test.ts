@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process'
 import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { copiedTo } from '../../../../node/execution/worker/output-custody.ts'
-import { withOutputs } from '../../../../node/execution/worker/outputs.ts'
+import { keepCopies } from '../../../../node/execution/task-files/output-keeper.ts'
+import { withOutputs } from '../../../../node/execution/task-files/outputs.ts'
 import { launch } from '../../../support/processes.ts'
 import { scratchFolder } from '../../runners/test-runner.ts'
 
@@ -17,7 +17,7 @@ function setUp(script = ':') {
   async function exported({ isOwn = () => true, ...options } = {}) {
     const to = join(dir, `copy-${exports++}`)
     mkdirSync(to)
-    const order = { from, patterns: undefined, staged: new Map(), custody: copiedTo(to, isOwn), ...options }
+    const order = { from, patterns: undefined, staged: new Map(), keeper: keepCopies(to, isOwn), ...options }
     const { reason: problem, outputs } = await withOutputs({ result: 'succeeded' }, order)
     const paths = readdirSync(to, { recursive: true }).filter((path) => statSync(join(to, path)).isFile())
     return {

@@ -3,8 +3,8 @@ import { statfsSync } from 'node:fs'
 import { setTimeout as delay } from 'node:timers/promises'
 import { formatSize } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { errorMessage, isDiskFull } from '../../base/errors.ts'
-import type { Verdict } from './attempt.ts'
+import { isDiskFull } from '../../base/errors.ts'
+import type { Verdict } from '../verdict.ts'
 
 const MiB = 2 ** 20
 /** With less than this free, a disk is as good as full. */
@@ -28,7 +28,7 @@ export function isFull(folder: string): boolean {
 }
 
 /** Throws as a full disk does, unless it has room for the task's inputs and for what the task asked for. */
-export function assertRoom(folder: string, { inputs, resources, workdir }: Launch): void {
+export function assertFreeSpace(folder: string, { inputs, resources, workdir }: Launch): void {
   const askedBytes = workdir ? 0 : resources.diskMiB * MiB
   const neededBytes = inputs.reduce((sum, input) => sum + input.sizeBytes, Math.max(askedBytes, FULL_BYTES))
   const free = freeBytes(folder)
@@ -37,16 +37,11 @@ export function assertRoom(folder: string, { inputs, resources, workdir }: Launc
   throw Object.assign(new Error(message), { code: 'ENOSPC' })
 }
 
-export function faultOn(error: unknown): Verdict {
-  const noRoom = isDiskFull(error) || (error instanceof Error && isDiskFull(error.cause))
-  return { result: 'fault', reason: errorMessage(error), ...(noRoom && { noRoom }) }
-}
-
 /**
  * Takes a task's own end for the site's fault if the task met a full disk. It may have made room again as it ended,
  * or have gone on with a file cut short, so its last words count too.
  */
-export function unlessOutOfRoom(verdict: Verdict, folder: string, lastWords: string): Verdict {
+export function blameFullDisk(verdict: Verdict, folder: string, lastWords: string): Verdict {
   const complains = /No space left on device|Disk quota exceeded/.test(lastWords)
   const hasMetIt = verdict.result === 'succeeded' ? complains && isFull(folder) : complains || isFull(folder)
   if (!hasMetIt) return verdict
@@ -55,7 +50,7 @@ export function unlessOutOfRoom(verdict: Verdict, folder: string, lastWords: str
 }
 
 /** For the work of a task that has finished, which must not be thrown away. Gives up only once `signal` aborts. */
-export async function whenThereIsRoom<T>(write: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+export async function retryWhileDiskFull<T>(write: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   for (;;) {
     try {
       return await write()

@@ -14,7 +14,7 @@ interface Holder extends ProcessIdentity {
 }
 
 /** Claims `dir` for this process until it exits. False if a live process of this version holds it. */
-export function claim(dir: string, version = 1): boolean {
+export function lockFolder(dir: string, version = 1): boolean {
   const highest = highestClaim(dir)
   if (liveHolder(dir, highest)?.version === version) return false
   try {
@@ -32,13 +32,13 @@ export function claim(dir: string, version = 1): boolean {
   return true
 }
 
-export function claimant(dir: string, version = 1): ProcessIdentity | undefined {
+export function lockHolder(dir: string, version = 1): ProcessIdentity | undefined {
   const holder = liveHolder(dir, highestClaim(dir))
   return holder?.version === version ? holder : undefined
 }
 
 /** The live processes of other versions that have held `dir`, and may still be finishing their work in it. */
-export function otherClaimants(dir: string, version: number): ProcessIdentity[] {
+export function holdersOfOtherVersions(dir: string, version: number): ProcessIdentity[] {
   return claimNumbers(dir)
     .flatMap((number) => liveHolder(dir, number) ?? [])
     .filter((holder) => holder.version !== version)

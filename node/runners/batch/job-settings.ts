@@ -6,11 +6,11 @@ import type { SiteConfig } from '../../../protocols/site-config.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Sandbox } from '../../execution/isolation/bubblewrap.ts'
 import { privateFiles } from '../../execution/isolation/private-files.ts'
-import { isOwners } from '../../execution/isolation/terms.ts'
+import { isOwnersTask } from '../../execution/isolation/rules.ts'
 import { sightOf } from '../../execution/isolation/visibility.ts'
 import type { DiskLimit } from './disk-guard.ts'
 
-export interface Terms {
+export interface JobSettings {
   submitPrefix: string[]
   partition?: string
   account?: string
@@ -29,7 +29,7 @@ export interface Terms {
   sandbox?: Omit<Sandbox, 'area' | 'starter'>
 }
 
-export interface SiteTerms {
+export interface SiteSettings {
   guests: SiteConfig['guests']
   isolation: IsolationConfig
   /** Covered up, where a sandbox could read them. */
@@ -37,13 +37,13 @@ export interface SiteTerms {
 }
 
 /** Throws if the task cannot be kept apart as the site demands. */
-export async function termsFor(launch: Launch, runner: BatchRunnerConfig, site: SiteTerms): Promise<Terms> {
+export async function jobSettings(launch: Launch, runner: BatchRunnerConfig, site: SiteSettings): Promise<JobSettings> {
   const { guests, isolation, secrets } = site
   const { origin, batch, resources } = launch
   const { submitPrefix, account, options, setup } = runner
   const partition = 'partition' in runner ? runner.partition : undefined
   const ownOptions = batch?.system === runner.kind && !origin.isGuest ? batch.options : []
-  const owners: Terms = {
+  const owners: JobSettings = {
     submitPrefix,
     partition,
     account,
@@ -52,7 +52,7 @@ export async function termsFor(launch: Launch, runner: BatchRunnerConfig, site: 
     setup,
     isFolderPrivate: !runner.folder,
   }
-  if (isOwners(origin)) return owners
+  if (isOwnersTask(origin)) return owners
   const disk = diskLimitOf(launch, isolation)
   if (origin.account) return { ...owners, disk, submitPrefix: ['sudo', '-n', '-u', origin.account, '--'] }
 

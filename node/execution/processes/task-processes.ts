@@ -3,7 +3,7 @@
  * Each of these can only be had by descent from the task, so a stranger is never touched.
  */
 import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises'
-import { Cgroup, type CgroupPaths } from '../isolation/cgroup.ts'
+import { Cgroup, type CgroupPaths } from './cgroup.ts'
 import {
   isAlive,
   listProcesses,

@@ -3,7 +3,7 @@ import type { AttemptId } from '../../../protocols/ids.ts'
 import type { Amounts, Launch } from '../../../protocols/worker.ts'
 import { fits, give, take } from '../../../src/policy/estimates/room.ts'
 
-export class Slots {
+export class LaunchQueue {
   readonly #start: (launch: Launch) => void
   /** What the running attempts change about the worker's room: each part is zero or less. */
   readonly #balance: Amounts = { cpus: 0, memoryMiB: 0, gpus: 0 }

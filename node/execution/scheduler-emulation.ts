@@ -3,9 +3,9 @@
  * It is done in sh, around the script, so that every runner shares it, and so that the files are opened by the task's
  * own account, inside its sandbox, and never by a worker.
  */
-import type { BatchScript } from '../../../protocols/batch-script.ts'
-import type { Launch } from '../../../protocols/worker.ts'
-import { quote } from '../../base/shell-words.ts'
+import type { BatchScript } from '../../protocols/batch-script.ts'
+import type { Launch } from '../../protocols/worker.ts'
+import { quote } from '../base/shell-words.ts'
 
 /** Each value is one word of sh. */
 type Variables = Record<string, string>

@@ -3,12 +3,12 @@ import type { IsolationTerms } from '../../../protocols/isolation.ts'
 import type { Launch, Machine, ToWorker } from '../../../protocols/worker.ts'
 
 /** The owner's tasks run as the node does. A guest may be called "owner" too, at its own home. */
-export function isOwners({ isGuest, user }: Launch['origin']): boolean {
+export function isOwnersTask({ isGuest, user }: Launch['origin']): boolean {
   return !isGuest && user === 'owner'
 }
 
 /** Shares out the machine's memory and disk by CPUs, where the terms do not say how. */
-export function withShares(terms: IsolationTerms, { cpus, memoryMiB, diskMiB }: Machine): IsolationTerms {
+export function withDefaultLimits(terms: IsolationTerms, { cpus, memoryMiB, diskMiB }: Machine): IsolationTerms {
   if (terms.kind === 'none' || cpus === 0) return terms
   return {
     ...terms,
@@ -17,7 +17,7 @@ export function withShares(terms: IsolationTerms, { cpus, memoryMiB, diskMiB }: 
   }
 }
 
-export function withTerms(order: ToWorker, isolation: IsolationTerms): ToWorker {
-  if (order.type !== 'run' || isOwners(order.launch.origin)) return order
+export function withIsolation(order: ToWorker, isolation: IsolationTerms): ToWorker {
+  if (order.type !== 'run' || isOwnersTask(order.launch.origin)) return order
   return { ...order, launch: { ...order.launch, isolation } }
 }

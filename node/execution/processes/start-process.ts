@@ -1,10 +1,10 @@
 /** The one place where a task's process is born. */
 import { type ChildProcess, spawn } from 'node:child_process'
 import { once } from 'node:events'
+import type { Program } from '../worker/program-check.ts'
 import type { Libc } from './libc.ts'
 import { PosixSpawn } from './posix-spawn.ts'
 import type { Marker } from './process-mark.ts'
-import type { Program } from './program.ts'
 
 export interface Exit {
   code: number | null

@@ -4,11 +4,11 @@ import { IsolationConfig, type IsolationKind, type IsolationTerms } from '../../
 import type { Machine, ToWorker } from '../../../protocols/worker.ts'
 import { ActionError } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
+import { withDefaultLimits, withIsolation } from '../isolation/rules.ts'
 import { probeIsolation } from './probe.ts'
-import { withShares, withTerms } from './terms.ts'
 
 /** Whether a worker that offers this kind may have the tasks of others than the site's owner. */
-export function suffices(offered: IsolationKind | undefined, { kind, network }: IsolationConfig): boolean {
+export function isolatesEnough(offered: IsolationKind | undefined, { kind, network }: IsolationConfig): boolean {
   if (kind === 'none' || offered === 'bubblewrap') return true
   if (kind === 'bubblewrap' || network === false) return false
   return offered === 'account' || (offered === 'none' && kind === undefined)
@@ -31,14 +31,14 @@ export async function probeWorker(worker: {
     const consequence = "it gets only the tasks of the site's owner, unless the site or --isolation says none"
     worker.log.warn({ reason: trouble }, `this machine cannot isolate tasks, so ${consequence}`)
   }
-  return withShares(terms, worker.machine)
+  return withDefaultLimits(terms, worker.machine)
 }
 
 /** `chosen` is the word of the machine's owner, which comes before the site's. */
-export function onThisMachine(order: ToWorker, own: IsolationTerms, chosen: IsolationKind | undefined): ToWorker {
+export function withLocalIsolation(order: ToWorker, own: IsolationTerms, chosen: IsolationKind | undefined): ToWorker {
   const site = order.type === 'run' && order.launch.isolation
   if (!site) return order
   if (site.kind === 'none' && !chosen) return order
   const { network, paths, maxProcesses, memoryPerCpu = own.memoryPerCpu, diskPerCpu = own.diskPerCpu } = site
-  return withTerms(order, { ...own, network, paths, maxProcesses, memoryPerCpu, diskPerCpu })
+  return withIsolation(order, { ...own, network, paths, maxProcesses, memoryPerCpu, diskPerCpu })
 }

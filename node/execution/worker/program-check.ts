@@ -3,12 +3,12 @@ import { accessSync, closeSync, constants, openSync, readSync, statSync, writeFi
 import { homedir, userInfo } from 'node:os'
 import { resolve } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
-import { asBatchScript } from './batch-script.ts'
+import { asBatchScript } from '../scheduler-emulation.ts'
+import { CannotStartError } from '../verdict.ts'
 import type { TaskFolders } from './layout.ts'
 
 /** Where a file lies that the task's sandbox does not show. */
 export const NOWHERE = ''
-const NOT_RUNNABLE = 126
 const NOT_FOUND = 127
 export const SEARCH_PATH = process.env.PATH || '/usr/local/bin:/usr/bin:/bin'
 const USER = accountName()
@@ -28,17 +28,6 @@ export interface View extends TaskFolders {
   gpuDevices?: string[]
   /** Where the worker finds what the task calls `path`. Undefined if only the task itself may look. */
   locate(path: string): string | undefined
-}
-
-/** The task's own mistake, with the exit code that a shell would give. */
-export class CannotStartError extends Error {
-  override name = 'CannotStartError'
-  readonly exitCode: number
-
-  constructor(program: string, why: string, exitCode: number = NOT_RUNNABLE) {
-    super(`cannot start ${program.slice(0, 200)}: ${why}`)
-    this.exitCode = exitCode
-  }
 }
 
 /** Whether the file exists is not a guest's business, so this says nothing of that. */

@@ -6,7 +6,7 @@ import { chmod, copyFile, mkdir, open, rename, writeFile } from 'node:fs/promise
 import { dirname, join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import { type PinnedEntry, unlock } from '../../files/pinned-walk.ts'
-import { freeBytes, whenThereIsRoom } from './room.ts'
+import { freeBytes, retryWhileDiskFull } from './disk-space.ts'
 
 /** A copy that would leave less than this free would take the room of running tasks. */
 const SPARE_BYTES = 256 * 2 ** 20
@@ -19,7 +19,7 @@ interface Copying {
   mayConsume?: boolean
 }
 
-export interface Custody {
+export interface OutputKeeper {
   /** Tells the task's files from other people's that came there by a hard link. */
   isTasks(stats: Stats): boolean
   /** Resolves to where the file now lies, at its own path under the attempt's `task` folder. */
@@ -27,7 +27,7 @@ export interface Custody {
 }
 
 /** For a task of the site's owner, which worked in `root` itself. */
-export function inPlace(root: string, signal?: AbortSignal): Custody {
+export function keepInPlace(root: string, signal?: AbortSignal): OutputKeeper {
   return {
     isTasks: () => true,
     async secure(found) {
@@ -36,7 +36,7 @@ export function inPlace(root: string, signal?: AbortSignal): Custody {
       if (found.stats.nlink === 1) return path
       await chmod(dirname(path), 0o700)
       const copy = join(dirname(path), randomUUID())
-      await whenThereIsRoom(() => copyFile(found.pin, copy, constants.COPYFILE_FICLONE), signal)
+      await retryWhileDiskFull(() => copyFile(found.pin, copy, constants.COPYFILE_FICLONE), signal)
       await rename(copy, path)
       return path
     },
@@ -47,16 +47,20 @@ export function inPlace(root: string, signal?: AbortSignal): Custody {
  * For an isolated task: the files are copied to a folder that no task has seen. Nothing rests on its processes being
  * gone: one that lived on, or an accomplice that was handed its descriptors, can change only the originals.
  */
-export function copiedTo(root: string, isTasks: Custody['isTasks'], { signal, mayConsume }: Copying = {}): Custody {
+export function keepCopies(
+  root: string,
+  isTasks: OutputKeeper['isTasks'],
+  { signal, mayConsume }: Copying = {},
+): OutputKeeper {
   return {
     isTasks,
     async secure(found) {
       const copy = join(root, String(found.path))
-      await whenThereIsRoom(() => mkdir(dirname(copy), { recursive: true }), signal)
+      await retryWhileDiskFull(() => mkdir(dirname(copy), { recursive: true }), signal)
       unlock(found, 0o400)
       const isTight = freeBytes(root) < found.stats.size + SPARE_BYTES
       if (mayConsume && isTight && found.stats.nlink === 1) await moveInParts(found, copy, signal)
-      else await whenThereIsRoom(() => copyFile(found.pin, copy, constants.COPYFILE_FICLONE), signal)
+      else await retryWhileDiskFull(() => copyFile(found.pin, copy, constants.COPYFILE_FICLONE), signal)
       // Set-user-id bits must not pass to a file that is now this process's.
       await chmod(copy, 0o644)
       return copy
@@ -69,12 +73,12 @@ async function moveInParts(found: PinnedEntry, to: string, signal?: AbortSignal)
   unlock(found, 0o600)
   const original = await open(found.pin, 'r+')
   try {
-    await whenThereIsRoom(() => writeFile(to, ''), signal)
+    await retryWhileDiskFull(() => writeFile(to, ''), signal)
     for (let end = found.stats.size; end > 0; end -= PART_BYTES) {
       const start = Math.max(0, end - PART_BYTES)
       const { buffer } = await original.read(Buffer.alloc(end - start), 0, end - start, start)
       await original.truncate(start)
-      await whenThereIsRoom(() => pipeline([buffer], createWriteStream(to, { flags: 'r+', start })), signal)
+      await retryWhileDiskFull(() => pipeline([buffer], createWriteStream(to, { flags: 'r+', start })), signal)
     }
   } finally {
     await original.close()

@@ -8,42 +8,43 @@ import { formatDuration } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode, errorMessage } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
-import { Enclosure } from '../isolation/enclosure.ts'
-import { type Attempt, type Logs, type Verdict, withLogs } from './attempt.ts'
-import { type Staged, stageInputs } from './inputs.ts'
+import type { LogPipe, LogPipes } from '../processes/log-pipes.ts'
+import { newMark } from '../processes/process-mark.ts'
+import { identify } from '../processes/process-table.ts'
+import type { Exit, StartedProcess, StartProcess } from '../processes/start-process.ts'
+import { TaskProcesses } from '../processes/task-processes.ts'
+import { assertFreeSpace, blameFullDisk } from '../task-files/disk-space.ts'
+import { type Staged, stageInputs } from '../task-files/inputs.ts'
+import { logLimitBytes } from '../task-files/log-limit.ts'
+import { withOutputs } from '../task-files/outputs.ts'
+import { CannotStartError, type Verdict, verdictOnError } from '../verdict.ts'
+import { type Attempt, type Logs, withLogs } from './attempt.ts'
 import { appendJournal } from './journal.ts'
-import { logLimitBytes } from './kept-log.ts'
 import { type AttemptFolder, attemptFolder } from './layout.ts'
 import { LogGuard } from './log-guard.ts'
-import type { LogPipe, LogPipes } from './log-pipes.ts'
-import { withOutputs } from './outputs.ts'
-import { newMark } from './process-mark.ts'
-import { identify } from './process-table.ts'
-import { CannotStartError, type Program } from './program.ts'
-import { assertRoom, faultOn, unlessOutOfRoom } from './room.ts'
+import type { Program } from './program-check.ts'
 import type { Spool } from './spool.ts'
-import type { Exit, StartedProcess, StartProcess } from './start-process.ts'
 import { Stopwatch } from './stopwatch.ts'
 import { TaskLog } from './task-log.ts'
-import { TaskProcesses } from './task-processes.ts'
+import { Enclosure } from './task-setup.ts'
 
 /** A task that is over this soon is spared the look in /proc that identifies it, which costs more than its start. */
 const GLIMPSE_MS = 5
 
 /** What all attempts of a worker share. */
-export interface Workshop {
+export interface WorkerContext {
   site: SiteFolder
   pipes: LogPipes
   spool: Spool
   startProcess: StartProcess
 }
 
-export class FreshAttempt implements Attempt {
+export class LaunchedAttempt implements Attempt {
   readonly folder: AttemptFolder
   readonly logs: Logs
   readonly outcome: Promise<Outcome>
   readonly #launch: Launch
-  readonly #workshop: Workshop
+  readonly #context: WorkerContext
   readonly #logGuard: LogGuard
   readonly #onStarted: () => void
   /** Aborts once nobody would wait for its files to find room. */
@@ -52,11 +53,11 @@ export class FreshAttempt implements Attempt {
   #onVerdict: (() => void) | undefined
   #ranMs: number | undefined
 
-  constructor(launch: Launch, workshop: Workshop, onStarted: () => void) {
+  constructor(launch: Launch, context: WorkerContext, onStarted: () => void) {
     this.#launch = launch
-    this.#workshop = workshop
+    this.#context = context
     this.#onStarted = onStarted
-    this.folder = attemptFolder(workshop.site, launch.attempt)
+    this.folder = attemptFolder(context.site, launch.attempt)
     this.logs = { stdout: new TaskLog(this.folder.stdout), stderr: new TaskLog(this.folder.stderr) }
     this.#logGuard = new LogGuard(this.folder.root, logLimitBytes(launch))
     this.outcome = this.#run()
@@ -74,13 +75,13 @@ export class FreshAttempt implements Attempt {
   }
 
   async #run(): Promise<Outcome> {
-    assertRoom(this.#workshop.site.work, this.#launch)
-    await this.#workshop.spool.make(this.folder)
+    assertFreeSpace(this.#context.site.work, this.#launch)
+    await this.#context.spool.make(this.folder)
     const enclosure = new Enclosure(this.#launch, this.folder)
     try {
       const to = await enclosure.build(this.logs)
       const stopped = (): boolean => this.#verdict !== undefined
-      const staged = await stageInputs(this.#launch.inputs, { blobs: this.#workshop.site.blobs, to, stopped })
+      const staged = await stageInputs(this.#launch.inputs, { blobs: this.#context.site.blobs, to, stopped })
       if (this.#verdict) return this.#verdict
       const program = await enclosure.admit(staged)
       if (this.#verdict) return this.#verdict
@@ -96,7 +97,7 @@ export class FreshAttempt implements Attempt {
     const pipes: LogPipe[] = []
     try {
       for (const log of Object.values(this.logs))
-        pipes.push(this.#workshop.pipes.open((chunk) => this.#print(log, chunk), uid))
+        pipes.push(this.#context.pipes.open((chunk) => this.#print(log, chunk), uid))
       await work(pipes.map((pipe) => pipe.writeFd))
     } finally {
       for (const pipe of pipes) pipe.close()
@@ -140,13 +141,13 @@ export class FreshAttempt implements Attempt {
     if (!ownVerdict || this.#verdict !== ownVerdict) return
     const cause = await enclosure.trueCause(ownVerdict, this.logs.stderr)
     const isOwn = cause.result === ownVerdict.result && cause.exitCode === ownVerdict.exitCode && !this.#launch.workdir
-    const checked = isOwn ? unlessOutOfRoom(cause, this.folder.root, this.logs.stderr.lastWords()) : cause
+    const checked = isOwn ? blameFullDisk(cause, this.folder.root, this.logs.stderr.lastWords()) : cause
     this.#verdict = this.#logGuard.verdict ?? checked
   }
 
   async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {
     try {
-      return await this.#workshop.startProcess(program, fds, mark)
+      return await this.#context.startProcess(program, fds, mark)
     } catch (error) {
       if (errorCode(error) !== 'E2BIG') throw error
       const [name = 'the script'] = this.#launch.command ?? []
@@ -202,9 +203,4 @@ function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> 
 
 function isOutOfDisk({ result, reason = '', noRoom }: Outcome): boolean {
   return noRoom === true || (result === 'failed' && reason.startsWith('disk limit'))
-}
-
-function verdictOnError(error: unknown): Verdict {
-  if (error instanceof CannotStartError) return { result: 'failed', reason: error.message, exitCode: error.exitCode }
-  return faultOn(error)
 }

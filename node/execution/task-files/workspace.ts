@@ -17,7 +17,7 @@ import {
 import { join } from 'node:path'
 import { walkPinned } from '../../files/pinned-walk.ts'
 import type { AttemptFolder, TaskFolders } from '../worker/layout.ts'
-import { removeUntrusted } from '../worker/remove-tree.ts'
+import { removeUntrusted } from './remove-tree.ts'
 
 export interface Area extends TaskFolders {
   root: string

@@ -8,12 +8,12 @@ import type { IsolationConfig, IsolationKind, IsolationTerms } from '../../../pr
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { type SiteFolder, siteFolder } from '../../base/site-folder.ts'
-import { FreshAttempt } from '../worker/fresh-attempt.ts'
-import { LogPipes } from '../worker/log-pipes.ts'
-import { removeTree } from '../worker/remove-tree.ts'
+import { withAdvice } from '../isolation/sandbox-failures.ts'
+import { LogPipes } from '../processes/log-pipes.ts'
+import { forkProcess } from '../processes/start-process.ts'
+import { removeTree } from '../task-files/remove-tree.ts'
+import { LaunchedAttempt } from '../worker/launched-attempt.ts'
 import { Spool } from '../worker/spool.ts'
-import { forkProcess } from '../worker/start-process.ts'
-import { withAdvice } from './sandbox-failures.ts'
 
 const PROBE_SECONDS = 60
 const CREDENTIAL_VARIABLES = ['AWS_SHARED_CREDENTIALS_FILE', 'AWS_WEB_IDENTITY_TOKEN_FILE']
@@ -79,13 +79,13 @@ async function tryOut(terms: IsolationTerms, folder: SiteFolder, keys: string[])
       origin: { site: '', user: '', isGuest: true },
       isolation: terms,
     }
-    const workshop = {
+    const context = {
       site,
       pipes: new LogPipes(join(site.root, 'pipes')),
       spool: new Spool(),
       startProcess: forkProcess,
     }
-    const attempt = new FreshAttempt(launch, workshop, () => {})
+    const attempt = new LaunchedAttempt(launch, context, () => {})
     const { result, reason = '' } = await attempt.outcome
     if (result === 'succeeded') return undefined
     const said = Buffer.from(attempt.logs.stderr.page(0).base64, 'base64').toString().trim() || reason

@@ -3,7 +3,7 @@
  * them under other names, and take effect last: LD_PRELOAD or PATH would otherwise run its code too early.
  * No text of the task's becomes shell text, and no variable's value shows in the list of processes.
  */
-import { type Program, SEARCH_PATH } from '../worker/program.ts'
+import { type Program, SEARCH_PATH } from './program-check.ts'
 
 const SYSTEM_SEARCH_PATH = '/usr/bin:/bin:/usr/sbin:/sbin'
 

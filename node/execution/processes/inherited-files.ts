@@ -1,6 +1,6 @@
 /** Whatever the node's own starter left open would pass down to every task, through any sandbox. */
 import { closeSync, existsSync, readdirSync, readFileSync } from 'node:fs'
-import { O_CLOEXEC } from '../worker/libc.ts'
+import { O_CLOEXEC } from './libc.ts'
 
 const FDINFO = '/proc/self/fdinfo'
 

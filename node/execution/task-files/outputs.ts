@@ -21,7 +21,7 @@ import { hashFile } from '../../files/hash-file.ts'
 import { type PinnedEntry, TooDeepError, walkPinned } from '../../files/pinned-walk.ts'
 import { describeEntry } from '../../files/tree-entry.ts'
 import type { Staged } from './inputs.ts'
-import type { Custody } from './output-custody.ts'
+import type { OutputKeeper } from './output-keeper.ts'
 import { OutputPatterns } from './output-patterns.ts'
 
 /** The list travels in one frame, beside the rest of its report. */
@@ -35,7 +35,7 @@ export interface Collection {
   /** Without them, all that is new or changed is taken. */
   patterns: string[] | undefined
   staged: Staged
-  custody: Custody
+  keeper: OutputKeeper
   /** Holes and hard links make copies larger than what the task stored. */
   maxBytes?: number
   /** By path, where the modes on disk are no longer those that the task left. */
@@ -103,7 +103,7 @@ class Collector {
   #isWanted({ path: name, stats }: PinnedEntry): boolean {
     const path = String(name)
     if (this.#taken.has(path)) return false
-    if (!(stats.isFile() ? this.#order.custody.isTasks(stats) : stats.isDirectory() || stats.isSymbolicLink())) {
+    if (!(stats.isFile() ? this.#order.keeper.isTasks(stats) : stats.isDirectory() || stats.isSymbolicLink())) {
       return false
     }
     if (this.#wanted) return this.#wanted.takes(path)
@@ -114,7 +114,7 @@ class Collector {
 
   /** Undefined if it cannot travel, or turns out to be an input as it was given. */
   async #take(found: PinnedEntry): Promise<TreeEntry | undefined> {
-    const { staged, custody, modes, maxBytes = Infinity } = this.#order
+    const { staged, keeper, modes, maxBytes = Infinity } = this.#order
     const { stats } = found
     const path = String(found.path)
     const link = stats.isSymbolicLink() ? readlinkSync(found.inParent, 'buffer') : undefined
@@ -132,7 +132,7 @@ class Collector {
     this.#total.bytes += stats.size
     if (this.#total.bytes > maxBytes)
       throw new TooMuchError(`they come to more than the disk limit of ${formatSize(maxBytes)}`)
-    const blob = await hashFile(await custody.secure(found))
+    const blob = await hashFile(await keeper.secure(found))
     return input && !input.link && blob.sha256 === input.sha256 ? undefined : { ...described, ...blob }
   }
 

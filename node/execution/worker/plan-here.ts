@@ -8,18 +8,19 @@
 import { chmodSync, writeFileSync } from 'node:fs'
 import type { IsolationTerms } from '../../../protocols/isolation.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { noteStats, type Staged } from '../worker/inputs.ts'
-import type { AttemptFolder } from '../worker/layout.ts'
-import { CannotStartError, NOWHERE, SEARCH_PATH, type View } from '../worker/program.ts'
-import { type Account, findAccount, returnUid, takeUid } from './accounts.ts'
-import { type Area, areaAt, handOver, makeArea } from './area.ts'
-import { AREA_MOUNT, planSandbox, STRANGER, strangerPrefix } from './bubblewrap.ts'
-import { devicesInSandbox, LOAD_DRIVER } from './gpu-devices.ts'
-import { ownKeyringPrefix } from './keyring.ts'
-import { privateFiles } from './private-files.ts'
-import { PROGRAM_PATHS, systemPaths } from './system-paths.ts'
-import { isOwners } from './terms.ts'
-import { isWithin, sightOf } from './visibility.ts'
+import { type Account, findAccount, returnUid, takeUid } from '../isolation/accounts.ts'
+import { AREA_MOUNT, planSandbox, STRANGER, strangerPrefix } from '../isolation/bubblewrap.ts'
+import { devicesInSandbox, LOAD_DRIVER } from '../isolation/gpu-devices.ts'
+import { ownKeyringPrefix } from '../isolation/keyring.ts'
+import { privateFiles } from '../isolation/private-files.ts'
+import { isOwnersTask } from '../isolation/rules.ts'
+import { PROGRAM_PATHS, systemPaths } from '../isolation/system-paths.ts'
+import { isWithin, sightOf } from '../isolation/visibility.ts'
+import { noteStats, type Staged } from '../task-files/inputs.ts'
+import { type Area, areaAt, handOver, makeArea } from '../task-files/workspace.ts'
+import { CannotStartError } from '../verdict.ts'
+import type { AttemptFolder } from './layout.ts'
+import { NOWHERE, SEARCH_PATH, type View } from './program-check.ts'
 
 export interface Confinement {
   area: Area
@@ -38,7 +39,7 @@ export interface Confinement {
 /** Makes the task's area. Undefined for a task that runs as the worker does. Throws if it can do neither. */
 export async function confine(launch: Launch, folder: AttemptFolder): Promise<Confinement | undefined> {
   const { origin, isolation: terms } = launch
-  if (isOwners(origin)) return undefined
+  if (isOwnersTask(origin)) return undefined
   if (!terms?.kind) throw new Error("this machine cannot isolate tasks, so it runs only its owner's")
   const account = isRoot() && !origin.isGuest && origin.account ? await findAccount(origin.account) : undefined
   if (account?.uid === 0) throw new CannotStartError('the task', `the account ${account.name} is root: ask for another`)

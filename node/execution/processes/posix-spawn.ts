@@ -5,10 +5,10 @@
 import { existsSync, constants as files, readFileSync } from 'node:fs'
 import { constants } from 'node:os'
 import { resolve } from 'node:path'
+import type { Program } from '../worker/program-check.ts'
 import { type Libc, OPAQUE_BYTES, POSIX_SPAWN, RLIMIT_LOCKS, WNOHANG } from './libc.ts'
 import { newMark } from './process-mark.ts'
 import { parseMark } from './process-table.ts'
-import type { Program } from './program.ts'
 import type { Exit, StartedProcess } from './start-process.ts'
 
 export class PosixSpawn {

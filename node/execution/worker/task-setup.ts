@@ -7,20 +7,21 @@ import { closeSync, fstatSync, openSync } from 'node:fs'
 import { constants } from 'node:os'
 import { normalize } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
-import type { Logs, Verdict } from '../worker/attempt.ts'
-import type { Staged } from '../worker/inputs.ts'
-import type { AttemptFolder } from '../worker/layout.ts'
-import { copiedTo, inPlace } from '../worker/output-custody.ts'
-import type { Collection } from '../worker/outputs.ts'
-import { NOWHERE, notShown, type Program, prepareProgram, type View, workersView } from '../worker/program.ts'
-import { ShortPath } from '../worker/short-path.ts'
-import type { TaskLog } from '../worker/task-log.ts'
-import type { Traits } from '../worker/task-processes.ts'
-import { removeArea } from './area.ts'
-import { type Confinement, confine, furnish, release } from './confinement.ts'
+import { isOwnersTask } from '../isolation/rules.ts'
+import type { Traits } from '../processes/task-processes.ts'
+import type { Staged } from '../task-files/inputs.ts'
+import { keepCopies, keepInPlace } from '../task-files/output-keeper.ts'
+import type { Collection } from '../task-files/outputs.ts'
+import { ShortPath } from '../task-files/tmp-link.ts'
+import { removeArea } from '../task-files/workspace.ts'
+import type { Verdict } from '../verdict.ts'
+import type { Logs } from './attempt.ts'
+import type { AttemptFolder } from './layout.ts'
+import { type Confinement, confine, furnish, release } from './plan-here.ts'
+import { NOWHERE, notShown, type Program, prepareProgram, type View, workersView } from './program-check.ts'
 import { TaskLimits } from './task-limits.ts'
-import { isOwners } from './terms.ts'
-import { wrap } from './wrapping.ts'
+import type { TaskLog } from './task-log.ts'
+import { wrap } from './wrapped-program.ts'
 
 export class Enclosure {
   limits: TaskLimits | undefined
@@ -94,12 +95,12 @@ export class Enclosure {
   }
 
   /** Where the task left its outputs, and how they come to lie in the attempt's own `task` folder. */
-  outputSource(signal: AbortSignal): Pick<Collection, 'from' | 'seenAs' | 'custody' | 'maxBytes'> {
+  outputSource(signal: AbortSignal): Pick<Collection, 'from' | 'seenAs' | 'keeper' | 'maxBytes'> {
     const { task } = this.#folder
-    if (!this.#confinement) return { from: task, custody: inPlace(task, signal) }
+    if (!this.#confinement) return { from: task, keeper: keepInPlace(task, signal) }
     const { area, view, uid } = this.#confinement
-    const custody = copiedTo(task, (stats) => stats.uid === uid, { signal, mayConsume: true })
-    return { from: area.task, seenAs: view.task, custody, maxBytes: this.limits?.maxBytes }
+    const keeper = keepCopies(task, (stats) => stats.uid === uid, { signal, mayConsume: true })
+    return { from: area.task, seenAs: view.task, keeper, maxBytes: this.limits?.maxBytes }
   }
 
   /** Never rejects. */
@@ -107,7 +108,7 @@ export class Enclosure {
     if (this.#enteredFd !== undefined) closeSync(this.#enteredFd)
     this.limits?.disarm()
     await this.#shortPath.remove()
-    if (!isOwners(this.#launch.origin)) await removeArea(this.#folder)
+    if (!isOwnersTask(this.#launch.origin)) await removeArea(this.#folder)
     if (this.#confinement) release(this.#confinement)
   }
 

@@ -1,7 +1,7 @@
 /** What a site's owner is told of its isolation, in the same words by `init`, `start`, `doctor` and `site.status`. */
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import type { Check } from '../../base/check.ts'
-import { cgroupParents } from './cgroup.ts'
+import { cgroupParents } from '../processes/cgroup.ts'
 import type { Isolation } from './probe.ts'
 
 const NONE =

@@ -8,12 +8,13 @@ import { formatSize } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { TooDeepError } from '../../files/pinned-walk.ts'
-import type { Logs, Verdict } from '../worker/attempt.ts'
-import { freeBytes } from '../worker/room.ts'
-import { Cgroup, cgroupParents } from './cgroup.ts'
-import { CpuSet } from './cpu-set.ts'
-import { isOwners } from './terms.ts'
-import { countProcesses, diskBytes, exceedsMemory, sharedMemoryBytes } from './usage.ts'
+import { CpuSet } from '../isolation/cpu-set.ts'
+import { isOwnersTask } from '../isolation/rules.ts'
+import { Cgroup, cgroupParents } from '../processes/cgroup.ts'
+import { countProcesses, diskBytes, exceedsMemory, sharedMemoryBytes } from '../processes/usage.ts'
+import { freeBytes } from '../task-files/disk-space.ts'
+import type { Verdict } from '../verdict.ts'
+import type { Logs } from './attempt.ts'
 
 const MiB = 2 ** 20
 const MEMORY_PACE = { everyMs: 100, maxRestMs: 2_000 }
@@ -52,7 +53,7 @@ export class TaskLimits {
     const { isolation, resources } = launch
     const share = (perCpuMiB = 0): number | undefined => Math.ceil(perCpuMiB * resources.cpus) * MiB || undefined
     const amounts = {
-      cpus: isOwners(launch.origin) ? undefined : resources.cpus,
+      cpus: isOwnersTask(launch.origin) ? undefined : resources.cpus,
       memoryBytes: resources.memoryMiB * MiB || share(isolation?.memoryPerCpu),
       processes: isIsolated ? isolation?.maxProcesses : undefined,
       diskBytes: resources.diskMiB * MiB || share(isolation?.diskPerCpu),
