@@ -10,7 +10,7 @@ import type { JobId, Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { errorMessage } from '../base/errors.ts'
 import type { BlobStore } from './blob-store.ts'
-import { MAX_REQUEST_BYTES, readFrames, sendFrame } from './frames.ts'
+import { MAX_REQUEST_BYTES, readFileFrames, sendFileFrame } from './file-frames.ts'
 
 /** Far more than an asker's window, which may also hold requests that it gave up. */
 const MAX_UNANSWERED = 4_096
@@ -83,7 +83,7 @@ export function serveFiles(options: FileServerOptions): (stream: Stream, from: M
     openStreams.set(from.id, others + 1)
     try {
       if (others >= PEER_LIMITS.fileStreams) throw new Error('too many streams')
-      for await (const { head } of readFrames(stream, MAX_REQUEST_BYTES, () => idle.refresh())) {
+      for await (const { head } of readFileFrames(stream, MAX_REQUEST_BYTES, () => idle.refresh())) {
         if (++unanswered > MAX_UNANSWERED) throw new Error('too many unanswered requests')
         replied = replied
           .then(() => reply(stream, head, from))
@@ -105,7 +105,7 @@ export function serveFiles(options: FileServerOptions): (stream: Stream, from: M
 
 /** Resolves when the stream can take more, or is over. `stream.onDrain()` would wait only the first time. */
 async function send(stream: Stream, [reply, body]: Answer): Promise<void> {
-  sendFrame(stream, reply, body)
+  sendFileFrame(stream, reply, body)
   while (stream.writableNeedsDrain && stream.status === 'open') {
     const { promise, resolve } = Promise.withResolvers<Event>()
     stream.addEventListener('drain', resolve)

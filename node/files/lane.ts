@@ -7,7 +7,7 @@ import { FileReply, type FileRequest } from '../../protocols/files.ts'
 import { abortable } from '../base/abortable.ts'
 import { errorMessage } from '../base/errors.ts'
 import { widenWindowIfFast } from '../base/stream-window.ts'
-import { MAX_REPLY_BYTES, readFrames, sendFrame } from './frames.ts'
+import { MAX_REPLY_BYTES, readFileFrames, sendFileFrame } from './file-frames.ts'
 import { Permits } from './permits.ts'
 import { TransferError } from './transfer-error.ts'
 
@@ -64,7 +64,7 @@ class Exchange {
     this.#unanswered.push({ request, ...answer })
     if (this.#unanswered.length === 1) this.#setTimer(SILENCE_MS, () => this.#fail(silence()))
     try {
-      if (this.#stream) sendFrame(this.#stream, request)
+      if (this.#stream) sendFileFrame(this.#stream, request)
     } catch (error) {
       this.#fail(error)
     }
@@ -76,8 +76,8 @@ class Exchange {
     this.#stream = stream
     widenWindowIfFast(stream)
     this.#end.signal.throwIfAborted()
-    for (const { request } of this.#unanswered) sendFrame(stream, request)
-    for await (const { head, body } of readFrames(stream, MAX_REPLY_BYTES, () => this.#timer?.refresh())) {
+    for (const { request } of this.#unanswered) sendFileFrame(stream, request)
+    for await (const { head, body } of readFileFrames(stream, MAX_REPLY_BYTES, () => this.#timer?.refresh())) {
       const reply = FileReply.safeParse(head)
       const asked = reply.success ? this.#unanswered.shift() : undefined
       if (!reply.success || !asked) throw new Error('the other site broke the protocol')

@@ -19,7 +19,7 @@ import {
   MEMBERSHIP_LIMITS,
   type Signed,
 } from '../../../protocols/membership.ts'
-import { lpStream } from '../../base/libp2p.ts'
+import { leadingFrames, parseFrame } from '../../base/frames.ts'
 import type { Membership } from '../trust/membership.ts'
 import { abortWhenSilent } from './silence.ts'
 
@@ -32,13 +32,13 @@ interface Conversation {
 
 export function converse(channel: MessageStream): Conversation {
   const { handshakeBytes, handshakeMs } = MEMBERSHIP_LIMITS
-  const frames = lpStream(channel, { maxDataLength: handshakeBytes, maxBufferSize: 2 * handshakeBytes })
+  const frames = leadingFrames(channel, handshakeBytes)
   const signal = AbortSignal.timeout(handshakeMs)
   return {
     say: (message) => frames.write(Buffer.from(JSON.stringify(message)), { signal }),
     hear: async (schema) => {
       const frame = await frames.read({ signal })
-      const parsed = schema.safeParse(JSON.parse(new TextDecoder().decode(frame.subarray())))
+      const parsed = schema.safeParse(parseFrame(frame.subarray()))
       if (!parsed.success) throw new Error('its handshake is not one that this release knows')
       return parsed.data
     },

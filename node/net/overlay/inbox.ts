@@ -9,7 +9,7 @@ import { LIMITS } from '../../../protocols/limits.ts'
 import { RosterMessage } from '../../../protocols/membership.ts'
 import { PeerMessage } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
-import { countValues } from '../../base/json-shape.ts'
+import { FrameLimitError, parseFrame } from '../../base/frames.ts'
 import { type Conduct, Misconduct } from './conduct.ts'
 
 /** How long one peer's messages may keep the node from everything else. */
@@ -86,14 +86,11 @@ export class Inbox {
   }
 
   #parse(frame: Uint8Array): unknown[] {
-    if (typeof countValues(frame) === 'string') {
-      throw new Misconduct('sent a frame that is nested too deeply, or holds too many values')
-    }
     try {
-      const items: unknown = JSON.parse(new TextDecoder().decode(frame))
+      const items = parseFrame(frame)
       if (Array.isArray(items)) return items
-    } catch {
-      // Told below, as for JSON of the wrong kind.
+    } catch (error) {
+      if (error instanceof FrameLimitError) throw error
     }
     this.#options.conduct.countInvalid()
     this.#options.log.warn('dropped a frame that is not a JSON list')

@@ -1,17 +1,15 @@
 /** The one long-lived stream between two sites: frames of peer messages, both ways. Once closed it delivers nothing. */
 
 import type { Connection, Stream } from '@libp2p/interface'
+import type { Uint8ArrayList } from 'uint8arraylist'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
-import { errorCode, errorMessage } from '../../base/errors.ts'
-import { decode, encode, messageStreamToDuplex, pipe } from '../../base/libp2p.ts'
+import { errorMessage } from '../../base/errors.ts'
+import { encodeFrame, FrameLimitError, readFrames } from '../../base/frames.ts'
+import { messageStreamToDuplex } from '../../base/libp2p.ts'
 import { Misconduct } from './conduct.ts'
 import { Inbox, type InboxOptions } from './inbox.ts'
 import type { Outbox } from './outbox.ts'
-
-const FRAMING = { maxDataLength: LIMITS.frameBytes }
-/** The decoder's codes for a length beyond the limit. */
-const TOO_LONG = ['ERR_MSG_DATA_TOO_LONG', 'ERR_MSG_LENGTH_TOO_LONG']
 
 export interface LinkOptions extends Omit<InboxOptions, 'onFailure'> {
   stream: Stream
@@ -36,27 +34,15 @@ export class Link {
     this.outbox = outbox
     this.#stream = stream
     const fail = (error: unknown): string => {
-      if (error instanceof Misconduct) onMisconduct(error.message)
-      else if (TOO_LONG.includes(errorCode(error) ?? '')) onMisconduct('sent a frame that is too large')
+      if (error instanceof Misconduct || error instanceof FrameLimitError) onMisconduct(error.message)
       this.close(errorMessage(error))
       return errorMessage(error)
     }
     this.inbox = new Inbox({ ...reading, onFailure: fail })
     const duplex = messageStreamToDuplex(stream)
 
-    pipe(this.#frames(), duplex.sink).catch((error: unknown) => this.close(errorMessage(error)))
-    void pipe(
-      duplex.source,
-      (chunks) => decode(chunks, FRAMING),
-      async (frames) => {
-        for await (const frame of frames) {
-          if (this.#closed) break
-          this.inbox.add(frame.subarray())
-        }
-        await this.inbox.drained
-        return 'the connection was closed'
-      },
-    )
+    duplex.sink(this.#frames()).catch((error: unknown) => this.close(errorMessage(error)))
+    void this.#read(readFrames(duplex.source, LIMITS.frameBytes))
       .catch(fail)
       .then((why) => {
         this.close(why)
@@ -79,11 +65,21 @@ export class Link {
     this.#stream.abort(new Error(why))
   }
 
+  /** Resolves to why the link ended. */
+  async #read(frames: AsyncIterable<Uint8ArrayList>): Promise<string> {
+    for await (const frame of frames) {
+      if (this.#closed) break
+      this.inbox.add(frame.subarray())
+    }
+    await this.inbox.drained
+    return 'the connection was closed'
+  }
+
   async *#frames(): AsyncGenerator<Uint8Array> {
     while (!this.#closed) {
       const frame = this.outbox.takeFrame()
       if (frame) {
-        yield encode.single(frame, FRAMING).subarray()
+        yield encodeFrame(frame).subarray()
       } else {
         await new Promise<void>((resolve) => {
           this.#wake = resolve

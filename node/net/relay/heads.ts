@@ -3,18 +3,19 @@ import { addAbortListener } from 'node:events'
 import type { MessageStream, StreamMessageEvent } from '@libp2p/interface'
 import type { z } from 'zod'
 import { type Arrival, RELAY_LIMITS, type RelayAnswer, type RelayRequest } from '../../../protocols/relay.ts'
+import { parseFrame } from '../../base/frames.ts'
 
 export function sendHead(stream: MessageStream, head: RelayRequest | RelayAnswer | Arrival): void {
   stream.send(Buffer.from(`${JSON.stringify(head)}\n`))
 }
 
 export async function readHead<T>(stream: MessageStream, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T> {
-  return schema.parse(JSON.parse(await readThrough(stream, '\n', signal)))
+  return schema.parse(parseFrame(await readThrough(stream, '\n', signal)))
 }
 
 /** The first line of an HTTP request or response. Its headers are skipped. */
 export async function readHttpLine(stream: MessageStream, signal?: AbortSignal): Promise<string> {
-  const head = await readThrough(stream, '\r\n\r\n', signal)
+  const head = String(await readThrough(stream, '\r\n\r\n', signal))
   return head.slice(0, head.indexOf('\r\n'))
 }
 
@@ -23,11 +24,11 @@ export function startsWith(stream: MessageStream, letter: string, signal: AbortS
   return read(stream, signal, (bytes) => ({ value: bytes[0] === letter.charCodeAt(0), length: 0 }))
 }
 
-function readThrough(stream: MessageStream, end: string, signal: AbortSignal | undefined): Promise<string> {
+function readThrough(stream: MessageStream, end: string, signal: AbortSignal | undefined): Promise<Buffer> {
   return read(stream, signal, (bytes) => {
     const at = bytes.subarray(0, RELAY_LIMITS.headBytes).indexOf(end)
     const length = at + end.length
-    return at < 0 ? undefined : { value: bytes.toString('utf8', 0, length), length }
+    return at < 0 ? undefined : { value: bytes.subarray(0, length), length }
   })
 }
 

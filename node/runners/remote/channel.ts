@@ -3,7 +3,7 @@ import type { Stream } from '@libp2p/interface'
 import type { z } from 'zod'
 import { REMOTE_LIMITS } from '../../../protocols/remote-worker.ts'
 import { errorMessage } from '../../base/errors.ts'
-import { decode, encode } from '../../base/libp2p.ts'
+import { encodeFrame, parseFrame, readFrames } from '../../base/frames.ts'
 
 export class Channel<In, Out> {
   readonly #stream: Stream
@@ -27,8 +27,8 @@ export class Channel<In, Out> {
     const silence = setTimeout(() => stream.abort(new Error('the other side fell silent')), REMOTE_LIMITS.silenceMs)
     stream.addEventListener('message', () => silence.refresh())
     try {
-      for await (const frame of decode(stream, { maxDataLength: this.#maxBytes })) {
-        if (frame.byteLength > 0) yield this.#schema.parse(JSON.parse(new TextDecoder().decode(frame.subarray())))
+      for await (const frame of readFrames(stream, this.#maxBytes)) {
+        if (frame.byteLength > 0) yield this.#schema.parse(parseFrame(frame.subarray()))
       }
     } finally {
       clearInterval(beat)
@@ -49,7 +49,7 @@ export class Channel<In, Out> {
   #write(bytes: Uint8Array): void {
     if (this.#stream.writeStatus !== 'writable') return
     try {
-      this.#stream.send(encode.single(bytes))
+      this.#stream.send(encodeFrame(bytes))
     } catch (error) {
       this.#stream.abort(new Error(errorMessage(error)))
     }

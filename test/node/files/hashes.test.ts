@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { siteFolder } from '../../../node/base/site-folder.ts'
-import { MAX_REQUEST_BYTES, readFrames, sendFrame } from '../../../node/files/frames.ts'
+import { MAX_REQUEST_BYTES, readFileFrames, sendFileFrame } from '../../../node/files/file-frames.ts'
 import { StoredSources } from '../../../node/store/file-sources.ts'
 import { openDatabase } from '../../../node/store/open-database.ts'
 import { newAsker, newListener, newSource } from './sites.ts'
@@ -15,8 +15,8 @@ async function sites() {
   const [owner, lacking] = [await newSource(), await newSource()]
   const bluffer = await newListener(async (stream) => {
     try {
-      for await (const { head } of readFrames(stream, MAX_REQUEST_BYTES, () => {})) {
-        sendFrame(stream, { type: 'chunk' }, [Buffer.alloc(head.bytes ?? 0)])
+      for await (const { head } of readFileFrames(stream, MAX_REQUEST_BYTES, () => {})) {
+        sendFileFrame(stream, { type: 'chunk' }, [Buffer.alloc(head.bytes ?? 0)])
       }
     } catch {
       // The test is over.

@@ -4,7 +4,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Appender, lengthOf } from '../../../node/files/appender.ts'
 import { blobPath } from '../../../node/files/blob-path.ts'
 import { BlobStore } from '../../../node/files/blob-store.ts'
-import { MAX_REPLY_BYTES, readFrames, sendFrame } from '../../../node/files/frames.ts'
+import { MAX_REPLY_BYTES, readFileFrames, sendFileFrame } from '../../../node/files/file-frames.ts'
 import { FILES_PROTOCOL, type FileRequest } from '../../../protocols/files.ts'
 import { JobId } from '../../../protocols/ids.ts'
 import { newAsker, newListener, newSource } from './sites.ts'
@@ -208,7 +208,7 @@ describe('a source that fails', () => {
 
   test('more bytes than were asked for are not kept', async () => {
     const source = await newListener(async (stream) => {
-      for await (const _ of stream) sendFrame(stream, { type: 'chunk' }, [Buffer.from('abcdef')])
+      for await (const _ of stream) sendFileFrame(stream, { type: 'chunk' }, [Buffer.from('abcdef')])
     })
     const asker = await newAsker([source])
     const fetching = asker.client.fetch(source.id, job, [content('abc').blob], never)
@@ -306,11 +306,11 @@ test("a later release's request is declined, and the stream goes on", async () =
   const { source, asker } = await pair()
   const { sha256 } = await store(source.blobs, 'abc')
   const stream = await asker.openStream(source.id, FILES_PROTOCOL, never)
-  sendFrame(stream, { type: 'delta' } as unknown as FileRequest)
-  sendFrame(stream, { type: 'blob', job, sha256, offset: 1, bytes: 100 })
+  sendFileFrame(stream, { type: 'delta' } as unknown as FileRequest)
+  sendFileFrame(stream, { type: 'blob', job, sha256, offset: 1, bytes: 100 })
   const replies = []
   const closing = stream.close()
-  for await (const { head, body } of readFrames(stream, MAX_REPLY_BYTES, () => {})) {
+  for await (const { head, body } of readFileFrames(stream, MAX_REPLY_BYTES, () => {})) {
     replies.push([head, Buffer.concat(body).toString()])
   }
   await closing

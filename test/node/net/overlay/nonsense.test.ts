@@ -2,6 +2,7 @@ import fc from 'fast-check'
 import { encode } from 'it-length-prefixed'
 import { pino } from 'pino'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import { FrameLimitError } from '../../../../node/base/frames.ts'
 import { Conduct, Misconduct } from '../../../../node/net/overlay/conduct.ts'
 import { Inbox } from '../../../../node/net/overlay/inbox.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
@@ -107,7 +108,7 @@ test.each([
   const parse = vi.spyOn(JSON, 'parse')
   onTestFinished(() => parse.mockRestore())
   const text = frame()
-  expect((await read(text)).failures).toEqual([expect.any(Misconduct)])
+  expect((await read(text)).failures).toEqual([expect.any(FrameLimitError)])
   expect(parse.mock.calls.some(([json]) => json === text)).toBe(false)
 })
 
