@@ -1,6 +1,8 @@
 /** Reads a text file in the encodings that editors and spreadsheets save. Every line of the result ends in \n. */
-import { isUtf8 } from 'node:buffer'
+import '../base/polyfill.ts'
+import { isAscii } from 'node:buffer'
 import { closeSync, openSync, readSync } from 'node:fs'
+import { ensureString } from 'ensure-string'
 import { LIMITS } from '../../protocols/limits.ts'
 import { formatSize } from '../../protocols/units.ts'
 import { errorCode, errorMessage, InputError } from '../base/errors.ts'
@@ -18,22 +20,21 @@ export function withUnixLines(text: string): string {
 
 /** As `readTextFile`, with the line ends left as they are. */
 export function decodeText(path: string, bytes: Buffer, onWindows1252?: () => void): string {
-  const encoding = utf16Of(bytes) ?? (isUtf8(bytes) || !onWindows1252 ? 'utf-8' : 'windows-1252')
-  // Decoding as a stream avoids a shortcut in which some releases of Node take Windows-1252 for Latin-1.
-  const decoder = new TextDecoder(encoding)
-  const text = decoder.decode(bytes, { stream: true }) + decoder.decode()
+  const text = ensureString(bytes)
   if (text.includes('\0')) {
     throw new InputError(`${path}: this is not a text file: save it as plain text in UTF-8 (a spreadsheet as CSV)`)
   }
-  if (encoding === 'utf-8' && !isUtf8(bytes)) {
-    const lines = withUnixLines(text.slice(0, text.indexOf('\uFFFD'))).split('\n')
+  // Of the encodings that are read, only Windows-1252 makes one character of every byte beyond ASCII.
+  const wasWindows1252 = text.length === bytes.length && !isAscii(bytes)
+  if (wasWindows1252 && !onWindows1252) {
+    const lines = withUnixLines(String(bytes).replace(/^\uFEFF|\uFFFD.*/gs, '')).split('\n')
     const place = `${path}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`
     throw new InputError(`${place}: this character is not in UTF-8: save the file with the encoding UTF-8`)
   }
   if (text.startsWith('```')) {
     throw new InputError(`${path}:1:1: this is the fence of a Markdown code block: remove the first and last lines`)
   }
-  if (encoding === 'windows-1252') onWindows1252?.()
+  if (wasWindows1252) onWindows1252?.()
   // Some tools add a second byte-order mark, and DOS ended files with Ctrl-Z.
   return text.replace(/^\uFEFF+/, '').slice(0, text.endsWith('\x1a') ? -1 : undefined)
 }
@@ -77,11 +78,4 @@ export function readBytes(path: string): Buffer {
     )
   }
   return Buffer.concat(chunks)
-}
-
-/** Without a byte-order mark, UTF-16 shows in the zero halves of its first two characters. */
-function utf16Of([a, b, c, d]: Buffer): string | undefined {
-  if ((a === 0xff && b === 0xfe) || (a && b === 0 && c && d === 0)) return 'utf-16le'
-  if ((a === 0xfe && b === 0xff) || (a === 0 && b && c === 0 && d)) return 'utf-16be'
-  return undefined
 }

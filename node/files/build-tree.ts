@@ -4,10 +4,10 @@
  */
 import { chmod, lstat, lutimes, mkdir, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
+import pMap from 'p-map'
 import type { TreeEntry } from '../../protocols/files.ts'
 import { barePath, foldersAbove, isFile, isFolder, treeProblems } from '../../protocols/tree.ts'
 import { errorCode } from '../base/errors.ts'
-import { inParallel } from '../base/in-parallel.ts'
 
 const FILES_AT_ONCE = 6
 
@@ -20,10 +20,7 @@ export async function buildTree(root: string, entries: TreeEntry[], putFile: Put
   if (problem) throw new Error(problem.message)
   const tree = [...new Map(entries.map((entry) => [entry.path, entry])).values()]
   for (const folder of foldersOf(tree)) await makeFolder(join(root, folder))
-  await inParallel(tree.filter(isFile), FILES_AT_ONCE, async (file) => {
-    await putFile(file, join(root, file.path))
-    await setAttributes(root, { mode: file.executable ? 0o755 : 0o644, ...file })
-  })
+  await putFiles(root, tree.filter(isFile), putFile)
   for (const { path, link, modifiedMs } of tree) {
     if (link === undefined) continue
     await symlink(link, join(root, path))
@@ -42,6 +39,18 @@ export function foldersOf(tree: TreeEntry[]): Set<string> {
     if (isFolder(entry)) folders.add(barePath(entry))
   }
   return folders
+}
+
+/** The first failure is thrown only when no file is still being written, as the caller may then remove the tree. */
+async function putFiles(root: string, files: TreeEntry[], putFile: PutFile): Promise<void> {
+  const failures: unknown[] = []
+  const put = async (file: TreeEntry): Promise<void> => {
+    if (failures.length > 0) return
+    await putFile(file, join(root, file.path))
+    await setAttributes(root, { mode: file.executable ? 0o755 : 0o644, ...file })
+  }
+  await pMap(files, (file) => put(file).catch((error) => failures.push(error)), { concurrency: FILES_AT_ONCE })
+  if (failures.length > 0) throw failures[0]
 }
 
 async function makeFolder(path: string): Promise<void> {

@@ -10,15 +10,16 @@
 import '../base/polyfill.ts'
 import { setMaxListeners } from 'node:events'
 import type { Stream } from '@libp2p/interface'
+import pMap from 'p-map'
 import type { Logger } from 'pino'
+import { raceSignal } from 'race-signal'
 import { type Blob, CHUNK_BYTES, FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
 import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
-import { abortable } from '../base/abortable.ts'
 import { errorMessage } from '../base/errors.ts'
+import { Semaphore } from '../base/semaphore.ts'
 import { type BlobStore, StorageFullError } from './blob-store.ts'
 import { confirmHeld, downloadInto } from './download.ts'
 import { Lane } from './lane.ts'
-import { Permits } from './permits.ts'
 import { TransferError } from './transfer-error.ts'
 
 export { TransferError, type TransferFailure } from './transfer-error.ts'
@@ -37,7 +38,7 @@ type SizeClass = 'small' | 'large'
 
 interface Source {
   lanes: Record<SizeClass | 'logs', Lane>
-  openFiles: Record<SizeClass, Permits>
+  openFiles: Record<SizeClass, Semaphore>
 }
 
 interface Fetch {
@@ -82,14 +83,14 @@ export class FileClient {
     setMaxListeners(0, signal, stop.signal)
     signal.addEventListener('abort', abort)
     const fetch = { from, job, signal: stop.signal }
-    const workers = (['small', 'large'] as const).flatMap((size) => {
+    const obtain = async (blob: Blob): Promise<void> => {
+      if (!stop.signal.aborted) await this.#obtain(blob, fetch).catch((error) => stop.abort(error))
+    }
+    const obtainAll = (size: SizeClass): Promise<unknown> => {
       const blobs = missing.filter((blob) => sizeClass(blob) === size)
-      const queue = blobs.values()
-      return Array.from({ length: Math.min(blobs.length, FILES_PER_FETCH[size]) }, async () => {
-        for (const blob of queue) await this.#obtain(blob, fetch)
-      })
-    })
-    await Promise.all(workers.map((worker) => worker.catch((error) => stop.abort(error))))
+      return pMap(blobs, obtain, { concurrency: FILES_PER_FETCH[size] })
+    }
+    await Promise.all([obtainAll('small'), obtainAll('large')])
     signal.removeEventListener('abort', abort)
     stop.signal.throwIfAborted()
   }
@@ -118,7 +119,7 @@ export class FileClient {
         await done
         continue
       }
-      await abortable(running.done, fetch.signal).catch((error) => {
+      await raceSignal(running.done, fetch.signal).catch((error) => {
         if (running.sizeBytes === sizeBytes && sharesFailure(fetch, running.fetch, error)) throw error
       })
     }
@@ -162,7 +163,7 @@ export class FileClient {
       new Lane((signal) => this.#options.openStream(id, FILES_PROTOCOL, signal), window)
     const source = {
       lanes: { small: lane(WINDOW.small), large: lane(WINDOW.large), logs: lane(WINDOW.logs) },
-      openFiles: { small: new Permits(OPEN_FILES_PER_LANE), large: new Permits(OPEN_FILES_PER_LANE) },
+      openFiles: { small: new Semaphore(OPEN_FILES_PER_LANE), large: new Semaphore(OPEN_FILES_PER_LANE) },
     }
     this.#sources.set(id, source)
     return source

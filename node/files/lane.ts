@@ -3,12 +3,12 @@
  * a failure. Replies come in order, so a request that was given up keeps its place until its reply is dropped.
  */
 import type { Stream } from '@libp2p/interface'
+import { raceSignal } from 'race-signal'
 import { FileReply, type FileRequest } from '../../protocols/files.ts'
-import { abortable } from '../base/abortable.ts'
 import { errorMessage } from '../base/errors.ts'
+import { Semaphore } from '../base/semaphore.ts'
 import { widenWindowIfFast } from '../base/stream-window.ts'
 import { MAX_REPLY_BYTES, readFileFrames, sendFileFrame } from './file-frames.ts'
-import { Permits } from './permits.ts'
 import { TransferError } from './transfer-error.ts'
 
 /** How long a peer that owes a reply may send nothing. */
@@ -25,20 +25,20 @@ type Open = (signal: AbortSignal) => Promise<Stream>
 
 export class Lane {
   /** Held from before a request until its reply is dealt with. That is the flow control, and it bounds memory. */
-  readonly window: Permits
+  readonly window: Semaphore
   readonly #open: Open
   #exchange: Exchange | undefined
 
   constructor(open: Open, windowRequests: number) {
     this.#open = open
-    this.window = new Permits(windowRequests)
+    this.window = new Semaphore(windowRequests)
   }
 
   /** Rejects with an `unreachable` TransferError, or with the signal's reason. */
   async ask(request: FileRequest, signal: AbortSignal): Promise<Answer> {
     signal.throwIfAborted()
     if (!this.#exchange || this.#exchange.ended) this.#exchange = new Exchange(this.#open)
-    const answer = await abortable(this.#exchange.ask(request), signal)
+    const answer = await raceSignal(this.#exchange.ask(request), signal)
     if (answer.reply.type !== 'failed') return answer
     throw new TransferError('unreachable', 'the other site could not read the file: its log has the cause')
   }

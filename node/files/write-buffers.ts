@@ -1,13 +1,13 @@
 /** The buffers in which bytes wait for the disk. All files share them, which bounds their memory. */
 import { CHUNK_BYTES } from '../../protocols/files.ts'
-import { Permits } from './permits.ts'
+import { Semaphore } from '../base/semaphore.ts'
 
 declare const WebAssembly: { Memory: new (pages: { initial: number }) => { buffer: ArrayBuffer } }
 
 const COUNT = 12
 const WASM_PAGE_BYTES = 64 * 1024
 
-const permits = new Permits(COUNT)
+const permits = new Semaphore(COUNT)
 let spare: Uint8Array[] | undefined
 
 /** It holds one chunk. Waits until there is one to spare. */

@@ -1,5 +1,5 @@
 /** The SDK's own timeouts cover neither the search for credentials nor a reply that stalls halfway. This covers all. */
-import { abortable } from '../../base/abortable.ts'
+import { raceSignal } from 'race-signal'
 
 const DEADLINE_SECONDS = 60
 
@@ -13,7 +13,7 @@ export async function withDeadline<T>(
   const timer = setTimeout(() => own.abort(new Error(`silent for ${DEADLINE_SECONDS} s`)), DEADLINE_SECONDS * 1000)
   signal.addEventListener('abort', abort)
   try {
-    return await abortable(call({ abortSignal: own.signal }), own.signal)
+    return await raceSignal(call({ abortSignal: own.signal }), own.signal)
   } finally {
     clearTimeout(timer)
     signal.removeEventListener('abort', abort)

@@ -7,11 +7,11 @@ import '../../base/polyfill.ts'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Connection, Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
+import { raceSignal } from 'race-signal'
 import { SAME_FILES } from '../../../protocols/capabilities.ts'
 import type { Member, SiteId } from '../../../protocols/ids.ts'
 import type { PeerMessage } from '../../../protocols/peer.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
-import { abortable } from '../../base/abortable.ts'
 import { advertisedAddresses, listenAddresses, localAddress } from '../../base/addresses.ts'
 import { ActionError, InputError } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
@@ -174,7 +174,7 @@ export class Overlay {
     if (!this.#timer) throw new Error('this site is not connected to its federation')
     this.#neighbours.used(to)
     // The dial may serve others too, so the signal ends only this caller's wait.
-    const connection = this.#links.connectionOf(to) ?? (await abortable(this.#neighbours.connect(to), signal))
+    const connection = this.#links.connectionOf(to) ?? (await raceSignal(this.#neighbours.connect(to), signal))
     return connection.newStream(protocol, { signal, maxOutboundStreams: STREAMS_PER_PROTOCOL })
   }
 

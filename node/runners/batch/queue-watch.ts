@@ -1,8 +1,8 @@
 /** One listing per interval, shared by all who follow a job. While nobody needs one, the system is left alone. */
 import '../../base/polyfill.ts'
 import { setTimeout as delay } from 'node:timers/promises'
+import { raceSignal } from 'race-signal'
 import { append } from '../../../src/model/collections/multimap.ts'
-import { abortable } from '../../base/abortable.ts'
 import { errorMessage } from '../../base/errors.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
 
@@ -60,7 +60,7 @@ export class QueueWatch {
   /** As `next`, but it is no reason to list the queue. */
   async overhear(): Promise<Listing | undefined> {
     this.#signal.throwIfAborted()
-    const listing = await abortable(this.#next.promise, this.#signal)
+    const listing = await raceSignal(this.#next.promise, this.#signal)
     this.#signal.throwIfAborted()
     return listing
   }

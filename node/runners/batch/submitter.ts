@@ -1,7 +1,7 @@
 /** A batch system as one Unix account uses it: the node's own, or the one that a submit prefix leads to. */
 import { setTimeout as delay } from 'node:timers/promises'
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
-import { Permits } from '../../files/permits.ts'
+import { Semaphore } from '../../base/semaphore.ts'
 import { commandsAfter, type Run } from './commands.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
 import type { Listing } from './queue-watch.ts'
@@ -21,7 +21,7 @@ export class Submitter {
   readonly #run: Run
   readonly #isPolled: boolean
   readonly #signal: AbortSignal
-  readonly #permits = new Permits(COMMANDS_AT_ONCE)
+  readonly #permits = new Semaphore(COMMANDS_AT_ONCE)
   readonly #toCancel = new Set<string>()
   #account: Promise<Account> | undefined
 

@@ -63,3 +63,16 @@ test("a stranger's manifest changes nothing outside its folder, and leaves no li
   await fc.assert(property, { seed: 1, numRuns: 500 })
   expect(built).toBeGreaterThan(100)
 })
+
+test('after a failure no file is begun, and it is thrown once those under way have ended', async () => {
+  const tree = Array.from({ length: 20 }, (_, at) => entry(`${at}`))
+  const counts = { begun: 0, ended: 0 }
+  const building = buildTree(scratchFolder(), tree, async (file, to) => {
+    if (file.path === '5') throw new Error('the disk is full')
+    counts.begun++
+    await putFile(file, to)
+    counts.ended++
+  })
+  await expect(building).rejects.toThrow('the disk is full')
+  expect(counts).toEqual({ begun: 5, ended: 5 })
+})

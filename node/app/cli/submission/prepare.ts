@@ -2,6 +2,7 @@
 
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
+import pMap from 'p-map'
 import type { Blob } from '../../../../protocols/files.ts'
 import { type JobSpec, specOfStep } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
@@ -9,7 +10,6 @@ import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
 import { formatSize } from '../../../../protocols/units.ts'
 import { append } from '../../../../src/model/collections/multimap.ts'
 import { InputError } from '../../../base/errors.ts'
-import { inParallel } from '../../../base/in-parallel.ts'
 import { hashFile } from '../../../files/hash-file.ts'
 import { note } from '../output.ts'
 import { Draft, type SpecFlags, type Words } from './draft.ts'
@@ -57,9 +57,7 @@ export async function prepare(words: Words, flags: SpecFlags): Promise<Submissio
   }
   const sources = [...new Set(listed.flatMap(({ source }) => source ?? []))]
   refuseOversized(specSoFar())
-  await inParallel(sources, HASHED_AT_ONCE, async (source) => {
-    blobs.set(source, await hashFile(source))
-  })
+  await pMap(sources, async (source) => blobs.set(source, await hashFile(source)), { concurrency: HASHED_AT_ONCE })
   return { spec: specSoFar(), listed, blobs, afterNames: draft.afterNames }
 }
 

@@ -2,11 +2,11 @@
 import { randomUUID } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { resolve } from 'node:path'
+import pMap from 'p-map'
 import type { Blob } from '../../../../protocols/files.ts'
 import { allInputs, type JobSpec } from '../../../../protocols/job-spec.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
-import { inParallel } from '../../../base/in-parallel.ts'
 import { hashFile } from '../../../files/hash-file.ts'
 import { type Client, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
 import { note } from '../output.ts'
@@ -27,9 +27,7 @@ export async function send(client: Client, submission: Submission): Promise<Resu
   const uploads = await uploadsFor(client, submission)
   const bytes = uploads.reduce((sum, { blob }) => sum + blob.sizeBytes, 0)
   if (bytes >= WORTH_MENTIONING_BYTES) note(`uploading ${counted(uploads.length, 'file')} (${formatSize(bytes)})`)
-  await inParallel(uploads, UPLOADS_AT_ONCE, async ({ file, blob }) => {
-    await client.upload(file, blob)
-  })
+  await pMap(uploads, ({ file, blob }) => client.upload(file, blob), { concurrency: UPLOADS_AT_ONCE })
 
   const spec = await afterNamedJobs(client, submission.spec, submission.afterNames)
   try {
