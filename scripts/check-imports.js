@@ -24,6 +24,7 @@ const ORDER = {
   'node/cloud': '* ec2',
   'node/cloud/ec2': '* boot|image|network',
   'node/app': 'client|setup|service doctor|dashboard|monitoring rpc * cli',
+  'node/app/service': '* queries|submission changes job-service.ts',
   'node/app/dashboard': '* page',
   'node/app/rpc': '* methods',
   'node/app/cli': 'submission|results commands declarations *',

@@ -15,11 +15,11 @@ import { closeDatabase, explainDatabaseError, openDatabase } from '../store/open
 import { lockSite } from '../store/site-lock.ts'
 import { addMonitoringRoutes } from './monitoring/routes.ts'
 import { certificateFor, ownNames } from './rpc/certificate.ts'
-import { guarded } from './rpc/methods/access.ts'
-import { audited } from './rpc/methods/audit.ts'
 import { handlersFor } from './rpc/methods/index.ts'
 import { startRpcServer } from './rpc/server.ts'
 import { authenticator } from './rpc/tokens.ts'
+import { auditor } from './service/audit.ts'
+import { createJobService } from './service/job-service.ts'
 
 /** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
 export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
@@ -47,6 +47,7 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     const details = { version: VERSION, guests, isolation }
     storage.record([{ atMs: clock.nowMs(), user: OWNER, action: 'site.start', details }])
 
+    const audited = auditor(site)
     const tls = await certificateFor(folder, config)
     const server = await startRpcServer({
       address: config.rpc.listen,
@@ -55,7 +56,7 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
       log,
       version: VERSION,
       authenticate: authenticator(folder, storage.users),
-      handlers: guarded(site, audited(site, handlersFor(site))),
+      handlers: handlersFor(site, createJobService(site, audited), audited),
       addRoutes: (app) => addMonitoringRoutes(app, site),
       blobs: storage.blobs,
       onUploaded: ({ user }, { sha256 }) => storage.onUploaded(user, sha256, clock.nowMs()),

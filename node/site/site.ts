@@ -1,5 +1,5 @@
 /** The parts of a running site, and the wires between them. */
-import { EventEmitter } from 'node:events'
+
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
@@ -25,6 +25,7 @@ import { Cloud } from './cloud.ts'
 import { Driver } from './driver.ts'
 import { Fetches } from './fetches.ts'
 import { JobWatch } from './job-watch.ts'
+import { Quotes } from './quotes.ts'
 import { SOURCE_PREFIX } from './remote-link.ts'
 import { RemoteWorkers } from './remote-workers.ts'
 import { type JoinedRunner, joinRunners, surveyRunners } from './runners.ts'
@@ -50,8 +51,7 @@ export class Site {
   readonly driver: Driver
   readonly files: FileClient
   readonly workers: RemoteWorkers
-  /** Emits each quote under its ticket. */
-  readonly quotes = new EventEmitter()
+  readonly quotes: Quotes
   readonly clock = new Clock()
   readonly watch = new JobWatch()
   readonly #warnings = new Set<string>()
@@ -121,6 +121,7 @@ export class Site {
       onPoisoned: (peer) => overlay.cutOff(peer, 'sent a message that this site could not handle'),
       onFatal: (error) => onFatal(explainDatabaseError(error, folder)),
     })
+    this.quotes = new Quotes(this.driver)
     this.#cloud = config.cloud && new Cloud(this)
   }
 
@@ -138,7 +139,7 @@ export class Site {
         blobs: storage.blobs,
         log,
         mayRead: (peer, job, sha256) => driver.core.mayRead(peer, job, sha256),
-        readLog: (peer, request) => this.readHeldLog(peer, request),
+        readLog: (peer, request) => this.#readHeldLog(peer, request),
       }),
     )
     await this.workers.start()
@@ -185,8 +186,13 @@ export class Site {
     ]
   }
 
+  /** The log of a running attempt of this site's own, from whichever site hosts it. */
+  readLogAt(host: SiteId, request: LogRequest, signal: AbortSignal): Promise<LogPage | undefined> {
+    return host === this.overlay.self.id ? this.#readHeldLog(host, request) : this.files.readLog(host, request, signal)
+  }
+
   /** The log of an attempt that this site holds for `home`. */
-  async readHeldLog(home: SiteId, request: LogRequest): Promise<LogPage | undefined> {
+  async #readHeldLog(home: SiteId, request: LogRequest): Promise<LogPage | undefined> {
     const attempt = this.driver.core.heldAttempt(home, request)
     if (!attempt || attempt.state.phase === 'queued') return undefined
     const { id, state } = attempt
@@ -253,7 +259,7 @@ export class Site {
         const ended = action.ranges.map((range) => this.storage.jobs.endedTasks(range))
         this.driver.dispatch({ type: 'read', ticket: action.ticket, ended })
       } else if (action.type === 'discover') this.overlay.discover(action.keys)
-      else if (action.type === 'quoted') this.quotes.emit(String(action.ticket), action.quote)
+      else if (action.type === 'quoted') this.quotes.answer(action)
       else if (action.type === 'start-pilot') this.#runners.get(action.plan.runner)?.startPilot(action.id, action.plan)
       else if (action.type === 'pause-pilots') this.log.warn(action.why)
       else if (action.type === 'warn') this.warn(action.text)

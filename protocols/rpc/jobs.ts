@@ -91,7 +91,6 @@ export const JOB_METHODS = {
   'job.cancel': {
     summary: 'Cancel the tasks that have not ended. An ended job stays as it is.',
     access: 'user',
-    audited: true,
     params: ofJob,
     result: JobStatus,
   },
@@ -99,7 +98,6 @@ export const JOB_METHODS = {
     summary:
       'Run the failed tasks again, then what they stopped. Other resources and sites also go to pending tasks. Logs are kept.',
     access: 'user',
-    audited: true,
     params: ofJob.extend({
       resources: Resources.optional(),
       placement: Placement.omit({ cloud: true })
@@ -111,7 +109,6 @@ export const JOB_METHODS = {
   'job.update': {
     summary: "Change an unfinished job's terms. A deadline counts from now, and null removes a deadline or a cap.",
     access: 'user',
-    audited: true,
     params: ofJob.extend({
       deadline: Deadline.nullable().optional(),
       budgetUsd: Usd.optional(),
@@ -145,7 +142,6 @@ export const JOB_METHODS = {
   'job.delete': {
     summary: 'Delete an ended job with its inputs, outputs and logs, here and at its hosts.',
     access: 'user',
-    audited: true,
     params: ofJob,
     result: z.object({
       jobId: z.string(),

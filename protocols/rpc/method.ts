@@ -7,7 +7,7 @@ interface Declaration {
   summary: string
   /** Who may call it: every user of the site, or its owner alone. */
   access: 'user' | 'owner'
-  /** Whether a call that succeeds goes into the audit log. By default, those do that only the owner may make. */
+  /** Whether a call goes into the audit log: by default, those only the owner may make. Jobs have their service's rule. */
   audited?: boolean
   params: z.ZodObject
   result: z.ZodType

@@ -2,11 +2,24 @@
  * What Prometheus reads. Any user's token may, so these are totals: no label names a user, a job or another site.
  * Each scrape reads the site afresh, so that no figure is kept twice and none starts again with the node.
  */
+
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client'
 import { UsageKind } from '../../../protocols/rpc/usage.ts'
 import { State } from '../../../protocols/rpc.ts'
+import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { VERSION } from '../../base/version.ts'
-import type { Site } from '../../site/site.ts'
+import type { Overlay } from '../../net/overlay/overlay.ts'
+import type { Driver } from '../../site/driver.ts'
+import type { Storage } from '../../site/storage.ts'
+
+export interface MetricComponents {
+  config: Pick<SiteConfig, 'name' | 'cloud'>
+  driver: Pick<Driver, 'core'>
+  overlay: Pick<Overlay, 'peers'>
+  storage: Pick<Storage, 'blobs' | 'usage' | 'workload'>
+  isHealthy: boolean
+  warnings(): string[]
+}
 
 export type Scrape = () => Promise<{ type: string; text: string }>
 
@@ -24,7 +37,7 @@ const UNFINISHED: State[] = ['pending', 'queued', 'running']
 const HELD = ['home', 'guest'].flatMap((origin) => ['queued', 'running'].map((state) => ({ origin, state })))
 
 /** Starts to measure the process, and returns what answers a scrape. */
-export function metricsOf(site: Site): Scrape {
+export function metricsOf(site: MetricComponents): Scrape {
   const ofProcess = new Registry()
   collectDefaultMetrics({ register: ofProcess, eventLoopMonitoringPrecision: 100 })
   return async () => {
@@ -50,7 +63,7 @@ function sums<Row extends object>(series: Labels[], rows: Row[], of: (row: Row) 
   })
 }
 
-function ofNode(site: Site): Family[] {
+function ofNode(site: MetricComponents): Family[] {
   const peers = site.overlay.peers()
   const { usedBytes, freeBytes, quotaBytes } = site.storage.blobs.usage()
   return [
@@ -70,7 +83,7 @@ function ofNode(site: Site): Family[] {
   ]
 }
 
-function ofWork({ storage }: Site): Family[] {
+function ofWork({ storage }: MetricComponents): Family[] {
   const { jobs, tasks, attempts } = storage.workload()
   const byState = (states: State[]): Labels[] => states.map((state) => ({ state }))
   const count = (row: { count: number }): number => row.count
@@ -82,7 +95,7 @@ function ofWork({ storage }: Site): Family[] {
   ]
 }
 
-function ofUsage({ storage }: Site): Family[] {
+function ofUsage({ storage }: MetricComponents): Family[] {
   const rows = storage.usage.rows({})
   const kinds = UsageKind.options.map((kind) => ({ kind }))
   return [
@@ -92,7 +105,7 @@ function ofUsage({ storage }: Site): Family[] {
   ]
 }
 
-function ofCloud({ config, driver }: Site): Family[] {
+function ofCloud({ config, driver }: MetricComponents): Family[] {
   if (!config.cloud) return []
   const { instances, spentUsd, committedUsd, monthlyBudgetUsd, paused } = driver.core.cloud()
   return [

@@ -1,9 +1,9 @@
 /** The routes for monitors. /health needs no token, and so tells one bit. */
-import type { FastifyInstance } from 'fastify'
-import type { Site } from '../../site/site.ts'
-import type { Scrape } from './metrics.ts'
 
-export function addMonitoringRoutes(app: FastifyInstance, site: Site): void {
+import type { FastifyInstance } from 'fastify'
+import type { MetricComponents, Scrape } from './metrics.ts'
+
+export function addMonitoringRoutes(app: FastifyInstance, site: MetricComponents): void {
   app.get('/health', { config: { isPublic: true } }, (_request, reply) => {
     const { isHealthy } = site
     return reply

@@ -1,13 +1,14 @@
 /** PUT and GET /blobs/SHA256. Both stream. A blob that the caller may not read looks absent. */
+
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import type { Blob } from '../../../protocols/files.ts'
 import { Sha256 } from '../../../protocols/ids.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { InputError } from '../../base/errors.ts'
 import type { BlobStore } from '../../files/blob-store.ts'
-import type { Call, Caller } from './handlers.ts'
+import type { Call, Caller } from '../service/access.ts'
+import { assertMayChange } from '../service/access.ts'
 import { declaredBytes, streamBody } from './request-body.ts'
-import { assertMayChange } from './tokens.ts'
 
 export interface BlobRouteOptions {
   blobs: BlobStore

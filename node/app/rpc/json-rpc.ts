@@ -1,4 +1,5 @@
 /** JSON-RPC 2.0, from a request's bytes to the response's text. Within the limits, no call's failure touches another. */
+
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { LIMITS } from '../../../protocols/limits.ts'
@@ -7,8 +8,9 @@ import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { countValues } from '../../base/json-shape.ts'
+import type { Call } from '../service/access.ts'
 import { type ErrorObject, toErrorObject } from './error-object.ts'
-import type { Call, Handlers } from './handlers.ts'
+import type { Handlers } from './handlers.ts'
 import { openRpcDocument } from './open-rpc.ts'
 import { checkParameters } from './parameters.ts'
 

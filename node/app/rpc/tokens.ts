@@ -1,12 +1,12 @@
 /** Whose a token is. The site's owner is whoever could read the one in the site's folder. */
+
 import { createHash, timingSafeEqual } from 'node:crypto'
 import { readFileSync } from 'node:fs'
-import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import { ActionError, errorCode, errorMessage } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
 import type { Users } from '../../store/users.ts'
-import type { Caller } from './handlers.ts'
+import type { Caller } from '../service/access.ts'
 
 /** Reads the owner's token once: a new one takes effect at the next start. */
 export function authenticator(
@@ -19,12 +19,6 @@ export function authenticator(
     const user = users.withToken(token)
     return user && { user: user.name, readOnly: user.readOnly }
   }
-}
-
-export function assertMayChange({ user, readOnly }: Caller): void {
-  if (!readOnly) return
-  const fix = `ask the site's owner to run \`peerbatch user update ${user} --no-read-only\``
-  throw new RpcError(RPC_ERROR.forbidden, `this token only reads: ${fix}`)
 }
 
 /** Digests are all of one length, so comparing them does not tell the token's. */

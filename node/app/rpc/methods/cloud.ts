@@ -1,17 +1,44 @@
 /** cloud.status, cloud.stop and cloud.resume. At a site with no cloud they find nothing to do. */
+
 import { type JobId, jobOf } from '../../../../protocols/ids.ts'
 import type { Result } from '../../../../protocols/rpc.ts'
+import type { SiteConfig } from '../../../../protocols/site-config.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import type { InstanceRecord } from '../../../../src/model/records/fleet.ts'
-import type { Site } from '../../../site/site.ts'
-import { isoTime } from './lookup.ts'
+import type { Driver } from '../../../site/driver.ts'
+import type { Storage } from '../../../site/storage.ts'
+import { isoTime } from '../../service/lookup.ts'
+import type { Handlers } from '../handlers.ts'
+
+export interface CloudComponents {
+  config: Pick<SiteConfig, 'cloud'>
+  driver: Pick<Driver, 'core' | 'flush' | 'commit'>
+  storage: Pick<Storage, 'jobs'>
+}
 
 const ENDED_INSTANCES = 100
 
 type Status = Result<'cloud.status'>
 
-/** The turn ends first, so that an instance that has just ended is in the database once it has left the core. */
-export function cloudStatus({ driver, storage }: Site, user: string): Status {
+export function cloudHandlers(site: CloudComponents) {
+  const { config, driver } = site
+  return {
+    'cloud.status': (_params, { caller }) => cloudStatus(site, caller.user),
+    'cloud.stop': async () => {
+      if (!config.cloud) return { terminating: 0 }
+      const terminating = driver.core.cloud().instances.length
+      await driver.commit({ type: 'cloud-stop' })
+      return { terminating }
+    },
+    'cloud.resume': async ({ spentUsd }) => {
+      await driver.commit({ type: 'cloud-resume', spentUsd })
+      return {}
+    },
+  } satisfies Partial<Handlers>
+}
+
+function cloudStatus({ driver, storage }: CloudComponents, user: string): Status {
+  // An instance that has just ended has left the core, and must be found in the database.
   driver.flush()
   const { instances, ...month } = driver.core.cloud()
   const ended = storage.jobs.endedInstances(ENDED_INSTANCES).map((record) => present(record, record.costUsd ?? 0))
@@ -27,20 +54,8 @@ function present(record: InstanceRecord, costUsd: number): Status['instances'][n
     state: record.state,
     market: record.request.market,
     jobId: record.job ? jobOf(record.job) : null,
-    launchedAt: new Date(record.launchedMs).toISOString(),
+    launchedAt: isoTime(record.launchedMs),
     endedAt: isoTime(record.endedMs),
     costUsd,
   }
-}
-
-export async function stopCloud({ config, driver }: Site): Promise<Result<'cloud.stop'>> {
-  if (!config.cloud) return { terminating: 0 }
-  const terminating = driver.core.cloud().instances.length
-  await driver.commit({ type: 'cloud-stop' })
-  return { terminating }
-}
-
-export async function resumeCloud({ driver }: Site, spentUsd?: number): Promise<Result<'cloud.resume'>> {
-  await driver.commit({ type: 'cloud-resume', spentUsd })
-  return {}
 }

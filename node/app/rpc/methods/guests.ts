@@ -1,54 +1,79 @@
-/** guest.list, guest.stop, guest.bar and guest.allow. */
+/** The owner's control of lending: draining the site, and stopping or barring guests. */
 import type { JobId } from '../../../../protocols/ids.ts'
-import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
-import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
+import type { GuestJob } from '../../../../protocols/rpc/usage.ts'
 import { ActionError, InputError } from '../../../base/errors.ts'
+import type { Overlay } from '../../../net/overlay/overlay.ts'
 import { holderOf } from '../../../net/trust/administration.ts'
-import type { Site } from '../../../site/site.ts'
-import { countTasks } from './lending.ts'
+import type { Driver } from '../../../site/driver.ts'
+import type { Storage } from '../../../site/storage.ts'
+import { NotFoundError } from '../../service/errors.ts'
+import type { Handlers } from '../handlers.ts'
 
-export function listGuests({ driver, storage }: Site): Result<'guest.list'> {
-  const bars = driver.core.bars.filter(({ job }) => !job)
-  return { jobs: storage.guestJobs(), barred: bars.map(({ site, user }) => ({ site, user: user ?? null })) }
+export interface GuestComponents {
+  driver: Pick<Driver, 'core' | 'flush' | 'commit'>
+  storage: Pick<Storage, 'guestJobs'>
+  overlay: Pick<Overlay, 'self' | 'membership'>
 }
 
-/** Each home chooses its own ids, so two guests could have the same. */
-export async function stopGuest({ driver, storage }: Site, jobId: string): Promise<Result<'guest.stop'>> {
-  driver.flush()
-  const jobs = storage.guestJobs().filter((job) => job.jobId === jobId)
-  if (jobs.length === 0) {
-    throw new RpcError(
-      RPC_ERROR.notFound,
-      `no guest job ${jobId} has tasks here: \`peerbatch jobs --guests\` lists them`,
-    )
+export function guestHandlers({ driver, storage, overlay }: GuestComponents) {
+  function currentJobs(): GuestJob[] {
+    driver.flush()
+    return storage.guestJobs()
   }
-  const job = jobId as JobId
-  await Promise.all(jobs.map(({ site, user }) => driver.commit({ type: 'bar', bar: { site, user, job }, now: true })))
-  return countTasks(jobs)
+
+  return {
+    'site.drain': async (params) => {
+      const jobs = currentJobs()
+      await driver.commit({ type: 'drain', ...params })
+      return countTasks(jobs)
+    },
+    'site.resume': async () => {
+      await driver.commit({ type: 'resume' })
+      return { lends: driver.core.lends }
+    },
+    'guest.list': () => {
+      const bars = driver.core.bars.filter(({ job }) => !job)
+      return { jobs: storage.guestJobs(), barred: bars.map(({ site, user }) => ({ site, user: user ?? null })) }
+    },
+    'guest.stop': async ({ guestJobId }) => {
+      const job = guestJobId as JobId
+      // Each home chooses its own ids, so two guests could have the same.
+      const jobs = currentJobs().filter(({ jobId }) => jobId === job)
+      if (jobs.length === 0) {
+        throw new NotFoundError(`no guest job ${job} has tasks here: \`peerbatch jobs --guests\` lists them`)
+      }
+      await Promise.all(
+        jobs.map(({ site, user }) => driver.commit({ type: 'bar', bar: { site, user, job }, now: true })),
+      )
+      return countTasks(jobs)
+    },
+    'guest.bar': async ({ site: typed, user, now }) => {
+      const site = guestSiteNamed(overlay, typed)
+      const jobs = currentJobs().filter((job) => job.site === site && (user ?? job.user) === job.user)
+      await driver.commit({ type: 'bar', bar: { site, user }, now })
+      return countTasks(jobs)
+    },
+    'guest.allow': async ({ site: typed, user }) => {
+      const site = guestSiteNamed(overlay, typed)
+      const { bars } = driver.core
+      if (user !== undefined && bars.some((bar) => bar.site === site && bar.user === undefined)) {
+        throw new ActionError(
+          `all of ${site} is barred: run \`peerbatch guests allow ${site}\`, and bar its other users`,
+        )
+      }
+      await driver.commit({ type: 'allow', bar: { site, user } })
+      return { lifted: bars.length - driver.core.bars.length }
+    },
+  } satisfies Partial<Handlers>
 }
 
-export async function barGuest(site: Site, params: CheckedParams<'guest.bar'>): Promise<Result<'guest.bar'>> {
-  const { user, now } = params
-  const name = guestSiteNamed(site, params.site)
-  site.driver.flush()
-  const jobs = site.storage.guestJobs().filter((job) => job.site === name && (user ?? job.user) === job.user)
-  await site.driver.commit({ type: 'bar', bar: { site: name, user }, now })
-  return countTasks(jobs)
+function countTasks(jobs: GuestJob[]): { queued: number; running: number } {
+  const total = (phase: 'queued' | 'running'): number => jobs.reduce((sum, job) => sum + job[phase], 0)
+  return { queued: total('queued'), running: total('running') }
 }
 
-export async function allowGuest(site: Site, params: CheckedParams<'guest.allow'>): Promise<Result<'guest.allow'>> {
-  const { user } = params
-  const name = guestSiteNamed(site, params.site)
-  const { bars } = site.driver.core
-  if (user !== undefined && bars.some((bar) => bar.site === name && bar.user === undefined)) {
-    throw new ActionError(`all of ${name} is barred: run \`peerbatch guests allow ${name}\`, and bar its other users`)
-  }
-  await site.driver.commit({ type: 'allow', bar: { site: name, user } })
-  return { lifted: bars.length - site.driver.core.bars.length }
-}
-
-/** As its certificate spells it. A mistyped name must not pass for a bar. */
-function guestSiteNamed({ overlay: { membership, self } }: Site, name: string): string {
+/** The name as the site's certificate spells it. A mistyped name is an error, or it would seem to have barred someone. */
+function guestSiteNamed({ membership, self }: GuestComponents['overlay'], name: string): string {
   const id = holderOf(membership, name)
   if (id === self.id) throw new InputError(`${name} is this site, whose users are no guests: see \`peerbatch user\``)
   return membership.roster.certificateOf(id)?.name ?? name

@@ -1,67 +1,68 @@
-/** Every JSON-RPC method, bound to one site. */
-import type { Site } from '../../../site/site.ts'
-import type { Handlers } from '../handlers.ts'
-import { listAudit } from './audit.ts'
-import { Backlog } from './backlog.ts'
-import { cloudStatus, resumeCloud, stopCloud } from './cloud.ts'
-import { allowGuest, barGuest, listGuests, stopGuest } from './guests.ts'
-import { cancel, remove, retry } from './job-changes.ts'
-import { explain, list, statusOf, wait } from './job-status.ts'
-import { update } from './job-update.ts'
-import { drain, resume } from './lending.ts'
-import { memberHandlers } from './members.ts'
-import { Plans } from './plan.ts'
-import { missingBlobs, status } from './site.ts'
-import { steps } from './steps.ts'
-import { Submissions } from './submit.ts'
-import { explainTask } from './task-explanation.ts'
-import { readLog } from './task-logs.ts'
-import { markFetched, outputs, tasks } from './tasks.ts'
-import { timeline } from './timeline.ts'
-import { usage } from './usage.ts'
-import { addUser, listUsers, removeUser, replaceToken, updateUser } from './users.ts'
+/** Every JSON-RPC method. Those on jobs are the job service's, and the others administer or describe the site. */
 
-export function handlersFor(site: Site): Handlers {
-  const backlog = new Backlog(site)
-  const submissions = new Submissions(site, backlog)
-  const plans = new Plans(site)
-  return {
-    'job.submit': (params, { caller }) => submissions.submit(params, caller.user),
-    'job.get': ({ jobId }) => statusOf(site, jobId),
-    'job.wait': (params, { signal }) => wait(site, params, signal),
-    'job.list': (params, { caller }) => list(site, params, caller.user),
-    'job.steps': ({ jobId }) => steps(site, jobId),
-    'job.tasks': (params) => tasks(site, params),
-    'job.outputs': (params) => outputs(site, params),
-    'job.markFetched': (params) => markFetched(site, params),
-    'job.cancel': ({ jobId }, { signal }) => cancel(site, jobId, signal),
-    'job.retry': (params) => retry(site, backlog, params),
-    'job.update': (params) => update(site, params),
-    'job.plan': (params, call) => plans.plan(params, call),
-    'job.delete': ({ jobId }) => remove(site, jobId),
-    'job.explain': ({ jobId }) => explain(site, jobId),
-    'job.timeline': ({ jobId }) => timeline(site, jobId),
-    'task.explain': (params) => explainTask(site, params),
-    'task.logs': (params, { signal }) => readLog(site, params, signal),
-    'blob.missing': ({ sha256s }, { caller }) => missingBlobs(site, sha256s, caller.user),
+import type { Methods } from '../../../../protocols/rpc/method.ts'
+import { METHODS, type Method } from '../../../../protocols/rpc.ts'
+import { OWNER } from '../../../../protocols/users.ts'
+import type { Overlay } from '../../../net/overlay/overlay.ts'
+import { assertMayChange, type Operation } from '../../service/access.ts'
+import type { Audited } from '../../service/audit.ts'
+import { ForbiddenError } from '../../service/errors.ts'
+import type { JobService } from '../../service/job-service.ts'
+import type { Handlers } from '../handlers.ts'
+import { type CloudComponents, cloudHandlers } from './cloud.ts'
+import { type GuestComponents, guestHandlers } from './guests.ts'
+import { memberHandlers } from './members.ts'
+import { type SiteComponents, siteHandlers } from './site.ts'
+import { type UserComponents, userHandlers } from './users.ts'
+
+type Components = CloudComponents & GuestComponents & SiteComponents & UserComponents & { overlay: Overlay }
+
+/** The site's methods that a read-only token may call. A new one is closed to it until it is named here. */
+const READS = new Set<Method>(['site.status', 'site.usage', 'cloud.status', 'peer.list', 'member.list'])
+
+export function handlersFor(site: Components, jobs: JobService, audited: Audited): Handlers {
+  const ofSite = {
+    ...siteHandlers(site),
     ...memberHandlers(site.overlay),
-    'site.status': (_params, { caller }) => ({ ...status(site), user: caller.user }),
-    'site.drain': (params) => drain(site, params),
-    'site.resume': () => resume(site),
-    'user.add': (params) => addUser(site, params),
-    'user.list': () => listUsers(site),
-    'user.update': (params) => updateUser(site, params),
-    'user.token': ({ name }) => replaceToken(site, name),
-    'user.remove': ({ name }) => removeUser(site, name),
-    'site.usage': (params, { caller }) => usage(site, params, caller.user),
-    'guest.list': () => listGuests(site),
-    'guest.stop': ({ guestJobId }) => stopGuest(site, guestJobId),
-    'guest.bar': (params) => barGuest(site, params),
-    'guest.allow': (params) => allowGuest(site, params),
-    'audit.list': (params) => listAudit(site, params),
-    'cloud.status': (_params, { caller }) => cloudStatus(site, caller.user),
-    'cloud.stop': () => stopCloud(site),
-    'cloud.resume': ({ spentUsd }) => resumeCloud(site, spentUsd),
-    'worker.token': () => site.workers.issueToken(),
+    ...userHandlers(site),
+    ...guestHandlers(site),
+    ...cloudHandlers(site),
   }
+  return {
+    'blob.missing': jobs.missingInputs,
+    'job.submit': jobs.submit,
+    'job.plan': jobs.plan,
+    'job.cancel': jobs.cancel,
+    'job.retry': jobs.retry,
+    'job.update': jobs.update,
+    'job.delete': jobs.delete,
+    'job.list': jobs.list,
+    'job.get': jobs.status,
+    'job.wait': jobs.wait,
+    'job.explain': jobs.explain,
+    'job.steps': jobs.steps,
+    'job.timeline': jobs.timeline,
+    'job.tasks': jobs.tasks,
+    'job.outputs': jobs.outputs,
+    'job.markFetched': jobs.markFetched,
+    'task.explain': jobs.explainTask,
+    'task.logs': jobs.readLog,
+    ...guarded(ofSite, site.config.name, audited),
+  }
+}
+
+/** Restricts and audits each method as its declaration says, so that a new one is guarded without knowing it. */
+function guarded<Some extends Partial<Handlers>>(handlers: Some, siteName: string, audited: Audited): Some {
+  const entries = (Object.entries(handlers) as [Method, Operation<object, unknown>][]).map(([method, handler]) => {
+    const { access, audited: isAudited = access === 'owner' }: Methods[string] = METHODS[method]
+    const checked: typeof handler = (params, call) => {
+      if (access === 'owner' && call.caller.user !== OWNER) {
+        throw new ForbiddenError(`only the owner of ${siteName} may call ${method}: ask them`)
+      }
+      if (!READS.has(method)) assertMayChange(call.caller)
+      return handler(params, call)
+    }
+    return [method, isAudited ? audited(method, checked) : checked]
+  })
+  return Object.fromEntries(entries)
 }

@@ -1,22 +1,56 @@
-/** site.status and blob.missing. */
-
-import type { Sha256 } from '../../../../protocols/ids.ts'
-import type { Result } from '../../../../protocols/rpc.ts'
-import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
+/** The site's status, its accounts of usage, its audit log, and tokens for its workers. */
+import type { CheckedParams } from '../../../../protocols/rpc.ts'
+import { OWNER } from '../../../../protocols/users.ts'
+import { InputError } from '../../../base/errors.ts'
 import { VERSION } from '../../../base/version.ts'
-import type { Site } from '../../../site/site.ts'
-import { UPLOADS } from '../../../site/storage.ts'
+import type { Isolation } from '../../../execution/probe/probe.ts'
+import type { Overlay } from '../../../net/overlay/overlay.ts'
+import type { RemoteWorkers } from '../../../site/remote-workers.ts'
+import type { Storage } from '../../../site/storage.ts'
+import type { Selection } from '../../../store/usage.ts'
+import { positionAt } from '../../service/lookup.ts'
+import type { Handlers } from '../handlers.ts'
 
-export function status(site: Site): Omit<Result<'site.status'>, 'user'> {
-  const { overlay, storage } = site
-  const isolation = site.isolation.terms.kind ?? null
-  return { ...overlay.self, version: VERSION, storage: storage.blobs.usage(), isolation, warnings: site.warnings() }
+export interface SiteComponents {
+  overlay: Pick<Overlay, 'self'>
+  storage: Pick<Storage, 'blobs' | 'usage' | 'audit'>
+  isolation: Isolation
+  workers: Pick<RemoteWorkers, 'issueToken'>
+  warnings(): string[]
 }
 
-export function missingBlobs({ storage }: Site, hashes: Sha256[], user: string): Result<'blob.missing'> {
-  const present = new Set(
-    hashes.filter((sha256) => storage.userFiles.has(user, sha256) && storage.blobs.touch(sha256) !== undefined),
-  )
-  storage.pin(UPLOADS, present)
-  return { missing: [...new Set(hashes)].filter((sha256) => !present.has(sha256) && sha256 !== EMPTY_SHA256) }
+export function siteHandlers(site: SiteComponents) {
+  const { storage } = site
+  return {
+    'site.status': (_params, { caller }) => ({
+      ...site.overlay.self,
+      version: VERSION,
+      storage: storage.blobs.usage(),
+      isolation: site.isolation.terms.kind ?? null,
+      warnings: site.warnings(),
+      user: caller.user,
+    }),
+    'site.usage': (params, { caller }) => {
+      // A guest may have the same name as the caller.
+      const rows = storage.usage
+        .rows(selectionOf(params))
+        .filter(({ kind, user }) => caller.user === OWNER || (user === caller.user && kind !== 'lent'))
+      const cpuHours = { home: 0, lent: 0, borrowed: 0, bought: 0 }
+      for (const row of rows) cpuHours[row.kind] += row.cpuHours
+      return { usage: rows, cpuHours }
+    },
+    'audit.list': ({ action, limit, cursor, ...selection }) => {
+      const { entries, next } = storage.audit.page({ ...selectionOf(selection), action }, positionAt(cursor), limit)
+      return { entries, nextCursor: next?.toString() ?? null }
+    },
+    'worker.token': () => site.workers.issueToken(),
+  } satisfies Partial<Handlers>
+}
+
+function selectionOf({ since, until, site, user }: CheckedParams<'site.usage'>): Selection {
+  const [sinceMs, untilMs] = [since, until].map((time) => (time === undefined ? undefined : Date.parse(time)))
+  if (sinceMs !== undefined && untilMs !== undefined && untilMs <= sinceMs) {
+    throw new InputError(`the period is empty: until (${until}) must come after since (${since})`)
+  }
+  return { sinceMs, untilMs, site, user }
 }

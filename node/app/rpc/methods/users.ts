@@ -1,20 +1,44 @@
 /** user.add, user.list, user.update, user.token and user.remove. */
+
 import { execFile } from 'node:child_process'
 import { promisify } from 'node:util'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { User } from '../../../../protocols/rpc/users.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
-import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
+import type { SiteConfig } from '../../../../protocols/site-config.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import { ActionError, InputError } from '../../../base/errors.ts'
-import type { Site } from '../../../site/site.ts'
+import type { Isolation } from '../../../execution/probe/probe.ts'
+import type { Clock } from '../../../site/clock.ts'
+import type { Driver } from '../../../site/driver.ts'
+import type { Storage } from '../../../site/storage.ts'
 import { hasExpired, newToken, type UserRecord } from '../../../store/users.ts'
-import { isoTime } from './lookup.ts'
+import { NotFoundError } from '../../service/errors.ts'
+import { isoTime } from '../../service/lookup.ts'
+import type { Handlers } from '../handlers.ts'
+
+export interface UserComponents {
+  config: SiteConfig
+  driver: Pick<Driver, 'flush' | 'commit' | 'isStalled'>
+  storage: Pick<Storage, 'users' | 'write'>
+  isolation: Isolation
+  clock: Clock
+}
 
 /** A directory service that is down must not hold the call for ever. */
 const LOOKUP_MS = 10_000
 
-export async function addUser(site: Site, params: CheckedParams<'user.add'>): Promise<Result<'user.add'>> {
+export function userHandlers(site: UserComponents) {
+  return {
+    'user.add': (params) => addUser(site, params),
+    'user.list': () => ({ users: site.storage.users.all().map(present) }),
+    'user.update': (params) => updateUser(site, params),
+    'user.token': ({ name }) => replaceToken(site, name),
+    'user.remove': ({ name }) => removeUser(site, name),
+  } satisfies Partial<Handlers>
+}
+
+async function addUser(site: UserComponents, params: CheckedParams<'user.add'>): Promise<Result<'user.add'>> {
   const { name, account, budgetUsd } = params
   const { config, clock, storage } = site
   assertNotOwner(name)
@@ -33,18 +57,14 @@ export async function addUser(site: Site, params: CheckedParams<'user.add'>): Pr
   return { ...user, token, remarks }
 }
 
-export function listUsers({ storage }: Site): Result<'user.list'> {
-  return { users: storage.users.all().map(present) }
-}
-
-export async function updateUser(site: Site, params: CheckedParams<'user.update'>): Promise<Result<'user.update'>> {
+async function updateUser(site: UserComponents, params: CheckedParams<'user.update'>): Promise<Result<'user.update'>> {
   const { name, account, budgetUsd } = params
   if (Object.entries(params).every(([key, value]) => key === 'name' || value === undefined)) {
     throw new InputError('nothing to change: give account, budgetUsd, projects, maxCpus, readOnly or expiresInSeconds')
   }
   const remarks = [...(await checkAccount(site, account)), ...remarksOnBudget(site, budgetUsd)]
   const user = save(site, withRights(userNamed(site, name), params))
-  // Their jobs may have been waiting for a higher cap.
+  // Their jobs may have been waiting for a higher cap, which the core reads at the end of a turn.
   site.driver.flush()
   return { ...user, remarks }
 }
@@ -62,7 +82,7 @@ function withRights(before: UserRecord, rights: CheckedParams<'user.update'>): U
   return user
 }
 
-export function replaceToken(site: Site, name: string): Result<'user.token'> {
+function replaceToken(site: UserComponents, name: string): Result<'user.token'> {
   const { token, tokenSha256 } = newToken()
   const user = userNamed(site, name)
   save(site, { ...user, tokenSha256 })
@@ -71,7 +91,7 @@ export function replaceToken(site: Site, name: string): Result<'user.token'> {
 }
 
 /** Nothing is awaited between the cancels and the removal, so no job of theirs can slip in. */
-export async function removeUser(site: Site, name: string): Promise<Result<'user.remove'>> {
+async function removeUser(site: UserComponents, name: string): Promise<Result<'user.remove'>> {
   const { driver, storage } = site
   userNamed(site, name)
   driver.flush()
@@ -83,22 +103,22 @@ export async function removeUser(site: Site, name: string): Promise<Result<'user
   return { name, cancelledJobs: jobs.length }
 }
 
-function save({ storage }: Site, user: UserRecord): User {
+function save({ storage }: UserComponents, user: UserRecord): User {
   storage.write(() => storage.users.save(user))
   return present(user)
 }
 
 function present(user: UserRecord): User {
   const { name, account = null, budgetUsd, projects = [], maxCpus = null, readOnly = false, expiresMs, addedMs } = user
-  const times = { expiresAt: isoTime(expiresMs), addedAt: new Date(addedMs).toISOString() }
+  const times = { expiresAt: isoTime(expiresMs), addedAt: isoTime(addedMs) }
   return { name, account, budgetUsd, projects, maxCpus, readOnly, ...times }
 }
 
-function userNamed({ config, storage }: Site, name: string): UserRecord {
+function userNamed({ config, storage }: UserComponents, name: string): UserRecord {
   assertNotOwner(name)
   const user = storage.users.named(name)
   if (user) return user
-  throw new RpcError(RPC_ERROR.notFound, `${config.name} has no user ${name}: \`peerbatch user list\` lists them`)
+  throw new NotFoundError(`${config.name} has no user ${name}: \`peerbatch user list\` lists them`)
 }
 
 function assertNotOwner(name: string): void {
@@ -107,7 +127,7 @@ function assertNotOwner(name: string): void {
 }
 
 /** Refuses an account that would give the user the site. Returns remarks. */
-async function checkAccount({ config }: Site, account: string | null | undefined): Promise<string[]> {
+async function checkAccount({ config }: UserComponents, account: string | null | undefined): Promise<string[]> {
   if (!account) return []
   const uid = await promisify(execFile)('id', ['-u', account], { timeout: LOOKUP_MS }).then(
     ({ stdout }) => Number(stdout),
@@ -122,7 +142,7 @@ async function checkAccount({ config }: Site, account: string | null | undefined
   return [`only a node that is root can run tasks as ${account} on its own machine, so the account has no effect there`]
 }
 
-function remarksOnIsolation({ config, isolation }: Site): string[] {
+function remarksOnIsolation({ config, isolation }: UserComponents): string[] {
   if (config.isolation.kind === 'none') {
     return ["with `isolation: none`, tasks run under the node's own account, and can read the owner's token"]
   }
@@ -130,11 +150,11 @@ function remarksOnIsolation({ config, isolation }: Site): string[] {
   return ["the node's machine cannot isolate tasks, so it will run none of this user's: `peerbatch doctor` says why"]
 }
 
-function hasLocalRunner({ runners }: Site['config']): boolean {
+function hasLocalRunner({ runners }: SiteConfig): boolean {
   return runners.some(({ kind }) => kind === 'local')
 }
 
-function remarksOnBudget({ config: { name, cloud } }: Site, budgetUsd: number | undefined): string[] {
+function remarksOnBudget({ config: { name, cloud } }: UserComponents, budgetUsd: number | undefined): string[] {
   if (!budgetUsd) return []
   if (!cloud) return [`the budget will not be used: ${name} has no cloud in its site.yaml`]
   if (budgetUsd <= cloud.monthlyBudgetUsd) return []

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { tasks } from '../../../../node/app/rpc/methods/tasks.ts'
-import { timeline } from '../../../../node/app/rpc/methods/timeline.ts'
+import { tasks } from '../../../../node/app/service/queries/tasks.ts'
+import { timeline } from '../../../../node/app/service/queries/timeline.ts'
 import { CoreStore } from '../../../../node/store/core-store.ts'
 import { JobQueries } from '../../../../node/store/job-queries.ts'
 import { MIGRATIONS } from '../../../../node/store/migrations.ts'
@@ -36,7 +36,7 @@ function siteWith(states: string[]) {
 
 test("a small job's timeline has every attempt that started, with those on instances apart", () => {
   const at = (seconds: number) => new Date(1000 * seconds).toISOString()
-  expect(timeline(siteWith(['succeeded', 'failed', 'running', 'queued']), jobId)).toMatchObject({
+  expect(timeline(siteWith(['succeeded', 'failed', 'running', 'queued']), { jobId })).toMatchObject({
     oneTaskIn: 1,
     runs: [
       { index: 1, site: 'lab', state: 'succeeded', startedAt: at(0), endedAt: at(1) },
@@ -48,7 +48,7 @@ test("a small job's timeline has every attempt that started, with those on insta
 
 test("a large job's timeline is an even sample of all of it", () => {
   const count = 2 * LIMITS.timelineTasks + 4
-  const { runs, oneTaskIn } = timeline(siteWith(Array(count).fill('succeeded')), jobId)
+  const { runs, oneTaskIn } = timeline(siteWith(Array(count).fill('succeeded')), { jobId })
   expect(oneTaskIn).toBe(4)
   expect(runs.map((run) => run.index)).toEqual(Array.from({ length: count / 4 }, (_, at) => 1 + 4 * at))
 })

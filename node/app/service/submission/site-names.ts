@@ -1,16 +1,22 @@
 /** Checks the sites that a job names against this site and its federation, which a schema cannot do. */
+
 import { closest, distance } from 'fastest-levenshtein'
 import { type JobSpec, specOfStep } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { SiteConfig } from '../../../../protocols/site-config.ts'
 import { permits } from '../../../../src/context/neighbours.ts'
 import { InputError } from '../../../base/errors.ts'
-import type { Site } from '../../../site/site.ts'
+import type { Overlay } from '../../../net/overlay/overlay.ts'
 
-/** A name that is this few letters from a member's is taken for a slip, unless the site's owner wrote it. */
-const MOST_SLIPS = 2
+export interface SiteNameComponents {
+  config: Pick<SiteConfig, 'name' | 'defaults'>
+  overlay: Pick<Overlay, 'membership'>
+}
 
-export function assertPlaceable(site: Site, spec: JobSpec): void {
+/** A name that is this few letters from a member's is taken for a typing mistake, unless the site's owner wrote it. */
+const MOST_TYPOS = 2
+
+export function assertPlaceable(site: SiteNameComponents, spec: JobSpec): void {
   const { config } = site
   if (!spec.steps) assertHasSite(spec, config, 'spec')
   for (const step of Object.keys(spec.steps ?? {})) assertHasSite(specOfStep(spec, step), config, `spec.steps.${step}`)
@@ -19,19 +25,19 @@ export function assertPlaceable(site: Site, spec: JobSpec): void {
 }
 
 /** The scheduler compares names exactly, so that to exclude HPC or hcp would keep nothing from hpc. */
-export function assertExactNames(site: Site, names: string[], field: string): void {
+export function assertExactNames(site: SiteNameComponents, names: string[], field: string): void {
   const members = [site.config.name, ...site.overlay.membership.roster.certificates.map(({ name }) => name)]
   const chosen = site.config.defaults.placement?.excludeSites ?? []
   for (const name of names.filter((typed) => !members.includes(typed))) {
-    const slips = chosen.includes(name) ? 0 : Math.min(MOST_SLIPS, name.length - 1)
+    const typos = chosen.includes(name) ? 0 : Math.min(MOST_TYPOS, name.length - 1)
     const meant = nameOfMember(site, name) ?? closest(name.toLowerCase(), members)
-    if (distance(meant.toLowerCase(), name.toLowerCase()) > slips) continue
+    if (distance(meant.toLowerCase(), name.toLowerCase()) > typos) continue
     throw new InputError(`${field}: no site is named ${name}: write ${meant}`)
   }
 }
 
 /** Such a site may yet join, so its name is no error. */
-export function remarksOnUnknownSites(site: Site, spec: JobSpec): string[] {
+export function remarksOnUnknownSites(site: SiteNameComponents, spec: JobSpec): string[] {
   const remarks = (names: string[], effect: string): string[] =>
     names
       .filter((name) => !nameOfMember(site, name))
@@ -45,7 +51,7 @@ export function remarksOnUnknownSites(site: Site, spec: JobSpec): string[] {
 
 function assertHasSite(
   { workdir, placement: { sites, excludeSites: except } }: JobSpec,
-  { name: home, defaults }: SiteConfig,
+  { name: home, defaults }: SiteNameComponents['config'],
   field: string,
 ): void {
   const only = sites === 'any' ? undefined : sites
@@ -74,7 +80,7 @@ function excludedBy(spec: JobSpec): string[] {
 }
 
 /** As its certificate spells it, given the name in any case. */
-function nameOfMember({ config, overlay }: Site, name: string): string | undefined {
+function nameOfMember({ config, overlay }: SiteNameComponents, name: string): string | undefined {
   // A site that has yet to be admitted is not in its own roster.
   if (name.toLowerCase() === config.name.toLowerCase()) return config.name
   const { roster } = overlay.membership

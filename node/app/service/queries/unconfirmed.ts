@@ -1,9 +1,9 @@
-/** What the home does not know of a job or a task, as users are told it. */
+/** Tells users of tasks whose state the home cannot confirm, because their host is silent or has yet to answer. */
 import type { JobStatus, TaskStatus } from '../../../../protocols/rpc.ts'
 import { counted } from '../../../../protocols/units.ts'
 import type { Doubt } from '../../../../src/home/recovery/silence.ts'
 import type { TaskRecord } from '../../../../src/model/records/home.ts'
-import { isoTime } from './lookup.ts'
+import { isoTime } from '../lookup.ts'
 
 type TaskDoubts = Pick<TaskStatus, 'silentSince' | 'cancelUnconfirmed'> & { remark?: string }
 

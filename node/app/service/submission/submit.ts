@@ -1,4 +1,4 @@
-/** job.submit. It answers only once the job is on disk. */
+/** Takes a new job, and answers only once it is on disk. */
 
 import { createHash } from 'node:crypto'
 import { stat } from 'node:fs/promises'
@@ -7,21 +7,25 @@ import type { Sha256 } from '../../../../protocols/ids.ts'
 import { allInputs, countTasks, type JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
-import { isFile } from '../../../../protocols/tree.ts'
+import { EMPTY_SHA256, isFile } from '../../../../protocols/tree.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import { withDefaults } from '../../../../src/model/jobs/defaults.ts'
 import { describe } from '../../../../src/model/records/history.ts'
 import type { JobRecord } from '../../../../src/model/records/home.ts'
 import { ActionError, errorCode, InputError } from '../../../base/errors.ts'
-import { aliasesOf } from '../../../net/trust/aliases.ts'
-import type { Site } from '../../../site/site.ts'
+import type { Storage } from '../../../site/storage.ts'
 import { UPLOADS } from '../../../site/storage.ts'
-import type { Backlog } from './backlog.ts'
+import type { ChangeComponents } from '../lookup.ts'
+import { summaryOf } from '../lookup.ts'
+import { remarksOnBudget } from './deadline-and-budget.ts'
 import { homePathsOf } from './home-paths.ts'
 import { jobIds } from './job-ids.ts'
-import { summaryOf } from './lookup.ts'
-import { assertPlaceable } from './placement.ts'
-import { deadlineMsOf, remarksOnTerms } from './terms.ts'
+import type { JobLimit } from './job-limit.ts'
+import { type NewJobComponents, newJobRecord } from './job-record.ts'
+import { assertPlaceable, remarksOnUnknownSites } from './site-names.ts'
+
+export type SubmitComponents = NewJobComponents &
+  ChangeComponents & { storage: Pick<Storage, 'blobs' | 'userFiles' | 'pin' | 'unpin'> }
 
 const STEPS_REMARKED_ON = 3
 
@@ -33,15 +37,15 @@ interface Request {
 }
 
 export class Submissions {
-  readonly #site: Site
-  /** By user and idempotency key, those that the database does not show yet. */
+  readonly #site: SubmitComponents
+  /** The jobs that the database does not show yet, by user and idempotency key. */
   readonly #committing = new Map<string, Promise<JobRecord>>()
-  readonly #backlog: Backlog
+  readonly #limit: JobLimit
   readonly #ids = jobIds()
 
-  constructor(site: Site, backlog: Backlog) {
+  constructor(site: SubmitComponents, limit: JobLimit) {
     this.#site = site
-    this.#backlog = backlog
+    this.#limit = limit
   }
 
   async submit(
@@ -57,11 +61,25 @@ export class Submissions {
     }
     const { config } = this.#site
     if (config.cloud && spec.budgetUsd === undefined) applied.push('no budget')
-    const remarks = [...this.#remarksOnHomePaths(job), ...remarksOnTerms(this.#site, job)]
+    const remarks = [
+      ...this.#remarksOnHomePaths(job),
+      ...remarksOnBudget(this.#site, job),
+      ...remarksOnUnknownSites(this.#site, job.spec),
+    ]
     return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks }
   }
 
-  /** Where peers see the same files, as on a testnet, the job spreads as its user expects. */
+  /** Which of these files must be uploaded before a job can name them. The others are kept for that job. */
+  missingInputs(hashes: Sha256[], user: string): Sha256[] {
+    const { storage } = this.#site
+    const present = new Set(
+      hashes.filter((sha256) => storage.userFiles.has(user, sha256) && storage.blobs.touch(sha256) !== undefined),
+    )
+    storage.pin(UPLOADS, present)
+    return [...new Set(hashes)].filter((sha256) => !present.has(sha256) && sha256 !== EMPTY_SHA256)
+  }
+
+  /** Says why the job stays at home. Where peers see the same files, as on a testnet, it spreads and needs no remark. */
   #remarksOnHomePaths({ id, homePath, homePathsOfSteps }: JobRecord): string[] {
     if (!homePath && !homePathsOfSteps) return []
     return this.#site.storage.jobs
@@ -81,14 +99,14 @@ export class Submissions {
   }
 
   async #store({ written, spec, user }: Request, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
-    const { storage, driver, clock, config } = this.#site
+    const { storage, driver, config } = this.#site
     assertPlaceable(this.#site, spec)
     await assertWorkdir(spec, config.name)
     await this.#site.refreshLoads()
     const homePaths = await homePathsOf(this.#site, user, written, spec)
     // A slow file system leaves time to remove the user, and that cancels only the jobs that they have by then.
     if (user !== OWNER && !storage.users.named(user)) throw new ActionError(`the user ${user} was removed`)
-    this.#backlog.admit(user)
+    this.#limit.admit(user)
     const hashes = allInputs(spec).map((input) => input.sha256)
     const inputBytes = this.#measureInputs(spec)
     // Any object can stand for the holder of a pin. This one keeps the inputs until the stored job does.
@@ -97,18 +115,8 @@ export class Submissions {
       storage.blobs.assertRoom(0)
       const name =
         spec.name ?? basename(spec.command?.[0] ?? (spec.steps ? 'workflow' : 'script')).slice(0, LIMITS.nameLength)
-      const job: JobRecord = {
-        id: this.#ids.next().value,
-        user,
-        name,
-        idempotency,
-        spec,
-        aliases: aliasesOf(this.#site.overlay.membership.key, user, spec.project),
-        inputBytes,
-        ...homePaths,
-        submittedMs: clock.nowMs(),
-      }
-      if (spec.deadline !== undefined) job.deadlineMs = deadlineMsOf(spec.deadline, job.submittedMs, 'spec.deadline')
+      const id = this.#ids.next().value
+      const job = newJobRecord(this.#site, { id, user, name, idempotency, spec, inputBytes, ...homePaths })
       // The jobs that it comes after must be read as they are when the core gets it.
       if (spec.after) driver.flush()
       for (const awaited of spec.after ?? []) summaryOf(this.#site, awaited.job)

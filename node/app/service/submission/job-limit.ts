@@ -1,18 +1,22 @@
 /** Bounds each user's unfinished jobs, as the core holds them all in memory. */
+
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import { ActionError } from '../../../base/errors.ts'
-import type { Site } from '../../../site/site.ts'
+import type { Clock } from '../../../site/clock.ts'
+import type { Storage } from '../../../site/storage.ts'
+
+type JobLimitComponents = { storage: Pick<Storage, 'users'>; clock: Clock }
 
 /** Counting reads every unfinished job, so a user who stays at the limit cannot ask for it more often. */
 const RECOUNT_MS = 5_000
 
-export class Backlog {
-  readonly #site: Site
+export class JobLimit {
+  readonly #site: JobLimitComponents
   /** As last counted, plus the jobs admitted since. */
   readonly #counts = new Map<string, { atMost: number; countedMs: number }>()
 
-  constructor(site: Site) {
+  constructor(site: JobLimitComponents) {
     this.#site = site
   }
 

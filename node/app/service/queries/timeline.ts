@@ -1,11 +1,11 @@
-/** job.timeline. It looks up a bounded number of tasks by their keys, however many the job has. */
-import type { JobId } from '../../../../protocols/ids.ts'
+/** When and where a job's tasks ran. It looks up a bounded sample of them by their keys, however many the job has. */
+
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Result } from '../../../../protocols/rpc.ts'
 import { RENTED, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
-import type { Site } from '../../../site/site.ts'
-import { isoTime } from './lookup.ts'
-import { type Part, partsOf } from './parts.ts'
+import type { OfJob, QueryComponents } from '../lookup.ts'
+import { isoTime } from '../lookup.ts'
+import { groupsOf, type TaskGroup } from './task-groups.ts'
 import { nameIn } from './tasks.ts'
 
 type Timeline = Result<'job.timeline'>
@@ -14,32 +14,32 @@ type Run = Timeline['runs'][number]
 /** A task that is retried again and again shows only its latest attempts. */
 const RESULTS_PER_TASK = 5
 
-export function timeline(site: Site, id: JobId): Timeline {
+export function timeline(site: QueryComponents, { jobId: id }: OfJob): Timeline {
   const { jobs } = site.storage
-  const parts = partsOf(site, id)
-  const placed = parts.reduce((sum, { progress }) => sum + progress.untouchedFrom, 0)
+  const groups = groupsOf(site, id)
+  const placed = groups.reduce((sum, { progress }) => sum + progress.untouchedFrom, 0)
   // A power of two, so that the same tasks are drawn from one call to the next, or half of them.
   const oneTaskIn = 2 ** Math.ceil(Math.log2(Math.max(1, placed / LIMITS.timelineTasks)))
   const runs: Run[] = []
   let next = 0
-  for (const part of parts) {
+  for (const group of groups) {
     const positions: number[] = []
-    for (; next < part.progress.untouchedFrom; next += oneTaskIn) positions.push(next)
-    next -= part.progress.untouchedFrom
+    for (; next < group.progress.untouchedFrom; next += oneTaskIn) positions.push(next)
+    next -= group.progress.untouchedFrom
     if (positions.length === 0) continue
-    for (const { task, results } of jobs.tasksAt(part.id, positions, RESULTS_PER_TASK)) {
-      runs.push(...runsOf(part, task, results))
+    for (const { task, results } of jobs.tasksAt(group.id, positions, RESULTS_PER_TASK)) {
+      runs.push(...runsOf(group, task, results))
     }
   }
   const moves = jobs.history(id).flatMap(({ atMs, happening }) => {
     if (happening.type !== 'moved') return []
-    return { at: new Date(atMs).toISOString(), from: happening.from, to: happening.to, tasks: happening.tasks }
+    return { at: isoTime(atMs), from: happening.from, to: happening.to, tasks: happening.tasks }
   })
   return { runs, oneTaskIn, moves }
 }
 
-function runsOf(part: Part, task: TaskRecord, results: ResultRecord[]): Run[] {
-  const name = nameIn(part, task.task)
+function runsOf(group: TaskGroup, task: TaskRecord, results: ResultRecord[]): Run[] {
+  const name = nameIn(group, task.task)
   const runs = results.flatMap(({ site, isRented, startedMs, outcome: { result, ranMs } }): Run[] => {
     if (startedMs === undefined || ranMs === undefined) return []
     const state = result === 'succeeded' || result === 'cancelled' ? result : 'failed'
@@ -62,5 +62,5 @@ function placeOf(site: string, isRented: boolean | undefined): string {
 }
 
 function span(fromMs: number, toMs?: number): Pick<Run, 'startedAt' | 'endedAt'> {
-  return { startedAt: new Date(fromMs).toISOString(), endedAt: isoTime(toMs) }
+  return { startedAt: isoTime(fromMs), endedAt: isoTime(toMs) }
 }

@@ -1,9 +1,11 @@
-/** A job's deadline and budget, as job.submit, job.plan and job.update take them. */
+/** Checks a job's deadline, and warns of a budget that it could never use. */
+import type { SiteConfig } from '../../../../protocols/site-config.ts'
 import { parseDeadline } from '../../../../protocols/units.ts'
 import type { JobRecord } from '../../../../src/model/records/home.ts'
 import { InputError } from '../../../base/errors.ts'
-import type { Site } from '../../../site/site.ts'
-import { remarksOnUnknownSites } from './placement.ts'
+import type { Storage } from '../../../site/storage.ts'
+
+export type BudgetComponents = { config: Pick<SiteConfig, 'name' | 'cloud'>; storage: Pick<Storage, 'users'> }
 
 const FARTHEST_YEARS = 10
 const YEAR_MS = 365.25 * 86_400_000
@@ -24,12 +26,7 @@ export function deadlineMsOf(text: string, nowMs: number, field: string): number
   return atMs
 }
 
-export function remarksOnTerms(site: Site, record: JobRecord): string[] {
-  return [...remarksOnBudget(site, record), ...remarksOnUnknownSites(site, record.spec)]
-}
-
-/** Says so if the job has a budget that it could never use. */
-function remarksOnBudget({ config, storage }: Site, { spec, user }: JobRecord): string[] {
+export function remarksOnBudget({ config, storage }: BudgetComponents, { spec, user }: JobRecord): string[] {
   const { name, cloud } = config
   const { budgetUsd, placement, workdir } = spec
   if (!budgetUsd) return []

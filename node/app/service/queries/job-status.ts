@@ -1,20 +1,23 @@
-/** job.get, job.wait, job.list and job.explain. */
-import type { JobId } from '../../../../protocols/ids.ts'
+/** A job's status: now, once it has ended, in a list, or with its history. */
+
 import type { CheckedParams, JobStatus, Result } from '../../../../protocols/rpc.ts'
 import { parseDuration } from '../../../../protocols/units.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import { describe, type HistoryRecord } from '../../../../src/model/records/history.ts'
 import { type JobProgress, jobState, type SiteTally, tasksPerSecond } from '../../../../src/model/records/home.ts'
-import type { Site } from '../../../site/site.ts'
+import type { JobWatch } from '../../../site/job-watch.ts'
 import type { JobSummary } from '../../../store/job-queries.ts'
-import { describeDoubt, presentDoubt } from './doubts.ts'
-import { isoTime, positionAt, summaryOf } from './lookup.ts'
+import type { Call } from '../access.ts'
+import type { OfJob, QueryComponents } from '../lookup.ts'
+import { isoTime, positionAt, summaryOf } from '../lookup.ts'
+import { describeDoubt, presentDoubt } from './unconfirmed.ts'
 
-const HELD =
+const HELD_AFTER_RESTORE =
   'this site was restored from a backup, so pending tasks may have run already; `peerbatch retry` runs them anyway'
 const TASKS_FOR_ESTIMATE = 10_000
 const AWAITED = { succeeded: 'succeed', ended: 'end', failed: 'fail', started: 'start' }
 
+/** Why the job's pending tasks do not start, or why it was cancelled without its user's asking. */
 export function obstacleOf({
   held,
   obstacle,
@@ -23,16 +26,16 @@ export function obstacleOf({
   cancelled,
 }: JobProgress): string | undefined {
   if (cancelled) return unmet
-  if (!next) return held ? HELD : obstacle
+  if (!next) return held ? HELD_AFTER_RESTORE : obstacle
   return `waiting for job ${next.job} to ${AWAITED[next.when]}${more.length > 0 ? `, and for ${more.length} more` : ''}`
 }
 
-export function statusOf(site: Site, id: JobId): JobStatus {
-  return present(site, summaryOf(site, id))
+export function statusOf(site: QueryComponents, { jobId }: OfJob): JobStatus {
+  return present(site, summaryOf(site, jobId))
 }
 
 function present(
-  site: Site,
+  site: QueryComponents,
   { name, user, submittedMs, deadlineMs, budgetUsd, siteCaps, progress }: JobSummary,
 ): JobStatus {
   const doubts = site.driver.core.doubtsAbout(progress.id)
@@ -60,7 +63,7 @@ function present(
     deadlineAt: isoTime(deadlineMs),
     warning: warnings.filter(Boolean).join('; ') || null,
     unconfirmed: doubts.map(presentDoubt),
-    submittedAt: new Date(submittedMs).toISOString(),
+    submittedAt: isoTime(submittedMs),
     expectedEndAt: isoTime(progress.expectedEndMs),
     endedAt: isoTime(progress.endedMs),
   }
@@ -74,17 +77,17 @@ function presentSite(progress: JobProgress, tally: SiteTally, nowMs: number): Jo
 }
 
 export async function wait(
-  site: Site,
+  site: QueryComponents & { watch: JobWatch },
   { jobId, timeoutSeconds }: CheckedParams<'job.wait'>,
-  signal: AbortSignal,
+  call: Call,
 ): Promise<JobStatus> {
   const hasEnded = (): boolean => summaryOf(site, jobId).progress.endedMs !== undefined
-  await site.watch.until(jobId, hasEnded, timeoutSeconds * 1000, signal)
-  return statusOf(site, jobId)
+  await site.watch.until(jobId, hasEnded, timeoutSeconds * 1000, call.signal)
+  return statusOf(site, { jobId })
 }
 
 export function list(
-  site: Site,
+  site: QueryComponents,
   { state, limit, cursor }: CheckedParams<'job.list'>,
   user: string,
 ): Result<'job.list'> {
@@ -97,7 +100,7 @@ export function list(
   }
 }
 
-export function explain(site: Site, id: JobId): Result<'job.explain'> {
+export function explain(site: QueryComponents, { jobId: id }: OfJob): Result<'job.explain'> {
   const summary = summaryOf(site, id)
   const history = site.storage.jobs.history(id)
   const startsMs = site.storage.jobs
@@ -113,5 +116,5 @@ export function explain(site: Site, id: JobId): Result<'job.explain'> {
 }
 
 export function presentEvent({ atMs, happening, stage }: HistoryRecord): Result<'job.explain'>['events'][number] {
-  return { at: new Date(atMs).toISOString(), type: happening.type, text: describe(happening, stage) }
+  return { at: isoTime(atMs), type: happening.type, text: describe(happening, stage) }
 }

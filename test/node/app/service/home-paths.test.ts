@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { homePathsOf } from '../../../../node/app/rpc/methods/home-paths.ts'
+import { homePathsOf } from '../../../../node/app/service/submission/home-paths.ts'
 import { JobSpec } from '../../../../protocols/job-spec.ts'
 import { scratchFolder } from '../../runners/test-runner.ts'
 

@@ -1,17 +1,19 @@
-/** A job as the lists of tasks that it is stored in: one for each stage, or a single one if it has no steps. */
+/** A job's tasks are stored in groups: one for each stage of a workflow, or a single one if the job has no steps. */
+
 import type { JobId } from '../../../../protocols/ids.ts'
-import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
+import type { CheckedParams } from '../../../../protocols/rpc.ts'
 import type { Doubt } from '../../../../src/home/recovery/silence.ts'
 import { TaskList } from '../../../../src/model/jobs/parameters.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../../../src/model/jobs/stages.ts'
 import { freshProgress, type JobProgress, jobState } from '../../../../src/model/records/home.ts'
-import type { Site } from '../../../site/site.ts'
+import { NotFoundError } from '../errors.ts'
+import type { QueryComponents } from '../lookup.ts'
+import { noSuchJob, summaryOf } from '../lookup.ts'
 import { obstacleOf } from './job-status.ts'
-import { noSuchJob, summaryOf } from './lookup.ts'
 
 const STEPS_NAMED = 12
 
-export interface Part {
+export interface TaskGroup {
   id: JobId
   stage?: Stage
   list: TaskList
@@ -26,14 +28,14 @@ export interface Part {
   doubts: Doubt[]
 }
 
-export function partsOf(site: Site, jobId: JobId, step?: string): Part[] {
+export function groupsOf(site: QueryComponents, jobId: JobId, step?: string): TaskGroup[] {
   const { progress: whole } = summaryOf(site, jobId)
   const spec = site.storage.jobs.recentSpec(jobId) ?? noSuchJob(site, jobId)
   const lists = new Map(Object.entries(spec.steps ?? {}).map(([name, tasks]) => [name, new TaskList(tasks)]))
   if (step !== undefined && !lists.has(step)) {
     const names = [...lists.keys()].slice(0, STEPS_NAMED).join(', ') + (lists.size > STEPS_NAMED ? ' and more' : '')
     const fix = lists.size > 0 ? `its steps are ${names}` : 'it has no steps, so name none'
-    throw new RpcError(RPC_ERROR.notFound, `job ${jobId} has no step ${step}: ${fix}`)
+    throw new NotFoundError(`job ${jobId} has no step ${step}: ${fix}`)
   }
   const doubts = site.driver.core.doubtsAbout(jobId)
   if (!spec.steps) {
@@ -51,7 +53,7 @@ export function partsOf(site: Site, jobId: JobId, step?: string): Part[] {
     return need && !whole.cancelled ? `waiting for ${nameOf(need.stage)}` : undefined
   }
   let end = 0
-  const parts = stagesOf(spec).map((stage): Part => {
+  const groups = stagesOf(spec).map((stage): TaskGroup => {
     const id = idOf(jobId, stage)
     const progress = stored.get(id)
     end += stage.count
@@ -66,10 +68,41 @@ export function partsOf(site: Site, jobId: JobId, step?: string): Part[] {
       doubts,
     }
   })
-  return parts.filter(({ stage }) => step === undefined || stage?.step === step)
+  return groups.filter(({ stage }) => step === undefined || stage?.step === step)
 }
 
 function unopened(id: JobId, { count }: Stage, { cancelled }: JobProgress): JobProgress {
   const progress = freshProgress(id, cancelled ? 0 : count)
   return cancelled ? { ...progress, cancelled, counts: { ...progress.counts, cancelled: count } } : progress
+}
+
+type TaskQuery = CheckedParams<'task.explain'>
+
+/** Finds the task that a request names, or says that there is none. */
+export function findTask(site: QueryComponents, query: TaskQuery): { group: TaskGroup; position: number } {
+  const group = groupOf(site, query)
+  return { group, position: positionOf(group, query) }
+}
+
+function groupOf(site: QueryComponents, { jobId, step, round }: TaskQuery): TaskGroup {
+  const all = groupsOf(site, jobId, step)
+  const rounds = all.filter(({ stage }) => stage?.step === all[0]?.stage?.step)
+  const [first] = rounds as [TaskGroup]
+  if (round === undefined) return rounds.findLast((group) => group.hasOpened) ?? first
+  const group = first.stage?.rounds ? rounds[round - 1] : undefined
+  if (group) return group
+  const fix = first.stage?.rounds ? `it has ${first.stage.rounds}` : 'it is not repeated'
+  throw new NotFoundError(`${describeGroup(jobId, first)} has no round ${round}: ${fix}`)
+}
+
+function positionOf(group: TaskGroup, { jobId, index }: TaskQuery): number {
+  const { list } = group
+  const position = index === undefined ? 0 : list.positionOf(index)
+  if (position !== undefined) return position
+  const span = `${list.indexOf(0)} to ${list.indexOf(list.count - 1)}`
+  throw new NotFoundError(`${describeGroup(jobId, group)} has no task ${index}: its indexes run from ${span}`)
+}
+
+function describeGroup(jobId: string, { stage }: TaskGroup): string {
+  return stage ? `step ${stage.step}` : `job ${jobId}`
 }

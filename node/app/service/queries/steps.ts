@@ -1,21 +1,21 @@
-/** job.steps */
-import type { JobId } from '../../../../protocols/ids.ts'
+/** The status of a workflow's steps, each summed over its rounds. */
+
 import type { StepStatus } from '../../../../protocols/rpc/tasks.ts'
 import type { Result, State } from '../../../../protocols/rpc.ts'
 import { append } from '../../../../src/model/collections/multimap.ts'
 import { freshProgress, jobState } from '../../../../src/model/records/home.ts'
-import type { Site } from '../../../site/site.ts'
-import { type Part, partsOf } from './parts.ts'
+import type { OfJob, QueryComponents } from '../lookup.ts'
+import { groupsOf, type TaskGroup } from './task-groups.ts'
 
-export function steps(site: Site, id: JobId): Result<'job.steps'> {
-  const rounds = new Map<string, Part[]>()
-  for (const part of partsOf(site, id)) if (part.stage) append(rounds, part.stage.step, part)
-  return { steps: [...rounds].map(([name, parts]) => present(name, parts)) }
+export function steps(site: QueryComponents, { jobId: id }: OfJob): Result<'job.steps'> {
+  const rounds = new Map<string, TaskGroup[]>()
+  for (const group of groupsOf(site, id)) if (group.stage) append(rounds, group.stage.step, group)
+  return { steps: [...rounds].map(([name, groups]) => present(name, groups)) }
 }
 
-function present(name: string, rounds: Part[]): StepStatus {
-  const last = rounds.at(-1) as Part
-  const { stage, progress, obstacle } = rounds.find((part) => jobState(part.progress) !== 'succeeded') ?? last
+function present(name: string, rounds: TaskGroup[]): StepStatus {
+  const last = rounds.at(-1) as TaskGroup
+  const { stage, progress, obstacle } = rounds.find((group) => jobState(group.progress) !== 'succeeded') ?? last
   const { counts } = freshProgress(last.id, 0)
   for (const round of rounds) {
     for (const state of Object.keys(counts) as State[]) counts[state] += round.progress.counts[state]

@@ -2,34 +2,46 @@
  * Finds the jobs that name files of this site, and so would fail elsewhere.
  * It goes by the listings of a few folders at the top, and never follows a user's path to see what is there.
  */
+
 import { readdir, stat } from 'node:fs/promises'
 import { posix } from 'node:path'
 import { isStandIn } from '../../../../protocols/cloud.ts'
 import { type JobSpec, specOfStep } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
+import type { SiteConfig } from '../../../../protocols/site-config.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import { permits } from '../../../../src/context/neighbours.ts'
 import { namedPaths } from '../../../../src/model/jobs/named-paths.ts'
 import type { HomePaths } from '../../../../src/model/records/home.ts'
 import { PROGRAM_PATHS } from '../../../execution/isolation/system-paths.ts'
 import { isWithin } from '../../../execution/isolation/visibility.ts'
-import type { Site } from '../../../site/site.ts'
+import type { Storage } from '../../../site/storage.ts'
+
+export interface HomePathComponents {
+  config: Pick<SiteConfig, 'name' | 'isolation' | 'cloud'>
+  storage: Pick<Storage, 'users'>
+}
 
 /** A task finds these at any site. */
 const EVERYWHERE = [...PROGRAM_PATHS, '/etc', '/proc', '/sys']
 /** Most machines have these folders, so only what is in them is this site's own. */
 const COMMON = new Set('/ /tmp /var /var/tmp /dev /dev/shm /run /home /Users /mnt /media /Volumes /srv'.split(' '))
-/** From here on, a name is made by the shell or by the program. */
+/** A character at which the shell or the program expands a name. */
 const VARYING = /[$*?[{%]/
 const READABLE_BY_ALL = 0o005
 
 /** How much of the machine a user's tasks see: all, what every account may, or a sandbox. */
-type Sight = 'all' | 'public' | 'sandbox'
+type Visibility = 'all' | 'public' | 'sandbox'
 
 /** `written` is the spec as its user gave it, and `spec` has the site's defaults. */
-export async function homePathsOf(site: Site, user: string, written: JobSpec, spec: JobSpec): Promise<HomePaths> {
+export async function homePathsOf(
+  site: HomePathComponents,
+  user: string,
+  written: JobSpec,
+  spec: JobSpec,
+): Promise<HomePaths> {
   const { config } = site
-  const isOwn = ownFilesTest(config.isolation.paths, sightOf(site, user))
+  const isOwn = ownFilesTest(config.isolation.paths, visibilityOf(site, user))
   const firstIn = async (part: JobSpec, { placement: chosen }: JobSpec): Promise<string | undefined> => {
     const { sites, excludeSites: except } = part.placement
     const mayRunHere = permits({ only: sites === 'any' ? undefined : sites, except }, config.name)
@@ -49,24 +61,24 @@ export async function homePathsOf(site: Site, user: string, written: JobSpec, sp
 }
 
 /** The answer shows in the job's history, so it must rest on nothing that the user's own tasks could not see. */
-function sightOf({ config, storage }: Site, user: string): Sight {
+function visibilityOf({ config, storage }: HomePathComponents, user: string): Visibility {
   const { kind } = config.isolation
   if (user === OWNER || kind === 'none') return 'all'
   return kind === 'account' || storage.users.accountOf(user) ? 'public' : 'sandbox'
 }
 
 /** `shown` is what the site adds to its sandboxes. */
-function ownFilesTest(shown: string[], sight: Sight): (path: string) => Promise<boolean> {
+function ownFilesTest(shown: string[], visibility: Visibility): (path: string) => Promise<boolean> {
   const listings = new Map<string, Promise<Set<string>>>()
   const namesIn = (folder: string): Promise<Set<string>> => {
-    const names = listings.get(folder) ?? list(folder, sight).then((found) => new Set(found))
+    const names = listings.get(folder) ?? list(folder, visibility).then((found) => new Set(found))
     listings.set(folder, names)
     return names
   }
   return async (path) => {
     if (EVERYWHERE.some((top) => isWithin(path, top))) return false
     if (shown.some((top) => isWithin(path, top))) return true
-    if (sight === 'sandbox') return false
+    if (visibility === 'sandbox') return false
     let folder = '/'
     for (const name of path.split('/').filter(Boolean)) {
       const entry = posix.join(folder, name)
@@ -93,9 +105,9 @@ function isTemporary(folder: string): boolean {
   return folder.endsWith('/tmp') || folder === '/dev/shm'
 }
 
-async function list(folder: string, sight: Sight): Promise<string[]> {
+async function list(folder: string, visibility: Visibility): Promise<string[]> {
   try {
-    const isOpen = sight === 'all' || ((await stat(folder)).mode & READABLE_BY_ALL) === READABLE_BY_ALL
+    const isOpen = visibility === 'all' || ((await stat(folder)).mode & READABLE_BY_ALL) === READABLE_BY_ALL
     return isOpen ? await readdir(folder) : []
   } catch {
     return []

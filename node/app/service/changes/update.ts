@@ -1,19 +1,20 @@
-/** job.update. Money that is spent or prepaid cannot be taken back, and the answer says so. */
+/** Changes a job's deadline, budget, goal or caps. Money that is spent or prepaid cannot be taken back. */
+
 import type { JobId } from '../../../../protocols/ids.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
 import { formatUsd } from '../../../../protocols/units.ts'
 import { jobState } from '../../../../src/model/records/home.ts'
 import { ActionError, InputError } from '../../../base/errors.ts'
-import type { Site } from '../../../site/site.ts'
-import { statusOf } from './job-status.ts'
-import { recordOf, summaryOf } from './lookup.ts'
-import { assertExactNames } from './placement.ts'
-import { deadlineMsOf, remarksOnTerms } from './terms.ts'
+import type { ChangeComponents } from '../lookup.ts'
+import { recordOf, summaryOf } from '../lookup.ts'
+import { statusOf } from '../queries/job-status.ts'
+import { type BudgetComponents, deadlineMsOf, remarksOnBudget } from '../submission/deadline-and-budget.ts'
+import { assertExactNames, remarksOnUnknownSites, type SiteNameComponents } from '../submission/site-names.ts'
 
 const ROUNDING_USD = 1e-6
 
 export async function update(
-  site: Site,
+  site: ChangeComponents & SiteNameComponents & BudgetComponents,
   { jobId, deadline, budgetUsd, goal, siteCaps }: CheckedParams<'job.update'>,
 ): Promise<Result<'job.update'>> {
   if (deadline === undefined && budgetUsd === undefined && !goal && !siteCaps) {
@@ -28,8 +29,9 @@ export async function update(
   const deadlineMs = typeof deadline === 'string' ? deadlineMsOf(deadline, site.clock.nowMs(), 'deadline') : deadline
   await site.driver.commit({ type: 'update', job: jobId, deadlineMs, budgetUsd, goal, siteCaps })
 
-  const status = statusOf(site, jobId)
-  const remarks = remarksOnTerms(site, recordOf(site, jobId))
+  const status = statusOf(site, { jobId })
+  const record = recordOf(site, jobId)
+  const remarks = [...remarksOnBudget(site, record), ...remarksOnUnknownSites(site, record.spec)]
   const committedUsd = committedUsdOf(site, jobId)
   if (status.costUsd + committedUsd > status.budgetUsd + ROUNDING_USD) {
     remarks.push(
@@ -41,7 +43,7 @@ export async function update(
 }
 
 /** The job's part of the leases that are not used up. An instance uses up its charges in order. */
-function committedUsdOf({ driver }: Site, id: JobId): number {
+function committedUsdOf({ driver }: ChangeComponents, id: JobId): number {
   let committedUsd = 0
   for (const { record, costUsd } of driver.core.cloud().instances) {
     let chargedUsd = 0

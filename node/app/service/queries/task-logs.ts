@@ -1,33 +1,43 @@
-/** task.logs: from the home's own files once an attempt has ended, and through its host while it runs. */
+/** Reads a task's log: from the home's own files once an attempt has ended, and through its host while it runs. */
+
 import { StringDecoder } from 'node:string_decoder'
-import type { LogPage } from '../../../../protocols/files.ts'
+import type { Logger } from 'pino'
+import type { LogPage, LogRequest } from '../../../../protocols/files.ts'
+import type { SiteId } from '../../../../protocols/ids.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
-import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
 import { hasEnded, type OpenAttempt, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
 import { errorMessage } from '../../../base/errors.ts'
 import { logBytes, readStoredLog } from '../../../files/stored-log.ts'
-import type { Site } from '../../../site/site.ts'
-import { findTask } from './task-lookup.ts'
+import type { Driver } from '../../../site/driver.ts'
+import type { Storage } from '../../../site/storage.ts'
+import type { Call } from '../access.ts'
+import { NotFoundError } from '../errors.ts'
+import type { QueryComponents } from '../lookup.ts'
+import { findTask } from './task-groups.ts'
+
+export type LogComponents = QueryComponents & {
+  storage: Pick<Storage, 'blobs' | 'fetched'>
+  driver: Pick<Driver, 'flush'>
+  log: Logger
+  readLogAt(host: SiteId, request: LogRequest, signal: AbortSignal): Promise<LogPage | undefined>
+}
 
 type Query = CheckedParams<'task.logs'>
 type Answer = Result<'task.logs'>
 
-export async function readLog(site: Site, query: Query, signal: AbortSignal): Promise<Answer> {
+export async function readLog(site: LogComponents, query: Query, call: Call): Promise<Answer> {
   const { log, offset } = query
-  const { part, position } = findTask(site, query)
-  const jobId = part.id
+  const { group, position } = findTask(site, query)
+  const jobId = group.id
   const task = site.storage.jobs.task(jobId, position)
   const results = site.storage.jobs.results(jobId, position)
   const source = task && sourceOf(task, results, query.attempt)
-  const taskEnded = task ? hasEnded(task.state) : part.progress.cancelled === true
+  const taskEnded = task ? hasEnded(task.state) : group.progress.cancelled === true
 
   if (!source) {
     if (query.attempt !== undefined) {
-      throw new RpcError(
-        RPC_ERROR.notFound,
-        `the task has no log of attempt ${query.attempt}: ${task?.started ?? 0} started`,
-      )
+      throw new NotFoundError(`the task has no log of attempt ${query.attempt}: ${task?.started ?? 0} started`)
     }
     return { text: '', attempt: 0, nextOffset: offset, more: false, ended: taskEnded, notice: null }
   }
@@ -45,16 +55,14 @@ export async function readLog(site: Site, query: Query, signal: AbortSignal): Pr
 
   const request = { type: 'log', job: jobId, placement: source.placement, task: position, log, offset } as const
   const { host, number: attempt } = source
-  const reading =
-    host.id === site.overlay.self.id ? site.readHeldLog(host.id, request) : site.files.readLog(host.id, request, signal)
-  const page = await reading.then(
+  const page = await site.readLogAt(host.id, request, call.signal).then(
     (found) => found ?? 'cannot read it just now',
     (error) => `cannot be reached (${errorMessage(error)})`,
   )
   if (typeof page === 'string') {
     // The attempt may have ended, and its log come home, while the host was asked.
     site.driver.flush()
-    if (site.storage.jobs.results(jobId, position).length > results.length) return readLog(site, query, signal)
+    if (site.storage.jobs.results(jobId, position).length > results.length) return readLog(site, query, call)
     const notice = `the log is at ${host.name}, which ${page}`
     return { text: '', attempt, nextOffset: offset, more: false, ended: taskEnded, notice }
   }
@@ -65,7 +73,7 @@ export async function readLog(site: Site, query: Query, signal: AbortSignal): Pr
 }
 
 /** A full disk must not keep anyone from reading. */
-function markRead({ storage, log }: Site, result: ResultRecord): void {
+function markRead({ storage, log }: LogComponents, result: ResultRecord): void {
   try {
     storage.fetched.markPrinted(result)
   } catch (error) {

@@ -1,0 +1,90 @@
+/**
+ * All that a user can do with jobs, over any protocol. Each operation checks its caller's rights, and each change goes
+ * into the audit log. A front end only authenticates the caller, parses the request and encodes the answer.
+ */
+import type { CheckedParams } from '../../../protocols/rpc.ts'
+import {
+  type AccessComponents,
+  assertHasInputs,
+  assertMayChange,
+  assertMayRun,
+  assertOwns,
+  type Call,
+  type Operation,
+} from './access.ts'
+import type { Audited } from './audit.ts'
+import { type CancelComponents, cancel } from './changes/cancel.ts'
+import { deleteJob } from './changes/delete.ts'
+import { retry } from './changes/retry.ts'
+import { update } from './changes/update.ts'
+import type { OfJob } from './lookup.ts'
+import { explain, list, statusOf, wait } from './queries/job-status.ts'
+import { steps } from './queries/steps.ts'
+import { explainTask } from './queries/task-explanation.ts'
+import { type LogComponents, readLog } from './queries/task-logs.ts'
+import { markFetched, outputs, tasks } from './queries/tasks.ts'
+import { timeline } from './queries/timeline.ts'
+import { JobLimit } from './submission/job-limit.ts'
+import { type PlanComponents, plan } from './submission/plan.ts'
+import { Submissions, type SubmitComponents } from './submission/submit.ts'
+
+type Components = AccessComponents & CancelComponents & LogComponents & PlanComponents & SubmitComponents
+type OnJob<Request, Answer> = (site: Components, request: Request, call: Call) => Answer | Promise<Answer>
+
+export type JobService = ReturnType<typeof createJobService>
+
+export function createJobService(site: Components, audited: Audited) {
+  const limit = new JobLimit(site)
+  const submissions = new Submissions(site, limit)
+
+  /** Open to the job's user, even with a read-only token, and to the site's owner. */
+  function query<Request extends OfJob, Answer>(act: OnJob<Request, Answer>): Operation<Request, Answer> {
+    return (request, call) => {
+      assertOwns(site, call.caller.user, request.jobId)
+      return act(site, request, call)
+    }
+  }
+
+  /** As `query`, but closed to a read-only token, and recorded in the audit log as `action`. */
+  function change<Request extends OfJob, Answer>(action: string, act: OnJob<Request, Answer>) {
+    return audited(action, (request: Request, call) => {
+      assertMayChange(call.caller)
+      return query(act)(request, call)
+    })
+  }
+
+  return {
+    missingInputs({ sha256s }: CheckedParams<'blob.missing'>, { caller }: Call) {
+      assertMayChange(caller)
+      return { missing: submissions.missingInputs(sha256s, caller.user) }
+    },
+    submit(request: CheckedParams<'job.submit'>, { caller }: Call) {
+      assertMayChange(caller)
+      assertMayRun(site, caller.user, request.spec)
+      assertHasInputs(site, caller.user, request.spec)
+      return submissions.submit(request, caller.user)
+    },
+    plan({ spec }: CheckedParams<'job.plan'>, call: Call) {
+      assertMayRun(site, call.caller.user, spec)
+      return plan(site, spec, call)
+    },
+
+    cancel: change('job.cancel', cancel),
+    retry: change('job.retry', (site, request: CheckedParams<'job.retry'>, call) => retry(site, request, call, limit)),
+    update: change('job.update', update),
+    delete: change('job.delete', deleteJob),
+
+    list: (request: CheckedParams<'job.list'>, { caller }: Call) => list(site, request, caller.user),
+    status: query(statusOf),
+    wait: query(wait),
+    explain: query(explain),
+    steps: query(steps),
+    timeline: query(timeline),
+    tasks: query(tasks),
+    explainTask: query(explainTask),
+    readLog: query(readLog),
+    outputs: query(outputs),
+    // It is the last step of fetching results, which a read-only token may do.
+    markFetched: query(markFetched),
+  }
+}
