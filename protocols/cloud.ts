@@ -83,15 +83,6 @@ export interface LaunchDeath {
   message: string
 }
 
-export interface Provider {
-  survey(signal: AbortSignal): Promise<{ catalog: Catalog }>
-  /** Never rejects. */
-  launch(request: LaunchRequest, signal: AbortSignal): Promise<LaunchResult>
-  /** Every instance with this site's tag, lately terminated ones too. A new one may be missing for minutes. */
-  list(signal: AbortSignal): Promise<SeenInstance[]>
-  terminate(id: string, signal: AbortSignal): Promise<void>
-}
-
 export const Usd = z.number().nonnegative().max(1e9)
 
 const EC2_METADATA_URL = 'http://169.254.169.254'

@@ -13,7 +13,7 @@ const options = {
 const { outputFiles } = await build({ ...options, entryPoints: ['node/execution/worker/main.ts'], write: false })
 await build({
   ...options,
-  entryPoints: ['node/cloud/ec2/boot/main.ts'],
+  entryPoints: ['node/cloud/ec2/instance-main.ts'],
   outfile: 'dist/worker.mjs',
   define: { WORKER_SOURCE: JSON.stringify(outputFiles[0].text) },
 })

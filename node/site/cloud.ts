@@ -1,16 +1,19 @@
 /**
- * Joins EC2 to the core. Every `launch` and `list` is answered, to the core that asked and to no later one.
+ * Joins the cloud provider to the core. Every `launch` and `list` is answered, to the core that asked and to no later one.
  * What goes wrong shows among the site's warnings until the same kind of call succeeds.
  */
 import { setMaxListeners } from 'node:events'
 import { unwatchFile, watchFile } from 'node:fs'
+import type { Logger } from 'pino'
 import type { Catalog, CloudConfig, LaunchRequest } from '../../protocols/cloud.ts'
+import type { Member } from '../../protocols/ids.ts'
 import type { Action } from '../../src/model/effects.ts'
-import { ActionError, errorMessage } from '../base/errors.ts'
-import { explain } from '../cloud/ec2/aws-errors.ts'
-import { userDataFor } from '../cloud/ec2/boot/user-data.ts'
-import type { Ec2Provider } from '../cloud/ec2/ec2-provider.ts'
-import type { Site } from './site.ts'
+import { errorMessage } from '../base/errors.ts'
+import { userDataFor } from '../cloud/instance/user-data.ts'
+import { openProvider } from '../cloud/open-provider.ts'
+import type { Provider } from '../cloud/provider.ts'
+import { type TokenIssuer, tokenFor } from '../runners/remote/token-issuer.ts'
+import type { Driver } from './driver.ts'
 
 const REFRESH_MS = 3 * 3_600_000
 const FIRST_RETRY_MS = 2_000
@@ -20,22 +23,27 @@ const STATE_POLL_MS = 1_000
 type CloudAction = Extract<Action, { type: 'launch' | 'list' | 'terminate' }>
 type Call = 'catalog' | CloudAction['type']
 
+interface CloudComponents extends TokenIssuer {
+  log: Logger
+  overlay: { self: Member }
+  driver: Pick<Driver, 'dispatch'>
+}
+
 export class Cloud {
-  readonly #site: Site
+  readonly #site: CloudComponents
   readonly #config: CloudConfig
   readonly #warnings = new Map<Call, string[]>()
-  #provider: Promise<Ec2Provider> | undefined
+  #provider: Promise<Provider> | undefined
   #catalog: Catalog | undefined
-  /** Of all that the present core has asked for. */
+  /** Aborts every call that the present core has asked for. */
   #calls = sharedController()
-  #survey: AbortController | undefined
+  #catalogCall: AbortController | undefined
   #timer: NodeJS.Timeout | undefined
   #retryMs = FIRST_RETRY_MS
 
-  constructor(site: Site) {
-    if (!site.config.cloud) throw new Error('this site has no cloud')
+  constructor(site: CloudComponents, config: CloudConfig) {
     this.#site = site
-    this.#config = site.config.cloud
+    this.#config = config
   }
 
   start(): void {
@@ -49,7 +57,7 @@ export class Cloud {
     if (signal.aborted) return
     if (action.type === 'launch') void this.#launch(action.request, signal)
     else if (action.type === 'list') void this.#list(signal)
-    else void this.#attempt('terminate', signal, (provider) => provider.terminate(action.id, signal))
+    else void this.#call('terminate', signal, (provider) => provider.terminate(action.id, signal))
   }
 
   /** The new core repeats what it still wants, and would take an old answer for that of its own call. */
@@ -63,7 +71,7 @@ export class Cloud {
   async stop(): Promise<void> {
     unwatchFile(this.#site.folder.cloud, this.#refresh)
     clearTimeout(this.#timer)
-    this.#survey?.abort()
+    this.#catalogCall?.abort()
     this.#calls.abort()
     await this.#provider?.then(
       (provider) => provider.close(),
@@ -73,29 +81,29 @@ export class Cloud {
 
   readonly #refresh = (): void => {
     clearTimeout(this.#timer)
-    this.#survey?.abort()
-    this.#survey = new AbortController()
-    void this.#announceCatalog(this.#survey.signal)
+    this.#catalogCall?.abort()
+    this.#catalogCall = new AbortController()
+    void this.#announceCatalog(this.#catalogCall.signal)
   }
 
   async #announceCatalog(signal: AbortSignal): Promise<void> {
-    const findings = await this.#attempt(
+    const report = await this.#call(
       'catalog',
       signal,
-      (provider) => provider.survey(signal),
+      (provider) => provider.catalog(signal),
       ({ problems }) => problems.map(({ text }) => text),
     )
     if (signal.aborted) return
-    const isWhole = findings?.problems.length === 0
-    this.#timer = setTimeout(this.#refresh, isWhole ? REFRESH_MS : this.#retryMs)
-    this.#retryMs = isWhole ? FIRST_RETRY_MS : Math.min(2 * this.#retryMs, LONGEST_RETRY_MS)
-    if (!findings) return
-    this.#catalog = findings.catalog
-    this.#site.driver.dispatch({ type: 'catalog', catalog: findings.catalog })
+    const isComplete = report?.problems.length === 0
+    this.#timer = setTimeout(this.#refresh, isComplete ? REFRESH_MS : this.#retryMs)
+    this.#retryMs = isComplete ? FIRST_RETRY_MS : Math.min(2 * this.#retryMs, LONGEST_RETRY_MS)
+    if (!report) return
+    this.#catalog = report.catalog
+    this.#site.driver.dispatch({ type: 'catalog', catalog: report.catalog })
   }
 
   async #launch(request: LaunchRequest, signal: AbortSignal): Promise<void> {
-    const answer = await this.#attempt(
+    const answer = await this.#call(
       'launch',
       signal,
       (provider) => provider.launch(request, signal),
@@ -105,46 +113,38 @@ export class Cloud {
           : [],
     )
     if (signal.aborted) return
-    const result = answer ?? { result: 'rejected', message: 'the AWS SDK cannot be loaded' }
-    this.#site.log.info({ ...request, ...result }, 'asked EC2 for an instance')
+    const result = answer ?? { result: 'rejected', message: "the provider's SDK cannot be loaded" }
+    this.#site.log.info({ ...request, ...result }, 'asked the provider for an instance')
     this.#site.driver.dispatch({ type: 'launched', key: request.key, result })
     if (result.result === 'ineligible') this.#refresh()
   }
 
   async #list(signal: AbortSignal): Promise<void> {
-    const instances = await this.#attempt('list', signal, (provider) => provider.list(signal))
+    const instances = await this.#call('list', signal, (provider) => provider.list(signal))
     if (!signal.aborted) this.#site.driver.dispatch({ type: 'listed', instances })
   }
 
   /** Undefined if the call fails. */
-  async #attempt<T>(
+  async #call<T>(
     call: Call,
     signal: AbortSignal,
-    work: (provider: Ec2Provider) => Promise<T>,
+    work: (provider: Provider) => Promise<T>,
     warningsOf: (result: T) => string[] = () => [],
   ): Promise<T | undefined> {
+    const site = this.#site
+    const userData = async (request: LaunchRequest): Promise<string> =>
+      userDataFor(site, request, tokenFor(site, request.key))
+    this.#provider ??= openProvider({ site: site.overlay.self, config: this.#config, folder: site.folder, userData })
+    let provider: Provider | undefined
     try {
-      this.#provider ??= this.#load()
-      const result = await work(await this.#provider)
+      provider = await this.#provider
+      const result = await work(provider)
       if (!signal.aborted) this.#warn(call, warningsOf(result))
       return result
     } catch (error) {
-      if (!signal.aborted) this.#warn(call, [`${call} failed: ${explain(error)}`])
+      if (!signal.aborted) this.#warn(call, [`${call} failed: ${provider?.explain(error) ?? errorMessage(error)}`])
       return undefined
     }
-  }
-
-  async #load(): Promise<Ec2Provider> {
-    const site = this.#site
-    const { Ec2Provider } = await import('../cloud/ec2/ec2-provider.ts').catch((cause: unknown) => {
-      throw new ActionError(`cannot load the AWS SDK (${errorMessage(cause)}): install peerbatch again`, { cause })
-    })
-    return Ec2Provider.create({
-      site: site.overlay.self,
-      config: this.#config,
-      folder: site.folder,
-      userData: (request) => userDataFor(site, request),
-    })
   }
 
   warnings(): string[] {

@@ -8,15 +8,16 @@ import { OWNER } from '../../protocols/users.ts'
 import type { Launch, Machine } from '../../protocols/worker.ts'
 import type { PilotId, PilotPlan } from '../../src/model/pilot-plan.ts'
 import { packagePath } from '../base/package-path.ts'
-import type { Site } from './site.ts'
+import type { Isolation } from '../execution/probe/probe.ts'
+import { type TokenIssuer, tokenFor } from '../runners/remote/token-issuer.ts'
 
 export function pilotPools({ runners, guests }: SiteConfig): { pool: PilotPoolConfig; plan: PilotPlan }[] {
   // A pilot is the owner's job, so it would carry guests past the terms that their own jobs get.
   const takesGuests = !(guests.account || guests.partition || guests.submitPrefix)
   return runners.flatMap((runner) =>
-    runner.kind === 'local'
-      ? []
-      : runner.pilots.map((pool) => ({ pool, plan: planOf(runnerName(runner), pool, takesGuests) })),
+    'pilots' in runner
+      ? runner.pilots.map((pool) => ({ pool, plan: planOf(runnerName(runner), pool, takesGuests) }))
+      : [],
   )
 }
 
@@ -37,14 +38,19 @@ function planOf(runner: string, { min, max, idleTime, ...job }: PilotPoolConfig,
   }
 }
 
-export function pilotLaunch(site: Site, id: PilotId, plan: PilotPlan, cluster?: Machine): Launch {
-  const { config, workers, isolation } = site
+export function pilotLaunch(
+  site: TokenIssuer & { isolation: Isolation },
+  id: PilotId,
+  plan: PilotPlan,
+  cluster?: Machine,
+): Launch {
+  const { config, isolation } = site
   const { pool } = pilotPools(config).find((known) => known.plan.key === plan.key) ?? {}
   const timeSeconds = plan.timeMs / 1000
   const jobFolders = config.runners.flatMap((runner) => ('folder' in runner && runner.folder) || [])
   const secrets = [...isolation.terms.hidden, ...jobFolders]
   const orders: PilotOrders = {
-    token: workers.tokenFor(id),
+    token: tokenFor(site, id),
     ...plan.room,
     gpuType: cluster?.gpuType,
     timeSeconds,

@@ -1,129 +1,111 @@
-/**
- * Joins a site's runners to the core. An attempt's files are pinned from when they are taken in until its end is
- * committed, or it is forgotten. The runner keeps its own copies until then, so letting go never loses one.
- */
-import { type AttemptId, WorkerId } from '../../protocols/ids.ts'
-import type { IsolationTerms } from '../../protocols/isolation.ts'
-import type { Outcome } from '../../protocols/outcome.ts'
-import { type RunnerConfig, runnerName } from '../../protocols/runners.ts'
-import type { SiteConfig } from '../../protocols/site-config.ts'
-import type { Machine, ToWorker } from '../../protocols/worker.ts'
+/** Joins a site's runners to the core. It knows only their common interface. */
+import type { Stream } from '@libp2p/interface'
+import type { AttemptId, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { Machine } from '../../protocols/worker.ts'
+import type { Write } from '../../src/model/effects.ts'
 import type { PilotId, PilotPlan } from '../../src/model/pilot-plan.ts'
-import type { SiteFolder } from '../base/site-folder.ts'
-import { withDefaultLimits, withIsolation } from '../execution/isolation/rules.ts'
-import { batchTrouble } from '../execution/probe/report.ts'
-import { BatchRunner } from '../runners/batch/batch-runner.ts'
-import { surveyCluster } from '../runners/batch/capacity.ts'
-import { refuseMissingRunners } from '../runners/batch/missing-runners.ts'
-import type { Journal } from '../runners/batch/preparation.ts'
-import { LocalRunner } from '../runners/local/local-runner.ts'
-import { describeMachine } from '../runners/machine.ts'
-import type { Runner, RunnerOptions } from '../runners/runner.ts'
+import type { AttemptRecord } from '../../src/model/records/host.ts'
+import type { FileClient } from '../files/file-client.ts'
+import { openRunners } from '../runners/kinds.ts'
+import type { Runner, RunnerContext, RunnerEvent, Worker } from '../runners/runner.ts'
+import type { Clock } from './clock.ts'
+import type { Driver } from './driver.ts'
 import { pilotLaunch } from './pilots.ts'
-import type { Site } from './site.ts'
+import type { Storage } from './storage.ts'
 
-/** What the runners have to offer, as far as it can be learnt now. */
-export async function surveyRunners({ runners, labels }: SiteConfig, folder: SiteFolder): Promise<Machine[]> {
-  const surveys = runners.map((runner) =>
-    runner.kind === 'local' ? describeMachine(runner, labels, folder.work) : surveyCluster(runner, labels),
-  )
-  return (await Promise.all(surveys)).filter((machine) => machine !== undefined)
+interface RunnersComponents extends Pick<RunnerContext, 'folder' | 'config' | 'key' | 'log' | 'isolation'> {
+  storage: RunnerContext['storage'] & Pick<Storage, 'record'>
+  files: Pick<FileClient, 'fetch'>
+  driver: Pick<Driver, 'commit' | 'flush' | 'core'>
+  clock: Clock
 }
 
-/** To the core a runner is a worker. It has one name across restarts: its memory is its folder, not its process. */
-export function joinRunners(site: Site): Map<WorkerId, JoinedRunner> {
-  refuseMissingRunners(site.folder, site.config.runners)
-  const joined = site.config.runners.map((config) => new JoinedRunner(site, config))
-  return new Map(joined.map((runner) => [runner.worker, runner]))
-}
+export class Runners {
+  readonly #site: RunnersComponents
+  readonly #runners: Runner[]
+  /** Of the workers that are up. */
+  readonly #machines = new Map<WorkerId, Machine>()
+  /** Which worker has each attempt, by the committed records. */
+  readonly #holders = new Map<AttemptId, WorkerId>()
 
-export class JoinedRunner {
-  readonly worker: WorkerId
-  readonly runner: Runner
-  readonly #site: Site
-  /** A batch runner has terms of its own. */
-  readonly #terms: IsolationTerms | undefined
-  readonly #pinning = new Set<AttemptId>()
-  #machine: Machine | undefined
-
-  constructor(site: Site, config: RunnerConfig) {
-    const { folder, log, storage } = site
-    const { labels, guests, isolation } = site.config
-    const worker = WorkerId.parse(runnerName(config))
-    this.worker = worker
+  constructor(site: RunnersComponents) {
+    const { folder, config, key, log, isolation, storage } = site
     this.#site = site
-    const options: Omit<RunnerOptions, 'onUp'> = {
-      folder,
-      log,
-      adopt: (file, blob, attempt) => {
-        this.#pinning.add(attempt)
-        storage.pin(attempt, [blob.sha256])
-        return storage.blobs.adopt(file, blob)
-      },
-      onDown: () => this.#onDown(),
-      onStarted: (attempt) => site.driver.dispatch({ type: 'attempt-started', attempt }),
-      onEnded: (attempt, outcome) => void this.#onEnded(attempt, outcome),
-    }
-    const onUp = (held: AttemptId[], machine: Machine): void => {
-      this.#machine = machine
-      site.driver.dispatch({ type: 'worker-up', worker, machine, held })
-    }
-    if (config.kind === 'local') {
-      const { terms } = site.isolation
-      const machine = { ...describeMachine(config, labels, folder.work), ownerOnly: terms.kind === undefined }
-      this.#terms = withDefaultLimits(terms, machine)
-      this.runner = new LocalRunner({ ...options, onUp: (held) => onUp(held, machine) })
-    } else {
-      const ownerOnly = guests.sites !== 'none' && batchTrouble(site.config, site.isolation) !== undefined
-      this.runner = new BatchRunner({
-        ...options,
-        config,
-        labels,
-        terms: { guests, isolation, secrets: site.isolation.terms.hidden },
-        onUp: (held, machine) => onUp(held, { ...machine, ownerOnly }),
-        onQueued: (id, journal) => this.#audit(id, journal),
-        onLoad: (load) => site.driver.dispatch({ type: 'worker-load', worker, load }),
-        isRoomAwaited: () => site.driver.core.awaitsRoom,
-      })
-    }
+    this.#runners = openRunners({
+      ...{ folder, config, key, log, isolation, storage },
+      report: (event) => this.#report(event),
+      fetch: (...request) => site.files.fetch(...request),
+      audit: (entry) => storage.record([{ atMs: site.clock.nowMs(), ...entry }]),
+      isOn: (worker, attempt) => this.#holders.get(attempt) === worker,
+      isInputOn: (worker, sha256) => site.driver.core.isInputOn(worker, sha256),
+      expectsWorker: (worker) => site.driver.core.expectsWorker(worker),
+      isRoomAwaited: () => site.driver.core.awaitsRoom,
+    })
   }
 
-  order(orders: ToWorker[]): void {
-    const terms = this.#terms
-    this.runner.send(terms ? orders.map((order) => withIsolation(order, terms)) : orders)
-    for (const order of orders) if (order.type === 'forget') this.#letGo(order.attempt)
+  async start(): Promise<void> {
+    for (const runner of this.#runners) await runner.start()
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.#runners.map((runner) => runner.stop()))
+  }
+
+  reconnect(): void {
+    for (const runner of this.#runners) runner.reconnect()
+  }
+
+  worker(id: WorkerId): Worker | undefined {
+    return this.#runners.flatMap((runner) => runner.worker(id) ?? [])[0]
+  }
+
+  openStream(source: SiteId, protocol: string, signal: AbortSignal): Promise<Stream> | undefined {
+    return this.#runners.flatMap((runner) => runner.openStream?.(source, protocol, signal) ?? [])[0]
   }
 
   startPilot(id: PilotId, plan: PilotPlan): void {
-    this.#site.log.info({ pilot: id, runner: this.worker }, 'submitting a pilot')
-    this.order([{ type: 'run', launch: pilotLaunch(this.#site, id, plan, this.#machine) }])
+    this.#site.log.info({ pilot: id, runner: plan.runner }, 'submitting a pilot')
+    const launch = pilotLaunch(this.#site, id, plan, this.#machines.get(plan.runner))
+    this.worker(plan.runner)?.send([{ type: 'run', launch }])
   }
 
-  async #onEnded(attempt: AttemptId, outcome: Outcome): Promise<void> {
-    if (outcome.noRoom) this.#site.storage.makeRoom()
-    // After a failed commit the runner reports the attempt again.
-    await this.#site.driver.commit({ type: 'attempt-ended', attempt, outcome }).catch(() => {})
-    this.#letGo(attempt)
+  refreshLoads(): Promise<void>[] {
+    return this.#runners.flatMap((runner) => runner.refreshLoad?.() ?? [])
   }
 
-  /** So that an administrator can get from a job in the batch system's records to its user. */
-  #audit(batchJobId: string, { job, task }: Journal): void {
-    if (!task) return
-    const { storage, clock } = this.#site
-    const { origin, jobId, index } = task
-    const details = { runner: this.worker, batchJobId, batchJobName: job.name, jobId, task: index && Number(index) }
-    const site = origin.isGuest ? origin.site : undefined
-    const key = `${job.name} ${batchJobId}`
-    storage.record([{ atMs: clock.nowMs(), site, user: origin.user, action: 'batch.submit', details, key }])
+  warnings(): string[] {
+    return this.#runners.flatMap((runner) => runner.warnings?.() ?? [])
   }
 
-  #onDown(): void {
-    this.#site.driver.dispatch({ type: 'worker-down', worker: this.worker })
-    this.#site.driver.flush()
-    for (const attempt of this.#pinning) this.#letGo(attempt)
+  discard(sha256s: Sha256[]): void {
+    if (sha256s.length > 0) for (const runner of this.#runners) runner.discard?.(sha256s)
   }
 
-  #letGo(attempt: AttemptId): void {
-    if (this.#pinning.delete(attempt)) this.#site.storage.letGo(attempt)
+  onBoot(attempts: AttemptRecord[]): void {
+    this.#holders.clear()
+    for (const attempt of attempts) this.#noteHolder(attempt)
+  }
+
+  onCommitted(writes: Write[]): void {
+    for (const { kind, record } of writes) {
+      if (kind === 'attempt') this.#noteHolder(record)
+      else if (kind === 'delete-attempt') this.#holders.delete(record.id)
+    }
+  }
+
+  #noteHolder({ id, state }: AttemptRecord): void {
+    if ('worker' in state) this.#holders.set(id, state.worker)
+    else this.#holders.delete(id)
+  }
+
+  #report(event: RunnerEvent): Promise<void> {
+    const committed = this.#site.driver.commit(event).catch(() => {})
+    if (event.type === 'worker-up') this.#machines.set(event.worker, event.machine)
+    if (event.type === 'worker-down') {
+      this.#machines.delete(event.worker)
+      // Orders that were meant for the worker's last connection must not reach its next.
+      this.#site.driver.flush()
+    }
+    return committed
   }
 }

@@ -3,7 +3,7 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
-import type { Member, SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { Member, SiteId } from '../../protocols/ids.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Effects, Write } from '../../src/model/effects.ts'
@@ -17,6 +17,8 @@ import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { readStoredLog } from '../files/stored-log.ts'
 import { Overlay } from '../net/overlay/overlay.ts'
+import type { SiteKey } from '../net/trust/site-key.ts'
+import { describeRunners } from '../runners/kinds.ts'
 import { storedAddressBook } from '../store/address-book.ts'
 import { DamagedDatabaseError, explainDatabaseError } from '../store/open-database.ts'
 import type { Sql } from '../store/sql.ts'
@@ -26,9 +28,7 @@ import { Driver } from './driver.ts'
 import { Fetches } from './fetches.ts'
 import { JobWatch } from './job-watch.ts'
 import { Quotes } from './quotes.ts'
-import { SOURCE_PREFIX } from './remote-link.ts'
-import { RemoteWorkers } from './remote-workers.ts'
-import { type JoinedRunner, joinRunners, surveyRunners } from './runners.ts'
+import { Runners } from './runners.ts'
 import { coreSettings, lentKeys } from './settings.ts'
 import { Storage } from './storage.ts'
 
@@ -43,6 +43,7 @@ export interface SiteOptions {
 export class Site {
   readonly folder: SiteFolder
   readonly config: SiteConfig
+  readonly key: SiteKey
   readonly log: Logger
   /** Of the node's own machine. */
   readonly isolation: Isolation
@@ -50,20 +51,19 @@ export class Site {
   readonly storage: Storage
   readonly driver: Driver
   readonly files: FileClient
-  readonly workers: RemoteWorkers
   readonly quotes: Quotes
   readonly clock = new Clock()
   readonly watch = new JobWatch()
   readonly #warnings = new Set<string>()
   readonly #fetches = new Fetches(this)
-  readonly #runners: Map<WorkerId, JoinedRunner>
+  readonly #runners: Runners
   readonly #cloud: Cloud | undefined
   readonly #onFatal: SiteOptions['onFatal']
 
   static async create(options: SiteOptions): Promise<Site> {
     const { folder, config, sql, log } = options
     const isolation = await probeIsolation(config.isolation, folder, config.rpc.tls ? [config.rpc.tls.key] : [])
-    const lent = config.guests.sites === 'none' ? [] : await surveyRunners(config, folder)
+    const lent = config.guests.sites === 'none' ? [] : await describeRunners(config, folder)
     const overlay = await Overlay.create({
       folder,
       config,
@@ -86,20 +86,20 @@ export class Site {
     const { folder, config, log, onFatal } = options
     this.folder = folder
     this.config = config
+    this.key = overlay.membership.key
     this.log = log
     this.isolation = isolation
     this.overlay = overlay
     this.storage = storage
     this.#onFatal = onFatal
-    this.workers = new RemoteWorkers(this)
     this.files = new FileClient({
       blobs: storage.blobs,
       sources: storage.sources,
       log,
       openStream: (to, protocol, signal) =>
-        (to.startsWith(SOURCE_PREFIX) ? this.workers : overlay).openStream(to, protocol, signal),
+        this.#runners.openStream(to, protocol, signal) ?? overlay.openStream(to, protocol, signal),
     })
-    this.#runners = joinRunners(this)
+    this.#runners = new Runners(this)
     this.driver = new Driver({
       self: overlay.self,
       settings: coreSettings(config, storage.users, overlay.membership.key),
@@ -107,22 +107,21 @@ export class Site {
       log,
       snapshot: () => {
         const snapshot = storage.records.snapshot()
-        this.workers.onBoot(snapshot.attempts)
+        this.#runners.onBoot(snapshot.attempts)
         return snapshot
       },
       commit: (writes, nowMs) => this.#commit(writes, nowMs),
       act: (effects) => this.#act(effects),
       onReboot: () => {
         this.#fetches.abortAll()
-        for (const { runner } of this.#runners.values()) runner.reconnect()
-        this.workers.hangUp('the core was booted again')
+        this.#runners.reconnect()
         this.#cloud?.onReboot()
       },
       onPoisoned: (peer) => overlay.cutOff(peer, 'sent a message that this site could not handle'),
       onFatal: (error) => onFatal(explainDatabaseError(error, folder)),
     })
     this.quotes = new Quotes(this.driver)
-    this.#cloud = config.cloud && new Cloud(this)
+    this.#cloud = config.cloud && new Cloud(this, config.cloud)
   }
 
   /** The runners come first, so that the site knows its own size before anyone asks. */
@@ -130,7 +129,7 @@ export class Site {
     const { overlay, driver, storage, log } = this
     for (const { status, message } of this.#isolationChecks()) log[status === 'ok' ? 'info' : 'warn'](message)
     for (const job of storage.users.unfinishedJobsOfRemoved()) driver.dispatch({ type: 'cancel', job })
-    for (const { runner } of this.#runners.values()) await runner.start()
+    await this.#runners.start()
     driver.flush()
     if (!driver.isStalled) storage.records.clearRestored()
     await overlay.handle(
@@ -142,7 +141,6 @@ export class Site {
         readLog: (peer, request) => this.#readHeldLog(peer, request),
       }),
     )
-    await this.workers.start()
     this.#cloud?.start()
     await overlay.start()
   }
@@ -151,12 +149,7 @@ export class Site {
   async stop(): Promise<void> {
     this.driver.stop()
     this.#fetches.abortAll()
-    await Promise.all([
-      this.overlay.stop(),
-      ...[...this.#runners.values()].map(({ runner }) => runner.stop()),
-      this.workers.stop(),
-      this.#cloud?.stop(),
-    ])
+    await Promise.all([this.overlay.stop(), this.#runners.stop(), this.#cloud?.stop()])
     this.storage.sources.flush()
   }
 
@@ -180,7 +173,7 @@ export class Site {
       ...this.driver.core.warnings(),
       ...checks.flatMap(({ status, message }) => (status === 'ok' ? [] : message)),
       ...this.overlay.warnings(),
-      ...[...this.#runners.values()].flatMap(({ runner }) => runner.warnings()),
+      ...this.#runners.warnings(),
       ...(this.#cloud?.warnings() ?? []),
       ...(shortage ? [`new jobs are refused: ${shortage}`] : []),
     ]
@@ -198,8 +191,7 @@ export class Site {
     const { id, state } = attempt
     const { log, offset } = request
     if (state.phase === 'ended') return readStoredLog(this.storage.blobs, state.outcome[log], offset)
-    const runner = this.#runners.get(state.worker)?.runner
-    return runner ? runner.readLog(id, log, offset) : this.workers.readLog(state.worker, id, log, offset)
+    return this.#runners.worker(state.worker)?.readLog(id, log, offset)
   }
 
   /**
@@ -207,7 +199,7 @@ export class Site {
    * Undefined if there is nothing to wait for. The wait ends in time for an offer to reach its round.
    */
   refreshLoads(): Promise<unknown> | undefined {
-    const pending = [...this.#runners.values()].flatMap(({ runner }) => runner.refreshLoad?.() ?? [])
+    const pending = this.#runners.refreshLoads()
     return pending.length > 0 ? Promise.race([Promise.all(pending), delay(RULES.roundMs / 2)]) : undefined
   }
 
@@ -227,12 +219,12 @@ export class Site {
 
   #commit(writes: Write[], nowMs: number): void {
     try {
-      this.workers.discard(this.storage.commit(writes, nowMs))
+      this.#runners.discard(this.storage.commit(writes, nowMs))
     } catch (error) {
       if (error instanceof DamagedDatabaseError) this.#onFatal(error)
       throw error
     }
-    this.workers.onCommitted(writes)
+    this.#runners.onCommitted(writes)
     this.watch.announce(writes)
     for (const { kind, record } of writes) {
       if (kind !== 'history') continue
@@ -247,9 +239,7 @@ export class Site {
         if (order.type !== 'run' || order.launch.origin.isGuest) continue
         order.launch.origin.account = this.storage.users.accountOf(order.launch.origin.user)
       }
-      const runner = this.#runners.get(worker)
-      if (runner) runner.order(batch)
-      else this.workers.order(worker, batch)
+      this.#runners.worker(worker)?.send(batch)
     }
     for (const [to, batch] of messages) this.overlay.send(to, batch)
     for (const action of actions) {
@@ -260,7 +250,7 @@ export class Site {
         this.driver.dispatch({ type: 'read', ticket: action.ticket, ended })
       } else if (action.type === 'discover') this.overlay.discover(action.keys)
       else if (action.type === 'quoted') this.quotes.answer(action)
-      else if (action.type === 'start-pilot') this.#runners.get(action.plan.runner)?.startPilot(action.id, action.plan)
+      else if (action.type === 'start-pilot') this.#runners.startPilot(action.id, action.plan)
       else if (action.type === 'pause-pilots') this.log.warn(action.why)
       else if (action.type === 'warn') this.warn(action.text)
       else this.#cloud?.act(action)

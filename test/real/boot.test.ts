@@ -8,9 +8,11 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { type CreatedSite, createSite } from '../../node/app/setup/create-site.ts'
-import { userDataFor } from '../../node/cloud/ec2/boot/user-data.ts'
+import { userDataFor } from '../../node/cloud/instance/user-data.ts'
 import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
-import { RemoteWorkers } from '../../node/site/remote-workers.ts'
+import { parseSiteKey, signText } from '../../node/net/trust/site-key.ts'
+import { tokenFor } from '../../node/runners/remote/token-issuer.ts'
+import { leaseText } from '../../protocols/remote-worker.ts'
 import { type Launched, launch } from '../support/processes.ts'
 import { PEERBATCH } from '../support/testnet.ts'
 
@@ -35,7 +37,6 @@ describe.skipIf(!canUnshare)('an instance', () => {
   let network: Launched
   let node: Launched
   let site: CreatedSite
-  let workers: RemoteWorkers
 
   function inNetwork(command, env = process.env) {
     const started = launch(['nsenter', '-t', `${network.pid}`, '-U', '-n', '--preserve-credentials', ...command], env)
@@ -55,9 +56,7 @@ describe.skipIf(!canUnshare)('an instance', () => {
     await network.says('up')
     const addresses = { listen: 'none', rpc: '127.0.0.1:0', workers: '127.0.0.1:0' }
     site = await createSite({ dir: join(dir, 'site'), name: 'lab', cpus: 0, ...addresses })
-    workers = new RemoteWorkers(site)
-    // The node has rented nothing, so it would refuse a rented machine's ticket.
-    site.workers = { roster: workers.roster, tokenFor: (key) => workers.tokenFor(key, 2 ** 50) }
+    site.key = parseSiteKey(readFileSync(site.folder.key, 'utf8'))
     node = cli('start')
     await node.says('the node is ready')
   })
@@ -71,7 +70,9 @@ describe.skipIf(!canUnshare)('an instance', () => {
   async function boot(key, { leaseSeconds = 600, idleSeconds = 600, edit = (text) => text } = {}) {
     const disk = join(dir, key)
     for (const folder of ['lib', 'units']) mkdirSync(join(disk, folder), { recursive: true })
-    const userData = await userDataFor(site, { key, market: 'on-demand', leaseSeconds, idleSeconds })
+    // The node has rented nothing, so it would refuse a rented machine's ticket.
+    const token = tokenFor(site, key, 2 ** 50)
+    const userData = await userDataFor(site, { key, market: 'on-demand', leaseSeconds, idleSeconds }, token)
     expect(Buffer.byteLength(userData)).toBeLessThan(16_000)
     writeFileSync(join(disk, 'user-data'), edit(userData))
 
@@ -111,7 +112,7 @@ describe.skipIf(!canUnshare)('an instance', () => {
     await instance.cutPower()
     instance.reboot()
     await expect.poll(() => instance.read('peerbatch-worker.service.log').match(/working for/g)).toHaveLength(2)
-    instance.write('peerbatch/inbox/lease', `700 ${workers.roster.signLease('joins', 700)}\n`)
+    instance.write('peerbatch/inbox/lease', `700 ${signText(site.key, leaseText('joins', 700))}\n`)
     await expect.poll(() => instance.read('peerbatch/lease')).toBe('700\n')
     expect(instance.read('shutdown')).toBe('')
     await instance.cutPower()

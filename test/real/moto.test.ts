@@ -27,16 +27,16 @@ describe('against moto', () => {
       types: ['t3.medium', 'c5.xlarge', 'z9.huge'],
       prices: { 'c5.xlarge': 0.17 },
     })
-    const { catalog, problems } = await provider.survey(signal)
+    const { catalog, problems } = await provider.catalog(signal)
     expect(catalog.types).toMatchObject([{ name: 't3.medium' }, { name: 'c5.xlarge', cpus: 4, arch: 'x64' }])
     expect(problems).toMatchObject([{ text: expect.stringContaining('z9.huge') }, { topic: 'prices', isMinor: true }])
 
     const launch = request('k', { type: 't3.medium', zone: catalog.zones.public[0] })
-    await provider.rehearseLaunch(launch, signal)
+    await provider.dryRunLaunch(launch, signal)
     expect(await provider.list(signal)).toEqual([])
     const answer = await provider.launch(launch, signal)
     if (answer.result !== 'launched') expect.fail(answer.message)
-    await provider.rehearseTerminate(answer.id, signal)
+    await provider.dryRunTerminate(answer.id, signal)
     expect(await provider.list(signal)).toMatchObject([
       { id: answer.id, key: 'k', type: 't3.medium', state: 'running' },
     ])
@@ -56,7 +56,7 @@ describe('against moto', () => {
     const ImageId =
       Images?.find(({ Architecture, Platform }) => Architecture === 'x86_64' && Platform !== 'windows')?.ImageId ?? ''
     writeCloudState(folder, { network: { subnetIds: [zone], securityGroupId: GroupId }, images: { x64: ImageId } })
-    expect((await provider.survey(signal)).catalog.zones.private).toEqual([zone])
+    expect((await provider.catalog(signal)).catalog.zones.private).toEqual([zone])
 
     const answer = await provider.launch(request('p', { network: 'private', market: 'spot', zone }), signal)
     if (answer.result !== 'launched') expect.fail(answer.message)

@@ -10,8 +10,8 @@ import { identify } from '../../node/execution/processes/process-table.ts'
 import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
 import { parseSiteKey } from '../../node/net/trust/site-key.ts'
 import { endLocalWorker } from '../../node/runners/local/local-runner.ts'
-import { Roster } from '../../node/runners/remote/roster.ts'
 import { formatToken, parseToken } from '../../node/runners/remote/token.ts'
+import { ticketFor } from '../../node/runners/remote/token-issuer.ts'
 import { type Launched, launch } from '../support/processes.ts'
 import { PEERBATCH, peerbatch } from '../support/testnet.ts'
 
@@ -103,10 +103,10 @@ test('a cancelled task is ended', async () => {
 
 test('a token that is used, expired or forged is refused', async () => {
   const genuine = parseToken(token)
-  const roster = new Roster(site, parseSiteKey(readFileSync(site.key, 'utf8')), () => false)
+  const key = parseSiteKey(readFileSync(site.key, 'utf8'))
   const tickets = {
     'used already': genuine.ticket,
-    expired: roster.ticket('w-late', Date.now() - 1),
+    expired: ticketFor(key, 'w-late', Date.now() - 1),
     'not issued by this site': { ...genuine.ticket, worker: 'w-other' },
   }
   const tries = Object.entries(tickets).map(async ([reason, ticket]) => {

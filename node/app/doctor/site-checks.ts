@@ -33,12 +33,9 @@ export async function* checkSite(folder: SiteFolder): AsyncGenerator<Check> {
     const message = 'there is none, so tasks run only on workers and at peers: `runners` in site.yaml changes that'
     yield { name: 'runner', status: 'ok', message }
   }
-  for (const runner of config.runners) {
-    if (runner.kind === 'local') continue
-    const { checkBatchRunner } = await import('../../runners/batch/batch-checks.ts')
-    yield* checkBatchRunner(folder, config, runner)
-  }
+  const { checkRunners } = await import('../../runners/kinds.ts')
+  yield* checkRunners(config, folder)
   if (!config.cloud) return
-  const { checkCloud } = await import('../../cloud/ec2/cloud-checks.ts')
+  const { checkCloud } = await import('../../cloud/cloud-checks.ts')
   yield* checkCloud(folder, membership.self, config, config.cloud)
 }

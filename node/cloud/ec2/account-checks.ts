@@ -1,18 +1,47 @@
-/** What `doctor` asks about the AWS account itself. A dry run checks only permissions, and a new account has other limits. */
+/** What `doctor` asks of an AWS account. Dry runs check only permissions, so the plan and quotas are read as well. */
+import { randomUUID } from 'node:crypto'
 import { GetAccountPlanStateCommand } from '@aws-sdk/client-freetier'
 import { GetServiceQuotaCommand } from '@aws-sdk/client-service-quotas'
-import type { CloudConfig, InstanceType, SeenInstance } from '../../../protocols/cloud.ts'
+import type { Catalog, CloudConfig, InstanceType, LaunchRequest, SeenInstance } from '../../../protocols/cloud.ts'
+import { WorkerId } from '../../../protocols/ids.ts'
 import { counted } from '../../../protocols/units.ts'
 import type { Check } from '../../base/check.ts'
-import { awsCode, explain } from './aws-errors.ts'
-import { withDeadline } from './deadline.ts'
+import { checkCatalog, checkMinimum } from '../catalog-checks.ts'
+import { withDeadline } from '../deadline.ts'
+import type { Provider } from '../provider.ts'
+import { awsCode, explain, isForbidden } from './aws-errors.ts'
 import { freeTierClient, quotasClient } from './ec2-client.ts'
 import { FREE_PLAN_TYPES } from './shipped-types.ts'
 
 /** Of running on-demand vCPUs. */
 const QUOTA_CODES = { standard: 'L-1216C47A', g: 'L-DB2E81BA' }
 
-const namesOf = (types: InstanceType[]): string => types.map(({ name }) => name).join(', ')
+const NO_SUCH_INSTANCE = 'i-00000000000000000'
+
+interface CheckedProvider extends Pick<Provider, 'catalog'> {
+  assumeFreePlan(): void
+  dryRunLaunch(request: LaunchRequest, signal: AbortSignal): Promise<void>
+  dryRunTerminate(id: string, signal: AbortSignal): Promise<void>
+}
+
+export async function* checkAccount(
+  provider: CheckedProvider,
+  config: CloudConfig,
+  instances: SeenInstance[],
+  signal: AbortSignal,
+): AsyncGenerator<Check> {
+  const plan = await checkPlan(config, signal)
+  yield plan.check
+  if (plan.isFree) provider.assumeFreePlan()
+  const { catalog, problems } = await provider.catalog(signal)
+  yield* checkCatalog({ catalog, problems })
+  yield* checkMinimum(config, catalog)
+  const types = catalog.types.filter(({ name }) => !plan.isFree || FREE_PLAN_TYPES.includes(name))
+  yield* checkQuotas(config, types, signal)
+  if (plan.check.status !== 'failed') yield* checkLaunches(provider, { ...catalog, types }, signal)
+  yield* checkLastInstance(instances)
+  yield await checkTerminate(provider, instances, signal)
+}
 
 export async function checkPlan(config: CloudConfig, signal: AbortSignal): Promise<{ check: Check; isFree: boolean }> {
   const name = 'plan'
@@ -69,7 +98,11 @@ function judgeQuota({ region }: CloudConfig, types: InstanceType[], code: string
   if (tooLarge.length === 0) return { name, status: 'ok', message: fact }
   const fix = `aws service-quotas request-service-quota-increase --region ${region} --service-code ec2 --quota-code ${code} --desired-value ${Math.max(...tooLarge.map(({ cpus }) => cpus))}`
   const status = tooLarge.length === types.length ? 'failed' : 'warning'
-  return { name, status, message: `${fact}, too few for ${namesOf(tooLarge)}: run \`${fix}\`` }
+  return {
+    name,
+    status,
+    message: `${fact}, too few for ${tooLarge.map((type) => type.name).join(', ')}: run \`${fix}\``,
+  }
 }
 
 /** No dry run shows this. EC2 lists such an instance for about an hour. */
@@ -77,4 +110,67 @@ export function* checkLastInstance(instances: SeenInstance[]): Generator<Check> 
   const [last] = instances.toSorted((a, b) => a.ageMs - b.ageMs)
   if (!last?.failure) return
   yield { name: 'launch', status: 'warning', message: `${last.id} died at launch: ${last.failure.message}` }
+}
+
+/** One for each architecture, network and market, as each needs permissions or an image of its own. */
+async function* checkLaunches(
+  provider: CheckedProvider,
+  { types, zones }: Catalog,
+  signal: AbortSignal,
+): AsyncGenerator<Check> {
+  const name = 'launch'
+  if (types.length === 0 || zones.public.length + zones.private.length === 0) {
+    return yield {
+      name,
+      status: 'failed',
+      message: 'there is no type or no subnet to try: see cloud.types and cloud.network in site.yaml',
+    }
+  }
+  for (const arch of new Set(types.map((type) => type.arch))) {
+    for (const network of ['public', 'private'] as const) {
+      for (const [market, price] of [
+        ['on-demand', 'usdPerHour'],
+        ['spot', 'spotUsdPerHour'],
+      ] as const) {
+        const [zone] = zones[network]
+        const type = types.find((type) => type.arch === arch && type[price])
+        const usdPerHour = type?.[price]
+        if (!zone || !usdPerHour) continue
+        const key = WorkerId.parse(`doctor-${randomUUID()}`)
+        const what = `dry run of ${type.name}, ${market}, ${network}`
+        yield await provider
+          .dryRunLaunch(
+            { key, type: type.name, market, usdPerHour, network, zone, leaseSeconds: 0, idleSeconds: 0 },
+            signal,
+          )
+          .then(
+            (): Check => ({ name, status: 'ok', message: what }),
+            (error: unknown): Check => ({ name, status: 'failed', message: `${what}: ${explain(error)}` }),
+          )
+      }
+    }
+  }
+}
+
+async function checkTerminate(
+  provider: CheckedProvider,
+  instances: SeenInstance[],
+  signal: AbortSignal,
+): Promise<Check> {
+  const name = 'terminate'
+  const live = instances.find(({ state }) => state !== 'terminated')
+  try {
+    await provider.dryRunTerminate(live?.id ?? NO_SUCH_INSTANCE, signal)
+    return { name, status: 'ok', message: live ? `dry run on ${live.id}` : 'dry run' }
+  } catch (error) {
+    // A made-up instance has no tag, so even the right policy does not allow ending it.
+    if (!live && (isForbidden(error) || awsCode(error).startsWith('InvalidInstanceID'))) {
+      return {
+        name,
+        status: 'warning',
+        message: 'only an instance can prove this permission: run doctor again while one is up',
+      }
+    }
+    return { name, status: 'failed', message: explain(error) }
+  }
 }

@@ -2,9 +2,9 @@
 import { DescribeImagesCommand, type EC2Client } from '@aws-sdk/client-ec2'
 import type { CloudConfig } from '../../../protocols/cloud.ts'
 import { ActionError } from '../../base/errors.ts'
+import { withDeadline } from '../deadline.ts'
 import { awsCode } from './aws-errors.ts'
 import type { CloudState } from './cloud-state.ts'
-import { withDeadline } from './deadline.ts'
 import { AWS_ARCH, volumeGiB } from './hardware.ts'
 import type { Arch } from './shipped-types.ts'
 

@@ -10,22 +10,16 @@ import {
   type RunInstancesCommandInput,
   TerminateInstancesCommand,
 } from '@aws-sdk/client-ec2'
-import {
-  type CloudConfig,
-  InstanceState,
-  type LaunchRequest,
-  type LaunchResult,
-  type Provider,
-  type SeenInstance,
-} from '../../../protocols/cloud.ts'
-import { type Member, WorkerId } from '../../../protocols/ids.ts'
+import { InstanceState, type LaunchRequest, type LaunchResult, type SeenInstance } from '../../../protocols/cloud.ts'
+import { WorkerId } from '../../../protocols/ids.ts'
+import type { Check } from '../../base/check.ts'
 import { ActionError, errorMessage } from '../../base/errors.ts'
-import type { SiteFolder } from '../../base/site-folder.ts'
-import { awsCode, isThrottling, launchDeath, launchFailure } from './aws-errors.ts'
+import { withDeadline } from '../deadline.ts'
+import type { CatalogReport, Provider, ProviderOptions } from '../provider.ts'
+import { awsCode, explain, isThrottling, launchDeath, launchFailure } from './aws-errors.ts'
 import { type BootImage, inspectImage, namedImage, stockImage } from './boot-image.ts'
-import { CatalogSurvey, type Findings, type SurveySources } from './catalog-survey.ts'
+import { CatalogBuilder, type CatalogSources } from './catalog.ts'
 import { type CloudState, readCloudState } from './cloud-state.ts'
-import { withDeadline } from './deadline.ts'
 import { ec2Client, KEY_TAG, pricingClient, SITE_TAG } from './ec2-client.ts'
 import { describeHardware } from './hardware.ts'
 import { LaunchPace } from './launch-pace.ts'
@@ -35,44 +29,36 @@ const PAGE_SIZE = 1000
 /** The Date header drops the fraction of a second. */
 const DATE_STEP_MS = 1000
 
-export interface Ec2Options {
-  site: Member
-  config: CloudConfig
-  folder: SiteFolder
-  /** The same for the same request, whenever it is asked. */
-  userData(request: LaunchRequest): Promise<string>
-}
-
 export class Ec2Provider implements Provider {
-  readonly #options: Ec2Options
-  readonly #sources: SurveySources
+  readonly explain = explain
+  readonly #options: ProviderOptions
+  readonly #sources: CatalogSources
   readonly #launcher: EC2Client
   readonly #pace = new LaunchPace()
 
-  static async create(options: Ec2Options): Promise<Ec2Provider> {
+  static async create(options: ProviderOptions): Promise<Ec2Provider> {
     const { config, folder } = options
     const sources = {
       config,
       folder,
       ec2: await ec2Client(config),
       pricing: await pricingClient(config),
-      memory: new Map(),
+      lastAnswers: new Map(),
     }
     return new Ec2Provider(options, sources, await ec2Client(config, { maxAttempts: 1 }))
   }
 
-  private constructor(options: Ec2Options, sources: SurveySources, launcher: EC2Client) {
+  private constructor(options: ProviderOptions, sources: CatalogSources, launcher: EC2Client) {
     this.#options = options
     this.#sources = sources
     this.#launcher = launcher
   }
 
-  /** The catalog, and why anything is missing from it. */
-  survey(signal: AbortSignal): Promise<Findings> {
-    return new CatalogSurvey(this.#sources, signal).run()
+  catalog(signal: AbortSignal): Promise<CatalogReport> {
+    return new CatalogBuilder(this.#sources, signal).build()
   }
 
-  /** Surveys in the next hour take the default types from those that AWS's Free plan includes. */
+  /** For an hour, catalogs take the default types from those that AWS's Free plan includes. */
   assumeFreePlan(): void {
     this.#sources.freePlanUntilMs = Date.now() + 3_600_000
   }
@@ -101,11 +87,11 @@ export class Ec2Provider implements Provider {
       const command = new DescribeInstancesCommand({ Filters, MaxResults: PAGE_SIZE, NextToken })
       const answeredMs = watchDate(command)
       const page = await withDeadline(signal, (options) => this.#sources.ec2.send(command, options))
-      // Taken for an empty list, a stranger's reply would make live instances look gone.
+      // If another server's reply were taken for an empty list, live instances would look gone.
       if (!page.Reservations)
         throw new ActionError("the reply to a listing is not EC2's: check cloud.endpoint and any proxy")
       for (const { Instances = [] } of page.Reservations)
-        seen.push(...Instances.flatMap((instance) => sighting(instance, answeredMs())))
+        seen.push(...Instances.flatMap((instance) => readInstance(instance, answeredMs())))
       NextToken = page.NextToken
     } while (NextToken)
     return seen
@@ -122,13 +108,19 @@ export class Ec2Provider implements Provider {
     }
   }
 
+  async *check(instances: SeenInstance[], signal: AbortSignal): AsyncGenerator<Check> {
+    // These checks load more of the SDK than a node needs.
+    const { checkAccount } = await import('./account-checks.ts')
+    yield* checkAccount(this, this.#options.config, instances, signal)
+  }
+
   /** Throws what `launch` would have met, and launches nothing. */
-  async rehearseLaunch(request: LaunchRequest, signal: AbortSignal): Promise<void> {
+  async dryRunLaunch(request: LaunchRequest, signal: AbortSignal): Promise<void> {
     const command = new RunInstancesCommand({ ...(await this.#parameters(request, signal)), DryRun: true })
     await withDeadline(signal, (options) => this.#launcher.send(command, options)).catch(unlessDryRun)
   }
 
-  async rehearseTerminate(id: string, signal: AbortSignal): Promise<void> {
+  async dryRunTerminate(id: string, signal: AbortSignal): Promise<void> {
     const command = new TerminateInstancesCommand({ InstanceIds: [id], DryRun: true })
     await withDeadline(signal, (options) => this.#sources.ec2.send(command, options)).catch(unlessDryRun)
   }
@@ -175,7 +167,7 @@ function watchDate(command: DescribeInstancesCommand): () => number {
 }
 
 /** An instance without a key is no worker: `cloud image build` has one of its own. */
-function sighting(
+function readInstance(
   { InstanceId: id, InstanceType: type, State, StateReason, LaunchTime, Tags }: Instance,
   nowMs: number,
 ): SeenInstance[] {

@@ -2,7 +2,7 @@
 import { type EC2Client, paginateDescribeInstanceTypes } from '@aws-sdk/client-ec2'
 import type { CloudConfig, InstanceType } from '../../../protocols/cloud.ts'
 import { ActionError } from '../../base/errors.ts'
-import { withDeadline } from './deadline.ts'
+import { withDeadline } from '../deadline.ts'
 import { type Arch, type Hardware, SHIPPED_TYPES } from './shipped-types.ts'
 
 export const AWS_ARCH = { x64: 'x86_64', arm64: 'arm64' } as const satisfies Record<Arch, string>

@@ -3,7 +3,7 @@ import { type _InstanceType, type EC2Client, paginateDescribeSpotPriceHistory } 
 import { type PricingClient, paginateGetProducts } from '@aws-sdk/client-pricing'
 import { z } from 'zod'
 import type { CloudConfig } from '../../../protocols/cloud.ts'
-import { withDeadline } from './deadline.ts'
+import { withDeadline } from '../deadline.ts'
 import { volumeGiB } from './hardware.ts'
 import { SHIPPED_REGION, SHIPPED_TYPES } from './shipped-types.ts'
 

@@ -26,9 +26,9 @@ const PATIENCE_SECONDS = 60
 const POLL_SECONDS = 2
 
 export async function* checkBatchRunner(
-  folder: SiteFolder,
-  site: SiteConfig,
   config: BatchRunnerConfig,
+  site: SiteConfig,
+  folder: SiteFolder,
 ): AsyncGenerator<Check> {
   const name = runnerName(config)
   try {
@@ -77,7 +77,7 @@ async function runTestJob(
     terms: { ...site, secrets: [folder.root] },
     labels: {},
     log: pino({ level: 'silent' }),
-    ...{ adopt: ignore, onDown: ignore, onStarted: ignore, onQueued: ignore, onLoad: ignore },
+    ...{ store: ignore, onDown: ignore, onStarted: ignore, onQueued: ignore, onLoad: ignore },
     isRoomAwaited: () => false,
     onUp: () => runner.send([{ type: 'run', launch: testLaunch(origin) }]),
     onEnded: (_attempt, outcome) => ended.resolve(outcome),

@@ -8,13 +8,14 @@ import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { LogName, LogPage } from '../../../protocols/files.ts'
-import { AttemptId } from '../../../protocols/ids.ts'
+import { AttemptId, type WorkerId } from '../../../protocols/ids.ts'
 import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
 import type { Launch, Load, Machine, ToWorker } from '../../../protocols/worker.ts'
 import { writeDurably } from '../../base/durable-file.ts'
 import { errorCode, errorMessage } from '../../base/errors.ts'
-import { Adoptions } from '../adoption.ts'
-import type { Runner, RunnerOptions } from '../runner.ts'
+import { PendingOutcomes } from '../pending-outcomes.ts'
+import type { Runner, Worker } from '../runner.ts'
+import type { SingleWorkerOptions } from '../single-worker.ts'
 import { BatchAttempt } from './batch-attempt.ts'
 import { FIRST_ANSWER_MS, loadOf, machineOf } from './capacity.ts'
 import { jobFolder, sharedFolder } from './job-folder.ts'
@@ -27,7 +28,7 @@ import { Submitter } from './submitter.ts'
 
 const POLLS_PER_INVENTORY = 6
 
-export interface BatchRunnerOptions extends Omit<RunnerOptions, 'onUp'> {
+export interface BatchRunnerOptions extends SingleWorkerOptions {
   config: BatchRunnerConfig
   terms: SiteSettings
   labels: Record<string, string>
@@ -40,7 +41,7 @@ export interface BatchRunnerOptions extends Omit<RunnerOptions, 'onUp'> {
   isRoomAwaited(): boolean
 }
 
-export class BatchRunner implements Runner {
+export class BatchRunner implements Runner, Worker {
   readonly #watch: QueueWatch
   /** Where the jobs' folders are. */
   readonly #shared: string
@@ -50,7 +51,7 @@ export class BatchRunner implements Runner {
   readonly #held = new Map<AttemptId, BatchAttempt>()
   readonly #forgotten = new Map<BatchAttempt, Promise<unknown>>()
   readonly #submitters = new Map<string, Submitter>()
-  readonly #adoptions: Adoptions
+  readonly #outcomes: PendingOutcomes
   #machine: Machine | undefined
   #inventory: Inventory | undefined
   #inventoryTrouble: string | undefined
@@ -63,7 +64,7 @@ export class BatchRunner implements Runner {
     this.#root = join(folder.batch, runnerName(config))
     this.#shared = sharedFolder(folder, config)
     setMaxListeners(0, this.#life.signal)
-    this.#adoptions = new Adoptions(options)
+    this.#outcomes = new PendingOutcomes(options)
     this.#watch = new QueueWatch(config.pollEvery, this.#life.signal)
   }
 
@@ -88,6 +89,10 @@ export class BatchRunner implements Runner {
     return submitter
   }
 
+  worker(id: WorkerId): Worker | undefined {
+    return id === runnerName(this.#options.config) ? this : undefined
+  }
+
   send(orders: ToWorker[]): void {
     if (!this.#up) return
     for (const order of orders) {
@@ -102,7 +107,6 @@ export class BatchRunner implements Runner {
     setImmediate(() => this.#greet())
   }
 
-  /** Undefined if the last load is recent. Otherwise it resolves after a new one, or a failure to get it. */
   refreshLoad(): Promise<void> | undefined {
     if (this.#watch.ageMs < 2 * this.#watch.slowestMs) return undefined
     this.#refreshing ??= this.#takeInventory()
@@ -126,8 +130,8 @@ export class BatchRunner implements Runner {
     const { title } = this.#submitter().queue
     const trouble = this.#watch.trouble ?? this.#inventoryTrouble
     const holdUp = [...this.#held.values()].find((attempt) => attempt.holdUp)?.holdUp
-    if (trouble) return [`${title} cannot be used, and is asked again: ${trouble}`, ...this.#adoptions.warnings()]
-    return [...(holdUp ? [`${title} takes no jobs for now: ${holdUp}`] : []), ...this.#adoptions.warnings()]
+    if (trouble) return [`${title} cannot be used, and is asked again: ${trouble}`, ...this.#outcomes.warnings()]
+    return [...(holdUp ? [`${title} takes no jobs for now: ${holdUp}`] : []), ...this.#outcomes.warnings()]
   }
 
   /** Resolves when nothing is left of the attempts that have been forgotten. */
@@ -138,7 +142,7 @@ export class BatchRunner implements Runner {
   async stop(): Promise<void> {
     this.#up = false
     this.#life.abort()
-    this.#adoptions.abortAll()
+    this.#outcomes.abortAll()
   }
 
   get #inventoryFile(): string {
@@ -196,7 +200,7 @@ export class BatchRunner implements Runner {
   #forget(id: AttemptId): void {
     const attempt = this.#held.get(id)
     this.#held.delete(id)
-    this.#adoptions.abort(id)
+    this.#outcomes.forget(id)
     if (attempt) this.#discard(attempt)
   }
 
@@ -206,7 +210,7 @@ export class BatchRunner implements Runner {
   }
 
   #tell(id: AttemptId, { outcome, started, folder }: BatchAttempt): void {
-    if (outcome) void this.#adoptions.report(id, folder, outcome)
+    if (outcome) void this.#outcomes.report(id, folder, outcome)
     else if (started) this.#options.onStarted(id)
   }
 
@@ -214,7 +218,7 @@ export class BatchRunner implements Runner {
     if (!this.#machine || this.#life.signal.aborted) return
     if (this.#up) {
       this.#up = false
-      this.#adoptions.abortAll()
+      this.#outcomes.abortAll()
       this.#options.onDown()
     }
     this.#up = true

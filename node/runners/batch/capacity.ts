@@ -1,25 +1,13 @@
 /** Turns what a batch system lists into what the core plans with. */
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import type { Amounts, Load, Machine } from '../../../protocols/worker.ts'
-import { commandsAfter } from './commands.ts'
 import type { Inventory, ListedJob } from './queue.ts'
-import { openQueue } from './systems.ts'
 
 /** The core plans through every one of them after each poll, and one more would not make the wait look short. */
 const MAX_WAITING = 2_000
 
 /** A node does not wait longer than this for its batch system before it serves. */
 export const FIRST_ANSWER_MS = 5_000
-
-/** Undefined if the system does not answer. */
-export async function surveyCluster(
-  config: BatchRunnerConfig,
-  labels: Machine['labels'],
-): Promise<Machine | undefined> {
-  const queue = openQueue(config, commandsAfter(config.submitPrefix, FIRST_ANSWER_MS))
-  const inventory = await queue.describe().catch(() => undefined)
-  return inventory && machineOf(inventory, config, labels)
-}
 
 export function machineOf(inventory: Inventory, config: BatchRunnerConfig, labels: Record<string, string>): Machine {
   const { hosts, maxCpus = Infinity, maxNodes = hosts.length, maxTimeSeconds } = inventory

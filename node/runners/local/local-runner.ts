@@ -2,18 +2,22 @@
 import type { ChildProcess } from 'node:child_process'
 import { createServer, type Socket } from 'node:net'
 import type { LogName, LogPage } from '../../../protocols/files.ts'
-import type { AttemptId } from '../../../protocols/ids.ts'
+import { type AttemptId, WorkerId } from '../../../protocols/ids.ts'
+import type { IsolationTerms } from '../../../protocols/isolation.ts'
 import type { ToWorker } from '../../../protocols/worker.ts'
 import { ActionError } from '../../base/errors.ts'
+import { withIsolation } from '../../execution/isolation/rules.ts'
 import { endProcess } from '../../execution/processes/end-process.ts'
 import { identify } from '../../execution/processes/process-table.ts'
 import { workerFolder } from '../../execution/worker/layout.ts'
-import type { Runner, RunnerOptions } from '../runner.ts'
-import { WorkerLink } from './worker-link.ts'
+import type { Runner, Worker } from '../runner.ts'
+import { type LinkOptions, WorkerLink } from './worker-link.ts'
 import { runningWorker, spawnWorker } from './worker-process.ts'
 import { listenForWorker } from './worker-socket.ts'
 
 export { endLocalWorker } from './worker-process.ts'
+
+export const LOCAL_WORKER = WorkerId.parse('local')
 
 const WATCH_MS = 50
 const MAX_WATCH_MS = 5_000
@@ -21,19 +25,21 @@ const MAX_WATCH_MS = 5_000
 const MAX_FAILURES_AT_START = 3
 const SLOW_START_MS = 10_000
 
-export interface LocalRunnerOptions extends RunnerOptions {
+export interface LocalRunnerOptions extends LinkOptions {
+  /** For the tasks of all but the owner, unless orders come with their own. */
+  isolation?: IsolationTerms
   /** The worker process's script, where it is not the build's. */
   program?: string
 }
 
-export class LocalRunner implements Runner {
+export class LocalRunner implements Runner, Worker {
   readonly #options: LocalRunnerOptions
   readonly #server = createServer((socket) => this.#accept(socket))
   #link: WorkerLink | undefined
   #up = false
   #stopped = false
   /** A worker that was spawned and has neither said hello nor exited. */
-  #newborn: ChildProcess | undefined
+  #spawned: ChildProcess | undefined
   #failures = 0
   #watchTimer: NodeJS.Timeout | undefined
   #starting: { resolve(): void; reject(error: Error): void } | undefined
@@ -62,9 +68,13 @@ export class LocalRunner implements Runner {
     }
   }
 
-  /** One write for the batch. Dropped while down. */
-  send(messages: ToWorker[]): void {
-    if (this.#up) this.#link?.send(messages)
+  worker(id: WorkerId): Worker | undefined {
+    return id === LOCAL_WORKER ? this : undefined
+  }
+
+  send(orders: ToWorker[]): void {
+    const { isolation } = this.#options
+    if (this.#up) this.#link?.send(isolation ? orders.map((order) => withIsolation(order, isolation)) : orders)
   }
 
   reconnect(): void {
@@ -87,9 +97,9 @@ export class LocalRunner implements Runner {
     this.#starting?.resolve()
     this.#link?.close()
     await new Promise((resolve) => this.#server.close(resolve))
-    // It has been given no task, and until it has made its claim nobody else could find it.
-    const newborn = this.#newborn?.pid && identify(this.#newborn.pid)
-    if (newborn) await endProcess(newborn)
+    // It has been given no task, and until it has locked its folder nobody else could find it.
+    const spawned = this.#spawned?.pid && identify(this.#spawned.pid)
+    if (spawned) await endProcess(spawned)
   }
 
   #accept(socket: Socket): void {
@@ -103,7 +113,7 @@ export class LocalRunner implements Runner {
   #goUp(held: AttemptId[]): void {
     clearTimeout(this.#watchTimer)
     this.#up = true
-    this.#newborn = undefined
+    this.#spawned = undefined
     this.#failures = 0
     this.#options.onUp(held)
     this.#starting?.resolve()
@@ -123,7 +133,7 @@ export class LocalRunner implements Runner {
   #watch(): void {
     this.#watchTimer = setTimeout(() => this.#watch(), Math.min(WATCH_MS * 2 ** this.#failures, MAX_WATCH_MS))
     try {
-      if (!this.#newborn && !runningWorker(this.#options.folder)) this.#spawn()
+      if (!this.#spawned && !runningWorker(this.#options.folder)) this.#spawn()
     } catch (error) {
       this.#fail(String(error))
     }
@@ -131,10 +141,10 @@ export class LocalRunner implements Runner {
 
   #spawn(): void {
     const child = spawnWorker(this.#options.folder, this.#options.program)
-    this.#newborn = child
+    this.#spawned = child
     const onGone = (cause: string | undefined): void => {
-      if (this.#newborn !== child) return
-      this.#newborn = undefined
+      if (this.#spawned !== child) return
+      this.#spawned = undefined
       if (cause) this.#fail(cause)
     }
     child.on('error', (error) => onGone(error.message))

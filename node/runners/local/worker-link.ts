@@ -8,27 +8,32 @@ import type { AttemptId } from '../../../protocols/ids.ts'
 import { FromWorker, type ToWorker } from '../../../protocols/worker.ts'
 import { attemptFolder } from '../../execution/worker/layout.ts'
 import { encodeLines, readLines } from '../../execution/worker/message-lines.ts'
-import { Adoptions } from '../adoption.ts'
 import { LogQueries } from '../log-queries.ts'
-import type { RunnerOptions } from '../runner.ts'
+import { PendingOutcomes } from '../pending-outcomes.ts'
+import type { SingleWorkerOptions } from '../single-worker.ts'
+
+export interface LinkOptions extends SingleWorkerOptions {
+  /** `onStarted` or `onEnded` follows for each held attempt that got that far. */
+  onUp(held: AttemptId[]): void
+}
 
 export class WorkerLink {
   readonly #socket: Socket
-  readonly #options: RunnerOptions
-  readonly #adoptions: Adoptions
+  readonly #options: LinkOptions
+  readonly #outcomes: PendingOutcomes
   readonly #queries = new LogQueries((query) => this.send([query]))
 
-  constructor(socket: Socket, options: RunnerOptions) {
+  constructor(socket: Socket, options: LinkOptions) {
     this.#socket = socket
     this.#options = options
-    this.#adoptions = new Adoptions(options)
+    this.#outcomes = new PendingOutcomes(options)
     readLines(socket, (line) => this.#receive(line))
     socket.on('error', (err) => options.log.debug({ err }, 'the link to the worker broke'))
     socket.on('close', () => this.close())
   }
 
   send(messages: ToWorker[]): void {
-    for (const message of messages) if (message.type === 'forget') this.#adoptions.abort(message.attempt)
+    for (const message of messages) if (message.type === 'forget') this.#outcomes.forget(message.attempt)
     if (this.#socket.writable && messages.length > 0) this.#socket.write(encodeLines(messages))
   }
 
@@ -37,12 +42,12 @@ export class WorkerLink {
   }
 
   warnings(): string[] {
-    return this.#adoptions.warnings()
+    return this.#outcomes.warnings()
   }
 
   close(): void {
     this.#socket.destroy()
-    this.#adoptions.abortAll()
+    this.#outcomes.abortAll()
     this.#queries.giveUp()
   }
 
@@ -56,7 +61,7 @@ export class WorkerLink {
         this.#options.onStarted(message.attempt)
         break
       case 'ended':
-        void this.#adoptions.report(
+        void this.#outcomes.report(
           message.attempt,
           attemptFolder(this.#options.folder, message.attempt),
           message.outcome,

@@ -50,7 +50,7 @@ export class Workload {
       folder,
       log,
       program,
-      adopt: (file, blob, attempt) => {
+      store: (file, blob, attempt) => {
         if (this.#held.has(attempt)) shelf.hold(attempt, blob)
         return shelf.blobs.adopt(file, blob)
       },

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest'
+import { checkCloud } from '../../../node/cloud/cloud-checks.ts'
 import { launchDeath } from '../../../node/cloud/ec2/aws-errors.ts'
-import { checkCloud } from '../../../node/cloud/ec2/cloud-checks.ts'
 import { SiteConfig } from '../../../protocols/site-config.ts'
 import { startEc2StandIn } from '../../../testnet/ec2/stand-in.ts'
 import { providerAt } from '../../support/provider.ts'

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
-import { checkMinimum, checkReach } from '../../../node/cloud/ec2/cloud-checks.ts'
+import { checkMinimum } from '../../../node/cloud/catalog-checks.ts'
+import { checkReach } from '../../../node/cloud/cloud-checks.ts'
 import { CloudConfig } from '../../../protocols/cloud.ts'
 import { SiteConfig } from '../../../protocols/site-config.ts'
 

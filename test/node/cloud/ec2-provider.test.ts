@@ -130,7 +130,7 @@ describe('the catalog', () => {
   test('counts the volume and address, bids for spot, and knows what tasks get', async () => {
     const settings = { spot: true, types: ['c6a.large', 't4g.medium'], maxTasks: { 't4g.medium': 1 } }
     const { provider } = await providerAt(await standIn(), settings)
-    const { catalog, problems } = await provider.survey(signal)
+    const { catalog, problems } = await provider.catalog(signal)
     const extrasUsd = 0.005 + (30 * 0.08) / 672
     expect(problems).toEqual([])
     expect(catalog.zones).toEqual({ public: ['subnet-0000000a', 'subnet-0000000b', 'subnet-0000000c'], private: [] })
@@ -149,11 +149,11 @@ describe('the catalog', () => {
     const ec2 = await standIn()
     ec2.inject(noPricing)
     const settings = { types: ['c6a.large', 'm6a.large'], prices: { 'm6a.large': 0.2 } }
-    const home = await (await providerAt(ec2, settings)).provider.survey(signal)
+    const home = await (await providerAt(ec2, settings)).provider.catalog(signal)
     expect(home.catalog.types).toHaveLength(2)
     expect(home.problems).toMatchObject([{ isMinor: true, text: expect.stringContaining('2026-01-19') }])
 
-    const abroad = await (await providerAt(ec2, { ...settings, region: 'eu-west-1' })).provider.survey(signal)
+    const abroad = await (await providerAt(ec2, { ...settings, region: 'eu-west-1' })).provider.catalog(signal)
     expect(abroad.catalog.types).toMatchObject([{ name: 'm6a.large' }])
     expect(abroad.problems.at(-1)?.text).toMatch(/c6a.large cannot be rented: give cloud.prices/)
   })
@@ -161,9 +161,9 @@ describe('the catalog', () => {
   test('keeps what it knew through an outage', async () => {
     const ec2 = await standIn()
     const { provider } = await providerAt(ec2)
-    const { catalog: before } = await provider.survey(signal)
+    const { catalog: before } = await provider.catalog(signal)
     ec2.inject({ kind: 'error', action: 'DescribeSubnets', code: 'Unavailable', status: 503 })
-    expect(await provider.survey(signal)).toMatchObject({ catalog: before, problems: [{ topic: 'subnets' }] })
+    expect(await provider.catalog(signal)).toMatchObject({ catalog: before, problems: [{ topic: 'subnets' }] })
   })
 
   test('offers no type without a fit image, nor any while cloud.json is damaged', async () => {
@@ -171,12 +171,12 @@ describe('the catalog', () => {
       types: ['c6a.large', 'c7g.large', 'g6.xlarge'],
     })
     writeCloudState(folder, { images: { x64: 'ami-arm1' } })
-    expect(await provider.survey(signal)).toMatchObject({
+    expect(await provider.catalog(signal)).toMatchObject({
       catalog: { types: [{ name: 'c7g.large' }] },
       problems: [{ text: expect.stringContaining('GPU drivers') }, { text: expect.stringContaining('is for arm64') }],
     })
     writeFileSync(folder.cloud, '{"version": 2}')
-    expect(await provider.survey(signal)).toMatchObject({
+    expect(await provider.catalog(signal)).toMatchObject({
       catalog: { types: [] },
       problems: [{ text: expect.stringContaining('newer peerbatch') }],
     })

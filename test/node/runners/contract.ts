@@ -1,4 +1,4 @@
-/** What every runner promises, be it the local worker or a batch system. A test launches its tasks together, as a queue is slow. */
+/** What every runner promises, be it local, remote or a batch system. A test launches its tasks together, as a queue is slow. */
 import { closeSync, constants, existsSync, mkdirSync, openSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
@@ -97,7 +97,7 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
         /^failed 126 cannot start .\/data: it has no run bit/,
         /^failed 126 cannot start true: the workdir \/no\/such\/folder is not a folder/,
         /^failed 0 outputs: "\*.bin" matches no/,
-        /^fault undefined cannot stage an input: in/,
+        /^fault undefined (cannot stage an input: in|its worker cannot fetch the inputs)/,
         /^failed 0 outputs: the link link points to \/etc\/passwd, which is not among the outputs/,
         /^failed undefined (disk|log) limit of 1 MiB reached/,
       ].map((pattern) => expect.stringMatching(pattern)),
@@ -113,9 +113,9 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
     const [kept, unknown] = [site.launch({ script: GATE }), newAttempt()]
     await expect.poll(() => site.events).toEqual(expect.arrayContaining([killed, kept].map((id) => `started ${id}`)))
     await expect.poll(() => site.lines('up')).toHaveLength(2)
-    await expect.poll(() => site.runner.readLog(killed, 'stdout', 2)).toEqual({ offset: 2, base64: btoa('llo\n') })
+    await expect.poll(() => site.readLog(killed, 'stdout', 2)).toEqual({ offset: 2, base64: btoa('llo\n') })
 
-    site.runner.send([
+    site.send([
       { type: 'withdraw', attempt: kept },
       { type: 'kill', attempt: killed },
       { type: 'kill', attempt: unknown },
@@ -159,8 +159,8 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
     expect(await site.ended(early)).toEqual(before)
     expect(site.files(await site.ended(late))).toEqual({ out: 'late\n' })
 
-    site.runner.send([{ type: 'forget', attempt: early }])
-    await site.runner.readLog(late, 'stdout', 0)
+    site.send([{ type: 'forget', attempt: early }])
+    await site.readLog(late, 'stdout', 0)
     site.events.length = 0
     site.runner.reconnect()
     await expect.poll(() => site.events).toEqual(['down', `up ${late}`, `ended ${late}`])

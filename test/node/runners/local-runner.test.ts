@@ -60,12 +60,12 @@ test('a kill ends an attempt that is unknown, or has not started', async () => {
 test('a result waits until the store takes it, and is a fault if its file vanishes', async () => {
   const site = await startRunner()
   let refusals = 0
-  site.beforeAdopt = async () => {
+  site.beforeStore = async () => {
     if (++refusals <= 2) throw new Error('the disk is full')
   }
   expect(site.files(await site.run({ script: 'echo 1 > f' }))).toEqual({ f: '1\n' })
 
-  site.beforeAdopt = async (file) => rmSync(file)
+  site.beforeStore = async (file) => rmSync(file)
   const outcome = await site.run({ script: 'echo 1 > f; echo said' })
   expect(outcome).toMatchObject({ result: 'fault', reason: expect.stringContaining('vanished') })
   expect([outcome.outputs, site.text(outcome.stdout)]).toEqual([undefined, 'said\n'])
@@ -73,10 +73,10 @@ test('a result waits until the store takes it, and is a fault if its file vanish
 
 test('results that cannot be stored are warned of, until they are stored', async () => {
   const site = await startRunner()
-  site.beforeAdopt = () => Promise.reject(new Error('the disk is full'))
+  site.beforeStore = () => Promise.reject(new Error('the disk is full'))
   const attempts = [site.launch({ script: 'echo 1 > f' }), site.launch({ script: 'echo 2 > f' })]
   await expect.poll(() => site.runner.warnings().join()).toMatch(/2 finished tasks cannot be stored.*disk is full/)
-  site.beforeAdopt = async () => {}
+  site.beforeStore = async () => {}
   for (const attempt of attempts) await site.ended(attempt)
   expect(site.runner.warnings()).toEqual([])
 })
@@ -84,7 +84,7 @@ test('results that cannot be stored are warned of, until they are stored', async
 test('after a reconnect, a result that was being stored is told once, after the new hello', async () => {
   const site = await startRunner()
   const waiting: (() => void)[] = []
-  site.beforeAdopt = () => new Promise((resolve) => waiting.push(resolve))
+  site.beforeStore = () => new Promise((resolve) => waiting.push(resolve))
   const attempt = site.launch({ script: 'touch f' })
   await expect.poll(() => waiting).toHaveLength(1)
   site.runner.reconnect()

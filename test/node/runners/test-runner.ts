@@ -1,4 +1,5 @@
 /** A LocalRunner with its real worker process, in a scratch site folder that is cleaned up after the test. */
+
 import { createHash, randomUUID } from 'node:crypto'
 import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
@@ -9,12 +10,13 @@ import { siteFolder } from '../../../node/base/site-folder.ts'
 import { identify } from '../../../node/execution/processes/process-table.ts'
 import { removeTree } from '../../../node/execution/task-files/remove-tree.ts'
 import { blobPath } from '../../../node/files/blob-path.ts'
-import type { Adopt } from '../../../node/runners/adoption.ts'
-import { endLocalWorker, LocalRunner } from '../../../node/runners/local/local-runner.ts'
+import { endLocalWorker, LOCAL_WORKER, LocalRunner } from '../../../node/runners/local/local-runner.ts'
 import { runningWorker } from '../../../node/runners/local/worker-process.ts'
+import type { Runner, Worker } from '../../../node/runners/runner.ts'
 import type { Log, TreeEntry } from '../../../protocols/files.ts'
 import { AttemptId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
+import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 
 export function scratchFolder(): string {
@@ -39,9 +41,10 @@ export class TestRunner {
   /** As in `up a b`, `down`, `started a` and `ended a`. */
   readonly events: string[] = []
   readonly outcomes = new Map<AttemptId, Outcome>()
-  runner!: LocalRunner
+  runner!: Runner
+  id = LOCAL_WORKER
   /** Runs before each blob is stored. */
-  beforeAdopt: Adopt = async () => {}
+  beforeStore = async (_file: string) => {}
 
   constructor(name = 'site') {
     this.folder = siteFolder(join(this.scratch, name))
@@ -57,8 +60,8 @@ export class TestRunner {
       program,
       folder: this.folder,
       log: pino({ level: 'silent' }),
-      adopt: async (file, blob) => {
-        await this.beforeAdopt(file, blob)
+      store: async (file, blob) => {
+        await this.beforeStore(file)
         copyFileSync(file, this.#place(blob.sha256))
       },
       onUp: (held) => this.events.push(['up', ...held].join(' ')),
@@ -73,11 +76,14 @@ export class TestRunner {
     return this
   }
 
+  send: Worker['send'] = (orders) => this.runner.worker(this.id).send(orders)
+  readLog: Worker['readLog'] = (...page) => this.runner.worker(this.id).readLog(...page)
+
   /** `$OUT` is a folder for the task's side effects. */
   launch(launch: Partial<Launch>): AttemptId {
     const { attempt = newAttempt(), env, ...rest } = launch
     const whole = { ...PLAIN_LAUNCH, attempt, env: { OUT: this.scratch, ...env }, ...rest }
-    this.runner.send([{ type: 'run', launch: whole }])
+    this.send([{ type: 'run', launch: whole }])
     return attempt
   }
 
@@ -97,7 +103,8 @@ export class TestRunner {
   }
 
   blob(sha256: string): Buffer {
-    const content = readFileSync(blobPath(this.folder.blobs, sha256))
+    // A store has the empty file without keeping it.
+    const content = sha256 === EMPTY_SHA256 ? Buffer.alloc(0) : readFileSync(blobPath(this.folder.blobs, sha256))
     expect(createHash('sha256').update(content).digest('hex')).toBe(sha256)
     return content
   }

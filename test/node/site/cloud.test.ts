@@ -1,7 +1,6 @@
 import { pino } from 'pino'
 import { expect, onTestFinished, test } from 'vitest'
 import { Cloud } from '../../../node/site/cloud.ts'
-import type { Site } from '../../../node/site/site.ts'
 import type { Event } from '../../../src/model/events.ts'
 import { startEc2StandIn } from '../../../testnet/ec2/stand-in.ts'
 import { providerAt, request } from '../../support/provider.ts'
@@ -10,14 +9,16 @@ test('every call is answered, but a rebooted core hears only of the catalog and 
   const ec2 = await startEc2StandIn({ runsUserData: false })
   const { folder, config } = await providerAt(ec2)
   const events: Event[] = []
-  const cloud = new Cloud({
-    folder,
-    config: { cloud: config },
-    log: pino({ level: 'silent' }),
-    overlay: { self: { id: 'site-a', name: 'lab' } },
-    driver: { dispatch: (event: Event) => events.push(event) },
-    workers: { tokenFor: () => expect.fail('no workers') },
-  } as unknown as Site)
+  const cloud = new Cloud(
+    {
+      folder,
+      config: { cloud: config },
+      log: pino({ level: 'silent' }),
+      overlay: { self: { id: 'site-a', name: 'lab' } },
+      driver: { dispatch: (event: Event) => events.push(event) },
+    },
+    config,
+  )
   onTestFinished(() => cloud.stop().then(() => ec2.stop()))
   cloud.start()
   await expect.poll(() => events).toMatchObject([{ type: 'catalog' }])

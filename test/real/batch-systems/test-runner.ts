@@ -7,7 +7,7 @@ import { BatchRunner } from '../../../node/runners/batch/batch-runner.ts'
 import { commandsAfter } from '../../../node/runners/batch/commands.ts'
 import { openQueue } from '../../../node/runners/batch/systems.ts'
 import { IsolationConfig } from '../../../protocols/isolation.ts'
-import { type BatchRunnerConfig, Runner } from '../../../protocols/runners.ts'
+import { type BatchRunnerConfig, Runner, runnerName } from '../../../protocols/runners.ts'
 import type { Load, Machine } from '../../../protocols/worker.ts'
 import { TestRunner } from '../../node/runners/test-runner.ts'
 import type { Cluster } from './cluster.ts'
@@ -37,6 +37,7 @@ export class TestBatchRunner extends TestRunner {
     chmodSync(this.scratch, 0o777)
     const folder = join(this.scratch, 'jobs')
     this.#config = Runner.parse({ ...cluster.runner, folder, pollEvery: '0.5s', ...runner }) as BatchRunnerConfig
+    this.id = runnerName(this.#config)
     this.#terms = { guests: { sites: 'all', ...guests }, isolation: IsolationConfig.parse(isolation), secrets: [] }
     this.queue = openQueue(this.#config, commandsAfter(cluster.runner.submitPrefix))
   }
@@ -48,7 +49,7 @@ export class TestBatchRunner extends TestRunner {
       config: this.#config,
       terms: this.#terms,
       labels: {},
-      adopt: async (file, { sha256 }) => {
+      store: async (file, { sha256 }) => {
         const path = blobPath(this.folder.blobs, sha256)
         mkdirSync(dirname(path), { recursive: true })
         copyFileSync(file, path)

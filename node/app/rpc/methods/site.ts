@@ -5,17 +5,16 @@ import { InputError } from '../../../base/errors.ts'
 import { VERSION } from '../../../base/version.ts'
 import type { Isolation } from '../../../execution/probe/probe.ts'
 import type { Overlay } from '../../../net/overlay/overlay.ts'
-import type { RemoteWorkers } from '../../../site/remote-workers.ts'
+import { issueToken, type TokenIssuer } from '../../../runners/remote/token-issuer.ts'
 import type { Storage } from '../../../site/storage.ts'
 import type { Selection } from '../../../store/usage.ts'
 import { positionAt } from '../../service/lookup.ts'
 import type { Handlers } from '../handlers.ts'
 
-export interface SiteComponents {
+export interface SiteComponents extends TokenIssuer {
   overlay: Pick<Overlay, 'self'>
   storage: Pick<Storage, 'blobs' | 'usage' | 'audit'>
   isolation: Isolation
-  workers: Pick<RemoteWorkers, 'issueToken'>
   warnings(): string[]
 }
 
@@ -43,7 +42,7 @@ export function siteHandlers(site: SiteComponents) {
       const { entries, next } = storage.audit.page({ ...selectionOf(selection), action }, positionAt(cursor), limit)
       return { entries, nextCursor: next?.toString() ?? null }
     },
-    'worker.token': () => site.workers.issueToken(),
+    'worker.token': () => issueToken(site),
   } satisfies Partial<Handlers>
 }
 

@@ -5,9 +5,8 @@
 import { randomUUID } from 'node:crypto'
 import type { Instance, InstanceNetworkInterfaceSpecification } from '@aws-sdk/client-ec2'
 import { ActionError } from '../../../base/errors.ts'
+import { GET_BUBBLEWRAP, GET_NODE, PROLOGUE } from '../../instance/scripts.ts'
 import { type Account, LAG_MS } from '../account.ts'
-import { PROLOGUE } from '../boot/scripts.ts'
-import { imageUserData } from '../boot/user-data.ts'
 import { stockImage } from '../boot-image.ts'
 import { readCloudState } from '../cloud-state.ts'
 import { extrasUsdPerHour, shippedPrice } from '../prices.ts'
@@ -30,7 +29,7 @@ export async function buildImage(account: Account, arch: Arch): Promise<string> 
   const { image } = imageParts(account, arch)
   if ((await account.settled(image.name, image.find)).length === 0) {
     account.progress(costNotice(account, arch))
-    const { InstanceId } = await readiedBuilder(account, arch)
+    const { InstanceId } = await runBuilder(account, arch)
     await account.ensure(image.name, image.find, () =>
       account.ec2.createImage({
         InstanceId,
@@ -65,11 +64,10 @@ function costNotice({ cloud }: Account, arch: Arch): string {
 
 /** The timer bounds the bill when the installation hangs and this command is no longer there to see it. */
 function builderScript(): string {
-  const timed = imageUserData().replace(PROLOGUE, () => `${PROLOGUE}\nshutdown -h +${BUILD_MINUTES}`)
-  return `${timed}\necho '${READY}' >"$root/dev/console"\n`
+  return `${PROLOGUE}\nshutdown -h +${BUILD_MINUTES}\n\n${GET_NODE}\n${GET_BUBBLEWRAP}\n\necho '${READY}' >"$root/dev/console"\n`
 }
 
-async function readiedBuilder(account: Account, arch: Arch): Promise<Instance> {
+async function runBuilder(account: Account, arch: Arch): Promise<Instance> {
   const { builder } = imageParts(account, arch)
   const stock = stockImage(arch)
   const { InstanceId, LaunchTime = new Date() } = await account.ensure(builder.name, builder.find, () =>

@@ -5,20 +5,21 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { siteFolder } from '../../../../node/base/site-folder.ts'
-import { awaitSpotNotice } from '../../../../node/cloud/ec2/boot/spot-notice.ts'
+import { awaitSpotNotice } from '../../../../node/cloud/ec2/spot-notice.ts'
 import { generateSiteKey } from '../../../../node/net/trust/site-key.ts'
-import { Roster } from '../../../../node/runners/remote/roster.ts'
+import { ticketFor } from '../../../../node/runners/remote/token-issuer.ts'
+import { WorkerRegistry } from '../../../../node/runners/remote/worker-registry.ts'
 
 test("an instance's ticket is always the same, and admits one key while the instance is expected", async () => {
   const folder = siteFolder(mkdtempSync(join(tmpdir(), 'peerbatch-')))
   onTestFinished(() => rmSync(folder.root, { recursive: true }))
   const key = await generateSiteKey()
   let expected = false
-  const roster = () => new Roster(folder, key, () => expected)
-  const ticket = roster().ticket('i-1')
-  const admit = (peer) => roster().admit(peer, ticket, Date.now())
+  const registry = () => new WorkerRegistry(folder, key, () => expected)
+  const ticket = ticketFor(key, 'i-1')
+  const admit = (peer) => registry().admit(peer, ticket, Date.now())
 
-  expect(roster().ticket('i-1')).toEqual(ticket)
+  expect(ticketFor(key, 'i-1')).toEqual(ticket)
   expect(admit('first')).toMatchObject({ type: 'refused', final: false })
   expected = true
   expect(admit('first')).toEqual({ type: 'admitted', worker: 'i-1' })

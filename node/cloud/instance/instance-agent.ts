@@ -1,15 +1,14 @@
 /** A remote worker on a rented machine: it also passes leases and signs of life to the guard, and heeds the spot notice. */
 import { appendFileSync, readFileSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
-import type { WorkerToken } from '../../../../protocols/remote-worker.ts'
-import { writeDurably } from '../../../base/durable-file.ts'
-import { takeForeground } from '../../../base/foreground.ts'
-import { siteFolder } from '../../../base/site-folder.ts'
-import { describeMachine } from '../../../runners/machine.ts'
-import { Agent } from '../../../runners/remote/agent.ts'
-import { awaitSpotNotice } from './spot-notice.ts'
+import type { WorkerToken } from '../../../protocols/remote-worker.ts'
+import { writeDurably } from '../../base/durable-file.ts'
+import { takeForeground } from '../../base/foreground.ts'
+import { siteFolder } from '../../base/site-folder.ts'
+import { describeMachine } from '../../runners/machine.ts'
+import { Agent } from '../../runners/remote/agent.ts'
 
-const TEND_MS = 250
+const GUARD_UPDATE_MS = 250
 
 export interface InstanceSettings {
   token: WorkerToken
@@ -17,8 +16,11 @@ export interface InstanceSettings {
   metadataUrl?: string
 }
 
+/** Resolves to true when the provider is about to take the instance back, or to false once `stop` aborts. */
+type AwaitSpotNotice = (metadataUrl: string, stop: AbortSignal) => Promise<boolean>
+
 /** `dir` is as user-data.ts left it, and `workerSource` is the script of the process that runs tasks. */
-export async function runInstance(dir: string, workerSource: string): Promise<void> {
+export async function runInstance(dir: string, workerSource: string, awaitSpotNotice: AwaitSpotNotice): Promise<void> {
   const { log, stop } = takeForeground()
   const settings: InstanceSettings = JSON.parse(readFileSync(join(dir, 'instance.json'), 'utf8'))
   const folder = siteFolder(join(dir, 'worker'))
@@ -53,13 +55,13 @@ export async function runInstance(dir: string, workerSource: string): Promise<vo
     } catch (error) {
       log.warn({ err: error }, 'cannot write to the guard')
     }
-  }, TEND_MS).unref()
+  }, GUARD_UPDATE_MS).unref()
 
   const metadataUrl = metadataUrlOf(settings)
   if (metadataUrl) {
     void awaitSpotNotice(metadataUrl, stop).then((noticed) => {
       if (!noticed) return
-      log.warn('EC2 is about to take this instance back')
+      log.warn('the provider is about to take this instance back')
       agent.leave()
     })
   }

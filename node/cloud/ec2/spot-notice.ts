@@ -3,7 +3,6 @@ import { setTimeout as delay } from 'node:timers/promises'
 
 const POLL_MS = 2_000
 
-/** Resolves to true at the notice, or to false once `stop` aborts. */
 export async function awaitSpotNotice(metadataUrl: string, stop: AbortSignal): Promise<boolean> {
   while (!stop.aborted) {
     if (await hasNotice(metadataUrl.replace(/\/$/, '')).catch(() => false)) return true

@@ -1,39 +1,28 @@
 /**
- * Finds out what can be rented, where and for how much. A part that fails becomes a problem and leaves the rest
- * standing, since the core needs a catalog even to watch the instances that it has. No type is offered at a guessed price.
+ * Finds out what can be rented, where and for how much. A failed call is reported as a problem and the rest goes on,
+ * since the core needs a catalog even to watch the instances that it has. No type is offered at a guessed price.
  */
+
 import { type EC2Client, paginateDescribeSubnets } from '@aws-sdk/client-ec2'
 import type { PricingClient } from '@aws-sdk/client-pricing'
 import { type Catalog, type CloudConfig, EC2_BILLING, type InstanceType } from '../../../protocols/cloud.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
+import { withDeadline } from '../deadline.ts'
+import type { CatalogProblem, CatalogReport } from '../provider.ts'
 import { explain, launchFailure } from './aws-errors.ts'
 import { inspectImage, namedImage } from './boot-image.ts'
 import { type CloudState, readCloudState } from './cloud-state.ts'
-import { withDeadline } from './deadline.ts'
 import { describeHardware, usableShare } from './hardware.ts'
 import { extrasUsdPerHour, onDemandPrice, shippedPrice, spotBids } from './prices.ts'
 import { DEFAULT_TYPES, FREE_PLAN_DEFAULTS, type Hardware, SHIPPED_DATE } from './shipped-types.ts'
 
-export interface Problem {
-  topic: 'subnets' | 'types' | 'image' | 'prices'
-  /** With its fix. */
-  text: string
-  /** Whether everything can be rented all the same. */
-  isMinor: boolean
-}
-
-export interface Findings {
-  catalog: Catalog
-  problems: Problem[]
-}
-
-export interface SurveySources {
+export interface CatalogSources {
   ec2: EC2Client
   pricing: PricingClient
   config: CloudConfig
   folder: SiteFolder
-  /** Earlier answers by question, which stand while AWS cannot be asked. */
-  memory: Map<string, unknown>
+  /** The last answer to each question, which is used while AWS cannot be reached. */
+  lastAnswers: Map<string, unknown>
   /** Until when the account is taken to be on the Free plan. Its owner may upgrade it at any time. */
   freePlanUntilMs?: number
 }
@@ -43,24 +32,24 @@ interface Subnet {
   zone: string
 }
 
-export class CatalogSurvey {
-  readonly #sources: SurveySources
+export class CatalogBuilder {
+  readonly #sources: CatalogSources
   readonly #signal: AbortSignal
-  readonly #problems: Problem[] = []
+  readonly #problems: CatalogProblem[] = []
 
-  constructor(sources: SurveySources, signal: AbortSignal) {
+  constructor(sources: CatalogSources, signal: AbortSignal) {
     this.#sources = sources
     this.#signal = signal
   }
 
-  async run(): Promise<Findings> {
+  async build(): Promise<CatalogReport> {
     const { config, folder } = this.#sources
     const state = await this.#ask('subnets', 'cloud.json', async () => readCloudState(folder))
-    const open = await this.#subnets('public', config.network.subnets)
-    const closed = await this.#subnets('private', state?.network?.subnetIds ?? [])
-    const types = await this.#priced(state ? await this.#bootable(state) : [], [...open, ...closed])
+    const publicSubnets = await this.#subnets('public', config.network.subnets)
+    const privateSubnets = await this.#subnets('private', state?.network?.subnetIds ?? [])
+    const types = await this.#priced(state ? await this.#bootable(state) : [], [...publicSubnets, ...privateSubnets])
     this.#signal.throwIfAborted()
-    const zones = { public: open.map(({ id }) => id), private: closed.map(({ id }) => id) }
+    const zones = { public: publicSubnets.map(({ id }) => id), private: privateSubnets.map(({ id }) => id) }
     return { catalog: { types, zones, billing: EC2_BILLING }, problems: this.#problems }
   }
 
@@ -136,7 +125,7 @@ export class CatalogSurvey {
   }
 
   async #onDemandPrices(types: string[]): Promise<Map<string, number>> {
-    const { pricing, config, memory } = this.#sources
+    const { pricing, config, lastAnswers } = this.#sources
     const prices = new Map<string, number>()
     let failure: string | undefined
     for (const type of types) {
@@ -144,12 +133,12 @@ export class CatalogSurvey {
       if (usd === undefined && !failure) {
         try {
           usd = await onDemandPrice(pricing, config.region, type, this.#signal)
-          memory.set(`price of ${type}`, usd)
+          lastAnswers.set(`price of ${type}`, usd)
         } catch (error) {
           failure = explain(error)
         }
       }
-      usd ??= (memory.get(`price of ${type}`) as number | undefined) ?? shippedPrice(config.region, type)
+      usd ??= (lastAnswers.get(`price of ${type}`) as number | undefined) ?? shippedPrice(config.region, type)
       if (usd !== undefined) prices.set(type, usd)
     }
 
@@ -168,18 +157,18 @@ export class CatalogSurvey {
     return prices
   }
 
-  async #ask<T>(topic: Problem['topic'], question: string, ask: () => Promise<T>): Promise<T | undefined> {
-    const { memory } = this.#sources
+  async #ask<T>(topic: CatalogProblem['topic'], question: string, ask: () => Promise<T>): Promise<T | undefined> {
+    const { lastAnswers } = this.#sources
     try {
-      memory.set(question, await ask())
+      lastAnswers.set(question, await ask())
     } catch (error) {
-      if (launchFailure(error).result !== 'unknown') memory.delete(question)
-      this.#report(topic, `cannot use ${question}: ${explain(error)}`, memory.has(question))
+      if (launchFailure(error).result !== 'unknown') lastAnswers.delete(question)
+      this.#report(topic, `cannot use ${question}: ${explain(error)}`, lastAnswers.has(question))
     }
-    return memory.get(question) as T | undefined
+    return lastAnswers.get(question) as T | undefined
   }
 
-  #report(topic: Problem['topic'], text: string, isMinor = false): void {
+  #report(topic: CatalogProblem['topic'], text: string, isMinor = false): void {
     this.#problems.push({ topic, text, isMinor })
   }
 }

@@ -1,14 +1,15 @@
 /**
  * The user data that turns a stock Amazon Linux 2023 into a worker. It arms the lease before anything that could hang.
- * EC2 refuses a repeated launch whose user data differs, so nothing here is random or depends on the time.
+ * A provider refuses a repeated launch whose user data differs, so nothing here is random or depends on the time.
  */
-import type { LaunchRequest } from '../../../../protocols/cloud.ts'
-import { RELAY_PATH } from '../../../../protocols/relay.ts'
-import { BUNDLE_PATH } from '../../../../protocols/remote-worker.ts'
-import { describeMultiaddr, isRelayed } from '../../../base/addresses.ts'
-import { workerBundle } from '../../../runners/remote/bundle.ts'
-import type { Site } from '../../../site/site.ts'
-import type { InstanceSettings } from './instance.ts'
+import type { LaunchRequest } from '../../../protocols/cloud.ts'
+import { RELAY_PATH } from '../../../protocols/relay.ts'
+import { BUNDLE_PATH, type WorkerToken } from '../../../protocols/remote-worker.ts'
+import type { SiteConfig } from '../../../protocols/site-config.ts'
+import { describeMultiaddr, isRelayed } from '../../base/addresses.ts'
+import type { SiteKey } from '../../net/trust/site-key.ts'
+import { workerBundle } from '../../runners/remote/bundle.ts'
+import type { InstanceSettings } from './instance-agent.ts'
 import {
   clerkScript,
   DOWNLOAD,
@@ -24,8 +25,12 @@ import {
 /** With a pause of 5 s, enough to sit out a restart of the node. */
 const DOWNLOAD_ROUNDS = 24
 
-export async function userDataFor(site: Site, request: LaunchRequest): Promise<string> {
-  const token = site.workers.tokenFor(request.key)
+export async function userDataFor(
+  site: { config: SiteConfig; key: SiteKey },
+  request: LaunchRequest,
+  token: WorkerToken,
+): Promise<string> {
+  const publicKey = Buffer.from(site.key.privateKey.publicKey.raw).toString('base64url')
   const metadataUrl = request.market === 'spot' ? site.config.cloud?.metadataUrl : undefined
   const settings: InstanceSettings = { token, metadataUrl }
   const urls = token.addresses.map((address) => {
@@ -62,7 +67,7 @@ if [ "$sum" != '${(await workerBundle()).sha256}  -' ]; then
 fi
 
 ${file('instance.json', JSON.stringify(settings))}
-${file('clerk.sh', clerkScript(request.key, site.workers.roster.publicKey))}
+${file('clerk.sh', clerkScript(request.key, publicKey))}
 ${file('worker.sh', WORKER_SCRIPT)}
 mkdir -p -m 700 "$dir/worker" "$dir/inbox"
 if [ -z "$root" ]; then
@@ -74,11 +79,6 @@ service worker User=peerbatch NoNewPrivileges=yes KillMode=process OOMPolicy=con
 touch "$dir/booted"
 trap - EXIT
 `
-}
-
-/** Readies a stock image, so that its instances need not install anything, and powers off. */
-export function imageUserData(): string {
-  return `${PROLOGUE}\n\n${GET_NODE}\n${GET_BUBBLEWRAP}\n`
 }
 
 function file(name: string, text: string): string {

@@ -1,27 +1,26 @@
 /**
- * Who may work for a site. A ticket's secret is derived from the site's key, so issuing one stores nothing.
- * Redeeming one binds its worker id to the dialler's key, on disk before the answer, and from then on only that key counts.
+ * Which keys may work for a site. Redeeming a ticket binds its worker id to the dialler's key, on disk before the
+ * answer is sent, and from then on only that key counts.
  */
-import { createHmac, timingSafeEqual } from 'node:crypto'
+import { timingSafeEqual } from 'node:crypto'
 import { existsSync, readFileSync } from 'node:fs'
 import { z } from 'zod'
 import { WorkerId } from '../../../protocols/ids.ts'
-import { type Admission, leaseText, type Ticket } from '../../../protocols/remote-worker.ts'
+import type { Admission, Ticket } from '../../../protocols/remote-worker.ts'
 import { writeDurably } from '../../base/durable-file.ts'
 import { errorMessage } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
-import { type SiteKey, signText } from '../../net/trust/site-key.ts'
+import type { SiteKey } from '../../net/trust/site-key.ts'
+import { ticketFor } from './token-issuer.ts'
 
 /** A rented machine that is no longer expected stays listed this long, in case it is only in doubt. */
 const KEEP_RENTED_MS = 7 * 86_400_000
 
 const Binding = z.object({ worker: WorkerId, peer: z.string(), rented: z.boolean(), joinedAt: z.iso.datetime() })
 type Binding = z.infer<typeof Binding>
-const RosterFile = z.object({ version: z.literal(1), workers: z.array(Binding) })
+const RegistryFile = z.object({ version: z.literal(1), workers: z.array(Binding) })
 
-export class Roster {
-  /** Checks `signLease`. In base64url. */
-  readonly publicKey: string
+export class WorkerRegistry {
   readonly #path: string
   readonly #key: SiteKey
   readonly #expects: (worker: WorkerId) => boolean
@@ -30,20 +29,9 @@ export class Roster {
     this.#path = folder.workers
     this.#key = key
     this.#expects = expects
-    this.publicKey = Buffer.from(key.privateKey.publicKey.raw).toString('base64url')
   }
 
-  ticket(worker: WorkerId, expiresAtMs?: number): Ticket {
-    const claim = JSON.stringify(['peerbatch worker ticket', worker, expiresAtMs ?? null])
-    const secret = createHmac('sha256', this.#key.privateKey.raw).update(claim).digest('base64url')
-    return { worker, expiresAtMs, secret }
-  }
-
-  signLease(worker: WorkerId, seconds: number): string {
-    return signText(this.#key, leaseText(worker, seconds))
-  }
-
-  /** Throws if the roster cannot be read or written. */
+  /** Throws if the registry's file cannot be read or written. */
   admit(peer: string, ticket: Ticket, nowMs: number): Admission {
     const bindings = this.#read()
     const known = bindings.find((binding) => binding.peer === peer)
@@ -66,13 +54,13 @@ export class Roster {
 
   #isGenuine({ worker, expiresAtMs, secret }: Ticket): boolean {
     const given = Buffer.from(secret)
-    const genuine = Buffer.from(this.ticket(worker, expiresAtMs).secret)
+    const genuine = Buffer.from(ticketFor(this.#key, worker, expiresAtMs).secret)
     return given.length === genuine.length && timingSafeEqual(given, genuine)
   }
 
   #read(): Binding[] {
     try {
-      return existsSync(this.#path) ? RosterFile.parse(JSON.parse(readFileSync(this.#path, 'utf8'))).workers : []
+      return existsSync(this.#path) ? RegistryFile.parse(JSON.parse(readFileSync(this.#path, 'utf8'))).workers : []
     } catch (error) {
       throw new Error(
         `cannot read ${this.#path}: mend it, or delete it and join each worker anew (${errorMessage(error)})`,

@@ -4,8 +4,8 @@
  * PEERBATCH_BOOT_ROOT moves everything into a folder, so that a stand-in for EC2 can run the same scripts without root.
  */
 
-import type { WorkerId } from '../../../../protocols/ids.ts'
-import { leaseText } from '../../../../protocols/remote-worker.ts'
+import type { WorkerId } from '../../../protocols/ids.ts'
+import { leaseText } from '../../../protocols/remote-worker.ts'
 
 /** From the start of the script to a running worker. */
 const BOOT_LIMIT_SECONDS = 900

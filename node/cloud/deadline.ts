@@ -1,4 +1,4 @@
-/** The SDK's own timeouts cover neither the search for credentials nor a reply that stalls halfway. This covers all. */
+/** Limits a whole call. An SDK's own timeouts cover neither the search for credentials nor a reply that stalls halfway. */
 import { raceSignal } from 'race-signal'
 
 const DEADLINE_SECONDS = 60
