@@ -24,15 +24,16 @@ import {
 import { onLaunched } from './fleet/instances/instance-states.ts'
 import { admit, expectsInstance } from './fleet/instances/worker-admission.ts'
 import { listLater, onListed } from './fleet/listing.ts'
-import { reserveInstances, tend } from './fleet/maintenance.ts'
+import { maintain, reserveInstances } from './fleet/maintenance.ts'
 import { isPilot, meetWorker, onPilotEnded, onPilotStarted, Pilots, withPilots } from './fleet/pilots/pilots.ts'
 import { watchPilots } from './fleet/pilots/watchdog.ts'
 import { quote } from './fleet/planning/quotes.ts'
-import { releaseFinished, reviewSoon, watch } from './fleet/planning/reviews.ts'
+import { releaseFinished, reviewSoon, startPlanning } from './fleet/planning/reviews.ts'
 import { Fleet } from './fleet/state/fleet.ts'
 import { bootHome } from './home/boot.ts'
 import { cancel, remove, retry, submit, update } from './home/commands.ts'
 import { isInputFor } from './home/file-access.ts'
+import { HomeAccess } from './home/fleet-access.ts'
 import { searchAfresh } from './home/placement/search.ts'
 import { check, checkLater, onSignOfLife } from './home/recovery/host-checks.ts'
 import { compareNumbers, onRestored } from './home/recovery/restore.ts'
@@ -49,6 +50,7 @@ import { findAttempt, onCancel, onCheck, onObjective, onSettle, remind } from '.
 import { sendReports } from './host/attempts/reports.ts'
 import { bootHost } from './host/boot.ts'
 import { dropAllOf, onDelete } from './host/deletion.ts'
+import { HostAccess } from './host/fleet-access.ts'
 import { onAssign } from './host/negotiation/assignments.ts'
 import { allow, bar } from './host/negotiation/bars.ts'
 import { onInform, onRequest } from './host/negotiation/offers.ts'
@@ -59,7 +61,7 @@ import { notePace } from './host/queue/send-ahead.ts'
 import { startAttempts } from './host/queue/start.ts'
 import { callBack, forgetInterests } from './host/queue/vacancies.ts'
 import { Host } from './host/state/host.ts'
-import { onWorkerDown, onWorkerLeaving, onWorkerUp } from './host/workers.ts'
+import { onWorkerDown, onWorkerUp } from './host/workers.ts'
 import { Effects, type Snapshot } from './model/effects.ts'
 import type { Event } from './model/events.ts'
 import type { Random } from './model/random.ts'
@@ -82,8 +84,9 @@ export class Core {
     this.#transfers = new Transfers(this.#context)
     this.#home = new Home(this.#context, this.#rounds, this.#transfers)
     this.#host = new Host(this.#context, this.#rounds, this.#transfers)
-    this.#fleet = new Fleet(this.#context, this.#home, this.#host)
-    this.#pilots = new Pilots(this.#host)
+    const host = new HostAccess(this.#host)
+    this.#fleet = new Fleet(this.#context, this.#rounds, new HomeAccess(this.#home), host)
+    this.#pilots = new Pilots(this.#context, host)
     bootHost(this.#host, snapshot)
     bootHome(this.#home, snapshot)
     bootFleet(this.#fleet, snapshot)
@@ -107,15 +110,15 @@ export class Core {
     switch (event.type) {
       case 'submit':
         submit(home, event.job, event.earlier)
-        return watch(fleet, home.jobs.get(event.job.id))
+        return startPlanning(fleet, home.jobs.get(event.job.id))
       case 'cancel':
         return cancel(home, event.job)
       case 'retry':
         retry(home, event)
-        return watch(fleet, home.jobs.get(event.job.record.id))
+        return startPlanning(fleet, home.jobs.get(event.job.record.id))
       case 'update':
         update(home, event)
-        for (const job of home.jobsOf(event.job)) watch(fleet, job, 0)
+        for (const job of home.jobsOf(event.job)) startPlanning(fleet, job, 0)
         return
       case 'read':
         return onRead(home, event.ticket, event.ended)
@@ -170,14 +173,14 @@ export class Core {
       case 'worker-load':
         return noteLoad(host, event.worker, withPilots(this.#pilots, event.worker, event.load))
       case 'worker-leaving':
-        onWorkerLeaving(host, event.worker)
+        fleet.host.limitWorker(event.worker, -Infinity)
         return onLeaving(fleet, event.worker)
       case 'worker-down':
         return onWorkerDown(host, event.worker)
       case 'attempt-started': {
         if (isPilot(event.attempt)) return onPilotStarted(this.#pilots, event.attempt)
         const attempt = host.attempts.get(event.attempt)
-        fleet.needsTending ||= fleet.instances.size > 0
+        fleet.needsMaintenance ||= fleet.instances.size > 0
         return attempt && markRunning(host, attempt)
       }
       case 'attempt-ended': {
@@ -201,12 +204,12 @@ export class Core {
       releaseFinished(this.#fleet, this.#home.changed)
       reserveInstances(this.#fleet)
       // Before offers are asked for, so that a new instance is open; and before any is judged idle, its tasks start.
-      if (this.#fleet.needsTending) {
+      if (this.#fleet.needsMaintenance) {
         startAttempts(this.#host)
-        tend(this.#fleet)
+        maintain(this.#fleet)
       }
       endHomeTurn(this.#home)
-      for (const job of this.#home.released.splice(0)) watch(this.#fleet, job)
+      for (const job of this.#home.released.splice(0)) startPlanning(this.#fleet, job)
       startAttempts(this.#host)
       watchPilots(this.#pilots)
       sendReports(this.#host)
@@ -313,7 +316,7 @@ export class Core {
   #onMessage(from: Member, message: PeerMessage): void {
     const home = this.#home
     const host = this.#host
-    const link = home.link(from)
+    const link = home.linkTo(from)
     this.#context.neighbours.late.delete(from.id)
     onSignOfLife(home, link)
     switch (message.type) {
@@ -353,7 +356,7 @@ export class Core {
   #noticeRestore(from: Member, { acknowledged }: Check): void {
     const isFirst = !this.#checkedBy.has(from.id)
     this.#checkedBy.add(from.id)
-    if (!isFirst || acknowledged <= highestSeen(this.#host.guest(from).record)) return
+    if (!isFirst || acknowledged <= highestSeen(this.#host.guestOf(from).record)) return
     onRestored(this.#home, `it has acknowledged placements from ${from.name} that its database does not know`, from)
   }
 }

@@ -1,9 +1,9 @@
 /** The fleet's answers to a boot, to its owner, and to what happens on its instances. */
+
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { Result } from '../../protocols/rpc.ts'
-import type { Attempt } from '../host/state/attempt.ts'
-import { loseWorker } from '../host/workers.ts'
+import type { AttemptView } from '../host/fleet-access.ts'
 import type { Snapshot } from '../model/effects.ts'
 import type { InstanceRecord } from '../model/records/fleet.ts'
 import { HOUR_MS } from '../policy/burst/billing.ts'
@@ -12,8 +12,9 @@ import { confirmSpending, instanceCostUsd, monthUsd, shareCost } from './budget/
 import { KEY_PREFIX, relaunchLater, terminate } from './instances/instance-states.ts'
 import { block, deathNotice, pauseOf, SPENDING_HELD } from './instances/market.ts'
 import { adaptToFinding, adaptToLoss } from './planning/replanning.ts'
-import { reviewSoon, watch } from './planning/reviews.ts'
-import { classOf, type Fleet, markRented, monitorOf, watchedOf, workByWorker } from './state/fleet.ts'
+import { reviewSoon, startPlanning } from './planning/reviews.ts'
+import type { Fleet } from './state/fleet.ts'
+import { classOf, groupOf, workByWorker } from './state/fleet.ts'
 
 export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   fleet.record = snapshot.fleet ?? fleet.record
@@ -27,32 +28,31 @@ export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   for (const [key, attempts] of workByWorker(fleet)) {
     const wasRented = attempts.some(({ record: { state } }) => 'rented' in state && state.rented)
     if (wasRented && key.startsWith(KEY_PREFIX) && !fleet.instances.has(key))
-      loseWorker(fleet.host, key, 'its instance ended')
+      fleet.host.loseWorker(key, 'its instance ended')
   }
-  for (const job of fleet.home.jobs.values()) if (job.unfinished > 0) watch(fleet, job)
+  for (const job of fleet.home.view.jobs.values()) if (job.unfinished > 0) startPlanning(fleet, job)
 }
 
 export function onLeaving(fleet: Fleet, worker: WorkerId): void {
   const instance = fleet.instances.get(worker)
   if (!instance) return
   instance.leaving = true
-  fleet.needsTending = true
+  fleet.needsMaintenance = true
   block(fleet, instance.record.request, { result: 'no-capacity', message: 'interrupted' })
   adaptToLoss(fleet, instance, 'is being taken back by the provider')
   reviewSoon(fleet)
 }
 
 /** Call before the host ends the attempt. */
-export function noteEnd(fleet: Fleet, attempt: Attempt, { result, ranMs = 0 }: Outcome): void {
+export function noteEnd(fleet: Fleet, attempt: AttemptView, { result, ranMs = 0 }: Outcome): void {
   const { record, placement } = attempt
-  const { nowMs } = fleet.context
-  const job = fleet.host.isOwn(placement.guest) ? fleet.home.jobs.get(placement.record.job) : undefined
+  const job = placement.isGuest ? undefined : fleet.home.view.jobs.get(placement.record.job)
   if (!('worker' in record.state)) return
   const instance = fleet.instances.get(record.state.worker)
-  const pool = fleet.host.pools.get(record.state.worker)
-  if (instance) fleet.needsTending = true
-  if (instance) markRented(fleet, attempt)
-  if (job && instance && pool && instance.record.job !== job.whole.record.id) {
+  const pool = fleet.host.view.pools.get(record.state.worker)
+  if (instance) fleet.needsMaintenance = true
+  if (instance) fleet.home.markRented(attempt.record)
+  if (job && instance && pool && instance.record.job !== job.submitted.record.id) {
     shareCost(
       fleet,
       instance,
@@ -60,16 +60,16 @@ export function noteEnd(fleet: Fleet, attempt: Attempt, { result, ranMs = 0 }: O
       (instance.record.request.usdPerHour * ranMs) / HOUR_MS / timesFitting(placement.need, pool.capacity),
     )
   }
-  const watched = job && watchedOf(fleet, job)
-  if (!watched || result !== 'succeeded') return
+  const group = job && groupOf(fleet, job)
+  if (!group || result !== 'succeeded') return
   const type = classOf(fleet, record.state.worker)
-  const alike = [...fleet.host.pools.values()].filter(({ worker }) => classOf(fleet, worker) === type)
+  const alike = [...fleet.host.view.pools.values()].filter(({ worker }) => classOf(fleet, worker) === type)
   const width = Math.min(
     job.inFlight,
     alike.reduce((sum, { occupants }) => sum + occupants.length, 0),
   )
-  const finding = monitorOf(fleet, job, type).add(ranMs / job.sizeOf(record.task.task), width, nowMs)
-  if (finding) adaptToFinding(fleet, watched, job, type, finding)
+  const finding = fleet.home.learnOnMachine(job, type, ranMs / job.sizeOf(record.task.task), width)
+  if (finding) adaptToFinding(fleet, group, job, type, finding)
 }
 
 export function stopCloud(fleet: Fleet): void {

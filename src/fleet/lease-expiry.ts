@@ -23,7 +23,7 @@ export function endExpiredLeases(fleet: Fleet): void {
   }
   fleet.leaseCheck?.cancel()
   fleet.leaseCheck = agenda.at(nextMs, () => {
-    fleet.needsTending = true
+    fleet.needsMaintenance = true
   })
 }
 

@@ -1,7 +1,6 @@
 /** Holds the fleet's records against the provider's own list, which also finds orphans. */
 import type { SeenInstance } from '../../protocols/cloud.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
-import { onRestored } from '../home/recovery/restore.ts'
 import type { InstanceRecord } from '../model/records/fleet.ts'
 import { chargeOverrun } from './budget/ledger.ts'
 import { finish, identify, noteDeathAtLaunch, noteNeverJoined, terminate } from './instances/instance-states.ts'
@@ -33,7 +32,7 @@ function listingPeriodMs({ instances, bootMs, context }: Fleet): number {
 
 export function onListed(fleet: Fleet, seen: SeenInstance[] | undefined): void {
   fleet.listing = undefined
-  fleet.needsTending = true
+  fleet.needsMaintenance = true
   if (!seen) {
     for (const instance of fleet.instances.values()) terminateAgain(fleet, instance)
     // A provider that cannot be reached is not asked again at once.
@@ -119,7 +118,7 @@ function adoptOrphan(fleet: Fleet, key: WorkerId, { id, type, state }: SeenInsta
     const text = `Instance ${id} was terminated, as it had the tags of one that this site rented. Give a copy other tags.`
     context.effects.actions.push({ type: 'warn', text })
   } else {
-    onRestored(fleet.home, `instance ${id} has its tag, and is not in its database`)
+    fleet.home.noteRestored(`instance ${id} has its tag, and is not in its database`)
     // Others that it has forgotten may have come and gone.
     fleet.change({ unconfirmed: true })
   }

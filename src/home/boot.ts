@@ -1,41 +1,47 @@
 /** Brings a home back from its stored records. */
+
 import type { Snapshot } from '../model/effects.ts'
+import type { TaskRecord } from '../model/records/home.ts'
 import { hasRun } from '../model/records/home.ts'
 import { RULES } from '../model/rules.ts'
 import { enlist } from './job-dependencies.ts'
 import { endBootGrace, onRestored } from './recovery/restore.ts'
-import type { Flight, Home } from './state/home.ts'
-import { Job } from './state/job.ts'
+import type { Home } from './state/home.ts'
+import type { Job } from './state/job.ts'
+import { PlainJob } from './state/job.ts'
+import type { LiveAttempt } from './state/link.ts'
 import { isPlaceable, track } from './state/task-states.ts'
 import { bootWorkflow } from './workflow/commands.ts'
 
 export function bootHome(home: Home, snapshot: Snapshot): void {
   for (const record of snapshot.links) home.addLink(record)
   home.deletions.load(snapshot.deletions)
-  home.experience.load(snapshot.experience)
-  const flights: Flight[] = []
-  const jobs = snapshot.jobs.flatMap((stored) => {
+  home.runTimes.load(snapshot.experience)
+  const attempts: LiveAttempt[] = []
+  const jobs = snapshot.jobs.flatMap((stored): { job: Job; tasks: TaskRecord[] }[] => {
     const { record, progress, tasks } = stored
-    return record.spec.steps ? bootWorkflow(home, stored) : [{ job: new Job(record, home.experience, progress), tasks }]
+    return record.spec.steps
+      ? bootWorkflow(home, stored)
+      : [{ job: new PlainJob(record, home.runTimes, progress), tasks }]
   })
   for (const { job, tasks } of jobs) {
     job.predatesBoot = true
     home.jobs.set(job.record.id, job)
     for (const task of tasks) {
       job.tasks.set(task.task, task)
-      job.following?.load(task)
+      if (job.kind === 'stage') job.taskNeeds?.load(task)
       if (isPlaceable(task)) job.waiting.add(task)
-      for (const attempt of task.open) flights.push({ job, task, attempt, link: home.link(attempt.host) })
+      for (const attempt of task.open) attempts.push({ job, task, attempt, link: home.linkTo(attempt.host) })
     }
     home.wake(job)
   }
   for (const job of [...home.jobs.values(), ...home.workflows.values()]) {
     // The first release did not store it.
     if (hasRun(job.progress)) job.progress.startedMs ??= job.record.submittedMs
-    enlist(home, job)
+    if (job.kind !== 'stage') enlist(home, job)
   }
-  flights.sort((a, b) => a.attempt.placement - b.attempt.placement)
-  for (const { job, task, attempt, link } of flights) {
+  attempts.sort((a, b) => a.attempt.placement - b.attempt.placement)
+  for (const { job, task, attempt, link } of attempts) {
     track(job, task, attempt, link)
     job.share(attempt.host, home.context.nowMs)
   }

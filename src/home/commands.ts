@@ -13,17 +13,19 @@ import { awaitJobs, type Unmet } from './job-dependencies.ts'
 import { reconsiderSites, relocated } from './placement/retry-sites.ts'
 import { beginSearch } from './placement/search.ts'
 import { recall } from './placement/set-aside.ts'
-import { type Home, keyOf } from './state/home.ts'
-import { Job } from './state/job.ts'
-import { close, conclude, flightsOf, reopen } from './state/task-states.ts'
+import type { Home } from './state/home.ts'
+import type { Job } from './state/job.ts'
+import { PlainJob } from './state/job.ts'
+import { keyOf } from './state/link.ts'
+import { attemptsOfTask, close, conclude, reopen } from './state/task-states.ts'
 import { cancelUnopened, load, retryWorkflow } from './workflow/commands.ts'
 
 export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = []): void {
-  const job = record.spec.steps ? load(home, { record }) : new Job(record, home.experience)
+  const job = record.spec.steps ? load(home, { record }) : new PlainJob(record, home.runTimes)
   home.context.effects.write({ kind: 'job', record })
   home.note(job, { type: 'submitted', tasks: job.unfinished })
   for (const happening of keptAtHome(record, home.context.neighbours)) home.note(job, happening)
-  if (job instanceof Job) {
+  if (job.kind === 'plain') {
     home.jobs.set(record.id, job)
     beginSearch(home, job)
   }
@@ -70,8 +72,8 @@ export function cancelUnmet(home: Home, unmet: Unmet): void {
 function awaitAgain(home: Home, { record, progress }: StoredJob, earlier: JobProgress[]): void {
   const { counts, stages, historyLength } = progress
   const fresh = { ...freshProgress(record.id, counts.cancelled), stages, historyLength }
-  const job = record.spec.steps ? load(home, { record, progress: fresh }) : new Job(record, home.experience, fresh)
-  if (job instanceof Job) home.jobs.set(record.id, job)
+  const job = record.spec.steps ? load(home, { record, progress: fresh }) : new PlainJob(record, home.runTimes, fresh)
+  if (job.kind === 'plain') home.jobs.set(record.id, job)
   home.note(job, { type: 'retried', tasks: counts.cancelled })
   cancelUnmet(home, awaitJobs(home, job, earlier))
 }
@@ -83,7 +85,7 @@ export function retry(home: Home, event: Event & { type: 'retry' }): void {
     return awaitAgain(home, { ...stored, record: amended(home, event) }, earlier)
   }
   if (stored.record.spec.steps) return retryWorkflow(home, event)
-  const job = home.jobs.get(stored.record.id) ?? new Job(stored.record, home.experience, stored.progress)
+  const job = home.jobs.get(stored.record.id) ?? new PlainJob(stored.record, home.runTimes, stored.progress)
   // The changes also go to tasks that are pending, perhaps for want of a site that would do before.
   const changesPending = (resources && job.progress.counts.pending > 0) || (placement && job.unfinished > 0)
   if (job.progress.cancelled || (stored.tasks.length === 0 && !changesPending && !job.progress.held)) return
@@ -137,9 +139,9 @@ export function remove(home: Home, id: JobId, sites: string[]): void {
     if (issued > 0 && sites.includes(host.name) && !home.isOwn(host)) home.deletions.add(host.id, id)
   }
   for (const job of home.jobsOf(id)) {
-    for (const flight of [...job.tasks.values()].flatMap((task) => flightsOf(home, task))) {
-      close(home, flight)
-      append(home.settled, flight.attempt.host.id, keyOf(flight))
+    for (const live of [...job.tasks.values()].flatMap((task) => attemptsOfTask(home, task))) {
+      close(home, live)
+      append(home.settled, live.attempt.host.id, keyOf(live))
     }
     home.changed.delete(job)
     home.jobs.delete(job.record.id)

@@ -6,6 +6,6 @@ import type { Home } from './state/home.ts'
 export function isInputFor(home: Home, host: SiteId, jobId: JobId, sha256: Sha256): boolean {
   const job = home.jobs.get(jobId)
   if (!job?.hasInput(sha256)) return false
-  for (const flight of home.links.get(host)?.byJob.get(job.whole) ?? []) if (flight.job === job) return true
+  for (const live of home.links.get(host)?.byJob.get(job.submitted) ?? []) if (live.job === job) return true
   return false
 }

@@ -1,15 +1,13 @@
 /** Jobs that come after other jobs. One whose turn can no longer come is cancelled, until its user retries it. */
+
 import type { JobId } from '../../protocols/ids.ts'
 import type { AwaitedJob } from '../../protocols/job-spec.ts'
 import { hasEnded, hasRun, type JobProgress, jobState } from '../model/records/home.ts'
 import type { Home } from './state/home.ts'
-import { Job } from './state/job.ts'
-import type { Workflow } from './state/workflow.ts'
-
-type Waiter = Job | Workflow
+import type { Submitted } from './state/job.ts'
 
 /** The waiters whose turn will never come, each with the reason. */
-export type Unmet = Map<Waiter, string>
+export type Unmet = Map<Submitted, string>
 
 /** A job that never ran has ended, but it has not failed. */
 function holds({ when }: AwaitedJob, progress: JobProgress): boolean {
@@ -33,7 +31,7 @@ function fateOf(progress: JobProgress | undefined): string {
   return hasRun(progress) ? 'was cancelled' : 'was cancelled and never ran'
 }
 
-export function enlist(home: Home, waiter: Waiter): void {
+export function enlist(home: Home, waiter: Submitted): void {
   for (const { job, when } of waiter.progress.awaiting ?? []) {
     const waiters = when === 'started' ? home.awaitingStart : home.awaitingEnd
     waiters.set(job, (waiters.get(job) ?? new Set()).add(waiter))
@@ -41,7 +39,7 @@ export function enlist(home: Home, waiter: Waiter): void {
 }
 
 /** `earlier` has the stored progress of the jobs that it names. One that is no longer there has been deleted. */
-export function awaitJobs(home: Home, waiter: Waiter, earlier: JobProgress[]): Unmet {
+export function awaitJobs(home: Home, waiter: Submitted, earlier: JobProgress[]): Unmet {
   const { after = [] } = waiter.record.spec
   const unmet: Unmet = new Map()
   if (after.length === 0) return unmet
@@ -58,7 +56,7 @@ export function awaitJobs(home: Home, waiter: Waiter, earlier: JobProgress[]): U
 export function tellWaiters(home: Home, progress: JobProgress): Unmet {
   const { id } = progress
   const unmet: Unmet = new Map()
-  const tell = (waiters: Map<JobId, Set<Waiter>>): void => {
+  const tell = (waiters: Map<JobId, Set<Submitted>>): void => {
     for (const waiter of waiters.get(id) ?? []) judge(home, waiter, id, progress, unmet)
     waiters.delete(id)
   }
@@ -68,7 +66,7 @@ export function tellWaiters(home: Home, progress: JobProgress): Unmet {
   return unmet
 }
 
-function judge(home: Home, waiter: Waiter, id: JobId, progress: JobProgress | undefined, unmet: Unmet): void {
+function judge(home: Home, waiter: Submitted, id: JobId, progress: JobProgress | undefined, unmet: Unmet): void {
   if (waiter.progress.cancelled) return
   const { awaiting = [] } = waiter.progress
   const left = awaiting.filter((awaited) => awaited.job !== id || !progress || !holds(awaited, progress))
@@ -79,7 +77,7 @@ function judge(home: Home, waiter: Waiter, id: JobId, progress: JobProgress | un
   } else if (left.length < awaiting.length) {
     waiter.progress.awaiting = left.length > 0 ? left : undefined
     home.note(waiter, { type: 'awaited', job: id, left: left.length })
-    if (left.length > 0 || !(waiter instanceof Job)) return
+    if (left.length > 0 || waiter.kind === 'workflow') return
     waiter.progress.releasedMs = home.context.nowMs
     home.released.push(waiter)
     home.wake(waiter)

@@ -9,27 +9,29 @@ import { usageOf } from '../model/records/usage.ts'
 import { RULES } from '../model/rules.ts'
 import { couldNotStart, noteAble, startElsewhere } from './placement/cannot-start.ts'
 import { metSitesLimit, passOver, waitForRoom } from './placement/host-limits.ts'
-import { noteResult, noteRunning } from './placement/objectives.ts'
+import { noteRunning } from './placement/objectives.ts'
 import { noteSetback } from './placement/set-aside.ts'
 import { spend, wasCut } from './placement/site-caps.ts'
 import { noteOutputs } from './placement/transfer-times.ts'
-import { type Flight, type Home, keyOf } from './state/home.ts'
+import type { Home } from './state/home.ts'
+import type { LiveAttempt } from './state/link.ts'
+import { keyOf } from './state/link.ts'
 import { close, conclude, refresh } from './state/task-states.ts'
 
 /** A history names the starts of a job this small. A bag's would drown all else. */
 const STARTS_NOTED_UP_TO = 20
 
-export function markStarted(home: Home, { job, task, attempt }: Flight): void {
+export function markStarted(home: Home, { job, task, attempt }: LiveAttempt): void {
   if (attempt.phase === 'running') return
   const { nowMs } = home.context
   attempt.phase = 'running'
   task.started++
   job.progress.startedMs ??= nowMs
-  job.whole.progress.startedMs ??= nowMs
+  job.submitted.progress.startedMs ??= nowMs
   if (attempt.standing === 'current') task.startedMs = nowMs
   const share = job.share(attempt.host, nowMs)
   if (!attempt.fedTo) {
-    share.hungry = true
+    share.needsTopUp = true
     share.activeMs = nowMs
   }
   if (job.list.count <= STARTS_NOTED_UP_TO) {
@@ -44,28 +46,28 @@ export function markStarted(home: Home, { job, task, attempt }: Flight): void {
   noteRunning(home, job, share)
 }
 
-export function collect(home: Home, flight: Flight, outcome: Outcome): void {
-  const { job, task, attempt } = flight
-  if (flight.collecting !== undefined) return
+export function collect(home: Home, live: LiveAttempt, outcome: Outcome): void {
+  const { job, task, attempt } = live
+  if (live.collecting !== undefined) return
   const ran = outcome.ranMs !== undefined || outcome.result === 'succeeded' || outcome.result === 'failed'
-  if (ran && !couldNotStart(outcome)) markStarted(home, flight)
+  if (ran && !couldNotStart(outcome)) markStarted(home, live)
   const [problem] = treeProblems(treeOf(outcome))
   if (problem) {
-    finish(home, flight, withoutFiles(outcome, problem.message))
+    finish(home, live, withoutFiles(outcome, problem.message))
     return
   }
   const blobs = blobsOf(outcome)
-  noteOutputs(home, job, attempt.host, blobs)
+  if (job.kind === 'stage') noteOutputs(home, job, attempt.host, blobs)
   if (blobs.length === 0 || home.isOwn(attempt.host)) {
-    finish(home, flight, outcome)
+    finish(home, live, outcome)
     return
   }
-  flight.collecting = home.transfers.start({
+  live.collecting = home.transfers.start({
     from: attempt.host.id,
     job: job.record.id,
     blobs,
-    onArrived: () => finish(home, flight, outcome),
-    onUnavailable: (message) => finish(home, flight, withoutFiles(outcome, message)),
+    onArrived: () => finish(home, live, outcome),
+    onUnavailable: (message) => finish(home, live, withoutFiles(outcome, message)),
     onNoSpace: (message) => {
       task.reason = job.progress.obstacle = `outputs are waiting at ${attempt.host.name}: ${message}`
       refresh(home, job, task)
@@ -82,37 +84,37 @@ function withoutFiles(outcome: Outcome, message: string): Outcome {
 }
 
 /** The host took the attempt and has no trace of it: one of the two sites lost records. It may have run to its end. */
-export function vanished(home: Home, flight: Flight): void {
-  const { job, task, attempt } = flight
+export function vanished(home: Home, live: LiveAttempt): void {
+  const { job, task, attempt } = live
   const reason = 'the site no longer has it, and it may have run'
   if (job.record.spec.whenUnreachable === 'rerun' || attempt.standing !== 'current') {
-    finish(home, flight, { result: 'fault', reason })
+    finish(home, live, { result: 'fault', reason })
     return
   }
-  spend(home, flight, undefined)
-  close(home, flight)
+  spend(home, live, undefined)
+  close(home, live)
   task.reason = `site fault at ${attempt.host.name}: ${reason}`
   home.note(job, { type: 'fault', site: attempt.host.name, index: job.list.indexOf(task.task), reason, again: false })
   conclude(home, job, task, 'failed', attempt.host.name)
 }
 
 /** Closes the attempt. Its host hears so only after this turn's commit, and may then delete the files. */
-function finish(home: Home, flight: Flight, outcome: Outcome): void {
-  const { job, task, attempt } = flight
-  spend(home, flight, outcome.ranMs ?? (outcome.result === 'fault' && attempt.phase === 'running' ? undefined : 0))
-  close(home, flight)
-  append(home.settled, attempt.host.id, keyOf(flight))
-  if (flight.collecting !== undefined) job.progress.obstacle = undefined
-  const position = attempt.phase === 'running' ? keep(home, flight, outcome) : undefined
+function finish(home: Home, live: LiveAttempt, outcome: Outcome): void {
+  const { job, task, attempt } = live
+  spend(home, live, outcome.ranMs ?? (outcome.result === 'fault' && attempt.phase === 'running' ? undefined : 0))
+  close(home, live)
+  append(home.settled, attempt.host.id, keyOf(live))
+  if (live.collecting !== undefined) job.progress.obstacle = undefined
+  const position = attempt.phase === 'running' ? keep(home, live, outcome) : undefined
 
   if (hasEnded(task.state)) refresh(home, job, task)
-  else if (outcome.result === 'succeeded' && outcome.stdout?.cut) lostItsMiddle(home, flight, position)
-  else if (outcome.result === 'succeeded') succeed(home, flight, outcome, position)
-  else if (attempt.standing === 'current' && wasCut(flight, outcome)) cutShort(home, flight, outcome)
-  else if (attempt.standing === 'current' && couldNotStart(outcome)) startElsewhere(home, flight, outcome)
-  else if (attempt.standing === 'current' && outcome.noRoom && !attempt.isRented) waitForRoom(home, flight, outcome)
-  else if (attempt.standing === 'current' && metSitesLimit(flight, outcome)) passOver(home, flight, outcome.reason)
-  else if (attempt.standing === 'current') setBack(home, flight, outcome, position)
+  else if (outcome.result === 'succeeded' && outcome.stdout?.cut) lostItsMiddle(home, live, position)
+  else if (outcome.result === 'succeeded') succeed(home, live, outcome, position)
+  else if (attempt.standing === 'current' && wasCut(live, outcome)) cutShort(home, live, outcome)
+  else if (attempt.standing === 'current' && couldNotStart(outcome)) startElsewhere(home, live, outcome)
+  else if (attempt.standing === 'current' && outcome.noRoom && !attempt.isRented) waitForRoom(home, live, outcome)
+  else if (attempt.standing === 'current' && metSitesLimit(live, outcome)) passOver(home, live, outcome.reason)
+  else if (attempt.standing === 'current') setBack(home, live, outcome, position)
   else {
     // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
     if (outcome.result === 'fault' && !outcome.noRoom && attempt.phase === 'running') task.faults++
@@ -120,7 +122,7 @@ function finish(home: Home, flight: Flight, outcome: Outcome): void {
   }
 }
 
-function keep(home: Home, { job, task, attempt }: Flight, outcome: Outcome): number {
+function keep(home: Home, { job, task, attempt }: LiveAttempt, outcome: Outcome): number {
   const position = task.results++
   const site = attempt.host.name
   const { effects, nowMs } = home.context
@@ -141,18 +143,16 @@ function keep(home: Home, { job, task, attempt }: Flight, outcome: Outcome): num
   return position
 }
 
-function succeed(home: Home, flight: Flight, outcome: Outcome, position: number | undefined): void {
-  const { job, task, attempt } = flight
+function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: number | undefined): void {
+  const { job, task, attempt } = live
   const share = job.share(attempt.host, home.context.nowMs)
   share.setbacks = 0
   share.noRoom = undefined
   share.tally.setAside = undefined
-  noteAble(flight)
+  noteAble(live)
   if (!attempt.fedTo) {
-    share.hungry = true
-    const meanSizeMs = (outcome.ranMs ?? 0) / job.sizeOf(task.task)
-    job.progress.ranMs += meanSizeMs
-    noteResult(home, job, share, meanSizeMs)
+    share.needsTopUp = true
+    home.runTimes.learnAtSite(job, share, (outcome.ranMs ?? 0) / job.sizeOf(task.task))
   }
   task.reason = task.firstCause = undefined
   task.exitCode = outcome.exitCode ?? 0
@@ -161,14 +161,14 @@ function succeed(home: Home, flight: Flight, outcome: Outcome, position: number 
 }
 
 /** What a task prints may be its result, so the job goes on at sites that keep all of it. */
-function lostItsMiddle(home: Home, flight: Flight, position: number | undefined): void {
-  flight.job.progress.hasLongLogs = true
-  if (flight.attempt.standing !== 'current') refresh(home, flight.job, flight.task)
-  else setBack(home, flight, { result: 'fault', reason: `it ${whyLacking('whole-logs')}` }, position)
+function lostItsMiddle(home: Home, live: LiveAttempt, position: number | undefined): void {
+  live.job.progress.hasLongLogs = true
+  if (live.attempt.standing !== 'current') refresh(home, live.job, live.task)
+  else setBack(home, live, { result: 'fault', reason: `it ${whyLacking('whole-logs')}` }, position)
 }
 
 /** It is neither the task's fault nor the site's. The task runs again where it can be allowed twice as long. */
-function cutShort(home: Home, { job, task, attempt }: Flight, { ranMs = 0 }: Outcome): void {
+function cutShort(home: Home, { job, task, attempt }: LiveAttempt, { ranMs = 0 }: Outcome): void {
   task.cutMs = Math.max(task.cutMs ?? 0, ranMs)
   home.note(job, { type: 'cut', site: attempt.host.name, index: job.list.indexOf(task.task), ranMs })
   refresh(home, job, task)
@@ -176,7 +176,12 @@ function cutShort(home: Home, { job, task, attempt }: Flight, { ranMs = 0 }: Out
 }
 
 /** The task's own failure costs a retry. Anything else is the site's fault, which costs none, but is capped. */
-function setBack(home: Home, { job, task, attempt }: Flight, outcome: Outcome, position: number | undefined): void {
+function setBack(
+  home: Home,
+  { job, task, attempt }: LiveAttempt,
+  outcome: Outcome,
+  position: number | undefined,
+): void {
   const isOwnFailure = outcome.result === 'failed'
   const site = attempt.host.name
   const reason = outcome.reason ?? 'no reason was given'

@@ -58,16 +58,16 @@ function store(home: Home, job: Job): void {
   if (hasEnded(state) && progress.endedMs === undefined) {
     progress.endedMs = home.context.nowMs
     progress.obstacle = progress.warning = progress.held = progress.expectedEndMs = undefined
-    job.plan.timer?.cancel()
+    job.bag?.objectives.timer?.cancel()
     job.search.rest?.cancel()
-    home.standstills.leave(job)
+    home.blockedJobs.leave(job)
     home.searching.delete(job)
     home.note(job, { type: 'ended', state })
   }
-  if (job.workflow && job.stage) onStageChanged(home, job.workflow, job.stage, job)
+  if (job.kind === 'stage') onStageChanged(home, job)
   else home.context.effects.write({ kind: 'progress', record: progress })
   if (hasEnded(state) && job.tasks.size === 0) home.jobs.delete(progress.id)
-  for (const { host } of job.shares.values()) checkLater(home, home.link(host))
+  for (const { host } of job.shares.values()) checkLater(home, home.linkTo(host))
 }
 
 function sendAll(home: Home, type: 'cancel' | 'settle', keys: Home['settled']): void {

@@ -87,12 +87,6 @@ export function onWorkerDown(host: Host, worker: WorkerId): void {
   awaitWorker(host, worker)
 }
 
-export function onWorkerLeaving(host: Host, worker: WorkerId): void {
-  const pool = host.pools.get(worker)
-  if (pool) pool.untilMs = -Infinity
-  host.forecasts.clear()
-}
-
 /** Gives up a worker's attempts unless it says hello within `lostAfter`. */
 export function awaitWorker(host: Host, worker: WorkerId): void {
   if (host.missing.has(worker)) return

@@ -1,6 +1,6 @@
 /** Goals, sizes and changes of plan, on the production core in virtual time. */
 import { expect, test } from 'vitest'
-import { Monitor } from '../../src/policy/burst/run-time-monitor.ts'
+import { RunTimeMonitor } from '../../src/policy/burst/run-time-monitor.ts'
 import { addCloud, federation, HOUR, MINUTE, SECOND } from '../support/federation.ts'
 
 const isRented = (run) => run.worker.startsWith('rented-')
@@ -225,7 +225,7 @@ test('steps of one task share instances', () => {
 })
 
 test('the monitor takes neither scatter nor one long task for a change', () => {
-  const monitor = new Monitor()
+  const monitor = new RunTimeMonitor()
   const findings = Array.from({ length: 300 }, (_, at) =>
     monitor.add(at === 150 ? 9_000 : 1_000 + 300 * Math.sin(at * at), 1, 10_000 * at),
   )

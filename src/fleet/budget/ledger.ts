@@ -2,9 +2,10 @@
  * Money. Spent plus committed never passes a cap: a lease is committed whole before it is given, an instance ends
  * with its lease, and what it did not use is released only once the provider says that it has terminated.
  */
+
 import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
 import type { JobId } from '../../../protocols/ids.ts'
-import type { Job } from '../../home/state/job.ts'
+import type { JobView } from '../../home/state/job.ts'
 import type { Charge, InstanceRecord } from '../../model/records/fleet.ts'
 import { costUsd, HOUR_MS } from '../../policy/burst/billing.ts'
 import type { Fleet, Instance } from '../state/fleet.ts'
@@ -28,13 +29,13 @@ function leftUsd(fleet: Fleet, capUsd: number | undefined, account: string, char
 }
 
 /** The most that the job could commit now, within its own cap, its user's and the site's. With no job, the site's. */
-export function availableUsd(fleet: Fleet, job: Job | undefined): { usd: number; cap: 'job' | 'user' | 'site' } {
+export function availableUsd(fleet: Fleet, job: JobView | undefined): { usd: number; cap: 'job' | 'user' | 'site' } {
   const { cloud } = fleet.context.settings
   const monthly = ofAll(fleet, (record) => inThisMonth(fleet, record, record.charges))
   const siteCapUsd = fleet.record.unconfirmed ? 0 : cloud?.monthlyBudgetUsd
   const site = { cap: 'site', usd: leftUsd(fleet, siteCapUsd, monthAccount(fleet), monthly) } as const
   if (!job) return site
-  const { id, user, spec } = job.whole.record
+  const { id, user, spec } = job.submitted.record
   const ofJob = ofAll(fleet, ({ charges }) => charges).filter((charge) => charge.job === id)
   const ofUser = monthly.filter((charge) => charge.user === user)
   const caps = [
@@ -68,7 +69,7 @@ export function affordedSeconds({ billing, charges, request }: Terms, moreUsd: n
 export function extendLease(
   fleet: Fleet,
   record: InstanceRecord,
-  job: Job | undefined,
+  job: JobView | undefined,
   seconds: number,
   limitUsd = Infinity,
 ): boolean {
@@ -77,8 +78,8 @@ export function extendLease(
   if (granted <= record.leaseSeconds) return false
   const usd = leaseUsd(record, granted) - total(record.charges)
   const last = record.charges.at(-1)
-  if (last && last.job === job?.whole.record.id) last.usd += usd
-  else record.charges.push({ job: job?.whole.record.id, user: job?.record.user, usd })
+  if (last && last.job === job?.submitted.record.id) last.usd += usd
+  else record.charges.push({ job: job?.submitted.record.id, user: job?.record.user, usd })
   record.leaseSeconds = granted
   return true
 }
@@ -100,8 +101,8 @@ export function chargeOverrun(fleet: Fleet, instance: Instance, ageMs: number): 
 }
 
 /** The job takes over what is left of the lease of an instance that the site kept ready, if its caps allow all of it. */
-export function takeOverLease(fleet: Fleet, record: InstanceRecord, job: Job): boolean {
-  const { id, user } = job.whole.record
+export function takeOverLease(fleet: Fleet, record: InstanceRecord, job: JobView): boolean {
+  const { id, user } = job.submitted.record
   const leasedUsd = total(record.charges)
   const usd = leasedUsd - (record.request.usdPerHour * (fleet.context.nowMs - record.launchedMs)) / HOUR_MS
   if (usd <= 0 || usd > availableUsd(fleet, job).usd) return false
@@ -111,8 +112,8 @@ export function takeOverLease(fleet: Fleet, record: InstanceRecord, job: Job): b
 }
 
 /** A job that ran on another's instance takes over its part of the cost, as far as its own caps allow. */
-export function shareCost(fleet: Fleet, instance: Instance, job: Job, usd: number): void {
-  const { id, user } = job.whole.record
+export function shareCost(fleet: Fleet, instance: Instance, job: JobView, usd: number): void {
+  const { id, user } = job.submitted.record
   const { charges, job: launcher } = instance.record
   let owedUsd = Math.min(usd, availableUsd(fleet, job).usd)
   if (owedUsd <= 0) return

@@ -7,10 +7,10 @@
  * The request and its lease's cost are stored before the provider hears of it, and the same request is sent again until
  * it is answered. Only the provider's word, or its long silence about an instance, ends one.
  */
+
 import type { InstanceType, LaunchDeath, LaunchRequest, LaunchResult } from '../../../protocols/cloud.ts'
 import type { WorkerId } from '../../../protocols/ids.ts'
-import type { Job } from '../../home/state/job.ts'
-import { dismissWorker, loseWorker } from '../../host/workers.ts'
+import type { JobView } from '../../home/state/job.ts'
 import type { InstanceRecord } from '../../model/records/fleet.ts'
 import type { Purchase } from '../../policy/burst/situation.ts'
 import { availableUsd, extendLease, settle } from '../budget/ledger.ts'
@@ -22,7 +22,7 @@ import { block, pauseOf, sourceFor } from './market.ts'
 export const KEY_PREFIX = 'rented-'
 
 /** Returns the keys of those that the caps allowed. */
-export function launch(fleet: Fleet, job: Job, { option, count, forMs }: Purchase): WorkerId[] {
+export function launch(fleet: Fleet, job: JobView, { option, count, forMs }: Purchase): WorkerId[] {
   const usd = availableUsd(fleet, job).usd / count
   const leastMs = Math.min(forMs, fleet.bootMs + option.runMs)
   const keys: WorkerId[] = []
@@ -36,7 +36,7 @@ export function launch(fleet: Fleet, job: Job, { option, count, forMs }: Purchas
 
 interface FirstLease {
   /** Without one, the site pays. */
-  job?: Job
+  job?: JobView
   /** The most that it may cost, and the least that makes it worth having. */
   usd: number
   leastMs: number
@@ -54,7 +54,7 @@ export function launchOne(fleet: Fleet, type: InstanceType, { job, usd, leastMs 
     request,
     billing: catalog.billing,
     limits: { memoryMiB: type.memoryMiB, tasks: type.tasks },
-    job: job?.whole.record.id,
+    job: job?.submitted.record.id,
     phase: 'launching',
     state: 'pending',
     launchedMs: context.nowMs,
@@ -156,7 +156,7 @@ export function terminate(fleet: Fleet, instance: Instance, reason: string): voi
   if (record.terminating) return
   record.terminating = true
   fleet.store(instance)
-  dismissWorker(fleet.host, record.request.key, reason)
+  fleet.host.dismissWorker(record.request.key, reason)
   if (record.id) fleet.context.effects.actions.push({ type: 'terminate', id: record.id })
 }
 
@@ -168,5 +168,5 @@ export function finish(fleet: Fleet, instance: Instance, ageMs: number): void {
   record.endedMs = fleet.context.nowMs
   fleet.instances.delete(record.request.key)
   fleet.store(instance)
-  loseWorker(fleet.host, record.request.key, 'its instance ended')
+  fleet.host.loseWorker(record.request.key, 'its instance ended')
 }

@@ -2,7 +2,7 @@
 
 import type { InstanceType, LaunchRequest, LaunchResult } from '../../../protocols/cloud.ts'
 import type { Machine } from '../../../protocols/worker.ts'
-import type { Job } from '../../home/state/job.ts'
+import type { JobView } from '../../home/state/job.ts'
 import type { Option, RunEstimate } from '../../policy/burst/situation.ts'
 import { roomFor, timesFitting } from '../../policy/estimates/room.ts'
 import { mismatch } from '../../policy/matching.ts'
@@ -13,7 +13,7 @@ import { noteQuota, roomInQuota } from './quotas.ts'
 export type Source = Pick<LaunchRequest, 'market' | 'usdPerHour' | 'network' | 'zone'>
 
 /** The first way to get the type that has not lately failed: spot in each zone, then on demand in each. */
-export function sourceFor(fleet: Fleet, job: Job | undefined, type: InstanceType): Source | undefined {
+export function sourceFor(fleet: Fleet, job: JobView | undefined, type: InstanceType): Source | undefined {
   const zones = fleet.catalog?.zones
   const network = job?.record.spec.placement.cloud === 'private' || zones?.public.length === 0 ? 'private' : 'public'
   const markets = [
@@ -55,7 +55,7 @@ export function pauseOf({ context, host, record, objection, catalog, hasListed }
   if (!context.settings.cloud) return 'this site has no cloud in its site.yaml'
   if (record.unconfirmed) return SPENDING_HELD
   if (record.stopped) return 'the cloud was stopped; `peerbatch cloud resume` allows it again'
-  if (host.record.drainedAll) return 'the site is drained; `peerbatch resume` ends that'
+  if (host.view.record.drainedAll) return 'the site is drained; `peerbatch resume` ends that'
   if (record.launchFailure) return deathNotice(record.launchFailure)
   if (record.neverJoined >= FLEET_RULES.neverJoinedLimit) {
     return `${record.neverJoined} instances in a row never joined; run \`peerbatch doctor\`, then \`peerbatch cloud resume\``
@@ -81,14 +81,14 @@ export function machineOf(
   }
 }
 
-export function slotsOn(fleet: Fleet, job: Job, type: InstanceType): number {
+export function slotsOn(fleet: Fleet, job: JobView, type: InstanceType): number {
   const { shape } = job
   if (mismatch(shape, machineOf(type, fleet.context.settings.cloud?.labels ?? {}))) return 0
   return Math.min(job.list.maxParallel, timesFitting(roomFor(shape), type))
 }
 
 /** The types of instance that fit the job and can be had. */
-export function optionsFor(fleet: Fleet, job: Job, onType: (type: InstanceType) => RunEstimate): Option[] {
+export function optionsFor(fleet: Fleet, job: JobView, onType: (type: InstanceType) => RunEstimate): Option[] {
   return (job.mayRent(fleet.context.self) ? (fleet.catalog?.types ?? []) : []).flatMap((type) => {
     const source = sourceFor(fleet, job, type)
     const slots = slotsOn(fleet, job, type)

@@ -1,9 +1,8 @@
 /** An instance's worker says hello, and becomes a machine for its job's user alone. */
 import type { WorkerId } from '../../../protocols/ids.ts'
 import type { Machine } from '../../../protocols/worker.ts'
-import { recall } from '../../home/placement/set-aside.ts'
-import { tenancyOf } from '../../home/state/job.ts'
 import type { InstanceRecord } from '../../model/records/fleet.ts'
+import { tenancyOf } from '../../model/shape.ts'
 import type { Tenanted } from '../../policy/matching.ts'
 import { type Fleet, isWanted, tenancyOfInstance } from '../state/fleet.ts'
 import { deliverLease, joinTimeoutMs, KEY_PREFIX } from './instance-states.ts'
@@ -46,9 +45,9 @@ export function tenanciesOf({ request, charges, job }: InstanceRecord): number[]
 
 /** The tasks that it was rented for may be stuck in other sites' queues. */
 export function fetchBack({ home }: Fleet, record: InstanceRecord): void {
-  for (const job of record.job ? home.jobsOf(record.job) : []) {
-    if (job.isFed || job.progress.counts.pending > 0) continue
+  for (const job of record.job ? home.view.jobsOf(record.job) : []) {
+    if (job.isPlacedByFleet || job.progress.counts.pending > 0) continue
     for (const share of job.shares.values())
-      if (!home.isOwn(share.host) && share.tally.running === 0) recall(home, job, share)
+      if (!home.view.isOwn(share.host) && share.tally.running === 0) home.recall(job, share)
   }
 }

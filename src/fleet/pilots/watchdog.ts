@@ -3,7 +3,6 @@
  * its maximum: more when tasks wait for them, and fewer by ending only those that are idle.
  */
 
-import { startAttempts } from '../../host/queue/start.ts'
 import { isReady } from '../../host/state/attempt.ts'
 import { append } from '../../model/collections/multimap.ts'
 import type { PilotPlan } from '../../model/pilot-plan.ts'
@@ -13,14 +12,14 @@ import { PILOT_RULES, type Pilot, type Pilots, pause, retirePilot, startPilot } 
 
 /** For the end of each turn, once all that can start has. */
 export function watchPilots(pilots: Pilots): void {
-  const { host, plans, all, nextCheck } = pilots
+  const { context, host, plans, all, nextCheck } = pilots
   if (plans.length === 0 && all.size === 0) return
-  const { nowMs, agenda } = host.context
+  const { nowMs, agenda } = context
   const dueMs = (): number =>
-    Math.min(nextCheck.atMs, host.queue.size > 0 ? nextCheck.lastMs + PILOT_RULES.busyCheckMs : Infinity)
+    Math.min(nextCheck.atMs, host.view.queue.size > 0 ? nextCheck.lastMs + PILOT_RULES.busyCheckMs : Infinity)
   if (nowMs >= dueMs()) {
     check(pilots)
-    startAttempts(host)
+    host.startAttempts()
     Object.assign(nextCheck, { lastMs: nowMs, atMs: nowMs + PILOT_RULES.checkMs })
   }
   if (nextCheck.timer && nextCheck.timerMs === dueMs()) return
@@ -33,23 +32,23 @@ export function watchPilots(pilots: Pilots): void {
 function check(pilots: Pilots): void {
   const { host } = pilots
   const waiting = new Map<PilotPlan, Demand[]>()
-  for (const attempt of host.queue) {
+  for (const attempt of host.view.queue) {
     const plan = isReady(attempt) && pilots.planFor(attempt.placement)
     if (plan) append(waiting, plan, attempt.placement)
   }
   for (const pilot of pilots.all.values()) if (!pilot.retired) inspect(pilots, pilot)
   for (const plan of pilots.plans) {
-    if (host.pools.get(plan.runner)?.connected && !pilots.paused.has(plan))
+    if (host.view.pools.get(plan.runner)?.connected && !pilots.paused.has(plan))
       resize(pilots, plan, waiting.get(plan) ?? [])
   }
 }
 
 /** Ends a pilot that has no link to this node, or is left from an earlier site.yaml, unless it may have tasks. */
 function inspect(pilots: Pilots, pilot: Pilot): void {
-  const { nowMs } = pilots.host.context
+  const { nowMs } = pilots.context
   const pool = pilots.poolOf(pilot)
   const { plan, startedMs = nowMs, busyMs } = pilot
-  if (pool?.occupants.length || pilots.host.missing.has(pilot.id)) pilot.busyMs = nowMs
+  if (pool?.occupants.length || pilots.host.view.missing.has(pilot.id)) pilot.busyMs = nowMs
   else if (!plan) retirePilot(pilots, pilot)
   else if (!pool) {
     const silentMs = nowMs - (busyMs ?? startedMs)
@@ -60,8 +59,8 @@ function inspect(pilots: Pilots, pilot: Pilot): void {
 }
 
 function resize(pilots: Pilots, plan: PilotPlan, waiting: Demand[]): void {
-  const { nowMs } = pilots.host.context
-  const least = pilots.host.record.drainedAll ? 0 : plan.min
+  const { nowMs } = pilots.context
+  const least = pilots.host.view.record.drainedAll ? 0 : plan.min
   const idle = (): Pilot[] => pilots.of(plan).filter((pilot) => pilots.poolOf(pilot)?.occupants.length === 0)
   // What an idle pilot could take is waiting for something else, such as the bound on guests.
   const unserved = waiting.filter((demand) => !idle().some((pilot) => pilots.poolOf(pilot)?.takes(demand, nowMs)))

@@ -2,13 +2,13 @@
 import { counted, formatDuration } from '../../../protocols/units.ts'
 import { currentAttempt } from '../../home/state/task-states.ts'
 import type { Plan, Situation } from '../../policy/burst/situation.ts'
-import type { Fleet, Watched } from '../state/fleet.ts'
+import type { Fleet, PlanGroup } from '../state/fleet.ts'
 
 /** A start is late once it has been overdue for this long, and for a task's run time. */
 const LEAST_DELAY_MS = 10_000
 
 /** The survey has counted on the site for that much less. */
-export function tellOfDelays({ home, context }: Fleet, { job, told }: Watched): void {
+export function tellOfDelays({ home, context }: Fleet, { job, told }: PlanGroup): void {
   for (const { host, tally } of job.shares.values()) {
     if (tally.running > 0) told.delete(host.id)
     if (tally.running > 0 || tally.queued === 0 || told.has(host.id)) continue
@@ -25,7 +25,7 @@ export function tellOfDelays({ home, context }: Fleet, { job, told }: Watched): 
 
 export function tellOfReleases(
   { home }: Fleet,
-  { job, needs, told }: Watched,
+  { job, needs, told }: PlanGroup,
   { waiting, rented, deadlineMs = Infinity }: Situation,
   { spare }: Plan,
 ): void {

@@ -1,21 +1,21 @@
 /** What a workflow has ahead of the stages that are being planned for. It is how they share one deadline and budget. */
 
-import type { Job } from '../../home/state/job.ts'
 import { kindsOf } from '../../home/state/run-times.ts'
-import type { Workflow } from '../../home/state/workflow.ts'
+import type { StageJob, Workflow } from '../../home/state/workflow.ts'
 import type { Stage } from '../../model/jobs/stages.ts'
+import type { ReadOnly } from '../../model/read-only.ts'
 import { type LaterWork, NO_LATER_WORK } from '../../policy/burst/situation.ts'
-import type { Fleet, Watched } from '../state/fleet.ts'
+import type { Fleet, PlanGroup } from '../state/fleet.ts'
 import { impliedByInstancesMs } from './run-estimates.ts'
 
-interface Step {
+interface StepEstimate {
   runMs: number
   cpus: number
   /** How much longer its time limit says that it may take, while no run has shown otherwise. */
   unprovenMs: number
 }
 
-type Chain = Pick<LaterWork, 'chainMs' | 'bags'> & Pick<Step, 'unprovenMs'>
+type Chain = Pick<LaterWork, 'chainMs' | 'bags'> & Pick<StepEstimate, 'unprovenMs'>
 
 const NO_CHAIN: Chain = { chainMs: 0, bags: 0, unprovenMs: 0 }
 /** Limits are often far too long, so by them later stages get at most this part of the job's time. */
@@ -24,9 +24,9 @@ const MOST_BY_LIMITS = 1 / 2
 const longer = (a: Chain, b: Chain): Chain => (b.chainMs + b.unprovenMs > a.chainMs + a.unprovenMs ? b : a)
 
 /** `runMs` is the time of one task of the lead stage. */
-export function laterWork(fleet: Fleet, { job, members }: Watched, runMs: number): LaterWork {
-  const { workflow } = job
-  if (!workflow) return NO_LATER_WORK
+export function laterWork(fleet: Fleet, { job, members }: PlanGroup, runMs: number): LaterWork {
+  if (job.kind !== 'stage') return NO_LATER_WORK
+  const workflow = job.submitted
   const stepOf = stepsOf(fleet, workflow, job, runMs)
   const inOwnTasks = (stage: Stage, count: number): number =>
     (count * stepOf(stage).runMs * stepOf(stage).cpus) / runMs / (job.record.spec.resources.cpus ?? 1)
@@ -71,16 +71,22 @@ function siblingsOf({ needs }: Stage): number {
 }
 
 /** A step that has never run is taken to be like the lead. Its time limit says more only if it is longer than the lead's. */
-function stepsOf(fleet: Fleet, workflow: Workflow, lead: Job, leadMs: number): (stage: Stage) => Step {
-  const steps = new Map<string, Step>()
+function stepsOf(
+  fleet: Fleet,
+  workflow: ReadOnly<Workflow>,
+  lead: ReadOnly<StageJob>,
+  leadMs: number,
+): (stage: Stage) => StepEstimate {
+  const steps = new Map<string, StepEstimate>()
   const { timeSeconds: leadLimitSeconds = 0 } = lead.record.spec.resources
-  const describe = (stage: Stage): Step => {
+  const describe = (stage: Stage): StepEstimate => {
     const record = workflow.recordOf(stage, 0)
     const { cpus = 1, timeSeconds = Infinity } = record.spec.resources
     const learntMs =
-      stage.step === lead.stage?.step
+      stage.step === lead.stage.step
         ? undefined
-        : (fleet.home.experience.expectedMs(kindsOf(record)) ?? impliedByInstancesMs(fleet, { whole: workflow, stage }))
+        : (fleet.home.view.runTimes.expectedMs(kindsOf(record)) ??
+          impliedByInstancesMs(fleet, { submitted: workflow, stage }))
     const runMs = Math.min(learntMs ?? leadMs, 1000 * timeSeconds)
     const mayBeLonger = learntMs === undefined && timeSeconds < Infinity && timeSeconds > leadLimitSeconds
     return { cpus, runMs, unprovenMs: mayBeLonger ? 1000 * timeSeconds - runMs : 0 }

@@ -1,7 +1,9 @@
 /** What a job would take and cost, from one round of real offers. Nothing is stored, assigned or spent. */
+
 import type { Result } from '../../../protocols/rpc.ts'
 import { permits } from '../../context/neighbours.ts'
-import { Job } from '../../home/state/job.ts'
+import type { JobView } from '../../home/state/job.ts'
+import { PlainJob } from '../../home/state/job.ts'
 import type { JobRecord } from '../../model/records/home.ts'
 import { capacityBy, finishMs, newSlots } from '../../policy/burst/capacity.ts'
 import { cheapestInTime, commitmentUsd, soonest } from '../../policy/burst/purchases.ts'
@@ -9,7 +11,7 @@ import type { Purchase, Situation, Slots } from '../../policy/burst/situation.ts
 import type { Bid } from '../../policy/casa/assign.ts'
 import { expectedRunMs } from '../../policy/estimates/run-time.ts'
 import { optionsFor } from '../instances/market.ts'
-import { type Fleet, unwatched } from '../state/fleet.ts'
+import { type Fleet, groupFor } from '../state/fleet.ts'
 import { survey } from './survey.ts'
 import { quoteWorkflow } from './workflow-quotes.ts'
 
@@ -18,11 +20,11 @@ type Quote = Result<'job.plan'>
 export function quote(fleet: Fleet, ticket: number, record: JobRecord): void {
   const answer = (quote: Quote): void => void fleet.context.effects.actions.push({ type: 'quoted', ticket, quote })
   if (record.spec.steps) return quoteWorkflow(fleet, record, gatherBids.bind(null, fleet), answer)
-  const job = new Job(record, fleet.home.experience)
+  const job = new PlainJob(record, fleet.home.view.runTimes)
   gatherBids(fleet, job, job.list.count, (bids) => answer(quoteFor(fleet, job, bids)))
 }
 
-function gatherBids({ context, home }: Fleet, job: Job, count: number, onBids: (bids: Bid[]) => void): void {
+function gatherBids({ context, rounds }: Fleet, job: JobView, count: number, onBids: (bids: Bid[]) => void): void {
   const filter = job.sites(context.self)
   const sites = [
     ...context.neighbours.permittedBy(filter),
@@ -30,14 +32,14 @@ function gatherBids({ context, home }: Fleet, job: Job, count: number, onBids: (
   ]
   if (sites.length === 0) return void context.after(0, () => onBids([]))
   const shape = { ...job.shape, tenancy: undefined, renter: undefined }
-  home.rounds.ask(
+  rounds.ask(
     sites.map(({ id }) => id),
     { type: 'request', shape, count },
     ({ bids }) => onBids(bids),
   )
 }
 
-function quoteFor(fleet: Fleet, job: Job, bids: Bid[]): Quote {
+function quoteFor(fleet: Fleet, job: JobView, bids: Bid[]): Quote {
   const { shape, list } = job
   const runMs = expectedRunMs(shape)
   const estimate = { runMs, deviationMs: runMs / 10 }
@@ -52,7 +54,7 @@ function quoteFor(fleet: Fleet, job: Job, bids: Bid[]): Quote {
   })
   const options = optionsFor(fleet, job, ({ speed }) => fleet.context.settings.burst.scale(estimate, speed))
   const situation: Situation = {
-    ...survey(fleet, unwatched(job), 0),
+    ...survey(fleet, groupFor(job), 0),
     grid,
     options,
     rented: [],

@@ -1,18 +1,20 @@
 /** The events that call for a new plan at once. The job's history names each, before whatever the new plan changes. */
+
 import { formatDuration } from '../../../protocols/units.ts'
-import type { Job } from '../../home/state/job.ts'
+import type { JobView } from '../../home/state/job.ts'
+import { OWN_MACHINES } from '../../home/state/run-times.ts'
 import type { Finding } from '../../policy/burst/run-time-monitor.ts'
-import { type Fleet, type Instance, OWN_MACHINES, type Watched } from '../state/fleet.ts'
+import type { Fleet, Instance, PlanGroup } from '../state/fleet.ts'
 import { reviewIn, SHORTEST_REVIEW_MS } from './reviews.ts'
 
-function planAgain(fleet: Fleet, watched: Watched, job: Job, cause: string): void {
-  if (job.whole.unfinished === 0) return
-  fleet.home.note(job.unfinished > 0 ? job : job.whole, { type: 'replanned', text: `planning again, as ${cause}` })
-  watched.surveyed = undefined
-  reviewIn(fleet, watched, SHORTEST_REVIEW_MS)
+function planAgain(fleet: Fleet, group: PlanGroup, job: JobView, cause: string): void {
+  if (job.submitted.unfinished === 0) return
+  fleet.home.note(job.unfinished > 0 ? job : job.submitted, { type: 'replanned', text: `planning again, as ${cause}` })
+  group.surveyed = undefined
+  reviewIn(fleet, group, SHORTEST_REVIEW_MS)
 }
 
-export function adaptToFinding(fleet: Fleet, watched: Watched, job: Job, type: string, finding: Finding): void {
+export function adaptToFinding(fleet: Fleet, group: PlanGroup, job: JobView, type: string, finding: Finding): void {
   const where = type === OWN_MACHINES ? `at ${fleet.context.self.name}` : `on ${type}`
   const [expected, found] = [finding.expectedMs, finding.foundMs].map((ms) => formatDuration(ms / 1000))
   const change = finding.foundMs > finding.expectedMs ? 'slowed down' : 'sped up'
@@ -20,18 +22,13 @@ export function adaptToFinding(fleet: Fleet, watched: Watched, job: Job, type: s
     finding.kind === 'wrong-estimate'
       ? `the estimate was wrong: tasks ${where} take ${found}, not ${expected}`
       : `tasks ${where} have ${change}, from ${expected} to ${found}`
-  planAgain(fleet, watched, job, cause)
+  planAgain(fleet, group, job, cause)
 }
 
 /** `how` follows the instance's name. */
 export function adaptToLoss(fleet: Fleet, { record }: Instance, how: string): void {
-  for (const watched of fleet.watched.values()) {
-    if (!watched.needs.delete(record.request.key) && watched.job.whole.record.id !== record.job) continue
-    planAgain(
-      fleet,
-      watched,
-      watched.job,
-      `instance ${record.id ?? 'that was starting'} (${record.request.type}) ${how}`,
-    )
+  for (const group of fleet.groups.values()) {
+    if (!group.needs.delete(record.request.key) && group.job.submitted.record.id !== record.job) continue
+    planAgain(fleet, group, group.job, `instance ${record.id ?? 'that was starting'} (${record.request.type}) ${how}`)
   }
 }

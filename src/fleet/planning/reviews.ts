@@ -1,13 +1,11 @@
 /** Reviews each job that has a deadline or a budget: asks the planner, launches what it proposes, and warns in time. */
 
-import { throttledEndMs } from '../../home/placement/objectives.ts'
 import { SLOW_FACTOR } from '../../home/placement/task-order.ts'
-import { roomForUser } from '../../home/placement/user-caps.ts'
-import type { Job } from '../../home/state/job.ts'
+import type { JobView } from '../../home/state/job.ts'
 import { finishMs } from '../../policy/burst/capacity.ts'
 import type { Purchase, Situation } from '../../policy/burst/situation.ts'
 import { launch } from '../instances/instance-states.ts'
-import { type Fleet, unwatched, type Watched, watchedOf } from '../state/fleet.ts'
+import { type Fleet, groupFor, groupOf, keyOfGroup, type PlanGroup } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 import { tellOfDelays, tellOfReleases } from './history-entries.ts'
 import { claim, readyPurchase } from './minimum-instances.ts'
@@ -18,124 +16,119 @@ import { warn } from './warnings.ts'
 const FIRST_REVIEW_MS = 1_500
 export const SHORTEST_REVIEW_MS = 500
 
-export function watch(fleet: Fleet, job: Job | undefined, delayMs = FIRST_REVIEW_MS): void {
-  if (!job || (!watchedOf(fleet, job) && job.record.deadlineMs === undefined && !job.record.spec.budgetUsd)) return
-  const own = [...fleet.instances].filter(([, { record }]) => record.job === job.whole.record.id).map(([key]) => key)
-  const watched = watchedOf(fleet, job) ?? { ...unwatched(job), needs: new Set(own) }
-  fleet.watched.set(job.line ?? job, watched)
-  watched.members.add(job)
-  if (watched.job.unfinished === 0) watched.job = job
-  watched.inVain = watched.surveyed = undefined
-  job.hasSlowInstances ||= watched.hasSlowInstances === true
-  fleet.needsTending ||= watched.needs.size > 0
-  reviewIn(fleet, watched, delayMs)
+export function startPlanning(fleet: Fleet, job: JobView | undefined, delayMs = FIRST_REVIEW_MS): void {
+  if (!job || (!groupOf(fleet, job) && job.record.deadlineMs === undefined && !job.record.spec.budgetUsd)) return
+  const own = [...fleet.instances]
+    .filter(([, { record }]) => record.job === job.submitted.record.id)
+    .map(([key]) => key)
+  const group = groupOf(fleet, job) ?? { ...groupFor(job), needs: new Set(own) }
+  fleet.groups.set(keyOfGroup(job), group)
+  group.members.add(job)
+  if (group.job.unfinished === 0) group.job = job
+  group.inVain = group.surveyed = undefined
+  if (group.hasSlowInstances) fleet.home.setInstancesSlow(job, true)
+  fleet.needsMaintenance ||= group.needs.size > 0
+  reviewIn(fleet, group, delayMs)
 }
 
 /** A job that has ended, or has no task left to start, needs no instance for more than it is running. */
-export function releaseFinished(fleet: Fleet, changed: Iterable<Job>): void {
+export function releaseFinished(fleet: Fleet, changed: Iterable<JobView>): void {
   for (const job of changed) {
-    const watched = watchedOf(fleet, job)
-    if (!watched) continue
-    if (job.unfinished === 0) watched.members.delete(job)
+    const group = groupOf(fleet, job)
+    if (!group) continue
+    if (job.unfinished === 0) group.members.delete(job)
     // Tasks that have come back are for its instances first.
-    if (job.isFed && job.waiting.size > 0) fleet.needsTending ||= fleet.instances.size > 0
-    const { counts, cancelled } = job.whole.progress
+    if (job.isPlacedByFleet && job.waiting.size > 0) fleet.needsMaintenance ||= fleet.instances.size > 0
+    const { counts, cancelled } = job.submitted.progress
     if (counts.pending + counts.queued > 0 && !cancelled) continue
-    fleet.needsTending ||= watched.needs.size > 0
-    watched.needs.clear()
-    if (watched.members.size === 0) forget(fleet, watched)
+    fleet.needsMaintenance ||= group.needs.size > 0
+    group.needs.clear()
+    if (group.members.size === 0) forget(fleet, group)
   }
 }
 
-function forget(fleet: Fleet, { job, review }: Watched): void {
+function forget(fleet: Fleet, { job, review }: PlanGroup): void {
   review?.timer.cancel()
-  fleet.watched.delete(job.line ?? job)
-  fleet.needsTending = true
+  fleet.groups.delete(keyOfGroup(job))
+  fleet.needsMaintenance = true
 }
 
 export function reviewSoon(fleet: Fleet): void {
-  for (const watched of fleet.watched.values()) reviewIn(fleet, watched, SHORTEST_REVIEW_MS)
+  for (const group of fleet.groups.values()) reviewIn(fleet, group, SHORTEST_REVIEW_MS)
 }
 
-export function reviewIn(fleet: Fleet, watched: Watched, delayMs: number): void {
+export function reviewIn(fleet: Fleet, group: PlanGroup, delayMs: number): void {
   const atMs = fleet.context.nowMs + delayMs
-  if (watched.review && watched.review.atMs <= atMs) return
-  watched.review?.timer.cancel()
-  watched.review = { atMs, timer: fleet.context.agenda.at(atMs, () => review(fleet, watched)) }
+  if (group.review && group.review.atMs <= atMs) return
+  group.review?.timer.cancel()
+  group.review = { atMs, timer: fleet.context.agenda.at(atMs, () => review(fleet, group)) }
 }
 
-function periodMs({ context: { nowMs, settings } }: Fleet, job: Job): number {
-  const leftMs = (job.whole.record.deadlineMs ?? -Infinity) - nowMs
+function periodMs({ context: { nowMs, settings } }: Fleet, job: JobView): number {
+  const leftMs = (job.submitted.record.deadlineMs ?? -Infinity) - nowMs
   const patienceMs = settings.cloud?.burstAfterMs ?? Infinity
   const untilOverdueMs = releasedMs(job) + Math.min(patienceMs, FLEET_RULES.unplacedMs) - nowMs
   const wantedMs = leftMs > 0 ? leftMs / 40 : untilOverdueMs > 0 ? untilOverdueMs : patienceMs
   return Math.min(Math.max(wantedMs, SHORTEST_REVIEW_MS), FLEET_RULES.longestReviewMs)
 }
 
-function review(fleet: Fleet, watched: Watched): void {
-  const job = chooseLead(fleet, watched)
+function review(fleet: Fleet, group: PlanGroup): void {
+  const job = chooseLead(fleet, group)
   const { home, context } = fleet
   const nextMs = context.settings.burst.everyMs ?? periodMs(fleet, job)
-  watched.review = undefined
+  group.review = undefined
   // Between two stages, a plan lasts only to keep its instances for the next.
-  if (job.unfinished === 0 && (job.whole.unfinished === 0 || watched.needs.size === 0)) return forget(fleet, watched)
-  reviewIn(fleet, watched, nextMs)
+  if (job.unfinished === 0 && (job.submitted.unfinished === 0 || group.needs.size === 0)) return forget(fleet, group)
+  reviewIn(fleet, group, nextMs)
   // Peers come before money, and just after a boot they have not been heard yet.
-  if (job.predatesBoot && home.bootGrace) return
+  if (job.predatesBoot && home.view.bootGrace) return
   // Without the catalog its instances cannot be judged, and would all seem spare.
-  if (!fleet.catalog && watched.needs.size > 0) return
+  if (!fleet.catalog && group.needs.size > 0) return
 
-  const situation = survey(fleet, watched, nextMs)
+  const situation = survey(fleet, group, nextMs)
   const plan = context.settings.burst.planner(situation)
-  tellOfDelays(fleet, watched)
-  tellOfReleases(fleet, watched, situation, plan)
-  watched.needs = new Set(situation.rented.map(({ key }) => key).filter((key) => !plan.spare.includes(key)))
-  fleet.needsTending = true
+  tellOfDelays(fleet, group)
+  tellOfReleases(fleet, group, situation, plan)
+  group.needs = new Set(situation.rented.map(({ key }) => key).filter((key) => !plan.spare.includes(key)))
+  fleet.needsMaintenance = true
   if (job.unfinished === 0) return
-  if (!isResting(fleet, watched)) {
-    const ready = readyPurchase(fleet, watched, situation, plan)
+  if (!isResting(fleet, group)) {
+    const ready = readyPurchase(fleet, group, situation, plan)
     // The rest is planned afresh, with the instances that it has claimed.
-    if (ready && buy(fleet, watched, situation, ready, claim)) return reviewIn(fleet, watched, SHORTEST_REVIEW_MS)
-    for (const purchase of plan.buy) buy(fleet, watched, situation, purchase, launch)
+    if (ready && buy(fleet, group, situation, ready, claim)) return reviewIn(fleet, group, SHORTEST_REVIEW_MS)
+    for (const purchase of plan.buy) buy(fleet, group, situation, purchase, launch)
   }
-  noteInstances(fleet, watched, situation)
-  warn(fleet, watched, situation, plan)
+  noteInstances(fleet, group, situation)
+  warn(fleet, group, situation, plan)
 }
 
-function chooseLead({ home }: Fleet, watched: Watched): Job {
-  const { job: before, members } = watched
+function chooseLead({ home }: Fleet, group: PlanGroup): JobView {
+  const { job: before, members } = group
   for (const member of members) if (member.unfinished === 0) members.delete(member)
-  const workMs = (job: Job): number => (job.unfinished - job.unready) * (job.meanRunMs ?? before.meanRunMs ?? 1)
+  const workMs = (job: JobView): number => (job.unfinished - job.unready) * (job.meanRunMs ?? before.meanRunMs ?? 1)
   const lead = [...members].reduce((a, b) => (a.unfinished === 0 || workMs(b) > workMs(a) ? b : a), before)
-  if (lead !== before && before.progress.warning) {
-    before.progress.warning = undefined
-    if (before.unfinished > 0) home.changed.add(before)
-  }
-  watched.job = lead
+  if (lead !== before && before.progress.warning) home.setWarning(before, undefined)
+  group.job = lead
   return lead
 }
 
 /** Tells the home what it cannot see of the job's instances. */
 function noteInstances(
   { context, home }: Fleet,
-  watched: Watched,
+  group: PlanGroup,
   { grid, rented, waiting, evidence }: Situation,
 ): void {
-  const { job, members } = watched
+  const { job, members } = group
   const all = [...grid, ...rented]
   const fastestMs = Math.min(...all.map(({ runMs }) => runMs))
-  watched.hasSlowInstances ||= rented.some(({ runMs }) => runMs > SLOW_FACTOR * fastestMs)
-  for (const member of members) member.hasSlowInstances = watched.hasSlowInstances
-  const leftMs = job.isFed && rented.length > 0 && evidence !== 'none' ? finishMs(all, waiting) : Infinity
-  if (waiting === 0) return
-  job.plannedEndMs = leftMs < Infinity ? context.nowMs + leftMs : undefined
-  if (job.plannedEndMs === undefined) return
-  job.progress.expectedEndMs = Math.max(job.plannedEndMs, throttledEndMs(job, context.nowMs))
-  home.changed.add(job)
+  group.hasSlowInstances ||= rented.some(({ runMs }) => runMs > SLOW_FACTOR * fastestMs)
+  for (const member of members) home.setInstancesSlow(member, group.hasSlowInstances)
+  const leftMs = job.isPlacedByFleet && rented.length > 0 && evidence !== 'none' ? finishMs(all, waiting) : Infinity
+  if (waiting > 0) home.setPlannedEnd(job, leftMs < Infinity ? context.nowMs + leftMs : undefined)
 }
 
 /** Whatever keeps a job off the instances that it buys, it must not spend its budget on buying them again and again. */
-function isResting({ context, bootMs }: Fleet, { inVain }: Watched): boolean {
+function isResting({ context, bootMs }: Fleet, { inVain }: PlanGroup): boolean {
   const restMs = Math.max(bootMs, FLEET_RULES.leastRestMs) * (4 ** ((inVain?.purchases ?? 0) - 1) - 1)
   return inVain !== undefined && context.nowMs < inVain.atMs + restMs
 }
@@ -143,7 +136,7 @@ function isResting({ context, bootMs }: Fleet, { inVain }: Watched): boolean {
 /** Returns whether it got any instance. */
 function buy(
   fleet: Fleet,
-  { job, members, needs }: Watched,
+  { job, members, needs }: PlanGroup,
   { goal, deadlineMs, rented, grid }: Situation,
   purchase: Purchase,
   acquire: typeof launch,
@@ -152,12 +145,12 @@ function buy(
   const useful = [...members].reduce((sum, member) => {
     const { counts } = member.progress
     const starting = counts.queued > 0 ? startingCount(fleet, member) : 0
-    const allowed = member.inFlight + roomForUser(fleet.home, member)
+    const allowed = member.inFlight + fleet.home.roomForUser(member)
     const held = grid.length + rented.length > 0 ? counts.running + starting : 0
     return sum + Math.min(member.list.maxParallel, member.unfinished - member.unready, allowed) - held
   }, 0)
   const booting = rented
-    .flatMap(({ key, free }) => (fleet.host.pools.has(key) ? [] : free))
+    .flatMap(({ key, free }) => (fleet.host.view.pools.has(key) ? [] : free))
     .reduce((sum, { count }) => sum + count, 0)
   const count = Math.min(purchase.count, Math.ceil((useful - booting) / purchase.option.slots))
   const keys = count > 0 ? acquire(fleet, job, { ...purchase, count }) : []

@@ -1,6 +1,9 @@
 /** How long a job's task of the mean size takes on the site's own machines, and on each type of instance. */
+
 import { type InstanceType, LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
-import type { Job } from '../../home/state/job.ts'
+import type { JobView } from '../../home/state/job.ts'
+import type { Step } from '../../home/state/run-times.ts'
+import { OWN_MACHINES } from '../../home/state/run-times.ts'
 import { currentAttempt } from '../../home/state/task-states.ts'
 import { append } from '../../model/collections/multimap.ts'
 import { RULES } from '../../model/rules.ts'
@@ -10,14 +13,15 @@ import type { RunEstimate, Situation } from '../../policy/burst/situation.ts'
 import { expectedRunMs } from '../../policy/estimates/run-time.ts'
 import { availableUsd } from '../budget/ledger.ts'
 import { optionsFor } from '../instances/market.ts'
-import { classOf, type Fleet, monitorOf, monitorsOf, OWN_MACHINES, type Watched } from '../state/fleet.ts'
+import type { Fleet, PlanGroup } from '../state/fleet.ts'
+import { classOf } from '../state/fleet.ts'
 
 /** A guess from a type's speed counts as this many results. */
 const SPEED_WEIGHT = 1
 /** At the last chance to act with no result yet, a task is taken to run this many times as long as the oldest has. */
 const UNFINISHED_FACTOR = 2
 
-export interface RunTimes {
+export interface RunEstimates {
   base: RunEstimate
   evidence: Situation['evidence']
   doubt: number
@@ -25,37 +29,35 @@ export interface RunTimes {
 }
 
 /** `supposedMs` stands in for a run time that is not known yet. */
-export function runTimesOf(fleet: Fleet, watched: Watched, supposedMs?: number): RunTimes {
-  const ages = agesByType(fleet, watched.job)
-  const { base, evidence } = baseEstimate(fleet, watched, ages, supposedMs)
-  const known = new Map<string, ReturnType<RunTimes['onType']>>()
-  const estimate: RunTimes['onType'] = ({ name, speed }) => {
-    const monitor = monitorOf(fleet, watched.job, name)
-    const { results } = monitor
+export function runEstimatesOf(fleet: Fleet, group: PlanGroup, supposedMs?: number): RunEstimates {
+  const ages = agesByType(fleet, group.job)
+  const { base, evidence } = baseEstimate(fleet, group, ages, supposedMs)
+  const byMachine = fleet.home.view.runTimes.byMachine(group.job)
+  const known = new Map<string, ReturnType<RunEstimates['onType']>>()
+  const estimate: RunEstimates['onType'] = ({ name, speed }) => {
+    const results = byMachine.get(name)?.results ?? NO_RESULTS
     const scaled = fleet.context.settings.burst.scale(base, speed)
     if (results.count > 0) {
       return { ...estimateRun(results, ages.get(name) ?? [], { ...scaled, weight: SPEED_WEIGHT }), isMeasured: true }
     }
-    if (evidence !== 'none') monitor.guessMs = scaled.runMs
+    if (evidence !== 'none') fleet.home.noteGuess(group.job, name, scaled.runMs)
     return { ...scaled, isMeasured: false }
   }
-  const onType: RunTimes['onType'] = (type) => {
+  const onType: RunEstimates['onType'] = (type) => {
     const found = known.get(type.name) ?? estimate(type)
     known.set(type.name, found)
     return found
   }
-  const counts = [...monitorsOf(fleet, watched.job).values()]
-    .map(({ results }) => results.count)
-    .filter((count) => count > 0)
-  const fewest = counts.length > 0 ? Math.min(...counts) : Math.max(1, watched.job.progress.counts.succeeded)
+  const counts = [...byMachine.values()].map(({ results }) => results.count).filter((count) => count > 0)
+  const fewest = counts.length > 0 ? Math.min(...counts) : Math.max(1, group.job.progress.counts.succeeded)
   const doubt = base.deviationMs / base.runMs / Math.sqrt(fewest)
   return { base, evidence, doubt, onType }
 }
 
 /** Of the job's tasks that run here, by the type of their machine. */
-function agesByType(fleet: Fleet, job: Job): Map<string, number[]> {
+function agesByType(fleet: Fleet, job: JobView): Map<string, number[]> {
   const ages = new Map<string, number[]>()
-  for (const { worker, occupants } of fleet.host.pools.values()) {
+  for (const { worker, occupants } of fleet.host.view.pools.values()) {
     const type = classOf(fleet, worker)
     for (const { attempt, startedMs } of occupants) {
       if (attempt.placement.record.job !== job.record.id) continue
@@ -67,12 +69,12 @@ function agesByType(fleet: Fleet, job: Job): Map<string, number[]> {
 
 function baseEstimate(
   fleet: Fleet,
-  watched: Watched,
+  group: PlanGroup,
   ages: Map<string, number[]>,
   supposedMs: number | undefined,
-): Pick<RunTimes, 'base' | 'evidence'> {
-  const { job } = watched
-  const local = monitorOf(fleet, job, OWN_MACHINES).results
+): Pick<RunEstimates, 'base' | 'evidence'> {
+  const { job } = group
+  const local = fleet.home.view.runTimes.byMachine(job).get(OWN_MACHINES)?.results ?? NO_RESULTS
   const localAges = ages.get(OWN_MACHINES) ?? []
   if (local.count > 0) {
     const base = estimateRun(local, localAges, { runMs: 0, weight: 0 })
@@ -80,7 +82,8 @@ function baseEstimate(
     return { base, evidence: local.count < 16 && lateComers > local.count ? 'early' : 'settled' }
   }
   const { nowMs } = fleet.context
-  const meanRunMs = (job.isFed ? job.meanRunMs : undefined) ?? impliedByInstancesMs(fleet, job) ?? job.meanRunMs
+  const meanRunMs =
+    (job.isPlacedByFleet ? job.meanRunMs : undefined) ?? impliedByInstancesMs(fleet, job) ?? job.meanRunMs
   const atSitesMs = [...job.tasks.values()].flatMap((task) =>
     task.state === 'running' && !currentAttempt(task)?.isRented
       ? [(nowMs - (task.startedMs ?? nowMs)) / job.sizeOf(task.task)]
@@ -101,8 +104,8 @@ function slownessOf({ context }: Fleet, speed: number): number {
 }
 
 /** The time at the sites that would, scaled by each type's speed, have foretold the results on instances. */
-export function impliedByInstancesMs(fleet: Fleet, job: Pick<Job, 'whole' | 'stage'>): number | undefined {
-  const monitors = monitorsOf(fleet, job)
+export function impliedByInstancesMs(fleet: Fleet, step: Step): number | undefined {
+  const monitors = fleet.home.view.runTimes.byMachine(step)
   let count = 0
   let sumMs = 0
   for (const { name, speed } of fleet.catalog?.types ?? []) {
@@ -117,14 +120,14 @@ export function impliedByInstancesMs(fleet: Fleet, job: Pick<Job, 'whole' | 'sta
  * With no result to go by, a deadline is judged by the least that a task can take, so that no money goes on a guess.
  * Only when a result might come too late to act on does the limit count.
  */
-function guessMs(fleet: Fleet, job: Job, oldestMs: number): number {
+function guessMs(fleet: Fleet, job: JobView, oldestMs: number): number {
   const { context, bootMs } = fleet
-  const { record, shape, workflow, stage } = job
+  const { record, shape } = job
   const unseenMs = shape.limitMs ?? Math.min(expectedRunMs(shape), trialMs(fleet, job))
   if (record.deadlineMs === undefined) return Math.max(oldestMs, unseenMs)
   const leftMs = record.deadlineMs - context.nowMs
   // Later stages are taken to be like this one, so the guess must leave time for them too.
-  const depth = stage && workflow ? workflow.depthOf(stage) : 1
+  const depth = job.kind === 'stage' ? job.submitted.depthOf(job.stage) : 1
   if (oldestMs === 0) return Math.min(unseenMs, (leftMs - bootMs) / 2 / depth)
   const { limitMs = 0 } = shape
   const isLastChance = limitMs > 0 && leftMs <= limitMs + 3 * bootMs && oldestMs >= leftMs / 4
@@ -132,7 +135,7 @@ function guessMs(fleet: Fleet, job: Job, oldestMs: number): number {
 }
 
 /** A budget too small for the usual guess still buys a try, for as long as it pays for the cheapest instance. */
-function trialMs(fleet: Fleet, job: Job): number {
+function trialMs(fleet: Fleet, job: JobView): number {
   const prices = optionsFor(fleet, job, () => ({ runMs: 0, deviationMs: 0 })).map(({ usdPerHour }) => usdPerHour)
   if (prices.length === 0) return Infinity
   const affordedMs = (HOUR_MS * availableUsd(fleet, job).usd) / Math.min(...prices)

@@ -1,11 +1,14 @@
 /** Gathers, for the burst planner, what the home, the host and the fleet know about one job. */
+
 import { EC2_BILLING } from '../../../protocols/cloud.ts'
 import { jobOf, type Member } from '../../../protocols/ids.ts'
 import { permits } from '../../context/neighbours.ts'
-import { capMsAt, cpusOf, unusedMs } from '../../home/placement/site-caps.ts'
-import type { Job } from '../../home/state/job.ts'
-import type { Pool } from '../../host/state/pool.ts'
+import { capMsAt, cpusOf } from '../../home/placement/site-caps.ts'
+import type { JobView } from '../../home/state/job.ts'
+import type { Submission } from '../../home/state/task-set.ts'
+import type { PoolState } from '../../host/fleet-access.ts'
 import { cpuMsOf } from '../../host/state/queue.ts'
+import type { ReadOnly } from '../../model/read-only.ts'
 import { newSlots } from '../../policy/burst/capacity.ts'
 import { remainder } from '../../policy/burst/run-estimate.ts'
 import {
@@ -22,43 +25,45 @@ import { runMsAt } from '../../policy/objectives/pace.ts'
 import { affordedSeconds, availableUsd } from '../budget/ledger.ts'
 import { paidUntilMs } from '../budget/paid-time.ts'
 import { optionsFor, pauseOf, slotsOn } from '../instances/market.ts'
-import { type Fleet, isUsable, readyCount, type Watched, weightOf, workByWorker } from '../state/fleet.ts'
+import { type Fleet, isUsable, type PlanGroup, readyCount, weightOf, workByWorker } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 import { laterWork } from './later-stages.ts'
-import { type RunTimes, runTimesOf } from './run-estimates.ts'
+import { type RunEstimates, runEstimatesOf } from './run-estimates.ts'
 
 /** Only a review looks past the open stages, and so only if `nextReviewMs` is given. `supposedMs` stands in for a run time that is not known yet. */
-export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, supposedMs?: number): Situation {
-  const { job } = watched
+export function survey(fleet: Fleet, group: PlanGroup, nextReviewMs: number, supposedMs?: number): Situation {
+  const { job } = group
   const { nowMs, settings, self } = fleet.context
-  const { base, evidence, doubt, onType } = runTimesOf(fleet, watched, supposedMs)
-  const own = [...fleet.host.pools.values()].filter((pool) => !fleet.instances.has(pool.worker) && pool.untilMs > nowMs)
-  const atHome = permits(job.sites(self), self.name) ? own.map((pool) => poolSlots(fleet, watched, pool, base)) : []
+  const { base, evidence, doubt, onType } = runEstimatesOf(fleet, group, supposedMs)
+  const own = [...fleet.host.view.pools.values()].filter(
+    (pool) => !fleet.instances.has(pool.worker) && pool.untilMs > nowMs,
+  )
+  const atHome = permits(job.sites(self), self.name) ? own.map((pool) => poolSlots(fleet, group, pool, base)) : []
   const grid = [
     ...withinCap(fleet, job, self, atHome),
     ...peerSlots(fleet, job, base),
-    ...siblingSlots(fleet, watched, base),
+    ...siblingSlots(fleet, group, base),
   ].filter(({ free }) => free.length > 0)
   const funds = availableUsd(fleet, job).usd
   const burstAfterMs = settings.cloud?.burstAfterMs ?? Infinity
   const patienceMs = grid.length > 0 ? burstAfterMs : Math.min(burstAfterMs, FLEET_RULES.unplacedMs)
-  const { deadlineMs, spec } = job.whole.record
-  const waiters = [...watched.members].filter((member) => readyCount(member) > 0)
+  const { deadlineMs, spec } = job.submitted.record
+  const waiters = [...group.members].filter((member) => readyCount(member) > 0)
   const sinceMs = waiters.reduce((earliest, member) => Math.min(earliest, releasedMs(member)), releasedMs(job))
   return {
     shape: job.rentingShape,
     goal: spec.goal ?? (spec.siteCaps && 'cheapest'),
-    waiting: waiters.reduce((sum, member) => sum + weightOf(watched, member) * waitingWork(fleet, member), 0),
-    ...sizesLeft(watched, grid),
-    later: nextReviewMs > 0 ? laterWork(fleet, watched, base.runMs) : NO_LATER_WORK,
-    ageMs: nowMs - releasedMs(job.whole),
+    waiting: waiters.reduce((sum, member) => sum + weightOf(group, member) * waitingWork(fleet, member), 0),
+    ...sizesLeft(group, grid),
+    later: nextReviewMs > 0 ? laterWork(fleet, group, base.runMs) : NO_LATER_WORK,
+    ageMs: nowMs - releasedMs(job.submitted),
     evidence,
     isUntried: evidence === 'none' && job.progress.counts.running === 0 && job.shape.limitMs === undefined,
     doubt,
     deadlineMs: deadlineMs === undefined ? undefined : deadlineMs - nowMs,
     isOverdue: nowMs - sinceMs >= patienceMs,
     grid,
-    rented: rentedSlots(fleet, watched, funds, onType),
+    rented: rentedSlots(fleet, group, funds, onType),
     options: optionsFor(fleet, job, onType),
     bootMs: fleet.bootMs,
     billing: fleet.catalog?.billing ?? EC2_BILLING,
@@ -69,12 +74,12 @@ export function survey(fleet: Fleet, watched: Watched, nextReviewMs: number, sup
 }
 
 /** From when its tasks could be placed. */
-export function releasedMs({ progress, record }: Job['whole']): number {
+export function releasedMs({ progress, record }: ReadOnly<Submission>): number {
   return progress.releasedMs ?? record.submittedMs
 }
 
 /** In tasks of the mean size. */
-function waitingWork(fleet: Fleet, job: Job): number {
+function waitingWork(fleet: Fleet, job: JobView): number {
   const { pending, queued } = job.progress.counts
   const count = readyCount(job) - (queued > 0 ? startingCount(fleet, job) : 0)
   if (!job.sizes || count === 0) return count
@@ -85,7 +90,7 @@ function waitingWork(fleet: Fleet, job: Job): number {
 }
 
 /** With no site to take the largest tasks to the end, instances do, and leave the smallest for last. */
-function sizesLeft({ job, members }: Watched, grid: Slots[]): Pick<Situation, 'largestSize' | 'lastSize'> {
+function sizesLeft({ job, members }: PlanGroup, grid: Slots[]): Pick<Situation, 'largestSize' | 'lastSize'> {
   const left = job.sizes && members.size === 1 ? [...job.tasks.values()] : []
   const sizes = left.flatMap(({ task, state }) => (state === 'pending' || state === 'queued' ? [job.sizeOf(task)] : []))
   if (sizes.length === 0 || job.untouched > 0) return { largestSize: 1, lastSize: 1 }
@@ -94,11 +99,11 @@ function sizesLeft({ job, members }: Watched, grid: Slots[]): Pick<Situation, 'l
 }
 
 /** A site's slots stay for as long as its cap lasts, and only as many of them as can each run a task. */
-function withinCap({ home }: Fleet, job: Job, host: Member, all: Slots[]): Slots[] {
-  const leftMs = unusedMs(home, job, host) / cpusOf(job)
+function withinCap({ home }: Fleet, job: JobView, host: Member, all: Slots[]): Slots[] {
+  const leftMs = home.unusedCapMs(job, host) / cpusOf(job)
   const [{ runMs = 1 } = {}] = all
   if (leftMs === Infinity) return all
-  if (job.cappedSites.has(host.name)) return []
+  if (job.caps.reachedAt.has(host.name)) return []
   const offered = all.flatMap(({ free }) => free).reduce((sum, { count }) => sum + count, 0)
   let room = Math.max(0, Math.floor(leftMs / runMs))
   const eachMs = leftMs / Math.max(1, Math.min(offered, room))
@@ -119,8 +124,8 @@ function remainderOf({ runMs, deviationMs }: RunEstimate, size: number, ageMs: n
 }
 
 /** Tasks that have their slot here, though the home counts them as queued until their worker has prepared them. */
-export function startingCount({ host }: Fleet, job: Job): number {
-  return [...host.pools.values()]
+export function startingCount({ host }: Fleet, job: JobView): number {
+  return [...host.view.pools.values()]
     .flatMap(({ occupants }) => occupants)
     .filter(({ attempt: { placement, record } }) => {
       const task = placement.record.job === job.record.id ? job.tasks.get(record.task.task) : undefined
@@ -130,8 +135,8 @@ export function startingCount({ host }: Fleet, job: Job): number {
 }
 
 /** The slots that the job has in a pool, and those that it should get as other work ends. */
-function poolSlots(fleet: Fleet, watched: Watched, pool: Pool, estimate: RunEstimate): Slots {
-  const { job, members } = watched
+function poolSlots(fleet: Fleet, group: PlanGroup, pool: PoolState, estimate: RunEstimate): Slots {
+  const { job, members } = group
   const { nowMs } = fleet.context
   const shape = job.rentingShape
   const slots: Slots = { ...estimate, free: [], untilMs: Infinity }
@@ -151,9 +156,9 @@ function poolSlots(fleet: Fleet, watched: Watched, pool: Pool, estimate: RunEsti
   const others = pool.others.filter((other) => other.shape.limitMs !== undefined)
   for (const occupant of pool.occupants) {
     const { placement, record } = occupant.attempt
-    const member = fleet.home.jobs.get(placement.record.job)
+    const member = fleet.home.view.jobs.get(placement.record.job)
     if (!member || !members.has(member)) others.push(occupant)
-    else slots.free.push(remainderOf(estimate, weightOf(watched, member, record.task.task), nowMs - occupant.startedMs))
+    else slots.free.push(remainderOf(estimate, weightOf(group, member, record.task.task), nowMs - occupant.startedMs))
   }
   const ends = others.map(({ shape, startedMs, need }) => ({
     need,
@@ -167,22 +172,22 @@ function poolSlots(fleet: Fleet, watched: Watched, pool: Pool, estimate: RunEsti
   return slots
 }
 
-function backlogAheadMs({ host }: Fleet, job: Job): number {
-  const cpus = [...host.pools.values()].reduce((sum, pool) => sum + pool.capacity.cpus, 0)
+function backlogAheadMs({ host }: Fleet, job: JobView): number {
+  const cpus = [...host.view.pools.values()].reduce((sum, pool) => sum + pool.capacity.cpus, 0)
   let cpuMs = 0
-  for (const { placement } of host.queue) {
-    if (jobOf(placement.record.job) === job.whole.record.id) break
+  for (const { placement } of host.view.queue) {
+    if (jobOf(placement.record.job) === job.submitted.record.id) break
     cpuMs += placement.need.cpus * expectedRunMs(placement.shape)
   }
   return cpuMs / cpus
 }
 
-function peerSlots(fleet: Fleet, job: Job, base: RunEstimate): Slots[] {
+function peerSlots(fleet: Fleet, job: JobView, base: RunEstimate): Slots[] {
   const { context, home } = fleet
   const { nowMs, neighbours } = context
   return [...job.shares.values()].flatMap(({ host, tally, width, offeredStartMs, activeMs, setAside }) => {
-    if (home.isOwn(host) || setAside || !neighbours.get(host.id)) return []
-    const runMs = (job.paces && tally.succeeded > 0 && runMsAt(job.paces, host.name, nowMs)) || base.runMs
+    if (home.view.isOwn(host) || setAside || !neighbours.get(host.id)) return []
+    const runMs = (job.bag && tally.succeeded > 0 && runMsAt(job.bag.paces, host.name, nowMs)) || base.runMs
     const estimate = { runMs, deviationMs: (base.deviationMs * runMs) / base.runMs }
     const there = [...job.tasks.values()].filter((task) => task.site === host.name)
     const free = there.flatMap(({ task, state, startedMs = nowMs }) =>
@@ -199,9 +204,9 @@ function peerSlots(fleet: Fleet, job: Job, base: RunEstimate): Slots[] {
 }
 
 /** A slot at a peer that runs another member's task is the plan's when that ends. */
-function siblingSlots({ context }: Fleet, watched: Watched, base: RunEstimate): Slots[] {
+function siblingSlots({ context }: Fleet, group: PlanGroup, base: RunEstimate): Slots[] {
   const { nowMs, self } = context
-  const { job, members } = watched
+  const { job, members } = group
   const counted = new Set([
     self.name,
     ...[...job.shares.values()].flatMap(({ host, width }) => (width > 0 ? [host.name] : [])),
@@ -209,26 +214,26 @@ function siblingSlots({ context }: Fleet, watched: Watched, base: RunEstimate): 
   const free = [...members].flatMap((member) =>
     [...(member === job ? [] : member.tasks.values())]
       .filter(({ state, site = '' }) => state === 'running' && !counted.has(site) && capMsAt(job, site) === Infinity)
-      .map(({ task, startedMs = nowMs }) => remainderOf(base, weightOf(watched, member, task), nowMs - startedMs)),
+      .map(({ task, startedMs = nowMs }) => remainderOf(base, weightOf(group, member, task), nowMs - startedMs)),
   )
   return [{ ...base, free, untilMs: Infinity }]
 }
 
 /** The job counts on what it launched, and on the room that is free on other jobs' instances. */
-function rentedSlots(fleet: Fleet, watched: Watched, fundsUsd: number, onType: RunTimes['onType']): Rented[] {
-  const { job, needs } = watched
+function rentedSlots(fleet: Fleet, group: PlanGroup, fundsUsd: number, onType: RunEstimates['onType']): Rented[] {
+  const { job, needs } = group
   const { nowMs } = fleet.context
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : undefined
   return [...fleet.instances].flatMap(([key, instance]) => {
     const { request, launchedMs, leaseSeconds, joined } = instance.record
     const type = fleet.catalog?.types.find(({ name }) => name === request.type)
-    const pool = fleet.host.pools.get(key)
-    const isOwn = instance.record.job === job.whole.record.id
+    const pool = fleet.host.view.pools.get(key)
+    const isOwn = instance.record.job === job.submitted.record.id
     if (!type || !isUsable(instance) || !job.rentingShape.tenancy || !(pool || (isOwn && (!joined || work?.has(key)))))
       return []
     const option = { type, ...onType(type), usdPerHour: request.usdPerHour, slots: slotsOn(fleet, job, type) }
     const slots = pool
-      ? poolSlots(fleet, watched, pool, option)
+      ? poolSlots(fleet, group, pool, option)
       : newSlots(option, 1, Math.max(fleet.bootMs - (nowMs - launchedMs), fleet.bootMs / 4))
     const free = isOwn || needs.has(key) ? slots.free : slots.free.filter(({ atMs }) => atMs === 0)
     if (free.length === 0) return []

@@ -1,12 +1,13 @@
 /** Tells a job's user when the deadline is at risk or the cloud cannot help, and what would. */
+
 import { formatDuration, formatUsd } from '../../../protocols/units.ts'
-import type { Job } from '../../home/state/job.ts'
+import type { JobView } from '../../home/state/job.ts'
 import { RENTED } from '../../model/records/home.ts'
 import type { Plan, Situation } from '../../policy/burst/situation.ts'
 import { availableUsd } from '../budget/ledger.ts'
 import { pauseOf } from '../instances/market.ts'
 import { quotaRefusal } from '../instances/quotas.ts'
-import type { Fleet, Watched } from '../state/fleet.ts'
+import type { Fleet, PlanGroup } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 import { survey } from './survey.ts'
 
@@ -16,17 +17,16 @@ interface Warning {
 }
 
 /** The job's status has the latest words. Its history gets a line only when the kind of warning changes. */
-export function warn(fleet: Fleet, watched: Watched, situation: Situation, plan: Plan): void {
-  const { job } = watched
-  const warning = warningOf(fleet, job, situation, plan) ?? warningByLimit(fleet, watched, situation)
+export function warn(fleet: Fleet, group: PlanGroup, situation: Situation, plan: Plan): void {
+  const { job } = group
+  const warning = warningOf(fleet, job, situation, plan) ?? warningByLimit(fleet, group, situation)
   if (warning?.text === job.progress.warning) return
-  if (warning && warning.kind !== watched.warned) fleet.home.note(job, { type: 'warning', text: warning.text })
-  watched.warned = warning?.kind
-  job.progress.warning = warning?.text
-  fleet.home.changed.add(job)
+  if (warning && warning.kind !== group.warned) fleet.home.note(job, { type: 'warning', text: warning.text })
+  group.warned = warning?.kind
+  fleet.home.setWarning(job, warning?.text)
 }
 
-function warningOf(fleet: Fleet, job: Job, situation: Situation, { miss, buy }: Plan): Warning | undefined {
+function warningOf(fleet: Fleet, job: JobView, situation: Situation, { miss, buy }: Plan): Warning | undefined {
   const { deadlineMs, waiting, grid, rented } = situation
   if (deadlineMs !== undefined && deadlineMs <= 0)
     return { kind: 'passed', text: 'the deadline has passed; the job goes on' }
@@ -49,18 +49,18 @@ function warningOf(fleet: Fleet, job: Job, situation: Situation, { miss, buy }: 
 }
 
 /** No money goes on a guess, but the user is told what the worst case would take. */
-function warningByLimit(fleet: Fleet, watched: Watched, { evidence, deadlineMs }: Situation): Warning | undefined {
-  const { job } = watched
+function warningByLimit(fleet: Fleet, group: PlanGroup, { evidence, deadlineMs }: Situation): Warning | undefined {
+  const { job } = group
   const { limitMs } = job.shape
   if (evidence !== 'none' || deadlineMs === undefined || limitMs === undefined) return undefined
-  const worst = survey(fleet, watched, FLEET_RULES.longestReviewMs, limitMs)
+  const worst = survey(fleet, group, FLEET_RULES.longestReviewMs, limitMs)
   const warning = warningOf(fleet, job, worst, fleet.context.settings.burst.planner(worst))
   return warning?.kind === 'deadline'
     ? { kind: 'limit', text: `if its tasks take their whole time limit, ${warning.text}` }
     : undefined
 }
 
-function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number | undefined): string {
+function remedy(fleet: Fleet, job: JobView, situation: Situation, neededUsd: number | undefined): string {
   const obstacle = obstacleOf(fleet, job, situation)
   if (obstacle) return obstacle
   return neededUsd === undefined
@@ -68,7 +68,7 @@ function remedy(fleet: Fleet, job: Job, situation: Situation, neededUsd: number 
     : moreMoney(fleet, job, neededUsd)
 }
 
-function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | undefined {
+function obstacleOf(fleet: Fleet, job: JobView, { options }: Situation): string | undefined {
   const failure = job.progress.cannotStart?.find(({ site }) => site.endsWith(RENTED))
   if (failure) return `its instances ${failure.reason}`
   const { homePath, hasLocalInstances } = job.record
@@ -85,10 +85,10 @@ function obstacleOf(fleet: Fleet, job: Job, { options }: Situation): string | un
   return job.record.spec.budgetUsd ? lack : `no site can end it in time, and a budget would not help, as ${lack}`
 }
 
-function moreMoney(fleet: Fleet, job: Job, neededUsd: number | undefined): string {
+function moreMoney(fleet: Fleet, job: JobView, neededUsd: number | undefined): string {
   const { cap } = availableUsd(fleet, job)
   if (cap !== 'job') return `the ${cap}'s monthly budget is too small${neededUsd ? `, by ${formatUsd(neededUsd)}` : ''}`
-  const { id, spec } = job.whole.record
+  const { id, spec } = job.submitted.record
   if (neededUsd === undefined)
     return `what is left of its budget pays for no task; raise it with \`peerbatch update ${id} --budget\``
   // A tenth more, as estimates move.

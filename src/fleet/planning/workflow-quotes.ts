@@ -1,10 +1,11 @@
 /**
- * What a workflow would take and cost. Each line of its stages gets one round of real offers. It ends no sooner than
- * its longest path, in whole waves, nor than each line's work over its slots. Instances are kept from start to end.
+ * What a workflow would take and cost. Each queue of its stages gets one round of real offers. It ends no sooner than
+ * its longest path, in whole waves, nor than each queue's work over its slots. Instances are kept from start to end.
  */
+
 import type { Result } from '../../../protocols/rpc.ts'
-import { Job } from '../../home/state/job.ts'
-import { type Line, lineOf } from '../../home/state/stage-queue.ts'
+import type { JobView, WorkflowQueue } from '../../home/state/job.ts'
+import { PlainJob } from '../../home/state/job.ts'
 import { Workflow } from '../../home/state/workflow.ts'
 import { append } from '../../model/collections/multimap.ts'
 import { nameOf, type Stage } from '../../model/jobs/stages.ts'
@@ -17,23 +18,23 @@ import { availableUsd } from '../budget/ledger.ts'
 import { optionsFor, pauseOf } from '../instances/market.ts'
 import type { Fleet } from '../state/fleet.ts'
 
-const LINES_IN_TURN = 8
+const QUEUES_IN_TURN = 8
 
 type Quote = Result<'job.plan'>
 type Choice = Quote['choices'][number]
 
 const TYPES_TRIED = 3
 
-/** The steps of one line, each as a job, and what is on offer to them. */
+/** The steps of one queue, each as a job, and what is on offer to them. */
 interface Supply {
-  steps: Job[]
+  steps: JobView[]
   slots: number
   startMs: number
   options: Option[]
 }
 
 interface Step {
-  job: Job
+  job: JobView
   supply: Supply
   runMs: number
 }
@@ -47,25 +48,25 @@ interface Rental {
 export function quoteWorkflow(
   fleet: Fleet,
   record: JobRecord,
-  gatherBids: (job: Job, count: number, onBids: (bids: Bid[]) => void) => void,
+  gatherBids: (job: JobView, count: number, onBids: (bids: Bid[]) => void) => void,
   answer: (quote: Quote) => void,
 ): void {
-  const { experience } = fleet.home
-  const workflow = new Workflow(record, experience)
-  const steps = new Map<string, Job>()
-  const lines = new Map<Line, Job[]>()
+  const { runTimes } = fleet.home.view
+  const workflow = new Workflow(record, runTimes)
+  const steps = new Map<string, JobView>()
+  const queues = new Map<WorkflowQueue, JobView[]>()
   for (const stage of workflow.stages) {
     if (steps.has(stage.step)) continue
-    const job = new Job(workflow.recordOf(stage, record.submittedMs), experience)
+    const job = new PlainJob(workflow.recordOf(stage, record.submittedMs), runTimes)
     steps.set(stage.step, job)
-    append(lines, lineOf(workflow, job.record), job)
+    append(queues, workflow.queueOf(job.record), job)
   }
-  const unasked = [...lines.values()]
+  const unasked = [...queues.values()]
   const supplies: Supply[] = []
   const askNext = (): void => {
     const like = unasked.pop()
     if (!like) return
-    const [job] = like as [Job]
+    const [job] = like as [JobView]
     gatherBids(job, workflow.unfinished, (bids) => {
       supplies.push({
         steps: like,
@@ -73,12 +74,12 @@ export function quoteWorkflow(
         startMs: Math.min(...bids.map(({ offer }) => offer.waves[0]?.startMs ?? 0)),
         options: optionsFor(fleet, job, () => ({ runMs: 0, deviationMs: 0 })),
       })
-      if (supplies.length === lines.size) answer(new Estimate(fleet, workflow, steps, supplies).quote())
+      if (supplies.length === queues.size) answer(new Estimate(fleet, workflow, steps, supplies).quote())
       else askNext()
     })
   }
   // A site counts an open offer as work to come, so questions that are asked together make each other's answers late.
-  const atOnce = Math.min(Math.ceil(lines.size / LINES_IN_TURN), RULES.openRounds)
+  const atOnce = Math.min(Math.ceil(queues.size / QUEUES_IN_TURN), RULES.openRounds)
   for (let open = 0; open < atOnce; open++) askNext()
 }
 
@@ -88,13 +89,13 @@ class Estimate {
   readonly #supplies: Supply[]
   readonly #steps = new Map<string, Step>()
 
-  constructor(fleet: Fleet, workflow: Workflow, steps: Map<string, Job>, supplies: Supply[]) {
+  constructor(fleet: Fleet, workflow: Workflow, steps: Map<string, JobView>, supplies: Supply[]) {
     this.#fleet = fleet
     this.#workflow = workflow
     this.#supplies = supplies
     const supplyOf = new Map(supplies.flatMap((supply) => supply.steps.map((job) => [job, supply] as const)))
     for (const stage of workflow.stages) {
-      const job = steps.get(stage.step) as Job
+      const job = steps.get(stage.step) as JobView
       if (!this.#steps.has(stage.step))
         this.#steps.set(stage.step, { job, supply: supplyOf.get(job) as Supply, runMs: workflow.expectedMs(stage) })
     }
@@ -139,7 +140,7 @@ class Estimate {
     return [alone, ...gains.filter((each) => shown.includes(each) || each === gains.at(-1))]
   }
 
-  /** Of each line's cheapest types, ever twice as many. */
+  /** Of each queue's cheapest types, ever twice as many. */
   #rentals(): Rental[] {
     const most = pauseOf(this.#fleet) ? 0 : (this.#fleet.context.settings.cloud?.maxInstances ?? 0)
     const price = ({ usdPerHour, slots, type }: Option): number => usdPerHour / slots / type.speed
@@ -169,7 +170,7 @@ class Estimate {
   }
 
   #endMs(rental: Rental | undefined): number {
-    const lines = new Map(
+    const queues = new Map(
       this.#supplies.map((supply) => {
         const rented =
           (rental?.count ?? 0) * (supply.options.find(({ type }) => type.name === rental?.type)?.slots ?? 0)
@@ -181,19 +182,19 @@ class Estimate {
     let latestMs = 0
     for (const { step, count, needs } of this.#workflow.stages) {
       const { job, supply, runMs } = this.#steps.get(step) as Step
-      const line = lines.get(supply) as { slots: number; startMs: number; workMs: number }
-      if (line.slots === 0) return Infinity
-      let startMs = line.startMs
+      const queue = queues.get(supply) as { slots: number; startMs: number; workMs: number }
+      if (queue.slots === 0) return Infinity
+      let startMs = queue.startMs
       let endMs = 0
       for (const { stage, taskByTask } of needs) {
         const needed = spans[stage.number] as (typeof spans)[number]
         startMs = Math.max(startMs, taskByTask ? needed.firstEndMs : needed.endMs)
         endMs = Math.max(endMs, needed.endMs + runMs)
       }
-      endMs = Math.max(endMs, startMs + runMs * Math.ceil(count / Math.min(line.slots, job.list.maxParallel)))
+      endMs = Math.max(endMs, startMs + runMs * Math.ceil(count / Math.min(queue.slots, job.list.maxParallel)))
       spans.push({ firstEndMs: startMs + runMs, endMs })
-      line.workMs += count * runMs
-      latestMs = Math.max(latestMs, endMs, line.startMs + line.workMs / line.slots)
+      queue.workMs += count * runMs
+      latestMs = Math.max(latestMs, endMs, queue.startMs + queue.workMs / queue.slots)
     }
     return latestMs
   }

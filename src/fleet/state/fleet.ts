@@ -3,16 +3,16 @@
 import type { Catalog } from '../../../protocols/cloud.ts'
 import type { WorkerId } from '../../../protocols/ids.ts'
 import type { Context } from '../../context/context.ts'
-import type { Home } from '../../home/state/home.ts'
-import type { Job } from '../../home/state/job.ts'
-import type { Line } from '../../home/state/stage-queue.ts'
-import type { Attempt } from '../../host/state/attempt.ts'
-import type { Host } from '../../host/state/host.ts'
+import type { Rounds } from '../../context/rounds.ts'
+import type { HomeAccess } from '../../home/fleet-access.ts'
+import type { JobView } from '../../home/state/job.ts'
+import { stepOf } from '../../home/state/job.ts'
+import { OWN_MACHINES } from '../../home/state/run-times.ts'
+import type { AttemptView, HostAccess } from '../../host/fleet-access.ts'
 import type { Timer } from '../../model/collections/agenda.ts'
 import { append } from '../../model/collections/multimap.ts'
 import { digest } from '../../model/digest.ts'
 import type { AccountRecord, FleetRecord, InstanceRecord } from '../../model/records/fleet.ts'
-import { Monitor } from '../../policy/burst/run-time-monitor.ts'
 import type { Situation } from '../../policy/burst/situation.ts'
 
 export interface Instance {
@@ -36,10 +36,10 @@ export interface Instance {
 }
 
 /** A job with a deadline or a budget, or those stages of such a workflow that can use the same slots. */
-export interface Watched {
+export interface PlanGroup {
   /** The member with the most work left, whose tasks are the plan's unit. Between stages, the last that was. */
-  job: Job
-  members: Set<Job>
+  job: JobView
+  members: Set<JobView>
   hasSlowInstances?: boolean
   surveyed?: { atMs: number; situation: Situation }
   /** When queued tasks were last called back for its instances. */
@@ -62,62 +62,48 @@ export interface Quota {
   untilMs: number
 }
 
-/** Stands for the site's own machines, where others go by their type of instance. */
-export const OWN_MACHINES = ''
-
 export function classOf({ instances }: Fleet, worker: WorkerId): string {
   return instances.get(worker)?.record.request.type ?? OWN_MACHINES
 }
 
 /** A plan for this job alone, which the fleet does not hold yet. */
-export function unwatched(job: Job): Watched {
+export function groupFor(job: JobView): PlanGroup {
   return { job, members: new Set([job]), needs: new Set(), told: new Set() }
 }
 
-export function watchedOf({ watched }: Fleet, job: Job): Watched | undefined {
-  return watched.get(job.line ?? job)
+export function keyOfGroup(job: JobView): object {
+  return job.kind === 'stage' ? job.queue : job
+}
+
+export function groupOf({ groups }: Fleet, job: JobView): PlanGroup | undefined {
+  return groups.get(keyOfGroup(job))
 }
 
 /** The plans that may count on an instance, as it was launched for their job or workflow. */
-export function launchersOf({ watched }: Fleet, { record }: Instance): Watched[] {
-  return [...watched.values()].filter(({ job }) => job.whole.record.id === record.job)
+export function launchersOf({ groups }: Fleet, { record }: Instance): PlanGroup[] {
+  return [...groups.values()].filter(({ job }) => job.submitted.record.id === record.job)
 }
 
 /** How many times as long as one of the lead's the member's task should take. */
-export function weightOf({ job }: Watched, member: Job, task?: number): number {
-  const isAlike = member.stage?.step === job.stage?.step || !member.meanRunMs || !job.meanRunMs
+export function weightOf({ job }: PlanGroup, member: JobView, task?: number): number {
+  const isAlike = stepOf(member) === stepOf(job) || !member.meanRunMs || !job.meanRunMs
   return (
     (isAlike ? 1 : (member.meanRunMs as number) / (job.meanRunMs as number)) *
     (task === undefined ? 1 : member.sizeOf(task))
   )
 }
 
-export function monitorsOf(fleet: Fleet, { whole, stage }: Pick<Job, 'whole' | 'stage'>): Map<string, Monitor> {
-  const steps = fleet.monitors.get(whole) ?? new Map()
-  const monitors = steps.get(stage?.step ?? '') ?? new Map()
-  fleet.monitors.set(whole, steps.set(stage?.step ?? '', monitors))
-  return monitors
-}
-
-export function monitorOf(fleet: Fleet, job: Job, type: string): Monitor {
-  const monitors = monitorsOf(fleet, job)
-  const monitor = monitors.get(type) ?? new Monitor()
-  monitors.set(type, monitor)
-  return monitor
-}
-
 export class Fleet {
   readonly context: Context
-  readonly home: Home
-  readonly host: Host
+  readonly rounds: Rounds
+  readonly home: HomeAccess
+  readonly host: HostAccess
   /** Those that have not ended. */
   readonly instances = new Map<WorkerId, Instance>()
   /** When each of those that a lagging listing could still show alive was seen to end. */
   readonly endedMs = new Map<WorkerId, number>()
   readonly accounts = new Map<string, AccountRecord>()
-  readonly watched = new Map<Job | Line, Watched>()
-  /** By step, and then by instance type or for the site's own machines. Later rounds go on from earlier ones. */
-  readonly monitors = new WeakMap<Job['whole'], Map<string, Map<string, Monitor>>>()
+  readonly groups = new Map<object, PlanGroup>()
   /** Until when a type is not to be tried in a zone and market. */
   readonly blocked = new Map<string, number>()
   readonly quotas = new Map<string, Quota>()
@@ -132,10 +118,11 @@ export class Fleet {
   /** Set for when the next lease is due to end. */
   leaseCheck: Timer | undefined
   /** Something changed that may call for a renewal or a termination. */
-  needsTending = false
+  needsMaintenance = false
 
-  constructor(context: Context, home: Home, host: Host) {
+  constructor(context: Context, rounds: Rounds, home: HomeAccess, host: HostAccess) {
     this.context = context
+    this.rounds = rounds
     this.home = home
     this.host = host
   }
@@ -146,7 +133,7 @@ export class Fleet {
 
   store(instance: Instance): void {
     this.context.effects.write({ kind: 'instance', record: instance.record })
-    this.needsTending = true
+    this.needsMaintenance = true
   }
 
   change(change: Partial<FleetRecord>): void {
@@ -169,24 +156,18 @@ export function isUnclaimed(instance: Instance): boolean {
   return isUsable(instance) && !instance.record.job
 }
 
-export function workByWorker({ host }: Fleet): Map<WorkerId, Attempt[]> {
-  const work = new Map<WorkerId, Attempt[]>()
-  for (const attempt of host.attempts.values()) {
+export function workByWorker({ host }: Fleet): Map<WorkerId, AttemptView[]> {
+  const work = new Map<WorkerId, AttemptView[]>()
+  for (const attempt of host.view.attempts.values()) {
     const { state } = attempt.record
     if ('worker' in state) append(work, state.worker, attempt)
   }
   return work
 }
 
-/** Tells the home that one of its attempts is on an instance, and so under no site's cap. */
-export function markRented({ home, context }: Fleet, { record }: Attempt): void {
-  const flight = home.link(context.self).placements.get(record.placement)?.get(record.task.task)
-  if (flight && record.home === context.self.id) flight.attempt.isRented = true
-}
-
 /** The tasks that could start if they had a slot. */
-export function readyCount({ progress, unready, whole }: Job): number {
-  return progress.held || whole.progress.held ? 0 : progress.counts.pending + progress.counts.queued - unready
+export function readyCount({ progress, unready, submitted }: JobView): number {
+  return progress.held || submitted.progress.held ? 0 : progress.counts.pending + progress.counts.queued - unready
 }
 
 /** The tenancy that only this instance has. */

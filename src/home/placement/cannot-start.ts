@@ -5,8 +5,9 @@
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { PLACEHOLDER } from '../../../protocols/placeholders.ts'
 import { RENTED, type StartFailure, type TaskRecord } from '../../model/records/home.ts'
-import type { Flight, Home } from '../state/home.ts'
+import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
+import type { LiveAttempt } from '../state/link.ts'
 import { conclude, refresh } from '../state/task-states.ts'
 import { recall } from './set-aside.ts'
 
@@ -21,10 +22,10 @@ export function couldNotStart({ result, reason }: Outcome): boolean {
 }
 
 /** For a current attempt, once it is closed. */
-export function startElsewhere(home: Home, flight: Flight, { reason = '', exitCode }: Outcome): void {
-  const { job, task, attempt } = flight
+export function startElsewhere(home: Home, live: LiveAttempt, { reason = '', exitCode }: Outcome): void {
+  const { job, task, attempt } = live
   const share = job.share(attempt.host, home.context.nowMs)
-  const site = placeOf(flight)
+  const site = placeOf(live)
   const known = job.progress.cannotStart ?? []
   // The home's instances are all alike, but a site's machines may differ, and one that has run some tasks stays in use.
   const concernsAll = needsTheSame(job, exitCode) && (attempt.isRented || share.tally.succeeded === 0)
@@ -43,9 +44,9 @@ export function startElsewhere(home: Home, flight: Flight, { reason = '', exitCo
 }
 
 /** A success shows that the site can start the job's tasks after all. */
-export function noteAble(flight: Flight): void {
-  const { progress } = flight.job
-  progress.cannotStart &&= progress.cannotStart.filter(({ site }) => site !== placeOf(flight))
+export function noteAble(live: LiveAttempt): void {
+  const { progress } = live.job
+  progress.cannotStart &&= progress.cannotStart.filter(({ site }) => site !== placeOf(live))
 }
 
 /** Fails the tasks that none of the `hopeful` sites is left for. Returns whether there were any. */
@@ -69,15 +70,17 @@ function fail(home: Home, job: Job, task: TaskRecord, failures: StartFailure[]):
   conclude(home, job, task, 'failed', site.replace(RENTED, ''))
 }
 
-function placeOf({ attempt }: Flight): string {
+function placeOf({ attempt }: LiveAttempt): string {
   return attempt.isRented ? `${attempt.host.name}${RENTED}` : attempt.host.name
 }
 
 /** Whether what was missing for one of the job's tasks is missing for all. */
-function needsTheSame({ list, record, inputs, following }: Job, exitCode: number | undefined): boolean {
+function needsTheSame(job: Job, exitCode: number | undefined): boolean {
+  const { list, record, inputs } = job
   if (list.count === 1) return true
   const { command: [program = ''] = [], env } = record.spec
   const isInput = program.includes('/') && !program.startsWith('/')
-  if (exitCode !== NOT_FOUND || (isInput && (inputs.differByTask || following))) return false
+  if (exitCode !== NOT_FOUND || (isInput && (inputs.differByTask || (job.kind === 'stage' && job.taskNeeds))))
+    return false
   return `${program} ${env.PATH ?? ''}`.search(PLACEHOLDER) < 0
 }

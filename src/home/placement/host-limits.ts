@@ -4,25 +4,26 @@
  */
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { RULES } from '../../model/rules.ts'
-import type { Flight, Home } from '../state/home.ts'
-import type { Share } from '../state/job.ts'
+import type { Home } from '../state/home.ts'
+import type { LiveAttempt } from '../state/link.ts'
+import type { Share } from '../state/share.ts'
 import { refresh } from '../state/task-states.ts'
 import { recall } from './set-aside.ts'
 
 const PAUSE = { firstMs: 5_000, longestMs: 60_000 }
 
 /** For a current attempt, once it is closed. */
-export function waitForRoom(home: Home, flight: Flight, { reason = '', ranMs }: Outcome): void {
-  const { job, task, attempt } = flight
+export function waitForRoom(home: Home, live: LiveAttempt, { reason = '', ranMs }: Outcome): void {
+  const { job, task, attempt } = live
   const site = attempt.host.name
-  const isNews = pause(home, flight, job.share(attempt.host, home.context.nowMs))
+  const isNews = pause(home, live, job.share(attempt.host, home.context.nowMs))
   if (isNews || ranMs !== undefined) {
     home.note(job, { type: 'fault', site, index: job.list.indexOf(task.task), reason, again: true })
   }
   if (ranMs !== undefined) task.ranOutAt = [...(task.ranOutAt ?? []), site]
   // It may be the task itself that fills the disk.
   if ((task.ranOutAt?.filter((name) => name === site).length ?? 0) >= RULES.faultsPerTask) {
-    passOver(home, flight, reason)
+    passOver(home, live, reason)
     return
   }
   task.reason = `waiting for room, as at ${site}: ${reason}`
@@ -32,20 +33,20 @@ export function waitForRoom(home: Home, flight: Flight, { reason = '', ranMs }: 
 }
 
 /** The host gets none of the job's tasks for a while. Returns whether it had been thought to have room. */
-function pause(home: Home, { job }: Flight, share: Share): boolean {
+function pause(home: Home, { job }: LiveAttempt, share: Share): boolean {
   const { nowMs } = home.context
   const before = share.noRoom
   if (before && nowMs < before.untilMs) return false
   const pauseMs = before ? Math.min(2 * before.pauseMs, PAUSE.longestMs) : PAUSE.firstMs
   share.noRoom = { pauseMs, untilMs: nowMs + pauseMs }
-  share.hungry = false
+  share.needsTopUp = false
   recall(home, job, share)
   home.context.after(pauseMs, () => job.unfinished > 0 && home.wake(job))
   return !before
 }
 
 /** Hosts of every release begin the reason with the limit's name. Instances are all alike, and cost money. */
-export function metSitesLimit({ job, task, attempt }: Flight, { result, reason = '' }: Outcome): boolean {
+export function metSitesLimit({ job, task, attempt }: LiveAttempt, { result, reason = '' }: Outcome): boolean {
   const { memoryMiB, diskMiB, timeSeconds } = job.record.spec.resources
   const asked = { memory: memoryMiB, disk: diskMiB, time: timeSeconds, process: undefined }
   const isImposed = Object.entries(asked).some(([limit, amount]) => !amount && reason.startsWith(`${limit} limit`))
@@ -54,7 +55,7 @@ export function metSitesLimit({ job, task, attempt }: Flight, { result, reason =
 }
 
 /** The task fails once no other site is left for it. */
-export function passOver(home: Home, { job, task, attempt }: Flight, reason = ''): void {
+export function passOver(home: Home, { job, task, attempt }: LiveAttempt, reason = ''): void {
   const site = attempt.host.name
   task.cannotStart = [...(task.cannotStart ?? []), { site, reason }]
   home.note(job, { type: 'cannot-start', site, index: job.list.indexOf(task.task), reason })

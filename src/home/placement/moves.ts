@@ -1,4 +1,5 @@
 /** Tasks that a host gave back unstarted: refused on arrival, or released because another site can start them sooner. */
+
 import type { Member } from '../../../protocols/ids.ts'
 import type { Referral, Refusal } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
@@ -10,10 +11,10 @@ import type { Job } from '../state/job.ts'
 import { isPlaceable } from '../state/task-states.ts'
 import { isUnstartableAt } from '../state/waiting-tasks.ts'
 import { headroom } from './objectives.ts'
-import { assign, placeable } from './place.ts'
+import { place, placeable } from './place.ts'
 import { rest } from './search.ts'
 import { allowance } from './set-aside.ts'
-import { Allotment } from './site-caps.ts'
+import { CapAllowance } from './site-caps.ts'
 
 export interface Returned {
   job: Job
@@ -32,7 +33,7 @@ export function placeAgain(home: Home, from: Member, returned: Returned[]): void
   }
   for (const group of groups.values()) {
     const { job, refusal, referral } = group[0] as Returned
-    job.share(from, home.context.nowMs).hungry = false
+    job.share(from, home.context.nowMs).needsTopUp = false
     if (refusal) refused(home, job, from, refusal, group.length)
     else if (!referral || !move(home, job, from, referral, group)) released(home, job, from, group)
   }
@@ -52,19 +53,18 @@ function move(home: Home, job: Job, from: Member, { site, round, startMs }: Refe
   const to = site === self.id ? self : neighbours.get(site)
   const tasks = group.map(({ task }) => task).filter(isPlaceable)
   if (site === from.id || (to && !neighbours.isPermitted(to, job.sites(self)))) return false
-  if (!to || !home.link(to).confirmed) {
+  if (!to || !home.linkTo(to).confirmed) {
     if (job.search.leads.length < PEER_LIMITS.leads) job.search.leads.push(site)
     return false
   }
   const share = job.shares.get(to.id)
   const room = Math.min(placeable(home, job), allowance(home, job, share), share ? headroom(share) : Infinity)
   if (tasks.length === 0 || tasks.length > room || tasks.some((task) => isUnstartableAt(task, to))) return false
-  const allotment = Allotment.at(home, job, to)
-  if (allotment && tasks.some((task) => allotment.take(task) === undefined)) return false
+  const capAllowance = CapAllowance.at(home, job, to)
+  if (capAllowance && tasks.some((task) => capAllowance.take(task) === undefined)) return false
 
-  home.note(job, { type: 'moved', from: from.name, to: to.name, tasks: tasks.length, startMs })
   const waves = group.map(({ referral }) => ({ count: 1, startMs: referral?.startMs ?? startMs }))
-  assign(home, job, to, tasks, { offer: { asker: from.id, round }, waves, isBinding: true })
+  place(home, job, to, tasks, { by: 'referral', from, round, waves, isBinding: true })
   return true
 }
 

@@ -1,10 +1,12 @@
 /** A sweep has asked every site, and tasks are left: what can be done about it, and what their user is told. */
+
 import { SAME_FILES, whyLacking } from '../../../protocols/capabilities.ts'
 import { permits } from '../../context/neighbours.ts'
 import { describe } from '../../model/records/history.ts'
 import { RENTED } from '../../model/records/home.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
+import { stepOf } from '../state/job.ts'
 import { failUnstartable } from './cannot-start.ts'
 import { isStoppedAt } from './set-aside.ts'
 
@@ -38,7 +40,7 @@ function willingSites(home: Home, job: Job): string[] {
   return [...(permits(filter, self.name) ? [self] : []), ...neighbours.permittedBy(filter)]
     .map(({ name }) => name)
     .filter(
-      (name) => (job.search.declines.get(name)?.reason ?? 'too-busy') === 'too-busy' && !job.cappedSites.has(name),
+      (name) => (job.search.declines.get(name)?.reason ?? 'too-busy') === 'too-busy' && !job.caps.reachedAt.has(name),
     )
 }
 
@@ -47,7 +49,7 @@ function awaitedSites(home: Home, job: Job): string[] {
   const filter = job.sites(home.context.self)
   const proven = job.progress.sites.filter(({ succeeded }) => succeeded > 0).map(({ name }) => name)
   return [...proven, ...absentSites(home, job)].filter(
-    (name) => permits(filter, name) && !name.endsWith(RENTED) && !job.cappedSites.has(name),
+    (name) => permits(filter, name) && !name.endsWith(RENTED) && !job.caps.reachedAt.has(name),
   )
 }
 
@@ -81,12 +83,12 @@ export function explainStandstill(home: Home, job: Job): void {
     ...[...job.shares.values()].filter((share) => share.noRoom).map(({ host }) => `${host.name}'s disk is too full`),
     ...(job.progress.avoided ?? []).map((site) => `${site} was set aside`),
     ...stopping.map(({ host }) => `${host.name} has stopped this job`),
-    ...[...job.cappedSites].map((site) => `the job's cap at ${site} has too little left`),
+    ...[...job.caps.reachedAt].map((site) => `the job's cap at ${site} has too little left`),
     ...absentSites(home, job).map((name) => `no site named ${name} is connected`),
   ].sort()
   if (reasons.length > REASONS_NAMED) reasons.splice(REASONS_NAMED, Infinity, 'and more')
   const { homePath } = job.record
-  if (homePath) reasons.push(describe({ type: 'kept-at-home', step: job.stage?.step, path: homePath }))
+  if (homePath) reasons.push(describe({ type: 'kept-at-home', step: stepOf(job), path: homePath }))
   const otherwise = offering.size > 0 ? 'none has room for it now' : 'none that it may use is answering'
   const obstacle = `no known site can run it: ${reasons.join('; ') || otherwise}`
   if (obstacle === job.progress.obstacle) return

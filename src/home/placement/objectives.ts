@@ -10,10 +10,11 @@ import { append } from '../../model/collections/multimap.ts'
 import type { Paces, TaskRecord } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
 import { freeNow } from '../../policy/casa/assign.ts'
-import { observe, runMsAt } from '../../policy/objectives/pace.ts'
+import { runMsAt } from '../../policy/objectives/pace.ts'
 import { type Lane, splitByWaves } from '../../policy/objectives/split.ts'
 import type { Home } from '../state/home.ts'
-import type { Job, Share } from '../state/job.ts'
+import type { Job, JobView } from '../state/job.ts'
+import type { Share } from '../state/share.ts'
 import { isDisplacedTo } from '../state/waiting-tasks.ts'
 
 /** Objectives are renewed once this part of what was left has ended, and at least this often while tasks end. */
@@ -28,7 +29,7 @@ export function noteOffer(home: Home, job: Job, share: Share, offer: Offer): voi
   const free = freeNow(offer)
   // A host that can start all that it was asked about may be as wide as it has been before.
   const before =
-    free > 0 && waves.length === 1 ? job.paces?.sites.find(({ site }) => site === share.host.name) : undefined
+    free > 0 && waves.length === 1 ? job.bag?.paces.sites.find(({ site }) => site === share.host.name) : undefined
   share.slots = slots
   share.width = Math.min(slots, Math.max(share.width, share.tally.running + free, before?.width ?? 1))
   share.offeredStartMs = home.context.nowMs + (waves[0]?.startMs ?? 0)
@@ -45,39 +46,34 @@ export function noteRunning(home: Home, job: Job, share: Share): void {
   share.lately = { peak: tally.running, sinceMs: nowMs }
 }
 
-export function noteResult(home: Home, job: Job, share: Share, ranMs: number): void {
-  if (job.paces) observe(job.paces, share.host.name, ranMs, Math.max(1, share.width), home.context.nowMs)
-  home.experience.learn(job.kinds, ranMs, job.paces)
-}
-
 /** How many more tasks the host's objective has room for. Below zero, it holds too many. */
 export function headroom({ tally }: Share): number {
   return (tally.objective ?? Infinity) - tally.succeeded - tally.failed - tally.running - tally.queued
 }
 
 export function reviewObjectives(home: Home, job: Job): void {
-  const { plan, unfinished } = job
-  const isRecent =
-    home.context.nowMs - plan.atMs < RENEW_AFTER.ms && unfinished > plan.unfinished * (1 - RENEW_AFTER.part)
+  if (!job.bag) return
+  const { atMs, unfinished } = job.bag.objectives
+  const isRecent = home.context.nowMs - atMs < RENEW_AFTER.ms && job.unfinished > unfinished * (1 - RENEW_AFTER.part)
   if (!isRecent) renewObjectives(home, job)
 }
 
 export function renewObjectives(home: Home, job: Job): void {
   const { nowMs, settings } = home.context
   const { objectives, split } = settings.bags
-  const { plan, unfinished, progress } = job
-  if (!job.paces) return
-  plan.timer?.cancel()
-  const isFixed = objectives === 'none' || (objectives === 'static' && plan.atMs > -Infinity)
-  const lanes = unfinished > 0 ? lanesOf(home, job, job.paces) : new Map<Share, Lane>()
+  const { bag, unfinished, progress } = job
+  if (!bag) return
+  bag.objectives.timer?.cancel()
+  const isFixed = objectives === 'none' || (objectives === 'static' && bag.objectives.atMs > -Infinity)
+  const lanes = unfinished > 0 ? lanesOf(home, job, bag.paces) : new Map<Share, Lane>()
   const planned = lanes.size > 0 ? split([...lanes.values()], unfinished) : undefined
-  const endMs = job.plannedEndMs ?? (planned && nowMs + planned.finishMs)
+  const endMs = job.instances.plannedEndMs ?? (planned && nowMs + planned.finishMs)
   progress.expectedEndMs = endMs && Math.max(endMs, throttledEndMs(job, nowMs))
   home.changed.add(job)
   if (!isFixed && unfinished > 0) for (const share of job.shares.values()) share.tally.objective = undefined
   if (!planned) return
 
-  job.plan = { atMs: nowMs, unfinished }
+  bag.objectives = { atMs: nowMs, unfinished }
   for (const [at, [share, { runMs }]] of [...lanes].entries()) {
     const { tally } = share
     share.runsLong = runMs >= LONG_RUN_MS
@@ -87,14 +83,14 @@ export function renewObjectives(home: Home, job: Job): void {
   }
   // A host that has stalled sends nothing that would bring this about.
   if (progress.counts.queued > 0) {
-    job.plan.timer = home.context.after(Math.max(planned.finishMs / 4, RENEW_AFTER.ms), () =>
+    bag.objectives.timer = home.context.after(Math.max(planned.finishMs / 4, RENEW_AFTER.ms), () =>
       renewObjectives(home, job),
     )
   }
 }
 
 /** When the job would end if nothing but its `maxParallel` held it back. */
-export function throttledEndMs({ list, tasks, unfinished, meanRunMs: runMs }: Job, nowMs: number): number {
+export function throttledEndMs({ list, tasks, unfinished, meanRunMs: runMs }: JobView, nowMs: number): number {
   if (unfinished <= list.maxParallel || !runMs) return nowMs
   const endsMs = [...tasks.values()]
     .filter(({ state }) => state === 'running')
@@ -127,7 +123,7 @@ function lanesOf(home: Home, job: Job, paces: Paces): Map<Share, Lane> {
   for (const share of job.shares.values()) {
     const { host, width, tally } = share
     const learntMs = runMsAt(paces, host.name, nowMs)
-    if (!learntMs || width === 0 || share.setAside || job.cappedSites.has(host.name) || !isUsable(host)) continue
+    if (!learntMs || width === 0 || share.setAside || job.caps.reachedAt.has(host.name) || !isUsable(host)) continue
     const agesMs = (running.get(host.name) ?? [])
       .map((task) => (nowMs - (task.startedMs ?? nowMs)) / job.sizeOf(task.task))
       .sort((a, b) => b - a)

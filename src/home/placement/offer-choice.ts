@@ -1,4 +1,5 @@
 /** The end of a round of requests: which offers the home takes up, within each host's objective and standing. */
+
 import type { SiteId } from '../../../protocols/ids.ts'
 import type { Answers } from '../../context/rounds.ts'
 import { RULES } from '../../model/rules.ts'
@@ -6,9 +7,10 @@ import type { Bid } from '../../policy/casa/assign.ts'
 import { type Award, award, type Candidate, freeNow, taskCount } from '../../policy/casa/assign.ts'
 import { isBulky } from '../state/file-locations.ts'
 import type { Home } from '../state/home.ts'
-import { heldIn, type Job } from '../state/job.ts'
+import type { Job } from '../state/job.ts'
+import { heldIn } from '../state/share.ts'
 import { headroom, noteOffer, renewObjectives } from './objectives.ts'
-import { assign, placeable } from './place.ts'
+import { place, placeable } from './place.ts'
 import { allowance } from './set-aside.ts'
 import { roomUnderCap } from './site-caps.ts'
 import { mayQueueAhead } from './stage-order.ts'
@@ -26,7 +28,7 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
   )
   for (const { site, reason, detail } of answers.declines) job.search.declines.set(site.name, { reason, detail })
   for (const { site } of bids) job.search.offering.add(site.name)
-  if (job.paces) weighOffers(home, job, asked, bids)
+  if (job.bag) weighOffers(home, job, asked, bids)
 
   // A task goes back to where it went wrong only for want of another offer.
   const hasChoice = bids.length > 1
@@ -39,9 +41,7 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
   const isBinding = hasChoice && job.search.refusals < RULES.refusalsBeforeSettling
   for (const { site, waves } of awards) {
     const tasks = nextTasks(home, job, taskCount(waves), site, hasChoice)
-    if (tasks.length === 0) continue
-    home.note(job, { type: 'assigned', site: site.name, tasks: tasks.length, startMs: waves[0]?.startMs ?? 0 })
-    assign(home, job, site, tasks, { offer: { asker: self.id, round: answers.round }, waves, isBinding })
+    place(home, job, site, tasks, { by: 'offer', round: answers.round, waves, isBinding })
   }
 }
 
@@ -67,9 +67,9 @@ function candidate(home: Home, job: Job, { site, offer }: Bid, heedsAvoid: boole
     willing,
     allowance(home, job, share),
     share && !isStuck ? Math.max(headroom(share), displaced) : Infinity,
-    job.paces && !(home.context.settings.bags.queuesAhead && mayQueueAhead(job)) ? freeNow(offer) : Infinity,
+    job.bag && !(home.context.settings.bags.queuesAhead && mayQueueAhead(job)) ? freeNow(offer) : Infinity,
   )
-  const staging = job.workflow && stagingMs(home, job, site, job.inputs.shared.filter(isBulky))
+  const staging = job.kind === 'stage' ? stagingMs(home, job, site, job.inputs.shared.filter(isBulky)) : undefined
   return { site, offer, room: roomUnderCap(home, job, site, room), stagingMs: staging }
 }
 
@@ -78,7 +78,7 @@ function choose(home: Home, job: Job, candidates: Candidate[]): Award[] {
   const { self, random, settings } = home.context
   const awarder = { self, random, casa: settings.casa }
   const count = placeable(home, job)
-  const isFirst = ({ site }: Candidate): boolean => !!job.paces && !settings.bags.queuesAhead && home.isOwn(site)
+  const isFirst = ({ site }: Candidate): boolean => !!job.bag && !settings.bags.queuesAhead && home.isOwn(site)
   const first = award(candidates.filter(isFirst), count, job.shape, awarder)
   const left = count - taskCount(first.flatMap(({ waves }) => waves))
   const others = candidates.filter((other) => !isFirst(other))

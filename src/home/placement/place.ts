@@ -1,167 +1,101 @@
-/** Gives tasks to a host. Each assignment is a numbered placement, stored before it is sent. */
+/**
+ * The one place where tasks are given to a host, whatever proposed it. Each assignment is a numbered placement, which is
+ * stored before it is sent.
+ */
+
 import type { Member, WorkerId } from '../../../protocols/ids.ts'
-import { LIMITS } from '../../../protocols/limits.ts'
-import type { Assign, AssignedTask, Shape, Wave } from '../../../protocols/peer.ts'
-import { listingBytes, pages } from '../../model/collections/paging.ts'
-import { describeBatchScript } from '../../model/jobs/batch-script.ts'
-import { textsToFillIn } from '../../model/jobs/parameters.ts'
-import type { OpenAttempt, TaskRecord } from '../../model/records/home.ts'
-import { RULES } from '../../model/rules.ts'
-import type { Home, Link } from '../state/home.ts'
-import { heldIn, type Job } from '../state/job.ts'
-import { open } from '../state/task-states.ts'
-import { headroom } from './objectives.ts'
-import { Allotment } from './site-caps.ts'
+import type { Shape, Wave } from '../../../protocols/peer.ts'
+import { assert } from '../../model/assert.ts'
+import { pages } from '../../model/collections/paging.ts'
+import type { TaskRecord } from '../../model/records/home.ts'
+import type { Home } from '../state/home.ts'
+import type { Job } from '../state/job.ts'
+import { heldIn } from '../state/share.ts'
+import { isPlaceable, open } from '../state/task-states.ts'
+import { assignment, describeTask, taskBytes } from './assign-message.ts'
+import { CapAllowance } from './site-caps.ts'
 import { mustYield } from './stage-order.ts'
 import { noteSent } from './transfer-times.ts'
 import { roomOrWait } from './user-caps.ts'
 
-/** What a parameter weighs beyond its text. It is generous, as a frame is also limited in how many values it holds. */
-const FIELD_BYTES = 16
-
-/** The offer that an assignment takes up. A top-up has none. */
-export interface Terms {
-  offer: NonNullable<Assign['offer']>
+/** The part of an offer that is taken up. If it is binding, the host refuses what it can no longer start as offered. */
+interface OfferTaken {
+  round: number
   waves: Wave[]
-  /** Whether the host should refuse what it cannot start as offered. */
   isBinding: boolean
 }
+
+export type Proposal =
+  /** The host has answered this home's request. */
+  | ({ by: 'offer' } & OfferTaken)
+  /** The host has answered another host, which then gave the tasks back. */
+  | ({ by: 'referral'; from: Member } & OfferTaken)
+  /** The host is getting through a bag's tasks, and needs more. */
+  | { by: 'top-up' }
+  /** The fleet has chosen one of the home's instances, which is the only machine that `shape` fits. */
+  | { by: 'fleet'; instance: WorkerId; shape: Shape }
 
 /** How many of the job's tasks may be placed now. */
 export function placeable(home: Home, job: Job): number {
   if ((job.predatesBoot && home.bootGrace) || job.placeable === 0 || mustYield(job)) return 0
-  return Math.min(job.placeable, leftInChunk(home, job), roomOrWait(home, job))
+  return Math.min(job.placeable, leftInInterval(home, job), roomOrWait(home, job))
 }
 
-function leftInChunk(home: Home, job: Job): number {
-  const { nowMs, settings } = home.context
+function leftInInterval({ context: { nowMs, settings } }: Home, { bag }: Job): number {
   const { pacing } = settings.bags
-  if (!pacing || !job.paces) return Infinity
-  if (nowMs - job.chunk.sinceMs >= pacing.everyMs) job.chunk = { sinceMs: nowMs, placed: 0 }
-  return pacing.tasks - job.chunk.placed
+  if (!pacing || !bag) return Infinity
+  if (nowMs - bag.interval.sinceMs >= pacing.everyMs) bag.interval = { sinceMs: nowMs, placed: 0 }
+  return pacing.tasks - bag.interval.placed
 }
 
-export function assign(home: Home, job: Job, host: Member, tasks: TaskRecord[], terms?: Terms): void {
-  const { effects, settings, nowMs } = home.context
-  const link = home.link(host)
+export function place(home: Home, job: Job, host: Member, tasks: TaskRecord[], proposal: Proposal): void {
+  const { effects, settings, neighbours, self, nowMs } = home.context
+  if (tasks.length === 0) return
+  assert(neighbours.isPermitted(host, job.sites(self)), 'a task goes only to a site that its job may use')
+  assert(tasks.every(isPlaceable), 'a task is placed only while no host has it')
+  const link = home.linkTo(host)
   const share = job.share(host, nowMs)
-  if (heldIn(share) === 0) share.activeMs = nowMs
+  const offer = 'waves' in proposal ? proposal : undefined
+  const rental = proposal.by === 'fleet' ? proposal : undefined
+  const told = { tasks: tasks.length, startMs: offer?.waves[0]?.startMs ?? 0 }
+  if (proposal.by === 'offer') home.note(job, { type: 'assigned', site: host.name, ...told })
+  if (proposal.by === 'referral') home.note(job, { type: 'moved', from: proposal.from.name, to: host.name, ...told })
   job.progress.obstacle = undefined
-  job.chunk.placed += tasks.length
+  // An instance is not one of the site's own machines, so the site's pace and its cap do not apply.
+  if (!rental && heldIn(share) === 0) share.activeMs = nowMs
+  if (!rental && job.bag) job.bag.interval.placed += tasks.length
+  const cap = rental ? undefined : CapAllowance.at(home, job, host)
 
-  const startsMs = terms?.waves.flatMap(({ count, startMs }) => Array<number>(count).fill(startMs)) ?? []
-  const allotment = Allotment.at(home, job, host)
-  const entries = tasks.map((task, at) => ({
-    task,
-    startMs: startsMs[at],
-    sent: describeTask(job, task, { number: task.started + 1, allowedMs: allotment && (allotment.take(task) ?? 1) }),
-  }))
-  if (job.workflow)
+  const startsMs = offer?.waves.flatMap(({ count, startMs }) => Array<number>(count).fill(startMs)) ?? []
+  const entries = tasks.map((task, at) => {
+    const sent = describeTask(job, task, { number: task.started + 1, allowedMs: cap && (cap.take(task) ?? 1) })
+    if (rental) sent.pinned = true
+    return { task, startMs: startsMs[at], sent }
+  })
+  if (job.kind === 'stage')
     noteSent(home, job, host, [job.inputs.shared, ...entries.map(({ sent }) => sent.inputs ?? [])].flat())
+
   for (const page of pages(entries, ({ sent }) => taskBytes(sent))) {
     const placement = ++link.record.issued
     for (const { task, startMs, sent } of page) {
-      const expectedStartMs = startMs === undefined ? undefined : nowMs + startMs
       open(home, job, task, {
         host,
         placement,
         number: sent.attempt,
         phase: 'assigned',
         standing: 'current',
-        expectedStartMs,
+        expectedStartMs: startMs === undefined ? undefined : nowMs + startMs,
         allowedMs: sent.allowedMs,
+        isRented: rental && true,
+        fedTo: rental?.instance,
       })
     }
-    const message = assignment(
-      home,
-      job,
-      link,
-      placement,
-      page.map(({ sent }) => sent),
-    )
-    const promisedMs = terms?.isBinding ? page.at(-1)?.startMs : undefined
-    message.offer = terms?.offer
+    const sent = page.map((entry) => entry.sent)
+    const message = assignment(home, job, link, placement, sent)
+    const promisedMs = offer?.isBinding ? page.at(-1)?.startMs : undefined
+    message.offer = offer && { asker: offer.by === 'referral' ? offer.from.id : self.id, round: offer.round }
     message.startWithinMs = promisedMs === undefined ? undefined : settings.casa.toleratedStartMs(promisedMs)
     effects.write({ kind: 'link', record: link.record })
-    effects.send(host.id, message)
+    effects.send(host.id, rental ? { ...message, shape: rental.shape, sites: { only: [self.name] } } : message)
   }
-}
-
-/** Gives a task to the home's own host, for the one instance that `shape` fits. */
-export function assignToInstance(home: Home, job: Job, task: TaskRecord, fedTo: WorkerId, shape: Shape): void {
-  const { effects, self, nowMs } = home.context
-  const link = home.link(self)
-  const placement = ++link.record.issued
-  const number = task.started + 1
-  job.share(self, nowMs)
-  job.progress.obstacle = undefined
-  open(home, job, task, {
-    host: self,
-    placement,
-    number,
-    phase: 'assigned',
-    standing: 'current',
-    isRented: true,
-    fedTo,
-  })
-  const sent = { ...describeTask(job, task, { number }), pinned: true }
-  effects.write({ kind: 'link', record: link.record })
-  effects.send(self.id, { ...assignment(home, job, link, placement, [sent]), shape, sites: { only: [self.name] } })
-}
-
-export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
-  const spec = { ...job.record.spec, ...textsToFillIn(job.record.spec) }
-  const { command, script, env, outputs, workdir, batch, whenUnreachable } = spec
-  const { only, except = [], needs } = job.sites(home.context.self)
-  // The host is spared looking for a sooner start where the home would not agree to one.
-  const unwanted = [...job.shares.values()]
-    .filter((share) => share.setAside || job.cappedSites.has(share.host.name) || headroom(share) <= 0)
-    .map((share) => share.host.name)
-  return {
-    type: 'assign',
-    placement,
-    floor: floorOf(link),
-    job: job.record.id,
-    user: job.record.user,
-    shape: job.shape,
-    template: {
-      command,
-      script,
-      env,
-      outputs,
-      workdir,
-      batch: home.isOwn(link.record.host) ? batch : undefined,
-      batchScript: describeBatchScript(spec, job.record.name, job.list),
-      inputs: job.inputs.shared,
-      patient: whenUnreachable === 'wait' || undefined,
-    },
-    tasks,
-    sites: { only, except: [...except, ...unwanted].slice(0, LIMITS.sitesNamed), needs },
-  }
-}
-
-export function describeTask(
-  job: Job,
-  { task, moves }: TaskRecord,
-  { number: attempt, allowedMs }: Pick<OpenAttempt, 'number' | 'allowedMs'>,
-): AssignedTask {
-  const index = job.list.indexOf(task)
-  const parameters = job.parametersOf(task)
-  const inputs = job.inputsOf(task)
-  const feeds = (job.stage && job.stage.dependents.length + job.stage.followers.length > 0) || undefined
-  const pinned = moves >= RULES.movesPerTask || undefined
-  return { task, index, attempt, parameters, inputs: inputs.length > 0 ? inputs : undefined, feeds, pinned, allowedMs }
-}
-
-/** The lowest placement that is still open at the host. */
-export function floorOf({ placements, record }: Link): number {
-  const [lowest = record.issued + 1] = placements.keys()
-  return lowest
-}
-
-function taskBytes({ parameters = {}, inputs }: AssignedTask): number {
-  return Object.entries(parameters).reduce(
-    (sum, [name, value]) => sum + name.length + value.length + FIELD_BYTES,
-    listingBytes(inputs),
-  )
 }

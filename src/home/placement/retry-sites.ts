@@ -37,8 +37,8 @@ export function reconsiderSites(home: Home, job: Job, choice: SiteChoice | undef
   progress.avoided = [...new Set([...(progress.avoided ?? []), ...setAside])].filter((name) => !named.includes(name))
   progress.cannotStart = undefined
   for (const tally of progress.sites) tally.setAside = tally.objective = undefined
-  // Its line asks for the sites that its stages had before.
-  if (choice || progress.avoided.length > 0) job.search.isAlone = true
+  // Its queue asks for the sites that its stages had before.
+  if (job.kind === 'stage' && (choice || progress.avoided.length > 0)) job.searchesAlone = true
   for (const share of job.shares.values()) {
     share.setbacks = 0
     if (!permits(job.sites(home.context.self), share.host.name)) recall(home, job, share)

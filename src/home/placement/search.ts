@@ -8,12 +8,11 @@ import { RULES } from '../../model/rules.ts'
 import { scarceKeys, siteKey } from '../../policy/matching.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
-import { Line } from '../state/stage-queue.ts'
 import { explainStandstill, findWayOut } from './no-site-found.ts'
 import { decide } from './offer-choice.ts'
 import { placeable } from './place.ts'
 import { recallIfStalled } from './set-aside.ts'
-import { askForLine, joinLine } from './stage-rounds.ts'
+import { askForQueue, joinQueue } from './stage-rounds.ts'
 
 export function beginSearch(home: Home, job: Job): void {
   const waitMs = home.arrivals.waitMs(home.context.nowMs)
@@ -25,17 +24,17 @@ export function openRounds(home: Home): void {
   for (const job of home.seeking) {
     if (home.openRounds >= RULES.openRounds) return
     home.seeking.delete(job)
-    if (job instanceof Line) askForLine(home, job)
-    else if (!job.search.roundIsOpen && !joinLine(home, job)) ask(home, job)
+    if (job.kind === 'stage-queue') askForQueue(home, job)
+    else if (!job.search.roundIsOpen && !joinQueue(home, job)) ask(home, job)
   }
 }
 
 /** A site or a worker has appeared. In a standstill one job asks for all, and the others follow if it gets an offer. */
 export function searchAfresh(home: Home): void {
-  for (const job of [...home.searching, ...home.standstills.outdate()]) home.wake(job)
+  for (const job of [...home.searching, ...home.blockedJobs.outdate()]) home.wake(job)
   home.searching.clear()
-  for (const { lines } of home.workflows.values()) {
-    for (const line of lines.values()) if (line.ready.length > 0) home.seeking.add(line)
+  for (const { queues } of home.workflows.values()) {
+    for (const queue of queues.values()) if (queue.ready.length > 0) home.seeking.add(queue)
   }
 }
 
@@ -48,7 +47,7 @@ function ask(home: Home, job: Job): void {
     search.restart = false
     search.asked.clear()
     search.offering.clear()
-    const shared = count > 0 ? home.standstills.declinesFor(job) : undefined
+    const shared = count > 0 ? home.blockedJobs.declinesFor(job) : undefined
     search.declines = new Map(shared)
     if (shared) {
       if (findWayOut(home, job)) return askAgain(home, job)
@@ -62,7 +61,7 @@ function ask(home: Home, job: Job): void {
     if (count > 0 && findWayOut(home, job)) return askAgain(home, job)
     rest(home, job)
     if (count > 0) {
-      if (home.standstills.join(job)) home.searching.delete(job)
+      if (home.blockedJobs.join(job)) home.searching.delete(job)
       lookForSites(home, job)
       explainStandstill(home, job)
     }
@@ -76,7 +75,7 @@ function ask(home: Home, job: Job): void {
     search.roundIsOpen = false
     home.openRounds--
     if (sites.some((site) => site !== home.context.self.id)) home.arrivals.noteRound(answers.bids, home.context.nowMs)
-    if (answers.bids.length > 0) for (const alike of home.standstills.free(job)) home.wake(alike)
+    if (answers.bids.length > 0) for (const alike of home.blockedJobs.free(job)) home.wake(alike)
     if (placeable(home, job) > 0) decide(home, job, sites, answers)
     home.seeking.add(job)
   })
@@ -107,8 +106,9 @@ export function rest(home: Home, job: Job): void {
   if (progress.counts.pending === job.unready) return void home.searching.delete(job)
   home.searching.add(job)
   const { nowMs, settings } = home.context
-  const pacing = job.paces && settings.bags.pacing
-  const restMs = pacing ? job.chunk.sinceMs + pacing.everyMs - nowMs : search.restPeriods * settings.rescheduleMs
+  const pacing = job.bag && settings.bags.pacing
+  const restMs =
+    job.bag && pacing ? job.bag.interval.sinceMs + pacing.everyMs - nowMs : search.restPeriods * settings.rescheduleMs
   search.rest = home.context.after(Math.max(restMs, 1), () => home.wake(job))
   if (pacing) for (const share of job.shares.values()) recallIfStalled(home, job, share, pacing.patienceMs)
   search.restPeriods = Math.min(2 * search.restPeriods, RULES.longestRestPeriods)

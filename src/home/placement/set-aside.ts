@@ -5,7 +5,9 @@
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { RULES } from '../../model/rules.ts'
 import type { Home } from '../state/home.ts'
-import { heldIn, type Job, type Share } from '../state/job.ts'
+import type { Job } from '../state/job.ts'
+import type { Share } from '../state/share.ts'
+import { heldIn } from '../state/share.ts'
 
 const SUSPECT_AFTER = 3
 /** The odds below which a run of setbacks is taken to be the host's doing. */
@@ -15,7 +17,7 @@ const LEAST_FAILURE_RATE = 0.1
 export function noteSetback(home: Home, share: Share): void {
   share.setbacks++
   share.setbackMs = home.context.nowMs
-  share.hungry = false
+  share.needsTopUp = false
 }
 
 /** How many more tasks the host may have: up to the limit, none, or a single one on probation. */
@@ -81,7 +83,7 @@ export function recallIfStalled(home: Home, job: Job, share: Share, patienceMs: 
   return true
 }
 
-export function recall(home: Home, job: Job, share: Share): void {
+export function recall(home: Home, job: Job, share: Share, keepQueued = 0): void {
   if (share.tally.queued === 0) return
-  home.context.effects.send(share.host.id, { type: 'objective', job: job.record.id, keepQueued: 0 })
+  home.context.effects.send(share.host.id, { type: 'objective', job: job.record.id, keepQueued })
 }

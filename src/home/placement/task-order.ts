@@ -9,7 +9,7 @@ import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
 import { refresh } from '../state/task-states.ts'
 import { isDisplacedTo, isUnstartableAt } from '../state/waiting-tasks.ts'
-import { Allotment } from './site-caps.ts'
+import { CapAllowance } from './site-caps.ts'
 
 /** Sizes are compared among this many tasks at a time, so that memory still follows the work in flight. */
 const SORTED_AT_ONCE = 1_000
@@ -19,15 +19,15 @@ export const SLOW_FACTOR = 1.5
 /** Up to `count` that the host's cap has room for. With `heedsAvoid`, none that would rather avoid that host. */
 export function nextTasks(home: Home, job: Job, count: number, host: Member, heedsAvoid = true): TaskRecord[] {
   if (count <= 0) return []
-  const allotment = Allotment.at(home, job, host)
+  const capAllowance = CapAllowance.at(home, job, host)
   const candidates = job.sizes
     ? bySize(home, job, count, isSlow(home, job, host) ? 'smallest' : 'largest')
         .filter((task) => !(heedsAvoid && task.avoid === host.id) && !isUnstartableAt(task, host))
         .sort((a, b) => Number(isDisplacedTo(b, host)) - Number(isDisplacedTo(a, host)))
-    : job.waiting.pick(allotment ? Infinity : count, host, heedsAvoid)
+    : job.waiting.pick(capAllowance ? Infinity : count, host, heedsAvoid)
   const tasks: TaskRecord[] = []
   const hasRoom = (task?: TaskRecord): boolean =>
-    tasks.length < count && (!allotment || allotment.take(task) !== undefined)
+    tasks.length < count && (!capAllowance || capAllowance.take(task) !== undefined)
   for (const task of candidates) if (hasRoom(task)) tasks.push(task)
   while (!job.sizes && untouchedFor(job, host) > 0 && hasRoom()) tasks.push(job.touchNext())
   return tasks
@@ -51,10 +51,10 @@ export function bySize(home: Home, job: Job, count: number, first: 'largest' | '
 }
 
 /** A host that will start nothing for a long while counts as slow too, as a large task would be left for last there. */
-function isSlow(home: Home, { paces, shares, cappedSites, meanRunMs = 0 }: Job, host: Member): boolean {
+function isSlow(home: Home, { bag, shares, caps, meanRunMs = 0 }: Job, host: Member): boolean {
   const own = shares.get(host.id)
   if (own?.tally.running === 0 && own.offeredStartMs - home.context.nowMs > meanRunMs) return true
-  const runMs = (site: string): number => (paces && runMsAt(paces, site, home.context.nowMs)) ?? 0
-  const others = [...shares.values()].filter((share) => share.width > 0 && !cappedSites.has(share.host.name))
+  const runMs = (site: string): number => (bag && runMsAt(bag.paces, site, home.context.nowMs)) ?? 0
+  const others = [...shares.values()].filter((share) => share.width > 0 && !caps.reachedAt.has(share.host.name))
   return others.some((share) => SLOW_FACTOR * runMs(share.host.name) < runMs(host.name))
 }

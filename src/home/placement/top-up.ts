@@ -1,9 +1,11 @@
 /** Keeps the hosts of a bag of tasks supplied between rounds: one that gets on with its tasks is sent more. */
+
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Home } from '../state/home.ts'
-import type { Job, Share } from '../state/job.ts'
+import type { Job } from '../state/job.ts'
+import type { Share } from '../state/share.ts'
 import { headroom } from './objectives.ts'
-import { assign, placeable } from './place.ts'
+import { place, placeable } from './place.ts'
 import { allowance } from './set-aside.ts'
 import { mayQueueAhead } from './stage-order.ts'
 import { nextTasks } from './task-order.ts'
@@ -17,14 +19,14 @@ export function topUp(home: Home, job: Job): void {
   const { pacing } = bags
   const queuesAhead = bags.queuesAhead && mayQueueAhead(job)
   for (const share of job.shares.values()) {
-    if (!share.hungry || pacing || !neighbours.isPermitted(share.host, job.sites(self))) continue
+    if (!share.needsTopUp || pacing || !neighbours.isPermitted(share.host, job.sites(self))) continue
     const wanted = Math.min(shortfall(job, share), placeable(home, job), allowance(home, job, share))
     // A host that only its objective holds back is fed as soon as that grows.
-    share.hungry = queuesAhead && headroom(share) < wanted
+    share.needsTopUp = queuesAhead && headroom(share) < wanted
     // Without advance scheduling, only a round can tell whether a slot is free.
     if (!queuesAhead) home.wake(job)
     const tasks = queuesAhead ? nextTasks(home, job, Math.min(wanted, headroom(share)), share.host) : []
-    if (tasks.length > 0) assign(home, job, share.host, tasks)
+    if (tasks.length > 0) place(home, job, share.host, tasks, { by: 'top-up' })
     // A task goes back to where it failed only if no other site offers, which takes a round to find out.
     else if (queuesAhead && wanted > 0 && job.waiting.anyAvoids(share.host) && headroom(share) > 0) home.wake(job)
   }

@@ -44,9 +44,9 @@ function freeCpus(home: Home, user: string): number {
   let cpus = home.context.settings.userMaxCpus?.(user)
   if (cpus === undefined) return Infinity
   for (const { byJob } of home.links.values()) {
-    for (const [{ record }, flights] of byJob) {
+    for (const [{ record }, attempts] of byJob) {
       if (record.user !== user) continue
-      for (const { job, attempt } of flights) if (attempt.standing === 'current') cpus -= cpusOf(job)
+      for (const { job, attempt } of attempts) if (attempt.standing === 'current') cpus -= cpusOf(job)
     }
   }
   return cpus

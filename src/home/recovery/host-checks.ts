@@ -7,29 +7,31 @@ import { checkPeriodMs } from '../../context/settings.ts'
 import { append } from '../../model/collections/multimap.ts'
 import { pages } from '../../model/collections/paging.ts'
 import { RULES } from '../../model/rules.ts'
-import { assignment, describeTask, floorOf } from '../placement/place.ts'
+import { assignment, describeTask, floorOf } from '../placement/assign-message.ts'
 import { reviewStalled } from '../placement/set-aside.ts'
 import { spend } from '../placement/site-caps.ts'
-import { type Flight, flightsAt, type Home, keyOf, type Link } from '../state/home.ts'
+import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
+import type { Link, LiveAttempt } from '../state/link.ts'
+import { attemptsAt, keyOf } from '../state/link.ts'
 import { close, conclude, refresh } from '../state/task-states.ts'
 import { endSilence, noteSilence, noteUnconfirmed } from './silence.ts'
 
 export function check(home: Home, link: Link): void {
   const { effects } = home.context
   const { host, acknowledged } = link.record
-  const asked: Flight[] = []
+  const asked: LiveAttempt[] = []
   for (const [placement, byTask] of link.placements) {
-    const flights = [...byTask.values()]
-    if (flights.every(({ attempt }) => attempt.phase === 'assigned' && attempt.standing === 'current')) {
-      const { job } = flights[0] as Flight
-      const tasks = flights.map(({ task, attempt }) => describeTask(job, task, attempt))
+    const attempts = [...byTask.values()]
+    if (attempts.every(({ attempt }) => attempt.phase === 'assigned' && attempt.standing === 'current')) {
+      const { job } = attempts[0] as LiveAttempt
+      const tasks = attempts.map(({ task, attempt }) => describeTask(job, task, attempt))
       effects.send(host.id, assignment(home, job, link, placement, tasks))
       continue
     }
-    for (const flight of flights) {
-      if (flight.attempt.standing === 'cancelled') append(home.cancelled, host.id, keyOf(flight))
-      else asked.push(flight)
+    for (const live of attempts) {
+      if (live.attempt.standing === 'cancelled') append(home.cancelled, host.id, keyOf(live))
+      else asked.push(live)
     }
   }
   for (const attempts of asked.length > 0 ? pages(asked.map(keyOf)) : [[]]) {
@@ -62,7 +64,7 @@ export function onSignOfLife(home: Home, link: Link): void {
   link.missedChecks = 0
   endSilence(home, link)
   if (!wasSilent) return
-  for (const { job, task, attempt } of flightsAt(link)) {
+  for (const { job, task, attempt } of attemptsAt(link)) {
     if (attempt.standing !== 'current') continue
     task.reason = job.progress.obstacle = undefined
     refresh(home, job, task)
@@ -70,39 +72,39 @@ export function onSignOfLife(home: Home, link: Link): void {
 }
 
 function jobsAt(link: Link): Set<Job> {
-  return new Set(Array.from(flightsAt(link), (flight) => flight.job))
+  return new Set(Array.from(attemptsAt(link), (live) => live.job))
 }
 
 function giveUpOn(home: Home, link: Link): void {
   const site = link.record.host.name
-  const affected = new Map<Job, Flight[]>()
-  for (const flight of flightsAt(link)) {
-    const { job, task, attempt } = flight
+  const affected = new Map<Job, LiveAttempt[]>()
+  for (const live of attemptsAt(link)) {
+    const { job, task, attempt } = live
     if (attempt.standing === 'cancelled') {
       // Should the host come back, its report of an unknown attempt is answered with a settle, which ends it.
-      spend(home, flight, undefined)
-      noteUnconfirmed(home, flight)
-      close(home, flight)
+      spend(home, live, undefined)
+      noteUnconfirmed(home, live)
+      close(home, live)
       refresh(home, job, task)
       home.wake(job)
-    } else if (attempt.standing === 'current') append(affected, job, flight)
+    } else if (attempt.standing === 'current') append(affected, job, live)
   }
-  for (const [job, flights] of affected) {
+  for (const [job, attempts] of affected) {
     const rerun = job.record.spec.whenUnreachable === 'rerun'
     const reason = `${site} is silent${rerun ? '' : ', and the job waits for it (whenUnreachable: wait)'}`
-    const fresh = flights.filter(({ task }) => rerun || task.reason !== reason)
+    const fresh = attempts.filter(({ task }) => rerun || task.reason !== reason)
     if (fresh.length > 0) home.note(job, { type: 'silent', site, tasks: fresh.length, rerun })
     if (rerun) home.wake(job)
     else job.progress.obstacle = reason
-    for (const flight of fresh) {
-      flight.task.reason = reason
-      if (rerun) lose(home, flight)
-      else refresh(home, job, flight.task)
+    for (const live of fresh) {
+      live.task.reason = reason
+      if (rerun) lose(home, live)
+      else refresh(home, job, live.task)
     }
   }
 }
 
-function lose(home: Home, { job, task, attempt }: Flight): void {
+function lose(home: Home, { job, task, attempt }: LiveAttempt): void {
   attempt.standing = 'lost'
   attempt.expectedStartMs = undefined
   const faults = task.faults + task.open.filter((other) => other.phase === 'running').length

@@ -9,8 +9,9 @@ import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { permits } from '../../context/neighbours.ts'
 import { hasEnded, type TaskRecord } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
-import type { Flight, Forgotten, Home, Link } from '../state/home.ts'
+import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
+import type { Forgotten, Link, LiveAttempt } from '../state/link.ts'
 import { currentAttempt, open, refresh } from '../state/task-states.ts'
 
 export function compareNumbers(home: Home, link: Link, seen: number): void {
@@ -73,7 +74,7 @@ export function adopt(
   home: Home,
   link: Link,
   { job: jobId, placement, task: position, phase }: AttemptReport,
-): Flight | undefined {
+): LiveAttempt | undefined {
   const { forgotten, record } = link
   const key = `${placement} ${position}`
   if (!forgotten || placement <= forgotten.above || placement > forgotten.upTo || phase === 'gone') return undefined

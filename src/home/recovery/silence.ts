@@ -1,6 +1,7 @@
 /** What a home does not know of a job: how tasks stand at a silent host, and whether cancelled ones have stopped. */
 import type { JobId } from '../../../protocols/ids.ts'
-import type { Flight, Home, Link } from '../state/home.ts'
+import type { Home } from '../state/home.ts'
+import type { Link, LiveAttempt } from '../state/link.ts'
 
 export interface Doubt {
   site: string
@@ -27,9 +28,9 @@ export function endSilence(home: Home, { record }: Link): void {
 }
 
 /** For a cancelled attempt that is closed without its host's word. */
-export function noteUnconfirmed(home: Home, { job, task, link: { record } }: Flight): void {
+export function noteUnconfirmed(home: Home, { job, task, link: { record } }: LiveAttempt): void {
   if (task.state !== 'cancelled') return
-  const { id } = job.whole.record
+  const { id } = job.submitted.record
   record.unconfirmed ??= []
   const entry = record.unconfirmed.find((other) => other.job === id)
   if (entry) entry.tasks++
@@ -44,9 +45,9 @@ export function doubtsAbout(home: Home, id: JobId): Doubt[] {
     const { host, silentSinceMs, unconfirmed } = record
     if (silentSinceMs === undefined && !job?.progress.cancelled) continue
     const closed = unconfirmed?.find((entry) => entry.job === id)?.tasks ?? 0
-    const flights = [...((job && byJob.get(job)) ?? [])]
-    const tasks = flights.filter(({ attempt }) => attempt.standing === 'current').length
-    const cancels = closed + flights.filter(({ task }) => task.state === 'cancelled').length
+    const attempts = [...((job && byJob.get(job)) ?? [])]
+    const tasks = attempts.filter(({ attempt }) => attempt.standing === 'current').length
+    const cancels = closed + attempts.filter(({ task }) => task.state === 'cancelled').length
     if (tasks + cancels > 0) doubts.push({ site: host.name, silentSinceMs, tasks, cancels, isGivenUp: closed > 0 })
   }
   return doubts

@@ -8,7 +8,7 @@ const PERIOD_MS = 250
 /** More rounds than this in one period, none of which found a start within a period, are a flood. */
 const FLOOD_ABOVE = 16
 
-export class Arrivals {
+export class ArrivalBatching {
   /** The latest period in which a round found every site full, and how many did. */
   #period = 0
   #fullRounds = 0

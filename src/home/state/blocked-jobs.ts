@@ -18,7 +18,7 @@ interface Standstill {
   nextSweepMs: number
 }
 
-export class Standstills {
+export class BlockedJobs {
   readonly #context: Context
   readonly #byKind = new Map<string, Standstill>()
   readonly #byJob = new Map<Job, Standstill>()

@@ -10,7 +10,7 @@ const FILES_KEPT = 100_000
 const LEAST_BYTES = 16 * 1024
 const LATEST_WEIGHT = 1 / 8
 
-export class Whereabouts {
+export class FileLocations {
   /** For each file and site, from when it is there. */
   readonly #arrivalsMs = new Map<Sha256, Map<string, number>>()
   /** Every file that moves leaves the home, so they share its link. */

@@ -11,7 +11,7 @@ const CALLS = { firstMs: 15_000, lastMs: DAY_MS }
 /** By then a host has dropped a guest's files by itself, or does so as soon as it runs. */
 const KEPT_MS = 30 * DAY_MS
 
-export class Deletions {
+export class PendingDeletions {
   readonly #context: Context
   readonly #byHost = new Map<SiteId, Map<JobId, DeletionRecord>>()
   readonly #calls = new Map<SiteId, Timer>()

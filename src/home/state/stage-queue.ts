@@ -1,25 +1,34 @@
 /**
- * The critical path goes first. Stages that could use the same slots stand in one line, where the one with the longest
- * path still ahead of it is served before the others. A stage of one task is placed by its line (dispatching.ts).
- * A bag finds its hosts as any other, while nothing ahead of it in the line has tasks to place.
+ * The stages of a workflow that could use the same slots. The one with the longest path still ahead of it is served
+ * first, so that the critical path does not wait.
  */
-
 import type { Timer } from '../../model/collections/agenda.ts'
-import type { JobRecord } from '../../model/records/home.ts'
-import type { Job } from './job.ts'
-import type { Workflow } from './workflow.ts'
+import type { Stage } from '../../model/jobs/stages.ts'
+import type { JobProgress } from '../../model/records/home.ts'
+import type { TaskSet } from './task-set.ts'
 
-export class Line {
-  readonly workflow: Workflow
+interface Queued extends TaskSet {
+  readonly pathMs: number
+  readonly pathAfterMs: number
+}
+
+interface Owner {
+  readonly progress: JobProgress
+  readonly opening: ReadonlySet<Stage>
+}
+
+export class StageQueue<S extends Queued> {
+  readonly kind = 'stage-queue'
+  readonly workflow: Owner
   /** Stages of one task that wait for a place, the longest path first; and those that have one. */
-  readonly ready: Job[] = []
-  readonly isReady = new Set<Job>()
-  readonly placed = new Set<Job>()
+  readonly ready: S[] = []
+  readonly isReady = new Set<S>()
+  readonly placed = new Set<S>()
   /** The bags that have not ended, and those of them that were last found to be behind another stage. */
-  readonly bags = new Set<Job>()
-  readonly yielding = new Set<Job>()
+  readonly bags = new Set<S>()
+  readonly yielding = new Set<S>()
   /** Those that were last found to be fit for free slots only. */
-  readonly restrained = new Set<Job>()
+  readonly restrained = new Set<S>()
   roundIsOpen = false
   /** There is news since its last round began. */
   isStale = false
@@ -27,7 +36,7 @@ export class Line {
   hasSpare = false
   timer: Timer | undefined
 
-  constructor(workflow: Workflow) {
+  constructor(workflow: Owner) {
     this.workflow = workflow
   }
 
@@ -55,19 +64,10 @@ export class Line {
   }
 
   /** After a change in one of its stages. */
-  review(job: Job): void {
+  review(job: S): void {
     const wasIn = this.bags.delete(job) || this.placed.delete(job)
     if (job.list.count > 1 && job.unfinished > 0) this.bags.add(job)
     else if (job.inFlight > 0) this.placed.add(job)
     else if (wasIn) this.isStale = true
   }
-}
-
-export function lineOf(workflow: Workflow, { spec, homePath }: JobRecord): Line {
-  const { resources, requires, placement, workdir } = spec
-  const where = [requires, placement, workdir !== undefined, homePath !== undefined]
-  const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, ...where])
-  const line = workflow.lines.get(key) ?? new Line(workflow)
-  workflow.lines.set(key, line)
-  return line
 }

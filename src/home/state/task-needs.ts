@@ -1,9 +1,9 @@
-/** What a stage keeps in memory because it needs others task by task. feeding.ts moves its tasks along. */
+/** What a stage keeps in memory because it needs others task by task. See workflow/task-by-task.ts. */
 import type { Sha256 } from '../../../protocols/ids.ts'
 import { Multiset } from '../../model/collections/multiset.ts'
 import type { TaskRecord } from '../../model/records/home.ts'
 
-export class Following {
+export class TaskNeeds {
   /** The tasks that await others, which may have ended since they were last read. */
   readonly unread = new Set<TaskRecord>()
   /** Set while a read is under way. */

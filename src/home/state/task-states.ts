@@ -5,13 +5,18 @@
  *
  * Until it ends, a task's state follows from its current attempt. It ends once; only a user's retry reopens it.
  */
-import type { State } from '../../../protocols/rpc.ts'
-import { append } from '../../model/collections/multimap.ts'
-import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord, tallyAt } from '../../model/records/home.ts'
-import { type Flight, type Home, keyOf, type Link } from './home.ts'
-import type { Job } from './job.ts'
 
-export function currentAttempt(task: TaskRecord): OpenAttempt | undefined {
+import type { State } from '../../../protocols/rpc.ts'
+import { assert } from '../../model/assert.ts'
+import { append } from '../../model/collections/multimap.ts'
+import type { ReadOnly } from '../../model/read-only.ts'
+import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord, tallyAt } from '../../model/records/home.ts'
+import type { Home } from './home.ts'
+import type { Job } from './job.ts'
+import type { Link, LiveAttempt } from './link.ts'
+import { keyOf } from './link.ts'
+
+export function currentAttempt(task: ReadOnly<TaskRecord>): Readonly<OpenAttempt> | undefined {
   return task.open.find((attempt) => attempt.standing === 'current')
 }
 
@@ -21,41 +26,42 @@ export function isPlaceable(task: TaskRecord): boolean {
 }
 
 /** Indexes an attempt that is in `task.open`. */
-export function track(job: Job, task: TaskRecord, attempt: OpenAttempt, link: Link): Flight {
-  const flight = { job, task, attempt, link }
-  const flights = link.placements.get(attempt.placement) ?? new Map<number, Flight>()
-  link.placements.set(attempt.placement, flights.set(task.task, flight))
-  link.byJob.set(job.whole, (link.byJob.get(job.whole) ?? new Set()).add(flight))
-  return flight
+export function track(job: Job, task: TaskRecord, attempt: OpenAttempt, link: Link): LiveAttempt {
+  const live = { job, task, attempt, link }
+  const attempts = link.placements.get(attempt.placement) ?? new Map<number, LiveAttempt>()
+  link.placements.set(attempt.placement, attempts.set(task.task, live))
+  link.byJob.set(job.submitted, (link.byJob.get(job.submitted) ?? new Set()).add(live))
+  return live
 }
 
-export function open(home: Home, job: Job, task: TaskRecord, attempt: OpenAttempt): Flight {
+export function open(home: Home, job: Job, task: TaskRecord, attempt: OpenAttempt): LiveAttempt {
+  assert(attempt.standing !== 'current' || !currentAttempt(task), 'a task has at most one current attempt')
   task.open.push(attempt)
   refresh(home, job, task)
-  return track(job, task, attempt, home.link(attempt.host))
+  return track(job, task, attempt, home.linkTo(attempt.host))
 }
 
 /** The home is done with the attempt. The caller refreshes or concludes its task. */
-export function close(home: Home, flight: Flight): void {
-  const { job, task, attempt, link } = flight
-  home.transfers.cancel(flight.collecting)
+export function close(home: Home, live: LiveAttempt): void {
+  const { job, task, attempt, link } = live
+  home.transfers.cancel(live.collecting)
   task.open = task.open.filter((other) => other !== attempt)
-  const flights = link.placements.get(attempt.placement)
-  flights?.delete(task.task)
-  if (flights?.size === 0) link.placements.delete(attempt.placement)
-  const ofJob = link.byJob.get(job.whole)
-  ofJob?.delete(flight)
-  if (ofJob?.size === 0) link.byJob.delete(job.whole)
+  const attempts = link.placements.get(attempt.placement)
+  attempts?.delete(task.task)
+  if (attempts?.size === 0) link.placements.delete(attempt.placement)
+  const ofJob = link.byJob.get(job.submitted)
+  ofJob?.delete(live)
+  if (ofJob?.size === 0) link.byJob.delete(job.submitted)
 }
 
-export function flightsOf(home: Home, task: TaskRecord): Flight[] {
-  return task.open.flatMap(({ host, placement }) => home.link(host).placements.get(placement)?.get(task.task) ?? [])
+export function attemptsOfTask(home: Home, task: TaskRecord): LiveAttempt[] {
+  return task.open.flatMap(({ host, placement }) => home.linkTo(host).placements.get(placement)?.get(task.task) ?? [])
 }
 
 /** The attempt stays open until its host confirms, which brings its logs home. */
-export function callOff(home: Home, flight: Flight): void {
-  flight.attempt.standing = 'cancelled'
-  append(home.cancelled, flight.attempt.host.id, keyOf(flight))
+export function callOff(home: Home, live: LiveAttempt): void {
+  live.attempt.standing = 'cancelled'
+  append(home.cancelled, live.attempt.host.id, keyOf(live))
 }
 
 /** Brings the task's state in line with its attempts. */
@@ -68,7 +74,7 @@ export function refresh(home: Home, job: Job, task: TaskRecord): void {
 
 /** Gives the task its one result. */
 export function conclude(home: Home, job: Job, task: TaskRecord, state: State, site: string | undefined): void {
-  for (const flight of flightsOf(home, task)) callOff(home, flight)
+  for (const live of attemptsOfTask(home, task)) callOff(home, live)
   task.endedMs = home.context.nowMs
   if (state === 'failed') {
     job.progress.firstFailure ??=
@@ -76,7 +82,8 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
   }
   task.awaits = undefined
   become(home, job, task, state, site)
-  for (const follower of job.followers()) follower.following?.recheck(follower.tasks.get(task.task))
+  if (job.kind !== 'stage') return
+  for (const follower of job.followers()) follower.taskNeeds?.recheck(follower.tasks.get(task.task))
 }
 
 /** Makes a failed task pending, with all its retries. Its results stay. */
@@ -85,7 +92,7 @@ export function reopen(home: Home, job: Job, task: TaskRecord): void {
   task.reason = task.firstCause = task.exitCode = task.decidedBy = task.startedMs = task.endedMs = undefined
   task.cannotStart = undefined
   job.tasks.set(task.task, task)
-  if (!task.inputs) job.following?.await(task)
+  if (job.kind === 'stage' && !task.inputs) job.taskNeeds?.await(task)
   become(home, job, task, 'pending', undefined)
 }
 
@@ -100,7 +107,7 @@ function become(home: Home, job: Job, task: TaskRecord, state: State, site: stri
   if (isPlaceable(task)) job.waiting.add(task)
   if (!isLive(task)) {
     job.tasks.delete(task.task)
-    job.following?.forget(task)
+    if (job.kind === 'stage') job.taskNeeds?.forget(task)
   }
   home.context.effects.write({ kind: 'task', record: task })
   home.changed.add(job)

@@ -11,7 +11,7 @@ export function isDisplacedTo({ avoid, cannotStart }: TaskRecord, site: Member):
   return cannotStart !== undefined || (avoid ?? site.id) !== site.id
 }
 
-export class Waiting {
+export class WaitingTasks {
   /** Those that some site cannot start. */
   readonly unstartable = new Set<TaskRecord>()
   readonly #byAvoided = new Map<SiteId | undefined, Set<TaskRecord>>()

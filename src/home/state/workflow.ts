@@ -7,17 +7,22 @@
  *
  * Only a user's retry leads back, from failed to open and from blocked to waiting.
  */
+
 import type { Capability } from '../../../protocols/capabilities.ts'
-import type { JobId } from '../../../protocols/ids.ts'
+import type { JobId, Sha256 } from '../../../protocols/ids.ts'
 import { limitMsOf, specOfStep } from '../../../protocols/job-parts.ts'
 import { needsOf } from '../../model/jobs/needs.ts'
+import type { Parameters } from '../../model/jobs/parameters.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../model/jobs/stages.ts'
+import type { StageInputs } from '../../model/records/home.ts'
 import { freshProgress, type JobProgress, type JobRecord, tallyAt } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
-import { Whereabouts } from './file-locations.ts'
-import type { Job } from './job.ts'
-import { type Experience, kindsOf } from './run-times.ts'
-import type { Line } from './stage-queue.ts'
+import { FileLocations } from './file-locations.ts'
+import type { LearntRunTimes } from './run-times.ts'
+import { kindsOf } from './run-times.ts'
+import { StageQueue } from './stage-queue.ts'
+import { TaskNeeds } from './task-needs.ts'
+import { TaskSet } from './task-set.ts'
 
 type Phase = 'waiting' | 'opening' | 'open' | 'succeeded' | 'failed' | 'blocked'
 
@@ -27,6 +32,7 @@ const SUMMED = ['queued', 'running', 'succeeded', 'failed'] as const
 type Counted = Pick<JobProgress, 'counts' | 'sites' | 'ranMs'>
 
 export class Workflow {
+  readonly kind = 'workflow'
   record: JobRecord
   /** The sum over its stages, as of the end of the last turn. */
   readonly progress: JobProgress
@@ -34,31 +40,31 @@ export class Workflow {
   /** By stage number, as is all below. */
   readonly phases: Phase[]
   /** The stages that are in memory: open ones, and ended ones of which hosts have yet to let go. */
-  readonly open = new Map<number, Job>()
+  readonly open = new Map<number, StageJob>()
   /** Those with a task that has succeeded. */
   readonly begun = new Set<number>()
   /** How many of a waiting stage's needs, from the first on, are known to be met. */
   readonly needsMet = new Map<number, number>()
   /** Waiting stages that may be able to open, and open ones that may have more tasks ready. */
   readonly toOpen = new Set<Stage>()
-  readonly toFeed = new Set<Job>()
+  readonly toMakeReady = new Set<StageJob>()
   /** Those whose inputs are being read. Until they have opened, nobody can tell who is next. */
   readonly opening = new Set<Stage>()
   /** What a site must be able to do for any of its steps. */
   readonly needs: Capability[] | undefined
-  readonly lines = new Map<string, Line>()
-  readonly whereabouts = new Whereabouts()
+  readonly queues = new Map<string, StageQueue<StageJob>>()
+  readonly fileLocations = new FileLocations()
   /** Counts retries and cancels, which outdate whatever is being read. */
   epoch = 0
   predatesBoot = false
-  readonly #experience: Experience
+  readonly #learnt: LearntRunTimes
   readonly #paths: { fromStartMs: number; afterMs: number; depth: number }[] = []
   readonly #counted = new WeakMap<JobProgress, Counted>()
   readonly #remarks = { obstacle: new Map<Stage, string>(), warning: new Map<Stage, string>() }
 
-  constructor(record: JobRecord, experience: Experience, progress?: JobProgress) {
+  constructor(record: JobRecord, learnt: LearntRunTimes, progress?: JobProgress) {
     this.record = record
-    this.#experience = experience
+    this.#learnt = learnt
     this.needs = needsOf(record.spec)
     this.stages = stagesOf(record.spec)
     this.phases = this.stages.map(() => 'waiting')
@@ -86,7 +92,7 @@ export class Workflow {
     const record = this.recordOf(stage, 0)
     const limitMs = limitMsOf(record.spec)
     const unknownMs = limitMs < Infinity ? limitMs : RULES.unknownRunMs
-    return Math.max(1, Math.min(this.#experience.expectedMs(kindsOf(record)) ?? unknownMs, limitMs))
+    return Math.max(1, Math.min(this.#learnt.expectedMs(kindsOf(record)) ?? unknownMs, limitMs))
   }
 
   /** The longest chain of tasks from the stage's start to the workflow's end. The longest of all is the critical path. */
@@ -111,9 +117,19 @@ export class Workflow {
     return this.stages[Number(id.slice(this.record.id.length + 1))] as Stage
   }
 
+  /** The queue for the stages that could use the same slots as this one. */
+  queueOf({ spec, homePath }: JobRecord): StageQueue<StageJob> {
+    const { resources, requires, placement, workdir } = spec
+    const where = [requires, placement, workdir !== undefined, homePath !== undefined]
+    const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, ...where])
+    const queue = this.queues.get(key) ?? new StageQueue(this)
+    this.queues.set(key, queue)
+    return queue
+  }
+
   /** After a change in the workflow's record. */
   refreshStages(): void {
-    for (const job of this.open.values()) job.record = this.recordOf(job.stage as Stage, job.record.submittedMs)
+    for (const job of this.open.values()) job.record = this.recordOf(job.stage, job.record.submittedMs)
   }
 
   /** The stage as a job. It is never stored, as it follows from the workflow's. */
@@ -154,5 +170,59 @@ export class Workflow {
       const sum = tallyAt(progress, site.name)
       for (const part of SUMMED) sum[part] += sign * site[part]
     }
+  }
+}
+
+/** A stage that has opened, as a job of its own. */
+export class StageJob extends TaskSet {
+  readonly kind = 'stage'
+  readonly submitted: Workflow
+  readonly stage: Stage
+  readonly queue: StageQueue<StageJob>
+  /** Only if it needs a step task by task. */
+  readonly taskNeeds: TaskNeeds | undefined
+  /** It searches by itself, as its queue found no site for it or it has met trouble. */
+  searchesAlone = false
+  protected readonly specNeeds: Capability[] | undefined
+
+  constructor(workflow: Workflow, stage: Stage, learnt: LearntRunTimes, inputs: StageInputs, progress?: JobProgress) {
+    super(workflow.recordOf(stage, inputs.openedMs), learnt, progress, inputs.files)
+    this.submitted = workflow
+    this.stage = stage
+    this.queue = workflow.queueOf(this.record)
+    this.taskNeeds = stage.needs.some((need) => need.taskByTask) ? new TaskNeeds() : undefined
+    this.specNeeds = workflow.needs
+    this.predatesBoot = workflow.predatesBoot
+  }
+
+  /** Tasks that need others get their records as those do, and not as they are placed. */
+  override get untouched(): number {
+    return this.taskNeeds ? 0 : super.untouched
+  }
+
+  override get unready(): number {
+    return this.taskNeeds ? this.progress.counts.pending - this.waiting.size : 0
+  }
+
+  get pathMs(): number {
+    return this.submitted.pathMs(this.stage)
+  }
+
+  get pathAfterMs(): number {
+    return this.submitted.pathAfterMs(this.stage)
+  }
+
+  override hasInput(sha256: Sha256): boolean {
+    return super.hasInput(sha256) || this.taskNeeds?.hasInput(sha256) === true
+  }
+
+  override parametersOf(task: number): Parameters | undefined {
+    const parameters = super.parametersOf(task)
+    return this.stage.round === undefined ? parameters : { ...parameters, round: String(this.stage.round) }
+  }
+
+  /** The open stages that follow this one task by task. */
+  followers(): StageJob[] {
+    return this.stage.followers.flatMap(({ number }) => this.submitted.open.get(number) ?? [])
   }
 }

@@ -23,7 +23,7 @@ export function load(
   home: Home,
   { record, progress, stages = [] }: Partial<StoredJob> & Pick<StoredJob, 'record'>,
 ): Workflow {
-  const workflow = new Workflow(record, home.experience, progress)
+  const workflow = new Workflow(record, home.runTimes, progress)
   for (const { progress } of stages) {
     const { number } = workflow.stageOf(progress.id)
     const ended = jobState(progress) === 'succeeded' ? 'succeeded' : 'failed'
@@ -85,7 +85,7 @@ export function retryWorkflow(home: Home, { job: stored, resources, placement }:
   workflow.opening.clear()
   for (const stage of workflow.stages) workflow.toOpen.add(stage)
   for (const job of workflow.open.values()) {
-    for (const task of job.tasks.values()) job.following?.recheck(task)
+    for (const task of job.tasks.values()) job.taskNeeds?.recheck(task)
     job.progress.held = undefined
     reconsiderSites(home, job, placement)
     home.changed.add(job)

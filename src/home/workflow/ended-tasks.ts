@@ -17,7 +17,7 @@ export function read(
   const ticket = ++home.lastRead
   home.reads.set(ticket, (ended) => {
     if (workflow.epoch !== epoch) return
-    for (const { site, outputs } of ended.flat()) if (site) workflow.whereabouts.madeAt(site, outputs)
+    for (const { site, outputs } of ended.flat()) if (site) workflow.fileLocations.madeAt(site, outputs)
     onRead(ended)
     home.changedWorkflows.add(workflow)
   })

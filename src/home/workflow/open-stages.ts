@@ -1,12 +1,12 @@
 /** Opens the stages whose needs are met, with the files of those needs, and blocks those whose needs cannot be. */
+
 import { specOfStep } from '../../../protocols/job-spec.ts'
 import { type NeededFile, objectionTo, selector } from '../../model/jobs/needed-files.ts'
 import { nameOf, type Stage, type StageNeed } from '../../model/jobs/stages.ts'
 import { freshProgress, type JobProgress, type StageInputs, type TaskRange } from '../../model/records/home.ts'
 import type { Home } from '../state/home.ts'
-import { Job } from '../state/job.ts'
-import { lineOf } from '../state/stage-queue.ts'
 import type { Workflow } from '../state/workflow.ts'
+import { StageJob } from '../state/workflow.ts'
 import { read, TASKS_PER_READ } from './ended-tasks.ts'
 
 export function openIfReady(home: Home, workflow: Workflow, stage: Stage): void {
@@ -84,18 +84,17 @@ function open(home: Home, workflow: Workflow, stage: Stage, files: NeededFile[])
 }
 
 /** Takes the stage into memory as a job. */
-export function hold(home: Home, workflow: Workflow, stage: Stage, inputs: StageInputs, progress?: JobProgress): Job {
-  const record = workflow.recordOf(stage, inputs.openedMs)
-  const job = new Job(record, home.experience, progress, {
-    workflow,
-    stage,
-    files: inputs.files,
-    line: lineOf(workflow, record),
-  })
-  job.predatesBoot = workflow.predatesBoot
+export function hold(
+  home: Home,
+  workflow: Workflow,
+  stage: Stage,
+  inputs: StageInputs,
+  progress?: JobProgress,
+): StageJob {
+  const job = new StageJob(workflow, stage, home.runTimes, inputs, progress)
   workflow.markCounted(job.progress)
   workflow.open.set(stage.number, job)
-  home.jobs.set(record.id, job)
+  home.jobs.set(job.record.id, job)
   return job
 }
 

@@ -2,31 +2,31 @@
  * A stage that needs others task by task. A task gets its record, as one that `awaits`, once the tasks that it needs
  * have theirs. They are then read from disk, and again whenever one of them ends, until it is ready or never will be.
  */
+
 import type { TreeEntry } from '../../../protocols/files.ts'
 import { JobInputs } from '../../model/jobs/inputs.ts'
 import { objectionTo, selector } from '../../model/jobs/needed-files.ts'
-import { nameOf, type Stage, type StageNeed } from '../../model/jobs/stages.ts'
+import { nameOf, type StageNeed } from '../../model/jobs/stages.ts'
 import type { EndedTask, TaskRecord } from '../../model/records/home.ts'
 import type { Home } from '../state/home.ts'
-import type { Job } from '../state/job.ts'
 import { conclude, refresh } from '../state/task-states.ts'
-import type { Workflow } from '../state/workflow.ts'
+import type { StageJob } from '../state/workflow.ts'
 import { read, TASKS_PER_READ } from './ended-tasks.ts'
 
 /** However far ahead its needs run, a stage keeps only so many tasks ready. */
 const MOST_READY = 2 * TASKS_PER_READ
 
-export function feed(home: Home, workflow: Workflow, stage: Stage, job: Job): void {
-  const { following, progress } = job
-  if (!following || following.readInEpoch === workflow.epoch || progress.cancelled) return
-  const { unread } = following
+export function readyTasks(home: Home, job: StageJob): void {
+  const { submitted: workflow, stage, taskNeeds, progress } = job
+  if (!taskNeeds || taskNeeds.readInEpoch === workflow.epoch || progress.cancelled) return
+  const { unread } = taskNeeds
   const needs = stage.needs.filter((need) => need.taskByTask)
   const touched = needs.reduce(
     (least, need) => Math.min(least, workflow.open.get(need.stage.number)?.progress.untouchedFrom ?? least),
     stage.count,
   )
   const wanted = Math.min(TASKS_PER_READ, MOST_READY - job.waiting.size)
-  while (unread.size < wanted && progress.untouchedFrom < touched) refresh(home, job, following.await(job.touchNext()))
+  while (unread.size < wanted && progress.untouchedFrom < touched) refresh(home, job, taskNeeds.await(job.touchNext()))
 
   const tasks: TaskRecord[] = []
   for (const task of unread) {
@@ -35,13 +35,13 @@ export function feed(home: Home, workflow: Workflow, stage: Stage, job: Job): vo
     tasks.push(task)
   }
   if (tasks.length === 0) return
-  following.readInEpoch = workflow.epoch
+  taskNeeds.readInEpoch = workflow.epoch
   const ranges = tasks.flatMap(({ task }) =>
     needs.map((need) => ({ job: workflow.idOf(need.stage), from: task, count: 1 })),
   )
   read(home, workflow, ranges, (ended) => {
-    following.readInEpoch = undefined
-    workflow.toFeed.add(job)
+    taskNeeds.readInEpoch = undefined
+    workflow.toMakeReady.add(job)
     const sources = needs.map((need) => ({ need, select: selector(workflow.record.spec, need) }))
     for (const [at, task] of tasks.entries()) {
       const needed = sources.map((source, nth) => ({ ...source, ended: ended[at * needs.length + nth]?.[0] }))
@@ -56,7 +56,7 @@ interface Needed {
   ended: EndedTask | undefined
 }
 
-function settle(home: Home, job: Job, task: TaskRecord, needed: Needed[]): void {
+function settle(home: Home, job: StageJob, task: TaskRecord, needed: Needed[]): void {
   const unmet = needed.find(({ ended }) => ended && ended.state !== 'succeeded')
   if (unmet) {
     const fate = unmet.ended?.state === 'failed' ? 'failed' : 'did not run'
@@ -79,7 +79,7 @@ function settle(home: Home, job: Job, task: TaskRecord, needed: Needed[]): void 
   task.awaits = undefined
   task.inputs = files
   task.near = bySource.reduce((most, source) => (bytesOf(source.files) > bytesOf(most.files) ? source : most)).site
-  job.following?.load(task)
+  job.taskNeeds?.load(task)
   refresh(home, job, task)
   home.wake(job)
 }

@@ -1,23 +1,23 @@
 /** The end of a workflow's turn: what the changes in its stages mean for the other stages, and for the whole. */
-import { nameOf, type Stage } from '../../model/jobs/stages.ts'
+
+import { nameOf } from '../../model/jobs/stages.ts'
 import { hasEnded, jobState } from '../../model/records/home.ts'
 import { moveUp } from '../placement/stage-order.ts'
 import type { Home } from '../state/home.ts'
-import type { Job } from '../state/job.ts'
-import type { Workflow } from '../state/workflow.ts'
+import type { StageJob, Workflow } from '../state/workflow.ts'
 import { block, openIfReady } from './open-stages.ts'
-import { feed } from './task-by-task.ts'
+import { readyTasks } from './task-by-task.ts'
 
 /** For a stage whose progress has changed, as it is stored. */
-export function onStageChanged(home: Home, workflow: Workflow, stage: Stage, job: Job): void {
-  const { progress } = job
+export function onStageChanged(home: Home, job: StageJob): void {
+  const { submitted: workflow, stage, progress } = job
   const { number } = stage
   home.context.effects.write({ kind: 'stage', record: progress })
   home.changedWorkflows.add(workflow)
   workflow.absorb(stage, progress)
-  if (job.line) job.line.review(job)
-  if (job.following) workflow.toFeed.add(job)
-  for (const follower of job.followers()) workflow.toFeed.add(follower)
+  job.queue.review(job)
+  if (job.taskNeeds) workflow.toMakeReady.add(job)
+  for (const follower of job.followers()) workflow.toMakeReady.add(follower)
   if (progress.counts.succeeded > 0 && !workflow.begun.has(number)) {
     workflow.begun.add(number)
     for (const follower of stage.followers) workflow.toOpen.add(follower)
@@ -41,13 +41,13 @@ export function onStageChanged(home: Home, workflow: Workflow, stage: Stage, job
 }
 
 export function advance(home: Home, workflow: Workflow): void {
-  const { progress, toOpen, toFeed } = workflow
+  const { progress, toOpen, toMakeReady } = workflow
   if (!progress.awaiting && !progress.cancelled) {
     for (const stage of toOpen) openIfReady(home, workflow, stage)
-    for (const job of toFeed) feed(home, workflow, job.stage as Stage, job)
+    for (const job of toMakeReady) readyTasks(home, job)
     toOpen.clear()
-    toFeed.clear()
-    if (workflow.opening.size === 0) for (const line of workflow.lines.values()) moveUp(home, line)
+    toMakeReady.clear()
+    if (workflow.opening.size === 0) for (const queue of workflow.queues.values()) moveUp(home, queue)
   }
 
   const state = jobState(progress)

@@ -34,14 +34,14 @@ export function confirm(host: Host, attempt: Attempt): void {
 }
 
 export function onCheck(host: Host, from: Member, check: Check): void {
-  const guest = host.guest(from)
+  const guest = host.guestOf(from)
   markSeenBelow(host, guest, check.floor)
   for (const key of check.attempts) reportOn(host, guest, key)
   answer(host, guest)
 }
 
 export function onCancel(host: Host, from: Member, { attempts }: Cancel): void {
-  const guest = host.guest(from)
+  const guest = host.guestOf(from)
   for (const key of attempts) {
     const attempt = findAttempt(guest, key)
     if (attempt) cancel(host, attempt)
@@ -57,7 +57,7 @@ export function onSettle(host: Host, from: Member, { attempts }: Settle): void {
 }
 
 export function onObjective(host: Host, from: Member, { job, keepQueued }: Objective): void {
-  const waiting = [...host.guest(from).placements.values()]
+  const waiting = [...host.guestOf(from).placements.values()]
     .filter(({ record }) => record.job === job)
     .flatMap(({ attempts }) => [...attempts.values()].filter((attempt) => host.queue.has(attempt)))
   for (const attempt of waiting.slice(keepQueued)) release(host, attempt, 'its home asked for that')

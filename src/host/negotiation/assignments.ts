@@ -24,7 +24,7 @@ const NOT_IN_PLACE: Refusal = { reason: 'not-lending', detail: "does not run a g
 const TOO_LONG = 'cannot start: its command and variables are too long once its parameters are filled in'
 
 export function onAssign(host: Host, from: Member, assign: Assign): void {
-  const guest = host.guest(from)
+  const guest = host.guestOf(from)
   const { job, placement } = assign
   markSeenBelow(host, guest, assign.floor)
   if (hasSeen(guest.record, placement)) {

@@ -15,7 +15,7 @@ import type { Host } from '../state/host.ts'
 import { demandOf, refusalOf, slotsFor } from './admission.ts'
 
 export function onRequest(host: Host, from: Member, request: Request): void {
-  const guest = host.guest(from)
+  const guest = host.guestOf(from)
   const demand = demandOf(host, from.name, request.shape)
   const refusal = refusalOf(host, demand) ?? crowding(host, guest)
   if (refusal) host.context.effects.send(from.id, { type: 'decline', round: request.round, ...refusal })
@@ -29,7 +29,7 @@ export function onInform(host: Host, from: Member, inform: Inform): void {
   const demand = demandOf(host, home, shape)
   if (refusalOf(host, demand)) return
   const { casa } = host.context.settings
-  const [first] = accept(host, host.guest(from), demand, inform, (startMs) =>
+  const [first] = accept(host, host.guestOf(from), demand, inform, (startMs) =>
     casa.isWorthMoving(shape, waitMs, startMs),
   )
   const startsAllNow = first?.startMs === 0 && first.count >= count

@@ -3,6 +3,7 @@
 import type { Sha256 } from '../../../protocols/ids.ts'
 import type { Timer } from '../../model/collections/agenda.ts'
 import type { Multiset } from '../../model/collections/multiset.ts'
+import type { ReadOnly } from '../../model/read-only.ts'
 import type { AttemptRecord, GuestRecord, Lodging, PlacementRecord } from '../../model/records/host.ts'
 import type { Demand } from '../../policy/estimates/backfill.ts'
 
@@ -56,10 +57,10 @@ export function* attemptsOf(guest: Guest): Generator<Attempt> {
 }
 
 /** Whether a queued attempt may take a slot, or go to a batch system. */
-export function isReady(attempt: Attempt): boolean {
+export function isReady(attempt: ReadOnly<Attempt>): boolean {
   return attempt.placement.staging === undefined && !attempt.unconfirmed && !lodgingOf(attempt)
 }
 
-export function lodgingOf({ record: { state } }: Attempt): Lodging | undefined {
+export function lodgingOf({ record: { state } }: ReadOnly<Attempt>): Lodging | undefined {
   return state.phase === 'queued' ? state.lodging : undefined
 }

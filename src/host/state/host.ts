@@ -78,7 +78,7 @@ export class Host {
     this.context.effects.write({ kind: 'host', record: Object.assign(this.record, change) })
   }
 
-  guest(home: Member): Guest {
+  guestOf(home: Member): Guest {
     return this.guests.get(home.id) ?? this.addGuest({ home, seenBelow: 1, seenAlso: [] })
   }
 

@@ -16,7 +16,7 @@ export interface Finding {
   foundMs: number
 }
 
-export class Monitor {
+export class RunTimeMonitor {
   results = NO_RESULTS
   /** What the latest plan took a task to need, while there were no results. */
   guessMs: number | undefined
