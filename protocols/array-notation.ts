@@ -18,11 +18,6 @@ const HOW = 'write 1-100, 0-99:2 or 1,5,10-20, and add %10 to run ten at a time'
 export function parseArray(text: string): ArrayIndexes {
   // Without its spaces, `1 2 3` would be the one index 123.
   if (/\d +\d/.test(text)) throw new NotationError(`"${text}" is not an array: ${HOW}`)
-  return parseAcceptedArray(text)
-}
-
-/** For a spec's array. One that an earlier release stored may have spaces between its digits, and must still be read. */
-export function parseAcceptedArray(text: string): ArrayIndexes {
   const match = /^([^%]+)(?:%([1-9]\d{0,8}))?$/.exec(text.replaceAll(' ', ''))
   if (!match?.[1]) throw new NotationError(`"${text}" is not an array: ${HOW}`)
   const ranges = match[1]

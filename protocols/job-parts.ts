@@ -1,5 +1,5 @@
 /** What follows from a spec: its steps as jobs, all of its inputs, and the number and time limit of its tasks. */
-import { parseAcceptedArray } from './array-notation.ts'
+import { parseArray } from './array-notation.ts'
 import type { JobSpec, Placement, SpecInput, StepSpec } from './job-spec.ts'
 import { roundsOf } from './steps.ts'
 
@@ -57,7 +57,7 @@ export function countTasks(spec: Pick<JobSpec, 'array' | 'sweep' | 'steps' | 're
     const rounds = roundsOf(spec)
     return Object.entries(steps).reduce((sum, [name, step]) => sum + countTasks(step) * (rounds.get(name) ?? 1), 0)
   }
-  if (array) return parseAcceptedArray(array).ranges.reduce((sum, range) => sum + range.count, 0)
+  if (array) return parseArray(array).ranges.reduce((sum, range) => sum + range.count, 0)
   if (Array.isArray(sweep)) return sweep.length
   return Object.values(sweep ?? {}).reduce((product, values) => product * values.length, 1)
 }

@@ -2,7 +2,6 @@
  * A tree is how files travel: a list of paths, each a file, a folder or a link, with its mode and date.
  * Here are the rules that make a stranger's tree safe to build. The worker loads this, so it must not load zod.
  */
-import type { TreeEntry } from './files.ts'
 import { LIMITS } from './limits.ts'
 
 /** That of an empty file, which every site has. Folders and links have no content, and carry it too. */
@@ -11,7 +10,11 @@ export const EMPTY_SHA256 = 'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca49
 /** Read, write and run, for owner, group and others. Set-user-id and its like never travel. */
 export const MODE_BITS = 0o777
 
-type Named = Pick<TreeEntry, 'path' | 'link'>
+/** The part of an entry that says where it lies, and what it is. files.ts has the schema of the whole. */
+interface Named {
+  path: string
+  link?: string
+}
 
 export const isFolder = ({ path }: Named): boolean => path.endsWith('/')
 export const isLink = ({ link }: Named): boolean => link !== undefined
@@ -59,7 +62,7 @@ export interface TreeProblem {
 }
 
 /** A tree without any can be built inside its folder, and none of its links leads out. An entry may be repeated. */
-export function* treeProblems(tree: (Named & Pick<TreeEntry, 'sha256'>)[]): Generator<TreeProblem> {
+export function* treeProblems(tree: (Named & { sha256: string })[]): Generator<TreeProblem> {
   const placed = tree.map(({ path, link, sha256 }, at) => ({ path, link, sha256, at, key: `${path}/` }))
   for (const entry of placed) {
     const { path, at } = entry

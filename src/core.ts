@@ -59,9 +59,10 @@ import { drain, resume } from './host/queue/lending.ts'
 import { noteLoad } from './host/queue/outside-load.ts'
 import { notePace } from './host/queue/send-ahead.ts'
 import { startAttempts } from './host/queue/start.ts'
-import { callBack, forgetInterests } from './host/queue/vacancies.ts'
+import { callBack, forgetWaiters } from './host/queue/vacancies.ts'
 import { Host } from './host/state/host.ts'
 import { onWorkerDown, onWorkerUp } from './host/workers.ts'
+import { assertFleet, assertHome, assertHost } from './invariants.ts'
 import { Effects, type Snapshot } from './model/effects.ts'
 import type { Event } from './model/events.ts'
 import type { Random } from './model/random.ts'
@@ -225,6 +226,13 @@ export class Core {
     return effects
   }
 
+  /** Call between turns. */
+  assertInvariants(): void {
+    assertHome(this.#home)
+    assertHost(this.#host)
+    assertFleet(this.#fleet)
+  }
+
   /** Whether a peer may fetch a file: an input of a job that it runs for us, or an output of one that we ran for it. */
   mayRead(peer: SiteId, jobId: JobId, sha256: Sha256): boolean {
     return isInputFor(this.#home, peer, jobId, sha256) || isOutputFor(this.#host, peer, jobId, sha256)
@@ -259,7 +267,7 @@ export class Core {
 
   /** Whether a task waits here, or a neighbour is to be told when there is room. */
   get awaitsRoom(): boolean {
-    return this.#host.queue.size > 0 || this.#host.interests.size > 0
+    return this.#host.queue.size > 0 || this.#host.remoteWaiters.size > 0
   }
 
   get lends(): boolean {
@@ -300,7 +308,7 @@ export class Core {
     this.#context.neighbours.remove(peer)
     const link = this.#home.links.get(peer)
     if (link) noteSilence(this.#home, link, this.#context.nowMs)
-    forgetInterests(this.#host, peer)
+    forgetWaiters(this.#host, peer)
     this.#rounds.onPeerDown(peer)
   }
 

@@ -7,7 +7,7 @@ import { append } from '../model/collections/multimap.ts'
 import type { Event } from '../model/events.ts'
 import { withResources } from '../model/jobs/batch-script.ts'
 import { changedCaps } from '../model/jobs/placement.ts'
-import type { Happening } from '../model/records/history.ts'
+import type { JobEvent } from '../model/records/history.ts'
 import { freshProgress, hasEnded, type JobProgress, type JobRecord, type StoredJob } from '../model/records/home.ts'
 import { awaitJobs, type Unmet } from './job-dependencies.ts'
 import { reconsiderSites, relocated } from './placement/retry-sites.ts'
@@ -32,7 +32,7 @@ export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = [
   cancelUnmet(home, awaitJobs(home, job, earlier))
 }
 
-function keptAtHome({ homePath, homePathsOfSteps = [] }: JobRecord, neighbours: Neighbours): Happening[] {
+function keptAtHome({ homePath, homePathsOfSteps = [] }: JobRecord, neighbours: Neighbours): JobEvent[] {
   const kept = homePath ? [{ path: homePath }] : homePathsOfSteps.map(([step, path]) => ({ step, path }))
   if (kept.length === 0) return []
   const isShared = neighbours.permittedBy({ needs: [SAME_FILES] }).length > 0

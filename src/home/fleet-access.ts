@@ -3,7 +3,7 @@
 import type { Member, WorkerId } from '../../protocols/ids.ts'
 import type { Shape } from '../../protocols/peer.ts'
 import type { ReadOnly } from '../model/read-only.ts'
-import type { Happening } from '../model/records/history.ts'
+import type { JobEvent } from '../model/records/history.ts'
 import type { AttemptRecord } from '../model/records/host.ts'
 import type { Finding } from '../policy/burst/run-time-monitor.ts'
 import { throttledEndMs } from './placement/objectives.ts'
@@ -37,7 +37,7 @@ export class HomeAccess {
     return unusedMs(this.#home, job as Job, site)
   }
 
-  note(job: ReadOnly<Job | Workflow>, happening: Happening): void {
+  note(job: ReadOnly<Job | Workflow>, happening: JobEvent): void {
     this.#home.note(job as Job | Workflow, happening)
   }
 

@@ -1,7 +1,7 @@
 /** What the end of an attempt means for its task. An outcome counts only once its files are at home. */
 
 import { whyLacking } from '../../protocols/capabilities.ts'
-import { blobsOf, inlineLogsOf, type Outcome, treeOf } from '../../protocols/outcome.ts'
+import { blobsOf, type Outcome, treeOf, withoutFiles } from '../../protocols/outcome.ts'
 import { treeProblems } from '../../protocols/tree.ts'
 import { append } from '../model/collections/multimap.ts'
 import { hasEnded, type ResultRecord } from '../model/records/home.ts'
@@ -53,7 +53,7 @@ export function collect(home: Home, live: LiveAttempt, outcome: Outcome): void {
   if (ran && !couldNotStart(outcome)) markStarted(home, live)
   const [problem] = treeProblems(treeOf(outcome))
   if (problem) {
-    finish(home, live, withoutFiles(outcome, problem.message))
+    finish(home, live, notBroughtHome(outcome, problem.message))
     return
   }
   const blobs = blobsOf(outcome)
@@ -67,7 +67,7 @@ export function collect(home: Home, live: LiveAttempt, outcome: Outcome): void {
     job: job.record.id,
     blobs,
     onArrived: () => finish(home, live, outcome),
-    onUnavailable: (message) => finish(home, live, withoutFiles(outcome, message)),
+    onUnavailable: (message) => finish(home, live, notBroughtHome(outcome, message)),
     onNoSpace: (message) => {
       task.reason = job.progress.obstacle = `outputs are waiting at ${attempt.host.name}: ${message}`
       refresh(home, job, task)
@@ -75,12 +75,8 @@ export function collect(home: Home, live: LiveAttempt, outcome: Outcome): void {
   })
 }
 
-/** A short log came with the outcome, and is kept. */
-function withoutFiles(outcome: Outcome, message: string): Outcome {
-  const { result, reason, exitCode, ranMs } = outcome
-  const kept = { ranMs, ...inlineLogsOf(outcome) }
-  if (result !== 'succeeded') return { result, reason, exitCode, ...kept }
-  return { result: 'fault', reason: `its outputs could not be brought home: ${message}`, ...kept }
+function notBroughtHome(outcome: Outcome, cause: string): Outcome {
+  return withoutFiles(outcome, `its outputs could not be brought home: ${cause}`)
 }
 
 /** The host took the attempt and has no trace of it: one of the two sites lost records. It may have run to its end. */

@@ -24,5 +24,5 @@ export function dropAllOf(host: Host, guest: Guest): void {
     end(host, attempt, { result: 'cancelled', reason: 'its home and this site no longer share a federation' })
     drop(host, attempt)
   }
-  host.news.delete(guest)
+  host.pendingReports.delete(guest)
 }

@@ -1,10 +1,11 @@
 /** Workers coming and going. A worker starts an attempt at most once and remembers it, so its word settles any doubt. */
+
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
 import { checkPeriodMs } from '../context/settings.ts'
 import { holderOf, type Lodging, type OnWorker } from '../model/records/host.ts'
 import { RULES } from '../model/rules.ts'
 import type { Tenanted } from '../policy/matching.ts'
-import { end, giveBack, lodge, onEnded, orderFor, release, seat } from './attempts/attempt-states.ts'
+import { end, giveBack, lodge, occupySlots, onEnded, orderFor, release } from './attempts/attempt-states.ts'
 import { launch } from './attempts/launch.ts'
 import { refusalOf } from './negotiation/admission.ts'
 import type { Attempt } from './state/attempt.ts'
@@ -28,12 +29,12 @@ export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, held
       host.context.effects.write({ kind: 'attempt', record })
     }
     if (state.phase === 'starting' || state.phase === 'running') {
-      if (state.worker === worker) resumeSeated(host, pool, attempt, state, isHeld)
+      if (state.worker === worker) resumeStarted(host, pool, attempt, state, isHeld)
     } else if (state.phase === 'queued' && state.lodging) {
       if (state.lodging.worker === worker) resumeLodged(host, pool, attempt, state.lodging, isHeld)
     } else if (state.phase === 'queued') {
       // The worker can have it only if this site's records are older than the worker's.
-      if (isHeld) (machine.cluster ? lodge : seat)(host, attempt, pool)
+      if (isHeld) (machine.cluster ? lodge : occupySlots)(host, attempt, pool)
       else releaseIfUnfit(host, attempt)
     }
   }
@@ -43,7 +44,7 @@ export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, held
   }
 }
 
-function resumeSeated(host: Host, pool: Pool, attempt: Attempt, state: OnWorker, isHeld: boolean): void {
+function resumeStarted(host: Host, pool: Pool, attempt: Attempt, state: OnWorker, isHeld: boolean): void {
   const { id } = attempt.record
   const { cancelled } = state
   pool.occupy(attempt, state.sinceMs)
@@ -143,7 +144,7 @@ function removePool(host: Host, worker: WorkerId): void {
   host.pools.delete(worker)
   host.forecasts.clear()
   host.mayStart = true
-  for (const { like, attempts } of [...host.queue.lines.values()]) {
-    if (refusalOf(host, like)) for (const attempt of attempts) releaseIfUnfit(host, attempt)
+  for (const { example, attempts } of [...host.queue.groups.values()]) {
+    if (refusalOf(host, example)) for (const attempt of attempts) releaseIfUnfit(host, attempt)
   }
 }

@@ -1,4 +1,4 @@
 /** A broken invariant throws. The node then drops the turn and boots the core again, so nothing wrong is stored. */
 export function assert(holds: unknown, invariant: string): asserts holds {
-  if (!holds) throw new Error(`it is no longer true that ${invariant}`)
+  if (!holds) throw new Error(`invariant broken: ${invariant}`)
 }

@@ -1,19 +1,19 @@
 /** A stand-in for a batch system's scheduler: first come, first served by CPUs, a moment after anything changes. */
 import type { AttemptId } from '../../protocols/ids.ts'
 import type { Launch, Load } from '../../protocols/worker.ts'
-import type { World } from './world.ts'
+import type { VirtualTime } from './environment.ts'
 
 const CYCLE_MS = 500
 
 export class BatchQueue {
   readonly waiting = new Map<AttemptId, Launch>()
   readonly #running = new Map<AttemptId, number>()
-  readonly #world: World
+  readonly #world: VirtualTime
   readonly #cpus: number
   readonly #start: (launch: Launch) => void
   #othersCpus = 0
 
-  constructor(world: World, cpus: number, start: (launch: Launch) => void) {
+  constructor(world: VirtualTime, cpus: number, start: (launch: Launch) => void) {
     this.#world = world
     this.#cpus = cpus
     this.#start = start

@@ -3,13 +3,16 @@
  * once, reads lag, and an instance powers itself off when its lease ends or it has been alone for too long.
  * One that is frozen does neither.
  */
+
 import type { Catalog, InstanceState, LaunchRequest, LaunchResult } from '../../protocols/cloud.ts'
+import type { WorkerId } from '../../protocols/ids.ts'
+import type { Machine } from '../../protocols/worker.ts'
 import { machineOf } from '../../src/fleet/instances/market.ts'
 import type { Timer } from '../../src/model/collections/agenda.ts'
 import type { Action } from '../../src/model/effects.ts'
 import type { Event } from '../../src/model/events.ts'
 import { costUsd } from '../../src/policy/burst/billing.ts'
-import type { SimulatedSite } from './site.ts'
+import type { VirtualTime } from './environment.ts'
 import type { SimulatedWorker } from './worker.ts'
 
 /** From the launch until the lease starts to run, and from its end until billing stops. Together within the margin. */
@@ -52,13 +55,21 @@ export function hasExpired({ launchedMs, endedMs = 0, lease }: SimulatedInstance
   return endedMs >= launchedMs + 1000 * lease.seconds
 }
 
+interface RentingSite {
+  readonly world: VirtualTime
+  cloud: SimulatedCloud | undefined
+  dispatch(event: Event): void
+  addWorker(machine: Machine, id: WorkerId): SimulatedWorker
+  removeWorker(worker: SimulatedWorker): void
+}
+
 export class SimulatedCloud {
   readonly catalog: Catalog
   readonly instances: SimulatedInstance[] = []
-  readonly #site: SimulatedSite
+  readonly #site: RentingSite
   readonly #weather: CloudWeather
 
-  constructor(site: SimulatedSite, catalog: Catalog, weather: CloudWeather) {
+  constructor(site: RentingSite, catalog: Catalog, weather: CloudWeather) {
     this.#site = site
     this.catalog = catalog
     this.#weather = weather

@@ -15,8 +15,8 @@ import type { SiteChoice } from '../../src/model/jobs/placement.ts'
 import { Random } from '../../src/model/random.ts'
 import type { SimulatedCloud } from './cloud.ts'
 import { type Disk, EMPTY } from './disk.ts'
+import type { Environment } from './environment.ts'
 import { SimulatedWorker } from './worker.ts'
-import type { World } from './world.ts'
 
 export interface SiteOptions {
   name?: string
@@ -33,7 +33,7 @@ const PLAIN_MACHINE = { memoryMiB: 2 ** 20, diskMiB: 2 ** 20, gpuDevices: [], os
 const INPUT_BYTES = 1_000
 
 export class SimulatedSite {
-  readonly world: World
+  readonly world: Environment<SimulatedSite, SimulatedWorker>
   readonly member: Member
   capabilities = OWN_CAPABILITIES
   readonly settings: Settings
@@ -57,7 +57,11 @@ export class SimulatedSite {
   #backlog: (() => void)[] | undefined
   readonly #fetches = new Map<number, Timer>()
 
-  constructor(world: World, member: Member, { settings, machines, disk }: SiteOptions) {
+  constructor(
+    world: Environment<SimulatedSite, SimulatedWorker>,
+    member: Member,
+    { settings, machines, disk }: SiteOptions,
+  ) {
     this.world = world
     this.member = member
     this.settings = settings
@@ -179,6 +183,7 @@ export class SimulatedSite {
     const core = this.#core
     if (!core || this.#backlog) return
     const effects = core.endTurn(this.nowMs)
+    this.world.observer.onTurn?.(core)
     const doom = effects.writes.size > 0 ? this.doom : undefined
     if (doom?.point !== 'before-commit') this.#commit([...effects.writes.values()])
     if (doom?.point === 'while-acting') this.#act(effects, () => this.world.random.fraction() < 0.5)

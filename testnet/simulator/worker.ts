@@ -1,12 +1,13 @@
 /** A stand-in for the worker process: it outlives its node, starts an attempt at most once, and holds it until told to forget. */
+
 import { LaunchQueue } from '../../node/execution/worker/launch-queue.ts'
-import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
+import type { AttemptId, Sha256, WorkerId } from '../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
 import type { Launch, Load, Machine, ToWorker } from '../../protocols/worker.ts'
 import type { Timer } from '../../src/model/collections/agenda.ts'
 import type { Event } from '../../src/model/events.ts'
 import { BatchQueue } from './batch-queue.ts'
-import type { SimulatedSite } from './site.ts'
+import type { Environment } from './environment.ts'
 
 const NO_ROOM: Outcome = { result: 'fault', reason: "the site's disk is full", noRoom: true }
 
@@ -15,6 +16,13 @@ interface Held {
   /** Absent while it waits in a batch system. */
   run?: { startedMs: number; ending: Timer }
   outcome?: Outcome
+}
+
+interface WorkerSite {
+  readonly world: Environment<WorkerSite, SimulatedWorker>
+  readonly isFull: boolean
+  readonly files: Set<Sha256>
+  dispatch(event: Event): void
 }
 
 export class SimulatedWorker {
@@ -26,13 +34,13 @@ export class SimulatedWorker {
   #isFrozen = false
   /** Set on a batch system. */
   readonly batch: BatchQueue | undefined
-  readonly #site: SimulatedSite
+  readonly #site: WorkerSite
   readonly #held = new Map<AttemptId, Held>()
   readonly #slots = new LaunchQueue((launch) => this.#run(launch))
   /** Replaced when the link breaks, which loses whatever is on its way in either direction. */
   #link: { toNodeMs: number; toWorkerMs: number } | undefined
 
-  constructor(site: SimulatedSite, machine: Machine, id: WorkerId) {
+  constructor(site: WorkerSite, machine: Machine, id: WorkerId) {
     this.id = id
     this.#site = site
     this.machine = machine

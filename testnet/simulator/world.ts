@@ -1,53 +1,15 @@
-/**
- * A federation in one process and in virtual time. Each site runs the production core; the world stands in for its
- * clock, network, disk and worker. Everything random comes from one seed, so a run replays exactly.
- */
-import type { Blob } from '../../protocols/files.ts'
 import type { Member, SiteId } from '../../protocols/ids.ts'
-import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
-import type { Launch } from '../../protocols/worker.ts'
 import { Agenda, type Timer } from '../../src/model/collections/agenda.ts'
-import type { Action, Write } from '../../src/model/effects.ts'
 import { Random } from '../../src/model/random.ts'
+import type { Environment, ObserverOf, PhysicsOf } from './environment.ts'
 import { SimulatedSite, type SiteOptions } from './site.ts'
 import type { SimulatedWorker } from './worker.ts'
 
-/** What a task does when it runs, if nothing stops it. */
-export interface Behaviour {
-  runMs: number
-  outcome: Outcome
-}
+export type Physics = PhysicsOf<SimulatedSite, SimulatedWorker>
+export type Observer = ObserverOf<SimulatedSite, SimulatedWorker>
 
-/** The parts of a world that differ from one experiment to the next. */
-export interface Physics {
-  behave(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): Behaviour
-  /** When each copy of a message arrives: no delays for a lost one, several for a repeated one. */
-  delaysMs(from: SimulatedSite, to: SimulatedSite): number[]
-  /** Whether messages sent together travel together, as they do on a healthy stream. */
-  keepsBatches: boolean
-  /** Between a node and its worker. */
-  workerDelayMs?(): number
-  /** How late a node learns that an attempt has ended, as one that polls a batch system would. */
-  endsSeenAfterMs?: number
-  /** How long files take to reach a site, beyond the round trip. */
-  transferMs?(to: SimulatedSite, from: SimulatedSite, blobs: Blob[]): number
-}
-
-/** Sees what happens, and changes nothing. */
-export interface Observer {
-  onCommit?(site: SimulatedSite, writes: Iterable<Write>): void
-  onSend?(from: SimulatedSite, to: SimulatedSite, message: PeerMessage): void
-  onReceive?(site: SimulatedSite, from: SimulatedSite, message: PeerMessage): void
-  onAction?(site: SimulatedSite, action: Action): void
-  onBoot?(site: SimulatedSite): void
-  onStart?(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): void
-  /** A batch system has lost an attempt that was waiting in it. */
-  onLoss?(launch: Launch): void
-  onEnd?(site: SimulatedSite, launch: Launch, outcome: Outcome, worker: SimulatedWorker): void
-}
-
-export class World {
+export class World implements Environment<SimulatedSite, SimulatedWorker> {
   readonly random: Random
   readonly physics: Physics
   readonly observer: Observer

@@ -6,6 +6,7 @@
 import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
 import type { JobId } from '../../../protocols/ids.ts'
 import type { JobView } from '../../home/state/job.ts'
+import type { ReadOnly } from '../../model/read-only.ts'
 import type { Charge, InstanceRecord } from '../../model/records/fleet.ts'
 import { costUsd, HOUR_MS } from '../../policy/burst/billing.ts'
 import type { Fleet, Instance } from '../state/fleet.ts'
@@ -20,7 +21,7 @@ function monthAccount({ context }: Fleet, user?: string): string {
 }
 
 const spentUsd = (fleet: Fleet, account: string): number => fleet.accounts.get(account)?.spentUsd ?? 0
-const total = (charges: Charge[]): number => charges.reduce((sum, { usd }) => sum + usd, 0)
+const total = (charges: readonly Charge[]): number => charges.reduce((sum, { usd }) => sum + usd, 0)
 const ofAll = (fleet: Fleet, chargesOf: (record: InstanceRecord) => Charge[]): Charge[] =>
   [...fleet.instances.values()].flatMap(({ record }) => chargesOf(record))
 
@@ -84,7 +85,11 @@ export function extendLease(
   return true
 }
 
-function leaseUsd({ billing, request }: InstanceRecord, seconds: number): number {
+export function isPaidFor(record: ReadOnly<InstanceRecord>): boolean {
+  return leaseUsd(record, record.leaseSeconds) <= total(record.charges) + ROUNDING_USD
+}
+
+function leaseUsd({ billing, request }: ReadOnly<InstanceRecord>, seconds: number): number {
   return costUsd(billing, request.usdPerHour, 1000 * (seconds + LEASE_MARGIN_SECONDS))
 }
 

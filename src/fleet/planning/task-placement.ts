@@ -60,13 +60,13 @@ function fill(fleet: Fleet, group: PlanGroup, job: JobView, pool: PoolState, out
 function openPools(fleet: Fleet, job: JobView): Map<PoolState, number> {
   const { instances, host } = fleet
   const shape = job.rentingShape
-  const coming = [...host.view.queue.lines.values()].filter(({ like }) => like.shape.rentedOnly)
+  const coming = [...host.view.queue.groups.values()].filter(({ example }) => example.shape.rentedOnly)
   const pools = new Map<PoolState, number>()
   for (const key of instances.keys()) {
     const pool = host.view.pools.get(key)
     const room = pool?.connected ? timesFitting(roomFor(shape), pool.free) : 0
     if (!pool || room === 0 || !fleet.host.takesNow(pool, { ...shape, expectedMs: 1 })) continue
-    if (!coming.some(({ like }) => like.shape.tenancy === tenancyOfInstance(key))) pools.set(pool, room)
+    if (!coming.some(({ example }) => example.shape.tenancy === tenancyOfInstance(key))) pools.set(pool, room)
   }
   return pools
 }

@@ -7,7 +7,7 @@ import type { Rounds } from '../../context/rounds.ts'
 import type { Transfers } from '../../context/transfers.ts'
 import type { Timer } from '../../model/collections/agenda.ts'
 import { nameOf } from '../../model/jobs/stages.ts'
-import { type Happening, slotOf } from '../../model/records/history.ts'
+import { type JobEvent, slotOf } from '../../model/records/history.ts'
 import type { EndedTask, LinkRecord } from '../../model/records/home.ts'
 import { ArrivalBatching } from './arrival-batching.ts'
 import { BlockedJobs } from './blocked-jobs.ts'
@@ -81,7 +81,7 @@ export class Home {
   }
 
   /** Adds to the job's history. A stage has none but its workflow's. */
-  note(job: Job | Workflow, happening: Happening): void {
+  note(job: Job | Workflow, happening: JobEvent): void {
     const { progress } = job.kind === 'stage' ? job.submitted : job
     const position = progress.historyLength++
     const stage = job.kind === 'stage' ? nameOf(job.stage) : undefined

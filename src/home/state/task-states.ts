@@ -21,7 +21,7 @@ export function currentAttempt(task: ReadOnly<TaskRecord>): Readonly<OpenAttempt
 }
 
 /** A task is placed again only once every host that had it has let go of it, or has been silent for too long. */
-export function isPlaceable(task: TaskRecord): boolean {
+export function isPlaceable(task: ReadOnly<TaskRecord>): boolean {
   return task.state === 'pending' && !task.awaits && task.open.every((attempt) => attempt.standing === 'lost')
 }
 
@@ -74,6 +74,7 @@ export function refresh(home: Home, job: Job, task: TaskRecord): void {
 
 /** Gives the task its one result. */
 export function conclude(home: Home, job: Job, task: TaskRecord, state: State, site: string | undefined): void {
+  assert(!hasEnded(task.state), 'a task ends once')
   for (const live of attemptsOfTask(home, task)) callOff(home, live)
   task.endedMs = home.context.nowMs
   if (state === 'failed') {

@@ -6,8 +6,10 @@
  * A queued attempt may be lodged with a batch system, which then decides when it starts.
  * Any phase can skip ahead, and none goes back. Each change is stored before a worker or a home hears of it.
  */
+
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { Referral } from '../../../protocols/peer.ts'
+import { assert } from '../../model/assert.ts'
 import {
   type AttemptRecord,
   type AttemptState,
@@ -24,6 +26,8 @@ import type { Pool } from '../state/pool.ts'
 import { outputsOf } from './file-access.ts'
 import { report } from './reports.ts'
 import { noteEnding } from './usage.ts'
+
+const PHASES = ['queued', 'starting', 'running', 'ended']
 
 export function holdPlacement(host: Host, guest: Guest, record: PlacementRecord): Placement {
   const { shape, template } = record
@@ -47,7 +51,7 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
   host.attempts.set(record.id, attempt)
   placement.attempts.set(record.task.task, attempt)
   if (record.state.phase === 'queued') {
-    host.hasNewLines ||= !host.queue.lines.has(placement.kind)
+    host.hasNewGroups ||= !host.queue.groups.has(placement.kind)
     host.queue.add(attempt)
     placement.guest.queued++
     host.forecasts.clear()
@@ -58,7 +62,7 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
 }
 
 /** Gives a queued attempt its slots in the pool. */
-export function seat(host: Host, attempt: Attempt, pool: Pool, { ahead }: Pick<OnWorker, 'ahead'> = {}): void {
+export function occupySlots(host: Host, attempt: Attempt, pool: Pool, { ahead }: Pick<OnWorker, 'ahead'> = {}): void {
   const { nowMs } = host.context
   const { need, record } = attempt.placement
   const gpuDevices = pool.pickGpus(need.gpus)
@@ -88,7 +92,7 @@ export function lodge(host: Host, attempt: Attempt, pool: Pool): void {
 export function markRunning(host: Host, attempt: Attempt): void {
   const lodging = lodgingOf(attempt)
   const cluster = lodging && host.pools.get(lodging.worker)
-  if (cluster) seat(host, attempt, cluster)
+  if (cluster) occupySlots(host, attempt, cluster)
   const { state } = attempt.record
   if (state.phase !== 'starting') return
   become(host, attempt, { ...state, phase: 'running' })
@@ -163,6 +167,7 @@ export function drop(host: Host, attempt: Attempt): void {
 }
 
 function become(host: Host, { record }: Attempt, state: AttemptState): void {
+  assert(PHASES.indexOf(state.phase) >= PHASES.indexOf(record.state.phase), 'an attempt never goes back')
   record.state = state
   host.context.effects.write({ kind: 'attempt', record })
 }

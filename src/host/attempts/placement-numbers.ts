@@ -1,10 +1,12 @@
 /** Which of a home's placement numbers are used up. A used number never starts anything again. */
+
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
+import type { ReadOnly } from '../../model/read-only.ts'
 import type { GuestRecord } from '../../model/records/host.ts'
 import type { Guest } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 
-export function hasSeen({ seenBelow, seenAlso }: GuestRecord, placement: number): boolean {
+export function hasSeen({ seenBelow, seenAlso }: ReadOnly<GuestRecord>, placement: number): boolean {
   return placement < seenBelow || seenAlso.includes(placement)
 }
 

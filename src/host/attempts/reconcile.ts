@@ -8,7 +8,7 @@ import { attemptsOf } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 import { cancel, drop, release } from './attempt-states.ts'
 import { markSeen, markSeenBelow } from './placement-numbers.ts'
-import { answer, report, tell } from './reports.ts'
+import { answer, report, sendReport } from './reports.ts'
 
 export function findAttempt(guest: Guest | undefined, key: AttemptKey): Attempt | undefined {
   const placement = guest?.placements.get(key.placement)
@@ -23,7 +23,7 @@ export function reportOn(host: Host, guest: Guest, key: AttemptKey): void {
     report(host, attempt)
   } else {
     markSeen(host, guest, key.placement)
-    tell(host, guest, { ...key, phase: 'gone' })
+    sendReport(host, guest, { ...key, phase: 'gone' })
   }
 }
 

@@ -7,15 +7,15 @@ import type { Attempt, Guest } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 import { highestSeen } from './placement-numbers.ts'
 
-export function tell(host: Host, guest: Guest, report: AttemptReport): void {
-  append(host.news, guest, report)
+export function sendReport(host: Host, guest: Guest, report: AttemptReport): void {
+  append(host.pendingReports, guest, report)
 }
 
 export function report(host: Host, { record, placement }: Attempt): void {
   const { job, number } = placement.record
   const { state } = record
   const { task } = record.task
-  tell(
+  sendReport(
     host,
     placement.guest,
     state.phase === 'ended'
@@ -26,13 +26,13 @@ export function report(host: Host, { record, placement }: Attempt): void {
 
 /** Makes sure that the home gets a report this turn, if only an empty one. */
 export function answer(host: Host, guest: Guest): void {
-  if (!host.news.has(guest)) host.news.set(guest, [])
+  if (!host.pendingReports.has(guest)) host.pendingReports.set(guest, [])
 }
 
 export function sendReports(host: Host): void {
-  for (const [guest, reports] of host.news) {
+  for (const [guest, reports] of host.pendingReports) {
     const { record } = guest
-    host.news.delete(guest)
+    host.pendingReports.delete(guest)
     for (const attempts of reports.length > 0 ? pages(reports, reportBytes) : [[]]) {
       host.context.effects.send(record.home.id, { type: 'report', seen: highestSeen(record), attempts })
     }

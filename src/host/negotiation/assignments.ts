@@ -8,9 +8,9 @@ import type { AttemptRecord, PlacementRecord } from '../../model/records/host.ts
 import { end, holdAttempt, holdPlacement } from '../attempts/attempt-states.ts'
 import { hasSeen, markSeen, markSeenBelow } from '../attempts/placement-numbers.ts'
 import { remindLater, reportOn } from '../attempts/reconcile.ts'
-import { report, tell } from '../attempts/reports.ts'
+import { report, sendReport } from '../attempts/reports.ts'
 import { limitWait } from '../queue/lending.ts'
-import { outlookOf } from '../queue/wait-estimates.ts'
+import { estimateWaits } from '../queue/wait-estimates.ts'
 import type { Guest, Placement } from '../state/attempt.ts'
 import { lodgingOf } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
@@ -44,15 +44,15 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
   const taken = refusal ? 0 : startingInTime(host, from, assign)
   if (taken > 0) take(host, guest, assign, assign.tasks.slice(0, taken))
   for (const { task } of assign.tasks.slice(taken)) {
-    tell(host, guest, { job, placement, task, phase: 'gone', refusal: refusal ?? OVERTAKEN })
+    sendReport(host, guest, { job, placement, task, phase: 'gone', refusal: refusal ?? OVERTAKEN })
   }
 }
 
 function startingInTime(host: Host, from: Member, { shape, tasks, startWithinMs }: Assign): number {
   if (startWithinMs === undefined) return tasks.length
   const demand = demandOf(host, from.name, shape)
-  const outlook = outlookOf(host, demand)
-  const late = tasks.findIndex(() => outlook.suppose(demand).waitMs > startWithinMs)
+  const estimate = estimateWaits(host, demand)
+  const late = tasks.findIndex(() => estimate.suppose(demand).waitMs > startWithinMs)
   return late < 0 ? tasks.length : late
 }
 

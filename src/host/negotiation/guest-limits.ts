@@ -2,7 +2,7 @@
 import type { AssignedTask, Refusal, Template } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { namesIn } from '../../../protocols/placeholders.ts'
-import type { Guest, Holdings, Placement } from '../state/attempt.ts'
+import type { Guest, HeldAmount, Placement } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 
 const OVERLOADED: Refusal = { reason: 'too-busy', detail: 'holds as much of one site as it can' }
@@ -23,7 +23,7 @@ export function countHeld(placement: Placement): void {
   guest.heldAtMost.bytes += placement.bytes
 }
 
-function fits({ attempts, bytes }: Holdings): boolean {
+function fits({ attempts, bytes }: HeldAmount): boolean {
   return attempts < PEER_LIMITS.attemptsHeld && bytes < PEER_LIMITS.assignedBytes
 }
 

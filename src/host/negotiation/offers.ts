@@ -8,8 +8,8 @@ import { taskCount } from '../../policy/casa/assign.ts'
 import type { Demand } from '../../policy/estimates/backfill.ts'
 import { slackOf } from '../../policy/estimates/slack.ts'
 import { highestSeen } from '../attempts/placement-numbers.ts'
-import { rememberInterest } from '../queue/vacancies.ts'
-import { outlookOf } from '../queue/wait-estimates.ts'
+import { rememberWaiter } from '../queue/vacancies.ts'
+import { estimateWaits } from '../queue/wait-estimates.ts'
 import type { Guest } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 import { demandOf, refusalOf, slotsFor } from './admission.ts'
@@ -35,7 +35,7 @@ export function onInform(host: Host, from: Member, inform: Inform): void {
   const startsAllNow = first?.startMs === 0 && first.count >= count
   // Where not even a free slot repays moving the inputs, each call would only bring the same inform again.
   const couldGain = casa.isWorthMoving(shape, Math.max(waitMs, 2 * RULES.leastGainMs), 0)
-  if (topic !== undefined && !startsAllNow && couldGain) rememberInterest(host, from.id, topic, demand)
+  if (topic !== undefined && !startsAllNow && couldGain) rememberWaiter(host, from.id, topic, demand)
 }
 
 export function crowding(host: Host, guest: Guest): Refusal | undefined {
@@ -67,14 +67,14 @@ function accept(
   const { nowMs, effects } = host.context
   const { round } = question
   const askerId = asker.record.home.id
-  const outlook = outlookOf(host, demand)
+  const estimate = estimateWaits(host, demand)
   host.shadow.close(askerId, question.oldestRound)
-  for (const promised of host.shadow.likelyTasks(nowMs)) outlook.suppose(promised)
+  for (const promised of host.shadow.likelyTasks(nowMs)) estimate.suppose(promised)
 
   const offer: Offer = { waves: [], slots: slotsFor(host, demand), slack: 0 }
   const most = Math.min(question.count, RULES.tasksPerSlot * offer.slots, LIMITS.attemptsPerMessage)
   for (let supposed = 0; supposed < most; supposed++) {
-    const { waitMs, pool } = outlook.suppose(demand)
+    const { waitMs, pool } = estimate.suppose(demand)
     if (!isWanted(waitMs) || waitMs > longestWaitMs(host, demand)) break
     if (supposed === 0 && pool && question.asked > 1) offer.slack = slackOf(pool, demand, nowMs)
     extend(offer.waves, waitMs)

@@ -16,7 +16,7 @@ export function lodgeAttempts(host: Host, clusters: Pool[]): void {
   if (!clusters.some(hasPlace)) return
   const { nowMs } = host.context
   const lendable = surelyLendable(host)
-  const candidates = new Set([...host.queue.lines.values()].map(({ like }) => like.kind))
+  const candidates = new Set([...host.queue.groups.values()].map(({ example }) => example.kind))
   const lodged: [Attempt, Pool][] = []
   for (const attempt of host.queue.inTurn()) {
     if (!clusters.some(hasPlace) || candidates.size === 0) break

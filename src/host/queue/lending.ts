@@ -44,7 +44,7 @@ export function limitWait(host: Host, placement: Placement): void {
 /** Waiting guests go home, and with `all` the site's own tasks too. Running ones finish, unless it must be `now`. */
 export function drain(host: Host, { now, all }: { now: boolean; all?: boolean }): void {
   host.change({ drained: true, drainedAll: host.record.drainedAll || all })
-  host.interests.clear()
+  host.remoteWaiters.clear()
   for (const guest of host.guests.values()) {
     if (host.isOwn(guest) && !all) continue
     for (const attempt of attemptsOf(guest)) (now ? evict : release)(host, attempt, 'the site was drained')

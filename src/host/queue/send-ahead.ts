@@ -5,7 +5,7 @@
  */
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { RULES } from '../../model/rules.ts'
-import { seat } from '../attempts/attempt-states.ts'
+import { occupySlots } from '../attempts/attempt-states.ts'
 import { launch } from '../attempts/launch.ts'
 import type { Attempt } from '../state/attempt.ts'
 import { isReady } from '../state/attempt.ts'
@@ -15,7 +15,7 @@ import { lendable } from './lending.ts'
 
 export function sendAhead(host: Host, workers: Pool[]): void {
   // Whoever room is being held for goes first.
-  if (host.held) return
+  if (host.heldRoom) return
   for (const pool of workers) {
     const wanted = shortfall(pool, host.context.nowMs)
     if (wanted <= 0) continue
@@ -25,7 +25,7 @@ export function sendAhead(host: Host, workers: Pool[]): void {
       chosen.push(attempt)
     }
     for (const attempt of chosen) {
-      seat(host, attempt, pool, { ahead: true })
+      occupySlots(host, attempt, pool, { ahead: true })
       launch(host, attempt)
     }
   }

@@ -1,11 +1,11 @@
 /** Starts every queued attempt that the backfilling rule lets through, and leaves the rest to batch systems. */
 import TinyQueue from 'tinyqueue'
 import { Gate } from '../../policy/estimates/backfill.ts'
-import { seat } from '../attempts/attempt-states.ts'
+import { occupySlots } from '../attempts/attempt-states.ts'
 import { launch } from '../attempts/launch.ts'
 import type { Attempt } from '../state/attempt.ts'
 import { isReady } from '../state/attempt.ts'
-import { compareTurns, type Party } from '../state/fair-share.ts'
+import { compareTurns, type Submitter } from '../state/fair-share.ts'
 import type { Host } from '../state/host.ts'
 import type { Pool } from '../state/pool.ts'
 import { lodgeAttempts, recallLodged } from './batch-submission.ts'
@@ -14,7 +14,7 @@ import { sendAhead } from './send-ahead.ts'
 import { holdRoom } from './vacancies.ts'
 
 interface Cursor {
-  party: Party
+  submitter: Submitter
   attempt: Attempt
   rest: Iterator<Attempt>
 }
@@ -28,7 +28,7 @@ export function startAttempts(host: Host): void {
   const gate = new Gate(workers, nowMs, settings.backfills, surelyLendable(host))
   holdRoom(host, gate)
   for (const [attempt, pool] of admitted(host, gate)) {
-    seat(host, attempt, pool)
+    occupySlots(host, attempt, pool)
     launch(host, attempt)
   }
   sendAhead(host, workers)
@@ -49,24 +49,24 @@ function admitted(host: Host, gate: Gate<Pool>): Map<Attempt, Pool> {
   return passed
 }
 
-/** Merges the lines. Once one attempt of a line is turned away, so would the rest be. */
+/** Merges the groups. Once one attempt of a group is turned away, so would the rest be. */
 function backfill(host: Host, gate: Gate<Pool>, passed: Map<Attempt, Pool>): void {
   const cursors = new TinyQueue<Cursor>(
     [],
-    (a, b) => compareTurns(a.party, b.party) || a.attempt.arrival - b.attempt.arrival,
+    (a, b) => compareTurns(a.submitter, b.submitter) || a.attempt.arrival - b.attempt.arrival,
   )
-  const advance = (party: Party, rest: Iterator<Attempt>): void => {
+  const advance = (submitter: Submitter, rest: Iterator<Attempt>): void => {
     let next = rest.next()
     while (!next.done && (passed.has(next.value) || !isReady(next.value))) next = rest.next()
-    if (!next.done) cursors.push({ party, attempt: next.value, rest })
+    if (!next.done) cursors.push({ submitter, attempt: next.value, rest })
   }
-  for (const { like, attempts } of host.queue.lines.values()) {
-    if (gate.wouldAdmit(like)) advance(host.queue.partyOf(like), attempts.values())
+  for (const { example, attempts } of host.queue.groups.values()) {
+    if (gate.wouldAdmit(example)) advance(host.queue.submitterOf(example), attempts.values())
   }
   for (let cursor = cursors.pop(); cursor && gate.isOpen; cursor = cursors.pop()) {
     const pool = gate.admit(cursor.attempt.placement)
     if (!pool) continue
     passed.set(cursor.attempt, pool)
-    advance(cursor.party, cursor.rest)
+    advance(cursor.submitter, cursor.rest)
   }
 }

@@ -6,39 +6,39 @@ import type { SiteId } from '../../../protocols/ids.ts'
 import { RULES } from '../../model/rules.ts'
 import type { Demand, Gate } from '../../policy/estimates/backfill.ts'
 import { compareTurns, isAbsent } from '../state/fair-share.ts'
-import type { Host, Interest } from '../state/host.ts'
+import type { Host, RemoteWaiter } from '../state/host.ts'
 import type { Pool } from '../state/pool.ts'
 import { gateFor } from './wait-estimates.ts'
 
-export function rememberInterest(host: Host, site: SiteId, topic: number, demand: Demand): void {
+export function rememberWaiter(host: Host, site: SiteId, topic: number, demand: Demand): void {
   const key = `${site} ${topic}`
-  host.interests.delete(key)
-  host.interests.set(key, { key, site, topic, demand })
-  if (host.interests.size > RULES.standingInforms) forgetOne(host, site)
+  host.remoteWaiters.delete(key)
+  host.remoteWaiters.set(key, { key, site, topic, demand })
+  if (host.remoteWaiters.size > RULES.standingInforms) forgetOne(host, site)
   // The room may be there already, and only promised to someone who will not take it.
   callLater(host)
 }
 
 /** For a site whose link has closed. A call would only open it again, and a site that returns informs this one afresh. */
-export function forgetInterests({ interests }: Host, site: SiteId): void {
-  for (const interest of interests.values()) if (interest.site === site) interests.delete(interest.key)
+export function forgetWaiters({ remoteWaiters }: Host, site: SiteId): void {
+  for (const waiter of remoteWaiters.values()) if (waiter.site === site) remoteWaiters.delete(waiter.key)
 }
 
 /** The oldest, but a site that has more than half of them makes room from its own. */
-function forgetOne({ interests }: Host, site: SiteId): void {
-  const own = [...interests.values()].filter((interest) => interest.site === site)
-  const [oldest] = own.length > interests.size / 2 ? own : interests.values()
-  if (oldest) interests.delete(oldest.key)
+function forgetOne({ remoteWaiters }: Host, site: SiteId): void {
+  const own = [...remoteWaiters.values()].filter((waiter) => waiter.site === site)
+  const [oldest] = own.length > remoteWaiters.size / 2 ? own : remoteWaiters.values()
+  if (oldest) remoteWaiters.delete(oldest.key)
 }
 
 /** Calls one site at a time, so that they do not all come for the same slot. */
 export function callBack(host: Host): void {
   if (!host.mayHaveRoom || host.nextCall) return
   host.mayHaveRoom = false
-  if (host.interests.size === 0) return
+  if (host.remoteWaiters.size === 0) return
   const gate = gateFor(host)
-  const fitting = (): Interest[] =>
-    gate.isOpen ? [...host.interests.values()].filter(({ demand }) => gate.wouldAdmit(demand)) : []
+  const fitting = (): RemoteWaiter[] =>
+    gate.isOpen ? [...host.remoteWaiters.values()].filter(({ demand }) => gate.wouldAdmit(demand)) : []
   if (fitting().length === 0) return
   callLater(host)
 
@@ -55,35 +55,35 @@ export function callBack(host: Host): void {
  */
 export function holdRoom(host: Host, gate: Gate<Pool>): void {
   if (!gate.isOpen) return
-  const claimant = host.held ? undefined : findClaimant(host, gate)
+  const claimant = host.heldRoom ? undefined : findClaimant(host, gate)
   if (claimant) {
     const expiry = host.context.after(RULES.holdMs, () => {
-      host.held = undefined
+      host.heldRoom = undefined
       host.mayStart = true
     })
-    host.held = { demand: claimant.demand, expiry }
+    host.heldRoom = { demand: claimant.demand, expiry }
     call(host, claimant.site, [claimant])
   }
-  if (!host.held) return
-  if (isAbsent(host.queue.partyOf(host.held.demand))) return void gate.admit(host.held.demand)
-  host.held.expiry.cancel()
-  host.held = undefined
+  if (!host.heldRoom) return
+  if (isAbsent(host.queue.submitterOf(host.heldRoom.demand))) return void gate.admit(host.heldRoom.demand)
+  host.heldRoom.expiry.cancel()
+  host.heldRoom = undefined
 }
 
-function findClaimant({ interests, queue }: Host, gate: Gate<Pool>): Interest | undefined {
-  const [next] = interests.size > 0 ? queue.inTurn() : []
+function findClaimant({ remoteWaiters, queue }: Host, gate: Gate<Pool>): RemoteWaiter | undefined {
+  const [next] = remoteWaiters.size > 0 ? queue.inTurn() : []
   if (!next) return undefined
-  const sweeper = queue.partyOf(next.placement)
-  for (const interest of interests.values()) {
-    const party = queue.partyOf(interest.demand)
-    if (isAbsent(party) && compareTurns(party, sweeper) < 0 && gate.wouldAdmit(interest.demand)) return interest
+  const nextInTurn = queue.submitterOf(next.placement)
+  for (const waiter of remoteWaiters.values()) {
+    const submitter = queue.submitterOf(waiter.demand)
+    if (isAbsent(submitter) && compareTurns(submitter, nextInTurn) < 0 && gate.wouldAdmit(waiter.demand)) return waiter
   }
   return undefined
 }
 
-function call(host: Host, site: SiteId, interests: Interest[]): void {
-  const called = interests.filter((interest) => interest.site === site)
-  for (const { key } of called) host.interests.delete(key)
+function call(host: Host, site: SiteId, remoteWaiters: RemoteWaiter[]): void {
+  const called = remoteWaiters.filter((waiter) => waiter.site === site)
+  for (const { key } of called) host.remoteWaiters.delete(key)
   host.context.effects.send(site, { type: 'vacancy', topics: called.map(({ topic }) => topic) })
 }
 

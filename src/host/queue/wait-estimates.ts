@@ -1,5 +1,5 @@
 /**
- * How long tasks would wait here. An outlook is a scratch copy of the host's future:
+ * How long tasks would wait here. An estimate is a scratch copy of the host's future:
  * each task that is supposed takes its room, and so delays those supposed after it.
  */
 import { type Demand, Gate } from '../../policy/estimates/backfill.ts'
@@ -19,14 +19,14 @@ export interface Prospect {
   pool?: Pool
 }
 
-export interface Outlook {
+export interface WaitEstimate {
   suppose(demand: Demand): Prospect
   /** For an attempt in the queue. */
   waitOf(attempt: Attempt): number
 }
 
 /** From the place in the queue that one more task like `newcomer` would get. */
-export function outlookOf(host: Host, newcomer: Demand): Outlook {
+export function estimateWaits(host: Host, newcomer: Demand): WaitEstimate {
   return new (host.context.settings.casa.bids === 'backlog' ? Backlog : Backfilling)(host, newcomer)
 }
 
@@ -55,7 +55,7 @@ function* aheadOf(host: Host, newcomer: Demand | undefined): Generator<Ahead> {
 }
 
 /** The published estimate: the work that is ahead, spread over all CPUs. It sees neither running work nor holes. */
-class Backlog implements Outlook {
+class Backlog implements WaitEstimate {
   readonly #host: Host
   readonly #cpus: number
   readonly #othersCpuMs: number
@@ -63,11 +63,11 @@ class Backlog implements Outlook {
 
   constructor(host: Host, newcomer: Demand) {
     const pools = [...host.pools.values()]
-    const party = host.queue.partyOf(newcomer)
+    const submitter = host.queue.submitterOf(newcomer)
     this.#host = host
     this.#cpus = pools.reduce((sum, pool) => sum + pool.capacity.cpus, 0) || 1
     this.#othersCpuMs = pools.flatMap((pool) => pool.othersWaiting).reduce((sum, job) => sum + cpuMsOf(job), 0)
-    this.#cpuMs = this.#othersCpuMs + host.queue.cpuMsUntil(party, party.waitingCpuMs)
+    this.#cpuMs = this.#othersCpuMs + host.queue.cpuMsUntil(submitter, submitter.waitingCpuMs)
   }
 
   suppose(demand: Demand): Prospect {
@@ -76,18 +76,19 @@ class Backlog implements Outlook {
     return { waitMs }
   }
 
-  /** As if its party's work were spread evenly over its places. */
+  /** As if its submitter's work were spread evenly over its places. */
   waitOf({ arrival, placement }: Attempt): number {
     const { queue } = this.#host
-    const party = queue.partyOf(placement)
-    const firstArrival = party.waiting.values().next().value?.arrival ?? arrival
-    const ownCpuMs = (party.waitingCpuMs * (arrival - firstArrival + 1)) / (party.lastArrival - firstArrival + 1)
-    return (this.#othersCpuMs + queue.cpuMsUntil(party, ownCpuMs)) / this.#cpus
+    const submitter = queue.submitterOf(placement)
+    const firstArrival = submitter.waiting.values().next().value?.arrival ?? arrival
+    const ownCpuMs =
+      (submitter.waitingCpuMs * (arrival - firstArrival + 1)) / (submitter.lastArrival - firstArrival + 1)
+    return (this.#othersCpuMs + queue.cpuMsUntil(submitter, ownCpuMs)) / this.#cpus
   }
 }
 
 /** Whether a task starts now is the backfilling rule's own answer. Only if it does not is a forecast made. */
-class Backfilling implements Outlook {
+class Backfilling implements WaitEstimate {
   readonly #host: Host
   readonly #newcomer: Demand
   readonly #gate: Gate<Pool>
@@ -136,12 +137,12 @@ class Backfilling implements Outlook {
 }
 
 /**
- * Undefined if too much is ahead. What is ahead of any party is the start of one and the same order, so its length
+ * Undefined if too much is ahead. What is ahead of any submitter is the start of one and the same order, so its length
  * names a forecast. That is kept until an attempt comes or goes, or something that it foresees should have happened.
  */
 function queueForecast(host: Host, newcomer: Demand): QueueForecast | undefined {
   const { nowMs } = host.context
-  if (host.queue.partyOf(newcomer).waiting.size > FORECAST_UP_TO) return undefined
+  if (host.queue.submitterOf(newcomer).waiting.size > FORECAST_UP_TO) return undefined
   const queue: Ahead[] = []
   for (const ahead of aheadOf(host, newcomer)) if (queue.push(ahead) > FORECAST_UP_TO) return undefined
   const kept = host.forecasts.get(queue.length)

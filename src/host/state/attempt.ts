@@ -16,11 +16,11 @@ export interface Guest {
   /** The files that its ended attempts made, by job and hash. */
   outputs: Multiset<string>
   /** An upper bound on what is held for it. It only grows, and is counted afresh when it reaches a limit. */
-  heldAtMost?: Holdings
+  heldAtMost?: HeldAmount
   reminder?: Timer
 }
 
-export interface Holdings {
+export interface HeldAmount {
   attempts: number
   bytes: number
 }
@@ -36,7 +36,7 @@ export interface Placement extends Demand {
   bytes?: number
   /** The audit log has been told of its tasks that differ only in their index. */
   audited?: boolean
-  /** The same for placements that are alike in party, needs and permitted sites. */
+  /** The same for placements that are alike in submitter, needs and permitted sites. */
   kind: string
 }
 

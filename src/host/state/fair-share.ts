@@ -13,7 +13,7 @@ export interface Usage {
 }
 
 /** One user of one site. Its attempts take their turns in order of arrival. */
-export interface Party {
+export interface Submitter {
   key: string
   isGuest: boolean
   site: Usage
@@ -25,11 +25,11 @@ export interface Party {
 }
 
 /** Whether it has nothing waiting or running at this host. */
-export function isAbsent({ waiting, user }: Party): boolean {
+export function isAbsent({ waiting, user }: Submitter): boolean {
   return waiting.size === 0 && user.cpus === 0
 }
 
-type Standing = Pick<Party, 'isGuest' | 'site' | 'user'>
+type Standing = Pick<Submitter, 'isGuest' | 'site' | 'user'>
 
 /** Below zero if `a` goes first. */
 export function compareTurns(a: Standing, b: Standing): number {
@@ -56,9 +56,9 @@ interface Cursor extends Standing {
  * The waiting attempts in the order in which they would start if nothing ended meanwhile.
  * With a `newcomer`, only those that would start before one more attempt of its.
  */
-export function* inTurn(parties: Iterable<Party>, starts: number, newcomer?: Party): Generator<Attempt> {
+export function* inTurn(submitters: Iterable<Submitter>, starts: number, newcomer?: Submitter): Generator<Attempt> {
   const sites = new Map<Usage, Usage>()
-  const cursorOf = ({ isGuest, site, user, waiting }: Party): Cursor => {
+  const cursorOf = ({ isGuest, site, user, waiting }: Submitter): Cursor => {
     const siteCopy = sites.get(site) ?? { ...site }
     sites.set(site, siteCopy)
     const rest = waiting.values()
@@ -66,7 +66,7 @@ export function* inTurn(parties: Iterable<Party>, starts: number, newcomer?: Par
   }
   const stop = newcomer && cursorOf(newcomer)
   const cursors = new Set(stop && [stop])
-  for (const party of parties) if (party !== newcomer) cursors.add(cursorOf(party))
+  for (const submitter of submitters) if (submitter !== newcomer) cursors.add(cursorOf(submitter))
 
   for (let start = starts + 1; ; start++) {
     let first: Cursor | undefined

@@ -17,7 +17,7 @@ import type { Pool } from './pool.ts'
 import { Queue } from './queue.ts'
 
 /** An inform that this host could not satisfy. */
-export interface Interest {
+export interface RemoteWaiter {
   key: string
   site: SiteId
   topic: number
@@ -45,24 +45,24 @@ export class Host {
   readonly lent: Room = { cpus: 0, memoryMiB: 0, gpus: 0 }
   readonly shadow = new ShadowQueue()
   /** What each home is to be told at the end of this turn. */
-  readonly news = new Map<Guest, AttemptReport[]>()
+  readonly pendingReports = new Map<Guest, AttemptReport[]>()
   /** Oldest first. */
-  readonly interests = new Map<string, Interest>()
+  readonly remoteWaiters = new Map<string, RemoteWaiter>()
   /** How long the attempts that started here had waited. */
   readonly waited = { count: 0, totalMs: 0 }
   /** By how much of the queue is booked in them. Any change to the queue or the pools clears them. */
   readonly forecasts = new Map<number, QueueForecast>()
   record: HostRecord = { drained: false }
-  /** The bars on users, by their site and the number that stands for them in shapes. */
+  /** The bars on submitters, by their site and the number that stands for them in shapes. */
   readonly barredSubmitters = new Map<string, Bar>()
   /** Room that is kept for a task which is on its way from another site's queue. */
-  held: { demand: Demand; expiry: Timer } | undefined
+  heldRoom: { demand: Demand; expiry: Timer } | undefined
   /** Something changed that may let a queued attempt start. */
   mayStart = false
   /** Something changed that may leave room for another site's waiters. */
   mayHaveRoom = false
-  /** The queue has a line that some neighbour has yet to be informed of. */
-  hasNewLines = false
+  /** The queue has a group that some neighbour has yet to be informed of. */
+  hasNewGroups = false
   /** Set while the site that was last called about a vacancy may still answer. */
   nextCall: Timer | undefined
   rescheduling: { atMs: number; timer: Timer } | undefined

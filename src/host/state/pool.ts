@@ -10,7 +10,7 @@ import { expectedRunMs, longestRunMs } from '../../policy/estimates/run-time.ts'
 import { mismatch, type Tenanted } from '../../policy/matching.ts'
 import type { Attempt } from './attempt.ts'
 
-interface Seat extends Occupant {
+interface Occupancy extends Occupant {
   attempt: Attempt
 }
 
@@ -20,7 +20,7 @@ export class Pool implements PoolView {
   readonly capacity: Room
   readonly free: Room
   /** In order of `dueMs`. */
-  readonly occupants: Seat[] = []
+  readonly occupants: Occupancy[] = []
   /** In a batch system: other people's jobs that run, theirs that wait, and this site's attempts that wait. */
   others: Occupant[] = []
   othersWaiting: Demand[] = []

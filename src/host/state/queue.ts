@@ -1,19 +1,19 @@
 /**
- * The attempts that wait at a host, by party. They are also kept in lines of those that are alike,
- * as what holds for the first of a line holds for all: a pass over the queue costs only as much as it has lines.
+ * The attempts that wait at a host, by submitter. They are also kept in groups of those that are alike,
+ * as what holds for the first of a group holds for all: a pass over the queue costs only as much as it has groups.
  */
 import type { SiteId } from '../../../protocols/ids.ts'
 import { digest } from '../../model/digest.ts'
 import type { Demand } from '../../policy/estimates/backfill.ts'
 import { expectedRunMs } from '../../policy/estimates/run-time.ts'
 import type { Attempt, Placement } from './attempt.ts'
-import { charge, inTurn, isAbsent, type Party, type Usage } from './fair-share.ts'
+import { charge, inTurn, isAbsent, type Submitter, type Usage } from './fair-share.ts'
 
-export interface Line {
-  /** Names the line to other sites. A later line of the same kind has the same topic. */
+export interface AttemptGroup {
+  /** Names the group to other sites. A later group of the same kind has the same topic. */
   topic: number
-  /** Any placement of the line, as all have the same party, needs and permitted sites. */
-  like: Placement
+  /** Any placement of the group, as all have the same submitter, needs and permitted sites. */
+  example: Placement
   attempts: Set<Attempt>
   /** The neighbours that have been informed of it since it last rested, and when the next will be. */
   informed: Set<SiteId>
@@ -23,88 +23,95 @@ export interface Line {
 }
 
 export class Queue {
-  readonly lines = new Map<string, Line>()
-  readonly #lineOf = new Map<Attempt, Line>()
+  readonly groups = new Map<string, AttemptGroup>()
+  readonly #groupOf = new Map<Attempt, AttemptGroup>()
   readonly #takesTurns: boolean
   /** Those that have something waiting or running. */
-  readonly #parties = new Map<string, Party>()
-  readonly #waiting = new Set<Party>()
+  readonly #submitters = new Map<string, Submitter>()
+  readonly #waiting = new Set<Submitter>()
   readonly #sites = new Map<string, Usage>()
   #arrivals = 0
   #starts = 0
 
-  /** Without turns everyone is one party, and so the order is that of arrival. */
+  /** Without turns everyone is one submitter, and so the order is that of arrival. */
   constructor(takesTurns: boolean) {
     this.#takesTurns = takesTurns
   }
 
   get size(): number {
-    return this.#lineOf.size
+    return this.#groupOf.size
   }
 
   has(attempt: Attempt): boolean {
-    return this.#lineOf.has(attempt)
+    return this.#groupOf.has(attempt)
   }
 
   /** In order of arrival. */
   [Symbol.iterator](): Iterator<Attempt> {
-    return this.#lineOf.keys()
+    return this.#groupOf.keys()
   }
 
   /** In the order of their turns: all, or those ahead of one more such task. */
   inTurn(newcomer?: Demand): Iterable<Attempt> {
-    const party = newcomer && this.partyOf(newcomer)
-    const isAlone = this.#waiting.size === (!party || this.#waiting.has(party) ? 1 : 0)
-    return isAlone ? this : inTurn(this.#waiting, this.#starts, party)
+    const submitter = newcomer && this.submitterOf(newcomer)
+    const isAlone = this.#waiting.size === (!submitter || this.#waiting.has(submitter) ? 1 : 0)
+    return isAlone ? this : inTurn(this.#waiting, this.#starts, submitter)
   }
 
-  partyOf({ home, isGuest, shape }: Demand): Party {
+  submitterOf({ home, isGuest, shape }: Demand): Submitter {
     const key = this.#takesTurns ? `${home} ${shape.submitter}` : ''
-    const known = this.#parties.get(key)
+    const known = this.#submitters.get(key)
     if (known) return known
     const site = this.#sites.get(home) ?? { cpus: 0, servedAt: 0 }
     return { key, isGuest, site, user: { cpus: 0, servedAt: 0 }, waiting: new Set(), waitingCpuMs: 0, lastArrival: 0 }
   }
 
-  /** The expected CPU time that is served until this much of the party's own is. */
-  cpuMsUntil(party: Party, ownCpuMs: number): number {
+  /** The expected CPU time that is served until this much of the submitter's own is. */
+  cpuMsUntil(submitter: Submitter, ownCpuMs: number): number {
     let cpuMs = ownCpuMs
     for (const other of this.#waiting) {
-      if (other === party || (other.isGuest && !party.isGuest)) continue
-      cpuMs += other.isGuest === party.isGuest ? Math.min(other.waitingCpuMs, ownCpuMs) : other.waitingCpuMs
+      if (other === submitter || (other.isGuest && !submitter.isGuest)) continue
+      cpuMs += other.isGuest === submitter.isGuest ? Math.min(other.waitingCpuMs, ownCpuMs) : other.waitingCpuMs
     }
     return cpuMs
   }
 
   add(attempt: Attempt): void {
-    const like = attempt.placement
-    let line = this.lines.get(like.kind)
-    if (!line) {
-      line = { topic: digest(like.kind), like, attempts: new Set(), informed: new Set(), nextInformMs: 0, rests: 0 }
-      this.lines.set(like.kind, line)
+    const example = attempt.placement
+    let group = this.groups.get(example.kind)
+    if (!group) {
+      group = {
+        topic: digest(example.kind),
+        example,
+        attempts: new Set(),
+        informed: new Set(),
+        nextInformMs: 0,
+        rests: 0,
+      }
+      this.groups.set(example.kind, group)
     }
     attempt.arrival = this.#arrivals++
-    line.attempts.add(attempt)
-    this.#lineOf.set(attempt, line)
-    const party = this.#enrol(like)
-    party.waiting.add(attempt)
-    party.waitingCpuMs += cpuMsOf(like)
-    party.lastArrival = attempt.arrival
-    this.#waiting.add(party)
+    group.attempts.add(attempt)
+    this.#groupOf.set(attempt, group)
+    const submitter = this.#enrol(example)
+    submitter.waiting.add(attempt)
+    submitter.waitingCpuMs += cpuMsOf(example)
+    submitter.lastArrival = attempt.arrival
+    this.#waiting.add(submitter)
   }
 
   delete(attempt: Attempt): void {
-    const line = this.#lineOf.get(attempt)
-    if (!line) return
+    const group = this.#groupOf.get(attempt)
+    if (!group) return
     const { placement } = attempt
-    this.#lineOf.delete(attempt)
-    line.attempts.delete(attempt)
-    if (line.attempts.size === 0) this.lines.delete(placement.kind)
-    const party = this.partyOf(placement)
-    party.waiting.delete(attempt)
-    party.waitingCpuMs = party.waiting.size === 0 ? 0 : party.waitingCpuMs - cpuMsOf(placement)
-    if (party.waiting.size === 0) this.#waiting.delete(party)
-    if (isAbsent(party)) this.#parties.delete(party.key)
+    this.#groupOf.delete(attempt)
+    group.attempts.delete(attempt)
+    if (group.attempts.size === 0) this.groups.delete(placement.kind)
+    const submitter = this.submitterOf(placement)
+    submitter.waiting.delete(attempt)
+    submitter.waitingCpuMs = submitter.waiting.size === 0 ? 0 : submitter.waitingCpuMs - cpuMsOf(placement)
+    if (submitter.waiting.size === 0) this.#waiting.delete(submitter)
+    if (isAbsent(submitter)) this.#submitters.delete(submitter.key)
   }
 
   noteStart(demand: Demand): void {
@@ -112,16 +119,16 @@ export class Queue {
   }
 
   noteEnd(demand: Demand): void {
-    const party = this.partyOf(demand)
-    charge(party, -demand.need.cpus)
-    if (isAbsent(party)) this.#parties.delete(party.key)
+    const submitter = this.submitterOf(demand)
+    charge(submitter, -demand.need.cpus)
+    if (isAbsent(submitter)) this.#submitters.delete(submitter.key)
   }
 
-  #enrol(demand: Demand): Party {
-    const party = this.partyOf(demand)
-    this.#parties.set(party.key, party)
-    this.#sites.set(demand.home, party.site)
-    return party
+  #enrol(demand: Demand): Submitter {
+    const submitter = this.submitterOf(demand)
+    this.#submitters.set(submitter.key, submitter)
+    this.#sites.set(demand.home, submitter.site)
+    return submitter
   }
 }
 

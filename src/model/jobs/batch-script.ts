@@ -1,5 +1,5 @@
 /** What follows from a whole job for the tasks of a batch script. */
-import { parseAcceptedArray } from '../../../protocols/array-notation.ts'
+import { parseArray } from '../../../protocols/array-notation.ts'
 import { type BatchScript, GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
 import type { JobSpec, Resources } from '../../../protocols/job-spec.ts'
 import type { TaskList } from './parameters.ts'
@@ -9,7 +9,7 @@ export function describeBatchScript(spec: JobSpec, name: string, list: TaskList)
   const { batchScript, array, sweep } = spec
   if (!batchScript) return undefined
   if (!array && !sweep) return { ...batchScript, name }
-  const step = array && !array.includes(',') ? (parseAcceptedArray(array).ranges[0]?.step ?? 1) : 1
+  const step = array && !array.includes(',') ? (parseArray(array).ranges[0]?.step ?? 1) : 1
   const { count } = list
   // Grid Engine tells the end as it was written, even if the step passes over it.
   const written = batchScript.system === 'gridengine' ? /^\d+-(\d+)[^,]*$/.exec(array ?? '')?.[1] : undefined

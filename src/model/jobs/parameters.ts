@@ -1,5 +1,5 @@
 /** Each task's index and parameters, computed from its position, so that a million tasks need no list. */
-import { type IndexRange, parseAcceptedArray } from '../../../protocols/array-notation.ts'
+import { type IndexRange, parseArray } from '../../../protocols/array-notation.ts'
 import { countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
 import { PLACEHOLDER } from '../../../protocols/placeholders.ts'
 import { firstWhere } from '../collections/sorted.ts'
@@ -14,7 +14,7 @@ export class TaskList {
   readonly #sweep: JobSpec['sweep']
 
   constructor(spec: Pick<JobSpec, 'array' | 'sweep' | 'maxParallel'>) {
-    const array = spec.array ? parseAcceptedArray(spec.array) : undefined
+    const array = spec.array ? parseArray(spec.array) : undefined
     this.count = countTasks(spec)
     this.maxParallel = Math.min(spec.maxParallel ?? Infinity, array?.maxParallel ?? Infinity)
     let position = 0

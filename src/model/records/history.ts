@@ -15,7 +15,7 @@ const WHY_RENTED = {
   probe: 'a probe, to measure the type before more are rented',
 }
 
-export type Happening =
+export type JobEvent =
   | { type: 'submitted'; tasks: number }
   | {
       type: 'offers'
@@ -58,7 +58,7 @@ export interface HistoryRecord {
   atMs: number
   /** In a workflow, the step and round that it concerns. */
   stage?: string
-  happening: Happening
+  happening: JobEvent
 }
 
 export function slotOf(position: number): number {
@@ -67,7 +67,7 @@ export function slotOf(position: number): number {
 
 const when = (startMs: number): string => (startMs === 0 ? 'now' : `in about ${formatDuration(startMs / 1000)}`)
 
-function describeChanges({ deadlineInMs, budgetUsd, goal, siteCaps = {} }: Happening & { type: 'updated' }): string {
+function describeChanges({ deadlineInMs, budgetUsd, goal, siteCaps = {} }: JobEvent & { type: 'updated' }): string {
   const changes = [
     deadlineInMs !== undefined && (deadlineInMs === null ? 'no deadline' : `a deadline ${when(deadlineInMs)}`),
     budgetUsd !== undefined && `a budget of ${formatUsd(budgetUsd)}`,
@@ -77,12 +77,12 @@ function describeChanges({ deadlineInMs, budgetUsd, goal, siteCaps = {} }: Happe
   return changes.filter(Boolean).join(', ')
 }
 
-export function describe(what: Happening, stage?: string): string {
+export function describe(what: JobEvent, stage?: string): string {
   if (stage === undefined) return inWords(what)
   return `${stage}: ${what.type === 'ended' ? what.state : inWords(what)}`
 }
 
-function inWords(what: Happening): string {
+function inWords(what: JobEvent): string {
   switch (what.type) {
     case 'submitted':
       return `submitted with ${counted(what.tasks, 'task')}${what.tasks > 1 ? ' (those sent to keep a host supplied are not listed)' : ''}`

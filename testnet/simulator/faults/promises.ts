@@ -9,6 +9,7 @@ import { blobsOf, type Outcome } from '../../../protocols/outcome.ts'
 import { PeerMessage } from '../../../protocols/peer.ts'
 import type { State } from '../../../protocols/rpc.ts'
 import type { Launch } from '../../../protocols/worker.ts'
+import type { Core } from '../../../src/core.ts'
 import type { Action, Write } from '../../../src/model/effects.ts'
 import { hasEnded, type JobProgress, jobState, type TaskRecord } from '../../../src/model/records/home.ts'
 import { RULES } from '../../../src/model/rules.ts'
@@ -92,6 +93,10 @@ export class Checker implements Observer {
       const hasRun = state === 'succeeded' || state === 'failed'
       insist(isStopped !== hasRun, PROMISE.contained, `task ${number} of ${job.id} is ${state}`)
     }
+  }
+
+  onTurn(core: Core): void {
+    core.assertInvariants()
   }
 
   onBoot(site: SimulatedSite): void {
