@@ -53,11 +53,8 @@ function checkBudget({ monthlyBudgetUsd, maxInstances }: CloudConfig): Check {
 export function checkReach(site: SiteConfig, config: CloudConfig, relayed: string[] = []): Check {
   const name = 'workers'
   if (!site.workers) {
-    return {
-      name,
-      status: 'failed',
-      message: 'instances cannot join: set workers.listen in site.yaml, as in 0.0.0.0:4712',
-    }
+    const message = 'instances cannot join: set workers.listen in site.yaml, as in 0.0.0.0:4712'
+    return { name, status: 'failed', message }
   }
   const addresses = [...advertisedAddresses({ ...site, ...site.workers }), ...relayed]
     .map((multiaddr) => parseAddress(describeMultiaddr(multiaddr)))

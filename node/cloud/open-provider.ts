@@ -6,5 +6,5 @@ export async function openProvider(options: ProviderOptions): Promise<Provider> 
   const { Ec2Provider } = await import('./ec2/ec2-provider.ts').catch((cause: unknown) => {
     throw new ActionError(`cannot load the AWS SDK (${errorMessage(cause)}): install peerbatch again`, { cause })
   })
-  return Ec2Provider.create(options)
+  return new Ec2Provider(options)
 }

@@ -7,10 +7,11 @@ import {
   DescribeInstanceAttributeCommand,
   DescribeInstancesCommand,
   DescribeVolumesCommand,
+  EC2Client,
 } from '@aws-sdk/client-ec2'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { writeCloudState } from '../../node/cloud/ec2/cloud-state.ts'
-import { ec2Client } from '../../node/cloud/ec2/ec2-client.ts'
+import { clientConfig } from '../../node/cloud/ec2/ec2-client.ts'
 import { type Moto, startMoto } from '../support/moto.ts'
 import { providerAt, request, signal } from '../support/provider.ts'
 
@@ -48,7 +49,7 @@ describe('against moto', () => {
 
   test("a private spot instance has cloud.json's image, subnet and group, and no public address", async () => {
     const { provider, folder, config } = await providerAt(moto.endpoint, {}, 'site-b')
-    const ec2 = await ec2Client(config)
+    const ec2 = new EC2Client(clientConfig(config))
     const VpcId = (await ec2.send(new CreateVpcCommand({ CidrBlock: '10.9.0.0/16' }))).Vpc?.VpcId
     const zone = (await ec2.send(new CreateSubnetCommand({ VpcId, CidrBlock: '10.9.0.0/24' }))).Subnet?.SubnetId ?? ''
     const { GroupId = '' } = await ec2.send(new CreateSecurityGroupCommand({ VpcId, GroupName: 'g', Description: 'g' }))

@@ -19,7 +19,7 @@ export async function providerAt(at: Ec2StandIn | string, settings: object = {},
   const folder = siteFolder(mkdtempSync(join(tmpdir(), 'peerbatch-provider-')))
   const config = CloudConfig.parse({ region: 'us-east-1', types: ['c6a.large'], ...reach, ...settings })
   const site = { id: SiteId.parse(siteId), name: 'lab' }
-  const provider = await Ec2Provider.create({
+  const provider = new Ec2Provider({
     site,
     config,
     folder,

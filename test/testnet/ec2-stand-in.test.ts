@@ -1,8 +1,13 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { DescribeInstancesCommand, RunInstancesCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2'
+import {
+  DescribeInstancesCommand,
+  EC2Client,
+  RunInstancesCommand,
+  TerminateInstancesCommand,
+} from '@aws-sdk/client-ec2'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { ec2Client } from '../../node/cloud/ec2/ec2-client.ts'
+import { clientConfig } from '../../node/cloud/ec2/ec2-client.ts'
 import { identify } from '../../node/execution/processes/process-table.ts'
 import { CloudConfig } from '../../protocols/cloud.ts'
 import { type StandInOptions, startEc2StandIn } from '../../testnet/ec2/stand-in.ts'
@@ -12,10 +17,8 @@ vi.stubEnv('AWS_EC2_METADATA_DISABLED', 'true')
 async function account(options: StandInOptions = {}, config = {}) {
   const ec2 = await startEc2StandIn({ bootMs: 0, readLagMs: 0, launchBurst: 100, ...options })
   onTestFinished(() => ec2.stop())
-  const client = await ec2Client(
-    CloudConfig.parse({ region: 'us-east-1', endpoint: ec2.url, standInSecret: ec2.secret, ...config }),
-    { maxAttempts: 1 },
-  )
+  const settings = CloudConfig.parse({ region: 'us-east-1', endpoint: ec2.url, standInSecret: ec2.secret, ...config })
+  const client = new EC2Client({ ...clientConfig(settings), maxAttempts: 1 })
   const usual = { ImageId: 'ami-1', InstanceType: 'c7i.large', MinCount: 1, MaxCount: 1 } as const
   return {
     ec2,

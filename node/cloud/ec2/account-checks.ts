@@ -1,7 +1,7 @@
 /** What `doctor` asks of an AWS account. Dry runs check only permissions, so the plan and quotas are read as well. */
 import { randomUUID } from 'node:crypto'
-import { GetAccountPlanStateCommand } from '@aws-sdk/client-freetier'
-import { GetServiceQuotaCommand } from '@aws-sdk/client-service-quotas'
+import { FreeTierClient, GetAccountPlanStateCommand } from '@aws-sdk/client-freetier'
+import { GetServiceQuotaCommand, ServiceQuotasClient } from '@aws-sdk/client-service-quotas'
 import type { Catalog, CloudConfig, InstanceType, LaunchRequest, SeenInstance } from '../../../protocols/cloud.ts'
 import { WorkerId } from '../../../protocols/ids.ts'
 import { counted } from '../../../protocols/units.ts'
@@ -10,7 +10,7 @@ import { checkCatalog, checkMinimum } from '../catalog-checks.ts'
 import { withDeadline } from '../deadline.ts'
 import type { Provider } from '../provider.ts'
 import { awsCode, explain, isForbidden } from './aws-errors.ts'
-import { freeTierClient, quotasClient } from './ec2-client.ts'
+import { BILLING_REGION, clientConfig } from './ec2-client.ts'
 import { FREE_PLAN_TYPES } from './shipped-types.ts'
 
 /** Of running on-demand vCPUs. */
@@ -43,9 +43,9 @@ export async function* checkAccount(
   yield await checkTerminate(provider, instances, signal)
 }
 
-export async function checkPlan(config: CloudConfig, signal: AbortSignal): Promise<{ check: Check; isFree: boolean }> {
+async function checkPlan(config: CloudConfig, signal: AbortSignal): Promise<{ check: Check; isFree: boolean }> {
   const name = 'plan'
-  const client = await freeTierClient(config)
+  const client = new FreeTierClient(clientConfig(config, BILLING_REGION))
   try {
     const plan = await withDeadline(signal, (options) => client.send(new GetAccountPlanStateCommand(), options))
     if (plan.accountPlanType === 'FREE') return { check: judgeFreePlan(config), isFree: true }
@@ -69,13 +69,9 @@ function judgeFreePlan({ types }: CloudConfig): Check {
     : { name, status: 'warning', message: `${fact}: for tasks of more than 2 CPUs, upgrade to the Paid plan` }
 }
 
-export async function* checkQuotas(
-  config: CloudConfig,
-  all: InstanceType[],
-  signal: AbortSignal,
-): AsyncGenerator<Check> {
+async function* checkQuotas(config: CloudConfig, all: InstanceType[], signal: AbortSignal): AsyncGenerator<Check> {
   const name = 'quota'
-  const client = await quotasClient(config)
+  const client = new ServiceQuotasClient(clientConfig(config))
   try {
     for (const [quota, QuotaCode] of Object.entries(QUOTA_CODES)) {
       const types = all.filter((type) => type.quota === quota)
@@ -106,7 +102,7 @@ function judgeQuota({ region }: CloudConfig, types: InstanceType[], code: string
 }
 
 /** No dry run shows this. EC2 lists such an instance for about an hour. */
-export function* checkLastInstance(instances: SeenInstance[]): Generator<Check> {
+function* checkLastInstance(instances: SeenInstance[]): Generator<Check> {
   const [last] = instances.toSorted((a, b) => a.ageMs - b.ageMs)
   if (!last?.failure) return
   yield { name: 'launch', status: 'warning', message: `${last.id} died at launch: ${last.failure.message}` }
@@ -120,33 +116,24 @@ async function* checkLaunches(
 ): AsyncGenerator<Check> {
   const name = 'launch'
   if (types.length === 0 || zones.public.length + zones.private.length === 0) {
-    return yield {
-      name,
-      status: 'failed',
-      message: 'there is no type or no subnet to try: see cloud.types and cloud.network in site.yaml',
-    }
+    const message = 'there is no type or no subnet to try: see cloud.types and cloud.network in site.yaml'
+    return yield { name, status: 'failed', message }
   }
   for (const arch of new Set(types.map((type) => type.arch))) {
     for (const network of ['public', 'private'] as const) {
-      for (const [market, price] of [
-        ['on-demand', 'usdPerHour'],
-        ['spot', 'spotUsdPerHour'],
-      ] as const) {
+      for (const market of ['on-demand', 'spot'] as const) {
+        const price = market === 'spot' ? 'spotUsdPerHour' : 'usdPerHour'
         const [zone] = zones[network]
         const type = types.find((type) => type.arch === arch && type[price])
         const usdPerHour = type?.[price]
         if (!zone || !usdPerHour) continue
         const key = WorkerId.parse(`doctor-${randomUUID()}`)
+        const request = { key, type: type.name, market, usdPerHour, network, zone, leaseSeconds: 0, idleSeconds: 0 }
         const what = `dry run of ${type.name}, ${market}, ${network}`
-        yield await provider
-          .dryRunLaunch(
-            { key, type: type.name, market, usdPerHour, network, zone, leaseSeconds: 0, idleSeconds: 0 },
-            signal,
-          )
-          .then(
-            (): Check => ({ name, status: 'ok', message: what }),
-            (error: unknown): Check => ({ name, status: 'failed', message: `${what}: ${explain(error)}` }),
-          )
+        yield await provider.dryRunLaunch(request, signal).then(
+          (): Check => ({ name, status: 'ok', message: what }),
+          (error: unknown): Check => ({ name, status: 'failed', message: `${what}: ${explain(error)}` }),
+        )
       }
     }
   }
@@ -165,11 +152,8 @@ async function checkTerminate(
   } catch (error) {
     // A made-up instance has no tag, so even the right policy does not allow ending it.
     if (!live && (isForbidden(error) || awsCode(error).startsWith('InvalidInstanceID'))) {
-      return {
-        name,
-        status: 'warning',
-        message: 'only an instance can prove this permission: run doctor again while one is up',
-      }
+      const message = 'only an instance can prove this permission: run doctor again while one is up'
+      return { name, status: 'warning', message }
     }
     return { name, status: 'failed', message: explain(error) }
   }

@@ -1,11 +1,18 @@
 /**
- * A site's AWS account, as the commands that make lasting things in it see it. Each such thing is a *part*, tagged at
- * creation and found by tag. Most of EC2's creating calls take no idempotency token, so a change is repeated only
- * after a refusal, and a creation stays noted in cloud.json until its part has been seen, because reads lag.
+ * A site's AWS account, for `cloud network` and `cloud image`. Each resource that they make is a *part*, which is tagged
+ * when it is made and found by its tag. Most of EC2's creating calls take no idempotency token, so a call is repeated
+ * only after a refusal. Listings lag, so a creation stays noted in cloud.json until its part has been listed.
  */
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { EC2, EC2ServiceException, type Filter, type ResourceType, type Tag } from '@aws-sdk/client-ec2'
+import {
+  EC2,
+  EC2ServiceException,
+  type Filter,
+  type ResourceType,
+  type Tag,
+  type TagSpecification,
+} from '@aws-sdk/client-ec2'
 import { z } from 'zod'
 import type { CloudConfig } from '../../../protocols/cloud.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
@@ -14,10 +21,9 @@ import type { SiteFolder } from '../../base/site-folder.ts'
 import { readSiteConfig } from '../../documents/site-file.ts'
 import { Membership } from '../../net/trust/membership.ts'
 import { tryLock } from '../../store/file-lock.ts'
-import type { Sql } from '../../store/sql.ts'
 import { awsCode, explain, isForbidden } from './aws-errors.ts'
 import { type CloudState, readCloudState, writeCloudState } from './cloud-state.ts'
-import { ec2Client, SITE_TAG, siteTags } from './ec2-client.ts'
+import { clientConfig, SITE_TAG, siteTags } from './ec2-client.ts'
 
 const PART_TAG = 'peerbatch:part'
 
@@ -37,7 +43,10 @@ const Unseen = z.record(z.string(), z.number())
 export interface Part<T> {
   name: string
   find(): Promise<T[]>
+  tags(...types: ResourceType[]): TagSpecification[]
 }
+
+export type Lister<T> = (query: { Filters: Filter[] }) => Promise<T[] | undefined>
 
 export type Progress = (line: string) => void
 
@@ -50,13 +59,13 @@ export class Account {
   /** Sends each call once. Reads go through `read`, and changes through `change`. */
   readonly ec2: EC2
 
-  private constructor(fields: Pick<Account, 'folder' | 'site' | 'cloud' | 'siteId' | 'progress' | 'ec2'>) {
-    this.folder = fields.folder
-    this.site = fields.site
-    this.cloud = fields.cloud
-    this.siteId = fields.siteId
-    this.progress = fields.progress
-    this.ec2 = fields.ec2
+  private constructor(folder: SiteFolder, site: SiteConfig, cloud: CloudConfig, siteId: string, progress: Progress) {
+    this.folder = folder
+    this.site = site
+    this.cloud = cloud
+    this.siteId = siteId
+    this.progress = progress
+    this.ec2 = new EC2({ ...clientConfig(cloud), maxAttempts: 1 })
   }
 
   /** Runs `work` as the only such command on this folder. */
@@ -65,51 +74,48 @@ export class Account {
     const { cloud } = site
     if (!cloud)
       throw new InputError(`${folder.config} has no \`cloud\`: add it, as in \`cloud: { region: us-east-1 }\``)
-    const siteId = (await Membership.load(folder)).self.id
-    const { endpoint } = cloud
-    const { region, credentials, requestHandler } = (await ec2Client(cloud)).config
-    const ec2 = new EC2({ endpoint, region, credentials, requestHandler, maxAttempts: 1 })
-    const lock = lockAccount(folder)
+    const account = new Account(folder, site, cloud, (await Membership.load(folder)).self.id, progress)
+    const lock = tryLock(join(folder.root, 'cloud.lock'), 0)
+    if (!lock)
+      throw new ActionError(
+        `another \`cloud network\` or \`cloud image\` is running on ${folder.root}: let it end first`,
+      )
     try {
-      return await work(new Account({ folder, site, cloud, siteId, progress, ec2 }))
+      return await work(account)
     } finally {
-      ec2.destroy()
+      account.ec2.destroy()
       lock.close()
     }
   }
 
-  recall<T>(key: string, schema: z.ZodType<T>): T | undefined {
+  readState<T>(key: string, schema: z.ZodType<T>): T | undefined {
     const parsed = schema.optional().safeParse(readCloudState(this.folder)[key])
     if (parsed.success) return parsed.data
     throw new InputError(`${this.folder.cloud}: \`${key}\` is damaged: delete that field and run this again`)
   }
 
   /** Sets these fields of cloud.json, and drops those that are undefined. */
-  record(fields: CloudState): void {
+  updateState(fields: CloudState): void {
     writeCloudState(this.folder, { ...readCloudState(this.folder), ...fields })
   }
 
-  tags(part: string, ...types: ResourceType[]): { ResourceType: ResourceType; Tags: Tag[] }[] {
-    const Tags = [...siteTags(this.siteId, this.site.name), { Key: PART_TAG, Value: part }]
-    return types.map((ResourceType) => ({ ResourceType, Tags }))
-  }
-
-  /** The site's parts of one name. The tags of what is listed are checked again, since the result may be deleted. */
-  async find<T extends { Tags?: Tag[] }>(
-    part: string,
-    list: (query: { Filters: Filter[] }) => Promise<T[] | undefined>,
-  ): Promise<T[]> {
-    const wanted = Object.entries({ [SITE_TAG]: this.siteId, [PART_TAG]: part })
+  /** The tags of what is listed are checked again, since the result may be deleted. */
+  part<T extends { Tags?: Tag[] }>(name: string, list: Lister<T>): Part<T> {
+    const wanted = Object.entries({ [SITE_TAG]: this.siteId, [PART_TAG]: name })
     const Filters = wanted.map(([key, value]) => ({ Name: `tag:${key}`, Values: [value] }))
-    const listed = (await this.read(`look for the ${part}`, () => list({ Filters }))) ?? []
-    return listed.filter(({ Tags }) =>
-      wanted.every(([key, value]) => Tags?.some((tag) => tag.Key === key && tag.Value === value)),
-    )
+    const isOurs = ({ Tags }: T): boolean =>
+      wanted.every(([key, value]) => Tags?.some((tag) => tag.Key === key && tag.Value === value))
+    const Tags = [...siteTags(this.siteId, this.site.name), { Key: PART_TAG, Value: name }]
+    return {
+      name,
+      find: async () => (await this.read(`look for the ${name}`, () => list({ Filters })))?.filter(isOurs) ?? [],
+      tags: (...types) => types.map((ResourceType) => ({ ResourceType, Tags })),
+    }
   }
 
-  /** What `find` gives, once a creation that an earlier run asked for has had its time to show. */
-  async settled<T>(part: string, find: () => Promise<T[]>): Promise<T[]> {
-    const askedMs = this.recall('unseen', Unseen)?.[part]
+  /** As `find`, but first gives a creation that an earlier run asked for its time to be listed. */
+  async findSettled<T>({ name: part, find }: Part<T>): Promise<T[]> {
+    const askedMs = this.readState('unseen', Unseen)?.[part]
     if (askedMs === undefined) return find()
     const found = await this.until(`the ${part} that an earlier run asked for`, async () => {
       const parts = await find()
@@ -119,8 +125,9 @@ export class Account {
     return found
   }
 
-  async ensure<T>(part: string, find: () => Promise<T[]>, create: () => Promise<unknown>): Promise<T> {
-    const [existing] = await this.settled(part, find)
+  async ensure<T>(wanted: Part<T>, create: () => Promise<unknown>): Promise<T> {
+    const { name: part, find } = wanted
+    const [existing] = await this.findSettled(wanted)
     if (existing) return existing
     this.progress(`creating the ${part}`)
     await this.change(`create the ${part}`, async () => {
@@ -176,9 +183,9 @@ export class Account {
   }
 
   #noteUnseen(part: string, askedMs: number | undefined): void {
-    const { [part]: _, ...unseen } = this.recall('unseen', Unseen) ?? {}
+    const { [part]: _, ...unseen } = this.readState('unseen', Unseen) ?? {}
     if (askedMs !== undefined) unseen[part] = askedMs
-    this.record({ unseen: Object.keys(unseen).length > 0 ? unseen : undefined })
+    this.updateState({ unseen: Object.keys(unseen).length > 0 ? unseen : undefined })
   }
 }
 
@@ -195,10 +202,4 @@ function failure(action: string, error: unknown): ActionError {
     `could not ${action}: ${cause}\nWhatever was made stays, and is billed. Run the command again to go on.`,
     { cause: error },
   )
-}
-
-function lockAccount(folder: SiteFolder): Sql {
-  const lock = tryLock(join(folder.root, 'cloud.lock'), 0)
-  if (lock) return lock
-  throw new ActionError(`another \`cloud network\` or \`cloud image\` is running on ${folder.root}: let it end first`)
 }

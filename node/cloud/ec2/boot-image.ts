@@ -1,5 +1,5 @@
 /** The image that an instance boots: site.yaml's, else the one that `cloud image build` made, else stock Amazon Linux. */
-import { DescribeImagesCommand, type EC2Client } from '@aws-sdk/client-ec2'
+import { type BlockDeviceMapping, DescribeImagesCommand, type EC2Client } from '@aws-sdk/client-ec2'
 import type { CloudConfig } from '../../../protocols/cloud.ts'
 import { ActionError } from '../../base/errors.ts'
 import { withDeadline } from '../deadline.ts'
@@ -19,6 +19,10 @@ export function stockImage(arch: Arch): BootImage {
     id: `resolve:ssm:/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-${AWS_ARCH[arch]}`,
     rootDevice: '/dev/xvda',
   }
+}
+
+export function rootVolume({ rootDevice: DeviceName }: BootImage, VolumeSize: number): BlockDeviceMapping {
+  return { DeviceName, Ebs: { VolumeSize, VolumeType: 'gp3', Encrypted: true, DeleteOnTermination: true } }
 }
 
 export function namedImage(config: CloudConfig, state: CloudState, arch: Arch): string | undefined {

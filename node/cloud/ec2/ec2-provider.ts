@@ -2,14 +2,16 @@
  * Rents from EC2. Importing this file loads the SDK. A launch is sent exactly once a call: after a retry by the SDK,
  * a refusal could hide a first attempt that succeeded.
  */
+
 import {
   DescribeInstancesCommand,
-  type EC2Client,
+  EC2Client,
   type Instance,
   RunInstancesCommand,
   type RunInstancesCommandInput,
   TerminateInstancesCommand,
 } from '@aws-sdk/client-ec2'
+import { PricingClient } from '@aws-sdk/client-pricing'
 import { InstanceState, type LaunchRequest, type LaunchResult, type SeenInstance } from '../../../protocols/cloud.ts'
 import { WorkerId } from '../../../protocols/ids.ts'
 import type { Check } from '../../base/check.ts'
@@ -17,14 +19,16 @@ import { ActionError, errorMessage } from '../../base/errors.ts'
 import { withDeadline } from '../deadline.ts'
 import type { CatalogReport, Provider, ProviderOptions } from '../provider.ts'
 import { awsCode, explain, isThrottling, launchDeath, launchFailure } from './aws-errors.ts'
-import { type BootImage, inspectImage, namedImage, stockImage } from './boot-image.ts'
+import { inspectImage, namedImage, stockImage } from './boot-image.ts'
 import { CatalogBuilder, type CatalogSources } from './catalog.ts'
-import { type CloudState, readCloudState } from './cloud-state.ts'
-import { ec2Client, KEY_TAG, pricingClient, SITE_TAG } from './ec2-client.ts'
+import { readCloudState } from './cloud-state.ts'
+import { BILLING_REGION, clientConfig, KEY_TAG, SITE_TAG } from './ec2-client.ts'
 import { describeHardware } from './hardware.ts'
 import { LaunchPace } from './launch-pace.ts'
 import { launchParameters } from './launch-parameters.ts'
 
+const NOT_FOUND = 'InvalidInstanceID.NotFound'
+const WOULD_SUCCEED = 'DryRunOperation'
 const PAGE_SIZE = 1000
 /** The Date header drops the fraction of a second. */
 const DATE_STEP_MS = 1000
@@ -36,22 +40,13 @@ export class Ec2Provider implements Provider {
   readonly #launcher: EC2Client
   readonly #pace = new LaunchPace()
 
-  static async create(options: ProviderOptions): Promise<Ec2Provider> {
+  constructor(options: ProviderOptions) {
     const { config, folder } = options
-    const sources = {
-      config,
-      folder,
-      ec2: await ec2Client(config),
-      pricing: await pricingClient(config),
-      lastAnswers: new Map(),
-    }
-    return new Ec2Provider(options, sources, await ec2Client(config, { maxAttempts: 1 }))
-  }
-
-  private constructor(options: ProviderOptions, sources: CatalogSources, launcher: EC2Client) {
+    const pricing = new PricingClient(clientConfig(config, BILLING_REGION))
+    const ec2 = new EC2Client({ ...clientConfig(config), maxAttempts: 3 })
     this.#options = options
-    this.#sources = sources
-    this.#launcher = launcher
+    this.#sources = { config, folder, ec2, pricing, lastAnswers: new Map() }
+    this.#launcher = new EC2Client({ ...clientConfig(config), maxAttempts: 1 })
   }
 
   catalog(signal: AbortSignal): Promise<CatalogReport> {
@@ -98,14 +93,9 @@ export class Ec2Provider implements Provider {
   }
 
   async terminate(id: string, signal: AbortSignal): Promise<void> {
-    try {
-      await withDeadline(signal, (options) =>
-        this.#sources.ec2.send(new TerminateInstancesCommand({ InstanceIds: [id] }), options),
-      )
-    } catch (error) {
-      // It is long gone, or not visible yet, in which case a later listing brings another call.
-      if (awsCode(error) !== 'InvalidInstanceID.NotFound') throw error
-    }
+    const command = new TerminateInstancesCommand({ InstanceIds: [id] })
+    // An unknown instance is long gone, or not visible yet, in which case a later listing brings another call.
+    await withDeadline(signal, (options) => this.#sources.ec2.send(command, options)).catch(ignore(NOT_FOUND))
   }
 
   async *check(instances: SeenInstance[], signal: AbortSignal): AsyncGenerator<Check> {
@@ -117,12 +107,12 @@ export class Ec2Provider implements Provider {
   /** Throws what `launch` would have met, and launches nothing. */
   async dryRunLaunch(request: LaunchRequest, signal: AbortSignal): Promise<void> {
     const command = new RunInstancesCommand({ ...(await this.#parameters(request, signal)), DryRun: true })
-    await withDeadline(signal, (options) => this.#launcher.send(command, options)).catch(unlessDryRun)
+    await withDeadline(signal, (options) => this.#launcher.send(command, options)).catch(ignore(WOULD_SUCCEED))
   }
 
   async dryRunTerminate(id: string, signal: AbortSignal): Promise<void> {
     const command = new TerminateInstancesCommand({ InstanceIds: [id], DryRun: true })
-    await withDeadline(signal, (options) => this.#sources.ec2.send(command, options)).catch(unlessDryRun)
+    await withDeadline(signal, (options) => this.#sources.ec2.send(command, options)).catch(ignore(WOULD_SUCCEED))
   }
 
   close(): void {
@@ -132,24 +122,20 @@ export class Ec2Provider implements Provider {
   /** Needs no catalog: after a restart, a launch may be repeated before there is one. */
   async #parameters(request: LaunchRequest, signal: AbortSignal): Promise<RunInstancesCommandInput> {
     const { site, config, folder } = this.#options
+    const { ec2 } = this.#sources
     const state = readCloudState(folder)
-    const image = await this.#image(request.type, state, signal)
+    const { arch } = await describeHardware(ec2, request.type, signal)
+    const imageId = namedImage(config, state, arch)
+    const image = imageId ? await inspectImage(ec2, config, imageId, arch, signal) : stockImage(arch)
     const userData = await this.#options.userData(request).catch((cause: unknown) => {
       throw new ActionError(`cannot write an instance's boot script: ${errorMessage(cause)}`, { cause })
     })
     return launchParameters(request, { site, config, state, image, userData })
   }
-
-  async #image(type: string, state: CloudState, signal: AbortSignal): Promise<BootImage> {
-    const { ec2, config } = this.#sources
-    const { arch } = await describeHardware(ec2, type, signal)
-    const id = namedImage(config, state, arch)
-    return id ? inspectImage(ec2, config, id, arch, signal) : stockImage(arch)
-  }
 }
 
-function unlessDryRun(error: unknown): void {
-  if (awsCode(error) !== 'DryRunOperation') throw error
+const ignore = (code: string) => (error: unknown) => {
+  if (awsCode(error) !== code) throw error
 }
 
 /** Gives the latest time, by EC2's clock, at which the command can have been answered. */

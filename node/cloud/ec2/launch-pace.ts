@@ -1,5 +1,7 @@
 /** Keeps launches within EC2's allowance of five at once and two a second, and slows down when EC2 throttles anyway. */
+
 import { setTimeout as sleep } from 'node:timers/promises'
+import { Semaphore } from '../../base/semaphore.ts'
 
 const BURST = 5
 const INTERVAL_MS = 500
@@ -9,13 +11,14 @@ export class LaunchPace {
   #intervalMs = INTERVAL_MS
   #tokens = BURST
   #countedMs = performance.now()
-  #line: Promise<unknown> = Promise.resolve()
+  readonly #line = new Semaphore(1)
 
   /** Resolves when one more launch may go, in the order of asking. */
   turn(signal: AbortSignal): Promise<void> {
-    const turn = this.#line.then(() => this.#take(signal))
-    this.#line = turn.catch(() => {})
-    return turn
+    return this.#line.hold(signal, async () => {
+      while (this.#refill() < 1) await sleep((1 - this.#tokens) * this.#intervalMs, undefined, { signal })
+      this.#tokens--
+    })
   }
 
   /** The allowance is the whole account's, so others may be using it up. */
@@ -27,12 +30,6 @@ export class LaunchPace {
 
   speedUp(): void {
     this.#intervalMs = Math.max(this.#intervalMs / 2, INTERVAL_MS)
-  }
-
-  async #take(signal: AbortSignal): Promise<void> {
-    signal.throwIfAborted()
-    while (this.#refill() < 1) await sleep((1 - this.#tokens) * this.#intervalMs, undefined, { signal })
-    this.#tokens--
   }
 
   #refill(): number {

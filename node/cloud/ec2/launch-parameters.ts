@@ -3,7 +3,7 @@ import type { _InstanceType, RunInstancesCommandInput } from '@aws-sdk/client-ec
 import type { CloudConfig, LaunchRequest } from '../../../protocols/cloud.ts'
 import type { Member } from '../../../protocols/ids.ts'
 import { ActionError } from '../../base/errors.ts'
-import type { BootImage } from './boot-image.ts'
+import { type BootImage, rootVolume } from './boot-image.ts'
 import type { CloudState } from './cloud-state.ts'
 import { KEY_TAG, siteTags } from './ec2-client.ts'
 import { isBurstable, volumeGiB } from './hardware.ts'
@@ -39,12 +39,7 @@ export function launchParameters(request: LaunchRequest, setting: LaunchSetting)
         DeleteOnTermination: true,
       },
     ],
-    BlockDeviceMappings: [
-      {
-        DeviceName: image.rootDevice,
-        Ebs: { VolumeSize: volumeGiB(config), VolumeType: 'gp3', Encrypted: true, DeleteOnTermination: true },
-      },
-    ],
+    BlockDeviceMappings: [rootVolume(image, volumeGiB(config))],
     TagSpecifications: [
       { ResourceType: 'instance', Tags },
       { ResourceType: 'volume', Tags },

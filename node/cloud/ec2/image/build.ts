@@ -7,7 +7,7 @@ import type { Instance, InstanceNetworkInterfaceSpecification } from '@aws-sdk/c
 import { ActionError } from '../../../base/errors.ts'
 import { GET_BUBBLEWRAP, GET_NODE, PROLOGUE } from '../../instance/scripts.ts'
 import { type Account, LAG_MS } from '../account.ts'
-import { stockImage } from '../boot-image.ts'
+import { rootVolume, stockImage } from '../boot-image.ts'
 import { readCloudState } from '../cloud-state.ts'
 import { extrasUsdPerHour, shippedPrice } from '../prices.ts'
 import { type Arch, SHIPPED_REGION } from '../shipped-types.ts'
@@ -27,14 +27,14 @@ const CONSOLE_MS = 5 * 60_000
 
 export async function buildImage(account: Account, arch: Arch): Promise<string> {
   const { image } = imageParts(account, arch)
-  if ((await account.settled(image.name, image.find)).length === 0) {
+  if ((await account.findSettled(image)).length === 0) {
     account.progress(costNotice(account, arch))
     const { InstanceId } = await runBuilder(account, arch)
-    await account.ensure(image.name, image.find, () =>
+    await account.ensure(image, () =>
       account.ec2.createImage({
         InstanceId,
         Name: `peerbatch-${arch}-${InstanceId}`,
-        TagSpecifications: account.tags(image.name, 'image', 'snapshot'),
+        TagSpecifications: image.tags('image', 'snapshot'),
       }),
     )
   }
@@ -48,7 +48,7 @@ export async function buildImage(account: Account, arch: Arch): Promise<string> 
       `AWS could not save the image (${StateReason?.Message ?? State}), so it was removed: try again`,
     )
   }
-  account.record({ images: { ...readCloudState(account.folder).images, [arch]: ImageId } })
+  account.updateState({ images: { ...readCloudState(account.folder).images, [arch]: ImageId } })
   return ImageId
 }
 
@@ -70,7 +70,7 @@ function builderScript(): string {
 async function runBuilder(account: Account, arch: Arch): Promise<Instance> {
   const { builder } = imageParts(account, arch)
   const stock = stockImage(arch)
-  const { InstanceId, LaunchTime = new Date() } = await account.ensure(builder.name, builder.find, () =>
+  const { InstanceId, LaunchTime = new Date() } = await account.ensure(builder, () =>
     account.ec2.runInstances({
       ClientToken: randomUUID(),
       MinCount: 1,
@@ -81,13 +81,8 @@ async function runBuilder(account: Account, arch: Arch): Promise<Instance> {
       InstanceInitiatedShutdownBehavior: 'stop',
       MetadataOptions: { HttpTokens: 'required' },
       NetworkInterfaces: [{ DeviceIndex: 0, DeleteOnTermination: true, ...builderNetwork(account) }],
-      BlockDeviceMappings: [
-        {
-          DeviceName: stock.rootDevice,
-          Ebs: { VolumeSize: VOLUME_GIB, VolumeType: 'gp3', Encrypted: true, DeleteOnTermination: true },
-        },
-      ],
-      TagSpecifications: account.tags(builder.name, 'instance', 'volume'),
+      BlockDeviceMappings: [rootVolume(stock, VOLUME_GIB)],
+      TagSpecifications: builder.tags('instance', 'volume'),
     }),
   )
   const outcome = await account.until(`${InstanceId} to install Node and power off`, async () => {

@@ -11,7 +11,7 @@ const GONE = /\.(NotFound|Unavailable)$/
 export async function removeImages(account: Account): Promise<string[]> {
   const recorded = Object.values(readCloudState(account.folder).images ?? {})
   // Launches go back to the stock image before theirs disappears.
-  account.record({ images: undefined })
+  account.updateState({ images: undefined })
   const removed: string[] = []
   for (const arch of ['x64', 'arm64'] as const) {
     removed.push(...(await endBuilders(account, arch)), ...(await removeImage(account, arch)))
@@ -24,7 +24,7 @@ export async function removeImages(account: Account): Promise<string[]> {
 
 export async function endBuilders(account: Account, arch: Arch): Promise<string[]> {
   const { builder } = imageParts(account, arch)
-  const ids = (await account.settled(builder.name, builder.find)).map(({ InstanceId }) => `${InstanceId}`)
+  const ids = (await account.findSettled(builder)).map(({ InstanceId }) => `${InstanceId}`)
   for (const id of ids) {
     await account.change(`terminate the builder ${id}`, () => account.ec2.terminateInstances({ InstanceIds: [id] }))
   }
@@ -34,7 +34,7 @@ export async function endBuilders(account: Account, arch: Arch): Promise<string[
 export async function removeImage(account: Account, arch: Arch): Promise<string[]> {
   const { image, snapshots } = imageParts(account, arch)
   const removed: string[] = []
-  for (const { ImageId } of await account.settled(image.name, image.find)) {
+  for (const { ImageId } of await account.findSettled(image)) {
     await account.change(`deregister ${ImageId}`, () => account.ec2.deregisterImage({ ImageId }), GONE)
     removed.push(`${ImageId}`)
   }

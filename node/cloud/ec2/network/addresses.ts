@@ -15,7 +15,7 @@ const FLAGS = { publicIp: '--public-ip', localCidr: '--local-cidr', vpcCidr: '--
 export type AddressFlags = Partial<Record<keyof typeof FLAGS, string>>
 
 export function keptAddresses(account: Account): Addresses | undefined {
-  const kept = account.recall('networkAddresses', Addresses)
+  const kept = account.readState('networkAddresses', Addresses)
   if (!kept || kept.region === account.cloud.region) return kept
   throw new InputError(
     `the private network is in ${kept.region}, but ${account.folder.config} now says ${account.cloud.region}: ` +

@@ -14,11 +14,11 @@ export async function networkDown(account: Account): Promise<string[]> {
   const { ec2 } = account
   const parts = networkParts(account)
   for (const { VpcId } of await parts.vpc.find()) await refuseWhileUsed(account, `${VpcId}`)
-  account.record({ network: undefined })
+  account.updateState({ network: undefined })
 
   const removed: string[] = []
   const remove = async <T>(part: Part<T>, destroy: (found: T) => Promise<unknown>): Promise<void> => {
-    const all = await account.settled(part.name, part.find)
+    const all = await account.findSettled(part)
     if (all.length === 0) return
     account.progress(`removing the ${part.name}`)
     for (const found of all) await account.change(`remove the ${part.name}`, () => destroy(found), GONE)
@@ -49,7 +49,7 @@ export async function networkDown(account: Account): Promise<string[]> {
   }
   await remove(parts.securityGroup, ({ GroupId }) => ec2.deleteSecurityGroup({ GroupId }))
   await remove(parts.vpc, ({ VpcId }) => ec2.deleteVpc({ VpcId }))
-  account.record({ networkAddresses: undefined })
+  account.updateState({ networkAddresses: undefined })
   return removed
 }
 

@@ -30,7 +30,7 @@ export async function networkUp(account: Account, addresses: Addresses): Promise
   for (const vpc of await parts.vpc.find()) refuseChange('vpcCidr', vpc.CidrBlock, addresses.vpcCidr)
   for (const { IpAddress } of await parts.customerGateway.find())
     refuseChange('publicIp', IpAddress, addresses.publicIp)
-  account.record({ networkAddresses: addresses })
+  account.updateState({ networkAddresses: addresses })
 
   const vpcId = await makeVpc(account, addresses)
   const subnetIds = await makeSubnets(account, vpcId, addresses)
@@ -42,15 +42,19 @@ export async function networkUp(account: Account, addresses: Addresses): Promise
 
   writeDurably(swanctlPath(account.folder), swanctlConfig(connection.CustomerGatewayConfiguration ?? '', addresses))
   const network = { ...addresses, vpcId, subnetIds, securityGroupId, vpnConnectionId: `${connection.VpnConnectionId}` }
-  account.record({ network })
+  account.updateState({ network })
   return network
 }
 
-/** The part, made if need be, once it can be used. One that an interrupted `down` left dying is waited out. */
-async function provide<T extends object>(account: Account, part: Part<T>, create: () => Promise<unknown>): Promise<T> {
+/** The part, made if need be, once it can be used. If an interrupted `down` left one half deleted, that goes first. */
+async function ensureAvailable<T extends object>(
+  account: Account,
+  part: Part<T>,
+  create: () => Promise<unknown>,
+): Promise<T> {
   const stateOf = (found: T): string => ('State' in found && String(found.State).toLowerCase()) || 'available'
   await account.until(`the old ${part.name} to go`, async () => !(await part.find()).map(stateOf).includes('deleting'))
-  const made = await account.ensure(part.name, part.find, create)
+  const made = await account.ensure(part, create)
   if (stateOf(made) === 'available') return made
   return account.until(`the ${part.name} to be available`, async () => {
     const found = await part.find()
@@ -61,8 +65,8 @@ async function provide<T extends object>(account: Account, part: Part<T>, create
 
 async function makeVpc(account: Account, { vpcCidr }: Addresses): Promise<string> {
   const { vpc } = networkParts(account)
-  const { VpcId } = await provide(account, vpc, () =>
-    account.ec2.createVpc({ CidrBlock: vpcCidr, TagSpecifications: account.tags(vpc.name, 'vpc') }),
+  const { VpcId } = await ensureAvailable(account, vpc, () =>
+    account.ec2.createVpc({ CidrBlock: vpcCidr, TagSpecifications: vpc.tags('vpc') }),
   )
   await account.change('turn on the host names that an S3 endpoint needs', () =>
     account.ec2.modifyVpcAttribute({ VpcId, EnableDnsHostnames: { Value: true } }),
@@ -78,8 +82,8 @@ async function makeSubnets(account: Account, VpcId: string, { vpcCidr }: Address
   const ids: string[] = []
   for (const [index, AvailabilityZone] of zones.slice(0, MOST_ZONES).entries()) {
     const subnet = networkParts(account).subnet(index)
-    const TagSpecifications = account.tags(subnet.name, 'subnet')
-    const { SubnetId } = await provide(account, subnet, () =>
+    const TagSpecifications = subnet.tags('subnet')
+    const { SubnetId } = await ensureAvailable(account, subnet, () =>
       account.ec2.createSubnet({ VpcId, AvailabilityZone, CidrBlock: quarterOf(vpcCidr, index), TagSpecifications }),
     )
     ids.push(`${SubnetId}`)
@@ -90,12 +94,12 @@ async function makeSubnets(account: Account, VpcId: string, { vpcCidr }: Address
 /** A new group lets nothing in, which suits workers: they dial the node. */
 async function makeSecurityGroup(account: Account, VpcId: string): Promise<string> {
   const { securityGroup } = networkParts(account)
-  const { GroupId } = await provide(account, securityGroup, () =>
+  const { GroupId } = await ensureAvailable(account, securityGroup, () =>
     account.ec2.createSecurityGroup({
       VpcId,
       GroupName: 'peerbatch-workers',
       Description: 'peerbatch workers: no inbound traffic',
-      TagSpecifications: account.tags(securityGroup.name, 'security-group'),
+      TagSpecifications: securityGroup.tags('security-group'),
     }),
   )
   return `${GroupId}`
@@ -103,8 +107,8 @@ async function makeSecurityGroup(account: Account, VpcId: string): Promise<strin
 
 async function makeVpnGateway(account: Account, VpcId: string): Promise<string> {
   const { vpnGateway } = networkParts(account)
-  const { VpnGatewayId } = await provide(account, vpnGateway, () =>
-    account.ec2.createVpnGateway({ Type: IPSEC, TagSpecifications: account.tags(vpnGateway.name, 'vpn-gateway') }),
+  const { VpnGatewayId } = await ensureAvailable(account, vpnGateway, () =>
+    account.ec2.createVpnGateway({ Type: IPSEC, TagSpecifications: vpnGateway.tags('vpn-gateway') }),
   )
   await account.until('the VPN gateway to attach', async () => {
     const gateway = (await vpnGateway.find()).find((found) => found.VpnGatewayId === VpnGatewayId)
@@ -124,8 +128,8 @@ async function makeRoutes(
   { localCidr }: Addresses,
 ): Promise<string> {
   const { routeTable } = networkParts(account)
-  const { RouteTableId, Routes, Associations } = await provide(account, routeTable, () =>
-    account.ec2.createRouteTable({ VpcId: vpcId, TagSpecifications: account.tags(routeTable.name, 'route-table') }),
+  const { RouteTableId, Routes, Associations } = await ensureAvailable(account, routeTable, () =>
+    account.ec2.createRouteTable({ VpcId: vpcId, TagSpecifications: routeTable.tags('route-table') }),
   )
   for (const SubnetId of subnetIds.filter((id) => !Associations?.some((link) => link.SubnetId === id))) {
     const associate = (): Promise<unknown> => account.ec2.associateRouteTable({ RouteTableId, SubnetId })
@@ -148,37 +152,37 @@ async function makeS3Endpoint(account: Account, VpcId: string, tableId: string):
   const partition = region.startsWith('us-gov-') ? 'aws-us-gov' : region.startsWith('cn-') ? 'aws-cn' : 'aws'
   const Resource = `arn:${partition}:s3:::al2023-repos-${region}-*/*`
   const Statement = [{ Effect: 'Allow', Principal: '*', Action: 's3:GetObject', Resource }]
-  await provide(account, s3Endpoint, () =>
+  await ensureAvailable(account, s3Endpoint, () =>
     account.ec2.createVpcEndpoint({
       VpcId,
       VpcEndpointType: 'Gateway',
       ServiceName: `com.amazonaws.${region}.s3`,
       RouteTableIds: [tableId],
       PolicyDocument: JSON.stringify({ Version: '2012-10-17', Statement }),
-      TagSpecifications: account.tags(s3Endpoint.name, 'vpc-endpoint'),
+      TagSpecifications: s3Endpoint.tags('vpc-endpoint'),
     }),
   )
 }
 
 async function makeVpnConnection(account: Account, VpnGatewayId: string, addresses: Addresses): Promise<VpnConnection> {
   const { customerGateway, vpnConnection } = networkParts(account)
-  const { CustomerGatewayId } = await provide(account, customerGateway, () =>
+  const { CustomerGatewayId } = await ensureAvailable(account, customerGateway, () =>
     account.ec2.createCustomerGateway({
       Type: IPSEC,
       IpAddress: addresses.publicIp,
       BgpAsn: UNUSED_ASN,
       // Without a name of its own, AWS would answer with anyone's gateway at the same address.
       DeviceName: `peerbatch-${account.siteId}`,
-      TagSpecifications: account.tags(customerGateway.name, 'customer-gateway'),
+      TagSpecifications: customerGateway.tags('customer-gateway'),
     }),
   )
-  const connection = await provide(account, vpnConnection, () =>
+  const connection = await ensureAvailable(account, vpnConnection, () =>
     account.ec2.createVpnConnection({
       Type: IPSEC,
       CustomerGatewayId,
       VpnGatewayId,
       Options: { StaticRoutesOnly: true },
-      TagSpecifications: account.tags(vpnConnection.name, 'vpn-connection'),
+      TagSpecifications: vpnConnection.tags('vpn-connection'),
     }),
   )
   const route = { VpnConnectionId: connection.VpnConnectionId, DestinationCidrBlock: addresses.localCidr }
