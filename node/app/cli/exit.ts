@@ -4,7 +4,6 @@ import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { ActionError, errorCode, errorMessage, InputError } from '../../base/errors.ts'
 import { UnreachableError } from '../client/unreachable-error.ts'
-import { Interruption } from './interruption.ts'
 import { note } from './output.ts'
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, unreachable: 3, interrupted: 130 } as const
@@ -52,4 +51,25 @@ function takeOverExits(command: Command): void {
     throw error
   })
   for (const subcommand of command.commands) takeOverExits(subcommand)
+}
+
+class Interruption extends Error {
+  override name = 'Interruption'
+}
+
+/**
+ * Makes Ctrl-C an orderly end: `action` restores the terminal and removes partial files, and `message` tells the user
+ * what carries on. A second Ctrl-C ends the process at once.
+ */
+export async function interruptibly<T>(message: string, action: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const interrupted = new AbortController()
+  const interrupt = (): void => interrupted.abort()
+  process.once('SIGINT', interrupt)
+  try {
+    return await action(interrupted.signal)
+  } catch (error) {
+    throw interrupted.signal.aborted ? new Interruption(message) : error
+  } finally {
+    process.off('SIGINT', interrupt)
+  }
 }

@@ -13,7 +13,7 @@ export function wholeNumber(least: number): Parser<number> {
 }
 
 /** An index, or a workflow's task as `tasks` names it. */
-export function taskName(text: string): { step?: string; round?: number; task: number } {
+export function taskReference(text: string): { step?: string; round?: number; task: number } {
   const [, step, round, index] = /^(?:([\w-]+)(?:\.([1-9]\d{0,8}))?\/)?(\d{1,15})$/.exec(text) ?? []
   if (!index) throw new InvalidArgumentError("Give a whole number, 0 or more, or a workflow's task, as in fit/7.")
   return { ...(step && { step }), ...(round && { round: Number(round) }), task: Number(index) }
@@ -84,4 +84,24 @@ export function siteCap(text: string): [site: string, cpuTime: string | null] {
 /** One value for each use of the flag. A variadic flag would swallow the job file that follows it. */
 export function repeated<T>(parse: Parser<T>): (text: string, earlier?: T[]) => T[] {
   return (text, earlier = []) => [...earlier, parse(text)]
+}
+
+const CALENDAR = /^(\d{4}-\d\d)(?:-(\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?)?$/
+
+/** How long ago, or a month, day or time, which is local unless it has a zone. Returns it as ISO 8601. */
+export function pointInTime(text: string): string {
+  try {
+    return (onCalendar(text) ?? new Date(Math.max(0, Date.now() - 1000 * parseDuration(text)))).toISOString()
+  } catch {
+    throw new InvalidArgumentError(
+      'Give how long ago, as in 30d, or a date: 2027-03, 2027-03-15 or "2027-03-15 18:00".',
+    )
+  }
+}
+
+function onCalendar(text: string): Date | undefined {
+  const [, month, day = '01', time = '00:00', zone = ''] = CALENDAR.exec(text) ?? []
+  // JavaScript takes February 30 for a day in March.
+  const exists = month && new Date(`${month}-${day}`).getUTCDate() === Number(day)
+  return exists ? new Date(`${month}-${day}T${time}${zone}`) : undefined
 }

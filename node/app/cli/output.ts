@@ -1,13 +1,5 @@
 /** What commands print. Users' and peers' text passes through `printable`, so it cannot drive the terminal. */
-import { formatUsd } from '../../../protocols/units.ts'
-
-/** Spells out control characters, line breaks included, and those that reverse the direction of text. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) => {
-    if (character === '\n') return '\\n'
-    return character === '\t' ? ' ' : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`
-  })
-}
+import { printable } from '../wording/text.ts'
 
 function printableLines(text: string): string {
   return `${text.split('\n').map(printable).join('\n')}\n`
@@ -25,11 +17,6 @@ export function note(text: string): void {
 
 export function printJson(value: unknown): void {
   process.stdout.write(`${JSON.stringify(value, null, process.stdout.isTTY ? 2 : 0)}\n`)
-}
-
-/** Dollars and cents, with more digits only for a small amount that has them. */
-export function money(usd: number): string {
-  return formatUsd(usd).replace(/(\.\d\d)00$/, '$1')
 }
 
 export type Cell = string | number | null

@@ -1,22 +1,23 @@
 /**
- * The command line. `declarations/` holds every command's flags and help. A command's body, in `commands/`, is imported
- * only when it runs, so that a quick one never pays for zod, YAML or libp2p.
+ * The command line. `commands/` declares every command, and carries out those that only call a node. Whatever needs
+ * more, such as zod, YAML or libp2p, is in `actions/` and is imported only when it runs, so that the others start quickly.
  */
 import { Command } from 'commander'
 import { InputError } from '../../base/errors.ts'
 import { packagePath } from '../../base/package-path.ts'
 import { VERSION } from '../../base/version.ts'
-import { declareCloud } from './declarations/cloud.ts'
-import { examples, handDownFlags, withNodeFlags } from './declarations/command.ts'
-import { declareJobActions, declareJobQueries } from './declarations/jobs.ts'
-import { declareLending } from './declarations/lending.ts'
-import { declareMembers } from './declarations/members.ts'
-import { declareOperations } from './declarations/operations.ts'
-import { declareSite } from './declarations/site.ts'
-import { declareSnakemake } from './declarations/snakemake.ts'
-import { declarePlan, declareSubmit } from './declarations/submit.ts'
-import { declareUsage, declareUsers } from './declarations/users.ts'
-import { declareWorker } from './declarations/worker.ts'
+import { declareCloud } from './commands/cloud.ts'
+import { examples, handDownFlags, withNodeFlags } from './commands/command.ts'
+import { declareJobChanges } from './commands/job-changes.ts'
+import { declareJobQueries } from './commands/job-queries.ts'
+import { declareLending } from './commands/lending.ts'
+import { declareMembers } from './commands/members.ts'
+import { declareSite } from './commands/site.ts'
+import { declareSnakemake } from './commands/snakemake.ts'
+import { declarePlan, declareSubmit } from './commands/submit.ts'
+import { declareUsage } from './commands/usage.ts'
+import { declareUsers } from './commands/users.ts'
+import { declareWorker } from './commands/worker.ts'
 
 /** `args` is the command line as typed: parsing forgets where its `--` stood. */
 export function createProgram(args: string[]): Command {
@@ -33,10 +34,9 @@ export function createProgram(args: string[]): Command {
   declareSubmit(program.commandsGroup('Jobs:'), args)
   declarePlan(program, args)
   declareJobQueries(program)
-  declareJobActions(program)
+  declareJobChanges(program)
   declareSnakemake(program)
   declareSite(program.commandsGroup('Sites:'))
-  declareOperations(program)
   declareMembers(program)
   declareLending(program)
   declareWorker(program)

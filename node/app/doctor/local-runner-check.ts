@@ -10,7 +10,7 @@ import { describeMachine } from '../../runners/machine.ts'
 import type { Client, JobSpecInput, JobStatus } from '../client/index.ts'
 
 const name = 'local'
-const PATIENCE_SECONDS = 10
+const TEST_JOB_SECONDS = 10
 
 export async function* checkLocalRunner(
   client: Client,
@@ -42,7 +42,7 @@ async function runTestJob(client: Client, site: SiteConfig): Promise<JobStatus> 
   }
   const { jobId } = await client.call('job.submit', { spec })
   try {
-    return await client.call('job.wait', { jobId, timeoutSeconds: PATIENCE_SECONDS })
+    return await client.call('job.wait', { jobId, timeoutSeconds: TEST_JOB_SECONDS })
   } finally {
     await client.call('job.cancel', { jobId })
     // One that is still being ended stays in the list, as cancelled.
@@ -56,6 +56,6 @@ function judge({ state, reason }: JobStatus, folder: SiteFolder): Check {
     return { name, status: 'failed', message: `a test job failed (${reason}): see ${workerFolder(folder).log}` }
   }
   const fix = 'try again when the site is less busy, and see that defaults.resources in site.yaml fits this machine'
-  const message = `a test job was still ${state} after ${PATIENCE_SECONDS} s${reason ? ` (${reason})` : ''}: ${fix}`
+  const message = `a test job was still ${state} after ${TEST_JOB_SECONDS} s${reason ? ` (${reason})` : ''}: ${fix}`
   return { name, status: 'warning', message }
 }

@@ -1,4 +1,5 @@
 /** What `doctor` says of how other sites reach this one. */
+
 import { lookup } from 'node:dns/promises'
 import { isLoopback } from '../../../protocols/loopback.ts'
 import type { Result } from '../../../protocols/rpc.ts'
@@ -6,6 +7,7 @@ import type { Address, SiteConfig } from '../../../protocols/site-config.ts'
 import { formatAddress, isRelayed } from '../../base/addresses.ts'
 import type { Check } from '../../base/check.ts'
 import type { NamedRelay } from '../../net/trust/relays-file.ts'
+import { firstFew } from '../wording/text.ts'
 
 type Peer = Result<'peer.list'>['peers'][number]
 
@@ -64,6 +66,6 @@ export async function* checkAnnounced({ announce, workers }: SiteConfig): AsyncG
 }
 
 function names(sites: { name: string }[]): string {
-  const shown = sites.slice(0, NAMES_SHOWN).map((site) => site.name)
-  return shown.join(', ') + (sites.length > shown.length ? ` and ${sites.length - shown.length} more` : '')
+  const all = sites.map((site) => site.name)
+  return firstFew(all, NAMES_SHOWN)
 }

@@ -49,7 +49,7 @@ function read(file: string, keyFile: string, fix: string): Certificate {
   }
 }
 
-/** It is no authority, so a user who trusts it trusts it for nothing else. */
+/** The certificate cannot sign others, so a user who trusts it trusts nothing but this node. */
 async function make(folder: SiteFolder, config: SiteConfig): Promise<void> {
   const { generate } = await import('selfsigned')
   const addresses = Object.values(networkInterfaces()).flatMap((list = []) => list.map(({ address }) => address))

@@ -13,7 +13,7 @@ export function declaredBytes(request: IncomingMessage): number | undefined {
   return length === undefined ? undefined : Number(length)
 }
 
-/** A client that asked leave to send gets it at the first read. A reader that stops early leaves the socket open. */
+/** A client that sent `Expect: 100-continue` is answered at the first read. A reader that stops early leaves the socket open. */
 export async function* streamBody(request: IncomingMessage, response: ServerResponse): AsyncIterable<Uint8Array> {
   const { socket } = request
   if (request.headers.expect?.toLowerCase() === '100-continue') response.writeContinue()

@@ -19,14 +19,14 @@ import { formatAddress } from '../../base/addresses.ts'
 import { ActionError, errorCode, errorMessage } from '../../base/errors.ts'
 import { addDashboardRoutes } from '../dashboard/routes.ts'
 import type { Call, Caller } from '../service/access.ts'
-import { Allowances, type Share } from './allowances.ts'
 import { addBlobRoutes, type BlobRouteOptions } from './blob-routes.ts'
 import { Connections } from './connections.ts'
 import { type ErrorObject, toErrorObject } from './error-object.ts'
 import type { Handlers } from './handlers.ts'
 import { errorResponse, JsonRpc } from './json-rpc.ts'
+import { originRefusal } from './origin-check.ts'
 import { readBody, whileDiscardingBody } from './request-body.ts'
-import { foreignPage } from './web-pages.ts'
+import { type Share, UserLimits } from './user-limits.ts'
 
 declare module 'fastify' {
   interface FastifyContextConfig {
@@ -83,23 +83,23 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
   app.server.on('connection', (socket) => connections.add(socket))
   const certificate = tls && new X509Certificate(tls.cert)
   const isOwnName = (name: string): boolean => names.includes(name) || certificate?.checkHost(name) !== undefined
-  const allowances = new Allowances()
+  const limits = new UserLimits()
   const open = new Set<{ token: string; drop(): void }>()
 
-  // Routes read their own bodies, whatever the content type, and only then invite a client that waits for leave to send.
+  // Routes read their own bodies, whatever the content type, and only then answer `Expect: 100-continue`.
   for (const method of ['POST', 'PUT']) app.addHttpMethod(method, { hasBody: false, overrideExisting: true })
   app.server.on('checkContinue', (request, response) => app.server.emit('request', request, response))
 
   app.decorateRequest('call', null)
   app.decorateRequest('share', null)
   app.addHook('onRequest', async (request, reply) => {
-    const message = foreignPage(request.headers, isOwnName)
+    const message = originRefusal(request.headers, isOwnName)
     if (message) return refuse(request, reply, 403, { code: RPC_ERROR.forbidden, message })
     if (request.routeOptions.config.isPublic) return undefined
     const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1]
     const caller = token === undefined ? undefined : options.authenticate(token)
     if (token === undefined || !caller) return refuseToken(request, reply, token)
-    const share = allowances.shareFor(caller.user)
+    const share = limits.shareFor(caller.user)
     share.takeCalls(1)
     const call = new AbortController()
     // A batch's calls share the signal.

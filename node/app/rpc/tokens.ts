@@ -1,4 +1,4 @@
-/** Whose a token is. The site's owner is whoever could read the one in the site's folder. */
+/** Finds whom a token belongs to. Whoever can read the token in the site's folder is the site's owner. */
 
 import { createHash, timingSafeEqual } from 'node:crypto'
 import { readFileSync } from 'node:fs'

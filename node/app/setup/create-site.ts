@@ -67,9 +67,9 @@ export async function createSite(options: CreateSiteOptions): Promise<CreatedSit
   const folder = siteFolder(options.dir)
   const undo = reserve(folder)
   try {
-    const isTried = options.lend !== undefined || options.isolation !== undefined
+    const probes = options.lend !== undefined || options.isolation !== undefined
     const wish = IsolationConfig.parse({ kind: options.isolation })
-    const isolation = isTried ? await probeIsolation(wish, folder) : undefined
+    const isolation = probes ? await probeIsolation(wish, folder) : undefined
     const text = siteTemplate({
       ...options,
       isolation: wish.kind ?? isolation?.terms.kind,
@@ -152,7 +152,7 @@ async function chooseAddresses(
   }
 }
 
-/** Makes the folder private and this call's alone. Returns the way back. */
+/** Makes the folder private, and claims it against a second `init`. Returns a function that undoes this. */
 function reserve(folder: SiteFolder): () => void {
   const { root, ...parts } = folder
   if (existsSync(folder.config)) {

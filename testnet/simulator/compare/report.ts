@@ -1,5 +1,5 @@
 /** A comparison as one HTML page for a site's administrator. It has no script and loads nothing, so it can be mailed. */
-import { printable } from '../../../node/app/cli/output.ts'
+import { printable } from '../../../node/app/wording/text.ts'
 import { formatDuration } from '../../../protocols/units.ts'
 import { amount, describeWorkload, figure } from '../trace/figures.ts'
 import { type BarGroup, barChart, type Curve, legend, type Series, type Tone, waitChart } from './charts.ts'

@@ -1,9 +1,55 @@
-/** `peerbatch members`, `revoke`, `renew` and `leave`. */
+/** The commands about the federation's other sites. */
+import type { Command } from 'commander'
 import { counted } from '../../../../protocols/units.ts'
+import { isRelayed } from '../../../base/addresses.ts'
 import { type ClientOptions, connect } from '../connect.ts'
+import { seconds } from '../flag-values.ts'
 import { localTime, note, print, printJson, table } from '../output.ts'
+import { noteSiteWarnings } from '../site-warnings.ts'
+import { clientCommand } from './command.ts'
 
-export async function list(options: ClientOptions): Promise<void> {
+export function declareMembers(program: Command): void {
+  clientCommand(
+    program,
+    'invite',
+    'print a single-use invite for a new site',
+    'hpc --dir lab',
+    'hq --admin --expires 1h',
+  )
+    .argument('<name>', "the new site's name")
+    .option('--admin', 'let the new site invite, renew and revoke sites too')
+    .option('--expires <time>', 'how long the invite can be used (default: 7d)', seconds)
+    .action(async (name, options) => (await import('../actions/invite.ts')).run(name, options))
+  clientCommand(program, 'peers', 'list the other sites that this one knows', '--dir lab').action(listPeers)
+  clientCommand(program, 'members', "list the federation's sites, with their roles and standing", '--dir lab').action(
+    listMembers,
+  )
+  clientCommand(program, 'revoke', 'put a site out of the federation for good, and recall its work', 'hpc --dir lab')
+    .argument('<name>', "the site's name")
+    .action(revoke)
+  clientCommand(program, 'renew', 'let a site whose certificate has expired back in', 'hpc --dir lab')
+    .argument('<name>', "the site's name")
+    .action(renew)
+  clientCommand(program, 'leave', "take this site out of the federation for good; guests' tasks end", '--dir hpc')
+    .option('--force', 'leave even as the last admin site')
+    .action(leave)
+}
+
+async function listPeers(options: ClientOptions): Promise<void> {
+  const client = connect(options)
+  const { peers } = await client.call('peer.list', {})
+  if (options.json) return printJson({ peers })
+  await noteSiteWarnings(client)
+  if (peers.length === 0) return note('no other site is known yet: `peerbatch invite NAME` lets one join')
+  const rows = peers.map(({ name, connected, via, addresses }) => [
+    name,
+    via ? `via ${via}` : connected ? 'yes' : 'no',
+    addresses.filter((address) => !isRelayed(address)).join(' ') || 'none: it only dials out',
+  ])
+  print(table([['SITE', 'CONNECTED', 'ADDRESSES'], ...rows]))
+}
+
+async function listMembers(options: ClientOptions): Promise<void> {
   const { members } = await connect(options).call('member.list', {})
   if (options.json) return printJson({ members })
   if (members.length === 0) return note('this site has yet to be admitted: `peerbatch doctor` says why')
@@ -17,7 +63,7 @@ export async function list(options: ClientOptions): Promise<void> {
   print(table([['SITE', 'ROLE', 'STATE', 'ADMITTED BY', 'EXPIRES'], ...rows]))
 }
 
-export async function revoke(name: string, options: ClientOptions): Promise<void> {
+async function revoke(name: string, options: ClientOptions): Promise<void> {
   const { admitted, told } = await connect(options).call('member.revoke', { name })
   if (options.json) printJson({ admitted, told })
   else print(`${name} is revoked.`)
@@ -29,14 +75,14 @@ export async function revoke(name: string, options: ClientOptions): Promise<void
   if (admitted.length > 0) note(`The sites that it admitted stay, unless you revoke them too: ${admitted.join(', ')}.`)
 }
 
-export async function renew(name: string, options: ClientOptions): Promise<void> {
+async function renew(name: string, options: ClientOptions): Promise<void> {
   const { expiresAt } = await connect(options).call('member.renew', { name })
   if (options.json) printJson({ expiresAt })
   else if (expiresAt) print(`The certificate of ${name} now lasts until ${localTime(expiresAt)}.`)
   else print(`${name} is an admin site, whose certificate does not expire.`)
 }
 
-export async function leave(options: ClientOptions & { force?: boolean }): Promise<void> {
+async function leave(options: ClientOptions & { force?: boolean }): Promise<void> {
   await connect(options).call('site.leave', { force: options.force })
   if (options.json) printJson({})
   else print('This site has left the federation. It keeps its jobs and results, and runs only its own tasks.')

@@ -1,41 +1,24 @@
-/** `peerbatch snakemake`. Snakemake gives up on a workflow when either command fails, so both ride out a restart. */
-import { randomUUID } from 'node:crypto'
-import { readSnakemakeJob } from '../../../documents/snakemake-job.ts'
-import { type JobSpecInput, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
-import { connect, type NodeOptions } from '../connect.ts'
-import { note, print } from '../output.ts'
-import { patiently } from '../patience.ts'
-import { shellVariables } from '../submission/shell-variables.ts'
+/** The commands behind the Snakemake profile. */
+import type { Command } from 'commander'
+import { packagePath } from '../../../base/package-path.ts'
+import { print } from '../output.ts'
+import { declare, handDownFlags, withNodeFlags } from './command.ts'
 
-export async function submit(jobScript: string, options: NodeOptions): Promise<void> {
-  const spec: JobSpecInput = {
-    ...readSnakemakeJob(jobScript),
-    workdir: process.cwd(),
-    env: shellVariables().env,
-    // Two attempts at once would write the same files.
-    whenUnreachable: 'wait',
-  }
-  const params = { spec, idempotencyKey: randomUUID() }
-  const { jobId } = await patiently(() => connect(options).call('job.submit', params))
-  print(jobId)
-}
-
-export async function status(jobId: string, options: NodeOptions): Promise<void> {
-  print(await statusOf(jobId, options))
-}
-
-async function statusOf(jobId: string, options: NodeOptions): Promise<'running' | 'success' | 'failed'> {
-  try {
-    const { state, reason } = await patiently(() => connect(options).call('job.get', { jobId }))
-    if (state === 'succeeded') return 'success'
-    if (state !== 'failed' && state !== 'cancelled') return 'running'
-    note(`job ${jobId}: ${reason ?? state}; see \`peerbatch logs ${jobId} --stderr\``)
-    return 'failed'
-  } catch (error) {
-    // Tasks outlive their node, however long it is away.
-    if (error instanceof UnreachableError) return 'running'
-    if (!(error instanceof RpcError && error.code === RPC_ERROR.notFound)) throw error
-    note(error.message)
-    return 'failed'
-  }
+export function declareSnakemake(program: Command): void {
+  const snakemake = declare(program, 'snakemake', "run a Snakemake workflow's jobs through a node", 'profile')
+  snakemake.hook('preAction', handDownFlags)
+  declare(
+    snakemake,
+    'profile',
+    'print the folder to give to `snakemake --profile`',
+    '| xargs snakemake --profile',
+  ).action(() => print(packagePath('snakemake')))
+  withNodeFlags(declare(snakemake, 'submit', 'submit a job script, for `snakemake --cluster`', 'snakejob.align.1.sh'))
+    .argument('<script>', 'as Snakemake wrote it')
+    .action(async (script, options) => (await import('../actions/snakemake.ts')).submit(script, options))
+  withNodeFlags(
+    declare(snakemake, 'status', 'print running, success or failed, for `snakemake --cluster-status`', 'JOB'),
+  )
+    .argument('<job>', 'a job id')
+    .action(async (job, options) => (await import('../actions/snakemake.ts')).status(job, options))
 }

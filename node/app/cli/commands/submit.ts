@@ -1,97 +1,101 @@
-/** `peerbatch submit`. Standard output gets the job's id and nothing else, so that scripts can capture it. */
-import { mkdirSync } from 'node:fs'
-import { setTimeout as sleep } from 'node:timers/promises'
-import { stringify } from 'yaml'
-import { countTasks, type JobSpec } from '../../../../protocols/job-spec.ts'
-import { counted } from '../../../../protocols/units.ts'
-import { InputError } from '../../../base/errors.ts'
-import type { Client, JobStatus } from '../../client/index.ts'
-import { type ClientOptions, connect } from '../connect.ts'
-import { EXIT } from '../exit.ts'
-import { note, print, printJson } from '../output.ts'
-import { describeTerms, hasEnded } from '../results/job-text.ts'
-import { checkDestination, describeFetch, fetchOutputs } from '../results/outputs.ts'
-import { describeEnd, explainFailure, watchJob } from '../results/watch.ts'
-import type { SpecFlags, Words } from '../submission/draft.ts'
-import { prepare } from '../submission/prepare.ts'
-import { send } from '../submission/send.ts'
+/** `peerbatch submit` and `plan`, which take a job in the same way. */
+import { type Command, Option } from 'commander'
+import {
+  assignment,
+  deadline,
+  dollars,
+  goal,
+  mebibytes,
+  nonEmpty,
+  repeated,
+  seconds,
+  siteCap,
+  wholeNumber,
+} from '../flag-values.ts'
+import type { Words } from '../submission/spec-flags.ts'
+import { clientCommand } from './command.ts'
 
-const GLANCE_MS = 500
-/** Long enough for the scheduler's first review of a deadline. */
-const DEADLINE_GLANCE_MS = 2_000
-const GLANCE_EVERY_MS = 25
-
-interface SubmitOptions extends ClientOptions, SpecFlags {
-  wait?: boolean
-  to?: string
-  dryRun?: boolean
+export function declareSubmit(program: Command, args: string[]): void {
+  const submit = clientCommand(
+    program,
+    'submit',
+    'submit a job, and print its id',
+    '--wait --inputs count.py --array 1-10 -- python3 count.py {index}',
+    '--sweep c=0.1,1,10 --time 2h job.yaml',
+    '--deadline 6h --budget 5 job.yaml',
+    'align.sbatch sample-7',
+  )
+    .usage(
+      ['[options] FILE', '[options] SCRIPT [--] [ARG...]', '[options] -- COMMAND [ARG...]'].join(
+        '\n       peerbatch submit ',
+      ),
+    )
+    .argument('[words...]')
+    .option('--wait', "show progress, fetch the outputs, and exit by the job's result")
+    .option('--to <dir>', 'with --wait: where the outputs go (default: a folder named after the job id)', nonEmpty)
+    .addOption(new Option('--dry-run', 'check the job and print its spec; needs no node').conflicts('wait'))
+  withSpecFlags(submit).action(async (words: string[], options) =>
+    (await import('../actions/submit.ts')).run(splitWords(words, args), options),
+  )
 }
 
-export async function run(words: Words, options: SubmitOptions): Promise<void> {
-  if (options.to !== undefined) {
-    if (!options.wait)
-      throw new InputError('--to needs --wait: add it, or use `peerbatch fetch` once the job has ended')
-    checkDestination(options.to)
-  }
-  const submission = await prepare(words, options)
-  if (options.dryRun) return printDryRun(submission.spec, options)
-
-  const client = connect(options)
-  const accepted = await send(client, submission)
-  const { jobId, defaults, remarks } = accepted
-  if (!options.json) print(jobId)
-  else if (options.wait) note(`submitted job ${jobId}`)
-  else printJson(accepted)
-  if (defaults.length > 0) note(`defaults applied: ${defaults.join(', ')}`)
-  for (const remark of remarks) note(remark)
-  const awaitsReview = submission.spec.deadline !== undefined && !options.json
-  await (options.wait ? seeThrough(client, jobId, options) : glance(client, jobId, awaitsReview))
+export function declarePlan(program: Command, args: string[]): void {
+  const description = 'show when a job would end and what it would cost, without submitting it'
+  const plan = clientCommand(
+    program,
+    'plan',
+    description,
+    'job.yaml',
+    '--array 1-500 --time 10m --deadline 2h -- ./fit {index}',
+  )
+    .usage('[options] FILE\n       peerbatch plan [options] -- COMMAND [ARG...]')
+    .argument('[words...]')
+  withSpecFlags(plan).action(async (words: string[], options) =>
+    (await import('../actions/plan.ts')).run(splitWords(words, args), options),
+  )
 }
 
-function printDryRun(spec: JobSpec, { json }: SubmitOptions): void {
-  const taskCount = countTasks(spec)
-  if (json) {
-    printJson({ spec, taskCount })
-  } else {
-    // In quotes, no reader can take text for anything else.
-    process.stdout.write(stringify(spec, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN', lineWidth: 0 }))
-    const steps = spec.steps ? ` in ${counted(Object.keys(spec.steps).length, 'step')}` : ''
-    note(`dry run: ${counted(taskCount, 'task')}${steps}; nothing was submitted`)
-  }
+function withSpecFlags(command: Command): Command {
+  return command
+    .option('--name <name>', 'a name for the job', nonEmpty)
+    .optionsGroup('What each task needs:')
+    .option('--cpus <count>', 'CPUs', wholeNumber(1))
+    .option('--mem <size>', 'memory, as in 512M or 4G', mebibytes)
+    .option('--gpus <count>', 'GPUs', wholeNumber(0))
+    .option('--gpu-type <type>', 'the type of GPU', nonEmpty)
+    .option('--time <duration>', 'a time limit, as in 90s, 2h30m or 1:30:00', seconds)
+    .option('--require <name=value>', 'os, arch, or a label of the site (repeatable)', repeated(assignment))
+    .option('--env <name=value>', 'an environment variable (repeatable)', repeated(assignment))
+    .optionsGroup('Files:')
+    .option('--inputs <path>', 'a file, folder or glob to send along (repeatable)', repeated(nonEmpty))
+    .option('--outputs <glob>', 'files to bring home (repeatable; default: every new file)', repeated(nonEmpty))
+    .option('--chdir <dir>', 'run in this folder, at home only; no files travel', nonEmpty)
+    .optionsGroup('Many tasks:')
+    .addOption(new Option('--array <indexes>', 'as in 1-1000:2%50; fills in {index}').conflicts(['sweep', 'sweepFile']))
+    .option('--sweep <name=a,b,c>', 'a task for each combination; fills in {name} (repeatable)', repeated(assignment))
+    .addOption(new Option('--sweep-file <file>', 'a task for each row of a CSV or TSV file').conflicts('sweep'))
+    .option('--size <name>', "the parameter that a task's run time is proportional to", nonEmpty)
+    .option('--max-parallel <count>', 'how many tasks may run at once', wholeNumber(1))
+    .optionsGroup('Where, when, and how often:')
+    .option(
+      '--after <job[:when]>',
+      'once it has succeeded; or :ended, :failed, :started (repeatable)',
+      repeated(nonEmpty),
+    )
+    .option('--site <name>', 'a site that may run it, or "any" (repeatable)', repeated(nonEmpty))
+    .option('--exclude-site <name>', 'a site that may not (repeatable)', repeated(nonEmpty))
+    .addOption(new Option('--cloud <kind>', 'which clouds its data may go to').choices(['never', 'private', 'any']))
+    .option('--project <name>', 'use the pilots that the site keeps for this project', nonEmpty)
+    .option('--retries <count>', "further attempts after a task's own failure", wholeNumber(0))
+    .addOption(new Option('--when-unreachable <action>', 'when a host stays silent').choices(['rerun', 'wait']))
+    .optionsGroup('By when, and at what cost:')
+    .option('--deadline <time>', 'as in 6h, or "2027-03-01 18:00" in local time; missing it cancels nothing', deadline)
+    .option('--budget <usd>', 'the most to spend on instances, in US dollars (default: nothing)', dollars)
+    .option('--goal <goal>', 'meet the deadline (cheapest, the default; safest), or end soonest (fastest)', goal)
+    .option('--site-cap <site=time>', 'the most CPU time to use there, as in hpc=500h (repeatable)', repeated(siteCap))
 }
 
-async function seeThrough(client: Client, jobId: string, { to, json }: SubmitOptions): Promise<void> {
-  const job = await watchJob(client, jobId)
-  if (json) printJson(job)
-  note(describeEnd(job))
-  await explainFailure(client, job)
-  if (job.state !== 'succeeded') process.exitCode = EXIT.failed
-  if (to !== undefined) mkdirSync(to, { recursive: true })
-  const fetched = await fetchOutputs(client, job, { to: to ?? jobId })
-  if (fetched.tree.length > 0) note(describeFetch(fetched, to ?? jobId))
-  else if (job.state === 'succeeded') note(`no files came back; \`peerbatch logs ${jobId}\` shows what it printed`)
-}
-
-async function glance(client: Client, jobId: string, awaitsReview: boolean): Promise<void> {
-  const signal = AbortSignal.timeout(awaitsReview ? DEADLINE_GLANCE_MS : GLANCE_MS)
-  let job: JobStatus | undefined
-  try {
-    for (;;) {
-      job = await client.call('job.get', { jobId }, { signal })
-      if (awaitsReview ? job.warning || hasEnded(job) : job.state !== 'pending') break
-      await sleep(GLANCE_EVERY_MS, undefined, { signal })
-    }
-  } catch {
-    // The time is up, or the node has gone. The job is accepted either way, so submit has succeeded.
-  }
-  if (!job) return
-  const terms = describeTerms(job)
-  if (terms) note(terms)
-  if (job.reason && (job.state === 'cancelled' || job.reason.startsWith('waiting for job'))) {
-    note(`${job.state}: ${job.reason}`)
-  } else if (job.state === 'pending' && job.reason) {
-    const until = job.budgetUsd > 0 ? 'appears, or, if it may rent, an instance' : 'appears'
-    note(`pending: ${job.reason}\nThe job waits until a fitting site ${until}; \`peerbatch cancel ${jobId}\` ends it.`)
-  }
-  if (job.warning) note(`warning: ${job.warning}`)
+function splitWords(words: string[], args: string[]): Words {
+  const command = args.includes('--') ? args.slice(args.indexOf('--') + 1) : []
+  return { files: words.slice(0, words.length - command.length), command }
 }

@@ -1,40 +1,28 @@
-/** `peerbatch worker --join`: lends this machine to a site, in the foreground, until a signal. */
-import '../../../base/polyfill.ts'
-import { homedir, hostname } from 'node:os'
-import { join } from 'node:path'
-import type { IsolationKind } from '../../../../protocols/isolation.ts'
-import { LIMITS } from '../../../../protocols/limits.ts'
+/** `peerbatch worker` */
+import type { Command } from 'commander'
 import { InputError } from '../../../base/errors.ts'
-import { takeForeground } from '../../../base/foreground.ts'
-import { siteFolder } from '../../../base/site-folder.ts'
-import { describeMachine } from '../../../runners/machine.ts'
-import { Agent } from '../../../runners/remote/agent.ts'
-import { parseToken } from '../../../runners/remote/token.ts'
+import { assignment, mebibytes, nonEmpty, repeated, wholeNumber } from '../flag-values.ts'
+import { clientCommand, declare, handDownFlags } from './command.ts'
+import { isolationOption } from './site.ts'
 
-interface WorkerOptions {
-  join: string
-  dir?: string
-  cpus?: number
-  /** MiB */
-  mem?: number
-  gpus?: number
-  sharedFolders?: boolean
-  isolation?: IsolationKind
-  label?: [name: string, value: string][]
-}
-
-export async function run(options: WorkerOptions): Promise<void> {
-  const { join: text, dir, cpus, mem, gpus, sharedFolders, isolation, label = [] } = options
-  const token = parseToken(text)
-  if (label.flat().some((word) => word.length > LIMITS.nameLength)) {
-    throw new InputError(`--label: a name or a value is at most ${LIMITS.nameLength} characters long`)
-  }
-  // The machines of a cluster often share their home folders.
-  const folder = siteFolder(dir ?? join(homedir(), '.peerbatch', `worker-${hostname()}-${token.node.slice(-8)}`))
-  const machine = describeMachine({ kind: 'local', cpus, memory: mem, gpus }, Object.fromEntries(label), folder.work)
-  machine.sharesFolders = sharedFolders
-  const { log, stop } = takeForeground()
-  const agent = await Agent.create({ token, folder, machine, isolation, log })
-  log.info({ dir: folder.root }, 'the worker is starting')
-  await agent.run(stop)
+export function declareWorker(program: Command): void {
+  const worker = declare(program, 'worker', 'lend this machine to a site', 'token --dir lab', '--join TOKEN --cpus 8')
+    .option('--join <token>', 'what `peerbatch worker token` printed at the site', nonEmpty)
+    .option('--dir <dir>', "the worker's own folder", nonEmpty)
+    .option('--cpus <count>', 'how many CPUs to lend (default: all)', wholeNumber(1))
+    .option('--mem <size>', 'how much memory, as in 16G (default: all)', mebibytes)
+    .option('--gpus <count>', 'how many GPUs', wholeNumber(0))
+    .option('--label <name=value>', 'a label that jobs can require (repeatable)', repeated(assignment))
+    .option('--shared-folders', "this machine sees the site's folders, so jobs with a workdir may run here")
+    .addOption(isolationOption())
+    .hook('preAction', handDownFlags)
+    // A required option would bind `worker token` too.
+    .action(async (options) => {
+      if (!options.join)
+        throw new InputError('worker needs --join TOKEN: `peerbatch worker token` at the site prints one')
+      await (await import('../actions/worker.ts')).run(options)
+    })
+  clientCommand(worker, 'token', 'print a single-use token for a new worker', '--dir lab').action(async (options) =>
+    (await import('../actions/worker-token.ts')).run(options),
+  )
 }

@@ -1,7 +1,7 @@
 /** Reads a task's log byte for byte, page by page, and on request keeps up with it until the task ends. */
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Client, type Params, type Result, RpcError } from '../../client/index.ts'
-import { patiently } from '../patience.ts'
+import { withReconnect } from '../reconnect.ts'
 
 const POLL_MS = 250
 
@@ -14,7 +14,7 @@ export async function* readLog(client: Client, which: WhichLog, follow = false):
   let offset = 0
   for (;;) {
     const ask = (): Promise<LogPiece> => pieceOf(client, which, offset)
-    const piece = await (follow ? patiently(ask) : ask())
+    const piece = await (follow ? withReconnect(ask) : ask())
     if (piece.attempt !== attempt && attempt > 0) {
       yield* restOf(client, { ...which, attempt }, offset)
       attempt = 0
@@ -30,11 +30,11 @@ export async function* readLog(client: Client, which: WhichLog, follow = false):
   }
 }
 
-/** An attempt's last words often say why there is a new one. They are gone if its host is. */
+/** The end of an attempt's log often says why there is a new attempt. It is lost if that attempt's host is. */
 async function* restOf(client: Client, which: WhichLog, offset: number): AsyncGenerator<LogPiece> {
   try {
     for (let next = offset, more = true; more; ) {
-      const piece = await patiently(() => pieceOf(client, which, next))
+      const piece = await withReconnect(() => pieceOf(client, which, next))
       yield piece
       next = piece.nextOffset
       more = piece.more

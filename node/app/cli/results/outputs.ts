@@ -1,4 +1,5 @@
 /** Brings a job's outputs from its home into a folder: DIR/PATH for an only task, else DIR/[STEP/]INDEX/PATH. */
+
 import { accessSync, constants, existsSync, mkdirSync, statSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import type { TreeEntry } from '../../../../protocols/files.ts'
@@ -8,12 +9,13 @@ import { ActionError, InputError } from '../../../base/errors.ts'
 import { quoteIfNeeded } from '../../../base/shell-words.ts'
 import { buildTree, foldersOf, type PutFile } from '../../../files/build-tree.ts'
 import type { Client, JobStatus, Result } from '../../client/index.ts'
-import { interruptibly } from '../interruption.ts'
+import { taskName } from '../../wording/status.ts'
+import { firstFew } from '../../wording/text.ts'
+import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
 import { pagesOf } from '../pages.ts'
-import { patiently } from '../patience.ts'
-import { Clearing, type Results } from './clearing.ts'
-import { taskName } from './job-text.ts'
+import { withReconnect } from '../reconnect.ts'
+import { DestinationFolder, type Results } from './destination-folder.ts'
 
 const MOVES_NAMED = 5
 
@@ -53,7 +55,7 @@ export function fetchOutputs(client: Client, job: JobStatus, destination: Destin
   return interruptibly(advice, async (signal) => {
     const tasks: TaskOutputs[] = []
     const pages = pagesOf((page) =>
-      patiently(() => client.call('job.outputs', { jobId, step, attempt, ...page }, { signal }), { signal }),
+      withReconnect(() => client.call('job.outputs', { jobId, step, attempt, ...page }, { signal }), { signal }),
     )
     for await (const page of pages) tasks.push(...page.tasks)
     if (attempt && tasks.length === 0) {
@@ -66,7 +68,7 @@ export function fetchOutputs(client: Client, job: JobStatus, destination: Destin
     const tree = tasks.flatMap((task) => treeOf(task).map((entry) => ({ ...entry, path: folderOf(task) + entry.path })))
     const taskFolders = tasks.filter(folderOf).map((task) => task.folder)
     await receive(to, { jobId, tree, taskFolders, step }, (file, path) =>
-      patiently(() => client.download(file.sha256, path, { signal }), { signal }),
+      withReconnect(() => client.download(file.sha256, path, { signal }), { signal }),
     )
     if (endedAt && !step && !attempt) await markFetched(client, jobId, endedAt)
     return { tasks, tree }
@@ -87,22 +89,21 @@ async function receive(to: string, results: Results, download: PutFile): Promise
   if (problem) throw new ActionError(`nothing was fetched, as ${problem.message}. Tell the node's administrator`)
   if (results.tree.length === 0 && !existsSync(to)) return
   mkdirSync(to, { recursive: true })
-  const clearing = new Clearing(to)
-  await clearing.clearFor(results).finally(() => tellMoves(clearing))
-  const tree = results.tree.filter((entry) => !clearing.usersFolders.has(barePath(entry)))
+  const destination = new DestinationFolder(to)
+  await destination.prepareFor(results).finally(() => reportMoves(destination))
+  const tree = results.tree.filter((entry) => !destination.usersFolders.has(barePath(entry)))
   await buildTree(to, tree, async (file, path) => {
-    if (clearing.whole.has(file.path)) return
+    if (destination.alreadyFetched.has(file.path)) return
     if (existsSync(path))
       throw new ActionError(`two outputs would be ${path}: fetch to a disk that tells names apart by case`)
     await download(file, path)
   })
 }
 
-function tellMoves({ moved, hiddenFolder }: Clearing): void {
+function reportMoves({ moved, hiddenFolder }: DestinationFolder): void {
   if (!hiddenFolder) return
-  const more = moved.length > MOVES_NAMED ? ` and ${moved.length - MOVES_NAMED} more` : ''
-  const named = moved.slice(0, MOVES_NAMED).map(quoteIfNeeded).join(', ')
-  note(`moved to ${hiddenFolder}, so as not to be overwritten or mistaken for a result: ${named}${more}`)
+  const named = firstFew(moved.map(quoteIfNeeded), MOVES_NAMED)
+  note(`moved to ${hiddenFolder}, so as not to be overwritten or mistaken for a result: ${named}`)
 }
 
 /** The files are here either way. Without the mark the node keeps its own for longer. */

@@ -2,8 +2,9 @@
 import { SingleBar } from 'cli-progress'
 import { formatDuration } from '../../../../protocols/units.ts'
 import type { JobStatus } from '../../client/index.ts'
-import { note, printable } from '../output.ts'
-import { describeCounts, describeSites, describeTerms, endedTasks } from './job-text.ts'
+import { describeCostAndDeadline, describeCounts, describeSites, endedTasks } from '../../wording/status.ts'
+import { printable } from '../../wording/text.ts'
+import { note } from '../output.ts'
 
 const LEAST_GAP_MS = 5_000
 
@@ -21,7 +22,9 @@ export function startProgress(): Progress {
 function describeWork(job: JobStatus): string {
   const { pending, cancelled } = job.counts
   return printable(
-    [describeTerms(job), describeSites(job), describeCounts({ pending, cancelled })].filter(Boolean).join('; '),
+    [describeCostAndDeadline(job), describeSites(job), describeCounts({ pending, cancelled })]
+      .filter(Boolean)
+      .join('; '),
   )
 }
 

@@ -2,10 +2,17 @@
 
 import { counted } from '../../../../protocols/units.ts'
 import { type Client, type JobStatus, RpcError, UnreachableError } from '../../client/index.ts'
-import { interruptibly } from '../interruption.ts'
+import {
+  describeCostAndDeadline,
+  describeCounts,
+  describeDuration,
+  describeSites,
+  hasEnded,
+  taskName,
+} from '../../wording/status.ts'
+import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
-import { patiently } from '../patience.ts'
-import { describeCounts, describeDuration, describeSites, describeTerms, hasEnded, taskName } from './job-text.ts'
+import { withReconnect } from '../reconnect.ts'
 import { readLog } from './log-reader.ts'
 import { startProgress } from './progress.ts'
 
@@ -16,10 +23,10 @@ const STDERR_BYTES = 2_000
 
 /** Returns the ended job, or its latest status once the time is up. The node must have answered before. */
 export function watchJob(client: Client, jobId: string, timeoutSeconds = Infinity): Promise<JobStatus> {
-  const farewell = `job ${jobId} carries on: \`peerbatch wait ${jobId}\` follows it, \`peerbatch cancel ${jobId}\` ends it`
+  const ifInterrupted = `job ${jobId} carries on: \`peerbatch wait ${jobId}\` follows it, \`peerbatch cancel ${jobId}\` ends it`
   const untilMs = performance.now() + 1000 * timeoutSeconds
   const leftSeconds = (): number => Math.max(0, untilMs - performance.now()) / 1000
-  return interruptibly(farewell, async (signal) => {
+  return interruptibly(ifInterrupted, async (signal) => {
     const progress = startProgress()
     const ask = (): Promise<JobStatus> =>
       client.call('job.wait', { jobId, timeoutSeconds: Math.min(REFRESH_SECONDS, leftSeconds()) }, { signal })
@@ -27,8 +34,8 @@ export function watchJob(client: Client, jobId: string, timeoutSeconds = Infinit
     let warned = { gist: '', atMs: -Infinity }
     try {
       for (;;) {
-        const job = await patiently(ask, { signal, untilMs, tell: progress.tell })
-        // A warning's figures move with each review, so one that differs only in those waits its turn.
+        const job = await withReconnect(ask, { signal, untilMs, tell: progress.tell })
+        // A warning's figures move with each review, so one that differs only in those is repeated seldom.
         const gist = job.warning?.replace(/\d[\d.dhms]*/g, '') ?? ''
         if (job.warning && (gist !== warned.gist || performance.now() - warned.atMs > WARN_AGAIN_MS)) {
           progress.tell(`warning: ${job.warning}`)
@@ -48,7 +55,7 @@ export function watchJob(client: Client, jobId: string, timeoutSeconds = Infinit
 export function describeEnd(job: JobStatus): string {
   const took = job.endedAt ? ` after ${describeDuration(job.submittedAt, job.endedAt)}` : ''
   const sites = describeSites(job)
-  const terms = [describeTerms(job), job.warning].filter(Boolean).join('; ')
+  const terms = [describeCostAndDeadline(job), job.warning].filter(Boolean).join('; ')
   return `job ${job.jobId} ${job.state}${took}: ${describeCounts(job.counts)}${sites && ` (${sites})`}${terms && `; ${terms}`}`
 }
 

@@ -12,8 +12,8 @@ import { roundsOf } from '../../../../protocols/steps.ts'
 import { excessOfInputs, isFile } from '../../../../protocols/tree.ts'
 import { fillIn, type Parameters, TaskList } from '../../../../src/model/jobs/parameters.ts'
 import { InputError } from '../../../base/errors.ts'
-import { type InputRequest, withHome } from './draft.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
+import { type InputRequest, withHome } from './spec-draft.ts'
 
 export interface ListedInput extends LocalEntry {
   pattern?: string

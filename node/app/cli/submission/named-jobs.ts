@@ -3,9 +3,9 @@ import picomatch from 'picomatch'
 import { JobId } from '../../../../protocols/ids.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import type { Client, JobStatus } from '../../client/index.ts'
+import { hasEnded } from '../../wording/status.ts'
 import { note } from '../output.ts'
 import { pagesOf } from '../pages.ts'
-import { hasEnded } from '../results/job-text.ts'
 
 /** Each of `names` may also be an id, and may stand in `spec.after` as one. As under qsub, none need match. */
 export async function afterNamedJobs(client: Client, spec: JobSpec, names: string[]): Promise<JobSpec> {

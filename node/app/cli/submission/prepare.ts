@@ -12,8 +12,9 @@ import { append } from '../../../../src/model/collections/multimap.ts'
 import { InputError } from '../../../base/errors.ts'
 import { hashFile } from '../../../files/hash-file.ts'
 import { note } from '../output.ts'
-import { Draft, type SpecFlags, type Words } from './draft.ts'
 import { type ListedInput, listInputs } from './input-listing.ts'
+import { SpecDraft } from './spec-draft.ts'
+import type { SpecFlags, Words } from './spec-flags.ts'
 
 const HASHED_AT_ONCE = 4
 /** Room for the JSON-RPC call around a spec. */
@@ -29,7 +30,7 @@ export interface Submission {
 }
 
 export async function prepare(words: Words, flags: SpecFlags): Promise<Submission> {
-  const draft = new Draft(words, flags)
+  const draft = new SpecDraft(words, flags)
   const withoutInputs = draft.toSpec([])
   if (flags.dryRun) remarkOnMissingWorkdir(withoutInputs)
   const listed = listInputs(draft.inputs, withoutInputs)

@@ -7,12 +7,16 @@ import { InputError } from '../../../base/errors.ts'
 import type { KeptOption, ScriptRequest } from '../../../documents/batch-scripts/request.ts'
 import type { JobFile } from '../../../documents/job-file.ts'
 import { note } from '../output.ts'
-import type { SpecFlags } from './draft.ts'
 import { shellVariables } from './shell-variables.ts'
-import type { SubmittedFile } from './submitted-file.ts'
+import type { SpecFlags } from './spec-flags.ts'
 
 const SYSTEM_NAMES = { slurm: 'Slurm', gridengine: 'Grid Engine' }
 const WARNINGS_SHOWN = 20
+
+export interface SubmittedFile extends JobFile {
+  /** Names of other jobs to wait for, which only the node can turn into ids. */
+  afterNames?: string[]
+}
 
 export function scriptJob(request: ScriptRequest, script: string, args: string[], flags: SpecFlags): SubmittedFile {
   const { path, system, lines } = request

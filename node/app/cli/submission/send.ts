@@ -10,7 +10,7 @@ import { InputError } from '../../../base/errors.ts'
 import { hashFile } from '../../../files/hash-file.ts'
 import { type Client, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
 import { note } from '../output.ts'
-import { patiently } from '../patience.ts'
+import { withReconnect } from '../reconnect.ts'
 import type { ListedInput } from './input-listing.ts'
 import { afterNamedJobs } from './named-jobs.ts'
 import type { Submission } from './prepare.ts'
@@ -48,7 +48,7 @@ async function submitOnce(client: Client, spec: JobSpec): Promise<Result<'job.su
     if (!(error instanceof UnreachableError && error.maybeDelivered)) throw error
   }
   try {
-    return await patiently(() => client.call('job.submit', params))
+    return await withReconnect(() => client.call('job.submit', params))
   } catch (error) {
     if (error instanceof UnreachableError)
       note('the job may have been accepted: look at `peerbatch jobs` before you submit again')

@@ -2,16 +2,11 @@
 import { existsSync } from 'node:fs'
 import { InputError } from '../../../base/errors.ts'
 import { isScript, readScript } from '../../../documents/batch-scripts/script.ts'
-import { type JobFile, readJobFile } from '../../../documents/job-file.ts'
+import { readJobFile } from '../../../documents/job-file.ts'
 import { decodeText, readBytes } from '../../../documents/text-file.ts'
 import { note } from '../output.ts'
-import type { SpecFlags, Words } from './draft.ts'
-import { scriptJob } from './script-job.ts'
-
-export interface SubmittedFile extends JobFile {
-  /** Names of other jobs to wait for, which only the node can turn into ids. */
-  afterNames?: string[]
-}
+import { type SubmittedFile, scriptJob } from './script-job.ts'
+import type { SpecFlags, Words } from './spec-flags.ts'
 
 /** Undefined for a command. */
 export function submittedFile({ files, command }: Words, flags: SpecFlags): SubmittedFile | undefined {

@@ -3,7 +3,8 @@ import type { JSX } from 'preact'
 import { useEffect, useRef } from 'preact/hooks'
 import type { Result } from '../../../../protocols/rpc.ts'
 import { type Address, linkTo, useAddress } from './address.ts'
-import { useLive } from './live.ts'
+import { sentence } from './format.ts'
+import { useLive } from './polling.ts'
 import { useSession } from './session.ts'
 import { Cloud } from './views/cloud.tsx'
 import { Federation } from './views/federation.tsx'
@@ -12,7 +13,6 @@ import { Jobs } from './views/jobs.tsx'
 import { Lending } from './views/lending.tsx'
 import { Task } from './views/task.tsx'
 import { Empty, Notice } from './widgets/notice.tsx'
-import { sentence } from './words.ts'
 
 const MENU = ['jobs', 'federation', 'lending', 'cloud']
 const STATUS_EVERY_MS = 2_000

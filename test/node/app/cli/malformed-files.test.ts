@@ -3,7 +3,7 @@ import { rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { beforeEach, expect, test, vi } from 'vitest'
-import { Draft } from '../../../../node/app/cli/submission/draft.ts'
+import { SpecDraft } from '../../../../node/app/cli/submission/spec-draft.ts'
 import { InputError } from '../../../../node/base/errors.ts'
 import { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
@@ -18,7 +18,7 @@ function read(path, content) {
   // Some file systems flush a file that is overwritten.
   rmSync(path, { force: true })
   writeFileSync(path, content)
-  return new Draft({ files: [path], command: [] }, { dryRun: true }).toSpec([])
+  return new SpecDraft({ files: [path], command: [] }, { dryRun: true }).toSpec([])
 }
 
 function check(name, contents, place = '') {

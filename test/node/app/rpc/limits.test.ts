@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, test, vi } from 'vitest'
-import { Allowances } from '../../../../node/app/rpc/allowances.ts'
+import { UserLimits } from '../../../../node/app/rpc/user-limits.ts'
 import { countValues } from '../../../../node/base/json-shape.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { RPC_ERROR } from '../../../../protocols/rpc-errors.ts'
@@ -94,7 +94,7 @@ describe('a spec', () => {
 
 describe('a user', () => {
   test('may call in a burst, then at the rate, and holds back nobody else', () => {
-    const allowances = new Allowances()
+    const allowances = new UserLimits()
     const granted = (user: string, nowMs: number) => {
       let calls = 0
       try {
@@ -126,7 +126,7 @@ describe('a user', () => {
   })
 
   test('can have only so many bytes of requests in progress', () => {
-    const allowances = new Allowances()
+    const allowances = new UserLimits()
     const [first, second] = [allowances.shareFor('ada'), allowances.shareFor('ada')]
     first.takeBytes(LIMITS.openRequestBytes)
     expect(() => second.takeBytes(1)).toThrow('of requests in progress')

@@ -1,15 +1,17 @@
 /** The site's rented instances, and its money for the month. */
 import type { JSX } from 'preact'
 import type { Result, State } from '../../../../../protocols/rpc.ts'
+import { describeDuration } from '../../../wording/status.ts'
+import { money } from '../../../wording/text.ts'
 import { linkTo } from '../address.ts'
-import { useLive } from '../live.ts'
+import { nowIso, whole } from '../format.ts'
+import { useLive } from '../polling.ts'
 import { OWNER } from '../session.ts'
 import { Time } from '../widgets/events.tsx'
 import { Awaited, Empty, Notice } from '../widgets/notice.tsx'
 import { Figure, Panel } from '../widgets/panel.tsx'
 import { Badge, Bar } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeDuration, money, nowIso, whole } from '../words.ts'
 
 type Instance = Result<'cloud.status'>['instances'][number]
 

@@ -2,13 +2,13 @@
 import type { JSX } from 'preact'
 import type { Result } from '../../../../../protocols/rpc.ts'
 import { formatSize } from '../../../../../protocols/units.ts'
-import { useLive } from '../live.ts'
+import { many, whole } from '../format.ts'
+import { useLive } from '../polling.ts'
 import { Time } from '../widgets/events.tsx'
 import { Awaited, Empty } from '../widgets/notice.tsx'
 import { Figure, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { many, whole } from '../words.ts'
 import { LinkMap, type Peer } from './link-map.tsx'
 
 type Row = Result<'member.list'>['members'][number] & { peer?: Peer; isSelf: boolean }

@@ -3,9 +3,10 @@ import type { ComponentChildren, JSX } from 'preact'
 import { useId, useRef, useState } from 'preact/hooks'
 import type { JobStatus } from '../../../../../protocols/rpc.ts'
 import { RpcError } from '../../../../../protocols/rpc-errors.ts'
+import { endedTasks, hasEnded } from '../../../wording/status.ts'
+import { many } from '../format.ts'
 import { useSession } from '../session.ts'
 import { Notice } from '../widgets/notice.tsx'
-import { endedTasks, hasEnded, many } from '../words.ts'
 
 export function JobActions({ job }: { job: JobStatus }): JSX.Element {
   const session = useSession()

@@ -1,15 +1,13 @@
 /** A job against its three measures: its tasks, its deadline and its budget. */
+
 import type { JSX } from 'preact'
 import type { JobStatus } from '../../../../../protocols/rpc.ts'
+import { describeDuration, describeMargin, endedTasks, endMsOf } from '../../../wording/status.ts'
+import { money } from '../../../wording/text.ts'
+import { many, nowIso, whole } from '../format.ts'
 import { Time } from '../widgets/events.tsx'
 import { Figure } from '../widgets/panel.tsx'
 import { Bar, CountsBar, CountsKey } from '../widgets/states.tsx'
-import { describeDuration, describeMargin, endedTasks, many, money, nowIso, whole } from '../words.ts'
-
-/** When it ended or should end, which is not before now. */
-function endMsOf({ endedAt, expectedEndAt }: JobStatus): number {
-  return endedAt ? Date.parse(endedAt) : Math.max(Date.now(), expectedEndAt ? Date.parse(expectedEndAt) : 0)
-}
 
 export function isLate(job: JobStatus): boolean {
   return job.deadlineAt !== null && endMsOf(job) > Date.parse(job.deadlineAt)

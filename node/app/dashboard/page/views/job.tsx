@@ -1,14 +1,18 @@
 /** One job. */
+
 import type { JSX } from 'preact'
 import type { JobStatus } from '../../../../../protocols/rpc.ts'
+import { describeJobState, describeRate } from '../../../wording/status.ts'
+import { printable } from '../../../wording/text.ts'
 import { linkTo, type Query } from '../address.ts'
-import { EVERY_MS, useLive } from '../live.ts'
+import { many, shortTime, whole } from '../format.ts'
+import type { OfJob } from '../polling.ts'
+import { EVERY_MS, useLive } from '../polling.ts'
 import { Events, Time } from '../widgets/events.tsx'
 import { Awaited, Notice } from '../widgets/notice.tsx'
 import { Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeJobState, describeRate, many, moment, printable, whole } from '../words.ts'
 import { JobActions } from './job-actions.tsx'
 import { JobFigures } from './job-figures.tsx'
 import { Steps } from './steps.tsx'
@@ -29,12 +33,6 @@ const SITE_COLUMNS: Column<JobStatus['sites'][number]>[] = [
     cell: ({ tasksPerSecond }) => (tasksPerSecond ? describeRate(tasksPerSecond) : null),
   },
 ]
-
-/** What the parts of this view are given. */
-export interface OfJob {
-  job: JobStatus
-  everyMs: number
-}
 
 export function Job({ jobId, query }: { jobId: string; query: Query }): JSX.Element {
   const live = useLive('job.get', { jobId })
@@ -83,7 +81,7 @@ function History({ job: { jobId }, everyMs }: OfJob): JSX.Element {
   const live = useLive('job.explain', { jobId }, 2 * everyMs)
   const { events, expectedStartAt, omittedEvents = 0 } = live.data ?? {}
   const remarks = [
-    expectedStartAt && `The next task should start at ${moment(expectedStartAt)}.`,
+    expectedStartAt && `The next task should start at ${shortTime(expectedStartAt)}.`,
     omittedEvents > 0 && `${many(omittedEvents, 'event')} from the middle are left out.`,
   ]
   return (

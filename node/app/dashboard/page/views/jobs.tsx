@@ -1,15 +1,17 @@
 /** The list of jobs. */
 import type { JSX } from 'preact'
 import type { JobStatus } from '../../../../../protocols/rpc.ts'
+import { describeDuration, describeJobState, describeMargin } from '../../../wording/status.ts'
+import { money, printable } from '../../../wording/text.ts'
 import { linkTo, type Query } from '../address.ts'
-import { useLive } from '../live.ts'
+import { nowIso, sentence } from '../format.ts'
+import { useLive } from '../polling.ts'
 import { OWNER } from '../session.ts'
 import { Choices, cursorOf, Pager } from '../widgets/choices.tsx'
 import { Time } from '../widgets/events.tsx'
 import { Awaited, Empty } from '../widgets/notice.tsx'
 import { Badge, Progress, stateNamed } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeDuration, describeJobState, describeMargin, money, nowIso, printable, sentence } from '../words.ts'
 import { isLate } from './job-figures.tsx'
 
 const PAGE_SIZE = 50

@@ -2,8 +2,10 @@
 import type { JSX } from 'preact'
 import { useMemo } from 'preact/hooks'
 import type { GuestJob, UsageRow } from '../../../../../protocols/rpc/usage.ts'
+import { printable } from '../../../wording/text.ts'
 import type { Query } from '../address.ts'
-import { useLive } from '../live.ts'
+import { hours, whole } from '../format.ts'
+import { useLive } from '../polling.ts'
 import { OWNER } from '../session.ts'
 import { Choices } from '../widgets/choices.tsx'
 import { Time } from '../widgets/events.tsx'
@@ -11,7 +13,6 @@ import { Awaited, Empty } from '../widgets/notice.tsx'
 import { Figure, Panel } from '../widgets/panel.tsx'
 import { Bar } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { hours, printable, whole } from '../words.ts'
 
 const EVERY_MS = 2_000
 const ROWS_SHOWN = 200

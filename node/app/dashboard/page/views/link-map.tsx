@@ -1,7 +1,7 @@
 /** This site among the others. A node knows only its own links, so those between the others are not drawn. */
 import type { JSX } from 'preact'
 import type { Result } from '../../../../../protocols/rpc.ts'
-import { many, shortened } from '../words.ts'
+import { many, shortened } from '../format.ts'
 
 export type Peer = Result<'peer.list'>['peers'][number]
 

@@ -2,8 +2,8 @@
 import type { JSX } from 'preact'
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks'
 import type { State } from '../../../../../protocols/rpc.ts'
-import { EVERY_MS, useRepeated } from '../live.ts'
 import { asShown, readOn, UNREAD, type WhichLog } from '../log-tail.ts'
+import { EVERY_MS, useRepeated } from '../polling.ts'
 import { Awaited, Empty, Notice } from '../widgets/notice.tsx'
 
 const AT_END_WITHIN_PIXELS = 24

@@ -1,14 +1,16 @@
 /** A workflow's steps. */
+
 import type { JSX } from 'preact'
 import type { StepStatus } from '../../../../../protocols/rpc/tasks.ts'
+import { firstFew } from '../../../wording/text.ts'
 import { linkHere } from '../address.ts'
-import { useLive } from '../live.ts'
+import { many } from '../format.ts'
+import type { OfJob } from '../polling.ts'
+import { useLive } from '../polling.ts'
 import { Awaited, Prose } from '../widgets/notice.tsx'
 import { Panel } from '../widgets/panel.tsx'
 import { Badge, Progress } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { many } from '../words.ts'
-import type { OfJob } from './job.tsx'
 
 const STEPS_SHOWN = 30
 const NEEDS_NAMED = 4
@@ -20,7 +22,7 @@ const COLUMNS: Column<StepStatus>[] = [
   { title: 'State', cell: ({ state }) => <Badge state={state} /> },
   { title: 'Succeeded', kind: 'bar', cell: (step) => <Progress {...step} /> },
   { title: 'Round', isOptional: true, cell: ({ round, rounds }) => rounds && `${round} of ${rounds}` },
-  { title: 'Needs', kind: 'text', isOptional: true, cell: needsOf },
+  { title: 'Needs', kind: 'text', isOptional: true, cell: ({ needs }) => firstFew(needs, NEEDS_NAMED) || null },
   { title: 'Reason', kind: 'text', isOptional: true, cell: ({ reason }) => reason && <Prose text={reason} /> },
 ]
 
@@ -51,9 +53,4 @@ function StepLink({ name }: { name: string }): JSX.Element {
       {name}
     </a>
   )
-}
-
-function needsOf({ needs }: StepStatus): string | null {
-  const more = needs.length - NEEDS_NAMED
-  return needs.slice(0, NEEDS_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '') || null
 }

@@ -2,17 +2,19 @@
 import type { JSX } from 'preact'
 import type { Result } from '../../../../../protocols/rpc.ts'
 import { formatDuration } from '../../../../../protocols/units.ts'
+import { describeTaskState, runTimeOf, taskName } from '../../../wording/status.ts'
+import { printable } from '../../../wording/text.ts'
 import { linkHere, linkTo, type Query } from '../address.ts'
-import { EVERY_MS, useLive } from '../live.ts'
+import { many } from '../format.ts'
+import { EVERY_MS, useLive } from '../polling.ts'
 import { Choices } from '../widgets/choices.tsx'
 import { Events, Time } from '../widgets/events.tsx'
 import { Awaited, Notice, Prose } from '../widgets/notice.tsx'
 import { Figure, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import { describeTaskState, many, printable, taskName } from '../words.ts'
 import { Log } from './log.tsx'
-import { parametersOf, runTimeOf } from './tasks.tsx'
+import { parametersOf } from './tasks.tsx'
 
 type Explanation = Result<'task.explain'>
 type Attempt = Explanation['results'][number]

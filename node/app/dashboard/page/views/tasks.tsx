@@ -1,33 +1,22 @@
 /** One page of a job's tasks. */
+
 import type { JSX } from 'preact'
 import type { TaskStatus } from '../../../../../protocols/rpc.ts'
+import { describeTaskState, runTimeOf, STATES_DONE_FIRST, taskName } from '../../../wording/status.ts'
+import { printable } from '../../../wording/text.ts'
 import { linkHere, linkToTask, type Query } from '../address.ts'
-import { useLive } from '../live.ts'
+import { sentence, shortened, whole } from '../format.ts'
+import type { OfJob } from '../polling.ts'
+import { useLive } from '../polling.ts'
 import { Choices, cursorOf, Pager } from '../widgets/choices.tsx'
 import { Awaited, Empty, Prose } from '../widgets/notice.tsx'
 import { Panel } from '../widgets/panel.tsx'
-import { Badge, STATES, stateNamed } from '../widgets/states.tsx'
+import { Badge, stateNamed } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
-import {
-  describeDuration,
-  describeTaskState,
-  nowIso,
-  printable,
-  sentence,
-  shortened,
-  taskName,
-  whole,
-} from '../words.ts'
-import type { OfJob } from './job.tsx'
 
 const PAGE_SIZE = 20
 /** A parameter may be a whole document. */
 const CHARACTERS_SHOWN = { ofValue: 80, ofAll: 240 }
-
-export function runTimeOf({ state, silentSince, startedAt, endedAt }: TaskStatus): string | null {
-  const until = state === 'running' ? (silentSince ?? nowIso()) : endedAt
-  return startedAt && until && describeDuration(startedAt, until)
-}
 
 export function parametersOf({ parameters }: TaskStatus): string | null {
   const { ofValue, ofAll } = CHARACTERS_SHOWN
@@ -49,7 +38,7 @@ export function Tasks({ job, everyMs, query }: OfJob & { query: Query }): JSX.El
     { title: 'Parameters', kind: 'text', isOptional: true, cell: parametersOf },
     { title: 'Reason', kind: 'text', cell: ({ reason }) => reason && <Prose text={reason} /> },
   ]
-  const choices = STATES.filter((value) => counts[value] > 0 || value === state).map((value) => {
+  const choices = STATES_DONE_FIRST.filter((value) => counts[value] > 0 || value === state).map((value) => {
     return { value, label: sentence(value), count: step ? undefined : whole(counts[value]) }
   })
   const tools = taskCount > 1 && (

@@ -3,14 +3,15 @@ import { scaleTime } from 'd3-scale'
 import type { JSX } from 'preact'
 import { useMemo } from 'preact/hooks'
 import type { JobStatus, Result } from '../../../../../protocols/rpc.ts'
+import { describeDuration, STATES_DONE_FIRST, taskName } from '../../../wording/status.ts'
 import { linkToTask } from '../address.ts'
+import { many, nowIso, shortTime, whole } from '../format.ts'
 import { intoLanes, type Span } from '../lanes.ts'
-import { useLive } from '../live.ts'
+import type { OfJob } from '../polling.ts'
+import { useLive } from '../polling.ts'
 import { Awaited, Empty } from '../widgets/notice.tsx'
 import { Panel } from '../widgets/panel.tsx'
-import { Badge, STATES } from '../widgets/states.tsx'
-import { describeDuration, many, moment, nowIso, taskName, whole } from '../words.ts'
-import type { OfJob } from './job.tsx'
+import { Badge } from '../widgets/states.tsx'
 
 type Data = Result<'job.timeline'>
 type Run = Data['runs'][number] & Span
@@ -44,7 +45,7 @@ function Key({ runs, moves, oneTaskIn }: Data): JSX.Element {
   return (
     <p class="key">
       {oneTaskIn > 1 && <span>1 task in {whole(oneTaskIn)} is drawn</span>}
-      {STATES.filter((state) => runs.some((run) => run.state === state)).map((state) => (
+      {STATES_DONE_FIRST.filter((state) => runs.some((run) => run.state === state)).map((state) => (
         <Badge key={state} state={state} />
       ))}
       {moves.length > 0 && <span class="badge moved">moved while queued</span>}
@@ -111,7 +112,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
         ))}
         {moves.map(({ at, from, to, tasks }, position) => (
           <g key={position} class="move">
-            <title>{`${moment(at)}: ${many(tasks, 'task')} moved from ${from} to ${to}`}</title>
+            <title>{`${shortTime(at)}: ${many(tasks, 'task')} moved from ${from} to ${to}`}</title>
             <circle cx={x(Date.parse(at))} cy={middleOf(from)} r={2.5} />
             <line x1={x(Date.parse(at))} x2={x(Date.parse(at))} y1={middleOf(from)} y2={middleOf(to)} />
           </g>

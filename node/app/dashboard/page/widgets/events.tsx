@@ -1,7 +1,7 @@
 import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
 import type { Result } from '../../../../../protocols/rpc.ts'
-import { many, moment } from '../words.ts'
+import { many, shortTime } from '../format.ts'
 import { Prose } from './notice.tsx'
 
 const SHOWN_AT_FIRST = 12
@@ -9,7 +9,7 @@ const SHOWN_AT_FIRST = 12
 export function Time({ at }: { at: string }): JSX.Element {
   return (
     <time dateTime={at} title={new Date(at).toString()}>
-      {moment(at)}
+      {shortTime(at)}
     </time>
   )
 }

@@ -1,7 +1,7 @@
 /** What a view says beside its data, or in place of it. */
 import type { ComponentChildren, JSX } from 'preact'
-import type { Live } from '../live.ts'
-import { printable } from '../words.ts'
+import { printable } from '../../../wording/text.ts'
+import type { Live } from '../polling.ts'
 
 interface Props {
   tone: 'plain' | 'warning' | 'bad'

@@ -1,12 +1,12 @@
 /** States as words, and shares as bars. Colour only ever repeats what a word says. */
+
 import type { JSX } from 'preact'
 import type { State } from '../../../../../protocols/rpc.ts'
-import { whole } from '../words.ts'
-
-export const STATES: State[] = ['succeeded', 'failed', 'cancelled', 'running', 'queued', 'pending']
+import { STATES_DONE_FIRST } from '../../../wording/status.ts'
+import { whole } from '../format.ts'
 
 export function stateNamed(name: string | undefined): State | undefined {
-  return STATES.find((state) => state === name)
+  return STATES_DONE_FIRST.find((state) => state === name)
 }
 
 /** What is no state of a task borrows the looks of one, and gives its own `label`. */
@@ -34,14 +34,14 @@ export function Bar({ total, parts, mark }: BarProps): JSX.Element {
 type Counts = Record<State, number>
 
 export function CountsBar({ counts }: { counts: Counts }): JSX.Element {
-  const parts = STATES.map((state) => ({ value: counts[state], tone: state }))
+  const parts = STATES_DONE_FIRST.map((state) => ({ value: counts[state], tone: state }))
   return <Bar total={parts.reduce((sum, { value }) => sum + value, 0)} parts={parts} />
 }
 
 export function CountsKey({ counts }: { counts: Counts }): JSX.Element {
   return (
     <p class="key">
-      {STATES.filter((state) => counts[state] > 0).map((state) => (
+      {STATES_DONE_FIRST.filter((state) => counts[state] > 0).map((state) => (
         <Badge key={state} state={state} label={`${whole(counts[state])} ${state}`} />
       ))}
     </p>

@@ -1,0 +1,98 @@
+/** `peerbatch submit`. Standard output gets the job's id and nothing else, so that scripts can capture it. */
+import { mkdirSync } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { stringify } from 'yaml'
+import { countTasks, type JobSpec } from '../../../../protocols/job-spec.ts'
+import { counted } from '../../../../protocols/units.ts'
+import { InputError } from '../../../base/errors.ts'
+import type { Client, JobStatus } from '../../client/index.ts'
+import { describeCostAndDeadline, hasEnded } from '../../wording/status.ts'
+import { type ClientOptions, connect } from '../connect.ts'
+import { EXIT } from '../exit.ts'
+import { note, print, printJson } from '../output.ts'
+import { checkDestination, describeFetch, fetchOutputs } from '../results/outputs.ts'
+import { describeEnd, explainFailure, watchJob } from '../results/watch.ts'
+import { prepare } from '../submission/prepare.ts'
+import { send } from '../submission/send.ts'
+import type { SpecFlags, Words } from '../submission/spec-flags.ts'
+
+const EARLY_STATUS_MS = 500
+/** Long enough for the scheduler's first review of a deadline. */
+const DEADLINE_REVIEW_MS = 2_000
+const POLL_MS = 25
+
+interface SubmitOptions extends ClientOptions, SpecFlags {
+  wait?: boolean
+  to?: string
+  dryRun?: boolean
+}
+
+export async function run(words: Words, options: SubmitOptions): Promise<void> {
+  if (options.to !== undefined) {
+    if (!options.wait)
+      throw new InputError('--to needs --wait: add it, or use `peerbatch fetch` once the job has ended')
+    checkDestination(options.to)
+  }
+  const submission = await prepare(words, options)
+  if (options.dryRun) return printDryRun(submission.spec, options)
+
+  const client = connect(options)
+  const accepted = await send(client, submission)
+  const { jobId, defaults, remarks } = accepted
+  if (!options.json) print(jobId)
+  else if (options.wait) note(`submitted job ${jobId}`)
+  else printJson(accepted)
+  if (defaults.length > 0) note(`defaults applied: ${defaults.join(', ')}`)
+  for (const remark of remarks) note(remark)
+  const awaitsReview = submission.spec.deadline !== undefined && !options.json
+  await (options.wait ? waitAndFetch(client, jobId, options) : reportEarlyStatus(client, jobId, awaitsReview))
+}
+
+function printDryRun(spec: JobSpec, { json }: SubmitOptions): void {
+  const taskCount = countTasks(spec)
+  if (json) {
+    printJson({ spec, taskCount })
+  } else {
+    // In quotes, no reader can take text for anything else.
+    process.stdout.write(stringify(spec, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN', lineWidth: 0 }))
+    const steps = spec.steps ? ` in ${counted(Object.keys(spec.steps).length, 'step')}` : ''
+    note(`dry run: ${counted(taskCount, 'task')}${steps}; nothing was submitted`)
+  }
+}
+
+async function waitAndFetch(client: Client, jobId: string, { to, json }: SubmitOptions): Promise<void> {
+  const job = await watchJob(client, jobId)
+  if (json) printJson(job)
+  note(describeEnd(job))
+  await explainFailure(client, job)
+  if (job.state !== 'succeeded') process.exitCode = EXIT.failed
+  if (to !== undefined) mkdirSync(to, { recursive: true })
+  const fetched = await fetchOutputs(client, job, { to: to ?? jobId })
+  if (fetched.tree.length > 0) note(describeFetch(fetched, to ?? jobId))
+  else if (job.state === 'succeeded') note(`no files came back; \`peerbatch logs ${jobId}\` shows what it printed`)
+}
+
+/** Watches the new job for a moment, so that a user who does not wait still learns if it cannot start or will be late. */
+async function reportEarlyStatus(client: Client, jobId: string, awaitsReview: boolean): Promise<void> {
+  const signal = AbortSignal.timeout(awaitsReview ? DEADLINE_REVIEW_MS : EARLY_STATUS_MS)
+  let job: JobStatus | undefined
+  try {
+    for (;;) {
+      job = await client.call('job.get', { jobId }, { signal })
+      if (awaitsReview ? job.warning || hasEnded(job) : job.state !== 'pending') break
+      await sleep(POLL_MS, undefined, { signal })
+    }
+  } catch {
+    // The time is up, or the node has gone. The job is accepted either way, so submit has succeeded.
+  }
+  if (!job) return
+  const terms = describeCostAndDeadline(job)
+  if (terms) note(terms)
+  if (job.reason && (job.state === 'cancelled' || job.reason.startsWith('waiting for job'))) {
+    note(`${job.state}: ${job.reason}`)
+  } else if (job.state === 'pending' && job.reason) {
+    const until = job.budgetUsd > 0 ? 'appears, or, if it may rent, an instance' : 'appears'
+    note(`pending: ${job.reason}\nThe job waits until a fitting site ${until}; \`peerbatch cancel ${jobId}\` ends it.`)
+  }
+  if (job.warning) note(`warning: ${job.warning}`)
+}

@@ -1,0 +1,113 @@
+/** The commands that change a submitted job. */
+import type { Command } from 'commander'
+import { counted } from '../../../../protocols/units.ts'
+import { InputError } from '../../../base/errors.ts'
+import { type JobStatus, RPC_ERROR, RpcError } from '../../client/index.ts'
+import { type ClientOptions, connect } from '../connect.ts'
+import { exitStatusOf } from '../exit.ts'
+import { deadlineOrNone, dollars, goal, mebibytes, nonEmpty, repeated, seconds, siteCap } from '../flag-values.ts'
+import { note, print, printJson } from '../output.ts'
+import { describeJob } from '../results/job-tables.ts'
+import { placementOf, type SpecFlags } from '../submission/spec-flags.ts'
+import { clientCommand, jobCommand } from './command.ts'
+
+export function declareJobChanges(program: Command): void {
+  clientCommand(program, 'cancel', 'cancel the tasks that have not ended', 'JOB OTHER-JOB')
+    .argument('<job...>', 'job ids')
+    .action(cancel)
+  jobCommand(
+    program,
+    'retry',
+    "run a job's failed tasks again, and then what they had stopped",
+    'JOB --time 4h --mem 8G',
+  )
+    .option('--time <duration>', 'a new time limit', seconds)
+    .option('--mem <size>', 'a new amount of memory', mebibytes)
+    .option(
+      '--site <name>',
+      `a site that may run them, or "any", in place of the job's (repeatable)`,
+      repeated(nonEmpty),
+    )
+    .option('--exclude-site <name>', 'one more site that may not (repeatable)', repeated(nonEmpty))
+    .action(retry)
+  jobCommand(
+    program,
+    'update',
+    "change an unfinished job's deadline, budget, goal or caps",
+    'JOB --deadline 3h --budget 12.50',
+  )
+    .option('--deadline <time|none>', 'as in 3h from now, or "2027-03-01 18:00" in local time', deadlineOrNone)
+    .option('--budget <usd>', 'the new total in US dollars, with what is already spent', dollars)
+    .option('--goal <goal>', 'cheapest, safest or fastest', goal)
+    .option('--site-cap <site=time|none>', 'the new total of CPU time there (repeatable)', repeated(siteCap))
+    .action(update)
+  jobCommand(program, 'delete', 'delete an ended job with its outputs and logs', 'JOB').action(remove)
+}
+
+/** One wrong id does not spare the other jobs. */
+async function cancel(jobIds: string[], options: ClientOptions): Promise<void> {
+  const client = connect(options)
+  const jobs: JobStatus[] = []
+  for (const jobId of jobIds) {
+    try {
+      const job = await client.call('job.cancel', { jobId })
+      jobs.push(job)
+      if (!options.json) print(describeCancel(job))
+    } catch (error) {
+      if (!(error instanceof RpcError) || error.code === RPC_ERROR.unauthorized || jobIds.length === 1) throw error
+      note(`error: ${jobId}: ${error.message}`)
+      process.exitCode = exitStatusOf(error)
+    }
+  }
+  if (options.json) printJson(jobIds.length === 1 ? jobs[0] : { jobs })
+}
+
+function describeCancel({ jobId, state, warning }: JobStatus): string {
+  if (state === 'succeeded' || state === 'failed') return `job ${jobId} had already ${state}`
+  if (state === 'cancelled' && warning) return `job ${jobId} is cancelled here; ${warning}`
+  return state === 'cancelled' ? `job ${jobId} is cancelled` : `job ${jobId} is being cancelled`
+}
+
+interface RetryOptions extends ClientOptions {
+  time?: number
+  mem?: number
+  site?: string[]
+  excludeSite?: string[]
+}
+
+async function retry(jobId: string, options: RetryOptions): Promise<void> {
+  const { time: timeSeconds, mem: memoryMiB } = options
+  const resources = timeSeconds === undefined && memoryMiB === undefined ? undefined : { timeSeconds, memoryMiB }
+  const placement = options.site || options.excludeSite ? placementOf(options) : undefined
+  const result = await connect(options).call('job.retry', { jobId, resources, placement })
+  if (options.json) printJson(result)
+  else if (result.retried === 0) print(`job ${jobId} has no failed task to retry`)
+  else print(`retrying ${counted(result.retried, 'task')} of job ${jobId}`)
+  for (const remark of result.remarks ?? []) note(remark)
+}
+
+async function update(
+  jobId: string,
+  options: ClientOptions & Pick<SpecFlags, 'deadline' | 'budget' | 'goal' | 'siteCap'>,
+): Promise<void> {
+  const { deadline, budget: budgetUsd, goal, siteCap } = options
+  if (deadline === undefined && budgetUsd === undefined && !goal && !siteCap) {
+    throw new InputError('nothing to change: give --deadline, --budget, --goal or --site-cap')
+  }
+  const siteCaps = siteCap && Object.fromEntries(siteCap)
+  const changes = { deadline: deadline === 'none' ? null : deadline, budgetUsd, goal, siteCaps }
+  const job = await connect(options).call('job.update', { jobId, ...changes })
+  if (options.json) printJson(job)
+  else print(describeJob(job))
+  for (const remark of job.remarks) note(remark)
+}
+
+async function remove(jobId: string, options: ClientOptions): Promise<void> {
+  const result = await connect(options).call('job.delete', { jobId })
+  if (options.json) printJson(result)
+  else print(`deleted job ${result.jobId}`)
+  if (result.unconfirmed.length === 0) return
+  note(
+    `not yet confirmed by ${result.unconfirmed.join(', ')}: a host that is away or must upgrade is told when it is back`,
+  )
+}

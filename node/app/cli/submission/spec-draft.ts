@@ -1,0 +1,188 @@
+/**
+ * Lays submit's flags over a job file or a batch script. A flag replaces a value or a list, and one name among
+ * named values (env, labels, sweep), but it lifts no exclusion of a site. The draft remembers who said what, so that a
+ * refusal can name the flag or the line.
+ */
+
+import { homedir } from 'node:os'
+import { resolve } from 'node:path'
+import { JobFields, JobSpec, type JobSpecInput, type SpecInput } from '../../../../protocols/job-spec.ts'
+import { append } from '../../../../src/model/collections/multimap.ts'
+import { InputError } from '../../../base/errors.ts'
+import { describeIssues, type FieldPath } from '../../../documents/issues.ts'
+import type { JobFile } from '../../../documents/job-file.ts'
+import { readSweepFile } from '../../../documents/sweep-file.ts'
+import { note } from '../output.ts'
+import { placementOf, type SpecFlags, type Words } from './spec-flags.ts'
+import { submittedFile } from './submitted-file.ts'
+
+/** The higher, the more clouds a job's data may go to. */
+const REACH = { never: 0, private: 1, any: 2 }
+
+/** An input as it was written. */
+export interface InputRequest {
+  entry: string | SpecInput
+  /** What a relative path starts from. */
+  folder: string
+  /** Absent for an input of the whole job. */
+  step?: string
+  place(): string
+}
+
+export class SpecDraft {
+  readonly inputs: InputRequest[]
+  readonly afterNames: string[]
+  readonly #file: JobFile | undefined
+  readonly #fields: Omit<JobSpecInput, 'inputs'>
+  readonly #flagged: { path: string[]; flag: string }[] = []
+
+  constructor(words: Words, flags: SpecFlags) {
+    const file = submittedFile(words, flags)
+    const { inputs, steps, ...fields } = file?.fields ?? JobFields.parse({})
+    this.#file = file
+    this.#fields = fields
+    this.afterNames = file?.afterNames ?? []
+    if (file && fields.workdir) this.#fields.workdir = resolve(file.folder, withHome(fields.workdir))
+    if (!file) this.#fields.command = words.command
+    this.inputs =
+      flags.inputs?.map((entry) => ({ entry, folder: process.cwd(), place: () => '--inputs' })) ??
+      (file
+        ? inputs.map((entry, at) => ({ entry, folder: file.folder, place: () => file.placeOf(['inputs', at]) }))
+        : [])
+    if (file && steps) this.#takeSteps(file, steps)
+    this.#applyFlags(flags)
+    this.#applyPlacementFlags(flags)
+    this.#applyTaskFlags(flags)
+  }
+
+  /** The canonical spec, with these files for what was requested. */
+  toSpec(inputs: { file: SpecInput; request: InputRequest }[]): JobSpec {
+    const byStep = new Map<PropertyKey | undefined, typeof inputs>()
+    for (const input of inputs) append(byStep, input.request.step, input)
+    const filesOf = (step?: string): SpecInput[] => byStep.get(step)?.map(({ file }) => file) ?? []
+    const { steps } = this.#fields
+    const withInputs = Object.entries(steps ?? {}).map(([name, step]) => [name, { ...step, inputs: filesOf(name) }])
+    const result = JobSpec.safeParse({
+      ...this.#fields,
+      inputs: filesOf(),
+      ...(steps && { steps: Object.fromEntries(withInputs) }),
+    })
+    if (result.success) return result.data
+    const placeOfInput = (path: FieldPath): string | undefined => {
+      const [step, field, at] = path[0] === 'steps' ? path.slice(1) : [undefined, ...path]
+      return field === 'inputs' ? byStep.get(step)?.[Number(at)]?.request.place() : undefined
+    }
+    const placeOf = (path: FieldPath): string =>
+      placeOfInput(path) ??
+      this.#flagged.findLast((set) => set.path.every((key, at) => at >= path.length || key === path[at]))?.flag ??
+      this.#file?.placeOf(path) ??
+      ''
+    throw new InputError(describeIssues(result.error, placeOf))
+  }
+
+  #takeSteps({ folder, placeOf }: JobFile, steps: NonNullable<JobFile['fields']['steps']>): void {
+    this.#fields.steps = {}
+    for (const [step, { inputs, ...fields }] of Object.entries(steps)) {
+      if (fields.workdir) fields.workdir = resolve(folder, withHome(fields.workdir))
+      this.#fields.steps[step] = fields
+      for (const [at, entry] of inputs.entries()) {
+        this.inputs.push({ entry, folder, step, place: () => placeOf(['steps', step, 'inputs', at]) })
+      }
+    }
+  }
+
+  #set(flag: string, path: string[], value: unknown): void {
+    if (value === undefined) return
+    if (path.includes('__proto__')) throw new InputError(`${flag}: the name __proto__ is reserved: choose another`)
+    Object.assign(this.#fields, withValue(this.#fields, path, value))
+    this.#flagged.push({ path, flag })
+  }
+
+  #applyFlags(flags: SpecFlags): void {
+    this.#set('--name', ['name'], flags.name)
+    this.#set('--cpus', ['resources', 'cpus'], flags.cpus)
+    this.#set('--mem', ['resources', 'memoryMiB'], flags.mem)
+    this.#set('--gpus', ['resources', 'gpus'], flags.gpus)
+    this.#set('--gpu-type', ['resources', 'gpuType'], flags.gpuType)
+    this.#set('--time', ['resources', 'timeSeconds'], flags.time)
+    this.#set('--outputs', ['outputs'], flags.outputs)
+    this.#set('--project', ['project'], flags.project)
+    this.#set('--retries', ['retries'], flags.retries)
+    this.#set('--when-unreachable', ['whenUnreachable'], flags.whenUnreachable)
+    this.#set('--chdir', ['workdir'], flags.chdir && resolve(withHome(flags.chdir)))
+    this.#set('--after', ['after'], flags.after?.flatMap((list) => list.split(',')).map(awaitedJob))
+    this.#set('--deadline', ['deadline'], flags.deadline)
+    this.#set('--budget', ['budgetUsd'], flags.budget)
+    this.#set('--goal', ['goal'], flags.goal)
+    this.#set('--size', ['size'], flags.size?.replace(/^\w+$/, '{$&}'))
+    for (const [site, cpuTime] of flags.siteCap ?? []) {
+      if (cpuTime === null) delete this.#fields.siteCaps?.[site]
+      else this.#set('--site-cap', ['siteCaps', site], cpuTime)
+    }
+    for (const [name, value] of flags.env ?? []) this.#set('--env', ['env', name], value)
+    for (const [name, value] of flags.require ?? []) {
+      this.#set(
+        '--require',
+        name === 'os' || name === 'arch' ? ['requires', name] : ['requires', 'labels', name],
+        value,
+      )
+    }
+  }
+
+  /** Whoever gives these is keeping data from going elsewhere, so they also bind a step that has its own placement. */
+  #applyPlacementFlags({ cloud, ...flags }: SpecFlags): void {
+    const { sites, excludeSites } = placementOf(flags)
+    const excluded = excludeSites && [...(this.#fields.placement?.excludeSites ?? []), ...excludeSites]
+    const only = sites === 'any' ? undefined : sites
+    this.#set('--exclude-site', ['placement', 'excludeSites'], excluded && [...new Set(excluded)])
+    this.#set('--site', ['placement', 'sites'], sites)
+    this.#set('--cloud', ['placement', 'cloud'], cloud)
+
+    for (const [name, { placement }] of Object.entries(this.#fields.steps ?? {})) {
+      if (cloud && placement?.cloud && REACH[placement.cloud] > REACH[cloud]) placement.cloud = cloud
+      if (!only || !placement?.sites) continue
+      const own = placement.sites
+      placement.sites = own === 'any' ? only : only.filter((allowed) => own.includes(allowed))
+      if (placement.sites.length > 0) continue
+      const place = this.#file?.placeOf(['steps', name, 'placement', 'sites'])
+      throw new InputError(`${place}: --site allows none of the sites of step ${name}: add one, or change the step`)
+    }
+  }
+
+  #applyTaskFlags({ array, sweep, sweepFile, maxParallel }: SpecFlags): void {
+    if (array !== undefined || (sweep && Array.isArray(this.#fields.sweep))) delete this.#fields.sweep
+    if (sweep || sweepFile !== undefined) delete this.#fields.array
+    this.#set('--array', ['array'], array)
+    this.#set('--max-parallel', ['maxParallel'], maxParallel)
+    if (sweepFile !== undefined) this.#set(sweepFile, ['sweep'], readSweepFile(sweepFile, note))
+    const seen = new Set<string>()
+    for (const [name, list] of sweep ?? []) {
+      const values = list.split(',')
+      if (seen.has(name)) throw new InputError(`--sweep: ${name} is given twice: list all its values at once`)
+      if (values.includes('')) {
+        throw new InputError(
+          `--sweep: ${name}=${list} has an empty value: remove it, or use --sweep-file if it is meant`,
+        )
+      }
+      seen.add(name)
+      this.#set('--sweep', ['sweep', name], values)
+    }
+  }
+}
+
+/** No shell has expanded a `~` that stands in a file, or after `--flag=`. */
+export function withHome(path: string): string {
+  return path === '~' || path.startsWith('~/') ? homedir() + path.slice(1) : path
+}
+
+/** As in `JOB`, or `JOB:ended`. */
+function awaitedJob(text: string): unknown {
+  const [job, ...when] = text.split(':')
+  return { job, when: when.length > 0 ? when.join(':') : undefined }
+}
+
+function withValue(fields: unknown, [key, ...below]: string[], value: unknown): unknown {
+  if (key === undefined) return value
+  const named: Record<string, unknown> = { ...(fields as object | undefined) }
+  return { ...named, [key]: withValue(named[key], below, value) }
+}
