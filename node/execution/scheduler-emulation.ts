@@ -18,8 +18,8 @@ interface Task extends BatchScript {
 }
 
 interface Scheduler {
-  /** Set inside a job of the real thing. */
-  mark: string
+  /** A variable that is set only inside a job of the real scheduler. */
+  jobVariable: string
   /** These describe the user's job, of which a real scheduler sees only one task. */
   identity(task: Task): Variables
   /** A real scheduler's own values stand, as `srun` and `mpirun` rely on them. */
@@ -52,7 +52,7 @@ pb_copy
 exit $pb_status`
 
 const SLURM: Scheduler = {
-  mark: 'SLURM_JOB_ID',
+  jobVariable: 'SLURM_JOB_ID',
   identity: ({ job, index, indexes, name, submitDir }) => ({
     SLURM_JOB_NAME: quote(name),
     SLURM_SUBMIT_DIR: submitDir ? quote(submitDir) : '"$PWD"',
@@ -110,7 +110,7 @@ const SLURM: Scheduler = {
 }
 
 const GRID_ENGINE: Scheduler = {
-  mark: 'SGE_JOB_SPOOL_DIR',
+  jobVariable: 'SGE_JOB_SPOOL_DIR',
   identity: ({ index, indexes, name, submitDir }) => ({
     SGE_O_WORKDIR: submitDir ? quote(submitDir) : '"$PWD"',
     SGE_STDOUT_PATH: '"$pb_out"',
@@ -157,20 +157,10 @@ case $pb_file in */) pb_file=$pb_file${inFolder} ;; *) [ ! -d "$pb_file" ] || pb
 }
 
 /** `command` is the script's interpreter and file. For any other job it is returned as it is. */
-export function asBatchScript({ batchScript, env, resources }: Launch, command: string[]): string[] {
+export function withSchedulerEmulation({ batchScript, env, resources }: Launch, command: string[]): string[] {
   if (!batchScript) return command
-  const {
-    system,
-    args = [],
-    shell,
-    indexes,
-    stdin,
-    stdout,
-    stderr,
-    append,
-    allocation = {},
-    functions = {},
-  } = batchScript
+  const { system, args = [], shell, indexes, stdin, stdout, stderr, append } = batchScript
+  const { allocation = {}, functions = {} } = batchScript
   const task = {
     ...batchScript,
     job: env.PEERBATCH_JOB_ID ?? '',
@@ -183,22 +173,15 @@ export function asBatchScript({ batchScript, env, resources }: Launch, command: 
     `${scheduler.locate(stdin ?? '/dev/null', task, 'i')}; pb_in=$pb_file`,
     `${scheduler.locate(stdout, task, 'o')}; pb_out=$pb_file`,
     stderr ? `${scheduler.locate(stderr, task, 'e')}; pb_err=$pb_file` : 'pb_err=$pb_out',
-    `[ -n "$${scheduler.mark}" ] || ${exported({ ...scheduler.allocation(task), ...quoteAll(allocation) })}`,
+    `[ -n "$${scheduler.jobVariable}" ] || ${exported({ ...scheduler.allocation(task), ...quoteAll(allocation) })}`,
     exported(scheduler.identity(task)),
     RUN,
   ].join('\n')
   // sh drops variables with such names, so they are set after it.
   const definitions = Object.entries(functions).map(([name, body]) => `BASH_FUNC_${name}%%=${body}`)
+  const withFunctions = definitions.length > 0 ? ['env', ...definitions] : []
   const program = shell ? [shell, ...command.slice(-1)] : command
-  return [
-    '/bin/sh',
-    '-c',
-    text,
-    'peerbatch',
-    ...(definitions.length > 0 ? ['env', ...definitions] : []),
-    ...program,
-    ...args,
-  ]
+  return ['/bin/sh', '-c', text, 'peerbatch', ...withFunctions, ...program, ...args]
 }
 
 /** Under Slurm every task of an array has an id of its own, and scripts name their scratch files by it. */

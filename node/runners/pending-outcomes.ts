@@ -8,8 +8,7 @@ import { LIMITS } from '../../protocols/limits.ts'
 import { blobsOf, type Outcome, withoutFiles } from '../../protocols/outcome.ts'
 import { counted } from '../../protocols/units.ts'
 import { errorMessage } from '../base/errors.ts'
-import type { AttemptFolder } from '../execution/worker/layout.ts'
-import { filesOf } from '../execution/worker/recovered-attempt.ts'
+import { filesOf, type ResultFolder } from '../execution/task-files/result-files.ts'
 import type { SingleWorkerOptions } from './single-worker.ts'
 
 const FILES_AT_ONCE = 8
@@ -54,7 +53,7 @@ export class PendingOutcomes {
     this.#options = options
   }
 
-  async report(attempt: AttemptId, folder: AttemptFolder, outcome: Outcome): Promise<void> {
+  async report(attempt: AttemptId, folder: ResultFolder, outcome: Outcome): Promise<void> {
     const { log, store, onEnded } = this.#options
     if (blobsOf(outcome).length === 0) return onEnded(attempt, outcome)
     const storing = new AbortController()

@@ -41,7 +41,7 @@ describe.each(MODES)('under $name, a guest', (mode) => {
     const { site, at, run, neighbour } = await startSite(mode)
     const input = site.input('in', 'cached')
     const other = await neighbour('echo "$MINE" > mine; chmod -R a+rwx . ..', { env: { MINE: SECRET } })
-    const { area } = attemptFolder(site.folder, other.attempt)
+    const { isolated: area } = attemptFolder(site.folder, other.attempt)
     const areas = [area, ...readdirSync(at('scratch')).map((name) => at(`scratch/${name}`))]
     const { pid } = sleepers(other.seconds)[0]
     const blob = join(
@@ -122,7 +122,7 @@ describe.each(MODES)('under $name, a guest', (mode) => {
     site.signalWorker('SIGKILL')
     expect((await site.ended(attempt)).reason).toBe('the worker died while the task ran')
     expect([...sleepers(hidden), ...sleepers(seconds)]).toEqual([])
-    expect([folder.area, ...Object.values(cgroup)].filter(existsSync)).toEqual([])
+    expect([folder.isolated, ...Object.values(cgroup)].filter(existsSync)).toEqual([])
     expect(readdirSync(at('scratch'))).toEqual([])
   })
 })

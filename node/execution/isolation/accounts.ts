@@ -17,6 +17,10 @@ export interface Account {
   home: string
 }
 
+export function isRoot(): boolean {
+  return process.getuid?.() === 0
+}
+
 /** Asks the system's own lookup, so that LDAP and the like count. */
 export async function findAccount(name: string): Promise<Account | undefined> {
   try {

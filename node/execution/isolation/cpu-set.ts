@@ -13,15 +13,13 @@ let sample = { atMs: -Infinity, idleTicks: new Map<number, number>(), busy: new 
 let available: number[] | undefined
 
 export class CpuSet {
-  /** Whether the task is unable to leave the set, as in a sandbox. If not, it must be gathered now and then. */
-  isSealed = false
   readonly #cpus: number[]
 
   /** Undefined if the worker itself has no more than `count`. */
   static take(count: number): CpuSet | undefined {
     available ??= allowedCpus(readProc(process.pid, 'status'))
     if (available.length <= count) return undefined
-    // Another worker on this machine must not make the same choice, hence the look at the load and the chance.
+    // Another worker on this machine must not make the same choice, so the load counts, and chance breaks ties.
     const busy = busyCpus()
     const ranked = available.map((cpu) => ({
       cpu,
@@ -37,13 +35,12 @@ export class CpuSet {
   }
 
   /** What goes before a command. */
-  prefix({ isSandbox = false }: { isSandbox?: boolean }): string[] {
-    this.isSealed = isSandbox
+  get prefix(): string[] {
     return ['taskset', '--cpu-list', this.#cpus.join()]
   }
 
   /** Moves back each process that has a thread outside the set. */
-  async gather(pids: number[]): Promise<void> {
+  async moveBack(pids: number[]): Promise<void> {
     const strays = (pid: number): boolean =>
       orElse([], () => readdirSync(`/proc/${pid}/task`)).some((thread) =>
         allowedCpus(readProc(pid, `task/${thread}/status`)).some((cpu) => !this.#cpus.includes(cpu)),

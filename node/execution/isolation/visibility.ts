@@ -1,17 +1,44 @@
-/** Keeps secrets out of a sandbox, though they lie in folders that it may read, and under whatever names. */
+/** What a sandbox shows of its host. Secrets stay hidden even in the folders that it shows, and behind any link. */
 import { realpathSync, statSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { systemPaths } from './system-paths.ts'
 
-export interface Cover {
+export interface Mount {
+  /** On the host. */
+  source: string
+  /** In the sandbox. */
+  target: string
+  isWritable?: boolean
+  /** It is left out where the host has no `source`. */
+  isOptional?: boolean
+}
+
+/** A path in the sandbox that an empty file or folder is mounted over. */
+export interface HiddenPath {
   path: string
   isFolder: boolean
 }
 
-/** What a sandbox shows of `paths`, and what it must cover there and among the system's folders. */
-export function sightOf(wished: string[], secrets: string[]): { paths: string[]; hidden: Cover[] } {
-  const paths = withoutSecrets(wished, secrets)
-  return { paths, hidden: coversFor(secrets, [...systemPaths(), ...paths]) }
+export interface VisiblePaths {
+  /** The machine's programs, libraries and settings. */
+  system: string[]
+  /** Those of `isolation.paths` that are not themselves secret. */
+  paths: string[]
+  /** The secrets that lie within either. */
+  hidden: HiddenPath[]
+}
+
+export function visiblePaths(shared: string[], secrets: string[]): VisiblePaths {
+  const system = systemPaths()
+  const paths = withoutSecrets(shared, secrets)
+  return { system, paths, hidden: placesOf(secrets, [...system, ...paths]) }
+}
+
+/** Where the file lies that a sandbox shows at `path`. Undefined if it shows nothing of the host's there. */
+export function hostPathOf(path: string, sandbox: { mounts: Mount[]; hidden: HiddenPath[] }): string | undefined {
+  if (sandbox.hidden.some((secret) => isWithin(path, secret.path))) return undefined
+  const mount = sandbox.mounts.findLast(({ target }) => isWithin(path, target))
+  return mount && join(mount.source, relative(mount.target, path))
 }
 
 export function isWithin(path: string, top: string): boolean {
@@ -25,7 +52,7 @@ function withoutSecrets(paths: string[], secrets: string[]): string[] {
 }
 
 /** Every place where a secret would show, if the `readable` folders were each mounted under their own name. */
-function coversFor(secrets: string[], readable: string[]): Cover[] {
+function placesOf(secrets: string[], readable: string[]): HiddenPath[] {
   const real = [...new Set(secrets.flatMap(resolved))]
   const folders = real.filter((secret) => statSync(secret, { throwIfNoEntry: false })?.isDirectory())
   const outermost = real.filter((secret) => !folders.some((other) => other !== secret && isWithin(secret, other)))

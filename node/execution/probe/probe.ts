@@ -88,7 +88,7 @@ async function tryOut(terms: IsolationTerms, folder: SiteFolder, keys: string[])
     const attempt = new LaunchedAttempt(launch, context, () => {})
     const { result, reason = '' } = await attempt.outcome
     if (result === 'succeeded') return undefined
-    const said = Buffer.from(attempt.logs.stderr.page(0).base64, 'base64').toString().trim() || reason
+    const said = attempt.logs.stderr.firstWords() || reason
     return withAdvice(said.replace(/.* exec: (?=bwrap)/, '').replaceAll('\n', ' '))
   } finally {
     await removeTree(site.root)

@@ -2,14 +2,12 @@
  * Starts a process without copying the worker's address space, as Node's `spawn` does, and without a second program to
  * set its mark. For a short task those two are most of the cost.
  */
-import { existsSync, constants as files, readFileSync } from 'node:fs'
-import { constants } from 'node:os'
+import { constants, existsSync, readFileSync } from 'node:fs'
 import { resolve } from 'node:path'
-import type { Program } from '../worker/program-check.ts'
 import { type Libc, OPAQUE_BYTES, POSIX_SPAWN, RLIMIT_LOCKS, WNOHANG } from './libc.ts'
 import { newMark } from './process-mark.ts'
-import { parseMark } from './process-table.ts'
-import type { Exit, StartedProcess } from './start-process.ts'
+import { parseMark, signalName } from './process-table.ts'
+import type { Exit, Program, StartedProcess } from './program.ts'
 
 export class PosixSpawn {
   readonly #libc: Libc
@@ -50,7 +48,7 @@ export class PosixSpawn {
     libc.initActions(actions)
     try {
       const failed =
-        libc.addOpen(actions, 0, '/dev/null', files.O_RDONLY, 0) ||
+        libc.addOpen(actions, 0, '/dev/null', constants.O_RDONLY, 0) ||
         fds.some((fd, at) => libc.addDup(actions, fd, at + 1)) ||
         libc.addChdir(actions, cwd) ||
         this.#whileMarked(mark, () =>
@@ -76,8 +74,8 @@ export class PosixSpawn {
   }
 
   /**
-   * By pid, as the worker's other children are Node's to reap. And one in each turn of the event loop: its slot is then
-   * filled before the next is seen to, so the new process runs while the worker does that.
+   * Waits by pid, as the worker's other children are Node's to reap. It reaps one child in each turn of the event loop,
+   * so that the next task starts in that child's slot, and runs, while the worker deals with the other children.
    */
   #reap(): void {
     for (const [pid, onExit] of this.#children) {
@@ -102,6 +100,5 @@ function locate(name: string, cwd: string, searchPath: string): string | undefin
 function exitOf(status: number): Exit {
   const signal = status & 0x7f
   if (signal === 0) return { code: status >> 8, signal: null }
-  const name = Object.entries(constants.signals).find(([, number]) => number === signal)?.[0]
-  return { code: null, signal: name ?? String(signal) }
+  return { code: null, signal: signalName(signal) ?? String(signal) }
 }

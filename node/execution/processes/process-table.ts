@@ -4,6 +4,7 @@
  */
 import { spawnSync } from 'node:child_process'
 import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from 'node:fs'
+import { constants } from 'node:os'
 import { errorCode } from '../../base/errors.ts'
 
 export interface ProcessIdentity {
@@ -49,6 +50,10 @@ export function signalProcess(target: ProcessIdentity, signal: NodeJS.Signals): 
   } catch (error) {
     if (errorCode(error) !== 'ESRCH' && errorCode(error) !== 'EPERM') throw error
   }
+}
+
+export function signalName(number: number): string | undefined {
+  return Object.entries(constants.signals).find(([, value]) => value === number)?.[0]
 }
 
 /** The user id that it acts as. Linux only. */

@@ -13,7 +13,7 @@ import {
   type ProcessIdentity,
   signalProcess,
 } from './process-table.ts'
-import type { StartedProcess } from './start-process.ts'
+import type { StartedProcess } from './program.ts'
 
 /** Lets a `tee` or `gzip` at the end of a script's pipe finish after the script has. */
 const LINGER_MS = 500

@@ -1,4 +1,4 @@
-/** Whether a task has the room that it needs on its disk, and whose doing it is if not. */
+/** Whether the disk has the space that a task needs, and whether a full disk is to blame for a task's end. */
 import { statfsSync } from 'node:fs'
 import { setTimeout as delay } from 'node:timers/promises'
 import { formatSize } from '../../../protocols/units.ts'
@@ -23,14 +23,18 @@ export function freeBytes(folder: string): number {
   }
 }
 
-export function isFull(folder: string): boolean {
+export function totalBytes(files: { sizeBytes: number }[]): number {
+  return files.reduce((sum, file) => sum + file.sizeBytes, 0)
+}
+
+function isFull(folder: string): boolean {
   return freeBytes(folder) < FULL_BYTES
 }
 
 /** Throws as a full disk does, unless it has room for the task's inputs and for what the task asked for. */
 export function assertFreeSpace(folder: string, { inputs, resources, workdir }: Launch): void {
   const askedBytes = workdir ? 0 : resources.diskMiB * MiB
-  const neededBytes = inputs.reduce((sum, input) => sum + input.sizeBytes, Math.max(askedBytes, FULL_BYTES))
+  const neededBytes = totalBytes(inputs) + Math.max(askedBytes, FULL_BYTES)
   const free = freeBytes(folder)
   if (free >= neededBytes) return
   const message = `the site's disk has ${formatSize(free)} free, and the task needs ${formatSize(neededBytes)}`
@@ -38,8 +42,8 @@ export function assertFreeSpace(folder: string, { inputs, resources, workdir }: 
 }
 
 /**
- * Takes a task's own end for the site's fault if the task met a full disk. It may have made room again as it ended,
- * or have gone on with a file cut short, so its last words count too.
+ * Turns a task's own exit into a fault of the site if the task met a full disk. The task may have freed space as it
+ * ended, or have gone on with a truncated file, so the end of its standard error counts as evidence too.
  */
 export function blameFullDisk(verdict: Verdict, folder: string, lastWords: string): Verdict {
   const complains = /No space left on device|Disk quota exceeded/.test(lastWords)
@@ -49,7 +53,7 @@ export function blameFullDisk(verdict: Verdict, folder: string, lastWords: strin
   return { result: 'fault', reason, noRoom: true }
 }
 
-/** For the work of a task that has finished, which must not be thrown away. Gives up only once `signal` aborts. */
+/** For writing the results of a finished task, which must not be thrown away. Gives up only once `signal` aborts. */
 export async function retryWhileDiskFull<T>(write: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   for (;;) {
     try {

@@ -1,14 +1,38 @@
-/** How much a task may print, and what is kept of its logs: all, unless it printed more. */
+/** Stops a task that prints too much. Logs are kept whole, but of such a task's only the start and the end. */
 import { rm, writeFile } from 'node:fs/promises'
 import type { Log } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { formatSize } from '../../../protocols/units.ts'
-import type { Launch } from '../../../protocols/worker.ts'
 import { hashFile } from '../../files/hash-file.ts'
+import type { Verdict } from '../verdict.ts'
+import { freeBytes } from './disk-space.ts'
 
-/** For both logs together. */
-export function logLimitBytes({ resources }: Pick<Launch, 'resources'>): number {
-  return resources.diskMiB * 2 ** 20 || LIMITS.logBytes
+/** The free disk space is checked each time that the logs have grown by this much. */
+const STRIDE_BYTES = 16 * 2 ** 20
+
+export class LogGuard {
+  /** Why the task must stop, once it must. */
+  verdict: Verdict | undefined
+  readonly #folder: string
+  readonly #limitBytes: number
+  #bytes = 0
+
+  constructor(folder: string, limitBytes: number) {
+    this.#folder = folder
+    this.#limitBytes = limitBytes
+  }
+
+  /** Counts bytes of either log. Logs never take more than they leave free, however many tasks write at once. */
+  count(bytes: number): Verdict | undefined {
+    const isDue = (this.#bytes % STRIDE_BYTES) + bytes >= STRIDE_BYTES
+    this.#bytes += bytes
+    if (this.#bytes > this.#limitBytes) this.verdict ??= { result: 'failed', reason: logLimitReason(this.#limitBytes) }
+    if (isDue && this.#bytes > freeBytes(this.#folder)) {
+      const reason = `the site's disk has too little room for what it prints, ${formatSize(this.#bytes)} so far`
+      this.verdict ??= { result: 'fault', reason, noRoom: true }
+    }
+    return this.verdict
+  }
 }
 
 export function logLimitReason(limitBytes: number): string {

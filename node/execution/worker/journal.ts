@@ -27,8 +27,10 @@ export function appendJournal(folder: AttemptFolder, entry: Journal): void {
 
 export function readJournal(folder: AttemptFolder): Journal | undefined {
   try {
-    const lines = readFileSync(folder.journal, 'utf8').split('\n').filter(Boolean).map(parseLine)
-    const own = lines.filter(({ attempt }) => attempt === undefined || attempt === basename(folder.root))
+    const attempt = basename(folder.root)
+    const lines = readFileSync(folder.journal, 'utf8').split('\n').filter(Boolean)
+    // A line that was cut short may be this attempt's.
+    const own = lines.map((line) => parseLine(line) ?? { attempt }).filter((entry) => entry.attempt === attempt)
     return own.length === 0 && lines.length > 0 ? undefined : Object.assign({}, ...own)
   } catch (error) {
     // A journal that cannot be read proves nothing, so its attempt counts as started.
@@ -36,10 +38,10 @@ export function readJournal(folder: AttemptFolder): Journal | undefined {
   }
 }
 
-function parseLine(line: string): Journal & { attempt?: string } {
+function parseLine(line: string): (Journal & { attempt: string }) | undefined {
   try {
     return JSON.parse(line)
   } catch {
-    return {}
+    return undefined
   }
 }

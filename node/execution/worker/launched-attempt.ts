@@ -11,25 +11,26 @@ import type { SiteFolder } from '../../base/site-folder.ts'
 import type { LogPipe, LogPipes } from '../processes/log-pipes.ts'
 import { newMark } from '../processes/process-mark.ts'
 import { identify } from '../processes/process-table.ts'
-import type { Exit, StartedProcess, StartProcess } from '../processes/start-process.ts'
+import type { Exit, Program, StartedProcess } from '../processes/program.ts'
+import type { StartProcess } from '../processes/start-process.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
 import { assertFreeSpace, blameFullDisk } from '../task-files/disk-space.ts'
 import { type Staged, stageInputs } from '../task-files/inputs.ts'
-import { logLimitBytes } from '../task-files/log-limit.ts'
+import { LogGuard } from '../task-files/log-limit.ts'
 import { withOutputs } from '../task-files/outputs.ts'
 import { CannotStartError, type Verdict, verdictOnError } from '../verdict.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
 import { appendJournal } from './journal.ts'
 import { type AttemptFolder, attemptFolder } from './layout.ts'
-import { LogGuard } from './log-guard.ts'
-import type { Program } from './program-check.ts'
+import { planLocally } from './local-plan.ts'
+import { checkProgram } from './program-check.ts'
 import type { Spool } from './spool.ts'
 import { Stopwatch } from './stopwatch.ts'
 import { TaskLog } from './task-log.ts'
-import { Enclosure } from './task-setup.ts'
+import { TaskSetup } from './task-setup.ts'
 
-/** A task that is over this soon is spared the look in /proc that identifies it, which costs more than its start. */
-const GLIMPSE_MS = 5
+/** A task's process is looked up in /proc only if it lives this long, as that costs more than starting it. */
+const IDENTIFY_AFTER_MS = 5
 
 /** What all attempts of a worker share. */
 export interface WorkerContext {
@@ -45,10 +46,10 @@ export class LaunchedAttempt implements Attempt {
   readonly outcome: Promise<Outcome>
   readonly #launch: Launch
   readonly #context: WorkerContext
-  readonly #logGuard: LogGuard
   readonly #onStarted: () => void
-  /** Aborts once nobody would wait for its files to find room. */
+  /** Aborts once the attempt is stopped from outside. Its outputs then no longer wait for space on a full disk. */
   readonly #unwanted = new AbortController()
+  #logGuard: LogGuard | undefined
   #verdict: Verdict | undefined
   #onVerdict: (() => void) | undefined
   #ranMs: number | undefined
@@ -59,10 +60,9 @@ export class LaunchedAttempt implements Attempt {
     this.#onStarted = onStarted
     this.folder = attemptFolder(context.site, launch.attempt)
     this.logs = { stdout: new TaskLog(this.folder.stdout), stderr: new TaskLog(this.folder.stderr) }
-    this.#logGuard = new LogGuard(this.folder.root, logLimitBytes(launch))
     this.outcome = this.#run()
       .catch((error): Outcome => ({ ...verdictOnError(error), ranMs: this.#ranMs }))
-      .then((outcome) => withLogs(outcome, this.logs, { isRunaway: isOutOfDisk(outcome) || !!this.#logGuard.verdict }))
+      .then((outcome) => withLogs(outcome, this.logs, { isRunaway: isOutOfDisk(outcome) || !!this.#logGuard?.verdict }))
   }
 
   stop(verdict: Verdict): void {
@@ -77,19 +77,23 @@ export class LaunchedAttempt implements Attempt {
   async #run(): Promise<Outcome> {
     assertFreeSpace(this.#context.site.work, this.#launch)
     await this.#context.spool.make(this.folder)
-    const enclosure = new Enclosure(this.#launch, this.folder)
+    const plan = await planLocally(this.#launch, this.folder)
+    const setup = new TaskSetup(plan, this.folder)
+    this.#logGuard = new LogGuard(this.folder.root, plan.limits.logBytes)
     try {
-      const to = await enclosure.build(this.logs)
+      setup.create(this.#launch.attempt, this.logs)
+      const { blobs } = this.#context.site
       const stopped = (): boolean => this.#verdict !== undefined
-      const staged = await stageInputs(this.#launch.inputs, { blobs: this.#context.site.blobs, to, stopped })
+      const staged = await stageInputs(this.#launch.inputs, { blobs, to: plan.workspace.task, stopped })
       if (this.#verdict) return this.#verdict
-      const program = await enclosure.admit(staged)
+      checkProgram(this.#launch, plan)
+      const program = await setup.complete(staged)
       if (this.#verdict) return this.#verdict
 
-      await this.#withLogPipes(enclosure.uid, (fds) => this.#execute(program, enclosure, fds))
-      return await this.#collect(enclosure, staged)
+      await this.#withLogPipes(setup.ids?.uid, (fds) => this.#execute(program, setup, fds))
+      return await this.#collect(setup, staged)
     } finally {
-      await enclosure.remove()
+      await setup.remove()
     }
   }
 
@@ -105,44 +109,44 @@ export class LaunchedAttempt implements Attempt {
   }
 
   #print(log: TaskLog, chunk: Buffer): Promise<void> | undefined {
-    const verdict = this.#logGuard.count(chunk.length)
+    const verdict = this.#logGuard?.count(chunk.length)
     if (!verdict) return log.append(chunk)
     this.stop(verdict)
-    // The pipe may have held its last words until after it had exited.
+    // The output that broke the limit may have been read only after the task had exited.
     if (this.#verdict?.result === 'succeeded') this.#verdict = verdict
     return undefined
   }
 
-  async #execute(program: Program, enclosure: Enclosure, logFds: number[]): Promise<void> {
-    const traits = { mark: newMark(), ...enclosure.traits }
-    appendJournal(this.folder, { ...traits, tmpLink: enclosure.tmpLink, startedAtMs: Date.now() })
+  async #execute(program: Program, setup: TaskSetup, logFds: number[]): Promise<void> {
+    const traits = { mark: newMark(), ...setup.traits }
+    appendJournal(this.folder, { ...traits, tmpLink: setup.plan.tmpLink, startedAtMs: Date.now() })
     const bornMs = performance.now()
-    const started = await this.#start(program, traits.mark, [...logFds, ...enclosure.arm()])
+    const started = await this.#start(program, traits.mark, [...logFds, ...setup.arm()])
 
     // From here on nothing may throw before the processes are gone.
-    const stopwatch = this.#startStopwatch(bornMs)
+    const stopwatch = this.#startStopwatch(bornMs, setup.plan.limits.timeSeconds)
     this.#onStarted()
     const { pid, exit, isSibling } = started
-    const start = (await settlesWithin(exit, GLIMPSE_MS)) ? '' : this.#recordLeader(pid)
+    const start = (await settlesWithin(exit, IDENTIFY_AFTER_MS)) ? '' : this.#recordLeader(pid)
     const processes = new TaskProcesses(traits, { pid, start, bornMs, isSibling })
     let ownVerdict: Verdict | undefined
     await new Promise<void>((resolve) => {
       this.#onVerdict = resolve
       if (this.#verdict) resolve()
-      enclosure.limits?.watch(processes, (verdict) => this.stop(verdict))
+      setup.limits?.watch(processes, (verdict) => this.stop(verdict))
       void exit.then((ended) => {
-        ownVerdict = this.#verdictOnExit(ended)
+        ownVerdict = verdictOnExit(ended)
         this.stop(ownVerdict)
       })
     })
     this.#ranMs = stopwatch.stop()
     await (ownVerdict ? processes.endLeftovers() : processes.end())
-    // An exit code tells only how the task took it.
+    // If the task was stopped, its exit code tells only how it reacted, and the verdict stands.
     if (!ownVerdict || this.#verdict !== ownVerdict) return
-    const cause = await enclosure.trueCause(ownVerdict, this.logs.stderr)
+    const cause = await setup.trueCause(ownVerdict, this.logs.stderr)
     const isOwn = cause.result === ownVerdict.result && cause.exitCode === ownVerdict.exitCode && !this.#launch.workdir
     const checked = isOwn ? blameFullDisk(cause, this.folder.root, this.logs.stderr.lastWords()) : cause
-    this.#verdict = this.#logGuard.verdict ?? checked
+    this.#verdict = this.#logGuard?.verdict ?? checked
   }
 
   async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {
@@ -167,28 +171,23 @@ export class LaunchedAttempt implements Attempt {
     return start
   }
 
-  #startStopwatch(bornMs: number): Stopwatch {
-    const { timeSeconds = Infinity } = this.#launch
+  #startStopwatch(bornMs: number, timeSeconds = Infinity): Stopwatch {
     return new Stopwatch(bornMs, timeSeconds * 1000, () => {
       this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
     })
   }
 
-  #verdictOnExit({ code, signal }: Exit): Verdict {
-    if (code === 0) return { result: 'succeeded', exitCode: 0 }
-    const reason = code === null ? `signal ${signal}` : `exit code ${code}`
-    return { result: 'failed', reason, exitCode: code ?? undefined }
-  }
-
-  async #collect(enclosure: Enclosure, staged: Staged): Promise<Outcome> {
+  async #collect(setup: TaskSetup, staged: Staged): Promise<Outcome> {
     const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs }
     if (this.#launch.workdir || ended.result === 'fault') return ended
-    return withOutputs(ended, {
-      ...enclosure.outputSource(this.#unwanted.signal),
-      patterns: this.#launch.outputs,
-      staged,
-    })
+    return withOutputs(ended, { ...setup.outputSource(this.#unwanted.signal), patterns: this.#launch.outputs, staged })
   }
+}
+
+function verdictOnExit({ code, signal }: Exit): Verdict {
+  if (code === 0) return { result: 'succeeded', exitCode: 0 }
+  const reason = code === null ? `signal ${signal}` : `exit code ${code}`
+  return { result: 'failed', reason, exitCode: code ?? undefined }
 }
 
 function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {

@@ -5,6 +5,7 @@ import type { LogName } from '../../../protocols/files.ts'
 import type { AttemptId } from '../../../protocols/ids.ts'
 import { errorCode } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
+import { type Workspace, workspaceAt } from '../task-files/workspace.ts'
 
 /**
  * A worker outlives its node, so after an upgrade one of an earlier version may still be running tasks. It finds no
@@ -27,35 +28,17 @@ export function workerFolder(site: SiteFolder): WorkerFolder {
   return { root, log: join(root, 'worker.log'), pipes: join(root, 'pipes') }
 }
 
-export interface TaskFolders {
-  /** The task's working folder. Nothing else can become an output. */
-  task: string
-  home: string
-  tmp: string
-  script: string
-}
-
-/** A log that is too long to travel inline lies under its own name. */
-export interface AttemptFolder extends TaskFolders, Record<LogName, string> {
-  root: string
+/** It is the workspace of a task that is not isolated. A log that is too long to travel inline lies under its name. */
+export interface AttemptFolder extends Workspace, Record<LogName, string> {
   journal: string
   /** Where an isolated task works instead. Its outputs are then copied to `task`. */
-  area: string
+  isolated: string
 }
 
 export function attemptFolder(site: SiteFolder, attempt: AttemptId): AttemptFolder {
   const root = join(site.work, attempt)
-  return {
-    root,
-    journal: `${root}/journal`,
-    area: `${root}/area`,
-    task: `${root}/task`,
-    home: `${root}/home`,
-    tmp: `${root}/tmp`,
-    script: `${root}/script`,
-    stdout: `${root}/stdout`,
-    stderr: `${root}/stderr`,
-  }
+  const logs = { stdout: `${root}/stdout`, stderr: `${root}/stderr` }
+  return { ...workspaceAt(root), ...logs, journal: `${root}/journal`, isolated: `${root}/area` }
 }
 
 /** The attempts that have a folder in the spool. Anything else there, such as `lost+found`, is left alone. */

@@ -1,101 +1,58 @@
-/** Turns a launch into the program to spawn, and explains beforehand why one could not start. */
-import { accessSync, closeSync, constants, openSync, readSync, statSync, writeFileSync } from 'node:fs'
-import { homedir, userInfo } from 'node:os'
-import { resolve } from 'node:path'
+/** Checks that a task's program can start, so that a task whose program cannot is told why, and how to mend it. */
+import { accessSync, closeSync, constants, openSync, readSync, statSync } from 'node:fs'
+import { normalize, resolve } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
-import { asBatchScript } from '../scheduler-emulation.ts'
+import type { Sandbox } from '../isolation/bubblewrap.ts'
+import { PROGRAM_PATHS } from '../isolation/system-paths.ts'
+import { hostPathOf, isWithin } from '../isolation/visibility.ts'
+import { interpreterAfterEnv, type LaunchPlan } from '../launch-plan.ts'
 import { CannotStartError } from '../verdict.ts'
-import type { TaskFolders } from './layout.ts'
 
 /** Where a file lies that the task's sandbox does not show. */
-export const NOWHERE = ''
+const NOWHERE = ''
 const NOT_FOUND = 127
-export const SEARCH_PATH = process.env.PATH || '/usr/local/bin:/usr/bin:/bin'
-const USER = accountName()
 
-export interface Program {
-  command: string[]
-  cwd: string
-  env: Record<string, string>
+/** Where the worker finds what the task calls `path`. Undefined if only the task itself may look. */
+type Locate = (path: string) => string | undefined
+
+/** Call once the inputs are staged. Throws a CannotStartError. */
+export function checkProgram(launch: Launch, plan: LaunchPlan): void {
+  const { program, cwd, env } = plan
+  const locate = locatorFor(plan, launch.isolation?.hidden ?? [])
+  if (launch.workdir && !['folder', 'unknown'].includes(kindOf(locate(cwd)))) {
+    throw new CannotStartError(program, `the workdir ${cwd} is not a folder at this site: create it, or name another`)
+  }
+  const file = findProgram(program, cwd, env.PATH ?? '', locate)
+  const start = file ? readStart(file) : ''
+  checkInterpreter(program, start, cwd, locate)
+  const interpreter = launch.command && !launch.batchScript?.shell ? interpreterAfterEnv(start) : plan.envInterpreter
+  if (interpreter) findProgram(interpreter, cwd, env.PATH ?? '', locate)
 }
 
-/** The machine as a task sees it. */
-export interface View extends TaskFolders {
-  user: string
-  accountHome: string
-  searchPath: string
-  /** What it calls its GPUs, if not what the machine does. */
-  gpuDevices?: string[]
-  /** Where the worker finds what the task calls `path`. Undefined if only the task itself may look. */
-  locate(path: string): string | undefined
+/** To a program, a file that the sandbox hides is missing. If its standard error complains of one, this explains it. */
+export function explainHiddenFile(stderr: string, sandbox: Sandbox): string | undefined {
+  const complaints = stderr.split('\n').filter((line) => /no such file|not found|does not exist/i.test(line))
+  const paths = complaints.flatMap((line) => line.match(/(?<![\w./-])\/[^\s'"`:,()]+/g) ?? [])
+  const hidden = paths.findLast((path) => !/^\/(proc|dev|sys)\//.test(path) && !hostPathOf(normalize(path), sandbox))
+  return hidden && notShown(hidden)
 }
 
 /** Whether the file exists is not a guest's business, so this says nothing of that. */
-export function notShown(what: string): string {
+function notShown(what: string): string {
   return `${what} lies outside what this site's sandbox shows: add it to inputs, or ask the site to share its folder`
 }
 
-/** That of a task that is not isolated. */
-export function workersView({ task, home, tmp, script }: TaskFolders): View {
-  return {
-    task,
-    home,
-    tmp,
-    script,
-    user: USER,
-    accountHome: homedir(),
-    searchPath: SEARCH_PATH,
-    locate: (path) => path,
-  }
-}
-
-/** Call once the inputs are staged. */
-export function prepareProgram(launch: Launch, view: View): Program {
-  const cwd = launch.workdir ?? view.task
-  const env = {
-    PATH: view.searchPath,
-    // A job that runs in place expects its owner's own setup.
-    HOME: launch.workdir ? view.accountHome : view.home,
-    USER: view.user,
-    TMPDIR: view.tmp,
-    ...launch.env,
-    CUDA_VISIBLE_DEVICES: (view.gpuDevices ?? launch.gpuDevices).join(','),
-  }
-  const command = launch.command ?? writeScript(launch.script ?? '', view.locate(view.script) ?? '', view.script)
-  const name = launch.batchScript?.shell ?? command[0] ?? ''
-  if (launch.workdir && !['folder', 'unknown'].includes(kindOf(view.locate(cwd)))) {
-    throw new CannotStartError(name, `the workdir ${cwd} is not a folder at this site: create it, or name another`)
-  }
-  if ([...command, ...Object.values(env)].some((text) => text.includes('\0'))) {
-    throw new CannotStartError(name, 'an argument or variable holds a NUL character: pass such data in a file')
-  }
-  const file = findProgram(name, cwd, env.PATH, view)
-  if (file) checkInterpreter(name, file, cwd, view)
-  const line = launch.command ? file && readStart(file) : launch.script
-  const wanted = launch.batchScript?.shell ? undefined : programAfterEnv(line ?? '')
-  if (wanted) findProgram(wanted, cwd, env.PATH, view)
-  return { command: asBatchScript(launch, command), cwd, env }
-}
-
-/**
- * Names the interpreter in the command, as the kernel would, so that scripts also run from a noexec disk.
- * `seenAs` is the file's path for the task.
- */
-export function writeScript(script: string, file: string, seenAs: string = file): string[] {
-  const unmarked = script.replace(/^\uFEFF/, '')
-  const text = /^[^\n]*\r\n/.test(unmarked) ? unmarked.replaceAll('\r\n', '\n') : unmarked
-  writeFileSync(file, text, { mode: 0o700 })
-  const [, interpreter = '/bin/sh', argument] = /^#![ \t]*(\S+)(.*)/.exec(text) ?? []
-  return argument?.trim() ? [interpreter, argument.trim(), seenAs] : [interpreter, seenAs]
-}
-
-/** The interpreter in `#!/usr/bin/env NAME`. Were it missing, env would start, and end as if the task had failed. */
-export function programAfterEnv(text: string): string | undefined {
-  return /^#![ \t]*\S*\/env[ \t]+(?:-S[ \t]*)?(\w[\w.+-]*)(?:[ \t]|\r?\n|$)/.exec(text)?.[1]
+function locatorFor({ account, sandbox, workspace }: LaunchPlan, secrets: string[]): Locate {
+  if (sandbox) return (path) => hostPathOf(path, sandbox) ?? NOWHERE
+  if (account.kind === 'runner') return (path) => path
+  // The worker can see more than the task, and must not tell it what: it looks only where everyone can.
+  const isPublic = (path: string): boolean =>
+    PROGRAM_PATHS.some((top) => isWithin(path, top)) && !secrets.some((secret) => isWithin(path, secret))
+  return (path) => (isWithin(path, workspace.root) || isPublic(path) ? path : undefined)
 }
 
 /** Undefined if only trying will tell. */
-function findProgram(name: string, cwd: string, searchPath: string, { locate }: View): string | undefined {
+function findProgram(name: string, cwd: string, searchPath: string, locate: Locate): string | undefined {
   const isPath = name.includes('/')
   const candidates = isPath ? [resolve(cwd, name)] : searchPath.split(':').map((dir) => resolve(cwd, dir, name))
   const kinds: Kind[] = []
@@ -122,8 +79,8 @@ function findProgram(name: string, cwd: string, searchPath: string, { locate }: 
 }
 
 /** The kernel reports a missing interpreter as if the program itself were missing. */
-function checkInterpreter(name: string, file: string, cwd: string, { locate }: View): void {
-  const interpreter = /^#![ \t]*([^ \t\n]+)/.exec(readStart(file))?.[1]
+function checkInterpreter(name: string, start: string, cwd: string, locate: Locate): void {
+  const interpreter = /^#![ \t]*([^ \t\n]+)/.exec(start)?.[1]
   if (!interpreter || ['runnable', 'unknown'].includes(kindOf(locate(resolve(cwd, interpreter))))) return
   const why = interpreter.endsWith('\r')
     ? 'it has Windows line endings: convert it with dos2unix'
@@ -161,14 +118,5 @@ function kindOf(path: string | undefined): Kind {
     return 'runnable'
   } catch {
     return kind
-  }
-}
-
-function accountName(): string {
-  try {
-    return userInfo().username
-  } catch {
-    // Containers often run under a uid that has no entry in /etc/passwd.
-    return process.env.USER ?? String(process.getuid?.())
   }
 }

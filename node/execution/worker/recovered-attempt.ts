@@ -1,15 +1,14 @@
 /** An attempt that an earlier worker left in the spool. It is never run again. */
 
 import { existsSync, linkSync } from 'node:fs'
-import { join } from 'node:path'
-import type { Blob } from '../../../protocols/files.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { hashFile } from '../../files/hash-file.ts'
 import { Cgroup } from '../processes/cgroup.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
+import { filesOf } from '../task-files/result-files.ts'
 import { removeLink } from '../task-files/tmp-link.ts'
-import { removeArea } from '../task-files/workspace.ts'
+import { removeWorkspace } from '../task-files/workspace.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
 import type { Journal } from './journal.ts'
 import type { AttemptFolder } from './layout.ts'
@@ -33,19 +32,7 @@ export async function endOrphans(
   if (mark !== undefined) await TaskProcesses.orphaned({ mark, uid, cgroup }, leader).end()
   if (cgroup) new Cgroup(cgroup).remove()
   if (tmpLink) await removeLink(tmpLink)
-  await removeArea(folder)
-}
-
-/** Where each blob of an outcome lies. */
-export function filesOf(folder: AttemptFolder, outcome: Outcome): { file: string; blob: Blob }[] {
-  const outputs = (outcome.outputs ?? []).map(({ path, sha256, sizeBytes }) => {
-    return { file: join(folder.task, path), blob: { sha256, sizeBytes } }
-  })
-  const logs = (['stdout', 'stderr'] as const).flatMap((name) => {
-    const content = outcome[name]?.content
-    return content && 'sha256' in content ? { file: folder[name], blob: content } : []
-  })
-  return [...outputs, ...logs]
+  await removeWorkspace(folder.isolated)
 }
 
 async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Logs): Promise<Outcome> {

@@ -6,7 +6,7 @@
 import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync } from 'node:fs'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { removeTree } from '../task-files/remove-tree.ts'
-import { removeArea } from '../task-files/workspace.ts'
+import { removeWorkspace } from '../task-files/workspace.ts'
 import type { AttemptFolder } from './layout.ts'
 
 /** A longer task may have handed its folder to a service, such as a container, that still writes there. */
@@ -67,7 +67,7 @@ export class Spool {
       this.#expiry.refresh()
       return
     }
-    await removeArea(folder)
+    await removeWorkspace(folder.isolated)
     await removeTree(folder.root).catch((error) => console.error(`cannot remove ${folder.root}: ${error}`))
   }
 

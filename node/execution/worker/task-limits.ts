@@ -4,12 +4,12 @@
  */
 
 import { setTimeout as delay } from 'node:timers/promises'
+import type { AttemptId } from '../../../protocols/ids.ts'
 import { formatSize } from '../../../protocols/units.ts'
-import type { Launch } from '../../../protocols/worker.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { TooDeepError } from '../../files/pinned-walk.ts'
 import { CpuSet } from '../isolation/cpu-set.ts'
-import { isOwnersTask } from '../isolation/rules.ts'
+import type { LaunchPlan, Limits } from '../launch-plan.ts'
 import { Cgroup, cgroupParents } from '../processes/cgroup.ts'
 import { countProcesses, diskBytes, exceedsMemory, sharedMemoryBytes } from '../processes/usage.ts'
 import { freeBytes } from '../task-files/disk-space.ts'
@@ -24,72 +24,60 @@ const DISK_PACE = { everyMs: 1_000, maxRestMs: 120_000 }
 const REST_FACTOR = 10
 /** The kernel's caps lie this far past the limits, so that a task that runs into one is seen to be over. */
 const SLACK = { processes: 8, bytes: MiB }
-/** A task that asked for no disk is stopped once it has taken this much of what was free, and of what is. */
+/**
+ * A task that asked for no disk is stopped once it has taken this share both of the space that was free
+ * at its start, and of what would be free now without it.
+ */
 const FREE_DISK_SHARE = 0.9
-
-interface Amounts {
-  cpus?: number
-  memoryBytes?: number
-  processes?: number
-  /** Beyond its inputs, and with its logs. */
-  diskBytes?: number
-}
 
 type Check = () => Promise<Verdict | undefined>
 
 export class TaskLimits {
   readonly cgroup: Cgroup | undefined
   readonly cpuSet: CpuSet | undefined
-  readonly #amounts: Amounts
-  readonly #inputBytes: number
+  readonly #limits: Limits
+  /** A task cannot leave its CPUs in a sandbox. Any other is moved back to them now and then. */
+  readonly #canLeaveCpus: boolean
   readonly #spareBytes: number
+  /** Those that the task may fill. */
   readonly #folders: [string, ...string[]]
   readonly #logs: Logs
   readonly #over = new AbortController()
 
-  /** `folders` are those that the task may fill. Undefined if it has no limit. */
-  static of(launch: Launch, isIsolated: boolean, folders: [string, ...string[]], logs: Logs): TaskLimits | undefined {
-    if (process.platform !== 'linux') return undefined
-    const { isolation, resources } = launch
-    const share = (perCpuMiB = 0): number | undefined => Math.ceil(perCpuMiB * resources.cpus) * MiB || undefined
-    const amounts = {
-      cpus: isOwnersTask(launch.origin) ? undefined : resources.cpus,
-      memoryBytes: resources.memoryMiB * MiB || share(isolation?.memoryPerCpu),
-      processes: isIsolated ? isolation?.maxProcesses : undefined,
-      diskBytes: resources.diskMiB * MiB || share(isolation?.diskPerCpu),
-    }
-    return Object.values(amounts).some(Boolean) ? new TaskLimits(launch, amounts, folders, logs) : undefined
+  /** Undefined if the task has none of these limits. */
+  static of(attempt: AttemptId, plan: LaunchPlan, logs: Logs): TaskLimits | undefined {
+    const { cpus, memoryBytes, processes, disk } = plan.limits
+    const isLimited = process.platform === 'linux' && (cpus || memoryBytes || processes || disk)
+    return isLimited ? new TaskLimits(attempt, plan, logs) : undefined
   }
 
-  private constructor(
-    { attempt, inputs, resources }: Launch,
-    amounts: Amounts,
-    folders: [string, ...string[]],
-    logs: Logs,
-  ) {
+  private constructor(attempt: AttemptId, { limits, account, sandbox, workspace }: LaunchPlan, logs: Logs) {
+    const { root, task, home, tmp } = workspace
+    this.#limits = limits
     this.#logs = logs
-    this.#spareBytes = resources.diskMiB ? Infinity : FREE_DISK_SHARE * freeBytes(folders[0])
-    this.#amounts = amounts
-    this.#folders = folders
-    this.#inputBytes = inputs.reduce((bytes, input) => bytes + input.sizeBytes, 0)
-    const parents = (amounts.memoryBytes || amounts.processes) && cgroupParents()
+    this.#canLeaveCpus = !sandbox
+    // Unless the task is isolated, the root also holds the worker's own files.
+    this.#folders = account.kind === 'runner' ? [task, home, tmp] : [root]
+    this.#spareBytes = limits.disk?.isDefault ? FREE_DISK_SHARE * freeBytes(task) : Infinity
+    const parents = (limits.memoryBytes || limits.processes) && cgroupParents()
     this.cgroup = parents ? Cgroup.under(parents, attempt) : undefined
-    this.cpuSet = amounts.cpus ? CpuSet.take(amounts.cpus) : undefined
+    this.cpuSet = limits.cpus ? CpuSet.take(limits.cpus) : undefined
   }
 
   /** The most that its folders may hold. */
   get maxBytes(): number | undefined {
-    return this.#amounts.diskBytes && this.#amounts.diskBytes + this.#inputBytes
+    const { disk } = this.#limits
+    return disk && disk.bytes + disk.inputBytes
   }
 
   /** Call before the task starts. */
   arm(): void {
-    this.cgroup?.make(this.#amounts.memoryBytes, this.#amounts.processes)
+    this.cgroup?.make(this.#limits.memoryBytes, this.#limits.processes)
   }
 
   /** What goes before a command, to cap it between two measurements. No other process may count as its user's. */
   get caps(): string[] {
-    const { processes } = this.#amounts
+    const { processes } = this.#limits
     const forks = processes && !this.cgroup ? [`--nproc=${processes + SLACK.processes}`] : []
     const size = this.maxBytes ? [`--fsize=${this.maxBytes + SLACK.bytes}`] : []
     return ['prlimit', '--core=0', ...forks, ...size, '--']
@@ -97,13 +85,13 @@ export class TaskLimits {
 
   /** Checks until `checkLast` or `disarm`. */
   watch(task: { pids(): Promise<number[]> }, onBroken: (verdict: Verdict) => void): void {
-    const { memoryBytes, processes, diskBytes } = this.#amounts
+    const { memoryBytes, processes, disk } = this.#limits
     const measured: Check = async () => failedBy(this.#checkProcesses(await task.pids()))
     const counted: Check = async () => failedBy(this.#checkCgroup())
     if (memoryBytes || processes) void this.#repeat(MEMORY_PACE, this.cgroup ? counted : measured, onBroken)
-    if (diskBytes) void this.#repeat(DISK_PACE, async () => this.#checkDisk(await task.pids()), onBroken)
-    const gather: Check = async () => void (await this.cpuSet?.gather(await task.pids()))
-    if (this.cpuSet && !this.cpuSet.isSealed) void this.#repeat(CPU_PACE, gather, onBroken)
+    if (disk) void this.#repeat(DISK_PACE, async () => this.#checkDisk(await task.pids()), onBroken)
+    const moveBack: Check = async () => void (await this.cpuSet?.moveBack(await task.pids()))
+    if (this.cpuSet && this.#canLeaveCpus) void this.#repeat(CPU_PACE, moveBack, onBroken)
   }
 
   /** Call once the processes are gone. Resolves to a limit that was broken since the last check. */
@@ -127,7 +115,7 @@ export class TaskLimits {
   ): Promise<void> {
     const { signal } = this.#over
     for (let restMs = 0; !signal.aborted; ) {
-      // On the beat, so that all attempts share one reading of the process table.
+      // All attempts check at the same instants, so that they share one reading of the process table.
       const waitMs = restMs + everyMs - ((performance.now() + restMs) % everyMs)
       try {
         await delay(waitMs, undefined, { signal })
@@ -142,19 +130,19 @@ export class TaskLimits {
   }
 
   #checkCgroup(): string | undefined {
-    if (this.#amounts.memoryBytes && this.cgroup?.ranOutOfMemory()) return this.#memoryReason
-    return this.#amounts.processes && this.cgroup?.ranOutOfProcesses() ? this.#processReason : undefined
+    if (this.#limits.memoryBytes && this.cgroup?.ranOutOfMemory()) return this.#memoryReason
+    return this.#limits.processes && this.cgroup?.ranOutOfProcesses() ? this.#processReason : undefined
   }
 
   #checkProcesses(pids: number[]): string | undefined {
-    const { memoryBytes, processes } = this.#amounts
+    const { memoryBytes, processes } = this.#limits
     if (memoryBytes && exceedsMemory(pids, sharedMemoryBytes(pids), memoryBytes)) return this.#memoryReason
     return processes && countProcesses(pids) > processes ? this.#processReason : undefined
   }
 
   async #checkDisk(pids: number[]): Promise<Verdict | undefined> {
     if (!this.maxBytes) return undefined
-    const limit = `disk limit of ${formatSize(this.maxBytes - this.#inputBytes)}`
+    const limit = `disk limit of ${formatSize(this.#limits.disk?.bytes ?? 0)}`
     try {
       const logBytes = this.#logs.stdout.bytes + this.#logs.stderr.bytes
       const usedBytes = (await diskBytes(this.#folders, pids)) + logBytes
@@ -174,11 +162,11 @@ export class TaskLimits {
   }
 
   get #memoryReason(): string {
-    return `memory limit of ${formatSize(this.#amounts.memoryBytes ?? 0)} reached`
+    return `memory limit of ${formatSize(this.#limits.memoryBytes ?? 0)} reached`
   }
 
   get #processReason(): string {
-    return `process limit of ${this.#amounts.processes} reached`
+    return `process limit of ${this.#limits.processes} reached`
   }
 }
 

@@ -62,6 +62,11 @@ export class TaskLog {
     return { offset, base64: this.#read(offset, Math.min(end, offset + LIMITS.logPageBytes)).toString('base64') }
   }
 
+  /** Where a program that could not start says why. */
+  firstWords(): string {
+    return String(this.#read(0, Math.min(this.#writtenBytes, LIMITS.logPageBytes))).trim()
+  }
+
   lastWords(): string {
     const written = this.#read(Math.max(0, this.#writtenBytes - LAST_WORDS_BYTES), this.#writtenBytes)
     return String(Buffer.concat([written, this.#held]).subarray(-LAST_WORDS_BYTES))

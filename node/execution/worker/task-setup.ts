@@ -1,83 +1,88 @@
 /**
- * All that stands around one attempt's program: its confinement and its limits, in the order of their use.
- * For the owner's task without limits there is nothing, and each step costs nothing.
+ * Carries out a launch plan on a worker: makes the task's workspace, account, sandbox and limits, and removes them again.
+ * The methods are in the order of their use. For the owner's task without limits, most have nothing to do.
  */
-
-import { closeSync, fstatSync, openSync } from 'node:fs'
-import { constants } from 'node:os'
-import { normalize } from 'node:path'
-import type { Launch } from '../../../protocols/worker.ts'
-import { isOwnersTask } from '../isolation/rules.ts'
+import { chmodSync, closeSync, fstatSync, openSync, writeFileSync } from 'node:fs'
+import type { AttemptId } from '../../../protocols/ids.ts'
+import { isRoot, returnUid, takeUid } from '../isolation/accounts.ts'
+import { SANDBOX_WORKSPACE, sandboxScript, switchUidPrefix } from '../isolation/bubblewrap.ts'
+import { LOAD_DRIVER } from '../isolation/gpu-devices.ts'
+import { ownKeyringPrefix } from '../isolation/keyring.ts'
+import { signalName } from '../processes/process-table.ts'
+import type { Program } from '../processes/program.ts'
 import type { Traits } from '../processes/task-processes.ts'
-import type { Staged } from '../task-files/inputs.ts'
+import { noteStats, type Staged } from '../task-files/inputs.ts'
 import { keepCopies, keepInPlace } from '../task-files/output-keeper.ts'
 import type { Collection } from '../task-files/outputs.ts'
-import { ShortPath } from '../task-files/tmp-link.ts'
-import { removeArea } from '../task-files/workspace.ts'
+import { makeLink } from '../task-files/tmp-link.ts'
+import { handOver, makeWorkspace, removeWorkspace } from '../task-files/workspace.ts'
 import type { Verdict } from '../verdict.ts'
 import type { Logs } from './attempt.ts'
 import type { AttemptFolder } from './layout.ts'
-import { type Confinement, confine, furnish, release } from './plan-here.ts'
-import { NOWHERE, notShown, type Program, prepareProgram, type View, workersView } from './program-check.ts'
+import type { LocalPlan } from './local-plan.ts'
+import { explainHiddenFile } from './program-check.ts'
 import { TaskLimits } from './task-limits.ts'
 import type { TaskLog } from './task-log.ts'
 import { wrap } from './wrapped-program.ts'
 
-export class Enclosure {
+const WORKERS_IDS = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 }
+
+export class TaskSetup {
+  readonly plan: LocalPlan
   limits: TaskLimits | undefined
-  readonly #launch: Launch
   readonly #folder: AttemptFolder
-  readonly #shortPath = new ShortPath()
-  #confinement: Confinement | undefined
+  readonly #isIsolated: boolean
+  /** A user id that this attempt has to itself, so that every process with it is the task's. Only root can give one. */
+  #ownUid: number | undefined
   /** Of a file that stays empty unless the task gets as far as its own program. */
   #enteredFd: number | undefined
+  #removeTmpLink: (() => Promise<void>) | undefined
 
-  constructor(launch: Launch, folder: AttemptFolder) {
-    this.#launch = launch
+  constructor(plan: LocalPlan, folder: AttemptFolder) {
+    this.plan = plan
     this.#folder = folder
+    this.#isIsolated = plan.account.kind !== 'runner'
   }
 
   /** Whom an isolated task runs as. */
-  get uid(): number | undefined {
-    return this.#confinement?.uid
-  }
-
-  /** The link through which the task reaches its $TMPDIR. In a sandbox the path is short as it is. */
-  get tmpLink(): string | undefined {
-    return this.#confinement?.isSandbox ? undefined : this.#shortPath.link
+  get ids(): { uid: number; gid: number } | undefined {
+    if (this.#ownUid !== undefined) return { uid: this.#ownUid, gid: this.#ownUid }
+    return this.#isIsolated ? (this.plan.user ?? WORKERS_IDS) : undefined
   }
 
   get traits(): Omit<Traits, 'mark'> {
-    return { uid: this.#confinement?.hasOwnUid ? this.uid : undefined, cgroup: this.limits?.cgroup?.paths }
+    return { uid: this.#ownUid, cgroup: this.limits?.cgroup?.paths }
   }
 
-  /** Resolves to where the inputs go. */
-  async build(logs: Logs): Promise<string> {
-    this.#confinement = await confine(this.#launch, this.#folder)
-    const area = this.#confinement?.area
-    const { task, home, tmp } = this.#folder
-    this.limits = TaskLimits.of(this.#launch, area !== undefined, area ? [area.root] : [task, home, tmp], logs)
-    return area?.task ?? task
+  /** Call before the inputs are staged. */
+  create(attempt: AttemptId, logs: Logs): void {
+    const { account, workspace, script } = this.plan
+    if (this.#isIsolated) makeWorkspace(workspace, this.#folder.isolated)
+    if ('uids' in account && isRoot()) this.#ownUid = takeUid(account.uids)
+    if (script !== undefined) writeFileSync(workspace.script, script, { mode: 0o700 })
+    this.limits = TaskLimits.of(attempt, this.plan, logs)
   }
 
-  /** Call once the inputs are staged. Resolves to what is to be started. */
-  async admit(staged: Staged): Promise<Program> {
-    const confinement = this.#confinement
-    const tmp = this.tmpLink ? this.#shortPath.tmp : this.#view.tmp
-    const program = prepareProgram(this.#launch, { ...this.#view, tmp })
-    const prefix = [...(this.limits?.cgroup?.prefix ?? [])]
-    if (confinement) {
-      await furnish(confinement, staged)
-      prefix.push(...(this.limits?.cpuSet?.prefix(confinement) ?? []))
-      prefix.push(...confinement.prefix, ...(confinement.isPerson ? [] : (this.limits?.caps ?? [])))
+  /** Gives the task its files, once they are all there. Resolves to what is to be started. */
+  async complete(staged: Staged): Promise<Program> {
+    const { plan, limits, ids } = this
+    const intoCgroup = limits?.cgroup?.prefix ?? []
+    if (!ids) return this.#isWrapped ? wrap(plan, intoCgroup, false) : plan
+    if (isRoot()) {
+      await handOver(plan.workspace, ids.uid, ids.gid)
+      noteStats(plan.workspace.task, staged)
     }
-    return this.#isWrapped ? wrap(program, prefix, confinement !== undefined) : program
+    const ontoCpus = limits?.cpuSet?.prefix ?? []
+    // A user may be running other things under their account, which would count against the caps.
+    const caps = plan.user ? [] : (limits?.caps ?? [])
+    return wrap(plan, [...intoCgroup, ...ontoCpus, ...this.#isolate(ids.uid), ...caps], true)
   }
 
   /** Call once the traits are in the journal. Returns the descriptors that the program needs after its logs. */
   arm(): number[] {
+    const { tmpLink, workspace } = this.plan
     this.limits?.arm()
-    if (this.tmpLink) this.#shortPath.make(this.#view.tmp)
+    if (tmpLink) this.#removeTmpLink = makeLink(tmpLink, workspace.root)
     if (!this.#isWrapped) return []
     this.#enteredFd = openSync(`${this.#folder.root}/entered`, 'w', 0o600)
     return [this.#enteredFd]
@@ -87,54 +92,57 @@ export class Enclosure {
   async trueCause(own: Verdict, stderr: TaskLog): Promise<Verdict> {
     const broken = await this.limits?.checkLast()
     if (broken) return broken
-    if (this.#enteredFd === undefined || fstatSync(this.#enteredFd).size > 0) {
-      return this.#confinement?.isSandbox ? withHiddenFile(withLikelySignal(own), stderr, this.#view) : own
+    if (this.#enteredFd !== undefined && fstatSync(this.#enteredFd).size === 0) {
+      return { result: 'fault', reason: `cannot confine the task: ${stderr.firstWords() || 'no cause was given'}` }
     }
-    const complaint = Buffer.from(stderr.page(0).base64, 'base64').toString().trim()
-    return { result: 'fault', reason: `cannot confine the task: ${complaint || 'no cause was given'}` }
+    const { sandbox } = this.plan
+    if (!sandbox || own.result !== 'failed') return own
+    const hiddenFile = explainHiddenFile(stderr.lastWords(), sandbox)
+    return { ...own, reason: `${own.reason}${likelySignal(own)}${hiddenFile ? `; ${hiddenFile}` : ''}` }
   }
 
   /** Where the task left its outputs, and how they come to lie in the attempt's own `task` folder. */
   outputSource(signal: AbortSignal): Pick<Collection, 'from' | 'seenAs' | 'keeper' | 'maxBytes'> {
-    const { task } = this.#folder
-    if (!this.#confinement) return { from: task, keeper: keepInPlace(task, signal) }
-    const { area, view, uid } = this.#confinement
-    const keeper = keepCopies(task, (stats) => stats.uid === uid, { signal, mayConsume: true })
-    return { from: area.task, seenAs: view.task, keeper, maxBytes: this.limits?.maxBytes }
+    const { plan, ids } = this
+    const from = plan.workspace.task
+    if (!ids) return { from, keeper: keepInPlace(from, signal) }
+    const keeper = keepCopies(this.#folder.task, (stats) => stats.uid === ids.uid, { signal, mayConsume: true })
+    return { from, seenAs: plan.sandbox && `${SANDBOX_WORKSPACE}/task`, keeper, maxBytes: this.limits?.maxBytes }
   }
 
   /** Never rejects. */
   async remove(): Promise<void> {
     if (this.#enteredFd !== undefined) closeSync(this.#enteredFd)
     this.limits?.disarm()
-    await this.#shortPath.remove()
-    if (!isOwnersTask(this.#launch.origin)) await removeArea(this.#folder)
-    if (this.#confinement) release(this.#confinement)
+    await this.#removeTmpLink?.()
+    if (this.#isIsolated) await removeWorkspace(this.#folder.isolated)
+    if (this.#ownUid !== undefined) returnUid(this.#ownUid)
   }
 
-  get #view(): View {
-    return this.#confinement?.view ?? workersView(this.#folder)
+  /** Writes the sandbox's files, if there is one. Returns what goes before a command to drop the worker's rights. */
+  #isolate(uid: number): string[] {
+    const { sandbox, user, gpus } = this.plan
+    if (user) {
+      const ids = [`--reuid=${user.name}`, `--regid=${user.gid}`]
+      return ['setpriv', ...ids, '--init-groups', '--inh-caps=-all', '--', ...ownKeyringPrefix()]
+    }
+    if (!sandbox) return [...(gpus ? LOAD_DRIVER : []), ...switchUidPrefix(uid), ...ownKeyringPrefix()]
+    const start = { dir: this.#folder.root, gpus, starter: WORKERS_IDS, uid: this.#ownUid }
+    const { files, prefix } = sandboxScript(sandbox, start)
+    for (const [file, content] of Object.entries(files)) {
+      writeFileSync(file, content)
+      chmodSync(file, 0o644)
+    }
+    return prefix
   }
 
   get #isWrapped(): boolean {
-    return this.#confinement !== undefined || this.limits?.cgroup !== undefined
+    return this.#isIsolated || this.limits?.cgroup !== undefined
   }
 }
 
 /** As a shell does, bubblewrap turns a signal into an exit code, which a program can also choose. */
-function withLikelySignal(verdict: Verdict): Verdict {
-  const [signal] = Object.entries(constants.signals).find(([, number]) => 128 + number === verdict.exitCode) ?? []
-  return signal ? { ...verdict, reason: `${verdict.reason} (signal ${signal}, most likely)` } : verdict
-}
-
-/** To a program, a file that the sandbox hides is missing, and it says so. */
-function withHiddenFile(verdict: Verdict, stderr: TaskLog, { locate }: View): Verdict {
-  if (verdict.result !== 'failed') return verdict
-  const complaints = stderr
-    .lastWords()
-    .split('\n')
-    .filter((line) => /no such file|not found|does not exist/i.test(line))
-  const paths = complaints.flatMap((line) => line.match(/(?<![\w./-])\/[^\s'"`:,()]+/g) ?? [])
-  const hidden = paths.findLast((path) => !/^\/(proc|dev|sys)\//.test(path) && locate(normalize(path)) === NOWHERE)
-  return hidden ? { ...verdict, reason: `${verdict.reason}; ${notShown(hidden)}` } : verdict
+function likelySignal({ exitCode = 0 }: Verdict): string {
+  const signal = signalName(exitCode - 128)
+  return signal ? ` (signal ${signal}, most likely)` : ''
 }

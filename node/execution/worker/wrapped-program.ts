@@ -1,18 +1,19 @@
 /**
- * Puts a program behind the programs that confine it. Those run with the worker's rights, so the task's variables pass
+ * Puts a program behind the programs that isolate it. Those run with the worker's rights, so the task's variables pass
  * them under other names, and take effect last: LD_PRELOAD or PATH would otherwise run its code too early.
  * No text of the task's becomes shell text, and no variable's value shows in the list of processes.
  */
-import { type Program, SEARCH_PATH } from './program-check.ts'
+import type { Program } from '../processes/program.ts'
+import { SEARCH_PATH } from './local-plan.ts'
 
 const SYSTEM_SEARCH_PATH = '/usr/bin:/bin:/usr/sbin:/sbin'
 
 /** Once it is past `prefix`, the program writes a line to descriptor 3, and closes it. */
-export function wrap({ command, cwd, env }: Program, prefix: string[], isExpendable: boolean): Program {
+export function wrap({ command, cwd, env }: Program, prefix: string[], isIsolated: boolean): Program {
   const carriers = Object.entries(env).map(([name, value], at) => [`V${at}`, `${name}=${value}`] as const)
   const script = [
     // When the whole machine is short of memory, the kernel should pick this rather than the node.
-    ...(isExpendable ? ['{ echo 500 > /proc/self/oom_score_adj; } 2> /dev/null'] : []),
+    ...(isIsolated ? ['{ echo 500 > /proc/self/oom_score_adj; } 2> /dev/null'] : []),
     'echo >&3 && exec 3>&- && cd -- "$1" && shift || exit 126',
     `exec env -i -- ${carriers.map(([name]) => `"$${name}"`).join(' ')} "$@"`,
   ].join('\n')

@@ -172,9 +172,9 @@ export class BatchRunner implements Runner, Worker {
     const attempt = this.#attempt(launch.attempt, `${launch.attempt}-${randomBytes(4).toString('hex')}`)
     this.#held.set(launch.attempt, attempt)
     attempt.begin(async (stopped) => {
-      const terms = await jobSettings(launch, config, siteTerms)
-      const submitter = this.#submitter(terms.submitPrefix)
-      return prepare(launch, { folder: attempt.folder, terms, submitter, blobs: folder.blobs, stopped })
+      const settings = await jobSettings(launch, config, siteTerms)
+      const submitter = this.#submitter(settings.submitPrefix)
+      return prepare(launch, { folder: attempt.folder, settings, submitter, blobs: folder.blobs, stopped })
     })
   }
 

@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { MODE_BITS } from '../../../protocols/tree.ts'
-import { AREA_MOUNT } from '../../execution/isolation/bubblewrap.ts'
+import { SANDBOX_WORKSPACE } from '../../execution/isolation/bubblewrap.ts'
 import { blameFullDisk, LAST_WORDS_BYTES, retryWhileDiskFull } from '../../execution/task-files/disk-space.ts'
 import { logLimitReason } from '../../execution/task-files/log-limit.ts'
 import { keepCopies, keepInPlace, type OutputKeeper } from '../../execution/task-files/output-keeper.ts'
@@ -51,7 +51,7 @@ async function withJobsOutputs(
 ): Promise<Outcome> {
   try {
     const keeper = await retryWhileDiskFull(() => keeperFor(journal, folder, signal), signal)
-    const source = { from: folder.work, seenAs: `${AREA_MOUNT}/task`, keeper, modes: await readModes(folder) }
+    const source = { from: folder.work, seenAs: `${SANDBOX_WORKSPACE}/task`, keeper, modes: await readModes(folder) }
     const maxBytes = journal.disk && journal.disk.bytes + journal.disk.inputBytes
     return await withOutputs(ended, { ...source, maxBytes, patterns: journal.outputs, staged: new Map(journal.staged) })
   } catch (error) {

@@ -1,5 +1,6 @@
 /** Holds a job to its disk limit, which no batch system does for a shared folder. Shell text, for the job's wrapper. */
 import { quote } from '../../base/shell-words.ts'
+import type { DiskLimit } from '../../execution/launch-plan.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 
 /** The cap on a file lies this far past the limit, so that a task that runs into it is seen to be over. */
@@ -11,12 +12,6 @@ const REST_FACTOR = 10
 const SUM = `$5 > 0 { disks[$1] }
     $1 in disks && !seen[$1, $2]++ { bytes += $3 > 512 * $4 ? $3 : 512 * $4 }
     END { printf "%.0f\\n", bytes }`
-
-export interface DiskLimit {
-  /** Beyond its inputs, and with its logs. */
-  bytes: number
-  inputBytes: number
-}
 
 export interface DiskGuard {
   /** Runs before the task starts. */
@@ -31,7 +26,7 @@ export interface DiskGuard {
 
 /** `endTask` is what to run once the limit is broken. */
 export function diskGuard(folder: JobFolder, { bytes, inputBytes }: DiskLimit, endTask: string): DiskGuard {
-  const places = [folder.area, ...Object.values(folder.liveLogs)].map(quote).join(' ')
+  const places = [folder.workspace, ...Object.values(folder.liveLogs)].map(quote).join(' ')
   const describe = "-printf '%D %i %s %b %n\\n'"
   // A task could hide files in a folder that it closes to its own account, or by deleting them while they are open.
   const prepare = `pb_open_files() {

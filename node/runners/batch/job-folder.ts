@@ -4,11 +4,12 @@ import type { LogName } from '../../../protocols/files.ts'
 import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
 import { InputError } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
-import type { AttemptFolder } from '../../execution/worker/layout.ts'
+import type { ResultFolder } from '../../execution/task-files/result-files.ts'
+import { workspaceAt } from '../../execution/task-files/workspace.ts'
 
-/** What a wrapper leaves in the shared folder. */
+/** The files by which a wrapper reports to the node, in the shared folder. */
 export const MARKER_FILES = {
-  /** A folder. Whoever makes it decides whether the task runs: the wrapper that it does, the node that it never will. */
+  /** A folder. The task runs if the wrapper makes it first, and never runs if the node does. */
   claim: 'claim',
   /** Whether the task's program could be started. Empty if its sandbox could not. */
   began: 'began',
@@ -24,15 +25,17 @@ export const MARKER_FILES = {
   status: 'status',
 } as const
 
-/** `root` with `task` and the logs lies in the site's folder, and `work`, `home`, `tmp` and `script` in `area`. */
-export interface JobFolder extends AttemptFolder {
-  /** The verdict, once there is one. The journal is written once, before the job is submitted. */
+/** `root` lies in the site's folder, and holds the results and the first three files here. */
+export interface JobFolder extends ResultFolder {
+  /** It is written once, before the job is submitted. */
+  journal: string
+  /** The verdict, once there is one. */
   verdict: string
   /** There once the node has no more use for the attempt. */
   forgotten: string
+  /** On the disk that the compute hosts share. It holds all that follows. */
   shared: string
-  /** All that a sandbox may write to. */
-  area: string
+  workspace: string
   /** The task's working folder. Once it has ended, `task` holds copies of its outputs, or is a link to this. */
   work: string
   wrapper: string
@@ -56,7 +59,7 @@ export function sharedFolder(site: SiteFolder, config: BatchRunnerConfig): strin
 }
 
 export function jobFolder(root: string, shared: string): JobFolder {
-  const area = join(shared, 'area')
+  const workspace = join(shared, 'area')
   return {
     root,
     journal: join(root, 'journal'),
@@ -66,11 +69,8 @@ export function jobFolder(root: string, shared: string): JobFolder {
     stderr: join(root, 'stderr'),
     task: join(root, 'task'),
     shared,
-    area,
-    work: join(area, 'task'),
-    home: join(area, 'home'),
-    tmp: join(area, 'tmp'),
-    script: join(area, 'script'),
+    workspace,
+    work: workspaceAt(workspace).task,
     wrapper: join(shared, 'wrapper'),
     setup: join(shared, 'setup'),
     start: join(shared, 'start'),

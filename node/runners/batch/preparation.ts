@@ -1,19 +1,19 @@
-/** Makes an attempt's folders, and stores all that is needed to follow its job. Only then may the job be submitted. */
-
+/**
+ * Writes a task's launch plan into its job's folder, as scripts, and stores all that is needed to follow the job.
+ * Only then may the job be submitted.
+ */
+import { randomInt } from 'node:crypto'
 import { chmod, chown, mkdir, readdir, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode } from '../../base/errors.ts'
-import { AREA_MOUNT, planSandbox } from '../../execution/isolation/bubblewrap.ts'
+import { sandboxScript } from '../../execution/isolation/bubblewrap.ts'
 import { isOwnersTask } from '../../execution/isolation/rules.ts'
+import { type DiskLimit, type Limits, planLaunch } from '../../execution/launch-plan.ts'
 import { assertFreeSpace } from '../../execution/task-files/disk-space.ts'
 import { type StagedInput, stageInputs } from '../../execution/task-files/inputs.ts'
-import { logLimitBytes } from '../../execution/task-files/log-limit.ts'
 import { newLinkPath } from '../../execution/task-files/tmp-link.ts'
-import { CannotStartError } from '../../execution/verdict.ts'
-import { writeScript } from '../../execution/worker/program-check.ts'
 import { syncPath } from '../../files/disk-sync.ts'
-import { bindingPrefix } from './cpu-binding.ts'
 import type { JobFolder } from './job-folder.ts'
 import type { JobSettings } from './job-settings.ts'
 import type { BatchJob } from './queue.ts'
@@ -30,7 +30,7 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
   hasOwnOptions: boolean
   /** Whom the task runs as, unless it is the owner's. */
   uid?: number
-  disk?: JobSettings['disk']
+  disk?: DiskLimit
   program: string
   logLimitBytes?: number
   staged: [string, StagedInput][]
@@ -38,7 +38,7 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
 
 interface Preparation {
   folder: JobFolder
-  terms: JobSettings
+  settings: JobSettings
   submitter: Submitter
   blobs: string
   stopped(): boolean
@@ -46,48 +46,41 @@ interface Preparation {
 
 /** Resolves to undefined if it was stopped. */
 export async function prepare(launch: Launch, preparation: Preparation): Promise<Journal | undefined> {
-  const { folder, terms, submitter, blobs, stopped } = preparation
+  const { folder, settings, submitter, blobs, stopped } = preparation
   const { uid, gid } = await submitter.account()
   const sharesByGroup = uid !== process.getuid?.()
-  if (sharesByGroup && uid !== 0 && terms.isFolderPrivate) {
+  if (sharesByGroup && uid !== 0 && settings.isFolderPrivate) {
     throw new Error("another Unix account cannot enter the site's folder: set the runner's `folder` in site.yaml")
   }
+  const plan = planLaunch(launch, { ...settings.host, workspace: folder.workspace, tmpLink: newLinkPath() })
+  const { account, workspace } = plan
   await mkdir(folder.root, { recursive: true })
   await mkdir(dirname(folder.shared), { recursive: true, mode: 0o755 })
   assertFreeSpace(dirname(folder.shared), { ...launch, resources: { ...launch.resources, diskMiB: 0 } })
   await mkdir(folder.shared, { mode: 0o700 })
-  for (const dir of [folder.area, folder.work, folder.home, folder.tmp]) await mkdir(dir)
-  const staged = await stageInputs(launch.inputs, { blobs, to: folder.work, stopped, isDurable: true })
+  for (const dir of [workspace.root, workspace.task, workspace.home, workspace.tmp]) await mkdir(dir)
+  const staged = await stageInputs(launch.inputs, { blobs, to: workspace.task, stopped, isDurable: true })
   if (stopped()) return undefined
 
-  const area = terms.sandbox ? AREA_MOUNT : folder.area
-  const command = launch.command ?? writeScript(launch.script ?? '', folder.script, join(area, basename(folder.script)))
-  const program = programOf(launch, command)
-  if ([...command, ...Object.values(launch.env)].some((text) => text.includes('\0'))) {
-    throw new CannotStartError(program, 'an argument or variable holds a NUL character: pass such data in a file')
-  }
-  const stranger = uid === 0 ? terms.sandbox?.uid : undefined
-  // A link in one machine's /tmp is of no use to a task's other machines.
-  const tmpLink = terms.sandbox || launch.resources.nodes > 1 ? undefined : newLinkPath()
-  const sandbox =
-    terms.sandbox &&
-    planSandbox({ ...terms.sandbox, area: folder.area, starter: { uid, gid }, uid: stranger }, folder.shared)
+  const limits = limitsForWrapper(plan.limits, launch, settings)
+  const ownUid =
+    uid === 0 && account.kind === 'sandboxed' ? randomInt(account.uids.first, account.uids.last + 1) : undefined
+  const start = { dir: folder.shared, gpus: plan.gpus, starter: { uid, gid }, uid: ownUid, diesWithParent: true }
+  const sandbox = plan.sandbox && sandboxScript(plan.sandbox, start)
   const wrapper = wrapperScript(folder, {
-    tmpLink,
-    logLimitBytes: logLimitBytes(launch),
-    disk: terms.disk,
+    limits,
+    tmpLink: plan.tmpLink,
     terminates: submitter.queue.terminates,
-    timeSeconds: launch.timeSeconds,
-    hasSetup: terms.setup !== undefined,
-    sandbox: [...(terms.boundCpus ? bindingPrefix(terms.boundCpus) : []), ...(sandbox?.prefix ?? [])],
-    uid: stranger,
+    hasSetup: settings.setup !== undefined,
+    sandbox: sandbox?.prefix ?? [],
+    uid: ownUid,
     sharesByGroup,
   })
+  // All is flushed, as the job may wait for longer than this machine stays up.
   await writeFile(folder.wrapper, wrapper, { flush: true })
-  await writeFile(folder.start, startScript(launch, command, area, tmpLink), { flush: true })
-  if (terms.setup !== undefined) await writeFile(folder.setup, `${terms.setup}\n`, { flush: true })
-  // The job may wait for longer than this machine stays up.
-  if (launch.script) await syncPath(folder.script)
+  await writeFile(folder.start, startScript(plan, launch.workdir !== undefined), { flush: true })
+  if (settings.setup !== undefined) await writeFile(folder.setup, `${settings.setup}\n`, { flush: true })
+  if (plan.script !== undefined) await writeFile(workspace.script, plan.script, { flush: true, mode: 0o700 })
   if (sharesByGroup) await shareWith(gid, folder)
   for (const [file, content] of Object.entries(sandbox?.files ?? {})) {
     await writeFile(file, content, { flush: true })
@@ -101,22 +94,16 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
       name: `peerbatch-${basename(folder.root)}`,
       script: folder.wrapper,
       log: folder.wrapperLog,
-      ...{ cpus, memoryMiB, gpus, gpuType, nodes, timeSeconds: launch.timeSeconds },
-      ...{
-        partition: terms.partition,
-        account: terms.account,
-        yields: terms.yields,
-        comment: terms.comment,
-        options: [...terms.options, ...terms.ownOptions],
-      },
+      ...{ cpus, memoryMiB, gpus, gpuType, nodes, timeSeconds: limits.timeSeconds },
+      ...settings.job,
     },
     task: { origin: launch.origin, jobId: launch.env.PEERBATCH_JOB_ID, index: launch.env.PEERBATCH_TASK_INDEX },
-    submitPrefix: terms.submitPrefix,
-    hasOwnOptions: terms.ownOptions.length > 0,
-    uid: isOwnersTask(launch.origin) ? undefined : (stranger ?? uid),
-    disk: terms.disk,
-    program,
-    logLimitBytes: logLimitBytes(launch),
+    submitPrefix: settings.submitPrefix,
+    hasOwnOptions: settings.hasOwnOptions,
+    uid: isOwnersTask(launch.origin) ? undefined : (ownUid ?? uid),
+    disk: limits.disk,
+    program: programOf(plan),
+    logLimitBytes: limits.logBytes,
     outputs: launch.outputs,
     workdir: launch.workdir,
     staged: [...staged],
@@ -126,7 +113,19 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   return journal
 }
 
-/** The job's account may change all of the area. Beside it, it may add files, but replace none of the node's. */
+/** Those of the plan's limits that the wrapper enforces. Memory and processes are left to the batch system. */
+function limitsForWrapper(limits: Limits, { origin, workdir }: Launch, { host, hasOwnOptions }: JobSettings): Limits {
+  return {
+    timeSeconds: limits.timeSeconds,
+    logBytes: limits.logBytes,
+    // A job under its user's own account or options may have been given other CPUs than the task names.
+    cpus: host.account.kind === 'user' || hasOwnOptions ? undefined : limits.cpus,
+    // A task that runs in place writes to its user's own folders, which are not measured.
+    disk: isOwnersTask(origin) || workdir ? undefined : limits.disk,
+  }
+}
+
+/** The job's account may change all of the workspace. Beside it, it may add files, but replace none of the node's. */
 async function shareWith(gid: number, { shared }: JobFolder): Promise<void> {
   const share = async (path: string, mode: number): Promise<void> => {
     await chown(path, -1, gid).catch((error) => {

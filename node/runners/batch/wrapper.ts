@@ -4,15 +4,14 @@
  * The wrapper feeds the start script to a shell inside the sandbox; there every word of the user's is quoted.
  */
 import { homedir } from 'node:os'
-import type { Launch } from '../../../protocols/worker.ts'
 import { quote } from '../../base/shell-words.ts'
-import { asBatchScript } from '../../execution/scheduler-emulation.ts'
-import { programAfterEnv } from '../../execution/worker/program-check.ts'
-import { type DiskLimit, diskGuard } from './disk-guard.ts'
+import type { LaunchPlan, Limits } from '../../execution/launch-plan.ts'
+import { bindingPrefix } from './cpu-binding.ts'
+import { diskGuard } from './disk-guard.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import type { BatchQueue } from './queue.ts'
 
-/** What the start script writes to the mark `began`. */
+/** What the start script writes to the marker file `began`. */
 export const BEGAN = { yes: 'yes', noFolder: 'no-folder', noProgram: 'no-program', noRunBit: 'no-run-bit' } as const
 
 const KILL_AFTER_SECONDS = 2
@@ -20,58 +19,55 @@ const KILL_AFTER_SECONDS = 2
 const EAGER_SECONDS = 120
 const STEP_SECONDS = 5
 
-export interface WrapperTerms {
+export interface WrapperSettings {
   terminates: BatchQueue['terminates']
-  timeSeconds?: number
-  logLimitBytes: number
-  disk?: DiskLimit
-  /** To be made a link to the area, as a short way to $TMPDIR. */
+  limits: Limits
   tmpLink?: string
   hasSetup: boolean
   /** What goes before the task's shell. */
   sandbox: string[]
-  /** Whom root hands the area to. */
+  /** Whom root hands the workspace to. */
   uid?: number
   /** The node is another account, and reaches the job's files through their group. */
   sharesByGroup: boolean
 }
 
-export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
-  const { terminates, tmpLink, hasSetup, sandbox, uid, sharesByGroup } = terms
-  const mark = (name: keyof typeof MARKER_FILES): string => `"$pb_job/${MARKER_FILES[name]}"`
+export function wrapperScript(folder: JobFolder, settings: WrapperSettings): string {
+  const { terminates, limits, tmpLink, hasSetup, sandbox, uid, sharesByGroup } = settings
+  const marker = (name: keyof typeof MARKER_FILES): string => `"$pb_job/${MARKER_FILES[name]}"`
   const passOn = terminates === 'script' ? '; trap "" TERM; kill -s TERM -- -$$' : ''
-  const guard = terms.disk && diskGuard(folder, terms.disk, endTask(terms))
-  const prefix = [...(guard?.prefix ?? []), ...sandbox]
+  const guard = limits.disk && diskGuard(folder, limits.disk, endTask(tmpLink))
+  const prefix = [...(guard?.prefix ?? []), ...(limits.cpus ? bindingPrefix(limits.cpus) : []), ...sandbox]
   const lines = [
     '#!/bin/sh',
     `pb_job=${quote(folder.shared)}`,
     `PATH=${quote(process.env.PATH ?? '/usr/bin:/bin')}:$PATH HOME=\${HOME:-${quote(homedir())}}`,
     'export PATH HOME',
     sharesByGroup && 'export pb_umask="$(umask)"; umask 007',
-    `mkdir ${mark('claim')} || exit 0`,
+    `mkdir ${marker('claim')} || exit 0`,
     // Grid Engine gives some exit statuses a meaning of its own.
-    `trap 'pb_status=$?; echo $pb_status > ${mark('status')}; exit $((pb_status != 0))' EXIT`,
-    `trap 'true > ${mark('terminated')}${passOn}' TERM`,
+    `trap 'pb_status=$?; echo $pb_status > ${marker('status')}; exit $((pb_status != 0))' EXIT`,
+    `trap 'true > ${marker('terminated')}${passOn}' TERM`,
     'USER=$(id -un); export USER',
     hasSetup && `. ${quote(folder.setup)} || exit\nset +eu`,
-    uid !== undefined && `chown -R ${uid}:${uid} ${quote(folder.area)} || exit`,
-    tmpLink !== undefined && `ln -s ${quote(folder.area)} ${tmpLink} || exit`,
+    uid !== undefined && `chown -R ${uid}:${uid} ${quote(folder.workspace)} || exit`,
+    tmpLink !== undefined && `ln -s ${quote(folder.workspace)} ${tmpLink} || exit`,
     guard?.prepare,
     // A shell has the programs that it starts in the background ignore these, unless env can undo that.
     'pb_env="env --default-signal=INT,QUIT"; $pb_env true 2> /dev/null || pb_env=env',
     `$pb_env ${[...prefix.map(quote), '/bin/sh -s'].join(' ')} < ${quote(folder.start)} \\`,
-    `  >> ${quote(folder.liveLogs.stdout)} 2>> ${quote(folder.liveLogs.stderr)} 3> ${mark('began')} &`,
+    `  >> ${quote(folder.liveLogs.stdout)} 2>> ${quote(folder.liveLogs.stderr)} 3> ${marker('began')} &`,
     'pb_task=$!',
     ...['USR1', 'USR2'].map((signal) => `trap 'kill -s ${signal} $pb_task' ${signal}`),
     guard?.start,
-    watcher(folder, terms),
+    watcher(folder, limits, tmpLink),
     // A signal cuts a wait short.
     'while wait $pb_task; pb_status=$?; kill -0 $pb_task 2> /dev/null; do :; done',
     'kill $! 2> /dev/null',
     guard?.finish,
     tmpLink !== undefined && `rm -f ${tmpLink}`,
-    sharesByGroup && `find ${quote(folder.work)} -printf '%m %P\\0' > ${mark('modes')} 2> /dev/null`,
-    sharesByGroup && `chmod -R ug+rwX ${quote(folder.area)} 2> /dev/null`,
+    sharesByGroup && `find ${quote(folder.work)} -printf '%m %P\\0' > ${marker('modes')} 2> /dev/null`,
+    sharesByGroup && `chmod -R ug+rwX ${quote(folder.workspace)} 2> /dev/null`,
     'exit $pb_status',
   ]
   return `${lines.filter(Boolean).join('\n')}\n`
@@ -81,11 +77,11 @@ export function wrapperScript(folder: JobFolder, terms: WrapperTerms): string {
  * Ends the task at its time limit, as batch systems round that up and not all tell that it was reached, and once its
  * logs are too long. Counting short sleeps leaves out the time that it spent suspended.
  */
-function watcher(folder: JobFolder, { timeSeconds, logLimitBytes, tmpLink }: WrapperTerms): string {
+function watcher(folder: JobFolder, { timeSeconds, logBytes }: Limits, tmpLink: string | undefined): string {
   const logs = Object.values(folder.liveLogs).map((log) => `$(wc -c < ${quote(log)})`)
   const overtime = `{ true > "$pb_job/${MARKER_FILES.overtime}"; break; }`
   const checks = [
-    `[ $((${logs.join(' + ')} + 0)) -le ${logLimitBytes} ] || break`,
+    `[ $((${logs.join(' + ')} + 0)) -le ${logBytes} ] || break`,
     ...(timeSeconds === undefined ? [] : [`[ $pb_seconds -lt ${Math.ceil(timeSeconds)} ] || ${overtime}`]),
     ...(tmpLink === undefined ? [] : [`[ $((pb_seconds % 3600)) != 0 ] || touch -h ${tmpLink}`]),
   ]
@@ -100,35 +96,27 @@ function watcher(folder: JobFolder, { timeSeconds, logLimitBytes, tmpLink }: Wra
     pb_seconds=$((pb_seconds + pb_step))
     ${checks.join('\n    ')}
   done
-  ${endTask({ tmpLink })}
+  ${endTask(tmpLink)}
 ) &`
 }
 
 /** For a subshell of the wrapper. It ends the wrapper too, unless the task goes first. */
-function endTask({ tmpLink }: Pick<WrapperTerms, 'tmpLink'>): string {
+function endTask(tmpLink: string | undefined): string {
   const tidy = tmpLink === undefined ? '' : `rm -f ${tmpLink}; `
   return `trap '' TERM; ${tidy}kill -s TERM -- -$$; sleep ${KILL_AFTER_SECONDS}; kill -s KILL -- -$$`
 }
 
-/** `area` is the folder's area as the task sees it. */
-export function startScript(launch: Launch, command: string[], area: string, tmpLink = area): string {
-  const { CUDA_VISIBLE_DEVICES: _, ...wished } = launch.env
-  const env = {
-    // A job that runs in place expects its owner's own setup.
-    ...(launch.workdir ? {} : { HOME: `${area}/home` }),
-    TMPDIR: `${tmpLink}/tmp`,
-    ...wished,
-    ...(launch.resources.gpus > 0 ? {} : { CUDA_VISIBLE_DEVICES: '' }),
-  }
-  const program = quote(programOf(launch, command))
+/** `isInPlace` is for a task with a workdir, whose files get the modes that its user expects. */
+export function startScript(plan: LaunchPlan, isInPlace: boolean): string {
+  const program = quote(programOf(plan))
   const refuse = (began: string, status: number): string => `{ echo ${began} >&3; exit ${status}; }`
   // As one compound command, it is read to its end before any of it runs.
   return `{
-${Object.entries(env)
+${Object.entries(plan.env)
   .map(([name, value]) => `command export ${quote(`${name}=${value}`)}`)
   .join('\n')}
-cd ${quote(launch.workdir ?? `${area}/task`)} 2> /dev/null || ${refuse(BEGAN.noFolder, 126)}
-${launch.workdir ? '[ -z "$pb_umask" ] || umask "$pb_umask"' : ''}
+cd ${quote(plan.cwd)} 2> /dev/null || ${refuse(BEGAN.noFolder, 126)}
+${isInPlace ? '[ -z "$pb_umask" ] || umask "$pb_umask"' : ''}
 unset OLDPWD pb_umask
 case ${program} in
   */*) [ -e ${program} ] || ${refuse(BEGAN.noProgram, 127)}
@@ -136,11 +124,12 @@ case ${program} in
   *) command -v -- ${program} > /dev/null || ${refuse(BEGAN.noProgram, 127)} ;;
 esac
 echo ${BEGAN.yes} >&3
-exec ${asBatchScript(launch, command).map(quote).join(' ')} < /dev/null 3>&-
+exec ${plan.command.map(quote).join(' ')} < /dev/null 3>&-
 }
 `
 }
 
-export function programOf({ batchScript, script = '' }: Launch, command: string[]): string {
-  return batchScript?.shell ?? programAfterEnv(script) ?? command[0] ?? ''
+/** The start script checks only this one. */
+export function programOf({ envInterpreter, program }: LaunchPlan): string {
+  return envInterpreter ?? program
 }

@@ -4,6 +4,7 @@ import { mkdirSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { planLaunch } from '../../../node/execution/launch-plan.ts'
 import { loadOf, machineOf } from '../../../node/runners/batch/capacity.ts'
 import { commandsAfter } from '../../../node/runners/batch/commands.ts'
 import { openQueue } from '../../../node/runners/batch/systems.ts'
@@ -145,7 +146,11 @@ test('any argument and any variable reach the task as they are', () => {
   const text = fc.string({ unit: fc.constantFrom(...'\'"\\$`\n\r #;{}()*!=-aé') })
   const isUnchanged = (value: string, args: string[]) => {
     const launch = { ...PLAIN_LAUNCH, attempt: newAttempt(), env: { VALUE: value } }
-    const input = startScript(launch, ['sh', '-c', 'printf "%s\\0" "$VALUE" "$@"', 'sh', ...args], area)
+    const command = ['sh', '-c', 'printf "%s\\0" "$VALUE" "$@"', 'sh', ...args]
+    const input = startScript(
+      planLaunch({ ...launch, command }, { account: { kind: 'runner' }, workspace: area }),
+      false,
+    )
     const { stdout } = spawnSync('sh', ['-c', 'sh -s 3> /dev/null'], { input, encoding: 'utf8' })
     expect(stdout.split('\0')).toEqual([value, ...args, ''])
   }

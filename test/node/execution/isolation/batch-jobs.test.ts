@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { reportIsolation } from '../../../../node/execution/probe/report.ts'
-import { filesOf } from '../../../../node/execution/worker/recovered-attempt.ts'
+import { filesOf } from '../../../../node/execution/task-files/result-files.ts'
 import { collect } from '../../../../node/runners/batch/collection.ts'
 import { jobFolder } from '../../../../node/runners/batch/job-folder.ts'
 import { jobSettings } from '../../../../node/runners/batch/job-settings.ts'
@@ -41,9 +41,9 @@ test("a job's sandbox covers the site's folder, by whatever name it may be read"
   execFileSync('sh', ['-ec', 'mkdir -p real/site/blobs; ln -s real alias; chmod -R o+rX .'], { cwd: dir })
   const config = siteWith({ isolation: { paths: [`${dir}/alias`, `${dir}/real/site/blobs`] } })
   const launch = { ...PLAIN_LAUNCH, origin: { site: 'lab', user: 'owner', isGuest: true } }
-  const { sandbox } = await jobSettings(launch, config.runners[0], { ...config, secrets: [`${dir}/real/site`] })
-  expect(sandbox.paths).toEqual([`${dir}/alias`])
-  expect(sandbox.hidden).toContainEqual({ path: `${dir}/alias/site`, isFolder: true })
+  const { host } = await jobSettings(launch, config.runners[0], { ...config, secrets: [`${dir}/real/site`] })
+  expect(host.visible.paths).toEqual([`${dir}/alias`])
+  expect(host.visible.hidden).toContainEqual({ path: `${dir}/alias/site`, isFolder: true })
 })
 
 test.each([

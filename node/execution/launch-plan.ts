@@ -1,0 +1,207 @@
+/**
+ * How a task starts: its command, variables, mounts, account and limits, as plain data. Nothing here does any I/O.
+ * A runner describes its host, calls `planLaunch`, and carries the plan out. Every worker, be it local, remote, a pilot
+ * or on an instance, does so in worker/task-setup.ts, and a batch runner in runners/batch/preparation.ts.
+ * To give tasks another variable, add it to `variablesFor`. To show them another folder, add it to `sandboxFor`.
+ */
+import type { IsolationTerms } from '../../protocols/isolation.ts'
+import { LIMITS } from '../../protocols/limits.ts'
+import type { Launch } from '../../protocols/worker.ts'
+import { ANONYMOUS_USER, SANDBOX_WORKSPACE, type Sandbox } from './isolation/bubblewrap.ts'
+import type { Gpus } from './isolation/gpu-devices.ts'
+import { isOwnersTask } from './isolation/rules.ts'
+import { hostPathOf, isWithin, type VisiblePaths } from './isolation/visibility.ts'
+import { withSchedulerEmulation } from './scheduler-emulation.ts'
+import { totalBytes } from './task-files/disk-space.ts'
+import { type Workspace, workspaceAt } from './task-files/workspace.ts'
+import { CannotStartError } from './verdict.ts'
+
+const MiB = 2 ** 20
+
+export interface LaunchPlan {
+  /** This, `cwd` and `env` name files by the paths under which the task sees them. */
+  command: string[]
+  cwd: string
+  env: Record<string, string>
+  /** The user's program, which `command` may wrap. A runner checks that it exists, so as to give a clear reason. */
+  program: string
+  /** The interpreter that a script names after `#!/usr/bin/env`, which must exist too. */
+  envInterpreter?: string
+  /** To be written to `workspace.script`. */
+  script?: string
+  /** By its paths on the host. */
+  workspace: Workspace
+  /** To be made a link to the workspace, as a short path to $TMPDIR. */
+  tmpLink?: string
+  account: TaskAccount
+  sandbox?: Sandbox
+  gpus?: Gpus
+  limits: Limits
+}
+
+/** Whom a task runs as. */
+export type TaskAccount =
+  /** The account of the worker, or the one that submits the batch job. The task is not isolated. */
+  | { kind: 'runner' }
+  /** The Unix account that the site's owner gave the task's user. */
+  | { kind: 'user'; name: string }
+  /** An id out of `uids` where root starts the task. Otherwise it is the account that the runner has for guests. */
+  | { kind: 'anonymous' | 'sandboxed'; uids: IsolationTerms['uids'] }
+
+/** What is absent is not limited. */
+export interface Limits {
+  timeSeconds?: number
+  cpus?: number
+  memoryBytes?: number
+  processes?: number
+  disk?: DiskLimit
+  /** For both logs together. */
+  logBytes: number
+}
+
+export interface DiskLimit {
+  /** What the task may write, its logs included. Its inputs come on top. */
+  bytes: number
+  inputBytes: number
+  /** The task asked for no disk, and this is the site's default. */
+  isDefault?: boolean
+}
+
+/** The site's rules for the tasks of anyone but its owner. */
+type Rules = Pick<IsolationTerms, 'kind' | 'uids' | 'network' | 'maxProcesses' | 'memoryPerCpu' | 'diskPerCpu'>
+
+/** What a runner knows of the machine that will run the task. */
+export interface Host {
+  /** From `accountFor`. It is chosen first, as it decides which of the other facts the runner must find out. */
+  account: TaskAccount
+  rules?: Rules
+  /** The folder that will be the task's workspace. */
+  workspace: string
+  /** An unused path in /tmp. */
+  tmpLink: string
+  /** Needed only for a sandbox. */
+  visible?: VisiblePaths
+  /** Of the runner's or the user's account. A batch job has none, as it inherits these on its compute host. */
+  login?: Login
+  /** The task's GPUs, as it will number them. Absent where a batch system assigns them once the job starts. */
+  gpuDevices?: string[]
+}
+
+export interface Login {
+  name: string
+  home: string
+  searchPath: string
+}
+
+/** `hasAccount` says whether the runner can run tasks as `origin.account`. Throws if the task cannot be isolated. */
+export function accountFor({ origin }: Launch, rules: Rules | undefined, hasAccount: boolean): TaskAccount {
+  if (isOwnersTask(origin)) return { kind: 'runner' }
+  if (!rules?.kind) throw new Error("this machine cannot isolate tasks, so it runs only its owner's")
+  if (hasAccount && origin.account && !origin.isGuest) return { kind: 'user', name: origin.account }
+  if (rules.kind === 'none') return { kind: 'runner' }
+  return { kind: rules.kind === 'bubblewrap' ? 'sandboxed' : 'anonymous', uids: rules.uids }
+}
+
+/** Throws a CannotStartError for a command that no machine could start. */
+export function planLaunch(launch: Launch, host: Host): LaunchPlan {
+  const sandbox = host.account.kind === 'sandboxed' ? sandboxFor(host) : undefined
+  const seen = workspaceAt(sandbox ? SANDBOX_WORKSPACE : host.workspace)
+  // In a sandbox the path is short as it is. A link in one machine's /tmp is of no use to a task's other machines.
+  const tmpLink = sandbox || launch.resources.nodes > 1 ? undefined : host.tmpLink
+  const env = variablesFor(launch, host, { ...seen, tmp: tmpLink ? `${tmpLink}/tmp` : seen.tmp }, sandbox)
+  const script = launch.command ? undefined : asUnixText(launch.script ?? '')
+  const command = launch.command ?? [...interpreterOf(script ?? ''), seen.script]
+  const shell = launch.batchScript?.shell
+  const program = shell ?? command[0] ?? ''
+  if ([...command, ...Object.values(env)].some((text) => text.includes('\0'))) {
+    throw new CannotStartError(program, 'an argument or variable holds a NUL character: pass such data in a file')
+  }
+  return {
+    command: withSchedulerEmulation(launch, command),
+    cwd: launch.workdir ?? seen.task,
+    env,
+    program,
+    envInterpreter: shell ? undefined : interpreterAfterEnv(launch.script ?? ''),
+    script,
+    workspace: workspaceAt(host.workspace),
+    tmpLink,
+    account: host.account,
+    sandbox,
+    gpus: gpusFor(launch, host),
+    limits: limitsFor(launch, host),
+  }
+}
+
+function sandboxFor({ workspace, visible, rules }: Host): Sandbox {
+  const { system = [], paths = [], hidden = [] } = visible ?? {}
+  return {
+    mounts: [
+      { source: workspace, target: SANDBOX_WORKSPACE, isWritable: true },
+      ...[...system, ...paths].map((path) => ({ source: path, target: path, isOptional: true })),
+    ],
+    tmp: workspaceAt(workspace).tmp,
+    hidden,
+    network: rules?.network ?? false,
+  }
+}
+
+/** `seen` is the workspace as the task sees it. The job's own variables override all but CUDA_VISIBLE_DEVICES. */
+function variablesFor(launch: Launch, host: Host, seen: Workspace, sandbox?: Sandbox): Record<string, string> {
+  const { account, login } = host
+  const isAnonymous = account.kind === 'anonymous' || account.kind === 'sandboxed'
+  const variables = {
+    PATH: login && searchPathFor(login.searchPath, account, sandbox),
+    // A job that runs in place expects its owner's own setup.
+    HOME: launch.workdir ? login?.home : seen.home,
+    USER: login && (isAnonymous ? ANONYMOUS_USER : login.name),
+    TMPDIR: seen.tmp,
+    ...launch.env,
+    CUDA_VISIBLE_DEVICES: host.gpuDevices?.join(',') ?? (launch.resources.gpus > 0 ? undefined : ''),
+  }
+  return Object.fromEntries(Object.entries(variables).filter((pair): pair is [string, string] => pair[1] !== undefined))
+}
+
+/** Leaves out the folders that an isolated task could not enter. */
+function searchPathFor(searchPath: string, account: TaskAccount, sandbox?: Sandbox): string {
+  if (account.kind === 'runner') return searchPath
+  const isReachable = (dir: string): boolean => (sandbox ? !!hostPathOf(dir, sandbox) : !isWithin(dir, '/root'))
+  return searchPath.split(':').filter(isReachable).join(':') || '/usr/bin:/bin'
+}
+
+function gpusFor({ gpuDevices: devices, resources }: Launch, host: Host): Gpus | undefined {
+  const gpus = host.gpuDevices ? { count: devices.length, devices } : { count: resources.gpus }
+  return gpus.count > 0 ? gpus : undefined
+}
+
+/** The owner's task is held only to the time, memory and disk that it asks for. */
+function limitsFor({ origin, resources, inputs, timeSeconds }: Launch, host: Host): Limits {
+  const isOwners = isOwnersTask(origin)
+  const rules = isOwners ? undefined : host.rules
+  const bytesOf = (askedMiB: number, perCpuMiB = 0): number => (askedMiB || Math.ceil(perCpuMiB * resources.cpus)) * MiB
+  const diskBytes = bytesOf(resources.diskMiB, rules?.diskPerCpu)
+  return {
+    timeSeconds,
+    cpus: isOwners ? undefined : resources.cpus,
+    memoryBytes: bytesOf(resources.memoryMiB, rules?.memoryPerCpu) || undefined,
+    processes: host.account.kind === 'runner' ? undefined : rules?.maxProcesses,
+    disk: diskBytes ? { bytes: diskBytes, inputBytes: totalBytes(inputs), isDefault: !resources.diskMiB } : undefined,
+    logBytes: resources.diskMiB * MiB || LIMITS.logBytes,
+  }
+}
+
+/** Takes off a byte order mark, and the line endings of a script that was saved on Windows. */
+function asUnixText(script: string): string {
+  const text = script.replace(/^\uFEFF/, '')
+  return /^[^\n]*\r\n/.test(text) ? text.replaceAll('\r\n', '\n') : text
+}
+
+/** The command names the interpreter, as the kernel would, so that scripts also run from a noexec disk. */
+function interpreterOf(script: string): string[] {
+  const [, interpreter = '/bin/sh', argument] = /^#![ \t]*(\S+)(.*)/.exec(script) ?? []
+  return argument?.trim() ? [interpreter, argument.trim()] : [interpreter]
+}
+
+/** The NAME in `#!/usr/bin/env NAME`. Were it missing, env would start, and end as if the task had failed. */
+export function interpreterAfterEnv(script: string): string | undefined {
+  return /^#![ \t]*\S*\/env[ \t]+(?:-S[ \t]*)?(\w[\w.+-]*)(?:[ \t]|\r?\n|$)/.exec(script)?.[1]
+}

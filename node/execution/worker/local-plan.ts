@@ -1,0 +1,72 @@
+/** Finds out what `planLaunch` must know about the worker's machine. */
+import { randomBytes } from 'node:crypto'
+import { homedir, userInfo } from 'node:os'
+import { join } from 'node:path'
+import type { IsolationTerms } from '../../../protocols/isolation.ts'
+import type { Launch } from '../../../protocols/worker.ts'
+import { type Account, findAccount, isRoot } from '../isolation/accounts.ts'
+import { devicesInSandbox } from '../isolation/gpu-devices.ts'
+import { privateFiles } from '../isolation/private-files.ts'
+import { type VisiblePaths, visiblePaths } from '../isolation/visibility.ts'
+import { accountFor, type LaunchPlan, planLaunch, type TaskAccount } from '../launch-plan.ts'
+import { newLinkPath } from '../task-files/tmp-link.ts'
+import { CannotStartError } from '../verdict.ts'
+import type { AttemptFolder } from './layout.ts'
+
+export const SEARCH_PATH = process.env.PATH || '/usr/local/bin:/usr/bin:/bin'
+const OWN_NAME = ownName()
+
+export interface LocalPlan extends LaunchPlan {
+  /** The account that `account` names, if it is a user's. */
+  user?: Account
+}
+
+/** Throws if the task must be isolated, and this worker cannot do that. */
+export async function planLocally(launch: Launch, folder: AttemptFolder): Promise<LocalPlan> {
+  const { origin, isolation: rules, gpuDevices } = launch
+  const found = isRoot() && rules?.kind && origin.account ? await findAccount(origin.account) : undefined
+  const account = accountFor(launch, rules, found !== undefined)
+  const user = account.kind === 'user' ? found : undefined
+  if (user?.uid === 0) throw new CannotStartError('the task', `the account ${user.name} is root: ask for another`)
+  if (launch.workdir && 'uids' in account) throw new CannotStartError('the task', whyNoWorkdir(origin))
+  if (account.kind === 'anonymous' && !isRoot()) throw new Error('only root can run a task under another account')
+  const isSandboxed = account.kind === 'sandboxed'
+  const plan = planLaunch(launch, {
+    account,
+    rules,
+    workspace: workspacePath(account, folder, rules),
+    tmpLink: newLinkPath(),
+    visible: isSandboxed && rules ? await visibleHere(rules) : undefined,
+    login: { name: user?.name ?? OWN_NAME, home: user?.home ?? homedir(), searchPath: SEARCH_PATH },
+    gpuDevices: isSandboxed ? devicesInSandbox(gpuDevices) : gpuDevices,
+  })
+  return { ...plan, user }
+}
+
+/** Another account cannot enter the site's folder, unless a sandbox mounts a part of that for it. */
+function workspacePath({ kind }: TaskAccount, folder: AttemptFolder, rules: IsolationTerms | undefined): string {
+  if (kind === 'runner' || !rules) return folder.root
+  return kind === 'sandboxed' ? folder.isolated : join(rules.scratch, `peerbatch-${randomBytes(12).toString('hex')}`)
+}
+
+async function visibleHere({ paths, hidden }: IsolationTerms): Promise<VisiblePaths> {
+  return visiblePaths(paths, [...hidden, ...(isRoot() ? [] : await privateFiles(paths))])
+}
+
+function whyNoWorkdir({ account }: Launch['origin']): string {
+  const lack = !account
+    ? 'you have no Unix account here'
+    : isRoot()
+      ? `this machine has no account ${account}`
+      : `only a worker that is root can run it as ${account}`
+  return `it is isolated here, as ${lack}: leave out the workdir, and send the files as inputs`
+}
+
+function ownName(): string {
+  try {
+    return userInfo().username
+  } catch {
+    // Containers often run under a uid that has no entry in /etc/passwd.
+    return process.env.USER ?? String(process.getuid?.())
+  }
+}
