@@ -1,5 +1,6 @@
 // Builds the one file that a rented machine downloads. The process that runs tasks must stay small, as it forks
 // for each, so it is a bundle of its own, carried as text.
+import { mkdirSync, writeFileSync } from 'node:fs'
 import { build } from 'esbuild'
 import { FOR_NODE } from './bundling.js'
 
@@ -17,3 +18,7 @@ await build({
   outfile: 'dist/worker.mjs',
   define: { WORKER_SOURCE: JSON.stringify(outputFiles[0].text) },
 })
+
+// A pilot that release 0.1.0 queued names this path, and may start after an upgrade.
+mkdirSync('dist/node/remote', { recursive: true })
+writeFileSync('dist/node/remote/pilot.js', "import '../runners/remote/agent/pilot-main.js'\n")

@@ -21,6 +21,7 @@ const ORDER = {
   'node/net': 'trust relay overlay',
   'node/execution': 'verdict.ts processes task-files isolation * worker probe',
   'node/runners': '* local remote|batch kinds.ts',
+  'node/runners/remote': '* agent',
   'node/cloud': '* instance ec2 open-provider.ts cloud-checks.ts',
   'node/cloud/ec2': '* image|network',
   'node/app': 'wording|client|setup|service doctor|dashboard|monitoring rpc * cli',

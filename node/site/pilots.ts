@@ -58,7 +58,7 @@ export function pilotLaunch(
   }
   // With that handler each WebAssembly memory takes 10 GB of address space, which Grid Engine's h_vmem would refuse.
   const nodejs = [pool?.nodejs ?? process.execPath, '--disable-wasm-trap-handler']
-  const program = [...nodejs, packagePath('dist/node/runners/remote/pilot.js')]
+  const program = [...nodejs, packagePath('dist/node/runners/remote/agent/pilot-main.js')]
   return {
     attempt: id,
     command: pool?.setup ? ['/bin/sh', '-c', `${pool.setup}\nexec "$@"`, 'sh', ...program] : program,

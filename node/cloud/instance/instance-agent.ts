@@ -1,4 +1,4 @@
-/** A remote worker on a rented machine: it also passes leases and signs of life to the guard, and heeds the spot notice. */
+/** A remote worker on a rented machine: it also passes leases and a heartbeat to the guard, and leaves at a spot notice. */
 import { appendFileSync, readFileSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
 import type { WorkerToken } from '../../../protocols/remote-worker.ts'
@@ -6,7 +6,7 @@ import { writeDurably } from '../../base/durable-file.ts'
 import { takeForeground } from '../../base/foreground.ts'
 import { siteFolder } from '../../base/site-folder.ts'
 import { describeMachine } from '../../runners/machine.ts'
-import { Agent } from '../../runners/remote/agent.ts'
+import { Agent } from '../../runners/remote/agent/agent.ts'
 
 const GUARD_UPDATE_MS = 250
 
@@ -45,11 +45,11 @@ export async function runInstance(dir: string, workerSource: string, awaitSpotNo
   })
 
   const wanted = join(dir, 'inbox', 'wanted')
-  // Appending nothing leaves its time alone, so a worker that keeps crashing does not pass for a wanted one.
+  // Appending nothing leaves its time alone, so a worker that keeps crashing does not look as if it were in use.
   appendFileSync(wanted, '')
   setInterval(() => {
     try {
-      if (agent.isWanted) utimesSync(wanted, new Date(), new Date())
+      if (agent.isInUse) utimesSync(wanted, new Date(), new Date())
       if (unwritten) writeDurably(join(dir, 'inbox', 'lease'), unwritten)
       unwritten = undefined
     } catch (error) {
@@ -68,7 +68,7 @@ export async function runInstance(dir: string, workerSource: string, awaitSpotNo
   await agent.run(stop)
 }
 
-/** Under a stand-in, a link-local service would be that of the machine that runs the stand-in. */
+/** Under a stand-in a link-local address is never asked, as the real machine's metadata service would answer. */
 function metadataUrlOf({ metadataUrl }: InstanceSettings): string | undefined {
   const url = metadataUrl && (process.env.PEERBATCH_BOOT_METADATA_URL || metadataUrl)
   return url && process.env.PEERBATCH_BOOT_ROOT && new URL(url).hostname.startsWith('169.254.') ? undefined : url

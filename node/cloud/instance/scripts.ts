@@ -1,6 +1,6 @@
 /**
- * The shell scripts of an instance. The budget rests on the guard, so it needs only bash and coreutils, writes
- * nothing, and reads the contents of no file that a task could change.
+ * The shell scripts of an instance. The guard powers it off when its lease ends or it is idle. The budget rests on that,
+ * so the guard needs only bash and coreutils, writes nothing, and reads the contents of no file that a task could change.
  * PEERBATCH_BOOT_ROOT moves everything into a folder, so that a stand-in for EC2 can run the same scripts without root.
  */
 
@@ -83,10 +83,10 @@ done`
 }
 
 /**
- * Takes longer leases from the worker's inbox, if the site signed them. Tasks can write there too, so it runs apart
- * from the guard: if it hangs or fails, the lease only stays as it is.
+ * The `clerk` service takes longer leases from the worker's inbox, if the site signed them. Tasks can write there too,
+ * so it runs apart from the guard: if it hangs or fails, the lease only stays as it is.
  */
-export function clerkScript(worker: WorkerId, publicKey: string): string {
+export function leaseRenewalScript(worker: WorkerId, publicKey: string): string {
   return `${OWN_FOLDER}
 seen=
 while sleep 0.5; do

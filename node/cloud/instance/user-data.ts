@@ -11,11 +11,11 @@ import type { SiteKey } from '../../net/trust/site-key.ts'
 import { workerBundle } from '../../runners/remote/bundle.ts'
 import type { InstanceSettings } from './instance-agent.ts'
 import {
-  clerkScript,
   DOWNLOAD,
   GET_BUBBLEWRAP,
   GET_NODE,
   guardScript,
+  leaseRenewalScript,
   PROLOGUE,
   SERVICE,
   START_SCRIPT,
@@ -67,7 +67,7 @@ if [ "$sum" != '${(await workerBundle()).sha256}  -' ]; then
 fi
 
 ${file('instance.json', JSON.stringify(settings))}
-${file('clerk.sh', clerkScript(request.key, publicKey))}
+${file('clerk.sh', leaseRenewalScript(request.key, publicKey))}
 ${file('worker.sh', WORKER_SCRIPT)}
 mkdir -p -m 700 "$dir/worker" "$dir/inbox"
 if [ -z "$root" ]; then

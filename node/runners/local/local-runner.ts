@@ -1,4 +1,5 @@
 /** The node's side of the local runner: it keeps a worker process alive and carries messages to and from it. */
+import '../../base/polyfill.ts'
 import type { ChildProcess } from 'node:child_process'
 import { createServer, type Socket } from 'node:net'
 import type { LogName, LogPage } from '../../../protocols/files.ts'
@@ -21,11 +22,11 @@ export const LOCAL_WORKER = WorkerId.parse('local')
 
 const WATCH_MS = 50
 const MAX_WATCH_MS = 5_000
-/** So many workers in a row that die before their hello make `start` give up. Later, the runner never does. */
+/** `start` gives up after this many workers in a row have died before their hello. Once started, it never gives up. */
 const MAX_FAILURES_AT_START = 3
 const SLOW_START_MS = 10_000
 
-export interface LocalRunnerOptions extends LinkOptions {
+interface LocalRunnerOptions extends LinkOptions {
   /** For the tasks of all but the owner, unless orders come with their own. */
   isolation?: IsolationTerms
   /** The worker process's script, where it is not the build's. */
@@ -42,7 +43,7 @@ export class LocalRunner implements Runner, Worker {
   #spawned: ChildProcess | undefined
   #failures = 0
   #watchTimer: NodeJS.Timeout | undefined
-  #starting: { resolve(): void; reject(error: Error): void } | undefined
+  #starting: PromiseWithResolvers<void> | undefined
 
   constructor(options: LocalRunnerOptions) {
     this.#options = options
@@ -55,11 +56,10 @@ export class LocalRunner implements Runner, Worker {
     const warn = (): void => log.warn({ worker: runningWorker(folder)?.pid }, 'still waiting for the local worker')
     const warning = setTimeout(warn, SLOW_START_MS)
     try {
-      await new Promise<void>((resolve, reject) => {
-        this.#starting = { resolve, reject }
-        if (this.#stopped) resolve()
-        else this.#watch()
-      })
+      if (this.#stopped) return
+      this.#starting = Promise.withResolvers()
+      this.#watch()
+      await this.#starting.promise
     } catch (error) {
       await this.stop()
       throw error

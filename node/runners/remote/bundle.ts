@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto'
 import { readFile } from 'node:fs/promises'
 import { packagePath } from '../../base/package-path.ts'
 
-export interface Bundle {
+interface Bundle {
   bytes: Buffer
   sha256: string
 }

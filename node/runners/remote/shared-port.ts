@@ -10,17 +10,14 @@ import { BUNDLE_PATH, REMOTE_LIMITS } from '../../../protocols/remote-worker.ts'
 import type { Address } from '../../../protocols/site-config.ts'
 import { formatAddress } from '../../base/addresses.ts'
 import { ActionError, errorMessage } from '../../base/errors.ts'
+import { workerBundle } from './bundle.ts'
 
 const GET = 'G'.charCodeAt(0)
 
 /** Resolves to a function that closes the port and every connection. */
-export async function openSharedPort(
-  address: Address,
-  libp2pPort: number,
-  bundle: () => Promise<Buffer>,
-): Promise<() => void> {
+export async function openSharedPort(address: Address, libp2pPort: number): Promise<() => void> {
   const http = createHttpServer(async (request, response) => {
-    const body = request.url === BUNDLE_PATH ? await bundle().catch(() => undefined) : undefined
+    const body = request.url === BUNDLE_PATH ? (await workerBundle().catch(() => undefined))?.bytes : undefined
     response.writeHead(body ? 200 : 404, { connection: 'close', 'content-length': body?.length ?? 0 }).end(body)
   })
   const sockets = new Set<Socket>()

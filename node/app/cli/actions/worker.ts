@@ -8,7 +8,7 @@ import { InputError } from '../../../base/errors.ts'
 import { takeForeground } from '../../../base/foreground.ts'
 import { siteFolder } from '../../../base/site-folder.ts'
 import { describeMachine } from '../../../runners/machine.ts'
-import { Agent } from '../../../runners/remote/agent.ts'
+import { Agent } from '../../../runners/remote/agent/agent.ts'
 import { parseToken } from '../../../runners/remote/token.ts'
 
 interface WorkerOptions {

@@ -2,9 +2,9 @@ import { writeFileSync } from 'node:fs'
 import { createServer, type RequestListener } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { writeCloudState } from '../../../node/cloud/ec2/cloud-state.ts'
-import { startEc2StandIn } from '../../../testnet/ec2/stand-in.ts'
-import { providerAt, request, signal } from '../../support/provider.ts'
+import { writeCloudState } from '../../../../node/cloud/ec2/cloud-state.ts'
+import { startEc2StandIn } from '../../../../testnet/ec2/stand-in.ts'
+import { providerAt, request, signal } from '../../../support/provider.ts'
 
 async function standIn(options = {}) {
   const ec2 = await startEc2StandIn({ runsUserData: false, bootMs: 0, readLagMs: 0, launchBurst: 100, ...options })

@@ -6,11 +6,11 @@ import {
   REMOTE_LIMITS,
   type Ticket,
   type WorkerToken,
-} from '../../../protocols/remote-worker.ts'
-import { describeMultiaddr } from '../../base/addresses.ts'
-import { ActionError, errorMessage } from '../../base/errors.ts'
-import { multiaddr } from '../../base/libp2p.ts'
-import { Channel } from './channel.ts'
+} from '../../../../protocols/remote-worker.ts'
+import { describeMultiaddr } from '../../../base/addresses.ts'
+import { ActionError, errorMessage } from '../../../base/errors.ts'
+import { multiaddr } from '../../../base/libp2p.ts'
+import { Channel } from '../channel.ts'
 
 /** Throws ActionError if trying again cannot help. */
 export async function dialNode(network: Libp2p, token: WorkerToken, stop: AbortSignal): Promise<Connection> {

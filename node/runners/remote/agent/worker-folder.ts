@@ -1,15 +1,15 @@
-/** A remote worker's folder: one process at a time, one site for good, and the key by which that site knows it. */
+/** A remote worker's folder. One process uses it at a time, and it holds the key by which one site knows the worker. */
 import { existsSync, mkdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import type { SiteId } from '../../../protocols/ids.ts'
-import { writeDurably } from '../../base/durable-file.ts'
-import { ActionError, errorMessage, InputError } from '../../base/errors.ts'
-import type { SiteFolder } from '../../base/site-folder.ts'
-import { lockFolder, lockHolder } from '../../execution/processes/folder-lock.ts'
-import { formatSiteKey, generateSiteKey, parseSiteKey, type SiteKey } from '../../net/trust/site-key.ts'
+import type { SiteId } from '../../../../protocols/ids.ts'
+import { writeDurably } from '../../../base/durable-file.ts'
+import { ActionError, errorMessage, InputError } from '../../../base/errors.ts'
+import type { SiteFolder } from '../../../base/site-folder.ts'
+import { lockFolder, lockHolder } from '../../../execution/processes/folder-lock.ts'
+import { formatSiteKey, generateSiteKey, parseSiteKey, type SiteKey } from '../../../net/trust/site-key.ts'
 
-/** Holds the folder until this process exits. The key is on disk before any token is spent on it. */
-export async function takeFolder({ root, config }: SiteFolder, node: SiteId): Promise<SiteKey> {
+/** Locks the folder until this process exits. The key is on disk before any token is spent on it. */
+export async function lockWorkerFolder({ root, config }: SiteFolder, node: SiteId): Promise<SiteKey> {
   if (existsSync(config)) throw new InputError(`${root} is a site's folder: give the worker its own with --dir`)
   try {
     mkdirSync(root, { recursive: true, mode: 0o700 })

@@ -1,42 +1,42 @@
-import '../../../../node/base/polyfill.ts'
+import '../../../../../node/base/polyfill.ts'
 import { mkdtempSync, readFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { pino } from 'pino'
 import { expect, onTestFinished, test } from 'vitest'
-import { siteFolder } from '../../../../node/base/site-folder.ts'
-import { removeTree } from '../../../../node/execution/task-files/remove-tree.ts'
-import { Shelf } from '../../../../node/runners/remote/shelf.ts'
-import { Workload } from '../../../../node/runners/remote/workload.ts'
-import { PLAIN_LAUNCH } from '../test-runner.ts'
+import { siteFolder } from '../../../../../node/base/site-folder.ts'
+import { removeTree } from '../../../../../node/execution/task-files/remove-tree.ts'
+import { Attempts } from '../../../../../node/runners/remote/agent/attempts.ts'
+import { FileCache } from '../../../../../node/runners/remote/agent/file-cache.ts'
+import { PLAIN_LAUNCH } from '../../test-runner.ts'
 
 test('whatever happens while inputs are on their way, an attempt starts at most once', async () => {
   const folder = siteFolder(mkdtempSync(join(tmpdir(), 'peerbatch-')))
   const runs = join(folder.root, 'runs')
   const inputs = Promise.withResolvers()
   const told = []
-  const workload = new Workload({
+  const attempts = new Attempts({
     folder,
-    shelf: await Shelf.open(folder.blobs),
+    cache: await FileCache.open(folder.blobs),
     log: pino({ level: 'silent' }),
     fetch: () => inputs.promise,
-    tell: (message) => told.push(message),
+    send: (message) => told.push(message),
     onDown() {},
   })
-  onTestFinished(() => workload.stop().then(() => removeTree(folder.root)))
-  await workload.start()
+  onTestFinished(() => attempts.stop().then(() => removeTree(folder.root)))
+  await attempts.start()
   const run = (attempt) =>
-    workload.handle({
+    attempts.handle({
       type: 'run',
       launch: { ...PLAIN_LAUNCH, attempt, script: `echo ${attempt} >> ${runs}` },
     })
 
   for (const attempt of ['dropped', 'resent']) run(attempt)
-  workload.dropStaging()
-  expect(workload.held).toEqual([])
+  attempts.dropStaging()
+  expect(attempts.held).toEqual([])
   for (const attempt of ['killed', 'forgotten', 'resent', 'resent']) run(attempt)
-  workload.handle({ type: 'kill', attempt: 'killed' })
-  workload.handle({ type: 'forget', attempt: 'forgotten' })
+  attempts.handle({ type: 'kill', attempt: 'killed' })
+  attempts.handle({ type: 'forget', attempt: 'forgotten' })
   run('killed')
   inputs.resolve()
 
@@ -46,6 +46,6 @@ test('whatever happens while inputs are on their way, an attempt starts at most 
     { attempt: 'resent', type: 'started' },
     { attempt: 'resent', outcome: { result: 'succeeded' } },
   ])
-  expect(workload.held).toEqual(['resent'])
+  expect(attempts.held).toEqual(['resent'])
   expect(readFileSync(runs, 'utf8')).toBe('resent\n')
 })

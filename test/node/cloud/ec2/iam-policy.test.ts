@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { SITE_TAG } from '../../../node/cloud/ec2/ec2-client.ts'
+import { SITE_TAG } from '../../../../node/cloud/ec2/ec2-client.ts'
 
-const root = new URL('../../../', import.meta.url)
+const root = new URL('../../../../', import.meta.url)
 const read = (path: string) => readFileSync(new URL(path, root), 'utf8')
 const statements: { Action: string | string[]; Resource: string | string[]; Condition?: object }[] = JSON.parse(
   read('docs/iam-policy.json'),

@@ -1,35 +1,34 @@
-/** A remote worker. It dials its node for ever, and its tasks and their results wait out every break. */
-
+/** The program on a remote worker's machine. It dials its node for ever, and keeps tasks and results through every break. */
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Connection, Libp2p } from '@libp2p/interface'
 import type { Logger } from 'pino'
-import { OWN_CAPABILITIES } from '../../../protocols/capabilities.ts'
-import { FILES_PROTOCOL } from '../../../protocols/files.ts'
-import { JobId } from '../../../protocols/ids.ts'
-import type { IsolationKind, IsolationTerms } from '../../../protocols/isolation.ts'
-import { LIMITS } from '../../../protocols/limits.ts'
-import { type FromRemote, ToRemote, WORKER_PROTOCOL, type WorkerToken } from '../../../protocols/remote-worker.ts'
-import type { Machine, ToWorker } from '../../../protocols/worker.ts'
-import { ActionError, errorMessage } from '../../base/errors.ts'
-import { limitGarbage } from '../../base/garbage.ts'
-import type { SiteFolder } from '../../base/site-folder.ts'
-import { probeWorker, withLocalIsolation } from '../../execution/probe/remote-isolation.ts'
-import { FileClient } from '../../files/file-client.ts'
-import { serveFiles } from '../../files/file-server.ts'
-import { Channel } from './channel.ts'
+import { OWN_CAPABILITIES } from '../../../../protocols/capabilities.ts'
+import { FILES_PROTOCOL } from '../../../../protocols/files.ts'
+import { JobId } from '../../../../protocols/ids.ts'
+import type { IsolationKind, IsolationTerms } from '../../../../protocols/isolation.ts'
+import { LIMITS } from '../../../../protocols/limits.ts'
+import { type FromRemote, ToRemote, WORKER_PROTOCOL, type WorkerToken } from '../../../../protocols/remote-worker.ts'
+import type { Machine, ToWorker } from '../../../../protocols/worker.ts'
+import { ActionError, errorMessage } from '../../../base/errors.ts'
+import { limitGarbage } from '../../../base/garbage.ts'
+import type { SiteFolder } from '../../../base/site-folder.ts'
+import { probeWorker, withLocalIsolation } from '../../../execution/probe/remote-isolation.ts'
+import { FileClient } from '../../../files/file-client.ts'
+import { serveFiles } from '../../../files/file-server.ts'
+import { Channel } from '../channel.ts'
+import { createWorkerNetwork } from '../network.ts'
+import { Attempts } from './attempts.ts'
 import { dialNode } from './dial.ts'
-import { takeFolder } from './identity.ts'
-import { createWorkerNetwork } from './network.ts'
-import { Shelf } from './shelf.ts'
-import { Workload } from './workload.ts'
+import { FileCache } from './file-cache.ts'
+import { lockWorkerFolder } from './worker-folder.ts'
 
 const FIRST_REDIAL_MS = 100
 const LAST_REDIAL_MS = 3_000
 const SWEEP_MS = 600_000
-/** How long a stopping worker waits for the node to have heard its last words. */
-const FAREWELL_MS = 2_000
+/** How long a stopping worker waits for its last messages to reach the node. */
+const LAST_MESSAGES_MS = 2_000
 
-export interface AgentOptions {
+interface AgentOptions {
   token: WorkerToken
   folder: SiteFolder
   machine: Machine
@@ -54,57 +53,57 @@ interface Link {
 export class Agent {
   readonly #options: AgentOptions
   readonly #network: Libp2p
-  readonly #shelf: Shelf
-  readonly #workload: Workload
+  readonly #cache: FileCache
+  readonly #attempts: Attempts
   readonly #terms: IsolationTerms
   #link: Link | undefined
   #leaving = false
 
   static async create(options: AgentOptions): Promise<Agent> {
     const { folder, token, log } = options
-    const key = await takeFolder(folder, token.node)
+    const key = await lockWorkerFolder(folder, token.node)
     const terms = await probeWorker(options)
-    const shelf = await Shelf.open(folder.blobs)
+    const cache = await FileCache.open(folder.blobs)
     const network = await createWorkerNetwork(key.privateKey, [], token.pass)
     const serve = serveFiles({
-      blobs: shelf.blobs,
+      blobs: cache.blobs,
       log,
-      mayRead: (_node, _attempt, sha256) => shelf.isHeld(sha256),
+      mayRead: (_node, _attempt, sha256) => cache.isHeld(sha256),
       readLog: async () => undefined,
     })
     // It listens nowhere, so only its node can ask.
     await network.handle(FILES_PROTOCOL, (stream) => serve(stream, { id: token.node, name: 'the node' }))
-    return new Agent(options, network, shelf, terms)
+    return new Agent(options, network, cache, terms)
   }
 
-  private constructor(options: AgentOptions, network: Libp2p, shelf: Shelf, terms: IsolationTerms) {
+  private constructor(options: AgentOptions, network: Libp2p, cache: FileCache, terms: IsolationTerms) {
     const { folder, log, program, token } = options
     this.#options = options
     this.#network = network
-    this.#shelf = shelf
+    this.#cache = cache
     this.#terms = terms
     const files = new FileClient({
-      blobs: shelf.blobs,
+      blobs: cache.blobs,
       log,
       openStream: async (_node, protocol, signal) => {
         if (!this.#link) throw new Error('the node is not connected')
         return this.#link.connection.newStream(protocol, { signal })
       },
     })
-    this.#workload = new Workload({
+    this.#attempts = new Attempts({
       folder,
-      shelf,
+      cache,
       log,
       program,
       fetch: (attempt, inputs, signal) => files.fetch(token.node, JobId.parse(attempt), inputs, signal),
-      tell: (message) => this.#link?.channel.send(message),
+      send: (message) => this.#link?.channel.send(message),
       onDown: () => this.#link?.connection.abort(new Error('the process that runs tasks was lost')),
     })
   }
 
   /** Whether it has its node, a task, or a result that the node has yet to take. */
-  get isWanted(): boolean {
-    return this.#link !== undefined || this.#workload.held.length > 0
+  get isInUse(): boolean {
+    return this.#link !== undefined || this.#attempts.held.length > 0
   }
 
   /** Asks the node for no more tasks. */
@@ -116,22 +115,22 @@ export class Agent {
   /** Works until `stop` aborts, or rejects once the node has refused it for good. Either way its tasks are ended. */
   async run(stop: AbortSignal): Promise<void> {
     const { log } = this.#options
-    const sweep = (): void => void this.#shelf.sweep().catch((err) => log.warn({ err }, 'cannot delete old inputs'))
+    const sweep = (): void => void this.#cache.sweep().catch((err) => log.warn({ err }, 'cannot delete old inputs'))
     const sweeper = setInterval(sweep, SWEEP_MS)
     const endGarbageWatch = limitGarbage()
     const stopped = new Promise<void>((resolve) => stop.addEventListener('abort', () => resolve()))
     let linked = Promise.resolve()
     try {
-      await this.#workload.start()
+      await this.#attempts.start()
       linked = this.#stayLinked(stop)
       await Promise.race([linked, stopped])
     } finally {
       clearInterval(sweeper)
       endGarbageWatch()
       this.leave()
-      await this.#workload.stop()
+      await this.#attempts.stop()
       await this.#link?.channel.close()
-      await Promise.race([linked.catch(() => {}), delay(FAREWELL_MS, undefined, { ref: false })])
+      await Promise.race([linked.catch(() => {}), delay(LAST_MESSAGES_MS, undefined, { ref: false })])
       await this.#network.stop()
     }
   }
@@ -162,10 +161,10 @@ export class Agent {
 
   async #talk(connection: Connection, stop: AbortSignal): Promise<never> {
     const { machine, log, leftMs, onLease, variables } = this.#options
-    const workload = this.#workload
+    const attempts = this.#attempts
     try {
       const stream = await connection.newStream(WORKER_PROTOCOL, { signal: stop })
-      if (!workload.isUp) throw new Error('the process that runs tasks is not up yet')
+      if (!attempts.isUp) throw new Error('the process that runs tasks is not up yet')
       const channel = new Channel<ToRemote, FromRemote>(stream, ToRemote, LIMITS.frameBytes)
       this.#link = { connection, channel }
       const offered = { ...machine, leftMs: leftMs?.() }
@@ -174,20 +173,20 @@ export class Agent {
         machine: offered,
         isolation: this.#terms.kind,
         capabilities: [...OWN_CAPABILITIES],
-        held: workload.held,
+        held: attempts.held,
       })
       if (this.#leaving) channel.send({ type: 'leaving' })
-      for (const report of workload.reports) channel.send(report)
+      for (const report of attempts.reports) channel.send(report)
       log.info({ cpus: machine.cpus, memoryMiB: machine.memoryMiB }, 'working for the node')
       for await (const order of channel.messages()) {
         if (order.type === 'signed-lease') onLease?.(order.seconds, order.signature)
-        else if (order.type === 'discard') workload.discard(order.sha256s)
-        else workload.handle(withLocalIsolation(withVariables(order, variables), this.#terms, this.#options.isolation))
+        else if (order.type === 'discard') this.#cache.discard(order.sha256s)
+        else attempts.handle(withLocalIsolation(withVariables(order, variables), this.#terms, this.#options.isolation))
       }
       throw new Error('the node hung up')
     } finally {
       this.#link = undefined
-      workload.dropStaging()
+      attempts.dropStaging()
       connection.abort(new Error('the link is over'))
     }
   }

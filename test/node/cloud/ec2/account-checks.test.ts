@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest'
-import { checkCloud } from '../../../node/cloud/cloud-checks.ts'
-import { launchDeath } from '../../../node/cloud/ec2/aws-errors.ts'
-import { SiteConfig } from '../../../protocols/site-config.ts'
-import { startEc2StandIn } from '../../../testnet/ec2/stand-in.ts'
-import { providerAt } from '../../support/provider.ts'
+import { checkCloud } from '../../../../node/cloud/cloud-checks.ts'
+import { launchDeath } from '../../../../node/cloud/ec2/aws-errors.ts'
+import { SiteConfig } from '../../../../protocols/site-config.ts'
+import { startEc2StandIn } from '../../../../testnet/ec2/stand-in.ts'
+import { providerAt } from '../../../support/provider.ts'
 
 async function doctor(account, types?, faults = []) {
   const ec2 = await startEc2StandIn({ runsUserData: false, ...account })

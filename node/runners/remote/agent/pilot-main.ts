@@ -1,14 +1,14 @@
 /** The program of a pilot job: a worker in the job's folder, which leaves before its batch system would end it. */
-import '../../base/polyfill.ts'
+import '../../../base/polyfill.ts'
 import { resolve } from 'node:path'
-import { PILOT_VARIABLE, PilotOrders } from '../../../protocols/pilots.ts'
-import { takeForeground } from '../../base/foreground.ts'
-import { siteFolder } from '../../base/site-folder.ts'
-import { describeMachine } from '../machine.ts'
+import { PILOT_VARIABLE, PilotOrders } from '../../../../protocols/pilots.ts'
+import { takeForeground } from '../../../base/foreground.ts'
+import { siteFolder } from '../../../base/site-folder.ts'
+import { describeMachine } from '../../machine.ts'
 import { Agent } from './agent.ts'
 import { setupVariables } from './setup-variables.ts'
 
-/** For the last results to reach the node, and for the job's set-up, which its clock does not see. */
+/** Time for the last results to reach the node, and for the job's set-up, which ran before this process started. */
 const MARGIN_MS = 60_000
 /** A pilot whose node has been away this long, and that holds nothing for it, gives its allocation back. */
 const ORPHAN_MS = 600_000
@@ -36,10 +36,10 @@ const agent = await Agent.create({
 })
 
 const over = new AbortController()
-let wantedMs = performance.now()
+let lastUsedMs = performance.now()
 setInterval(() => {
-  if (agent.isWanted) wantedMs = performance.now()
-  if (performance.now() > Math.min(wantedMs + ORPHAN_MS, endsMs + MARGIN_MS / 2)) over.abort()
+  if (agent.isInUse) lastUsedMs = performance.now()
+  if (performance.now() > Math.min(lastUsedMs + ORPHAN_MS, endsMs + MARGIN_MS / 2)) over.abort()
 }, 1_000)
 stop.addEventListener('abort', () => over.abort())
 await agent.run(over.signal)

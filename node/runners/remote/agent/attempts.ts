@@ -3,59 +3,58 @@
  * An attempt whose inputs are on their way has not started, and is dropped with the link: the node sends it again.
  * Once handed over it is held until the node says to forget it, and is never started again.
  */
-
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
-import type { Blob } from '../../../protocols/files.ts'
-import type { AttemptId, Sha256 } from '../../../protocols/ids.ts'
-import { LIMITS } from '../../../protocols/limits.ts'
-import type { Outcome } from '../../../protocols/outcome.ts'
-import { isFile } from '../../../protocols/tree.ts'
-import type { FromWorker, Launch, ToWorker } from '../../../protocols/worker.ts'
-import { errorMessage } from '../../base/errors.ts'
-import type { SiteFolder } from '../../base/site-folder.ts'
-import { TransferError } from '../../files/transfer-error.ts'
-import { endLocalWorker, LocalRunner } from '../local/local-runner.ts'
-import type { Shelf } from './shelf.ts'
+import type { Blob } from '../../../../protocols/files.ts'
+import type { AttemptId } from '../../../../protocols/ids.ts'
+import { LIMITS } from '../../../../protocols/limits.ts'
+import type { Outcome } from '../../../../protocols/outcome.ts'
+import { isFile } from '../../../../protocols/tree.ts'
+import type { FromWorker, Launch, ToWorker } from '../../../../protocols/worker.ts'
+import { errorMessage } from '../../../base/errors.ts'
+import type { SiteFolder } from '../../../base/site-folder.ts'
+import { TransferError } from '../../../files/transfer-error.ts'
+import { endLocalWorker, LocalRunner } from '../../local/local-runner.ts'
+import type { FileCache } from './file-cache.ts'
 
 const RETRY_MS = 1_000
 const STOPPED: Outcome = { result: 'fault', reason: 'the worker was stopped' }
 
-export interface WorkloadOptions {
+interface AttemptsOptions {
   folder: SiteFolder
-  shelf: Shelf
+  cache: FileCache
   log: Logger
   program?: string
   fetch(attempt: AttemptId, inputs: Blob[], signal: AbortSignal): Promise<void>
-  /** May drop the message while there is no node: `reports` makes up for it. */
-  tell(message: FromWorker): void
+  /** The message is dropped while the node is not connected. The next link gets `reports` instead. */
+  send(message: FromWorker): void
   /** The worker process was lost, and orders with it, so the node must be told afresh what is held. */
   onDown(): void
 }
 
-export class Workload {
-  readonly #options: WorkloadOptions
+export class Attempts {
+  readonly #options: AttemptsOptions
   readonly #runner: LocalRunner
-  /** One that ended here stays, aborted, until it is forgotten. */
+  /** Those whose inputs are being fetched. One that ends meanwhile stays here, aborted, so that it is not run again. */
   readonly #staging = new Map<AttemptId, AbortController>()
-  /** With the last word of each. */
+  /** Those that the worker process has, with the last report on each. */
   #held = new Map<AttemptId, FromWorker | undefined>()
   #up = false
   #stopping = false
 
-  constructor(options: WorkloadOptions) {
-    const { folder, log, program, shelf } = options
+  constructor(options: AttemptsOptions) {
+    const { folder, log, program, cache } = options
     this.#options = options
     this.#runner = new LocalRunner({
       folder,
       log,
       program,
       store: (file, blob, attempt) => {
-        if (this.#held.has(attempt)) shelf.hold(attempt, blob)
-        return shelf.blobs.adopt(file, blob)
+        if (this.#held.has(attempt)) cache.hold(attempt, blob)
+        return cache.blobs.adopt(file, blob)
       },
       onUp: (held) => {
-        for (const attempt of this.#held.keys()) if (!held.includes(attempt)) shelf.letGo(attempt)
+        for (const attempt of this.#held.keys()) if (!held.includes(attempt)) cache.release(attempt)
         this.#held = new Map(held.map((attempt) => [attempt, undefined]))
         this.#up = true
       },
@@ -66,7 +65,7 @@ export class Workload {
       },
       onStarted: (attempt) => this.#report({ type: 'started', attempt }),
       onEnded: (attempt, outcome) => {
-        if (outcome.noRoom) shelf.makeRoom()
+        if (outcome.noRoom) cache.makeRoom()
         this.#report({ type: 'ended', attempt, outcome })
       },
     })
@@ -116,24 +115,20 @@ export class Workload {
         this.#staging.delete(order.attempt)
         this.#held.delete(order.attempt)
         this.#runner.send([order])
-        this.#options.shelf.letGo(order.attempt)
+        this.#options.cache.release(order.attempt)
         break
       case 'read-log':
         void this.#runner
           .readLog(order.attempt, order.log, order.offset)
-          .then((page) => this.#options.tell({ type: 'log', query: order.query, page }))
+          .then((page) => this.#options.send({ type: 'log', query: order.query, page }))
         break
     }
-  }
-
-  discard(sha256s: Sha256[]): void {
-    this.#options.shelf.discard(sha256s)
   }
 
   dropStaging(): void {
     for (const [attempt, staging] of this.#staging) {
       staging.abort()
-      this.#options.shelf.letGo(attempt)
+      this.#options.cache.release(attempt)
     }
     this.#staging.clear()
   }
@@ -145,7 +140,7 @@ export class Workload {
     const staging = new AbortController()
     this.#staging.set(attempt, staging)
     const inputs = launch.inputs.filter(isFile)
-    this.#options.shelf.holdInputs(attempt, inputs)
+    this.#options.cache.holdInputs(attempt, inputs)
     const failure = await this.#fetch(attempt, inputs, staging.signal)
     if (staging.signal.aborted) return
     if (failure) return this.#endUnstarted(attempt, failure)
@@ -172,12 +167,12 @@ export class Workload {
 
   #endUnstarted(attempt: AttemptId, outcome: Outcome): void {
     this.#staging.get(attempt)?.abort()
-    this.#options.tell({ type: 'ended', attempt, outcome })
+    this.#options.send({ type: 'ended', attempt, outcome })
   }
 
   #report(report: Extract<FromWorker, { attempt: AttemptId }>): void {
     if (!this.#held.has(report.attempt)) return
     this.#held.set(report.attempt, report)
-    this.#options.tell(report)
+    this.#options.send(report)
   }
 }

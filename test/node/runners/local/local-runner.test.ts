@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { attemptFolder, SOCKET_NAME, workerFolder } from '../../../node/execution/worker/layout.ts'
-import { spawnWorker } from '../../../node/runners/local/worker-process.ts'
-import { newAttempt, PLAIN_LAUNCH, startRunner, TestRunner } from './test-runner.ts'
+import { attemptFolder, SOCKET_NAME, workerFolder } from '../../../../node/execution/worker/layout.ts'
+import { spawnWorker } from '../../../../node/runners/local/worker-process.ts'
+import { newAttempt, PLAIN_LAUNCH, startRunner, TestRunner } from '../test-runner.ts'
 
 const GATED = 'echo ran >> "$OUT/runs"; until [ -e "$OUT/go" ]; do sleep 0.01; done; echo done > result'
 

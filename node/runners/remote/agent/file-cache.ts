@@ -1,0 +1,73 @@
+/**
+ * A remote worker's files. Each is kept while an attempt holds it. After that an output is deleted at once, and an
+ * input stays for the next task, until it has been unused for an hour or its room is needed.
+ */
+import type { Blob } from '../../../../protocols/files.ts'
+import type { AttemptId, Sha256 } from '../../../../protocols/ids.ts'
+import { BlobStore } from '../../../files/blob-store.ts'
+
+const CACHE_MS = 3_600_000
+
+export class FileCache {
+  readonly blobs: BlobStore
+  readonly #held = new Map<AttemptId, Set<Sha256>>()
+  /** When each input was last wanted. */
+  readonly #inputs = new Map<Sha256, number>()
+
+  static async open(dir: string): Promise<FileCache> {
+    const cache: FileCache = new FileCache(await BlobStore.open(dir, { reclaim: () => cache.makeRoom() }))
+    for await (const { sha256 } of cache.blobs.list()) cache.#inputs.set(sha256, Date.now())
+    return cache
+  }
+
+  private constructor(blobs: BlobStore) {
+    this.blobs = blobs
+  }
+
+  holdInputs(attempt: AttemptId, inputs: Blob[]): void {
+    for (const input of inputs) {
+      this.hold(attempt, input)
+      this.#inputs.set(input.sha256, Date.now())
+    }
+  }
+
+  hold(attempt: AttemptId, { sha256 }: Blob): void {
+    this.#held.set(attempt, (this.#held.get(attempt) ?? new Set<Sha256>()).add(sha256))
+  }
+
+  isHeld(sha256: Sha256): boolean {
+    for (const hashes of this.#held.values()) if (hashes.has(sha256)) return true
+    return false
+  }
+
+  release(attempt: AttemptId): void {
+    const hashes = this.#held.get(attempt) ?? []
+    this.#held.delete(attempt)
+    for (const sha256 of hashes) {
+      if (this.#inputs.has(sha256)) this.#inputs.set(sha256, Date.now())
+      else if (!this.isHeld(sha256)) this.blobs.remove(sha256)
+    }
+  }
+
+  /** A file that an attempt still holds is deleted when the attempt releases it. */
+  discard(hashes: Sha256[]): void {
+    for (const sha256 of hashes) if (this.#inputs.delete(sha256) && !this.isHeld(sha256)) this.blobs.discard(sha256)
+  }
+
+  makeRoom(): void {
+    this.#dropInputs(Infinity)
+  }
+
+  async sweep(): Promise<void> {
+    this.#dropInputs(Date.now() - CACHE_MS)
+    await this.blobs.dropStalePartials(CACHE_MS)
+  }
+
+  #dropInputs(beforeMs: number): void {
+    for (const [sha256, wantedAtMs] of this.#inputs) {
+      if (wantedAtMs >= beforeMs || this.isHeld(sha256)) continue
+      this.blobs.remove(sha256)
+      this.#inputs.delete(sha256)
+    }
+  }
+}

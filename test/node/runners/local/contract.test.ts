@@ -1,0 +1,4 @@
+import { keepsTheRunnerContract } from '../contract.ts'
+import { startRunner } from '../test-runner.ts'
+
+keepsTheRunnerContract(startRunner)
