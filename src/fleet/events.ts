@@ -1,4 +1,4 @@
-/** The fleet's answers to a boot, to its owner, and to what happens on its instances. */
+/** How the fleet responds to a boot, to its owner's commands, and to what happens on its instances. */
 
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
@@ -11,7 +11,7 @@ import { timesFitting } from '../policy/estimates/room.ts'
 import { confirmSpending, instanceCostUsd, monthUsd, shareCost } from './budget/ledger.ts'
 import { KEY_PREFIX, relaunchLater, terminate } from './instances/instance-states.ts'
 import { block, deathNotice, pauseOf, SPENDING_HELD } from './instances/market.ts'
-import { adaptToFinding, adaptToLoss } from './planning/replanning.ts'
+import { replanAfterFinding, replanAfterLoss } from './planning/replanning.ts'
 import { reviewSoon, startPlanning } from './planning/reviews.ts'
 import type { Fleet } from './state/fleet.ts'
 import { classOf, groupOf, workByWorker } from './state/fleet.ts'
@@ -39,7 +39,7 @@ export function onLeaving(fleet: Fleet, worker: WorkerId): void {
   instance.leaving = true
   fleet.needsMaintenance = true
   block(fleet, instance.record.request, { result: 'no-capacity', message: 'interrupted' })
-  adaptToLoss(fleet, instance, 'is being taken back by the provider')
+  replanAfterLoss(fleet, instance, 'is being taken back by the provider')
   reviewSoon(fleet)
 }
 
@@ -69,7 +69,7 @@ export function noteEnd(fleet: Fleet, attempt: AttemptView, { result, ranMs = 0 
     alike.reduce((sum, { occupants }) => sum + occupants.length, 0),
   )
   const finding = fleet.home.learnOnMachine(job, type, ranMs / job.sizeOf(record.task.task), width)
-  if (finding) adaptToFinding(fleet, group, job, type, finding)
+  if (finding) replanAfterFinding(fleet, group, job, type, finding)
 }
 
 export function stopCloud(fleet: Fleet): void {

@@ -4,11 +4,11 @@
  */
 
 import { terminate } from './instances/instance-states.ts'
-import { adaptToLoss } from './planning/replanning.ts'
+import { replanAfterLoss } from './planning/replanning.ts'
 import { type Fleet, type Instance, isWanted } from './state/fleet.ts'
 import { FLEET_RULES } from './state/rules.ts'
 
-/** Call after leases have been renewed. It has the fleet tended again when the next lease is due. */
+/** Call after leases have been renewed. It sets a timer for when the next lease is due. */
 export function endExpiredLeases(fleet: Fleet): void {
   const { nowMs, agenda } = fleet.context
   let nextMs = Infinity
@@ -17,7 +17,7 @@ export function endExpiredLeases(fleet: Fleet): void {
     const dueMs = noteExpiry(instance, nowMs)
     if (nowMs < dueMs) nextMs = Math.min(nextMs, dueMs)
     else {
-      adaptToLoss(fleet, instance, 'has used up its lease')
+      replanAfterLoss(fleet, instance, 'has used up its lease')
       terminate(fleet, instance, "its instance's lease ran out")
     }
   }

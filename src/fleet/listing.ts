@@ -1,11 +1,11 @@
-/** Holds the fleet's records against the provider's own list, which also finds orphans. */
+/** Compares the fleet's records with the provider's list of instances. This also finds orphans, which have no record. */
 import type { SeenInstance } from '../../protocols/cloud.ts'
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { InstanceRecord } from '../model/records/fleet.ts'
 import { chargeOverrun } from './budget/ledger.ts'
 import { finish, identify, noteDeathAtLaunch, noteNeverJoined, terminate } from './instances/instance-states.ts'
 import { leaseEndMs } from './lease-expiry.ts'
-import { adaptToLoss } from './planning/replanning.ts'
+import { replanAfterLoss } from './planning/replanning.ts'
 import type { Fleet, Instance } from './state/fleet.ts'
 import { FLEET_RULES } from './state/rules.ts'
 
@@ -68,7 +68,7 @@ function observe(fleet: Fleet, instance: Instance, { id, state, ageMs, failure }
   instance.missing = instance.answeredMs = undefined
   if (!record.id) identify(fleet, instance, id)
   record.launchedMs = fleet.context.nowMs - ageMs
-  // The provider's clock needs no second opinion.
+  // The age comes from the provider's clock, so no grace is needed for a jump of this node's.
   instance.expiredMs = leaseEndMs(instance) <= fleet.context.nowMs ? leaseEndMs(instance) : undefined
   if (state !== record.state) fleet.store(instance)
   record.state = state
@@ -80,7 +80,7 @@ function observe(fleet: Fleet, instance: Instance, { id, state, ageMs, failure }
   if (failure && !record.joined) noteDeathAtLaunch(fleet, instance, failure)
   else if (!record.joined && !record.terminating) noteNeverJoined(fleet, instance)
   const how = ageMs < 1000 * record.leaseSeconds ? 'was lost' : 'has used up its lease'
-  if (!record.terminating) adaptToLoss(fleet, instance, failure ? `has died: ${failure.message}` : how)
+  if (!record.terminating) replanAfterLoss(fleet, instance, failure ? `has died: ${failure.message}` : how)
   if (state !== 'stopping') record.usedMs ??= Math.max(1, ageMs)
   if (state === 'terminated') {
     fleet.endedMs.set(record.request.key, fleet.context.nowMs)

@@ -17,8 +17,8 @@ import { FLEET_RULES } from './state/rules.ts'
 
 export function maintain(fleet: Fleet): void {
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : new Map<WorkerId, AttemptView[]>()
-  const needers = new Map<WorkerId, JobView[]>()
-  for (const { job, needs } of fleet.groups.values()) for (const key of needs) append(needers, key, job)
+  const neededBy = new Map<WorkerId, JobView[]>()
+  for (const { job, needs } of fleet.groups.values()) for (const key of needs) append(neededBy, key, job)
   const sharesUsd = new Map<JobView, number>()
   for (const { job, needs } of fleet.groups.values())
     if (needs.size > 0) sharesUsd.set(job, availableUsd(fleet, job).usd / needs.size)
@@ -27,7 +27,7 @@ export function maintain(fleet: Fleet): void {
   for (const [key, instance] of fleet.instances) {
     if (!isWanted(instance)) continue
     const attempts = work.get(key) ?? []
-    const jobs = needers.get(key) ?? []
+    const jobs = neededBy.get(key) ?? []
     if (!attempts.every(isCancelled)) noteWork(fleet, instance)
     for (const attempt of attempts) fleet.home.markRented(attempt.record)
     // Renew only while the worker is connected. Otherwise it would never hear of the longer lease, and the money would
@@ -42,7 +42,7 @@ export function maintain(fleet: Fleet): void {
   const filled = placeOnInstances(fleet)
   for (const instance of idle) {
     const { key } = instance.record.request
-    if (!filled.has(key)) endIfUseless(fleet, instance, needers.get(key) ?? [])
+    if (!filled.has(key)) endIfUseless(fleet, instance, neededBy.get(key) ?? [])
   }
   keepMinimum(fleet)
   endExpiredLeases(fleet)
@@ -78,7 +78,7 @@ function limitPool(fleet: Fleet, instance: Instance, attempts: AttemptView[], fu
   fleet.host.limitWorker(record.request.key, isUsable(instance) ? Math.min(affordedMs, wantedMs) : -Infinity)
 }
 
-function endIfUseless(fleet: Fleet, instance: Instance, needers: JobView[]): void {
+function endIfUseless(fleet: Fleet, instance: Instance, neededBy: JobView[]): void {
   const { nowMs, settings } = fleet.context
   const { record } = instance
   const ageMs = nowMs - (instance.answeredMs ?? record.launchedMs)
@@ -91,19 +91,19 @@ function endIfUseless(fleet: Fleet, instance: Instance, needers: JobView[]): voi
   // To wait at a barrier for less than a boot is cheaper than to boot another for the next stage.
   const patienceMs = Math.max(
     settings.cloud?.idleMs ?? 0,
-    needers.some((job) => job.kind === 'stage') ? fleet.bootMs : 0,
+    neededBy.some((job) => job.kind === 'stage') ? fleet.bootMs : 0,
   )
-  const mayBeUsed = needers.length > 0 && nowMs - (instance.idleSinceMs ?? nowMs) < patienceMs
+  const mayBeUsed = neededBy.length > 0 && nowMs - (instance.idleSinceMs ?? nowMs) < patienceMs
   if (mayBeUsed || nowMs < paidUntilMs(fleet, instance, [])) return
   terminate(fleet, instance, 'its instance was idle')
   for (const launcher of instance.hasWorked ? [] : launchersOf(fleet, instance)) {
-    if (record.launchedMs >= (launcher.inVain?.atMs ?? -Infinity))
-      launcher.inVain = { purchases: (launcher.inVain?.purchases ?? 0) + 1, atMs: nowMs }
+    if (record.launchedMs >= (launcher.unusedPurchases?.atMs ?? -Infinity))
+      launcher.unusedPurchases = { purchases: (launcher.unusedPurchases?.purchases ?? 0) + 1, atMs: nowMs }
   }
 }
 
 function noteWork(fleet: Fleet, instance: Instance): void {
-  for (const launcher of instance.hasWorked ? [] : launchersOf(fleet, instance)) launcher.inVain = undefined
+  for (const launcher of instance.hasWorked ? [] : launchersOf(fleet, instance)) launcher.unusedPurchases = undefined
   instance.hasWorked = true
   instance.idleSinceMs = undefined
 }

@@ -4,7 +4,7 @@ import type { Snapshot } from '../model/effects.ts'
 import type { TaskRecord } from '../model/records/home.ts'
 import { hasRun } from '../model/records/home.ts'
 import { RULES } from '../model/rules.ts'
-import { enlist } from './job-dependencies.ts'
+import { registerWaiter } from './job-dependencies.ts'
 import { endBootGrace, onRestored } from './recovery/restore.ts'
 import type { Home } from './state/home.ts'
 import type { Job } from './state/job.ts'
@@ -38,7 +38,7 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
   for (const job of [...home.jobs.values(), ...home.workflows.values()]) {
     // The first release did not store it.
     if (hasRun(job.progress)) job.progress.startedMs ??= job.record.submittedMs
-    if (job.kind !== 'stage') enlist(home, job)
+    if (job.kind !== 'stage') registerWaiter(home, job)
   }
   attempts.sort((a, b) => a.attempt.placement - b.attempt.placement)
   for (const { job, task, attempt, link } of attempts) {

@@ -18,10 +18,10 @@ import type { Job } from './state/job.ts'
 import { PlainJob } from './state/job.ts'
 import { keyOf } from './state/link.ts'
 import { attemptsOfTask, close, conclude, reopen } from './state/task-states.ts'
-import { cancelUnopened, load, retryWorkflow } from './workflow/commands.ts'
+import { cancelUnopened, loadWorkflow, retryWorkflow } from './workflow/commands.ts'
 
 export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = []): void {
-  const job = record.spec.steps ? load(home, { record }) : new PlainJob(record, home.runTimes)
+  const job = record.spec.steps ? loadWorkflow(home, { record }) : new PlainJob(record, home.runTimes)
   home.context.effects.write({ kind: 'job', record })
   home.note(job, { type: 'submitted', tasks: job.unfinished })
   for (const happening of keptAtHome(record, home.context.neighbours)) home.note(job, happening)
@@ -72,7 +72,9 @@ export function cancelUnmet(home: Home, unmet: Unmet): void {
 function awaitAgain(home: Home, { record, progress }: StoredJob, earlier: JobProgress[]): void {
   const { counts, stages, historyLength } = progress
   const fresh = { ...freshProgress(record.id, counts.cancelled), stages, historyLength }
-  const job = record.spec.steps ? load(home, { record, progress: fresh }) : new PlainJob(record, home.runTimes, fresh)
+  const job = record.spec.steps
+    ? loadWorkflow(home, { record, progress: fresh })
+    : new PlainJob(record, home.runTimes, fresh)
   if (job.kind === 'plain') home.jobs.set(record.id, job)
   home.note(job, { type: 'retried', tasks: counts.cancelled })
   cancelUnmet(home, awaitJobs(home, job, earlier))

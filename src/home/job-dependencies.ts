@@ -31,7 +31,7 @@ function fateOf(progress: JobProgress | undefined): string {
   return hasRun(progress) ? 'was cancelled' : 'was cancelled and never ran'
 }
 
-export function enlist(home: Home, waiter: Submitted): void {
+export function registerWaiter(home: Home, waiter: Submitted): void {
   for (const { job, when } of waiter.progress.awaiting ?? []) {
     const waiters = when === 'started' ? home.awaitingStart : home.awaitingEnd
     waiters.set(job, (waiters.get(job) ?? new Set()).add(waiter))
@@ -46,9 +46,9 @@ export function awaitJobs(home: Home, waiter: Submitted, earlier: JobProgress[])
   waiter.progress.awaiting = after
   for (const id of new Set(after.map(({ job }) => job))) {
     const progress = home.submitted(id)?.progress ?? earlier.find((job) => job.id === id)
-    judge(home, waiter, id, progress, unmet)
+    checkCondition(home, waiter, id, progress, unmet)
   }
-  if (unmet.size === 0) enlist(home, waiter)
+  if (unmet.size === 0) registerWaiter(home, waiter)
   return unmet
 }
 
@@ -57,7 +57,7 @@ export function tellWaiters(home: Home, progress: JobProgress): Unmet {
   const { id } = progress
   const unmet: Unmet = new Map()
   const tell = (waiters: Map<JobId, Set<Submitted>>): void => {
-    for (const waiter of waiters.get(id) ?? []) judge(home, waiter, id, progress, unmet)
+    for (const waiter of waiters.get(id) ?? []) checkCondition(home, waiter, id, progress, unmet)
     waiters.delete(id)
   }
   const isOver = hasEnded(jobState(progress))
@@ -66,7 +66,13 @@ export function tellWaiters(home: Home, progress: JobProgress): Unmet {
   return unmet
 }
 
-function judge(home: Home, waiter: Submitted, id: JobId, progress: JobProgress | undefined, unmet: Unmet): void {
+function checkCondition(
+  home: Home,
+  waiter: Submitted,
+  id: JobId,
+  progress: JobProgress | undefined,
+  unmet: Unmet,
+): void {
   if (waiter.progress.cancelled) return
   const { awaiting = [] } = waiter.progress
   const left = awaiting.filter((awaited) => awaited.job !== id || !progress || !holds(awaited, progress))

@@ -33,7 +33,7 @@ function apply(home: Home, live: LiveAttempt, report: AttemptReport, returned: R
   switch (report.phase) {
     case 'queued':
     case 'running':
-      if (live.collecting === undefined) goesOn(home, live, report.phase)
+      if (live.collecting === undefined) noteProgress(home, live, report.phase)
       return
     case 'ended': {
       const { outcome, referral } = report
@@ -54,9 +54,9 @@ function takeBack(home: Home, live: LiveAttempt, item: Returned, returned: Retur
   if (live.task.state === 'pending') returned.push(item)
 }
 
-function goesOn(home: Home, live: LiveAttempt, phase: 'queued' | 'running'): void {
+function noteProgress(home: Home, live: LiveAttempt, phase: 'queued' | 'running'): void {
   const { job, task, attempt } = live
-  if (attempt.standing === 'lost') welcomeBack(home, live, phase)
+  if (attempt.standing === 'lost') resumeLost(home, live, phase)
   if (attempt.phase === 'assigned') job.search.refusals = 0
   if (phase === 'running') markStarted(home, live)
   else if (attempt.phase === 'assigned') {
@@ -66,7 +66,7 @@ function goesOn(home: Home, live: LiveAttempt, phase: 'queued' | 'running'): voi
 }
 
 /** A lost attempt goes on if nothing has replaced it. If something has, it may race on only if it has started. */
-function welcomeBack(home: Home, live: LiveAttempt, phase: 'queued' | 'running'): void {
+function resumeLost(home: Home, live: LiveAttempt, phase: 'queued' | 'running'): void {
   const { job, task, attempt } = live
   if (!hasEnded(task.state) && !currentAttempt(task)) {
     attempt.standing = 'current'

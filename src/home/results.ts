@@ -101,16 +101,16 @@ function finish(home: Home, live: LiveAttempt, outcome: Outcome): void {
   close(home, live)
   append(home.settled, attempt.host.id, keyOf(live))
   if (live.collecting !== undefined) job.progress.obstacle = undefined
-  const position = attempt.phase === 'running' ? keep(home, live, outcome) : undefined
+  const position = attempt.phase === 'running' ? storeResult(home, live, outcome) : undefined
 
   if (hasEnded(task.state)) refresh(home, job, task)
-  else if (outcome.result === 'succeeded' && outcome.stdout?.cut) lostItsMiddle(home, live, position)
+  else if (outcome.result === 'succeeded' && outcome.stdout?.cut) onLogCut(home, live, position)
   else if (outcome.result === 'succeeded') succeed(home, live, outcome, position)
-  else if (attempt.standing === 'current' && wasCut(live, outcome)) cutShort(home, live, outcome)
+  else if (attempt.standing === 'current' && wasCut(live, outcome)) onCutByCap(home, live, outcome)
   else if (attempt.standing === 'current' && couldNotStart(outcome)) startElsewhere(home, live, outcome)
   else if (attempt.standing === 'current' && outcome.noRoom && !attempt.isRented) waitForRoom(home, live, outcome)
   else if (attempt.standing === 'current' && metSitesLimit(live, outcome)) passOver(home, live, outcome.reason)
-  else if (attempt.standing === 'current') setBack(home, live, outcome, position)
+  else if (attempt.standing === 'current') retryOrFail(home, live, outcome, position)
   else {
     // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
     if (outcome.result === 'fault' && !outcome.noRoom && attempt.phase === 'running') task.faults++
@@ -118,7 +118,7 @@ function finish(home: Home, live: LiveAttempt, outcome: Outcome): void {
   }
 }
 
-function keep(home: Home, { job, task, attempt }: LiveAttempt, outcome: Outcome): number {
+function storeResult(home: Home, { job, task, attempt }: LiveAttempt, outcome: Outcome): number {
   const position = task.results++
   const site = attempt.host.name
   const { effects, nowMs } = home.context
@@ -157,14 +157,14 @@ function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: numb
 }
 
 /** What a task prints may be its result, so the job goes on at sites that keep all of it. */
-function lostItsMiddle(home: Home, live: LiveAttempt, position: number | undefined): void {
+function onLogCut(home: Home, live: LiveAttempt, position: number | undefined): void {
   live.job.progress.hasLongLogs = true
   if (live.attempt.standing !== 'current') refresh(home, live.job, live.task)
-  else setBack(home, live, { result: 'fault', reason: `it ${whyLacking('whole-logs')}` }, position)
+  else retryOrFail(home, live, { result: 'fault', reason: `it ${whyLacking('whole-logs')}` }, position)
 }
 
 /** It is neither the task's fault nor the site's. The task runs again where it can be allowed twice as long. */
-function cutShort(home: Home, { job, task, attempt }: LiveAttempt, { ranMs = 0 }: Outcome): void {
+function onCutByCap(home: Home, { job, task, attempt }: LiveAttempt, { ranMs = 0 }: Outcome): void {
   task.cutMs = Math.max(task.cutMs ?? 0, ranMs)
   home.note(job, { type: 'cut', site: attempt.host.name, index: job.list.indexOf(task.task), ranMs })
   refresh(home, job, task)
@@ -172,7 +172,7 @@ function cutShort(home: Home, { job, task, attempt }: LiveAttempt, { ranMs = 0 }
 }
 
 /** The task's own failure costs a retry. Anything else is the site's fault, which costs none, but is capped. */
-function setBack(
+function retryOrFail(
   home: Home,
   { job, task, attempt }: LiveAttempt,
   outcome: Outcome,

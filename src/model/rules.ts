@@ -16,9 +16,9 @@ export const RULES = {
   /** After this many refusals in a row, a job takes a place whenever it may start. */
   refusalsBeforeSettling: 2,
 
-  /** How many lines of its queue a host informs about in one second. */
+  /** How many groups in its queue a host informs about in one second. */
   informsAtOnce: 4,
-  /** A line that finds nothing better rests this many times longer each time, up to this many periods. */
+  /** A group that finds nothing better rests this many times longer each time, up to this many periods. */
   informBackoff: 4,
   longestInformPeriods: 64,
   /** How many unsatisfied informs a host remembers, and how long it gives one site to answer its call. */

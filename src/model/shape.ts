@@ -32,7 +32,7 @@ export function shapeOf(record: JobRecord, { expectedMs, inputBytes, needs, tena
   }
 }
 
-/** Stands for the user whom an instance serves. It is no secret: a peer sees it only beside that user's name. */
+/** A number that stands for the user whom an instance serves. It is no secret: a peer sees it only beside that user's name. */
 export function tenancyOf(user: string, cloud: 'any' | 'private'): number {
   return digest(`${cloud} ${user}`)
 }

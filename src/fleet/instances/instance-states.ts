@@ -142,7 +142,7 @@ export function onLaunched(fleet: Fleet, key: WorkerId, answer: LaunchResult): v
 
 export function identify(fleet: Fleet, instance: Instance, id: string): void {
   const { record } = instance
-  // Its job has made other plans since.
+  // The launch was given up, and its job has been planned without it.
   if (record.phase === 'doubtful') record.terminating = true
   record.phase = 'launched'
   record.id = id

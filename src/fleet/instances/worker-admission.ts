@@ -27,7 +27,7 @@ export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenante
     const sinceLaunchMs = fleet.context.nowMs - record.launchedMs
     const tookMs = instance.predatesBoot ? fleet.bootMs : Math.min(sinceLaunchMs, joinTimeoutMs(fleet))
     fleet.change({ neverJoined: 0, bootMs: fleet.bootMs + BOOT_WEIGHT * (tookMs - fleet.bootMs) })
-    fetchBack(fleet, record)
+    recallForInstance(fleet, record)
   }
   deliverLease(fleet, instance)
   // The worker offers all of the machine's memory, of which the system needs a part.
@@ -35,7 +35,7 @@ export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenante
   return { ...machine, memoryMiB, maxTasks: record.limits?.tasks, remote: true, tenancies: tenanciesOf(record) }
 }
 
-/** One that no job has claimed is open to nobody. */
+/** Whose tasks the instance may run. One that no job has claimed runs none. */
 export function tenanciesOf({ request, charges, job }: InstanceRecord): number[] {
   const user = charges.find((charge) => charge.job === job)?.user
   if (user === undefined) return []
@@ -44,7 +44,7 @@ export function tenanciesOf({ request, charges, job }: InstanceRecord): number[]
 }
 
 /** The tasks that it was rented for may be stuck in other sites' queues. */
-export function fetchBack({ home }: Fleet, record: InstanceRecord): void {
+export function recallForInstance({ home }: Fleet, record: InstanceRecord): void {
   for (const job of record.job ? home.view.jobsOf(record.job) : []) {
     if (job.isPlacedByFleet || job.progress.counts.pending > 0) continue
     for (const share of job.shares.values())

@@ -1,4 +1,4 @@
-/** What a review adds to the job's history besides its purchases. Each thing is told once. */
+/** What a review adds to the job's history besides its purchases: late sites, and instances that are let go early. */
 import { counted, formatDuration } from '../../../protocols/units.ts'
 import { currentAttempt } from '../../home/state/task-states.ts'
 import type { Plan, Situation } from '../../policy/burst/situation.ts'
@@ -7,8 +7,8 @@ import type { Fleet, PlanGroup } from '../state/fleet.ts'
 /** A start is late once it has been overdue for this long, and for a task's run time. */
 const LEAST_DELAY_MS = 10_000
 
-/** The survey has counted on the site for that much less. */
-export function tellOfDelays({ home, context }: Fleet, { job, told }: PlanGroup): void {
+/** Once for each delay. The survey has already allowed for it. */
+export function noteDelays({ home, context }: Fleet, { job, told }: PlanGroup): void {
   for (const { host, tally } of job.shares.values()) {
     if (tally.running > 0) told.delete(host.id)
     if (tally.running > 0 || tally.queued === 0 || told.has(host.id)) continue
@@ -23,7 +23,7 @@ export function tellOfDelays({ home, context }: Fleet, { job, told }: PlanGroup)
   }
 }
 
-export function tellOfReleases(
+export function noteReleases(
   { home }: Fleet,
   { job, needs, told }: PlanGroup,
   { waiting, rented, deadlineMs = Infinity }: Situation,

@@ -10,7 +10,7 @@ import type { Plan, Purchase, Situation } from '../../policy/burst/situation.ts'
 import { extendLease, takeOverLease } from '../budget/ledger.ts'
 import { deliverLease, launchOne, terminate } from '../instances/instance-states.ts'
 import { slotsOn } from '../instances/market.ts'
-import { fetchBack, tenanciesOf } from '../instances/worker-admission.ts'
+import { recallForInstance, tenanciesOf } from '../instances/worker-admission.ts'
 import { type Fleet, type Instance, isUnclaimed, isUsable, type PlanGroup } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 import { runEstimatesOf } from './run-estimates.ts'
@@ -67,7 +67,7 @@ export function claim(fleet: Fleet, job: JobView, { option, count }: Purchase): 
     if (!takeOverLease(fleet, record, job)) break
     fleet.store(instance)
     fleet.host.setTenancies(pool.worker, tenanciesOf(record))
-    fetchBack(fleet, record)
+    recallForInstance(fleet, record)
     keys.push(pool.worker)
   }
   if (keys.length > 0) fleet.home.searchAfresh()

@@ -1,4 +1,4 @@
-/** The events that call for a new plan at once. The job's history names each, before whatever the new plan changes. */
+/** The events that call for a new plan at once. Each is entered in the job's history before the changes that it causes. */
 
 import { formatDuration } from '../../../protocols/units.ts'
 import type { JobView } from '../../home/state/job.ts'
@@ -14,7 +14,7 @@ function planAgain(fleet: Fleet, group: PlanGroup, job: JobView, cause: string):
   reviewIn(fleet, group, SHORTEST_REVIEW_MS)
 }
 
-export function adaptToFinding(fleet: Fleet, group: PlanGroup, job: JobView, type: string, finding: Finding): void {
+export function replanAfterFinding(fleet: Fleet, group: PlanGroup, job: JobView, type: string, finding: Finding): void {
   const where = type === OWN_MACHINES ? `at ${fleet.context.self.name}` : `on ${type}`
   const [expected, found] = [finding.expectedMs, finding.foundMs].map((ms) => formatDuration(ms / 1000))
   const change = finding.foundMs > finding.expectedMs ? 'slowed down' : 'sped up'
@@ -26,7 +26,7 @@ export function adaptToFinding(fleet: Fleet, group: PlanGroup, job: JobView, typ
 }
 
 /** `how` follows the instance's name. */
-export function adaptToLoss(fleet: Fleet, { record }: Instance, how: string): void {
+export function replanAfterLoss(fleet: Fleet, { record }: Instance, how: string): void {
   for (const group of fleet.groups.values()) {
     if (!group.needs.delete(record.request.key) && group.job.submitted.record.id !== record.job) continue
     planAgain(fleet, group, group.job, `instance ${record.id ?? 'that was starting'} (${record.request.type}) ${how}`)

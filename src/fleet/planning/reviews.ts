@@ -7,12 +7,12 @@ import type { Purchase, Situation } from '../../policy/burst/situation.ts'
 import { launch } from '../instances/instance-states.ts'
 import { type Fleet, groupFor, groupOf, keyOfGroup, type PlanGroup } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
-import { tellOfDelays, tellOfReleases } from './history-entries.ts'
+import { noteDelays, noteReleases } from './history-entries.ts'
 import { claim, readyPurchase } from './minimum-instances.ts'
 import { releasedMs, startingCount, survey } from './survey.ts'
 import { warn } from './warnings.ts'
 
-/** Offers come first. */
+/** The first review waits until the sites have had time to offer. */
 const FIRST_REVIEW_MS = 1_500
 export const SHORTEST_REVIEW_MS = 500
 
@@ -25,7 +25,7 @@ export function startPlanning(fleet: Fleet, job: JobView | undefined, delayMs = 
   fleet.groups.set(keyOfGroup(job), group)
   group.members.add(job)
   if (group.job.unfinished === 0) group.job = job
-  group.inVain = group.surveyed = undefined
+  group.unusedPurchases = group.surveyed = undefined
   if (group.hasSlowInstances) fleet.home.setInstancesSlow(job, true)
   fleet.needsMaintenance ||= group.needs.size > 0
   reviewIn(fleet, group, delayMs)
@@ -80,15 +80,15 @@ function review(fleet: Fleet, group: PlanGroup): void {
   // Between two stages, a plan lasts only to keep its instances for the next.
   if (job.unfinished === 0 && (job.submitted.unfinished === 0 || group.needs.size === 0)) return forget(fleet, group)
   reviewIn(fleet, group, nextMs)
-  // Peers come before money, and just after a boot they have not been heard yet.
+  // Peers are tried before money is spent, and just after a boot they have not answered yet.
   if (job.predatesBoot && home.view.bootGrace) return
   // Without the catalog its instances cannot be judged, and would all seem spare.
   if (!fleet.catalog && group.needs.size > 0) return
 
   const situation = survey(fleet, group, nextMs)
   const plan = context.settings.burst.planner(situation)
-  tellOfDelays(fleet, group)
-  tellOfReleases(fleet, group, situation, plan)
+  noteDelays(fleet, group)
+  noteReleases(fleet, group, situation, plan)
   group.needs = new Set(situation.rented.map(({ key }) => key).filter((key) => !plan.spare.includes(key)))
   fleet.needsMaintenance = true
   if (job.unfinished === 0) return
@@ -128,9 +128,9 @@ function noteInstances(
 }
 
 /** Whatever keeps a job off the instances that it buys, it must not spend its budget on buying them again and again. */
-function isResting({ context, bootMs }: Fleet, { inVain }: PlanGroup): boolean {
-  const restMs = Math.max(bootMs, FLEET_RULES.leastRestMs) * (4 ** ((inVain?.purchases ?? 0) - 1) - 1)
-  return inVain !== undefined && context.nowMs < inVain.atMs + restMs
+function isResting({ context, bootMs }: Fleet, { unusedPurchases }: PlanGroup): boolean {
+  const restMs = Math.max(bootMs, FLEET_RULES.leastRestMs) * (4 ** ((unusedPurchases?.purchases ?? 0) - 1) - 1)
+  return unusedPurchases !== undefined && context.nowMs < unusedPurchases.atMs + restMs
 }
 
 /** Returns whether it got any instance. */

@@ -48,7 +48,7 @@ function warningOf(fleet: Fleet, job: JobView, situation: Situation, { miss, buy
   }
 }
 
-/** No money goes on a guess, but the user is told what the worst case would take. */
+/** Nothing is rented on a guessed run time, but the user is warned if tasks that use their whole limit would be late. */
 function warningByLimit(fleet: Fleet, group: PlanGroup, { evidence, deadlineMs }: Situation): Warning | undefined {
   const { job } = group
   const { limitMs } = job.shape

@@ -35,9 +35,9 @@ export interface Instance {
   leaving?: boolean
 }
 
-/** A job with a deadline or a budget, or those stages of such a workflow that can use the same slots. */
+/** What is planned for as one: a job with a deadline or a budget, or those stages of such a workflow that share a queue. */
 export interface PlanGroup {
-  /** The member with the most work left, whose tasks are the plan's unit. Between stages, the last that was. */
+  /** The lead: the member with the most work left. The plan counts work in its tasks. Between stages, the last lead. */
   job: JobView
   members: Set<JobView>
   hasSlowInstances?: boolean
@@ -50,7 +50,7 @@ export interface PlanGroup {
   needs: Set<WorkerId>
   review?: { atMs: number; timer: Timer }
   /** How many of its purchases in a row ran nothing, and when the last was given up. */
-  inVain?: { purchases: number; atMs: number }
+  unusedPurchases?: { purchases: number; atMs: number }
   /** The kind of warning that its history has last. */
   warned?: string
 }

@@ -1,4 +1,4 @@
-/** A sweep has asked every site, and tasks are left: what can be done about it, and what their user is told. */
+/** A search has asked every site, and tasks are left: what can be done about it, and what their user is told. */
 
 import { SAME_FILES, whyLacking } from '../../../protocols/capabilities.ts'
 import { permits } from '../../context/neighbours.ts'
@@ -13,7 +13,7 @@ import { isStoppedAt } from './set-aside.ts'
 const REASONS_NAMED = 8
 
 /** Returns whether anything has changed, so that the job should ask again at once. */
-export function findWayOut(home: Home, job: Job): boolean {
+export function relaxOrFail(home: Home, job: Job): boolean {
   const { progress, search, waiting } = job
   const isIdle = job.inFlight === 0
   if (isIdle && search.offering.size > 0 && search.restPeriods === 1 && !home.context.settings.bags.pacing) {
@@ -60,7 +60,7 @@ function absentSites(home: Home, job: Job): string[] {
   return only.filter((name) => !present.has(name) && !except?.includes(name))
 }
 
-export function explainStandstill(home: Home, job: Job): void {
+export function explainWait(home: Home, job: Job): void {
   if (job.inFlight > 0) return
   const { offering } = job.search
   const declines = [...job.search.declines].map(([site, { detail }]) => ({ site, detail }))

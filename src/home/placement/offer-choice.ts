@@ -37,7 +37,7 @@ export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers):
   if (awards.length === 0) return
   noteAnswers(home, job, answers)
   job.search.restPeriods = 1
-  // A refusal helps only if there is somewhere else to go, and only so many times.
+  // The host is told to refuse a late start only if there is another site to go to, and only a few times in a row.
   const isBinding = hasChoice && job.search.refusals < RULES.refusalsBeforeSettling
   for (const { site, waves } of awards) {
     const tasks = nextTasks(home, job, taskCount(waves), site, hasChoice)
@@ -59,7 +59,7 @@ function candidate(home: Home, job: Job, { site, offer }: Bid, heedsAvoid: boole
   const unwilling = job.waiting.notFor(site, heedsAvoid)
   const willing = untouchedFor(job, site) + job.waiting.size - unwilling
   // Objectives may count on the very site that a task will not go back to, so they do not hold such a task back.
-  const displaced = job.waiting.choosy - job.waiting.notFor(site, true)
+  const displaced = job.waiting.restricted - job.waiting.notFor(site, true)
   // If a whole sweep has placed nothing, the objectives count on a site that is not coming, and are ignored.
   const isStuck = job.inFlight === 0 && job.search.restPeriods > 1
   const room = Math.min(

@@ -8,7 +8,7 @@ import { RULES } from '../../model/rules.ts'
 import { scarceKeys, siteKey } from '../../policy/matching.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
-import { explainStandstill, findWayOut } from './no-site-found.ts'
+import { explainWait, relaxOrFail } from './no-site-found.ts'
 import { decide } from './offer-choice.ts'
 import { placeable } from './place.ts'
 import { recallIfStalled } from './set-aside.ts'
@@ -29,7 +29,7 @@ export function openRounds(home: Home): void {
   }
 }
 
-/** A site or a worker has appeared. In a standstill one job asks for all, and the others follow if it gets an offer. */
+/** A site or a worker has appeared. Among blocked jobs one asks for all, and the others follow if it gets an offer. */
 export function searchAfresh(home: Home): void {
   for (const job of [...home.searching, ...home.blockedJobs.outdate()]) home.wake(job)
   home.searching.clear()
@@ -50,20 +50,20 @@ function ask(home: Home, job: Job): void {
     const shared = count > 0 ? home.blockedJobs.declinesFor(job) : undefined
     search.declines = new Map(shared)
     if (shared) {
-      if (findWayOut(home, job)) return askAgain(home, job)
+      if (relaxOrFail(home, job)) return askAgain(home, job)
       rest(home, job)
       home.searching.delete(job)
-      return explainStandstill(home, job)
+      return explainWait(home, job)
     }
   }
   const sites = count > 0 ? nextSample(home, job) : []
   if (sites.length === 0) {
-    if (count > 0 && findWayOut(home, job)) return askAgain(home, job)
+    if (count > 0 && relaxOrFail(home, job)) return askAgain(home, job)
     rest(home, job)
     if (count > 0) {
       if (home.blockedJobs.join(job)) home.searching.delete(job)
       lookForSites(home, job)
-      explainStandstill(home, job)
+      explainWait(home, job)
     }
     return
   }

@@ -1,5 +1,5 @@
 /**
- * A broken host fails tasks at once, so it always looks idle, and would eat a whole job.
+ * A broken host fails tasks at once, so it always looks idle, and would be given a whole job to fail.
  * A host is set aside for a job when its run of setbacks is too long to be chance, given how the job does elsewhere.
  */
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'

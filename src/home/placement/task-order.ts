@@ -33,7 +33,7 @@ export function nextTasks(home: Home, job: Job, count: number, host: Member, hee
   return tasks
 }
 
-/** A host that cannot start tasks is through with them at once, and would bring all of a large job into memory. */
+/** A host that cannot start tasks gives them back at once. Unchecked, it would bring all of a large job into memory. */
 export function untouchedFor(job: Job, host: Member): number {
   const hasTurnedDownMany =
     job.waiting.unstartable.size >= SORTED_AT_ONCE && job.waiting.notFor(host, false) >= SORTED_AT_ONCE

@@ -21,7 +21,7 @@ export function topUp(home: Home, job: Job): void {
   for (const share of job.shares.values()) {
     if (!share.needsTopUp || pacing || !neighbours.isPermitted(share.host, job.sites(self))) continue
     const wanted = Math.min(shortfall(job, share), placeable(home, job), allowance(home, job, share))
-    // A host that only its objective holds back is fed as soon as that grows.
+    // If only its objective holds the host back, it is topped up as soon as the objective grows.
     share.needsTopUp = queuesAhead && headroom(share) < wanted
     // Without advance scheduling, only a round can tell whether a slot is free.
     if (!queuesAhead) home.wake(job)

@@ -1,4 +1,4 @@
-/** What a home does not know of a job: how tasks stand at a silent host, and whether cancelled ones have stopped. */
+/** What a silent host leaves unknown: how its tasks stand, and whether the cancelled ones have stopped. */
 import type { JobId } from '../../../protocols/ids.ts'
 import type { Home } from '../state/home.ts'
 import type { Link, LiveAttempt } from '../state/link.ts'

@@ -1,6 +1,6 @@
 /**
- * Jobs that are alike, and that every site has declined, take turns to ask again: one of them in each period.
- * Many kinds take turns as well. Otherwise traffic would grow with their number. A new job always asks for itself.
+ * A job is blocked when every site has declined it. Blocked jobs that are alike take turns to ask again, one in each
+ * period, and so do many kinds of them. Otherwise traffic would grow with their number. A new job always asks.
  */
 import type { Refusal } from '../../../protocols/peer.ts'
 import type { Context } from '../../context/context.ts'
@@ -10,7 +10,7 @@ import type { Job } from './job.ts'
 const FREED_PER_OFFER = 2
 const KINDS_PER_PERIOD = 64
 
-interface Standstill {
+interface AlikeJobs {
   readonly kind: string
   readonly jobs: Set<Job>
   /** From the latest sweep. */
@@ -20,43 +20,43 @@ interface Standstill {
 
 export class BlockedJobs {
   readonly #context: Context
-  readonly #byKind = new Map<string, Standstill>()
-  readonly #byJob = new Map<Job, Standstill>()
+  readonly #byKind = new Map<string, AlikeJobs>()
+  readonly #byJob = new Map<Job, AlikeJobs>()
 
   constructor(context: Context) {
     this.#context = context
   }
 
-  /** At the end of a sweep. False if the job is at no standstill: it has tasks in flight, or a site did not decline. */
+  /** At the end of a sweep. False if the job is not blocked: it has tasks in flight, or a site did not decline. */
   join(job: Job): boolean {
     const { asked, declines } = job.search
     if (job.inFlight > 0 || declines.size < asked.size) return false
     const kind = this.#kindOf(job)
-    const standstill = this.#byKind.get(kind) ?? { kind, jobs: new Set(), declines, nextSweepMs: 0 }
-    standstill.jobs.add(job)
-    standstill.declines = new Map(declines)
-    standstill.nextSweepMs = this.#nextTurnMs()
-    this.#byKind.set(kind, standstill)
-    this.#byJob.set(job, standstill)
+    const alike = this.#byKind.get(kind) ?? { kind, jobs: new Set(), declines, nextSweepMs: 0 }
+    alike.jobs.add(job)
+    alike.declines = new Map(declines)
+    alike.nextSweepMs = this.#nextTurnMs()
+    this.#byKind.set(kind, alike)
+    this.#byJob.set(job, alike)
     return true
   }
 
   /** At the start of a sweep: what another job was told since its kind's last turn. Undefined if this one is to ask. */
   declinesFor(job: Job): Map<string, Refusal> | undefined {
-    const standstill = this.#byJob.get(job)
-    if (!standstill) return undefined
-    if (this.#fits(job, standstill)) {
-      if (this.#context.nowMs < standstill.nextSweepMs) return standstill.declines
-      standstill.nextSweepMs = this.#nextTurnMs()
+    const alike = this.#byJob.get(job)
+    if (!alike) return undefined
+    if (this.#fits(job, alike)) {
+      if (this.#context.nowMs < alike.nextSweepMs) return alike.declines
+      alike.nextSweepMs = this.#nextTurnMs()
     }
     this.leave(job)
     return undefined
   }
 
   leave(job: Job): void {
-    const standstill = this.#byJob.get(job)
+    const alike = this.#byJob.get(job)
     this.#byJob.delete(job)
-    if (standstill?.jobs.delete(job) && standstill.jobs.size === 0) this.#byKind.delete(standstill.kind)
+    if (alike?.jobs.delete(job) && alike.jobs.size === 0) this.#byKind.delete(alike.kind)
   }
 
   /** The job has had an offer. Returns those of its kind that should ask now. */
@@ -72,16 +72,16 @@ export class BlockedJobs {
 
   /** There is news. Yields the jobs that should ask now: of each kind, up to the first that can speak for the rest. */
   *outdate(): Generator<Job> {
-    for (const standstill of this.#byKind.values()) {
-      standstill.nextSweepMs = 0
-      for (const job of standstill.jobs) {
+    for (const alike of this.#byKind.values()) {
+      alike.nextSweepMs = 0
+      for (const job of alike.jobs) {
         yield job
-        if (job.placeable > 0 && this.#fits(job, standstill)) break
+        if (job.placeable > 0 && this.#fits(job, alike)) break
       }
     }
   }
 
-  #fits(job: Job, { kind }: Standstill): boolean {
+  #fits(job: Job, { kind }: AlikeJobs): boolean {
     return job.inFlight === 0 && kind === this.#kindOf(job)
   }
 

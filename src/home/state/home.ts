@@ -42,7 +42,7 @@ export class Home {
   lastRead = 0
   /** Jobs in line for a round of requests. */
   readonly seeking = new Set<Job | WorkflowQueue>()
-  /** Jobs that have asked since the last site or worker appeared, have tasks left, and are in no standstill. */
+  /** Jobs that have asked since the last site or worker appeared, have tasks left, and are not blocked. */
   readonly searching = new Set<Job>()
   /** By user, the jobs that wait for room under that user's cap on CPUs. */
   readonly atUserCap = new Map<string, Set<Job>>()
@@ -53,7 +53,7 @@ export class Home {
   /** Set after a boot, while peers may yet show that the records are a backup's. */
   bootGrace: Timer | undefined
   knowsItWasRestored = false
-  /** The jobs whose history says so already. */
+  /** The jobs whose history already tells of the restore. */
   readonly restoredJobs = new WeakSet<Job | Workflow>()
 
   constructor(context: Context, rounds: Rounds, transfers: Transfers) {

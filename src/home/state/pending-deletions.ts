@@ -21,7 +21,7 @@ export class PendingDeletions {
   }
 
   load(records: DeletionRecord[]): void {
-    for (const record of records) this.#hold(record)
+    for (const record of records) this.#loadStage(record)
     for (const host of this.#byHost.keys()) this.#callLater(host, CALLS.firstMs)
   }
 
@@ -29,7 +29,7 @@ export class PendingDeletions {
     const { effects, nowMs } = this.#context
     this.#dropStale(host)
     const record = { host, job, sinceMs: nowMs }
-    this.#hold(record)
+    this.#loadStage(record)
     effects.write({ kind: 'deletion', record })
     effects.send(host, { type: 'delete', jobs: [job] })
     this.#callLater(host, CALLS.firstMs)
@@ -50,7 +50,7 @@ export class PendingDeletions {
     return [...this.#byHost].flatMap(([host, jobs]) => (jobs.has(job) ? [host] : []))
   }
 
-  #hold(record: DeletionRecord): void {
+  #loadStage(record: DeletionRecord): void {
     this.#byHost.set(record.host, (this.#byHost.get(record.host) ?? new Map()).set(record.job, record))
   }
 

@@ -6,7 +6,7 @@ export function isUnstartableAt({ cannotStart }: TaskRecord, site: Member): bool
   return cannotStart?.some((failure) => failure.site === site.name) === true
 }
 
-/** It has gone wrong at another site, and so goes to this one whatever the objectives say. */
+/** Whether it has gone wrong at another site. It then goes to this one even if the host's objective has no room. */
 export function isDisplacedTo({ avoid, cannotStart }: TaskRecord, site: Member): boolean {
   return cannotStart !== undefined || (avoid ?? site.id) !== site.id
 }
@@ -42,7 +42,7 @@ export class WaitingTasks {
   }
 
   /** How many have gone wrong at some site, and so are not for every site. */
-  get choosy(): number {
+  get restricted(): number {
     return this.size - (this.#byAvoided.get(undefined)?.size ?? 0) + this.unstartable.size
   }
 

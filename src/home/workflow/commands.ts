@@ -16,10 +16,10 @@ import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
 import { reopen } from '../state/task-states.ts'
 import { Workflow } from '../state/workflow.ts'
-import { hold } from './open-stages.ts'
+import { loadStage } from './open-stages.ts'
 
 /** Takes a workflow into memory, but none of its stages. Those that are waiting are looked at afresh. */
-export function load(
+export function loadWorkflow(
   home: Home,
   { record, progress, stages = [] }: Partial<StoredJob> & Pick<StoredJob, 'record'>,
 ): Workflow {
@@ -38,11 +38,11 @@ export function load(
 
 /** Returns the stages that have work in flight, each as a job that has yet to be given its tasks. */
 export function bootWorkflow(home: Home, stored: StoredJob): { job: Job; tasks: StoredStage['tasks'] }[] {
-  const workflow = load(home, stored)
+  const workflow = loadWorkflow(home, stored)
   workflow.predatesBoot = true
   return (stored.stages ?? []).flatMap(({ progress, inputs, tasks }) => {
     if (!inputs || (progress.endedMs !== undefined && !tasks.some(isLive))) return []
-    const job = hold(home, workflow, workflow.stageOf(progress.id), inputs, progress)
+    const job = loadStage(home, workflow, workflow.stageOf(progress.id), inputs, progress)
     home.changed.add(job)
     return [{ job, tasks }]
   })
@@ -63,7 +63,7 @@ export function cancelUnopened(home: Home, workflow: Workflow): void {
 
 /** Runs the failed tasks again, and after them all that they had stopped. New resources go to the steps that failed. */
 export function retryWorkflow(home: Home, { job: stored, resources, placement }: Event & { type: 'retry' }): void {
-  const workflow = home.workflows.get(stored.record.id) ?? load(home, stored)
+  const workflow = home.workflows.get(stored.record.id) ?? loadWorkflow(home, stored)
   const { progress, phases } = workflow
   const stages = stored.stages ?? []
   const failed = stages.filter((stage) => stage.progress.counts.failed > 0)
@@ -102,7 +102,7 @@ function resume(home: Home, workflow: Workflow, stage: Stage, { progress, inputs
     workflow.phases[stage.number] = 'waiting'
     home.context.effects.write({ kind: 'delete-stage', record: { id: progress.id } })
   } else if (inputs && tasks.length > 0) {
-    const job = workflow.open.get(stage.number) ?? hold(home, workflow, stage, inputs, progress)
+    const job = workflow.open.get(stage.number) ?? loadStage(home, workflow, stage, inputs, progress)
     workflow.phases[stage.number] = 'open'
     job.progress.firstFailure = job.progress.endedMs = undefined
     for (const task of tasks) reopen(home, job, job.tasks.get(task.task) ?? task)

@@ -75,7 +75,7 @@ function* pagesOf(workflow: Workflow, needs: StageNeed[]): Generator<{ need: Sta
 function open(home: Home, workflow: Workflow, stage: Stage, files: NeededFile[]): void {
   const inputs = { id: workflow.idOf(stage), openedMs: home.context.nowMs, files }
   home.context.effects.write({ kind: 'stage-inputs', record: inputs })
-  const job = hold(home, workflow, stage, inputs)
+  const job = loadStage(home, workflow, stage, inputs)
   workflow.phases[stage.number] = 'open'
   workflow.opening.delete(stage)
   home.note(job, { type: 'opened', tasks: stage.count, files: files.length, pathMs: workflow.pathMs(stage) })
@@ -84,7 +84,7 @@ function open(home: Home, workflow: Workflow, stage: Stage, files: NeededFile[])
 }
 
 /** Takes the stage into memory as a job. */
-export function hold(
+export function loadStage(
   home: Home,
   workflow: Workflow,
   stage: Stage,

@@ -1,4 +1,4 @@
-/** Which of a home's placement numbers are used up. A used number never starts anything again. */
+/** Which of a home's placement numbers are used up. A late or repeated assignment with a used number starts nothing. */
 
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import type { ReadOnly } from '../../model/read-only.ts'

@@ -8,7 +8,7 @@ import { attemptsOf } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 import { cancel, drop, release } from './attempt-states.ts'
 import { markSeen, markSeenBelow } from './placement-numbers.ts'
-import { answer, report, sendReport } from './reports.ts'
+import { ensureReport, report, sendReport } from './reports.ts'
 
 export function findAttempt(guest: Guest | undefined, key: AttemptKey): Attempt | undefined {
   const placement = guest?.placements.get(key.placement)
@@ -37,7 +37,7 @@ export function onCheck(host: Host, from: Member, check: Check): void {
   const guest = host.guestOf(from)
   markSeenBelow(host, guest, check.floor)
   for (const key of check.attempts) reportOn(host, guest, key)
-  answer(host, guest)
+  ensureReport(host, guest)
 }
 
 export function onCancel(host: Host, from: Member, { attempts }: Cancel): void {
@@ -66,7 +66,7 @@ export function onObjective(host: Host, from: Member, { job, keepQueued }: Objec
 /** Reports all that is held for a home, which settles what it no longer wants. */
 export function remind(host: Host, guest: Guest): void {
   for (const attempt of attemptsOf(guest)) report(host, attempt)
-  answer(host, guest)
+  ensureReport(host, guest)
 }
 
 /** Keeps reminding the home for as long as anything of its is here. The site's own home shares its disk, and needs none. */

@@ -25,7 +25,7 @@ export function report(host: Host, { record, placement }: Attempt): void {
 }
 
 /** Makes sure that the home gets a report this turn, if only an empty one. */
-export function answer(host: Host, guest: Guest): void {
+export function ensureReport(host: Host, guest: Guest): void {
   if (!host.pendingReports.has(guest)) host.pendingReports.set(guest, [])
 }
 

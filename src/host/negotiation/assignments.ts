@@ -16,8 +16,8 @@ import { lodgingOf } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 import { demandOf, refusalOf } from './admission.ts'
 import { barOnAssignment } from './bars.ts'
-import { countHeld, measureFilled, overload } from './guest-limits.ts'
-import { crowding } from './offers.ts'
+import { countHeld, measureFilled, sizeRefusal } from './guest-limits.ts'
+import { queueRefusal } from './offers.ts'
 
 const OVERTAKEN: Refusal = { reason: 'too-busy', detail: 'can no longer start it when it offered to' }
 const NOT_IN_PLACE: Refusal = { reason: 'not-lending', detail: "does not run a guest's task in place" }
@@ -38,8 +38,8 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
   const refusal =
     refusalOf(host, demand) ??
     barOnAssignment(host, demand, assign) ??
-    crowding(host, guest) ??
-    overload(host, guest) ??
+    queueRefusal(host, guest) ??
+    sizeRefusal(host, guest) ??
     (assign.template.workdir !== undefined && !host.isOwn(guest) ? NOT_IN_PLACE : undefined)
   const taken = refusal ? 0 : startingInTime(host, from, assign)
   if (taken > 0) take(host, guest, assign, assign.tasks.slice(0, taken))

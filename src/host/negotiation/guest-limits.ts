@@ -8,7 +8,7 @@ import type { Host } from '../state/host.ts'
 const OVERLOADED: Refusal = { reason: 'too-busy', detail: 'holds as much of one site as it can' }
 
 /** Ended attempts count too, as a home that never settles them would pile them up. */
-export function overload(host: Host, guest: Guest): Refusal | undefined {
+export function sizeRefusal(host: Host, guest: Guest): Refusal | undefined {
   if (host.isOwn(guest) || (guest.heldAtMost && fits(guest.heldAtMost))) return undefined
   guest.heldAtMost = { attempts: 0, bytes: 0 }
   for (const placement of guest.placements.values()) countHeld(placement)

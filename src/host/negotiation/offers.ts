@@ -17,10 +17,10 @@ import { demandOf, refusalOf, slotsFor } from './admission.ts'
 export function onRequest(host: Host, from: Member, request: Request): void {
   const guest = host.guestOf(from)
   const demand = demandOf(host, from.name, request.shape)
-  const refusal = refusalOf(host, demand) ?? crowding(host, guest)
+  const refusal = refusalOf(host, demand) ?? queueRefusal(host, guest)
   if (refusal) host.context.effects.send(from.id, { type: 'decline', round: request.round, ...refusal })
   else if (accept(host, guest, demand, request, Number.isFinite).length === 0) {
-    host.context.effects.send(from.id, { type: 'decline', round: request.round, ...lateness(host, demand) })
+    host.context.effects.send(from.id, { type: 'decline', round: request.round, ...lateRefusal(host, demand) })
   }
 }
 
@@ -38,7 +38,7 @@ export function onInform(host: Host, from: Member, inform: Inform): void {
   if (topic !== undefined && !startsAllNow && couldGain) rememberWaiter(host, from.id, topic, demand)
 }
 
-export function crowding(host: Host, guest: Guest): Refusal | undefined {
+export function queueRefusal(host: Host, guest: Guest): Refusal | undefined {
   if (host.isOwn(guest) || guest.queued < RULES.queuedPerGuest) return undefined
   return { reason: 'too-busy', detail: `already holds ${guest.queued} waiting tasks of ${guest.record.home.name}` }
 }
@@ -47,7 +47,7 @@ function longestWaitMs(host: Host, { isGuest }: Demand): number {
   return (isGuest ? host.context.settings.lending.maxWaitMs : undefined) ?? Infinity
 }
 
-function lateness(host: Host, demand: Demand): Refusal {
+function lateRefusal(host: Host, demand: Demand): Refusal {
   const waitMs = longestWaitMs(host, demand)
   const detail =
     waitMs < Infinity

@@ -136,7 +136,7 @@ function waitOf(host: Host, estimate: WaitEstimate, attempt: Attempt): number {
   )
 }
 
-/** A free slot goes to the longest waiter. A later one goes to the last in the queue, who gains most, and whom nobody misses. */
+/** A free slot goes to the task that has waited longest. A later start goes to the last in the queue, which gains most. */
 function withdraw(host: Host, { example }: AttemptGroup, informed: Attempt[], { round, bids }: Answers): void {
   if (bids.length === 0) return
   const { casa } = host.context.settings

@@ -14,7 +14,7 @@ import type { Pool } from '../state/pool.ts'
 import { lendable } from './lending.ts'
 
 export function sendAhead(host: Host, workers: Pool[]): void {
-  // Whoever room is being held for goes first.
+  // A task that room is being held for goes first.
   if (host.heldRoom) return
   for (const pool of workers) {
     const wanted = shortfall(pool, host.context.nowMs)

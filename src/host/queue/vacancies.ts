@@ -1,6 +1,6 @@
 /**
- * Standing informs. A host remembers the informs that it could not satisfy, and calls back when it has room for one.
- * Free slots then find waiting work at once, with no polling. Each inform earns at most one call.
+ * A host remembers each task that waits at another site and that it was told about, and sends a `vacancy` message when
+ * it has room for one. Free slots then find waiting work at once, with no polling. Each inform earns at most one message.
  */
 import type { SiteId } from '../../../protocols/ids.ts'
 import { RULES } from '../../model/rules.ts'

@@ -16,7 +16,7 @@ import type { Attempt, Guest } from './attempt.ts'
 import type { Pool } from './pool.ts'
 import { Queue } from './queue.ts'
 
-/** An inform that this host could not satisfy. */
+/** Tasks that wait at another site, for which this host had no room when it was told of them. */
 export interface RemoteWaiter {
   key: string
   site: SiteId
@@ -50,10 +50,10 @@ export class Host {
   readonly remoteWaiters = new Map<string, RemoteWaiter>()
   /** How long the attempts that started here had waited. */
   readonly waited = { count: 0, totalMs: 0 }
-  /** By how much of the queue is booked in them. Any change to the queue or the pools clears them. */
+  /** Cached forecasts, by how many waiting tasks they cover. Any change to the queue or the pools clears them. */
   readonly forecasts = new Map<number, QueueForecast>()
   record: HostRecord = { drained: false }
-  /** The bars on submitters, by their site and the number that stands for them in shapes. */
+  /** The bars on users, by their site and the number that stands for them in shapes. */
   readonly barredSubmitters = new Map<string, Bar>()
   /** Room that is kept for a task which is on its way from another site's queue. */
   heldRoom: { demand: Demand; expiry: Timer } | undefined

@@ -33,7 +33,7 @@ export class Queue {
   #arrivals = 0
   #starts = 0
 
-  /** Without turns everyone is one submitter, and so the order is that of arrival. */
+  /** If users do not take turns, they all count as one submitter, and so attempts start in order of arrival. */
   constructor(takesTurns: boolean) {
     this.#takesTurns = takesTurns
   }

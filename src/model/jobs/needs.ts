@@ -13,7 +13,7 @@ const ORDINARY_MODES = [0o644, 0o664, 0o755, 0o775]
 
 /**
  * Undefined for an ordinary job, which any site can run. All steps of a workflow have the same needs, so that they
- * can wait in one line.
+ * can wait in one queue.
  */
 export function needsOf(spec: JobSpec): Capability[] | undefined {
   const rounds = roundsOf(spec)

@@ -29,7 +29,7 @@ export interface JobRecord extends HomePaths {
   deadlineMs?: number
 }
 
-/** Ends the name of the tally for tasks that were fed to the home's instances. */
+/** Ends the name of the tally for tasks that the fleet placed on the home's instances. */
 export const RENTED = ' (rented)'
 
 export interface SiteTally {
@@ -124,7 +124,7 @@ export interface TaskRecord {
   cannotStart?: StartFailure[]
   /** The longest that it ran before a cap stopped it. */
   cutMs?: number
-  /** It is tallied apart from those on the site's own machines. */
+  /** The fleet placed it on an instance, so it is tallied apart from those on the site's own machines. */
   isFed?: boolean
   /** The tasks that it needs, task by task, have yet to succeed. */
   awaits?: boolean

@@ -97,7 +97,7 @@ export class Gate<P extends PoolView> {
     const lendable = isGuest ? this.#lendable : undefined
     if (!lane) {
       this.#head ??= demand
-      // Narrower guests must not keep taking what a wide one waits for.
+      // Guests that need few CPUs must not keep taking those that a larger one waits for.
       if (lendable && need.cpus > lendable.cpus) lendable.cpus = 0
       if (lendable && need.gpus > lendable.gpus) lendable.gpus = 0
       return undefined
