@@ -7,14 +7,18 @@ import { createReadStream } from 'node:fs'
 import { type FileHandle, open, rm } from 'node:fs/promises'
 import type { Blob } from '../../protocols/files.ts'
 import type { Sha256 } from '../../protocols/ids.ts'
-import { Appender, lengthOf } from './appender.ts'
 import type { Space } from './space.ts'
 import { MismatchError } from './storage-errors.ts'
-import { WriteBehind } from './write-behind.ts'
 
 export const READ_BYTES = 1024 * 1024
+/** A large file is synced as it grows. One sync at its end would take long, and hold up the database's commits. */
+const SYNC_EVERY_BYTES = 32 * 1024 * 1024
 
-export interface Arrival {
+export function lengthOf(pieces: Uint8Array[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0)
+}
+
+export interface IncomingOptions {
   path: string
   sha256: Sha256
   sizeBytes: number | undefined
@@ -25,25 +29,24 @@ export interface Arrival {
 }
 
 export class IncomingFile {
-  readonly #arrival: Arrival
+  readonly #options: IncomingOptions
   readonly #handle: FileHandle
-  readonly #appender: Appender
-  readonly #writer = new WriteBehind((parts) => this.#appender.append(parts))
   #hash = createHash('sha256')
   #lengthBytes = 0
-  #promisedBytes = 0
+  #reservedBytes = 0
+  #unsyncedBytes = 0
+  #syncing = Promise.resolve()
 
-  private constructor(arrival: Arrival, handle: FileHandle) {
-    this.#arrival = arrival
+  private constructor(options: IncomingOptions, handle: FileHandle) {
+    this.#options = options
     this.#handle = handle
-    this.#appender = new Appender(arrival.path, handle)
   }
 
   /** Continues after whatever the file already holds. */
-  static async open(arrival: Arrival, signal?: AbortSignal): Promise<IncomingFile> {
-    const file = new IncomingFile(arrival, await open(arrival.path, 'a'))
+  static async open(options: IncomingOptions, signal?: AbortSignal): Promise<IncomingFile> {
+    const file = new IncomingFile(options, await open(options.path, 'a'))
     try {
-      await file.#takeUp(signal)
+      await file.#resume(signal)
       return file
     } catch (error) {
       await file.close()
@@ -55,24 +58,24 @@ export class IncomingFile {
     return this.#lengthBytes
   }
 
-  /** A failure of the disk may come out only at a later call. */
+  /** After a failure the file must be closed, as its hash no longer matches what is on disk. */
   async append(pieces: Uint8Array[]): Promise<void> {
-    const { sizeBytes, space } = this.#arrival
+    const { sizeBytes, space } = this.#options
     const addedBytes = lengthOf(pieces)
     const lengthBytes = this.#lengthBytes + addedBytes
     if (sizeBytes !== undefined && lengthBytes > sizeBytes) {
       throw new MismatchError(`the file is longer than its stated ${sizeBytes} bytes: send it again`)
     }
-    this.#promise(lengthBytes)
+    this.#reserve(lengthBytes)
     space?.assertDisk(addedBytes)
-    const writing = this.#writer.append(pieces)
+    const writing = this.#write(pieces, addedBytes)
     for (const piece of pieces) this.#hash.update(piece)
     this.#lengthBytes = lengthBytes
     await writing
   }
 
   async commit(): Promise<Blob> {
-    const { sha256, sizeBytes = this.#lengthBytes, publish } = this.#arrival
+    const { sha256, sizeBytes = this.#lengthBytes, publish } = this.#options
     if (this.#lengthBytes !== sizeBytes) {
       throw new MismatchError(`the file ended after ${this.#lengthBytes} of its ${sizeBytes} bytes: send it again`)
     }
@@ -80,8 +83,8 @@ export class IncomingFile {
     if (actual !== sha256) {
       throw new MismatchError(`the file's SHA-256 is ${actual}, not ${sha256}: if it changed, hash and send it again`)
     }
-    await this.#writer.flush()
-    await this.#appender.sync()
+    this.#syncing = this.#syncing.then(() => this.#handle.sync())
+    await this.#syncing
     // From here on the store counts the file as its own.
     this.#release()
     await publish()
@@ -89,7 +92,6 @@ export class IncomingFile {
   }
 
   async empty(): Promise<void> {
-    await this.#writer.flush()
     this.#lengthBytes = 0
     this.#hash = createHash('sha256')
     await this.#handle.truncate(0)
@@ -97,23 +99,35 @@ export class IncomingFile {
 
   /** What was appended but not committed stays on disk, to be continued. */
   async close(): Promise<void> {
-    // A write that failed leaves the file shorter, and no less fit to be continued.
-    await this.#writer.flush().catch(() => {})
-    const isSound = await this.#appender.close()
+    // After a failed sync the system may go on showing bytes that the disk never got, so that file is not kept.
+    const [synced] = await Promise.allSettled([this.#syncing])
     this.#release()
     try {
       const { size } = await this.#handle.stat()
-      if (size === 0 || !isSound) await rm(this.#arrival.path, { force: true })
+      if (size === 0 || synced.status === 'rejected') await rm(this.#options.path, { force: true })
     } finally {
       await this.#handle.close()
     }
   }
 
-  async #takeUp(signal: AbortSignal | undefined): Promise<void> {
-    const { path, sizeBytes = 0, space } = this.#arrival
+  async #write(pieces: Uint8Array[], bytes: number): Promise<void> {
+    const { bytesWritten } = await this.#handle.writev(pieces)
+    // A short write hides its cause, such as a full disk. Writing the rest brings it out.
+    if (bytesWritten < bytes) await this.#handle.appendFile(Buffer.concat(pieces).subarray(bytesWritten))
+    this.#unsyncedBytes += bytes
+    if (this.#unsyncedBytes < SYNC_EVERY_BYTES) return
+    this.#unsyncedBytes = 0
+    // Writing goes on during a sync, so its failure is thrown only when the next one is due.
+    await this.#syncing
+    this.#syncing = this.#handle.datasync()
+    this.#syncing.catch(() => {})
+  }
+
+  async #resume(signal: AbortSignal | undefined): Promise<void> {
+    const { path, sizeBytes = 0, space } = this.#options
     const { size } = await this.#handle.stat()
     const keptBytes = size <= sizeBytes ? size : 0
-    this.#promise(sizeBytes)
+    this.#reserve(sizeBytes)
     space?.assertDisk(sizeBytes - keptBytes)
     if (keptBytes < size) await this.empty()
     if (keptBytes === 0) return
@@ -121,14 +135,14 @@ export class IncomingFile {
     this.#lengthBytes = keptBytes
   }
 
-  #promise(totalBytes: number): void {
-    if (totalBytes <= this.#promisedBytes) return
-    this.#arrival.space?.promise(totalBytes - this.#promisedBytes)
-    this.#promisedBytes = totalBytes
+  #reserve(totalBytes: number): void {
+    if (totalBytes <= this.#reservedBytes) return
+    this.#options.space?.reserve(totalBytes - this.#reservedBytes)
+    this.#reservedBytes = totalBytes
   }
 
   #release(): void {
-    this.#arrival.space?.release(this.#promisedBytes)
-    this.#promisedBytes = 0
+    this.#options.space?.release(this.#reservedBytes)
+    this.#reservedBytes = 0
   }
 }

@@ -1,5 +1,5 @@
 /**
- * A store's account of its space: what it holds, what it has promised to files on their way, and what the disk has left.
+ * A store's account of its space: what it holds, what it has reserved for files on their way, and what the disk has left.
  * The store is in use while it is first counted, and each blob is counted exactly once all the same.
  */
 import { statfsSync, statSync } from 'node:fs'
@@ -30,7 +30,7 @@ export class Space {
   readonly #quotaBytes: number | null
   readonly #reclaim: SpaceOptions['reclaim']
   #usedBytes = 0
-  #promisedBytes = 0
+  #reservedBytes = 0
   /** The blobs that `#usedBytes` covers, until it covers all. */
   #counted: Set<Sha256> | undefined = new Set()
 
@@ -56,13 +56,13 @@ export class Space {
   }
 
   /** Holds part of the quota for a file on its way, so that several together cannot pass it. */
-  promise(bytes: number): void {
+  reserve(bytes: number): void {
     this.#assertQuota(bytes)
-    this.#promisedBytes += bytes
+    this.#reservedBytes += bytes
   }
 
   release(bytes: number): void {
-    this.#promisedBytes -= bytes
+    this.#reservedBytes -= bytes
   }
 
   assertRoom(bytes: number): void {
@@ -84,7 +84,7 @@ export class Space {
 
   #assertQuota(bytes: number): void {
     const quotaBytes = this.#quotaBytes
-    const takenBytes = (): number => this.#usedBytes + this.#promisedBytes
+    const takenBytes = (): number => this.#usedBytes + this.#reservedBytes
     if (quotaBytes === null || this.#makeRoom(() => takenBytes() + bytes <= quotaBytes)) return
     const wanted = bytes > 0 ? `, ${formatSize(bytes)} more needed` : ''
     throw new StorageFullError(

@@ -1,10 +1,10 @@
 import { statSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
-import { Appender, lengthOf } from '../../../node/files/appender.ts'
 import { blobPath } from '../../../node/files/blob-path.ts'
 import { BlobStore } from '../../../node/files/blob-store.ts'
 import { MAX_REPLY_BYTES, readFileFrames, sendFileFrame } from '../../../node/files/file-frames.ts'
+import { IncomingFile, lengthOf } from '../../../node/files/incoming-file.ts'
 import { FILES_PROTOCOL, type FileRequest } from '../../../protocols/files.ts'
 import { JobId } from '../../../protocols/ids.ts'
 import { newAsker, newListener, newSource } from './sites.ts'
@@ -30,8 +30,11 @@ async function pair() {
 /** Holds back every write of a chunk of a large file, as a slow disk would. */
 function stallDisk() {
   const freed = Promise.withResolvers<void>()
-  const { append } = Appender.prototype
-  const spy = vi.spyOn(Appender.prototype, 'append').mockImplementation(async function (this: Appender, pieces) {
+  const { append } = IncomingFile.prototype
+  const spy = vi.spyOn(IncomingFile.prototype, 'append').mockImplementation(async function (
+    this: IncomingFile,
+    pieces,
+  ) {
     if (lengthOf(pieces) >= MiB) await freed.promise
     return append.call(this, pieces)
   })
@@ -90,10 +93,10 @@ describe('fetch', () => {
     const [large, small] = [await store(source.blobs, 30 * MiB), await store(source.blobs, 10)]
     const freeDisk = stallDisk()
     const fetching = fetch(large)
-    // Twelve chunks wait for the disk, and four fill the window.
-    await expect.poll(() => asker.traffic.receivedBytes).toBeGreaterThan(16 * MiB)
+    // Four chunks fill the window.
+    await expect.poll(() => asker.traffic.receivedBytes).toBeGreaterThan(4 * MiB)
     await asker.client.fetch(source.id, otherJob, [small.blob], never)
-    expect(asker.traffic.receivedBytes).toBeLessThan(17 * MiB)
+    expect(asker.traffic.receivedBytes).toBeLessThan(5 * MiB)
     freeDisk()
     await fetching
     expect(await holds(asker.blobs, large)).toBe(true)
