@@ -3,16 +3,27 @@ import { type JobId, jobOf, type Sha256, type SiteId } from '../../protocols/ids
 import { allInputs } from '../../protocols/job-spec.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
 import type { Snapshot, Write } from '../../src/model/effects.ts'
-import type { FleetRecord } from '../../src/model/records/fleet.ts'
-import { isLive, type JobProgress, type JobRecord, jobState, type TaskRecord } from '../../src/model/records/home.ts'
-import type { AttemptRecord, HostRecord } from '../../src/model/records/host.ts'
+import { isLive, jobState } from '../../src/model/records/home.ts'
+import type { AttemptRecord } from '../../src/model/records/host.ts'
+import { type SnapshotSource, type Tables, takeSnapshot } from '../../src/model/snapshot.ts'
 import { AuditLog } from './audit-log.ts'
 import { FileUses } from './file-uses.ts'
 import { JobQueries, OF_STAGES } from './job-queries.ts'
-import type { Sql } from './sql.ts'
+import type { Sql, Value } from './sql.ts'
 import { Usage } from './usage.ts'
 
 const RESTORED = 'restored'
+/** Indexes narrow what is read for a snapshot, so that a start does not take longer as the site's history grows. */
+const JOBS_IN_FLIGHT = `
+  SELECT jobs.record, progress.record AS progress FROM jobs JOIN progress ON progress.job = jobs.id
+  WHERE jobs.id IN (SELECT job FROM progress WHERE ended_ms IS NULL
+                    UNION SELECT substr(job, 1, instr(job || '.', '.') - 1) FROM tasks WHERE live = 1)
+  ORDER BY jobs.position`
+const TABLE_CLAUSES: Partial<Record<keyof Tables, string>> = {
+  deletions: 'ORDER BY rowid',
+  attempts: 'ORDER BY position',
+  instances: 'WHERE ended_ms IS NULL',
+}
 
 export class CoreStore {
   readonly #sql: Sql
@@ -31,39 +42,18 @@ export class CoreStore {
 
   snapshot(): Snapshot {
     const sql = this.#sql
-    const inFlight = sql.rows<{ record: string; progress: string }>(
-      `SELECT jobs.record, progress.record AS progress FROM jobs JOIN progress ON progress.job = jobs.id
-       WHERE jobs.id IN (SELECT job FROM progress WHERE ended_ms IS NULL
-                         UNION SELECT substr(job, 1, instr(job || '.', '.') - 1) FROM tasks WHERE live = 1)
-       ORDER BY jobs.position`,
-    )
     const queries = new JobQueries(sql)
-    const liveTasks = (id: JobId): TaskRecord[] =>
-      sql.records('SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live = 1', id)
-    const jobs = inFlight.map((row) => {
-      const record: JobRecord = JSON.parse(row.record)
-      const progress: JobProgress = JSON.parse(row.progress)
-      const stages = (record.spec.steps ? queries.stages(record.id) : []).map((stage) => {
-        const tasks = liveTasks(stage.id)
-        const isOver = stage.endedMs !== undefined && tasks.length === 0
-        return { progress: stage, tasks, inputs: isOver ? undefined : queries.stageInputs(stage.id) }
-      })
-      return { record, progress, tasks: liveTasks(record.id), stages }
-    })
-    return {
-      jobs,
-      links: sql.records('SELECT record FROM links'),
-      deletions: sql.records('SELECT record FROM deletions ORDER BY rowid'),
-      experience: sql.records('SELECT record FROM experience'),
-      host: sql.records<HostRecord>('SELECT record FROM host')[0],
-      guests: sql.records('SELECT record FROM guests'),
-      placements: sql.records('SELECT record FROM placements'),
-      attempts: sql.records('SELECT record FROM attempts ORDER BY position'),
-      instances: sql.records('SELECT record FROM instances WHERE ended_ms IS NULL'),
-      accounts: sql.records('SELECT record FROM accounts'),
-      fleet: sql.records<FleetRecord>('SELECT record FROM fleet')[0],
-      restored: isMarkedAsBackup(sql),
+    const source: SnapshotSource = {
+      jobs: () =>
+        sql
+          .rows<{ record: string; progress: string }>(JOBS_IN_FLIGHT)
+          .map((row) => ({ record: JSON.parse(row.record), progress: JSON.parse(row.progress) })),
+      stages: (id) => queries.stages(id),
+      stageInputs: (id) => queries.stageInputs(id),
+      tasks: (id) => sql.records('SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live = 1', id),
+      table: (name) => sql.records(`SELECT record FROM ${name} ${TABLE_CLAUSES[name] ?? ''}`),
     }
+    return takeSnapshot(source, isMarkedAsBackup(sql))
   }
 
   /** Returns the files that lost a holder. */
@@ -80,6 +70,8 @@ export class CoreStore {
     const sql = this.#sql
     const uses = this.#uses
     const json = (): string => JSON.stringify(write.record)
+    const put = (table: string, ...columns: Value[]): void =>
+      sql.run(`INSERT OR REPLACE INTO ${table} VALUES (${'?, '.repeat(columns.length)}?)`, ...columns, json())
     switch (write.kind) {
       case 'job': {
         const { id, user, name, submittedMs, deadlineMs, idempotency, spec } = write.record
@@ -97,17 +89,11 @@ export class CoreStore {
       }
       case 'progress': {
         const { id, endedMs } = write.record
-        sql.run(
-          'INSERT OR REPLACE INTO progress VALUES (?, ?, ?, ?)',
-          id,
-          jobState(write.record),
-          endedMs ?? null,
-          json(),
-        )
+        put('progress', id, jobState(write.record), endedMs ?? null)
         break
       }
       case 'stage':
-        sql.run('INSERT OR REPLACE INTO stages VALUES (?, ?)', write.record.id, json())
+        put('stages', write.record.id)
         break
       case 'stage-inputs':
         sql.run('INSERT INTO stage_inputs VALUES (?, ?)', write.record.id, json())
@@ -117,14 +103,7 @@ export class CoreStore {
         break
       case 'task': {
         const { job, task, state } = write.record
-        sql.run(
-          'INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)',
-          job,
-          task,
-          state,
-          Number(isLive(write.record)),
-          json(),
-        )
+        put('tasks', job, task, state, Number(isLive(write.record)))
         break
       }
       case 'result': {
@@ -134,13 +113,13 @@ export class CoreStore {
         break
       }
       case 'history':
-        sql.run('INSERT OR REPLACE INTO history VALUES (?, ?, ?)', write.record.job, write.record.slot, json())
+        put('history', write.record.job, write.record.slot)
         break
       case 'link':
-        sql.run('INSERT OR REPLACE INTO links VALUES (?, ?)', write.record.host.id, json())
+        put('links', write.record.host.id)
         break
       case 'experience':
-        sql.run('INSERT OR REPLACE INTO experience VALUES (?, ?)', write.record.kind, json())
+        put('experience', write.record.kind)
         break
       case 'delete-experience':
         sql.run('DELETE FROM experience WHERE kind = ?', write.record.kind)
@@ -155,7 +134,7 @@ export class CoreStore {
         return uses.drop(`job:${id}`)
       }
       case 'deletion':
-        sql.run('INSERT OR REPLACE INTO deletions VALUES (?, ?, ?)', write.record.host, write.record.job, json())
+        put('deletions', write.record.host, write.record.job)
         break
       case 'delete-deletion':
         sql.run('DELETE FROM deletions WHERE host = ? AND job = ?', write.record.host, write.record.job)
@@ -164,17 +143,17 @@ export class CoreStore {
         return uses.dropCache(write.record.home, write.record.job)
       case 'instance': {
         const { request, endedMs } = write.record
-        sql.run('INSERT OR REPLACE INTO instances VALUES (?, ?, ?)', request.key, endedMs ?? null, json())
+        put('instances', request.key, endedMs ?? null)
         break
       }
       case 'account':
-        sql.run('INSERT OR REPLACE INTO accounts VALUES (?, ?)', write.record.name, json())
+        put('accounts', write.record.name)
         break
       case 'fleet':
-        sql.run('INSERT OR REPLACE INTO fleet VALUES (1, ?)', json())
+        put('fleet', 1)
         break
       case 'host':
-        sql.run('INSERT OR REPLACE INTO host VALUES (1, ?)', json())
+        put('host', 1)
         break
       case 'usage':
         this.#usage.add(write.record, nowMs)
@@ -183,7 +162,7 @@ export class CoreStore {
         this.#audit.addGuestRun(write.record, nowMs)
         break
       case 'guest':
-        sql.run('INSERT OR REPLACE INTO guests VALUES (?, ?)', write.record.home.id, json())
+        put('guests', write.record.home.id)
         break
       case 'placement': {
         const { home, number, template } = write.record

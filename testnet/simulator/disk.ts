@@ -4,32 +4,19 @@ import { type JobId, jobOf } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import { treeOf } from '../../protocols/outcome.ts'
 import type { Snapshot, Write } from '../../src/model/effects.ts'
-import type { FleetRecord, InstanceRecord } from '../../src/model/records/fleet.ts'
+import type { InstanceRecord } from '../../src/model/records/fleet.ts'
 import type { HistoryRecord } from '../../src/model/records/history.ts'
 import {
   type EndedTask,
   hasEnded,
-  isLive,
   type JobProgress,
   type ResultRecord,
   type StoredJob,
   type TaskRange,
   type TaskRecord,
 } from '../../src/model/records/home.ts'
-import type { AttemptRecord, HostRecord } from '../../src/model/records/host.ts'
-
-export const EMPTY: Snapshot = {
-  jobs: [],
-  links: [],
-  deletions: [],
-  experience: [],
-  guests: [],
-  placements: [],
-  attempts: [],
-  instances: [],
-  accounts: [],
-  restored: false,
-}
+import type { AttemptRecord } from '../../src/model/records/host.ts'
+import { type SnapshotSource, takeSnapshot } from '../../src/model/snapshot.ts'
 
 type Table = Map<string | number, string>
 
@@ -63,10 +50,6 @@ function notStored(id: JobId): never {
   throw new Error(`a record of job ${id} was written, but the job is not on disk`)
 }
 
-function withLiveTasks<T extends { tasks: TaskRecord[] }>(part: T): T {
-  return { ...part, tasks: part.tasks.filter(isLive) }
-}
-
 export class Disk {
   #tables = {
     jobs: new Map<JobId, JobTables>(),
@@ -89,28 +72,16 @@ export class Disk {
   }
 
   snapshot(): Snapshot {
-    const { jobs, links, experience, guests, placements, attempts } = this.#tables
-    const inFlight = [...jobs.keys()]
-      .flatMap((id) => this.job(id) ?? [])
-      .map((job) => ({ ...withLiveTasks(job), stages: job.stages?.map(withLiveTasks) }))
-      .filter(
-        (job) =>
-          job.progress.endedMs === undefined || [job, ...(job.stages ?? [])].some(({ tasks }) => tasks.length > 0),
-      )
-    return {
-      jobs: inFlight,
-      links: rows(links),
-      deletions: rows(this.#tables.deletions),
-      experience: rows(experience),
-      host: rows<HostRecord>(this.#tables.host)[0],
-      guests: rows(guests),
-      placements: rows(placements),
-      attempts: rows(attempts),
-      instances: this.instances().filter(({ phase }) => phase !== 'ended'),
-      accounts: rows(this.#tables.accounts),
-      fleet: rows<FleetRecord>(this.#tables.fleet)[0],
-      restored: this.markedAsBackup,
+    const { jobs } = this.#tables
+    const source: SnapshotSource = {
+      jobs: () =>
+        Array.from(jobs.values(), (job) => ({ record: JSON.parse(job.record), progress: JSON.parse(job.progress) })),
+      stages: (id) => Array.from(this.#tablesOf(id).stages.values(), ({ progress }) => JSON.parse(progress)),
+      stageInputs: (id) => JSON.parse(this.#tablesOf(id).stages.get(id)?.inputs ?? 'null') ?? undefined,
+      tasks: (id) => rows(this.#tasksOf(id)?.tasks),
+      table: (name) => rows(this.#tables[name]),
     }
+    return takeSnapshot(source, this.markedAsBackup)
   }
 
   copy(): Disk {
@@ -248,3 +219,5 @@ export class Disk {
     return this.#tables.jobs.get(id) ?? this.#tables.jobs.get(jobOf(id))?.stages.get(id)
   }
 }
+
+export const EMPTY: Snapshot = new Disk().snapshot()
