@@ -17,7 +17,7 @@ const ORDER = {
   'src/host': 'state attempts queue negotiation *',
   'src/fleet': 'state budget instances planning|pilots *',
   node: 'base documents|files store net execution runners cloud site app',
-  'node/documents': 'batch-scripts|*',
+  'node/documents': '* batch-scripts',
   'node/net': 'trust relay overlay',
   'node/execution': 'verdict.ts processes task-files isolation * worker probe',
   'node/runners': '* local remote|batch kinds.ts',
@@ -30,7 +30,7 @@ const ORDER = {
   'node/app/dashboard/page': '* widgets views shell.tsx|sign-in.tsx main.tsx',
   'node/app/rpc': '* methods',
   'node/app/cli': '* submission|results actions commands program.ts main.ts',
-  testnet: 'traces|batch-systems ec2 * simulator bench',
+  testnet: 'interruption.ts traces|batch-systems ec2 * simulator bench',
   'testnet/simulator': '* trace compare|faults|scenario|workflow main.ts',
 }
 

@@ -8,6 +8,7 @@ import { nonEmpty, seconds, wholeNumber } from '../node/app/cli/flag-values.ts'
 import { note, print, printJson, table } from '../node/app/cli/output.ts'
 import { dashboardLink } from '../node/app/dashboard/link.ts'
 import { ActionError, InputError } from '../node/base/errors.ts'
+import { quoteIfNeeded } from '../node/base/shell-words.ts'
 import { siteFolder } from '../node/base/site-folder.ts'
 import { endProcess } from '../node/execution/processes/end-process.ts'
 import { lockFolder, lockHolder } from '../node/execution/processes/folder-lock.ts'
@@ -43,7 +44,7 @@ async function up(options: UpOptions): Promise<void> {
   mkdirSync(testnet.dir, { recursive: true })
   // The claim keeps a second `up` out, and tells `down` which process to interrupt.
   if (!lockFolder(testnet.dir) || (await testnet.isUp())) {
-    const fix = `run \`peerbatch testnet down --dir ${quoted(testnet.dir)}\` first`
+    const fix = `run \`peerbatch testnet down --dir ${quoteIfNeeded(testnet.dir)}\` first`
     throw new ActionError(`a testnet is running in ${testnet.dir}: ${fix}`)
   }
 
@@ -59,7 +60,7 @@ async function up(options: UpOptions): Promise<void> {
     process.exitCode = EXIT.interrupted
     return
   }
-  if (options.detach) return note(`Take it down with: peerbatch testnet down --dir ${quoted(testnet.dir)}`)
+  if (options.detach) return note(`Take it down with: peerbatch testnet down --dir ${quoteIfNeeded(testnet.dir)}`)
 
   note('Press Ctrl-C to take it down.')
   // Signal handlers alone do not keep a process alive.
@@ -115,15 +116,11 @@ async function describe(testnet: Testnet, sites: SiteEntry[]): Promise<void> {
   for (const site of sites.slice(0, 1)) note(`\nThe dashboard of ${site.name}: ${dashboardLink(site)}`)
   note(`
 Try it:
-  export PEERBATCH_DIR=${quoted(sites[0]?.dir ?? '')}
+  export PEERBATCH_DIR=${quoteIfNeeded(sites[0]?.dir ?? '')}
   peerbatch peers
   peerbatch submit --wait --array 1-10 -- sh -c 'echo $PEERBATCH_SITE > site.txt'
 
 The tokens are in ${testnet.listing}, and each site's log is node.log in its folder.`)
-}
-
-function quoted(path: string): string {
-  return /^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", String.raw`'\''`)}'`
 }
 
 function cpuList(text: string): number[] {

@@ -5,12 +5,13 @@
  */
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { closeSync, existsSync, openSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { closeSync, existsSync, openSync, readFileSync } from 'node:fs'
 import { devNull } from 'node:os'
 import { basename, join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { Client } from '../node/app/client/index.ts'
+import { readJson, writeJson } from '../node/base/durable-file.ts'
 import { ActionError } from '../node/base/errors.ts'
 import { type Endpoint, type SiteFolder, siteFolder } from '../node/base/site-folder.ts'
 import { endProcess } from '../node/execution/processes/end-process.ts'
@@ -176,20 +177,5 @@ function withoutAws(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
     AWS_EC2_METADATA_DISABLED: 'true',
     AWS_CONFIG_FILE: devNull,
     AWS_SHARED_CREDENTIALS_FILE: devNull,
-  }
-}
-
-/** Readers see the old file or the new, never a part. */
-export function writeJson(file: string, value: unknown): void {
-  const draft = `${file}.${process.pid}`
-  writeFileSync(draft, `${JSON.stringify(value, null, 2)}\n`, { mode: 0o600 })
-  renameSync(draft, file)
-}
-
-function readJson<T>(file: string): T | undefined {
-  try {
-    return JSON.parse(readFileSync(file, 'utf8'))
-  } catch {
-    return undefined
   }
 }

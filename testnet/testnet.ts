@@ -6,12 +6,12 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import { writeDurably } from '../node/base/durable-file.ts'
+import { writeDurably, writeJson } from '../node/base/durable-file.ts'
 import { InputError } from '../node/base/errors.ts'
 import { removeTree } from '../node/execution/task-files/remove-tree.ts'
 import { endLocalWorker } from '../node/runners/local/worker-process.ts'
 import { type CloudEntry, DetachedStandIn } from './ec2/detached.ts'
-import { type SiteEntry, SiteNode, writeJson } from './site-node.ts'
+import { type SiteEntry, SiteNode } from './site-node.ts'
 
 /** As many as a home asks in one round. */
 const NEIGHBOURS = 6
@@ -190,9 +190,7 @@ async function forAll(
 ): Promise<void> {
   signal.throwIfAborted()
   const failure = new AbortController()
-  const abort = (): void => failure.abort(signal.reason)
-  signal.addEventListener('abort', abort)
-  await Promise.all(sites.map((site) => step(site, failure.signal).catch((error) => failure.abort(error))))
-  signal.removeEventListener('abort', abort)
-  failure.signal.throwIfAborted()
+  const stop = AbortSignal.any([signal, failure.signal])
+  await Promise.all(sites.map((site) => step(site, stop).catch((error) => failure.abort(error))))
+  stop.throwIfAborted()
 }

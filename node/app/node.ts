@@ -10,7 +10,7 @@ import { VERSION } from '../base/version.ts'
 import { cleanUpPeriodically } from '../site/cleanup.ts'
 import { DECISIONS_LOST, recoverDecisions } from '../site/decision-recovery.ts'
 import { Site } from '../site/site.ts'
-import { Ballast } from '../store/ballast.ts'
+import { DiskReserve } from '../store/disk-reserve.ts'
 import { closeDatabase, explainDatabaseError, openDatabase } from '../store/open-database.ts'
 import { lockSite } from '../store/site-lock.ts'
 import { addMonitoringRoutes } from './monitoring/routes.ts'
@@ -29,7 +29,7 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
   try {
     const lock = lockSite(folder)
     undo.push(() => lock.close())
-    new Ballast(folder).makeRoomToStart()
+    new DiskReserve(folder).makeRoomToStart()
     const sql = openDatabase(folder)
     undo.push(() => closeDatabase(sql))
     const areDecisionsKnown = await recoverDecisions(folder, sql).catch((error: unknown) => {

@@ -1,5 +1,5 @@
-/** Writes a small private file so that a crash leaves the old text or the new, never a part of either. */
-import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+/** Small private files, written so that a crash leaves the old text or the new, never a part of either. */
+import { closeSync, fsyncSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 
 export function writeDurably(path: string, text: string): void {
@@ -12,6 +12,19 @@ export function writeDurably(path: string, text: string): void {
     throw error
   }
   syncFolder(dirname(path))
+}
+
+export function writeJson(path: string, value: unknown): void {
+  writeDurably(path, `${JSON.stringify(value, null, 2)}\n`)
+}
+
+/** Undefined if the file is missing, unreadable or not JSON. */
+export function readJson<T = unknown>(path: string): T | undefined {
+  try {
+    return JSON.parse(readFileSync(path, 'utf8'))
+  } catch {
+    return undefined
+  }
 }
 
 /** A new name is on disk only once its folder is. */

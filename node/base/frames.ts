@@ -4,7 +4,7 @@
  */
 import type { MessageStream } from '@libp2p/interface'
 import { errorCode } from './errors.ts'
-import { countValues } from './json-shape.ts'
+import { countValues } from './json-limits.ts'
 import { decode, encode, lpStream, Uint8ArrayList } from './libp2p.ts'
 
 /** The decoder's codes for a length beyond the limit. */

@@ -21,16 +21,16 @@ import {
 import { z } from 'zod'
 import { LIMITS } from '../../protocols/limits.ts'
 import { InputError } from '../base/errors.ts'
-import { Expectation } from './expectation.ts'
+import { ExpectedType } from './expected-type.ts'
 import { describeIssues, type FieldPath, fieldName, shorten } from './issues.ts'
 import { readTextFile } from './text-file.ts'
-import { boundedTokens } from './yaml-bounds.ts'
+import { boundedTokens } from './yaml-limits.ts'
 import { explainSyntax, FALSE_SPACE, falseSpaceBefore, pastedCharacter, QUOTE_IT } from './yaml-syntax.ts'
 
 const MAX_DEPTH = 32
 /** Counted against the size limit for each value that an alias repeats, beside its text. */
 const BYTES_PER_VALUE = 128
-const ANY_TEXT = new Expectation([z.string()])
+const ANY_TEXT = new ExpectedType([z.string()])
 
 export function readDocument<T>(path: string, schema: z.ZodType<T>): T {
   return new YamlDocument(path, readTextFile(path)).read(schema)
@@ -53,7 +53,7 @@ export class YamlDocument {
   }
 
   read<T>(schema: z.ZodType<T>): T {
-    const result = schema.safeParse(this.#valueOf(this.#root, new Expectation([schema]), []))
+    const result = schema.safeParse(this.#valueOf(this.#root, new ExpectedType([schema]), []))
     if (result.success) return result.data
     throw new InputError(describeIssues(result.error, (path) => this.placeOf(path)))
   }
@@ -113,7 +113,7 @@ export class YamlDocument {
     })
   }
 
-  #valueOf(node: unknown, expected: Expectation, path: FieldPath): unknown {
+  #valueOf(node: unknown, expected: ExpectedType, path: FieldPath): unknown {
     if (!isNode(node)) return null
     if (this.#aliasDepth > 0) this.#repeatedBytes += BYTES_PER_VALUE + (isScalar(node) ? (node.source?.length ?? 0) : 0)
     if (this.#repeatedBytes > LIMITS.requestBytes || path.length + this.#aliasDepth > MAX_DEPTH) {
@@ -138,14 +138,14 @@ export class YamlDocument {
     return this.#fieldsOf(node, expected, path)
   }
 
-  #scalarOf(node: Scalar, expected: Expectation, path: FieldPath): unknown {
+  #scalarOf(node: Scalar, expected: ExpectedType, path: FieldPath): unknown {
     const pasted = node.type === 'PLAIN' && pastedCharacter(node.source ?? '')
     if (pasted) throw this.#refusal(node, path, pasted)
     if (node.tag === '!') throw this.#refusal(node, path, `a value that starts with ! needs quotes: ${QUOTE_IT}`)
     return expected.allows('string') ? node.source : node.value
   }
 
-  #fieldsOf(map: YAMLMap, expected: Expectation, path: FieldPath): Record<string, unknown> {
+  #fieldsOf(map: YAMLMap, expected: ExpectedType, path: FieldPath): Record<string, unknown> {
     const keys = new Map<string, Scalar>()
     const merged: [string, unknown][] = []
     const own: [string, unknown][] = []

@@ -20,7 +20,7 @@ import { blobPath } from './blob-path.ts'
 import { FolderSync, syncPath } from './disk-sync.ts'
 import { hashFile } from './hash-file.ts'
 import { IncomingFile, READ_BYTES } from './incoming-file.ts'
-import { Space, type SpaceOptions, type Usage } from './space.ts'
+import { SpaceAccount, type SpaceOptions, type Usage } from './space-account.ts'
 import { explainFullDisk, MismatchError, StorageFullError } from './storage-errors.ts'
 
 export { MismatchError, StorageFullError } from './storage-errors.ts'
@@ -37,7 +37,7 @@ export class BlobStore {
   readonly #dir: string
   readonly #incoming: string
   readonly #partial: string
-  readonly #space: Space
+  readonly #space: SpaceAccount
   readonly #rootSync: FolderSync
   /** The blob folders whose own names are known to be on disk. */
   readonly #folderSyncs = new Map<string, FolderSync>()
@@ -49,7 +49,7 @@ export class BlobStore {
     this.#dir = dir
     this.#incoming = join(dir, 'incoming')
     this.#partial = join(dir, 'partial')
-    this.#space = new Space(dir, options)
+    this.#space = new SpaceAccount(dir, options)
     this.#rootSync = new FolderSync(dir)
   }
 
@@ -218,7 +218,7 @@ export class BlobStore {
     sha256: Sha256,
     source: AsyncIterable<Uint8Array>,
     sizeBytes: number | undefined,
-    space: Space | undefined,
+    space: SpaceAccount | undefined,
   ): Promise<Blob> {
     const path = join(this.#incoming, randomUUID())
     const file = await IncomingFile.open({ path, sha256, sizeBytes, space, publish: () => this.#publish(path, sha256) })
@@ -250,7 +250,7 @@ export class BlobStore {
     }
   }
 
-  /** Books the file before its first `await`, so that its bytes never drop out of the account. */
+  /** Books the file before its first `await`, so that its bytes are counted against the quota at every moment. */
   async #publish(file: string, sha256: Sha256): Promise<void> {
     const folder = dirname(blobPath(this.#dir, sha256))
     const isNew = this.sizeOf(sha256) === undefined

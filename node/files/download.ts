@@ -4,14 +4,14 @@ import type { Logger } from 'pino'
 import { type Blob, CHUNK_BYTES } from '../../protocols/files.ts'
 import type { JobId } from '../../protocols/ids.ts'
 import { type IncomingFile, lengthOf } from './incoming-file.ts'
-import type { Lane } from './lane.ts'
+import type { RequestPipeline } from './request-pipeline.ts'
 import { MismatchError } from './storage-errors.ts'
 import { TransferError } from './transfer-error.ts'
 
 export interface Download {
   blob: Blob
   job: JobId
-  lane: Lane
+  pipeline: RequestPipeline
   log: Logger
   signal: AbortSignal
 }
@@ -52,18 +52,18 @@ export async function confirmHeld(download: Download): Promise<void> {
   }
 }
 
-async function damaged({ blob: { sha256 }, job, lane, signal }: Download, cause: Error): Promise<TransferError> {
+async function damaged({ blob: { sha256 }, job, pipeline, signal }: Download, cause: Error): Promise<TransferError> {
   // Only a hint to the source: the verdict stands whether or not it arrives.
-  await lane.ask({ type: 'damaged', job, sha256 }, signal).catch(() => {})
+  await pipeline.ask({ type: 'damaged', job, sha256 }, signal).catch(() => {})
   return new TransferError('unavailable', `the other site's copy of file ${sha256} is damaged`, { cause })
 }
 
 /**
- * Waits for one place in the window at a time, so the downloads of a lane take turns.
+ * Waits for one place in the window at a time, so the downloads of a pipeline take turns.
  * Chunks are appended in order, and none is still being appended when this settles.
  */
 async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, download: Download): Promise<void> {
-  const { blob, lane, signal } = download
+  const { blob, pipeline, signal } = download
   let appended = Promise.resolve()
   let failed = false
   const fail = (): void => {
@@ -71,10 +71,10 @@ async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, do
   }
   try {
     for (let offset = file.lengthBytes; offset < blob.sizeBytes && !failed; offset += CHUNK_BYTES) {
-      await lane.window.acquire(signal)
+      await pipeline.window.acquire(signal)
       const chunk = askChunk(download, offset)
       chunk.catch(fail)
-      appended = appended.then(async () => file.append(await chunk)).finally(() => lane.window.release())
+      appended = appended.then(async () => file.append(await chunk)).finally(() => pipeline.window.release())
       appended.catch(fail)
     }
   } finally {
@@ -82,10 +82,10 @@ async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, do
   }
 }
 
-async function askChunk({ blob, job, lane, signal }: Download, offset: number): Promise<Uint8Array[]> {
+async function askChunk({ blob, job, pipeline, signal }: Download, offset: number): Promise<Uint8Array[]> {
   const { sha256, sizeBytes } = blob
   const bytes = Math.min(CHUNK_BYTES, sizeBytes - offset)
-  const { reply, body } = await lane.ask({ type: 'blob', job, sha256, offset, bytes }, signal)
+  const { reply, body } = await pipeline.ask({ type: 'blob', job, sha256, offset, bytes }, signal)
   if (reply.type !== 'chunk') {
     throw new TransferError('unavailable', `the other site does not have file ${sha256}, or refuses it`)
   }

@@ -1,11 +1,12 @@
 /**
  * Fetches files and running tasks' logs from other sites.
  *
- * Each peer gets three lanes, so that neither small files nor logs wait behind large files.
+ * Each peer gets three pipelines, so that neither small files nor logs wait behind large files.
  * One download of a hash runs at a time, on behalf of one fetch. The others wait for it, and if it stops short
  * for a reason that is not theirs, the next continues its partial file.
  *
- * To name a hash must get a site nothing, so a file that is here already counts only once that site has sent it too.
+ * Knowing a hash must not give a site access to a file. So a file that is here already counts as fetched from a site
+ * only once that site has sent it too.
  */
 import '../base/polyfill.ts'
 import { setMaxListeners } from 'node:events'
@@ -19,25 +20,25 @@ import { errorMessage } from '../base/errors.ts'
 import { Semaphore } from '../base/semaphore.ts'
 import { type BlobStore, StorageFullError } from './blob-store.ts'
 import { confirmHeld, downloadInto } from './download.ts'
-import { Lane } from './lane.ts'
+import { RequestPipeline } from './request-pipeline.ts'
 import { TransferError } from './transfer-error.ts'
 
 export { TransferError, type TransferFailure } from './transfer-error.ts'
 
 const SMALL_FILE_BYTES = 128 * 1024
 /**
- * Unanswered requests in each lane. Twice as many large chunks outlive V8's young generation,
+ * Unanswered requests in each pipeline. Twice as many large chunks outlive V8's young generation,
  * and the full collections that follow halve the speed of a fast link.
  */
 const WINDOW = { small: 64, large: 4, logs: 8 }
-const OPEN_FILES_PER_LANE = 64
-/** One fetch may fill the lane of small files, which pass quickly, but leaves room beside its large ones. */
-const FILES_PER_FETCH = { small: OPEN_FILES_PER_LANE, large: 4 }
+const OPEN_FILES_PER_PIPELINE = 64
+/** One fetch may fill the pipeline of small files, which pass quickly, but leaves room beside its large ones. */
+const FILES_PER_FETCH = { small: OPEN_FILES_PER_PIPELINE, large: 4 }
 
 type SizeClass = 'small' | 'large'
 
 interface Source {
-  lanes: Record<SizeClass | 'logs', Lane>
+  pipelines: Record<SizeClass | 'logs', RequestPipeline>
   openFiles: Record<SizeClass, Semaphore>
 }
 
@@ -97,8 +98,8 @@ export class FileClient {
 
   /** Undefined when the host does not have that log, or refuses it. Rejects as `fetch` does. */
   async readLog(from: SiteId, request: LogRequest, signal: AbortSignal): Promise<LogPage | undefined> {
-    const lane = this.#source(from).lanes.logs
-    const { reply } = await lane.window.hold(signal, () => lane.ask(request, signal))
+    const pipeline = this.#source(from).pipelines.logs
+    const { reply } = await pipeline.window.hold(signal, () => pipeline.ask(request, signal))
     return reply.type === 'log' ? reply.page : undefined
   }
 
@@ -127,10 +128,10 @@ export class FileClient {
 
   async #download(blob: Blob, { from, job, signal }: Fetch): Promise<void> {
     const { blobs, sources, log } = this.#options
-    const { lanes, openFiles } = this.#source(from)
+    const { pipelines, openFiles } = this.#source(from)
     const size = sizeClass(blob)
     const { sha256, sizeBytes } = blob
-    const download = { blob, job, lane: lanes[size], log, signal }
+    const download = { blob, job, pipeline: pipelines[size], log, signal }
     try {
       const storedBytes = blobs.sizeOf(sha256)
       // A copy of another size is here: either it is damaged, or the size that was asked for is false.
@@ -159,11 +160,11 @@ export class FileClient {
   #source(id: SiteId): Source {
     const known = this.#sources.get(id)
     if (known) return known
-    const lane = (window: number): Lane =>
-      new Lane((signal) => this.#options.openStream(id, FILES_PROTOCOL, signal), window)
+    const pipeline = (window: number): RequestPipeline =>
+      new RequestPipeline((signal) => this.#options.openStream(id, FILES_PROTOCOL, signal), window)
     const source = {
-      lanes: { small: lane(WINDOW.small), large: lane(WINDOW.large), logs: lane(WINDOW.logs) },
-      openFiles: { small: new Semaphore(OPEN_FILES_PER_LANE), large: new Semaphore(OPEN_FILES_PER_LANE) },
+      pipelines: { small: pipeline(WINDOW.small), large: pipeline(WINDOW.large), logs: pipeline(WINDOW.logs) },
+      openFiles: { small: new Semaphore(OPEN_FILES_PER_PIPELINE), large: new Semaphore(OPEN_FILES_PER_PIPELINE) },
     }
     this.#sources.set(id, source)
     return source
@@ -177,7 +178,7 @@ function sizeClass({ sizeBytes }: Blob): SizeClass {
   return sizeBytes <= SMALL_FILE_BYTES ? 'small' : 'large'
 }
 
-/** Whether `waiter` would only meet the same failure as `owner` did, so that a crowd need not find that out one by one. */
+/** Whether `waiter` would only meet the same failure as `owner` did, so that many waiters need not each try in turn. */
 function sharesFailure(waiter: Fetch, owner: Fetch, error: unknown): boolean {
   if (!(error instanceof TransferError)) return false
   if (error.kind === 'no-space') return true

@@ -7,7 +7,7 @@ import { createReadStream } from 'node:fs'
 import { type FileHandle, open, rm } from 'node:fs/promises'
 import type { Blob } from '../../protocols/files.ts'
 import type { Sha256 } from '../../protocols/ids.ts'
-import type { Space } from './space.ts'
+import type { SpaceAccount } from './space-account.ts'
 import { MismatchError } from './storage-errors.ts'
 
 export const READ_BYTES = 1024 * 1024
@@ -23,7 +23,7 @@ export interface IncomingOptions {
   sha256: Sha256
   sizeBytes: number | undefined
   /** The limits that bind the file, if any. */
-  space: Space | undefined
+  space: SpaceAccount | undefined
   /** Moves the finished file from `path` into the store. */
   publish: () => Promise<void>
 }

@@ -1,5 +1,5 @@
 /** Why a store refuses a file. Either way nothing of the file is kept. */
-import { ActionError, errorCode, InputError } from '../base/errors.ts'
+import { ActionError, errorCode, InputError, isDiskFull } from '../base/errors.ts'
 
 /** The disk is full, or the site's quota is used up. */
 export class StorageFullError extends ActionError {
@@ -15,8 +15,7 @@ export const FREE_THE_DISK = 'free some space there, or remove ended jobs with `
 
 /** Puts the system's "no space" errors in `dir` into plain words, and leaves others as they are. */
 export function explainFullDisk(error: unknown, dir: string): unknown {
-  const code = errorCode(error)
-  if (code !== 'ENOSPC' && code !== 'EDQUOT') return error
-  const cause = code === 'ENOSPC' ? 'is full' : "has reached this account's quota"
+  if (!isDiskFull(error)) return error
+  const cause = errorCode(error) === 'ENOSPC' ? 'is full' : "has reached this account's quota"
   return new StorageFullError(`the disk that holds ${dir} ${cause}: ${FREE_THE_DISK}`, { cause: error })
 }

@@ -31,7 +31,11 @@ export async function cleanUpPeriodically(site: CleanupComponents, signal: Abort
     try {
       storage.keepRoomInReserve()
       storage.scrub()
-      await deleteAll(site, () => storage.fetched.spentBefore(clock.nowMs() - retentionMs, JOBS_PER_COMMIT), signal)
+      await deleteAll(
+        site,
+        () => storage.fetched.fullyFetchedBefore(clock.nowMs() - retentionMs, JOBS_PER_COMMIT),
+        signal,
+      )
       await deleteAll(site, () => storage.jobs.endedBefore(clock.nowMs() - unfetchedMs, JOBS_PER_COMMIT), signal)
       storage.audit.prune(clock.nowMs() - Math.max(retentionMs, AUDIT_MS))
       if (clock.nowMs() - sweptMs >= SWEEP_MS) {

@@ -8,7 +8,13 @@ import { writeDurably } from '../base/durable-file.ts'
 import { type SiteFolder, siteFolder } from '../base/site-folder.ts'
 import { Membership } from '../net/trust/membership.ts'
 import { isMarkedAsBackup, markAsBackup } from '../store/core-store.ts'
-import { Decisions, type DecisionsFile, fingerprintOf, readDecisions, writeDecisions } from '../store/decisions.ts'
+import {
+  DecisionStore,
+  type DecisionsFile,
+  fingerprintOf,
+  readDecisions,
+  writeDecisions,
+} from '../store/decisions-file.ts'
 import { tryLock } from '../store/file-lock.ts'
 import type { Sql } from '../store/sql.ts'
 
@@ -23,7 +29,7 @@ interface Found {
 
 /** Call with the site locked. Returns false, with spending on hold, if later decisions may exist that it cannot find. */
 export async function recoverDecisions(folder: SiteFolder, sql: Sql): Promise<boolean> {
-  const decisions = new Decisions(folder, sql)
+  const decisions = new DecisionStore(folder, sql)
   const stamp = decisions.stamp
   const isCopy = isMarkedAsBackup(sql) || (stamp.folder !== '' && stamp.fingerprint !== fingerprintOf(folder))
   const own = readDecisions(folder)

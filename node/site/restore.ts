@@ -7,7 +7,7 @@ import type { SiteFolder } from '../base/site-folder.ts'
 import { syncPath } from '../files/disk-sync.ts'
 import { explainFullDisk } from '../files/storage-errors.ts'
 import { type Backup, backUp, copyData, copyDurably, identityOf } from '../store/backup.ts'
-import { Decisions } from '../store/decisions.ts'
+import { DecisionStore } from '../store/decisions-file.ts'
 import { closeDatabase, DamagedDatabaseError, explainDatabaseError, openDatabase } from '../store/open-database.ts'
 import { lockSite } from '../store/site-lock.ts'
 import { isSameSite, recoverDecisions } from './decision-recovery.ts'
@@ -69,7 +69,7 @@ async function syncDecisions(site: SiteFolder): Promise<boolean> {
   const sql = openDatabase(site)
   try {
     await recoverDecisions(site, sql)
-    const decisions = new Decisions(site, sql)
+    const decisions = new DecisionStore(site, sql)
     decisions.save()
     return !decisions.holdsSpending
   } catch (error) {

@@ -14,9 +14,9 @@ import type { SiteFolder } from '../base/site-folder.ts'
 import { BlobStore } from '../files/blob-store.ts'
 import { FREE_THE_DISK, StorageFullError } from '../files/storage-errors.ts'
 import { AuditLog, type AuditRecord } from '../store/audit-log.ts'
-import { Ballast } from '../store/ballast.ts'
 import { CoreStore } from '../store/core-store.ts'
-import { Decisions } from '../store/decisions.ts'
+import { DecisionStore } from '../store/decisions-file.ts'
+import { DiskReserve } from '../store/disk-reserve.ts'
 import { FetchedResults } from '../store/fetched-results.ts'
 import { StoredSources } from '../store/file-sources.ts'
 import { FileUses } from '../store/file-uses.ts'
@@ -27,7 +27,7 @@ import { isSqliteError, type Sql } from '../store/sql.ts'
 import { Usage } from '../store/usage.ts'
 import { UserFiles } from '../store/user-files.ts'
 import { Users } from '../store/users.ts'
-import { type Workload, workload } from '../store/workload.ts'
+import { type Workload, workload } from '../store/workload-queries.ts'
 
 const DAY_MS = 86_400_000
 /** How long an upload waits for its job, and a partial download for its rest. */
@@ -52,8 +52,8 @@ export class Storage {
   readonly #folder: SiteFolder
   readonly #sql: Sql
   readonly #uses: FileUses
-  readonly #ballast: Ballast
-  readonly #decisions: Decisions
+  readonly #reserve: DiskReserve
+  readonly #decisions: DecisionStore
   readonly #log: Logger
   /** Whether the database's files may still hold data of deleted jobs. After a crash they may, so it starts as true. */
   #hasRemnants = true
@@ -81,8 +81,8 @@ export class Storage {
     this.#folder = folder
     this.#sql = sql
     this.#uses = new FileUses(sql)
-    this.#ballast = new Ballast(folder)
-    this.#decisions = new Decisions(folder, sql)
+    this.#reserve = new DiskReserve(folder)
+    this.#decisions = new DecisionStore(folder, sql)
     this.#log = log
     this.#saveDecisions()
   }
@@ -107,7 +107,7 @@ export class Storage {
     })
   }
 
-  /** Runs one transaction, and on a full disk runs it again with room from the ballast. */
+  /** Runs one transaction, and on a full disk runs it again with room from the disk reserve. */
   write<T>(transaction: () => T, { emergency = false } = {}): T {
     try {
       const result = transaction()
@@ -115,7 +115,7 @@ export class Storage {
       return result
     } catch (error) {
       if (!isSqliteError(error, 'FULL', 'IOERR')) throw explainDatabaseError(error, this.#folder)
-      if (this.#ballast.release({ emergency })) return this.write(transaction, { emergency })
+      if (this.#reserve.release({ emergency })) return this.write(transaction, { emergency })
       const cause = `the node cannot write to ${this.#folder.database} (${errorMessage(error)})`
       throw new StorageFullError(`${cause}: ${FREE_THE_DISK}`)
     }
@@ -198,7 +198,7 @@ export class Storage {
   keepRoomInReserve(): void {
     const { bavail, blocks } = statfsSync(this.#folder.root)
     if (bavail < LOW_SHARE * blocks) this.makeRoom()
-    this.#ballast.restore()
+    this.#reserve.restore()
   }
 
   /** The decisions are already in the database, so a failure must not undo it. The next write tries again. */
@@ -213,7 +213,7 @@ export class Storage {
   /** The files are deleted before their records, as a full disk may have no room to change the records until then. */
   #dropCache(beforeMs: number): void {
     this.#tidy(() => {
-      const cached = this.#uses.merelyCached(beforeMs).filter((sha256) => !this.#isPinned(sha256))
+      const cached = this.#uses.onlyCached(beforeMs).filter((sha256) => !this.#isPinned(sha256))
       for (const sha256 of cached) this.blobs.remove(sha256)
       if (cached.length > 0) this.#uses.uncache(cached)
     })

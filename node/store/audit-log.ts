@@ -125,7 +125,7 @@ function nameAndHash({ path, sha256 }: { path: string; sha256: string }): object
   return { path, sha256 }
 }
 
-/** A long value gives way to its start, and the hash of the whole. */
+/** Replaces each long value with its start and the hash of the whole. */
 export function abridged(details: object): object {
   const entries = Object.entries(details).map(([name, value]) => {
     const text = (typeof value === 'string' ? value : JSON.stringify(value)) ?? ''

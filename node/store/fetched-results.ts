@@ -1,5 +1,5 @@
 /**
- * Which results their users have had, so that retention deletes no others.
+ * Which results their users have fetched, so that retention deletes no others.
  * A task's result is its outputs. If it has none, it is what the task printed to standard output.
  */
 import type { JobId } from '../../protocols/ids.ts'
@@ -35,8 +35,8 @@ export class FetchedResults {
     )
   }
 
-  /** The jobs that ended before then, and hold no result that is still to be had. */
-  spentBefore(beforeMs: number, limit: number): JobId[] {
+  /** The jobs that ended before then, and hold no result that is still to be fetched. */
+  fullyFetchedBefore(beforeMs: number, limit: number): JobId[] {
     return this.#sql.column(
       `SELECT job FROM progress WHERE ended_ms < ? AND NOT EXISTS (
          SELECT 1 FROM results JOIN tasks USING (job, task) LEFT JOIN fetched USING (job, task, position)

@@ -2,7 +2,7 @@
 import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Sql } from './sql.ts'
 
-/** `cache:HOME:JOB` holds a home's inputs for its next tasks, and gives way when room is short. */
+/** `cache:HOME:JOB` holds a home's inputs for its next tasks, and is dropped when space is short. */
 export type Holder = `${'job' | 'placement' | 'attempt' | 'cache'}:${string}`
 
 export class FileUses {
@@ -42,7 +42,7 @@ export class FileUses {
   }
 
   /** The files that only caches hold, and that were last used before the given time. */
-  merelyCached(beforeMs: number): Sha256[] {
+  onlyCached(beforeMs: number): Sha256[] {
     return this.#sql.column(
       `SELECT DISTINCT sha256 FROM file_uses AS cached WHERE holder GLOB 'cache:*' AND NOT EXISTS (
          SELECT 1 FROM file_uses WHERE sha256 = cached.sha256 AND (holder NOT GLOB 'cache:*' OR since_ms >= ?))`,

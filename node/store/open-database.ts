@@ -9,7 +9,7 @@ import { isSqliteError, Sql } from './sql.ts'
 const APPLICATION_ID = 0x50424154
 
 /** Up to this version, deleted rows were not overwritten. */
-const LAST_WITH_REMNANTS = 2
+const LAST_WITHOUT_SECURE_DELETE = 2
 
 export class DamagedDatabaseError extends ActionError {
   override name = 'DamagedDatabaseError'
@@ -24,7 +24,7 @@ export class DamagedDatabaseError extends ActionError {
 }
 
 export function openDatabase(folder: SiteFolder): Sql {
-  // The node makes the blobs folder only once the database stands, so it shows that there was one.
+  // The node makes the blobs folder only once the database exists, so that folder shows that there was one.
   const hasRun = existsSync(folder.blobs)
   const sizeBytes = statSync(folder.database, { throwIfNoEntry: false })?.size
   if (hasRun && !sizeBytes) throw new DamagedDatabaseError(folder, sizeBytes === 0 ? 'is empty' : 'is missing')
@@ -36,7 +36,7 @@ export function openDatabase(folder: SiteFolder): Sql {
     sql.exec('PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL')
     sql.exec('PRAGMA secure_delete = ON')
     migrate(sql, version)
-    if (version > 0 && version <= LAST_WITH_REMNANTS) rebuild(sql)
+    if (version > 0 && version <= LAST_WITHOUT_SECURE_DELETE) rebuild(sql)
     return sql
   } catch (error) {
     sql.close()

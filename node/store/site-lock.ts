@@ -1,5 +1,4 @@
-/** One node to a folder. */
-import { readFileSync } from 'node:fs'
+import { readJson } from '../base/durable-file.ts'
 import { ActionError } from '../base/errors.ts'
 import type { Endpoint, SiteFolder } from '../base/site-folder.ts'
 import { tryLock } from './file-lock.ts'
@@ -10,15 +9,7 @@ export function lockSite(folder: SiteFolder): Sql {
   // The wait covers a node that was just killed and is still exiting.
   const lock = tryLock(folder.lock, 1_000)
   if (lock) return lock
-  throw new ActionError(
-    `a node is already running on ${folder.root}${holder(folder)}: stop it first, or use another folder`,
-  )
-}
-
-function holder(folder: SiteFolder): string {
-  try {
-    return ` (process ${(JSON.parse(readFileSync(folder.endpoint, 'utf8')) as Endpoint).pid})`
-  } catch {
-    return ''
-  }
+  const pid = readJson<Endpoint>(folder.endpoint)?.pid
+  const holder = pid ? ` (process ${pid})` : ''
+  throw new ActionError(`a node is already running on ${folder.root}${holder}: stop it first, or use another folder`)
 }

@@ -40,7 +40,7 @@ export function deleteUser(sql: Sql, name: string): void {
 
 /** Every request asks who its user is, so all of them are also in memory. */
 export class Users {
-  /** A token may have stopped being good. */
+  /** Called after each change, as a token may no longer be valid. */
   onChange: (() => void) | undefined
   readonly #sql: Sql
   readonly #byName = new Map<string, UserRecord>()
@@ -76,7 +76,7 @@ export class Users {
     return this.#sql.column(`${UNFINISHED_JOBS} AND user = ?`, name)
   }
 
-  /** A restore brings them back. */
+  /** Such jobs come back when a backup from before their user's removal is restored. */
   unfinishedJobsOfRemoved(): JobId[] {
     return this.#sql.column(`${UNFINISHED_JOBS} AND user LIKE ?`, `%${REMOVED}`)
   }

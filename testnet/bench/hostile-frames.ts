@@ -2,8 +2,8 @@
 import { execFileSync } from 'node:child_process'
 import { fileURLToPath } from 'node:url'
 import { pino } from 'pino'
-import { Conduct } from '../../node/net/overlay/conduct.ts'
 import { Inbox } from '../../node/net/overlay/inbox.ts'
+import { RateLimits } from '../../node/net/overlay/rate-limits.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Figure } from './figures.ts'
 
@@ -52,7 +52,7 @@ export async function measure(): Promise<Figure[]> {
 async function refuse(frame: Buffer): Promise<Cost> {
   let passed = 0
   const inbox = new Inbox({
-    conduct: new Conduct(),
+    rateLimits: new RateLimits(),
     log: pino({ enabled: false }),
     onMessages: (messages) => {
       passed += messages.length

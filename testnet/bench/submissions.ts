@@ -1,6 +1,7 @@
 /** Sixteen clients submit separate jobs, each waiting for its answer. The jobs then wait behind those that run. */
 import { closeSync, fdatasyncSync, openSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
+import pMap from 'p-map'
 import type { Client, JobSpecInput } from '../../node/app/client/index.ts'
 import { messagesWhileWaiting } from '../simulator/many-sites.ts'
 import type { Bench } from './bench.ts'
@@ -66,12 +67,8 @@ async function queryTimesMs(home: Client, jobIds: string[]): Promise<number[]> {
   return timesMs
 }
 
-async function shareOut(count: number, call: (at: number) => Promise<void>): Promise<void> {
-  let next = 0
-  const client = async (): Promise<void> => {
-    while (next < count) await call(next++)
-  }
-  await Promise.all(Array.from({ length: CLIENTS }, client))
+function shareOut(count: number, call: (at: number) => Promise<void>): Promise<unknown> {
+  return pMap(Array(count).keys(), call, { concurrency: CLIENTS })
 }
 
 /** What a server could accept if it synced for each job, and did nothing else. */

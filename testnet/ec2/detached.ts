@@ -9,10 +9,10 @@ import { closeSync, existsSync, mkdirSync, openSync, readdirSync, readFileSync }
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { freePort } from '../../node/app/setup/free-port.ts'
+import { writeJson } from '../../node/base/durable-file.ts'
 import { ActionError } from '../../node/base/errors.ts'
 import { endProcess } from '../../node/execution/processes/end-process.ts'
 import { identify, isAlive, type ProcessIdentity } from '../../node/execution/processes/process-table.ts'
-import { writeJson } from '../site-node.ts'
 import { Machine } from './machine.ts'
 
 const MAIN = fileURLToPath(new URL('main.js', import.meta.url))

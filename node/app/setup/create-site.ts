@@ -86,7 +86,7 @@ export async function createSite(options: CreateSiteOptions): Promise<CreatedSit
     const site = { folder, config, isolation, id: key.id, federation: membership.federation }
     if (!invite) return { ...site, standing: 'founder' }
     // Loading libp2p takes half a second, which a founder need not spend.
-    const { redeem } = await import('../../net/overlay/redeem.ts')
+    const { redeem } = await import('../../net/overlay/redeem-invite.ts')
     const redemption = await redeem(membership)
     if (redemption.state === 'admitted') return { ...site, standing: 'member' }
     if (redemption.state === 'refused') throw new ActionError(redemption.why)

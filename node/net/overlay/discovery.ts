@@ -48,7 +48,7 @@ export class Discovery {
     this.#options = options
   }
 
-  tend(): void {
+  maintain(): void {
     const { links, neighbours } = this.#options
     const now = performance.now()
     const linked = links.up.length
@@ -72,7 +72,7 @@ export class Discovery {
 
     if (known < NEIGHBOURS.target) return
     this.#publishAtMs ??= now + jittered(FIRST_PUBLISH_MS)
-    // As a federation grows, other sites become the keepers of each key.
+    // As a federation grows, each key comes to be stored at other sites.
     if (now >= this.#publishAtMs || known > 2 * this.#knownWhenPublished) {
       this.#publishAtMs = now + jittered(DISCOVERY.publishEveryMs)
       this.#knownWhenPublished = known
@@ -93,7 +93,7 @@ export class Discovery {
   async #search(keys: string[]): Promise<void> {
     const isLarge = this.#options.neighbours.known.length >= NEIGHBOURS.target
     if (isLarge && (await this.#dialProviders(keys)) > 0) return
-    // What a site's remote workers have is under no key.
+    // Sites publish no keys for what their remote workers have, so any member is worth a try.
     if ((await this.#walk(DISCOVERY.dialsPerSearch)) === 0 && isLarge)
       await this.#dialProviders([DISCOVERY.federationKey])
   }

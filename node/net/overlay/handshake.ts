@@ -1,5 +1,5 @@
 /**
- * The federation's only door. It wraps Noise, so certificates are checked and invites redeemed on the secured channel
+ * Every connection to a site passes this handshake. It wraps Noise, so certificates are checked and invites redeemed on the secured channel
  * before a muxer exists: every connection that libp2p sees is a member's. The dialler speaks first, and a stranger
  * hears only a refusal.
  */
@@ -21,7 +21,7 @@ import {
 } from '../../../protocols/membership.ts'
 import { leadingFrames, parseFrame } from '../../base/frames.ts'
 import type { Membership } from '../trust/membership.ts'
-import { abortWhenSilent } from './silence.ts'
+import { abortWhenSilent } from './keep-alive.ts'
 
 interface Conversation {
   say(message: Greeting | Answer): Promise<void>
@@ -133,7 +133,7 @@ export class MemberHandshake implements ConnectionEncrypter {
 
   /** The revocation of an admin that admitted a thousand sites is too long for a handshake. */
   #evidenceOn(id: SiteId): Signed[] | undefined {
-    const evidence = this.#options.membership.roster.latestOn(id)
+    const evidence = this.#options.membership.roster.evidenceOn(id)
     return evidence.length > 0 && evidence.join().length < MEMBERSHIP_LIMITS.handshakeBytes / 2 ? evidence : undefined
   }
 

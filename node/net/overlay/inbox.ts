@@ -10,7 +10,7 @@ import { RosterMessage } from '../../../protocols/membership.ts'
 import { PeerMessage } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { FrameLimitError, parseFrame } from '../../base/frames.ts'
-import { type Conduct, Misconduct } from './conduct.ts'
+import { RateLimitError, type RateLimits } from './rate-limits.ts'
 
 /** How long one peer's messages may keep the node from everything else. */
 const SLICE_MS = 20
@@ -20,7 +20,7 @@ const KNOWN_TYPES = new Set<string>(LinkMessage.options.map((option) => option.s
 const Typed = z.object({ type: z.string() })
 
 export interface InboxOptions {
-  conduct: Conduct
+  rateLimits: RateLimits
   log: Logger
   onMessages(messages: PeerMessage[]): void
   /** Nothing more is read until it resolves. */
@@ -44,11 +44,11 @@ export class Inbox {
     return this.#read
   }
 
-  /** Throws `Misconduct` if the peer is too far ahead. */
+  /** Throws `RateLimitError` if the peer is too far ahead. */
   add(frame: Uint8Array): void {
-    this.#options.conduct.countMessages(1)
+    this.#options.rateLimits.countMessages(1)
     this.#unreadBytes += frame.length
-    if (this.#unreadBytes > PEER_LIMITS.backlogBytes) throw new Misconduct('sent more than this site can read')
+    if (this.#unreadBytes > PEER_LIMITS.backlogBytes) throw new RateLimitError('sent more than this site can read')
     this.#read = this.#read
       .then(() => (this.#closed ? undefined : this.#handle(frame)))
       .catch(this.#options.onFailure)
@@ -63,16 +63,16 @@ export class Inbox {
   }
 
   async #handle(frame: Uint8Array): Promise<void> {
-    const { conduct, onMessages, onRoster } = this.#options
+    const { rateLimits, onMessages, onRoster } = this.#options
     let sinceMs = performance.now()
     const items = this.#parse(frame)
-    conduct.countMessages(Math.max(items.length - 1, 0))
+    rateLimits.countMessages(Math.max(items.length - 1, 0))
     let at = 0
     do {
       const read = items.slice(at, at + MESSAGES_AT_ONCE).flatMap((item) => this.#validate(item) ?? [])
       for (const message of read) {
         if (message.type !== 'roster' || this.#closed) continue
-        conduct.countMessages(message.statements.length)
+        rateLimits.countMessages(message.statements.length)
         await onRoster(message)
       }
       const messages = read.filter((message) => message.type !== 'roster')
@@ -92,7 +92,7 @@ export class Inbox {
     } catch (error) {
       if (error instanceof FrameLimitError) throw error
     }
-    this.#options.conduct.countInvalid()
+    this.#options.rateLimits.countInvalid()
     this.#options.log.warn('dropped a frame that is not a JSON list')
     return []
   }
@@ -103,7 +103,7 @@ export class Inbox {
     if (type !== undefined && !KNOWN_TYPES.has(type)) return undefined
     const parsed = LinkMessage.safeParse(item)
     if (parsed.success) return parsed.data
-    this.#options.conduct.countInvalid()
+    this.#options.rateLimits.countInvalid()
     const issue = parsed.error.issues[0]
     const field = issue?.path.join('.').slice(0, LIMITS.nameLength)
     this.#options.log.warn({ type, field, problem: issue?.message }, 'dropped an invalid message')

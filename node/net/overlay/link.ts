@@ -7,16 +7,16 @@ import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { encodeFrame, FrameLimitError, readFrames } from '../../base/frames.ts'
 import { messageStreamToDuplex } from '../../base/libp2p.ts'
-import { Misconduct } from './conduct.ts'
 import { Inbox, type InboxOptions } from './inbox.ts'
 import type { Outbox } from './outbox.ts'
+import { RateLimitError } from './rate-limits.ts'
 
 export interface LinkOptions extends Omit<InboxOptions, 'onFailure'> {
   stream: Stream
   connection: Connection
   /** May already hold messages. */
   outbox: Outbox
-  onMisconduct(why: string): void
+  onLimitPassed(why: string): void
   /** Called once, and never from within a call to the link. */
   onClosed(why: string): void
 }
@@ -29,12 +29,12 @@ export class Link {
   #wake: (() => void) | undefined
   #closed = false
 
-  constructor({ stream, connection, outbox, onMisconduct, onClosed, ...reading }: LinkOptions) {
+  constructor({ stream, connection, outbox, onLimitPassed, onClosed, ...reading }: LinkOptions) {
     this.connection = connection
     this.outbox = outbox
     this.#stream = stream
     const fail = (error: unknown): string => {
-      if (error instanceof Misconduct || error instanceof FrameLimitError) onMisconduct(error.message)
+      if (error instanceof RateLimitError || error instanceof FrameLimitError) onLimitPassed(error.message)
       this.close(errorMessage(error))
       return errorMessage(error)
     }

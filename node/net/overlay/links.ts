@@ -11,17 +11,17 @@ import { PEER_PROTOCOL, type PeerMessage } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { peerIdFromString } from '../../base/libp2p.ts'
-import { Conduct } from './conduct.ts'
 import { Link } from './link.ts'
 import { Outbox } from './outbox.ts'
+import { RateLimits } from './rate-limits.ts'
 
-/** What waits for a link is only a head start: the core sends again when the link comes up. */
+/** Messages beyond this may be dropped while there is no link, as the core sends them again when one comes up. */
 const MAX_WAITING_BYTES = 1024 * 1024
 const OPEN_TIMEOUT_MS = 30_000
 /** Longer than it takes to notice that the link's own connection is dead, when the spare would be needed. */
 const SPARE_CONNECTION_MS = 60_000
-/** Time for a site's revocation to reach it. Nothing that it sends meanwhile is read. */
-const FAREWELL_MS = 500
+/** An expelled site stays connected for this long, so that its revocation reaches it. Nothing that it sends meanwhile is read. */
+const EXPEL_AFTER_MS = 500
 
 export interface LinkEvents {
   onUp(peer: Member): void
@@ -37,7 +37,7 @@ export class Links {
   readonly #libp2p: Libp2p
   readonly #log: Logger
   readonly #events: AllEvents
-  readonly #members = new Map<SiteId, { member: Member; boot: string; conduct: Conduct }>()
+  readonly #members = new Map<SiteId, { member: Member; boot: string; rateLimits: RateLimits }>()
   readonly #expelled = new Set<SiteId>()
   readonly #links = new Map<SiteId, Link>()
   readonly #waiting = new Map<SiteId, Outbox>()
@@ -63,9 +63,9 @@ export class Links {
   /** A member has passed the handshake. If it has restarted, its older connections only seem to be open. */
   greet(member: Member, boot: string): void {
     const earlier = this.#members.get(member.id)
-    const conduct = earlier?.conduct ?? new Conduct()
-    this.#members.set(member.id, { member, boot, conduct })
-    if (!conduct.countConnection() || this.#connectionsTo(member.id).length >= PEER_LIMITS.openConnections) {
+    const rateLimits = earlier?.rateLimits ?? new RateLimits()
+    this.#members.set(member.id, { member, boot, rateLimits })
+    if (!rateLimits.countConnection() || this.#connectionsTo(member.id).length >= PEER_LIMITS.openConnections) {
       this.cutOff(member.id, 'connected too often')
     }
     if (earlier && earlier.boot !== boot) {
@@ -78,11 +78,11 @@ export class Links {
   }
 
   isCutOff(id: SiteId): boolean {
-    return this.#expelled.has(id) || this.#members.get(id)?.conduct.offence !== undefined
+    return this.#expelled.has(id) || this.#members.get(id)?.rateLimits.offence !== undefined
   }
 
   get offences(): string[] {
-    return [...this.#members.values()].flatMap(({ member, conduct: { offence } }) =>
+    return [...this.#members.values()].flatMap(({ member, rateLimits: { offence } }) =>
       offence ? [`${member.name} is cut off for a while, as it ${offence}`] : [],
     )
   }
@@ -90,16 +90,16 @@ export class Links {
   cutOff(id: SiteId, why: string): void {
     const known = this.#members.get(id)
     if (!known || this.isCutOff(id)) return
-    this.#log.warn({ peer: known.member.name, why, forMs: known.conduct.cutOff(why) }, 'cut off a site')
+    this.#log.warn({ peer: known.member.name, why, forMs: known.rateLimits.cutOff(why) }, 'cut off a site')
     this.#abort(id, why)
   }
 
-  /** For good. */
+  /** Cuts off for good a site that is no longer a member. */
   expel(id: SiteId): void {
     this.#expelled.add(id)
     this.#waiting.delete(id)
     this.#links.get(id)?.inbox.close()
-    if (this.#members.has(id)) setTimeout(() => this.#abort(id, 'no longer a member'), FAREWELL_MS).unref()
+    if (this.#members.has(id)) setTimeout(() => this.#abort(id, 'no longer a member'), EXPEL_AFTER_MS).unref()
   }
 
   connectionOf(id: SiteId): Connection | undefined {
@@ -138,7 +138,7 @@ export class Links {
   }
 
   /** Replaces links that ended while a connection lives, and closes the spares that simultaneous dials leave. */
-  tend(): void {
+  maintain(): void {
     for (const connection of this.#libp2p.getConnections()) {
       const { id } = this.memberAt(connection)
       // One that was between its handshake and libp2p's list when the site was cut off.
@@ -151,7 +151,7 @@ export class Links {
     }
   }
 
-  #knownAt(connection: Connection): { member: Member; conduct: Conduct } {
+  #knownAt(connection: Connection): { member: Member; rateLimits: RateLimits } {
     const known = this.#members.get(connection.remotePeer.toString() as SiteId)
     if (!known) throw new Error('a connection bypassed the handshake')
     return known
@@ -187,9 +187,9 @@ export class Links {
 
   #adopt(stream: Stream, connection: Connection): void {
     if (this.#stopped || stream.status !== 'open') throw new Error('the link ended as it began')
-    const { member, conduct } = this.#knownAt(connection)
+    const { member, rateLimits } = this.#knownAt(connection)
     const { id } = member
-    if (!conduct.countConnection()) this.cutOff(id, 'connected too often')
+    if (!rateLimits.countConnection()) this.cutOff(id, 'connected too often')
     if (this.isCutOff(id)) throw new Error('the site is cut off')
     const log = this.#log.child({ peer: member.name })
     const link: Link = new Link({
@@ -198,9 +198,9 @@ export class Links {
       log,
       outbox: this.#waiting.get(id) ?? new Outbox(),
       onMessages: (messages) => this.#tell(() => this.#events.onMessages(member, messages)),
-      conduct,
+      rateLimits,
       onRoster: async (message) => (this.#stopped ? undefined : this.#events.onRoster(id, message)),
-      onMisconduct: (why) => this.cutOff(id, why),
+      onLimitPassed: (why) => this.cutOff(id, why),
       onClosed: (why) => {
         if (this.#links.get(id) !== link) return
         this.#links.delete(id)

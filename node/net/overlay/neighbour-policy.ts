@@ -21,7 +21,7 @@ export const NEIGHBOURS = {
 export const DISCOVERY = {
   /** Every member provides this key. */
   federationKey: 'federation',
-  /** Each key costs some twenty connections. Its keepers forget it only as they restart. */
+  /** Each key costs some twenty connections. The sites that store it forget it only when they restart. */
   publishEveryMs: 3_600_000,
   /** One answer lists up to twenty sites, so a walk need not go on to its end. */
   answersPerWalk: 2,
@@ -30,14 +30,14 @@ export const DISCOVERY = {
   dialsPerSearch: 4,
 } as const
 
-/** Questions go to whoever is linked. If they kept a link, a busy site would keep all that the DHT ever opened. */
+/** These go to any neighbour. If they counted as work, a busy site would keep every link that the DHT ever opened. */
 const QUESTIONS = new Set<PeerMessage['type']>(['request', 'inform', 'vacancy', 'accept', 'decline'])
 
 export function carriesWork(messages: PeerMessage[]): boolean {
   return messages.some(({ type }) => !QUESTIONS.has(type))
 }
 
-/** A link that is lost now must come back. That is well short of the idle time, so pruning is not undone. */
+/** Whether a lost link must be redialled. The period is well short of the idle time, so a pruned link is not. */
 export function isInUse(usedAtMs: number, nowMs: number): boolean {
   return nowMs - usedAtMs < NEIGHBOURS.idleMs / 2
 }

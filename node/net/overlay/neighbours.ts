@@ -1,35 +1,25 @@
 /** The sites that this one knows of: their addresses, and dialling them for as long as it takes. */
 
+import { randomInt } from 'node:crypto'
 import type { Connection, Libp2p, PeerId } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import type { Logger } from 'pino'
 import type { Member, SiteId } from '../../../protocols/ids.ts'
-import { isRelayed } from '../../base/addresses.ts'
+import { isRelayed, relayedAddress, relayOf } from '../../base/addresses.ts'
 import { multiaddr, peerIdFromString } from '../../base/libp2p.ts'
+import type { AddressBook, KnownPeer } from '../../store/address-book.ts'
 import type { Links } from './links.ts'
 import { chooseDials, choosePruned, isIdle, isInUse, NEIGHBOURS, redialDelayMs } from './neighbour-policy.ts'
-import { explainDialFailure } from './redeem.ts'
-import { routesTo } from './routes.ts'
+import { explainDialFailure } from './redeem-invite.ts'
 
 const DIAL_TIMEOUT_MS = 60_000
 const LOOKUP_TIMEOUT_MS = 15_000
 /** A lookup costs many messages, so the pause between two grows by this for each failure, up to a limit. */
 const LOOKUP_PAUSE_MS = 500
 const LONGEST_LOOKUP_PAUSE_MS = 60_000
-/** The core keeps writing to a site that it has work with, which renews this. */
+/** How long a site is redialled after a message for it. The core keeps writing to a site that it has work with. */
 const WANTED_MS = 3_600_000
 const NEVER = Number.NEGATIVE_INFINITY
-
-export interface KnownPeer {
-  id: SiteId
-  name: string
-  addresses: string[]
-}
-
-export interface AddressBook {
-  load(): KnownPeer[]
-  save(peer: KnownPeer): void
-}
 
 /** Times are on the monotonic clock. */
 interface Peer {
@@ -79,7 +69,7 @@ export class Neighbours {
     return peer && `${peer.name ?? 'the inviting site'}: ${peer.failure}`
   }
 
-  /** A site's own word on its addresses replaces what was known. */
+  /** The addresses that a site gives in its handshake replace what was known. */
   met({ id, name }: Member, addresses: string[]): void {
     const peer = this.#peer(id)
     if (peer.name === name && peer.addresses.join() === addresses.join()) return
@@ -118,7 +108,7 @@ export class Neighbours {
   }
 
   dial(id: SiteId, hints: string[] = []): void {
-    // The failure is kept with the peer, and `tend` tries again.
+    // The failure is kept with the peer, and `maintain` tries again.
     this.connect(id, hints).catch(() => undefined)
   }
 
@@ -144,7 +134,7 @@ export class Neighbours {
     return peer.dialling
   }
 
-  tend(): void {
+  maintain(): void {
     const { self, links } = this.#options
     const now = performance.now()
     const up = new Set(links.up)
@@ -153,7 +143,7 @@ export class Neighbours {
     const candidates = unlinked
       .map(([id, peer]) => ({ id, peer, dialAtMs: peer.dialAtMs, wanted: peer.wantedUntilMs > now }))
       .filter(({ peer, wanted }) => !peer.dialling && (wanted || peer.addresses.length > 0))
-    // A dial to a site that failed before holds no place, as it may well hang until it times out.
+    // A dial to a site that failed before does not count as a neighbour, as it may well hang until it times out.
     const promising = unlinked.filter(([, peer]) => peer.dialling && peer.failures === 0)
     for (const id of chooseDials(candidates, up.size + promising.length, now)) this.dial(id)
 
@@ -238,4 +228,24 @@ function toTarget(address: string, peerId: PeerId): Multiaddr | undefined {
   } catch {
     return undefined
   }
+}
+
+/**
+ * The ways to a site, as groups of addresses to try in turn: its own, and then through relays.
+ * A neighbour picked at random is asked too: it may know a site whose relays have changed,
+ * or whose port a firewall has closed.
+ */
+function routesTo(libp2p: Libp2p, id: string, addresses: string[]): string[][] {
+  const neighbours = libp2p
+    .getConnections()
+    .flatMap(({ remotePeer, remoteAddr }) => (isRelayed(remoteAddr) || `${remotePeer}` === id ? [] : `${remotePeer}`))
+  const relays = addresses.flatMap((address) => relayOf(address) ?? []).filter(({ id }) => id !== `${libp2p.peerId}`)
+  const near = new Set(relays.map(({ id }) => id).filter((id) => neighbours.includes(id)))
+  const guess = neighbours[randomInt(neighbours.length || 1)]
+  if (guess) near.add(guess)
+  return [
+    addresses.filter((address) => !isRelayed(address)),
+    [...near].map((id) => relayedAddress({ id, address: '' })),
+    relays.filter(({ id, address }) => address && !near.has(id)).map(relayedAddress),
+  ].filter((group) => group.length > 0)
 }

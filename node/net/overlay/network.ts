@@ -15,8 +15,8 @@ import { type RelayComponents, RelayService } from '../relay/service.ts'
 import { divertHttp } from '../relay/sockets.ts'
 import { memberTransport } from '../relay/transports.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
+import { pingingMuxer } from './keep-alive.ts'
 import { DISCOVERY } from './neighbour-policy.ts'
-import { pingingMuxer } from './silence.ts'
 
 const DHT_PROTOCOL = '/peerbatch/kad/1'
 /** A member that is merely busy must not be left out of the routing table, as it gets no second chance. */
@@ -42,7 +42,7 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions, wor
     ],
     connectionEncrypters: [(components) => new MemberHandshake(noise()(components), handshake)],
     streamMuxers: [pingingMuxer],
-    // It drops a connection for one late ping. silence.ts does this job.
+    // It drops a connection for one late ping. keep-alive.ts does this job.
     connectionMonitor: { enabled: false },
     // The TCP transport also dials Unix sockets, and addresses come from peers.
     connectionGater: { denyDialMultiaddr: (address) => address.toString().startsWith('/unix/') },

@@ -15,25 +15,24 @@ import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { advertisedAddresses, listenAddresses, localAddress } from '../../base/addresses.ts'
 import { ActionError, InputError } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
+import type { AddressBook, KnownPeer } from '../../store/address-book.ts'
 import { OwnRelays } from '../relay/own-relays.ts'
 import { signLeaving } from '../trust/administration.ts'
 import { createInvite, type Invite, type InviteTerms } from '../trust/invites.ts'
 import { Membership } from '../trust/membership.ts'
-import { expiryWarning, explainExit } from '../trust/standing.ts'
+import { expiryWarning, explainWhyOut } from '../trust/membership-status.ts'
 import { Discovery } from './discovery.ts'
-import { filesId } from './files-id.ts'
-import { Gossip } from './gossip.ts'
+import { filesystemId } from './filesystem-id.ts'
 import type { HandshakeOptions } from './handshake.ts'
 import { type LinkEvents, Links } from './links.ts'
 import { carriesWork } from './neighbour-policy.ts'
-import { type AddressBook, type KnownPeer, Neighbours } from './neighbours.ts'
+import { Neighbours } from './neighbours.ts'
 import { createNetwork, explainListenFailure, type Network } from './network.ts'
-import { redeemPatiently } from './redeem.ts'
+import { redeemUntilAnswered } from './redeem-invite.ts'
+import { RosterGossip } from './roster-gossip.ts'
 import { Routes } from './routes.ts'
 
-export type { AddressBook, KnownPeer }
-
-const TEND_EVERY_MS = 500
+const MAINTAIN_EVERY_MS = 500
 const STREAMS_PER_PROTOCOL = 256
 const LEAVE_TIMEOUT_MS = 20_000
 
@@ -58,7 +57,7 @@ export class Overlay {
   readonly #neighbours: Neighbours
   readonly #routes: Routes
   readonly #discovery: Discovery
-  readonly #gossip: Gossip
+  readonly #gossip: RosterGossip
   readonly #capabilities = new Map<SiteId, string[]>()
   readonly #revoked = new Set<SiteId>()
   readonly #stopping = new AbortController()
@@ -79,13 +78,13 @@ export class Overlay {
     const advertised = advertisedAddresses(config)
     const handshake: HandshakeOptions = {
       membership,
-      files: config.isolation.kind === 'none' ? filesId() : undefined,
+      files: config.isolation.kind === 'none' ? filesystemId() : undefined,
       log,
       get addresses(): string[] {
         return relays?.addresses ?? advertised
       },
       onMember: (member, { boot, addresses, capabilities = [], files }) => {
-        const seesSameFiles = files !== undefined && files === filesId()
+        const seesSameFiles = files !== undefined && files === filesystemId()
         overlay.#capabilities.set(member.id, seesSameFiles ? [...capabilities, SAME_FILES] : capabilities)
         overlay.#links.greet(member, boot)
         overlay.#neighbours.met(member, addresses)
@@ -126,7 +125,7 @@ export class Overlay {
     this.#links = links
     this.#neighbours = neighbours
     this.#routes = new Routes({ libp2p: network, links, neighbours, relays })
-    this.#gossip = new Gossip(membership, links, neighbours, log)
+    this.#gossip = new RosterGossip(membership, links, neighbours, log)
     this.#discovery = new Discovery({ membership, dht: network.services.dht, links, neighbours, provides, log })
   }
 
@@ -145,7 +144,7 @@ export class Overlay {
     } catch (error) {
       throw explainListenFailure(error, this.#options.config, this.#options.folder)
     }
-    if (this.membership.chain) this.#takePart()
+    if (this.membership.chain) this.#startMaintenance()
     else this.#joining = this.#join()
   }
 
@@ -215,7 +214,7 @@ export class Overlay {
     const untilMs = performance.now() + LEAVE_TIMEOUT_MS
     while (!roster.isOut(this.self.id)) {
       if (performance.now() > untilMs) throw new ActionError(`no other site has confirmed it: ${advice}`)
-      await sleep(TEND_EVERY_MS / 10, undefined, { signal: this.#stopping.signal })
+      await sleep(MAINTAIN_EVERY_MS / 10, undefined, { signal: this.#stopping.signal })
     }
   }
 
@@ -232,7 +231,7 @@ export class Overlay {
     return [alone, expiryWarning(this.membership) ?? [], this.#links.offences].flat()
   }
 
-  /** To a site that is out, all others are. */
+  /** Cuts off the sites that are no longer members. If this site is no longer one, it cuts off all others. */
   #expelOutsiders(): void {
     const { roster } = this.membership
     const { log, onRevoked } = this.#options
@@ -247,31 +246,31 @@ export class Overlay {
       onRevoked(id)
     }
     if (!isOut || this.#outside) return
-    this.#outside = explainExit(this.membership)
+    this.#outside = explainWhyOut(this.membership)
     log.warn(this.#outside)
     clearInterval(this.#timer)
     this.#timer = undefined
   }
 
-  #takePart(): void {
+  #startMaintenance(): void {
     if (this.#stopping.signal.aborted || this.#outside) return
-    const tend = (): void => {
-      this.#links.tend()
-      this.#neighbours.tend()
-      this.#routes.tend()
-      this.#discovery.tend()
-      this.#gossip.tend()
+    const maintain = (): void => {
+      this.#links.maintain()
+      this.#neighbours.maintain()
+      this.#routes.maintain()
+      this.#discovery.maintain()
+      this.#gossip.maintain()
     }
-    this.#timer = setInterval(tend, TEND_EVERY_MS)
-    tend()
+    this.#timer = setInterval(maintain, MAINTAIN_EVERY_MS)
+    maintain()
   }
 
   async #join(): Promise<void> {
-    const isAdmitted = await redeemPatiently(this.membership, this.#options.log, this.#stopping.signal, (why) => {
+    const isAdmitted = await redeemUntilAnswered(this.membership, this.#options.log, this.#stopping.signal, (why) => {
       this.#outside = why
     })
     if (!isAdmitted) return
     this.#outside = undefined
-    this.#takePart()
+    this.#startMaintenance()
   }
 }

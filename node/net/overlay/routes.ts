@@ -1,36 +1,16 @@
-/** The ways to a site: straight to its own address where that works, and else through a relay. */
-import { randomInt } from 'node:crypto'
 import type { Connection, Libp2p } from '@libp2p/interface'
 import type { SiteId } from '../../../protocols/ids.ts'
-import { isRelayed, relayedAddress, relayOf } from '../../base/addresses.ts'
+import { isRelayed, relayOf } from '../../base/addresses.ts'
 import { multiaddr } from '../../base/libp2p.ts'
+import type { KnownPeer } from '../../store/address-book.ts'
 import type { OwnRelays } from '../relay/own-relays.ts'
 import { directConnection } from '../relay/relay.ts'
 import type { NamedRelay } from '../trust/relays-file.ts'
 import type { Links } from './links.ts'
-import type { KnownPeer, Neighbours } from './neighbours.ts'
+import type { Neighbours } from './neighbours.ts'
 
 const DIRECT_AGAIN_MS = 5 * 60_000
 const DIAL_TIMEOUT_MS = 60_000
-
-/**
- * Groups of addresses, to try in turn. A neighbour picked at random is asked too: it may know a site whose relays have
- * changed, or whose port a firewall has closed.
- */
-export function routesTo(libp2p: Libp2p, id: string, addresses: string[]): string[][] {
-  const neighbours = libp2p
-    .getConnections()
-    .flatMap(({ remotePeer, remoteAddr }) => (isRelayed(remoteAddr) || `${remotePeer}` === id ? [] : `${remotePeer}`))
-  const relays = addresses.flatMap((address) => relayOf(address) ?? []).filter(({ id }) => id !== `${libp2p.peerId}`)
-  const near = new Set(relays.map(({ id }) => id).filter((id) => neighbours.includes(id)))
-  const guess = neighbours[randomInt(neighbours.length || 1)]
-  if (guess) near.add(guess)
-  return [
-    addresses.filter((address) => !isRelayed(address)),
-    [...near].map((id) => relayedAddress({ id, address: '' })),
-    relays.filter(({ id, address }) => address && !near.has(id)).map(relayedAddress),
-  ].filter((group) => group.length > 0)
-}
 
 export interface RoutesOptions {
   libp2p: Libp2p
@@ -40,7 +20,6 @@ export interface RoutesOptions {
   relays: OwnRelays | undefined
 }
 
-/** Keeps a site connected to its relays, and takes links off relays that do not need one. */
 export class Routes {
   readonly #options: RoutesOptions
   readonly #directAtMs = new WeakMap<Connection, number>()
@@ -63,7 +42,7 @@ export class Routes {
     this.#options.relays?.forget(id)
   }
 
-  tend(): void {
+  maintain(): void {
     const { links, neighbours, relays } = this.#options
     this.#reviewRelays()
     for (const id of relays?.ids ?? []) {

@@ -1,6 +1,6 @@
 /**
  * What every node does for others: it joins a member, or the bearer of a pass, to a site that it is directly
- * connected to. It dials nobody for them, so it leads nowhere but to members' own doors, and relays form no chains.
+ * connected to. It never dials for them, so a caller can reach only members, and relays cannot form chains.
  */
 import type { Connection, Libp2p, MultiaddrConnection, Stream } from '@libp2p/interface'
 import { SiteId } from '../../../protocols/ids.ts'
@@ -15,8 +15,8 @@ import {
 import { BUNDLE_PATH } from '../../../protocols/remote-worker.ts'
 import { isRelayed } from '../../base/addresses.ts'
 import { checkPass } from '../trust/relay-pass.ts'
-import { readHead, readHttpLine, sendHead } from './heads.ts'
 import { splice } from './splice.ts'
+import { readHead, readHttpLine, sendHead } from './stream-headers.ts'
 
 export type Connections = Pick<Libp2p, 'getConnections'>
 type Refusal = Exclude<RelayAnswer['type'], 'joined'>

@@ -1,4 +1,4 @@
-/** A stream to a relay, in the guise of the socket that libp2p makes a connection of. */
+/** Wraps a stream to a relay as a socket, so that libp2p can make a connection of it. */
 import type { AbortOptions, Stream } from '@libp2p/interface'
 import type { SendResult } from '@libp2p/utils'
 import type { Multiaddr } from '@multiformats/multiaddr'

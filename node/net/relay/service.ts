@@ -4,11 +4,11 @@ import type { TCPComponents } from '@libp2p/tcp'
 import { Arrival, RELAY_LIMITS, RELAY_PROTOCOL, RELAYED_PROTOCOL } from '../../../protocols/relay.ts'
 import { relayedAddress } from '../../base/addresses.ts'
 import { multiaddr, tcp } from '../../base/libp2p.ts'
-import { readHead } from './heads.ts'
 import { type Connections, relayMember } from './relay.ts'
 import { RelayedSocket } from './relayed-socket.ts'
 import { openSocket } from './sockets.ts'
 import { splice } from './splice.ts'
+import { readHead } from './stream-headers.ts'
 
 export interface RelayComponents extends TCPComponents {
   connectionManager: Connections

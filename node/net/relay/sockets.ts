@@ -1,9 +1,9 @@
-/** libp2p's TCP transport, stopped short of making a connection, so that something else can be said first. */
+/** Raw sockets from libp2p's TCP transport, on which HTTP can be spoken before libp2p takes them over. */
 import { addAbortListener } from 'node:events'
 import type { MultiaddrConnection, Transport, Upgrader } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { RELAY_LIMITS } from '../../../protocols/relay.ts'
-import { startsWith } from './heads.ts'
+import { startsWith } from './stream-headers.ts'
 
 export async function openSocket(tcp: Transport, to: Multiaddr, signal: AbortSignal): Promise<MultiaddrConnection> {
   const upgrader = { upgradeOutbound: async (socket: MultiaddrConnection) => socket } as unknown as Upgrader

@@ -6,10 +6,10 @@ import { type Pass, RELAY_PATH, RELAY_PROTOCOL, RelayAnswer } from '../../../pro
 import { isRelayed, type RelayAddress, relayOf } from '../../base/addresses.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { multiaddr, tcp, transportSymbol } from '../../base/libp2p.ts'
-import { readHead, readHttpLine, sendHead } from './heads.ts'
 import { type Connections, directConnection, REFUSALS } from './relay.ts'
 import { RelayedSocket } from './relayed-socket.ts'
 import { openSocket } from './sockets.ts'
+import { readHead, readHttpLine, sendHead } from './stream-headers.ts'
 
 type Open = (relay: RelayAddress, address: Multiaddr, signal: AbortSignal) => Promise<MultiaddrConnection>
 

@@ -12,7 +12,7 @@ import { Membership } from './membership.ts'
 import { issuePass } from './relay-pass.ts'
 import { relayedAddresses } from './relays-file.ts'
 import type { Roster } from './roster.ts'
-import { sign, verify } from './signed.ts'
+import { sign, verify } from './signed-claims.ts'
 
 export interface Invite {
   invite: string

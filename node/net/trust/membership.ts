@@ -1,5 +1,5 @@
 /**
- * A site's key and its standing in the federation, as site.key and membership.json hold them.
+ * A site's key and its membership of the federation, as site.key and membership.json hold them.
  * An admission is on disk before anyone hears of it. Only `init` and the running node write.
  */
 import { readFileSync } from 'node:fs'
@@ -18,11 +18,11 @@ import {
   type Revocation,
   type Signed,
 } from '../../../protocols/membership.ts'
-import { writeDurably } from '../../base/durable-file.ts'
+import { writeDurably, writeJson } from '../../base/durable-file.ts'
 import { ActionError, errorMessage } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
 import { Roster } from './roster.ts'
-import { sign, verify } from './signed.ts'
+import { sign, verify } from './signed-claims.ts'
 import { formatSiteKey, parseSiteKey, type SiteKey } from './site-key.ts'
 
 /** Checking a signature takes a fraction of a millisecond, and a peer may send thousands. */
@@ -34,8 +34,8 @@ export class Membership {
   /** Hears of the statements that are new to the roster. */
   onChange: ((statements: Signed[]) => void) | undefined
   readonly #folder: SiteFolder
-  /** Shared by calls that overlap, so that statements are told in the order in which they were taken. */
-  readonly #untold: Signed[] = []
+  /** Shared by calls that overlap, so that `onChange` hears of statements in the order in which they were accepted. */
+  readonly #unannounced: Signed[] = []
   #file: MembershipFile
 
   private constructor(folder: SiteFolder, key: SiteKey, file: MembershipFile) {
@@ -117,10 +117,10 @@ export class Membership {
   /** What is new takes effect even if it cannot be stored, as a full disk must not keep a revoked site in. */
   async learn(statements: Signed[]): Promise<void> {
     for (const [at, signed] of statements.entries()) {
-      if (await this.roster.take(signed)) this.#untold.push(signed)
+      if (await this.roster.take(signed)) this.#unannounced.push(signed)
       if ((at + 1) % STATEMENTS_AT_ONCE === 0) await nextTurn()
     }
-    const fresh = this.#untold.splice(0)
+    const fresh = this.#unannounced.splice(0)
     if (fresh.length === 0) return
     try {
       this.#store({ ...this.#file, roster: this.roster.statements })
@@ -161,7 +161,7 @@ export class Membership {
   }
 
   signRevocation(subject: SiteId): Promise<Signed> {
-    const upholds = this.roster.decisionsOf(subject)
+    const upholds = this.roster.statementsBy(subject)
     return sign<Revocation>({ ...this.#claims(), kind: 'revocation', subject, upholds }, this.key)
   }
 
@@ -205,7 +205,7 @@ export class Membership {
   }
 
   #store(file: MembershipFile): void {
-    writeDurably(this.#folder.membership, `${JSON.stringify(file, null, 2)}\n`)
+    writeJson(this.#folder.membership, file)
     this.#file = file
   }
 }

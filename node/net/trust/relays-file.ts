@@ -1,24 +1,18 @@
-/** The relays that a site which only dials out names as its address. They are stored, as invites need no running node. */
-import { readFileSync } from 'node:fs'
 import { RELAY_LIMITS, RelaysFile } from '../../../protocols/relay.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { relayedAddress } from '../../base/addresses.ts'
-import { writeDurably } from '../../base/durable-file.ts'
+import { readJson, writeJson } from '../../base/durable-file.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
 
 export type NamedRelay = RelaysFile['relays'][number]
 
 /** A file that is missing or damaged names none: the node chooses again. */
 export function readRelays(folder: SiteFolder): NamedRelay[] {
-  try {
-    return RelaysFile.parse(JSON.parse(readFileSync(folder.relays, 'utf8'))).relays
-  } catch {
-    return []
-  }
+  return RelaysFile.safeParse(readJson(folder.relays)).data?.relays ?? []
 }
 
 export function writeRelays(folder: SiteFolder, relays: NamedRelay[]): void {
-  writeDurably(folder.relays, `${JSON.stringify({ version: 1, relays } satisfies RelaysFile, null, 2)}\n`)
+  writeJson(folder.relays, { version: 1, relays } satisfies RelaysFile)
 }
 
 /** None for a site that listens. */

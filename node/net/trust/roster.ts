@@ -13,24 +13,24 @@ import {
   type Signed,
   Statement,
 } from '../../../protocols/membership.ts'
-import { verify } from './signed.ts'
+import { verify } from './signed-claims.ts'
 
-interface Taken<T extends Statement> {
+interface HeldStatement<T extends Statement> {
   signed: Signed
   claims: T
   fingerprint: string
 }
 
 interface Entry {
-  certificate: Taken<Certificate>
+  certificate: HeldStatement<Certificate>
   /** Only the latest is kept. */
-  renewal?: Taken<Renewal>
-  revocations: (Taken<Revocation> & { upheld: Set<string> })[]
+  renewal?: HeldStatement<Renewal>
+  revocations: (HeldStatement<Revocation> & { upheld: Set<string> })[]
 }
 
 export class Roster {
   readonly #root: SiteId
-  readonly #taken = new Map<string, Taken<Statement>>()
+  readonly #taken = new Map<string, HeldStatement<Statement>>()
   readonly #entries = new Map<SiteId, Entry>()
   /** The latest holder of each name. Names that differ only in case count as one, as people would confuse them. */
   readonly #holders = new Map<string, SiteId>()
@@ -60,14 +60,16 @@ export class Roster {
   /** The site's certificate, unless it is out. */
   member(id: SiteId): Certificate | undefined {
     const entry = this.#entries.get(id)
-    return entry?.revocations.length === 0 && this.#stands(entry.certificate) ? entry.certificate.claims : undefined
+    return entry?.revocations.length === 0 && this.#isAuthorized(entry.certificate)
+      ? entry.certificate.claims
+      : undefined
   }
 
   isAdmin(id: SiteId): boolean {
     return this.member(id)?.roles.includes('admin') === true
   }
 
-  /** It was admitted, and has left or was revoked, or its admission does not stand. */
+  /** It was admitted, and has left or was revoked, or the revocation of its admin did not uphold its admission. */
   isOut(id: SiteId): boolean {
     return this.#entries.has(id) && !this.member(id)
   }
@@ -109,14 +111,14 @@ export class Roster {
   }
 
   /** The site's revocation or else its renewal, after the certificates that a reader needs in order to take it. */
-  latestOn(id: SiteId): Signed[] {
+  evidenceOn(id: SiteId): Signed[] {
     const entry = this.#entries.get(id)
     const latest = entry?.revocations[0] ?? entry?.renewal
     return latest ? [...this.chainOf(latest.claims.issuer).reverse(), latest.signed] : []
   }
 
   /** What a revocation of this site should uphold: all that it is known to have decided. */
-  decisionsOf(id: SiteId): string[] {
+  statementsBy(id: SiteId): string[] {
     return [...this.#taken.values()]
       .filter(({ claims }) => claims.issuer === id && claims.kind !== 'renewal')
       .map(({ fingerprint }) => fingerprint)
@@ -135,7 +137,7 @@ export class Roster {
     const { issuer, subject } = claims
     const entry = this.#entries.get(subject)
     const isLeaving = claims.kind === 'revocation' && issuer === subject && this.member(subject) !== undefined
-    if (!isLeaving && !this.#stands({ signed, claims, fingerprint })) return false
+    if (!isLeaving && !this.#isAuthorized({ signed, claims, fingerprint })) return false
 
     if (claims.kind === 'certificate') {
       if (entry || this.isFull || this.#isHeld(claims.name) || !claims.roles.includes('site')) return false
@@ -160,11 +162,11 @@ export class Roster {
   }
 
   /** Of an admin that is out, only what its revocation upholds counts: a date proves nothing, as the admin wrote it. */
-  #stands({ claims: { issuer }, fingerprint }: Taken<Statement>): boolean {
+  #isAuthorized({ claims: { issuer }, fingerprint }: HeldStatement<Statement>): boolean {
     const entry = this.#entries.get(issuer)
     if (entry?.revocations.some(({ upheld }) => !upheld.has(fingerprint))) return false
     if (issuer === this.#root) return true
-    return entry?.certificate.claims.roles.includes('admin') === true && this.#stands(entry.certificate)
+    return entry?.certificate.claims.roles.includes('admin') === true && this.#isAuthorized(entry.certificate)
   }
 }
 

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers'
 import { describe, expect, test } from 'vitest'
 import { blobPath } from '../../../node/files/blob-path.ts'
 import { BlobStore, MismatchError, StorageFullError } from '../../../node/files/blob-store.ts'
-import { Space } from '../../../node/files/space.ts'
+import { SpaceAccount } from '../../../node/files/space-account.ts'
 import { content, filesIn, holds, MiB, newStore, scratchFolder, store } from './stores.ts'
 
 const listed = (blobs: BlobStore) => Readable.from(blobs.list()).toArray()
@@ -109,7 +109,7 @@ describe('space', () => {
   test('blobs that change during the first count are counted once', async () => {
     const { blobs, dir } = await newStore()
     const [early, late, removed] = [await store(blobs, 1), await store(blobs, 10), await store(blobs, 100)]
-    const space = new Space(dir)
+    const space = new SpaceAccount(dir)
     await space.count(
       (async function* () {
         yield early.blob

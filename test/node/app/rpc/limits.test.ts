@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { describe, expect, test, vi } from 'vitest'
 import { UserLimits } from '../../../../node/app/rpc/user-limits.ts'
-import { countValues } from '../../../../node/base/json-shape.ts'
+import { countValues } from '../../../../node/base/json-limits.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { RPC_ERROR } from '../../../../protocols/rpc-errors.ts'
 import { serve } from './served.ts'

@@ -3,8 +3,8 @@ import { encode } from 'it-length-prefixed'
 import { pino } from 'pino'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { FrameLimitError } from '../../../../node/base/frames.ts'
-import { Conduct } from '../../../../node/net/overlay/conduct.ts'
 import { Inbox } from '../../../../node/net/overlay/inbox.ts'
+import { RateLimits } from '../../../../node/net/overlay/rate-limits.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { PeerMessage } from '../../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../../protocols/peer-limits.ts'
@@ -15,7 +15,7 @@ import { federation, numbered } from './sites.ts'
 async function read(frame) {
   const got = { messages: [], failures: [] }
   const inbox = new Inbox({
-    conduct: new Conduct(),
+    rateLimits: new RateLimits(),
     log: pino({ enabled: false }),
     onMessages: (messages) => got.messages.push(...messages),
     onRoster: async () => {},
@@ -133,12 +133,12 @@ test('a member that sends nonsense or floods is cut off, and the others are serv
 test('a cut-off ends, and the next is twice as long', () => {
   vi.useFakeTimers({ toFake: ['performance'] })
   onTestFinished(() => void vi.useRealTimers())
-  const conduct = new Conduct()
+  const rateLimits = new RateLimits()
   const lengthsMs = Array.from({ length: 8 }, () => {
-    const forMs = conduct.cutOff('misbehaved')
-    expect(conduct.offence).toBe('misbehaved')
+    const forMs = rateLimits.cutOff('misbehaved')
+    expect(rateLimits.offence).toBe('misbehaved')
     vi.advanceTimersByTime(forMs)
-    expect(conduct.offence).toBeUndefined()
+    expect(rateLimits.offence).toBeUndefined()
     return forMs
   })
   expect(lengthsMs.map((ms) => ms / 60_000)).toEqual([1, 2, 4, 8, 16, 32, 60, 60])

@@ -7,8 +7,9 @@ import { expect, onTestFinished } from 'vitest'
 import { type CreateSiteOptions, createSite } from '../../../../node/app/setup/create-site.ts'
 import { siteFolder } from '../../../../node/base/site-folder.ts'
 import { readSiteConfig } from '../../../../node/documents/site-file.ts'
-import { type KnownPeer, Overlay } from '../../../../node/net/overlay/overlay.ts'
+import { Overlay } from '../../../../node/net/overlay/overlay.ts'
 import { inviteFromFolder } from '../../../../node/net/trust/invites.ts'
+import type { KnownPeer } from '../../../../node/store/address-book.ts'
 import type { PeerMessage } from '../../../../protocols/peer.ts'
 
 export function scratch() {

@@ -2,8 +2,8 @@ import { once } from 'node:events'
 import { createServer } from 'node:net'
 import { expect, onTestFinished, test } from 'vitest'
 import { createLibp2p, multiaddr, tcp } from '../../../../node/base/libp2p.ts'
-import { readHttpLine } from '../../../../node/net/relay/heads.ts'
 import { openSocket } from '../../../../node/net/relay/sockets.ts'
+import { readHttpLine } from '../../../../node/net/relay/stream-headers.ts'
 
 test('a socket outlives the time limit of its dial', async () => {
   const echo = createServer((socket) => socket.on('error', () => {}).pipe(socket)).listen(0, '127.0.0.1')

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { renew, revoke } from '../../../../node/net/trust/administration.ts'
-import { listMembers } from '../../../../node/net/trust/standing.ts'
+import { listMembers } from '../../../../node/net/trust/membership-status.ts'
 import { allConnected, federation, makeSite, numbered, TestSite } from '../overlay/sites.ts'
 
 const states = (site) =>

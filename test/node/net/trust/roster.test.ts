@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Roster } from '../../../../node/net/trust/roster.ts'
-import { sign } from '../../../../node/net/trust/signed.ts'
+import { sign } from '../../../../node/net/trust/signed-claims.ts'
 import { generateSiteKey } from '../../../../node/net/trust/site-key.ts'
 import { SiteId } from '../../../../protocols/ids.ts'
 
@@ -18,7 +18,7 @@ function state(issuer, kind, subject, terms) {
 const certify = (issuer, subject, terms = {}) =>
   state(issuer, 'certificate', subject, { name: subject.id.slice(-12), roles: ['site'], ...terms })
 const revoke = (issuer, subject, knowing?) =>
-  state(issuer, 'revocation', subject, { upholds: knowing?.decisionsOf(subject.id) ?? [] })
+  state(issuer, 'revocation', subject, { upholds: knowing?.statementsBy(subject.id) ?? [] })
 
 async function rosterOf(...statements) {
   const roster = new Roster(root.id)

@@ -3,7 +3,7 @@ import type { z } from 'zod'
 
 type Definition = z.core.$ZodTypes['_zod']['def']
 
-export class Expectation {
+export class ExpectedType {
   readonly #alternatives: Definition[]
 
   constructor(schemas: z.core.$ZodType[]) {
@@ -18,12 +18,12 @@ export class Expectation {
     return this.ofKey(key).#alternatives.length > 0
   }
 
-  ofItems(): Expectation {
-    return new Expectation(this.#alternatives.flatMap((list) => (list.type === 'array' ? [list.element] : [])))
+  ofItems(): ExpectedType {
+    return new ExpectedType(this.#alternatives.flatMap((list) => (list.type === 'array' ? [list.element] : [])))
   }
 
-  ofKey(key: string): Expectation {
-    return new Expectation(
+  ofKey(key: string): ExpectedType {
+    return new ExpectedType(
       this.#alternatives.flatMap((map) => {
         if (map.type === 'record') return [map.valueType]
         return (map.type === 'object' && Object.hasOwn(map.shape, key) && map.shape[key]) || []

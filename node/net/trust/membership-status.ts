@@ -1,4 +1,4 @@
-/** Puts the roster into words: how each site stands, and what this site's owner should know of its own standing. */
+/** The state of each site's membership, and the warnings about this site's own. */
 import { MEMBERSHIP_LIMITS } from '../../../protocols/membership.ts'
 import type { Result } from '../../../protocols/rpc.ts'
 import type { Membership } from './membership.ts'
@@ -21,7 +21,7 @@ export function listMembers(membership: Membership): Result<'member.list'>['memb
     .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))
 }
 
-export function explainExit({ roster, self }: Membership): string {
+export function explainWhyOut({ roster, self }: Membership): string {
   const { issuer } = roster.revocationOf(self.id) ?? {}
   const revoked = issuer
     ? `was revoked by ${roster.certificateOf(issuer)?.name ?? 'the founder'}`

@@ -1,6 +1,6 @@
 /**
- * Notices a frozen peer. The end that dialled pings every other beat, and the other answers. Any byte at all counts as
- * life, so a ping stuck behind a large transfer ends nothing. Silence is counted in this process's own beats, so its
+ * Notices a frozen peer. The end that dialled pings every other beat, and the other answers. Any byte counts as a sign
+ * of life, so a ping stuck behind a large transfer ends nothing. Silence is counted in this process's own beats, so its
  * own stall counts as only one.
  */
 import type { MessageStream, StreamMuxerFactory } from '@libp2p/interface'

@@ -12,9 +12,9 @@ export function* boundedTokens(
   refusal: (offset: number, why: string) => Error,
 ): Generator<CST.Token> {
   lines.addNewLine(0)
-  const crowd = crowdIn(text)
-  if (crowd)
-    throw refusal(0, `the file has more than ${LIMITS.requestValues} ${crowd}: split it, or move its data to an input`)
+  const excess = excessIn(text)
+  if (excess)
+    throw refusal(0, `the file has more than ${LIMITS.requestValues} ${excess}: split it, or move its data to an input`)
   const parser = new Parser(lines.addNewLine)
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme)
@@ -30,7 +30,7 @@ export function* boundedTokens(
   yield* parser.end()
 }
 
-function crowdIn(text: string): string | undefined {
+function excessIn(text: string): string | undefined {
   const kinds = { lines: /\n/g, 'punctuation marks': /[,:[\]{}&*!]|[-?"'][ \t"']/g }
   return Object.entries(kinds).find(([, marks]) => {
     let count = 0

@@ -1,12 +1,12 @@
 /**
- * What a restore must not undo: the money spent and committed, the users, and the administrator's stops and bars.
+ * What a restore must not undo: the money spent and committed, the users, and what the owner has paused or blocked.
  * The database is the working copy. After each change, and before anyone acts on it, they also go into decisions.json,
  * which no backup holds. Whichever of the two has the higher revision is the later.
  */
-import { readFileSync, rmSync, statSync } from 'node:fs'
+import { rmSync, statSync } from 'node:fs'
 import { z } from 'zod'
 import type { FleetRecord } from '../../src/model/records/fleet.ts'
-import { writeDurably } from '../base/durable-file.ts'
+import { readJson, writeDurably } from '../base/durable-file.ts'
 import type { SiteFolder } from '../base/site-folder.ts'
 import type { Sql } from './sql.ts'
 import { deleteUser, Users } from './users.ts'
@@ -35,7 +35,7 @@ const DecisionsFile = Stamp.extend({
 })
 export type DecisionsFile = z.infer<typeof DecisionsFile>
 
-export class Decisions {
+export class DecisionStore {
   readonly #folder: SiteFolder
   readonly #sql: Sql
   #savedRevision: number | undefined
@@ -100,7 +100,7 @@ export class Decisions {
     )
   }
 
-  /** From now on they are made in this folder. */
+  /** Records that decisions are made in this folder from now on. */
   stampHere(): void {
     this.#sql.run(
       'UPDATE decisions SET revision = revision + 1, folder = ?1, fingerprint = ?2 WHERE folder != ?1 OR fingerprint != ?2',
@@ -116,11 +116,7 @@ export function fingerprintOf({ key }: SiteFolder): string {
 
 /** Undefined if the file is missing or damaged. */
 export function readDecisions({ decisions }: SiteFolder): DecisionsFile | undefined {
-  try {
-    return DecisionsFile.parse(JSON.parse(readFileSync(decisions, 'utf8')))
-  } catch {
-    return undefined
-  }
+  return DecisionsFile.safeParse(readJson(decisions)).data
 }
 
 export function writeDecisions({ decisions }: SiteFolder, file: DecisionsFile): void {

@@ -25,7 +25,7 @@ export interface SpaceOptions {
   reclaim?: () => void
 }
 
-export class Space {
+export class SpaceAccount {
   readonly #dir: string
   readonly #quotaBytes: number | null
   readonly #reclaim: SpaceOptions['reclaim']

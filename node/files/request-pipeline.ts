@@ -1,5 +1,5 @@
 /**
- * One line of pipelined requests to a peer. Its stream opens on demand, closes when unused, and is replaced after
+ * Requests to one peer, sent without waiting for earlier replies. Its stream opens on demand, closes when unused, and is replaced after
  * a failure. Replies come in order, so a request that was given up keeps its place until its reply is dropped.
  */
 import type { Stream } from '@libp2p/interface'
@@ -23,11 +23,11 @@ export interface Answer {
 
 type Open = (signal: AbortSignal) => Promise<Stream>
 
-export class Lane {
+export class RequestPipeline {
   /** Held from before a request until its reply is dealt with. That is the flow control, and it bounds memory. */
   readonly window: Semaphore
   readonly #open: Open
-  #exchange: Exchange | undefined
+  #current: PipelineStream | undefined
 
   constructor(open: Open, windowRequests: number) {
     this.#open = open
@@ -37,15 +37,15 @@ export class Lane {
   /** Rejects with an `unreachable` TransferError, or with the signal's reason. */
   async ask(request: FileRequest, signal: AbortSignal): Promise<Answer> {
     signal.throwIfAborted()
-    if (!this.#exchange || this.#exchange.ended) this.#exchange = new Exchange(this.#open)
-    const answer = await raceSignal(this.#exchange.ask(request), signal)
+    if (!this.#current || this.#current.ended) this.#current = new PipelineStream(this.#open)
+    const answer = await raceSignal(this.#current.ask(request), signal)
     if (answer.reply.type !== 'failed') return answer
     throw new TransferError('unreachable', 'the other site could not read the file: its log has the cause')
   }
 }
 
 /** The life of one stream. */
-class Exchange {
+class PipelineStream {
   readonly #end = new AbortController()
   readonly #unanswered: ({ request: FileRequest } & PromiseWithResolvers<Answer>)[] = []
   #stream: Stream | undefined

@@ -1,8 +1,7 @@
 /** Keeps count of what one member sends, across its connections, and cuts it off for a while when that is too much. */
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 
-/** A rate with room for bursts. */
-class Allowance {
+class TokenBucket {
   readonly #burst: number
   readonly #perMs: number
   #left: number
@@ -24,13 +23,13 @@ class Allowance {
   }
 }
 
-/** Ends the member's connections. The message follows the member's name. */
-export class Misconduct extends Error {}
+/** The member is cut off for this. The message is written to follow its name. */
+export class RateLimitError extends Error {}
 
-export class Conduct {
-  readonly #messages = new Allowance(PEER_LIMITS.messages)
-  readonly #faults = new Allowance(PEER_LIMITS.invalidMessages)
-  readonly #connections = new Allowance(PEER_LIMITS.connections)
+export class RateLimits {
+  readonly #messages = new TokenBucket(PEER_LIMITS.messages)
+  readonly #faults = new TokenBucket(PEER_LIMITS.invalidMessages)
+  readonly #connections = new TokenBucket(PEER_LIMITS.connections)
   #cutOff = { why: '', forMs: 0, untilMs: Number.NEGATIVE_INFINITY }
 
   /** Why the member is cut off, while it is. */
@@ -39,11 +38,11 @@ export class Conduct {
   }
 
   countMessages(count: number): void {
-    if (!this.#messages.spend(count)) throw new Misconduct('sent too many messages')
+    if (!this.#messages.spend(count)) throw new RateLimitError('sent too many messages')
   }
 
   countInvalid(): void {
-    if (!this.#faults.spend(1)) throw new Misconduct('sent too many invalid messages')
+    if (!this.#faults.spend(1)) throw new RateLimitError('sent too many invalid messages')
   }
 
   /** False if the member connects too often. */

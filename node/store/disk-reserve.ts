@@ -1,15 +1,15 @@
 /**
- * A file that only takes up room, and gives it to the database when something else fills the disk.
- * It gives a little at a time, or whatever filled the disk would take it all, and keeps its last half for emergencies.
+ * A file that reserves disk space for the database, and shrinks when something else fills the disk. It shrinks a little
+ * at a time, or whatever filled the disk would take all that is freed. Its last half is kept for emergencies.
  */
 import { randomBytes } from 'node:crypto'
 import { appendFileSync, statfsSync, statSync, truncateSync } from 'node:fs'
 import type { SiteFolder } from '../base/site-folder.ts'
 
-const BALLAST_BYTES = 8 * 2 ** 20
+const RESERVE_BYTES = 8 * 2 ** 20
 const STEP_BYTES = 256 * 2 ** 10
 
-export class Ballast {
+export class DiskReserve {
   readonly #root: string
   readonly #path: string
 
@@ -18,17 +18,17 @@ export class Ballast {
     this.#path = `${folder.database}-ballast`
   }
 
-  /** Takes the room again, if the disk has plenty. */
+  /** Grows the file back to its full size, if the disk has plenty of room. */
   restore(): void {
-    const lackingBytes = BALLAST_BYTES - this.#sizeBytes()
-    if (lackingBytes <= 0 || this.#freeBytes() < 4 * BALLAST_BYTES) return
+    const lackingBytes = RESERVE_BYTES - this.#sizeBytes()
+    if (lackingBytes <= 0 || this.#freeBytes() < 4 * RESERVE_BYTES) return
     // Random, so that a compressing file system cannot store it in less.
     appendFileSync(this.#path, randomBytes(lackingBytes))
   }
 
   /** False if there is no more to give. An `emergency` is a deletion, or the start of a node that could make one. */
   release({ emergency }: { emergency: boolean }): boolean {
-    const leastBytes = emergency ? 0 : BALLAST_BYTES / 2
+    const leastBytes = emergency ? 0 : RESERVE_BYTES / 2
     const sizeBytes = this.#sizeBytes()
     if (sizeBytes <= leastBytes) return false
     truncateSync(this.#path, Math.max(leastBytes, sizeBytes - STEP_BYTES))

@@ -10,7 +10,7 @@ import { errorCode, errorMessage } from '../../base/errors.ts'
 import { createLibp2p, multiaddr, noise, tcp, yamux } from '../../base/libp2p.ts'
 import { bearerTransport } from '../relay/transports.ts'
 import type { Membership } from '../trust/membership.ts'
-import { verify } from '../trust/signed.ts'
+import { verify } from '../trust/signed-claims.ts'
 import type { SiteKey } from '../trust/site-key.ts'
 import { converse } from './handshake.ts'
 import { redialDelayMs } from './neighbour-policy.ts'
@@ -47,7 +47,7 @@ export async function redeem(membership: Membership, signal?: AbortSignal): Prom
 }
 
 /** Tries until the inviting site answers. Resolves to whether this site is in, and tells `onOutside` why it is not. */
-export async function redeemPatiently(
+export async function redeemUntilAnswered(
   membership: Membership,
   log: Logger,
   signal: AbortSignal,

@@ -14,12 +14,12 @@ import type { Neighbours } from './neighbours.ts'
 const RENEW_EVERY_MS = 3_600_000
 const ADMINS_DIALLED = 3
 
-export class Gossip {
+export class RosterGossip {
   readonly #membership: Membership
   readonly #links: Links
   readonly #neighbours: Neighbours
   readonly #log: Logger
-  /** A link earns one whole roster. */
+  /** The peers whose digest has yet to come. Each link is sent the whole roster at most once. */
   readonly #awaited = new Set<SiteId>()
   #renewAtMs = 0
 
@@ -51,7 +51,7 @@ export class Gossip {
   }
 
   /** An admin renews its neighbours' certificates. Any other site that is due makes itself an admin's neighbour. */
-  tend(): void {
+  maintain(): void {
     if (performance.now() < this.#renewAtMs) return
     this.#renewAtMs = performance.now() + RENEW_EVERY_MS
     for (const peer of this.#links.up) void this.#renewIfDue(peer)

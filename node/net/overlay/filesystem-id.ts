@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto'
 import { readFileSync, readlinkSync } from 'node:fs'
 import { hostname } from 'node:os'
 
-export function filesId(): string {
+export function filesystemId(): string {
   const machine =
     process.platform === 'linux'
       ? [readFileSync('/proc/sys/kernel/random/boot_id', 'utf8'), readlinkSync('/proc/self/ns/mnt')]
