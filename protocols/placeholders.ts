@@ -1,9 +1,12 @@
 /** `{index}` and `{NAME}`: which of them a job has, and the spellings that would silently give a task no value. */
+import { distance } from 'fastest-levenshtein'
 import type { JobSpec } from './job-spec.ts'
 import type { Conflict } from './steps.ts'
 
 /** `{{NAME}}` is the escape, which stands for `{NAME}` itself. */
 export const PLACEHOLDER = /\{\{(?<escaped>\w+)\}\}|\{(?<name>\w+)\}/g
+
+const SHELL = /(^|\/)(ba|da|k|z)?sh$/
 
 type Tasks = Pick<JobSpec, 'array' | 'sweep'>
 type Texts = Pick<JobSpec, 'command' | 'script' | 'env' | 'outputs' | 'batchScript'>
@@ -39,9 +42,12 @@ export function* placeholderConflicts(spec: Tasks & Texts, isRepeated: boolean):
     [spec.script ?? '', ...filled.map(([, text]) => text)].flatMap((text) => text.match(/\w+/g) ?? []),
   )
   for (const name of names) {
-    if (passed.has(name) || words.has(variableOf(name))) continue
-    yield* unpassedConflicts(spec, name)
-    if (!used.has(name)) yield* miscasedConflicts(filled, name)
+    yield* formatConflicts(filled, name)
+    if (passed.has(name) || words.has(variableOf(name))) yield* unsetVariableConflicts(spec, name)
+    else {
+      yield* unpassedConflicts(spec, name)
+      if (!used.has(name)) yield* misspeltConflicts(filled, name, names)
+    }
   }
 }
 
@@ -77,6 +83,30 @@ function* unpassedConflicts({ command = [], script, env, batchScript }: Texts, n
   }
 }
 
+/** The value reaches the task some other way, but a shell is also given `$NAME`, which it would take as empty. */
+function* unsetVariableConflicts({ command = [], script, env }: Texts, name: string): Generator<Conflict> {
+  if (Object.hasOwn(env, name)) return
+  const asksFor = (text: string): boolean =>
+    new RegExp(`(?<!\\\\)\\$(${name}\\b|\\{${name}[:}])`).test(text.replace(/'[^']*'|(^|\s)#.*/g, '')) &&
+    !defines(text, name)
+  const at = SHELL.test(command[0] ?? '')
+    ? command.findIndex((text) => asksFor(text) && !text.includes(`\${${name}}`))
+    : -1
+  if (at >= 0) yield [['command', at], `$${name} is not set for the task: write {${name}}, or $${variableOf(name)}`]
+  const [, interpreter = 'sh'] = /^#!\s*(?:\S*env\s+)?(\S+)/.exec(script ?? '') ?? []
+  if (script && SHELL.test(interpreter) && !script.includes('<<') && asksFor(script))
+    yield [['script'], `$${name} is not set for the task: write $${variableOf(name)}`]
+}
+
+/** `{seed:03d}` would reach every task as typed. */
+function* formatConflicts(filled: Conflict[], name: string): Generator<Conflict> {
+  for (const [path, text] of filled) {
+    const [typed] = new RegExp(`(?<![$\\{])\\{${name}:[-+<>^,.\\d]*[defgsx%]\\}`).exec(text) ?? []
+    if (typed && !defines(text, name))
+      yield [path, `${typed} would not be filled in: write {${name}}, which takes no format`]
+  }
+}
+
 /** Whether a program sets a variable of this name: by assignment, in a loop, with `read` or as a parameter. */
 function defines(text: string, name: string): boolean {
   const assignment = `(^|[;&(]|\\b(do|then|export|local|declare|let|const|var|my) )[ \\t]*\\$?${name}[ \\t]*(=|<-)`
@@ -85,9 +115,12 @@ function defines(text: string, name: string): boolean {
 }
 
 /** Unknown braces stay as typed, so `{rate}` beside a column `Rate` would give every task the same command. */
-function* miscasedConflicts(filled: Conflict[], name: string): Generator<Conflict> {
+function* misspeltConflicts(filled: Conflict[], name: string, names: string[]): Generator<Conflict> {
+  const typos = name.length < 4 ? 0 : 1
   for (const [path, text] of filled) {
-    const typed = namesIn(text.replaceAll('${', '')).find((other) => other.toLowerCase() === name.toLowerCase())
+    const isMeant = (other: string): boolean =>
+      !names.includes(other) && distance(other.toLowerCase(), name.toLowerCase()) <= typos && !defines(text, other)
+    const typed = namesIn(text.replaceAll('${', '')).find(isMeant)
     if (typed) yield [path, `{${typed}} is no placeholder, and every task would get it as typed: write {${name}}`]
   }
 }

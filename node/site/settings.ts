@@ -29,6 +29,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       maxTimeMs: guests.maxTime && guests.maxTime * 1000,
       maxWaitMs: guests.maxWait && guests.maxWait * 1000,
     },
+    excludedSites: config.defaults.placement?.excludeSites,
     userMaxCpus: (user) => users.named(user)?.maxCpus,
     runners: config.runners.map((runner) => WorkerId.parse(runnerName(runner))),
     pilots: pilotPools(config).map(({ pool, plan }) => ({ ...plan, project: projectAlias(key, pool.project) })),

@@ -19,6 +19,8 @@ export interface Settings extends Policy {
     maxTimeMs?: number
     maxWaitMs?: number
   }
+  /** The sites that none of this site's jobs may use. */
+  excludedSites?: string[]
   /** The most CPUs that a user's tasks may have at once. */
   userMaxCpus?(user: string): number | undefined
   /** The workers that say hello after every boot. */

@@ -5,6 +5,7 @@ import type { TaskRecord } from '../model/records/home.ts'
 import { hasRun } from '../model/records/home.ts'
 import { RULES } from '../model/rules.ts'
 import { registerWaiter } from './job-dependencies.ts'
+import { addExclusions, callOffIfExcluded } from './recovery/exclusions.ts'
 import { endBootGrace, onRestored } from './recovery/restore.ts'
 import type { Home } from './state/home.ts'
 import type { Job } from './state/job.ts'
@@ -20,6 +21,7 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
   const attempts: LiveAttempt[] = []
   const jobs = snapshot.jobs.flatMap((stored): { job: Job; tasks: TaskRecord[] }[] => {
     const { record, progress, tasks } = stored
+    addExclusions(home, record)
     return record.spec.steps
       ? bootWorkflow(home, stored)
       : [{ job: new PlainJob(record, home.runTimes, progress), tasks }]
@@ -42,8 +44,8 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
   }
   attempts.sort((a, b) => a.attempt.placement - b.attempt.placement)
   for (const { job, task, attempt, link } of attempts) {
-    track(job, task, attempt, link)
     job.share(attempt.host, home.context.nowMs)
+    callOffIfExcluded(home, track(job, task, attempt, link))
   }
 
   if (snapshot.restored) onRestored(home, 'its database is a copy made by `peerbatch backup` or by hand')

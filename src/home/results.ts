@@ -4,11 +4,12 @@ import { whyLacking } from '../../protocols/capabilities.ts'
 import { blobsOf, type Outcome, treeOf, withoutFiles } from '../../protocols/outcome.ts'
 import { treeProblems } from '../../protocols/tree.ts'
 import { append } from '../model/collections/multimap.ts'
+import { returnsAll } from '../model/jobs/needs.ts'
 import { hasEnded, type ResultRecord } from '../model/records/home.ts'
 import { usageOf } from '../model/records/usage.ts'
 import { RULES } from '../model/rules.ts'
 import { couldNotStart, noteAble, startElsewhere } from './placement/cannot-start.ts'
-import { metSitesLimit, passOver, waitForRoom } from './placement/host-limits.ts'
+import { metSitesLimit, passOver, waitForRoom, withAdvice } from './placement/host-limits.ts'
 import { noteRunning } from './placement/objectives.ts'
 import { noteSetback } from './placement/set-aside.ts'
 import { spend, wasCut } from './placement/site-caps.ts'
@@ -109,7 +110,7 @@ function finish(home: Home, live: LiveAttempt, outcome: Outcome): void {
   else if (attempt.standing === 'current' && wasCut(live, outcome)) onCutByCap(home, live, outcome)
   else if (attempt.standing === 'current' && couldNotStart(outcome)) startElsewhere(home, live, outcome)
   else if (attempt.standing === 'current' && outcome.noRoom && !attempt.isRented) waitForRoom(home, live, outcome)
-  else if (attempt.standing === 'current' && metSitesLimit(live, outcome)) passOver(home, live, outcome.reason)
+  else if (attempt.standing === 'current' && metSitesLimit(live, outcome)) passOver(home, live, withAdvice(outcome))
   else if (attempt.standing === 'current') retryOrFail(home, live, outcome, position)
   else {
     // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
@@ -146,6 +147,7 @@ function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: numb
   share.noRoom = undefined
   share.tally.setAside = undefined
   noteAble(live)
+  if (returnsAll(job.record.spec)) noteReturned(home, live, outcome)
   if (!attempt.fedTo) {
     share.needsTopUp = true
     home.runTimes.learnAtSite(job, share, (outcome.ranMs ?? 0) / job.sizeOf(task.task))
@@ -154,6 +156,23 @@ function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: numb
   task.exitCode = outcome.exitCode ?? 0
   task.decidedBy = position
   conclude(home, job, task, 'succeeded', attempt.host.name)
+}
+
+/** Sites of the first release drop links, empty folders and dates. A job whose tasks make one file loses nothing there. */
+function noteReturned(
+  home: Home,
+  { job, attempt }: LiveAttempt,
+  { outputs = [], foldersAndLinks = [] }: Outcome,
+): void {
+  const { progress } = job
+  const before = progress.returns
+  const { neighbours } = home.context
+  if (neighbours.lacks(attempt.host.id, { needs: ['trees'] }).length > 0) {
+    if (before !== 'one-file') progress.filesOnlyAt ??= attempt.host.name
+  } else if (outputs.length > 1 || foldersAndLinks.length > 0) progress.returns = 'tree'
+  else if (before !== 'tree') progress.returns = 'one-file'
+  const opensSites = !before && progress.returns === 'one-file'
+  if (opensSites && neighbours.permittedBy({ needs: ['trees'] }).length < neighbours.size) home.wake(job)
 }
 
 /** What a task prints may be its result, so the job goes on at sites that keep all of it. */

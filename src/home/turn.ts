@@ -1,4 +1,5 @@
 /** The end of a home's turn: work that is done once for all the events that came together. */
+import { whyLacking } from '../../protocols/capabilities.ts'
 import { pages } from '../model/collections/paging.ts'
 import { hasEnded, type JobProgress, jobState } from '../model/records/home.ts'
 import { RULES } from '../model/rules.ts'
@@ -57,7 +58,10 @@ function store(home: Home, job: Job): void {
   const state = jobState(progress)
   if (hasEnded(state) && progress.endedMs === undefined) {
     progress.endedMs = home.context.nowMs
-    progress.obstacle = progress.warning = progress.held = progress.expectedEndMs = undefined
+    progress.obstacle = progress.held = progress.expectedEndMs = undefined
+    progress.warning =
+      progress.filesOnlyAt &&
+      `tasks that ran at ${progress.filesOnlyAt} returned only their files: it ${whyLacking('trees')}`
     job.bag?.objectives.timer?.cancel()
     job.search.rest?.cancel()
     home.blockedJobs.leave(job)

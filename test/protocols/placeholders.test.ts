@@ -17,6 +17,11 @@ test.each([
   [{ ...SEEDS, script: 'echo "{seed}" > out', outputs: ['{seed}'] }, /^script: /],
   [{ array: '1-2', script: 'echo {index}' }, /^script: .* "\$PEERBATCH_TASK_INDEX"/],
   [{ sweep: { Rate: ['1'] }, ...sh('echo {rate}') }, /^command.2: \{rate\} is no placeholder.* write \{Rate\}/],
+  [{ ...SEEDS, ...sh('echo "seed=$seed" > out-{seed}') }, /^command.2: \$seed is not set/],
+  [{ array: '1-2', ...sh('echo ${index:-0} > out-{index}') }, /^command.2: \$index is not set/],
+  [{ ...SEEDS, env: { S: '{seed}' }, script: 'echo "seed=${seed}"' }, /^script: \$seed is not set/],
+  [{ ...SEEDS, ...sh('echo {sed}') }, /^command.2: \{sed\} is no placeholder/],
+  [{ ...SEEDS, ...sh('echo {seed} {seed:03d}') }, /^command.2: \{seed:03d\} would not be filled in/],
   [{ steps: { a: { ...SEEDS, script: 'echo {seed}' } } }, /^steps.a.script: /],
 ])('a spelling that would give tasks a wrong value is refused: %j', (spec, problem) => {
   expect(problems(spec)).toEqual([expect.stringMatching(problem)])
@@ -27,6 +32,9 @@ test.each([
   { ...SEEDS, ...sh('seed={seed}; echo ${{seed}} ${HOME}') },
   { ...SEEDS, script: 'python3 -c \'import os; seed = os.environ["PEERBATCH_PARAM_SEED"]; print(f"{seed}")\'' },
   { ...SEEDS, env: { seed: '{seed}' }, script: 'echo ${seed}' },
+  { ...SEEDS, ...sh("Rscript -e 'print(runs$seed)' {seed}") },
+  { ...SEEDS, command: ['Rscript', '-e', 'print(runs$seed)', '{seed}'] },
+  { ...SEEDS, command: ['python3', '-c', 'seed = {seed}; print(f"{seed:03d}")'] },
   { array: '1-2', script: 'for index in 1 2; do echo ${index}; done' },
 ])('a spelling that works is accepted: %j', (spec) => {
   expect(problems(spec)).toBeUndefined()

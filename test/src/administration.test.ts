@@ -126,3 +126,23 @@ describe("a user's cap on CPUs", () => {
     expect([job.state(), mostAtOnce(job.runs()), cloud.instances.length]).toEqual(['succeeded', 2, 2])
   })
 })
+
+test.each([{ array: '1-12' }, { steps: { a: { command: ['sleep', String(MINUTE)], array: '1-12' } } }])(
+  'a site that is excluded at a restart starts no more of the jobs that were waiting: %j',
+  (spec) => {
+    const net = federation([1, 2])
+    const [home] = net.sites
+    const job = net.submit(MINUTE, spec)
+    net.runFor(2_000)
+    const named = net.submit(MINUTE, at('site-2'))
+    net.runFor(3_000)
+    home.crash()
+    home.settings.excludedSites = ['site-2']
+    home.boot()
+    net.reconnect(home)
+    net.runFor(HOUR)
+    expect(job.state()).toBe('succeeded')
+    expect(net.runs.filter(({ site, startMs }) => site === 'site-2' && startMs > 5_000)).toEqual([])
+    expect(named.progress().obstacle).toContain('site-2 is excluded')
+  },
+)

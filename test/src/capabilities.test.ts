@@ -83,3 +83,19 @@ test('a host that reports a link out of the folder is at fault', () => {
   expect(job.state()).toBe('failed')
   expect(job.history().join()).toContain('the link a points to ../secret, outside its folder')
 })
+
+test('a job whose tasks turn out to make links never goes to a site that would drop them', () => {
+  const foldersAndLinks = [{ ...FILE, sizeBytes: 0, link: 'b' }]
+  const net = federation([1, OLD], { behave: () => ({ outcome: { result: 'succeeded', foldersAndLinks } }) })
+  const job = net.submit(MINUTE, { array: '1-8' })
+  net.runFor(HOUR)
+  expect([job.state(), new Set(sitesOf(job))]).toEqual(['succeeded', new Set(['site-1'])])
+})
+
+test.each([{ resources: { cpus: 4 } }, at('site-2')])('with %j it goes there all the same, and says so', (spec) => {
+  const net = federation([1, OLD])
+  const job = net.submit(MINUTE, spec)
+  net.runFor(MINUTE + 5_000)
+  expect([job.state(), sitesOf(job)]).toEqual(['succeeded', ['site-2']])
+  expect(job.progress().warning).toContain('tasks that ran at site-2 returned only their files')
+})

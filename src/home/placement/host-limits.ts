@@ -54,6 +54,14 @@ export function metSitesLimit({ job, task, attempt }: LiveAttempt, { result, rea
   return result === 'failed' && isImposed && hasTriedFew && !attempt.isRented
 }
 
+/** A site's limit on memory or disk is only what a task gets that asks for none. */
+export function withAdvice({ reason = '' }: Outcome): string {
+  const [, limit] = /^(memory|disk) limit/.exec(reason) ?? []
+  return limit && !reason.includes('--')
+    ? `${reason}, which is the site's default: ask for more with --${limit}`
+    : reason
+}
+
 /** The task fails once no other site is left for it. */
 export function passOver(home: Home, { job, task, attempt }: LiveAttempt, reason = ''): void {
   const site = attempt.host.name

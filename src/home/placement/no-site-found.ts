@@ -21,6 +21,11 @@ export function relaxOrFail(home: Home, job: Job): boolean {
     search.restPeriods++
     return true
   }
+  if (job.mayReturnTree && isIdle && willingSites(home, job).length === 0 && hasEarlierRelease(home, job)) {
+    progress.returns = 'unknown'
+    home.changed.add(job)
+    return true
+  }
   if (progress.avoided?.length) {
     const willing = willingSites(home, job)
     const isNeeded = (isIdle && willing.length === 0) || waiting.unstartableAtAll(willing).length > 0
@@ -31,6 +36,12 @@ export function relaxOrFail(home: Home, job: Job): boolean {
   }
   if (!progress.cannotStart?.length && waiting.unstartable.size === 0) return false
   return failUnstartable(home, job, [...willingSites(home, job), ...awaitedSites(home, job)])
+}
+
+function hasEarlierRelease({ context: { self, neighbours } }: Home, job: Job): boolean {
+  const filter = job.sites(self)
+  const needs = filter.needs?.filter((need) => need !== 'trees')
+  return neighbours.permittedBy({ ...filter, needs }).length > neighbours.permittedBy(filter).length
 }
 
 /** The connected sites that the job may use, less those that would not take it however long it waited. */
@@ -67,6 +78,7 @@ export function explainWait(home: Home, job: Job): void {
   const { self, neighbours } = home.context
   const filter = job.sites(self)
   const named = neighbours.permittedBy({ ...filter, needs: [] })
+  const { excludeSites = [] } = job.record.spec.placement
   const [unstartable] = job.waiting.unstartable
   const failures = [...(job.progress.cannotStart ?? []), ...(unstartable?.cannotStart ?? [])]
   const stopping = [...job.shares.values()].filter((share) => isStoppedAt(home, share))
@@ -84,6 +96,7 @@ export function explainWait(home: Home, job: Job): void {
     ...(job.progress.avoided ?? []).map((site) => `${site} was set aside`),
     ...stopping.map(({ host }) => `${host.name} has stopped this job`),
     ...[...job.caps.reachedAt].map((site) => `the job's cap at ${site} has too little left`),
+    ...(filter.only ?? []).filter((name) => excludeSites.includes(name)).map((name) => `${name} is excluded`),
     ...absentSites(home, job).map((name) => `no site named ${name} is connected`),
   ].sort()
   if (reasons.length > REASONS_NAMED) reasons.splice(REASONS_NAMED, Infinity, 'and more')

@@ -13,6 +13,7 @@ import type { Timer } from '../../model/collections/agenda.ts'
 import { digest } from '../../model/digest.ts'
 import { JobInputs, sized } from '../../model/jobs/inputs.ts'
 import type { NeededFile } from '../../model/jobs/needed-files.ts'
+import { returnsAll } from '../../model/jobs/needs.ts'
 import type { Parameters } from '../../model/jobs/parameters.ts'
 import { TaskList } from '../../model/jobs/parameters.ts'
 import type { Sizes } from '../../model/jobs/sizes.ts'
@@ -122,7 +123,16 @@ export abstract class TaskSet {
 
   /** What a site must be able to do for it. */
   get needs(): Capability[] | undefined {
-    return this.progress.hasLongLogs ? [...(this.specNeeds ?? []), 'whole-logs'] : this.specNeeds
+    const needs = new Set(this.specNeeds)
+    if (this.progress.returns === 'tree' || this.mayReturnTree) needs.add('trees')
+    if (this.progress.hasLongLogs) needs.add('whole-logs')
+    return needs.size > 0 ? [...needs] : undefined
+  }
+
+  /** It returns whatever its tasks make, no task has shown yet what that is, and its user has not chosen its sites. */
+  get mayReturnTree(): boolean {
+    const { spec } = this.record
+    return !this.progress.returns && returnsAll(spec) && !Array.isArray(spec.placement.sites)
   }
 
   /** What one task needs, as hosts are told it. */

@@ -45,3 +45,7 @@ function sendsTree({ inputs }: JobSpec): boolean {
 function returnsTree({ outputs = [] }: JobSpec): boolean {
   return outputs.some((pattern) => !/[^/]\.\w+$/.test(pattern))
 }
+
+export function returnsAll({ outputs, workdir }: JobSpec): boolean {
+  return outputs === undefined && workdir === undefined
+}

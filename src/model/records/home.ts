@@ -76,6 +76,13 @@ export interface JobProgress {
   avoided?: string[]
   /** A site of an earlier release cut the middle out of what a task printed. */
   hasLongLogs?: boolean
+  /**
+   * What its tasks have returned, where its spec does not tell. With `unknown`, none has yet, and it goes to sites that
+   * return only files for want of any other.
+   */
+  returns?: 'one-file' | 'tree' | 'unknown'
+  /** The first such site that ran a task whose outputs may have been more than that. */
+  filesOnlyAt?: string
   /** Why tasks are not getting on. */
   obstacle?: string
   firstFailure?: string
