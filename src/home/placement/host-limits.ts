@@ -56,7 +56,7 @@ export function metSitesLimit({ job, task, attempt }: LiveAttempt, { result, rea
 
 /** A site's limit on memory or disk is only what a task gets that asks for none. */
 export function withAdvice({ reason = '' }: Outcome): string {
-  const [, limit] = /^(memory|disk) limit/.exec(reason) ?? []
+  const [, limit] = /^(mem|disk)\w* limit/.exec(reason) ?? []
   return limit && !reason.includes('--')
     ? `${reason}, which is the site's default: ask for more with --${limit}`
     : reason
