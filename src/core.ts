@@ -5,7 +5,7 @@
  */
 
 import type { JobId, Member, Sha256, SiteId, WorkerId } from '../protocols/ids.ts'
-import type { AttemptKey, Check, PeerMessage } from '../protocols/peer.ts'
+import type { AttemptKey } from '../protocols/peer.ts'
 import { Context } from './context/context.ts'
 import { Rounds } from './context/rounds.ts'
 import type { Settings } from './context/settings.ts'
@@ -30,36 +30,28 @@ import { watchPilots } from './fleet/pilots/watchdog.ts'
 import { quote } from './fleet/planning/quotes.ts'
 import { releaseFinished, reviewSoon, startPlanning } from './fleet/planning/reviews.ts'
 import { Fleet } from './fleet/state/fleet.ts'
-import { bootHome } from './home/boot.ts'
+import { awaitHosts, bootHome } from './home/boot.ts'
 import { cancel, remove, retry, submit, update } from './home/commands.ts'
 import { isInputFor } from './home/file-access.ts'
 import { HomeAccess } from './home/fleet-access.ts'
 import { searchAfresh } from './home/placement/search.ts'
-import { check, checkLater, onSignOfLife } from './home/recovery/host-checks.ts'
-import { compareNumbers, onRestored } from './home/recovery/restore.ts'
-import { recallFrom } from './home/recovery/revocation.ts'
-import { type Doubt, doubtsAbout, noteSilence } from './home/recovery/silence.ts'
-import { onReport } from './home/reports.ts'
+import { type Doubt, doubtsAbout } from './home/recovery/silence.ts'
 import { Home } from './home/state/home.ts'
 import { endHomeTurn } from './home/turn.ts'
 import { onRead } from './home/workflow/ended-tasks.ts'
 import { markRunning, onEnded } from './host/attempts/attempt-states.ts'
 import { isInputOn, isOutputFor } from './host/attempts/file-access.ts'
-import { highestSeen } from './host/attempts/placement-numbers.ts'
-import { findAttempt, onCancel, onCheck, onObjective, onSettle, remind } from './host/attempts/reconcile.ts'
+import { findAttempt } from './host/attempts/reconcile.ts'
 import { sendReports } from './host/attempts/reports.ts'
 import { bootHost } from './host/boot.ts'
-import { dropAllOf, onDelete } from './host/deletion.ts'
 import { HostAccess } from './host/fleet-access.ts'
-import { onAssign } from './host/negotiation/assignments.ts'
 import { allow, bar } from './host/negotiation/bars.ts'
-import { onInform, onRequest } from './host/negotiation/offers.ts'
-import { informAfresh, onVacancy, rescheduleLater } from './host/negotiation/rescheduling.ts'
+import { rescheduleLater } from './host/negotiation/rescheduling.ts'
 import { drain, resume } from './host/queue/lending.ts'
 import { noteLoad } from './host/queue/outside-load.ts'
 import { notePace } from './host/queue/send-ahead.ts'
 import { startAttempts } from './host/queue/start.ts'
-import { callBack, forgetWaiters } from './host/queue/vacancies.ts'
+import { callBack } from './host/queue/vacancies.ts'
 import { Host } from './host/state/host.ts'
 import { onWorkerDown, onWorkerUp } from './host/workers.ts'
 import { assertFleet, assertHome, assertHost } from './invariants.ts'
@@ -67,34 +59,30 @@ import { Effects, type Snapshot } from './model/effects.ts'
 import type { Event } from './model/events.ts'
 import type { Random } from './model/random.ts'
 import type { AttemptRecord, Bar } from './model/records/host.ts'
+import { Peers } from './peers.ts'
 
 export class Core {
   readonly #context: Context
-  readonly #rounds: Rounds
-  readonly #transfers: Transfers
   readonly #home: Home
   readonly #host: Host
   readonly #fleet: Fleet
   readonly #pilots: Pilots
-  /** The homes that have said, since this boot, how far this host's numbers go. */
-  readonly #checkedBy = new Set<SiteId>()
+  readonly #peers: Peers
 
   constructor(self: Member, settings: Settings, snapshot: Snapshot, random: Random, nowMs: number) {
     this.#context = new Context(self, settings, random, nowMs)
-    this.#rounds = new Rounds(this.#context)
-    this.#transfers = new Transfers(this.#context)
-    this.#home = new Home(this.#context, this.#rounds, this.#transfers)
-    this.#host = new Host(this.#context, this.#rounds, this.#transfers)
+    const rounds = new Rounds(this.#context)
+    const transfers = new Transfers(this.#context)
+    this.#home = new Home(this.#context, rounds, transfers)
+    this.#host = new Host(this.#context, rounds, transfers)
+    this.#peers = new Peers(this.#home, this.#host)
     const host = new HostAccess(this.#host)
-    this.#fleet = new Fleet(this.#context, this.#rounds, new HomeAccess(this.#home), host)
+    this.#fleet = new Fleet(this.#context, rounds, new HomeAccess(this.#home), host)
     this.#pilots = new Pilots(this.#context, host)
     bootHost(this.#host, snapshot)
     bootHome(this.#home, snapshot)
     bootFleet(this.#fleet, snapshot)
-    for (const link of this.#home.links.values()) {
-      checkLater(this.#home, link)
-      noteSilence(this.#home, link, nowMs)
-    }
+    awaitHosts(this.#home)
   }
 
   /** When `endTurn` must next be called, even if nothing happens. Infinity when the site is idle. */
@@ -150,15 +138,15 @@ export class Core {
       case 'delete':
         return remove(home, event.job, event.sites)
       case 'peer-up':
-        return this.#onPeerUp(event.peer, event.capabilities)
+        return this.#peers.onUp(event.peer, event.capabilities)
       case 'peer-down':
-        return this.#onPeerDown(event.peer)
+        return this.#peers.onDown(event.peer)
       case 'peer-revoked':
-        return this.#onPeerRevoked(event.peer)
+        return this.#peers.onRevoked(event.peer)
       case 'message':
-        return this.#onMessage(event.from, event.message)
+        return this.#peers.onMessage(event.from, event.message)
       case 'fetched':
-        return this.#transfers.onFetched(event.ticket, event.failure)
+        return home.transfers.onFetched(event.ticket, event.failure)
       case 'worker-up': {
         const machine = admit(fleet, event.worker, event.machine)
         if (machine)
@@ -217,7 +205,7 @@ export class Core {
       const own = effects.messages.get(self.id)
       if (!own) break
       effects.messages.delete(self.id)
-      for (const message of own) this.#onMessage(self, message)
+      for (const message of own) this.#peers.onMessage(self, message)
     }
     listLater(this.#fleet)
     callBack(this.#host)
@@ -289,82 +277,5 @@ export class Core {
 
   heldAttempt(home: SiteId, key: AttemptKey): AttemptRecord | undefined {
     return findAttempt(this.#host.guests.get(home), key)?.record
-  }
-
-  #onPeerUp(peer: Member, capabilities: readonly string[]): void {
-    this.#context.neighbours.add(peer, capabilities)
-    this.#transfers.onPeerUp(peer.id)
-    this.#home.deletions.repeat(peer.id)
-    const link = this.#home.links.get(peer.id)
-    if (link && link.record.issued > 0) check(this.#home, link)
-    // Even an empty report tells the peer how far its numbers go here.
-    const guest = this.#host.guests.get(peer.id)
-    if (guest && highestSeen(guest.record) > 0) remind(this.#host, guest)
-    informAfresh(this.#host, peer.id)
-    searchAfresh(this.#home)
-  }
-
-  #onPeerDown(peer: SiteId): void {
-    this.#context.neighbours.remove(peer)
-    const link = this.#home.links.get(peer)
-    if (link) noteSilence(this.#home, link, this.#context.nowMs)
-    forgetWaiters(this.#host, peer)
-    this.#rounds.onPeerDown(peer)
-  }
-
-  #onPeerRevoked(peer: SiteId): void {
-    this.#context.neighbours.remove(peer)
-    this.#rounds.onPeerRevoked(peer)
-    const link = this.#home.links.get(peer)
-    if (link) recallFrom(this.#home, link)
-    const guest = this.#host.guests.get(peer)
-    if (guest) dropAllOf(this.#host, guest)
-  }
-
-  #onMessage(from: Member, message: PeerMessage): void {
-    const home = this.#home
-    const host = this.#host
-    const link = home.linkTo(from)
-    this.#context.neighbours.late.delete(from.id)
-    onSignOfLife(home, link)
-    switch (message.type) {
-      case 'request':
-        return onRequest(host, from, message)
-      case 'inform':
-        // To name this site as the home would get past its lending policy.
-        if (message.home === this.#context.self.name && link.placements.size === 0) return
-        return onInform(host, from, message)
-      case 'vacancy':
-        return onVacancy(host, from, message)
-      case 'accept':
-        compareNumbers(home, link, message.seen)
-        return this.#rounds.onAnswer(from, message)
-      case 'decline':
-        return this.#rounds.onAnswer(from, message)
-      case 'assign':
-        return onAssign(host, from, message)
-      case 'report':
-        return onReport(home, from, message)
-      case 'check':
-        this.#noticeRestore(from, message)
-        return onCheck(host, from, message)
-      case 'cancel':
-        return onCancel(host, from, message)
-      case 'settle':
-        return onSettle(host, from, message)
-      case 'delete':
-        return onDelete(host, from, message)
-      case 'deleted':
-        return home.deletions.onDeleted(from, message.jobs)
-      case 'objective':
-        return onObjective(host, from, message)
-    }
-  }
-
-  #noticeRestore(from: Member, { acknowledged }: Check): void {
-    const isFirst = !this.#checkedBy.has(from.id)
-    this.#checkedBy.add(from.id)
-    if (!isFirst || acknowledged <= highestSeen(this.#host.guestOf(from).record)) return
-    onRestored(this.#home, `it has acknowledged placements from ${from.name} that its database does not know`, from)
   }
 }

@@ -13,8 +13,7 @@ import { KEY_PREFIX, relaunchLater, terminate } from './instances/instance-state
 import { block, deathNotice, pauseOf, SPENDING_HELD } from './instances/market.ts'
 import { replanAfterFinding, replanAfterLoss } from './planning/replanning.ts'
 import { reviewSoon, startPlanning } from './planning/reviews.ts'
-import type { Fleet } from './state/fleet.ts'
-import { classOf, groupOf, workByWorker } from './state/fleet.ts'
+import { classOf, type Fleet, groupOf, workByWorker } from './state/fleet.ts'
 
 export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
   fleet.record = snapshot.fleet ?? fleet.record

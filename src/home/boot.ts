@@ -1,15 +1,15 @@
 /** Brings a home back from its stored records. */
 
 import type { Snapshot } from '../model/effects.ts'
-import type { TaskRecord } from '../model/records/home.ts'
-import { hasRun } from '../model/records/home.ts'
+import { hasRun, type TaskRecord } from '../model/records/home.ts'
 import { RULES } from '../model/rules.ts'
 import { registerWaiter } from './job-dependencies.ts'
 import { addExclusions, callOffIfExcluded } from './recovery/exclusions.ts'
+import { checkLater } from './recovery/host-checks.ts'
 import { endBootGrace, onRestored } from './recovery/restore.ts'
+import { noteSilence } from './recovery/silence.ts'
 import type { Home } from './state/home.ts'
-import type { Job } from './state/job.ts'
-import { PlainJob } from './state/job.ts'
+import { type Job, PlainJob } from './state/job.ts'
 import type { LiveAttempt } from './state/link.ts'
 import { isPlaceable, track } from './state/task-states.ts'
 import { bootWorkflow } from './workflow/commands.ts'
@@ -51,5 +51,13 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
   if (snapshot.restored) onRestored(home, 'its database is a copy made by `peerbatch backup` or by hand')
   if (snapshot.jobs.length > 0 && [...home.links.values()].some((link) => !link.confirmed)) {
     home.bootGrace = home.context.after(RULES.bootGraceMs, () => endBootGrace(home))
+  }
+}
+
+/** Every host that holds attempts counts as silent until it has been heard from. */
+export function awaitHosts(home: Home): void {
+  for (const link of home.links.values()) {
+    checkLater(home, link)
+    noteSilence(home, link, home.context.nowMs)
   }
 }

@@ -15,8 +15,7 @@ import { noteSetback } from './placement/set-aside.ts'
 import { spend, wasCut } from './placement/site-caps.ts'
 import { noteOutputs } from './placement/transfer-times.ts'
 import type { Home } from './state/home.ts'
-import type { LiveAttempt } from './state/link.ts'
-import { keyOf } from './state/link.ts'
+import { keyOf, type LiveAttempt } from './state/link.ts'
 import { close, conclude, refresh } from './state/task-states.ts'
 
 /** A history names the starts of a job this small. A bag's would drown all else. */

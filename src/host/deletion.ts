@@ -3,8 +3,7 @@
 import { jobOf, type Member } from '../../protocols/ids.ts'
 import type { Delete } from '../../protocols/peer.ts'
 import { drop, end } from './attempts/attempt-states.ts'
-import type { Guest } from './state/attempt.ts'
-import { attemptsOf } from './state/attempt.ts'
+import { attemptsOf, type Guest } from './state/attempt.ts'
 import type { Host } from './state/host.ts'
 
 export function onDelete(host: Host, from: Member, { jobs }: Delete): void {

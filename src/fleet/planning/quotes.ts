@@ -2,8 +2,7 @@
 
 import type { Result } from '../../../protocols/rpc.ts'
 import { permits } from '../../context/neighbours.ts'
-import type { JobView } from '../../home/state/job.ts'
-import { PlainJob } from '../../home/state/job.ts'
+import { type JobView, PlainJob } from '../../home/state/job.ts'
 import type { JobRecord } from '../../model/records/home.ts'
 import { capacityBy, finishMs, newSlots } from '../../policy/burst/capacity.ts'
 import { cheapestInTime, commitmentUsd, soonest } from '../../policy/burst/purchases.ts'

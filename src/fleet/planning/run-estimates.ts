@@ -2,8 +2,7 @@
 
 import { type InstanceType, LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
 import type { JobView } from '../../home/state/job.ts'
-import type { Step } from '../../home/state/run-times.ts'
-import { OWN_MACHINES } from '../../home/state/run-times.ts'
+import { OWN_MACHINES, type Step } from '../../home/state/run-times.ts'
 import { currentAttempt } from '../../home/state/task-states.ts'
 import { append } from '../../model/collections/multimap.ts'
 import { RULES } from '../../model/rules.ts'
@@ -13,8 +12,7 @@ import type { RunEstimate, Situation } from '../../policy/burst/situation.ts'
 import { expectedRunMs } from '../../policy/estimates/run-time.ts'
 import { availableUsd } from '../budget/ledger.ts'
 import { optionsFor } from '../instances/market.ts'
-import type { Fleet, PlanGroup } from '../state/fleet.ts'
-import { classOf } from '../state/fleet.ts'
+import { classOf, type Fleet, type PlanGroup } from '../state/fleet.ts'
 
 /** A guess from a type's speed counts as this many results. */
 const SPEED_WEIGHT = 1

@@ -4,8 +4,7 @@
  */
 
 import type { Result } from '../../../protocols/rpc.ts'
-import type { JobView, WorkflowQueue } from '../../home/state/job.ts'
-import { PlainJob } from '../../home/state/job.ts'
+import { type JobView, PlainJob, type WorkflowQueue } from '../../home/state/job.ts'
 import { Workflow } from '../../home/state/workflow.ts'
 import { append } from '../../model/collections/multimap.ts'
 import { nameOf, type Stage } from '../../model/jobs/stages.ts'

@@ -6,8 +6,7 @@ import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { RULES } from '../../model/rules.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
-import type { Share } from '../state/share.ts'
-import { heldIn } from '../state/share.ts'
+import { heldIn, type Share } from '../state/share.ts'
 
 const SUSPECT_AFTER = 3
 /** The odds below which a run of setbacks is taken to be the host's doing. */

@@ -3,8 +3,7 @@
  * Only the tasks in flight are in memory. Those not yet placed are a range, and ended ones are on disk.
  */
 
-import type { Capability } from '../../../protocols/capabilities.ts'
-import { SAME_FILES } from '../../../protocols/capabilities.ts'
+import { type Capability, SAME_FILES } from '../../../protocols/capabilities.ts'
 import type { TreeEntry } from '../../../protocols/files.ts'
 import type { Member, Sha256, SiteId } from '../../../protocols/ids.ts'
 import type { Shape, SiteFilter } from '../../../protocols/peer.ts'
@@ -14,18 +13,14 @@ import { digest } from '../../model/digest.ts'
 import { JobInputs, sized } from '../../model/jobs/inputs.ts'
 import type { NeededFile } from '../../model/jobs/needed-files.ts'
 import { returnsAll } from '../../model/jobs/needs.ts'
-import type { Parameters } from '../../model/jobs/parameters.ts'
-import { TaskList } from '../../model/jobs/parameters.ts'
-import type { Sizes } from '../../model/jobs/sizes.ts'
-import { sizesOf } from '../../model/jobs/sizes.ts'
+import { type Parameters, TaskList } from '../../model/jobs/parameters.ts'
+import { type Sizes, sizesOf } from '../../model/jobs/sizes.ts'
 import type { JobProgress, JobRecord, Paces, TaskRecord } from '../../model/records/home.ts'
 import { freshProgress, RENTED, tallyAt } from '../../model/records/home.ts'
 import { shapeOf, tenancyOf } from '../../model/shape.ts'
-import type { Kinds, LearntRunTimes } from './run-times.ts'
-import { kindsOf } from './run-times.ts'
+import { type Kinds, kindsOf, type LearntRunTimes } from './run-times.ts'
 import { SearchState } from './search-state.ts'
-import type { Share } from './share.ts'
-import { newShare } from './share.ts'
+import { newShare, type Share } from './share.ts'
 import { WaitingTasks } from './waiting-tasks.ts'
 
 /** What a user submitted. It has the budget, the deadline and the caps. */

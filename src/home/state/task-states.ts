@@ -13,8 +13,7 @@ import type { ReadOnly } from '../../model/read-only.ts'
 import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord, tallyAt } from '../../model/records/home.ts'
 import type { Home } from './home.ts'
 import type { Job } from './job.ts'
-import type { Link, LiveAttempt } from './link.ts'
-import { keyOf } from './link.ts'
+import { keyOf, type Link, type LiveAttempt } from './link.ts'
 
 export function currentAttempt(task: ReadOnly<TaskRecord>): Readonly<OpenAttempt> | undefined {
   return task.open.find((attempt) => attempt.standing === 'current')

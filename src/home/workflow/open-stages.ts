@@ -5,8 +5,7 @@ import { type NeededFile, objectionTo, selector } from '../../model/jobs/needed-
 import { nameOf, type Stage, type StageNeed } from '../../model/jobs/stages.ts'
 import { freshProgress, type JobProgress, type StageInputs, type TaskRange } from '../../model/records/home.ts'
 import type { Home } from '../state/home.ts'
-import type { Workflow } from '../state/workflow.ts'
-import { StageJob } from '../state/workflow.ts'
+import { StageJob, type Workflow } from '../state/workflow.ts'
 import { read, TASKS_PER_READ } from './ended-tasks.ts'
 
 export function openIfReady(home: Home, workflow: Workflow, stage: Stage): void {

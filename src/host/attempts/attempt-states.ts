@@ -19,8 +19,7 @@ import {
   type PlacementRecord,
 } from '../../model/records/host.ts'
 import { give, roomFor, take } from '../../policy/estimates/room.ts'
-import type { Attempt, Guest, Placement } from '../state/attempt.ts'
-import { lodgingOf } from '../state/attempt.ts'
+import { type Attempt, type Guest, lodgingOf, type Placement } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 import type { Pool } from '../state/pool.ts'
 import { outputsOf } from './file-access.ts'

@@ -2,8 +2,7 @@
 import { formatDuration } from '../../../protocols/units.ts'
 import { type Room, take } from '../../policy/estimates/room.ts'
 import { evict, release } from '../attempts/attempt-states.ts'
-import type { Placement } from '../state/attempt.ts'
-import { attemptsOf } from '../state/attempt.ts'
+import { attemptsOf, type Placement } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 
 /** What guests may hold at once. Undefined where only the machines bound that. */
