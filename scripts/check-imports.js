@@ -25,7 +25,7 @@ const ORDER = {
   'node/cloud': '* instance ec2 open-provider.ts cloud-checks.ts',
   'node/cloud/ec2': '* image|network',
   'node/app': 'wording|client|setup|service doctor|dashboard|monitoring rpc * cli',
-  'node/app/service': '* queries|submission changes job-service.ts',
+  'node/app/service': '* queries|submission changes.ts job-service.ts',
   'node/app/dashboard': '* page',
   'node/app/dashboard/page': '* widgets views shell.tsx|sign-in.tsx main.tsx',
   'node/app/rpc': '* methods',

@@ -1,6 +1,7 @@
 /** A node's life: it takes its folder, serves until told to stop, and lets go of everything in reverse order. */
+import { writeDurably } from '../base/durable-file.ts'
 import '../base/polyfill.ts'
-import { renameSync, rmSync, writeFileSync } from 'node:fs'
+import { rmSync } from 'node:fs'
 import type { Logger } from 'pino'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { OWNER } from '../../protocols/users.ts'
@@ -64,7 +65,8 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     })
     undo.push(() => server.close())
     storage.users.onChange = () => server.dropRevoked()
-    publishEndpoint(folder, { url: server.url, pid: process.pid, certificate: tls?.cert })
+    const endpoint: Endpoint = { url: server.url, pid: process.pid, certificate: tls?.cert }
+    writeDurably(folder.endpoint, JSON.stringify(endpoint))
     undo.push(() => rmSync(folder.endpoint, { force: true }))
 
     const stopCleanup = new AbortController()
@@ -79,10 +81,4 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
   } finally {
     for (const step of undo.reverse()) await step()
   }
-}
-
-function publishEndpoint(folder: SiteFolder, endpoint: Endpoint): void {
-  const draft = `${folder.endpoint}.tmp`
-  writeFileSync(draft, JSON.stringify(endpoint))
-  renameSync(draft, folder.endpoint)
 }

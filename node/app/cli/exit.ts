@@ -3,7 +3,7 @@ import { type Command, CommanderError } from 'commander'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { ActionError, errorCode, errorMessage, InputError } from '../../base/errors.ts'
-import { UnreachableError } from '../client/unreachable-error.ts'
+import { UnreachableError } from '../client/index.ts'
 import { note } from './output.ts'
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, unreachable: 3, interrupted: 130 } as const

@@ -10,7 +10,7 @@ export type { Blob as StoredFile, OutputFile } from '../../../protocols/files.ts
 export type { JobSpec, JobSpecInput } from '../../../protocols/job-spec.ts'
 export type { JobStatus, Method, Params, Result, State, TaskStatus } from '../../../protocols/rpc.ts'
 export { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
-export { UnreachableError } from './unreachable-error.ts'
+export { UnreachableError } from './transport.ts'
 
 /** On top of the time that a call asks the node to wait. It also outlasts the default of `job.wait`. */
 const SILENCE_MS = 90_000

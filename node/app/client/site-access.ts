@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs'
 import { errorCode, errorMessage, InputError } from '../../base/errors.ts'
 import { quoteIfNeeded } from '../../base/shell-words.ts'
 import { type Endpoint, siteFolder } from '../../base/site-folder.ts'
-import { UnreachableError } from './unreachable-error.ts'
+import { UnreachableError } from './transport.ts'
 
 export function endpointOfSite(dir: string): { url: string; ca?: string } {
   const { root, endpoint } = siteFolder(dir)

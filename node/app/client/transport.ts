@@ -10,7 +10,6 @@ import { createRequire } from 'node:module'
 import { isLoopback } from '../../../protocols/loopback.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { errorCode, errorMessage, InputError } from '../../base/errors.ts'
-import { UnreachableError } from './unreachable-error.ts'
 
 const CONNECT_MS = 10_000
 
@@ -158,5 +157,17 @@ async function* bodyOf(
   } finally {
     // A node may answer an upload before its end, as when its disk is full.
     if (!request.writableEnded) request.destroy()
+  }
+}
+
+/** No node answered. The message names the address and the fix. */
+export class UnreachableError extends Error {
+  override name = 'UnreachableError'
+  /** Whether a connection was made, so that the node may have acted on the request. */
+  readonly maybeDelivered: boolean
+
+  constructor(message: string, { maybeDelivered = false, cause }: { maybeDelivered?: boolean; cause?: unknown } = {}) {
+    super(message, { cause })
+    this.maybeDelivered = maybeDelivered
   }
 }

@@ -1,18 +1,20 @@
 /** JSON-RPC 2.0, from a request's bytes to the response's text. Within the limits, no call's failure touches another. */
-
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { LIMITS } from '../../../protocols/limits.ts'
-import { METHODS, type Method } from '../../../protocols/rpc.ts'
+import { type CheckedParams, METHODS, type Method, type Result } from '../../../protocols/rpc.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { formatSize } from '../../../protocols/units.ts'
-import { errorMessage } from '../../base/errors.ts'
+import { ActionError, errorMessage, InputError } from '../../base/errors.ts'
 import { countValues } from '../../base/json-limits.ts'
-import type { Call } from '../service/access.ts'
-import { type ErrorObject, toErrorObject } from './error-object.ts'
-import type { Handlers } from './handlers.ts'
+import { StorageFullError } from '../../files/storage-errors.ts'
+import type { Call, Operation } from '../service/access.ts'
+import { ForbiddenError, NotFoundError } from '../service/errors.ts'
 import { openRpcDocument } from './open-rpc.ts'
 import { checkParameters } from './parameters.ts'
+
+/** One for each method. Its parameters have already been checked. */
+export type Handlers = { [M in Method]: Operation<CheckedParams<M>, Result<M>> }
 
 type Id = string | number | null
 
@@ -172,4 +174,22 @@ function isId(value: unknown): value is Id {
 
 function isMethod(name: string): name is Method {
   return Object.hasOwn(METHODS, name)
+}
+
+export interface ErrorObject {
+  code: number
+  message: string
+  data?: unknown
+}
+
+/** What a caller is told of an error. The cause of an unexpected one goes only to the node's log. */
+export function toErrorObject(error: unknown, log: Logger, call: string): ErrorObject {
+  if (error instanceof RpcError) return { code: error.code, message: error.message, data: error.data }
+  if (error instanceof NotFoundError) return { code: RPC_ERROR.notFound, message: error.message }
+  if (error instanceof ForbiddenError) return { code: RPC_ERROR.forbidden, message: error.message }
+  if (error instanceof StorageFullError) return { code: RPC_ERROR.storageFull, message: error.message }
+  if (error instanceof ActionError) return { code: RPC_ERROR.conflict, message: error.message }
+  if (error instanceof InputError) return { code: RPC_ERROR.invalidParams, message: error.message }
+  log.error({ call, err: error }, 'a call failed unexpectedly')
+  return { code: RPC_ERROR.internalError, message: `${call} failed inside the node: the node's log has the cause` }
 }

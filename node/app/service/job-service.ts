@@ -13,22 +13,17 @@ import {
   type Operation,
 } from './access.ts'
 import type { Audited } from './audit.ts'
-import { type CancelComponents, cancel } from './changes/cancel.ts'
-import { deleteJob } from './changes/delete.ts'
-import { retry } from './changes/retry.ts'
-import { update } from './changes/update.ts'
+import { type CancelComponents, cancel, deleteJob, retry, update } from './changes.ts'
 import type { OfJob } from './lookup.ts'
 import { explain, list, statusOf, wait } from './queries/job-status.ts'
 import { steps } from './queries/steps.ts'
-import { explainTask } from './queries/task-explanation.ts'
 import { type LogComponents, readLog } from './queries/task-logs.ts'
-import { markFetched, outputs, tasks } from './queries/tasks.ts'
+import { explainTask, markFetched, outputs, tasks } from './queries/tasks.ts'
 import { timeline } from './queries/timeline.ts'
 import { JobLimit } from './submission/job-limit.ts'
-import { type PlanComponents, plan } from './submission/plan.ts'
-import { Submissions, type SubmitComponents } from './submission/submit.ts'
+import { plan, Submissions, type SubmitComponents } from './submission/submit.ts'
 
-type Components = AccessComponents & CancelComponents & LogComponents & PlanComponents & SubmitComponents
+type Components = AccessComponents & CancelComponents & LogComponents & SubmitComponents
 type OnJob<Request, Answer> = (site: Components, request: Request, call: Call) => Answer | Promise<Answer>
 
 export type JobService = ReturnType<typeof createJobService>

@@ -23,24 +23,15 @@ import { type SiteChoices, siteTemplate } from './site-template.ts'
 const DEFAULT_LISTEN: Address = { host: '0.0.0.0', port: 4710 }
 const DEFAULT_RPC: Address = { host: '127.0.0.1', port: 4711 }
 
-export interface CreateSiteOptions {
+export interface CreateSiteOptions extends Omit<SiteChoices, 'listen' | 'rpc'> {
   dir: string
-  name: string
   /** An invite. Without one, the site founds a federation. */
   join?: string
-  lend?: 'all' | number
   /** Left out, a site that lends gets the first kind that works. */
   isolation?: IsolationKind
   /** HOST:PORT, or `none`. Port 0 picks a free port, here and in `rpc`. */
   listen?: string
   rpc?: string
-  cpus?: number
-  /** Left out, tasks run on this machine. */
-  batch?: SiteChoices['batch']
-  scheduling?: { lostAfter?: string; rescheduleEvery?: string }
-  /** Where remote workers connect, as HOST:PORT. */
-  workers?: string
-  cloud?: SiteChoices['cloud']
 }
 
 export interface CreatedSite {

@@ -6,13 +6,15 @@ export interface SiteChoices {
   name: string
   listen: string
   rpc: string
-  lend?: 'all' | number | undefined
-  isolation?: string | undefined
-  cpus?: number | undefined
-  batch?: { kind: string; partition?: string } | undefined
-  scheduling?: { lostAfter?: string; rescheduleEvery?: string } | undefined
-  workers?: string | undefined
-  cloud?: Record<string, string | number> | undefined
+  lend?: 'all' | number
+  isolation?: string
+  cpus?: number
+  /** Left out, tasks run on this machine. */
+  batch?: { kind: string; partition?: string }
+  scheduling?: { lostAfter?: string; rescheduleEvery?: string }
+  /** Where remote workers connect, as HOST:PORT. */
+  workers?: string
+  cloud?: Record<string, string | number>
 }
 
 const CLOUD_EXAMPLE = {
@@ -59,18 +61,8 @@ runners:
     # maxQueued: 100`
 }
 
-export function siteTemplate({
-  name,
-  listen,
-  rpc,
-  lend,
-  isolation,
-  cpus,
-  batch,
-  scheduling,
-  workers,
-  cloud,
-}: SiteChoices): string {
+export function siteTemplate(choices: SiteChoices): string {
+  const { name, listen, rpc, lend, isolation, cpus, batch, scheduling, workers, cloud } = choices
   const off = (scheduling?.lostAfter ?? scheduling?.rescheduleEvery) === undefined ? '# ' : ''
   const timing = (key: string, value: string | undefined, example: string): string =>
     off ? `#   ${key}: ${example}` : `  ${setting(key, value, example)}`

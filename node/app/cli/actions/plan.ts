@@ -5,8 +5,8 @@ import type { Result } from '../../client/index.ts'
 import { money } from '../../wording/text.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { type Cell, note, print, printJson, table } from '../output.ts'
-import { afterNamedJobs } from '../submission/named-jobs.ts'
 import { prepare } from '../submission/prepare.ts'
+import { afterNamedJobs } from '../submission/send.ts'
 import type { SpecFlags, Words } from '../submission/spec-flags.ts'
 
 type Plan = Result<'job.plan'>

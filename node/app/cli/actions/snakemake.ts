@@ -2,12 +2,11 @@
 import { randomUUID } from 'node:crypto'
 import { readSnakemakeJob } from '../../../documents/snakemake-job.ts'
 import { type JobSpecInput, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
-import { connect, type NodeOptions } from '../connect.ts'
+import { type ClientOptions, connect, withReconnect } from '../connect.ts'
 import { note, print } from '../output.ts'
-import { withReconnect } from '../reconnect.ts'
 import { shellVariables } from '../submission/shell-variables.ts'
 
-export async function submit(jobScript: string, options: NodeOptions): Promise<void> {
+export async function submit(jobScript: string, options: ClientOptions): Promise<void> {
   const spec: JobSpecInput = {
     ...readSnakemakeJob(jobScript),
     workdir: process.cwd(),
@@ -20,11 +19,11 @@ export async function submit(jobScript: string, options: NodeOptions): Promise<v
   print(jobId)
 }
 
-export async function status(jobId: string, options: NodeOptions): Promise<void> {
+export async function status(jobId: string, options: ClientOptions): Promise<void> {
   print(await statusOf(jobId, options))
 }
 
-async function statusOf(jobId: string, options: NodeOptions): Promise<'running' | 'success' | 'failed'> {
+async function statusOf(jobId: string, options: ClientOptions): Promise<'running' | 'success' | 'failed'> {
   try {
     const { state, reason } = await withReconnect(() => connect(options).call('job.get', { jobId }))
     if (state === 'succeeded') return 'success'

@@ -1,10 +1,10 @@
 /** `peerbatch worker token`: prints a token, alone, on standard output. */
 import { describeMultiaddr } from '../../../base/addresses.ts'
 import { parseToken } from '../../../runners/remote/token.ts'
-import { connect, type NodeOptions } from '../connect.ts'
+import { type ClientOptions, connect } from '../connect.ts'
 import { localTime, note, print, printJson } from '../output.ts'
 
-export async function run(options: NodeOptions & { json?: boolean }): Promise<void> {
+export async function run(options: ClientOptions): Promise<void> {
   const { token, expiresAt } = await connect(options).call('worker.token', {})
   if (options.json) printJson({ token, expiresAt })
   else print(token)

@@ -9,8 +9,8 @@ import { clientCommand, clientGroup, declare, folderCommand } from './command.ts
 
 export function declareCloud(program: Command): void {
   const cloud = clientGroup(program, 'cloud', "see and control the site's instances", 'status --dir lab')
-  clientCommand(cloud, 'status', "list the instances, and this month's spending", '--dir lab').action(status)
-  clientCommand(cloud, 'stop', 'terminate every instance, and launch none until resume', '--dir lab').action(stop)
+  clientCommand(cloud, 'status', "list the instances, and this month's spending").action(status)
+  clientCommand(cloud, 'stop', 'terminate every instance, and launch none until resume').action(stop)
   clientCommand(cloud, 'resume', 'allow launches again', '--dir lab', '--dir lab --spent 31.50')
     .option('--spent <usd>', 'what this month has cost so far, if a restore has lost some of it', dollars)
     .action(resume)
@@ -25,17 +25,17 @@ export function declareCloud(program: Command): void {
     .option('--public-ip <address>', "the public address of the site's end of the VPN", nonEmpty)
     .option('--local-cidr <range>', "the site's addresses that instances may reach", nonEmpty)
     .option('--vpc-cidr <range>', "the VPC's addresses", nonEmpty)
-    .action(async (options) => (await import('../actions/cloud-network.ts')).up(options))
-  folderCommand(network, 'down', 'remove all that `up` made', '--dir lab').action(async (options) =>
-    (await import('../actions/cloud-network.ts')).down(options),
+    .action(async (options) => (await import('../actions/cloud-setup.ts')).up(options))
+  folderCommand(network, 'down', 'remove all that `up` made').action(async (options) =>
+    (await import('../actions/cloud-setup.ts')).down(options),
   )
 
   const image = declare(cloud, 'image', 'make or remove an image that boots ready to work', 'build --dir lab')
   folderCommand(image, 'build', 'make the image, on an instance rented for the purpose', '--dir lab --arch arm64')
     .addOption(new Option('--arch <arch>', 'its architecture').choices(['x64', 'arm64']))
-    .action(async (options) => (await import('../actions/cloud-image.ts')).build(options))
-  folderCommand(image, 'remove', "remove the site's images", '--dir lab').action(async (options) =>
-    (await import('../actions/cloud-image.ts')).remove(options),
+    .action(async (options) => (await import('../actions/cloud-setup.ts')).build(options))
+  folderCommand(image, 'remove', "remove the site's images").action(async (options) =>
+    (await import('../actions/cloud-setup.ts')).remove(options),
   )
 }
 

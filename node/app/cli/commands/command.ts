@@ -29,9 +29,11 @@ export function withNodeFlags(command: Command): Command {
     .optionsGroup('Options:')
 }
 
+/** Each of `uses` is an example's arguments. With none, the example only names a site's folder. */
 export function declare(program: Command, name: string, description: string, ...uses: string[]): Command {
   const command = program.command(name).description(description)
-  return command.addHelpText('after', examples(uses.map((use) => `${fullName(command)} ${use}`.trim())))
+  const shown = uses.length > 0 ? uses : ['--dir lab']
+  return command.addHelpText('after', examples(shown.map((use) => `${fullName(command)} ${use}`)))
 }
 
 /** A command that talks to a running node. */

@@ -11,12 +11,11 @@ import {
   runTimeOf,
   taskName,
 } from '../../wording/status.ts'
-import { type ClientOptions, connect } from '../connect.ts'
+import { type ClientOptions, connect, noteSiteWarnings } from '../connect.ts'
 import { nonEmpty, seconds, taskReference, wholeNumber } from '../flag-values.ts'
 import { type Cell, localTime, note, print, printJson, table } from '../output.ts'
 import { pagesOf, printPagesAsJson, printPagesAsTable } from '../pages.ts'
 import { describeJob } from '../results/job-tables.ts'
-import { noteSiteWarnings } from '../site-warnings.ts'
 import { clientCommand, jobCommand } from './command.ts'
 import { listGuests } from './lending.ts'
 

@@ -14,7 +14,7 @@ export function declareLending(program: Command): void {
     .option('--now', 'send running guests home too')
     .option('--all', "start none of the site's own tasks either; with --now, end those that run")
     .action(drain)
-  clientCommand(program, 'resume', 'lend again after a drain', '--dir lab').action(resume)
+  clientCommand(program, 'resume', 'lend again after a drain').action(resume)
 
   const guests = clientGroup(program, 'guests', "stop or shut out other sites' work", 'bar hpc/ada --dir lab')
   clientCommand(guests, 'stop', "end a guest job's tasks here, and take no more of them", 'JOB --dir lab')

@@ -2,10 +2,9 @@
 import type { Command } from 'commander'
 import { counted } from '../../../../protocols/units.ts'
 import { isRelayed } from '../../../base/addresses.ts'
-import { type ClientOptions, connect } from '../connect.ts'
+import { type ClientOptions, connect, noteSiteWarnings } from '../connect.ts'
 import { seconds } from '../flag-values.ts'
 import { localTime, note, print, printJson, table } from '../output.ts'
-import { noteSiteWarnings } from '../site-warnings.ts'
 import { clientCommand } from './command.ts'
 
 export function declareMembers(program: Command): void {
@@ -20,10 +19,8 @@ export function declareMembers(program: Command): void {
     .option('--admin', 'let the new site invite, renew and revoke sites too')
     .option('--expires <time>', 'how long the invite can be used (default: 7d)', seconds)
     .action(async (name, options) => (await import('../actions/invite.ts')).run(name, options))
-  clientCommand(program, 'peers', 'list the other sites that this one knows', '--dir lab').action(listPeers)
-  clientCommand(program, 'members', "list the federation's sites, with their roles and standing", '--dir lab').action(
-    listMembers,
-  )
+  clientCommand(program, 'peers', 'list the other sites that this one knows').action(listPeers)
+  clientCommand(program, 'members', "list the federation's sites, with their roles and standing").action(listMembers)
   clientCommand(program, 'revoke', 'put a site out of the federation for good, and recall its work', 'hpc --dir lab')
     .argument('<name>', "the site's name")
     .action(revoke)

@@ -29,24 +29,19 @@ export function declareSite(program: Command): void {
     .addOption(new Option('--outbound-only', 'only dial out, as behind a firewall').conflicts('listen'))
     .option('--rpc <host:port>', 'where commands connect; port 0 picks a free one')
     .action(async (options) => (await import('../actions/init.ts')).run(options))
-  withFolderFlag(declare(program, 'start', "run a site's node in the foreground", '--dir lab')).action(
-    async (options) => (await import('../actions/start.ts')).run(options),
+  withFolderFlag(declare(program, 'start', "run a site's node in the foreground")).action(async (options) =>
+    (await import('../actions/start.ts')).run(options),
   )
-  clientCommand(program, 'dashboard', 'print a link that opens the web dashboard, signed in', '--dir lab').action(
-    dashboard,
-  )
+  clientCommand(program, 'dashboard', 'print a link that opens the web dashboard, signed in').action(dashboard)
   folderCommand(program, 'backup', "copy a site's folder, also while its node runs", '--dir lab --to lab-backup')
     .requiredOption('--to <dir>', 'where the copy goes', nonEmpty)
     .action(async (options) => (await import('../actions/backup.ts')).run(options))
   folderCommand(program, 'restore', "put a backup's jobs and files into a stopped site", '--dir lab --from lab-backup')
     .requiredOption('--from <dir>', 'a folder made by `peerbatch backup`', nonEmpty)
     .action(async (options) => (await import('../actions/restore.ts')).run(options))
-  folderCommand(
-    program,
-    'doctor',
-    "check the site's node, network, disk, runners, isolation and cloud",
-    '--dir lab',
-  ).action(async (options) => (await import('../actions/doctor.ts')).run(options))
+  folderCommand(program, 'doctor', "check the site's node, network, disk, runners, isolation and cloud").action(
+    async (options) => (await import('../actions/doctor.ts')).run(options),
+  )
   folderCommand(
     program,
     'systemd',

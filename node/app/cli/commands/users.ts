@@ -25,7 +25,7 @@ export function declareUsers(program: Command): void {
   )
     .argument('<name>', NAME)
     .action(add)
-  clientCommand(user, 'list', 'list the users', '--dir lab').action(list)
+  clientCommand(user, 'list', 'list the users').action(list)
   withRights(clientCommand(user, 'update', "change a user's rights", 'ada --budget 200 --max-cpus none --dir lab'))
     .argument('<name>', NAME)
     .option('--no-read-only', 'let their token change things again')
@@ -94,14 +94,8 @@ async function remove(name: string, options: ClientOptions): Promise<void> {
   else print(`Removed ${name}${jobs > 0 ? `, and cancelled ${counted(jobs, 'unfinished job')}` : ''}.`)
 }
 
-function rightsOf({
-  account,
-  budget,
-  project,
-  maxCpus,
-  readOnly,
-  expires,
-}: Options): Omit<Params<'user.update'>, 'name'> {
+function rightsOf(options: Options): Omit<Params<'user.update'>, 'name'> {
+  const { account, budget, project, maxCpus, readOnly, expires } = options
   return {
     account: account === 'none' ? null : account,
     budgetUsd: budget,

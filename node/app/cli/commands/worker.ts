@@ -22,7 +22,7 @@ export function declareWorker(program: Command): void {
         throw new InputError('worker needs --join TOKEN: `peerbatch worker token` at the site prints one')
       await (await import('../actions/worker.ts')).run(options)
     })
-  clientCommand(worker, 'token', 'print a single-use token for a new worker', '--dir lab').action(async (options) =>
+  clientCommand(worker, 'token', 'print a single-use token for a new worker').action(async (options) =>
     (await import('../actions/worker-token.ts')).run(options),
   )
 }

@@ -2,24 +2,30 @@
  * Readies a folder for a job's results. What they would overwrite, and what would be mistaken for one of them, is
  * moved to a hidden folder there. Nothing is deleted, and no link is followed.
  */
+
+import { createHash } from 'node:crypto'
 import {
   chmodSync,
   lstatSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
+  readFileSync,
   readlinkSync,
+  realpathSync,
   renameSync,
   type Stats,
   statSync,
   unlinkSync,
+  writeFileSync,
 } from 'node:fs'
+import { homedir } from 'node:os'
 import { dirname, join, posix } from 'node:path'
+import { z } from 'zod'
 import type { TreeEntry } from '../../../../protocols/files.ts'
 import { barePath, foldersAbove, isFolder, isInsidePath, isLink } from '../../../../protocols/tree.ts'
 import { foldersOf } from '../../../files/build-tree.ts'
 import { hashFile } from '../../../files/hash-file.ts'
-import { readFetchRecord, writeFetchRecord } from './fetch-records.ts'
 
 /** INDEX or STEP/INDEX. */
 const TASK_FOLDER = /^([^/]+\/)?\d+$/
@@ -142,4 +148,39 @@ export class DestinationFolder {
 async function holds(path: string, stats: Stats, { sizeBytes, sha256 }: TreeEntry): Promise<boolean> {
   if (!stats.isFile() || stats.size !== sizeBytes) return false
   return (await hashFile(path).catch(() => undefined))?.sha256 === sha256
+}
+
+/**
+ * What `fetch` last put in a folder, so that the next one can tell earlier results from the user's own files.
+ * It is kept in the user's cache, as the folder itself should hold the results and nothing else.
+ */
+const FetchRecord = z.object({ jobId: z.string(), paths: z.array(z.string()) })
+type FetchRecord = z.infer<typeof FetchRecord>
+
+/** Undefined if there is none, or the cache was cleared. */
+function readFetchRecord(folder: string): FetchRecord | undefined {
+  try {
+    return FetchRecord.parse(JSON.parse(readFileSync(fileFor(folder), 'utf8')))
+  } catch {
+    return undefined
+  }
+}
+
+function writeFetchRecord(folder: string, record: FetchRecord): void {
+  try {
+    const file = fileFor(folder)
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
+    writeFileSync(file, JSON.stringify(record))
+  } catch {
+    // An account with no home folder can still fetch.
+  }
+}
+
+/** The name depends on the inode and its birth, so a folder that is removed and made again has no record. */
+function fileFor(folder: string): string {
+  const { ino, birthtimeMs } = statSync(folder)
+  const name = createHash('sha256')
+    .update(`${realpathSync(folder)} ${ino} ${birthtimeMs}`)
+    .digest('hex')
+  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'peerbatch', 'fetched', name)
 }

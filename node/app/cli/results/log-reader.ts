@@ -1,7 +1,7 @@
 /** Reads a task's log byte for byte, page by page, and on request keeps up with it until the task ends. */
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Client, type Params, type Result, RpcError } from '../../client/index.ts'
-import { withReconnect } from '../reconnect.ts'
+import { withReconnect } from '../connect.ts'
 
 const POLL_MS = 250
 

@@ -11,10 +11,10 @@ import { buildTree, foldersOf, type PutFile } from '../../../files/build-tree.ts
 import type { Client, JobStatus, Result } from '../../client/index.ts'
 import { taskName } from '../../wording/status.ts'
 import { firstFew } from '../../wording/text.ts'
+import { withReconnect } from '../connect.ts'
 import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
 import { pagesOf } from '../pages.ts'
-import { withReconnect } from '../reconnect.ts'
 import { DestinationFolder, type Results } from './destination-folder.ts'
 
 const MOVES_NAMED = 5

@@ -1,20 +1,22 @@
-/** Follows a job to its end, and says how it went. */
+/** Follows a job to its end, showing its progress, and says how it went. */
 
-import { counted } from '../../../../protocols/units.ts'
+import { SingleBar } from 'cli-progress'
+import { counted, formatDuration } from '../../../../protocols/units.ts'
 import { type Client, type JobStatus, RpcError, UnreachableError } from '../../client/index.ts'
 import {
   describeCostAndDeadline,
   describeCounts,
   describeDuration,
   describeSites,
+  endedTasks,
   hasEnded,
   taskName,
 } from '../../wording/status.ts'
+import { printable } from '../../wording/text.ts'
+import { withReconnect } from '../connect.ts'
 import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
-import { withReconnect } from '../reconnect.ts'
 import { readLog } from './log-reader.ts'
-import { startProgress } from './progress.ts'
 
 const REFRESH_SECONDS = 0.5
 const WARN_AGAIN_MS = 600_000
@@ -85,5 +87,70 @@ export async function explainFailure(client: Client, { jobId, counts, reason }: 
     // The job's result, not this detail, decides the exit status.
     if (!(error instanceof RpcError || error instanceof UnreachableError)) throw error
     note(`cannot show the failed task's log: ${error.message}`)
+  }
+}
+
+const LEAST_GAP_MS = 5_000
+
+interface Progress {
+  show(job: JobStatus): void
+  /** Prints a line that stays. */
+  tell(text: string): void
+  stop(): void
+}
+
+/** On standard error: a bar on a terminal, and elsewhere lines that grow rarer as the wait goes on. */
+function startProgress(): Progress {
+  return process.stderr.isTTY && process.env.TERM !== 'dumb' ? bar() : lines()
+}
+
+function describeWork(job: JobStatus): string {
+  const { pending, cancelled } = job.counts
+  return printable(
+    [describeCostAndDeadline(job), describeSites(job), describeCounts({ pending, cancelled })]
+      .filter(Boolean)
+      .join('; '),
+  )
+}
+
+function bar(): Progress {
+  const drawn = new SingleBar({
+    format: '[{bar}] {value}/{total} {elapsed}  {work}',
+    barsize: 20,
+    clearOnComplete: true,
+    // Cut to the terminal's width, rather than switching off its wrapping, which a kill would leave off.
+    linewrap: true,
+  })
+  const startedAtMs = performance.now()
+  return {
+    show(job) {
+      const elapsed = formatDuration(Math.floor((performance.now() - startedAtMs) / 1000))
+      const details = { elapsed, work: describeWork(job) }
+      if (drawn.isActive) drawn.update(endedTasks(job), details)
+      else drawn.start(job.taskCount, endedTasks(job), details)
+    },
+    tell(text) {
+      // A bar clears the line on which it started, so it starts afresh below the text.
+      drawn.stop()
+      note(text)
+    },
+    stop: () => drawn.stop(),
+  }
+}
+
+function lines(): Progress {
+  const startedAtMs = performance.now()
+  let last = { line: '', state: '', atMs: 0 }
+  return {
+    show(job) {
+      const atMs = performance.now() - startedAtMs
+      const line = `${endedTasks(job)}/${job.taskCount} ended; ${describeWork(job)}`
+      const news = job.state !== last.state && atMs < LEAST_GAP_MS
+      if (line === last.line || (last.line && !news && atMs - last.atMs < Math.max(LEAST_GAP_MS, atMs / 20))) return
+      note(line)
+      last = { line, state: job.state, atMs }
+    },
+    tell: note,
+    stop() {},
   }
 }

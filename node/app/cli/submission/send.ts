@@ -1,18 +1,22 @@
 /** Hands a prepared job to its home: the files that it lacks, then the spec. One submit never makes two jobs. */
+
 import { randomUUID } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { resolve } from 'node:path'
 import pMap from 'p-map'
+import picomatch from 'picomatch'
 import type { Blob } from '../../../../protocols/files.ts'
+import { JobId } from '../../../../protocols/ids.ts'
 import { allInputs, type JobSpec } from '../../../../protocols/job-spec.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
 import { hashFile } from '../../../files/hash-file.ts'
-import { type Client, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
+import { type Client, type JobStatus, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
+import { hasEnded } from '../../wording/status.ts'
+import { withReconnect } from '../connect.ts'
 import { note } from '../output.ts'
-import { withReconnect } from '../reconnect.ts'
+import { pagesOf } from '../pages.ts'
 import type { ListedInput } from './input-listing.ts'
-import { afterNamedJobs } from './named-jobs.ts'
 import type { Submission } from './prepare.ts'
 
 const UPLOADS_AT_ONCE = 4
@@ -81,4 +85,23 @@ async function findByHash({ path, sha256, request }: ListedInput): Promise<Uploa
     `${request.place()}: input ${path}: the node has no file with this hash, and none lies at ` +
       `${resolve(request.folder, path)}: put it there, or give the input as a plain path`,
   )
+}
+
+/**
+ * `-hold_jid NAME` and `--dependency=singleton` wait for jobs by name, and a spec only by id. Each of `names` may also
+ * be an id, and may stand in `spec.after` as one. As under qsub, none need match.
+ */
+export async function afterNamedJobs(client: Client, spec: JobSpec, names: string[]): Promise<JobSpec> {
+  if (names.length === 0) return spec
+  const matches = picomatch(names, { dot: true, nonegate: true, noextglob: true, nobrace: true })
+  const after = spec.after?.filter(({ job }) => !names.includes(job)) ?? []
+  // The owner is shown every user's jobs, but a name stands only for one's own.
+  const { user } = await client.call('site.status', {})
+  const isNamed = (job: JobStatus): boolean => names.includes(job.jobId) || (job.user === user && matches(job.name))
+  const found: JobId[] = []
+  for await (const { jobs } of pagesOf((page) => client.call('job.list', page))) {
+    for (const job of jobs) if (!hasEnded(job) && isNamed(job)) found.push(JobId.parse(job.jobId))
+  }
+  note(found.length > 0 ? `those jobs are ${found.join(', ')}` : 'there is no such job, so it starts at once')
+  return { ...spec, after: [...after, ...found.map((job) => ({ job, when: 'ended' as const }))] }
 }

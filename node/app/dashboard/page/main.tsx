@@ -4,10 +4,9 @@ import './styles/widgets.css'
 import './styles/charts.css'
 import { type JSX, render } from 'preact'
 import { useEffect, useMemo, useState } from 'preact/hooks'
-import { Session, SessionContext } from './session.ts'
+import { forgetToken, keepToken, keptToken, Session, SessionContext, takeLinkedToken } from './session.ts'
 import { Shell } from './shell.tsx'
 import { SignIn } from './sign-in.tsx'
-import { forgetToken, keepToken, keptToken, takeLinkedToken } from './token.ts'
 
 function Dashboard(): JSX.Element {
   const [token, setToken] = useState(() => takeLinkedToken() ?? keptToken())

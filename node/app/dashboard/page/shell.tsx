@@ -12,7 +12,7 @@ import { Job } from './views/job.tsx'
 import { Jobs } from './views/jobs.tsx'
 import { Lending } from './views/lending.tsx'
 import { Task } from './views/task.tsx'
-import { Empty, Notice } from './widgets/notice.tsx'
+import { Empty, Notice } from './widgets/panel.tsx'
 
 const MENU = ['jobs', 'federation', 'lending', 'cloud']
 const STATUS_EVERY_MS = 2_000

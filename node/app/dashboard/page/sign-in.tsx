@@ -1,6 +1,6 @@
 import type { JSX } from 'preact'
 import { useEffect, useRef, useState } from 'preact/hooks'
-import { Notice } from './widgets/notice.tsx'
+import { Notice } from './widgets/panel.tsx'
 
 interface Props {
   /** Why the last token was not taken. */

@@ -8,7 +8,7 @@ import type { InstanceRecord } from '../../../../src/model/records/fleet.ts'
 import type { Driver } from '../../../site/driver.ts'
 import type { Storage } from '../../../site/storage.ts'
 import { isoTime } from '../../service/lookup.ts'
-import type { Handlers } from '../handlers.ts'
+import type { Handlers } from '../json-rpc.ts'
 
 export interface CloudComponents {
   config: Pick<SiteConfig, 'cloud'>

@@ -7,7 +7,7 @@ import { holderOf } from '../../../net/trust/administration.ts'
 import type { Driver } from '../../../site/driver.ts'
 import type { Storage } from '../../../site/storage.ts'
 import { NotFoundError } from '../../service/errors.ts'
-import type { Handlers } from '../handlers.ts'
+import type { Handlers } from '../json-rpc.ts'
 
 export interface GuestComponents {
   driver: Pick<Driver, 'core' | 'flush' | 'commit'>

@@ -3,7 +3,7 @@ import type { MEMBER_METHODS } from '../../../../protocols/rpc/members.ts'
 import type { Overlay } from '../../../net/overlay/overlay.ts'
 import { renew, revoke } from '../../../net/trust/administration.ts'
 import { listMembers } from '../../../net/trust/membership-status.ts'
-import type { Handlers } from '../handlers.ts'
+import type { Handlers } from '../json-rpc.ts'
 
 export function memberHandlers(overlay: Overlay): Pick<Handlers, keyof typeof MEMBER_METHODS> {
   const { membership } = overlay

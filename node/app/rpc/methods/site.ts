@@ -9,7 +9,7 @@ import { issueToken, type TokenIssuer } from '../../../runners/remote/token-issu
 import type { Storage } from '../../../site/storage.ts'
 import type { Selection } from '../../../store/usage.ts'
 import { positionAt } from '../../service/lookup.ts'
-import type { Handlers } from '../handlers.ts'
+import type { Handlers } from '../json-rpc.ts'
 
 export interface SiteComponents extends TokenIssuer {
   overlay: Pick<Overlay, 'self'>

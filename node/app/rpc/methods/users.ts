@@ -15,7 +15,7 @@ import type { Storage } from '../../../site/storage.ts'
 import { hasExpired, newToken, type UserRecord } from '../../../store/users.ts'
 import { NotFoundError } from '../../service/errors.ts'
 import { isoTime } from '../../service/lookup.ts'
-import type { Handlers } from '../handlers.ts'
+import type { Handlers } from '../json-rpc.ts'
 
 export interface UserComponents {
   config: SiteConfig

@@ -18,13 +18,8 @@ const TASKS_FOR_ESTIMATE = 10_000
 const AWAITED = { succeeded: 'succeed', ended: 'end', failed: 'fail', started: 'start' }
 
 /** Why the job's pending tasks do not start, or why it was cancelled without its user's asking. */
-export function obstacleOf({
-  held,
-  obstacle,
-  awaiting: [next, ...more] = [],
-  unmet,
-  cancelled,
-}: JobProgress): string | undefined {
+export function obstacleOf(progress: JobProgress): string | undefined {
+  const { held, obstacle, awaiting: [next, ...more] = [], unmet, cancelled } = progress
   if (cancelled) return unmet
   if (!next) return held ? HELD_AFTER_RESTORE : obstacle
   return `waiting for job ${next.job} to ${AWAITED[next.when]}${more.length > 0 ? `, and for ${more.length} more` : ''}`

@@ -1,12 +1,12 @@
 /** A job's tasks and their outputs, in pages. A cursor is a task's position among all of its job's. */
-
 import type { CheckedParams, Result, State, TaskStatus } from '../../../../protocols/rpc.ts'
 import { nameOf } from '../../../../src/model/jobs/stages.ts'
-import { hasEnded, type TaskRecord } from '../../../../src/model/records/home.ts'
+import type { HistoryRecord } from '../../../../src/model/records/history.ts'
+import { hasEnded, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
 import type { Storage } from '../../../site/storage.ts'
-import type { QueryComponents } from '../lookup.ts'
-import { isoTime, positionAt, summaryOf } from '../lookup.ts'
-import { groupsOf, type TaskGroup } from './task-groups.ts'
+import { isoTime, positionAt, type QueryComponents, summaryOf } from '../lookup.ts'
+import { presentEvent } from './job-status.ts'
+import { findTask, groupsOf, type TaskGroup } from './task-groups.ts'
 import { doubtsOfTask } from './unconfirmed.ts'
 
 /** A page of outputs ends early once it lists this many files. */
@@ -51,7 +51,7 @@ export function nameIn({ stage, list }: TaskGroup, task: number): Pick<TaskStatu
 }
 
 /** A task that has never been placed has no record. */
-export function statusAt(group: TaskGroup, position: number, record?: TaskRecord): TaskStatus {
+function statusAt(group: TaskGroup, position: number, record?: TaskRecord): TaskStatus {
   return present(
     record ?? { task: position, state: group.progress.cancelled ? 'cancelled' : 'pending', started: 0 },
     group,
@@ -120,4 +120,36 @@ export function markFetched(
 function folderOf({ stage, list }: TaskGroup, task: number): string {
   if (!stage) return list.count > 1 ? String(list.indexOf(task)) : ''
   return `${stage.step}${stage.round === stage.rounds ? '' : `.${stage.round}`}/${list.indexOf(task)}`
+}
+
+type Explanation = Result<'task.explain'>
+
+/** One task's status, with its attempts and the events of its job that concern it. */
+export function explainTask(site: QueryComponents, query: CheckedParams<'task.explain'>): Explanation {
+  const { jobs } = site.storage
+  const { group, position } = findTask(site, query)
+  const record = jobs.task(group.id, position)
+  const task = statusAt(group, position, record)
+  const concernsIt = ({ stage, happening }: HistoryRecord): boolean =>
+    stage === (group.stage && nameOf(group.stage)) &&
+    ('index' in happening ? happening.index === task.index : group.list.count === 1)
+  const waiting = record?.open.find(({ standing, phase }) => standing === 'current' && phase !== 'running')
+  return {
+    task,
+    results: jobs.results(group.id, position).map(presentResult),
+    moves: record?.moves ?? 0,
+    expectedStartAt: isoTime(waiting?.expectedStartMs && Math.max(waiting.expectedStartMs, site.clock.nowMs())),
+    events: jobs.history(query.jobId).filter(concernsIt).map(presentEvent),
+  }
+}
+
+function presentResult({ attempt, site, startedMs, outcome }: ResultRecord): Explanation['results'][number] {
+  return {
+    attempt,
+    site,
+    result: outcome.result,
+    reason: outcome.reason ?? null,
+    startedAt: isoTime(startedMs),
+    ranSeconds: outcome.ranMs === undefined ? null : outcome.ranMs / 1000,
+  }
 }

@@ -1,9 +1,8 @@
-/** Takes a new job, and answers only once it is on disk. */
-
+/** Takes a new job, and answers only once it is on disk. A plan goes the same way, but only estimates the job. */
 import { createHash } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
-import type { Sha256 } from '../../../../protocols/ids.ts'
+import { JobId, type Sha256 } from '../../../../protocols/ids.ts'
 import { allInputs, countTasks, type JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
@@ -13,19 +12,24 @@ import { withDefaults } from '../../../../src/model/jobs/defaults.ts'
 import { describe } from '../../../../src/model/records/history.ts'
 import type { JobRecord } from '../../../../src/model/records/home.ts'
 import { ActionError, errorCode, InputError } from '../../../base/errors.ts'
-import type { Storage } from '../../../site/storage.ts'
-import { UPLOADS } from '../../../site/storage.ts'
-import type { ChangeComponents } from '../lookup.ts'
-import { summaryOf } from '../lookup.ts'
-import { remarksOnBudget } from './deadline-and-budget.ts'
-import { homePathsOf } from './home-paths.ts'
+import { aliasesOf } from '../../../net/trust/aliases.ts'
+import type { Quotes } from '../../../site/quotes.ts'
+import { type Storage, UPLOADS } from '../../../site/storage.ts'
+import type { Call } from '../access.ts'
+import { type ChangeComponents, summaryOf } from '../lookup.ts'
+import { deadlineMsOf, remarksOnBudget } from './deadline-and-budget.ts'
+import { type HomePathComponents, homePathsOf } from './home-paths.ts'
 import { jobIds } from './job-ids.ts'
 import type { JobLimit } from './job-limit.ts'
-import { type NewJobComponents, newJobRecord } from './job-record.ts'
-import { assertPlaceable, remarksOnUnknownSites } from './site-names.ts'
+import { assertPlaceable, remarksOnUnknownSites, type SiteNameComponents } from './site-names.ts'
 
-export type SubmitComponents = NewJobComponents &
-  ChangeComponents & { storage: Pick<Storage, 'blobs' | 'userFiles' | 'pin' | 'unpin'> }
+export type SubmitComponents = ChangeComponents &
+  HomePathComponents &
+  SiteNameComponents & {
+    storage: Pick<Storage, 'blobs' | 'userFiles' | 'sizeFor' | 'pin' | 'unpin'>
+    quotes: Pick<Quotes, 'ask'>
+    refreshLoads(): Promise<unknown> | undefined
+  }
 
 const STEPS_REMARKED_ON = 3
 
@@ -164,4 +168,29 @@ async function assertWorkdir(
 
 function hashOf(spec: JobSpec): string {
   return createHash('sha256').update(JSON.stringify(spec)).digest('hex')
+}
+
+/** No real job's id has a vowel. */
+const NO_JOB = JobId.parse('plannedonly')
+
+/** The core asks for offers as it would for a real job, but stores nothing. */
+export async function plan(site: SubmitComponents, written: JobSpec, call: Call): Promise<Result<'job.plan'>> {
+  const { user } = call.caller
+  const { spec } = withDefaults(written, site.config.defaults)
+  assertPlaceable(site, spec)
+  await site.refreshLoads()
+  const sizes = allInputs(spec).map(({ sha256 }) => [sha256, site.storage.sizeFor(user, sha256) ?? 0])
+  const homePaths = await homePathsOf(site, user, written, spec)
+  const job = { id: NO_JOB, user, name: spec.name ?? 'plan', spec, inputBytes: Object.fromEntries(sizes), ...homePaths }
+  return site.quotes.ask(newJobRecord(site, job), call.signal)
+}
+
+function newJobRecord(
+  { overlay, clock }: SubmitComponents,
+  job: Omit<JobRecord, 'aliases' | 'submittedMs' | 'deadlineMs'>,
+): JobRecord {
+  const { project, deadline } = job.spec
+  const submittedMs = clock.nowMs()
+  const deadlineMs = deadline === undefined ? undefined : deadlineMsOf(deadline, submittedMs, 'spec.deadline')
+  return { ...job, aliases: aliasesOf(overlay.membership.key, job.user, project), submittedMs, deadlineMs }
 }

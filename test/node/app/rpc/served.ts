@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http'
 import { json } from 'node:stream/consumers'
 import { onTestFinished } from 'vitest'
-import type { Handlers } from '../../../../node/app/rpc/handlers.ts'
+import type { Handlers } from '../../../../node/app/rpc/json-rpc.ts'
 import { startRpcServer } from '../../../../node/app/rpc/server.ts'
 import { newStore, recordingLog } from '../../files/stores.ts'
 

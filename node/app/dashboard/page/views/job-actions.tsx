@@ -6,7 +6,7 @@ import { RpcError } from '../../../../../protocols/rpc-errors.ts'
 import { endedTasks, hasEnded } from '../../../wording/status.ts'
 import { many } from '../format.ts'
 import { useSession } from '../session.ts'
-import { Notice } from '../widgets/notice.tsx'
+import { Notice } from '../widgets/panel.tsx'
 
 export function JobActions({ job }: { job: JobStatus }): JSX.Element {
   const session = useSession()

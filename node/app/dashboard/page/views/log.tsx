@@ -4,7 +4,7 @@ import { useLayoutEffect, useMemo, useRef } from 'preact/hooks'
 import type { State } from '../../../../../protocols/rpc.ts'
 import { asShown, readOn, UNREAD, type WhichLog } from '../log-tail.ts'
 import { EVERY_MS, useRepeated } from '../polling.ts'
-import { Awaited, Empty, Notice } from '../widgets/notice.tsx'
+import { Awaited, Empty, Notice } from '../widgets/panel.tsx'
 
 const AT_END_WITHIN_PIXELS = 24
 

@@ -9,8 +9,7 @@ import { many, nowIso, shortTime, whole } from '../format.ts'
 import { intoLanes, type Span } from '../lanes.ts'
 import type { OfJob } from '../polling.ts'
 import { useLive } from '../polling.ts'
-import { Awaited, Empty } from '../widgets/notice.tsx'
-import { Panel } from '../widgets/panel.tsx'
+import { Awaited, Empty, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 
 type Data = Result<'job.timeline'>

@@ -2,7 +2,7 @@ import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
 import type { Result } from '../../../../../protocols/rpc.ts'
 import { many, shortTime } from '../format.ts'
-import { Prose } from './notice.tsx'
+import { Prose } from './panel.tsx'
 
 const SHOWN_AT_FIRST = 12
 

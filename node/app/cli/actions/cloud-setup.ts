@@ -1,14 +1,16 @@
-/** `peerbatch cloud network up` and `down` */
-
+/** `peerbatch cloud network` and `cloud image`, which prepare the site's AWS account. */
 import { parseAddress, type SiteConfig } from '../../../../protocols/site-config.ts'
 import { advertisedAddresses, describeMultiaddr } from '../../../base/addresses.ts'
 import { quote } from '../../../base/shell-words.ts'
 import { siteFolder } from '../../../base/site-folder.ts'
 import { Account } from '../../../cloud/ec2/account.ts'
+import { buildImage } from '../../../cloud/ec2/image/build.ts'
+import { removeImages } from '../../../cloud/ec2/image/remove.ts'
 import { type AddressFlags, chooseAddresses, isInRange } from '../../../cloud/ec2/network/addresses.ts'
 import { networkDown } from '../../../cloud/ec2/network/down.ts'
 import { swanctlPath } from '../../../cloud/ec2/network/swanctl.ts'
 import { networkUp, VPN_USD_PER_HOUR } from '../../../cloud/ec2/network/up.ts'
+import type { Arch } from '../../../cloud/ec2/shipped-types.ts'
 import { note, print, printJson } from '../output.ts'
 
 const INSTALLED = '/etc/swanctl/conf.d/peerbatch.conf'
@@ -46,4 +48,19 @@ export async function down(options: { dir: string; json?: boolean }): Promise<vo
 function isReachable(site: SiteConfig, localCidr: string): boolean {
   const addresses = site.workers ? advertisedAddresses({ ...site, ...site.workers }) : []
   return addresses.some((address) => isInRange(parseAddress(describeMultiaddr(address)).host, localCidr))
+}
+
+export async function build({ dir, arch = 'x64', json }: { dir: string; arch?: Arch; json?: boolean }): Promise<void> {
+  await Account.use(siteFolder(dir), note, async (account) => {
+    const imageId = await buildImage(account, arch)
+    if (json) printJson({ arch, imageId })
+    else print(`the ${arch} image is ${imageId}`)
+    if (account.cloud.image[arch]) note(`Launches will not use it while site.yaml sets cloud.image.${arch}.`)
+  })
+}
+
+export async function remove(options: { dir: string; json?: boolean }): Promise<void> {
+  const removed = await Account.use(siteFolder(options.dir), note, removeImages)
+  if (options.json) printJson({ removed })
+  else print(removed.length > 0 ? `removed ${removed.join(', ')}` : 'this site has no image')
 }
