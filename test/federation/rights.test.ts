@@ -1,8 +1,9 @@
 /** What an administrator grants to users and denies to guests, through the commands. */
-import { writeFileSync } from 'node:fs'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { Client, RPC_ERROR } from '../../node/app/client/index.ts'
 import { identify } from '../../node/execution/processes/process-table.ts'
+import { METHODS } from '../../protocols/rpc.ts'
 import { peerbatch } from '../node/app/cli/in-process.ts'
 import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 
@@ -100,4 +101,59 @@ test("`drain --all` holds the site's own tasks until `resume`", async () => {
   await expect.poll(async () => (await job.status()).reason).toContain('site-1 is drained')
   await cli(home, 'resume')
   await job.ends()
+})
+
+test('a read-only token may call the methods that read, and no other', async () => {
+  const fay = await newUser('fay')
+  const { jobId } = await fay.submit()
+  const { endedAt } = await fay.client.call('job.wait', { jobId })
+  await fay.update('--read-only')
+  const spec = { command: ['true'] }
+  const given = { jobId, endedAt, spec, sha256s: [] }
+  const refused = []
+  for (const [method, { access, params }] of Object.entries(METHODS)) {
+    if (access === 'owner') continue
+    const known = Object.entries(given).filter(([name]) => name in params.shape)
+    await fay.client.call(method, Object.fromEntries(known)).catch((error) => {
+      expect(error, method).toMatchObject(forbidden('only reads'))
+      refused.push(method)
+    })
+  }
+  expect(refused.sort()).toEqual(['blob.missing', 'job.cancel', 'job.delete', 'job.retry', 'job.submit', 'job.update'])
+})
+
+test('a plan is refused where the job would be', async () => {
+  const gus = await newUser('gus', '--max-cpus', '1')
+  const plan = (spec) => gus.client.call('job.plan', { spec: { command: ['true'], ...spec } })
+  await expect(plan({ resources: { cpus: 2 } })).rejects.toMatchObject(forbidden('your cap'))
+  await expect(plan({ project: 'astro' })).rejects.toMatchObject(forbidden('not been granted'))
+  await expect(plan({ deadline: '2020-01-01T00:00:00Z' })).rejects.toThrow('not in the future')
+})
+
+test('each change of a job is audited once, and a query or a refusal is not', async () => {
+  const ida = await newUser('ida')
+  const { jobId } = await ida.submit({ resources: { cpus: 9_999 } })
+  await ida.client.call('job.get', { jobId })
+  await expect(ida.client.call('job.delete', { jobId })).rejects.toMatchObject({ code: RPC_ERROR.conflict })
+  await ida.client.call('job.update', { jobId, goal: 'fastest' })
+  for (const method of ['job.retry', 'job.cancel', 'job.delete']) await ida.client.call(method, { jobId })
+  const { entries } = await home.client.call('audit.list', { user: 'ida' })
+  expect(entries).toMatchObject(
+    ['submit', 'update', 'retry', 'cancel', 'delete'].map((verb) => ({ action: `job.${verb}`, details: { jobId } })),
+  )
+})
+
+test.each([
+  ['job.update', { goal: 'fastest' }, { error: { message: expect.stringContaining('has ended (cancelled)') } }],
+  ['job.retry', {}, { error: { message: expect.stringContaining('was cancelled') } }],
+  ['job.delete', {}, { result: { unconfirmed: [] } }],
+])('%s sees a cancel earlier in its batch, which has yet to be committed', async (method, more, answer) => {
+  const { jobId } = await home.client.call('job.submit', { spec: { command: ['true'], resources: { cpus: 9_999 } } })
+  const body = JSON.stringify([
+    { jsonrpc: '2.0', method: 'job.cancel', params: { jobId } },
+    { jsonrpc: '2.0', id: 1, method, params: { jobId, ...more } },
+  ])
+  const headers = { authorization: `Bearer ${readFileSync(home.folder.token, 'utf8').trim()}` }
+  const response = await fetch(`${home.url}/rpc`, { method: 'POST', headers, body })
+  expect(await response.json()).toMatchObject([answer])
 })
