@@ -22,3 +22,12 @@ export function errorMessage(error: unknown): string {
 export function isDiskFull(error: unknown): boolean {
   return errorCode(error) === 'ENOSPC' || errorCode(error) === 'EDQUOT'
 }
+
+/** For a synchronous step whose failure, whatever the cause, needs no report. */
+export function orElse<T>(fallback: T, read: () => T): T {
+  try {
+    return read()
+  } catch {
+    return fallback
+  }
+}

@@ -1,5 +1,5 @@
 /** The Unix accounts under which a worker that is root runs other people's tasks. */
-import { execFile } from 'node:child_process'
+import { execFile, spawnSync } from 'node:child_process'
 import { randomInt } from 'node:crypto'
 import { promisify } from 'node:util'
 import type { IsolationTerms } from '../../../protocols/isolation.ts'
@@ -9,6 +9,8 @@ const NO_SUCH_KEY = 2
 const LOOKUP_MS = 30_000
 /** In a smaller range, ids come round again soon enough to meet what an earlier worker left running. */
 const VAST_RANGE = 2 ** 24
+/** keyctl reports the new keyring on standard error, which is the task's log. */
+const JOIN_NEW_KEYRING = `exec keyctl session - /bin/sh -c 'exec "$@" 2>&9 9>&-' peerbatch "$@" 9>&2 2> /dev/null`
 
 export interface Account {
   name: string
@@ -51,4 +53,25 @@ export function takeUid({ first, last }: IsolationTerms['uids']): number {
 
 export function returnUid(uid: number): void {
   taken.delete(uid)
+}
+
+/** What root puts before a command to run it as `uid`, in no group but that number, and with no way back. */
+export function switchUidPrefix(uid: number): string[] {
+  return ['setpriv', `--reuid=${uid}`, `--regid=${uid}`, '--clear-groups', '--inh-caps=-all', '--no-new-privs', '--']
+}
+
+/** What root puts before a command to run it as a user, in that user's groups. */
+export function switchUserPrefix({ name, gid }: Account): string[] {
+  return ['setpriv', `--reuid=${name}`, `--regid=${gid}`, '--init-groups', '--inh-caps=-all', '--']
+}
+
+let canJoinKeyring: boolean | undefined
+
+/**
+ * A process keeps its session's keyring when it changes its user id, so a command that has no sandbox gets an empty one.
+ * A container may forbid keyrings, so keyctl need not work: the probe tells whether that leaves a key in reach.
+ */
+export function ownKeyringPrefix(): string[] {
+  canJoinKeyring ??= spawnSync('keyctl', ['session', '-', 'true'], { stdio: 'ignore' }).status === 0
+  return canJoinKeyring ? ['/bin/sh', '-c', JOIN_NEW_KEYRING, 'peerbatch'] : []
 }

@@ -4,6 +4,7 @@
  * It uses only what bubblewrap 0.4 has, which is what RHEL 8 ships.
  */
 import { quote } from '../../base/shell-words.ts'
+import { switchUidPrefix } from './accounts.ts'
 import { bindGpus, type Gpus } from './gpu-devices.ts'
 import { SYSCALL_FILTER } from './syscall-filter.ts'
 import type { HiddenPath, Mount } from './visibility.ts'
@@ -74,11 +75,6 @@ export function sandboxScript(sandbox: Sandbox, start: Start): SandboxScript {
     [`${dir}/group`]: `${ANONYMOUS_USER}:x:${gid}:\nroot:x:0:\nnogroup:x:65534:\n`,
   }
   return { files, prefix: ['/bin/sh', `${dir}/sandbox`] }
-}
-
-/** What root puts before a command to run it as `uid`, in no group but that number, and with no way back. */
-export function switchUidPrefix(uid: number): string[] {
-  return ['setpriv', `--reuid=${uid}`, `--regid=${uid}`, '--clear-groups', '--inh-caps=-all', '--no-new-privs', '--']
 }
 
 /** It builds bubblewrap's arguments from the last to the first. */

@@ -2,7 +2,8 @@
 import { execFile } from 'node:child_process'
 import { readdirSync, readFileSync } from 'node:fs'
 import { promisify } from 'node:util'
-import { orElse, readProc } from '../processes/usage.ts'
+import { orElse } from '../../base/errors.ts'
+import { readProc } from '../processes/usage.ts'
 
 /** The shortest time over which a CPU is judged busy. */
 const SAMPLE_MS = 250

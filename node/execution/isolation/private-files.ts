@@ -14,42 +14,18 @@ const REST_FACTOR = 20
 const PATIENCE_MS = 1_000
 const CLOSED_TO_OTHERS = '! -type l ( ! -perm -o=r -o -type d ! -perm -o=x ) -prune -print0'.split(' ')
 
-class Search {
-  readonly #tops: string[]
-  #last: { found: string[]; tookMs: number; endedMs: number } | undefined
-  #running: Promise<string[]> | undefined
-
-  constructor(tops: string[]) {
-    this.#tops = tops
-  }
-
-  async result(): Promise<string[]> {
-    const last = this.#last
-    if (last && performance.now() - last.endedMs < REST_FACTOR * last.tookMs) return last.found
-    this.#running ??= this.#run().finally(() => {
-      this.#running = undefined
-    })
-    if (!last || last.tookMs < PATIENCE_MS) return this.#running
-    this.#running.catch(() => {
-      this.#last = undefined
-    })
-    return last.found
-  }
-
-  async #run(): Promise<string[]> {
-    const beganMs = performance.now()
-    const found = await findClosed(this.#tops)
-    this.#last = { found, tookMs: performance.now() - beganMs, endedMs: performance.now() }
-    return found
-  }
+interface Search {
+  last?: { found: string[]; tookMs: number; endedMs: number }
+  running?: Promise<string[]>
 }
 
+/** By the folders that are searched. */
 const searches = new Map<string, Search>()
 
 /** Among the system's settings, /usr/local and `paths`. A folder stands for all that is in it. */
 export async function privateFiles(paths: string[]): Promise<string[]> {
   const groups = [settingPaths(), ['/usr/local'], ...paths.map((path) => [path])]
-  const found = (await Promise.all(groups.map((tops) => searchOf(tops).result()))).flat()
+  const found = (await Promise.all(groups.map(findClosedLately))).flat()
   if (found.length <= MAX_PRIVATE_FILES) return found
   throw new Error(
     `over ${MAX_PRIVATE_FILES} files that a sandbox would show are closed to other accounts, such as ${found.at(-1)}: ` +
@@ -57,11 +33,22 @@ export async function privateFiles(paths: string[]): Promise<string[]> {
   )
 }
 
-function searchOf(tops: string[]): Search {
+async function findClosedLately(tops: string[]): Promise<string[]> {
   const key = tops.join('\0')
-  const search = searches.get(key) ?? new Search(tops)
+  const search = searches.get(key) ?? {}
   searches.set(key, search)
-  return search
+  const { last } = search
+  const beganMs = performance.now()
+  if (last && beganMs - last.endedMs < REST_FACTOR * last.tookMs) return last.found
+  if (!search.running) {
+    search.running = findClosed(tops)
+    search.running.then(
+      (found) =>
+        searches.set(key, { last: { found, tookMs: performance.now() - beganMs, endedMs: performance.now() } }),
+      () => searches.delete(key),
+    )
+  }
+  return last && last.tookMs >= PATIENCE_MS ? last.found : search.running
 }
 
 function findClosed(tops: string[]): Promise<string[]> {

@@ -7,7 +7,7 @@ export function isOwnersTask({ isGuest, user }: Launch['origin']): boolean {
   return !isGuest && user === 'owner'
 }
 
-/** Shares out the machine's memory and disk by CPUs, where the terms do not say how. */
+/** Shares out the machine's memory and disk by CPUs, where the site sets no default. */
 export function withDefaultLimits(terms: IsolationTerms, { cpus, memoryMiB, diskMiB }: Machine): IsolationTerms {
   if (terms.kind === 'none' || cpus === 0) return terms
   return {

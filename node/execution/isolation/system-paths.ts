@@ -1,7 +1,7 @@
 /** What every sandbox shows of its machine: programs, libraries, and the settings without which they do not run. */
 import { readdirSync } from 'node:fs'
 
-/** A package manager fills these, but for /usr/local. */
+/** Except for /usr/local, only a package manager writes to these. */
 export const PROGRAM_PATHS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/nix/store']
 
 /** In /etc, as Debian, Red Hat, SUSE and Arch name them. */

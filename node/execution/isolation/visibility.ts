@@ -1,6 +1,7 @@
 /** What a sandbox shows of its host. Secrets stay hidden even in the folders that it shows, and behind any link. */
 import { realpathSync, statSync } from 'node:fs'
 import { join, relative } from 'node:path'
+import { orElse } from '../../base/errors.ts'
 import { systemPaths } from './system-paths.ts'
 
 export interface Mount {
@@ -67,9 +68,5 @@ function placesOf(secrets: string[], readable: string[]): HiddenPath[] {
 
 /** Empty for what is missing, or out of this process's reach and so of its tasks'. */
 function resolved(path: string): string[] {
-  try {
-    return [realpathSync.native(path)]
-  } catch {
-    return []
-  }
+  return orElse([], () => [realpathSync.native(path)])
 }

@@ -9,7 +9,7 @@ import type { Launch } from '../../../protocols/worker.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { type SiteFolder, siteFolder } from '../../base/site-folder.ts'
 import { withAdvice } from '../isolation/sandbox-failures.ts'
-import { LogPipes } from '../processes/log-pipes.ts'
+import { logPipeOpener } from '../processes/log-pipes.ts'
 import { forkProcess } from '../processes/start-process.ts'
 import { removeTree } from '../task-files/remove-tree.ts'
 import { LaunchedAttempt } from '../worker/launched-attempt.ts'
@@ -79,12 +79,8 @@ async function tryOut(terms: IsolationTerms, folder: SiteFolder, keys: string[])
       origin: { site: '', user: '', isGuest: true },
       isolation: terms,
     }
-    const context = {
-      site,
-      pipes: new LogPipes(join(site.root, 'pipes')),
-      spool: new Spool(),
-      startProcess: forkProcess,
-    }
+    const openLogPipe = logPipeOpener(join(site.root, 'pipes'))
+    const context = { site, openLogPipe, spool: new Spool(), startProcess: forkProcess }
     const attempt = new LaunchedAttempt(launch, context, () => {})
     const { result, reason = '' } = await attempt.outcome
     if (result === 'succeeded') return undefined

@@ -34,7 +34,7 @@ export async function probeWorker(worker: {
   return withDefaultLimits(terms, worker.machine)
 }
 
-/** `chosen` is the word of the machine's owner, which comes before the site's. */
+/** `chosen` is the worker's own --isolation, which overrides the site's `isolation: none`. */
 export function withLocalIsolation(order: ToWorker, own: IsolationTerms, chosen: IsolationKind | undefined): ToWorker {
   const site = order.type === 'run' && order.launch.isolation
   if (!site) return order

@@ -4,6 +4,7 @@
  */
 import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
+import { orElse } from '../../base/errors.ts'
 
 const MOUNT = '/sys/fs/cgroup'
 /** What systemd's `DelegateSubgroup=` must be. A v2 group with processes in it can have no limited children. */
@@ -71,11 +72,7 @@ export class Cgroup {
 
   /** A group that still holds a process stays. */
   remove(): void {
-    for (const dir of this.#folders) {
-      try {
-        rmdirSync(dir)
-      } catch {}
-    }
+    for (const dir of this.#folders) orElse(undefined, () => rmdirSync(dir))
   }
 
   get #folders(): string[] {
@@ -126,9 +123,5 @@ function happened(event: string, counts: string): boolean {
 }
 
 function read(file: string): string {
-  try {
-    return readFileSync(file, 'utf8')
-  } catch {
-    return ''
-  }
+  return orElse('', () => readFileSync(file, 'utf8'))
 }

@@ -29,60 +29,56 @@ type OnData = (chunk: Buffer) => Promise<void> | undefined
 /** Reading never blocks. */
 type Ends = [readFd: number, writeFd: number]
 
-export class LogPipes {
-  readonly #dir: string
-  readonly #libc: Libc | undefined
-  readonly #unopened: string[] = []
+/** The pipe of an isolated task is given to its `uid`, so that it can open /dev/stdout. */
+export type OpenLogPipe = (onData: OnData, uid?: number) => LogPipe
 
-  constructor(dir: string, libc?: Libc) {
-    this.#dir = dir
-    this.#libc = libc
-  }
+/** `dir` is for named pipes. */
+export function logPipeOpener(dir: string, libc?: Libc): OpenLogPipe {
+  const unopened: string[] = []
+  return (onData, uid) => readPipe(openUnnamed(libc) ?? openNamed(dir, unopened), onData, uid)
+}
 
-  /** The pipe of an isolated task is given to its `uid`, so that it can open /dev/stdout. */
-  open(onData: OnData, uid?: number): LogPipe {
-    const [readFd, writeFd] = this.#openUnnamed() ?? this.#openNamed()
-    if (uid !== undefined) fchownSync(writeFd, uid, -1)
-    let reader: Socket | undefined
-    const pass = (chunk: Buffer): void => {
-      const room = onData(chunk)
-      if (!room) return
-      reader?.pause()
-      void room.then(() => reader?.resume())
-    }
-    const watching = setTimeout(() => {
-      reader = new Socket({ fd: readFd, writable: false }).on('data', pass).on('error', console.error)
-    }, UNWATCHED_MS)
-    const close = (): void => {
-      clearTimeout(watching)
-      closeSync(writeFd)
-      // What a paused reader holds comes first. Reading it passes it on.
-      while (reader?.readableLength) reader.read()
-      if (!reader?.destroyed) drain(readFd, onData)
-      if (reader) reader.destroy()
-      else closeSync(readFd)
-    }
-    return { writeFd, close }
+function readPipe([readFd, writeFd]: Ends, onData: OnData, uid?: number): LogPipe {
+  if (uid !== undefined) fchownSync(writeFd, uid, -1)
+  let reader: Socket | undefined
+  const pass = (chunk: Buffer): void => {
+    const written = onData(chunk)
+    if (!written) return
+    reader?.pause()
+    void written.then(() => reader?.resume())
   }
+  const watching = setTimeout(() => {
+    reader = new Socket({ fd: readFd, writable: false }).on('data', pass).on('error', console.error)
+  }, UNWATCHED_MS)
+  const close = (): void => {
+    clearTimeout(watching)
+    closeSync(writeFd)
+    // What a paused reader holds comes first. Reading it passes it on.
+    while (reader?.readableLength) reader.read()
+    if (!reader?.destroyed) drain(readFd, onData)
+    if (reader) reader.destroy()
+    else closeSync(readFd)
+  }
+  return { writeFd, close }
+}
 
-  #openUnnamed(): Ends | undefined {
-    const fds = new Int32Array(2)
-    if (this.#libc?.pipe(fds, O_CLOEXEC) !== 0) return undefined
-    this.#libc.fcntl(fds[0], F_SETFL, constants.O_NONBLOCK)
-    return [...fds] as Ends
-  }
+function openUnnamed(libc: Libc | undefined): Ends | undefined {
+  const fds = new Int32Array(2)
+  if (libc?.pipe(fds, O_CLOEXEC) !== 0) return undefined
+  libc.fcntl(fds[0], F_SETFL, constants.O_NONBLOCK)
+  return [...fds] as Ends
+}
 
-  #openNamed(): Ends {
-    if (this.#unopened.length === 0) {
-      const paths = Array.from({ length: BATCH }, (_, number) => join(this.#dir, String(number)))
-      rmSync(this.#dir, { recursive: true, force: true })
-      mkdirSync(this.#dir, { recursive: true })
-      execFileSync('mkfifo', ['-m', '600', ...paths], { stdio: 'pipe' })
-      this.#unopened.push(...paths)
-    }
-    const path = this.#unopened.pop() as string
-    return [openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), openSync(path, constants.O_WRONLY)]
+function openNamed(dir: string, unopened: string[]): Ends {
+  if (unopened.length === 0) {
+    const paths = Array.from({ length: BATCH }, (_, number) => join(dir, String(number)))
+    rmSync(dir, { recursive: true, force: true })
+    mkdirSync(dir, { recursive: true })
+    execFileSync('mkfifo', ['-m', '600', ...paths], { stdio: 'pipe' })
+    unopened.push(...paths)
   }
+  const path = unopened.pop() as string
+  return [openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), openSync(path, constants.O_WRONLY)]
 }
 
 /** An empty pipe that still has a writer throws EAGAIN. */

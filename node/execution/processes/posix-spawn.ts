@@ -9,38 +9,52 @@ import { newMark } from './process-mark.ts'
 import { parseMark, signalName } from './process-table.ts'
 import type { Exit, Program, StartedProcess } from './program.ts'
 
-export class PosixSpawn {
-  readonly #libc: Libc
-  readonly #attributes = Buffer.alloc(OPAQUE_BYTES)
-  readonly #actions = Buffer.alloc(OPAQUE_BYTES)
-  /** The worker's own, soft and hard. */
-  readonly #lockLimits = new BigUint64Array(2)
-  readonly #answer = new Int32Array(1)
-  readonly #children = new Map<number, (exit: Exit) => void>()
+/** Returns undefined if it fails for any reason, and then nothing has run. */
+type TrySpawn = (program: Program, fds: number[], mark: number) => StartedProcess | undefined
 
-  /** Undefined where it cannot mark processes. */
-  static using(libc: Libc): PosixSpawn | undefined {
-    const loaded = new PosixSpawn(libc)
-    const mark = newMark()
-    if (parseMark(loaded.#whileMarked(mark, () => readFileSync('/proc/self/limits', 'utf8'))) !== mark) return undefined
-    process.on('SIGCHLD', () => loaded.#reap())
-    return loaded
+/** Undefined where processes cannot be marked. */
+export function posixSpawner(libc: Libc): TrySpawn | undefined {
+  const trial = newMark()
+  const ownLockLimits = new BigUint64Array(2)
+  libc.getrlimit(RLIMIT_LOCKS, ownLockLimits)
+  if (parseMark(whileMarked(trial, () => readFileSync('/proc/self/limits', 'utf8'))) !== trial) return undefined
+
+  const children = new Map<number, (exit: Exit) => void>()
+  const answer = new Int32Array(1)
+  const actions = Buffer.alloc(OPAQUE_BYTES)
+  const attributes = Buffer.alloc(OPAQUE_BYTES)
+  libc.initAttributes(attributes)
+  libc.setFlags(attributes, POSIX_SPAWN.SETSID | POSIX_SPAWN.SETSIGDEF | POSIX_SPAWN.SETSIGMASK)
+  // Node ignores SIGPIPE, and a task must not inherit that.
+  libc.setDefaultSignals(attributes, Buffer.alloc(OPAQUE_BYTES, 0xff))
+  libc.setBlockedSignals(attributes, Buffer.alloc(OPAQUE_BYTES))
+  process.on('SIGCHLD', reap)
+
+  /** A child can get its mark only by inheritance, so the worker bears it for a moment. */
+  function whileMarked<T>(mark: number, work: () => T): T {
+    libc.setrlimit(RLIMIT_LOCKS, ownLockLimits.with(0, BigInt(mark)))
+    try {
+      return work()
+    } finally {
+      libc.setrlimit(RLIMIT_LOCKS, ownLockLimits)
+    }
   }
 
-  private constructor(libc: Libc) {
-    this.#libc = libc
-    libc.getrlimit(RLIMIT_LOCKS, this.#lockLimits)
-    libc.initAttributes(this.#attributes)
-    libc.setFlags(this.#attributes, POSIX_SPAWN.SETSID | POSIX_SPAWN.SETSIGDEF | POSIX_SPAWN.SETSIGMASK)
-    // Node ignores SIGPIPE, and a task must not inherit that.
-    libc.setDefaultSignals(this.#attributes, Buffer.alloc(OPAQUE_BYTES, 0xff))
-    libc.setBlockedSignals(this.#attributes, Buffer.alloc(OPAQUE_BYTES))
+  /**
+   * Waits by pid, as the worker's other children are Node's to reap. It reaps one child in each turn of the event loop,
+   * so that the next task starts in that child's slot, and runs, while the worker deals with the other children.
+   */
+  function reap(): void {
+    for (const [pid, onExit] of children) {
+      if (libc.waitpid(pid, answer, WNOHANG) !== pid) continue
+      children.delete(pid)
+      onExit(exitOf(answer[0] as number))
+      setImmediate(reap)
+      return
+    }
   }
 
-  /** Undefined if that fails for any reason, and then nothing has run. */
-  start({ command, cwd, env }: Program, fds: number[], mark: number): StartedProcess | undefined {
-    const libc = this.#libc
-    const actions = this.#actions
+  return ({ command, cwd, env }, fds, mark) => {
     const file = locate(command[0] ?? '', cwd, env.PATH ?? '')
     const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`)
     // C would cut such a text short.
@@ -51,40 +65,14 @@ export class PosixSpawn {
         libc.addOpen(actions, 0, '/dev/null', constants.O_RDONLY, 0) ||
         fds.some((fd, at) => libc.addDup(actions, fd, at + 1)) ||
         libc.addChdir(actions, cwd) ||
-        this.#whileMarked(mark, () =>
-          libc.spawn(this.#answer, file, actions, this.#attributes, [...command, null], [...variables, null]),
-        )
+        whileMarked(mark, () => libc.spawn(answer, file, actions, attributes, [...command, null], [...variables, null]))
       if (failed) return undefined
     } finally {
       libc.destroyActions(actions)
     }
-    const pid = this.#answer[0] as number
-    const exit = new Promise<Exit>((resolve) => this.#children.set(pid, resolve))
-    return { pid, exit, isSibling: (other) => other !== pid && this.#children.has(other) }
-  }
-
-  /** A child can get its mark only by inheritance, so the worker bears it for a moment. */
-  #whileMarked<T>(mark: number, work: () => T): T {
-    this.#libc.setrlimit(RLIMIT_LOCKS, this.#lockLimits.with(0, BigInt(mark)))
-    try {
-      return work()
-    } finally {
-      this.#libc.setrlimit(RLIMIT_LOCKS, this.#lockLimits)
-    }
-  }
-
-  /**
-   * Waits by pid, as the worker's other children are Node's to reap. It reaps one child in each turn of the event loop,
-   * so that the next task starts in that child's slot, and runs, while the worker deals with the other children.
-   */
-  #reap(): void {
-    for (const [pid, onExit] of this.#children) {
-      if (this.#libc.waitpid(pid, this.#answer, WNOHANG) !== pid) continue
-      this.#children.delete(pid)
-      onExit(exitOf(this.#answer[0] as number))
-      setImmediate(() => this.#reap())
-      return
-    }
+    const pid = answer[0] as number
+    const exit = new Promise<Exit>((resolve) => children.set(pid, resolve))
+    return { pid, exit, isSibling: (other) => other !== pid && children.has(other) }
   }
 }
 

@@ -5,7 +5,7 @@
 import { spawnSync } from 'node:child_process'
 import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from 'node:fs'
 import { constants } from 'node:os'
-import { errorCode } from '../../base/errors.ts'
+import { errorCode, orElse } from '../../base/errors.ts'
 
 export interface ProcessIdentity {
   pid: number
@@ -17,7 +17,7 @@ export interface ProcessEntry extends ProcessIdentity {
   parent: number
   /** The pid of its session's leader; where `ps` does not tell, of its group's. */
   leader: number
-  /** Its soft limit on file locks, if it has one: see process-mark.ts. */
+  /** Its soft limit on file locks, if it has one. See process-mark.ts. */
   mark?: number
 }
 
@@ -58,11 +58,7 @@ export function signalName(number: number): string | undefined {
 
 /** The user id that it acts as. Linux only. */
 export function ownerOf(pid: number): number | undefined {
-  try {
-    return statSync(`/proc/${pid}`).uid
-  } catch {
-    return undefined
-  }
+  return orElse(undefined, () => statSync(`/proc/${pid}`).uid)
 }
 
 export function listProcesses(): ProcessEntry[] {
@@ -107,12 +103,10 @@ function scan(first: number[], listAgain: () => number[], isWorthReading: (pid: 
 
 /** NaN where the kernel does not tell. */
 function latestPid(): number {
-  try {
+  return orElse(Number.NaN, () => {
     latestPidFd ??= openSync('/proc/sys/kernel/ns_last_pid', 'r')
     return Number(scratch.toString('latin1', 0, readSync(latestPidFd, scratch, 0, scratch.length, 0)))
-  } catch {
-    return Number.NaN
-  }
+  })
 }
 
 function listPids(): number[] {

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import type { Libc } from './libc.ts'
-import { PosixSpawn } from './posix-spawn.ts'
+import { posixSpawner } from './posix-spawn.ts'
 import type { Marker } from './process-mark.ts'
 import type { Program, StartedProcess } from './program.ts'
 
@@ -11,9 +11,9 @@ export type StartProcess = (program: Program, fds: number[], mark: number) => Pr
 
 /** What posix_spawn refuses is left to Node's `spawn`, which also runs a script with no #! line, and names each error. */
 export function processStarter(libc: Libc | undefined, marker: Marker | undefined): StartProcess {
-  const quick = libc && PosixSpawn.using(libc)
+  const trySpawn = libc && posixSpawner(libc)
   return async (program, fds, mark) => {
-    const started = quick?.start(program, fds, mark)
+    const started = trySpawn?.(program, fds, mark)
     return started ?? forkProcess({ ...program, command: marker?.(program.command, mark) ?? program.command }, fds)
   }
 }

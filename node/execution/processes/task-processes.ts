@@ -1,6 +1,6 @@
 /**
- * Finds and ends the processes of one attempt: those with its traits, those in its session, and their descendants.
- * Each of these can only be had by descent from the task, so a stranger is never touched.
+ * Finds and ends the processes of one attempt: those with its mark, user id or cgroup, those in its session, and their descendants.
+ * Each of these can only be had by descent from the task, so no other process is ever touched.
  */
 import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises'
 import { Cgroup, type CgroupPaths } from './cgroup.ts'
@@ -53,7 +53,7 @@ function scanSoon(): Promise<ProcessEntry[]> {
 export class TaskProcesses {
   readonly #traits: Traits
   readonly #leader: Leader | undefined
-  /** Start by pid. An unmarked process stays known after the parent that gave it away has died. */
+  /** Start by pid. An unmarked process stays known after the parent through which it was found has died. */
   readonly #known = new Map<number, string>()
 
   constructor(traits: Traits, leader: Leader | undefined) {
@@ -61,7 +61,7 @@ export class TaskProcesses {
     this.#leader = leader
   }
 
-  /** Those of a dead worker. Unless its leader still lives, the session's number may be a stranger's by now. */
+  /** Those of a dead worker. Unless its leader still lives, the session's number may be another's by now. */
   static orphaned(traits: Traits, leader: ProcessIdentity | undefined): TaskProcesses {
     return new TaskProcesses(traits, leader && isAlive(leader) ? leader : undefined)
   }

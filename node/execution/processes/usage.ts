@@ -1,5 +1,6 @@
 /** Measures what a task uses, where the kernel does not keep count. A process that ends meanwhile counts for nothing. */
 import { readdirSync, readFileSync, type Stats, statfsSync, statSync } from 'node:fs'
+import { orElse } from '../../base/errors.ts'
 import { walkPinned } from '../../files/pinned-walk.ts'
 
 /** Threads count, as they do for the kernel. */
@@ -76,12 +77,4 @@ function field(text: string, name: string): number {
 
 function sum<T>(items: T[], amount: (item: T) => number): number {
   return items.reduce((total, item) => total + amount(item), 0)
-}
-
-export function orElse<T>(fallback: T, read: () => T): T {
-  try {
-    return read()
-  } catch {
-    return fallback
-  }
 }

@@ -3,7 +3,7 @@ import { statfsSync } from 'node:fs'
 import { setTimeout as delay } from 'node:timers/promises'
 import { formatSize } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { isDiskFull } from '../../base/errors.ts'
+import { isDiskFull, orElse } from '../../base/errors.ts'
 import type { Verdict } from '../verdict.ts'
 
 const MiB = 2 ** 20
@@ -15,20 +15,12 @@ export const LAST_WORDS_BYTES = 2_000
 
 /** Infinity where the file system does not say. */
 export function freeBytes(folder: string): number {
-  try {
-    const { bavail, bsize, blocks } = statfsSync(folder)
-    return blocks > 0 ? bavail * bsize : Infinity
-  } catch {
-    return Infinity
-  }
+  const disk = orElse(undefined, () => statfsSync(folder))
+  return disk?.blocks ? disk.bavail * disk.bsize : Infinity
 }
 
 export function totalBytes(files: { sizeBytes: number }[]): number {
   return files.reduce((sum, file) => sum + file.sizeBytes, 0)
-}
-
-function isFull(folder: string): boolean {
-  return freeBytes(folder) < FULL_BYTES
 }
 
 /** Throws as a full disk does, unless it has room for the task's inputs and for what the task asked for. */
@@ -47,7 +39,8 @@ export function assertFreeSpace(folder: string, { inputs, resources, workdir }: 
  */
 export function blameFullDisk(verdict: Verdict, folder: string, lastWords: string): Verdict {
   const complains = /No space left on device|Disk quota exceeded/.test(lastWords)
-  const hasMetIt = verdict.result === 'succeeded' ? complains && isFull(folder) : complains || isFull(folder)
+  const isFull = (): boolean => freeBytes(folder) < FULL_BYTES
+  const hasMetIt = verdict.result === 'succeeded' ? complains && isFull() : complains || isFull()
   if (!hasMetIt) return verdict
   const reason = `the site's disk was full, and the task ended with ${verdict.reason ?? 'a complaint of that'}`
   return { result: 'fault', reason, noRoom: true }

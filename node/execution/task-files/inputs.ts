@@ -4,7 +4,7 @@ import { copyFile, stat, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { TreeEntry } from '../../../protocols/files.ts'
 import { EMPTY_SHA256, isFile } from '../../../protocols/tree.ts'
-import { errorMessage } from '../../base/errors.ts'
+import { errorMessage, orElse } from '../../base/errors.ts'
 import { blobPath } from '../../files/blob-path.ts'
 import { buildTree } from '../../files/build-tree.ts'
 import { syncPath } from '../../files/disk-sync.ts'
@@ -28,7 +28,7 @@ interface Staging {
   isDurable?: boolean
 }
 
-/** Gives up, with nothing to show, once `stopped` says so. */
+/** Once `stopped` returns true it gives up, and resolves to an empty map. */
 export async function stageInputs(inputs: TreeEntry[], { blobs, to, stopped, isDurable }: Staging): Promise<Staged> {
   const modifiedMs = Date.now() - BACKDATE_MS
   const tree = inputs.map((input) => ({ ...input, modifiedMs: input.modifiedMs ?? modifiedMs }))
@@ -52,11 +52,8 @@ export async function stageInputs(inputs: TreeEntry[], { blobs, to, stopped, isD
 /** Call again after anything but the task has changed the files' owner or mode. */
 export function noteStats(root: string, staged: Staged): void {
   for (const [path, input] of staged) {
-    try {
-      if (isFile({ path, link: input.link })) input.stats = lstatSync(join(root, path))
-    } catch {
-      // It lies in a locked folder, and will be told by its hash.
-    }
+    // A file in a locked folder has no stats, and its hash tells whether it has changed.
+    if (isFile({ path, link: input.link })) input.stats = orElse(input.stats, () => lstatSync(join(root, path)))
   }
 }
 

@@ -1,4 +1,4 @@
-/** Puts an output file out of its task's reach. The node will link it into its store, so nothing may change it later. */
+/** Puts an output file where its task cannot change it any more, as the node will hard-link it into its store. */
 
 import { randomUUID } from 'node:crypto'
 import { constants, createWriteStream, type Stats } from 'node:fs'
@@ -8,14 +8,14 @@ import { pipeline } from 'node:stream/promises'
 import { type PinnedEntry, unlock } from '../../files/pinned-walk.ts'
 import { freeBytes, retryWhileDiskFull } from './disk-space.ts'
 
-/** A copy that would leave less than this free would take the room of running tasks. */
+/** A copy that would leave less than this free would take the space that running tasks need. */
 const SPARE_BYTES = 256 * 2 ** 20
 const PART_BYTES = 4 * 2 ** 20
 
 interface Copying {
-  /** Ends a wait for room. */
+  /** Ends a wait for space on a full disk. */
   signal?: AbortSignal
-  /** The originals may be used up, as nobody will collect them a second time. */
+  /** The originals may be truncated while they are copied, as nobody will collect them a second time. */
   mayConsume?: boolean
 }
 
@@ -23,14 +23,14 @@ export interface OutputKeeper {
   /** Tells the task's files from other people's that came there by a hard link. */
   isTasks(stats: Stats): boolean
   /** Resolves to where the file now lies, at its own path under the attempt's `task` folder. */
-  secure(found: PinnedEntry): Promise<string>
+  keep(found: PinnedEntry): Promise<string>
 }
 
 /** For a task of the site's owner, which worked in `root` itself. */
 export function keepInPlace(root: string, signal?: AbortSignal): OutputKeeper {
   return {
     isTasks: () => true,
-    async secure(found) {
+    async keep(found) {
       const path = join(root, String(found.path))
       unlock(found, 0o400)
       if (found.stats.nlink === 1) return path
@@ -45,7 +45,7 @@ export function keepInPlace(root: string, signal?: AbortSignal): OutputKeeper {
 
 /**
  * For an isolated task: the files are copied to a folder that no task has seen. Nothing rests on its processes being
- * gone: one that lived on, or an accomplice that was handed its descriptors, can change only the originals.
+ * gone: one that lived on, or another that was handed its descriptors, can change only the originals.
  */
 export function keepCopies(
   root: string,
@@ -54,7 +54,7 @@ export function keepCopies(
 ): OutputKeeper {
   return {
     isTasks,
-    async secure(found) {
+    async keep(found) {
       const copy = join(root, String(found.path))
       await retryWhileDiskFull(() => mkdir(dirname(copy), { recursive: true }), signal)
       unlock(found, 0o400)

@@ -3,6 +3,7 @@
 import { posix } from 'node:path'
 import picomatch from 'picomatch'
 import { foldersAbove } from '../../../protocols/tree.ts'
+import { orElse } from '../../base/errors.ts'
 
 export class OutputPatterns {
   readonly #matchers: { pattern: string; matches: (path: string) => boolean }[]
@@ -37,11 +38,6 @@ export class OutputPatterns {
 
 function compile(pattern: string): (path: string) => boolean {
   const plain = posix.normalize(pattern).replace(/\/$/, '')
-  const isLiterally = (path: string): boolean => path === plain
-  try {
-    const glob = picomatch(plain, { dot: true, nonegate: true, flags: 's' })
-    return (path) => isLiterally(path) || (path !== '.' && glob(path))
-  } catch {
-    return isLiterally
-  }
+  const glob = orElse(undefined, () => picomatch(plain, { dot: true, nonegate: true, flags: 's' }))
+  return (path) => path === plain || (path !== '.' && !!glob?.(path))
 }

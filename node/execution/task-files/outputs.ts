@@ -70,7 +70,7 @@ class Collector {
   tree: TreeEntry[] = []
   /** The first thing that the task did wrong. */
   problem: string | undefined
-  readonly #order: Collection
+  readonly #collection: Collection
   readonly #wanted: OutputPatterns | undefined
   /** The inputs, and the folders that they lie in. */
   readonly #given: Set<string>
@@ -78,16 +78,16 @@ class Collector {
   readonly #taken = new Set<string>()
   readonly #total = { files: 0, bytes: 0, listBytes: 0 }
 
-  constructor(order: Collection) {
-    this.#order = order
-    this.#wanted = order.patterns && new OutputPatterns(order.patterns)
-    this.#given = new Set([...order.staged.keys()].flatMap((path) => [barePath({ path }), ...foldersAbove(path)]))
+  constructor(collection: Collection) {
+    this.#collection = collection
+    this.#wanted = collection.patterns && new OutputPatterns(collection.patterns)
+    this.#given = new Set([...collection.staged.keys()].flatMap((path) => [barePath({ path }), ...foldersAbove(path)]))
   }
 
   /** Throws when the site is to blame. */
   async collect(): Promise<void> {
     try {
-      for await (const found of walkPinned(this.#order.from)) {
+      for await (const found of walkPinned(this.#collection.from)) {
         const entry = this.#isWanted(found) ? await this.#take(found) : undefined
         if (entry) this.#add(entry)
       }
@@ -103,26 +103,26 @@ class Collector {
   #isWanted({ path: name, stats }: PinnedEntry): boolean {
     const path = String(name)
     if (this.#taken.has(path)) return false
-    if (!(stats.isFile() ? this.#order.keeper.isTasks(stats) : stats.isDirectory() || stats.isSymbolicLink())) {
+    if (!(stats.isFile() ? this.#collection.keeper.isTasks(stats) : stats.isDirectory() || stats.isSymbolicLink())) {
       return false
     }
     if (this.#wanted) return this.#wanted.takes(path)
     if (stats.isDirectory()) return !this.#given.has(path)
-    const before = this.#order.staged.get(path)?.stats
+    const before = this.#collection.staged.get(path)?.stats
     return !before || !isUntouched(before, stats)
   }
 
   /** Undefined if it cannot travel, or turns out to be an input as it was given. */
   async #take(found: PinnedEntry): Promise<TreeEntry | undefined> {
-    const { staged, keeper, modes, maxBytes = Infinity } = this.#order
+    const { staged, keeper, modes, maxBytes = Infinity } = this.#collection
     const { stats } = found
     const path = String(found.path)
     const link = stats.isSymbolicLink() ? readlinkSync(found.inParent, 'buffer') : undefined
     const described = describeEntry(path, stats, link && this.#relative(path, String(link)))
     if (described.mode !== undefined) described.mode = modes?.get(path) ?? described.mode
-    const unfit = whyUnfit(described, link ? [found.path, link] : [found.path])
-    this.problem ??= unfit
-    if (unfit) return undefined
+    const problem = whyUnsendable(described, link ? [found.path, link] : [found.path])
+    this.problem ??= problem
+    if (problem) return undefined
     const input = this.#wanted ? undefined : staged.get(path)
     if (!stats.isFile()) {
       return input?.link && input.link === described.link
@@ -132,14 +132,14 @@ class Collector {
     this.#total.bytes += stats.size
     if (this.#total.bytes > maxBytes)
       throw new TooMuchError(`they come to more than the disk limit of ${formatSize(maxBytes)}`)
-    const blob = await hashFile(await keeper.secure(found))
+    const blob = await hashFile(await keeper.keep(found))
     return input && !input.link && blob.sha256 === input.sha256 ? undefined : { ...described, ...blob }
   }
 
   /** A link that names the task's folder by an absolute path would lead nowhere once the folder is gone. */
   #relative(path: string, link: string): string {
     if (!link.startsWith('/')) return link
-    const { from, seenAs = from } = this.#order
+    const { from, seenAs = from } = this.#collection
     const top = [seenAs, from, realpathSync.native(from)].find((folder) => `${link}/`.startsWith(`${folder}/`))
     return top === undefined ? link : posix.relative(posix.dirname(`${top}/${path}`), link) || '.'
   }
@@ -175,7 +175,7 @@ class Collector {
 }
 
 /** `names` are its path and its link as they are on disk. */
-function whyUnfit({ path, link = '' }: Pick<TreeEntry, 'path' | 'link'>, names: Buffer[]): string | undefined {
+function whyUnsendable({ path, link = '' }: Pick<TreeEntry, 'path' | 'link'>, names: Buffer[]): string | undefined {
   const long = [path, link].find((text) => text.length > LIMITS.pathLength)
   if (long) return `the path ${long.slice(0, 80)}... is longer than ${LIMITS.pathLength} characters: shorten it`
   const odd = names.find((name) => !isUtf8(name))

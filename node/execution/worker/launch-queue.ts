@@ -1,11 +1,11 @@
-/** What a worker's attempts take up, and the line of launches that were sent ahead and wait for room. */
+/** The launches that the node sent before the worker had capacity for them. Each starts, in order, once it fits. */
 import type { AttemptId } from '../../../protocols/ids.ts'
 import type { Amounts, Launch } from '../../../protocols/worker.ts'
 import { fits, give, take } from '../../../src/policy/estimates/room.ts'
 
 export class LaunchQueue {
   readonly #start: (launch: Launch) => void
-  /** What the running attempts change about the worker's room: each part is zero or less. */
+  /** What the running attempts use, as amounts of zero or less to add to the worker's capacity. */
   readonly #balance: Amounts = { cpus: 0, memoryMiB: 0, gpus: 0 }
   /** In order of arrival. */
   readonly #waiting = new Map<AttemptId, Launch>()
@@ -14,13 +14,13 @@ export class LaunchQueue {
     this.#start = start
   }
 
-  get hasLine(): boolean {
-    return this.#waiting.size > 0
+  get isEmpty(): boolean {
+    return this.#waiting.size === 0
   }
 
   /** Starts the launch, at once unless it was sent ahead. */
   enter(launch: Launch): void {
-    if (!launch.ahead) return this.#seat(launch)
+    if (!launch.ahead) return this.#startNow(launch)
     this.#waiting.set(launch.attempt, launch)
     this.#advance()
   }
@@ -46,11 +46,11 @@ export class LaunchQueue {
       give(room, this.#balance)
       if (!fits(launch.resources, room)) return
       this.#waiting.delete(launch.attempt)
-      this.#seat(launch)
+      this.#startNow(launch)
     }
   }
 
-  #seat(launch: Launch): void {
+  #startNow(launch: Launch): void {
     take(this.#balance, launch.resources)
     this.#start(launch)
   }

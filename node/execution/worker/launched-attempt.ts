@@ -3,12 +3,13 @@
  * The first verdict stands, be it the task's own exit, one of its limits or a stop from outside.
  */
 
+import { setTimeout as delay } from 'node:timers/promises'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { formatDuration } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode, errorMessage } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
-import type { LogPipe, LogPipes } from '../processes/log-pipes.ts'
+import type { LogPipe, OpenLogPipe } from '../processes/log-pipes.ts'
 import { newMark } from '../processes/process-mark.ts'
 import { identify } from '../processes/process-table.ts'
 import type { Exit, Program, StartedProcess } from '../processes/program.ts'
@@ -25,7 +26,7 @@ import { type AttemptFolder, attemptFolder } from './layout.ts'
 import { planLocally } from './local-plan.ts'
 import { checkProgram } from './program-check.ts'
 import type { Spool } from './spool.ts'
-import { Stopwatch } from './stopwatch.ts'
+import { startStopwatch } from './stopwatch.ts'
 import { TaskLog } from './task-log.ts'
 import { TaskSetup } from './task-setup.ts'
 
@@ -35,7 +36,7 @@ const IDENTIFY_AFTER_MS = 5
 /** What all attempts of a worker share. */
 export interface WorkerContext {
   site: SiteFolder
-  pipes: LogPipes
+  openLogPipe: OpenLogPipe
   spool: Spool
   startProcess: StartProcess
 }
@@ -101,7 +102,7 @@ export class LaunchedAttempt implements Attempt {
     const pipes: LogPipe[] = []
     try {
       for (const log of Object.values(this.logs))
-        pipes.push(this.#context.pipes.open((chunk) => this.#print(log, chunk), uid))
+        pipes.push(this.#context.openLogPipe((chunk) => this.#print(log, chunk), uid))
       await work(pipes.map((pipe) => pipe.writeFd))
     } finally {
       for (const pipe of pipes) pipe.close()
@@ -124,10 +125,13 @@ export class LaunchedAttempt implements Attempt {
     const started = await this.#start(program, traits.mark, [...logFds, ...setup.arm()])
 
     // From here on nothing may throw before the processes are gone.
-    const stopwatch = this.#startStopwatch(bornMs, setup.plan.limits.timeSeconds)
+    const { timeSeconds = Infinity } = setup.plan.limits
+    const stopStopwatch = startStopwatch(bornMs, timeSeconds * 1000, () => {
+      this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
+    })
     this.#onStarted()
     const { pid, exit, isSibling } = started
-    const start = (await settlesWithin(exit, IDENTIFY_AFTER_MS)) ? '' : this.#recordLeader(pid)
+    const start = (await Promise.race([exit, delay(IDENTIFY_AFTER_MS)])) ? '' : this.#recordLeader(pid)
     const processes = new TaskProcesses(traits, { pid, start, bornMs, isSibling })
     let ownVerdict: Verdict | undefined
     await new Promise<void>((resolve) => {
@@ -139,7 +143,7 @@ export class LaunchedAttempt implements Attempt {
         this.stop(ownVerdict)
       })
     })
-    this.#ranMs = stopwatch.stop()
+    this.#ranMs = stopStopwatch()
     await (ownVerdict ? processes.endLeftovers() : processes.end())
     // If the task was stopped, its exit code tells only how it reacted, and the verdict stands.
     if (!ownVerdict || this.#verdict !== ownVerdict) return
@@ -171,12 +175,6 @@ export class LaunchedAttempt implements Attempt {
     return start
   }
 
-  #startStopwatch(bornMs: number, timeSeconds = Infinity): Stopwatch {
-    return new Stopwatch(bornMs, timeSeconds * 1000, () => {
-      this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
-    })
-  }
-
   async #collect(setup: TaskSetup, staged: Staged): Promise<Outcome> {
     const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs }
     if (this.#launch.workdir || ended.result === 'fault') return ended
@@ -188,16 +186,6 @@ function verdictOnExit({ code, signal }: Exit): Verdict {
   if (code === 0) return { result: 'succeeded', exitCode: 0 }
   const reason = code === null ? `signal ${signal}` : `exit code ${code}`
   return { result: 'failed', reason, exitCode: code ?? undefined }
-}
-
-function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false)
-    void promise.then(() => {
-      clearTimeout(timer)
-      resolve(true)
-    })
-  })
 }
 
 function isOutOfDisk({ result, reason = '', noRoom }: Outcome): boolean {

@@ -4,6 +4,7 @@ import { homedir, userInfo } from 'node:os'
 import { join } from 'node:path'
 import type { IsolationTerms } from '../../../protocols/isolation.ts'
 import type { Launch } from '../../../protocols/worker.ts'
+import { orElse } from '../../base/errors.ts'
 import { type Account, findAccount, isRoot } from '../isolation/accounts.ts'
 import { devicesInSandbox } from '../isolation/gpu-devices.ts'
 import { privateFiles } from '../isolation/private-files.ts'
@@ -14,7 +15,8 @@ import { CannotStartError } from '../verdict.ts'
 import type { AttemptFolder } from './layout.ts'
 
 export const SEARCH_PATH = process.env.PATH || '/usr/local/bin:/usr/bin:/bin'
-const OWN_NAME = ownName()
+/** Containers often run under a uid that has no entry in /etc/passwd. */
+const OWN_NAME = orElse(process.env.USER ?? String(process.getuid?.()), () => userInfo().username)
 
 export interface LocalPlan extends LaunchPlan {
   /** The account that `account` names, if it is a user's. */
@@ -60,13 +62,4 @@ function whyNoWorkdir({ account }: Launch['origin']): string {
       ? `this machine has no account ${account}`
       : `only a worker that is root can run it as ${account}`
   return `it is isolated here, as ${lack}: leave out the workdir, and send the files as inputs`
-}
-
-function ownName(): string {
-  try {
-    return userInfo().username
-  } catch {
-    // Containers often run under a uid that has no entry in /etc/passwd.
-    return process.env.USER ?? String(process.getuid?.())
-  }
 }

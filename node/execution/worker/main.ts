@@ -10,7 +10,7 @@ import { siteFolder } from '../../base/site-folder.ts'
 import { lockFolder } from '../processes/folder-lock.ts'
 import { closeInheritedFiles } from '../processes/inherited-files.ts'
 import { loadLibc } from '../processes/libc.ts'
-import { LogPipes } from '../processes/log-pipes.ts'
+import { logPipeOpener } from '../processes/log-pipes.ts'
 import { findMarker } from '../processes/process-mark.ts'
 import { processStarter } from '../processes/start-process.ts'
 import { SOCKET_NAME, WORKER_VERSION, workerFolder } from './layout.ts'
@@ -19,7 +19,7 @@ import { Spool } from './spool.ts'
 import { Worker } from './worker.ts'
 
 const REDIAL_MS = 100
-/** How long news may wait for more while the worker has launches in hand. The node commits once for all of it. */
+/** While launches are queued, messages are gathered for this long, so that the node commits once for all of them. */
 const GATHER_MS = 80
 
 closeInheritedFiles()
@@ -33,24 +33,24 @@ if (!lockFolder(folder.root, WORKER_VERSION)) process.exit(0)
 
 mkdirSync(site.work, { recursive: true, mode: 0o700 })
 const libc = await loadLibc()
-const pipes = new LogPipes(folder.pipes, libc)
+const openLogPipe = logPipeOpener(folder.pipes, libc)
 const marker = findMarker()
 if (!marker) console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')
 const spool = new Spool({ reuses: marker !== undefined })
-const worker = new Worker({ site, pipes, spool, startProcess: processStarter(libc, marker) }, tell)
+const worker = new Worker({ site, openLogPipe, spool, startProcess: processStarter(libc, marker) }, tell)
 
 let link: Socket | undefined
-const news: FromWorker[] = []
+const unsent: FromWorker[] = []
 const gathering = setTimeout(flush, GATHER_MS)
 
 function tell(message: FromWorker): void {
   if (!link) return
-  if (news.push(message) === 1) gathering.refresh()
-  if (!worker.isSupplied) flush()
+  if (unsent.push(message) === 1) gathering.refresh()
+  if (!worker.hasQueuedLaunches) flush()
 }
 
 function flush(): void {
-  if (news.length > 0 && link?.writable) link.write(encodeLines(news.splice(0)))
+  if (unsent.length > 0 && link?.writable) link.write(encodeLines(unsent.splice(0)))
 }
 
 function dial(): void {
@@ -63,7 +63,7 @@ function dial(): void {
   socket.on('error', () => {})
   socket.on('close', () => {
     link = undefined
-    news.length = 0
+    unsent.length = 0
     if (worker.settle()) process.exit(0)
     if (pilot && process.ppid !== pilot) stop()
     else setTimeout(dial, REDIAL_MS)

@@ -2,6 +2,7 @@
 import { accessSync, closeSync, constants, openSync, readSync, statSync } from 'node:fs'
 import { normalize, resolve } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
+import { orElse } from '../../base/errors.ts'
 import type { Sandbox } from '../isolation/bubblewrap.ts'
 import { PROGRAM_PATHS } from '../isolation/system-paths.ts'
 import { hostPathOf, isWithin } from '../isolation/visibility.ts'
@@ -23,7 +24,7 @@ export function checkProgram(launch: Launch, plan: LaunchPlan): void {
     throw new CannotStartError(program, `the workdir ${cwd} is not a folder at this site: create it, or name another`)
   }
   const file = findProgram(program, cwd, env.PATH ?? '', locate)
-  const start = file ? readStart(file) : ''
+  const start = file ? orElse('', () => readStart(file)) : ''
   checkInterpreter(program, start, cwd, locate)
   const interpreter = launch.command && !launch.batchScript?.shell ? interpreterAfterEnv(start) : plan.envInterpreter
   if (interpreter) findProgram(interpreter, cwd, env.PATH ?? '', locate)
@@ -90,17 +91,14 @@ function checkInterpreter(name: string, start: string, cwd: string, locate: Loca
   throw new CannotStartError(name, why, NOT_FOUND)
 }
 
-/** Empty for a program that may be run but not read. */
+/** Throws for a program that may be run but not read. */
 function readStart(file: string): string {
-  let fd: number | undefined
+  const fd = openSync(file, 'r')
   try {
-    fd = openSync(file, 'r')
     const start = Buffer.allocUnsafe(256)
     return start.toString('utf8', 0, readSync(fd, start))
-  } catch {
-    return ''
   } finally {
-    if (fd !== undefined) closeSync(fd)
+    closeSync(fd)
   }
 }
 
@@ -108,15 +106,11 @@ type Kind = 'unknown' | 'missing' | 'folder' | 'file' | 'runnable'
 
 function kindOf(path: string | undefined): Kind {
   if (path === undefined) return 'unknown'
-  let kind: 'missing' | 'file' = 'missing'
-  try {
-    const stats = statSync(path, { throwIfNoEntry: false })
-    if (!stats) return kind
-    if (stats.isDirectory()) return 'folder'
-    kind = 'file'
+  const stats = orElse(undefined, () => statSync(path, { throwIfNoEntry: false }))
+  if (!stats) return 'missing'
+  if (stats.isDirectory()) return 'folder'
+  return orElse<Kind>('file', () => {
     accessSync(path, constants.X_OK)
     return 'runnable'
-  } catch {
-    return kind
-  }
+  })
 }

@@ -1,6 +1,6 @@
 /**
  * Makes and removes the folders of attempts. Those of a short task that left them untouched are renamed for the next,
- * as making and removing them would cost more than it did.
+ * as making and removing them would add about a fifth to the worker's time for such a task.
  * Only a listing shows that a folder is empty. Its date does not, as `cp -a` and `tar` set that too.
  */
 import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync } from 'node:fs'
@@ -75,7 +75,7 @@ export class Spool {
     return this.#uses.get(folder) ?? Infinity
   }
 
-  /** Whether it is now as good as new. */
+  /** Removes the logs and the like. False if the task left anything in its folders, or changed them. */
   #clean({ root, task, home, tmp, journal }: AttemptFolder): boolean {
     const lasting = [task, home, tmp, journal]
     for (const dir of [root, task, home, tmp]) {
@@ -87,7 +87,7 @@ export class Spool {
     return true
   }
 
-  /** Spares are cleaned one by one as they are needed, so that the work lies between starts and holds up none. */
+  /** Spares are cleaned one by one as they are needed, so that no start waits for more than one. */
   #renameSpare(folder: AttemptFolder): boolean {
     const [spare] = this.#spares.values()
     if (!spare) return false

@@ -6,37 +6,25 @@ const TICK_MS = 250
 /** A busy machine can be this late. */
 const LATE_MS = 1_000
 
-export class Stopwatch {
-  readonly #timer: NodeJS.Timeout
-  #tickedAtMs: number
-  #countedMs = 0
+/** `startMs` is by `performance.now()`. Returns a function that stops the watch, and returns the time that it ran. */
+export function startStopwatch(startMs: number, limitMs: number, onLimit: () => void): () => number {
+  let tickedAtMs = startMs
+  let countedMs = 0
 
-  /** `startMs` is by `performance.now()`. */
-  constructor(startMs: number, limitMs: number, onLimit: () => void) {
-    this.#tickedAtMs = startMs
-    this.#timer = setInterval(
-      () => {
-        const wasFrozen = this.#count()
-        // The task may have ended meanwhile, and the news of that must come first.
-        if (!wasFrozen && this.#countedMs >= limitMs) onLimit()
-      },
-      Math.min(TICK_MS, limitMs),
-    )
-  }
-
-  /** Returns the time that it ran. */
-  stop(): number {
-    clearInterval(this.#timer)
-    this.#count()
-    return Math.round(this.#countedMs)
-  }
-
-  #count(): boolean {
-    const nowMs = performance.now()
-    const passedMs = nowMs - this.#tickedAtMs
+  /** Returns whether the task is known to be over its limit. */
+  function tick(): boolean {
+    const passedMs = performance.now() - tickedAtMs
     const wasFrozen = passedMs > TICK_MS + LATE_MS
-    this.#tickedAtMs = nowMs
-    this.#countedMs += wasFrozen ? TICK_MS : passedMs
-    return wasFrozen
+    tickedAtMs += passedMs
+    countedMs += wasFrozen ? TICK_MS : passedMs
+    // After a freeze the task may have ended already, and the news of that must come first.
+    return !wasFrozen && countedMs >= limitMs
+  }
+
+  const timer = setInterval(() => tick() && onLimit(), Math.min(TICK_MS, limitMs))
+  return () => {
+    clearInterval(timer)
+    tick()
+    return Math.round(countedMs)
   }
 }

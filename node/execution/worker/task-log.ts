@@ -52,7 +52,7 @@ export class TaskLog {
     return this.#waiting
   }
 
-  /** For a task whose end nobody waits for. */
+  /** From now on, what a full disk refuses is dropped. For a task that was stopped from outside. */
   stopWaiting(): void {
     this.#isPatient = false
   }
@@ -67,12 +67,13 @@ export class TaskLog {
     return String(this.#read(0, Math.min(this.#writtenBytes, LIMITS.logPageBytes))).trim()
   }
 
+  /** Where a program says why it stopped. */
   lastWords(): string {
     const written = this.#read(Math.max(0, this.#writtenBytes - LAST_WORDS_BYTES), this.#writtenBytes)
     return String(Buffer.concat([written, this.#held]).subarray(-LAST_WORDS_BYTES))
   }
 
-  /** Ends the log. Unless it fits inline, it stays at its path. Of a runaway's, only the start and end are kept. */
+  /** Ends the log. Unless it fits inline, it stays at its path. If the task printed without end, only the start and end are kept. */
   async finish({ isRunaway = false } = {}): Promise<Log | undefined> {
     const isShort = this.bytes <= LIMITS.inlineLogBytes
     const short = isShort ? Buffer.concat([this.#read(0, this.#writtenBytes), this.#held]) : undefined

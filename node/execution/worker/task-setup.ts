@@ -4,10 +4,16 @@
  */
 import { chmodSync, closeSync, fstatSync, openSync, writeFileSync } from 'node:fs'
 import type { AttemptId } from '../../../protocols/ids.ts'
-import { isRoot, returnUid, takeUid } from '../isolation/accounts.ts'
-import { SANDBOX_WORKSPACE, sandboxScript, switchUidPrefix } from '../isolation/bubblewrap.ts'
+import {
+  isRoot,
+  ownKeyringPrefix,
+  returnUid,
+  switchUidPrefix,
+  switchUserPrefix,
+  takeUid,
+} from '../isolation/accounts.ts'
+import { SANDBOX_WORKSPACE, sandboxScript } from '../isolation/bubblewrap.ts'
 import { LOAD_DRIVER } from '../isolation/gpu-devices.ts'
-import { ownKeyringPrefix } from '../isolation/keyring.ts'
 import { signalName } from '../processes/process-table.ts'
 import type { Program } from '../processes/program.ts'
 import type { Traits } from '../processes/task-processes.ts'
@@ -122,10 +128,7 @@ export class TaskSetup {
   /** Writes the sandbox's files, if there is one. Returns what goes before a command to drop the worker's rights. */
   #isolate(uid: number): string[] {
     const { sandbox, user, gpus } = this.plan
-    if (user) {
-      const ids = [`--reuid=${user.name}`, `--regid=${user.gid}`]
-      return ['setpriv', ...ids, '--init-groups', '--inh-caps=-all', '--', ...ownKeyringPrefix()]
-    }
+    if (user) return [...switchUserPrefix(user), ...ownKeyringPrefix()]
     if (!sandbox) return [...(gpus ? LOAD_DRIVER : []), ...switchUidPrefix(uid), ...ownKeyringPrefix()]
     const start = { dir: this.#folder.root, gpus, starter: WORKERS_IDS, uid: this.#ownUid }
     const { files, prefix } = sandboxScript(sandbox, start)

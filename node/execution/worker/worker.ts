@@ -10,12 +10,11 @@ import type { FromWorker, Launch, ToWorker } from '../../../protocols/worker.ts'
 import { isDiskFull } from '../../base/errors.ts'
 import { holdersOfOtherVersions } from '../processes/folder-lock.ts'
 import type { Attempt } from './attempt.ts'
-import { inheritAttempt } from './inherited-attempt.ts'
+import { inheritAttempt, recoverAttempt } from './earlier-attempts.ts'
 import { appendJournal, readJournal } from './journal.ts'
 import { LaunchQueue } from './launch-queue.ts'
 import { LaunchedAttempt, type WorkerContext } from './launched-attempt.ts'
 import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from './layout.ts'
-import { recoverAttempt } from './recovered-attempt.ts'
 
 interface Held {
   attempt: Attempt
@@ -29,10 +28,10 @@ export class Worker {
   readonly #context: WorkerContext
   readonly #tell: (message: FromWorker) => void
   readonly #held = new Map<AttemptId, Held>()
-  readonly #slots = new LaunchQueue((launch) => this.#start(launch))
+  readonly #queue = new LaunchQueue((launch) => this.#start(launch))
   #stopping = false
 
-  /** Takes over what earlier workers left. `tell` may drop messages while there is no node: `greet` makes up for it. */
+  /** Takes over what earlier workers left. `tell` may drop messages while there is no node: `greet` repeats them. */
   constructor(context: WorkerContext, tell: (message: FromWorker) => void) {
     this.#context = context
     this.#tell = tell
@@ -40,18 +39,17 @@ export class Worker {
     for (const id of spooledAttempts(context.site)) {
       const folder = attemptFolder(context.site, id)
       const journal = readJournal(folder)
-      if (earlier.length > 0 && !journal?.outcome) this.#inherit(id, inheritAttempt(folder, earlier))
-      else if (journal) this.#hold(id, recoverAttempt(folder, journal), journal.outcome !== undefined)
+      if (earlier.length > 0 && !journal?.outcome) this.#hold(id, inheritAttempt(folder, earlier), { started: true })
+      else if (journal) this.#hold(id, recoverAttempt(folder, journal), { journaled: journal.outcome !== undefined })
       else context.spool.remove(folder)
     }
   }
 
-  /** Whether it has launches in hand to go on with. */
-  get isSupplied(): boolean {
-    return this.#slots.hasLine
+  get hasQueuedLaunches(): boolean {
+    return !this.#queue.isEmpty
   }
 
-  /** Opens a connection. */
+  /** The first messages on each connection. */
   greet(): void {
     this.#tell({ type: 'hello', held: [...this.#held.keys()] })
     for (const [attempt, { started, outcome }] of this.#held) {
@@ -82,7 +80,7 @@ export class Worker {
    * tells whether the worker could exit with no loss.
    */
   settle(): boolean {
-    this.#slots.withdrawAll()
+    this.#queue.withdrawAll()
     for (const held of this.#held.values()) writeOutcome(held)
     return this.#context.spool.isSettled && [...this.#held.values()].every((held) => held.outcome && held.journaled)
   }
@@ -90,7 +88,7 @@ export class Worker {
   /** Ends the running tasks as faults. Later launches are ignored: the node sends them to the next worker. */
   async stop(): Promise<void> {
     this.#stopping = true
-    this.#slots.withdrawAll()
+    this.#queue.withdrawAll()
     const attempts = [...this.#held.values()].map((held) => held.attempt)
     for (const attempt of attempts) attempt.stop({ result: 'fault', reason: 'the worker was stopped' })
     await Promise.all(attempts.map((attempt) => attempt.outcome))
@@ -100,12 +98,12 @@ export class Worker {
   #run(launch: Launch): void {
     const { attempt, ahead } = launch
     if (this.#held.has(attempt) || this.#stopping) return
-    this.#slots.enter(launch)
-    if (ahead) setTimeout(() => this.#giveBack(attempt), ahead.patienceMs)
+    this.#queue.enter(launch)
+    if (ahead) setTimeout(() => this.#release(attempt), ahead.patienceMs)
   }
 
-  #giveBack(attempt: AttemptId): void {
-    if (this.#slots.withdraw(attempt)) this.#tell({ type: 'ended', attempt, outcome: { result: 'released' } })
+  #release(attempt: AttemptId): void {
+    if (this.#queue.withdraw(attempt)) this.#tell({ type: 'ended', attempt, outcome: { result: 'released' } })
   }
 
   #start(launch: Launch): void {
@@ -114,17 +112,12 @@ export class Worker {
       held.started = true
       this.#tell({ type: 'started', attempt: id })
     })
-    const held = this.#hold(id, attempt, false)
-    void attempt.outcome.then(() => this.#slots.leave(launch))
+    const held = this.#hold(id, attempt)
+    void attempt.outcome.then(() => this.#queue.leave(launch))
   }
 
-  #inherit(id: AttemptId, attempt: Attempt): void {
-    const held = this.#hold(id, attempt, false)
-    held.started = true
-  }
-
-  #hold(id: AttemptId, attempt: Attempt, journaled: boolean): Held {
-    const held: Held = { attempt, started: false, journaled }
+  #hold(id: AttemptId, attempt: Attempt, { started = false, journaled = false } = {}): Held {
+    const held: Held = { attempt, started, journaled }
     this.#held.set(id, held)
     void attempt.outcome.then((outcome) => {
       if (this.#held.get(id) !== held) return
@@ -136,14 +129,14 @@ export class Worker {
   }
 
   #kill(id: AttemptId): void {
-    this.#slots.withdraw(id)
+    this.#queue.withdraw(id)
     const held = this.#held.get(id)
     if (held) held.attempt.stop({ result: 'cancelled' })
     else this.#tell({ type: 'ended', attempt: id, outcome: { result: 'cancelled' } })
   }
 
   #forget(id: AttemptId): void {
-    this.#slots.withdraw(id)
+    this.#queue.withdraw(id)
     const attempt = this.#held.get(id)?.attempt
     if (!attempt) return
     this.#held.delete(id)

@@ -9,9 +9,9 @@ import type { SiteFolder } from '../../base/site-folder.ts'
 import { endProcess } from '../../execution/processes/end-process.ts'
 import { holdersOfOtherVersions, lockHolder } from '../../execution/processes/folder-lock.ts'
 import type { ProcessIdentity } from '../../execution/processes/process-table.ts'
+import { endOrphans } from '../../execution/worker/earlier-attempts.ts'
 import { readJournal } from '../../execution/worker/journal.ts'
 import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from '../../execution/worker/layout.ts'
-import { endOrphans } from '../../execution/worker/recovered-attempt.ts'
 
 /** Node 20 cannot run TypeScript, so the worker comes from the build even when this file does not. */
 const MAIN = 'dist/node/execution/worker/main.js'

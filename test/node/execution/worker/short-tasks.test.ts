@@ -89,14 +89,20 @@ test('a journal that comes with a used folder says nothing of its new attempt', 
   expect(readJournal(next)).toEqual({ attempt: basename(next.root), startedAtMs: 2 })
 })
 
-test('a folder from an earlier worker is not used again, as its journal may name no attempt', async () => {
+test('a folder from an earlier worker is not used again, as a process of its task may be left', async () => {
   const { site, spool, next } = await twoInARow()
   const found = attemptFolder(site, newAttempt())
   await new Spool().make(found)
   writeFileSync(found.journal, JSON.stringify({ outcome: { result: 'succeeded' } }))
   await passOn(spool, found, next)
-  expect(readJournal(next)).toBeUndefined()
+  expect([readJournal(next), existsSync(next.journal)]).toEqual([undefined, false])
   await spool.settle()
+})
+
+test('a journal whose only line was cut short counts as started, so that its task does not run twice', async () => {
+  const { first } = await twoInARow()
+  writeFileSync(first.journal, '\n{"attempt":"')
+  expect(readJournal(first)).toBeDefined()
 })
 
 test.each([

@@ -1,19 +1,25 @@
-/** An attempt that an earlier worker left in the spool. It is never run again. */
+/** The attempts that earlier workers left in the spool. None is ever run again. */
 
 import { existsSync, linkSync } from 'node:fs'
+import { setTimeout as delay } from 'node:timers/promises'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { hashFile } from '../../files/hash-file.ts'
 import { Cgroup } from '../processes/cgroup.ts'
+import { isAlive, type ProcessIdentity } from '../processes/process-table.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
 import { filesOf } from '../task-files/result-files.ts'
 import { removeLink } from '../task-files/tmp-link.ts'
 import { removeWorkspace } from '../task-files/workspace.ts'
+import type { Verdict } from '../verdict.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
-import type { Journal } from './journal.ts'
+import { type Journal, readJournal } from './journal.ts'
 import type { AttemptFolder } from './layout.ts'
 import { TaskLog } from './task-log.ts'
 
+const POLL_MS = 250
+
+/** For an attempt whose worker is gone. */
 export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt {
   const logs = reopenLogs(folder)
   const outcome = recoverOutcome(folder, journal, logs).catch((error) => {
@@ -21,6 +27,33 @@ export function recoverAttempt(folder: AttemptFolder, journal: Journal): Attempt
   })
   // Its verdict is settled, and its processes are being ended already.
   return { folder, logs, outcome, stop: () => {} }
+}
+
+/** For one that a worker of an earlier version is still running. That worker ends it, and journals the outcome. */
+export function inheritAttempt(folder: AttemptFolder, workers: ProcessIdentity[]): Attempt {
+  let verdict: Verdict | undefined
+
+  async function follow(): Promise<Outcome> {
+    while (workers.some(isAlive)) {
+      const { mark, uid, cgroup, leader, outcome } = readJournal(folder) ?? {}
+      if (outcome) break
+      if (verdict && mark !== undefined) await TaskProcesses.orphaned({ mark, uid, cgroup }, leader).end()
+      await delay(POLL_MS)
+    }
+    const outcome = await recoverAttempt(folder, readJournal(folder) ?? {}).outcome
+    return verdict ? { ...outcome, reason: undefined, exitCode: undefined, ...verdict } : outcome
+  }
+
+  return {
+    folder,
+    get logs() {
+      return reopenLogs(folder)
+    },
+    outcome: follow().catch((error) => ({ result: 'fault', reason: errorMessage(error) })),
+    stop(given) {
+      verdict ??= given
+    },
+  }
 }
 
 /** Ends the processes of an attempt whose worker died under it, and removes what it had outside its folder. */
@@ -53,7 +86,7 @@ async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Log
   return outcome
 }
 
-export function reopenLogs({ stdout, stderr }: AttemptFolder): Logs {
+function reopenLogs({ stdout, stderr }: AttemptFolder): Logs {
   return { stdout: reopenLog(stdout), stderr: reopenLog(stderr) }
 }
 
