@@ -8,7 +8,7 @@ import { createInterface } from 'node:readline'
 import { freePort } from '../../node/app/setup/free-port.ts'
 import { packagePath } from '../../node/base/package-path.ts'
 import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
-import { commandsAfter } from '../../node/runners/batch/commands.ts'
+import { commandRunner } from '../../node/runners/batch/commands.ts'
 import type { BatchSystem } from '../../protocols/job-spec.ts'
 
 const SERVE = packagePath('testnet/batch-systems/serve.sh')
@@ -45,7 +45,7 @@ export async function startCluster(kind: BatchSystem, cpus = 8): Promise<Cluster
   await answer()
 
   const submitPrefix = [join(dir, 'enter')]
-  const run = commandsAfter(submitPrefix)
+  const run = commandRunner(submitPrefix)
   return {
     kind,
     cpus,

@@ -14,38 +14,38 @@ import type { Outcome } from '../../../protocols/outcome.ts'
 import { errorCode } from '../../base/errors.ts'
 import { removeTree, removeUntrusted } from '../../execution/task-files/remove-tree.ts'
 import { type Verdict, verdictOnError } from '../../execution/verdict.ts'
-import { collect } from './collection.ts'
 import { CommandError } from './commands.ts'
-import { type JobFolder, MARKER_FILES } from './job-folder.ts'
-import type { Journal } from './preparation.ts'
-import type { Ending, ListedJob } from './queue.ts'
-import type { QueueWatch } from './queue-watch.ts'
-import type { Submitter } from './submitter.ts'
 import {
-  lastWords,
+  type Markers,
+  quoteEnd,
   ranMs,
-  readTraces,
-  type Traces,
+  readMarkers,
   verdictOnDisk,
   verdictOnEnding,
   verdictOnStatus,
-} from './verdict.ts'
+} from './job-ending.ts'
+import { type JobFolder, MARKER_FILES } from './job-folder.ts'
+import { collect } from './job-results.ts'
+import type { Journal } from './preparation.ts'
+import type { Ending, ListedJob } from './queue.ts'
+import type { QueuePoller } from './queue-poller.ts'
+import type { Submitter } from './submitter.ts'
 
-/** So many slow polls may a shared disk take to show the status of a job that has ended, and accounting its cause. */
+/** After a job has left the queue, the shared disk and accounting get this many slow polls to show why. */
 const GRACE_POLLS = 6
-/** A job is checked once it has been listed as suspect so many times in a row, and again after as many. */
+/** A job is checked each time that it has been listed as suspect this many times in a row. */
 const SUSPECT_POLLS = 12
 /** A system counts a job's time from somewhat before its wrapper starts. */
 const LAUNCH_MS = 5_000
 
-export interface Surroundings {
-  watch: QueueWatch
+interface RunnerComponents {
+  poller: QueuePoller
   submitterFor(prefix: string[]): Submitter
   log: Logger
   signal: AbortSignal
-  /** It has started, or has its outcome. */
+  /** The attempt has started, or has its outcome. */
   onChange(): void
-  /** The batch system has a job of this id for it. After a restart that is told again. */
+  /** The batch system has a job of this id for it. After a restart this is called again. */
   onQueued(id: string, journal: Journal): void
 }
 
@@ -54,19 +54,19 @@ export class BatchAttempt {
   started = false
   outcome: Outcome | undefined
   /** Why its submit has to wait, if it does. */
-  holdUp: string | undefined
+  submitDelay: string | undefined
   readonly #cancelled = new AbortController()
-  readonly #around: Surroundings
+  readonly #runner: RunnerComponents
   #journal: Journal | undefined
   /** Resolves when the attempt has its outcome and its job is gone, or the runner stops. */
-  #life: Promise<void> = Promise.resolve()
+  #finished: Promise<void> = Promise.resolve()
   #verdict: Verdict | undefined
-  /** The verdict that the node has asked for. */
-  #wish: 'released' | 'cancelled' | undefined
+  /** Set once the node has asked to stop it: the result that it then ends with. */
+  #stopAs: 'released' | 'cancelled' | undefined
   /** Whether the node made the claim, once it has tried. */
   #claim: Promise<boolean> | undefined
   #ids: string[] = []
-  readonly #toldIds = new Set<string>()
+  readonly #reportedIds = new Set<string>()
   #wasQueued = false
   #suspectPolls = 0
   /** The polls that have missed its job, and when the last one was counted. */
@@ -74,9 +74,9 @@ export class BatchAttempt {
   /** When a listing last showed its job to be running. */
   #seenRunningAtMs: number | undefined
 
-  constructor(folder: JobFolder, around: Surroundings) {
+  constructor(folder: JobFolder, runner: RunnerComponents) {
     this.folder = folder
-    this.#around = around
+    this.#runner = runner
   }
 
   get jobName(): string | undefined {
@@ -84,23 +84,23 @@ export class BatchAttempt {
   }
 
   begin(prepare: (stopped: () => boolean) => Promise<Journal | undefined>): void {
-    this.#live(async () => {
+    this.#runInBackground(async () => {
       try {
-        this.#journal = await prepare(() => this.#wish !== undefined || this.#around.signal.aborted)
+        this.#journal = await prepare(() => this.#stopAs !== undefined || this.#runner.signal.aborted)
       } catch (error) {
         return this.#end(verdictOnError(error))
       }
-      if (!this.#journal) return this.#end({ result: this.#wish ?? 'released' })
-      if (this.#wish) await this.#grantWish()
-      else if (!this.#around.watch.trouble) await this.#submit(this.#journal)
+      if (!this.#journal) return this.#end({ result: this.#stopAs ?? 'released' })
+      if (this.#stopAs) await this.#carryOutStop()
+      else if (!this.#runner.poller.trouble) await this.#submit(this.#journal)
       await this.#follow(this.#journal)
     })
   }
 
-  /** Takes up what an earlier node may have submitted. */
+  /** Follows a job that an earlier node may have submitted. */
   resume(journal: Journal): void {
     this.#journal = journal
-    this.#live(async () => {
+    this.#runInBackground(async () => {
       const stored: Outcome | undefined = await readFile(this.folder.verdict, 'utf8')
         .then(JSON.parse)
         .catch(() => {})
@@ -110,11 +110,11 @@ export class BatchAttempt {
   }
 
   /** `released` has an effect only before the task starts. */
-  stop(wish: 'released' | 'cancelled'): void {
-    if (this.#wish !== 'cancelled') this.#wish = wish
-    if (wish === 'cancelled') this.#cancelled.abort()
-    if (!this.#verdict) this.#around.watch.stir()
-    this.#grantWish().catch((error) => this.#complain(error))
+  stop(result: 'released' | 'cancelled'): void {
+    if (this.#stopAs !== 'cancelled') this.#stopAs = result
+    if (result === 'cancelled') this.#cancelled.abort()
+    if (!this.#verdict) this.#runner.poller.noteActivity()
+    this.#carryOutStop().catch((error) => this.#warn(error))
   }
 
   /** Resolves when nothing is left of the attempt, or the runner stops. */
@@ -122,45 +122,45 @@ export class BatchAttempt {
     const { root, shared, start, forgotten } = this.folder
     this.stop('cancelled')
     await writeFile(forgotten, '').catch(() => {})
-    await this.#life
-    if (this.#around.signal.aborted) return
+    await this.#finished
+    if (this.#runner.signal.aborted) return
     try {
       // The claim goes with the folder, and a wrapper that comes late must then find nothing to start.
       await rm(start, { force: true })
       await removeUntrusted(shared)
     } catch (error) {
-      this.#complain(error)
+      this.#warn(error)
     }
-    await removeTree(root).catch((error) => this.#complain(error))
+    await removeTree(root).catch((error) => this.#warn(error))
   }
 
-  #live(life: () => Promise<void>): void {
-    this.#life = life().catch((error) => this.#complain(error))
+  #runInBackground(work: () => Promise<void>): void {
+    this.#finished = work().catch((error) => this.#warn(error))
   }
 
   async #follow(journal: Journal): Promise<void> {
     const submitter = this.#submitter(journal)
     for (;;) {
       const hadStarted = this.started
-      const jobs = await submitter.find(journal.job.name, await this.#around.watch.next())
-      for (const { id } of jobs ?? []) this.#tellOf(id, journal)
+      const jobs = await submitter.find(journal.job.name, await this.#runner.poller.next())
+      for (const { id } of jobs ?? []) this.#reportJobId(id, journal)
       const live = jobs?.filter(({ state }) => state !== 'ended')
       if (live) this.#ids = live.map(({ id }) => id)
       // The shared disk may be away for a while.
-      if (!this.#verdict) await this.#review(journal, jobs, hadStarted).catch((error) => this.#complain(error))
+      if (!this.#verdict) await this.#review(journal, jobs, hadStarted).catch((error) => this.#warn(error))
       if (this.#verdict && live?.length === 0) return
-      if (live && (this.#verdict || this.#wish === 'cancelled')) void submitter.cancel(this.#ids)
+      if (live && (this.#verdict || this.#stopAs === 'cancelled')) void submitter.cancel(this.#ids)
     }
   }
 
-  /** `hadStarted` dates from before the listing, so a job of a started task that waits has been put back. */
+  /** `hadStarted` was read before the listing was made. So if it is true and the job waits, the system has requeued it. */
   async #review(journal: Journal, jobs: ListedJob[] | undefined, hadStarted: boolean): Promise<void> {
-    const traces = await readTraces(this.folder)
-    if (traces.isClaimed && !(await this.#claim)) this.#start()
-    await this.#grantWish()
+    const markers = await readMarkers(this.folder)
+    if (markers.isClaimed && !(await this.#claim)) this.#start()
+    await this.#carryOutStop()
     if (this.#verdict) return
     if (!jobs) {
-      const succeeded = traces.status === 0 && !traces.terminated && !traces.overtime && !traces.overfull
+      const succeeded = markers.status === 0 && !markers.terminated && !markers.overtime && !markers.overfull
       return succeeded ? this.#end(await verdictOnStatus(0, journal, this.folder)) : undefined
     }
     this.#wasQueued ||= jobs.length > 0
@@ -168,8 +168,8 @@ export class BatchAttempt {
       state === 'running' || (!hadStarted && (state === 'waiting' || state === 'deferred'))
     if (jobs.some(({ state }) => state === 'running')) this.#seenRunningAtMs = Date.now()
     if (jobs.some(isAlive)) await this.#reviewLive(journal, jobs)
-    else if (this.started) await this.#concludeRun(journal, jobs, traces)
-    else if (this.#wasQueued) await this.#concludeWait(journal, await this.#endingOf(journal, jobs))
+    else if (this.started) await this.#endStarted(journal, jobs, markers)
+    else if (this.#wasQueued) await this.#endUnstarted(journal, await this.#endingOf(journal, jobs))
     else await this.#submit(journal)
   }
 
@@ -178,24 +178,24 @@ export class BatchAttempt {
     this.#suspectPolls = jobs.some(({ suspect }) => suspect) ? this.#suspectPolls + 1 : 0
     if (this.#suspectPolls < SUSPECT_POLLS) return
     this.#suspectPolls = 0
-    const ending = await this.#submitter(journal).inTurn(async (queue) => queue.recheck?.(journal.job))
-    if (ending) await this.#concludeWait(journal, ending)
+    const ending = await this.#submitter(journal).throttled(async (queue) => queue.recheck?.(journal.job))
+    if (ending) await this.#endUnstarted(journal, ending)
   }
 
   async #submit(journal: Journal): Promise<void> {
     const submitter = this.#submitter(journal)
     try {
-      const id = await submitter.inTurn(async (queue) => (this.#wish ? undefined : queue.submit(journal.job)))
-      this.holdUp = undefined
+      const id = await submitter.throttled(async (queue) => (this.#stopAs ? undefined : queue.submit(journal.job)))
+      this.submitDelay = undefined
       if (id === undefined) return
-      this.#around.watch.stir()
+      this.#runner.poller.noteActivity()
       this.#wasQueued = true
       this.#ids = id ? [id] : []
-      if (id) this.#tellOf(id, journal)
+      if (id) this.#reportJobId(id, journal)
     } catch (error) {
       if (!(error instanceof CommandError)) throw error
-      this.holdUp = error.isPassing ? error.message : undefined
-      if (error.isPassing || !(await this.#takeClaim())) return
+      this.submitDelay = error.isTransient ? error.message : undefined
+      if (error.isTransient || !(await this.#takeClaim())) return
       const refusal = `${submitter.queue.title} refused the job: ${error.message}`
       if (journal.hasOwnOptions) await this.#end({ result: 'failed', reason: `cannot start: ${refusal}` })
       else await this.#end({ result: 'fault', reason: refusal })
@@ -203,22 +203,22 @@ export class BatchAttempt {
   }
 
   /** The job will not run, and its task has not been seen to start. */
-  async #concludeWait(journal: Journal, ending: Ending | undefined): Promise<void> {
+  async #endUnstarted(journal: Journal, ending: Ending | undefined): Promise<void> {
     const { title } = this.#submitter(journal).queue
     const unseen = `ended the job before its task started; compute hosts must be able to write to ${this.folder.shared}`
-    const detail = ending?.cause === 'system' ? ending.detail : `${unseen}${await lastWords(this.folder.wrapperLog)}`
+    const detail = ending?.cause === 'system' ? ending.detail : `${unseen}${await quoteEnd(this.folder.wrapperLog)}`
     if (await this.#takeClaim()) await this.#end({ result: 'fault', reason: `${title} ${detail}` })
   }
 
-  async #concludeRun(journal: Journal, jobs: ListedJob[], traces: Traces): Promise<void> {
-    const { status, terminated, overtime, overfull } = traces
+  async #endStarted(journal: Journal, jobs: ListedJob[], markers: Markers): Promise<void> {
+    const { status, terminated, overtime, overfull } = markers
     const { title, terminates } = this.#submitter(journal).queue
-    if (this.#wish === 'cancelled') return this.#end({ result: 'cancelled' })
+    if (this.#stopAs === 'cancelled') return this.#end({ result: 'cancelled' })
     if (overfull && journal.disk) return this.#end(verdictOnDisk(journal))
     const isOwnEnd = status !== undefined && (!terminated || terminates === 'nobody')
     const { polls = 0, atMs = -Infinity } = this.#missed ?? {}
     // Accounting is costly to ask, so quick polls do not count.
-    if (!isOwnEnd && performance.now() - atMs < this.#around.watch.slowestMs) return
+    if (!isOwnEnd && performance.now() - atMs < this.#runner.poller.slowestMs) return
     this.#missed = { polls: polls + 1, atMs: performance.now() }
     const ending = overtime ? TIME : isOwnEnd ? listedEnding(jobs) : await this.#endingOf(journal, jobs)
     if (ending && ending.cause !== 'exit') return this.#end(verdictOnEnding(ending, journal, title))
@@ -230,7 +230,7 @@ export class BatchAttempt {
       return this.#end(verdictOnEnding(TIME, journal, title))
     const detail = jobs.some(({ state }) => state !== 'ended')
       ? 'stopped the task, and put its job back in the queue'
-      : `no longer has the job, which left no word of its end${await lastWords(this.folder.wrapperLog)}`
+      : `no longer has the job, which left no word of its end${await quoteEnd(this.folder.wrapperLog)}`
     await this.#end({ result: 'fault', reason: `${title} ${detail}` })
   }
 
@@ -238,23 +238,23 @@ export class BatchAttempt {
   async #wasSeenNearItsLimit({ job }: Journal): Promise<boolean> {
     if (job.timeSeconds === undefined || this.#seenRunningAtMs === undefined) return false
     const ranWhenSeenMs = (await ranMs(this.folder)) - (Date.now() - this.#seenRunningAtMs)
-    return ranWhenSeenMs + 2 * this.#around.watch.periodMs + LAUNCH_MS >= job.timeSeconds * 1000
+    return ranWhenSeenMs + 2 * this.#runner.poller.periodMs + LAUNCH_MS >= job.timeSeconds * 1000
   }
 
   async #endingOf(journal: Journal, jobs: ListedJob[]): Promise<Ending | undefined> {
     const inquire = (): Promise<Ending | undefined> =>
-      this.#submitter(journal).inTurn((queue) => queue.inquire(journal.job).catch(() => undefined))
+      this.#submitter(journal).throttled(async (queue) => queue.inquire?.(journal.job).catch(() => undefined))
     return listedEnding(jobs) ?? inquire()
   }
 
-  async #grantWish(): Promise<void> {
-    if (!this.#wish || !this.#journal || this.#verdict) return
+  async #carryOutStop(): Promise<void> {
+    if (!this.#stopAs || !this.#journal || this.#verdict) return
     const isTakenBack = !this.started && (await this.#takeClaim())
-    if (isTakenBack || this.#wish === 'cancelled') void this.#submitter(this.#journal).cancel(this.#ids)
-    if (isTakenBack) await this.#end({ result: this.#wish })
+    if (isTakenBack || this.#stopAs === 'cancelled') void this.#submitter(this.#journal).cancel(this.#ids)
+    if (isTakenBack) await this.#end({ result: this.#stopAs })
   }
 
-  /** Whether the task now never starts. Otherwise it has started. */
+  /** True if the node got the claim, so that the task can never start. False if the task has started. */
   async #takeClaim(): Promise<boolean> {
     this.#claim ??= mkdir(join(this.folder.shared, MARKER_FILES.claim)).then(
       () => true,
@@ -273,39 +273,39 @@ export class BatchAttempt {
   #start(): void {
     if (this.started || this.#verdict) return
     this.started = true
-    this.#around.watch.stir()
-    this.#around.onChange()
+    this.#runner.poller.noteActivity()
+    this.#runner.onChange()
   }
 
-  /** The first verdict stands. It is stored, as a batch system soon forgets why a job ended. */
+  /** Only the first verdict counts. It is stored, as a batch system soon forgets why a job ended. */
   async #end(verdict: Verdict & Pick<Outcome, 'ranMs'>): Promise<void> {
-    if (this.#verdict || this.#around.signal.aborted) return
+    if (this.#verdict || this.#runner.signal.aborted) return
     this.#verdict = verdict
-    this.#around.watch.stir()
-    this.holdUp = undefined
+    this.#runner.poller.noteActivity()
+    this.submitDelay = undefined
     let outcome: Outcome = { ranMs: this.started ? await ranMs(this.folder) : undefined, ...verdict }
     if (this.#journal) {
-      await writeFile(this.folder.verdict, JSON.stringify(outcome)).catch((error) => this.#complain(error))
-      const signal = AbortSignal.any([this.#around.signal, this.#cancelled.signal])
+      await writeFile(this.folder.verdict, JSON.stringify(outcome)).catch((error) => this.#warn(error))
+      const signal = AbortSignal.any([this.#runner.signal, this.#cancelled.signal])
       if (outcome.ranMs !== undefined) outcome = await collect(outcome, this.#journal, this.folder, signal)
     }
     this.outcome = { ...outcome, reason: outcome.reason?.slice(0, LIMITS.reasonLength) }
-    this.#around.onChange()
+    this.#runner.onChange()
   }
 
-  #tellOf(id: string, journal: Journal): void {
-    if (this.#toldIds.has(id) || this.#around.signal.aborted) return
-    this.#toldIds.add(id)
-    this.#around.onQueued(id, journal)
+  #reportJobId(id: string, journal: Journal): void {
+    if (this.#reportedIds.has(id) || this.#runner.signal.aborted) return
+    this.#reportedIds.add(id)
+    this.#runner.onQueued(id, journal)
   }
 
   #submitter({ submitPrefix }: Journal): Submitter {
-    return this.#around.submitterFor(submitPrefix)
+    return this.#runner.submitterFor(submitPrefix)
   }
 
-  #complain(err: unknown): void {
-    if (!this.#around.signal.aborted)
-      this.#around.log.warn({ err, folder: this.folder.shared }, 'trouble with a batch job')
+  #warn(err: unknown): void {
+    if (!this.#runner.signal.aborted)
+      this.#runner.log.warn({ err, folder: this.folder.shared }, 'trouble with a batch job')
   }
 }
 

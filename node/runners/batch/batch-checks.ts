@@ -16,7 +16,7 @@ import type { SiteFolder } from '../../base/site-folder.ts'
 import { withAdvice } from '../../execution/isolation/sandbox-failures.ts'
 import { removeTree } from '../../execution/task-files/remove-tree.ts'
 import { BatchRunner } from './batch-runner.ts'
-import { commandsAfter } from './commands.ts'
+import { commandRunner } from './commands.ts'
 import { summarize } from './detection.ts'
 import { sharedFolder } from './job-folder.ts'
 import { openQueue } from './systems.ts'
@@ -32,7 +32,7 @@ export async function* checkBatchRunner(
 ): AsyncGenerator<Check> {
   const name = runnerName(config)
   try {
-    const inventory = await openQueue(config, commandsAfter(config.submitPrefix)).describe()
+    const inventory = await openQueue(config, commandRunner(config.submitPrefix)).describe()
     yield { name, status: 'ok', message: summarize(inventory) }
     if (inventory.leftOut) yield { name, status: 'warning', message: inventory.leftOut }
     for (const isGuest of site.guests.sites === 'none' ? [false] : [false, true]) {
@@ -93,7 +93,7 @@ async function runTestJob(
   } finally {
     for (const timer of timers) clearTimeout(timer)
     runner.send([{ type: 'forget', attempt: ATTEMPT }])
-    await Promise.race([runner.tidied(), delay(5 * POLL_SECONDS * 1000, undefined, { ref: false })])
+    await Promise.race([runner.whenCleanedUp(), delay(5 * POLL_SECONDS * 1000, undefined, { ref: false })])
     await runner.stop()
     await removeTree(batch)
   }

@@ -1,6 +1,6 @@
 /**
  * A batch system as a worker: it submits what it is told to run, and counts no slots. It lives in the node's process,
- * and its memory is its folder. It stays up while the system is down, as jobs run on and can still be withdrawn.
+ * and keeps its state in its folder. It stays up while the system is down, as jobs run on and can still be withdrawn.
  */
 import { randomBytes } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
@@ -22,18 +22,18 @@ import { jobFolder, sharedFolder } from './job-folder.ts'
 import { jobSettings, type SiteSettings } from './job-settings.ts'
 import { type Journal, prepare } from './preparation.ts'
 import type { Inventory } from './queue.ts'
-import { QueueWatch } from './queue-watch.ts'
+import { QueuePoller } from './queue-poller.ts'
 import { readPage } from './shared-files.ts'
 import { Submitter } from './submitter.ts'
 
 const POLLS_PER_INVENTORY = 6
 
-export interface BatchRunnerOptions extends SingleWorkerOptions {
+interface BatchRunnerOptions extends SingleWorkerOptions {
   config: BatchRunnerConfig
   terms: SiteSettings
   labels: Record<string, string>
   onUp(held: AttemptId[], machine: Machine): void
-  /** The batch system has a job of this id. After a restart that is told again. */
+  /** The batch system has a job of this id. After a restart this is called again. */
   onQueued(id: string, journal: Journal): void
   /** After each poll. */
   onLoad(load: Load): void
@@ -42,12 +42,12 @@ export interface BatchRunnerOptions extends SingleWorkerOptions {
 }
 
 export class BatchRunner implements Runner, Worker {
-  readonly #watch: QueueWatch
+  readonly #poller: QueuePoller
   /** Where the jobs' folders are. */
   readonly #shared: string
   readonly #options: BatchRunnerOptions
   readonly #root: string
-  readonly #life = new AbortController()
+  readonly #stopped = new AbortController()
   readonly #held = new Map<AttemptId, BatchAttempt>()
   readonly #forgotten = new Map<BatchAttempt, Promise<unknown>>()
   readonly #submitters = new Map<string, Submitter>()
@@ -63,28 +63,28 @@ export class BatchRunner implements Runner, Worker {
     this.#options = options
     this.#root = join(folder.batch, runnerName(config))
     this.#shared = sharedFolder(folder, config)
-    setMaxListeners(0, this.#life.signal)
+    setMaxListeners(0, this.#stopped.signal)
     this.#outcomes = new PendingOutcomes(options)
-    this.#watch = new QueueWatch(config.pollEvery, this.#life.signal)
+    this.#poller = new QueuePoller(config.pollEvery, this.#stopped.signal)
   }
 
-  /** Up by then, unless the system has never answered this site. */
+  /** The worker is up when this resolves, unless the system has never answered this site. */
   async start(): Promise<void> {
     this.#resumeAttempts()
-    if (this.#held.size > 0) this.#watch.stir()
+    if (this.#held.size > 0) this.#poller.noteActivity()
     this.#inventory = readJson(this.#inventoryFile)
     await Promise.race([this.#takeInventory(), delay(FIRST_ANSWER_MS, undefined, { ref: false })])
-    this.#announce()
+    this.#goUpIfResized()
     const isNeeded = (): boolean => this.#inventoryTrouble !== undefined || this.#options.isRoomAwaited()
-    void this.#watch.poll(this.#submitter().queue, isNeeded)
-    for (const duty of [this.#reportLoad(), this.#keepInventory()]) {
-      duty.catch((err) => this.#life.signal.aborted || this.#options.log.error({ err }, 'polling broke'))
+    void this.#poller.poll(this.#submitter().queue, isNeeded)
+    for (const loop of [this.#reportLoad(), this.#keepInventory()]) {
+      loop.catch((err) => this.#stopped.signal.aborted || this.#options.log.error({ err }, 'polling broke'))
     }
   }
 
   #submitter(prefix: string[] = this.#options.config.submitPrefix): Submitter {
     const key = JSON.stringify(prefix)
-    const submitter = this.#submitters.get(key) ?? new Submitter(this.#options.config, prefix, this.#life.signal)
+    const submitter = this.#submitters.get(key) ?? new Submitter(this.#options.config, prefix, this.#stopped.signal)
     this.#submitters.set(key, submitter)
     return submitter
   }
@@ -104,15 +104,15 @@ export class BatchRunner implements Runner, Worker {
   }
 
   reconnect(): void {
-    setImmediate(() => this.#greet())
+    setImmediate(() => this.#goUp())
   }
 
   refreshLoad(): Promise<void> | undefined {
-    if (this.#watch.ageMs < 2 * this.#watch.slowestMs) return undefined
+    if (this.#poller.ageMs < 2 * this.#poller.slowestMs) return undefined
     this.#refreshing ??= this.#takeInventory()
       .then(() => {
-        this.#announce()
-        return this.#watch.next()
+        this.#goUpIfResized()
+        return this.#poller.next()
       })
       .catch(() => {})
       .then(() => {
@@ -128,20 +128,20 @@ export class BatchRunner implements Runner, Worker {
 
   warnings(): string[] {
     const { title } = this.#submitter().queue
-    const trouble = this.#watch.trouble ?? this.#inventoryTrouble
-    const holdUp = [...this.#held.values()].find((attempt) => attempt.holdUp)?.holdUp
+    const trouble = this.#poller.trouble ?? this.#inventoryTrouble
+    const submitDelay = [...this.#held.values()].find((attempt) => attempt.submitDelay)?.submitDelay
     if (trouble) return [`${title} cannot be used, and is asked again: ${trouble}`, ...this.#outcomes.warnings()]
-    return [...(holdUp ? [`${title} takes no jobs for now: ${holdUp}`] : []), ...this.#outcomes.warnings()]
+    return [...(submitDelay ? [`${title} takes no jobs for now: ${submitDelay}`] : []), ...this.#outcomes.warnings()]
   }
 
   /** Resolves when nothing is left of the attempts that have been forgotten. */
-  async tidied(): Promise<void> {
+  async whenCleanedUp(): Promise<void> {
     await Promise.all(this.#forgotten.values())
   }
 
   async stop(): Promise<void> {
     this.#up = false
-    this.#life.abort()
+    this.#stopped.abort()
     this.#outcomes.abortAll()
   }
 
@@ -179,22 +179,22 @@ export class BatchRunner implements Runner, Worker {
   }
 
   #attempt(id: AttemptId, key: string, shared: string = join(this.#shared, key)): BatchAttempt {
-    const tell = (): void => void (this.#up && this.#held.get(id) === attempt && this.#tell(id, attempt))
+    const report = (): void => void (this.#up && this.#held.get(id) === attempt && this.#report(id, attempt))
     const attempt: BatchAttempt = new BatchAttempt(jobFolder(join(this.#root, 'attempts', key), shared), {
-      watch: this.#watch,
+      poller: this.#poller,
       submitterFor: (prefix) => this.#submitter(prefix),
       log: this.#options.log,
-      signal: this.#life.signal,
-      onChange: tell,
+      signal: this.#stopped.signal,
+      onChange: report,
       onQueued: this.#options.onQueued,
     })
     return attempt
   }
 
-  #stop(id: AttemptId, wish: 'released' | 'cancelled'): void {
+  #stop(id: AttemptId, result: 'released' | 'cancelled'): void {
     const attempt = this.#held.get(id)
-    if (attempt) attempt.stop(wish)
-    else setImmediate(() => this.#up && this.#options.onEnded(id, { result: wish }))
+    if (attempt) attempt.stop(result)
+    else setImmediate(() => this.#up && this.#options.onEnded(id, { result: result }))
   }
 
   #forget(id: AttemptId): void {
@@ -209,13 +209,13 @@ export class BatchRunner implements Runner, Worker {
     this.#forgotten.set(attempt, removal)
   }
 
-  #tell(id: AttemptId, { outcome, started, folder }: BatchAttempt): void {
+  #report(id: AttemptId, { outcome, started, folder }: BatchAttempt): void {
     if (outcome) void this.#outcomes.report(id, folder, outcome)
     else if (started) this.#options.onStarted(id)
   }
 
-  #greet(): void {
-    if (!this.#machine || this.#life.signal.aborted) return
+  #goUp(): void {
+    if (!this.#machine || this.#stopped.signal.aborted) return
     if (this.#up) {
       this.#up = false
       this.#outcomes.abortAll()
@@ -223,15 +223,15 @@ export class BatchRunner implements Runner, Worker {
     }
     this.#up = true
     this.#options.onUp([...this.#held.keys()], this.#machine)
-    for (const [id, attempt] of this.#held) this.#tell(id, attempt)
+    for (const [id, attempt] of this.#held) this.#report(id, attempt)
   }
 
-  /** Greets anew if the cluster's size has changed. */
-  #announce(): void {
+  /** The core learns a worker's size only when it comes up, so it comes up again if the cluster's size has changed. */
+  #goUpIfResized(): void {
     const machine = this.#inventory && machineOf(this.#inventory, this.#options.config, this.#options.labels)
     if (JSON.stringify(machine) === JSON.stringify(this.#machine)) return
     this.#machine = machine
-    this.#greet()
+    this.#goUp()
   }
 
   /** The last one is stored, so that a node that starts while the system is down still holds on to its jobs. */
@@ -249,16 +249,16 @@ export class BatchRunner implements Runner, Worker {
 
   async #keepInventory(): Promise<never> {
     for (let polls = 1; ; polls++) {
-      const isAnswering = (await this.#watch.overhear()) !== undefined
+      const isAnswering = (await this.#poller.nextIfAny()) !== undefined
       if (isAnswering && (this.#inventoryTrouble || polls % POLLS_PER_INVENTORY === 0)) await this.#takeInventory()
-      this.#announce()
+      this.#goUpIfResized()
     }
   }
 
   async #reportLoad(): Promise<never> {
     let warned = ''
     for (;;) {
-      const listing = await this.#watch.overhear()
+      const listing = await this.#poller.nextIfAny()
       const own = new Set([...this.#held.values(), ...this.#forgotten.keys()].map(({ jobName }) => jobName))
       const others = listing?.jobs.filter(({ name }) => !own.has(name))
       if (this.#up && this.#inventory) this.#options.onLoad(loadOf(this.#inventory, others))

@@ -25,11 +25,11 @@ const SHORTAGE = /^(EAGAIN|EMFILE|ENFILE|ENOMEM)$/
 export class CommandError extends Error {
   override name = 'CommandError'
   /** Whether the same command may well work later. */
-  readonly isPassing: boolean
+  readonly isTransient: boolean
 
-  constructor(message: string, isPassing: boolean) {
+  constructor(message: string, isTransient: boolean) {
     super(message)
-    this.isPassing = isPassing
+    this.isTransient = isTransient
   }
 }
 
@@ -45,7 +45,7 @@ export class MissingCommandError extends CommandError {
 export type Run = (command: string[], input?: string) => Promise<string>
 
 /** `prefix` goes before every command, as in `sudo -n -u guest`. */
-export function commandsAfter(prefix: string[], timeoutMs: number = TIMEOUT_MS): Run {
+export function commandRunner(prefix: string[], timeoutMs: number = TIMEOUT_MS): Run {
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => KEPT.test(name)))
   const options = { env, cwd: '/', timeout: timeoutMs, killSignal: 'SIGKILL', maxBuffer: MAX_OUTPUT_BYTES } as const
   return (command, input) =>
@@ -65,4 +65,16 @@ export function commandsAfter(prefix: string[], timeoutMs: number = TIMEOUT_MS):
       if (error instanceof CommandError) throw error
       throw new CommandError(`cannot run ${command[0]}: ${errorMessage(error)}`, SHORTAGE.test(errorCode(error) ?? ''))
     })
+}
+
+/** One row of a command's output. `Columns` maps each column's name here to what the command is asked for. */
+export type Row<Columns> = Record<keyof Columns, string>
+
+/** Lines with too few cells are left out, and cells beyond the last column are ignored. */
+export function readTable<Columns extends object>(text: string, separator: string, columns: Columns): Row<Columns>[] {
+  const names = Object.keys(columns)
+  const rows = text.split('\n').map((line) => line.split(separator))
+  return rows
+    .filter((cells) => cells.length >= names.length)
+    .map((cells) => Object.fromEntries(names.map((name, at) => [name, cells[at]?.trim()])) as Row<Columns>)
 }

@@ -3,13 +3,13 @@ import { BatchSystem } from '../../../protocols/job-spec.ts'
 import { type BatchRunnerConfig, Runner } from '../../../protocols/runners.ts'
 import { counted, formatDuration } from '../../../protocols/units.ts'
 import { errorMessage, InputError } from '../../base/errors.ts'
-import { commandsAfter, MissingCommandError } from './commands.ts'
+import { commandRunner, MissingCommandError } from './commands.ts'
 import type { Inventory } from './queue.ts'
 import { openQueue } from './systems.ts'
 
 const ANSWER_MS = 20_000
 
-export interface Detected {
+interface Detected {
   kind: BatchSystem
   partition?: string
   /** What to tell the owner. */
@@ -17,14 +17,15 @@ export interface Detected {
 }
 
 /** `auto` takes the first system that answers. Undefined means the local runner. */
-export async function detectRunner(wish: string): Promise<Detected | undefined> {
-  if (wish === 'local') return undefined
-  if (wish === 'auto') {
+export async function detectRunner(wanted: string): Promise<Detected | undefined> {
+  if (wanted === 'local') return undefined
+  if (wanted === 'auto') {
     const asked = BatchSystem.options.map((kind) => ask(kind).catch(() => undefined))
     return (await Promise.all(asked)).find((detected) => detected !== undefined)
   }
-  const { data: kind } = BatchSystem.safeParse(wish)
-  if (!kind) throw new InputError(`--runner: expected local, ${BatchSystem.options.join(', ')} or auto, not "${wish}"`)
+  const { data: kind } = BatchSystem.safeParse(wanted)
+  if (!kind)
+    throw new InputError(`--runner: expected local, ${BatchSystem.options.join(', ')} or auto, not "${wanted}"`)
   return ask(kind).catch((error) => {
     if (error instanceof MissingCommandError) {
       throw new InputError(`--runner ${kind}: ${error.message}: run this on a machine from which you submit jobs`)
@@ -34,7 +35,7 @@ export async function detectRunner(wish: string): Promise<Detected | undefined> 
 }
 
 async function ask(kind: BatchSystem): Promise<Detected> {
-  const queue = openQueue(Runner.parse({ kind }) as BatchRunnerConfig, commandsAfter([], ANSWER_MS))
+  const queue = openQueue(Runner.parse({ kind }) as BatchRunnerConfig, commandRunner([], ANSWER_MS))
   const inventory = await queue.describe()
   return { kind, partition: inventory.partition, finding: `Found ${queue.title}: ${summarize(inventory)}.` }
 }

@@ -42,7 +42,7 @@ const XML = new XMLParser({
 
 /** qacct's `failed` for a job that went past its limit of time or memory. */
 const LIMIT_ENFORCED = '37'
-/** So many of a waiting array's tasks are listed. */
+/** At most this many of a waiting array's tasks are listed. */
 const MAX_TASKS = 10_000
 
 export class GridEngine implements BatchQueue {
@@ -79,7 +79,7 @@ export class GridEngine implements BatchQueue {
       options.some(
         (word, at) => options[at - 1] === '-l' && options[at - 2] !== '-soft' && resource.test(word.replace(/=.*/, '')),
       )
-    const wishes = [
+    const requests = [
       memoryMiB > 0 && !asks(GRID_ENGINE_MEMORY) && ['-l', `${memoryResource}=${Math.ceil(memoryMiB / cpus)}M`],
       gpus > 0 && !asks(GRID_ENGINE_GPUS) && ['-l', `${gpuResource}=${gpus}`],
       timeSeconds && ['-l', `h_rt=${Math.ceil(timeSeconds)}`],
@@ -88,27 +88,12 @@ export class GridEngine implements BatchQueue {
       job.yields && ['-p', '-100'],
       account && ['-P', account],
       job.comment && ['-ac', `comment=${job.comment}`],
-    ].flatMap((wish) => wish || [])
-    const fixed = [
-      '-terse',
-      '-N',
-      name,
-      '-r',
-      'n',
-      '-b',
-      'n',
-      '-S',
-      '/bin/sh',
-      '-wd',
-      dirname(script),
-      '-j',
-      'y',
-      '-o',
-      log,
-    ]
+    ].flatMap((words) => words || [])
+    const asScript = ['-b', 'n', '-S', '/bin/sh', '-wd', dirname(script)]
+    const fixed = ['-terse', '-N', name, '-r', 'n', ...asScript, '-j', 'y', '-o', log]
     // This refuses a job that no queue could ever run, but also any that asks for a measured value, such as mem_free.
     const verified = /^[hs]_/.test(memoryResource) && !options.includes('-l') ? ['-w', 'e'] : []
-    const request = [...wishes, ...options]
+    const request = [...requests, ...options]
     const slots = cpus > 1 ? await this.#slotsFor(cpus, request) : []
     const answer = await this.#run(['qsub', ...verified, ...slots, ...request, ...fixed, script])
     return /^\d+/m.exec(answer)?.[0] ?? ''
@@ -159,7 +144,7 @@ export class GridEngine implements BatchQueue {
           this.#serving.set(key, slots)
           return slots
         } catch (error) {
-          if (!(error instanceof CommandError) || error.isPassing) throw error
+          if (!(error instanceof CommandError) || error.isTransient) throw error
           refusal = error.message
         }
       }
@@ -171,7 +156,7 @@ export class GridEngine implements BatchQueue {
     if (this.#config.parallelEnvironment) return [this.#config.parallelEnvironment]
     if (this.#environments.length > 0) return this.#environments
     // qconf fails when there is none.
-    const names = await this.#run(['qconf', '-spl']).catch((error) => (error.isPassing ? Promise.reject(error) : ''))
+    const names = await this.#run(['qconf', '-spl']).catch((error) => (error.isTransient ? Promise.reject(error) : ''))
     const found: string[] = []
     for (const name of names.match(/\S+/g) ?? []) {
       if (/^allocation_rule\s+\$pe_slots/m.test(await this.#run(['qconf', '-sp', name]))) found.push(name)

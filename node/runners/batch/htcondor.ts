@@ -3,7 +3,7 @@
  * Each job has an event log of its own, which tells why it ended without a search of the history.
  */
 import { dirname } from 'node:path'
-import type { Run } from './commands.ts'
+import { type Row, type Run, readTable } from './commands.ts'
 import type { BatchJob, BatchQueue, ComputeHost, Ending, Inventory, ListedJob } from './queue.ts'
 import { readEnd } from './shared-files.ts'
 
@@ -15,27 +15,32 @@ const EVENT = { evicted: '004', exited: '005', removed: '009' }
 const EVENT_LOG_BYTES = 64 * 1024
 
 /** Expressions are evaluated by the command. The name comes last, as it can hold the separator. */
-const JOB_FIELDS = [
-  'strcat(ClusterId, ".", ProcId)',
-  'JobStatus',
-  'RequestCpus',
-  'RequestMemory',
-  'RequestGpus',
-  'PeerbatchSeconds - (JobStatus == 2 ? time() - EnteredCurrentStatus : 0)',
-  'RemoteHost',
-  'HoldReasonCode',
-  'HoldReason',
-  'JobBatchName',
-]
-/** A partitionable slot keeps its whole size in TotalSlot…, and its parts are left out. */
-const SLOT_FIELDS = ['Machine', 'TotalSlotCpus', 'TotalSlotMemory', 'TotalSlotGPUs', 'State']
-/** A job matches only a slot that shares its file system, and runs as nobody on one that does not share its accounts. */
-const DOMAIN_FIELDS = ['FileSystemDomain', 'UidDomain']
-
-interface Domains {
-  files: string
-  accounts: string
+const JOB_COLUMNS = {
+  id: 'strcat(ClusterId, ".", ProcId)',
+  status: 'JobStatus',
+  cpus: 'RequestCpus',
+  memory: 'RequestMemory',
+  gpus: 'RequestGpus',
+  left: 'PeerbatchSeconds - (JobStatus == 2 ? time() - EnteredCurrentStatus : 0)',
+  slot: 'RemoteHost',
+  holdCode: 'HoldReasonCode',
+  holdReason: 'HoldReason',
+  name: 'JobBatchName',
 }
+const SLOT_COLUMNS = {
+  // A job matches only a slot that shares its file system, and runs as nobody on one that does not share its accounts.
+  files: 'FileSystemDomain',
+  accounts: 'UidDomain',
+  name: 'Machine',
+  // A partitionable slot keeps its whole size in TotalSlot…, and its parts are left out.
+  cpus: 'TotalSlotCpus',
+  memory: 'TotalSlotMemory',
+  gpus: 'TotalSlotGPUs',
+  state: 'State',
+}
+type Slot = Row<typeof SLOT_COLUMNS>
+
+type Domains = Pick<Slot, 'files' | 'accounts'>
 
 export class HTCondor implements BatchQueue {
   readonly title = 'HTCondor'
@@ -48,15 +53,14 @@ export class HTCondor implements BatchQueue {
   }
 
   async describe(): Promise<Inventory> {
-    const fields = [...DOMAIN_FIELDS, ...SLOT_FIELDS]
-    const slots = await this.#table(['condor_status', '-constraint', 'DynamicSlot =!= true'], fields)
+    const slots = await this.#table(['condor_status', '-constraint', 'DynamicSlot =!= true'], SLOT_COLUMNS)
     if (slots.length === 0) throw new Error('the pool has no slots')
     const own = await this.#readDomains()
     const foreign = new Set(slots.filter((slot) => !shares(own, slot)))
     const leftOut = explainForeign(own, [...foreign])
     if (foreign.size === slots.length) throw new Error(`no slot can run this site's jobs: ${leftOut}`)
     const usable = slots.filter((slot) => !foreign.has(slot))
-    const hosts = usable.map(([, , name = '', cpus, memory, gpus, state = '']): ComputeHost => {
+    const hosts = usable.map(({ name, cpus, memory, gpus, state }): ComputeHost => {
       const isUp = !['Owner', 'Drained'].includes(state)
       return { name, cpus: count(cpus), memoryMiB: count(memory), gpus: count(gpus), isUp }
     })
@@ -97,7 +101,7 @@ export class HTCondor implements BatchQueue {
 
   async list(name?: string): Promise<ListedJob[]> {
     const filter = name ? ['-constraint', `JobBatchName == "${name}"`] : []
-    return (await this.#table(['condor_q', '-allusers', ...filter], JOB_FIELDS)).map(readJob)
+    return (await this.#table(['condor_q', '-allusers', ...filter], JOB_COLUMNS)).map(readJob)
   }
 
   async cancel(ids: string[]): Promise<void> {
@@ -124,19 +128,18 @@ export class HTCondor implements BatchQueue {
     return this.#domains
   }
 
-  async #table(command: string[], fields: string[]): Promise<string[][]> {
-    const rows = (await this.#run([...command, '-af:t', ...fields])).split('\n').map((line) => line.split('\t'))
-    return rows.filter((row) => row.length >= fields.length)
+  async #table<Columns extends object>(command: string[], columns: Columns): Promise<Row<Columns>[]> {
+    return readTable(await this.#run([...command, '-af:t', ...Object.values(columns)]), '\t', columns)
   }
 }
 
 /** HTCondor compares names without regard to case. A slot whose UidDomain is a star takes every account as its own. */
-function shares(own: Domains, [files = '', accounts = '']: string[]): boolean {
+function shares(own: Domains, { files, accounts }: Slot): boolean {
   return files.toLowerCase() === own.files && [own.accounts, '*'].includes(accounts.toLowerCase())
 }
 
-function explainForeign(own: Domains, slots: string[][]): string | undefined {
-  const [files, accounts, host] = slots[0] ?? []
+function explainForeign(own: Domains, slots: Slot[]): string | undefined {
+  const { files, accounts, name: host } = slots[0] ?? {}
   if (!host) return undefined
   const theirs = `${host}${slots.length > 1 ? ` (one of ${slots.length} such slots)` : ''} has FILESYSTEM_DOMAIN ${files} and UID_DOMAIN ${accounts}`
   const fix =
@@ -145,24 +148,14 @@ function explainForeign(own: Domains, slots: string[][]): string | undefined {
 }
 
 /** What a job does not have is printed as "undefined". */
-const count = (text: string | undefined): number => Math.floor(Number(text)) || 0
+const count = (text: string): number => Math.floor(Number(text)) || 0
 
-function readJob([
-  id = '',
-  status,
-  cpus,
-  memory,
-  gpus,
-  left,
-  slot = '',
-  code,
-  why = '',
-  name = '',
-]: string[]): ListedJob {
+function readJob(row: Row<typeof JOB_COLUMNS>): ListedJob {
+  const { id, status, cpus, memory, gpus, left, slot, holdCode, holdReason, name } = row
   return {
     id,
     name,
-    ...readState(count(status), count(code), why),
+    ...readState(count(status), count(holdCode), holdReason),
     cpus: count(cpus),
     memoryMiB: count(memory),
     gpus: count(gpus),

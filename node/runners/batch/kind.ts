@@ -7,7 +7,7 @@ import { reportingAs } from '../single-worker.ts'
 import { checkBatchRunner } from './batch-checks.ts'
 import { BatchRunner } from './batch-runner.ts'
 import { FIRST_ANSWER_MS, machineOf } from './capacity.ts'
-import { commandsAfter } from './commands.ts'
+import { commandRunner } from './commands.ts'
 import { openQueue } from './systems.ts'
 
 export const BATCH: RunnerKind<BatchRunnerConfig> = {
@@ -35,7 +35,7 @@ export const BATCH: RunnerKind<BatchRunnerConfig> = {
     })
   },
   async describe(config, { labels }) {
-    const queue = openQueue(config, commandsAfter(config.submitPrefix, FIRST_ANSWER_MS))
+    const queue = openQueue(config, commandRunner(config.submitPrefix, FIRST_ANSWER_MS))
     const inventory = await queue.describe().catch(() => undefined)
     return inventory && machineOf(inventory, config, labels)
   },

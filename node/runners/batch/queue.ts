@@ -11,10 +11,10 @@ export interface BatchQueue {
   submit(job: BatchJob): Promise<string>
   /** Everybody's jobs, or those of one name. Rejects unless the system answered, so an absent job is not there. */
   list(name?: string): Promise<ListedJob[]>
-  /** Proves nothing: a later listing tells. */
+  /** Only a later listing shows whether it worked. */
   cancel(ids: string[]): Promise<void>
   /** Why a job that is no longer listed ended, if the system still knows. */
-  inquire(job: BatchJob): Promise<Ending | undefined>
+  inquire?(job: BatchJob): Promise<Ending | undefined>
   /** For a job that is listed as `suspect`. Resolves to why it will never run, if that is so. */
   recheck?(job: BatchJob): Promise<Ending | undefined>
 }

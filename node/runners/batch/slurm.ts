@@ -1,23 +1,32 @@
 /** Slurm, through sbatch, squeue, sinfo and scancel. squeue shows why a job ended for some minutes, so sacct is not needed. */
 import { dirname } from 'node:path'
-import { CommandError, type Run } from './commands.ts'
+import { CommandError, type Row, type Run, readTable } from './commands.ts'
 import type { BatchJob, BatchQueue, ComputeHost, Ending, Inventory, ListedJob } from './queue.ts'
 
-const HOST_FIELDS = ['NodeList', 'Partition', 'CPUs', 'Memory', 'StateLong', 'Time', 'Gres', 'Available']
+const HOST_COLUMNS = {
+  name: 'NodeList',
+  partition: 'Partition',
+  cpus: 'CPUs',
+  memory: 'Memory',
+  state: 'StateLong',
+  timeLimit: 'Time',
+  gres: 'Gres',
+  availability: 'Available',
+}
 /** The name comes last, as it can hold the separator. */
-const JOB_FIELDS = [
-  'JobArrayID',
-  'State',
-  'Reason',
-  'TimeLeft',
-  'tres-alloc',
-  'tres-per-node',
-  'tres-per-job',
-  'MinMemory',
-  'NodeList',
-  'Partition',
-  'Name',
-]
+const JOB_COLUMNS = {
+  id: 'JobArrayID',
+  state: 'State',
+  reason: 'Reason',
+  left: 'TimeLeft',
+  tres: 'tres-alloc',
+  perNode: 'tres-per-node',
+  perJob: 'tres-per-job',
+  minMemory: 'MinMemory',
+  hosts: 'NodeList',
+  partitions: 'Partition',
+  name: 'Name',
+}
 
 const MIB_PER: Record<string, number> = { K: 2 ** -10, M: 1, G: 2 ** 10, T: 2 ** 20, P: 2 ** 30 }
 
@@ -55,15 +64,15 @@ export class Slurm implements BatchQueue {
   }
 
   async describe(): Promise<Inventory> {
-    const all = await this.#table(['sinfo', '--all', '--Node'], HOST_FIELDS)
-    const names = [...new Set(all.map(([, partition = '']) => partition))]
+    const all = await this.#table(['sinfo', '--all', '--Node'], HOST_COLUMNS)
+    const names = [...new Set(all.map(({ partition }) => partition))]
     const chosen = names.find((name) => (this.#partition ? unstarred(name) === this.#partition : name.endsWith('*')))
     if (!chosen) {
       const missing = this.#partition ? `partition ${this.#partition}` : 'default partition'
       throw new Error(`there is no ${missing}: set the runner's partition to one of ${names.map(unstarred).join(', ')}`)
     }
-    const rows = all.filter(([, partition]) => partition === chosen)
-    return { partition: unstarred(chosen), hosts: rows.map(readHost), maxTimeSeconds: readSeconds(rows[0]?.[5]) }
+    const rows = all.filter(({ partition }) => partition === chosen)
+    return { partition: unstarred(chosen), hosts: rows.map(readHost), maxTimeSeconds: readSeconds(rows[0]?.timeLimit) }
   }
 
   async submit(job: BatchJob): Promise<string> {
@@ -85,7 +94,7 @@ export class Slurm implements BatchQueue {
   #sbatch(job: BatchJob, ...flags: string[]): Promise<string> {
     const { name, script, log, nodes, cpus, memoryMiB, gpus, gpuType, timeSeconds, partition, account, options } = job
     const given = (pattern: RegExp): boolean => options.some((option) => pattern.test(option))
-    const wishes = [
+    const requests = [
       // A number of tasks alone lets Slurm spread them as it sees fit.
       (nodes > 1 || gpus > 0 || !given(/^--ntasks=/)) && `--nodes=${nodes}`,
       !given(/^--ntasks/) && '--ntasks-per-node=1',
@@ -97,32 +106,29 @@ export class Slurm implements BatchQueue {
       job.yields && '--nice=10000',
       account && `--account=${account}`,
       job.comment && `--comment=${job.comment}`,
-    ].filter((wish) => typeof wish === 'string')
+    ].filter((word) => typeof word === 'string')
     const fixed = ['--parsable', '--no-requeue', `--job-name=${name}`, `--chdir=${dirname(script)}`, `--output=${log}`]
-    return this.#run(['sbatch', ...wishes, ...options, ...fixed, ...flags, script])
+    return this.#run(['sbatch', ...requests, ...options, ...fixed, ...flags, script])
   }
 
   async list(name?: string): Promise<ListedJob[]> {
     const command = ['squeue', '--all', '--array', '--states=all', '--sort=-p,i', ...(name ? [`--name=${name}`] : [])]
-    return (await this.#table(command, JOB_FIELDS)).map(readJob)
+    return (await this.#table(command, JOB_COLUMNS)).map(readJob)
   }
 
   async cancel(ids: string[]): Promise<void> {
     await this.#run(['scancel', ...ids])
   }
 
-  async inquire(): Promise<undefined> {}
-
-  async #table(command: string[], fields: string[]): Promise<string[][]> {
-    const text = await this.#run([...command, '--noheader', `--Format=${fields.map((field) => `${field}:|`).join()}`])
-    const rows = text.split('\n').map((line) => line.split('|').map((cell) => cell.trim()))
-    return rows.filter((row) => row.length >= fields.length)
+  async #table<Columns extends object>(command: string[], columns: Columns): Promise<Row<Columns>[]> {
+    const format = Object.values(columns).map((field) => `${field}:|`)
+    return readTable(await this.#run([...command, '--noheader', `--Format=${format.join()}`]), '|', columns)
   }
 }
 
 const unstarred = (partition: string): string => partition.replace(/\*$/, '')
 
-function readHost([name = '', , cpus, memory, state = '', , gres = '', availability]: string[]): ComputeHost {
+function readHost({ name, cpus, memory, state, gres, availability }: Row<typeof HOST_COLUMNS>): ComputeHost {
   const cards = [...gres.matchAll(/(?:^|,)gpu:(?:([^:,(]+):)?(\d+)(?=$|[,(])/g)]
   return {
     name,
@@ -135,20 +141,8 @@ function readHost([name = '', , cpus, memory, state = '', , gres = '', availabil
   }
 }
 
-function readJob(row: string[]): ListedJob {
-  const [
-    id = '',
-    state = '',
-    reason = '',
-    left,
-    tres = '',
-    perNode,
-    perJob,
-    minMemory,
-    hosts = '',
-    partitions = '',
-    name = '',
-  ] = row
+function readJob(row: Row<typeof JOB_COLUMNS>): ListedJob {
+  const { id, state, reason, left, tres, perNode, perJob, minMemory, hosts, partitions, name } = row
   const amount = (kind: string): number => {
     const [, number = 0, unit = 'M'] = new RegExp(`(?:^|,)${kind}=([\\d.]+)([KMGTP])?`).exec(tres) ?? []
     return Math.round(Number(number) * (MIB_PER[unit] ?? 1))
@@ -170,7 +164,7 @@ function readJob(row: string[]): ListedJob {
 }
 
 /** As in `gres:gpu`, `gres:gpu:2` and `gres/gpu:a100=2`. */
-function gpusIn(request = ''): number {
+function gpusIn(request: string): number {
   const match = /\bgpu\b[^,]*?(?:[:=](\d+))?(?:,|$)/.exec(request)
   return match ? Number(match[1] ?? 1) : 0
 }

@@ -2,9 +2,9 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import { Semaphore } from '../../base/semaphore.ts'
-import { commandsAfter, type Run } from './commands.ts'
+import { commandRunner, type Run } from './commands.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
-import type { Listing } from './queue-watch.ts'
+import type { Listing } from './queue-poller.ts'
 import { openQueue } from './systems.ts'
 
 const COMMANDS_AT_ONCE = 2
@@ -26,7 +26,7 @@ export class Submitter {
   #account: Promise<Account> | undefined
 
   constructor(config: BatchRunnerConfig, prefix: string[], signal: AbortSignal) {
-    this.#run = commandsAfter(prefix)
+    this.#run = commandRunner(prefix)
     this.queue = openQueue(config, this.#run)
     this.#isPolled = prefix.join('\0') === config.submitPrefix.join('\0')
     this.#signal = signal
@@ -45,7 +45,7 @@ export class Submitter {
   }
 
   /** For the commands that concern one job, so that a thousand jobs do not flood the controller. */
-  inTurn<T>(command: (queue: BatchQueue) => Promise<T>): Promise<T> {
+  throttled<T>(command: (queue: BatchQueue) => Promise<T>): Promise<T> {
     return this.#permits.hold(this.#signal, () => command(this.queue))
   }
 
@@ -53,10 +53,10 @@ export class Submitter {
   async find(name: string, listing: Listing | undefined): Promise<ListedJob[] | undefined> {
     const jobs = listing?.named(name)
     if (this.#isPolled || !jobs || jobs.length > 0) return jobs
-    return this.inTurn((queue) => queue.list(name)).catch(() => undefined)
+    return this.throttled((queue) => queue.list(name)).catch(() => undefined)
   }
 
-  /** A failure is not told: whoever asks does so again while the job is listed. */
+  /** Gathers cancels into few commands. A failure is ignored, as the caller cancels again while the job is listed. */
   async cancel(ids: string[]): Promise<void> {
     const isFirst = this.#toCancel.size === 0
     for (const id of ids) this.#toCancel.add(id)

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path'
 import { pino } from 'pino'
 import { blobPath } from '../../../node/files/blob-path.ts'
 import { BatchRunner } from '../../../node/runners/batch/batch-runner.ts'
-import { commandsAfter } from '../../../node/runners/batch/commands.ts'
+import { commandRunner } from '../../../node/runners/batch/commands.ts'
 import { openQueue } from '../../../node/runners/batch/systems.ts'
 import { IsolationConfig } from '../../../protocols/isolation.ts'
 import { type BatchRunnerConfig, Runner, runnerName } from '../../../protocols/runners.ts'
@@ -39,7 +39,7 @@ export class TestBatchRunner extends TestRunner {
     this.#config = Runner.parse({ ...cluster.runner, folder, pollEvery: '0.5s', ...runner }) as BatchRunnerConfig
     this.id = runnerName(this.#config)
     this.#terms = { guests: { sites: 'all', ...guests }, isolation: IsolationConfig.parse(isolation), secrets: [] }
-    this.queue = openQueue(this.#config, commandsAfter(cluster.runner.submitPrefix))
+    this.queue = openQueue(this.#config, commandRunner(cluster.runner.submitPrefix))
   }
 
   override async start() {

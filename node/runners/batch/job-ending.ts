@@ -1,4 +1,4 @@
-/** Why a job ended, from what its wrapper left and what the batch system says. */
+/** Why a job ended, from its wrapper's marker files and what the batch system says. */
 import { readdir, stat } from 'node:fs/promises'
 import { constants } from 'node:os'
 import { join } from 'node:path'
@@ -13,7 +13,7 @@ import { BEGAN } from './wrapper.ts'
 
 const QUOTED_LOG_BYTES = 500
 
-export interface Traces {
+export interface Markers {
   isClaimed: boolean
   terminated: boolean
   overtime: boolean
@@ -22,7 +22,7 @@ export interface Traces {
 }
 
 /** Lists the folder, as that makes an NFS client drop what it has cached of it. */
-export async function readTraces({ shared }: JobFolder): Promise<Traces> {
+export async function readMarkers({ shared }: JobFolder): Promise<Markers> {
   const names = await readdir(shared).catch((error): string[] => {
     if (errorCode(error) === 'ENOENT') return []
     throw error
@@ -37,7 +37,7 @@ export async function readTraces({ shared }: JobFolder): Promise<Traces> {
   }
 }
 
-/** From the claim to the status, which are dated by one clock, or else until now. */
+/** From the claim's date to the status file's, which come from one clock. Without a status file, until now. */
 export async function ranMs({ shared }: JobFolder): Promise<number> {
   const dateOf = async (mark: string): Promise<number> =>
     (await stat(join(shared, mark)).catch(() => undefined))?.mtimeMs ?? Date.now()
@@ -45,7 +45,7 @@ export async function ranMs({ shared }: JobFolder): Promise<number> {
   return Math.max(0, Math.round((await dateOf(MARKER_FILES.status)) - startedMs))
 }
 
-/** For an ending that was not the script's own. */
+/** For a job that the batch system ended. */
 export function verdictOnEnding(ending: Exclude<Ending, { cause: 'exit' }>, { job }: Journal, title: string): Verdict {
   if (ending.cause === 'system') return { result: 'fault', reason: `${title} ${ending.detail}` }
   const asked =
@@ -81,16 +81,16 @@ export async function verdictOnStatus(
     case BEGAN.noRunBit:
       return cannotStart('it has no run bit: chmod +x it, or put its interpreter first in the command')
   }
-  const ofSandbox = await lastWords(folder.liveLogs.stderr)
+  const ofSandbox = await quoteEnd(folder.liveLogs.stderr)
   const what = ofSandbox ? "the task's sandbox" : "the runner's setup"
   return {
     result: 'fault',
-    reason: `${what} ended with exit code ${status}${ofSandbox || (await lastWords(folder.wrapperLog))}`,
+    reason: `${what} ended with exit code ${status}${ofSandbox || (await quoteEnd(folder.wrapperLog))}`,
   }
 }
 
-/** The end of a log, to follow a reason. */
-export async function lastWords(log: string): Promise<string> {
+/** The end of a log, as a suffix for a reason. */
+export async function quoteEnd(log: string): Promise<string> {
   const text = (await readEnd(log, QUOTED_LOG_BYTES).catch(() => '')).trim().replace(/\s+/g, ' ')
   return text && `: ${text}`
 }

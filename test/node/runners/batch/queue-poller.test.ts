@@ -1,5 +1,5 @@
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
-import { QueueWatch } from '../../../node/runners/batch/queue-watch.ts'
+import { QueuePoller } from '../../../../node/runners/batch/queue-poller.ts'
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
 vi.mock('node:timers/promises', () => ({ setTimeout: (ms) => sleep(ms) }))
@@ -10,10 +10,10 @@ async function listings(everySeconds, answerMs = 0, isNeeded = true) {
   vi.useFakeTimers()
   const life = new AbortController()
   onTestFinished(() => life.abort())
-  const watch = new QueueWatch(everySeconds, life.signal)
+  const poller = new QueuePoller(everySeconds, life.signal)
   const startMs = Date.now()
   const seconds = []
-  void watch.poll(
+  void poller.poll(
     {
       async list() {
         seconds.push((Date.now() - startMs) / 1000)
@@ -24,8 +24,8 @@ async function listings(everySeconds, answerMs = 0, isNeeded = true) {
     () => isNeeded,
   )
   await vi.advanceTimersByTimeAsync(21_000)
-  watch.stir()
-  watch.next().catch(() => {})
+  poller.noteActivity()
+  poller.next().catch(() => {})
   await vi.advanceTimersByTimeAsync(39_000)
   return seconds
 }

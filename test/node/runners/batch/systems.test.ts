@@ -4,14 +4,14 @@ import { mkdirSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { planLaunch } from '../../../node/execution/launch-plan.ts'
-import { loadOf, machineOf } from '../../../node/runners/batch/capacity.ts'
-import { commandsAfter } from '../../../node/runners/batch/commands.ts'
-import { openQueue } from '../../../node/runners/batch/systems.ts'
-import { verdictOnEnding } from '../../../node/runners/batch/verdict.ts'
-import { startScript } from '../../../node/runners/batch/wrapper.ts'
-import { Runner, Runners } from '../../../protocols/runners.ts'
-import { newAttempt, PLAIN_LAUNCH, scratchFolder } from './test-runner.ts'
+import { planLaunch } from '../../../../node/execution/launch-plan.ts'
+import { loadOf, machineOf } from '../../../../node/runners/batch/capacity.ts'
+import { commandRunner } from '../../../../node/runners/batch/commands.ts'
+import { verdictOnEnding } from '../../../../node/runners/batch/job-ending.ts'
+import { openQueue } from '../../../../node/runners/batch/systems.ts'
+import { startScript } from '../../../../node/runners/batch/wrapper.ts'
+import { Runner, Runners } from '../../../../protocols/runners.ts'
+import { newAttempt, PLAIN_LAUNCH, scratchFolder } from '../test-runner.ts'
 
 function answering(runner: object, answers: Record<string, string[]>) {
   const config = Runner.parse(runner)
@@ -84,8 +84,8 @@ test("HTCondor's hold for memory is the task's doing, and a person's hold is wai
 })
 
 test('a command that hangs or meets a limit on jobs is tried again, and one that refuses is not', async () => {
-  const failing = (text: string) => commandsAfter(['sh', '-c'])([`echo '${text}' >&2; exit 1`])
-  await expect(commandsAfter([], 50)(['sleep', '1000'])).rejects.toMatchObject({ isPassing: true })
+  const failing = (text: string) => commandRunner(['sh', '-c'])([`echo '${text}' >&2; exit 1`])
+  await expect(commandRunner([], 50)(['sleep', '1000'])).rejects.toMatchObject({ isTransient: true })
   const policy = 'Batch job submission failed: Job violates accounting/QOS policy (job submit limit, size and/or time)'
   const verdicts = {
     [`QOSMaxSubmitJobPerUserLimit\n${policy}`]: true,
@@ -98,8 +98,8 @@ test('a command that hangs or meets a limit on jobs is tried again, and one that
     [`${'A long greeting from the site. '.repeat(20)} MaxJobCount limit reached`]: true,
     'Invalid account or account/partition combination specified': false,
   }
-  for (const [text, isPassing] of Object.entries(verdicts)) {
-    await expect(failing(`sbatch: error: ${text}`), text).rejects.toMatchObject({ isPassing })
+  for (const [text, isTransient] of Object.entries(verdicts)) {
+    await expect(failing(`sbatch: error: ${text}`), text).rejects.toMatchObject({ isTransient })
   }
 })
 
@@ -128,14 +128,14 @@ test('HTCondor slots that share neither folders nor accounts with the node are l
 })
 
 test('a command that cannot be started is tried again if the machine is short of something, and else is refused', async () => {
-  await expect(commandsAfter([])(['true', 'a\0b'])).rejects.toMatchObject({ name: 'CommandError', isPassing: false })
+  await expect(commandRunner([])(['true', 'a\0b'])).rejects.toMatchObject({ name: 'CommandError', isTransient: false })
   const withoutDescriptors = `
     import { openSync } from 'node:fs'
-    import { commandsAfter } from './dist/node/runners/batch/commands.js'
+    import { commandRunner } from './dist/node/runners/batch/commands.js'
     try {
       for (;;) openSync('/dev/null')
     } catch {}
-    commandsAfter([])(['true']).catch((error) => process.exit(error.isPassing ? 7 : 1))`
+    commandRunner([])(['true']).catch((error) => process.exit(error.isTransient ? 7 : 1))`
   const node = [process.execPath, '--input-type=module', '--eval', withoutDescriptors]
   expect(spawnSync('sh', ['-c', 'ulimit -n 100; exec "$@"', 'sh', ...node]).status).toBe(7)
 })

@@ -6,12 +6,12 @@ import { append } from '../../../src/model/collections/multimap.ts'
 import { errorMessage } from '../../base/errors.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
 
-/** Where the site sets no interval. */
+/** The bounds on the interval, unless site.yaml sets one. */
 const QUICKEST_MS = 2_000
 const SLOWEST_MS = 10_000
 /** A quiet queue is listed after this share of the time for which it has been quiet. */
 const QUIET_SHARE = 1 / 4
-/** A controller that is slow to answer is left alone for so many times as long. */
+/** After a slow listing, the pause is this many times as long as the listing took. */
 const REST_FACTOR = 20
 
 export interface Listing {
@@ -19,7 +19,7 @@ export interface Listing {
   named(name: string): ListedJob[]
 }
 
-export class QueueWatch {
+export class QueuePoller {
   /** Why the last poll failed, if it did. */
   trouble: string | undefined
   /** The longest that a recent poll took, with its pause. */
@@ -27,7 +27,7 @@ export class QueueWatch {
   readonly slowestMs: number
   readonly #quickestMs: number
   readonly #signal: AbortSignal
-  #stirredAtMs = -Infinity
+  #activeAtMs = -Infinity
   #listedAtMs = -Infinity
   /** Whether somebody waits for the next listing. */
   #isAsked = false
@@ -41,8 +41,8 @@ export class QueueWatch {
   }
 
   /** Something has happened to one of the site's jobs, so more may follow soon. */
-  stir(): void {
-    this.#stirredAtMs = performance.now()
+  noteActivity(): void {
+    this.#activeAtMs = performance.now()
   }
 
   /** How old the last listing is. */
@@ -50,22 +50,22 @@ export class QueueWatch {
     return performance.now() - this.#listedAtMs
   }
 
-  /** The next listing that is asked for after this call, or undefined if it fails. Rejects once the watch is over. */
+  /** The next listing that is asked for after this call, or undefined if it fails. Rejects once the poller is stopped. */
   next(): Promise<Listing | undefined> {
     this.#isAsked = true
     this.#wake()
-    return this.overhear()
+    return this.nextIfAny()
   }
 
-  /** As `next`, but it is no reason to list the queue. */
-  async overhear(): Promise<Listing | undefined> {
+  /** As `next`, but it does not itself cause the queue to be listed. */
+  async nextIfAny(): Promise<Listing | undefined> {
     this.#signal.throwIfAborted()
     const listing = await raceSignal(this.#next.promise, this.#signal)
     this.#signal.throwIfAborted()
     return listing
   }
 
-  /** Runs until the watch is over. `isNeeded` tells whether to go on listing though nobody asks. */
+  /** Runs until the poller is stopped. `isNeeded` tells whether to go on listing though nobody asks. */
   async poll(queue: Pick<BatchQueue, 'list'>, isNeeded: () => boolean): Promise<void> {
     while (!this.#signal.aborted) {
       const askedAtMs = performance.now()
@@ -76,11 +76,11 @@ export class QueueWatch {
       this.#listedAtMs = performance.now()
       await this.#pause(performance.now() - askedAtMs)
       if (!this.trouble) this.periodMs = Math.max(0.9 * this.periodMs, performance.now() - askedAtMs)
-      while (!this.#isAsked && !this.trouble && !isNeeded() && !this.#signal.aborted) await this.#rest()
+      while (!this.#isAsked && !this.trouble && !isNeeded() && !this.#signal.aborted) await this.#sleepUntilAsked()
     }
   }
 
-  #rest(): Promise<void> {
+  #sleepUntilAsked(): Promise<void> {
     return new Promise((resolve) => {
       this.#wake = resolve
       setTimeout(resolve, this.slowestMs).unref()
@@ -100,12 +100,12 @@ export class QueueWatch {
     }
   }
 
-  /** In steps, so that a stir cuts it short. */
+  /** It sleeps in steps, so that new activity cuts it short. */
   async #pause(tookMs: number): Promise<void> {
     for (let pausedMs = 0; !this.#signal.aborted; ) {
       await delay(this.#quickestMs, undefined, { signal: this.#signal }).catch(() => {})
       pausedMs += this.#quickestMs
-      const wantedMs = Math.max(QUIET_SHARE * (performance.now() - this.#stirredAtMs), REST_FACTOR * tookMs)
+      const wantedMs = Math.max(QUIET_SHARE * (performance.now() - this.#activeAtMs), REST_FACTOR * tookMs)
       if (pausedMs >= Math.min(wantedMs, this.slowestMs)) return
     }
   }
