@@ -1,10 +1,10 @@
 /** One account's instances in one region, and the calls that launch, list and terminate them by EC2's rules. */
 import { FREE_PLAN_TYPES } from '../../node/cloud/ec2/shipped-types.ts'
 import type { InstanceState } from '../../protocols/cloud.ts'
+import { REGION } from './catalog.ts'
 import { Faults } from './faults.ts'
-import { Instance, type Order, type Surroundings } from './instance.ts'
-import { REGION } from './offer.ts'
-import { readOrder } from './order.ts'
+import { Instance, type InstanceSettings, type LaunchRequest } from './instance.ts'
+import { readLaunchRequest } from './launch-request.ts'
 import { Ec2Error, filtered, paged, type Query, type Xml } from './query.ts'
 
 const LAUNCHES_PER_SECOND = 2
@@ -34,33 +34,33 @@ export class Account {
   readonly faults = new Faults()
   readonly instances: Instance[] = []
   readonly #limits: Limits
-  readonly #surroundings: Surroundings
+  readonly #settings: InstanceSettings
   readonly #launches = new Map<string, { fingerprint: string; instances: Instance[] }>()
   #bucket: { tokens: number; atMs: number }
 
-  constructor(limits: Limits, surroundings: Surroundings) {
+  constructor(limits: Limits, settings: InstanceSettings) {
     this.#limits = limits
-    this.#surroundings = surroundings
+    this.#settings = settings
     this.#bucket = { tokens: limits.launchBurst, atMs: Date.now() }
   }
 
   runInstances(query: Query): Record<string, Xml> {
     this.#throttle()
-    const order = readOrder(query)
+    const request = readLaunchRequest(query)
     const least = query.integer('MinCount', 1, MAX_COUNT)
     const most = query.integer('MaxCount', least, MAX_COUNT)
     stopIfDryRun(query)
-    if (this.#limits.freePlan && !FREE_PLAN_TYPES.includes(order.type))
+    if (this.#limits.freePlan && !FREE_PLAN_TYPES.includes(request.type))
       throw new Ec2Error('InvalidParameterCombination', 'The specified instance type is not eligible for Free Tier.')
 
-    const isZonal = order.subnetId ?? query.text('Placement.AvailabilityZone')
-    const token = `${isZonal ? order.zone : REGION} ${order.clientToken}`
+    const isZonal = request.subnetId ?? query.text('Placement.AvailabilityZone')
+    const token = `${isZonal ? request.zone : REGION} ${request.clientToken}`
     const earlier = this.#launches.get(token)
     if (earlier && earlier.fingerprint !== query.fingerprint()) {
       throw new Ec2Error('IdempotentParameterMismatch', 'Arguments on this idempotent request are inconsistent')
     }
-    const instances = earlier?.instances ?? this.#launch(order, least, most)
-    if (order.clientToken) this.#launches.set(token, { fingerprint: query.fingerprint(), instances })
+    const instances = earlier?.instances ?? this.#launch(request, least, most)
+    if (request.clientToken) this.#launches.set(token, { fingerprint: query.fingerprint(), instances })
     return { instancesSet: instances.map(describe) }
   }
 
@@ -84,22 +84,22 @@ export class Account {
     return { instancesSet }
   }
 
-  #launch(order: Order, least: number, most: number): Instance[] {
+  #launch(request: LaunchRequest, least: number, most: number): Instance[] {
     const used = this.instances
-      .filter((instance) => instance.isLive() && instance.order.market === order.market)
-      .reduce((cpus, instance) => cpus + instance.order.cpus, 0)
-    const count = Math.min(most, Math.floor((this.#limits.vcpuQuota - used) / order.cpus))
+      .filter((instance) => instance.isLive() && instance.request.market === request.market)
+      .reduce((cpus, instance) => cpus + instance.request.cpus, 0)
+    const count = Math.min(most, Math.floor((this.#limits.vcpuQuota - used) / request.cpus))
     if (count < least) {
-      const code = order.market === 'spot' ? 'MaxSpotInstanceCountExceeded' : 'VcpuLimitExceeded'
+      const code = request.market === 'spot' ? 'MaxSpotInstanceCountExceeded' : 'VcpuLimitExceeded'
       throw new Ec2Error(code, `You have requested more than your vCPU limit of ${this.#limits.vcpuQuota} allows`)
     }
-    if (this.faults.strike('no-capacity', order)) {
-      const message = `We currently do not have sufficient ${order.type} capacity in ${order.zone}`
+    if (this.faults.take('no-capacity', request)) {
+      const message = `We currently do not have sufficient ${request.type} capacity in ${request.zone}`
       throw new Ec2Error('InsufficientInstanceCapacity', message, 500)
     }
     const instances = Array.from({ length: count }, () => {
-      const fault = this.faults.strike('dies-pending', order) ?? this.faults.strike('never-boots', order)
-      return new Instance(order, this.#surroundings, fault)
+      const fault = this.faults.take('dies-pending', request) ?? this.faults.take('never-boots', request)
+      return new Instance(request, this.#settings, fault)
     })
     this.instances.push(...instances)
     return instances
@@ -138,24 +138,24 @@ function stateOf({ state }: Instance): Xml {
 }
 
 function describe(instance: Instance): Xml {
-  const { order } = instance
+  const { request } = instance
   const code = instance.stateReason()
   return {
     instanceId: instance.id,
-    instanceType: order.type,
+    instanceType: request.type,
     instanceState: stateOf(instance),
     stateReason: code && { code, message: `${code}: as the stand-in was told` },
-    instanceLifecycle: order.market === 'spot' ? 'spot' : undefined,
-    imageId: order.imageId,
+    instanceLifecycle: request.market === 'spot' ? 'spot' : undefined,
+    imageId: request.imageId,
     launchTime: new Date(instance.launchedMs).toISOString().replace(/\.\d+/, '.000'),
-    placement: { availabilityZone: order.zone },
-    subnetId: order.subnetId,
-    clientToken: order.clientToken,
-    tagSet: Object.entries(order.tags).map(([key, value]) => ({ key, value })),
+    placement: { availabilityZone: request.zone },
+    subnetId: request.subnetId,
+    clientToken: request.clientToken,
+    tagSet: Object.entries(request.tags).map(([key, value]) => ({ key, value })),
   }
 }
 
-function filterValues({ id, state, order }: Instance, name: string): string[] | undefined {
-  if (name.startsWith('tag:')) return [order.tags[name.slice('tag:'.length)] ?? []].flat()
-  return { 'instance-id': [id], 'instance-state-name': [state], 'client-token': [order.clientToken ?? ''] }[name]
+function filterValues({ id, state, request }: Instance, name: string): string[] | undefined {
+  if (name.startsWith('tag:')) return [request.tags[name.slice('tag:'.length)] ?? []].flat()
+  return { 'instance-id': [id], 'instance-state-name': [state], 'client-token': [request.clientToken ?? ''] }[name]
 }

@@ -32,10 +32,10 @@ export const Fault = z.discriminatedUnion('kind', [
   z.strictObject({ kind: z.literal('never-boots'), ...where, times }),
 ])
 export type Fault = z.input<typeof Fault>
-type Armed = z.output<typeof Fault>
-export type Fate = Extract<Armed, { kind: 'dies-pending' | 'never-boots' }>
+type ActiveFault = z.output<typeof Fault>
+export type BootFault = Extract<ActiveFault, { kind: 'dies-pending' | 'never-boots' }>
 
-interface Circumstances {
+interface Call {
   action?: string
   type?: string
   zone?: string
@@ -43,15 +43,15 @@ interface Circumstances {
 }
 
 export class Faults {
-  #armed: Armed[] = []
+  #active: ActiveFault[] = []
   #onCleared: (() => void)[] = []
 
   add(fault: Fault): void {
-    this.#armed.push(Fault.parse(fault))
+    this.#active.push(Fault.parse(fault))
   }
 
   clear(): void {
-    this.#armed = []
+    this.#active = []
     for (const resolve of this.#onCleared.splice(0)) resolve()
   }
 
@@ -59,14 +59,14 @@ export class Faults {
     return new Promise((resolve) => this.#onCleared.push(resolve))
   }
 
-  /** The first fault of this kind that applies, which is used up by one. */
-  strike<K extends Armed['kind']>(kind: K, now: Circumstances): Extract<Armed, { kind: K }> | undefined {
-    const applies = (fault: Circumstances): boolean =>
+  /** The first fault of this kind that applies to the call. This uses up one of its `times`. */
+  take<K extends ActiveFault['kind']>(kind: K, now: Call): Extract<ActiveFault, { kind: K }> | undefined {
+    const applies = (fault: Call): boolean =>
       (['action', 'type', 'zone', 'market'] as const).every(
         (key) => fault[key] === undefined || fault[key] === now[key],
       )
-    const fault = this.#armed.find(
-      (each): each is Extract<Armed, { kind: K }> => each.kind === kind && each.times !== 0 && applies(each),
+    const fault = this.#active.find(
+      (each): each is Extract<ActiveFault, { kind: K }> => each.kind === kind && each.times !== 0 && applies(each),
     )
     if (fault?.times) fault.times--
     return fault

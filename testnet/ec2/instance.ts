@@ -6,7 +6,7 @@ import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
 import { errorMessage } from '../../node/base/errors.ts'
 import type { InstanceState } from '../../protocols/cloud.ts'
-import type { Fate, Market } from './faults.ts'
+import type { BootFault, Market } from './faults.ts'
 import { Machine } from './machine.ts'
 
 const MINIMUM_SECONDS = 60
@@ -16,7 +16,7 @@ const STATE_REASONS = {
   interruption: 'Server.SpotInstanceTermination',
 }
 
-export interface Order {
+export interface LaunchRequest {
   type: string
   cpus: number
   memoryMiB: number
@@ -34,7 +34,7 @@ export interface Order {
 export type Ending = 'api' | 'shutdown' | 'interruption' | 'failure'
 
 /** An instance as the control API shows it, with no lag. */
-export interface InstanceView extends Omit<Order, 'userData'> {
+export interface InstanceView extends Omit<LaunchRequest, 'userData'> {
   id: string
   state: InstanceState
   endedBy?: Ending
@@ -44,7 +44,7 @@ export interface InstanceView extends Omit<Order, 'userData'> {
   billUsd: number
 }
 
-export interface Surroundings {
+export interface InstanceSettings {
   dir: string
   url: string
   bootMs: number
@@ -54,23 +54,23 @@ export interface Surroundings {
 export class Instance {
   readonly id = `i-0${randomBytes(8).toString('hex')}`
   readonly launchedMs = Date.now()
-  readonly order: Order
+  readonly request: LaunchRequest
   state: InstanceState = 'pending'
   endedBy?: Ending
   /** When a spot instance that has had its notice will be taken. */
   reclaimedMs?: number
-  readonly #surroundings: Surroundings
+  readonly #settings: InstanceSettings
   readonly #machine: Machine
-  readonly #fate?: Fate
+  readonly #bootFault?: BootFault
   #endedMs?: number
   #refusal?: string
   #poweredOff?: Promise<void>
 
-  constructor(order: Order, surroundings: Surroundings, fate?: Fate) {
-    this.order = order
-    this.#surroundings = surroundings
-    this.#machine = new Machine(join(surroundings.dir, this.id))
-    this.#fate = fate
+  constructor(request: LaunchRequest, settings: InstanceSettings, bootFault?: BootFault) {
+    this.request = request
+    this.#settings = settings
+    this.#machine = new Machine(join(settings.dir, this.id))
+    this.#bootFault = bootFault
   }
 
   isLive(): boolean {
@@ -82,9 +82,9 @@ export class Instance {
     if (!this.isLive()) return
     if (Date.now() >= (this.reclaimedMs ?? Number.POSITIVE_INFINITY)) void this.terminate('interruption')
     else if (this.state === 'pending') {
-      if (Date.now() >= this.launchedMs + this.#surroundings.bootMs) this.#boot()
+      if (Date.now() >= this.launchedMs + this.#settings.bootMs) this.#boot()
     } else if (this.#machine.hasCalledShutdown()) {
-      void (this.order.terminatesOnShutdown ? this.terminate('shutdown') : this.#stop())
+      void (this.request.terminatesOnShutdown ? this.terminate('shutdown') : this.#stop())
     }
   }
 
@@ -101,29 +101,29 @@ export class Instance {
 
   /** EC2's code for why it has ended. */
   stateReason(): string | undefined {
-    const failure = this.#fate?.kind === 'dies-pending' ? this.#fate.reason : undefined
+    const failure = this.#bootFault?.kind === 'dies-pending' ? this.#bootFault.reason : undefined
     return this.endedBy && { ...STATE_REASONS, failure }[this.endedBy]
   }
 
   billUsd(): number {
     if (this.endedBy === 'failure') return 0
     const seconds = Math.ceil(((this.#endedMs ?? Date.now()) - this.launchedMs) / 1000)
-    return (Math.max(MINIMUM_SECONDS, seconds) * this.order.usdPerHour) / 3600
+    return (Math.max(MINIMUM_SECONDS, seconds) * this.request.usdPerHour) / 3600
   }
 
   view(): InstanceView {
-    const { userData: _, ...order } = this.order
+    const { userData: _, ...request } = this.request
     const { id, state, endedBy } = this
-    return { id, state, endedBy, ...order, refusal: this.#refusal, dir: this.#machine.dir, billUsd: this.billUsd() }
+    return { id, state, endedBy, ...request, refusal: this.#refusal, dir: this.#machine.dir, billUsd: this.billUsd() }
   }
 
   #boot(): void {
-    if (this.#fate?.kind === 'dies-pending') return void this.terminate('failure')
+    if (this.#bootFault?.kind === 'dies-pending') return void this.terminate('failure')
     this.state = 'running'
-    const { userData, cpus, memoryMiB } = this.order
-    if (this.#fate?.kind === 'never-boots' || !this.#surroundings.runsUserData || userData.length === 0) return
+    const { userData, cpus, memoryMiB } = this.request
+    if (this.#bootFault?.kind === 'never-boots' || !this.#settings.runsUserData || userData.length === 0) return
     try {
-      this.#machine.boot(userData, { cpus, memoryMiB, metadataUrl: `${this.#surroundings.url}/metadata/${this.id}` })
+      this.#machine.boot(userData, { cpus, memoryMiB, metadataUrl: `${this.#settings.url}/metadata/${this.id}` })
     } catch (error) {
       this.#refusal = errorMessage(error)
     }

@@ -14,10 +14,10 @@ import { z } from 'zod'
 import { errorMessage } from '../../node/base/errors.ts'
 import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
 import { Account, type Limits, stopIfDryRun } from './account.ts'
+import { describeImages, describeSpotPriceHistory, describeSubnets, getProducts } from './catalog.ts'
 import type { Fault } from './faults.ts'
 import type { InstanceView } from './instance.ts'
 import { answerMetadata, type Reply } from './metadata.ts'
-import { describeImages, describeSpotPriceHistory, describeSubnets, getProducts } from './offer.ts'
 import { Ec2Error, errorXml, Query, responseXml, type Xml } from './query.ts'
 import { isSigned } from './signature.ts'
 
@@ -87,7 +87,7 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
     clearFaults: () => faults.clear(),
     changeAccount: (terms) => void Object.assign(settings, AccountTerms.parse(terms)),
     interrupt(id, noticeMs) {
-      const instance = instances.find((each) => each.id === id && each.isLive() && each.order.market === 'spot')
+      const instance = instances.find((each) => each.id === id && each.isLive() && each.request.market === 'spot')
       if (!instance) throw new Error(`${id} is no live spot instance: name one that is`)
       instance.reclaimedMs = Date.now() + Interruption.parse({ id, noticeMs }).noticeMs
     },
@@ -129,11 +129,11 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
     try {
       if (!isSigned(request, body, secret)) throw new Ec2Error('AuthFailure', NOT_SIGNED, 401)
       calls[action] = (calls[action] ?? 0) + 1
-      const fault = faults.strike('error', { action })
+      const fault = faults.take('error', { action })
       if (fault) throw new Ec2Error(fault.code, 'The stand-in was told to fail this call', fault.status)
       const reply = jsonAction ? JSON.stringify(callJson(action, body)) : responseXml(action, call(action, query))
-      if (faults.strike('held-reply', { action })) await faults.cleared()
-      return faults.strike('lost-reply', { action }) ? undefined : { status: 200, body: reply }
+      if (faults.take('held-reply', { action })) await faults.cleared()
+      return faults.take('lost-reply', { action }) ? undefined : { status: 200, body: reply }
     } catch (error) {
       if (!(error instanceof Ec2Error)) throw error
       const { status, code, message } = error

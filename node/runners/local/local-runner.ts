@@ -16,8 +16,6 @@ import { type LinkOptions, WorkerLink } from './worker-link.ts'
 import { runningWorker, spawnWorker } from './worker-process.ts'
 import { listenForWorker } from './worker-socket.ts'
 
-export { endLocalWorker } from './worker-process.ts'
-
 export const LOCAL_WORKER = WorkerId.parse('local')
 
 const WATCH_MS = 50

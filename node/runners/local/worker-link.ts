@@ -52,35 +52,17 @@ export class WorkerLink {
   }
 
   #receive(line: string): void {
-    const message = this.#parse(line)
-    switch (message?.type) {
-      case 'hello':
-        this.#options.onUp(message.held)
-        break
-      case 'started':
-        this.#options.onStarted(message.attempt)
-        break
-      case 'ended':
-        void this.#outcomes.report(
-          message.attempt,
-          attemptFolder(this.#options.folder, message.attempt),
-          message.outcome,
-        )
-        break
-      case 'log':
-        this.#queries.answer(message.query, message.page)
-        break
-      case undefined:
-        this.close()
-    }
-  }
-
-  #parse(line: string): FromWorker | undefined {
+    const { folder, log, onUp, onStarted } = this.#options
+    let message: FromWorker
     try {
-      return FromWorker.parse(JSON.parse(line))
+      message = FromWorker.parse(JSON.parse(line))
     } catch (err) {
-      this.#options.log.error({ err }, 'the worker sent a malformed message')
-      return undefined
+      log.error({ err }, 'the worker sent a malformed message')
+      return this.close()
     }
+    if (message.type === 'hello') onUp(message.held)
+    else if (message.type === 'started') onStarted(message.attempt)
+    else if (message.type === 'log') this.#queries.answer(message.query, message.page)
+    else void this.#outcomes.report(message.attempt, attemptFolder(folder, message.attempt), message.outcome)
   }
 }

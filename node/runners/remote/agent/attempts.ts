@@ -14,7 +14,8 @@ import type { FromWorker, Launch, ToWorker } from '../../../../protocols/worker.
 import { errorMessage } from '../../../base/errors.ts'
 import type { SiteFolder } from '../../../base/site-folder.ts'
 import { TransferError } from '../../../files/transfer-error.ts'
-import { endLocalWorker, LocalRunner } from '../../local/local-runner.ts'
+import { LocalRunner } from '../../local/local-runner.ts'
+import { endLocalWorker } from '../../local/worker-process.ts'
 import type { FileCache } from './file-cache.ts'
 
 const RETRY_MS = 1_000

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { Client } from '../../../../node/app/client/index.ts'
 import { runNode } from '../../../../node/app/node.ts'
 import { createSite } from '../../../../node/app/setup/create-site.ts'
-import { endLocalWorker } from '../../../../node/runners/local/local-runner.ts'
+import { endLocalWorker } from '../../../../node/runners/local/worker-process.ts'
 import { scratchFolder } from '../../runners/test-runner.ts'
 
 vi.mock('../../../../protocols/limits.ts', async (original) => {

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import { endProcess } from '../../../../node/execution/processes/end-process.ts'
 import { findMarker } from '../../../../node/execution/processes/process-mark.ts'
 import { identify } from '../../../../node/execution/processes/process-table.ts'
-import { endLocalWorker } from '../../../../node/runners/local/local-runner.ts'
+import { endLocalWorker } from '../../../../node/runners/local/worker-process.ts'
 import { startRunner, type TestRunner } from '../../runners/test-runner.ts'
 
 /** Leaves four processes: in the background, under nohup, double-forked, and with no tie to the task but its mark. */

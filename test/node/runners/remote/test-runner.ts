@@ -1,4 +1,4 @@
-/** The remote runner on loopback, with one joined worker. What a node would keep in its core is kept in sets here. */
+/** The remote runner on loopback, with one joined worker. The site around it is a stand-in. */
 import '../../../../node/base/polyfill.ts'
 import { join } from 'node:path'
 import { pino } from 'pino'
@@ -25,7 +25,14 @@ export class TestRemoteRunner extends TestRunner {
   readonly workerFolder = siteFolder(join(this.scratch, 'worker'))
   /** Runs before the files of each outcome are fetched. */
   beforeFetch = async () => {}
+  /** Stands for the commit of each event. */
+  commit = async () => {}
+  readonly leases: unknown[] = []
   #context?: RunnerContext
+
+  get key() {
+    return this.#context.key
+  }
 
   override async start() {
     const isFirst = !this.#context
@@ -49,7 +56,10 @@ export class TestRemoteRunner extends TestRunner {
       key: await generateSiteKey(),
       log,
       storage: { blobs, pin() {}, unpin() {}, letGo() {} },
-      report: async (event) => this.#note(event),
+      report: (event) => {
+        this.#note(event)
+        return this.commit()
+      },
       fetch: (...request) => this.beforeFetch().then(() => files.fetch(...request)),
       isOn: (_worker, attempt) => !this.elsewhere.has(attempt),
       isInputOn: () => true,
@@ -60,7 +70,9 @@ export class TestRemoteRunner extends TestRunner {
   async #join(context: RunnerContext) {
     const folder = this.workerFolder
     const machine = describeMachine({ kind: 'local', gpus: 0 }, {}, folder.work)
-    const agent = await Agent.create({ token: tokenFor(context, this.id), folder, machine, isolation: 'none', log })
+    const token = tokenFor(context, this.id)
+    const onLease = (...lease) => this.leases.push(lease)
+    const agent = await Agent.create({ token, folder, machine, isolation: 'none', log, onLease })
     const stop = new AbortController()
     const running = agent.run(stop.signal)
     onTestFinished(() => {

@@ -3,7 +3,7 @@ import { SHIPPED_TYPES } from '../../node/cloud/ec2/shipped-types.ts'
 import { Ec2Error, filtered, paged, type Query, type Xml } from './query.ts'
 
 export const REGION = 'us-east-1'
-export const SUBNETS = ['a', 'b', 'c'].map((letter) => ({ id: `subnet-0000000${letter}`, zone: REGION + letter }))
+const SUBNETS = ['a', 'b', 'c'].map((letter) => ({ id: `subnet-0000000${letter}`, zone: REGION + letter }))
 export const SPOT_SHARE = 0.4
 export const VOLUME_USD_PER_GIB_HOUR = 0.08 / 730
 export const ADDRESS_USD_PER_HOUR = 0.005

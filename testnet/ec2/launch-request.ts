@@ -1,12 +1,20 @@
 /** Reads and checks what a RunInstances call asks for, and prices it. */
-import type { Order } from './instance.ts'
-import { ADDRESS_USD_PER_HOUR, REGION, SPOT_SHARE, typeNamed, VOLUME_USD_PER_GIB_HOUR, zoneOfSubnet } from './offer.ts'
+
+import {
+  ADDRESS_USD_PER_HOUR,
+  REGION,
+  SPOT_SHARE,
+  typeNamed,
+  VOLUME_USD_PER_GIB_HOUR,
+  zoneOfSubnet,
+} from './catalog.ts'
+import type { LaunchRequest } from './instance.ts'
 import { Ec2Error, type Query } from './query.ts'
 
 const MAX_USER_DATA_BYTES = 16_384
 const DEFAULT_VOLUME_GIB = 8
 
-export function readOrder(query: Query): Order {
+export function readLaunchRequest(query: Query): LaunchRequest {
   const { name: type, cpus, memoryMiB, usdPerHour } = typeNamed(query.required('InstanceType'))
   const clientToken = query.text('ClientToken')
   if (clientToken !== undefined && !/^[ -~]{1,64}$/.test(clientToken)) {
