@@ -1,11 +1,11 @@
 /** Grid Engine's `-l` lists. Sites define their own resources, so the names here are the built-in and the usual ones. */
 import { GRID_ENGINE_GPUS, GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
 import { NotationError } from '../../../protocols/units.ts'
-import { about, readCount, type ScriptRequest, unexpanded } from './request.ts'
+import { namingOption, readCount, type ScriptRequest, shellSyntaxHint } from './request.ts'
 
 export function readResource(name: string, value: string | undefined, request: ScriptRequest): void {
   const words = ['-l', value === undefined ? name : `${name}=${value}`]
-  about(`-l ${name}`, () => {
+  namingOption(`-l ${name}`, () => {
     if (name === 'h_rt' || name === 's_rt') {
       const seconds = readTime(value ?? '')
       if (seconds) request.timeSeconds = Math.max(seconds, request.timeSeconds ?? 0)
@@ -27,7 +27,7 @@ function readTime(text: string): number | undefined {
   if (/^infinity$/i.test(text)) return undefined
   if (/^\d{1,12}(\.\d+)?$/.test(text)) return Number(text)
   if (!/^\d{0,9}:\d{0,9}:\d{0,9}$/.test(text)) {
-    const fix = unexpanded(text) || ': write SECONDS or HOURS:MINUTES:SECONDS'
+    const fix = shellSyntaxHint(text) || ': write SECONDS or HOURS:MINUTES:SECONDS'
     throw new NotationError(`"${text}" is not a time to Grid Engine${fix}`)
   }
   return text.split(':').reduce((sum, part) => sum * 60 + Number(part), 0)
@@ -38,7 +38,7 @@ function readMiB(text: string, request: ScriptRequest): number | undefined {
   if (/^infinity$/i.test(text)) return undefined
   const [, number, unit = ''] = /^(\d{1,15}(?:\.\d*)?|\.\d+)([kmgt])?$/i.exec(text) ?? []
   if (!number) {
-    const fix = unexpanded(text) || ': write a number with K, M, G or T, as in 4G'
+    const fix = shellSyntaxHint(text) || ': write a number with K, M, G or T, as in 4G'
     throw new NotationError(`"${text}" is not a size to Grid Engine${fix}`)
   }
   const power = unit ? 'kmgt'.indexOf(unit.toLowerCase()) + 1 : 0

@@ -3,10 +3,10 @@ import { parseArray } from '../../../protocols/array-notation.ts'
 import { JobId } from '../../../protocols/ids.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { readResource } from './grid-engine-resources.ts'
-import { about, type Directive, readCount, type ScriptRequest, unexpanded } from './request.ts'
+import { type Directive, namingOption, readCount, type ScriptRequest, shellSyntaxHint } from './request.ts'
 import { splitWords } from './words.ts'
 
-/** With how many values each takes. */
+/** Options that are passed on to the home's Grid Engine, with how many values each takes. */
 const KEPT = new Map([
   ...['-notify'].map((option) => [option, 0] as const),
   ...'-A -ac -ar -binding -c -ckpt -dc -dl -jc -js -jsv -M -m -masterq -ot -P -p -par -q -R -sc -w'
@@ -31,12 +31,12 @@ const REFUSED = new Map([
 ])
 
 export function readGridEngine(directives: Directive[], request: ScriptRequest): void {
-  const reader = new Reader(request)
+  const reader = new DirectiveReader(request)
   for (const directive of directives) request.at(directive, () => reader.read(directive))
   reader.finish()
 }
 
-class Reader {
+class DirectiveReader {
   readonly #request: ScriptRequest
   /** The last request for each resource counts. */
   readonly #resources = new Map<string, { value: string | undefined; directive: Directive }>()
@@ -59,7 +59,7 @@ class Reader {
         throw new NotationError(`"${option}" is no option: put no spaces in a list, and start a comment with #`)
       }
       const name = option
-      const field = about(name, () => this.#option(name, directive))
+      const field = namingOption(name, () => this.#option(name, directive))
       if (field) this.#request.lines.set(field, directive.line)
     }
   }
@@ -211,7 +211,7 @@ class Reader {
 function readTasks(text: string): string {
   const [, first, last, step] = /^0*([1-9]\d*)(?:[-:](\d+)(:\d+)?)?$/.exec(text) ?? []
   if (!first) {
-    const fix = unexpanded(text) || ': write one range that starts from 1 or above, as in 1-100 or 1-100:2'
+    const fix = shellSyntaxHint(text) || ': write one range that starts from 1 or above, as in 1-100 or 1-100:2'
     throw new NotationError(`"${text}" is not a range of tasks${fix}`)
   }
   const array = last ? `${first}-${last}${step ?? ''}` : first

@@ -12,7 +12,7 @@ export interface Directive {
   text: string
 }
 
-/** An option for the home's own batch system. It goes if a flag of submit replaces what it is `about`. */
+/** An option for the home's own batch system. It is dropped if a flag of submit replaces what it is `about`. */
 export interface KeptOption {
   words: string[]
   about?: 'cpus' | 'memory' | 'gpus' | 'mail'
@@ -44,7 +44,7 @@ export class ScriptRequest {
   append?: boolean
   /** Whether the submitting shell's variables go along. */
   inherits: 'by default' | 'as asked' | 'no' = 'no'
-  /** No value: that of the submitting shell. */
+  /** A variable without a value takes that of the submitting shell. */
   readonly env = new Map<string, string | undefined>()
   /** The scheduler's variables that say how the CPUs are split. */
   readonly layout: Record<string, string> = {}
@@ -103,16 +103,16 @@ export class ScriptRequest {
 
 export function readCount(text: string, least = 1): number {
   if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text)
-  throw new NotationError(`"${text}" is not a whole number of at least ${least}${unexpanded(text)}`)
+  throw new NotationError(`"${text}" is not a whole number of at least ${least}${shellSyntaxHint(text)}`)
 }
 
-/** The commonest reason for a value that makes no sense. */
-export function unexpanded(text: string): string {
+/** Advice for a value that holds shell syntax, which is the commonest reason for one that makes no sense. Else empty. */
+export function shellSyntaxHint(text: string): string {
   return /[$`]/.test(text) ? ': no shell reads a directive, so write the value out, or give it as a flag of submit' : ''
 }
 
 /** Names the option in whatever `read` refuses. */
-export function about<T>(option: string, read: () => T): T {
+export function namingOption<T>(option: string, read: () => T): T {
   try {
     return read()
   } catch (error) {

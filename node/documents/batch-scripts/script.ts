@@ -50,7 +50,7 @@ export function readScript(path: string, text: string, environment: NodeJS.Proce
   const read = new Set((isGridEngine ? gridEngine : slurm).map(({ line }) => line))
   for (const [at, line] of lines.entries()) {
     if (request.warnings.length > LIMITS.directivesPerScript) break
-    const miss = read.has(at + 1) ? undefined : nearMiss(line, isGridEngine, firstCommand + 1)
+    const miss = read.has(at + 1) ? undefined : whyIgnored(line, isGridEngine, firstCommand + 1)
     if (miss) request.warn(`this line is ignored: ${miss}`, at + 1)
   }
   if (!text.startsWith('#!') && !request.shell) {
@@ -75,8 +75,8 @@ function directivesIn(path: string, lines: string[], prefix: RegExp): Directive[
   return directives
 }
 
-/** `##SBATCH` and `##$` are how people switch a directive off, so they are none. */
-function nearMiss(line: string, isGridEngine: boolean, firstCommand: number): string | undefined {
+/** `##SBATCH` and `##$` are how people switch a directive off, so they get no warning. */
+function whyIgnored(line: string, isGridEngine: boolean, firstCommand: number): string | undefined {
   const [, start] = /^(.{1,24}?)[-\u2013\u2014]{1,2}[A-Za-z]/.exec(line) ?? []
   if (!start || /#.*#/.test(start)) return undefined
   const [own, other] = isGridEngine ? ['#$', SLURM] : ['#SBATCH', GRID_ENGINE]

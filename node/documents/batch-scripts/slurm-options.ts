@@ -56,12 +56,12 @@ const OPTIONS = [
 const BY_NAME = new Map(OPTIONS.map((option) => [option.name, option]))
 for (const [other, name] of Object.entries(OTHER_NAMES)) BY_NAME.set(other, BY_NAME.get(name) as Option)
 
-function declare(list: string, fate: Pick<Option, 'isKept' | 'refusal'>): Option[] {
+function declare(list: string, treatment: Pick<Option, 'isKept' | 'refusal'>): Option[] {
   return [...list.matchAll(/([a-z-]+)([=?/]?)(\w?)/g)].map(([, name = '', mark, letter]) => ({
     name,
     letter: letter || undefined,
     takes: mark === '=' ? 'value' : mark === '?' ? 'optional value' : 'nothing',
-    ...fate,
+    ...treatment,
   }))
 }
 
@@ -73,7 +73,7 @@ export function readOptions(directives: Directive[], request: ScriptRequest): Ma
     request.at(directive, () => {
       for (const word of splitWords(directive.text, { escapes: true })) {
         if (waiting) {
-          if (word.startsWith('--')) request.at(waiting.directive, () => refuseBare(waiting as Option))
+          if (word.startsWith('--')) request.at(waiting.directive, () => refuseMissingValue(waiting as Option))
           waiting.value = word
           waiting = undefined
           continue
@@ -90,11 +90,11 @@ export function readOptions(directives: Directive[], request: ScriptRequest): Ma
       }
     })
   }
-  if (waiting) request.at(waiting.directive, () => refuseBare(waiting as Option))
+  if (waiting) request.at(waiting.directive, () => refuseMissingValue(waiting as Option))
   return given
 }
 
-function refuseBare({ name }: Option): never {
+function refuseMissingValue({ name }: Option): never {
   throw new NotationError(`--${name} needs a value: give one, or remove the option`)
 }
 

@@ -1,17 +1,18 @@
 /** Slurm's notations for times, sizes, arrays and GPUs. */
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { NotationError } from '../../../protocols/units.ts'
-import { readCount, unexpanded } from './request.ts'
+import { readCount, shellSyntaxHint } from './request.ts'
 
-/** How many indexes are listed one by one to untangle ranges that overlap. */
-const UNTANGLED_INDEXES = 100_000
+/** How many indexes are listed one by one to merge ranges that overlap. */
+const MOST_MERGED_INDEXES = 100_000
 
 /** Seconds, or undefined for no limit. */
 export function readTime(text: string): number | undefined {
   if (/^(-1|infinite|unlimited)$/i.test(text)) return undefined
   const [, days, clock] = /^(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})$/.exec(text) ?? []
   if (!clock) {
-    const fix = unexpanded(text) || ': write MINUTES, MINUTES:SECONDS, HOURS:MINUTES:SECONDS or DAYS-HOURS[:MINUTES]'
+    const fix =
+      shellSyntaxHint(text) || ': write MINUTES, MINUTES:SECONDS, HOURS:MINUTES:SECONDS or DAYS-HOURS[:MINUTES]'
     throw new NotationError(`"${text}" is not a time to Slurm${fix}`)
   }
   const parts = clock.split(':').map(Number)
@@ -22,21 +23,21 @@ export function readTime(text: string): number | undefined {
 export function readMiB(text: string): number {
   const [, digits, unit = 'M'] = /^(\d{1,12})(?:([KMGT])B?)?$/i.exec(text) ?? []
   if (digits) return Math.ceil(Number(digits) * 1024 ** ('KMGT'.indexOf(unit.toUpperCase()) - 1))
-  const fix = unexpanded(text) || ': write a whole number with K, M, G or T, as in 1500M'
+  const fix = shellSyntaxHint(text) || ': write a whole number with K, M, G or T, as in 1500M'
   throw new NotationError(`"${text}" is not a size to Slurm${fix}`)
 }
 
 /** Slurm's notation is the job spec's, but it also allows brackets, `%0` for no limit, and an index named twice. */
 export function readArray(text: string): string {
-  if (unexpanded(text)) throw new NotationError(`"${text}" is not an array${unexpanded(text)}`)
+  if (shellSyntaxHint(text)) throw new NotationError(`"${text}" is not an array${shellSyntaxHint(text)}`)
   const [, list = '', throttle = ''] = /^\[?([^%\]]*)\]?(%.*)?$/s.exec(text) ?? ['', text]
   const ranges = list.split(',').flatMap((part) => parseArray(part).ranges)
   const ascending = ranges.toSorted((a, b) => a.first - b.first)
-  const isTangled = ascending.some(
+  const overlaps = ascending.some(
     ({ first, step, count }, at) => first + step * (count - 1) >= (ascending[at + 1]?.first ?? Infinity),
   )
   let indexes = list
-  if (isTangled && ranges.reduce((sum, { count }) => sum + count, 0) <= UNTANGLED_INDEXES) {
+  if (overlaps && ranges.reduce((sum, { count }) => sum + count, 0) <= MOST_MERGED_INDEXES) {
     const all = ranges.flatMap(({ first, step, count }) => Array.from({ length: count }, (_, at) => first + at * step))
     indexes = asRuns(new Set(all))
   }

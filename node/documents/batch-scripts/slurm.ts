@@ -2,7 +2,7 @@
 import { homedir } from 'node:os'
 import type { AwaitedJob } from '../../../protocols/job-spec.ts'
 import { NotationError } from '../../../protocols/units.ts'
-import { about, type Directive, readCount, type ScriptRequest } from './request.ts'
+import { type Directive, namingOption, readCount, type ScriptRequest } from './request.ts'
 import { type GivenOption, readOptions } from './slurm-options.ts'
 import { type Gpus, readArray, readGpus, readMiB, readTime } from './slurm-values.ts'
 
@@ -28,7 +28,10 @@ export function readSlurm(directives: Directive[], request: ScriptRequest, envir
   const given = readOptions(directives, request)
   const read: Read = (name, parse, ...fields) => {
     const option = given.get(name)
-    return option && request.at(option.directive, () => about(`--${name}`, () => parse(option.value ?? '')), ...fields)
+    return (
+      option &&
+      request.at(option.directive, () => namingOption(`--${name}`, () => parse(option.value ?? '')), ...fields)
+    )
   }
   const path = (text: string): string | undefined => {
     if (/\$[\w{(]/.test(text)) request.warn(`as under sbatch, $ stays as typed in ${text}: write the path out`)
