@@ -1,4 +1,5 @@
-import { open } from 'node:fs/promises'
+import { type FileHandle, open } from 'node:fs/promises'
+import { Readable } from 'node:stream'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { content, filesIn, holds, MiB, newStore } from './stores.ts'
 
@@ -29,5 +30,18 @@ test.for([0, 1000])('a download that is synced as it grows is whole, continued a
     for (let at = kept; at < file.bytes.length; at += MiB) await partial.append([file.bytes.subarray(at, at + MiB)])
     await partial.commit()
   })
+  expect(await holds(blobs, file)).toBe(true)
+})
+
+test('the rest of a short write is written too', async () => {
+  const { blobs, dir } = await newStore()
+  const file = content(1000)
+  const handle = await open(dir)
+  const spy = vi.spyOn(Object.getPrototypeOf(handle), 'writev').mockImplementationOnce(function (this: FileHandle) {
+    return this.write(file.bytes.subarray(0, 10))
+  })
+  onTestFinished(() => spy.mockRestore())
+  await handle.close()
+  await blobs.put(file.sha256, Readable.from([file.bytes]))
   expect(await holds(blobs, file)).toBe(true)
 })

@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { CoreStore } from '../../../node/store/core-store.ts'
 import { MIGRATIONS } from '../../../node/store/migrations.ts'
 import { Sql } from '../../../node/store/sql.ts'
+import { JobSpec } from '../../../protocols/job-spec.ts'
 import { freshProgress } from '../../../src/model/records/home.ts'
 import { takeSnapshot } from '../../../src/model/snapshot.ts'
 import { Disk } from '../../../testnet/simulator/disk.ts'
@@ -66,4 +67,20 @@ test('what has ended is left out, unless a host still holds an attempt of it', (
     [{ id: 'held.1' }, 1],
   ])
   expect(instances).toEqual([{ id: 'up' }])
+})
+
+test.each(['j', 'j.0'])('SQLite finds an ended job by a live task of %s', (owner) => {
+  const store = open()
+  const spec = JobSpec.parse({ steps: { a: { command: ['true'] } } })
+  const task = { job: owner, task: 0, state: 'cancelled', open: [{}] }
+  const writes = [
+    { kind: 'job', record: { id: 'j', user: 'owner', name: 'j', submittedMs: 0, spec } },
+    { kind: 'progress', record: { ...freshProgress('j', 1), endedMs: 1 } },
+    { kind: 'stage', record: { ...freshProgress('j.0', 1), endedMs: 1 } },
+    { kind: 'task', record: task },
+  ]
+  store.commit(writes, 0)
+  expect(store.snapshot().jobs).toHaveLength(1)
+  store.commit([{ kind: 'task', record: { ...task, open: [] } }], 0)
+  expect(store.snapshot().jobs).toEqual([])
 })
