@@ -126,7 +126,8 @@ test("with the site's folder lost, spending is held until the owner confirms it,
   await expect.poll(async () => JSON.stringify(await owner.call('job.get', { jobId }))).toContain('spending is on hold')
   await owner.call('job.cancel', { jobId })
   await peerbatch(['cloud', 'resume', '--dir', dir, '--spent', '31.5'])
-  expect(await owner.call('cloud.status', {})).toMatchObject({ paused: null, spentUsd: 31.5, instances: [] })
+  // Launches are also paused until the node, which has just started, has heard from the provider.
+  await expect.poll(() => owner.call('cloud.status', {})).toMatchObject({ paused: null, spentUsd: 31.5, instances: [] })
 })
 
 test("a node on the backup's own folder keeps them, and passes later ones on to the next such node", async () => {
