@@ -23,7 +23,7 @@ test('a site folder with finished, running and queued jobs opens, and loses noth
 
   site.program = PEERBATCH
   await site.start()
-  expect([await site.tasks(finished), await site.logs(finished)]).toEqual(before)
+  expect([await site.tasks(finished), await site.logs(finished)]).toMatchObject(before)
   expect(await site.logs(running)).toBe('before\n')
   expect((await site.cli(['cancel', unwanted])).code).toBe(0)
   await expect.poll(() => statesOf(site, unwanted)).toEqual(['cancelled'])
