@@ -20,7 +20,7 @@ import type { Sql } from '../store/sql.ts'
 
 export const DECISIONS_LOST =
   "This site's folder is a copy, and what was decided after it was made cannot be found. Remove users, revoke sites, " +
-  'bar guests and drain again if you did so since.'
+  "bar guests, drain and replace the owner's token again if you did so since."
 
 interface Found {
   folder: SiteFolder

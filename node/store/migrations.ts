@@ -89,7 +89,7 @@ export const MIGRATIONS: readonly string[] = [
   ${['users', 'accounts', 'instances', 'fleet', 'host'].map(revisionTriggers).join('')}
   `,
   `
-  CREATE TABLE fetched (job TEXT, task INTEGER, position INTEGER, PRIMARY KEY (job, task, position))
+  CREATE TABLE fetched (job TEXT, task INTEGER, position INTEGER, part TEXT, PRIMARY KEY (job, task, position, part))
     STRICT, WITHOUT ROWID;
   `,
   `

@@ -42,6 +42,7 @@ export const TaskStatus = TaskName.extend({
   cancelUnconfirmed: z.boolean().describe('It is cancelled, but may still be running'),
   startedAt: Time.nullable(),
   endedAt: Time.nullable(),
+  runSeconds: z.number().nullable().describe('How long the attempt that ended it ran, less any time spent frozen'),
 })
 export type TaskStatus = z.infer<typeof TaskStatus>
 

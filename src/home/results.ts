@@ -154,6 +154,7 @@ function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: numb
   task.reason = task.firstCause = undefined
   task.exitCode = outcome.exitCode ?? 0
   task.decidedBy = position
+  task.ranMs = outcome.ranMs
   conclude(home, job, task, 'succeeded', attempt.host.name)
 }
 
@@ -212,6 +213,7 @@ function retryOrFail(
   if (again) refresh(home, job, task)
   else {
     task.decidedBy = position
+    task.ranMs = outcome.ranMs
     conclude(home, job, task, 'failed', site)
   }
   // A failure earns its host no top-up, so whatever is left needs a round.

@@ -73,11 +73,13 @@ test('retention deletes only the results that their user has had', async () => {
   const [filed, printed] = [await submit('echo 1 > a; echo chatter'), await submit('echo 42')]
   await expect.poll(async () => (await hasEnded(filed)) && hasEnded(printed)).toBe(true)
   await site.cli(['fetch', printed, '--to', 'nothing'])
-  await site.logs(filed)
   // This one has no result, so its going shows that the others were looked at.
   await submit('true')
   await expect.poll(listed).toEqual([filed, printed].sort())
   await site.cli(['fetch', filed, '--to', 'filed'])
+  await submit('true')
+  await expect.poll(listed).toEqual([filed, printed].sort())
+  expect(await site.logs(filed)).toBe('chatter\n')
   await expect.poll(listed).toEqual([printed])
   expect(await site.logs(printed)).toBe('42\n')
   await expect.poll(listed).toEqual([])

@@ -52,6 +52,7 @@ describe('a quota', () => {
 test('retention deletes ended jobs with their files, and no others', async () => {
   const ended = await home.run({ script: 'echo old > out' })
   const pending = await home.submit({ command: ['true'], resources: { cpus: 64 } })
+  await home.client.call('job.markFetched', { jobId: ended.id, endedAt: (await ended.status()).endedAt })
   await home.reconfigure({ storage: { retention: '1s' } })
   await expect.poll(() => home.client.call('job.list', {})).toMatchObject({ jobs: [{ jobId: pending.id }] })
   await expect(ended.status()).rejects.toMatchObject({ code: RPC_ERROR.notFound })

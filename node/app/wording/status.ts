@@ -46,7 +46,8 @@ export function describeDuration(from: string, to: string): string {
 }
 
 /** A task at a silent host is counted only until it was last heard of. */
-export function runTimeOf({ state, silentSince, startedAt, endedAt }: TaskStatus): string | null {
+export function runTimeOf({ state, silentSince, startedAt, endedAt, runSeconds }: TaskStatus): string | null {
+  if (runSeconds) return formatDuration(runSeconds)
   const until = state === 'running' ? (silentSince ?? new Date().toISOString()) : endedAt
   return startedAt && until && describeDuration(startedAt, until)
 }

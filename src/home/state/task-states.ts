@@ -90,7 +90,7 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
 export function reopen(home: Home, job: Job, task: TaskRecord): void {
   task.failures = task.faults = task.moves = 0
   task.reason = task.firstCause = task.exitCode = task.decidedBy = task.startedMs = task.endedMs = undefined
-  task.cannotStart = undefined
+  task.cannotStart = task.ranMs = undefined
   job.tasks.set(task.task, task)
   if (job.kind === 'stage' && !task.inputs) job.taskNeeds?.await(task)
   become(home, job, task, 'pending', undefined)

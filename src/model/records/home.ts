@@ -146,6 +146,8 @@ export interface TaskRecord {
   decidedBy?: number
   startedMs?: number
   endedMs?: number
+  /** How long the attempt that ended it ran, by its worker's count. */
+  ranMs?: number
   /** The site of each attempt that ran out of room on its disk. */
   ranOutAt?: string[]
 }

@@ -23,6 +23,7 @@ export function declareJobChanges(program: Command): void {
   )
     .option('--time <duration>', 'a new time limit', seconds)
     .option('--mem <size>', 'a new amount of memory', mebibytes)
+    .option('--disk <size>', 'a new amount of disk', mebibytes)
     .option(
       '--site <name>',
       `a site that may run them, or "any", in place of the job's (repeatable)`,
@@ -71,13 +72,15 @@ function describeCancel({ jobId, state, warning }: JobStatus): string {
 interface RetryOptions extends ClientOptions {
   time?: number
   mem?: number
+  disk?: number
   site?: string[]
   excludeSite?: string[]
 }
 
 async function retry(jobId: string, options: RetryOptions): Promise<void> {
-  const { time: timeSeconds, mem: memoryMiB } = options
-  const resources = timeSeconds === undefined && memoryMiB === undefined ? undefined : { timeSeconds, memoryMiB }
+  const { time: timeSeconds, mem: memoryMiB, disk: diskMiB } = options
+  const resources =
+    (timeSeconds ?? memoryMiB ?? diskMiB) === undefined ? undefined : { timeSeconds, memoryMiB, diskMiB }
   const placement = options.site || options.excludeSite ? placementOf(options) : undefined
   const result = await connect(options).call('job.retry', { jobId, resources, placement })
   if (options.json) printJson(result)

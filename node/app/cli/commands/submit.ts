@@ -61,6 +61,7 @@ function withSpecFlags(command: Command): Command {
     .optionsGroup('What each task needs:')
     .option('--cpus <count>', 'CPUs', wholeNumber(1))
     .option('--mem <size>', 'memory, as in 512M or 4G', mebibytes)
+    .option('--disk <size>', 'disk for what a task writes and prints', mebibytes)
     .option('--gpus <count>', 'GPUs', wholeNumber(0))
     .option('--gpu-type <type>', 'the type of GPU', nonEmpty)
     .option('--time <duration>', 'a time limit, as in 90s, 2h30m or 1:30:00', seconds)

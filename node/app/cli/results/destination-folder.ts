@@ -176,11 +176,14 @@ function writeFetchRecord(folder: string, record: FetchRecord): void {
   }
 }
 
-/** The name depends on the inode and its birth, so a folder that is removed and made again has no record. */
+/**
+ * The name depends on the inode and its birth, so a folder keeps its record when it is renamed, and has none when it is
+ * removed and made again. Where the file system records no birth, the path stands in.
+ */
 function fileFor(folder: string): string {
   const { ino, birthtimeMs } = statSync(folder)
   const name = createHash('sha256')
-    .update(`${realpathSync(folder)} ${ino} ${birthtimeMs}`)
+    .update(`${ino} ${birthtimeMs || realpathSync(folder)}`)
     .digest('hex')
   return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'peerbatch', 'fetched', name)
 }

@@ -102,6 +102,7 @@ export class SpecDraft {
     this.#set('--name', ['name'], flags.name)
     this.#set('--cpus', ['resources', 'cpus'], flags.cpus)
     this.#set('--mem', ['resources', 'memoryMiB'], flags.mem)
+    this.#set('--disk', ['resources', 'diskMiB'], flags.disk)
     this.#set('--gpus', ['resources', 'gpus'], flags.gpus)
     this.#set('--gpu-type', ['resources', 'gpuType'], flags.gpuType)
     this.#set('--time', ['resources', 'timeSeconds'], flags.time)

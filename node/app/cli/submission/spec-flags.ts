@@ -9,6 +9,7 @@ export interface SpecFlags {
   cpus?: number
   /** MiB */
   mem?: number
+  disk?: number
   gpus?: number
   gpuType?: string
   /** Seconds */

@@ -2,7 +2,7 @@
 
 import { StringDecoder } from 'node:string_decoder'
 import type { Logger } from 'pino'
-import type { LogPage, LogRequest } from '../../../../protocols/files.ts'
+import type { LogName, LogPage, LogRequest } from '../../../../protocols/files.ts'
 import type { SiteId } from '../../../../protocols/ids.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
@@ -48,7 +48,7 @@ export async function readLog(site: LogComponents, query: Query, call: Call): Pr
       await readStoredLog(site.storage.blobs, stored, offset),
       logBytes(stored),
     )
-    if (log === 'stdout' && nextOffset >= logBytes(stored)) markRead(site, source)
+    if (nextOffset >= logBytes(stored)) markRead(site, source, log)
     const ended = taskEnded || query.attempt !== undefined
     return { text, attempt: source.attempt, nextOffset, more: nextOffset < logBytes(stored), ended, notice: null }
   }
@@ -73,9 +73,9 @@ export async function readLog(site: LogComponents, query: Query, call: Call): Pr
 }
 
 /** A full disk must not keep anyone from reading. */
-function markRead({ storage, log }: LogComponents, result: ResultRecord): void {
+function markRead({ storage, log }: LogComponents, result: ResultRecord, name: LogName): void {
   try {
-    storage.fetched.markPrinted(result)
+    storage.fetched.markLog(result, name)
   } catch (error) {
     log.warn({ err: error }, 'cannot note that a log was read')
   }

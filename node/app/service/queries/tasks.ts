@@ -71,6 +71,7 @@ function present(task: Listed, group: TaskGroup): TaskStatus {
     ...doubts,
     startedAt: isoTime(task.startedMs),
     endedAt: isoTime(task.endedMs),
+    runSeconds: task.ranMs === undefined ? null : task.ranMs / 1000,
   }
 }
 

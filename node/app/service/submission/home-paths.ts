@@ -9,11 +9,12 @@ import { isStandIn } from '../../../../protocols/cloud.ts'
 import { type JobSpec, specOfStep } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { SiteConfig } from '../../../../protocols/site-config.ts'
+import { foldersAbove } from '../../../../protocols/tree.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import { permits } from '../../../../src/context/neighbours.ts'
 import { namedPaths } from '../../../../src/model/jobs/named-paths.ts'
 import type { HomePaths } from '../../../../src/model/records/home.ts'
-import { PROGRAM_PATHS } from '../../../execution/isolation/system-paths.ts'
+import { systemPaths } from '../../../execution/isolation/system-paths.ts'
 import { isWithin } from '../../../execution/isolation/visibility.ts'
 import type { Storage } from '../../../site/storage.ts'
 
@@ -23,9 +24,9 @@ export interface HomePathComponents {
 }
 
 /** A task finds these at any site. */
-const EVERYWHERE = [...PROGRAM_PATHS, '/etc', '/proc', '/sys']
+const everywhere = (): string[] => [...systemPaths(), '/etc/passwd', '/etc/group', '/etc/resolv.conf', '/proc', '/sys']
 /** Most machines have these folders, so only what is in them is this site's own. */
-const COMMON = new Set('/ /tmp /var /var/tmp /dev /dev/shm /run /home /Users /mnt /media /Volumes /srv'.split(' '))
+const COMMON = new Set('/ /etc /tmp /var /var/tmp /dev /dev/shm /run /home /Users /mnt /media /Volumes /srv'.split(' '))
 /** A character at which the shell or the program expands a name. */
 const VARYING = /[$*?[{%]/
 const READABLE_BY_ALL = 0o005
@@ -41,13 +42,15 @@ export async function homePathsOf(
   spec: JobSpec,
 ): Promise<HomePaths> {
   const { config } = site
-  const isOwn = ownFilesTest(config.isolation.paths, visibilityOf(site, user))
+  const visibility = visibilityOf(site, user)
+  const isOwn = ownFilesTest(config.isolation.paths, visibility)
   const firstIn = async (part: JobSpec, { placement: chosen }: JobSpec): Promise<string | undefined> => {
     const { sites, excludeSites: except } = part.placement
     const mayRunHere = permits({ only: sites === 'any' ? undefined : sites, except }, config.name)
     if (chosen.sites || part.workdir || !mayRunHere) return undefined
-    for (const path of namedPaths(part)) if (await isOwn(posix.normalize(path))) return path.slice(0, LIMITS.nameLength)
-    return undefined
+    const paths = [...namedPaths(part)]
+    for (const path of paths) if (await isOwn(posix.normalize(path))) return path.slice(0, LIMITS.nameLength)
+    return visibility === 'sandbox' ? undefined : leftInTemporaryFolder(paths)?.slice(0, LIMITS.nameLength)
   }
   const ofSteps: [string, string][] = []
   for (const step of Object.keys(spec.steps ?? {})) {
@@ -76,7 +79,7 @@ function ownFilesTest(shown: string[], visibility: Visibility): (path: string) =
     return names
   }
   return async (path) => {
-    if (EVERYWHERE.some((top) => isWithin(path, top))) return false
+    if (everywhere().some((top) => isWithin(path, top))) return false
     if (shown.some((top) => isWithin(path, top))) return true
     if (visibility === 'sandbox') return false
     let folder = '/'
@@ -99,6 +102,18 @@ function isAmong(name: string, names: Set<string>, folder: string): boolean {
     folder !== '/' &&
     [...names].some((other) => other.startsWith(name.slice(0, at)))
   )
+}
+
+/**
+ * A scratch file is written and then read, so it is named twice. One that is named once is left for the user to find,
+ * and a sandbox's /tmp is deleted with its task.
+ */
+function leftInTemporaryFolder(paths: string[]): string | undefined {
+  const mentions = new Map<string, number>()
+  for (const path of paths.filter((path) => /^(\/var)?\/tmp\/[^$*?[{%]+$/.test(path))) {
+    for (const part of [path, ...foldersAbove(path)]) mentions.set(part, (mentions.get(part) ?? 0) + 1)
+  }
+  return paths.find((path) => mentions.get(path) === 1 && !isTemporary(path))
 }
 
 function isTemporary(folder: string): boolean {

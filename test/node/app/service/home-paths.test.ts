@@ -38,12 +38,20 @@ test("a path of the home's is found wherever a job can name it", async () => {
 
 test.each([
   '/bin/sh -c /usr/bin/env > /dev/null 2> /dev/stderr < /proc/cpuinfo',
-  'cd /tmp; touch /tmp/no-such-file-of-a-task /tmp/$$ /tmp/work.$$ /dev/shm/no-such-file; ls / /etc/hosts',
+  'cd /tmp; sort > /tmp/scratch-of-a-task; wc /tmp/scratch-of-a-task; touch /tmp/$$ /tmp/work.$$ /dev/shm/no-such-file; ls / /etc/hosts',
   'sed s/var/run/ "$DIR"/var/log $HOME/var/log ./var/log; curl https://var/log; expr 4 / 2',
   'cat /no-such-top/data /mnt/only-at-a-peer/data',
   '# once read /var/log\ntrue',
 ])('this travels: %s', async (script) => {
   expect(await pathsOf({ script })).toEqual({})
+})
+
+test.each([
+  ['echo 1 > /tmp/result-of-a-task-{index}', '/tmp/result-of-a-task-1'],
+  ['mkdir -p /tmp/results-of-tasks; echo 1 > /tmp/results-of-tasks/{index}', '/tmp/results-of-tasks/1'],
+  ['cat /etc/shells', '/etc/shells'],
+])('this would not do the same in a sandbox: %s', async (text, homePath) => {
+  expect(await pathsOf({ command: ['sh', '-c', text], array: '1-2' })).toMatchObject({ homePath })
 })
 
 test("the user's word on sites wins", async () => {
