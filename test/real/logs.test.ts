@@ -1,7 +1,6 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { expect, onTestFinished, test } from 'vitest'
-import { LIMITS } from '../../protocols/limits.ts'
 import { type Job, only, sharedFederation } from '../support/shared-testnet.ts'
 import { PEERBATCH } from '../support/testnet.ts'
 
@@ -21,13 +20,11 @@ function follow(job: Job) {
   return seen
 }
 
-test('a long log keeps its start and end and says what was cut, while it runs and afterwards', async () => {
+test('a long log is kept whole, while it runs and afterwards', async () => {
   const gate = federation.gate()
   const job = await home.submit({ script: `seq 1500000; ${gate.wait}`, placement: only(host) })
   const whole = Array.from({ length: 1_500_000 }, (_, at) => `${at + 1}\n`).join('')
-  const half = LIMITS.logHalfBytes
-  const cut = `\n[peerbatch: ${whole.length - 2 * half} bytes of this log were cut here]\n`
-  const isKept = async () => (await job.log()) === whole.slice(0, half) + cut + whole.slice(-half)
+  const isKept = async () => (await job.log()) === whole
   await expect.poll(isKept).toBe(true)
   gate.open()
   await job.ends()

@@ -3,7 +3,6 @@
  * The first verdict stands, be it the task's own exit, one of its limits or a stop from outside.
  */
 
-import { setTimeout as delay } from 'node:timers/promises'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { formatDuration } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
@@ -131,7 +130,7 @@ export class LaunchedAttempt implements Attempt {
     })
     this.#onStarted()
     const { pid, exit, isSibling } = started
-    const start = (await Promise.race([exit, delay(IDENTIFY_AFTER_MS)])) ? '' : this.#recordLeader(pid)
+    const start = (await settlesWithin(exit, IDENTIFY_AFTER_MS)) ? '' : this.#recordLeader(pid)
     const processes = new TaskProcesses(traits, { pid, start, bornMs, isSibling })
     let ownVerdict: Verdict | undefined
     await new Promise<void>((resolve) => {
@@ -186,6 +185,14 @@ function verdictOnExit({ code, signal }: Exit): Verdict {
   if (code === 0) return { result: 'succeeded', exitCode: 0 }
   const reason = code === null ? `signal ${signal}` : `exit code ${code}`
   return { result: 'failed', reason, exitCode: code ?? undefined }
+}
+
+/** It clears its timer, which would otherwise wake the worker once more for every short task. */
+function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms, false)
+    void promise.then(() => resolve(true)).then(() => clearTimeout(timer))
+  })
 }
 
 function isOutOfDisk({ result, reason = '', noRoom }: Outcome): boolean {
