@@ -7,6 +7,7 @@ import { filesOf } from '../../../../node/execution/task-files/result-files.ts'
 import { jobFolder } from '../../../../node/runners/batch/job-folder.ts'
 import { collect } from '../../../../node/runners/batch/job-results.ts'
 import { jobSettings } from '../../../../node/runners/batch/job-settings.ts'
+import { prepare } from '../../../../node/runners/batch/preparation.ts'
 import { SiteConfig } from '../../../../protocols/site-config.ts'
 import { PLAIN_LAUNCH, scratchFolder } from '../../runners/test-runner.ts'
 
@@ -54,4 +55,33 @@ test.each([
 ])('a cluster whose node cannot isolate, with %j, is %s', (settings, status, words) => {
   const checks = reportIsolation(siteWith(settings), { terms: {}, trouble: 'it is not installed' })
   expect(checks).toMatchObject([{ status, message: expect.stringContaining(words) }])
+})
+
+const GUEST = { site: 'elsewhere', user: 'bob', isGuest: true }
+const USER = { site: 'hpc', user: 'ada', isGuest: false, account: 'ada' }
+
+test.each([
+  ['the owner', {}, { cpus: false, disk: false }],
+  ['a guest', { origin: GUEST }, { cpus: true, disk: true }],
+  ['a user with an account', { origin: USER }, { cpus: false, disk: true }],
+  ['a user with a workdir', { origin: USER, workdir: '/data' }, { cpus: false, disk: false }],
+])('the limits that a wrapper enforces for %s', async (_, given, enforced) => {
+  const dir = scratchFolder()
+  const folder = jobFolder(join(dir, 'private'), join(dir, 'shared'))
+  const config = siteWith({ isolation: 'none' })
+  const launch = { ...PLAIN_LAUNCH, command: ['true'], resources: { ...PLAIN_LAUNCH.resources, diskMiB: 5 }, ...given }
+  const settings = await jobSettings(launch, config.runners[0], { ...config, secrets: [] })
+  const submitter = { account: async () => ({ uid: process.getuid(), gid: process.getgid() }), queue: {} }
+  await prepare(launch, { folder, settings, submitter, blobs: dir, stopped: () => false })
+  const wrapper = readFileSync(folder.wrapper, 'utf8')
+  expect({ cpus: wrapper.includes('taskset'), disk: wrapper.includes('--fsize') }).toEqual(enforced)
+})
+
+test.each([
+  [{}, { origin: { ...USER, account: undefined }, workdir: '/data' }, 'need a Unix account'],
+  [{ isolation: 'account' }, { origin: GUEST }, 'needs guests.submitPrefix'],
+])('a site with %j submits no job for %j', async (settings, given, why) => {
+  const config = siteWith(settings)
+  const chosen = jobSettings({ ...PLAIN_LAUNCH, ...given }, config.runners[0], { ...config, secrets: [] })
+  await expect(chosen).rejects.toThrow(why)
 })
