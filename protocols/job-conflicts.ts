@@ -1,14 +1,14 @@
 /** The rules of a job spec that span several fields. */
 
 import { sizeConflict } from './goals.ts'
+import type { JobFields, SpecInput, StepSpec } from './job-fields.ts'
 import { countTasks, inputsOfStep } from './job-parts.ts'
-import type { JobSpec, SpecInput, StepSpec } from './job-spec.ts'
 import { LIMITS } from './limits.ts'
 import { parametersOf, placeholderConflicts } from './placeholders.ts'
 import { type Conflict, graphConflicts, roundsOf } from './steps.ts'
 import { excessOfInputs, treeProblems } from './tree.ts'
 
-export function* conflictsOf(spec: JobSpec): Generator<Conflict> {
+export function* conflictsOf(spec: JobFields): Generator<Conflict> {
   if (spec.steps) return yield* workflowConflicts(spec, Object.entries(spec.steps))
   if (spec.repeat) yield [['repeat'], 'only steps can be repeated: add steps, or use array']
   yield* taskConflicts(spec, spec, 'job')
@@ -38,7 +38,7 @@ export function excessOfSteps(
   return `their arrays are longer than ${LIMITS.notationLength} characters in all: write ranges, as in 1-100`
 }
 
-function* workflowConflicts(spec: JobSpec, steps: [name: string, step: StepSpec][]): Generator<Conflict> {
+function* workflowConflicts(spec: JobFields, steps: [name: string, step: StepSpec][]): Generator<Conflict> {
   const early = [
     ...graphConflicts(spec),
     ...outlineConflicts(
@@ -69,7 +69,7 @@ function* workflowConflicts(spec: JobSpec, steps: [name: string, step: StepSpec]
 }
 
 /** Those of the workflow as a whole. Until they are mended, to look at each step could take too long. */
-function* outlineConflicts(spec: JobSpec, steps: StepSpec[]): Generator<Conflict> {
+function* outlineConflicts(spec: JobFields, steps: StepSpec[]): Generator<Conflict> {
   for (const field of OF_STEPS_ONLY) {
     if (spec[field] !== undefined) yield [[field], `a workflow has no ${field} of its own: move it into a step`]
   }
@@ -113,8 +113,8 @@ function* needConflicts(
 
 /** `workdir` and `inputs` come apart, as a step may have them from its workflow. */
 function* taskConflicts(
-  spec: JobSpec | StepSpec,
-  { workdir, inputs }: Pick<JobSpec, 'workdir' | 'inputs'>,
+  spec: JobFields | StepSpec,
+  { workdir, inputs }: Pick<JobFields, 'workdir' | 'inputs'>,
   what: 'job' | 'step',
 ): Generator<Conflict> {
   if (!spec.command && !spec.script) yield [['command'], `a ${what} needs a command or a script`]
@@ -143,7 +143,7 @@ function* taskConflicts(
   for (const { at, message } of treeProblems(inputs)) yield [['inputs', at], message]
 }
 
-function* sweepConflicts(sweep: NonNullable<JobSpec['sweep']>): Generator<Conflict> {
+function* sweepConflicts(sweep: NonNullable<JobFields['sweep']>): Generator<Conflict> {
   const names = parametersOf(sweep)
   if (names.length === 0) yield [['sweep'], 'a sweep needs at least one parameter']
   if (names.length > LIMITS.sweepParameters)

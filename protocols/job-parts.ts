@@ -1,10 +1,13 @@
 /** What follows from a spec: its steps as jobs, all of its inputs, and the number and time limit of its tasks. */
 import { parseArray } from './array-notation.ts'
-import type { JobSpec, Placement, SpecInput, StepSpec } from './job-spec.ts'
+import type { JobFields, Placement, SpecInput, StepSpec } from './job-fields.ts'
 import { roundsOf } from './steps.ts'
 
 /** One step as a job. It has what its workflow sets beside `steps`, unless it says otherwise. */
-export function specOfStep({ steps = {}, repeat: _repeat, after: _after, ...shared }: JobSpec, name: string): JobSpec {
+export function specOfStep(
+  { steps = {}, repeat: _repeat, after: _after, ...shared }: JobFields,
+  name: string,
+): JobFields {
   const { needs: _needs, ...step } = steps[name] as StepSpec
   const given = Object.entries(step).filter(([, value]) => value !== undefined)
   return {
@@ -23,7 +26,7 @@ export function specOfStep({ steps = {}, repeat: _repeat, after: _after, ...shar
 
 /** The workflow's own inputs do not keep a step from running in place. */
 export function inputsOfStep(
-  workflow: Pick<JobSpec, 'inputs'>,
+  workflow: Pick<JobFields, 'inputs'>,
   step: Pick<StepSpec, 'inputs' | 'workdir'>,
 ): SpecInput[] {
   return step.workdir ? step.inputs : [...step.inputs, ...workflow.inputs]
@@ -42,16 +45,16 @@ function overlaid<T extends object>(below: T, above: T): T {
 }
 
 /** Those of the job and of its steps. */
-export function allInputs({ inputs, steps = {} }: JobSpec): SpecInput[] {
+export function allInputs({ inputs, steps = {} }: JobFields): SpecInput[] {
   return [...inputs, ...Object.values(steps).flatMap((step) => step.inputs)]
 }
 
 /** How long one task may run. Infinity if the spec sets no limit. */
-export function limitMsOf({ resources }: JobSpec): number {
+export function limitMsOf({ resources }: JobFields): number {
   return 1000 * (resources.timeSeconds ?? Infinity)
 }
 
-export function countTasks(spec: Pick<JobSpec, 'array' | 'sweep' | 'steps' | 'repeat'>): number {
+export function countTasks(spec: Pick<JobFields, 'array' | 'sweep' | 'steps' | 'repeat'>): number {
   const { array, sweep, steps } = spec
   if (steps) {
     const rounds = roundsOf(spec)

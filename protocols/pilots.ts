@@ -1,6 +1,6 @@
 /** `pilots` of a batch runner in site.yaml, and what a pilot job is told. */
 import { z } from 'zod'
-import { ProjectName } from './job-spec.ts'
+import { ProjectName } from './job-fields.ts'
 import { DurationSeconds, Scalar, SizeMiB } from './notation.ts'
 import { WorkerToken } from './remote-worker.ts'
 

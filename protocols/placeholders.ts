@@ -1,6 +1,6 @@
 /** `{index}` and `{NAME}`: which of them a job has, and the spellings that would silently give a task no value. */
 import { distance } from 'fastest-levenshtein'
-import type { JobSpec } from './job-spec.ts'
+import type { JobFields } from './job-fields.ts'
 import type { Conflict } from './steps.ts'
 
 /** `{{NAME}}` is the escape, which stands for `{NAME}` itself. */
@@ -8,10 +8,10 @@ export const PLACEHOLDER = /\{\{(?<escaped>\w+)\}\}|\{(?<name>\w+)\}/g
 
 const SHELL = /(^|\/)(ba|da|k|z)?sh$/
 
-type Tasks = Pick<JobSpec, 'array' | 'sweep'>
-type Texts = Pick<JobSpec, 'command' | 'script' | 'env' | 'outputs' | 'batchScript'>
+type Tasks = Pick<JobFields, 'array' | 'sweep'>
+type Texts = Pick<JobFields, 'command' | 'script' | 'env' | 'outputs' | 'batchScript'>
 
-export function parametersOf(sweep: JobSpec['sweep']): string[] {
+export function parametersOf(sweep: JobFields['sweep']): string[] {
   return Object.keys((Array.isArray(sweep) ? sweep[0] : sweep) ?? {})
 }
 

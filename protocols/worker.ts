@@ -7,7 +7,7 @@ import { BatchScript } from './batch-script.ts'
 import { LogName, LogPage, TreeEntry } from './files.ts'
 import { AttemptId } from './ids.ts'
 import { IsolationTerms } from './isolation.ts'
-import { BatchOptions, type BatchSystem } from './job-spec.ts'
+import { BatchOptions, type BatchSystem } from './job-fields.ts'
 import { Outcome } from './outcome.ts'
 
 /** One attempt, with its parameters filled in. */

@@ -2,7 +2,7 @@
 import { dirname, resolve } from 'node:path'
 import { z } from 'zod'
 import { Usd } from '../../protocols/cloud.ts'
-import { JobFields, SpecInput, StepFields } from '../../protocols/job-spec.ts'
+import { JobFields, SpecInput, StepFields } from '../../protocols/job-fields.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { notation, PlainText } from '../../protocols/notation.ts'
 import { StepName } from '../../protocols/steps.ts'

@@ -1,6 +1,6 @@
 /** The core's records in SQLite: a turn's writes go in as one transaction, and a boot reads back the work in flight. */
 import { type JobId, jobOf, type Sha256, type SiteId } from '../../protocols/ids.ts'
-import { allInputs } from '../../protocols/job-spec.ts'
+import { allInputs } from '../../protocols/job-parts.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
 import type { Snapshot, Write } from '../../src/model/effects.ts'
 import { isLive, jobState } from '../../src/model/records/home.ts'

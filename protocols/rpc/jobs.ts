@@ -2,7 +2,8 @@
 import { z } from 'zod'
 import { Usd } from '../cloud.ts'
 import { Goal, SiteCapChanges } from '../goals.ts'
-import { Deadline, JobSpec, Placement, Resources } from '../job-spec.ts'
+import { Deadline, Placement, Resources } from '../job-fields.ts'
+import { JobSpec } from '../job-spec.ts'
 import { LIMITS } from '../limits.ts'
 import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, Remarks, State, Time } from './method.ts'
 

@@ -1,7 +1,7 @@
 /** The site's users. */
 import { z } from 'zod'
 import { Usd } from '../cloud.ts'
-import { ProjectName } from '../job-spec.ts'
+import { ProjectName } from '../job-fields.ts'
 import { UnixAccount, UserName } from '../users.ts'
 import { Count, type Methods, Remarks, Time } from './method.ts'
 

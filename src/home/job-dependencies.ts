@@ -1,7 +1,7 @@
 /** Jobs that come after other jobs. One whose turn can no longer come is cancelled, until its user retries it. */
 
 import type { JobId } from '../../protocols/ids.ts'
-import type { AwaitedJob } from '../../protocols/job-spec.ts'
+import type { AwaitedJob } from '../../protocols/job-fields.ts'
 import { hasEnded, hasRun, type JobProgress, jobState } from '../model/records/home.ts'
 import type { Home } from './state/home.ts'
 import type { Submitted } from './state/job.ts'

@@ -2,7 +2,7 @@
 import type { Catalog, LaunchResult, SeenInstance } from '../../protocols/cloud.ts'
 import type { Goal, SiteCapChanges } from '../../protocols/goals.ts'
 import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../../protocols/ids.ts'
-import type { Resources } from '../../protocols/job-spec.ts'
+import type { Resources } from '../../protocols/job-fields.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Load, Machine } from '../../protocols/worker.ts'

@@ -9,7 +9,7 @@ import { freePort } from '../../node/app/setup/free-port.ts'
 import { packagePath } from '../../node/base/package-path.ts'
 import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
 import { commandRunner } from '../../node/runners/batch/commands.ts'
-import type { BatchSystem } from '../../protocols/job-spec.ts'
+import type { BatchSystem } from '../../protocols/job-fields.ts'
 
 const SERVE = packagePath('testnet/batch-systems/serve.sh')
 

@@ -1,7 +1,9 @@
 /** One simulated node. It drives the core as a real one does: events, then one commit, then all else. */
 import { OWN_CAPABILITIES } from '../../protocols/capabilities.ts'
 import type { JobId, Member, Sha256, WorkerId } from '../../protocols/ids.ts'
-import { allInputs, type JobSpec, type Resources } from '../../protocols/job-spec.ts'
+import type { Resources } from '../../protocols/job-fields.ts'
+import { allInputs } from '../../protocols/job-parts.ts'
+import type { JobSpec } from '../../protocols/job-spec.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Machine } from '../../protocols/worker.ts'

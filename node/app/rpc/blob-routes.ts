@@ -6,8 +6,7 @@ import { Sha256 } from '../../../protocols/ids.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { InputError } from '../../base/errors.ts'
 import type { BlobStore } from '../../files/blob-store.ts'
-import type { Call, Caller } from '../service/access.ts'
-import { assertMayChange } from '../service/access.ts'
+import { assertMayChange, type Call, type Caller } from '../service/access.ts'
 import { declaredBytes, streamBody } from './request-body.ts'
 
 export interface BlobRouteOptions {

@@ -1,7 +1,7 @@
 /** Checks a call's parameters. A large request could hold a million faults, so there the first one ends the search. */
 import type { z } from 'zod'
 import { excessOfSteps } from '../../../protocols/job-conflicts.ts'
-import { StepFields } from '../../../protocols/job-spec.ts'
+import { StepFields } from '../../../protocols/job-fields.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 import { describeIssues } from '../../documents/issues.ts'
 

@@ -1,6 +1,7 @@
 /** What a user may do with jobs. Another user's job or file gets the same answer as one that does not exist. */
 import type { JobId } from '../../../protocols/ids.ts'
-import { allInputs, type JobSpec } from '../../../protocols/job-spec.ts'
+import { allInputs } from '../../../protocols/job-parts.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
 import { OWNER } from '../../../protocols/users.ts'

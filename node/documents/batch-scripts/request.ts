@@ -1,7 +1,7 @@
 /** What a script's directives ask for, in terms that both schedulers share, and on which lines. */
 import type { BatchScript } from '../../../protocols/batch-script.ts'
 import { JobId } from '../../../protocols/ids.ts'
-import type { AwaitedJob } from '../../../protocols/job-spec.ts'
+import type { AwaitedJob } from '../../../protocols/job-fields.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { InputError } from '../../base/errors.ts'
 import { shorten } from '../issues.ts'

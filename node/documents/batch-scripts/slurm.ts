@@ -1,6 +1,6 @@
 /** Translates #SBATCH directives. docs/batch-scripts.md has the table. */
 import { homedir } from 'node:os'
-import type { AwaitedJob } from '../../../protocols/job-spec.ts'
+import type { AwaitedJob } from '../../../protocols/job-fields.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { type Directive, namingOption, readCount, type ScriptRequest } from './request.ts'
 import { type GivenOption, readOptions } from './slurm-options.ts'

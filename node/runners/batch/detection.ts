@@ -1,5 +1,5 @@
 /** What `init --runner` learns of this machine's batch system. */
-import { BatchSystem } from '../../../protocols/job-spec.ts'
+import { BatchSystem } from '../../../protocols/job-fields.ts'
 import { type BatchRunnerConfig, Runner } from '../../../protocols/runners.ts'
 import { counted, formatDuration } from '../../../protocols/units.ts'
 import { errorMessage, InputError } from '../../base/errors.ts'

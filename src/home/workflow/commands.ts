@@ -1,5 +1,5 @@
 /** What users ask of a workflow, and its return from disk. */
-import type { Resources } from '../../../protocols/job-spec.ts'
+import type { Resources } from '../../../protocols/job-fields.ts'
 import type { Event } from '../../model/events.ts'
 import { withResources } from '../../model/jobs/batch-script.ts'
 import type { Stage } from '../../model/jobs/stages.ts'

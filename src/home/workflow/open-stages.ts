@@ -1,6 +1,6 @@
 /** Opens the stages whose needs are met, with the files of those needs, and blocks those whose needs cannot be. */
 
-import { specOfStep } from '../../../protocols/job-spec.ts'
+import { specOfStep } from '../../../protocols/job-parts.ts'
 import { type NeededFile, objectionTo, selector } from '../../model/jobs/needed-files.ts'
 import { nameOf, type Stage, type StageNeed } from '../../model/jobs/stages.ts'
 import { freshProgress, type JobProgress, type StageInputs, type TaskRange } from '../../model/records/home.ts'

@@ -1,7 +1,8 @@
 /** What follows from a whole job for the tasks of a batch script. */
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { type BatchScript, GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
-import type { JobSpec, Resources } from '../../../protocols/job-spec.ts'
+import type { Resources } from '../../../protocols/job-fields.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { TaskList } from './parameters.ts'
 
 /** A sweep counts as an array from 0. */

@@ -1,7 +1,7 @@
 /** Which of a job's input files each task gets. */
 import type { TreeEntry } from '../../../protocols/files.ts'
 import type { Sha256 } from '../../../protocols/ids.ts'
-import type { SpecInput } from '../../../protocols/job-spec.ts'
+import type { SpecInput } from '../../../protocols/job-fields.ts'
 import { append } from '../collections/multimap.ts'
 import type { NeededFile } from './needed-files.ts'
 import { fillIn, type Parameters } from './parameters.ts'

@@ -1,7 +1,9 @@
 /** What a site must be able to do, so that a job runs there as it would at home. */
 
 import type { Capability } from '../../../protocols/capabilities.ts'
-import { type JobSpec, type SpecInput, specOfStep } from '../../../protocols/job-spec.ts'
+import type { SpecInput } from '../../../protocols/job-fields.ts'
+import { specOfStep } from '../../../protocols/job-parts.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { PLACEHOLDER, placeholdersOf } from '../../../protocols/placeholders.ts'
 import { roundsOf } from '../../../protocols/steps.ts'

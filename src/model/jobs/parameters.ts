@@ -1,6 +1,7 @@
 /** Each task's index and parameters, computed from its position, so that a million tasks need no list. */
 import { type IndexRange, parseArray } from '../../../protocols/array-notation.ts'
-import { countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
+import { countTasks } from '../../../protocols/job-parts.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { PLACEHOLDER } from '../../../protocols/placeholders.ts'
 import { firstWhere } from '../collections/sorted.ts'
 

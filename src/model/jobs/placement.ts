@@ -1,7 +1,8 @@
 /** A change in the sites at which a job may run. */
 import type { SiteCapChanges, SiteCaps } from '../../../protocols/goals.ts'
+import type { Placement, StepSpec } from '../../../protocols/job-fields.ts'
 import { overlaidPlacement } from '../../../protocols/job-parts.ts'
-import type { JobSpec, Placement, StepSpec } from '../../../protocols/job-spec.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 
 /** What a retry may change. */
 export type SiteChoice = Pick<Placement, 'sites' | 'excludeSites'>

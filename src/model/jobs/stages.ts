@@ -1,6 +1,7 @@
 /** A job as a list of stages. A stage is one round of one step; a job without steps is a single stage. */
 import { type JobId, stageId } from '../../../protocols/ids.ts'
-import { countTasks, type JobSpec } from '../../../protocols/job-spec.ts'
+import { countTasks } from '../../../protocols/job-parts.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { blocksOf, type Need, needsOf, seamOf } from '../../../protocols/steps.ts'
 
 export interface Stage {

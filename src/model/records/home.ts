@@ -1,7 +1,8 @@
 /** What a home stores. These shapes are on users' disks: changing one needs a migration. */
 import type { TreeEntry } from '../../../protocols/files.ts'
 import type { JobId, Member, Sha256, SiteId, WorkerId } from '../../../protocols/ids.ts'
-import type { AwaitedJob, JobSpec } from '../../../protocols/job-spec.ts'
+import type { AwaitedJob } from '../../../protocols/job-fields.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { State } from '../../../protocols/rpc.ts'
 import type { NeededFile } from '../jobs/needed-files.ts'

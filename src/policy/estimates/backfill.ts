@@ -3,7 +3,7 @@
  * and later ones may pass it only if they cannot delay it: they end in time, by their limit, or use room that it leaves.
  * The gate works on its own copy of the free room, so the same rule starts tasks and answers "could this start now?".
  */
-import type { BatchSystem } from '../../../protocols/job-spec.ts'
+import type { BatchSystem } from '../../../protocols/job-fields.ts'
 import type { Shape } from '../../../protocols/peer.ts'
 import type { Tenanted } from '../matching.ts'
 import { copyOf, fits, give, type Room, take } from './room.ts'

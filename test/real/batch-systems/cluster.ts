@@ -1,5 +1,5 @@
 import { afterAll, beforeAll } from 'vitest'
-import type { BatchSystem } from '../../../protocols/job-spec.ts'
+import type { BatchSystem } from '../../../protocols/job-fields.ts'
 import { type Cluster, startCluster } from '../../../testnet/batch-systems/cluster.ts'
 
 export type { Cluster }

@@ -1,6 +1,6 @@
 /** Makes a batch script's request into the fields of a job, given submit's flags, and says what came of it. */
 import { basename, isAbsolute, resolve } from 'node:path'
-import { JobFields } from '../../../../protocols/job-spec.ts'
+import { JobFields } from '../../../../protocols/job-fields.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { counted } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'

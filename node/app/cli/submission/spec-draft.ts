@@ -6,7 +6,8 @@
 
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
-import { JobFields, JobSpec, type JobSpecInput, type SpecInput } from '../../../../protocols/job-spec.ts'
+import { JobFields, type SpecInput } from '../../../../protocols/job-fields.ts'
+import { JobSpec, type JobSpecInput } from '../../../../protocols/job-spec.ts'
 import { append } from '../../../../src/model/collections/multimap.ts'
 import { InputError } from '../../../base/errors.ts'
 import { describeIssues, type FieldPath } from '../../../documents/issues.ts'

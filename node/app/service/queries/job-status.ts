@@ -8,8 +8,7 @@ import { type JobProgress, jobState, type SiteTally, tasksPerSecond } from '../.
 import type { JobWatch } from '../../../site/job-watch.ts'
 import type { JobSummary } from '../../../store/job-queries.ts'
 import type { Call } from '../access.ts'
-import type { OfJob, QueryComponents } from '../lookup.ts'
-import { isoTime, positionAt, summaryOf } from '../lookup.ts'
+import { isoTime, type OfJob, positionAt, type QueryComponents, summaryOf } from '../lookup.ts'
 import { describeDoubt, presentDoubt } from './unconfirmed.ts'
 
 const HELD_AFTER_RESTORE =

@@ -7,8 +7,7 @@ import { TaskList } from '../../../../src/model/jobs/parameters.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../../../src/model/jobs/stages.ts'
 import { freshProgress, type JobProgress, jobState } from '../../../../src/model/records/home.ts'
 import { NotFoundError } from '../errors.ts'
-import type { QueryComponents } from '../lookup.ts'
-import { noSuchJob, summaryOf } from '../lookup.ts'
+import { noSuchJob, type QueryComponents, summaryOf } from '../lookup.ts'
 import { obstacleOf } from './job-status.ts'
 
 const STEPS_NAMED = 12

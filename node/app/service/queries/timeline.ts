@@ -3,8 +3,7 @@
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Result } from '../../../../protocols/rpc.ts'
 import { RENTED, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
-import type { OfJob, QueryComponents } from '../lookup.ts'
-import { isoTime } from '../lookup.ts'
+import { isoTime, type OfJob, type QueryComponents } from '../lookup.ts'
 import { groupsOf, type TaskGroup } from './task-groups.ts'
 import { nameIn } from './tasks.ts'
 

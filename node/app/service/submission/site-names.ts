@@ -1,7 +1,8 @@
 /** Checks the sites that a job names against this site and its federation, which a schema cannot do. */
 
 import { closest, distance } from 'fastest-levenshtein'
-import { type JobSpec, specOfStep } from '../../../../protocols/job-spec.ts'
+import { specOfStep } from '../../../../protocols/job-parts.ts'
+import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { SiteConfig } from '../../../../protocols/site-config.ts'
 import { permits } from '../../../../src/context/neighbours.ts'

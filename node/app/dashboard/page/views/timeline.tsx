@@ -7,8 +7,7 @@ import { describeDuration, STATES_DONE_FIRST, taskName } from '../../../wording/
 import { linkToTask } from '../address.ts'
 import { many, nowIso, shortTime, whole } from '../format.ts'
 import { intoLanes, type Span } from '../lanes.ts'
-import type { OfJob } from '../polling.ts'
-import { useLive } from '../polling.ts'
+import { type OfJob, useLive } from '../polling.ts'
 import { Awaited, Empty, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 
