@@ -11,8 +11,7 @@ import { timesFitting } from '../policy/estimates/room.ts'
 import { confirmSpending, instanceCostUsd, monthUsd, shareCost } from './budget/ledger.ts'
 import { KEY_PREFIX, relaunchLater, terminate } from './instances/instance-states.ts'
 import { block, deathNotice, pauseOf, SPENDING_HELD } from './instances/market.ts'
-import { replanAfterFinding, replanAfterLoss } from './planning/replanning.ts'
-import { reviewSoon, startPlanning } from './planning/reviews.ts'
+import { replanAfterFinding, replanAfterLoss, reviewSoon, startPlanning } from './planning/reviews.ts'
 import { classOf, type Fleet, groupOf, workByWorker } from './state/fleet.ts'
 
 export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {

@@ -4,7 +4,7 @@
  */
 
 import { terminate } from './instances/instance-states.ts'
-import { replanAfterLoss } from './planning/replanning.ts'
+import { replanAfterLoss } from './planning/reviews.ts'
 import { type Fleet, type Instance, isWanted } from './state/fleet.ts'
 import { FLEET_RULES } from './state/rules.ts'
 

@@ -5,7 +5,7 @@ import type { InstanceRecord } from '../model/records/fleet.ts'
 import { chargeOverrun } from './budget/ledger.ts'
 import { finish, identify, noteDeathAtLaunch, noteNeverJoined, terminate } from './instances/instance-states.ts'
 import { leaseEndMs } from './lease-expiry.ts'
-import { replanAfterLoss } from './planning/replanning.ts'
+import { replanAfterLoss } from './planning/reviews.ts'
 import type { Fleet, Instance } from './state/fleet.ts'
 import { FLEET_RULES } from './state/rules.ts'
 

@@ -57,8 +57,7 @@ export class HostAccess {
 
   /** After a change in where tasks may start. */
   reviewQueue(): void {
-    this.#host.forecasts.clear()
-    this.#host.mayStart = true
+    this.#host.reviewQueue()
   }
 
   startAttempts(): void {

@@ -142,8 +142,7 @@ function faultAll(host: Host, worker: WorkerId, reason: string, isGivenUp: (atte
 function removePool(host: Host, worker: WorkerId): void {
   // Even with no pool: tasks that were queued before a restart may have been waiting for it.
   host.pools.delete(worker)
-  host.forecasts.clear()
-  host.mayStart = true
+  host.reviewQueue()
   for (const { example, attempts } of [...host.queue.groups.values()]) {
     if (refusalOf(host, example)) for (const attempt of attempts) releaseIfUnfit(host, attempt)
   }

@@ -41,8 +41,8 @@ const BREAKS = [
   {
     rule: 'a host withdraws only what has not started',
     file: 'src/host/negotiation/rescheduling.js',
-    from: 'const waiting = group.filter((attempt) => host.queue.has(attempt));',
-    to: 'const waiting = group; for (const attempt of group) host.queue.add(attempt);',
+    from: 'const waiting = informed.filter((attempt) => host.queue.has(attempt));',
+    to: 'const waiting = informed; for (const attempt of informed) host.queue.add(attempt);',
     caughtBy: PROMISE.noRerun,
   },
   {

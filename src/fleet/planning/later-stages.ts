@@ -2,6 +2,7 @@
 
 import { kindsOf } from '../../home/state/run-times.ts'
 import type { StageJob, Workflow } from '../../home/state/workflow.ts'
+import { getOrAdd } from '../../model/collections/multimap.ts'
 import type { Stage } from '../../model/jobs/stages.ts'
 import type { ReadOnly } from '../../model/read-only.ts'
 import { type LaterWork, NO_LATER_WORK } from '../../policy/burst/situation.ts'
@@ -91,9 +92,5 @@ function stepsOf(
     const mayBeLonger = learntMs === undefined && timeSeconds < Infinity && timeSeconds > leadLimitSeconds
     return { cpus, runMs, unprovenMs: mayBeLonger ? 1000 * timeSeconds - runMs : 0 }
   }
-  return (stage) => {
-    const step = steps.get(stage.step) ?? describe(stage)
-    steps.set(stage.step, step)
-    return step
-  }
+  return (stage) => getOrAdd(steps, stage.step, () => describe(stage))
 }

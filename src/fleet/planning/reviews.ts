@@ -1,16 +1,18 @@
 /** Reviews each job that has a deadline or a budget: asks the planner, launches what it proposes, and warns in time. */
 
+import { formatDuration } from '../../../protocols/units.ts'
 import { SLOW_FACTOR } from '../../home/placement/task-order.ts'
 import type { JobView } from '../../home/state/job.ts'
+import { OWN_MACHINES } from '../../home/state/run-times.ts'
 import { finishMs } from '../../policy/burst/capacity.ts'
+import type { Finding } from '../../policy/burst/run-time-monitor.ts'
 import type { Purchase, Situation } from '../../policy/burst/situation.ts'
 import { launch } from '../instances/instance-states.ts'
-import { type Fleet, groupFor, groupOf, keyOfGroup, type PlanGroup } from '../state/fleet.ts'
+import { type Fleet, groupFor, groupOf, type Instance, keyOfGroup, type PlanGroup } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
-import { noteDelays, noteReleases } from './history-entries.ts'
 import { claim, readyPurchase } from './minimum-instances.ts'
 import { releasedMs, startingCount, survey } from './survey.ts'
-import { warn } from './warnings.ts'
+import { noteDelays, noteReleases, warn } from './warnings.ts'
 
 /** The first review waits until the sites have had time to offer. */
 const FIRST_REVIEW_MS = 1_500
@@ -166,4 +168,31 @@ function buy(
     why: purchase.isProbe ? 'probe' : urgency,
   })
   return true
+}
+
+/** For an event that calls for a new plan at once. It is entered in the job's history before the changes that it causes. */
+function planAgain(fleet: Fleet, group: PlanGroup, job: JobView, cause: string): void {
+  if (job.submitted.unfinished === 0) return
+  fleet.home.note(job.unfinished > 0 ? job : job.submitted, { type: 'replanned', text: `planning again, as ${cause}` })
+  group.surveyed = undefined
+  reviewIn(fleet, group, SHORTEST_REVIEW_MS)
+}
+
+export function replanAfterFinding(fleet: Fleet, group: PlanGroup, job: JobView, type: string, finding: Finding): void {
+  const where = type === OWN_MACHINES ? `at ${fleet.context.self.name}` : `on ${type}`
+  const [expected, found] = [finding.expectedMs, finding.foundMs].map((ms) => formatDuration(ms / 1000))
+  const change = finding.foundMs > finding.expectedMs ? 'slowed down' : 'sped up'
+  const cause =
+    finding.kind === 'wrong-estimate'
+      ? `the estimate was wrong: tasks ${where} take ${found}, not ${expected}`
+      : `tasks ${where} have ${change}, from ${expected} to ${found}`
+  planAgain(fleet, group, job, cause)
+}
+
+/** `how` follows the instance's name. */
+export function replanAfterLoss(fleet: Fleet, { record }: Instance, how: string): void {
+  for (const group of fleet.groups.values()) {
+    if (!group.needs.delete(record.request.key) && group.job.submitted.record.id !== record.job) continue
+    planAgain(fleet, group, group.job, `instance ${record.id ?? 'that was starting'} (${record.request.type}) ${how}`)
+  }
 }

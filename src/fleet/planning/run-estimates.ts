@@ -4,7 +4,7 @@ import { type InstanceType, LEASE_MARGIN_SECONDS } from '../../../protocols/clou
 import type { JobView } from '../../home/state/job.ts'
 import { OWN_MACHINES, type Step } from '../../home/state/run-times.ts'
 import { currentAttempt } from '../../home/state/task-states.ts'
-import { append } from '../../model/collections/multimap.ts'
+import { append, getOrAdd } from '../../model/collections/multimap.ts'
 import { RULES } from '../../model/rules.ts'
 import { HOUR_MS } from '../../policy/burst/billing.ts'
 import { estimateRun, NO_RESULTS } from '../../policy/burst/run-estimate.ts'
@@ -41,11 +41,7 @@ export function runEstimatesOf(fleet: Fleet, group: PlanGroup, supposedMs?: numb
     if (evidence !== 'none') fleet.home.noteGuess(group.job, name, scaled.runMs)
     return { ...scaled, isMeasured: false }
   }
-  const onType: RunEstimates['onType'] = (type) => {
-    const found = known.get(type.name) ?? estimate(type)
-    known.set(type.name, found)
-    return found
-  }
+  const onType: RunEstimates['onType'] = (type) => getOrAdd(known, type.name, () => estimate(type))
   const counts = [...byMachine.values()].map(({ results }) => results.count).filter((count) => count > 0)
   const fewest = counts.length > 0 ? Math.min(...counts) : Math.max(1, group.job.progress.counts.succeeded)
   const doubt = base.deviationMs / base.runMs / Math.sqrt(fewest)

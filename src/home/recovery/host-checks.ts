@@ -14,6 +14,7 @@ import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
 import { attemptsAt, keyOf, type Link, type LiveAttempt } from '../state/link.ts'
 import { close, conclude, refresh } from '../state/task-states.ts'
+import { compareNumbers } from './restore.ts'
 import { endSilence, noteSilence, noteUnconfirmed } from './silence.ts'
 
 export function check(home: Home, link: Link): void {
@@ -113,4 +114,34 @@ function lose(home: Home, { job, task, attempt }: LiveAttempt): void {
   }
   task.reason = `site fault: ${faults} hosts failed or fell silent while running it, the last being ${attempt.host.name}`
   conclude(home, job, task, 'failed', attempt.host.name)
+}
+
+/** Takes all work back from a host that is out of the federation. It is told nothing, and nothing of its is awaited. */
+export function recallFrom(home: Home, link: Link): void {
+  const site = link.record.host.name
+  const recalled = new Map<Job, LiveAttempt[]>()
+  for (const live of [...attemptsAt(link)]) {
+    const { job, task, attempt } = live
+    spend(home, live, undefined)
+    close(home, live)
+    home.wake(job)
+    if (attempt.standing === 'current') append(recalled, job, live)
+    else refresh(home, job, task)
+  }
+  for (const [job, attempts] of recalled) {
+    const rerun = job.record.spec.whenUnreachable === 'rerun'
+    home.note(job, { type: 'revoked', site, tasks: attempts.length, rerun })
+    job.progress.obstacle = undefined
+    for (const { task } of attempts) {
+      task.reason = `site fault at ${site}: it and this site no longer share a federation${rerun ? '' : ', and the task may have run'}`
+      if (rerun) refresh(home, job, task)
+      else conclude(home, job, task, 'failed', site)
+    }
+  }
+  for (const { shares } of home.jobs.values()) {
+    const share = shares.get(link.record.host.id)
+    if (share) share.needsTopUp = false
+  }
+  // A restarted home would wait for this host's word.
+  compareNumbers(home, link, 0)
 }

@@ -9,6 +9,7 @@ import type { Member, Sha256, SiteId } from '../../../protocols/ids.ts'
 import type { Shape, SiteFilter } from '../../../protocols/peer.ts'
 import { permits } from '../../context/neighbours.ts'
 import type { Timer } from '../../model/collections/agenda.ts'
+import { getOrAdd } from '../../model/collections/multimap.ts'
 import { digest } from '../../model/digest.ts'
 import { JobInputs, sized } from '../../model/jobs/inputs.ts'
 import type { NeededFile } from '../../model/jobs/needed-files.ts'
@@ -186,9 +187,7 @@ export abstract class TaskSet {
   }
 
   share(host: Member, nowMs: number): Share {
-    const share = this.shares.get(host.id) ?? newShare(host, tallyAt(this.progress, host.name), nowMs)
-    this.shares.set(host.id, share)
-    return share
+    return getOrAdd(this.shares, host.id, () => newShare(host, tallyAt(this.progress, host.name), nowMs))
   }
 
   /** Gives the first untouched task a record. */

@@ -11,6 +11,7 @@
 import type { Capability } from '../../../protocols/capabilities.ts'
 import type { JobId, Sha256 } from '../../../protocols/ids.ts'
 import { limitMsOf, specOfStep } from '../../../protocols/job-parts.ts'
+import { getOrAdd } from '../../model/collections/multimap.ts'
 import { needsOf } from '../../model/jobs/needs.ts'
 import type { Parameters } from '../../model/jobs/parameters.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../model/jobs/stages.ts'
@@ -120,9 +121,7 @@ export class Workflow {
     const { resources, requires, placement, workdir } = spec
     const where = [requires, placement, workdir !== undefined, homePath !== undefined]
     const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, ...where])
-    const queue = this.queues.get(key) ?? new StageQueue(this)
-    this.queues.set(key, queue)
-    return queue
+    return getOrAdd(this.queues, key, () => new StageQueue(this))
   }
 
   /** After a change in the workflow's record. */

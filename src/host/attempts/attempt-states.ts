@@ -53,8 +53,7 @@ export function holdAttempt(host: Host, placement: Placement, record: AttemptRec
     host.hasNewGroups ||= !host.queue.groups.has(placement.kind)
     host.queue.add(attempt)
     placement.guest.queued++
-    host.forecasts.clear()
-    host.mayStart = true
+    host.reviewQueue()
   } else if (record.state.phase !== 'ended') countRunning(host, placement)
   else openOutputs(attempt)
   return attempt

@@ -74,6 +74,12 @@ export class Host {
     this.queue = new Queue(context.settings.casa.takesTurns)
   }
 
+  /** After a change in the queue, or in where its tasks may start. */
+  reviewQueue(): void {
+    this.forecasts.clear()
+    this.mayStart = true
+  }
+
   change(change: Partial<HostRecord>): void {
     this.context.effects.write({ kind: 'host', record: Object.assign(this.record, change) })
   }
