@@ -5,7 +5,7 @@ import { rmSync } from 'node:fs'
 import type { Logger } from 'pino'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { OWNER } from '../../protocols/users.ts'
-import { limitGarbage } from '../base/garbage.ts'
+import { limitHeapGrowth } from '../base/heap-growth.ts'
 import type { Endpoint, SiteFolder } from '../base/site-folder.ts'
 import { VERSION } from '../base/version.ts'
 import { cleanUpPeriodically } from '../site/cleanup.ts'
@@ -26,7 +26,7 @@ import { createJobService } from './service/job-service.ts'
 export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
   const over = Promise.withResolvers<void>()
   stop.addEventListener('abort', () => over.resolve())
-  const undo: (() => unknown)[] = [limitGarbage()]
+  const undo: (() => unknown)[] = [limitHeapGrowth()]
   try {
     const lock = lockSite(folder)
     undo.push(() => lock.close())

@@ -10,7 +10,7 @@ import { LIMITS } from '../../../../protocols/limits.ts'
 import { type FromRemote, ToRemote, WORKER_PROTOCOL, type WorkerToken } from '../../../../protocols/remote-worker.ts'
 import type { Machine, ToWorker } from '../../../../protocols/worker.ts'
 import { ActionError, errorMessage } from '../../../base/errors.ts'
-import { limitGarbage } from '../../../base/garbage.ts'
+import { limitHeapGrowth } from '../../../base/heap-growth.ts'
 import type { SiteFolder } from '../../../base/site-folder.ts'
 import { probeWorker, withLocalIsolation } from '../../../execution/probe/remote-isolation.ts'
 import { FileClient } from '../../../files/file-client.ts'
@@ -117,7 +117,7 @@ export class Agent {
     const { log } = this.#options
     const sweep = (): void => void this.#cache.sweep().catch((err) => log.warn({ err }, 'cannot delete old inputs'))
     const sweeper = setInterval(sweep, SWEEP_MS)
-    const endGarbageWatch = limitGarbage()
+    const endHeapWatch = limitHeapGrowth()
     const stopped = new Promise<void>((resolve) => stop.addEventListener('abort', () => resolve()))
     let linked = Promise.resolve()
     try {
@@ -126,7 +126,7 @@ export class Agent {
       await Promise.race([linked, stopped])
     } finally {
       clearInterval(sweeper)
-      endGarbageWatch()
+      endHeapWatch()
       this.leave()
       await this.#attempts.stop()
       await this.#link?.channel.close()

@@ -1,7 +1,7 @@
 /**
- * How much garbage may gather before a full collection, beside what is in use. V8 allows up to 300%, which makes a busy
- * node a third larger. But a transfer's buffers count too, however briefly they live, and under a tight limit they
- * cause one collection after another. So the limit gives way while collections come close together.
+ * Limits how far the heap may grow beyond its live data before a full collection. V8 allows up to 300%, which makes a
+ * busy node a third larger. But a transfer's buffers count too, however briefly they live, and under a tight limit they
+ * cause one collection after another. So the limit is loosened while collections come close together.
  */
 import { constants, type NodeGCPerformanceDetail, type PerformanceEntry, PerformanceObserver } from 'node:perf_hooks'
 import { setFlagsFromString } from 'node:v8'
@@ -12,7 +12,7 @@ const PERCENT = { tight: 50, loose: 200 }
 const CLOSE_TOGETHER_MS = 1_000
 
 /** Returns what ends the watch. */
-export function limitGarbage(): () => void {
+export function limitHeapGrowth(): () => void {
   const allow = (percent: number): void => setFlagsFromString(`--heap-growing-percent=${percent}`)
   let lastMs = -Infinity
   const observer = new PerformanceObserver((collections) => {
