@@ -1,5 +1,6 @@
 /** What `doctor` asks of the cloud. It only reads and makes dry runs, so it costs nothing. */
-import { BlockList, isIPv4 } from 'node:net'
+import { isIPv4 } from 'node:net'
+import ipaddr from 'ipaddr.js'
 import { type CloudConfig, isStandIn, type SeenInstance } from '../../protocols/cloud.ts'
 import type { Member } from '../../protocols/ids.ts'
 import { isLoopback } from '../../protocols/loopback.ts'
@@ -11,11 +12,8 @@ import type { SiteFolder } from '../base/site-folder.ts'
 import { relayedAddresses } from '../net/trust/relays-file.ts'
 import { openProvider } from './open-provider.ts'
 
-const PRIVATE = new BlockList()
-PRIVATE.addSubnet('10.0.0.0', 8)
-PRIVATE.addSubnet('100.64.0.0', 10)
-PRIVATE.addSubnet('172.16.0.0', 12)
-PRIVATE.addSubnet('192.168.0.0', 16)
+/** As ipaddr.js names the ranges that the internet does not route to. */
+const PRIVATE_RANGES = ['private', 'carrierGradeNat']
 
 export async function* checkCloud(
   folder: SiteFolder,
@@ -64,7 +62,8 @@ export function checkReach(site: SiteConfig, config: CloudConfig, relayed: strin
     const fix = `set workers.listen to 0.0.0.0:${site.workers.listen.port}, and workers.announce to a public address`
     return { name, status: 'failed', message: `instances cannot reach a loopback address: ${fix}` }
   }
-  if (config.network.subnets?.length !== 0 && addresses.every(({ host }) => isIPv4(host) && PRIVATE.check(host))) {
+  const arePrivate = addresses.every(({ host }) => isIPv4(host) && PRIVATE_RANGES.includes(ipaddr.parse(host).range()))
+  if (config.network.subnets?.length !== 0 && arePrivate) {
     const fix = 'set workers.announce to a public address, unless their VPC has a route here'
     return { name, status: 'warning', message: `${dialled}, which the internet does not reach: ${fix}` }
   }

@@ -18,6 +18,10 @@ export class CannotStartError extends Error {
   }
 }
 
+export function limitReached(kind: 'time' | 'memory' | 'process' | 'disk', limit: string | number): Verdict {
+  return { result: 'failed', reason: `${kind} limit of ${limit} reached` }
+}
+
 /** Any error but a CannotStartError is the site's fault. */
 export function verdictOnError(error: unknown): Verdict {
   if (error instanceof CannotStartError) return { result: 'failed', reason: error.message, exitCode: error.exitCode }

@@ -5,6 +5,7 @@ import { availableParallelism, totalmem } from 'node:os'
 import { dirname, resolve } from 'node:path'
 import type { LocalRunnerConfig } from '../../protocols/runners.ts'
 import type { Machine } from '../../protocols/worker.ts'
+import { numberedDevices } from '../execution/isolation/gpu-devices.ts'
 
 const MiB = 1024 * 1024
 const NVIDIA_SMI_TIMEOUT_MS = 10_000
@@ -48,9 +49,7 @@ function describeGpus({ gpus, gpuType }: LocalRunnerConfig): Pick<Machine, 'gpuD
 /** A node that was itself given some of the machine's GPUs hands out only those. */
 function visibleDevices(count: number | undefined, installed: Gpu[]): string[] {
   const granted = process.env.CUDA_VISIBLE_DEVICES?.split(',').map((device) => device.trim())
-  if (!granted) {
-    return count === undefined ? installed.map(({ index }) => index) : Array.from({ length: count }, (_, at) => `${at}`)
-  }
+  if (!granted) return count === undefined ? installed.map(({ index }) => index) : numberedDevices(count)
   const exists = (device: string): boolean =>
     /^(GPU|MIG)-/.test(device)
       ? count !== undefined || installed.length > 0

@@ -56,7 +56,7 @@ export interface RunnerContext {
   config: SiteConfig
   key: SiteKey
   log: Logger
-  /** Of the node's own machine. */
+  /** How the node's own machine can isolate tasks. */
   isolation: Isolation
   /** An outcome's files must be in `blobs` before it is reported, and stay pinned until that is committed. */
   storage: {

@@ -13,7 +13,7 @@ import { awsCode, explain, isForbidden } from './aws-errors.ts'
 import { BILLING_REGION, clientConfig } from './ec2-client.ts'
 import { FREE_PLAN_TYPES } from './shipped-types.ts'
 
-/** Of running on-demand vCPUs. */
+/** AWS's codes for its quotas on running on-demand vCPUs. */
 const QUOTA_CODES = { standard: 'L-1216C47A', g: 'L-DB2E81BA' }
 
 const NO_SUCH_INSTANCE = 'i-00000000000000000'

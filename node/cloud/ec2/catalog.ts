@@ -10,7 +10,7 @@ import type { SiteFolder } from '../../base/site-folder.ts'
 import { withDeadline } from '../deadline.ts'
 import type { CatalogProblem, CatalogReport } from '../provider.ts'
 import { explain, launchFailure } from './aws-errors.ts'
-import { inspectImage, namedImage } from './boot-image.ts'
+import { type BootImage, inspectImage, namedImage } from './boot-image.ts'
 import { type CloudState, readCloudState } from './cloud-state.ts'
 import { describeHardware, usableShare } from './hardware.ts'
 import { extrasUsdPerHour, onDemandPrice, shippedPrice, spotBids } from './prices.ts'
@@ -93,12 +93,10 @@ export class CatalogBuilder {
     }
     for (const arch of new Set(types.map((type) => type.arch))) {
       const id = namedImage(config, state, arch)
-      if (
-        !id ||
-        (await this.#ask('image', `${id} for ${arch}`, () => inspectImage(ec2, config, id, arch, this.#signal)))
-      )
-        continue
-      types = types.filter((type) => type.arch !== arch)
+      if (!id) continue
+      const inspect = (): Promise<BootImage> => inspectImage(ec2, config, id, arch, this.#signal)
+      const image = await this.#ask('image', `${id} for ${arch}`, inspect)
+      if (!image) types = types.filter((type) => type.arch !== arch)
     }
     return types
   }

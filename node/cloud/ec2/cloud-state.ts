@@ -1,7 +1,7 @@
 /** cloud.json in a site's folder: what `cloud network` and `cloud image` have made at AWS, for launches to use. */
 import { existsSync } from 'node:fs'
 import { z } from 'zod'
-import { writeDurably } from '../../base/durable-file.ts'
+import { writeJson } from '../../base/durable-file.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
 import { readDocument } from '../../documents/yaml-document.ts'
 
@@ -28,5 +28,5 @@ export function readCloudState(folder: SiteFolder): CloudState {
 }
 
 export function writeCloudState(folder: SiteFolder, state: CloudState): void {
-  writeDurably(folder.cloud, `${JSON.stringify({ version: VERSION, ...state }, null, 2)}\n`)
+  writeJson(folder.cloud, { version: VERSION, ...state })
 }

@@ -3,12 +3,13 @@ import { type _InstanceType, type EC2Client, paginateDescribeSpotPriceHistory } 
 import { type PricingClient, paginateGetProducts } from '@aws-sdk/client-pricing'
 import { z } from 'zod'
 import type { CloudConfig } from '../../../protocols/cloud.ts'
+import { append } from '../../../src/model/collections/multimap.ts'
 import { withDeadline } from '../deadline.ts'
 import { volumeGiB } from './hardware.ts'
 import { SHIPPED_REGION, SHIPPED_TYPES } from './shipped-types.ts'
 
 const ADDRESS_USD_PER_HOUR = 0.005
-/** Of gp3. Other regions charge more, and twice as much is allowed for them. */
+/** The price of a gp3 volume in us-east-1. Other regions charge more, and twice as much is allowed for them. */
 const VOLUME_USD_PER_GIB_MONTH = 0.08
 const SHORTEST_MONTH_HOURS = 28 * 24
 /** A bid is also what budgets are charged, so it leaves only some room for the price to rise. */
@@ -16,21 +17,9 @@ const BID_OVER_PRICE = 1.25
 /** EC2 takes only bids above $0.001. */
 const LEAST_BID_USD = 0.002
 
-const Product = z.object({
-  terms: z.object({
-    OnDemand: z
-      .record(
-        z.string(),
-        z.object({
-          priceDimensions: z.record(
-            z.string(),
-            z.object({ unit: z.string(), pricePerUnit: z.object({ USD: z.coerce.number().optional() }) }),
-          ),
-        }),
-      )
-      .default({}),
-  }),
-})
+const Dimension = z.object({ unit: z.string(), pricePerUnit: z.object({ USD: z.coerce.number().optional() }) })
+const Term = z.object({ priceDimensions: z.record(z.string(), Dimension) })
+const Product = z.object({ terms: z.object({ OnDemand: z.record(z.string(), Term).default({}) }) })
 
 /** The volume and the public address. */
 export function extrasUsdPerHour(config: CloudConfig): number {
@@ -86,7 +75,7 @@ export function spotBids(
     for await (const page of paginateDescribeSpotPriceHistory({ client }, query, options)) {
       for (const { InstanceType, AvailabilityZone = '', SpotPrice } of page.SpotPriceHistory ?? []) {
         if (!InstanceType || !zones.has(AvailabilityZone) || !(Number(SpotPrice) > 0)) continue
-        prices.set(InstanceType, [...(prices.get(InstanceType) ?? []), Number(SpotPrice)])
+        append(prices, InstanceType, Number(SpotPrice))
       }
     }
     return new Map([...prices].map(([type, seen]) => [type, Math.max(median(seen) * BID_OVER_PRICE, LEAST_BID_USD)]))

@@ -8,7 +8,7 @@ export type Arch = 'x64' | 'arm64'
 export interface Hardware {
   name: string
   cpus: number
-  /** Nominal. */
+  /** As AWS advertises it. Tasks get less. */
   memoryMiB: number
   arch: Arch
   gpus: number

@@ -12,10 +12,13 @@ const VAST_RANGE = 2 ** 24
 /** keyctl reports the new keyring on standard error, which is the task's log. */
 const JOIN_NEW_KEYRING = `exec keyctl session - /bin/sh -c 'exec "$@" 2>&9 9>&-' peerbatch "$@" 9>&2 2> /dev/null`
 
-export interface Account {
-  name: string
+export interface UnixIds {
   uid: number
   gid: number
+}
+
+export interface Account extends UnixIds {
+  name: string
   home: string
 }
 

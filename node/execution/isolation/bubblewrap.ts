@@ -4,7 +4,7 @@
  * It uses only what bubblewrap 0.4 has, which is what RHEL 8 ships.
  */
 import { quote } from '../../base/shell-words.ts'
-import { switchUidPrefix } from './accounts.ts'
+import { switchUidPrefix, type UnixIds } from './accounts.ts'
 import { bindGpus, type Gpus } from './gpu-devices.ts'
 import { SYSCALL_FILTER } from './syscall-filter.ts'
 import type { HiddenPath, Mount } from './visibility.ts'
@@ -46,7 +46,7 @@ interface Start {
   dir: string
   gpus?: Gpus
   /** The account that starts the sandbox. */
-  starter: { uid: number; gid: number }
+  starter: UnixIds
   /** Whom the task runs as. Required when root starts the sandbox, and impossible for anyone else. */
   uid?: number
   /** For a starter that cannot find the task's processes: they get a session of their own, and die with it. */

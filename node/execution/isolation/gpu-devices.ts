@@ -18,12 +18,12 @@ const LOAD_UVM = '[ -e /dev/nvidia-uvm ] || nvidia-modprobe -u -c=0 > /dev/null 
 /** What goes before a command that has GPUs and no sandbox. */
 export const LOAD_DRIVER = ['/bin/sh', '-c', `${LOAD_UVM}; exec "$@"`, 'peerbatch']
 
-/** CUDA numbers the GPUs that it can open, so in a sandbox they count from 0. */
-const renumbered = (count: number): string[] => Array.from({ length: count }, (_, number) => String(number))
+/** What CUDA_VISIBLE_DEVICES calls a machine's first `count` GPUs. */
+export const numberedDevices = (count: number): string[] => Array.from({ length: count }, (_, number) => String(number))
 
-/** What a sandbox on this machine calls these devices. */
+/** What a sandbox on this machine calls these devices. CUDA numbers the GPUs that it can open, so they count from 0. */
 export function devicesInSandbox(devices: string[]): string[] {
-  return devices.length > 0 && existsSync(CONTROL) ? renumbered(devices.length) : devices
+  return devices.length > 0 && existsSync(CONTROL) ? numberedDevices(devices.length) : devices
 }
 
 /** Puts bubblewrap's options before the shell's arguments, or exits with the cause. */
@@ -37,7 +37,7 @@ if [ -e ${CONTROL} ]; then
   if [ -z "$given" ]; then
     [ "$(echo "$listed" | grep -c ,)" = ${count} ] ||
       refuse "the batch system did not say which GPUs are the task's: export CUDA_VISIBLE_DEVICES in the runner's setup"
-    given=${renumbered(count).join(',')}
+    given=${numberedDevices(count).join(',')}
   fi
   for device in $(echo "$given" | tr , ' '); do
     case $device in
@@ -49,6 +49,6 @@ if [ -e ${CONTROL} ]; then
     set -- --dev-bind "/dev/nvidia\${minor:-$index}" "/dev/nvidia\${minor:-$index}" "$@"
   done
   for file in ${CONTROL} /dev/nvidia-uvm /dev/nvidia-uvm-tools; do set -- --dev-bind-try $file $file "$@"; done
-  export CUDA_VISIBLE_DEVICES=${renumbered(count).join(',')}
+  export CUDA_VISIBLE_DEVICES=${numberedDevices(count).join(',')}
 fi`
 }

@@ -4,6 +4,7 @@
  */
 import { execFile } from 'node:child_process'
 import { dirname } from 'node:path'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { settingPaths } from './system-paths.ts'
 
 /** Each costs every sandbox a mount. */
@@ -35,8 +36,7 @@ export async function privateFiles(paths: string[]): Promise<string[]> {
 
 async function findClosedLately(tops: string[]): Promise<string[]> {
   const key = tops.join('\0')
-  const search = searches.get(key) ?? {}
-  searches.set(key, search)
+  const search = getOrAdd(searches, key, () => ({}))
   const { last } = search
   const beganMs = performance.now()
   if (last && beganMs - last.endedMs < REST_FACTOR * last.tookMs) return last.found

@@ -31,8 +31,10 @@ export interface VisiblePaths {
 
 export function visiblePaths(shared: string[], secrets: string[]): VisiblePaths {
   const system = systemPaths()
-  const paths = withoutSecrets(shared, secrets)
-  return { system, paths, hidden: placesOf(secrets, [...system, ...paths]) }
+  const realSecrets = [...new Set(secrets.flatMap(resolved))]
+  const isPublic = (real: string): boolean => !realSecrets.some((secret) => isWithin(real, secret))
+  const paths = shared.filter((path) => resolved(path).some(isPublic))
+  return { system, paths, hidden: placesOf(realSecrets, [...system, ...paths]) }
 }
 
 /** Where the file lies that a sandbox shows at `path`. Undefined if it shows nothing of the host's there. */
@@ -46,17 +48,10 @@ export function isWithin(path: string, top: string): boolean {
   return path === top || path.startsWith(top.endsWith('/') ? top : `${top}/`)
 }
 
-/** Those of the paths that are not themselves in a secret. */
-function withoutSecrets(paths: string[], secrets: string[]): string[] {
-  const real = secrets.flatMap(resolved)
-  return paths.filter((path) => resolved(path).some((found) => !real.some((secret) => isWithin(found, secret))))
-}
-
-/** Every place where a secret would show, if the `readable` folders were each mounted under their own name. */
+/** Every place where a secret, given by its real path, would show if the `readable` folders were each mounted under their own name. */
 function placesOf(secrets: string[], readable: string[]): HiddenPath[] {
-  const real = [...new Set(secrets.flatMap(resolved))]
-  const folders = real.filter((secret) => statSync(secret, { throwIfNoEntry: false })?.isDirectory())
-  const outermost = real.filter((secret) => !folders.some((other) => other !== secret && isWithin(secret, other)))
+  const folders = secrets.filter((secret) => statSync(secret, { throwIfNoEntry: false })?.isDirectory())
+  const outermost = secrets.filter((secret) => !folders.some((other) => other !== secret && isWithin(secret, other)))
   return readable.flatMap((top) =>
     resolved(top).flatMap((realTop) =>
       outermost

@@ -10,7 +10,7 @@ const MOUNT = '/sys/fs/cgroup'
 /** What systemd's `DelegateSubgroup=` must be. A v2 group with processes in it can have no limited children. */
 const SUBGROUP = 'peerbatch'
 
-/** Folders. Under cgroup v2 they are one and the same. */
+/** The group's folder for each controller. Under cgroup v2 they are one and the same. */
 export interface CgroupPaths {
   memory: string
   pids: string
@@ -40,12 +40,10 @@ export class Cgroup {
     const { memory, pids } = this.paths
     writeFileSync(join(pids, 'pids.max'), String(processes ?? 'max'))
     if (memoryBytes === undefined) return
-    const [[limit, value], swap] = this.#isV2
-      ? [['memory.max', memoryBytes] as const, ['memory.swap.max', 0] as const]
-      : [['memory.limit_in_bytes', memoryBytes] as const, ['memory.memsw.limit_in_bytes', memoryBytes] as const]
-    writeFileSync(join(memory, limit), String(value))
-    // A kernel that keeps no account of swap has no such file.
-    if (existsSync(join(memory, swap[0]))) writeFileSync(join(memory, swap[0]), String(swap[1]))
+    writeFileSync(join(memory, this.#isV2 ? 'memory.max' : 'memory.limit_in_bytes'), String(memoryBytes))
+    // Version 2 limits swap alone, and version 1 with memory. A kernel that does not count swap has neither file.
+    const swap = join(memory, this.#isV2 ? 'memory.swap.max' : 'memory.memsw.limit_in_bytes')
+    if (existsSync(swap)) writeFileSync(swap, String(this.#isV2 ? 0 : memoryBytes))
   }
 
   /** What goes before a command, so that it is in the group before it can fork. */

@@ -9,7 +9,7 @@ import { errorCode } from '../../base/errors.ts'
 import { identify, isAlive, type ProcessIdentity } from './process-table.ts'
 
 interface Holder extends ProcessIdentity {
-  /** Of the worker protocol that it speaks. A lock that names none is of version 1. */
+  /** The version of the worker protocol that it speaks. A lock that names none is of version 1. */
   version: number
 }
 

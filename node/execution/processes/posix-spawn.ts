@@ -57,7 +57,7 @@ export function posixSpawner(libc: Libc): TrySpawn | undefined {
   return ({ command, cwd, env }, fds, mark) => {
     const file = locate(command[0] ?? '', cwd, env.PATH ?? '')
     const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`)
-    // C would cut such a text short.
+    // C would cut a text short at a NUL character.
     if (!file || [cwd, ...command, ...variables].some((text) => text.includes('\0'))) return undefined
     libc.initActions(actions)
     try {

@@ -5,7 +5,6 @@
 import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises'
 import { Cgroup, type CgroupPaths } from './cgroup.ts'
 import {
-  isAlive,
   listProcesses,
   listProcessesSince,
   ownerOf,
@@ -53,17 +52,12 @@ function scanSoon(): Promise<ProcessEntry[]> {
 export class TaskProcesses {
   readonly #traits: Traits
   readonly #leader: Leader | undefined
-  /** Start by pid. An unmarked process stays known after the parent through which it was found has died. */
+  /** The start of each process found so far, by pid. An unmarked process stays known after the parent through which it was found has died. */
   readonly #known = new Map<number, string>()
 
   constructor(traits: Traits, leader: Leader | undefined) {
     this.#traits = traits
     this.#leader = leader
-  }
-
-  /** Those of a dead worker. Unless its leader still lives, the session's number may be another's by now. */
-  static orphaned(traits: Traits, leader: ProcessIdentity | undefined): TaskProcesses {
-    return new TaskProcesses(traits, leader && isAlive(leader) ? leader : undefined)
   }
 
   async pids(): Promise<number[]> {

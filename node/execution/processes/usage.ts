@@ -10,9 +10,10 @@ export function countProcesses(pids: number[]): number {
 
 /**
  * Whether these processes hold more memory than the kernel could take back from them: files that they map or have read
- * do not count. `sharedBytes` is what lies in their /dev/shm, mapped or not.
+ * do not count. What lies in their own /dev/shm does, mapped or not.
  */
-export function exceedsMemory(pids: number[], sharedBytes: number, limitBytes: number): boolean {
+export function exceedsMemory(pids: number[], limitBytes: number): boolean {
+  const sharedBytes = sharedMemoryBytes(pids)
   const exceeds = (usages: { own: number; shared: number }[]): boolean => {
     const mapped = sum(usages, ({ shared }) => shared)
     return 1024 * sum(usages, ({ own }) => own) + Math.max(1024 * mapped, sharedBytes) > limitBytes
@@ -22,7 +23,7 @@ export function exceedsMemory(pids: number[], sharedBytes: number, limitBytes: n
 }
 
 /** What lies in the /dev/shm that these processes see, if it is not the machine's. */
-export function sharedMemoryBytes(pids: number[]): number {
+function sharedMemoryBytes(pids: number[]): number {
   for (const pid of pids.toReversed()) {
     const folder = `/proc/${pid}/root/dev/shm`
     const bytes = orElse(0, () => {

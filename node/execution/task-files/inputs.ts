@@ -13,7 +13,7 @@ import { syncPath } from '../../files/disk-sync.ts'
 const BACKDATE_MS = 2_000
 
 export interface StagedInput extends Pick<TreeEntry, 'sha256' | 'link'> {
-  /** Of a file, to tell cheaply whether the task has touched it. */
+  /** Kept for a file, to tell cheaply whether the task has touched it. */
   stats?: Stats
 }
 

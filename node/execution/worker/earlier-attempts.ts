@@ -35,9 +35,9 @@ export function inheritAttempt(folder: AttemptFolder, workers: ProcessIdentity[]
 
   async function follow(): Promise<Outcome> {
     while (workers.some(isAlive)) {
-      const { mark, uid, cgroup, leader, outcome } = readJournal(folder) ?? {}
-      if (outcome) break
-      if (verdict && mark !== undefined) await TaskProcesses.orphaned({ mark, uid, cgroup }, leader).end()
+      const journal = readJournal(folder) ?? {}
+      if (journal.outcome) break
+      if (verdict) await endProcesses(journal)
       await delay(POLL_MS)
     }
     const outcome = await recoverAttempt(folder, readJournal(folder) ?? {}).outcome
@@ -57,15 +57,18 @@ export function inheritAttempt(folder: AttemptFolder, workers: ProcessIdentity[]
 }
 
 /** Ends the processes of an attempt whose worker died under it, and removes what it had outside its folder. */
-export async function endOrphans(
-  folder: AttemptFolder,
-  { mark, uid, cgroup, leader, tmpLink, outcome }: Journal,
-): Promise<void> {
-  if (outcome) return
-  if (mark !== undefined) await TaskProcesses.orphaned({ mark, uid, cgroup }, leader).end()
-  if (cgroup) new Cgroup(cgroup).remove()
-  if (tmpLink) await removeLink(tmpLink)
+export async function endOrphans(folder: AttemptFolder, journal: Journal): Promise<void> {
+  if (journal.outcome) return
+  await endProcesses(journal)
+  if (journal.cgroup) new Cgroup(journal.cgroup).remove()
+  if (journal.tmpLink) await removeLink(journal.tmpLink)
   await removeWorkspace(folder.isolated)
+}
+
+/** Unless the task's first process still lives, the number of its session may be another's by now. */
+async function endProcesses({ mark, uid, cgroup, leader }: Journal): Promise<void> {
+  if (mark === undefined) return
+  await new TaskProcesses({ mark, uid, cgroup }, leader && isAlive(leader) ? leader : undefined).end()
 }
 
 async function recoverOutcome(folder: AttemptFolder, journal: Journal, logs: Logs): Promise<Outcome> {

@@ -18,7 +18,7 @@ import { assertFreeSpace, blameFullDisk } from '../task-files/disk-space.ts'
 import { type Staged, stageInputs } from '../task-files/inputs.ts'
 import { LogGuard } from '../task-files/log-limit.ts'
 import { withOutputs } from '../task-files/outputs.ts'
-import { CannotStartError, type Verdict, verdictOnError } from '../verdict.ts'
+import { CannotStartError, limitReached, type Verdict, verdictOnError } from '../verdict.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
 import { appendJournal } from './journal.ts'
 import { type AttemptFolder, attemptFolder } from './layout.ts'
@@ -126,7 +126,7 @@ export class LaunchedAttempt implements Attempt {
     // From here on nothing may throw before the processes are gone.
     const { timeSeconds = Infinity } = setup.plan.limits
     const stopStopwatch = startStopwatch(bornMs, timeSeconds * 1000, () => {
-      this.stop({ result: 'failed', reason: `time limit of ${formatDuration(timeSeconds)} reached` })
+      this.stop(limitReached('time', formatDuration(timeSeconds)))
     })
     this.#onStarted()
     const { pid, exit, isSibling } = started

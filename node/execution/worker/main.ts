@@ -65,17 +65,16 @@ function dial(): void {
     link = undefined
     unsent.length = 0
     if (worker.settle()) process.exit(0)
-    if (pilot && process.ppid !== pilot) stop()
+    if (pilot && process.ppid !== pilot) void stop()
     else setTimeout(dial, REDIAL_MS)
   })
 }
 
 /** What the node does not hear before the exit, it hears from the next worker. */
-function stop(): void {
-  void worker
-    .stop()
-    .then(flush)
-    .then(() => process.exit(0))
+async function stop(): Promise<void> {
+  await worker.stop()
+  flush()
+  process.exit(0)
 }
 
 for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, stop)

@@ -17,14 +17,14 @@ const SPARE_MS = 250
 const MOST_USES = 500
 
 export class Spool {
-  /** By their root. */
+  /** Folders that wait to be used again, by their path. */
   readonly #spares = new Map<string, AttemptFolder>()
   readonly #removals = new Map<string, Promise<void>>()
   readonly #expiry = setTimeout(() => this.#removeSpares(), SPARE_MS).unref()
   /** How many attempts each folder has served. One from an earlier worker is not here, and is never used again. */
   readonly #uses = new WeakMap<AttemptFolder, number>()
   readonly #mostUses: number
-  /** Of a new folder. */
+  /** The permissions that a new folder has. */
   #mode: number | undefined
 
   /** `reuses` must be false where a task's process can escape, as that would go on writing in the next task's folder. */

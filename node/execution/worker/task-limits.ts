@@ -11,9 +11,9 @@ import { TooDeepError } from '../../files/pinned-walk.ts'
 import { CpuSet } from '../isolation/cpu-set.ts'
 import type { LaunchPlan, Limits } from '../launch-plan.ts'
 import { Cgroup, cgroupParents } from '../processes/cgroup.ts'
-import { countProcesses, diskBytes, exceedsMemory, sharedMemoryBytes } from '../processes/usage.ts'
+import { countProcesses, diskBytes, exceedsMemory } from '../processes/usage.ts'
 import { freeBytes } from '../task-files/disk-space.ts'
-import type { Verdict } from '../verdict.ts'
+import { limitReached, type Verdict } from '../verdict.ts'
 import type { Logs } from './attempt.ts'
 
 const MiB = 2 ** 20
@@ -39,7 +39,7 @@ export class TaskLimits {
   /** A task cannot leave its CPUs in a sandbox. Any other is moved back to them now and then. */
   readonly #canLeaveCpus: boolean
   readonly #spareBytes: number
-  /** Those that the task may fill. */
+  /** The folders that count against the disk limit. */
   readonly #folders: [string, ...string[]]
   readonly #logs: Logs
   readonly #over = new AbortController()
@@ -86,8 +86,8 @@ export class TaskLimits {
   /** Checks until `checkLast` or `disarm`. */
   watch(task: { pids(): Promise<number[]> }, onBroken: (verdict: Verdict) => void): void {
     const { memoryBytes, processes, disk } = this.#limits
-    const measured: Check = async () => failedBy(this.#checkProcesses(await task.pids()))
-    const counted: Check = async () => failedBy(this.#checkCgroup())
+    const measured: Check = async () => this.#checkProcesses(await task.pids())
+    const counted: Check = async () => this.#checkCgroup()
     if (memoryBytes || processes) void this.#repeat(MEMORY_PACE, this.cgroup ? counted : measured, onBroken)
     if (disk) void this.#repeat(DISK_PACE, async () => this.#checkDisk(await task.pids()), onBroken)
     const moveBack: Check = async () => void (await this.cpuSet?.moveBack(await task.pids()))
@@ -97,7 +97,7 @@ export class TaskLimits {
   /** Call once the processes are gone. Resolves to a limit that was broken since the last check. */
   async checkLast(): Promise<Verdict | undefined> {
     this.#over.abort()
-    const broken = failedBy(this.#checkCgroup()) ?? (await this.#checkDisk([]))
+    const broken = this.#checkCgroup() ?? (await this.#checkDisk([]))
     // A task that has ended takes no more room, and its work is kept.
     return broken?.noRoom ? undefined : broken
   }
@@ -129,24 +129,25 @@ export class TaskLimits {
     }
   }
 
-  #checkCgroup(): string | undefined {
-    if (this.#limits.memoryBytes && this.cgroup?.ranOutOfMemory()) return this.#memoryReason
-    return this.#limits.processes && this.cgroup?.ranOutOfProcesses() ? this.#processReason : undefined
+  #checkCgroup(): Verdict | undefined {
+    const { memoryBytes, processes } = this.#limits
+    if (memoryBytes && this.cgroup?.ranOutOfMemory()) return limitReached('memory', formatSize(memoryBytes))
+    return processes && this.cgroup?.ranOutOfProcesses() ? limitReached('process', processes) : undefined
   }
 
-  #checkProcesses(pids: number[]): string | undefined {
+  #checkProcesses(pids: number[]): Verdict | undefined {
     const { memoryBytes, processes } = this.#limits
-    if (memoryBytes && exceedsMemory(pids, sharedMemoryBytes(pids), memoryBytes)) return this.#memoryReason
-    return processes && countProcesses(pids) > processes ? this.#processReason : undefined
+    if (memoryBytes && exceedsMemory(pids, memoryBytes)) return limitReached('memory', formatSize(memoryBytes))
+    return processes && countProcesses(pids) > processes ? limitReached('process', processes) : undefined
   }
 
   async #checkDisk(pids: number[]): Promise<Verdict | undefined> {
     if (!this.maxBytes) return undefined
-    const limit = `disk limit of ${formatSize(this.#limits.disk?.bytes ?? 0)}`
+    const limit = formatSize(this.#limits.disk?.bytes ?? 0)
     try {
       const logBytes = this.#logs.stdout.bytes + this.#logs.stderr.bytes
       const usedBytes = (await diskBytes(this.#folders, pids)) + logBytes
-      if (usedBytes > this.maxBytes) return failedBy(`${limit} reached`)
+      if (usedBytes > this.maxBytes) return limitReached('disk', limit)
       const spareBytes = Math.max(this.#spareBytes, FREE_DISK_SHARE * (usedBytes + freeBytes(this.#folders[0])))
       if (usedBytes <= spareBytes) return undefined
       return {
@@ -155,21 +156,11 @@ export class TaskLimits {
         noRoom: true,
       }
     } catch (error) {
-      if (error instanceof TooDeepError) return failedBy(`${limit} cannot be checked: ${error.message}`)
+      if (error instanceof TooDeepError) {
+        return { result: 'failed', reason: `disk limit of ${limit} cannot be checked: ${error.message}` }
+      }
       console.error(`cannot measure ${this.#folders[0]}: ${errorMessage(error)}`)
       return undefined
     }
   }
-
-  get #memoryReason(): string {
-    return `memory limit of ${formatSize(this.#limits.memoryBytes ?? 0)} reached`
-  }
-
-  get #processReason(): string {
-    return `process limit of ${this.#limits.processes} reached`
-  }
-}
-
-function failedBy(reason: string | undefined): Verdict | undefined {
-  return reason === undefined ? undefined : { result: 'failed', reason }
 }

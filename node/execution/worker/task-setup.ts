@@ -11,6 +11,7 @@ import {
   switchUidPrefix,
   switchUserPrefix,
   takeUid,
+  type UnixIds,
 } from '../isolation/accounts.ts'
 import { SANDBOX_WORKSPACE, sandboxScript } from '../isolation/bubblewrap.ts'
 import { LOAD_DRIVER } from '../isolation/gpu-devices.ts'
@@ -40,7 +41,7 @@ export class TaskSetup {
   readonly #isIsolated: boolean
   /** A user id that this attempt has to itself, so that every process with it is the task's. Only root can give one. */
   #ownUid: number | undefined
-  /** Of a file that stays empty unless the task gets as far as its own program. */
+  /** The descriptor of a file that stays empty unless the task gets as far as its own program. */
   #enteredFd: number | undefined
   #removeTmpLink: (() => Promise<void>) | undefined
 
@@ -51,7 +52,7 @@ export class TaskSetup {
   }
 
   /** Whom an isolated task runs as. */
-  get ids(): { uid: number; gid: number } | undefined {
+  get ids(): UnixIds | undefined {
     if (this.#ownUid !== undefined) return { uid: this.#ownUid, gid: this.#ownUid }
     return this.#isIsolated ? (this.plan.user ?? WORKERS_IDS) : undefined
   }

@@ -11,19 +11,12 @@ import { join } from 'node:path'
 import type { Logger } from 'pino'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
+import { formatSize } from '../../../protocols/units.ts'
 import { errorCode } from '../../base/errors.ts'
 import { removeTree, removeUntrusted } from '../../execution/task-files/remove-tree.ts'
-import { type Verdict, verdictOnError } from '../../execution/verdict.ts'
+import { limitReached, type Verdict, verdictOnError } from '../../execution/verdict.ts'
 import { CommandError } from './commands.ts'
-import {
-  type Markers,
-  quoteEnd,
-  ranMs,
-  readMarkers,
-  verdictOnDisk,
-  verdictOnEnding,
-  verdictOnStatus,
-} from './job-ending.ts'
+import { type Markers, quoteEnd, ranMs, readMarkers, verdictOnEnding, verdictOnStatus } from './job-ending.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import { collect } from './job-results.ts'
 import type { Journal } from './preparation.ts'
@@ -214,7 +207,7 @@ export class BatchAttempt {
     const { status, terminated, overtime, overfull } = markers
     const { title, terminates } = this.#submitter(journal).queue
     if (this.#stopAs === 'cancelled') return this.#end({ result: 'cancelled' })
-    if (overfull && journal.disk) return this.#end(verdictOnDisk(journal))
+    if (overfull && journal.disk) return this.#end(limitReached('disk', formatSize(journal.disk.bytes)))
     const isOwnEnd = status !== undefined && (!terminated || terminates === 'nobody')
     const { polls = 0, atMs = -Infinity } = this.#missed ?? {}
     // Accounting is costly to ask, so quick polls do not count.

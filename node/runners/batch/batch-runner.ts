@@ -11,6 +11,7 @@ import type { LogName, LogPage } from '../../../protocols/files.ts'
 import { AttemptId, type WorkerId } from '../../../protocols/ids.ts'
 import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
 import type { Launch, Load, Machine, ToWorker } from '../../../protocols/worker.ts'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { writeDurably } from '../../base/durable-file.ts'
 import { errorCode, errorMessage } from '../../base/errors.ts'
 import { PendingOutcomes } from '../pending-outcomes.ts'
@@ -83,10 +84,8 @@ export class BatchRunner implements Runner, Worker {
   }
 
   #submitter(prefix: string[] = this.#options.config.submitPrefix): Submitter {
-    const key = JSON.stringify(prefix)
-    const submitter = this.#submitters.get(key) ?? new Submitter(this.#options.config, prefix, this.#stopped.signal)
-    this.#submitters.set(key, submitter)
-    return submitter
+    const make = (): Submitter => new Submitter(this.#options.config, prefix, this.#stopped.signal)
+    return getOrAdd(this.#submitters, JSON.stringify(prefix), make)
   }
 
   worker(id: WorkerId): Worker | undefined {
@@ -166,13 +165,13 @@ export class BatchRunner implements Runner, Worker {
   }
 
   #run(launch: Launch): void {
-    const { config, terms: siteTerms, folder } = this.#options
+    const { config, terms, folder } = this.#options
     if (this.#held.has(launch.attempt)) return
     // An attempt that is sent again after it was forgotten must not meet its earlier job.
     const attempt = this.#attempt(launch.attempt, `${launch.attempt}-${randomBytes(4).toString('hex')}`)
     this.#held.set(launch.attempt, attempt)
     attempt.begin(async (stopped) => {
-      const settings = await jobSettings(launch, config, siteTerms)
+      const settings = await jobSettings(launch, config, terms)
       const submitter = this.#submitter(settings.submitPrefix)
       return prepare(launch, { folder: attempt.folder, settings, submitter, blobs: folder.blobs, stopped })
     })
@@ -194,7 +193,7 @@ export class BatchRunner implements Runner, Worker {
   #stop(id: AttemptId, result: 'released' | 'cancelled'): void {
     const attempt = this.#held.get(id)
     if (attempt) attempt.stop(result)
-    else setImmediate(() => this.#up && this.#options.onEnded(id, { result: result }))
+    else setImmediate(() => this.#up && this.#options.onEnded(id, { result }))
   }
 
   #forget(id: AttemptId): void {

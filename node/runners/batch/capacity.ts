@@ -1,9 +1,10 @@
 /** Turns what a batch system lists into what the core plans with. */
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import type { Amounts, Load, Machine } from '../../../protocols/worker.ts'
+import { numberedDevices } from '../../execution/isolation/gpu-devices.ts'
 import type { Inventory, ListedJob } from './queue.ts'
 
-/** The core plans through every one of them after each poll, and one more would not make the wait look short. */
+/** The core plans through all waiting jobs after each poll. With this many, the wait looks long enough already. */
 const MAX_WAITING = 2_000
 
 /** A node does not wait longer than this for its batch system before it serves. */
@@ -18,7 +19,7 @@ export function machineOf(inventory: Inventory, config: BatchRunnerConfig, label
     memoryMiB: most('memoryMiB'),
     // No batch system shares out the shared folder's disk.
     diskMiB: Number.MAX_SAFE_INTEGER,
-    gpuDevices: Array.from({ length: most('gpus') }, (_, device) => String(device)),
+    gpuDevices: numberedDevices(most('gpus')),
     gpuType: otherTypes.length === 0 ? gpuType : undefined,
     os: process.platform,
     arch: process.arch,
@@ -49,7 +50,7 @@ function part({ cpus, memoryMiB, gpus, limitMs }: ListedJob, share: number): Loa
   return { cpus: of(cpus), memoryMiB: of(memoryMiB), gpus: of(gpus), limitMs }
 }
 
-function sum(amounts: Amounts[]): Amounts {
+export function sum(amounts: Amounts[]): Amounts {
   const of = (kind: keyof Amounts): number => amounts.reduce((total, each) => total + each[kind], 0)
   return { cpus: of('cpus'), memoryMiB: of('memoryMiB'), gpus: of('gpus') }
 }

@@ -3,6 +3,7 @@ import { BatchSystem } from '../../../protocols/job-fields.ts'
 import { type BatchRunnerConfig, Runner } from '../../../protocols/runners.ts'
 import { counted, formatDuration } from '../../../protocols/units.ts'
 import { errorMessage, InputError } from '../../base/errors.ts'
+import { sum } from './capacity.ts'
 import { commandRunner, MissingCommandError } from './commands.ts'
 import type { Inventory } from './queue.ts'
 import { openQueue } from './systems.ts'
@@ -41,13 +42,13 @@ async function ask(kind: BatchSystem): Promise<Detected> {
 }
 
 export function summarize({ partition, hosts, maxTimeSeconds }: Inventory): string {
-  const total = (kind: 'cpus' | 'gpus'): number => hosts.reduce((sum, host) => sum + host[kind], 0)
+  const { cpus, gpus } = sum(hosts)
   const down = hosts.filter((host) => !host.isUp).length
   return [
     partition && `partition ${partition}`,
     `${counted(hosts.length, 'host')}${down > 0 ? ` (${down} down)` : ''}`,
-    counted(total('cpus'), 'CPU'),
-    total('gpus') && counted(total('gpus'), 'GPU'),
+    counted(cpus, 'CPU'),
+    gpus && counted(gpus, 'GPU'),
     maxTimeSeconds && `jobs of up to ${formatDuration(maxTimeSeconds)}`,
   ]
     .filter(Boolean)

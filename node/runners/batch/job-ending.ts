@@ -1,10 +1,10 @@
 /** Why a job ended, from its wrapper's marker files and what the batch system says. */
 import { readdir, stat } from 'node:fs/promises'
-import { constants } from 'node:os'
 import { join } from 'node:path'
 import { formatDuration, formatSize } from '../../../protocols/units.ts'
 import { errorCode } from '../../base/errors.ts'
-import { CannotStartError, type Verdict } from '../../execution/verdict.ts'
+import { signalName } from '../../execution/processes/process-table.ts'
+import { CannotStartError, limitReached, type Verdict } from '../../execution/verdict.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import type { Journal } from './preparation.ts'
 import type { Ending } from './queue.ts'
@@ -52,12 +52,9 @@ export function verdictOnEnding(ending: Exclude<Ending, { cause: 'exit' }>, { jo
     ending.cause === 'time'
       ? job.timeSeconds && formatDuration(job.timeSeconds)
       : job.memoryMiB && formatSize(job.memoryMiB * 2 ** 20)
-  const fix = `, which is ${title}'s default: ask for more with ${ending.cause === 'time' ? '--time' : '--mem'}`
-  return { result: 'failed', reason: `${ending.cause} limit ${asked ? `of ${asked} reached` : `reached${fix}`}` }
-}
-
-export function verdictOnDisk({ disk }: Journal): Verdict {
-  return { result: 'failed', reason: `disk limit of ${formatSize(disk?.bytes ?? 0)} reached` }
+  if (asked) return limitReached(ending.cause, asked)
+  const fix = `which is ${title}'s default: ask for more with ${ending.cause === 'time' ? '--time' : '--mem'}`
+  return { result: 'failed', reason: `${ending.cause} limit reached, ${fix}` }
 }
 
 export async function verdictOnStatus(
@@ -97,10 +94,7 @@ export async function quoteEnd(log: string): Promise<string> {
 
 /** A shell cannot tell a death by signal from an exit with that number plus 128. */
 function failure(status: number): Verdict {
-  const [signal] = Object.entries(constants.signals).find(([, number]) => number === status - 128) ?? []
-  return {
-    result: 'failed',
-    reason: `exit code ${status}${signal ? `, as after signal ${signal}` : ''}`,
-    exitCode: status,
-  }
+  const signal = signalName(status - 128)
+  const hint = signal ? `, as after signal ${signal}` : ''
+  return { result: 'failed', reason: `exit code ${status}${hint}`, exitCode: status }
 }

@@ -48,7 +48,7 @@ export interface ListedJob extends Amounts {
   state: 'waiting' | 'deferred' | 'running' | 'stuck' | 'ended'
   /** It waits with a reason that would be hopeless, but that the system also shows on good jobs. */
   suspect?: boolean
-  /** Of a job that is stuck or has ended. */
+  /** Why the job is stuck or has ended, if it is known. */
   ending?: Ending
   /** What is left of its time limit. */
   limitMs?: number

@@ -2,6 +2,7 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import { Semaphore } from '../../base/semaphore.ts'
+import type { UnixIds } from '../../execution/isolation/accounts.ts'
 import { commandRunner, type Run } from './commands.ts'
 import type { BatchQueue, ListedJob } from './queue.ts'
 import type { Listing } from './queue-poller.ts'
@@ -11,11 +12,6 @@ const COMMANDS_AT_ONCE = 2
 const CANCELS_PER_COMMAND = 500
 const GATHER_CANCELS_MS = 50
 
-export interface Account {
-  uid: number
-  gid: number
-}
-
 export class Submitter {
   readonly queue: BatchQueue
   readonly #run: Run
@@ -23,7 +19,7 @@ export class Submitter {
   readonly #signal: AbortSignal
   readonly #permits = new Semaphore(COMMANDS_AT_ONCE)
   readonly #toCancel = new Set<string>()
-  #account: Promise<Account> | undefined
+  #account: Promise<UnixIds> | undefined
 
   constructor(config: BatchRunnerConfig, prefix: string[], signal: AbortSignal) {
     this.#run = commandRunner(prefix)
@@ -32,7 +28,7 @@ export class Submitter {
     this.#signal = signal
   }
 
-  account(): Promise<Account> {
+  account(): Promise<UnixIds> {
     const ask = async (flag: string): Promise<number> => Number(await this.#run(['id', flag]))
     this.#account ??= Promise.all([ask('-u'), ask('-g')]).then(
       ([uid, gid]) => ({ uid, gid }),

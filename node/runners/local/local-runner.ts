@@ -1,18 +1,25 @@
-/** The node's side of the local runner: it keeps a worker process alive and carries messages to and from it. */
+/**
+ * The node's side of the local runner: it keeps a worker process alive and carries messages to and from it.
+ * Nothing more is reported from a connection that is closed: the worker tells the next one everything again.
+ */
+import { FromWorker, type ToWorker } from '../../../protocols/worker.ts'
+import { attemptFolder } from '../../execution/worker/layout.ts'
+import { encodeLines, readLines } from '../../execution/worker/message-lines.ts'
+import { LogQueries } from '../log-queries.ts'
+import { PendingOutcomes } from '../pending-outcomes.ts'
+import type { SingleWorkerOptions } from '../single-worker.ts'
 import '../../base/polyfill.ts'
 import type { ChildProcess } from 'node:child_process'
 import { createServer, type Socket } from 'node:net'
 import type { LogName, LogPage } from '../../../protocols/files.ts'
 import { type AttemptId, WorkerId } from '../../../protocols/ids.ts'
 import type { IsolationTerms } from '../../../protocols/isolation.ts'
-import type { ToWorker } from '../../../protocols/worker.ts'
 import { ActionError } from '../../base/errors.ts'
 import { withIsolation } from '../../execution/isolation/rules.ts'
 import { endProcess } from '../../execution/processes/end-process.ts'
 import { identify } from '../../execution/processes/process-table.ts'
 import { workerFolder } from '../../execution/worker/layout.ts'
 import type { Runner, Worker } from '../runner.ts'
-import { type LinkOptions, WorkerLink } from './worker-link.ts'
 import { runningWorker, spawnWorker } from './worker-process.ts'
 import { listenForWorker } from './worker-socket.ts'
 
@@ -24,7 +31,9 @@ const MAX_WATCH_MS = 5_000
 const MAX_FAILURES_AT_START = 3
 const SLOW_START_MS = 10_000
 
-interface LocalRunnerOptions extends LinkOptions {
+interface LocalRunnerOptions extends SingleWorkerOptions {
+  /** `onStarted` or `onEnded` follows for each held attempt that got that far. */
+  onUp(held: AttemptId[]): void
   /** For the tasks of all but the owner, unless orders come with their own. */
   isolation?: IsolationTerms
   /** The worker process's script, where it is not the build's. */
@@ -34,7 +43,9 @@ interface LocalRunnerOptions extends LinkOptions {
 export class LocalRunner implements Runner, Worker {
   readonly #options: LocalRunnerOptions
   readonly #server = createServer((socket) => this.#accept(socket))
-  #link: WorkerLink | undefined
+  readonly #outcomes: PendingOutcomes
+  readonly #queries = new LogQueries((query) => this.send([query]))
+  #socket: Socket | undefined
   #up = false
   #stopped = false
   /** A worker that was spawned and has neither said hello nor exited. */
@@ -45,6 +56,7 @@ export class LocalRunner implements Runner, Worker {
 
   constructor(options: LocalRunnerOptions) {
     this.#options = options
+    this.#outcomes = new PendingOutcomes(options)
   }
 
   /** Resolves after the first `onUp`. */
@@ -71,20 +83,23 @@ export class LocalRunner implements Runner, Worker {
   }
 
   send(orders: ToWorker[]): void {
+    if (!this.#up) return
     const { isolation } = this.#options
-    if (this.#up) this.#link?.send(isolation ? orders.map((order) => withIsolation(order, isolation)) : orders)
+    const messages = isolation ? orders.map((order) => withIsolation(order, isolation)) : orders
+    for (const message of messages) if (message.type === 'forget') this.#outcomes.forget(message.attempt)
+    if (this.#socket?.writable && messages.length > 0) this.#socket.write(encodeLines(messages))
   }
 
   reconnect(): void {
-    this.#link?.close()
+    this.#hangUp()
   }
 
   async readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
-    return this.#up ? this.#link?.readLog(attempt, log, offset) : undefined
+    return this.#up ? this.#queries.ask(attempt, log, offset) : undefined
   }
 
   warnings(): string[] {
-    return this.#link?.warnings() ?? []
+    return this.#outcomes.warnings()
   }
 
   /** An idle worker exits by itself. */
@@ -93,7 +108,7 @@ export class LocalRunner implements Runner, Worker {
     this.#up = false
     clearTimeout(this.#watchTimer)
     this.#starting?.resolve()
-    this.#link?.close()
+    this.#hangUp()
     await new Promise((resolve) => this.#server.close(resolve))
     // It has been given no task, and until it has locked its folder nobody else could find it.
     const spawned = this.#spawned?.pid && identify(this.#spawned.pid)
@@ -103,9 +118,25 @@ export class LocalRunner implements Runner, Worker {
   #accept(socket: Socket): void {
     // The worker dials only when it has lost its link, though this side may not have noticed yet.
     this.#drop()
-    const link = new WorkerLink(socket, { ...this.#options, onUp: (held) => this.#goUp(held) })
-    this.#link = link
-    socket.on('close', () => this.#link === link && this.#drop())
+    this.#socket = socket
+    readLines(socket, (line) => this.#receive(line))
+    socket.on('error', (err) => this.#options.log.debug({ err }, 'the link to the worker broke'))
+    socket.on('close', () => this.#socket === socket && this.#drop())
+  }
+
+  #receive(line: string): void {
+    const { folder, log, onStarted } = this.#options
+    let message: FromWorker
+    try {
+      message = FromWorker.parse(JSON.parse(line))
+    } catch (err) {
+      log.error({ err }, 'the worker sent a malformed message')
+      return this.#hangUp()
+    }
+    if (message.type === 'hello') this.#goUp(message.held)
+    else if (message.type === 'started') onStarted(message.attempt)
+    else if (message.type === 'log') this.#queries.answer(message.query, message.page)
+    else void this.#outcomes.report(message.attempt, attemptFolder(folder, message.attempt), message.outcome)
   }
 
   #goUp(held: AttemptId[]): void {
@@ -118,9 +149,16 @@ export class LocalRunner implements Runner, Worker {
     this.#starting = undefined
   }
 
+  /** The socket's `close` event follows, and takes the worker down. */
+  #hangUp(): void {
+    this.#socket?.destroy()
+    this.#outcomes.abortAll()
+    this.#queries.giveUp()
+  }
+
   #drop(): void {
-    this.#link?.close()
-    this.#link = undefined
+    this.#hangUp()
+    this.#socket = undefined
     if (!this.#up) return
     this.#up = false
     this.#watch()

@@ -21,7 +21,7 @@ import type { RunnerContext, Worker } from '../runner.ts'
 import { Channel } from './channel.ts'
 
 /** Tells a worker from a site, as a source of files. */
-const SOURCE_PREFIX = 'worker-'
+export const SOURCE_PREFIX = 'worker-'
 
 export class RemoteLink implements Worker {
   readonly connection: Connection
@@ -34,10 +34,6 @@ export class RemoteLink implements Worker {
   readonly #fetching = new Map<AttemptId, AbortController>()
   #canDiscard = false
   #state: 'new' | 'up' | 'closed' = 'new'
-
-  static isSource(source: SiteId): boolean {
-    return source.startsWith(SOURCE_PREFIX)
-  }
 
   constructor(context: RunnerContext, worker: WorkerId, connection: Connection, stream: Stream) {
     this.connection = connection

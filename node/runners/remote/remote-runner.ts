@@ -17,7 +17,7 @@ import { serveFiles } from '../../files/file-server.ts'
 import type { Runner, RunnerContext, RunnerKind, Worker } from '../runner.ts'
 import { Channel } from './channel.ts'
 import { createWorkerNetwork } from './network.ts'
-import { RemoteLink } from './remote-link.ts'
+import { RemoteLink, SOURCE_PREFIX } from './remote-link.ts'
 import { openSharedPort } from './shared-port.ts'
 import { admitWorker } from './worker-registry.ts'
 
@@ -87,7 +87,7 @@ class RemoteRunner implements Runner {
   }
 
   openStream(source: SiteId, protocol: string, signal: AbortSignal): Promise<Stream> | undefined {
-    if (!RemoteLink.isSource(source)) return undefined
+    if (!source.startsWith(SOURCE_PREFIX)) return undefined
     const link = [...this.#links.values()].find((link) => link.source === source)
     return link?.connection.newStream(protocol, { signal }) ?? Promise.reject(new Error('the worker is not connected'))
   }

@@ -7,7 +7,7 @@ import { existsSync, readFileSync } from 'node:fs'
 import { z } from 'zod'
 import { WorkerId } from '../../../protocols/ids.ts'
 import type { Admission, Ticket } from '../../../protocols/remote-worker.ts'
-import { writeDurably } from '../../base/durable-file.ts'
+import { writeJson } from '../../base/durable-file.ts'
 import { errorMessage } from '../../base/errors.ts'
 import type { SiteKey } from '../../net/trust/site-key.ts'
 import type { RunnerContext } from '../runner.ts'
@@ -44,7 +44,7 @@ export function admitWorker(
     (old) => !old.rented || nowMs - Date.parse(old.joinedAt) < KEEP_RENTED_MS || expectsWorker(old.worker),
   )
   workers.push({ worker, peer, rented, joinedAt: new Date(nowMs).toISOString() })
-  writeDurably(folder.workers, `${JSON.stringify({ version: 1, workers }, null, 2)}\n`)
+  writeJson(folder.workers, { version: 1, workers })
   return { type: 'admitted', worker }
 }
 

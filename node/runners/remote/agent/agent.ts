@@ -1,4 +1,5 @@
 /** The program on a remote worker's machine. It dials its node for ever, and keeps tasks and results through every break. */
+import { once } from 'node:events'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Connection, Libp2p } from '@libp2p/interface'
 import type { Logger } from 'pino'
@@ -118,7 +119,7 @@ export class Agent {
     const sweep = (): void => void this.#cache.sweep().catch((err) => log.warn({ err }, 'cannot delete old inputs'))
     const sweeper = setInterval(sweep, SWEEP_MS)
     const endHeapWatch = limitHeapGrowth()
-    const stopped = new Promise<void>((resolve) => stop.addEventListener('abort', () => resolve()))
+    const stopped = once(stop, 'abort')
     let linked = Promise.resolve()
     try {
       await this.#attempts.start()
