@@ -41,6 +41,5 @@ setInterval(() => {
   if (agent.isInUse) lastUsedMs = performance.now()
   if (performance.now() > Math.min(lastUsedMs + ORPHAN_MS, endsMs + MARGIN_MS / 2)) over.abort()
 }, 1_000)
-stop.addEventListener('abort', () => over.abort())
-await agent.run(over.signal)
+await agent.run(AbortSignal.any([stop, over.signal]))
 process.exit()
