@@ -43,7 +43,7 @@ const BREAKS = [
     file: 'src/host/negotiation/rescheduling.js',
     from: 'const waiting = informed.filter((attempt) => host.queue.has(attempt));',
     to: 'const waiting = informed; for (const attempt of informed) host.queue.add(attempt);',
-    caughtBy: PROMISE.noRerun,
+    caughtBy: 'an attempt never goes back',
   },
   {
     rule: 'a step waits for all of a step that it needs',

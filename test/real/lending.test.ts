@@ -27,7 +27,10 @@ test("while one user's sweep fills the federation, another's job starts with the
 
 test('the numbers that stand for a user and a project at peers differ from home to home', async () => {
   const shapeOf = async (from, to) => {
-    const cy = new Client({ url: from.url, ...(await from.client.call('user.add', { name: 'cy' })) })
+    const cy = new Client({
+      url: from.url,
+      ...(await from.client.call('user.add', { name: 'cy', projects: ['climate'] })),
+    })
     const spec = { command: ['sleep', '600'], project: 'climate', placement: only(to) }
     const { jobId } = await cy.call('job.submit', { spec })
     await expect.poll(() => cy.call('job.get', { jobId })).toMatchObject({ state: 'running' })

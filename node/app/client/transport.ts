@@ -28,7 +28,7 @@ export interface Exchange {
 
 export interface Answer {
   status: number
-  body: AsyncIterable<Buffer>
+  body: AsyncIterable<Uint8Array>
 }
 
 export class Transport {
@@ -120,7 +120,7 @@ export class Transport {
 }
 
 export async function textOf(answer: Answer): Promise<string> {
-  const chunks: Buffer[] = []
+  const chunks: Uint8Array[] = []
   for await (const chunk of answer.body) chunks.push(chunk)
   return Buffer.concat(chunks).toString()
 }
