@@ -6,6 +6,7 @@ import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
 import { OWNER } from '../../../protocols/users.ts'
 import { InputError } from '../../base/errors.ts'
+import type { Driver } from '../../site/driver.ts'
 import type { Storage } from '../../site/storage.ts'
 import { ForbiddenError } from './errors.ts'
 import { noSuchJob } from './lookup.ts'
@@ -24,6 +25,20 @@ export interface Call {
 
 /** It refuses by throwing InputError, ActionError, NotFoundError, ForbiddenError or StorageFullError. */
 export type Operation<Request, Answer> = (request: Request, call: Call) => Answer | Promise<Answer>
+
+/**
+ * Commits the events so far before each request, so that the operation may decide from stored records: until it first
+ * awaits, the database and the core agree.
+ */
+export function onCurrentRecords<Request, Answer>(
+  driver: Pick<Driver, 'flush'>,
+  operation: Operation<Request, Answer>,
+): Operation<Request, Answer> {
+  return (request, call) => {
+    driver.flush()
+    return operation(request, call)
+  }
+}
 
 export interface AccessComponents {
   config: Pick<SiteConfig, 'name' | 'isolation'>

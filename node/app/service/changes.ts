@@ -17,7 +17,7 @@ import { type AccessComponents, assertHasProject, type Call } from './access.ts'
 import { type ChangeComponents, type OfJob, recordOf, summaryOf } from './lookup.ts'
 import { statusOf } from './queries/job-status.ts'
 import { type BudgetComponents, deadlineMsOf, remarksOnBudget } from './submission/deadline-and-budget.ts'
-import type { JobLimit } from './submission/job-limit.ts'
+import type { AdmitJob } from './submission/job-limit.ts'
 import {
   assertExactNames,
   assertPlaceable,
@@ -46,9 +46,8 @@ export async function retry(
   site: AccessComponents & ChangeComponents & SiteNameComponents,
   { jobId, resources, placement: chosen }: CheckedParams<'job.retry'>,
   { caller }: Call,
-  limit: JobLimit,
+  admitJob: AdmitJob,
 ): Promise<Result<'job.retry'>> {
-  site.driver.flush()
   const { progress, user } = summaryOf(site, jobId)
   const record = recordOf(site, jobId)
   // The project may have been withdrawn from the user since they submitted the job.
@@ -57,7 +56,7 @@ export async function retry(
   if (progress.cancelled && !progress.unmet) {
     throw new ActionError(`job ${jobId} was cancelled, and cannot be retried: submit it again`)
   }
-  if (progress.endedMs !== undefined) limit.admit(user)
+  if (progress.endedMs !== undefined) admitJob(user)
   const { jobs } = site.storage
   const stopped = ({ id, counts }: JobProgress): TaskRecord[] =>
     (['failed', 'cancelled'] as const).flatMap((state) => (counts[state] > 0 ? jobs.tasksFrom(id, 0, state, -1) : []))
@@ -100,7 +99,6 @@ export async function update(
     throw new InputError('nothing to change: give deadline, budgetUsd, goal or siteCaps')
   }
   assertExactNames(site, Object.keys(siteCaps ?? {}), 'siteCaps')
-  site.driver.flush()
   const { progress } = summaryOf(site, jobId)
   if (progress.endedMs !== undefined || progress.cancelled) {
     throw new ActionError(`job ${jobId} has ended (${jobState(progress)}): only an unfinished job can be updated`)
@@ -138,7 +136,6 @@ function committedUsdOf({ driver }: ChangeComponents, id: JobId): number {
 const DELETION = { polls: 200, pollMs: 10 }
 
 export async function deleteJob(site: ChangeComponents, { jobId: id }: OfJob): Promise<Result<'job.delete'>> {
-  site.driver.flush()
   const { progress } = summaryOf(site, id)
   if (progress.endedMs === undefined) {
     throw new ActionError(`job ${id} is still ${jobState(progress)}: run \`peerbatch cancel ${id}\` first`)

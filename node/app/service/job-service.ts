@@ -11,6 +11,7 @@ import {
   assertOwns,
   type Call,
   type Operation,
+  onCurrentRecords,
 } from './access.ts'
 import type { Audited } from './audit.ts'
 import { type CancelComponents, cancel, deleteJob, retry, update } from './changes.ts'
@@ -20,7 +21,7 @@ import { steps } from './queries/steps.ts'
 import { type LogComponents, readLog } from './queries/task-logs.ts'
 import { explainTask, markFetched, outputs, tasks } from './queries/tasks.ts'
 import { timeline } from './queries/timeline.ts'
-import { JobLimit } from './submission/job-limit.ts'
+import { jobLimit } from './submission/job-limit.ts'
 import { plan, Submissions, type SubmitComponents } from './submission/submit.ts'
 
 type Components = AccessComponents & CancelComponents & LogComponents & SubmitComponents
@@ -29,8 +30,8 @@ type OnJob<Request, Answer> = (site: Components, request: Request, call: Call) =
 export type JobService = ReturnType<typeof createJobService>
 
 export function createJobService(site: Components, audited: Audited) {
-  const limit = new JobLimit(site)
-  const submissions = new Submissions(site, limit)
+  const admitJob = jobLimit(site)
+  const submissions = new Submissions(site, admitJob)
 
   /** Open to the job's user, even with a read-only token, and to the site's owner. */
   function query<Request extends OfJob, Answer>(act: OnJob<Request, Answer>): Operation<Request, Answer> {
@@ -46,6 +47,11 @@ export function createJobService(site: Components, audited: Audited) {
       assertMayChange(call.caller)
       return query(act)(request, call)
     })
+  }
+
+  /** As `change`, for an operation that goes by the job's stored state. */
+  function decision<Request extends OfJob, Answer>(action: string, act: OnJob<Request, Answer>) {
+    return onCurrentRecords(site.driver, change(action, act))
   }
 
   return {
@@ -64,10 +70,11 @@ export function createJobService(site: Components, audited: Audited) {
       return plan(site, spec, call)
     },
 
+    // A cancel is right whatever the job's state, so a batch of them can share one commit.
     cancel: change('job.cancel', cancel),
-    retry: change('job.retry', (site, request: CheckedParams<'job.retry'>, call) => retry(site, request, call, limit)),
-    update: change('job.update', update),
-    delete: change('job.delete', deleteJob),
+    retry: decision('job.retry', (site, job: CheckedParams<'job.retry'>, call) => retry(site, job, call, admitJob)),
+    update: decision('job.update', update),
+    delete: decision('job.delete', deleteJob),
 
     list: (request: CheckedParams<'job.list'>, { caller }: Call) => list(site, request, caller.user),
     status: query(statusOf),

@@ -12,7 +12,7 @@ import type { Handlers } from '../json-rpc.ts'
 
 export interface CloudComponents {
   config: Pick<SiteConfig, 'cloud'>
-  driver: Pick<Driver, 'core' | 'flush' | 'commit'>
+  driver: Pick<Driver, 'core' | 'commit'>
   storage: Pick<Storage, 'jobs'>
 }
 
@@ -37,9 +37,8 @@ export function cloudHandlers(site: CloudComponents) {
   } satisfies Partial<Handlers>
 }
 
+/** An instance that has ended has left the core, and is found in the database. */
 function cloudStatus({ driver, storage }: CloudComponents, user: string): Status {
-  // An instance that has just ended has left the core, and must be found in the database.
-  driver.flush()
   const { instances, ...month } = driver.core.cloud()
   const ended = storage.jobs.endedInstances(ENDED_INSTANCES).map((record) => present(record, record.costUsd ?? 0))
   const all = [...ended, ...instances.map(({ record, costUsd }) => present(record, costUsd))]

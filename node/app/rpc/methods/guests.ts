@@ -10,20 +10,15 @@ import { NotFoundError } from '../../service/errors.ts'
 import type { Handlers } from '../json-rpc.ts'
 
 export interface GuestComponents {
-  driver: Pick<Driver, 'core' | 'flush' | 'commit'>
+  driver: Pick<Driver, 'core' | 'commit'>
   storage: Pick<Storage, 'guestJobs'>
   overlay: Pick<Overlay, 'self' | 'membership'>
 }
 
 export function guestHandlers({ driver, storage, overlay }: GuestComponents) {
-  function currentJobs(): GuestJob[] {
-    driver.flush()
-    return storage.guestJobs()
-  }
-
   return {
     'site.drain': async (params) => {
-      const jobs = currentJobs()
+      const jobs = storage.guestJobs()
       await driver.commit({ type: 'drain', ...params })
       return countTasks(jobs)
     },
@@ -38,7 +33,7 @@ export function guestHandlers({ driver, storage, overlay }: GuestComponents) {
     'guest.stop': async ({ guestJobId }) => {
       const job = guestJobId as JobId
       // Each home chooses its own ids, so two guests could have the same.
-      const jobs = currentJobs().filter(({ jobId }) => jobId === job)
+      const jobs = storage.guestJobs().filter(({ jobId }) => jobId === job)
       if (jobs.length === 0) {
         throw new NotFoundError(`no guest job ${job} has tasks here: \`peerbatch jobs --guests\` lists them`)
       }
@@ -49,7 +44,7 @@ export function guestHandlers({ driver, storage, overlay }: GuestComponents) {
     },
     'guest.bar': async ({ site: typed, user, now }) => {
       const site = guestSiteNamed(overlay, typed)
-      const jobs = currentJobs().filter((job) => job.site === site && (user ?? job.user) === job.user)
+      const jobs = storage.guestJobs().filter((job) => job.site === site && (user ?? job.user) === job.user)
       await driver.commit({ type: 'bar', bar: { site, user }, now })
       return countTasks(jobs)
     },

@@ -4,7 +4,7 @@ import type { Methods } from '../../../../protocols/rpc/method.ts'
 import { METHODS, type Method } from '../../../../protocols/rpc.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import type { Overlay } from '../../../net/overlay/overlay.ts'
-import { assertMayChange, type Operation } from '../../service/access.ts'
+import { assertMayChange, type Operation, onCurrentRecords } from '../../service/access.ts'
 import type { Audited } from '../../service/audit.ts'
 import { ForbiddenError } from '../../service/errors.ts'
 import type { JobService } from '../../service/job-service.ts'
@@ -47,20 +47,24 @@ export function handlersFor(site: Components, jobs: JobService, audited: Audited
     'job.markFetched': jobs.markFetched,
     'task.explain': jobs.explainTask,
     'task.logs': jobs.readLog,
-    ...guarded(ofSite, site.config.name, audited),
+    ...guarded(ofSite, site, audited),
   }
 }
 
 /** Restricts and audits each method as its declaration says, so that a new one is guarded without knowing it. */
-function guarded<Some extends Partial<Handlers>>(handlers: Some, siteName: string, audited: Audited): Some {
+function guarded<Some extends Partial<Handlers>>(
+  handlers: Some,
+  { config, driver }: Components,
+  audited: Audited,
+): Some {
   const entries = (Object.entries(handlers) as [Method, Operation<object, unknown>][]).map(([method, handler]) => {
     const { access, audited: isAudited = access === 'owner' }: Methods[string] = METHODS[method]
     const checked: typeof handler = (params, call) => {
       if (access === 'owner' && call.caller.user !== OWNER) {
-        throw new ForbiddenError(`only the owner of ${siteName} may call ${method}: ask them`)
+        throw new ForbiddenError(`only the owner of ${config.name} may call ${method}: ask them`)
       }
       if (!READS.has(method)) assertMayChange(call.caller)
-      return handler(params, call)
+      return onCurrentRecords(driver, handler)(params, call)
     }
     return [method, isAudited ? audited(method, checked) : checked]
   })

@@ -94,7 +94,6 @@ function replaceToken(site: UserComponents, name: string): Result<'user.token'> 
 async function removeUser(site: UserComponents, name: string): Promise<Result<'user.remove'>> {
   const { driver, storage } = site
   userNamed(site, name)
-  driver.flush()
   const jobs = storage.users.unfinishedJobs(name)
   const cancelled = Promise.all(jobs.map((job) => driver.commit({ type: 'cancel', job })))
   driver.flush()

@@ -1,6 +1,7 @@
 /** Reads a task's log: from the home's own files once an attempt has ended, and through its host while it runs. */
 
 import { StringDecoder } from 'node:string_decoder'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import type { LogName, LogPage, LogRequest } from '../../../../protocols/files.ts'
 import type { SiteId } from '../../../../protocols/ids.ts'
@@ -9,7 +10,6 @@ import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
 import { hasEnded, type OpenAttempt, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
 import { errorMessage } from '../../../base/errors.ts'
 import { logBytes, readStoredLog } from '../../../files/stored-log.ts'
-import type { Driver } from '../../../site/driver.ts'
 import type { Storage } from '../../../site/storage.ts'
 import type { Call } from '../access.ts'
 import { NotFoundError } from '../errors.ts'
@@ -18,7 +18,6 @@ import { findTask } from './task-groups.ts'
 
 export type LogComponents = QueryComponents & {
   storage: Pick<Storage, 'blobs' | 'fetched'>
-  driver: Pick<Driver, 'flush'>
   log: Logger
   readLogAt(host: SiteId, request: LogRequest, signal: AbortSignal): Promise<LogPage | undefined>
 }
@@ -60,8 +59,8 @@ export async function readLog(site: LogComponents, query: Query, call: Call): Pr
     (error) => `cannot be reached (${errorMessage(error)})`,
   )
   if (typeof page === 'string') {
-    // The attempt may have ended, and its log come home, while the host was asked.
-    site.driver.flush()
+    // The attempt may have ended, and its log come home, while the host was asked. The driver commits that in this turn.
+    await nextTurn(undefined, { signal: call.signal })
     if (site.storage.jobs.results(jobId, position).length > results.length) return readLog(site, query, call)
     const notice = `the log is at ${host.name}, which ${page}`
     return { text: '', attempt, nextOffset: offset, more: false, ended: taskEnded, notice }

@@ -6,27 +6,21 @@ import { ActionError } from '../../../base/errors.ts'
 import type { Clock } from '../../../site/clock.ts'
 import type { Storage } from '../../../site/storage.ts'
 
-type JobLimitComponents = { storage: Pick<Storage, 'users'>; clock: Clock }
+/** Counts one more unfinished job of a user, or throws if they may have no more. */
+export type AdmitJob = (user: string) => void
 
 /** Counting reads every unfinished job, so a user who stays at the limit cannot ask for it more often. */
 const RECOUNT_MS = 5_000
 
-export class JobLimit {
-  readonly #site: JobLimitComponents
+export function jobLimit({ storage, clock }: { storage: Pick<Storage, 'users'>; clock: Clock }): AdmitJob {
   /** As last counted, plus the jobs admitted since. */
-  readonly #counts = new Map<string, { atMost: number; countedMs: number }>()
-
-  constructor(site: JobLimitComponents) {
-    this.#site = site
-  }
-
-  admit(user: string): void {
+  const counts = new Map<string, { atMost: number; countedMs: number }>()
+  return (user) => {
     if (user === OWNER) return
-    const { storage, clock } = this.#site
-    let count = this.#counts.get(user)
+    let count = counts.get(user)
     if (!count || (count.atMost >= LIMITS.unfinishedJobs && clock.nowMs() - count.countedMs > RECOUNT_MS)) {
       count = { atMost: storage.users.unfinishedJobs(user).length, countedMs: clock.nowMs() }
-      this.#counts.set(user, count)
+      counts.set(user, count)
     }
     if (count.atMost >= LIMITS.unfinishedJobs) {
       throw new ActionError(

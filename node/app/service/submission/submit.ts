@@ -14,6 +14,7 @@ import { describe } from '../../../../src/model/records/history.ts'
 import type { JobRecord } from '../../../../src/model/records/home.ts'
 import { ActionError, errorCode, InputError } from '../../../base/errors.ts'
 import { aliasesOf } from '../../../net/trust/aliases.ts'
+import type { Driver } from '../../../site/driver.ts'
 import type { Quotes } from '../../../site/quotes.ts'
 import { type Storage, UPLOADS } from '../../../site/storage.ts'
 import type { Call } from '../access.ts'
@@ -21,13 +22,14 @@ import { type ChangeComponents, summaryOf } from '../lookup.ts'
 import { deadlineMsOf, remarksOnBudget } from './deadline-and-budget.ts'
 import { type HomePathComponents, homePathsOf } from './home-paths.ts'
 import { jobIds } from './job-ids.ts'
-import type { JobLimit } from './job-limit.ts'
+import type { AdmitJob } from './job-limit.ts'
 import { assertPlaceable, remarksOnUnknownSites, type SiteNameComponents } from './site-names.ts'
 
 export type SubmitComponents = ChangeComponents &
   HomePathComponents &
   SiteNameComponents & {
     storage: Pick<Storage, 'blobs' | 'userFiles' | 'sizeFor' | 'pin' | 'unpin'>
+    driver: Pick<Driver, 'flush'>
     quotes: Pick<Quotes, 'ask'>
     refreshLoads(): Promise<unknown> | undefined
   }
@@ -45,12 +47,12 @@ export class Submissions {
   readonly #site: SubmitComponents
   /** The jobs that the database does not show yet, by user and idempotency key. */
   readonly #committing = new Map<string, Promise<JobRecord>>()
-  readonly #limit: JobLimit
+  readonly #admitJob: AdmitJob
   readonly #ids = jobIds()
 
-  constructor(site: SubmitComponents, limit: JobLimit) {
+  constructor(site: SubmitComponents, admitJob: AdmitJob) {
     this.#site = site
-    this.#limit = limit
+    this.#admitJob = admitJob
   }
 
   async submit(
@@ -111,7 +113,7 @@ export class Submissions {
     const homePaths = await homePathsOf(this.#site, user, written, spec)
     // A slow file system leaves time to remove the user, and that cancels only the jobs that they have by then.
     if (user !== OWNER && !storage.users.named(user)) throw new ActionError(`the user ${user} was removed`)
-    this.#limit.admit(user)
+    this.#admitJob(user)
     const hashes = allInputs(spec).map((input) => input.sha256)
     const inputBytes = this.#measureInputs(spec)
     // Any object can stand for the holder of a pin. This one keeps the inputs until the stored job does.
