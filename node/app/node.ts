@@ -55,7 +55,6 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
       tls,
       names: ownNames(config),
       log,
-      version: VERSION,
       authenticate: authenticator(folder, storage.users),
       handlers: handlersFor(site, createJobService(site, audited), audited),
       addRoutes: (app) => addMonitoringRoutes(app, site),

@@ -5,6 +5,7 @@
  */
 import { readFileSync, statSync } from 'node:fs'
 import { writeDurably } from '../base/durable-file.ts'
+import { orElse } from '../base/errors.ts'
 import { type SiteFolder, siteFolder } from '../base/site-folder.ts'
 import { Membership } from '../net/trust/membership.ts'
 import { isMarkedAsBackup, markAsBackup } from '../store/core-store.ts'
@@ -70,11 +71,7 @@ function isFinal({ folder, file }: Found): boolean {
 }
 
 export function isSameSite(a: SiteFolder, b: SiteFolder): boolean {
-  try {
-    return readFileSync(a.key).equals(readFileSync(b.key))
-  } catch {
-    return false
-  }
+  return orElse(false, () => readFileSync(a.key).equals(readFileSync(b.key)))
 }
 
 /**

@@ -50,7 +50,7 @@ export class Fetches {
     this.#underway.delete(ticket)
   }
 
-  /** The files that have arrived are kept, as the next core will ask for it again. */
+  /** The files that have arrived are kept, as the next core will ask for them again. */
   abortAll(): void {
     for (const ticket of this.#underway.keys()) this.abort(ticket, new Error('the node is stopping its transfers'))
   }

@@ -16,18 +16,16 @@ export class JobWatch {
   /** Resolves when `isDone` holds, the time is up, or the signal aborts. */
   async until(id: JobId, isDone: () => boolean, timeoutMs: number, signal: AbortSignal): Promise<void> {
     if (signal.aborted || isDone()) return
-    const over = new AbortController()
-    const giveUp = (): void => over.abort()
-    const timer = setTimeout(giveUp, timeoutMs)
-    signal.addEventListener('abort', giveUp)
+    const late = new AbortController()
+    const timer = setTimeout(() => late.abort(), timeoutMs)
+    const over = AbortSignal.any([signal, late.signal])
     try {
-      do await once(this.#changes, `job ${id}`, { signal: over.signal })
+      do await once(this.#changes, `job ${id}`, { signal: over })
       while (!isDone())
     } catch (error) {
-      if (!over.signal.aborted) throw error
+      if (!over.aborted) throw error
     } finally {
       clearTimeout(timer)
-      signal.removeEventListener('abort', giveUp)
     }
   }
 }

@@ -23,7 +23,7 @@ interface RunnersComponents extends Pick<RunnerContext, 'folder' | 'config' | 'k
 export class Runners {
   readonly #site: RunnersComponents
   readonly #runners: Runner[]
-  /** Of the workers that are up. */
+  /** The machine of each worker that is up. */
   readonly #machines = new Map<WorkerId, Machine>()
   /** Which worker has each attempt, by the committed records. */
   readonly #holders = new Map<AttemptId, WorkerId>()

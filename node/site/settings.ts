@@ -48,7 +48,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
   }
 }
 
-/** The keys under which others find this site when they need something scarce. */
+/** The keys under which others find this site when they need something scarce, such as a type of GPU. */
 export function lentKeys(machine: Machine, { maxGpus }: SiteConfig['guests']): string[] {
   const gpus = Math.min(machine.gpuDevices.length, maxGpus)
   return scarceKeys({ ...machine, gpus, gpuType: gpus > 0 ? machine.gpuType : undefined })

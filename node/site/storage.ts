@@ -30,7 +30,7 @@ import { Users } from '../store/users.ts'
 import { type Workload, workload } from '../store/workload-queries.ts'
 
 const DAY_MS = 86_400_000
-/** How long an upload waits for its job, and a partial download for its rest. */
+/** How long an uploaded file is kept while no job names it. */
 const UNCLAIMED_MS = DAY_MS
 /** How long a guest's inputs stay for its next job, while there is room. */
 const CACHE_MS = 7 * DAY_MS

@@ -35,10 +35,6 @@ export const bytesPerSecond = inNotation(parseBandwidth)
 export const deadline = inNotation(readDeadline)
 export const goal = inNotation(readGoal)
 
-export function deadlineOrNone(text: string): string {
-  return text.toLowerCase() === 'none' ? 'none' : deadline(text)
-}
-
 /** `none` becomes false, as Commander would turn null into an empty text. */
 export function orNone<T>(parse: Parser<T>): Parser<T | false> {
   return (text) => text.toLowerCase() !== 'none' && parse(text)

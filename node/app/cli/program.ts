@@ -14,7 +14,7 @@ import { declareLending } from './commands/lending.ts'
 import { declareMembers } from './commands/members.ts'
 import { declareSite } from './commands/site.ts'
 import { declareSnakemake } from './commands/snakemake.ts'
-import { declarePlan, declareSubmit } from './commands/submit.ts'
+import { declareSubmitAndPlan } from './commands/submit.ts'
 import { declareUsage } from './commands/usage.ts'
 import { declareUsers } from './commands/users.ts'
 import { declareWorker } from './commands/worker.ts'
@@ -31,8 +31,7 @@ export function createProgram(args: string[]): Command {
     .hook('preAction', handDownFlags)
     .hook('preSubcommand', refuseLostFlags)
   withNodeFlags(program)
-  declareSubmit(program.commandsGroup('Jobs:'), args)
-  declarePlan(program, args)
+  declareSubmitAndPlan(program.commandsGroup('Jobs:'), args)
   declareJobQueries(program)
   declareJobChanges(program)
   declareSnakemake(program)

@@ -3,10 +3,11 @@ import { createHash, randomUUID } from 'node:crypto'
 import { createReadStream } from 'node:fs'
 import { open, rename, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
+import { text } from 'node:stream/consumers'
 import type { Blob } from '../../../protocols/files.ts'
 import { ActionError } from '../../base/errors.ts'
 import { hashFile } from '../../files/hash-file.ts'
-import { type Transport, textOf } from './transport.ts'
+import type { Transport } from './transport.ts'
 
 /** Long enough for a node to sync a large file to a slow disk. */
 const SILENCE_MS = 10 * 60_000
@@ -31,7 +32,7 @@ export async function upload(transport: Transport, file: string, known?: Blob): 
     silenceMs: SILENCE_MS,
   })
   if (![200, 201, 400].includes(answer.status)) await transport.resultOf(answer)
-  await textOf(answer)
+  await text(answer.body)
   if (answer.status === 400) throw changed
   return { sha256, sizeBytes }
 }

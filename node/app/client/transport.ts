@@ -7,9 +7,10 @@
 import { once } from 'node:events'
 import type { ClientRequest, IncomingMessage } from 'node:http'
 import { createRequire } from 'node:module'
+import { text } from 'node:stream/consumers'
 import { isLoopback } from '../../../protocols/loopback.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
-import { errorCode, errorMessage, InputError } from '../../base/errors.ts'
+import { errorCode, errorMessage, InputError, orElse } from '../../base/errors.ts'
 
 const CONNECT_MS = 10_000
 
@@ -30,6 +31,8 @@ export interface Answer {
   status: number
   body: AsyncIterable<Uint8Array>
 }
+
+type Reply = { result?: unknown; error?: { code?: unknown; message?: unknown; data?: unknown } }
 
 export class Transport {
   readonly url: string
@@ -91,7 +94,8 @@ export class Transport {
 
   /** The `result` of a JSON answer. Its `error`, or anything else in its place, is thrown. */
   async resultOf(answer: Answer): Promise<unknown> {
-    const { result, error } = parseReply(await textOf(answer))
+    const body = await text(answer.body)
+    const { result, error } = orElse<Reply>({}, () => JSON.parse(body) ?? {})
     if (answer.status === 401) {
       throw new RpcError(
         RPC_ERROR.unauthorized,
@@ -116,20 +120,6 @@ export class Transport {
       ? `lost the connection to the node at ${this.url} (${why}): check that \`peerbatch start\` still runs, and try again`
       : `cannot reach a node at ${this.url} (${why}): start it with \`peerbatch start --dir DIR\`, or check the URL`
     return new UnreachableError(message, { maybeDelivered: connected, cause })
-  }
-}
-
-export async function textOf(answer: Answer): Promise<string> {
-  const chunks: Uint8Array[] = []
-  for await (const chunk of answer.body) chunks.push(chunk)
-  return Buffer.concat(chunks).toString()
-}
-
-function parseReply(text: string): { result?: unknown; error?: { code?: unknown; message?: unknown; data?: unknown } } {
-  try {
-    return JSON.parse(text) ?? {}
-  } catch {
-    return {}
   }
 }
 

@@ -16,7 +16,7 @@ interface Connection {
 export class Connections {
   readonly #limit: number
   readonly #open = new Map<string, Connection>()
-  /** Those with no user's request in progress, the longest so first. */
+  /** Those with no user's request in progress, in the order in which they became idle. */
   readonly #idle = new Set<Connection>()
 
   constructor(limit: number) {

@@ -16,6 +16,11 @@ import { checkParameters } from './parameters.ts'
 /** One for each method. Its parameters have already been checked. */
 export type Handlers = { [M in Method]: Operation<CheckedParams<M>, Result<M>> }
 
+export interface RpcMethods {
+  handlers: Handlers
+  log: Logger
+}
+
 type Id = string | number | null
 
 interface Request {
@@ -26,7 +31,7 @@ interface Request {
 }
 
 /** What the calls of one request share. */
-interface Exchange {
+interface Exchange extends RpcMethods {
   call: Call
   isLarge: boolean
   answeredLength: number
@@ -48,85 +53,74 @@ export function errorResponse(id: Id, error: ErrorObject): string {
   return JSON.stringify({ jsonrpc: '2.0', id, error })
 }
 
-export class JsonRpc {
-  readonly #handlers: Handlers
-  readonly #version: string
-  readonly #log: Logger
-  #document: object | undefined
-
-  constructor({ handlers, version, log }: { handlers: Handlers; version: string; log: Logger }) {
-    this.#handlers = handlers
-    this.#version = version
-    this.#log = log
+/**
+ * Undefined when the body held only notifications. A batch's calls start in order and run side by side.
+ * `admit` is told how many more than one there are, and may refuse them all by throwing.
+ */
+export async function answerRequest(
+  { handlers, log }: RpcMethods,
+  body: Uint8Array,
+  call: Call,
+  admit: (calls: number) => void,
+): Promise<string | undefined> {
+  const values = countValues(body)
+  if (typeof values === 'string') return invalidRequest(null, values)
+  const exchange = { handlers, log, call, isLarge: values > FULLY_CHECKED_VALUES, answeredLength: 0, faultyLength: 0 }
+  let message: unknown
+  try {
+    message = JSON.parse(utf8.decode(body))
+  } catch (error) {
+    const text = `the body is not JSON in UTF-8 (${errorMessage(error)}): send a call such as ${EXAMPLE}`
+    return errorResponse(null, { code: RPC_ERROR.parseError, message: text })
   }
-
-  /**
-   * Undefined when the body held only notifications. A batch's calls start in order and run side by side.
-   * `admit` is told how many more than one there are, and may refuse them all by throwing.
-   */
-  async answer(body: Uint8Array, call: Call, admit: (calls: number) => void): Promise<string | undefined> {
-    const values = countValues(body)
-    if (typeof values === 'string') return invalidRequest(null, values)
-    const exchange = { call, isLarge: values > FULLY_CHECKED_VALUES, answeredLength: 0, faultyLength: 0 }
-    let message: unknown
-    try {
-      message = JSON.parse(utf8.decode(body))
-    } catch (error) {
-      const text = `the body is not JSON in UTF-8 (${errorMessage(error)}): send a call such as ${EXAMPLE}`
-      return errorResponse(null, { code: RPC_ERROR.parseError, message: text })
-    }
-    if (!Array.isArray(message)) return this.#answerOne(message, exchange)
-    if (message.length === 0 || message.length > LIMITS.callsPerBatch) {
-      return invalidRequest(null, `a batch holds 1 to ${LIMITS.callsPerBatch} calls, not ${message.length}`)
-    }
-    admit(message.length - 1)
-    const answers: Promise<string | undefined>[] = []
-    let turnEndsMs = performance.now() + TURN_MS
-    for (const request of message) {
-      if (call.signal.aborted) break
-      answers.push(this.#answerOne(request, exchange))
-      if (performance.now() < turnEndsMs) continue
-      await nextTurn()
-      turnEndsMs = performance.now() + TURN_MS
-    }
-    const responses = (await Promise.all(answers)).filter((answer) => answer !== undefined)
-    return responses.length > 0 ? `[${responses.join(',')}]` : undefined
+  if (!Array.isArray(message)) return answerCall(message, exchange)
+  if (message.length === 0 || message.length > LIMITS.callsPerBatch) {
+    return invalidRequest(null, `a batch holds 1 to ${LIMITS.callsPerBatch} calls, not ${message.length}`)
   }
-
-  async #answerOne(message: unknown, exchange: Exchange): Promise<string | undefined> {
-    if (!isObject(message)) return invalidRequest(null, `a call is an object, such as ${EXAMPLE}`)
-    const request = readRequest(message)
-    if (typeof request === 'string') return invalidRequest(isId(message.id) ? message.id : null, request)
-    const { id, method } = request
-    try {
-      assertRoomToAnswer(exchange)
-      const result = (await this.#invoke(request, exchange)) ?? null
-      if (id === undefined) return undefined
-      const answer = JSON.stringify({ jsonrpc: '2.0', id, result })
-      if (answer.length > SHORT_ANSWER_LENGTH) assertRoomToAnswer(exchange)
-      exchange.answeredLength += answer.length
-      return answer
-    } catch (error) {
-      // Nobody is left to answer, and a handler that gave up is no fault.
-      if (exchange.call.signal.aborted) return undefined
-      const described = toErrorObject(error, this.#log, method)
-      return id === undefined ? undefined : errorResponse(id, described)
-    }
+  admit(message.length - 1)
+  const answers: Promise<string | undefined>[] = []
+  let turnEndsMs = performance.now() + TURN_MS
+  for (const request of message) {
+    if (call.signal.aborted) break
+    answers.push(answerCall(request, exchange))
+    if (performance.now() < turnEndsMs) continue
+    await nextTurn()
+    turnEndsMs = performance.now() + TURN_MS
   }
+  const responses = (await Promise.all(answers)).filter((answer) => answer !== undefined)
+  return responses.length > 0 ? `[${responses.join(',')}]` : undefined
+}
 
-  #invoke({ method, params = {} }: Request, exchange: Exchange): unknown {
-    if (method === 'rpc.discover') {
-      this.#document ??= openRpcDocument(this.#version)
-      return this.#document
-    }
-    if (!isMethod(method)) {
-      const name = JSON.stringify(method.slice(0, LIMITS.nameLength))
-      throw new RpcError(RPC_ERROR.methodNotFound, `there is no method ${name}: rpc.discover lists them`)
-    }
-    const checked = check(method, params, exchange)
-    // The compiler cannot see that the schema and the handler belong to the same method.
-    return (this.#handlers[method] as (params: unknown, call: Call) => unknown)(checked, exchange.call)
+async function answerCall(message: unknown, exchange: Exchange): Promise<string | undefined> {
+  if (!isObject(message)) return invalidRequest(null, `a call is an object, such as ${EXAMPLE}`)
+  const request = readRequest(message)
+  if (typeof request === 'string') return invalidRequest(isId(message.id) ? message.id : null, request)
+  const { id, method } = request
+  try {
+    assertRoomToAnswer(exchange)
+    const result = (await invoke(request, exchange)) ?? null
+    if (id === undefined) return undefined
+    const answer = JSON.stringify({ jsonrpc: '2.0', id, result })
+    if (answer.length > SHORT_ANSWER_LENGTH) assertRoomToAnswer(exchange)
+    exchange.answeredLength += answer.length
+    return answer
+  } catch (error) {
+    // Nobody is left to answer, and a handler that gave up is no fault.
+    if (exchange.call.signal.aborted) return undefined
+    const described = toErrorObject(error, exchange.log, method)
+    return id === undefined ? undefined : errorResponse(id, described)
   }
+}
+
+function invoke({ method, params = {} }: Request, exchange: Exchange): unknown {
+  if (method === 'rpc.discover') return openRpcDocument()
+  if (!isMethod(method)) {
+    const name = JSON.stringify(method.slice(0, LIMITS.nameLength))
+    throw new RpcError(RPC_ERROR.methodNotFound, `there is no method ${name}: rpc.discover lists them`)
+  }
+  const checked = check(method, params, exchange)
+  // The compiler cannot see that the schema and the handler belong to the same method.
+  return (exchange.handlers[method] as (params: unknown, call: Call) => unknown)(checked, exchange.call)
 }
 
 /** To describe a fault costs far more than to send one, so a batch may hold only so many. */

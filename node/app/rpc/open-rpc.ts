@@ -1,15 +1,18 @@
 /** The OpenRPC document that `rpc.discover` returns, generated from `METHODS`. */
 import { z } from 'zod'
 import { METHODS, RPC_VERSION } from '../../../protocols/rpc.ts'
+import { VERSION } from '../../base/version.ts'
 
-export function openRpcDocument(nodeVersion: string): object {
-  return {
+let document: object | undefined
+
+export function openRpcDocument(): object {
+  document ??= {
     openrpc: '1.3.2',
     info: {
       title: 'peerbatch',
       version: RPC_VERSION,
       description:
-        `The API of a peerbatch ${nodeVersion} node. POST calls to /rpc with "Authorization: Bearer TOKEN". ` +
+        `The API of a peerbatch ${VERSION} node. POST calls to /rpc with "Authorization: Bearer TOKEN". ` +
         'Files go by PUT and GET /blobs/SHA256.',
     },
     methods: Object.entries(METHODS).map(([name, { summary, access, params, result }]) => {
@@ -30,6 +33,7 @@ export function openRpcDocument(nodeVersion: string): object {
       }
     }),
   }
+  return document
 }
 
 /** Read as input, parameters show every spelling, and results allow the fields that later releases add. */

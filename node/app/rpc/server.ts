@@ -9,7 +9,6 @@ import { setMaxListeners } from 'node:events'
 import type { AddressInfo } from 'node:net'
 import { Readable } from 'node:stream'
 import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from 'fastify'
-import type { Logger } from 'pino'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { isLoopback } from '../../../protocols/loopback.ts'
 import { RPC_ERROR } from '../../../protocols/rpc-errors.ts'
@@ -21,7 +20,7 @@ import { addDashboardRoutes } from '../dashboard/routes.ts'
 import type { Call, Caller } from '../service/access.ts'
 import { addBlobRoutes, type BlobRouteOptions } from './blob-routes.ts'
 import { Connections } from './connections.ts'
-import { type ErrorObject, errorResponse, type Handlers, JsonRpc, toErrorObject } from './json-rpc.ts'
+import { answerRequest, type ErrorObject, errorResponse, type RpcMethods, toErrorObject } from './json-rpc.ts'
 import { originRefusal } from './origin-check.ts'
 import { readBody, whileDiscardingBody } from './request-body.ts'
 import { type Share, UserLimits } from './user-limits.ts'
@@ -33,16 +32,13 @@ declare module 'fastify' {
   }
 }
 
-interface RpcServerOptions extends BlobRouteOptions {
+interface RpcServerOptions extends RpcMethods, BlobRouteOptions {
   address: Address
   /** As PEM. Without it the server listens only on loopback. */
   tls?: { cert: string; key: string }
   /** What a request may call this node, beside any address, localhost and the names in its certificate. */
   names?: string[]
-  log: Logger
-  version: string
   authenticate: (token: string) => Caller | undefined
-  handlers: Handlers
   /** Further routes, behind the same checks. */
   addRoutes?: (app: FastifyInstance) => void
 }
@@ -134,7 +130,7 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
     return refuse(request, reply.header('allow', 'POST'), 405, { code: RPC_ERROR.invalidRequest, message })
   })
 
-  addRpcRoute(app, new JsonRpc(options))
+  addRpcRoute(app, options)
   addBlobRoutes(app, options)
   addDashboardRoutes(app)
   options.addRoutes?.(app)
@@ -163,7 +159,7 @@ function onceOver({ raw: { socket } }: FastifyRequest, { raw: response }: Fastif
   response.on('close', over)
 }
 
-function addRpcRoute(app: FastifyInstance, rpc: JsonRpc): void {
+function addRpcRoute(app: FastifyInstance, methods: RpcMethods): void {
   app.post('/rpc', async (request, reply) => {
     const call = request.getDecorator<Call>('call')
     const share = request.getDecorator<Share>('share')
@@ -177,7 +173,7 @@ function addRpcRoute(app: FastifyInstance, rpc: JsonRpc): void {
       return refuse(request, reply, 413, { code: RPC_ERROR.invalidRequest, message })
     }
     call.signal.throwIfAborted()
-    const response = await rpc.answer(body, call, (calls) => share.takeCalls(calls))
+    const response = await answerRequest(methods, body, call, (calls) => share.takeCalls(calls))
     return response === undefined ? reply.code(204).send() : reply.type('application/json').send(response)
   })
 }

@@ -132,7 +132,7 @@ function committedUsdOf({ driver }: ChangeComponents, id: JobId): number {
   return committedUsd
 }
 
-/** How long a deletion waits to hear from its hosts. */
+/** A deletion waits up to two seconds for its hosts to confirm it. */
 const DELETION = { polls: 200, pollMs: 10 }
 
 export async function deleteJob(site: ChangeComponents, { jobId: id }: OfJob): Promise<Result<'job.delete'>> {

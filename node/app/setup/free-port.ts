@@ -8,7 +8,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, symlink
 import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { ActionError, errorCode, errorMessage, InputError } from '../../base/errors.ts'
+import { ActionError, errorCode, errorMessage, InputError, orElse } from '../../base/errors.ts'
 
 const LOWEST_PORT = 10_000
 const USUAL_EPHEMERAL_START = 32_768
@@ -65,12 +65,8 @@ function dropStaleClaims(): void {
 }
 
 function ephemeralStart(): number {
-  try {
-    const start = Number.parseInt(readFileSync('/proc/sys/net/ipv4/ip_local_port_range', 'utf8'), 10)
-    return start >= LOWEST_PORT + 1_000 ? start : USUAL_EPHEMERAL_START
-  } catch {
-    return USUAL_EPHEMERAL_START
-  }
+  const start = orElse(0, () => Number.parseInt(readFileSync('/proc/sys/net/ipv4/ip_local_port_range', 'utf8'), 10))
+  return start >= LOWEST_PORT + 1_000 ? start : USUAL_EPHEMERAL_START
 }
 
 /** Throws if the host is not this machine's, as no other port would help. */

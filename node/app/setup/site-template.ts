@@ -63,10 +63,6 @@ runners:
 
 export function siteTemplate(choices: SiteChoices): string {
   const { name, listen, rpc, lend, isolation, cpus, batch, scheduling, workers, cloud } = choices
-  const off = (scheduling?.lostAfter ?? scheduling?.rescheduleEvery) === undefined ? '# ' : ''
-  const timing = (key: string, value: string | undefined, example: string): string =>
-    off ? `#   ${key}: ${example}` : `  ${setting(key, value, example)}`
-
   return `# A peerbatch site. The node reads this file when it starts; docs/site-config.md describes every key.
 version: ${CONFIG_VERSION}
 
@@ -111,9 +107,7 @@ ${setting('isolation', isolation, 'bubblewrap')}
 #   retention: 90d
 
 # How long a host may be silent before its tasks run elsewhere, and how often waiting tasks seek a better place.
-${off}scheduling:
-${timing('lostAfter', scheduling?.lostAfter, '10m')}
-${timing('rescheduleEvery', scheduling?.rescheduleEvery, '15s')}
+${section('scheduling', scheduling, { lostAfter: '10m', rescheduleEvery: '15s' })}
 
 # Where other machines connect to work for this site, by "peerbatch worker" or as rented instances. See docs/workers.md.
 ${section('workers', workers === undefined ? undefined : { listen: workers }, { listen: '0.0.0.0:4712' })}

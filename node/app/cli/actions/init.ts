@@ -1,41 +1,25 @@
 /** `peerbatch init`: makes a site that founds a federation, or joins one. */
-import type { IsolationKind } from '../../../../protocols/isolation.ts'
 import { isLoopback } from '../../../../protocols/loopback.ts'
 import { advertisedAddresses, formatAddress } from '../../../base/addresses.ts'
 import { InputError } from '../../../base/errors.ts'
 import { quoteIfNeeded } from '../../../base/shell-words.ts'
 import { reportIsolation } from '../../../execution/probe/report.ts'
 import { detectRunner } from '../../../runners/batch/detection.ts'
-import { type CreatedSite, createSite } from '../../setup/create-site.ts'
+import { type CreatedSite, type CreateSiteOptions, createSite } from '../../setup/create-site.ts'
 import { note, print, printJson } from '../output.ts'
 
-interface InitOptions {
-  dir: string
-  name: string
-  join?: string
+interface InitOptions extends Pick<CreateSiteOptions, 'dir' | 'name' | 'join' | 'isolation' | 'listen' | 'rpc'> {
   runner?: string
   lend?: string
-  isolation?: IsolationKind
-  listen?: string
   outboundOnly?: boolean
-  rpc?: string
   json?: boolean
 }
 
 export async function run(options: InitOptions): Promise<void> {
-  const { dir, name, join, rpc, isolation, runner = 'local' } = options
+  const { dir, name, runner = 'local' } = options
   const lend = readLend(options.lend)
   const batch = await detectRunner(runner)
-  const site = await createSite({
-    batch,
-    dir,
-    name,
-    join,
-    lend,
-    isolation,
-    rpc,
-    listen: options.outboundOnly ? 'none' : options.listen,
-  })
+  const site = await createSite({ ...options, batch, lend, listen: options.outboundOnly ? 'none' : options.listen })
 
   const { folder, config, id, federation, standing } = site
   const listen = config.listen === 'none' ? 'none' : formatAddress(config.listen)

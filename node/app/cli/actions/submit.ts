@@ -9,10 +9,9 @@ import { InputError } from '../../../base/errors.ts'
 import type { Client, JobStatus } from '../../client/index.ts'
 import { describeCostAndDeadline, hasEnded } from '../../wording/status.ts'
 import { type ClientOptions, connect } from '../connect.ts'
-import { EXIT } from '../exit.ts'
 import { note, print, printJson } from '../output.ts'
 import { checkDestination, describeFetch, fetchOutputs } from '../results/outputs.ts'
-import { describeEnd, explainFailure, watchJob } from '../results/watch.ts'
+import { describeEnd, reportFailure, watchJob } from '../results/watch.ts'
 import { prepare } from '../submission/prepare.ts'
 import { send } from '../submission/send.ts'
 import type { SpecFlags, Words } from '../submission/spec-flags.ts'
@@ -65,8 +64,7 @@ async function waitAndFetch(client: Client, jobId: string, { to, json }: SubmitO
   const job = await watchJob(client, jobId)
   if (json) printJson(job)
   note(describeEnd(job))
-  await explainFailure(client, job)
-  if (job.state !== 'succeeded') process.exitCode = EXIT.failed
+  await reportFailure(client, job)
   if (to !== undefined) mkdirSync(to, { recursive: true })
   const fetched = await fetchOutputs(client, job, { to: to ?? jobId })
   if (fetched.tree.length > 0) note(describeFetch(fetched, to ?? jobId))

@@ -2,9 +2,8 @@
 import { ActionError } from '../../../base/errors.ts'
 import { hasEnded } from '../../wording/status.ts'
 import { type ClientOptions, connect } from '../connect.ts'
-import { EXIT } from '../exit.ts'
 import { print, printJson } from '../output.ts'
-import { describeEnd, explainFailure, watchJob } from '../results/watch.ts'
+import { describeEnd, reportFailure, watchJob } from '../results/watch.ts'
 
 export async function run(jobId: string, options: ClientOptions & { timeout?: number }): Promise<void> {
   const client = connect(options)
@@ -16,6 +15,5 @@ export async function run(jobId: string, options: ClientOptions & { timeout?: nu
     throw new ActionError(`timed out while job ${jobId} is still ${job.state}${why}: it carries on, so wait again`)
   }
   if (!options.json) print(describeEnd(job))
-  await explainFailure(client, job)
-  if (job.state !== 'succeeded') process.exitCode = EXIT.failed
+  await reportFailure(client, job)
 }

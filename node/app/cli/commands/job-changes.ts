@@ -5,7 +5,7 @@ import { InputError } from '../../../base/errors.ts'
 import { type JobStatus, RPC_ERROR, RpcError } from '../../client/index.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { exitStatusOf } from '../exit.ts'
-import { deadlineOrNone, dollars, goal, mebibytes, nonEmpty, repeated, seconds, siteCap } from '../flag-values.ts'
+import { deadline, dollars, goal, mebibytes, nonEmpty, orNone, repeated, seconds, siteCap } from '../flag-values.ts'
 import { note, print, printJson } from '../output.ts'
 import { describeJob } from '../results/job-tables.ts'
 import { placementOf, type SpecFlags } from '../submission/spec-flags.ts'
@@ -37,7 +37,7 @@ export function declareJobChanges(program: Command): void {
     "change an unfinished job's deadline, budget, goal or caps",
     'JOB --deadline 3h --budget 12.50',
   )
-    .option('--deadline <time|none>', 'as in 3h from now, or "2027-03-01 18:00" in local time', deadlineOrNone)
+    .option('--deadline <time|none>', 'as in 3h from now, or "2027-03-01 18:00" in local time', orNone(deadline))
     .option('--budget <usd>', 'the new total in US dollars, with what is already spent', dollars)
     .option('--goal <goal>', 'cheapest, safest or fastest', goal)
     .option('--site-cap <site=time|none>', 'the new total of CPU time there (repeatable)', repeated(siteCap))
@@ -69,13 +69,7 @@ function describeCancel({ jobId, state, warning }: JobStatus): string {
   return state === 'cancelled' ? `job ${jobId} is cancelled` : `job ${jobId} is being cancelled`
 }
 
-interface RetryOptions extends ClientOptions {
-  time?: number
-  mem?: number
-  disk?: number
-  site?: string[]
-  excludeSite?: string[]
-}
+type RetryOptions = ClientOptions & Pick<SpecFlags, 'time' | 'mem' | 'disk' | 'site' | 'excludeSite'>
 
 async function retry(jobId: string, options: RetryOptions): Promise<void> {
   const { time: timeSeconds, mem: memoryMiB, disk: diskMiB } = options
@@ -89,16 +83,15 @@ async function retry(jobId: string, options: RetryOptions): Promise<void> {
   for (const remark of result.remarks ?? []) note(remark)
 }
 
-async function update(
-  jobId: string,
-  options: ClientOptions & Pick<SpecFlags, 'deadline' | 'budget' | 'goal' | 'siteCap'>,
-): Promise<void> {
+type UpdateOptions = ClientOptions & Pick<SpecFlags, 'budget' | 'goal' | 'siteCap'> & { deadline?: string | false }
+
+async function update(jobId: string, options: UpdateOptions): Promise<void> {
   const { deadline, budget: budgetUsd, goal, siteCap } = options
   if (deadline === undefined && budgetUsd === undefined && !goal && !siteCap) {
     throw new InputError('nothing to change: give --deadline, --budget, --goal or --site-cap')
   }
   const siteCaps = siteCap && Object.fromEntries(siteCap)
-  const changes = { deadline: deadline === 'none' ? null : deadline, budgetUsd, goal, siteCaps }
+  const changes = { deadline: deadline === false ? null : deadline, budgetUsd, goal, siteCaps }
   const job = await connect(options).call('job.update', { jobId, ...changes })
   if (options.json) printJson(job)
   else print(describeJob(job))

@@ -15,7 +15,7 @@ import {
 import type { Words } from '../submission/spec-flags.ts'
 import { clientCommand } from './command.ts'
 
-export function declareSubmit(program: Command, args: string[]): void {
+export function declareSubmitAndPlan(program: Command, args: string[]): void {
   const submit = clientCommand(
     program,
     'submit',
@@ -37,9 +37,7 @@ export function declareSubmit(program: Command, args: string[]): void {
   withSpecFlags(submit).action(async (words: string[], options) =>
     (await import('../actions/submit.ts')).run(splitWords(words, args), options),
   )
-}
 
-export function declarePlan(program: Command, args: string[]): void {
   const description = 'show when a job would end and what it would cost, without submitting it'
   const plan = clientCommand(
     program,

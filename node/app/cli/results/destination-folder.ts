@@ -10,7 +10,6 @@ import {
   mkdirSync,
   mkdtempSync,
   readdirSync,
-  readFileSync,
   readlinkSync,
   realpathSync,
   renameSync,
@@ -24,6 +23,8 @@ import { dirname, join, posix } from 'node:path'
 import { z } from 'zod'
 import type { TreeEntry } from '../../../../protocols/files.ts'
 import { barePath, foldersAbove, isFolder, isInsidePath, isLink } from '../../../../protocols/tree.ts'
+import { readJson } from '../../../base/durable-file.ts'
+import { orElse } from '../../../base/errors.ts'
 import { foldersOf } from '../../../files/build-tree.ts'
 import { hashFile } from '../../../files/hash-file.ts'
 
@@ -159,11 +160,7 @@ type FetchRecord = z.infer<typeof FetchRecord>
 
 /** Undefined if there is none, or the cache was cleared. */
 function readFetchRecord(folder: string): FetchRecord | undefined {
-  try {
-    return FetchRecord.parse(JSON.parse(readFileSync(fileFor(folder), 'utf8')))
-  } catch {
-    return undefined
-  }
+  return orElse(undefined, () => FetchRecord.parse(readJson(fileFor(folder))))
 }
 
 function writeFetchRecord(folder: string, record: FetchRecord): void {

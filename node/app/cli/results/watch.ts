@@ -14,7 +14,7 @@ import {
 } from '../../wording/status.ts'
 import { printable } from '../../wording/text.ts'
 import { withReconnect } from '../connect.ts'
-import { interruptibly } from '../exit.ts'
+import { EXIT, interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
 import { readLog } from './log-reader.ts'
 
@@ -29,7 +29,7 @@ export function watchJob(client: Client, jobId: string, timeoutSeconds = Infinit
   const untilMs = performance.now() + 1000 * timeoutSeconds
   const leftSeconds = (): number => Math.max(0, untilMs - performance.now()) / 1000
   return interruptibly(ifInterrupted, async (signal) => {
-    const progress = startProgress()
+    const progress = process.stderr.isTTY && process.env.TERM !== 'dumb' ? progressBar() : progressLines()
     const ask = (): Promise<JobStatus> =>
       client.call('job.wait', { jobId, timeoutSeconds: Math.min(REFRESH_SECONDS, leftSeconds()) }, { signal })
     let reason: string | null = null
@@ -61,8 +61,9 @@ export function describeEnd(job: JobStatus): string {
   return `job ${job.jobId} ${job.state}${took}: ${describeCounts(job.counts)}${sites && ` (${sites})`}${terms && `; ${terms}`}`
 }
 
-/** Tells the first cause, the end of that task's standard error, and how to see more. */
-export async function explainFailure(client: Client, { jobId, counts, reason }: JobStatus): Promise<void> {
+/** Fails the command unless the job succeeded. Tells the first cause, the end of that task's log, and how to see more. */
+export async function reportFailure(client: Client, { jobId, state, counts, reason }: JobStatus): Promise<void> {
+  if (state !== 'succeeded') process.exitCode = EXIT.failed
   if (reason && counts.failed + counts.cancelled > 0) note(`first cause: ${reason}`)
   if (counts.failed === 0) return
   try {
@@ -99,11 +100,6 @@ interface Progress {
   stop(): void
 }
 
-/** On standard error: a bar on a terminal, and elsewhere lines that grow rarer as the wait goes on. */
-function startProgress(): Progress {
-  return process.stderr.isTTY && process.env.TERM !== 'dumb' ? bar() : lines()
-}
-
 function describeWork(job: JobStatus): string {
   const { pending, cancelled } = job.counts
   return printable(
@@ -113,7 +109,7 @@ function describeWork(job: JobStatus): string {
   )
 }
 
-function bar(): Progress {
+function progressBar(): Progress {
   const drawn = new SingleBar({
     format: '[{bar}] {value}/{total} {elapsed}  {work}',
     barsize: 20,
@@ -138,7 +134,8 @@ function bar(): Progress {
   }
 }
 
-function lines(): Progress {
+/** Where standard error is no terminal: lines that grow rarer as the wait goes on. */
+function progressLines(): Progress {
   const startedAtMs = performance.now()
   let last = { line: '', state: '', atMs: 0 }
   return {

@@ -113,7 +113,7 @@ function* inEachRound(typed: string, { rounds, ...tasks }: Tasks): ReturnType<ty
   }
 }
 
-/** Enough tasks to give every value of `typed`: ten folds cost ten steps, in however large a sweep. */
+/** Enough tasks to give every value of `typed`. A path that names one parameter needs only a task for each of its values. */
 function* distinctTasks(typed: string, tasks: Tasks): Generator<[index?: number, parameters?: Parameters]> {
   const names = placeholdersIn(typed, tasks)
   const all = new TaskList(tasks)

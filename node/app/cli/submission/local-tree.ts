@@ -15,6 +15,7 @@ import {
 } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { targetOf } from '../../../../protocols/tree.ts'
+import { orElse } from '../../../base/errors.ts'
 import { siteFolder } from '../../../base/site-folder.ts'
 import { whyUnreadable } from '../../../documents/text-file.ts'
 import { type Description, describeEntry } from '../../../files/tree-entry.ts'
@@ -90,9 +91,5 @@ function readableStats(source: string, refuse: Refuse): Stats {
 }
 
 function linkAt(path: string): string | undefined {
-  try {
-    return lstatSync(path).isSymbolicLink() ? readlinkSync(path) : undefined
-  } catch {
-    return undefined
-  }
+  return orElse(undefined, () => (lstatSync(path).isSymbolicLink() ? readlinkSync(path) : undefined))
 }

@@ -4,6 +4,7 @@ import { useContext } from 'preact/hooks'
 import type { Method, Params, Result } from '../../../../protocols/rpc.ts'
 import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
 import type * as users from '../../../../protocols/users.ts'
+import { orElse } from '../../../base/errors.ts'
 
 /** Importing the value would bring zod into the page. */
 export const OWNER: typeof users.OWNER = 'owner'
@@ -57,21 +58,24 @@ export function useSession(): Session {
   return useContext(SessionContext) as Session
 }
 
-/** The token is never kept in a cookie, so no other page can make the browser send it. */
+/**
+ * The token is never kept in a cookie, so no other page can make the browser send it. A browser that is set to store
+ * nothing throws at each access, and its user then stays signed in until the page is loaded again.
+ */
 const KEY = 'peerbatch.token'
 
 export function keptToken(): string | undefined {
-  return unlessBlocked(() => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY)) ?? undefined
+  return orElse(undefined, () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY)) ?? undefined
 }
 
 /** Unless it is to last, it goes when the tab closes. */
 export function keepToken(token: string, isLasting: boolean): void {
-  unlessBlocked(() => (isLasting ? localStorage : sessionStorage).setItem(KEY, token))
+  orElse(undefined, () => (isLasting ? localStorage : sessionStorage).setItem(KEY, token))
 }
 
 export function forgetToken(): void {
-  unlessBlocked(() => sessionStorage.removeItem(KEY))
-  unlessBlocked(() => localStorage.removeItem(KEY))
+  orElse(undefined, () => sessionStorage.removeItem(KEY))
+  orElse(undefined, () => localStorage.removeItem(KEY))
 }
 
 /** Takes the token of a link like ../link.ts makes out of the address bar. */
@@ -81,13 +85,4 @@ export function takeLinkedToken(): string | undefined {
   history.replaceState(null, '', '#/jobs')
   keepToken(token, false)
   return token
-}
-
-/** A browser that is set to store nothing throws. Its user stays signed in until the page is loaded again. */
-function unlessBlocked<T>(access: () => T): T | undefined {
-  try {
-    return access()
-  } catch {
-    return undefined
-  }
 }

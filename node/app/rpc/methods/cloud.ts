@@ -18,12 +18,16 @@ export interface CloudComponents {
 
 const ENDED_INSTANCES = 100
 
-type Status = Result<'cloud.status'>
-
-export function cloudHandlers(site: CloudComponents) {
-  const { config, driver } = site
+export function cloudHandlers({ config, driver, storage }: CloudComponents) {
   return {
-    'cloud.status': (_params, { caller }) => cloudStatus(site, caller.user),
+    'cloud.status': (_params, { caller: { user } }) => {
+      const { instances, ...month } = driver.core.cloud()
+      // An instance that has ended has left the core, and is found in the database.
+      const ended = storage.jobs.endedInstances(ENDED_INSTANCES).map((record) => present(record, record.costUsd ?? 0))
+      const all = [...ended, ...instances.map(({ record, costUsd }) => present(record, costUsd))]
+      const isTheirs = (job: string | null): boolean => job !== null && storage.jobs.userOf(job as JobId) === user
+      return { instances: all.filter(({ jobId }) => user === OWNER || isTheirs(jobId)), ...month }
+    },
     'cloud.stop': async () => {
       if (!config.cloud) return { terminating: 0 }
       const terminating = driver.core.cloud().instances.length
@@ -37,16 +41,7 @@ export function cloudHandlers(site: CloudComponents) {
   } satisfies Partial<Handlers>
 }
 
-/** An instance that has ended has left the core, and is found in the database. */
-function cloudStatus({ driver, storage }: CloudComponents, user: string): Status {
-  const { instances, ...month } = driver.core.cloud()
-  const ended = storage.jobs.endedInstances(ENDED_INSTANCES).map((record) => present(record, record.costUsd ?? 0))
-  const all = [...ended, ...instances.map(({ record, costUsd }) => present(record, costUsd))]
-  const isTheirs = (job: string | null): boolean => job !== null && storage.jobs.userOf(job as JobId) === user
-  return { instances: all.filter(({ jobId }) => user === OWNER || isTheirs(jobId)), ...month }
-}
-
-function present(record: InstanceRecord, costUsd: number): Status['instances'][number] {
+function present(record: InstanceRecord, costUsd: number): Result<'cloud.status'>['instances'][number] {
   return {
     id: record.id ?? null,
     type: record.request.type,

@@ -26,7 +26,7 @@ function present(name: string, rounds: TaskGroup[]): StepStatus {
     needs: last.stage?.needs.map((need) => need.stage.step) ?? [],
     rounds: stage?.rounds ?? null,
     round: stage?.round ?? null,
-    // It did nothing wrong if only its needs failed.
+    // A step with no failed task of its own was stopped by a step that it needs, so it shows as cancelled.
     state: state === 'failed' && progress.counts.failed === 0 ? 'cancelled' : state,
     reason: obstacle ?? progress.firstFailure ?? null,
     taskCount: last.list.count * rounds.length,

@@ -75,33 +75,26 @@ function unopened(id: JobId, { count }: Stage, { cancelled }: JobProgress): JobP
   return cancelled ? { ...progress, cancelled, counts: { ...progress.counts, cancelled: count } } : progress
 }
 
-type TaskQuery = CheckedParams<'task.explain'>
-
-/** Finds the task that a request names, or says that there is none. */
-export function findTask(site: QueryComponents, query: TaskQuery): { group: TaskGroup; position: number } {
-  const group = groupOf(site, query)
-  return { group, position: positionOf(group, query) }
-}
-
-function groupOf(site: QueryComponents, { jobId, step, round }: TaskQuery): TaskGroup {
+/** Finds the task that a request names, or says that there is none. Left out, it is the first task of the first step. */
+export function findTask(
+  site: QueryComponents,
+  { jobId, step, round, index }: CheckedParams<'task.explain'>,
+): { group: TaskGroup; position: number } {
   const all = groupsOf(site, jobId, step)
-  const rounds = all.filter(({ stage }) => stage?.step === all[0]?.stage?.step)
-  const [first] = rounds as [TaskGroup]
-  if (round === undefined) return rounds.findLast((group) => group.hasOpened) ?? first
-  const group = first.stage?.rounds ? rounds[round - 1] : undefined
-  if (group) return group
-  const fix = first.stage?.rounds ? `it has ${first.stage.rounds}` : 'it is not repeated'
-  throw new NotFoundError(`${describeGroup(jobId, first)} has no round ${round}: ${fix}`)
-}
+  const [first] = all as [TaskGroup]
+  const { stage, list } = first
+  const whose = stage ? `step ${stage.step}` : `job ${jobId}`
 
-function positionOf(group: TaskGroup, { jobId, index }: TaskQuery): number {
-  const { list } = group
+  const rounds = all.filter((other) => other.stage?.step === stage?.step)
+  const latest = rounds.findLast(({ hasOpened }) => hasOpened) ?? first
+  const group = round === undefined ? latest : rounds.find((other) => other.stage?.round === round)
+  if (!group) {
+    const fix = stage?.rounds ? `it has ${stage.rounds}` : 'it is not repeated'
+    throw new NotFoundError(`${whose} has no round ${round}: ${fix}`)
+  }
+
   const position = index === undefined ? 0 : list.positionOf(index)
-  if (position !== undefined) return position
+  if (position !== undefined) return { group, position }
   const span = `${list.indexOf(0)} to ${list.indexOf(list.count - 1)}`
-  throw new NotFoundError(`${describeGroup(jobId, group)} has no task ${index}: its indexes run from ${span}`)
-}
-
-function describeGroup(jobId: string, { stage }: TaskGroup): string {
-  return stage ? `step ${stage.step}` : `job ${jobId}`
+  throw new NotFoundError(`${whose} has no task ${index}: its indexes run from ${span}`)
 }

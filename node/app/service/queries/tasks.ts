@@ -1,5 +1,5 @@
 /** A job's tasks and their outputs, in pages. A cursor is a task's position among all of its job's. */
-import type { CheckedParams, Result, State, TaskStatus } from '../../../../protocols/rpc.ts'
+import type { CheckedParams, Result, TaskStatus } from '../../../../protocols/rpc.ts'
 import { nameOf } from '../../../../src/model/jobs/stages.ts'
 import type { HistoryRecord } from '../../../../src/model/records/history.ts'
 import { hasEnded, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
@@ -23,10 +23,9 @@ export function tasks(site: QueryComponents, query: CheckedParams<'job.tasks'>):
     if (state && progress.counts[state] === 0) continue
     for (const task of site.storage.jobs.tasksFrom(id, from, state, limit + 1 - found.length))
       found.push({ group, task })
-    const untouched: State = progress.cancelled ? 'cancelled' : 'pending'
-    if (state !== undefined && state !== untouched) continue
+    if (state !== undefined && state !== unplaced(group, from).state) continue
     for (let task = Math.max(from, progress.untouchedFrom); task < list.count && found.length <= limit; task++) {
-      found.push({ group, task: { task, state: untouched, started: 0 } })
+      found.push({ group, task: unplaced(group, task) })
     }
   }
   const next = found[limit]
@@ -51,11 +50,8 @@ export function nameIn({ stage, list }: TaskGroup, task: number): Pick<TaskStatu
 }
 
 /** A task that has never been placed has no record. */
-function statusAt(group: TaskGroup, position: number, record?: TaskRecord): TaskStatus {
-  return present(
-    record ?? { task: position, state: group.progress.cancelled ? 'cancelled' : 'pending', started: 0 },
-    group,
-  )
+function unplaced({ progress }: TaskGroup, task: number): Listed {
+  return { task, state: progress.cancelled ? 'cancelled' : 'pending', started: 0 }
 }
 
 function present(task: Listed, group: TaskGroup): TaskStatus {
@@ -130,7 +126,7 @@ export function explainTask(site: QueryComponents, query: CheckedParams<'task.ex
   const { jobs } = site.storage
   const { group, position } = findTask(site, query)
   const record = jobs.task(group.id, position)
-  const task = statusAt(group, position, record)
+  const task = present(record ?? unplaced(group, position), group)
   const concernsIt = ({ stage, happening }: HistoryRecord): boolean =>
     stage === (group.stage && nameOf(group.stage)) &&
     ('index' in happening ? happening.index === task.index : group.list.count === 1)

@@ -38,28 +38,25 @@ export function timeline(site: QueryComponents, { jobId: id }: OfJob): Timeline 
 }
 
 function runsOf(group: TaskGroup, task: TaskRecord, results: ResultRecord[]): Run[] {
-  const name = nameIn(group, task.task)
-  const runs = results.flatMap(({ site, isRented, startedMs, outcome: { result, ranMs } }): Run[] => {
+  const run = (
+    state: Run['state'],
+    site: string,
+    isRented: boolean | undefined,
+    fromMs: number,
+    toMs?: number,
+  ): Run => ({
+    ...nameIn(group, task.task),
+    site: isRented ? `${site}${RENTED}` : site,
+    state,
+    startedAt: isoTime(fromMs),
+    endedAt: isoTime(toMs),
+  })
+  const runs = results.flatMap(({ site, isRented, startedMs, outcome: { result, ranMs } }) => {
     if (startedMs === undefined || ranMs === undefined) return []
     const state = result === 'succeeded' || result === 'cancelled' ? result : 'failed'
-    return [{ ...name, site: placeOf(site, isRented), state, ...span(startedMs, startedMs + ranMs) }]
+    return run(state, site, isRented, startedMs, startedMs + ranMs)
   })
   const running = task.open.find(({ standing, phase }) => standing === 'current' && phase === 'running')
-  if (running && task.startedMs !== undefined) {
-    runs.push({
-      ...name,
-      site: placeOf(running.host.name, running.isRented),
-      state: 'running',
-      ...span(task.startedMs),
-    })
-  }
-  return runs
-}
-
-function placeOf(site: string, isRented: boolean | undefined): string {
-  return isRented ? `${site}${RENTED}` : site
-}
-
-function span(fromMs: number, toMs?: number): Pick<Run, 'startedAt' | 'endedAt'> {
-  return { startedAt: isoTime(fromMs), endedAt: isoTime(toMs) }
+  if (!running || task.startedMs === undefined) return runs
+  return [...runs, run('running', running.host.name, running.isRented, task.startedMs)]
 }

@@ -18,7 +18,5 @@ export function* jobIds(): Generator<JobId, never> {
 }
 
 function pick(from: string, count: number): string {
-  let picked = ''
-  while (picked.length < count) picked += from.charAt(randomInt(from.length))
-  return picked
+  return Array.from({ length: count }, () => from.charAt(randomInt(from.length))).join('')
 }

@@ -9,7 +9,7 @@ import type { Storage } from '../../../site/storage.ts'
 /** Counts one more unfinished job of a user, or throws if they may have no more. */
 export type AdmitJob = (user: string) => void
 
-/** Counting reads every unfinished job, so a user who stays at the limit cannot ask for it more often. */
+/** Counting reads every unfinished job, so the jobs of a user who stays at the limit are counted only this often. */
 const RECOUNT_MS = 5_000
 
 export function jobLimit({ storage, clock }: { storage: Pick<Storage, 'users'>; clock: Clock }): AdmitJob {

@@ -18,7 +18,6 @@ export async function scriptedNode(handlers: Partial<Handlers> = {}, quotaBytes?
     startRpcServer({
       address: { host: '127.0.0.1', port },
       log: pino({ level: 'silent' }),
-      version: '0',
       authenticate: (token) => (token === 'secret' ? { user: 'owner' } : undefined),
       handlers: {
         'blob.missing': ({ sha256s }) => ({ missing: sha256s.filter((hash) => blobs.sizeOf(hash) === undefined) }),

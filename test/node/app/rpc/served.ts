@@ -21,7 +21,6 @@ export async function serve(
     address: { host, port },
     log,
     blobs,
-    version: '0.0.0',
     authenticate: (token) => (token === 'good' ? { user: 'ada' } : undefined),
     handlers: handlers as Handlers,
     onUploaded: ({ user }, { sha256 }) => uploaded.set(sha256, user),

@@ -9,7 +9,7 @@ export function stateNamed(name: string | undefined): State | undefined {
   return STATES_DONE_FIRST.find((state) => state === name)
 }
 
-/** What is no state of a task borrows the looks of one, and gives its own `label`. */
+/** A badge for anything else, such as a link, takes the colour of a task's `state` and gives its own `label`. */
 export function Badge({ state, label = state }: { state: State; label?: string }): JSX.Element {
   return <span class={`badge ${state}`}>{label}</span>
 }
