@@ -1,4 +1,5 @@
 /** What one benchmark sets up, so that all of it is taken down however the benchmark ends. */
+
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
@@ -10,6 +11,7 @@ import { ActionError } from '../../node/base/errors.ts'
 import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
 import type { JobSpecInput } from '../../protocols/job-spec.ts'
 import { type Cluster, startCluster } from '../batch-systems/cluster.ts'
+import type { SiteEntry, SiteNode } from '../site-node.ts'
 import { type Layout, Testnet } from '../testnet.ts'
 
 export class Bench {
@@ -33,19 +35,18 @@ export class Bench {
     return dir
   }
 
-  /** Real nodes on loopback, with a client for each site. */
-  async federation(layout: Layout): Promise<{ testnet: Testnet; home: Client; clients: Client[] }> {
+  /** Real nodes on loopback, with a client of the first. */
+  async federation(layout: Layout): Promise<{ testnet: Testnet; home: Client; pids: number[] }> {
     const testnet = new Testnet(this.folder())
     this.defer(() => testnet.down())
-    const clients = (await testnet.up(layout, this.signal)).map((site) => new Client(site))
-    return { testnet, home: clients[0] as Client, clients }
+    const sites = await testnet.up(layout, this.signal)
+    return { testnet, home: new Client(sites[0] as SiteEntry), pids: sites.map(({ pid }) => pid) }
   }
 
   /** Restarts the last of a testnet's sites with these keys of site.yaml replaced. */
   async reconfigure(testnet: Testnet, keys: object): Promise<void> {
     const sites = testnet.sites()
-    const site = sites.at(-1)
-    if (!site) throw testnet.missing()
+    const site = sites.at(-1) as SiteNode
     await site.stop()
     writeFileSync(site.folder.config, stringify({ ...parse(readFileSync(site.folder.config, 'utf8')), ...keys }))
     await site.start(this.signal)

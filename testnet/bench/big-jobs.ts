@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Client, JobStatus } from '../../node/app/client/index.ts'
 import { ActionError } from '../../node/base/errors.ts'
-import type { SiteNode } from '../site-node.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure } from './figures.ts'
 import { peakMB } from './process-use.ts'
@@ -15,28 +14,26 @@ const STRETCH = 5_000
 const POLL_MS = 100
 
 export async function measure(bench: Bench): Promise<Figure[]> {
-  const { testnet, home } = await bench.federation({ cpus: [2] })
-  const pidNow = (): number => (testnet.sites()[0] as SiteNode).entry().pid
-  const pid = pidNow()
-  let jobId = ''
-  const acceptMs = await elapsedMs(async () => {
-    ;({ jobId } = await home.call('job.submit', { spec: MILLION }))
-  })
+  const { testnet, home, pids } = await bench.federation({ cpus: [2] })
+  const [pid = 0] = pids
+  const submittedMs = performance.now()
+  const { jobId } = await home.call('job.submit', { spec: MILLION })
+  const acceptMs = performance.now() - submittedMs
   const earlyMs = await msPerTask(bench, home, jobId, EARLY)
   const earlyMB = peakMB(pid)
   const lateMs = await msPerTask(bench, home, jobId, LATE)
   const lateMB = peakMB(pid)
   process.kill(pid, 'SIGKILL')
-  const restartMs = await elapsedMs(async () => {
-    await testnet.start('site-1')
-    await home.call('job.get', { jobId })
-  })
+  const killedMs = performance.now()
+  const restarted = await testnet.start('site-1')
+  await home.call('job.get', { jobId })
+  const restartMs = performance.now() - killedMs
   const cancelMs = await elapsedMs(async () => {
     await home.call('job.cancel', { jobId })
     const { state } = await home.call('job.wait', { jobId })
     if (state !== 'cancelled') throw new ActionError(`the benchmark's job is ${state} after its cancel`)
   })
-  const mostMB = Math.max(lateMB, peakMB(pidNow()))
+  const mostMB = Math.max(lateMB, peakMB(restarted.pid))
   return [
     { name: 'a million tasks accepted in', value: acceptMs, unit: 'ms', atMost: 1_000 },
     { name: 'cancelled in', value: cancelMs, unit: 'ms', atMost: 2_000 },

@@ -1,4 +1,4 @@
-/** What a benchmark reports, and the arithmetic that several share. */
+/** What a benchmark reports, and how it times its work. */
 
 export interface Figure {
   name: string
@@ -19,7 +19,6 @@ export async function elapsedMs(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - startedMs
 }
 
-/** By nearest rank: 50 is the median. */
-export function percentile(samples: number[], rank: number): number {
-  return samples.toSorted((a, b) => a - b)[Math.ceil((rank / 100) * samples.length) - 1] ?? Number.NaN
+export async function perSecond(count: number, work: () => Promise<unknown>): Promise<number> {
+  return (1000 * count) / (await elapsedMs(work))
 }

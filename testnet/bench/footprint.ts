@@ -1,11 +1,13 @@
 /** What peerbatch costs when little happens: one `peerbatch status`, and nodes with nothing to do. */
+
 import { execFile } from 'node:child_process'
+import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { CLI } from '../site-node.ts'
-import { sum } from '../statistics.ts'
+import { percentile, sum } from '../statistics.ts'
 import type { Bench } from './bench.ts'
-import { elapsedMs, type Figure, percentile } from './figures.ts'
+import { elapsedMs, type Figure } from './figures.ts'
 import { childrenOf, cpuPercents, peakMB } from './process-use.ts'
 
 const SITES = 12
@@ -18,11 +20,9 @@ const MINUTE_MS = 60_000
 
 export async function measure(bench: Bench): Promise<Figure[]> {
   const { signal } = bench
-  const { testnet, home } = await bench.federation({ cpus: Array(SITES).fill(1) })
-  const sites = testnet.sites().map((site) => site.entry())
+  const { testnet, home, pids } = await bench.federation({ cpus: Array(SITES).fill(1) })
   const { jobId } = await home.call('job.submit', { spec: { command: ['true'] } })
   await sleep(SETTLE_MS, undefined, { signal })
-  const pids = sites.map(({ pid }) => pid)
   const withWorkers = pids.map((pid) => [pid, ...childrenOf(pid)])
   const busiest = async (forMs: number): Promise<number> => {
     const percents = await cpuPercents(withWorkers.flat(), forMs, signal)
@@ -36,7 +36,7 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const statusMs: number[] = []
   for (let run = 0; run < RUNS; run++) {
     bareMs.push(await runMs('-e', '0'))
-    statusMs.push(await runMs(CLI, 'status', jobId, '--dir', sites[0]?.dir ?? ''))
+    statusMs.push(await runMs(CLI, 'status', jobId, '--dir', join(testnet.dir, 'site-1')))
   }
   return [
     { name: 'node -e 0', value: percentile(bareMs, 50), unit: 'ms' },

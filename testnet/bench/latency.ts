@@ -1,6 +1,7 @@
 /** One no-op job at a time, from `job.submit` to its result from a peer, beside `sbatch --wait`. */
+import { percentile } from '../statistics.ts'
 import type { Bench } from './bench.ts'
-import { elapsedMs, type Figure, percentile } from './figures.ts'
+import { elapsedMs, type Figure } from './figures.ts'
 
 const JOBS = 200
 const SLURM_JOBS = 9

@@ -1,7 +1,7 @@
 /** In the simulator, 1,000 sites beside 100 at the same load for each. The seeds fix every figure. */
 import { once } from 'node:events'
-import { isMainThread, parentPort, Worker } from 'node:worker_threads'
-import { type Crowd, runCrowd } from '../simulator/many-sites.ts'
+import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads'
+import { type ManySitesFigures, runManySites } from '../simulator/many-sites.ts'
 import { mean } from '../statistics.ts'
 import type { Bench } from './bench.ts'
 import type { Figure } from './figures.ts'
@@ -17,17 +17,16 @@ const COMPARED = [
 ] as const
 
 export async function measure(bench: Bench): Promise<Figure[]> {
-  const run = async (sites: number, runs: number): Promise<Crowd[]> => {
-    const thread = new Worker(new URL(import.meta.url))
+  const run = async (sites: number, runs: number): Promise<ManySitesFigures[]> => {
+    const thread = new Worker(new URL(import.meta.url), { workerData: { sites, runs } })
     bench.defer(() => thread.terminate())
-    thread.postMessage({ sites, runs })
     return (await once(thread, 'message', { signal: bench.signal }))[0]
   }
   const [small, large] = await Promise.all([run(100, SMALL_RUNS), run(1_000, 1)])
-  const slowestSeconds = Math.max(...large.flatMap((crowd) => crowd.searchesSeconds))
+  const slowestSeconds = Math.max(...large.flatMap((figures) => figures.searchesSeconds))
   return [
     ...COMPARED.flatMap(([key, name, unit]): Figure[] => {
-      const [atSmall = 0, atLarge = 0] = [small, large].map((crowds) => mean(crowds.map((crowd) => crowd[key])))
+      const [atSmall = 0, atLarge = 0] = [small, large].map((runs) => mean(runs.map((figures) => figures[key])))
       return [
         { name: `${name} at 100 sites`, value: atSmall, unit },
         { name: `${name} at 1,000 sites`, value: atLarge / atSmall, unit: '× that', atMost: 1.2 },
@@ -39,7 +38,6 @@ export async function measure(bench: Bench): Promise<Figure[]> {
 }
 
 if (!isMainThread) {
-  parentPort?.once('message', ({ sites, runs }: { sites: number; runs: number }) => {
-    parentPort?.postMessage(Array.from({ length: runs }, (_, at) => runCrowd(sites, MINUTES, at + 1)))
-  })
+  const { sites, runs }: { sites: number; runs: number } = workerData
+  parentPort?.postMessage(Array.from({ length: runs }, (_, at) => runManySites(sites, MINUTES, at + 1)))
 }

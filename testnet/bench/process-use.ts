@@ -27,3 +27,8 @@ export function peakMB(pid: number): number {
   const kiB = /^VmHWM:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]
   return (Number(kiB) * 1024) / 1e6
 }
+
+/** From files and sockets alike. */
+export function bytesRead(pid: number): number {
+  return Number(/^rchar: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))?.[1])
+}

@@ -1,6 +1,6 @@
 /** No-op tasks on two slots, from the submission to the last result, beside xargs and GNU parallel. */
 import type { Bench } from './bench.ts'
-import { elapsedMs, type Figure } from './figures.ts'
+import { type Figure, perSecond } from './figures.ts'
 
 const TASKS = 10_000
 const SANDBOXED_TASKS = 1_000
@@ -38,8 +38,4 @@ export async function measure(bench: Bench): Promise<Figure[]> {
 /** Half of its tasks run before peerbatch's and half after, as a machine's speed drifts. */
 function xargsRate(bench: Bench): Promise<number> {
   return perSecond(TASKS / 2, () => bench.shell(`seq ${TASKS / 2} | xargs -P${SLOTS} -I{} ${NO_OP}`))
-}
-
-async function perSecond(tasks: number, work: () => Promise<void>): Promise<number> {
-  return (1000 * tasks) / (await elapsedMs(work))
 }

@@ -1,11 +1,13 @@
 /** Sixteen clients submit separate jobs, each waiting for its answer. The jobs then wait behind those that run. */
+
 import { closeSync, fdatasyncSync, openSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
 import pMap from 'p-map'
 import type { Client, JobSpecInput } from '../../node/app/client/index.ts'
 import { messagesWhileWaiting } from '../simulator/many-sites.ts'
+import { percentile } from '../statistics.ts'
 import type { Bench } from './bench.ts'
-import { elapsedMs, type Figure, percentile } from './figures.ts'
+import { elapsedMs, type Figure, perSecond } from './figures.ts'
 import { cpuMs, cpuPercents } from './process-use.ts'
 
 const CLIENTS = 16
@@ -35,12 +37,11 @@ function traffic(which: string, specOf: (job: number) => Partial<JobSpecInput>):
 }
 
 async function flood(bench: Bench, cpus: number[]): Promise<Figure[]> {
-  const { testnet, home } = await bench.federation({ cpus })
-  const pids = testnet.sites().map((site) => site.entry().pid)
+  const { home, pids } = await bench.federation({ cpus })
   const [pid = 0] = pids
   const jobIds: string[] = []
   const cpuBeforeMs = cpuMs(pid)
-  const submitMs = await elapsedMs(() =>
+  const submitRate = await perSecond(JOBS, () =>
     shareOut(JOBS, async (at) => {
       bench.signal.throwIfAborted()
       const spec = { command: ['sleep', 3_600 + at] }
@@ -51,7 +52,7 @@ async function flood(bench: Bench, cpus: number[]): Promise<Figure[]> {
   const getMs = await queryTimesMs(home, jobIds)
   const waitingPercents = await cpuPercents(pids, WATCH_MS, bench.signal)
   return [
-    { name: 'job.submit', value: (1000 * JOBS) / submitMs, unit: 'a second', atLeast: 1_000 },
+    { name: 'job.submit', value: submitRate, unit: 'a second', atLeast: 1_000 },
     { name: "the node's CPU for each", value: cpuPerJobMs, unit: 'ms' },
     { name: 'job.get, 99th percentile', value: percentile(getMs, 99), unit: 'ms', atMost: 50 },
     { name: 'the busiest node while they wait', value: Math.max(...waitingPercents), unit: '% of a core' },
@@ -72,14 +73,13 @@ function shareOut(count: number, call: (at: number) => Promise<void>): Promise<u
 }
 
 /** What a server could accept if it synced for each job, and did nothing else. */
-async function syncsPerSecond(bench: Bench): Promise<number> {
+function syncsPerSecond(bench: Bench): Promise<number> {
   const file = openSync(join(bench.folder(), 'log'), 'a')
   bench.defer(() => closeSync(file))
-  const ms = await elapsedMs(async () => {
+  return perSecond(SYNCS, async () => {
     for (let done = 0; done < SYNCS; done++) {
       writeSync(file, Buffer.alloc(1_000))
       fdatasyncSync(file)
     }
   })
-  return (1000 * SYNCS) / ms
 }

@@ -1,16 +1,18 @@
 /** A large input goes to a peer for several tasks, while small jobs are placed there. Then many small inputs do. */
+
 import { randomBytes } from 'node:crypto'
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Client, StoredFile } from '../../node/app/client/index.ts'
 import { blobPath } from '../../node/files/blob-path.ts'
 import type { SiteNode } from '../site-node.ts'
+import { percentile } from '../statistics.ts'
 import { bareNoiseMs } from './bare-noise.ts'
 import type { Bench } from './bench.ts'
-import { elapsedMs, type Figure, percentile } from './figures.ts'
-import { peakMB } from './process-use.ts'
+import { elapsedMs, type Figure } from './figures.ts'
+import { bytesRead, peakMB } from './process-use.ts'
 
 const MB = 1e6
 /** The first shows how much memory any transfer takes. */
@@ -25,9 +27,9 @@ const AT_PEER = { command: ['true'], placement: { sites: ['site-2'] } }
 
 export async function measure(bench: Bench): Promise<Figure[]> {
   // The spare slot is for a small job that comes just as the input has arrived.
-  const { testnet, home } = await bench.federation({ cpus: [1, TASKS + 1] })
-  const [source, peer] = testnet.sites() as [SiteNode, SiteNode]
-  const pids = [source, peer].map((site) => site.entry().pid)
+  const { testnet, home, pids } = await bench.federation({ cpus: [1, TASKS + 1] })
+  const [homePid = 0] = pids
+  const peer = testnet.sites()[1] as SiteNode
   const dir = bench.folder()
 
   /** From the submission until the peer has all of them on disk. */
@@ -46,14 +48,14 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const large = await upload(home, dir, LARGE_BYTES)
   // Half of the bare stream goes before the input and half after, as a machine's speed drifts.
   const bareBeforeMs = await bareNoiseMs(LARGE_BYTES / 2)
-  const readBefore = bytesRead(source)
+  const readBefore = bytesRead(homePid)
   const submittedMs = performance.now()
   const arriving = deliver([large], TASKS)
   const [{ ms, done }, jobsMs] = await Promise.all([arriving, smallJobsMs(bench, home, dir, arriving)])
   await done
   const doneMs = performance.now() - submittedMs
   const bareMs = bareBeforeMs + (await bareNoiseMs(LARGE_BYTES / 2))
-  const copies = (bytesRead(source) - readBefore) / LARGE_BYTES
+  const copies = (bytesRead(homePid) - readBefore) / LARGE_BYTES
   const growth = Math.max(...pids.map((pid, at) => peakMB(pid) / (firstMB[at] ?? 0)))
 
   const small: StoredFile[] = []
@@ -91,9 +93,4 @@ async function upload(home: Client, dir: string, bytes: number): Promise<StoredF
   const blob = await home.upload(file)
   await rm(file)
   return blob
-}
-
-/** From files and sockets alike. */
-function bytesRead(site: SiteNode): number {
-  return Number(/^rchar: (\d+)/m.exec(readFileSync(`/proc/${site.entry().pid}/io`, 'utf8'))?.[1])
 }

@@ -1,5 +1,6 @@
 /** What simulations start from, unless they are about something else. */
 
+import { JobFields } from '../../protocols/job-fields.ts'
 import type { Settings } from '../../src/context/settings.ts'
 import { DEFAULT_POLICY } from '../../src/policy/policy.ts'
 import type { Physics } from './world.ts'
@@ -11,6 +12,9 @@ export const DEFAULT_SETTINGS: Readonly<Settings> = {
   rescheduleMs: 15_000,
   lending: { sites: 'all' },
 }
+
+/** Replays build on this, unchecked: checking each of a log's jobs is slow, and a record may pass a user's limits. */
+export const DEFAULT_JOB = JobFields.parse({})
 
 const MESSAGE_MS = [50]
 

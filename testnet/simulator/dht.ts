@@ -2,7 +2,9 @@
  * Kademlia, as far as it costs connections and finds sites. Routing tables are taken to be full and true.
  * A lookup connects its site to each one that it asks, as libp2p's does.
  */
+
 import { createHash } from 'node:crypto'
+import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import type { Random } from '../../src/model/random.ts'
 
 /** libp2p's bucket size, which is also how many sites keep a record and how many providers a search gathers. */
@@ -56,7 +58,7 @@ export class SimulatedDht<Site> {
 
   provide(site: Site, key: string): void {
     this.lookUp(site, key)
-    this.#providers.set(key, (this.#providers.get(key) ?? new Set()).add(site))
+    getOrAdd(this.#providers, key, () => new Set()).add(site)
   }
 
   findProviders(asker: Site, key: string): Site[] {

@@ -29,7 +29,7 @@ const RARITIES: { machine: SiteOptions['machines'][number]; spec: Partial<JobSpe
   { machine: { cpus: 1, memoryMiB: 2 ** 19 }, spec: { resources: { memory: '300GiB' } } },
 ]
 
-export interface Crowd {
+export interface ManySitesFigures {
   /** Between sites, of every type. The DHT's are not among them, but its connections count. */
   messagesPerJob: number
   meanWaitSeconds: number
@@ -57,7 +57,7 @@ export function messagesWhileWaiting(jobs: number, specOf: (job: number) => Part
   return (messages * MINUTE) / WARM_UP_MS
 }
 
-export function runCrowd(sites: number, minutes: number, seed: number): Crowd {
+export function runManySites(sites: number, minutes: number, seed: number): ManySitesFigures {
   const submittedMs = new Map<string, number>()
   const waitsMs = new Map<string, number>()
   const searchesMs = new Map<string, number>()

@@ -20,8 +20,8 @@ import { SimulatedDht } from './dht.ts'
 import type { SimulatedSite } from './site.ts'
 import type { World } from './world.ts'
 
-/** A node does it ten times as often, which would be most of the simulator's work. */
-const TEND_EVERY_MS = 5_000
+/** A real node looks after its links ten times as often, which would be most of the simulator's work. */
+const MAINTAIN_EVERY_MS = 5_000
 const LOOKUP_MS = 1_000
 
 interface Link {
@@ -60,7 +60,7 @@ export class SimulatedOverlay {
       this.#dht.join(node, site.member.id)
     }
     for (const node of this.#nodes.values()) {
-      world.after(this.#fraction() * TEND_EVERY_MS, () => this.#tend(node))
+      world.after(this.#fraction() * MAINTAIN_EVERY_MS, () => this.#maintainLinks(node))
       this.#publish(node, this.#fraction())
     }
   }
@@ -84,7 +84,7 @@ export class SimulatedOverlay {
     this.#world.after(LOOKUP_MS, () => this.#search(node, action.keys.slice(0, DISCOVERY.keysPerSearch)))
   }
 
-  #tend(node: Node): void {
+  #maintainLinks(node: Node): void {
     const { links, unlinked, site } = node
     const { nowMs } = this.#world
     if (links.size < NEIGHBOURS.target) {
@@ -95,7 +95,7 @@ export class SimulatedOverlay {
     const idle =
       links.size <= NEIGHBOURS.ceiling ? [] : [...links].filter(([, link]) => isIdle(link, nowMs)).map(([id]) => id)
     for (const id of choosePruned(site.member.id, idle)) this.#disconnect(node, this.#node(id))
-    this.#world.after(TEND_EVERY_MS, () => this.#tend(node))
+    this.#world.after(MAINTAIN_EVERY_MS, () => this.#maintainLinks(node))
   }
 
   #publish(node: Node, ofPeriod = 1): void {

@@ -2,7 +2,6 @@
 import { InputError } from '../../node/base/errors.ts'
 import { LineError, readLines } from './lines.ts'
 import { FIELD, field, type Row, SwfRows } from './swf-rows.ts'
-import type { TraceJob } from './trace.ts'
 
 /** A replay holds every job in memory. */
 export const MAX_JOBS = 2_000_000
@@ -18,6 +17,21 @@ type SkipCause = keyof typeof SKIP_CAUSES
 
 /** Rows by the first cause that applies. */
 export type Skipped = Record<SkipCause, number>
+
+/** Its times are the log's own seconds. */
+export interface TraceJob {
+  id: number
+  /** A position in the list of sites, from 0. */
+  home: number
+  cpus: number
+  submitSeconds: number
+  /** Already cut to the limit. The scheduler never sees it. */
+  runSeconds: number
+  limitSeconds: number
+  /** The log's numbers for the user and the program, or -1. */
+  user: number
+  program: number
+}
 
 export interface Trace {
   /** By submit time, then id, then place in the file. Never empty. */
@@ -90,7 +104,7 @@ function jobOf(row: Row, siteCount: number): TraceJob {
 }
 
 /** The virtual clock ticks no finer. */
-function toTheMillisecond(seconds: number): number {
+export function toTheMillisecond(seconds: number): number {
   return Number.isInteger(seconds) ? seconds : Math.round(seconds * 1000) / 1000
 }
 

@@ -1,14 +1,12 @@
 /** `peerbatch simulate compare` */
-import { writeFile } from 'node:fs/promises'
 import { basename } from 'node:path'
 import { note, print, printJson, table } from '../../../node/app/cli/output.ts'
-import { ActionError, errorMessage } from '../../../node/base/errors.ts'
 import { countSkipped, readSwf } from '../../traces/swf.ts'
-import { describeWorkload, inSeconds } from '../trace/figures.ts'
-import { checkOutputFile, type FederationFlags, federationOf } from '../trace/options.ts'
+import { describeWorkload } from '../trace/figures.ts'
+import { type FederationFlags, federationOf } from '../trace/options.ts'
+import { checkOutputFile, writeOutputFile } from '../trace/output-file.ts'
 import { type Comparison, compare, ratioToCentralQueue } from './comparison.ts'
 import { headline, remarks, resultRows } from './findings.ts'
-import type { OnReplayed } from './replay-all.ts'
 import { renderReport } from './report.ts'
 
 interface Options extends FederationFlags {
@@ -21,16 +19,14 @@ export async function run(file: string, options: Options): Promise<void> {
   if (options.html) checkOutputFile('--html', options.html, file)
   const trace = await readSwf(file, options.sites)
   note(`Replaying ${describeWorkload(trace.jobs.length, trace.skipped, options.sites)}`)
-  const comparison = await compare(trace, federationOf(options), options.seeds, showProgress)
+  const comparison = await compare(trace, federationOf(options), options.seeds)
 
   // Printed first, so that a full disk does not cost the figures as well.
   if (options.json) printJson(asJson(comparison, options))
   else print(asText(comparison))
-  if (options.html) await writeReport(options.html, renderReport(comparison, basename(file)))
-}
-
-const showProgress: OnReplayed = ({ scenario, policy, seed }, { metrics }, done, total) => {
-  note(`[${done}/${total}] ${scenario}, ${policy}, seed ${seed}: mean wait ${inSeconds(metrics.meanWaitSeconds)}`)
+  if (!options.html) return
+  await writeOutputFile('report', options.html, [renderReport(comparison, basename(file))])
+  note(`The report is in ${options.html}`)
 }
 
 function asText(comparison: Comparison): string {
@@ -51,13 +47,4 @@ function asJson(comparison: Comparison, { sites, seeds, queue, stale }: Options)
   }))
   const counts = { jobs: jobs.length, skipped: countSkipped(skipped), skippedByCause: skipped }
   return { sites, seeds, queue, staleSeconds: stale, ...counts, results }
-}
-
-async function writeReport(path: string, page: string): Promise<void> {
-  try {
-    await writeFile(path, page)
-  } catch (error) {
-    throw new ActionError(`cannot write the report to ${path}: ${errorMessage(error)}`)
-  }
-  note(`The report is in ${path}`)
 }

@@ -2,7 +2,7 @@
 import type { Trace } from '../../traces/swf.ts'
 import { type Federation, POLICIES } from '../trace/options.ts'
 import { type ReplayOptions, SCENARIOS } from '../trace/replay.ts'
-import { type OnReplayed, replayAll } from './replay-all.ts'
+import { replayAll } from './replay-all.ts'
 import { average, type Summary } from './summary.ts'
 
 export type Scenario = ReplayOptions['scenario']
@@ -30,26 +30,15 @@ const CONTENDERS = SCENARIOS.flatMap((scenario): Contender[] =>
   scenario === 'central-queue' ? [{ scenario, policy: null }] : POLICIES.map((policy) => ({ scenario, policy })),
 )
 
-export async function compare(
-  trace: Trace,
-  federation: Federation,
-  seeds: number[],
-  onReplayed: OnReplayed,
-): Promise<Comparison> {
+export async function compare(trace: Trace, federation: Federation, seeds: number[]): Promise<Comparison> {
+  const seedsOf = ({ scenario }: Contender): number[] => (SEEDED.includes(scenario) ? seeds : seeds.slice(0, 1))
   const replays = CONTENDERS.flatMap((contender) => {
     const { scenario, policy } = contender
-    return (SEEDED.includes(scenario) ? seeds : seeds.slice(0, 1)).map((seed) => ({
-      contender,
-      options: { ...federation, scenario, policy: policy ?? 'default', seed },
-    }))
+    return seedsOf(contender).map((seed) => ({ ...federation, scenario, policy: policy ?? 'default', seed }))
   })
-  const summaries = await replayAll(
-    trace.jobs,
-    replays.map(({ options }) => options),
-    onReplayed,
-  )
+  const summaries = await replayAll(trace.jobs, replays)
   const results = CONTENDERS.map((contender) => {
-    const own = summaries.filter((_, at) => replays[at]?.contender === contender)
+    const own = summaries.splice(0, seedsOf(contender).length)
     return { ...contender, ...average(own), meanWaitSecondsBySeed: own.map(({ metrics }) => metrics.meanWaitSeconds) }
   })
   return { ...trace, federation, seeds, results }

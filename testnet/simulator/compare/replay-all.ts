@@ -1,21 +1,18 @@
-/** Runs replays side by side, a thread for each core. The first failure ends them all. */
+/** Runs replays side by side, a thread for each core, and reports each as it ends. The first failure ends them all. */
+
 import { once } from 'node:events'
 import { availableParallelism } from 'node:os'
 import { getHeapStatistics } from 'node:v8'
 import { Worker } from 'node:worker_threads'
+import { note } from '../../../node/app/cli/output.ts'
 import { ActionError, errorCode } from '../../../node/base/errors.ts'
-import type { TraceJob } from '../../traces/trace.ts'
+import type { TraceJob } from '../../traces/swf.ts'
+import { inSeconds } from '../trace/figures.ts'
 import type { ReplayOptions } from '../trace/replay.ts'
 import type { Summary } from './summary.ts'
 
-export type OnReplayed = (options: ReplayOptions, summary: Summary, done: number, total: number) => void
-
 /** The summaries come in the order of `replays`, whichever thread was quicker. */
-export async function replayAll(
-  jobs: TraceJob[],
-  replays: ReplayOptions[],
-  onReplayed: OnReplayed,
-): Promise<Summary[]> {
+export async function replayAll(jobs: TraceJob[], replays: ReplayOptions[]): Promise<Summary[]> {
   const summaries: Summary[] = []
   const waiting = replays.entries()
   let done = 0
@@ -24,7 +21,9 @@ export async function replayAll(
       thread.postMessage(options)
       const [summary] = await once(thread, 'message')
       summaries[at] = summary
-      onReplayed(options, summary, ++done, replays.length)
+      const { scenario, policy, seed } = options
+      const wait = inSeconds(summary.metrics.meanWaitSeconds)
+      note(`[${++done}/${replays.length}] ${scenario}, ${policy}, seed ${seed}: mean wait ${wait}`)
     }
   }
 

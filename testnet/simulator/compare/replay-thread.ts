@@ -1,6 +1,6 @@
 /** A worker thread: holds one copy of the jobs, and answers each set of options with the summary of its replay. */
 import { parentPort, workerData } from 'node:worker_threads'
-import type { TraceJob } from '../../traces/trace.ts'
+import type { TraceJob } from '../../traces/swf.ts'
 import { type ReplayOptions, replay } from '../trace/replay.ts'
 import { summarize } from './summary.ts'
 

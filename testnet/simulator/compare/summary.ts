@@ -1,8 +1,8 @@
 /** What a comparison keeps of one replay: small enough to pass between threads, and to average over seeds. */
 import { mean } from '../../statistics.ts'
-import type { Schedule, TraceJob } from '../../traces/trace.ts'
-import { completedJobs, type Metrics, measure, sortedWaits } from '../trace/metrics.ts'
-import type { Replay } from '../trace/replay.ts'
+import type { TraceJob } from '../../traces/swf.ts'
+import { completedJobs, type Metrics, measure } from '../trace/metrics.ts'
+import type { Replay, Schedule } from '../trace/replay.ts'
 
 /** From a second to three years, twenty to each power of ten. */
 export const WAIT_STEPS_SECONDS = Array.from({ length: 161 }, (_, at) => 10 ** (at / 20))
@@ -27,7 +27,7 @@ export function summarize(jobs: TraceJob[], sites: number[], replay: Replay): Su
   return {
     metrics: measure(jobs, sites, replay),
     sites: bySite(jobs, sites, replay.schedule),
-    waitedLonger: sharesAbove(sortedWaits(jobs, replay.schedule)),
+    waitedLonger: sharesWaitingLonger(jobs, replay.schedule),
   }
 }
 
@@ -55,12 +55,9 @@ function bySite(jobs: TraceJob[], sites: number[], schedule: Schedule): SiteFigu
   return totals.map(({ jobs, waitSeconds, ...cpuHours }) => ({ meanWaitSeconds: waitSeconds / jobs, ...cpuHours }))
 }
 
-function sharesAbove(ascendingWaits: Float64Array): number[] {
-  let within = 0
-  return WAIT_STEPS_SECONDS.map((seconds) => {
-    while ((ascendingWaits[within] ?? Number.POSITIVE_INFINITY) <= seconds) within++
-    return (ascendingWaits.length - within) / Math.max(ascendingWaits.length, 1)
-  })
+function sharesWaitingLonger(jobs: TraceJob[], schedule: Schedule): number[] {
+  const waits = Array.from(completedJobs(jobs, schedule), ({ waitSeconds }) => waitSeconds)
+  return WAIT_STEPS_SECONDS.map((seconds) => waits.filter((wait) => wait > seconds).length / Math.max(waits.length, 1))
 }
 
 function meanOfEach<Name extends string>(records: Record<Name, number>[]): Record<Name, number> {

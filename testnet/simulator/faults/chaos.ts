@@ -7,7 +7,7 @@ import { LOST_AFTER_MS, pick } from './workload.ts'
 
 const LATENCY_MS = 40
 
-export class Weather {
+export class FaultyNetwork {
   readonly #random: Random
   readonly #cuts = new Map<string, number>()
   #odds: { loss: number; repeat: number; delay: number }
@@ -43,15 +43,15 @@ export class Weather {
 
 export class Chaos {
   readonly #world: World
-  readonly #weather: Weather
+  readonly #network: FaultyNetwork
   readonly #silences: Silences
   readonly #faults: ((site: SimulatedSite) => void)[]
   /** Sites that never come back. */
   readonly gone = new Set<SimulatedSite>()
 
-  constructor(world: World, weather: Weather, silences: Silences) {
+  constructor(world: World, network: FaultyNetwork, silences: Silences) {
     this.#world = world
-    this.#weather = weather
+    this.#network = network
     this.#silences = silences
     const all = [
       this.#crash,
@@ -83,7 +83,7 @@ export class Chaos {
 
   /** Stops the faults. Those in progress end by themselves. */
   heal(): void {
-    this.#weather.clear()
+    this.#network.clear()
     for (const site of this.#world.sites) {
       site.doom = undefined
       this.#reconnect(site)
@@ -105,7 +105,7 @@ export class Chaos {
     site.fullUntilMs = this.#world.nowMs + this.#outageMs()
   }
 
-  /** From a blink to well past `lostAfter`. */
+  /** From a millisecond to well past `lostAfter`. */
   #outageMs(): number {
     return 1 + this.#world.random.below(pick(this.#world.random, [200, 5_000, LOST_AFTER_MS, 3 * LOST_AFTER_MS]))
   }
@@ -131,28 +131,28 @@ export class Chaos {
   }
 
   #noticeCrash(site: SimulatedSite): void {
-    this.#silences.mark(site, false)
+    this.#silences.pause(site)
     const noticed = this.#world.sites.filter(() => this.#world.random.fraction() < 0.7)
     for (const other of noticed) other.dispatch({ type: 'peer-down', peer: site.member.id })
   }
 
   #reconnect(site: SimulatedSite): void {
     for (const other of this.#world.sites) {
-      const isOpen = !this.#weather.isCut(site, other) && !this.#weather.isCut(other, site)
+      const isOpen = !this.#network.isCut(site, other) && !this.#network.isCut(other, site)
       if (other !== site && site.isUp && other.isUp && isOpen) this.#world.connect(site, other)
     }
   }
 
-  /** One way, and nobody is told. */
+  /** Cuts one direction only, and neither site is told. */
   #cutLink(site: SimulatedSite): void {
-    this.#weather.cut(site, pick(this.#world.random, this.#world.sites), this.#world.nowMs + this.#outageMs())
+    this.#network.cut(site, pick(this.#world.random, this.#world.sites), this.#world.nowMs + this.#outageMs())
   }
 
   #isolate(site: SimulatedSite): void {
     const untilMs = this.#world.nowMs + this.#outageMs()
     for (const other of this.#world.random.sample(this.#world.sites, 1 + this.#world.random.below(4))) {
-      this.#weather.cut(site, other, untilMs)
-      this.#weather.cut(other, site, untilMs)
+      this.#network.cut(site, other, untilMs)
+      this.#network.cut(other, site, untilMs)
       site.dispatch({ type: 'peer-down', peer: other.member.id })
       other.dispatch({ type: 'peer-down', peer: site.member.id })
     }
@@ -165,11 +165,11 @@ export class Chaos {
     const isNoticeable = !clockStops && this.#silences.isNoticeable(site, sleepMs)
     site.endTurn()
     if (!site.isUp) return
-    if (isNoticeable) this.#silences.mark(site, false)
+    if (isNoticeable) this.#silences.pause(site)
     site.freeze()
     this.#world.after(sleepMs, () => {
       if (clockStops) site.clock.offsetMs -= (sleepMs - 1) * site.clock.rate
-      else if (isNoticeable) this.#silences.mark(site, true)
+      else if (isNoticeable) this.#silences.resume(site)
       site.thaw()
     })
   }
@@ -179,9 +179,9 @@ export class Chaos {
     const isNoticeable = this.#silences.isNoticeable(site, jumpMs)
     site.endTurn()
     if (!site.isUp) return
-    if (isNoticeable) this.#silences.mark(site, false)
+    if (isNoticeable) this.#silences.pause(site)
     site.clock.offsetMs += jumpMs
-    if (isNoticeable) this.#silences.mark(site, true)
+    if (isNoticeable) this.#silences.resume(site)
     site.endTurn()
   }
 

@@ -13,7 +13,7 @@ const FREEZE_EVERY_MS = 5_000
 const CALM = { loss: 0, delay: 0, lag: 0, refusal: 0, dud: 0 }
 
 export class CloudChaos implements CloudWeather {
-  /** How much longer users bear with jobs that may never end: now and then, long enough for money to run out. */
+  /** How much longer users wait before they cancel jobs that cannot end. In some runs, their money runs out first. */
   readonly patienceMs: number
   readonly #world: World
   readonly #random: Random
@@ -25,8 +25,8 @@ export class CloudChaos implements CloudWeather {
     this.#world = world
     this.#random = random
     // The worst launches take several faults at once.
-    const isFoul = random.fraction() < 0.25
-    const odds = (): number => (isFoul ? 0.25 : pick(random, [0, 0, 0.1, 0.4]))
+    const hasAllFaults = random.fraction() < 0.25
+    const odds = (): number => (hasAllFaults ? 0.25 : pick(random, [0, 0, 0.1, 0.4]))
     this.#odds = { loss: odds(), delay: odds(), lag: odds(), refusal: odds(), dud: odds() }
     this.patienceMs = random.fraction() < 0.15 ? 900_000 : 0
     this.#sites = random.sample(world.sites, 1 + random.below(2))
@@ -72,7 +72,7 @@ export class CloudChaos implements CloudWeather {
     }
   }
 
-  /** Instances from the storm may trip the breaker well after it, so the owner looks in more than once. */
+  /** Instances from the storm may trip the breaker well after it, so the owner resumes the cloud several times. */
   heal(): void {
     this.#odds = CALM
     for (const site of this.#sites)

@@ -7,7 +7,6 @@ import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
 import { type AttemptId, type JobId, jobOf, type WorkerId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { permits } from '../../../src/context/neighbours.ts'
 import type { Action, Write } from '../../../src/model/effects.ts'
 import type { InstanceRecord } from '../../../src/model/records/fleet.ts'
 import type { AttemptRecord } from '../../../src/model/records/host.ts'
@@ -17,7 +16,7 @@ import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
 import { AMPLE_USD } from './cloud-workload.ts'
 import { Checker, insist, PROMISE } from './promises.ts'
-import type { PlannedJob } from './workload.ts'
+import { allowsSite, type PlannedJob } from './workload.ts'
 
 export const CLOUD_PROMISE = {
   budget: 'the bill never passes a budget',
@@ -45,20 +44,17 @@ export class CloudChecker extends Checker {
   readonly #ceilingsUsd = new Map<JobId, number>()
   readonly #budgetsUsd = new Map<JobId, number>()
   readonly #everFunded = new Set<JobId>()
-  readonly #tenants = new Map<WorkerId, Set<JobId>>()
+  readonly #usedInstances = new Set<WorkerId>()
   readonly #stopped = new Set<SimulatedSite>()
   readonly #jobsByPlacement = new Map<string, JobId>()
-  readonly #seats = new Map<AttemptId, WorkerId>()
+  readonly #instancesByAttempt = new Map<AttemptId, WorkerId>()
 
   /** Whether nothing stands between the job and an instance, so that it must end even if no site can run it. */
   canRent(job: PlannedJob): boolean {
     const { cloud, settings } = job.home
     if (!cloud || !settings.cloud || !mayRent(job) || job.spec.resources.gpus) return false
-    const capsUsd = [
-      this.#budgetsUsd.get(job.id),
-      settings.cloud.monthlyBudgetUsd,
-      settings.cloud.userBudgetUsd(userOf(job)),
-    ]
+    const { monthlyBudgetUsd, userBudgetUsd } = settings.cloud
+    const capsUsd = [this.#budgetsUsd.get(job.id), monthlyBudgetUsd, userBudgetUsd(job.user)]
     const hasNetwork = job.spec.placement.cloud !== 'private' || cloud.catalog.zones.private.length > 0
     return hasNetwork && capsUsd.every((usd) => usd === AMPLE_USD)
   }
@@ -76,21 +72,18 @@ export class CloudChecker extends Checker {
     super.onStart(site, launch, worker)
     const record = this.#records.get(worker.id)
     if (!record) return
-    const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
-    const isTenant = job.home === site && job.user === this.#launcherOf(worker.id)?.user
-    insist(
-      isTenant && this.#mayUse(job, record.request.network),
-      CLOUD_PROMISE.permitted,
-      `${job.id} ran on ${worker.id}`,
-    )
-    this.#tenants.set(worker.id, (this.#tenants.get(worker.id) ?? new Set<JobId>()).add(job.id))
+    const job = this.launchedJob(launch)
+    const isOwn = job.home === site && job.user === this.#launcherOf(worker.id)?.user
+    const isPermitted = isOwn && this.#mayUse(job, record.request.network)
+    insist(isPermitted, CLOUD_PROMISE.permitted, `${job.id} ran on ${worker.id}`)
+    this.#usedInstances.add(worker.id)
   }
 
   override onEnd(site: SimulatedSite, launch: Launch, outcome: Outcome, worker?: SimulatedWorker): void {
     super.onEnd(site, launch, outcome)
     const instance = worker && instanceAt(site, worker.id)
     if (!instance || instance.isFrozen || !site.isUp || site.world.nowMs < CALM_FROM_MS || !hasExpired(instance)) return
-    const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+    const job = this.launchedJob(launch)
     insist(!this.canRent(job), CLOUD_PROMISE.renewed, `${worker.id} powered off under ${job.id}`)
   }
 
@@ -126,7 +119,7 @@ export class CloudChecker extends Checker {
     const { cloud, member, settings } = site
     if (!cloud) return
     this.#checkBill(site)
-    const billed = cloud.instances.map((instance) => this.#answeredFor(site, instance))
+    const billed = cloud.instances.map((instance) => this.#chargeable(site, instance))
     for (const instance of billed) {
       const isInTime = (instance.endedMs ?? site.world.nowMs) <= this.#paidUntilMs(instance)
       insist(isInTime, CLOUD_PROMISE.leased, `${instance.request.key} ran on`)
@@ -137,7 +130,7 @@ export class CloudChecker extends Checker {
     const isBooked = !site.isUp || bookedUsd + ROUNDING_USD >= billUsd
     insist(isBooked, CLOUD_PROMISE.booked, `${member.name} booked $${bookedUsd} of $${billUsd}`)
     const inVain = cloud.instances.filter(
-      ({ request, launchedMs }) => launchedMs > healedMs && !this.#tenants.has(request.key),
+      ({ request, launchedMs }) => launchedMs > healedMs && !this.#usedInstances.has(request.key),
     )
     for (const job of this.planned.values()) {
       const count = inVain.filter(({ request }) => this.#launcherOf(request.key) === job).length
@@ -155,7 +148,7 @@ export class CloudChecker extends Checker {
   }
 
   /** A frozen instance without the time beyond its lease, if its node is gone or ended it as soon as the faults allowed. */
-  #answeredFor({ world, isUp }: SimulatedSite, instance: SimulatedInstance): SimulatedInstance {
+  #chargeable({ world, isUp }: SimulatedSite, instance: SimulatedInstance): SimulatedInstance {
     const paidUntilMs = this.#paidUntilMs(instance)
     const lastMs = instance.endedMs ?? world.nowMs
     const isExcused = instance.isFrozen && lastMs > paidUntilMs && (!isUp || lastMs < REACHABLE_FROM_MS + MARGIN_MS)
@@ -191,17 +184,17 @@ export class CloudChecker extends Checker {
     const instance = instanceAt(site, key)
     if (record.phase !== 'ended' || !instance) return
     insist(instance.endedMs !== undefined, CLOUD_PROMISE.noLeak, `${key} was settled while it ran`)
-    const billUsd = site.cloud?.billOf(this.#answeredFor(site, instance)) ?? 0
+    const billUsd = site.cloud?.billOf(this.#chargeable(site, instance)) ?? 0
     const isBooked = (record.costUsd ?? 0) + ROUNDING_USD >= billUsd
     insist(isBooked, CLOUD_PROMISE.booked, `${key} was booked at $${record.costUsd} and cost $${billUsd}`)
   }
 
   /** A host may write off an attempt on an instance that has ended. If its job allows two runs, also on one that it ends or cannot hear. */
   #onAttempt(site: SimulatedSite, { id, home, placement, task, state }: AttemptRecord): void {
-    if ('worker' in state && this.#records.has(state.worker)) this.#seats.set(id, state.worker)
-    const key = this.#seats.get(id)
+    if ('worker' in state && this.#records.has(state.worker)) this.#instancesByAttempt.set(id, state.worker)
+    const key = this.#instancesByAttempt.get(id)
     if (!key || state.phase !== 'ended' || state.outcome.result !== 'fault' || state.outcome.ranMs !== undefined) return
-    this.#seats.delete(id)
+    this.#instancesByAttempt.delete(id)
     const placed = this.#jobsByPlacement.get(`${home} ${placement} ${site.position}`) as JobId
     const job = this.plannedAs(placed) as PlannedJob
     const instance = instanceAt(site, key)
@@ -216,44 +209,37 @@ export class CloudChecker extends Checker {
     if (!cloud || !settings.cloud) return
     const living = cloud.instances.filter(({ endedMs }) => endedMs === undefined).length
     insist(living <= settings.cloud.maxInstances, PROMISE.limits, `${member.name} has ${living} instances`)
-    const instances = cloud.instances.map((instance) => this.#answeredFor(site, instance))
-    const within = (
-      capUsd: number,
-      whose: string,
-      pays: (launcher: PlannedJob | undefined, key: WorkerId) => boolean,
-    ): void => {
-      const paid = instances.filter(({ request }) => pays(this.#launcherOf(request.key), request.key))
-      const usd = sum(paid.map((instance) => Math.max(0, cloud.mostBillOf(instance) - this.#readyUsd(instance))))
+    const checkOwed = (whose: string, capUsd: number, billsUsd: number[]): void => {
+      const usd = sum(billsUsd)
       insist(usd <= capUsd + ROUNDING_USD, CLOUD_PROMISE.budget, `${whose} could owe $${usd} of $${capUsd}`)
     }
+    const instances = cloud.instances.map((instance) => this.#chargeable(site, instance))
+    const billsUsd = instances.map((instance) => cloud.mostBillOf(instance))
+    checkOwed(member.name, settings.cloud.monthlyBudgetUsd, billsUsd)
+
+    const jobsShareUsd = (instance: SimulatedInstance): number =>
+      Math.max(0, cloud.mostBillOf(instance) - this.#readyUsd(instance))
     const ceilingUsd = ({ id }: PlannedJob): number => this.#ceilingsUsd.get(id) ?? 0
     const jobs = [...this.planned.values()].filter(({ home }) => home === site)
-    const allUsd = sum(instances.map((instance) => cloud.mostBillOf(instance)))
-    const isWithin = allUsd <= settings.cloud.monthlyBudgetUsd + ROUNDING_USD
-    insist(isWithin, CLOUD_PROMISE.budget, `${member.name} could owe $${allUsd} of $${settings.cloud.monthlyBudgetUsd}`)
-    for (const user of new Set(jobs.map(userOf))) {
-      const budgetsUsd = sum(jobs.filter((job) => userOf(job) === user).map(ceilingUsd))
-      within(
-        Math.min(settings.cloud.userBudgetUsd(user), budgetsUsd),
-        `${user} at ${member.name}`,
-        (launcher) => launcher?.user === user,
-      )
+    for (const user of new Set(jobs.map((job) => job.user))) {
+      const budgetsUsd = sum(jobs.filter((job) => job.user === user).map(ceilingUsd))
+      const capUsd = Math.min(settings.cloud.userBudgetUsd(user), budgetsUsd)
+      const own = instances.filter(({ request }) => this.#launcherOf(request.key)?.user === user)
+      checkOwed(`${user} at ${member.name}`, capUsd, own.map(jobsShareUsd))
     }
     for (const job of jobs) {
       const isAlone = (key: WorkerId): boolean =>
         this.#records.get(key)?.charges.every((charge) => !charge.job || jobOf(charge.job) === job.id) === true
-      within(ceilingUsd(job), job.id, (launcher, key) => launcher === job && isAlone(key))
+      const own = instances.filter(({ request }) => this.#launcherOf(request.key) === job && isAlone(request.key))
+      checkOwed(job.id, ceilingUsd(job), own.map(jobsShareUsd))
     }
   }
 }
-
-const userOf = ({ user = 'owner' }: PlannedJob): string => user
 
 function instanceAt({ cloud }: SimulatedSite, key: WorkerId): SimulatedInstance | undefined {
   return cloud?.instances.find(({ request }) => request.key === key)
 }
 
-function mayRent({ spec: { placement }, home }: PlannedJob): boolean {
-  const only = placement.sites === 'any' ? undefined : placement.sites
-  return placement.cloud !== 'never' && permits({ only, except: placement.excludeSites }, home.member.name)
+function mayRent({ spec, home }: PlannedJob): boolean {
+  return spec.placement.cloud !== 'never' && allowsSite(spec, home)
 }

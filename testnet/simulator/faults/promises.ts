@@ -10,6 +10,7 @@ import { PeerMessage } from '../../../protocols/peer.ts'
 import type { State } from '../../../protocols/rpc.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Core } from '../../../src/core.ts'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import type { Action, Write } from '../../../src/model/effects.ts'
 import { hasEnded, type JobProgress, jobState, type TaskRecord } from '../../../src/model/records/home.ts'
 import { RULES } from '../../../src/model/rules.ts'
@@ -48,7 +49,7 @@ interface Run {
   outcome?: Outcome
 }
 
-interface Watched {
+interface TaskHistory {
   runs: Run[]
   /** When its user last retried it. What was assigned before then is over and done with. */
   reopenedMs: number
@@ -66,14 +67,14 @@ export class Checker implements Observer {
   readonly accepted = new Set<PlannedJob>()
   /** Jobs whose user has asked for a retry that may yet take effect. */
   readonly retrying = new Set<JobId>()
-  readonly #tasks = new Map<string, Watched>()
+  readonly #tasks = new Map<string, TaskHistory>()
   readonly #running = new Map<string, Run>()
   /** How far each job has ever come, as in `job-3 ended`. */
   readonly #reached = new Set<string>()
   readonly #assignedMs = new Map<string, number>()
 
   runsOf(job: JobId, task: number): Run[] {
-    return this.#watched(job, task).runs
+    return this.#historyOf(job, task).runs
   }
 
   /** The job with this id, or with a stage that has it. */
@@ -81,15 +82,19 @@ export class Checker implements Observer {
     return id && this.planned.get(jobOf(id))
   }
 
+  launchedJob({ env }: Launch): PlannedJob {
+    return this.planned.get(env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+  }
+
   writeOff(id: JobId, task: number, attempt: AttemptId): void {
-    this.#stored(id, task).writtenOff.add(attempt)
+    this.#historyOfStored(id, task).writtenOff.add(attempt)
   }
 
   /** For a workflow that has ended by itself. */
   checkContained(job: PlannedJob): void {
     for (const number of job.tasks.keys()) {
-      const isStopped = neededBy(job, number).some((need) => this.#watched(job.id, need.number).state !== 'succeeded')
-      const { state } = this.#watched(job.id, number)
+      const isStopped = neededBy(job, number).some((need) => this.#historyOf(job.id, need.number).state !== 'succeeded')
+      const { state } = this.#historyOf(job.id, number)
       const hasRun = state === 'succeeded' || state === 'failed'
       insist(isStopped !== hasRun, PROMISE.contained, `task ${number} of ${job.id} is ${state}`)
     }
@@ -100,7 +105,7 @@ export class Checker implements Observer {
   }
 
   onBoot(site: SimulatedSite): void {
-    this.silences.mark(site, true)
+    this.silences.resume(site)
   }
 
   onReceive(site: SimulatedSite, from: SimulatedSite): void {
@@ -120,17 +125,17 @@ export class Checker implements Observer {
   }
 
   onStart(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): void {
-    const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+    const job = this.launchedJob(launch)
     const task = numberOfLaunch(job, launch)
     const what = `task ${task} of ${job.id} started at ${site.member.name}`
     const placement = site.disk?.attempt(launch.attempt)?.placement
     const assignedMs = this.#assignedMs.get(`${job.home.member.id} ${site.member.id} ${placement}`) ?? site.world.nowMs
     const run: Run = { job, site, worker, launch, assignedMs }
-    const watched = this.#watched(job.id, task)
+    const history = this.#historyOf(job.id, task)
 
     // An order can be overtaken, on its way to the worker, by the one that takes it back.
-    if (placement !== undefined) this.#checkRerun(run, watched, what)
-    watched.runs.push(run)
+    if (placement !== undefined) this.#checkRerun(run, history, what)
+    history.runs.push(run)
     this.#running.set(launch.attempt, run)
     insist(worker.machine.remote || mayRunAt(job, site), PROMISE.limits, `${what}, where it may not run`)
     const missing = launch.inputs.some(({ sha256 }) => !site.files.has(sha256))
@@ -140,14 +145,14 @@ export class Checker implements Observer {
   }
 
   onLoss(launch: Launch): void {
-    const job = this.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
-    this.#watched(job.id, numberOfLaunch(job, launch)).writtenOff.add(launch.attempt)
+    const job = this.launchedJob(launch)
+    this.#historyOf(job.id, numberOfLaunch(job, launch)).writtenOff.add(launch.attempt)
   }
 
   onEnd(site: SimulatedSite, launch: Launch, outcome: Outcome): void {
     const run = this.#running.get(launch.attempt) as Run
     const state = site.disk?.attempt(launch.attempt)?.state
-    // A task that its host turns out has lost its runner.
+    // A task that its host evicts has lost its runner.
     run.outcome = outcome.result === 'cancelled' && state && 'evicted' in state ? { result: 'fault' } : outcome
     this.#running.delete(launch.attempt)
   }
@@ -179,7 +184,7 @@ export class Checker implements Observer {
       insist(this.#reached.has(`${other} ${when}`), PROMISE.inOrder, `${what} before ${other} had ${when}`)
     }
     const due = neededBy(job, task).flatMap(({ number, folder }) => {
-      const { outputs } = this.#watched(job.id, number)
+      const { outputs } = this.#historyOf(job.id, number)
       insist(outputs, PROMISE.inOrder, `${what} before task ${number} had succeeded`)
       return outputs.map(({ path, sha256 }) => `${folder}/${path} ${sha256}`)
     })
@@ -187,7 +192,7 @@ export class Checker implements Observer {
     insist(given.sort().join() === due.sort().join(), PROMISE.inOrder, `${what} with the wrong files`)
   }
 
-  #checkRerun(run: Run, { runs, reopenedMs, writtenOff }: Watched, what: string): void {
+  #checkRerun(run: Run, { runs, reopenedMs, writtenOff }: TaskHistory, what: string): void {
     if (this.#wasGivenUp(run)) return
     const standing = runs.filter(({ launch }) => !writtenOff.has(launch.attempt))
     const earlier = standing.filter((other) => other.assignedMs >= reopenedMs && !this.#wasGivenUp(other))
@@ -213,25 +218,25 @@ export class Checker implements Observer {
   }
 
   #checkTask(home: SimulatedSite, record: TaskRecord): void {
-    const watched = this.#stored(record.job, record.task)
+    const history = this.#historyOfStored(record.job, record.task)
     const what = `task ${record.task} of ${record.job}`
-    const before = watched.state
-    watched.state = record.state
+    const before = history.state
+    history.state = record.state
     if (before === record.state) return
-    const mayReopen = before === 'failed' || (before === 'cancelled' && watched.runs.length === 0)
-    if (mayReopen && this.retrying.has(jobOf(record.job))) watched.reopenedMs = home.world.nowMs
+    const mayReopen = before === 'failed' || (before === 'cancelled' && history.runs.length === 0)
+    if (mayReopen && this.retrying.has(jobOf(record.job))) history.reopenedMs = home.world.nowMs
     else insist(!hasEnded(before), PROMISE.oneResult, `${what} went from ${before} to ${record.state}`)
 
     if (record.state === 'succeeded') {
       const results = home.disk?.results(record.job).filter(({ task }) => task === record.task)
       const kept = results?.[record.decidedBy ?? -1]?.outcome
-      const run = watched.runs.find(({ outcome }) => outcome?.result === 'succeeded' && sameFiles(outcome, kept))
+      const run = history.runs.find(({ outcome }) => outcome?.result === 'succeeded' && sameFiles(outcome, kept))
       insist(run, PROMISE.outputsAtHome, `${what} succeeded, but no run made what its home has`)
-      watched.outputs = kept?.outputs ?? []
-    } else if (record.state === 'failed') this.#checkFailure(watched, record, what)
+      history.outputs = kept?.outputs ?? []
+    } else if (record.state === 'failed') this.#checkFailure(history, record, what)
   }
 
-  #checkFailure({ runs, writtenOff }: Watched, record: TaskRecord, what: string): void {
+  #checkFailure({ runs, writtenOff }: TaskHistory, record: TaskRecord, what: string): void {
     const { retries } = (this.plannedAs(record.job) as PlannedJob).spec
     const failures = runs.filter(({ outcome }) => outcome?.result === 'failed').length
     const lost = runs.filter((run) => run.outcome?.result === 'fault' || this.#wasGivenUp(run))
@@ -244,15 +249,14 @@ export class Checker implements Observer {
     )
   }
 
-  #stored(id: JobId, task: number): Watched {
-    return this.#watched(jobOf(id), numberOf(this.plannedAs(id) as PlannedJob, id, task))
+  /** A workflow's task is stored under its stage's id, and numbered within that stage. */
+  #historyOfStored(id: JobId, task: number): TaskHistory {
+    return this.#historyOf(jobOf(id), numberOf(this.plannedAs(id) as PlannedJob, id, task))
   }
 
-  #watched(job: JobId, task: number): Watched {
-    const key = `${job} ${task}`
-    const watched = this.#tasks.get(key) ?? { runs: [], reopenedMs: 0, state: 'pending', writtenOff: new Set() }
-    this.#tasks.set(key, watched)
-    return watched
+  #historyOf(job: JobId, task: number): TaskHistory {
+    const blank = (): TaskHistory => ({ runs: [], reopenedMs: 0, state: 'pending', writtenOff: new Set() })
+    return getOrAdd(this.#tasks, `${job} ${task}`, blank)
   }
 }
 

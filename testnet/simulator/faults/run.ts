@@ -1,11 +1,10 @@
 /** One fault run: users at work while things break, then a healed world that must finish everything and fall quiet. */
-import type { JobId } from '../../../protocols/ids.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { Random } from '../../../src/model/random.ts'
 import { hasEnded, isLive, jobState, type StoredJob, type TaskRecord } from '../../../src/model/records/home.ts'
 import type { Behaviour } from '../environment.ts'
 import { World } from '../world.ts'
-import { Chaos, Weather } from './chaos.ts'
+import { Chaos, FaultyNetwork } from './chaos.ts'
 import { CloudChaos } from './cloud-chaos.ts'
 import { CloudChecker } from './cloud-promises.ts'
 import { addTerms } from './cloud-workload.ts'
@@ -24,13 +23,13 @@ const SEEDS_PER_WORKFLOW = 2
 export function runFaults(seed: number): number {
   const random = new Random(-seed)
   const checker = new CloudChecker()
-  const weather = new Weather(random)
+  const network = new FaultyNetwork(random)
   let runs = 0
   const world: World = new World(
     seed,
     {
       behave: (_site, launch) => behave(checker, launch, ++runs),
-      delaysMs: (from, to) => weather.delaysMs(from, to),
+      delaysMs: (from, to) => network.delaysMs(from, to),
       keepsBatches: false,
       workerDelayMs: () => random.below(pick(random, [2, 2, 50])),
     },
@@ -38,8 +37,8 @@ export function runFaults(seed: number): number {
   )
   for (let count = 2 + random.below(4); count > 0; count--) world.addSite(planSite(random))
   world.connectAll()
-  const chaos = new Chaos(world, weather, checker.silences)
-  for (const site of world.sites) checker.silences.mark(site, true)
+  const chaos = new Chaos(world, network, checker.silences)
+  for (const site of world.sites) checker.silences.resume(site)
   const minInstances = seed % SEEDS_PER_MINIMUM === 0 ? 1 + random.below(2) : 0
   const clouds = seed % SEEDS_PER_CLOUD === 0 ? new CloudChaos(world, random, minInstances) : undefined
 
@@ -48,7 +47,7 @@ export function runFaults(seed: number): number {
     if (clouds) addTerms(random, job)
     if (seed % SEEDS_PER_WORKFLOW === 0) addSteps(random, job, [...checker.planned.values()])
     checker.planned.set(job.id, job)
-    world.at(random.below(STORM_MS / 2), () => use(job, checker, random))
+    world.at(random.below(STORM_MS / 2), () => actAsUser(job, checker, random))
   }
   for (let count = random.below(30); count > 0; count--) world.at(random.below(STORM_MS), () => chaos.strike())
   if (random.fraction() < 0.15) world.at(random.below(STORM_MS), () => chaos.destroy(pick(random, world.sites)))
@@ -68,30 +67,24 @@ export function runFaults(seed: number): number {
     if (waitsForEver || !hasPlace) job.home.dispatch({ type: 'cancel', job: job.id })
   }
   // A host keeps a vanished home's results for weeks, and so is never quiet.
-  world.run(
-    chaos.gone.size > 0 ? RECOVERY_MS : 2 * RECOVERY_MS,
-    everyFewSeconds(
-      world,
-      () => chaos.gone.size > 0 && jobs().every(isOver) && world.sites.every((site) => checker.isSettled(site)),
-    ),
-  )
+  if (chaos.gone.size > 0) {
+    const isDone = (): boolean => jobs().every(isOver) && world.sites.every((site) => checker.isSettled(site))
+    world.run(RECOVERY_MS, everyFewSeconds(world, isDone))
+  } else world.run(2 * RECOVERY_MS)
 
   for (const site of world.sites) checker.checkSettled(site, STORM_MS)
   for (const job of jobs()) checkEnded(job, checker)
   for (const site of chaos.gone.size > 0 ? [] : living) {
     const left = site.disk?.snapshot()
-    const isClean = site.isIdle && site.worker.heldCount === 0 && left?.placements.length === 0
-    insist(
-      isClean && left.jobs.length + left.deletions.length === 0,
-      PROMISE.ends,
-      `${site.member.name} still has work to do`,
-    )
+    const hasRecords = !left || left.placements.length + left.jobs.length + left.deletions.length > 0
+    const isClean = site.isIdle && site.worker.heldCount === 0 && !hasRecords
+    insist(isClean, PROMISE.ends, `${site.member.name} still has work to do`)
   }
   return runs
 }
 
 function behave(checker: Checker, launch: Launch, run: number): Behaviour {
-  const job = checker.planned.get(launch.env.PEERBATCH_JOB_ID as JobId) as PlannedJob
+  const job = checker.launchedJob(launch)
   const task = numberOfLaunch(job, launch)
   const { runMs, failures } = job.tasks[task] as PlannedJob['tasks'][number]
   const outputs = task % 2 === 0 ? [{ path: 'output', sha256: hashOf(`output ${run}`), sizeBytes: 1 }] : []
@@ -103,7 +96,7 @@ function behave(checker: Checker, launch: Launch, run: number): Behaviour {
 }
 
 /** Submits the job, and may cancel, retry or delete it: often just as its first task would start. */
-function use(job: PlannedJob, checker: Checker, random: Random): void {
+function actAsUser(job: PlannedJob, checker: Checker, random: Random): void {
   const { id, home, spec } = job
   if (!home.isAwake) return
   home.submit(id, spec, job.user, job.deadlineInMs)

@@ -1,5 +1,7 @@
 /** The checker's own measure of when a home had the right to think a host lost, by the home's clock. */
+
 import { checkPeriodMs } from '../../../src/context/settings.ts'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import type { SimulatedSite } from '../site.ts'
 
 interface Listening {
@@ -10,7 +12,7 @@ interface Listening {
 }
 
 export class Silences {
-  readonly #pairs = new Map<SimulatedSite, Map<SimulatedSite, Listening>>()
+  readonly #pairs = new Map<string, Listening>()
 
   heard(home: SimulatedSite, host: SimulatedSite): void {
     const listening = this.#listening(home, host)
@@ -18,16 +20,19 @@ export class Silences {
     listening.sinceMs = home.nowMs
   }
 
-  /** Call as a home goes down or to sleep, and with `isBack` as it comes back. Time between is not silence. */
-  mark(home: SimulatedSite, isBack: boolean): void {
+  /** Call as a home goes down or to sleep. The time until `resume` is not silence. */
+  pause(home: SimulatedSite): void {
     for (const host of home.world.sites) {
-      const listening = this.#listening(home, host)
-      if (!isBack) listening.silentUntilMs = this.latestMs(home, host)
-      listening.sinceMs = isBack ? home.nowMs : Infinity
+      this.heard(home, host)
+      this.#listening(home, host).sinceMs = Infinity
     }
   }
 
-  /** A nap that makes no check overdue by a whole period cannot be told from a busy moment. */
+  resume(home: SimulatedSite): void {
+    for (const host of home.world.sites) this.#listening(home, host).sinceMs = home.nowMs
+  }
+
+  /** A node notices that it has slept only if a check is overdue by a whole period. Less looks like a busy moment. */
   isNoticeable(home: SimulatedSite, sleepMs: number): boolean {
     return sleepMs * home.clock.rate > 2 * checkPeriodMs(home.settings) + 1
   }
@@ -39,9 +44,7 @@ export class Silences {
   }
 
   #listening(home: SimulatedSite, host: SimulatedSite): Listening {
-    const hosts = this.#pairs.get(home) ?? new Map<SimulatedSite, Listening>()
-    const listening = hosts.get(host) ?? { sinceMs: home.nowMs, silentUntilMs: -Infinity }
-    this.#pairs.set(home, hosts.set(host, listening))
-    return listening
+    const pair = `${home.member.id} ${host.member.id}`
+    return getOrAdd(this.#pairs, pair, () => ({ sinceMs: home.nowMs, silentUntilMs: -Infinity }))
   }
 }

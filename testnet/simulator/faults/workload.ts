@@ -15,7 +15,7 @@ export interface PlannedJob {
   id: JobId
   home: SimulatedSite
   spec: JobSpec
-  user?: string
+  user: string
   deadlineInMs?: number
   stages?: Stage[]
   /** For each task: how long it runs, and how many of its runs fail before one succeeds. */
@@ -66,7 +66,7 @@ export function planJob(random: Random, number: number, sites: SimulatedSite[]):
     runMs: Math.ceil(runMs * (0.5 + random.fraction())),
     failures: pick(random, [0, 0, 0, 0, 0, 1, 3]),
   }))
-  return { id: `job-${number}` as JobId, home: pick(random, sites), spec, tasks }
+  return { id: `job-${number}` as JobId, home: pick(random, sites), user: 'owner', spec, tasks }
 }
 
 /** Distinct for distinct text, which is all that the simulator needs of a hash. */
@@ -74,12 +74,15 @@ export function hashOf(text: string): string {
   return Buffer.from(text).toString('hex').padStart(64, '0').slice(-64)
 }
 
+export function allowsSite({ placement: { sites, excludeSites } }: JobSpec, { member }: SimulatedSite): boolean {
+  return permits({ only: sites === 'any' ? undefined : sites, except: excludeSites }, member.name)
+}
+
 export function mayRunAt({ spec, home }: PlannedJob, site: SimulatedSite): boolean {
   const { cpus = 1, gpus = 0 } = spec.resources
-  const { sites, excludeSites } = spec.placement
   const { lending } = site.settings
   return (
-    permits({ only: sites === 'any' ? undefined : sites, except: excludeSites }, site.member.name) &&
+    allowsSite(spec, site) &&
     (site === home || (lending.sites === 'all' && cpus <= (lending.maxCpus ?? Infinity))) &&
     !mismatch({ cpus, gpus, memoryMiB: 0 }, site.worker.machine)
   )

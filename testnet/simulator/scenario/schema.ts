@@ -11,7 +11,7 @@ const MOST = { sites: 1_000, cpus: 100_000, tasks: 100_000, changes: 100, second
 const Seconds = notation(parseDuration).pipe(z.number().max(MOST.seconds, 'expected at most a year'))
 const Speed = z.number().min(0.001).max(1_000)
 
-const Site = z
+export const ScenarioSite = z
   .strictObject({
     name: SiteName,
     cpus: z.int().positive().max(MOST.cpus),
@@ -31,7 +31,7 @@ const Site = z
     if (outside && outside.cpus > cpus) complain('cpus', `the site has only ${cpus} CPUs`)
     if (outside?.until !== undefined && outside.until <= outside.from) complain('until', 'expected a time after `from`')
   })
-export type ScenarioSite = z.infer<typeof Site>
+export type ScenarioSite = z.infer<typeof ScenarioSite>
 
 const TaskTime = Seconds.refine((seconds) => seconds > 0, 'expected a time above zero')
 
@@ -96,7 +96,7 @@ export const Scenario = z
     version: z.literal(1).default(1),
     description: z.string().optional(),
     /** The first is the jobs' home. */
-    sites: z.array(Site).min(1).max(MOST.sites),
+    sites: z.array(ScenarioSite).min(1).max(MOST.sites),
     cloud: Cloud.optional(),
     jobs: z.array(Job).min(1).max(MOST.sites),
   })

@@ -1,11 +1,10 @@
 /**
- * The survey's centralized yardstick. An all-seeing broker sends each job, once and for all, to the tightest site
+ * The central dispatcher of the scenario `cen`. It sends each job, once and for all, to the tightest site
  * that can start it now, or else to the one with the least backlog.
  */
-import type { TraceJob } from '../../traces/trace.ts'
+import type { TraceJob } from '../../traces/swf.ts'
 
 interface Load {
-  position: number
   cpus: number
   freeCpus: number
   /** Of the jobs that have been sent there and have not started. */
@@ -17,15 +16,10 @@ export class BestFit {
   readonly #sites: Load[]
 
   constructor(sizes: number[]) {
-    this.#sites = sizes.map((cpus, position) => ({
-      position,
-      cpus,
-      freeCpus: cpus,
-      waitingCpus: 0,
-      waitingCpuSeconds: 0,
-    }))
+    this.#sites = sizes.map((cpus) => ({ cpus, freeCpus: cpus, waitingCpus: 0, waitingCpuSeconds: 0 }))
   }
 
+  /** Returns the site's position. */
   place(job: TraceJob): number {
     const spare = ({ freeCpus, waitingCpus }: Load): number => freeCpus - waitingCpus - job.cpus
     const fitting = this.#sites.filter(({ cpus }) => cpus >= job.cpus)
@@ -33,7 +27,7 @@ export class BestFit {
     const site =
       free.length > 0 ? least(free, spare) : least(fitting, ({ waitingCpuSeconds, cpus }) => waitingCpuSeconds / cpus)
     this.#wait(site, job, +1)
-    return site.position
+    return this.#sites.indexOf(site)
   }
 
   onStart(position: number, job: TraceJob): void {

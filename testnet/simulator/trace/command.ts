@@ -1,11 +1,11 @@
 /** `peerbatch simulate trace` */
 import { note, print, printJson, table } from '../../../node/app/cli/output.ts'
-import { countSkipped, readSwf } from '../../traces/swf.ts'
+import { countSkipped, readSwf, type TraceJob, toTheMillisecond } from '../../traces/swf.ts'
 import { amount, describeWorkload, figure, inSeconds, percent } from './figures.ts'
 import { type Metrics, measure } from './metrics.ts'
-import { checkOutputFile, type FederationFlags, federationOf } from './options.ts'
-import { type ReplayOptions, replay } from './replay.ts'
-import { writeScheduleCsv } from './schedule-csv.ts'
+import { type FederationFlags, federationOf } from './options.ts'
+import { checkOutputFile, writeOutputFile } from './output-file.ts'
+import { type ReplayOptions, replay, type Schedule } from './replay.ts'
 
 interface Options extends FederationFlags, Pick<ReplayOptions, 'scenario' | 'policy' | 'seed'> {
   schedule?: string
@@ -18,7 +18,7 @@ export async function run(file: string, options: Options): Promise<void> {
   const { jobs, skipped } = await readSwf(file, sites)
   const result = replay(jobs, { ...federationOf(options), scenario, policy, seed })
   const metrics = measure(jobs, sites, result)
-  if (options.schedule) await writeScheduleCsv(options.schedule, jobs, result.schedule)
+  if (options.schedule) await writeOutputFile('schedule', options.schedule, csvRows(jobs, result.schedule))
 
   if (options.json) {
     const settings = { scenario, policy, seed, sites, queue, staleSeconds: stale }
@@ -52,4 +52,16 @@ function describe(metrics: Metrics): string {
       `${figure(metrics.messagesPerJob, 1)} to negotiate, ${figure(metrics.allMessagesPerJob, 1)} in all`,
     ],
   ])
+}
+
+/** A row for each job, in the log's own seconds and exact enough to recompute the metrics. */
+function* csvRows(jobs: TraceJob[], schedule: Schedule): Generator<string> {
+  yield 'id,home,site,cpus,submit,start,end\n'
+  for (const [at, { id, home, cpus, submitSeconds, runSeconds }] of jobs.entries()) {
+    const start = schedule.startSeconds[at] as number
+    const [site, ...times] = Number.isNaN(start)
+      ? ['', '', '']
+      : [(schedule.site[at] as number) + 1, toTheMillisecond(start), toTheMillisecond(start + runSeconds)]
+    yield `${[id, home + 1, site, cpus, submitSeconds, ...times].join()}\n`
+  }
 }

@@ -1,8 +1,5 @@
 /** The flags that `simulate trace` and `simulate compare` share. A mistake in one shows before any replay starts. */
-import { accessSync, constants, existsSync, statSync } from 'node:fs'
-import { dirname } from 'node:path'
 import { InvalidArgumentError } from 'commander'
-import { errorCode, errorMessage, InputError } from '../../../node/base/errors.ts'
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import type { ReplayOptions } from './replay.ts'
@@ -55,27 +52,4 @@ export function parseSeeds(text: string): number[] {
     if (!(error instanceof NotationError)) throw error
   }
   throw new InvalidArgumentError(`Give up to ${MAX_SEEDS} different seeds, as in 3, 1-5 or 1,4,9.`)
-}
-
-/** Leaves the file as it is, so that an earlier result survives a run that fails. */
-export function checkOutputFile(flag: string, path: string, logPath: string): void {
-  const fault = whyUnwritable(path, logPath)
-  if (fault) throw new InputError(`${flag} ${path}: ${fault}`)
-}
-
-function whyUnwritable(path: string, logPath: string): string | undefined {
-  try {
-    const output = statSync(path, { throwIfNoEntry: false })
-    if (output?.isDirectory() || path.endsWith('/')) return 'this is a folder: name a file'
-    const log = existsSync(logPath) ? statSync(logPath) : undefined
-    if (output?.isFile() && output.ino === log?.ino && output.dev === log.dev) {
-      return 'this is the log itself, which would be overwritten: name another file'
-    }
-    accessSync(output ? path : `${dirname(path)}/`, constants.W_OK)
-    return undefined
-  } catch (error) {
-    const code = errorCode(error)
-    if (code === 'ENOENT' || code === 'ENOTDIR') return `there is no folder ${dirname(path)}: make it first`
-    return `cannot be written (${code ?? errorMessage(error)}): choose another place`
-  }
 }

@@ -6,8 +6,8 @@ import type { Launch } from '../../../protocols/worker.ts'
 import type { Settings } from '../../../src/context/settings.ts'
 import { DEFAULT_CASA } from '../../../src/policy/casa/default-policy.ts'
 import { PAPER_CASA } from '../../../src/policy/casa/paper-policy.ts'
-import type { Schedule, TraceJob } from '../../traces/trace.ts'
-import { DEFAULT_SETTINGS, HEALTHY_NETWORK } from '../defaults.ts'
+import type { TraceJob } from '../../traces/swf.ts'
+import { DEFAULT_JOB, DEFAULT_SETTINGS, HEALTHY_NETWORK } from '../defaults.ts'
 import { World } from '../world.ts'
 import { BestFit } from './best-fit.ts'
 
@@ -26,6 +26,12 @@ export interface ReplayOptions {
   backfill: boolean
   /** How late a federated node learns that a job has ended. Until then it offers, and starts, nothing in its place. */
   staleSeconds: number
+}
+
+/** Where and when each job ran, by its position in the trace. NaN for a job that never ran to its end. */
+export interface Schedule {
+  site: Int32Array
+  startSeconds: Float64Array
 }
 
 export interface Replay {
@@ -99,16 +105,7 @@ function settingsFor({ scenario, policy, backfill, sites }: ReplayOptions): Sett
 }
 
 function specOf({ program, cpus, limitSeconds }: TraceJob): JobSpec {
-  return {
-    command: [`program-${program}`],
-    env: {},
-    inputs: [],
-    resources: { cpus, timeSeconds: limitSeconds },
-    requires: {},
-    retries: 0,
-    whenUnreachable: 'rerun',
-    placement: {},
-  }
+  return { ...DEFAULT_JOB, command: [`program-${program}`], resources: { cpus, timeSeconds: limitSeconds } }
 }
 
 function isNegotiation(message: PeerMessage): boolean {

@@ -1,5 +1,7 @@
 /** The sites' links. Each carries one file at a time in each direction, and a file crosses to a site once. */
+
 import type { Blob } from '../../../protocols/files.ts'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import type { SimulatedSite } from '../site.ts'
 
 export class Links {
@@ -18,9 +20,7 @@ export class Links {
     const { nowMs } = to.world
     let lastMs = nowMs
     for (const { sha256, sizeBytes } of blobs) {
-      const key = `${to.position} ${sha256}`
-      const arrivalMs = this.#arrivalsMs.get(key) ?? this.#send(to, from, sizeBytes)
-      this.#arrivalsMs.set(key, arrivalMs)
+      const arrivalMs = getOrAdd(this.#arrivalsMs, `${to.position} ${sha256}`, () => this.#send(to, from, sizeBytes))
       lastMs = Math.max(lastMs, arrivalMs)
     }
     return lastMs - nowMs

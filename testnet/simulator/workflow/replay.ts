@@ -1,13 +1,15 @@
 /** Replays a recorded workflow on the production core: one job at the first site, with a step for each task. */
+
 import { createHash } from 'node:crypto'
 import type { OutputFile } from '../../../protocols/files.ts'
 import type { JobId } from '../../../protocols/ids.ts'
 import type { StepSpec } from '../../../protocols/job-fields.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { stagesOf } from '../../../src/model/jobs/stages.ts'
 import { sum } from '../../statistics.ts'
 import type { RecordedTask, RecordedWorkflow } from '../../traces/wfformat.ts'
-import { DEFAULT_SETTINGS, HEALTHY_NETWORK } from '../defaults.ts'
+import { DEFAULT_JOB, DEFAULT_SETTINGS, HEALTHY_NETWORK } from '../defaults.ts'
 import { Disk } from '../disk.ts'
 import type { SimulatedSite } from '../site.ts'
 import { World } from '../world.ts'
@@ -43,12 +45,11 @@ export function replay(workflow: RecordedWorkflow, options: ReplayOptions): Repl
   const bytesPerMs = (options.bandwidth ?? Infinity) / 1000
   const links = new Links(bytesPerMs)
   const files = new Map<string, OutputFile>()
-  const fileOf = (id: string): OutputFile => {
-    const sha256 = files.get(id)?.sha256 ?? createHash('sha256').update(id).digest('hex')
-    const file = { path: sha256, sha256, sizeBytes: workflow.fileBytes.get(id) ?? 0 }
-    files.set(id, file)
-    return file
-  }
+  const fileOf = (id: string): OutputFile =>
+    getOrAdd(files, id, () => {
+      const sha256 = createHash('sha256').update(id).digest('hex')
+      return { path: sha256, sha256, sizeBytes: workflow.fileBytes.get(id) ?? 0 }
+    })
   let messages = 0
   const world = new World(
     options.seed,
@@ -110,16 +111,7 @@ function specOf({ tasks }: RecordedWorkflow, fileOf: (id: string) => OutputFile,
     }
   }
   const steps = Object.fromEntries([...tasks.values()].map((task) => [task.id, stepOf(task)]))
-  return {
-    steps,
-    env: {},
-    inputs: [],
-    resources: {},
-    requires: {},
-    placement: {},
-    retries: 0,
-    whenUnreachable: 'rerun',
-  }
+  return { ...DEFAULT_JOB, steps }
 }
 
 function criticalPathOf({ tasks }: RecordedWorkflow, spec: JobSpec): number {

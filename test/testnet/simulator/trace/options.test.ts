@@ -1,7 +1,8 @@
 import { symlinkSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
-import { checkOutputFile, parseSeeds, parseSites } from '../../../../testnet/simulator/trace/options.ts'
+import { parseSeeds, parseSites } from '../../../../testnet/simulator/trace/options.ts'
+import { checkOutputFile } from '../../../../testnet/simulator/trace/output-file.ts'
 import { saveLog } from '../../traces/logs.ts'
 
 test('sites are counts times sizes, lists, or both', () => {
