@@ -131,7 +131,7 @@ export class SiteNode {
   ): Promise<boolean> {
     const startedMs = performance.now()
     const waitedMs = (): number => performance.now() - startedMs
-    // Polls thin out, as thirty sites' would slow the very start that they wait for.
+    // It polls ever less often, because thirty sites' polls would slow the very start that they wait for.
     for (; node && isAlive(node); await delay(Math.max(POLL_MS, waitedMs() / 20))) {
       signal?.throwIfAborted()
       if (await holds()) return true

@@ -1,5 +1,4 @@
 /** What one benchmark sets up, so that all of it is taken down however the benchmark ends. */
-
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs'

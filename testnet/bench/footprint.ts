@@ -1,5 +1,4 @@
 /** What peerbatch costs when little happens: one `peerbatch status`, and nodes with nothing to do. */
-
 import { execFile } from 'node:child_process'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'

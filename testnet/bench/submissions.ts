@@ -1,5 +1,4 @@
 /** Sixteen clients submit separate jobs, each waiting for its answer. The jobs then wait behind those that run. */
-
 import { closeSync, fdatasyncSync, openSync, writeSync } from 'node:fs'
 import { join } from 'node:path'
 import pMap from 'p-map'

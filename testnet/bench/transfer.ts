@@ -1,5 +1,4 @@
 /** A large input goes to a peer for several tasks, while small jobs are placed there. Then many small inputs do. */
-
 import { randomBytes } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { rm, writeFile } from 'node:fs/promises'

@@ -1,26 +1,10 @@
 /** What the stand-in has for rent, where, and at what price; and the calls that only describe that. */
 import { SHIPPED_TYPES } from '../../node/cloud/ec2/shipped-types.ts'
-import { Ec2Error, filtered, paged, type Query, type Xml } from './query.ts'
+import { filtered, paged, type Query, type Xml } from './query.ts'
 
 export const REGION = 'us-east-1'
-const SUBNETS = ['a', 'b', 'c'].map((letter) => ({ id: `subnet-0000000${letter}`, zone: REGION + letter }))
+export const SUBNETS = ['a', 'b', 'c'].map((letter) => ({ id: `subnet-0000000${letter}`, zone: REGION + letter }))
 export const SPOT_SHARE = 0.4
-export const VOLUME_USD_PER_GIB_HOUR = 0.08 / 730
-export const ADDRESS_USD_PER_HOUR = 0.005
-
-type OfferedType = (typeof SHIPPED_TYPES)[number]
-
-export function typeNamed(name: string): OfferedType {
-  const type = SHIPPED_TYPES.find((each) => each.name === name)
-  if (type) return type
-  throw new Ec2Error('InvalidParameterValue', `Invalid value '${name}' for InstanceType.`)
-}
-
-export function zoneOfSubnet(id: string): string {
-  const subnet = SUBNETS.find((each) => each.id === id)
-  if (subnet) return subnet.zone
-  throw new Ec2Error('InvalidSubnetID.NotFound', `The subnet ID '${id}' does not exist`)
-}
 
 export function describeSubnets(query: Query, pageSize: number): Record<string, Xml> {
   const found = filtered(query, SUBNETS, ({ id }, name) => ({ 'subnet-id': [id], 'default-for-az': ['true'] })[name])

@@ -55,12 +55,12 @@ export class Instance {
   readonly id = `i-0${randomBytes(8).toString('hex')}`
   readonly launchedMs = Date.now()
   readonly request: LaunchRequest
+  readonly machine: Machine
   state: InstanceState = 'pending'
   endedBy?: Ending
   /** When a spot instance that has had its notice will be taken. */
   reclaimedMs?: number
   readonly #settings: InstanceSettings
-  readonly #machine: Machine
   readonly #bootFault?: BootFault
   #endedMs?: number
   #refusal?: string
@@ -69,7 +69,7 @@ export class Instance {
   constructor(request: LaunchRequest, settings: InstanceSettings, bootFault?: BootFault) {
     this.request = request
     this.#settings = settings
-    this.#machine = new Machine(join(settings.dir, this.id))
+    this.machine = new Machine(join(settings.dir, this.id))
     this.#bootFault = bootFault
   }
 
@@ -83,13 +83,9 @@ export class Instance {
     if (Date.now() >= (this.reclaimedMs ?? Number.POSITIVE_INFINITY)) void this.terminate('interruption')
     else if (this.state === 'pending') {
       if (Date.now() >= this.launchedMs + this.#settings.bootMs) this.#boot()
-    } else if (this.#machine.hasCalledShutdown()) {
+    } else if (this.machine.hasCalledShutdown()) {
       void (this.request.terminatesOnShutdown ? this.terminate('shutdown') : this.#stop())
     }
-  }
-
-  freeze(): void {
-    this.#machine.freeze()
   }
 
   async terminate(by: Ending): Promise<void> {
@@ -114,7 +110,7 @@ export class Instance {
   view(): InstanceView {
     const { userData: _, ...request } = this.request
     const { id, state, endedBy } = this
-    return { id, state, endedBy, ...request, refusal: this.#refusal, dir: this.#machine.dir, billUsd: this.billUsd() }
+    return { id, state, endedBy, ...request, refusal: this.#refusal, dir: this.machine.dir, billUsd: this.billUsd() }
   }
 
   #boot(): void {
@@ -123,7 +119,7 @@ export class Instance {
     const { userData, cpus, memoryMiB } = this.request
     if (this.#bootFault?.kind === 'never-boots' || !this.#settings.runsUserData || userData.length === 0) return
     try {
-      this.#machine.boot(userData, { cpus, memoryMiB, metadataUrl: `${this.#settings.url}/metadata/${this.id}` })
+      this.machine.boot(userData, { cpus, memoryMiB, metadataUrl: `${this.#settings.url}/metadata/${this.id}` })
     } catch (error) {
       this.#refusal = errorMessage(error)
     }
@@ -138,7 +134,7 @@ export class Instance {
   #powerOff(by: Ending): Promise<void> {
     this.endedBy ??= by
     this.#endedMs ??= Date.now()
-    this.#poweredOff ??= this.#machine.powerOff()
+    this.#poweredOff ??= this.machine.powerOff()
     return this.#poweredOff
   }
 }

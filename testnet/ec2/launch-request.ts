@@ -1,21 +1,20 @@
 /** Reads and checks what a RunInstances call asks for, and prices it. */
 
-import {
-  ADDRESS_USD_PER_HOUR,
-  REGION,
-  SPOT_SHARE,
-  typeNamed,
-  VOLUME_USD_PER_GIB_HOUR,
-  zoneOfSubnet,
-} from './catalog.ts'
+import { SHIPPED_TYPES } from '../../node/cloud/ec2/shipped-types.ts'
+import { REGION, SPOT_SHARE, SUBNETS } from './catalog.ts'
 import type { LaunchRequest } from './instance.ts'
 import { Ec2Error, type Query } from './query.ts'
 
 const MAX_USER_DATA_BYTES = 16_384
 const DEFAULT_VOLUME_GIB = 8
+const VOLUME_USD_PER_GIB_HOUR = 0.08 / 730
+const ADDRESS_USD_PER_HOUR = 0.005
 
 export function readLaunchRequest(query: Query): LaunchRequest {
-  const { name: type, cpus, memoryMiB, usdPerHour } = typeNamed(query.required('InstanceType'))
+  const type = query.required('InstanceType')
+  const offered = SHIPPED_TYPES.find(({ name }) => name === type)
+  if (!offered) throw new Ec2Error('InvalidParameterValue', `Invalid value '${type}' for InstanceType.`)
+  const { cpus, memoryMiB, usdPerHour } = offered
   const clientToken = query.text('ClientToken')
   if (clientToken !== undefined && !/^[ -~]{1,64}$/.test(clientToken)) {
     throw new Ec2Error('InvalidParameterValue', 'ClientToken must be at most 64 ASCII characters')
@@ -58,4 +57,10 @@ export function readLaunchRequest(query: Query): LaunchRequest {
     // A one-time spot instance cannot be stopped.
     terminatesOnShutdown: market === 'spot' || query.text('InstanceInitiatedShutdownBehavior') === 'terminate',
   }
+}
+
+function zoneOfSubnet(id: string): string {
+  const subnet = SUBNETS.find((each) => each.id === id)
+  if (subnet) return subnet.zone
+  throw new Ec2Error('InvalidSubnetID.NotFound', `The subnet ID '${id}' does not exist`)
 }

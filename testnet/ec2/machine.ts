@@ -4,9 +4,10 @@
  * All that is needed to power a machine off is in its folder, so another process can do it too.
  */
 import { spawn } from 'node:child_process'
-import { closeSync, existsSync, mkdirSync, openSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { closeSync, existsSync, mkdirSync, openSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { gunzipSync } from 'node:zlib'
+import { readJson } from '../../node/base/durable-file.ts'
 import { siteFolder } from '../../node/base/site-folder.ts'
 import { endProcess } from '../../node/execution/processes/end-process.ts'
 import {
@@ -75,7 +76,7 @@ export class Machine {
     return existsSync(this.#shutdownFile)
   }
 
-  /** Stops its guard and its worker where they are. */
+  /** Suspends its processes, so that it can no longer power itself off. */
   freeze(): void {
     const leader = this.#leader()
     if (leader && isAlive(leader)) process.kill(-leader.pid, 'SIGSTOP')
@@ -99,7 +100,7 @@ export class Machine {
   }
 
   #leader(): ProcessIdentity | undefined {
-    return existsSync(this.#leaderFile) ? JSON.parse(readFileSync(this.#leaderFile, 'utf8')) : undefined
+    return readJson<ProcessIdentity>(this.#leaderFile)
   }
 
   #installCommands(): string {

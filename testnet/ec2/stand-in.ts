@@ -5,7 +5,7 @@
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtempSync } from 'node:fs'
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
+import { createServer, type IncomingMessage } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -50,12 +50,8 @@ export interface Ec2StandIn {
   secret: string
   state(): StandInState
   inject(fault: Fault): void
-  clearFaults(): void
-  changeAccount(terms: z.infer<typeof AccountTerms>): void
   /** Gives a spot instance its notice, and takes it `noticeMs` later. */
   interrupt(id: string, noticeMs?: number): void
-  /** Hangs a running instance, which then cannot power itself off. */
-  freeze(id: string): void
   /** Terminates every instance, and stops serving. */
   stop(): Promise<void>
 }
@@ -63,7 +59,9 @@ export interface Ec2StandIn {
 export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2StandIn> {
   const settings = { ...DEFAULTS, ...DEFAULT_LIMITS, ...options }
   const server = createServer((request, response) => {
-    serve(request, response).catch((error) => response.writeHead(400).end(errorMessage(error)))
+    answer(request)
+      .then((reply) => (reply ? response.writeHead(reply.status).end(reply.body) : request.socket.destroy()))
+      .catch((error) => response.writeHead(400).end(errorMessage(error)))
   })
   await once(server.listen(settings.port, HOST), 'listening')
   const url = `http://${HOST}:${(server.address() as AddressInfo).port}`
@@ -76,47 +74,40 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
     for (const instance of instances) instance.advance()
   }, TICK_MS)
 
-  const standIn: Ec2StandIn = {
-    url,
-    secret,
-    state() {
-      const views = instances.map((instance) => instance.view())
-      return { instances: views, billUsd: views.reduce((usd, view) => usd + view.billUsd, 0), calls: { ...calls } }
-    },
-    inject: (fault) => faults.add(fault),
-    clearFaults: () => faults.clear(),
-    changeAccount: (terms) => void Object.assign(settings, AccountTerms.parse(terms)),
-    interrupt(id, noticeMs) {
-      const instance = instances.find((each) => each.id === id && each.isLive() && each.request.market === 'spot')
-      if (!instance) throw new Error(`${id} is no live spot instance: name one that is`)
-      instance.reclaimedMs = Date.now() + Interruption.parse({ id, noticeMs }).noticeMs
-    },
-    freeze(id) {
-      const instance = instances.find((each) => each.id === id && each.state === 'running')
-      if (!instance) throw new Error(`${id} is no running instance: name one that is`)
-      instance.freeze()
-    },
-    async stop() {
-      clearInterval(clock)
-      server.close()
-      server.closeAllConnections()
-      await Promise.all(instances.map((instance) => instance.terminate('api')))
-      if (!options.dir) await removeTree(dir)
-    },
+  function state(): StandInState {
+    const views = instances.map((instance) => instance.view())
+    return { instances: views, billUsd: views.reduce((usd, view) => usd + view.billUsd, 0), calls: { ...calls } }
   }
 
-  async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  function interrupt({ id, noticeMs }: z.infer<typeof Interruption>): void {
+    const instance = instances.find((each) => each.id === id && each.isLive() && each.request.market === 'spot')
+    if (!instance) throw new Error(`${id} is no live spot instance: name one that is`)
+    instance.reclaimedMs = Date.now() + noticeMs
+  }
+
+  function freeze({ id }: z.infer<typeof Freeze>): void {
+    const instance = instances.find((each) => each.id === id && each.state === 'running')
+    if (!instance) throw new Error(`${id} is no running instance: name one that is`)
+    instance.machine.freeze()
+  }
+
+  function control(route: string, body: string): Reply {
+    if (route === 'POST /control/faults') faults.add(JSON.parse(body))
+    else if (route === 'DELETE /control/faults') faults.clear()
+    else if (route === 'POST /control/account') Object.assign(settings, AccountTerms.parse(JSON.parse(body)))
+    else if (route === 'POST /control/freezes') freeze(Freeze.parse(JSON.parse(body)))
+    else if (route === 'POST /control/interruptions') interrupt(Interruption.parse(JSON.parse(body)))
+    else if (route !== 'GET /control') return { status: 404, body: `the control API has no ${route}` }
+    return { status: 200, body: JSON.stringify(state()) }
+  }
+
+  /** Undefined for a reply that is to be lost. */
+  async function answer(request: IncomingMessage): Promise<Reply | undefined> {
     const body = await text(request)
-    const reply = await answer(request, body)
-    if (reply) response.writeHead(reply.status).end(reply.body)
-    else request.socket.destroy()
-  }
-
-  async function answer(request: IncomingMessage, body: string): Promise<Reply | undefined> {
     const path = request.url ?? '/'
     // No web page that is open on this machine may launch a script.
     if (request.headers.origin) return { status: 403 }
-    if (path.startsWith('/control')) return control(standIn, `${request.method} ${path}`, body)
+    if (path.startsWith('/control')) return control(`${request.method} ${path}`, body)
     const [, id, rest = ''] = /^\/metadata\/([^/]+)(.*)$/.exec(path) ?? []
     const instance = instances.find((each) => each.id === id)
     if (instance) return answerMetadata(instance, rest, request)
@@ -158,7 +149,20 @@ export async function startEc2StandIn(options: StandInOptions = {}): Promise<Ec2
     return describe(query, settings.pageSize)
   }
 
-  return standIn
+  return {
+    url,
+    secret,
+    state,
+    inject: (fault) => faults.add(fault),
+    interrupt: (id, noticeMs) => interrupt(Interruption.parse({ id, noticeMs })),
+    async stop(): Promise<void> {
+      clearInterval(clock)
+      server.close()
+      server.closeAllConnections()
+      await Promise.all(instances.map((instance) => instance.terminate('api')))
+      if (!options.dir) await removeTree(dir)
+    },
+  }
 }
 
 const DESCRIPTIONS = new Map([
@@ -166,15 +170,3 @@ const DESCRIPTIONS = new Map([
   ['DescribeSpotPriceHistory', describeSpotPriceHistory],
   ['DescribeImages', describeImages],
 ])
-
-function control(standIn: Ec2StandIn, route: string, body: string): Reply {
-  if (route === 'POST /control/faults') standIn.inject(JSON.parse(body))
-  else if (route === 'DELETE /control/faults') standIn.clearFaults()
-  else if (route === 'POST /control/account') standIn.changeAccount(JSON.parse(body))
-  else if (route === 'POST /control/freezes') standIn.freeze(Freeze.parse(JSON.parse(body)).id)
-  else if (route === 'POST /control/interruptions') {
-    const { id, noticeMs } = Interruption.parse(JSON.parse(body))
-    standIn.interrupt(id, noticeMs)
-  } else if (route !== 'GET /control') return { status: 404, body: `the control API has no ${route}` }
-  return { status: 200, body: JSON.stringify(standIn.state()) }
-}

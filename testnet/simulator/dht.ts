@@ -2,7 +2,6 @@
  * Kademlia, as far as it costs connections and finds sites. Routing tables are taken to be full and true.
  * A lookup connects its site to each one that it asks, as libp2p's does.
  */
-
 import { createHash } from 'node:crypto'
 import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import type { Random } from '../../src/model/random.ts'

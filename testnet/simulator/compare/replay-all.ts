@@ -1,5 +1,4 @@
 /** Runs replays side by side, a thread for each core, and reports each as it ends. The first failure ends them all. */
-
 import { once } from 'node:events'
 import { availableParallelism } from 'node:os'
 import { getHeapStatistics } from 'node:v8'

@@ -1,5 +1,4 @@
 /** The checker's own measure of when a home had the right to think a host lost, by the home's clock. */
-
 import { checkPeriodMs } from '../../../src/context/settings.ts'
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import type { SimulatedSite } from '../site.ts'

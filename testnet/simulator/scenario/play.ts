@@ -68,7 +68,7 @@ class Play {
   readonly #cloud: SimulatedCloud | undefined
   readonly #bags = new Map<string, Bag>()
   /** How far each task is from its mean, in standard deviations, wherever it runs. */
-  readonly #deviations: number[] = []
+  readonly #luck: number[] = []
   readonly #tasks: Played['tasks'] = []
   readonly #cpuSeconds: Played['cpuSeconds'] = {}
   readonly #events: Played['events'] = []
@@ -129,9 +129,9 @@ class Play {
     for (const [at, plan] of jobs.entries()) {
       const id = `bag-${at}` as JobId
       const deadlineSeconds = plan.at + (plan.deadline ?? Infinity)
-      const bag: Bag = { plan, offset: this.#deviations.length, sizes: sizesOf(plan, random), deadlineSeconds }
+      const bag: Bag = { plan, offset: this.#luck.length, sizes: sizesOf(plan, random), deadlineSeconds }
       this.#bags.set(id, bag)
-      for (let task = 0; task < plan.tasks * plan.stages; task++) this.#deviations.push(normal())
+      for (let task = 0; task < plan.tasks * plan.stages; task++) this.#luck.push(normal())
       this.#world.at(plan.at * 1000, () =>
         home.submit(id, specOf(plan, at, sites, bag.sizes), 'owner', plan.deadline && plan.deadline * 1000),
       )
@@ -157,9 +157,7 @@ class Play {
     const failedTasks = this.#failedTasks
     const isOnTime = ({ deadlineSeconds, endedSeconds = Infinity }: Bag): boolean => endedSeconds <= deadlineSeconds
     const [only] = jobs.length === 1 && !this.#cloud && failedTasks === 0 ? jobs.filter(isPlainBag) : []
-    const meanSeconds = only
-      ? this.#deviations.reduce((sum, deviation) => sum + drawn(only, deviation), 0) / only.tasks
-      : 0
+    const meanSeconds = only ? this.#luck.reduce((sum, luck) => sum + drawn(only, luck), 0) / only.tasks : 0
     return {
       makespanSeconds: Math.max(...bags.map(({ endedSeconds = Infinity }) => endedSeconds)),
       idealMakespanSeconds: only ? idealMakespanSeconds(sites, only.tasks, meanSeconds) : null,
@@ -195,16 +193,14 @@ class Play {
     const index = Number(env.PEERBATCH_TASK_INDEX)
     const position = bag.offset + (Number(env.PEERBATCH_ROUND ?? 1) - 1) * bag.plan.tasks + index
     const size = bag.sizes?.[index] ?? 1
-    const deviation = this.#deviations[position] ?? 0
+    const luck = this.#luck[position] ?? 0
     const instance = this.#cloud?.instances.findIndex(({ request }) => request.key === worker.id) ?? -1
     const type = this.#scenario.cloud?.types.find(({ name }) => name === this.#cloud?.instances[instance]?.request.type)
     const { taskTime, taskTimeDeviation = 0, speed = 1 } = type ?? {}
-    const rentedSeconds = taskTime
-      ? drawn({ taskTime, taskTimeDeviation }, deviation)
-      : drawn(bag.plan, deviation) / speed
+    const rentedSeconds = taskTime ? drawn({ taskTime, taskTimeDeviation }, luck) : drawn(bag.plan, luck) / speed
     const doneSeconds = type
       ? startSeconds + size * rentedSeconds
-      : endOfWork(plan, startSeconds, size * drawn(bag.plan, deviation))
+      : endOfWork(plan, startSeconds, size * drawn(bag.plan, luck))
     const endSeconds = Math.min(doneSeconds, startSeconds + timeSeconds)
     this.#tasks[position] = { on: type ? instance : plan.name, startSeconds, endSeconds }
     this.#progressMs = Math.max(this.#progressMs, 1000 * endSeconds)
@@ -245,7 +241,7 @@ function isPlainBag({ cpus, at, stages, siteCaps, updates }: ScenarioJob): boole
 /** Normal around the task time, and never under a tenth of it. */
 function drawn(
   { taskTime, taskTimeDeviation }: Pick<ScenarioJob, 'taskTime' | 'taskTimeDeviation'>,
-  deviation: number,
+  luck: number,
 ): number {
-  return Math.max(taskTime / 10, taskTime + taskTimeDeviation * deviation)
+  return Math.max(taskTime / 10, taskTime + taskTimeDeviation * luck)
 }

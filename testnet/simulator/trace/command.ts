@@ -56,12 +56,12 @@ function describe(metrics: Metrics): string {
 
 /** A row for each job, in the log's own seconds and exact enough to recompute the metrics. */
 function* csvRows(jobs: TraceJob[], schedule: Schedule): Generator<string> {
+  const cell = (seconds: number): number | string => (Number.isNaN(seconds) ? '' : toTheMillisecond(seconds))
   yield 'id,home,site,cpus,submit,start,end\n'
   for (const [at, { id, home, cpus, submitSeconds, runSeconds }] of jobs.entries()) {
     const start = schedule.startSeconds[at] as number
-    const [site, ...times] = Number.isNaN(start)
-      ? ['', '', '']
-      : [(schedule.site[at] as number) + 1, toTheMillisecond(start), toTheMillisecond(start + runSeconds)]
-    yield `${[id, home + 1, site, cpus, submitSeconds, ...times].join()}\n`
+    const site = Number.isNaN(start) ? '' : (schedule.site[at] as number) + 1
+    const times = [submitSeconds, start, start + runSeconds].map(cell)
+    yield `${[id, home + 1, site, cpus, ...times].join()}\n`
   }
 }

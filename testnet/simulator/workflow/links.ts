@@ -1,5 +1,4 @@
 /** The sites' links. Each carries one file at a time in each direction, and a file crosses to a site once. */
-
 import type { Blob } from '../../../protocols/files.ts'
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import type { SimulatedSite } from '../site.ts'

@@ -1,5 +1,4 @@
 /** Replays a recorded workflow on the production core: one job at the first site, with a step for each task. */
-
 import { createHash } from 'node:crypto'
 import type { OutputFile } from '../../../protocols/files.ts'
 import type { JobId } from '../../../protocols/ids.ts'
