@@ -31,3 +31,13 @@ export function orElse<T>(fallback: T, read: () => T): T {
     return fallback
   }
 }
+
+/** Undefined if the file that `read` wants does not exist. Any other failure is thrown. */
+export function unlessMissing<T>(read: () => T): T | undefined {
+  try {
+    return read()
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') return undefined
+    throw error
+  }
+}

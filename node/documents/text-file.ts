@@ -8,6 +8,13 @@ import { formatSize } from '../../protocols/units.ts'
 import { errorCode, errorMessage, InputError } from '../base/errors.ts'
 
 const CHUNK = Buffer.allocUnsafe(64 * 1024)
+const UNREADABLE: Record<string, string> = {
+  ENOENT: 'no such file: check the path',
+  ENOTDIR: 'no such file: check the path',
+  EISDIR: 'this is a folder: name a file',
+  EACCES: 'permission denied: make it readable for your account',
+  ELOOP: 'its links form a loop: remove one of them',
+}
 
 /** A file in no Unicode encoding is refused, unless `onWindows1252` is there to tell the user of that guess. */
 export function readTextFile(path: string, onWindows1252?: () => void): string {
@@ -41,19 +48,7 @@ export function decodeText(path: string, bytes: Buffer, onWindows1252?: () => vo
 
 /** Why a file could not be read, with the fix. */
 export function whyUnreadable(error: unknown): string {
-  switch (errorCode(error)) {
-    case 'ENOENT':
-    case 'ENOTDIR':
-      return 'no such file: check the path'
-    case 'EISDIR':
-      return 'this is a folder: name a file'
-    case 'EACCES':
-      return 'permission denied: make it readable for your account'
-    case 'ELOOP':
-      return 'its links form a loop: remove one of them'
-    default:
-      return errorMessage(error)
-  }
+  return UNREADABLE[errorCode(error) ?? ''] ?? errorMessage(error)
 }
 
 /** Reads to the end instead of trusting a size, as the path may be a pipe. */

@@ -15,6 +15,7 @@ import { setTimeout as delay } from 'node:timers/promises'
 import type { Blob } from '../../protocols/files.ts'
 import { Sha256 } from '../../protocols/ids.ts'
 import { EMPTY_SHA256 } from '../../protocols/tree.ts'
+import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { errorCode } from '../base/errors.ts'
 import { blobPath } from './blob-path.ts'
 import { FolderSync, syncPath } from './disk-sync.ts'
@@ -22,8 +23,6 @@ import { hashFile } from './hash-file.ts'
 import { IncomingFile, READ_BYTES } from './incoming-file.ts'
 import { SpaceAccount, type SpaceOptions, type Usage } from './space-account.ts'
 import { explainFullDisk, MismatchError, StorageFullError } from './storage-errors.ts'
-
-export { MismatchError, StorageFullError } from './storage-errors.ts'
 
 /** A store that takes longer to count opens with its usage still too low. */
 const COUNT_WAIT_MS = 250
@@ -265,9 +264,7 @@ export class BlobStore {
 
   async #syncFolder(folder: string): Promise<void> {
     if (!this.#folderSyncs.has(folder)) await this.#rootSync.sync()
-    const folderSync = this.#folderSyncs.get(folder) ?? new FolderSync(folder)
-    this.#folderSyncs.set(folder, folderSync)
-    await folderSync.sync()
+    await getOrAdd(this.#folderSyncs, folder, () => new FolderSync(folder)).sync()
   }
 
   async #writing<T>(write: () => Promise<T>): Promise<T> {

@@ -16,14 +16,14 @@ import type { Logger } from 'pino'
 import { raceSignal } from 'race-signal'
 import { type Blob, CHUNK_BYTES, FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
 import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
+import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { errorMessage } from '../base/errors.ts'
 import { Semaphore } from '../base/semaphore.ts'
-import { type BlobStore, StorageFullError } from './blob-store.ts'
+import type { BlobStore } from './blob-store.ts'
 import { confirmHeld, downloadInto } from './download.ts'
 import { RequestPipeline } from './request-pipeline.ts'
+import { StorageFullError } from './storage-errors.ts'
 import { TransferError } from './transfer-error.ts'
-
-export { TransferError, type TransferFailure } from './transfer-error.ts'
 
 const SMALL_FILE_BYTES = 128 * 1024
 /**
@@ -158,16 +158,12 @@ export class FileClient {
   }
 
   #source(id: SiteId): Source {
-    const known = this.#sources.get(id)
-    if (known) return known
     const pipeline = (window: number): RequestPipeline =>
       new RequestPipeline((signal) => this.#options.openStream(id, FILES_PROTOCOL, signal), window)
-    const source = {
+    return getOrAdd(this.#sources, id, () => ({
       pipelines: { small: pipeline(WINDOW.small), large: pipeline(WINDOW.large), logs: pipeline(WINDOW.logs) },
       openFiles: { small: new Semaphore(OPEN_FILES_PER_PIPELINE), large: new Semaphore(OPEN_FILES_PER_PIPELINE) },
-    }
-    this.#sources.set(id, source)
-    return source
+    }))
   }
 }
 

@@ -18,7 +18,7 @@ import {
 } from 'node:fs'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { LIMITS } from '../../protocols/limits.ts'
-import { errorCode } from '../base/errors.ts'
+import { unlessMissing } from '../base/errors.ts'
 
 /** Names a file without opening it, so that a named pipe cannot block. Node has no constant for it. */
 const O_PATH = 0o10000000
@@ -62,7 +62,7 @@ export function unlock({ pin, stats }: PinnedEntry, bits: number): boolean {
 
 /** `path` has one character for each byte. Each level holds two descriptors. */
 function* visit(file: Buffer, path: string, depth: number, relocks: boolean): Generator<PinnedEntry> {
-  const pinned = unlessGone(() => pinDown(file))
+  const pinned = unlessMissing(() => pinDown(file))
   if (!pinned) return
   const { fd, pin, stats } = pinned
   try {
@@ -88,19 +88,10 @@ function pinDown(file: Buffer): Pick<PinnedEntry, 'pin' | 'stats'> & { fd?: numb
 }
 
 function* namesIn(folder: string): Generator<string> {
-  const dir = unlessGone(() => opendirSync(folder, { encoding: 'latin1' }))
+  const dir = unlessMissing(() => opendirSync(folder, { encoding: 'latin1' }))
   try {
     for (let entry = dir?.readSync(); entry; entry = dir?.readSync()) yield entry.name
   } finally {
     dir?.closeSync()
-  }
-}
-
-function unlessGone<T>(open: () => T): T | undefined {
-  try {
-    return open()
-  } catch (error) {
-    if (errorCode(error) === 'ENOENT') return undefined
-    throw error
   }
 }

@@ -1,6 +1,7 @@
 /**
- * Requests to one peer, sent without waiting for earlier replies. Its stream opens on demand, closes when unused, and is replaced after
- * a failure. Replies come in order, so a request that was given up keeps its place until its reply is dropped.
+ * Requests to one peer, sent without waiting for earlier replies. The stream opens on demand, closes when unused, and
+ * is replaced after a failure. Replies come in order, so a request that was given up keeps its place until its reply
+ * is dropped.
  */
 import type { Stream } from '@libp2p/interface'
 import { raceSignal } from 'race-signal'
@@ -62,7 +63,7 @@ class PipelineStream {
   ask(request: FileRequest): Promise<Answer> {
     const answer = Promise.withResolvers<Answer>()
     this.#unanswered.push({ request, ...answer })
-    if (this.#unanswered.length === 1) this.#setTimer(SILENCE_MS, () => this.#fail(silence()))
+    if (this.#unanswered.length === 1) this.#failIfSilent()
     try {
       if (this.#stream) sendFileFrame(this.#stream, request)
     } catch (error) {
@@ -90,7 +91,7 @@ class PipelineStream {
   #close(stream: Stream): void {
     this.#end.abort()
     // The peer closes its end in turn, which ends `#run`.
-    this.#setTimer(SILENCE_MS, () => this.#fail(silence()))
+    this.#failIfSilent()
     stream.close().catch((error) => this.#fail(error))
   }
 
@@ -103,12 +104,12 @@ class PipelineStream {
     for (const { reject } of this.#unanswered.splice(0)) reject(error)
   }
 
+  #failIfSilent(): void {
+    this.#setTimer(SILENCE_MS, () => this.#fail(new Error(`it sent nothing for ${SILENCE_MS / 1000} s`)))
+  }
+
   #setTimer(ms: number, expire: () => void): void {
     clearTimeout(this.#timer)
     this.#timer = setTimeout(expire, ms).unref()
   }
-}
-
-function silence(): Error {
-  return new Error(`it sent nothing for ${SILENCE_MS / 1000} s`)
 }

@@ -71,15 +71,15 @@ export class SpaceAccount {
   }
 
   assertDisk(bytes: number): void {
-    if (this.#makeRoom(() => this.#freeBytes() - bytes >= RESERVE_BYTES)) return
+    if (this.#makeRoom(() => freeDiskBytes(this.#dir) - bytes >= RESERVE_BYTES)) return
     throw new StorageFullError(
-      `the disk that holds ${this.#dir} is too full (${formatSize(this.#freeBytes())} free, ` +
+      `the disk that holds ${this.#dir} is too full (${formatSize(freeDiskBytes(this.#dir))} free, ` +
         `${formatSize(bytes + RESERVE_BYTES)} needed): ${FREE_THE_DISK}`,
     )
   }
 
   usage(): Usage {
-    return { usedBytes: this.#usedBytes, quotaBytes: this.#quotaBytes, freeBytes: this.#freeBytes() }
+    return { usedBytes: this.#usedBytes, quotaBytes: this.#quotaBytes, freeBytes: freeDiskBytes(this.#dir) }
   }
 
   #assertQuota(bytes: number): void {
@@ -104,9 +104,9 @@ export class SpaceAccount {
     this.#counted.add(sha256)
     this.#usedBytes += sizeBytes
   }
+}
 
-  #freeBytes(): number {
-    const { bavail, bsize } = statfsSync(this.#dir)
-    return bavail * bsize
-  }
+export function freeDiskBytes(dir: string): number {
+  const { bavail, bsize } = statfsSync(dir)
+  return bavail * bsize
 }

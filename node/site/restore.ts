@@ -8,8 +8,8 @@ import { syncPath } from '../files/disk-sync.ts'
 import { explainFullDisk } from '../files/storage-errors.ts'
 import { type Backup, backUp, copyData, copyDurably, identityOf } from '../store/backup.ts'
 import { DecisionStore } from '../store/decisions-file.ts'
+import { lockSite } from '../store/file-lock.ts'
 import { closeDatabase, DamagedDatabaseError, explainDatabaseError, openDatabase } from '../store/open-database.ts'
-import { lockSite } from '../store/site-lock.ts'
 import { isSameSite, recoverDecisions } from './decision-recovery.ts'
 
 export interface Restored extends Backup {

@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Template } from '../../protocols/peer.ts'
 import type { AuditEntry } from '../../protocols/rpc/usage.ts'
+import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import type { JobRecord } from '../../src/model/records/home.ts'
 import type { GuestRunRecord } from '../../src/model/records/usage.ts'
 import type { Sql } from './sql.ts'
@@ -34,7 +35,7 @@ export class AuditLog {
   add({ atMs, site, user, action, details, key }: AuditRecord): void {
     this.#sql.run(
       'INSERT OR IGNORE INTO audit (at_ms, site, user, action, details, key) VALUES (?, ?, ?, ?, ?, ?)',
-      ...[atMs, site ?? null, user, action, JSON.stringify(details), key ?? null],
+      ...[atMs, site, user, action, JSON.stringify(details), key],
     )
   }
 
@@ -74,7 +75,7 @@ export class AuditLog {
        WHERE position >= ?1 AND position < ?2 AND at_ms >= ?3 AND at_ms < ?4
          AND (?5 IS NULL OR site = ?5) AND (?6 IS NULL OR user = ?6) AND (?7 IS NULL OR action = ?7)
        ORDER BY position LIMIT ?8`,
-      ...[start, start + ENTRIES_PER_SCAN, sinceMs, untilMs, site ?? null, user ?? null, action ?? null, limit],
+      ...[start, start + ENTRIES_PER_SCAN, sinceMs, untilMs, site, user, action, limit],
     )
     const last = rows.length === limit ? rows.at(-1) : undefined
     return {
@@ -100,7 +101,7 @@ export class AuditLog {
 
   #describe(template: Template): { sha256: string; program: object } {
     const { command, script, batchScript, env, inputs } = template
-    const described = this.#templates.get(template) ?? {
+    return getOrAdd(this.#templates, template, () => ({
       sha256: hashOf(template),
       program: abridged({
         command,
@@ -109,9 +110,7 @@ export class AuditLog {
         env: namesIn(env),
         inputs: inputs.length > 0 ? inputs.map(nameAndHash) : undefined,
       }),
-    }
-    this.#templates.set(template, described)
-    return described
+    }))
   }
 }
 

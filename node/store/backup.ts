@@ -32,7 +32,9 @@ export async function backUp(site: SiteFolder, to: string): Promise<Backup> {
   try {
     await mkdir(dirname(target), { recursive: true })
     await mkdir(draft.root, { mode: 0o700 })
-    const counts = await fill(draft, site)
+    const counts = await copyData(site, draft)
+    for (const part of identityOf(site)) await copyDurably(site[part], draft[part])
+    await syncPath(draft.root)
     await rename(draft.root, target)
     await syncPath(dirname(target))
     return { dir: target, ...counts }
@@ -40,13 +42,6 @@ export async function backUp(site: SiteFolder, to: string): Promise<Backup> {
     await rm(draft.root, { recursive: true, force: true })
     throw explainFullDisk(explainDatabaseError(error, draft), target)
   }
-}
-
-async function fill(draft: SiteFolder, site: SiteFolder): Promise<Omit<Backup, 'dir'>> {
-  const counts = await copyData(site, draft)
-  for (const part of identityOf(site)) await copyDurably(site[part], draft[part])
-  await syncPath(draft.root)
-  return counts
 }
 
 /** The parts of a folder that a backup holds besides the data. */

@@ -80,18 +80,16 @@ export class CoreStore {
            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
            SET deadline_ms = excluded.deadline_ms, budget_usd = excluded.budget_usd, record = excluded.record,
                site_caps = excluded.site_caps`,
-          ...[id, user, name, submittedMs, deadlineMs ?? null, spec.budgetUsd ?? 0, idempotency?.key ?? null, json()],
+          ...[id, user, name, submittedMs, deadlineMs, spec.budgetUsd ?? 0, idempotency?.key, json()],
           spec.siteCaps ? JSON.stringify(spec.siteCaps) : null,
         )
         uses.add(`job:${id}`, allInputs(spec), nowMs)
         this.#audit.addJob(write.record)
         break
       }
-      case 'progress': {
-        const { id, endedMs } = write.record
-        put('progress', id, jobState(write.record), endedMs ?? null)
+      case 'progress':
+        put('progress', write.record.id, jobState(write.record), write.record.endedMs)
         break
-      }
       case 'stage':
         put('stages', write.record.id)
         break
@@ -141,11 +139,9 @@ export class CoreStore {
         break
       case 'delete-guest-job':
         return uses.dropCache(write.record.home, write.record.job)
-      case 'instance': {
-        const { request, endedMs } = write.record
-        put('instances', request.key, endedMs ?? null)
+      case 'instance':
+        put('instances', write.record.request.key, write.record.endedMs)
         break
-      }
       case 'account':
         put('accounts', write.record.name)
         break
@@ -212,5 +208,5 @@ export function markAsBackup(copy: Sql): void {
 }
 
 export function isMarkedAsBackup(sql: Sql): boolean {
-  return sql.rows('SELECT 1 FROM marks WHERE name = ?', RESTORED).length > 0
+  return sql.exists('SELECT 1 FROM marks WHERE name = ?', RESTORED)
 }

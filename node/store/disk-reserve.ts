@@ -3,8 +3,9 @@
  * at a time, or whatever filled the disk would take all that is freed. Its last half is kept for emergencies.
  */
 import { randomBytes } from 'node:crypto'
-import { appendFileSync, statfsSync, statSync, truncateSync } from 'node:fs'
+import { appendFileSync, statSync, truncateSync } from 'node:fs'
 import type { SiteFolder } from '../base/site-folder.ts'
+import { freeDiskBytes } from '../files/space-account.ts'
 
 const RESERVE_BYTES = 8 * 2 ** 20
 const STEP_BYTES = 256 * 2 ** 10
@@ -21,7 +22,7 @@ export class DiskReserve {
   /** Grows the file back to its full size, if the disk has plenty of room. */
   restore(): void {
     const lackingBytes = RESERVE_BYTES - this.#sizeBytes()
-    if (lackingBytes <= 0 || this.#freeBytes() < 4 * RESERVE_BYTES) return
+    if (lackingBytes <= 0 || freeDiskBytes(this.#root) < 4 * RESERVE_BYTES) return
     // Random, so that a compressing file system cannot store it in less.
     appendFileSync(this.#path, randomBytes(lackingBytes))
   }
@@ -36,15 +37,10 @@ export class DiskReserve {
   }
 
   makeRoomToStart(): void {
-    if (this.#freeBytes() < STEP_BYTES) this.release({ emergency: true })
+    if (freeDiskBytes(this.#root) < STEP_BYTES) this.release({ emergency: true })
   }
 
   #sizeBytes(): number {
     return statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0
-  }
-
-  #freeBytes(): number {
-    const { bavail, bsize } = statfsSync(this.#root)
-    return bavail * bsize
   }
 }

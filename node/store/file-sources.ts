@@ -20,7 +20,7 @@ export class StoredSources implements FileSources {
 
   hasSent(site: SiteId, sha256: Sha256): boolean {
     if (this.#unwritten.has(sha256 + site)) return true
-    return this.#sql.rows('SELECT 1 FROM file_sources WHERE sha256 = ? AND site = ?', sha256, site).length > 0
+    return this.#sql.exists('SELECT 1 FROM file_sources WHERE sha256 = ? AND site = ?', sha256, site)
   }
 
   noteSent(site: SiteId, sha256: Sha256): void {

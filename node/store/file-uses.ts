@@ -59,7 +59,7 @@ export class FileUses {
   }
 
   isHeld(sha256: Sha256): boolean {
-    return this.#sql.rows('SELECT 1 FROM file_uses WHERE sha256 = ? LIMIT 1', sha256).length > 0
+    return this.#sql.exists('SELECT 1 FROM file_uses WHERE sha256 = ? LIMIT 1', sha256)
   }
 
   /** Every file that cannot simply be fetched again. */

@@ -16,7 +16,7 @@ import type {
   TaskRange,
   TaskRecord,
 } from '../../src/model/records/home.ts'
-import type { Sql } from './sql.ts'
+import type { Sql, Value } from './sql.ts'
 
 /** A job without its spec, which can be large. */
 export interface JobSummary {
@@ -73,8 +73,8 @@ export class JobQueries {
   /** Newest first, of one user or of all. */
   summariesBefore(position: number, state: State | undefined, limit: number, user?: string): JobSummary[] {
     const filter = 'position < ?1 AND (?2 IS NULL OR state = ?2) ORDER BY position DESC LIMIT ?3'
-    if (user === undefined) return this.#summaries(`WHERE ${filter}`, position, state ?? null, limit)
-    return this.#summaries(`WHERE user = ?4 AND ${filter}`, position, state ?? null, limit, user)
+    if (user === undefined) return this.#summaries(`WHERE ${filter}`, position, state, limit)
+    return this.#summaries(`WHERE user = ?4 AND ${filter}`, position, state, limit, user)
   }
 
   record(id: JobId): JobRecord | undefined {
@@ -131,7 +131,7 @@ export class JobQueries {
   tasksFrom(id: JobId, position: number, state: State | undefined, limit: number): TaskRecord[] {
     return this.#sql.records(
       `SELECT record FROM tasks ${TASKS_IN[state ?? 'any']} AND job = ?1 AND task >= ?2 ORDER BY task LIMIT ?4`,
-      ...[id, position, state ?? null, limit],
+      ...[id, position, state, limit],
     )
   }
 
@@ -174,7 +174,7 @@ export class JobQueries {
     return this.#sql.records<InstanceRecord>(query, limit).reverse()
   }
 
-  #summaries(filter: string, ...values: (string | number | null)[]): JobSummary[] {
+  #summaries(filter: string, ...values: Value[]): JobSummary[] {
     return this.#sql
       .rows<Omit<JobSummary, 'siteCaps' | 'progress'> & { siteCaps: string; progress: string }>(
         `${SUMMARIES} ${filter}`,

@@ -2,7 +2,8 @@
 import Database from 'libsql'
 import { errorCode } from '../base/errors.ts'
 
-export type Value = string | number | null
+/** Undefined is bound as NULL. */
+export type Value = string | number | null | undefined
 
 export class Sql {
   readonly #database: Database.Database
@@ -17,11 +18,15 @@ export class Sql {
   }
 
   run(text: string, ...values: Value[]): void {
-    this.#using(text, (statement) => statement.run(values))
+    this.#execute('run', text, values)
   }
 
   rows<Row>(text: string, ...values: Value[]): Row[] {
-    return this.#using(text, (statement) => statement.all(values) as Row[])
+    return this.#execute('all', text, values) as Row[]
+  }
+
+  exists(text: string, ...values: Value[]): boolean {
+    return this.rows(text, ...values).length > 0
   }
 
   /** The first column of each row. */
@@ -52,11 +57,11 @@ export class Sql {
     this.#database.close()
   }
 
-  #using<T>(text: string, use: (statement: Database.Statement) => T): T {
+  #execute(method: 'run' | 'all', text: string, values: Value[]): unknown {
     const statement = this.#statements.get(text) ?? this.#database.prepare(text)
     // One that fails is prepared afresh, as it may repeat its error.
     this.#statements.delete(text)
-    const result = use(statement)
+    const result = statement[method](values.map((value) => value ?? null))
     this.#statements.set(text, statement)
     return result
   }

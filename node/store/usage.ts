@@ -39,7 +39,7 @@ export class Usage {
       `SELECT kind, site, user, sum(cpu_hours) AS cpuHours, sum(gpu_hours) AS gpuHours, sum(attempts) AS attempts
        FROM usage WHERE hour >= ?1 AND hour < ?2 AND (?3 IS NULL OR site = ?3) AND (?4 IS NULL OR user = ?4)
        GROUP BY kind, site, user ORDER BY kind, site, user`,
-      ...[Math.floor(sinceMs / HOUR_MS), Math.ceil(untilMs / HOUR_MS), site ?? null, user ?? null],
+      ...[Math.floor(sinceMs / HOUR_MS), Math.ceil(untilMs / HOUR_MS), site, user],
     )
   }
 }

@@ -18,7 +18,7 @@ export class UserFiles {
                    SELECT 1 FROM file_uses CROSS JOIN jobs ON jobs.id = substr(holder, length('job:') + 1)
                    WHERE sha256 = ?2 AND holder GLOB 'job:*' AND user = ?1
                    LIMIT 1`
-    return this.#sql.rows(query, user, sha256).length > 0
+    return this.#sql.exists(query, user, sha256)
   }
 
   addUpload(user: string, sha256: Sha256, nowMs: number): void {

@@ -1,7 +1,6 @@
 /** Grid Engine's `-l` lists. Sites define their own resources, so the names here are the built-in and the usual ones. */
 import { GRID_ENGINE_GPUS, GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
-import { NotationError } from '../../../protocols/units.ts'
-import { namingOption, readCount, type ScriptRequest, shellSyntaxHint } from './request.ts'
+import { badValue, namingOption, readCount, type ScriptRequest } from './request.ts'
 
 export function readResource(name: string, value: string | undefined, request: ScriptRequest): void {
   const words = ['-l', value === undefined ? name : `${name}=${value}`]
@@ -27,8 +26,7 @@ function readTime(text: string): number | undefined {
   if (/^infinity$/i.test(text)) return undefined
   if (/^\d{1,12}(\.\d+)?$/.test(text)) return Number(text)
   if (!/^\d{0,9}:\d{0,9}:\d{0,9}$/.test(text)) {
-    const fix = shellSyntaxHint(text) || ': write SECONDS or HOURS:MINUTES:SECONDS'
-    throw new NotationError(`"${text}" is not a time to Grid Engine${fix}`)
+    throw badValue(text, 'a time to Grid Engine', 'write SECONDS or HOURS:MINUTES:SECONDS')
   }
   return text.split(':').reduce((sum, part) => sum * 60 + Number(part), 0)
 }
@@ -37,10 +35,7 @@ function readTime(text: string): number | undefined {
 function readMiB(text: string, request: ScriptRequest): number | undefined {
   if (/^infinity$/i.test(text)) return undefined
   const [, number, unit = ''] = /^(\d{1,15}(?:\.\d*)?|\.\d+)([kmgt])?$/i.exec(text) ?? []
-  if (!number) {
-    const fix = shellSyntaxHint(text) || ': write a number with K, M, G or T, as in 4G'
-    throw new NotationError(`"${text}" is not a size to Grid Engine${fix}`)
-  }
+  if (!number) throw badValue(text, 'a size to Grid Engine', 'write a number with K, M, G or T, as in 4G')
   const power = unit ? 'kmgt'.indexOf(unit.toLowerCase()) + 1 : 0
   const sizeMiB = Math.ceil((Number(number) * (unit === unit.toLowerCase() ? 1000 : 1024) ** power) / 2 ** 20)
   if (!unit && sizeMiB === 1) request.warn(`${text} is in bytes to Grid Engine: add a unit, as in ${text}M`)

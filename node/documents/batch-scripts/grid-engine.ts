@@ -3,7 +3,7 @@ import { parseArray } from '../../../protocols/array-notation.ts'
 import { JobId } from '../../../protocols/ids.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { readResource } from './grid-engine-resources.ts'
-import { type Directive, namingOption, readCount, type ScriptRequest, shellSyntaxHint } from './request.ts'
+import { badValue, type Directive, namingOption, readCount, type ScriptRequest } from './request.ts'
 import { splitWords } from './words.ts'
 
 /** Options that are passed on to the home's Grid Engine, with how many values each takes. */
@@ -58,8 +58,7 @@ class DirectiveReader {
       if (!option.startsWith('-')) {
         throw new NotationError(`"${option}" is no option: put no spaces in a list, and start a comment with #`)
       }
-      const name = option
-      const field = namingOption(name, () => this.#option(name, directive))
+      const field = namingOption(option, () => this.#option(option, directive))
       if (field) this.#request.lines.set(field, directive.line)
     }
   }
@@ -210,10 +209,8 @@ class DirectiveReader {
 /** qsub takes `1:10` for `1-10`. */
 function readTasks(text: string): string {
   const [, first, last, step] = /^0*([1-9]\d*)(?:[-:](\d+)(:\d+)?)?$/.exec(text) ?? []
-  if (!first) {
-    const fix = shellSyntaxHint(text) || ': write one range that starts from 1 or above, as in 1-100 or 1-100:2'
-    throw new NotationError(`"${text}" is not a range of tasks${fix}`)
-  }
+  if (!first)
+    throw badValue(text, 'a range of tasks', 'write one range that starts from 1 or above, as in 1-100 or 1-100:2')
   const array = last ? `${first}-${last}${step ?? ''}` : first
   parseArray(array)
   return array

@@ -111,6 +111,11 @@ export function shellSyntaxHint(text: string): string {
   return /[$`]/.test(text) ? ': no shell reads a directive, so write the value out, or give it as a flag of submit' : ''
 }
 
+/** The error for a text that is not `what` it should be, such as "a size to Slurm". */
+export function badValue(text: string, what: string, fix: string): NotationError {
+  return new NotationError(`"${text}" is not ${what}${shellSyntaxHint(text) || `: ${fix}`}`)
+}
+
 /** Names the option in whatever `read` refuses. */
 export function namingOption<T>(option: string, read: () => T): T {
   try {

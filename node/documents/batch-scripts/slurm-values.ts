@@ -1,7 +1,7 @@
 /** Slurm's notations for times, sizes, arrays and GPUs. */
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { NotationError } from '../../../protocols/units.ts'
-import { readCount, shellSyntaxHint } from './request.ts'
+import { badValue, readCount, shellSyntaxHint } from './request.ts'
 
 /** How many indexes are listed one by one to merge ranges that overlap. */
 const MOST_MERGED_INDEXES = 100_000
@@ -11,9 +11,11 @@ export function readTime(text: string): number | undefined {
   if (/^(-1|infinite|unlimited)$/i.test(text)) return undefined
   const [, days, clock] = /^(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})$/.exec(text) ?? []
   if (!clock) {
-    const fix =
-      shellSyntaxHint(text) || ': write MINUTES, MINUTES:SECONDS, HOURS:MINUTES:SECONDS or DAYS-HOURS[:MINUTES]'
-    throw new NotationError(`"${text}" is not a time to Slurm${fix}`)
+    throw badValue(
+      text,
+      'a time to Slurm',
+      'write MINUTES, MINUTES:SECONDS, HOURS:MINUTES:SECONDS or DAYS-HOURS[:MINUTES]',
+    )
   }
   const parts = clock.split(':').map(Number)
   const [hours = 0, minutes = 0, seconds = 0] = days !== undefined || parts.length === 3 ? parts : [0, ...parts]
@@ -23,8 +25,7 @@ export function readTime(text: string): number | undefined {
 export function readMiB(text: string): number {
   const [, digits, unit = 'M'] = /^(\d{1,12})(?:([KMGT])B?)?$/i.exec(text) ?? []
   if (digits) return Math.ceil(Number(digits) * 1024 ** ('KMGT'.indexOf(unit.toUpperCase()) - 1))
-  const fix = shellSyntaxHint(text) || ': write a whole number with K, M, G or T, as in 1500M'
-  throw new NotationError(`"${text}" is not a size to Slurm${fix}`)
+  throw badValue(text, 'a size to Slurm', 'write a whole number with K, M, G or T, as in 1500M')
 }
 
 /** Slurm's notation is the job spec's, but it also allows brackets, `%0` for no limit, and an index named twice. */

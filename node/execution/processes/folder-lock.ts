@@ -5,7 +5,7 @@
  */
 import { readdirSync, readlinkSync, rmSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
-import { errorCode } from '../../base/errors.ts'
+import { errorCode, unlessMissing } from '../../base/errors.ts'
 import { identify, isAlive, type ProcessIdentity } from './process-table.ts'
 
 interface Holder extends ProcessIdentity {
@@ -62,13 +62,4 @@ function lockNumbers(dir: string): number[] {
 
 function lockPath(dir: string, number: number): string {
   return join(dir, `claim.${number}`)
-}
-
-function unlessMissing<T>(read: () => T): T | undefined {
-  try {
-    return read()
-  } catch (error) {
-    if (errorCode(error) === 'ENOENT') return undefined
-    throw error
-  }
 }

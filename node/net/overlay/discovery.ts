@@ -5,7 +5,6 @@
  */
 
 import { createHash, randomBytes } from 'node:crypto'
-import type { PeerInfo } from '@libp2p/interface'
 import type { KadDHT, QueryEvent } from '@libp2p/kad-dht'
 import type { Logger } from 'pino'
 import { SiteId } from '../../../protocols/ids.ts'
@@ -100,14 +99,15 @@ export class Discovery {
 
   /** Heads for a random key, which gives a fresh sample each time. Dials as it goes, and returns how many. */
   async #walk(dials: number): Promise<number> {
-    const dialled = new Set<string>()
+    const dialled = new Set<SiteId>()
     let answers = 0
     for await (const event of this.#query((signal) => this.#options.dht.getClosestPeers(randomBytes(32), { signal }))) {
       if (event.name !== 'PEER_RESPONSE') continue
       for (const peer of event.closer) {
-        if (dialled.size >= dials || dialled.has(peer.id.toString()) || !this.#isNew(peer)) continue
-        dialled.add(peer.id.toString())
-        this.#dial(peer)
+        const id = SiteId.safeParse(peer.id.toString()).data
+        if (id === undefined || dialled.size >= dials || dialled.has(id) || !this.#isUnlinked(id)) continue
+        dialled.add(id)
+        this.#options.neighbours.dial(id, peer.multiaddrs.map(String))
       }
       if (++answers === DISCOVERY.answersPerWalk) break
     }
@@ -116,7 +116,7 @@ export class Discovery {
 
   /** Returns how many it dialled. */
   async #dialProviders(keys: string[]): Promise<number> {
-    const found = new Map<SiteId, PeerInfo>()
+    const addresses = new Map<SiteId, string[]>()
     const providersOf = async (key: string): Promise<SiteId[]> => {
       const ids = new Set<SiteId>()
       for await (const event of this.#query((signal) => this.#options.dht.findProviders(this.#cid(key), { signal }))) {
@@ -124,13 +124,13 @@ export class Discovery {
           const id = SiteId.safeParse(peer.id.toString()).data
           if (id === undefined) continue
           ids.add(id)
-          found.set(id, peer)
+          addresses.set(id, peer.multiaddrs.map(String))
         }
       }
       return [...ids]
     }
     const chosen = chooseProviders(await Promise.all(keys.map(providersOf)), (id) => this.#isUnlinked(id))
-    for (const id of chosen) this.#dial(found.get(id) as PeerInfo)
+    for (const id of chosen) this.#options.neighbours.dial(id, addresses.get(id))
     return chosen.length
   }
 
@@ -167,17 +167,8 @@ export class Discovery {
     return roster.certificates.some(({ subject }) => this.#isUnlinked(subject) && !roster.isOut(subject))
   }
 
-  #isNew(peer: PeerInfo): boolean {
-    const id = SiteId.safeParse(peer.id.toString()).data
-    return id !== undefined && this.#isUnlinked(id)
-  }
-
   #isUnlinked(id: SiteId): boolean {
     return id !== this.#options.membership.self.id && !this.#options.links.connectionOf(id)
-  }
-
-  #dial({ id, multiaddrs }: PeerInfo): void {
-    this.#options.neighbours.dial(SiteId.parse(id.toString()), multiaddrs.map(String))
   }
 
   #cid(key: string): CID {

@@ -9,6 +9,7 @@ import type { Member, SiteId } from '../../../protocols/ids.ts'
 import type { RosterMessage } from '../../../protocols/membership.ts'
 import { PEER_PROTOCOL, type PeerMessage } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { peerIdFromString } from '../../base/libp2p.ts'
 import { Link } from './link.ts'
@@ -118,8 +119,7 @@ export class Links {
   send(to: SiteId, messages: (PeerMessage | RosterMessage)[]): void {
     if (this.#expelled.has(to)) return
     const link = this.#links.get(to)
-    const outbox = link?.outbox ?? this.#waiting.get(to) ?? new Outbox()
-    if (!link) this.#waiting.set(to, outbox)
+    const outbox = link?.outbox ?? getOrAdd(this.#waiting, to, () => new Outbox())
     for (const message of messages) {
       if (!link && outbox.bytes >= MAX_WAITING_BYTES) break
       if (!outbox.add(JSON.stringify(message))) {
@@ -143,7 +143,7 @@ export class Links {
       const { id } = this.memberAt(connection)
       // One that was between its handshake and libp2p's list when the site was cut off.
       if (this.isCutOff(id) && !this.#links.has(id)) connection.abort(new Error('cut off'))
-      if (!this.#opens(id) || this.isCutOff(id)) continue
+      if (!this.#isOpenerFor(id) || this.isCutOff(id)) continue
       const linked = this.connectionOf(id)
       const unused = connection.streams.length === 0 && Date.now() - connection.timeline.open > SPARE_CONNECTION_MS
       if (!linked) void this.#open(connection)
@@ -162,7 +162,7 @@ export class Links {
     for (const connection of this.#connectionsTo(id)) connection.abort(new Error(why))
   }
 
-  #opens(id: SiteId): boolean {
+  #isOpenerFor(id: SiteId): boolean {
     return this.#libp2p.peerId.toString() < id
   }
 
@@ -172,7 +172,7 @@ export class Links {
 
   async #open(connection: Connection): Promise<void> {
     const { id } = this.memberAt(connection)
-    if (!this.#opens(id) || this.#links.has(id) || this.#opening.has(id)) return
+    if (!this.#isOpenerFor(id) || this.#links.has(id) || this.#opening.has(id)) return
     this.#opening.add(id)
     try {
       const stream = await connection.newStream(PEER_PROTOCOL, { signal: AbortSignal.timeout(OPEN_TIMEOUT_MS) })
@@ -197,14 +197,14 @@ export class Links {
       connection,
       log,
       outbox: this.#waiting.get(id) ?? new Outbox(),
-      onMessages: (messages) => this.#tell(() => this.#events.onMessages(member, messages)),
+      onMessages: (messages) => this.#notify(() => this.#events.onMessages(member, messages)),
       rateLimits,
       onRoster: async (message) => (this.#stopped ? undefined : this.#events.onRoster(id, message)),
       onLimitPassed: (why) => this.cutOff(id, why),
       onClosed: (why) => {
         if (this.#links.get(id) !== link) return
         this.#links.delete(id)
-        this.#tell(() => {
+        this.#notify(() => {
           log.info({ why }, 'disconnected')
           this.#events.onDown(id)
         })
@@ -214,11 +214,11 @@ export class Links {
     this.#links.get(id)?.close('a newer link replaced it')
     this.#links.set(id, link)
     log.info('connected')
-    this.#tell(() => this.#events.onUp(member))
+    this.#notify(() => this.#events.onUp(member))
   }
 
   /** A listener's fault is not the peer's, and must not cost it the link. */
-  #tell(event: () => void): void {
+  #notify(event: () => void): void {
     try {
       if (!this.#stopped) event()
     } catch (error) {

@@ -5,14 +5,16 @@ import type { Connection, Libp2p, PeerId } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import type { Logger } from 'pino'
 import type { Member, SiteId } from '../../../protocols/ids.ts'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { isRelayed, relayedAddress, relayOf } from '../../base/addresses.ts'
+import { orElse } from '../../base/errors.ts'
 import { multiaddr, peerIdFromString } from '../../base/libp2p.ts'
 import type { AddressBook, KnownPeer } from '../../store/address-book.ts'
 import type { Links } from './links.ts'
 import { chooseDials, choosePruned, isIdle, isInUse, NEIGHBOURS, redialDelayMs } from './neighbour-policy.ts'
 import { explainDialFailure } from './redeem-invite.ts'
 
-const DIAL_TIMEOUT_MS = 60_000
+export const DIAL_TIMEOUT_MS = 60_000
 const LOOKUP_TIMEOUT_MS = 15_000
 /** A lookup costs many messages, so the pause between two grows by this for each failure, up to a limit. */
 const LOOKUP_PAUSE_MS = 500
@@ -202,32 +204,23 @@ export class Neighbours {
   }
 
   #peer(id: SiteId): Peer {
-    let peer = this.#peers.get(id)
-    if (!peer) {
-      peer = {
-        addresses: [],
-        failures: 0,
-        // Already due, in random order: sites that restart together do not all dial the same few.
-        dialAtMs: -Math.random(),
-        lookedUpAtMs: NEVER,
-        upAtMs: NEVER,
-        usedAtMs: NEVER,
-        wantedUntilMs: NEVER,
-      }
-      this.#peers.set(id, peer)
-    }
-    return peer
+    return getOrAdd(this.#peers, id, () => ({
+      addresses: [],
+      failures: 0,
+      // Already due, in random order: sites that restart together do not all dial the same few.
+      dialAtMs: -Math.random(),
+      lookedUpAtMs: NEVER,
+      upAtMs: NEVER,
+      usedAtMs: NEVER,
+      wantedUntilMs: NEVER,
+    }))
   }
 }
 
 /** Naming the peer makes Noise refuse whoever else answers. An address of an unknown kind is a newer release's. */
 function toTarget(address: string, peerId: PeerId): Multiaddr | undefined {
   const suffix = `/p2p/${peerId}`
-  try {
-    return multiaddr(address.endsWith(suffix) ? address : address + suffix)
-  } catch {
-    return undefined
-  }
+  return orElse(undefined, () => multiaddr(address.endsWith(suffix) ? address : address + suffix))
 }
 
 /**

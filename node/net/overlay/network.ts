@@ -1,7 +1,7 @@
 /** libp2p as a federation needs it. Its defaults suit a public network; each departure from them has its reason. */
 
 import type { Identify } from '@libp2p/identify'
-import type { Libp2p } from '@libp2p/interface'
+import type { Libp2p, Startable } from '@libp2p/interface'
 import type { KadDHT } from '@libp2p/kad-dht'
 import type { Ping } from '@libp2p/ping'
 import { MEMBERSHIP_LIMITS } from '../../../protocols/membership.ts'
@@ -11,7 +11,7 @@ import { ActionError, errorMessage } from '../../base/errors.ts'
 import { createLibp2p, identify, kadDHT, multiaddr, noise, passthroughMapper, ping, tcp } from '../../base/libp2p.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
 import { relayBearer } from '../relay/relay.ts'
-import { type RelayComponents, RelayService } from '../relay/service.ts'
+import { type RelayComponents, relayService } from '../relay/service.ts'
 import { divertHttp } from '../relay/sockets.ts'
 import { memberTransport } from '../relay/transports.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
@@ -22,7 +22,7 @@ const DHT_PROTOCOL = '/peerbatch/kad/1'
 /** A member that is merely busy must not be left out of the routing table, as it gets no second chance. */
 const PATIENCE_MS = 30_000
 
-export type Network = Libp2p<{ identify: Identify; ping: Ping; dht: KadDHT; relay: RelayService }>
+export type Network = Libp2p<{ identify: Identify; ping: Ping; dht: KadDHT; relay: Startable }>
 
 /** Not yet started. Workers that come through a relay are taken to `workersPort`. */
 export function createNetwork(listen: string[], handshake: HandshakeOptions, workersPort?: string): Promise<Network> {
@@ -58,7 +58,7 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions, wor
     // The DHT answers from this store, which would forget the address of a peer that stays connected for an hour.
     peerStore: { maxAddressAge: Number.POSITIVE_INFINITY, maxPeerAge: Number.POSITIVE_INFINITY },
     services: {
-      relay: (components: RelayComponents) => new RelayService(components, workersPort),
+      relay: (components: RelayComponents) => relayService(components, workersPort),
       identify: identify({ timeout: PATIENCE_MS }),
       ping: ping({ timeout: PATIENCE_MS }),
       dht: kadDHT({

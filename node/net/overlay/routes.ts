@@ -1,3 +1,4 @@
+/** Keeps a site that only dials out linked to its relays, and replaces relayed links with direct ones where it can. */
 import type { Connection, Libp2p } from '@libp2p/interface'
 import type { SiteId } from '../../../protocols/ids.ts'
 import { isRelayed, relayOf } from '../../base/addresses.ts'
@@ -7,10 +8,9 @@ import type { OwnRelays } from '../relay/own-relays.ts'
 import { directConnection } from '../relay/relay.ts'
 import type { NamedRelay } from '../trust/relays-file.ts'
 import type { Links } from './links.ts'
-import type { Neighbours } from './neighbours.ts'
+import { DIAL_TIMEOUT_MS, type Neighbours } from './neighbours.ts'
 
 const DIRECT_AGAIN_MS = 5 * 60_000
-const DIAL_TIMEOUT_MS = 60_000
 
 export interface RoutesOptions {
   libp2p: Libp2p

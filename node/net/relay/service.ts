@@ -1,5 +1,5 @@
 /** A node's part in relaying, as a libp2p service: it relays for others, and takes the calls that others relay. */
-import type { Connection, Libp2p, Stream, Upgrader } from '@libp2p/interface'
+import type { Connection, Libp2p, Startable, Stream, Upgrader } from '@libp2p/interface'
 import type { TCPComponents } from '@libp2p/tcp'
 import { Arrival, RELAY_LIMITS, RELAY_PROTOCOL, RELAYED_PROTOCOL } from '../../../protocols/relay.ts'
 import { relayedAddress } from '../../base/addresses.ts'
@@ -16,35 +16,11 @@ export interface RelayComponents extends TCPComponents {
   upgrader: Upgrader
 }
 
-export class RelayService {
-  readonly #components: RelayComponents
-  readonly #workersPort: string | undefined
+/** Workers that arrive are taken to the multiaddr `workersPort`. Without it they are refused. */
+export function relayService(components: RelayComponents, workersPort: string | undefined): Startable {
+  const { registrar, connectionManager, upgrader } = components
 
-  /** `workersPort` is the multiaddr that the door for workers leads to. Without it that door is shut. */
-  constructor(components: RelayComponents, workersPort: string | undefined) {
-    this.#components = components
-    this.#workersPort = workersPort
-  }
-
-  async start(): Promise<void> {
-    const { registrar, connectionManager } = this.#components
-    const both = (streams: number): object => ({ maxInboundStreams: streams, maxOutboundStreams: streams })
-    await registrar.handle(
-      RELAY_PROTOCOL,
-      (stream, connection) => relayMember(connectionManager, stream, connection),
-      both(RELAY_LIMITS.connectionsFromMember),
-    )
-    await registrar.handle(
-      RELAYED_PROTOCOL,
-      (stream, connection) => this.#arrive(stream, connection),
-      both(RELAY_LIMITS.connectionsToSite),
-    )
-  }
-
-  /** The streams end with their connections. */
-  stop(): void {}
-
-  async #arrive(stream: Stream, relay: Connection): Promise<void> {
+  async function arrive(stream: Stream, relay: Connection): Promise<void> {
     const { door, from } = await readHead(stream, Arrival)
     const signal = AbortSignal.timeout(RELAY_LIMITS.headMs)
     if (door === 'site') {
@@ -52,9 +28,23 @@ export class RelayService {
       const address = from
         ? `${relayedAddress({ id: `${relay.remotePeer}`, address: '' })}/p2p/${from}`
         : '/p2p-circuit'
-      return this.#components.upgrader.upgradeInbound(new RelayedSocket(stream, multiaddr(address)), { signal })
+      return upgrader.upgradeInbound(new RelayedSocket(stream, multiaddr(address)), { signal })
     }
-    if (!this.#workersPort) throw new Error('this site takes no workers through relays')
-    splice(stream, await openSocket(tcp()(this.#components), multiaddr(this.#workersPort), signal))
+    if (!workersPort) throw new Error('this site takes no workers through relays')
+    splice(stream, await openSocket(tcp()(components), multiaddr(workersPort), signal))
+  }
+
+  return {
+    async start(): Promise<void> {
+      const eachWay = (streams: number): object => ({ maxInboundStreams: streams, maxOutboundStreams: streams })
+      await registrar.handle(
+        RELAY_PROTOCOL,
+        (stream, connection) => relayMember(connectionManager, stream, connection),
+        eachWay(RELAY_LIMITS.connectionsFromMember),
+      )
+      await registrar.handle(RELAYED_PROTOCOL, arrive, eachWay(RELAY_LIMITS.connectionsToSite))
+    },
+    /** The streams end with their connections. */
+    stop(): void {},
   }
 }

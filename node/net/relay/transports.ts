@@ -1,5 +1,5 @@
 /** Dialling `RELAY/p2p-circuit/p2p/SITE`: as a member, or with a pass. */
-import type { Connection, DialTransportOptions, MultiaddrConnection, Transport } from '@libp2p/interface'
+import type { Connection, DialTransportOptions, MessageStream, MultiaddrConnection, Transport } from '@libp2p/interface'
 import type { Multiaddr } from '@multiformats/multiaddr'
 import { SiteId } from '../../../protocols/ids.ts'
 import { type Pass, RELAY_PATH, RELAY_PROTOCOL, RelayAnswer } from '../../../protocols/relay.ts'
@@ -22,15 +22,12 @@ export function memberTransport({ connectionManager }: { connectionManager: Dial
     const connection =
       directConnection(connectionManager, relay.id) ?? (await dialRelay(connectionManager, relay, signal))
     const stream = await connection.newStream(RELAY_PROTOCOL, { signal })
-    try {
+    return abortOnFailure(stream, async () => {
       sendHead(stream, { to: SiteId.parse(address.getComponents().at(-1)?.value) })
       const { type } = await readHead(stream, RelayAnswer, signal)
       if (type !== 'joined') throw new Error(REFUSALS[type])
       return new RelayedSocket(stream, address)
-    } catch (error) {
-      stream.abort(new Error(errorMessage(error)))
-      throw error
-    }
+    })
   })
 }
 
@@ -49,17 +46,14 @@ export function bearerTransport(pass: Pass | undefined): ReturnType<typeof tcp> 
   return (components) =>
     transport(async (relay, address, signal) => {
       const socket = await openSocket(tcp()(components), multiaddr(relay.address), signal)
-      try {
+      return abortOnFailure(socket, async () => {
         socket.send(Buffer.from(`GET ${RELAY_PATH}${pass} HTTP/1.1\r\n\r\n`))
         const [, status, ...reason] = (await readHttpLine(socket, signal)).split(' ')
         // The reason is a stranger's text until Noise has run, and is shown to people.
         if (status !== '101') throw new Error(reason.join(' ').replaceAll(/[^ -~]/g, '') || 'no relay answers there')
         // By this address libp2p knows whose key to expect.
         return Object.assign(socket, { remoteAddr: address })
-      } catch (error) {
-        socket.abort(new Error(errorMessage(error)))
-        throw error
-      }
+      })
     })
 }
 
@@ -76,12 +70,16 @@ function transport(open: Open): Transport {
       const relay = relayOf(address)
       if (!relay) throw new Error(`${address} names no relay`)
       const socket = await open(relay, address, options.signal)
-      try {
-        return await options.upgrader.upgradeOutbound(socket, options)
-      } catch (error) {
-        socket.abort(new Error(errorMessage(error)))
-        throw error
-      }
+      return abortOnFailure(socket, () => options.upgrader.upgradeOutbound(socket, options))
     },
+  }
+}
+
+async function abortOnFailure<T>(stream: MessageStream, use: () => Promise<T>): Promise<T> {
+  try {
+    return await use()
+  } catch (error) {
+    stream.abort(new Error(errorMessage(error)))
+    throw error
   }
 }

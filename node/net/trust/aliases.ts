@@ -1,15 +1,15 @@
 /** The numbers that stand for a site's users and projects at its peers. Without the site's key, no guess can be checked. */
 import { createHmac } from 'node:crypto'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import type { JobRecord } from '../../../src/model/records/home.ts'
 import type { SiteKey } from './site-key.ts'
 
-/** Every submission needs its user's. */
+/** Cached, as every submission needs its user's alias. */
 const userAliases = new WeakMap<SiteKey, Map<string, number>>()
 
 export function aliasesOf(key: SiteKey, user: string, project: string | undefined): JobRecord['aliases'] {
-  const known = userAliases.get(key) ?? new Map<string, number>()
-  const alias = known.get(user) ?? aliasOf(key, 'user', user)
-  userAliases.set(key, known.set(user, alias))
+  const known = getOrAdd(userAliases, key, () => new Map())
+  const alias = getOrAdd(known, user, () => aliasOf(key, 'user', user))
   return { user: alias, project: projectAlias(key, project) }
 }
 

@@ -5,6 +5,7 @@ import { Grant, INVITE_PREFIX, MEMBERSHIP_LIMITS, Signed } from '../../../protoc
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { advertisedAddresses } from '../../base/addresses.ts'
 import { ActionError, InputError } from '../../base/errors.ts'
+import { pastedWord } from '../../base/pasted-word.ts'
 import { type SiteFolder, siteFolder } from '../../base/site-folder.ts'
 import { readSiteConfig } from '../../documents/site-file.ts'
 import { requireAdmin } from './administration.ts'
@@ -90,7 +91,7 @@ export async function inviteFromFolder(dir: string, name: string, terms?: Invite
 
 /** Reads an invite as it comes out of a mail or a chat: perhaps wrapped, quoted or ending a sentence. */
 export async function readInvite(text: string): Promise<{ signed: Signed; grant: Grant }> {
-  const word = text.replaceAll(/[\s"'`‘’“”<>\u200b]/g, '').replace(/\.$/, '')
+  const word = pastedWord(text).replace(/\.$/, '')
   if (!word.startsWith(INVITE_PREFIX)) {
     throw new InputError(
       /^pb\d+\./.test(word)

@@ -28,6 +28,9 @@ import { formatSiteKey, parseSiteKey, type SiteKey } from './site-key.ts'
 /** Checking a signature takes a fraction of a millisecond, and a peer may send thousands. */
 const STATEMENTS_AT_ONCE = 50
 
+/** What a new site knows of itself. */
+type Origin = Pick<MembershipFile, 'federation' | 'name' | 'grant' | 'inviter'>
+
 export class Membership {
   readonly key: SiteKey
   readonly roster: Roster
@@ -47,13 +50,7 @@ export class Membership {
 
   /** Starts a federation whose root is `key`. */
   static async found(folder: SiteFolder, key: SiteKey, name: string): Promise<Membership> {
-    const membership = Membership.#create(folder, key, {
-      version: 1,
-      federation: key.id,
-      name,
-      roster: [],
-      admitted: [],
-    })
+    const membership = Membership.#create(folder, key, { federation: key.id, name })
     await membership.accept([await membership.#certify(key.id, name, ['site', 'admin'])])
     return membership
   }
@@ -62,18 +59,11 @@ export class Membership {
   static invited(folder: SiteFolder, key: SiteKey, signed: Signed, grant: Grant): Membership {
     const { federation, name } = grant
     const inviter = { id: grant.issuer, addresses: grant.addresses }
-    return Membership.#create(folder, key, {
-      version: 1,
-      federation,
-      name,
-      grant: signed,
-      inviter,
-      roster: [],
-      admitted: [],
-    })
+    return Membership.#create(folder, key, { federation, name, grant: signed, inviter })
   }
 
-  static #create(folder: SiteFolder, key: SiteKey, file: MembershipFile): Membership {
+  static #create(folder: SiteFolder, key: SiteKey, origin: Origin): Membership {
+    const file: MembershipFile = { version: 1, ...origin, roster: [], admitted: [] }
     writeDurably(folder.key, formatSiteKey(key))
     const membership = new Membership(folder, key, file)
     membership.#store(file)

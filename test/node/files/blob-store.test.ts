@@ -4,8 +4,9 @@ import { PassThrough, Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { describe, expect, test } from 'vitest'
 import { blobPath } from '../../../node/files/blob-path.ts'
-import { BlobStore, MismatchError, StorageFullError } from '../../../node/files/blob-store.ts'
+import { BlobStore } from '../../../node/files/blob-store.ts'
 import { SpaceAccount } from '../../../node/files/space-account.ts'
+import { MismatchError, StorageFullError } from '../../../node/files/storage-errors.ts'
 import { content, filesIn, holds, MiB, newStore, scratchFolder, store } from './stores.ts'
 
 const listed = (blobs: BlobStore) => Readable.from(blobs.list()).toArray()
