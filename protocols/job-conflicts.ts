@@ -25,10 +25,8 @@ interface Unchecked {
 }
 
 /** The limits that the steps pass only together. It is safe to ask before the fields are checked, which takes long. */
-export function excessOfSteps(
-  { env, requires, steps = {} }: Unchecked,
-  all = Object.values(steps),
-): string | undefined {
+export function excessOfSteps({ env, requires, steps = {} }: Unchecked): string | undefined {
+  const all = Object.values(steps)
   const size = (fields: unknown): number => (typeof fields === 'object' ? Object.keys(fields ?? {}).length : 0)
   if ((size(env) + size(requires?.labels)) * all.length > LIMITS.needsPerJob) {
     return 'too many steps share too many variables and labels: set them in the steps that need them'
@@ -39,13 +37,7 @@ export function excessOfSteps(
 }
 
 function* workflowConflicts(spec: JobFields, steps: [name: string, step: StepSpec][]): Generator<Conflict> {
-  const early = [
-    ...graphConflicts(spec),
-    ...outlineConflicts(
-      spec,
-      steps.map(([, step]) => step),
-    ),
-  ]
+  const early = [...graphConflicts(spec), ...outlineConflicts(spec)]
   if (early.length > 0) return yield* early
 
   const rounds = roundsOf(spec)
@@ -69,7 +61,8 @@ function* workflowConflicts(spec: JobFields, steps: [name: string, step: StepSpe
 }
 
 /** Those of the workflow as a whole. Until they are mended, to look at each step could take too long. */
-function* outlineConflicts(spec: JobFields, steps: StepSpec[]): Generator<Conflict> {
+function* outlineConflicts(spec: JobFields): Generator<Conflict> {
+  const steps = Object.values(spec.steps ?? {})
   for (const field of OF_STEPS_ONLY) {
     if (spec[field] !== undefined) yield [[field], `a workflow has no ${field} of its own: move it into a step`]
   }
@@ -78,7 +71,7 @@ function* outlineConflicts(spec: JobFields, steps: StepSpec[]): Generator<Confli
   if (excessOfInputs(inputs) || spec.inputs.length * steps.length > LIMITS.needsPerJob) {
     yield [['steps'], 'the steps have more input files than one job takes: pack them into archives']
   }
-  const excess = excessOfSteps(spec, steps)
+  const excess = excessOfSteps(spec)
   if (excess) yield [['steps'], excess]
 }
 

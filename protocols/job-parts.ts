@@ -9,10 +9,8 @@ export function specOfStep(
   name: string,
 ): JobFields {
   const { needs: _needs, ...step } = steps[name] as StepSpec
-  const given = Object.entries(step).filter(([, value]) => value !== undefined)
   return {
-    ...shared,
-    ...Object.fromEntries(given),
+    ...overlaid(shared, step),
     env: { ...shared.env, ...step.env, PEERBATCH_STEP: name },
     inputs: inputsOfStep(shared, step),
     resources: overlaid(shared.resources, step.resources),
@@ -40,7 +38,7 @@ export function overlaidPlacement(shared: Placement, own: Placement): Placement 
 }
 
 /** A field that is left empty counts as left out. */
-function overlaid<T extends object>(below: T, above: T): T {
+function overlaid<T extends object>(below: T, above: Partial<T>): T {
   return { ...below, ...Object.fromEntries(Object.entries(above).filter(([, value]) => value !== undefined)) }
 }
 

@@ -9,7 +9,7 @@ export const PLACEHOLDER = /\{\{(?<escaped>\w+)\}\}|\{(?<name>\w+)\}/g
 const SHELL = /(^|\/)(ba|da|k|z)?sh$/
 
 type Tasks = Pick<JobFields, 'array' | 'sweep'>
-type Texts = Pick<JobFields, 'command' | 'script' | 'env' | 'outputs' | 'batchScript'>
+export type Texts = Pick<JobFields, 'command' | 'script' | 'env' | 'outputs' | 'batchScript'>
 
 export function parametersOf(sweep: JobFields['sweep']): string[] {
   return Object.keys((Array.isArray(sweep) ? sweep[0] : sweep) ?? {})
@@ -59,6 +59,11 @@ function filledTexts({ command = [], env, outputs = [], batchScript }: Texts): C
     ...outputs.map((text, at): Conflict => [['outputs', at], text]),
     ...(batchScript?.args ?? []).map((text, at): Conflict => [['batchScript', 'args', at], text]),
   ]
+}
+
+/** The same texts, without their places. */
+export function textsOf({ command = [], env, outputs = [], batchScript }: Texts): string[] {
+  return [...command, ...Object.values(env), ...outputs, ...(batchScript?.args ?? [])]
 }
 
 function variableOf(name: string): string {

@@ -167,7 +167,7 @@ function sortSteps(graph: Graph): { blocks: Block[] } | { cycle: Link[] } {
   if (!graph.repeat) return { blocks: steps.order.map((step) => ({ steps: [step] })) }
 
   const blockOf = new Map<string, Block>(steps.order.map((step) => [step, { steps: [] }]))
-  for (const { steps: names, rounds } of graph.repeat ?? []) {
+  for (const { steps: names, rounds } of graph.repeat) {
     const block = { steps: [], rounds }
     for (const name of names) blockOf.set(name, block)
   }

@@ -16,6 +16,7 @@ import {
   type CloudView,
   noteEnd,
   onLeaving,
+  quote,
   resumeCloud,
   stopCloud,
   viewOf,
@@ -27,7 +28,6 @@ import { listLater, onListed } from './fleet/listing.ts'
 import { maintain, reserveInstances } from './fleet/maintenance.ts'
 import { isPilot, meetWorker, onPilotEnded, onPilotStarted, Pilots, withPilots } from './fleet/pilots/pilots.ts'
 import { watchPilots } from './fleet/pilots/watchdog.ts'
-import { quote } from './fleet/planning/quotes.ts'
 import { releaseFinished, reviewSoon, startPlanning } from './fleet/planning/reviews.ts'
 import { Fleet } from './fleet/state/fleet.ts'
 import { awaitHosts, bootHome } from './home/boot.ts'
@@ -149,13 +149,8 @@ export class Core {
         return home.transfers.onFetched(event.ticket, event.failure)
       case 'worker-up': {
         const machine = admit(fleet, event.worker, event.machine)
-        if (machine)
-          onWorkerUp(
-            host,
-            event.worker,
-            machine,
-            event.held.filter((id) => !isPilot(id)),
-          )
+        const attempts = event.held.filter((id) => !isPilot(id))
+        if (machine) onWorkerUp(host, event.worker, machine, attempts)
         meetWorker(this.#pilots, event.worker, event.held)
         return searchAfresh(home)
       }

@@ -5,7 +5,7 @@ import { Goal, SiteCapChanges } from '../goals.ts'
 import { Deadline, Placement, Resources } from '../job-fields.ts'
 import { JobSpec } from '../job-spec.ts'
 import { LIMITS } from '../limits.ts'
-import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, Remarks, State, Time } from './method.ts'
+import { Count, Cursor, History, type Methods, NextCursor, ofJob, PageSize, Remarks, State, Time } from './method.ts'
 
 export const JobStatus = z.object({
   jobId: z.string(),
@@ -157,7 +157,7 @@ export const JOB_METHODS = {
     params: ofJob,
     result: z.object({
       job: JobStatus,
-      events: z.array(z.object({ at: Time, type: z.string(), text: z.string() })),
+      events: History,
       omittedEvents: Count.describe('A long history keeps its start and its end'),
       expectedStartAt: Time.nullable(),
     }),

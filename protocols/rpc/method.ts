@@ -20,6 +20,7 @@ export const Cursor = z.string().max(LIMITS.nameLength).nullish().describe('The 
 export const NextCursor = z.string().nullable().describe('null on the last page')
 export const PageSize = z.int().positive().max(LIMITS.tasksPerPage).default(1_000)
 export const Remarks = z.array(z.string()).describe('What may not turn out as asked, in words')
+export const History = z.array(z.object({ at: Time, type: z.string(), text: z.string() }))
 export const ofJob = z.strictObject({ jobId: JobId })
 
 export const State = z.enum(['pending', 'queued', 'running', 'succeeded', 'failed', 'cancelled'])

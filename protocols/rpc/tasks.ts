@@ -4,7 +4,7 @@ import { LogName, OutputFile, TreeEntry } from '../files.ts'
 import { Sha256 } from '../ids.ts'
 import { LIMITS } from '../limits.ts'
 import { Outcome } from '../outcome.ts'
-import { Count, Cursor, type Methods, NextCursor, ofJob, PageSize, State, Time } from './method.ts'
+import { Count, Cursor, History, type Methods, NextCursor, ofJob, PageSize, State, Time } from './method.ts'
 
 const ofStep = ofJob.extend({ step: z.string().max(LIMITS.nameLength).optional().describe('Only this step') })
 const ofTask = ofJob.extend({
@@ -121,7 +121,7 @@ export const TASK_METHODS = {
       ),
       moves: Count.describe('How often a site gave it back unstarted'),
       expectedStartAt: Time.nullable(),
-      events: z.array(z.object({ at: Time, type: z.string(), text: z.string() })),
+      events: History,
     }),
   },
   'task.logs': {

@@ -6,12 +6,15 @@ import type { Result } from '../../protocols/rpc.ts'
 import type { AttemptView } from '../host/fleet-access.ts'
 import type { Snapshot } from '../model/effects.ts'
 import type { InstanceRecord } from '../model/records/fleet.ts'
+import type { JobRecord } from '../model/records/home.ts'
 import { HOUR_MS } from '../policy/burst/billing.ts'
 import { timesFitting } from '../policy/estimates/room.ts'
 import { confirmSpending, instanceCostUsd, monthUsd, shareCost } from './budget/ledger.ts'
 import { KEY_PREFIX, relaunchLater, terminate } from './instances/instance-states.ts'
 import { block, deathNotice, pauseOf, SPENDING_HELD } from './instances/market.ts'
+import { quoteJob } from './planning/quotes.ts'
 import { replanAfterFinding, replanAfterLoss, reviewSoon, startPlanning } from './planning/reviews.ts'
+import { quoteWorkflow } from './planning/workflow-quotes.ts'
 import { classOf, type Fleet, groupOf, workByWorker } from './state/fleet.ts'
 
 export function bootFleet(fleet: Fleet, snapshot: Snapshot): void {
@@ -48,26 +51,27 @@ export function noteEnd(fleet: Fleet, attempt: AttemptView, { result, ranMs = 0 
   if (!('worker' in record.state)) return
   const instance = fleet.instances.get(record.state.worker)
   const pool = fleet.host.view.pools.get(record.state.worker)
-  if (instance) fleet.needsMaintenance = true
-  if (instance) fleet.home.markRented(attempt.record)
+  if (instance) {
+    fleet.needsMaintenance = true
+    fleet.home.markRented(record)
+  }
   if (job && instance && pool && instance.record.job !== job.submitted.record.id) {
-    shareCost(
-      fleet,
-      instance,
-      job,
-      (instance.record.request.usdPerHour * ranMs) / HOUR_MS / timesFitting(placement.need, pool.capacity),
-    )
+    const wholeUsd = (instance.record.request.usdPerHour * ranMs) / HOUR_MS
+    shareCost(fleet, instance, job, wholeUsd / timesFitting(placement.need, pool.capacity))
   }
   const group = job && groupOf(fleet, job)
   if (!group || result !== 'succeeded') return
   const type = classOf(fleet, record.state.worker)
   const alike = [...fleet.host.view.pools.values()].filter(({ worker }) => classOf(fleet, worker) === type)
-  const width = Math.min(
-    job.inFlight,
-    alike.reduce((sum, { occupants }) => sum + occupants.length, 0),
-  )
+  const occupied = alike.reduce((sum, { occupants }) => sum + occupants.length, 0)
+  const width = Math.min(job.inFlight, occupied)
   const finding = fleet.home.learnOnMachine(job, type, ranMs / job.sizeOf(record.task.task), width)
   if (finding) replanAfterFinding(fleet, group, job, type, finding)
+}
+
+export function quote(fleet: Fleet, ticket: number, record: JobRecord): void {
+  const ask = record.spec.steps ? quoteWorkflow : quoteJob
+  ask(fleet, record, (quote) => fleet.context.effects.actions.push({ type: 'quoted', ticket, quote }))
 }
 
 export function stopCloud(fleet: Fleet): void {

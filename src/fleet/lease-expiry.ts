@@ -5,7 +5,7 @@
 
 import { terminate } from './instances/instance-states.ts'
 import { replanAfterLoss } from './planning/reviews.ts'
-import { type Fleet, type Instance, isWanted } from './state/fleet.ts'
+import { type Fleet, type Instance, isWanted, leaseEndMs } from './state/fleet.ts'
 import { FLEET_RULES } from './state/rules.ts'
 
 /** Call after leases have been renewed. It sets a timer for when the next lease is due. */
@@ -35,8 +35,4 @@ function noteExpiry(instance: Instance, nowMs: number): number {
   const endMs = leaseEndMs(instance)
   instance.expiredMs = endMs <= nowMs ? (instance.expiredMs ?? nowMs) : undefined
   return instance.expiredMs === undefined ? endMs : instance.expiredMs + FLEET_RULES.leaseGraceMs
-}
-
-export function leaseEndMs({ record }: Instance): number {
-  return record.launchedMs + 1000 * record.leaseSeconds
 }

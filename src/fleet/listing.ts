@@ -4,9 +4,10 @@ import type { WorkerId } from '../../protocols/ids.ts'
 import type { InstanceRecord } from '../model/records/fleet.ts'
 import { chargeOverrun } from './budget/ledger.ts'
 import { finish, identify, noteDeathAtLaunch, noteNeverJoined, terminate } from './instances/instance-states.ts'
-import { leaseEndMs } from './lease-expiry.ts'
+
 import { replanAfterLoss } from './planning/reviews.ts'
 import type { Fleet, Instance } from './state/fleet.ts'
+import { leaseEndMs, typeNamed } from './state/fleet.ts'
 import { FLEET_RULES } from './state/rules.ts'
 
 /** Lists for as long as there is anything to watch. An orphan that appears later than that ends with its lease. */
@@ -123,7 +124,7 @@ function adoptOrphan(fleet: Fleet, key: WorkerId, { id, type, state }: SeenInsta
     fleet.change({ unconfirmed: true })
   }
   const dearestUsdPerHour = Math.max(0, ...catalog.types.map((known) => known.usdPerHour))
-  const usdPerHour = catalog.types.find(({ name }) => name === type)?.usdPerHour ?? dearestUsdPerHour
+  const usdPerHour = typeNamed(fleet, type)?.usdPerHour ?? dearestUsdPerHour
   const record: InstanceRecord = {
     request: {
       key,
@@ -144,8 +145,5 @@ function adoptOrphan(fleet: Fleet, key: WorkerId, { id, type, state }: SeenInsta
     charges: [],
     terminating: true,
   }
-  const instance = { record, inDoubt: false }
-  fleet.instances.set(key, instance)
-  fleet.store(instance)
-  return instance
+  return fleet.add(record)
 }

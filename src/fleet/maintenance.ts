@@ -5,8 +5,7 @@ import type { JobView } from '../home/state/job.ts'
 import type { AttemptView } from '../host/fleet-access.ts'
 import { append } from '../model/collections/multimap.ts'
 import { digest } from '../model/digest.ts'
-import { affordedSeconds, availableUsd, extendLease } from './budget/ledger.ts'
-import { paidUntilMs, plainEndMs } from './budget/paid-time.ts'
+import { affordedSeconds, availableUsd, extendLease, paidUntilMs, plainEndMs } from './budget/ledger.ts'
 import { deliverLease, joinTimeoutMs, noteNeverJoined, terminate } from './instances/instance-states.ts'
 import { endExpiredLeases } from './lease-expiry.ts'
 import { keepMinimum } from './planning/minimum-instances.ts'
@@ -18,10 +17,11 @@ import { FLEET_RULES } from './state/rules.ts'
 export function maintain(fleet: Fleet): void {
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : new Map<WorkerId, AttemptView[]>()
   const neededBy = new Map<WorkerId, JobView[]>()
-  for (const { job, needs } of fleet.groups.values()) for (const key of needs) append(neededBy, key, job)
   const sharesUsd = new Map<JobView, number>()
-  for (const { job, needs } of fleet.groups.values())
+  for (const { job, needs } of fleet.groups.values()) {
+    for (const key of needs) append(neededBy, key, job)
     if (needs.size > 0) sharesUsd.set(job, availableUsd(fleet, job).usd / needs.size)
+  }
 
   const idle: Instance[] = []
   for (const [key, instance] of fleet.instances) {

@@ -1,17 +1,17 @@
 /** Brings a home back from its stored records. */
 
+import { overlaidPlacement } from '../../protocols/job-parts.ts'
 import type { Snapshot } from '../model/effects.ts'
-import { hasRun, type TaskRecord } from '../model/records/home.ts'
+import { hasRun, type JobRecord, type TaskRecord } from '../model/records/home.ts'
 import { RULES } from '../model/rules.ts'
 import { registerWaiter } from './job-dependencies.ts'
-import { addExclusions, callOffIfExcluded } from './recovery/exclusions.ts'
 import { checkLater } from './recovery/host-checks.ts'
 import { endBootGrace, onRestored } from './recovery/restore.ts'
 import { noteSilence } from './recovery/silence.ts'
 import type { Home } from './state/home.ts'
 import { type Job, PlainJob } from './state/job.ts'
 import type { LiveAttempt } from './state/link.ts'
-import { isPlaceable, track } from './state/task-states.ts'
+import { callOff, isPlaceable, refresh, track } from './state/task-states.ts'
 import { bootWorkflow } from './workflow/commands.ts'
 
 export function bootHome(home: Home, snapshot: Snapshot): void {
@@ -60,4 +60,23 @@ export function awaitHosts(home: Home): void {
     checkLater(home, link)
     noteSilence(home, link, home.context.nowMs)
   }
+}
+
+/** A site that the administrator has excluded since a job was submitted gets no more of that job either. */
+function addExclusions({ context }: Home, record: JobRecord): void {
+  const { placement, workdir } = record.spec
+  const excludeSites = context.settings.excludedSites?.filter((name) => !placement.excludeSites?.includes(name))
+  if (workdir || !excludeSites?.length) return
+  record.spec = { ...record.spec, placement: overlaidPlacement(placement, { excludeSites }) }
+  context.effects.write({ kind: 'job', record })
+}
+
+/** A task that has started has its inputs already, and may finish. */
+function callOffIfExcluded(home: Home, live: LiveAttempt): void {
+  const { job, task, attempt } = live
+  const isWaiting = attempt.standing === 'current' && attempt.phase !== 'running'
+  if (!isWaiting || home.isOwn(attempt.host) || !home.context.settings.excludedSites?.includes(attempt.host.name))
+    return
+  callOff(home, live)
+  refresh(home, job, task)
 }

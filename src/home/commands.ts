@@ -14,21 +14,25 @@ import { reconsiderSites, relocated } from './placement/retry-sites.ts'
 import { beginSearch } from './placement/search.ts'
 import { recall } from './placement/set-aside.ts'
 import type { Home } from './state/home.ts'
-import { type Job, PlainJob } from './state/job.ts'
+import { type Job, PlainJob, type Submitted } from './state/job.ts'
 import { keyOf } from './state/link.ts'
 import { attemptsOfTask, close, conclude, reopen } from './state/task-states.ts'
 import { cancelUnopened, loadWorkflow, retryWorkflow } from './workflow/commands.ts'
 
 export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = []): void {
-  const job = record.spec.steps ? loadWorkflow(home, { record }) : new PlainJob(record, home.runTimes)
+  const job = load(home, record)
   home.context.effects.write({ kind: 'job', record })
   home.note(job, { type: 'submitted', tasks: job.unfinished })
   for (const happening of keptAtHome(record, home.context.neighbours)) home.note(job, happening)
-  if (job.kind === 'plain') {
-    home.jobs.set(record.id, job)
-    beginSearch(home, job)
-  }
+  if (job.kind === 'plain') beginSearch(home, job)
   cancelUnmet(home, awaitJobs(home, job, earlier))
+}
+
+function load(home: Home, record: JobRecord, progress?: JobProgress): Submitted {
+  if (record.spec.steps) return loadWorkflow(home, { record, progress })
+  const job = new PlainJob(record, home.runTimes, progress)
+  home.jobs.set(record.id, job)
+  return job
 }
 
 function keptAtHome({ homePath, homePathsOfSteps = [] }: JobRecord, neighbours: Neighbours): JobEvent[] {
@@ -70,11 +74,7 @@ export function cancelUnmet(home: Home, unmet: Unmet): void {
 /** Has a job wait again that was cancelled for want of another. None of its tasks has been touched. */
 function awaitAgain(home: Home, { record, progress }: StoredJob, earlier: JobProgress[]): void {
   const { counts, stages, historyLength } = progress
-  const fresh = { ...freshProgress(record.id, counts.cancelled), stages, historyLength }
-  const job = record.spec.steps
-    ? loadWorkflow(home, { record, progress: fresh })
-    : new PlainJob(record, home.runTimes, fresh)
-  if (job.kind === 'plain') home.jobs.set(record.id, job)
+  const job = load(home, record, { ...freshProgress(record.id, counts.cancelled), stages, historyLength })
   home.note(job, { type: 'retried', tasks: counts.cancelled })
   cancelUnmet(home, awaitJobs(home, job, earlier))
 }

@@ -2,6 +2,7 @@
 
 import type { JobId } from '../../protocols/ids.ts'
 import type { AwaitedJob } from '../../protocols/job-fields.ts'
+import { addTo } from '../model/collections/multimap.ts'
 import { hasEnded, hasRun, type JobProgress, jobState } from '../model/records/home.ts'
 import type { Home } from './state/home.ts'
 import type { Submitted } from './state/job.ts'
@@ -33,8 +34,7 @@ function fateOf(progress: JobProgress | undefined): string {
 
 export function registerWaiter(home: Home, waiter: Submitted): void {
   for (const { job, when } of waiter.progress.awaiting ?? []) {
-    const waiters = when === 'started' ? home.awaitingStart : home.awaitingEnd
-    waiters.set(job, (waiters.get(job) ?? new Set()).add(waiter))
+    addTo(when === 'started' ? home.awaitingStart : home.awaitingEnd, job, waiter)
   }
 }
 

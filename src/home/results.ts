@@ -8,8 +8,8 @@ import { returnsAll } from '../model/jobs/needs.ts'
 import { hasEnded, type ResultRecord } from '../model/records/home.ts'
 import { usageOf } from '../model/records/usage.ts'
 import { RULES } from '../model/rules.ts'
-import { couldNotStart, noteAble, startElsewhere } from './placement/cannot-start.ts'
-import { metSitesLimit, passOver, waitForRoom, withAdvice } from './placement/host-limits.ts'
+import { couldNotStart, noteAble, passOver, startElsewhere } from './placement/cannot-start.ts'
+import { metSitesLimit, waitForRoom, withAdvice } from './placement/host-limits.ts'
 import { noteRunning } from './placement/objectives.ts'
 import { noteSetback } from './placement/set-aside.ts'
 import { spend, wasCut } from './placement/site-caps.ts'
@@ -52,16 +52,10 @@ export function collect(home: Home, live: LiveAttempt, outcome: Outcome): void {
   const ran = outcome.ranMs !== undefined || outcome.result === 'succeeded' || outcome.result === 'failed'
   if (ran && !couldNotStart(outcome)) markStarted(home, live)
   const [problem] = treeProblems(treeOf(outcome))
-  if (problem) {
-    finish(home, live, notBroughtHome(outcome, problem.message))
-    return
-  }
+  if (problem) return finish(home, live, notBroughtHome(outcome, problem.message))
   const blobs = blobsOf(outcome)
   if (job.kind === 'stage') noteOutputs(home, job, attempt.host, blobs)
-  if (blobs.length === 0 || home.isOwn(attempt.host)) {
-    finish(home, live, outcome)
-    return
-  }
+  if (blobs.length === 0 || home.isOwn(attempt.host)) return finish(home, live, outcome)
   live.collecting = home.transfers.start({
     from: attempt.host.id,
     job: job.record.id,
@@ -106,16 +100,15 @@ function finish(home: Home, live: LiveAttempt, outcome: Outcome): void {
   if (hasEnded(task.state)) refresh(home, job, task)
   else if (outcome.result === 'succeeded' && outcome.stdout?.cut) onLogCut(home, live, position)
   else if (outcome.result === 'succeeded') succeed(home, live, outcome, position)
-  else if (attempt.standing === 'current' && wasCut(live, outcome)) onCutByCap(home, live, outcome)
-  else if (attempt.standing === 'current' && couldNotStart(outcome)) startElsewhere(home, live, outcome)
-  else if (attempt.standing === 'current' && outcome.noRoom && !attempt.isRented) waitForRoom(home, live, outcome)
-  else if (attempt.standing === 'current' && metSitesLimit(live, outcome)) passOver(home, live, withAdvice(outcome))
-  else if (attempt.standing === 'current') retryOrFail(home, live, outcome, position)
-  else {
+  else if (attempt.standing !== 'current') {
     // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
     if (outcome.result === 'fault' && !outcome.noRoom && attempt.phase === 'running') task.faults++
     refresh(home, job, task)
-  }
+  } else if (wasCut(live, outcome)) onCutByCap(home, live, outcome)
+  else if (couldNotStart(outcome)) startElsewhere(home, live, outcome)
+  else if (outcome.noRoom && !attempt.isRented) waitForRoom(home, live, outcome)
+  else if (metSitesLimit(live, outcome)) passOver(home, live, withAdvice(outcome))
+  else retryOrFail(home, live, outcome, position)
 }
 
 function storeResult(home: Home, { job, task, attempt }: LiveAttempt, outcome: Outcome): number {

@@ -16,8 +16,7 @@ export function onWorkerUp(host: Host, worker: WorkerId, machine: Tenanted, held
   const pool = new Pool(worker, machine, host.context.nowMs)
   host.pools.set(worker, pool)
   stopAwaiting(host, worker)
-  host.forecasts.clear()
-  host.mayStart = host.mayHaveRoom = true
+  host.noteRoom()
 
   const held = new Set(heldIds)
   for (const attempt of host.attempts.values()) {

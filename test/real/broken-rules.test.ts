@@ -34,8 +34,8 @@ const BREAKS = [
   {
     rule: 'a full disk does not count against a task',
     file: 'src/home/results.js',
-    from: '&& outcome.noRoom && !attempt.isRented',
-    to: '&& false',
+    from: 'outcome.noRoom && !attempt.isRented',
+    to: 'false',
     caughtBy: PROMISE.oneResult,
   },
   {

@@ -6,10 +6,15 @@
 import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
 import type { JobId } from '../../../protocols/ids.ts'
 import type { JobView } from '../../home/state/job.ts'
+import type { AttemptView } from '../../host/fleet-access.ts'
+import { getOrAdd } from '../../model/collections/multimap.ts'
 import type { ReadOnly } from '../../model/read-only.ts'
 import type { Charge, InstanceRecord } from '../../model/records/fleet.ts'
+import type { OnWorker } from '../../model/records/host.ts'
 import { costUsd, HOUR_MS } from '../../policy/burst/billing.ts'
+import { expectedRunMs } from '../../policy/estimates/run-time.ts'
 import type { Fleet, Instance } from '../state/fleet.ts'
+import { FLEET_RULES } from '../state/rules.ts'
 
 /** Keeps sums of floating-point cents on the safe side. */
 const ROUNDING_USD = 1e-9
@@ -165,9 +170,8 @@ export function confirmSpending(fleet: Fleet, usd: number): void {
 
 function book(fleet: Fleet, name: string, usd: number): void {
   if (usd === 0) return
-  const account = fleet.accounts.get(name) ?? { name, spentUsd: 0 }
+  const account = getOrAdd(fleet.accounts, name, () => ({ name, spentUsd: 0 }))
   account.spentUsd += usd
-  fleet.accounts.set(name, account)
   fleet.context.effects.write({ kind: 'account', record: account })
 }
 
@@ -188,4 +192,19 @@ export function monthUsd(fleet: Fleet): { spentUsd: number; committedUsd: number
   const runningUsd = total(ofAll(fleet, (record) => inThisMonth(fleet, record, accrued(fleet, record))))
   const leasedUsd = total(ofAll(fleet, (record) => inThisMonth(fleet, record, record.charges)))
   return { spentUsd: spentUsd(fleet, monthAccount(fleet)) + runningUsd, committedUsd: leasedUsd - runningUsd }
+}
+
+/** The end of the billing period in which the instance's present work ends. */
+export function paidUntilMs(fleet: Fleet, { record }: Instance, attempts: AttemptView[]): number {
+  const { nowMs } = fleet.context
+  const periodMs = 1000 * record.billing.periodSeconds
+  if (periodMs <= FLEET_RULES.beforePeriodEndsMs) return nowMs
+  const busyUntilMs = attempts.reduce((latest, attempt) => Math.max(latest, plainEndMs(attempt)), nowMs)
+  const periods = Math.max(1, Math.ceil((busyUntilMs - record.launchedMs) / periodMs))
+  return record.launchedMs + periodMs * periods - FLEET_RULES.beforePeriodEndsMs
+}
+
+/** As first expected: that a task is late is no reason to think that the next period is bought. */
+export function plainEndMs({ record, placement }: AttemptView): number {
+  return (record.state as OnWorker).sinceMs + expectedRunMs(placement.shape)
 }

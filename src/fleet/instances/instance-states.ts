@@ -65,9 +65,7 @@ export function launchOne(fleet: Fleet, type: InstanceType, { job, usd, leastMs 
   const isPaid = extendLease(fleet, record, job, wantedMs / 1000, usd)
   if (!isPaid || record.leaseSeconds < Math.floor(leastMs / 1000)) return undefined
   request.leaseSeconds = record.leaseSeconds
-  const instance = { record, inDoubt: false }
-  instances.set(key, instance)
-  fleet.store(instance)
+  fleet.add(record)
   context.effects.actions.push({ type: 'launch', request })
   return key
 }

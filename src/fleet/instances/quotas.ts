@@ -4,6 +4,7 @@
  */
 import type { InstanceType, LaunchRequest } from '../../../protocols/cloud.ts'
 import type { Fleet, Quota } from '../state/fleet.ts'
+import { typeNamed } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 
 type Market = LaunchRequest['market']
@@ -12,7 +13,7 @@ const keyOf = ({ quota }: InstanceType, market: Market): string => `${quota} ${m
 
 /** Call while the refused launch is still among the instances. Each refusal of a batch tightens the bound. */
 export function noteQuota(fleet: Fleet, request: LaunchRequest, message: string): void {
-  const type = typeOf(fleet, request)
+  const type = typeNamed(fleet, request.type)
   if (!type) return
   const key = keyOf(type, request.market)
   const cpus = Math.min(heldCpus(fleet, key) - 1, quotaOf(fleet, key)?.cpus ?? Infinity)
@@ -39,12 +40,8 @@ function quotaOf({ quotas, context }: Fleet, key: string): Quota | undefined {
 function heldCpus(fleet: Fleet, key: string): number {
   let cpus = 0
   for (const { record } of fleet.instances.values()) {
-    const type = typeOf(fleet, record.request)
+    const type = typeNamed(fleet, record.request.type)
     if (type && record.phase !== 'doubtful' && keyOf(type, record.request.market) === key) cpus += type.cpus
   }
   return cpus
-}
-
-function typeOf({ catalog }: Fleet, request: LaunchRequest): InstanceType | undefined {
-  return catalog?.types.find(({ name }) => name === request.type)
 }

@@ -55,10 +55,7 @@ export class Pilots {
   readonly lastJoined = new Map<PilotPlan, PoolState>()
   /** With the reason. */
   readonly paused = new Map<PilotPlan, string>()
-  readonly nextCheck: { lastMs: number; atMs: number; timerMs?: number; timer?: Timer } = {
-    lastMs: -Infinity,
-    atMs: -Infinity,
-  }
+  readonly nextCheck: { lastMs: number; atMs: number; timer?: Timer } = { lastMs: -Infinity, atMs: -Infinity }
 
   constructor(context: Context, host: HostAccess) {
     this.context = context

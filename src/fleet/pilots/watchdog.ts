@@ -22,11 +22,10 @@ export function watchPilots(pilots: Pilots): void {
     host.startAttempts()
     Object.assign(nextCheck, { lastMs: nowMs, atMs: nowMs + PILOT_RULES.checkMs })
   }
-  if (nextCheck.timer && nextCheck.timerMs === dueMs()) return
+  if (nextCheck.timer?.atMs === dueMs()) return
   nextCheck.timer?.cancel()
-  nextCheck.timerMs = dueMs()
   // The turn that this brings about does the work.
-  nextCheck.timer = agenda.at(nextCheck.timerMs, () => {})
+  nextCheck.timer = agenda.at(dueMs(), () => {})
 }
 
 function check(pilots: Pilots): void {

@@ -5,13 +5,13 @@
 
 import type { WorkerId } from '../../../protocols/ids.ts'
 import type { JobView } from '../../home/state/job.ts'
-import { costUsd } from '../../policy/burst/billing.ts'
+import { purchaseOf } from '../../policy/burst/prices.ts'
 import type { Plan, Purchase, Situation } from '../../policy/burst/situation.ts'
 import { extendLease, takeOverLease } from '../budget/ledger.ts'
 import { deliverLease, launchOne, terminate } from '../instances/instance-states.ts'
 import { slotsOn } from '../instances/market.ts'
 import { recallForInstance, tenanciesOf } from '../instances/worker-admission.ts'
-import { type Fleet, type Instance, isUnclaimed, isUsable, type PlanGroup } from '../state/fleet.ts'
+import { type Fleet, type Instance, isUnclaimed, isUsable, type PlanGroup, typeNamed } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 import { runEstimatesOf } from './run-estimates.ts'
 
@@ -45,7 +45,7 @@ export function readyPurchase(fleet: Fleet, group: PlanGroup, situation: Situati
   const { job } = group
   const ready = readyFor(fleet, job)
   const request = ready[0]?.record.request
-  const type = fleet.catalog?.types.find(({ name }) => name === request?.type)
+  const type = typeNamed(fleet, request?.type)
   const slots = type ? slotsOn(fleet, job, type) : 0
   if (!request || !type || slots === 0) return undefined
   const option = { type, slots, usdPerHour: request.usdPerHour, ...runEstimatesOf(fleet, group).onType(type) }
@@ -54,7 +54,7 @@ export function readyPurchase(fleet: Fleet, group: PlanGroup, situation: Situati
   const [wanted] = [...fleet.context.settings.burst.planner(withoutBoot).buy, ...plan.buy]
   if (!wanted) return undefined
   const count = Math.ceil((wanted.count * wanted.option.slots) / slots)
-  return { ...wanted, option, count, costUsd: count * costUsd(situation.billing, option.usdPerHour, wanted.forMs) }
+  return { ...wanted, ...purchaseOf(situation, option, count, wanted.forMs) }
 }
 
 /** Returns the keys of those that were there, and that the caps allowed. */

@@ -16,7 +16,7 @@ import { noteDelays, noteReleases, warn } from './warnings.ts'
 
 /** The first review waits until the sites have had time to offer. */
 const FIRST_REVIEW_MS = 1_500
-export const SHORTEST_REVIEW_MS = 500
+const SHORTEST_REVIEW_MS = 500
 
 export function startPlanning(fleet: Fleet, job: JobView | undefined, delayMs = FIRST_REVIEW_MS): void {
   if (!job || (!groupOf(fleet, job) && job.record.deadlineMs === undefined && !job.record.spec.budgetUsd)) return
@@ -50,7 +50,7 @@ export function releaseFinished(fleet: Fleet, changed: Iterable<JobView>): void 
 }
 
 function forget(fleet: Fleet, { job, review }: PlanGroup): void {
-  review?.timer.cancel()
+  review?.cancel()
   fleet.groups.delete(keyOfGroup(job))
   fleet.needsMaintenance = true
 }
@@ -59,11 +59,11 @@ export function reviewSoon(fleet: Fleet): void {
   for (const group of fleet.groups.values()) reviewIn(fleet, group, SHORTEST_REVIEW_MS)
 }
 
-export function reviewIn(fleet: Fleet, group: PlanGroup, delayMs: number): void {
+function reviewIn(fleet: Fleet, group: PlanGroup, delayMs: number): void {
   const atMs = fleet.context.nowMs + delayMs
   if (group.review && group.review.atMs <= atMs) return
-  group.review?.timer.cancel()
-  group.review = { atMs, timer: fleet.context.agenda.at(atMs, () => review(fleet, group)) }
+  group.review?.cancel()
+  group.review = fleet.context.agenda.at(atMs, () => review(fleet, group))
 }
 
 function periodMs({ context: { nowMs, settings } }: Fleet, job: JobView): number {

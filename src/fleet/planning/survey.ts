@@ -22,15 +22,26 @@ import { copyOf, give, roomFor, timesFitting } from '../../policy/estimates/room
 import { expectedEndMs, expectedRunMs } from '../../policy/estimates/run-time.ts'
 import { mismatch } from '../../policy/matching.ts'
 import { runMsAt } from '../../policy/objectives/pace.ts'
-import { affordedSeconds, availableUsd } from '../budget/ledger.ts'
-import { paidUntilMs } from '../budget/paid-time.ts'
+import { affordedSeconds, availableUsd, paidUntilMs } from '../budget/ledger.ts'
 import { optionsFor, pauseOf, slotsOn } from '../instances/market.ts'
-import { type Fleet, isUsable, type PlanGroup, readyCount, weightOf, workByWorker } from '../state/fleet.ts'
+import {
+  type Fleet,
+  isUsable,
+  leaseEndMs,
+  type PlanGroup,
+  readyCount,
+  typeNamed,
+  weightOf,
+  workByWorker,
+} from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 import { laterWork } from './later-stages.ts'
 import { type RunEstimates, runEstimatesOf } from './run-estimates.ts'
 
-/** Only a review looks past the open stages, and so only if `nextReviewMs` is given. `supposedMs` stands in for a run time that is not known yet. */
+/**
+ * Later stages count only for a review, which gives a `nextReviewMs` above zero.
+ * `supposedMs` stands in for a run time that is not known yet.
+ */
 export function survey(fleet: Fleet, group: PlanGroup, nextReviewMs: number, supposedMs?: number): Situation {
   const { job } = group
   const { nowMs, settings, self } = fleet.context
@@ -225,8 +236,8 @@ function rentedSlots(fleet: Fleet, group: PlanGroup, fundsUsd: number, onType: R
   const { nowMs } = fleet.context
   const work = fleet.instances.size > 0 ? workByWorker(fleet) : undefined
   return [...fleet.instances].flatMap(([key, instance]) => {
-    const { request, launchedMs, leaseSeconds, joined } = instance.record
-    const type = fleet.catalog?.types.find(({ name }) => name === request.type)
+    const { request, launchedMs, joined } = instance.record
+    const type = typeNamed(fleet, request.type)
     const pool = fleet.host.view.pools.get(key)
     const isOwn = instance.record.job === job.submitted.record.id
     if (!type || !isUsable(instance) || !job.rentingShape.tenancy || !(pool || (isOwn && (!joined || work?.has(key)))))
@@ -238,20 +249,12 @@ function rentedSlots(fleet: Fleet, group: PlanGroup, fundsUsd: number, onType: R
     const free = isOwn || needs.has(key) ? slots.free : slots.free.filter(({ atMs }) => atMs === 0)
     if (free.length === 0) return []
     const untilMs = launchedMs + 1000 * affordedSeconds(instance.record, fundsUsd / Math.max(1, needs.size)) - nowMs
-    const paidMs = paidUntilMs(fleet, instance, work?.get(key) ?? []) - nowMs
-    const { runMs, deviationMs } = option
-    return [
-      {
-        runMs,
-        deviationMs,
-        free,
-        untilMs,
-        key,
-        type: type.name,
-        usdPerHour: request.usdPerHour,
-        paidUntilMs: paidMs,
-        leasedUntilMs: launchedMs + 1000 * leaseSeconds - nowMs,
-      },
-    ]
+    const times = {
+      untilMs,
+      paidUntilMs: paidUntilMs(fleet, instance, work?.get(key) ?? []) - nowMs,
+      leasedUntilMs: leaseEndMs(instance) - nowMs,
+    }
+    const { runMs, deviationMs, usdPerHour } = option
+    return [{ key, type: type.name, usdPerHour, runMs, deviationMs, free, ...times }]
   })
 }

@@ -24,16 +24,18 @@ export function placeOnInstances(fleet: Fleet): Set<WorkerId> {
   for (const group of fleet.instances.size > 0 ? fleet.groups.values() : []) {
     const jobs = [...group.members].filter((job) => job.isPlacedByFleet && readyCount(job) > 0)
     const [first] = jobs.sort((a, b) => pathMsOf(b) - pathMsOf(a))
-    // The fullest first, so that the others can drain.
-    const pools = [...(first ? openPools(fleet, first) : [])].filter(([pool]) => !filled.has(pool.worker))
+    if (!first) continue
+    const pools = [...openPools(fleet, first)].filter(([pool]) => !filled.has(pool.worker))
     let wanted = 0
+    // The fullest first, so that the others can drain.
     for (const [pool, room] of pools.sort(([, a], [, b]) => a - b)) {
       const outlook = outlookFor(fleet, group, pool.worker)
-      let left = outlook ? room : 0
-      for (const job of jobs) if (outlook && left > 0) left -= fill(fleet, group, job, pool, outlook, left)
+      if (!outlook) continue
+      let left = room
+      for (const job of jobs) if (left > 0) left -= fill(fleet, group, job, pool, outlook, left)
       // Its room shows the tasks only once the host has had their assignments.
-      if (outlook && left < room) filled.add(pool.worker)
-      if (outlook && first && shapeOn(fleet, first, pool, outlook, weightOf(group, first))) wanted += left
+      if (left < room) filled.add(pool.worker)
+      if (shapeOn(fleet, first, pool, outlook, weightOf(group, first))) wanted += left
     }
     const queued = jobs.find((job) => job.progress.counts.queued > 0 && job.placeable === 0)
     if (wanted > 0 && queued) recall(fleet, group, queued, wanted)

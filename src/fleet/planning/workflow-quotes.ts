@@ -3,7 +3,6 @@
  * its longest path, in whole waves, nor than each queue's work over its slots. Instances are kept from start to end.
  */
 
-import type { Result } from '../../../protocols/rpc.ts'
 import { type JobView, PlainJob, type WorkflowQueue } from '../../home/state/job.ts'
 import { Workflow } from '../../home/state/workflow.ts'
 import { append } from '../../model/collections/multimap.ts'
@@ -12,15 +11,12 @@ import type { JobRecord } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
 import { costUsd } from '../../policy/burst/billing.ts'
 import type { Option } from '../../policy/burst/situation.ts'
-import type { Bid } from '../../policy/casa/assign.ts'
 import { availableUsd } from '../budget/ledger.ts'
 import { optionsFor, pauseOf } from '../instances/market.ts'
 import type { Fleet } from '../state/fleet.ts'
+import { type Choice, gatherBids, type Quote, timeSourceOf } from './quotes.ts'
 
 const QUEUES_IN_TURN = 8
-
-type Quote = Result<'job.plan'>
-type Choice = Quote['choices'][number]
 
 const TYPES_TRIED = 3
 
@@ -44,12 +40,7 @@ interface Rental {
   count: number
 }
 
-export function quoteWorkflow(
-  fleet: Fleet,
-  record: JobRecord,
-  gatherBids: (job: JobView, count: number, onBids: (bids: Bid[]) => void) => void,
-  answer: (quote: Quote) => void,
-): void {
+export function quoteWorkflow(fleet: Fleet, record: JobRecord, answer: (quote: Quote) => void): void {
   const { runTimes } = fleet.home.view
   const workflow = new Workflow(record, runTimes)
   const steps = new Map<string, JobView>()
@@ -66,7 +57,7 @@ export function quoteWorkflow(
     const like = unasked.pop()
     if (!like) return
     const [job] = like as [JobView]
-    gatherBids(job, workflow.unfinished, (bids) => {
+    gatherBids(fleet, job, workflow.unfinished, (bids) => {
       supplies.push({
         steps: like,
         slots: bids.reduce((sum, { offer }) => sum + offer.slots, 0),
@@ -104,11 +95,10 @@ class Estimate {
     const { stages, unfinished: taskCount } = this.#workflow
     const shapes = [...this.#steps.values()].map(({ job }) => job.shape)
     const workMs = stages.reduce((sum, { step, count }) => sum + count * (this.#steps.get(step)?.runMs ?? 0), 0)
-    const guessed = shapes.filter(({ expectedMs }) => expectedMs === undefined)
     return {
       taskCount,
       taskSeconds: workMs / taskCount / 1000,
-      taskTimeFrom: guessed.length === 0 ? 'history' : guessed.every(({ limitMs }) => limitMs) ? 'limit' : 'guess',
+      taskTimeFrom: timeSourceOf(shapes),
       criticalPath: this.#criticalPath().map(nameOf),
       choices: this.#choices(),
     }

@@ -1,6 +1,6 @@
 /** What a fleet holds in memory. */
 
-import type { Catalog } from '../../../protocols/cloud.ts'
+import type { Catalog, InstanceType } from '../../../protocols/cloud.ts'
 import type { WorkerId } from '../../../protocols/ids.ts'
 import type { Context } from '../../context/context.ts'
 import type { Rounds } from '../../context/rounds.ts'
@@ -47,7 +47,7 @@ export interface PlanGroup {
   told: Set<string>
   /** The instances that its latest plan counts on. */
   needs: Set<WorkerId>
-  review?: { atMs: number; timer: Timer }
+  review?: Timer
   /** How many of its purchases in a row ran nothing, and when the last was given up. */
   unusedPurchases?: { purchases: number; atMs: number }
   /** The kind of warning that its history has last. */
@@ -63,6 +63,10 @@ export interface Quota {
 
 export function classOf({ instances }: Fleet, worker: WorkerId): string {
   return instances.get(worker)?.record.request.type ?? OWN_MACHINES
+}
+
+export function typeNamed({ catalog }: Fleet, name: string | undefined): InstanceType | undefined {
+  return catalog?.types.find((type) => type.name === name)
 }
 
 /** A plan for this job alone, which the fleet does not hold yet. */
@@ -85,11 +89,9 @@ export function launchersOf({ groups }: Fleet, { record }: Instance): PlanGroup[
 
 /** How many times as long as one of the lead's the member's task should take. */
 export function weightOf({ job }: PlanGroup, member: JobView, task?: number): number {
-  const isAlike = stepOf(member) === stepOf(job) || !member.meanRunMs || !job.meanRunMs
-  return (
-    (isAlike ? 1 : (member.meanRunMs as number) / (job.meanRunMs as number)) *
-    (task === undefined ? 1 : member.sizeOf(task))
-  )
+  const ratio =
+    stepOf(member) !== stepOf(job) && member.meanRunMs && job.meanRunMs ? member.meanRunMs / job.meanRunMs : 1
+  return ratio * (task === undefined ? 1 : member.sizeOf(task))
 }
 
 export class Fleet {
@@ -128,6 +130,13 @@ export class Fleet {
 
   get bootMs(): number {
     return this.record.bootMs ?? this.context.settings.cloud?.bootMs ?? 0
+  }
+
+  add(record: InstanceRecord): Instance {
+    const instance = { record, inDoubt: false }
+    this.instances.set(record.request.key, instance)
+    this.store(instance)
+    return instance
   }
 
   store(instance: Instance): void {
@@ -171,3 +180,7 @@ export function readyCount({ progress, unready, submitted }: JobView): number {
 
 /** The tenancy that only this instance has. */
 export const tenancyOfInstance = (key: WorkerId): number => digest(key)
+
+export function leaseEndMs({ record }: Instance): number {
+  return record.launchedMs + 1000 * record.leaseSeconds
+}

@@ -23,21 +23,32 @@ export function couldNotStart({ result, reason }: Outcome): boolean {
 
 /** For a current attempt, once it is closed. */
 export function startElsewhere(home: Home, live: LiveAttempt, { reason = '', exitCode }: Outcome): void {
-  const { job, task, attempt } = live
+  const { job, attempt } = live
   const share = job.share(attempt.host, home.context.nowMs)
   const site = placeOf(live)
   const known = job.progress.cannotStart ?? []
   // The home's instances are all alike, but a site's machines may differ, and one that has run some tasks stays in use.
   const concernsAll = needsTheSame(job, exitCode) && (attempt.isRented || share.tally.succeeded === 0)
-  if (!concernsAll) {
-    task.cannotStart = [...(task.cannotStart ?? []), { site: attempt.host.name, reason, exitCode }]
-    home.note(job, { type: 'cannot-start', site, index: job.list.indexOf(task.task), reason })
-  } else if (!known.some((failure) => failure.site === site)) {
+  if (!concernsAll) return passOver(home, live, reason, exitCode)
+  if (!known.some((failure) => failure.site === site)) {
     job.progress.cannotStart = [...known, { site, reason, exitCode }]
     home.note(job, { type: 'cannot-start', site, reason })
     recall(home, job, share)
   }
-  task.reason = `at ${site}: ${reason}`
+  searchAgain(home, live, reason)
+}
+
+/** This one task does not go to the attempt's site again. It fails once no other site is left for it. */
+export function passOver(home: Home, live: LiveAttempt, reason: string, exitCode?: number): void {
+  const { job, task, attempt } = live
+  task.cannotStart = [...(task.cannotStart ?? []), { site: attempt.host.name, reason, exitCode }]
+  home.note(job, { type: 'cannot-start', site: placeOf(live), index: job.list.indexOf(task.task), reason })
+  searchAgain(home, live, reason)
+}
+
+function searchAgain(home: Home, live: LiveAttempt, reason: string): void {
+  const { job, task } = live
+  task.reason = `at ${placeOf(live)}: ${reason}`
   task.avoid = undefined
   refresh(home, job, task)
   home.wake(job)

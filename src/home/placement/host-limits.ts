@@ -8,6 +8,7 @@ import type { Home } from '../state/home.ts'
 import type { LiveAttempt } from '../state/link.ts'
 import type { Share } from '../state/share.ts'
 import { refresh } from '../state/task-states.ts'
+import { passOver } from './cannot-start.ts'
 import { recall } from './set-aside.ts'
 
 const PAUSE = { firstMs: 5_000, longestMs: 60_000 }
@@ -22,10 +23,8 @@ export function waitForRoom(home: Home, live: LiveAttempt, { reason = '', ranMs 
   }
   if (ranMs !== undefined) task.ranOutAt = [...(task.ranOutAt ?? []), site]
   // It may be the task itself that fills the disk.
-  if ((task.ranOutAt?.filter((name) => name === site).length ?? 0) >= RULES.faultsPerTask) {
-    passOver(home, live, reason)
-    return
-  }
+  const timesRunOut = task.ranOutAt?.filter((name) => name === site).length ?? 0
+  if (timesRunOut >= RULES.faultsPerTask) return passOver(home, live, reason)
   task.reason = `waiting for room, as at ${site}: ${reason}`
   task.avoid = task.cannotStart ? undefined : attempt.host.id
   refresh(home, job, task)
@@ -60,15 +59,4 @@ export function withAdvice({ reason = '' }: Outcome): string {
   return limit && !reason.includes('--')
     ? `${reason}, which is the site's default: ask for more with --${limit}`
     : reason
-}
-
-/** The task fails once no other site is left for it. */
-export function passOver(home: Home, { job, task, attempt }: LiveAttempt, reason = ''): void {
-  const site = attempt.host.name
-  task.cannotStart = [...(task.cannotStart ?? []), { site, reason }]
-  home.note(job, { type: 'cannot-start', site, index: job.list.indexOf(task.task), reason })
-  task.reason = `at ${site}: ${reason}`
-  task.avoid = undefined
-  refresh(home, job, task)
-  home.wake(job)
 }

@@ -6,6 +6,7 @@ import { describe } from '../../model/records/history.ts'
 import { RENTED } from '../../model/records/home.ts'
 import type { Home } from '../state/home.ts'
 import { type Job, stepOf } from '../state/job.ts'
+import type { Share } from '../state/share.ts'
 import { failUnstartable } from './cannot-start.ts'
 import { isStoppedAt } from './set-aside.ts'
 
@@ -80,7 +81,8 @@ export function explainWait(home: Home, job: Job): void {
   const { excludeSites = [] } = job.record.spec.placement
   const [unstartable] = job.waiting.unstartable
   const failures = [...(job.progress.cannotStart ?? []), ...(unstartable?.cannotStart ?? [])]
-  const stopping = [...job.shares.values()].filter((share) => isStoppedAt(home, share))
+  const hostsWhere = (holds: (share: Share) => unknown): string[] =>
+    [...job.shares.values()].filter(holds).map(({ host }) => host.name)
   const reasons = [
     ...declines.map(({ site, detail }) => `${site} ${detail}`),
     ...failures.map(({ site, reason }) => `${site} ${reason}`),
@@ -90,10 +92,10 @@ export function explainWait(home: Home, job: Job): void {
         .filter((need) => need !== SAME_FILES)
         .map((need) => `${name} ${whyLacking(need)}`),
     ),
-    ...[...job.shares.values()].filter((share) => share.setAside).map(({ host }) => `${host.name} is set aside`),
-    ...[...job.shares.values()].filter((share) => share.noRoom).map(({ host }) => `${host.name}'s disk is too full`),
+    ...hostsWhere((share) => share.setAside).map((site) => `${site} is set aside`),
+    ...hostsWhere((share) => share.noRoom).map((site) => `${site}'s disk is too full`),
     ...(job.progress.avoided ?? []).map((site) => `${site} was set aside`),
-    ...stopping.map(({ host }) => `${host.name} has stopped this job`),
+    ...hostsWhere((share) => isStoppedAt(home, share)).map((site) => `${site} has stopped this job`),
     ...[...job.caps.reachedAt].map((site) => `the job's cap at ${site} has too little left`),
     ...(filter.only ?? []).filter((name) => excludeSites.includes(name)).map((name) => `${name} is excluded`),
     ...absentSites(home, job).map((name) => `no site named ${name} is connected`),

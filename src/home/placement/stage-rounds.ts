@@ -39,11 +39,8 @@ export function joinQueue(home: Home, job: Job): boolean {
   if (placeable(home, job) === 0) return true
   if (!queue.isReady.has(job)) {
     queue.isReady.add(job)
-    queue.ready.splice(
-      firstWhere(queue.ready, (other) => other.pathMs < job.pathMs),
-      0,
-      job,
-    )
+    const position = firstWhere(queue.ready, (other) => other.pathMs < job.pathMs)
+    queue.ready.splice(position, 0, job)
   }
   queue.isStale = true
   home.seeking.add(queue)
@@ -75,12 +72,8 @@ export function askForQueue(home: Home, queue: WorkflowQueue): void {
 function askWidely(home: Home, queue: WorkflowQueue, own: Member[], others: Member[]): void {
   const { self, settings, random } = home.context
   const used = new Set(queue.workflow.progress.sites.map((site) => site.name))
-  const sample = settings.casa.sample(
-    others.filter(({ name }) => !used.has(name)),
-    settings.casa.sitesPerRound,
-    self,
-    random,
-  )
+  const unused = others.filter(({ name }) => !used.has(name))
+  const sample = settings.casa.sample(unused, settings.casa.sitesPerRound, self, random)
   const sites = [...own, ...others.filter(({ name }) => used.has(name)), ...sample]
   ask(home, queue, sites, Infinity, (batch, answers) => {
     // The home's own offer can be had again at once, when it is known who is next.
@@ -129,15 +122,12 @@ function ask(
   if (sites.length === 0) return onAnswers({ round: 0, bids: [], declines: [] })
   queue.roundIsOpen = true
   home.openRounds++
-  home.rounds.ask(
-    sites.map(({ id }) => id),
-    { type: 'request', shape: longestOf(batch), count: batch.length },
-    (answers) => {
-      queue.roundIsOpen = false
-      home.openRounds--
-      onAnswers(answers)
-    },
-  )
+  const ids = sites.map(({ id }) => id)
+  home.rounds.ask(ids, { type: 'request', shape: longestOf(batch), count: batch.length }, (answers) => {
+    queue.roundIsOpen = false
+    home.openRounds--
+    onAnswers(answers)
+  })
 }
 
 /** Its own search asks wider, and tells its user what is in the way. */
@@ -206,9 +196,6 @@ function placeBatch(
     place(home, job, site, tasks, { by: 'offer', round, waves: [{ count: 1, startMs }], isBinding: bids.length > 1 })
     queue.placed.add(job)
   }
-  return listSchedule(
-    tasks,
-    bids.map((bid) => ({ ...bid, held: held(bid.site) })),
-    book,
-  )
+  const bidsWithHeld = bids.map((bid) => ({ ...bid, held: held(bid.site) }))
+  return listSchedule(tasks, bidsWithHeld, book)
 }

@@ -1,5 +1,6 @@
 /** A user's cap on CPUs. It bounds what their tasks hold or queue for at once: here, at peers and on instances. */
 import { counted } from '../../../protocols/units.ts'
+import { addTo } from '../../model/collections/multimap.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
 import { cpusOf } from './site-caps.ts'
@@ -14,7 +15,7 @@ export function roomOrWait(home: Home, job: Job): number {
   const room = roomForUser(home, job)
   if (room > 0) return room
   const { user } = job.record
-  home.atUserCap.set(user, (home.atUserCap.get(user) ?? new Set<Job>()).add(job))
+  addTo(home.atUserCap, user, job)
   const cap = counted(home.context.settings.userMaxCpus?.(user) ?? 0, 'CPU')
   const obstacle = `waiting for room under ${user}'s cap of ${cap}`
   if (job.inFlight === 0 && job.progress.obstacle !== obstacle) {

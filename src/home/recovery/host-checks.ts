@@ -108,10 +108,7 @@ function lose(home: Home, { job, task, attempt }: LiveAttempt): void {
   attempt.standing = 'lost'
   attempt.expectedStartMs = undefined
   const faults = task.faults + task.open.filter((other) => other.phase === 'running').length
-  if (faults < RULES.faultsPerTask) {
-    refresh(home, job, task)
-    return
-  }
+  if (faults < RULES.faultsPerTask) return refresh(home, job, task)
   task.reason = `site fault: ${faults} hosts failed or fell silent while running it, the last being ${attempt.host.name}`
   conclude(home, job, task, 'failed', attempt.host.name)
 }

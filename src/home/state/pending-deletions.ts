@@ -2,6 +2,7 @@
 import type { JobId, Member, SiteId } from '../../../protocols/ids.ts'
 import type { Context } from '../../context/context.ts'
 import type { Timer } from '../../model/collections/agenda.ts'
+import { getOrAdd } from '../../model/collections/multimap.ts'
 import { pages } from '../../model/collections/paging.ts'
 import type { DeletionRecord } from '../../model/records/home.ts'
 
@@ -21,7 +22,7 @@ export class PendingDeletions {
   }
 
   load(records: DeletionRecord[]): void {
-    for (const record of records) this.#loadStage(record)
+    for (const record of records) this.#remember(record)
     for (const host of this.#byHost.keys()) this.#callLater(host, CALLS.firstMs)
   }
 
@@ -29,7 +30,7 @@ export class PendingDeletions {
     const { effects, nowMs } = this.#context
     this.#dropStale(host)
     const record = { host, job, sinceMs: nowMs }
-    this.#loadStage(record)
+    this.#remember(record)
     effects.write({ kind: 'deletion', record })
     effects.send(host, { type: 'delete', jobs: [job] })
     this.#callLater(host, CALLS.firstMs)
@@ -50,8 +51,8 @@ export class PendingDeletions {
     return [...this.#byHost].flatMap(([host, jobs]) => (jobs.has(job) ? [host] : []))
   }
 
-  #loadStage(record: DeletionRecord): void {
-    this.#byHost.set(record.host, (this.#byHost.get(record.host) ?? new Map()).set(record.job, record))
+  #remember(record: DeletionRecord): void {
+    getOrAdd(this.#byHost, record.host, () => new Map()).set(record.job, record)
   }
 
   #drop(host: SiteId, job: JobId): void {

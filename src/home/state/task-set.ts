@@ -6,7 +6,7 @@
 import { type Capability, SAME_FILES } from '../../../protocols/capabilities.ts'
 import type { TreeEntry } from '../../../protocols/files.ts'
 import type { Member, Sha256, SiteId } from '../../../protocols/ids.ts'
-import type { Shape, SiteFilter } from '../../../protocols/peer.ts'
+import type { Refusal, Shape, SiteFilter } from '../../../protocols/peer.ts'
 import { permits } from '../../context/neighbours.ts'
 import type { Timer } from '../../model/collections/agenda.ts'
 import { getOrAdd } from '../../model/collections/multimap.ts'
@@ -14,13 +14,11 @@ import { digest } from '../../model/digest.ts'
 import { JobInputs, sized } from '../../model/jobs/inputs.ts'
 import type { NeededFile } from '../../model/jobs/needed-files.ts'
 import { returnsAll } from '../../model/jobs/needs.ts'
-import { type Parameters, TaskList } from '../../model/jobs/parameters.ts'
-import { type Sizes, sizesOf } from '../../model/jobs/sizes.ts'
+import { type Parameters, type Sizes, sizesOf, TaskList } from '../../model/jobs/parameters.ts'
 import type { JobProgress, JobRecord, Paces, TaskRecord } from '../../model/records/home.ts'
 import { freshProgress, RENTED, tallyAt } from '../../model/records/home.ts'
 import { shapeOf, tenancyOf } from '../../model/shape.ts'
 import { type Kinds, kindsOf, type LearntRunTimes } from './run-times.ts'
-import { SearchState } from './search-state.ts'
 import { newShare, type Share } from './share.ts'
 import { WaitingTasks } from './waiting-tasks.ts'
 
@@ -206,4 +204,22 @@ export abstract class TaskSet {
     this.tasks.set(task.task, task)
     return task
   }
+}
+
+/** A job's search for offers. One sweep asks wider and wider samples, until the tasks are placed or no site is left. */
+class SearchState {
+  roundIsOpen = false
+  /** There is news since the sweep began, so the next round begins a new sweep. */
+  restart = true
+  readonly asked = new Set<SiteId>()
+  /** Sites to ask even if they are not neighbours. */
+  readonly leads: SiteId[] = []
+  /** By name, the sites that have declined in this sweep, and those whose offers it could use. */
+  declines = new Map<string, Refusal>()
+  readonly offering = new Set<string>()
+  /** Assignments refused in a row. */
+  refusals = 0
+  /** How many rescheduling periods its next rest lasts, and the timer that ends the present one. */
+  restPeriods = 1
+  rest: Timer | undefined
 }

@@ -8,7 +8,7 @@
 
 import type { State } from '../../../protocols/rpc.ts'
 import { assert } from '../../model/assert.ts'
-import { append } from '../../model/collections/multimap.ts'
+import { addTo, append, getOrAdd } from '../../model/collections/multimap.ts'
 import type { ReadOnly } from '../../model/read-only.ts'
 import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord, tallyAt } from '../../model/records/home.ts'
 import type { Home } from './home.ts'
@@ -27,9 +27,8 @@ export function isPlaceable(task: ReadOnly<TaskRecord>): boolean {
 /** Indexes an attempt that is in `task.open`. */
 export function track(job: Job, task: TaskRecord, attempt: OpenAttempt, link: Link): LiveAttempt {
   const live = { job, task, attempt, link }
-  const attempts = link.placements.get(attempt.placement) ?? new Map<number, LiveAttempt>()
-  link.placements.set(attempt.placement, attempts.set(task.task, live))
-  link.byJob.set(job.submitted, (link.byJob.get(job.submitted) ?? new Set()).add(live))
+  getOrAdd(link.placements, attempt.placement, () => new Map()).set(task.task, live)
+  addTo(link.byJob, job.submitted, live)
   return live
 }
 

@@ -1,5 +1,6 @@
 /** Tasks that have a record and are ready to be placed, kept by the host that each would rather avoid. */
 import type { Member, SiteId } from '../../../protocols/ids.ts'
+import { addTo, getOrAdd } from '../../model/collections/multimap.ts'
 import type { TaskRecord } from '../../model/records/home.ts'
 
 export function isUnstartableAt({ cannotStart }: TaskRecord, site: Member): boolean {
@@ -27,11 +28,9 @@ export class WaitingTasks {
   }
 
   add(task: TaskRecord): void {
-    const set = this.#byAvoided.get(task.avoid) ?? new Set()
-    this.#byAvoided.set(task.avoid, set.add(task))
-    this.#setOf.set(task, set)
+    this.#setOf.set(task, getOrAdd(this.#byAvoided, task.avoid, () => new Set()).add(task))
     if (task.cannotStart) this.unstartable.add(task)
-    if (task.near) this.#byNear.set(task.near, (this.#byNear.get(task.near) ?? new Set()).add(task))
+    if (task.near) addTo(this.#byNear, task.near, task)
   }
 
   delete(task: TaskRecord): void {

@@ -72,8 +72,7 @@ export class Workflow {
 
     const byStep = new Map<string, number>()
     for (const stage of this.stages.toReversed()) {
-      const runMs = byStep.get(stage.step) ?? this.expectedMs(stage)
-      byStep.set(stage.step, runMs)
+      const runMs = getOrAdd(byStep, stage.step, () => this.expectedMs(stage))
       const after = [...stage.dependents, ...stage.followers]
       const afterMs = after.reduce((most, next) => Math.max(most, this.pathMs(next)), 0)
       const depth = 1 + after.reduce((most, next) => Math.max(most, this.depthOf(next)), 0)

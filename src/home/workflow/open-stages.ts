@@ -25,10 +25,8 @@ export function openIfReady(home: Home, workflow: Workflow, stage: Stage): void 
 /** Reads the outputs of the stages that it needs whole, a page at a time. */
 function gather(home: Home, workflow: Workflow, stage: Stage): void {
   const { workdir, inputs } = specOfStep(workflow.record.spec, stage.step)
-  const pages = pagesOf(
-    workflow,
-    workdir ? [] : stage.needs.filter((need) => !need.taskByTask && need.files?.length !== 0),
-  )
+  const wholeNeeds = stage.needs.filter((need) => !need.taskByTask && need.files?.length !== 0)
+  const pages = pagesOf(workflow, workdir ? [] : wholeNeeds)
   const files: NeededFile[] = []
   const next = (): void => {
     const objection = objectionTo(files, inputs)
@@ -38,17 +36,13 @@ function gather(home: Home, workflow: Workflow, stage: Stage): void {
     }
     const { value: page } = pages.next()
     if (!page) return open(home, workflow, stage, files)
-    read(
-      home,
-      workflow,
-      page.map(({ range }) => range),
-      (ended) => {
-        for (const [at, { need }] of page.entries()) {
-          for (const file of ended[at]?.flatMap(selector(workflow.record.spec, need)) ?? []) files.push(file)
-        }
-        next()
-      },
-    )
+    const ranges = page.map(({ range }) => range)
+    read(home, workflow, ranges, (ended) => {
+      for (const [at, { need }] of page.entries()) {
+        for (const file of ended[at]?.flatMap(selector(workflow.record.spec, need)) ?? []) files.push(file)
+      }
+      next()
+    })
   }
   next()
 }

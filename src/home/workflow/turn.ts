@@ -31,12 +31,8 @@ export function onStageChanged(home: Home, job: StageJob): void {
   if (succeeded) for (const dependent of stage.dependents) workflow.toOpen.add(dependent)
   else {
     const stopped = workflow.begun.has(number) ? stage.dependents : [...stage.dependents, ...stage.followers]
-    block(
-      home,
-      workflow,
-      stopped,
-      `it needs ${nameOf(stage)}, which ${progress.counts.failed > 0 ? 'failed' : 'did not all run'}`,
-    )
+    const fate = progress.counts.failed > 0 ? 'failed' : 'did not all run'
+    block(home, workflow, stopped, `it needs ${nameOf(stage)}, which ${fate}`)
   }
 }
 

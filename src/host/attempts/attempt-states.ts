@@ -202,7 +202,7 @@ function dequeue(host: Host, attempt: Attempt): void {
   if (lodging) host.pools.get(lodging.worker)?.lodged.delete(attempt)
   host.queue.delete(attempt)
   attempt.placement.guest.queued--
-  noteChange(host)
+  host.noteRoom()
 }
 
 /** Takes the attempt out of the queue, or off its worker. */
@@ -216,10 +216,5 @@ function vacate(host: Host, attempt: Attempt): void {
   host.pools.get(state.worker)?.vacate(attempt, state.sinceMs)
   host.queue.noteEnd(placement)
   if (placement.isGuest) take(host.lent, placement.need)
-  noteChange(host)
-}
-
-function noteChange(host: Host): void {
-  host.forecasts.clear()
-  host.mayStart = host.mayHaveRoom = true
+  host.noteRoom()
 }

@@ -5,6 +5,7 @@ import type { Assign, AssignedTask, Refusal } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { isFile } from '../../../protocols/tree.ts'
 import type { AttemptRecord, PlacementRecord } from '../../model/records/host.ts'
+import type { Demand } from '../../policy/estimates/backfill.ts'
 import { end, holdAttempt, holdPlacement } from '../attempts/attempt-states.ts'
 import { hasSeen, markSeen, markSeenBelow } from '../attempts/placement-numbers.ts'
 import { remindLater, reportOn } from '../attempts/reconcile.ts'
@@ -40,16 +41,15 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
     queueRefusal(host, guest) ??
     sizeRefusal(host, guest) ??
     (assign.template.workdir !== undefined && !host.isOwn(guest) ? NOT_IN_PLACE : undefined)
-  const taken = refusal ? 0 : startingInTime(host, from, assign)
+  const taken = refusal ? 0 : startingInTime(host, demand, assign)
   if (taken > 0) take(host, guest, assign, assign.tasks.slice(0, taken))
   for (const { task } of assign.tasks.slice(taken)) {
     sendReport(host, guest, { job, placement, task, phase: 'gone', refusal: refusal ?? OVERTAKEN })
   }
 }
 
-function startingInTime(host: Host, from: Member, { shape, tasks, startWithinMs }: Assign): number {
+function startingInTime(host: Host, demand: Demand, { tasks, startWithinMs }: Assign): number {
   if (startWithinMs === undefined) return tasks.length
-  const demand = demandOf(host, from.name, shape)
   const estimate = estimateWaits(host, demand)
   const late = tasks.findIndex(() => estimate.suppose(demand).waitMs > startWithinMs)
   return late < 0 ? tasks.length : late

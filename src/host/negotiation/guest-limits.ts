@@ -1,7 +1,7 @@
 /** How much one home can make a host hold or build, whatever it lends. */
 import type { AssignedTask, Refusal, Template } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
-import { namesIn } from '../../../protocols/placeholders.ts'
+import { namesIn, textsOf } from '../../../protocols/placeholders.ts'
 import type { Guest, HeldAmount, Placement } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 
@@ -28,15 +28,10 @@ function fits({ attempts, bytes }: HeldAmount): boolean {
 }
 
 /** Measures a task's command, variables and output patterns as they would be once filled in, without building them. */
-export function measureFilled({
-  command = [],
-  env,
-  outputs = [],
-  batchScript,
-}: Template): (task: AssignedTask) => number {
+export function measureFilled(template: Template): (task: AssignedTask) => number {
   const uses = new Map<string, number>()
   let length = 0
-  for (const text of [...command, ...Object.values(env), ...outputs, ...(batchScript?.args ?? [])]) {
+  for (const text of textsOf(template)) {
     length += text.length
     for (const name of namesIn(text)) uses.set(name, (uses.get(name) ?? 0) + 1)
   }

@@ -5,7 +5,7 @@
 import type { Member, SiteId } from '../../../protocols/ids.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Vacancy } from '../../../protocols/peer.ts'
-import type { Answers } from '../../context/rounds.ts'
+import type { Answers, Question } from '../../context/rounds.ts'
 import { RULES } from '../../model/rules.ts'
 import { orderFor, release } from '../attempts/attempt-states.ts'
 import { estimateWaits, type WaitEstimate } from '../queue/wait-estimates.ts'
@@ -45,8 +45,8 @@ export function onVacancy(host: Host, from: Member, { topics }: Vacancy): void {
 
 function wakeAt(host: Host, atMs: number): void {
   if (host.rescheduling && host.rescheduling.atMs <= atMs) return
-  host.rescheduling?.timer.cancel()
-  host.rescheduling = { atMs, timer: host.context.agenda.at(atMs, () => reschedule(host)) }
+  host.rescheduling?.cancel()
+  host.rescheduling = host.context.agenda.at(atMs, () => reschedule(host))
 }
 
 function reschedule(host: Host): void {
@@ -102,14 +102,14 @@ function inform(host: Host, group: AttemptGroup, sites: SiteId[]): boolean {
   const { shape } = last.placement
   const waitMs = waitOf(host, estimateWaits(host, group.example), last)
   const topic = settings.casa.informs === 'standing' ? group.topic : undefined
-  const question = {
+  const question: Question = {
     type: 'inform',
     shape,
     count: waiting.length,
     waitMs,
     home: guest.record.home.name,
     topic,
-  } as const
+  }
   host.rounds.ask(sites, question, (answers) => withdraw(host, group, waiting, answers))
   return true
 }

@@ -15,8 +15,8 @@ export function lodgeAttempts(host: Host, clusters: Pool[]): void {
   if (!clusters.some(hasPlace)) return
   const { nowMs } = host.context
   const lendable = surelyLendable(host)
-  const candidates = new Set([...host.queue.groups.values()].map(({ example }) => example.kind))
-  const lodged: [Attempt, Pool][] = []
+  const candidates = new Set(host.queue.groups.keys())
+  const lodged: Attempt[] = []
   for (const attempt of host.queue.inTurn()) {
     if (!clusters.some(hasPlace) || candidates.size === 0) break
     const { placement } = attempt
@@ -29,9 +29,9 @@ export function lodgeAttempts(host: Host, clusters: Pool[]): void {
     }
     if (placement.isGuest && lendable) take(lendable, placement.need)
     lodge(host, attempt, pool)
-    lodged.push([attempt, pool])
+    lodged.push(attempt)
   }
-  for (const [attempt] of lodged) launch(host, attempt)
+  for (const attempt of lodged) launch(host, attempt)
 }
 
 function clusterFor(demand: Demand, clusters: Pool[], nowMs: number): Pool | undefined {

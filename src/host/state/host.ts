@@ -65,7 +65,7 @@ export class Host {
   hasNewGroups = false
   /** Set while the site that was last called about a vacancy may still answer. */
   nextCall: Timer | undefined
-  rescheduling: { atMs: number; timer: Timer } | undefined
+  rescheduling: Timer | undefined
 
   constructor(context: Context, rounds: Rounds, transfers: Transfers) {
     this.context = context
@@ -78,6 +78,12 @@ export class Host {
   reviewQueue(): void {
     this.forecasts.clear()
     this.mayStart = true
+  }
+
+  /** After a change that may also have left room for tasks that wait at other sites. */
+  noteRoom(): void {
+    this.reviewQueue()
+    this.mayHaveRoom = true
   }
 
   change(change: Partial<HostRecord>): void {

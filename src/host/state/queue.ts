@@ -3,6 +3,7 @@
  * as what holds for the first of a group holds for all: a pass over the queue costs only as much as it has groups.
  */
 import type { SiteId } from '../../../protocols/ids.ts'
+import { getOrAdd } from '../../model/collections/multimap.ts'
 import { digest } from '../../model/digest.ts'
 import type { Demand } from '../../policy/estimates/backfill.ts'
 import { expectedRunMs } from '../../policy/estimates/run-time.ts'
@@ -78,18 +79,14 @@ export class Queue {
 
   add(attempt: Attempt): void {
     const example = attempt.placement
-    let group = this.groups.get(example.kind)
-    if (!group) {
-      group = {
-        topic: digest(example.kind),
-        example,
-        attempts: new Set(),
-        informed: new Set(),
-        nextInformMs: 0,
-        rests: 0,
-      }
-      this.groups.set(example.kind, group)
-    }
+    const group = getOrAdd(this.groups, example.kind, () => ({
+      topic: digest(example.kind),
+      example,
+      attempts: new Set<Attempt>(),
+      informed: new Set<SiteId>(),
+      nextInformMs: 0,
+      rests: 0,
+    }))
     attempt.arrival = this.#arrivals++
     group.attempts.add(attempt)
     this.#groupOf.set(attempt, group)

@@ -4,6 +4,7 @@ import TinyQueue from 'tinyqueue'
 const FEW_ENTRIES = 1_000
 
 export interface Timer {
+  readonly atMs: number
   cancel(): void
 }
 

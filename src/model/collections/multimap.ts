@@ -14,3 +14,7 @@ export function getOrAdd<K, V>(map: Entries<K, V>, key: K, make: () => NoInfer<V
 export function append<K, V>(lists: Map<K, V[]>, key: K, value: V): void {
   getOrAdd(lists, key, () => []).push(value)
 }
+
+export function addTo<K, V>(sets: Map<K, Set<V>>, key: K, value: V): void {
+  getOrAdd(sets, key, () => new Set()).add(value)
+}

@@ -2,7 +2,7 @@
 import type { TreeEntry } from '../../../protocols/files.ts'
 import type { Sha256 } from '../../../protocols/ids.ts'
 import type { SpecInput } from '../../../protocols/job-fields.ts'
-import { append } from '../collections/multimap.ts'
+import { append, getOrAdd } from '../collections/multimap.ts'
 import type { NeededFile } from './needed-files.ts'
 import { fillIn, type Parameters } from './parameters.ts'
 
@@ -44,8 +44,7 @@ export class JobInputs {
   }
 
   #register(pattern: string, file: TreeEntry): void {
-    const files = this.#byPattern.get(pattern) ?? new Map<string, TreeEntry[]>()
-    this.#byPattern.set(pattern, files)
+    const files = getOrAdd(this.#byPattern, pattern, () => new Map())
     const parts = partsOf(file.path)
     for (let length = 1; length <= parts.length; length++) append(files, parts.slice(0, length).join('/'), file)
   }

@@ -4,7 +4,7 @@ import type { TreeEntry } from '../../../protocols/files.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { barePath, excessOfInputs, foldersAbove, isLink, targetOf } from '../../../protocols/tree.ts'
-import { append } from '../collections/multimap.ts'
+import { append, getOrAdd } from '../collections/multimap.ts'
 import { TaskList } from './parameters.ts'
 import type { StageNeed } from './stages.ts'
 
@@ -22,8 +22,7 @@ export function selector(
   { stage, files }: StageNeed,
 ): (made: { task: number; outputs: TreeEntry[] }) => NeededFile[] {
   const needed = steps?.[stage.step] ?? {}
-  const list = lists.get(needed) ?? new TaskList(needed)
-  lists.set(needed, list)
+  const list = getOrAdd(lists, needed, () => new TaskList(needed))
   const names = files?.map((name) => name.replace(/\/$/, ''))
   const patterns = (names ?? [])
     .filter((name) => PLACEHOLDER.test(name))

@@ -5,7 +5,7 @@ import type { SpecInput } from '../../../protocols/job-fields.ts'
 import { specOfStep } from '../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
-import { PLACEHOLDER, placeholdersOf } from '../../../protocols/placeholders.ts'
+import { PLACEHOLDER, placeholdersOf, textsOf } from '../../../protocols/placeholders.ts'
 import { roundsOf } from '../../../protocols/steps.ts'
 import { isLink } from '../../../protocols/tree.ts'
 import { textsToFillIn } from './parameters.ts'
@@ -30,8 +30,7 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
 }
 
 function hasLiteralBraces(spec: JobSpec, isRepeated: boolean): boolean {
-  const { command = [], env, outputs = [], batchScript } = textsToFillIn(spec)
-  const texts = [...command, ...Object.values(env), ...outputs, ...(batchScript?.args ?? [])]
+  const texts = textsOf(textsToFillIn(spec))
   const names = new Set(['index', ...placeholdersOf(spec, isRepeated)])
   return texts.some((text) => Array.from(text.matchAll(PLACEHOLDER)).some(([, escaped = '']) => names.has(escaped)))
 }

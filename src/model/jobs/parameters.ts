@@ -1,8 +1,9 @@
-/** Each task's index and parameters, computed from its position, so that a million tasks need no list. */
+/** Each task's index, parameters and size, computed from its position, so that a million tasks need no list. */
 import { type IndexRange, parseArray } from '../../../protocols/array-notation.ts'
+import type { Size } from '../../../protocols/goals.ts'
 import { countTasks } from '../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
-import { PLACEHOLDER } from '../../../protocols/placeholders.ts'
+import { PLACEHOLDER, type Texts } from '../../../protocols/placeholders.ts'
 import { firstWhere } from '../collections/sorted.ts'
 
 export type Parameters = Record<string, string>
@@ -69,8 +70,6 @@ export function fillIn(text: string, index: number | undefined, parameters: Para
   })
 }
 
-type Texts = Pick<JobSpec, 'command' | 'env' | 'outputs' | 'batchScript'>
-
 /** A host fills in `{index}` for every task. Where the job has no such placeholder, it is therefore sent escaped. */
 export function textsToFillIn({ array, sweep, command, env, outputs, batchScript }: JobSpec): Texts {
   if (array || sweep) return { command, env, outputs, batchScript }
@@ -81,4 +80,20 @@ export function textsToFillIn({ array, sweep, command, env, outputs, batchScript
     outputs: outputs?.map(escaped),
     batchScript: batchScript && { ...batchScript, args: batchScript.args?.map(escaped) },
   }
+}
+
+/** The sizes of a job's tasks, as multiples of their mean. */
+export type Sizes = (task: number) => number
+
+export function sizesOf(size: Size, sweep: JobSpec['sweep'], list: TaskList): Sizes {
+  if (Array.isArray(size)) return relative(size, (task) => size[task])
+  const name = size.slice(1, -1)
+  // In a product of lists, every value comes equally often.
+  const values = Array.isArray(sweep) ? sweep.map((row) => row[name]) : (sweep?.[name] ?? [])
+  return relative(values.map(Number), (task) => Number(list.parametersOf(task)?.[name]))
+}
+
+function relative(all: number[], sizeOf: (task: number) => number | undefined): Sizes {
+  const mean = all.reduce((sum, size) => sum + size / all.length, 0)
+  return (task) => Math.max(Number.EPSILON, (sizeOf(task) ?? mean) / mean)
 }

@@ -4,8 +4,8 @@
  * It sizes a purchase by the tasks and the time that are left, with no allowance for a boot or for chance.
  */
 import { costUsd } from './billing.ts'
+import { priceOfWork, purchaseOf } from './prices.ts'
 import type { Purchase, Situation, Slots } from './situation.ts'
-import { priceOfWork } from './type-choice.ts'
 
 /** Instances are ended just before their hour is. */
 const LEAST_RENT_MS = 55 * 60_000
@@ -37,7 +37,7 @@ function withinBudget(situation: Situation): Purchase[] {
 
 /** The greedy deadline takes the fastest class that the budget allows, and the economical one the cheapest. */
 function byDeadline(situation: Situation, remainingMs: number): Purchase[] {
-  const { goal, grid, rented, waiting, options, billing } = situation
+  const { goal, grid, rented, waiting, options } = situation
   const excess = waiting - [...grid, ...rented].reduce((sum, slots) => sum + tasksBy(remainingMs, slots), 0)
   // The adaptor acts only on a gap that is large, which we take to mean beyond the doubt of the results.
   const toleratedTasks = rented.length > 0 ? situation.doubt * waiting : 0
@@ -46,7 +46,7 @@ function byDeadline(situation: Situation, remainingMs: number): Purchase[] {
     .filter(({ runMs, type }) => runMs <= remainingMs && (rented[0]?.type ?? type.name) === type.name)
     .map((option) => {
       const count = Math.ceil((excess * option.runMs) / remainingMs / option.slots)
-      return { option, count, forMs: remainingMs, costUsd: count * costUsd(billing, option.usdPerHour, remainingMs) }
+      return purchaseOf(situation, option, count, remainingMs)
     })
     .filter(({ count, costUsd }) => costUsd <= situation.availableUsd && count <= situation.availableInstances)
   return purchases

@@ -6,10 +6,10 @@
 import type { WorkerId } from '../../../protocols/ids.ts'
 import { HOUR_MS } from './billing.ts'
 import { type Capacity, capacityBy, finishMs, newSlots } from './capacity.ts'
+import { priceOfWork } from './prices.ts'
 import { firstProbe, probesFor } from './probes.ts'
 import { cheapestInTime, commitmentUsd, fastestInTime, type InTime, soonest } from './purchases.ts'
 import type { BurstPolicy, Plan, Purchase, RunEstimate, Situation, Slots } from './situation.ts'
-import { priceOfWork } from './type-choice.ts'
 
 /** Margins on capacity, in its standard deviations. They differ so that noise does not buy and release in turn. */
 const MARGINS = {
@@ -217,17 +217,11 @@ function spares(situation: Situation, deadlineMs: number): WorkerId[] {
   const rented = situation.rented.toSorted((a, b) => b.usdPerHour - a.usdPerHour || a.paidUntilMs - b.paidUntilMs)
   const stopped = (count: number): Slots[] =>
     rented.map((slots, at) => (at < count ? { ...slots, untilMs: Math.min(slots.untilMs, slots.paidUntilMs) } : slots))
+  const { toRelease } = marginsOf(situation, deadlineMs)
+  const canSpare = (count: number): boolean =>
+    shortfall(situation, deadlineMs, [...situation.grid, ...stopped(count)], toRelease) <= 0
   let count = 0
-  while (
-    count < rented.length &&
-    shortfall(
-      situation,
-      deadlineMs,
-      [...situation.grid, ...stopped(count + 1)],
-      marginsOf(situation, deadlineMs).toRelease,
-    ) <= 0
-  )
-    count++
+  while (count < rented.length && canSpare(count + 1)) count++
   return rented.slice(0, count).map(({ key }) => key)
 }
 

@@ -1,8 +1,6 @@
-/** The published rules, to reproduce and to measure against. All keep an instance until it is idle. */
-import { costUsd } from './billing.ts'
 import { cometPurchases } from './comet-planner.ts'
+import { distance, purchaseOf } from './prices.ts'
 import type { BurstPolicy, Option, Plan, Purchase, Situation, Slots } from './situation.ts'
-import { distance } from './type-choice.ts'
 
 export const PAPER_BURST: BurstPolicy = {
   planner: plan,
@@ -26,21 +24,12 @@ const busy = (all: Slots[]): number =>
   width(all.map((slots) => ({ ...slots, free: slots.free.filter(({ atMs }) => atMs > 0) })))
 
 /** The greedy watchdog of Virtual Organization Clusters: a slot for each task that has none, of the broker's nearest type. */
-function watchdog({
-  shape,
-  options,
-  waiting,
-  rented,
-  isOverdue,
-  bootMs,
-  billing,
-  availableInstances,
-}: Situation): Purchase[] {
+function watchdog(situation: Situation): Purchase[] {
+  const { shape, options, waiting, rented, isOverdue, bootMs, availableInstances } = situation
   const [option] = options.toSorted((a, b) => distance(shape, a.type) - distance(shape, b.type))
   if (!option || !isOverdue) return []
   const count = Math.min(availableInstances, Math.ceil((waiting - width(rented)) / option.slots))
-  const forMs = bootMs + option.runMs
-  return count > 0 ? [{ option, count, forMs, costUsd: count * costUsd(billing, option.usdPerHour, forMs) }] : []
+  return count > 0 ? [purchaseOf(situation, option, count, bootMs + option.runMs)] : []
 }
 
 /**
@@ -69,34 +58,24 @@ function extendResources(situation: Situation, remainingMs: number): Purchase[] 
 }
 
 /** The cheapest instances with this many slots in all, and of equally cheap ones the largest. */
-function cheapestMix({ billing }: Situation, types: Option[], slots: number, forMs: number): Purchase[] {
+function cheapestMix(situation: Situation, types: Option[], slots: number, forMs: number): Purchase[] {
   const best: { usdPerHour: number; option?: Option }[] = [{ usdPerHour: 0 }]
   for (let wanted = 1; wanted <= slots; wanted++) {
     const ways = types.map((option) => ({
       option,
       usdPerHour: option.usdPerHour + (best[Math.max(0, wanted - option.slots)]?.usdPerHour ?? 0),
     }))
-    best.push(
-      ways.reduce((a, b) =>
-        Math.abs(a.usdPerHour - b.usdPerHour) < 1e-9
-          ? a.option.slots > b.option.slots
-            ? a
-            : b
-          : a.usdPerHour < b.usdPerHour
-            ? a
-            : b,
-      ),
-    )
+    best.push(ways.reduce(betterOf))
   }
   const counts = new Map<Option, number>()
   for (let left = slots, option = best[left]?.option; option; option = best[left]?.option) {
     counts.set(option, (counts.get(option) ?? 0) + 1)
     left -= option.slots
   }
-  return [...counts].map(([option, count]) => ({
-    option,
-    count,
-    forMs,
-    costUsd: count * costUsd(billing, option.usdPerHour, forMs),
-  }))
+  return [...counts].map(([option, count]) => purchaseOf(situation, option, count, forMs))
+}
+
+function betterOf<Way extends { usdPerHour: number; option: Option }>(a: Way, b: Way): Way {
+  if (Math.abs(a.usdPerHour - b.usdPerHour) < 1e-9) return a.option.slots > b.option.slots ? a : b
+  return a.usdPerHour < b.usdPerHour ? a : b
 }

@@ -3,10 +3,10 @@
  * answer, one instance of the type is rented as a probe, and one of each close rival. They do real tasks meanwhile.
  */
 import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
-import { costUsd, HOUR_MS } from './billing.ts'
+import { HOUR_MS } from './billing.ts'
+import { priceOfWork, purchaseOf } from './prices.ts'
 import { cheapestInTime } from './purchases.ts'
 import type { Option, Purchase, Situation } from './situation.ts'
-import { priceOfWork } from './type-choice.ts'
 
 const LARGE_PURCHASE = 3
 const RIVALS = 2
@@ -50,9 +50,8 @@ export function firstProbe(situation: Situation): Purchase[] {
   return [probeOf(situation, { ...option, runMs })]
 }
 
-function probeOf({ bootMs, billing }: Situation, option: Option): Purchase {
-  const forMs = bootMs + option.runMs
-  return { option, count: 1, forMs, costUsd: costUsd(billing, option.usdPerHour, forMs), isProbe: true }
+function probeOf(situation: Situation, option: Option): Purchase {
+  return { ...purchaseOf(situation, option, 1, situation.bootMs + option.runMs), isProbe: true }
 }
 
 const familyOf = (type: string): string => type.split('.')[0] as string

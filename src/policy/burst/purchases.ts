@@ -2,8 +2,8 @@
 import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
 import { costUsd, HOUR_MS } from './billing.ts'
 import { capacityBy, finishMs, newSlots } from './capacity.ts'
+import { distance, purchaseOf } from './prices.ts'
 import type { Option, Purchase, Situation, Slots } from './situation.ts'
-import { distance } from './type-choice.ts'
 
 /** Costs, and finish times, this close count as equal. */
 const TIE = 1.01
@@ -39,17 +39,10 @@ export function cheapestInTime(
       // Slots that will probably be too late themselves are no help in any number.
       if (each < 0.8 * option.slots) return []
       const count = Math.ceil(tasks / each)
-      const forMs = Math.min(limitMs, bootMs + Math.ceil(tasks / count / option.slots) * option.runMs)
-      const eachUsd = costUsd(billing, option.usdPerHour, forMs)
-      const usdPerTask =
-        costUsd(
-          billing,
-          option.usdPerHour,
-          Math.min(limitMs, bootMs + Math.ceil(each / option.slots - 0.2) * option.runMs),
-        ) / each
-      return count > Math.min(availableInstances, option.most ?? Infinity)
-        ? []
-        : [{ option, count, forMs, costUsd: count * eachUsd, usdPerTask }]
+      if (count > Math.min(availableInstances, option.most ?? Infinity)) return []
+      const rentedMs = (waves: number): number => Math.min(limitMs, bootMs + Math.ceil(waves) * option.runMs)
+      const usdPerTask = costUsd(billing, option.usdPerHour, rentedMs(each / option.slots - 0.2)) / each
+      return [{ ...purchaseOf(situation, option, count, rentedMs(tasks / count / option.slots)), usdPerTask }]
     }),
   )
   return cheapest(situation, purchases)
@@ -119,8 +112,7 @@ function fewestForSoonest(
     const slots = { ...newSlots(option, count, bootMs), untilMs: affordedMs }
     // With nowhere else to run, a job gets as far as its money goes.
     const endMs = finishMs([...existing, existing.length > 0 ? slots : { ...slots, untilMs: Infinity }], waiting)
-    const forMs = Math.min(endMs, affordedMs)
-    return { option, count, forMs, finishMs: endMs, costUsd: count * costUsd(billing, option.usdPerHour, forMs) }
+    return { ...purchaseOf(situation, option, count, Math.min(endMs, affordedMs)), finishMs: endMs }
   }
   if (most < 1) return undefined
   let best = timed(most)

@@ -100,10 +100,8 @@ export interface Plan {
   miss?: { finishMs: number; neededUsd?: number }
 }
 
-export type Planner = (situation: Situation) => Plan
-
 export interface BurstPolicy {
-  planner: Planner
+  planner(situation: Situation): Plan
   /** Run times on a type that the job has not run on, from those at home and the type's nominal speed. */
   scale(home: RunEstimate, speed: number): RunEstimate
   /** Without it, a job is reviewed more often as its deadline nears. */

@@ -1,7 +1,13 @@
-/** What types of instance are compared by. */
+/** What a purchase costs, and what types of instance are compared by. */
 import type { InstanceType } from '../../../protocols/cloud.ts'
 import type { Shape } from '../../../protocols/peer.ts'
 import type { Option } from './situation.ts'
+import { type Purchase, type Situation } from './situation.ts'
+import { costUsd } from './billing.ts'
+
+export function purchaseOf({ billing }: Situation, option: Option, count: number, forMs: number): Purchase {
+return { option, count, forMs, costUsd: count * costUsd(billing, option.usdPerHour, forMs) }
+}
 
 /** Proportional to what one task costs on an instance that is kept busy. */
 export function priceOfWork({ usdPerHour, runMs, slots }: Option): number {
