@@ -113,7 +113,6 @@ export const BatchOptions = z.strictObject({
   system: BatchSystem,
   options: z.array(Argument).max(LIMITS.batchOptions),
 })
-export type BatchOptions = z.infer<typeof BatchOptions>
 
 /** A time after submission, or a date and time with its zone. It stays text, so that a duration counts from submission. */
 export const Deadline = notation((text) => parseDeadline(text) && text)

@@ -234,7 +234,6 @@ export const Delete = z.object({ type: z.literal('delete'), jobs: boundedList(Jo
 export type Delete = z.infer<typeof Delete>
 
 export const Deleted = Delete.extend({ type: z.literal('deleted') })
-export type Deleted = z.infer<typeof Deleted>
 
 /** The share of a bag that the host may expect in all. It keeps at most `keepQueued` waiting, and releases the rest. */
 export const Objective = z.object({

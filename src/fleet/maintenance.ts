@@ -5,7 +5,7 @@ import type { JobView } from '../home/state/job.ts'
 import type { AttemptView } from '../host/fleet-access.ts'
 import { append } from '../model/collections/multimap.ts'
 import { digest } from '../model/digest.ts'
-import { affordedSeconds, availableUsd, extendLease, paidUntilMs, plainEndMs } from './budget/ledger.ts'
+import { affordedSeconds, availableUsd, extendLease, paidUntilMs, plannedEndMs } from './budget/ledger.ts'
 import { deliverLease, joinTimeoutMs, noteNeverJoined, terminate } from './instances/instance-states.ts'
 import { endExpiredLeases } from './lease-expiry.ts'
 import { keepMinimum } from './planning/minimum-instances.ts'
@@ -60,7 +60,7 @@ function renew(fleet: Fleet, instance: Instance, attempts: AttemptView[]): void 
   const before = record.leaseSeconds
   for (const attempt of attempts) {
     const job = fleet.home.view.jobs.get(attempt.placement.record.job)
-    const neededMs = Math.max(nowMs + FLEET_RULES.leastAheadMs, plainEndMs(attempt)) - record.launchedMs
+    const neededMs = Math.max(nowMs + FLEET_RULES.leastAheadMs, plannedEndMs(attempt)) - record.launchedMs
     if (!job || 1000 * record.leaseSeconds >= neededMs + FLEET_RULES.leaseAheadMs / 2) continue
     // A job's other instances need their part of what is left.
     const partUsd = availableUsd(fleet, job).usd / Math.max(1, groupOf(fleet, job)?.needs.size ?? 1)

@@ -9,11 +9,13 @@ import type { Host } from './state/host.ts'
 export function onDelete(host: Host, from: Member, { jobs }: Delete): void {
   const { effects } = host.context
   const guest = host.guests.get(from.id)
-  const deleted = new Set(guest ? jobs : [])
-  for (const attempt of guest ? [...attemptsOf(guest)] : []) {
-    if (deleted.has(jobOf(attempt.placement.record.job))) drop(host, attempt)
+  if (guest) {
+    const deleted = new Set(jobs)
+    for (const attempt of [...attemptsOf(guest)]) {
+      if (deleted.has(jobOf(attempt.placement.record.job))) drop(host, attempt)
+    }
+    for (const job of deleted) effects.write({ kind: 'delete-guest-job', record: { home: from.id, job } })
   }
-  for (const job of deleted) effects.write({ kind: 'delete-guest-job', record: { home: from.id, job } })
   effects.send(from.id, { type: 'deleted', jobs })
 }
 

@@ -199,12 +199,12 @@ export function paidUntilMs(fleet: Fleet, { record }: Instance, attempts: Attemp
   const { nowMs } = fleet.context
   const periodMs = 1000 * record.billing.periodSeconds
   if (periodMs <= FLEET_RULES.beforePeriodEndsMs) return nowMs
-  const busyUntilMs = attempts.reduce((latest, attempt) => Math.max(latest, plainEndMs(attempt)), nowMs)
+  const busyUntilMs = attempts.reduce((latest, attempt) => Math.max(latest, plannedEndMs(attempt)), nowMs)
   const periods = Math.max(1, Math.ceil((busyUntilMs - record.launchedMs) / periodMs))
   return record.launchedMs + periodMs * periods - FLEET_RULES.beforePeriodEndsMs
 }
 
-/** As first expected: that a task is late is no reason to think that the next period is bought. */
-export function plainEndMs({ record, placement }: AttemptView): number {
+/** When the attempt was first expected to end. A task that runs late is no reason to count the next period as bought. */
+export function plannedEndMs({ record, placement }: AttemptView): number {
   return (record.state as OnWorker).sinceMs + expectedRunMs(placement.shape)
 }

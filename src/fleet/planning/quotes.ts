@@ -24,7 +24,7 @@ export function quoteJob(fleet: Fleet, record: JobRecord, answer: (quote: Quote)
   gatherBids(fleet, job, job.list.count, (bids) => answer(quoteFor(fleet, job, bids)))
 }
 
-/** The weakest ground on which the run time of any of these rests. */
+/** Where their run times come from. If that differs among them, it is the least reliable source. */
 export function timeSourceOf(shapes: Shape[]): Quote['taskTimeFrom'] {
   const unlearnt = shapes.filter(({ expectedMs }) => expectedMs === undefined)
   if (unlearnt.length === 0) return 'history'

@@ -1,3 +1,4 @@
+/** The published rules, to reproduce and to measure against. All keep an instance until it is idle. */
 import { cometPurchases } from './comet-planner.ts'
 import { distance, purchaseOf } from './prices.ts'
 import type { BurstPolicy, Option, Plan, Purchase, Situation, Slots } from './situation.ts'

@@ -1,12 +1,11 @@
 /** What a purchase costs, and what types of instance are compared by. */
 import type { InstanceType } from '../../../protocols/cloud.ts'
 import type { Shape } from '../../../protocols/peer.ts'
-import type { Option } from './situation.ts'
-import { type Purchase, type Situation } from './situation.ts'
 import { costUsd } from './billing.ts'
+import type { Option, Purchase, Situation } from './situation.ts'
 
 export function purchaseOf({ billing }: Situation, option: Option, count: number, forMs: number): Purchase {
-return { option, count, forMs, costUsd: count * costUsd(billing, option.usdPerHour, forMs) }
+  return { option, count, forMs, costUsd: count * costUsd(billing, option.usdPerHour, forMs) }
 }
 
 /** Proportional to what one task costs on an instance that is kept busy. */
