@@ -216,6 +216,12 @@ describe('moving queued work', () => {
     expect(job.history()).toContain('moved 1 task from site-2 to site-3, expected to start now')
   })
 
+  test('a move names the site that had the offer, so that the new host stops counting on that offer', () => {
+    const { net } = queuedBehindLongWork()
+    const { message } = net.messages.findLast(({ message }) => message.type === 'assign')
+    expect(message.offer.asker).toBe(net.sites[1].member.id)
+  })
+
   test('waiting costs few messages', () => {
     const { net } = queuedBehindLongWork()
     expect(net.messages.filter(({ message }) => message.type === 'inform').length).toBeLessThan(30)

@@ -74,3 +74,12 @@ test('what a host has acknowledged is on disk, so its restore is noticed after t
   net.runFor(MINUTE)
   expect(net.warnings).toEqual([expect.stringContaining('restored from a backup')])
 })
+
+test('a new request is expected to take as long as its program last did', () => {
+  const net = federation([1, 2])
+  net.submit(MINUTE)
+  net.runFor(HOUR)
+  net.submit(MINUTE, { resources: { cpus: 2 } })
+  net.runFor(SECOND)
+  expect(net.messages.findLast(({ message }) => message.type === 'request').message.shape.expectedMs).toBe(MINUTE)
+})
