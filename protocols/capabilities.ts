@@ -3,7 +3,7 @@
  * a site says what it can do when it connects, and a task is offered and assigned only to one that has all it needs.
  */
 import { z } from 'zod'
-import { boundedList } from './bounded.ts'
+import { boundedList } from './bounded-collections.ts'
 
 /** Each with what a site that lacks it cannot do, as users are told. */
 export const CAPABILITIES = {

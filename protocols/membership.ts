@@ -6,7 +6,7 @@
  */
 
 import { z } from 'zod'
-import { boundedList } from './bounded.ts'
+import { boundedList } from './bounded-collections.ts'
 import { Capabilities } from './capabilities.ts'
 import { SiteId, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'

@@ -1,6 +1,6 @@
 /** How an attempt ended, as a worker tells its host and a host tells the home. */
 import { z } from 'zod'
-import { boundedList } from './bounded.ts'
+import { boundedList } from './bounded-collections.ts'
 import { type Blob, Log, OutputFile, TreeEntry } from './files.ts'
 import { LIMITS } from './limits.ts'
 import { PEER_LIMITS } from './peer-limits.ts'

@@ -5,7 +5,7 @@
 
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
-import { boundedList, boundedRecord } from './bounded.ts'
+import { boundedList, boundedRecord } from './bounded-collections.ts'
 import { Capabilities } from './capabilities.ts'
 import { TreeEntry } from './files.ts'
 import { JobId, JobOrStageId, SiteId } from './ids.ts'

@@ -45,7 +45,7 @@ import { findAttempt } from './host/attempts/reconcile.ts'
 import { sendReports } from './host/attempts/reports.ts'
 import { bootHost } from './host/boot.ts'
 import { HostAccess } from './host/fleet-access.ts'
-import { allow, bar } from './host/negotiation/bars.ts'
+import { allow, bar } from './host/negotiation/barred-guests.ts'
 import { rescheduleLater } from './host/negotiation/rescheduling.ts'
 import { drain, resume } from './host/queue/lending.ts'
 import { noteLoad } from './host/queue/outside-load.ts'
@@ -59,7 +59,7 @@ import { Effects, type Snapshot } from './model/effects.ts'
 import type { Event } from './model/events.ts'
 import type { Random } from './model/random.ts'
 import type { AttemptRecord, Bar } from './model/records/host.ts'
-import { Peers } from './peers.ts'
+import { Peers } from './peer-routing.ts'
 
 export class Core {
   readonly #context: Context

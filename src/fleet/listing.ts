@@ -6,8 +6,7 @@ import { chargeOverrun } from './budget/ledger.ts'
 import { finish, identify, noteDeathAtLaunch, noteNeverJoined, terminate } from './instances/instance-states.ts'
 
 import { replanAfterLoss } from './planning/reviews.ts'
-import type { Fleet, Instance } from './state/fleet.ts'
-import { leaseEndMs, typeNamed } from './state/fleet.ts'
+import { type Fleet, type Instance, leaseEndMs, typeNamed } from './state/fleet.ts'
 import { FLEET_RULES } from './state/rules.ts'
 
 /** Lists for as long as there is anything to watch. An orphan that appears later than that ends with its lease. */

@@ -7,7 +7,7 @@ import { placeAgain, type Returned } from './placement/moves.ts'
 import { adopt, compareNumbers } from './recovery/restore.ts'
 import { collect, markStarted, vanished } from './results.ts'
 import type { Home } from './state/home.ts'
-import { keyOf, type LiveAttempt } from './state/link.ts'
+import { keyOf, type LiveAttempt } from './state/host-link.ts'
 import { callOff, close, currentAttempt, refresh } from './state/task-states.ts'
 
 export function onReport(home: Home, from: Member, { seen, attempts }: Report): void {

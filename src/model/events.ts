@@ -6,7 +6,7 @@ import type { Resources } from '../../protocols/job-fields.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Load, Machine } from '../../protocols/worker.ts'
-import type { SiteChoice } from './jobs/placement.ts'
+import type { SiteChoice } from './jobs/placement-change.ts'
 import type { EndedTask, JobProgress, JobRecord, StoredJob } from './records/home.ts'
 import type { Bar } from './records/host.ts'
 

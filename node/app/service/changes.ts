@@ -8,7 +8,7 @@ import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts
 import { formatUsd } from '../../../protocols/units.ts'
 import { relocated } from '../../../src/home/placement/retry-sites.ts'
 import { withDefaults } from '../../../src/model/jobs/defaults.ts'
-import type { SiteChoice } from '../../../src/model/jobs/placement.ts'
+import type { SiteChoice } from '../../../src/model/jobs/placement-change.ts'
 import { type JobProgress, jobState, type TaskRecord } from '../../../src/model/records/home.ts'
 import { ActionError, InputError } from '../../base/errors.ts'
 import type { Overlay } from '../../net/overlay/overlay.ts'

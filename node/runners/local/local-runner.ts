@@ -3,7 +3,7 @@
  * Nothing more is reported from a connection that is closed: the worker tells the next one everything again.
  */
 import { FromWorker, type ToWorker } from '../../../protocols/worker.ts'
-import { attemptFolder } from '../../execution/worker/layout.ts'
+import { attemptFolder, workerFolder } from '../../execution/worker/layout.ts'
 import { encodeLines, readLines } from '../../execution/worker/message-lines.ts'
 import { LogQueries } from '../log-queries.ts'
 import { PendingOutcomes } from '../pending-outcomes.ts'
@@ -18,7 +18,6 @@ import { ActionError } from '../../base/errors.ts'
 import { withIsolation } from '../../execution/isolation/rules.ts'
 import { endProcess } from '../../execution/processes/end-process.ts'
 import { identify } from '../../execution/processes/process-table.ts'
-import { workerFolder } from '../../execution/worker/layout.ts'
 import type { Runner, Worker } from '../runner.ts'
 import { runningWorker, spawnWorker } from './worker-process.ts'
 import { listenForWorker } from './worker-socket.ts'

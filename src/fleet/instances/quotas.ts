@@ -3,8 +3,7 @@
  * so a refusal tells more than the quota's own figure would, and holds only for a while.
  */
 import type { InstanceType, LaunchRequest } from '../../../protocols/cloud.ts'
-import type { Fleet, Quota } from '../state/fleet.ts'
-import { typeNamed } from '../state/fleet.ts'
+import { type Fleet, type Quota, typeNamed } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 
 type Market = LaunchRequest['market']

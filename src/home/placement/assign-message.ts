@@ -8,8 +8,8 @@ import { textsToFillIn } from '../../model/jobs/parameters.ts'
 import type { OpenAttempt, TaskRecord } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
 import type { Home } from '../state/home.ts'
+import type { Link } from '../state/host-link.ts'
 import type { Job } from '../state/job.ts'
-import type { Link } from '../state/link.ts'
 import { headroom } from './objectives.ts'
 
 /** What a parameter weighs beyond its text. It is generous, as a frame is also limited in how many values it holds. */

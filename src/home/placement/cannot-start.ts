@@ -6,10 +6,10 @@ import type { Outcome } from '../../../protocols/outcome.ts'
 import { PLACEHOLDER } from '../../../protocols/placeholders.ts'
 import { RENTED, type StartFailure, type TaskRecord } from '../../model/records/home.ts'
 import type { Home } from '../state/home.ts'
+import type { LiveAttempt } from '../state/host-link.ts'
 import type { Job } from '../state/job.ts'
-import type { LiveAttempt } from '../state/link.ts'
 import { conclude, refresh } from '../state/task-states.ts'
-import { recall } from './set-aside.ts'
+import { recall } from './failing-hosts.ts'
 
 const NOT_FOUND = 127
 /** A job may have a million tasks, and a turn must stay short. */

@@ -5,11 +5,11 @@
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { RULES } from '../../model/rules.ts'
 import type { Home } from '../state/home.ts'
-import type { LiveAttempt } from '../state/link.ts'
+import type { LiveAttempt } from '../state/host-link.ts'
 import type { Share } from '../state/share.ts'
 import { refresh } from '../state/task-states.ts'
 import { passOver } from './cannot-start.ts'
-import { recall } from './set-aside.ts'
+import { recall } from './failing-hosts.ts'
 
 const PAUSE = { firstMs: 5_000, longestMs: 60_000 }
 

@@ -10,10 +10,10 @@ import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
 import { isPlaceable } from '../state/task-states.ts'
 import { isUnstartableAt } from '../state/waiting-tasks.ts'
+import { allowance } from './failing-hosts.ts'
 import { headroom } from './objectives.ts'
 import { place, placeable } from './place.ts'
 import { rest } from './search.ts'
-import { allowance } from './set-aside.ts'
 import { CapAllowance } from './site-caps.ts'
 
 export interface Returned {

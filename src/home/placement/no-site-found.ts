@@ -8,7 +8,7 @@ import type { Home } from '../state/home.ts'
 import { type Job, stepOf } from '../state/job.ts'
 import type { Share } from '../state/share.ts'
 import { failUnstartable } from './cannot-start.ts'
-import { isStoppedAt } from './set-aside.ts'
+import { isStoppedAt } from './failing-hosts.ts'
 
 const REASONS_NAMED = 8
 

@@ -1,12 +1,12 @@
 /** Where the tasks of a retried job go. */
 
 import { permits } from '../../context/neighbours.ts'
-import { type SiteChoice, withSiteChoice } from '../../model/jobs/placement.ts'
+import { type SiteChoice, withSiteChoice } from '../../model/jobs/placement-change.ts'
 import { idOf, stagesOf } from '../../model/jobs/stages.ts'
 import type { JobRecord, StoredJob } from '../../model/records/home.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
-import { recall } from './set-aside.ts'
+import { recall } from './failing-hosts.ts'
 
 /** The steps that failed, or else those that have tasks pending. */
 export function retriedSteps({ record, stages = [] }: StoredJob): Set<string> {

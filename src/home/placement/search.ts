@@ -8,10 +8,10 @@ import { RULES } from '../../model/rules.ts'
 import { scarceKeys, siteKey } from '../../policy/matching.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
+import { recallIfStalled } from './failing-hosts.ts'
 import { explainWait, relaxOrFail } from './no-site-found.ts'
 import { decide } from './offer-choice.ts'
 import { placeable } from './place.ts'
-import { recallIfStalled } from './set-aside.ts'
 import { askForQueue, joinQueue } from './stage-rounds.ts'
 
 export function beginSearch(home: Home, job: Job): void {

@@ -6,8 +6,8 @@ import { type OpenAttempt, type TaskRecord, tallyAt } from '../../model/records/
 import { RULES } from '../../model/rules.ts'
 import { runMsAt } from '../../policy/objectives/pace.ts'
 import type { Home } from '../state/home.ts'
+import type { LiveAttempt } from '../state/host-link.ts'
 import type { Job, JobView } from '../state/job.ts'
-import type { LiveAttempt } from '../state/link.ts'
 import { callOff, refresh } from '../state/task-states.ts'
 
 /** A task that is told to stop may take this long to do so. */

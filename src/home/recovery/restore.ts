@@ -10,8 +10,8 @@ import { permits } from '../../context/neighbours.ts'
 import { hasEnded, type TaskRecord } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
 import type { Home } from '../state/home.ts'
+import type { Forgotten, Link, LiveAttempt } from '../state/host-link.ts'
 import type { Job } from '../state/job.ts'
-import type { Forgotten, Link, LiveAttempt } from '../state/link.ts'
 import { currentAttempt, open, refresh } from '../state/task-states.ts'
 
 export function compareNumbers(home: Home, link: Link, seen: number): void {

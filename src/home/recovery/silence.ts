@@ -1,7 +1,7 @@
 /** What a silent host leaves unknown: how its tasks stand, and whether the cancelled ones have stopped. */
 import type { JobId } from '../../../protocols/ids.ts'
 import type { Home } from '../state/home.ts'
-import type { Link, LiveAttempt } from '../state/link.ts'
+import type { Link, LiveAttempt } from '../state/host-link.ts'
 
 export interface Doubt {
   site: string

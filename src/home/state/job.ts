@@ -1,6 +1,6 @@
 /** The kinds of work at a home. Users submit plain jobs and workflows. Plain jobs and stages are what gets placed. */
 
-import { needsOf } from '../../model/jobs/needs.ts'
+import { needsOf } from '../../model/jobs/needed-capabilities.ts'
 import type { ReadOnly } from '../../model/read-only.ts'
 import type { StageQueue } from './stage-queue.ts'
 import { TaskSet } from './task-set.ts'

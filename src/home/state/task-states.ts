@@ -12,8 +12,8 @@ import { addTo, append, getOrAdd } from '../../model/collections/multimap.ts'
 import type { ReadOnly } from '../../model/read-only.ts'
 import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord, tallyAt } from '../../model/records/home.ts'
 import type { Home } from './home.ts'
+import { keyOf, type Link, type LiveAttempt } from './host-link.ts'
 import type { Job } from './job.ts'
-import { keyOf, type Link, type LiveAttempt } from './link.ts'
 
 export function currentAttempt(task: ReadOnly<TaskRecord>): Readonly<OpenAttempt> | undefined {
   return task.open.find((attempt) => attempt.standing === 'current')

@@ -6,7 +6,7 @@ import type { Demand } from '../../policy/estimates/backfill.ts'
 import { roomFor, timesFitting } from '../../policy/estimates/room.ts'
 import { lendable } from '../queue/lending.ts'
 import type { Host } from '../state/host.ts'
-import { barOnDemand } from './bars.ts'
+import { barOnDemand } from './barred-guests.ts'
 
 const DRAINED: Refusal = { reason: 'not-lending', detail: 'is drained' }
 

@@ -15,7 +15,7 @@ import { estimateWaits } from '../queue/wait-estimates.ts'
 import { type Guest, lodgingOf, type Placement } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 import { demandOf, refusalOf } from './admission.ts'
-import { barOnAssignment } from './bars.ts'
+import { barOnAssignment } from './barred-guests.ts'
 import { countHeld, measureFilled, sizeRefusal } from './guest-limits.ts'
 import { queueRefusal } from './offers.ts'
 

@@ -1,5 +1,5 @@
 /** How many more tasks a set of slots gets through. It counts whole tasks, one wave after another. */
-import { chanceBelow, density } from './normal.ts'
+import { chanceBelow, density } from './normal-distribution.ts'
 import type { Option, Slots } from './situation.ts'
 
 /** A boot's time varies by about this part of it. */

@@ -2,7 +2,7 @@
  * A task's run time, from results and from the tasks still running. The first results are the quickest tasks, so alone
  * they would flatter; each running task is therefore taken at what it should come to, given how long it has run.
  */
-import { meanAbove } from './normal.ts'
+import { meanAbove } from './normal-distribution.ts'
 import type { RunEstimate } from './situation.ts'
 
 /** The spread of run times that is assumed at first, as a part of their mean, and how many results it counts for. */

@@ -2,7 +2,7 @@
 import { InputError } from '../../../node/base/errors.ts'
 import type { Goal } from '../../../protocols/goals.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
-import { changedCaps } from '../../../src/model/jobs/placement.ts'
+import { changedCaps } from '../../../src/model/jobs/placement-change.ts'
 import type { Random } from '../../../src/model/random.ts'
 import type { Scenario, ScenarioJob, ScenarioSite } from './schema.ts'
 
