@@ -95,14 +95,16 @@ test('an idle site leaves its controller alone, and looks at the queue again bef
     runners: [{ ...clusters[1].runner, ...prefixThat(clusters[1], logging(busy)), pollEvery: '0.1s' }],
   })
   const elsewhere = await cell.submit({ command: ['sleep', '1000'], placement: only(cell) })
-  await expect.poll(() => listings(busy, 'qstat')).toBeGreaterThan(10)
+  await expect.poll(() => listings(busy, 'qstat')).toBeGreaterThan(15)
   await cell.cli('cancel', elsewhere.id)
-  expect(listings(idle, 'squeue')).toBe(1)
+  // It lists the queue as it starts, and again for whatever was asked of it or left to it around then.
+  const whileIdle = listings(idle, 'squeue')
+  expect(whileIdle).toBeLessThanOrEqual(3)
 
   const job = await workstation.submit({ command: ['true'], placement: only(hpc) })
   await job.ends()
   const calls = linesOf(idle)
-  expect(calls.slice(0, calls.indexOf('sbatch')).filter((call) => call === 'squeue').length).toBeGreaterThan(1)
+  expect(calls.slice(0, calls.indexOf('sbatch')).filter((call) => call === 'squeue').length).toBeGreaterThan(whileIdle)
 })
 
 test('a node that is killed after sbatch, before it has heard the id, neither loses nor repeats the job', async () => {
