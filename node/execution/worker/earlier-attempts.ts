@@ -61,7 +61,7 @@ export async function endOrphans(folder: AttemptFolder, journal: Journal): Promi
   if (journal.outcome) return
   await endProcesses(journal)
   if (journal.cgroup) new Cgroup(journal.cgroup).remove()
-  if (journal.tmpLink) await removeLink(journal.tmpLink)
+  if (journal.tmpLink) removeLink(journal.tmpLink)
   await removeWorkspace(folder.isolated)
 }
 

@@ -43,7 +43,7 @@ export class TaskSetup {
   #ownUid: number | undefined
   /** The descriptor of a file that stays empty unless the task gets as far as its own program. */
   #enteredFd: number | undefined
-  #removeTmpLink: (() => Promise<void>) | undefined
+  #removeTmpLink: (() => void) | undefined
 
   constructor(plan: LocalPlan, folder: AttemptFolder) {
     this.plan = plan
@@ -121,7 +121,7 @@ export class TaskSetup {
   async remove(): Promise<void> {
     if (this.#enteredFd !== undefined) closeSync(this.#enteredFd)
     this.limits?.disarm()
-    await this.#removeTmpLink?.()
+    this.#removeTmpLink?.()
     if (this.#isIsolated) await removeWorkspace(this.#folder.isolated)
     if (this.#ownUid !== undefined) returnUid(this.#ownUid)
   }
