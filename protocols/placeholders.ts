@@ -62,13 +62,17 @@ function filledTexts({ command = [], env, outputs = [], batchScript }: Texts): C
 }
 
 /** The same texts, without their places. */
-export function textsOf({ command = [], env, outputs = [], batchScript }: Texts): string[] {
-  return [...command, ...Object.values(env), ...outputs, ...(batchScript?.args ?? [])]
+export function textsOf(spec: Texts): string[] {
+  return filledTexts(spec).map(([, text]) => text)
 }
 
 function variableOf(name: string): string {
   if (name === 'index') return 'PEERBATCH_TASK_INDEX'
   return name === 'round' ? 'PEERBATCH_ROUND' : `PEERBATCH_PARAM_${name.toUpperCase()}`
+}
+
+function unsetInCommand(at: number, name: string): Conflict {
+  return [['command', at], `$${name} is not set for the task: write {${name}}, or $${variableOf(name)}`]
 }
 
 /** Nothing passes this value to the task, and yet its text asks for it. */
@@ -77,7 +81,7 @@ function* unpassedConflicts({ command = [], script, env, batchScript }: Texts, n
   const asVariable = (text: string): boolean =>
     !Object.hasOwn(env, name) && new RegExp(`\\$\\{?${name}\\b`).test(text) && !defines(text, name)
   const at = command.findIndex((text) => asVariable(text) && !text.includes(`\${${name}}`))
-  if (at >= 0) yield [['command', at], `$${name} is not set for the task: write {${name}}, or $${variable}`]
+  if (at >= 0) yield unsetInCommand(at, name)
   // A batch script has its scheduler's variable for the index.
   if (script === undefined || (batchScript && name === 'index')) return
   // Programs often have an `index` or a `round` of their own.
@@ -97,7 +101,7 @@ function* unsetVariableConflicts({ command = [], script, env }: Texts, name: str
   const at = SHELL.test(command[0] ?? '')
     ? command.findIndex((text) => asksFor(text) && !text.includes(`\${${name}}`))
     : -1
-  if (at >= 0) yield [['command', at], `$${name} is not set for the task: write {${name}}, or $${variableOf(name)}`]
+  if (at >= 0) yield unsetInCommand(at, name)
   const [, interpreter = 'sh'] = /^#!\s*(?:\S*env\s+)?(\S+)/.exec(script ?? '') ?? []
   if (script && SHELL.test(interpreter) && !script.includes('<<') && asksFor(script))
     yield [['script'], `$${name} is not set for the task: write $${variableOf(name)}`]

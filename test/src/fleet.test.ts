@@ -199,14 +199,20 @@ describe('a provider in trouble', () => {
     expect(home.isIdle).toBe(true)
   })
 
-  test('an instance that a restored site has forgotten is ended, and booked to the month', () => {
-    const { submit, runFor, cloud, home, warnings, spentUsd } = rentingSite()
+  function restoredAfterRenting() {
+    const site = rentingSite()
+    const { submit, runFor, home } = site
     const backup = home.disk.copy()
     submit(HOUR, LARGE)
     runFor(3 * MINUTE)
     home.crash()
     home.disk = backup
     home.boot()
+    return site
+  }
+
+  test('an instance that a restored site has forgotten is ended, and booked to the month', () => {
+    const { runFor, cloud, warnings, spentUsd } = restoredAfterRenting()
     runFor(2 * MINUTE)
     expect(warnings).toEqual([expect.stringContaining('instance i-0 has its tag')])
     expect(cloud.instances).toMatchObject([{ endedMs: expect.any(Number) }])
@@ -214,13 +220,7 @@ describe('a provider in trouble', () => {
   })
 
   test('such an instance holds all spending, until the owner says what the month has cost', () => {
-    const { submit, runFor, cloud, home, spentUsd } = rentingSite()
-    const backup = home.disk.copy()
-    submit(HOUR, LARGE)
-    runFor(3 * MINUTE)
-    home.crash()
-    home.disk = backup
-    home.boot()
+    const { submit, runFor, cloud, home, spentUsd } = restoredAfterRenting()
     const job = submit(MINUTE, LARGE)
     runFor(HOUR)
     expect([cloud.instances.length, job.progress().warning]).toEqual([1, expect.stringContaining('on hold')])

@@ -24,8 +24,8 @@ export interface HomePathComponents {
   storage: Pick<Storage, 'users'>
 }
 
-/** A task finds these at any site. */
-const everywhere = (): string[] => [...systemPaths(), '/etc/passwd', '/etc/group', '/etc/resolv.conf', '/proc', '/sys']
+/** A task finds these at any site, besides the system's programs and settings. */
+const EVERYWHERE = ['/etc/passwd', '/etc/group', '/etc/resolv.conf', '/proc', '/sys']
 /** Most machines have these folders, so only what is in them is this site's own. */
 const COMMON = new Set('/ /etc /tmp /var /var/tmp /dev /dev/shm /run /home /Users /mnt /media /Volumes /srv'.split(' '))
 /** A character at which the shell or the program expands a name. */
@@ -73,6 +73,7 @@ function visibilityOf({ config, storage }: HomePathComponents, user: string): Vi
 
 /** `shown` is what the site adds to its sandboxes. */
 function ownFilesTest(shown: string[], visibility: Visibility): (path: string) => Promise<boolean> {
+  const everywhere = [...systemPaths(), ...EVERYWHERE]
   const listings = new Map<string, Promise<Set<string>>>()
   const namesIn = (folder: string): Promise<Set<string>> => {
     const names = listings.get(folder) ?? list(folder, visibility).then((found) => new Set(found))
@@ -80,7 +81,7 @@ function ownFilesTest(shown: string[], visibility: Visibility): (path: string) =
     return names
   }
   return async (path) => {
-    if (everywhere().some((top) => isWithin(path, top))) return false
+    if (everywhere.some((top) => isWithin(path, top))) return false
     if (shown.some((top) => isWithin(path, top))) return true
     if (visibility === 'sandbox') return false
     let folder = '/'
