@@ -139,6 +139,8 @@ export class Core {
         return remove(home, event.job, event.sites)
       case 'peer-up':
         return this.#peers.onUp(event.peer, event.capabilities)
+      case 'link-measured':
+        return this.#context.neighbours.noteMeasures(event.peer, event.measures)
       case 'peer-down':
         return this.#peers.onDown(event.peer)
       case 'peer-revoked':

@@ -19,7 +19,7 @@ export class Context {
     this.self = self
     this.settings = settings
     this.random = random
-    this.neighbours = new Neighbours(self.id)
+    this.neighbours = new Neighbours(self.id, settings.bytesPerMs)
     this.nowMs = nowMs
   }
 

@@ -1,7 +1,9 @@
-/** The other sites that are connected now. */
+/** The other sites that are connected now, and how fast the links to them are. */
 import { OWN_CAPABILITIES, SAME_FILES } from '../../protocols/capabilities.ts'
 import type { Member, SiteId } from '../../protocols/ids.ts'
 import type { SiteFilter } from '../../protocols/peer.ts'
+import type { LinkMeasures } from '../model/events.ts'
+import { RULES } from '../model/rules.ts'
 
 /** Goes by the name alone, which is enough for the site itself: it can do all that its own jobs need. */
 export function permits({ only, except }: SiteFilter, siteName: string): boolean {
@@ -14,8 +16,11 @@ export class Neighbours {
   readonly #capabilities = new Map<SiteId, readonly string[]>()
   /** Those that let a round time out and have not spoken since. Rounds do not wait for them. */
   readonly late = new Set<SiteId>()
+  readonly #measures = new Map<SiteId, LinkMeasures>()
+  readonly #assumedBytesPerMs: number
 
-  constructor(self: SiteId) {
+  constructor(self: SiteId, assumedBytesPerMs: number = RULES.bytesPerMs) {
+    this.#assumedBytesPerMs = assumedBytesPerMs
     this.#capabilities.set(self, [...OWN_CAPABILITIES, SAME_FILES])
   }
 
@@ -35,6 +40,26 @@ export class Neighbours {
 
   get(id: SiteId): Member | undefined {
     return this.#connected.get(id)
+  }
+
+  /** What is left out stays as it was. */
+  noteMeasures(site: SiteId, measures: LinkMeasures): void {
+    this.#measures.set(site, { ...this.#measures.get(site), ...measures })
+  }
+
+  /** How fast files go from here to the site: as measured, or else as `scheduling.bandwidth` says. */
+  bytesPerMs(site: SiteId): number {
+    return this.#measures.get(site)?.bytesPerMsTo ?? this.#assumedBytesPerMs
+  }
+
+  /** As `bytesPerMs`, for files that come from the site. */
+  bytesPerMsFrom(site: SiteId): number {
+    return this.#measures.get(site)?.bytesPerMsFrom ?? this.#assumedBytesPerMs
+  }
+
+  /** Zero until it has been measured. */
+  roundTripMs(site: SiteId): number {
+    return this.#measures.get(site)?.roundTripMs ?? 0
   }
 
   /** What the site cannot do, of all that the filter needs. */

@@ -10,7 +10,7 @@ export interface Settings extends Policy {
   lostAfterMs: number
   /** How often a host looks for a better place for its queue. */
   rescheduleMs: number
-  /** How fast files leave this site for others. */
+  /** How fast files travel between this site and another, until that has been measured. */
   bytesPerMs?: number
   lending: {
     sites: 'all' | 'none' | string[]

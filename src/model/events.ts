@@ -16,6 +16,13 @@ export interface TransferFailure {
   message: string
 }
 
+/** Of the link to one site. Speeds are known only once enough has been sent that way to fill the link. */
+export interface LinkMeasures {
+  roundTripMs?: number
+  bytesPerMsTo?: number
+  bytesPerMsFrom?: number
+}
+
 export type Event =
   /** `earlier` is the stored progress of the jobs that it comes after. */
   | { type: 'submit'; job: JobRecord; earlier?: JobProgress[] }
@@ -49,6 +56,7 @@ export type Event =
   | { type: 'listed'; instances?: SeenInstance[] }
   /** Also after any break in which messages may have been lost. */
   | { type: 'peer-up'; peer: Member; capabilities: readonly string[] }
+  | { type: 'link-measured'; peer: SiteId; measures: LinkMeasures }
   | { type: 'peer-down'; peer: SiteId }
   | { type: 'peer-revoked'; peer: SiteId }
   | { type: 'message'; from: Member; message: PeerMessage }

@@ -11,7 +11,8 @@ vi.mock('../../node/app/cli/exit.ts', async (original) => ({
 }))
 await import('../../testnet/main.ts')
 await import('../../testnet/simulator/main.ts')
-const EXECUTABLES = { testnet: executables[0], simulate: executables[1] }
+await import('../../testnet/bench/main.ts')
+const EXECUTABLES = { testnet: executables[0], simulate: executables[1], bench: executables[2] }
 
 /** Every command, by its name as it is typed. */
 function commandsOf(command: Command, name: string): [string, Command][] {

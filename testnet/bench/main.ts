@@ -1,4 +1,4 @@
-/** `npm run bench [-- NAME...]`: runs the named benchmarks, or all. It exits with 1 if a figure misses its target. */
+/** `peerbatch bench [NAME...]`: runs the named benchmarks, or all. It exits with 1 if a figure misses its target. */
 import { availableParallelism, cpus, loadavg } from 'node:os'
 import { Argument, Command } from 'commander'
 import { EXIT, runProgram } from '../../node/app/cli/exit.ts'
@@ -53,8 +53,10 @@ function row(figure: Figure): Cell[] {
 }
 
 await runProgram(
-  new Command('npm run bench --')
+  new Command('peerbatch bench')
     .description('measure peerbatch beside its yardsticks: see docs/performance.md')
     .addArgument(new Argument('[name...]', 'the benchmarks to run, or else all').choices(Object.keys(BENCHMARKS)))
+    .showHelpAfterError('Add --help for the usage and an example.')
+    .addHelpText('after', '\nExample:\n  peerbatch bench transfer')
     .action(run),
 )

@@ -48,13 +48,16 @@ export function createProgram(args: string[]): Command {
     .command('simulate', 'run the scheduler in a simulated world', {
       executableFile: packagePath('dist/testnet/simulator/main.js'),
     })
+    .command('bench', 'measure peerbatch on this machine', {
+      executableFile: packagePath('dist/testnet/bench/main.js'),
+    })
   return program.helpCommand('help [command]', "show a command's flags and an example")
 }
 
-/** These two are executables of their own. Without this, `peerbatch --dir D testnet down` would stop another testnet. */
+/** These are executables of their own. Without this, `peerbatch --dir D testnet down` would stop another testnet. */
 function refuseLostFlags(program: Command, command: Command): void {
   const [flag] = Object.keys(program.opts())
-  if (flag && ['testnet', 'simulate'].includes(command.name())) {
+  if (flag && ['testnet', 'simulate', 'bench'].includes(command.name())) {
     throw new InputError(`${command.name()} takes no flag before its name: move --${flag} to the end, or remove it`)
   }
 }

@@ -2,31 +2,37 @@
 
 import type { Blob } from '../../../protocols/files.ts'
 import type { Member } from '../../../protocols/ids.ts'
-import { RULES } from '../../model/rules.ts'
 import type { Home } from '../state/home.ts'
 import type { StageJob } from '../state/workflow.ts'
 
 /** Even with nothing to move, the assignment, the fetch and the report each cross the network. */
 const AWAY_MS = 250
 
-const speedOf = ({ context }: Home): number => context.settings.bytesPerMs ?? RULES.bytesPerMs
-
 export function stagingMs(home: Home, { submitted: workflow }: StageJob, site: Member, files: Blob[]): number {
   if (home.isOwn(site)) return 0
-  return AWAY_MS + workflow.fileLocations.stagingMs(site.name, files, home.context.nowMs, speedOf(home))
+  return (
+    AWAY_MS +
+    workflow.fileLocations.stagingMs(site.name, files, home.context.nowMs, home.context.neighbours.bytesPerMs(site.id))
+  )
 }
 
 /** For a task that would end there this long from now. */
 export function returningMs(home: Home, { submitted: workflow }: StageJob, site: Member, inMs: number): number {
   if (home.isOwn(site)) return 0
-  return workflow.fileLocations.returningMs(home.context.nowMs + inMs, speedOf(home))
+  return workflow.fileLocations.returningMs(home.context.nowMs + inMs, home.context.neighbours.bytesPerMsFrom(site.id))
 }
 
 export function noteSent(home: Home, { submitted: workflow }: StageJob, site: Member, files: Blob[]): void {
-  if (!home.isOwn(site)) workflow.fileLocations.sentTo(site.name, files, home.context.nowMs, speedOf(home))
+  if (!home.isOwn(site))
+    workflow.fileLocations.sentTo(site.name, files, home.context.nowMs, home.context.neighbours.bytesPerMs(site.id))
 }
 
 export function noteOutputs(home: Home, { submitted: workflow }: StageJob, site: Member, files: Blob[]): void {
   const bytes = files.reduce((sum, file) => sum + file.sizeBytes, 0)
-  workflow.fileLocations.noteOutputs(bytes, !home.isOwn(site), home.context.nowMs, speedOf(home))
+  workflow.fileLocations.noteOutputs(
+    bytes,
+    !home.isOwn(site),
+    home.context.nowMs,
+    home.context.neighbours.bytesPerMsFrom(site.id),
+  )
 }
