@@ -54,7 +54,7 @@ withPolicyAndSeed(withLog(declare('trace', 'replay a workload log on a federatio
   .addOption(
     choice(
       '--scenario <name>',
-      'no sharing, a central dispatcher, ask every site, ask six, or one all-knowing queue',
+      'no sharing, a central dispatcher, ask every site, ask six, or one all-knowing queue (home first, or tightest fit)',
       SCENARIOS,
       'dec-p',
     ),

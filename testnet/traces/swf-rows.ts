@@ -1,5 +1,6 @@
 /** Turns the lines of a Standard Workload Format log into rows of numbers. What it cannot be sure of, it refuses. */
 import { counted } from '../../protocols/units.ts'
+import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { LineError, NOT_TEXT } from './lines.ts'
 
 const FIELD_NAMES = [
@@ -42,6 +43,9 @@ const TIME_FIELDS = [FIELD.submit, FIELD.run, FIELD.limit]
 /** A log may do without these. One that fills them in must have them in every row, or it was cut. */
 const OPTIONAL_FIELDS = [FIELD.requestedCpus, FIELD.limit, FIELD.partition]
 
+/** The format numbers users, groups, programs and queues, but some published logs name them. */
+const NAMED_FIELDS = [12, 13, 14, 15]
+
 const NUMBER = /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i
 /** Hexadecimal, octal and binary are all that `Number` reads as finite and NUMBER does not. */
 const MAYBE_OTHER_BASE = /[xob]/i
@@ -63,13 +67,17 @@ export class SwfRows {
   #fieldsNeeded: number = FIELD.allocatedCpus
   #inHeading = true
   #columnTitles: string | undefined
+  /** Whether the first row ended with the format's last field. */
+  #endsAtLastField: boolean | undefined
+  readonly #names = new Map<string, number>()
 
   /** Undefined for a line that holds no row. */
   parse(line: string): Row | undefined {
     const end = line.search(END_OF_FIELDS)
     const text = (end < 0 ? line : line.slice(0, end)).trim()
     if (PADDING.test(text) || text === this.#columnTitles) return undefined
-    const words = text.split(/\s+/, FIELD_NAMES.length)
+    const words = text.split(/\s+/, FIELD_NAMES.length + 1)
+    const hasMore = words.splice(FIELD_NAMES.length).length > 0
     const row = words.map(Number)
     if (!row.every(Number.isFinite) || MAYBE_OTHER_BASE.test(text)) {
       if (BINARY.test(text)) throw new LineError(NOT_TEXT)
@@ -79,12 +87,27 @@ export class SwfRows {
         return undefined
       }
       checkNumbers(words)
+      this.#numberNames(words, row, hasMore)
     }
+    this.#endsAtLastField ??= words.length === FIELD_NAMES.length && !hasMore
     this.#inHeading = false
     if (text.includes('\t')) checkCells(line, row)
     this.#checkWidth(row, line)
     checkValues(row)
     return row
+  }
+
+  /** Names count down from -2, so that none is taken for a number of the log's own. */
+  #numberNames(words: string[], row: Row, hasMore: boolean): void {
+    for (const number of NAMED_FIELDS) {
+      const word = words[number - 1]
+      if (word === undefined || isNumber(word)) continue
+      // A space in a name would move the home site to another field.
+      if ((hasMore && this.#endsAtLastField && hasSecondName(words, number)) || /^"[^"]*$/.test(word)) {
+        throw new LineError(`${named(number)} seems to be a name with a space in it: write it as one word`)
+      }
+      row[number - 1] = getOrAdd(this.#names, word, () => -2 - this.#names.size)
+    }
   }
 
   #checkWidth(row: Row, line: string): void {
@@ -105,9 +128,17 @@ function isTitle(words: string[]): boolean {
   return !/^[-+"']?\d/.test(words[0] ?? '') && words.filter((word) => NUMBER.test(word)).length * 2 < words.length
 }
 
+function isNumber(word: string): boolean {
+  return NUMBER.test(word) && Number.isFinite(Number(word))
+}
+
+function hasSecondName(words: string[], number: number): boolean {
+  return !isNumber(words[number] ?? '-1')
+}
+
 function checkNumbers(words: string[]): void {
   for (const [at, word] of words.entries()) {
-    if (NUMBER.test(word) && Number.isFinite(Number(word))) continue
+    if (isNumber(word) || NAMED_FIELDS.includes(at + 1)) continue
     const shown = word.length > 30 ? `${word.slice(0, 30)}…` : word
     const fix = word.includes(',')
       ? 'part the fields with spaces or tabs, and write numbers as in 1234.5'

@@ -28,7 +28,7 @@ export interface TraceJob {
   /** Already cut to the limit. The scheduler never sees it. */
   runSeconds: number
   limitSeconds: number
-  /** The log's numbers for the user and the program, or -1. */
+  /** The log's numbers for the user and the program, or -1. Those that it names have numbers below that. */
   user: number
   program: number
 }

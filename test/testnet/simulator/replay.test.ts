@@ -67,15 +67,16 @@ function textbookStarts(jobs, backfill) {
 test.each([true, false])('a site alone starts every job when the textbook does (backfill: %s)', (backfill) => {
   for (let seed = 1; seed <= 8; seed++) {
     const jobs = workload(seed, 120, 1)
-    expect([...play(jobs, 1, { scenario: 'ind', backfill }).schedule.startSeconds]).toEqual(
-      textbookStarts(jobs, backfill),
-    )
+    const starts = textbookStarts(jobs, backfill)
+    for (const scenario of ['ind', 'central-home']) {
+      expect([...play(jobs, 1, { scenario, backfill }).schedule.startSeconds], scenario).toEqual(starts)
+    }
   }
 })
 
 test.each(['default', 'paper'])('under %s no site is overfull and no job starts early', (policy) => {
   const jobs = workload(1, 600, 8)
-  for (const scenario of ['cen', 'dec-g', 'dec-p', 'central-queue']) {
+  for (const scenario of ['cen', 'dec-g', 'dec-p', 'central-home', 'central-queue']) {
     const { site, startSeconds } = play(jobs, 8, { scenario, policy }).schedule
     for (const [at, job] of jobs.entries()) {
       const now = startSeconds[at] + 1e-6

@@ -101,6 +101,16 @@ describe('a log reads the same', () => {
   })
 })
 
+test('users, groups, programs and queues may have names, which stay apart from numbers', async () => {
+  const named = (user: string, program: string) =>
+    `1 0 -1 100 1 -1 -1 1 100 -1 1 ${user} physics ${program} q_2h 1 -1 -1`
+  const rows = [named('user_A', 'blast'), named('user_B', 'blast'), named('user_A', '3'), named('0x10', '3')]
+  const { jobs } = await read([...rows, named('16', '3'), named('0', '3'), named('-1', '3')])
+  const firstAlike = (key: 'user' | 'program') => jobs.map((job) => jobs.findIndex((other) => other[key] === job[key]))
+  expect(firstAlike('user')).toEqual([0, 1, 0, 3, 4, 5, 6])
+  expect(firstAlike('program')).toEqual([0, 0, 2, 2, 2, 2, 2])
+})
+
 describe('a refusal names the line and the fix', () => {
   const good = row({ cpus: 1, limit: 100, home: 1 })
   const packed = gzipSync(Array.from({ length: 5_000 }, (_, id) => row({ id })).join('\n'))
@@ -108,6 +118,9 @@ describe('a refusal names the line and the fix', () => {
   test.each<[string, string | Buffer | string[], RegExp]>([
     ['a word', ['; a', good, good.replace('100', 'NA')], /:3: field 4 \(run time\) is "NA".*write a number/],
     ['a word in the first row', [good.replace('1', 'one')], /:1: field 1 \(job number\) is "one"/],
+    ['a name with a space', [good, good.replace(' 7 ', ' Ada King ')], /:2: field 12 \(user\) .*as one word/],
+    ['a quoted name with a space', [good.replace(' 7 ', ' "Ada King" ')], /:1: field 12 \(user\) .*as one word/],
+    ['a name for the home', [good.replace(/ \S+ -1 -1$/, ' lab -1 -1')], /:1: field 16/],
     ['hexadecimal', [good.replace('100', '0x10')], /:1: field 4 .* not a number/],
     ['an infinite number', [good.replace('100', '1e999')], /:1: field 4 .* not a number/],
     ['a decimal comma', [good.replace('100', '100,5')], /:1: .*as in 1234\.5/],

@@ -5,7 +5,7 @@ import { countSkipped, readSwf } from '../../traces/swf.ts'
 import { describeWorkload } from '../trace/figures.ts'
 import { type FederationFlags, federationOf } from '../trace/options.ts'
 import { checkOutputFile, writeOutputFile } from '../trace/output-file.ts'
-import { type Comparison, compare, ratioToCentralQueue } from './comparison.ts'
+import { type Comparison, compare, ratioTo } from './comparison.ts'
 import { headline, remarks, resultRows } from './findings.ts'
 import { renderReport } from './report.ts'
 
@@ -41,7 +41,8 @@ function asJson(comparison: Comparison, { sites, seeds, queue, stale }: Options)
     scenario: result.scenario,
     policy: result.policy,
     ...result.metrics,
-    ratioToCentralQueue: ratioToCentralQueue(comparison, result),
+    ratioToYardstick: ratioTo('central-home', comparison, result),
+    ratioToCentralQueue: ratioTo('central-queue', comparison, result),
     meanWaitSecondsBySeed: result.meanWaitSecondsBySeed,
     sites: result.sites,
   }))

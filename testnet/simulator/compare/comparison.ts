@@ -1,4 +1,4 @@
-/** Every scenario under both policies on one log, each averaged over the seeds, beside the central queue. */
+/** Every scenario under both policies on one log, each averaged over the seeds, beside the central queues. */
 import type { Trace } from '../../traces/swf.ts'
 import { type Federation, POLICIES } from '../trace/options.ts'
 import { type ReplayOptions, SCENARIOS } from '../trace/replay.ts'
@@ -12,7 +12,7 @@ const SEEDED: Scenario[] = ['dec-g', 'dec-p']
 
 export interface Contender {
   scenario: Scenario
-  /** Null for the central queue, which has none. */
+  /** Null for the central queues, which have none. */
   policy: ReplayOptions['policy'] | null
 }
 
@@ -27,7 +27,7 @@ export interface Comparison extends Trace {
 }
 
 const CONTENDERS = SCENARIOS.flatMap((scenario): Contender[] =>
-  scenario === 'central-queue' ? [{ scenario, policy: null }] : POLICIES.map((policy) => ({ scenario, policy })),
+  scenario.startsWith('central-') ? [{ scenario, policy: null }] : POLICIES.map((policy) => ({ scenario, policy })),
 )
 
 export async function compare(trace: Trace, federation: Federation, seeds: number[]): Promise<Comparison> {
@@ -51,7 +51,7 @@ export function resultOf({ results }: Comparison, scenario: Scenario): Result {
   return result
 }
 
-/** Not finite when nobody waits in the central queue. */
-export function ratioToCentralQueue(comparison: Comparison, { metrics }: Result): number {
-  return metrics.meanWaitSeconds / resultOf(comparison, 'central-queue').metrics.meanWaitSeconds
+/** Not finite when nobody waits in that scenario. */
+export function ratioTo(scenario: Scenario, comparison: Comparison, { metrics }: Result): number {
+  return metrics.meanWaitSeconds / resultOf(comparison, scenario).metrics.meanWaitSeconds
 }

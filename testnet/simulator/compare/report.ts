@@ -14,7 +14,8 @@ const SCENARIO_NAMES: Record<Scenario, string> = {
   cen: 'A central dispatcher',
   'dec-g': 'Federated, asking every site',
   'dec-p': 'Federated, asking six sites',
-  'central-queue': 'One all-knowing queue',
+  'central-home': 'One queue, home first',
+  'central-queue': 'One queue, tightest fit',
 }
 
 const ALONE: Series = { name: 'alone', tone: 'alone' }
@@ -61,12 +62,13 @@ ${barChart(groups, duration)}</section>`
 
 function detailOf(result: Result): string {
   const role = toneOf(result) === 'federated' ? ': what real nodes do' : ''
-  return `${result.scenario}, ${result.policy ?? 'the yardstick'}${role}`
+  if (toneOf(result) === 'yardstick') return `${result.scenario}, the yardstick`
+  return result.policy ? `${result.scenario}, ${result.policy}${role}` : result.scenario
 }
 
 function toneOf({ scenario, policy }: Result): Tone {
   if (scenario === 'ind') return 'alone'
-  if (scenario === 'central-queue') return 'yardstick'
+  if (scenario === 'central-home') return 'yardstick'
   return scenario === 'dec-p' && policy === 'default' ? 'federated' : 'other'
 }
 
@@ -76,7 +78,7 @@ function waitDistribution(comparison: Comparison): Markup {
     [ALONE.name, resultOf(comparison, 'ind')],
     ...published.map((result): [string, Result] => ['federated, paper policy', result]),
     [FEDERATED.name, resultOf(comparison, 'dec-p')],
-    ['one all-knowing queue', resultOf(comparison, 'central-queue')],
+    ['one all-knowing queue', resultOf(comparison, 'central-home')],
   ]
   const longest = Math.max(SHORTEST_TIME_AXIS_SECONDS, ...shown.map(([, { metrics }]) => metrics.maxWaitSeconds || 0))
   const steps = WAIT_STEPS_SECONDS.filter((seconds) => seconds <= longest)
@@ -145,7 +147,8 @@ run time. The home is the log's partition field; jobs without one are dealt to t
 of CPUs ${queue}. A site learns of a job's end ${delay}, and a message takes 50 ms. ${seedSpread(comparison)}</p>
 <p>The <i>paper</i> policy is the CASA algorithm as published, and <i>default</i> is peerbatch's own. The central
 dispatcher sends each job to the tightest site that can start it, else to the least backlog. The all-knowing queue holds
-every job until some site can start it; it is a yardstick, which independent sites could not run.</p>
+every job until some site can start it, which independent sites could not do. As the yardstick, it starts a job at its
+home if it fits there; in its other form it always picks the tightest fit.</p>
 <p>The replay assumes that all CPUs are equally fast, that every site lends all of them, that any job can run at any
 site that is large enough, and that moving files takes no time. Where that is not so, expect a smaller gain.</p>
 </section>`

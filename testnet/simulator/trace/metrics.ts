@@ -18,6 +18,8 @@ export type Metrics = {
   meanResponseSeconds: number
   meanBoundedSlowdown: number
   utilization: number
+  /** The share of jobs that ran at a site other than their home. */
+  shareAway: number
   messagesPerJob: number
   allMessagesPerJob: number
 }
@@ -42,13 +44,14 @@ export function measure(jobs: TraceJob[], sites: number[], replay: Replay): Metr
   const firstSubmit = jobs[0]?.submitSeconds ?? 0
   let lastEnd = firstSubmit
   const waits: number[] = []
-  const total = { response: 0, slowdown: 0, cpuSeconds: 0 }
-  for (const { job, waitSeconds } of completedJobs(jobs, replay.schedule)) {
+  const total = { response: 0, slowdown: 0, cpuSeconds: 0, away: 0 }
+  for (const { job, site, waitSeconds } of completedJobs(jobs, replay.schedule)) {
     const response = waitSeconds + job.runSeconds
     waits.push(waitSeconds)
     total.response += response
     total.slowdown += Math.max(1, response / Math.max(job.runSeconds, SLOWDOWN_BOUND_SECONDS))
     total.cpuSeconds += job.cpus * job.runSeconds
+    if (site !== job.home) total.away++
     lastEnd = Math.max(lastEnd, job.submitSeconds + response)
   }
   const completed = waits.length
@@ -63,6 +66,7 @@ export function measure(jobs: TraceJob[], sites: number[], replay: Replay): Metr
     meanResponseSeconds: total.response / completed,
     meanBoundedSlowdown: total.slowdown / completed,
     utilization: completed === 0 ? 0 : total.cpuSeconds / (sum(sites) * (lastEnd - firstSubmit)),
+    shareAway: total.away / completed,
     messagesPerJob: replay.negotiationMessages / jobs.length,
     allMessagesPerJob: sum(Object.values(replay.messages)) / jobs.length,
   }

@@ -10,8 +10,9 @@ import type { TraceJob } from '../../traces/swf.ts'
 import { DEFAULT_JOB, DEFAULT_SETTINGS, HEALTHY_NETWORK } from '../defaults.ts'
 import { World } from '../world.ts'
 import { BestFit } from './best-fit.ts'
+import { playYardstick } from './yardstick.ts'
 
-export const SCENARIOS = ['ind', 'cen', 'dec-g', 'dec-p', 'central-queue'] as const
+export const SCENARIOS = ['ind', 'cen', 'dec-g', 'dec-p', 'central-home', 'central-queue'] as const
 
 /** The published policy gets the period that it was measured with. */
 const RESCHEDULE_MS = { default: DEFAULT_SETTINGS.rescheduleMs, paper: 60_000 }
@@ -46,6 +47,13 @@ export function replay(jobs: TraceJob[], options: ReplayOptions): Replay {
   const { scenario, sites } = options
   const schedule = { site: new Int32Array(jobs.length), startSeconds: new Float64Array(jobs.length).fill(NaN) }
   const result: Replay = { schedule, messages: {}, negotiationMessages: 0 }
+  if (scenario === 'central-home') {
+    playYardstick(jobs, sites, options.backfill, (position, site, startSeconds) => {
+      schedule.site[position] = site
+      schedule.startSeconds[position] = startSeconds
+    })
+    return result
+  }
   const originSeconds = jobs[0]?.submitSeconds ?? 0
   const positionOf = ({ env }: Launch): number => Number(env.PEERBATCH_JOB_ID)
   const jobOf = (launch: Launch): TraceJob => jobs[positionOf(launch)] as TraceJob
@@ -74,7 +82,7 @@ export function replay(jobs: TraceJob[], options: ReplayOptions): Replay {
     },
   )
   const settings = settingsFor(options)
-  // The yardstick is the same backfilling rule, at one site that has every machine.
+  // The central queue is the same backfilling rule, at one site that has every machine.
   const machines = scenario === 'central-queue' ? [sites] : sites.map((cpus) => [cpus])
   for (const sizes of machines) world.addSite({ settings, machines: sizes.map((cpus) => ({ cpus })) })
   if (isFederated) world.connectAll()
@@ -91,7 +99,7 @@ export function replay(jobs: TraceJob[], options: ReplayOptions): Replay {
 }
 
 function settingsFor({ scenario, policy, backfill, sites }: ReplayOptions): Settings {
-  // The yardsticks are plain queues, in order of arrival.
+  // The others are plain queues, in order of arrival.
   const takesTurns = scenario.startsWith('dec')
   const casa = policy === 'paper' ? PAPER_CASA : { ...DEFAULT_CASA, takesTurns }
   return {

@@ -13,15 +13,16 @@ test('each result is the mean of its replays over all the seeds', async () => {
   const log = saveLog(lopsidedLog())
   const { stdout, stderr } = await compare(log, '--sites', '3x4', '--seeds', '4-5', '--stale', '30s', '--json')
   const { results } = JSON.parse(stdout)
-  expect(results).toHaveLength(9)
+  expect(results).toHaveLength(10)
   expect(stderr).toMatch(/\[(\d+)\/\1\]/)
 
   const sites = [4, 4, 4]
   const { jobs } = await readSwf(log, sites)
-  for (const { scenario, policy, meanWaitSeconds, ratioToCentralQueue, sites: bySite } of results) {
+  for (const { scenario, policy, meanWaitSeconds, ratioToYardstick, ratioToCentralQueue, sites: bySite } of results) {
     const options = { sites, scenario, policy: policy ?? 'default', backfill: true, staleSeconds: 30 }
     const waits = [4, 5].map((seed) => measure(jobs, sites, replay(jobs, { ...options, seed })).meanWaitSeconds)
     expect(meanWaitSeconds, `${scenario} ${policy}`).toBeCloseTo(sum(waits) / 2)
+    expect(ratioToYardstick).toBeCloseTo(meanWaitSeconds / results.at(-2).meanWaitSeconds)
     expect(ratioToCentralQueue).toBeCloseTo(meanWaitSeconds / results.at(-1).meanWaitSeconds)
 
     const lent = sum(bySite.map((site) => site.lentCpuHours))

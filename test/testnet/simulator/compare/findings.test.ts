@@ -18,7 +18,7 @@ function comparisonOf(alone: number[], federated: number[]) {
     skipped: { noRunTime: 0, noCpus: 0, noSubmitTime: 0, tooWide: 0 },
     federation: { sites, backfill: true, staleSeconds: 0 },
     seeds: [1],
-    results: [result('ind', alone), result('dec-p', federated), result('central-queue', Array(sites.length).fill(0))],
+    results: [result('ind', alone), result('dec-p', federated), result('central-home', Array(sites.length).fill(0))],
   }
 }
 

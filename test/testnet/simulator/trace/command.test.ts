@@ -59,6 +59,29 @@ test("the CSV keeps the log's times, and gives the printed metrics again", async
   expect(printed.allMessagesPerJob).toBeGreaterThan(printed.messagesPerJob)
 })
 
+test('each site is told its waits alone and federated, and what it lent and borrowed', async () => {
+  // The second job finds its home full and takes the other site, whose own job must then wait half an hour.
+  const log = saveLog([
+    row({ id: 1, submit: 0, cpus: 2, run: 7_200, home: 1 }),
+    row({ id: 2, submit: 0, cpus: 2, run: 3_600, home: 1 }),
+    row({ id: 3, submit: 1_800, cpus: 1, run: 60, home: 2 }),
+  ])
+  const args = [log, '--sites', '2x2', '--scenario', 'central-home']
+  const [json, text] = await Promise.all([trace(...args, '--json'), trace(...args)])
+  expect(JSON.parse(json.stdout)).toMatchObject({
+    p99WaitSeconds: 1_800,
+    maxWaitSeconds: 1_800,
+    shareAway: 1 / 3,
+    bySite: [
+      { aloneMeanWaitSeconds: 3_600, aloneMaxWaitSeconds: 7_200, meanWaitSeconds: 0, borrowedCpuHours: 2 },
+      { aloneMeanWaitSeconds: 0, meanWaitSeconds: 1_800, maxWaitSeconds: 1_800, lentCpuHours: 2 },
+    ],
+  })
+  expect(text.stdout).toMatch(/^run away from home +33\.3%$/m)
+  expect(text.stdout).toMatch(/^2 +2 +0\.0 s +1,800 s +0\.0 s +1,800 s +2\.0 +0\.0$/m)
+  expect(text.stdout).toContain('fall at 1 of the 2 sites and rise at 1, most at site 2, by 1,800 s on average.')
+})
+
 test('a job too wide for its home never runs there, and the user is told', async () => {
   const log = saveLog([row({ id: 1, cpus: 2, home: 1 }), row({ id: 2, cpus: 8, home: 1 }), row({ cpus: 9 })])
   const { code, stdout, stderr } = await trace(log, '--sites', '2,8', '--scenario', 'ind', '--schedule', `${log}.csv`)
