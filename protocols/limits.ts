@@ -15,6 +15,16 @@ export const LIMITS = {
   /** Files, folders and links together. */
   entriesPerTree: 100_000,
   outputPatterns: 1_000,
+  /** The files, folders and links in one folder of software or one image, and their size. */
+  softwareEntries: 1_000_000,
+  softwareBytes: 100 * 1024 * MiB,
+  /** In `software`, with those that go along. */
+  softwareFolders: 100,
+  modules: 100,
+  /** Of one pack before it is compressed, and of the list of a tree's packs. */
+  packBytes: 8 * MiB,
+  indexBytes: 32 * MiB,
+  packsPerTree: 200_000,
   pathLength: 1_024,
   /** Of the folders that a task makes, whether or not they are outputs. */
   folderDepth: 1_000,

@@ -29,7 +29,8 @@ const ORDER = {
   'node/app/dashboard': '* page',
   'node/app/dashboard/page': '* widgets views shell.tsx|sign-in.tsx main.tsx',
   'node/app/rpc': '* methods',
-  'node/app/cli': '* submission|results actions commands program.ts main.ts',
+  'node/app/cli/software': 'images *',
+  'node/app/cli': '* software submission|results actions commands program.ts main.ts',
   testnet: 'interruption.ts traces|batch-systems ec2 * simulator bench',
   'testnet/simulator': '* trace compare|faults|scenario|workflow main.ts',
 }
