@@ -38,7 +38,7 @@ async function complaintAbout(args: string[]) {
   const program = executable ?? createProgram(args)
   const disarm = (command: Command) => {
     command.exitOverride().configureOutput({ writeOut() {}, writeErr() {} })
-    if (command !== program) command.action(() => {})
+    if (command !== program || command.commands.length === 0) command.action(() => {})
     command.commands.forEach(disarm)
   }
   disarm(program)
