@@ -20,7 +20,7 @@ const DAY_MS = 86_400_000
 
 export const MEMBERSHIP_LIMITS = {
   handshakeBytes: 64 * 1024,
-  handshakeMs: 15_000,
+  handshakeMs: 30_000,
   chainLength: 8,
   addresses: 16,
   /** All that were ever admitted. */

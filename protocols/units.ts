@@ -75,6 +75,13 @@ export function formatSize(bytes: number): string {
   return power === 0 ? `${bytes} B` : `${Number((bytes / 1024 ** power).toFixed(1))} ${SIZE_PREFIXES[power - 1]}iB`
 }
 
+/** As links are named: `20 Mbit/s`. */
+export function formatBandwidth(bytesPerSecond: number): string {
+  const bits = Number((8 * bytesPerSecond).toPrecision(2))
+  const power = Math.min(Math.floor(Math.log10(Math.max(bits, 1)) / 3), 3)
+  return `${bits / 1000 ** power} ${['', 'k', 'M', 'G'][power]}bit/s`
+}
+
 /** As in `1 task` and `3 tasks`. */
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`

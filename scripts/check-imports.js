@@ -31,7 +31,7 @@ const ORDER = {
   'node/app/rpc': '* methods',
   'node/app/cli/software': 'images *',
   'node/app/cli': '* software submission|results actions commands program.ts main.ts',
-  testnet: 'interruption.ts traces|batch-systems ec2 * simulator bench',
+  testnet: 'interruption.ts|detached-process.ts|site-node.ts traces|batch-systems ec2|links * simulator bench',
   'testnet/simulator': '* trace compare|faults|scenario|workflow main.ts',
 }
 

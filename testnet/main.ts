@@ -4,7 +4,7 @@ import { once } from 'node:events'
 import { mkdirSync } from 'node:fs'
 import { Command, InvalidArgumentError } from 'commander'
 import { EXIT, runProgram } from '../node/app/cli/exit.ts'
-import { nonEmpty, seconds, wholeNumber } from '../node/app/cli/flag-values.ts'
+import { bytesPerSecond, nonEmpty, seconds, wholeNumber } from '../node/app/cli/flag-values.ts'
 import { note, print, printJson, table } from '../node/app/cli/output.ts'
 import { dashboardLink } from '../node/app/dashboard/link.ts'
 import { ActionError, InputError } from '../node/base/errors.ts'
@@ -12,7 +12,7 @@ import { quoteIfNeeded } from '../node/base/shell-words.ts'
 import { siteFolder } from '../node/base/site-folder.ts'
 import { endProcess } from '../node/execution/processes/end-process.ts'
 import { lockFolder, lockHolder } from '../node/execution/processes/folder-lock.ts'
-import { counted } from '../protocols/units.ts'
+import { counted, formatBandwidth } from '../protocols/units.ts'
 import { catchInterruption } from './interruption.ts'
 import type { SiteEntry } from './site-node.ts'
 import { type Layout, Testnet } from './testnet.ts'
@@ -21,6 +21,9 @@ const DEFAULT_SITES = 3
 const DEFAULT_CPUS = 2
 /** Each is a node and a worker, so a slip of the finger could exhaust the machine's memory. */
 const MAX_SITES = 100
+/** Across links that are much slower than these, sites could not connect in the time that they allow for it. */
+const MAX_LATENCY_MS = 4_000
+const MIN_BYTES_PER_SECOND = 12_500
 
 interface Options {
   dir: string
@@ -32,6 +35,8 @@ interface UpOptions extends Options {
   cpus?: number[]
   lostAfter?: string
   cloud?: boolean
+  latency?: number
+  bandwidth?: number
   detach?: boolean
   fresh?: boolean
 }
@@ -52,7 +57,9 @@ async function up(options: UpOptions): Promise<void> {
   const carryingOn = kept > 0 ? ', with the jobs that they had (--fresh starts again)' : ''
   note(`Starting ${counted(cpus.length, 'site')} in ${testnet.dir}${carryingOn}`)
   try {
-    const sites = await testnet.up({ cpus, lostAfter: options.lostAfter, cloud: options.cloud }, interrupted)
+    const { lostAfter, cloud, latency, bandwidth } = options
+    const links = (latency ?? bandwidth) === undefined ? undefined : { latencyMs: latency, bytesPerSecond: bandwidth }
+    const sites = await testnet.up({ cpus, lostAfter, cloud, links }, interrupted)
     if (options.json) printJson({ sites, cloud: testnet.cloud() })
     else await describe(testnet, sites)
   } catch (error) {
@@ -111,6 +118,11 @@ async function describe(testnet: Testnet, sites: SiteEntry[]): Promise<void> {
     readSiteConfig(siteFolder(dir)).runners.find((runner) => runner.kind === 'local')?.cpus ?? null
   const rows = sites.map(({ name, dir, pid, url }) => [name, cpusAt(dir), pid, url])
   print(table([['SITE', 'CPUS', 'PID', 'URL'], ...rows]))
+  const links = testnet.links()
+  if (links) {
+    const rate = links.bytesPerSecond ? `carry ${formatBandwidth(links.bytesPerSecond)}` : 'have no rate limit'
+    note(`\nThe links between sites add ${links.latencyMs ?? 0} ms to a round trip, and ${rate}.`)
+  }
   const cloud = testnet.cloud()
   if (cloud) note(`\nAn EC2 stand-in serves at ${cloud.url}. Jobs with a --budget may use it; no money is spent.`)
   for (const site of sites.slice(0, 1)) note(`\nThe dashboard of ${site.name}: ${dashboardLink(site)}`)
@@ -132,6 +144,19 @@ function duration(text: string): string {
   throw new InvalidArgumentError('Give a time above zero, as in 10s.')
 }
 
+function latencyMs(text: string): number {
+  const [, number, unit] = /^(\d+(?:\.\d+)?) ?(ms|s)?$/.exec(text.trim()) ?? []
+  const ms = Number(number) * (unit === 's' ? 1000 : 1)
+  if (ms <= MAX_LATENCY_MS) return ms
+  throw new InvalidArgumentError(`Give a round trip of at most ${MAX_LATENCY_MS / 1000}s, as in 100ms or 1.5s.`)
+}
+
+function linkRate(text: string): number {
+  const rate = bytesPerSecond(text)
+  if (rate >= MIN_BYTES_PER_SECOND) return rate
+  throw new InvalidArgumentError(`Give at least ${formatBandwidth(MIN_BYTES_PER_SECOND)}, as in 20Mbit.`)
+}
+
 const program = new Command('peerbatch testnet')
   .description('Run a federation of real nodes on this machine. With no command: up.')
   .showHelpAfterError('Add --help for the usage and an example.')
@@ -151,6 +176,8 @@ declare('up', 'start the sites in the folder, making those that it lacks', '--cp
   .option('--cpus <counts>', `CPUs of every site, or of each as in 1,4,4 (default: ${DEFAULT_CPUS})`, cpuList)
   .option('--lost-after <duration>', 'how long a host may be silent before its tasks count as lost', duration)
   .option('--cloud', 'let every site rent instances from an EC2 stand-in on this machine')
+  .option('--latency <time>', 'add this to each round trip between sites, as in 100ms', latencyMs)
+  .option('--bandwidth <rate>', "limit each site's link to this in each direction, as in 20Mbit", linkRate)
   .option('--fresh', 'first delete the testnet that is in the folder, with its jobs and results')
   .option('--detach', 'return once the sites have found each other, and leave them running')
   .action(up)

@@ -6,11 +6,14 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
+import type { Document } from 'yaml'
 import { writeDurably, writeJson } from '../node/base/durable-file.ts'
 import { InputError } from '../node/base/errors.ts'
 import { removeTree } from '../node/execution/task-files/remove-tree.ts'
 import { endLocalWorker } from '../node/runners/local/worker-process.ts'
 import { type CloudEntry, DetachedStandIn } from './ec2/detached.ts'
+import { DetachedLinks, type Ports } from './links/detached.ts'
+import type { LinkConditions } from './links/slow-link.ts'
 import { type SiteEntry, SiteNode } from './site-node.ts'
 
 /** As many as a home asks in one round. */
@@ -24,17 +27,25 @@ export interface Layout {
   lostAfter?: string
   /** Whether the sites can rent instances from an EC2 stand-in. */
   cloud?: boolean
+  /** Puts a slow link in front of each site. Undefined leaves the links as they are. */
+  links?: LinkConditions
 }
 
 export class Testnet {
   readonly dir: string
   readonly listing: string
   readonly #standIn: DetachedStandIn
+  readonly #links: DetachedLinks
 
   constructor(dir: string) {
     this.dir = resolve(dir)
     this.listing = join(this.dir, 'testnet.json')
     this.#standIn = new DetachedStandIn(join(this.dir, 'ec2'))
+    this.#links = new DetachedLinks(this.dir)
+  }
+
+  links(): LinkConditions | undefined {
+    return this.#links.read()?.conditions
   }
 
   cloud(): CloudEntry | undefined {
@@ -60,11 +71,15 @@ export class Testnet {
     const launch = async (site: SiteNode, stop: AbortSignal): Promise<void> => {
       if (site.isEnrolled()) await adjust(site, layout.cpus[sites.indexOf(site)], layout.lostAfter)
       else await create(site, sites, layout, this.cloud())
+      const ports = this.#links.read()?.ports[site.name]
+      if (ports) await putBehindProxy(site, ports)
       await site.start(stop)
     }
     try {
       if (layout.cloud && !this.#standIn.isEnrolled()) await this.#standIn.enrol()
       if (this.#standIn.isEnrolled()) await this.#standIn.start()
+      await this.#links.plan(sites, layout.links)
+      await this.#links.start()
       // The founder goes first, as it must be there to redeem the others' invites.
       await forAll(sites.slice(0, 1), signal, launch)
       await forAll(sites.slice(1), signal, launch)
@@ -83,6 +98,7 @@ export class Testnet {
   async start(name: string): Promise<SiteEntry> {
     const site = this.#site(name)
     if (this.#standIn.isEnrolled()) await this.#standIn.start()
+    await this.#links.start()
     await site.start()
     this.#writeListing()
     return site.entry()
@@ -96,6 +112,7 @@ export class Testnet {
     const workers = await Promise.allSettled([
       ...sites.map((site) => endLocalWorker(site.folder)),
       this.#standIn.stop(),
+      this.#links.stop(),
     ])
     for (const result of [...nodes, ...workers]) if (result.status === 'rejected') throw result.reason
   }
@@ -105,6 +122,7 @@ export class Testnet {
     await this.down()
     for (const site of this.sites()) await removeTree(site.folder.root)
     if (this.#standIn.isEnrolled()) await removeTree(this.#standIn.dir)
+    this.#links.erase()
   }
 
   missing(): InputError {
@@ -145,12 +163,26 @@ export class Testnet {
   }
 }
 
-async function adjust({ folder }: SiteNode, cpus: number | undefined, lostAfter: string | undefined): Promise<void> {
+async function adjust(site: SiteNode, cpus: number | undefined, lostAfter: string | undefined): Promise<void> {
   if (cpus === undefined && lostAfter === undefined) return
+  await editConfig(site, (config) => {
+    if (cpus !== undefined) config.setIn(['runners', 0, 'cpus'], cpus)
+    if (lostAfter !== undefined) config.setIn(['scheduling', 'lostAfter'], lostAfter)
+  })
+}
+
+function putBehindProxy(site: SiteNode, { announced, listening }: Ports): Promise<void> {
+  return editConfig(site, (config) => {
+    if (config.get('listen') === 'none') return
+    config.set('listen', `${LOOPBACK}:${listening}`)
+    config.set('announce', [`${LOOPBACK}:${announced}`])
+  })
+}
+
+async function editConfig({ folder }: SiteNode, edit: (config: Document) => void): Promise<void> {
   const { parseDocument } = await import('yaml')
   const config = parseDocument(readFileSync(folder.config, 'utf8'))
-  if (cpus !== undefined) config.setIn(['runners', 0, 'cpus'], cpus)
-  if (lostAfter !== undefined) config.setIn(['scheduling', 'lostAfter'], lostAfter)
+  edit(config)
   writeDurably(folder.config, String(config))
 }
 

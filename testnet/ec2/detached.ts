@@ -2,17 +2,15 @@
  * A testnet's EC2 stand-in, as a process that outlives the command that starts it.
  * It keeps its port and its secret for as long as its folder exists, since the sites' configs name them.
  */
-import { spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
-import { once } from 'node:events'
-import { closeSync, existsSync, mkdirSync, openSync, readdirSync, readFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { freePort } from '../../node/app/setup/free-port.ts'
 import { writeJson } from '../../node/base/durable-file.ts'
-import { ActionError } from '../../node/base/errors.ts'
 import { endProcess } from '../../node/execution/processes/end-process.ts'
-import { identify, isAlive, type ProcessIdentity } from '../../node/execution/processes/process-table.ts'
+import { isAlive, type ProcessIdentity } from '../../node/execution/processes/process-table.ts'
+import { startDetached } from '../detached-process.ts'
 import { Machine } from './machine.ts'
 
 const MAIN = fileURLToPath(new URL('main.js', import.meta.url))
@@ -58,19 +56,13 @@ export class DetachedStandIn {
     const { process: earlier, ...record } = this.#read()
     if (earlier && isAlive(earlier)) return
     await this.stop()
-    const logFile = join(this.dir, 'stand-in.log')
-    const log = openSync(logFile, 'a')
-    const child = spawn(process.execPath, [MAIN, this.dir], {
-      detached: true,
-      stdio: ['ignore', log, log, 'ipc'],
+    await startDetached({
+      title: 'the EC2 stand-in',
+      main: MAIN,
+      dir: this.dir,
+      logFile: join(this.dir, 'stand-in.log'),
+      remember: (process) => writeJson(this.#record, { ...record, process }),
     })
-    closeSync(log)
-    if (child.pid === undefined) throw (await once(child, 'error'))[0]
-    writeJson(this.#record, { ...record, process: identify(child.pid) })
-    const [word] = await Promise.race([once(child, 'message'), once(child, 'exit')])
-    if (word !== 'serving') throw new ActionError(`the EC2 stand-in exited:\n${readFileSync(logFile, 'utf8')}`)
-    child.disconnect()
-    child.unref()
   }
 
   /** Ends the stand-in and its instances, also those that a killed one left behind. */

@@ -17,6 +17,7 @@ import { memberTransport } from '../relay/transports.ts'
 import { type HandshakeOptions, MemberHandshake } from './handshake.ts'
 import { pingingMuxer } from './keep-alive.ts'
 import { DISCOVERY } from './neighbour-policy.ts'
+import { givingUpOnSilence, PATIENT_DIALS } from './patient-dial.ts'
 
 const DHT_PROTOCOL = '/peerbatch/kad/1'
 /** A member that is merely busy must not be left out of the routing table, as it gets no second chance. */
@@ -37,7 +38,10 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions, wor
         handshake.addresses.map((address) => multiaddr(`${address}/p2p/${handshake.membership.key.id}`)),
     },
     transports: [
-      (components) => divertHttp(direct(components), (socket) => relayBearer(components.connectionManager, socket)),
+      (components) =>
+        divertHttp(givingUpOnSilence(direct(components)), (socket) =>
+          relayBearer(components.connectionManager, socket),
+        ),
       memberTransport,
     ],
     connectionEncrypters: [(components) => new MemberHandshake(noise()(components), handshake)],
@@ -47,11 +51,14 @@ export function createNetwork(listen: string[], handshake: HandshakeOptions, wor
     // The TCP transport also dials Unix sockets, and addresses come from peers.
     connectionGater: { denyDialMultiaddr: (address) => address.toString().startsWith('/unix/') },
     connectionManager: {
+      ...PATIENT_DIALS,
       // Many sites may share an address, and start together.
       inboundConnectionThreshold: 100,
       maxIncomingPendingConnections: 100,
       maxConnections: 1_024,
       inboundUpgradeTimeout: MEMBERSHIP_LIMITS.handshakeMs,
+      inboundStreamProtocolNegotiationTimeout: PATIENCE_MS,
+      outboundStreamProtocolNegotiationTimeout: PATIENCE_MS,
       // libp2p would bring back each pruned connection to a site that is near in the DHT. neighbours.ts redials.
       maxParallelReconnects: 0,
     },

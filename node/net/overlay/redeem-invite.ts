@@ -14,6 +14,7 @@ import { verify } from '../trust/signed-claims.ts'
 import type { SiteKey } from '../trust/site-key.ts'
 import { converse } from './handshake.ts'
 import { redialDelayMs } from './neighbour-policy.ts'
+import { givingUpOnSilence, PATIENT_DIALS } from './patient-dial.ts'
 
 export type Redemption = { state: 'admitted' } | { state: 'refused' | 'unreachable'; why: string }
 
@@ -101,7 +102,11 @@ async function ask(key: SiteKey, grant: Signed, inviter: SiteId, address: string
   })
   const libp2p = await createLibp2p({
     privateKey: key.privateKey,
-    transports: [tcp(), bearerTransport((await verify(grant, Grant))?.pass)],
+    connectionManager: PATIENT_DIALS,
+    transports: [
+      (components) => givingUpOnSilence(tcp()(components)),
+      bearerTransport((await verify(grant, Grant))?.pass),
+    ],
     connectionEncrypters: [(components) => joining(noise()(components))],
     // Never used, but Noise fails unless the two ends have a muxer in common.
     streamMuxers: [yamux()],
