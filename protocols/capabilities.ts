@@ -11,6 +11,8 @@ export const CAPABILITIES = {
   'whole-logs': 'keep long logs whole',
   deletes: 'delete what it holds of a job',
   'literal-braces': 'leave braces as typed',
+  software: 'mount software and images',
+  modules: 'load environment modules',
 } as const
 
 export type Capability = keyof typeof CAPABILITIES

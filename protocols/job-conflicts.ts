@@ -12,6 +12,7 @@ export function* conflictsOf(spec: JobFields): Generator<Conflict> {
   if (spec.steps) return yield* workflowConflicts(spec, Object.entries(spec.steps))
   if (spec.repeat) yield [['repeat'], 'only steps can be repeated: add steps, or use array']
   yield* taskConflicts(spec, spec, 'job')
+  yield* softwareConflicts(spec)
   yield* placeholderConflicts(spec, false)
 }
 
@@ -48,6 +49,12 @@ function* workflowConflicts(spec: JobFields, steps: [name: string, step: StepSpe
     const count = counts.get(name) as number
     total += count * (rounds.get(name) ?? 1)
     for (const conflict of taskConflicts(step, files, 'step')) yield inStep(name, step, conflict)
+    const mounted = { software: step.software ?? spec.software, image: step.image ?? spec.image }
+    const [resources, requires] = [
+      { ...spec.resources, ...step.resources },
+      { ...spec.requires, ...step.requires },
+    ]
+    for (const conflict of softwareConflicts({ ...mounted, resources, requires })) yield inStep(name, step, conflict)
     const texts = { ...step, env: { ...spec.env, ...step.env } }
     for (const conflict of placeholderConflicts(texts, rounds.has(name))) yield inStep(name, step, conflict)
     for (const conflict of needConflicts(step, files.inputs, count, counts)) yield inStep(name, step, conflict)
@@ -134,6 +141,21 @@ function* taskConflicts(
   const excess = excessOfInputs(inputs)
   if (excess) return yield [['inputs'], `a job takes at most ${excess}: pack them into an archive`]
   for (const { at, message } of treeProblems(inputs)) yield [['inputs', at], message]
+}
+
+function* softwareConflicts(
+  spec: Pick<JobFields, 'software' | 'image' | 'resources' | 'requires'>,
+): Generator<Conflict> {
+  const { software = [], image, resources, requires } = spec
+  const mounted = [...(image ? [{ ...image, path: image.name }] : []), ...software]
+  if (mounted.length === 0) return
+  const field = image ? 'image' : 'software'
+  if ((resources.nodes ?? 1) > 1) {
+    yield [[field], `only one of a task's machines would have its ${field}: leave that out, or ask for one machine`]
+  }
+  const arch = requires.arch ?? mounted.find((each) => each.arch)?.arch
+  const odd = mounted.find((each) => each.arch && each.arch !== arch)
+  if (odd) yield [[field], `${odd.path} is for ${odd.arch}, and the rest of the job for ${arch}: leave one of them out`]
 }
 
 function* sweepConflicts(sweep: NonNullable<JobFields['sweep']>): Generator<Conflict> {

@@ -7,15 +7,11 @@ import { TreeEntry } from './files.ts'
 import { Goal, SiteCaps, Size } from './goals.ts'
 import { JobId, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
-import { DurationSeconds, notation, PlainText, Scalar, SizeMiB } from './notation.ts'
+import { Argument, DurationSeconds, notation, PlainText, Scalar, SizeMiB, VariableName } from './notation.ts'
+import { Image, Modules, SoftwareList } from './software.ts'
 import { Needs, Repeat, StepName } from './steps.ts'
 import { parseDeadline } from './units.ts'
 
-export const Argument = Scalar.pipe(z.string().max(LIMITS.argumentLength))
-export const VariableName = z
-  .string()
-  .max(LIMITS.nameLength)
-  .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, 'a name is letters, digits and underscores, and does not start with a digit')
 const Word = Scalar.pipe(z.string().max(LIMITS.nameLength))
 const atMost = (count: number): z.core.$ZodCheck<object> =>
   z.refine((fields) => Object.keys(fields).length <= count, `has too many entries: the limit is ${count}`)
@@ -150,6 +146,9 @@ const TaskFields = z.strictObject({
   inputs: z.array(SpecInput).max(LIMITS.entriesPerTree).default([]),
   outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
   workdir: PlainText.startsWith('/', 'expected an absolute path').max(LIMITS.pathLength).optional(),
+  software: SoftwareList.optional(),
+  image: Image.optional(),
+  modules: Modules.optional(),
   resources: Resources.default({}),
   requires: Requirements.default({}),
   array: notation((text) => parseArray(text) && text).optional(),

@@ -1,6 +1,9 @@
 /** What follows from a spec: its steps as jobs, all of its inputs, and the number and time limit of its tasks. */
+
 import { parseArray } from './array-notation.ts'
 import type { JobFields, Placement, SpecInput, StepSpec } from './job-fields.ts'
+import type { PackedTree } from './software.ts'
+import { treesOf } from './software-rules.ts'
 import { roundsOf } from './steps.ts'
 
 /** One step as a job. It has what its workflow sets beside `steps`, unless it says otherwise. */
@@ -61,4 +64,10 @@ export function countTasks(spec: Pick<JobFields, 'array' | 'sweep' | 'steps' | '
   if (array) return parseArray(array).ranges.reduce((sum, range) => sum + range.count, 0)
   if (Array.isArray(sweep)) return sweep.length
   return Object.values(sweep ?? {}).reduce((product, values) => product * values.length, 1)
+}
+
+/** Those of the job and of its steps, each once. */
+export function allTrees(spec: JobFields): PackedTree[] {
+  const trees = [spec, ...Object.values(spec.steps ?? {})].flatMap(treesOf)
+  return [...new Map(trees.map((tree) => [tree.sha256, tree])).values()]
 }

@@ -31,3 +31,9 @@ export function notation<T>(parse: (text: string) => T): z.ZodType<T, string | n
 export const DurationSeconds = notation(parseDuration).refine((seconds) => seconds > 0, 'expected a time above zero')
 export const SizeBytes = notation(parseSize)
 export const SizeMiB = SizeBytes.transform((bytes) => Math.ceil(bytes / 2 ** 20))
+
+export const Argument = Scalar.pipe(z.string().max(LIMITS.argumentLength))
+export const VariableName = z
+  .string()
+  .max(LIMITS.nameLength)
+  .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, 'a name is letters, digits and underscores, and does not start with a digit')

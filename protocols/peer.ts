@@ -9,11 +9,12 @@ import { boundedList, boundedRecord } from './bounded-collections.ts'
 import { Capabilities } from './capabilities.ts'
 import { TreeEntry } from './files.ts'
 import { JobId, JobOrStageId, SiteId } from './ids.ts'
-import { Argument, BatchOptions, BatchSystem, OutputPattern, VariableName } from './job-fields.ts'
+import { BatchOptions, BatchSystem, OutputPattern } from './job-fields.ts'
 import { LIMITS } from './limits.ts'
-import { PlainText } from './notation.ts'
+import { Argument, PlainText, VariableName } from './notation.ts'
 import { Outcome } from './outcome.ts'
 import { PEER_LIMITS } from './peer-limits.ts'
+import { TaskSoftware } from './software.ts'
 
 export const PEER_PROTOCOL = '/peerbatch/peer/1'
 
@@ -46,6 +47,13 @@ export const Shape = z.object({
   /** The home's guess at the run time. */
   expectedMs: Milliseconds.optional(),
   inputBytes: Count.optional(),
+  /** The trees of its software and image. `key` stands for a tree's hash. */
+  trees: boundedList(
+    z.object({ key: Count, packedBytes: Count, unpackedBytes: Count }),
+    LIMITS.softwareFolders + 1,
+  ).optional(),
+  libc: Word.optional(),
+  modules: boundedList(Word, LIMITS.modules).optional(),
   /** Tells the users of its home apart, so that they are served in turn. Absent for the owner. */
   submitter: Count.optional(),
   /** It runs in place, and has options for this batch system of its home's. */
@@ -126,6 +134,7 @@ export type Decline = z.infer<typeof Decline>
 
 /** What the tasks of a placement share. `{NAME}` and `{index}` are still to be filled in. */
 export const Template = z.object({
+  ...TaskSoftware.shape,
   command: boundedList(Argument, LIMITS.commandArguments, 1).optional(),
   script: PlainText.max(LIMITS.scriptLength).optional(),
   env: Variables,

@@ -64,6 +64,8 @@ const OfferedMachine = z.object({
   gpuType: Word.optional(),
   os: Word,
   arch: Word,
+  libc: Word.optional(),
+  cannotMount: z.boolean().optional(),
   labels: z.record(Word, Word),
   sharesFolders: z.boolean().optional(),
   leftMs: z.number().optional(),

@@ -74,6 +74,8 @@ export const SiteConfig = z.strictObject({
     .strictObject({
       /** Bytes */
       quota: SizeBytes.optional(),
+      /** Bytes */
+      softwareCache: SizeBytes.prefault('50G'),
       retention: DurationSeconds.prefault('90d'),
       unfetchedRetention: DurationSeconds.optional(),
     })

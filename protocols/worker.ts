@@ -2,6 +2,7 @@
  * Messages between a node and a worker, in order over one connection.
  * A worker starts an attempt at most once, and holds it, across its own restarts, until told to forget it.
  */
+
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { LogName, LogPage, TreeEntry } from './files.ts'
@@ -9,6 +10,7 @@ import { AttemptId } from './ids.ts'
 import { IsolationTerms } from './isolation.ts'
 import { BatchOptions, type BatchSystem } from './job-fields.ts'
 import { Outcome } from './outcome.ts'
+import { TaskSoftware } from './software.ts'
 
 /** One attempt, with its parameters filled in. */
 export const Launch = z.object({
@@ -20,6 +22,7 @@ export const Launch = z.object({
   /** The job's variables and PEERBATCH_*. The worker adds PATH, HOME, USER, TMPDIR and CUDA_VISIBLE_DEVICES. */
   env: z.record(z.string(), z.string()),
   inputs: z.array(TreeEntry),
+  ...TaskSoftware.shape,
   /** Glob patterns. Absent: every new or changed file. */
   outputs: z.array(z.string()).optional(),
   workdir: z.string().optional(),
@@ -89,6 +92,12 @@ export interface Machine {
   gpuType?: string
   os: string
   arch: string
+  /** Its C library, as in `glibc 2.36`. */
+  libc?: string
+  /** The environment modules that it can load. */
+  modules?: string[]
+  /** bubblewrap does not work on it, so it cannot show a task its software. */
+  cannotMount?: boolean
   labels: Record<string, string>
   /** On another machine than its node, so it may go silent with its tasks still running. */
   remote?: boolean

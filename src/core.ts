@@ -32,7 +32,7 @@ import { releaseFinished, reviewSoon, startPlanning } from './fleet/planning/rev
 import { Fleet } from './fleet/state/fleet.ts'
 import { awaitHosts, bootHome } from './home/boot.ts'
 import { cancel, remove, retry, submit, update } from './home/commands.ts'
-import { isInputFor } from './home/file-access.ts'
+import { isInputFor, isTreeFor } from './home/file-access.ts'
 import { HomeAccess } from './home/fleet-access.ts'
 import { searchAfresh } from './home/placement/search.ts'
 import { type Doubt, doubtsAbout } from './home/recovery/silence.ts'
@@ -40,7 +40,7 @@ import { Home } from './home/state/home.ts'
 import { endHomeTurn } from './home/turn.ts'
 import { onRead } from './home/workflow/ended-tasks.ts'
 import { markRunning, onEnded } from './host/attempts/attempt-states.ts'
-import { isInputOn, isOutputFor } from './host/attempts/file-access.ts'
+import { isInputOn, isOutputFor, isTreeOn } from './host/attempts/file-access.ts'
 import { findAttempt } from './host/attempts/reconcile.ts'
 import { sendReports } from './host/attempts/reports.ts'
 import { bootHost } from './host/boot.ts'
@@ -149,6 +149,8 @@ export class Core {
         return this.#peers.onMessage(event.from, event.message)
       case 'fetched':
         return home.transfers.onFetched(event.ticket, event.failure)
+      case 'tree-dropped':
+        return host.software.drop(event.sha256)
       case 'worker-up': {
         const machine = admit(fleet, event.worker, event.machine)
         const attempts = event.held.filter((id) => !isPilot(id))
@@ -221,6 +223,15 @@ export class Core {
   /** Whether a peer may fetch a file: an input of a job that it runs for us, or an output of one that we ran for it. */
   mayRead(peer: SiteId, jobId: JobId, sha256: Sha256): boolean {
     return isInputFor(this.#home, peer, jobId, sha256) || isOutputFor(this.#host, peer, jobId, sha256)
+  }
+
+  /** Whether a peer may fetch a tree of software, and so its packs. */
+  mayReadTree(peer: SiteId, jobId: JobId, sha256: Sha256): boolean {
+    return isTreeFor(this.#home, peer, jobId, sha256)
+  }
+
+  isTreeOn(worker: WorkerId, sha256: Sha256): boolean {
+    return isTreeOn(this.#host, worker, sha256)
   }
 
   isInputOn(worker: WorkerId, sha256: Sha256): boolean {

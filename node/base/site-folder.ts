@@ -27,6 +27,8 @@ export interface SiteFolder {
   decisions: string
   /** Files by content hash. Only the node writes here. */
   blobs: string
+  /** Software and images, unpacked for tasks. */
+  software: string
   /** The local worker's attempts. */
   work: string
   /** A folder for each batch runner. */
@@ -59,6 +61,7 @@ export function siteFolder(dir: string): SiteFolder {
     database: join(root, 'site.db'),
     decisions: join(root, 'decisions.json'),
     blobs: join(root, 'blobs'),
+    software: join(root, 'software'),
     work: join(root, 'work'),
     batch: join(root, 'batch'),
   }

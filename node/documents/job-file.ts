@@ -1,10 +1,12 @@
-/** Job files: a spec in YAML or JSON, whose inputs and workdir may be paths relative to the file. */
+/** Job files: a spec in YAML or JSON, whose inputs, software and workdir may be paths relative to the file. */
+
 import { dirname, resolve } from 'node:path'
 import { z } from 'zod'
 import { Usd } from '../../protocols/cloud.ts'
 import { JobFields, SpecInput, StepFields } from '../../protocols/job-fields.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { notation, PlainText } from '../../protocols/notation.ts'
+import { Image, Modules, Software } from '../../protocols/software.ts'
 import { StepName } from '../../protocols/steps.ts'
 import type { FieldPath } from './issues.ts'
 import { readDeadline, readGoal, readUsd } from './terms-notation.ts'
@@ -17,6 +19,20 @@ const PATHS = {
     .max(LIMITS.entriesPerTree)
     .default([]),
   workdir: PlainText.min(1).optional(),
+  software: z
+    .preprocess(
+      (value) => (typeof value === 'string' ? [value] : value),
+      z
+        .array(z.union([PlainText.min(1), Software], { error: 'expected a path' }), {
+          error: 'expected a list of paths, or none',
+        })
+        .max(LIMITS.softwareFolders),
+    )
+    .optional(),
+  image: z
+    .union([PlainText.min(1), Image], { error: 'expected a reference to an image, or the path of one' })
+    .optional(),
+  modules: z.preprocess((value) => (typeof value === 'string' ? [value] : value), Modules).optional(),
 }
 
 const FileFields = JobFields.extend({

@@ -6,7 +6,7 @@
  */
 import { CsvError, type Info } from 'csv-parse'
 import { parse } from 'csv-parse/sync'
-import { VariableName } from '../../protocols/job-fields.ts'
+import { VariableName } from '../../protocols/notation.ts'
 import type { Parameters } from '../../src/model/jobs/parameters.ts'
 import { InputError } from '../base/errors.ts'
 import { shorten } from './issues.ts'

@@ -4,25 +4,34 @@
  * or on an instance, does so in worker/task-setup.ts, and a batch runner in runners/batch/preparation.ts.
  * To give tasks another variable, add it to `variablesFor`. To show them another folder, add it to `sandboxFor`.
  */
+
 import type { IsolationTerms } from '../../protocols/isolation.ts'
 import { LIMITS } from '../../protocols/limits.ts'
+import { treesOf } from '../../protocols/software-rules.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { ANONYMOUS_USER, SANDBOX_WORKSPACE, type Sandbox } from './isolation/bubblewrap.ts'
 import type { Gpus } from './isolation/gpu-devices.ts'
+import { DRIVER_FOLDER } from './isolation/gpu-devices.ts'
 import { isOwnersTask } from './isolation/rules.ts'
+import type { Mount } from './isolation/visibility.ts'
 import { hostPathOf, isWithin, type VisiblePaths } from './isolation/visibility.ts'
 import { withSchedulerEmulation } from './scheduler-emulation.ts'
+import { unpackedRoot } from './software/unpacked-trees.ts'
 import { totalBytes } from './task-files/disk-space.ts'
 import { type Workspace, workspaceAt } from './task-files/workspace.ts'
 import { CannotStartError } from './verdict.ts'
 
 const MiB = 2 ** 20
+/** For an image that sets none. */
+const IMAGE_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'
 
 export interface LaunchPlan {
   /** This, `cwd` and `env` name files by the paths under which the task sees them. */
   command: string[]
   cwd: string
   env: Record<string, string>
+  /** Folders that go first in variables which a batch job inherits on its compute host. A worker's plan has none. */
+  searchPaths: Record<string, string[]>
   /** The user's program, which `command` may wrap. A runner checks that it exists, so as to give a clear reason. */
   program: string
   /** The interpreter that a script names after `#!/usr/bin/env`, which must exist too. */
@@ -35,6 +44,8 @@ export interface LaunchPlan {
   tmpLink?: string
   account: TaskAccount
   sandbox?: Sandbox
+  /** The software of a task that has no sandbox, and the folders of its own that the software would cover. */
+  view?: Mount[]
   gpus?: Gpus
   limits: Limits
 }
@@ -79,6 +90,8 @@ export interface Host {
   workspace: string
   /** An unused path in /tmp. */
   tmpLink: string
+  /** The folder in which the task's software and image are unpacked. */
+  software: string
   /** Needed only for a sandbox. */
   visible?: VisiblePaths
   /** Of the runner's or the user's account. A batch job has none, as it inherits these on its compute host. */
@@ -94,21 +107,30 @@ export interface Login {
 }
 
 /** `hasAccount` says whether the runner can run tasks as `origin.account`. Throws if the task cannot be isolated. */
-export function accountFor({ origin }: Launch, rules: Rules | undefined, hasAccount: boolean): TaskAccount {
+export function accountFor(launch: Launch, rules: Rules | undefined, hasAccount: boolean): TaskAccount {
+  const { origin } = launch
   if (isOwnersTask(origin)) return { kind: 'runner' }
   if (!rules?.kind) throw new Error("this machine cannot isolate tasks, so it runs only its owner's")
   if (hasAccount && origin.account && !origin.isGuest) return { kind: 'user', name: origin.account }
   if (rules.kind === 'none') return { kind: 'runner' }
-  return { kind: rules.kind === 'bubblewrap' ? 'sandboxed' : 'anonymous', uids: rules.uids }
+  // Software is mounted by bubblewrap in any case.
+  const isSandboxed = rules.kind === 'bubblewrap' || treesOf(launch).length > 0
+  return { kind: isSandboxed ? 'sandboxed' : 'anonymous', uids: rules.uids }
+}
+
+/** An image is a sandbox's root, whoever the task's user is. */
+export function hasSandbox({ image }: Launch, account: TaskAccount): boolean {
+  return account.kind === 'sandboxed' || image !== undefined
 }
 
 /** Throws a CannotStartError for a command that no machine could start. */
 export function planLaunch(launch: Launch, host: Host): LaunchPlan {
-  const sandbox = host.account.kind === 'sandboxed' ? sandboxFor(host) : undefined
+  const sandbox = hasSandbox(launch, host.account) ? sandboxFor(launch, host) : undefined
   const seen = workspaceAt(sandbox ? SANDBOX_WORKSPACE : host.workspace)
   // In a sandbox the path is short as it is. A link in one machine's /tmp is of no use to a task's other machines.
   const tmpLink = sandbox || launch.resources.nodes > 1 ? undefined : host.tmpLink
-  const env = variablesFor(launch, host, { ...seen, tmp: tmpLink ? `${tmpLink}/tmp` : seen.tmp }, sandbox)
+  const variables = variablesFor(launch, host, { ...seen, tmp: tmpLink ? `${tmpLink}/tmp` : seen.tmp }, sandbox)
+  const { env, searchPaths } = withSearchPaths(variables, launch, host)
   const script = launch.command ? undefined : asUnixText(launch.script ?? '')
   const command = launch.command ?? [...interpreterOf(script ?? ''), seen.script]
   const shell = launch.batchScript?.shell
@@ -120,6 +142,7 @@ export function planLaunch(launch: Launch, host: Host): LaunchPlan {
     command: withSchedulerEmulation(launch, command),
     cwd: launch.workdir ?? seen.task,
     env,
+    searchPaths,
     program,
     envInterpreter: shell ? undefined : interpreterAfterEnv(launch.script ?? ''),
     script,
@@ -127,22 +150,42 @@ export function planLaunch(launch: Launch, host: Host): LaunchPlan {
     tmpLink,
     account: host.account,
     sandbox,
+    view: sandbox ? undefined : viewFor(launch, host),
     gpus: gpusFor(launch, host),
     limits: limitsFor(launch, host),
   }
 }
 
-function sandboxFor({ workspace, visible, rules }: Host): Sandbox {
+function sandboxFor(launch: Launch, host: Host): Sandbox {
+  const { workspace, visible, rules, account } = host
+  const { image, workdir } = launch
   const { system = [], paths = [], hidden = [] } = visible ?? {}
+  const shown = image ? paths : [...system, ...paths]
   return {
+    image: image && unpackedRoot(host.software, image.tree),
     mounts: [
       { source: workspace, target: SANDBOX_WORKSPACE, isWritable: true },
-      ...[...system, ...paths].map((path) => ({ source: path, target: path, isOptional: true })),
+      ...shown.map((path) => ({ source: path, target: path, isOptional: true })),
+      ...(workdir ? [{ source: workdir, target: workdir, isWritable: true }] : []),
     ],
+    software: softwareMounts(launch, host),
     tmp: workspaceAt(workspace).tmp,
-    hidden,
-    network: rules?.network ?? false,
+    hidden: hidden.filter(({ path }) => shown.some((top) => isWithin(path, top))),
+    // A task that has a sandbox only for its software's sake keeps the network that it would have had.
+    network: account.kind === 'sandboxed' && rules?.kind === 'bubblewrap' ? (rules.network ?? false) : true,
   }
+}
+
+function viewFor(launch: Launch, host: Host): Mount[] | undefined {
+  const software = softwareMounts(launch, host)
+  if (software.length === 0) return undefined
+  const own = [host.workspace, launch.workdir ?? []].flat()
+  const covered = own.filter((path) => software.some(({ target }) => isWithin(path, target)))
+  return [...software, ...covered.map((path) => ({ source: path, target: path, isWritable: true }))]
+}
+
+function softwareMounts({ software = [] }: Launch, host: Host): Mount[] {
+  return software.map(({ path, tree }) => ({ source: unpackedRoot(host.software, tree), target: path }))
 }
 
 /** `seen` is the workspace as the task sees it. The job's own variables override all but CUDA_VISIBLE_DEVICES. */
@@ -150,7 +193,8 @@ function variablesFor(launch: Launch, host: Host, seen: Workspace, sandbox?: San
   const { account, login } = host
   const isAnonymous = account.kind === 'anonymous' || account.kind === 'sandboxed'
   const variables = {
-    PATH: login && searchPathFor(login.searchPath, account, sandbox),
+    PATH: launch.image ? IMAGE_PATH : login && searchPathFor(login.searchPath, account, sandbox),
+    ...softwareVariables(launch),
     // A job that runs in place expects its owner's own setup.
     HOME: launch.workdir ? login?.home : seen.home,
     USER: login && (isAnonymous ? ANONYMOUS_USER : login.name),
@@ -159,6 +203,32 @@ function variablesFor(launch: Launch, host: Host, seen: Workspace, sandbox?: San
     CUDA_VISIBLE_DEVICES: host.gpuDevices?.join(',') ?? (launch.resources.gpus > 0 ? undefined : ''),
   }
   return Object.fromEntries(Object.entries(variables).filter((pair): pair is [string, string] => pair[1] !== undefined))
+}
+
+/** Of two folders that set a variable, the first has its way. */
+function softwareVariables({ image, software = [] }: Launch): Record<string, string> {
+  return Object.assign({}, image?.variables, ...software.toReversed().map(({ variables }) => variables))
+}
+
+/** Puts the software's folders first in PATH and its like. Those that a batch job inherits are left to its script. */
+function withSearchPaths(
+  env: Record<string, string>,
+  launch: Launch,
+  host: Host,
+): Pick<LaunchPlan, 'env' | 'searchPaths'> {
+  const driver: Record<string, string[]> =
+    launch.image && launch.resources.gpus > 0 ? { PATH: [DRIVER_FOLDER], LD_LIBRARY_PATH: [DRIVER_FOLDER] } : {}
+  const first = new Map<string, string[]>()
+  for (const paths of [...(launch.software ?? []).map(({ searchPaths = {} }) => searchPaths), driver]) {
+    for (const [name, folders] of Object.entries(paths)) first.set(name, [...(first.get(name) ?? []), ...folders])
+  }
+  const inherited: [string, string[]][] = []
+  for (const [name, folders] of first) {
+    const rest = Object.hasOwn(env, name) ? env[name] : undefined
+    if (rest === undefined && !host.login && !launch.image) inherited.push([name, folders])
+    else env[name] = [...folders, ...(rest ? [rest] : [])].join(':')
+  }
+  return { env, searchPaths: Object.fromEntries(inherited) }
 }
 
 /** Leaves out the folders that an isolated task could not enter. */

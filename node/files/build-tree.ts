@@ -2,12 +2,14 @@
  * Builds a tree on disk. It may be a stranger's, so it is checked first, and its links are made after all else: nothing
  * is ever written through one.
  */
+
 import { chmod, lstat, lutimes, mkdir, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import pMap from 'p-map'
 import type { TreeEntry } from '../../protocols/files.ts'
 import { barePath, foldersAbove, isFile, isFolder, treeProblems } from '../../protocols/tree.ts'
 import { errorCode } from '../base/errors.ts'
+import { asFileTime } from './tree-entry.ts'
 
 const FILES_AT_ONCE = 6
 
@@ -64,10 +66,6 @@ async function makeFolder(path: string): Promise<void> {
 type Attributes = Pick<TreeEntry, 'path' | 'mode' | 'modifiedMs'>
 
 async function setAttributes(root: string, { path, mode, modifiedMs }: Attributes): Promise<void> {
-  if (modifiedMs !== undefined) {
-    // The call rounds down to a microsecond, so the aim is a little past it. Only a text can be a date before 1970.
-    const seconds = String((modifiedMs + 0.00025) / 1000)
-    await lutimes(join(root, path), new Date(), seconds)
-  }
+  if (modifiedMs !== undefined) await lutimes(join(root, path), new Date(), asFileTime(modifiedMs))
   if (mode !== undefined) await chmod(join(root, path), mode)
 }

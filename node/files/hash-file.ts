@@ -12,3 +12,7 @@ export async function hashFile(path: string): Promise<Blob> {
   }
   return { sha256: hash.digest('hex'), sizeBytes }
 }
+
+export function blobOf(bytes: Uint8Array): Blob {
+  return { sha256: createHash('sha256').update(bytes).digest('hex'), sizeBytes: bytes.length }
+}

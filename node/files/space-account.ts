@@ -10,7 +10,7 @@ import { blobPath } from './blob-path.ts'
 import { FREE_THE_DISK, StorageFullError } from './storage-errors.ts'
 
 /** Files never take the last of a disk, so that the database stays writable. */
-const RESERVE_BYTES = 32 * 1024 * 1024
+export const RESERVE_BYTES = 32 * 1024 * 1024
 
 export interface Usage {
   usedBytes: number

@@ -26,8 +26,18 @@ export function describeMachine(config: LocalRunnerConfig, labels: Record<string
     ...describeGpus(config),
     os: process.platform,
     arch: process.arch,
+    libc: ownLibc(),
     labels,
   }
+}
+
+let libc: string | undefined
+
+/** This machine's C library. Where getconf knows no glibc, Linux has musl. */
+export function ownLibc(): string | undefined {
+  if (process.platform !== 'linux') return undefined
+  libc ??= spawnSync('/usr/bin/getconf', ['GNU_LIBC_VERSION'], { encoding: 'utf8' }).stdout?.trim() || 'musl'
+  return libc
 }
 
 function diskBytes(dir: string): number {

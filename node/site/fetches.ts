@@ -1,6 +1,7 @@
 /** Carries out the core's requests for files, and tells it how each ended. */
 
 import type { Logger } from 'pino'
+import type { Blob } from '../../protocols/files.ts'
 import type { Action } from '../../src/model/effects.ts'
 import type { TransferFailure } from '../../src/model/events.ts'
 import { errorMessage } from '../base/errors.ts'
@@ -12,7 +13,7 @@ import type { Storage } from './storage.ts'
 const UNWANTED = new Error('the files are no longer wanted')
 
 interface FetchComponents {
-  storage: Pick<Storage, 'pin' | 'unpin' | 'letGo'>
+  storage: Pick<Storage, 'pin' | 'unpin' | 'letGo' | 'software'>
   files: Pick<FileClient, 'fetch'>
   driver: Pick<Driver, 'commit'>
   log: Logger
@@ -26,15 +27,20 @@ export class Fetches {
     this.#site = site
   }
 
-  async start({ ticket, from, job, blobs }: Action & { type: 'fetch' }): Promise<void> {
+  async start({ ticket, from, job, blobs, trees = [] }: Action & { type: 'fetch' }): Promise<void> {
     const { storage, files, driver, log } = this.#site
     const fetch = new AbortController()
     this.#underway.set(ticket, fetch)
     storage.pin(
       fetch,
-      blobs.map((blob) => blob.sha256),
+      [...blobs, ...trees].map((blob) => blob.sha256),
     )
-    const failure = await files.fetch(from, job, blobs, fetch.signal).then(() => undefined, describeFailure)
+    const fetchBlobs = (wanted: Blob[]): Promise<void> => files.fetch(from, job, wanted, fetch.signal)
+    const fetchAll = async (): Promise<void> => {
+      await fetchBlobs(blobs)
+      for (const tree of trees) await storage.software.fetch(from, tree, fetchBlobs)
+    }
+    const failure = await fetchAll().then(() => undefined, describeFailure)
     if (!fetch.signal.aborted) {
       this.#underway.delete(ticket)
       if (failure) log.info({ job, ...failure }, 'a transfer stopped short')

@@ -14,7 +14,7 @@ import { pilotLaunch } from './pilots.ts'
 import type { Storage } from './storage.ts'
 
 interface RunnersComponents extends Pick<RunnerContext, 'folder' | 'config' | 'key' | 'log' | 'isolation'> {
-  storage: RunnerContext['storage'] & Pick<Storage, 'record'>
+  storage: RunnerContext['storage'] & Pick<Storage, 'record' | 'software'>
   files: Pick<FileClient, 'fetch'>
   driver: Pick<Driver, 'commit' | 'flush' | 'core'>
   clock: Clock
@@ -37,7 +37,9 @@ export class Runners {
       fetch: (...request) => site.files.fetch(...request),
       audit: (entry) => storage.record([{ atMs: site.clock.nowMs(), ...entry }]),
       isOn: (worker, attempt) => this.#holders.get(attempt) === worker,
-      isInputOn: (worker, sha256) => site.driver.core.isInputOn(worker, sha256),
+      isInputOn: (worker, sha256) =>
+        site.driver.core.isInputOn(worker, sha256) ||
+        storage.software.isPartOf(sha256, (tree) => site.driver.core.isTreeOn(worker, tree)),
       expectsWorker: (worker) => site.driver.core.expectsWorker(worker),
       isRoomAwaited: () => site.driver.core.awaitsRoom,
     })
@@ -71,6 +73,14 @@ export class Runners {
 
   refreshLoads(): Promise<void>[] {
     return this.#runners.flatMap((runner) => runner.refreshLoad?.() ?? [])
+  }
+
+  /** A site with no machine of its own sends all of its work to others, which may well. */
+  get mountsSoftware(): boolean {
+    const machines = [...this.#machines.values()]
+    return (
+      machines.length === 0 || machines.some(({ cannotMount, lacks }) => !cannotMount && !lacks?.includes('software'))
+    )
   }
 
   warnings(): string[] {

@@ -1,4 +1,6 @@
 /** What the core and the overlay are told of site.yaml. */
+
+import { isStandIn } from '../../protocols/cloud.ts'
 import { WorkerId } from '../../protocols/ids.ts'
 import { runnerName } from '../../protocols/runners.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
@@ -9,8 +11,12 @@ import { scarceKeys } from '../../src/policy/matching.ts'
 import { DEFAULT_POLICY } from '../../src/policy/policy.ts'
 import { projectAlias } from '../net/trust/aliases.ts'
 import type { SiteKey } from '../net/trust/site-key.ts'
+import { ownLibc } from '../runners/machine.ts'
 import type { Users } from '../store/users.ts'
 import { pilotPools } from './pilots.ts'
+
+/** That of Amazon Linux 2023. */
+const STOCK_IMAGE_LIBC = 'glibc 2.34'
 
 /** As in `2027-03`, by UTC. */
 const monthOf = (atMs: number): string => new Date(atMs).toISOString().slice(0, 7)
@@ -28,6 +34,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       maxGpus: guests.maxGpus,
       maxTimeMs: guests.maxTime && guests.maxTime * 1000,
       maxWaitMs: guests.maxWait && guests.maxWait * 1000,
+      maxSoftwareBytes: config.storage.softwareCache,
     },
     excludedSites: config.defaults.placement?.excludeSites,
     userMaxCpus: (user) => users.named(user)?.maxCpus,
@@ -44,6 +51,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       idleMs: cloud.idleTime * 1000,
       bootMs: cloud.bootTime * 1000,
       labels,
+      libc: cloud.libc ?? (isStandIn(cloud) ? ownLibc() : STOCK_IMAGE_LIBC),
     },
   }
 }

@@ -120,6 +120,9 @@ export class Site {
       onPoisoned: (peer) => overlay.cutOff(peer, 'sent a message that this site could not handle'),
       onFatal: (error) => onFatal(explainDatabaseError(error, folder)),
     })
+    // Trees are dropped while a turn is being committed, which must not begin another.
+    storage.software.onDropped = (sha256) =>
+      queueMicrotask(() => this.driver.dispatch({ type: 'tree-dropped', sha256 }))
     this.quotes = new Quotes(this.driver)
     this.#cloud = config.cloud && new Cloud(this, config.cloud)
   }
@@ -137,7 +140,9 @@ export class Site {
       serveFiles({
         blobs: storage.blobs,
         log,
-        mayRead: (peer, job, sha256) => driver.core.mayRead(peer, job, sha256),
+        mayRead: (peer, job, sha256) =>
+          driver.core.mayRead(peer, job, sha256) ||
+          storage.software.isPartOf(sha256, (tree) => driver.core.mayReadTree(peer, job, tree)),
         readLog: (peer, request) => this.#readHeldLog(peer, request),
       }),
     )
@@ -156,6 +161,10 @@ export class Site {
   /** Whether it schedules, and takes new jobs. */
   get isHealthy(): boolean {
     return !this.driver.isStalled && !this.storage.shortage()
+  }
+
+  get mountsSoftware(): boolean {
+    return this.#runners.mountsSoftware
   }
 
   /** It shows in the site's status until the node stops. */

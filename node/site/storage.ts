@@ -13,6 +13,7 @@ import { errorMessage } from '../base/errors.ts'
 import type { SiteFolder } from '../base/site-folder.ts'
 import { BlobStore } from '../files/blob-store.ts'
 import { FREE_THE_DISK, StorageFullError } from '../files/storage-errors.ts'
+import { softwareFolders } from '../runners/batch/software-folders.ts'
 import { AuditLog, type AuditRecord } from '../store/audit-log.ts'
 import { CoreStore } from '../store/core-store.ts'
 import { DecisionStore } from '../store/decisions-file.ts'
@@ -24,10 +25,12 @@ import { guestJobs } from '../store/guest-queries.ts'
 import { JobQueries } from '../store/job-queries.ts'
 import { emptyWriteAheadLog, explainDatabaseError } from '../store/open-database.ts'
 import { isSqliteError, type Sql } from '../store/sql.ts'
+import { StoredTrees } from '../store/stored-trees.ts'
 import { Usage } from '../store/usage.ts'
 import { UserFiles } from '../store/user-files.ts'
 import { Users } from '../store/users.ts'
 import { type Workload, workload } from '../store/workload-queries.ts'
+import { SoftwareCache } from './software-cache.ts'
 
 const DAY_MS = 86_400_000
 /** How long an uploaded file is kept while no job names it. */
@@ -44,6 +47,7 @@ export class Storage {
   readonly jobs: JobQueries
   readonly fetched: FetchedResults
   readonly sources: StoredSources
+  readonly software: SoftwareCache
   readonly users: Users
   readonly userFiles: UserFiles
   readonly usage: Usage
@@ -52,6 +56,7 @@ export class Storage {
   readonly #folder: SiteFolder
   readonly #sql: Sql
   readonly #uses: FileUses
+  readonly #trees: StoredTrees
   readonly #reserve: DiskReserve
   readonly #decisions: DecisionStore
   readonly #log: Logger
@@ -63,16 +68,24 @@ export class Storage {
   static async open(folder: SiteFolder, sql: Sql, self: SiteId, config: SiteConfig, log: Logger): Promise<Storage> {
     const reclaim = (): void => storage.makeRoom()
     const blobs = await BlobStore.open(folder.blobs, { quotaBytes: config.storage.quota, reclaim })
-    const storage: Storage = new Storage(folder, sql, self, blobs, log)
+    const storage: Storage = new Storage(folder, sql, self, blobs, config, log)
     return storage
   }
 
-  private constructor(folder: SiteFolder, sql: Sql, self: SiteId, blobs: BlobStore, log: Logger) {
+  private constructor(folder: SiteFolder, sql: Sql, self: SiteId, blobs: BlobStore, config: SiteConfig, log: Logger) {
     this.blobs = blobs
     this.records = new CoreStore(sql, self)
     this.jobs = new JobQueries(sql)
     this.fetched = new FetchedResults(sql)
     this.sources = new StoredSources(sql, log)
+    this.#trees = new StoredTrees(sql)
+    this.software = new SoftwareCache({
+      files: this,
+      trees: this.#trees,
+      limitBytes: config.storage.softwareCache,
+      folders: () => softwareFolders(folder, config),
+      log,
+    })
     this.users = new Users(sql)
     this.userFiles = new UserFiles(sql)
     this.usage = new Usage(sql)
@@ -91,11 +104,12 @@ export class Storage {
   commit(writes: Write[], nowMs: number): Sha256[] {
     const deletes = writes.some(({ kind }) => kind === 'delete-job' || kind === 'delete-guest-job')
     const released = this.write(() => this.records.commit(writes, nowMs), { emergency: deletes })
+    const packs = deletes ? released.flatMap((sha256) => this.#trees.packsOf(sha256)) : []
     this.#tidy(() => this.#deleteUnheld(released))
     if (!deletes) return []
     this.#hasRemnants = true
     this.scrub()
-    return released.filter((sha256) => !this.#uses.isHeld(sha256))
+    return [...released, ...packs].filter((sha256) => !this.#uses.isHeld(sha256))
   }
 
   /** Leaves nothing readable of deleted jobs in the database's files. A backup in progress can put that off. */
@@ -182,6 +196,7 @@ export class Storage {
     this.#tidy(() => this.userFiles.forgetUploads(nowMs - UNCLAIMED_MS))
     this.sources.prune()
     await this.blobs.dropStalePartials(CACHE_MS)
+    await this.software.sweep()
     for await (const { sha256, storedAtMs } of this.blobs.list()) {
       if (signal.aborted) return
       if (nowMs - storedAtMs < UNCLAIMED_MS) continue
@@ -190,14 +205,22 @@ export class Storage {
     }
   }
 
-  /** Deletes guests' cached inputs, so that a task never lacks room because of them. */
+  /** Deletes guests' cached inputs and unused software, so that a task never lacks room because of them. */
   makeRoom(): void {
     this.#dropCache(Number.MAX_SAFE_INTEGER)
+    this.#tidy(() => this.software.trim(0))
+  }
+
+  /** Deletes a file, unless more than a cache holds it. */
+  uncache(sha256: Sha256): void {
+    this.#uses.uncache([sha256])
+    this.#deleteUnheld([sha256])
   }
 
   keepRoomInReserve(): void {
     const { bavail, blocks } = statfsSync(this.#folder.root)
     if (bavail < LOW_SHARE * blocks) this.makeRoom()
+    this.#tidy(() => this.software.trim())
     this.#reserve.restore()
   }
 
@@ -216,11 +239,16 @@ export class Storage {
       const cached = this.#uses.onlyCached(beforeMs).filter((sha256) => !this.#isPinned(sha256))
       for (const sha256 of cached) this.blobs.remove(sha256)
       if (cached.length > 0) this.#uses.uncache(cached)
+      this.#deleteUnheld(cached.flatMap((sha256) => this.software.forget(sha256)))
     })
   }
 
   #deleteUnheld(hashes: Iterable<Sha256>): void {
-    for (const sha256 of hashes) if (!this.#isPinned(sha256) && !this.#uses.isHeld(sha256)) this.blobs.discard(sha256)
+    for (const sha256 of hashes) {
+      if (this.#isPinned(sha256) || this.#uses.isHeld(sha256)) continue
+      this.blobs.discard(sha256)
+      this.#deleteUnheld(this.software.forget(sha256))
+    }
   }
 
   #isPinned(sha256: Sha256): boolean {

@@ -1,7 +1,9 @@
 /** The core's records in SQLite: a turn's writes go in as one transaction, and a boot reads back the work in flight. */
+
 import { type JobId, jobOf, type Sha256, type SiteId } from '../../protocols/ids.ts'
-import { allInputs } from '../../protocols/job-parts.ts'
+import { allInputs, allTrees } from '../../protocols/job-parts.ts'
 import { blobsOf } from '../../protocols/outcome.ts'
+import { treesOf } from '../../protocols/software-rules.ts'
 import type { Snapshot, Write } from '../../src/model/effects.ts'
 import { isLive, jobState } from '../../src/model/records/home.ts'
 import type { AttemptRecord } from '../../src/model/records/host.ts'
@@ -10,6 +12,7 @@ import { AuditLog } from './audit-log.ts'
 import { FileUses } from './file-uses.ts'
 import { JobQueries, OF_STAGES } from './job-queries.ts'
 import type { Sql, Value } from './sql.ts'
+import { StoredTrees } from './stored-trees.ts'
 import { Usage } from './usage.ts'
 
 const RESTORED = 'restored'
@@ -28,6 +31,7 @@ const TABLE_CLAUSES: Partial<Record<keyof Tables, string>> = {
 export class CoreStore {
   readonly #sql: Sql
   readonly #uses: FileUses
+  readonly #trees: StoredTrees
   readonly #usage: Usage
   readonly #audit: AuditLog
   readonly #self: SiteId
@@ -35,6 +39,7 @@ export class CoreStore {
   constructor(sql: Sql, self: SiteId) {
     this.#sql = sql
     this.#uses = new FileUses(sql)
+    this.#trees = new StoredTrees(sql)
     this.#usage = new Usage(sql)
     this.#audit = new AuditLog(sql)
     this.#self = self
@@ -53,7 +58,7 @@ export class CoreStore {
       tasks: (id) => sql.records('SELECT record FROM tasks INDEXED BY live_tasks WHERE job = ? AND live = 1', id),
       table: (name) => sql.records(`SELECT record FROM ${name} ${TABLE_CLAUSES[name] ?? ''}`),
     }
-    return takeSnapshot(source, isMarkedAsBackup(sql))
+    return { ...takeSnapshot(source, isMarkedAsBackup(sql)), software: this.#trees.senders() }
   }
 
   /** Returns the files that lost a holder. */
@@ -83,7 +88,7 @@ export class CoreStore {
           ...[id, user, name, submittedMs, deadlineMs, spec.budgetUsd ?? 0, idempotency?.key, json()],
           spec.siteCaps ? JSON.stringify(spec.siteCaps) : null,
         )
-        uses.add(`job:${id}`, allInputs(spec), nowMs)
+        uses.add(`job:${id}`, [...allInputs(spec), ...allTrees(spec)], nowMs)
         this.#audit.addJob(write.record)
         break
       }
@@ -163,15 +168,21 @@ export class CoreStore {
       case 'placement': {
         const { home, number, template } = write.record
         sql.run('INSERT INTO placements VALUES (?, ?, ?)', home, number, json())
+        // This hold also keeps a tree unpacked, so the site's own tasks need it too.
+        const trees = treesOf(template)
+        uses.add(`placement:${home}:${number}`, trees, nowMs)
+        this.#trees.noteUse(trees, nowMs)
         if (home === this.#self) break
         uses.add(`placement:${home}:${number}`, template.inputs, nowMs)
-        uses.cache(home, jobOf(write.record.job), template.inputs, nowMs)
+        uses.cache(home, jobOf(write.record.job), [...template.inputs, ...trees], nowMs)
         break
       }
       case 'delete-placement': {
         const { home, number, template } = write.record
         sql.run('DELETE FROM placements WHERE home = ? AND number = ?', home, number)
-        return template.inputs.length > 0 ? uses.drop(`placement:${home}:${number}`) : undefined
+        return template.inputs.length + treesOf(template).length > 0
+          ? uses.drop(`placement:${home}:${number}`)
+          : undefined
       }
       case 'attempt':
         sql.run(

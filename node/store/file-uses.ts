@@ -2,8 +2,11 @@
 import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { Sql } from './sql.ts'
 
-/** `cache:HOME:JOB` holds a home's inputs for its next tasks, and is dropped when space is short. */
-export type Holder = `${'job' | 'placement' | 'attempt' | 'cache'}:${string}`
+/**
+ * `cache:HOME:JOB` holds a home's inputs for its next tasks, and is dropped when space is short.
+ * `tree:SHA256` holds a tree's packs for as long as its index is stored.
+ */
+export type Holder = `${'job' | 'placement' | 'attempt' | 'cache' | 'tree'}:${string}`
 
 export class FileUses {
   readonly #sql: Sql
@@ -65,7 +68,8 @@ export class FileUses {
   /** Every file that cannot simply be fetched again. */
   irreplaceable(): Sha256[] {
     return this.#sql.column(
-      `SELECT DISTINCT sha256 FROM file_uses WHERE holder GLOB 'job:*' OR holder GLOB 'attempt:*'`,
+      `SELECT DISTINCT sha256 FROM file_uses WHERE holder GLOB 'job:*' OR holder GLOB 'attempt:*'
+       OR holder IN (SELECT 'tree:' || sha256 FROM trees JOIN file_uses USING (sha256) WHERE holder GLOB 'job:*')`,
     )
   }
 }

@@ -95,6 +95,10 @@ export const MIGRATIONS: readonly string[] = [
   `
   CREATE TABLE deletions (host TEXT, job TEXT, record TEXT NOT NULL, PRIMARY KEY (host, job)) STRICT;
   `,
+  `
+  CREATE TABLE trees (sha256 TEXT PRIMARY KEY, packed_bytes INTEGER NOT NULL, unpacked_bytes INTEGER NOT NULL,
+    used_ms REAL NOT NULL) STRICT, WITHOUT ROWID;
+  `,
 ]
 
 function revisionTriggers(table: string): string {

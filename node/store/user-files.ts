@@ -25,7 +25,9 @@ export class UserFiles {
     if (user !== OWNER) this.#sql.run('INSERT OR REPLACE INTO uploads VALUES (?, ?, ?)', user, sha256, nowMs)
   }
 
+  /** A job holds its software's packs only through their tree, so the upload is all that says whose they are. */
   forgetUploads(beforeMs: number): void {
-    this.#sql.run('DELETE FROM uploads WHERE at_ms < ?', beforeMs)
+    const isPack = `EXISTS (SELECT 1 FROM file_uses WHERE sha256 = uploads.sha256 AND holder GLOB 'tree:*')`
+    this.#sql.run(`DELETE FROM uploads WHERE at_ms < ? AND NOT ${isPack}`, beforeMs)
   }
 }

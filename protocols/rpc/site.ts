@@ -17,6 +17,7 @@ export const SITE_METHODS = {
       isolation: IsolationKind.nullable().describe(
         "How others' tasks are kept apart on the node's machine. null: they cannot be, so none runs there",
       ),
+      mountsSoftware: z.boolean().describe("Whether the site's own machines can show a task software that travels"),
       warnings: z.array(z.string()),
     }),
   },

@@ -18,6 +18,8 @@ export interface Settings extends Policy {
     maxGpus?: number
     maxTimeMs?: number
     maxWaitMs?: number
+    /** Of one task, unpacked. */
+    maxSoftwareBytes?: number
   }
   /** The sites that none of this site's jobs may use. */
   excludedSites?: string[]
@@ -40,6 +42,7 @@ export interface Settings extends Policy {
     bootMs: number
     /** Those that an instance will have. */
     labels: Record<string, string>
+    libc?: string
   }
 }
 

@@ -1,6 +1,8 @@
 /** Files on their way here. A transfer is tried again until it succeeds, fails for good, or is no longer wanted. */
+
 import type { Blob } from '../../protocols/files.ts'
 import type { JobId, SiteId } from '../../protocols/ids.ts'
+import type { PackedTree } from '../../protocols/software.ts'
 import type { Timer } from '../model/collections/agenda.ts'
 import type { TransferFailure } from '../model/events.ts'
 import { RULES } from '../model/rules.ts'
@@ -10,6 +12,8 @@ export interface Transfer {
   from: SiteId
   job: JobId
   blobs: Blob[]
+  /** Each comes with all of its packs. */
+  trees?: PackedTree[]
   onArrived(): void
   onUnavailable(message: string): void
   /** This site has no room for the files. Unless the transfer is cancelled, it is tried again. */
@@ -71,7 +75,7 @@ export class Transfers {
   #try(ticket: number, transfer: Underway): void {
     transfer.retry?.cancel()
     transfer.retry = undefined
-    const { from, job, blobs } = transfer
-    this.#context.effects.actions.push({ type: 'fetch', ticket, from, job, blobs })
+    const { from, job, blobs, trees } = transfer
+    this.#context.effects.actions.push({ type: 'fetch', ticket, from, job, blobs, trees })
   }
 }

@@ -13,6 +13,10 @@ import { awaitWorker } from './workers.ts'
 export function bootHost(host: Host, snapshot: Snapshot): void {
   host.record = snapshot.host ?? host.record
   for (const record of snapshot.guests) host.addGuest(record)
+  for (const tree of snapshot.software ?? []) {
+    const home = host.guests.get(tree.home)?.record.home
+    if (home) host.software.add(home.name, [tree])
+  }
   for (const record of snapshot.placements) {
     const guest = host.guests.get(record.home)
     if (guest) limitWait(host, holdPlacement(host, guest, record))

@@ -1,9 +1,11 @@
 /** What the core asks of the world. The caller commits all of `writes`, and only then does the rest. */
+
 import type { LaunchRequest } from '../../protocols/cloud.ts'
 import type { Blob } from '../../protocols/files.ts'
-import type { JobId, SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { JobId, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Result } from '../../protocols/rpc.ts'
+import type { PackedTree } from '../../protocols/software.ts'
 import type { ToWorker } from '../../protocols/worker.ts'
 import { append } from './collections/multimap.ts'
 import type { PilotId, PilotPlan } from './pilot-plan.ts'
@@ -62,6 +64,8 @@ export interface Snapshot {
   guests: GuestRecord[]
   placements: PlacementRecord[]
   attempts: AttemptRecord[]
+  /** The trees in the site's cache of software, and who sent them. */
+  software?: { home: SiteId; sha256: Sha256 }[]
   /** Those that have not ended. */
   instances: InstanceRecord[]
   accounts: AccountRecord[]
@@ -72,7 +76,7 @@ export interface Snapshot {
 
 export type Action =
   /** Answered by a `fetched` event with the same ticket, once the files are safely on disk. */
-  | { type: 'fetch'; ticket: number; from: SiteId; job: JobId; blobs: Blob[] }
+  | { type: 'fetch'; ticket: number; from: SiteId; job: JobId; blobs: Blob[]; trees?: PackedTree[] }
   | { type: 'abort-fetch'; ticket: number }
   /** Answered by a `read` event with the same ticket. */
   | { type: 'read'; ticket: number; ranges: TaskRange[] }

@@ -1,7 +1,8 @@
 /** Everything that can happen to a site's core. */
+
 import type { Catalog, LaunchResult, SeenInstance } from '../../protocols/cloud.ts'
 import type { Goal, SiteCapChanges } from '../../protocols/goals.ts'
-import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { AttemptId, JobId, Member, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
 import type { Resources } from '../../protocols/job-fields.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
@@ -60,6 +61,8 @@ export type Event =
   | { type: 'peer-down'; peer: SiteId }
   | { type: 'peer-revoked'; peer: SiteId }
   | { type: 'message'; from: Member; message: PeerMessage }
+  /** It has left the site's cache of software. */
+  | { type: 'tree-dropped'; sha256: Sha256 }
   | { type: 'fetched'; ticket: number; failure?: TransferFailure }
   /** For each range that was asked for, those of its tasks that have ended. */
   | { type: 'read'; ticket: number; ended: EndedTask[][] }

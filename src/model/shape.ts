@@ -1,6 +1,8 @@
 /** What one task of a job needs, as hosts are told it. */
 
+import type { JobSpec } from '../../protocols/job-spec.ts'
 import type { Shape } from '../../protocols/peer.ts'
+import { newestLibc, treesOf } from '../../protocols/software-rules.ts'
 import { OWNER } from '../../protocols/users.ts'
 import { digest } from './digest.ts'
 import type { JobRecord } from './records/home.ts'
@@ -9,7 +11,7 @@ import type { JobRecord } from './records/home.ts'
 type Known = Pick<Shape, 'expectedMs' | 'inputBytes' | 'needs' | 'tenancy' | 'renter'>
 
 export function shapeOf(record: JobRecord, { expectedMs, inputBytes, needs, tenancy, renter }: Known): Shape {
-  const { resources, requires, workdir, batch } = record.spec
+  const { resources, requires, workdir, batch, modules } = record.spec
   const { cpus = 1, memoryMiB = 0, gpuType, gpus = gpuType ? 1 : 0, diskMiB, nodes, timeSeconds } = resources
   return {
     cpus,
@@ -18,6 +20,8 @@ export function shapeOf(record: JobRecord, { expectedMs, inputBytes, needs, tena
     gpuType,
     diskMiB,
     nodes,
+    ...softwareShape(record.spec),
+    modules: modules?.length ? modules : undefined,
     ...requires,
     limitMs: timeSeconds === undefined ? undefined : timeSeconds * 1000,
     expectedMs,
@@ -30,6 +34,25 @@ export function shapeOf(record: JobRecord, { expectedMs, inputBytes, needs, tena
     tenancy,
     renter,
   }
+}
+
+/** An image brings its own C library. */
+function softwareShape(spec: JobSpec): Pick<Shape, 'trees' | 'arch' | 'libc'> | undefined {
+  const { software = [], image } = spec
+  if (!image && software.length === 0) return undefined
+  return {
+    trees: treesOf(spec).map(({ sha256, packedBytes, unpackedBytes }) => ({
+      key: digest(sha256),
+      packedBytes,
+      unpackedBytes,
+    })),
+    arch: image?.arch ?? software.find(({ arch }) => arch)?.arch,
+    libc: image ? undefined : newestLibc(software.map(({ libc }) => libc)),
+  }
+}
+
+export function unpackedBytesOf({ trees = [] }: Pick<Shape, 'trees'>): number {
+  return trees.reduce((sum, tree) => sum + tree.unpackedBytes, 0)
 }
 
 /** A number that stands for the user whom an instance serves. It is no secret: a peer sees it only beside that user's name. */

@@ -5,7 +5,7 @@ import { isLive, type StoredJob, type StoredStage, type TaskRecord } from './rec
 
 /** The record that each table holds. */
 export type Tables = {
-  [Name in Exclude<keyof Snapshot, 'jobs' | 'restored' | 'host' | 'fleet'>]: Snapshot[Name][number]
+  [Name in Exclude<keyof Snapshot, 'jobs' | 'restored' | 'software' | 'host' | 'fleet'>]: Snapshot[Name][number]
 } & Required<Pick<Snapshot, 'host' | 'fleet'>>
 
 /** A store may return more than a snapshot needs. To save reading, it may leave out what `takeSnapshot` would drop. */

@@ -1,8 +1,11 @@
 /** Whether a task could ever run on a machine, and the keys under which sites with scarce things are found. */
+
 import { whyLacking } from '../../protocols/capabilities.ts'
 import type { Shape } from '../../protocols/peer.ts'
+import { libcSuffices } from '../../protocols/software-rules.ts'
 import { counted, formatDuration, formatSize } from '../../protocols/units.ts'
 import type { Machine } from '../../protocols/worker.ts'
+import { unpackedBytesOf } from '../model/shape.ts'
 
 const MiB = 2 ** 20
 
@@ -17,6 +20,8 @@ export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
   if (lack) return `has a worker that ${whyLacking(lack)}`
   if (shape.os && shape.os !== machine.os) return `does not run ${shape.os}`
   if (shape.arch && shape.arch !== machine.arch) return `is not ${shape.arch}`
+  const unfit = (shape.trees || shape.modules) && softwareMismatch(shape, machine)
+  if (unfit) return unfit
   for (const name in shape.labels) {
     if (machine.labels[name] !== shape.labels[name]) return `lacks the label ${name}=${shape.labels[name]}`
   }
@@ -35,6 +40,23 @@ export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
     return `has no machine with ${formatSize(shape.diskMiB * MiB)} of disk`
   }
   return undefined
+}
+
+function softwareMismatch(shape: Shape, machine: Machine): string | undefined {
+  const missing = shape.modules?.find((name) => !hasModule(machine, name))
+  if (missing) return `lacks the module ${missing}`
+  if (!shape.trees) return undefined
+  if (machine.cannotMount) return 'cannot mount software, as bubblewrap does not work there'
+  if (shape.libc && !libcSuffices(machine.libc, shape.libc)) {
+    return `has ${machine.libc ?? 'another C library'}, and the software needs ${shape.libc}`
+  }
+  const bytes = unpackedBytesOf(shape)
+  return bytes > machine.diskMiB * MiB ? `has no disk for ${formatSize(bytes)} of software` : undefined
+}
+
+/** A name without a version stands for any version. */
+function hasModule({ modules = [] }: Machine, name: string): boolean {
+  return modules.some((module) => module === name || module.startsWith(`${name}/`))
 }
 
 type Traits = Pick<Shape, 'os' | 'arch' | 'cpus' | 'memoryMiB' | 'gpus' | 'gpuType' | 'labels'>

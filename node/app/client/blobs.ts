@@ -1,4 +1,5 @@
 /** Files to and from a node. They stream, and a download gets its name only once it is whole and checked. */
+
 import { createHash, randomUUID } from 'node:crypto'
 import { createReadStream } from 'node:fs'
 import { open, rename, rm } from 'node:fs/promises'
@@ -6,8 +7,8 @@ import { dirname, join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import type { Blob } from '../../../protocols/files.ts'
 import { ActionError } from '../../base/errors.ts'
-import { hashFile } from '../../files/hash-file.ts'
-import type { Transport } from './transport.ts'
+import { blobOf, hashFile } from '../../files/hash-file.ts'
+import type { Exchange, Transport } from './transport.ts'
 
 /** Long enough for a node to sync a large file to a slow disk. */
 const SILENCE_MS = 10 * 60_000
@@ -24,16 +25,29 @@ export async function upload(transport: Transport, file: string, known?: Blob): 
     }
     if (left !== 0) throw changed
   }
+  return put(transport, { sha256, sizeBytes }, content(), changed)
+}
+
+export function uploadBytes(transport: Transport, bytes: Uint8Array, known: Blob = blobOf(bytes)): Promise<Blob> {
+  return put(transport, known, bytes, new ActionError(`the bytes do not have the hash ${known.sha256}`))
+}
+
+async function put(
+  transport: Transport,
+  { sha256, sizeBytes }: Blob,
+  body: Exchange['body'],
+  mismatch: Error,
+): Promise<Blob> {
   const answer = await transport.send({
     method: 'PUT',
     path: `/blobs/${sha256}`,
     headers: { 'content-type': 'application/octet-stream', 'content-length': sizeBytes },
-    body: content(),
+    body,
     silenceMs: SILENCE_MS,
   })
   if (![200, 201, 400].includes(answer.status)) await transport.resultOf(answer)
   await text(answer.body)
-  if (answer.status === 400) throw changed
+  if (answer.status === 400) throw mismatch
   return { sha256, sizeBytes }
 }
 

@@ -52,6 +52,12 @@ export class Client {
     return upload(this.#transport, file, known)
   }
 
+  /** As `upload`, for content that is in memory. */
+  async uploadBytes(bytes: Uint8Array, known?: Blob): Promise<Blob> {
+    const { uploadBytes } = await import('./blobs.ts')
+    return uploadBytes(this.#transport, bytes, known)
+  }
+
   /** Writes `toFile`, in a folder that exists, whole and checked by hash or not at all. */
   async download(sha256: string, toFile: string, { signal }: { signal?: AbortSignal } = {}): Promise<void> {
     const { download } = await import('./blobs.ts')

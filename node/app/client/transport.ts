@@ -21,7 +21,7 @@ export interface Exchange {
   method: 'GET' | 'POST' | 'PUT'
   path: string
   headers?: Record<string, string | number>
-  body?: string | AsyncIterable<Uint8Array>
+  body?: string | Uint8Array | AsyncIterable<Uint8Array>
   /** How long the node may stay silent before it counts as unreachable. */
   silenceMs: number
   signal?: AbortSignal
@@ -125,7 +125,7 @@ export class Transport {
 
 /** Rejects only when the body's source fails: the request reports its own errors. */
 async function write(request: ClientRequest, body: Exchange['body']): Promise<void> {
-  if (typeof body !== 'object') return void request.end(body)
+  if (typeof body !== 'object' || body instanceof Uint8Array) return void request.end(body)
   const closed = new AbortController()
   request.once('close', () => closed.abort())
   for await (const chunk of body) {

@@ -63,6 +63,12 @@ export function switchUidPrefix(uid: number): string[] {
   return ['setpriv', `--reuid=${uid}`, `--regid=${uid}`, '--clear-groups', '--inh-caps=-all', '--no-new-privs', '--']
 }
 
+/** As `switchUidPrefix`, in another root. unshare takes numbers alone, so it looks nothing up in that root. */
+export function enterRootPrefix(root: string, { uid, gid }: UnixIds): string[] {
+  const enter = ['unshare', `--root=${root}`, '--wd=/', `--setgid=${gid}`, `--setuid=${uid}`, '--']
+  return ['setpriv', '--inh-caps=-all', '--no-new-privs', '--', ...enter]
+}
+
 /** What root puts before a command to run it as a user, in that user's groups. */
 export function switchUserPrefix({ name, gid }: Account): string[] {
   return ['setpriv', `--reuid=${name}`, `--regid=${gid}`, '--init-groups', '--inh-caps=-all', '--']

@@ -3,11 +3,18 @@
  * The sandbox starts empty, and gets what the launch plan mounts.
  * It uses only what bubblewrap 0.4 has, which is what RHEL 8 ships.
  */
+
+import { type Stats, statSync } from 'node:fs'
+import { orElse } from '../../base/errors.ts'
 import { quote } from '../../base/shell-words.ts'
-import { switchUidPrefix, type UnixIds } from './accounts.ts'
-import { bindGpus, type Gpus } from './gpu-devices.ts'
+import { enterRootPrefix, switchUidPrefix, type UnixIds } from './accounts.ts'
+import { bindDriver, bindGpus, DRIVER_FOLDER, type Gpus } from './gpu-devices.ts'
+import type { Layer } from './mount-points.ts'
+import { stackLayers } from './mount-points.ts'
 import { SYSCALL_FILTER } from './syscall-filter.ts'
+import { PROGRAM_PATHS } from './system-paths.ts'
 import type { HiddenPath, Mount } from './visibility.ts'
+import { outermostFirst } from './visibility.ts'
 
 /** Where a task finds its workspace. */
 export const SANDBOX_WORKSPACE = '/peerbatch'
@@ -26,10 +33,24 @@ const RESOLVER_FILES = [
 /** It names the keys of the account that starts the sandbox. */
 const KEY_LIST: HiddenPath = { path: '/proc/keys', isFolder: false }
 const FILTER_FD = '9'
-/** bubblewrap makes /dev/shm for its starter alone, and has no option against that before 0.5. */
-const OPEN_SHARED_MEMORY = ['/bin/sh', '-c', 'chmod 1777 /dev/shm && exec "$@"', 'peerbatch']
+const LISTABLE_BY_ALL = 0o005
+
+/**
+ * Root drops its rights inside the sandbox, with programs that a task's software or image could replace, as it could
+ * their loader and its settings. So what the task is to see is then mounted under this folder, in an outer root that
+ * holds only the machine's own programs. The last of those enters the folder, and is rid of its rights before it runs another.
+ */
+const INNER_ROOT = '/inner'
+const OUTER_ROOT = [
+  ...[...PROGRAM_PATHS, '/etc/ld.so.cache'].flatMap((path) => ['--ro-bind-try', path, path]),
+  ...['--tmpfs', INNER_ROOT],
+]
 
 export interface Sandbox {
+  /** The host's folder that is the root, where the task has an image. */
+  image?: string
+  /** The task's own folders, which may be a stranger's. They are mounted over all the rest. */
+  software?: Mount[]
   /** Beyond these, every sandbox has a /proc and a /dev of its own, and what describes the processors. */
   mounts: Mount[]
   /** The host's folder that is mounted at /tmp. */
@@ -49,6 +70,8 @@ interface Start {
   starter: UnixIds
   /** Whom the task runs as. Required when root starts the sandbox, and impossible for anyone else. */
   uid?: number
+  /** Of a task with an image, where it is not the same number. */
+  gid?: number
   /** For a starter that cannot find the task's processes: they get a session of their own, and die with it. */
   diesWithParent?: boolean
 }
@@ -65,7 +88,7 @@ interface SandboxScript {
 
 export function sandboxScript(sandbox: Sandbox, start: Start): SandboxScript {
   const { dir } = start
-  const { uid, gid } = start.uid === undefined ? start.starter : { uid: start.uid, gid: start.uid }
+  const { uid, gid } = start.uid === undefined ? start.starter : { uid: start.uid, gid: start.gid ?? start.uid }
   const others = 'root:x:0:0::/:/bin/false\nnobody:x:65534:65534::/:/bin/false\n'
   const files = {
     [`${dir}/sandbox`]: script(sandbox, start),
@@ -79,16 +102,27 @@ export function sandboxScript(sandbox: Sandbox, start: Start): SandboxScript {
 
 /** It builds bubblewrap's arguments from the last to the first. */
 function script(sandbox: Sandbox, start: Start): string {
+  const { software = [], image } = sandbox
+  const prefix = start.uid !== undefined && (image !== undefined || software.length > 0) ? INNER_ROOT : ''
+  const own = ownLayers(sandbox, start)
+  const layers = [...own, ...outermostFirst(software).map((mount) => layerOf(mount))]
+  const mayList = ({ mode }: Stats): boolean => (mode & LISTABLE_BY_ALL) === LISTABLE_BY_ALL
+  const { options, sealing } = stackLayers(layers, { prefix, mayList, rebind: '--ro-bind-try' })
+  const first = [namespaces(sandbox, start), prefix ? OUTER_ROOT : [], ...options.slice(0, own.length)].flat()
+  // The task's own folders come after the secrets are hidden, so that no link of its own lies on the way to one.
+  const last = [...options.slice(own.length), sealing, lastOptions(start, prefix)].flat()
   const words = (list: string[]): string => list.map(quote).join(' ')
   const hide = ({ path, isFolder }: HiddenPath): string => {
-    const mount = isFolder ? ['--tmpfs', path, '--remount-ro', path] : ['--ro-bind', '/dev/null', path]
+    const place = prefix + path
+    const mount = isFolder ? ['--tmpfs', place, '--remount-ro', place] : ['--ro-bind', '/dev/null', place]
     return `[ ! -e ${quote(path)} ] || set -- ${words(mount)} "$@"`
   }
   return [
-    `set -- ${words(lastOptions(start))} "$@"`,
+    `set -- ${words(last)} "$@"`,
     ...[KEY_LIST, ...sandbox.hidden].map(hide),
-    ...(start.gpus ? [bindGpus(start.gpus)] : []),
-    `exec bwrap ${words([...namespaces(sandbox, start), ...mountOptions(sandbox, start)])} "$@" ${FILTER_FD}< ${quote(`${start.dir}/filter`)}\n`,
+    ...(start.gpus ? [bindGpus(start.gpus, prefix)] : []),
+    ...(start.gpus && image ? [bindDriver(prefix)] : []),
+    `exec bwrap ${words(first)} "$@" ${FILTER_FD}< ${quote(`${start.dir}/filter`)}\n`,
   ].join('\n')
 }
 
@@ -100,35 +134,55 @@ function namespaces({ network }: Sandbox, { diesWithParent }: Start): string[] {
   ].flat()
 }
 
-function mountOptions({ mounts, tmp, network }: Sandbox, { dir, gpus, uid }: Start): string[] {
-  const machine = [gpus ? '/sys' : HARDWARE_PATHS, network ? RESOLVER_FILES : []].flat()
-  const all: Mount[] = [
-    ...machine.map((path) => ({ source: path, target: path, isOptional: true })),
-    ...mounts,
-    ...['passwd', 'group'].map((name) => ({ source: `${dir}/${name}`, target: `/etc/${name}` })),
-  ]
-  return [
-    ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/dev/shm', '--bind', tmp, '/tmp'],
-    uid === undefined ? [] : parentsOf(all.map(({ target }) => target)).flatMap((parent) => ['--dir', parent]),
-    all.flatMap(({ source, target, isWritable, isOptional }) => {
-      return [`${isWritable ? '--bind' : '--ro-bind'}${isOptional ? '-try' : ''}`, source, target]
-    }),
+/** All but the task's software. */
+function ownLayers({ image, mounts, tmp, network, software = [] }: Sandbox, { dir, gpus }: Start): Layer[] {
+  const machine = [
+    gpus ? '/sys' : HARDWARE_PATHS,
+    network ? [...RESOLVER_FILES, ...(image ? ['/etc/hosts'] : [])] : [],
   ].flat()
+  const shown: Mount[] = [...machine.map((path) => ({ source: path, target: path, isOptional: true })), ...mounts]
+  // An image needs to be told what kind of mount point to have. A sandbox with nothing of the task's needs no covers.
+  const toLayers = (mount: Mount): Layer[] => {
+    if (!image) return [{ ...layerOf(mount), folder: software.length > 0 ? mount.source : undefined }]
+    const stats = orElse(undefined, () => statSync(mount.source))
+    return stats ? [{ ...layerOf(mount), isFile: !stats.isDirectory() }] : []
+  }
+  return [
+    ...(image ? [layerOf({ source: image, target: '/' })] : []),
+    { target: '/proc', options: ['--proc'] },
+    { target: '/dev', options: ['--dev'] },
+    { target: '/dev/shm', options: ['--tmpfs'] },
+    { target: '/tmp', options: ['--bind', tmp] },
+    ...(image && gpus ? [{ target: DRIVER_FOLDER, options: ['--dir'] }] : []),
+    ...shown.flatMap(toLayers),
+    ...['passwd', 'group'].map((name) => ({
+      target: `/etc/${name}`,
+      options: ['--ro-bind', `${dir}/${name}`],
+      isFile: true,
+    })),
+  ]
+}
+
+function layerOf({ source, target, isWritable, isOptional }: Mount): Layer {
+  return {
+    target,
+    options: [`${isWritable ? '--bind' : '--ro-bind'}${isOptional ? '-try' : ''}`, source],
+    folder: source,
+  }
 }
 
 /** They make the sandbox's own folders read-only, and drop every right. */
-function lastOptions({ uid }: Start): string[] {
-  return [
-    ['--remount-ro', '/dev', '--remount-ro', '/', '--chdir', '/', '--seccomp', FILTER_FD, '--cap-drop', 'ALL'],
-    // A user namespace would only rename root: to the files that it can see, the task would be root still.
-    uid === undefined
-      ? ['--unshare-user-try', '--']
-      : ['--cap-add', 'CAP_SETUID', '--cap-add', 'CAP_SETGID', '--', ...OPEN_SHARED_MEMORY, ...switchUidPrefix(uid)],
-  ].flat()
-}
-
-/** Left to itself, bubblewrap makes a mount's parents for their owner alone. */
-function parentsOf(paths: string[]): string[] {
-  const parents = paths.flatMap((path) => [...path.matchAll(/(?!^)\//g)].map(({ index }) => path.slice(0, index)))
-  return [...new Set(parents)]
+function lastOptions({ uid, gid = uid }: Start, prefix: string): string[] {
+  const readOnly = [`${prefix}/dev`, ...(prefix ? [prefix] : []), '/'].flatMap((path) => ['--remount-ro', path])
+  const common = [...readOnly, '--chdir', '/', '--seccomp', FILTER_FD, '--cap-drop', 'ALL']
+  // A user namespace would only rename root: to the files that it can see, the task would be root still.
+  if (uid === undefined) return [...common, '--unshare-user-try', '--']
+  const rights = ['CAP_SETUID', 'CAP_SETGID', ...(prefix ? ['CAP_SYS_CHROOT'] : [])].flatMap((cap) => [
+    '--cap-add',
+    cap,
+  ])
+  // bubblewrap makes /dev/shm for its starter alone, and has no option against that before 0.5.
+  const openSharedMemory = ['/bin/sh', '-c', `chmod 1777 ${prefix}/dev/shm && exec "$@"`, 'peerbatch']
+  const dropRights = prefix ? enterRootPrefix(prefix, { uid, gid: gid ?? uid }) : switchUidPrefix(uid)
+  return [...common, ...rights, '--', ...openSharedMemory, ...dropRights]
 }

@@ -26,8 +26,8 @@ export function devicesInSandbox(devices: string[]): string[] {
   return devices.length > 0 && existsSync(CONTROL) ? numberedDevices(devices.length) : devices
 }
 
-/** Puts bubblewrap's options before the shell's arguments, or exits with the cause. */
-export function bindGpus({ count, devices }: Gpus): string {
+/** Puts bubblewrap's options before the shell's arguments, or exits with the cause. `root` is the task's, in the sandbox. */
+export function bindGpus({ count, devices }: Gpus, root = ''): string {
   return `refuse() { echo "$1" >&2; exit 1; }
 given=${devices ? quote(devices.join(',')) : '$CUDA_VISIBLE_DEVICES'}
 listed=$(nvidia-smi --query-gpu=index,uuid,name --format=csv,noheader 2> /dev/null < /dev/null) || listed=
@@ -46,9 +46,19 @@ if [ -e ${CONTROL} ]; then
     esac
     [ -n "$index" ] || refuse "a sandbox takes only whole GPUs that nvidia-smi lists, and $device is none"
     minor=$(nvidia-smi -q -i "$index" 2> /dev/null < /dev/null | sed -n 's/^ *Minor Number *: *\\([0-9][0-9]*\\)$/\\1/p')
-    set -- --dev-bind "/dev/nvidia\${minor:-$index}" "/dev/nvidia\${minor:-$index}" "$@"
+    set -- --dev-bind "/dev/nvidia\${minor:-$index}" "${root}/dev/nvidia\${minor:-$index}" "$@"
   done
-  for file in ${CONTROL} /dev/nvidia-uvm /dev/nvidia-uvm-tools; do set -- --dev-bind-try $file $file "$@"; done
+  for file in ${CONTROL} /dev/nvidia-uvm /dev/nvidia-uvm-tools; do set -- --dev-bind-try $file ${root}$file "$@"; done
   export CUDA_VISIBLE_DEVICES=${numberedDevices(count).join(',')}
 fi`
+}
+
+/** Where a task with an image finds the driver's libraries and nvidia-smi. They must match the kernel's, so no image has them. */
+export const DRIVER_FOLDER = '/peerbatch-gpu'
+
+/** As `bindGpus`, for the driver. */
+export function bindDriver(root: string): string {
+  return `for file in $(command -v nvidia-smi) $(PATH=$PATH:/sbin ldconfig -p | awk '/^\\t(libcuda|libnvidia-|libnvcuvid|libnvoptix)[^ ]* \\(libc6,/ && !/^\\tlibcudart/ { print $NF }'); do
+  set -- --ro-bind-try "$file" "${root}${DRIVER_FOLDER}/\${file##*/}" "$@"
+done`
 }

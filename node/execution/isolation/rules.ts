@@ -17,7 +17,8 @@ export function withDefaultLimits(terms: IsolationTerms, { cpus, memoryMiB, disk
   }
 }
 
+/** The owner's task in an image has a sandbox too, which shows the site's `paths`. */
 export function withIsolation(order: ToWorker, isolation: IsolationTerms): ToWorker {
-  if (order.type !== 'run' || isOwnersTask(order.launch.origin)) return order
+  if (order.type !== 'run' || (isOwnersTask(order.launch.origin) && !order.launch.image)) return order
   return { ...order, launch: { ...order.launch, isolation } }
 }

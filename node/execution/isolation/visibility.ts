@@ -1,8 +1,11 @@
 /** What a sandbox shows of its host. Secrets stay hidden even in the folders that it shows, and behind any link. */
-import { realpathSync, statSync } from 'node:fs'
+import { lstatSync, readlinkSync, realpathSync, statSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { orElse } from '../../base/errors.ts'
 import { systemPaths } from './system-paths.ts'
+
+/** As many as Linux follows. */
+const MOST_LINKS = 40
 
 export interface Mount {
   /** On the host. */
@@ -18,6 +21,14 @@ export interface Mount {
 export interface HiddenPath {
   path: string
   isFolder: boolean
+}
+
+/** All that a task is shown, from the bottom up. */
+interface Shown {
+  image?: string
+  mounts: Mount[]
+  hidden?: HiddenPath[]
+  software?: Mount[]
 }
 
 export interface VisiblePaths {
@@ -38,10 +49,40 @@ export function visiblePaths(shared: string[], secrets: string[]): VisiblePaths 
 }
 
 /** Where the file lies that a sandbox shows at `path`. Undefined if it shows nothing of the host's there. */
-export function hostPathOf(path: string, sandbox: { mounts: Mount[]; hidden: HiddenPath[] }): string | undefined {
-  if (sandbox.hidden.some((secret) => isWithin(path, secret.path))) return undefined
-  const mount = sandbox.mounts.findLast(({ target }) => isWithin(path, target))
-  return mount && join(mount.source, relative(mount.target, path))
+export function hostPathOf(path: string, { image, mounts, hidden = [], software = [] }: Shown): string | undefined {
+  const inLastOf = (layers: Mount[]): string | undefined => {
+    const mount = layers.findLast(({ target }) => isWithin(path, target))
+    return mount && join(mount.source, relative(mount.target, path))
+  }
+  const isHidden = hidden.some((secret) => isWithin(path, secret.path))
+  return (
+    inLastOf(outermostFirst(software)) ?? (isHidden ? undefined : (inLastOf(mounts) ?? (image && join(image, path))))
+  )
+}
+
+/** As `hostPathOf`, with links followed as the task would follow them: an absolute one leads to what the task is shown. */
+export function followedHostPathOf(path: string, shown: Shown): string | undefined {
+  const parts = path.split('/')
+  let reached = '/'
+  for (let links = 0, part = parts.shift(); part !== undefined; part = parts.shift()) {
+    const next = join(reached, part)
+    const isTop =
+      shown.mounts.some(({ target }) => target === next) || shown.software?.some(({ target }) => isWithin(target, next))
+    const onHost = isTop ? undefined : hostPathOf(next, shown)
+    const isLink = onHost && orElse(false, () => lstatSync(onHost, { throwIfNoEntry: false })?.isSymbolicLink())
+    if (!isLink) reached = next
+    else if (++links > MOST_LINKS) return undefined
+    else {
+      const link = readlinkSync(onHost)
+      if (link.startsWith('/')) reached = '/'
+      parts.unshift(...link.split('/'))
+    }
+  }
+  return hostPathOf(reached, shown)
+}
+
+export function outermostFirst(mounts: Mount[]): Mount[] {
+  return mounts.toSorted((a, b) => a.target.length - b.target.length)
 }
 
 export function isWithin(path: string, top: string): boolean {

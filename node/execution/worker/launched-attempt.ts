@@ -4,6 +4,7 @@
  */
 
 import type { Outcome } from '../../../protocols/outcome.ts'
+import { treesOf } from '../../../protocols/software-rules.ts'
 import { formatDuration } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode, errorMessage } from '../../base/errors.ts'
@@ -14,6 +15,7 @@ import { identify } from '../processes/process-table.ts'
 import type { Exit, Program, StartedProcess } from '../processes/program.ts'
 import type { StartProcess } from '../processes/start-process.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
+import { unpackTrees } from '../software/unpacked-trees.ts'
 import { assertFreeSpace, blameFullDisk } from '../task-files/disk-space.ts'
 import { type Staged, stageInputs } from '../task-files/inputs.ts'
 import { LogGuard } from '../task-files/log-limit.ts'
@@ -77,12 +79,15 @@ export class LaunchedAttempt implements Attempt {
   async #run(): Promise<Outcome> {
     assertFreeSpace(this.#context.site.work, this.#launch)
     await this.#context.spool.make(this.folder)
-    const plan = await planLocally(this.#launch, this.folder)
+    const { blobs, software } = this.#context.site
+    const trees = treesOf(this.#launch)
+    if (trees.length > 0) await this.#unlessStopped(unpackTrees(trees, { blobs, folder: software }))
+    if (this.#verdict) return this.#verdict
+    const plan = await planLocally(this.#launch, this.folder, software)
     const setup = new TaskSetup(plan, this.folder)
     this.#logGuard = new LogGuard(this.folder.root, plan.limits.logBytes)
     try {
       setup.create(this.#launch.attempt, this.logs)
-      const { blobs } = this.#context.site
       const stopped = (): boolean => this.#verdict !== undefined
       const staged = await stageInputs(this.#launch.inputs, { blobs, to: plan.workspace.task, stopped })
       if (this.#verdict) return this.#verdict
@@ -95,6 +100,15 @@ export class LaunchedAttempt implements Attempt {
     } finally {
       await setup.remove()
     }
+  }
+
+  /** The work goes on after a stop, as other attempts may be waiting for it too. */
+  #unlessStopped(work: Promise<void>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#onVerdict = resolve
+      if (this.#verdict) resolve()
+      work.then(resolve, reject)
+    })
   }
 
   async #withLogPipes(uid: number | undefined, work: (fds: number[]) => Promise<void>): Promise<void> {

@@ -1,4 +1,5 @@
 /** Finds out what `planLaunch` must know about the worker's machine. */
+
 import { randomBytes } from 'node:crypto'
 import { homedir, userInfo } from 'node:os'
 import { join } from 'node:path'
@@ -9,7 +10,7 @@ import { type Account, findAccount, isRoot } from '../isolation/accounts.ts'
 import { devicesInSandbox } from '../isolation/gpu-devices.ts'
 import { privateFiles } from '../isolation/private-files.ts'
 import { type VisiblePaths, visiblePaths } from '../isolation/visibility.ts'
-import { accountFor, type LaunchPlan, planLaunch, type TaskAccount } from '../launch-plan.ts'
+import { accountFor, hasSandbox, type LaunchPlan, planLaunch, type TaskAccount } from '../launch-plan.ts'
 import { newLinkPath } from '../task-files/tmp-link.ts'
 import { CannotStartError } from '../verdict.ts'
 import type { AttemptFolder } from './layout.ts'
@@ -24,7 +25,7 @@ export interface LocalPlan extends LaunchPlan {
 }
 
 /** Throws if the task must be isolated, and this worker cannot do that. */
-export async function planLocally(launch: Launch, folder: AttemptFolder): Promise<LocalPlan> {
+export async function planLocally(launch: Launch, folder: AttemptFolder, software: string): Promise<LocalPlan> {
   const { origin, isolation: rules, gpuDevices } = launch
   const found = isRoot() && rules?.kind && origin.account ? await findAccount(origin.account) : undefined
   const account = accountFor(launch, rules, found !== undefined)
@@ -32,12 +33,19 @@ export async function planLocally(launch: Launch, folder: AttemptFolder): Promis
   if (user?.uid === 0) throw new CannotStartError('the task', `the account ${user.name} is root: ask for another`)
   if (launch.workdir && 'uids' in account) throw new CannotStartError('the task', whyNoWorkdir(origin))
   if (account.kind === 'anonymous' && !isRoot()) throw new Error('only root can run a task under another account')
-  const isSandboxed = account.kind === 'sandboxed'
+  if (user && launch.workdir && launch.image) {
+    throw new CannotStartError(
+      'the task',
+      'this site mounts no workdir in an image: leave it out, and send the files as inputs',
+    )
+  }
+  const isSandboxed = hasSandbox(launch, account)
   const plan = planLaunch(launch, {
     account,
     rules,
     workspace: workspacePath(account, folder, rules),
     tmpLink: newLinkPath(),
+    software,
     visible: isSandboxed && rules ? await visibleHere(rules) : undefined,
     login: { name: user?.name ?? OWN_NAME, home: user?.home ?? homedir(), searchPath: SEARCH_PATH },
     gpuDevices: isSandboxed ? devicesInSandbox(gpuDevices) : gpuDevices,

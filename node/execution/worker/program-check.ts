@@ -1,11 +1,12 @@
 /** Checks that a task's program can start, so that a task whose program cannot is told why, and how to mend it. */
+
 import { accessSync, closeSync, constants, openSync, readSync, statSync } from 'node:fs'
 import { normalize, resolve } from 'node:path'
 import type { Launch } from '../../../protocols/worker.ts'
 import { orElse } from '../../base/errors.ts'
 import type { Sandbox } from '../isolation/bubblewrap.ts'
 import { PROGRAM_PATHS } from '../isolation/system-paths.ts'
-import { hostPathOf, isWithin } from '../isolation/visibility.ts'
+import { followedHostPathOf, hostPathOf, isWithin } from '../isolation/visibility.ts'
 import { interpreterAfterEnv, type LaunchPlan } from '../launch-plan.ts'
 import { CannotStartError } from '../verdict.ts'
 
@@ -43,8 +44,14 @@ function notShown(what: string): string {
   return `${what} lies outside what this site's sandbox shows: add it to inputs, or ask the site to share its folder`
 }
 
-function locatorFor({ account, sandbox, workspace }: LaunchPlan, secrets: string[]): Locate {
+function locatorFor({ account, sandbox, view, workspace }: LaunchPlan, secrets: string[]): Locate {
+  if (sandbox?.image || sandbox?.software?.length) return (path) => followedHostPathOf(path, sandbox) ?? NOWHERE
   if (sandbox) return (path) => hostPathOf(path, sandbox) ?? NOWHERE
+  if (view && account.kind !== 'runner') return () => undefined
+  if (view) {
+    const shown = { mounts: [{ source: '/', target: '/' }], software: view }
+    return (path) => followedHostPathOf(path, shown)
+  }
   if (account.kind === 'runner') return (path) => path
   // The worker can see more than the task, and must not tell it what: it looks only where everyone can.
   const isPublic = (path: string): boolean =>

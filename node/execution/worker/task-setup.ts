@@ -2,6 +2,7 @@
  * Carries out a launch plan on a worker: makes the task's workspace, account, sandbox and limits, and removes them again.
  * The methods are in the order of their use. For the owner's task without limits, most have nothing to do.
  */
+
 import { chmodSync, closeSync, fstatSync, openSync, writeFileSync } from 'node:fs'
 import type { AttemptId } from '../../../protocols/ids.ts'
 import {
@@ -15,6 +16,8 @@ import {
 } from '../isolation/accounts.ts'
 import { SANDBOX_WORKSPACE, sandboxScript } from '../isolation/bubblewrap.ts'
 import { LOAD_DRIVER } from '../isolation/gpu-devices.ts'
+import type { CoveredFolder } from '../isolation/software-view.ts'
+import { blameMovedFolder, softwareView } from '../isolation/software-view.ts'
 import { signalName } from '../processes/process-table.ts'
 import type { Program } from '../processes/program.ts'
 import type { Traits } from '../processes/task-processes.ts'
@@ -43,6 +46,7 @@ export class TaskSetup {
   #ownUid: number | undefined
   /** The descriptor of a file that stays empty unless the task gets as far as its own program. */
   #enteredFd: number | undefined
+  #covered: CoveredFolder[] | undefined
   #removeTmpLink: (() => void) | undefined
 
   constructor(plan: LocalPlan, folder: AttemptFolder) {
@@ -74,7 +78,7 @@ export class TaskSetup {
   async complete(staged: Staged): Promise<Program> {
     const { plan, limits, ids } = this
     const intoCgroup = limits?.cgroup?.prefix ?? []
-    if (!ids) return this.#isWrapped ? wrap(plan, intoCgroup, false) : plan
+    if (!ids) return this.#isWrapped ? wrap(plan, [...intoCgroup, ...this.#sandbox(), ...this.#view()], false) : plan
     if (isRoot()) {
       await handOver(plan.workspace, ids.uid, ids.gid)
       noteStats(plan.workspace.task, staged)
@@ -102,19 +106,21 @@ export class TaskSetup {
     if (this.#enteredFd !== undefined && fstatSync(this.#enteredFd).size === 0) {
       return { result: 'fault', reason: `cannot confine the task: ${stderr.firstWords() || 'no cause was given'}` }
     }
-    const { sandbox } = this.plan
-    if (!sandbox || own.result !== 'failed') return own
-    const hiddenFile = explainHiddenFile(stderr.lastWords(), sandbox)
-    return { ...own, reason: `${own.reason}${likelySignal(own)}${hiddenFile ? `; ${hiddenFile}` : ''}` }
+    const { sandbox, view } = this.plan
+    if (!(sandbox || view) || own.result !== 'failed') return own
+    const hiddenFile = sandbox && explainHiddenFile(stderr.lastWords(), sandbox)
+    const reason = `${own.reason}${likelySignal(own)}${hiddenFile ? `; ${hiddenFile}` : ''}`
+    return blameMovedFolder({ ...own, reason }, this.#covered)
   }
 
   /** Where the task left its outputs, and how they come to lie in the attempt's own `task` folder. */
   outputSource(signal: AbortSignal): Pick<Collection, 'from' | 'seenAs' | 'keeper' | 'maxBytes'> {
     const { plan, ids } = this
     const from = plan.workspace.task
-    if (!ids) return { from, keeper: keepInPlace(from, signal) }
+    const seenAs = plan.sandbox && `${SANDBOX_WORKSPACE}/task`
+    if (!ids) return { from, seenAs, keeper: keepInPlace(from, signal) }
     const keeper = keepCopies(this.#folder.task, (stats) => stats.uid === ids.uid, { signal, mayConsume: true })
-    return { from, seenAs: plan.sandbox && `${SANDBOX_WORKSPACE}/task`, keeper, maxBytes: this.limits?.maxBytes }
+    return { from, seenAs, keeper, maxBytes: this.limits?.maxBytes }
   }
 
   /** Never rejects. */
@@ -126,12 +132,39 @@ export class TaskSetup {
     if (this.#ownUid !== undefined) returnUid(this.#ownUid)
   }
 
-  /** Writes the sandbox's files, if there is one. Returns what goes before a command to drop the worker's rights. */
+  /** What goes before a command to drop the worker's rights. */
   #isolate(uid: number): string[] {
+    const { sandbox, user, gpus, view } = this.plan
+    if (sandbox) return this.#sandbox()
+    if (!user) return [...(gpus ? LOAD_DRIVER : []), ...switchUidPrefix(uid), ...ownKeyringPrefix()]
+    const asUser = [...switchUserPrefix(user), ...ownKeyringPrefix()]
+    if (!view) return asUser
+    // The user cannot enter the site's folder, so root first mounts the trees in the workspace, where they cover nothing.
+    const sources = [...new Set(view.flatMap(({ source, isWritable }) => (isWritable ? [] : source)))]
+    const at = (source: string): string => `${this.plan.workspace.root}/software-${sources.indexOf(source)}`
+    const handOver = [
+      'bwrap',
+      '--dev-bind',
+      '/',
+      '/',
+      ...sources.flatMap((source) => ['--ro-bind', source, at(source)]),
+      '--',
+    ]
+    return [...handOver, ...asUser, ...this.#view({ uid, at })]
+  }
+
+  #view(options?: Parameters<typeof softwareView>[1]): string[] {
+    if (!this.plan.view) return []
+    const { prefix, covered } = softwareView(this.plan.view, options)
+    this.#covered = covered
+    return prefix
+  }
+
+  /** Writes the sandbox's files, if there is one. */
+  #sandbox(): string[] {
     const { sandbox, user, gpus } = this.plan
-    if (user) return [...switchUserPrefix(user), ...ownKeyringPrefix()]
-    if (!sandbox) return [...(gpus ? LOAD_DRIVER : []), ...switchUidPrefix(uid), ...ownKeyringPrefix()]
-    const start = { dir: this.#folder.root, gpus, starter: WORKERS_IDS, uid: this.#ownUid }
+    if (!sandbox) return []
+    const start = { dir: this.#folder.root, gpus, starter: WORKERS_IDS, uid: user?.uid ?? this.#ownUid, gid: user?.gid }
     const { files, prefix } = sandboxScript(sandbox, start)
     for (const [file, content] of Object.entries(files)) {
       writeFileSync(file, content)
@@ -141,7 +174,8 @@ export class TaskSetup {
   }
 
   get #isWrapped(): boolean {
-    return this.#isIsolated || this.limits?.cgroup !== undefined
+    const { sandbox, view } = this.plan
+    return this.#isIsolated || (sandbox ?? view ?? this.limits?.cgroup) !== undefined
   }
 }
 

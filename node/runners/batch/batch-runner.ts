@@ -173,7 +173,7 @@ export class BatchRunner implements Runner, Worker {
     attempt.begin(async (stopped) => {
       const settings = await jobSettings(launch, config, terms)
       const submitter = this.#submitter(settings.submitPrefix)
-      return prepare(launch, { folder: attempt.folder, settings, submitter, blobs: folder.blobs, stopped })
+      return prepare(launch, { folder: attempt.folder, settings, submitter, site: folder, stopped })
     })
   }
 

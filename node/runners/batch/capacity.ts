@@ -1,7 +1,9 @@
 /** Turns what a batch system lists into what the core plans with. */
+
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import type { Amounts, Load, Machine } from '../../../protocols/worker.ts'
 import { numberedDevices } from '../../execution/isolation/gpu-devices.ts'
+import { ownLibc } from '../machine.ts'
 import type { Inventory, ListedJob } from './queue.ts'
 
 /** The core plans through all waiting jobs after each poll. With this many, the wait looks long enough already. */
@@ -23,6 +25,7 @@ export function machineOf(inventory: Inventory, config: BatchRunnerConfig, label
     gpuType: otherTypes.length === 0 ? gpuType : undefined,
     os: process.platform,
     arch: process.arch,
+    libc: ownLibc(),
     labels,
     cluster: { system: config.kind, nodes: maxNodes, total: sum(hosts), maxQueued: config.maxQueued, maxTimeSeconds },
   }

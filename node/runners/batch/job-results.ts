@@ -6,6 +6,7 @@ import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { MODE_BITS } from '../../../protocols/tree.ts'
 import { SANDBOX_WORKSPACE } from '../../execution/isolation/bubblewrap.ts'
+import { blameMovedFolder } from '../../execution/isolation/software-view.ts'
 import { blameFullDisk, LAST_WORDS_BYTES, retryWhileDiskFull } from '../../execution/task-files/disk-space.ts'
 import { logLimitReason } from '../../execution/task-files/log-limit.ts'
 import { keepCopies, keepInPlace, type OutputKeeper } from '../../execution/task-files/output-keeper.ts'
@@ -23,8 +24,9 @@ export async function collect(
   signal: AbortSignal,
 ): Promise<Outcome> {
   const lastWords = await readEnd(folder.liveLogs.stderr, LAST_WORDS_BYTES).catch(() => '')
-  const isOwn = verdict.exitCode !== undefined && !journal.workdir
-  const ended = { ranMs: verdict.ranMs, ...(isOwn ? blameFullDisk(verdict, folder.shared, lastWords) : verdict) }
+  const cause = blameMovedFolder(verdict, journal.covered)
+  const isOwn = cause.exitCode !== undefined && !journal.workdir
+  const ended = { ranMs: verdict.ranMs, ...(isOwn ? blameFullDisk(cause, folder.shared, lastWords) : cause) }
   const outcome: Outcome =
     journal.workdir || ended.result === 'fault' ? { ...ended } : await withJobsOutputs(ended, journal, folder, signal)
   const { logLimitBytes = Infinity } = journal

@@ -1,4 +1,5 @@
 /** As whom, where and with what options a task's batch job is submitted. That depends on whose task it is. */
+
 import type { IsolationConfig } from '../../../protocols/isolation.ts'
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
@@ -6,7 +7,7 @@ import type { Launch } from '../../../protocols/worker.ts'
 import { privateFiles } from '../../execution/isolation/private-files.ts'
 import { isOwnersTask } from '../../execution/isolation/rules.ts'
 import { visiblePaths } from '../../execution/isolation/visibility.ts'
-import { accountFor, type Host } from '../../execution/launch-plan.ts'
+import { accountFor, type Host, hasSandbox } from '../../execution/launch-plan.ts'
 import type { BatchJob } from './queue.ts'
 
 export interface JobSettings {
@@ -43,7 +44,7 @@ export async function jobSettings(launch: Launch, runner: BatchRunnerConfig, sit
     throw new Error('`isolation: account` on a batch runner needs guests.submitPrefix in site.yaml')
   }
   const host: JobSettings['host'] = { account, rules }
-  if (account.kind === 'sandboxed') {
+  if (hasSandbox(launch, account)) {
     const unseen = [...secrets, ...(runner.folder ? [runner.folder] : []), ...(await privateFiles(rules.paths))]
     host.visible = visiblePaths(rules.paths, unseen)
   }

@@ -1,6 +1,8 @@
 /** Makes a batch runner from site.yaml. systems.ts lists the batch systems. */
+
 import { WorkerId } from '../../../protocols/ids.ts'
 import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
+import { canMount } from '../../execution/probe/can-mount.ts'
 import { batchTrouble } from '../../execution/probe/report.ts'
 import type { RunnerKind } from '../runner.ts'
 import { reportingAs } from '../single-worker.ts'
@@ -15,6 +17,8 @@ export const BATCH: RunnerKind<BatchRunnerConfig> = {
     const { labels, guests, isolation } = context.config
     const worker = WorkerId.parse(runnerName(config))
     const ownerOnly = guests.sites !== 'none' && batchTrouble(context.config, context.isolation) !== undefined
+    // The node's machine stands for the compute hosts, unless the owner has said that they have bubblewrap.
+    const cannotMount = isolation.kind !== 'bubblewrap' && !canMount()
     return new BatchRunner({
       ...reportingAs(worker, context),
       config,
@@ -22,7 +26,7 @@ export const BATCH: RunnerKind<BatchRunnerConfig> = {
       terms: { guests, isolation, secrets: context.isolation.terms.hidden },
       isRoomAwaited: context.isRoomAwaited,
       onUp: (held, machine) =>
-        void context.report({ type: 'worker-up', worker, machine: { ...machine, ownerOnly }, held }),
+        void context.report({ type: 'worker-up', worker, machine: { ...machine, ownerOnly, cannotMount }, held }),
       onLoad: (load) => void context.report({ type: 'worker-load', worker, load }),
       // The audit log leads an administrator from a job in the batch system's records to its user.
       onQueued(batchJobId, { job, task }): void {

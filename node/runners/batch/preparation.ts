@@ -2,14 +2,20 @@
  * Writes a task's launch plan into its job's folder, as scripts, and stores all that is needed to follow the job.
  * Only then may the job be submitted.
  */
+
 import { randomInt } from 'node:crypto'
 import { chmod, chown, mkdir, readdir, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
+import { treesOf } from '../../../protocols/software-rules.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode } from '../../base/errors.ts'
+import type { SiteFolder } from '../../base/site-folder.ts'
 import { sandboxScript } from '../../execution/isolation/bubblewrap.ts'
 import { isOwnersTask } from '../../execution/isolation/rules.ts'
+import type { CoveredFolder } from '../../execution/isolation/software-view.ts'
+import { softwareView } from '../../execution/isolation/software-view.ts'
 import { type DiskLimit, type Limits, planLaunch } from '../../execution/launch-plan.ts'
+import { unpackTrees } from '../../execution/software/unpacked-trees.ts'
 import { assertFreeSpace } from '../../execution/task-files/disk-space.ts'
 import { type StagedInput, stageInputs } from '../../execution/task-files/inputs.ts'
 import { newLinkPath } from '../../execution/task-files/tmp-link.ts'
@@ -17,6 +23,7 @@ import { syncPath } from '../../files/disk-sync.ts'
 import type { JobFolder } from './job-folder.ts'
 import type { JobSettings } from './job-settings.ts'
 import type { BatchJob } from './queue.ts'
+import { makeSoftwareFolder } from './software-folders.ts'
 import type { Submitter } from './submitter.ts'
 import { programOf, startScript, wrapperScript } from './wrapper.ts'
 
@@ -34,28 +41,34 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
   program: string
   logLimitBytes?: number
   staged: [string, StagedInput][]
+  covered?: CoveredFolder[]
 }
 
 interface Preparation {
   folder: JobFolder
   settings: JobSettings
   submitter: Submitter
-  blobs: string
+  site: Pick<SiteFolder, 'blobs' | 'software'>
   stopped(): boolean
 }
 
 /** Resolves to undefined if it was stopped. */
 export async function prepare(launch: Launch, preparation: Preparation): Promise<Journal | undefined> {
-  const { folder, settings, submitter, blobs, stopped } = preparation
+  const { folder, settings, submitter, site, stopped } = preparation
+  const { blobs } = site
   const { uid, gid } = await submitter.account()
   const sharesByGroup = uid !== process.getuid?.()
   if (sharesByGroup && uid !== 0 && settings.isFolderPrivate) {
     throw new Error("another Unix account cannot enter the site's folder: set the runner's `folder` in site.yaml")
   }
-  const plan = planLaunch(launch, { ...settings.host, workspace: folder.workspace, tmpLink: newLinkPath() })
-  const { account, workspace } = plan
   await mkdir(folder.root, { recursive: true })
   await mkdir(dirname(folder.shared), { recursive: true, mode: 0o755 })
+  const trees = treesOf(launch)
+  const isApart = trees.length > 0 && !settings.isFolderPrivate
+  const software = isApart ? makeSoftwareFolder(dirname(folder.shared), sharesByGroup ? gid : undefined) : site.software
+  const plan = planLaunch(launch, { ...settings.host, workspace: folder.workspace, tmpLink: newLinkPath(), software })
+  const { account, workspace } = plan
+  await unpackTrees(trees, { blobs, folder: software, isDurable: true })
   assertFreeSpace(dirname(folder.shared), { ...launch, resources: { ...launch.resources, diskMiB: 0 } })
   await mkdir(folder.shared, { mode: 0o700 })
   for (const dir of [workspace.root, workspace.task, workspace.home, workspace.tmp]) await mkdir(dir)
@@ -67,12 +80,13 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     uid === 0 && account.kind === 'sandboxed' ? randomInt(account.uids.first, account.uids.last + 1) : undefined
   const start = { dir: folder.shared, gpus: plan.gpus, starter: { uid, gid }, uid: ownUid, diesWithParent: true }
   const sandbox = plan.sandbox && sandboxScript(plan.sandbox, start)
+  const view = plan.view && softwareView(plan.view)
   const wrapper = wrapperScript(folder, {
     limits,
     tmpLink: plan.tmpLink,
     terminates: submitter.queue.terminates,
     hasSetup: settings.setup !== undefined,
-    sandbox: sandbox?.prefix ?? [],
+    sandbox: (sandbox ?? view)?.prefix ?? [],
     uid: ownUid,
     sharesByGroup,
   })
@@ -107,6 +121,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     outputs: launch.outputs,
     workdir: launch.workdir,
     staged: [...staged],
+    covered: view?.covered,
   }
   await writeFile(folder.journal, JSON.stringify(journal), { flush: true })
   await Promise.all([syncPath(folder.root), syncPath(dirname(folder.root))])

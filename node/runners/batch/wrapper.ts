@@ -115,6 +115,9 @@ export function startScript(plan: LaunchPlan, isInPlace: boolean): string {
 ${Object.entries(plan.env)
   .map(([name, value]) => `command export ${quote(`${name}=${value}`)}`)
   .join('\n')}
+${Object.entries(plan.searchPaths)
+  .map(([name, folders]) => `command export ${quote(`${name}=${folders.join(':')}`)}"\${${name}:+:$${name}}"`)
+  .join('\n')}
 cd ${quote(plan.cwd)} 2> /dev/null || ${refuse(BEGAN.noFolder, 126)}
 ${isInPlace ? '[ -z "$pb_umask" ] || umask "$pb_umask"' : ''}
 unset OLDPWD pb_umask

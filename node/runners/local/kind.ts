@@ -1,6 +1,8 @@
 /** Makes the local runner from site.yaml. */
+
 import type { LocalRunnerConfig } from '../../../protocols/runners.ts'
 import { withDefaultLimits } from '../../execution/isolation/rules.ts'
+import { canMount } from '../../execution/probe/can-mount.ts'
 import { describeMachine } from '../machine.ts'
 import type { RunnerKind } from '../runner.ts'
 import { reportingAs } from '../single-worker.ts'
@@ -10,7 +12,7 @@ export const LOCAL: RunnerKind<LocalRunnerConfig> = {
   open(config, context): LocalRunner {
     const { terms } = context.isolation
     const measured = describeMachine(config, context.config.labels, context.folder.work)
-    const machine = { ...measured, ownerOnly: terms.kind === undefined }
+    const machine = { ...measured, ownerOnly: terms.kind === undefined, cannotMount: !canMount() }
     return new LocalRunner({
       ...reportingAs(LOCAL_WORKER, context),
       isolation: withDefaultLimits(terms, machine),

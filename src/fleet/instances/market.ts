@@ -67,7 +67,7 @@ export function pauseOf({ context, host, record, objection, catalog, hasListed }
 /** What an instance of the type will say of itself. */
 export function machineOf(
   { cpus, memoryMiB, diskMiB, gpus, gpuType, arch }: InstanceType,
-  labels: Machine['labels'],
+  { labels = {}, libc }: Partial<Pick<Machine, 'labels' | 'libc'>> = {},
 ): Machine {
   return {
     cpus,
@@ -77,13 +77,14 @@ export function machineOf(
     gpuType,
     os: 'linux',
     arch,
+    libc,
     labels,
   }
 }
 
 export function slotsOn(fleet: Fleet, job: JobView, type: InstanceType): number {
   const { shape } = job
-  if (mismatch(shape, machineOf(type, fleet.context.settings.cloud?.labels ?? {}))) return 0
+  if (mismatch(shape, machineOf(type, fleet.context.settings.cloud))) return 0
   return Math.min(job.list.maxParallel, timesFitting(roomFor(shape), type))
 }
 

@@ -17,7 +17,7 @@ const FIELD_BYTES = 16
 
 export function assignment(home: Home, job: Job, link: Link, placement: number, tasks: AssignedTask[]): Assign {
   const spec = { ...job.record.spec, ...textsToFillIn(job.record.spec) }
-  const { command, script, env, outputs, workdir, batch, whenUnreachable } = spec
+  const { command, script, env, outputs, workdir, batch, whenUnreachable, software, image, modules } = spec
   const { only, except = [], needs } = job.sites(home.context.self)
   // The host is spared looking for a sooner start where the home would not agree to one.
   const unwanted = [...job.shares.values()]
@@ -39,6 +39,9 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
       batch: home.isOwn(link.record.host) ? batch : undefined,
       batchScript: describeBatchScript(spec, job.record.name, job.list),
       inputs: job.inputs.shared,
+      software,
+      image,
+      modules,
       patient: whenUnreachable === 'wait' || undefined,
     },
     tasks,

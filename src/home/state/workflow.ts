@@ -11,6 +11,7 @@
 import type { Capability } from '../../../protocols/capabilities.ts'
 import type { JobId, Sha256 } from '../../../protocols/ids.ts'
 import { limitMsOf, specOfStep } from '../../../protocols/job-parts.ts'
+import { treesOf } from '../../../protocols/software-rules.ts'
 import { getOrAdd } from '../../model/collections/multimap.ts'
 import { needsOf } from '../../model/jobs/needed-capabilities.ts'
 import type { Parameters } from '../../model/jobs/parameters.ts'
@@ -118,7 +119,8 @@ export class Workflow {
   /** The queue for the stages that could use the same slots as this one. */
   queueOf({ spec, homePath }: JobRecord): StageQueue<StageJob> {
     const { resources, requires, placement, workdir } = spec
-    const where = [requires, placement, workdir !== undefined, homePath !== undefined]
+    const software = [treesOf(spec).map(({ sha256 }) => sha256), spec.modules]
+    const where = [requires, placement, workdir !== undefined, homePath !== undefined, software]
     const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, ...where])
     return getOrAdd(this.queues, key, () => new StageQueue(this))
   }

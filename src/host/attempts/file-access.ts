@@ -1,6 +1,8 @@
 /** Which of a host's files a home or a worker may read. */
+
 import type { JobId, Sha256, SiteId, WorkerId } from '../../../protocols/ids.ts'
 import { blobsOf } from '../../../protocols/outcome.ts'
+import { treesOf } from '../../../protocols/software-rules.ts'
 import type { Attempt } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 
@@ -24,4 +26,10 @@ export function isInputOn(host: Host, worker: WorkerId, sha256: Sha256): boolean
     )
     return attempt.inputHashes.has(sha256)
   })
+}
+
+export function isTreeOn(host: Host, worker: WorkerId, sha256: Sha256): boolean {
+  return (host.pools.get(worker)?.occupants ?? []).some(({ attempt }) =>
+    treesOf(attempt.placement.record.template).some((tree) => tree.sha256 === sha256),
+  )
 }

@@ -1,7 +1,9 @@
 /** Whether this site takes a home's tasks at all, and on what terms. */
+
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Refusal, Shape } from '../../../protocols/peer.ts'
-import { counted, formatDuration } from '../../../protocols/units.ts'
+import { counted, formatDuration, formatSize } from '../../../protocols/units.ts'
+import { unpackedBytesOf } from '../../model/shape.ts'
 import type { Demand } from '../../policy/estimates/backfill.ts'
 import { roomFor, timesFitting } from '../../policy/estimates/room.ts'
 import { lendable } from '../queue/lending.ts'
@@ -35,12 +37,15 @@ export function refusalOf(host: Host, demand: Demand): Refusal | undefined {
 
 function lendingRefusal(host: Host, { home, need, shape }: Demand): Refusal | undefined {
   const { sites, maxCpus = Infinity, maxGpus = Infinity, maxTimeMs = Infinity } = host.context.settings.lending
+  const { maxSoftwareBytes = Infinity } = host.context.settings.lending
   const overQuota = (detail: string): Refusal => ({ reason: 'over-quota', detail })
   if (sites === 'none' || (sites !== 'all' && !sites.includes(home))) {
     return { reason: 'not-lending', detail: `does not lend to ${home}` }
   }
   if (host.record.drained) return DRAINED
   if (need.cpus > maxCpus) return overQuota(`lends at most ${counted(maxCpus, 'CPU')}`)
+  if (unpackedBytesOf(shape) > maxSoftwareBytes)
+    return overQuota(`keeps at most ${formatSize(maxSoftwareBytes)} of software`)
   if (need.gpus > maxGpus) return overQuota(maxGpus > 0 ? `lends at most ${counted(maxGpus, 'GPU')}` : 'lends no GPU')
   if ((shape.limitMs ?? 0) <= maxTimeMs) return undefined
   return overQuota(`runs a guest's task for at most ${formatDuration(maxTimeMs / 1000)}`)

@@ -3,6 +3,7 @@
 import type { AttemptId, Member } from '../../../protocols/ids.ts'
 import type { Assign, AssignedTask, Refusal } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
+import { treesOf } from '../../../protocols/software-rules.ts'
 import { isFile } from '../../../protocols/tree.ts'
 import type { AttemptRecord, PlacementRecord } from '../../model/records/host.ts'
 import type { Demand } from '../../policy/estimates/backfill.ts'
@@ -86,7 +87,9 @@ export function stage(host: Host, placement: Placement): void {
   const waiting = [...placement.attempts.values()].filter((attempt) => host.queue.has(attempt) && !lodgingOf(attempt))
   const files = [...template.inputs, ...waiting.flatMap(({ record }) => record.task.inputs ?? [])]
   const blobs = files.filter(isFile)
-  if (host.isOwn(placement.guest) || waiting.length === 0 || blobs.length === 0) return
+  const trees = treesOf(template)
+  if (host.isOwn(placement.guest) || waiting.length === 0 || blobs.length + trees.length === 0) return
+  host.software.add(placement.home, trees)
 
   const fail = (message: string, noRoom?: true): void => {
     host.transfers.cancel(placement.staging)
@@ -104,6 +107,7 @@ export function stage(host: Host, placement: Placement): void {
     from: home,
     job,
     blobs,
+    trees: trees.length > 0 ? trees : undefined,
     onArrived,
     onUnavailable: fail,
     onNoSpace: (message) => fail(message, true),

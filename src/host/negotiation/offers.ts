@@ -72,11 +72,13 @@ function accept(
 
   const offer: Offer = { waves: [], slots: slotsFor(host, demand), slack: 0 }
   const most = Math.min(question.count, RULES.tasksPerSlot * offer.slots, LIMITS.attemptsPerMessage)
+  const softwareMs = host.software.lackingBytes(demand) / host.context.neighbours.bytesPerMsFrom(askerId)
   for (let supposed = 0; supposed < most; supposed++) {
     const { waitMs, pool } = estimate.suppose(demand)
-    if (!isWanted(waitMs) || waitMs > longestWaitMs(host, demand)) break
+    const startMs = Math.max(waitMs, softwareMs)
+    if (!isWanted(startMs) || waitMs > longestWaitMs(host, demand)) break
     if (supposed === 0 && pool && question.asked > 1) offer.slack = slackOf(pool, demand, nowMs)
-    extend(offer.waves, waitMs)
+    extend(offer.waves, startMs)
   }
   if (offer.waves.length > 0) {
     const weight = Math.min(taskCount(offer.waves), question.count / question.asked)

@@ -13,6 +13,7 @@ import type { Demand } from '../../policy/estimates/backfill.ts'
 import type { Forecast } from '../../policy/estimates/forecast.ts'
 import type { Room } from '../../policy/estimates/room.ts'
 import type { Attempt, Guest } from './attempt.ts'
+import { HeldSoftware } from './held-software.ts'
 import type { Pool } from './pool.ts'
 import { Queue } from './queue.ts'
 
@@ -43,6 +44,7 @@ export class Host {
   readonly queue: Queue
   /** What the running guests hold. */
   readonly lent: Room = { cpus: 0, memoryMiB: 0, gpus: 0 }
+  readonly software = new HeldSoftware()
   readonly shadow = new ShadowQueue()
   /** What each home is to be told at the end of this turn. */
   readonly pendingReports = new Map<Guest, AttemptReport[]>()

@@ -26,6 +26,8 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   const needs: Capability[] = []
   if (steps.some(({ name, step }) => hasLiteralBraces(step, rounds.has(name)))) needs.push('literal-braces')
   if (passesFiles || steps.some(({ step }) => sendsTree(step) || returnsTree(step))) needs.push('trees')
+  if (steps.some(({ step }) => step.image || step.software?.length)) needs.push('software')
+  if (steps.some(({ step }) => step.modules?.length)) needs.push('modules')
   return needs.length > 0 ? needs : undefined
 }
 

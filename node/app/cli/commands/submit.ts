@@ -69,6 +69,18 @@ function withSpecFlags(command: Command): Command {
     .option('--inputs <path>', 'a file, folder or glob to send along (repeatable)', repeated(nonEmpty))
     .option('--outputs <glob>', 'files to bring home (repeatable; default: every new file)', repeated(nonEmpty))
     .option('--chdir <dir>', 'run in this folder, at home only; no files travel', nonEmpty)
+    .optionsGroup('Software:')
+    .option(
+      '--software <path>',
+      'an environment, environment.yml or folder of programs to send along, or "none" (repeatable; default: the active environment)',
+      repeated(nonEmpty),
+    )
+    .option('--image <reference>', "a registry's image, an archive or a .sif file to run in", nonEmpty)
+    .option(
+      '--module <name>',
+      'an environment module that the site must have, to load (repeatable)',
+      repeated(nonEmpty),
+    )
     .optionsGroup('Many tasks:')
     .addOption(new Option('--array <indexes>', 'as in 1-1000:2%50; fills in {index}').conflicts(['sweep', 'sweepFile']))
     .option('--sweep <name=a,b,c>', 'a task for each combination; fills in {name} (repeatable)', repeated(assignment))

@@ -2,6 +2,7 @@
  * Turns inputs as people write them (files, folders, globs, paths with {NAME}) into a tree, with its paths
  * in a task's folder. It reads no file's content, so a missing input or a broken limit is refused at once.
  */
+
 import { existsSync } from 'node:fs'
 import { basename, isAbsolute, normalize, resolve } from 'node:path'
 import { escape as escapeGlob, globSync, hasMagic } from 'glob'
@@ -12,8 +13,9 @@ import { roundsOf } from '../../../../protocols/steps.ts'
 import { excessOfInputs, isFile } from '../../../../protocols/tree.ts'
 import { fillIn, type Parameters, TaskList } from '../../../../src/model/jobs/parameters.ts'
 import { InputError } from '../../../base/errors.ts'
+import { withHome } from '../home-path.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
-import { type InputRequest, withHome } from './spec-draft.ts'
+import type { InputRequest } from './spec-draft.ts'
 
 export interface ListedInput extends LocalEntry {
   pattern?: string

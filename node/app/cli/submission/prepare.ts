@@ -1,4 +1,4 @@
-/** From submit's arguments to a canonical spec, with no node. Cheap checks come first, and reading files last. */
+/** From submit's arguments to a canonical spec. Cheap checks come first, and reading files last. */
 
 import { existsSync } from 'node:fs'
 import { resolve } from 'node:path'
@@ -12,6 +12,7 @@ import { formatSize } from '../../../../protocols/units.ts'
 import { append } from '../../../../src/model/collections/multimap.ts'
 import { InputError } from '../../../base/errors.ts'
 import { hashFile } from '../../../files/hash-file.ts'
+import type { Client } from '../../client/index.ts'
 import { note } from '../output.ts'
 import { type ListedInput, listInputs } from './input-listing.ts'
 import { SpecDraft } from './spec-draft.ts'
@@ -30,7 +31,8 @@ export interface Submission {
   afterNames: string[]
 }
 
-export async function prepare(words: Words, flags: SpecFlags): Promise<Submission> {
+/** Software is sent as it is packed, if there is a `client` to send it to. */
+export async function prepare(words: Words, flags: SpecFlags, client?: () => Client): Promise<Submission> {
   const draft = new SpecDraft(words, flags)
   const withoutInputs = draft.toSpec([])
   if (flags.dryRun) remarkOnMissingWorkdir(withoutInputs)
@@ -59,6 +61,10 @@ export async function prepare(words: Words, flags: SpecFlags): Promise<Submissio
   }
   const sources = [...new Set(listed.flatMap(({ source }) => source ?? []))]
   refuseOversized(specSoFar())
+  if (draft.software.some(({ software, image }) => software || image)) {
+    const { packSoftware } = await import('../software/pack-software.ts')
+    for (const [request, packed] of await packSoftware(draft.software, client?.())) draft.setSoftware(request, packed)
+  }
   await pMap(sources, async (source) => blobs.set(source, await hashFile(source)), { concurrency: HASHED_AT_ONCE })
   return { spec: specSoFar(), listed, blobs, afterNames: draft.afterNames }
 }

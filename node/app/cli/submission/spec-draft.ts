@@ -4,7 +4,6 @@
  * refusal can name the flag or the line.
  */
 
-import { homedir } from 'node:os'
 import { resolve } from 'node:path'
 import { JobFields, type SpecInput } from '../../../../protocols/job-fields.ts'
 import { JobSpec, type JobSpecInput } from '../../../../protocols/job-spec.ts'
@@ -13,7 +12,9 @@ import { InputError } from '../../../base/errors.ts'
 import { describeIssues, type FieldPath } from '../../../documents/issues.ts'
 import type { JobFile } from '../../../documents/job-file.ts'
 import { readSweepFile } from '../../../documents/sweep-file.ts'
+import { withHome } from '../home-path.ts'
 import { note } from '../output.ts'
+import type { SoftwareRequest, Written } from '../software/software-request.ts'
 import { placementOf, type SpecFlags, type Words } from './spec-flags.ts'
 import { submittedFile } from './submitted-file.ts'
 
@@ -32,6 +33,8 @@ export interface InputRequest {
 
 export class SpecDraft {
   readonly inputs: InputRequest[]
+  /** First the job's own, and then those of the steps that name any. */
+  readonly software: SoftwareRequest[]
   readonly afterNames: string[]
   readonly #file: JobFile | undefined
   readonly #fields: Omit<JobSpecInput, 'inputs'>
@@ -39,7 +42,7 @@ export class SpecDraft {
 
   constructor(words: Words, flags: SpecFlags) {
     const file = submittedFile(words, flags)
-    const { inputs, steps, ...fields } = file?.fields ?? JobFields.parse({})
+    const { inputs, steps, software, image, ...fields } = file?.fields ?? JobFields.parse({})
     this.#file = file
     this.#fields = fields
     this.afterNames = file?.afterNames ?? []
@@ -50,6 +53,14 @@ export class SpecDraft {
       (file
         ? inputs.map((entry, at) => ({ entry, folder: file.folder, place: () => file.placeOf(['inputs', at]) }))
         : [])
+    const flagged = <T>(flag: string, value: T | undefined): Written<T> | undefined =>
+      value === undefined ? undefined : { value, folder: process.cwd(), place: flag }
+    this.software = [
+      {
+        software: flagged('--software', flags.software) ?? writtenIn(file, ['software'], software),
+        image: flagged('--image', flags.image) ?? writtenIn(file, ['image'], image),
+      },
+    ]
     if (file && steps) this.#takeSteps(file, steps)
     this.#applyFlags(flags)
     this.#applyPlacementFlags(flags)
@@ -81,11 +92,27 @@ export class SpecDraft {
     throw new InputError(describeIssues(result.error, placeOf))
   }
 
-  #takeSteps({ folder, placeOf }: JobFile, steps: NonNullable<JobFile['fields']['steps']>): void {
+  /** Takes what a request came to, once that is packed. */
+  setSoftware({ step, ...request }: SoftwareRequest, packed: Pick<JobSpec, 'software' | 'image'>): void {
+    const above = step === undefined ? [] : ['steps', step]
+    for (const field of ['software', 'image'] as const) {
+      this.#set(request[field]?.place ?? 'the active environment', [...above, field], packed[field])
+    }
+  }
+
+  #takeSteps(file: JobFile, steps: NonNullable<JobFile['fields']['steps']>): void {
+    const { folder, placeOf } = file
     this.#fields.steps = {}
-    for (const [step, { inputs, ...fields }] of Object.entries(steps)) {
+    for (const [step, { inputs, software, image, ...fields }] of Object.entries(steps)) {
       if (fields.workdir) fields.workdir = resolve(folder, withHome(fields.workdir))
       this.#fields.steps[step] = fields
+      if (software || image) {
+        this.software.push({
+          step,
+          software: writtenIn(file, ['steps', step, 'software'], software),
+          image: writtenIn(file, ['steps', step, 'image'], image),
+        })
+      }
       for (const [at, entry] of inputs.entries()) {
         this.inputs.push({ entry, folder, step, place: () => placeOf(['steps', step, 'inputs', at]) })
       }
@@ -108,6 +135,7 @@ export class SpecDraft {
     this.#set('--gpu-type', ['resources', 'gpuType'], flags.gpuType)
     this.#set('--time', ['resources', 'timeSeconds'], flags.time)
     this.#set('--outputs', ['outputs'], flags.outputs)
+    this.#set('--module', ['modules'], flags.module)
     this.#set('--project', ['project'], flags.project)
     this.#set('--retries', ['retries'], flags.retries)
     this.#set('--when-unreachable', ['whenUnreachable'], flags.whenUnreachable)
@@ -172,9 +200,8 @@ export class SpecDraft {
   }
 }
 
-/** No shell has expanded a `~` that stands in a file, or after `--flag=`. */
-export function withHome(path: string): string {
-  return path === '~' || path.startsWith('~/') ? homedir() + path.slice(1) : path
+function writtenIn<T>(file: JobFile | undefined, path: FieldPath, value: T | undefined): Written<T> | undefined {
+  return file && value !== undefined ? { value, folder: file.folder, place: file.placeOf(path) } : undefined
 }
 
 /** As in `JOB`, or `JOB:ended`. */

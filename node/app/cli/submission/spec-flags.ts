@@ -17,6 +17,9 @@ export interface SpecFlags {
   env?: Assignment[]
   inputs?: string[]
   outputs?: string[]
+  software?: string[]
+  image?: string
+  module?: string[]
   require?: Assignment[]
   retries?: number
   project?: string

@@ -15,6 +15,7 @@ export interface SiteComponents extends TokenIssuer {
   overlay: Pick<Overlay, 'self'>
   storage: Pick<Storage, 'blobs' | 'usage' | 'audit'>
   isolation: Isolation
+  mountsSoftware: boolean
   warnings(): string[]
 }
 
@@ -26,6 +27,7 @@ export function siteHandlers(site: SiteComponents) {
       version: VERSION,
       storage: storage.blobs.usage(),
       isolation: site.isolation.terms.kind ?? null,
+      mountsSoftware: site.mountsSoftware,
       warnings: site.warnings(),
       user: caller.user,
     }),

@@ -49,7 +49,14 @@ export async function homePathsOf(
     const { sites, excludeSites: except } = part.placement
     const mayRunHere = permits({ only: sites === 'any' ? undefined : sites, except }, config.name)
     if (chosen.sites || part.workdir || !mayRunHere) return undefined
-    const paths = [...namedPaths(part)]
+    const travels = (path: string): boolean =>
+      (part.software ?? []).some((top) => isWithin(posix.normalize(path), top.path))
+    const paths = [...namedPaths(part)].filter((path) => !travels(path))
+    // In an image a path names the image's own file, unless the site shows its own there.
+    if (part.image)
+      return paths
+        .find((path) => config.isolation.paths.some((top) => isWithin(path, top)))
+        ?.slice(0, LIMITS.nameLength)
     for (const path of paths) if (await isOwn(posix.normalize(path))) return path.slice(0, LIMITS.nameLength)
     return visibility === 'sandbox' ? undefined : leftInTemporaryFolder(paths)?.slice(0, LIMITS.nameLength)
   }

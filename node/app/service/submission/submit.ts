@@ -1,9 +1,10 @@
 /** Takes a new job, and answers only once it is on disk. A plan goes the same way, but only estimates the job. */
+
 import { createHash } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
 import { JobId, type Sha256 } from '../../../../protocols/ids.ts'
-import { allInputs, countTasks } from '../../../../protocols/job-parts.ts'
+import { allInputs, allTrees, countTasks } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
@@ -24,9 +25,12 @@ import { type HomePathComponents, homePathsOf } from './home-paths.ts'
 import { jobIds } from './job-ids.ts'
 import type { AdmitJob } from './job-limit.ts'
 import { assertPlaceable, remarksOnUnknownSites, type SiteNameComponents } from './site-names.ts'
+import type { SoftwareComponents } from './software.ts'
+import { takeSoftware } from './software.ts'
 
 export type SubmitComponents = ChangeComponents &
   HomePathComponents &
+  SoftwareComponents &
   SiteNameComponents & {
     storage: Pick<Storage, 'blobs' | 'userFiles' | 'sizeFor' | 'pin' | 'unpin'>
     driver: Pick<Driver, 'flush'>
@@ -111,10 +115,11 @@ export class Submissions {
     await assertWorkdir(spec, config.name)
     await this.#site.refreshLoads()
     const homePaths = await homePathsOf(this.#site, user, written, spec)
+    await takeSoftware(this.#site, user, spec)
     // A slow file system leaves time to remove the user, and that cancels only the jobs that they have by then.
     if (user !== OWNER && !storage.users.named(user)) throw new ActionError(`the user ${user} was removed`)
     this.#admitJob(user)
-    const hashes = allInputs(spec).map((input) => input.sha256)
+    const hashes = [...allInputs(spec), ...allTrees(spec)].map(({ sha256 }) => sha256)
     const inputBytes = this.#measureInputs(spec)
     // Any object can stand for the holder of a pin. This one keeps the inputs until the stored job does.
     storage.pin(inputBytes, hashes)

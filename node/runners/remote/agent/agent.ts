@@ -1,4 +1,5 @@
 /** The program on a remote worker's machine. It dials its node for ever, and keeps tasks and results through every break. */
+
 import { once } from 'node:events'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Connection, Libp2p } from '@libp2p/interface'
@@ -13,6 +14,7 @@ import type { Machine, ToWorker } from '../../../../protocols/worker.ts'
 import { ActionError, errorMessage } from '../../../base/errors.ts'
 import { limitHeapGrowth } from '../../../base/heap-growth.ts'
 import type { SiteFolder } from '../../../base/site-folder.ts'
+import { canMount } from '../../../execution/probe/can-mount.ts'
 import { probeWorker, withLocalIsolation } from '../../../execution/probe/remote-isolation.ts'
 import { FileClient } from '../../../files/file-client.ts'
 import { serveFiles } from '../../../files/file-server.ts'
@@ -64,7 +66,7 @@ export class Agent {
     const { folder, token, log } = options
     const key = await lockWorkerFolder(folder, token.node)
     const terms = await probeWorker(options)
-    const cache = await FileCache.open(folder.blobs)
+    const cache = await FileCache.open(folder)
     const network = await createWorkerNetwork(key.privateKey, [], token.pass)
     const serve = serveFiles({
       blobs: cache.blobs,
@@ -168,7 +170,7 @@ export class Agent {
       if (!attempts.isUp) throw new Error('the process that runs tasks is not up yet')
       const channel = new Channel<ToRemote, FromRemote>(stream, ToRemote, LIMITS.frameBytes)
       this.#link = { connection, channel }
-      const offered = { ...machine, leftMs: leftMs?.() }
+      const offered = { ...machine, cannotMount: !canMount(), leftMs: leftMs?.() }
       channel.send({
         type: 'offer',
         machine: offered,

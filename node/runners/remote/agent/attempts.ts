@@ -3,16 +3,19 @@
  * An attempt whose inputs are on their way has not started, and is dropped with the link: the node sends it again.
  * Once handed over it is held until the node says to forget it, and is never started again.
  */
+
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import type { Blob } from '../../../../protocols/files.ts'
 import type { AttemptId } from '../../../../protocols/ids.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Outcome } from '../../../../protocols/outcome.ts'
+import { treesOf } from '../../../../protocols/software-rules.ts'
 import { isFile } from '../../../../protocols/tree.ts'
 import type { FromWorker, Launch, ToWorker } from '../../../../protocols/worker.ts'
 import { errorMessage } from '../../../base/errors.ts'
 import type { SiteFolder } from '../../../base/site-folder.ts'
+import { fetchTree } from '../../../files/packs/tree-index.ts'
 import { TransferError } from '../../../files/transfer-error.ts'
 import { LocalRunner } from '../../local/local-runner.ts'
 import { endLocalWorker } from '../../local/worker-process.ts'
@@ -56,6 +59,7 @@ export class Attempts {
       },
       onUp: (held) => {
         for (const attempt of this.#held.keys()) if (!held.includes(attempt)) cache.release(attempt)
+        for (const attempt of held) cache.inherit(attempt)
         this.#held = new Map(held.map((attempt) => [attempt, undefined]))
         this.#up = true
       },
@@ -140,9 +144,7 @@ export class Attempts {
     if (this.#stopping) return this.#endUnstarted(attempt, STOPPED)
     const staging = new AbortController()
     this.#staging.set(attempt, staging)
-    const inputs = launch.inputs.filter(isFile)
-    this.#options.cache.holdInputs(attempt, inputs)
-    const failure = await this.#fetch(attempt, inputs, staging.signal)
+    const failure = await this.#fetch(launch, staging.signal)
     if (staging.signal.aborted) return
     if (failure) return this.#endUnstarted(attempt, failure)
     this.#staging.delete(attempt)
@@ -151,10 +153,16 @@ export class Attempts {
   }
 
   /** Resolves to a fault if the inputs cannot be had. */
-  async #fetch(attempt: AttemptId, inputs: Blob[], signal: AbortSignal): Promise<Outcome | undefined> {
+  async #fetch(launch: Launch, signal: AbortSignal): Promise<Outcome | undefined> {
+    const { cache } = this.#options
+    const hold = (blobs: Blob[]): void => void (signal.aborted || cache.holdInputs(launch.attempt, blobs))
+    const fetch = (blobs: Blob[]): Promise<void> => this.#options.fetch(launch.attempt, blobs, signal)
+    const [inputs, trees] = [launch.inputs.filter(isFile), treesOf(launch)]
+    hold([...inputs, ...trees])
     while (!signal.aborted) {
       try {
-        await this.#options.fetch(attempt, inputs, signal)
+        await fetch(inputs)
+        for (const tree of trees) await fetchTree(tree, { blobs: cache.blobs, fetch, hold })
         break
       } catch (error) {
         const kind = error instanceof TransferError ? error.kind : undefined

@@ -1,9 +1,13 @@
 /**
  * A remote worker's files. Each is kept while an attempt holds it. After that an output is deleted at once, and an
  * input stays for the next task, until it has been unused for an hour or its room is needed.
+ * A tree of software stays unpacked for as long as its index is kept.
  */
+
 import type { Blob } from '../../../../protocols/files.ts'
 import type { AttemptId, Sha256 } from '../../../../protocols/ids.ts'
+import type { SiteFolder } from '../../../base/site-folder.ts'
+import { removeAbandoned, removeUnpacked, unpackedIn } from '../../../execution/software/unpacked-trees.ts'
 import { BlobStore } from '../../../files/blob-store.ts'
 
 const CACHE_MS = 3_600_000
@@ -14,14 +18,24 @@ export class FileCache {
   /** When each input was last wanted. */
   readonly #inputs = new Map<Sha256, number>()
 
-  static async open(dir: string): Promise<FileCache> {
-    const cache: FileCache = new FileCache(await BlobStore.open(dir, { reclaim: () => cache.makeRoom() }))
+  /** Attempts that an earlier process started. Any unpacked tree may be theirs. */
+  readonly #inherited = new Set<AttemptId>()
+  readonly #software: string
+
+  static async open({ blobs, software }: Pick<SiteFolder, 'blobs' | 'software'>): Promise<FileCache> {
+    const cache: FileCache = new FileCache(await BlobStore.open(blobs, { reclaim: () => cache.makeRoom() }), software)
     for await (const { sha256 } of cache.blobs.list()) cache.#inputs.set(sha256, Date.now())
     return cache
   }
 
-  private constructor(blobs: BlobStore) {
+  private constructor(blobs: BlobStore, software: string) {
     this.blobs = blobs
+    this.#software = software
+  }
+
+  /** For each attempt that the worker process turns out to have. */
+  inherit(attempt: AttemptId): void {
+    if (!this.#held.has(attempt)) this.#inherited.add(attempt)
   }
 
   holdInputs(attempt: AttemptId, inputs: Blob[]): void {
@@ -43,6 +57,7 @@ export class FileCache {
   release(attempt: AttemptId): void {
     const hashes = this.#held.get(attempt) ?? []
     this.#held.delete(attempt)
+    this.#inherited.delete(attempt)
     for (const sha256 of hashes) {
       if (this.#inputs.has(sha256)) this.#inputs.set(sha256, Date.now())
       else if (!this.isHeld(sha256)) this.blobs.remove(sha256)
@@ -52,6 +67,7 @@ export class FileCache {
   /** A file that an attempt still holds is deleted when the attempt releases it. */
   discard(hashes: Sha256[]): void {
     for (const sha256 of hashes) if (this.#inputs.delete(sha256) && !this.isHeld(sha256)) this.blobs.discard(sha256)
+    this.#dropUnpacked()
   }
 
   makeRoom(): void {
@@ -61,6 +77,7 @@ export class FileCache {
   async sweep(): Promise<void> {
     this.#dropInputs(Date.now() - CACHE_MS)
     await this.blobs.dropStalePartials(CACHE_MS)
+    await removeAbandoned(this.#software)
   }
 
   #dropInputs(beforeMs: number): void {
@@ -68,6 +85,13 @@ export class FileCache {
       if (wantedAtMs >= beforeMs || this.isHeld(sha256)) continue
       this.blobs.remove(sha256)
       this.#inputs.delete(sha256)
+    }
+    this.#dropUnpacked()
+  }
+
+  #dropUnpacked(): void {
+    for (const sha256 of this.#inherited.size > 0 ? [] : unpackedIn(this.#software)) {
+      if (!this.#inputs.has(sha256) && !this.isHeld(sha256)) removeUnpacked(this.#software, sha256).catch(() => {})
     }
   }
 }

@@ -1,0 +1,90 @@
+/**
+ * Takes a snapshot of a listed tree: packs it, and gives the node the packs that it lacks.
+ * The user's cache remembers which pack each stretch of files came to, so an unchanged file is never read again.
+ */
+
+import { createHash } from 'node:crypto'
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import pMap from 'p-map'
+import { LIMITS } from '../../../../protocols/limits.ts'
+import type { Pack, PackedTree } from '../../../../protocols/software.ts'
+import { orElse } from '../../../base/errors.ts'
+import { divideIntoPacks, readPack, type SourceEntry, sizeOf } from '../../../files/packs/pack-tree.ts'
+import { indexOf } from '../../../files/packs/tree-index.ts'
+import type { Client } from '../../client/index.ts'
+import { userCache } from './user-cache.ts'
+
+const PACKS_AT_ONCE = 6
+/** File times are coarse, so a file that changed this lately could change again and keep its time. */
+const SETTLED_MS = 2_000
+
+interface SnapshotOptions {
+  /** Without one, nothing is sent. */
+  client: Client | undefined
+  /** Counts the bytes of the files that have to be read. It is not called if there are none. */
+  onProgress(doneBytes: number, totalBytes: number): void
+}
+
+/** `name` tells the cache which tree this is a later state of. */
+export async function takeSnapshot(
+  name: string,
+  entries: SourceEntry[],
+  { client, onProgress }: SnapshotOptions,
+): Promise<PackedTree> {
+  const cacheFile = join(userCache('snapshots'), `${hashOf(name)}.json`)
+  const known: Record<string, Pack> = orElse({}, () => JSON.parse(readFileSync(cacheFile, 'utf8')))
+  const settledBeforeMs = Date.now() - SETTLED_MS
+  const stretches = Array.from(divideIntoPacks(entries), (entries) => {
+    const stamp = hashOf(JSON.stringify(entries))
+    return { entries, stamp, pack: known[stamp] }
+  })
+  const sha256s = stretches.flatMap(({ pack }) => pack?.sha256 ?? [])
+  const missing = new Set(client && (await missingAt(client, sha256s)))
+  const unsent = stretches.filter(({ pack }) => !pack || missing.has(pack.sha256))
+  const totalBytes = bytesOf(unsent.flatMap(({ entries }) => entries))
+  let doneBytes = 0
+  const send = async (stretch: (typeof stretches)[number]): Promise<void> => {
+    onProgress(doneBytes, totalBytes)
+    const { pack, bytes } = await readPack(stretch.entries)
+    await client?.uploadBytes(bytes, pack)
+    stretch.pack = pack
+    doneBytes += bytesOf(stretch.entries)
+  }
+  try {
+    await pMap(unsent, send, { concurrency: PACKS_AT_ONCE })
+  } finally {
+    const settled = stretches.filter(({ entries }) =>
+      entries.every(({ source }) => (source?.changedMs ?? 0) < settledBeforeMs),
+    )
+    if (unsent.length > 0) remember(cacheFile, Object.fromEntries(settled.map(({ stamp, pack }) => [stamp, pack])))
+  }
+  const { tree, bytes } = indexOf(stretches.flatMap(({ pack }) => pack ?? []))
+  await client?.uploadBytes(bytes, tree)
+  return tree
+}
+
+async function missingAt(client: Client, sha256s: string[]): Promise<string[]> {
+  const missing: string[][] = []
+  for (let at = 0; at < sha256s.length; at += LIMITS.inputFilesPerJob) {
+    const answer = await client.call('blob.missing', { sha256s: sha256s.slice(at, at + LIMITS.inputFilesPerJob) })
+    missing.push(answer.missing)
+  }
+  return missing.flat()
+}
+
+export function bytesOf(entries: SourceEntry[]): number {
+  return entries.reduce((sum, { entry }) => sum + sizeOf(entry), 0)
+}
+
+/** A cache that cannot be written costs only time. */
+function remember(file: string, packs: Record<string, Pack | undefined>): void {
+  orElse(undefined, () => {
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
+    writeFileSync(file, JSON.stringify(packs))
+  })
+}
+
+function hashOf(text: string): string {
+  return createHash('sha256').update(text).digest('hex')
+}

@@ -1,0 +1,92 @@
+/**
+ * Shows software to a task that has no sandbox. The task gets a mount namespace, in which the machine looks as it always
+ * does, but for the software's folders. bubblewrap runs with the task's own rights, so this gives it nothing.
+ */
+
+import { lstatSync, realpathSync, type Stats, statSync } from 'node:fs'
+import { basename, dirname, join } from 'node:path'
+import { errorCode, orElse } from '../../base/errors.ts'
+import type { Verdict } from '../verdict.ts'
+import type { Layer } from './mount-points.ts'
+import { stackLayers } from './mount-points.ts'
+import type { Mount } from './visibility.ts'
+import { isWithin, outermostFirst } from './visibility.ts'
+
+const STICKY = 0o1000
+const LISTABLE_BY_ALL = 0o005
+
+/** A folder of the machine's own that software is mounted over. */
+export interface CoveredFolder {
+  path: string
+  /** Absent if the folder cannot be looked at from here. */
+  inode?: string
+}
+
+export interface SoftwareView {
+  /** What goes before a command. */
+  prefix: string[]
+  covered: CoveredFolder[]
+}
+
+/** Any folder that was there when the view was planned must still be, as bubblewrap would otherwise make it. */
+const START = `while [ "$1" != -- ]; do
+  [ -d "$1" ] || { echo "$1 was moved before the task started" >&2; exit 1; }
+  shift
+done
+shift
+exec bwrap "$@"`
+
+/** `uid` is the task's, where a worker that is root plans for it. `at` is where bubblewrap will find each source. */
+export function softwareView(
+  mounts: Mount[],
+  { uid, at = (source) => source }: { uid?: number; at?: (source: string) => string } = {},
+): SoftwareView {
+  const covered: CoveredFolder[] = []
+  const targets: string[] = []
+  const resolved = mounts.map((mount) => ({ ...mount, target: withoutLinks(mount.target) }))
+  const layers = outermostFirst(resolved).map(({ source, target, isWritable }): Layer => {
+    const isInner = targets.some((outer) => isWithin(target, outer))
+    targets.push(target)
+    const own = isInner ? undefined : ownFolderAt(target)
+    if (own && !isWritable) covered.push(own)
+    const options = isWritable ? ['--dev-bind', source] : ['--ro-bind', at(source)]
+    return { target, options, folder: source, hasRoom: !isInner && (own !== undefined || isInTemporaryFolder(target)) }
+  })
+  const mayList = (folder: Stats): boolean =>
+    uid === undefined || folder.uid === uid || (folder.mode & LISTABLE_BY_ALL) === LISTABLE_BY_ALL
+  const machine = { target: '/', options: ['--dev-bind', '/'], folder: '/' }
+  const { options, sealing } = stackLayers([machine, ...layers], { prefix: '', mayList, rebind: '--dev-bind-try' })
+  const paths = covered.map(({ path }) => path)
+  return { prefix: ['/bin/sh', '-c', START, 'peerbatch', ...paths, '--', ...options.flat(), ...sealing, '--'], covered }
+}
+
+/**
+ * A mount goes with the folder that it covers, so a task loses its software when the user moves or deletes the original.
+ * Its failure is then not its own, and the next attempt gets a view that does not rest on that folder.
+ */
+export function blameMovedFolder(verdict: Verdict, covered: CoveredFolder[] = []): Verdict {
+  if (verdict.result !== 'failed' || verdict.exitCode === undefined) return verdict
+  const moved = covered.find(({ path, inode }) => inode !== undefined && ownFolderAt(path)?.inode !== inode)
+  return moved ? { result: 'fault', reason: `${moved.path} was moved or deleted under the task` } : verdict
+}
+
+function ownFolderAt(path: string): CoveredFolder | undefined {
+  try {
+    const stats = lstatSync(path)
+    return stats.isDirectory() ? { path, inode: `${stats.ino} ${stats.birthtimeMs}` } : undefined
+  } catch (error) {
+    // A batch job may run under an account that can enter what the node's cannot.
+    return errorCode(error) === 'EACCES' ? { path } : undefined
+  }
+}
+
+/** Programs count on making files in /tmp, which a cover would prevent. So there bubblewrap leaves an empty folder. */
+function isInTemporaryFolder(path: string): boolean {
+  const stats = orElse(undefined, () => statSync(dirname(path)))
+  return stats ? (stats.mode & STICKY) !== 0 : isInTemporaryFolder(dirname(path))
+}
+
+/** Resolves the links in as much of the path as exists. */
+function withoutLinks(path: string): string {
+  return orElse(undefined, () => realpathSync.native(path)) ?? join(withoutLinks(dirname(path)), basename(path))
+}

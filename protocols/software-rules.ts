@@ -1,0 +1,19 @@
+/** What follows from a task's software. The worker loads this, so it must not load zod. */
+import type { PackedTree, TaskSoftware } from './software.ts'
+
+/** Each tree once, though it may appear at several paths. */
+export function treesOf({ software = [], image }: TaskSoftware): PackedTree[] {
+  const trees = [...(image ? [image] : []), ...software].map(({ tree }) => tree)
+  return trees.filter(({ sha256 }, at) => trees.findIndex((tree) => tree.sha256 === sha256) === at)
+}
+
+/** Whether programs that need one C library run with the other. Each is a name, with a version if that is glibc. */
+export function libcSuffices(present: string | undefined, needed: string): boolean {
+  const [[name, version = ''], [neededName, neededVersion = '']] = [present?.split(' ') ?? [], needed.split(' ')]
+  return name === neededName && version.localeCompare(neededVersion, 'en', { numeric: true }) >= 0
+}
+
+/** The C library that suffices for all of these. */
+export function newestLibc(needs: (string | undefined)[]): string | undefined {
+  return needs.reduce((newest, libc) => (libc && !libcSuffices(newest, libc) ? libc : newest), undefined)
+}
