@@ -9,6 +9,8 @@ import { ImageCache } from './image-cache.ts'
 import { ImageError } from './image-error.ts'
 import { type FileReference, parseReference, type RegistryReference } from './reference.ts'
 import { unpackSavedImage } from './saved-image.ts'
+import { unpackSif } from './sif.ts'
+import { isSif } from './sif-header.ts'
 import { Progress, Workspace } from './workspace.ts'
 
 export interface LocalImage {
@@ -94,7 +96,9 @@ async function fromFile({ path, name }: FileReference, request: Request): Promis
     cache.findByStat(stat) ??
     cache.withScratch(async (folder) => {
       const workspace = new Workspace(folder, signal)
-      const unpacked = await unpackSavedImage({ path, name, arch }, workspace, progress)
+      const unpacked = (await isSif(path))
+        ? await unpackSif(path, arch, workspace, progress)
+        : await unpackSavedImage({ path, name, arch }, workspace, progress)
       if (describe() !== stat) throw new ImageError('it changed while it was read. Submit again once it is complete')
       const image = cache.find(unpacked.digest) ?? (await publish(unpacked, unpacked.digest, workspace, request))
       cache.noteStat(stat, unpacked.digest)

@@ -79,12 +79,13 @@ export class RegistryClient {
 
   async #ask(path: string): Promise<Answer> {
     const accept = path.startsWith('manifests/') ? MANIFEST_TYPES : '*/*'
+    const url = new URL(path, this.#base)
     try {
-      const answer = await this.#http.ask(new URL(path, this.#base), { accept, authorization: this.#authorization })
+      const answer = await this.#http.ask(url, { accept, authorization: this.#authorization })
       this.#hasAnswered = true
       return answer
     } catch (error) {
-      const mayBePlain = !this.#hasAnswered && this.#base.protocol === 'https:' && isLoopback(this.#base)
+      const mayBePlain = !this.#hasAnswered && url.protocol === 'https:' && isLoopback(url)
       if (!mayBePlain || !NOT_TLS.test(errorCode(error) ?? '')) throw error
       this.#base.protocol = 'http:'
       return this.#ask(path)
