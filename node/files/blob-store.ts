@@ -89,6 +89,11 @@ export class BlobStore {
     })
   }
 
+  /** As `put`, for content whose hash is known only once it has all come. */
+  putUnhashed(source: AsyncIterable<Uint8Array>, sizeBytes?: number): Promise<Blob> {
+    return this.#writing(() => this.#copyIn(undefined, source, sizeBytes, this.#space))
+  }
+
   /** Takes in a worker's output, which is already hashed. No quota applies: a result must never be dropped. */
   adopt(file: string, { sha256, sizeBytes }: Blob): Promise<void> {
     return this.#writing(async () => {
@@ -214,13 +219,14 @@ export class BlobStore {
   }
 
   async #copyIn(
-    sha256: Sha256,
+    sha256: Sha256 | undefined,
     source: AsyncIterable<Uint8Array>,
     sizeBytes: number | undefined,
     space: SpaceAccount | undefined,
   ): Promise<Blob> {
     const path = join(this.#incoming, randomUUID())
-    const file = await IncomingFile.open({ path, sha256, sizeBytes, space, publish: () => this.#publish(path, sha256) })
+    const publish = (actual: Sha256): Promise<void> => this.#publish(path, actual)
+    const file = await IncomingFile.open({ path, sha256, sizeBytes, space, publish })
     try {
       for await (const bytes of source) await file.append([bytes])
       return await file.commit()

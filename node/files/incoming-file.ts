@@ -20,12 +20,13 @@ export function lengthOf(pieces: Uint8Array[]): number {
 
 export interface IncomingOptions {
   path: string
-  sha256: Sha256
+  /** Undefined for content that nobody has hashed before. */
+  sha256: Sha256 | undefined
   sizeBytes: number | undefined
   /** The limits that bind the file, if any. */
   space: SpaceAccount | undefined
   /** Moves the finished file from `path` into the store. */
-  publish: () => Promise<void>
+  publish: (sha256: Sha256) => Promise<void>
 }
 
 export class IncomingFile {
@@ -80,15 +81,15 @@ export class IncomingFile {
       throw new MismatchError(`the file ended after ${this.#lengthBytes} of its ${sizeBytes} bytes: send it again`)
     }
     const actual = this.#hash.digest('hex')
-    if (actual !== sha256) {
+    if (sha256 !== undefined && actual !== sha256) {
       throw new MismatchError(`the file's SHA-256 is ${actual}, not ${sha256}: if it changed, hash and send it again`)
     }
     this.#syncing = this.#syncing.then(() => this.#handle.sync())
     await this.#syncing
     // From here on the store counts the file as its own.
     this.#release()
-    await publish()
-    return { sha256, sizeBytes }
+    await publish(actual)
+    return { sha256: actual, sizeBytes }
   }
 
   async empty(): Promise<void> {

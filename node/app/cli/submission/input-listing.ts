@@ -8,10 +8,10 @@ import { basename, isAbsolute, normalize, resolve } from 'node:path'
 import { escape as escapeGlob, globSync, hasMagic } from 'glob'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
-import { namesIn, placeholdersOf } from '../../../../protocols/placeholders.ts'
 import { roundsOf } from '../../../../protocols/steps.ts'
 import { excessOfInputs, isFile } from '../../../../protocols/tree.ts'
-import { fillIn, type Parameters, TaskList } from '../../../../src/model/jobs/parameters.ts'
+import { inEachRound, placeholdersIn, type Tasks } from '../../../../src/model/jobs/distinct-tasks.ts'
+import { fillIn, type Parameters } from '../../../../src/model/jobs/parameters.ts'
 import { InputError } from '../../../base/errors.ts'
 import { withHome } from '../home-path.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
@@ -23,8 +23,6 @@ export interface ListedInput extends LocalEntry {
   sha256?: string
   request: InputRequest
 }
-
-type Tasks = Pick<JobSpec, 'array' | 'sweep'> & { rounds?: number }
 
 const WITH_BRACES = { magicalBraces: true }
 
@@ -82,11 +80,6 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
   }
 }
 
-function placeholdersIn(text: string, tasks: Tasks): string[] {
-  const names = namesIn(text)
-  return placeholdersOf(tasks, tasks.rounds !== undefined).filter((name) => names.includes(name))
-}
-
 /** The staged path up to its last part that differs between tasks. Undefined if all tasks get the same. */
 function patternOf(typed: string, request: InputRequest, tasks: Tasks): string | undefined {
   const names = placeholdersIn(typed, tasks)
@@ -106,25 +99,6 @@ function patternOf(typed: string, request: InputRequest, tasks: Tasks): string |
 function isAtOrBelow(path: string, named: string): boolean {
   const parts = named.split('/').filter((part) => part !== '' && part !== '.')
   return `${path}/`.startsWith(`${parts.join('/')}/`)
-}
-
-function* inEachRound(typed: string, { rounds, ...tasks }: Tasks): ReturnType<typeof distinctTasks> {
-  if (!rounds || !typed.includes('{round}')) return yield* distinctTasks(typed, tasks)
-  for (let round = 1; round <= rounds; round++) {
-    for (const [index, parameters] of distinctTasks(typed, tasks)) yield [index, { ...parameters, round: `${round}` }]
-  }
-}
-
-/** Enough tasks to give every value of `typed`. A path that names one parameter needs only a task for each of its values. */
-function* distinctTasks(typed: string, tasks: Tasks): Generator<[index?: number, parameters?: Parameters]> {
-  const names = placeholdersIn(typed, tasks)
-  const all = new TaskList(tasks)
-  if (!tasks.array && !tasks.sweep) return yield []
-  if (names.length === 0) return yield [all.indexOf(0), all.parametersOf(0)]
-  const { sweep } = tasks
-  const lists = sweep && !Array.isArray(sweep) && !names.includes('index') ? Object.entries(sweep) : undefined
-  const some = lists ? new TaskList({ sweep: Object.fromEntries(lists.filter(([name]) => names.includes(name))) }) : all
-  for (let task = 0; task < some.count; task++) yield [some.indexOf(task), some.parametersOf(task)]
 }
 
 /** A parameter's value is always literal: only what was typed around it can be a glob. */
