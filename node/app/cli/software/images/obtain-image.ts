@@ -2,8 +2,10 @@
 import { mkdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { globSync } from 'glob'
+import { VariableName } from '../../../../../protocols/notation.ts'
 import { ActionError, errorCode, errorMessage, InputError, isDiskFull } from '../../../../base/errors.ts'
-import { printable } from '../../../wording/text.ts'
+import { firstFew, printable } from '../../../wording/text.ts'
+import { note } from '../../output.ts'
 import type { UnpackedImage } from './flatten.ts'
 import { ImageCache } from './image-cache.ts'
 import { ImageError } from './image-error.ts'
@@ -50,7 +52,7 @@ export async function obtainImage(reference: string, options: ImageOptions): Pro
     const source = parseReference(reference, options.folder)
     const image = await (source.kind === 'file' ? fromFile(source, request) : fromRegistry(source, request))
     await cache.removeUnused()
-    return image
+    return { ...image, variables: usableVariables(image.variables, reference) }
   } catch (error) {
     signal.throwIfAborted()
     const failure = (cause: string): string => printable(`cannot use the image ${reference}: ${cause}`)
@@ -60,6 +62,17 @@ export async function obtainImage(reference: string, options: ImageOptions): Pro
     if (isDiskFull(error)) throw new ActionError(failure(`${errorMessage(error)}. Make room for ${options.cache}`))
     throw error
   }
+}
+
+/** Docker takes names such as `discovery.type`, which a shell cannot set, and so no job. */
+function usableVariables(variables: Record<string, string>, reference: string): Record<string, string> {
+  const unusable = Object.keys(variables).filter((name) => !VariableName.safeParse(name).success)
+  if (unusable.length > 0) {
+    note(
+      printable(`these variables of ${reference} are left out, as a shell cannot set them: ${firstFew(unusable, 5)}`),
+    )
+  }
+  return Object.fromEntries(Object.entries(variables).filter(([name]) => !unusable.includes(name)))
 }
 
 async function fromRegistry(source: RegistryReference, request: Request): Promise<LocalImage> {

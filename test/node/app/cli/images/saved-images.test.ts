@@ -79,6 +79,14 @@ test('every saved form of an image gives one root, named by its digest, and its 
   }
 })
 
+test('a variable that no job can have is left out, with a remark', async () => {
+  const desk = newDesk()
+  const name = desk.write(await tarOf(dockerMembers(await buildImage([BASE], { env: ['a.b=1', 'C=2'] }))))
+  const write = vi.spyOn(process.stderr, 'write').mockReturnValueOnce(true)
+  expect((await desk.obtain(name)).variables).toEqual({ C: '2' })
+  expect(write).toHaveBeenCalledWith(expect.stringMatching(/left out.*: a\.b\n$/))
+})
+
 test('docker save links to a layer that is there twice', async () => {
   const desk = newDesk()
   const members = dockerMembers(await buildImage([BASE, [file('a', '1')], [file('a', '2')], [file('a', '1')]]))
