@@ -85,6 +85,7 @@ export function resumeCloud(fleet: Fleet, spentUsd = 0): void {
   fleet.objection = undefined
   fleet.blocked.clear()
   fleet.quotas.clear()
+  fleet.systems.clear()
   reviewSoon(fleet)
 }
 

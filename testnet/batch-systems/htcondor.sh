@@ -11,7 +11,7 @@ ip link set lo up
 mount -t proc proc "$root/proc"
 mount -t tmpfs tmpfs "$root/tmp"
 mkdir -p "$root$dir"
-for path in /dev /etc/hosts "$dir"; do touch "$root$path"; mount --bind "$path" "$root$path"; done
+for path in /dev /etc/hosts /usr/bin/bwrap "$dir"; do touch "$root$path"; mount --bind "$path" "$root$path"; done
 install -d -o 4242 -g 4242 "$dir"/{log,spool,execute,lock}
 
 cat > "$dir/config" << CONF
@@ -49,6 +49,8 @@ CONF
 
 has_slots() { [ -n "$(pool condor_status -af Name)" ]; }
 
-pool condor_master -f > "$dir/master.log" 2>&1 &
+# Jobs may start bubblewrap, and the kernel refuses it a user namespace in a chroot. So the daemons get it as their true root.
+unshare --mount sh -ec 'mount --rbind "$0" "$0"; cd "$0"; mount --move . /; eval exec "$1" condor_master -f' \
+  "$root" "${inside/"'$root'"/.}" > "$dir/master.log" 2>&1 &
 await has_slots
 await pool condor_q

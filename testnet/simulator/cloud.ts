@@ -175,7 +175,7 @@ export class SimulatedCloud {
     const { key, type: name, idleSeconds } = instance.request
     const type = this.catalog.types.find((known) => known.name === name)
     if (instance.endedMs !== undefined || instance.isFrozen || !type) return
-    const worker = this.#site.addWorker({ ...machineOf(type, {}), remote: true }, key)
+    const worker = this.#site.addWorker({ ...machineOf(type), libc: 'glibc 2.34', remote: true }, key)
     worker.onLease = (seconds) => this.#lease(instance, seconds)
     instance.worker = worker
     const checkLonely = (wasLonely: boolean): void => {

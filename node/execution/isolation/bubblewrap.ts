@@ -14,7 +14,7 @@ import { stackLayers } from './mount-points.ts'
 import { SYSCALL_FILTER } from './syscall-filter.ts'
 import { PROGRAM_PATHS } from './system-paths.ts'
 import type { HiddenPath, Mount } from './visibility.ts'
-import { outermostFirst } from './visibility.ts'
+import { isWithin, outermostFirst } from './visibility.ts'
 
 /** Where a task finds its workspace. */
 export const SANDBOX_WORKSPACE = '/peerbatch'
@@ -98,6 +98,14 @@ export function sandboxScript(sandbox: Sandbox, start: Start): SandboxScript {
     [`${dir}/group`]: `${ANONYMOUS_USER}:x:${gid}:\nroot:x:0:\nnogroup:x:65534:\n`,
   }
   return { files, prefix: ['/bin/sh', `${dir}/sandbox`] }
+}
+
+/** Whether a program that the sandbox finds on `searchPath`, or a library that it loads, may be the task's own. */
+export function hasOwnPrograms({ image, software = [] }: Sandbox, searchPath: string): boolean {
+  const folders = [...PROGRAM_PATHS, '/etc', ...searchPath.split(':')]
+  const overlaps = ({ target }: Mount): boolean =>
+    folders.some((folder) => isWithin(folder, target) || isWithin(target, folder))
+  return image !== undefined || software.some(overlaps)
 }
 
 /** It builds bubblewrap's arguments from the last to the first. */

@@ -14,7 +14,7 @@ import {
   takeUid,
   type UnixIds,
 } from '../isolation/accounts.ts'
-import { SANDBOX_WORKSPACE, sandboxScript } from '../isolation/bubblewrap.ts'
+import { hasOwnPrograms, SANDBOX_WORKSPACE, sandboxScript } from '../isolation/bubblewrap.ts'
 import { LOAD_DRIVER } from '../isolation/gpu-devices.ts'
 import type { CoveredFolder } from '../isolation/software-view.ts'
 import { blameMovedFolder, softwareView } from '../isolation/software-view.ts'
@@ -33,7 +33,7 @@ import type { LocalPlan } from './local-plan.ts'
 import { explainHiddenFile } from './program-check.ts'
 import { TaskLimits } from './task-limits.ts'
 import type { TaskLog } from './task-log.ts'
-import { wrap } from './wrapped-program.ts'
+import { WRAPPERS_PATH, wrap } from './wrapped-program.ts'
 
 const WORKERS_IDS = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 }
 
@@ -86,7 +86,7 @@ export class TaskSetup {
     const ontoCpus = limits?.cpuSet?.prefix ?? []
     // A user may be running other things under their account, which would count against the caps.
     const caps = plan.user ? [] : (limits?.caps ?? [])
-    return wrap(plan, [...intoCgroup, ...ontoCpus, ...this.#isolate(ids.uid), ...caps], true)
+    return wrap(plan, [...intoCgroup, ...ontoCpus, ...this.#withCaps(this.#isolate(ids.uid), caps)], true)
   }
 
   /** Call once the traits are in the journal. Returns the descriptors that the program needs after its logs. */
@@ -130,6 +130,16 @@ export class TaskSetup {
     this.#removeTmpLink?.()
     if (this.#isIsolated) await removeWorkspace(this.#folder.isolated)
     if (this.#ownUid !== undefined) returnUid(this.#ownUid)
+  }
+
+  /**
+   * The caps are set last, so that they count the task's processes alone. But a task that brings its own programs
+   * could bring its own prlimit, so there they are set first: by root, or else in a user namespace, which counts apart.
+   */
+  #withCaps(isolation: string[], caps: string[]): string[] {
+    const { sandbox } = this.plan
+    if (!sandbox || !hasOwnPrograms(sandbox, WRAPPERS_PATH)) return [...isolation, ...caps]
+    return [...(isRoot() ? [] : ['bwrap', '--dev-bind', '/', '/', '--']), ...caps, ...isolation]
   }
 
   /** What goes before a command to drop the worker's rights. */

@@ -6,7 +6,8 @@
 import type { Program } from '../processes/program.ts'
 import { SEARCH_PATH } from './local-plan.ts'
 
-const SYSTEM_SEARCH_PATH = '/usr/bin:/bin:/usr/sbin:/sbin'
+/** Where the programs before the task's own are looked for. */
+export const WRAPPERS_PATH = `${SEARCH_PATH}:/usr/bin:/bin:/usr/sbin:/sbin`
 
 /** Once it is past `prefix`, the program writes a line to descriptor 3, and closes it. */
 export function wrap({ command, cwd, env }: Program, prefix: string[], isIsolated: boolean): Program {
@@ -23,6 +24,6 @@ export function wrap({ command, cwd, env }: Program, prefix: string[], isIsolate
     command: [...prefix, '/bin/sh', '-c', script, 'peerbatch', cwd, ...program],
     // The task enters its folder by its own rights.
     cwd: '/',
-    env: { PATH: `${SEARCH_PATH}:${SYSTEM_SEARCH_PATH}`, ...Object.fromEntries(carriers) },
+    env: { PATH: WRAPPERS_PATH, ...Object.fromEntries(carriers) },
   }
 }

@@ -84,7 +84,7 @@ export function machineOf(
 
 export function slotsOn(fleet: Fleet, job: JobView, type: InstanceType): number {
   const { shape } = job
-  if (mismatch(shape, machineOf(type, fleet.context.settings.cloud))) return 0
+  if (mismatch(shape, { ...machineOf(type, fleet.context.settings.cloud), ...fleet.systems.get(type.arch) })) return 0
   return Math.min(job.list.maxParallel, timesFitting(roomFor(shape), type))
 }
 

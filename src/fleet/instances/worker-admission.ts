@@ -29,6 +29,7 @@ export function admit(fleet: Fleet, worker: WorkerId, machine: Machine): Tenante
     fleet.change({ neverJoined: 0, bootMs: fleet.bootMs + BOOT_WEIGHT * (tookMs - fleet.bootMs) })
     recallForInstance(fleet, record)
   }
+  fleet.systems.set(machine.arch, { libc: machine.libc, cannotMount: machine.cannotMount })
   deliverLease(fleet, instance)
   // The worker offers all of the machine's memory, of which the system needs a part.
   const memoryMiB = Math.min(machine.memoryMiB, record.limits?.memoryMiB ?? Infinity)

@@ -2,6 +2,7 @@
 
 import type { Catalog, InstanceType } from '../../../protocols/cloud.ts'
 import type { WorkerId } from '../../../protocols/ids.ts'
+import type { Machine } from '../../../protocols/worker.ts'
 import type { Context } from '../../context/context.ts'
 import type { Rounds } from '../../context/rounds.ts'
 import type { HomeAccess } from '../../home/fleet-access.ts'
@@ -110,6 +111,8 @@ export class Fleet {
   readonly quotas = new Map<string, Quota>()
   record: FleetRecord = { neverJoined: 0 }
   catalog: Catalog | undefined
+  /** By architecture, what the last instance said of its system. None is rented for software that it could not run. */
+  readonly systems = new Map<string, Pick<Machine, 'libc' | 'cannotMount'>>()
   /** Nothing is launched before a listing has shown whether this site's records are complete. */
   hasListed = false
   /** The provider's latest objection to launching anything. */

@@ -3,6 +3,7 @@ import { existsSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { GATE, keepsTheRunnerContract, open } from '../../node/runners/contract.ts'
+import { keepsTheSoftwareContract } from '../../node/runners/software-contract.ts'
 import { PLAIN_LAUNCH } from '../../node/runners/test-runner.ts'
 import type { Cluster } from './cluster.ts'
 import { type Settings, TestBatchRunner } from './test-runner.ts'
@@ -19,6 +20,7 @@ export function prefixThat(cluster: Cluster, lines: string) {
 export function keepsTheBatchContract(cluster: Cluster) {
   const start = (settings?: Settings) => new TestBatchRunner(cluster, settings).start()
   keepsTheRunnerContract(start)
+  keepsTheSoftwareContract(start)
 
   test("other people's jobs are counted, and what waits behind them is withdrawn, killed or kept over a restart", async () => {
     const site = await start({ runner: { maxQueued: 7 } })

@@ -1,0 +1,50 @@
+/** What every runner promises of software and images. Needs bubblewrap and busybox-static. */
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { DATE_MS, greeter, storeTree } from '../../support/software.ts'
+import { GATE, open } from './contract.ts'
+import type { TestRunner } from './test-runner.ts'
+
+export function busyboxFiles() {
+  const applets = ['sh', 'env', 'cat', 'ls', 'id', 'grep', 'touch'].map((name) => [`bin/${name}`, '-> /bin/busybox'])
+  return { 'bin/busybox': readFileSync('/bin/busybox'), ...Object.fromEntries(applets) }
+}
+
+export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>) {
+  test('a task finds its software read-only at its own path, whatever the machine has there', async () => {
+    const site = await startRunner()
+    const store = (files) => storeTree(site, files)
+    const [changed, moved] = [join(site.scratch, 'changed'), join(site.scratch, 'moved')]
+    for (const dir of [changed, moved]) mkdirSync(dir)
+    writeFileSync(join(changed, 'newer'), '')
+    const absent = await greeter('/home/no one/env', store)
+    const outer = { path: changed, tree: await store({ own: '' }), variables: { A: 'outer', B: 'outer' } }
+    const inner = await greeter(`${changed}/.venv`, store, 'inner')
+    const image = { name: 'box', arch: process.arch, variables: { PATH: '/bin', A: 'image' } }
+    image.tree = await store({ ...busyboxFiles(), 'etc/mark': 'box' })
+    const stranded = site.launch({
+      script: `echo >> "$OUT/began"; ${GATE}; greet`,
+      software: [await greeter(moved, store)],
+    })
+    const outcomes = await Promise.all([
+      site.run({ command: ['greet'], software: [absent] }),
+      site.run({ script: `stat -c %Y '${absent.path}/bin/greet'; ! touch '${absent.path}/x'`, software: [absent] }),
+      site.run({ script: `ls -A '${changed}'; greet; echo $A $B`, env: { B: 'job' }, software: [inner, outer] }),
+      site.run({ script: 'cat /etc/mark; echo " $A"; greet > out; ! ls /usr', image, software: [absent] }),
+    ])
+    expect(outcomes.map(({ result, stdout }) => `${result} ${site.text(stdout)}`)).toEqual([
+      'succeeded hello',
+      `succeeded ${Math.floor(DATE_MS / 1000)}\n`,
+      'succeeded .venv\nown\ninnerouter job\n',
+      'succeeded box image\n',
+    ])
+    expect(site.files(outcomes[3])).toEqual({ out: 'hello' })
+    expect([existsSync(absent.path), existsSync(inner.path)]).toEqual([false, false])
+
+    await expect.poll(() => site.lines('began')).toHaveLength(1)
+    renameSync(moved, `${moved}-away`)
+    open(site)
+    expect(await site.ended(stranded)).toMatchObject({ result: 'fault', reason: expect.stringContaining('was moved') })
+  })
+}
