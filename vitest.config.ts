@@ -8,6 +8,10 @@ import { PATIENCE_MS } from './test/support/patience.ts'
 process.env.REGISTRY_CA_CERTS ??= process.env.NODE_EXTRA_CA_CERTS ?? ''
 delete process.env.NODE_EXTRA_CA_CERTS
 
+// Submit would send along the environment of whoever runs the tests.
+delete process.env.CONDA_PREFIX
+delete process.env.VIRTUAL_ENV
+
 const patience = {
   testTimeout: 2 * PATIENCE_MS,
   hookTimeout: 2 * PATIENCE_MS,

@@ -18,7 +18,7 @@ const SOURCES: Record<Plan['taskTimeFrom'], string> = {
 }
 
 export async function run(words: Words, options: ClientOptions & SpecFlags): Promise<void> {
-  const { spec: written, afterNames } = await prepare(words, options)
+  const { spec: written, afterNames } = await prepare(words, options, { client: () => connect(options) })
   const client = connect(options)
   const spec = await afterNamedJobs(client, written, afterNames)
   const plan = await client.call('job.plan', { spec })

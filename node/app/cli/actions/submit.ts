@@ -33,7 +33,11 @@ export async function run(words: Words, options: SubmitOptions): Promise<void> {
       throw new InputError('--to needs --wait: add it, or use `peerbatch fetch` once the job has ended')
     checkDestination(options.to)
   }
-  const submission = await prepare(words, options, options.dryRun ? undefined : () => connect(options))
+  const submission = await prepare(
+    words,
+    options,
+    options.dryRun ? {} : { client: () => connect(options), uploads: true },
+  )
   if (options.dryRun) return printDryRun(submission.spec, options)
 
   const client = connect(options)

@@ -1,44 +1,131 @@
 /** Lists a folder of software, or an image's root, in the order in which it is packed. It reads no file's content. */
-import { lstatSync, readdirSync, readlinkSync } from 'node:fs'
+import { accessSync, constants, lstatSync, readdirSync, readlinkSync, type Stats } from 'node:fs'
+import { homedir } from 'node:os'
+import { dirname, isAbsolute, resolve } from 'node:path'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { formatSize } from '../../../../protocols/units.ts'
-import { InputError } from '../../../base/errors.ts'
+import { errorCode, InputError } from '../../../base/errors.ts'
 import { type SourceEntry, sizeOf } from '../../../files/packs/pack-tree.ts'
 import { modifiedMsOf } from '../../../files/tree-entry.ts'
+import { isFolder, isInside, isSiteFolder, realPathOf, SITE_KEY } from './optional-files.ts'
+import type { Filter, Selection } from './selection.ts'
 
-/** Links stay as they are written. Pipes, sockets and devices are left out. Stops as soon as a limit is passed. */
-export function folderEntries(root: string): SourceEntry[] {
-  const entries: SourceEntry[] = []
+const READABLE_BY_ALL = 0o444
+/** What Node makes of bytes that are not UTF-8. */
+const REPLACEMENT = '\uFFFD'
+/** Every host has its own of these. */
+const HOSTS_OWN = /^\/(dev|proc|sys|run)(\/|$)|^\/(tmp|var\/tmp|s?bin|lib\d*|(usr|etc)(\/[^/]+)?)$/
+
+export interface Listing {
+  /** For people. */
+  name: string
+  root: string
+  entries: SourceEntry[]
+  /** What cannot travel, each with the reason. */
+  leftOut: string[]
+  /** The folders outside whose content travels in place of a link. */
+  followed: string[]
+}
+
+interface ListingOptions {
+  /** The flag, or the line of a file. */
+  place: string
+  takes?: Filter
+  /** All that travels with this folder. An image has none, and its links stay as they are written. */
+  selection?: Selection
+}
+
+/** Pipes, sockets and devices are left out. Stops as soon as a limit is passed. */
+export function folderEntries(root: string, { place, takes, selection }: ListingOptions): Listing {
+  const listing: Listing = { name: root, root, entries: [], leftOut: [], followed: [] }
   const firstNames = new Map<string, string>()
+  /** The real paths of the root, and of the folders that links were followed to, with their paths in the tree. */
+  const tops = new Map([[root, '']])
   let bytes = 0
 
-  function visit(path: string): void {
-    const file = `${root}/${path}`
-    const stats = lstatSync(file)
-    const modifiedMs = modifiedMsOf(stats)
-    if (stats.isSymbolicLink()) add({ entry: { path, kind: 'link', modifiedMs, to: readlinkSync(file) } })
-    else if (stats.isDirectory()) {
-      add({ entry: { path, kind: 'folder', modifiedMs } })
-      for (const name of readdirSync(file).sort()) visit(`${path}/${name}`)
-    } else if (stats.isFile()) {
-      const inode = stats.nlink > 1 ? `${stats.dev} ${stats.ino}` : undefined
-      const to = inode && firstNames.get(inode)
-      if (to) return add({ entry: { path, kind: 'hardlink', to } })
-      if (inode) firstNames.set(inode, path)
-      const executable = (stats.mode & 0o111) !== 0
-      const source = { file, changedMs: stats.ctimeMs }
-      add({ entry: { path, kind: 'file', modifiedMs, executable, sizeBytes: stats.size }, source })
+  function visitAll(folder: string, prefix: string, names: string[]): void {
+    if (selection && names.includes(SITE_KEY) && isSiteFolder(folder)) {
+      throw new InputError(`${place}: ${folder} is a site's folder, whose keys must not travel: move it out of ${root}`)
     }
+    for (const name of names.sort()) {
+      if (takes && !takes(prefix + name)) continue
+      const file = `${folder}/${name}`
+      try {
+        visit(file, prefix + name, false)
+      } catch (error) {
+        const code = errorCode(error)
+        if (code === 'EACCES') listing.leftOut.push(`${file} (you may not read it)`)
+        else if (code !== 'ENOENT') throw error
+        else if (name.includes(REPLACEMENT)) listing.leftOut.push(`${file} (its name is not UTF-8)`)
+      }
+    }
+  }
+
+  function visit(file: string, path: string, isFollowed: boolean): void {
+    const stats = lstatSync(file)
+    if (stats.isFile()) {
+      if ((stats.mode & READABLE_BY_ALL) !== READABLE_BY_ALL) accessSync(file, constants.R_OK)
+      // Only the names of one file can be the same twice, and the others need not be looked up.
+      const inode = stats.nlink > 1 || isFollowed ? `${stats.dev} ${stats.ino}` : undefined
+      const to = inode && firstNames.get(inode)
+      if (inode && !to) firstNames.set(inode, path)
+      add(to ? { entry: { path, kind: 'hardlink', to } } : fileEntry(path, file, stats))
+    } else if (stats.isDirectory()) {
+      // A folder that is a tree of its own needs only its mount point here.
+      const names = selection?.isRoot(file) ? [] : readdirSync(file)
+      add({ entry: { path, kind: 'folder', modifiedMs: modifiedMsOf(stats) } })
+      visitAll(file, `${path}/`, names)
+    } else if (stats.isSymbolicLink()) {
+      const written = readlinkSync(file)
+      const to = selection ? linkText(file, path, written, selection) : written
+      if (to !== undefined) return add({ entry: { path, kind: 'link', modifiedMs: modifiedMsOf(stats), to } })
+      const real = realPathOf(file) ?? file
+      if (isFolder(real)) {
+        tops.set(real, path)
+        listing.followed.push(real)
+      }
+      visit(real, path, true)
+    }
+  }
+
+  /** What the link must say to lead to the same content at a host. Undefined if that content must take its place. */
+  function linkText(file: string, path: string, written: string, travelling: Selection): string | undefined {
+    const real = realPathOf(file)
+    if (real === undefined) return written
+    const isInPlace = file === `${root}/${path}`
+    const next = resolve(dirname(file), written)
+    const nextTravels = isInside(next, root) && realPathOf(dirname(next)) === dirname(next) && travelling.travels(next)
+    if (isInPlace && nextTravels && (isAbsolute(written) || !climbsOut(path, written))) return written
+    if (travelling.travels(real) || HOSTS_OWN.test(real)) return real
+    // To follow a link to a folder above would send the user's whole project, or home.
+    if ([homedir(), ...tops.keys()].some((top) => top !== real && isInside(top, real)) || real === homedir())
+      return real
+    for (const [top, at] of tops) if (at !== '' && isInside(real, top)) return `${root}/${at}${real.slice(top.length)}`
+    return undefined
   }
 
   function add(found: SourceEntry): void {
     bytes += sizeOf(found.entry)
     const excess =
-      (entries.push(found) > LIMITS.softwareEntries && `${LIMITS.softwareEntries} files, folders and links`) ||
+      (listing.entries.push(found) > LIMITS.softwareEntries && `${LIMITS.softwareEntries} files, folders and links`) ||
       (bytes > LIMITS.softwareBytes && formatSize(LIMITS.softwareBytes))
-    if (excess) throw new InputError(`${root} holds more than ${excess}, which is the limit: move data out of it`)
+    if (!excess) return
+    throw new InputError(`${place}: ${root} holds more than ${excess}, which is the limit: move data out of it`)
   }
 
-  for (const name of readdirSync(root).sort()) visit(name)
-  return entries
+  visitAll(root, '', readdirSync(root))
+  return listing
+}
+
+export function fileEntry(path: string, file: string, stats: Stats): SourceEntry {
+  const executable = (stats.mode & 0o111) !== 0
+  return {
+    entry: { path, kind: 'file', modifiedMs: modifiedMsOf(stats), executable, sizeBytes: stats.size },
+    source: { file, changedMs: stats.ctimeMs },
+  }
+}
+
+/** A link that leaves its tree and comes back depends on the folders around it. */
+function climbsOut(path: string, written: string): boolean {
+  return written.split('/').filter((part) => part === '..').length >= path.split('/').length
 }

@@ -1,62 +1,157 @@
-/** From a job's software and image as they were written, to the packed trees that its spec names. */
-import { statSync } from 'node:fs'
-import { resolve } from 'node:path'
+/**
+ * From a job's software and image as they were written, to the packed trees that its spec names.
+ * All of it is listed before any is packed, so that a job that is refused has uploaded nothing.
+ */
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import type { Image, PackedTree, Software } from '../../../../protocols/software.ts'
+import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
-import { InputError } from '../../../base/errors.ts'
+import { ActionError, errorCode, InputError } from '../../../base/errors.ts'
 import type { Client } from '../../client/index.ts'
+import { firstFew } from '../../wording/text.ts'
+import { interruptibly } from '../exit.ts'
 import { withHome } from '../home-path.ts'
 import { note } from '../output.ts'
-import { folderEntries } from './folder-entries.ts'
+import { folderEntries, type Listing } from './folder-entries.ts'
+import { withProgress } from './progress.ts'
 import { bytesOf, takeSnapshot } from './snapshot.ts'
 import type { SoftwareRequest, Written } from './software-request.ts'
-import { userCache } from './user-cache.ts'
+import { type Survey, surveyFolders } from './survey.ts'
+import { recall, remember, userCache } from './user-cache.ts'
 
-type Packed = Pick<JobSpec, 'software' | 'image'>
+const NOT_PACKED_YET: PackedTree = { sha256: EMPTY_SHA256, sizeBytes: 0, packedBytes: 0, unpackedBytes: 0 }
+const NAMES_SHOWN = 5
 
-export async function packSoftware(
-  requests: SoftwareRequest[],
-  client: Client | undefined,
-): Promise<[SoftwareRequest, Packed][]> {
-  const packed: [SoftwareRequest, Packed][] = []
-  for (const request of requests) {
-    const image = request.image && (await packImage(request.image, client))
-    const software = request.software && (await packFolders(request.software, client))
-    packed.push([request, { software, image }])
+type Listed<T> = Omit<T, 'tree'> & { listing: Listing }
+
+interface ListedRequest {
+  request: SoftwareRequest
+  software?: (Software | Listed<Software>)[]
+  image?: Image | Listed<Image>
+}
+
+export class ListedSoftware {
+  readonly #requests: ListedRequest[] = []
+  /** By what was written, as many steps may name the same. */
+  readonly #surveys = new Map<string, Survey>()
+  readonly #images = new Map<string, Listed<Image>>()
+  readonly #trees = new Map<Listing, PackedTree>()
+  /** What was written as packed already, by its hash. */
+  readonly #given = new Map<string, { name: string; place: string }>()
+  readonly #remarks: string[] = []
+
+  async add(request: SoftwareRequest): Promise<void> {
+    const software = request.software && (await this.#listFolders(request.software, request.isDefault))
+    this.#requests.push({ request, software, image: request.image && (await this.#listImage(request.image)) })
   }
-  return packed
-}
 
-async function packFolders(
-  { value, folder, place }: Written<(string | Software)[]>,
-  client: Client | undefined,
-): Promise<Software[]> {
-  const software: Software[] = []
-  for (const entry of value.filter((entry) => entry !== 'none')) {
-    if (typeof entry !== 'string') {
-      software.push(entry)
-      continue
-    }
-    const path = resolve(folder, withHome(entry))
-    if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) {
-      throw new InputError(`${place}: there is no folder ${path}: check the path`)
-    }
-    software.push({ path, tree: await pack(path, path, client), searchPaths: { PATH: [`${path}/bin`] } })
+  /** What each request comes to. Until `pack` has run, its trees are stand-ins. */
+  fields(): [SoftwareRequest, Pick<JobSpec, 'software' | 'image'>][] {
+    const withTree = <T extends { listing: Listing }>({
+      listing,
+      ...rest
+    }: T): Omit<T, 'listing'> & { tree: PackedTree } => ({
+      ...rest,
+      tree: this.#trees.get(listing) ?? NOT_PACKED_YET,
+    })
+    return this.#requests.map(({ request, software, image }) => [
+      request,
+      {
+        software: software?.map((entry) => ('listing' in entry ? withTree(entry) : entry)),
+        image: image && 'listing' in image ? withTree(image) : image,
+      },
+    ])
   }
-  return software
+
+  /** Says what travels, and packs it. It is sent if there is a `client`. */
+  async pack(client: Client | undefined, isDryRun: boolean): Promise<void> {
+    if (client) await this.#sendGiven(client)
+    for (const remark of this.#remarks) note(remark)
+    const listed = [...this.#images.values(), ...[...this.#surveys.values()].flatMap(({ mounts }) => mounts)]
+    for (const listing of new Set(listed.map(({ listing }) => listing))) {
+      const tree = await snapshotOf(listing, client)
+      this.#trees.set(listing, tree)
+      if (isDryRun) remember('listings', tree.sha256, listing)
+    }
+  }
+
+  async #listFolders(written: Written<(string | Software)[]>, isDefault = false): Promise<ListedRequest['software']> {
+    const paths = written.value.filter((entry) => typeof entry === 'string')
+    const given = written.value.filter((entry) => typeof entry !== 'string')
+    for (const { path, tree } of given) this.#given.set(tree.sha256, { name: path, place: written.place })
+    if (paths.length === 0) return given
+    const key = JSON.stringify([written.folder, paths])
+    let survey = this.#surveys.get(key)
+    if (!survey) {
+      survey = await surveyFolders({ ...written, value: paths }).catch((error) => {
+        if (!isDefault || !(error instanceof InputError)) throw error
+        throw new InputError(`${error.message}. With --software none, the job goes without it`)
+      })
+      this.#surveys.set(key, survey)
+      this.#remarks.push(...describe(survey, isDefault))
+    }
+    return [...survey.mounts, ...given]
+  }
+
+  async #listImage({ value, folder, place }: Written<string | Image>): Promise<ListedRequest['image']> {
+    if (typeof value !== 'string') {
+      this.#given.set(value.tree.sha256, { name: value.name, place })
+      return value
+    }
+    const key = JSON.stringify([folder, value])
+    const known = this.#images.get(key)
+    if (known) return known
+    const { obtainImage } = await import('./images/obtain-image.ts')
+    const { root, variables, arch } = await interruptibly('nothing was submitted', (signal) =>
+      withProgress(`reading ${value}`, (onProgress) =>
+        obtainImage(withHome(value), { folder, cache: userCache('images'), signal, onProgress }),
+      ),
+    )
+    const image = { name: value, variables, arch, listing: { ...folderEntries(root, { place }), name: value } }
+    this.#images.set(key, image)
+    this.#remarks.push(`the image ${value} travels with the job: ${sizeOf([image.listing])}`)
+    return image
+  }
+
+  /** A dry run uploads nothing, so the trees of its spec are packed again from the listings that it left. */
+  async #sendGiven(client: Client): Promise<void> {
+    if (this.#given.size === 0) return
+    const { missing } = await client.call('blob.missing', { sha256s: [...this.#given.keys()] })
+    for (const [sha256, { name, place }] of this.#given) {
+      const listing = recall<Listing>('listings', sha256)
+      if (!listing && !missing.includes(sha256)) continue
+      const tree = await (listing &&
+        snapshotOf(listing, client).catch((error) => {
+          if (errorCode(error) !== 'ENOENT' && !(error instanceof ActionError && /changed while/.test(error.message)))
+            throw error
+        }))
+      if (tree?.sha256 === sha256) continue
+      throw new InputError(
+        `${place}: the node lacks this snapshot of ${name}, and it cannot be taken again here: ` +
+          'give its plain name, with --software or --image',
+      )
+    }
+  }
 }
 
-async function packImage({ value, folder }: Written<string | Image>, client: Client | undefined): Promise<Image> {
-  if (typeof value !== 'string') return value
-  const { obtainImage } = await import('./images/obtain-image.ts')
-  const options = { folder, cache: userCache('images'), onProgress: (): void => {} }
-  const { root, variables, arch } = await obtainImage(withHome(value), options)
-  return { name: value, tree: await pack(root, value, client), variables, arch }
+function snapshotOf({ name, root, entries }: Listing, client: Client | undefined): Promise<PackedTree> {
+  return withProgress(`${client ? 'sending' : 'reading'} ${name}`, (onProgress) =>
+    takeSnapshot(root, entries, { client, onProgress }),
+  )
 }
 
-function pack(root: string, name: string, client: Client | undefined): Promise<PackedTree> {
-  const entries = folderEntries(root)
-  note(`${name} travels with the job: ${counted(entries.length, 'file')}, ${formatSize(bytesOf(entries))}`)
-  return takeSnapshot(root, entries, { client, onProgress: (): void => {} })
+function describe({ mounts, named, along }: Survey, isDefault: boolean): string[] {
+  const listings = [...new Set(mounts.map(({ listing }) => listing))]
+  const leftOut = listings.flatMap((listing) => listing.leftOut)
+  const optOut = isDefault ? ' (--software none leaves it here)' : ''
+  return [
+    `${named.join(' and ')} ${named.length > 1 ? 'travel' : 'travels'} with the job: ${sizeOf(listings)}${optOut}`,
+    ...(along.length > 0 ? [`that includes ${firstFew(along, NAMES_SHOWN)}`] : []),
+    ...(leftOut.length > 0 ? [`warning: the job goes without ${firstFew(leftOut, NAMES_SHOWN)}`] : []),
+  ]
+}
+
+function sizeOf(listings: Listing[]): string {
+  const count = listings.reduce((sum, { entries }) => sum + entries.length, 0)
+  return `${counted(count, 'file')}, ${formatSize(listings.reduce((sum, { entries }) => sum + bytesOf(entries), 0))}`
 }

@@ -3,17 +3,13 @@
  * The user's cache remembers which pack each stretch of files came to, so an unchanged file is never read again.
  */
 
-import { createHash } from 'node:crypto'
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
 import pMap from 'p-map'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Pack, PackedTree } from '../../../../protocols/software.ts'
-import { orElse } from '../../../base/errors.ts'
 import { divideIntoPacks, readPack, type SourceEntry, sizeOf } from '../../../files/packs/pack-tree.ts'
 import { indexOf } from '../../../files/packs/tree-index.ts'
 import type { Client } from '../../client/index.ts'
-import { userCache } from './user-cache.ts'
+import { hashOf, recall, remember } from './user-cache.ts'
 
 const PACKS_AT_ONCE = 6
 /** File times are coarse, so a file that changed this lately could change again and keep its time. */
@@ -32,8 +28,7 @@ export async function takeSnapshot(
   entries: SourceEntry[],
   { client, onProgress }: SnapshotOptions,
 ): Promise<PackedTree> {
-  const cacheFile = join(userCache('snapshots'), `${hashOf(name)}.json`)
-  const known: Record<string, Pack> = orElse({}, () => JSON.parse(readFileSync(cacheFile, 'utf8')))
+  const known = recall<Record<string, Pack>>('snapshots', name) ?? {}
   const settledBeforeMs = Date.now() - SETTLED_MS
   const stretches = Array.from(divideIntoPacks(entries), (entries) => {
     const stamp = hashOf(JSON.stringify(entries))
@@ -57,7 +52,8 @@ export async function takeSnapshot(
     const settled = stretches.filter(({ entries }) =>
       entries.every(({ source }) => (source?.changedMs ?? 0) < settledBeforeMs),
     )
-    if (unsent.length > 0) remember(cacheFile, Object.fromEntries(settled.map(({ stamp, pack }) => [stamp, pack])))
+    if (unsent.length > 0)
+      remember('snapshots', name, Object.fromEntries(settled.map(({ stamp, pack }) => [stamp, pack])))
   }
   const { tree, bytes } = indexOf(stretches.flatMap(({ pack }) => pack ?? []))
   await client?.uploadBytes(bytes, tree)
@@ -75,16 +71,4 @@ async function missingAt(client: Client, sha256s: string[]): Promise<string[]> {
 
 export function bytesOf(entries: SourceEntry[]): number {
   return entries.reduce((sum, { entry }) => sum + sizeOf(entry), 0)
-}
-
-/** A cache that cannot be written costs only time. */
-function remember(file: string, packs: Record<string, Pack | undefined>): void {
-  orElse(undefined, () => {
-    mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
-    writeFileSync(file, JSON.stringify(packs))
-  })
-}
-
-function hashOf(text: string): string {
-  return createHash('sha256').update(text).digest('hex')
 }

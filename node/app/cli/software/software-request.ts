@@ -14,5 +14,7 @@ export interface SoftwareRequest {
   /** Absent for the whole job. */
   step?: string
   software?: Written<(string | Software)[]>
+  /** The software is what is active in the submitting shell. */
+  isDefault?: boolean
   image?: Written<string | Image>
 }

@@ -1,7 +1,39 @@
 /** Where submit keeps what it would otherwise work out again. All of it may be deleted at any time. */
+import { createHash } from 'node:crypto'
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join } from 'node:path'
+import { orElse } from '../../../base/errors.ts'
+
+const KEPT_MS = 90 * 86_400_000
+
+type Kind = 'snapshots' | 'programs' | 'listings'
 
 export function userCache(name: string): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'peerbatch', name)
+}
+
+export function recall<T>(kind: Kind, key: string): T | undefined {
+  return orElse(undefined, () => JSON.parse(readFileSync(fileOf(kind, key), 'utf8')))
+}
+
+/** A cache that cannot be written costs only time. Old records of the same kind are removed. */
+export function remember(kind: Kind, key: string, value: unknown): void {
+  orElse(undefined, () => {
+    const [folder, file] = [userCache(kind), fileOf(kind, key)]
+    mkdirSync(folder, { recursive: true, mode: 0o700 })
+    writeFileSync(`${file}.${process.pid}`, JSON.stringify(value))
+    renameSync(`${file}.${process.pid}`, file)
+    for (const name of readdirSync(folder)) {
+      if (statSync(join(folder, name)).mtimeMs < Date.now() - KEPT_MS) rmSync(join(folder, name))
+    }
+  })
+}
+
+export function hashOf(text: string): string {
+  return createHash('sha256').update(text).digest('hex')
+}
+
+function fileOf(kind: Kind, key: string): string {
+  return join(userCache(kind), `${hashOf(key)}.json`)
 }

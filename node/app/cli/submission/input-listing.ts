@@ -4,7 +4,7 @@
  */
 
 import { existsSync } from 'node:fs'
-import { basename, isAbsolute, normalize, resolve } from 'node:path'
+import { basename, dirname, isAbsolute, normalize, resolve } from 'node:path'
 import { escape as escapeGlob, globSync, hasMagic } from 'glob'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
@@ -14,6 +14,7 @@ import { inEachRound, placeholdersIn, type Tasks } from '../../../../src/model/j
 import { fillIn, type Parameters } from '../../../../src/model/jobs/parameters.ts'
 import { InputError } from '../../../base/errors.ts'
 import { withHome } from '../home-path.ts'
+import { isFile as isRegularFile, isSiteFolder } from '../software/optional-files.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
 import type { InputRequest } from './spec-draft.ts'
 
@@ -64,6 +65,7 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
     const filled = fillIn(typed, index, parameters)
     if (seen.has(filled)) continue
     seen.add(filled)
+    if (request.implied && !isImpliable(filled, request.folder)) continue
     if (filled === '') throw refusal(request, `input ${entry} is empty for a task: give every task a path`)
     for (const match of matchesOf(filled, globOf(typed, index, parameters), request)) {
       const path = stagedPath(match, request.folder)
@@ -78,6 +80,12 @@ function* inputsOf(entry: string, request: InputRequest, tasks: Tasks): Generato
       for (const found of localTree(resolve(request.folder, match), path, refuse)) yield { ...found, pattern, request }
     }
   }
+}
+
+/** Only a file inside the folder travels without being asked for, and none that is hidden or a site's, as keys are. */
+export function isImpliable(path: string, folder: string): boolean {
+  const file = resolve(folder, path)
+  return !/^[/~]|(^|\/)\.(?!\/)/.test(path) && isRegularFile(file) && !isSiteFolder(dirname(file))
 }
 
 /** The staged path up to its last part that differs between tasks. Undefined if all tasks get the same. */

@@ -1,20 +1,19 @@
 /** From submit's arguments to a canonical spec. Cheap checks come first, and reading files last. */
 
 import { existsSync } from 'node:fs'
-import { resolve } from 'node:path'
 import pMap from 'p-map'
 import type { Blob } from '../../../../protocols/files.ts'
-import { specOfStep } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
 import { formatSize } from '../../../../protocols/units.ts'
-import { append } from '../../../../src/model/collections/multimap.ts'
 import { InputError } from '../../../base/errors.ts'
 import { hashFile } from '../../../files/hash-file.ts'
 import type { Client } from '../../client/index.ts'
 import { note } from '../output.ts'
+import { impliedInputs, remarkOnImplied, withoutInstalled } from './implied-inputs.ts'
 import { type ListedInput, listInputs } from './input-listing.ts'
+import { softwareRequests } from './job-software.ts'
 import { SpecDraft } from './spec-draft.ts'
 import type { SpecFlags, Words } from './spec-flags.ts'
 
@@ -31,21 +30,18 @@ export interface Submission {
   afterNames: string[]
 }
 
-/** Software is sent as it is packed, if there is a `client` to send it to. */
-export async function prepare(words: Words, flags: SpecFlags, client?: () => Client): Promise<Submission> {
+interface HomeAccess {
+  /** A dry run has none. */
+  client?: () => Client
+  /** Whether software is sent as it is packed. */
+  uploads?: boolean
+}
+
+export async function prepare(words: Words, flags: SpecFlags, { client, uploads }: HomeAccess): Promise<Submission> {
   const draft = new SpecDraft(words, flags)
   const withoutInputs = draft.toSpec([])
   if (flags.dryRun) remarkOnMissingWorkdir(withoutInputs)
-  const listed = listInputs(draft.inputs, withoutInputs)
-  const byStep = new Map<string | undefined, ListedInput[]>()
-  for (const input of listed) append(byStep, input.request.step, input)
-  for (const step of withoutInputs.steps ? Object.keys(withoutInputs.steps) : [undefined]) {
-    const spec = step === undefined ? withoutInputs : specOfStep(withoutInputs, step)
-    remarkOnFilesLeftBehind(
-      spec,
-      [...new Set([undefined, step])].flatMap((each) => byStep.get(each) ?? []),
-    )
-  }
+  let listed = listInputs([...draft.inputs, ...impliedInputs(draft, withoutInputs)], withoutInputs)
   const blobs = new Map<string, Blob>()
   const specSoFar = (): JobSpec => {
     const inputs = listed.map(({ path, source, sha256, pattern, request, ...attributes }) => ({
@@ -59,12 +55,23 @@ export async function prepare(words: Words, flags: SpecFlags, client?: () => Cli
     }))
     return draft.toSpec(inputs)
   }
-  const sources = [...new Set(listed.flatMap(({ source }) => source ?? []))]
   refuseOversized(specSoFar())
-  if (draft.software.some(({ software, image }) => software || image)) {
-    const { packSoftware } = await import('../software/pack-software.ts')
-    for (const [request, packed] of await packSoftware(draft.software, client?.())) draft.setSoftware(request, packed)
+  const requests = await softwareRequests(draft, withoutInputs, client)
+  if (requests.some(({ software, image }) => software || image)) {
+    const software = new (await import('../software/pack-software.ts')).ListedSoftware()
+    const setSoftware = (): void => {
+      for (const [request, fields] of software.fields()) draft.setSoftware(request, fields)
+    }
+    for (const request of requests) await software.add(request)
+    setSoftware()
+    const spec = specSoFar()
+    refuseOversized(spec)
+    listed = withoutInstalled(listed, spec)
+    await software.pack(uploads ? client?.() : undefined, flags.dryRun === true)
+    setSoftware()
   }
+  remarkOnImplied(listed)
+  const sources = new Set(listed.flatMap(({ source }) => source ?? []))
   await pMap(sources, async (source) => blobs.set(source, await hashFile(source)), { concurrency: HASHED_AT_ONCE })
   return { spec: specSoFar(), listed, blobs, afterNames: draft.afterNames }
 }
@@ -73,15 +80,6 @@ export async function prepare(words: Words, flags: SpecFlags, client?: () => Cli
 function remarkOnMissingWorkdir({ workdir }: JobSpec): void {
   if (workdir && !existsSync(workdir))
     note(`warning: there is no folder ${workdir} here, and a node that lacks it refuses the job`)
-}
-
-/** `python3 train.py` works at the prompt, but a task's folder starts empty. The name may be an output's, though. */
-function remarkOnFilesLeftBehind({ command = [], workdir, outputs }: JobSpec, listed: ListedInput[]): void {
-  if (workdir) return
-  const known = new Set([...listed.map(({ path }) => path), ...(outputs ?? [])])
-  const paths = command.map((word) => word.replace(/^\.\//, ''))
-  const left = paths.find((path) => /^\w[\w./-]*\.\w+$/.test(path) && !known.has(path) && existsSync(resolve(path)))
-  if (left) note(`${left} is here, but is not sent along: if the command reads it, add it to the inputs (--inputs)`)
 }
 
 function refuseOversized(spec: JobSpec): void {

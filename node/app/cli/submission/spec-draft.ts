@@ -28,6 +28,8 @@ export interface InputRequest {
   folder: string
   /** Absent for an input of the whole job. */
   step?: string
+  /** The command names it, or imports it as part of this module or package. A task may do without it. */
+  implied?: { importedFrom?: string }
   place(): string
 }
 
@@ -36,6 +38,8 @@ export class SpecDraft {
   /** First the job's own, and then those of the steps that name any. */
   readonly software: SoftwareRequest[]
   readonly afterNames: string[]
+  /** What the paths in the command start from. */
+  readonly folder: string
   readonly #file: JobFile | undefined
   readonly #fields: Omit<JobSpecInput, 'inputs'>
   readonly #flagged: { path: string[]; flag: string }[] = []
@@ -45,6 +49,7 @@ export class SpecDraft {
     const { inputs, steps, software, image, ...fields } = file?.fields ?? JobFields.parse({})
     this.#file = file
     this.#fields = fields
+    this.folder = file?.folder ?? process.cwd()
     this.afterNames = file?.afterNames ?? []
     if (file && fields.workdir) this.#fields.workdir = resolve(file.folder, withHome(fields.workdir))
     if (!file) this.#fields.command = words.command
@@ -94,10 +99,21 @@ export class SpecDraft {
 
   /** Takes what a request came to, once that is packed. */
   setSoftware({ step, ...request }: SoftwareRequest, packed: Pick<JobSpec, 'software' | 'image'>): void {
-    const above = step === undefined ? [] : ['steps', step]
+    const part = step === undefined ? this.#fields : this.#fields.steps?.[step]
     for (const field of ['software', 'image'] as const) {
-      this.#set(request[field]?.place ?? 'the active environment', [...above, field], packed[field])
+      const flag = request[field]?.place
+      if (!part || flag === undefined) continue
+      Object.assign(part, { [field]: packed[field] })
+      this.#flagged.push({ path: step === undefined ? [field] : ['steps', step, field], flag })
     }
+  }
+
+  /** Holds the job, or one step, to its home's own machines, where these variables activate its environment. */
+  keepAtHome(step: string | undefined, home: string, env: Record<string, string>): void {
+    const part = step === undefined ? this.#fields : this.#fields.steps?.[step]
+    if (!part) return
+    part.env = { ...part.env, ...env }
+    part.placement = { ...part.placement, sites: [home], cloud: 'never' }
   }
 
   #takeSteps(file: JobFile, steps: NonNullable<JobFile['fields']['steps']>): void {

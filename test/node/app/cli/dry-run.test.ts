@@ -17,20 +17,6 @@ async function staged(cwd, flags) {
   return spec.inputs.map(({ path, pattern }) => (pattern ? `${path} for ${pattern}` : path))
 }
 
-test.each([
-  ['-- python3 a.py', true],
-  ['-- ./a.py', true],
-  ['--inputs a.py -- ./a.py', false],
-  ['--outputs a.py -- touch a.py', false],
-  ['--chdir . -- python3 a.py', false],
-  ['-- python3 b.py', false],
-])('a file that the command names but does not get is remarked on: %s', async (line, remarked) => {
-  const cwd = scratch()
-  writeFileSync(join(cwd, 'a.py'), '')
-  const { stderr, status } = await peerbatch(cwd, 'submit', '--dry-run', '--json', ...line.split(' '))
-  expect([status, stderr.includes('is not sent along')]).toEqual([0, remarked])
-})
-
 test('flags become a canonical spec, and the command stays untouched', async () => {
   const flags =
     '--name 007 --cpus 2 --mem 1.5G --gpus 1 --gpu-type a100 --time 1:30:00 --env A=b=c --outputs *.bin --retries 2 ' +

@@ -1,0 +1,3 @@
+name: ml
+channels: [conda-forge]
+dependencies: [python=3.12, scikit-learn]

@@ -1,0 +1,36 @@
+/** Looks at files that an environment may or may not have. One that cannot be read counts as absent. */
+import { readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
+import { basename, join } from 'node:path'
+import { orElse } from '../../../base/errors.ts'
+import { siteFolder } from '../../../base/site-folder.ts'
+
+export const SITE_KEY = basename(siteFolder('.').key)
+
+export function textOf(file: string): string {
+  return orElse('', () => readFileSync(file, 'utf8'))
+}
+
+export function namesOf(folder: string): string[] {
+  return orElse([], () => readdirSync(folder).sort())
+}
+
+export function realPathOf(path: string): string | undefined {
+  return orElse(undefined, () => realpathSync.native(path))
+}
+
+export function isFolder(path: string): boolean {
+  return orElse(false, () => statSync(path, { throwIfNoEntry: false })?.isDirectory() === true)
+}
+
+export function isFile(path: string): boolean {
+  return orElse(false, () => statSync(path, { throwIfNoEntry: false })?.isFile() === true)
+}
+
+export function isSiteFolder(path: string): boolean {
+  return isFile(join(path, SITE_KEY)) && isFile(siteFolder(path).config)
+}
+
+/** Both are absolute, and a folder is inside itself. */
+export function isInside(path: string, folder: string): boolean {
+  return path === folder || path.startsWith(folder === '/' ? folder : `${folder}/`)
+}

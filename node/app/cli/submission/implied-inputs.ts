@@ -1,0 +1,92 @@
+/**
+ * The inputs of a job that names none. `python train.py` works at the prompt, but a task's folder starts empty, so the
+ * files that the command names go along, and the modules that a Python script among them imports.
+ */
+import { dirname, join, relative, resolve } from 'node:path'
+import { globSync } from 'glob'
+import picomatch from 'picomatch'
+import { specOfStep } from '../../../../protocols/job-parts.ts'
+import type { JobSpec } from '../../../../protocols/job-spec.ts'
+import { PLACEHOLDER } from '../../../../protocols/placeholders.ts'
+import { inEachRound } from '../../../../src/model/jobs/distinct-tasks.ts'
+import { fillIn } from '../../../../src/model/jobs/parameters.ts'
+import { firstFew } from '../../wording/text.ts'
+import { note } from '../output.ts'
+import { realPathOf, textOf } from '../software/optional-files.ts'
+import { importsIn, modulesUnder } from '../software/python-imports.ts'
+import { wordsOf } from './command-words.ts'
+import { isImpliable, type ListedInput } from './input-listing.ts'
+import type { InputRequest, SpecDraft } from './spec-draft.ts'
+
+/** A word with a placeholder is taken for a path if it is one in any of the first few tasks. */
+const TASKS_TRIED = 20
+const NAMES_SHOWN = 5
+
+export function impliedInputs({ inputs, folder }: SpecDraft, spec: JobSpec): InputRequest[] {
+  const named = new Set(inputs.map(({ step }) => step))
+  if (named.has(undefined)) return []
+  if (!spec.steps) return requestsOf(spec, folder)
+  return Object.entries(spec.steps).flatMap(([step, { needs }]) => {
+    if (named.has(step)) return []
+    const isMadeEarlier = (entry: unknown): boolean => needs.some((need) => `${entry}/`.startsWith(`${need.step}/`))
+    const requests = requestsOf(specOfStep(spec, step), folder)
+    return requests.flatMap((request) => (isMadeEarlier(request.entry) ? [] : { ...request, step }))
+  })
+}
+
+function requestsOf(spec: JobSpec, folder: string): InputRequest[] {
+  if (spec.workdir || !spec.command) return []
+  const { paths, globs, modules, code } = wordsOf(spec.command)
+  const outputs = (spec.outputs ?? []).flatMap((output) => {
+    const pattern = output.replace(/^\.\/|\/$/g, '').replace(PLACEHOLDER, '*')
+    return pattern ? [pattern, `${pattern}/**`] : []
+  })
+  const isOutput = picomatch(outputs)
+  const matches = globs.flatMap((glob) => (/^[/~.]|\*\*/.test(glob) ? [] : globSync(glob, { cwd: folder }).sort()))
+  const requests = new Map<string, InputRequest>()
+  const request = (entry: string, importedFrom?: string): void => {
+    if (!requests.has(entry))
+      requests.set(entry, { entry, folder, implied: { importedFrom }, place: () => 'the command' })
+  }
+  const sources = [
+    { root: folder, imports: [...modules.map((name) => `${name}.__main__`), ...code.flatMap(importsIn)] },
+  ]
+  for (const path of new Set([...paths, ...matches])) {
+    const files = valuesOf(path, spec).filter((value) => isImpliable(value, folder))
+    if (files.length === 0 || isOutput(path)) continue
+    request(path)
+    for (const script of files.filter((file) => file.endsWith('.py')).map((file) => resolve(folder, file))) {
+      sources.push({ root: dirname(script), imports: importsIn(textOf(script)) })
+    }
+  }
+  for (const { root, imports } of sources) {
+    for (const file of modulesUnder(root, imports)) {
+      const [top = ''] = relative(root, file).split('/')
+      if (isImpliable(relative(folder, file), folder)) request(relative(folder, file), realPathOf(join(root, top)))
+    }
+  }
+  return [...requests.values()]
+}
+
+function valuesOf(word: string, spec: JobSpec): string[] {
+  if (!word.includes('{')) return [word]
+  const values: string[] = []
+  for (const [index, parameters] of inEachRound(word, spec)) {
+    if (values.push(fillIn(word, index, parameters)) === TASKS_TRIED) break
+  }
+  return values
+}
+
+/** A package that is installed in editable mode travels whole. A part of it in the task's folder would hide that. */
+export function withoutInstalled(listed: ListedInput[], spec: JobSpec): ListedInput[] {
+  return listed.filter(({ request: { implied, step } }) => {
+    const software = (step === undefined ? undefined : spec.steps?.[step]?.software) ?? spec.software
+    return !software?.some(({ path }) => path === implied?.importedFrom)
+  })
+}
+
+export function remarkOnImplied(listed: ListedInput[]): void {
+  const paths = [...new Set(listed.flatMap(({ path, request }) => (request.implied ? path : [])))]
+  if (paths.length === 0) return
+  note(`inputs taken from the command: ${firstFew(paths, NAMES_SHOWN)} (--inputs names others)`)
+}
