@@ -61,6 +61,7 @@ test("an old node and a new one run each other's ordinary jobs, and the old one 
   const reasonOf = async (jobId) => (await young.call('job.get', { jobId })).reason
   for (const [flags, script, lack] of [
     ['--inputs linked', 'true', 'carry links'],
+    ['--software data', 'true', 'mount software'],
     ['--outputs out', 'mkdir out', 'carry links'],
     ['', 'echo {index}', 'leave braces'],
     ['', 'seq 3000000', 'keep long logs'],

@@ -6,6 +6,7 @@ import { parse, stringify } from 'yaml'
 import { Client } from '../../node/app/client/index.ts'
 import { createSite } from '../../node/app/setup/create-site.ts'
 import { launch } from '../support/processes.ts'
+import { greeter, uploadTree } from '../support/software.ts'
 import { PEERBATCH, peerbatch } from '../support/testnet.ts'
 import { useCluster } from './batch-systems/cluster.ts'
 
@@ -87,12 +88,13 @@ test("a task in a pilot has its account's home and what the setup exported, and 
   expect(readFileSync(join(slurm.dir, 'seen'), 'utf8').trim()).toBe(userInfo().homedir)
 })
 
-test("a pilot's sandbox hides the site's folder, though it lies in what tasks may read", async () => {
+test("a pilot's sandbox has the task's software, and hides the site's folder though it lies in what tasks may read", async () => {
   const site = await siteWith('open', { max: 1 }, { isolation: { kind: 'bubblewrap', paths: [slurm.dir] } })
   const { token } = await site.client.call('user.add', { name: 'ada' })
   const ada = new Client({ url: JSON.parse(readFileSync(join(slurm.dir, 'open', 'node.json'), 'utf8')).url, token })
   const script = `[ -e ${slurm.dir}/slurm.conf ] && [ -z "$SLURM_JOB_ID" ] && ls -A ${slurm.dir}/open > list && [ ! -s list ]`
-  const { jobId } = await ada.call('job.submit', { spec: { script, resources: SHORT } })
+  const software = [await greeter('/opt/env', (files) => uploadTree(ada, files))]
+  const { jobId } = await ada.call('job.submit', { spec: { script: `greet && ${script}`, software, resources: SHORT } })
   expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
 })
 

@@ -3,15 +3,17 @@ import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { Client, RPC_ERROR } from '../../node/app/client/index.ts'
 import { sharedFederation } from '../support/shared-testnet.ts'
+import { greeter, uploadTree } from '../support/software.ts'
 import { peerbatch } from '../support/testnet.ts'
 
 const federation = sharedFederation({ cpus: [1], cloud: true })
 const site = federation.site(1)
 
-test('a user rents nothing until granted a budget, and then what they bought is in their name', async () => {
+test('a user rents nothing until granted a budget, and then what they bought runs their software in their name', async () => {
   const clientOf = async (name) => new Client({ url: site.url, ...(await site.client.call('user.add', { name })) })
   const [ada, bob] = [await clientOf('ada'), await clientOf('bob')]
-  const spec = { command: ['sleep', '0.1'], resources: { cpus: 8 }, budgetUsd: 5 }
+  const software = [await greeter('/home/ada/env', (files) => uploadTree(ada, files))]
+  const spec = { command: ['greet'], software, resources: { cpus: 8 }, budgetUsd: 5 }
   const { jobId, remarks } = await ada.call('job.submit', { spec })
   expect(remarks.join()).toContain('user update ada --budget')
   await expect.poll(async () => (await ada.call('job.get', { jobId })).warning).toContain("user's monthly budget")

@@ -42,10 +42,9 @@ export class Bench {
     return { testnet, home: new Client(sites[0] as SiteEntry), pids: sites.map(({ pid }) => pid) }
   }
 
-  /** Restarts the last of a testnet's sites with these keys of site.yaml replaced. */
-  async reconfigure(testnet: Testnet, keys: object): Promise<void> {
+  /** Restarts one of a testnet's sites, or else its last, with these keys of site.yaml replaced. */
+  async reconfigure(testnet: Testnet, keys: object, site = testnet.sites().at(-1) as SiteNode): Promise<void> {
     const sites = testnet.sites()
-    const site = sites.at(-1) as SiteNode
     await site.stop()
     writeFileSync(site.folder.config, stringify({ ...parse(readFileSync(site.folder.config, 'utf8')), ...keys }))
     await site.start(this.signal)

@@ -16,6 +16,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   submissions: () => import('./submissions.ts'),
   'big-jobs': () => import('./big-jobs.ts'),
   transfer: () => import('./transfer.ts'),
+  software: () => import('./software.ts'),
   footprint: () => import('./footprint.ts'),
   churn: () => import('./churn.ts'),
   'many-sites': () => import('./many-sites.ts'),
