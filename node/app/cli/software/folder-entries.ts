@@ -65,7 +65,6 @@ export function folderEntries(root: string, { place, takes, selection }: Listing
     const stats = lstatSync(file)
     if (stats.isFile()) {
       if ((stats.mode & READABLE_BY_ALL) !== READABLE_BY_ALL) accessSync(file, constants.R_OK)
-      // Only the names of one file can be the same twice, and the others need not be looked up.
       const inode = stats.nlink > 1 || isFollowed ? `${stats.dev} ${stats.ino}` : undefined
       const to = inode && firstNames.get(inode)
       if (inode && !to) firstNames.set(inode, path)

@@ -12,7 +12,7 @@ export interface SelectedFolder {
   takes?: Filter
   /** The root of the folder that the user named, for whose sake this one travels. */
   owner: string
-  /** What it is to that folder, for submit's remark. Absent if it needs no mention. */
+  /** What it is to that folder, for submit's remark. The named folder itself has none. */
   role?: string
 }
 

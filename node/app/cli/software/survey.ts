@@ -7,15 +7,21 @@ import { InputError } from '../../../base/errors.ts'
 import { whyUnreadable } from '../../../documents/text-file.ts'
 import { withHome } from '../home-path.ts'
 import { type Activation, activationOf } from './activation.ts'
+import { METADATA } from './editable-installs.ts'
 import { kindOf } from './environments.ts'
 import { folderEntries, type Listing } from './folder-entries.ts'
-import { isFile, isFolder, realPathOf } from './optional-files.ts'
+import { isFile, isFolder, isInside, realPathOf } from './optional-files.ts'
+import { platformOf, programsIn, withoutStrays } from './programs.ts'
+import { ownPartOf, selectForPython } from './python-environment.ts'
 import { Selection } from './selection.ts'
+import { LIBRARY_FOLDER, librariesFor, libraryEntries, shellLibraryFolders } from './shared-libraries.ts'
 import type { Written } from './software-request.ts'
+
+type Mount = Omit<Software, 'tree'> & { listing: Listing }
 
 export interface Survey {
   /** The named folders come first, in their order. */
-  mounts: (Omit<Software, 'tree'> & { listing: Listing })[]
+  mounts: Mount[]
   /** For submit's remark: what was named, and what goes along. */
   named: string[]
   along: string[]
@@ -32,37 +38,77 @@ export async function surveyFolders({ value, folder, place }: Written<string[]>)
   for (const written of value) {
     const path = await folderAt(resolve(folder, withHome(written)), place)
     const root = realPathOf(path) ?? path
-    selection.add(path, { owner: root })
+    selection.add(path, { owner: root, takes: ownPartOf(root) })
     if (!named.some((other) => other.root === root)) named.push({ path, root, ...activationOf(path, place) })
+  }
+  for (const { root, variables } of named) {
+    Object.assign(variables, selectForPython({ selection, owner: root, place }, variables))
   }
   assertMountable(selection, place)
 
-  const survey: Survey = { mounts: [], named: [], along: [] }
-  const others: Survey['mounts'] = []
-  for (const { path, root, variables, searchPaths } of named) {
-    const folders = selection.folders.filter(({ owner }) => owner === root)
-    const listings = folders.map(({ root, takes }) => folderEntries(root, { place, takes, selection }))
-    const [own] = listings
-    if (!own) continue
-    const mounts = listings.flatMap((listing) => selection.pathsOf(listing.root).map((path) => ({ path, listing })))
-    const main = mounts.find((mount) => mount.path === path) ?? { path: root, listing: own }
-    survey.mounts.push({ ...main, ...(Object.keys(variables).length > 0 && { variables }), searchPaths })
-    others.push(...mounts.filter((mount) => mount.path !== main.path))
-    survey.named.push(`the ${kindOf(root)} ${path}`)
-    survey.along.push(
-      ...folders.flatMap(({ root, role }) => (role ? `${root} (${role})` : [])),
-      ...listings.flatMap(({ followed }) => followed.map((folder) => `${folder} (linked)`)),
-    )
+  const parts = named.map((folder) => surveyOne(folder, selection, place))
+  return {
+    mounts: [...parts.map(({ own }) => own), ...parts.flatMap(({ others }) => others)],
+    named: named.map(({ path }) => `the ${kindOf(path)} ${path}`),
+    along: parts.flatMap(({ along }) => along),
   }
-  survey.mounts.push(...others)
-  return survey
+}
+
+/** Lists a named folder, and those that travel for its sake. Its own mount carries the variables and needs of them all. */
+function surveyOne(
+  { path, root, variables, searchPaths }: NamedFolder,
+  selection: Selection,
+  place: string,
+): { own: Mount; others: Mount[]; along: string[] } {
+  const list = (root: string): Listing => {
+    const takes = selection.folders.find((folder) => folder.root === root)?.takes
+    return folderEntries(root, { place, takes, selection })
+  }
+  const companions = selection.folders.filter((folder) => folder.owner === root && folder.root !== root)
+  const listing = list(root)
+  const listings = [listing, ...companions.map(({ root }) => list(root))]
+  const bins = listings.flatMap(({ root }) => [root, `${root}/bin`])
+  const programs = withoutStrays(listings.flatMap(programsIn), bins)
+  const isConda = listings.some(({ root }) => kindOf(root) === 'conda environment')
+  const libraries = librariesFor(programs, listings, selection, isConda)
+  if (libraries.length > 0) listing.entries.push(...libraryEntries(libraries))
+  const libraryPath = new Set([
+    ...(searchPaths.LD_LIBRARY_PATH ?? []),
+    ...shellLibraryFolders()
+      .flatMap((folder) => realPathOf(folder) ?? [])
+      .filter((folder) => isInside(folder, root)),
+    ...(libraries.length > 0 ? [`${root}/${LIBRARY_FOLDER}`] : []),
+  ])
+
+  const mounts = listings.flatMap((listing) => selection.pathsOf(listing.root).map((path) => ({ path, listing })))
+  const own = {
+    path: selection.pathsOf(root).includes(path) ? path : root,
+    listing,
+    ...(Object.keys(variables).length > 0 && { variables }),
+    searchPaths: { ...searchPaths, ...(libraryPath.size > 0 && { LD_LIBRARY_PATH: [...libraryPath] }) },
+    ...platformOf([...programs, ...libraries]),
+  }
+  const along = [
+    ...companions.flatMap(({ root, role }) => (METADATA.test(root) ? [] : `${root} (${role})`)),
+    ...listings.flatMap(({ followed }) => followed.map((folder) => `${folder} (linked)`)),
+    ...(libraries.length > 0 ? [`${libraries.length} of this machine's libraries`] : []),
+  ]
+  return { own, others: mounts.filter((mount) => mount.path !== own.path), along }
 }
 
 async function folderAt(path: string, place: string): Promise<string> {
   if (isFile(path)) {
+    if (/\.ya?ml$/i.test(path)) return (await import('./environment-file.ts')).buildEnvironment(path, place)
     throw new InputError(`${place}: ${path} is a file: name a folder or an environment.yml, or send it with --inputs`)
   }
-  if (!isFolder(path)) throw new InputError(`${place}: there is no folder ${path}: check the path`)
+  if (!isFolder(path)) {
+    throw new InputError(
+      `${place}: there is no ${path}: give the path of an environment, as \`conda env list\` shows it, or of a folder`,
+    )
+  }
+  if (process.platform !== 'linux' && kindOf(path) !== 'folder') {
+    throw new InputError(`${place}: only an environment for Linux can travel, and ${path} is not one: use --image`)
+  }
   try {
     accessSync(path, constants.R_OK | constants.X_OK)
   } catch (error) {
