@@ -10,6 +10,7 @@ export const CAPABILITIES = {
   trees: 'carry links, empty folders, modes and dates',
   'whole-logs': 'keep long logs whole',
   deletes: 'delete what it holds of a job',
+  enclosures: 'take small files along with messages',
   'literal-braces': 'leave braces as typed',
   software: 'mount software and images',
   modules: 'load environment modules',

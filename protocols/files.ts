@@ -1,5 +1,6 @@
 /** Files and logs as they are named between users, sites and workers, and the stream on which their bytes travel. */
 import { z } from 'zod'
+import { boundedList } from './bounded-collections.ts'
 import { JobOrStageId, Sha256 } from './ids.ts'
 import { LIMITS } from './limits.ts'
 import { isInsidePath, MODE_BITS } from './tree.ts'
@@ -70,7 +71,13 @@ const OfBlob = z.object({ job: JobOrStageId, sha256: Sha256 })
 
 /** Each request names a job, as a hash alone grants nothing. */
 export const FileRequest = z.discriminatedUnion('type', [
-  OfBlob.extend({ type: z.literal('blob'), offset: z.int().nonnegative(), bytes: z.int().positive().max(CHUNK_BYTES) }),
+  OfBlob.extend({
+    type: z.literal('blob'),
+    offset: z.int().nonnegative(),
+    bytes: z.int().positive().max(CHUNK_BYTES),
+    /** The source may compress the chunk. */
+    compress: z.boolean().optional(),
+  }),
   /** What arrived did not match its hash, so the source should check its copy. */
   OfBlob.extend({ type: z.literal('damaged') }),
   z.object({
@@ -86,8 +93,8 @@ export type FileRequest = z.infer<typeof FileRequest>
 export type LogRequest = Extract<FileRequest, { type: 'log' }>
 
 export const FileReply = z.discriminatedUnion('type', [
-  /** The bytes asked for follow; fewer where the file ends. */
-  z.object({ type: z.literal('chunk') }),
+  /** The bytes asked for follow; fewer where the file ends. With `brotli` they are compressed, which took that long. */
+  z.object({ type: z.literal('chunk'), brotli: z.object({ tookMs: z.number().nonnegative() }).optional() }),
   z.object({ type: z.literal('log'), page: LogPage }),
   /** Refused, missing or not understood: the asker is not told which. */
   z.object({ type: z.literal('unavailable') }),
@@ -95,3 +102,17 @@ export const FileReply = z.discriminatedUnion('type', [
   z.object({ type: z.literal('failed') }),
 ])
 export type FileReply = z.infer<typeof FileReply>
+
+/** The most files in one enclosure, and the size of the largest. */
+export const ENCLOSED = { files: 64, bytes: 64 * 1024 } as const
+
+/** Among the peer messages: the contents of small files that the messages after it name. */
+export const Enclosure = z.object({
+  type: z.literal('enclosure'),
+  files: boundedList(z.base64().max(4 * Math.ceil(ENCLOSED.bytes / 3)), ENCLOSED.files),
+})
+export type Enclosure = z.infer<typeof Enclosure>
+
+/** Among the peer messages: how fast the files that the sender fetches reach it. */
+export const Speed = z.object({ type: z.literal('speed'), bytesPerSecond: z.int().positive() })
+export type Speed = z.infer<typeof Speed>

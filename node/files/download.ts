@@ -3,15 +3,35 @@ import { createHash } from 'node:crypto'
 import type { Logger } from 'pino'
 import { type Blob, CHUNK_BYTES } from '../../protocols/files.ts'
 import type { JobId } from '../../protocols/ids.ts'
+import type { Semaphore } from '../base/semaphore.ts'
+import { decompress } from './compression.ts'
 import { type IncomingFile, lengthOf } from './incoming-file.ts'
 import type { RequestPipeline } from './request-pipeline.ts'
 import { MismatchError } from './storage-errors.ts'
 import { TransferError } from './transfer-error.ts'
+import type { TransferWindow, WindowShare } from './transfer-window.ts'
+
+/** A chunk is expected to shrink by no more than this. The next may not shrink at all, and would then clog the link. */
+const MOST_SHRINKAGE = 5
+
+/** What the downloads of one fetch have in common. */
+export interface Flow extends WindowShare {
+  /** How many times smaller its chunks have lately been on the wire. */
+  shrinkage: number
+  /** Held while a file is being asked for. Files that took turns would all end at once, and leave the link idle. */
+  asking: Semaphore
+  /** Whether to ask for compression before the link's speed is known. */
+  compressesAtFirst: boolean
+}
 
 export interface Download {
   blob: Blob
   job: JobId
   pipeline: RequestPipeline
+  window: TransferWindow
+  flow: Flow
+  /** All of the file, if it came with a message. */
+  enclosed: Uint8Array | undefined
   log: Logger
   signal: AbortSignal
 }
@@ -58,37 +78,46 @@ async function damaged({ blob: { sha256 }, job, pipeline, signal }: Download, ca
   return new TransferError('unavailable', `the other site's copy of file ${sha256} is damaged`, { cause })
 }
 
-/**
- * Waits for one place in the window at a time, so the downloads of a pipeline take turns.
- * Chunks are appended in order, and none is still being appended when this settles.
- */
+/** Chunks are appended in order, and none is still being appended when this settles. */
 async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, download: Download): Promise<void> {
-  const { blob, pipeline, signal } = download
+  const { blob, window, flow, enclosed, signal } = download
+  if (enclosed) return file.append([enclosed.subarray(file.lengthBytes)])
   let appended = Promise.resolve()
   let failed = false
   const fail = (): void => {
     failed = true
   }
-  try {
-    for (let offset = file.lengthBytes; offset < blob.sizeBytes && !failed; offset += CHUNK_BYTES) {
-      await pipeline.window.acquire(signal)
-      const chunk = askChunk(download, offset)
+  const askAll = async (): Promise<void> => {
+    for (let offset = file.lengthBytes; offset < blob.sizeBytes && !failed; ) {
+      const compress = window.compressionPays ?? flow.compressesAtFirst
+      const shrinkage = compress ? flow.shrinkage : 1
+      const bytes = Math.min(Math.floor(shrinkage * window.chunkBytes), CHUNK_BYTES, blob.sizeBytes - offset)
+      const release = await window.acquire(flow, Math.ceil(bytes / shrinkage), signal)
+      const chunk = askChunk(download, { offset, bytes, compress: compress || undefined })
       chunk.catch(fail)
-      appended = appended.then(async () => file.append(await chunk)).finally(() => pipeline.window.release())
+      appended = appended.then(async () => file.append(await chunk)).finally(release)
       appended.catch(fail)
+      offset += bytes
     }
+  }
+  try {
+    await flow.asking.hold(signal, askAll)
   } finally {
     await appended
   }
 }
 
-async function askChunk({ blob, job, pipeline, signal }: Download, offset: number): Promise<Uint8Array[]> {
-  const { sha256, sizeBytes } = blob
-  const bytes = Math.min(CHUNK_BYTES, sizeBytes - offset)
-  const { reply, body } = await pipeline.ask({ type: 'blob', job, sha256, offset, bytes }, signal)
+async function askChunk(
+  { blob: { sha256 }, job, pipeline, flow, signal }: Download,
+  part: { offset: number; bytes: number; compress: true | undefined },
+): Promise<Uint8Array[]> {
+  const { offset, bytes } = part
+  const { reply, body } = await pipeline.ask({ type: 'blob', job, sha256, ...part }, signal)
   if (reply.type !== 'chunk') {
     throw new TransferError('unavailable', `the other site does not have file ${sha256}, or refuses it`)
   }
-  if (lengthOf(body) !== bytes) throw new MismatchError(`the chunk at offset ${offset} is not ${bytes} bytes long`)
-  return body
+  if (part.compress) flow.shrinkage = Math.max(1, Math.min(bytes / lengthOf(body), 2 * flow.shrinkage, MOST_SHRINKAGE))
+  const chunk = reply.brotli ? [await decompress(body, bytes)] : body
+  if (lengthOf(chunk) !== bytes) throw new MismatchError(`the chunk at offset ${offset} is not ${bytes} bytes long`)
+  return chunk
 }

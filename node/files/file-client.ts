@@ -1,7 +1,7 @@
 /**
  * Fetches files and running tasks' logs from other sites.
  *
- * Each peer gets three pipelines, so that neither small files nor logs wait behind large files.
+ * Each peer gets three pipelines, so that neither small files nor logs wait behind large files. All its files share one window.
  * One download of a hash runs at a time, on behalf of one fetch. The others wait for it, and if it stops short
  * for a reason that is not theirs, the next continues its partial file.
  *
@@ -20,31 +20,39 @@ import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { errorMessage } from '../base/errors.ts'
 import { Semaphore } from '../base/semaphore.ts'
 import type { BlobStore } from './blob-store.ts'
-import { confirmHeld, downloadInto } from './download.ts'
+import { confirmHeld, downloadInto, type Flow } from './download.ts'
+import { EnclosedFiles } from './enclosed-files.ts'
 import { RequestPipeline } from './request-pipeline.ts'
 import { StorageFullError } from './storage-errors.ts'
 import { TransferError } from './transfer-error.ts'
+import { TransferWindow } from './transfer-window.ts'
 
 const SMALL_FILE_BYTES = 128 * 1024
-/**
- * Unanswered requests in each pipeline. Twice as many large chunks outlive V8's young generation,
- * and the full collections that follow halve the speed of a fast link.
- */
-const WINDOW = { small: 64, large: 4, logs: 8 }
-const OPEN_FILES_PER_PIPELINE = 64
-/** One fetch may fill the pipeline of small files, which pass quickly, but leaves room beside its large ones. */
-const FILES_PER_FETCH = { small: OPEN_FILES_PER_PIPELINE, large: 4 }
+const MEDIUM_FILE_BYTES = 8 * 1024 * 1024
+const LOG_REQUESTS = 8
+const OPEN_FILES_PER_PIPELINE = 128
+/** Enough of each size to fill a long link. Large ones stay open for long, so a fetch leaves most places to others. */
+const FILES_PER_FETCH = { small: 64, medium: 48, large: 4 }
+/** From this round trip on, a link is taken to be slow enough for compression until it has been measured. */
+const DISTANT_MS = 10
 
-type SizeClass = 'small' | 'large'
+type SizeClass = keyof typeof FILES_PER_FETCH
+
+interface Lane {
+  pipeline: RequestPipeline
+  openFiles: Semaphore
+}
 
 interface Source {
-  pipelines: Record<SizeClass | 'logs', RequestPipeline>
-  openFiles: Record<SizeClass, Semaphore>
+  window: TransferWindow
+  lanes: Record<SizeClass, Lane>
+  logs: { pipeline: RequestPipeline; requests: Semaphore }
 }
 
 interface Fetch {
   from: SiteId
   job: JobId
+  flow: Flow
   signal: AbortSignal
 }
 
@@ -60,10 +68,16 @@ export interface FileClientOptions {
   /** A worker has none, as it fetches only from its own node. */
   sources?: FileSources
   openStream: (to: SiteId, protocol: string, signal: AbortSignal) => Promise<Stream>
+  /** What the overlay knows, and wants to know, of the links to other sites. */
+  gauges?: {
+    leastRoundTripMs(site: SiteId): number | undefined
+    noteSpeedFrom(site: SiteId, bytesPerMs: number): void
+  }
   log: Logger
 }
 
 export class FileClient {
+  readonly enclosed = new EnclosedFiles()
   readonly #options: FileClientOptions
   readonly #sources = new Map<SiteId, Source>()
   readonly #downloads = new Map<Sha256, { fetch: Fetch; sizeBytes: number; done: Promise<void> }>()
@@ -83,23 +97,34 @@ export class FileClient {
     const abort = (): void => stop.abort(signal.reason)
     setMaxListeners(0, signal, stop.signal)
     signal.addEventListener('abort', abort)
-    const fetch = { from, job, signal: stop.signal }
-    const obtain = async (blob: Blob): Promise<void> => {
-      if (!stop.signal.aborted) await this.#obtain(blob, fetch).catch((error) => stop.abort(error))
-    }
-    const obtainAll = (size: SizeClass): Promise<unknown> => {
+    const isDistant = (this.#options.gauges?.leastRoundTripMs(from) ?? 0) >= DISTANT_MS
+    const obtainAll = async (size: SizeClass): Promise<void> => {
       const blobs = missing.filter((blob) => sizeClass(blob) === size)
-      return pMap(blobs, obtain, { concurrency: FILES_PER_FETCH[size] })
+      if (blobs.length === 0) return
+      const isSmall = size === 'small'
+      // A larger file measures the link with its first chunks, and needs them whole for that.
+      const compressesAtFirst = isDistant && isSmall
+      const flow = { servedBytes: 0, isSmall, shrinkage: 1, asking: new Semaphore(1), compressesAtFirst }
+      const fetch = { from, job, flow, signal: stop.signal }
+      const obtain = async (blob: Blob): Promise<void> => {
+        if (!stop.signal.aborted) await this.#obtain(blob, fetch).catch((error) => stop.abort(error))
+      }
+      await pMap(blobs, obtain, { concurrency: FILES_PER_FETCH[size] })
     }
-    await Promise.all([obtainAll('small'), obtainAll('large')])
+    await Promise.all([obtainAll('small'), obtainAll('medium'), obtainAll('large')])
     signal.removeEventListener('abort', abort)
     stop.signal.throwIfAborted()
   }
 
+  /** Files of this many bytes in all may soon be fetched. For large ones, opening the stream now saves a round trip. */
+  prepare(from: SiteId, bytes: number): void {
+    if (bytes > SMALL_FILE_BYTES) this.#source(from).lanes.large.pipeline.prepare()
+  }
+
   /** Undefined when the host does not have that log, or refuses it. Rejects as `fetch` does. */
   async readLog(from: SiteId, request: LogRequest, signal: AbortSignal): Promise<LogPage | undefined> {
-    const pipeline = this.#source(from).pipelines.logs
-    const { reply } = await pipeline.window.hold(signal, () => pipeline.ask(request, signal))
+    const { pipeline, requests } = this.#source(from).logs
+    const { reply } = await requests.hold(signal, () => pipeline.ask(request, signal))
     return reply.type === 'log' ? reply.page : undefined
   }
 
@@ -126,12 +151,12 @@ export class FileClient {
     }
   }
 
-  async #download(blob: Blob, { from, job, signal }: Fetch): Promise<void> {
+  async #download(blob: Blob, { from, job, flow, signal }: Fetch): Promise<void> {
     const { blobs, sources, log } = this.#options
-    const { pipelines, openFiles } = this.#source(from)
-    const size = sizeClass(blob)
+    const { window, lanes } = this.#source(from)
+    const { pipeline, openFiles } = lanes[sizeClass(blob)]
     const { sha256, sizeBytes } = blob
-    const download = { blob, job, pipeline: pipelines[size], log, signal }
+    const download = { blob, job, pipeline, window, flow, enclosed: this.enclosed.take(from, blob), log, signal }
     try {
       const storedBytes = blobs.sizeOf(sha256)
       // A copy of another size is here: either it is damaged, or the size that was asked for is false.
@@ -139,7 +164,7 @@ export class FileClient {
         throw new TransferError('unavailable', `file ${sha256} is not ${sizeBytes} bytes long`)
       }
       let sentAll = true
-      await openFiles[size].hold(signal, () => {
+      await openFiles.hold(signal, () => {
         if (storedBytes === sizeBytes) return confirmHeld(download)
         return blobs.receive(blob, signal, (file) => {
           const offset = file.lengthBytes
@@ -158,12 +183,21 @@ export class FileClient {
   }
 
   #source(id: SiteId): Source {
-    const pipeline = (window: number): RequestPipeline =>
-      new RequestPipeline((signal) => this.#options.openStream(id, FILES_PROTOCOL, signal), window)
-    return getOrAdd(this.#sources, id, () => ({
-      pipelines: { small: pipeline(WINDOW.small), large: pipeline(WINDOW.large), logs: pipeline(WINDOW.logs) },
-      openFiles: { small: new Semaphore(OPEN_FILES_PER_PIPELINE), large: new Semaphore(OPEN_FILES_PER_PIPELINE) },
-    }))
+    return getOrAdd(this.#sources, id, () => {
+      const { openStream, gauges } = this.#options
+      const open = (signal: AbortSignal): Promise<Stream> => openStream(id, FILES_PROTOCOL, signal)
+      const window = new TransferWindow((bytesPerMs) => gauges?.noteSpeedFrom(id, bytesPerMs))
+      // The stream's own round trips may already wait behind another site's transfer.
+      const roundTripMs = gauges?.leastRoundTripMs(id)
+      if (roundTripMs !== undefined) window.noteRoundTrip(roundTripMs)
+      const lane = (): Lane => ({
+        pipeline: new RequestPipeline(open, window),
+        openFiles: new Semaphore(OPEN_FILES_PER_PIPELINE),
+      })
+      const large = lane()
+      const logs = { pipeline: new RequestPipeline(open), requests: new Semaphore(LOG_REQUESTS) }
+      return { window, lanes: { small: lane(), medium: large, large }, logs }
+    })
   }
 }
 
@@ -171,7 +205,7 @@ export class FileClient {
 class Abandoned extends Error {}
 
 function sizeClass({ sizeBytes }: Blob): SizeClass {
-  return sizeBytes <= SMALL_FILE_BYTES ? 'small' : 'large'
+  return sizeBytes <= SMALL_FILE_BYTES ? 'small' : sizeBytes <= MEDIUM_FILE_BYTES ? 'medium' : 'large'
 }
 
 /** Whether `waiter` would only meet the same failure as `owner` did, so that many waiters need not each try in turn. */

@@ -10,6 +10,7 @@ import type { JobId, Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import { PEER_LIMITS } from '../../protocols/peer-limits.ts'
 import { errorMessage } from '../base/errors.ts'
 import type { BlobStore } from './blob-store.ts'
+import { compress } from './compression.ts'
 import { MAX_REQUEST_BYTES, readFileFrames, sendFileFrame } from './file-frames.ts'
 
 /** Far more than an asker's window, which may also hold requests that it gave up. */
@@ -57,7 +58,11 @@ export function serveFiles(options: FileServerOptions): (stream: Stream, from: M
       void verify(sha256)
       return [{ type: 'unavailable' }]
     }
-    return [{ type: 'chunk' }, [await blobs.readPart(sha256, request.offset, request.bytes)]]
+    const chunk = await blobs.readPart(sha256, request.offset, request.bytes)
+    const sinceMs = performance.now()
+    const compressed = request.compress ? await compress(chunk) : undefined
+    if (!compressed) return [{ type: 'chunk' }, [chunk]]
+    return [{ type: 'chunk', brotli: { tookMs: Math.round(performance.now() - sinceMs) } }, [compressed]]
   }
 
   async function reply(stream: Stream, head: unknown, from: Member): Promise<void> {

@@ -7,15 +7,16 @@ import type { Stream } from '@libp2p/interface'
 import { raceSignal } from 'race-signal'
 import { FileReply, type FileRequest } from '../../protocols/files.ts'
 import { errorMessage } from '../base/errors.ts'
-import { Semaphore } from '../base/semaphore.ts'
-import { widenWindowIfFast } from '../base/stream-window.ts'
+import { widenWindow } from '../base/stream-window.ts'
 import { MAX_REPLY_BYTES, readFileFrames, sendFileFrame } from './file-frames.ts'
+import { lengthOf } from './incoming-file.ts'
 import { TransferError } from './transfer-error.ts'
+import type { Asked, TransferWindow } from './transfer-window.ts'
 
 /** How long a peer that owes a reply may send nothing. */
 const SILENCE_MS = 30_000
-/** How long an unused stream waits for more requests. */
-const LINGER_MS = 5_000
+/** How long an unused stream waits for more requests. Opening another costs a round trip. */
+const LINGER_MS = 60_000
 
 export interface Answer {
   reply: FileReply
@@ -24,35 +25,55 @@ export interface Answer {
 
 type Open = (signal: AbortSignal) => Promise<Stream>
 
+/** It is told when requests go out and replies come. */
+type Observer = Pick<TransferWindow, 'noteRoundTrip' | 'noteAsked' | 'noteReply'>
+
+interface Unanswered extends PromiseWithResolvers<Answer> {
+  request: FileRequest
+  asked?: Asked | undefined
+}
+
+/** Its callers control the flow, by how much they leave unanswered. */
 export class RequestPipeline {
-  /** Held from before a request until its reply is dealt with. That is the flow control, and it bounds memory. */
-  readonly window: Semaphore
   readonly #open: Open
+  readonly #observer: Observer | undefined
   #current: PipelineStream | undefined
 
-  constructor(open: Open, windowRequests: number) {
+  constructor(open: Open, observer?: Observer) {
     this.#open = open
-    this.window = new Semaphore(windowRequests)
+    this.#observer = observer
+  }
+
+  /** Opens the stream, as requests are likely to follow. */
+  prepare(): void {
+    this.#stream()
   }
 
   /** Rejects with an `unreachable` TransferError, or with the signal's reason. */
   async ask(request: FileRequest, signal: AbortSignal): Promise<Answer> {
     signal.throwIfAborted()
-    if (!this.#current || this.#current.ended) this.#current = new PipelineStream(this.#open)
-    const answer = await raceSignal(this.#current.ask(request), signal)
+    const answer = await raceSignal(this.#stream().ask(request), signal)
     if (answer.reply.type !== 'failed') return answer
     throw new TransferError('unreachable', 'the other site could not read the file: its log has the cause')
+  }
+
+  #stream(): PipelineStream {
+    if (!this.#current || this.#current.ended) this.#current = new PipelineStream(this.#open, this.#observer)
+    return this.#current
   }
 }
 
 /** The life of one stream. */
 class PipelineStream {
   readonly #end = new AbortController()
-  readonly #unanswered: ({ request: FileRequest } & PromiseWithResolvers<Answer>)[] = []
+  readonly #unanswered: Unanswered[] = []
+  readonly #observer: Observer | undefined
   #stream: Stream | undefined
   #timer: NodeJS.Timeout | undefined
 
-  constructor(open: Open) {
+  constructor(open: Open, observer: Observer | undefined) {
+    this.#observer = observer
+    this.#failIfSilent()
     this.#run(open).catch((error) => this.#fail(error))
   }
 
@@ -61,11 +82,11 @@ class PipelineStream {
   }
 
   ask(request: FileRequest): Promise<Answer> {
-    const answer = Promise.withResolvers<Answer>()
-    this.#unanswered.push({ request, ...answer })
+    const answer = { request, ...Promise.withResolvers<Answer>() }
+    this.#unanswered.push(answer)
     if (this.#unanswered.length === 1) this.#failIfSilent()
     try {
-      if (this.#stream) sendFileFrame(this.#stream, request)
+      if (this.#stream) this.#send(this.#stream, answer)
     } catch (error) {
       this.#fail(error)
     }
@@ -73,19 +94,34 @@ class PipelineStream {
   }
 
   async #run(open: Open): Promise<void> {
+    const sinceMs = performance.now()
     const stream = await open(this.#end.signal)
+    this.#observer?.noteRoundTrip(performance.now() - sinceMs)
     this.#stream = stream
-    widenWindowIfFast(stream)
+    widenWindow(stream)
     this.#end.signal.throwIfAborted()
-    for (const { request } of this.#unanswered) sendFileFrame(stream, request)
+    for (const unanswered of this.#unanswered) this.#send(stream, unanswered)
+    this.#closeIfUnused(stream)
     for await (const { head, body } of readFileFrames(stream, MAX_REPLY_BYTES, () => this.#timer?.refresh())) {
       const reply = FileReply.safeParse(head)
-      const asked = reply.success ? this.#unanswered.shift() : undefined
-      if (!reply.success || !asked) throw new Error('the other site broke the protocol')
-      asked.resolve({ reply: reply.data, body })
-      if (this.#unanswered.length === 0) this.#setTimer(LINGER_MS, () => this.#close(stream))
+      const first = reply.success ? this.#unanswered.shift() : undefined
+      if (!reply.success || !first) throw new Error('the other site broke the protocol')
+      if (first.asked && reply.data.type === 'chunk') {
+        this.#observer?.noteReply(first.asked, lengthOf(body), reply.data.brotli?.tookMs)
+      }
+      first.resolve({ reply: reply.data, body })
+      this.#closeIfUnused(stream)
     }
     throw new Error('the connection closed')
+  }
+
+  #send(stream: Stream, unanswered: Unanswered): void {
+    unanswered.asked = this.#observer?.noteAsked()
+    sendFileFrame(stream, unanswered.request)
+  }
+
+  #closeIfUnused(stream: Stream): void {
+    if (this.#unanswered.length === 0) this.#setTimer(LINGER_MS, () => this.#close(stream))
   }
 
   #close(stream: Stream): void {

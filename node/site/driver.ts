@@ -35,6 +35,7 @@ export interface DriverOptions {
 export class Driver {
   readonly #options: DriverOptions
   readonly #peers = new Map<SiteId, Extract<Event, { type: 'peer-up' }>>()
+  readonly #measures = new Map<SiteId, Event>()
   readonly #revoked = new Set<SiteId>()
   #core: Core
   #awaiting: PromiseWithResolvers<void> | undefined
@@ -61,6 +62,7 @@ export class Driver {
 
   dispatch(event: Event): void {
     if (event.type === 'peer-up') this.#peers.set(event.peer.id, event)
+    if (event.type === 'link-measured') this.#measures.set(event.peer, event)
     if (event.type === 'peer-down' || event.type === 'peer-revoked') this.#peers.delete(event.peer)
     if (event.type === 'peer-revoked') this.#revoked.add(event.peer)
     if (this.#stall || this.#stopped) return
@@ -137,7 +139,7 @@ export class Driver {
     this.#stall = undefined
     this.#options.onReboot()
     for (const peer of this.#revoked) this.dispatch({ type: 'peer-revoked', peer })
-    for (const peerUp of this.#peers.values()) this.dispatch(peerUp)
+    for (const event of [...this.#measures.values(), ...this.#peers.values()]) this.dispatch(event)
     this.#immediate ??= setImmediate(() => this.#endTurn())
   }
 

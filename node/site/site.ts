@@ -25,6 +25,7 @@ import type { Sql } from '../store/sql.ts'
 import { Clock } from './clock.ts'
 import { Cloud } from './cloud.ts'
 import { Driver } from './driver.ts'
+import { Enclosures } from './enclosures.ts'
 import { Fetches } from './fetches.ts'
 import { JobWatch } from './job-watch.ts'
 import { Quotes } from './quotes.ts'
@@ -64,6 +65,10 @@ export class Site {
     const { folder, config, sql, log } = options
     const isolation = await probeIsolation(config.isolation, folder, config.rpc.tls ? [config.rpc.tls.key] : [])
     const lent = config.guests.sites === 'none' ? [] : await describeRunners(config, folder)
+    const enclosures = new Enclosures({
+      blobsFolder: folder.blobs,
+      mayRead: (peer, job, sha256) => site.driver.core.mayRead(peer, job, sha256),
+    })
     const overlay = await Overlay.create({
       folder,
       config,
@@ -73,6 +78,9 @@ export class Site {
       onUp: (peer, capabilities) => site.driver.dispatch({ type: 'peer-up', peer, capabilities }),
       onDown: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
       onRevoked: (peer) => site.driver.dispatch({ type: 'peer-revoked', peer }),
+      onMeasured: (peer, measures) => site.driver.dispatch({ type: 'link-measured', peer, measures }),
+      enclose: (to, messages) => enclosures.choose(to, messages),
+      onEnclosed: (from, file) => site.files.enclosed.add(from, file),
       onMessages(from, messages): void {
         for (const message of messages) site.#receive(from, message)
       },
@@ -95,6 +103,7 @@ export class Site {
     this.files = new FileClient({
       blobs: storage.blobs,
       sources: storage.sources,
+      gauges: overlay.gauges,
       log,
       openStream: (to, protocol, signal) =>
         this.#runners.openStream(to, protocol, signal) ?? overlay.openStream(to, protocol, signal),
@@ -221,6 +230,7 @@ export class Site {
   #receive(from: Member, message: PeerMessage): void {
     const dispatch = (): void => this.driver.dispatch({ type: 'message', from, message })
     const asksForOffer = message.type === 'request' || message.type === 'inform'
+    if (message.type === 'request' && this.driver.core.lends) this.files.prepare(from.id, message.shape.inputBytes ?? 0)
     const refreshed = asksForOffer && this.driver.core.lends ? this.refreshLoads() : undefined
     if (refreshed) void refreshed.then(dispatch)
     else dispatch()

@@ -62,6 +62,12 @@ export class Neighbours {
     return this.#measures.get(site)?.roundTripMs ?? 0
   }
 
+  /** How long a round waits for the site's answer. */
+  roundMs(site: SiteId): number {
+    const wantedMs = RULES.roundMs / 2 + 2 * this.roundTripMs(site)
+    return Math.min(Math.max(wantedMs, RULES.roundMs), RULES.longestRoundMs)
+  }
+
   /** What the site cannot do, of all that the filter needs. */
   lacks(site: SiteId, { needs = [] }: SiteFilter): string[] {
     return needs.filter((need) => !this.#capabilities.get(site)?.includes(need))

@@ -1,5 +1,5 @@
 /**
- * A round puts one question to a few sites and gathers their answers for a short time.
+ * A round puts one question to a few sites and gathers their answers for a short time, which is longer if one is far away.
  * Rounds bind nobody, so they are never stored and never sent again.
  */
 
@@ -24,13 +24,20 @@ interface Round {
   awaited: Set<SiteId>
   /** Everyone answers a request. An inform is answered only by those with something better. */
   silenceIsAnswer: boolean
+  askedMs: number
+  /** How many tasks it is about. */
+  count: number
   timeout: Timer
   onClose(answers: Answers): void
 }
 
+const TIMED_OUT_KEPT = 256
+
 export class Rounds {
   readonly #context: Context
   readonly #open = new Map<number, Round>()
+  /** When the latest rounds that timed out began, and who had yet to answer them. */
+  readonly #timedOut = new Map<number, Pick<Round, 'askedMs' | 'awaited'>>()
   #next: number
 
   constructor(context: Context) {
@@ -45,7 +52,9 @@ export class Rounds {
       answers: { round: number, bids: [], declines: [] },
       awaited: new Set(sites),
       silenceIsAnswer: question.type === 'inform',
-      timeout: this.#context.after(RULES.roundMs, () => this.#timeOut(round)),
+      askedMs: this.#context.nowMs,
+      count: question.count,
+      timeout: this.#context.after(RULES.roundMs, () => this.#waitForDistant(round)),
       onClose,
     }
     this.#open.set(number, round)
@@ -64,7 +73,8 @@ export class Rounds {
 
   onAnswer(site: Member, answer: Accept | Decline): void {
     const round = this.#open.get(answer.round)
-    if (!round?.awaited.delete(site.id)) return
+    if (!round) return this.#onLateAnswer(site.id, answer.round)
+    if (!round.awaited.delete(site.id)) return
     if (answer.type === 'accept') round.answers.bids.push({ site, offer: answer.offer })
     else round.answers.declines.push({ site, reason: answer.reason, detail: answer.detail })
     if (this.#hasHeardEnough(round)) this.#close(round)
@@ -82,14 +92,36 @@ export class Rounds {
     this.onPeerDown(site)
   }
 
-  #hasHeardEnough({ awaited, answers, silenceIsAnswer }: Round): boolean {
+  /** A link may have slowed since it was measured, and then its site must not miss the next round too. */
+  #onLateAnswer(site: SiteId, number: number): void {
+    const { neighbours, nowMs } = this.#context
+    const round = this.#timedOut.get(number)
+    if (round?.awaited.delete(site)) neighbours.noteMeasures(site, { roundTripMs: nowMs - round.askedMs })
+  }
+
+  #hasHeardEnough({ awaited, answers, silenceIsAnswer, askedMs, count }: Round): boolean {
+    const { neighbours, nowMs } = this.#context
     if (awaited.size === 0) return true
-    if (silenceIsAnswer) return answers.bids.some((bid) => freeNow(bid.offer) > 0)
-    return answers.bids.length > 0 && [...awaited].every((site) => this.#context.neighbours.late.has(site))
+    const free = answers.bids.reduce((sum, bid) => sum + freeNow(bid.offer), 0)
+    if (silenceIsAnswer) return free > 0
+    // No distant site could do better than start them all at once.
+    if (free >= count && nowMs >= askedMs + RULES.roundMs) return true
+    return answers.bids.length > 0 && [...awaited].every((site) => neighbours.late.has(site))
+  }
+
+  #waitForDistant(round: Round): void {
+    const { neighbours, nowMs } = this.#context
+    const leftMs = round.askedMs + Math.max(...[...round.awaited].map((site) => neighbours.roundMs(site))) - nowMs
+    if (leftMs <= 0) this.#timeOut(round)
+    else if (this.#hasHeardEnough(round)) this.#close(round)
+    else round.timeout = this.#context.after(leftMs, () => this.#timeOut(round))
   }
 
   #timeOut(round: Round): void {
     if (!round.silenceIsAnswer) for (const site of round.awaited) this.#context.neighbours.late.add(site)
+    this.#timedOut.set(round.answers.round, { askedMs: round.askedMs, awaited: round.awaited })
+    const [oldest = 0] = this.#timedOut.keys()
+    if (this.#timedOut.size > TIMED_OUT_KEPT) this.#timedOut.delete(oldest)
     this.#close(round)
   }
 

@@ -5,8 +5,9 @@ const MINUTE = 60 * SECOND
 const DAY = 24 * 60 * MINUTE
 
 export const RULES = {
-  /** How long a round waits for answers. */
+  /** How long a round waits for answers from sites nearby, and from the most distant. */
   roundMs: SECOND,
+  longestRoundMs: 20 * SECOND,
   /** How many rounds of requests a home has open at once. This bounds traffic however many jobs wait. */
   openRounds: 64,
   /** A job that finds no place asks again after at most this many rescheduling periods. */

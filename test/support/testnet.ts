@@ -97,7 +97,7 @@ function controlOf(entry: CloudEntry): TestCloud {
   }
 }
 
-export async function startTestnet({ cpus, lostAfter, cloud }: Layout): Promise<TestTestnet> {
+export async function startTestnet({ cpus, lostAfter, cloud, links }: Layout): Promise<TestTestnet> {
   const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
   const testnet = async (...args: string[]) => {
     const { code, stdout, stderr } = await peerbatch(['testnet', ...args, '--dir', dir, '--json'])
@@ -106,6 +106,8 @@ export async function startTestnet({ cpus, lostAfter, cloud }: Layout): Promise<
   }
 
   const layout = ['--sites', String(cpus.length), '--cpus', cpus.join(','), ...(cloud ? ['--cloud'] : [])]
+  if (links) layout.push('--latency', `${links.latencyMs ?? 0}ms`)
+  if (links?.bytesPerSecond) layout.push('--bandwidth', `${8 * links.bytesPerSecond}bit`)
   const listing = await testnet('up', '--detach', ...layout, ...(lostAfter ? ['--lost-after', lostAfter] : [])).catch(
     async (error) => {
       await removeTree(dir)

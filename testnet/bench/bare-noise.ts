@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import type { Libp2p, Stream } from '@libp2p/interface'
 import { createLibp2p, multiaddr, noise, tcp, yamux } from '../../node/base/libp2p.ts'
-import { widenWindowIfFast } from '../../node/base/stream-window.ts'
+import { widenWindow } from '../../node/base/stream-window.ts'
 import { elapsedMs } from './figures.ts'
 
 const PROTOCOL = '/zeros/1'
@@ -38,7 +38,7 @@ async function receiveMs(address: string, bytes: number, widens: boolean): Promi
     return await elapsedMs(async () => {
       let received = 0
       const stream = await connection.newStream(PROTOCOL)
-      if (widens) widenWindowIfFast(stream)
+      if (widens) widenWindow(stream)
       for await (const piece of stream) received += piece.byteLength
       if (received < bytes) throw new Error(`the bare stream ended after ${received} bytes`)
     })

@@ -57,6 +57,7 @@ async function refuse(frame: Buffer): Promise<Cost> {
     onMessages: (messages) => {
       passed += messages.length
     },
+    onAside: () => {},
     onRoster: async () => {},
     onFailure: () => {},
   })

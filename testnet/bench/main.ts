@@ -17,6 +17,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   'big-jobs': () => import('./big-jobs.ts'),
   transfer: () => import('./transfer.ts'),
   software: () => import('./software.ts'),
+  'wide-area': () => import('./wide-area.ts'),
   footprint: () => import('./footprint.ts'),
   churn: () => import('./churn.ts'),
   'many-sites': () => import('./many-sites.ts'),

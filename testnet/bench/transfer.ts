@@ -1,19 +1,14 @@
 /** A large input goes to a peer for several tasks, while small jobs are placed there. Then many small inputs do. */
-import { randomBytes } from 'node:crypto'
-import { existsSync } from 'node:fs'
-import { rm, writeFile } from 'node:fs/promises'
-import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Client, StoredFile } from '../../node/app/client/index.ts'
-import { blobPath } from '../../node/files/blob-path.ts'
 import type { SiteNode } from '../site-node.ts'
 import { percentile } from '../statistics.ts'
 import { bareNoiseMs } from './bare-noise.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure } from './figures.ts'
+import { AT_PEER, deliver, MB, upload } from './inputs.ts'
 import { bytesRead, peakMB } from './process-use.ts'
 
-const MB = 1e6
 /** The first shows how much memory any transfer takes. */
 const FIRST_BYTES = 200 * MB
 const LARGE_BYTES = 2_000 * MB
@@ -21,8 +16,6 @@ const TASKS = 3
 const SMALL_FILES = 2_000
 const SMALL_BYTES = 4_000
 const BETWEEN_JOBS_MS = 250
-const POLL_MS = 10
-const AT_PEER = { command: ['true'], placement: { sites: ['site-2'] } }
 
 export async function measure(bench: Bench): Promise<Figure[]> {
   // The spare slot is for a small job that comes just as the input has arrived.
@@ -31,25 +24,14 @@ export async function measure(bench: Bench): Promise<Figure[]> {
   const peer = testnet.sites()[1] as SiteNode
   const dir = bench.folder()
 
-  /** From the submission until the peer has all of them on disk. */
-  const deliver = async (blobs: StoredFile[], tasks: number): Promise<{ ms: number; done: Promise<void> }> => {
-    const inputs = blobs.map(({ sha256 }) => ({ path: sha256, sha256 }))
-    const startedMs = performance.now()
-    const done = bench.complete(home, { ...AT_PEER, inputs, array: `1-${tasks}` })
-    for (const { sha256 } of blobs) {
-      while (!existsSync(blobPath(peer.folder.blobs, sha256))) await Promise.race([sleep(POLL_MS), done])
-    }
-    return { ms: performance.now() - startedMs, done }
-  }
-
-  await (await deliver([await upload(home, dir, FIRST_BYTES)], 1)).done
+  await (await deliver(bench, { home, peer }, [await upload(home, dir, FIRST_BYTES)], 1)).done
   const firstMB = pids.map(peakMB)
   const large = await upload(home, dir, LARGE_BYTES)
   // Half of the bare stream goes before the input and half after, as a machine's speed drifts.
   const bareBeforeMs = await bareNoiseMs(LARGE_BYTES / 2)
   const readBefore = bytesRead(homePid)
   const submittedMs = performance.now()
-  const arriving = deliver([large], TASKS)
+  const arriving = deliver(bench, { home, peer }, [large], TASKS)
   const [{ ms, done }, jobsMs] = await Promise.all([arriving, smallJobsMs(bench, home, dir, arriving)])
   await done
   const doneMs = performance.now() - submittedMs
@@ -59,7 +41,7 @@ export async function measure(bench: Bench): Promise<Figure[]> {
 
   const small: StoredFile[] = []
   while (small.length < SMALL_FILES) small.push(await upload(home, dir, SMALL_BYTES))
-  const many = await deliver(small, 1)
+  const many = await deliver(bench, { home, peer }, small, 1)
   await many.done
   return [
     { name: 'a bare Noise stream', value: LARGE_BYTES / 1000 / bareMs, unit: 'MB/s' },
@@ -82,14 +64,4 @@ async function smallJobsMs(bench: Bench, home: Client, dir: string, until: Promi
     timesMs.push(await elapsedMs(() => bench.complete(home, { ...AT_PEER, inputs: [{ path: 'small', sha256 }] })))
   }
   return timesMs
-}
-
-/** A new file, unlike any other. */
-async function upload(home: Client, dir: string, bytes: number): Promise<StoredFile> {
-  const file = join(dir, 'input')
-  const block = randomBytes(Math.min(bytes, MB))
-  await writeFile(file, Array(bytes / block.length).fill(block))
-  const blob = await home.upload(file)
-  await rm(file)
-  return blob
 }

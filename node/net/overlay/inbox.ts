@@ -5,6 +5,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { z } from 'zod'
+import { Enclosure, Speed } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { RosterMessage } from '../../../protocols/membership.ts'
 import { PeerMessage } from '../../../protocols/peer.ts'
@@ -15,7 +16,8 @@ import { RateLimitError, type RateLimits } from './rate-limits.ts'
 /** How long one peer's messages may keep the node from everything else. */
 const SLICE_MS = 20
 const MESSAGES_AT_ONCE = 32
-const LinkMessage = z.discriminatedUnion('type', [...PeerMessage.options, RosterMessage])
+const LinkMessage = z.discriminatedUnion('type', [...PeerMessage.options, RosterMessage, Enclosure, Speed])
+export type LinkMessage = z.infer<typeof LinkMessage>
 const KNOWN_TYPES = new Set<string>(LinkMessage.options.map((option) => option.shape.type.value))
 const Typed = z.object({ type: z.string() })
 
@@ -25,6 +27,8 @@ export interface InboxOptions {
   onMessages(messages: PeerMessage[]): void
   /** Nothing more is read until it resolves. */
   onRoster(message: RosterMessage): Promise<void>
+  /** Called before the messages that follow it are handed on. */
+  onAside(message: Enclosure | Speed): void
   onFailure(error: unknown): void
 }
 
@@ -63,19 +67,22 @@ export class Inbox {
   }
 
   async #handle(frame: Uint8Array): Promise<void> {
-    const { rateLimits, onMessages, onRoster } = this.#options
+    const { rateLimits, onMessages, onRoster, onAside } = this.#options
     let sinceMs = performance.now()
     const items = this.#parse(frame)
     rateLimits.countMessages(Math.max(items.length - 1, 0))
     let at = 0
     do {
       const read = items.slice(at, at + MESSAGES_AT_ONCE).flatMap((item) => this.#validate(item) ?? [])
+      const messages: PeerMessage[] = []
       for (const message of read) {
-        if (message.type !== 'roster' || this.#closed) continue
-        rateLimits.countMessages(message.statements.length)
-        await onRoster(message)
+        if (this.#closed) break
+        if (message.type === 'roster') {
+          rateLimits.countMessages(message.statements.length)
+          await onRoster(message)
+        } else if (message.type === 'enclosure' || message.type === 'speed') onAside(message)
+        else messages.push(message)
       }
-      const messages = read.filter((message) => message.type !== 'roster')
       if (messages.length > 0 && !this.#closed) onMessages(messages)
 
       this.#sliceMs += performance.now() - sinceMs
@@ -98,7 +105,7 @@ export class Inbox {
   }
 
   /** An unknown type is a newer release's, and no fault. */
-  #validate(item: unknown): z.infer<typeof LinkMessage> | undefined {
+  #validate(item: unknown): LinkMessage | undefined {
     const type = Typed.safeParse(item).data?.type
     if (type !== undefined && !KNOWN_TYPES.has(type)) return undefined
     const parsed = LinkMessage.safeParse(item)

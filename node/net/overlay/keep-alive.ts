@@ -7,7 +7,7 @@ import type { MessageStream, StreamMuxerFactory } from '@libp2p/interface'
 import { yamux } from '../../base/libp2p.ts'
 
 export const BEAT_MS = 5_000
-/** The end that was dialled pings only to learn the round trip, by which yamux sizes its windows. */
+/** The end that was dialled pings only to learn the round trip. */
 const PING_EVERY_MS = { outbound: 2 * BEAT_MS, inbound: 600_000 }
 const SILENT_BEATS = 6
 

@@ -5,6 +5,7 @@
 
 import type { Connection, Libp2p, Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
+import type { Enclosure, Speed } from '../../../protocols/files.ts'
 import type { Member, SiteId } from '../../../protocols/ids.ts'
 import type { RosterMessage } from '../../../protocols/membership.ts'
 import { PEER_PROTOCOL, type PeerMessage } from '../../../protocols/peer.ts'
@@ -12,6 +13,7 @@ import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { peerIdFromString } from '../../base/libp2p.ts'
+import type { LinkMessage } from './inbox.ts'
 import { Link } from './link.ts'
 import { Outbox } from './outbox.ts'
 import { RateLimits } from './rate-limits.ts'
@@ -32,6 +34,7 @@ export interface LinkEvents {
 
 interface AllEvents extends LinkEvents {
   onRoster(from: SiteId, message: RosterMessage): Promise<void>
+  onAside(from: SiteId, message: Enclosure | Speed): void
 }
 
 export class Links {
@@ -116,7 +119,7 @@ export class Links {
     return this.#connectionsTo(id).some(({ streams }) => streams.some(({ protocol }) => protocol !== PEER_PROTOCOL))
   }
 
-  send(to: SiteId, messages: (PeerMessage | RosterMessage)[]): void {
+  send(to: SiteId, messages: LinkMessage[]): void {
     if (this.#expelled.has(to)) return
     const link = this.#links.get(to)
     const outbox = link?.outbox ?? getOrAdd(this.#waiting, to, () => new Outbox())
@@ -200,6 +203,7 @@ export class Links {
       onMessages: (messages) => this.#notify(() => this.#events.onMessages(member, messages)),
       rateLimits,
       onRoster: async (message) => (this.#stopped ? undefined : this.#events.onRoster(id, message)),
+      onAside: (message) => this.#notify(() => this.#events.onAside(id, message)),
       onLimitPassed: (why) => this.cutOff(id, why),
       onClosed: (why) => {
         if (this.#links.get(id) !== link) return

@@ -9,9 +9,11 @@ import type { Connection, Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
 import { raceSignal } from 'race-signal'
 import { SAME_FILES } from '../../../protocols/capabilities.ts'
+import type { Enclosure } from '../../../protocols/files.ts'
 import type { Member, SiteId } from '../../../protocols/ids.ts'
 import type { PeerMessage } from '../../../protocols/peer.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
+import type { LinkMeasures } from '../../../src/model/events.ts'
 import { advertisedAddresses, listenAddresses, localAddress } from '../../base/addresses.ts'
 import { ActionError, InputError } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
@@ -24,6 +26,7 @@ import { expiryWarning, explainWhyOut } from '../trust/membership-status.ts'
 import { Discovery } from './discovery.ts'
 import { filesystemId } from './filesystem-id.ts'
 import type { HandshakeOptions } from './handshake.ts'
+import { LinkGauges } from './link-gauges.ts'
 import { type LinkEvents, Links } from './links.ts'
 import { carriesWork } from './neighbour-policy.ts'
 import { Neighbours } from './neighbours.ts'
@@ -35,6 +38,8 @@ import { Routes } from './routes.ts'
 const MAINTAIN_EVERY_MS = 500
 const STREAMS_PER_PROTOCOL = 256
 const LEAVE_TIMEOUT_MS = 20_000
+/** Over a shorter link, asking for a file costs too little to be worth sparing. */
+const ENCLOSE_FROM_MS = 10
 
 export interface OverlayOptions extends Omit<LinkEvents, 'onUp'> {
   onUp(peer: Member, capabilities: string[]): void
@@ -46,11 +51,17 @@ export interface OverlayOptions extends Omit<LinkEvents, 'onUp'> {
   addressBook: AddressBook
   /** This site must have no more to do with that one, as one of them is out of the federation. */
   onRevoked(id: SiteId): void
+  /** Comes before the site's first `onUp` if the round trip is known by then, and again with each notable change. */
+  onMeasured?(id: SiteId, measures: LinkMeasures): void
+  /** The small files to send along with these messages. Asked only for a distant site that can take them. */
+  enclose?(to: SiteId, messages: PeerMessage[]): Enclosure | undefined
+  onEnclosed?(from: SiteId, file: Buffer): void
 }
 
 export class Overlay {
   readonly self: Member
   readonly membership: Membership
+  readonly gauges: LinkGauges
   readonly #options: OverlayOptions
   readonly #network: Network
   readonly #links: Links
@@ -107,6 +118,7 @@ export class Overlay {
     const links: Links = new Links(network, log, {
       onUp: (peer) => {
         neighbours.up(peer.id)
+        this.gauges.up(peer.id)
         this.#gossip.onUp(peer.id)
         options.onUp(peer, this.#capabilities.get(peer.id) ?? [])
       },
@@ -115,11 +127,16 @@ export class Overlay {
         options.onDown(id)
       },
       onMessages: (from, messages) => {
-        if (carriesWork(messages)) neighbours.used(from.id)
+        if (carriesWork(messages)) this.#used(from.id)
         options.onMessages(from, messages)
       },
       onRoster: (from, message) => this.#gossip.onMessage(from, message),
+      onAside: (from, message) => {
+        if (message.type === 'speed') this.gauges.noteSpeedTo(from, message.bytesPerSecond / 1000)
+        else for (const file of message.files) options.onEnclosed?.(from, Buffer.from(file, 'base64'))
+      },
     })
+    this.gauges = new LinkGauges(links, (id, measures) => this.#timer && options.onMeasured?.(id, measures))
     const neighbours = new Neighbours({ self: self.id, libp2p: network, links, addressBook, inviter, log })
     const provides = [...options.provides, `site:${self.name}`]
     this.#links = links
@@ -158,8 +175,11 @@ export class Overlay {
 
   send(to: SiteId, messages: PeerMessage[]): void {
     if (!this.#timer || messages.length === 0 || this.#revoked.has(to)) return
-    this.#links.send(to, messages)
-    if (carriesWork(messages)) this.#neighbours.used(to)
+    const isDistant = (this.gauges.leastRoundTripMs(to) ?? 0) >= ENCLOSE_FROM_MS
+    const mayEnclose = isDistant && this.#capabilities.get(to)?.includes('enclosures')
+    const enclosure = mayEnclose ? this.#options.enclose?.(to, messages) : undefined
+    this.#links.send(to, enclosure ? [enclosure, ...messages] : messages)
+    if (carriesWork(messages)) this.#used(to)
     if (!this.#links.connectionOf(to)) this.#neighbours.want(to)
   }
 
@@ -190,12 +210,13 @@ export class Overlay {
     })
   }
 
-  peers(): (KnownPeer & { connected: boolean; via: string | null })[] {
+  peers(): (KnownPeer & { connected: boolean; via: string | null; measures: LinkMeasures })[] {
     return this.#neighbours.known
       .map((peer) => ({
         ...peer,
         connected: this.#links.connectionOf(peer.id) !== undefined,
         via: this.#routes.viaOf(peer.id),
+        measures: this.gauges.measuresOf(peer.id),
       }))
       .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))
   }
@@ -231,6 +252,11 @@ export class Overlay {
     return [alone, expiryWarning(this.membership) ?? [], this.#links.offences].flat()
   }
 
+  #used(id: SiteId): void {
+    this.#neighbours.used(id)
+    this.gauges.used(id)
+  }
+
   /** Cuts off the sites that are no longer members. If this site is no longer one, it cuts off all others. */
   #expelOutsiders(): void {
     const { roster } = this.membership
@@ -258,6 +284,7 @@ export class Overlay {
       this.#links.maintain()
       this.#neighbours.maintain()
       this.#routes.maintain()
+      this.gauges.maintain()
       this.#discovery.maintain()
       this.#gossip.maintain()
     }

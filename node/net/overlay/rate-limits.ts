@@ -1,7 +1,7 @@
 /** Keeps count of what one member sends, across its connections, and cuts it off for a while when that is too much. */
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 
-class TokenBucket {
+export class TokenBucket {
   readonly #burst: number
   readonly #perMs: number
   #left: number

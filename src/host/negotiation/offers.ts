@@ -82,7 +82,13 @@ function accept(
   }
   if (offer.waves.length > 0) {
     const weight = Math.min(taskCount(offer.waves), question.count / question.asked)
-    host.shadow.add({ asker: askerId, round, demand, weight, expiresMs: nowMs + 2 * RULES.roundMs })
+    host.shadow.add({
+      asker: askerId,
+      round,
+      demand,
+      weight,
+      expiresMs: nowMs + 2 * host.context.neighbours.roundMs(askerId),
+    })
     effects.send(askerId, { type: 'accept', round, offer, seen: highestSeen(asker.record) })
   }
   return offer.waves

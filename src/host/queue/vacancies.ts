@@ -57,7 +57,9 @@ export function holdRoom(host: Host, gate: Gate<Pool>): void {
   if (!gate.isOpen) return
   const claimant = host.heldRoom ? undefined : findClaimant(host, gate)
   if (claimant) {
-    const expiry = host.context.after(RULES.holdMs, () => {
+    // The task comes after a call, an inform, an offer, a release and an assignment.
+    const holdMs = Math.max(RULES.holdMs, 3 * host.context.neighbours.roundTripMs(claimant.site))
+    const expiry = host.context.after(holdMs, () => {
       host.heldRoom = undefined
       host.mayStart = true
     })

@@ -4,6 +4,7 @@ import { noise } from '@chainsafe/libp2p-noise'
 import { yamux } from '@chainsafe/libp2p-yamux'
 import type { Stream } from '@libp2p/interface'
 import { tcp } from '@libp2p/tcp'
+import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
 import { onTestFinished, vi } from 'vitest'
 import type { BlobStore } from '../../../node/files/blob-store.ts'
@@ -45,14 +46,20 @@ export async function newSource() {
 }
 
 export async function newAsker(
-  sources: Awaited<ReturnType<typeof newNode>>[],
+  /** One with a `port` is dialled there. */
+  sources: (Awaited<ReturnType<typeof newNode>> & { port?: number })[],
   given?: { blobs: BlobStore; dir: string },
   fileSources?: FileSources,
 ) {
   const { blobs, dir } = given ?? (await newStore())
   const { node, id } = await newNode([])
   const { log, lines } = recordingLog()
-  const addresses = new Map(sources.map((source) => [source.id, source.node.getMultiaddrs()]))
+  const addresses = new Map(
+    sources.map(({ id, node, port }) => [
+      id,
+      port ? [multiaddr(`/ip4/127.0.0.1/tcp/${port}/p2p/${id}`)] : node.getMultiaddrs(),
+    ]),
+  )
   const traffic = { streams: [] as Stream[], receivedBytes: 0 }
   async function openStream(to: SiteId, protocol: string, signal: AbortSignal) {
     const stream = await node.dialProtocol(addresses.get(to) ?? [], protocol, { signal })

@@ -35,7 +35,7 @@ function stallDisk() {
     this: IncomingFile,
     pieces,
   ) {
-    if (lengthOf(pieces) >= MiB) await freed.promise
+    if (lengthOf(pieces) > 1000) await freed.promise
     return append.call(this, pieces)
   })
   onTestFinished(() => spy.mockRestore())
@@ -49,7 +49,7 @@ describe('fetch', () => {
     await fetch(...files, ...files)
     for (const file of files.slice(1)) expect(await holds(asker.blobs, file)).toBe(true)
     expect([asker.blobs.sizeOf(files[0].sha256), filesIn(asker.dir).length]).toEqual([0, files.length - 1])
-    expect(source.mayRead).toHaveBeenCalledTimes(7)
+    expect(asker.traffic.receivedBytes).toBeLessThan(4 * MiB + 210_000)
     expect(source.mayRead).toHaveBeenCalledWith(asker.id, job, files[1].sha256)
 
     await source.node.stop()
@@ -57,28 +57,15 @@ describe('fetch', () => {
     expect(asker.traffic.streams).toHaveLength(2)
   })
 
-  test.for([
-    ['fast', 0, true],
-    ['slow', 100, false],
-  ] as const)(
-    'whole chunks are sent without waiting only on a fast link: a %s one',
-    async ([, msPerPiece, areWhole]) => {
-      vi.useFakeTimers({ toFake: ['performance'] })
-      onTestFinished(() => void vi.useRealTimers())
-      const { source, asker, fetch } = await pair()
-      await fetch(await store(source.blobs, 200_000))
-      const [stream] = asker.traffic.streams
-      // Yamux widens a window by itself too, by the wall clock.
-      Object.assign(stream, { getRTT: () => -1 })
-      const sizes: number[] = []
-      stream.addEventListener('message', ({ data }) => {
-        sizes.push(data.byteLength)
-        vi.advanceTimersByTime(msPerPiece)
-      })
-      await fetch(await store(source.blobs, 12 * MiB))
-      expect(Math.max(...sizes) > MiB).toBe(areWhole)
-    },
-  )
+  test('a file that came with a message is not asked for, unless another site sent it', async () => {
+    const { source, asker, fetch } = await pair()
+    const [enclosed, other] = [content('enclosed'), await store(source.blobs, 'other')]
+    asker.client.enclosed.add(source.id, enclosed.bytes)
+    asker.client.enclosed.add(asker.id, other.bytes)
+    await fetch(enclosed, other)
+    expect(await holds(asker.blobs, enclosed)).toBe(true)
+    expect(source.mayRead.mock.calls).toEqual([[asker.id, job, other.sha256]])
+  })
 
   test('many small files share one stream', async () => {
     const { source, asker, fetch } = await pair()
@@ -93,10 +80,9 @@ describe('fetch', () => {
     const [large, small] = [await store(source.blobs, 30 * MiB), await store(source.blobs, 10)]
     const freeDisk = stallDisk()
     const fetching = fetch(large)
-    // Four chunks fill the window.
-    await expect.poll(() => asker.traffic.receivedBytes).toBeGreaterThan(4 * MiB)
+    await expect.poll(() => asker.traffic.receivedBytes).toBeGreaterThan(MiB / 8)
     await asker.client.fetch(source.id, otherJob, [small.blob], never)
-    expect(asker.traffic.receivedBytes).toBeLessThan(5 * MiB)
+    expect(asker.traffic.receivedBytes).toBeLessThan(20 * MiB)
     freeDisk()
     await fetching
     expect(await holds(asker.blobs, large)).toBe(true)
@@ -126,21 +112,23 @@ describe('fetch', () => {
 describe('resuming', () => {
   test('after a cut and a restart, only the rest is sent', async () => {
     const { source, asker, fetch } = await pair()
-    const file = await store(source.blobs, 16 * MiB)
+    const file = await store(source.blobs, 24 * MiB)
+    const partial = join(asker.dir, 'partial', file.sha256)
     source.mayRead.mockImplementation(() => {
-      if (source.mayRead.mock.calls.length === 12) source.node.getConnections()[0].abort(new Error('cut'))
+      if (statSync(partial).size >= 2 * MiB) source.node.getConnections()[0]?.abort(new Error('cut'))
       return true
     })
     await expect(fetch(file)).rejects.toMatchObject({ name: 'TransferError', kind: 'unreachable' })
     expect(asker.blobs.sizeOf(file.sha256)).toBeUndefined()
-    const offset = statSync(join(asker.dir, 'partial', file.sha256)).size
-    expect(offset).toBeGreaterThanOrEqual(8 * MiB)
+    const offset = statSync(partial).size
+    expect(offset).toBeGreaterThanOrEqual(2 * MiB)
 
+    source.mayRead.mockReturnValue(true)
     const restarted = await newAsker([source], { dir: asker.dir, blobs: await BlobStore.open(asker.dir) })
     await restarted.client.fetch(source.id, job, [file.blob], never)
     expect(await holds(restarted.blobs, file)).toBe(true)
     expect(restarted.lines).toMatchObject([{ level: 30, msg: 'resuming', sha256: file.sha256, offset }])
-    expect(restarted.traffic.receivedBytes).toBeLessThan(16 * MiB - offset + 1000)
+    expect(restarted.traffic.receivedBytes).toBeLessThan(24 * MiB - offset + 20_000)
   })
 
   test.each([
@@ -148,13 +136,13 @@ describe('resuming', () => {
     ['is complete', (bytes: Buffer) => bytes, 0],
     ['is damaged', () => Buffer.alloc(MiB), 3],
     ['is too long', () => Buffer.alloc(3 * MiB), 2],
-  ])('a partial file that %s', async (_, kept, chunksSent) => {
+  ])('a partial file that %s', async (_, kept, sentMiB) => {
     const { source, asker, fetch } = await pair()
     const file = await store(source.blobs, 2 * MiB)
     writeFileSync(join(asker.dir, 'partial', file.sha256), kept(file.bytes))
     await fetch(file)
     expect(await holds(asker.blobs, file)).toBe(true)
-    expect(source.mayRead).toHaveBeenCalledTimes(chunksSent)
+    expect(asker.traffic.receivedBytes / MiB).toBeCloseTo(sentMiB, 1)
   })
 })
 
@@ -242,7 +230,7 @@ describe('idle streams', () => {
     const [first, second] = [await store(source.blobs, 10), await store(source.blobs, 10)]
     fakeTimeouts()
     await fetch(first)
-    vi.advanceTimersByTime(5_000)
+    vi.advanceTimersByTime(60_000)
     vi.useRealTimers()
     await fetch(second)
     await expect.poll(() => asker.traffic.streams.map((stream) => stream.status)).toEqual(['closed', 'open'])
@@ -251,10 +239,10 @@ describe('idle streams', () => {
 
 describe('fetches of one hash', () => {
   test('share a download', async () => {
-    const { source, fetch } = await pair()
+    const { source, asker, fetch } = await pair()
     const file = await store(source.blobs, 2 * MiB)
     await Promise.all(Array.from({ length: 50 }, () => fetch(file)))
-    expect(source.mayRead).toHaveBeenCalledTimes(2)
+    expect(asker.traffic.receivedBytes / MiB).toBeCloseTo(2, 1)
   })
 
   test("outlive one caller's abort, and carry on where it stopped", async () => {

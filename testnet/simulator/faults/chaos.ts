@@ -7,9 +7,17 @@ import { LOST_AFTER_MS, pick } from './workload.ts'
 
 const LATENCY_MS = 40
 
+/** A site's own link to all others. */
+interface Uplink {
+  roundTripMs: number
+  /** How long any files take, beyond the round trip. */
+  transferMs: number
+}
+
 export class FaultyNetwork {
   readonly #random: Random
   readonly #cuts = new Map<string, number>()
+  readonly #uplinks = new Map<SimulatedSite, Uplink>()
   #odds: { loss: number; repeat: number; delay: number }
 
   constructor(random: Random) {
@@ -22,9 +30,23 @@ export class FaultyNetwork {
     const random = this.#random
     if (this.isCut(from, to) || random.fraction() < this.#odds.loss) return []
     const delayMs = (late: boolean): number =>
-      1 + random.below(late ? pick(random, [500, 3 * LOST_AFTER_MS]) : LATENCY_MS)
+      1 + this.roundTripMs(from, to) / 2 + random.below(late ? pick(random, [500, 3 * LOST_AFTER_MS]) : LATENCY_MS)
     const first = delayMs(random.fraction() < this.#odds.delay)
     return random.fraction() < this.#odds.repeat ? [first, delayMs(true)] : [first]
+  }
+
+  /** What the two sites' slow links add. */
+  roundTripMs(a: SimulatedSite, b: SimulatedSite): number {
+    return (this.#uplinks.get(a)?.roundTripMs ?? 0) + (this.#uplinks.get(b)?.roundTripMs ?? 0)
+  }
+
+  transferMs(to: SimulatedSite, from: SimulatedSite): number {
+    return Math.max(this.#uplinks.get(to)?.transferMs ?? 0, this.#uplinks.get(from)?.transferMs ?? 0)
+  }
+
+  /** It stays so even once the faults are cleared. */
+  setUplink(site: SimulatedSite, uplink: Uplink): void {
+    this.#uplinks.set(site, uplink)
   }
 
   isCut(from: SimulatedSite, to: SimulatedSite): boolean {
@@ -57,6 +79,7 @@ export class Chaos {
       this.#crash,
       this.#crashInTurn,
       this.#cutLink,
+      this.#slowLink,
       this.#isolate,
       this.#suspend,
       this.#jumpClock,
@@ -146,6 +169,27 @@ export class Chaos {
   /** Cuts one direction only, and neither site is told. */
   #cutLink(site: SimulatedSite): void {
     this.#network.cut(site, pick(this.#world.random, this.#world.sites), this.#world.nowMs + this.#outageMs())
+  }
+
+  /** Or it makes a slow link fast again. Each site measures the change at once, or learns it only from late answers. */
+  #slowLink(site: SimulatedSite): void {
+    const { random, sites } = this.#world
+    const roundTripMs = pick(random, [0, 100, 1_100, 3_000])
+    const transferMs = pick(random, [0, 500, 5_000, 2 * LOST_AFTER_MS])
+    this.#network.setUplink(site, { roundTripMs, transferMs })
+    const measure = (at: SimulatedSite, peer: SimulatedSite): void => {
+      const bytesPerMs = pick(random, [10, 2_500, 100_000])
+      const measures = {
+        roundTripMs: this.#network.roundTripMs(at, peer),
+        bytesPerMsTo: bytesPerMs,
+        bytesPerMsFrom: bytesPerMs,
+      }
+      if (random.fraction() < 0.5) at.dispatch({ type: 'link-measured', peer: peer.member.id, measures })
+    }
+    for (const other of sites.filter((other) => other !== site)) {
+      measure(site, other)
+      measure(other, site)
+    }
   }
 
   #isolate(site: SimulatedSite): void {

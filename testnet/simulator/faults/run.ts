@@ -30,6 +30,7 @@ export function runFaults(seed: number): number {
     {
       behave: (_site, launch) => behave(checker, launch, ++runs),
       delaysMs: (from, to) => network.delaysMs(from, to),
+      transferMs: (to, from) => network.transferMs(to, from),
       keepsBatches: false,
       workerDelayMs: () => random.below(pick(random, [2, 2, 50])),
     },

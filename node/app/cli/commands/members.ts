@@ -1,6 +1,6 @@
 /** The commands about the federation's other sites. */
 import type { Command } from 'commander'
-import { counted } from '../../../../protocols/units.ts'
+import { counted, formatBandwidth } from '../../../../protocols/units.ts'
 import { isRelayed } from '../../../base/addresses.ts'
 import { type ClientOptions, connect, noteSiteWarnings } from '../connect.ts'
 import { seconds } from '../flag-values.ts'
@@ -38,12 +38,14 @@ async function listPeers(options: ClientOptions): Promise<void> {
   if (options.json) return printJson({ peers })
   await noteSiteWarnings(client)
   if (peers.length === 0) return note('no other site is known yet: `peerbatch invite NAME` lets one join')
-  const rows = peers.map(({ name, connected, via, addresses }) => [
+  const rows = peers.map(({ name, connected, via, addresses, roundTripMs, bytesPerSecondTo, bytesPerSecondFrom }) => [
     name,
     via ? `via ${via}` : connected ? 'yes' : 'no',
+    typeof roundTripMs === 'number' ? `${roundTripMs} ms` : '-',
+    ...[bytesPerSecondTo, bytesPerSecondFrom].map((speed) => (speed ? formatBandwidth(speed) : '-')),
     addresses.filter((address) => !isRelayed(address)).join(' ') || 'none: it only dials out',
   ])
-  print(table([['SITE', 'CONNECTED', 'ADDRESSES'], ...rows]))
+  print(table([['SITE', 'CONNECTED', 'ROUND TRIP', 'SPEED TO', 'SPEED FROM', 'ADDRESSES'], ...rows]))
 }
 
 async function listMembers(options: ClientOptions): Promise<void> {

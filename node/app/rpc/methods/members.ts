@@ -8,7 +8,14 @@ import type { Handlers } from '../json-rpc.ts'
 export function memberHandlers(overlay: Overlay): Pick<Handlers, keyof typeof MEMBER_METHODS> {
   const { membership } = overlay
   return {
-    'peer.list': () => ({ peers: overlay.peers() }),
+    'peer.list': () => ({
+      peers: overlay.peers().map(({ measures, ...peer }) => ({
+        ...peer,
+        roundTripMs: measures.roundTripMs ?? null,
+        bytesPerSecondTo: perSecond(measures.bytesPerMsTo),
+        bytesPerSecondFrom: perSecond(measures.bytesPerMsFrom),
+      })),
+    }),
     'member.list': () => ({ members: listMembers(membership) }),
     'member.invite': ({ name, ...terms }) => overlay.invite(name, terms),
     'member.revoke': async ({ name }) => {
@@ -21,4 +28,8 @@ export function memberHandlers(overlay: Overlay): Pick<Handlers, keyof typeof ME
       return {}
     },
   }
+}
+
+function perSecond(bytesPerMs: number | undefined): number | null {
+  return bytesPerMs === undefined ? null : Math.round(1000 * bytesPerMs)
 }
