@@ -10,7 +10,8 @@ export function treesOf({ software = [], image }: TaskSoftware): PackedTree[] {
 /** Whether programs that need one C library run with the other. Each is a name, with a version if that is glibc. */
 export function libcSuffices(present: string | undefined, needed: string): boolean {
   const [[name, version = ''], [neededName, neededVersion = '']] = [present?.split(' ') ?? [], needed.split(' ')]
-  return name === neededName && version.localeCompare(neededVersion, 'en', { numeric: true }) >= 0
+  const ordered = (text: string): string => text.replace(/\d+/g, (part) => part.padStart(3, '0'))
+  return name === neededName && ordered(version) >= ordered(neededVersion)
 }
 
 /** The C library that suffices for all of these. */

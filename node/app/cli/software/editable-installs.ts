@@ -22,7 +22,8 @@ const NAMESPACE_DEPTH = 3
 
 export function selectEditableInstalls(siteFolders: string[], selection: Selection, owner: string): void {
   const pending = new Set(siteFolders)
-  const select = (folder: string, takes?: Filter): void => selection.add(folder, { owner, takes, role: ROLE })
+  const select = (folder: string, takes?: Filter): void =>
+    selection.add(folder, { owner, takes, role: ROLE, isEdited: takes !== undefined })
   /** A module cannot be mounted alone, so its folder is, with nothing else in it. */
   const selectFile = (file: string): void => select(dirname(file), (path) => path === basename(file))
   const hasTravelled = (path: string): boolean => {

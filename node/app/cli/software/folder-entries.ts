@@ -1,7 +1,7 @@
 /** Lists a folder of software, or an image's root, in the order in which it is packed. It reads no file's content. */
 import { accessSync, constants, lstatSync, readdirSync, readlinkSync, type Stats } from 'node:fs'
 import { homedir } from 'node:os'
-import { dirname, isAbsolute, resolve } from 'node:path'
+import { dirname, resolve } from 'node:path'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { formatSize } from '../../../../protocols/units.ts'
 import { errorCode, InputError } from '../../../base/errors.ts'
@@ -13,21 +13,28 @@ import type { Filter, Selection } from './selection.ts'
 const READABLE_BY_ALL = 0o444
 /** What Node makes of bytes that are not UTF-8. */
 const REPLACEMENT = '\uFFFD'
+/** Python never changes these in place, so their folder's time stands for them. */
+const BYTE_CODE = /__pycache__\/[^/]+\.pyc$/
 /** Every host has its own of these. */
 const HOSTS_OWN = /^\/(dev|proc|sys|run)(\/|$)|^\/(tmp|var\/tmp|s?bin|lib\d*|(usr|etc)(\/[^/]+)?)$/
 
-export interface Listing {
-  /** For people. */
-  name: string
-  root: string
+/** While these are as they were, so is the listing. */
+export interface Observed {
+  files: string[]
+  /** The ctime of each. A folder's moves whenever an entry comes or goes. */
+  changedMs: number[]
+  /** The links that lead out of the folder, each with where it ends. */
+  links: [link: string, real: string | null][]
+}
+
+interface FolderEntries {
   entries: SourceEntry[]
-  /** What cannot travel, each with the reason. */
+  observed: Observed
   leftOut: string[]
-  /** The folders outside whose content travels in place of a link. */
   followed: string[]
 }
 
-interface ListingOptions {
+export interface ListingOptions {
   /** The flag, or the line of a file. */
   place: string
   takes?: Filter
@@ -36,8 +43,9 @@ interface ListingOptions {
 }
 
 /** Pipes, sockets and devices are left out. Stops as soon as a limit is passed. */
-export function folderEntries(root: string, { place, takes, selection }: ListingOptions): Listing {
-  const listing: Listing = { name: root, root, entries: [], leftOut: [], followed: [] }
+export function folderEntries(root: string, { place, takes, selection }: ListingOptions): FolderEntries {
+  const observed: Observed = { files: [root], changedMs: [lstatSync(root).ctimeMs], links: [] }
+  const listing: FolderEntries = { entries: [], observed, leftOut: [], followed: [] }
   const firstNames = new Map<string, string>()
   /** The real paths of the root, and of the folders that links were followed to, with their paths in the tree. */
   const tops = new Map([[root, '']])
@@ -63,6 +71,10 @@ export function folderEntries(root: string, { place, takes, selection }: Listing
 
   function visit(file: string, path: string, isFollowed: boolean): void {
     const stats = lstatSync(file)
+    if (!BYTE_CODE.test(path)) {
+      observed.files.push(file)
+      observed.changedMs.push(stats.ctimeMs)
+    }
     if (stats.isFile()) {
       if ((stats.mode & READABLE_BY_ALL) !== READABLE_BY_ALL) accessSync(file, constants.R_OK)
       const inode = stats.nlink > 1 || isFollowed ? `${stats.dev} ${stats.ino}` : undefined
@@ -89,12 +101,13 @@ export function folderEntries(root: string, { place, takes, selection }: Listing
 
   /** What the link must say to lead to the same content at a host. Undefined if that content must take its place. */
   function linkText(file: string, path: string, written: string, travelling: Selection): string | undefined {
-    const real = realPathOf(file)
-    if (real === undefined) return written
-    const isInPlace = file === `${root}/${path}`
     const next = resolve(dirname(file), written)
-    const nextTravels = isInside(next, root) && realPathOf(dirname(next)) === dirname(next) && travelling.travels(next)
-    if (isInPlace && nextTravels && (isAbsolute(written) || !climbsOut(path, written))) return written
+    const isDirect =
+      !written.includes('/') || (realPathOf(dirname(next)) === dirname(next) && !climbsOut(path, written))
+    if (file === `${root}/${path}` && isDirect && isInside(next, root) && travelling.travels(next)) return written
+    const real = realPathOf(file)
+    observed.links.push([file, real ?? null])
+    if (real === undefined) return written
     if (travelling.travels(real) || HOSTS_OWN.test(real)) return real
     // To follow a link to a folder above would send the user's whole project, or home.
     if ([homedir(), ...tops.keys()].some((top) => top !== real && isInside(top, real)) || real === homedir())

@@ -7,14 +7,15 @@ import type { Image, PackedTree, Software } from '../../../../protocols/software
 import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
 import { ActionError, errorCode, InputError } from '../../../base/errors.ts'
+import type { SourceEntry } from '../../../files/packs/pack-tree.ts'
 import type { Client } from '../../client/index.ts'
 import { firstFew } from '../../wording/text.ts'
 import { interruptibly } from '../exit.ts'
 import { withHome } from '../home-path.ts'
 import { note } from '../output.ts'
-import { folderEntries, type Listing } from './folder-entries.ts'
+import { type Listing, listingOf } from './listing.ts'
 import { withProgress } from './progress.ts'
-import { bytesOf, takeSnapshot } from './snapshot.ts'
+import { type Contents, takeSnapshot } from './snapshot.ts'
 import type { SoftwareRequest, Written } from './software-request.ts'
 import { type Survey, surveyFolders } from './survey.ts'
 import { recall, remember, userCache } from './user-cache.ts'
@@ -69,9 +70,9 @@ export class ListedSoftware {
     for (const remark of this.#remarks) note(remark)
     const listed = [...this.#images.values(), ...[...this.#surveys.values()].flatMap(({ mounts }) => mounts)]
     for (const listing of new Set(listed.map(({ listing }) => listing))) {
-      const tree = await snapshotOf(listing, client)
+      const tree = await snapshotOf(listing.name, listing, client)
       this.#trees.set(listing, tree)
-      if (isDryRun) remember('listings', tree.sha256, listing)
+      if (isDryRun) remember('dry-runs', tree.sha256, { root: listing.root, entries: listing.entries() })
     }
   }
 
@@ -107,7 +108,7 @@ export class ListedSoftware {
         obtainImage(withHome(value), { folder, cache: userCache('images'), signal, onProgress }),
       ),
     )
-    const image = { name: value, variables, arch, listing: { ...folderEntries(root, { place }), name: value } }
+    const image = { name: value, variables, arch, listing: { ...listingOf(root, { place }), name: value } }
     this.#images.set(key, image)
     this.#remarks.push(`the image ${value} travels with the job: ${sizeOf([image.listing])}`)
     return image
@@ -118,10 +119,10 @@ export class ListedSoftware {
     if (this.#given.size === 0) return
     const { missing } = await client.call('blob.missing', { sha256s: [...this.#given.keys()] })
     for (const [sha256, { name, place }] of this.#given) {
-      const listing = recall<Listing>('listings', sha256)
+      const listing = recall<{ root: string; entries: SourceEntry[] }>('dry-runs', sha256)
       if (!listing && !missing.includes(sha256)) continue
       const tree = await (listing &&
-        snapshotOf(listing, client).catch((error) => {
+        snapshotOf(name, { root: listing.root, entries: () => listing.entries }, client).catch((error) => {
           if (errorCode(error) !== 'ENOENT' && !(error instanceof ActionError && /changed while/.test(error.message)))
             throw error
         }))
@@ -134,9 +135,9 @@ export class ListedSoftware {
   }
 }
 
-function snapshotOf({ name, root, entries }: Listing, client: Client | undefined): Promise<PackedTree> {
+function snapshotOf(name: string, contents: Contents, client: Client | undefined): Promise<PackedTree> {
   return withProgress(`${client ? 'sending' : 'reading'} ${name}`, (onProgress) =>
-    takeSnapshot(root, entries, { client, onProgress }),
+    takeSnapshot(contents, { client, onProgress }),
   )
 }
 
@@ -152,6 +153,6 @@ function describe({ mounts, named, along }: Survey, isDefault: boolean): string[
 }
 
 function sizeOf(listings: Listing[]): string {
-  const count = listings.reduce((sum, { entries }) => sum + entries.length, 0)
-  return `${counted(count, 'file')}, ${formatSize(listings.reduce((sum, { entries }) => sum + bytesOf(entries), 0))}`
+  const count = listings.reduce((sum, { count }) => sum + count, 0)
+  return `${counted(count, 'file')}, ${formatSize(listings.reduce((sum, { bytes }) => sum + bytes, 0))}`
 }

@@ -1,8 +1,9 @@
 /** The compiled programs and libraries in a listed folder, and the machines that can run them. */
 import type { Software } from '../../../../protocols/software.ts'
-import { newestLibc } from '../../../../protocols/software-rules.ts'
+import { libcSuffices, newestLibc } from '../../../../protocols/software-rules.ts'
+import type { SourceEntry } from '../../../files/packs/pack-tree.ts'
+import { ownLibc } from '../../../runners/machine.ts'
 import { type Elf, readElf } from './elf.ts'
-import type { Listing } from './folder-entries.ts'
 import { recall, remember } from './user-cache.ts'
 
 const LIBRARY = /\.(so(\.[\w.]+)?|node)$/
@@ -14,7 +15,7 @@ export interface Program extends Elf {
 }
 
 /** Only the files that have changed since the last time are opened. */
-export function programsIn({ root, entries }: Listing): Program[] {
+export function programsIn(root: string, entries: SourceEntry[]): Program[] {
   const known = recall<Record<string, Elf | null>>('programs', root) ?? {}
   const seen: typeof known = {}
   const programs: Program[] = []
@@ -37,14 +38,18 @@ export function programsIn({ root, entries }: Listing): Program[] {
  */
 export function withoutStrays(programs: Program[], bins: string[]): Program[] {
   const inBin = programs.filter(({ path }) => bins.includes(path.slice(0, path.lastIndexOf('/'))))
-  const telling = inBin.length > 0 ? inBin : programs
-  const arch = telling.some(({ arch }) => arch === process.arch)
-    ? process.arch
-    : commonest(telling.map(({ arch }) => arch))
+  const isForeign = inBin.length > 0 && inBin.every(({ arch }) => arch !== process.arch)
+  const arch = isForeign ? commonest(inBin.map(({ arch }) => arch)) : process.arch
   const isMusl = ({ libc }: Program): boolean => libc === 'musl'
-  const linked = (all: Program[]): Program[] => all.filter((program) => program.arch === arch && program.libc)
-  const wantsMusl = commonest((linked(telling).length > 0 ? linked(telling) : linked(programs)).map(isMusl))
-  return programs.filter((program) => program.arch === arch && (!program.libc || isMusl(program) === wantsMusl))
+  const wantsMusl = commonest(inBin.filter(({ libc }) => libc).map(isMusl)) === true
+  // What does not run at home is not what the job runs, unless the folder as a whole is meant for other machines.
+  const runsHere = ({ libc }: Program): boolean => !libc || libcSuffices(ownLibc(), libc)
+  const isForHere = !isForeign && (inBin.length === 0 || inBin.some(runsHere))
+  const isOfItsKind = (program: Program): boolean => !program.libc || isMusl(program) === wantsMusl
+  return programs.filter(
+    (program) =>
+      program.arch === arch && !program.path.includes('/sysroot/') && (isForHere ? runsHere : isOfItsKind)(program),
+  )
 }
 
 export function platformOf(programs: Elf[]): Pick<Software, 'arch' | 'libc'> {

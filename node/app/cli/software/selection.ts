@@ -14,6 +14,8 @@ export interface SelectedFolder {
   owner: string
   /** What it is to that folder, for submit's remark. The named folder itself has none. */
   role?: string
+  /** It is a user's own code, and what `takes` says follows from that code. */
+  isEdited?: boolean
 }
 
 export class Selection {
@@ -26,16 +28,17 @@ export class Selection {
   }
 
   /** A folder that is added twice travels once, with all that either wants of it. */
-  add(path: string, { takes, owner, role }: Omit<SelectedFolder, 'root'>): void {
+  add(path: string, { takes, owner, role, isEdited }: Omit<SelectedFolder, 'root'>): void {
     const root = realPathOf(path)
     if (root === undefined) return
     this.addSpelling(path)
     const known = this.#folders.get(root)
     if (known) {
+      known.isEdited ||= isEdited
       const earlier = known.takes
       known.takes = earlier && takes && ((path): boolean => earlier(path) || takes(path))
     } else if (root === owner || !this.folders.some((outer) => !outer.takes && isInside(root, outer.root))) {
-      this.#folders.set(root, { root, takes, owner, role })
+      this.#folders.set(root, { root, takes, owner, role, isEdited })
     }
   }
 

@@ -1,12 +1,13 @@
 /** Finds the shared libraries that travelling programs load from this machine, and that a host may lack. */
 import { execFileSync } from 'node:child_process'
 import { lstatSync } from 'node:fs'
-import { basename, dirname, resolve } from 'node:path'
+import { dirname, resolve } from 'node:path'
 import { append } from '../../../../src/model/collections/multimap.ts'
 import { orElse } from '../../../base/errors.ts'
 import type { SourceEntry } from '../../../files/packs/pack-tree.ts'
 import { readElf } from './elf.ts'
-import { fileEntry, type Listing } from './folder-entries.ts'
+import { fileEntry } from './folder-entries.ts'
+import type { Listing } from './listing.ts'
 import { isFile, realPathOf } from './optional-files.ts'
 import type { Program } from './programs.ts'
 import type { Selection } from './selection.ts'
@@ -40,10 +41,7 @@ export function librariesFor(
   isConda: boolean,
 ): Library[] {
   // A program may find one of these by the run path of another that loads it, and a second copy would displace it.
-  const settled = new Set<string>()
-  for (const { entries } of listings) {
-    for (const { entry } of entries) if (entry.path.includes('.so')) settled.add(basename(entry.path))
-  }
+  const settled = new Set(listings.flatMap(({ libraryNames }) => libraryNames))
   const libraries: Library[] = []
   const pending = programs.filter(({ path }) => !(isConda && CONDA_TK.test(path)))
   let installed: Map<string, string[]> | undefined

@@ -4,6 +4,7 @@
  */
 
 import pMap from 'p-map'
+import type { Blob } from '../../../../protocols/files.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Pack, PackedTree } from '../../../../protocols/software.ts'
 import { divideIntoPacks, readPack, type SourceEntry, sizeOf } from '../../../files/packs/pack-tree.ts'
@@ -13,7 +14,7 @@ import { hashOf, recall, remember } from './user-cache.ts'
 
 const PACKS_AT_ONCE = 6
 /** File times are coarse, so a file that changed this lately could change again and keep its time. */
-const SETTLED_MS = 2_000
+export const SETTLED_MS = 2_000
 
 interface SnapshotOptions {
   /** Without one, nothing is sent. */
@@ -22,20 +23,43 @@ interface SnapshotOptions {
   onProgress(doneBytes: number, totalBytes: number): void
 }
 
-/** `name` tells the cache which tree this is a later state of. */
-export async function takeSnapshot(
-  name: string,
+/** A listed folder. */
+export interface Contents {
+  root: string
+  /** The same for as long as nothing in the folder changes. Absent if that cannot be told. */
+  state?: string
+  entries(): SourceEntry[]
+}
+
+export async function takeSnapshot({ root, state, entries }: Contents, options: SnapshotOptions): Promise<PackedTree> {
+  const { client } = options
+  const last = recall<{ state: string; packs: Pack[] }>('states', root)
+  if (state !== undefined && last?.state === state) {
+    const { tree } = indexOf(last.packs)
+    if ((await missingAt(client, [tree, ...last.packs])).size === 0) return tree
+  }
+  const packs = await sendPacks(root, entries(), options)
+  if (state !== undefined) remember('states', root, { state, packs })
+  const { tree, bytes } = indexOf(packs)
+  await client?.uploadBytes(bytes, tree)
+  return tree
+}
+
+async function sendPacks(
+  root: string,
   entries: SourceEntry[],
   { client, onProgress }: SnapshotOptions,
-): Promise<PackedTree> {
-  const known = recall<Record<string, Pack>>('snapshots', name) ?? {}
+): Promise<Pack[]> {
+  const known = recall<Record<string, Pack>>('snapshots', root) ?? {}
   const settledBeforeMs = Date.now() - SETTLED_MS
   const stretches = Array.from(divideIntoPacks(entries), (entries) => {
     const stamp = hashOf(JSON.stringify(entries))
     return { entries, stamp, pack: known[stamp] }
   })
-  const sha256s = stretches.flatMap(({ pack }) => pack?.sha256 ?? [])
-  const missing = new Set(client && (await missingAt(client, sha256s)))
+  const missing = await missingAt(
+    client,
+    stretches.flatMap(({ pack }) => pack ?? []),
+  )
   const unsent = stretches.filter(({ pack }) => !pack || missing.has(pack.sha256))
   const totalBytes = bytesOf(unsent.flatMap(({ entries }) => entries))
   let doneBytes = 0
@@ -53,20 +77,19 @@ export async function takeSnapshot(
       entries.every(({ source }) => (source?.changedMs ?? 0) < settledBeforeMs),
     )
     if (unsent.length > 0)
-      remember('snapshots', name, Object.fromEntries(settled.map(({ stamp, pack }) => [stamp, pack])))
+      remember('snapshots', root, Object.fromEntries(settled.map(({ stamp, pack }) => [stamp, pack])))
   }
-  const { tree, bytes } = indexOf(stretches.flatMap(({ pack }) => pack ?? []))
-  await client?.uploadBytes(bytes, tree)
-  return tree
+  return stretches.flatMap(({ pack }) => pack ?? [])
 }
 
-async function missingAt(client: Client, sha256s: string[]): Promise<string[]> {
+async function missingAt(client: Client | undefined, blobs: Blob[]): Promise<Set<string>> {
+  const sha256s = blobs.map(({ sha256 }) => sha256)
   const missing: string[][] = []
-  for (let at = 0; at < sha256s.length; at += LIMITS.inputFilesPerJob) {
+  for (let at = 0; client && at < sha256s.length; at += LIMITS.inputFilesPerJob) {
     const answer = await client.call('blob.missing', { sha256s: sha256s.slice(at, at + LIMITS.inputFilesPerJob) })
     missing.push(answer.missing)
   }
-  return missing.flat()
+  return new Set(missing.flat())
 }
 
 export function bytesOf(entries: SourceEntry[]): number {

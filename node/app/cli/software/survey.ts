@@ -9,9 +9,9 @@ import { withHome } from '../home-path.ts'
 import { type Activation, activationOf } from './activation.ts'
 import { METADATA } from './editable-installs.ts'
 import { kindOf } from './environments.ts'
-import { folderEntries, type Listing } from './folder-entries.ts'
+import { type Listing, listingOf, withEntries } from './listing.ts'
 import { isFile, isFolder, isInside, realPathOf } from './optional-files.ts'
-import { platformOf, programsIn, withoutStrays } from './programs.ts'
+import { platformOf, withoutStrays } from './programs.ts'
 import { ownPartOf, selectForPython } from './python-environment.ts'
 import { Selection } from './selection.ts'
 import { LIBRARY_FOLDER, librariesFor, libraryEntries, shellLibraryFolders } from './shared-libraries.ts'
@@ -62,16 +62,19 @@ function surveyOne(
 ): { own: Mount; others: Mount[]; along: string[] } {
   const list = (root: string): Listing => {
     const takes = selection.folders.find((folder) => folder.root === root)?.takes
-    return folderEntries(root, { place, takes, selection })
+    return listingOf(root, { place, takes, selection })
   }
   const companions = selection.folders.filter((folder) => folder.owner === root && folder.root !== root)
-  const listing = list(root)
-  const listings = [listing, ...companions.map(({ root }) => list(root))]
+  const [bare, beside] = [list(root), companions.map(({ root }) => list(root))]
+  const listings = [bare, ...beside]
   const bins = listings.flatMap(({ root }) => [root, `${root}/bin`])
-  const programs = withoutStrays(listings.flatMap(programsIn), bins)
+  const programs = withoutStrays(
+    listings.flatMap(({ programs }) => programs),
+    bins,
+  )
   const isConda = listings.some(({ root }) => kindOf(root) === 'conda environment')
   const libraries = librariesFor(programs, listings, selection, isConda)
-  if (libraries.length > 0) listing.entries.push(...libraryEntries(libraries))
+  const listing = libraries.length > 0 ? withEntries(bare, libraryEntries(libraries)) : bare
   const libraryPath = new Set([
     ...(searchPaths.LD_LIBRARY_PATH ?? []),
     ...shellLibraryFolders()
@@ -80,7 +83,9 @@ function surveyOne(
     ...(libraries.length > 0 ? [`${root}/${LIBRARY_FOLDER}`] : []),
   ])
 
-  const mounts = listings.flatMap((listing) => selection.pathsOf(listing.root).map((path) => ({ path, listing })))
+  const mounts = [listing, ...beside].flatMap((listing) =>
+    selection.pathsOf(listing.root).map((path) => ({ path, listing })),
+  )
   const own = {
     path: selection.pathsOf(root).includes(path) ? path : root,
     listing,

@@ -7,7 +7,7 @@ import { orElse } from '../../../base/errors.ts'
 
 const KEPT_MS = 90 * 86_400_000
 
-type Kind = 'snapshots' | 'programs' | 'listings'
+type Kind = 'folders' | 'snapshots' | 'states' | 'programs' | 'dry-runs'
 
 export function userCache(name: string): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'peerbatch', name)
