@@ -8,12 +8,14 @@ import { JobFields } from './job-fields.ts'
 
 const CONFLICTS_TOLD = 100
 
-export const JobSpec = JobFields.superRefine((spec, context) => {
+export function checkConflicts(spec: JobFields, context: z.RefinementCtx): void {
   for (const [path, message] of conflictsOf(spec)) {
     context.addIssue({ code: 'custom', path, message })
     if (context.issues.length >= CONFLICTS_TOLD) return
   }
-})
+}
+
+export const JobSpec = JobFields.superRefine(checkConflicts)
 export type JobSpec = JobFields
-/** A spec in any spelling that `job.submit` accepts. */
+/** A spec in any spelling. */
 export type JobSpecInput = z.input<typeof JobSpec>

@@ -25,6 +25,12 @@ export const LIMITS = {
   packBytes: 8 * MiB,
   indexBytes: 32 * MiB,
   packsPerTree: 200_000,
+  /** Of an input that is given as an address. */
+  remoteFileBytes: 1024 * 1024 * MiB,
+  addressLength: 16 * KiB,
+  redirects: 10,
+  /** For each user. Further ones wait. */
+  downloadsAtOnce: 4,
   pathLength: 1_024,
   /** Of the folders that a task makes, whether or not they are outputs. */
   folderDepth: 1_000,

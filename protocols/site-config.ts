@@ -1,5 +1,6 @@
 /** site.yaml. Parsing yields numbers: durations in seconds, sizes in the unit that the field's comment names. */
 import { z } from 'zod'
+import { parseUrlPrefix } from './addresses.ts'
 import { CloudConfig } from './cloud.ts'
 import { SiteName } from './ids.ts'
 import { IsolationConfig } from './isolation.ts'
@@ -80,6 +81,8 @@ export const SiteConfig = z.strictObject({
       unfetchedRetention: DurationSeconds.optional(),
     })
     .prefault({}),
+  /** `urls` are the prefixes from which the node downloads inputs for users other than its owner. */
+  data: z.strictObject({ urls: z.array(notation(parseUrlPrefix)).default([]) }).prefault({}),
   scheduling: z
     .strictObject({
       lostAfter: DurationSeconds.prefault('10m'),

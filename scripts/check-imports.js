@@ -16,7 +16,7 @@ const ORDER = {
   'src/home': 'state placement workflow|recovery *',
   'src/host': 'state attempts queue negotiation *',
   'src/fleet': 'state budget instances planning|pilots *',
-  node: 'base documents|files store net execution runners cloud site app',
+  node: 'base documents|files remote-data|store net execution runners cloud site app',
   'node/documents': '* batch-scripts',
   'node/files': '* packs',
   'node/net': 'trust relay overlay',

@@ -3,8 +3,8 @@ import { z } from 'zod'
 import { Usd } from '../cloud.ts'
 import { Goal, SiteCapChanges } from '../goals.ts'
 import { Deadline, Placement, Resources } from '../job-fields.ts'
-import { JobSpec } from '../job-spec.ts'
 import { LIMITS } from '../limits.ts'
+import { SubmittedSpec } from '../submitted-spec.ts'
 import { Count, Cursor, History, type Methods, NextCursor, ofJob, PageSize, Remarks, State, Time } from './method.ts'
 
 export const JobStatus = z.object({
@@ -66,9 +66,13 @@ export type JobStatus = z.infer<typeof JobStatus>
 
 export const JOB_METHODS = {
   'job.submit': {
-    summary: 'Store a job. Upload its inputs first. A repeated idempotencyKey yields the first job again.',
+    summary:
+      'Store a job. Upload its inputs first, or give https:// addresses. A repeated idempotencyKey yields the first job again.',
     access: 'user',
-    params: z.strictObject({ spec: JobSpec, idempotencyKey: z.string().min(1).max(LIMITS.nameLength).optional() }),
+    params: z.strictObject({
+      spec: SubmittedSpec,
+      idempotencyKey: z.string().min(1).max(LIMITS.nameLength).optional(),
+    }),
     result: z.object({
       jobId: z.string(),
       taskCount: Count,
@@ -121,7 +125,7 @@ export const JOB_METHODS = {
   'job.plan': {
     summary: 'When a job would end and what it would cost, for a few choices. Nothing is stored, uploaded or spent.',
     access: 'user',
-    params: z.strictObject({ spec: JobSpec }),
+    params: z.strictObject({ spec: SubmittedSpec }),
     result: z.object({
       taskCount: Count,
       taskSeconds: z.number().describe('For a workflow, the mean'),

@@ -1,8 +1,10 @@
 /** A job's tasks, with their files and logs. */
 import { z } from 'zod'
-import { LogName, OutputFile, TreeEntry } from '../files.ts'
+import { parseWebAddress } from '../addresses.ts'
+import { Blob, LogName, OutputFile, TreeEntry } from '../files.ts'
 import { Sha256 } from '../ids.ts'
 import { LIMITS } from '../limits.ts'
+import { notation } from '../notation.ts'
 import { Outcome } from '../outcome.ts'
 import { Count, Cursor, History, type Methods, NextCursor, ofJob, PageSize, State, Time } from './method.ts'
 
@@ -147,5 +149,15 @@ export const TASK_METHODS = {
     access: 'user',
     params: z.strictObject({ sha256s: z.array(Sha256).max(LIMITS.inputFilesPerJob) }),
     result: z.object({ missing: z.array(Sha256) }),
+  },
+  'blob.fetch': {
+    summary: 'Have the node download a file, as though you had uploaded it. The answer comes once it is stored.',
+    access: 'user',
+    params: z.strictObject({
+      url: notation(parseWebAddress),
+      sizeBytes: Count.optional().describe('A file of another size is refused'),
+      etag: z.string().max(LIMITS.nameLength).optional().describe('A file with another ETag is refused'),
+    }),
+    result: Blob,
   },
 } as const satisfies Methods

@@ -60,19 +60,7 @@ export async function download(
   const partial = join(dirname(toFile), `.peerbatch-${randomUUID()}.part`)
   const file = await open(partial, 'wx')
   try {
-    const path = `/blobs/${encodeURIComponent(sha256)}`
-    const answer = await transport.send({ method: 'GET', path, silenceMs: SILENCE_MS, signal })
-    if (answer.status !== 200) await transport.resultOf(answer)
-    const hash = createHash('sha256')
-    for await (const chunk of answer.body) {
-      hash.update(chunk)
-      await file.appendFile(chunk)
-    }
-    if (hash.digest('hex') !== sha256) {
-      throw new ActionError(
-        `what ${transport.url} sent for ${toFile} does not match its hash: try again, and if it recurs check the node's disk`,
-      )
-    }
+    for await (const chunk of read(transport, sha256, toFile, signal)) await file.appendFile(chunk)
     await file.sync()
     await rename(partial, toFile)
   } catch (error) {
@@ -80,5 +68,27 @@ export async function download(
     throw error
   } finally {
     await file.close()
+  }
+}
+
+/** `name` is what an error calls the file. */
+export async function* read(
+  transport: Transport,
+  sha256: string,
+  name: string,
+  signal?: AbortSignal,
+): AsyncGenerator<Uint8Array> {
+  const path = `/blobs/${encodeURIComponent(sha256)}`
+  const answer = await transport.send({ method: 'GET', path, silenceMs: SILENCE_MS, signal })
+  if (answer.status !== 200) await transport.resultOf(answer)
+  const hash = createHash('sha256')
+  for await (const chunk of answer.body) {
+    hash.update(chunk)
+    yield chunk
+  }
+  if (hash.digest('hex') !== sha256) {
+    throw new ActionError(
+      `what ${transport.url} sent for ${name} does not match its hash: try again, and if it recurs check the node's disk`,
+    )
   }
 }

@@ -7,7 +7,9 @@ import { Transport } from './transport.ts'
 
 // Its own name would shadow the global Blob.
 export type { Blob as StoredFile, OutputFile } from '../../../protocols/files.ts'
-export type { JobSpec, JobSpecInput } from '../../../protocols/job-spec.ts'
+export type { JobSpec } from '../../../protocols/job-spec.ts'
+/** A spec in any spelling that `job.submit` accepts. */
+export type JobSpecInput = Params<'job.submit'>['spec']
 export type { JobStatus, Method, Params, Result, State, TaskStatus } from '../../../protocols/rpc.ts'
 export { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
 export { UnreachableError } from './transport.ts'
@@ -29,12 +31,18 @@ export class Client {
     return new Client({ ...endpointOfSite(dir), token: tokenOfSite(dir) })
   }
 
+  get url(): string {
+    return this.#transport.url
+  }
+
   async call<M extends Method>(
     method: M,
     params: Params<M>,
     { signal }: { signal?: AbortSignal } = {},
   ): Promise<Result<M>> {
-    const waitSeconds = Number((params as { timeoutSeconds?: unknown } | undefined)?.timeoutSeconds) || 0
+    const waitSeconds = waitsForDownload(method, params)
+      ? Infinity
+      : Number((params as { timeoutSeconds?: unknown } | undefined)?.timeoutSeconds) || 0
     const answer = await this.#transport.send({
       method: 'POST',
       path: '/rpc',
@@ -63,4 +71,19 @@ export class Client {
     const { download } = await import('./blobs.ts')
     await download(this.#transport, sha256, toFile, signal)
   }
+
+  /** A file's content. If that does not match its hash, it throws in place of ending. */
+  async *read(sha256: string, { signal }: { signal?: AbortSignal } = {}): AsyncGenerator<Uint8Array> {
+    const { read } = await import('./blobs.ts')
+    yield* read(this.#transport, sha256, `file ${sha256}`, signal)
+  }
+}
+
+/** Such a call lasts as long as the download, and the node itself gives up on a source that stalls. */
+function waitsForDownload(method: Method, params: unknown): boolean {
+  if (method !== 'job.submit') return method === 'blob.fetch'
+  const { spec } = (params ?? {}) as Partial<Params<'job.submit'>>
+  return [spec, ...Object.values(spec?.steps ?? {})].some(
+    (part) => Array.isArray(part?.inputs) && part.inputs.some((input) => typeof input === 'string'),
+  )
 }

@@ -1,8 +1,8 @@
 /** Checks a call's parameters. A large request could hold a million faults, so there the first one ends the search. */
 import type { z } from 'zod'
 import { excessOfSteps } from '../../../protocols/job-conflicts.ts'
-import { StepFields } from '../../../protocols/job-fields.ts'
 import { RPC_ERROR, RpcError } from '../../../protocols/rpc-errors.ts'
+import { SubmittedStep } from '../../../protocols/submitted-spec.ts'
 import { describeIssues } from '../../documents/issues.ts'
 
 /** As zod's own `validate` sets it. It ends lists and objects, but not records. */
@@ -40,6 +40,6 @@ function parseLarge(schema: z.ZodObject, params: object): z.ZodSafeParseResult<u
 function withOneFaultyStep(params: { spec?: { steps?: unknown } }): object {
   const { spec } = params
   if (typeof spec?.steps !== 'object' || spec.steps === null || Array.isArray(spec.steps)) return params
-  const faulty = Object.entries(spec.steps).find(([, step]) => !StepFields.validate(step))
+  const faulty = Object.entries(spec.steps).find(([, step]) => !SubmittedStep.validate(step))
   return faulty ? { ...params, spec: { ...spec, steps: Object.fromEntries([faulty]) } } : params
 }

@@ -22,16 +22,18 @@ import { type LogComponents, readLog } from './queries/task-logs.ts'
 import { explainTask, markFetched, outputs, tasks } from './queries/tasks.ts'
 import { timeline } from './queries/timeline.ts'
 import { jobLimit } from './submission/job-limit.ts'
+import { type SourceComponents, SourceFetches } from './submission/source-fetches.ts'
 import { plan, Submissions, type SubmitComponents } from './submission/submit.ts'
 
-type Components = AccessComponents & CancelComponents & LogComponents & SubmitComponents
+type Components = AccessComponents & CancelComponents & LogComponents & SourceComponents & SubmitComponents
 type OnJob<Request, Answer> = (site: Components, request: Request, call: Call) => Answer | Promise<Answer>
 
 export type JobService = ReturnType<typeof createJobService>
 
 export function createJobService(site: Components, audited: Audited) {
   const admitJob = jobLimit(site)
-  const submissions = new Submissions(site, admitJob)
+  const sources = new SourceFetches(site)
+  const submissions = new Submissions(site, admitJob, sources)
 
   /** Open to the job's user, even with a read-only token, and to the site's owner. */
   function query<Request extends OfJob, Answer>(act: OnJob<Request, Answer>): Operation<Request, Answer> {
@@ -59,13 +61,18 @@ export function createJobService(site: Components, audited: Audited) {
       assertMayChange(caller)
       return { missing: submissions.missingInputs(sha256s, caller.user) }
     },
-    submit(request: CheckedParams<'job.submit'>, { caller }: Call) {
-      assertMayChange(caller)
-      assertMayRun(site, caller.user, request.spec)
-      assertHasInputs(site, caller.user, request.spec)
-      return submissions.submit(request, caller.user)
+    fetchInput(request: CheckedParams<'blob.fetch'>, call: Call) {
+      assertMayChange(call.caller)
+      return sources.fetch(request, call)
     },
-    plan({ spec }: CheckedParams<'job.plan'>, call: Call) {
+    submit(request: CheckedParams<'job.submit'>, call: Call) {
+      const { caller } = call
+      assertMayChange(caller)
+      assertMayRun(site, caller.user, request.spec.spec)
+      assertHasInputs(site, caller.user, request.spec.spec)
+      return submissions.submit(request, call)
+    },
+    plan({ spec: { spec } }: CheckedParams<'job.plan'>, call: Call) {
       assertMayRun(site, call.caller.user, spec)
       return plan(site, spec, call)
     },

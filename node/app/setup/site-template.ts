@@ -106,6 +106,10 @@ ${setting('isolation', isolation, 'bubblewrap')}
 #   quota: 100G
 #   retention: 90d
 
+# Where the node may download inputs from, for users other than you. See docs/remote-data.md.
+# data:
+#   urls: [https://example.org/data/]
+
 # How long a host may be silent before its tasks run elsewhere, and how often waiting tasks seek a better place.
 ${section('scheduling', scheduling, { lostAfter: '10m', rescheduleEvery: '15s' })}
 

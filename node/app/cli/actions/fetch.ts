@@ -1,19 +1,18 @@
 /** `peerbatch fetch`. It succeeds when it got what there is, and says so when that is not everything. */
 
-import { mkdirSync } from 'node:fs'
 import { counted } from '../../../../protocols/units.ts'
 import { endedTasks, hasEnded } from '../../wording/status.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, print, printJson } from '../output.ts'
-import { checkDestination, type Destination, describeFetch, fetchOutputs } from '../results/outputs.ts'
+import { checkDestination, type Destination, describeFetch, fetchOutputs, makeDestination } from '../results/outputs.ts'
 
 export async function run(jobId: string, options: ClientOptions & Destination): Promise<void> {
   const { to, attempt, json } = options
-  checkDestination(to)
+  await checkDestination(to)
   const client = connect(options)
   const job = await client.call('job.get', { jobId })
   const fetched = await fetchOutputs(client, job, options)
-  mkdirSync(to, { recursive: true })
+  makeDestination(to)
   if (json) printJson({ tasks: fetched.tasks, nextCursor: null })
   else print(describeFetch(fetched, to))
   if (attempt) return note(`these are the files of attempt ${attempt}, of ${counted(fetched.tasks.length, 'task')}`)

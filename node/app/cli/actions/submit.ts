@@ -1,18 +1,16 @@
 /** `peerbatch submit`. Standard output gets the job's id and nothing else, so that scripts can capture it. */
-import { mkdirSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { stringify } from 'yaml'
 import { countTasks } from '../../../../protocols/job-parts.ts'
-import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { counted } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
 import type { Client, JobStatus } from '../../client/index.ts'
 import { describeCostAndDeadline, hasEnded } from '../../wording/status.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, print, printJson } from '../output.ts'
-import { checkDestination, describeFetch, fetchOutputs } from '../results/outputs.ts'
+import { checkDestination, describeFetch, fetchOutputs, makeDestination } from '../results/outputs.ts'
 import { describeEnd, reportFailure, watchJob } from '../results/watch.ts'
-import { prepare } from '../submission/prepare.ts'
+import { prepare, type Submission } from '../submission/prepare.ts'
 import { send } from '../submission/send.ts'
 import type { SpecFlags, Words } from '../submission/spec-flags.ts'
 
@@ -31,14 +29,14 @@ export async function run(words: Words, options: SubmitOptions): Promise<void> {
   if (options.to !== undefined) {
     if (!options.wait)
       throw new InputError('--to needs --wait: add it, or use `peerbatch fetch` once the job has ended')
-    checkDestination(options.to)
+    await checkDestination(options.to)
   }
   const submission = await prepare(
     words,
     options,
     options.dryRun ? {} : { client: () => connect(options), uploads: true },
   )
-  if (options.dryRun) return printDryRun(submission.spec, options)
+  if (options.dryRun) return printDryRun(submission, options)
 
   const client = connect(options)
   const accepted = await send(client, submission)
@@ -52,13 +50,15 @@ export async function run(words: Words, options: SubmitOptions): Promise<void> {
   await (options.wait ? waitAndFetch(client, jobId, options) : reportEarlyStatus(client, jobId, awaitsReview))
 }
 
-function printDryRun(spec: JobSpec, { json }: SubmitOptions): void {
+async function printDryRun({ spec, listed }: Submission, { json }: SubmitOptions): Promise<void> {
+  const hasAddresses = listed.some(({ remote }) => remote)
+  const shown = hasAddresses ? (await import('../submission/remote-inputs.ts')).withAddresses(spec, listed) : spec
   const taskCount = countTasks(spec)
   if (json) {
-    printJson({ spec, taskCount })
+    printJson({ spec: shown, taskCount })
   } else {
     // In quotes, no reader can take text for anything else.
-    process.stdout.write(stringify(spec, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN', lineWidth: 0 }))
+    process.stdout.write(stringify(shown, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN', lineWidth: 0 }))
     const steps = spec.steps ? ` in ${counted(Object.keys(spec.steps).length, 'step')}` : ''
     note(`dry run: ${counted(taskCount, 'task')}${steps}; nothing was submitted`)
   }
@@ -69,7 +69,7 @@ async function waitAndFetch(client: Client, jobId: string, { to, json }: SubmitO
   if (json) printJson(job)
   note(describeEnd(job))
   await reportFailure(client, job)
-  if (to !== undefined) mkdirSync(to, { recursive: true })
+  if (to !== undefined) makeDestination(to)
   const fetched = await fetchOutputs(client, job, { to: to ?? jobId })
   if (fetched.tree.length > 0) note(describeFetch(fetched, to ?? jobId))
   else if (job.state === 'succeeded') note(`no files came back; \`peerbatch logs ${jobId}\` shows what it printed`)

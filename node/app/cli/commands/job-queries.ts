@@ -43,7 +43,11 @@ export function declareJobQueries(program: Command): void {
     .option('--follow', 'keep printing until the task ends')
     .action(async (job, options) => (await import('../actions/logs.ts')).run(job, { ...options, ...options.task }))
   jobCommand(program, 'fetch', "download a job's outputs", 'JOB --to results')
-    .requiredOption('--to <dir>', "where they go: DIR/PATH for a job's only task, else DIR/[STEP/]INDEX/PATH", nonEmpty)
+    .requiredOption(
+      '--to <dir>',
+      "a folder or s3://BUCKET/PREFIX: DIR/PATH for a job's only task, else DIR/[STEP/]INDEX/PATH",
+      nonEmpty,
+    )
     .option('--step <name>', "only this step's files", nonEmpty)
     .option(
       '--attempt <number>',

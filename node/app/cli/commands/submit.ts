@@ -32,7 +32,7 @@ export function declareSubmitAndPlan(program: Command, args: string[]): void {
     )
     .argument('[words...]')
     .option('--wait', "show progress, fetch the outputs, and exit by the job's result")
-    .option('--to <dir>', 'with --wait: where the outputs go (default: a folder named after the job id)', nonEmpty)
+    .option('--to <dir>', 'with --wait: a folder or s3:// prefix for the outputs (default: ./JOB)', nonEmpty)
     .addOption(new Option('--dry-run', 'check the job and print its spec; needs no node').conflicts('wait'))
   withSpecFlags(submit).action(async (words: string[], options) =>
     (await import('../actions/submit.ts')).run(splitWords(words, args), options),
@@ -66,7 +66,7 @@ function withSpecFlags(command: Command): Command {
     .option('--require <name=value>', 'os, arch, or a label of the site (repeatable)', repeated(assignment))
     .option('--env <name=value>', 'an environment variable (repeatable)', repeated(assignment))
     .optionsGroup('Files:')
-    .option('--inputs <path>', 'a file, folder or glob to send along (repeatable)', repeated(nonEmpty))
+    .option('--inputs <path>', 'a file, folder, glob, or https:// or s3:// address (repeatable)', repeated(nonEmpty))
     .option('--outputs <glob>', 'files to bring home (repeatable; default: every new file)', repeated(nonEmpty))
     .option('--chdir <dir>', 'run in this folder, at home only; no files travel', nonEmpty)
     .optionsGroup('Software:')

@@ -1,7 +1,8 @@
-/** Brings a job's outputs from its home into a folder: DIR/PATH for an only task, else DIR/[STEP/]INDEX/PATH. */
+/** Brings a job's outputs from its home into a folder or bucket: DIR/PATH for an only task, else DIR/[STEP/]INDEX/PATH. */
 
 import { accessSync, constants, existsSync, mkdirSync, statSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
+import { isAddress, isS3, shown } from '../../../../protocols/addresses.ts'
 import type { TreeEntry } from '../../../../protocols/files.ts'
 import { barePath, isFile, isFolder, treeProblems } from '../../../../protocols/tree.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
@@ -35,7 +36,10 @@ export interface Fetched {
 }
 
 /** Refuses a folder that could not be written, without making it. */
-export function checkDestination(to: string): void {
+export async function checkDestination(to: string): Promise<void> {
+  if (isS3(to)) return (await import('./s3-delivery.ts')).checkPrefix(to)
+  if (isAddress(to))
+    throw new InputError(`--to: nothing can be written to ${shown(to)}: name a folder, or s3://BUCKET/PREFIX`)
   let existing = resolve(to)
   while (!existsSync(existing)) existing = dirname(existing)
   if (!statSync(existing).isDirectory()) throw new InputError(`--to: ${existing} is a file: name a folder`)
@@ -44,6 +48,11 @@ export function checkDestination(to: string): void {
   } catch {
     throw new InputError(`cannot write in ${existing}: choose another folder with --to`)
   }
+}
+
+/** A folder that was asked for is there afterwards, even if the job made nothing. */
+export function makeDestination(to: string): void {
+  if (!isS3(to)) mkdirSync(to, { recursive: true })
 }
 
 /** The folder is made only if there is something to put in it. A second fetch resumes the first. */
@@ -67,9 +76,13 @@ export function fetchOutputs(client: Client, job: JobStatus, destination: Destin
     const folderOf = (task: TaskOutputs): string => (merge || !task.folder ? '' : `${task.folder}/`)
     const tree = tasks.flatMap((task) => treeOf(task).map((entry) => ({ ...entry, path: folderOf(task) + entry.path })))
     const taskFolders = tasks.filter(folderOf).map((task) => task.folder)
-    await receive(to, { jobId, tree, taskFolders, step }, (file, path) =>
-      withReconnect(() => client.download(file.sha256, path, { signal }), { signal }),
-    )
+    const [problem] = treeProblems(tree)
+    if (problem) throw new ActionError(`nothing was fetched, as ${problem.message}. Tell the node's administrator`)
+    if (isS3(to)) await (await import('./s3-delivery.ts')).deliver(client, to, tree, signal)
+    else
+      await receive(to, { jobId, tree, taskFolders, step }, (file, path) =>
+        withReconnect(() => client.download(file.sha256, path, { signal }), { signal }),
+      )
     if (endedAt && !step && !attempt) await markFetched(client, jobId, endedAt)
     return { tasks, tree }
   })
@@ -85,8 +98,6 @@ function treeOf({ files, foldersAndLinks = [] }: TaskOutputs): TreeEntry[] {
 }
 
 async function receive(to: string, results: Results, download: PutFile): Promise<void> {
-  const [problem] = treeProblems(results.tree)
-  if (problem) throw new ActionError(`nothing was fetched, as ${problem.message}. Tell the node's administrator`)
   if (results.tree.length === 0 && !existsSync(to)) return
   mkdirSync(to, { recursive: true })
   const destination = new DestinationFolder(to)

@@ -6,6 +6,7 @@
 import { existsSync } from 'node:fs'
 import { basename, dirname, isAbsolute, normalize, resolve } from 'node:path'
 import { escape as escapeGlob, globSync, hasMagic } from 'glob'
+import { isAddress } from '../../../../protocols/addresses.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { roundsOf } from '../../../../protocols/steps.ts'
@@ -13,6 +14,7 @@ import { excessOfInputs, isFile } from '../../../../protocols/tree.ts'
 import { inEachRound, placeholdersIn, type Tasks } from '../../../../src/model/jobs/distinct-tasks.ts'
 import { fillIn, type Parameters } from '../../../../src/model/jobs/parameters.ts'
 import { InputError } from '../../../base/errors.ts'
+import type { RemoteFile } from '../../../remote-data/downloader.ts'
 import { withHome } from '../home-path.ts'
 import { isFile as isRegularFile, isSiteFolder } from '../software/optional-files.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
@@ -22,10 +24,15 @@ export interface ListedInput extends LocalEntry {
   pattern?: string
   /** Known beforehand only for an input that was written as { path, sha256 }. */
   sha256?: string
+  /** Where the content lies, if at an address. `sha256` then only stands in for its hash. */
+  remote?: RemoteFile
   request: InputRequest
 }
 
 const WITH_BRACES = { magicalBraces: true }
+
+/** Such a request is listed by remote-inputs.ts. */
+export const namesAddress = ({ entry }: InputRequest): boolean => typeof entry === 'string' && isAddress(entry)
 
 export function listInputs(requests: InputRequest[], spec: JobSpec): ListedInput[] {
   const rounds = roundsOf(spec)
@@ -33,7 +40,7 @@ export function listInputs(requests: InputRequest[], spec: JobSpec): ListedInput
   const identity = ({ path, source, sha256, link, pattern, request }: ListedInput): string =>
     JSON.stringify([request.step, path, source ?? sha256 ?? link, pattern])
   let files = 0
-  for (const request of requests) {
+  for (const request of requests.filter((each) => !namesAddress(each))) {
     const { entry, step } = request
     const tasks = step === undefined ? spec : { ...spec.steps?.[step], rounds: rounds.get(step) }
     if (spec.steps && step === undefined && typeof entry === 'string' && /\{\w+\}/.test(entry)) {

@@ -12,7 +12,7 @@ import { hashFile } from '../../../files/hash-file.ts'
 import type { Client } from '../../client/index.ts'
 import { note } from '../output.ts'
 import { impliedInputs, remarkOnImplied, withoutInstalled } from './implied-inputs.ts'
-import { type ListedInput, listInputs } from './input-listing.ts'
+import { type ListedInput, listInputs, namesAddress } from './input-listing.ts'
 import { softwareRequests } from './job-software.ts'
 import { SpecDraft } from './spec-draft.ts'
 import type { SpecFlags, Words } from './spec-flags.ts'
@@ -43,8 +43,13 @@ export async function prepare(words: Words, flags: SpecFlags, { client, uploads 
   if (flags.dryRun) remarkOnMissingWorkdir(withoutInputs)
   let listed = listInputs([...draft.inputs, ...impliedInputs(draft, withoutInputs)], withoutInputs)
   const blobs = new Map<string, Blob>()
+  const addresses = draft.inputs.filter(namesAddress)
+  if (addresses.length > 0) {
+    const { listRemoteInputs } = await import('./remote-inputs.ts')
+    for (const input of await listRemoteInputs(addresses, withoutInputs)) listed.push(input)
+  }
   const specSoFar = (): JobSpec => {
-    const inputs = listed.map(({ path, source, sha256, pattern, request, ...attributes }) => ({
+    const inputs = listed.map(({ path, source, sha256, pattern, request, remote: _remote, ...attributes }) => ({
       request,
       file: {
         path,

@@ -29,6 +29,9 @@ interface Upload {
 }
 
 export async function send(client: Client, submission: Submission): Promise<Result<'job.submit'>> {
+  if (submission.listed.some(({ remote }) => remote)) {
+    await (await import('./remote-transfer.ts')).bringToHome(client, submission)
+  }
   const uploads = await uploadsFor(client, submission)
   const bytes = uploads.reduce((sum, { blob }) => sum + blob.sizeBytes, 0)
   if (bytes >= WORTH_MENTIONING_BYTES) note(`uploading ${counted(uploads.length, 'file')} (${formatSize(bytes)})`)

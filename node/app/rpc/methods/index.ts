@@ -30,6 +30,7 @@ export function handlersFor(site: Components, jobs: JobService, audited: Audited
   }
   return {
     'blob.missing': jobs.missingInputs,
+    'blob.fetch': jobs.fetchInput,
     'job.submit': jobs.submit,
     'job.plan': jobs.plan,
     'job.cancel': jobs.cancel,

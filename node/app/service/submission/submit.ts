@@ -8,6 +8,7 @@ import { allInputs, allTrees, countTasks } from '../../../../protocols/job-parts
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
+import type { AddressRequest } from '../../../../protocols/submitted-spec.ts'
 import { EMPTY_SHA256, isFile } from '../../../../protocols/tree.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import { withDefaults } from '../../../../src/model/jobs/defaults.ts'
@@ -27,6 +28,7 @@ import type { AdmitJob } from './job-limit.ts'
 import { assertPlaceable, remarksOnUnknownSites, type SiteNameComponents } from './site-names.ts'
 import type { SoftwareComponents } from './software.ts'
 import { takeSoftware } from './software.ts'
+import type { SourceFetches } from './source-fetches.ts'
 
 export type SubmitComponents = ChangeComponents &
   HomePathComponents &
@@ -44,7 +46,9 @@ const STEPS_REMARKED_ON = 3
 interface Request {
   written: JobSpec
   spec: JobSpec
+  addresses: AddressRequest[]
   user: string
+  call: Call
 }
 
 export class Submissions {
@@ -52,20 +56,22 @@ export class Submissions {
   /** The jobs that the database does not show yet, by user and idempotency key. */
   readonly #committing = new Map<string, Promise<JobRecord>>()
   readonly #admitJob: AdmitJob
+  readonly #sources: SourceFetches
   readonly #ids = jobIds()
 
-  constructor(site: SubmitComponents, admitJob: AdmitJob) {
+  constructor(site: SubmitComponents, admitJob: AdmitJob, sources: SourceFetches) {
     this.#site = site
     this.#admitJob = admitJob
+    this.#sources = sources
   }
 
   async submit(
-    { spec: written, idempotencyKey: key }: CheckedParams<'job.submit'>,
-    user: string,
+    { spec: { spec: written, addresses }, idempotencyKey: key }: CheckedParams<'job.submit'>,
+    call: Call,
   ): Promise<Result<'job.submit'>> {
     const { spec, applied } = withDefaults(written, this.#site.config.defaults)
-    const request = { written, spec, user }
-    const idempotency = key === undefined ? undefined : { key, specHash: hashOf(written) }
+    const request = { written, spec, addresses, user: call.caller.user, call }
+    const idempotency = key === undefined ? undefined : { key, specHash: hashOf(written, addresses) }
     const job = await (idempotency ? this.#storeOnce(request, idempotency) : this.#store(request))
     if (job.idempotency?.specHash !== idempotency?.specHash) {
       throw new ActionError(`this idempotencyKey belongs to job ${job.id}, which has another spec: use a new key`)
@@ -109,9 +115,11 @@ export class Submissions {
     return storing
   }
 
-  async #store({ written, spec, user }: Request, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
+  async #store(request: Request, idempotency?: JobRecord['idempotency']): Promise<JobRecord> {
+    const { written, addresses, user, call } = request
     const { storage, driver, config } = this.#site
-    assertPlaceable(this.#site, spec)
+    assertPlaceable(this.#site, request.spec)
+    const spec = await this.#sources.resolve(request.spec, addresses, call)
     await assertWorkdir(spec, config.name)
     await this.#site.refreshLoads()
     const homePaths = await homePathsOf(this.#site, user, written, spec)
@@ -174,8 +182,10 @@ async function assertWorkdir(
   )
 }
 
-function hashOf(spec: JobSpec): string {
-  return createHash('sha256').update(JSON.stringify(spec)).digest('hex')
+function hashOf(spec: JobSpec, addresses: AddressRequest[]): string {
+  return createHash('sha256')
+    .update([spec, ...addresses].map((part) => JSON.stringify(part)).join(''))
+    .digest('hex')
 }
 
 /** No real job's id has a vowel. */
