@@ -4,7 +4,6 @@ import { z } from 'zod'
 import type { WorkerId } from './ids.ts'
 import { isLoopback } from './loopback.ts'
 import { DurationSeconds, SizeMiB } from './notation.ts'
-import { Libc } from './software.ts'
 
 /** An instance is billed for at most this long beyond its lease: the time to reach its boot script, and to power off. */
 export const LEASE_MARGIN_SECONDS = 120
@@ -121,8 +120,6 @@ export const CloudConfig = z
     spot: z.boolean().default(false),
     /** By architecture, as Node names it. */
     image: z.strictObject({ x64: awsId('ami').optional(), arm64: awsId('ami').optional() }).default({}),
-    /** The C library of those images, which decides what software may be sent to an instance. */
-    libc: Libc.optional(),
     /** For instances with a public address. Without `subnets`, the default VPC's; with an empty list, there are none. */
     network: z
       .strictObject({ subnets: z.array(awsId('subnet')).optional(), securityGroups: z.array(awsId('sg')).default([]) })

@@ -90,6 +90,7 @@ export const FileRequest = z.discriminatedUnion('type', [
   }),
 ])
 export type FileRequest = z.infer<typeof FileRequest>
+export type BlobRequest = Extract<FileRequest, { type: 'blob' }>
 export type LogRequest = Extract<FileRequest, { type: 'log' }>
 
 export const FileReply = z.discriminatedUnion('type', [

@@ -25,6 +25,7 @@ const ORDER = {
   'node/runners/remote': '* agent',
   'node/cloud': '* instance ec2 open-provider.ts cloud-checks.ts',
   'node/cloud/ec2': '* image|network',
+  'node/site': 'software-cache.ts storage.ts grants *',
   'node/app': 'wording|client|setup|service doctor|dashboard|monitoring rpc * cli',
   'node/app/service': '* queries|submission changes.ts job-service.ts',
   'node/app/dashboard': '* page',

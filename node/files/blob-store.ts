@@ -141,13 +141,15 @@ export class BlobStore {
   /** Shorter than `bytes` if the blob ends sooner. A missing blob is an ENOENT error. */
   async readPart(sha256: Sha256, offset: number, bytes: number): Promise<Buffer> {
     if (sha256 === EMPTY_SHA256) return Buffer.alloc(0)
-    const file = await open(blobPath(this.#dir, sha256))
-    try {
-      const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(bytes), 0, bytes, offset)
-      return buffer.subarray(0, bytesRead)
-    } finally {
-      await file.close()
-    }
+    return readRange(blobPath(this.#dir, sha256), offset, bytes)
+  }
+
+  /** As `readPart`, from a download. Undefined unless that has got so far. */
+  async readPartial(sha256: Sha256, offset: number, bytes: number): Promise<Buffer | undefined> {
+    const path = join(this.#partial, sha256)
+    if ((statSync(path, { throwIfNoEntry: false })?.size ?? 0) < offset + bytes) return undefined
+    const part = await readRange(path, offset, bytes).catch(() => undefined)
+    return part?.length === bytes ? part : undefined
   }
 
   /** Whether the blob is there and still matches its hash. A damaged one is removed. */
@@ -279,6 +281,16 @@ export class BlobStore {
     } catch (error) {
       throw explainFullDisk(error, this.#dir)
     }
+  }
+}
+
+async function readRange(path: string, offset: number, bytes: number): Promise<Buffer> {
+  const file = await open(path)
+  try {
+    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(bytes), 0, bytes, offset)
+    return buffer.subarray(0, bytesRead)
+  } finally {
+    await file.close()
   }
 }
 

@@ -51,6 +51,8 @@ interface Source {
 
 interface Fetch {
   from: SiteId
+  /** The site that counts as having sent the files: `from`, or the home for which that passes them on. */
+  sender: SiteId
   job: JobId
   flow: Flow
   signal: AbortSignal
@@ -81,14 +83,16 @@ export class FileClient {
   readonly #options: FileClientOptions
   readonly #sources = new Map<SiteId, Source>()
   readonly #downloads = new Map<Sha256, { fetch: Fetch; sizeBytes: number; done: Promise<void> }>()
+  /** The downloads whose partial files hold nothing but what their sender has sent. */
+  readonly #arriving = new Map<Sha256, Fetch>()
 
   constructor(options: FileClientOptions) {
     this.#options = options
   }
 
   /** Resolves once every blob is durably in the store. Rejects with a TransferError, or with the signal's reason. */
-  async fetch(from: SiteId, job: JobId, wanted: Blob[], signal: AbortSignal): Promise<void> {
-    const missing = wanted.filter((blob) => !this.#claim(blob, from))
+  async fetch(from: SiteId, job: JobId, wanted: Blob[], signal: AbortSignal, sender: SiteId = from): Promise<void> {
+    const missing = this.lacking(sender, wanted)
     if (missing.length === 0) return
     signal.throwIfAborted()
 
@@ -105,7 +109,7 @@ export class FileClient {
       // A larger file measures the link with its first chunks, and needs them whole for that.
       const compressesAtFirst = isDistant && isSmall
       const flow = { servedBytes: 0, isSmall, shrinkage: 1, asking: new Semaphore(1), compressesAtFirst }
-      const fetch = { from, job, flow, signal: stop.signal }
+      const fetch = { from, sender, job, flow, signal: stop.signal }
       const obtain = async (blob: Blob): Promise<void> => {
         if (!stop.signal.aborted) await this.#obtain(blob, fetch).catch((error) => stop.abort(error))
       }
@@ -114,6 +118,18 @@ export class FileClient {
     await Promise.all([obtainAll('small'), obtainAll('medium'), obtainAll('large')])
     signal.removeEventListener('abort', abort)
     stop.signal.throwIfAborted()
+  }
+
+  /** Those that a fetch from the site would have to bring. */
+  lacking(from: SiteId, wanted: Blob[]): Blob[] {
+    return wanted.filter((blob) => !this.#claim(blob, from))
+  }
+
+  /** A part of a file that the site is sending now, if that part has come. It is unchecked: its reader checks the whole. */
+  async readArriving(from: SiteId, sha256: Sha256, offset: number, bytes: number): Promise<Buffer | undefined> {
+    const fetch = this.#arriving.get(sha256)
+    const part = fetch?.sender === from ? await this.#options.blobs.readPartial(sha256, offset, bytes) : undefined
+    return this.#arriving.get(sha256) === fetch ? part : undefined
   }
 
   /** Files of this many bytes in all may soon be fetched. For large ones, opening the stream now saves a round trip. */
@@ -136,7 +152,7 @@ export class FileClient {
 
   async #obtain(blob: Blob, fetch: Fetch): Promise<void> {
     const { sha256, sizeBytes } = blob
-    while (!this.#claim(blob, fetch.from)) {
+    while (!this.#claim(blob, fetch.sender)) {
       fetch.signal.throwIfAborted()
       const running = this.#downloads.get(sha256)
       if (!running) {
@@ -151,7 +167,8 @@ export class FileClient {
     }
   }
 
-  async #download(blob: Blob, { from, job, flow, signal }: Fetch): Promise<void> {
+  async #download(blob: Blob, fetch: Fetch): Promise<void> {
+    const { from, sender, job, flow, signal } = fetch
     const { blobs, sources, log } = this.#options
     const { window, lanes } = this.#source(from)
     const { pipeline, openFiles } = lanes[sizeClass(blob)]
@@ -168,11 +185,12 @@ export class FileClient {
         if (storedBytes === sizeBytes) return confirmHeld(download)
         return blobs.receive(blob, signal, (file) => {
           const offset = file.lengthBytes
-          sentAll = sizeBytes <= CHUNK_BYTES ? offset === 0 : sources?.continues(from, sha256, offset) === true
-          return downloadInto(file, download)
+          sentAll = sizeBytes <= CHUNK_BYTES ? offset === 0 : sources?.continues(sender, sha256, offset) === true
+          if (sentAll) this.#arriving.set(sha256, fetch)
+          return downloadInto(file, download).finally(() => this.#arriving.delete(sha256))
         })
       })
-      if (sentAll) sources?.noteSent(from, sha256)
+      if (sentAll) sources?.noteSent(sender, sha256)
     } catch (error) {
       if (signal.aborted) throw new Abandoned()
       if (error instanceof TransferError) throw error

@@ -2,6 +2,7 @@
  * Serves files and running tasks' logs to other sites. Every request is authorized by itself, and a refusal looks
  * like a missing file. A stream is answered one request at a time, so it holds one chunk however slowly it is read.
  */
+import type { BlobRequest } from '../../protocols/files.ts'
 import '../base/polyfill.ts'
 import type { Stream } from '@libp2p/interface'
 import type { Logger } from 'pino'
@@ -23,6 +24,8 @@ export interface FileServerOptions {
   log: Logger
   /** Asked for every chunk. */
   mayRead: (peer: SiteId, job: JobId, sha256: Sha256) => boolean
+  /** For what `mayRead` refuses: the chunk, if another site has let the peer read it. */
+  readGranted?: (peer: SiteId, request: BlobRequest) => Promise<Buffer | undefined>
   readLog: (peer: SiteId, request: LogRequest) => Promise<LogPage | undefined>
 }
 
@@ -30,7 +33,7 @@ type Answer = [reply: FileReply, body?: Uint8Array[]]
 
 /** The handler for FILES_PROTOCOL. It resolves when the stream is over, and never rejects. */
 export function serveFiles(options: FileServerOptions): (stream: Stream, from: Member) => Promise<void> {
-  const { blobs, log, mayRead, readLog } = options
+  const { blobs, log, mayRead, readGranted, readLog } = options
   const verifying = new Set<Sha256>()
   const openStreams = new Map<SiteId, number>()
 
@@ -52,13 +55,14 @@ export function serveFiles(options: FileServerOptions): (stream: Stream, from: M
       return [page ? { type: 'log', page } : { type: 'unavailable' }]
     }
     const { job, sha256 } = request
-    if (!mayRead(peer, job, sha256) || blobs.sizeOf(sha256) === undefined) return [{ type: 'unavailable' }]
+    const isOpen = mayRead(peer, job, sha256) && blobs.sizeOf(sha256) !== undefined
     if (request.type === 'damaged') {
       // Hashing a huge file takes longer than the asker waits.
-      void verify(sha256)
+      if (isOpen) void verify(sha256)
       return [{ type: 'unavailable' }]
     }
-    const chunk = await blobs.readPart(sha256, request.offset, request.bytes)
+    const chunk = await (isOpen ? blobs.readPart(sha256, request.offset, request.bytes) : readGranted?.(peer, request))
+    if (!chunk) return [{ type: 'unavailable' }]
     const sinceMs = performance.now()
     const compressed = request.compress ? await compress(chunk) : undefined
     if (!compressed) return [{ type: 'chunk' }, [chunk]]

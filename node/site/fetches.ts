@@ -8,6 +8,7 @@ import { errorMessage } from '../base/errors.ts'
 import type { FileClient } from '../files/file-client.ts'
 import { TransferError } from '../files/transfer-error.ts'
 import type { Driver } from './driver.ts'
+import type { Grants } from './grants/grants.ts'
 import type { Storage } from './storage.ts'
 
 const UNWANTED = new Error('the files are no longer wanted')
@@ -15,6 +16,7 @@ const UNWANTED = new Error('the files are no longer wanted')
 interface FetchComponents {
   storage: Pick<Storage, 'pin' | 'unpin' | 'letGo' | 'software'>
   files: Pick<FileClient, 'fetch'>
+  grants: Pick<Grants, 'inputs' | 'noteOutputs'>
   driver: Pick<Driver, 'commit'>
   log: Logger
 }
@@ -27,17 +29,19 @@ export class Fetches {
     this.#site = site
   }
 
-  async start({ ticket, from, job, blobs, trees = [] }: Action & { type: 'fetch' }): Promise<void> {
-    const { storage, files, driver, log } = this.#site
+  async start({ ticket, from, job, blobs, trees = [], areInputs }: Action & { type: 'fetch' }): Promise<void> {
+    const { storage, files, grants, driver, log } = this.#site
     const fetch = new AbortController()
     this.#underway.set(ticket, fetch)
     storage.pin(
       fetch,
       [...blobs, ...trees].map((blob) => blob.sha256),
     )
-    const fetchBlobs = (wanted: Blob[]): Promise<void> => files.fetch(from, job, wanted, fetch.signal)
+    const fetchBlobs = (wanted: Blob[]): Promise<void> =>
+      (areInputs ? grants.inputs : files).fetch(from, job, wanted, fetch.signal)
     const fetchAll = async (): Promise<void> => {
       await fetchBlobs(blobs)
+      if (!areInputs) grants.noteOutputs(from, blobs)
       for (const tree of trees) await storage.software.fetch(from, tree, fetchBlobs)
     }
     const failure = await fetchAll().then(() => undefined, describeFailure)

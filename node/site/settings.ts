@@ -15,8 +15,8 @@ import { ownLibc } from '../runners/machine.ts'
 import type { Users } from '../store/users.ts'
 import { pilotPools } from './pilots.ts'
 
-/** That of Amazon Linux 2023. */
-const STOCK_IMAGE_LIBC = 'glibc 2.34'
+/** That of Amazon Linux 2023, on which every image is based. */
+const INSTANCE_LIBC = 'glibc 2.34'
 
 /** As in `2027-03`, by UTC. */
 const monthOf = (atMs: number): string => new Date(atMs).toISOString().slice(0, 7)
@@ -51,7 +51,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       idleMs: cloud.idleTime * 1000,
       bootMs: cloud.bootTime * 1000,
       labels,
-      libc: cloud.libc ?? (isStandIn(cloud) ? ownLibc() : STOCK_IMAGE_LIBC),
+      libc: isStandIn(cloud) ? ownLibc() : INSTANCE_LIBC,
     },
   }
 }

@@ -3,7 +3,7 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Logger } from 'pino'
 import { FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
-import type { Member, SiteId } from '../../protocols/ids.ts'
+import type { JobId, Member, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Effects, Write } from '../../src/model/effects.ts'
@@ -27,6 +27,7 @@ import { Cloud } from './cloud.ts'
 import { Driver } from './driver.ts'
 import { Enclosures } from './enclosures.ts'
 import { Fetches } from './fetches.ts'
+import { Grants } from './grants/grants.ts'
 import { JobWatch } from './job-watch.ts'
 import { Quotes } from './quotes.ts'
 import { Runners } from './runners.ts'
@@ -52,6 +53,7 @@ export class Site {
   readonly storage: Storage
   readonly driver: Driver
   readonly files: FileClient
+  readonly grants: Grants
   readonly quotes: Quotes
   readonly clock = new Clock()
   readonly watch = new JobWatch()
@@ -108,6 +110,7 @@ export class Site {
       openStream: (to, protocol, signal) =>
         this.#runners.openStream(to, protocol, signal) ?? overlay.openStream(to, protocol, signal),
     })
+    this.grants = new Grants(this)
     this.#runners = new Runners(this)
     this.driver = new Driver({
       self: overlay.self,
@@ -149,12 +152,12 @@ export class Site {
       serveFiles({
         blobs: storage.blobs,
         log,
-        mayRead: (peer, job, sha256) =>
-          driver.core.mayRead(peer, job, sha256) ||
-          storage.software.isPartOf(sha256, (tree) => driver.core.mayReadTree(peer, job, tree)),
+        mayRead: (...request) => this.mayRead(...request),
+        readGranted: (peer, request) => this.grants.granted.read(peer, request),
         readLog: (peer, request) => this.#readHeldLog(peer, request),
       }),
     )
+    await this.grants.start()
     this.#cloud?.start()
     await overlay.start()
   }
@@ -195,6 +198,15 @@ export class Site {
       ...(this.#cloud?.warnings() ?? []),
       ...(shortage ? [`new jobs are refused: ${shortage}`] : []),
     ]
+  }
+
+  /** Whether a peer may fetch a file of the job from this site, with no grant. */
+  mayRead(peer: SiteId, job: JobId, sha256: Sha256): boolean {
+    const { core } = this.driver
+    return (
+      core.mayRead(peer, job, sha256) ||
+      this.storage.software.isPartOf(sha256, (tree) => core.mayReadTree(peer, job, tree))
+    )
   }
 
   /** The log of a running attempt of this site's own, from whichever site hosts it. */

@@ -208,6 +208,10 @@ export class CoreStore {
     this.#uses.add(`attempt:${id}`, held ?? [], nowMs)
     const cached = state.phase === 'ended' ? task.feeds && state.outcome.outputs : held
     if (!cached) return
+    // What a home's task has made is as much that home's as what it has sent, so a later step need not fetch it.
+    if (state.phase === 'ended') {
+      for (const { sha256 } of cached) this.#sql.run('INSERT OR IGNORE INTO file_sources VALUES (?, ?)', sha256, home)
+    }
     const query = `SELECT record ->> 'job' FROM placements WHERE home = ? AND number = ?`
     for (const job of this.#sql.column<JobId>(query, home, placement)) this.#uses.cache(home, jobOf(job), cached, nowMs)
   }

@@ -14,6 +14,8 @@ export interface Transfer {
   blobs: Blob[]
   /** Each comes with all of its packs. */
   trees?: PackedTree[]
+  /** They come from the job's home, which may have another host pass them on. */
+  areInputs?: true
   onArrived(): void
   onUnavailable(message: string): void
   /** This site has no room for the files. Unless the transfer is cancelled, it is tried again. */
@@ -75,7 +77,7 @@ export class Transfers {
   #try(ticket: number, transfer: Underway): void {
     transfer.retry?.cancel()
     transfer.retry = undefined
-    const { from, job, blobs, trees } = transfer
-    this.#context.effects.actions.push({ type: 'fetch', ticket, from, job, blobs, trees })
+    const { from, job, blobs, trees, areInputs } = transfer
+    this.#context.effects.actions.push({ type: 'fetch', ticket, from, job, blobs, trees, areInputs })
   }
 }

@@ -76,7 +76,7 @@ export interface Snapshot {
 
 export type Action =
   /** Answered by a `fetched` event with the same ticket, once the files are safely on disk. */
-  | { type: 'fetch'; ticket: number; from: SiteId; job: JobId; blobs: Blob[]; trees?: PackedTree[] }
+  | { type: 'fetch'; ticket: number; from: SiteId; job: JobId; blobs: Blob[]; trees?: PackedTree[]; areInputs?: true }
   | { type: 'abort-fetch'; ticket: number }
   /** Answered by a `read` event with the same ticket. */
   | { type: 'read'; ticket: number; ranges: TaskRange[] }

@@ -1,4 +1,5 @@
 /** Jobs and files between two sites across long and thin links, beside bare TCP through the same links. */
+
 import { randomInt } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Client, StoredFile } from '../../node/app/client/index.ts'
@@ -9,6 +10,7 @@ import { bareTcp } from './bare-tcp.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure } from './figures.ts'
 import { AT_PEER, deliver, MB, upload, uploadPieces } from './inputs.ts'
+import { manyHosts } from './many-hosts.ts'
 import * as silences from './silences.ts'
 
 const THIN = { latencyMs: 100, bytesPerSecond: 20e6 / 8 }
@@ -26,7 +28,7 @@ interface Pair {
 
 export async function measure(bench: Bench): Promise<Figure[]> {
   const figures: Figure[] = []
-  for (const part of [thinLink, farLinks, longLink, roundTrips, silences.measure]) {
+  for (const part of [thinLink, farLinks, longLink, roundTrips, manyHosts, silences.measure]) {
     figures.push(...(await part(bench)))
     await bench.clear()
   }

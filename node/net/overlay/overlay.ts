@@ -3,6 +3,7 @@
  * Delivery is best effort and in order. Whenever messages may have been lost, `onUp` comes (again) at both ends.
  * No callback comes before `start`, after `stop`, or from within `send`.
  */
+import { isRelayed } from '../../base/addresses.ts'
 import '../../base/polyfill.ts'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Connection, Stream } from '@libp2p/interface'
@@ -195,6 +196,17 @@ export class Overlay {
     // The dial may serve others too, so the signal ends only this caller's wait.
     const connection = this.#links.connectionOf(to) ?? (await raceSignal(this.#neighbours.connect(to), signal))
     return connection.newStream(protocol, { signal, maxOutboundStreams: STREAMS_PER_PROTOCOL })
+  }
+
+  /** Rejects unless the site can be reached without a relay. */
+  async connectDirectly(to: SiteId, signal: AbortSignal): Promise<void> {
+    const connection = this.#links.connectionOf(to) ?? (await raceSignal(this.#neighbours.connect(to), signal))
+    if (isRelayed(connection.remoteAddr)) throw new Error('it can be reached only through a relay')
+  }
+
+  isLinkedDirectly(id: SiteId): boolean {
+    const connection = this.#links.connectionOf(id)
+    return connection !== undefined && !isRelayed(connection.remoteAddr)
   }
 
   /** A handler that throws resets its stream. */

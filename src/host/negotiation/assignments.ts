@@ -108,6 +108,7 @@ export function stage(host: Host, placement: Placement): void {
     job,
     blobs,
     trees: trees.length > 0 ? trees : undefined,
+    areInputs: true,
     onArrived,
     onUnavailable: fail,
     onNoSpace: (message) => fail(message, true),
