@@ -33,7 +33,8 @@ export interface Version {
 export interface RemoteFile extends Version {
   /** Without its query. */
   name: string
-  isInS3: boolean
+  /** Set for an object in S3, as two servers may have buckets of one name. */
+  s3Server?: string
   /** Signs anew each time. */
   url(): Promise<URL>
 }

@@ -18,6 +18,7 @@ export interface ListedObject {
 export class S3Bucket {
   readonly name: string
   readonly client: S3
+  #server: Promise<string> | undefined
 
   private constructor(name: string, client: S3) {
     this.name = name
@@ -47,6 +48,12 @@ export class S3Bucket {
       throw explainS3Error(error, `cannot read s3://${this.name}/${key}`)
     })
     return new URL(signed)
+  }
+
+  /** Where the SDK's settings lead. */
+  server(): Promise<string> {
+    this.#server ??= this.presign('any').then(({ origin }) => origin)
+    return this.#server
   }
 
   async *list(prefix: string): AsyncGenerator<ListedObject> {

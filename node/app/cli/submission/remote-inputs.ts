@@ -84,10 +84,10 @@ class Finder {
     this.#over.abort()
   }
 
-  async #describe(address: string, url: RemoteFile['url']): Promise<Found> {
-    const name = shown(address)
+  async #describe(address: string, url: RemoteFile['url'], s3Server?: string): Promise<Found> {
+    const name = s3Server ? address : shown(address)
     const version = await this.#downloader.describe({ url: await url(), name, signal: this.#over.signal })
-    return { address, inner: '', file: { name, url, isInS3: isS3(address), ...version } }
+    return { address, inner: '', file: { name, url, s3Server, ...version } }
   }
 
   /** A key that names no object may still name a folder. */
@@ -97,7 +97,7 @@ class Finder {
     const bucket = await getOrAdd(this.#buckets, name, () => S3Bucket.open(name))
     const isPrefix = key === '' || key.endsWith('/')
     try {
-      if (!isPrefix) return [await this.#describe(address, () => bucket.presign(key))]
+      if (!isPrefix) return [await this.#describe(address, () => bucket.presign(key), await bucket.server())]
     } catch (error) {
       if (!(error instanceof SourceError && error.kind === 'missing')) throw error
       const found = await this.#list(bucket, `${key}/`).catch((cause: unknown) => {
@@ -122,7 +122,7 @@ class Finder {
       if (!isInsidePath(`top${isFolder ? inner.slice(0, -1) : inner}`)) {
         throw new InputError(`${address} has a name that no file can have: rename it, or list the other objects`)
       }
-      const file = { name: address, url: () => bucket.presign(key), isInS3: true, ...version }
+      const file = { name: address, url: () => bucket.presign(key), s3Server: await bucket.server(), ...version }
       found.push({ address, inner, file: isFolder ? undefined : file })
     }
     return found

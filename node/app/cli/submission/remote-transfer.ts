@@ -37,7 +37,7 @@ export function bringToHome(client: Client, { spec, listed }: Submission): Promi
   return interruptibly('no job was submitted', async (interrupted) => {
     const files = new Map<Sha256, Wanted>()
     for (const { sha256, remote, request } of listed) if (sha256 && remote) files.set(sha256, { ...remote, request })
-    for (const file of files.values()) file.sha256 = await recall(file)
+    for (const file of files.values()) file.sha256 = recall(file)
     // This also finds out whether the node answers, and whether the token may submit.
     const sha256s = [...files.values()].flatMap(({ sha256 }) => sha256 ?? [])
     const missing = new Set((await client.call('blob.missing', { sha256s })).missing)
@@ -73,7 +73,7 @@ class Transfer {
     try {
       const url = await file.url()
       const sha256 = (await this.#askHome(file, url, signal)) ?? (await this.#relay(file, url, signal))
-      remember(file, url, sha256)
+      remember(file, sha256)
       return sha256
     } catch (error) {
       throw placed(error, file.request)
@@ -113,20 +113,20 @@ class Transfer {
 }
 
 /** Only S3's ETags follow from the bytes. A web server's may stay the same through a change, so those are read anew. */
-function memoryOf({ isInS3, etag, sizeBytes }: RemoteFile, url: URL): string | undefined {
-  if (!isInS3 || !etag) return undefined
-  const version = JSON.stringify([url.origin + url.pathname, etag.replaceAll('"', ''), sizeBytes])
+function memoryOf({ s3Server, name, etag, sizeBytes }: RemoteFile): string | undefined {
+  if (!s3Server || !etag) return undefined
+  const version = JSON.stringify([s3Server, name, etag.replaceAll('"', ''), sizeBytes])
   return join(userCache('remote'), createHash('sha256').update(version).digest('hex'))
 }
 
 /** The hash that this version of the file had at an earlier submit. */
-async function recall(file: RemoteFile): Promise<Sha256 | undefined> {
-  const path = memoryOf(file, await file.url())
+function recall(file: RemoteFile): Sha256 | undefined {
+  const path = memoryOf(file)
   return path && orElse(undefined, () => Sha256.parse(readFileSync(path, 'utf8')))
 }
 
-function remember(file: RemoteFile, url: URL, sha256: Sha256): void {
-  const path = memoryOf(file, url)
+function remember(file: RemoteFile, sha256: Sha256): void {
+  const path = memoryOf(file)
   // An account with no home folder can still submit.
   orElse(undefined, () => {
     mkdirSync(userCache('remote'), { recursive: true, mode: 0o700 })
