@@ -109,7 +109,7 @@ test('a read-only token may call the methods that read, and no other', async () 
   const { endedAt } = await fay.client.call('job.wait', { jobId })
   await fay.update('--read-only')
   const spec = { command: ['true'] }
-  const given = { jobId, endedAt, spec, sha256s: [] }
+  const given = { jobId, endedAt, spec, sha256s: [], url: `${home.url}/nothing` }
   const refused = []
   for (const [method, { access, params }] of Object.entries(METHODS)) {
     if (access === 'owner') continue
@@ -119,7 +119,15 @@ test('a read-only token may call the methods that read, and no other', async () 
       refused.push(method)
     })
   }
-  expect(refused.sort()).toEqual(['blob.missing', 'job.cancel', 'job.delete', 'job.retry', 'job.submit', 'job.update'])
+  expect(refused.sort()).toEqual([
+    'blob.fetch',
+    'blob.missing',
+    'job.cancel',
+    'job.delete',
+    'job.retry',
+    'job.submit',
+    'job.update',
+  ])
 })
 
 test('a plan is refused where the job would be', async () => {

@@ -230,7 +230,7 @@ describe('malformed bodies cause no crash, no hang and no change', () => {
     expectAllRefused('jo', (jobId) => {
       // No field takes a list of lists, or an object of such.
       const fault = fc.jsonValue({ maxDepth: 2 }).chain((value) => fc.constantFrom([[value]], { x: [[value]] }))
-      const specFields = Object.keys(METHODS['job.submit'].params.shape.spec.shape)
+      const specFields = Object.keys(METHODS['job.submit'].params.shape.spec.in.shape)
       const badSpec = fc.tuple(fc.constantFrom(...specFields), fault).map(([field, bad]) => ({ ...spec, [field]: bad }))
       const badCall = fc.constantFrom(...Object.keys(METHODS)).chain((method) => {
         const { shape } = METHODS[method].params
