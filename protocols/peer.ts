@@ -82,7 +82,11 @@ const Question = z.object({
   asked: Positive,
 })
 
-export const Request = Question.extend({ type: z.literal('request') })
+export const Request = Question.extend({
+  type: z.literal('request'),
+  /** A later start is of no use, and is declined. A home asks only itself in this way. */
+  onlyNow: z.boolean().optional(),
+})
 export type Request = z.infer<typeof Request>
 
 /** A host looks for a better place for queued tasks. Only a site that beats `waitMs` answers. */
@@ -113,6 +117,8 @@ export const Offer = z.object({
   slots: Positive,
   /** How much room the first task would leave, on a coarse scale from 0 (none). */
   slack: Count,
+  /** In answer to an inform: how long the inputs would take to get here from their home. */
+  stagingMs: Milliseconds.optional(),
 })
 export type Offer = z.infer<typeof Offer>
 

@@ -62,9 +62,11 @@ describe('matching', () => {
 })
 
 describe('choosing among offers', () => {
+  const AWAY = { placement: { excludeSites: ['site-1'] } }
+
   test('a request shows the shape of the work and nothing else', () => {
     const net = federation([1, 1])
-    net.submit(SECOND, { name: 'secret', env: { KEY: 'secret' }, command: ['secret', 1] })
+    net.submit(SECOND, { name: 'secret', env: { KEY: 'secret' }, command: ['secret', 1], ...AWAY })
     net.runFor(5)
     expect(net.messages.map(({ message }) => message.type)).toEqual(['request'])
     expect(JSON.stringify(net.messages)).not.toContain('secret')
@@ -72,7 +74,7 @@ describe('choosing among offers', () => {
 
   test('a round asks six neighbours', () => {
     const net = federation(Array(20).fill(1))
-    net.submit(SECOND)
+    net.submit(SECOND, AWAY)
     net.runFor(MINUTE)
     expect(net.messages.filter(({ message }) => message.type === 'request')).toHaveLength(6)
   })
@@ -81,7 +83,7 @@ describe('choosing among offers', () => {
     ['in batches while every site is full', 1, true],
     ['one by one while there are free slots', 100, false],
   ])('jobs that pour in ask %s, and a later one asks at once', (_, cpus, isBatched) => {
-    const net = federation([cpus, cpus])
+    const net = federation([1, 2 * cpus])
     const askedAt = () => net.messages.filter(({ message }) => message.type === 'request').map(({ atMs }) => atMs)
     const jobs = Array.from({ length: 120 }, () => {
       net.runFor(3)
@@ -99,12 +101,12 @@ describe('choosing among offers', () => {
 
   test('equal offers are drawn by lot', () => {
     const winners = Array.from({ length: 30 }, (_, seed) => {
-      const net = federation([2, 2, 2], { seed })
-      const job = net.submit(SECOND)
+      const net = federation([2, 2, 2, 2], { seed })
+      const job = net.submit(SECOND, AWAY)
       net.runFor(MINUTE)
       return sitesOf(job)[0]
     })
-    expect(new Set(winners)).toEqual(new Set(['site-1', 'site-2', 'site-3']))
+    expect(new Set(winners)).toEqual(new Set(['site-2', 'site-3', 'site-4']))
   })
 
   test('the published draw favours a site in proportion to 1 / (time to finish)', () => {
@@ -129,18 +131,18 @@ describe('choosing among offers', () => {
   })
 
   test('the tightest free site wins, which leaves the wide one for wide work', () => {
-    const net = federation([16, 2, 8])
+    const net = federation([1, 16, 2, 8])
     const narrow = net.submit(HOUR, { resources: { cpus: 2 } })
     net.runFor(SECOND)
-    expect(sitesOf(narrow)).toEqual(['site-2'])
+    expect(sitesOf(narrow)).toEqual(['site-3'])
   })
 
   test('a long task joins long work rather than hold up a site that is about to empty', () => {
-    const net = federation([8, 8])
-    net.submit(MINUTE, { ...at('site-1'), resources: { cpus: 7, time: '2m' } })
+    const net = federation([1, 8, 8])
+    net.submit(MINUTE, { ...at('site-3'), resources: { cpus: 7, time: '2m' } })
     net.submit(9 * HOUR, { ...at('site-2'), resources: { cpus: 5, time: '10h' } })
     net.runFor(5 * SECOND)
-    const long = net.submit(9 * HOUR, { resources: { time: '10h' } })
+    const long = net.submit(9 * HOUR, { ...AWAY, resources: { time: '10h' } })
     net.runFor(SECOND)
     expect(sitesOf(long)).toEqual(['site-2'])
   })
@@ -154,8 +156,8 @@ describe('choosing among offers', () => {
   })
 
   test('homes that race for one slot all start at once, as the losers are refused and ask again', () => {
-    const net = federation([4, 4, 4, 1])
-    const jobs = net.sites.slice(0, 3).map((home) => net.submit(HOUR, {}, home))
+    const net = federation([1, 1, 1, 2, 8])
+    const jobs = net.sites.slice(0, 3).map((home) => net.submit(HOUR, { resources: { cpus: 2 } }, home))
     net.runFor(SECOND / 2)
     expect(jobs.map((job) => job.state())).toEqual(['running', 'running', 'running'])
     expect(jobs.flatMap((job) => job.history()).join()).toContain('site-4 refused 1 task')

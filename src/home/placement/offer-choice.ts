@@ -4,7 +4,6 @@ import type { SiteId } from '../../../protocols/ids.ts'
 import type { Answers } from '../../context/rounds.ts'
 import { RULES } from '../../model/rules.ts'
 import { type Award, award, type Bid, type Candidate, freeNow, taskCount } from '../../policy/casa/assign.ts'
-import { isBulky } from '../state/file-locations.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
 import { heldIn } from '../state/share.ts'
@@ -14,7 +13,7 @@ import { place, placeable } from './place.ts'
 import { roomUnderCap } from './site-caps.ts'
 import { mayQueueAhead } from './stage-order.ts'
 import { nextTasks, untouchedFor } from './task-order.ts'
-import { stagingMs } from './transfer-times.ts'
+import { arrivalMs } from './transfer-times.ts'
 
 export function decide(home: Home, job: Job, asked: SiteId[], answers: Answers): void {
   const { self, neighbours } = home.context
@@ -68,8 +67,7 @@ function candidate(home: Home, job: Job, { site, offer }: Bid, heedsAvoid: boole
     share && !isStuck ? Math.max(headroom(share), displaced) : Infinity,
     job.bag && !(home.context.settings.bags.queuesAhead && mayQueueAhead(job)) ? freeNow(offer) : Infinity,
   )
-  const staging = job.kind === 'stage' ? stagingMs(home, job, site, job.inputs.shared.filter(isBulky)) : undefined
-  return { site, offer, room: roomUnderCap(home, job, site, room), stagingMs: staging }
+  return { site, offer, room: roomUnderCap(home, job, site, room), stagingMs: arrivalMs(home, job, site) }
 }
 
 /** The mappings that wait for free slots fill the home's own first. */

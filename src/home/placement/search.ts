@@ -1,9 +1,12 @@
 /**
  * CASA's submission phase at the home: ask a few sites, itself among them, and give the tasks to the best offers.
+ * A single job that can start at home at once asks nobody else.
  * While tasks are left it asks wider samples; when no site is left it rests, and has the overlay look for more.
  */
 import type { SiteId } from '../../../protocols/ids.ts'
+import type { Request } from '../../../protocols/peer.ts'
 import { permits } from '../../context/neighbours.ts'
+import type { Answers } from '../../context/rounds.ts'
 import { RULES } from '../../model/rules.ts'
 import { scarceKeys, siteKey } from '../../policy/matching.ts'
 import type { Home } from '../state/home.ts'
@@ -45,6 +48,7 @@ function ask(home: Home, job: Job): void {
   const count = placeable(home, job)
   if (search.restart) {
     search.restart = false
+    search.hasTriedHome = false
     search.asked.clear()
     search.offering.clear()
     const shared = count > 0 ? home.blockedJobs.declinesFor(job) : undefined
@@ -56,6 +60,7 @@ function ask(home: Home, job: Job): void {
       return explainWait(home, job)
     }
   }
+  if (count > 0 && triesHomeFirst(home, job)) return askHome(home, job)
   const sites = count > 0 ? nextSample(home, job) : []
   if (sites.length === 0) {
     if (count > 0 && relaxOrFail(home, job)) return askAgain(home, job)
@@ -68,15 +73,43 @@ function ask(home: Home, job: Job): void {
     return
   }
   for (const site of sites) search.asked.add(site)
-  search.roundIsOpen = true
+  openRound(home, job, sites, { count }, (answers) => {
+    if (sites.some((site) => site !== home.context.self.id)) home.arrivals.noteRound(answers.bids, home.context.nowMs)
+    if (placeable(home, job) > 0) decide(home, job, sites, answers)
+  })
+}
+
+/** Not if the job has no other site to ask, or has gone wrong here and should go elsewhere. */
+function triesHomeFirst({ context: { self, neighbours, settings } }: Home, job: Job): boolean {
+  if (!settings.casa.triesHomeFirst || job.bag || job.search.hasTriedHome || job.search.asked.size > 0) return false
+  const filter = job.sites(self)
+  return permits(filter, self.name) && !job.waiting.anyAvoids(self) && neighbours.permittedBy(filter).length > 0
+}
+
+/** The answer comes within the turn. If it is no, the next round asks the home again, beside its neighbours. */
+function askHome(home: Home, job: Job): void {
+  const sites = [home.context.self.id]
+  job.search.hasTriedHome = true
+  openRound(home, job, sites, { count: 1, onlyNow: true }, (answers) => {
+    if (answers.bids.length > 0 && placeable(home, job) > 0) decide(home, job, sites, answers)
+  })
+}
+
+function openRound(
+  home: Home,
+  job: Job,
+  sites: SiteId[],
+  wanted: Pick<Request, 'count' | 'onlyNow'>,
+  onClose: (answers: Answers) => void,
+): void {
+  job.search.roundIsOpen = true
   home.searching.add(job)
   home.openRounds++
-  home.rounds.ask(sites, { type: 'request', shape: job.shape, count }, (answers) => {
-    search.roundIsOpen = false
+  home.rounds.ask(sites, { type: 'request', shape: job.shape, ...wanted }, (answers) => {
+    job.search.roundIsOpen = false
     home.openRounds--
-    if (sites.some((site) => site !== home.context.self.id)) home.arrivals.noteRound(answers.bids, home.context.nowMs)
     if (answers.bids.length > 0) for (const alike of home.blockedJobs.free(job)) home.wake(alike)
-    if (placeable(home, job) > 0) decide(home, job, sites, answers)
+    onClose(answers)
     home.seeking.add(job)
   })
 }

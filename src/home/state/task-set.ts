@@ -211,6 +211,8 @@ class SearchState {
   roundIsOpen = false
   /** There is news since the sweep began, so the next round begins a new sweep. */
   restart = true
+  /** Whether this sweep has asked if the job could start at home at once. */
+  hasTriedHome = false
   readonly asked = new Set<SiteId>()
   /** Sites to ask even if they are not neighbours. */
   readonly leads: SiteId[] = []

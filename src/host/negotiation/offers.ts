@@ -5,6 +5,7 @@ import type { Inform, Offer, Refusal, Request, Wave } from '../../../protocols/p
 import { formatDuration } from '../../../protocols/units.ts'
 import { RULES } from '../../model/rules.ts'
 import { taskCount } from '../../policy/casa/assign.ts'
+import { assumedStagingMs } from '../../policy/casa/default-policy.ts'
 import { type Demand, slackOf } from '../../policy/estimates/backfill.ts'
 import { highestSeen } from '../attempts/placement-numbers.ts'
 import { rememberWaiter } from '../queue/vacancies.ts'
@@ -17,8 +18,9 @@ export function onRequest(host: Host, from: Member, request: Request): void {
   const guest = host.guestOf(from)
   const demand = demandOf(host, from.name, request.shape)
   const refusal = refusalOf(host, demand) ?? queueRefusal(host, guest)
+  const isWanted = (startMs: number): boolean => (request.onlyNow ? startMs === 0 : Number.isFinite(startMs))
   if (refusal) host.context.effects.send(from.id, { type: 'decline', round: request.round, ...refusal })
-  else if (accept(host, guest, demand, request, Number.isFinite).length === 0) {
+  else if (accept(host, guest, demand, request, isWanted).length === 0) {
     host.context.effects.send(from.id, { type: 'decline', round: request.round, ...lateRefusal(host, demand) })
   }
 }
@@ -28,12 +30,17 @@ export function onInform(host: Host, from: Member, inform: Inform): void {
   const demand = demandOf(host, home, shape)
   if (refusalOf(host, demand)) return
   const { casa } = host.context.settings
-  const [first] = accept(host, host.guestOf(from), demand, inform, (startMs) =>
-    casa.isWorthMoving(shape, waitMs, startMs),
-  )
+  const stagingMs = fetchMs(host, demand, shape.inputBytes ?? 0)
+  const isWanted = (startMs: number): boolean => casa.isWorthMoving(waitMs, startMs, stagingMs)
+  const [first] = accept(host, host.guestOf(from), demand, inform, isWanted, stagingMs)
   const startsAllNow = first?.startMs === 0 && first.count >= count
-  // Where not even a free slot repays moving the inputs, each call would only bring the same inform again.
-  const couldGain = casa.isWorthMoving(shape, Math.max(waitMs, 2 * RULES.leastGainMs), 0)
+  // Where not even a free slot repays moving the files, each call would only bring the same inform again.
+  // A site of an earlier release judges that by the assumed speed, whatever the offer says.
+  const couldGain = casa.isWorthMoving(
+    Math.max(waitMs, 2 * RULES.leastGainMs),
+    fetchMs(host, demand, host.software.lackingBytes(demand)),
+    Math.max(stagingMs, assumedStagingMs(shape)),
+  )
   if (topic !== undefined && !startsAllNow && couldGain) rememberWaiter(host, from.id, topic, demand)
 }
 
@@ -62,6 +69,7 @@ function accept(
   demand: Demand,
   question: Request | Inform,
   isWanted: (startMs: number) => boolean,
+  stagingMs?: number,
 ): Wave[] {
   const { nowMs, effects } = host.context
   const { round } = question
@@ -70,9 +78,9 @@ function accept(
   host.shadow.close(askerId, question.oldestRound)
   for (const promised of host.shadow.likelyTasks(nowMs)) estimate.suppose(promised)
 
-  const offer: Offer = { waves: [], slots: slotsFor(host, demand), slack: 0 }
+  const offer: Offer = { waves: [], slots: slotsFor(host, demand), slack: 0, stagingMs }
   const most = Math.min(question.count, RULES.tasksPerSlot * offer.slots, LIMITS.attemptsPerMessage)
-  const softwareMs = host.software.lackingBytes(demand) / host.context.neighbours.bytesPerMsFrom(askerId)
+  const softwareMs = fetchMs(host, demand, host.software.lackingBytes(demand))
   for (let supposed = 0; supposed < most; supposed++) {
     const { waitMs, pool } = estimate.suppose(demand)
     const startMs = Math.max(waitMs, softwareMs)
@@ -92,6 +100,13 @@ function accept(
     effects.send(askerId, { type: 'accept', round, offer, seen: highestSeen(asker.record) })
   }
   return offer.waves
+}
+
+/** How long so many bytes would take to come from the task's home, which need not be the site that asks. */
+function fetchMs({ context: { neighbours, settings } }: Host, { home, isGuest }: Demand, bytes: number): number {
+  if (!isGuest || bytes === 0) return 0
+  const [site] = neighbours.permittedBy({ only: [home] })
+  return bytes / (site ? neighbours.bytesPerMsFrom(site.id) : (settings.bytesPerMs ?? RULES.bytesPerMs))
 }
 
 function extend(waves: Wave[], startMs: number): void {

@@ -7,6 +7,7 @@ import { LIMITS } from '../../../protocols/limits.ts'
 import type { Vacancy } from '../../../protocols/peer.ts'
 import type { Answers, Question } from '../../context/rounds.ts'
 import { RULES } from '../../model/rules.ts'
+import { assumedStagingMs } from '../../policy/casa/default-policy.ts'
 import { orderFor, release } from '../attempts/attempt-states.ts'
 import { estimateWaits, type WaitEstimate } from '../queue/wait-estimates.ts'
 import { type Attempt, isReady, lodgingOf } from '../state/attempt.ts'
@@ -140,14 +141,15 @@ function withdraw(host: Host, { example }: AttemptGroup, informed: Attempt[], { 
   if (bids.length === 0) return
   const { casa } = host.context.settings
   const offered = bids
-    .flatMap(({ site, offer }) => offer.waves.map((wave) => ({ site, slack: offer.slack, ...wave })))
-    .sort((a, b) => a.startMs - b.startMs || a.slack - b.slack)
+    .flatMap(({ site, offer: { waves, slack, stagingMs = assumedStagingMs(example.shape) } }) =>
+      waves.map((wave) => ({ site, slack, stagingMs, isAway: site.id !== example.record.home, ...wave })),
+    )
+    .sort((a, b) => a.startMs - b.startMs || Number(a.isAway) - Number(b.isAway) || a.slack - b.slack)
   const estimate = estimateWaits(host, example)
   const waiting = informed.filter((attempt) => host.queue.has(attempt))
   const waitsMs = new Map(waiting.map((attempt) => [attempt, waitOf(host, estimate, attempt)]))
-  for (const { site, count, startMs } of offered) {
-    const gains = (attempt: Attempt): boolean =>
-      casa.isWorthMoving(attempt.placement.shape, waitsMs.get(attempt) ?? 0, startMs)
+  for (const { site, count, startMs, stagingMs } of offered) {
+    const gains = (attempt: Attempt): boolean => casa.isWorthMoving(waitsMs.get(attempt) ?? 0, startMs, stagingMs)
     const gaining = waiting.filter((attempt) => waitsMs.has(attempt) && gains(attempt))
     for (const attempt of startMs === 0 ? gaining.slice(0, count) : gaining.slice(-count)) {
       waitsMs.delete(attempt)

@@ -4,7 +4,7 @@ import type { Member } from '../../../protocols/ids.ts'
 import type { Offer, Shape, Wave } from '../../../protocols/peer.ts'
 import type { Random } from '../../model/random.ts'
 import { expectedRunMs } from '../estimates/run-time.ts'
-import { stagingMs } from './default-policy.ts'
+import { assumedStagingMs } from './default-policy.ts'
 import type { CasaPolicy, Contender } from './policy.ts'
 
 export interface Bid {
@@ -15,7 +15,7 @@ export interface Bid {
 export interface Candidate extends Bid {
   /** The most tasks that the home would give this site. */
   room: number
-  /** How long the inputs would take to get there, if the home knows which of them the site has. */
+  /** How long the inputs would take to get there, where more is known than their size. */
   stagingMs?: number
 }
 
@@ -45,8 +45,9 @@ export function award(candidates: Candidate[], count: number, shape: Shape, { se
   const nextWave = (award: Award): (Contender & { award: Award; count: number })[] => {
     const wave = award.room > 0 ? award.offer.waves[award.waves.length] : undefined
     if (!wave) return []
-    const readyMs = Math.max(wave.startMs, award.site.id === self.id ? 0 : (award.stagingMs ?? stagingMs(shape)))
-    return [{ award, count: wave.count, startMs: wave.startMs, readyMs, slack: award.offer.slack }]
+    const isHome = award.site.id === self.id
+    const readyMs = Math.max(wave.startMs, isHome ? 0 : (award.stagingMs ?? assumedStagingMs(shape)))
+    return [{ award, count: wave.count, startMs: wave.startMs, readyMs, slack: award.offer.slack, isHome }]
   }
 
   for (let left = count; left > 0; ) {

@@ -3,6 +3,7 @@ import { digest } from '../../model/digest.ts'
 import type { CasaPolicy } from './policy.ts'
 
 export const PAPER_CASA: CasaPolicy = {
+  triesHomeFirst: false,
   sitesPerRound: 6,
 
   /** A site's neighbours are an arbitrary few, and always the same. */
@@ -20,5 +21,5 @@ export const PAPER_CASA: CasaPolicy = {
   finalists: (contenders) => contenders,
   toleratedStartMs: () => undefined,
   informs: 'periodic',
-  isWorthMoving: (_shape, waitMs, offeredMs) => offeredMs < waitMs,
+  isWorthMoving: (waitMs, offeredMs) => offeredMs < waitMs,
 }

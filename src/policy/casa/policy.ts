@@ -1,6 +1,5 @@
 /** The points on which CASA as published and CASA as nodes run it differ. docs/scheduling.md measures both. */
 import type { Member } from '../../../protocols/ids.ts'
-import type { Shape } from '../../../protocols/peer.ts'
 import type { Random } from '../../model/random.ts'
 
 /** One site's next wave of starts, as the home compares it with the others'. */
@@ -9,9 +8,12 @@ export interface Contender {
   /** The start, or the time that the inputs need to get there if that is longer. */
   readyMs: number
   slack: number
+  isHome: boolean
 }
 
 export interface CasaPolicy {
+  /** Whether a single job that can start at home at once does so, without a word to any other site. */
+  triesHomeFirst: boolean
   /** How many neighbours hear a request or an inform. */
   sitesPerRound: number
   /** Which of them. */
@@ -31,5 +33,6 @@ export interface CasaPolicy {
    * `periodic`: each period, tasks that have waited at least the site's mean wait are offered again.
    */
   informs: 'standing' | 'periodic' | 'never'
-  isWorthMoving(shape: Shape, waitMs: number, offeredMs: number): boolean
+  /** `stagingMs` is how long the inputs would take to get to the site that offers. */
+  isWorthMoving(waitMs: number, offeredMs: number, stagingMs: number): boolean
 }

@@ -89,10 +89,10 @@ test.each(['default', 'paper'])('under %s no site is overfull and no job starts 
   }
 })
 
-test('the default policy comes near the central queue, and beats the published one and going alone', () => {
+test('the default policy comes near the yardstick, and beats the published one and going alone', () => {
   const jobs = workload(2, 3_000, 8)
   const wait = (scenario, policy = 'default') => meanWait(jobs, play(jobs, 8, { scenario, policy }))
-  expect(wait('dec-p')).toBeLessThan(1.3 * wait('central-queue'))
+  expect(wait('dec-p')).toBeLessThan(1.3 * wait('central-home'))
   expect(wait('dec-p')).toBeLessThan(wait('dec-p', 'paper') / 2)
   expect(wait('dec-p')).toBeLessThan(wait('ind') / 4)
 })
