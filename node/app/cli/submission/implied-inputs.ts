@@ -8,10 +8,12 @@ import picomatch from 'picomatch'
 import { specOfStep } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { PLACEHOLDER } from '../../../../protocols/placeholders.ts'
+import { foldersAbove } from '../../../../protocols/tree.ts'
 import { inEachRound } from '../../../../src/model/jobs/distinct-tasks.ts'
 import { fillIn } from '../../../../src/model/jobs/parameters.ts'
 import { firstFew } from '../../wording/text.ts'
 import { note } from '../output.ts'
+import { kindOf } from '../software/environments.ts'
 import { realPathOf, textOf } from '../software/optional-files.ts'
 import { importsIn, modulesUnder } from '../software/python-imports.ts'
 import { wordsOf } from './command-words.ts'
@@ -52,7 +54,7 @@ function requestsOf(spec: JobSpec, folder: string): InputRequest[] {
     { root: folder, imports: [...modules.map((name) => `${name}.__main__`), ...code.flatMap(importsIn)] },
   ]
   for (const path of new Set([...paths, ...matches])) {
-    const files = valuesOf(path, spec).filter((value) => isImpliable(value, folder))
+    const files = valuesOf(path, spec).filter((value) => isImpliable(value, folder) && !isInEnvironment(value, folder))
     if (files.length === 0 || isOutput(path)) continue
     request(path)
     for (const script of files.filter((file) => file.endsWith('.py')).map((file) => resolve(folder, file))) {
@@ -66,6 +68,11 @@ function requestsOf(spec: JobSpec, folder: string): InputRequest[] {
     }
   }
   return [...requests.values()]
+}
+
+/** A copy of `venv/bin/python` would run, but without the venv's packages. */
+function isInEnvironment(path: string, folder: string): boolean {
+  return foldersAbove(path).some((above) => kindOf(join(folder, above)) !== 'folder')
 }
 
 function valuesOf(word: string, spec: JobSpec): string[] {
