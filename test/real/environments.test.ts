@@ -36,24 +36,27 @@ async function shell(script, cwd, env = {}) {
   return (await promisify(execFile)('sh', ['-ec', script], options)).stdout
 }
 
-/** Submits the job for each site, moves `folder` away, and only then lets them start. Resolves to their ids. */
-async function runEverywhere(args, cwd, activated, folder) {
+/** Submits a job for each site, moves `folder` away, and only then lets them start. Resolves to their ids. */
+async function runEverywhere(argsFor, cwd, activated, folder) {
   const gate = await home.submit('--site lab --require gate=never', 'true')
   const env = { PEERBATCH_DIR: home.dir, XDG_CACHE_HOME: join(lab.dir, 'cache'), ...activated }
   const jobs = []
   for (const site of SITES) {
-    const { stdout, stderr } = await peerbatch(['submit', '--site', site, '--after', `${gate}:ended`, ...args], {
-      cwd,
-      env,
-    })
+    const { stdout, stderr } = await peerbatch(
+      ['submit', '--site', site, '--after', `${gate}:ended`, ...argsFor(site)],
+      {
+        cwd,
+        env,
+      },
+    )
     expect(stderr).toMatch(/travels with the job: \d+ files, [\d.]+ MiB/)
     jobs.push(stdout.trim())
   }
   renameSync(folder, `${folder}-moved`)
   await home.call('job.cancel', { jobId: gate })
   for (const [at, jobId] of jobs.entries()) {
-    const { code, stderr } = await home.cli(['wait', jobId])
-    expect(code, stderr).toBe(0)
+    await expect.poll(async () => (await home.call('job.get', { jobId })).endedAt, { timeout: 300_000 }).toBeTruthy()
+    expect(await home.call('job.get', { jobId })).toMatchObject({ state: 'succeeded' })
     expect(new Set((await home.tasks(jobId)).map(({ site }) => site))).toEqual(new Set([SITES[at]]))
   }
   return jobs
@@ -73,13 +76,13 @@ test("the README's sweep runs in the active conda environment, and its results e
     { OMP_NUM_THREADS: '1' },
   )
 
-  const jobs = await runEverywhere(line.split(' '), cwd, { CONDA_PREFIX: ml }, ml)
+  // Where a task goes is the scheduler's choice, so each site is sent its own third of the sweep.
+  const thirdFor = (site) => line.replace(values.join(','), values[SITES.indexOf(site)]).split(' ')
+  const jobs = await runEverywhere(thirdFor, cwd, { CONDA_PREFIX: ml }, ml)
   expect(await serial).toMatch(/^(\{"C": .*"accuracy": 0\.9\d+\}\n){3}$/)
-  for (const jobId of jobs) {
-    await home.cli(['fetch', jobId, '--to', jobId], cwd)
-    const scores = values.map((_, index) => `${readFileSync(join(cwd, jobId, `${index}/score.json`), 'utf8')}\n`)
-    expect(scores.join('')).toBe(await serial)
-  }
+  for (const jobId of jobs) await home.cli(['fetch', jobId, '--to', jobId], cwd)
+  const scores = jobs.map((jobId) => `${readFileSync(join(cwd, jobId, '0/score.json'), 'utf8')}\n`)
+  expect(scores.join('')).toBe(await serial)
   expect(await slurm.run('squeue', '--noheader', '--states=all')).not.toBe('')
 })
 
@@ -103,7 +106,7 @@ print(*sorted(os.listdir(os.path.dirname(sys.prefix))), file=sys.stderr)`,
   const venv = join(project, '.venv')
   const serial = await shell(`${venv}/bin/python report.py`, cwd)
 
-  for (const jobId of await runEverywhere(['--', 'python', 'report.py'], cwd, { VIRTUAL_ENV: venv }, project)) {
+  for (const jobId of await runEverywhere(() => ['--', 'python', 'report.py'], cwd, { VIRTUAL_ENV: venv }, project)) {
     expect(await home.logs(jobId)).toBe(serial)
     expect(await home.logs(jobId, '--stderr')).toBe(`${venv}/.peerbatch-libraries/libsqlite3.so.0\n.venv primes\n`)
   }
