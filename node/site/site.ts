@@ -168,6 +168,7 @@ export class Site {
     this.#fetches.abortAll()
     await Promise.all([this.overlay.stop(), this.#runners.stop(), this.#cloud?.stop()])
     this.storage.sources.flush()
+    this.storage.removals.flush()
   }
 
   /** Whether it schedules, and takes new jobs. */
@@ -264,6 +265,15 @@ export class Site {
     }
   }
 
+  /** A home is told that its job is deleted only once the files are gone. */
+  #send(to: SiteId, messages: PeerMessage[]): void {
+    const { emptied } = this.storage.removals
+    const mustWait = ({ type }: PeerMessage): boolean => emptied !== undefined && type === 'deleted'
+    const later = messages.filter(mustWait)
+    this.overlay.send(to, later.length > 0 ? messages.filter((message) => !mustWait(message)) : messages)
+    if (later.length > 0) void emptied?.then(() => this.overlay.send(to, later))
+  }
+
   #act({ messages, orders, actions }: Effects): void {
     for (const [worker, batch] of orders) {
       for (const order of batch) {
@@ -272,7 +282,7 @@ export class Site {
       }
       this.#runners.worker(worker)?.send(batch)
     }
-    for (const [to, batch] of messages) this.overlay.send(to, batch)
+    for (const [to, batch] of messages) this.#send(to, batch)
     for (const action of actions) {
       if (action.type === 'fetch') void this.#fetches.start(action)
       else if (action.type === 'abort-fetch') this.#fetches.abort(action.ticket)

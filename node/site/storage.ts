@@ -30,6 +30,7 @@ import { Usage } from '../store/usage.ts'
 import { UserFiles } from '../store/user-files.ts'
 import { Users } from '../store/users.ts'
 import { type Workload, workload } from '../store/workload-queries.ts'
+import { RemovalQueue } from './removal-queue.ts'
 import { SoftwareCache } from './software-cache.ts'
 
 const DAY_MS = 86_400_000
@@ -52,6 +53,7 @@ export class Storage {
   readonly userFiles: UserFiles
   readonly usage: Usage
   readonly audit: AuditLog
+  readonly removals = new RemovalQueue((sha256) => this.#tidy(() => this.#deleteUnheld([sha256])))
   readonly #self: SiteId
   readonly #folder: SiteFolder
   readonly #sql: Sql
@@ -100,16 +102,18 @@ export class Storage {
     this.#saveDecisions()
   }
 
-  /** Commits a turn, and then deletes the files that no record holds any more. Returns those that deleted jobs held. */
+  /** Commits a turn, and begins to delete the files that no record holds any more. Returns those that deleted jobs held. */
   commit(writes: Write[], nowMs: number): Sha256[] {
     const deletes = writes.some(({ kind }) => kind === 'delete-job' || kind === 'delete-guest-job')
     const released = this.write(() => this.records.commit(writes, nowMs), { emergency: deletes })
-    const packs = deletes ? released.flatMap((sha256) => this.#trees.packsOf(sha256)) : []
-    this.#tidy(() => this.#deleteUnheld(released))
+    const trees = deletes ? this.#trees.among(released) : []
+    const packs = trees.flatMap((sha256) => this.#trees.packsOf(sha256))
+    this.#tidy(() => this.#deleteUnheld(trees))
+    this.removals.add(released)
     if (!deletes) return []
     this.#hasRemnants = true
     this.scrub()
-    return [...released, ...packs].filter((sha256) => !this.#uses.isHeld(sha256))
+    return this.#uses.unheldAmong([...released, ...packs])
   }
 
   /** Leaves nothing readable of deleted jobs in the database's files. A backup in progress can put that off. */
@@ -187,7 +191,7 @@ export class Storage {
   letGo(owner: unknown): void {
     const pinned = this.#pins.get(owner)
     this.#pins.delete(owner)
-    if (pinned) this.#tidy(() => this.#deleteUnheld(pinned))
+    if (pinned) this.removals.add(pinned)
   }
 
   /** Clears out what nobody came back for, or a crash left behind. */
@@ -207,6 +211,7 @@ export class Storage {
 
   /** Deletes guests' cached inputs and unused software, so that a task never lacks room because of them. */
   makeRoom(): void {
+    this.removals.flush()
     this.#dropCache(Number.MAX_SAFE_INTEGER)
     this.#tidy(() => this.software.trim(0))
   }

@@ -16,8 +16,9 @@ export class FileUses {
   }
 
   add(holder: Holder, files: { sha256: Sha256 }[], nowMs: number): void {
-    for (const { sha256 } of files)
-      this.#sql.run('INSERT OR REPLACE INTO file_uses VALUES (?, ?, ?)', holder, sha256, nowMs)
+    if (files.length === 0) return
+    const hashes = JSON.stringify(files.map(({ sha256 }) => sha256).sort())
+    this.#sql.run('INSERT OR REPLACE INTO file_uses SELECT ?, value, ? FROM json_each(?)', holder, nowMs, hashes)
   }
 
   /** Of one home's jobs, only the last to use a file caches it. */
@@ -63,6 +64,12 @@ export class FileUses {
 
   isHeld(sha256: Sha256): boolean {
     return this.#sql.exists('SELECT 1 FROM file_uses WHERE sha256 = ? LIMIT 1', sha256)
+  }
+
+  unheldAmong(hashes: Sha256[]): Sha256[] {
+    const query = `SELECT json_group_array(value) FROM json_each(?)
+                   WHERE NOT EXISTS (SELECT 1 FROM file_uses WHERE sha256 = value)`
+    return this.#sql.records<Sha256[]>(query, JSON.stringify(hashes)).flat()
   }
 
   /** Every file that cannot simply be fetched again. */

@@ -34,6 +34,14 @@ export class StoredTrees {
     return this.#sql.exists('SELECT 1 FROM trees WHERE sha256 = ?', sha256)
   }
 
+  /** Those of these files that are the index of a tree. */
+  among(hashes: Sha256[]): Sha256[] {
+    return this.#sql.column(
+      'SELECT sha256 FROM json_each(?) CROSS JOIN trees ON sha256 = value',
+      JSON.stringify(hashes),
+    )
+  }
+
   noteUse(trees: PackedTree[], nowMs: number): void {
     for (const { sha256 } of trees) this.#sql.run('UPDATE trees SET used_ms = ? WHERE sha256 = ?', nowMs, sha256)
   }

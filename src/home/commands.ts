@@ -91,14 +91,15 @@ export function retry(home: Home, event: Event & { type: 'retry' }): void {
   const changesPending = (resources && job.progress.counts.pending > 0) || (placement && job.unfinished > 0)
   if (job.progress.cancelled || (stored.tasks.length === 0 && !changesPending && !job.progress.held)) return
   home.jobs.set(job.record.id, job)
-  job.record = amended(home, event)
+  if (!event.continues) job.record = amended(home, event)
   const { startedMs, endedMs } = job.progress
   if (startedMs !== undefined && endedMs !== undefined)
     job.progress.startedMs = startedMs + home.context.nowMs - endedMs
   job.progress.held = job.progress.firstFailure = job.progress.endedMs = undefined
   reconsiderSites(home, job, placement)
+  const { failed, cancelled } = job.progress.counts
   for (const task of stored.tasks) reopen(home, job, job.tasks.get(task.task) ?? task)
-  home.note(job, { type: 'retried', tasks: stored.tasks.length })
+  if (!event.continues) home.note(job, { type: 'retried', tasks: failed + cancelled })
   home.wake(job)
 }
 

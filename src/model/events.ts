@@ -28,8 +28,16 @@ export type Event =
   /** `earlier` is the stored progress of the jobs that it comes after. */
   | { type: 'submit'; job: JobRecord; earlier?: JobProgress[] }
   | { type: 'cancel'; job: JobId }
-  /** Ended tasks are not in memory, so the event brings the job with its failed ones. */
-  | { type: 'retry'; job: StoredJob; resources?: Resources; placement?: SiteChoice; earlier?: JobProgress[] }
+  /** Ended tasks are not in memory, so the event brings the job with its failed ones, or a page of them. */
+  | {
+      type: 'retry'
+      job: StoredJob
+      resources?: Resources
+      placement?: SiteChoice
+      earlier?: JobProgress[]
+      /** It brings a further page of the same retry. */
+      continues?: boolean
+    }
   /** `sites` are those that its progress names. */
   | { type: 'delete'; job: JobId; sites: string[] }
   /** A deadline of null removes it. */

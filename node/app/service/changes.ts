@@ -9,13 +9,14 @@ import { formatUsd } from '../../../protocols/units.ts'
 import { relocated } from '../../../src/home/placement/retry-sites.ts'
 import { withDefaults } from '../../../src/model/jobs/defaults.ts'
 import type { SiteChoice } from '../../../src/model/jobs/placement-change.ts'
-import { type JobProgress, jobState, type TaskRecord } from '../../../src/model/records/home.ts'
+import { type JobRecord, jobState } from '../../../src/model/records/home.ts'
 import { ActionError, InputError } from '../../base/errors.ts'
 import type { Overlay } from '../../net/overlay/overlay.ts'
 import type { JobWatch } from '../../site/job-watch.ts'
 import { type AccessComponents, assertHasProject, type Call } from './access.ts'
 import { type ChangeComponents, type OfJob, recordOf, summaryOf } from './lookup.ts'
 import { statusOf } from './queries/job-status.ts'
+import { RetryPages } from './retry-pages.ts'
 import { type BudgetComponents, deadlineMsOf, remarksOnBudget } from './submission/deadline-and-budget.ts'
 import type { AdmitJob } from './submission/job-limit.ts'
 import {
@@ -58,15 +59,10 @@ export async function retry(
   }
   if (progress.endedMs !== undefined) admitJob(user)
   const { jobs } = site.storage
-  const stopped = ({ id, counts }: JobProgress): TaskRecord[] =>
-    (['failed', 'cancelled'] as const).flatMap((state) => (counts[state] > 0 ? jobs.tasksFrom(id, 0, state, -1) : []))
-  const stages = jobs.stages(jobId).map((stage) => {
-    const tasks = stopped(stage)
-    return { progress: stage, tasks, inputs: tasks.length > 0 ? jobs.stageInputs(stage.id) : undefined }
-  })
+  const pages = new RetryPages(jobs, progress)
   const { failed, cancelled, pending } = progress.counts
   const retried = failed + cancelled + (progress.held || resources || chosen ? pending : 0)
-  const job = { record, progress, tasks: stopped(progress), stages }
+  const job = pages.next(record, progress)
   const placement = withNewExclusions(site, record.spec, chosen)
   const { spec } = placement ? relocated(job, placement, site.config.name) : record
   if (placement) assertPlaceable(site, spec)
@@ -74,7 +70,20 @@ export async function retry(
   const { unmet } = summaryOf(site, jobId).progress
   if (unmet)
     throw new ActionError(`job ${jobId} cannot run, as ${unmet}: retry that job first, or submit this one again`)
+  if (!progress.unmet) await retryRest(site, jobId, pages)
   return { retried, remarks: chosen && remarksOnUnknownSites(site, spec) }
+}
+
+/** A cancel in between stops it. */
+async function retryRest(site: ChangeComponents, jobId: JobId, pages: RetryPages): Promise<void> {
+  for (let record: JobRecord | undefined; !pages.isDone; ) {
+    site.driver.flush()
+    const { progress } = summaryOf(site, jobId)
+    if (progress.cancelled) return
+    // A sweep's record is long, and the core has its own until the job ends.
+    if (!record || progress.endedMs !== undefined) record = recordOf(site, jobId)
+    await site.driver.commit({ type: 'retry', job: pages.next(record, progress), continues: true })
+  }
 }
 
 /** The site's owner may have excluded more sites since the job was submitted. */
@@ -141,6 +150,7 @@ export async function deleteJob(site: ChangeComponents, { jobId: id }: OfJob): P
     throw new ActionError(`job ${id} is still ${jobState(progress)}: run \`peerbatch cancel ${id}\` first`)
   }
   await site.driver.commit({ type: 'delete', job: id, sites: progress.sites.map(({ name }) => name) })
+  await site.storage.removals.emptied
   const holders = (): string[] => site.driver.core.stillHolding(id).map(({ name }) => name)
   for (let polls = 0; polls < DELETION.polls && holders().length > 0; polls++) await delay(DELETION.pollMs)
   return { jobId: id, unconfirmed: holders() }

@@ -16,7 +16,10 @@ export interface JobSource {
 }
 /** Queries read the database, so that they never show what a crash could undo. The core adds only what is not stored. */
 export type QueryComponents = JobSource & { driver: Pick<Driver, 'core'>; clock: Clock }
-export type ChangeComponents = QueryComponents & { driver: Pick<Driver, 'commit'> }
+export type ChangeComponents = QueryComponents & {
+  driver: Pick<Driver, 'commit' | 'flush'>
+  storage: Pick<Storage, 'removals'>
+}
 
 export type OfJob = { jobId: JobId }
 

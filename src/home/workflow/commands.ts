@@ -62,7 +62,8 @@ export function cancelUnopened(home: Home, workflow: Workflow): void {
 }
 
 /** Runs the failed tasks again, and after them all that they had stopped. New resources go to the steps that failed. */
-export function retryWorkflow(home: Home, { job: stored, resources, placement }: Event & { type: 'retry' }): void {
+export function retryWorkflow(home: Home, event: Event & { type: 'retry' }): void {
+  const { job: stored, resources, placement } = event
   const workflow = home.workflows.get(stored.record.id) ?? loadWorkflow(home, stored)
   const { progress, phases } = workflow
   const stages = stored.stages ?? []
@@ -92,7 +93,7 @@ export function retryWorkflow(home: Home, { job: stored, resources, placement }:
     home.released.push(job)
     home.wake(job)
   }
-  home.note(workflow, { type: 'retried', tasks: failedTasks })
+  if (!event.continues) home.note(workflow, { type: 'retried', tasks: failedTasks })
 }
 
 function resume(home: Home, workflow: Workflow, stage: Stage, { progress, inputs, tasks }: StoredStage): void {
