@@ -12,6 +12,9 @@ delete process.env.NODE_EXTRA_CA_CERTS
 delete process.env.CONDA_PREFIX
 delete process.env.VIRTUAL_ENV
 
+// On a machine with Lmod, each of the many nodes that the tests start would run a login shell to list its modules.
+process.env.PEERBATCH_MODULES = 'none'
+
 const patience = {
   testTimeout: 2 * PATIENCE_MS,
   hookTimeout: 2 * PATIENCE_MS,

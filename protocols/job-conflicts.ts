@@ -49,7 +49,11 @@ function* workflowConflicts(spec: JobFields, steps: [name: string, step: StepSpe
     const count = counts.get(name) as number
     total += count * (rounds.get(name) ?? 1)
     for (const conflict of taskConflicts(step, files, 'step')) yield inStep(name, step, conflict)
-    const mounted = { software: step.software ?? spec.software, image: step.image ?? spec.image }
+    const mounted = {
+      software: step.software ?? spec.software,
+      image: step.image ?? spec.image,
+      modules: step.modules ?? spec.modules,
+    }
     const [resources, requires] = [
       { ...spec.resources, ...step.resources },
       { ...spec.requires, ...step.requires },
@@ -144,9 +148,12 @@ function* taskConflicts(
 }
 
 function* softwareConflicts(
-  spec: Pick<JobFields, 'software' | 'image' | 'resources' | 'requires'>,
+  spec: Pick<JobFields, 'software' | 'image' | 'modules' | 'resources' | 'requires'>,
 ): Generator<Conflict> {
-  const { software = [], image, resources, requires } = spec
+  const { software = [], image, modules, resources, requires } = spec
+  if (image && modules?.length) {
+    yield [['modules'], "a site's modules are built for its own system, and not for an image: leave one of the two out"]
+  }
   const mounted = [...(image ? [{ ...image, path: image.name }] : []), ...software]
   if (mounted.length === 0) return
   const field = image ? 'image' : 'software'

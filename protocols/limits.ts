@@ -21,6 +21,9 @@ export const LIMITS = {
   /** In `software`, with those that go along. */
   softwareFolders: 100,
   modules: 100,
+  /** Of one machine: the modules in each branch of its hierarchy, and the branches. */
+  modulesListed: 50_000,
+  moduleBranches: 500,
   /** Of one pack before it is compressed, and of the list of a tree's packs. */
   packBytes: 8 * MiB,
   indexBytes: 32 * MiB,

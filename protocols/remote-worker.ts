@@ -9,7 +9,7 @@ import { Capabilities } from './capabilities.ts'
 import { AttemptId, Sha256, SiteId, WorkerId } from './ids.ts'
 import { IsolationKind } from './isolation.ts'
 import { Pass } from './relay.ts'
-import { FromWorker, ToWorker } from './worker.ts'
+import { FromWorker, ModuleCatalog, ToWorker } from './worker.ts'
 
 /** One `Ticket` from the worker, and one `Admission`. */
 export const JOIN_PROTOCOL = '/peerbatch/worker-join/1'
@@ -65,6 +65,7 @@ const OfferedMachine = z.object({
   os: Word,
   arch: Word,
   libc: Word.optional(),
+  ...ModuleCatalog.partial().shape,
   cannotMount: z.boolean().optional(),
   labels: z.record(Word, Word),
   sharesFolders: z.boolean().optional(),
@@ -81,6 +82,8 @@ export const FromRemote = z.discriminatedUnion('type', [
     capabilities: Capabilities.optional(),
     held: z.array(AttemptId),
   }),
+  /** Its environment modules have changed. Sent only after `report-modules`, as an earlier node would hang up. */
+  z.object({ type: z.literal('modules'), catalog: ModuleCatalog }),
   /** The machine is about to go. */
   z.object({ type: z.literal('leaving') }),
   FromWorker,
@@ -92,6 +95,8 @@ export const ToRemote = z.discriminatedUnion('type', [
   z.object({ type: z.literal('signed-lease'), seconds: z.int(), signature: z.base64url() }),
   /** These inputs belong to a deleted job. */
   z.object({ type: z.literal('discard'), sha256s: z.array(Sha256) }),
+  /** To a worker that has the capability `modules`. */
+  z.object({ type: z.literal('report-modules') }),
   ToWorker,
 ])
 export type ToRemote = z.infer<typeof ToRemote>

@@ -1,4 +1,5 @@
 /** site.yaml. Parsing yields numbers: durations in seconds, sizes in the unit that the field's comment names. */
+
 import { z } from 'zod'
 import { parseUrlPrefix } from './addresses.ts'
 import { CloudConfig } from './cloud.ts'
@@ -7,6 +8,7 @@ import { IsolationConfig } from './isolation.ts'
 import { Labels, Placement, Resources } from './job-fields.ts'
 import { DurationSeconds, notation, SizeBytes } from './notation.ts'
 import { BatchName, Runners, Words } from './runners.ts'
+import { ModuleName } from './software.ts'
 import { NotationError, parseBandwidth } from './units.ts'
 
 export const CONFIG_VERSION = 1
@@ -33,6 +35,12 @@ const Guests = z.strictObject({
     .default('none'),
   maxCpus: z.int().positive().optional(),
   maxGpus: z.int().nonnegative().default(0),
+  /** `free` stands for those in free-modules.ts, and may be part of a list. */
+  modules: z
+    .union([z.enum(['free', 'all', 'none']), z.array(ModuleName)], {
+      error: 'expected free, all, none, or a list of modules, as in [free, cuda, gcc/12]',
+    })
+    .default('free'),
   maxTime: DurationSeconds.optional(),
   maxWait: DurationSeconds.optional(),
   /** These three stand in for a batch runner's own. */

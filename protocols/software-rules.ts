@@ -18,3 +18,10 @@ export function libcSuffices(present: string | undefined, needed: string): boole
 export function newestLibc(needs: (string | undefined)[]): string | undefined {
   return needs.reduce((newest, libc) => (libc && !libcSuffices(newest, libc) ? libc : newest), undefined)
 }
+
+/** `gcc` stands for any version of it, and `gcc/12` also for `gcc/12.2`, as they do for both module systems. */
+export function providesModule(module: string, name: string): boolean {
+  if (!module.startsWith(name)) return false
+  const next = module[name.length]
+  return next === undefined || next === '/' || (next === '.' && name.includes('/'))
+}

@@ -5,12 +5,14 @@
 
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
+import { boundedList } from './bounded-collections.ts'
 import { LogName, LogPage, TreeEntry } from './files.ts'
 import { AttemptId } from './ids.ts'
 import { IsolationTerms } from './isolation.ts'
 import { BatchOptions, type BatchSystem } from './job-fields.ts'
+import { LIMITS } from './limits.ts'
 import { Outcome } from './outcome.ts'
-import { TaskSoftware } from './software.ts'
+import { ModuleName, TaskSoftware } from './software.ts'
 
 /** One attempt, with its parameters filled in. */
 export const Launch = z.object({
@@ -21,6 +23,8 @@ export const Launch = z.object({
   batchScript: BatchScript.optional(),
   /** The job's variables and PEERBATCH_*. The worker adds PATH, HOME, USER, TMPDIR and CUDA_VISIBLE_DEVICES. */
   env: z.record(z.string(), z.string()),
+  /** What a pilot's `setup` exported. Modules, software and `env` all override it. */
+  setupEnv: z.record(z.string(), z.string()).optional(),
   inputs: z.array(TreeEntry),
   ...TaskSoftware.shape,
   /** Glob patterns. Absent: every new or changed file. */
@@ -82,8 +86,18 @@ export const FromWorker = z.discriminatedUnion('type', [
 ])
 export type FromWorker = z.infer<typeof FromWorker>
 
+const ModuleNames = boundedList(ModuleName, LIMITS.modulesListed)
+
+/** The environment modules that a machine can load. */
+export const ModuleCatalog = z.object({
+  modules: ModuleNames,
+  /** Those of a hierarchy, which appear only once the modules in `after` are loaded. */
+  moduleBranches: boundedList(z.object({ after: ModuleNames, modules: ModuleNames }), LIMITS.moduleBranches),
+})
+export type ModuleCatalog = z.infer<typeof ModuleCatalog>
+
 /** What one worker offers. A task must fit on one. */
-export interface Machine {
+export interface Machine extends Partial<ModuleCatalog> {
   cpus: number
   memoryMiB: number
   diskMiB: number
@@ -94,8 +108,6 @@ export interface Machine {
   arch: string
   /** Its C library, as in `glibc 2.36`. */
   libc?: string
-  /** The environment modules that it can load. */
-  modules?: string[]
   /** bubblewrap does not work on it, so it cannot show a task its software. */
   cannotMount?: boolean
   labels: Record<string, string>

@@ -53,7 +53,7 @@ import { notePace } from './host/queue/send-ahead.ts'
 import { startAttempts } from './host/queue/start.ts'
 import { callBack } from './host/queue/vacancies.ts'
 import { Host } from './host/state/host.ts'
-import { onWorkerDown, onWorkerUp } from './host/workers.ts'
+import { onModules, onWorkerDown, onWorkerUp } from './host/workers.ts'
 import { assertFleet, assertHome, assertHost } from './invariants.ts'
 import { Effects, type Snapshot } from './model/effects.ts'
 import type { Event } from './model/events.ts'
@@ -160,6 +160,9 @@ export class Core {
       }
       case 'worker-load':
         return noteLoad(host, event.worker, withPilots(this.#pilots, event.worker, event.load))
+      case 'worker-modules':
+        onModules(host, event.worker, event.catalog)
+        return searchAfresh(home)
       case 'worker-leaving':
         fleet.host.limitWorker(event.worker, -Infinity)
         return onLeaving(fleet, event.worker)

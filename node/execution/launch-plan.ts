@@ -15,6 +15,8 @@ import { DRIVER_FOLDER } from './isolation/gpu-devices.ts'
 import { isOwnersTask } from './isolation/rules.ts'
 import type { Mount } from './isolation/visibility.ts'
 import { hostPathOf, isWithin, type VisiblePaths } from './isolation/visibility.ts'
+import type { LoadedModules } from './modules/loading.ts'
+import { assertModulesReachable, searchPathsOf } from './modules/task-modules.ts'
 import { withSchedulerEmulation } from './scheduler-emulation.ts'
 import { unpackedRoot } from './software/unpacked-trees.ts'
 import { totalBytes } from './task-files/disk-space.ts'
@@ -32,6 +34,8 @@ export interface LaunchPlan {
   env: Record<string, string>
   /** Folders that go first in variables which a batch job inherits on its compute host. A worker's plan has none. */
   searchPaths: Record<string, string[]>
+  /** Likewise, those that go last in PATH. */
+  pathEnd?: string[]
   /** The user's program, which `command` may wrap. A runner checks that it exists, so as to give a clear reason. */
   program: string
   /** The interpreter that a script names after `#!/usr/bin/env`, which must exist too. */
@@ -92,6 +96,8 @@ export interface Host {
   tmpLink: string
   /** The folder in which the task's software and image are unpacked. */
   software: string
+  /** Where the task names any. */
+  modules?: LoadedModules
   /** Needed only for a sandbox. */
   visible?: VisiblePaths
   /** Of the runner's or the user's account. A batch job has none, as it inherits these on its compute host. */
@@ -126,11 +132,12 @@ export function hasSandbox({ image }: Launch, account: TaskAccount): boolean {
 /** Throws a CannotStartError for a command that no machine could start. */
 export function planLaunch(launch: Launch, host: Host): LaunchPlan {
   const sandbox = hasSandbox(launch, host.account) ? sandboxFor(launch, host) : undefined
+  assertModulesReachable(launch, host.modules, sandbox)
   const seen = workspaceAt(sandbox ? SANDBOX_WORKSPACE : host.workspace)
   // In a sandbox the path is short as it is. A link in one machine's /tmp is of no use to a task's other machines.
   const tmpLink = sandbox || launch.resources.nodes > 1 ? undefined : host.tmpLink
   const variables = variablesFor(launch, host, { ...seen, tmp: tmpLink ? `${tmpLink}/tmp` : seen.tmp }, sandbox)
-  const { env, searchPaths } = withSearchPaths(variables, launch, host)
+  const { env, searchPaths, pathEnd } = withSearchPaths(variables, launch, host)
   const script = launch.command ? undefined : asUnixText(launch.script ?? '')
   const command = launch.command ?? [...interpreterOf(script ?? ''), seen.script]
   const shell = launch.batchScript?.shell
@@ -143,6 +150,7 @@ export function planLaunch(launch: Launch, host: Host): LaunchPlan {
     cwd: launch.workdir ?? seen.task,
     env,
     searchPaths,
+    pathEnd,
     program,
     envInterpreter: shell ? undefined : interpreterAfterEnv(launch.script ?? ''),
     script,
@@ -194,6 +202,8 @@ function variablesFor(launch: Launch, host: Host, seen: Workspace, sandbox?: San
   const isAnonymous = account.kind === 'anonymous' || account.kind === 'sandboxed'
   const variables = {
     PATH: launch.image ? IMAGE_PATH : login && searchPathFor(login.searchPath, account, sandbox),
+    ...launch.setupEnv,
+    ...host.modules?.variables,
     ...softwareVariables(launch),
     // A job that runs in place expects its owner's own setup.
     HOME: launch.workdir ? login?.home : seen.home,
@@ -215,11 +225,16 @@ function withSearchPaths(
   env: Record<string, string>,
   launch: Launch,
   host: Host,
-): Pick<LaunchPlan, 'env' | 'searchPaths'> {
+): Pick<LaunchPlan, 'env' | 'searchPaths' | 'pathEnd'> {
   const driver: Record<string, string[]> =
     launch.image && launch.resources.gpus > 0 ? { PATH: [DRIVER_FOLDER], LD_LIBRARY_PATH: [DRIVER_FOLDER] } : {}
+  const modules = searchPathsOf(host.modules, launch.env)
   const first = new Map<string, string[]>()
-  for (const paths of [...(launch.software ?? []).map(({ searchPaths = {} }) => searchPaths), driver]) {
+  for (const paths of [
+    ...(launch.software ?? []).map(({ searchPaths = {} }) => searchPaths),
+    modules.searchPaths,
+    driver,
+  ]) {
     for (const [name, folders] of Object.entries(paths)) first.set(name, [...(first.get(name) ?? []), ...folders])
   }
   const inherited: [string, string[]][] = []
@@ -228,6 +243,8 @@ function withSearchPaths(
     if (rest === undefined && !host.login && !launch.image) inherited.push([name, folders])
     else env[name] = [...folders, ...(rest ? [rest] : [])].join(':')
   }
+  if (env.PATH === undefined) return { env, searchPaths: Object.fromEntries(inherited), pathEnd: modules.pathEnd }
+  env.PATH = [env.PATH, ...(modules.pathEnd ?? [])].join(':')
   return { env, searchPaths: Object.fromEntries(inherited) }
 }
 

@@ -1,28 +1,36 @@
 /** Joins a site's runners to the core. It knows only their common interface. */
+
 import type { Stream } from '@libp2p/interface'
 import type { AttemptId, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
-import type { Machine } from '../../protocols/worker.ts'
+import type { Machine, ModuleCatalog } from '../../protocols/worker.ts'
 import type { Write } from '../../src/model/effects.ts'
 import type { PilotId, PilotPlan } from '../../src/model/pilot-plan.ts'
 import type { AttemptRecord } from '../../src/model/records/host.ts'
+import { isLent, MODULES_KEY } from '../../src/policy/module-matching.ts'
+import type { ModuleWatch } from '../execution/modules/module-watch.ts'
 import type { FileClient } from '../files/file-client.ts'
+import type { Overlay } from '../net/overlay/overlay.ts'
 import { openRunners } from '../runners/kinds.ts'
 import type { Runner, RunnerContext, RunnerEvent, Worker } from '../runners/runner.ts'
 import type { Clock } from './clock.ts'
 import type { Driver } from './driver.ts'
+import { watchesOfRunners } from './modules.ts'
 import { pilotLaunch } from './pilots.ts'
+import { lentModules } from './settings.ts'
 import type { Storage } from './storage.ts'
 
 interface RunnersComponents extends Pick<RunnerContext, 'folder' | 'config' | 'key' | 'log' | 'isolation'> {
   storage: RunnerContext['storage'] & Pick<Storage, 'record' | 'software'>
   files: Pick<FileClient, 'fetch'>
   driver: Pick<Driver, 'commit' | 'flush' | 'core'>
+  overlay: Pick<Overlay, 'provide'>
   clock: Clock
 }
 
 export class Runners {
   readonly #site: RunnersComponents
   readonly #runners: Runner[]
+  readonly #modules: Map<WorkerId, ModuleWatch>
   /** The machine of each worker that is up. */
   readonly #machines = new Map<WorkerId, Machine>()
   /** Which worker has each attempt, by the committed records. */
@@ -31,6 +39,9 @@ export class Runners {
   constructor(site: RunnersComponents) {
     const { folder, config, key, log, isolation, storage } = site
     this.#site = site
+    this.#modules = watchesOfRunners(site, (worker, catalog) => {
+      if (this.#machines.has(worker)) void this.#report({ type: 'worker-modules', worker, catalog })
+    })
     this.#runners = openRunners({
       ...{ folder, config, key, log, isolation, storage },
       report: (event) => this.#report(event),
@@ -46,10 +57,12 @@ export class Runners {
   }
 
   async start(): Promise<void> {
+    for (const watch of this.#modules.values()) watch.start()
     for (const runner of this.#runners) await runner.start()
   }
 
   async stop(): Promise<void> {
+    for (const watch of this.#modules.values()) watch.stop()
     await Promise.all(this.#runners.map((runner) => runner.stop()))
   }
 
@@ -108,7 +121,16 @@ export class Runners {
     else this.#holders.delete(id)
   }
 
+  #publishIfLent({ modules = [] }: Partial<ModuleCatalog>): void {
+    const lent = lentModules(this.#site.config.guests)
+    if (modules.some((name) => isLent(name, lent))) this.#site.overlay.provide(MODULES_KEY)
+  }
+
   #report(event: RunnerEvent): Promise<void> {
+    if (event.type === 'worker-up') {
+      event = { ...event, machine: { ...event.machine, ...this.#modules.get(event.worker)?.catalog } }
+      this.#publishIfLent(event.machine)
+    } else if (event.type === 'worker-modules') this.#publishIfLent(event.catalog)
     const committed = this.#site.driver.commit(event).catch(() => {})
     if (event.type === 'worker-up') this.#machines.set(event.worker, event.machine)
     if (event.type === 'worker-down') {

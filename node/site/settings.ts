@@ -1,6 +1,7 @@
 /** What the core and the overlay are told of site.yaml. */
 
 import { isStandIn } from '../../protocols/cloud.ts'
+import { FREE_MODULES } from '../../protocols/free-modules.ts'
 import { WorkerId } from '../../protocols/ids.ts'
 import { runnerName } from '../../protocols/runners.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
@@ -32,6 +33,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       sites: guests.sites,
       maxCpus: guests.maxCpus,
       maxGpus: guests.maxGpus,
+      modules: lentModules(guests),
       maxTimeMs: guests.maxTime && guests.maxTime * 1000,
       maxWaitMs: guests.maxWait && guests.maxWait * 1000,
       maxSoftwareBytes: config.storage.softwareCache,
@@ -54,6 +56,12 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       libc: isStandIn(cloud) ? ownLibc() : INSTANCE_LIBC,
     },
   }
+}
+
+export function lentModules({ sites, modules }: SiteConfig['guests']): 'all' | string[] {
+  if (sites === 'none' || modules === 'none') return []
+  if (modules === 'all') return 'all'
+  return [modules].flat().flatMap((name) => (name === 'free' ? FREE_MODULES : name.toLowerCase()))
 }
 
 /** The keys under which others find this site when they need something scarce, such as a type of GPU. */

@@ -20,6 +20,8 @@ export interface Settings extends Policy {
     maxWaitMs?: number
     /** Of one task, unpacked. */
     maxSoftwareBytes?: number
+    /** In lower case. */
+    modules?: 'all' | string[]
   }
   /** The sites that none of this site's jobs may use. */
   excludedSites?: string[]

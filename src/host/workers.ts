@@ -1,6 +1,7 @@
 /** Workers coming and going. A worker starts an attempt at most once and remembers it, so its word settles any doubt. */
 
 import type { AttemptId, WorkerId } from '../../protocols/ids.ts'
+import type { ModuleCatalog } from '../../protocols/worker.ts'
 import { checkPeriodMs } from '../context/settings.ts'
 import { holderOf, type Lodging, type OnWorker } from '../model/records/host.ts'
 import { RULES } from '../model/rules.ts'
@@ -77,6 +78,14 @@ function awaitsRunner({ context, pools }: Host): boolean {
   return context.settings.runners?.some((runner) => !pools.has(runner)) === true
 }
 
+export function onModules(host: Host, worker: WorkerId, catalog: ModuleCatalog): void {
+  const pool = host.pools.get(worker)
+  if (!pool) return
+  Object.assign(pool.machine, catalog)
+  host.noteRoom()
+  releaseAllUnfit(host)
+}
+
 /** A worker on this machine is back at once. One on another may be gone for good, or still running its tasks. */
 export function onWorkerDown(host: Host, worker: WorkerId): void {
   const pool = host.pools.get(worker)
@@ -142,6 +151,10 @@ function removePool(host: Host, worker: WorkerId): void {
   // Even with no pool: tasks that were queued before a restart may have been waiting for it.
   host.pools.delete(worker)
   host.reviewQueue()
+  releaseAllUnfit(host)
+}
+
+function releaseAllUnfit(host: Host): void {
   for (const { example, attempts } of [...host.queue.groups.values()]) {
     if (refusalOf(host, example)) for (const attempt of attempts) releaseIfUnfit(host, attempt)
   }

@@ -6,7 +6,7 @@ import type { AttemptId, JobId, Member, Sha256, SiteId, WorkerId } from '../../p
 import type { Resources } from '../../protocols/job-fields.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
-import type { Load, Machine } from '../../protocols/worker.ts'
+import type { Load, Machine, ModuleCatalog } from '../../protocols/worker.ts'
 import type { SiteChoice } from './jobs/placement-change.ts'
 import type { EndedTask, JobProgress, JobRecord, StoredJob } from './records/home.ts'
 import type { Bar } from './records/host.ts'
@@ -77,6 +77,7 @@ export type Event =
   | { type: 'worker-up'; worker: WorkerId; machine: Machine; held: AttemptId[] }
   /** From a batch runner, after each poll. */
   | { type: 'worker-load'; worker: WorkerId; load: Load }
+  | { type: 'worker-modules'; worker: WorkerId; catalog: ModuleCatalog }
   | { type: 'worker-down'; worker: WorkerId }
   /** It is about to go, as a spot instance that has had its notice is, and should start nothing more. */
   | { type: 'worker-leaving'; worker: WorkerId }

@@ -6,6 +6,7 @@ import { libcSuffices } from '../../protocols/software-rules.ts'
 import { counted, formatDuration, formatSize } from '../../protocols/units.ts'
 import type { Machine } from '../../protocols/worker.ts'
 import { unpackedBytesOf } from '../model/shape.ts'
+import { MODULES_KEY, moduleMismatch } from './module-matching.ts'
 
 const MiB = 2 ** 20
 
@@ -43,8 +44,8 @@ export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
 }
 
 function softwareMismatch(shape: Shape, machine: Machine): string | undefined {
-  const missing = shape.modules?.find((name) => !hasModule(machine, name))
-  if (missing) return `lacks the module ${missing}`
+  const missing = shape.modules && moduleMismatch(shape.modules, machine)
+  if (missing) return missing
   if (!shape.trees) return undefined
   if (machine.cannotMount) return 'cannot mount software, as bubblewrap does not work there'
   if (shape.libc && !libcSuffices(machine.libc, shape.libc)) {
@@ -54,12 +55,7 @@ function softwareMismatch(shape: Shape, machine: Machine): string | undefined {
   return bytes > machine.diskMiB * MiB ? `has no disk for ${formatSize(bytes)} of software` : undefined
 }
 
-/** A name without a version stands for any version. */
-function hasModule({ modules = [] }: Machine, name: string): boolean {
-  return modules.some((module) => module === name || module.startsWith(`${name}/`))
-}
-
-type Traits = Pick<Shape, 'os' | 'arch' | 'cpus' | 'memoryMiB' | 'gpus' | 'gpuType' | 'labels'>
+type Traits = Pick<Shape, 'os' | 'arch' | 'cpus' | 'memoryMiB' | 'gpus' | 'gpuType' | 'labels' | 'modules'>
 
 /** Few, as each key costs a site that has it some twenty connections to publish. Up to the least, a walk finds one soon. */
 const SIZES = { cpus: [128, 64, 32, 16], memoryGiB: [1024, 256, 64] }
@@ -68,6 +64,7 @@ const SIZES = { cpus: [128, 64, 32, 16], memoryGiB: [1024, 256, 64] }
 export function scarceKeys(traits: Traits): string[] {
   return [
     ...Object.entries(traits.labels ?? {}).map(([name, value]) => `label:${name}=${value}`),
+    ...(traits.modules?.length ? [MODULES_KEY] : []),
     ...(traits.gpuType ? [`gpu:${traits.gpuType}`] : []),
     ...(traits.gpus > 0 ? ['gpu'] : []),
     ...SIZES.cpus.filter((size) => traits.cpus > size).map((size) => `cpus>${size}`),

@@ -1,10 +1,11 @@
-import { readFileSync, writeFileSync } from 'node:fs'
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { userInfo } from 'node:os'
 import { dirname, join } from 'node:path'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { parse, stringify } from 'yaml'
 import { Client } from '../../node/app/client/index.ts'
 import { createSite } from '../../node/app/setup/create-site.ts'
+import { moduleTree } from '../support/module-tree.ts'
 import { launch } from '../support/processes.ts'
 import { greeter, uploadTree } from '../support/software.ts'
 import { PEERBATCH, peerbatch } from '../support/testnet.ts'
@@ -57,6 +58,20 @@ test('a sweep runs in pilots, which outlive a kill of their node and end once th
   await site.start()
   expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
   expect([lines(ran).length, new Set(lines(ran)).size]).toEqual([40, 40])
+  await expect.poll(slurmJobs).toEqual([])
+})
+
+test('a pilot says which modules it has, and they override what its setup exported', async () => {
+  const { core } = moduleTree(mkdtempSync(join(slurm.shared, 'modules-')))
+  vi.stubEnv('PEERBATCH_MODULES', undefined)
+  onTestFinished(() => void vi.unstubAllEnvs())
+  const pilots = { max: 1, idleTime: '3s', setup: 'export CC=setup IN_PILOT=yes' }
+  const site = await siteWith('modular', undefined, {
+    runners: [{ ...slurm.runner, setup: `export MODULEPATH=${core}`, pilots }],
+  })
+  const script = '[ "$(gcc) $CC $IN_PILOT" = "gcc-12 gcc-12 yes" ]'
+  const jobId = await site.submit({ script, modules: ['gcc/12'], resources: SHORT })
+  expect(await site.ended(jobId)).toMatchObject({ state: 'succeeded' })
   await expect.poll(slurmJobs).toEqual([])
 })
 

@@ -11,6 +11,8 @@ import { devicesInSandbox } from '../isolation/gpu-devices.ts'
 import { privateFiles } from '../isolation/private-files.ts'
 import { type VisiblePaths, visiblePaths } from '../isolation/visibility.ts'
 import { accountFor, hasSandbox, type LaunchPlan, planLaunch, type TaskAccount } from '../launch-plan.ts'
+import { type LoadedModules, loadModules } from '../modules/loading.ts'
+import { assertOpenToAll, withModuleFolders } from '../modules/module-folders.ts'
 import { newLinkPath } from '../task-files/tmp-link.ts'
 import { CannotStartError } from '../verdict.ts'
 import type { AttemptFolder } from './layout.ts'
@@ -40,13 +42,16 @@ export async function planLocally(launch: Launch, folder: AttemptFolder, softwar
     )
   }
   const isSandboxed = hasSandbox(launch, account)
+  const modules = launch.modules?.length ? await loadModules(launch.modules) : undefined
+  if (modules && account.kind === 'anonymous') assertOpenToAll(modules)
   const plan = planLaunch(launch, {
     account,
     rules,
     workspace: workspacePath(account, folder, rules),
     tmpLink: newLinkPath(),
     software,
-    visible: isSandboxed && rules ? await visibleHere(rules) : undefined,
+    modules,
+    visible: isSandboxed && rules ? await visibleHere(rules, modules) : undefined,
     login: { name: user?.name ?? OWN_NAME, home: user?.home ?? homedir(), searchPath: SEARCH_PATH },
     gpuDevices: isSandboxed ? devicesInSandbox(gpuDevices) : gpuDevices,
   })
@@ -59,7 +64,8 @@ function workspacePath({ kind }: TaskAccount, folder: AttemptFolder, rules: Isol
   return kind === 'sandboxed' ? folder.isolated : join(rules.scratch, `peerbatch-${randomBytes(12).toString('hex')}`)
 }
 
-async function visibleHere({ paths, hidden }: IsolationTerms): Promise<VisiblePaths> {
+async function visibleHere({ paths: shared, hidden }: IsolationTerms, modules?: LoadedModules): Promise<VisiblePaths> {
+  const paths = await withModuleFolders(shared, modules)
   return visiblePaths(paths, [...hidden, ...(isRoot() ? [] : await privateFiles(paths))])
 }
 

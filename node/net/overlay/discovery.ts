@@ -79,6 +79,12 @@ export class Discovery {
     }
   }
 
+  provide(key: string): void {
+    if (this.#options.provides.includes(key)) return
+    this.#options.provides.push(key)
+    this.#publishAtMs = undefined
+  }
+
   search(keys: string[]): void {
     const now = performance.now()
     for (const [search, againAtMs] of this.#searches) if (againAtMs <= now) this.#searches.delete(search)

@@ -184,6 +184,11 @@ export class Overlay {
     if (!this.#links.connectionOf(to)) this.#neighbours.want(to)
   }
 
+  /** Adds to `provides`. */
+  provide(key: string): void {
+    this.#discovery.provide(key)
+  }
+
   /** Connects to a few sites that provide these keys or, given none, to any further members. */
   discover(keys: string[]): void {
     if (this.#timer) this.#discovery.search(keys)

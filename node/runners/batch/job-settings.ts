@@ -8,6 +8,8 @@ import { privateFiles } from '../../execution/isolation/private-files.ts'
 import { isOwnersTask } from '../../execution/isolation/rules.ts'
 import { visiblePaths } from '../../execution/isolation/visibility.ts'
 import { accountFor, type Host, hasSandbox } from '../../execution/launch-plan.ts'
+import { loadModules } from '../../execution/modules/loading.ts'
+import { withModuleFolders } from '../../execution/modules/module-folders.ts'
 import type { BatchJob } from './queue.ts'
 
 export interface JobSettings {
@@ -20,7 +22,7 @@ export interface JobSettings {
   /** Whether jobs have their folders in the site's, which no other account may enter. */
   isFolderPrivate: boolean
   /** As much as the node can know of a compute host. */
-  host: Pick<Host, 'account' | 'rules' | 'visible'>
+  host: Pick<Host, 'account' | 'rules' | 'visible' | 'modules'>
 }
 
 export interface SiteSettings {
@@ -44,9 +46,11 @@ export async function jobSettings(launch: Launch, runner: BatchRunnerConfig, sit
     throw new Error('`isolation: account` on a batch runner needs guests.submitPrefix in site.yaml')
   }
   const host: JobSettings['host'] = { account, rules }
+  if (launch.modules?.length) host.modules = await loadModules(launch.modules, runner.setup)
   if (hasSandbox(launch, account)) {
-    const unseen = [...secrets, ...(runner.folder ? [runner.folder] : []), ...(await privateFiles(rules.paths))]
-    host.visible = visiblePaths(rules.paths, unseen)
+    const paths = await withModuleFolders(rules.paths, host.modules)
+    const unseen = [...secrets, ...(runner.folder ? [runner.folder] : []), ...(await privateFiles(paths))]
+    host.visible = visiblePaths(paths, unseen)
   }
   const partition = 'partition' in runner ? runner.partition : undefined
   const job = { partition, account: runner.account, options: [...runner.options, ...ownOptions] }

@@ -85,6 +85,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     limits,
     tmpLink: plan.tmpLink,
     terminates: submitter.queue.terminates,
+    modules: settings.host.modules,
     hasSetup: settings.setup !== undefined,
     sandbox: (sandbox ?? view)?.prefix ?? [],
     uid: ownUid,

@@ -3,9 +3,12 @@
  * The batch system gets only the wrapper, which holds no text of a user's and so can hold no directive of theirs.
  * The wrapper feeds the start script to a shell inside the sandbox; there every word of the user's is quoted.
  */
+
 import { homedir } from 'node:os'
 import { quote } from '../../base/shell-words.ts'
 import type { LaunchPlan, Limits } from '../../execution/launch-plan.ts'
+import type { LoadedModules } from '../../execution/modules/loading.ts'
+import { moduleCheck } from '../../execution/modules/task-modules.ts'
 import { bindingPrefix } from './cpu-binding.ts'
 import { diskGuard } from './disk-guard.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
@@ -24,6 +27,7 @@ export interface WrapperSettings {
   limits: Limits
   tmpLink?: string
   hasSetup: boolean
+  modules?: LoadedModules
   /** What goes before the task's shell. */
   sandbox: string[]
   /** Whom root hands the workspace to. */
@@ -50,6 +54,7 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
     `trap 'true > ${marker('terminated')}${passOn}' TERM`,
     'USER=$(id -un); export USER',
     hasSetup && `. ${quote(folder.setup)} || exit\nset +eu`,
+    settings.modules && moduleCheck(settings.modules),
     uid !== undefined && `chown -R ${uid}:${uid} ${quote(folder.workspace)} || exit`,
     tmpLink !== undefined && `ln -s ${quote(folder.workspace)} ${tmpLink} || exit`,
     guard?.prepare,
@@ -118,6 +123,7 @@ ${Object.entries(plan.env)
 ${Object.entries(plan.searchPaths)
   .map(([name, folders]) => `command export ${quote(`${name}=${folders.join(':')}`)}"\${${name}:+:$${name}}"`)
   .join('\n')}
+${plan.pathEnd?.length ? `PATH=$PATH:${quote(plan.pathEnd.join(':'))}` : ''}
 cd ${quote(plan.cwd)} 2> /dev/null || ${refuse(BEGAN.noFolder, 126)}
 ${isInPlace ? '[ -z "$pb_umask" ] || umask "$pb_umask"' : ''}
 unset OLDPWD pb_umask

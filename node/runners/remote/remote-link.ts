@@ -100,6 +100,7 @@ export class RemoteLink implements Worker {
     const machine = { ...offer.machine, labels, remote: true, ownerOnly, lacks }
     this.#canDiscard = !lacks.includes('deletes')
     this.#state = 'up'
+    if (!lacks.includes('modules')) this.#channel.send({ type: 'report-modules' })
     log.info({ worker, cpus: machine.cpus, isolation: offer.isolation, ownerOnly }, 'a worker is here')
     return report({ type: 'worker-up', worker, machine, held: offer.held })
   }
@@ -108,6 +109,8 @@ export class RemoteLink implements Worker {
     const { report, isOn } = this.#context
     if ('attempt' in message && !isOn(this.#worker, message.attempt)) return
     if (message.type === 'leaving') void report({ type: 'worker-leaving', worker: this.#worker })
+    else if (message.type === 'modules')
+      void report({ type: 'worker-modules', worker: this.#worker, catalog: message.catalog })
     else if (message.type === 'started') void report({ type: 'attempt-started', attempt: message.attempt })
     else if (message.type === 'ended') void this.#fetchAndReport(message.attempt, message.outcome)
     else if (message.type === 'log') this.#queries.answer(message.query, message.page)

@@ -50,7 +50,8 @@ function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: 
     inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,
     software: template.software,
     image: template.image,
-    modules: template.modules,
+    // The shape is what this site agreed to lend.
+    modules: planned.modules,
     outputs: template.outputs?.map((pattern) => fillIn(pattern, index, escaped)),
     workdir: template.workdir,
     timeSeconds: limitMs < Infinity ? limitMs / 1000 : undefined,

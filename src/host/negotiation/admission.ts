@@ -6,6 +6,7 @@ import { counted, formatDuration, formatSize } from '../../../protocols/units.ts
 import { unpackedBytesOf } from '../../model/shape.ts'
 import type { Demand } from '../../policy/estimates/backfill.ts'
 import { roomFor, timesFitting } from '../../policy/estimates/room.ts'
+import { isLent } from '../../policy/module-matching.ts'
 import { lendable } from '../queue/lending.ts'
 import type { Host } from '../state/host.ts'
 import { barOnDemand } from './barred-guests.ts'
@@ -43,6 +44,9 @@ function lendingRefusal(host: Host, { home, need, shape }: Demand): Refusal | un
     return { reason: 'not-lending', detail: `does not lend to ${home}` }
   }
   if (host.record.drained) return DRAINED
+  // Whether the site has a module that it does not lend is not a guest's business.
+  const withheld = shape.modules?.find((name) => !isLent(name, host.context.settings.lending.modules))
+  if (withheld) return { reason: 'cannot-fit', detail: `lacks the module ${withheld}, or does not lend it` }
   if (need.cpus > maxCpus) return overQuota(`lends at most ${counted(maxCpus, 'CPU')}`)
   if (unpackedBytesOf(shape) > maxSoftwareBytes)
     return overQuota(`keeps at most ${formatSize(maxSoftwareBytes)} of software`)

@@ -1,10 +1,11 @@
 /** What every batch runner promises, beyond what all runners do. */
-import { existsSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { GATE, keepsTheRunnerContract, open } from '../../node/runners/contract.ts'
 import { keepsTheSoftwareContract } from '../../node/runners/software-contract.ts'
 import { PLAIN_LAUNCH } from '../../node/runners/test-runner.ts'
+import { moduleTree } from '../../support/module-tree.ts'
 import type { Cluster } from './cluster.ts'
 import { type Settings, TestBatchRunner } from './test-runner.ts'
 
@@ -54,6 +55,19 @@ export function keepsTheBatchContract(cluster: Cluster) {
     expect(site.lines('runs')).toEqual(['kept'])
     site.runner.send([withdrawn, killed, kept].map((attempt) => ({ type: 'forget', attempt })))
     await expect.poll(() => site.jobFolders()).toEqual([])
+  })
+
+  test("modules that the runner's setup makes known are loaded, also in a guest's sandbox", async () => {
+    const { core, apps } = moduleTree(mkdtempSync(join(cluster.shared, 'modules-')))
+    const setup = `export MODULEPATH=${core} ZLIB_LEVEL=setup`
+    const site = await start({ runner: { setup }, isolation: 'bubblewrap' })
+    const task = { script: 'echo $(gcc) $(mpicc) $(last) $CC $ZLIB_LEVEL; ls $APPS', modules: ['gcc/12', 'openmpi'] }
+    const origins = [PLAIN_LAUNCH.origin, { site: 'lab', user: 'ada', isGuest: true }]
+    const attempts = origins.map((origin) => site.launch({ ...task, env: { APPS: apps }, origin }))
+    const printed = async (attempt: string) => atob((await site.ended(attempt)).stdout.content.base64)
+    const [owners, guests] = await Promise.all(attempts.map(printed))
+    expect(owners).toMatch(/^gcc-12 mpi-for-12 last-12 gcc-12 setup\n.*matlab/s)
+    expect(guests).toBe('gcc-12 mpi-for-12 last-12 gcc-12 setup\ngcc\nopenmpi\n')
   })
 
   test("a guest's job names its home and user, whatever characters are in that name", async () => {

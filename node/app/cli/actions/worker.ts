@@ -34,7 +34,7 @@ export async function run(options: WorkerOptions): Promise<void> {
   const machine = describeMachine({ kind: 'local', cpus, memory: mem, gpus }, Object.fromEntries(label), folder.work)
   machine.sharesFolders = sharedFolders
   const { log, stop } = takeForeground()
-  const agent = await Agent.create({ token, folder, machine, isolation, log })
+  const agent = await Agent.create({ token, folder, machine, isolation, log, offersModules: true })
   log.info({ dir: folder.root }, 'the worker is starting')
   await agent.run(stop)
 }

@@ -1,6 +1,7 @@
 /** The program on a remote worker's machine. It dials its node for ever, and keeps tasks and results through every break. */
 
 import { once } from 'node:events'
+import { join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Connection, Libp2p } from '@libp2p/interface'
 import type { Logger } from 'pino'
@@ -14,6 +15,7 @@ import type { Machine, ToWorker } from '../../../../protocols/worker.ts'
 import { ActionError, errorMessage } from '../../../base/errors.ts'
 import { limitHeapGrowth } from '../../../base/heap-growth.ts'
 import type { SiteFolder } from '../../../base/site-folder.ts'
+import { ModuleWatch } from '../../../execution/modules/module-watch.ts'
 import { canMount } from '../../../execution/probe/can-mount.ts'
 import { probeWorker, withLocalIsolation } from '../../../execution/probe/remote-isolation.ts'
 import { FileClient } from '../../../files/file-client.ts'
@@ -45,12 +47,15 @@ interface AgentOptions {
   /** For a pilot: what no sandbox may show, and the variables that every task gets. */
   secrets?: string[]
   variables?: Record<string, string>
+  /** Whether it offers its machine's environment modules. An instance has none. */
+  offersModules?: boolean
   onLease?(seconds: number, signature: string): void
 }
 
 interface Link {
   connection: Connection
   channel: Channel<ToRemote, FromRemote>
+  wantsModules?: boolean
 }
 
 export class Agent {
@@ -59,6 +64,7 @@ export class Agent {
   readonly #cache: FileCache
   readonly #attempts: Attempts
   readonly #terms: IsolationTerms
+  readonly #modules: ModuleWatch
   #link: Link | undefined
   #leaving = false
 
@@ -85,6 +91,11 @@ export class Agent {
     this.#network = network
     this.#cache = cache
     this.#terms = terms
+    this.#modules = new ModuleWatch({
+      file: join(folder.root, 'modules.json'),
+      log,
+      onChange: () => this.#reportModules(),
+    })
     const files = new FileClient({
       blobs: cache.blobs,
       log,
@@ -124,11 +135,13 @@ export class Agent {
     const stopped = once(stop, 'abort')
     let linked = Promise.resolve()
     try {
+      if (this.#options.offersModules) this.#modules.start()
       await this.#attempts.start()
       linked = this.#stayLinked(stop)
       await Promise.race([linked, stopped])
     } finally {
       clearInterval(sweeper)
+      this.#modules.stop()
       endHeapWatch()
       this.leave()
       await this.#attempts.stop()
@@ -136,6 +149,10 @@ export class Agent {
       await Promise.race([linked.catch(() => {}), delay(LAST_MESSAGES_MS, undefined, { ref: false })])
       await this.#network.stop()
     }
+  }
+
+  #reportModules(): void {
+    if (this.#link?.wantsModules) this.#link.channel.send({ type: 'modules', catalog: this.#modules.catalog })
   }
 
   async #stayLinked(stop: AbortSignal): Promise<void> {
@@ -169,8 +186,10 @@ export class Agent {
       const stream = await connection.newStream(WORKER_PROTOCOL, { signal: stop })
       if (!attempts.isUp) throw new Error('the process that runs tasks is not up yet')
       const channel = new Channel<ToRemote, FromRemote>(stream, ToRemote, LIMITS.frameBytes)
-      this.#link = { connection, channel }
-      const offered = { ...machine, cannotMount: !canMount(), leftMs: leftMs?.() }
+      const link: Link = { connection, channel }
+      this.#link = link
+      const { catalog } = this.#modules
+      const offered = { ...machine, ...catalog, cannotMount: !canMount(), leftMs: leftMs?.() }
       channel.send({
         type: 'offer',
         machine: offered,
@@ -184,7 +203,11 @@ export class Agent {
       for await (const order of channel.messages()) {
         if (order.type === 'signed-lease') onLease?.(order.seconds, order.signature)
         else if (order.type === 'discard') this.#cache.discard(order.sha256s)
-        else attempts.handle(withLocalIsolation(withVariables(order, variables), this.#terms, this.#options.isolation))
+        else if (order.type === 'report-modules') {
+          link.wantsModules = true
+          if (this.#modules.catalog !== catalog) this.#reportModules()
+        } else
+          attempts.handle(withLocalIsolation(withVariables(order, variables), this.#terms, this.#options.isolation))
       }
       throw new Error('the node hung up')
     } finally {
@@ -197,5 +220,5 @@ export class Agent {
 
 function withVariables(order: ToWorker, variables: AgentOptions['variables']): ToWorker {
   if (order.type !== 'run' || !variables) return order
-  return { ...order, launch: { ...order.launch, env: { ...variables, ...order.launch.env } } }
+  return { ...order, launch: { ...order.launch, setupEnv: variables } }
 }

@@ -32,6 +32,7 @@ const agent = await Agent.create({
   log,
   secrets,
   variables,
+  offersModules: true,
   leftMs: () => endsMs - performance.now(),
 })
 
