@@ -49,10 +49,10 @@ async function whyWaiting(site: Site, flags: string, words: string) {
 }
 
 test("a guest's task goes where its modules are, and sees their folders and no others", async () => {
-  const script = `echo $PEERBATCH_SITE $(gcc) $(mpicc) $(last) $CC; ls ${apps} ${apps}/gcc $SCRATCH; ! touch ${apps}/gcc/12/x`
+  const script = `echo $PEERBATCH_SITE $(gcc) $(mpicc) $(appended) $CC; ls ${apps} ${apps}/gcc $SCRATCH; ! touch ${apps}/gcc/12/x`
   const words = (await printed(lab, '--site any --module foss --module openmpi/4', script)).split(/\s+/)
   const listed = words.filter((word) => word && !word.endsWith(':'))
-  expect(listed).toEqual('uni gcc-12 mpi-for-12 last-12 gcc-12 apps gcc openmpi 12'.split(' '))
+  expect(listed).toEqual('uni gcc-12 mpi-for-12 appended gcc-12 apps gcc openmpi 12'.split(' '))
 })
 
 test("a module that the profile has loaded is loaded afresh, after the job's software and under its variables", async () => {
@@ -79,18 +79,6 @@ test('modules that are added or removed are noticed', async () => {
   await whyWaiting(uni, '--module julia', 'lacks the module julia')
 })
 
-test('a remote worker says which modules it has', async () => {
-  const dir = sites.folder()
-  const { token } = await lab.call('worker.token')
-  const worker = launch([process.execPath, PEERBATCH, 'worker', '--join', token, '--dir', dir])
-  try {
-    expect(await printed(lab, '--module matlab', 'echo $PEERBATCH_SITE $(matlab)')).toBe('lab licensed\n')
-  } finally {
-    await worker.end()
-    await endLocalWorker(siteFolder(dir))
-  }
-})
-
 test('a task does not run without a module that cannot be loaded, or that a sandbox may not show', async () => {
   const ran = join(sites.dir, 'ran')
   add('zlib/1', 'zlib', 'zlib', { lua: 'if mode() == "load" then LmodError("out of order") end' })
@@ -107,6 +95,18 @@ test('a task does not run without a module that cannot be loaded, or that a sand
     failure(lab, 'hdf5', /may not show .*hdf5.*closed to other accounts/),
   ])
   expect(existsSync(ran)).toBe(false)
+})
+
+test('a remote worker says which modules it has', async () => {
+  const dir = sites.folder()
+  const { token } = await lab.call('worker.token')
+  const worker = launch([process.execPath, PEERBATCH, 'worker', '--join', token, '--dir', dir])
+  try {
+    expect(await printed(lab, '--module matlab', 'echo $PEERBATCH_SITE $(matlab)')).toBe('lab licensed\n')
+  } finally {
+    await worker.end()
+    await endLocalWorker(siteFolder(dir))
+  }
 })
 
 test('a module counts as loaded only if it is there in the end, with its programs', async () => {
@@ -138,4 +138,11 @@ test('a sandbox shows where links lead, and no more of a shared folder than its 
   chmodSync(process.env.HOME as string, 0o755)
   const shown = await withModuleFolders([], await loadModules(['tools']))
   expect(shown.sort()).toEqual(['bin', 'lib', 'store/tool-x7f'].map((folder) => join(apps, folder)))
+})
+
+test('sticky modules are loaded before those that are named', async () => {
+  add('base/1', 'base', 'base', { lua: 'add_property("lmod", "sticky")' })
+  const loaded = await loadModules(['gcc/12'], 'module load base')
+  expect(loaded.names).toEqual(['base/1', 'gcc/12'])
+  expect(loaded.searchPaths.PATH).toEqual(['gcc/12', 'base/1'].map((name) => join(apps, name, 'bin')))
 })

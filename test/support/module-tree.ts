@@ -16,7 +16,7 @@ export function moduleTree(root: string) {
     write(join(level, `${name}.lua`), `prepend_path("PATH", "${apps}/${name}/bin")\n${lua}\n`)
   }
   const branch = join(root, 'modulefiles/gcc-12')
-  write(join(apps, 'gcc/12/extra/last'), '#!/bin/sh\necho last-12\n')
+  write(join(apps, 'gcc/12/extra/appended'), '#!/bin/sh\necho appended\n')
   write(join(apps, 'gcc/12/extra/cat'), '#!/bin/sh\necho "the system\'s cat comes first"\n')
   add('gcc/12', 'gcc', 'gcc-12', {
     lua: `setenv("CC", "gcc-12") setenv("SCRATCH", "${root}") append_path("PATH", "${apps}/gcc/12/extra")

@@ -61,13 +61,16 @@ export function keepsTheBatchContract(cluster: Cluster) {
     const { core, apps } = moduleTree(mkdtempSync(join(cluster.shared, 'modules-')))
     const setup = `export MODULEPATH=${core} ZLIB_LEVEL=setup`
     const site = await start({ runner: { setup }, isolation: 'bubblewrap' })
-    const task = { script: 'echo $(gcc) $(mpicc) $(last) $CC $ZLIB_LEVEL; ls $APPS', modules: ['gcc/12', 'openmpi'] }
+    const task = {
+      script: 'echo $(gcc) $(mpicc) $(appended) $CC $ZLIB_LEVEL; ls $APPS',
+      modules: ['gcc/12', 'openmpi'],
+    }
     const origins = [PLAIN_LAUNCH.origin, { site: 'lab', user: 'ada', isGuest: true }]
     const attempts = origins.map((origin) => site.launch({ ...task, env: { APPS: apps }, origin }))
     const printed = async (attempt: string) => atob((await site.ended(attempt)).stdout.content.base64)
     const [owners, guests] = await Promise.all(attempts.map(printed))
-    expect(owners).toMatch(/^gcc-12 mpi-for-12 last-12 gcc-12 setup\n.*matlab/s)
-    expect(guests).toBe('gcc-12 mpi-for-12 last-12 gcc-12 setup\ngcc\nopenmpi\n')
+    expect(owners).toMatch(/^gcc-12 mpi-for-12 appended gcc-12 setup\n.*matlab/s)
+    expect(guests).toBe('gcc-12 mpi-for-12 appended gcc-12 setup\ngcc\nopenmpi\n')
   })
 
   test("a guest's job names its home and user, whatever characters are in that name", async () => {
