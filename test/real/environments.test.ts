@@ -81,7 +81,7 @@ test("the README's sweep runs in the active conda environment, and its results e
   const jobs = await runEverywhere(thirdFor, cwd, { CONDA_PREFIX: ml }, ml)
   expect(await serial).toMatch(/^(\{"C": .*"accuracy": 0\.9\d+\}\n){3}$/)
   for (const jobId of jobs) await home.cli(['fetch', jobId, '--to', jobId], cwd)
-  const scores = jobs.map((jobId) => `${readFileSync(join(cwd, jobId, '0/score.json'), 'utf8')}\n`)
+  const scores = jobs.map((jobId) => `${readFileSync(join(cwd, jobId, 'score.json'), 'utf8')}\n`)
   expect(scores.join('')).toBe(await serial)
   expect(await slurm.run('squeue', '--noheader', '--states=all')).not.toBe('')
 })

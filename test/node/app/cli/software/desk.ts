@@ -37,7 +37,7 @@ export async function desk(script: string, status: object = { mountsSoftware: tr
   const specs = []
   const node = await scriptedNode({
     'site.status': () => ({ name: 'lab', ...status }),
-    'job.submit': ({ spec }) => ({ jobId: `job${specs.push(spec)}`, defaults: [], remarks: [] }),
+    'job.submit': ({ spec }) => ({ jobId: `job${specs.push(spec.spec)}`, defaults: [], remarks: [] }),
     'job.get': () => ({ state: 'running', budgetUsd: 0 }),
   } as never)
   const run = (line: string) => peerbatch(dir, 'submit', ...node.flags, ...line.split(' '))
