@@ -14,6 +14,8 @@ export const CAPABILITIES = {
   'literal-braces': 'leave braces as typed',
   software: 'mount software and images',
   modules: 'load environment modules',
+  'shared-inputs': 'share inputs among tasks',
+  datasets: 'show datasets',
 } as const
 
 export type Capability = keyof typeof CAPABILITIES

@@ -33,6 +33,11 @@ export const TreeEntry = Blob.extend({
 })
 export type TreeEntry = z.infer<typeof TreeEntry>
 
+export const InputEntry = TreeEntry.extend({
+  shared: z.boolean().optional().describe('Read-only, and one copy at a site serves all of its tasks'),
+})
+export type InputEntry = z.infer<typeof InputEntry>
+
 export const OutputFile = TreeEntry.omit({ link: true }).extend({
   path: z.string().max(LIMITS.pathLength).refine(isInsidePath, INSIDE),
 })

@@ -45,7 +45,11 @@ function* workflowConflicts(spec: JobFields, steps: [name: string, step: StepSpe
   const counts = new Map(steps.map(([name, step]) => [name, countTasks(step)]))
   let total = 0
   for (const [name, step] of steps) {
-    const files = { workdir: step.workdir ?? spec.workdir, inputs: inputsOfStep(spec, step) }
+    const files = {
+      workdir: step.workdir ?? spec.workdir,
+      inputs: inputsOfStep(spec, step),
+      datasets: step.datasets ?? spec.datasets,
+    }
     const count = counts.get(name) as number
     total += count * (rounds.get(name) ?? 1)
     for (const conflict of taskConflicts(step, files, 'step')) yield inStep(name, step, conflict)
@@ -118,7 +122,7 @@ function* needConflicts(
 /** `workdir` and `inputs` come apart, as a step may have them from its workflow. */
 function* taskConflicts(
   spec: JobFields | StepSpec,
-  { workdir, inputs }: Pick<JobFields, 'workdir' | 'inputs'>,
+  { workdir, inputs, datasets = [] }: Pick<JobFields, 'workdir' | 'inputs' | 'datasets'>,
   what: 'job' | 'step',
 ): Generator<Conflict> {
   if (!spec.command && !spec.script) yield [['command'], `a ${what} needs a command or a script`]
@@ -132,6 +136,7 @@ function* taskConflicts(
       `a ${what} with workdir runs in place, so no files travel: remove inputs and outputs, or workdir`,
     ]
   }
+  if (datasets.length > 0) yield* datasetConflicts(datasets, spec, { workdir, inputs })
   const count = countTasks(spec)
   if (count > LIMITS.tasksPerJob) {
     yield [
@@ -163,6 +168,25 @@ function* softwareConflicts(
   const arch = requires.arch ?? mounted.find((each) => each.arch)?.arch
   const odd = mounted.find((each) => each.arch && each.arch !== arch)
   if (odd) yield [[field], `${odd.path} is for ${odd.arch}, and the rest of the job for ${arch}: leave one of them out`]
+}
+
+function* datasetConflicts(
+  datasets: string[],
+  spec: JobFields | StepSpec,
+  { workdir, inputs }: Pick<JobFields, 'workdir' | 'inputs'>,
+): Generator<Conflict> {
+  if (workdir)
+    yield [['datasets'], "a dataset appears in the task's own folder, and a task with workdir has none: remove one"]
+  if ((spec.resources.nodes ?? 1) > 1)
+    yield [['datasets'], "only one of a task's machines would see a dataset: ask for one machine"]
+  const steps = 'needs' in spec ? spec.needs.map(({ step }) => step) : []
+  const taken = new Set([...inputs.map(({ path }) => path.split('/')[0]), ...steps])
+  const clash = datasets.find((name) => taken.has(name))
+  if (clash)
+    yield [
+      ['datasets'],
+      `the dataset ${clash} and an input would both be ${clash} in the task's folder: rename the input`,
+    ]
 }
 
 function* sweepConflicts(sweep: NonNullable<JobFields['sweep']>): Generator<Conflict> {

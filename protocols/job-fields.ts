@@ -1,9 +1,10 @@
 /** The fields of a job spec, each with the spellings that users may write. */
+
 import { z } from 'zod'
 import { parseArray } from './array-notation.ts'
 import { BatchScript } from './batch-script.ts'
 import { Usd } from './cloud.ts'
-import { TreeEntry } from './files.ts'
+import { InputEntry } from './files.ts'
 import { Goal, SiteCaps, Size } from './goals.ts'
 import { JobId, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
@@ -79,7 +80,7 @@ export const Placement = z.strictObject({
 export type Placement = z.infer<typeof Placement>
 
 export const SpecInput = z.strictObject({
-  ...TreeEntry.omit({ sizeBytes: true }).shape,
+  ...InputEntry.omit({ sizeBytes: true }).shape,
   pattern: z
     .string()
     .max(LIMITS.pathLength)
@@ -87,6 +88,13 @@ export const SpecInput = z.strictObject({
     .describe('Such as data/{fold}.csv: only tasks for which it names this file, or a folder above it, get the file'),
 })
 export type SpecInput = z.infer<typeof SpecInput>
+
+export const DatasetName = Scalar.pipe(
+  z
+    .string()
+    .max(LIMITS.nameLength)
+    .regex(/^[A-Za-z0-9][\w.+-]*$/, 'a dataset is named with letters, digits and . _ + -, and is no path'),
+)
 
 export const OutputPattern = PlainText.min(1)
   .max(LIMITS.pathLength)
@@ -146,6 +154,7 @@ const TaskFields = z.strictObject({
   inputs: z.array(SpecInput).max(LIMITS.entriesPerTree).default([]),
   outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
   workdir: PlainText.startsWith('/', 'expected an absolute path').max(LIMITS.pathLength).optional(),
+  datasets: z.array(DatasetName).max(LIMITS.datasets).optional(),
   software: SoftwareList.optional(),
   image: Image.optional(),
   modules: Modules.optional(),

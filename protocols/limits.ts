@@ -24,6 +24,7 @@ export const LIMITS = {
   /** Of one machine: the modules in each branch of its hierarchy, and the branches. */
   modulesListed: 50_000,
   moduleBranches: 500,
+  datasets: 100,
   /** Of one pack before it is compressed, and of the list of a tree's packs. */
   packBytes: 8 * MiB,
   indexBytes: 32 * MiB,

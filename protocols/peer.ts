@@ -7,7 +7,7 @@ import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { boundedList, boundedRecord } from './bounded-collections.ts'
 import { Capabilities } from './capabilities.ts'
-import { TreeEntry } from './files.ts'
+import { InputEntry } from './files.ts'
 import { JobId, JobOrStageId, SiteId } from './ids.ts'
 import { BatchOptions, BatchSystem, OutputPattern } from './job-fields.ts'
 import { LIMITS } from './limits.ts'
@@ -29,7 +29,7 @@ const Word = z.string().max(LIMITS.nameLength)
 const Name = Word.regex(/^\P{Cc}*$/u, 'expected no control characters')
 const Variables = boundedRecord(VariableName, Argument, LIMITS.fieldsPerObject)
 const ShellName = BatchScript.shape.functions.unwrap().keyType
-const Inputs = boundedList(TreeEntry, LIMITS.entriesPerTree)
+const Inputs = boundedList(InputEntry, LIMITS.entriesPerTree)
 const page = <T>(item: z.ZodType<T>, least = 0): z.ZodType<T[]> => boundedList(item, LIMITS.attemptsPerMessage, least)
 
 /** What one task needs. It is all that a site learns of work that it is only asked about. */
@@ -53,6 +53,7 @@ export const Shape = z.object({
     LIMITS.softwareFolders + 1,
   ).optional(),
   libc: Word.optional(),
+  datasets: boundedList(Word, LIMITS.datasets).optional(),
   modules: boundedList(Word, LIMITS.modules).optional(),
   /** Tells the users of its home apart, so that they are served in turn. Absent for the owner. */
   submitter: Count.optional(),

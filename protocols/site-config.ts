@@ -5,8 +5,8 @@ import { parseUrlPrefix } from './addresses.ts'
 import { CloudConfig } from './cloud.ts'
 import { SiteName } from './ids.ts'
 import { IsolationConfig } from './isolation.ts'
-import { Labels, Placement, Resources } from './job-fields.ts'
-import { DurationSeconds, notation, SizeBytes } from './notation.ts'
+import { DatasetName, Labels, Placement, Resources } from './job-fields.ts'
+import { DurationSeconds, notation, PlainText, SizeBytes } from './notation.ts'
 import { BatchName, Runners, Words } from './runners.ts'
 import { ModuleName } from './software.ts'
 import { NotationError, parseBandwidth } from './units.ts'
@@ -75,6 +75,7 @@ export const SiteConfig = z.strictObject({
     })
     .optional(),
   labels: Labels.default({}),
+  datasets: z.record(DatasetName, PlainText.startsWith('/', 'expected the absolute path of a folder')).default({}),
   defaults: z.strictObject({ resources: Resources.default({}), placement: Placement.default({}) }).prefault({}),
   runners: Runners.default([{ kind: 'local' }]),
   isolation: IsolationConfig.prefault({}),

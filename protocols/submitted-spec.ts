@@ -14,7 +14,9 @@ const Inputs = z
   .max(LIMITS.entriesPerTree)
   .default([])
 
-export const SubmittedStep = StepFields.extend({ inputs: Inputs })
+type Written = Record<'inputs' | 'shared', z.infer<typeof Inputs>>
+
+export const SubmittedStep = StepFields.extend({ inputs: Inputs, shared: Inputs })
 
 /** An input that was written as an address. */
 export interface AddressRequest {
@@ -22,6 +24,7 @@ export interface AddressRequest {
   /** Absent for an input of the whole job. */
   step?: string
   place: string
+  shared?: boolean
 }
 
 export interface SubmittedSpec {
@@ -32,21 +35,23 @@ export interface SubmittedSpec {
 
 export const SubmittedSpec = JobFields.extend({
   inputs: Inputs,
+  shared: Inputs,
   steps: z.record(StepName, SubmittedStep).optional(),
 }).transform((fields, context): SubmittedSpec => {
   const addresses: AddressRequest[] = []
-  const filesOf = (inputs: z.infer<typeof Inputs>, step?: string): SpecInput[] =>
-    inputs.filter((input, at): input is SpecInput => {
-      if (typeof input !== 'string') return true
-      addresses.push({ address: input, step, place: `spec.${step ? `steps.${step}.` : ''}inputs[${at}]` })
-      return false
-    })
-  const inputs = filesOf(fields.inputs)
-  const steps = Object.entries(fields.steps ?? {}).map(([name, step]) => [
-    name,
-    { ...step, inputs: filesOf(step.inputs, name) },
-  ])
-  const spec: JobSpec = { ...fields, inputs, steps: fields.steps && Object.fromEntries(steps) }
+  /** In the canonical form, what is shared stands among the inputs, and says so. */
+  const withFiles = <Part extends Written>({ inputs, shared, ...rest }: Part, step?: string) => {
+    const filesOf = (entries: Written['inputs'], field: keyof Written, mark: { shared?: true }): SpecInput[] =>
+      entries.flatMap((entry, at) => {
+        if (typeof entry !== 'string') return { ...entry, ...mark }
+        addresses.push({ address: entry, step, place: `spec.${step ? `steps.${step}.` : ''}${field}[${at}]`, ...mark })
+        return []
+      })
+    return { ...rest, inputs: [...filesOf(inputs, 'inputs', {}), ...filesOf(shared, 'shared', { shared: true })] }
+  }
+  const own = withFiles(fields)
+  const steps = Object.entries(fields.steps ?? {}).map(([name, step]) => [name, withFiles(step, name)])
+  const spec: JobSpec = { ...own, steps: fields.steps && Object.fromEntries(steps) }
   if (!spec.steps) delete spec.steps
   checkConflicts(spec, context)
   return { spec, addresses }

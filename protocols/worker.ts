@@ -6,7 +6,7 @@
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { boundedList } from './bounded-collections.ts'
-import { LogName, LogPage, TreeEntry } from './files.ts'
+import { InputEntry, LogName, LogPage } from './files.ts'
 import { AttemptId } from './ids.ts'
 import { IsolationTerms } from './isolation.ts'
 import { BatchOptions, type BatchSystem } from './job-fields.ts'
@@ -25,7 +25,8 @@ export const Launch = z.object({
   env: z.record(z.string(), z.string()),
   /** What a pilot's `setup` exported. Modules, software and `env` all override it. */
   setupEnv: z.record(z.string(), z.string()).optional(),
-  inputs: z.array(TreeEntry),
+  inputs: z.array(InputEntry),
+  datasets: z.array(z.object({ name: z.string(), folder: z.string() })).optional(),
   ...TaskSoftware.shape,
   /** Glob patterns. Absent: every new or changed file. */
   outputs: z.array(z.string()).optional(),

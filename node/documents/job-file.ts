@@ -13,11 +13,15 @@ import { readDeadline, readGoal, readUsd } from './terms-notation.ts'
 import { decodeText, readBytes, withUnixLines } from './text-file.ts'
 import { YamlDocument } from './yaml-document.ts'
 
+const Inputs = z
+  .array(z.union([PlainText.min(1), SpecInput], { error: 'expected a path, or { path, sha256 }' }))
+  .max(LIMITS.entriesPerTree)
+  .default([])
+
 const PATHS = {
-  inputs: z
-    .array(z.union([PlainText.min(1), SpecInput], { error: 'expected a path, or { path, sha256 }' }))
-    .max(LIMITS.entriesPerTree)
-    .default([]),
+  inputs: Inputs,
+  shared: Inputs.optional(),
+  datasets: z.preprocess((value) => (typeof value === 'string' ? [value] : value), JobFields.shape.datasets).optional(),
   workdir: PlainText.min(1).optional(),
   software: z
     .preprocess(

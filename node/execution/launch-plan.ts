@@ -19,6 +19,8 @@ import type { LoadedModules } from './modules/loading.ts'
 import { assertModulesReachable, searchPathsOf } from './modules/task-modules.ts'
 import { withSchedulerEmulation } from './scheduler-emulation.ts'
 import { unpackedRoot } from './software/unpacked-trees.ts'
+import type { TaskFiles } from './task-files/attachments.ts'
+import { planTaskFiles } from './task-files/attachments.ts'
 import { totalBytes } from './task-files/disk-space.ts'
 import { type Workspace, workspaceAt } from './task-files/workspace.ts'
 import { CannotStartError } from './verdict.ts'
@@ -44,6 +46,7 @@ export interface LaunchPlan {
   script?: string
   /** By its paths on the host. */
   workspace: Workspace
+  files: TaskFiles
   /** To be made a link to the workspace, as a short path to $TMPDIR. */
   tmpLink?: string
   account: TaskAccount
@@ -98,6 +101,8 @@ export interface Host {
   software: string
   /** Where the task names any. */
   modules?: LoadedModules
+  /** The folder in which its shared inputs will be linked. Absent where nothing can be mounted. */
+  sharedInputs?: string
   /** Needed only for a sandbox. */
   visible?: VisiblePaths
   /** Of the runner's or the user's account. A batch job has none, as it inherits these on its compute host. */
@@ -131,7 +136,8 @@ export function hasSandbox({ image }: Launch, account: TaskAccount): boolean {
 
 /** Throws a CannotStartError for a command that no machine could start. */
 export function planLaunch(launch: Launch, host: Host): LaunchPlan {
-  const sandbox = hasSandbox(launch, host.account) ? sandboxFor(launch, host) : undefined
+  const files = planTaskFiles(launch, host.sharedInputs)
+  const sandbox = hasSandbox(launch, host.account) ? sandboxFor(launch, host, files) : undefined
   assertModulesReachable(launch, host.modules, sandbox)
   const seen = workspaceAt(sandbox ? SANDBOX_WORKSPACE : host.workspace)
   // In a sandbox the path is short as it is. A link in one machine's /tmp is of no use to a task's other machines.
@@ -155,16 +161,17 @@ export function planLaunch(launch: Launch, host: Host): LaunchPlan {
     envInterpreter: shell ? undefined : interpreterAfterEnv(launch.script ?? ''),
     script,
     workspace: workspaceAt(host.workspace),
+    files,
     tmpLink,
     account: host.account,
     sandbox,
     view: sandbox ? undefined : viewFor(launch, host),
     gpus: gpusFor(launch, host),
-    limits: limitsFor(launch, host),
+    limits: limitsFor(launch, host, files),
   }
 }
 
-function sandboxFor(launch: Launch, host: Host): Sandbox {
+function sandboxFor(launch: Launch, host: Host, { attached }: TaskFiles): Sandbox {
   const { workspace, visible, rules, account } = host
   const { image, workdir } = launch
   const { system = [], paths = [], hidden = [] } = visible ?? {}
@@ -173,6 +180,7 @@ function sandboxFor(launch: Launch, host: Host): Sandbox {
     image: image && unpackedRoot(host.software, image.tree),
     mounts: [
       { source: workspace, target: SANDBOX_WORKSPACE, isWritable: true },
+      ...attached.map(({ path, source }) => ({ source, target: `${SANDBOX_WORKSPACE}/task/${path}`, hasRoom: true })),
       ...shown.map((path) => ({ source: path, target: path, isOptional: true })),
       ...(workdir ? [{ source: workdir, target: workdir, isWritable: true }] : []),
     ],
@@ -261,7 +269,7 @@ function gpusFor({ gpuDevices: devices, resources }: Launch, host: Host): Gpus |
 }
 
 /** The owner's task is held only to the time, memory and disk that it asks for. */
-function limitsFor({ origin, resources, inputs, timeSeconds }: Launch, host: Host): Limits {
+function limitsFor({ origin, resources, timeSeconds }: Launch, host: Host, { copied }: TaskFiles): Limits {
   const isOwners = isOwnersTask(origin)
   const rules = isOwners ? undefined : host.rules
   const bytesOf = (askedMiB: number, perCpuMiB = 0): number => (askedMiB || Math.ceil(perCpuMiB * resources.cpus)) * MiB
@@ -271,7 +279,7 @@ function limitsFor({ origin, resources, inputs, timeSeconds }: Launch, host: Hos
     cpus: isOwners ? undefined : resources.cpus,
     memoryBytes: bytesOf(resources.memoryMiB, rules?.memoryPerCpu) || undefined,
     processes: host.account.kind === 'runner' ? undefined : rules?.maxProcesses,
-    disk: diskBytes ? { bytes: diskBytes, inputBytes: totalBytes(inputs), isDefault: !resources.diskMiB } : undefined,
+    disk: diskBytes ? { bytes: diskBytes, inputBytes: totalBytes(copied), isDefault: !resources.diskMiB } : undefined,
     logBytes: resources.diskMiB * MiB || LIMITS.logBytes,
   }
 }

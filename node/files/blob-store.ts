@@ -69,7 +69,9 @@ export class BlobStore {
   touch(sha256: Sha256): number | undefined {
     const sizeBytes = this.sizeOf(sha256)
     const now = new Date()
-    if (sizeBytes) utimesSync(blobPath(this.#dir, sha256), now, now)
+    const path = blobPath(this.#dir, sha256)
+    // While a task shares the file, its date is the input's.
+    if (sizeBytes && statSync(path).nlink === 1) utimesSync(path, now, now)
     return sizeBytes
   }
 
@@ -184,7 +186,7 @@ export class BlobStore {
       for await (const { name: sha256 } of await opendir(folder)) {
         if (!Sha256.safeParse(sha256).success || this.#unsynced.has(sha256)) continue
         const stats = statSync(blobPath(this.#dir, sha256), { throwIfNoEntry: false })
-        if (stats) yield { sha256, sizeBytes: stats.size, storedAtMs: stats.mtimeMs }
+        if (stats) yield { sha256, sizeBytes: stats.size, storedAtMs: stats.nlink > 1 ? Date.now() : stats.mtimeMs }
       }
     }
   }

@@ -38,6 +38,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       maxWaitMs: guests.maxWait && guests.maxWait * 1000,
       maxSoftwareBytes: config.storage.softwareCache,
     },
+    datasets: new Map(Object.entries(config.datasets)),
     excludedSites: config.defaults.placement?.excludeSites,
     userMaxCpus: (user) => users.named(user)?.maxCpus,
     runners: config.runners.map((runner) => WorkerId.parse(runnerName(runner))),
@@ -65,7 +66,12 @@ export function lentModules({ sites, modules }: SiteConfig['guests']): 'all' | s
 }
 
 /** The keys under which others find this site when they need something scarce, such as a type of GPU. */
-export function lentKeys(machine: Machine, { maxGpus }: SiteConfig['guests']): string[] {
-  const gpus = Math.min(machine.gpuDevices.length, maxGpus)
-  return scarceKeys({ ...machine, gpus, gpuType: gpus > 0 ? machine.gpuType : undefined })
+export function lentKeys(machine: Machine, { guests, datasets }: SiteConfig): string[] {
+  const gpus = Math.min(machine.gpuDevices.length, guests.maxGpus)
+  return scarceKeys({
+    ...machine,
+    datasets: Object.keys(datasets),
+    gpus,
+    gpuType: gpus > 0 ? machine.gpuType : undefined,
+  })
 }

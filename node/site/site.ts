@@ -24,6 +24,7 @@ import { DamagedDatabaseError, explainDatabaseError } from '../store/open-databa
 import type { Sql } from '../store/sql.ts'
 import { Clock } from './clock.ts'
 import { Cloud } from './cloud.ts'
+import { assertNoSecretInDatasets, troubleWithDatasets } from './datasets.ts'
 import { Driver } from './driver.ts'
 import { Enclosures } from './enclosures.ts'
 import { Fetches } from './fetches.ts'
@@ -66,6 +67,7 @@ export class Site {
   static async create(options: SiteOptions): Promise<Site> {
     const { folder, config, sql, log } = options
     const isolation = await probeIsolation(config.isolation, folder, config.rpc.tls ? [config.rpc.tls.key] : [])
+    assertNoSecretInDatasets(config, folder, isolation.terms.hidden)
     const lent = config.guests.sites === 'none' ? [] : await describeRunners(config, folder)
     const enclosures = new Enclosures({
       blobsFolder: folder.blobs,
@@ -75,7 +77,7 @@ export class Site {
       folder,
       config,
       log,
-      provides: lent.flatMap((machine) => lentKeys(machine, config.guests)),
+      provides: lent.flatMap((machine) => lentKeys(machine, config)),
       addressBook: storedAddressBook(sql),
       onUp: (peer, capabilities) => site.driver.dispatch({ type: 'peer-up', peer, capabilities }),
       onDown: (peer) => site.driver.dispatch({ type: 'peer-down', peer }),
@@ -143,6 +145,7 @@ export class Site {
   async start(): Promise<void> {
     const { overlay, driver, storage, log } = this
     for (const { status, message } of this.#isolationChecks()) log[status === 'ok' ? 'info' : 'warn'](message)
+    void troubleWithDatasets(this.config).then((texts) => texts.map((text) => this.warn(text)))
     for (const job of storage.users.unfinishedJobsOfRemoved()) driver.dispatch({ type: 'cancel', job })
     await this.#runners.start()
     driver.flush()

@@ -23,6 +23,8 @@ export interface Settings extends Policy {
     /** In lower case. */
     modules?: 'all' | string[]
   }
+  /** The folder of each of the site's datasets. */
+  datasets?: Map<string, string>
   /** The sites that none of this site's jobs may use. */
   excludedSites?: string[]
   /** The most CPUs that a user's tasks may have at once. */

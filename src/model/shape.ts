@@ -11,7 +11,7 @@ import type { JobRecord } from './records/home.ts'
 type Known = Pick<Shape, 'expectedMs' | 'inputBytes' | 'needs' | 'tenancy' | 'renter'>
 
 export function shapeOf(record: JobRecord, { expectedMs, inputBytes, needs, tenancy, renter }: Known): Shape {
-  const { resources, requires, workdir, batch, modules } = record.spec
+  const { resources, requires, workdir, batch, modules, datasets } = record.spec
   const { cpus = 1, memoryMiB = 0, gpuType, gpus = gpuType ? 1 : 0, diskMiB, nodes, timeSeconds } = resources
   return {
     cpus,
@@ -22,6 +22,7 @@ export function shapeOf(record: JobRecord, { expectedMs, inputBytes, needs, tena
     nodes,
     ...softwareShape(record.spec),
     modules: modules?.length ? modules : undefined,
+    datasets: datasets?.length ? [...new Set(datasets)] : undefined,
     ...requires,
     limitMs: timeSeconds === undefined ? undefined : timeSeconds * 1000,
     expectedMs,

@@ -21,6 +21,7 @@ export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
   if (lack) return `has a worker that ${whyLacking(lack)}`
   if (shape.os && shape.os !== machine.os) return `does not run ${shape.os}`
   if (shape.arch && shape.arch !== machine.arch) return `is not ${shape.arch}`
+  if (shape.datasets && machine.cannotMount) return 'cannot mount a dataset, as bubblewrap does not work there'
   const unfit = (shape.trees || shape.modules) && softwareMismatch(shape, machine)
   if (unfit) return unfit
   for (const name in shape.labels) {
@@ -55,7 +56,7 @@ function softwareMismatch(shape: Shape, machine: Machine): string | undefined {
   return bytes > machine.diskMiB * MiB ? `has no disk for ${formatSize(bytes)} of software` : undefined
 }
 
-type Traits = Pick<Shape, 'os' | 'arch' | 'cpus' | 'memoryMiB' | 'gpus' | 'gpuType' | 'labels' | 'modules'>
+type Traits = Pick<Shape, 'os' | 'arch' | 'cpus' | 'memoryMiB' | 'gpus' | 'gpuType' | 'labels' | 'modules' | 'datasets'>
 
 /** Few, as each key costs a site that has it some twenty connections to publish. Up to the least, a walk finds one soon. */
 const SIZES = { cpus: [128, 64, 32, 16], memoryGiB: [1024, 256, 64] }
@@ -65,6 +66,7 @@ export function scarceKeys(traits: Traits): string[] {
   return [
     ...Object.entries(traits.labels ?? {}).map(([name, value]) => `label:${name}=${value}`),
     ...(traits.modules?.length ? [MODULES_KEY] : []),
+    ...(traits.datasets ?? []).map((name) => `dataset:${name}`),
     ...(traits.gpuType ? [`gpu:${traits.gpuType}`] : []),
     ...(traits.gpus > 0 ? ['gpu'] : []),
     ...SIZES.cpus.filter((size) => traits.cpus > size).map((size) => `cpus>${size}`),

@@ -36,6 +36,17 @@ describe.each(MODES)('under $name, a guest', (mode) => {
     expect(readdirSync(site.folder.software)).toHaveLength(2)
   })
 
+  test('reads a shared input and a dataset, and cannot change either', async () => {
+    const { site, at, run } = await siteWithStore(mode)
+    const input = { ...site.input('ref/big', 'big'), mode: 0o600, shared: true }
+    execFileSync('chown', ['-R', `--reference=${site.folder.root}`, site.folder.blobs])
+    mkdirSync(at('reads'), { mode: 0o777 })
+    writeFileSync(at('reads/one'), 'read', { mode: 0o666 })
+    const script = 'cat ref/big reads/one > ref/out; ! (chmod u+w ref/big; echo > ref/big) && ! touch reads/new'
+    const outcome = await run(script, { inputs: [input], datasets: [{ name: 'reads', folder: at('reads') }] })
+    expect([outcome.result, site.files(outcome)]).toEqual(['succeeded', { 'ref/out': 'bigread' }])
+  })
+
   test('gains nothing by its own setpriv, prlimit, loader or ld.so.preload, in an image or over /usr and /etc', async () => {
     const { site, run, store } = await siteWithStore(mode)
     // Each notes whom it ran as, if it is run at all.

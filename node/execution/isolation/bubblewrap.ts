@@ -171,11 +171,12 @@ function ownLayers({ image, mounts, tmp, network, software = [] }: Sandbox, { di
   ]
 }
 
-function layerOf({ source, target, isWritable, isOptional }: Mount): Layer {
+function layerOf({ source, target, isWritable, isOptional, hasRoom }: Mount): Layer {
   return {
     target,
     options: [`${isWritable ? '--bind' : '--ro-bind'}${isOptional ? '-try' : ''}`, source],
     folder: source,
+    hasRoom,
   }
 }
 

@@ -15,6 +15,8 @@ export interface Mount {
   isWritable?: boolean
   /** It is left out where the host has no `source`. */
   isOptional?: boolean
+  /** Its mount point is made beforehand. */
+  hasRoom?: boolean
 }
 
 /** A path in the sandbox that an empty file or folder is mounted over. */

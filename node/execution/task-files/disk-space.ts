@@ -26,7 +26,7 @@ export function totalBytes(files: { sizeBytes: number }[]): number {
 /** Throws as a full disk does, unless it has room for the task's inputs and for what the task asked for. */
 export function assertFreeSpace(folder: string, { inputs, resources, workdir }: Launch): void {
   const askedBytes = workdir ? 0 : resources.diskMiB * MiB
-  const neededBytes = totalBytes(inputs) + Math.max(askedBytes, FULL_BYTES)
+  const neededBytes = totalBytes(inputs.filter(({ shared }) => !shared)) + Math.max(askedBytes, FULL_BYTES)
   const free = freeBytes(folder)
   if (free >= neededBytes) return
   const message = `the site's disk has ${formatSize(free)} free, and the task needs ${formatSize(neededBytes)}`

@@ -1,8 +1,9 @@
 /** Puts a task's inputs in its folder. They are copies, never hard links: a task may write to them. */
+
 import { constants, lstatSync, type Stats } from 'node:fs'
 import { copyFile, stat, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import type { TreeEntry } from '../../../protocols/files.ts'
+import type { InputEntry, TreeEntry } from '../../../protocols/files.ts'
 import { EMPTY_SHA256, isFile } from '../../../protocols/tree.ts'
 import { errorMessage, orElse } from '../../base/errors.ts'
 import { blobPath } from '../../files/blob-path.ts'
@@ -12,7 +13,7 @@ import { syncPath } from '../../files/disk-sync.ts'
 /** File times are coarse. An input with no date is dated this far back, so that even an immediate write shows. */
 const BACKDATE_MS = 2_000
 
-export interface StagedInput extends Pick<TreeEntry, 'sha256' | 'link'> {
+export interface StagedInput extends Pick<InputEntry, 'sha256' | 'link' | 'shared'> {
   /** Kept for a file, to tell cheaply whether the task has touched it. */
   stats?: Stats
 }
@@ -29,7 +30,7 @@ interface Staging {
 }
 
 /** Once `stopped` returns true it gives up, and resolves to an empty map. */
-export async function stageInputs(inputs: TreeEntry[], { blobs, to, stopped, isDurable }: Staging): Promise<Staged> {
+export async function stageInputs(inputs: InputEntry[], { blobs, to, stopped, isDurable }: Staging): Promise<Staged> {
   const modifiedMs = Date.now() - BACKDATE_MS
   const tree = inputs.map((input) => ({ ...input, modifiedMs: input.modifiedMs ?? modifiedMs }))
   try {
@@ -44,7 +45,7 @@ export async function stageInputs(inputs: TreeEntry[], { blobs, to, stopped, isD
     if (stopped()) return new Map()
     throw new Error(`cannot stage an input: ${errorMessage(error)}`, { cause: error })
   }
-  const staged: Staged = new Map(inputs.map(({ path, sha256, link }) => [path, { sha256, link }]))
+  const staged: Staged = new Map(inputs.map(({ path, sha256, link, shared }) => [path, { sha256, link, shared }]))
   noteStats(to, staged)
   return staged
 }
@@ -57,7 +58,7 @@ export function noteStats(root: string, staged: Staged): void {
   }
 }
 
-async function copyInput({ sha256, sizeBytes }: TreeEntry, blobs: string, to: string): Promise<void> {
+export async function copyInput({ sha256, sizeBytes }: TreeEntry, blobs: string, to: string): Promise<void> {
   if (sha256 === EMPTY_SHA256) return writeFile(to, '', { flag: 'wx' })
   await copyFile(blobPath(blobs, sha256), to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL)
   const { size } = await stat(to)

@@ -102,7 +102,8 @@ class Collector {
 
   #isWanted({ path: name, stats }: PinnedEntry): boolean {
     const path = String(name)
-    if (this.#taken.has(path)) return false
+    if (this.#taken.has(path) || this.#collection.staged.get(stats.isDirectory() ? `${path}/` : path)?.shared)
+      return false
     if (!(stats.isFile() ? this.#collection.keeper.isTasks(stats) : stats.isDirectory() || stats.isSymbolicLink())) {
       return false
     }

@@ -16,10 +16,12 @@ import type { Exit, Program, StartedProcess } from '../processes/program.ts'
 import type { StartProcess } from '../processes/start-process.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
 import { unpackTrees } from '../software/unpacked-trees.ts'
+import { assertDatasets } from '../task-files/attachments.ts'
 import { assertFreeSpace, blameFullDisk } from '../task-files/disk-space.ts'
 import { type Staged, stageInputs } from '../task-files/inputs.ts'
 import { LogGuard } from '../task-files/log-limit.ts'
 import { withOutputs } from '../task-files/outputs.ts'
+import { linkSharedInputs } from '../task-files/shared-inputs.ts'
 import { CannotStartError, limitReached, type Verdict, verdictOnError } from '../verdict.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
 import { appendJournal } from './journal.ts'
@@ -89,7 +91,11 @@ export class LaunchedAttempt implements Attempt {
     try {
       setup.create(this.#launch.attempt, this.logs)
       const stopped = (): boolean => this.#verdict !== undefined
-      const staged = await stageInputs(this.#launch.inputs, { blobs, to: plan.workspace.task, stopped })
+      if (plan.files.attached.length > 0) {
+        await assertDatasets(this.#launch)
+        await linkSharedInputs(plan.files.linked, { blobs, to: this.folder.sharedInputs })
+      }
+      const staged = await stageInputs(plan.files.copied, { blobs, to: plan.workspace.task, stopped })
       if (this.#verdict) return this.#verdict
       checkProgram(this.#launch, plan)
       const program = await setup.complete(staged)

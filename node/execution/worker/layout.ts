@@ -33,12 +33,19 @@ export interface AttemptFolder extends Workspace, Record<LogName, string> {
   journal: string
   /** Where an isolated task works instead. Its outputs are then copied to `task`. */
   isolated: string
+  sharedInputs: string
 }
 
 export function attemptFolder(site: SiteFolder, attempt: AttemptId): AttemptFolder {
   const root = join(site.work, attempt)
   const logs = { stdout: `${root}/stdout`, stderr: `${root}/stderr` }
-  return { ...workspaceAt(root), ...logs, journal: `${root}/journal`, isolated: `${root}/area` }
+  return {
+    ...workspaceAt(root),
+    ...logs,
+    journal: `${root}/journal`,
+    isolated: `${root}/area`,
+    sharedInputs: `${root}/shared`,
+  }
 }
 
 /** The attempts that have a folder in the spool. Anything else there, such as `lost+found`, is left alone. */

@@ -7,6 +7,7 @@ import type { IsolationTerms } from '../../../protocols/isolation.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { orElse } from '../../base/errors.ts'
 import { type Account, findAccount, isRoot } from '../isolation/accounts.ts'
+import { canMount } from '../isolation/can-mount.ts'
 import { devicesInSandbox } from '../isolation/gpu-devices.ts'
 import { privateFiles } from '../isolation/private-files.ts'
 import { type VisiblePaths, visiblePaths } from '../isolation/visibility.ts'
@@ -52,6 +53,8 @@ export async function planLocally(launch: Launch, folder: AttemptFolder, softwar
     software,
     modules,
     visible: isSandboxed && rules ? await visibleHere(rules, modules) : undefined,
+    sharedInputs:
+      launch.inputs.some(({ shared }) => shared) && (isSandboxed || canMount()) ? folder.sharedInputs : undefined,
     login: { name: user?.name ?? OWN_NAME, home: user?.home ?? homedir(), searchPath: SEARCH_PATH },
     gpuDevices: isSandboxed ? devicesInSandbox(gpuDevices) : gpuDevices,
   })

@@ -20,7 +20,11 @@ type Locate = (path: string) => string | undefined
 /** Call once the inputs are staged. Throws a CannotStartError. */
 export function checkProgram(launch: Launch, plan: LaunchPlan): void {
   const { program, cwd, env } = plan
-  const locate = locatorFor(plan, launch.isolation?.hidden ?? [])
+  const locateOwn = locatorFor(plan, launch.isolation?.hidden ?? [])
+  // A dataset's links may lead where the worker must not look for the task.
+  const isAttached = (path: string): boolean =>
+    plan.files.attached.some((each) => isWithin(path, `${cwd}/${each.path}`))
+  const locate: Locate = (path) => (isAttached(path) ? undefined : locateOwn(path))
   if (launch.workdir && !['folder', 'unknown'].includes(kindOf(locate(cwd)))) {
     throw new CannotStartError(program, `the workdir ${cwd} is not a folder at this site: create it, or name another`)
   }

@@ -21,6 +21,7 @@ import { blameMovedFolder, softwareView } from '../isolation/software-view.ts'
 import { signalName } from '../processes/process-table.ts'
 import type { Program } from '../processes/program.ts'
 import type { Traits } from '../processes/task-processes.ts'
+import { attachingPrefix } from '../task-files/attachments.ts'
 import { noteStats, type Staged } from '../task-files/inputs.ts'
 import { keepCopies, keepInPlace } from '../task-files/output-keeper.ts'
 import type { Collection } from '../task-files/outputs.ts'
@@ -78,7 +79,11 @@ export class TaskSetup {
   async complete(staged: Staged): Promise<Program> {
     const { plan, limits, ids } = this
     const intoCgroup = limits?.cgroup?.prefix ?? []
-    if (!ids) return this.#isWrapped ? wrap(plan, [...intoCgroup, ...this.#sandbox(), ...this.#view()], false) : plan
+    const attaching = plan.sandbox ? [] : attachingPrefix(plan.files.attached, plan.workspace.task)
+    if (!ids)
+      return this.#isWrapped
+        ? wrap(plan, [...intoCgroup, ...attaching, ...this.#sandbox(), ...this.#view()], false)
+        : plan
     if (isRoot()) {
       await handOver(plan.workspace, ids.uid, ids.gid)
       noteStats(plan.workspace.task, staged)
@@ -86,7 +91,7 @@ export class TaskSetup {
     const ontoCpus = limits?.cpuSet?.prefix ?? []
     // A user may be running other things under their account, which would count against the caps.
     const caps = plan.user ? [] : (limits?.caps ?? [])
-    return wrap(plan, [...intoCgroup, ...ontoCpus, ...this.#withCaps(this.#isolate(ids.uid), caps)], true)
+    return wrap(plan, [...intoCgroup, ...ontoCpus, ...attaching, ...this.#withCaps(this.#isolate(ids.uid), caps)], true)
   }
 
   /** Call once the traits are in the journal. Returns the descriptors that the program needs after its logs. */
@@ -184,8 +189,8 @@ export class TaskSetup {
   }
 
   get #isWrapped(): boolean {
-    const { sandbox, view } = this.plan
-    return this.#isIsolated || (sandbox ?? view ?? this.limits?.cgroup) !== undefined
+    const { sandbox, view, files } = this.plan
+    return this.#isIsolated || files.attached.length > 0 || (sandbox ?? view ?? this.limits?.cgroup) !== undefined
   }
 }
 

@@ -2,6 +2,7 @@
  * A batch system as a worker: it submits what it is told to run, and counts no slots. It lives in the node's process,
  * and keeps its state in its folder. It stays up while the system is down, as jobs run on and can still be withdrawn.
  */
+
 import { randomBytes } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
 import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
@@ -13,13 +14,14 @@ import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.t
 import type { Launch, Load, Machine, ToWorker } from '../../../protocols/worker.ts'
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { writeDurably } from '../../base/durable-file.ts'
-import { errorCode, errorMessage } from '../../base/errors.ts'
+import { errorCode, errorMessage, orElse } from '../../base/errors.ts'
+import { removeSpareCopies, SPARE_COPY_MS } from '../../execution/task-files/shared-inputs.ts'
 import { PendingOutcomes } from '../pending-outcomes.ts'
 import type { Runner, Worker } from '../runner.ts'
 import type { SingleWorkerOptions } from '../single-worker.ts'
 import { BatchAttempt } from './batch-attempt.ts'
 import { FIRST_ANSWER_MS, loadOf, machineOf } from './capacity.ts'
-import { jobFolder, sharedFolder } from './job-folder.ts'
+import { copiesFolder, jobFolder, sharedFolder } from './job-folder.ts'
 import { jobSettings, type SiteSettings } from './job-settings.ts'
 import { type Journal, prepare } from './preparation.ts'
 import type { Inventory } from './queue.ts'
@@ -46,6 +48,7 @@ export class BatchRunner implements Runner, Worker {
   readonly #poller: QueuePoller
   /** Where the jobs' folders are. */
   readonly #shared: string
+  #copiesTimer: NodeJS.Timeout | undefined
   readonly #options: BatchRunnerOptions
   readonly #root: string
   readonly #stopped = new AbortController()
@@ -196,7 +199,15 @@ export class BatchRunner implements Runner, Worker {
     else setImmediate(() => this.#up && this.#options.onEnded(id, { result }))
   }
 
+  #removeSpareCopiesLater(): void {
+    this.#copiesTimer ??= setTimeout(() => {
+      this.#copiesTimer = undefined
+      if (orElse(false, () => removeSpareCopies(copiesFolder(this.#shared)))) this.#removeSpareCopiesLater()
+    }, SPARE_COPY_MS).unref()
+  }
+
   #forget(id: AttemptId): void {
+    this.#removeSpareCopiesLater()
     const attempt = this.#held.get(id)
     this.#held.delete(id)
     this.#outcomes.forget(id)

@@ -38,6 +38,7 @@ export interface JobFolder extends ResultFolder {
   workspace: string
   /** The task's working folder. Once it has ended, `task` holds copies of its outputs, or is a link to this. */
   work: string
+  sharedInputs: string
   wrapper: string
   setup: string
   start: string
@@ -58,6 +59,11 @@ export function sharedFolder(site: SiteFolder, config: BatchRunnerConfig): strin
   throw new InputError(`a batch system cannot use ${path}, as it holds ${JSON.stringify(unfit)}: ${fix}`)
 }
 
+/** Where a runner whose folder is on another disk than the site's keeps its one copy of each shared input. */
+export function copiesFolder(runnersFolder: string): string {
+  return join(runnersFolder, 'shared-inputs')
+}
+
 export function jobFolder(root: string, shared: string): JobFolder {
   const workspace = join(shared, 'area')
   return {
@@ -71,6 +77,7 @@ export function jobFolder(root: string, shared: string): JobFolder {
     shared,
     workspace,
     work: workspaceAt(workspace).task,
+    sharedInputs: join(shared, 'shared-inputs'),
     wrapper: join(shared, 'wrapper'),
     setup: join(shared, 'setup'),
     start: join(shared, 'start'),

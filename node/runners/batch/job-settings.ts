@@ -4,6 +4,7 @@ import type { IsolationConfig } from '../../../protocols/isolation.ts'
 import type { BatchRunnerConfig } from '../../../protocols/runners.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import type { Launch } from '../../../protocols/worker.ts'
+import { canMount } from '../../execution/isolation/can-mount.ts'
 import { privateFiles } from '../../execution/isolation/private-files.ts'
 import { isOwnersTask } from '../../execution/isolation/rules.ts'
 import { visiblePaths } from '../../execution/isolation/visibility.ts'
@@ -21,6 +22,7 @@ export interface JobSettings {
   setup?: string
   /** Whether jobs have their folders in the site's, which no other account may enter. */
   isFolderPrivate: boolean
+  canMount: boolean
   /** As much as the node can know of a compute host. */
   host: Pick<Host, 'account' | 'rules' | 'visible' | 'modules'>
 }
@@ -67,8 +69,14 @@ export async function jobSettings(launch: Launch, runner: BatchRunnerConfig, sit
     hasOwnOptions: ownOptions.length > 0,
     setup: runner.setup,
     isFolderPrivate: !runner.folder,
+    canMount: hasSandbox(launch, account) || hostsCanMount(isolation),
     host,
   }
+}
+
+/** The node's machine stands for the compute hosts, unless the owner has said that they have bubblewrap. */
+export function hostsCanMount({ kind }: IsolationConfig): boolean {
+  return kind === 'bubblewrap' || canMount()
 }
 
 /** A guest's home chooses the user's name, so all but plain characters are written as in a URL. */

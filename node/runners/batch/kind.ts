@@ -2,7 +2,6 @@
 
 import { WorkerId } from '../../../protocols/ids.ts'
 import { type BatchRunnerConfig, runnerName } from '../../../protocols/runners.ts'
-import { canMount } from '../../execution/probe/can-mount.ts'
 import { batchTrouble } from '../../execution/probe/report.ts'
 import type { RunnerKind } from '../runner.ts'
 import { reportingAs } from '../single-worker.ts'
@@ -10,6 +9,7 @@ import { checkBatchRunner } from './batch-checks.ts'
 import { BatchRunner } from './batch-runner.ts'
 import { FIRST_ANSWER_MS, machineOf } from './capacity.ts'
 import { commandRunner } from './commands.ts'
+import { hostsCanMount } from './job-settings.ts'
 import { openQueue } from './systems.ts'
 
 export const BATCH: RunnerKind<BatchRunnerConfig> = {
@@ -17,8 +17,7 @@ export const BATCH: RunnerKind<BatchRunnerConfig> = {
     const { labels, guests, isolation } = context.config
     const worker = WorkerId.parse(runnerName(config))
     const ownerOnly = guests.sites !== 'none' && batchTrouble(context.config, context.isolation) !== undefined
-    // The node's machine stands for the compute hosts, unless the owner has said that they have bubblewrap.
-    const cannotMount = isolation.kind !== 'bubblewrap' && !canMount()
+    const cannotMount = !hostsCanMount(isolation)
     return new BatchRunner({
       ...reportingAs(worker, context),
       config,

@@ -16,11 +16,14 @@ import type { CoveredFolder } from '../../execution/isolation/software-view.ts'
 import { softwareView } from '../../execution/isolation/software-view.ts'
 import { type DiskLimit, type Limits, planLaunch } from '../../execution/launch-plan.ts'
 import { unpackTrees } from '../../execution/software/unpacked-trees.ts'
+import { assertDatasets, attachingPrefix } from '../../execution/task-files/attachments.ts'
 import { assertFreeSpace } from '../../execution/task-files/disk-space.ts'
 import { type StagedInput, stageInputs } from '../../execution/task-files/inputs.ts'
+import { linkSharedInputs } from '../../execution/task-files/shared-inputs.ts'
 import { newLinkPath } from '../../execution/task-files/tmp-link.ts'
 import { syncPath } from '../../files/disk-sync.ts'
 import type { JobFolder } from './job-folder.ts'
+import { copiesFolder } from './job-folder.ts'
 import type { JobSettings } from './job-settings.ts'
 import type { BatchJob } from './queue.ts'
 import { makeSoftwareFolder } from './software-folders.ts'
@@ -66,13 +69,21 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   const trees = treesOf(launch)
   const isApart = trees.length > 0 && !settings.isFolderPrivate
   const software = isApart ? makeSoftwareFolder(dirname(folder.shared), sharesByGroup ? gid : undefined) : site.software
-  const plan = planLaunch(launch, { ...settings.host, workspace: folder.workspace, tmpLink: newLinkPath(), software })
+  const sharedInputs = settings.canMount && launch.resources.nodes === 1 ? folder.sharedInputs : undefined
+  const plan = planLaunch(launch, {
+    ...settings.host,
+    workspace: folder.workspace,
+    tmpLink: newLinkPath(),
+    software,
+    sharedInputs,
+  })
   const { account, workspace } = plan
+  await assertDatasets(launch)
   await unpackTrees(trees, { blobs, folder: software, isDurable: true })
   assertFreeSpace(dirname(folder.shared), { ...launch, resources: { ...launch.resources, diskMiB: 0 } })
   await mkdir(folder.shared, { mode: 0o700 })
   for (const dir of [workspace.root, workspace.task, workspace.home, workspace.tmp]) await mkdir(dir)
-  const staged = await stageInputs(launch.inputs, { blobs, to: workspace.task, stopped, isDurable: true })
+  const staged = await stageInputs(plan.files.copied, { blobs, to: workspace.task, stopped, isDurable: true })
   if (stopped()) return undefined
 
   const limits = limitsForWrapper(plan.limits, launch, settings)
@@ -87,7 +98,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     terminates: submitter.queue.terminates,
     modules: settings.host.modules,
     hasSetup: settings.setup !== undefined,
-    sandbox: (sandbox ?? view)?.prefix ?? [],
+    sandbox: sandbox?.prefix ?? [...attachingPrefix(plan.files.attached, workspace.task), ...(view?.prefix ?? [])],
     uid: ownUid,
     sharesByGroup,
   })
@@ -97,6 +108,12 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   if (settings.setup !== undefined) await writeFile(folder.setup, `${settings.setup}\n`, { flush: true })
   if (plan.script !== undefined) await writeFile(workspace.script, plan.script, { flush: true, mode: 0o700 })
   if (sharesByGroup) await shareWith(gid, folder)
+  // Only now, as these are the stored files themselves, which the job's group must not be given.
+  await linkSharedInputs(plan.files.linked, {
+    blobs,
+    to: folder.sharedInputs,
+    copies: copiesFolder(dirname(folder.shared)),
+  })
   for (const [file, content] of Object.entries(sandbox?.files ?? {})) {
     await writeFile(file, content, { flush: true })
     await chmod(file, 0o644)

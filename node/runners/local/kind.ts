@@ -1,8 +1,8 @@
 /** Makes the local runner from site.yaml. */
 
 import type { LocalRunnerConfig } from '../../../protocols/runners.ts'
+import { canMount } from '../../execution/isolation/can-mount.ts'
 import { withDefaultLimits } from '../../execution/isolation/rules.ts'
-import { canMount } from '../../execution/probe/can-mount.ts'
 import { describeMachine } from '../machine.ts'
 import type { RunnerKind } from '../runner.ts'
 import { reportingAs } from '../single-worker.ts'

@@ -161,7 +161,8 @@ export abstract class TaskSet {
   get #isUnfitForInstances(): boolean {
     const cannotStart = this.progress.cannotStart?.some(({ site }) => site.endsWith(RENTED)) === true
     const { spec, homePath, hasLocalInstances } = this.record
-    return cannotStart || spec.workdir !== undefined || (homePath !== undefined && !hasLocalInstances)
+    const needsFolders = spec.workdir !== undefined || Boolean(spec.datasets?.length)
+    return cannotStart || needsFolders || (homePath !== undefined && !hasLocalInstances)
   }
 
   /** Instances are the home's own workers, so a job that may not run at home may not run on them. */

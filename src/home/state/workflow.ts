@@ -119,7 +119,7 @@ export class Workflow {
   /** The queue for the stages that could use the same slots as this one. */
   queueOf({ spec, homePath }: JobRecord): StageQueue<StageJob> {
     const { resources, requires, placement, workdir } = spec
-    const software = [treesOf(spec).map(({ sha256 }) => sha256), spec.modules]
+    const software = [treesOf(spec).map(({ sha256 }) => sha256), spec.modules, spec.datasets]
     const where = [requires, placement, workdir !== undefined, homePath !== undefined, software]
     const key = JSON.stringify([{ ...resources, timeSeconds: undefined }, ...where])
     return getOrAdd(this.queues, key, () => new StageQueue(this))

@@ -48,6 +48,7 @@ function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: 
     batchScript: template.batchScript && { ...template.batchScript, args: template.batchScript.args?.map(filled) },
     env,
     inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,
+    datasets: planned.datasets?.map((name) => ({ name, folder: host.context.settings.datasets?.get(name) ?? '' })),
     software: template.software,
     image: template.image,
     // The shape is what this site agreed to lend.

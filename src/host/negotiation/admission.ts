@@ -26,6 +26,8 @@ export function refusalOf(host: Host, demand: Demand): Refusal | undefined {
   if (host.record.drainedAll) return DRAINED
   const refusal = demand.isGuest ? (barOnDemand(host, demand) ?? lendingRefusal(host, demand)) : undefined
   if (refusal) return refusal
+  const missing = demand.shape.datasets?.find((name) => !host.context.settings.datasets?.has(name))
+  if (missing) return { reason: 'cannot-fit', detail: `lacks the dataset ${missing}` }
   let detail = 'has no worker'
   for (const pool of host.pools.values()) {
     const lack = pool.lackFor(demand)

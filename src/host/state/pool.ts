@@ -58,7 +58,8 @@ export class Pool implements PoolView {
     if (plan && shape.inPlace && shape.submitter !== undefined) return "runs a pilot under no user's own account"
     if ('asked' in shape && machine.cluster?.system !== shape.system) return 'has no such batch system'
     const isApart = machine.remote && !machine.sharesFolders && machine.leftMs === undefined
-    if (shape.inPlace && isApart) return 'has no worker for it that was started with --shared-folders'
+    if ((shape.inPlace || shape.datasets) && isApart)
+      return 'has no worker for it that was started with --shared-folders'
     return mismatch(shape, machine)
   }
 

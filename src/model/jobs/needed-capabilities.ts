@@ -2,7 +2,7 @@
 
 import type { Capability } from '../../../protocols/capabilities.ts'
 import type { SpecInput } from '../../../protocols/job-fields.ts'
-import { specOfStep } from '../../../protocols/job-parts.ts'
+import { allInputs, specOfStep } from '../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { PLACEHOLDER, placeholdersOf, textsOf } from '../../../protocols/placeholders.ts'
@@ -28,6 +28,8 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   if (passesFiles || steps.some(({ step }) => sendsTree(step) || returnsTree(step))) needs.push('trees')
   if (steps.some(({ step }) => step.image || step.software?.length)) needs.push('software')
   if (steps.some(({ step }) => step.modules?.length)) needs.push('modules')
+  if (allInputs(spec).some(({ shared }) => shared)) needs.push('shared-inputs')
+  if (steps.some(({ step }) => step.datasets?.length)) needs.push('datasets')
   return needs.length > 0 ? needs : undefined
 }
 

@@ -1,7 +1,8 @@
-/** What every runner promises of software and images. Needs bubblewrap and busybox-static. */
+/** What every runner promises of software, images, shared inputs and datasets. Needs bubblewrap and busybox-static. */
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
 import { DATE_MS, greeter, storeTree } from '../../support/software.ts'
 import { GATE, open } from './contract.ts'
 import type { TestRunner } from './test-runner.ts'
@@ -12,6 +13,42 @@ export function busyboxFiles() {
 }
 
 export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>) {
+  test('tasks share one read-only copy of a shared input, see a dataset, and return neither', async () => {
+    const site = await startRunner()
+    const shared = (...file) => ({
+      ...site.input(...file),
+      shared: true,
+      mode: file[2] ? 0o700 : 0o600,
+      modifiedMs: DATE_MS,
+    })
+    const inputs = [
+      { path: 'ref/', sha256: EMPTY_SHA256, sizeBytes: 0, shared: true },
+      shared('ref/genome', 'ACGT'),
+      shared('ref/run', '#!/bin/sh\ncat ref/genome data/big data/own reads/one', true),
+      shared('data/big', 'big'),
+      site.input('data/own', 'own'),
+    ]
+    const [folder, empty] = [join(site.scratch, 'reads'), join(site.scratch, 'unmounted')]
+    for (const dir of [folder, empty]) mkdirSync(dir)
+    writeFileSync(join(folder, 'one'), 'read')
+    const datasets = [{ name: 'reads', folder }]
+    const script = `stat -c '%i %Y' ref/genome data/big > data/out
+      for file in ref/genome ref/new data/big reads/one reads/new; do (chmod u+w $file; echo > $file) && exit 1; done; ${GATE}`
+    const both = [
+      site.launch({ script, inputs, datasets }),
+      site.launch({ script, inputs, datasets, outputs: ['data/*'] }),
+    ]
+    expect(site.text((await site.run({ command: ['ref/run'], inputs, datasets })).stdout)).toBe('ACGTbigownread')
+    expect(await site.run({ command: ['true'], datasets: [{ name: 'reads', folder: empty }] })).toMatchObject({
+      result: 'fault',
+      reason: expect.stringContaining('the dataset reads is missing or empty'),
+    })
+    open(site)
+    const [first, second] = await Promise.all(both.map(async (attempt) => site.files(await site.ended(attempt))))
+    expect(first).toEqual({ 'data/out': expect.stringMatching(`^(\\d+ ${Math.floor(DATE_MS / 1000)}\n){2}$`) })
+    expect(second).toEqual({ ...first, 'data/own': 'own' })
+  })
+
   test('a task finds its software read-only at its own path, whatever the machine has there', async () => {
     const site = await startRunner()
     const store = (files) => storeTree(site, files)

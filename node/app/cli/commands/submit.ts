@@ -67,6 +67,16 @@ function withSpecFlags(command: Command): Command {
     .option('--env <name=value>', 'an environment variable (repeatable)', repeated(assignment))
     .optionsGroup('Files:')
     .option('--inputs <path>', 'a file, folder, glob, or https:// or s3:// address (repeatable)', repeated(nonEmpty))
+    .option(
+      '--shared <path>',
+      'as --inputs, but read-only, and not copied for each task (repeatable)',
+      repeated(nonEmpty),
+    )
+    .option(
+      '--dataset <name>',
+      'a folder that the site must have, which appears as NAME/ (repeatable)',
+      repeated(nonEmpty),
+    )
     .option('--outputs <glob>', 'files to bring home (repeatable; default: every new file)', repeated(nonEmpty))
     .option('--chdir <dir>', 'run in this folder, at home only; no files travel', nonEmpty)
     .optionsGroup('Software:')

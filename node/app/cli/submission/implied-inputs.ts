@@ -2,7 +2,7 @@
  * The inputs of a job that names none. `python train.py` works at the prompt, but a task's folder starts empty, so the
  * files that the command names go along, and the modules that a Python script among them imports.
  */
-import { dirname, join, relative, resolve } from 'node:path'
+import { basename, dirname, join, normalize, relative, resolve } from 'node:path'
 import { globSync } from 'glob'
 import picomatch from 'picomatch'
 import { specOfStep } from '../../../../protocols/job-parts.ts'
@@ -24,8 +24,19 @@ import type { InputRequest, SpecDraft } from './spec-draft.ts'
 const TASKS_TRIED = 20
 const NAMES_SHOWN = 5
 
-export function impliedInputs({ inputs, folder }: SpecDraft, spec: JobSpec): InputRequest[] {
-  const named = new Set(inputs.map(({ step }) => step))
+export function impliedInputs(draft: SpecDraft, spec: JobSpec): InputRequest[] {
+  const shared = draft.inputs.flatMap(({ shared, entry }) =>
+    shared && typeof entry === 'string' ? [entry, basename(entry)] : [],
+  )
+  const datasets = [spec, ...Object.values(spec.steps ?? {})].flatMap((part) => part.datasets ?? [])
+  const given = [...shared, ...datasets].map((path) => normalize(path).replace(/\/$/, ''))
+  const isGiven = (path: string): boolean =>
+    given.some((top) => `${path}/`.startsWith(`${top}/`) || picomatch.isMatch(path, top))
+  return namedByCommands(draft, spec).filter(({ entry }) => !isGiven(normalize(String(entry))))
+}
+
+function namedByCommands({ inputs, folder }: SpecDraft, spec: JobSpec): InputRequest[] {
+  const named = new Set(inputs.filter(({ shared }) => !shared).map(({ step }) => step))
   if (named.has(undefined)) return []
   if (!spec.steps) return requestsOf(spec, folder)
   return Object.entries(spec.steps).flatMap(([step, { needs }]) => {

@@ -56,6 +56,7 @@ export async function prepare(words: Words, flags: SpecFlags, { client, uploads 
         sha256: sha256 ?? blobs.get(source ?? '')?.sha256 ?? EMPTY_SHA256,
         ...attributes,
         ...(pattern && { pattern }),
+        ...(request.shared && { shared: true }),
       },
     }))
     return draft.toSpec(inputs)

@@ -51,13 +51,16 @@ export function withAddresses(spec: JobSpec, inputs: ListedInput[]): object {
   const listed = inputs.filter(({ request }) => namesAddress(request))
   const remote = new Set(listed.map(({ request, path }) => `${request.step}/${path}`))
   const requests = [...new Set(listed.map(({ request }) => request))]
-  const rewritten = (part: Pick<JobSpec, 'inputs'>, step?: string): object => ({
-    ...part,
-    inputs: [
-      ...part.inputs.filter(({ path }) => !remote.has(`${step}/${path}`)),
-      ...requests.filter((request) => request.step === step).map(({ entry }) => shown(String(entry))),
-    ],
-  })
+  const rewritten = (part: Pick<JobSpec, 'inputs'>, step?: string): object => {
+    const addresses = (isShared: boolean): string[] =>
+      requests.flatMap((each) => (each.step === step && !!each.shared === isShared ? shown(String(each.entry)) : []))
+    const files = part.inputs.filter(({ path }) => !remote.has(`${step}/${path}`))
+    return {
+      ...part,
+      inputs: [...files, ...addresses(false)],
+      ...(addresses(true).length > 0 && { shared: addresses(true) }),
+    }
+  }
   const steps = Object.entries(spec.steps ?? {}).map(([name, step]) => [name, rewritten(step, name)])
   return { ...rewritten(spec), ...(spec.steps && { steps: Object.fromEntries(steps) }) }
 }

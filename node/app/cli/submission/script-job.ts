@@ -24,7 +24,8 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
     const line = field.map((key) => lines.get(String(key))).findLast(Boolean)
     return line ? `${path}:${line}` : path
   }
-  const travels = flags.chdir === undefined && Boolean(flags.site ?? flags.inputs ?? flags.outputs)
+  const travels =
+    flags.chdir === undefined && Boolean(flags.site ?? flags.inputs ?? flags.shared ?? flags.dataset ?? flags.outputs)
   const isArray = Boolean(request.array ?? flags.array ?? flags.sweep ?? flags.sweepFile)
   const name = request.name ?? basename(path).slice(0, LIMITS.nameLength)
   const options = keptOptions(request, flags, isArray)

@@ -21,6 +21,8 @@ import { submittedFile } from './submitted-file.ts'
 /** The higher, the more clouds a job's data may go to. */
 const REACH = { never: 0, private: 1, any: 2 }
 
+type InputField = 'inputs' | 'shared'
+
 /** An input as it was written. */
 export interface InputRequest {
   entry: string | SpecInput
@@ -28,6 +30,7 @@ export interface InputRequest {
   folder: string
   /** Absent for an input of the whole job. */
   step?: string
+  shared?: boolean
   /** The command names it, or imports it as part of this module or package. A task may do without it. */
   implied?: { importedFrom?: string }
   place(): string
@@ -46,18 +49,22 @@ export class SpecDraft {
 
   constructor(words: Words, flags: SpecFlags) {
     const file = submittedFile(words, flags)
-    const { inputs, steps, software, image, ...fields } = file?.fields ?? JobFields.parse({})
+    const written: JobFile['fields'] = file?.fields ?? JobFields.parse({})
+    const { inputs, shared, steps, software, image, ...fields } = written
     this.#file = file
     this.#fields = fields
     this.folder = file?.folder ?? process.cwd()
     this.afterNames = file?.afterNames ?? []
     if (file && fields.workdir) this.#fields.workdir = resolve(file.folder, withHome(fields.workdir))
     if (!file) this.#fields.command = words.command
-    this.inputs =
-      flags.inputs?.map((entry) => ({ entry, folder: process.cwd(), place: () => '--inputs' })) ??
-      (file
-        ? inputs.map((entry, at) => ({ entry, folder: file.folder, place: () => file.placeOf(['inputs', at]) }))
-        : [])
+    const requests = (field: InputField, entries: InputRequest['entry'][] = []): InputRequest[] =>
+      flags[field]?.map((entry) => ({
+        entry,
+        folder: process.cwd(),
+        shared: field === 'shared',
+        place: () => `--${field}`,
+      })) ?? (file ? requestsIn(file, field, entries) : [])
+    this.inputs = [...requests('inputs', inputs), ...requests('shared', shared)]
     const flagged = <T>(flag: string, value: T | undefined): Written<T> | undefined =>
       value === undefined ? undefined : { value, folder: process.cwd(), place: flag }
     this.software = [
@@ -117,9 +124,9 @@ export class SpecDraft {
   }
 
   #takeSteps(file: JobFile, steps: NonNullable<JobFile['fields']['steps']>): void {
-    const { folder, placeOf } = file
+    const { folder } = file
     this.#fields.steps = {}
-    for (const [step, { inputs, software, image, ...fields }] of Object.entries(steps)) {
+    for (const [step, { inputs, shared = [], software, image, ...fields }] of Object.entries(steps)) {
       if (fields.workdir) fields.workdir = resolve(folder, withHome(fields.workdir))
       this.#fields.steps[step] = fields
       if (software || image) {
@@ -129,8 +136,11 @@ export class SpecDraft {
           image: writtenIn(file, ['steps', step, 'image'], image),
         })
       }
-      for (const [at, entry] of inputs.entries()) {
-        this.inputs.push({ entry, folder, step, place: () => placeOf(['steps', step, 'inputs', at]) })
+      for (const request of [
+        ...requestsIn(file, 'inputs', inputs, step),
+        ...requestsIn(file, 'shared', shared, step),
+      ]) {
+        this.inputs.push(request)
       }
     }
   }
@@ -151,6 +161,7 @@ export class SpecDraft {
     this.#set('--gpu-type', ['resources', 'gpuType'], flags.gpuType)
     this.#set('--time', ['resources', 'timeSeconds'], flags.time)
     this.#set('--outputs', ['outputs'], flags.outputs)
+    this.#set('--dataset', ['datasets'], flags.dataset)
     this.#set('--module', ['modules'], flags.module)
     this.#set('--project', ['project'], flags.project)
     this.#set('--retries', ['retries'], flags.retries)
@@ -214,6 +225,18 @@ export class SpecDraft {
       this.#set('--sweep', ['sweep', name], values)
     }
   }
+}
+
+function requestsIn(file: JobFile, field: InputField, entries: InputRequest['entry'][], step?: string): InputRequest[] {
+  const above = step === undefined ? [] : ['steps', step]
+  const shared = field === 'shared'
+  return entries.map((entry, at) => ({
+    entry,
+    folder: file.folder,
+    step,
+    shared,
+    place: () => file.placeOf([...above, field, at]),
+  }))
 }
 
 function writtenIn<T>(file: JobFile | undefined, path: FieldPath, value: T | undefined): Written<T> | undefined {

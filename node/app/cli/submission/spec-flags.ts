@@ -16,6 +16,8 @@ export interface SpecFlags {
   time?: number
   env?: Assignment[]
   inputs?: string[]
+  shared?: string[]
+  dataset?: string[]
   outputs?: string[]
   software?: string[]
   image?: string

@@ -90,7 +90,7 @@ function withInputs(
 ): JobSpec {
   const byStep = new Map<string | undefined, SpecInput[]>()
   for (const { address, request, ...entry } of inputs)
-    append(byStep, request.step, { ...entry, sha256: hashOf(address) })
+    append(byStep, request.step, { ...entry, sha256: hashOf(address), ...(request.shared && { shared: true }) })
   const added = <Part extends { inputs: SpecInput[] }>(part: Part, step?: string): Part => ({
     ...part,
     inputs: [...part.inputs, ...(byStep.get(step) ?? [])],

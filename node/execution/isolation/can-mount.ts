@@ -1,7 +1,7 @@
 /** Finds out whether this machine can show a task its software, which it does with bubblewrap even for its owner. */
 
 import { spawnSync } from 'node:child_process'
-import { isRoot } from '../isolation/accounts.ts'
+import { isRoot } from './accounts.ts'
 
 let works: boolean | undefined
 
