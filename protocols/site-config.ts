@@ -35,10 +35,10 @@ const Guests = z.strictObject({
     .default('none'),
   maxCpus: z.int().positive().optional(),
   maxGpus: z.int().nonnegative().default(0),
-  /** `free` stands for those in free-modules.ts, and may be part of a list. */
+  /** `free` stands for all but the well-known licensed ones, and may be part of a list. */
   modules: z
     .union([z.enum(['free', 'all', 'none']), z.array(ModuleName)], {
-      error: 'expected free, all, none, or a list of modules, as in [free, cuda, gcc/12]',
+      error: 'expected free, all, none, or a list of modules, as in [free, matlab]',
     })
     .default('free'),
   maxTime: DurationSeconds.optional(),

@@ -1,7 +1,6 @@
 /** What the core and the overlay are told of site.yaml. */
 
 import { isStandIn } from '../../protocols/cloud.ts'
-import { FREE_MODULES } from '../../protocols/free-modules.ts'
 import { WorkerId } from '../../protocols/ids.ts'
 import { runnerName } from '../../protocols/runners.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
@@ -62,7 +61,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
 export function lentModules({ sites, modules }: SiteConfig['guests']): 'all' | string[] {
   if (sites === 'none' || modules === 'none') return []
   if (modules === 'all') return 'all'
-  return [modules].flat().flatMap((name) => (name === 'free' ? FREE_MODULES : name.toLowerCase()))
+  return [modules].flat().map((name) => name.toLowerCase())
 }
 
 /** The keys under which others find this site when they need something scarce, such as a type of GPU. */

@@ -2,6 +2,7 @@
 
 import { providesModule } from '../../protocols/software-rules.ts'
 import type { Machine } from '../../protocols/worker.ts'
+import { LICENSED_MODULES } from './licensed-modules.ts'
 
 /** The key of every site that lends modules. One for each module would be thousands, and each is costly to publish. */
 export const MODULES_KEY = 'modules'
@@ -21,8 +22,10 @@ export function moduleMismatch(names: string[], { modules = [], moduleBranches =
   return undefined
 }
 
-/** `lent` is in lower case. A name without a version is not lent by one with a version, as it may load another. */
+/** `lent` is in lower case, and may hold `free`.
+ * A name without a version is not lent by one with a version, as it may load another. */
 export function isLent(name: string, lent: 'all' | string[] = 'all'): boolean {
   const asked = `${name.toLowerCase()}/`
-  return lent === 'all' || lent.some((one) => asked.startsWith(`${one}/`))
+  const isFree = !asked.split('/').some((part) => LICENSED_MODULES.has(part))
+  return lent === 'all' || lent.some((one) => (one === 'free' ? isFree : asked.startsWith(`${one}/`)))
 }

@@ -24,4 +24,8 @@ test.each([
 test('a module is lent by its name in any case, or by one version', () => {
   const asked = ['R', 'R/4.3', 'rstudio', 'cuda/12', 'cuda', 'cuda/11']
   expect(asked.filter((name) => isLent(name, ['r', 'cuda/12']))).toEqual(['R', 'R/4.3', 'cuda/12'])
+  expect(['ourtool/1', 'MATLAB/2024', 'chem/vasp/6'].filter((name) => isLent(name, ['free', 'matlab']))).toEqual([
+    'ourtool/1',
+    'MATLAB/2024',
+  ])
 })

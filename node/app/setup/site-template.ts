@@ -89,7 +89,7 @@ guests:
   sites: ${lend === undefined ? 'none' : 'all'}
   ${setting('maxCpus', lend === 'all' ? undefined : lend, '4')}
   # maxGpus: 1
-  # modules: [free, cuda]
+  # modules: [free, matlab]
   # maxTime: 12h
   # maxWait: 1h
 

@@ -17,7 +17,7 @@ test('whatever happens while inputs are on their way, an attempt starts at most 
   const told = []
   const attempts = new Attempts({
     folder,
-    cache: await FileCache.open(folder.blobs),
+    cache: await FileCache.open(folder),
     log: pino({ level: 'silent' }),
     fetch: () => inputs.promise,
     send: (message) => told.push(message),
