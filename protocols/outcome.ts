@@ -5,6 +5,15 @@ import { type Blob, Log, OutputFile, TreeEntry } from './files.ts'
 import { LIMITS } from './limits.ts'
 import { PEER_LIMITS } from './peer-limits.ts'
 
+/** What an attempt used, with all its processes. What could not be measured is absent. */
+export const TaskUsage = z.object({
+  /** User and system time. */
+  cpuSeconds: z.number().nonnegative().max(PEER_LIMITS.milliseconds).optional(),
+  /** The most that its processes held at once. */
+  peakMemoryMiB: z.number().nonnegative().max(Number.MAX_SAFE_INTEGER).optional(),
+})
+export type TaskUsage = z.infer<typeof TaskUsage>
+
 export const Outcome = z.object({
   /**
    * `failed` is the task's own doing and costs a retry. `fault` is the site's, such as a dead worker or a full disk.
@@ -21,6 +30,7 @@ export const Outcome = z.object({
   exitCode: z.int().optional(),
   /** Absent when the attempt never started. */
   ranMs: z.number().nonnegative().max(PEER_LIMITS.milliseconds).optional(),
+  usage: TaskUsage.optional(),
   outputs: boundedList(OutputFile, LIMITS.outputFilesPerTask).optional(),
   /** With `outputs`, which are its files, they make up the tree that the task left. */
   foldersAndLinks: boundedList(TreeEntry, LIMITS.entriesPerTree).optional(),
@@ -42,7 +52,7 @@ export function inlineLogsOf(outcome: Outcome): Pick<Outcome, 'stdout' | 'stderr
  */
 export function withoutFiles(outcome: Outcome, faultReason: string): Outcome {
   const { result, reason, exitCode, ranMs } = outcome
-  const kept = { ranMs, ...inlineLogsOf(outcome) }
+  const kept = { ranMs, usage: outcome.usage, ...inlineLogsOf(outcome) }
   if (result !== 'succeeded') return { result, reason, exitCode, ...kept }
   return { result: 'fault', reason: faultReason, ...kept }
 }

@@ -45,6 +45,9 @@ export const TaskStatus = TaskName.extend({
   startedAt: Time.nullable(),
   endedAt: Time.nullable(),
   runSeconds: z.number().nullable().describe('How long the attempt that ended it ran, less any time spent frozen'),
+  cpuSeconds: z.number().nullable().describe("That attempt's user and system time, of all its processes"),
+  peakMemoryMiB: z.number().nullable().describe('The most that its processes held at once'),
+  folder: z.string().describe('Where `fetch` puts its files'),
 })
 export type TaskStatus = z.infer<typeof TaskStatus>
 
@@ -54,6 +57,24 @@ export const TASK_METHODS = {
     access: 'user',
     params: ofJob,
     result: z.object({ steps: z.array(StepStatus) }),
+  },
+  'job.usage': {
+    summary: "What a job's tasks have used, beside what each asks for. A workflow has an entry for each step.",
+    access: 'user',
+    params: ofJob,
+    result: z.object({
+      usage: z.array(
+        z.object({
+          step: z.string().nullable(),
+          attempts: Count.describe('Those measured, which succeeded or failed by their own doing'),
+          cpuSeconds: z.number().describe('Of them all'),
+          runSeconds: z.number().describe('Of them all'),
+          longestSeconds: z.number(),
+          peakMemoryMiB: z.number().nullable().describe('Of the largest'),
+          requested: z.object({ cpus: Count, memoryMiB: z.number().nullable(), timeSeconds: z.number().nullable() }),
+        }),
+      ),
+    }),
   },
   'job.tasks': {
     summary: "A job's tasks, by step and index.",

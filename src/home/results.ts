@@ -5,6 +5,7 @@ import { blobsOf, type Outcome, treeOf, withoutFiles } from '../../protocols/out
 import { treeProblems } from '../../protocols/tree.ts'
 import { append } from '../model/collections/multimap.ts'
 import { returnsAll } from '../model/jobs/needed-capabilities.ts'
+import { addUsage } from '../model/jobs/usage-totals.ts'
 import { hasEnded, type ResultRecord } from '../model/records/home.ts'
 import { usageOf } from '../model/records/usage.ts'
 import { RULES } from '../model/rules.ts'
@@ -123,6 +124,7 @@ function storeResult(home: Home, { job, task, attempt }: LiveAttempt, outcome: O
     record.startedMs = Math.max(job.record.submittedMs, Math.min(heardMs, nowMs - outcome.ranMs))
   }
   effects.write({ kind: 'result', record })
+  addUsage(job.progress, outcome)
   // A program that could not be started used nothing, and its host counts no attempt.
   if (home.isOwn(attempt.host) || (outcome.result === 'failed' && outcome.ranMs === undefined)) return position
   const seenMs = attempt.standing === 'current' ? nowMs - (task.startedMs ?? nowMs) : 0
@@ -148,6 +150,7 @@ function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: numb
   task.exitCode = outcome.exitCode ?? 0
   task.decidedBy = position
   task.ranMs = outcome.ranMs
+  task.usage = outcome.usage
   conclude(home, job, task, 'succeeded', attempt.host.name)
 }
 
@@ -207,6 +210,7 @@ function retryOrFail(
   else {
     task.decidedBy = position
     task.ranMs = outcome.ranMs
+    task.usage = outcome.usage
     conclude(home, job, task, 'failed', site)
   }
   // A failure earns its host no top-up, so whatever is left needs a round.

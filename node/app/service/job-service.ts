@@ -2,6 +2,7 @@
  * All that a user can do with jobs, over any protocol. Each operation checks its caller's rights, and each change goes
  * into the audit log. A front end only authenticates the caller, parses the request and encodes the answer.
  */
+
 import type { CheckedParams } from '../../../protocols/rpc.ts'
 import {
   type AccessComponents,
@@ -21,6 +22,7 @@ import { steps } from './queries/steps.ts'
 import { type LogComponents, readLog } from './queries/task-logs.ts'
 import { explainTask, markFetched, outputs, tasks } from './queries/tasks.ts'
 import { timeline } from './queries/timeline.ts'
+import { usage } from './queries/usage.ts'
 import { jobLimit } from './submission/job-limit.ts'
 import { type SourceComponents, SourceFetches } from './submission/source-fetches.ts'
 import { plan, Submissions, type SubmitComponents } from './submission/submit.ts'
@@ -88,6 +90,7 @@ export function createJobService(site: Components, audited: Audited) {
     wait: query(wait),
     explain: query(explain),
     steps: query(steps),
+    usage: query(usage),
     timeline: query(timeline),
     tasks: query(tasks),
     explainTask: query(explainTask),

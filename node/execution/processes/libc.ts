@@ -11,7 +11,7 @@ const PROTOTYPES = {
   addDup: 'int posix_spawn_file_actions_adddup2(void *, int, int)',
   addChdir: 'int posix_spawn_file_actions_addchdir_np(void *, const char *)',
   destroyActions: 'int posix_spawn_file_actions_destroy(void *)',
-  waitpid: 'int waitpid(int, int *, int)',
+  wait4: 'int wait4(int, int *, int, void *)',
   pipe: 'int pipe2(int *, int)',
   fcntl: 'int fcntl(int, int, int)',
   getrlimit: 'int getrlimit(int, void *)',

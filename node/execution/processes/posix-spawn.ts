@@ -7,7 +7,7 @@ import { resolve } from 'node:path'
 import { type Libc, OPAQUE_BYTES, POSIX_SPAWN, RLIMIT_LOCKS, WNOHANG } from './libc.ts'
 import { newMark } from './process-mark.ts'
 import { parseMark, signalName } from './process-table.ts'
-import type { Exit, Program, StartedProcess } from './program.ts'
+import type { Exit, KernelCounts, Program, StartedProcess } from './program.ts'
 
 /** Returns undefined if it fails for any reason, and then nothing has run. */
 type TrySpawn = (program: Program, fds: number[], mark: number) => StartedProcess | undefined
@@ -21,6 +21,7 @@ export function posixSpawner(libc: Libc): TrySpawn | undefined {
 
   const children = new Map<number, (exit: Exit) => void>()
   const answer = new Int32Array(1)
+  const rusage = new BigInt64Array(OPAQUE_BYTES / 8)
   const actions = Buffer.alloc(OPAQUE_BYTES)
   const attributes = Buffer.alloc(OPAQUE_BYTES)
   libc.initAttributes(attributes)
@@ -46,9 +47,9 @@ export function posixSpawner(libc: Libc): TrySpawn | undefined {
    */
   function reap(): void {
     for (const [pid, onExit] of children) {
-      if (libc.waitpid(pid, answer, WNOHANG) !== pid) continue
+      if (libc.wait4(pid, answer, WNOHANG, rusage) !== pid) continue
       children.delete(pid)
-      onExit(exitOf(answer[0] as number))
+      onExit({ ...exitOf(answer[0] as number), counted: countsOf(rusage) })
       setImmediate(reap)
       return
     }
@@ -89,4 +90,15 @@ function exitOf(status: number): Exit {
   const signal = status & 0x7f
   if (signal === 0) return { code: status >> 8, signal: null }
   return { code: null, signal: signalName(signal) ?? String(signal) }
+}
+
+/** See getrusage(2). On a 64-bit machine every field has 64 bits. */
+function countsOf(rusage: BigInt64Array): KernelCounts | undefined {
+  if (process.arch === 'arm' || process.arch === 'ia32') return undefined
+  const field = (at: number): number => Number(rusage[at])
+  return {
+    cpuSeconds: field(0) + field(2) + (field(1) + field(3)) / 1e6,
+    maxResidentKiB: field(4),
+    pageFaults: field(8),
+  }
 }

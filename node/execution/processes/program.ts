@@ -9,6 +9,15 @@ export interface Program {
 export interface Exit {
   code: number | null
   signal: string | null
+  counted?: KernelCounts
+}
+
+/** What wait4(2) tells of a process, and of the descendants that it waited for. */
+export interface KernelCounts {
+  cpuSeconds: number
+  /** Of the largest process. A process starts with the figure of the one that spawned it. */
+  maxResidentKiB: number
+  pageFaults: number
 }
 
 export interface StartedProcess {

@@ -22,6 +22,34 @@ export function exceedsMemory(pids: number[], limitBytes: number): boolean {
   return exceeds(pids.map(residentKiB)) && exceeds(pids.map(proportionalKiB))
 }
 
+/** The larger of what the processes hold together now, as the limit counts it, and the most that any one has held. */
+export function peakMemoryKiB(pids: number[], knownKiB: number): number {
+  const largest = Math.max(knownKiB, ...pids.map((pid) => field(readProc(pid, 'status'), 'VmHWM')))
+  const sharedKiB = sharedMemoryBytes(pids) / 1024
+  const total = (usages: { own: number; shared: number }[]): number =>
+    sum(usages, ({ own }) => own) +
+    Math.max(
+      sum(usages, ({ shared }) => shared),
+      sharedKiB,
+    )
+  return total(pids.map(residentKiB)) > largest ? Math.max(largest, total(pids.map(proportionalKiB))) : largest
+}
+
+/** Of these processes and the children that they have waited for. Linux counts it in hundredths of a second. */
+export function cpuSeconds(pids: number[]): number {
+  const ticksOf = (stat: string): string[] =>
+    stat
+      .slice(stat.lastIndexOf(')') + 2)
+      .split(' ')
+      .slice(11, 15)
+  return (
+    sum(
+      pids.flatMap((pid) => ticksOf(readProc(pid, 'stat'))),
+      Number,
+    ) / 100
+  )
+}
+
 /** What lies in the /dev/shm that these processes see, if it is not the machine's. */
 function sharedMemoryBytes(pids: number[]): number {
   for (const pid of pids.toReversed()) {

@@ -3,7 +3,7 @@
  * The first verdict stands, be it the task's own exit, one of its limits or a stop from outside.
  */
 
-import type { Outcome } from '../../../protocols/outcome.ts'
+import type { Outcome, TaskUsage } from '../../../protocols/outcome.ts'
 import { treesOf } from '../../../protocols/software-rules.ts'
 import { formatDuration } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
@@ -15,6 +15,7 @@ import { identify } from '../processes/process-table.ts'
 import type { Exit, Program, StartedProcess } from '../processes/program.ts'
 import type { StartProcess } from '../processes/start-process.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
+import { UsageMeter } from '../processes/usage-meter.ts'
 import { unpackTrees } from '../software/unpacked-trees.ts'
 import { assertDatasets } from '../task-files/attachments.ts'
 import { assertFreeSpace, blameFullDisk } from '../task-files/disk-space.ts'
@@ -57,6 +58,7 @@ export class LaunchedAttempt implements Attempt {
   #verdict: Verdict | undefined
   #onVerdict: (() => void) | undefined
   #ranMs: number | undefined
+  #usage: TaskUsage | undefined
 
   constructor(launch: Launch, context: WorkerContext, onStarted: () => void) {
     this.#launch = launch
@@ -152,18 +154,22 @@ export class LaunchedAttempt implements Attempt {
     const { pid, exit, isSibling } = started
     const start = (await settlesWithin(exit, IDENTIFY_AFTER_MS)) ? '' : this.#recordLeader(pid)
     const processes = new TaskProcesses(traits, { pid, start, bornMs, isSibling })
+    const meter = new UsageMeter(processes)
     let ownVerdict: Verdict | undefined
+    let counted: Exit['counted']
     await new Promise<void>((resolve) => {
       this.#onVerdict = resolve
       if (this.#verdict) resolve()
       setup.limits?.watch(processes, (verdict) => this.stop(verdict))
       void exit.then((ended) => {
         ownVerdict = verdictOnExit(ended)
+        counted = ended.counted
         this.stop(ownVerdict)
       })
     })
     this.#ranMs = stopStopwatch()
     await (ownVerdict ? processes.endLeftovers() : processes.end())
+    this.#usage = meter.stop(counted)
     // If the task was stopped, its exit code tells only how it reacted, and the verdict stands.
     if (!ownVerdict || this.#verdict !== ownVerdict) return
     const cause = await setup.trueCause(ownVerdict, this.logs.stderr)
@@ -195,7 +201,7 @@ export class LaunchedAttempt implements Attempt {
   }
 
   async #collect(setup: TaskSetup, staged: Staged): Promise<Outcome> {
-    const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs }
+    const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs, usage: this.#usage }
     if (this.#launch.workdir || ended.result === 'fault') return ended
     return withOutputs(ended, { ...setup.outputSource(this.#unwanted.signal), patterns: this.#launch.outputs, staged })
   }

@@ -89,7 +89,7 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
 export function reopen(home: Home, job: Job, task: TaskRecord): void {
   task.failures = task.faults = task.moves = 0
   task.reason = task.firstCause = task.exitCode = task.decidedBy = task.startedMs = task.endedMs = undefined
-  task.cannotStart = task.ranMs = undefined
+  task.cannotStart = task.ranMs = task.usage = undefined
   job.tasks.set(task.task, task)
   if (job.kind === 'stage' && !task.inputs) job.taskNeeds?.await(task)
   become(home, job, task, 'pending', undefined)

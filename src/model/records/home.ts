@@ -3,7 +3,7 @@ import type { TreeEntry } from '../../../protocols/files.ts'
 import type { JobId, Member, Sha256, SiteId, WorkerId } from '../../../protocols/ids.ts'
 import type { AwaitedJob } from '../../../protocols/job-fields.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
-import type { Outcome } from '../../../protocols/outcome.ts'
+import type { Outcome, TaskUsage } from '../../../protocols/outcome.ts'
 import type { State } from '../../../protocols/rpc.ts'
 import type { NeededFile } from '../jobs/needed-files.ts'
 
@@ -54,6 +54,15 @@ export interface StartFailure {
   exitCode?: number
 }
 
+/** Of the measured attempts that succeeded, or failed by their own doing. */
+export interface UsageTotals {
+  attempts: number
+  cpuSeconds: number
+  ranMs: number
+  longestMs: number
+  peakMemoryMiB: number
+}
+
 /** The part of a job that changes. It stays small however many tasks the job has. */
 export interface JobProgress {
   id: JobId
@@ -91,6 +100,8 @@ export interface JobProgress {
   warning?: string
   /** The run time of all tasks that succeeded. */
   ranMs: number
+  /** A workflow's stages each have their own. */
+  usage?: UsageTotals
   historyLength: number
   /** When its first task started. A retry moves it on by the time for which the job had ended. */
   startedMs?: number
@@ -149,6 +160,8 @@ export interface TaskRecord {
   endedMs?: number
   /** How long the attempt that ended it ran, by its worker's count. */
   ranMs?: number
+  /** What that attempt used. */
+  usage?: TaskUsage
   /** The site of each attempt that ran out of room on its disk. */
   ranOutAt?: string[]
 }

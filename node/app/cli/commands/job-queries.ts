@@ -1,5 +1,7 @@
 /** The commands that show jobs, their tasks and their results. */
+
 import { type Command, Option } from 'commander'
+import { RPC_ERROR, RpcError } from '../../../../protocols/rpc-errors.ts'
 import { counted } from '../../../../protocols/units.ts'
 import type { JobStatus, State, TaskStatus } from '../../client/index.ts'
 import {
@@ -27,9 +29,10 @@ export function declareJobQueries(program: Command): void {
     .addOption(new Option('--guests', "other sites' jobs with tasks here, for the site's owner").conflicts('state'))
     .action((options) => (options.guests ? listGuests(options) : listJobs(options)))
   jobCommand(program, 'status', "show a job's state and progress", 'JOB').action(status)
-  jobCommand(program, 'tasks', "list a job's tasks", 'JOB --state failed')
+  jobCommand(program, 'tasks', "list a job's tasks", 'JOB --state failed', 'JOB --csv > tasks.csv')
     .addOption(new Option('--state <state>', 'only tasks in this state').choices(STATES))
     .option('--step <name>', "only this step's tasks", nonEmpty)
+    .addOption(new Option('--csv', 'a row for each task, with its parameters and what it used').conflicts('json'))
     .action(listTasks)
   jobCommand(program, 'wait', 'wait until a job ends, and exit by its result', 'JOB --timeout 2h')
     .option('--timeout <duration>', 'stop waiting after this long, with exit status 1; the job goes on', seconds)
@@ -89,15 +92,23 @@ async function status(jobId: string, options: ClientOptions): Promise<void> {
   const client = connect(options)
   const job = await client.call('job.get', { jobId })
   const workflow = job.stepCount > 0 ? await client.call('job.steps', { jobId }) : undefined
-  if (options.json) printJson({ ...job, ...workflow })
-  else print(describeJob(job, workflow?.steps))
+  // A node of an earlier release has no such method.
+  const used = await client.call('job.usage', { jobId }).catch((error) => {
+    if (!(error instanceof RpcError && error.code === RPC_ERROR.methodNotFound)) throw error
+  })
+  if (options.json) printJson({ ...job, ...workflow, ...used })
+  else print(describeJob(job, workflow?.steps, used?.usage))
 }
 
-async function listTasks(jobId: string, options: ClientOptions & { state?: State; step?: string }): Promise<void> {
+async function listTasks(
+  jobId: string,
+  options: ClientOptions & { state?: State; step?: string; csv?: boolean },
+): Promise<void> {
   const { state, step } = options
   const client = connect(options)
   const pages = pagesOf((page) => client.call('job.tasks', { jobId, state, step, ...page }))
   if (options.json) return printPagesAsJson('tasks', pages)
+  if (options.csv) return (await import('../results/task-csv.ts')).printTaskCsv(client, jobId, pages)
   await printPagesAsTable('tasks', pages, ['TASK', 'STATE', 'SITE', 'ATTEMPTS', 'EXIT', 'TIME', 'DETAILS'], rowOf)
 }
 

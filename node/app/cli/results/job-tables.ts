@@ -1,6 +1,6 @@
 /** A job's status as `peerbatch status` prints it: its facts, its steps and its sites. */
 import type { JobStatus, Result } from '../../../../protocols/rpc.ts'
-import { formatDuration } from '../../../../protocols/units.ts'
+import { counted, formatDuration, formatSize } from '../../../../protocols/units.ts'
 import {
   describeCost,
   describeCounts,
@@ -11,9 +11,10 @@ import {
 } from '../../wording/status.ts'
 import { type Cell, localTime, table } from '../output.ts'
 
+type Usage = Result<'job.usage'>['usage']
 type Steps = Result<'job.steps'>['steps']
 
-export function describeJob(job: JobStatus, steps?: Steps): string {
+export function describeJob(job: JobStatus, steps?: Steps, usage: Usage = []): string {
   const now = new Date().toISOString()
   const facts: Cell[][] = [
     ['job', job.jobId],
@@ -34,11 +35,31 @@ export function describeJob(job: JobStatus, steps?: Steps): string {
       'cap',
       `${formatDuration(usedSeconds)} of ${formatDuration(capSeconds)} CPU time used at ${site}`,
     ]),
+    ...usage.map((entry) => ['used', describeUsage(entry)]),
   ]
   const tables = [facts.filter(([, value]) => value !== null)]
   if (steps) tables.push(stepRows(steps))
   if (job.sites.length > 0) tables.push(siteRows(job))
   return tables.map(table).join('\n\n')
+}
+
+/** As in `0.9 of 4 CPUs on average; memory up to 1.2 GiB of 8 GiB; time up to 5m of 2h`. */
+function describeUsage({
+  step,
+  cpuSeconds,
+  runSeconds,
+  longestSeconds,
+  peakMemoryMiB,
+  requested,
+}: Usage[number]): string {
+  const { cpus, memoryMiB, timeSeconds } = requested
+  const size = (mebibytes: number): string => formatSize(mebibytes * 2 ** 20)
+  const parts = [
+    runSeconds > 0 && `${Number((cpuSeconds / runSeconds).toFixed(2))} of ${counted(cpus, 'CPU')} on average`,
+    peakMemoryMiB && `memory up to ${size(peakMemoryMiB)}${memoryMiB ? ` of ${size(memoryMiB)}` : ''}`,
+    `time up to ${formatDuration(longestSeconds)}${timeSeconds ? ` of ${formatDuration(timeSeconds)}` : ''}`,
+  ]
+  return `${step === null ? '' : `${step}: `}${parts.filter(Boolean).join('; ')}`
 }
 
 function stepRows(steps: Steps): Cell[][] {

@@ -42,6 +42,7 @@ export function handlersFor(site: Components, jobs: JobService, audited: Audited
     'job.wait': jobs.wait,
     'job.explain': jobs.explain,
     'job.steps': jobs.steps,
+    'job.usage': jobs.usage,
     'job.timeline': jobs.timeline,
     'job.tasks': jobs.tasks,
     'job.outputs': jobs.outputs,

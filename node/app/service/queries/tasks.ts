@@ -68,6 +68,9 @@ function present(task: Listed, group: TaskGroup): TaskStatus {
     startedAt: isoTime(task.startedMs),
     endedAt: isoTime(task.endedMs),
     runSeconds: task.ranMs === undefined ? null : task.ranMs / 1000,
+    cpuSeconds: task.usage?.cpuSeconds ?? null,
+    peakMemoryMiB: task.usage?.peakMemoryMiB ?? null,
+    folder: folderOf(group, task.task),
   }
 }
 

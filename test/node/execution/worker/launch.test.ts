@@ -104,7 +104,12 @@ test('inputs are private copies with their run bits, and a missing one is the fa
 test('a task with a workdir runs in place, and forgetting it leaves that folder alone', async () => {
   const site = await startRunner()
   const attempt = site.launch({ script: 'echo made > here', workdir: site.scratch })
-  expect(await site.ended(attempt)).toEqual({ result: 'succeeded', exitCode: 0, ranMs: expect.any(Number) })
+  expect(await site.ended(attempt)).toEqual({
+    result: 'succeeded',
+    exitCode: 0,
+    ranMs: expect.any(Number),
+    usage: expect.any(Object),
+  })
   site.runner.send([{ type: 'forget', attempt }])
   await expect.poll(() => readdirSync(site.folder.work)).toEqual([])
   expect(existsSync(join(site.scratch, 'here'))).toBe(true)

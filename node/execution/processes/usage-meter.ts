@@ -1,0 +1,76 @@
+/**
+ * A task's CPU time and peak memory. The kernel's counts cost nothing, but they know only the largest process, and
+ * only those that were waited for. So a task that lives long enough is also sampled.
+ */
+import type { TaskUsage } from '../../../protocols/outcome.ts'
+import { errorMessage } from '../../base/errors.ts'
+import type { KernelCounts } from './program.ts'
+import { cpuSeconds, peakMemoryKiB } from './usage.ts'
+
+/** Samples are a quarter of the task's age apart, within these bounds. */
+const PERIOD_MS = { least: 64, most: 1024 }
+/** A sample is followed by a rest this many times as long. */
+const REST_FACTOR = 50
+const PAGE_KIB = 4
+/** About what the smallest program holds. */
+const LEAST_KIB = 1024
+
+let ownPeakKiB = 0
+
+export class UsageMeter {
+  readonly #task: { pids(): Promise<number[]> }
+  readonly #bornMs = performance.now()
+  #timer: NodeJS.Timeout | undefined
+  #isStopped = false
+  #cpuSeconds: number | undefined
+  #peakKiB: number | undefined
+
+  constructor(task: { pids(): Promise<number[]> }) {
+    this.#task = task
+    if (process.platform === 'linux') this.#sampleAfter(PERIOD_MS.least / 2)
+  }
+
+  /** `counted` is absent if the task's first process still runs, or was not this process's to wait for. */
+  stop(counted: KernelCounts | undefined): TaskUsage {
+    this.#isStopped = true
+    clearTimeout(this.#timer)
+    const cpu = counted ? Math.max(counted.cpuSeconds, this.#cpuSeconds ?? 0) : this.#cpuSeconds
+    const peakKiB = counted ? Math.max(this.#largestKiB(counted), this.#peakKiB ?? 0) : this.#peakKiB
+    return {
+      cpuSeconds: cpu && Math.round(1000 * cpu) / 1000,
+      peakMemoryMiB: peakKiB && Math.ceil(peakKiB / 102.4) / 10,
+    }
+  }
+
+  /**
+   * The kernel's figure is the task's only if it is above this process's own. A smaller task that ended before any
+   * sample is judged by the pages that it touched.
+   */
+  #largestKiB({ maxResidentKiB, pageFaults }: KernelCounts): number {
+    if (maxResidentKiB > ownPeakKiB) ownPeakKiB = process.resourceUsage().maxRSS
+    // The kernel's running totals are a little behind, by an amount that differs between two readings.
+    if (maxResidentKiB > 1.05 * ownPeakKiB) return maxResidentKiB
+    return this.#peakKiB ?? Math.min(maxResidentKiB, LEAST_KIB + PAGE_KIB * pageFaults)
+  }
+
+  /** Tasks of a like age are sampled at the same instants, so that they share one reading of the process table. */
+  #sampleAfter(restMs: number): void {
+    const nowMs = performance.now()
+    const quarterMs = 2 ** Math.floor(Math.log2((nowMs - this.#bornMs) / 4))
+    const periodMs = Math.min(Math.max(quarterMs, PERIOD_MS.least), PERIOD_MS.most)
+    this.#timer = setTimeout(() => void this.#sample(), restMs + periodMs - ((nowMs + restMs) % periodMs))
+  }
+
+  async #sample(): Promise<void> {
+    const before = process.cpuUsage()
+    try {
+      const pids = await this.#task.pids()
+      this.#cpuSeconds = Math.max(this.#cpuSeconds ?? 0, cpuSeconds(pids))
+      this.#peakKiB = peakMemoryKiB(pids, this.#peakKiB ?? 0) || undefined
+    } catch (error) {
+      console.error(`cannot measure a task: ${errorMessage(error)}`)
+    }
+    const { user, system } = process.cpuUsage(before)
+    if (!this.#isStopped) this.#sampleAfter((REST_FACTOR * (user + system)) / 1000)
+  }
+}
