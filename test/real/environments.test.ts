@@ -55,7 +55,7 @@ async function runEverywhere(argsFor, cwd, activated, folder) {
   renameSync(folder, `${folder}-moved`)
   await home.call('job.cancel', { jobId: gate })
   for (const [at, jobId] of jobs.entries()) {
-    await expect.poll(async () => (await home.call('job.get', { jobId })).endedAt, { timeout: 300_000 }).toBeTruthy()
+    await expect.poll(async () => (await home.call('job.wait', { jobId })).endedAt, { timeout: 300_000 }).toBeTruthy()
     expect(await home.call('job.get', { jobId })).toMatchObject({ state: 'succeeded' })
     expect(new Set((await home.tasks(jobId)).map(({ site }) => site))).toEqual(new Set([SITES[at]]))
   }
