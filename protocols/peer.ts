@@ -94,6 +94,8 @@ export type Request = z.infer<typeof Request>
 export const Inform = Question.extend({
   type: z.literal('inform'),
   waitMs: Milliseconds,
+  /** How long the oldest of the tasks has waited so far. */
+  waitedMs: Milliseconds.optional(),
   /** The name of the tasks' home, which is the site that would be lent to. */
   home: Name,
   /** Asks a site that cannot start them all now to send a vacancy with this topic when it has room. */
@@ -170,8 +172,10 @@ export const AssignedTask = z.object({
   inputs: Inputs.optional(),
   /** Later steps need its outputs, so they are worth keeping beside the inputs. */
   feeds: z.boolean().optional(),
-  /** The task has moved often enough, and stays. */
+  /** The task has moved often enough, and stays for a good while. */
   pinned: z.boolean().optional(),
+  /** How long it has already waited for this attempt, in other queues. */
+  waitedMs: Milliseconds.optional(),
   /** It is stopped after this long, if that is before its limit: its job has a cap at this site. */
   allowedMs: Milliseconds.optional(),
 })

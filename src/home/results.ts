@@ -27,6 +27,7 @@ export function markStarted(home: Home, { job, task, attempt }: LiveAttempt): vo
   const { nowMs } = home.context
   attempt.phase = 'running'
   task.started++
+  task.queuedMs = undefined
   job.progress.startedMs ??= nowMs
   job.submitted.progress.startedMs ??= nowMs
   if (attempt.standing === 'current') task.startedMs = nowMs

@@ -30,7 +30,11 @@ export const RULES = {
   /** A batch system may take this long to start what it has room for. */
   batchLagMs: 20 * SECOND,
   leastGainMs: SECOND,
+  /** A task that has moved this often stays in each further queue for at least this long. */
   movesPerTask: 8,
+  pinnedMs: 10 * MINUTE,
+  /** A task that has waited this long, and has been passed, goes before all turns. */
+  overdueMs: 60 * MINUTE,
   /** The assumed speed between sites, for the cost of moving inputs. */
   bytesPerMs: 10_000,
   /** The assumed run time of a task with no limit and no history. */

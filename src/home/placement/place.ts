@@ -67,9 +67,13 @@ export function place(home: Home, job: Job, host: Member, tasks: TaskRecord[], p
   const cap = rental ? undefined : CapAllowance.at(home, job, host)
 
   const startsMs = offer?.waves.flatMap(({ count, startMs }) => Array<number>(count).fill(startMs)) ?? []
+  // A bag takes tasks back to make way for others, so those start again at the end of a queue.
+  const keepsAge = !job.bag || proposal.by === 'referral'
   const entries = tasks.map((task, at) => {
     const sent = describeTask(job, task, { number: task.started + 1, allowedMs: cap && (cap.take(task) ?? 1) })
     if (rental) sent.pinned = true
+    if (keepsAge && task.queuedMs !== undefined) sent.waitedMs = Math.max(0, nowMs - task.queuedMs)
+    else task.queuedMs = nowMs
     return { task, startMs: startsMs[at], sent }
   })
   if (job.kind === 'stage')

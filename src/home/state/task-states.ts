@@ -88,6 +88,7 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
 /** Makes a failed task pending, with all its retries. Its results stay. */
 export function reopen(home: Home, job: Job, task: TaskRecord): void {
   task.failures = task.faults = task.moves = 0
+  task.queuedMs = undefined
   task.reason = task.firstCause = task.exitCode = task.decidedBy = task.startedMs = task.endedMs = undefined
   task.cannotStart = task.ranMs = task.usage = undefined
   job.tasks.set(task.task, task)

@@ -46,7 +46,10 @@ function kindOf({ home, shape, sites }: PlacementRecord, system: string | undefi
 }
 
 export function holdAttempt(host: Host, placement: Placement, record: AttemptRecord): Attempt {
-  const attempt = { record, placement, arrival: 0 }
+  const sinceMs = placement.record.acceptedMs - (record.task.waitedMs ?? 0)
+  // One that comes from another queue has been passed by all that started here meanwhile.
+  const passedBy = record.task.waitedMs ? 'other' : undefined
+  const attempt: Attempt = { record, placement, arrival: 0, sinceMs, passedBy }
   host.attempts.set(record.id, attempt)
   placement.attempts.set(record.task.task, attempt)
   if (record.state.phase === 'queued') {
@@ -67,6 +70,7 @@ export function occupySlots(host: Host, attempt: Attempt, pool: Pool, { ahead }:
   const cancelled = lodgingOf(attempt)?.cancelled
   host.waited.count++
   host.waited.totalMs += nowMs - record.acceptedMs
+  host.queue.seniority?.noteStart(attempt, nowMs)
   countRunning(host, attempt.placement)
   dequeue(host, attempt)
   pool.occupy(attempt, nowMs)
@@ -215,6 +219,7 @@ function vacate(host: Host, attempt: Attempt): void {
   if (state.phase === 'queued') return dequeue(host, attempt)
   host.pools.get(state.worker)?.vacate(attempt, state.sinceMs)
   host.queue.noteEnd(placement)
+  host.queue.seniority?.noteEnd(attempt, host.context.nowMs)
   if (placement.isGuest) take(host.lent, placement.need)
   host.noteRoom()
 }

@@ -11,6 +11,7 @@ import { end, holdAttempt, holdPlacement } from '../attempts/attempt-states.ts'
 import { hasSeen, markSeen, markSeenBelow } from '../attempts/placement-numbers.ts'
 import { remindLater, reportOn } from '../attempts/reconcile.ts'
 import { report, sendReport } from '../attempts/reports.ts'
+import { isRoomHeldFor } from '../queue/held-room.ts'
 import { limitWait } from '../queue/lending.ts'
 import { estimateWaits } from '../queue/wait-estimates.ts'
 import { type Guest, lodgingOf, type Placement } from '../state/attempt.ts'
@@ -51,6 +52,7 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
 
 function startingInTime(host: Host, demand: Demand, { tasks, startWithinMs }: Assign): number {
   if (startWithinMs === undefined) return tasks.length
+  if (tasks.length === 1 && isRoomHeldFor(host, demand, tasks[0]?.waitedMs)) return 1
   const estimate = estimateWaits(host, demand)
   const late = tasks.findIndex(() => estimate.suppose(demand).waitMs > startWithinMs)
   return late < 0 ? tasks.length : late

@@ -8,6 +8,7 @@ import { taskCount } from '../../policy/casa/assign.ts'
 import { assumedStagingMs } from '../../policy/casa/default-policy.ts'
 import { type Demand, slackOf } from '../../policy/estimates/backfill.ts'
 import { highestSeen } from '../attempts/placement-numbers.ts'
+import { isRoomHeldFor } from '../queue/held-room.ts'
 import { rememberWaiter } from '../queue/vacancies.ts'
 import { estimateWaits } from '../queue/wait-estimates.ts'
 import type { Guest } from '../state/attempt.ts'
@@ -32,16 +33,21 @@ export function onInform(host: Host, from: Member, inform: Inform): void {
   const { casa } = host.context.settings
   const stagingMs = fetchMs(host, demand, shape.inputBytes ?? 0)
   const isWanted = (startMs: number): boolean => casa.isWorthMoving(waitMs, startMs, stagingMs)
-  const [first] = accept(host, host.guestOf(from), demand, inform, isWanted, stagingMs)
+  const softwareMs = fetchMs(host, demand, host.software.lackingBytes(demand))
+  const asker = host.guestOf(from)
+  const [first] =
+    isRoomHeldFor(host, demand, inform.waitedMs) && softwareMs === 0 && isWanted(0)
+      ? offerHeldRoom(host, asker, demand, inform, stagingMs)
+      : accept(host, asker, demand, inform, isWanted, stagingMs)
   const startsAllNow = first?.startMs === 0 && first.count >= count
   // Where not even a free slot repays moving the files, each call would only bring the same inform again.
   // A site of an earlier release judges that by the assumed speed, whatever the offer says.
   const couldGain = casa.isWorthMoving(
     Math.max(waitMs, 2 * RULES.leastGainMs),
-    fetchMs(host, demand, host.software.lackingBytes(demand)),
+    softwareMs,
     Math.max(stagingMs, assumedStagingMs(shape)),
   )
-  if (topic !== undefined && !startsAllNow && couldGain) rememberWaiter(host, from.id, topic, demand)
+  if (topic !== undefined && !startsAllNow && couldGain) rememberWaiter(host, from.id, topic, demand, inform.waitedMs)
 }
 
 export function queueRefusal(host: Host, guest: Guest): Refusal | undefined {
@@ -99,6 +105,12 @@ function accept(
     })
     effects.send(askerId, { type: 'accept', round, offer, seen: highestSeen(asker.record) })
   }
+  return offer.waves
+}
+
+function offerHeldRoom(host: Host, asker: Guest, demand: Demand, { round }: Inform, stagingMs: number): Wave[] {
+  const offer = { waves: [{ count: 1, startMs: 0 }], slots: slotsFor(host, demand), slack: 0, stagingMs }
+  host.context.effects.send(asker.record.home.id, { type: 'accept', round, offer, seen: highestSeen(asker.record) })
   return offer.waves
 }
 

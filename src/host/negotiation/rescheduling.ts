@@ -41,7 +41,8 @@ export function onVacancy(host: Host, from: Member, { topics }: Vacancy): void {
   const groups = [...host.queue.groups.values()].filter(
     ({ topic, example }) => topics.includes(topic) && host.context.neighbours.isPermitted(from, example.record.sites),
   )
-  for (const group of byLongestWait(groups)) inform(host, group, [from.id])
+  groups.sort((a, b) => topics.indexOf(a.topic) - topics.indexOf(b.topic))
+  for (const group of groups) inform(host, group, [from.id])
 }
 
 function wakeAt(host: Host, atMs: number): void {
@@ -108,6 +109,7 @@ function inform(host: Host, group: AttemptGroup, sites: SiteId[]): boolean {
     shape,
     count: waiting.length,
     waitMs,
+    waitedMs: Math.max(0, host.context.nowMs - (waiting[0] ?? last).sinceMs),
     home: guest.record.home.name,
     topic,
   }
@@ -118,11 +120,13 @@ function inform(host: Host, group: AttemptGroup, sites: SiteId[]): boolean {
 function movable(host: Host, group: AttemptGroup): Attempt[] {
   const { nowMs, settings } = host.context
   const leastWaitMs = settings.casa.informs === 'periodic' ? host.waited.totalMs / (host.waited.count || 1) : 0
+  const pinnedMs = settings.casa.informs === 'periodic' ? Infinity : RULES.pinnedMs
   const waiting: Attempt[] = []
   for (const attempt of group.attempts) {
     if (waiting.length === LIMITS.attemptsPerMessage || nowMs - attempt.placement.record.acceptedMs < leastWaitMs) break
     const lodging = lodgingOf(attempt)
-    if ((lodging ? !orderFor(lodging) : isReady(attempt)) && !attempt.record.task.pinned) waiting.push(attempt)
+    const isPinned = attempt.record.task.pinned && nowMs - attempt.placement.record.acceptedMs < pinnedMs
+    if ((lodging ? !orderFor(lodging) : isReady(attempt)) && !isPinned) waiting.push(attempt)
   }
   return waiting
 }

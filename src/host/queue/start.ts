@@ -8,9 +8,9 @@ import { compareTurns, type Submitter } from '../state/fair-share.ts'
 import type { Host } from '../state/host.ts'
 import type { Pool } from '../state/pool.ts'
 import { lodgeAttempts, recallLodged } from './batch-submission.ts'
+import { holdRoom } from './held-room.ts'
 import { surelyLendable } from './lending.ts'
 import { sendAhead } from './send-ahead.ts'
-import { holdRoom } from './vacancies.ts'
 
 interface Cursor {
   submitter: Submitter
@@ -20,11 +20,20 @@ interface Cursor {
 
 export function startAttempts(host: Host): void {
   if (!host.mayStart) return
+  findOverdue(host)
+  startInOrder(host)
+  // What has just started may have passed a task, or have been the overdue one.
+  while (findOverdue(host)) startInOrder(host)
+  host.mayStart = false
+}
+
+function startInOrder(host: Host): void {
   const { nowMs, settings } = host.context
   const workers: Pool[] = []
   const clusters: Pool[] = []
   for (const pool of host.pools.values()) if (pool.connected) (pool.machine.cluster ? clusters : workers).push(pool)
-  const gate = new Gate(workers, nowMs, settings.backfills, surelyLendable(host))
+  const overdue = host.queue.seniority?.overdue?.placement
+  const gate = new Gate(workers, nowMs, settings.backfills, surelyLendable(host), overdue)
   holdRoom(host, gate)
   for (const [attempt, pool] of admitted(host, gate)) {
     occupySlots(host, attempt, pool)
@@ -33,7 +42,19 @@ export function startAttempts(host: Host): void {
   sendAhead(host, workers)
   recallLodged(host, clusters, gate)
   lodgeAttempts(host, clusters)
-  host.mayStart = false
+}
+
+/** Returns whether the order of the queue has changed. */
+function findOverdue(host: Host): boolean {
+  const { nowMs } = host.context
+  const pools = [...host.pools.values()]
+  const cpus = pools.reduce((sum, { capacity }) => sum + capacity.cpus, 0)
+  // A batch system orders what it has been given by its own rules.
+  const canRun = (attempt: Attempt): boolean =>
+    isReady(attempt) && pools.some((pool) => pool.connected && pool.takes(attempt.placement, nowMs))
+  const hasChanged = host.queue.seniority?.review(nowMs, cpus, canRun) ?? false
+  if (hasChanged) host.forecasts.clear()
+  return hasChanged
 }
 
 /** In turn, up to the first that must wait. The rest of the queue matters only if it could pass that one. */

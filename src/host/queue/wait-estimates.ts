@@ -33,7 +33,8 @@ export function estimateWaits(host: Host, newcomer: Demand): WaitEstimate {
 /** The gate as it stands behind what is ahead. Attempts that still wait for their inputs count as taking their room. */
 export function gateFor(host: Host, newcomer?: Demand, onAdmit?: (ahead: Ahead, pool: Pool) => void): Gate<Pool> {
   const { nowMs, settings } = host.context
-  const gate = new Gate([...host.pools.values()], nowMs, settings.backfills, stillLendable(host))
+  const overdue = host.queue.seniority?.overdue?.placement
+  const gate = new Gate([...host.pools.values()], nowMs, settings.backfills, stillLendable(host), overdue)
   for (const ahead of gate.isOpen ? aheadOf(host, newcomer) : []) {
     const pool = gate.admit(demandIn(ahead))
     if (pool) onAdmit?.(ahead, pool)

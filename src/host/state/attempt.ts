@@ -47,6 +47,10 @@ export interface Attempt {
   unconfirmed?: boolean
   /** Its place in the queue's order. */
   arrival: number
+  /** Since when it has waited, here and in other queues. */
+  sinceMs: number
+  /** A younger task has started before it, and whether one such had fewer CPUs. */
+  passedBy?: 'narrower' | 'other'
   /** Since when a batch system has left it waiting beside room that would hold it. */
   passedOverMs?: number
   inputHashes?: Set<Sha256>

@@ -12,7 +12,7 @@ export interface Usage {
   servedAt: number
 }
 
-/** One user of one site. Its attempts take their turns in order of arrival. */
+/** One user of one site. Its attempts take their turns in order of age. */
 export interface Submitter {
   key: string
   isGuest: boolean
@@ -27,6 +27,10 @@ export interface Submitter {
 /** Whether it has nothing waiting or running at this host. */
 export function isAbsent({ waiting, user }: Submitter): boolean {
   return waiting.size === 0 && user.cpus === 0
+}
+
+export function oldestOf({ waiting }: Submitter): Attempt | undefined {
+  return waiting.values().next().value
 }
 
 type Standing = Pick<Submitter, 'isGuest' | 'site' | 'user'>

@@ -23,6 +23,9 @@ export interface RemoteWaiter {
   site: SiteId
   topic: number
   demand: Demand
+  /** Since when the oldest of them has waited, and when this host was told so. */
+  sinceMs: number
+  toldMs: number
 }
 
 /** A forecast in which the running and queued attempts are booked, and when each of the queued would start. */
@@ -58,7 +61,9 @@ export class Host {
   /** The bars on users, by their site and the number that stands for them in shapes. */
   readonly barredSubmitters = new Map<string, Bar>()
   /** Room that is kept for a task which is on its way from another site's queue. */
-  heldRoom: { demand: Demand; expiry: Timer } | undefined
+  heldRoom: { demand: Demand; expiry: Timer; isForOverdue: boolean } | undefined
+  /** The overdue task that room was last held for did not come, so the queue gets the next turn. */
+  heldInVain = false
   /** Something changed that may let a queued attempt start. */
   mayStart = false
   /** Something changed that may leave room for another site's waiters. */

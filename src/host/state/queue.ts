@@ -8,7 +8,8 @@ import { digest } from '../../model/digest.ts'
 import type { Demand } from '../../policy/estimates/backfill.ts'
 import { expectedRunMs } from '../../policy/estimates/run-time.ts'
 import type { Attempt, Placement } from './attempt.ts'
-import { charge, inTurn, isAbsent, type Submitter, type Usage } from './fair-share.ts'
+import { charge, inTurn, isAbsent, oldestOf, type Submitter, type Usage } from './fair-share.ts'
+import { Seniority } from './seniority.ts'
 
 export interface AttemptGroup {
   /** Names the group to other sites. A later group of the same kind has the same topic. */
@@ -25,6 +26,8 @@ export interface AttemptGroup {
 
 export class Queue {
   readonly groups = new Map<string, AttemptGroup>()
+  /** Only where users take turns. In order of arrival, nobody can be passed over. */
+  readonly seniority: Seniority | undefined
   readonly #groupOf = new Map<Attempt, AttemptGroup>()
   readonly #takesTurns: boolean
   /** Those that have something waiting or running. */
@@ -37,6 +40,7 @@ export class Queue {
   /** If users do not take turns, they all count as one submitter, and so attempts start in order of arrival. */
   constructor(takesTurns: boolean) {
     this.#takesTurns = takesTurns
+    this.seniority = takesTurns ? new Seniority(this.#waiting, (demand) => this.submitterOf(demand)) : undefined
   }
 
   get size(): number {
@@ -52,11 +56,19 @@ export class Queue {
     return this.#groupOf.keys()
   }
 
-  /** In the order of their turns: all, or those ahead of one more such task. */
+  /** The overdue attempt, and then the rest in the order of their turns: all, or those ahead of one more such task. */
   inTurn(newcomer?: Demand): Iterable<Attempt> {
     const submitter = newcomer && this.submitterOf(newcomer)
     const isAlone = this.#waiting.size === (!submitter || this.#waiting.has(submitter) ? 1 : 0)
-    return isAlone ? this : inTurn(this.#waiting, this.#starts, submitter)
+    const [only] = this.#waiting
+    const rest = isAlone ? (only?.waiting ?? []) : inTurn(this.#waiting, this.#starts, submitter)
+    const overdue = this.seniority?.aheadOf(newcomer)
+    return overdue ? withFirst(overdue, rest) : rest
+  }
+
+  /** Since when the oldest attempt has waited. */
+  get sinceMs(): number {
+    return [...this.#waiting].reduce((ms, submitter) => Math.min(ms, oldestOf(submitter)?.sinceMs ?? ms), Infinity)
   }
 
   submitterOf({ home, isGuest, shape }: Demand): Submitter {
@@ -95,6 +107,10 @@ export class Queue {
     submitter.waitingCpuMs += cpuMsOf(example)
     submitter.lastArrival = attempt.arrival
     this.#waiting.add(submitter)
+    if (!this.#takesTurns || !attempt.record.task.waitedMs) return
+    // A task that has moved goes before its user's younger ones.
+    putYoungerBehind(attempt, group.attempts)
+    attempt.arrival = putYoungerBehind(attempt, submitter.waiting)?.arrival ?? attempt.arrival
   }
 
   delete(attempt: Attempt): void {
@@ -102,6 +118,7 @@ export class Queue {
     if (!group) return
     const { placement } = attempt
     this.#groupOf.delete(attempt)
+    if (this.seniority?.overdue === attempt) this.seniority.overdue = undefined
     group.attempts.delete(attempt)
     if (group.attempts.size === 0) this.groups.delete(placement.kind)
     const submitter = this.submitterOf(placement)
@@ -127,6 +144,21 @@ export class Queue {
     this.#sites.set(demand.home, submitter.site)
     return submitter
   }
+}
+
+function* withFirst(first: Attempt, rest: Iterable<Attempt>): Generator<Attempt> {
+  yield first
+  for (const attempt of rest) if (attempt !== first) yield attempt
+}
+
+/** Returns the first of them. */
+function putYoungerBehind({ sinceMs }: Attempt, attempts: Set<Attempt>): Attempt | undefined {
+  const younger = [...attempts].filter((other) => other.sinceMs > sinceMs)
+  for (const other of younger) {
+    attempts.delete(other)
+    attempts.add(other)
+  }
+  return younger[0]
 }
 
 export function cpuMsOf({ need, shape }: Demand): number {

@@ -137,6 +137,8 @@ export interface TaskRecord {
   failures: number
   faults: number
   moves: number
+  /** When it was first placed for the attempt that has yet to start. It keeps this age when it moves. */
+  queuedMs?: number
   /** Where it last went wrong. The next attempt goes elsewhere if it can. */
   avoid?: SiteId
   /** The sites that cannot start it, though they may start the job's other tasks. It does not go there again. */

@@ -70,15 +70,18 @@ export class Gate<P extends PoolView> {
   readonly #backfills: boolean
   /** What guests may still take, where the site bounds that. */
   readonly #lendable: Room | undefined
+  /** A task that has been passed over before. Its reservation leaves others no room that rests on a guess. */
+  readonly #overdue: Demand | undefined
   /** The first that could not start. Its reservation is worked out only when something could pass it. */
   #head: Demand | undefined
   #reservation: Reservation<P> | undefined
 
-  constructor(pools: P[], nowMs: number, backfills: boolean, lendable?: Room) {
+  constructor(pools: P[], nowMs: number, backfills: boolean, lendable?: Room, overdue?: Demand) {
     this.#lanes = pools.map((pool) => ({ pool, free: copyOf(pool.free), admitted: [] }))
     this.#nowMs = nowMs
     this.#backfills = backfills
     this.#lendable = lendable && copyOf(lendable)
+    this.#overdue = overdue
   }
 
   /** Whether anything at all could still pass. */
@@ -147,15 +150,18 @@ export class Gate<P extends PoolView> {
       const occupants =
         unsorted.length > 0 ? [...pool.occupants, ...unsorted].sort((a, b) => a.dueMs - b.dueMs) : pool.occupants
       const extra = copyOf(lane.free)
+      const certain = copyOf(lane.free)
       let startMs = this.#nowMs
       for (const occupant of occupants) {
         if (occupant.dueMs > startMs && fits(need, extra)) break
         startMs = Math.max(startMs, occupant.dueMs)
         give(extra, occupant.need)
+        if (occupant.shape.limitMs !== undefined) give(certain, occupant.need)
       }
       if (!fits(need, extra) || (best && best.startMs <= startMs)) continue
-      take(extra, need)
-      best = { lane, startMs, extra }
+      const room = demand === this.#overdue ? certain : extra
+      take(room, need)
+      best = { lane, startMs, extra: room }
     }
     return best
   }

@@ -20,7 +20,7 @@ export function copyOf({ cpus, memoryMiB, gpus, tasks }: Room): Room {
 export function fits(need: Room, room: Room): boolean {
   return (
     need.cpus <= room.cpus &&
-    room.tasks !== 0 &&
+    (room.tasks ?? 1) > 0 &&
     (need.memoryMiB === 0 || need.memoryMiB <= room.memoryMiB) &&
     (need.gpus === 0 || need.gpus <= room.gpus)
   )
