@@ -52,6 +52,10 @@ const MountPath = PlainText.max(LIMITS.pathLength).superRefine((path, context) =
 const SoftwareFields = {
   path: MountPath.describe('Where the task finds the folder'),
   tree: PackedTree,
+  partial: z
+    .boolean()
+    .optional()
+    .describe("It is only the code of a project, whose other files its home's tasks still see"),
   variables: Variables.optional().describe("Set for the task, unless the job's `env` sets them"),
   searchPaths: z
     .record(VariableName, z.array(PlainText.min(1).max(LIMITS.pathLength)).max(LIMITS.softwareFolders))

@@ -201,7 +201,11 @@ function viewFor(launch: Launch, host: Host): Mount[] | undefined {
 }
 
 function softwareMounts({ software = [] }: Launch, host: Host): Mount[] {
-  return software.map(({ path, tree }) => ({ source: unpackedRoot(host.software, tree), target: path }))
+  return software.map(({ path, tree, partial }) => ({
+    source: unpackedRoot(host.software, tree),
+    target: path,
+    isPartial: partial,
+  }))
 }
 
 /** `seen` is the workspace as the task sees it. The job's own variables override all but CUDA_VISIBLE_DEVICES. */

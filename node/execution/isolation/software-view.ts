@@ -3,7 +3,7 @@
  * does, but for the software's folders. bubblewrap runs with the task's own rights, so this gives it nothing.
  */
 
-import { lstatSync, realpathSync, type Stats, statSync } from 'node:fs'
+import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { errorCode, orElse } from '../../base/errors.ts'
 import type { Verdict } from '../verdict.ts'
@@ -12,6 +12,8 @@ import { stackLayers } from './mount-points.ts'
 import type { Mount } from './visibility.ts'
 import { isWithin, outermostFirst } from './visibility.ts'
 
+/** Each mount slows a task's start. */
+const MOST_PARTS = 100
 const STICKY = 0o1000
 const LISTABLE_BY_ALL = 0o005
 
@@ -30,7 +32,7 @@ export interface SoftwareView {
 
 /** Any folder that was there when the view was planned must still be, as bubblewrap would otherwise make it. */
 const START = `while [ "$1" != -- ]; do
-  [ -d "$1" ] || { echo "$1 was moved before the task started" >&2; exit 1; }
+  [ -e "$1" ] || { echo "$1 was moved before the task started" >&2; exit 1; }
   shift
 done
 shift
@@ -43,11 +45,11 @@ export function softwareView(
 ): SoftwareView {
   const covered: CoveredFolder[] = []
   const targets: string[] = []
-  const resolved = mounts.map((mount) => ({ ...mount, target: withoutLinks(mount.target) }))
+  const resolved = mounts.flatMap(inParts).map((mount) => ({ ...mount, target: withoutLinks(mount.target) }))
   const layers = outermostFirst(resolved).map(({ source, target, isWritable }): Layer => {
     const isInner = targets.some((outer) => isWithin(target, outer))
     targets.push(target)
-    const own = isInner ? undefined : ownFolderAt(target)
+    const own = isInner ? undefined : originalAt(target, !isWritable && statSync(source).isFile())
     if (own && !isWritable) covered.push(own)
     const options = isWritable ? ['--dev-bind', source] : ['--ro-bind', at(source)]
     return { target, options, folder: source, hasRoom: !isInner && (own !== undefined || isInTemporaryFolder(target)) }
@@ -66,18 +68,32 @@ export function softwareView(
  */
 export function blameMovedFolder(verdict: Verdict, covered: CoveredFolder[] = []): Verdict {
   if (verdict.result !== 'failed' || verdict.exitCode === undefined) return verdict
-  const moved = covered.find(({ path, inode }) => inode !== undefined && ownFolderAt(path)?.inode !== inode)
+  const moved = covered.find(({ path, inode }) => inode !== undefined && inodeAt(path) !== inode)
   return moved ? { result: 'fault', reason: `${moved.path} was moved or deleted under the task` } : verdict
 }
 
-function ownFolderAt(path: string): CoveredFolder | undefined {
+/** A project that has lost any of its parts is covered whole. */
+function inParts(mount: Mount): Mount[] {
+  if (!mount.isPartial) return [mount]
+  const entries = readdirSync(mount.source, { withFileTypes: true }).filter((entry) => !entry.isSymbolicLink())
+  const isThere = entries.every((entry) => originalAt(withoutLinks(join(mount.target, entry.name)), entry.isFile()))
+  if (!isThere || entries.length > MOST_PARTS) return [mount]
+  return entries.map(({ name }) => ({ source: join(mount.source, name), target: join(mount.target, name) }))
+}
+
+function originalAt(path: string, isFile: boolean): CoveredFolder | undefined {
   try {
     const stats = lstatSync(path)
-    return stats.isDirectory() ? { path, inode: `${stats.ino} ${stats.birthtimeMs}` } : undefined
+    return (isFile ? stats.isFile() : stats.isDirectory()) ? { path, inode: inodeAt(path) } : undefined
   } catch (error) {
     // A batch job may run under an account that can enter what the node's cannot.
     return errorCode(error) === 'EACCES' ? { path } : undefined
   }
+}
+
+function inodeAt(path: string): string | undefined {
+  const stats = orElse(undefined, () => lstatSync(path))
+  return stats && `${stats.ino} ${stats.birthtimeMs}`
 }
 
 /** Programs count on making files in /tmp, which a cover would prevent. So there bubblewrap leaves an empty folder. */

@@ -17,6 +17,8 @@ export interface Mount {
   isOptional?: boolean
   /** Its mount point is made beforehand. */
   hasRoom?: boolean
+  /** Outside a sandbox, its entries cover only their originals, and the rest of that folder shows. */
+  isPartial?: boolean
 }
 
 /** A path in the sandbox that an empty file or folder is mounted over. */

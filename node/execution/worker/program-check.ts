@@ -54,7 +54,9 @@ function locatorFor({ account, sandbox, view, workspace }: LaunchPlan, secrets: 
   if (view && account.kind !== 'runner') return () => undefined
   if (view) {
     const shown = { mounts: [{ source: '/', target: '/' }], software: view }
-    return (path) => followedHostPathOf(path, shown)
+    const isInProject = (path: string): boolean =>
+      view.some(({ target, isPartial }) => isPartial && isWithin(path, target))
+    return (path) => (isInProject(path) ? undefined : followedHostPathOf(path, shown))
   }
   if (account.kind === 'runner') return (path) => path
   // The worker can see more than the task, and must not tell it what: it looks only where everyone can.

@@ -18,6 +18,7 @@ import { hasOwnPrograms, SANDBOX_WORKSPACE, sandboxScript } from '../isolation/b
 import { LOAD_DRIVER } from '../isolation/gpu-devices.ts'
 import type { CoveredFolder } from '../isolation/software-view.ts'
 import { blameMovedFolder, softwareView } from '../isolation/software-view.ts'
+import { isWithin } from '../isolation/visibility.ts'
 import { signalName } from '../processes/process-table.ts'
 import type { Program } from '../processes/program.ts'
 import type { Traits } from '../processes/task-processes.ts'
@@ -156,7 +157,10 @@ export class TaskSetup {
     if (!view) return asUser
     // The user cannot enter the site's folder, so root first mounts the trees in the workspace, where they cover nothing.
     const sources = [...new Set(view.flatMap(({ source, isWritable }) => (isWritable ? [] : source)))]
-    const at = (source: string): string => `${this.plan.workspace.root}/software-${sources.indexOf(source)}`
+    const at = (path: string): string => {
+      const number = sources.findIndex((source) => isWithin(path, source))
+      return `${this.plan.workspace.root}/software-${number}${path.slice(sources[number]?.length)}`
+    }
     const handOver = [
       'bwrap',
       '--dev-bind',

@@ -60,6 +60,10 @@ export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>)
     const inner = await greeter(`${changed}/.venv`, store, 'inner')
     const image = { name: 'box', arch: process.arch, variables: { PATH: '/bin', A: 'image' } }
     image.tree = await store({ ...busyboxFiles(), 'etc/mark': 'box' })
+    const project = { path: join(site.scratch, 'project'), tree: await store({ code: 'snapshot ' }), partial: true }
+    mkdirSync(project.path)
+    for (const name of ['code', 'data']) writeFileSync(join(project.path, name), name)
+    const inProject = site.run({ script: `cd '${project.path}' && cat code data && touch new`, software: [project] })
     const stranded = site.launch({
       script: `echo >> "$OUT/began"; ${GATE}; greet`,
       software: [await greeter(moved, store)],
@@ -76,6 +80,7 @@ export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>)
       'succeeded .venv\nown\ninnerouter job\n',
       'succeeded box image\n',
     ])
+    expect([(await inProject).result, site.text((await inProject).stdout)]).toEqual(['succeeded', 'snapshot data'])
     expect(site.files(outcomes[3])).toEqual({ out: 'hello' })
     expect([existsSync(absent.path), existsSync(inner.path)]).toEqual([false, false])
 

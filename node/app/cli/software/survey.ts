@@ -83,8 +83,12 @@ function surveyOne(
     ...(libraries.length > 0 ? [`${root}/${LIBRARY_FOLDER}`] : []),
   ])
 
+  const isProject = (path: string): boolean =>
+    selection.folders.some((folder) => folder.root === path && folder.isEdited) && !isFile(`${path}/__init__.py`)
   const mounts = [listing, ...beside].flatMap((listing) =>
-    selection.pathsOf(listing.root).map((path) => ({ path, listing })),
+    selection
+      .pathsOf(listing.root)
+      .map((path) => ({ path, listing, ...(isProject(listing.root) && { partial: true }) })),
   )
   const own = {
     path: selection.pathsOf(root).includes(path) ? path : root,

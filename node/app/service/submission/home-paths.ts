@@ -50,7 +50,7 @@ export async function homePathsOf(
     const mayRunHere = permits({ only: sites === 'any' ? undefined : sites, except }, config.name)
     if (chosen.sites || part.workdir || !mayRunHere) return undefined
     const travels = (path: string): boolean =>
-      (part.software ?? []).some((top) => isWithin(posix.normalize(path), top.path))
+      (part.software ?? []).some((top) => !top.partial && isWithin(posix.normalize(path), top.path))
     const paths = [...namedPaths(part)].filter((path) => !travels(path))
     // In an image a path names the image's own file, unless the site shows its own there.
     if (part.image)

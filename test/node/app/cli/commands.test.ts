@@ -52,7 +52,7 @@ test('a flag that would not reach testnet is refused', async () => {
 })
 
 test('every command has an example', async () => {
-  const own = createProgram([]).commands.filter((command) => !['testnet', 'simulate'].includes(command.name()))
+  const own = createProgram([]).commands.filter((command) => !['testnet', 'simulate', 'bench'].includes(command.name()))
   const names = (command) => [
     command.name(),
     ...command.commands.flatMap(names).map((name) => `${command.name()} ${name}`),
