@@ -16,6 +16,7 @@ export const CAPABILITIES = {
   modules: 'load environment modules',
   'shared-inputs': 'share inputs among tasks',
   datasets: 'show datasets',
+  secrets: 'keep secrets',
 } as const
 
 export type Capability = keyof typeof CAPABILITIES

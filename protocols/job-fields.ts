@@ -9,6 +9,7 @@ import { Goal, SiteCaps, Size } from './goals.ts'
 import { JobId, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
 import { Argument, DurationSeconds, notation, PlainText, Scalar, SizeMiB, VariableName } from './notation.ts'
+import { SecretName } from './secrets.ts'
 import { Image, Modules, SoftwareList } from './software.ts'
 import { Needs, Repeat, StepName } from './steps.ts'
 import { parseDeadline } from './units.ts'
@@ -151,6 +152,7 @@ const TaskFields = z.strictObject({
     .optional(),
   script: PlainText.min(1).max(LIMITS.scriptLength).optional(),
   env: z.record(VariableName, Argument).check(atMost(LIMITS.variables)).default({}),
+  secrets: z.array(SecretName).max(LIMITS.secrets).optional(),
   inputs: z.array(SpecInput).max(LIMITS.entriesPerTree).default([]),
   outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
   workdir: PlainText.startsWith('/', 'expected an absolute path').max(LIMITS.pathLength).optional(),

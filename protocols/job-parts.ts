@@ -15,6 +15,7 @@ export function specOfStep(
   return {
     ...overlaid(shared, step),
     env: { ...shared.env, ...step.env, PEERBATCH_STEP: name },
+    ...(shared.secrets && step.secrets && { secrets: [...new Set([...shared.secrets, ...step.secrets])] }),
     inputs: inputsOfStep(shared, step),
     resources: overlaid(shared.resources, step.resources),
     requires: {

@@ -43,6 +43,15 @@ export const LIMITS = {
   commandArguments: 10_000,
   /** In `env`. */
   variables: 10_000,
+  secrets: 32,
+  secretLength: 16 * KiB,
+  /** A shorter secret is not looked for in logs and specs, where it could stand by chance. */
+  shortestMaskedSecret: 6,
+  notifyLength: 1_000,
+  /** A site's notify command is ended after this long. */
+  notifySeconds: 30,
+  /** Of a job that reuses another's results, and of that other. */
+  tasksWithReuse: 200_000,
   labels: 1_000,
   sweepParameters: 1_000,
   /** Of an array's indexes, and of any other notation. */

@@ -14,6 +14,7 @@ import { LIMITS } from './limits.ts'
 import { Argument, PlainText, VariableName } from './notation.ts'
 import { Outcome } from './outcome.ts'
 import { PEER_LIMITS } from './peer-limits.ts'
+import { SecretName } from './secrets.ts'
 import { TaskSoftware } from './software.ts'
 
 export const PEER_PROTOCOL = '/peerbatch/peer/1'
@@ -147,6 +148,7 @@ export const Template = z.object({
   command: boundedList(Argument, LIMITS.commandArguments, 1).optional(),
   script: PlainText.max(LIMITS.scriptLength).optional(),
   env: Variables,
+  secrets: boundedList(SecretName, LIMITS.secrets).optional(),
   inputs: Inputs,
   outputs: boundedList(OutputPattern, LIMITS.outputPatterns).optional(),
   /** Honoured only for a site's own jobs. */

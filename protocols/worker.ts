@@ -23,6 +23,8 @@ export const Launch = z.object({
   batchScript: BatchScript.optional(),
   /** The job's variables and PEERBATCH_*. The worker adds PATH, HOME, USER, TMPDIR and CUDA_VISIBLE_DEVICES. */
   env: z.record(z.string(), z.string()),
+  /** The core says which secrets the task gets, and from which placement. The node adds their values to `env`. */
+  secrets: z.object({ names: z.array(z.string()), home: z.string(), placement: z.int() }).optional(),
   /** What a pilot's `setup` exported. Modules, software and `env` all override it. */
   setupEnv: z.record(z.string(), z.string()).optional(),
   inputs: z.array(InputEntry),

@@ -32,7 +32,7 @@ import { releaseFinished, reviewSoon, startPlanning } from './fleet/planning/rev
 import { Fleet } from './fleet/state/fleet.ts'
 import { awaitHosts, bootHome } from './home/boot.ts'
 import { cancel, remove, retry, submit, update } from './home/commands.ts'
-import { isInputFor, isTreeFor } from './home/file-access.ts'
+import { isInputFor, isTreeFor, secretsFor } from './home/file-access.ts'
 import { HomeAccess } from './home/fleet-access.ts'
 import { searchAfresh } from './home/placement/search.ts'
 import { type Doubt, doubtsAbout } from './home/recovery/silence.ts'
@@ -231,6 +231,11 @@ export class Core {
   /** Whether a peer may fetch a tree of software, and so its packs. */
   mayReadTree(peer: SiteId, jobId: JobId, sha256: Sha256): boolean {
     return isTreeFor(this.#home, peer, jobId, sha256)
+  }
+
+  /** The names of the secrets that a peer may be told. */
+  secretsFor(peer: SiteId, jobId: JobId): string[] | undefined {
+    return secretsFor(this.#home, peer, jobId)
   }
 
   isTreeOn(worker: WorkerId, sha256: Sha256): boolean {

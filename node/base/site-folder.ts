@@ -25,6 +25,8 @@ export interface SiteFolder {
   database: string
   /** What a restore of the database must not undo. */
   decisions: string
+  /** The secrets of the jobs that have not ended. No backup holds them. */
+  secrets: string
   /** Files by content hash. Only the node writes here. */
   blobs: string
   /** Software and images, unpacked for tasks. */
@@ -60,6 +62,7 @@ export function siteFolder(dir: string): SiteFolder {
     lock: join(root, 'node.lock'),
     database: join(root, 'site.db'),
     decisions: join(root, 'decisions.json'),
+    secrets: join(root, 'secrets'),
     blobs: join(root, 'blobs'),
     software: join(root, 'software'),
     work: join(root, 'work'),

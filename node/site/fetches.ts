@@ -9,6 +9,7 @@ import type { FileClient } from '../files/file-client.ts'
 import { TransferError } from '../files/transfer-error.ts'
 import type { Driver } from './driver.ts'
 import type { Grants } from './grants/grants.ts'
+import type { Secrets } from './secrets.ts'
 import type { Storage } from './storage.ts'
 
 const UNWANTED = new Error('the files are no longer wanted')
@@ -17,6 +18,7 @@ interface FetchComponents {
   storage: Pick<Storage, 'pin' | 'unpin' | 'letGo' | 'software'>
   files: Pick<FileClient, 'fetch'>
   grants: Pick<Grants, 'inputs' | 'noteOutputs'>
+  secrets: Pick<Secrets, 'fetch'>
   driver: Pick<Driver, 'commit'>
   log: Logger
 }
@@ -29,7 +31,15 @@ export class Fetches {
     this.#site = site
   }
 
-  async start({ ticket, from, job, blobs, trees = [], areInputs }: Action & { type: 'fetch' }): Promise<void> {
+  async start({
+    ticket,
+    from,
+    job,
+    blobs,
+    trees = [],
+    areInputs,
+    secretsOf,
+  }: Action & { type: 'fetch' }): Promise<void> {
     const { storage, files, grants, driver, log } = this.#site
     const fetch = new AbortController()
     this.#underway.set(ticket, fetch)
@@ -40,6 +50,7 @@ export class Fetches {
     const fetchBlobs = (wanted: Blob[]): Promise<void> =>
       (areInputs ? grants.inputs : files).fetch(from, job, wanted, fetch.signal)
     const fetchAll = async (): Promise<void> => {
+      if (secretsOf !== undefined) await this.#site.secrets.fetch(from, job, secretsOf, fetch.signal)
       await fetchBlobs(blobs)
       if (!areInputs) grants.noteOutputs(from, blobs)
       for (const tree of trees) await storage.software.fetch(from, tree, fetchBlobs)

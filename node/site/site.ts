@@ -32,6 +32,7 @@ import { Grants } from './grants/grants.ts'
 import { JobWatch } from './job-watch.ts'
 import { Quotes } from './quotes.ts'
 import { Runners } from './runners.ts'
+import { Secrets } from './secrets.ts'
 import { coreSettings, lentKeys } from './settings.ts'
 import { Storage } from './storage.ts'
 
@@ -58,6 +59,7 @@ export class Site {
   readonly quotes: Quotes
   readonly clock = new Clock()
   readonly watch = new JobWatch()
+  readonly secrets = new Secrets(this)
   readonly #warnings = new Set<string>()
   readonly #fetches = new Fetches(this)
   readonly #runners: Runners
@@ -147,6 +149,7 @@ export class Site {
     for (const { status, message } of this.#isolationChecks()) log[status === 'ok' ? 'info' : 'warn'](message)
     void troubleWithDatasets(this.config).then((texts) => texts.map((text) => this.warn(text)))
     for (const job of storage.users.unfinishedJobsOfRemoved()) driver.dispatch({ type: 'cancel', job })
+    await this.secrets.start()
     await this.#runners.start()
     driver.flush()
     if (!driver.isStalled) storage.records.clearRestored()
@@ -260,6 +263,7 @@ export class Site {
       throw error
     }
     this.#runners.onCommitted(writes)
+    this.secrets.onCommitted(writes)
     this.watch.announce(writes)
     for (const { kind, record } of writes) {
       if (kind !== 'history') continue
@@ -283,7 +287,7 @@ export class Site {
         if (order.type !== 'run' || order.launch.origin.isGuest) continue
         order.launch.origin.account = this.storage.users.accountOf(order.launch.origin.user)
       }
-      this.#runners.worker(worker)?.send(batch)
+      this.#runners.worker(worker)?.send(this.secrets.addTo(batch))
     }
     for (const [to, batch] of messages) this.#send(to, batch)
     for (const action of actions) {

@@ -1,9 +1,11 @@
 /** Submitting, following and changing jobs. */
+
 import { z } from 'zod'
 import { Usd } from '../cloud.ts'
 import { Goal, SiteCapChanges } from '../goals.ts'
 import { Deadline, Placement, Resources } from '../job-fields.ts'
 import { LIMITS } from '../limits.ts'
+import { SecretValues } from '../secrets.ts'
 import { SubmittedSpec } from '../submitted-spec.ts'
 import { Count, Cursor, History, type Methods, NextCursor, ofJob, PageSize, Remarks, State, Time } from './method.ts'
 
@@ -72,6 +74,7 @@ export const JOB_METHODS = {
     params: z.strictObject({
       spec: SubmittedSpec,
       idempotencyKey: z.string().min(1).max(LIMITS.nameLength).optional(),
+      secrets: SecretValues.optional().describe('The value of each secret that the spec names'),
     }),
     result: z.object({
       jobId: z.string(),
@@ -105,6 +108,7 @@ export const JOB_METHODS = {
     access: 'user',
     params: ofJob.extend({
       resources: Resources.optional(),
+      secrets: SecretValues.optional().describe('An ended job needs all of its secrets again'),
       placement: Placement.omit({ cloud: true })
         .optional()
         .describe("`sites` replaces the job's, and `excludeSites` adds to its"),

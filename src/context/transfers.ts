@@ -16,6 +16,8 @@ export interface Transfer {
   trees?: PackedTree[]
   /** They come from the job's home, which may have another host pass them on. */
   areInputs?: true
+  /** The number of a placement whose secrets come too. */
+  secretsOf?: number
   onArrived(): void
   onUnavailable(message: string): void
   /** This site has no room for the files. Unless the transfer is cancelled, it is tried again. */
@@ -77,7 +79,7 @@ export class Transfers {
   #try(ticket: number, transfer: Underway): void {
     transfer.retry?.cancel()
     transfer.retry = undefined
-    const { from, job, blobs, trees, areInputs } = transfer
-    this.#context.effects.actions.push({ type: 'fetch', ticket, from, job, blobs, trees, areInputs })
+    const { from, job, blobs, trees, areInputs, secretsOf } = transfer
+    this.#context.effects.actions.push({ type: 'fetch', ticket, from, job, blobs, trees, areInputs, secretsOf })
   }
 }

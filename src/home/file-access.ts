@@ -17,6 +17,12 @@ export function isTreeFor(home: Home, host: SiteId, jobId: JobId, sha256: Sha256
   return !!job && treesOf(job.record.spec).some((tree) => tree.sha256 === sha256) && holdsAttemptOf(home, host, job)
 }
 
+/** And for its secrets, of which a step gets only its own. */
+export function secretsFor(home: Home, host: SiteId, jobId: JobId): string[] | undefined {
+  const job = home.jobs.get(jobId)
+  return job && holdsAttemptOf(home, host, job) ? job.record.spec.secrets : undefined
+}
+
 function holdsAttemptOf(home: Home, host: SiteId, job: Job): boolean {
   for (const live of home.links.get(host)?.byJob.get(job.submitted) ?? []) if (live.job === job) return true
   return false

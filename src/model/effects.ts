@@ -76,7 +76,16 @@ export interface Snapshot {
 
 export type Action =
   /** Answered by a `fetched` event with the same ticket, once the files are safely on disk. */
-  | { type: 'fetch'; ticket: number; from: SiteId; job: JobId; blobs: Blob[]; trees?: PackedTree[]; areInputs?: true }
+  | {
+      type: 'fetch'
+      ticket: number
+      from: SiteId
+      job: JobId
+      blobs: Blob[]
+      trees?: PackedTree[]
+      areInputs?: true
+      secretsOf?: number
+    }
   | { type: 'abort-fetch'; ticket: number }
   /** Answered by a `read` event with the same ticket. */
   | { type: 'read'; ticket: number; ranges: TaskRange[] }

@@ -16,9 +16,13 @@ export function auditor({ storage, clock }: { storage: Pick<Storage, 'record'>; 
   const waiting: AuditRecord[] = []
   return (action, operation) => async (request, call) => {
     const answer = await operation(request, call)
-    waiting.push({ atMs: clock.nowMs(), user: call.caller.user, action, details: abridged(request) })
+    waiting.push({ atMs: clock.nowMs(), user: call.caller.user, action, details: abridged(withoutSecrets(request)) })
     await nextTurn()
     if (waiting.length > 0) storage.record(waiting.splice(0))
     return answer
   }
+}
+
+function withoutSecrets(request: object): object {
+  return 'secrets' in request ? { ...request, secrets: Object.keys(request.secrets ?? {}) } : request
 }

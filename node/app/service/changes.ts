@@ -7,6 +7,7 @@ import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { CheckedParams, JobStatus, Result } from '../../../protocols/rpc.ts'
 import { formatUsd } from '../../../protocols/units.ts'
 import { relocated } from '../../../src/home/placement/retry-sites.ts'
+import type { Event } from '../../../src/model/events.ts'
 import { withDefaults } from '../../../src/model/jobs/defaults.ts'
 import type { SiteChoice } from '../../../src/model/jobs/placement-change.ts'
 import { type JobRecord, jobState } from '../../../src/model/records/home.ts'
@@ -19,6 +20,7 @@ import { statusOf } from './queries/job-status.ts'
 import { RetryPages } from './retry-pages.ts'
 import { type BudgetComponents, deadlineMsOf, remarksOnBudget } from './submission/deadline-and-budget.ts'
 import type { AdmitJob } from './submission/job-limit.ts'
+import { checkedSecrets, type SecretComponents } from './submission/secrets.ts'
 import {
   assertExactNames,
   assertPlaceable,
@@ -44,8 +46,8 @@ export async function cancel(site: CancelComponents, { jobId }: OfJob, call: Cal
 
 /** Runs the failed and cancelled tasks again, perhaps with other resources or at other sites. */
 export async function retry(
-  site: AccessComponents & ChangeComponents & SiteNameComponents,
-  { jobId, resources, placement: chosen }: CheckedParams<'job.retry'>,
+  site: AccessComponents & ChangeComponents & SecretComponents & SiteNameComponents,
+  { jobId, resources, placement: chosen, secrets: given }: CheckedParams<'job.retry'>,
   { caller }: Call,
   admitJob: AdmitJob,
 ): Promise<Result<'job.retry'>> {
@@ -66,23 +68,44 @@ export async function retry(
   const placement = withNewExclusions(site, record.spec, chosen)
   const { spec } = placement ? relocated(job, placement, site.config.name) : record
   if (placement) assertPlaceable(site, spec)
-  await site.driver.commit({ type: 'retry', job, resources, placement, earlier: jobs.awaitedBy(record.spec) })
+  const hasWork = retried > 0 || progress.endedMs === undefined
+  const secrets =
+    hasWork && checkedSecrets(spec, { ...site.secrets.of(jobId), ...given }, (names) => whyErased(jobId, names))
+  const resume = async (event: Event): Promise<void> => {
+    try {
+      if (secrets) site.secrets.store(jobId, secrets)
+      await site.driver.commit(event)
+    } finally {
+      site.secrets.eraseUnlessNeeded(jobId)
+    }
+  }
+  await resume({ type: 'retry', job, resources, placement, earlier: jobs.awaitedBy(record.spec) })
   const { unmet } = summaryOf(site, jobId).progress
   if (unmet)
     throw new ActionError(`job ${jobId} cannot run, as ${unmet}: retry that job first, or submit this one again`)
-  if (!progress.unmet) await retryRest(site, jobId, pages)
+  if (!progress.unmet) await retryRest(site, jobId, pages, resume)
   return { retried, remarks: chosen && remarksOnUnknownSites(site, spec) }
 }
 
+function whyErased(jobId: JobId, names: string[]): string {
+  const command = `peerbatch retry ${jobId} ${names.map((name) => `--secret ${name}`).join(' ')}`
+  return `the secrets of job ${jobId} have been erased: set them in your shell, and run \`${command}\``
+}
+
 /** A cancel in between stops it. */
-async function retryRest(site: ChangeComponents, jobId: JobId, pages: RetryPages): Promise<void> {
+async function retryRest(
+  site: ChangeComponents,
+  jobId: JobId,
+  pages: RetryPages,
+  resume: (event: Event) => Promise<void>,
+): Promise<void> {
   for (let record: JobRecord | undefined; !pages.isDone; ) {
     site.driver.flush()
     const { progress } = summaryOf(site, jobId)
     if (progress.cancelled) return
     // A sweep's record is long, and the core has its own until the job ends.
     if (!record || progress.endedMs !== undefined) record = recordOf(site, jobId)
-    await site.driver.commit({ type: 'retry', job: pages.next(record, progress), continues: true })
+    await resume({ type: 'retry', job: pages.next(record, progress), continues: true })
   }
 }
 

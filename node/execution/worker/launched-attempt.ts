@@ -16,6 +16,7 @@ import type { Exit, Program, StartedProcess } from '../processes/program.ts'
 import type { StartProcess } from '../processes/start-process.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
 import { UsageMeter } from '../processes/usage-meter.ts'
+import { valuesToMask } from '../secret-mask.ts'
 import { unpackTrees } from '../software/unpacked-trees.ts'
 import { assertDatasets } from '../task-files/attachments.ts'
 import { assertFreeSpace, blameFullDisk } from '../task-files/disk-space.ts'
@@ -65,7 +66,8 @@ export class LaunchedAttempt implements Attempt {
     this.#context = context
     this.#onStarted = onStarted
     this.folder = attemptFolder(context.site, launch.attempt)
-    this.logs = { stdout: new TaskLog(this.folder.stdout), stderr: new TaskLog(this.folder.stderr) }
+    const masked = valuesToMask(launch)
+    this.logs = { stdout: new TaskLog(this.folder.stdout, masked), stderr: new TaskLog(this.folder.stderr, masked) }
     this.outcome = this.#run()
       .catch((error): Outcome => ({ ...verdictOnError(error), ranMs: this.#ranMs }))
       .then((outcome) => withLogs(outcome, this.logs, { isRunaway: isOutOfDisk(outcome) || !!this.#logGuard?.verdict }))

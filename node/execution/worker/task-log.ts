@@ -9,6 +9,7 @@ import type { Log, LogPage } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { isDiskFull } from '../../base/errors.ts'
 import { hashFile } from '../../files/hash-file.ts'
+import { SecretMask } from '../secret-mask.ts'
 import { LAST_WORDS_BYTES } from '../task-files/disk-space.ts'
 import { cutLog, inlineLog } from '../task-files/log-limit.ts'
 
@@ -18,6 +19,7 @@ export class TaskLog {
   /** Why some of the log was lost, if any was. */
   failure: unknown
   readonly path: string
+  readonly #mask: SecretMask | undefined
   #writtenBytes = 0
   #fd: number | undefined
   /** What the disk has had no room for, and the wait for that room. */
@@ -27,8 +29,9 @@ export class TaskLog {
   #isCut = false
 
   /** An empty log has no file. */
-  constructor(path: string) {
+  constructor(path: string, secrets: string[] = []) {
     this.path = path
+    this.#mask = secrets.length > 0 ? new SecretMask(secrets) : undefined
   }
 
   /** The log as another worker left it. */
@@ -44,6 +47,10 @@ export class TaskLog {
 
   /** If it returns a promise, the caller should hold back more until that resolves. */
   append(chunk: Buffer): Promise<void> | undefined {
+    return this.#append(this.#mask?.add(chunk) ?? chunk)
+  }
+
+  #append(chunk: Buffer): Promise<void> | undefined {
     if (this.failure) return undefined
     const rest = this.#waiting ? chunk : this.#write(chunk)
     if (rest.length === 0) return undefined
@@ -75,6 +82,7 @@ export class TaskLog {
 
   /** Ends the log. Unless it fits inline, it stays at its path. If the task printed without end, only the start and end are kept. */
   async finish({ isRunaway = false } = {}): Promise<Log | undefined> {
+    if (this.#mask) void this.#append(this.#mask.rest())
     const isShort = this.bytes <= LIMITS.inlineLogBytes
     const short = isShort ? Buffer.concat([this.#read(0, this.#writtenBytes), this.#held]) : undefined
     if (isShort) this.#held = Buffer.alloc(0)

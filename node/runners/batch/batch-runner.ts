@@ -22,6 +22,7 @@ import type { SingleWorkerOptions } from '../single-worker.ts'
 import { BatchAttempt } from './batch-attempt.ts'
 import { FIRST_ANSWER_MS, loadOf, machineOf } from './capacity.ts'
 import { copiesFolder, jobFolder, sharedFolder } from './job-folder.ts'
+import { readMasked } from './job-secrets.ts'
 import { jobSettings, type SiteSettings } from './job-settings.ts'
 import { type Journal, prepare } from './preparation.ts'
 import type { Inventory } from './queue.ts'
@@ -125,7 +126,12 @@ export class BatchRunner implements Runner, Worker {
 
   async readLog(attempt: AttemptId, log: LogName, offset: number): Promise<LogPage | undefined> {
     const folder = this.#held.get(attempt)?.folder
-    return folder && readPage(folder.liveLogs[log], offset).catch(() => undefined)
+    return (
+      folder &&
+      readMasked(folder)
+        .then((secrets) => readPage(folder.liveLogs[log], offset, secrets))
+        .catch(() => undefined)
+    )
   }
 
   warnings(): string[] {

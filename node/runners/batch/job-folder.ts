@@ -21,6 +21,9 @@ export const MARKER_FILES = {
   overfull: 'overfull',
   /** The modes in the task's folder as the task left them, where the wrapper then changes them. */
   modes: 'modes',
+  /** What the task has used: see job-usage.ts. */
+  times: 'times',
+  samples: 'samples',
   /** The exit status, as one line. */
   status: 'status',
 } as const
@@ -33,6 +36,8 @@ export interface JobFolder extends ResultFolder {
   verdict: string
   /** There once the node has no more use for the attempt. */
   forgotten: string
+  /** The values that are to be masked in the task's logs. */
+  masked: string
   /** On the disk that the compute hosts share. It holds all that follows. */
   shared: string
   workspace: string
@@ -42,6 +47,8 @@ export interface JobFolder extends ResultFolder {
   wrapper: string
   setup: string
   start: string
+  /** The lines that export the task's secrets, which no script holds. */
+  secrets: string
   /** The output of the wrapper and of the setup script. */
   wrapperLog: string
   liveLogs: Record<LogName, string>
@@ -71,6 +78,7 @@ export function jobFolder(root: string, shared: string): JobFolder {
     journal: join(root, 'journal'),
     verdict: join(root, 'verdict'),
     forgotten: join(root, 'forgotten'),
+    masked: join(root, 'masked'),
     stdout: join(root, 'stdout'),
     stderr: join(root, 'stderr'),
     task: join(root, 'task'),
@@ -81,6 +89,7 @@ export function jobFolder(root: string, shared: string): JobFolder {
     wrapper: join(shared, 'wrapper'),
     setup: join(shared, 'setup'),
     start: join(shared, 'start'),
+    secrets: join(shared, 'secrets'),
     wrapperLog: join(shared, 'wrapper.log'),
     liveLogs: { stdout: join(shared, 'stdout'), stderr: join(shared, 'stderr') },
   }

@@ -13,6 +13,8 @@ import { keepCopies, keepInPlace, type OutputKeeper } from '../../execution/task
 import { withOutputs, withoutOutputs } from '../../execution/task-files/outputs.ts'
 import { withLostLog } from '../../execution/verdict.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
+import { readMasked } from './job-secrets.ts'
+import { readUsage } from './job-usage.ts'
 import type { Journal } from './preparation.ts'
 import { keepLog, readEnd, sizeOf } from './shared-files.ts'
 
@@ -29,6 +31,7 @@ export async function collect(
   const ended = { ranMs: verdict.ranMs, ...(isOwn ? blameFullDisk(cause, folder.shared, lastWords) : cause) }
   const outcome: Outcome =
     journal.workdir || ended.result === 'fault' ? { ...ended } : await withJobsOutputs(ended, journal, folder, signal)
+  outcome.usage = await readUsage(folder)
   const { logLimitBytes = Infinity } = journal
   const sizes = await Promise.all(Object.values(folder.liveLogs).map((path) => sizeOf(path).catch(() => 0)))
   const isRunaway = sizes.reduce((sum, size) => sum + size) > logLimitBytes
@@ -37,7 +40,10 @@ export async function collect(
   }
   for (const name of ['stdout', 'stderr'] as const) {
     try {
-      outcome[name] = await retryWhileDiskFull(() => keepLog(folder.liveLogs[name], folder[name], isRunaway), signal)
+      outcome[name] = await retryWhileDiskFull(
+        async () => keepLog(folder.liveLogs[name], folder[name], isRunaway, await readMasked(folder)),
+        signal,
+      )
     } catch (error) {
       Object.assign(outcome, withLostLog(outcome, name, error))
     }

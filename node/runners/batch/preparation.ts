@@ -24,6 +24,7 @@ import { newLinkPath } from '../../execution/task-files/tmp-link.ts'
 import { syncPath } from '../../files/disk-sync.ts'
 import type { JobFolder } from './job-folder.ts'
 import { copiesFolder } from './job-folder.ts'
+import { setSecretsAside } from './job-secrets.ts'
 import type { JobSettings } from './job-settings.ts'
 import type { BatchJob } from './queue.ts'
 import { makeSoftwareFolder } from './software-folders.ts'
@@ -97,11 +98,13 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     tmpLink: plan.tmpLink,
     terminates: submitter.queue.terminates,
     modules: settings.host.modules,
+    hasSecrets: launch.secrets !== undefined,
     hasSetup: settings.setup !== undefined,
     sandbox: sandbox?.prefix ?? [...attachingPrefix(plan.files.attached, workspace.task), ...(view?.prefix ?? [])],
     uid: ownUid,
     sharesByGroup,
   })
+  await setSecretsAside(launch, plan, folder)
   // All is flushed, as the job may wait for longer than this machine stays up.
   await writeFile(folder.wrapper, wrapper, { flush: true })
   await writeFile(folder.start, startScript(plan, launch.workdir !== undefined), { flush: true })

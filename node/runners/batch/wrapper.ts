@@ -12,6 +12,7 @@ import { moduleCheck } from '../../execution/modules/task-modules.ts'
 import { bindingPrefix } from './cpu-binding.ts'
 import { diskGuard } from './disk-guard.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
+import { NOTE_TIMES, START_SAMPLING, STOP_SAMPLING } from './job-usage.ts'
 import type { BatchQueue } from './queue.ts'
 
 /** What the start script writes to the marker file `began`. */
@@ -27,6 +28,7 @@ export interface WrapperSettings {
   limits: Limits
   tmpLink?: string
   hasSetup: boolean
+  hasSecrets?: boolean
   modules?: LoadedModules
   /** What goes before the task's shell. */
   sandbox: string[]
@@ -42,6 +44,7 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
   const passOn = terminates === 'script' ? '; trap "" TERM; kill -s TERM -- -$$' : ''
   const guard = limits.disk && diskGuard(folder, limits.disk, endTask(tmpLink))
   const prefix = [...(guard?.prefix ?? []), ...(limits.cpus ? bindingPrefix(limits.cpus) : []), ...sandbox]
+  const [shell, start] = [`$pb_env ${[...prefix.map(quote), '/bin/sh -s'].join(' ')}`, quote(folder.start)]
   const lines = [
     '#!/bin/sh',
     `pb_job=${quote(folder.shared)}`,
@@ -58,17 +61,21 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
     uid !== undefined && `chown -R ${uid}:${uid} ${quote(folder.workspace)} || exit`,
     tmpLink !== undefined && `ln -s ${quote(folder.workspace)} ${tmpLink} || exit`,
     guard?.prepare,
+    NOTE_TIMES,
     // A shell has the programs that it starts in the background ignore these, unless env can undo that.
     'pb_env="env --default-signal=INT,QUIT"; $pb_env true 2> /dev/null || pb_env=env',
-    `$pb_env ${[...prefix.map(quote), '/bin/sh -s'].join(' ')} < ${quote(folder.start)} \\`,
+    `${settings.hasSecrets ? `cat ${quote(folder.secrets)} ${start} | ${shell}` : `${shell} < ${start}`} \\`,
     `  >> ${quote(folder.liveLogs.stdout)} 2>> ${quote(folder.liveLogs.stderr)} 3> ${marker('began')} &`,
     'pb_task=$!',
     ...['USR1', 'USR2'].map((signal) => `trap 'kill -s ${signal} $pb_task' ${signal}`),
+    START_SAMPLING,
     guard?.start,
     watcher(folder, limits, tmpLink),
     // A signal cuts a wait short.
     'while wait $pb_task; pb_status=$?; kill -0 $pb_task 2> /dev/null; do :; done',
     'kill $! 2> /dev/null',
+    NOTE_TIMES,
+    STOP_SAMPLING,
     guard?.finish,
     tmpLink !== undefined && `rm -f ${tmpLink}`,
     sharesByGroup && `find ${quote(folder.work)} -printf '%m %P\\0' > ${marker('modes')} 2> /dev/null`,

@@ -47,6 +47,7 @@ function describeLaunch(host: Host, { record, placement }: Attempt, gpuDevices: 
     script: template.script,
     batchScript: template.batchScript && { ...template.batchScript, args: template.batchScript.args?.map(filled) },
     env,
+    secrets: template.secrets && { names: template.secrets, home: record.home, placement: record.placement },
     inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,
     datasets: planned.datasets?.map((name) => ({ name, folder: host.context.settings.datasets?.get(name) ?? '' })),
     software: template.software,

@@ -90,7 +90,8 @@ export function stage(host: Host, placement: Placement): void {
   const files = [...template.inputs, ...waiting.flatMap(({ record }) => record.task.inputs ?? [])]
   const blobs = files.filter(isFile)
   const trees = treesOf(template)
-  if (host.isOwn(placement.guest) || waiting.length === 0 || blobs.length + trees.length === 0) return
+  if (host.isOwn(placement.guest) || waiting.length === 0 || (blobs.length + trees.length === 0 && !template.secrets))
+    return
   host.software.add(placement.home, trees)
 
   const fail = (message: string, noRoom?: true): void => {
@@ -111,6 +112,7 @@ export function stage(host: Host, placement: Placement): void {
     blobs,
     trees: trees.length > 0 ? trees : undefined,
     areInputs: true,
+    secretsOf: template.secrets && placement.record.number,
     onArrived,
     onUnavailable: fail,
     onNoSpace: (message) => fail(message, true),

@@ -30,6 +30,7 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   if (steps.some(({ step }) => step.modules?.length)) needs.push('modules')
   if (allInputs(spec).some(({ shared }) => shared)) needs.push('shared-inputs')
   if (steps.some(({ step }) => step.datasets?.length)) needs.push('datasets')
+  if (steps.some(({ step }) => step.secrets?.length)) needs.push('secrets')
   return needs.length > 0 ? needs : undefined
 }
 

@@ -22,6 +22,22 @@ export const GATE = 'until [ -e "$OUT/gate" ]; do sleep 0.2; done'
 export const open = (site: TestRunner) => writeFileSync(join(site.scratch, 'gate'), '')
 
 export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
+  test("a task's usage is measured, and a secret reaches it but not its log", async () => {
+    const site = await startRunner()
+    const key = "it's $(a)\nkey"
+    const program =
+      'const held = Buffer.alloc(150 * 2 ** 20, 1); while (process.cpuUsage().user < 3e5); setTimeout(() => held, 500)'
+    const outcome = await site.run({
+      script: `printf %s "$KEY" > out; printf '<%s>it' "$KEY"; '${process.execPath}' -e '${program}'; true`,
+      env: { KEY: key },
+      secrets: { names: ['KEY'], home: 'home', placement: 1 },
+    })
+    expect([site.files(outcome), site.text(outcome.stdout)]).toEqual([{ out: key }, `<${'*'.repeat(key.length)}>it`])
+    expect(outcome.usage.cpuSeconds).toBeGreaterThanOrEqual(0.3)
+    expect(outcome.usage.peakMemoryMiB).toBeGreaterThan(150)
+    expect(outcome.usage.peakMemoryMiB).toBeLessThan(250)
+  })
+
   test('a task gets its arguments, variables and inputs as they are, and its outputs and logs come back', async () => {
     const site = await startRunner()
     const workdir = join(site.scratch, "in 'place'")

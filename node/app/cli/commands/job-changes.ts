@@ -1,4 +1,5 @@
 /** The commands that change a submitted job. */
+
 import type { Command } from 'commander'
 import { counted } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
@@ -8,6 +9,7 @@ import { exitStatusOf } from '../exit.ts'
 import { deadline, dollars, goal, mebibytes, nonEmpty, orNone, repeated, seconds, siteCap } from '../flag-values.ts'
 import { note, print, printJson } from '../output.ts'
 import { describeJob } from '../results/job-tables.ts'
+import { secretValues } from '../secret-values.ts'
 import { placementOf, type SpecFlags } from '../submission/spec-flags.ts'
 import { clientCommand, jobCommand } from './command.ts'
 
@@ -30,6 +32,7 @@ export function declareJobChanges(program: Command): void {
       repeated(nonEmpty),
     )
     .option('--exclude-site <name>', 'one more site that may not (repeatable)', repeated(nonEmpty))
+    .option('--secret <name>', 'a secret of the job, to take from this shell again (repeatable)', repeated(nonEmpty))
     .action(retry)
   jobCommand(
     program,
@@ -69,14 +72,15 @@ function describeCancel({ jobId, state, warning }: JobStatus): string {
   return state === 'cancelled' ? `job ${jobId} is cancelled` : `job ${jobId} is being cancelled`
 }
 
-type RetryOptions = ClientOptions & Pick<SpecFlags, 'time' | 'mem' | 'disk' | 'site' | 'excludeSite'>
+type RetryOptions = ClientOptions & Pick<SpecFlags, 'time' | 'mem' | 'disk' | 'site' | 'excludeSite' | 'secret'>
 
 async function retry(jobId: string, options: RetryOptions): Promise<void> {
   const { time: timeSeconds, mem: memoryMiB, disk: diskMiB } = options
   const resources =
     (timeSeconds ?? memoryMiB ?? diskMiB) === undefined ? undefined : { timeSeconds, memoryMiB, diskMiB }
   const placement = options.site || options.excludeSite ? placementOf(options) : undefined
-  const result = await connect(options).call('job.retry', { jobId, resources, placement })
+  const secrets = options.secret && secretValues(options.secret)
+  const result = await connect(options).call('job.retry', { jobId, resources, placement, secrets })
   if (options.json) printJson(result)
   else if (result.retried === 0) print(`job ${jobId} has no failed task to retry`)
   else print(`retrying ${counted(result.retried, 'task')} of job ${jobId}`)

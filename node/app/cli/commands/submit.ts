@@ -65,6 +65,11 @@ function withSpecFlags(command: Command): Command {
     .option('--time <duration>', 'a time limit, as in 90s, 2h30m or 1:30:00', seconds)
     .option('--require <name=value>', 'os, arch, or a label of the site (repeatable)', repeated(assignment))
     .option('--env <name=value>', 'an environment variable (repeatable)', repeated(assignment))
+    .option(
+      '--secret <name>',
+      'a variable of this shell, whose value is shown nowhere (repeatable)',
+      repeated(nonEmpty),
+    )
     .optionsGroup('Files:')
     .option('--inputs <path>', 'a file, folder, glob, or https:// or s3:// address (repeatable)', repeated(nonEmpty))
     .option(

@@ -5,12 +5,15 @@ import pMap from 'p-map'
 import type { Blob } from '../../../../protocols/files.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
+import { exposureIn, secretNames } from '../../../../protocols/secret-rules.ts'
+import type { SecretValues } from '../../../../protocols/secrets.ts'
 import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
 import { formatSize } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
 import { hashFile } from '../../../files/hash-file.ts'
 import type { Client } from '../../client/index.ts'
 import { note } from '../output.ts'
+import { secretValues } from '../secret-values.ts'
 import { impliedInputs, remarkOnImplied, withoutInstalled } from './implied-inputs.ts'
 import { type ListedInput, listInputs, namesAddress } from './input-listing.ts'
 import { softwareRequests } from './job-software.ts'
@@ -28,6 +31,7 @@ export interface Submission {
   blobs: Map<string, Blob>
   /** Names of other jobs to wait for. */
   afterNames: string[]
+  secrets?: SecretValues
 }
 
 interface HomeAccess {
@@ -38,8 +42,10 @@ interface HomeAccess {
 }
 
 export async function prepare(words: Words, flags: SpecFlags, { client, uploads }: HomeAccess): Promise<Submission> {
+  secretValues(flags.secret ?? [])
   const draft = new SpecDraft(words, flags)
   const withoutInputs = draft.toSpec([])
+  const secrets = secretsOf(withoutInputs)
   if (flags.dryRun) remarkOnMissingWorkdir(withoutInputs)
   let listed = listInputs([...draft.inputs, ...impliedInputs(draft, withoutInputs)], withoutInputs)
   const blobs = new Map<string, Blob>()
@@ -79,7 +85,15 @@ export async function prepare(words: Words, flags: SpecFlags, { client, uploads 
   remarkOnImplied(listed)
   const sources = new Set(listed.flatMap(({ source }) => source ?? []))
   await pMap(sources, async (source) => blobs.set(source, await hashFile(source)), { concurrency: HASHED_AT_ONCE })
-  return { spec: specSoFar(), listed, blobs, afterNames: draft.afterNames }
+  return { spec: specSoFar(), listed, blobs, afterNames: draft.afterNames, secrets }
+}
+
+function secretsOf(spec: JobSpec): SecretValues | undefined {
+  const names = secretNames(spec)
+  const values = secretValues(names)
+  const exposure = exposureIn(spec, values)
+  if (exposure) throw new InputError(exposure)
+  return names.length > 0 ? values : undefined
 }
 
 /** Only the node can tell for sure, as it may be on another machine. */

@@ -38,6 +38,7 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
     )
   }
   const { env, functions, inherited } = environmentOf(request, travels, flags)
+  for (const name of flags.secret ?? []) delete env[name]
   const log = (field: 'stdout' | 'stderr'): string | undefined => logPath(request, field, travels)
   const fields: JobFile['fields'] = {
     ...JobFields.parse({}),

@@ -39,17 +39,17 @@ export async function send(client: Client, submission: Submission): Promise<Resu
 
   const spec = await afterNamedJobs(client, submission.spec, submission.afterNames)
   try {
-    return await submitOnce(client, spec)
+    return await submitOnce(client, spec, submission)
   } catch (error) {
     const isForbidden = error instanceof RpcError && error.code === RPC_ERROR.forbidden
     if (!(isForbidden && spec.batchScript && spec.batch && !spec.workdir)) throw error
     note('warning: the kept options are unused at home too, as they need a Unix account of your own there')
-    return submitOnce(client, { ...spec, batch: undefined })
+    return submitOnce(client, { ...spec, batch: undefined }, submission)
   }
 }
 
-async function submitOnce(client: Client, spec: JobSpec): Promise<Result<'job.submit'>> {
-  const params = { spec, idempotencyKey: randomUUID() }
+async function submitOnce(client: Client, spec: JobSpec, { secrets }: Submission): Promise<Result<'job.submit'>> {
+  const params = { spec, secrets, idempotencyKey: randomUUID() }
   try {
     return await client.call('job.submit', params)
   } catch (error) {

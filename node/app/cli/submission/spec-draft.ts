@@ -160,6 +160,7 @@ export class SpecDraft {
     this.#set('--gpus', ['resources', 'gpus'], flags.gpus)
     this.#set('--gpu-type', ['resources', 'gpuType'], flags.gpuType)
     this.#set('--time', ['resources', 'timeSeconds'], flags.time)
+    this.#set('--secret', ['secrets'], flags.secret && [...new Set([...(this.#fields.secrets ?? []), ...flags.secret])])
     this.#set('--outputs', ['outputs'], flags.outputs)
     this.#set('--dataset', ['datasets'], flags.dataset)
     this.#set('--module', ['modules'], flags.module)

@@ -15,6 +15,7 @@ export interface SpecFlags {
   /** Seconds */
   time?: number
   env?: Assignment[]
+  secret?: string[]
   inputs?: string[]
   shared?: string[]
   dataset?: string[]

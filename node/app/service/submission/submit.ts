@@ -8,6 +8,7 @@ import { allInputs, allTrees, countTasks } from '../../../../protocols/job-parts
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
+import type { SecretValues } from '../../../../protocols/secrets.ts'
 import type { AddressRequest } from '../../../../protocols/submitted-spec.ts'
 import { EMPTY_SHA256, isFile } from '../../../../protocols/tree.ts'
 import { OWNER } from '../../../../protocols/users.ts'
@@ -25,6 +26,7 @@ import { deadlineMsOf, remarksOnBudget } from './deadline-and-budget.ts'
 import { type HomePathComponents, homePathsOf } from './home-paths.ts'
 import { jobIds } from './job-ids.ts'
 import type { AdmitJob } from './job-limit.ts'
+import { checkedSecrets, type SecretComponents } from './secrets.ts'
 import { assertPlaceable, remarksOnUnknownSites, type SiteNameComponents } from './site-names.ts'
 import type { SoftwareComponents } from './software.ts'
 import { takeSoftware } from './software.ts'
@@ -32,6 +34,7 @@ import type { SourceFetches } from './source-fetches.ts'
 
 export type SubmitComponents = ChangeComponents &
   HomePathComponents &
+  SecretComponents &
   SoftwareComponents &
   SiteNameComponents & {
     storage: Pick<Storage, 'blobs' | 'userFiles' | 'sizeFor' | 'pin' | 'unpin'>
@@ -47,6 +50,7 @@ interface Request {
   written: JobSpec
   spec: JobSpec
   addresses: AddressRequest[]
+  secrets: SecretValues | undefined
   user: string
   call: Call
 }
@@ -66,11 +70,16 @@ export class Submissions {
   }
 
   async submit(
-    { spec: { spec: written, addresses }, idempotencyKey: key }: CheckedParams<'job.submit'>,
+    { spec: { spec: written, addresses }, idempotencyKey: key, secrets: given = {} }: CheckedParams<'job.submit'>,
     call: Call,
   ): Promise<Result<'job.submit'>> {
     const { spec, applied } = withDefaults(written, this.#site.config.defaults)
-    const request = { written, spec, addresses, user: call.caller.user, call }
+    const secrets = checkedSecrets(
+      spec,
+      given,
+      (names) => `secrets: give the value of ${names.join(', ')} beside the spec`,
+    )
+    const request = { written, spec, addresses, secrets, user: call.caller.user, call }
     const idempotency = key === undefined ? undefined : { key, specHash: hashOf(written, addresses) }
     const job = await (idempotency ? this.#storeOnce(request, idempotency) : this.#store(request))
     if (job.idempotency?.specHash !== idempotency?.specHash) {
@@ -129,22 +138,24 @@ export class Submissions {
     this.#admitJob(user)
     const hashes = [...allInputs(spec), ...allTrees(spec)].map(({ sha256 }) => sha256)
     const inputBytes = this.#measureInputs(spec)
+    const id = this.#ids.next().value
     // Any object can stand for the holder of a pin. This one keeps the inputs until the stored job does.
     storage.pin(inputBytes, hashes)
     try {
       storage.blobs.assertRoom(0)
       const name =
         spec.name ?? basename(spec.command?.[0] ?? (spec.steps ? 'workflow' : 'script')).slice(0, LIMITS.nameLength)
-      const id = this.#ids.next().value
       const job = newJobRecord(this.#site, { id, user, name, idempotency, spec, inputBytes, ...homePaths })
       // The jobs that it comes after must be read as they are when the core gets it.
       if (spec.after) driver.flush()
       for (const awaited of spec.after ?? []) summaryOf(this.#site, awaited.job)
+      if (request.secrets) this.#site.secrets.store(id, request.secrets)
       await driver.commit({ type: 'submit', job, earlier: storage.jobs.awaitedBy(spec) })
       storage.unpin(UPLOADS, hashes)
       return job
     } finally {
       storage.unpin(inputBytes)
+      this.#site.secrets.eraseUnlessNeeded(id)
     }
   }
 
