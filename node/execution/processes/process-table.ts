@@ -121,6 +121,8 @@ function readStat(pid: number): ProcessEntry | undefined {
   const [state, parent, , session] = fields
   // A process whose main thread has exited shows as a zombie while its other threads run on.
   if ((state === 'Z' || state === 'X') && Number(fields[17]) <= 1) return undefined
+  // A thread's id is not listed in /proc, but can be looked up there. It has no signal for its exit.
+  if (fields[35] === '-1') return undefined
   return { pid, start: `${boot}+${fields[19]}`, parent: Number(parent), leader: Number(session) }
 }
 

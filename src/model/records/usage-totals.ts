@@ -1,6 +1,6 @@
 /** What a job's tasks have used, so that its user learns how much to ask for. */
 import type { Outcome } from '../../../protocols/outcome.ts'
-import type { JobProgress } from '../records/home.ts'
+import type { JobProgress } from './home.ts'
 
 export function addUsage(progress: JobProgress, { result, usage, ranMs = 0 }: Outcome): void {
   if (usage?.cpuSeconds === undefined || (result !== 'succeeded' && result !== 'failed')) return
