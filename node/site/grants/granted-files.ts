@@ -10,6 +10,7 @@ import { GRANT_LIMITS } from '../../../protocols/grants.ts'
 import type { JobId, Sha256, SiteId } from '../../../protocols/ids.ts'
 import type { BlobStore } from '../../files/blob-store.ts'
 import type { FileClient, FileSources } from '../../files/file-client.ts'
+import { grantedJob } from './granted-job.ts'
 
 /** How long a reader is kept waiting for a part that is still on its way here. It gives up on silence a little later. */
 const LONGEST_WAIT_MS = 20_000
@@ -27,6 +28,7 @@ export interface GrantedFilesOptions {
 interface OpenGrant {
   home: SiteId
   reader: SiteId
+  /** As the reader names it. */
   job: JobId
   sha256s: Set<Sha256>
   untilMs: number
@@ -47,7 +49,8 @@ export class GrantedFiles {
     const open = this.#grants.reduce((sum, grant) => sum + (grant.home === home ? grant.sha256s.size : 0), 0)
     if (open + sha256s.length > GRANT_LIMITS.openHashes) return []
     const served = sha256s.filter((sha256) => this.#has(home, sha256) || this.#options.isExpected(home, sha256))
-    if (served.length > 0) this.#grants.push({ home, reader, job, sha256s: new Set(served), untilMs: nowMs + forMs })
+    if (served.length > 0)
+      this.#grants.push({ home, reader, job: grantedJob(home, job), sha256s: new Set(served), untilMs: nowMs + forMs })
     return served
   }
 

@@ -9,6 +9,7 @@ import { Multiset } from '../../../src/model/collections/multiset.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { totalBytes } from '../../execution/task-files/disk-space.ts'
 import type { FileClient } from '../../files/file-client.ts'
+import { grantedJob } from './granted-job.ts'
 
 /** For less, asking would take about as long as it could save. */
 const WORTH_PASSING_BYTES = 4 * 2 ** 20
@@ -81,7 +82,7 @@ export class InputFetcher {
     const startedMs = performance.now()
     try {
       await reach(site, signal)
-      await files.fetch(site, job, blobs, signal, home)
+      await files.fetch(site, grantedJob(home, job), blobs, signal, home)
       log.info({ job, site, bytes: totalBytes(blobs) }, 'another host has passed on inputs')
       return blobs.length > 0
     } catch (error) {

@@ -3,7 +3,9 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { serveFiles } from '../../../node/files/file-server.ts'
 import { FileTracker } from '../../../node/site/grants/file-tracker.ts'
 import { GrantedFiles } from '../../../node/site/grants/granted-files.ts'
-import { newAsker, newListener } from '../files/sites.ts'
+import { grantedJob } from '../../../node/site/grants/granted-job.ts'
+import { InputFetcher } from '../../../node/site/grants/input-fetcher.ts'
+import { newAsker, newListener, newSource } from '../files/sites.ts'
 import { holds, newStore, recordingLog, store } from '../files/stores.ts'
 
 async function sourceWithGrant() {
@@ -30,17 +32,18 @@ async function sourceWithGrant() {
     sha256s: [granted.sha256, strangers.sha256],
     forMs: 60_000,
   })
-  const read = ({ blob }, { by = reader, job = 'job' } = {}) =>
-    by.client.fetch(source.id, job, [blob], new AbortController().signal, 'home')
+  const read = ({ blob }, { by = reader, job = 'job', home = 'home' } = {}) =>
+    by.client.fetch(source.id, grantedJob(home, job), [blob], new AbortController().signal, home)
   return { source, reader, granted, other, strangers, revoked, served, read }
 }
 
 const REFUSED = { kind: 'unavailable' }
 
-test('a grant serves its reader, and no other site, job or hash', async () => {
+test('a grant serves its reader, and no other site, home, job or hash', async () => {
   const { source, reader, granted, other, read } = await sourceWithGrant()
   await expect(read(granted, { by: await newAsker([source]) })).rejects.toMatchObject(REFUSED)
   await expect(read(granted, { job: 'another' })).rejects.toMatchObject(REFUSED)
+  await expect(read(granted, { home: 'another' })).rejects.toMatchObject(REFUSED)
   await expect(read(other)).rejects.toMatchObject(REFUSED)
   await read(granted)
   expect(await holds(reader.blobs, granted)).toBe(true)
@@ -50,6 +53,21 @@ test('a home cannot grant what only another site has sent', async () => {
   const { granted, strangers, served, read } = await sourceWithGrant()
   expect(served).toEqual([granted.sha256])
   await expect(read(strangers)).rejects.toMatchObject(REFUSED)
+})
+
+test("a home that copies the id of another's job cannot have a host fetch that job's files", async () => {
+  const [owner, copier] = [await newSource(), await newSource()]
+  const { blob } = await store(owner.blobs, 'x'.repeat(4 * 2 ** 20))
+  owner.mayRead.mockImplementation((_, job) => job === 'job')
+  const host = await newAsker([owner, copier])
+  const fetcher = new InputFetcher({
+    files: host.client,
+    askHome: async () => [{ site: owner.id, sha256s: [blob.sha256] }],
+    reach: async () => {},
+    log: recordingLog().log,
+  })
+  await expect(fetcher.fetch(copier.id, 'job', [blob], new AbortController().signal)).rejects.toMatchObject(REFUSED)
+  expect(owner.mayRead).toHaveBeenCalled()
 })
 
 test('a grant ends with its time, and with the membership of its reader or its home', async () => {

@@ -1,0 +1,11 @@
+/**
+ * The id under which a host asks another for a job's files. Each home chooses its own ids, so the job's alone will not do:
+ * a home could give its job the id of another's, and name a source that trusts the host with that other job's files.
+ */
+
+import { createHash } from 'node:crypto'
+import type { JobId, SiteId } from '../../../protocols/ids.ts'
+
+export function grantedJob(home: SiteId, job: JobId): JobId {
+  return createHash('sha256').update(`${home} ${job}`).digest('hex') as JobId
+}
