@@ -15,8 +15,8 @@ const LEAST_CHUNK_BYTES = 16 * KiB
 const CHUNKS_PER_WINDOW = 4
 /** A reply should take this many round trips, and wait this long besides. */
 const TARGET = { roundTrips: 1.25, queueMs: 100 }
-/** On a short link more chunks would outlive V8's young generation, and the full collections would halve the speed. */
-const QUEUE_BYTES = 4 * MiB
+/** This keeps a short link to four whole chunks. More would outlive V8's young generation, and cost full collections. */
+const QUEUE_BYTES = 3 * CHUNK_BYTES
 /** A burst of replies is timed over at least this long, which lets the window grow about tenfold in a round trip. */
 const BURST = { leastMs: 25, ofTarget: 1 / 10 }
 /** Replies that take this many times the target, for this long, wait behind something other than their own. */
@@ -83,8 +83,9 @@ export class TransferWindow {
 
   /** How much one request should bring. */
   get chunkBytes(): number {
+    if (this.bytes >= QUEUE_BYTES) return CHUNK_BYTES
     const steps = Math.floor(this.bytes / CHUNKS_PER_WINDOW / LEAST_CHUNK_BYTES)
-    return Math.min(Math.max(steps, 1) * LEAST_CHUNK_BYTES, CHUNK_BYTES)
+    return Math.max(steps, 1) * LEAST_CHUNK_BYTES
   }
 
   /** Undefined until the link's speed is known. */
