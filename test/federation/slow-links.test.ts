@@ -33,7 +33,7 @@ test('a small job passes a large input, and `peers` then shows the link', async 
   const [peer] = (await client.call('peer.list', {})).peers
   expect(peer.roundTripMs).toBeGreaterThanOrEqual(39)
   expect(peer.bytesPerSecondTo).toSatisfy((speed) => speed > 0 && speed < 5e6)
-  expect((await testnet.cli(0, ['peers'])).stdout).toMatch(/site-2 +yes +\d+ ms +[\d.]+ [kM]bit\/s +- /)
+  expect((await testnet.cli(0, ['peers'])).stdout).toMatch(/site-2 +yes +\S+ +\d+ ms +[\d.]+ [kM]bit\/s +-/)
 })
 
 test.for([

@@ -6,7 +6,7 @@ import type { JobId } from '../../../protocols/ids.ts'
 import type { JobProgress, JobRecord, StoredJob, TaskRecord } from '../../../src/model/records/home.ts'
 import type { JobQueries } from '../../store/job-queries.ts'
 
-const TASKS_PER_PAGE = 2_000
+const TASKS_PER_PAGE = 500
 const STOPPED = ['failed', 'cancelled'] as const
 
 type Queries = Pick<JobQueries, 'stages' | 'stageInputs' | 'tasksFrom'>

@@ -41,11 +41,11 @@ async function listPeers(options: ClientOptions): Promise<void> {
   const rows = peers.map(({ name, connected, via, addresses, roundTripMs, bytesPerSecondTo, bytesPerSecondFrom }) => [
     name,
     via ? `via ${via}` : connected ? 'yes' : 'no',
+    addresses.filter((address) => !isRelayed(address)).join(' ') || 'none: it only dials out',
     typeof roundTripMs === 'number' ? `${roundTripMs} ms` : '-',
     ...[bytesPerSecondTo, bytesPerSecondFrom].map((speed) => (speed ? formatBandwidth(speed) : '-')),
-    addresses.filter((address) => !isRelayed(address)).join(' ') || 'none: it only dials out',
   ])
-  print(table([['SITE', 'CONNECTED', 'ROUND TRIP', 'SPEED TO', 'SPEED FROM', 'ADDRESSES'], ...rows]))
+  print(table([['SITE', 'CONNECTED', 'ADDRESSES', 'ROUND TRIP', 'SPEED TO', 'SPEED FROM'], ...rows]))
 }
 
 async function listMembers(options: ClientOptions): Promise<void> {
