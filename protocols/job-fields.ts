@@ -87,6 +87,7 @@ export const SpecInput = z.strictObject({
     .max(LIMITS.pathLength)
     .optional()
     .describe('Such as data/{fold}.csv: only tasks for which it names this file, or a folder above it, get the file'),
+  indexes: z.array(z.int().nonnegative()).min(1).optional().describe('Only the tasks with these indexes get the file'),
 })
 export type SpecInput = z.infer<typeof SpecInput>
 
@@ -153,6 +154,7 @@ const TaskFields = z.strictObject({
   script: PlainText.min(1).max(LIMITS.scriptLength).optional(),
   env: z.record(VariableName, Argument).check(atMost(LIMITS.variables)).default({}),
   secrets: z.array(SecretName).max(LIMITS.secrets).optional(),
+  notify: Scalar.pipe(z.string().min(1).max(LIMITS.notifyLength)).optional(),
   inputs: z.array(SpecInput).max(LIMITS.entriesPerTree).default([]),
   outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
   workdir: PlainText.startsWith('/', 'expected an absolute path').max(LIMITS.pathLength).optional(),

@@ -43,6 +43,8 @@ export const LIMITS = {
   commandArguments: 10_000,
   /** In `env`. */
   variables: 10_000,
+  /** Of one line for `--each-line`, which must fit in a variable. */
+  commandLineBytes: 127 * KiB,
   secrets: 32,
   secretLength: 16 * KiB,
   /** A shorter secret is not looked for in logs and specs, where it could stand by chance. */

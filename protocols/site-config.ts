@@ -92,6 +92,14 @@ export const SiteConfig = z.strictObject({
     .prefault({}),
   /** `urls` are the prefixes from which the node downloads inputs for users other than its owner. */
   data: z.strictObject({ urls: z.array(notation(parseUrlPrefix)).default([]) }).prefault({}),
+  /** It runs when a job that asks for it has ended. Text is run by sh. */
+  notify: z
+    .strictObject({
+      command: z.union([PlainText.min(1).transform((text) => ['/bin/sh', '-c', text]), Words.min(1)], {
+        error: 'expected shell text, or a list of words',
+      }),
+    })
+    .optional(),
   scheduling: z
     .strictObject({
       lostAfter: DurationSeconds.prefault('10m'),

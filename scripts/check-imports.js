@@ -28,6 +28,7 @@ const ORDER = {
   'node/site': 'removal-queue.ts|software-cache.ts storage.ts grants *',
   'node/app': 'wording|client|setup|service doctor|dashboard|monitoring rpc * cli',
   'node/app/service': '* queries|submission changes.ts job-service.ts',
+  'node/app/service/submission': 'reuse *',
   'node/app/dashboard': '* page',
   'node/app/dashboard/page': '* widgets views shell.tsx|sign-in.tsx main.tsx',
   'node/app/rpc': '* methods',

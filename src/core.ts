@@ -98,7 +98,7 @@ export class Core {
     this.#context.nowMs = nowMs
     switch (event.type) {
       case 'submit':
-        submit(home, event.job, event.earlier)
+        submit(home, event.job, event.earlier, event.reused)
         return startPlanning(fleet, home.jobs.get(event.job.id))
       case 'cancel':
         return cancel(home, event.job)

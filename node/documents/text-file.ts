@@ -51,13 +51,13 @@ export function whyUnreadable(error: unknown): string {
   return UNREADABLE[errorCode(error) ?? ''] ?? errorMessage(error)
 }
 
-/** Reads to the end instead of trusting a size, as the path may be a pipe. */
-export function readBytes(path: string): Buffer {
+/** Reads to the end instead of trusting a size, as the path may be a pipe. With `opened`, the path only names it. */
+export function readBytes(path: string, opened?: number): Buffer {
   const chunks: Buffer[] = []
   let length = 0
   let file: number | undefined
   try {
-    file = openSync(path, 'r')
+    file = opened ?? openSync(path, 'r')
     for (let read = -1; read !== 0 && length <= LIMITS.requestBytes; length += read) {
       read = readSync(file, CHUNK)
       chunks.push(Buffer.from(CHUNK.subarray(0, read)))
@@ -65,7 +65,7 @@ export function readBytes(path: string): Buffer {
   } catch (error) {
     throw new InputError(`${path}: ${whyUnreadable(error)}`)
   } finally {
-    if (file !== undefined) closeSync(file)
+    if (file !== undefined && opened === undefined) closeSync(file)
   }
   if (length > LIMITS.requestBytes) {
     throw new InputError(

@@ -34,6 +34,8 @@ export interface LaunchPlan {
   command: string[]
   cwd: string
   env: Record<string, string>
+  /** Those of the variables that are secret. */
+  secrets?: string[]
   /** Folders that go first in variables which a batch job inherits on its compute host. A worker's plan has none. */
   searchPaths: Record<string, string[]>
   /** Likewise, those that go last in PATH. */
@@ -155,6 +157,7 @@ export function planLaunch(launch: Launch, host: Host): LaunchPlan {
     command: withSchedulerEmulation(launch, command),
     cwd: launch.workdir ?? seen.task,
     env,
+    secrets: launch.secrets?.names,
     searchPaths,
     pathEnd,
     program,

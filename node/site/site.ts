@@ -30,6 +30,7 @@ import { Enclosures } from './enclosures.ts'
 import { Fetches } from './fetches.ts'
 import { Grants } from './grants/grants.ts'
 import { JobWatch } from './job-watch.ts'
+import { Notifier } from './notifier.ts'
 import { Quotes } from './quotes.ts'
 import { Runners } from './runners.ts'
 import { Secrets } from './secrets.ts'
@@ -61,6 +62,7 @@ export class Site {
   readonly watch = new JobWatch()
   readonly secrets = new Secrets(this)
   readonly #warnings = new Set<string>()
+  readonly #notifier = new Notifier(this)
   readonly #fetches = new Fetches(this)
   readonly #runners: Runners
   readonly #cloud: Cloud | undefined
@@ -150,6 +152,7 @@ export class Site {
     void troubleWithDatasets(this.config).then((texts) => texts.map((text) => this.warn(text)))
     for (const job of storage.users.unfinishedJobsOfRemoved()) driver.dispatch({ type: 'cancel', job })
     await this.secrets.start()
+    this.#notifier.start()
     await this.#runners.start()
     driver.flush()
     if (!driver.isStalled) storage.records.clearRestored()
@@ -170,6 +173,7 @@ export class Site {
 
   /** Running tasks go on, and the next node takes them up. */
   async stop(): Promise<void> {
+    this.#notifier.stop()
     this.driver.stop()
     this.#fetches.abortAll()
     await Promise.all([this.overlay.stop(), this.#runners.stop(), this.#cloud?.stop()])
@@ -264,6 +268,7 @@ export class Site {
     }
     this.#runners.onCommitted(writes)
     this.secrets.onCommitted(writes)
+    this.#notifier.onCommitted(writes)
     this.watch.announce(writes)
     for (const { kind, record } of writes) {
       if (kind !== 'history') continue

@@ -23,6 +23,7 @@ import { StoredSources } from '../store/file-sources.ts'
 import { FileUses } from '../store/file-uses.ts'
 import { guestJobs } from '../store/guest-queries.ts'
 import { JobQueries } from '../store/job-queries.ts'
+import { Notifications } from '../store/notifications.ts'
 import { emptyWriteAheadLog, explainDatabaseError } from '../store/open-database.ts'
 import { isSqliteError, type Sql } from '../store/sql.ts'
 import { StoredTrees } from '../store/stored-trees.ts'
@@ -52,6 +53,7 @@ export class Storage {
   readonly users: Users
   readonly userFiles: UserFiles
   readonly usage: Usage
+  readonly notifications: Notifications
   readonly audit: AuditLog
   readonly removals = new RemovalQueue((sha256) => this.#tidy(() => this.#deleteUnheld([sha256])))
   readonly #self: SiteId
@@ -90,6 +92,7 @@ export class Storage {
     })
     this.users = new Users(sql)
     this.userFiles = new UserFiles(sql)
+    this.notifications = new Notifications(sql)
     this.usage = new Usage(sql)
     this.audit = new AuditLog(sql)
     this.#self = self

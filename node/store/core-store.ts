@@ -11,6 +11,7 @@ import { type SnapshotSource, type Tables, takeSnapshot } from '../../src/model/
 import { AuditLog } from './audit-log.ts'
 import { FileUses } from './file-uses.ts'
 import { JobQueries, OF_STAGES } from './job-queries.ts'
+import { Notifications } from './notifications.ts'
 import type { Sql, Value } from './sql.ts'
 import { StoredTrees } from './stored-trees.ts'
 import { Usage } from './usage.ts'
@@ -90,6 +91,7 @@ export class CoreStore {
         )
         uses.add(`job:${id}`, [...allInputs(spec), ...allTrees(spec)], nowMs)
         this.#audit.addJob(write.record)
+        new Notifications(sql).add(write.record)
         break
       }
       case 'progress':
@@ -130,7 +132,7 @@ export class CoreStore {
       case 'delete-job': {
         const { id } = write.record
         sql.run('DELETE FROM jobs WHERE id = ?', id)
-        for (const table of ['progress', 'tasks', 'results', 'fetched', 'history'])
+        for (const table of ['progress', 'tasks', 'results', 'fetched', 'history', 'notifications'])
           sql.run(`DELETE FROM ${table} WHERE job = ?`, id)
         for (const table of ['stages', 'stage_inputs', 'tasks', 'results', 'fetched'])
           sql.run(`DELETE FROM ${table} WHERE ${OF_STAGES}`, id)

@@ -99,6 +99,10 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE trees (sha256 TEXT PRIMARY KEY, packed_bytes INTEGER NOT NULL, unpacked_bytes INTEGER NOT NULL,
     used_ms REAL NOT NULL) STRICT, WITHOUT ROWID;
   `,
+  `
+  CREATE TABLE notifications (job TEXT, step TEXT, stage TEXT, text TEXT NOT NULL, told_ms REAL, PRIMARY KEY (job, step))
+    STRICT, WITHOUT ROWID;
+  `,
 ]
 
 function revisionTriggers(table: string): string {

@@ -3,6 +3,7 @@
 import { z } from 'zod'
 import { Usd } from '../cloud.ts'
 import { Goal, SiteCapChanges } from '../goals.ts'
+import { JobId } from '../ids.ts'
 import { Deadline, Placement, Resources } from '../job-fields.ts'
 import { LIMITS } from '../limits.ts'
 import { SecretValues } from '../secrets.ts'
@@ -75,6 +76,9 @@ export const JOB_METHODS = {
       spec: SubmittedSpec,
       idempotencyKey: z.string().min(1).max(LIMITS.nameLength).optional(),
       secrets: SecretValues.optional().describe('The value of each secret that the spec names'),
+      reuse: JobId.optional().describe(
+        'A job of yours. Tasks that succeeded there with the same work are not run again',
+      ),
     }),
     result: z.object({
       jobId: z.string(),

@@ -48,6 +48,7 @@ export const TaskStatus = TaskName.extend({
   cpuSeconds: z.number().nullable().describe("That attempt's user and system time, of all its processes"),
   peakMemoryMiB: z.number().nullable().describe('The most that its processes held at once'),
   folder: z.string().describe('Where `fetch` puts its files'),
+  reusedFrom: z.string().nullable().describe('The job in which it ran, if not this one'),
 })
 export type TaskStatus = z.infer<typeof TaskStatus>
 

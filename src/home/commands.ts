@@ -8,23 +8,26 @@ import type { Event } from '../model/events.ts'
 import { withResources } from '../model/jobs/batch-script.ts'
 import { changedCaps } from '../model/jobs/placement-change.ts'
 import type { JobEvent } from '../model/records/history.ts'
+import type { ReusedTasks } from '../model/records/home.ts'
 import { freshProgress, hasEnded, type JobProgress, type JobRecord, type StoredJob } from '../model/records/home.ts'
 import { awaitJobs, type Unmet } from './job-dependencies.ts'
 import { recall } from './placement/failing-hosts.ts'
 import { reconsiderSites, relocated } from './placement/retry-sites.ts'
 import { beginSearch } from './placement/search.ts'
+import { takeOver } from './reuse.ts'
 import type { Home } from './state/home.ts'
 import { keyOf } from './state/host-link.ts'
 import { type Job, PlainJob, type Submitted } from './state/job.ts'
 import { attemptsOfTask, close, conclude, reopen } from './state/task-states.ts'
 import { cancelUnopened, loadWorkflow, retryWorkflow } from './workflow/commands.ts'
 
-export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = []): void {
+export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = [], reused: ReusedTasks[] = []): void {
   const job = load(home, record)
   home.context.effects.write({ kind: 'job', record })
   home.note(job, { type: 'submitted', tasks: job.unfinished })
   for (const happening of keptAtHome(record, home.context.neighbours)) home.note(job, happening)
-  if (job.kind === 'plain') beginSearch(home, job)
+  for (const tasks of reused) takeOver(home, job, tasks)
+  if (job.kind === 'plain' && job.unfinished > 0) beginSearch(home, job)
   cancelUnmet(home, awaitJobs(home, job, earlier))
 }
 

@@ -8,7 +8,7 @@ import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Load, Machine, ModuleCatalog } from '../../protocols/worker.ts'
 import type { SiteChoice } from './jobs/placement-change.ts'
-import type { EndedTask, JobProgress, JobRecord, StoredJob } from './records/home.ts'
+import type { EndedTask, JobProgress, JobRecord, ReusedTasks, StoredJob } from './records/home.ts'
 import type { Bar } from './records/host.ts'
 
 export interface TransferFailure {
@@ -26,7 +26,7 @@ export interface LinkMeasures {
 
 export type Event =
   /** `earlier` is the stored progress of the jobs that it comes after. */
-  | { type: 'submit'; job: JobRecord; earlier?: JobProgress[] }
+  | { type: 'submit'; job: JobRecord; earlier?: JobProgress[]; reused?: ReusedTasks[] }
   | { type: 'cancel'; job: JobId }
   /** Ended tasks are not in memory, so the event brings the job with its failed ones, or a page of them. */
   | {

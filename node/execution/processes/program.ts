@@ -4,6 +4,8 @@ export interface Program {
   command: string[]
   cwd: string
   env: Record<string, string>
+  /** The variables whose values may not be an argument of any program, even for a moment. */
+  secrets?: string[]
 }
 
 export interface Exit {

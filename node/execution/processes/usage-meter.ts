@@ -7,9 +7,9 @@ import { errorMessage } from '../../base/errors.ts'
 import type { KernelCounts } from './program.ts'
 import { cpuSeconds, peakMemoryKiB } from './usage.ts'
 
-/** Samples are a quarter of the task's age apart, within these bounds. */
-const PERIOD_MS = { least: 64, most: 1024 }
-/** A sample is followed by a rest this many times as long. */
+/** Samples are a sixteenth of the task's age apart, within these bounds. */
+const PERIOD_MS = { least: 32, most: 1024 }
+/** A sample, and the search for the task's processes, are each followed by a rest this many times as long. */
 const REST_FACTOR = 50
 const PAGE_KIB = 4
 /** About what the smallest program holds. */
@@ -22,12 +22,13 @@ export class UsageMeter {
   readonly #bornMs = performance.now()
   #timer: NodeJS.Timeout | undefined
   #isStopped = false
+  #found = { pids: [] as number[], untilMs: 0 }
   #cpuSeconds: number | undefined
   #peakKiB: number | undefined
 
   constructor(task: { pids(): Promise<number[]> }) {
     this.#task = task
-    if (process.platform === 'linux') this.#sampleAfter(PERIOD_MS.least / 2)
+    if (process.platform === 'linux') this.#sampleAfter(PERIOD_MS.least)
   }
 
   /** `counted` is absent if the task's first process still runs, or was not this process's to wait for. */
@@ -56,21 +57,29 @@ export class UsageMeter {
   /** Tasks of a like age are sampled at the same instants, so that they share one reading of the process table. */
   #sampleAfter(restMs: number): void {
     const nowMs = performance.now()
-    const quarterMs = 2 ** Math.floor(Math.log2((nowMs - this.#bornMs) / 4))
-    const periodMs = Math.min(Math.max(quarterMs, PERIOD_MS.least), PERIOD_MS.most)
+    const partMs = 2 ** Math.floor(Math.log2((nowMs - this.#bornMs) / 16))
+    const periodMs = Math.min(Math.max(partMs, PERIOD_MS.least), PERIOD_MS.most)
     this.#timer = setTimeout(() => void this.#sample(), restMs + periodMs - ((nowMs + restMs) % periodMs))
   }
 
   async #sample(): Promise<void> {
-    const before = process.cpuUsage()
+    let before = process.cpuUsage()
     try {
-      const pids = await this.#task.pids()
+      if (performance.now() >= this.#found.untilMs) {
+        this.#found = { pids: await this.#task.pids(), untilMs: performance.now() + restAfter(before) }
+        before = process.cpuUsage()
+      }
+      const { pids } = this.#found
       this.#cpuSeconds = Math.max(this.#cpuSeconds ?? 0, cpuSeconds(pids))
       this.#peakKiB = peakMemoryKiB(pids, this.#peakKiB ?? 0) || undefined
     } catch (error) {
       console.error(`cannot measure a task: ${errorMessage(error)}`)
     }
-    const { user, system } = process.cpuUsage(before)
-    if (!this.#isStopped) this.#sampleAfter((REST_FACTOR * (user + system)) / 1000)
+    if (!this.#isStopped) this.#sampleAfter(restAfter(before))
   }
+}
+
+function restAfter(before: NodeJS.CpuUsage): number {
+  const { user, system } = process.cpuUsage(before)
+  return (REST_FACTOR * (user + system)) / 1000
 }

@@ -35,7 +35,7 @@ function gather(home: Home, workflow: Workflow, stage: Stage): void {
       return block(home, workflow, [stage], objection)
     }
     const { value: page } = pages.next()
-    if (!page) return open(home, workflow, stage, files)
+    if (!page) return void open(home, workflow, stage, files)
     const ranges = page.map(({ range }) => range)
     read(home, workflow, ranges, (ended) => {
       for (const [at, { need }] of page.entries()) {
@@ -65,7 +65,7 @@ function* pagesOf(workflow: Workflow, needs: StageNeed[]): Generator<{ need: Sta
   if (page.length > 0) yield page
 }
 
-function open(home: Home, workflow: Workflow, stage: Stage, files: NeededFile[]): void {
+export function open(home: Home, workflow: Workflow, stage: Stage, files: NeededFile[]): StageJob {
   const inputs = { id: workflow.idOf(stage), openedMs: home.context.nowMs, files }
   home.context.effects.write({ kind: 'stage-inputs', record: inputs })
   const job = loadStage(home, workflow, stage, inputs)
@@ -74,6 +74,7 @@ function open(home: Home, workflow: Workflow, stage: Stage, files: NeededFile[])
   home.note(job, { type: 'opened', tasks: stage.count, files: files.length, pathMs: workflow.pathMs(stage) })
   home.released.push(job)
   home.wake(job)
+  return job
 }
 
 /** Takes the stage into memory as a job. */

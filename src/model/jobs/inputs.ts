@@ -12,22 +12,27 @@ export class JobInputs {
   readonly sharedBytes: number
   /** For each pattern, its files under every name that it could come to: their own, and their folders'. */
   readonly #byPattern = new Map<string, Map<string, TreeEntry[]>>()
+  readonly #byIndex = new Map<number, TreeEntry[]>()
   readonly #files: NeededFile[]
   #hashes: Set<Sha256> | undefined
 
   constructor(inputs: NeededFile[]) {
-    const files = inputs.map(({ pattern, ...file }) => ({ pattern, file }))
+    const files = inputs.map(({ pattern, indexes, ...file }) => ({ pattern, indexes, file }))
     this.#files = inputs
-    this.shared = distinct(files.flatMap(({ pattern, file }) => (pattern === undefined ? [file] : [])))
+    this.shared = distinct(
+      files.flatMap(({ pattern, indexes, file }) => (pattern === undefined && !indexes ? [file] : [])),
+    )
     const sharedPaths = new Set(this.shared.map((file) => file.path))
-    for (const { pattern, file } of files) {
-      if (pattern !== undefined && !sharedPaths.has(file.path)) this.#register(pattern, file)
+    for (const { pattern, indexes = [], file } of files) {
+      if (sharedPaths.has(file.path)) continue
+      if (pattern !== undefined) this.#register(pattern, file)
+      for (const index of indexes) append(this.#byIndex, index, file)
     }
     this.sharedBytes = this.shared.reduce((sum, file) => sum + file.sizeBytes, 0)
   }
 
   get differByTask(): boolean {
-    return this.#byPattern.size > 0
+    return this.#byPattern.size + this.#byIndex.size > 0
   }
 
   has(sha256: Sha256): boolean {
@@ -40,7 +45,7 @@ export class JobInputs {
     const named = [...this.#byPattern].flatMap(
       ([pattern, files]) => files.get(partsOf(fillIn(pattern, index, parameters)).join('/')) ?? [],
     )
-    return distinct(named)
+    return distinct([...named, ...(this.#byIndex.get(index) ?? [])])
   }
 
   #register(pattern: string, file: TreeEntry): void {

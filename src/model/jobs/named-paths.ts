@@ -20,7 +20,7 @@ export function* namedPaths(spec: JobSpec): Generator<string> {
   }
 }
 
-function* pathsIn(text: string): Generator<string> {
+export function* pathsIn(text: string): Generator<string> {
   for (const { 0: path, index } of text.matchAll(PATH)) {
     // A path may have spaces if it is a whole argument, or in quotes.
     const opening = text[index - 1]

@@ -9,7 +9,7 @@ import { TaskList } from './parameters.ts'
 import type { StageNeed } from './stages.ts'
 
 /** With a pattern, only the tasks for which it names the file get it. */
-export type NeededFile = TreeEntry & { pattern?: string }
+export type NeededFile = TreeEntry & { pattern?: string; indexes?: number[] }
 
 const PLACEHOLDER = /\{\w+\}/
 

@@ -162,6 +162,8 @@ export interface TaskRecord {
   endedMs?: number
   /** How long the attempt that ended it ran, by its worker's count. */
   ranMs?: number
+  /** The job in which it ran, if not this one. */
+  reusedFrom?: JobId
   /** What that attempt used. */
   usage?: TaskUsage
   /** The site of each attempt that ran out of room on its disk. */
@@ -228,6 +230,15 @@ export interface StoredJob {
   progress: JobProgress
   tasks: TaskRecord[]
   stages?: StoredStage[]
+}
+
+/** The tasks of a new job, or of one stage, that take over results of an earlier job. Their records are as that has them. */
+export interface ReusedTasks {
+  stage?: number
+  /** What the stage gets of the stages that it needs whole. */
+  files: NeededFile[]
+  /** By position in the new job, in rising order. */
+  tasks: Map<number, { task: TaskRecord; results: ResultRecord[] }>
 }
 
 export interface TaskRange {

@@ -36,6 +36,8 @@ export async function run(words: Words, options: SubmitOptions): Promise<void> {
     options,
     options.dryRun ? {} : { client: () => connect(options), uploads: true },
   )
+  if (options.dryRun && options.reuse)
+    note('a dry run asks no node, so it counts the tasks that --reuse would spare too')
   if (options.dryRun) return printDryRun(submission, options)
 
   const client = connect(options)

@@ -1,6 +1,6 @@
 /** The commands that change a submitted job. */
 
-import type { Command } from 'commander'
+import { type Command, Option } from 'commander'
 import { counted } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
 import { type JobStatus, RPC_ERROR, RpcError } from '../../client/index.ts'
@@ -45,7 +45,25 @@ export function declareJobChanges(program: Command): void {
     .option('--goal <goal>', 'cheapest, safest or fastest', goal)
     .option('--site-cap <site=time|none>', 'the new total of CPU time there (repeatable)', repeated(siteCap))
     .action(update)
-  jobCommand(program, 'delete', 'delete an ended job with its outputs and logs', 'JOB').action(remove)
+  clientCommand(
+    program,
+    'delete',
+    'delete ended jobs with their outputs and logs',
+    'JOB',
+    "--state failed --older-than 30d --name 'test-*'",
+  )
+    .argument('[job...]', 'job ids')
+    .addOption(new Option('--state <state...>', 'the jobs in this state').choices(['succeeded', 'failed', 'cancelled']))
+    .option('--older-than <duration>', 'the jobs that ended more than this long ago, as in 30d', seconds)
+    .option(
+      '--name <pattern>',
+      'the jobs with this name, in which * and ? stand for any text and any character',
+      nonEmpty,
+    )
+    .option('--user <name>', "for the site's owner: this user's jobs, and not your own", nonEmpty)
+    .option('--yes', 'delete the jobs that match without asking')
+    .addOption(new Option('--dry-run', 'only list the jobs').conflicts('yes'))
+    .action(async (jobs: string[], options) => (await import('../actions/delete.ts')).run(jobs, options))
 }
 
 /** One wrong id does not spare the other jobs. */
@@ -100,14 +118,4 @@ async function update(jobId: string, options: UpdateOptions): Promise<void> {
   if (options.json) printJson(job)
   else print(describeJob(job))
   for (const remark of job.remarks) note(remark)
-}
-
-async function remove(jobId: string, options: ClientOptions): Promise<void> {
-  const result = await connect(options).call('job.delete', { jobId })
-  if (options.json) printJson(result)
-  else print(`deleted job ${result.jobId}`)
-  if (result.unconfirmed.length === 0) return
-  note(
-    `not yet confirmed by ${result.unconfirmed.join(', ')}: a host that is away or must upgrade is told when it is back`,
-  )
 }

@@ -114,7 +114,9 @@ async function listTasks(
 
 function rowOf(task: TaskStatus): Cell[] {
   const parameters = Object.entries(task.parameters).map(([name, value]) => `${name}=${value}`)
-  const details = [parameters.join(' '), task.reason].filter(Boolean).join(': ')
+  const details = [parameters.join(' '), task.reason, task.reusedFrom && `reused from ${task.reusedFrom}`]
+    .filter(Boolean)
+    .join(': ')
   return [taskName(task), describeTaskState(task), task.site, task.attempts, task.exitCode, runTimeOf(task), details]
 }
 

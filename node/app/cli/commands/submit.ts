@@ -24,6 +24,7 @@ export function declareSubmitAndPlan(program: Command, args: string[]): void {
     '--sweep c=0.1,1,10 --time 2h job.yaml',
     '--deadline 6h --budget 5 job.yaml',
     'align.sbatch sample-7',
+    '--each-line commands.txt',
   )
     .usage(
       ['[options] FILE', '[options] SCRIPT [--] [ARG...]', '[options] -- COMMAND [ARG...]'].join(
@@ -33,6 +34,11 @@ export function declareSubmitAndPlan(program: Command, args: string[]): void {
     .argument('[words...]')
     .option('--wait', "show progress, fetch the outputs, and exit by the job's result")
     .option('--to <dir>', 'with --wait: a folder or s3:// prefix for the outputs (default: ./JOB)', nonEmpty)
+    .addOption(
+      new Option('--reuse <job>', 'take over the results of the same tasks in this job of yours')
+        .argParser(nonEmpty)
+        .conflicts('after'),
+    )
     .addOption(new Option('--dry-run', 'check the job and print its spec; needs no node').conflicts('wait'))
   withSpecFlags(submit).action(async (words: string[], options) =>
     (await import('../actions/submit.ts')).run(splitWords(words, args), options),
@@ -56,6 +62,7 @@ export function declareSubmitAndPlan(program: Command, args: string[]): void {
 function withSpecFlags(command: Command): Command {
   return command
     .option('--name <name>', 'a name for the job', nonEmpty)
+    .option('--notify <text>', "handed to the site's notify command when the job ends, as an address may be", nonEmpty)
     .optionsGroup('What each task needs:')
     .option('--cpus <count>', 'CPUs', wholeNumber(1))
     .option('--mem <size>', 'memory, as in 512M or 4G', mebibytes)
@@ -100,6 +107,13 @@ function withSpecFlags(command: Command): Command {
     .addOption(new Option('--array <indexes>', 'as in 1-1000:2%50; fills in {index}').conflicts(['sweep', 'sweepFile']))
     .option('--sweep <name=a,b,c>', 'a task for each combination; fills in {name} (repeatable)', repeated(assignment))
     .addOption(new Option('--sweep-file <file>', 'a task for each row of a CSV or TSV file').conflicts('sweep'))
+    .addOption(
+      new Option('--each-line <file>', 'a task for each line of shell text in a file; - is standard input').conflicts([
+        'array',
+        'sweep',
+        'sweepFile',
+      ]),
+    )
     .option('--size <name>', "the parameter that a task's run time is proportional to", nonEmpty)
     .option('--max-parallel <count>', 'how many tasks may run at once', wholeNumber(1))
     .optionsGroup('Where, when, and how often:')

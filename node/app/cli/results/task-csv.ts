@@ -1,4 +1,5 @@
 /** `peerbatch tasks --csv`: a row for each task, as RFC 4180 has it. */
+import { stringify } from 'csv-stringify/sync'
 import type { TaskStatus } from '../../../../protocols/rpc/tasks.ts'
 import type { Client } from '../../client/index.ts'
 import { printable } from '../../wording/text.ts'
@@ -16,6 +17,7 @@ const RESULT_COLUMNS: Column[] = [
   'cpuSeconds',
   'peakMemoryMiB',
   'folder',
+  'reusedFrom',
   'reason',
 ]
 const FORMULA = /^(\s*[-+=@]|[\t\r])/
@@ -36,25 +38,23 @@ export async function printTaskCsv(
   const naming: Column[] = steps.length > 0 ? ['step', 'round', 'index'] : ['index']
   const taken = new Set<string>([...naming, ...RESULT_COLUMNS])
   const headings = [...names].map((name) => (taken.has(name) ? `parameters.${name}` : name))
-  process.stdout.write(csvLine([...naming, ...headings, ...RESULT_COLUMNS]))
+  process.stdout.write(csvOf([[...naming, ...headings, ...RESULT_COLUMNS]]))
   const cellsOf = (task: TaskStatus): Cell[] => [
     ...naming.map((column) => task[column]),
     ...[...names].map((name) => (Object.hasOwn(task.parameters, name) ? (task.parameters[name] ?? null) : null)),
     ...RESULT_COLUMNS.map((column) => task[column]),
   ]
   for await (const { tasks } of pages) {
-    process.stdout.write(tasks.map((task) => csvLine(cellsOf(task))).join(''))
+    process.stdout.write(csvOf(tasks.map(cellsOf)))
     await drained()
   }
 }
 
-/** An apostrophe keeps a spreadsheet from running text as a formula. */
-export function csvLine(cells: Cell[]): string {
-  const fields = cells.map((cell) => {
-    const raw = String(cell ?? '')
-    const shown = process.stdout.isTTY ? printable(raw) : raw
-    const text = FORMULA.test(shown) && !NUMBER.test(shown) ? `'${shown}` : shown
-    return /[",;\t\r\n]|^ | $/.test(text) ? `"${text.replaceAll('"', '""')}"` : text
-  })
-  return `${fields.join(',')}\n`
+/** An apostrophe keeps a spreadsheet from running text as a formula. Some split a row at semicolons or tabs too. */
+export function csvOf(rows: Cell[][]): string {
+  const asText = (raw: string): string => {
+    const text = process.stdout.isTTY ? printable(raw) : raw
+    return FORMULA.test(text) && !NUMBER.test(text) ? `'${text}` : text
+  }
+  return stringify(rows, { cast: { string: asText }, quoted_match: /[;\t\r]/ })
 }

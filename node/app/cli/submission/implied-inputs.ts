@@ -2,6 +2,7 @@
  * The inputs of a job that names none. `python train.py` works at the prompt, but a task's folder starts empty, so the
  * files that the command names go along, and the modules that a Python script among them imports.
  */
+
 import { basename, dirname, join, normalize, relative, resolve } from 'node:path'
 import { globSync } from 'glob'
 import picomatch from 'picomatch'
@@ -9,6 +10,7 @@ import { specOfStep } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { PLACEHOLDER } from '../../../../protocols/placeholders.ts'
 import { foldersAbove } from '../../../../protocols/tree.ts'
+import { getOrAdd } from '../../../../src/model/collections/multimap.ts'
 import { inEachRound } from '../../../../src/model/jobs/distinct-tasks.ts'
 import { fillIn } from '../../../../src/model/jobs/parameters.ts'
 import { firstFew } from '../../wording/text.ts'
@@ -35,9 +37,10 @@ export function impliedInputs(draft: SpecDraft, spec: JobSpec): InputRequest[] {
   return namedByCommands(draft, spec).filter(({ entry }) => !isGiven(normalize(String(entry))))
 }
 
-function namedByCommands({ inputs, folder }: SpecDraft, spec: JobSpec): InputRequest[] {
+function namedByCommands({ inputs, folder, hasLines }: SpecDraft, spec: JobSpec): InputRequest[] {
   const named = new Set(inputs.filter(({ shared }) => !shared).map(({ step }) => step))
   if (named.has(undefined)) return []
+  if (hasLines) return requestsOfLines(spec, folder)
   if (!spec.steps) return requestsOf(spec, folder)
   return Object.entries(spec.steps).flatMap(([step, { needs }]) => {
     if (named.has(step)) return []
@@ -45,6 +48,23 @@ function namedByCommands({ inputs, folder }: SpecDraft, spec: JobSpec): InputReq
     const requests = requestsOf(specOfStep(spec, step), folder)
     return requests.flatMap((request) => (isMadeEarlier(request.entry) ? [] : { ...request, step }))
   })
+}
+
+/** Each task gets the files that its own line names. */
+function requestsOfLines({ sweep, command = [], ...spec }: JobSpec, folder: string): InputRequest[] {
+  const lines = (Array.isArray(sweep) ? undefined : sweep?.line) ?? []
+  const requests = new Map<unknown, InputRequest & { indexes: number[] }>()
+  for (const [index, line] of lines.entries()) {
+    const filled = command.map((word) => fillIn(word, index, { line }))
+    for (const request of requestsOf({ ...spec, command: filled }, folder)) {
+      // A file with a placeholder in its name could not be told from a pattern.
+      if (/\{(line|index)\}/.test(String(request.entry))) continue
+      getOrAdd(requests, request.entry, () => ({ ...request, indexes: [] as number[] })).indexes.push(index)
+    }
+  }
+  return [...requests.values()].map(({ indexes, ...request }) =>
+    indexes.length < lines.length ? { ...request, indexes } : request,
+  )
 }
 
 function requestsOf(spec: JobSpec, folder: string): InputRequest[] {

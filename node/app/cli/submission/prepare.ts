@@ -32,6 +32,7 @@ export interface Submission {
   /** Names of other jobs to wait for. */
   afterNames: string[]
   secrets?: SecretValues
+  reuse?: string
 }
 
 interface HomeAccess {
@@ -62,6 +63,7 @@ export async function prepare(words: Words, flags: SpecFlags, { client, uploads 
         sha256: sha256 ?? blobs.get(source ?? '')?.sha256 ?? EMPTY_SHA256,
         ...attributes,
         ...(pattern && { pattern }),
+        ...(request.indexes && { indexes: request.indexes }),
         ...(request.shared && { shared: true }),
       },
     }))
@@ -85,7 +87,7 @@ export async function prepare(words: Words, flags: SpecFlags, { client, uploads 
   remarkOnImplied(listed)
   const sources = new Set(listed.flatMap(({ source }) => source ?? []))
   await pMap(sources, async (source) => blobs.set(source, await hashFile(source)), { concurrency: HASHED_AT_ONCE })
-  return { spec: specSoFar(), listed, blobs, afterNames: draft.afterNames, secrets }
+  return { spec: specSoFar(), listed, blobs, afterNames: draft.afterNames, secrets, reuse: flags.reuse }
 }
 
 function secretsOf(spec: JobSpec): SecretValues | undefined {

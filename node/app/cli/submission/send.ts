@@ -48,8 +48,12 @@ export async function send(client: Client, submission: Submission): Promise<Resu
   }
 }
 
-async function submitOnce(client: Client, spec: JobSpec, { secrets }: Submission): Promise<Result<'job.submit'>> {
-  const params = { spec, secrets, idempotencyKey: randomUUID() }
+async function submitOnce(
+  client: Client,
+  spec: JobSpec,
+  { secrets, reuse }: Submission,
+): Promise<Result<'job.submit'>> {
+  const params = { spec, secrets, reuse, idempotencyKey: randomUUID() }
   try {
     return await client.call('job.submit', params)
   } catch (error) {

@@ -4,11 +4,13 @@
  * refusal can name the flag or the line.
  */
 
-import { resolve } from 'node:path'
+import { basename, resolve } from 'node:path'
 import { JobFields, type SpecInput } from '../../../../protocols/job-fields.ts'
 import { JobSpec, type JobSpecInput } from '../../../../protocols/job-spec.ts'
+import { LIMITS } from '../../../../protocols/limits.ts'
 import { append } from '../../../../src/model/collections/multimap.ts'
 import { InputError } from '../../../base/errors.ts'
+import { readCommandLines } from '../../../documents/command-lines.ts'
 import { describeIssues, type FieldPath } from '../../../documents/issues.ts'
 import type { JobFile } from '../../../documents/job-file.ts'
 import { readSweepFile } from '../../../documents/sweep-file.ts'
@@ -23,6 +25,8 @@ const REACH = { never: 0, private: 1, any: 2 }
 
 type InputField = 'inputs' | 'shared'
 
+const LINE_COMMAND = ['bash', '-c', '{line}']
+
 /** An input as it was written. */
 export interface InputRequest {
   entry: string | SpecInput
@@ -33,6 +37,8 @@ export interface InputRequest {
   shared?: boolean
   /** The command names it, or imports it as part of this module or package. A task may do without it. */
   implied?: { importedFrom?: string }
+  /** Only the tasks with these indexes get it. */
+  indexes?: number[]
   place(): string
 }
 
@@ -41,6 +47,7 @@ export class SpecDraft {
   /** First the job's own, and then those of the steps that name any. */
   readonly software: SoftwareRequest[]
   readonly afterNames: string[]
+  readonly hasLines: boolean
   /** What the paths in the command start from. */
   readonly folder: string
   readonly #file: JobFile | undefined
@@ -54,6 +61,7 @@ export class SpecDraft {
     this.#file = file
     this.#fields = fields
     this.folder = file?.folder ?? process.cwd()
+    this.hasLines = flags.eachLine !== undefined
     this.afterNames = file?.afterNames ?? []
     if (file && fields.workdir) this.#fields.workdir = resolve(file.folder, withHome(fields.workdir))
     if (!file) this.#fields.command = words.command
@@ -77,6 +85,7 @@ export class SpecDraft {
     this.#applyFlags(flags)
     this.#applyPlacementFlags(flags)
     this.#applyTaskFlags(flags)
+    if (flags.eachLine !== undefined) this.#takeLines(flags.eachLine)
   }
 
   /** The canonical spec, with these files for what was requested. */
@@ -145,6 +154,18 @@ export class SpecDraft {
     }
   }
 
+  /** The lines are a sweep's values, in which no placeholder is filled in. */
+  #takeLines(path: string): void {
+    const { command, script, steps } = this.#fields
+    if (script || steps || (command?.length && !command.some((word) => String(word).includes('{line}')))) {
+      throw new InputError('--each-line: the lines are the commands: give no other, or one that has {line} in it')
+    }
+    if (!command?.length) this.#fields.command = LINE_COMMAND
+    delete this.#fields.array
+    this.#set('--each-line', ['sweep'], { line: readCommandLines(path) })
+    this.#fields.name ??= (path === '-' ? 'commands' : basename(path)).slice(0, LIMITS.nameLength)
+  }
+
   #set(flag: string, path: string[], value: unknown): void {
     if (value === undefined) return
     if (path.includes('__proto__')) throw new InputError(`${flag}: the name __proto__ is reserved: choose another`)
@@ -154,6 +175,7 @@ export class SpecDraft {
 
   #applyFlags(flags: SpecFlags): void {
     this.#set('--name', ['name'], flags.name)
+    this.#set('--notify', ['notify'], flags.notify)
     this.#set('--cpus', ['resources', 'cpus'], flags.cpus)
     this.#set('--mem', ['resources', 'memoryMiB'], flags.mem)
     this.#set('--disk', ['resources', 'diskMiB'], flags.disk)

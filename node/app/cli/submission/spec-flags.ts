@@ -31,6 +31,9 @@ export interface SpecFlags {
   maxParallel?: number
   sweep?: Assignment[]
   sweepFile?: string
+  eachLine?: string
+  notify?: string
+  reuse?: string
   size?: string
   chdir?: string
   site?: string[]

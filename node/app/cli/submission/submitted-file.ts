@@ -12,7 +12,7 @@ import type { SpecFlags, Words } from './spec-flags.ts'
 export function submittedFile({ files, command }: Words, flags: SpecFlags): SubmittedFile | undefined {
   const [path, ...args] = files
   if (path === undefined) {
-    if (command.length > 0) return undefined
+    if (command.length > 0 || flags.eachLine !== undefined) return undefined
     throw new InputError(
       'nothing to run: give a job file, a batch script, or a command after --, as in `peerbatch submit -- echo hello`',
     )

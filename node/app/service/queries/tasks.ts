@@ -71,6 +71,7 @@ function present(task: Listed, group: TaskGroup): TaskStatus {
     cpuSeconds: task.usage?.cpuSeconds ?? null,
     peakMemoryMiB: task.usage?.peakMemoryMiB ?? null,
     folder: folderOf(group, task.task),
+    reusedFrom: task.reusedFrom ?? null,
   }
 }
 

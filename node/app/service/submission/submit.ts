@@ -9,6 +9,7 @@ import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { CheckedParams, Result } from '../../../../protocols/rpc.ts'
 import type { SecretValues } from '../../../../protocols/secrets.ts'
+import type { SiteConfig } from '../../../../protocols/site-config.ts'
 import type { AddressRequest } from '../../../../protocols/submitted-spec.ts'
 import { EMPTY_SHA256, isFile } from '../../../../protocols/tree.ts'
 import { OWNER } from '../../../../protocols/users.ts'
@@ -26,6 +27,7 @@ import { deadlineMsOf, remarksOnBudget } from './deadline-and-budget.ts'
 import { type HomePathComponents, homePathsOf } from './home-paths.ts'
 import { jobIds } from './job-ids.ts'
 import type { AdmitJob } from './job-limit.ts'
+import { Reuse } from './reuse/reuse.ts'
 import { checkedSecrets, type SecretComponents } from './secrets.ts'
 import { assertPlaceable, remarksOnUnknownSites, type SiteNameComponents } from './site-names.ts'
 import type { SoftwareComponents } from './software.ts'
@@ -39,6 +41,7 @@ export type SubmitComponents = ChangeComponents &
   SiteNameComponents & {
     storage: Pick<Storage, 'blobs' | 'userFiles' | 'sizeFor' | 'pin' | 'unpin'>
     driver: Pick<Driver, 'flush'>
+    config: Pick<SiteConfig, 'notify'>
     quotes: Pick<Quotes, 'ask'>
     refreshLoads(): Promise<unknown> | undefined
   }
@@ -51,6 +54,9 @@ interface Request {
   spec: JobSpec
   addresses: AddressRequest[]
   secrets: SecretValues | undefined
+  reuse: JobId | undefined
+  /** For the answer. */
+  remarks: string[]
   user: string
   call: Call
 }
@@ -70,7 +76,12 @@ export class Submissions {
   }
 
   async submit(
-    { spec: { spec: written, addresses }, idempotencyKey: key, secrets: given = {} }: CheckedParams<'job.submit'>,
+    {
+      spec: { spec: written, addresses },
+      idempotencyKey: key,
+      secrets: given = {},
+      reuse,
+    }: CheckedParams<'job.submit'>,
     call: Call,
   ): Promise<Result<'job.submit'>> {
     const { spec, applied } = withDefaults(written, this.#site.config.defaults)
@@ -79,8 +90,8 @@ export class Submissions {
       given,
       (names) => `secrets: give the value of ${names.join(', ')} beside the spec`,
     )
-    const request = { written, spec, addresses, secrets, user: call.caller.user, call }
-    const idempotency = key === undefined ? undefined : { key, specHash: hashOf(written, addresses) }
+    const request: Request = { written, spec, addresses, secrets, reuse, remarks: [], user: call.caller.user, call }
+    const idempotency = key === undefined ? undefined : { key, specHash: hashOf(written, addresses, reuse) }
     const job = await (idempotency ? this.#storeOnce(request, idempotency) : this.#store(request))
     if (job.idempotency?.specHash !== idempotency?.specHash) {
       throw new ActionError(`this idempotencyKey belongs to job ${job.id}, which has another spec: use a new key`)
@@ -88,6 +99,7 @@ export class Submissions {
     const { config } = this.#site
     if (config.cloud && spec.budgetUsd === undefined) applied.push('no budget')
     const remarks = [
+      ...request.remarks,
       ...this.#remarksOnHomePaths(job),
       ...remarksOnBudget(this.#site, job),
       ...remarksOnUnknownSites(this.#site, job.spec),
@@ -128,11 +140,14 @@ export class Submissions {
     const { written, addresses, user, call } = request
     const { storage, driver, config } = this.#site
     assertPlaceable(this.#site, request.spec)
+    assertCanNotify(config, request.spec)
     const spec = await this.#sources.resolve(request.spec, addresses, call)
     await assertWorkdir(spec, config.name)
     await this.#site.refreshLoads()
     const homePaths = await homePathsOf(this.#site, user, written, spec)
     await takeSoftware(this.#site, user, spec)
+    const reuse = request.reuse && new Reuse(this.#site, { user, spec, ...homePaths }, request.reuse)
+    await reuse?.match()
     // A slow file system leaves time to remove the user, and that cancels only the jobs that they have by then.
     if (user !== OWNER && !storage.users.named(user)) throw new ActionError(`the user ${user} was removed`)
     this.#admitJob(user)
@@ -147,10 +162,11 @@ export class Submissions {
         spec.name ?? basename(spec.command?.[0] ?? (spec.steps ? 'workflow' : 'script')).slice(0, LIMITS.nameLength)
       const job = newJobRecord(this.#site, { id, user, name, idempotency, spec, inputBytes, ...homePaths })
       // The jobs that it comes after must be read as they are when the core gets it.
-      if (spec.after) driver.flush()
+      if (spec.after || reuse) driver.flush()
       for (const awaited of spec.after ?? []) summaryOf(this.#site, awaited.job)
       if (request.secrets) this.#site.secrets.store(id, request.secrets)
-      await driver.commit({ type: 'submit', job, earlier: storage.jobs.awaitedBy(spec) })
+      await driver.commit({ type: 'submit', job, earlier: storage.jobs.awaitedBy(spec), reused: reuse?.read() })
+      request.remarks.push(...(reuse?.remarks ?? []))
       storage.unpin(UPLOADS, hashes)
       return job
     } finally {
@@ -175,6 +191,13 @@ export class Submissions {
   }
 }
 
+function assertCanNotify({ name, notify }: Pick<SiteConfig, 'name' | 'notify'>, spec: JobSpec): void {
+  if (notify || ![spec, ...Object.values(spec.steps ?? {})].some((part) => part.notify)) return
+  throw new InputError(
+    `spec.notify: ${name} has no notify command: leave it out, or have the site's owner set notify.command in site.yaml`,
+  )
+}
+
 /** A folder that the node may not look into may still be open to its user. */
 async function assertWorkdir(
   { workdir, steps = {} }: Pick<JobSpec, 'workdir' | 'steps'>,
@@ -193,9 +216,9 @@ async function assertWorkdir(
   )
 }
 
-function hashOf(spec: JobSpec, addresses: AddressRequest[]): string {
+function hashOf(spec: JobSpec, addresses: AddressRequest[], reuse = ''): string {
   return createHash('sha256')
-    .update([spec, ...addresses].map((part) => JSON.stringify(part)).join(''))
+    .update([spec, ...addresses].map((part) => JSON.stringify(part)).join('') + reuse)
     .digest('hex')
 }
 
