@@ -22,6 +22,8 @@ export interface CoveredFolder {
   path: string
   /** Absent if the folder cannot be looked at from here. */
   inode?: string
+  /** A lone module of a project, which an editor replaces whenever it saves. */
+  isFile?: boolean
 }
 
 export interface SoftwareView {
@@ -64,11 +66,13 @@ export function softwareView(
 
 /**
  * A mount goes with the folder that it covers, so a task loses its software when the user moves or deletes the original.
- * Its failure is then not its own, and the next attempt gets a view that does not rest on that folder.
+ * Its failure is then not its own. Nor can its success be trusted, as it may have gone on with the machine's programs,
+ * or with a folder that took the original's place. The next attempt gets a new view.
  */
 export function blameMovedFolder(verdict: Verdict, covered: CoveredFolder[] = []): Verdict {
-  if (verdict.result !== 'failed' || verdict.exitCode === undefined) return verdict
-  const moved = covered.find(({ path, inode }) => inode !== undefined && inodeAt(path) !== inode)
+  const hasFailed = verdict.result === 'failed' && verdict.exitCode !== undefined
+  const suspects = covered.filter(({ isFile }) => hasFailed || (verdict.result === 'succeeded' && !isFile))
+  const moved = suspects.find(({ path, inode }) => inode !== undefined && inodeAt(path) !== inode)
   return moved ? { result: 'fault', reason: `${moved.path} was moved or deleted under the task` } : verdict
 }
 
@@ -84,7 +88,7 @@ function inParts(mount: Mount): Mount[] {
 function originalAt(path: string, isFile: boolean): CoveredFolder | undefined {
   try {
     const stats = lstatSync(path)
-    return (isFile ? stats.isFile() : stats.isDirectory()) ? { path, inode: inodeAt(path) } : undefined
+    return (isFile ? stats.isFile() : stats.isDirectory()) ? { path, inode: inodeAt(path), isFile } : undefined
   } catch (error) {
     // A batch job may run under an account that can enter what the node's cannot.
     return errorCode(error) === 'EACCES' ? { path } : undefined

@@ -113,7 +113,7 @@ export class TaskSetup {
       return { result: 'fault', reason: `cannot confine the task: ${stderr.firstWords() || 'no cause was given'}` }
     }
     const { sandbox, view } = this.plan
-    if (!(sandbox || view) || own.result !== 'failed') return own
+    if (!(sandbox || view) || own.result !== 'failed') return blameMovedFolder(own, this.#covered)
     const hiddenFile = sandbox && explainHiddenFile(stderr.lastWords(), sandbox)
     const reason = `${own.reason}${likelySignal(own)}${hiddenFile ? `; ${hiddenFile}` : ''}`
     return blameMovedFolder({ ...own, reason }, this.#covered)

@@ -64,10 +64,10 @@ export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>)
     mkdirSync(project.path)
     for (const name of ['code', 'data']) writeFileSync(join(project.path, name), name)
     const inProject = site.run({ script: `cd '${project.path}' && cat code data && touch new`, software: [project] })
-    const stranded = site.launch({
-      script: `echo >> "$OUT/began"; ${GATE}; greet`,
-      software: [await greeter(moved, store)],
-    })
+    const software = [await greeter(moved, store)]
+    const stranded = ['greet', 'greet || true'].map((last) =>
+      site.launch({ script: `echo >> "$OUT/began"; ${GATE}; ${last}`, software }),
+    )
     const outcomes = await Promise.all([
       site.run({ command: ['greet'], software: [absent] }),
       site.run({ script: `stat -c %Y '${absent.path}/bin/greet'; ! touch '${absent.path}/x'`, software: [absent] }),
@@ -84,9 +84,11 @@ export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>)
     expect(site.files(outcomes[3])).toEqual({ out: 'hello' })
     expect([existsSync(absent.path), existsSync(inner.path)]).toEqual([false, false])
 
-    await expect.poll(() => site.lines('began')).toHaveLength(1)
+    await expect.poll(() => site.lines('began')).toHaveLength(2)
     renameSync(moved, `${moved}-away`)
     open(site)
-    expect(await site.ended(stranded)).toMatchObject({ result: 'fault', reason: expect.stringContaining('was moved') })
+    for (const attempt of stranded) {
+      expect(await site.ended(attempt)).toMatchObject({ result: 'fault', reason: expect.stringContaining('was moved') })
+    }
   })
 }
