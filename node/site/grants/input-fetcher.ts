@@ -83,11 +83,11 @@ export class InputFetcher {
     try {
       await reach(site, signal)
       await files.fetch(site, grantedJob(home, job), blobs, signal, home)
-      log.info({ job, site, bytes: totalBytes(blobs) }, 'another host has passed on inputs')
+      log.info({ job, source: site, bytes: totalBytes(blobs) }, 'another host has passed on inputs')
       return blobs.length > 0
     } catch (error) {
       if (!signal.aborted)
-        log.info({ job, site, reason: errorMessage(error) }, 'another host did not pass on the inputs')
+        log.info({ job, source: site, reason: errorMessage(error) }, 'another host did not pass on the inputs')
       return performance.now() - startedMs > GRANT_LIMITS.lifeMs / 2
     }
   }

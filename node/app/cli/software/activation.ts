@@ -27,6 +27,9 @@ const SEARCH_PATH = /^(PATH|(LD_LIBRARY|LIBRARY|PKG_CONFIG)_PATH|(PYTHON|MAN|C)P
 const SOURCE_ALL = 'for script; do . "$script" 3>&-; done; /usr/bin/env -0 >&3'
 
 export function activationOf(folder: string, place: string): Activation {
+  if (folder.includes(':')) {
+    throw new InputError(`${place}: ${folder} cannot be put on PATH, as it has a colon: rename that folder`)
+  }
   const kind = kindOf(folder)
   const bin = join(folder, 'bin')
   if (kind === 'folder') return { variables: {}, searchPaths: { PATH: [isFolder(bin) ? bin : folder] } }

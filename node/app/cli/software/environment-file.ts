@@ -10,7 +10,7 @@ import { lockFolder, lockHolder } from '../../../execution/processes/folder-lock
 import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
 import { kindOf } from './environments.ts'
-import { isFile, textOf } from './optional-files.ts'
+import { isFile, namesOf, textOf } from './optional-files.ts'
 import { hashOf, userCache } from './user-cache.ts'
 
 const PROGRAMS = ['conda', 'mamba', 'micromamba']
@@ -53,6 +53,10 @@ export async function buildEnvironment(file: string, place: string): Promise<str
       const [status] = await once(child, 'exit')
       if (status !== 0 || kindOf(prefix) !== 'conda environment') {
         throw new InputError(`${place}: ${basename(conda)} could not build ${file}: mend what it reports above`)
+      }
+      // micromamba builds any YAML file, and the task would then run with whatever programs its host has.
+      if (!namesOf(join(prefix, 'conda-meta')).some((name) => name.endsWith('.json'))) {
+        throw new InputError(`${place}: ${file} installs no package: list them under \`dependencies\``)
       }
       writeFileSync(mark, '')
       return prefix

@@ -106,26 +106,33 @@ test('an unchanged environment is not sent again, and every kind of change is se
 })
 
 test("an environment.yml is built by the user's conda, once for each content, and a failure leaves nothing", async () => {
-  const { dir, sh, run, submit, filesOf } = await desk(`put environment.yml one; put broken.yml broken
+  const { dir, sh, run, submit, filesOf } =
+    await desk(`put environment.yml one; put broken.yml broken; put empty.yml empty
     put conda '#!/bin/sh
-      echo "$1 $2" >> ${'$'}0.calls; mkdir -p $4/conda-meta; cp $6 $4/from; ! grep -q broken $6'; chmod +x conda`)
+      echo "$1 $2" >> ${'$'}0.calls; mkdir -p $4/conda-meta; cp $6 $4/from
+      grep -q empty $6 || mkdir $4/conda-meta/package.json; ! grep -q broken $6'; chmod +x conda`)
   vi.stubEnv('CONDA_EXE', join(dir, 'conda'))
   expect(await run('--software broken.yml -- a')).toMatchObject({
     status: 2,
     stderr: expect.stringContaining('could not build'),
+  })
+  expect(await run('--software empty.yml -- a')).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('installs no package'),
   })
   expect(readdirSync(join(dir, 'cache/peerbatch/environments'))).toEqual([])
   const built = async () => Object.values(await filesOf(await submit('--software environment.yml -- a')))
   expect([await built(), await built()]).toEqual([['one'], ['one']])
   sh('put environment.yml two')
   expect(await built()).toEqual(['two'])
-  expect(readFileSync(join(dir, 'conda.calls'), 'utf8')).toBe('env create\n'.repeat(3))
+  expect(readFileSync(join(dir, 'conda.calls'), 'utf8')).toBe('env create\n'.repeat(4))
 })
 
 test.each([
   ['missing', '', /there is no \S+missing: give the path of an environment/],
   ['none', '', /none cannot stand beside/],
   ['good/run', '', /is a file: name a folder/],
+  ['a:b', 'put a:b/run', /cannot be put on PATH/],
   ['/proc/sys', '', /software cannot appear at \/proc\/sys/],
   ['bad', 'put bad/lab/site.key; put bad/lab/site.yaml', /bad\/lab is a site's folder/],
   ['bad', 'venv bad gone', /the Python that \S+ was made with, in \S+, is gone/],
