@@ -62,9 +62,12 @@ export function playYardstick(jobs: TraceJob[], sizes: number[], backfills: bool
   const running = new TinyQueue<Running>([], (a, b) => a.endMs - b.endMs)
 
   const startJobs = (nowMs: number): void => {
+    if (sites.every(({ free }) => free.cpus === 0)) return
     const gate = new Gate(sites, nowMs, backfills)
     const started = new Map<Waiting, Site>()
+    const mostFree = Math.max(...sites.map(({ free }) => free.cpus))
     for (const entry of waiting) {
+      if (gate.hasHead && entry.job.cpus > mostFree && backfills) continue
       if (!gate.isOpen) break
       const site = gate.admit(gate.wouldAdmit(entry.atHome) ? entry.atHome : entry.anywhere)
       if (site) started.set(entry, site)
