@@ -21,7 +21,7 @@ import { LIMITS } from '../../protocols/limits.ts'
 import { unlessMissing } from '../base/errors.ts'
 
 /** Names a file without opening it, so that a named pipe cannot block. Node has no constant for it. */
-const O_PATH = 0o10000000
+export const O_PATH = 0o10000000
 /** What its owner needs to list a folder. */
 const ENTER = 0o500
 const ENTRIES_PER_TURN = 256

@@ -18,6 +18,8 @@ import { isWithin, outermostFirst } from './visibility.ts'
 
 /** Where a task finds its workspace. */
 export const SANDBOX_WORKSPACE = '/peerbatch'
+/** Where a kept sandbox has its launcher's program. */
+export const LAUNCHER_FOLDER = '/dev/peerbatch'
 /** The name of a task that has no account. */
 export const ANONYMOUS_USER = 'guest'
 
@@ -33,6 +35,8 @@ const RESOLVER_FILES = [
 /** It names the keys of the account that starts the sandbox. */
 const KEY_LIST: HiddenPath = { path: '/proc/keys', isFolder: false }
 const FILTER_FD = '9'
+/** Where bubblewrap names the process of a launcher. */
+const INFO_FD = '5'
 const LISTABLE_BY_ALL = 0o005
 
 /**
@@ -59,6 +63,8 @@ export interface Sandbox {
   hidden: HiddenPath[]
   /** Whether the task shares the machine's network. Otherwise it has a loopback of its own. */
   network: boolean
+  /** Of a sandbox that is kept for several tasks: the host's folder with the program of its first process. */
+  launcher?: string
 }
 
 /** How one runner starts a sandbox. */
@@ -134,16 +140,17 @@ function script(sandbox: Sandbox, start: Start): string {
   ].join('\n')
 }
 
-function namespaces({ network }: Sandbox, { diesWithParent }: Start): string[] {
+function namespaces({ network, launcher }: Sandbox, { diesWithParent }: Start): string[] {
   return [
     ['--unshare-pid', '--unshare-ipc', '--unshare-uts', '--unshare-cgroup-try'],
     network ? [] : ['--unshare-net'],
+    launcher ? ['--as-pid-1', '--new-session', '--info-fd', INFO_FD] : [],
     diesWithParent ? ['--new-session', '--die-with-parent'] : [],
   ].flat()
 }
 
 /** All but the task's software. */
-function ownLayers({ image, mounts, tmp, network, software = [] }: Sandbox, { dir, gpus }: Start): Layer[] {
+function ownLayers({ image, mounts, tmp, network, launcher, software = [] }: Sandbox, { dir, gpus }: Start): Layer[] {
   const machine = [
     gpus ? '/sys' : HARDWARE_PATHS,
     network ? [...RESOLVER_FILES, ...(image ? ['/etc/hosts'] : [])] : [],
@@ -160,6 +167,12 @@ function ownLayers({ image, mounts, tmp, network, software = [] }: Sandbox, { di
     { target: '/proc', options: ['--proc'] },
     { target: '/dev', options: ['--dev'] },
     { target: '/dev/shm', options: ['--tmpfs'] },
+    ...(launcher
+      ? [
+          { target: '/dev/mqueue', options: ['--mqueue'] },
+          { target: LAUNCHER_FOLDER, options: ['--ro-bind', launcher] },
+        ]
+      : []),
     { target: '/tmp', options: ['--bind', tmp] },
     ...(image && gpus ? [{ target: DRIVER_FOLDER, options: ['--dir'] }] : []),
     ...shown.flatMap(toLayers),

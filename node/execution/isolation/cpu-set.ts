@@ -15,6 +15,7 @@ let available: number[] | undefined
 
 export class CpuSet {
   readonly #cpus: number[]
+  #isHeld = false
 
   /** Undefined if the worker itself has no more than `count`. */
   static take(count: number): CpuSet | undefined {
@@ -32,7 +33,7 @@ export class CpuSet {
 
   private constructor(cpus: number[]) {
     this.#cpus = cpus
-    for (const cpu of cpus) holders.set(cpu, (holders.get(cpu) ?? 0) + 1)
+    this.#setHeld(true)
   }
 
   /** What goes before a command. */
@@ -54,9 +55,22 @@ export class CpuSet {
     }
   }
 
-  /** Call once. */
   giveBack(): void {
-    for (const cpu of this.#cpus) holders.set(cpu, (holders.get(cpu) ?? 1) - 1)
+    this.#setHeld(false)
+  }
+
+  /** Takes back what was given back, unless another CPU now has fewer attempts. */
+  takeAgain(): boolean {
+    const most = Math.max(...this.#cpus.map((cpu) => holders.get(cpu) ?? 0))
+    const isBest = (available ?? []).every((cpu) => this.#cpus.includes(cpu) || (holders.get(cpu) ?? 0) >= most)
+    this.#setHeld(isBest)
+    return isBest
+  }
+
+  #setHeld(isHeld: boolean): void {
+    const change = Number(isHeld) - Number(this.#isHeld)
+    for (const cpu of this.#cpus) holders.set(cpu, (holders.get(cpu) ?? 0) + change)
+    this.#isHeld = isHeld
   }
 }
 

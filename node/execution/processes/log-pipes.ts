@@ -19,6 +19,8 @@ const scratch = Buffer.allocUnsafe(64 * 1024)
 export interface LogPipe {
   /** For the task. */
   writeFd: number
+  /** Delivers what is in the pipe now. */
+  flush(): void
   /** Delivers what is still in the pipe and closes it, without waiting for whoever else may hold it open. */
   close(): void
 }
@@ -50,16 +52,19 @@ function readPipe([readFd, writeFd]: Ends, onData: OnData, uid?: number): LogPip
   const watching = setTimeout(() => {
     reader = new Socket({ fd: readFd, writable: false }).on('data', pass).on('error', console.error)
   }, UNWATCHED_MS)
-  const close = (): void => {
-    clearTimeout(watching)
-    closeSync(writeFd)
+  const flush = (): void => {
     // What a paused reader holds comes first. Reading it passes it on.
     while (reader?.readableLength) reader.read()
     if (!reader?.destroyed) drain(readFd, onData)
+  }
+  const close = (): void => {
+    clearTimeout(watching)
+    closeSync(writeFd)
+    flush()
     if (reader) reader.destroy()
     else closeSync(readFd)
   }
-  return { writeFd, close }
+  return { writeFd, flush, close }
 }
 
 function openUnnamed(libc: Libc | undefined): Ends | undefined {

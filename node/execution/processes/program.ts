@@ -17,8 +17,8 @@ export interface Exit {
 /** What wait4(2) tells of a process, and of the descendants that it waited for. */
 export interface KernelCounts {
   cpuSeconds: number
-  /** Of the largest process. A process starts with the figure of the one that spawned it. */
-  maxResidentKiB: number
+  /** Of the largest process. A process starts with the figure of the one that spawned it. Unknown in a kept sandbox. */
+  maxResidentKiB?: number
   pageFaults: number
 }
 

@@ -36,6 +36,8 @@ export interface Traits {
 export interface Leader extends ProcessIdentity, Pick<StartedProcess, 'isSibling'> {
   /** The monotonic time just before it was spawned. */
   bornMs?: number
+  /** It is the launcher of a kept sandbox: the task's processes descend from it, and it is not one of them. */
+  isLauncher?: boolean
 }
 
 let nextScan: Promise<ProcessEntry[]> | undefined
@@ -106,7 +108,7 @@ export class TaskProcesses {
       this.#known.set(pid, start)
       for (const entry of table) if (entry.parent === pid) found.add(entry)
     }
-    return [...found]
+    return [...found].filter(({ pid }) => !(leader?.isLauncher && pid === leader.pid))
   }
 
   /** The few processes that can be the attempt's, if there is a cheap way to tell. */

@@ -48,6 +48,7 @@ export class UsageMeter {
    * sample is judged by the pages that it touched.
    */
   #largestKiB({ maxResidentKiB, pageFaults }: KernelCounts): number {
+    if (maxResidentKiB === undefined) return this.#peakKiB ?? LEAST_KIB + PAGE_KIB * pageFaults
     if (maxResidentKiB > ownPeakKiB) ownPeakKiB = process.resourceUsage().maxRSS
     // The kernel's running totals are a little behind, by an amount that differs between two readings.
     if (maxResidentKiB > 1.05 * ownPeakKiB) return maxResidentKiB

@@ -8,6 +8,7 @@ import { hashFile } from '../../files/hash-file.ts'
 import { Cgroup } from '../processes/cgroup.ts'
 import { isAlive, type ProcessIdentity } from '../processes/process-table.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
+import { removeTree } from '../task-files/remove-tree.ts'
 import { filesOf } from '../task-files/result-files.ts'
 import { removeLink } from '../task-files/tmp-link.ts'
 import { removeWorkspace } from '../task-files/workspace.ts'
@@ -63,6 +64,14 @@ export async function endOrphans(folder: AttemptFolder, journal: Journal): Promi
   if (journal.cgroup) new Cgroup(journal.cgroup).remove()
   if (journal.tmpLink) removeLink(journal.tmpLink)
   await removeWorkspace(folder.isolated)
+}
+
+/** Removes the kept sandboxes of a worker that is gone. Call it once the attempts that ran in them have been ended. */
+export async function removeKeptSandboxes(folders: AttemptFolder[]): Promise<void> {
+  for (const folder of folders) {
+    await endOrphans(folder, readJournal(folder) ?? {})
+    await removeTree(folder.root)
+  }
 }
 
 /** Unless the task's first process still lives, the number of its session may be another's by now. */

@@ -7,14 +7,10 @@ import type { Outcome, TaskUsage } from '../../../protocols/outcome.ts'
 import { treesOf } from '../../../protocols/software-rules.ts'
 import { formatDuration } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { errorCode, errorMessage } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
-import type { LogPipe, OpenLogPipe } from '../processes/log-pipes.ts'
-import { newMark } from '../processes/process-mark.ts'
-import { identify } from '../processes/process-table.ts'
-import type { Exit, Program, StartedProcess } from '../processes/program.ts'
+import type { OpenLogPipe } from '../processes/log-pipes.ts'
+import type { Exit, Program } from '../processes/program.ts'
 import type { StartProcess } from '../processes/start-process.ts'
-import { TaskProcesses } from '../processes/task-processes.ts'
 import { UsageMeter } from '../processes/usage-meter.ts'
 import { valuesToMask } from '../secret-mask.ts'
 import { unpackTrees } from '../software/unpacked-trees.ts'
@@ -24,19 +20,18 @@ import { type Staged, stageInputs } from '../task-files/inputs.ts'
 import { LogGuard } from '../task-files/log-limit.ts'
 import { withOutputs } from '../task-files/outputs.ts'
 import { linkSharedInputs } from '../task-files/shared-inputs.ts'
-import { CannotStartError, limitReached, type Verdict, verdictOnError } from '../verdict.ts'
+import { limitReached, type Verdict, verdictOnError } from '../verdict.ts'
 import { type Attempt, type Logs, withLogs } from './attempt.ts'
-import { appendJournal } from './journal.ts'
+import { KeptTaskSetup } from './kept-task-setup.ts'
 import { type AttemptFolder, attemptFolder } from './layout.ts'
 import { planLocally } from './local-plan.ts'
 import { checkProgram } from './program-check.ts'
+import type { SandboxPool } from './sandbox-pool.ts'
 import type { Spool } from './spool.ts'
 import { startStopwatch } from './stopwatch.ts'
 import { TaskLog } from './task-log.ts'
 import { TaskSetup } from './task-setup.ts'
-
-/** A task's process is looked up in /proc only if it lives this long, as that costs more than starting it. */
-const IDENTIFY_AFTER_MS = 5
+import { startTask, type Watchers } from './task-start.ts'
 
 /** What all attempts of a worker share. */
 export interface WorkerContext {
@@ -44,7 +39,11 @@ export interface WorkerContext {
   openLogPipe: OpenLogPipe
   spool: Spool
   startProcess: StartProcess
+  /** Without it, every task has a sandbox of its own. */
+  sandboxes?: SandboxPool
 }
+
+type Setup = TaskSetup | KeptTaskSetup
 
 export class LaunchedAttempt implements Attempt {
   readonly folder: AttemptFolder
@@ -85,12 +84,16 @@ export class LaunchedAttempt implements Attempt {
   async #run(): Promise<Outcome> {
     assertFreeSpace(this.#context.site.work, this.#launch)
     await this.#context.spool.make(this.folder)
-    const { blobs, software } = this.#context.site
+    const { site, sandboxes } = this.#context
+    const { blobs, software } = site
     const trees = treesOf(this.#launch)
     if (trees.length > 0) await this.#unlessStopped(unpackTrees(trees, { blobs, folder: software }))
     if (this.#verdict) return this.#verdict
-    const plan = await planLocally(this.#launch, this.folder, software)
-    const setup = new TaskSetup(plan, this.folder)
+    const lease = await sandboxes?.lease(this.#launch, this.folder)
+    const setup = lease
+      ? new KeptTaskSetup(lease, this.folder)
+      : new TaskSetup(await planLocally(this.#launch, this.folder, software), this.folder)
+    const { plan } = setup
     this.#logGuard = new LogGuard(this.folder.root, plan.limits.logBytes)
     try {
       setup.create(this.#launch.attempt, this.logs)
@@ -105,7 +108,8 @@ export class LaunchedAttempt implements Attempt {
       const program = await setup.complete(staged)
       if (this.#verdict) return this.#verdict
 
-      await this.#withLogPipes(setup.ids?.uid, (fds) => this.#execute(program, setup, fds))
+      await this.#execute(program, setup)
+      if (!lease) sandboxes?.noteOwnSandbox(this.#launch, plan, this.#ranMs ?? Infinity)
       return await this.#collect(setup, staged)
     } finally {
       await setup.remove()
@@ -121,17 +125,6 @@ export class LaunchedAttempt implements Attempt {
     })
   }
 
-  async #withLogPipes(uid: number | undefined, work: (fds: number[]) => Promise<void>): Promise<void> {
-    const pipes: LogPipe[] = []
-    try {
-      for (const log of Object.values(this.logs))
-        pipes.push(this.#context.openLogPipe((chunk) => this.#print(log, chunk), uid))
-      await work(pipes.map((pipe) => pipe.writeFd))
-    } finally {
-      for (const pipe of pipes) pipe.close()
-    }
-  }
-
   #print(log: TaskLog, chunk: Buffer): Promise<void> | undefined {
     const verdict = this.#logGuard?.count(chunk.length)
     if (!verdict) return log.append(chunk)
@@ -141,11 +134,16 @@ export class LaunchedAttempt implements Attempt {
     return undefined
   }
 
-  async #execute(program: Program, setup: TaskSetup, logFds: number[]): Promise<void> {
-    const traits = { mark: newMark(), ...setup.traits }
-    appendJournal(this.folder, { ...traits, tmpLink: setup.plan.tmpLink, startedAtMs: Date.now() })
-    const bornMs = performance.now()
-    const started = await this.#start(program, traits.mark, [...logFds, ...setup.arm()])
+  async #execute(program: Program, setup: Setup): Promise<void> {
+    const watchers: Watchers = {
+      print: (name, chunk) => this.#print(this.logs[name], chunk),
+      onBroken: (verdict) => this.stop(verdict),
+    }
+    const running =
+      setup instanceof KeptTaskSetup
+        ? setup.start(program, watchers)
+        : await startTask(program, setup, { ...this.#context, ...watchers, folder: this.folder })
+    const { bornMs, exit } = running
 
     // From here on nothing may throw before the processes are gone.
     const { timeSeconds = Infinity } = setup.plan.limits
@@ -153,16 +151,13 @@ export class LaunchedAttempt implements Attempt {
       this.stop(limitReached('time', formatDuration(timeSeconds)))
     })
     this.#onStarted()
-    const { pid, exit, isSibling } = started
-    const start = (await settlesWithin(exit, IDENTIFY_AFTER_MS)) ? '' : this.#recordLeader(pid)
-    const processes = new TaskProcesses(traits, { pid, start, bornMs, isSibling })
+    const processes = await running.processes
     const meter = new UsageMeter(processes)
     let ownVerdict: Verdict | undefined
     let counted: Exit['counted']
     await new Promise<void>((resolve) => {
       this.#onVerdict = resolve
       if (this.#verdict) resolve()
-      setup.limits?.watch(processes, (verdict) => this.stop(verdict))
       void exit.then((ended) => {
         ownVerdict = verdictOnExit(ended)
         counted = ended.counted
@@ -170,7 +165,11 @@ export class LaunchedAttempt implements Attempt {
       })
     })
     this.#ranMs = stopStopwatch()
-    await (ownVerdict ? processes.endLeftovers() : processes.end())
+    try {
+      await (ownVerdict ? processes.endLeftovers() : processes.end())
+    } finally {
+      running.closeLogs()
+    }
     this.#usage = meter.stop(counted)
     // If the task was stopped, its exit code tells only how it reacted, and the verdict stands.
     if (!ownVerdict || this.#verdict !== ownVerdict) return
@@ -180,29 +179,7 @@ export class LaunchedAttempt implements Attempt {
     this.#verdict = this.#logGuard?.verdict ?? checked
   }
 
-  async #start(program: Program, mark: number, fds: number[]): Promise<StartedProcess> {
-    try {
-      return await this.#context.startProcess(program, fds, mark)
-    } catch (error) {
-      if (errorCode(error) !== 'E2BIG') throw error
-      const [name = 'the script'] = this.#launch.command ?? []
-      throw new CannotStartError(name, 'its arguments and variables are too long: pass them in a file')
-    }
-  }
-
-  /** Tells a later worker which process is the task's first. Returns that one's `start`, or '' if it has exited. */
-  #recordLeader(pid: number): string {
-    let start = ''
-    try {
-      start = identify(pid)?.start ?? ''
-      appendJournal(this.folder, { leader: { pid, start } })
-    } catch (error) {
-      console.error(`cannot record process ${pid}: ${errorMessage(error)}`)
-    }
-    return start
-  }
-
-  async #collect(setup: TaskSetup, staged: Staged): Promise<Outcome> {
+  async #collect(setup: Setup, staged: Staged): Promise<Outcome> {
     const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs, usage: this.#usage }
     if (this.#launch.workdir || ended.result === 'fault') return ended
     return withOutputs(ended, { ...setup.outputSource(this.#unwanted.signal), patterns: this.#launch.outputs, staged })
@@ -213,14 +190,6 @@ function verdictOnExit({ code, signal }: Exit): Verdict {
   if (code === 0) return { result: 'succeeded', exitCode: 0 }
   const reason = code === null ? `signal ${signal}` : `exit code ${code}`
   return { result: 'failed', reason, exitCode: code ?? undefined }
-}
-
-/** It clears its timer, which would otherwise wake the worker once more for every short task. */
-function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false)
-    void promise.then(() => resolve(true)).then(() => clearTimeout(timer))
-  })
 }
 
 function isOutOfDisk({ result, reason = '', noRoom }: Outcome): boolean {

@@ -37,7 +37,23 @@ export interface AttemptFolder extends Workspace, Record<LogName, string> {
 }
 
 export function attemptFolder(site: SiteFolder, attempt: AttemptId): AttemptFolder {
-  const root = join(site.work, attempt)
+  return folderAt(join(site.work, attempt))
+}
+
+const KEPT = 'sandbox.'
+
+/** A kept sandbox has a folder like an attempt's, under a name that no attempt can have. */
+export function keptFolder(site: SiteFolder, name: string): AttemptFolder {
+  return folderAt(join(site.work, KEPT + name))
+}
+
+export function keptFolders(site: SiteFolder): AttemptFolder[] {
+  return namesIn(site.work)
+    .filter((name) => name.startsWith(KEPT))
+    .map((name) => folderAt(join(site.work, name)))
+}
+
+function folderAt(root: string): AttemptFolder {
   const logs = { stdout: `${root}/stdout`, stderr: `${root}/stderr` }
   return {
     ...workspaceAt(root),
@@ -50,8 +66,12 @@ export function attemptFolder(site: SiteFolder, attempt: AttemptId): AttemptFold
 
 /** The attempts that have a folder in the spool. Anything else there, such as `lost+found`, is left alone. */
 export function spooledAttempts(site: SiteFolder): AttemptId[] {
+  return namesIn(site.work).filter((name): name is AttemptId => /^[a-z0-9]{1,64}$/.test(name))
+}
+
+function namesIn(folder: string): string[] {
   try {
-    return readdirSync(site.work).filter((name): name is AttemptId => /^[a-z0-9]{1,64}$/.test(name))
+    return readdirSync(folder)
   } catch (error) {
     if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return []
     throw error

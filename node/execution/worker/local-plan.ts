@@ -11,7 +11,7 @@ import { canMount } from '../isolation/can-mount.ts'
 import { devicesInSandbox } from '../isolation/gpu-devices.ts'
 import { privateFiles } from '../isolation/private-files.ts'
 import { type VisiblePaths, visiblePaths } from '../isolation/visibility.ts'
-import { accountFor, hasSandbox, type LaunchPlan, planLaunch, type TaskAccount } from '../launch-plan.ts'
+import { accountFor, type Host, hasSandbox, type LaunchPlan, planLaunch, type TaskAccount } from '../launch-plan.ts'
 import { type LoadedModules, loadModules } from '../modules/loading.ts'
 import { assertOpenToAll, withModuleFolders } from '../modules/module-folders.ts'
 import { newLinkPath } from '../task-files/tmp-link.ts'
@@ -25,6 +25,8 @@ const OWN_NAME = orElse(process.env.USER ?? String(process.getuid?.()), () => us
 export interface LocalPlan extends LaunchPlan {
   /** The account that `account` names, if it is a user's. */
   user?: Account
+  /** What the plan was made from. */
+  host: Host
 }
 
 /** Throws if the task must be isolated, and this worker cannot do that. */
@@ -45,7 +47,7 @@ export async function planLocally(launch: Launch, folder: AttemptFolder, softwar
   const isSandboxed = hasSandbox(launch, account)
   const modules = launch.modules?.length ? await loadModules(launch.modules) : undefined
   if (modules && account.kind === 'anonymous') assertOpenToAll(modules)
-  const plan = planLaunch(launch, {
+  const host: Host = {
     account,
     rules,
     workspace: workspacePath(account, folder, rules),
@@ -57,8 +59,8 @@ export async function planLocally(launch: Launch, folder: AttemptFolder, softwar
       launch.inputs.some(({ shared }) => shared) && (isSandboxed || canMount()) ? folder.sharedInputs : undefined,
     login: { name: user?.name ?? OWN_NAME, home: user?.home ?? homedir(), searchPath: SEARCH_PATH },
     gpuDevices: isSandboxed ? devicesInSandbox(gpuDevices) : gpuDevices,
-  })
-  return { ...plan, user }
+  }
+  return { ...planLaunch(launch, host), user, host }
 }
 
 /** Another account cannot enter the site's folder, unless a sandbox mounts a part of that for it. */

@@ -15,6 +15,7 @@ import { findMarker } from '../processes/process-mark.ts'
 import { processStarter } from '../processes/start-process.ts'
 import { SOCKET_NAME, WORKER_VERSION, workerFolder } from './layout.ts'
 import { encodeLines, readLines } from './message-lines.ts'
+import { SandboxPool } from './sandbox-pool.ts'
 import { Spool } from './spool.ts'
 import { Worker } from './worker.ts'
 
@@ -37,7 +38,8 @@ const openLogPipe = logPipeOpener(folder.pipes, libc)
 const marker = findMarker()
 if (!marker) console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')
 const spool = new Spool({ reuses: marker !== undefined })
-const worker = new Worker({ site, openLogPipe, spool, startProcess: processStarter(libc, marker) }, tell)
+const sandboxes = new SandboxPool(site, openLogPipe)
+const worker = new Worker({ site, openLogPipe, spool, sandboxes, startProcess: processStarter(libc, marker) }, tell)
 
 let link: Socket | undefined
 const unsent: FromWorker[] = []

@@ -4,7 +4,6 @@
  */
 
 import { setTimeout as delay } from 'node:timers/promises'
-import type { AttemptId } from '../../../protocols/ids.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { TooDeepError } from '../../files/pinned-walk.ts'
@@ -35,23 +34,23 @@ type Check = () => Promise<Verdict | undefined>
 export class TaskLimits {
   readonly cgroup: Cgroup | undefined
   readonly cpuSet: CpuSet | undefined
-  readonly #limits: Limits
+  #limits: Limits
   /** A task cannot leave its CPUs in a sandbox. Any other is moved back to them now and then. */
   readonly #canLeaveCpus: boolean
   readonly #spareBytes: number
   /** The folders that count against the disk limit. */
   readonly #folders: [string, ...string[]]
-  readonly #logs: Logs
+  #logs: Logs
   readonly #over = new AbortController()
 
   /** Undefined if the task has none of these limits. */
-  static of(attempt: AttemptId, plan: LaunchPlan, logs: Logs): TaskLimits | undefined {
+  static of(name: string, plan: LaunchPlan, logs: Logs): TaskLimits | undefined {
     const { cpus, memoryBytes, processes, disk } = plan.limits
     const isLimited = process.platform === 'linux' && (cpus || memoryBytes || processes || disk)
-    return isLimited ? new TaskLimits(attempt, plan, logs) : undefined
+    return isLimited ? new TaskLimits(name, plan, logs) : undefined
   }
 
-  private constructor(attempt: AttemptId, { limits, account, sandbox, workspace }: LaunchPlan, logs: Logs) {
+  private constructor(name: string, { limits, account, sandbox, workspace }: LaunchPlan, logs: Logs) {
     const { root, task, home, tmp } = workspace
     this.#limits = limits
     this.#logs = logs
@@ -60,7 +59,7 @@ export class TaskLimits {
     this.#folders = account.kind === 'runner' ? [task, home, tmp] : [root]
     this.#spareBytes = limits.disk?.isDefault ? FREE_DISK_SHARE * freeBytes(task) : Infinity
     const parents = (limits.memoryBytes || limits.processes) && cgroupParents()
-    this.cgroup = parents ? Cgroup.under(parents, attempt) : undefined
+    this.cgroup = parents ? Cgroup.under(parents, name) : undefined
     this.cpuSet = limits.cpus ? CpuSet.take(limits.cpus) : undefined
   }
 
@@ -68,6 +67,12 @@ export class TaskLimits {
   get maxBytes(): number | undefined {
     const { disk } = this.#limits
     return disk && disk.bytes + disk.inputBytes
+  }
+
+  /** For the next task in a kept sandbox, whose limits differ only by the size of its inputs. */
+  passTo(limits: Limits, logs: Logs): void {
+    this.#limits = limits
+    this.#logs = logs
   }
 
   /** Call before the task starts. */
@@ -95,9 +100,15 @@ export class TaskLimits {
   }
 
   /** Call once the processes are gone. Resolves to a limit that was broken since the last check. */
-  async checkLast(): Promise<Verdict | undefined> {
+  checkLast(): Promise<Verdict | undefined> {
     this.#over.abort()
-    const broken = this.#checkCgroup() ?? (await this.#checkDisk([]))
+    return this.checkNow({ isEmpty: false })
+  }
+
+  /** As `checkLast`, but the watch goes on. `isEmpty` says that the task's folders are known to be. */
+  async checkNow({ isEmpty }: { isEmpty: boolean }): Promise<Verdict | undefined> {
+    const hasWritten = !isEmpty || this.#logs.stdout.bytes + this.#logs.stderr.bytes > (this.maxBytes ?? Infinity)
+    const broken = this.#checkCgroup() ?? (hasWritten ? await this.#checkDisk([]) : undefined)
     // A task that has ended takes no more room, and its work is kept.
     return broken?.noRoom ? undefined : broken
   }

@@ -4,7 +4,6 @@
  */
 
 import { chmodSync, closeSync, fstatSync, openSync, writeFileSync } from 'node:fs'
-import type { AttemptId } from '../../../protocols/ids.ts'
 import {
   isRoot,
   ownKeyringPrefix,
@@ -67,13 +66,13 @@ export class TaskSetup {
     return { uid: this.#ownUid, cgroup: this.limits?.cgroup?.paths }
   }
 
-  /** Call before the inputs are staged. */
-  create(attempt: AttemptId, logs: Logs): void {
+  /** Call before the inputs are staged. `name` is its cgroup's. */
+  create(name: string, logs: Logs): void {
     const { account, workspace, script } = this.plan
     if (this.#isIsolated) makeWorkspace(workspace, this.#folder.isolated)
     if ('uids' in account && isRoot()) this.#ownUid = takeUid(account.uids)
     if (script !== undefined) writeFileSync(workspace.script, script, { mode: 0o700 })
-    this.limits = TaskLimits.of(attempt, this.plan, logs)
+    this.limits = TaskLimits.of(name, this.plan, logs)
   }
 
   /** Gives the task its files, once they are all there. Resolves to what is to be started. */
@@ -112,6 +111,11 @@ export class TaskSetup {
     if (this.#enteredFd !== undefined && fstatSync(this.#enteredFd).size === 0) {
       return { result: 'fault', reason: `cannot confine the task: ${stderr.firstWords() || 'no cause was given'}` }
     }
+    return this.explain(own, stderr)
+  }
+
+  /** Adds to a task's own failure what its sandbox or software may have had to do with it. */
+  explain(own: Verdict, stderr: TaskLog): Verdict {
     const { sandbox, view } = this.plan
     if (!(sandbox || view) || own.result !== 'failed') return blameMovedFolder(own, this.#covered)
     const hiddenFile = sandbox && explainHiddenFile(stderr.lastWords(), sandbox)
@@ -120,12 +124,15 @@ export class TaskSetup {
   }
 
   /** Where the task left its outputs, and how they come to lie in the attempt's own `task` folder. */
-  outputSource(signal: AbortSignal): Pick<Collection, 'from' | 'seenAs' | 'keeper' | 'maxBytes'> {
+  outputSource(
+    signal: AbortSignal,
+    folder = this.#folder,
+  ): Pick<Collection, 'from' | 'seenAs' | 'keeper' | 'maxBytes'> {
     const { plan, ids } = this
     const from = plan.workspace.task
     const seenAs = plan.sandbox && `${SANDBOX_WORKSPACE}/task`
     if (!ids) return { from, seenAs, keeper: keepInPlace(from, signal) }
-    const keeper = keepCopies(this.#folder.task, (stats) => stats.uid === ids.uid, { signal, mayConsume: true })
+    const keeper = keepCopies(folder.task, (stats) => stats.uid === ids.uid, { signal, mayConsume: true })
     return { from, seenAs, keeper, maxBytes: this.limits?.maxBytes }
   }
 

@@ -10,11 +10,11 @@ import type { FromWorker, Launch, ToWorker } from '../../../protocols/worker.ts'
 import { isDiskFull } from '../../base/errors.ts'
 import { holdersOfOtherVersions } from '../processes/folder-lock.ts'
 import type { Attempt } from './attempt.ts'
-import { inheritAttempt, recoverAttempt } from './earlier-attempts.ts'
+import { inheritAttempt, recoverAttempt, removeKeptSandboxes } from './earlier-attempts.ts'
 import { appendJournal, readJournal } from './journal.ts'
 import { LaunchQueue } from './launch-queue.ts'
 import { LaunchedAttempt, type WorkerContext } from './launched-attempt.ts'
-import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from './layout.ts'
+import { attemptFolder, keptFolders, spooledAttempts, WORKER_VERSION, workerFolder } from './layout.ts'
 
 interface Held {
   attempt: Attempt
@@ -43,6 +43,10 @@ export class Worker {
       else if (journal) this.#hold(id, recoverAttempt(folder, journal), { journaled: journal.outcome !== undefined })
       else context.spool.remove(folder)
     }
+    const kept = earlier.length > 0 ? [] : keptFolders(context.site)
+    void Promise.all([...this.#held.values()].map(({ attempt }) => attempt.outcome))
+      .then(() => removeKeptSandboxes(kept))
+      .catch(console.error)
   }
 
   get hasQueuedLaunches(): boolean {
@@ -82,7 +86,12 @@ export class Worker {
   settle(): boolean {
     this.#queue.withdrawAll()
     for (const held of this.#held.values()) writeOutcome(held)
-    return this.#context.spool.isSettled && [...this.#held.values()].every((held) => held.outcome && held.journaled)
+    const { spool, sandboxes } = this.#context
+    return (
+      spool.isSettled &&
+      sandboxes?.isSettled !== false &&
+      [...this.#held.values()].every((held) => held.outcome && held.journaled)
+    )
   }
 
   /** Ends the running tasks as faults. Later launches are ignored: the node sends them to the next worker. */
@@ -92,7 +101,7 @@ export class Worker {
     const attempts = [...this.#held.values()].map((held) => held.attempt)
     for (const attempt of attempts) attempt.stop({ result: 'fault', reason: 'the worker was stopped' })
     await Promise.all(attempts.map((attempt) => attempt.outcome))
-    await this.#context.spool.settle()
+    await Promise.all([this.#context.spool.settle(), this.#context.sandboxes?.settle()])
   }
 
   #run(launch: Launch): void {

@@ -9,9 +9,15 @@ import type { SiteFolder } from '../../base/site-folder.ts'
 import { endProcess } from '../../execution/processes/end-process.ts'
 import { holdersOfOtherVersions, lockHolder } from '../../execution/processes/folder-lock.ts'
 import type { ProcessIdentity } from '../../execution/processes/process-table.ts'
-import { endOrphans } from '../../execution/worker/earlier-attempts.ts'
+import { endOrphans, removeKeptSandboxes } from '../../execution/worker/earlier-attempts.ts'
 import { readJournal } from '../../execution/worker/journal.ts'
-import { attemptFolder, spooledAttempts, WORKER_VERSION, workerFolder } from '../../execution/worker/layout.ts'
+import {
+  attemptFolder,
+  keptFolders,
+  spooledAttempts,
+  WORKER_VERSION,
+  workerFolder,
+} from '../../execution/worker/layout.ts'
 
 /** Node 20 cannot run TypeScript, so the worker comes from the build even when this file does not. */
 const MAIN = 'dist/node/execution/worker/main.js'
@@ -46,4 +52,5 @@ export async function endLocalWorker(folder: SiteFolder): Promise<void> {
   )
   const attempts = spooledAttempts(folder).map((id) => attemptFolder(folder, id))
   await Promise.all(attempts.map((attempt) => endOrphans(attempt, readJournal(attempt) ?? {})))
+  await removeKeptSandboxes(keptFolders(folder))
 }

@@ -1,0 +1,46 @@
+/**
+ * Shows that nothing has changed a file or a folder's own entries, mode or attributes. Each of those changes moves its
+ * ctime, which no program can set. But the kernel's clock moves in ticks, so that proves something only of a task that
+ * started at least a tick after the ctime was noted.
+ */
+
+import { closeSync, constants, fstatSync, openSync, type Stats } from 'node:fs'
+import { O_PATH } from '../../files/pinned-walk.ts'
+
+/** Above the longest tick, which is 10 ms. */
+export const TICK_MS = 12
+
+export class WatchedFile {
+  /** Leads to this very file, whatever is renamed. */
+  readonly pin: string
+  readonly #fd: number
+  #noted: Stats
+  #notedAtMs = performance.now()
+
+  constructor(path: string | Buffer, { follows = false } = {}) {
+    this.#fd = openSync(path, O_PATH | (follows ? 0 : constants.O_NOFOLLOW))
+    this.pin = `/proc/self/fd/${this.#fd}`
+    this.#noted = fstatSync(this.#fd)
+  }
+
+  get noted(): Stats {
+    return this.#noted
+  }
+
+  /** Call after a change of one's own. */
+  note(): void {
+    this.#noted = fstatSync(this.#fd)
+    this.#notedAtMs = performance.now()
+  }
+
+  /** `startMs` is the task's start, by `performance.now()`. Some file systems keep only whole seconds. */
+  changeSince(startMs: number): 'none' | 'changed' | 'unknown' {
+    const { ctimeMs, mode, size } = fstatSync(this.#fd)
+    if (ctimeMs !== this.#noted.ctimeMs || mode !== this.#noted.mode || size !== this.#noted.size) return 'changed'
+    return startMs - this.#notedAtMs >= TICK_MS && ctimeMs % 1000 !== 0 ? 'none' : 'unknown'
+  }
+
+  close(): void {
+    closeSync(this.#fd)
+  }
+}
