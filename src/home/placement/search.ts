@@ -81,7 +81,7 @@ function ask(home: Home, job: Job): void {
 
 /** Not if the job has no other site to ask, or has gone wrong here and should go elsewhere. */
 function triesHomeFirst({ context: { self, neighbours, settings } }: Home, job: Job): boolean {
-  if (!settings.casa.triesHomeFirst || job.bag || job.search.hasTriedHome || job.search.asked.size > 0) return false
+  if (!settings.casa.prefersHome || job.bag || job.search.hasTriedHome || job.search.asked.size > 0) return false
   const filter = job.sites(self)
   return permits(filter, self.name) && !job.waiting.anyAvoids(self) && neighbours.permittedBy(filter).length > 0
 }

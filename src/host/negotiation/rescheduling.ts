@@ -144,11 +144,12 @@ function waitOf(host: Host, estimate: WaitEstimate, attempt: Attempt): number {
 function withdraw(host: Host, { example }: AttemptGroup, informed: Attempt[], { round, bids }: Answers): void {
   if (bids.length === 0) return
   const { casa } = host.context.settings
+  const isHome = (site: Member): boolean => casa.prefersHome && site.id === example.record.home
   const offered = bids
     .flatMap(({ site, offer: { waves, slack, stagingMs = assumedStagingMs(example.shape) } }) =>
-      waves.map((wave) => ({ site, slack, stagingMs, isAway: site.id !== example.record.home, ...wave })),
+      waves.map((wave) => ({ site, slack, stagingMs, isHome: isHome(site), ...wave })),
     )
-    .sort((a, b) => a.startMs - b.startMs || Number(a.isAway) - Number(b.isAway) || a.slack - b.slack)
+    .sort((a, b) => a.startMs - b.startMs || Number(b.isHome) - Number(a.isHome) || a.slack - b.slack)
   const estimate = estimateWaits(host, example)
   const waiting = informed.filter((attempt) => host.queue.has(attempt))
   const waitsMs = new Map(waiting.map((attempt) => [attempt, waitOf(host, estimate, attempt)]))

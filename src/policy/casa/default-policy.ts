@@ -7,7 +7,7 @@ import type { CasaPolicy } from './policy.ts'
 const NEAR_BEST = { factor: 1.1, plusMs: 1_000 }
 
 export const DEFAULT_CASA: CasaPolicy = {
-  triesHomeFirst: true,
+  prefersHome: true,
   sitesPerRound: 6,
   sample: (neighbours, count, _self, random) => random.sample(neighbours, count),
   bids: 'forecast',

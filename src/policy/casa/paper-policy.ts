@@ -3,7 +3,7 @@ import { digest } from '../../model/digest.ts'
 import type { CasaPolicy } from './policy.ts'
 
 export const PAPER_CASA: CasaPolicy = {
-  triesHomeFirst: false,
+  prefersHome: false,
   sitesPerRound: 6,
 
   /** A site's neighbours are an arbitrary few, and always the same. */

@@ -12,8 +12,8 @@ export interface Contender {
 }
 
 export interface CasaPolicy {
-  /** Whether a single job that can start at home at once does so, without a word to any other site. */
-  triesHomeFirst: boolean
+  /** Whether a single job that can start at home asks nobody else, and a task that moves goes home if that is as soon. */
+  prefersHome: boolean
   /** How many neighbours hear a request or an inform. */
   sitesPerRound: number
   /** Which of them. */
