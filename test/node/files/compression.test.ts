@@ -32,7 +32,7 @@ test('text crosses a thin link compressed, and arrives whole', async () => {
 })
 
 test('a source of the first release ignores the wish, and sends the bytes as they are', async () => {
-  const file = content(text(MiB))
+  const file = content(text(3 * MiB))
   const wishes: unknown[] = []
   const source = await newListener(async (stream) => {
     for await (const { head } of readFileFrames(stream, MAX_REQUEST_BYTES, () => {})) {

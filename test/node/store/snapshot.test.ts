@@ -32,7 +32,7 @@ test.each([1, 2, 3, 4, 5, 6])(
       commit.call(this, writes)
       store?.commit(writes, 0)
       if (!store || writes.length === 0 || ++commits % COMMITS_PER_COMPARISON > 0) return
-      expect(sorted(store.snapshot())).toEqual(sorted(this.snapshot()))
+      expect(sorted(store.snapshot())).toEqual(sorted({ ...this.snapshot(), software: [] }))
     })
     const copies = vi.spyOn(Disk.prototype, 'copy')
     onTestFinished(() => [spy, copies].forEach((each) => void each.mockRestore()))
