@@ -79,7 +79,7 @@ function surveyOne(
     ...(searchPaths.LD_LIBRARY_PATH ?? []),
     ...shellLibraryFolders()
       .flatMap((folder) => realPathOf(folder) ?? [])
-      .filter((folder) => isInside(folder, root)),
+      .filter((folder) => selection.travels(folder) && listings.some(({ root }) => isInside(folder, root))),
     ...(libraries.length > 0 ? [`${root}/${LIBRARY_FOLDER}`] : []),
   ])
 

@@ -118,6 +118,12 @@ test("programs say where they can run, and take this machine's libraries along",
   expect((await submit('--software other -- a')).software[0].arch).toBe('riscv64')
 })
 
+test("the shell's library folders are kept where they travel, as that of a cluster's Python does", async () => {
+  const { dir, submit } = await desk('python apps/3.9.1; put other/lib/a; venv v apps/3.9.1')
+  vi.stubEnv('LD_LIBRARY_PATH', `${dir}/other/lib:${dir}/apps/3.9.1/lib`)
+  expect((await submit('--software v -- a')).software[0].searchPaths.LD_LIBRARY_PATH).toEqual([`${dir}/apps/3.9.1/lib`])
+})
+
 test('a damaged program is read without a fault', () => {
   const [file, whole] = [join(scratch(), 'program'), readFileSync('/bin/true')]
   const damage = fc.array(fc.tuple(fc.nat(1023), fc.nat(255)), { maxLength: 40 })
