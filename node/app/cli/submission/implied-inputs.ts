@@ -101,6 +101,13 @@ function requestsOf(spec: JobSpec, folder: string): InputRequest[] {
   return [...requests.values()]
 }
 
+/** A task finds an environment at its whole path, and not in its own folder, unless that was sent as an input. */
+export function locateInEnvironment(program: string, folder: string, listed: ListedInput[]): string {
+  const path = normalize(program)
+  const isOutside = !program.startsWith('/') && !listed.some((input) => input.path === path)
+  return isOutside && isInEnvironment(path, folder) ? resolve(folder, path) : program
+}
+
 /** A copy of `venv/bin/python` would run, but without the venv's packages. */
 function isInEnvironment(path: string, folder: string): boolean {
   return foldersAbove(path).some((above) => kindOf(join(folder, above)) !== 'folder')

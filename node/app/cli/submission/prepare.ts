@@ -14,7 +14,7 @@ import { hashFile } from '../../../files/hash-file.ts'
 import type { Client } from '../../client/index.ts'
 import { note } from '../output.ts'
 import { secretValues } from '../secret-values.ts'
-import { impliedInputs, remarkOnImplied, withoutInstalled } from './implied-inputs.ts'
+import { impliedInputs, locateInEnvironment, remarkOnImplied, withoutInstalled } from './implied-inputs.ts'
 import { type ListedInput, listInputs, namesAddress } from './input-listing.ts'
 import { softwareRequests } from './job-software.ts'
 import { SpecDraft } from './spec-draft.ts'
@@ -49,6 +49,7 @@ export async function prepare(words: Words, flags: SpecFlags, { client, uploads 
   const secrets = secretsOf(withoutInputs)
   if (flags.dryRun) remarkOnMissingWorkdir(withoutInputs)
   let listed = listInputs([...draft.inputs, ...impliedInputs(draft, withoutInputs)], withoutInputs)
+  draft.relocatePrograms((program) => locateInEnvironment(program, draft.folder, listed))
   const blobs = new Map<string, Blob>()
   const addresses = draft.inputs.filter(namesAddress)
   if (addresses.length > 0) {

@@ -124,6 +124,15 @@ export class SpecDraft {
     }
   }
 
+  /** Gives each command the program that `locate` returns for its own. A job that runs in place keeps its commands. */
+  relocatePrograms(locate: (program: string) => string): void {
+    for (const part of [this.#fields, ...Object.values(this.#fields.steps ?? {})]) {
+      const [program, ...rest] = part.command ?? []
+      if (typeof program === 'string' && !part.workdir && !this.#fields.workdir)
+        part.command = [locate(program), ...rest]
+    }
+  }
+
   /** Holds the job, or one step, to its home's own machines, where these variables activate its environment. */
   keepAtHome(step: string | undefined, home: string, env: Record<string, string>): void {
     const part = step === undefined ? this.#fields : this.#fields.steps?.[step]

@@ -144,3 +144,10 @@ test.each([
   expect([status, stderr, node.uploaded]).toEqual([2, expect.stringMatching(message), []])
   expect(stderr).toMatch(/^--software: /)
 })
+
+test("a command finds an environment's program by a relative path, unless that is an input", async () => {
+  const { dir, submit } = await desk('conda env; put bin/run')
+  expect((await submit('--software env -- ./env/bin/python a')).command).toEqual([`${dir}/env/bin/python`, 'a'])
+  expect((await submit('--inputs env -- env/bin/python a')).command).toEqual(['env/bin/python', 'a'])
+  expect((await submit('--software env -- bin/run')).command).toEqual(['bin/run'])
+})
