@@ -7,6 +7,7 @@ import { formatSize } from '../../../../protocols/units.ts'
 import { errorCode, InputError } from '../../../base/errors.ts'
 import { type SourceEntry, sizeOf } from '../../../files/packs/pack-tree.ts'
 import { modifiedMsOf } from '../../../files/tree-entry.ts'
+import { kindOf } from './environments.ts'
 import { isFolder, isInside, isSiteFolder, realPathOf, SITE_KEY } from './optional-files.ts'
 import type { Filter, Selection } from './selection.ts'
 
@@ -17,6 +18,9 @@ const REPLACEMENT = '\uFFFD'
 const BYTE_CODE = /__pycache__\/[^/]+\.pyc$/
 /** Every host has its own of these. */
 const HOSTS_OWN = /^\/(dev|proc|sys|run)(\/|$)|^\/(tmp|var\/tmp|s?bin|lib\d*|(usr|etc)(\/[^/]+)?)$/
+
+/** The installers' settings at the top of an environment. They hold the logins of private channels and indexes. */
+const INSTALLER_SETTINGS = /^(\.?condarc|\.mambarc|pip\.conf)$/
 
 /** While these are as they were, so is the listing. */
 export interface Observed {
@@ -125,7 +129,12 @@ export function folderEntries(root: string, { place, takes, selection }: Listing
     throw new InputError(`${place}: ${root} holds more than ${excess}, which is the limit: move data out of it`)
   }
 
-  visitAll(root, '', readdirSync(root))
+  const isEnvironment = selection !== undefined && kindOf(root) !== 'folder'
+  visitAll(
+    root,
+    '',
+    readdirSync(root).filter((name) => !(isEnvironment && INSTALLER_SETTINGS.test(name))),
+  )
   return listing
 }
 

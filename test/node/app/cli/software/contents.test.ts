@@ -124,6 +124,14 @@ test("the shell's library folders are kept where they travel, as that of a clust
   expect((await submit('--software v -- a')).software[0].searchPaths.LD_LIBRARY_PATH).toEqual([`${dir}/apps/3.9.1/lib`])
 })
 
+test("an environment's settings for pip and conda stay at home, with their logins", async () => {
+  const { submit, filesOf } = await desk(
+    'conda c; venv v c; put c/.condarc token; put v/pip.conf token; put v/own kept',
+  )
+  const texts = Object.values(await filesOf(await submit('--software v --software c -- a')))
+  expect([texts.includes('token'), texts.includes('kept')]).toEqual([false, true])
+})
+
 test('a damaged program is read without a fault', () => {
   const [file, whole] = [join(scratch(), 'program'), readFileSync('/bin/true')]
   const damage = fc.array(fc.tuple(fc.nat(1023), fc.nat(255)), { maxLength: 40 })
