@@ -53,7 +53,7 @@ export const LIMITS = {
   /** A site's notify command is ended after this long. */
   notifySeconds: 30,
   /** Of a job that reuses another's results, and of that other. */
-  tasksWithReuse: 200_000,
+  tasksWithReuse: 100_000,
   labels: 1_000,
   sweepParameters: 1_000,
   /** Of an array's indexes, and of any other notation. */

@@ -23,7 +23,8 @@ export function readCommandLines(path: string): string[] {
       )
     }
     if (line.endsWith('\\') && CONTINUED.test(line)) continue
-    commands.push(begun.text)
+    // Spaces at the end mean nothing to a shell, and must not make it another task than before.
+    commands.push(begun.text.replace(/(?<![\\ \t])[ \t]+$/, ''))
     begun = undefined
   }
   if (begun)

@@ -173,7 +173,7 @@ test('a secret outlives restarts, shows nowhere and is erased with the end of it
   await home.call('job.cancel', { jobId: blocker })
 
   const { counts, reason } = await ended(jobId)
-  expect(counts, reason + (await home.logs(jobId, '--stderr'))).toMatchObject({ succeeded: 1, failed: 1 })
+  expect(counts, reason).toMatchObject({ succeeded: 1, failed: 1 })
   const printed = `key ${'*'.repeat(36)}\n${[...env.API_KEY].reverse().join('')}`
   expect([(await home.logs(jobId)).trim(), filesWith(env.API_KEY)]).toEqual([printed, ''])
   expect(await cli(['retry', jobId], lab.dir, env)).toMatchObject({

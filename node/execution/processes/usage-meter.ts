@@ -5,12 +5,12 @@
 import type { TaskUsage } from '../../../protocols/outcome.ts'
 import { errorMessage } from '../../base/errors.ts'
 import type { KernelCounts } from './program.ts'
-import { cpuSeconds, peakMemoryKiB } from './usage.ts'
+import { cpuSeconds, heldTogetherKiB, largestKiB, withChildren } from './usage.ts'
 
 /** Samples are a sixteenth of the task's age apart, within these bounds. */
-const PERIOD_MS = { least: 32, most: 1024 }
-/** A sample, and the search for the task's processes, are each followed by a rest this many times as long. */
-const REST_FACTOR = 50
+const PERIOD_MS = { least: 32, most: 256 }
+/** Each kind of measuring is followed by a rest this many times as long. */
+const REST_FACTOR = 100
 const PAGE_KIB = 4
 /** About what the smallest program holds. */
 const LEAST_KIB = 1024
@@ -22,7 +22,9 @@ export class UsageMeter {
   readonly #bornMs = performance.now()
   #timer: NodeJS.Timeout | undefined
   #isStopped = false
-  #found = { pids: [] as number[], untilMs: 0 }
+  #pids: number[] = []
+  #nextSearchMs = 0
+  #nextSumMs = 0
   #cpuSeconds: number | undefined
   #peakKiB: number | undefined
 
@@ -64,23 +66,36 @@ export class UsageMeter {
   }
 
   async #sample(): Promise<void> {
-    let before = process.cpuUsage()
+    let restMs = PERIOD_MS.most
     try {
-      if (performance.now() >= this.#found.untilMs) {
-        this.#found = { pids: await this.#task.pids(), untilMs: performance.now() + restAfter(before) }
-        before = process.cpuUsage()
+      if (performance.now() >= this.#nextSearchMs) {
+        const restAfterSearch = timeWork()
+        this.#pids = await this.#task.pids()
+        this.#nextSearchMs = performance.now() + restAfterSearch()
       }
-      const { pids } = this.#found
+      const restAfterSample = timeWork()
+      const pids = withChildren(this.#pids)
       this.#cpuSeconds = Math.max(this.#cpuSeconds ?? 0, cpuSeconds(pids))
-      this.#peakKiB = peakMemoryKiB(pids, this.#peakKiB ?? 0) || undefined
+      let peakKiB = Math.max(this.#peakKiB ?? 0, largestKiB(pids))
+      restMs = restAfterSample()
+      if (performance.now() >= this.#nextSumMs) {
+        const restAfterSum = timeWork()
+        peakKiB = heldTogetherKiB(pids, peakKiB)
+        this.#nextSumMs = performance.now() + restAfterSum()
+      }
+      this.#peakKiB = peakKiB || undefined
     } catch (error) {
       console.error(`cannot measure a task: ${errorMessage(error)}`)
     }
-    if (!this.#isStopped) this.#sampleAfter(restAfter(before))
+    if (!this.#isStopped) this.#sampleAfter(restMs)
   }
 }
 
-function restAfter(before: NodeJS.CpuUsage): number {
-  const { user, system } = process.cpuUsage(before)
-  return (REST_FACTOR * (user + system)) / 1000
+/** Returns a function that tells how long to rest after the work done since. */
+function timeWork(): () => number {
+  const before = process.cpuUsage()
+  return () => {
+    const { user, system } = process.cpuUsage(before)
+    return (REST_FACTOR * (user + system)) / 1000
+  }
 }

@@ -22,17 +22,28 @@ export function exceedsMemory(pids: number[], limitBytes: number): boolean {
   return exceeds(pids.map(residentKiB)) && exceeds(pids.map(proportionalKiB))
 }
 
-/** The larger of what the processes hold together now, as the limit counts it, and the most that any one has held. */
-export function peakMemoryKiB(pids: number[], knownKiB: number): number {
-  const largest = Math.max(knownKiB, ...pids.map((pid) => field(readProc(pid, 'status'), 'VmHWM')))
+/** The most that any one of these processes has held. */
+export function largestKiB(pids: number[]): number {
+  return pids.reduce((most, pid) => Math.max(most, field(readProc(pid, 'status'), 'VmHWM')), 0)
+}
+
+/** What they hold together, as the limit counts it, or `leastKiB` if that is more. It takes long for large processes. */
+export function heldTogetherKiB(pids: number[], leastKiB: number): number {
   const sharedKiB = sharedMemoryBytes(pids) / 1024
-  const total = (usages: { own: number; shared: number }[]): number =>
-    sum(usages, ({ own }) => own) +
-    Math.max(
-      sum(usages, ({ shared }) => shared),
-      sharedKiB,
-    )
-  return total(pids.map(residentKiB)) > largest ? Math.max(largest, total(pids.map(proportionalKiB))) : largest
+  const total = (usages: { own: number; shared: number }[]): number => {
+    const mapped = sum(usages, ({ shared }) => shared)
+    return sum(usages, ({ own }) => own) + Math.max(mapped, sharedKiB)
+  }
+  return total(pids.map(residentKiB)) > leastKiB ? Math.max(leastKiB, total(pids.map(proportionalKiB))) : leastKiB
+}
+
+/** With the descendants that their main threads have started, which is far cheaper to find out than all of them. */
+export function withChildren(pids: number[]): number[] {
+  const found = new Set(pids)
+  // A set's iteration takes in what is added on the way.
+  for (const pid of found)
+    for (const child of readProc(pid, `task/${pid}/children`).match(/\d+/g) ?? []) found.add(Number(child))
+  return [...found]
 }
 
 /** Of these processes and the children that they have waited for. Linux counts it in hundredths of a second. */

@@ -130,7 +130,7 @@ test('rpc.discover describes every method, in schemas that accept a real call', 
     paramStructure: 'by-name',
     params: [
       { name: 'spec', required: true },
-      { name: 'idempotencyKey', required: false },
+      ...['idempotencyKey', 'secrets', 'reuse'].map((name) => ({ name, required: false })),
     ],
     result: { schema: { properties: { jobId: { type: 'string' } } } },
   })
