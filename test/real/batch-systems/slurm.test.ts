@@ -145,6 +145,19 @@ test("a guest's task runs in the guests' partition and account, in a sandbox tha
   expect(overdue.reason).toBe('time limit of 1s reached')
 })
 
+test('a sandboxed task gets its secret, and its usage agrees with GNU time', async () => {
+  const site = await start({ isolation: 'bubblewrap' })
+  const work =
+    'dd if=/dev/zero bs=200M count=1 2> /dev/null | { head -c 300M /dev/zero | sha1sum > /dev/null; sleep 0.5; }'
+  const script = `echo $KEY \${#KEY}; /usr/bin/time -f '%U %S %M' sh -c '${work}' 2>&1`
+  const secrets = { names: ['KEY'], home: 'home', placement: 1 }
+  const { usage, stdout } = await site.run({ ...GUEST, script, env: { KEY: 'hunter22' }, secrets })
+  const [masked, length, user, system, peakKiB] = site.text(stdout).split(/\s/)
+  expect([masked, length]).toEqual(['********', '8'])
+  expect(Math.abs(usage.cpuSeconds / (Number(user) + Number(system)) - 1)).toBeLessThan(0.1)
+  expect(Math.abs((1024 * usage.peakMemoryMiB) / Number(peakKiB) - 1)).toBeLessThan(0.1)
+})
+
 test("a guest's job is held to its CPUs, away from another's, and reads only what every account may", async () => {
   const shown = join(cluster.shared, 'software')
   mkdirSync(shown)
