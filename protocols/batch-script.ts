@@ -8,6 +8,8 @@ const Path = PlainText.min(1).max(LIMITS.pathLength)
 const Index = z.int().nonnegative()
 const Name = z.string().regex(/^[A-Za-z_]\w*$/, 'a name is letters, digits and underscores')
 
+export const SCRIPT_SIGNALS = ['HUP', 'INT', 'QUIT', 'USR1', 'USR2', 'ALRM', 'TERM', 'CONT', 'XCPU'] as const
+
 export const BatchScript = z.object({
   /** Whose variables are set, and whose notation the patterns below are in. */
   system: z.enum(['slurm', 'gridengine']),
@@ -23,6 +25,8 @@ export const BatchScript = z.object({
   /** Absent: it joins `stdout`. */
   stderr: Path.optional(),
   append: z.boolean().optional(),
+  /** As `#SBATCH --signal=B:NAME@SECONDS`: the script alone gets this signal, so long before its time limit. */
+  signal: z.object({ name: z.enum(SCRIPT_SIGNALS), seconds: z.int().min(0).max(65_535) }).optional(),
   /** Such as SLURM_NTASKS. Inside a job of the real scheduler, its own values stand. */
   allocation: z.record(Name, Text).optional(),
   /** The bodies of exported Bash functions, such as `module`. */

@@ -14,6 +14,7 @@ export const CAPABILITIES = {
   'literal-braces': 'leave braces as typed',
   software: 'mount software and images',
   modules: 'load environment modules',
+  checkpoints: 'take checkpoints, and warn a task before it is stopped',
   'shared-inputs': 'share inputs among tasks',
   datasets: 'show datasets',
   secrets: 'keep secrets',

@@ -49,6 +49,7 @@ function* workflowConflicts(spec: JobFields, steps: [name: string, step: StepSpe
       workdir: step.workdir ?? spec.workdir,
       inputs: inputsOfStep(spec, step),
       datasets: step.datasets ?? spec.datasets,
+      checkpoint: step.checkpoint ?? spec.checkpoint,
     }
     const count = counts.get(name) as number
     total += count * (rounds.get(name) ?? 1)
@@ -122,7 +123,7 @@ function* needConflicts(
 /** `workdir` and `inputs` come apart, as a step may have them from its workflow. */
 function* taskConflicts(
   spec: JobFields | StepSpec,
-  { workdir, inputs, datasets = [] }: Pick<JobFields, 'workdir' | 'inputs' | 'datasets'>,
+  { workdir, inputs, datasets = [], checkpoint }: Pick<JobFields, 'workdir' | 'inputs' | 'datasets' | 'checkpoint'>,
   what: 'job' | 'step',
 ): Generator<Conflict> {
   if (!spec.command && !spec.script) yield [['command'], `a ${what} needs a command or a script`]
@@ -135,6 +136,10 @@ function* taskConflicts(
       ['workdir'],
       `a ${what} with workdir runs in place, so no files travel: remove inputs and outputs, or workdir`,
     ]
+  }
+  if (workdir && checkpoint) {
+    const fix = 'remove checkpoint, or workdir'
+    yield [['checkpoint'], `a ${what} with workdir runs in place, so no checkpoint travels: ${fix}`]
   }
   if (datasets.length > 0) yield* datasetConflicts(datasets, spec, { workdir, inputs })
   const count = countTasks(spec)

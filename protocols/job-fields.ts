@@ -3,6 +3,7 @@
 import { z } from 'zod'
 import { parseArray } from './array-notation.ts'
 import { BatchScript } from './batch-script.ts'
+import { CheckpointField, Grace } from './checkpoint.ts'
 import { Usd } from './cloud.ts'
 import { InputEntry } from './files.ts'
 import { Goal, SiteCaps, Size } from './goals.ts'
@@ -162,6 +163,8 @@ const TaskFields = z.strictObject({
   software: SoftwareList.optional(),
   image: Image.optional(),
   modules: Modules.optional(),
+  checkpoint: CheckpointField.optional(),
+  grace: Grace.optional(),
   resources: Resources.default({}),
   requires: Requirements.default({}),
   array: notation((text) => parseArray(text) && text).optional(),

@@ -58,6 +58,11 @@ export const LIMITS = {
   sweepParameters: 1_000,
   /** Of an array's indexes, and of any other notation. */
   notationLength: MiB,
+  checkpointPaths: 100,
+  /** The files, folders and links in one checkpoint, and the size of their list. */
+  checkpointEntries: 10_000,
+  checkpointListBytes: 4 * MiB,
+  graceSeconds: 600,
   batchOptions: 100,
   scriptLength: 4 * MiB,
   directivesPerScript: 1_000,

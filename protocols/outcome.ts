@@ -1,9 +1,12 @@
 /** How an attempt ended, as a worker tells its host and a host tells the home. */
+
 import { z } from 'zod'
 import { boundedList } from './bounded-collections.ts'
+import { Checkpoint } from './checkpoint.ts'
 import { type Blob, Log, OutputFile, TreeEntry } from './files.ts'
 import { LIMITS } from './limits.ts'
 import { PEER_LIMITS } from './peer-limits.ts'
+import { isFile } from './tree.ts'
 
 /** What an attempt used, with all its processes. What could not be measured is absent. */
 export const TaskUsage = z.object({
@@ -27,6 +30,10 @@ export const Outcome = z.object({
   reason: z.string().max(LIMITS.reasonLength).optional(),
   /** The fault is that the site's disk had too little room. */
   noRoom: z.boolean().optional(),
+  /** The fault is only that a checkpointing task's slice of time is over, or that its site has moved it. */
+  stopped: z.enum(['slice', 'moved']).optional(),
+  /** The attempt's last. Only a worker sends it here: its host reports it beside the outcome. */
+  checkpoint: Checkpoint.optional(),
   exitCode: z.int().optional(),
   /** Absent when the attempt never started. */
   ranMs: z.number().nonnegative().max(PEER_LIMITS.milliseconds).optional(),
@@ -53,14 +60,14 @@ export function inlineLogsOf(outcome: Outcome): Pick<Outcome, 'stdout' | 'stderr
 export function withoutFiles(outcome: Outcome, faultReason: string): Outcome {
   const { result, reason, exitCode, ranMs } = outcome
   const kept = { ranMs, usage: outcome.usage, ...inlineLogsOf(outcome) }
-  if (result !== 'succeeded') return { result, reason, exitCode, ...kept }
+  if (result !== 'succeeded') return { result, reason, exitCode, stopped: outcome.stopped, ...kept }
   return { result: 'fault', reason: faultReason, ...kept }
 }
 
 /** Everything of an outcome that travels as a file. */
-export function blobsOf({ outputs = [], stdout, stderr }: Outcome): Blob[] {
+export function blobsOf({ outputs = [], stdout, stderr, checkpoint }: Outcome): Blob[] {
   const logs = [stdout, stderr].flatMap((log) => (log && 'sha256' in log.content ? [log.content] : []))
-  return [...outputs, ...logs]
+  return [...outputs, ...logs, ...(checkpoint?.tree.filter(isFile) ?? [])]
 }
 
 export function treeOf({

@@ -7,6 +7,7 @@ import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { boundedList, boundedRecord } from './bounded-collections.ts'
 import { Capabilities } from './capabilities.ts'
+import { Checkpoint, CheckpointTerms } from './checkpoint.ts'
 import { InputEntry } from './files.ts'
 import { JobId, JobOrStageId, SiteId } from './ids.ts'
 import { BatchOptions, BatchSystem, OutputPattern } from './job-fields.ts'
@@ -48,6 +49,8 @@ export const Shape = z.object({
   /** The home's guess at the run time. */
   expectedMs: Milliseconds.optional(),
   inputBytes: Count.optional(),
+  /** It takes checkpoints, and so can run in slices that are shorter than its limit. */
+  isSliceable: z.boolean().optional(),
   /** The trees of its software and image. `key` stands for a tree's hash. */
   trees: boundedList(
     z.object({ key: Count, packedBytes: Count, unpackedBytes: Count }),
@@ -161,6 +164,13 @@ export const Template = z.object({
   }).optional(),
   /** A worker's silence is no reason to give these tasks up. */
   patient: z.boolean().optional(),
+  checkpoint: CheckpointTerms.optional(),
+  /** From the warning until they are killed, if their user counts on that. */
+  graceMs: z
+    .number()
+    .min(0)
+    .max(1000 * LIMITS.graceSeconds)
+    .optional(),
 })
 export type Template = z.infer<typeof Template>
 
@@ -180,6 +190,8 @@ export const AssignedTask = z.object({
   waitedMs: Milliseconds.optional(),
   /** It is stopped after this long, if that is before its limit: its job has a cap at this site. */
   allowedMs: Milliseconds.optional(),
+  /** The last so many of `inputs` are its checkpoint, which has taken this much of its time limit. */
+  resumes: z.object({ entries: Positive, usedMs: Milliseconds }).optional(),
 })
 export type AssignedTask = z.infer<typeof AssignedTask>
 
@@ -223,8 +235,13 @@ export type Referral = z.infer<typeof Referral>
 /** Phases only move forward, so reports may be repeated and reordered. */
 export const AttemptReport = z.discriminatedUnion('phase', [
   AttemptKey.extend({ phase: z.literal('queued') }),
-  AttemptKey.extend({ phase: z.literal('running') }),
-  AttemptKey.extend({ phase: z.literal('ended'), outcome: Outcome, referral: Referral.optional() }),
+  AttemptKey.extend({ phase: z.literal('running'), checkpoint: Checkpoint.optional() }),
+  AttemptKey.extend({
+    phase: z.literal('ended'),
+    outcome: Outcome,
+    referral: Referral.optional(),
+    checkpoint: Checkpoint.optional(),
+  }),
   /** The host does not hold the attempt and never will: it refused it, or has lost it. */
   AttemptKey.extend({ phase: z.literal('gone'), refusal: Refusal.optional() }),
 ])
@@ -250,6 +267,10 @@ export type Cancel = z.infer<typeof Cancel>
 /** The home needs nothing more of these attempts: end and delete them. */
 export const Settle = z.object({ type: z.literal('settle'), attempts: page(AttemptKey) })
 export type Settle = z.infer<typeof Settle>
+
+/** The home has this checkpoint of the attempt, or does not want it. The host may offer the next. */
+export const Checkpointed = AttemptKey.extend({ type: z.literal('checkpointed'), number: Positive })
+export type Checkpointed = z.infer<typeof Checkpointed>
 
 /** Their user has deleted these jobs: leave nothing of them. The home repeats this until it hears `deleted`. */
 export const Delete = z.object({ type: z.literal('delete'), jobs: boundedList(JobId, LIMITS.attemptsPerMessage) })
@@ -277,6 +298,7 @@ export const PeerMessage = z.discriminatedUnion('type', [
   Check,
   Cancel,
   Settle,
+  Checkpointed,
   Delete,
   Deleted,
   Objective,

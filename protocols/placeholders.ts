@@ -9,7 +9,9 @@ export const PLACEHOLDER = /\{\{(?<escaped>\w+)\}\}|\{(?<name>\w+)\}/g
 const SHELL = /(^|\/)(ba|da|k|z)?sh$/
 
 type Tasks = Pick<JobFields, 'array' | 'sweep'>
-export type Texts = Pick<JobFields, 'command' | 'script' | 'env' | 'outputs' | 'batchScript'>
+export type Texts = Pick<JobFields, 'command' | 'script' | 'env' | 'outputs' | 'batchScript'> & {
+  checkpoint?: { paths: string[] }
+}
 
 export function parametersOf(sweep: JobFields['sweep']): string[] {
   return Object.keys((Array.isArray(sweep) ? sweep[0] : sweep) ?? {})
@@ -37,7 +39,9 @@ export function* placeholderConflicts(spec: Tasks & Texts, isRepeated: boolean):
   }
 
   const used = new Set(filled.flatMap(([, text]) => namesIn(text)))
-  const passed = new Set(filled.flatMap(([[field], text]) => (field === 'outputs' ? [] : namesIn(text))))
+  const passed = new Set(
+    filled.flatMap(([[field], text]) => (field === 'outputs' || field === 'checkpoint' ? [] : namesIn(text))),
+  )
   const words = new Set(
     [spec.script ?? '', ...filled.map(([, text]) => text)].flatMap((text) => text.match(/\w+/g) ?? []),
   )
@@ -52,11 +56,12 @@ export function* placeholderConflicts(spec: Tasks & Texts, isRepeated: boolean):
 }
 
 /** Each text in which placeholders are filled in, with its place. A script is shell text, and is not among them. */
-function filledTexts({ command = [], env, outputs = [], batchScript }: Texts): Conflict[] {
+function filledTexts({ command = [], env, outputs = [], batchScript, checkpoint }: Texts): Conflict[] {
   return [
     ...command.map((text, at): Conflict => [['command', at], text]),
     ...Object.entries(env).map(([name, text]): Conflict => [['env', name], text]),
     ...outputs.map((text, at): Conflict => [['outputs', at], text]),
+    ...(checkpoint?.paths ?? []).map((text, at): Conflict => [['checkpoint', 'paths', at], text]),
     ...(batchScript?.args ?? []).map((text, at): Conflict => [['batchScript', 'args', at], text]),
   ]
 }

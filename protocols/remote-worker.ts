@@ -97,6 +97,8 @@ export const ToRemote = z.discriminatedUnion('type', [
   z.object({ type: z.literal('discard'), sha256s: z.array(Sha256) }),
   /** To a worker that has the capability `modules`. */
   z.object({ type: z.literal('report-modules') }),
+  /** The node is done with this checkpoint. The worker keeps one until then, and only then tells of the next. */
+  z.object({ type: z.literal('checkpointed'), attempt: AttemptId, number: z.int() }),
   ToWorker,
 ])
 export type ToRemote = z.infer<typeof ToRemote>

@@ -43,6 +43,8 @@ const Guests = z.strictObject({
     .default('free'),
   maxTime: DurationSeconds.optional(),
   maxWait: DurationSeconds.optional(),
+  /** Once the site's own task has waited this long, guests that take checkpoints make room for it. */
+  reclaimAfter: DurationSeconds.prefault('10m'),
   /** These three stand in for a batch runner's own. */
   account: BatchName.optional(),
   partition: BatchName.optional(),

@@ -6,6 +6,7 @@
 import { z } from 'zod'
 import { BatchScript } from './batch-script.ts'
 import { boundedList } from './bounded-collections.ts'
+import { Checkpoint } from './checkpoint.ts'
 import { InputEntry, LogName, LogPage } from './files.ts'
 import { AttemptId } from './ids.ts'
 import { IsolationTerms } from './isolation.ts'
@@ -34,6 +35,12 @@ export const Launch = z.object({
   outputs: z.array(z.string()).optional(),
   workdir: z.string().optional(),
   timeSeconds: z.number().optional(),
+  /** The last `restored` of `inputs` are the checkpoint to resume from. With `isSlice`, the time limit is not the task's own. */
+  checkpoint: z
+    .object({ paths: z.array(z.string()), everyMs: z.number(), restored: z.int(), isSlice: z.boolean() })
+    .optional(),
+  /** From the warning until it is killed, for a task that counts on that. */
+  graceMs: z.number().optional(),
   gpuDevices: z.array(z.string()),
   /** What the task was promised. Memory and disk of 0 are not limited by the task's own wish. */
   resources: z.object({
@@ -68,8 +75,8 @@ export type Launch = z.infer<typeof Launch>
 
 export const ToWorker = z.discriminatedUnion('type', [
   z.object({ type: z.literal('run'), launch: Launch }),
-  /** Ends every process of the attempt; `ended` follows. */
-  z.object({ type: z.literal('kill'), attempt: AttemptId }),
+  /** Ends every process of the attempt; `ended` follows. With `isMove` it will go on elsewhere, and has no outputs yet. */
+  z.object({ type: z.literal('kill'), attempt: AttemptId, isMove: z.boolean().optional() }),
   /** To a batch runner: `ended` follows as `released` if the attempt has not started. If it has, nothing changes. */
   z.object({ type: z.literal('withdraw'), attempt: AttemptId }),
   /** The node has stored the outcome, or does not know the attempt: end what is left of it and delete it. */
@@ -84,6 +91,8 @@ export const FromWorker = z.discriminatedUnion('type', [
   /** Opens each connection. `started` or `ended` follows again for each held attempt that got that far. */
   z.object({ type: z.literal('hello'), held: z.array(AttemptId) }),
   z.object({ type: z.literal('started'), attempt: AttemptId }),
+  /** The latest follows `started` again on each connection. */
+  z.object({ type: z.literal('checkpoint'), attempt: AttemptId, checkpoint: Checkpoint }),
   z.object({ type: z.literal('ended'), attempt: AttemptId, outcome: Outcome }),
   z.object({ type: z.literal('log'), query: z.int(), page: LogPage.optional() }),
 ])

@@ -40,6 +40,7 @@ import { Home } from './home/state/home.ts'
 import { endHomeTurn } from './home/turn.ts'
 import { onRead } from './home/workflow/ended-tasks.ts'
 import { markRunning, onEnded } from './host/attempts/attempt-states.ts'
+import { noteCheckpoint } from './host/attempts/checkpoints.ts'
 import { isInputOn, isOutputFor, isTreeOn } from './host/attempts/file-access.ts'
 import { findAttempt } from './host/attempts/reconcile.ts'
 import { sendReports } from './host/attempts/reports.ts'
@@ -165,6 +166,7 @@ export class Core {
         return searchAfresh(home)
       case 'worker-leaving':
         fleet.host.limitWorker(event.worker, -Infinity)
+        fleet.host.warnTasks(event.worker, 'its machine is about to go')
         return onLeaving(fleet, event.worker)
       case 'worker-down':
         return onWorkerDown(host, event.worker)
@@ -174,6 +176,8 @@ export class Core {
         fleet.needsMaintenance ||= fleet.instances.size > 0
         return attempt && markRunning(host, attempt)
       }
+      case 'attempt-checkpointed':
+        return noteCheckpoint(host, event.attempt, event.checkpoint)
       case 'attempt-ended': {
         if (isPilot(event.attempt)) return onPilotEnded(this.#pilots, event.attempt, event.outcome)
         const attempt = host.attempts.get(event.attempt)

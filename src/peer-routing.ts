@@ -8,6 +8,7 @@ import { compareNumbers, onRestored } from './home/recovery/restore.ts'
 import { noteSilence } from './home/recovery/silence.ts'
 import { onReport } from './home/reports.ts'
 import type { Home } from './home/state/home.ts'
+import { onCheckpointed } from './host/attempts/checkpoints.ts'
 import { highestSeen } from './host/attempts/placement-numbers.ts'
 import { onCancel, onCheck, onObjective, onSettle, remind } from './host/attempts/reconcile.ts'
 import { dropAllOf, onDelete } from './host/deletion.ts'
@@ -89,6 +90,8 @@ export class Peers {
         return onCancel(host, from, message)
       case 'settle':
         return onSettle(host, from, message)
+      case 'checkpointed':
+        return onCheckpointed(host, from, message)
       case 'delete':
         return onDelete(host, from, message)
       case 'deleted':

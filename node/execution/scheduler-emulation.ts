@@ -157,7 +157,8 @@ case $pb_file in */) pb_file=$pb_file${inFolder} ;; *) [ ! -d "$pb_file" ] || pb
 }
 
 /** `command` is the script's interpreter and file. For any other job it is returned as it is. */
-export function withSchedulerEmulation({ batchScript, env, resources }: Launch, command: string[]): string[] {
+export function withSchedulerEmulation(launch: Launch, command: string[]): string[] {
+  const { batchScript, env, resources } = launch
   if (!batchScript) return command
   const { system, args = [], shell, indexes, stdin, stdout, stderr, append } = batchScript
   const { allocation = {}, functions = {} } = batchScript
@@ -181,7 +182,36 @@ export function withSchedulerEmulation({ batchScript, env, resources }: Launch, 
   const definitions = Object.entries(functions).map(([name, body]) => `BASH_FUNC_${name}%%=${body}`)
   const withFunctions = definitions.length > 0 ? ['env', ...definitions] : []
   const program = shell ? [shell, ...command.slice(-1)] : command
-  return ['/bin/sh', '-c', text, 'peerbatch', ...withFunctions, ...program, ...args]
+  return ['/bin/sh', '-c', text, 'peerbatch', ...signalRelay(launch), ...withFunctions, ...program, ...args]
+}
+
+/** What all of a task's processes get as a warning. They ignore SIGURG, but for the one that passes it on to a script. */
+export function warningSignalOf({ batchScript }: Pick<Launch, 'batchScript'>): 'SIGTERM' | 'SIGURG' {
+  return batchScript?.signal ? 'SIGURG' : 'SIGTERM'
+}
+
+/** A script that takes no checkpoints gets its signal before its time limit, as under Slurm, and no other warning then. */
+export function isWarnedAtLimit({ graceMs, batchScript, checkpoint }: Launch): boolean {
+  return graceMs !== undefined && (!batchScript?.signal || checkpoint !== undefined)
+}
+
+/** For `--signal=B:…`. It leaves a process behind that signals the script alone, and then becomes the script. */
+function signalRelay(launch: Launch): string[] {
+  const { batchScript, timeSeconds } = launch
+  if (!batchScript?.signal) return []
+  const { name, seconds } = batchScript.signal
+  const send = `kill -s ${name} $$`
+  // A script needs a moment to set its trap.
+  const afterSeconds =
+    timeSeconds !== undefined && !isWarnedAtLimit(launch) && Math.max(1, Math.floor(timeSeconds - seconds))
+  const text = `(
+  ${afterSeconds ? `(trap 'kill $!; exit' TERM; sleep ${afterSeconds} & wait $! && ${send}) & pb_timer=$!` : 'pb_timer='}
+  trap '${send}' URG
+  while kill -0 $$; do sleep 1 & wait $!; done
+  kill $pb_timer
+) < /dev/null > /dev/null 2>&1 &
+exec "$@"`
+  return ['/bin/sh', '-c', text, 'peerbatch']
 }
 
 /** Under Slurm every task of an array has an id of its own, and scripts name their scratch files by it. */

@@ -5,7 +5,7 @@ import { errorMessage, isDiskFull } from '../base/errors.ts'
 
 const NOT_RUNNABLE = 126
 
-export type Verdict = Pick<Outcome, 'result' | 'reason' | 'exitCode' | 'noRoom'>
+export type Verdict = Pick<Outcome, 'result' | 'reason' | 'exitCode' | 'noRoom' | 'stopped'>
 
 /** The task's own mistake, with the exit code that a shell would give. */
 export class CannotStartError extends Error {
@@ -33,4 +33,9 @@ export function verdictOnError(error: unknown): Verdict {
 export function withLostLog({ result, reason }: Verdict, name: LogName, error: unknown): Verdict {
   const loss = `${name} could not be kept whole: ${errorMessage(error)}`
   return { result: result === 'succeeded' ? 'fault' : result, reason: reason ? `${reason}; ${loss}` : loss }
+}
+
+/** For a checkpointing task that has reached a time limit which is not its own. */
+export function sliceEnded(limit: string | undefined): Verdict {
+  return { result: 'fault', stopped: 'slice', reason: `its slice ${limit ? `of ${limit} ` : ''}was over` }
 }

@@ -36,6 +36,12 @@ export interface PinnedEntry {
   inParent: Buffer
 }
 
+export interface WalkOptions {
+  relocks?: boolean
+  /** Whether to look inside this folder. */
+  enters?(path: string): boolean
+}
+
 export class TooDeepError extends Error {
   override name = 'TooDeepError'
   override message = `its folders are nested more than ${LIMITS.folderDepth} deep, which is the limit`
@@ -45,9 +51,9 @@ export class TooDeepError extends Error {
  * Everything under `top`, which is itself not followed if it is a link. The folders above it must be trusted.
  * Folders that their owner has locked are opened, and stay so unless the walk `relocks` them.
  */
-export async function* walkPinned(top: string, { relocks = false } = {}): AsyncGenerator<PinnedEntry> {
+export async function* walkPinned(top: string, options: WalkOptions = {}): AsyncGenerator<PinnedEntry> {
   let count = 0
-  for (const entry of visit(Buffer.from(top), '', 0, relocks)) {
+  for (const entry of visit(Buffer.from(top), '', 0, options)) {
     if (entry.path.length > 0) yield entry
     if (++count % ENTRIES_PER_TURN === 0) await nextTurn()
   }
@@ -61,21 +67,21 @@ export function unlock({ pin, stats }: PinnedEntry, bits: number): boolean {
 }
 
 /** `path` has one character for each byte. Each level holds two descriptors. */
-function* visit(file: Buffer, path: string, depth: number, relocks: boolean): Generator<PinnedEntry> {
+function* visit(file: Buffer, path: string, depth: number, options: WalkOptions): Generator<PinnedEntry> {
   const pinned = unlessMissing(() => pinDown(file))
   if (!pinned) return
   const { fd, pin, stats } = pinned
   try {
     const entry = { path: Buffer.from(path, 'latin1'), pin, stats, inParent: file }
     yield entry
-    if (!stats.isDirectory()) return
+    if (!stats.isDirectory() || (depth > 0 && options.enters?.(String(entry.path)) === false)) return
     if (depth > LIMITS.folderDepth) throw new TooDeepError()
     const wasLocked = unlock(entry, ENTER)
     for (const name of namesIn(pin)) {
       const inner = Buffer.concat([Buffer.from(`${pin}/`), Buffer.from(name, 'latin1')])
-      yield* visit(inner, path ? `${path}/${name}` : name, depth + 1, relocks)
+      yield* visit(inner, path ? `${path}/${name}` : name, depth + 1, options)
     }
-    if (wasLocked && relocks && statSync(pin).mode === (stats.mode | ENTER)) chmodSync(pin, stats.mode)
+    if (wasLocked && options.relocks && statSync(pin).mode === (stats.mode | ENTER)) chmodSync(pin, stats.mode)
   } finally {
     if (fd !== undefined) closeSync(fd)
   }

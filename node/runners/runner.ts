@@ -49,7 +49,7 @@ export interface RunnerKind<Config> {
   check?(config: Config, site: SiteConfig, folder: SiteFolder): AsyncGenerator<Check>
 }
 
-export type RunnerEvent = Extract<Event, { type: `worker-${string}` | 'attempt-started' | 'attempt-ended' }>
+export type RunnerEvent = Extract<Event, { type: `worker-${string}` | `attempt-${string}` }>
 
 export interface RunnerContext {
   folder: SiteFolder

@@ -35,6 +35,7 @@ export function coreSettings(config: SiteConfig, users: Users, key: SiteKey): Se
       modules: lentModules(guests),
       maxTimeMs: guests.maxTime && guests.maxTime * 1000,
       maxWaitMs: guests.maxWait && guests.maxWait * 1000,
+      reclaimAfterMs: guests.reclaimAfter * 1000,
       maxSoftwareBytes: config.storage.softwareCache,
     },
     datasets: new Map(Object.entries(config.datasets)),

@@ -117,6 +117,10 @@ export class CoreStore {
         uses.add(`job:${jobOf(job)}`, blobsOf(outcome), nowMs)
         break
       }
+      case 'checkpoint-files': {
+        const { job, task, files } = write.record
+        return uses.replace(`checkpoint:${jobOf(job)}:${job}:${task}`, files, nowMs)
+      }
       case 'history':
         put('history', write.record.job, write.record.slot)
         break
@@ -136,7 +140,7 @@ export class CoreStore {
           sql.run(`DELETE FROM ${table} WHERE job = ?`, id)
         for (const table of ['stages', 'stage_inputs', 'tasks', 'results', 'fetched'])
           sql.run(`DELETE FROM ${table} WHERE ${OF_STAGES}`, id)
-        return uses.drop(`job:${id}`)
+        return [...uses.drop(`job:${id}`), ...uses.dropCheckpoints(id)]
       }
       case 'deletion':
         put('deletions', write.record.host, write.record.job)
@@ -192,15 +196,23 @@ export class CoreStore {
           ...[write.record.id, json()],
         )
         this.#holdFilesOf(write.record, nowMs)
-        break
+        return this.#holdCheckpointsOf(write.record, nowMs)
       case 'delete-attempt': {
         const { id, task, state } = write.record
         sql.run('DELETE FROM attempts WHERE id = ?', id)
         const made = state.phase === 'ended' ? blobsOf(state.outcome).map((blob) => blob.sha256) : []
+        if (write.record.checkpoints) made.push(...uses.drop(`attempt:${id}:checkpoints`))
         return task.inputs || made.length > 0 ? [...uses.drop(`attempt:${id}`), ...made] : undefined
       }
     }
     return undefined
+  }
+
+  /** Returns the files of those that it has superseded. */
+  #holdCheckpointsOf({ id, checkpoints }: AttemptRecord, nowMs: number): Sha256[] | undefined {
+    if (!checkpoints) return undefined
+    const { latest, offered } = checkpoints
+    return this.#uses.replace(`attempt:${id}:checkpoints`, [...latest.tree, ...(offered?.tree ?? [])], nowMs)
   }
 
   /** The site's own attempts need no hold, as their job has one. */
@@ -208,7 +220,9 @@ export class CoreStore {
     if (home === this.#self) return
     const held = state.phase === 'ended' ? blobsOf(state.outcome) : state.phase === 'queued' ? task.inputs : undefined
     this.#uses.add(`attempt:${id}`, held ?? [], nowMs)
-    const cached = state.phase === 'ended' ? task.feeds && state.outcome.outputs : held
+    // A checkpoint is soon superseded, so it is not cached as other inputs are.
+    const reusable = task.resumes ? held?.slice(0, -task.resumes.entries) : held
+    const cached = state.phase === 'ended' ? task.feeds && state.outcome.outputs : reusable
     if (!cached) return
     // What a home's task has made is as much that home's as what it has sent, so a later step need not fetch it.
     if (state.phase === 'ended') {

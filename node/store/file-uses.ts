@@ -4,9 +4,10 @@ import type { Sql } from './sql.ts'
 
 /**
  * `cache:HOME:JOB` holds a home's inputs for its next tasks, and is dropped when space is short.
+ * `checkpoint:JOB:STAGE:TASK` holds a task's checkpoint at its home.
  * `tree:SHA256` holds a tree's packs for as long as its index is stored.
  */
-export type Holder = `${'job' | 'placement' | 'attempt' | 'cache' | 'tree'}:${string}`
+export type Holder = `${'job' | 'placement' | 'attempt' | 'checkpoint' | 'cache' | 'tree'}:${string}`
 
 export class FileUses {
   readonly #sql: Sql
@@ -45,6 +46,20 @@ export class FileUses {
     return held
   }
 
+  /** Returns the files that it held before, and holds no more. */
+  replace(holder: Holder, files: { sha256: Sha256 }[], nowMs: number): Sha256[] {
+    const before = this.drop(holder)
+    const kept = new Set(files.map(({ sha256 }) => sha256))
+    this.add(holder, files, nowMs)
+    return before.filter((sha256) => !kept.has(sha256))
+  }
+
+  /** Returns the files that were held. */
+  dropCheckpoints(job: JobId): Sha256[] {
+    const query = `SELECT DISTINCT holder FROM file_uses WHERE holder >= ?1 || ':' AND holder < ?1 || ';'`
+    return this.#sql.column<Holder>(query, `checkpoint:${job}`).flatMap((holder) => this.drop(holder))
+  }
+
   /** The files that only caches hold, and that were last used before the given time. */
   onlyCached(beforeMs: number): Sha256[] {
     return this.#sql.column(
@@ -76,6 +91,7 @@ export class FileUses {
   irreplaceable(): Sha256[] {
     return this.#sql.column(
       `SELECT DISTINCT sha256 FROM file_uses WHERE holder GLOB 'job:*' OR holder GLOB 'attempt:*'
+       OR holder GLOB 'checkpoint:*'
        OR holder IN (SELECT 'tree:' || sha256 FROM trees JOIN file_uses USING (sha256) WHERE holder GLOB 'job:*')`,
     )
   }

@@ -17,6 +17,9 @@ export class UserFiles {
                    UNION ALL
                    SELECT 1 FROM file_uses CROSS JOIN jobs ON jobs.id = substr(holder, length('job:') + 1)
                    WHERE sha256 = ?2 AND holder GLOB 'job:*' AND user = ?1
+                   UNION ALL
+                   SELECT 1 FROM file_uses CROSS JOIN jobs ON jobs.id = substr(holder, 12, instr(substr(holder, 12), ':') - 1)
+                   WHERE sha256 = ?2 AND holder GLOB 'checkpoint:*' AND user = ?1
                    LIMIT 1`
     return this.#sql.exists(query, user, sha256)
   }

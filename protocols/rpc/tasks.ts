@@ -88,6 +88,7 @@ export const TASK_METHODS = {
     access: 'user',
     params: ofStep.extend({
       attempt: z.int().positive().optional().describe('Of each task that has had this attempt. Default: its result'),
+      checkpoint: z.boolean().optional().describe('Instead, the latest checkpoint of each task that has one'),
       limit: PageSize,
       cursor: Cursor,
     }),
@@ -98,6 +99,7 @@ export const TASK_METHODS = {
           folder: z.string().describe('Where `fetch` puts its files'),
           files: z.array(OutputFile),
           foldersAndLinks: z.array(TreeEntry).optional().describe('They have no content to download'),
+          savedAt: Time.nullable().optional().describe('When this checkpoint came home'),
         }),
       ),
       nextCursor: NextCursor,

@@ -18,6 +18,7 @@ export interface Settings extends Policy {
     maxGpus?: number
     maxTimeMs?: number
     maxWaitMs?: number
+    reclaimAfterMs?: number
     /** Of one task, unpacked. */
     maxSoftwareBytes?: number
     /** In lower case. */

@@ -65,7 +65,12 @@ export function noteEnd(fleet: Fleet, attempt: AttemptView, { result, ranMs = 0 
   const alike = [...fleet.host.view.pools.values()].filter(({ worker }) => classOf(fleet, worker) === type)
   const occupied = alike.reduce((sum, { occupants }) => sum + occupants.length, 0)
   const width = Math.min(job.inFlight, occupied)
-  const finding = fleet.home.learnOnMachine(job, type, ranMs / job.sizeOf(record.task.task), width)
+  const finding = fleet.home.learnOnMachine(
+    job,
+    type,
+    (ranMs + (record.task.resumes?.usedMs ?? 0)) / job.sizeOf(record.task.task),
+    width,
+  )
   if (finding) replanAfterFinding(fleet, group, job, type, finding)
 }
 

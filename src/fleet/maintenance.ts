@@ -8,6 +8,7 @@ import { digest } from '../model/digest.ts'
 import { affordedSeconds, availableUsd, extendLease, paidUntilMs, plannedEndMs } from './budget/ledger.ts'
 import { deliverLease, joinTimeoutMs, noteNeverJoined, terminate } from './instances/instance-states.ts'
 import { endExpiredLeases } from './lease-expiry.ts'
+import { warnOfLeaseEnd } from './lease-warnings.ts'
 import { keepMinimum } from './planning/minimum-instances.ts'
 import { placeOnInstances } from './planning/task-placement.ts'
 import type { Fleet, Instance } from './state/fleet.ts'
@@ -33,6 +34,7 @@ export function maintain(fleet: Fleet): void {
     // Renew only while the worker is connected. Otherwise it would never hear of the longer lease, and the money would
     // be committed for nothing.
     if (attempts.length > 0 && fleet.host.view.pools.has(key)) renew(fleet, instance, attempts)
+    warnOfLeaseEnd(fleet, instance)
     const fundsUsd = jobs.reduce((sum, job) => sum + (sharesUsd.get(job) ?? 0), 0)
     limitPool(fleet, instance, attempts, jobs.length > 0 ? fundsUsd : undefined)
     // A worker that cannot be reached will never confirm a cancel.

@@ -2,13 +2,18 @@
 
 import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
 import { treesOf } from '../../protocols/software-rules.ts'
+import { holdsFile } from '../model/jobs/checkpoints.ts'
 import type { Home } from './state/home.ts'
 import type { Job } from './state/job.ts'
 
 /** A job's inputs are open to a host only while it holds an attempt of that job. To have made an offer is not enough. */
 export function isInputFor(home: Home, host: SiteId, jobId: JobId, sha256: Sha256): boolean {
   const job = home.jobs.get(jobId)
-  return job?.hasInput(sha256) === true && holdsAttemptOf(home, host, job)
+  if (job?.hasInput(sha256)) return holdsAttemptOf(home, host, job)
+  for (const live of (job?.record.spec.checkpoint && home.links.get(host)?.byJob.get(job.submitted)) ?? []) {
+    if (live.job === job && holdsFile(live.task.checkpoint, sha256)) return true
+  }
+  return false
 }
 
 /** The same goes for its software. */

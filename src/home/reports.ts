@@ -1,8 +1,10 @@
 /** A host's reports, as its home reads them. They may be repeated, late or out of order: an attempt only moves forward. */
+
 import type { Member } from '../../protocols/ids.ts'
 import type { AttemptReport, Report } from '../../protocols/peer.ts'
 import { append } from '../model/collections/multimap.ts'
 import { hasEnded } from '../model/records/home.ts'
+import { collectCheckpoint, isSuperseded, onCheckpointOffered } from './checkpoints.ts'
 import { placeAgain, type Returned } from './placement/moves.ts'
 import { adopt, compareNumbers } from './recovery/restore.ts'
 import { collect, markStarted, vanished } from './results.ts'
@@ -32,10 +34,15 @@ function apply(home: Home, live: LiveAttempt, report: AttemptReport, returned: R
   switch (report.phase) {
     case 'queued':
     case 'running':
-      if (live.collecting === undefined) noteProgress(home, live, report.phase)
+      if (live.collecting !== undefined) return
+      noteProgress(home, live, report.phase)
+      if (report.phase === 'running' && report.checkpoint) onCheckpointOffered(home, live, report.checkpoint)
       return
     case 'ended': {
-      const { outcome, referral } = report
+      const { referral, checkpoint } = report
+      const outcome = report.outcome.checkpoint ? { ...report.outcome, checkpoint: undefined } : report.outcome
+      if (checkpoint && live.collecting === undefined && outcome.result !== 'released')
+        return collectCheckpoint(home, live, checkpoint, () => collect(home, live, outcome))
       if (outcome.result !== 'released') return collect(home, live, outcome)
       append(home.settled, attempt.host.id, keyOf(live))
       task.moves++
@@ -67,7 +74,7 @@ function noteProgress(home: Home, live: LiveAttempt, phase: 'queued' | 'running'
 /** A lost attempt goes on if nothing has replaced it. If something has, it may race on only if it has started. */
 function resumeLost(home: Home, live: LiveAttempt, phase: 'queued' | 'running'): void {
   const { job, task, attempt } = live
-  if (!hasEnded(task.state) && !currentAttempt(task)) {
+  if (!hasEnded(task.state) && !currentAttempt(task) && !isSuperseded(live)) {
     attempt.standing = 'current'
     task.reason = undefined
     home.note(job, { type: 'returned', site: attempt.host.name, index: job.list.indexOf(task.task) })

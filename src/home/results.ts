@@ -9,6 +9,7 @@ import { hasEnded, type ResultRecord } from '../model/records/home.ts'
 import { usageOf } from '../model/records/usage.ts'
 import { addUsage } from '../model/records/usage-totals.ts'
 import { RULES } from '../model/rules.ts'
+import { onStopped } from './checkpoints.ts'
 import { couldNotStart, noteAble, passOver, startElsewhere } from './placement/cannot-start.ts'
 import { noteSetback } from './placement/failing-hosts.ts'
 import { metSitesLimit, waitForRoom, withAdvice } from './placement/host-limits.ts'
@@ -104,9 +105,10 @@ function finish(home: Home, live: LiveAttempt, outcome: Outcome): void {
   else if (outcome.result === 'succeeded') succeed(home, live, outcome, position)
   else if (attempt.standing !== 'current') {
     // A task that brings its hosts down is lost before any fault is reported, and must not go on doing so.
-    if (outcome.result === 'fault' && !outcome.noRoom && attempt.phase === 'running') task.faults++
+    if (outcome.result === 'fault' && !outcome.noRoom && !outcome.stopped && attempt.phase === 'running') task.faults++
     refresh(home, job, task)
-  } else if (wasCut(live, outcome)) onCutByCap(home, live, outcome)
+  } else if (outcome.stopped && job.record.spec.checkpoint) onStopped(home, live, outcome, position)
+  else if (wasCut(live, outcome)) onCutByCap(home, live, outcome)
   else if (couldNotStart(outcome)) startElsewhere(home, live, outcome)
   else if (outcome.noRoom && !attempt.isRented) waitForRoom(home, live, outcome)
   else if (metSitesLimit(live, outcome)) passOver(home, live, withAdvice(outcome))
@@ -145,7 +147,7 @@ function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: numb
   if (returnsAll(job.record.spec)) noteReturned(home, live, outcome)
   if (!attempt.fedTo) {
     share.needsTopUp = true
-    home.runTimes.learnAtSite(job, share, (outcome.ranMs ?? 0) / job.sizeOf(task.task))
+    home.runTimes.learnAtSite(job, share, ((attempt.usedMs ?? 0) + (outcome.ranMs ?? 0)) / job.sizeOf(task.task))
   }
   task.reason = task.firstCause = undefined
   task.exitCode = outcome.exitCode ?? 0
@@ -205,6 +207,8 @@ function retryOrFail(
   task.firstCause ??= cause
   task.reason = cause === task.firstCause ? cause : `${cause} (first: ${task.firstCause})`
   task.exitCode = outcome.exitCode
+  // A retry has the whole time limit again.
+  if (isOwnFailure) task.usedMs = undefined
   // Where some sites cannot start it, this may be the only one that can.
   task.avoid = task.cannotStart ? undefined : attempt.host.id
   if (again) refresh(home, job, task)

@@ -3,6 +3,7 @@
 import type { WorkerId } from '../../protocols/ids.ts'
 import type { Shape } from '../../protocols/peer.ts'
 import type { ReadOnly } from '../model/read-only.ts'
+import { evict } from './attempts/attempt-states.ts'
 import { demandOf } from './negotiation/admission.ts'
 import { startAttempts } from './queue/start.ts'
 import type { Attempt } from './state/attempt.ts'
@@ -62,6 +63,18 @@ export class HostAccess {
 
   startAttempts(): void {
     startAttempts(this.#host)
+  }
+
+  /** Stops the worker's tasks that count on a warning, while there is still time. */
+  warnTasks(
+    worker: WorkerId,
+    reason: string,
+    isDue: (attempt: AttemptView, graceMs: number) => boolean = () => true,
+  ): void {
+    for (const { attempt } of [...(this.#host.pools.get(worker)?.occupants ?? [])]) {
+      const { graceMs } = attempt.placement.record.template
+      if (graceMs !== undefined && isDue(attempt, graceMs)) evict(this.#host, attempt, reason)
+    }
   }
 
   dismissWorker(worker: WorkerId, reason: string): void {

@@ -36,6 +36,8 @@ export type Write =
   | { kind: 'delete-stage'; record: { id: JobId } }
   | { kind: 'task'; record: TaskRecord }
   | { kind: 'result'; record: ResultRecord }
+  /** The files of a task's checkpoint, in place of those of its last. */
+  | { kind: 'checkpoint-files'; record: { job: JobId; task: number; files: Blob[] } }
   | { kind: 'history'; record: HistoryRecord }
   | { kind: 'link'; record: LinkRecord }
   | { kind: 'experience' | 'delete-experience'; record: ExperienceRecord }

@@ -1,5 +1,6 @@
 /** Everything that can happen to a site's core. */
 
+import type { Checkpoint } from '../../protocols/checkpoint.ts'
 import type { Catalog, LaunchResult, SeenInstance } from '../../protocols/cloud.ts'
 import type { Goal, SiteCapChanges } from '../../protocols/goals.ts'
 import type { AttemptId, JobId, Member, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
@@ -82,4 +83,6 @@ export type Event =
   /** It is about to go, as a spot instance that has had its notice is, and should start nothing more. */
   | { type: 'worker-leaving'; worker: WorkerId }
   | { type: 'attempt-started'; attempt: AttemptId }
+  /** Its files are in the site's store. */
+  | { type: 'attempt-checkpointed'; attempt: AttemptId; checkpoint: Checkpoint }
   | { type: 'attempt-ended'; attempt: AttemptId; outcome: Outcome }

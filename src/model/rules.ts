@@ -60,6 +60,12 @@ export const RULES = {
   longestTransferRetryMs: 30 * SECOND,
   /** Sites' faults cost no retries, but a task that meets this many is their likely cause. */
   faultsPerTask: 5,
+  /** A task that counts on a warning gets it at a moment when it is not saving, if one comes within this time. */
+  warningDelayMs: 2 * SECOND,
+  /** A checkpointing task is worth starting on any machine that stays this long. */
+  leastSliceMs: 2 * MINUTE,
+  /** It fails after this many slices in a row that left no new checkpoint. */
+  slicesWithoutProgress: 3,
   /** A host that was set aside gets one more task after this long. */
   probationMs: 10 * MINUTE,
 } as const

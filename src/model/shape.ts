@@ -27,6 +27,7 @@ export function shapeOf(record: JobRecord, { expectedMs, inputBytes, needs, tena
     limitMs: timeSeconds === undefined ? undefined : timeSeconds * 1000,
     expectedMs,
     inputBytes,
+    isSliceable: record.spec.checkpoint && true,
     inPlace: workdir ? true : undefined,
     system: workdir ? batch?.system : undefined,
     needs,

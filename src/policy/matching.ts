@@ -31,7 +31,7 @@ export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
   if (shape.nodes && shape.nodes > nodes) {
     return nodes > 1 ? `spreads a task over at most ${nodes} machines` : 'cannot spread a task over several machines'
   }
-  if (shape.limitMs && shape.limitMs > maxTimeSeconds * 1000) {
+  if (shape.limitMs && !shape.isSliceable && shape.limitMs > maxTimeSeconds * 1000) {
     return `runs a task for at most ${formatDuration(maxTimeSeconds)}`
   }
   if (shape.cpus > machine.cpus) return `has no machine with ${counted(shape.cpus, 'CPU')}`

@@ -1,9 +1,11 @@
 /** The fault simulator is worth its passing seeds only if it fails when a safety rule is taken out of the core. */
+
 import { execFileSync } from 'node:child_process'
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
+import { CHECKPOINT_PROMISE } from '../../testnet/simulator/faults/checkpoint-promises.ts'
 import { CLOUD_PROMISE } from '../../testnet/simulator/faults/cloud-promises.ts'
 import { PROMISE } from '../../testnet/simulator/faults/promises.ts'
 
@@ -23,6 +25,20 @@ const BREAKS = [
     from: 'blobs.length === 0',
     to: 'true',
     caughtBy: PROMISE.outputsAtHome,
+  },
+  {
+    rule: 'a checkpoint counts only once its files are at home',
+    file: 'src/home/checkpoints.js',
+    from: 'home.isOwn(attempt.host) ||',
+    to: 'true ||',
+    caughtBy: CHECKPOINT_PROMISE.whole,
+  },
+  {
+    rule: "a stale attempt does not replace a newer one's checkpoint",
+    file: 'src/home/checkpoints.js',
+    from: 'const { generation = 0 } = attempt;',
+    to: 'const generation = Infinity;',
+    caughtBy: CHECKPOINT_PROMISE.forward,
   },
   {
     rule: 'a host is lost only after lostAfter of silence',

@@ -36,12 +36,10 @@ const task = fc.record({
 const CAT = ['/usr/bin/cat', '/proc/self/cmdline', '/proc/self/environ', '--']
 
 test.each(['dash', 'bash', 'busybox'])('under %s, each task gets exactly its own words and variables', (shell) => {
-  const tasks = fc
-    .sample(task, { numRuns: 60, seed: 20 })
-    .map(({ words, env }) => ({
-      command: [...CAT, ...words.map((word) => `/${word}x`), ...words.map((word) => `/x${word}`)],
-      env,
-    }))
+  const tasks = fc.sample(task, { numRuns: 60, seed: 20 }).map(({ words, env }) => ({
+    command: [...CAT, ...words.map((word) => `/${word}x`), ...words.map((word) => `/x${word}`)],
+    env,
+  }))
   const end = { command: ['/usr/bin/printf', 'END'], env: {} }
   const orders = tasks.flatMap((each) => [each, end]).map((each, at, all) => ordersFor(each, all[at - 1]))
   const system = ['/usr', '/lib', '/lib64'].filter(existsSync).flatMap((path) => ['--ro-bind', path, path])

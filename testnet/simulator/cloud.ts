@@ -19,6 +19,7 @@ import type { SimulatedWorker } from './worker.ts'
 const FIRST_BOOT_MS = 30_000
 const POWER_OFF_MS = 20_000
 const TERMINATING_MS = 30_000
+const SPOT_NOTICE_MS = 120_000
 /** Until a node gives up the link to a worker that has fallen silent. */
 const SILENCE_MS = 30_000
 const LISTED_AFTER_END_MS = 3_600_000
@@ -31,6 +32,8 @@ export interface CloudWeather {
   /** How long a new instance is missing from listings. */
   lagMs(): number
   refusal(request: LaunchRequest): LaunchResult | undefined
+  /** From the launch of a spot instance until its notice. */
+  spotLifeMs?(): number
 }
 
 export interface SimulatedInstance {
@@ -161,6 +164,8 @@ export class SimulatedCloud {
     this.instances.push(instance)
     this.#lease(instance, request.leaseSeconds)
     world.after(this.#weather.bootMs(), () => this.#boot(instance))
+    const lifeMs = (request.market === 'spot' && this.#weather.spotLifeMs?.()) || Infinity
+    if (lifeMs < Infinity) world.after(lifeMs, () => instance.endedMs ?? this.interrupt(instance, SPOT_NOTICE_MS))
     return { result: 'launched', id }
   }
 

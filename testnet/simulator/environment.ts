@@ -1,6 +1,6 @@
 /** What a simulated site, its workers and its cloud see of the world around them. */
 
-import type { Blob } from '../../protocols/files.ts'
+import type { Blob, TreeEntry } from '../../protocols/files.ts'
 import type { SiteId } from '../../protocols/ids.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
@@ -14,6 +14,8 @@ import type { Random } from '../../src/model/random.ts'
 export interface Behaviour {
   runMs: number
   outcome: Outcome
+  /** For a checkpointing task: what it has saved after running this long. Undefined if it is caught in mid-write. */
+  saved?(ranMs: number): TreeEntry[] | undefined
 }
 
 /** The parts of a world that differ from one experiment to the next. */

@@ -1,20 +1,24 @@
 /** A stand-in for the worker process: it outlives its node, starts an attempt at most once, and holds it until told to forget. */
 
+import { sliceEnded } from '../../node/execution/verdict.ts'
 import { LaunchQueue } from '../../node/execution/worker/launch-queue.ts'
+import type { Checkpoint } from '../../protocols/checkpoint.ts'
 import type { AttemptId, Sha256, WorkerId } from '../../protocols/ids.ts'
 import { blobsOf, type Outcome } from '../../protocols/outcome.ts'
+import { formatDuration } from '../../protocols/units.ts'
 import type { Launch, Load, Machine, ToWorker } from '../../protocols/worker.ts'
 import type { Timer } from '../../src/model/collections/agenda.ts'
 import type { Event } from '../../src/model/events.ts'
 import { BatchQueue } from './batch-queue.ts'
-import type { Environment } from './environment.ts'
+import type { Behaviour, Environment } from './environment.ts'
 
 const NO_ROOM: Outcome = { result: 'fault', reason: "the site's disk is full", noRoom: true }
 
 interface Held {
   launch: Launch
   /** Absent while it waits in a batch system. */
-  run?: { startedMs: number; ending: Timer }
+  run?: { startedMs: number; ending: Timer; saved?: Behaviour['saved']; saving?: Timer }
+  checkpoint?: Checkpoint
   outcome?: Outcome
 }
 
@@ -69,9 +73,10 @@ export class SimulatedWorker {
     if (this.#link || this.#isFrozen) return
     this.#link = { toNodeMs: 0, toWorkerMs: 0 }
     this.#tell({ type: 'worker-up', worker: this.id, machine: this.machine, held: [...this.#held.keys()] })
-    for (const [attempt, { run, outcome }] of this.#held) {
+    for (const [attempt, { run, checkpoint, outcome }] of this.#held) {
       if (outcome) this.#tell({ type: 'attempt-ended', attempt, outcome })
       else if (run) this.#tell({ type: 'attempt-started', attempt })
+      if (checkpoint && !outcome) this.#tell({ type: 'attempt-checkpointed', attempt, checkpoint })
     }
   }
 
@@ -93,7 +98,7 @@ export class SimulatedWorker {
     this.#isFrozen = this.wasCutOff = true
     this.#link = undefined
     this.#slots.withdrawAll()
-    for (const { run } of this.#held.values()) run?.ending.cancel()
+    for (const { run } of this.#held.values()) for (const timer of [run?.ending, run?.saving]) timer?.cancel()
   }
 
   /** Its tasks die with it. Its successor finds them in the same folder. */
@@ -115,6 +120,7 @@ export class SimulatedWorker {
     if (order.type === 'read-log') return
     if (this.#slots.withdraw(order.attempt) && order.type === 'kill') this.#endUnstarted(order.attempt, 'cancelled')
     if (!held) return
+    if (order.type === 'kill' && !this.#isFrozen) this.#save(held)
     if (order.type !== 'withdraw') this.#end(held, { result: 'cancelled' })
     else if (!held.run) this.#end(held, { result: 'released' })
     if (order.type === 'forget') this.#held.delete(order.attempt)
@@ -144,18 +150,41 @@ export class SimulatedWorker {
     this.#held.set(launch.attempt, held)
     if (this.#isOutOfRoom) return void this.#site.world.after(0, () => this.#end(held, NO_ROOM))
     const { world } = this.#site
-    const { runMs, outcome } = world.physics.behave(this.#site, launch, this)
+    const { runMs, outcome, saved } = world.physics.behave(this.#site, launch, this)
     // Seconds and milliseconds do not always convert exactly, and a task that takes just its limit succeeds.
     const limitMs = (launch.timeSeconds ?? Infinity) * 1000 + 1e-3
-    const ending = world.after(Math.min(runMs, limitMs), () =>
+    const ending = world.after(Math.min(runMs, limitMs), () => {
+      if (runMs <= limitMs) return this.#end(held, this.#isOutOfRoom ? NO_ROOM : outcome)
+      this.#save(held)
+      const isSlice = launch.checkpoint?.isSlice
       this.#end(
         held,
-        runMs > limitMs ? { result: 'failed', reason: 'time limit reached' } : this.#isOutOfRoom ? NO_ROOM : outcome,
-      ),
-    )
-    held.run = { startedMs: world.nowMs, ending }
+        isSlice ? sliceEnded(formatDuration(limitMs / 1000)) : { result: 'failed', reason: 'time limit reached' },
+      )
+    })
+    held.run = { startedMs: world.nowMs, ending, saved }
+    this.#saveLater(held)
     world.observer.onStart?.(this.#site, launch, this)
     this.#tell({ type: 'attempt-started', attempt: launch.attempt })
+  }
+
+  #saveLater(held: Held): void {
+    const { launch, run } = held
+    if (!launch.checkpoint || !run) return
+    run.saving = this.#site.world.after(launch.checkpoint.everyMs, () => {
+      const checkpoint = this.#save(held)
+      if (checkpoint) this.#tell({ type: 'attempt-checkpointed', attempt: launch.attempt, checkpoint })
+      this.#saveLater(held)
+    })
+  }
+
+  #save(held: Held): Checkpoint | undefined {
+    const { launch, run, outcome } = held
+    if (!launch.checkpoint || !run || outcome || this.#isOutOfRoom) return undefined
+    const ranMs = this.#site.world.nowMs - run.startedMs
+    const tree = run.saved?.(ranMs)
+    if (tree) held.checkpoint = { number: (held.checkpoint?.number ?? 0) + 1, ranMs, tree }
+    return tree && held.checkpoint
   }
 
   #end(held: Held, ending: Outcome): void {
@@ -163,8 +192,10 @@ export class SimulatedWorker {
     const { world } = this.#site
     const { run } = held
     run?.ending.cancel()
+    run?.saving?.cancel()
     this.batch?.remove(held.launch.attempt)
     held.outcome = Object.assign({ ranMs: run && world.nowMs - run.startedMs }, ending)
+    if (held.checkpoint && ending.result !== 'succeeded') held.outcome.checkpoint = held.checkpoint
     if (run) world.observer.onEnd?.(this.#site, held.launch, held.outcome, this)
     else if (ending.result === 'fault' && !ending.noRoom) world.observer.onLoss?.(held.launch)
     const event = { type: 'attempt-ended', attempt: held.launch.attempt, outcome: held.outcome } as const
@@ -176,6 +207,8 @@ export class SimulatedWorker {
   #tell(event: Event): void {
     this.#carry('toNodeMs', () => {
       if (event.type === 'attempt-ended') for (const { sha256 } of blobsOf(event.outcome)) this.#site.files.add(sha256)
+      if (event.type === 'attempt-checkpointed')
+        for (const { sha256 } of event.checkpoint.tree) this.#site.files.add(sha256)
       this.#site.dispatch(event)
     })
   }

@@ -42,6 +42,7 @@ export class ScriptRequest {
   stdout?: string
   stderr?: string
   append?: boolean
+  signal?: BatchScript['signal']
   /** Whether the submitting shell's variables go along. */
   inherits: 'by default' | 'as asked' | 'no' = 'no'
   /** A variable without a value takes that of the submitting shell. */

@@ -1,5 +1,7 @@
 /** Translates #SBATCH directives. docs/batch-scripts.md has the table. */
+
 import { homedir } from 'node:os'
+import { type BatchScript, SCRIPT_SIGNALS } from '../../../protocols/batch-script.ts'
 import type { AwaitedJob } from '../../../protocols/job-fields.ts'
 import { NotationError } from '../../../protocols/units.ts'
 import { type Directive, namingOption, readCount, type ScriptRequest } from './request.ts'
@@ -15,6 +17,8 @@ const ECHOED = new Map([
   ['qos', 'SLURM_JOB_QOS'],
   ['reservation', 'SLURM_JOB_RESERVATION'],
 ])
+const LINUX_SIGNALS = { HUP: 1, INT: 2, QUIT: 3, USR1: 10, USR2: 12, ALRM: 14, TERM: 15, CONT: 18, XCPU: 24 }
+
 const CONDITIONS = new Map<string, AwaitedJob['when']>([
   ['after', 'started'],
   ['afterany', 'ended'],
@@ -55,7 +59,9 @@ export function readSlurm(directives: Directive[], request: ScriptRequest, envir
   request.inherits = 'by default'
   read('export', (list) => readExport(list, request), 'env')
   read('dependency', (list) => readDependencies(list, request), 'after')
-  read('signal', refuseBatchSignal)
+  request.signal = read('signal', readScriptSignal)
+  // The script gets it from peerbatch at every site, and must not get it from Slurm as well.
+  if (request.signal) given.delete('signal')
   read('mail-type', String, 'mail')
   readLayout(read, request)
   readMemory(read, request)
@@ -67,12 +73,14 @@ function readOpenMode(mode: string): boolean {
   return /^a/i.test(mode)
 }
 
-function refuseBatchSignal(signal: string): void {
-  if (/^R?BR?:/i.test(signal)) {
-    throw new NotationError(
-      'the script itself cannot be signalled: remove B: to signal its srun steps, or use timeout(1)',
-    )
-  }
+/** Undefined without `B:`, where the signal is for the steps of a real Slurm. */
+function readScriptSignal(text: string): BatchScript['signal'] {
+  const [, signal, seconds = '60'] = /^R?BR?:(?:SIG)?([^@]*)(?:@(.*))?$/i.exec(text) ?? []
+  if (signal === undefined) return undefined
+  const name = SCRIPT_SIGNALS.find((known) => known === signal.toUpperCase() || LINUX_SIGNALS[known] === Number(signal))
+  if (!name) throw new NotationError(`"${signal}" is no signal for a script: write one of ${SCRIPT_SIGNALS.join(', ')}`)
+  if (readCount(seconds, 0) > 65_535) throw new NotationError('the signal comes at most 65535 seconds before the end')
+  return { name, seconds: Number(seconds) }
 }
 
 function readExport(list: string, request: ScriptRequest): void {

@@ -2,7 +2,10 @@
  * Finds and ends the processes of one attempt: those with its mark, user id or cgroup, those in its session, and their descendants.
  * Each of these can only be had by descent from the task, so no other process is ever touched.
  */
+
+import { readFileSync } from 'node:fs'
 import { setTimeout as delay, setImmediate as nextTurn } from 'node:timers/promises'
+import { orElse } from '../../base/errors.ts'
 import { Cgroup, type CgroupPaths } from './cgroup.ts'
 import {
   listProcesses,
@@ -72,8 +75,16 @@ export class TaskProcesses {
   }
 
   async end(): Promise<void> {
-    for (const entry of await this.#find()) signalProcess(entry, 'SIGTERM')
-    if (await this.#goneWithin(GRACE_MS)) return
+    await this.signal('SIGTERM')
+    if (!(await this.#goneWithin(GRACE_MS))) await this.kill()
+  }
+
+  /** bubblewrap is spared, as it would die of the signal and not tell how the task took it. */
+  async signal(signal: NodeJS.Signals): Promise<void> {
+    for (const entry of await this.#find()) if (!isBubblewrap(entry.pid)) signalProcess(entry, signal)
+  }
+
+  async kill(): Promise<void> {
     if (await this.#goneWithin(GIVE_UP_MS, 'SIGKILL')) return
     console.error(`could not end processes ${(await this.pids()).join(', ')}`)
   }
@@ -117,4 +128,8 @@ export class TaskProcesses {
     if (pid === undefined || performance.now() - bornMs >= YOUNG_MS) return undefined
     return listProcessesSince(pid, (other) => !isSibling?.(other))
   }
+}
+
+function isBubblewrap(pid: number): boolean {
+  return orElse('', () => readFileSync(`/proc/${pid}/comm`, 'latin1')) === 'bwrap\n'
 }

@@ -26,6 +26,21 @@ export class OutputPatterns {
     return this.#takers(path).length > 0
   }
 
+  /** False only for a folder in which no pattern can name anything. */
+  mayLieIn(folder: string): boolean {
+    const depth = folder.split('/').length
+    return (
+      this.covers(folder) ||
+      this.#matchers.some(({ pattern }) => {
+        const plain = posix.normalize(pattern)
+        const { base } = picomatch.scan(plain, { unescape: true })
+        const isOnTheWay = [base, plain].some((path) => `${path}/`.startsWith(`${folder}/`))
+        const isBelow = base === '' || folder.startsWith(`${base}/`)
+        return isOnTheWay || (isBelow && (plain.includes('**') || plain.split('/').length > depth))
+      })
+    )
+  }
+
   unused(): string[] {
     return [...this.#unused]
   }

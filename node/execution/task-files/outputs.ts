@@ -18,7 +18,7 @@ import {
 import { formatSize } from '../../../protocols/units.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { hashFile } from '../../files/hash-file.ts'
-import { type PinnedEntry, TooDeepError, walkPinned } from '../../files/pinned-walk.ts'
+import { type PinnedEntry, TooDeepError, type WalkOptions, walkPinned } from '../../files/pinned-walk.ts'
 import { describeEntry } from '../../files/tree-entry.ts'
 import type { Staged } from './inputs.ts'
 import type { OutputKeeper } from './output-keeper.ts'
@@ -40,6 +40,7 @@ export interface Collection {
   maxBytes?: number
   /** By path, where the modes on disk are no longer those that the task left. */
   modes?: Map<string, number>
+  walk?: WalkOptions
 }
 
 /** The task did something wrong, and the walk cannot go on. */
@@ -87,7 +88,7 @@ class Collector {
   /** Throws when the site is to blame. */
   async collect(): Promise<void> {
     try {
-      for await (const found of walkPinned(this.#collection.from)) {
+      for await (const found of walkPinned(this.#collection.from, this.#collection.walk)) {
         const entry = this.#isWanted(found) ? await this.#take(found) : undefined
         if (entry) this.#add(entry)
       }

@@ -8,13 +8,19 @@ import type { TaskLog } from './task-log.ts'
 
 export type Logs = Record<LogName, TaskLog>
 
+export interface Stop {
+  withGrace?: boolean
+  /** It will go on elsewhere, so its outputs are not collected. */
+  isMove?: boolean
+}
+
 export interface Attempt {
   readonly folder: AttemptFolder
   readonly logs: Logs
   /** Resolves once no process of the task is left. Never rejects. */
   readonly outcome: Promise<Outcome>
-  /** Ends the task with this verdict, unless it already has one. */
-  stop(verdict: Verdict): void
+  /** Ends the task with this verdict, unless it already has one. With `withGrace`, a task that counts on a warning gets it. */
+  stop(verdict: Verdict, how?: Stop): void
 }
 
 /** Adds the finished logs. */

@@ -3,15 +3,19 @@
  * The first verdict stands, be it the task's own exit, one of its limits or a stop from outside.
  */
 
+import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import type { Outcome, TaskUsage } from '../../../protocols/outcome.ts'
 import { treesOf } from '../../../protocols/software-rules.ts'
 import { formatDuration } from '../../../protocols/units.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
+import { restoredPaths, withCheckpointRestored, withoutPaths } from '../checkpoints/restore.ts'
 import type { OpenLogPipe } from '../processes/log-pipes.ts'
 import type { Exit, Program } from '../processes/program.ts'
 import type { StartProcess } from '../processes/start-process.ts'
+import { TaskProcesses } from '../processes/task-processes.ts'
 import { UsageMeter } from '../processes/usage-meter.ts'
+import { isWarnedAtLimit } from '../scheduler-emulation.ts'
 import { valuesToMask } from '../secret-mask.ts'
 import { unpackTrees } from '../software/unpacked-trees.ts'
 import { assertDatasets } from '../task-files/attachments.ts'
@@ -19,9 +23,11 @@ import { assertFreeSpace, blameFullDisk } from '../task-files/disk-space.ts'
 import { type Staged, stageInputs } from '../task-files/inputs.ts'
 import { LogGuard } from '../task-files/log-limit.ts'
 import { withOutputs } from '../task-files/outputs.ts'
+import { checkpointsFolder } from '../task-files/result-files.ts'
 import { linkSharedInputs } from '../task-files/shared-inputs.ts'
-import { limitReached, type Verdict, verdictOnError } from '../verdict.ts'
-import { type Attempt, type Logs, withLogs } from './attempt.ts'
+import { limitReached, sliceEnded, type Verdict, verdictOnError } from '../verdict.ts'
+import { type Attempt, type Logs, type Stop, withLogs } from './attempt.ts'
+import { GracefulStop } from './graceful-stop.ts'
 import { KeptTaskSetup } from './kept-task-setup.ts'
 import { type AttemptFolder, attemptFolder } from './layout.ts'
 import { planLocally } from './local-plan.ts'
@@ -52,16 +58,25 @@ export class LaunchedAttempt implements Attempt {
   readonly #launch: Launch
   readonly #context: WorkerContext
   readonly #onStarted: () => void
+  readonly #onCheckpoint: (checkpoint: Checkpoint) => void
   /** Aborts once the attempt is stopped from outside. Its outputs then no longer wait for space on a full disk. */
   readonly #unwanted = new AbortController()
   #logGuard: LogGuard | undefined
   #verdict: Verdict | undefined
+  #stop: Stop = {}
+  #graceful: GracefulStop | undefined
   #onVerdict: (() => void) | undefined
   #ranMs: number | undefined
   #usage: TaskUsage | undefined
 
-  constructor(launch: Launch, context: WorkerContext, onStarted: () => void) {
-    this.#launch = launch
+  constructor(
+    launch: Launch,
+    context: WorkerContext,
+    onStarted: () => void,
+    onCheckpoint: (checkpoint: Checkpoint) => void = () => {},
+  ) {
+    this.#launch = withCheckpointRestored(launch)
+    this.#onCheckpoint = onCheckpoint
     this.#context = context
     this.#onStarted = onStarted
     this.folder = attemptFolder(context.site, launch.attempt)
@@ -72,7 +87,10 @@ export class LaunchedAttempt implements Attempt {
       .then((outcome) => withLogs(outcome, this.logs, { isRunaway: isOutOfDisk(outcome) || !!this.#logGuard?.verdict }))
   }
 
-  stop(verdict: Verdict): void {
+  stop(verdict: Verdict, how: Stop = {}): void {
+    if (!this.#verdict) this.#stop = how
+    // A limit that is broken during the grace ends that too.
+    if (!how.withGrace) this.#graceful?.abandon()
     this.#verdict ??= verdict
     if (verdict.result !== 'succeeded' && verdict.exitCode === undefined) {
       this.#unwanted.abort()
@@ -108,7 +126,7 @@ export class LaunchedAttempt implements Attempt {
       const program = await setup.complete(staged)
       if (this.#verdict) return this.#verdict
 
-      await this.#execute(program, setup)
+      await this.#execute(program, setup, staged)
       if (!lease) sandboxes?.noteOwnSandbox(this.#launch, plan, this.#ranMs ?? Infinity)
       return await this.#collect(setup, staged)
     } finally {
@@ -134,7 +152,7 @@ export class LaunchedAttempt implements Attempt {
     return undefined
   }
 
-  async #execute(program: Program, setup: Setup): Promise<void> {
+  async #execute(program: Program, setup: Setup, staged: Staged): Promise<void> {
     const watchers: Watchers = {
       print: (name, chunk) => this.#print(this.logs[name], chunk),
       onBroken: (verdict) => this.stop(verdict),
@@ -147,12 +165,24 @@ export class LaunchedAttempt implements Attempt {
 
     // From here on nothing may throw before the processes are gone.
     const { timeSeconds = Infinity } = setup.plan.limits
-    const stopStopwatch = startStopwatch(bornMs, timeSeconds * 1000, () => {
-      this.stop(limitReached('time', formatDuration(timeSeconds)))
+    const stopwatch = startStopwatch(bornMs, timeSeconds * 1000, () => {
+      const limit = formatDuration(timeSeconds)
+      const verdict = this.#launch.checkpoint?.isSlice ? sliceEnded(limit) : limitReached('time', limit)
+      this.stop(verdict, { withGrace: isWarnedAtLimit(this.#launch) })
     })
     this.#onStarted()
     const processes = await running.processes
     const meter = new UsageMeter(processes)
+    // Such a task is never put in a kept sandbox, and so has its processes to itself.
+    if (this.#launch.graceMs !== undefined && processes instanceof TaskProcesses) {
+      const { keeper, ...source } = setup.outputSource(this.#unwanted.signal)
+      this.#graceful = new GracefulStop(this.#launch, {
+        ...{ processes, exit, onCheckpoint: this.#onCheckpoint },
+        ranMs: () => this.#ranMs ?? stopwatch.readMs(),
+        source: { ...source, staged, isTasks: keeper.isTasks },
+        folder: checkpointsFolder(this.folder),
+      })
+    }
     let ownVerdict: Verdict | undefined
     let counted: Exit['counted']
     await new Promise<void>((resolve) => {
@@ -161,11 +191,13 @@ export class LaunchedAttempt implements Attempt {
       void exit.then((ended) => {
         ownVerdict = verdictOnExit(ended)
         counted = ended.counted
-        this.stop(ownVerdict)
+        this.stop(ownVerdict, { withGrace: true })
       })
     })
-    this.#ranMs = stopStopwatch()
     try {
+      if (this.#stop.withGrace && !ownVerdict) await this.#graceful?.warnAndEnd()
+      this.#graceful?.abandon()
+      this.#ranMs = stopwatch.stop()
       await (ownVerdict ? processes.endLeftovers() : processes.end())
     } finally {
       running.closeLogs()
@@ -180,9 +212,14 @@ export class LaunchedAttempt implements Attempt {
   }
 
   async #collect(setup: Setup, staged: Staged): Promise<Outcome> {
-    const ended: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs, usage: this.#usage }
-    if (this.#launch.workdir || ended.result === 'fault') return ended
-    return withOutputs(ended, { ...setup.outputSource(this.#unwanted.signal), patterns: this.#launch.outputs, staged })
+    const stopped: Outcome = { result: 'fault', ...this.#verdict, ranMs: this.#ranMs, usage: this.#usage }
+    const ended = (await this.#graceful?.finish(stopped)) ?? stopped
+    if (this.#launch.workdir || ended.result === 'fault' || this.#stop.isMove) return ended
+    return withOutputs(ended, {
+      ...setup.outputSource(this.#unwanted.signal),
+      patterns: this.#launch.outputs,
+      staged: withoutPaths(staged, restoredPaths(this.#launch)),
+    })
   }
 }
 

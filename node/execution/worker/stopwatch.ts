@@ -6,8 +6,14 @@ const TICK_MS = 250
 /** A busy machine can be this late. */
 const LATE_MS = 1_000
 
-/** `startMs` is by `performance.now()`. Returns a function that stops the watch, and returns the time that it ran. */
-export function startStopwatch(startMs: number, limitMs: number, onLimit: () => void): () => number {
+export interface Stopwatch {
+  readMs(): number
+  /** Returns the time that it ran. */
+  stop(): number
+}
+
+/** `startMs` is by `performance.now()`. */
+export function startStopwatch(startMs: number, limitMs: number, onLimit: () => void): Stopwatch {
   let tickedAtMs = startMs
   let countedMs = 0
 
@@ -22,9 +28,15 @@ export function startStopwatch(startMs: number, limitMs: number, onLimit: () => 
   }
 
   const timer = setInterval(() => tick() && onLimit(), Math.min(TICK_MS, limitMs))
-  return () => {
-    clearInterval(timer)
+  const readMs = (): number => {
     tick()
     return Math.round(countedMs)
+  }
+  return {
+    readMs,
+    stop() {
+      clearInterval(timer)
+      return readMs()
+    },
   }
 }

@@ -3,6 +3,7 @@
  * An attempt is held from its start to `forget`, and a held attempt is never started again.
  */
 
+import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import type { LogName, LogPage } from '../../../protocols/files.ts'
 import type { AttemptId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
@@ -19,6 +20,7 @@ import { attemptFolder, keptFolders, spooledAttempts, WORKER_VERSION, workerFold
 interface Held {
   attempt: Attempt
   started: boolean
+  checkpoint?: Checkpoint
   outcome?: Outcome
   /** Whether the journal is as complete as it will get. */
   journaled: boolean
@@ -56,9 +58,10 @@ export class Worker {
   /** The first messages on each connection. */
   greet(): void {
     this.#tell({ type: 'hello', held: [...this.#held.keys()] })
-    for (const [attempt, { started, outcome }] of this.#held) {
+    for (const [attempt, { started, checkpoint, outcome }] of this.#held) {
       if (outcome) this.#tell({ type: 'ended', attempt, outcome })
       else if (started) this.#tell({ type: 'started', attempt })
+      if (checkpoint && !outcome) this.#tell({ type: 'checkpoint', attempt, checkpoint })
     }
   }
 
@@ -68,7 +71,7 @@ export class Worker {
         this.#run(message.launch)
         break
       case 'kill':
-        this.#kill(message.attempt)
+        this.#kill(message.attempt, message.isMove)
         break
       case 'forget':
         this.#forget(message.attempt)
@@ -117,9 +120,13 @@ export class Worker {
 
   #start(launch: Launch): void {
     const id = launch.attempt
-    const attempt = new LaunchedAttempt(launch, this.#context, () => {
+    const onStarted = (): void => {
       held.started = true
       this.#tell({ type: 'started', attempt: id })
+    }
+    const attempt = new LaunchedAttempt(launch, this.#context, onStarted, (checkpoint) => {
+      held.checkpoint = checkpoint
+      this.#tell({ type: 'checkpoint', attempt: id, checkpoint })
     })
     const held = this.#hold(id, attempt)
     void attempt.outcome.then(() => this.#queue.leave(launch))
@@ -137,10 +144,10 @@ export class Worker {
     return held
   }
 
-  #kill(id: AttemptId): void {
+  #kill(id: AttemptId, isMove: boolean | undefined): void {
     this.#queue.withdraw(id)
     const held = this.#held.get(id)
-    if (held) held.attempt.stop({ result: 'cancelled' })
+    if (held) held.attempt.stop({ result: 'cancelled' }, { withGrace: true, isMove })
     else this.#tell({ type: 'ended', attempt: id, outcome: { result: 'cancelled' } })
   }
 

@@ -9,6 +9,7 @@
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Logger } from 'pino'
+import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { formatSize } from '../../../protocols/units.ts'
@@ -16,6 +17,7 @@ import { errorCode } from '../../base/errors.ts'
 import { removeTree, removeUntrusted } from '../../execution/task-files/remove-tree.ts'
 import { limitReached, type Verdict, verdictOnError } from '../../execution/verdict.ts'
 import { CommandError } from './commands.ts'
+import { GracefulJob } from './graceful-job.ts'
 import { type Markers, quoteEnd, ranMs, readMarkers, verdictOnEnding, verdictOnStatus } from './job-ending.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import { collect } from './job-results.ts'
@@ -38,6 +40,7 @@ interface RunnerComponents {
   signal: AbortSignal
   /** The attempt has started, or has its outcome. */
   onChange(): void
+  onCheckpoint(checkpoint: Checkpoint): void
   /** The batch system has a job of this id for it. After a restart this is called again. */
   onQueued(id: string, journal: Journal): void
 }
@@ -51,6 +54,7 @@ export class BatchAttempt {
   readonly #cancelled = new AbortController()
   readonly #runner: RunnerComponents
   #journal: Journal | undefined
+  #graceful: GracefulJob | undefined
   /** Resolves when the attempt has its outcome and its job is gone, or the runner stops. */
   #finished: Promise<void> = Promise.resolve()
   #verdict: Verdict | undefined
@@ -76,6 +80,10 @@ export class BatchAttempt {
     return this.#journal?.job.name
   }
 
+  get checkpoint(): Checkpoint | undefined {
+    return this.#graceful?.checkpoint
+  }
+
   begin(prepare: (stopped: () => boolean) => Promise<Journal | undefined>): void {
     this.#runInBackground(async () => {
       try {
@@ -97,6 +105,8 @@ export class BatchAttempt {
       const stored: Outcome | undefined = await readFile(this.folder.verdict, 'utf8')
         .then(JSON.parse)
         .catch(() => {})
+      if (stored?.ranMs !== undefined && journal.checkpoint)
+        this.#graceful = new GracefulJob(this.folder, journal, this.#runner.signal, () => {})
       if (stored) await this.#end(stored)
       await this.#follow(journal)
     })
@@ -113,6 +123,7 @@ export class BatchAttempt {
   /** Resolves when nothing is left of the attempt, or the runner stops. */
   async forget(): Promise<void> {
     const { root, shared, start, forgotten } = this.folder
+    this.#graceful?.abandon()
     this.stop('cancelled')
     await writeFile(forgotten, '').catch(() => {})
     await this.#finished
@@ -142,7 +153,7 @@ export class BatchAttempt {
       // The shared disk may be away for a while.
       if (!this.#verdict) await this.#review(journal, jobs, hadStarted).catch((error) => this.#warn(error))
       if (this.#verdict && live?.length === 0) return
-      if (live && (this.#verdict || this.#stopAs === 'cancelled')) void submitter.cancel(this.#ids)
+      if (live && (this.#verdict || this.#mustCancel())) void submitter.cancel(this.#ids)
     }
   }
 
@@ -243,8 +254,12 @@ export class BatchAttempt {
   async #carryOutStop(): Promise<void> {
     if (!this.#stopAs || !this.#journal || this.#verdict) return
     const isTakenBack = !this.started && (await this.#takeClaim())
-    if (isTakenBack || this.#stopAs === 'cancelled') void this.#submitter(this.#journal).cancel(this.#ids)
+    if (isTakenBack || this.#mustCancel()) void this.#submitter(this.#journal).cancel(this.#ids)
     if (isTakenBack) await this.#end({ result: this.#stopAs })
+  }
+
+  #mustCancel(): boolean {
+    return this.#stopAs === 'cancelled' && !this.#graceful?.stopsByItself()
   }
 
   /** True if the node got the claim, so that the task can never start. False if the task has started. */
@@ -266,6 +281,9 @@ export class BatchAttempt {
   #start(): void {
     if (this.started || this.#verdict) return
     this.started = true
+    const { signal, onCheckpoint } = this.#runner
+    if (this.#journal?.graceMs !== undefined)
+      this.#graceful = new GracefulJob(this.folder, this.#journal, signal, onCheckpoint)
     this.#runner.poller.noteActivity()
     this.#runner.onChange()
   }
@@ -281,6 +299,7 @@ export class BatchAttempt {
       await writeFile(this.folder.verdict, JSON.stringify(outcome)).catch((error) => this.#warn(error))
       const signal = AbortSignal.any([this.#runner.signal, this.#cancelled.signal])
       if (outcome.ranMs !== undefined) outcome = await collect(outcome, this.#journal, this.folder, signal)
+      outcome = (await this.#graceful?.finish(outcome)) ?? outcome
     }
     this.outcome = { ...outcome, reason: outcome.reason?.slice(0, LIMITS.reasonLength) }
     this.#runner.onChange()

@@ -15,6 +15,7 @@ import type { Launch, Load, Machine, ToWorker } from '../../../protocols/worker.
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { writeDurably } from '../../base/durable-file.ts'
 import { errorCode, errorMessage, orElse } from '../../base/errors.ts'
+import { withCheckpointRestored } from '../../execution/checkpoints/restore.ts'
 import { removeSpareCopies, SPARE_COPY_MS } from '../../execution/task-files/shared-inputs.ts'
 import { PendingOutcomes } from '../pending-outcomes.ts'
 import type { Runner, Worker } from '../runner.ts'
@@ -182,7 +183,13 @@ export class BatchRunner implements Runner, Worker {
     attempt.begin(async (stopped) => {
       const settings = await jobSettings(launch, config, terms)
       const submitter = this.#submitter(settings.submitPrefix)
-      return prepare(launch, { folder: attempt.folder, settings, submitter, site: folder, stopped })
+      return prepare(withCheckpointRestored(launch), {
+        folder: attempt.folder,
+        settings,
+        submitter,
+        site: folder,
+        stopped,
+      })
     })
   }
 
@@ -194,6 +201,7 @@ export class BatchRunner implements Runner, Worker {
       log: this.#options.log,
       signal: this.#stopped.signal,
       onChange: report,
+      onCheckpoint: (checkpoint) => this.#up && this.#options.onCheckpoint?.(id, checkpoint, attempt.folder),
       onQueued: this.#options.onQueued,
     })
     return attempt
@@ -225,9 +233,10 @@ export class BatchRunner implements Runner, Worker {
     this.#forgotten.set(attempt, removal)
   }
 
-  #report(id: AttemptId, { outcome, started, folder }: BatchAttempt): void {
+  #report(id: AttemptId, { outcome, started, folder, checkpoint }: BatchAttempt): void {
     if (outcome) void this.#outcomes.report(id, folder, outcome)
     else if (started) this.#options.onStarted(id)
+    if (checkpoint && !outcome) this.#options.onCheckpoint?.(id, checkpoint, folder)
   }
 
   #goUp(): void {

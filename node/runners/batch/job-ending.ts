@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { formatDuration, formatSize } from '../../../protocols/units.ts'
 import { errorCode } from '../../base/errors.ts'
 import { signalName } from '../../execution/processes/process-table.ts'
-import { CannotStartError, limitReached, type Verdict } from '../../execution/verdict.ts'
+import { CannotStartError, limitReached, sliceEnded, type Verdict } from '../../execution/verdict.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import type { Journal } from './preparation.ts'
 import type { Ending } from './queue.ts'
@@ -46,12 +46,14 @@ export async function ranMs({ shared }: JobFolder): Promise<number> {
 }
 
 /** For a job that the batch system ended. */
-export function verdictOnEnding(ending: Exclude<Ending, { cause: 'exit' }>, { job }: Journal, title: string): Verdict {
+export function verdictOnEnding(ending: Exclude<Ending, { cause: 'exit' }>, journal: Journal, title: string): Verdict {
+  const { job, checkpoint, timeSeconds = job.timeSeconds } = journal
   if (ending.cause === 'system') return { result: 'fault', reason: `${title} ${ending.detail}` }
   const asked =
     ending.cause === 'time'
-      ? job.timeSeconds && formatDuration(job.timeSeconds)
+      ? timeSeconds && formatDuration(timeSeconds)
       : job.memoryMiB && formatSize(job.memoryMiB * 2 ** 20)
+  if (ending.cause === 'time' && checkpoint?.isSlice) return sliceEnded(asked || undefined)
   if (asked) return limitReached(ending.cause, asked)
   const fix = `which is ${title}'s default: ask for more with ${ending.cause === 'time' ? '--time' : '--mem'}`
   return { result: 'failed', reason: `${ending.cause} limit reached, ${fix}` }

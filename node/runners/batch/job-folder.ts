@@ -24,6 +24,15 @@ export const MARKER_FILES = {
   /** What the task has used: see job-usage.ts. */
   times: 'times',
   samples: 'samples',
+  /** The node's: it holds a word that the wrapper repeats at the end of `writing`, its list of files open for writing. */
+  ask: 'ask',
+  writing: 'writing',
+  /** The node's: the task is to be warned, and then ended. */
+  stop: 'stop',
+  /** How the task's files stood when the wrapper warned it. */
+  warning: 'warning',
+  /** The task outlasted its grace. */
+  killed: 'killed',
   /** The exit status, as one line. */
   status: 'status',
 } as const

@@ -5,6 +5,7 @@ import { join } from 'node:path'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { MODE_BITS } from '../../../protocols/tree.ts'
+import { withoutPaths } from '../../execution/checkpoints/restore.ts'
 import { SANDBOX_WORKSPACE } from '../../execution/isolation/bubblewrap.ts'
 import { blameMovedFolder } from '../../execution/isolation/software-view.ts'
 import { blameFullDisk, LAST_WORDS_BYTES, retryWhileDiskFull } from '../../execution/task-files/disk-space.ts'
@@ -61,7 +62,12 @@ async function withJobsOutputs(
     const keeper = await retryWhileDiskFull(() => keeperFor(journal, folder, signal), signal)
     const source = { from: folder.work, seenAs: `${SANDBOX_WORKSPACE}/task`, keeper, modes: await readModes(folder) }
     const maxBytes = journal.disk && journal.disk.bytes + journal.disk.inputBytes
-    return await withOutputs(ended, { ...source, maxBytes, patterns: journal.outputs, staged: new Map(journal.staged) })
+    return await withOutputs(ended, {
+      ...source,
+      maxBytes,
+      patterns: journal.outputs,
+      staged: withoutPaths(new Map(journal.staged), journal.restored),
+    })
   } catch (error) {
     return withoutOutputs(ended, error)
   }

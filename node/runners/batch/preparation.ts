@@ -10,11 +10,13 @@ import { treesOf } from '../../../protocols/software-rules.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
+import { restoredPaths } from '../../execution/checkpoints/restore.ts'
 import { sandboxScript } from '../../execution/isolation/bubblewrap.ts'
 import { isOwnersTask } from '../../execution/isolation/rules.ts'
 import type { CoveredFolder } from '../../execution/isolation/software-view.ts'
 import { softwareView } from '../../execution/isolation/software-view.ts'
 import { type DiskLimit, type Limits, planLaunch } from '../../execution/launch-plan.ts'
+import { isWarnedAtLimit, warningSignalOf } from '../../execution/scheduler-emulation.ts'
 import { unpackTrees } from '../../execution/software/unpacked-trees.ts'
 import { assertDatasets, attachingPrefix } from '../../execution/task-files/attachments.ts'
 import { assertFreeSpace } from '../../execution/task-files/disk-space.ts'
@@ -31,7 +33,10 @@ import { makeSoftwareFolder } from './software-folders.ts'
 import type { Submitter } from './submitter.ts'
 import { programOf, startScript, wrapperScript } from './wrapper.ts'
 
-export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
+/** For the wrapper to start, and to tidy up after a task's grace. */
+const ENDING_SECONDS = 5
+
+export interface Journal extends Pick<Launch, 'outputs' | 'workdir' | 'checkpoint' | 'graceMs'> {
   version: 1
   job: BatchJob
   /** Whose task it is, for the audit log. */
@@ -44,7 +49,11 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir'> {
   disk?: DiskLimit
   program: string
   logLimitBytes?: number
+  /** The task's own limit. Its job's may be longer by its grace. */
+  timeSeconds?: number
   staged: [string, StagedInput][]
+  /** Those of them that an earlier attempt made. */
+  restored?: string[]
   covered?: CoveredFolder[]
 }
 
@@ -93,12 +102,18 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   const start = { dir: folder.shared, gpus: plan.gpus, starter: { uid, gid }, uid: ownUid, diesWithParent: true }
   const sandbox = plan.sandbox && sandboxScript(plan.sandbox, start)
   const view = plan.view && softwareView(plan.view)
+  const { graceMs, checkpoint } = launch
+  const afterMs = isWarnedAtLimit(launch) && limits.timeSeconds !== undefined ? 1000 * limits.timeSeconds : undefined
   const wrapper = wrapperScript(folder, {
     limits,
     tmpLink: plan.tmpLink,
     terminates: submitter.queue.terminates,
     modules: settings.host.modules,
     hasSecrets: launch.secrets !== undefined,
+    warning:
+      graceMs === undefined
+        ? undefined
+        : { signal: warningSignalOf(launch), graceMs, afterMs, takesCheckpoints: !!checkpoint },
     hasSetup: settings.setup !== undefined,
     sandbox: sandbox?.prefix ?? [...attachingPrefix(plan.files.attached, workspace.task), ...(view?.prefix ?? [])],
     uid: ownUid,
@@ -123,13 +138,18 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   }
 
   const { cpus, memoryMiB, gpus, gpuType, nodes } = launch.resources
+  // A user's own options may name a partition whose limit the task's already reaches.
+  const timeSeconds =
+    afterMs === undefined || settings.hasOwnOptions
+      ? limits.timeSeconds
+      : (afterMs + (graceMs ?? 0)) / 1000 + ENDING_SECONDS
   const journal: Journal = {
     version: 1,
     job: {
       name: `peerbatch-${basename(folder.root)}`,
       script: folder.wrapper,
       log: folder.wrapperLog,
-      ...{ cpus, memoryMiB, gpus, gpuType, nodes, timeSeconds: limits.timeSeconds },
+      ...{ cpus, memoryMiB, gpus, gpuType, nodes, timeSeconds },
       ...settings.job,
     },
     task: { origin: launch.origin, jobId: launch.env.PEERBATCH_JOB_ID, index: launch.env.PEERBATCH_TASK_INDEX },
@@ -142,6 +162,10 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     outputs: launch.outputs,
     workdir: launch.workdir,
     staged: [...staged],
+    restored: restoredPaths(launch),
+    checkpoint,
+    graceMs,
+    timeSeconds: limits.timeSeconds,
     covered: view?.covered,
   }
   await writeFile(folder.journal, JSON.stringify(journal), { flush: true })

@@ -14,6 +14,7 @@ import { diskGuard } from './disk-guard.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import { NOTE_TIMES, START_SAMPLING, STOP_SAMPLING } from './job-usage.ts'
 import type { BatchQueue } from './queue.ts'
+import { type WarningSettings, warningScript } from './warning-script.ts'
 
 /** What the start script writes to the marker file `began`. */
 export const BEGAN = { yes: 'yes', noFolder: 'no-folder', noProgram: 'no-program', noRunBit: 'no-run-bit' } as const
@@ -29,6 +30,7 @@ export interface WrapperSettings {
   tmpLink?: string
   hasSetup: boolean
   hasSecrets?: boolean
+  warning?: WarningSettings
   modules?: LoadedModules
   /** What goes before the task's shell. */
   sandbox: string[]
@@ -45,6 +47,8 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
   const guard = limits.disk && diskGuard(folder, limits.disk, endTask(tmpLink))
   const prefix = [...(guard?.prefix ?? []), ...(limits.cpus ? bindingPrefix(limits.cpus) : []), ...sandbox]
   const [shell, start] = [`$pb_env ${[...prefix.map(quote), '/bin/sh -s'].join(' ')}`, quote(folder.start)]
+  const warner = settings.warning && warningScript(folder, settings.warning, sharesByGroup)
+  const watched = settings.warning?.afterMs === undefined ? limits : { ...limits, timeSeconds: undefined }
   const lines = [
     '#!/bin/sh',
     `pb_job=${quote(folder.shared)}`,
@@ -70,12 +74,14 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
     ...['USR1', 'USR2'].map((signal) => `trap 'kill -s ${signal} $pb_task' ${signal}`),
     START_SAMPLING,
     guard?.start,
-    watcher(folder, limits, tmpLink),
+    warner?.start,
+    watcher(folder, watched, tmpLink),
     // A signal cuts a wait short.
     'while wait $pb_task; pb_status=$?; kill -0 $pb_task 2> /dev/null; do :; done',
     'kill $! 2> /dev/null',
     NOTE_TIMES,
     STOP_SAMPLING,
+    warner?.finish,
     guard?.finish,
     tmpLink !== undefined && `rm -f ${tmpLink}`,
     sharesByGroup && `find ${quote(folder.work)} -printf '%m %P\\0' > ${marker('modes')} 2> /dev/null`,

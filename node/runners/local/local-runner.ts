@@ -134,6 +134,8 @@ export class LocalRunner implements Runner, Worker {
     }
     if (message.type === 'hello') this.#goUp(message.held)
     else if (message.type === 'started') onStarted(message.attempt)
+    else if (message.type === 'checkpoint')
+      this.#options.onCheckpoint?.(message.attempt, message.checkpoint, attemptFolder(folder, message.attempt))
     else if (message.type === 'log') this.#queries.answer(message.query, message.page)
     else void this.#outcomes.report(message.attempt, attemptFolder(folder, message.attempt), message.outcome)
   }

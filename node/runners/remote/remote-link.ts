@@ -2,13 +2,16 @@
  * One connection from a remote worker. The worker is believed only about attempts that are on it, and an outcome is
  * held back until its files are fetched. A closed link reports nothing more: the worker repeats it all on the next.
  */
+
 import type { Connection, Stream } from '@libp2p/interface'
 import { OWN_CAPABILITIES } from '../../../protocols/capabilities.ts'
+import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import type { LogName, LogPage } from '../../../protocols/files.ts'
 import { type AttemptId, JobId, type Sha256, SiteId, type WorkerId } from '../../../protocols/ids.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import { blobsOf, type Outcome } from '../../../protocols/outcome.ts'
 import { FromRemote, leaseText, type ToRemote } from '../../../protocols/remote-worker.ts'
+import { isFile } from '../../../protocols/tree.ts'
 import type { ToWorker } from '../../../protocols/worker.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { withIsolation } from '../../execution/isolation/rules.ts'
@@ -32,6 +35,7 @@ export class RemoteLink implements Worker {
   readonly #channel: Channel<FromRemote, ToRemote>
   readonly #queries = new LogQueries((query) => this.send([query]))
   readonly #fetching = new Map<AttemptId, AbortController>()
+  readonly #fetchingCheckpoints = new Map<AttemptId, AbortController>()
   #canDiscard = false
   #state: 'new' | 'up' | 'closed' = 'new'
 
@@ -63,6 +67,7 @@ export class RemoteLink implements Worker {
     const { config, key } = this.#context
     for (const order of this.#state === 'up' ? orders : []) {
       if (order.type === 'forget') this.#fetching.get(order.attempt)?.abort()
+      if (order.type === 'forget') this.#fetchingCheckpoints.get(order.attempt)?.abort()
       if (order.type === 'lease') {
         const seconds = Math.ceil(order.seconds)
         const signature = signText(key, leaseText(this.#worker, seconds))
@@ -83,7 +88,7 @@ export class RemoteLink implements Worker {
     const wasUp = this.#state === 'up'
     this.#state = 'closed'
     this.connection.abort(new Error(reason))
-    for (const fetching of this.#fetching.values()) fetching.abort()
+    for (const fetching of [...this.#fetching.values(), ...this.#fetchingCheckpoints.values()]) fetching.abort()
     this.#queries.giveUp()
     if (!wasUp) return
     this.#context.log.info({ worker: this.#worker, reason }, 'a worker is gone')
@@ -112,8 +117,31 @@ export class RemoteLink implements Worker {
     else if (message.type === 'modules')
       void report({ type: 'worker-modules', worker: this.#worker, catalog: message.catalog })
     else if (message.type === 'started') void report({ type: 'attempt-started', attempt: message.attempt })
+    else if (message.type === 'checkpoint') void this.#fetchCheckpoint(message.attempt, message.checkpoint)
     else if (message.type === 'ended') void this.#fetchAndReport(message.attempt, message.outcome)
     else if (message.type === 'log') this.#queries.answer(message.query, message.page)
+  }
+
+  /** One that cannot be had is passed over, as the next will take its place. */
+  async #fetchCheckpoint(attempt: AttemptId, checkpoint: Checkpoint): Promise<void> {
+    if (this.#fetchingCheckpoints.has(attempt)) return
+    const { storage, log, fetch, report } = this.#context
+    const blobs = checkpoint.tree.filter(isFile)
+    const fetching = new AbortController()
+    this.#fetchingCheckpoints.set(attempt, fetching)
+    storage.pin(
+      fetching,
+      blobs.map((blob) => blob.sha256),
+    )
+    try {
+      await fetch(this.source, JobId.parse(attempt), blobs, fetching.signal)
+      if (!fetching.signal.aborted) await report({ type: 'attempt-checkpointed', attempt, checkpoint })
+    } catch (err) {
+      if (!fetching.signal.aborted) log.info({ err, attempt }, 'a checkpoint could not be fetched from its worker')
+    }
+    this.#fetchingCheckpoints.delete(attempt)
+    storage.letGo(fetching)
+    if (this.#state === 'up') this.#channel.send({ type: 'checkpointed', attempt, number: checkpoint.number })
   }
 
   async #fetchAndReport(attempt: AttemptId, reported: Outcome): Promise<void> {

@@ -13,6 +13,7 @@ import type { WorkerId } from '../../../protocols/ids.ts'
 import type { JobView } from '../../home/state/job.ts'
 import type { InstanceRecord } from '../../model/records/fleet.ts'
 import type { Purchase } from '../../policy/burst/situation.ts'
+import { leastStayMs } from '../../policy/estimates/run-time.ts'
 import { availableUsd, extendLease, settle } from '../budget/ledger.ts'
 import type { Fleet, Instance } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
@@ -24,7 +25,7 @@ export const KEY_PREFIX = 'rented-'
 /** Returns the keys of those that the caps allowed. */
 export function launch(fleet: Fleet, job: JobView, { option, count, forMs }: Purchase): WorkerId[] {
   const usd = availableUsd(fleet, job).usd / count
-  const leastMs = Math.min(forMs, fleet.bootMs + option.runMs)
+  const leastMs = Math.min(forMs, fleet.bootMs + leastStayMs(job.shape, option.runMs))
   const keys: WorkerId[] = []
   while (keys.length < count) {
     const key = launchOne(fleet, option.type, { job, usd, leastMs })

@@ -3,8 +3,11 @@
 import type { InstanceType, LaunchRequest, LaunchResult } from '../../../protocols/cloud.ts'
 import type { Machine } from '../../../protocols/worker.ts'
 import type { JobView } from '../../home/state/job.ts'
+import { checkpointEveryMs } from '../../model/jobs/checkpoints.ts'
 import type { Option, RunEstimate } from '../../policy/burst/situation.ts'
+import { suitsSpot } from '../../policy/burst/spot.ts'
 import { roomFor, timesFitting } from '../../policy/estimates/room.ts'
+import { expectedRunMs } from '../../policy/estimates/run-time.ts'
 import { mismatch } from '../../policy/matching.ts'
 import type { Fleet } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
@@ -12,12 +15,15 @@ import { noteQuota, roomInQuota } from './quotas.ts'
 
 export type Source = Pick<LaunchRequest, 'market' | 'usdPerHour' | 'network' | 'zone'>
 
-/** The first way to get the type that has not lately failed: spot in each zone, then on demand in each. */
+/** The first way to get the type that has not lately failed: spot in each zone if that suits the job, then on demand in each. */
 export function sourceFor(fleet: Fleet, job: JobView | undefined, type: InstanceType): Source | undefined {
   const zones = fleet.catalog?.zones
   const network = job?.record.spec.placement.cloud === 'private' || zones?.public.length === 0 ? 'private' : 'public'
+  const { spotUsdPerHour, usdPerHour } = type
+  const atRiskMs = job ? Math.min(expectedRunMs(job.shape), checkpointEveryMs(job.record.spec) ?? Infinity) : 0
+  const takesSpot = spotUsdPerHour !== undefined && suitsSpot({ spotUsdPerHour, usdPerHour, atRiskMs })
   const markets = [
-    ...(type.spotUsdPerHour === undefined ? [] : [{ market: 'spot', usdPerHour: type.spotUsdPerHour } as const]),
+    ...(takesSpot ? [{ market: 'spot', usdPerHour: spotUsdPerHour } as const] : []),
     { market: 'on-demand', usdPerHour: type.usdPerHour } as const,
   ]
   const isOpen = (...parts: string[]): boolean => (fleet.blocked.get(parts.join(' ')) ?? 0) <= fleet.context.nowMs

@@ -10,6 +10,8 @@ export const FLEET_RULES = {
   leastAheadMs: MINUTE,
   /** An instance is terminated this long after its lease. The rest of the lease's margin is for calls that fail. */
   leaseGraceMs: 30 * SECOND,
+  /** A task is warned this long, and its grace, before a lease's end. It covers the time between two looks, too. */
+  lastTransferMs: 45 * SECOND,
   /** An instance with neither a task nor a node waits at least this long for the node. */
   leastLonelyMs: 30 * SECOND,
   /** Under long billing periods, an idle instance is terminated this long before its next begins. */

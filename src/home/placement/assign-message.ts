@@ -4,6 +4,7 @@ import { LIMITS } from '../../../protocols/limits.ts'
 import type { Assign, AssignedTask } from '../../../protocols/peer.ts'
 import { listingBytes } from '../../model/collections/paging.ts'
 import { describeBatchScript } from '../../model/jobs/batch-script.ts'
+import { checkpointEveryMs, graceMsOf } from '../../model/jobs/checkpoints.ts'
 import { textsToFillIn } from '../../model/jobs/parameters.ts'
 import type { OpenAttempt, TaskRecord } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
@@ -44,6 +45,12 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
       image,
       modules,
       patient: whenUnreachable === 'wait' || undefined,
+      checkpoint: spec.checkpoint && {
+        paths: spec.checkpoint.paths,
+        everyMs: checkpointEveryMs(job.record.spec) as number,
+        limitMs: job.shape.limitMs,
+      },
+      graceMs: graceMsOf(spec),
     },
     tasks,
     sites: { only, except: [...except, ...unwanted].slice(0, LIMITS.sitesNamed), needs },
@@ -52,15 +59,26 @@ export function assignment(home: Home, job: Job, link: Link, placement: number, 
 
 export function describeTask(
   job: Job,
-  { task, moves }: TaskRecord,
+  { task, moves, checkpoint, usedMs = 0 }: TaskRecord,
   { number: attempt, allowedMs }: Pick<OpenAttempt, 'number' | 'allowedMs'>,
 ): AssignedTask {
   const index = job.list.indexOf(task)
   const parameters = job.parametersOf(task)
-  const inputs = job.inputsOf(task)
+  const inputs = job.inputsOf(task).concat(checkpoint?.tree ?? [])
+  const resumes = checkpoint && { entries: checkpoint.tree.length, usedMs }
   const feeds = (job.kind === 'stage' && job.stage.dependents.length + job.stage.followers.length > 0) || undefined
   const pinned = moves >= RULES.movesPerTask || undefined
-  return { task, index, attempt, parameters, inputs: inputs.length > 0 ? inputs : undefined, feeds, pinned, allowedMs }
+  return {
+    task,
+    index,
+    attempt,
+    parameters,
+    inputs: inputs.length > 0 ? inputs : undefined,
+    feeds,
+    pinned,
+    allowedMs,
+    resumes,
+  }
 }
 
 /** The lowest placement that is still open at the host. */

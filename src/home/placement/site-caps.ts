@@ -2,8 +2,10 @@ import type { Member } from '../../../protocols/ids.ts'
 import { limitMsOf } from '../../../protocols/job-parts.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { parseDuration } from '../../../protocols/units.ts'
+import { graceMsOf } from '../../model/jobs/checkpoints.ts'
 import { type OpenAttempt, type TaskRecord, tallyAt } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
+import { leastStayMs } from '../../policy/estimates/run-time.ts'
 import { runMsAt } from '../../policy/objectives/pace.ts'
 import type { Home } from '../state/home.ts'
 import type { LiveAttempt } from '../state/host-link.ts'
@@ -30,9 +32,14 @@ export function cpusOf({ record }: JobView): number {
   return cpus * nodes
 }
 
+function stoppingMsOf({ record }: JobView): number {
+  const graceMs = graceMsOf(record.spec)
+  return STOPPING_MS + (graceMs === undefined ? 0 : RULES.warningDelayMs + graceMs)
+}
+
 /** The longest that the attempt can hold its CPUs. */
 function mostMsOf(job: JobView, { allowedMs }: OpenAttempt): number {
-  return (allowedMs ?? limitMsOf(job.record.spec)) + STOPPING_MS
+  return (allowedMs ?? limitMsOf(job.record.spec)) + stoppingMsOf(job)
 }
 
 function usedMsAt(job: JobView, site: string): number {
@@ -95,16 +102,20 @@ export class CapAllowance {
   /** How long the task may run there, if there is room for it. Without a task, for one of the mean size. */
   take(task?: TaskRecord): number | undefined {
     const limitMs = limitMsOf(this.#job.record.spec)
+    const stoppingMs = stoppingMsOf(this.#job)
     const expectedMs = this.#expectedMs * (task ? this.#job.sizeOf(task.task) : 1)
-    const neededMs = Math.min(limitMs, Math.max(MARGIN * expectedMs, 2 * (task?.cutMs ?? 0), LEAST_ALLOWED_MS))
-    const partMs = this.#leftMs / Math.max(1, this.#places) - STOPPING_MS
-    const probeMs = limitMs + STOPPING_MS <= this.#leftMs ? limitMs : this.#places > 0 ? partMs : undefined
+    const neededMs = Math.min(
+      limitMs,
+      Math.max(leastStayMs(this.#job.shape, MARGIN * expectedMs), 2 * (task?.cutMs ?? 0), LEAST_ALLOWED_MS),
+    )
+    const partMs = this.#leftMs / Math.max(1, this.#places) - stoppingMs
+    const probeMs = limitMs + stoppingMs <= this.#leftMs ? limitMs : this.#places > 0 ? partMs : undefined
     const wantedMs = this.#isProbing
       ? probeMs
       : Math.min(partMs, Math.max(MOST_ALLOWED.times * expectedMs, MOST_ALLOWED.ms))
-    if (wantedMs === undefined || !(neededMs + STOPPING_MS <= this.#leftMs)) return undefined
+    if (wantedMs === undefined || !(neededMs + stoppingMs <= this.#leftMs)) return undefined
     const allowedMs = Math.floor(Math.min(limitMs, Math.max(neededMs, wantedMs)))
-    this.#leftMs -= allowedMs + STOPPING_MS
+    this.#leftMs -= allowedMs + stoppingMs
     this.#places--
     return allowedMs
   }
@@ -165,7 +176,7 @@ function cutBack(home: Home, job: Job, host: Member, attempts: LiveAttempt[]): n
   const current = attempts.filter(({ attempt }) => attempt.standing === 'current')
   const running = current.filter(({ attempt }) => attempt.phase === 'running')
   const cpus = running.reduce((sum, live) => sum + cpusOf(live.job), 0)
-  const leftMs = unusedMs(home, job, host) / Math.max(1, cpus) - STOPPING_MS - RULES.roundMs
+  const leftMs = unusedMs(home, job, host) / Math.max(1, cpus) - stoppingMsOf(job) - RULES.roundMs
   const isReached = !(leftMs >= 1)
   for (const live of current) {
     if (!isReached && live.attempt.phase === 'running') continue

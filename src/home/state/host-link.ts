@@ -26,6 +26,8 @@ export interface LiveAttempt {
   link: Link
   /** The ticket of the transfer, while its outputs are on their way home. */
   collecting?: number
+  /** The same for a checkpoint, while it runs. */
+  fetchingCheckpoint?: number
 }
 
 /** Placements that this site made before it was restored. */

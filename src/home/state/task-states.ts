@@ -34,6 +34,10 @@ export function track(job: Job, task: TaskRecord, attempt: OpenAttempt, link: Li
 
 export function open(home: Home, job: Job, task: TaskRecord, attempt: OpenAttempt): LiveAttempt {
   assert(attempt.standing !== 'current' || !currentAttempt(task), 'a task has at most one current attempt')
+  if (job.record.spec.checkpoint && attempt.standing === 'current') {
+    attempt.generation = task.generation = (task.generation ?? 0) + 1
+    attempt.usedMs = task.usedMs
+  }
   task.open.push(attempt)
   refresh(home, job, task)
   return track(job, task, attempt, home.linkTo(attempt.host))
@@ -43,6 +47,7 @@ export function open(home: Home, job: Job, task: TaskRecord, attempt: OpenAttemp
 export function close(home: Home, live: LiveAttempt): void {
   const { job, task, attempt, link } = live
   home.transfers.cancel(live.collecting)
+  home.transfers.cancel(live.fetchingCheckpoint)
   task.open = task.open.filter((other) => other !== attempt)
   const attempts = link.placements.get(attempt.placement)
   attempts?.delete(task.task)
@@ -79,15 +84,20 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
     job.progress.firstFailure ??=
       job.list.count > 1 ? `task ${job.list.indexOf(task.task)}: ${task.reason}` : task.reason
   }
+  if (state === 'succeeded' && task.checkpoint) {
+    task.checkpoint = undefined
+    home.context.effects.write({ kind: 'checkpoint-files', record: { job: task.job, task: task.task, files: [] } })
+  }
   task.awaits = undefined
   become(home, job, task, state, site)
   if (job.kind !== 'stage') return
   for (const follower of job.followers()) follower.taskNeeds?.recheck(follower.tasks.get(task.task))
 }
 
-/** Makes a failed task pending, with all its retries. Its results stay. */
+/** Makes a failed task pending, with all its retries and time. Its results and its checkpoint stay. */
 export function reopen(home: Home, job: Job, task: TaskRecord): void {
   task.failures = task.faults = task.moves = 0
+  task.usedMs = task.idleSlices = undefined
   task.queuedMs = undefined
   task.reason = task.firstCause = task.exitCode = task.decidedBy = task.startedMs = task.endedMs = undefined
   task.cannotStart = task.ranMs = task.usage = undefined

@@ -19,7 +19,7 @@ import {
   type PlacementRecord,
 } from '../../model/records/host.ts'
 import { give, roomFor, take } from '../../policy/estimates/room.ts'
-import { type Attempt, type Guest, lodgingOf, type Placement } from '../state/attempt.ts'
+import { type Attempt, type Guest, lodgingOf, type Placement, takesCheckpoints } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 import type { Pool } from '../state/pool.ts'
 import { outputsOf } from './file-access.ts'
@@ -135,7 +135,13 @@ export function onEnded(host: Host, attempt: Attempt, outcome: Outcome): void {
   const evicted = outcome.result === 'cancelled' && 'evicted' in state ? state.evicted : undefined
   if (withdrawal) end(host, attempt, { ...outcome, reason: withdrawal.reason }, withdrawal.referral)
   else if (outcome.result === 'released' && state.phase === 'starting' && state.ahead) giveBack(host, attempt)
+  else if (evicted && takesCheckpoints(attempt)) end(host, attempt, moved(outcome, evicted))
   else end(host, attempt, evicted ? { ...outcome, result: 'fault', reason: evicted } : outcome)
+}
+
+/** What it has made so far is in its checkpoint. */
+function moved({ outputs: _files, foldersAndLinks: _others, ...outcome }: Outcome, reason: string): Outcome {
+  return { ...outcome, result: 'fault', stopped: 'moved', reason }
 }
 
 /** For one that was sent ahead, and never started. */
@@ -143,13 +149,21 @@ export function giveBack(host: Host, attempt: Attempt): void {
   end(host, attempt, { result: 'released', reason: 'its worker had no room for it in time' })
 }
 
-export function end(host: Host, attempt: Attempt, outcome: Outcome, referral?: Referral): void {
+export function end(host: Host, attempt: Attempt, ending: Outcome, referral?: Referral): void {
   if (attempt.record.state.phase === 'ended') return
+  const outcome = takesCheckpoints(attempt) || ending.checkpoint ? offerLastCheckpoint(attempt, ending) : ending
   noteEnding(host, attempt, outcome.ranMs)
   vacate(host, attempt)
   become(host, attempt, { phase: 'ended', outcome, referral, sinceMs: host.context.nowMs })
   openOutputs(attempt)
   report(host, attempt)
+}
+
+/** It goes home in place of any earlier one, unless the task needs none any more. Returns the rest of the outcome. */
+function offerLastCheckpoint({ record }: Attempt, { checkpoint, ...outcome }: Outcome): Outcome {
+  const latest = checkpoint ?? record.checkpoints?.latest
+  record.checkpoints = latest && { latest, offered: outcome.result === 'succeeded' ? undefined : latest }
+  return outcome
 }
 
 /** Deletes the attempt, and ends it if it still runs. */
@@ -177,7 +191,8 @@ function become(host: Host, { record }: Attempt, state: AttemptState): void {
 function kill(host: Host, attempt: Attempt, state: OnWorker): void {
   if (state.cancelled) return
   become(host, attempt, { ...state, cancelled: true })
-  host.context.effects.order(state.worker, { type: 'kill', attempt: attempt.record.id })
+  const isMove = state.evicted !== undefined && takesCheckpoints(attempt)
+  host.context.effects.order(state.worker, { type: 'kill', attempt: attempt.record.id, ...(isMove && { isMove }) })
 }
 
 function amend(host: Host, attempt: Attempt, lodging: Lodging): void {

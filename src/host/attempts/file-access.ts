@@ -3,12 +3,19 @@
 import type { JobId, Sha256, SiteId, WorkerId } from '../../../protocols/ids.ts'
 import { blobsOf } from '../../../protocols/outcome.ts'
 import { treesOf } from '../../../protocols/software-rules.ts'
+import { holdsFile } from '../../model/jobs/checkpoints.ts'
 import type { Attempt } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 
-/** A home reads only what its own ended attempts made. */
+/** A home reads only what its own ended attempts made, and the checkpoints that it is offered. */
 export function isOutputFor(host: Host, home: SiteId, job: JobId, sha256: Sha256): boolean {
-  return host.guests.get(home)?.outputs.has(`${job} ${sha256}`) === true
+  const guest = host.guests.get(home)
+  if (guest?.outputs.has(`${job} ${sha256}`)) return true
+  for (const { record, attempts } of guest?.placements.values() ?? []) {
+    if (record.job !== job || !record.template.checkpoint) continue
+    for (const attempt of attempts.values()) if (holdsFile(attempt.record.checkpoints?.offered, sha256)) return true
+  }
+  return false
 }
 
 /** The attempt's entries in `Guest.outputs`. It has none before its end, nor if this site is its home. */

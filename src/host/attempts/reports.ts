@@ -15,12 +15,19 @@ export function report(host: Host, { record, placement }: Attempt): void {
   const { job, number } = placement.record
   const { state } = record
   const { task } = record.task
+  const checkpoint = record.checkpoints?.offered
   sendReport(
     host,
     placement.guest,
     state.phase === 'ended'
-      ? { job, placement: number, task, phase: 'ended', outcome: state.outcome, referral: state.referral }
-      : { job, placement: number, task, phase: state.phase === 'running' ? 'running' : 'queued' },
+      ? { job, placement: number, task, phase: 'ended', outcome: state.outcome, referral: state.referral, checkpoint }
+      : {
+          job,
+          placement: number,
+          task,
+          phase: state.phase === 'running' ? 'running' : 'queued',
+          ...(checkpoint && { checkpoint }),
+        },
   )
 }
 
@@ -40,5 +47,6 @@ export function sendReports(host: Host): void {
 }
 
 function reportBytes(report: AttemptReport): number {
-  return report.phase === 'ended' ? listingBytes(treeOf(report.outcome)) : 0
+  const checkpointBytes = 'checkpoint' in report ? listingBytes(report.checkpoint?.tree) : 0
+  return checkpointBytes + (report.phase === 'ended' ? listingBytes(treeOf(report.outcome)) : 0)
 }

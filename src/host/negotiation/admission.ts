@@ -13,11 +13,13 @@ import { barOnDemand } from './barred-guests.ts'
 
 const DRAINED: Refusal = { reason: 'not-lending', detail: 'is drained' }
 
-/** A guest's task that names no time limit gets this site's. */
+/** A guest's task that names no time limit gets this site's, as does a longer one that can run in slices. */
 export function demandOf(host: Host, home: string, asked: Shape): Demand {
   const { self, settings } = host.context
   const isGuest = home !== self.name
-  const limitMs = asked.limitMs ?? (isGuest ? settings.lending.maxTimeMs : undefined)
+  const mostMs = isGuest ? settings.lending.maxTimeMs : undefined
+  const isSliced = asked.isSliceable && mostMs !== undefined && (asked.limitMs ?? 0) > mostMs
+  const limitMs = isSliced ? mostMs : (asked.limitMs ?? mostMs)
   const shape = limitMs === asked.limitMs ? asked : { ...asked, limitMs }
   return unlessOversize(host, { shape, need: roomFor(shape), home, isGuest })
 }

@@ -2,7 +2,7 @@
 import { formatDuration } from '../../../protocols/units.ts'
 import { type Room, take } from '../../policy/estimates/room.ts'
 import { evict, release } from '../attempts/attempt-states.ts'
-import { attemptsOf, type Placement } from '../state/attempt.ts'
+import { attemptsOf, type Placement, takesCheckpoints } from '../state/attempt.ts'
 import type { Host } from '../state/host.ts'
 
 /** What guests may hold at once. Undefined where only the machines bound that. */
@@ -40,13 +40,16 @@ export function limitWait(host: Host, placement: Placement): void {
   })
 }
 
-/** Waiting guests go home, and with `all` the site's own tasks too. Running ones finish, unless it must be `now`. */
+/** Waiting guests go home, and with `all` the site's own tasks too. Running ones finish, unless they take checkpoints or it must be `now`. */
 export function drain(host: Host, { now, all }: { now: boolean; all?: boolean }): void {
   host.change({ drained: true, drainedAll: host.record.drainedAll || all })
   host.remoteWaiters.clear()
   for (const guest of host.guests.values()) {
     if (host.isOwn(guest) && !all) continue
-    for (const attempt of attemptsOf(guest)) (now ? evict : release)(host, attempt, 'the site was drained')
+    for (const attempt of attemptsOf(guest)) {
+      const giveBack = now || takesCheckpoints(attempt) ? evict : release
+      giveBack(host, attempt, 'the site was drained')
+    }
   }
 }
 

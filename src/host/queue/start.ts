@@ -1,4 +1,5 @@
 /** Starts every queued attempt that the backfilling rule lets through, and leaves the rest to batch systems. */
+
 import TinyQueue from 'tinyqueue'
 import { Gate } from '../../policy/estimates/backfill.ts'
 import { occupySlots } from '../attempts/attempt-states.ts'
@@ -10,6 +11,7 @@ import type { Pool } from '../state/pool.ts'
 import { lodgeAttempts, recallLodged } from './batch-submission.ts'
 import { holdRoom } from './held-room.ts'
 import { surelyLendable } from './lending.ts'
+import { reclaim } from './reclaim.ts'
 import { sendAhead } from './send-ahead.ts'
 
 interface Cursor {
@@ -42,6 +44,7 @@ function startInOrder(host: Host): void {
   sendAhead(host, workers)
   recallLodged(host, clusters, gate)
   lodgeAttempts(host, clusters)
+  reclaim(host)
 }
 
 /** Returns whether the order of the queue has changed. */

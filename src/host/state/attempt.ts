@@ -68,3 +68,7 @@ export function isReady(attempt: ReadOnly<Attempt>): boolean {
 export function lodgingOf({ record: { state } }: ReadOnly<Attempt>): Lodging | undefined {
   return state.phase === 'queued' ? state.lodging : undefined
 }
+
+export function takesCheckpoints({ placement }: ReadOnly<Attempt>): boolean {
+  return placement.record.template.checkpoint !== undefined
+}

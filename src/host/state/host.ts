@@ -73,6 +73,8 @@ export class Host {
   /** Set while the site that was last called about a vacancy may still answer. */
   nextCall: Timer | undefined
   rescheduling: Timer | undefined
+  /** Set until the site's own task will have waited long enough for guests to make room. */
+  reclaiming: Timer | undefined
 
   constructor(context: Context, rounds: Rounds, transfers: Transfers) {
     this.context = context

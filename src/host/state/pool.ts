@@ -6,7 +6,7 @@ import type { PilotPlan } from '../../model/pilot-plan.ts'
 import { RULES } from '../../model/rules.ts'
 import { type Demand, dueMsOf, type Occupant, type PoolView } from '../../policy/estimates/backfill.ts'
 import { copyOf, give, type Room, take } from '../../policy/estimates/room.ts'
-import { expectedRunMs, longestRunMs } from '../../policy/estimates/run-time.ts'
+import { expectedRunMs, leastStayMs, longestRunMs } from '../../policy/estimates/run-time.ts'
 import { mismatch, type Tenanted } from '../../policy/matching.ts'
 import type { Attempt } from './attempt.ts'
 
@@ -105,7 +105,9 @@ export class Pool implements PoolView {
   /** A lease can be renewed under a task that takes longer than was thought. A pilot's time cannot. */
   #runMsOf(shape: Shape): number {
     if (this.machine.leftMs !== undefined) return longestRunMs(shape)
-    return (shape.expectedMs ?? shape.limitMs) === undefined ? RULES.leastTrialMs : expectedRunMs(shape)
+    return (shape.expectedMs ?? shape.limitMs) === undefined
+      ? RULES.leastTrialMs
+      : leastStayMs(shape, expectedRunMs(shape))
   }
 
   #firstDueFrom(dueMs: number): number {

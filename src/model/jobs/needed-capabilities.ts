@@ -8,6 +8,7 @@ import { LIMITS } from '../../../protocols/limits.ts'
 import { PLACEHOLDER, placeholdersOf, textsOf } from '../../../protocols/placeholders.ts'
 import { roundsOf } from '../../../protocols/steps.ts'
 import { isLink } from '../../../protocols/tree.ts'
+import { graceMsOf } from './checkpoints.ts'
 import { textsToFillIn } from './parameters.ts'
 
 /** What the usual umasks give. */
@@ -31,6 +32,7 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   if (allInputs(spec).some(({ shared }) => shared)) needs.push('shared-inputs')
   if (steps.some(({ step }) => step.datasets?.length)) needs.push('datasets')
   if (steps.some(({ step }) => step.secrets?.length)) needs.push('secrets')
+  if (steps.some(({ step }) => graceMsOf(step) !== undefined)) needs.push('checkpoints')
   return needs.length > 0 ? needs : undefined
 }
 

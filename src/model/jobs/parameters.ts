@@ -71,13 +71,14 @@ export function fillIn(text: string, index: number | undefined, parameters: Para
 }
 
 /** A host fills in `{index}` for every task. Where the job has no such placeholder, it is therefore sent escaped. */
-export function textsToFillIn({ array, sweep, command, env, outputs, batchScript }: JobSpec): Texts {
-  if (array || sweep) return { command, env, outputs, batchScript }
+export function textsToFillIn({ array, sweep, command, env, outputs, batchScript, checkpoint }: JobSpec): Texts {
+  if (array || sweep) return { command, env, outputs, batchScript, checkpoint }
   const escaped = (text: string): string => text.replaceAll('{index}', '{{index}}')
   return {
     command: command?.map(escaped),
     env: Object.fromEntries(Object.entries(env).map(([name, value]) => [name, escaped(value)])),
     outputs: outputs?.map(escaped),
+    checkpoint: checkpoint && { paths: checkpoint.paths.map(escaped) },
     batchScript: batchScript && { ...batchScript, args: batchScript.args?.map(escaped) },
   }
 }

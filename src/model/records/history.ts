@@ -42,6 +42,7 @@ export type JobEvent =
   | { type: 'updated'; deadlineInMs?: number | null; budgetUsd?: number; goal?: Goal; siteCaps?: SiteCapChanges }
   | { type: 'capped'; site: string; usedMs: number; capMs: number }
   | { type: 'cut'; site: string; index: number; ranMs: number }
+  | { type: 'stopped'; site: string; index: number; reason: string; isSaved: boolean }
   | { type: 'replanned'; text: string }
   | { type: 'awaited'; job: JobId; left: number }
   | { type: 'unmet'; reason: string }
@@ -136,6 +137,8 @@ function inWords(what: JobEvent): string {
       return `${what.site} takes no more tasks: the job has used ${formatDuration(what.usedMs / 1000)} of its ${formatDuration(what.capMs / 1000)} of CPU time there`
     case 'cut':
       return `task ${what.index} was stopped at ${what.site} after ${formatDuration(what.ranMs / 1000)}, to keep within the cap; this costs no retry`
+    case 'stopped':
+      return `task ${what.index} was stopped at ${what.site} ${what.isSaved ? 'with a' : 'with no'} new checkpoint: ${what.reason}; this costs no retry`
     case 'awaited':
       return `job ${what.job} has come far enough${what.left > 0 ? `; waiting for ${what.left} more` : ''}`
     case 'unmet':

@@ -1,4 +1,5 @@
 /** What a home stores. These shapes are on users' disks: changing one needs a migration. */
+import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import type { TreeEntry } from '../../../protocols/files.ts'
 import type { JobId, Member, Sha256, SiteId, WorkerId } from '../../../protocols/ids.ts'
 import type { AwaitedJob } from '../../../protocols/job-fields.ts'
@@ -125,6 +126,9 @@ export interface OpenAttempt {
   isRented?: boolean
   /** The instance that the fleet gave it to, if it was not the host that chose. */
   fedTo?: WorkerId
+  /** Only in a checkpointing job: its place among all that its task was ever assigned, and the task's `usedMs` by then. */
+  generation?: number
+  usedMs?: number
 }
 
 export interface TaskRecord {
@@ -168,6 +172,22 @@ export interface TaskRecord {
   usage?: TaskUsage
   /** The site of each attempt that ran out of room on its disk. */
   ranOutAt?: string[]
+  /** What its next attempt resumes from. It is kept until the task succeeds. */
+  checkpoint?: StoredCheckpoint
+  /** The `generation` of its latest attempt. */
+  generation?: number
+  /** How much of its time limit has gone into that checkpoint. */
+  usedMs?: number
+  /** Slices in a row that left no new checkpoint. */
+  idleSlices?: number
+}
+
+/** A checkpoint whose files are at home, and the attempt that made it. */
+export interface StoredCheckpoint extends Checkpoint {
+  generation: number
+  attempt: number
+  site: string
+  atMs: number
 }
 
 /** What came of one attempt that ran. Its files are at home. */

@@ -1,5 +1,6 @@
 /** What a host stores. These shapes are on users' disks: changing one needs a migration. */
 
+import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import type { AttemptId, JobId, Member, SiteId, WorkerId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { AssignedTask, Referral, Shape, SiteFilter, Template } from '../../../protocols/peer.ts'
@@ -76,6 +77,11 @@ export interface AttemptRecord {
   state: AttemptState
   /** Read from a backup, and not yet found on a worker. It may have run and been settled since, so it must not start. */
   restored?: true
+  /**
+   * `offered` is on its way home, and is kept until the home is done with it. Were each new one to replace it, none
+   * would ever arrive over a slow link.
+   */
+  checkpoints?: { latest: Checkpoint; offered?: Checkpoint }
 }
 
 /** The part of the state that names the worker or batch system which has the attempt, if one does. */

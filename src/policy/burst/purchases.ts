@@ -1,5 +1,7 @@
 /** The cheapest instances that get a job done: by a deadline, or as soon as money and caps allow. */
+
 import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
+import { leastStayMs } from '../estimates/run-time.ts'
 import { costUsd, HOUR_MS } from './billing.ts'
 import { capacityBy, finishMs, newSlots } from './capacity.ts'
 import { distance, purchaseOf } from './prices.ts'
@@ -100,11 +102,16 @@ function fewestForSoonest(
   const { waiting, bootMs, billing, availableInstances } = situation
   const periodMs = billing.periodSeconds * 1000
   const oneWave = { option, count: 1, forMs: bootMs + option.runMs, costUsd: 0 }
+  const oneSlice = { ...oneWave, forMs: bootMs + leastStayMs(situation.shape, option.runMs) }
   const most = Math.min(
     availableInstances,
     option.most ?? Infinity,
     Math.ceil(waiting / option.slots),
-    Math.floor(budgetUsd / commitmentUsd(situation, oneWave)),
+    // What a checkpointing task gets done is kept, so one instance is worth having for whatever the money buys.
+    Math.max(
+      Math.floor(budgetUsd / commitmentUsd(situation, oneWave)),
+      Number(commitmentUsd(situation, oneSlice) <= budgetUsd),
+    ),
   )
   const timed = (count: number): Timed => {
     const periods = Math.floor((HOUR_MS * budgetUsd) / count / option.usdPerHour / periodMs)

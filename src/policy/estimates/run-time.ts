@@ -15,6 +15,11 @@ export function expectedEndMs(shape: Shape, startedMs: number, nowMs: number): n
 }
 
 /** For a machine that must not be outlasted. Without a limit, only like tasks that have ended can vouch for a task. */
-export function longestRunMs({ expectedMs = Infinity, limitMs }: Shape): number {
-  return limitMs ?? RULES.runTimeMargin * expectedMs
+export function longestRunMs({ expectedMs = Infinity, limitMs, isSliceable }: Shape): number {
+  return leastStayMs({ isSliceable }, limitMs ?? RULES.runTimeMargin * expectedMs)
+}
+
+/** How long a machine must stay to be of use to a task that takes `runMs`. */
+export function leastStayMs({ isSliceable }: Pick<Shape, 'isSliceable'>, runMs: number): number {
+  return isSliceable ? Math.min(runMs, RULES.leastSliceMs) : runMs
 }

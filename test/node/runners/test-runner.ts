@@ -6,9 +6,11 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { pino } from 'pino'
 import { expect, onTestFinished } from 'vitest'
+import { orElse } from '../../../node/base/errors.ts'
 import { siteFolder } from '../../../node/base/site-folder.ts'
 import { identify } from '../../../node/execution/processes/process-table.ts'
 import { removeTree } from '../../../node/execution/task-files/remove-tree.ts'
+import { filesOfCheckpoint } from '../../../node/execution/task-files/result-files.ts'
 import { blobPath } from '../../../node/files/blob-path.ts'
 import { LOCAL_WORKER, LocalRunner } from '../../../node/runners/local/local-runner.ts'
 import { endLocalWorker, runningWorker } from '../../../node/runners/local/worker-process.ts'
@@ -41,6 +43,8 @@ export class TestRunner {
   /** As in `up a b`, `down`, `started a` and `ended a`. */
   readonly events: string[] = []
   readonly outcomes = new Map<AttemptId, Outcome>()
+  /** The content of each checkpoint's files, in the order in which they were taken. */
+  readonly checkpoints: string[][] = []
   runner!: Runner
   id = LOCAL_WORKER
   /** Runs before each blob is stored. */
@@ -67,6 +71,10 @@ export class TestRunner {
       onUp: (held) => this.events.push(['up', ...held].join(' ')),
       onDown: () => this.events.push('down'),
       onStarted: (attempt) => this.events.push(`started ${attempt}`),
+      onCheckpoint: (_attempt, checkpoint, folder) => {
+        const files = filesOfCheckpoint(folder, checkpoint)
+        orElse(0, () => this.checkpoints.push(files.map(({ file }) => readFileSync(file, 'utf8'))))
+      },
       onEnded: (attempt, outcome) => {
         this.events.push(`ended ${attempt}`)
         this.outcomes.set(attempt, outcome)

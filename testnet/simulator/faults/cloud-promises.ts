@@ -3,6 +3,7 @@
  * so each check also covers the node dying for good at that moment. A frozen one counts for all that it is billed,
  * unless its node was kept from terminating it.
  */
+
 import { LEASE_MARGIN_SECONDS } from '../../../protocols/cloud.ts'
 import { type AttemptId, type JobId, jobOf, type WorkerId } from '../../../protocols/ids.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
@@ -15,7 +16,8 @@ import { hasExpired, type SimulatedInstance } from '../cloud.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
 import { AMPLE_USD } from './cloud-workload.ts'
-import { Checker, insist, PROMISE } from './promises.ts'
+import { insist } from './insist.ts'
+import { Checker, PROMISE } from './promises.ts'
 import { allowsSite, type PlannedJob } from './workload.ts'
 
 export const CLOUD_PROMISE = {

@@ -1,9 +1,10 @@
 /** `peerbatch simulate faults` */
+
 import { note, print, printJson } from '../../../node/app/cli/output.ts'
 import { ActionError, InputError } from '../../../node/base/errors.ts'
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { counted } from '../../../protocols/units.ts'
-import { BrokenPromise } from './promises.ts'
+import { BrokenPromise } from './insist.ts'
 import { runFaults } from './run.ts'
 
 const FAILURES_SHOWN = 10

@@ -17,17 +17,11 @@ import { RULES } from '../../../src/model/rules.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
 import type { Observer } from '../world.ts'
+import { CheckpointChecker } from './checkpoint-promises.ts'
+import { insist } from './insist.ts'
 import { Silences } from './silence.ts'
 import { neededBy, numberOf, numberOfLaunch } from './workflow-workload.ts'
 import { mayRunAt, type PlannedJob } from './workload.ts'
-
-export class BrokenPromise extends Error {
-  override name = 'BrokenPromise'
-}
-
-export function insist(holds: unknown, promise: string, detail: string): asserts holds {
-  if (!holds) throw new BrokenPromise(`${promise}: ${detail}`)
-}
 
 export const PROMISE = {
   neverLost: 'an accepted job is never lost',
@@ -62,6 +56,7 @@ interface TaskHistory {
 
 export class Checker implements Observer {
   readonly silences = new Silences()
+  readonly checkpoints = new CheckpointChecker()
   readonly planned = new Map<JobId, PlannedJob>()
   /** Jobs that were on disk, and so were accepted, and that their user has not deleted. */
   readonly accepted = new Set<PlannedJob>()
@@ -116,6 +111,7 @@ export class Checker implements Observer {
     const { success } = PeerMessage.safeParse(message)
     insist(success, PROMISE.ends, `${from.member.name} sent an invalid ${message.type} message`)
     if (message.type !== 'assign') return
+    this.checkpoints.onAssigned(this.plannedAs(message.job) as PlannedJob, to, message)
     const key = `${from.member.id} ${to.member.id} ${message.placement}`
     if (!this.#assignedMs.has(key)) this.#assignedMs.set(key, from.world.nowMs)
   }
@@ -158,6 +154,21 @@ export class Checker implements Observer {
   }
 
   onCommit(site: SimulatedSite, writes: Iterable<Write>): void {
+    for (const { kind, record } of writes) {
+      if (kind === 'task') this.checkpoints.onTask(this.plannedAs(record.job) as PlannedJob, record)
+    }
+    for (const { kind, record } of writes) {
+      if (kind !== 'placement' || record.home !== site.member.id) continue
+      const attempts = [...writes].flatMap((write) => (write.kind === 'attempt' ? [write.record] : []))
+      const tasks = attempts.flatMap(({ home, placement, task }) =>
+        home === record.home && placement === record.number ? [task] : [],
+      )
+      this.checkpoints.onAssigned(this.plannedAs(record.job) as PlannedJob, site, {
+        job: record.job,
+        placement: record.number,
+        tasks,
+      })
+    }
     for (const { kind, record } of writes) {
       if (kind === 'job') this.accepted.add(this.planned.get(record.id) as PlannedJob)
       else if (kind === 'delete-job') this.accepted.delete(this.planned.get(record.id) as PlannedJob)
@@ -241,7 +252,9 @@ export class Checker implements Observer {
     const failures = runs.filter(({ outcome }) => outcome?.result === 'failed').length
     const lost = runs.filter((run) => run.outcome?.result === 'fault' || this.#wasGivenUp(run))
     const faults = new Set([...writtenOff, ...lost.map(({ launch }) => launch.attempt)]).size
-    const deserved = failures > retries || faults >= RULES.faultsPerTask
+    const slices = runs.filter(({ outcome }) => outcome?.stopped === 'slice').length
+    const isStuck = record.reason?.startsWith('no progress') && slices >= RULES.slicesWithoutProgress
+    const deserved = isStuck || failures > retries || faults >= RULES.faultsPerTask
     insist(
       deserved,
       PROMISE.oneResult,

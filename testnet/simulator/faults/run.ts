@@ -1,14 +1,17 @@
 /** One fault run: users at work while things break, then a healed world that must finish everything and fall quiet. */
+
 import type { Launch } from '../../../protocols/worker.ts'
 import { Random } from '../../../src/model/random.ts'
 import { hasEnded, isLive, jobState, type StoredJob, type TaskRecord } from '../../../src/model/records/home.ts'
 import type { Behaviour } from '../environment.ts'
 import { World } from '../world.ts'
 import { Chaos, FaultyNetwork } from './chaos.ts'
+import { addCheckpoints } from './checkpoint-promises.ts'
 import { CloudChaos } from './cloud-chaos.ts'
 import { CloudChecker } from './cloud-promises.ts'
 import { addTerms } from './cloud-workload.ts'
-import { type Checker, insist, PROMISE } from './promises.ts'
+import { insist } from './insist.ts'
+import { type Checker, PROMISE } from './promises.ts'
 import { addSteps, numberOfLaunch } from './workflow-workload.ts'
 import { hashOf, mayRunAt, type PlannedJob, pick, planJob, planSite } from './workload.ts'
 
@@ -18,17 +21,22 @@ const RECOVERY_MS = 6 * 3_600_000
 const SEEDS_PER_CLOUD = 3
 const SEEDS_PER_MINIMUM = 5 * SEEDS_PER_CLOUD
 const SEEDS_PER_WORKFLOW = 2
+/** Of each seven seeds, two have some checkpointing jobs, and one has only those, at sites that run guests in slices. */
+const CHECKPOINT_SEEDS = { cycle: 7, some: [1, 4], all: 6 }
 
 /** Throws BrokenPromise. Returns how many times tasks ran. */
 export function runFaults(seed: number): number {
   const random = new Random(-seed)
   const checker = new CloudChecker()
   const network = new FaultyNetwork(random)
+  const isSliced = seed % CHECKPOINT_SEEDS.cycle === CHECKPOINT_SEEDS.all
+  const hasCheckpoints = isSliced || CHECKPOINT_SEEDS.some.includes(seed % CHECKPOINT_SEEDS.cycle)
   let runs = 0
   const world: World = new World(
     seed,
     {
-      behave: (_site, launch) => behave(checker, launch, ++runs),
+      behave: (site, launch) =>
+        checker.checkpoints.resume(checker.launchedJob(launch), site, launch, behave(checker, launch, ++runs)),
       delaysMs: (from, to) => network.delaysMs(from, to),
       transferMs: (to, from) => network.transferMs(to, from),
       keepsBatches: false,
@@ -36,7 +44,13 @@ export function runFaults(seed: number): number {
     },
     checker,
   )
-  for (let count = 2 + random.below(4); count > 0; count--) world.addSite(planSite(random))
+  for (let count = 2 + random.below(4); count > 0; count--) {
+    const plan = planSite(random)
+    const { lending } = plan.settings
+    const maxTimeMs = isSliced ? pick(random, [undefined, 5_000, 15_000]) : undefined
+    if (hasCheckpoints) plan.settings.lending = { ...lending, maxTimeMs, reclaimAfterMs: pick(random, [1_000, 10_000]) }
+    world.addSite(plan)
+  }
   world.connectAll()
   const chaos = new Chaos(world, network, checker.silences)
   for (const site of world.sites) checker.silences.resume(site)
@@ -46,6 +60,7 @@ export function runFaults(seed: number): number {
   for (let number = 3 + random.below(10); number > 0; number--) {
     const job = planJob(random, number, world.sites)
     if (clouds) addTerms(random, job)
+    if (hasCheckpoints) addCheckpoints(random, job, isSliced)
     if (seed % SEEDS_PER_WORKFLOW === 0) addSteps(random, job, [...checker.planned.values()])
     checker.planned.set(job.id, job)
     world.at(random.below(STORM_MS / 2), () => actAsUser(job, checker, random))

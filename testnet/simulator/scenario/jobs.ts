@@ -44,7 +44,8 @@ export function specOf(plan: ScenarioJob, number: number, sites: ScenarioSite[],
     sha256: `${number}f${index}`.padStart(64, '0'),
   }))
   const resources = { cpus, memoryMiB: memory, timeSeconds: timeLimit }
-  const bag = { command: [`task-${number}`], array: `0-${tasks - 1}`, resources, size }
+  const checkpoint = plan.checkpointEvery && { paths: ['state'], every: `${plan.checkpointEvery}s` }
+  const bag = { command: [`task-${number}`], array: `0-${tasks - 1}`, resources, size, checkpoint }
   const work = stages > 1 ? { steps: { stage: bag }, repeat: { steps: ['stage'], rounds: stages } } : bag
   return { ...JobSpec.parse({ ...work, budgetUsd, goal, siteCaps }), inputs }
 }

@@ -1,4 +1,5 @@
 /** Plays a scenario on the production core. The scheduler learns speeds and task times only from results. */
+
 import { type JobId, jobOf } from '../../../protocols/ids.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Write } from '../../../src/model/effects.ts'
@@ -12,6 +13,7 @@ import type { Behaviour } from '../environment.ts'
 import type { SimulatedSite } from '../site.ts'
 import type { SimulatedWorker } from '../worker.ts'
 import { World } from '../world.ts'
+import { checkpointAt, partDoneBefore } from './checkpoints.ts'
 import { idealMakespanSeconds } from './ideal.ts'
 import { sizesOf, specOf } from './jobs.ts'
 import { FOR_EVER_SECONDS, machinesOf, Outsiders } from './outside.ts'
@@ -122,6 +124,7 @@ class Play {
         callMs: () => CALL_MS,
         lagMs: () => 0,
         refusal: () => undefined,
+        spotLifeMs: () => (cloud.spotLife ? -1000 * cloud.spotLife * Math.log(1 - random.fraction()) : Infinity),
       })
     this.#world.connectAll()
     this.#world.run(0)
@@ -184,7 +187,8 @@ class Play {
     return this.#bags.get(jobOf((env.PEERBATCH_JOB_ID ?? '') as JobId))
   }
 
-  #behave(site: SimulatedSite, { env, timeSeconds = Infinity }: Launch, worker: SimulatedWorker): Behaviour {
+  #behave(site: SimulatedSite, launch: Launch, worker: SimulatedWorker): Behaviour {
+    const { env, timeSeconds = Infinity } = launch
     const startSeconds = this.#world.nowMs / 1000
     const plan = this.#scenario.sites[site.position] as ScenarioSite
     const bag = this.#bagOf(env)
@@ -192,7 +196,8 @@ class Play {
 
     const index = Number(env.PEERBATCH_TASK_INDEX)
     const position = bag.offset + (Number(env.PEERBATCH_ROUND ?? 1) - 1) * bag.plan.tasks + index
-    const size = bag.sizes?.[index] ?? 1
+    const done = partDoneBefore(launch)
+    const size = (1 - done) * (bag.sizes?.[index] ?? 1)
     const luck = this.#luck[position] ?? 0
     const instance = this.#cloud?.instances.findIndex(({ request }) => request.key === worker.id) ?? -1
     const type = this.#scenario.cloud?.types.find(({ name }) => name === this.#cloud?.instances[instance]?.request.type)
@@ -204,7 +209,12 @@ class Play {
     const endSeconds = Math.min(doneSeconds, startSeconds + timeSeconds)
     this.#tasks[position] = { on: type ? instance : plan.name, startSeconds, endSeconds }
     this.#progressMs = Math.max(this.#progressMs, 1000 * endSeconds)
-    return { runMs: (doneSeconds - startSeconds) * 1000, outcome: { result: 'succeeded' } }
+    const runMs = (doneSeconds - startSeconds) * 1000
+    return {
+      runMs,
+      outcome: { result: 'succeeded' },
+      saved: (ranMs) => checkpointAt(done + ((1 - done) * ranMs) / runMs),
+    }
   }
 
   #onCommit(writes: Iterable<Write>): void {

@@ -57,6 +57,7 @@ const Job = z.strictObject({
   memory: SizeMiB.default(0),
   /** What its user tells the scheduler. */
   timeLimit: TaskTime.optional(),
+  checkpointEvery: Seconds.pipe(z.number().min(1, 'expected at least 1s')).optional(),
   deadline: TaskTime.optional(),
   budgetUsd: Usd.default(0),
   goal: Goal.optional(),
@@ -70,6 +71,7 @@ const InstanceType = z.strictObject({
   cpus: z.int().positive().max(1_000),
   memory: SizeMiB,
   usdPerHour: z.number().positive(),
+  spotUsdPerHour: z.number().positive().optional(),
   speed: Speed.default(1),
   /** What tasks really take there, if not their time divided by `speed`. */
   taskTime: TaskTime.optional(),
@@ -83,6 +85,8 @@ const Cloud = z.strictObject({
   bootDeviation: Seconds.default(0),
   burstAfter: TaskTime.prefault('10m'),
   maxInstances: z.int().positive().max(MOST.sites).default(100),
+  /** How long a spot instance lasts on average. The scheduler is not told. */
+  spotLife: TaskTime.optional(),
   /** The oldest instances die without notice. */
   losses: z
     .array(z.strictObject({ at: Seconds, instances: z.int().positive().default(1) }))

@@ -47,7 +47,7 @@ function policyFor({ policy, mapping }: PlayOptions, cloud: ScenarioCloud | unde
 
 export function catalogOf({ types, billingPeriod }: ScenarioCloud): Catalog {
   return {
-    types: types.map(({ name, cpus, memory, usdPerHour, speed }) => ({
+    types: types.map(({ name, cpus, memory, usdPerHour, spotUsdPerHour, speed }) => ({
       name,
       cpus,
       memoryMiB: memory,
@@ -56,8 +56,9 @@ export function catalogOf({ types, billingPeriod }: ScenarioCloud): Catalog {
       arch: 'x64',
       speed,
       usdPerHour,
+      spotUsdPerHour,
     })),
-    zones: { public: ['zone'], private: [] },
+    zones: { public: ['a', 'b', 'c'], private: [] },
     billing: { periodSeconds: billingPeriod, minimumSeconds: 60 },
   }
 }

@@ -4,6 +4,7 @@ import { counted } from '../../../../protocols/units.ts'
 import { endedTasks, hasEnded } from '../../wording/status.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, print, printJson } from '../output.ts'
+import { fetchCheckpoints } from '../results/checkpoints.ts'
 import { checkDestination, type Destination, describeFetch, fetchOutputs, makeDestination } from '../results/outputs.ts'
 
 export async function run(jobId: string, options: ClientOptions & Destination): Promise<void> {
@@ -11,10 +12,11 @@ export async function run(jobId: string, options: ClientOptions & Destination): 
   await checkDestination(to)
   const client = connect(options)
   const job = await client.call('job.get', { jobId })
-  const fetched = await fetchOutputs(client, job, options)
+  const fetched = await (options.checkpoint ? fetchCheckpoints : fetchOutputs)(client, job, options)
   makeDestination(to)
   if (json) printJson({ tasks: fetched.tasks, nextCursor: null })
   else print(describeFetch(fetched, to))
+  if (options.checkpoint) return
   if (attempt) return note(`these are the files of attempt ${attempt}, of ${counted(fetched.tasks.length, 'task')}`)
 
   const { failed, cancelled } = job.counts

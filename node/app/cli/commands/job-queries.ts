@@ -57,6 +57,7 @@ export function declareJobQueries(program: Command): void {
       'the files of this attempt of each task, such as one that failed before a retry',
       wholeNumber(1),
     )
+    .addOption(new Option('--checkpoint', "each task's latest checkpoint, also while it runs").conflicts('attempt'))
     .option('--merge', "put every task's files straight into DIR, unless two would collide")
     .action(async (job, options) => (await import('../actions/fetch.ts')).run(job, options))
   jobCommand(program, 'explain', "show a job's history: offers, refusals, moves and its expected start", 'JOB').action(

@@ -91,6 +91,14 @@ function withSpecFlags(command: Command): Command {
     )
     .option('--outputs <glob>', 'files to bring home (repeatable; default: every new file)', repeated(nonEmpty))
     .option('--chdir <dir>', 'run in this folder, at home only; no files travel', nonEmpty)
+    .optionsGroup('Long tasks:')
+    .option(
+      '--checkpoint <path>',
+      'what the program saves, for its next attempt to resume from (repeatable)',
+      repeated(nonEmpty),
+    )
+    .option('--checkpoint-every <duration>', 'how often it goes home (default: 10m)', nonEmpty)
+    .option('--grace <duration>', 'from SIGTERM to SIGKILL (default: 30s with --checkpoint, else 2s)', nonEmpty)
     .optionsGroup('Software:')
     .option(
       '--software <path>',

@@ -27,6 +27,7 @@ export interface Destination {
   merge?: boolean
   step?: string
   attempt?: number
+  checkpoint?: boolean
 }
 
 export interface Fetched {
@@ -58,18 +59,30 @@ export function makeDestination(to: string): void {
 /** The folder is made only if there is something to put in it. A second fetch resumes the first. */
 export function fetchOutputs(client: Client, job: JobStatus, destination: Destination): Promise<Fetched> {
   const { jobId, endedAt } = job
-  const { to, merge, step, attempt } = destination
-  const flags = [merge && ' --merge', step && ` --step ${step}`, attempt && ` --attempt ${attempt}`].filter(Boolean)
+  const { to, merge, step, attempt, checkpoint } = destination
+  const flags = [
+    merge && ' --merge',
+    step && ` --step ${step}`,
+    attempt && ` --attempt ${attempt}`,
+    checkpoint && ' --checkpoint',
+  ].filter(Boolean)
   const advice = `\`peerbatch fetch ${jobId} --to ${quoteIfNeeded(to)}${flags.join('')}\` gets the rest`
   return interruptibly(advice, async (signal) => {
     const tasks: TaskOutputs[] = []
     const pages = pagesOf((page) =>
-      withReconnect(() => client.call('job.outputs', { jobId, step, attempt, ...page }, { signal }), { signal }),
+      withReconnect(() => client.call('job.outputs', { jobId, step, attempt, checkpoint, ...page }, { signal }), {
+        signal,
+      }),
     )
     for await (const page of pages) tasks.push(...page.tasks)
     if (attempt && tasks.length === 0) {
       throw new ActionError(
         `no task has ended an attempt ${attempt}: \`peerbatch tasks ${jobId}\` counts their attempts`,
+      )
+    }
+    if (checkpoint && tasks.length === 0) {
+      throw new ActionError(
+        'no task has a checkpoint: one comes home at each --checkpoint-every, once all of its paths exist and none is open for writing, and is deleted when its task succeeds',
       )
     }
     if (merge) refuseCollisions(tasks)
@@ -83,7 +96,7 @@ export function fetchOutputs(client: Client, job: JobStatus, destination: Destin
       await receive(to, { jobId, tree, taskFolders, step }, (file, path) =>
         withReconnect(() => client.download(file.sha256, path, { signal }), { signal }),
       )
-    if (endedAt && !step && !attempt) await markFetched(client, jobId, endedAt)
+    if (endedAt && !step && !attempt && !checkpoint) await markFetched(client, jobId, endedAt)
     return { tasks, tree }
   })
 }

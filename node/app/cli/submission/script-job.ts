@@ -25,7 +25,8 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
     return line ? `${path}:${line}` : path
   }
   const travels =
-    flags.chdir === undefined && Boolean(flags.site ?? flags.inputs ?? flags.shared ?? flags.dataset ?? flags.outputs)
+    flags.chdir === undefined &&
+    Boolean(flags.site ?? flags.inputs ?? flags.shared ?? flags.dataset ?? flags.outputs ?? flags.checkpoint)
   const isArray = Boolean(request.array ?? flags.array ?? flags.sweep ?? flags.sweepFile)
   const name = request.name ?? basename(path).slice(0, LIMITS.nameLength)
   const options = keptOptions(request, flags, isArray)
@@ -63,6 +64,7 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
       stdout: log('stdout') ?? (isArray ? 'slurm-%A_%a.out' : 'slurm-%j.out'),
       stderr: log('stderr'),
       append: request.append,
+      signal: request.signal,
       allocation: unlessEmpty({ ...request.echoed, ...layoutOf(request, flags) }),
       functions: unlessEmpty(functions),
     }),

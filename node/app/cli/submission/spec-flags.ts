@@ -20,6 +20,9 @@ export interface SpecFlags {
   shared?: string[]
   dataset?: string[]
   outputs?: string[]
+  checkpoint?: string[]
+  checkpointEvery?: string
+  grace?: string
   software?: string[]
   image?: string
   module?: string[]

@@ -1,8 +1,15 @@
 /** A job's tasks and their outputs, in pages. A cursor is a task's position among all of its job's. */
+
 import type { CheckedParams, Result, TaskStatus } from '../../../../protocols/rpc.ts'
+import { isFile } from '../../../../protocols/tree.ts'
 import { nameOf } from '../../../../src/model/jobs/stages.ts'
 import type { HistoryRecord } from '../../../../src/model/records/history.ts'
-import { hasEnded, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
+import {
+  hasEnded,
+  type ResultRecord,
+  type StoredCheckpoint,
+  type TaskRecord,
+} from '../../../../src/model/records/home.ts'
 import type { Storage } from '../../../site/storage.ts'
 import { isoTime, positionAt, type QueryComponents, summaryOf } from '../lookup.ts'
 import { presentEvent } from './job-status.ts'
@@ -95,6 +102,11 @@ export function outputs(site: QueryComponents, query: CheckedParams<'job.outputs
     for (const task of group.hasOpened ? jobs.tasksFrom(group.id, from, undefined, left + 1) : []) {
       if (left-- === 0 || fileCount >= FILES_PER_PAGE)
         return { tasks: page, nextCursor: String(group.offset + task.task) }
+      if (query.checkpoint) {
+        if (task.checkpoint) page.push(presentCheckpoint(group, task, task.checkpoint))
+        fileCount += task.checkpoint?.tree.length ?? 0
+        continue
+      }
       if (attempt === undefined && !hasEnded(task.state)) continue
       const results = jobs.results(group.id, task.task)
       const result = attempt ? results.findLast((one) => one.attempt === attempt) : results.at(task.decidedBy ?? -1)
@@ -106,6 +118,22 @@ export function outputs(site: QueryComponents, query: CheckedParams<'job.outputs
     }
   }
   return { tasks: page, nextCursor: null }
+}
+
+function presentCheckpoint(
+  group: TaskGroup,
+  { task, state }: TaskRecord,
+  { tree, atMs }: StoredCheckpoint,
+): Result<'job.outputs'>['tasks'][number] {
+  const [files, foldersAndLinks] = [tree.filter(isFile), tree.filter((entry) => !isFile(entry))]
+  return {
+    ...nameIn(group, task),
+    state,
+    folder: folderOf(group, task),
+    files,
+    foldersAndLinks,
+    savedAt: isoTime(atMs),
+  }
 }
 
 /** After a retry the job has other results than the caller listed, and they are not marked. */

@@ -202,6 +202,7 @@ export class Agent {
       log.info({ cpus: machine.cpus, memoryMiB: machine.memoryMiB }, 'working for the node')
       for await (const order of channel.messages()) {
         if (order.type === 'signed-lease') onLease?.(order.seconds, order.signature)
+        else if (order.type === 'checkpointed') attempts.checkpoints.onAnswered(order.attempt, order.number)
         else if (order.type === 'discard') this.#cache.discard(order.sha256s)
         else if (order.type === 'report-modules') {
           link.wantsModules = true

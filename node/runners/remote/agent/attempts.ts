@@ -19,6 +19,7 @@ import { fetchTree } from '../../../files/packs/tree-index.ts'
 import { TransferError } from '../../../files/transfer-error.ts'
 import { LocalRunner } from '../../local/local-runner.ts'
 import { endLocalWorker } from '../../local/worker-process.ts'
+import { CheckpointOffers } from './checkpoint-offers.ts'
 import type { FileCache } from './file-cache.ts'
 
 const RETRY_MS = 1_000
@@ -37,6 +38,7 @@ interface AttemptsOptions {
 }
 
 export class Attempts {
+  readonly checkpoints: CheckpointOffers
   readonly #options: AttemptsOptions
   readonly #runner: LocalRunner
   /** Those whose inputs are being fetched. One that ends meanwhile stays here, aborted, so that it is not run again. */
@@ -49,6 +51,7 @@ export class Attempts {
   constructor(options: AttemptsOptions) {
     const { folder, log, program, cache } = options
     this.#options = options
+    this.checkpoints = new CheckpointOffers(cache, options.send)
     this.#runner = new LocalRunner({
       folder,
       log,
@@ -69,6 +72,9 @@ export class Attempts {
         options.onDown()
       },
       onStarted: (attempt) => this.#report({ type: 'started', attempt }),
+      onCheckpoint: (attempt, checkpoint, from) => {
+        if (this.#held.has(attempt)) void this.checkpoints.add(attempt, checkpoint, from)
+      },
       onEnded: (attempt, outcome) => {
         if (outcome.noRoom) cache.makeRoom()
         this.#report({ type: 'ended', attempt, outcome })
@@ -87,7 +93,7 @@ export class Attempts {
 
   /** How far each held attempt has got. */
   get reports(): FromWorker[] {
-    return [...this.#held.values()].filter((report) => report !== undefined)
+    return [...this.#held.values(), ...this.checkpoints.reports].filter((report) => report !== undefined)
   }
 
   start(): Promise<void> {
@@ -119,6 +125,7 @@ export class Attempts {
         this.#staging.get(order.attempt)?.abort()
         this.#staging.delete(order.attempt)
         this.#held.delete(order.attempt)
+        this.checkpoints.forget(order.attempt)
         this.#runner.send([order])
         this.#options.cache.release(order.attempt)
         break

@@ -4,6 +4,7 @@
  * A tree of software stays unpacked for as long as its index is kept.
  */
 
+import type { Checkpoint } from '../../../../protocols/checkpoint.ts'
 import type { Blob } from '../../../../protocols/files.ts'
 import type { AttemptId, Sha256 } from '../../../../protocols/ids.ts'
 import type { SiteFolder } from '../../../base/site-folder.ts'
@@ -12,14 +13,16 @@ import { BlobStore } from '../../../files/blob-store.ts'
 
 const CACHE_MS = 3_600_000
 
+type Holder = AttemptId | Checkpoint
+
 export class FileCache {
   readonly blobs: BlobStore
-  readonly #held = new Map<AttemptId, Set<Sha256>>()
+  readonly #held = new Map<Holder, Set<Sha256>>()
   /** When each input was last wanted. */
   readonly #inputs = new Map<Sha256, number>()
 
   /** Attempts that an earlier process started. Any unpacked tree may be theirs. */
-  readonly #inherited = new Set<AttemptId>()
+  readonly #inherited = new Set<Holder>()
   readonly #software: string
 
   static async open({ blobs, software }: Pick<SiteFolder, 'blobs' | 'software'>): Promise<FileCache> {
@@ -45,8 +48,8 @@ export class FileCache {
     }
   }
 
-  hold(attempt: AttemptId, { sha256 }: Blob): void {
-    this.#held.set(attempt, (this.#held.get(attempt) ?? new Set<Sha256>()).add(sha256))
+  hold(holder: Holder, { sha256 }: Blob): void {
+    this.#held.set(holder, (this.#held.get(holder) ?? new Set<Sha256>()).add(sha256))
   }
 
   isHeld(sha256: Sha256): boolean {
@@ -54,10 +57,10 @@ export class FileCache {
     return false
   }
 
-  release(attempt: AttemptId): void {
-    const hashes = this.#held.get(attempt) ?? []
-    this.#held.delete(attempt)
-    this.#inherited.delete(attempt)
+  release(holder: Holder): void {
+    const hashes = this.#held.get(holder) ?? []
+    this.#held.delete(holder)
+    this.#inherited.delete(holder)
     for (const sha256 of hashes) {
       if (this.#inputs.has(sha256)) this.#inputs.set(sha256, Date.now())
       else if (!this.isHeld(sha256)) this.blobs.remove(sha256)

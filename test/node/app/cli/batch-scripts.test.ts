@@ -121,7 +121,7 @@ describe('#SBATCH', () => {
     ['--partition | --time=5', /--partition needs a value/],
     ['--begin=16:00', /--begin is not supported/],
     ['-H', /--hold is not supported/],
-    ['--signal=B:USR1@60', /cannot be signalled/],
+    ['--signal=B:KILL@60', /no signal for a script/],
     ['-d afterok:a?afterok:b', /not for any one/],
     ['-d afterok:$FIRST', /is no job id/],
     ['--mem-per-gpu=1G', /asks for no GPU/],

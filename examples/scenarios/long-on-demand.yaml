@@ -1,0 +1,9 @@
+version: 1
+description: Twenty tasks of ten hours that fit only instances, on demand
+sites:
+  - { name: home, cpus: 1 }
+cloud:
+  types:
+    - { name: large, cpus: 8, memory: 16G, usdPerHour: 0.35 }
+jobs:
+  - { tasks: 20, cpus: 8, taskTime: 10h, timeLimit: 11h, budgetUsd: 300 }

@@ -1,0 +1,107 @@
+import { expect, test } from 'vitest'
+import { Pauses } from '../../../node/execution/checkpoints/pauses.ts'
+import { OutputPatterns } from '../../../node/execution/task-files/output-patterns.ts'
+import type { Outcome } from '../../../protocols/outcome.ts'
+import { startRunner, type TestRunner } from '../runners/test-runner.ts'
+
+const saving = (paths: string[], everyMs = 600_000) => ({
+  checkpoint: { paths, everyMs, restored: 0, isSlice: true },
+  graceMs: 20_000,
+})
+
+const savedBy = (site: TestRunner, { checkpoint }: Outcome) =>
+  site.files({ result: 'fault', outputs: checkpoint?.tree.filter(({ path }) => !path.endsWith('/')) })
+
+/** Moves the task once it has written `$OUT/ready`. */
+async function moved(site: TestRunner, launch: Parameters<TestRunner['launch']>[0]) {
+  const attempt = site.launch(launch)
+  await expect.poll(() => site.lines('ready'), { interval: 10 }).not.toEqual([])
+  site.send([{ type: 'kill', attempt, isMove: true }])
+  return site.ended(attempt)
+}
+
+test('files that are written in place, one after the other, are taken only between two saves', async () => {
+  const site = await startRunner()
+  const script = `mkdir state; for step in $(seq 1000); do
+    sleep 0.5; { printf $step; sleep 0.05; printf .; } > state/a; sleep 0.05; printf $step. > state/b
+  done`
+  site.launch({ script, ...saving(['state'], 50) })
+  await expect.poll(() => site.checkpoints.length).toBeGreaterThanOrEqual(2)
+  for (const [a, b] of site.checkpoints) expect([a, b]).toEqual([expect.stringMatching(/^\d+\.$/), a])
+})
+
+test('what a program saves on SIGTERM is taken, even after the shell that started it has died', async () => {
+  const site = await startRunner()
+  const program = `trap 'printf be > state; sleep 0.2; printf gun >> state; exit' TERM; echo > "$OUT/ready"; sleep 600 & wait`
+  const outcome = await moved(site, {
+    script: 'sh -c "$PROGRAM"; true',
+    env: { PROGRAM: program },
+    ...saving(['state']),
+  })
+  expect([outcome.result, outcome.outputs, savedBy(site, outcome)]).toEqual([
+    'cancelled',
+    undefined,
+    { state: 'begun' },
+  ])
+})
+
+test('a save that is cut off at the end of the grace leaves the one before in force', async () => {
+  const site = await startRunner()
+  const script = `trap 'exec > state; printf half; sleep 600' TERM; printf whole > state; echo > "$OUT/ready"; sleep 600 & wait`
+  expect(savedBy(site, await moved(site, { script, ...saving(['state']), graceMs: 200 }))).toEqual({ state: 'whole' })
+})
+
+test('a file that is open when its task is stopped is no checkpoint, and the slice says why', async () => {
+  const site = await startRunner()
+  const script = `trap 'exit 0' TERM; exec > state; printf half; sleep 600 & wait`
+  expect(await site.run({ script, timeSeconds: 0.3, ...saving(['state']) })).toEqual({
+    ...{ result: 'fault', stopped: 'slice', ranMs: expect.any(Number), usage: expect.anything() },
+    reason: expect.stringMatching(/^its slice of .* was over, and its files were being written/),
+  })
+})
+
+test('a checkpoint stands for the inputs under its paths, and is among the outputs even if it does not change again', async () => {
+  const site = await startRunner()
+  const given = [site.input('state/a', 'first'), site.input('state/deleted', 'old'), site.input('state/same', 'same')]
+  const restored = [site.input('state/a', 'second'), site.input('state/same', 'same')]
+  const { checkpoint, graceMs } = saving(['state'])
+  const inputs = [...given, ...restored]
+  const outcome = await site.run({
+    script: 'ls state > seen',
+    inputs,
+    graceMs,
+    checkpoint: { ...checkpoint, restored: 2 },
+  })
+  expect([site.files(outcome), outcome.checkpoint]).toEqual([{ seen: 'a\nsame\n', 'state/a': 'second' }, undefined])
+})
+
+test('--signal=B: reaches the script alone, before its time limit and when it is stopped', async () => {
+  const site = await startRunner()
+  const script = `trap 'kill $! && echo warned; exit 0' USR1; sleep 600 & echo > "$OUT/ready"; wait`
+  const batchScript = { system: 'slurm', name: 'job', stdout: 'log', signal: { name: 'USR1', seconds: 59 } } as const
+  const stopped = await moved(site, { script, batchScript, graceMs: 59_000 })
+  const timed = await site.run({ script, batchScript, graceMs: 59_000, timeSeconds: 60 })
+  expect([stopped, timed].map(({ result, stdout }) => [result, site.text(stdout)])).toEqual([
+    ['cancelled', 'warned\n'],
+    ['succeeded', 'warned\n'],
+  ])
+})
+
+test('a pause counts only if it is nearly as long as the longest lately, unless a file was open in that', () => {
+  const pauses = new Pauses(10_000, 0)
+  for (const atMs of [100, 2_100, 2_400]) pauses.noteChange(atMs, atMs)
+  expect([pauses.neededMs(2_500), pauses.neededMs(60_000)]).toEqual([1_200, 0])
+  pauses.noteOpen(3_700)
+  expect(pauses.neededMs(3_700)).toBe(180)
+})
+
+test.each([
+  ['state.pt', []],
+  ['run/state', ['run', 'run/state', 'run/state/x']],
+  ['run/ckpt-*.pt', ['run']],
+  ['*/state', ['data', 'run', 'run/state', 'run/state/x']],
+  ['run/**/last', ['run', 'run/state', 'run/state/x']],
+])('a look for %s enters only %j', (pattern, entered) => {
+  const patterns = new OutputPatterns([pattern])
+  expect(['data', 'run', 'run/state', 'run/state/x'].filter((folder) => patterns.mayLieIn(folder))).toEqual(entered)
+})
