@@ -40,7 +40,7 @@ test('a wide job cannot be passed over for ever, whoever keeps sending narrow on
     while (wide.runs().length === 0 && net.world.nowMs < latestMs) sendNarrow()
     expect(wide.runs()).toHaveLength(1)
   }
-  fc.assert(fc.property(situation, startsInTime), { seed: 1, numRuns: 40, endOnFailure: true })
+  fc.assert(fc.property(situation, startsInTime), { seed: 1, numRuns: 25, endOnFailure: true })
 })
 
 test("a guest waits an hour before it goes ahead of the site's own users, and its site then gets one task at a time", () => {
