@@ -8,6 +8,7 @@ import type { PilotId, PilotPlan } from '../../src/model/pilot-plan.ts'
 import type { AttemptRecord } from '../../src/model/records/host.ts'
 import { isLent, MODULES_KEY } from '../../src/policy/module-matching.ts'
 import type { ModuleWatch } from '../execution/modules/module-watch.ts'
+import { suspectFileOf } from '../execution/software/unpacked-trees.ts'
 import type { FileClient } from '../files/file-client.ts'
 import type { Overlay } from '../net/overlay/overlay.ts'
 import { openRunners } from '../runners/kinds.ts'
@@ -131,6 +132,8 @@ export class Runners {
       event = { ...event, machine: { ...event.machine, ...this.#modules.get(event.worker)?.catalog } }
       this.#publishIfLent(event.machine)
     } else if (event.type === 'worker-modules') this.#publishIfLent(event.catalog)
+    const suspect = event.type === 'attempt-ended' && suspectFileOf(event.outcome)
+    if (suspect) void this.#site.storage.software.check(suspect)
     const committed = this.#site.driver.commit(event).catch(() => {})
     if (event.type === 'worker-up') this.#machines.set(event.worker, event.machine)
     if (event.type === 'worker-down') {

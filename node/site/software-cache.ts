@@ -58,6 +58,11 @@ export class SoftwareCache {
     getOrAdd(this.#sentBy, tree.sha256, () => new Set()).add(sent)
   }
 
+  /** A damaged or missing file is fetched again for the next task, or uploaded again with the next job. */
+  async check(sha256: Sha256): Promise<void> {
+    if (!(await this.#options.files.blobs.verify(sha256).catch(() => false))) this.#sentBy.clear()
+  }
+
   /** Whether the blob is the index or a pack of a tree that `isAllowed`. */
   isPartOf(sha256: Sha256, isAllowed: (tree: Sha256) => boolean): boolean {
     return isAllowed(sha256) || this.#options.trees.withPack(sha256).some(isAllowed)

@@ -1,9 +1,10 @@
 /** What a site keeps of software, for how long and for whom. The sites are sandboxed, as by default. */
 import { randomBytes } from 'node:crypto'
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { Client } from '../../node/app/client/index.ts'
+import { removeUnpacked } from '../../node/execution/software/unpacked-trees.ts'
 import { blobPath } from '../../node/files/blob-path.ts'
 import { Lab, type Site } from '../support/lab.ts'
 import { treeOf, uploadTree } from '../support/software.ts'
@@ -83,6 +84,16 @@ test("to know the hashes of another user's software, and even its index, gives n
   await expect(ada.call('job.submit', { spec: specFor({ ...tree, unpackedBytes: 1 }) })).rejects.toThrow(
     'with these sizes',
   )
+})
+
+test('a pack that was damaged at a host is fetched again', async () => {
+  const files = newFiles(1_000)
+  const { tree, blobs } = await treeOf(files)
+  const spec = specFor(await uploadTree(owner(), files))
+  await run(spec)
+  writeFileSync(blobPath(host.folder.blobs, blobs[0].blob.sha256), 'oops', { flag: 'r+' })
+  await removeUnpacked(host.folder.software, tree.sha256)
+  await run(spec)
 })
 
 test('a backup has the software, and a deleted job leaves none of it at either site', async () => {

@@ -25,6 +25,7 @@ import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import type { Sha256 } from '../../../protocols/ids.ts'
+import type { Outcome } from '../../../protocols/outcome.ts'
 import type { PackedTree, TreeIndex } from '../../../protocols/software.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
@@ -34,6 +35,7 @@ import { unpackTree } from '../../files/packs/unpack-tree.ts'
 import { freeDiskBytes, RESERVE_BYTES } from '../../files/space-account.ts'
 import { removeUntrusted } from '../task-files/remove-tree.ts'
 
+const CANNOT_UNPACK = 'cannot unpack the software'
 /** A build takes minutes at the most, so one that is older was cut off. */
 const ABANDONED_MS = 86_400_000
 
@@ -61,6 +63,11 @@ export async function unpackTrees(trees: PackedTree[], { blobs, folder, isDurabl
     }
     if (isDurable && existsSync(join(place, 'unsynced'))) await sync(place)
   }
+}
+
+/** The stored file that an attempt could not unpack its software from. Its store should check it, and so get it anew. */
+export function suspectFileOf({ result, reason = '' }: Outcome): Sha256 | undefined {
+  return result === 'fault' && reason.startsWith(CANNOT_UNPACK) ? /\b[0-9a-f]{64}\b/.exec(reason)?.[0] : undefined
 }
 
 export function unpackedIn(folder: string): Sha256[] {
@@ -110,7 +117,7 @@ async function build(tree: PackedTree, blobs: string, folder: string): Promise<v
   } catch (error) {
     await removeUntrusted(draft)
     // Another of the site's processes may have built it meanwhile.
-    if (!isUnpacked(place)) throw new Error(`cannot unpack the software: ${errorMessage(error)}`, { cause: error })
+    if (!isUnpacked(place)) throw new Error(`${CANNOT_UNPACK}: ${errorMessage(error)}`, { cause: error })
   }
 }
 

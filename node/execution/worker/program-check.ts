@@ -45,7 +45,7 @@ export function explainHiddenFile(stderr: string, sandbox: Sandbox): string | un
 
 /** Whether the file exists is not a guest's business, so this says nothing of that. */
 function notShown(what: string): string {
-  return `${what} lies outside what this site's sandbox shows: add it to inputs, or ask the site to share its folder`
+  return `${what} lies outside what this site's sandbox shows: add it to inputs or software, or ask the site to share its folder`
 }
 
 function locatorFor({ account, sandbox, view, workspace }: LaunchPlan, secrets: string[]): Locate {
@@ -88,7 +88,7 @@ function findProgram(name: string, cwd: string, searchPath: string, locate: Loca
     ? `write ./${name} to run the file in the task's folder`
     : /\s/.test(name)
       ? 'a command runs with no shell, so give each argument apart, or use a script'
-      : 'install it at this site, or add it to inputs and start its name with ./'
+      : 'bring it with --software or in the image, or add it to inputs and start its name with ./'
   throw new CannotStartError(name, `no such program on PATH: ${fix}`, NOT_FOUND)
 }
 

@@ -75,7 +75,7 @@ export async function verdictOnStatus(
       return cannotStart(`the workdir ${workdir} is not a folder on the compute host: create it, or name another`)
     case BEGAN.noProgram:
       return cannotStart(
-        'no such program on the compute host: install it, or add it to inputs and start its name with ./',
+        'no such program on the compute host: bring it with --software or in the image, or add it to inputs and start its name with ./',
       )
     case BEGAN.noRunBit:
       return cannotStart('it has no run bit: chmod +x it, or put its interpreter first in the command')

@@ -15,6 +15,7 @@ import { isFile } from '../../../../protocols/tree.ts'
 import type { FromWorker, Launch, ToWorker } from '../../../../protocols/worker.ts'
 import { errorMessage } from '../../../base/errors.ts'
 import type { SiteFolder } from '../../../base/site-folder.ts'
+import { suspectFileOf } from '../../../execution/software/unpacked-trees.ts'
 import { fetchTree } from '../../../files/packs/tree-index.ts'
 import { TransferError } from '../../../files/transfer-error.ts'
 import { LocalRunner } from '../../local/local-runner.ts'
@@ -77,6 +78,8 @@ export class Attempts {
       },
       onEnded: (attempt, outcome) => {
         if (outcome.noRoom) cache.makeRoom()
+        const suspect = suspectFileOf(outcome)
+        if (suspect) cache.blobs.verify(suspect).catch(() => {})
         this.#report({ type: 'ended', attempt, outcome })
       },
     })
