@@ -29,12 +29,13 @@ const SHELLS_OWN = new RegExp(
 /**
  * Descriptor 4 leads to the worker. The logs are opened anew for each task, as one may have made them non-blocking.
  * The shell's own standard error is dropped, as it would report there that a signal had ended a task.
+ * The lists of IPC objects stay open past their headings, which take longer to read than a short task takes to run.
  */
-const SCRIPT = `exec 5>&1 6>&2 > /dev/null 2>&1
+const SCRIPT = `exec 6>&2 2> /dev/null 5< /proc/sysvipc/shm 7< /proc/sysvipc/sem 8< /proc/sysvipc/msg
+read -r peerbatch_line <&5 && read -r peerbatch_line <&7 && read -r peerbatch_line <&8 || exit
 unset PATH PWD OLDPWD SHLVL _
 trap : INT
 peerbatch_word=
-has_entry() { { read -r peerbatch_line && read -r peerbatch_line; } < "$1"; }
 echo ready >&4
 while IFS= read -r peerbatch_line <&4; do
   peerbatch_word=$peerbatch_word\${peerbatch_line#?}
@@ -46,10 +47,10 @@ while IFS= read -r peerbatch_line <&4; do
     c) set -- ;;
     a*) set -- "$@" "$peerbatch_word" ;;
     r)
-      exec 7> /proc/self/fd/5 8> /proc/self/fd/6
-      (cd ${SANDBOX_WORKSPACE}/task || exit 126; unset PWD OLDPWD; exec "$@" >&7 2>&8 4>&- 5>&- 6>&- 7>&- 8>&-)
+      exec > /proc/self/fd/1 6> /proc/self/fd/6
+      (cd ${SANDBOX_WORKSPACE}/task || exit 126; unset PWD OLDPWD; exec "$@" 2>&6 4>&- 5>&- 6>&- 7>&- 8>&-)
       peerbatch_word=$?
-      if kill -0 -1 || has_entry /proc/sysvipc/shm || has_entry /proc/sysvipc/sem || has_entry /proc/sysvipc/msg
+      if kill -0 -1 || read -r peerbatch_line <&5 || read -r peerbatch_line <&7 || read -r peerbatch_line <&8
       then echo "$peerbatch_word left" >&4
       else echo "$peerbatch_word" >&4
       fi ;;

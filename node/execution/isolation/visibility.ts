@@ -90,7 +90,7 @@ export function outermostFirst(mounts: Mount[]): Mount[] {
 }
 
 export function isWithin(path: string, top: string): boolean {
-  return path === top || path.startsWith(top.endsWith('/') ? top : `${top}/`)
+  return path.startsWith(top) && (path.length === top.length || path[top.length] === '/' || top.endsWith('/'))
 }
 
 /** Every place where a secret, given by its real path, would show if the `readable` folders were each mounted under their own name. */

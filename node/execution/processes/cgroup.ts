@@ -2,8 +2,9 @@
  * A control group for one attempt, in which the kernel itself holds it to its memory and its number of processes.
  * It lies within the worker's own, so whatever limits the worker still limits its tasks.
  */
-import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs'
+import { closeSync, openSync, readSync, existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
+import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { orElse } from '../../base/errors.ts'
 
 const MOUNT = '/sys/fs/cgroup'
@@ -16,6 +17,7 @@ export interface CgroupPaths {
   pids: string
 }
 
+const scratch = Buffer.allocUnsafe(1024)
 let found: { parents: CgroupPaths | undefined } | undefined
 
 /** Where this process may make groups, if anywhere. Tried once. */
@@ -26,6 +28,8 @@ export function cgroupParents(): CgroupPaths | undefined {
 
 export class Cgroup {
   readonly paths: CgroupPaths
+  /** Files of counts stay open, as a kept sandbox reads them after every task. */
+  readonly #counts = new Map<string, number>()
 
   constructor(paths: CgroupPaths) {
     this.paths = paths
@@ -54,14 +58,14 @@ export class Cgroup {
 
   /** Whether the kernel killed a process for this group's limit, and not for the whole machine's want of memory. */
   ranOutOfMemory(): boolean {
-    const of = (file: string): string => read(join(this.paths.memory, file))
+    const of = (file: string): string => this.#readCounts(this.paths.memory, file)
     if (this.#isV2) return ['oom', 'oom_kill'].every((event) => happened(event, of('memory.events')))
     if (!happened('oom_kill', of('memory.oom_control'))) return false
     return Number(of('memory.max_usage_in_bytes')) >= 0.9 * Number(of('memory.limit_in_bytes'))
   }
 
   ranOutOfProcesses(): boolean {
-    return happened('max', read(join(this.paths.pids, 'pids.events')))
+    return happened('max', this.#readCounts(this.paths.pids, 'pids.events'))
   }
 
   members(): number[] {
@@ -70,7 +74,16 @@ export class Cgroup {
 
   /** A group that still holds a process stays. */
   remove(): void {
+    for (const fd of this.#counts.values()) closeSync(fd)
+    this.#counts.clear()
     for (const dir of this.#folders) orElse(undefined, () => rmdirSync(dir))
+  }
+
+  #readCounts(folder: string, file: string): string {
+    return orElse('', () => {
+      const fd = getOrAdd(this.#counts, file, () => openSync(join(folder, file), 'r'))
+      return scratch.toString('latin1', 0, readSync(fd, scratch, 0, scratch.length, 0))
+    })
   }
 
   get #folders(): string[] {

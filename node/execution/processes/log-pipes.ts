@@ -86,13 +86,18 @@ function openNamed(dir: string, unopened: string[]): Ends {
   return [openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), openSync(path, constants.O_WRONLY)]
 }
 
-/** An empty pipe that still has a writer throws EAGAIN. */
+/** An empty pipe that still has a writer throws EAGAIN, whose stack would cost more than the reading. */
 function drain(fd: number, onData: OnData): void {
+  const { stackTraceLimit } = Error
+  Error.stackTraceLimit = 0
   try {
     for (let reads = 0; reads < MAX_DRAIN_READS; reads++) {
       const length = readSync(fd, scratch)
       if (length === 0) return
       void onData(scratch.subarray(0, length))
     }
-  } catch {}
+  } catch {
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit
+  }
 }

@@ -1,7 +1,7 @@
 /** Makes the tree of a task's outputs, once its processes are gone. No link is ever followed. */
 
 import { isUtf8 } from 'node:buffer'
-import { readlinkSync, realpathSync, type Stats } from 'node:fs'
+import { lstatSync, readdirSync, readlinkSync, realpathSync, type Stats } from 'node:fs'
 import { posix } from 'node:path'
 import type { TreeEntry } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
@@ -16,7 +16,7 @@ import {
   targetOf,
 } from '../../../protocols/tree.ts'
 import { formatSize } from '../../../protocols/units.ts'
-import { errorMessage } from '../../base/errors.ts'
+import { errorMessage, orElse } from '../../base/errors.ts'
 import { hashFile } from '../../files/hash-file.ts'
 import { type PinnedEntry, TooDeepError, type WalkOptions, walkPinned } from '../../files/pinned-walk.ts'
 import { describeEntry } from '../../files/tree-entry.ts'
@@ -26,6 +26,9 @@ import { OutputPatterns } from './output-patterns.ts'
 
 /** The list travels in one frame, beside the rest of its report. */
 const MAX_LIST_BYTES = LIMITS.frameBytes * 0.9
+
+/** A task this short cannot have made too many files to list at once. */
+const SHORT_MS = 50
 
 export interface Collection {
   /** The task's folder. */
@@ -51,7 +54,7 @@ export async function withOutputs(ended: Outcome, collection: Collection): Promi
   const collector = new Collector(collection)
   const succeeded = ended.result === 'succeeded'
   try {
-    await collector.collect()
+    await collector.collect({ isEmpty: (ended.ranMs ?? Infinity) < SHORT_MS && isEmpty(collection.from) })
   } catch (error) {
     return withoutOutputs(ended, error)
   }
@@ -65,6 +68,11 @@ export async function withOutputs(ended: Outcome, collection: Collection): Promi
 export function withoutOutputs(ended: Outcome, error: unknown): Outcome {
   if (ended.result !== 'succeeded') return ended
   return { result: 'fault', reason: `cannot collect the outputs: ${errorMessage(error)}`, ranMs: ended.ranMs }
+}
+
+/** This costs a fraction of a walk. */
+function isEmpty(folder: string): boolean {
+  return orElse(false, () => lstatSync(folder).isDirectory() && readdirSync(folder).length === 0)
 }
 
 class Collector {
@@ -86,9 +94,9 @@ class Collector {
   }
 
   /** Throws when the site is to blame. */
-  async collect(): Promise<void> {
+  async collect({ isEmpty = false } = {}): Promise<void> {
     try {
-      for await (const found of walkPinned(this.#collection.from, this.#collection.walk)) {
+      for await (const found of isEmpty ? [] : walkPinned(this.#collection.from, this.#collection.walk)) {
         const entry = this.#isWanted(found) ? await this.#take(found) : undefined
         if (entry) this.#add(entry)
       }

@@ -10,6 +10,11 @@ import { O_PATH } from '../../files/pinned-walk.ts'
 /** Above the longest tick, which is 10 ms. */
 export const TICK_MS = 12
 
+/** Whether a change that comes this long after a ctime was read would move it. Some file systems keep only whole seconds. */
+export function wouldShowChange(ctimeMs: number, afterMs: number): boolean {
+  return afterMs >= TICK_MS && ctimeMs % 1000 !== 0
+}
+
 export class WatchedFile {
   /** Leads to this very file, whatever is renamed. */
   readonly pin: string
@@ -33,11 +38,11 @@ export class WatchedFile {
     this.#notedAtMs = performance.now()
   }
 
-  /** `startMs` is the task's start, by `performance.now()`. Some file systems keep only whole seconds. */
+  /** `startMs` is the task's start, by `performance.now()`. */
   changeSince(startMs: number): 'none' | 'changed' | 'unknown' {
     const { ctimeMs, mode, size } = fstatSync(this.#fd)
     if (ctimeMs !== this.#noted.ctimeMs || mode !== this.#noted.mode || size !== this.#noted.size) return 'changed'
-    return startMs - this.#notedAtMs >= TICK_MS && ctimeMs % 1000 !== 0 ? 'none' : 'unknown'
+    return wouldShowChange(ctimeMs, startMs - this.#notedAtMs) ? 'none' : 'unknown'
   }
 
   close(): void {

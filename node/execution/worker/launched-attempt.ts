@@ -24,6 +24,7 @@ import { type Staged, stageInputs } from '../task-files/inputs.ts'
 import { LogGuard } from '../task-files/log-limit.ts'
 import { withOutputs } from '../task-files/outputs.ts'
 import { checkpointsFolder } from '../task-files/result-files.ts'
+import type { SharedLink } from '../task-files/tmp-link.ts'
 import { linkSharedInputs } from '../task-files/shared-inputs.ts'
 import { limitReached, sliceEnded, type Verdict, verdictOnError } from '../verdict.ts'
 import { type Attempt, type Logs, type Stop, withLogs } from './attempt.ts'
@@ -47,6 +48,7 @@ export interface WorkerContext {
   startProcess: StartProcess
   /** Without it, every task has a sandbox of its own. */
   sandboxes?: SandboxPool
+  sharedLink?: SharedLink
 }
 
 type Setup = TaskSetup | KeptTaskSetup
@@ -102,7 +104,7 @@ export class LaunchedAttempt implements Attempt {
   async #run(): Promise<Outcome> {
     assertFreeSpace(this.#context.site.work, this.#launch)
     await this.#context.spool.make(this.folder)
-    const { site, sandboxes } = this.#context
+    const { site, sandboxes, sharedLink } = this.#context
     const { blobs, software } = site
     const trees = treesOf(this.#launch)
     if (trees.length > 0) await this.#unlessStopped(unpackTrees(trees, { blobs, folder: software }))
@@ -110,7 +112,7 @@ export class LaunchedAttempt implements Attempt {
     const lease = await sandboxes?.lease(this.#launch, this.folder)
     const setup = lease
       ? new KeptTaskSetup(lease, this.folder)
-      : new TaskSetup(await planLocally(this.#launch, this.folder, software), this.folder)
+      : new TaskSetup(await planLocally(this.#launch, this.folder, software, sharedLink), this.folder)
     const { plan } = setup
     this.#logGuard = new LogGuard(this.folder.root, plan.limits.logBytes)
     try {

@@ -14,7 +14,7 @@ import { type VisiblePaths, visiblePaths } from '../isolation/visibility.ts'
 import { accountFor, type Host, hasSandbox, type LaunchPlan, planLaunch, type TaskAccount } from '../launch-plan.ts'
 import { type LoadedModules, loadModules } from '../modules/loading.ts'
 import { assertOpenToAll, withModuleFolders } from '../modules/module-folders.ts'
-import { newLinkPath } from '../task-files/tmp-link.ts'
+import { newLinkPath, type SharedLink } from '../task-files/tmp-link.ts'
 import { CannotStartError } from '../verdict.ts'
 import type { AttemptFolder } from './layout.ts'
 
@@ -27,10 +27,12 @@ export interface LocalPlan extends LaunchPlan {
   user?: Account
   /** What the plan was made from. */
   host: Host
+  /** The worker's link, if `tmpLink` leads through that and need not be made. */
+  sharedLink?: string
 }
 
 /** Throws if the task must be isolated, and this worker cannot do that. */
-export async function planLocally(launch: Launch, folder: AttemptFolder, software: string): Promise<LocalPlan> {
+export async function planLocally(launch: Launch, folder: AttemptFolder, software: string, shared?: SharedLink): Promise<LocalPlan> {
   const { origin, isolation: rules, gpuDevices } = launch
   const found = isRoot() && rules?.kind && origin.account ? await findAccount(origin.account) : undefined
   const account = accountFor(launch, rules, found !== undefined)
@@ -47,11 +49,12 @@ export async function planLocally(launch: Launch, folder: AttemptFolder, softwar
   const isSandboxed = hasSandbox(launch, account)
   const modules = launch.modules?.length ? await loadModules(launch.modules) : undefined
   if (modules && account.kind === 'anonymous') assertOpenToAll(modules)
+  const sharedLink = account.kind === 'runner' && !isSandboxed ? shared?.pathFor(launch.env.PEERBATCH_JOB_ID) : undefined
   const host: Host = {
     account,
     rules,
     workspace: workspacePath(account, folder, rules),
-    tmpLink: newLinkPath(),
+    tmpLink: sharedLink ? `${sharedLink}/${launch.attempt}` : newLinkPath(),
     software,
     modules,
     visible: isSandboxed && rules ? await visibleHere(rules, modules) : undefined,
@@ -60,7 +63,7 @@ export async function planLocally(launch: Launch, folder: AttemptFolder, softwar
     login: { name: user?.name ?? OWN_NAME, home: user?.home ?? homedir(), searchPath: SEARCH_PATH },
     gpuDevices: isSandboxed ? devicesInSandbox(gpuDevices) : gpuDevices,
   }
-  return { ...planLaunch(launch, host), user, host }
+  return { ...planLaunch(launch, host), user, host, sharedLink }
 }
 
 /** Another account cannot enter the site's folder, unless a sandbox mounts a part of that for it. */

@@ -13,6 +13,7 @@ import { loadLibc } from '../processes/libc.ts'
 import { logPipeOpener } from '../processes/log-pipes.ts'
 import { findMarker } from '../processes/process-mark.ts'
 import { processStarter } from '../processes/start-process.ts'
+import { SharedLink } from '../task-files/tmp-link.ts'
 import { SOCKET_NAME, WORKER_VERSION, workerFolder } from './layout.ts'
 import { encodeLines, readLines } from './message-lines.ts'
 import { SandboxPool } from './sandbox-pool.ts'
@@ -39,7 +40,9 @@ const marker = findMarker()
 if (!marker) console.error('prlimit is missing or cannot mark processes: a task that detaches one may leave it behind')
 const spool = new Spool({ reuses: marker !== undefined })
 const sandboxes = new SandboxPool(site, openLogPipe)
-const worker = new Worker({ site, openLogPipe, spool, sandboxes, startProcess: processStarter(libc, marker) }, tell)
+const sharedLink = new SharedLink(site.work)
+process.on('exit', () => sharedLink.remove())
+const worker = new Worker({ site, openLogPipe, spool, sandboxes, sharedLink, startProcess: processStarter(libc, marker) }, tell)
 
 let link: Socket | undefined
 const unsent: FromWorker[] = []

@@ -1,11 +1,13 @@
 /**
  * Makes and removes the folders of attempts. Those of a short task that left them untouched are renamed for the next,
  * as making and removing them would add about a fifth to the worker's time for such a task.
- * Only a listing shows that a folder is empty. Its date does not, as `cp -a` and `tar` set that too.
+ * Only a listing shows that a folder is empty. Its date does not, as `cp -a` and `tar` set that too. But one that
+ * was listed as empty stays so while its ctime does: see watched-file.ts.
  */
 import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync } from 'node:fs'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { removeTree } from '../task-files/remove-tree.ts'
+import { wouldShowChange } from '../task-files/watched-file.ts'
 import { removeWorkspace } from '../task-files/workspace.ts'
 import type { AttemptFolder } from './layout.ts'
 
@@ -16,6 +18,13 @@ const SPARE_MS = 250
 /** A spare keeps its journal, which must not grow for ever. */
 const MOST_USES = 500
 
+/** What a folder's ctime was, since when, and whether it was listed late enough after that to be trusted. */
+interface Listing {
+  ctimeMs: number
+  sinceMs: number
+  isTrusted: boolean
+}
+
 export class Spool {
   /** Folders that wait to be used again, by their path. */
   readonly #spares = new Map<string, AttemptFolder>()
@@ -23,6 +32,8 @@ export class Spool {
   readonly #expiry = setTimeout(() => this.#removeSpares(), SPARE_MS).unref()
   /** How many attempts each folder has served. One from an earlier worker is not here, and is never used again. */
   readonly #uses = new WeakMap<AttemptFolder, number>()
+  /** Of its task folder, $HOME and $TMPDIR. */
+  readonly #listings = new WeakMap<AttemptFolder, Listing[]>()
   readonly #mostUses: number
   /** The permissions that a new folder has. */
   #mode: number | undefined
@@ -76,14 +87,19 @@ export class Spool {
   }
 
   /** Removes the logs and the like. False if the task left anything in its folders, or changed them. */
-  #clean({ root, task, home, tmp, journal }: AttemptFolder): boolean {
-    const lasting = [task, home, tmp, journal]
-    for (const dir of [root, task, home, tmp]) {
-      if (lstatSync(dir).mode !== this.#mode) return false
-      const left = readdirSync(dir).map((name) => `${dir}/${name}`)
-      if (dir !== root && left.length > 0) return false
-      for (const path of left) if (!lasting.includes(path)) unlinkSync(path)
+  #clean({ root, task, home, tmp, journal }: AttemptFolder, listings: Listing[]): boolean {
+    if (lstatSync(root).mode !== this.#mode) return false
+    for (const [at, dir] of [task, home, tmp].entries()) {
+      const { mode, ctimeMs } = lstatSync(dir)
+      if (mode !== this.#mode) return false
+      const before = listings[at]?.ctimeMs === ctimeMs ? listings[at] : undefined
+      if (before?.isTrusted) continue
+      const sinceMs = before?.sinceMs ?? performance.now()
+      listings[at] = { ctimeMs, sinceMs, isTrusted: wouldShowChange(ctimeMs, performance.now() - sinceMs) }
+      if (readdirSync(dir).length > 0) return false
     }
+    const lasting = [task, home, tmp, journal]
+    for (const name of readdirSync(root)) if (!lasting.includes(`${root}/${name}`)) unlinkSync(`${root}/${name}`)
     return true
   }
 
@@ -93,7 +109,9 @@ export class Spool {
     if (!spare) return false
     this.#spares.delete(spare.root)
     try {
-      if (this.#clean(spare)) {
+      const listings = this.#listings.get(spare) ?? []
+      if (this.#clean(spare, listings)) {
+        this.#listings.set(folder, listings)
         renameSync(spare.root, folder.root)
         this.#uses.set(folder, this.#usesOf(spare) + 1)
         return true

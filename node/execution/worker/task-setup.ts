@@ -96,9 +96,9 @@ export class TaskSetup {
 
   /** Call once the traits are in the journal. Returns the descriptors that the program needs after its logs. */
   arm(): number[] {
-    const { tmpLink, workspace } = this.plan
+    const { tmpLink, sharedLink, workspace } = this.plan
     this.limits?.arm()
-    if (tmpLink) this.#removeTmpLink = makeLink(tmpLink, workspace.root)
+    if (tmpLink && !sharedLink) this.#removeTmpLink = makeLink(tmpLink, workspace.root)
     if (!this.#isWrapped) return []
     this.#enteredFd = openSync(`${this.#folder.root}/entered`, 'w', 0o600)
     return [this.#enteredFd]

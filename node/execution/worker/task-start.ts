@@ -53,7 +53,7 @@ export async function startTask(program: Program, setup: TaskSetup, starting: St
     for (const log of ['stdout', 'stderr'] as const)
       pipes.push(openLogPipe((chunk) => print(log, chunk), setup.ids?.uid))
     const traits = { mark: newMark(), ...setup.traits }
-    appendJournal(folder, { ...traits, tmpLink: setup.plan.tmpLink, startedAtMs: Date.now() })
+    appendJournal(folder, { ...traits, tmpLink: setup.plan.sharedLink ?? setup.plan.tmpLink, startedAtMs: Date.now() })
     const bornMs = performance.now()
     const fds = [...pipes.map((pipe) => pipe.writeFd), ...setup.arm()]
     const { pid, exit, isSibling } = await startProcess(program, fds, traits.mark)

@@ -129,7 +129,10 @@ export class Worker {
       this.#tell({ type: 'checkpoint', attempt: id, checkpoint })
     })
     const held = this.#hold(id, attempt)
-    void attempt.outcome.then(() => this.#queue.leave(launch))
+    void attempt.outcome.then((outcome) => {
+      this.#context.sharedLink?.note(launch.env.PEERBATCH_JOB_ID, outcome)
+      this.#queue.leave(launch)
+    })
   }
 
   #hold(id: AttemptId, attempt: Attempt, { started = false, journaled = false } = {}): Held {
@@ -153,10 +156,10 @@ export class Worker {
 
   #forget(id: AttemptId): void {
     this.#queue.withdraw(id)
-    const attempt = this.#held.get(id)?.attempt
+    const { attempt, outcome } = this.#held.get(id) ?? {}
     if (!attempt) return
     this.#held.delete(id)
-    attempt.stop({ result: 'cancelled' })
+    if (!outcome) attempt.stop({ result: 'cancelled' })
     this.#context.spool.remove(attempt.folder, attempt.outcome)
   }
 
