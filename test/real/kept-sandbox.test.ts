@@ -1,6 +1,6 @@
 /** A job's short tasks share a sandbox, and each must fare as if it had its own. Needs root. */
 
-import { execFileSync } from 'node:child_process'
+import { execFileSync, spawnSync } from 'node:child_process'
 import { randomInt, randomUUID } from 'node:crypto'
 import { chmodSync, existsSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
@@ -97,6 +97,15 @@ describe.each(MODES.slice(0, 2))('under $name, a task in a kept sandbox', (mode)
     expect(failed).toMatchObject({ exitCode: 3, reason: expect.stringContaining('/opt/absent lies outside') })
     expect([crashed.reason, crashed.stderr]).toEqual([expect.stringContaining('SIGSEGV'), undefined])
     expect([special.said, special.sandbox, otherJob.sandbox, otherUser.sandbox]).toEqual(['7\n', 'own', 'own', 'own'])
+
+    const token = randomUUID()
+    const secrets = { names: ['TOKEN'], home: 'elsewhere', placement: 1 }
+    const [told, untold] = await afterOthers([
+      { script: 'printenv TOKEN', env: { TOKEN: token }, secrets },
+      { script: 'printenv TOKEN' },
+    ])
+    expect([told.said, untold.said]).toEqual([`${'*'.repeat(token.length)}\n`, ''])
+    expect(spawnSync('grep', ['-rls', token, site.folder.root], { encoding: 'utf8' }).stdout).toBe('')
 
     const [busy, idle] = await afterOthers([
       { script: 'head -c 200M /dev/zero | tail -c 40M | cksum; sleep 0.2' },

@@ -66,7 +66,11 @@ async function rateOf(bench: Bench, { sites, isSandboxed, hasSoftware, tasks = T
   const env = { ...process.env, PEERBATCH_DIR: (testnet.sites()[0] as SiteNode).folder.root, XDG_CACHE_HOME: cwd }
   const words = ['submit', '--wait', '--site', site, '--software', software, '--array', array, '--', NO_OP]
   return perSecond(tasks, () =>
-    promisify(execFile)(process.execPath, [packagePath('bin/peerbatch.js'), ...words], { cwd, env, signal: bench.signal }),
+    promisify(execFile)(process.execPath, [packagePath('bin/peerbatch.js'), ...words], {
+      cwd,
+      env,
+      signal: bench.signal,
+    }),
   )
 }
 

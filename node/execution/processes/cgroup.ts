@@ -2,7 +2,7 @@
  * A control group for one attempt, in which the kernel itself holds it to its memory and its number of processes.
  * It lies within the worker's own, so whatever limits the worker still limits its tasks.
  */
-import { closeSync, openSync, readSync, existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs'
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, readSync, rmdirSync, writeFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { orElse } from '../../base/errors.ts'

@@ -32,7 +32,12 @@ export interface LocalPlan extends LaunchPlan {
 }
 
 /** Throws if the task must be isolated, and this worker cannot do that. */
-export async function planLocally(launch: Launch, folder: AttemptFolder, software: string, shared?: SharedLink): Promise<LocalPlan> {
+export async function planLocally(
+  launch: Launch,
+  folder: AttemptFolder,
+  software: string,
+  shared?: SharedLink,
+): Promise<LocalPlan> {
   const { origin, isolation: rules, gpuDevices } = launch
   const found = isRoot() && rules?.kind && origin.account ? await findAccount(origin.account) : undefined
   const account = accountFor(launch, rules, found !== undefined)
@@ -49,7 +54,8 @@ export async function planLocally(launch: Launch, folder: AttemptFolder, softwar
   const isSandboxed = hasSandbox(launch, account)
   const modules = launch.modules?.length ? await loadModules(launch.modules) : undefined
   if (modules && account.kind === 'anonymous') assertOpenToAll(modules)
-  const sharedLink = account.kind === 'runner' && !isSandboxed ? shared?.pathFor(launch.env.PEERBATCH_JOB_ID) : undefined
+  const sharedLink =
+    account.kind === 'runner' && !isSandboxed ? shared?.pathFor(launch.env.PEERBATCH_JOB_ID) : undefined
   const host: Host = {
     account,
     rules,

@@ -42,7 +42,10 @@ const spool = new Spool({ reuses: marker !== undefined })
 const sandboxes = new SandboxPool(site, openLogPipe)
 const sharedLink = new SharedLink(site.work)
 process.on('exit', () => sharedLink.remove())
-const worker = new Worker({ site, openLogPipe, spool, sandboxes, sharedLink, startProcess: processStarter(libc, marker) }, tell)
+const worker = new Worker(
+  { site, openLogPipe, spool, sandboxes, sharedLink, startProcess: processStarter(libc, marker) },
+  tell,
+)
 
 let link: Socket | undefined
 const unsent: FromWorker[] = []

@@ -154,7 +154,7 @@ function keyOf(launch: Launch): string | undefined {
   const job = env.PEERBATCH_JOB_ID
   const hasOwnMounts = datasets.length > 0 || inputs.some(({ shared }) => shared)
   if (!job || !isolation || hasOwnMounts || resources.gpus > 0 || launch.gpuDevices.length > 0) return undefined
-  if (launch.graceMs !== undefined) return undefined
+  if (launch.checkpoint || launch.graceMs !== undefined) return undefined
   // The cap on a file's size lies a MiB above the first task's limit, which counts its inputs.
   const inputMiB = Math.floor(totalBytes(inputs) / 2 ** 20)
   return JSON.stringify([origin, job, resources, inputMiB, isolation, software, image, modules, launch.workdir])

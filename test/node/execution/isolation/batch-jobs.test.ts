@@ -72,7 +72,7 @@ test.each([
   const launch = { ...PLAIN_LAUNCH, command: ['true'], resources: { ...PLAIN_LAUNCH.resources, diskMiB: 5 }, ...given }
   const settings = await jobSettings(launch, config.runners[0], { ...config, secrets: [] })
   const submitter = { account: async () => ({ uid: process.getuid(), gid: process.getgid() }), queue: {} }
-  await prepare(launch, { folder, settings, submitter, blobs: dir, stopped: () => false })
+  await prepare(launch, { folder, settings, submitter, site: { blobs: dir, software: dir }, stopped: () => false })
   const wrapper = readFileSync(folder.wrapper, 'utf8')
   expect({ cpus: wrapper.includes('taskset'), disk: wrapper.includes('--fsize') }).toEqual(enforced)
 })

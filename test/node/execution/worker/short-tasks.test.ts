@@ -1,10 +1,21 @@
 import { execFileSync } from 'node:child_process'
-import { existsSync, mkdirSync, readdirSync, rmdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs'
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  rmdirSync,
+  statSync,
+  symlinkSync,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs'
 import { chmod } from 'node:fs/promises'
 import { basename, join } from 'node:path'
+import { setTimeout as delay } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { siteFolder } from '../../../../node/base/site-folder.ts'
 import { loadLibc } from '../../../../node/execution/processes/libc.ts'
+import { TICK_MS } from '../../../../node/execution/task-files/watched-file.ts'
 import { appendJournal, readJournal } from '../../../../node/execution/worker/journal.ts'
 import { attemptFolder } from '../../../../node/execution/worker/layout.ts'
 import { Spool } from '../../../../node/execution/worker/spool.ts'
@@ -60,6 +71,27 @@ test.runIf(process.platform === 'linux')('both ways to start a process give it t
   )
   const expected = /^SigBlk:\t0+\nSigIgn:\t0+\n0\n1\n2\n3\n\/dev\/null\nleader\n1\n$/
   for (const { stdout } of outcomes) expect(site.text(stdout)).toMatch(expected)
+})
+
+test("a job's shortest tasks reach their own $TMPDIR by one link, which is made anew if it is cleared away", async () => {
+  const site = await startRunner()
+  const task = { command: ['/bin/sh', '-c', '[ -d "$TMPDIR" ] && echo "$TMPDIR"'], env: { PEERBATCH_JOB_ID: 'job' } }
+  async function sharedLink() {
+    for (;;) {
+      const attempt = site.launch(task)
+      const { result, stdout } = await site.ended(attempt)
+      expect(result).toBe('succeeded')
+      const [link, rest] = site.text(stdout).split(`/${attempt}/`)
+      if (rest) return link
+    }
+  }
+  const first = await sharedLink()
+  expect(await sharedLink()).toBe(first)
+  unlinkSync(first)
+  const second = await sharedLink()
+  expect(second).not.toBe(first)
+  await site.runner.stop()
+  await expect.poll(() => existsSync(second)).toBe(false)
 })
 
 /** Gives the folders of a task that ran for a moment to the next. */
@@ -155,7 +187,11 @@ const LEAVINGS = {
 }
 
 test.each(Object.entries(LEAVINGS))('a task gets fresh folders after a short one that left %s', async (_, leave) => {
-  const { spool, first, next } = await twoInARow()
+  const { site, spool, first: earlier, next } = await twoInARow()
+  // By now the spool trusts the folders' ctimes.
+  await delay(2 * TICK_MS)
+  const first = attemptFolder(site, newAttempt())
+  await passOn(spool, earlier, first)
   const { mode } = statSync(first.tmp)
   await leave(first)
   await passOn(spool, first, next)
