@@ -3,6 +3,7 @@
  * none of the files open for writing, wrote none while they were copied, and was still running after that was seen.
  * A dead task also has nothing open, so what a stopped task leaves is judged by how things stood when it was warned.
  */
+
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
@@ -10,6 +11,7 @@ import { RULES } from '../../../src/model/rules.ts'
 import { errorMessage } from '../../base/errors.ts'
 import { CheckpointCopies, type CheckpointSource, type Copy } from './copy.ts'
 import { Pauses } from './pauses.ts'
+import { SaveOrder } from './save-order.ts'
 import { isSameVersion, type Survey, survey, type Version } from './survey.ts'
 
 const POLL_MS = { least: 20, most: 1_000 }
@@ -17,6 +19,11 @@ const POLL_MS = { least: 20, most: 1_000 }
 const REST_FACTOR = 10
 /** A task that has crashed is known to have done so within this time. */
 const EXIT_NEWS_MS = 50
+/** A copy may begin this long before a pause is long enough, as a short one would be over before the copy was. */
+const HEAD_START_MS = 100
+/** The pause that is asked for until the order of a program's saves is known, and where that order says that more is to come. */
+const FIRST_PAUSE_MS = 1_500
+const MID_SAVE_MS = 60_000
 
 /** How things stood when the task was warned. It was held still while this was noted. */
 export interface Warning {
@@ -49,6 +56,7 @@ export class Checkpointer {
   readonly #onTaken: (checkpoint: Checkpoint) => void
   readonly #copies: CheckpointCopies
   readonly #pauses: Pauses
+  readonly #order = new SaveOrder()
   #watching: Promise<void> | undefined
   #sleep = new AbortController()
   #isOver = false
@@ -56,7 +64,7 @@ export class Checkpointer {
   #dueMs: number
   /** Set while tries come to nothing. */
   #dueSinceMs: number | undefined
-  #seen: { key: string; atMs: number } | undefined
+  #seen: { found: Survey; atMs: number } | undefined
   /** That of the survey at which `latest` was copied. */
   #takenKey: string | undefined
   #onUpToDate: (() => void) | undefined
@@ -122,24 +130,45 @@ export class Checkpointer {
   }
 
   async #review(found: Survey, nowMs: number): Promise<void> {
-    const { key = found.key, atMs = nowMs } = this.#seen ?? {}
-    // A date says when, but it may be another machine's, or one that the program has set.
-    const ageMs = Date.now() - found.newestMs
-    if (found.key !== key) this.#pauses.noteChange(atMs, ageMs >= 0 && ageMs <= nowMs - atMs ? nowMs - ageMs : nowMs)
-    this.#seen = { key: found.key, atMs: nowMs }
+    const { found: before = this.#asStaged(found), atMs = nowMs } = this.#seen ?? {}
+    this.#seen = { found, atMs: nowMs }
+    if (found.key !== before.key) {
+      // A date says when, but it may be another machine's, or one that the program has set.
+      const ageMs = Date.now() - found.newestMs
+      const wasMidSave = this.#order.isMidSave
+      this.#order.noteChange(before, found)
+      this.#pauses.noteChange(atMs, ageMs >= 0 && ageMs <= nowMs - atMs ? nowMs - ageMs : nowMs, wasMidSave)
+    }
     if (!this.#isHurried && nowMs < this.#dueMs) return
     if (this.#isNew(found)) {
       // A program that saves as fast as it is looked at shows no pauses, and the other checks must do.
-      const neededMs = this.#pauses.neededMs(nowMs)
-      if (neededMs > POLL_MS.least && this.#pauses.lengthMs(nowMs) < neededMs) return
-      await this.#takeWhileRunning(found)
+      const neededMs = this.#neededMs(found, nowMs)
+      const waitMs = neededMs > POLL_MS.least ? neededMs - this.#pauses.lengthMs(nowMs) : 0
+      if (waitMs > (found.files.size > 1 ? HEAD_START_MS : 0)) return
+      await this.#takeWhileRunning(found, nowMs + waitMs)
       this.#dueMs = nowMs + this.#source.everyMs
       this.#dueSinceMs = undefined
     }
     this.#onUpToDate?.()
   }
 
-  async #takeWhileRunning(found: Survey): Promise<void> {
+  /** The task may have begun to write before the first look. */
+  #asStaged(found: Survey): Survey {
+    const files = new Map(
+      [...found.files].filter(([path, version]) => isSameVersion(this.#source.staged.get(path)?.stats, version)),
+    )
+    return files.size === found.files.size ? found : { ...found, files, key: '' }
+  }
+
+  /** How long the files must have stood as they do, to count as a whole save. */
+  #neededMs(found: Survey, nowMs: number): number {
+    if (this.#order.isMidSave) return MID_SAVE_MS
+    const isOneFile = this.#source.paths.every((path) => found.files.has(path)) && found.files.size === 1
+    return Math.max(this.#pauses.neededMs(nowMs), this.#order.isUnknown && !isOneFile ? FIRST_PAUSE_MS : 0)
+  }
+
+  /** Several files must stay as they were found until `quietUntilMs` at least. */
+  async #takeWhileRunning(found: Survey, quietUntilMs: number): Promise<void> {
     let ranOn = Promise.resolve(false)
     const assertClosed = async (files: Map<string, Version>): Promise<void> => {
       const open = await this.#task.openFiles()
@@ -162,6 +191,7 @@ export class Checkpointer {
           },
     )
     try {
+      if (quietUntilMs > performance.now()) await delay(quietUntilMs - performance.now())
       const isAsFound = lone === undefined ? (await this.#survey()).key === found.key : copy.versions.size === 1
       if (!isAsFound) throw new Error('its files were being written')
       if (!(await ranOn)) throw new Error('the task ended while it was copied')
@@ -194,7 +224,7 @@ export class Checkpointer {
     const pausedMs = warning.atMs - found.newestMs
     const isWhole = wroteSince(warning, found)
       ? !wasOpen || exitCode === 0
-      : !wasOpen && pausedMs >= this.#pauses.neededMs(performance.now() - (Date.now() - warning.atMs))
+      : !wasOpen && pausedMs >= this.#neededMs(found, performance.now() - (Date.now() - warning.atMs))
     if (!isWhole) throw new Error('its files were being written when it was stopped')
   }
 

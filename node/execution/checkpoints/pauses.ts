@@ -29,8 +29,8 @@ export class Pauses {
   }
 
   /** The last look that found nothing new was at `quietMs`. A pause counts only for as long as it was seen to last. */
-  noteChange(quietMs: number, changedMs: number): void {
-    const [lengthMs, nowMs] = [this.lengthMs(quietMs), changedMs]
+  noteChange(quietMs: number, changedMs: number, wasMidSave = false): void {
+    const [lengthMs, nowMs] = [wasMidSave ? 0 : this.lengthMs(quietMs), changedMs]
     const usualMs = Math.min(MEMORY.times * lengthMs, Math.max(this.#everyMs, MEMORY.mostMs))
     // The first includes the program's start, and so says little about those that follow.
     const keptMs = this.#isFirst
@@ -47,6 +47,7 @@ export class Pauses {
   /** A file was found open this far into a pause. So the program stalls in mid-write, and its long pauses prove nothing. */
   noteOpen(nowMs: number): void {
     const lengthMs = this.lengthMs(nowMs)
+    if (lengthMs < this.neededMs(nowMs)) return
     this.#recent = this.#recent.filter((pause) => pause.lengthMs < lengthMs)
     this.#sinceMs = nowMs
   }

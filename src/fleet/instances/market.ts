@@ -13,6 +13,8 @@ import type { Fleet } from '../state/fleet.ts'
 import { FLEET_RULES } from '../state/rules.ts'
 import { noteQuota, roomInQuota } from './quotas.ts'
 
+const WAITERS_SEEN = 100
+
 export type Source = Pick<LaunchRequest, 'market' | 'usdPerHour' | 'network' | 'zone'>
 
 /** The first way to get the type that has not lately failed: spot in each zone if that suits the job, then on demand in each. */
@@ -21,7 +23,9 @@ export function sourceFor(fleet: Fleet, job: JobView | undefined, type: Instance
   const network = job?.record.spec.placement.cloud === 'private' || zones?.public.length === 0 ? 'private' : 'public'
   const { spotUsdPerHour, usdPerHour } = type
   const atRiskMs = job ? Math.min(expectedRunMs(job.shape), checkpointEveryMs(job.record.spec) ?? Infinity) : 0
-  const takesSpot = spotUsdPerHour !== undefined && suitsSpot({ spotUsdPerHour, usdPerHour, atRiskMs })
+  const takesSpot =
+    spotUsdPerHour !== undefined &&
+    suitsSpot({ spotUsdPerHour, usdPerHour, atRiskMs, faults: job ? mostFaultsOf(job) : 0 })
   const markets = [
     ...(takesSpot ? [{ market: 'spot', usdPerHour: spotUsdPerHour } as const] : []),
     { market: 'on-demand', usdPerHour: type.usdPerHour } as const,
@@ -33,6 +37,16 @@ export function sourceFor(fleet: Fleet, job: JobView | undefined, type: Instance
     if (zone !== undefined) return { market, usdPerHour, network, zone }
   }
   return undefined
+}
+
+/** Of the tasks that wait. A job may have very many, and the first are the next to be placed. */
+function mostFaultsOf(job: JobView): number {
+  let [most, left] = [0, WAITERS_SEEN]
+  for (const { faults } of job.waiting) {
+    most = Math.max(most, faults)
+    if (--left === 0) break
+  }
+  return most
 }
 
 export function block(fleet: Fleet, request: LaunchRequest, why: Exclude<LaunchResult, { id: string }>): void {

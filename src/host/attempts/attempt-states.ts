@@ -135,8 +135,17 @@ export function onEnded(host: Host, attempt: Attempt, outcome: Outcome): void {
   const evicted = outcome.result === 'cancelled' && 'evicted' in state ? state.evicted : undefined
   if (withdrawal) end(host, attempt, { ...outcome, reason: withdrawal.reason }, withdrawal.referral)
   else if (outcome.result === 'released' && state.phase === 'starting' && state.ahead) giveBack(host, attempt)
+  else if (metPilotsEnd(host, attempt, outcome)) end(host, attempt, { ...outcome, stopped: 'moved' })
   else if (evicted && takesCheckpoints(attempt)) end(host, attempt, moved(outcome, evicted))
   else end(host, attempt, evicted ? { ...outcome, result: 'fault', reason: evicted } : outcome)
+}
+
+/** A task that had only the last part of a pilot's time is not to blame if that was too short for a checkpoint. */
+function metPilotsEnd({ pools }: Host, { record: { state } }: Attempt, { stopped, ranMs = 0 }: Outcome): boolean {
+  const pool = stopped === 'slice' && 'worker' in state ? pools.get(state.worker) : undefined
+  return (
+    !!pool?.plan && 'sinceMs' in state && ranMs > (pool.untilMs - state.sinceMs) / 2 && ranMs < pool.plan.timeMs / 2
+  )
 }
 
 /** What it has made so far is in its checkpoint. */

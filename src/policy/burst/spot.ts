@@ -13,12 +13,14 @@ export interface SpotQuestion {
   usdPerHour: number
   /** The most work that one interruption undoes: all of the task, or what it does between two checkpoints. */
   atRiskMs: number
+  /** Those that it has met already. */
+  faults: number
 }
 
-export function suitsSpot({ spotUsdPerHour, usdPerHour, atRiskMs }: SpotQuestion): boolean {
+export function suitsSpot({ spotUsdPerHour, usdPerHour, atRiskMs, faults }: SpotQuestion): boolean {
   const lives = Math.max(1, atRiskMs) / MEAN_LIFE_MS
   // Work that starts again after each interruption takes this many times as long, on average.
   const stretch = Math.expm1(lives) / lives
-  const failureChance = (-Math.expm1(-lives)) ** RULES.faultsPerTask
+  const failureChance = (-Math.expm1(-lives)) ** (RULES.faultsPerTask - faults)
   return spotUsdPerHour * stretch <= TIE * usdPerHour && failureChance <= FAILURE_CHANCE
 }

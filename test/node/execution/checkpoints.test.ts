@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
 import { Pauses } from '../../../node/execution/checkpoints/pauses.ts'
+import { SaveOrder } from '../../../node/execution/checkpoints/save-order.ts'
 import { OutputPatterns } from '../../../node/execution/task-files/output-patterns.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import { startRunner, type TestRunner } from '../runners/test-runner.ts'
@@ -93,6 +94,25 @@ test('a pause counts only if it is nearly as long as the longest lately, unless 
   expect([pauses.neededMs(2_500), pauses.neededMs(60_000)]).toEqual([1_200, 0])
   pauses.noteOpen(3_700)
   expect(pauses.neededMs(3_700)).toBe(180)
+})
+
+test.each([
+  ['waits as long within a save as between two', 'a 300 b 300 a 300 b 300 a', true],
+  ['waits longer within a save, and has ended one', 'a 600 b 100 a 600 b', false],
+  ['waits longer within a save', 'config 0 a 600 b 100 a 600 b 100 a', true],
+  ['wrote its last file once before its loop', 'b 700 a 30 b 700 a 30 b', false],
+])('the order of its writes shows whether a program that %s is in mid-save', (_, writes, isMidSave) => {
+  const order = new SaveOrder()
+  let [before, mtimeMs] = [{ files: new Map(), key: '', newestMs: 0 }, 0]
+  for (const word of writes.split(' ')) {
+    if (/\d/.test(word)) mtimeMs += Number(word)
+    else {
+      const after = { ...before, files: new Map(before.files).set(word, { ino: 1, size: 1, mtimeMs }) }
+      order.noteChange(before, after)
+      before = after
+    }
+  }
+  expect(order.isMidSave).toBe(isMidSave)
 })
 
 test.each([

@@ -6,6 +6,7 @@ import { JobQueries } from '../../../node/store/job-queries.ts'
 import { MIGRATIONS } from '../../../node/store/migrations.ts'
 import { Sql } from '../../../node/store/sql.ts'
 import { Usage } from '../../../node/store/usage.ts'
+import { UserFiles } from '../../../node/store/user-files.ts'
 import { JobSpec } from '../../../protocols/job-spec.ts'
 import { Core } from '../../../src/core.ts'
 import { Random } from '../../../src/model/random.ts'
@@ -87,4 +88,25 @@ test('the jobs in a database of the first format are listed and booted', () => {
   const snapshot = new CoreStore(sql, 'lab').snapshot()
   expect(snapshot.jobs).toHaveLength(2)
   expect(() => new Core({ id: 'lab', name: 'lab' }, DEFAULT_SETTINGS, snapshot, new Random(1), 0)).not.toThrow()
+})
+
+test("a checkpoint's files are its user's, until another replaces them or the job is deleted", () => {
+  const sql = database()
+  const [store, files] = [new CoreStore(sql, 'self'), new UserFiles(sql)]
+  const [a, b, c] = ['a', 'b', 'c'].map((digit) => digit.repeat(64))
+  const saved = (...hashes) => ({
+    kind: 'checkpoint-files',
+    record: { job: 'job1.0', task: 0, files: hashes.map((sha256) => ({ sha256, sizeBytes: 1 })) },
+  })
+  const spec = JobSpec.parse({ command: ['true'] })
+  store.commit(
+    [
+      { kind: 'job', record: { id: 'job1', user: 'ada', name: 'long', spec, inputBytes: {}, submittedMs: 0 } },
+      saved(a, b),
+    ],
+    0,
+  )
+  expect(store.commit([saved(b, c)], 0)).toEqual([a])
+  expect([files.has('ada', a), files.has('ada', c), files.has('bob', c)]).toEqual([false, true, false])
+  expect(store.commit([{ kind: 'delete-job', record: { id: 'job1' } }], 0).sort()).toEqual([b, c])
 })

@@ -23,6 +23,20 @@ export function keepsTheBatchContract(cluster: Cluster) {
   keepsTheRunnerContract(start)
   keepsTheSoftwareContract(start)
 
+  test('a checkpointing task that is moved is warned, and has its grace to save', async () => {
+    const site = await start()
+    const script = `trap 'sleep 0.3; echo saved > state; exit' TERM; echo > "$OUT/ready"; sleep 600 & wait`
+    const checkpoint = { paths: ['state'], everyMs: 600_000, restored: 0, isSlice: true }
+    const attempt = site.launch({ script, checkpoint, graceMs: 20_000 })
+    await expect.poll(() => site.lines('ready')).toHaveLength(1)
+    site.runner.send([{ type: 'kill', attempt, isMove: true }])
+    const outcome = await site.ended(attempt)
+    expect([outcome.result, site.files({ outputs: outcome.checkpoint?.tree })]).toEqual([
+      'cancelled',
+      { state: 'saved\n' },
+    ])
+  })
+
   test("other people's jobs are counted, and what waits behind them is withdrawn, killed or kept over a restart", async () => {
     const site = await start({ runner: { maxQueued: 7 } })
     const { cpus } = cluster

@@ -158,6 +158,14 @@ test('a sandboxed task gets its secret, and its usage agrees with GNU time', asy
   expect(Math.abs((1024 * usage.peakMemoryMiB) / Number(peakKiB) - 1)).toBeLessThan(0.1)
 })
 
+const asNobody = () => [
+  ...cluster.runner.submitPrefix,
+  'setpriv',
+  '--reuid=nobody',
+  '--regid=nogroup',
+  '--clear-groups',
+]
+
 test("a guest's job is held to its CPUs, away from another's, and reads only what every account may", async () => {
   const shown = join(cluster.shared, 'software')
   mkdirSync(shown)
@@ -165,13 +173,7 @@ test("a guest's job is held to its CPUs, away from another's, and reads only wha
   writeFileSync(join(shown, 'licence'), 'closed\n', { mode: 0o600 })
   // The jobs are those of an ordinary account, which owns both files.
   execFileSync('chown', ['-R', 'nobody:nogroup', shown])
-  const submitPrefix = [
-    ...cluster.runner.submitPrefix,
-    'setpriv',
-    '--reuid=nobody',
-    '--regid=nogroup',
-    '--clear-groups',
-  ]
+  const submitPrefix = asNobody()
   const site = await start({ guests: { submitPrefix }, isolation: { kind: 'bubblewrap', paths: [shown] } })
   const script = `cat '${shown}'/* /etc/fstab; whoami
     taskset -c 0-1023 sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status; sleep 1000`
@@ -183,6 +185,14 @@ test("a guest's job is held to its CPUs, away from another's, and reads only wha
   expect(outputs).toEqual(Array(2).fill(expect.stringMatching(/^open\nguest\n\d+\n$/)))
   expect(outputs[0]).not.toBe(outputs[1])
   await expect.poll(() => site.jobs('peerbatch')).toEqual([])
+})
+
+test('a checkpointing guest under another account is copied, though its file is private, but not while it is open', async () => {
+  const site = await start({ guests: { submitPrefix: asNobody() }, isolation: 'bubblewrap' })
+  const script = 'umask 077; printf whole > state; sleep 2; exec > state; printf half; sleep 600'
+  const checkpoint = { paths: ['state'], everyMs: 200, restored: 0, isSlice: true }
+  const outcome = await site.run({ ...GUEST, script, checkpoint, graceMs: 5_000, timeSeconds: 3 })
+  expect([outcome.stopped, site.files({ outputs: outcome.checkpoint?.tree })]).toEqual(['slice', { state: 'whole' }])
 })
 
 test("a task can span hosts or have GPUs, and another's GPUs are counted", async () => {
