@@ -47,7 +47,9 @@ function callClaimant(host: Host, gate: Gate<Pool>): void {
   const claimant = inTurn ?? (wasInVain ? undefined : findOverdue(host, gate))
   if (!claimant) return
   // The task comes after a call, an inform, an offer, a release and an assignment.
-  const holdMs = Math.max(RULES.holdMs, 3 * host.context.neighbours.roundTripMs(claimant.site))
+  // A round trip that was timed across a sleep or a jump of the clock can seem to have taken days.
+  const roundTripMs = Math.min(host.context.neighbours.roundTripMs(claimant.site), RULES.longestRoundMs)
+  const holdMs = Math.max(RULES.holdMs, 3 * roundTripMs)
   const expiry = host.context.after(holdMs, () => {
     host.heldRoom = undefined
     host.heldInVain = !inTurn
