@@ -23,7 +23,7 @@ import { peakMB } from './process-use.ts'
 
 const MB = 1e6
 const LEAST_BYTES = 300 * MB
-const TASKS = 200
+const TASKS = 1_000
 /** Times are the medians of this many turns, in which the things compared alternate. */
 const TURNS = 5
 const FILES = { few: 10_000, many: 100_000, inFolder: 100, bytes: 2_000 }
