@@ -84,6 +84,9 @@ ${batch ? batchRunner(batch) : localRunner(cpus)}
 # What jobs can ask for with --require.
 # labels: { python: "3.12" }
 
+# Folders that jobs can ask for with --dataset. All who may run work here can read them. See docs/large-data.md.
+# datasets: { genomes: /data/genomes }
+
 # Who may run work here: all, none, or a list of site names.
 guests:
   sites: ${lend === undefined ? 'none' : 'all'}
@@ -106,6 +109,7 @@ ${setting('isolation', isolation, 'bubblewrap')}
 # storage:
 #   quota: 100G
 #   retention: 90d
+#   softwareCache: 50G
 
 # Where the node may download inputs from, for users other than you. See docs/remote-data.md.
 # data:

@@ -3,7 +3,7 @@ import type { JSX } from 'preact'
 import type { Result } from '../../../../../protocols/rpc.ts'
 import { many, shortened } from '../format.ts'
 
-export type Peer = Result<'peer.list'>['peers'][number]
+export type Peer = Pick<Result<'peer.list'>['peers'][number], 'id' | 'name' | 'connected' | 'via' | 'addresses'>
 
 /** The linked ones come first. The table below the map has all. */
 const PEERS_DRAWN = 14
