@@ -115,6 +115,10 @@ ${setting('isolation', isolation, 'bubblewrap')}
 # data:
 #   urls: [https://example.org/data/]
 
+# What is run when a job that has --notify ends. See docs/daily-work.md.
+# notify:
+#   command: [/usr/local/bin/tell-user]
+
 # How long a host may be silent before its tasks run elsewhere, and how often waiting tasks seek a better place.
 ${section('scheduling', scheduling, { lostAfter: '10m', rescheduleEvery: '15s' })}
 
