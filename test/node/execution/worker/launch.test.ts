@@ -68,7 +68,7 @@ test('a program that cannot start fails the task, and the reason gives the fix',
     site.input('odd', '#!/no/such/python\n', true),
   ]
   for (const [launch, exitCode, reason] of [
-    [{ command: ['no-such-program'] }, 127, /^cannot start no-such-program: .*install it/],
+    [{ command: ['no-such-program'] }, 127, /^cannot start no-such-program: .*--software/],
     [{ command: ['tool'] }, 127, /^cannot start tool: .*write \.\/tool/],
     [{ command: ['echo hi'] }, 127, /no shell/],
     [{ command: ['./missing'] }, 127, /add it to inputs/],
