@@ -13,6 +13,7 @@ import { grantedJob } from './granted-job.ts'
 
 /** For less, asking would take about as long as it could save. */
 const WORTH_PASSING_BYTES = 4 * 2 ** 20
+const WORTH_STARTING_BYTES = 128 * 2 ** 20
 
 export interface InputFetcherOptions {
   files: Pick<FileClient, 'fetch' | 'lacking'>
@@ -62,7 +63,11 @@ export class InputFetcher {
       const lacking = new Map(files.lacking(home, blobs).map((blob) => [blob.sha256, blob]))
       if (totalBytes([...lacking.values()]) < WORTH_PASSING_BYTES) break
       const request = { type: 'sources' as const, job, sha256s: [...lacking.keys()], avoid: [...avoid] }
-      const named = await askHome(home, request, signal).catch(() => [])
+      const named = await this.#whileFetching(
+        askHome(home, request, signal).catch(() => []),
+        [...lacking.values()],
+        fetch,
+      )
       const passing = named.flatMap(({ site, sha256s }) => {
         if (avoid.has(site)) return []
         const share = sha256s.flatMap((sha256) => lacking.get(sha256) ?? [])
@@ -74,6 +79,18 @@ export class InputFetcher {
       signal.throwIfAborted()
     }
     await files.fetch(home, job, blobs, signal)
+  }
+
+  /** A large transfer starts from the home at once. What comes before the home has named other sources is little beside it. */
+  async #whileFetching(asking: Promise<Sources>, blobs: Blob[], { home, job, signal }: InputFetch): Promise<Sources> {
+    if (totalBytes(blobs) < WORTH_STARTING_BYTES) return asking
+    const stop = new AbortController()
+    const fetching = this.#options.files.fetch(home, job, blobs, AbortSignal.any([signal, stop.signal]))
+    fetching.catch(() => {})
+    const named = await asking
+    if (named.length === 0) await fetching
+    stop.abort()
+    return named
   }
 
   /** Resolves to whether the site may be tried again, as it may if its grant ran out in a long transfer. */
