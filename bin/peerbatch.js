@@ -1,2 +1,2 @@
 #!/usr/bin/env node
-import '../dist/node/app/cli/main.js'
+import '../dist/bundles/command/peerbatch.js'

@@ -30,6 +30,8 @@ export const FOR_NODE = {
   target: 'node20',
   plugins: [oneCopyEach],
   // Some dependencies are CommonJS, and require Node's own modules.
-  banner: { js: "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);" },
+  banner: {
+    js: "import { createRequire as requireAt } from 'node:module'; const require = requireAt(import.meta.url);",
+  },
   logLevel: 'warning',
 }

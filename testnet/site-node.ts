@@ -3,21 +3,22 @@
  * A file in the site's folder marks it as a testnet's, and names the process by pid and start, so that a pid that has
  * since gone to a stranger is never signalled.
  */
+
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs'
 import { devNull } from 'node:os'
 import { basename, join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
 import { Client } from '../node/app/client/index.ts'
 import { readJson, writeJson } from '../node/base/durable-file.ts'
 import { ActionError } from '../node/base/errors.ts'
+import { packagePath } from '../node/base/package-path.ts'
 import { type Endpoint, type SiteFolder, siteFolder } from '../node/base/site-folder.ts'
 import { endProcess } from '../node/execution/processes/end-process.ts'
 import { identify, isAlive, type ProcessIdentity } from '../node/execution/processes/process-table.ts'
 
-export const CLI = fileURLToPath(new URL('../node/app/cli/main.js', import.meta.url))
+export const CLI = packagePath('bin/peerbatch.js')
 
 /** Only catches hangs: many nodes that start at once on a busy machine are slow. */
 const PATIENCE_MS = 120_000

@@ -1,6 +1,6 @@
 /**
  * All that the node uses of libp2p at run time; types come straight from its packages.
- * libp2p is some six hundred small files, and loading them is most of a node's start-up. So the build replaces
+ * libp2p is some six hundred small files, and loading them takes most of a second. So the build replaces
  * this one module with a bundle, and nothing else imports those packages, which would load a second copy.
  */
 import './polyfill.ts'

@@ -2,18 +2,19 @@
  * A testnet's EC2 stand-in, as a process that outlives the command that starts it.
  * It keeps its port and its secret for as long as its folder exists, since the sites' configs name them.
  */
+
 import { randomUUID } from 'node:crypto'
 import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { freePort } from '../../node/app/setup/free-port.ts'
 import { writeJson } from '../../node/base/durable-file.ts'
+import { packagePath } from '../../node/base/package-path.ts'
 import { endProcess } from '../../node/execution/processes/end-process.ts'
 import { isAlive, type ProcessIdentity } from '../../node/execution/processes/process-table.ts'
 import { startDetached } from '../detached-process.ts'
 import { Machine } from './machine.ts'
 
-const MAIN = fileURLToPath(new URL('main.js', import.meta.url))
+const MAIN = packagePath('dist/testnet/ec2/main.js')
 
 /** The stand-in as testnet.json lists it. */
 export interface CloudEntry {

@@ -2,18 +2,19 @@
  * A testnet's slow links, as one process with a proxy in front of each site. A site listens behind its proxy, and
  * announces the proxy's port. Both ports stay the same for as long as the testnet's folder exists.
  */
+
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import { freePort } from '../../node/app/setup/free-port.ts'
 import { readJson, writeJson } from '../../node/base/durable-file.ts'
+import { packagePath } from '../../node/base/package-path.ts'
 import { endProcess } from '../../node/execution/processes/end-process.ts'
 import { isAlive, type ProcessIdentity } from '../../node/execution/processes/process-table.ts'
 import { startDetached } from '../detached-process.ts'
 import type { SiteNode } from '../site-node.ts'
 import type { LinkConditions } from './slow-link.ts'
 
-const MAIN = fileURLToPath(new URL('main.js', import.meta.url))
+const MAIN = packagePath('dist/testnet/links/main.js')
 
 export interface Ports {
   announced: number

@@ -44,7 +44,9 @@ export function createProgram(args: string[]): Command {
   declareCloud(program.commandsGroup('The cloud:'))
   program
     .commandsGroup('Trying it out:')
-    .command('testnet', 'run a federation on this machine', { executableFile: packagePath('dist/testnet/main.js') })
+    .command('testnet', 'run a federation on this machine', {
+      executableFile: packagePath('dist/bundles/command/testnet.js'),
+    })
     .command('simulate', 'run the scheduler in a simulated world', {
       executableFile: packagePath('dist/testnet/simulator/main.js'),
     })
