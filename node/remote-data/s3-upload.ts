@@ -62,16 +62,20 @@ export async function putObject(bucket: S3Bucket, upload: Upload, abortSignal: A
 
   const { UploadId } = await client.createMultipartUpload({ ...object, Metadata }).catch(fail)
   let isComplete = false
+  let sent: Promise<unknown> = Promise.resolve()
   try {
     const sendPart = async (part: Buffer, at: number): Promise<{ PartNumber: number; ETag?: string }> => {
       const numbered = { ...object, ...bodyOf(part), UploadId, PartNumber: at + 1 }
-      return { PartNumber: at + 1, ETag: (await client.uploadPart(numbered, { abortSignal }).catch(fail)).ETag }
+      const sending = client.uploadPart(numbered, { abortSignal })
+      sent = Promise.allSettled([sent, sending])
+      return { PartNumber: at + 1, ETag: (await sending.catch(fail)).ETag }
     }
     const Parts = await pMap(partsOf(upload.content(abortSignal), partBytes), sendPart, { concurrency: PARTS_AT_ONCE })
     const completion = { ...object, UploadId, MultipartUpload: { Parts }, IfNoneMatch: '*' }
     return await isWritten(client.completeMultipartUpload(completion, { abortSignal }).then(() => (isComplete = true)))
   } finally {
-    // Parts that are left behind show in no listing, and are paid for.
+    // Parts that are left behind show in no listing, and are paid for. One that is still on its way could outlive the abort.
+    await sent
     if (!isComplete) await client.abortMultipartUpload({ ...object, UploadId }).catch(() => {})
   }
 }

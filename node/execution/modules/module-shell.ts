@@ -47,7 +47,13 @@ export function inModuleShell(
   const shell = spawn('bash', words, { cwd: '/', detached: true, stdio: ['ignore', 'ignore', 'pipe', 'pipe'] })
   const end = (): void => void orElse(false, () => shell.pid !== undefined && process.kill(-shell.pid, 'SIGKILL'))
   const timer = setTimeout(end, TIMEOUT_MS)
-  signal?.addEventListener('abort', end)
+  // A profile that is killed can leave a lock behind, as pyenv's does. So a shell that is not wanted is left to end by itself.
+  const leave = (): void => {
+    for (const pipe of shell.stdio) pipe?.destroy()
+    shell.unref()
+    timer.unref()
+  }
+  signal?.addEventListener('abort', leave)
   const said: Buffer[] = []
   let errors = ''
   shell.stdio[3]?.on('data', (chunk: Buffer) => said.push(chunk))
@@ -69,6 +75,6 @@ export function inModuleShell(
     })
   }).finally(() => {
     clearTimeout(timer)
-    signal?.removeEventListener('abort', end)
+    signal?.removeEventListener('abort', leave)
   })
 }

@@ -1,7 +1,7 @@
 /** What every batch runner promises, beyond what all runners do. */
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { GATE, keepsTheRunnerContract, open } from '../../node/runners/contract.ts'
 import { keepsTheSoftwareContract } from '../../node/runners/software-contract.ts'
 import { PLAIN_LAUNCH } from '../../node/runners/test-runner.ts'
@@ -73,6 +73,9 @@ export function keepsTheBatchContract(cluster: Cluster) {
 
   test("modules that the runner's setup makes known are loaded, also in a guest's sandbox", async () => {
     const { core, apps } = moduleTree(mkdtempSync(join(cluster.shared, 'modules-')))
+    // The profile of whoever runs the tests may be slow.
+    vi.stubEnv('HOME', cluster.shared)
+    onTestFinished(() => void vi.unstubAllEnvs())
     const setup = `export MODULEPATH=${core} ZLIB_LEVEL=setup`
     const site = await start({ runner: { setup }, isolation: 'bubblewrap' })
     const task = {
