@@ -13,6 +13,6 @@ await build({
   // As deep as node/base/, since package-path.ts finds the package's root from there.
   outdir: 'dist/bundles/command',
   splitting: true,
-  // These hold native code, or are large and seldom needed.
-  external: ['koffi', 'libsql', 'zstddec', 'undici', ...AWS],
+  // These hold native code, or are large and seldom needed. Of a CommonJS package that is bundled, `import()` gives only `default`.
+  external: ['koffi', 'libsql', 'zstddec', 'undici', 'selfsigned', ...AWS],
 })

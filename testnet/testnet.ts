@@ -180,7 +180,7 @@ function putBehindProxy(site: SiteNode, { announced, listening }: Ports): Promis
 }
 
 async function editConfig({ folder }: SiteNode, edit: (config: Document) => void): Promise<void> {
-  const { parseDocument } = await import('yaml')
+  const { parseDocument } = (await import('yaml')).default
   const config = parseDocument(readFileSync(folder.config, 'utf8'))
   edit(config)
   writeDurably(folder.config, String(config))

@@ -1,5 +1,5 @@
 /** What every runner promises of software, images, shared inputs and datasets. Needs bubblewrap and busybox-static. */
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { chmodSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
@@ -62,6 +62,7 @@ export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>)
     image.tree = await store({ ...busyboxFiles(), 'etc/mark': 'box' })
     const project = { path: join(site.scratch, 'project'), tree: await store({ code: 'snapshot ' }), partial: true }
     mkdirSync(project.path)
+    chmodSync(project.path, 0o777)
     for (const name of ['code', 'data']) writeFileSync(join(project.path, name), name)
     const inProject = site.run({ script: `cd '${project.path}' && cat code data && touch new`, software: [project] })
     const software = [await greeter(moved, store)]
