@@ -4,6 +4,7 @@
  * A dead task also has nothing open, so what a stopped task leaves is judged by how things stood when it was warned.
  */
 
+import { constants } from 'node:os'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
@@ -24,6 +25,8 @@ const HEAD_START_MS = 100
 /** The pause that is asked for until the order of a program's saves is known, and where that order says that more is to come. */
 const FIRST_PAUSE_MS = 1_500
 const MID_SAVE_MS = 60_000
+/** No program ends by one of these because it has finished saving. The kernel sends SIGKILL when memory runs out. */
+const CRASH_SIGNALS = ['SIGILL', 'SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGKILL', 'SIGSEGV', 'SIGXFSZ'] as const
 
 /** How things stood when the task was warned. It was held still while this was noted. */
 export interface Warning {
@@ -210,6 +213,8 @@ export class Checkpointer {
     if (!warning || !this.#isNew(found)) return
     if (wasKilled && wroteSince(warning, found))
       throw new Error('it was killed while it may have been saving: give it more --grace')
+    if (isCrash(exitCode) && wroteSince(warning, found))
+      throw new Error(`it crashed with exit code ${exitCode} while it may have been saving`)
     this.#assertWholeAfter(warning, found, exitCode)
     await this.#keep(await this.#copies.make(found), found)
   }
@@ -261,6 +266,11 @@ export class Checkpointer {
     this.#obstacle = errorMessage(error)
     return undefined
   }
+}
+
+/** The exit code is as a shell gives it. */
+export function isCrash(exitCode: number | undefined): boolean {
+  return CRASH_SIGNALS.some((signal) => exitCode === 128 + constants.signals[signal])
 }
 
 function wroteSince(warning: Warning, { files }: Survey): boolean {

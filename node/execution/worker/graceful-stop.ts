@@ -1,9 +1,10 @@
 /** For a task that counts on a warning: takes its checkpoints while it runs, and gives it time to save when it is stopped. */
+import { constants } from 'node:os'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { Checkpoint } from '../../../protocols/checkpoint.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import type { Launch } from '../../../protocols/worker.ts'
-import { Checkpointer, type WarnedEnd, type Warning } from '../checkpoints/checkpointer.ts'
+import { Checkpointer, isCrash, type WarnedEnd, type Warning } from '../checkpoints/checkpointer.ts'
 import type { CheckpointSource } from '../checkpoints/copy.ts'
 import { survey } from '../checkpoints/survey.ts'
 import { inodesOpenForWriting } from '../processes/open-files.ts'
@@ -43,7 +44,7 @@ export class GracefulStop {
       openFiles: async () => inodesOpenForWriting(await processes.pids()),
       warning: async () => this.#warning,
       // A shell may die of the warning while the program that it started is still saving.
-      isRunning: () => !this.#isKilled && (this.#warning !== undefined || !this.#exit),
+      isRunning: () => !this.#isKilled && !isCrash(this.#exitCode) && (this.#warning !== undefined || !this.#exit),
       ranMs: async () => task.ranMs(),
     }
     const { checkpoint } = launch
@@ -80,8 +81,14 @@ export class GracefulStop {
   /** Adds the last checkpoint, once its processes are gone. */
   async finish(outcome: Outcome): Promise<Outcome> {
     await this.#checkpointer?.stop()
-    const end = this.#end && { ...this.#end, exitCode: this.#exit?.code ?? undefined }
+    const end = this.#end && { ...this.#end, exitCode: this.#exitCode }
     return this.#checkpointer?.finish(outcome, end) ?? outcome
+  }
+
+  /** As a shell gives it, and so the same in a sandbox and outside one. */
+  get #exitCode(): number | undefined {
+    const { code, signal } = this.#exit ?? {}
+    return code ?? (signal ? 128 + constants.signals[signal as NodeJS.Signals] : undefined)
   }
 
   async #noteWarning(): Promise<Warning | undefined> {

@@ -52,6 +52,15 @@ test('a save that is cut off at the end of the grace leaves the one before in fo
   expect(savedBy(site, await moved(site, { script, ...saving(['state']), graceMs: 200 }))).toEqual({ state: 'whole' })
 })
 
+test.each(['KILL', 'SEGV'])(
+  'a save that SIG%s cuts off during the grace leaves the one before in force',
+  async (signal) => {
+    const site = await startRunner()
+    const script = `trap 'exec > state; printf half; kill -s ${signal} $$' TERM; printf whole > state; echo > "$OUT/ready"; sleep 600 & wait`
+    expect(savedBy(site, await moved(site, { script, ...saving(['state']) }))).toEqual({ state: 'whole' })
+  },
+)
+
 test('a file that is open when its task is stopped is no checkpoint, and the slice says why', async () => {
   const site = await startRunner()
   const script = `trap 'exit 0' TERM; exec > state; printf half; sleep 600 & wait`
