@@ -18,6 +18,7 @@ export const CAPABILITIES = {
   'shared-inputs': 'share inputs among tasks',
   datasets: 'show datasets',
   secrets: 'keep secrets',
+  mounts: "show a task's files at absolute paths",
 } as const
 
 export type Capability = keyof typeof CAPABILITIES

@@ -4,6 +4,7 @@ import { sizeConflict } from './goals.ts'
 import type { JobFields, SpecInput, StepSpec } from './job-fields.ts'
 import { countTasks, inputsOfStep } from './job-parts.ts'
 import { LIMITS } from './limits.ts'
+import { mountConflicts } from './mount-conflicts.ts'
 import { parametersOf, placeholderConflicts } from './placeholders.ts'
 import { type Conflict, graphConflicts, roundsOf } from './steps.ts'
 import { excessOfInputs, treeProblems } from './tree.ts'
@@ -13,6 +14,7 @@ export function* conflictsOf(spec: JobFields): Generator<Conflict> {
   if (spec.repeat) yield [['repeat'], 'only steps can be repeated: add steps, or use array']
   yield* taskConflicts(spec, spec, 'job')
   yield* softwareConflicts(spec)
+  yield* mountConflicts(spec)
   yield* placeholderConflicts(spec, false)
 }
 
@@ -64,6 +66,8 @@ function* workflowConflicts(spec: JobFields, steps: [name: string, step: StepSpe
       { ...spec.requires, ...step.requires },
     ]
     for (const conflict of softwareConflicts({ ...mounted, resources, requires })) yield inStep(name, step, conflict)
+    const placed = { ...spec, ...step, ...files, ...mounted, resources }
+    for (const conflict of mountConflicts(placed)) yield inStep(name, step, conflict)
     const texts = { ...step, env: { ...spec.env, ...step.env } }
     for (const conflict of placeholderConflicts(texts, rounds.has(name))) yield inStep(name, step, conflict)
     for (const conflict of needConflicts(step, files.inputs, count, counts)) yield inStep(name, step, conflict)

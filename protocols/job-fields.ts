@@ -5,10 +5,12 @@ import { parseArray } from './array-notation.ts'
 import { BatchScript } from './batch-script.ts'
 import { CheckpointField, Grace } from './checkpoint.ts'
 import { Usd } from './cloud.ts'
+import { Deliver } from './delivery.ts'
 import { InputEntry } from './files.ts'
 import { Goal, SiteCaps, Size } from './goals.ts'
 import { JobId, SiteName } from './ids.ts'
 import { LIMITS } from './limits.ts'
+import { AbsolutePath, Mounts } from './mounts.ts'
 import { Argument, DurationSeconds, notation, PlainText, Scalar, SizeMiB, VariableName } from './notation.ts'
 import { SecretName } from './secrets.ts'
 import { Image, Modules, SoftwareList } from './software.ts'
@@ -159,6 +161,15 @@ const TaskFields = z.strictObject({
   inputs: z.array(SpecInput).max(LIMITS.entriesPerTree).default([]),
   outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
   workdir: PlainText.startsWith('/', 'expected an absolute path').max(LIMITS.pathLength).optional(),
+  mounts: Mounts.optional().describe(
+    "Absolute paths, each with the file or folder of the task's folder that appears there, writable, as in `{ /home/ann/project: . }`. One that is no input starts as an empty folder",
+  ),
+  cwd: AbsolutePath.optional().describe(
+    "Where the task starts: a folder within its mounts, or in its image. Omitted: the task's folder",
+  ),
+  deliver: Deliver.optional().describe(
+    "Where at home each task's outputs are written, with its user's rights, before the task counts as ended, as in `[{ to: /home/ann/project }]`",
+  ),
   datasets: z.array(DatasetName).max(LIMITS.datasets).optional(),
   software: SoftwareList.optional(),
   image: Image.optional(),

@@ -25,6 +25,8 @@ export const LIMITS = {
   modulesListed: 50_000,
   moduleBranches: 500,
   datasets: 100,
+  mounts: 500,
+  deliveryTargets: 10_000,
   /** Of one pack before it is compressed, and of the list of a tree's packs. */
   packBytes: 8 * MiB,
   indexBytes: 32 * MiB,

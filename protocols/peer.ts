@@ -12,6 +12,7 @@ import { InputEntry } from './files.ts'
 import { JobId, JobOrStageId, SiteId } from './ids.ts'
 import { BatchOptions, BatchSystem, OutputPattern } from './job-fields.ts'
 import { LIMITS } from './limits.ts'
+import { TaskMounts } from './mounts.ts'
 import { Argument, PlainText, VariableName } from './notation.ts'
 import { Outcome } from './outcome.ts'
 import { PEER_LIMITS } from './peer-limits.ts'
@@ -148,6 +149,7 @@ export type Decline = z.infer<typeof Decline>
 /** What the tasks of a placement share. `{NAME}` and `{index}` are still to be filled in. */
 export const Template = z.object({
   ...TaskSoftware.shape,
+  ...TaskMounts.shape,
   command: boundedList(Argument, LIMITS.commandArguments, 1).optional(),
   script: PlainText.max(LIMITS.scriptLength).optional(),
   env: Variables,

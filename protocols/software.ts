@@ -6,6 +6,7 @@ import { z } from 'zod'
 import { boundedList, boundedRecord } from './bounded-collections.ts'
 import { Blob } from './files.ts'
 import { LIMITS } from './limits.ts'
+import { isWithin, SANDBOX_PATHS } from './mount-rules.ts'
 import { Argument, PlainText, VariableName } from './notation.ts'
 import { isInsidePath } from './tree.ts'
 
@@ -35,11 +36,8 @@ export const Libc = z.string().regex(/^(glibc \d{1,3}(\.\d{1,3}){1,2}|musl)$/, '
 const Name = z.string().min(1).max(LIMITS.nameLength)
 const Variables = z.record(VariableName, Argument)
 
-/** A sandbox has its own of these, and of all that is in them. */
-const RESERVED = ['/proc', '/dev', '/sys', '/peerbatch']
-
 export function whyNotMountable(path: string): string | undefined {
-  const isReserved = path === '/' || path === '/tmp' || RESERVED.some((top) => `${path}/`.startsWith(`${top}/`))
+  const isReserved = path === '/' || path === '/tmp' || SANDBOX_PATHS.some((top) => isWithin(path, top))
   return isReserved ? `software cannot appear at ${path}, as a task has its own: name another folder` : undefined
 }
 

@@ -12,6 +12,7 @@ import { AttemptId } from './ids.ts'
 import { IsolationTerms } from './isolation.ts'
 import { BatchOptions, type BatchSystem } from './job-fields.ts'
 import { LIMITS } from './limits.ts'
+import { TaskMounts } from './mounts.ts'
 import { Outcome } from './outcome.ts'
 import { ModuleName, TaskSoftware } from './software.ts'
 
@@ -31,6 +32,7 @@ export const Launch = z.object({
   inputs: z.array(InputEntry),
   datasets: z.array(z.object({ name: z.string(), folder: z.string() })).optional(),
   ...TaskSoftware.shape,
+  ...TaskMounts.shape,
   /** Glob patterns. Absent: every new or changed file. */
   outputs: z.array(z.string()).optional(),
   workdir: z.string().optional(),

@@ -21,6 +21,9 @@ export function mismatch(shape: Shape, machine: Tenanted): string | undefined {
   if (lack) return `has a worker that ${whyLacking(lack)}`
   if (shape.os && shape.os !== machine.os) return `does not run ${shape.os}`
   if (shape.arch && shape.arch !== machine.arch) return `is not ${shape.arch}`
+  if (shape.needs?.includes('mounts') && machine.cannotMount) {
+    return 'cannot show files at absolute paths, as bubblewrap does not work there'
+  }
   if (shape.datasets && machine.cannotMount) return 'cannot mount a dataset, as bubblewrap does not work there'
   const unfit = (shape.trees || shape.modules) && softwareMismatch(shape, machine)
   if (unfit) return unfit

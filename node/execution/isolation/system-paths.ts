@@ -1,8 +1,8 @@
 /** What every sandbox shows of its machine: programs, libraries, and the settings without which they do not run. */
 import { readdirSync } from 'node:fs'
+import { PROGRAM_PATHS } from '../../../protocols/mount-rules.ts'
 
-/** Except for /usr/local, only a package manager writes to these. */
-export const PROGRAM_PATHS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/nix/store']
+export { PROGRAM_PATHS }
 
 /** In /etc, as Debian, Red Hat, SUSE and Arch name them. */
 const SETTINGS = [

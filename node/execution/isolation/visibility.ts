@@ -1,8 +1,11 @@
 /** What a sandbox shows of its host. Secrets stay hidden even in the folders that it shows, and behind any link. */
 import { lstatSync, readlinkSync, realpathSync, statSync } from 'node:fs'
 import { join, relative } from 'node:path'
+import { isWithin } from '../../../protocols/mount-rules.ts'
 import { orElse } from '../../base/errors.ts'
 import { systemPaths } from './system-paths.ts'
+
+export { isWithin }
 
 /** As many as Linux follows. */
 const MOST_LINKS = 40
@@ -87,10 +90,6 @@ export function followedHostPathOf(path: string, shown: Shown): string | undefin
 
 export function outermostFirst(mounts: Mount[]): Mount[] {
   return mounts.toSorted((a, b) => a.target.length - b.target.length)
-}
-
-export function isWithin(path: string, top: string): boolean {
-  return path.startsWith(top) && (path.length === top.length || path[top.length] === '/' || top.endsWith('/'))
 }
 
 /** Every place where a secret, given by its real path, would show if the `readable` folders were each mounted under their own name. */

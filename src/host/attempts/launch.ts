@@ -63,6 +63,8 @@ function describeLaunch(host: Host, held: Attempt, pool: Pool | undefined, gpuDe
     modules: planned.modules,
     outputs: template.outputs?.map((pattern) => fillIn(pattern, index, escaped)),
     workdir: template.workdir,
+    mounts: template.mounts,
+    cwd: template.cwd,
     timeSeconds: limitMs < Infinity ? limitMs / 1000 : undefined,
     checkpoint: template.checkpoint && {
       paths: template.checkpoint.paths.map((pattern) => fillIn(pattern, index, escaped)),

@@ -31,6 +31,7 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   if (steps.some(({ step }) => step.modules?.length)) needs.push('modules')
   if (allInputs(spec).some(({ shared }) => shared)) needs.push('shared-inputs')
   if (steps.some(({ step }) => step.datasets?.length)) needs.push('datasets')
+  if (steps.some(({ step }) => step.cwd || Object.keys(step.mounts ?? {}).length > 0)) needs.push('mounts')
   if (steps.some(({ step }) => step.secrets?.length)) needs.push('secrets')
   if (steps.some(({ step }) => graceMsOf(step) !== undefined)) needs.push('checkpoints')
   return needs.length > 0 ? needs : undefined

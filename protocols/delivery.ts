@@ -1,0 +1,24 @@
+/** Where a home writes a task's outputs when the task ends. */
+import { z } from 'zod'
+import { LIMITS } from './limits.ts'
+import { AbsolutePath, TaskPath } from './mounts.ts'
+import { PlainText } from './notation.ts'
+
+export const DeliveryTarget = z.strictObject({
+  from: TaskPath.default('.').describe(
+    "A file or folder in the task's folder. `.`, the default, stands for all that no other entry takes",
+  ),
+  to: AbsolutePath.describe('The absolute path that it gets at home. Missing folders are made'),
+  replace: z
+    .boolean()
+    .optional()
+    .describe('Overwrite the files that are there. Otherwise they are moved to a hidden folder, and the job says so'),
+  append: z
+    .array(PlainText.min(1).max(LIMITS.pathLength))
+    .max(LIMITS.outputPatterns)
+    .optional()
+    .describe('Patterns, relative to `from`, for files that tasks append to. Each adds its part to the file at home'),
+})
+export type DeliveryTarget = z.infer<typeof DeliveryTarget>
+
+export const Deliver = z.array(DeliveryTarget).max(LIMITS.deliveryTargets)
