@@ -29,8 +29,11 @@ export const CheckpointField = z.strictObject(
     paths: z
       .array(CheckpointPath, { error: ({ code }) => (code === 'invalid_type' ? NO_PATHS : undefined) })
       .min(1)
-      .max(LIMITS.checkpointPaths),
-    every: durationWithin(1, LIMITS.timeSeconds, 'give at least 1s, and at most ten years').optional(),
+      .max(LIMITS.checkpointPaths)
+      .describe('The files and folders that the program saves'),
+    every: durationWithin(1, LIMITS.timeSeconds, 'give at least 1s, and at most ten years')
+      .optional()
+      .describe('How often they are copied home. Omitted: 10m'),
   },
   { error: ({ code }) => (code === 'invalid_type' ? 'expected its paths, as in { paths: [state.pt] }' : undefined) },
 )

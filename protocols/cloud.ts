@@ -102,36 +102,73 @@ export function isStandIn({ endpoint }: { endpoint?: string }): boolean {
 
 export const CloudConfig = z
   .strictObject({
-    region: z.string().regex(/^[a-z0-9-]+$/, 'expected a region, such as us-east-1'),
-    /** For the whole site, in each calendar month (UTC). */
-    monthlyBudgetUsd: Usd.default(0),
-    /** Kept up ahead of need, at the site's cost. */
-    minInstances: z.int().nonnegative().default(0),
-    maxInstances: z.int().nonnegative().max(10_000).default(100),
-    burstAfter: DurationSeconds.prefault('10m'),
-    idleTime: DurationSeconds.prefault('2m'),
-    /** What to expect from launch to first task, until it has been measured. */
-    bootTime: DurationSeconds.prefault('90s'),
-    types: z.array(TypeName).min(1, 'name at least one type, or leave `types` out').optional(),
-    /** On-demand dollars an hour by type, without volume and address. They overrule every other source. */
-    prices: z.record(TypeName, Usd.positive()).default({}),
-    /** By type, how many tasks one instance runs at once. */
-    maxTasks: z.record(TypeName, z.int().positive()).default({}),
-    spot: z.boolean().default(false),
-    /** By architecture, as Node names it. */
-    image: z.strictObject({ x64: awsId('ami').optional(), arm64: awsId('ami').optional() }).default({}),
-    /** For instances with a public address. Without `subnets`, the default VPC's; with an empty list, there are none. */
+    region: z
+      .string()
+      .regex(/^[a-z0-9-]+$/, 'expected a region, such as us-east-1')
+      .describe('Such as `us-east-1`'),
+    monthlyBudgetUsd: Usd.default(0).describe('The most that the site spends in a calendar month (UTC)'),
+    minInstances: z
+      .int()
+      .nonnegative()
+      .default(0)
+      .describe("How many instances are kept ready, at the site's cost. It must be below `maxInstances`"),
+    maxInstances: z.int().nonnegative().max(10_000).default(100).describe('The most instances at once'),
+    burstAfter: DurationSeconds.prefault('10m').describe('How long a job with no deadline waits before it rents'),
+    idleTime: DurationSeconds.prefault('2m').describe(
+      'How long an idle instance is kept for a job that may still need it',
+    ),
+    bootTime: DurationSeconds.prefault('90s').describe(
+      'The assumed time from launch to first task, until it has been measured',
+    ),
+    types: z
+      .array(TypeName)
+      .min(1, 'name at least one type, or leave `types` out')
+      .optional()
+      .describe('The instance types to choose from. Omitted: a built-in list'),
+    prices: z
+      .record(TypeName, Usd.positive())
+      .default({})
+      .describe(
+        'On-demand dollars an hour, without volume and address, as in `{ c7i.large: 0.1 }`. They overrule every other source',
+      ),
+    maxTasks: z
+      .record(TypeName, z.int().positive())
+      .default({})
+      .describe('The most tasks on one instance, as in `{ c7i.8xlarge: 16 }`, for tasks that slow each other down'),
+    spot: z.boolean().default(false).describe('Whether to try spot instances first'),
+    image: z
+      .strictObject({
+        x64: awsId('ami').optional().describe('The id for this architecture'),
+        arm64: awsId('ami').optional().describe('Likewise'),
+      })
+      .default({})
+      .describe(
+        'Images based on Amazon Linux 2023, with one volume and no licence fee. Omitted: that of `cloud image build`, else the stock one',
+      ),
     network: z
-      .strictObject({ subnets: z.array(awsId('subnet')).optional(), securityGroups: z.array(awsId('sg')).default([]) })
-      .prefault({}),
+      .strictObject({
+        subnets: z
+          .array(awsId('subnet'))
+          .optional()
+          .describe("Where they go, in order. Omitted: the default VPC's. With `[]`, only the private network is used"),
+        securityGroups: z
+          .array(awsId('sg'))
+          .default([])
+          .describe("They need to allow only outbound traffic. Omitted: the VPC's default"),
+      })
+      .prefault({})
+      .describe('For instances with a public address'),
     /** MiB, of the root volume */
-    diskSize: SizeMiB.refine((sizeMiB) => sizeMiB >= 8192, 'the system alone needs a volume of 8G').prefault('30G'),
-    /** Of all of AWS's APIs, in place of their own. */
-    endpoint: HttpUrl.optional(),
-    /** What calls to a stand-in are signed with. */
-    standInSecret: z.string().min(1).optional(),
-    /** Where a worker asks for its spot notice. */
-    metadataUrl: HttpUrl.default(EC2_METADATA_URL),
+    diskSize: SizeMiB.refine((sizeMiB) => sizeMiB >= 8192, 'the system alone needs a volume of 8G')
+      .prefault('30G')
+      .describe('The encrypted gp3 root volume, at least `8G`. The system keeps 4G of it'),
+    endpoint: HttpUrl.optional().describe(
+      "A URL for all of AWS's APIs. One on loopback is taken for a stand-in, and gets no real credentials",
+    ),
+    standInSecret: z.string().min(1).optional().describe('What calls to a stand-in are signed with'),
+    metadataUrl: HttpUrl.default(EC2_METADATA_URL).describe(
+      'Where a spot instance asks for its notice. A loopback `endpoint` replaces the default',
+    ),
   })
   .refine(({ minInstances, maxInstances }) => minInstances === 0 || minInstances < maxInstances, {
     path: ['minInstances'],

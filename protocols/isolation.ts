@@ -28,17 +28,32 @@ export const IsolationConfig = z.preprocess(
   (value) => (typeof value === 'string' ? { kind: value } : value),
   z
     .strictObject({
-      /** Left out: the first of bubblewrap and account that works. */
-      kind: IsolationKind.optional(),
-      network: z.boolean().optional(),
-      paths: z.array(AbsolutePath).default([]),
-      scratch: AbsolutePath.default('/var/tmp'),
-      uids: notation(parseUids).prefault(UNASSIGNED_UIDS),
-      maxProcesses: z.int().min(16).max(1e6).default(4_096),
+      kind: IsolationKind.optional().describe('Omitted: the first of `bubblewrap` and `account` that works'),
+      network: z
+        .boolean()
+        .optional()
+        .describe(
+          "Whether a sandbox shares the machine's network. Omitted: it does not. `false` also rules out `account`",
+        ),
+      paths: z
+        .array(AbsolutePath)
+        .default([])
+        .describe('More folders that a sandbox may read. Tasks can connect to any socket in them'),
+      scratch: AbsolutePath.default('/var/tmp').describe(
+        'Where tasks work under `account`. Choose a folder that nothing cleans up',
+      ),
+      uids: notation(parseUids)
+        .prefault(UNASSIGNED_UIDS)
+        .describe('User ids for tasks. Nothing else may use them, not even another worker if the range is small'),
+      maxProcesses: z.int().min(16).max(1e6).default(4_096).describe('The most processes and threads of one task'),
       /** MiB */
-      memoryPerCpu: Size.optional(),
+      memoryPerCpu: Size.optional().describe(
+        "The memory limit of a task that asks for none. Omitted: the runner's memory divided by its CPUs",
+      ),
       /** MiB */
-      diskPerCpu: Size.optional(),
+      diskPerCpu: Size.optional().describe(
+        "The same for disk. Omitted: the disk's size divided by the CPUs, but at most 90% of what is free",
+      ),
     })
     .refine(({ kind, network }) => network !== false || kind === undefined || kind === 'bubblewrap', {
       path: ['network'],

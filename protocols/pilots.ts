@@ -8,20 +8,25 @@ const LEAST_SECONDS = 300
 
 const PilotPool = z
   .strictObject({
-    min: z.int().nonnegative().default(0),
-    max: z.int().positive().max(1_000),
-    /** Of each pilot. */
-    cpus: z.int().positive().default(1),
+    min: z.int().nonnegative().default(0).describe('How many pilots are kept ready with nothing to do'),
+    max: z.int().positive().max(1_000).describe('The most pilots at once'),
+    cpus: z.int().positive().default(1).describe('The CPUs of each pilot'),
     /** MiB. Left out, the batch system's default applies, and only tasks that reserve none are taken. */
-    memory: SizeMiB.optional(),
-    gpus: z.int().nonnegative().default(0),
-    time: DurationSeconds.refine((seconds) => seconds >= LEAST_SECONDS, 'a pilot needs at least 5m').prefault('4h'),
-    idleTime: DurationSeconds.prefault('2m'),
-    project: ProjectName.optional(),
-    /** Shell text, run after the runner's own. */
-    setup: Scalar.optional(),
-    /** Node.js on the compute hosts. Left out, it is at the same path as here. */
-    nodejs: Scalar.optional(),
+    memory: SizeMiB.optional().describe(
+      "Its memory. Omitted: the batch system's default, and tasks that reserve memory are submitted directly",
+    ),
+    gpus: z.int().nonnegative().default(0).describe('Its GPUs'),
+    time: DurationSeconds.refine((seconds) => seconds >= LEAST_SECONDS, 'a pilot needs at least 5m')
+      .prefault('4h')
+      .describe('Its time limit, at least `5m`'),
+    idleTime: DurationSeconds.prefault('2m').describe('How long a pilot above `min` stays without a task'),
+    project: ProjectName.optional().describe(
+      "Keeps the pool for this site's jobs that name the project. Omitted: open to all, guests too",
+    ),
+    setup: Scalar.optional().describe(
+      "Shell text that runs before the worker, after the runner's `setup`. What it exports reaches tasks",
+    ),
+    nodejs: Scalar.optional().describe("The path of Node.js on the compute hosts. Omitted: the node's own"),
   })
   .refine(({ min, max }) => min <= max, { path: ['min'], error: 'the minimum is above the maximum' })
 export type PilotPoolConfig = z.infer<typeof PilotPool>

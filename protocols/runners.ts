@@ -6,12 +6,14 @@ import { PilotPools } from './pilots.ts'
 /** What is left out is measured on the machine. */
 const LocalRunner = z.strictObject({
   kind: z.literal('local'),
-  cpus: z.int().nonnegative().optional(),
+  cpus: z.int().nonnegative().optional().describe('CPUs for tasks. Omitted: measured, as are the next three'),
   /** MiB */
-  memory: SizeMiB.optional(),
-  /** A count, or the devices as CUDA_VISIBLE_DEVICES names them. */
-  gpus: z.union([z.int().nonnegative(), z.array(Scalar)]).optional(),
-  gpuType: Scalar.optional(),
+  memory: SizeMiB.optional().describe('Memory for tasks'),
+  gpus: z
+    .union([z.int().nonnegative(), z.array(Scalar)])
+    .optional()
+    .describe('A count, or a list of devices as `CUDA_VISIBLE_DEVICES` names them'),
+  gpuType: Scalar.optional().describe("What a job's `gpuType` must equal"),
 })
 export type LocalRunnerConfig = z.infer<typeof LocalRunner>
 
@@ -23,35 +25,56 @@ export const BatchName = Scalar.pipe(
 export const Words = z.array(Scalar, { error: 'expected a list of words, as in [sudo, -n, -u, guest]' })
 
 const BatchRunner = z.strictObject({
-  /** Tells runners of one kind apart. Left out, it is the kind. */
   name: Scalar.pipe(
     z
       .string()
       .regex(/^[a-z0-9][a-z0-9-]{0,31}$/, 'a name is up to 32 small letters, digits and dashes')
       .refine((name) => name !== 'local', '"local" names the local runner: choose another name'),
-  ).optional(),
-  account: BatchName.optional(),
-  options: Words.default([]),
-  submitPrefix: Words.default([]),
-  /** Shell text. */
-  setup: Scalar.optional(),
-  folder: Scalar.pipe(z.string().startsWith('/', 'expected a path that starts with /')).optional(),
-  maxQueued: z.int().positive().max(10_000).default(100),
-  pilots: PilotPools.default([]),
-  /** Left out, it follows how much is happening. */
-  pollEvery: DurationSeconds.optional(),
+  )
+    .optional()
+    .describe(
+      'Tells runners of one kind apart. Omitted: the kind. Keep it while the runner has jobs, or the node does not start',
+    ),
+  account: BatchName.optional().describe('A Slurm account, a Grid Engine project or an HTCondor accounting group'),
+  options: Words.default([]).describe('More arguments for `sbatch`, `qsub` or `condor_submit`'),
+  submitPrefix: Words.default([]).describe(
+    "Words that go before each of the batch system's commands, as in `[sudo, -n, -u, batch]`",
+  ),
+  setup: Scalar.optional().describe(
+    'Text for `/bin/sh`, run before each task. It must exit with 0, and what it exports reaches the task',
+  ),
+  folder: Scalar.pipe(z.string().startsWith('/', 'expected a path that starts with /'))
+    .optional()
+    .describe("Where jobs work, at the same path on every host. Omitted: inside the site's folder"),
+  maxQueued: z
+    .int()
+    .positive()
+    .max(10_000)
+    .default(100)
+    .describe('The most jobs that wait in the batch system. Further tasks wait in the node'),
+  pilots: PilotPools.default([]).describe(
+    'A pool of batch jobs that each run many tasks, or a list of pools. See docs/pilots.md',
+  ),
+  pollEvery: DurationSeconds.optional().describe(
+    'The pause between listings of the queue, and so how late starts and ends are noticed. Omitted: 2 to 10 s',
+  ),
 })
 
 const BATCH_RUNNERS = [
-  BatchRunner.extend({ kind: z.literal('slurm'), partition: BatchName.optional() }),
+  BatchRunner.extend({ kind: z.literal('slurm'), partition: BatchName.optional().describe('A Slurm partition') }),
   BatchRunner.extend({
     kind: z.literal('gridengine'),
-    partition: BatchName.optional(),
-    parallelEnvironment: BatchName.optional(),
-    memoryResource: BatchName.default('h_vmem'),
-    gpuResource: BatchName.default('gpu'),
-    /** In each host. */
-    gpus: z.int().nonnegative().optional(),
+    partition: BatchName.optional().describe('A Grid Engine queue'),
+    parallelEnvironment: BatchName.optional().describe(
+      'For tasks of several CPUs. Omitted: the first with `$pe_slots` that `qsub -w v` accepts',
+    ),
+    memoryResource: BatchName.default('h_vmem').describe(
+      'The resource by which memory is requested, per slot. `h_vmem` bounds address space',
+    ),
+    gpuResource: BatchName.default('gpu').describe(
+      'The resource by which GPUs are requested. Define it per job, not per slot',
+    ),
+    gpus: z.int().nonnegative().optional().describe('The GPUs of each host'),
   }),
   BatchRunner.extend({ kind: z.literal('htcondor') }),
 ] as const

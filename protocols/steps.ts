@@ -10,7 +10,7 @@ export const StepName = z
   .regex(/^[A-Za-z0-9][\w-]{0,99}$/, "a step's name is up to 100 letters, digits, dashes and underscores")
 
 const NeedFields = z.strictObject({
-  step: Scalar,
+  step: Scalar.describe('Its name'),
   taskByTask: z.boolean().optional().describe('Each task needs only the task in the same position, not all'),
   previousRound: z.boolean().optional().describe('Of a step that is repeated with this one. The first round has none'),
   files: z
@@ -31,8 +31,8 @@ export const Needs = z
   .max(LIMITS.stepsPerJob)
 
 const Group = z.strictObject({
-  steps: z.array(Scalar, { error: 'expected a list, as in [forecast, analyse]' }).min(1),
-  rounds: z.int().positive({ abort: true }).max(LIMITS.stepsPerJob),
+  steps: z.array(Scalar, { error: 'expected a list, as in [forecast, analyse]' }).min(1).describe('Their names'),
+  rounds: z.int().positive({ abort: true }).max(LIMITS.stepsPerJob).describe('How many times they run'),
 })
 
 export const Repeat = z.union([Group.transform((group) => [group]), z.array(Group).max(LIMITS.stepsPerJob)], {

@@ -19,10 +19,13 @@ const Inputs = z
   .default([])
 
 const PATHS = {
-  inputs: Inputs,
-  shared: Inputs.optional(),
-  datasets: z.preprocess((value) => (typeof value === 'string' ? [value] : value), JobFields.shape.datasets).optional(),
-  workdir: PlainText.min(1).optional(),
+  inputs: Inputs.describe("Files, folders, globs and addresses to copy into each task's folder. See docs/inputs.md"),
+  shared: Inputs.optional().describe('Like `inputs`, but read-only, and not copied for each task'),
+  datasets: z
+    .preprocess((value) => (typeof value === 'string' ? [value] : value), JobFields.shape.datasets)
+    .optional()
+    .describe('Folders that the site must have under these names'),
+  workdir: PlainText.min(1).optional().describe('Run in this folder, at home only, with no `inputs` or `outputs`'),
   software: z
     .preprocess(
       (value) => (typeof value === 'string' ? [value] : value),
@@ -32,19 +35,34 @@ const PATHS = {
         })
         .max(LIMITS.softwareFolders),
     )
-    .optional(),
+    .optional()
+    .describe(
+      'Environments and folders of programs to send along, or `none`. Omitted: the active environment. See docs/software.md',
+    ),
   image: z
     .union([PlainText.min(1), Image], { error: 'expected a reference to an image, or the path of one' })
-    .optional(),
-  modules: z.preprocess((value) => (typeof value === 'string' ? [value] : value), Modules).optional(),
+    .optional()
+    .describe('The container image to run in. See docs/images.md'),
+  modules: z
+    .preprocess((value) => (typeof value === 'string' ? [value] : value), Modules)
+    .optional()
+    .describe('Environment modules that the site must have. See docs/modules.md'),
 }
 
 const FileFields = JobFields.extend({
   ...PATHS,
-  steps: z.record(StepName, StepFields.extend(PATHS)).optional(),
-  deadline: notation(readDeadline).optional(),
-  budgetUsd: notation(readUsd).pipe(Usd).optional(),
-  goal: notation(readGoal).optional(),
+  steps: z
+    .record(StepName, StepFields.extend(PATHS))
+    .optional()
+    .describe('Makes the job a workflow. Each named step takes the fields of a job. See docs/workflows.md'),
+  deadline: notation(readDeadline)
+    .optional()
+    .describe('When the job should have ended. Missing it cancels nothing. See docs/deadlines.md'),
+  budgetUsd: notation(readUsd)
+    .pipe(Usd)
+    .optional()
+    .describe('The most to spend on instances, in US dollars. Omitted: nothing is rented'),
+  goal: notation(readGoal).optional().describe('`cheapest` (the default), `safest` or `fastest`'),
 })
 
 export interface JobFile {
