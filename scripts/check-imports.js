@@ -17,7 +17,7 @@ const ORDER = {
   'src/host': 'state attempts queue negotiation *',
   'src/fleet': 'state budget instances planning|pilots *',
   node: 'base documents|files remote-data|store net execution runners cloud site app',
-  'node/documents': '* batch-scripts',
+  'node/documents': '* batch-scripts drafts',
   'node/files': '* packs',
   'node/net': 'trust relay overlay',
   'node/execution': 'verdict.ts processes task-files checkpoints software isolation modules * worker probe',

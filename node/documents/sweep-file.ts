@@ -10,7 +10,7 @@ import { VariableName } from '../../protocols/notation.ts'
 import type { Parameters } from '../../src/model/jobs/parameters.ts'
 import { InputError } from '../base/errors.ts'
 import { shorten } from './issues.ts'
-import { readTextFile } from './text-file.ts'
+import { decodeText, readBytes, withUnixLines } from './text-file.ts'
 
 const DELIMITERS = [',', ';', '\t', '|']
 /** The header is looked for within this many rows that are not blank. */
@@ -22,7 +22,14 @@ interface Row {
 }
 
 export function readSweepFile(path: string, remark: (text: string) => void): Parameters[] {
-  const whole = readTextFile(path, () => remark(`${path} is not in UTF-8, and was read as Windows-1252`))
+  return readSweep(path, readBytes(path), remark)
+}
+
+/** `path` only names the bytes. */
+export function readSweep(path: string, bytes: Buffer, remark: (text: string) => void): Parameters[] {
+  const whole = withUnixLines(
+    decodeText(path, bytes, () => remark(`${path} is not in UTF-8, and was read as Windows-1252`)),
+  )
   const declared = /^"?sep=(.)"?[,;\t]*$/im.exec(whole.slice(0, whole.indexOf('\n')))
   const text = declared ? whole.slice(declared[0].length) : whole
   const rows = rowsOf(path, text, declared?.[1] ?? delimiterOf(path, text))
