@@ -125,7 +125,7 @@ test('a missing program is named, and a tree that a power cut may have emptied i
   const missing = await site.run({ command: ['/opt/env/bin/python'], software })
   expect(missing).toMatchObject({ result: 'failed', exitCode: 127, reason: expect.stringContaining('no such file') })
   const place = join(site.folder.software, software[0].tree.sha256)
-  await expect.poll(() => existsSync(join(place, 'unsynced'))).toBe(false)
+  expect(existsSync(join(place, 'unsynced'))).toBe(true)
   writeFileSync(join(place, 'root/kept'), '')
   writeFileSync(join(place, 'unsynced'), 'an earlier boot')
   expect(site.text((await run('cat /opt/env/kept', { software })).stdout)).toBe('whole')

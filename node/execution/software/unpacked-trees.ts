@@ -39,6 +39,9 @@ const CANNOT_UNPACK = 'cannot unpack the software'
 /** A build takes minutes at the most, so one that is older was cut off. */
 const ABANDONED_MS = 86_400_000
 
+/** By then the system has written most of it. At once, the sync would hold up the node's commits for the first tasks. */
+const SYNC_AFTER_MS = 60_000
+
 /** The builds of this process, by where they will appear. */
 const building = new Map<string, Promise<void>>()
 
@@ -113,7 +116,7 @@ async function build(tree: PackedTree, blobs: string, folder: string): Promise<v
     const { packs }: TreeIndex = JSON.parse(await readFile(blobPath(blobs, tree.sha256), 'utf8'))
     await unpackTree(root, packs, (pack) => readFile(blobPath(blobs, pack.sha256)))
     renameSync(draft, place)
-    sync(place).catch(() => {})
+    setTimeout(() => sync(place).catch(() => {}), SYNC_AFTER_MS).unref()
   } catch (error) {
     await removeUntrusted(draft)
     // Another of the site's processes may have built it meanwhile.
