@@ -71,7 +71,8 @@ export class HomeAccess {
   placeOnInstance(view: JobView, { instance, room, first, shapeFor }: InstanceOffer): number {
     const [home, job] = [this.#home, view as Job]
     const { self } = home.context
-    const count = Math.min(room, placeable(home, job))
+    // A retry may have taken the home, and so its instances, from the job's sites.
+    const count = job.mayRent(self) ? Math.min(room, placeable(home, job)) : 0
     let placed = 0
     for (const task of count > 0 ? bySize(home, job, count, first) : []) {
       const shape = shapeFor(task.task)
