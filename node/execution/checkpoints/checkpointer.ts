@@ -27,6 +27,8 @@ const FIRST_PAUSE_MS = 1_500
 const MID_SAVE_MS = 60_000
 /** No program ends by one of these because it has finished saving. The kernel sends SIGKILL when memory runs out. */
 const CRASH_SIGNALS = ['SIGILL', 'SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGKILL', 'SIGSEGV', 'SIGXFSZ'] as const
+/** What Python, R, Java, Julia, Go, Fortran and Rust exit with on an error that nothing catches. */
+const UNCAUGHT_ERROR_CODES = [1, 2, 101]
 
 /** How things stood when the task was warned. It was held still while this was noted. */
 export interface Warning {
@@ -64,6 +66,8 @@ export class Checkpointer {
   #sleep = new AbortController()
   #isOver = false
   #isHurried = false
+  /** Whether tries had long come to nothing when the task was stopped, as they do if it keeps a file open for good. */
+  #wasHeldUp = false
   #dueMs: number
   /** Set while tries come to nothing. */
   #dueSinceMs: number | undefined
@@ -94,6 +98,8 @@ export class Checkpointer {
 
   /** From now on every save is taken. Resolves once the present one has been, or the task can wait no longer for its warning. */
   hurry(): Promise<void> {
+    const heldUpMs = performance.now() - (this.#dueSinceMs ?? Infinity)
+    this.#wasHeldUp = this.latest === undefined && heldUpMs >= this.#source.everyMs / 2
     this.#isHurried = true
     this.#sleep.abort()
     return new Promise((resolve) => {
@@ -214,21 +220,22 @@ export class Checkpointer {
     if (wasKilled && wroteSince(warning, found))
       throw new Error('it was killed while it may have been saving: give it more --grace')
     if (isCrash(exitCode) && wroteSince(warning, found))
-      throw new Error(`it crashed with exit code ${exitCode} while it may have been saving`)
+      throw new Error(`it ended with exit code ${exitCode} while it may have been saving: exit with 0 after a save`)
     this.#assertWholeAfter(warning, found, exitCode)
     await this.#keep(await this.#copies.make(found), found)
   }
 
   /**
    * What is written after the warning comes from a process that outlived it, and so is a save that it chose to make.
-   * But one that was in mid-write may only have flushed its buffers on the way out, unless the task then reports success.
+   * But one that was in mid-save may only have flushed its buffers on the way out, whatever it exits with. So an open
+   * file counts only if the program always keeps it open, as it would a log, and then reports success.
    */
   #assertWholeAfter(warning: Warning, found: Survey, exitCode: number | undefined): void {
     const versions = [...found.files.values()]
     const wasOpen = versions.some(({ ino }) => warning.open.has(ino))
     const pausedMs = warning.atMs - found.newestMs
     const isWhole = wroteSince(warning, found)
-      ? !wasOpen || exitCode === 0
+      ? !wasOpen || (this.#wasHeldUp && exitCode === 0)
       : !wasOpen && pausedMs >= this.#neededMs(found, performance.now() - (Date.now() - warning.atMs))
     if (!isWhole) throw new Error('its files were being written when it was stopped')
   }
@@ -270,7 +277,8 @@ export class Checkpointer {
 
 /** The exit code is as a shell gives it. */
 export function isCrash(exitCode: number | undefined): boolean {
-  return CRASH_SIGNALS.some((signal) => exitCode === 128 + constants.signals[signal])
+  const bySignal = CRASH_SIGNALS.map((signal) => 128 + constants.signals[signal])
+  return [...UNCAUGHT_ERROR_CODES, ...bySignal].some((code) => code === exitCode)
 }
 
 function wroteSince(warning: Warning, { files }: Survey): boolean {

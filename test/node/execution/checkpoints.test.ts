@@ -52,14 +52,33 @@ test('a save that is cut off at the end of the grace leaves the one before in fo
   expect(savedBy(site, await moved(site, { script, ...saving(['state']), graceMs: 200 }))).toEqual({ state: 'whole' })
 })
 
-test.each(['KILL', 'SEGV'])(
-  'a save that SIG%s cuts off during the grace leaves the one before in force',
-  async (signal) => {
+test.each(['kill -s KILL $$', 'kill -s SEGV $$', 'exit 1'])(
+  'a save that `%s` cuts off during the grace leaves the one before in force',
+  async (ending) => {
     const site = await startRunner()
-    const script = `trap 'exec > state; printf half; kill -s ${signal} $$' TERM; printf whole > state; echo > "$OUT/ready"; sleep 600 & wait`
+    const script = `trap 'exec > state; printf half; ${ending}' TERM; printf whole > state; echo > "$OUT/ready"; sleep 600 & wait`
     expect(savedBy(site, await moved(site, { script, ...saving(['state']) }))).toEqual({ state: 'whole' })
   },
 )
+
+test('a save that is under way at the warning is not taken, although the program then exits with 0', async () => {
+  const site = await startRunner()
+  const script = `trap 'printf lf; exit 0' TERM; printf whole > state
+    until [ -e "$OUT/taken" ]; do sleep 0.05; done; exec > state; printf ha; echo > "$OUT/ready"; sleep 600 & wait`
+  const attempt = site.launch({ script, ...saving(['state'], 50) })
+  await expect.poll(() => site.checkpoints).toEqual([['whole']])
+  await site.run({ script: 'echo > "$OUT/taken"' })
+  await expect.poll(() => site.lines('ready')).not.toEqual([])
+  site.send([{ type: 'kill', attempt, isMove: true }])
+  expect(savedBy(site, await site.ended(attempt))).toEqual({ state: 'whole' })
+})
+
+test('a log that stays open is taken once the program has closed it and exited with 0', async () => {
+  const site = await startRunner()
+  const script = `trap 'printf last; exit 0' TERM; exec >> log; printf first,; sleep 600 & wait`
+  const outcome = await site.run({ script, timeSeconds: 1, ...saving(['log'], 50) })
+  expect(savedBy(site, outcome)).toEqual({ log: 'first,last' })
+})
 
 test('a file that is open when its task is stopped is no checkpoint, and the slice says why', async () => {
   const site = await startRunner()
