@@ -142,8 +142,11 @@ function faultAll(host: Host, worker: WorkerId, reason: string, isGivenUp: (atte
   for (const attempt of host.attempts.values()) {
     const holder = holderOf(attempt.record.state)
     if (holder?.worker !== worker) continue
+    // An evicted task will run again, so it is no more over than any other until its worker has said so.
+    const isUnwanted = holder.cancelled && holder.evicted === undefined
+    if (!isUnwanted && !isGivenUp(attempt)) continue
     if (holder.cancelled) onEnded(host, attempt, { result: 'cancelled' })
-    else if (isGivenUp(attempt)) end(host, attempt, { result: 'fault', reason })
+    else end(host, attempt, { result: 'fault', reason })
   }
 }
 

@@ -3,6 +3,7 @@
  * A host is set aside for a job when its run of setbacks is too long to be chance, given how the job does elsewhere.
  */
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
+import { permits } from '../../context/neighbours.ts'
 import { RULES } from '../../model/rules.ts'
 import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
@@ -66,11 +67,17 @@ export function reviewHosts(home: Home, job: Job): void {
   }
 }
 
-/** Counts it against a host that has started none of the job's tasks for `lostAfter`, while another has run out of them. */
+/**
+ * Counts it against a host that has started none of the job's tasks for `lostAfter`, while another has run out of them.
+ * A host on probation gets longer each time, as its inputs may simply take that long to arrive.
+ */
 export function reviewStalled(home: Home, job: Job, share: Share): void {
-  const isIdle = ({ tally, setbacks }: Share): boolean => tally.succeeded > 0 && tally.queued === 0 && setbacks === 0
+  const { self, settings } = home.context
+  const isIdle = ({ host, tally, setbacks }: Share): boolean =>
+    tally.succeeded > 0 && tally.queued === 0 && setbacks === 0 && permits(job.sites(self), host.name)
   if (![...job.shares.values()].some(isIdle)) return
-  if (recallIfStalled(home, job, share, home.context.settings.lostAfterMs)) noteSetback(home, share)
+  const patienceMs = settings.lostAfterMs * Math.max(1, 1 + share.setbacks - SUSPECT_AFTER)
+  if (recallIfStalled(home, job, share, patienceMs)) noteSetback(home, share)
 }
 
 export function recallIfStalled(home: Home, job: Job, share: Share, patienceMs: number): boolean {

@@ -12,6 +12,14 @@ test('every promise holds in 60 seeds', () => {
   expect(taskRuns).toBeGreaterThan(600)
 })
 
+test.each([
+  [1536, 'a job is retried elsewhere while its home has an instance'],
+  [4446, 'a task that must not run twice is warned on an instance that has fallen silent'],
+  [7361, 'inputs take longer to arrive than lostAfter'],
+])('every promise holds in seed %i, where %s', (seed) => {
+  expect(() => runFaults(seed)).not.toThrow()
+})
+
 test('a seed replays exactly', () => {
   const seeds = [11, 12, 13, 14, 15]
   expect(seeds.map(runFaults)).toEqual(seeds.map(runFaults))
