@@ -10,6 +10,8 @@ const Name = z.string().regex(/^[A-Za-z_]\w*$/, 'a name is letters, digits and u
 
 export const SCRIPT_SIGNALS = ['HUP', 'INT', 'QUIT', 'USR1', 'USR2', 'ALRM', 'TERM', 'CONT', 'XCPU'] as const
 
+export const SCHEDULER_NAMES = { slurm: 'Slurm', gridengine: 'Grid Engine', pbspro: 'PBS', torque: 'PBS', lsf: 'LSF' }
+
 export const BatchScript = z.object({
   /** Whose variables are set, and whose notation the patterns below are in. */
   system: z.enum(['slurm', 'gridengine']),
