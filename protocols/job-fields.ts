@@ -31,19 +31,21 @@ const SPELLINGS = [
 ] as const
 
 const CanonicalResources = z.strictObject({
-  cpus: z.int().positive().optional(),
-  memoryMiB: z.int().nonnegative().optional(),
-  gpus: z.int().nonnegative().optional(),
-  gpuType: Word.optional(),
-  diskMiB: z.int().nonnegative().optional(),
-  timeSeconds: z.number().positive().max(LIMITS.timeSeconds).optional(),
-  nodes: z.int().positive().optional(),
+  cpus: z.int().positive().optional().describe('CPUs'),
+  memoryMiB: z.int().nonnegative().optional().describe('`memory` as a number'),
+  gpus: z.int().nonnegative().optional().describe('GPUs'),
+  gpuType: Word.optional().describe('The type of GPU, as the site names it'),
+  diskMiB: z.int().nonnegative().optional().describe('`disk` as a number'),
+  timeSeconds: z.number().positive().max(LIMITS.timeSeconds).optional().describe('`time` as a number'),
+  nodes: z.int().positive().optional().describe('How many machines a task spans, on a Slurm runner'),
 })
 
 export const Resources = CanonicalResources.extend({
-  memory: SizeMiB.optional(),
-  disk: SizeMiB.optional(),
-  time: DurationSeconds.pipe(z.number().max(LIMITS.timeSeconds, 'expected at most ten years')).optional(),
+  memory: SizeMiB.optional().describe('Memory, such as `4G`'),
+  disk: SizeMiB.optional().describe('Disk space for what the task writes and prints'),
+  time: DurationSeconds.pipe(z.number().max(LIMITS.timeSeconds, 'expected at most ten years'))
+    .optional()
+    .describe('The time limit, such as `2h30m`'),
 }).transform((written, context): z.infer<typeof CanonicalResources> => {
   const { memory: _memory, disk: _disk, time: _time, ...canonical } = written
   for (const [spelled, numeric] of SPELLINGS) {
@@ -67,9 +69,9 @@ const PlatformName = z
   .transform((name) => NODE_NAMES.get(name) ?? name)
 
 const Requirements = z.strictObject({
-  os: PlatformName.optional(),
-  arch: PlatformName.optional(),
-  labels: Labels.optional(),
+  os: PlatformName.optional().describe('Such as `linux`'),
+  arch: PlatformName.optional().describe('Such as `x64` or `arm64`'),
+  labels: Labels.optional().describe("Names and values that must be among the site's `labels`"),
 })
 
 export const Placement = z.strictObject({
@@ -77,9 +79,15 @@ export const Placement = z.strictObject({
     .union([z.literal('any'), z.array(SiteName).min(1).max(LIMITS.sitesNamed)], {
       error: 'expected "any", or a list such as [lab, hpc]',
     })
-    .optional(),
-  excludeSites: z.array(SiteName).max(LIMITS.sitesNamed).optional(),
-  cloud: z.enum(['never', 'private', 'any']).optional(),
+    .optional()
+    .describe('The sites that may run it: `any`, or a list of names'),
+  excludeSites: z.array(SiteName).max(LIMITS.sitesNamed).optional().describe('Sites that may not run it'),
+  cloud: z
+    .enum(['never', 'private', 'any'])
+    .optional()
+    .describe(
+      "Whether it may run on rented instances. `private` allows only those behind the site's VPN. Omitted: `any`",
+    ),
 })
 export type Placement = z.infer<typeof Placement>
 
@@ -119,16 +127,16 @@ export type BatchSystem = z.infer<typeof BatchSystem>
 
 /** Arguments for the submit command of the home's own batch system, if it is of this kind. No other site sees them. */
 export const BatchOptions = z.strictObject({
-  system: BatchSystem,
-  options: z.array(Argument).max(LIMITS.batchOptions),
+  system: BatchSystem.describe('The options apply only to a runner of this kind'),
+  options: z.array(Argument).max(LIMITS.batchOptions).describe('The arguments'),
 })
 
 /** A time after submission, or a date and time with its zone. It stays text, so that a duration counts from submission. */
 export const Deadline = notation((text) => parseDeadline(text) && text)
 
 const AwaitedJob = z.strictObject({
-  job: JobId,
-  when: z.enum(['succeeded', 'ended', 'failed', 'started']).default('succeeded'),
+  job: JobId.describe('Its id'),
+  when: z.enum(['succeeded', 'ended', 'failed', 'started']).default('succeeded').describe('How far it must have come'),
 })
 export type AwaitedJob = z.infer<typeof AwaitedJob>
 
@@ -141,8 +149,10 @@ const After = z
   )
   .max(LIMITS.jobsAwaited)
 
-const Retries = z.int().nonnegative().max(LIMITS.retries)
-const WhenUnreachable = z.enum(['rerun', 'wait'])
+const Retries = z.int().nonnegative().max(LIMITS.retries).describe("Further attempts after a task's own failure")
+const WhenUnreachable = z
+  .enum(['rerun', 'wait'])
+  .describe('When a host stays silent: run its tasks elsewhere, or wait for it')
 
 /** What a job, or one step of it, runs. */
 const TaskFields = z.strictObject({
@@ -153,14 +163,28 @@ const TaskFields = z.strictObject({
     })
     .min(1)
     .max(LIMITS.commandArguments)
-    .optional(),
-  script: PlainText.min(1).max(LIMITS.scriptLength).optional(),
-  env: z.record(VariableName, Argument).check(atMost(LIMITS.variables)).default({}),
-  secrets: z.array(SecretName).max(LIMITS.secrets).optional(),
-  notify: Scalar.pipe(z.string().min(1).max(LIMITS.notifyLength)).optional(),
-  inputs: z.array(SpecInput).max(LIMITS.entriesPerTree).default([]),
-  outputs: z.array(OutputPattern).max(LIMITS.outputPatterns).optional(),
-  workdir: PlainText.startsWith('/', 'expected an absolute path').max(LIMITS.pathLength).optional(),
+    .optional()
+    .describe('A program and its arguments, as a list. No shell is involved'),
+  script: PlainText.min(1).max(LIMITS.scriptLength).optional().describe("A script's text, instead of `command`"),
+  env: z.record(VariableName, Argument).check(atMost(LIMITS.variables)).default({}).describe('Environment variables'),
+  secrets: z
+    .array(SecretName)
+    .max(LIMITS.secrets)
+    .optional()
+    .describe('Names of variables to take from your shell. Their values are shown nowhere'),
+  notify: Scalar.pipe(z.string().min(1).max(LIMITS.notifyLength))
+    .optional()
+    .describe("Text for the site's notify command, such as an email address"),
+  inputs: z.array(SpecInput).max(LIMITS.entriesPerTree).default([]).describe("Files to copy into each task's folder"),
+  outputs: z
+    .array(OutputPattern)
+    .max(LIMITS.outputPatterns)
+    .optional()
+    .describe('Globs of the files to bring home. Omitted: every new or changed file'),
+  workdir: PlainText.startsWith('/', 'expected an absolute path')
+    .max(LIMITS.pathLength)
+    .optional()
+    .describe('Run in this folder, at home only, with no `inputs` or `outputs`'),
   mounts: Mounts.optional().describe(
     "Absolute paths, each with the file or folder of the task's folder that appears there, writable, as in `{ /home/ann/project: . }`. One that is no input starts as an empty folder",
   ),
@@ -170,41 +194,61 @@ const TaskFields = z.strictObject({
   deliver: Deliver.optional().describe(
     "Where at home each task's outputs are written, with its user's rights, before the task counts as ended, as in `[{ to: /home/ann/project }]`",
   ),
-  datasets: z.array(DatasetName).max(LIMITS.datasets).optional(),
-  software: SoftwareList.optional(),
-  image: Image.optional(),
-  modules: Modules.optional(),
-  checkpoint: CheckpointField.optional(),
-  grace: Grace.optional(),
-  resources: Resources.default({}),
-  requires: Requirements.default({}),
-  array: notation((text) => parseArray(text) && text).optional(),
-  sweep: Sweep.optional(),
-  size: Size.optional(),
-  maxParallel: z.int().positive().optional(),
+  datasets: z
+    .array(DatasetName)
+    .max(LIMITS.datasets)
+    .optional()
+    .describe('Folders that the site must have under these names'),
+  software: SoftwareList.optional().describe('Environments and folders of programs to send along'),
+  image: Image.optional().describe('The container image to run in'),
+  modules: Modules.optional().describe('Environment modules that the site must have, loaded in this order'),
+  checkpoint: CheckpointField.optional().describe(
+    'Lets a later attempt resume from saved files. See docs/checkpoints.md',
+  ),
+  grace: Grace.optional().describe('The time from SIGTERM to SIGKILL. Omitted: 30s with `checkpoint`, else 2s'),
+  resources: Resources.default({}).describe('What each task needs'),
+  requires: Requirements.default({}).describe('What a machine must have'),
+  array: notation((text) => parseArray(text) && text)
+    .optional()
+    .describe('A task for each index: `1-1000`, `0-99:2` or `1,5,10-20`. Append `%50` to run 50 at a time'),
+  sweep: Sweep.optional().describe(
+    'Lists of values, with a task for each combination; or a row for each task, as in `[{ c: 1 }, { c: 2 }]`',
+  ),
+  size: Size.optional().describe(
+    'What a task\'s run time is proportional to: a parameter, as in `"{cells}"`, or a list of numbers',
+  ),
+  maxParallel: z.int().positive().optional().describe('How many tasks may run at once'),
   retries: Retries.optional(),
   whenUnreachable: WhenUnreachable.optional(),
-  placement: Placement.default({}),
-  batch: BatchOptions.optional(),
-  batchScript: BatchScript.omit({ name: true, indexes: true }).strict().optional(),
+  placement: Placement.default({}).describe('Where tasks may run'),
+  batch: BatchOptions.optional().describe("Arguments for the submit command of the home's own batch system"),
+  batchScript: BatchScript.omit({ name: true, indexes: true })
+    .strict()
+    .optional()
+    .describe("What `submit` makes of a batch script's directives"),
 })
 
-export const StepFields = TaskFields.extend({ needs: Needs.default([]) })
+export const StepFields = TaskFields.extend({
+  needs: Needs.default([]).describe('In a step: the steps that must succeed first, by name or with options'),
+})
 export type StepSpec = z.infer<typeof StepFields>
 
 /** The fields of a spec, before the rules that span several. Job files swap in their own `inputs`. */
 export const JobFields = z.strictObject({
-  name: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional(),
+  name: Scalar.pipe(z.string().min(1).max(LIMITS.nameLength)).optional().describe('A name to show in lists'),
   ...TaskFields.shape,
   retries: Retries.default(0),
   whenUnreachable: WhenUnreachable.default('rerun'),
-  steps: z.record(StepName, StepFields).optional(),
-  repeat: Repeat.optional(),
-  project: ProjectName.optional(),
-  after: After.optional(),
-  deadline: Deadline.optional(),
-  budgetUsd: Usd.optional(),
-  goal: Goal.optional(),
-  siteCaps: SiteCaps.optional(),
+  steps: z
+    .record(StepName, StepFields)
+    .optional()
+    .describe('Makes the job a workflow. Each named step takes the fields of a job. See docs/workflows.md'),
+  repeat: Repeat.optional().describe('Steps to repeat as a group, or a list of such groups'),
+  project: ProjectName.optional().describe('Use the pilots that the home keeps for this project'),
+  after: After.optional().describe('Jobs of the same home that must come first, by id or with options'),
+  deadline: Deadline.optional().describe('When the job should have ended. Missing it cancels nothing'),
+  budgetUsd: Usd.optional().describe('The most to spend on instances, in US dollars. Omitted: nothing is rented'),
+  goal: Goal.optional().describe('How to spend the budget. Omitted: `cheapest`. See docs/deadlines.md'),
+  siteCaps: SiteCaps.optional().describe('The most CPU time to use at each site, as in `{ hpc: 500h }`'),
 })
 export type JobFields = z.infer<typeof JobFields>

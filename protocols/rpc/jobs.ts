@@ -69,12 +69,16 @@ export type JobStatus = z.infer<typeof JobStatus>
 
 export const JOB_METHODS = {
   'job.submit': {
-    summary:
-      'Store a job. Upload its inputs first, or give https:// addresses. A repeated idempotencyKey yields the first job again.',
+    summary: 'Store a job. Upload its inputs first, or give https:// addresses.',
     access: 'user',
     params: z.strictObject({
-      spec: SubmittedSpec,
-      idempotencyKey: z.string().min(1).max(LIMITS.nameLength).optional(),
+      spec: SubmittedSpec.describe('A job spec'),
+      idempotencyKey: z
+        .string()
+        .min(1)
+        .max(LIMITS.nameLength)
+        .optional()
+        .describe('A call that repeats it yields the first job again, so it is safe to resend'),
       secrets: SecretValues.optional().describe('The value of each secret that the spec names'),
       reuse: JobId.optional().describe(
         'A job of yours. Tasks that succeeded there with the same work are not run again',
@@ -91,13 +95,19 @@ export const JOB_METHODS = {
   'job.wait': {
     summary: 'As job.get, once the job has ended or the time is up.',
     access: 'user',
-    params: ofJob.extend({ timeoutSeconds: z.number().nonnegative().max(86_400).default(60) }),
+    params: ofJob.extend({
+      timeoutSeconds: z.number().nonnegative().max(86_400).default(60).describe('How long to wait'),
+    }),
     result: JobStatus,
   },
   'job.list': {
     summary: "The caller's jobs, newest first. The owner gets every user's.",
     access: 'user',
-    params: z.strictObject({ state: State.optional(), limit: PageSize, cursor: Cursor }),
+    params: z.strictObject({
+      state: State.optional().describe('Only those in this state'),
+      limit: PageSize,
+      cursor: Cursor,
+    }),
     result: z.object({ jobs: z.array(JobStatus), nextCursor: NextCursor }),
   },
   'job.cancel': {
@@ -111,7 +121,7 @@ export const JOB_METHODS = {
       'Run the failed tasks again, then what they stopped. Other resources and sites also go to pending tasks. Logs are kept.',
     access: 'user',
     params: ofJob.extend({
-      resources: Resources.optional(),
+      resources: Resources.optional().describe('New amounts, as in a job spec'),
       secrets: SecretValues.optional().describe('An ended job needs all of its secrets again'),
       placement: Placement.omit({ cloud: true })
         .optional()
@@ -120,20 +130,24 @@ export const JOB_METHODS = {
     result: z.object({ retried: Count, remarks: Remarks.optional() }),
   },
   'job.update': {
-    summary: "Change an unfinished job's terms. A deadline counts from now, and null removes a deadline or a cap.",
+    summary: "Change an unfinished job's terms. What is omitted stays as it is.",
     access: 'user',
     params: ofJob.extend({
-      deadline: Deadline.nullable().optional(),
-      budgetUsd: Usd.optional(),
-      goal: Goal.optional(),
-      siteCaps: SiteCapChanges.optional(),
+      deadline: Deadline.nullable()
+        .optional()
+        .describe('A duration from now, or a time with its zone. Null removes it'),
+      budgetUsd: Usd.optional().describe(
+        'The new total. One below what is spent and prepaid only stops further spending',
+      ),
+      goal: Goal.optional().describe('As in a job spec'),
+      siteCaps: SiteCapChanges.optional().describe("Null lifts a site's cap, and sites that are not named keep theirs"),
     }),
     result: JobStatus.extend({ remarks: Remarks }),
   },
   'job.plan': {
     summary: 'When a job would end and what it would cost, for a few choices. Nothing is stored, uploaded or spent.',
     access: 'user',
-    params: z.strictObject({ spec: SubmittedSpec }),
+    params: z.strictObject({ spec: SubmittedSpec.describe('A job spec') }),
     result: z.object({
       taskCount: Count,
       taskSeconds: z.number().describe('For a workflow, the mean'),

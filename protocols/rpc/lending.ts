@@ -4,8 +4,11 @@ import { LIMITS } from '../limits.ts'
 import { Count, type Methods } from './method.ts'
 
 const Name = z.string().min(1).max(LIMITS.nameLength)
-const Now = z.boolean().default(false).describe('End the running ones too. They start afresh elsewhere.')
-const Party = z.strictObject({ site: Name, user: Name.optional().describe('Only this one of its users') })
+const Now = z.boolean().default(false).describe('End the running ones too. They start afresh elsewhere')
+const Party = z.strictObject({
+  site: Name.describe("The guest's site"),
+  user: Name.optional().describe('Only this one of its users'),
+})
 const Tasks = z.object({ queued: Count, running: Count }).describe("The guests' tasks that were here")
 
 export const LENDING_METHODS = {

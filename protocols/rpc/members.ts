@@ -44,16 +44,16 @@ export const MEMBER_METHODS = {
     summary: 'Make a single-use invite for a new site. Only an admin site can.',
     access: 'owner',
     params: z.strictObject({
-      name: SiteName,
+      name: SiteName.describe("The site's name"),
       admin: z.boolean().optional().describe('The new site may itself invite, renew and revoke'),
-      expiresInSeconds: z.number().positive().optional().describe('7 days, unless given'),
+      expiresInSeconds: z.number().positive().optional().describe('How long the invite can be used. Default: 7 days'),
     }),
     result: z.object({ invite: z.string(), expiresAt: Time }),
   },
   'member.revoke': {
     summary: 'Put a site out of the federation for good. Only an admin site can.',
     access: 'owner',
-    params: z.strictObject({ name: SiteName }),
+    params: z.strictObject({ name: SiteName.describe("The site's name") }),
     result: z.object({
       admitted: z.array(z.string()).describe('The members that it had admitted, which stay'),
       told: z.int().describe('How many connected sites the revocation was sent to'),
@@ -62,7 +62,7 @@ export const MEMBER_METHODS = {
   'member.renew': {
     summary: "Renew a site's certificate, even one that has expired. Only an admin site can.",
     access: 'owner',
-    params: z.strictObject({ name: SiteName }),
+    params: z.strictObject({ name: SiteName.describe("The site's name") }),
     result: z.object({ expiresAt: Time.nullable() }),
   },
   'site.leave': {

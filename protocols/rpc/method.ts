@@ -16,12 +16,21 @@ export type Methods = Record<string, Declaration>
 
 export const Count = z.int().nonnegative()
 export const Time = z.iso.datetime()
-export const Cursor = z.string().max(LIMITS.nameLength).nullish().describe('The nextCursor of the page before')
+export const Cursor = z
+  .string()
+  .max(LIMITS.nameLength)
+  .nullish()
+  .describe('The `nextCursor` of the page before, which is null on the last page')
 export const NextCursor = z.string().nullable().describe('null on the last page')
-export const PageSize = z.int().positive().max(LIMITS.tasksPerPage).default(1_000)
+export const PageSize = z
+  .int()
+  .positive()
+  .max(LIMITS.tasksPerPage)
+  .default(1_000)
+  .describe('The most entries in a page')
 export const Remarks = z.array(z.string()).describe('What may not turn out as asked, in words')
 export const History = z.array(z.object({ at: Time, type: z.string(), text: z.string() }))
-export const ofJob = z.strictObject({ jobId: JobId })
+export const ofJob = z.strictObject({ jobId: JobId.describe('The id that `job.submit` returned') })
 
 export const State = z.enum(['pending', 'queued', 'running', 'succeeded', 'failed', 'cancelled'])
 export type State = z.infer<typeof State>

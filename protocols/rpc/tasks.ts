@@ -80,7 +80,11 @@ export const TASK_METHODS = {
   'job.tasks': {
     summary: "A job's tasks, by step and index.",
     access: 'user',
-    params: ofStep.extend({ state: State.optional(), limit: PageSize, cursor: Cursor }),
+    params: ofStep.extend({
+      state: State.optional().describe('Only those in this state'),
+      limit: PageSize,
+      cursor: Cursor,
+    }),
     result: z.object({ tasks: z.array(TaskStatus), nextCursor: NextCursor }),
   },
   'job.outputs': {
@@ -155,9 +159,9 @@ export const TASK_METHODS = {
     access: 'user',
     params: ofTask.extend({
       attempt: z.int().positive().optional().describe('Default: the attempt that gave the result, else the latest'),
-      log: LogName.default('stdout'),
-      offset: Count.default(0),
-      encoding: z.enum(['utf8', 'base64']).default('utf8'),
+      log: LogName.default('stdout').describe('Which log'),
+      offset: Count.default(0).describe('The `nextOffset` of the page before'),
+      encoding: z.enum(['utf8', 'base64']).default('utf8').describe('How `text` is encoded'),
     }),
     result: z.object({
       text: z.string(),
@@ -171,14 +175,14 @@ export const TASK_METHODS = {
   'blob.missing': {
     summary: 'Which of these files must be uploaded before a job can use them.',
     access: 'user',
-    params: z.strictObject({ sha256s: z.array(Sha256).max(LIMITS.inputFilesPerJob) }),
+    params: z.strictObject({ sha256s: z.array(Sha256).max(LIMITS.inputFilesPerJob).describe('Their hashes') }),
     result: z.object({ missing: z.array(Sha256) }),
   },
   'blob.fetch': {
     summary: 'Have the node download a file, as though you had uploaded it. The answer comes once it is stored.',
     access: 'user',
     params: z.strictObject({
-      url: notation(parseWebAddress),
+      url: notation(parseWebAddress).describe('An https:// address. Presign an S3 object, as a node has no AWS keys'),
       sizeBytes: Count.optional().describe('A file of another size is refused'),
       etag: z.string().max(LIMITS.nameLength).optional().describe('A file with another ETag is refused'),
     }),

@@ -6,10 +6,10 @@ import { Count, Cursor, type Methods, NextCursor, PageSize, Time } from './metho
 const Moment = z.iso.datetime({ offset: true, error: 'expected a time with its zone, as in 2027-03-01T00:00:00Z' })
 const Name = z.string().max(LIMITS.nameLength)
 const Selection = z.strictObject({
-  since: Moment.optional(),
-  until: Moment.optional(),
-  site: Name.optional(),
-  user: Name.optional(),
+  since: Moment.optional().describe('A time with its zone, at which the period starts'),
+  until: Moment.optional().describe('Likewise, its end'),
+  site: Name.optional().describe('Only this site'),
+  user: Name.optional().describe('Only this user'),
 })
 
 export const UsageKind = z.enum(['home', 'lent', 'borrowed', 'bought'])
@@ -68,7 +68,7 @@ export const USAGE_METHODS = {
     summary: 'The audit log, oldest first. A page may be short or empty before the last.',
     access: 'owner',
     audited: false,
-    params: Selection.extend({ action: Name.optional(), limit: PageSize, cursor: Cursor }),
+    params: Selection.extend({ action: Name.optional().describe('Only this action'), limit: PageSize, cursor: Cursor }),
     result: z.object({ entries: z.array(AuditEntry), nextCursor: NextCursor }),
   },
 } as const satisfies Methods
