@@ -1,4 +1,4 @@
-/** Every bound on what users and peers may send. docs/limits.md lists them for users. */
+/** Every bound on what users and peers may send. docs/reference/limits.md lists them for users. */
 
 const KiB = 1024
 const MiB = 1024 * KiB

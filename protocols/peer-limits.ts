@@ -1,4 +1,4 @@
-/** The bounds that only other sites can meet. docs/limits.md lists them, with those of limits.ts. */
+/** The bounds that only other sites can meet. docs/reference/limits.md lists them, with those of limits.ts. */
 import { LIMITS } from './limits.ts'
 
 export const PEER_LIMITS = {

@@ -52,9 +52,7 @@ const BatchRunner = z.strictObject({
     .max(10_000)
     .default(100)
     .describe('The most jobs that wait in the batch system. Further tasks wait in the node'),
-  pilots: PilotPools.default([]).describe(
-    'A pool of batch jobs that each run many tasks, or a list of pools. See docs/pilots.md',
-  ),
+  pilots: PilotPools.default([]).describe('A pool of batch jobs that each run many tasks, or a list of pools'),
   pollEvery: DurationSeconds.optional().describe(
     'The pause between listings of the queue, and so how late starts and ends are noticed. Omitted: 2 to 10 s',
   ),

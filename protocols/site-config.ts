@@ -167,7 +167,7 @@ export const SiteConfig = z.strictObject({
         .describe('The assumed speed of a link that has not been measured'),
     })
     .prefault({})
-    .describe("The scheduler's timing. See docs/scheduling.md"),
+    .describe("The scheduler's timing. See docs/algorithms.md"),
   cloud: CloudConfig.optional().describe(
     'Lets jobs with a budget rent EC2 instances. It needs `workers`. See docs/cloud.md',
   ),

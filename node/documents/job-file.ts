@@ -49,7 +49,7 @@ const PATHS = {
     .describe('Environment modules that the site must have. See docs/modules.md'),
 }
 
-const FileFields = JobFields.extend({
+export const FileFields = JobFields.extend({
   ...PATHS,
   steps: z
     .record(StepName, StepFields.extend(PATHS))

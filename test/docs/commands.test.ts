@@ -1,26 +1,12 @@
-/** The command lines of the manual and of --help pass the real parsers, and the manual leaves out no command or flag. */
+/** The command lines of the manual and of --help pass the real parsers. */
 import type { Command } from 'commander'
 import { expect, test, vi } from 'vitest'
 import { createProgram } from '../../node/app/cli/program.ts'
-import { blocksIn, PAGES, readPage } from './manual.ts'
+import { loadCommands } from './all-commands.ts'
+import { blocksIn, PAGES } from './manual.ts'
 
-const executables = vi.hoisted(() => [] as Command[])
-vi.mock('../../node/app/cli/exit.ts', async (original) => ({
-  ...(await original<object>()),
-  runProgram: (program: Command) => executables.push(program),
-}))
-await import('../../testnet/main.ts')
-await import('../../testnet/simulator/main.ts')
-await import('../../testnet/bench/main.ts')
-const EXECUTABLES = { testnet: executables[0], simulate: executables[1], bench: executables[2] }
-
-/** Every command, by its name as it is typed. */
-function commandsOf(command: Command, name: string): [string, Command][] {
-  const own = EXECUTABLES[name] ?? command
-  const below = own.commands.flatMap((sub) => commandsOf(sub, `${name} ${sub.name()}`.trim()))
-  return name ? [[name, own], ...below] : below
-}
-const COMMANDS = new Map(commandsOf(createProgram([]), ''))
+vi.mock('../../node/app/cli/exit.ts', { spy: true })
+const { EXECUTABLES, COMMANDS } = await loadCommands()
 
 /** The arguments of each call in a shell's text. Brackets around what is optional are dropped. */
 function callsIn(text: string) {
@@ -89,13 +75,4 @@ test('a command that a sentence names exists, with its flags', () => {
   }
   const named = PAGES.flatMap(({ spans }) => spans.filter((span) => /^peerbatch [a-z]/.test(span)))
   expect(named.filter(isWrong)).toEqual([])
-})
-
-test('docs/cli.md names every command, and some page every flag', () => {
-  const words = new Set(readPage('docs/cli.md').spans.flatMap((span) => span.split(/[^a-z]+/)))
-  expect([...COMMANDS.keys()].filter((name) => !name.split(' ').every((word) => words.has(word)))).toEqual([])
-
-  const flags = new Set(PAGES.flatMap(({ text }) => text.match(/--[a-z-]+/g) ?? []))
-  const declared = [...COMMANDS].flatMap(([name, { options }]) => options.map(({ long }) => [name, long]))
-  expect(declared.filter(([, flag]) => !flags.has(flag))).toEqual([])
 })

@@ -1,20 +1,17 @@
-/** The job files and settings that the manual shows pass the real readers, and it leaves out no key or method. */
+/** The job files and settings that the manual shows pass the real readers. */
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { afterAll, expect, test } from 'vitest'
 import { parse } from 'yaml'
-import { z } from 'zod'
 import { siteFolder } from '../../node/base/site-folder.ts'
 import { readSiteConfig } from '../../node/documents/site-file.ts'
 import { readSweepFile } from '../../node/documents/sweep-file.ts'
 import { readDocument } from '../../node/documents/yaml-document.ts'
-import { JobFields } from '../../protocols/job-fields.ts'
-import { METHODS } from '../../protocols/rpc.ts'
 import { SiteConfig } from '../../protocols/site-config.ts'
 import { Scenario } from '../../testnet/simulator/scenario/schema.ts'
 import { peerbatch } from '../node/app/cli/in-process.ts'
-import { blocksIn, PAGES, ROOT, readPage } from './manual.ts'
+import { blocksIn, ROOT } from './manual.ts'
 
 const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
 afterAll(() => rmSync(dir, { recursive: true }))
@@ -71,24 +68,3 @@ const EXAMPLES = readdirSync(join(ROOT, 'examples'), { recursive: true, encoding
 test.each(EXAMPLES.filter((path) => path.endsWith('/job.yaml')))('examples/%s is accepted', (path) =>
   expectSubmittable(join(ROOT, 'examples', path)),
 )
-
-test.each([
-  ['site.yaml', SiteConfig],
-  // Nobody writes a batchScript by hand.
-  ['a job file', JobFields.omit({ batchScript: true, steps: true })],
-])('some page names every key of %s', (_, schema) => {
-  const keys = new Set<string>()
-  JSON.stringify(z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }), (key, value) => {
-    if (key === 'properties') for (const name of Object.keys(value)) keys.add(name)
-    return value
-  })
-  const code = [...PAGES.flatMap(({ spans }) => spans), ...blocksIn('yaml').map(({ code }) => code)]
-  const named = new Set(code.join(' ').split(/\W+/))
-  expect(keys.size).toBeGreaterThan(20)
-  expect([...keys].filter((key) => !named.has(key))).toEqual([])
-})
-
-test('docs/json-rpc.md has one row for each method', () => {
-  const rows = [...readPage('docs/json-rpc.md').prose.matchAll(/^\| `(\w+\.\w+)` /gm)].map(([, method]) => method)
-  expect(rows.sort()).toEqual(Object.keys(METHODS).sort())
-})

@@ -1,7 +1,8 @@
 /** The README and the pages of docs/, as the tests of the manual read them. */
-import { readdirSync, readFileSync } from 'node:fs'
+import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { globSync } from 'glob'
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url))
 
@@ -19,10 +20,7 @@ export function readPage(path: string) {
   return { path, text, prose, blocks, spans }
 }
 
-export const PAGES = [
-  'README.md',
-  ...readdirSync(join(ROOT, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
-].map(readPage)
+export const PAGES = ['README.md', ...globSync('docs/**/*.md', { cwd: ROOT }).sort()].map(readPage)
 
 export function blocksIn(...languages: string[]) {
   return PAGES.flatMap(({ blocks }) => blocks.filter(({ language }) => languages.includes(language)))

@@ -63,7 +63,7 @@ runners:
 
 export function siteTemplate(choices: SiteChoices): string {
   const { name, listen, rpc, lend, isolation, cpus, batch, scheduling, workers, cloud } = choices
-  return `# A peerbatch site. The node reads this file when it starts; docs/site-config.md describes every key.
+  return `# A peerbatch site. The node reads this file when it starts; docs/reference/config.md describes every key.
 version: ${CONFIG_VERSION}
 
 # The site's certificate holds this name, so it cannot change.
@@ -84,7 +84,7 @@ ${batch ? batchRunner(batch) : localRunner(cpus)}
 # What jobs can ask for with --require.
 # labels: { python: "3.12" }
 
-# Folders that jobs can ask for with --dataset. All who may run work here can read them. See docs/large-data.md.
+# Folders that jobs can ask for with --dataset. All who may run work here can read them. See docs/inputs.md.
 # datasets: { genomes: /data/genomes }
 
 # Who may run work here: all, none, or a list of site names.
@@ -115,7 +115,7 @@ ${setting('isolation', isolation, 'bubblewrap')}
 # data:
 #   urls: [https://example.org/data/]
 
-# What is run when a job that has --notify ends. See docs/daily-work.md.
+# What is run when a job that has --notify ends. See docs/results.md.
 # notify:
 #   command: [/usr/local/bin/tell-user]
 
