@@ -137,6 +137,10 @@ export const Deadline = notation((text) => parseDeadline(text) && text)
 const AwaitedJob = z.strictObject({
   job: JobId.describe('Its id'),
   when: z.enum(['succeeded', 'ended', 'failed', 'started']).default('succeeded').describe('How far it must have come'),
+  taskByTask: z
+    .boolean()
+    .optional()
+    .describe('With succeeded or ended: each task of an array waits only for the task that has its index'),
 })
 export type AwaitedJob = z.infer<typeof AwaitedJob>
 

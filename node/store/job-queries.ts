@@ -5,9 +5,11 @@ import type { JobId } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import { treeOf } from '../../protocols/outcome.ts'
 import type { State } from '../../protocols/rpc.ts'
+import { indexesOf } from '../../src/model/jobs/parameters.ts'
 import type { InstanceRecord } from '../../src/model/records/fleet.ts'
 import type { HistoryRecord } from '../../src/model/records/history.ts'
 import type {
+  EarlierJob,
   EndedTask,
   JobProgress,
   JobRecord,
@@ -97,8 +99,11 @@ export class JobQueries {
   }
 
   /** Of the jobs that a spec comes after, those that have not been deleted. */
-  awaitedBy({ after = [] }: JobSpec): JobProgress[] {
-    return after.flatMap(({ job }) => this.summary(job)?.progress ?? [])
+  awaitedBy({ after = [] }: JobSpec): EarlierJob[] {
+    return after.flatMap(({ job, taskByTask }) => {
+      const progress = this.summary(job)?.progress
+      return progress ? { ...progress, indexes: taskByTask ? indexesOf(this.recentSpec(job)) : undefined } : []
+    })
   }
 
   /** A workflow's stages that have opened, or are blocked. */

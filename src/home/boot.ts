@@ -31,7 +31,7 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
     home.jobs.set(job.record.id, job)
     for (const task of tasks) {
       job.tasks.set(task.task, task)
-      if (job.kind === 'stage') job.taskNeeds?.load(task)
+      job.taskNeeds?.load(task)
       if (isPlaceable(task)) job.waiting.add(task)
       for (const attempt of task.open) attempts.push({ job, task, attempt, link: home.linkTo(attempt.host) })
     }
@@ -41,6 +41,7 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
     // The first release did not store it.
     if (hasRun(job.progress)) job.progress.startedMs ??= job.record.submittedMs
     if (job.kind !== 'stage') registerWaiter(home, job)
+    if (job.kind === 'plain' && job.taskNeeds) home.changed.add(job)
   }
   attempts.sort((a, b) => a.attempt.placement - b.attempt.placement)
   for (const { job, task, attempt, link } of attempts) {

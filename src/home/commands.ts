@@ -8,9 +8,9 @@ import type { Event } from '../model/events.ts'
 import { withResources } from '../model/jobs/batch-script.ts'
 import { changedCaps } from '../model/jobs/placement-change.ts'
 import type { JobEvent } from '../model/records/history.ts'
-import type { ReusedTasks } from '../model/records/home.ts'
+import type { EarlierJob, ReusedTasks } from '../model/records/home.ts'
 import { freshProgress, hasEnded, type JobProgress, type JobRecord, type StoredJob } from '../model/records/home.ts'
-import { awaitJobs, type Unmet } from './job-dependencies.ts'
+import { awaitJobs, followAgain, noteFollowed, type Unmet } from './job-dependencies.ts'
 import { recall } from './placement/failing-hosts.ts'
 import { reconsiderSites, relocated } from './placement/retry-sites.ts'
 import { beginSearch } from './placement/search.ts'
@@ -21,7 +21,8 @@ import { type Job, PlainJob, type Submitted } from './state/job.ts'
 import { attemptsOfTask, close, conclude, reopen } from './state/task-states.ts'
 import { cancelUnopened, loadWorkflow, retryWorkflow } from './workflow/commands.ts'
 
-export function submit(home: Home, record: JobRecord, earlier: JobProgress[] = [], reused: ReusedTasks[] = []): void {
+export function submit(home: Home, record: JobRecord, earlier: EarlierJob[] = [], reused: ReusedTasks[] = []): void {
+  noteFollowed(record, earlier)
   const job = load(home, record)
   home.context.effects.write({ kind: 'job', record })
   home.note(job, { type: 'submitted', tasks: job.unfinished })
@@ -75,7 +76,7 @@ export function cancelUnmet(home: Home, unmet: Unmet): void {
 }
 
 /** Has a job wait again that was cancelled for want of another. None of its tasks has been touched. */
-function awaitAgain(home: Home, { record, progress }: StoredJob, earlier: JobProgress[]): void {
+function awaitAgain(home: Home, { record, progress }: StoredJob, earlier: EarlierJob[]): void {
   const { counts, stages, historyLength } = progress
   const job = load(home, record, { ...freshProgress(record.id, counts.cancelled), stages, historyLength })
   home.note(job, { type: 'retried', tasks: counts.cancelled })
@@ -100,6 +101,7 @@ export function retry(home: Home, event: Event & { type: 'retry' }): void {
     job.progress.startedMs = startedMs + home.context.nowMs - endedMs
   job.progress.held = job.progress.firstFailure = job.progress.endedMs = undefined
   reconsiderSites(home, job, placement)
+  if (job.kind === 'plain') followAgain(home, job, earlier)
   const { failed, cancelled } = job.progress.counts
   for (const task of stored.tasks) reopen(home, job, job.tasks.get(task.task) ?? task)
   if (!event.continues) home.note(job, { type: 'retried', tasks: failed + cancelled })

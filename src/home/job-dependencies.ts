@@ -3,9 +3,10 @@
 import type { JobId } from '../../protocols/ids.ts'
 import type { AwaitedJob } from '../../protocols/job-fields.ts'
 import { addTo } from '../model/collections/multimap.ts'
-import { hasEnded, hasRun, type JobProgress, jobState } from '../model/records/home.ts'
+import { indexesOf } from '../model/jobs/parameters.ts'
+import { type EarlierJob, hasEnded, hasRun, type JobProgress, type JobRecord, jobState } from '../model/records/home.ts'
 import type { Home } from './state/home.ts'
-import type { Submitted } from './state/job.ts'
+import type { PlainJob, Submitted } from './state/job.ts'
 
 /** The waiters whose turn will never come, each with the reason. */
 export type Unmet = Map<Submitted, string>
@@ -36,6 +37,53 @@ export function registerWaiter(home: Home, waiter: Submitted): void {
   for (const { job, when } of waiter.progress.awaiting ?? []) {
     addTo(when === 'started' ? home.awaitingStart : home.awaitingEnd, job, waiter)
   }
+  if (waiter.kind !== 'plain' || waiter.progress.endedMs !== undefined) return
+  for (const { job } of waiter.progress.following ?? []) addTo(home.followers, job, waiter)
+}
+
+/** Only an array can follow another task by task. Any other job waits for the whole, or is waited for whole. */
+export function noteFollowed(record: JobRecord, earlier: EarlierJob[]): void {
+  const followed = earlier.flatMap(({ id, indexes }): [JobId, string][] =>
+    indexes && record.spec.after?.some((awaited) => awaited.job === id && isByTask(awaited)) ? [[id, indexes]] : [],
+  )
+  if (followed.length > 0 && indexesOf(record.spec)) record.followed = followed
+}
+
+function isByTask({ taskByTask, when }: AwaitedJob): boolean {
+  return taskByTask === true && (when === 'succeeded' || when === 'ended')
+}
+
+export function stopFollowing(home: Home, follower: PlainJob, ids: Iterable<JobId> = follower.followed.keys()): void {
+  for (const id of ids) {
+    const followers = home.followers.get(id)
+    followers?.delete(follower)
+    if (followers?.size === 0) home.followers.delete(id)
+  }
+}
+
+/** For a job that starts to follow others, or is retried: they may have ended while it was not told. */
+export function followAgain(home: Home, follower: PlainJob, earlier: JobProgress[]): void {
+  for (const { job: id } of follower.progress.following ?? []) {
+    addTo(home.followers, id, follower)
+    const progress = home.submitted(id)?.progress ?? earlier.find((job) => job.id === id)
+    if (progress?.endedMs !== undefined) onFollowedEnded(home, follower, progress)
+  }
+}
+
+/** A condition that the whole job meets is met for every task, even after that job has been deleted. */
+function onFollowedEnded(home: Home, follower: PlainJob, progress: JobProgress): void {
+  const { following = [] } = follower.progress
+  const left = following.filter((awaited) => awaited.job !== progress.id || !holds(awaited, progress))
+  for (const task of follower.tasks.values()) follower.taskNeeds?.recheck(task)
+  if (left.length === following.length) return
+  follower.progress.following = left.length > 0 ? left : undefined
+  if (!left.some(({ job }) => job === progress.id)) stopFollowing(home, follower, [progress.id])
+  home.note(follower, {
+    type: 'awaited',
+    job: progress.id,
+    left: left.length + (follower.progress.awaiting?.length ?? 0),
+  })
+  home.wake(follower)
 }
 
 /** `earlier` has the stored progress of the jobs that it names. One that is no longer there has been deleted. */
@@ -43,8 +91,13 @@ export function awaitJobs(home: Home, waiter: Submitted, earlier: JobProgress[])
   const { after = [] } = waiter.record.spec
   const unmet: Unmet = new Map()
   if (after.length === 0) return unmet
-  waiter.progress.awaiting = after
-  for (const id of new Set(after.map(({ job }) => job))) {
+  const isFollowed = (awaited: AwaitedJob): boolean =>
+    waiter.kind === 'plain' && isByTask(awaited) && waiter.followed.has(awaited.job)
+  const [following, whole] = [after.filter(isFollowed), after.filter((awaited) => !isFollowed(awaited))]
+  waiter.progress.following = following.length > 0 ? following : undefined
+  waiter.progress.awaiting = whole.length > 0 ? whole : undefined
+  if (waiter.kind === 'plain') followAgain(home, waiter, earlier)
+  for (const id of new Set(whole.map(({ job }) => job))) {
     const progress = home.submitted(id)?.progress ?? earlier.find((job) => job.id === id)
     checkCondition(home, waiter, id, progress, unmet)
   }
@@ -63,6 +116,7 @@ export function tellWaiters(home: Home, progress: JobProgress): Unmet {
   const isOver = hasEnded(jobState(progress))
   if (isOver || hasRun(progress)) tell(home.awaitingStart)
   if (isOver) tell(home.awaitingEnd)
+  if (isOver) for (const follower of home.followers.get(id) ?? []) onFollowedEnded(home, follower, progress)
   return unmet
 }
 

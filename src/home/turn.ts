@@ -4,7 +4,8 @@ import { pages } from '../model/collections/paging.ts'
 import { hasEnded, type JobProgress, jobState } from '../model/records/home.ts'
 import { RULES } from '../model/rules.ts'
 import { cancelUnmet } from './commands.ts'
-import { tellWaiters } from './job-dependencies.ts'
+import { readyFollowingTasks } from './following-arrays.ts'
+import { stopFollowing, tellWaiters } from './job-dependencies.ts'
 import { reviewHosts } from './placement/failing-hosts.ts'
 import { reviewObjectives } from './placement/objectives.ts'
 import { placeable } from './placement/place.ts'
@@ -51,6 +52,11 @@ function takeChanges(home: Home): void {
     stored.push(workflow.progress)
   }
   for (const progress of stored) cancelUnmet(home, tellWaiters(home, progress))
+  for (const { id } of stored) {
+    const job = home.jobs.get(id)
+    if (job?.kind === 'plain') readyFollowingTasks(home, job)
+    for (const follower of home.followers.get(id) ?? []) readyFollowingTasks(home, follower)
+  }
 }
 
 function store(home: Home, job: Job): void {
@@ -66,6 +72,7 @@ function store(home: Home, job: Job): void {
     job.search.rest?.cancel()
     home.blockedJobs.leave(job)
     home.searching.delete(job)
+    if (job.kind === 'plain') stopFollowing(home, job)
     home.note(job, { type: 'ended', state })
   }
   if (job.kind === 'stage') onStageChanged(home, job)

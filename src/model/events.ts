@@ -9,7 +9,7 @@ import type { Outcome } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Load, Machine, ModuleCatalog } from '../../protocols/worker.ts'
 import type { SiteChoice } from './jobs/placement-change.ts'
-import type { EndedTask, JobProgress, JobRecord, ReusedTasks, StoredJob } from './records/home.ts'
+import type { EarlierJob, EndedTask, JobRecord, ReusedTasks, StoredJob } from './records/home.ts'
 import type { Bar } from './records/host.ts'
 
 export interface TransferFailure {
@@ -27,7 +27,7 @@ export interface LinkMeasures {
 
 export type Event =
   /** `earlier` is the stored progress of the jobs that it comes after. */
-  | { type: 'submit'; job: JobRecord; earlier?: JobProgress[]; reused?: ReusedTasks[] }
+  | { type: 'submit'; job: JobRecord; earlier?: EarlierJob[]; reused?: ReusedTasks[] }
   | { type: 'cancel'; job: JobId }
   /** Ended tasks are not in memory, so the event brings the job with its failed ones, or a page of them. */
   | {
@@ -35,7 +35,7 @@ export type Event =
       job: StoredJob
       resources?: Resources
       placement?: SiteChoice
-      earlier?: JobProgress[]
+      earlier?: EarlierJob[]
       /** It brings a further page of the same retry. */
       continues?: boolean
     }

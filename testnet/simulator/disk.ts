@@ -4,12 +4,13 @@ import { type JobId, jobOf } from '../../protocols/ids.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import { treeOf } from '../../protocols/outcome.ts'
 import type { Snapshot, Write } from '../../src/model/effects.ts'
+import { indexesOf } from '../../src/model/jobs/parameters.ts'
 import type { InstanceRecord } from '../../src/model/records/fleet.ts'
 import type { HistoryRecord } from '../../src/model/records/history.ts'
+import type { EarlierJob } from '../../src/model/records/home.ts'
 import {
   type EndedTask,
   hasEnded,
-  type JobProgress,
   type ResultRecord,
   type StoredJob,
   type TaskRange,
@@ -110,8 +111,11 @@ export class Disk {
     return job && { ...stopped(job), stages: job.stages?.map(stopped) }
   }
 
-  awaitedBy({ after = [] }: JobSpec): JobProgress[] {
-    return after.flatMap(({ job }) => JSON.parse(this.#tables.jobs.get(job)?.progress || '[]'))
+  awaitedBy({ after = [] }: JobSpec): EarlierJob[] {
+    return after.flatMap(({ job }) => {
+      const stored = this.#tables.jobs.get(job)
+      return stored ? { ...JSON.parse(stored.progress), indexes: indexesOf(JSON.parse(stored.record).spec) } : []
+    })
   }
 
   endedTasks({ job, from, count }: TaskRange): EndedTask[] {

@@ -12,7 +12,7 @@ import type { EndedTask, LinkRecord } from '../../model/records/home.ts'
 import { ArrivalBatching } from './arrival-batching.ts'
 import { BlockedJobs } from './blocked-jobs.ts'
 import type { Link } from './host-link.ts'
-import type { Job, Submitted, WorkflowQueue } from './job.ts'
+import type { Job, PlainJob, Submitted, WorkflowQueue } from './job.ts'
 import { PendingDeletions } from './pending-deletions.ts'
 import { RunTimes } from './run-times.ts'
 import type { Workflow } from './workflow.ts'
@@ -35,6 +35,8 @@ export class Home {
   /** Jobs that come after others, by the job whose start or whose end they await. */
   readonly awaitingStart = new Map<JobId, Set<Submitted>>()
   readonly awaitingEnd = new Map<JobId, Set<Submitted>>()
+  /** Arrays that come after others task by task, by the job that they follow. */
+  readonly followers = new Map<JobId, Set<PlainJob>>()
   /** Stages that have opened in this turn, and jobs whose wait is over. The fleet has yet to hear of them. */
   readonly released: Job[] = []
   /** By ticket, what to do with the tasks that are being read from disk. */

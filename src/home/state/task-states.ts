@@ -90,6 +90,10 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
   }
   task.awaits = undefined
   become(home, job, task, state, site)
+  for (const follower of home.followers.get(job.record.id) ?? []) {
+    const position = follower.list.positionOf(job.list.indexOf(task.task))
+    if (position !== undefined) follower.taskNeeds?.recheck(follower.tasks.get(position))
+  }
   if (job.kind !== 'stage') return
   for (const follower of job.followers()) follower.taskNeeds?.recheck(follower.tasks.get(task.task))
 }
@@ -103,6 +107,7 @@ export function reopen(home: Home, job: Job, task: TaskRecord): void {
   task.cannotStart = task.ranMs = task.usage = undefined
   job.tasks.set(task.task, task)
   if (job.kind === 'stage' && !task.inputs) job.taskNeeds?.await(task)
+  if (job.progress.following && task.state === 'cancelled') job.taskNeeds?.await(task)
   become(home, job, task, 'pending', undefined)
 }
 
@@ -117,7 +122,7 @@ function become(home: Home, job: Job, task: TaskRecord, state: State, site: stri
   if (isPlaceable(task)) job.waiting.add(task)
   if (!isLive(task)) {
     job.tasks.delete(task.task)
-    if (job.kind === 'stage') job.taskNeeds?.forget(task)
+    job.taskNeeds?.forget(task)
   }
   home.context.effects.write({ kind: 'task', record: task })
   home.changed.add(job)

@@ -55,6 +55,12 @@ export class TaskList {
   }
 }
 
+/** In an array's notation. Undefined for a workflow, and for a job that is neither an array nor a sweep. */
+export function indexesOf(spec: JobSpec | undefined): string | undefined {
+  if (!spec || spec.steps) return undefined
+  return spec.array ?? (spec.sweep && `0-${countTasks(spec) - 1}`)
+}
+
 /**
  * Replaces `{index}` and each `{NAME}` in one pass, and `{{NAME}}` with `{NAME}`. Other braces stay as typed, and so
  * do braces in the values.

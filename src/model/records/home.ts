@@ -29,6 +29,8 @@ export interface JobRecord extends HomePaths {
   inputBytes: Record<Sha256, number>
   submittedMs: number
   deadlineMs?: number
+  /** The indexes of the arrays that it comes after task by task. */
+  followed?: [job: JobId, indexes: string][]
 }
 
 /** Ends the name of the tally for tasks that the fleet placed on the home's instances. */
@@ -76,6 +78,8 @@ export interface JobProgress {
   /** The jobs that it comes after, as far as they are still awaited; and when the last of them let it go. */
   awaiting?: AwaitedJob[]
   releasedMs?: number
+  /** Those that it comes after task by task, until the whole of one has come far enough. */
+  following?: AwaitedJob[]
   cancelled?: boolean
   /** Why it was cancelled, if that was for want of something that it needs. A retry can undo this. */
   unmet?: string
@@ -108,6 +112,12 @@ export interface JobProgress {
   startedMs?: number
   expectedEndMs?: number
   endedMs?: number
+}
+
+/** A job that another comes after. */
+export interface EarlierJob extends JobProgress {
+  /** Given for an array or a sweep that is awaited task by task. */
+  indexes?: string
 }
 
 /** An attempt that its host may still hold. */

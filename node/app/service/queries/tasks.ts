@@ -87,7 +87,10 @@ function reasonOf(
   { stage, obstacle, progress, hasOpened }: TaskGroup,
 ): string | undefined {
   if (state !== 'pending') return progress.unmet ? obstacle : hasOpened ? reason : obstacle
-  const followed = stage?.needs.filter((need) => need.taskByTask).map((need) => nameOf(need.stage)) ?? []
+  const followed =
+    stage?.needs.filter((need) => need.taskByTask).map((need) => nameOf(need.stage)) ??
+    progress.following?.map((awaited) => `job ${awaited.job}`) ??
+    []
   const isFollowing = hasOpened && followed.length > 0 && (awaits || !job)
   return obstacle ?? reason ?? (isFollowing ? `waiting for its task in ${followed.join(' and ')}` : undefined)
 }
