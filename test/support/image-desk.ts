@@ -12,7 +12,7 @@ import {
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { expect, onTestFinished, vi } from 'vitest'
-import { type ImageOptions, obtainImage } from '../../node/app/cli/software/images/obtain-image.ts'
+import { type ImageOptions, obtainImage } from '../../node/app/software/images/obtain-image.ts'
 import { buildImage, file, type Member, ociMembers, tarOf } from './image-files.ts'
 
 /** The least that an image must have. `contentsOf` leaves it out. */
@@ -29,7 +29,7 @@ export function newDesk() {
   const cache = join(dir, 'cache')
   const cached = () => (existsSync(cache) ? readdirSync(cache).sort() : [])
   const obtain = (reference: string, options: Partial<ImageOptions> = {}) =>
-    obtainImage(reference, { folder: dir, cache, onProgress() {}, ...options })
+    obtainImage(reference, { folder: dir, cache, onProgress() {}, onRemark() {}, ...options })
   let files = 0
   function write(bytes: Buffer | string, name = `image${files++}.tar`) {
     writeFileSync(join(dir, name), bytes)

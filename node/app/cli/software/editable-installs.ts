@@ -5,10 +5,10 @@
 import { basename, dirname, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { orElse } from '../../../base/errors.ts'
-import { kindOf } from './environments.ts'
-import { isFile, isFolder, isInside, isSiteFolder, namesOf, realPathOf, textOf } from './optional-files.ts'
+import { kindOf } from '../../software/environments.ts'
+import { isFile, isFolder, isInside, isSiteFolder, namesOf, realPathOf, textOf } from '../../software/optional-files.ts'
+import type { Filter, Selection } from '../../software/selection.ts'
 import { isPackage, MODULE_FILE, modulesUnder } from './python-imports.ts'
-import type { Filter, Selection } from './selection.ts'
 
 const ROLE = 'an editable install'
 const IDENTIFIER = /^[\p{L}_][\p{L}\w]*$/u

@@ -7,10 +7,10 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { InputError } from '../../../base/errors.ts'
 import { decodeText, readBytes } from '../../../documents/text-file.ts'
 import { lockFolder, lockHolder } from '../../../execution/processes/folder-lock.ts'
+import { kindOf } from '../../software/environments.ts'
+import { isFile, namesOf, textOf } from '../../software/optional-files.ts'
 import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
-import { kindOf } from './environments.ts'
-import { isFile, namesOf, textOf } from './optional-files.ts'
 import { hashOf, userCache } from './user-cache.ts'
 
 const PROGRAMS = ['conda', 'mamba', 'micromamba']

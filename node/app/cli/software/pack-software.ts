@@ -102,10 +102,10 @@ export class ListedSoftware {
     const key = JSON.stringify([folder, value])
     const known = this.#images.get(key)
     if (known) return known
-    const { obtainImage } = await import('./images/obtain-image.ts')
+    const { obtainImage } = await import('../../software/images/obtain-image.ts')
     const { root, variables, arch } = await interruptibly('nothing was submitted', (signal) =>
       withProgress(`reading ${value}`, (onProgress) =>
-        obtainImage(withHome(value), { folder, cache: userCache('images'), signal, onProgress }),
+        obtainImage(withHome(value), { folder, cache: userCache('images'), signal, onProgress, onRemark: note }),
       ),
     )
     const image = { name: value, variables, arch, listing: { ...listingOf(root, { place }), name: value } }

@@ -3,10 +3,10 @@ import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { basename, dirname, join, resolve } from 'node:path'
 import { InputError } from '../../../base/errors.ts'
+import { kindOf } from '../../software/environments.ts'
+import { isFile, isFolder, isInside, namesOf, realPathOf, textOf } from '../../software/optional-files.ts'
+import type { Filter, Selection } from '../../software/selection.ts'
 import { selectEditableInstalls } from './editable-installs.ts'
-import { kindOf } from './environments.ts'
-import { isFile, isFolder, isInside, namesOf, realPathOf, textOf } from './optional-files.ts'
-import type { Filter, Selection } from './selection.ts'
 
 const LIBS = ['lib', 'lib64']
 /** As in python3.12, python3.13t or pypy3.10. */

@@ -10,8 +10,8 @@ import {
 } from '../../../documents/drafts/input-listing.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import type { RemoteFile } from '../../../remote-data/downloader.ts'
+import { isFile as isRegularFile, isSiteFolder } from '../../software/optional-files.ts'
 import { withHome } from '../home-path.ts'
-import { isFile as isRegularFile, isSiteFolder } from '../software/optional-files.ts'
 import { localTree } from './local-tree.ts'
 
 export { namesAddress } from '../../../documents/drafts/input-listing.ts'

@@ -1,7 +1,7 @@
 /** The scratch folder in which one image is built, with the count of what has been put there. */
 import { join } from 'node:path'
-import { LIMITS } from '../../../../../protocols/limits.ts'
-import { formatSize } from '../../../../../protocols/units.ts'
+import { LIMITS } from '../../../../protocols/limits.ts'
+import { formatSize } from '../../../../protocols/units.ts'
 import { ImageError } from './image-error.ts'
 
 export class Workspace {

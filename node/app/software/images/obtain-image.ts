@@ -2,10 +2,9 @@
 import { mkdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { globSync } from 'glob'
-import { VariableName } from '../../../../../protocols/notation.ts'
-import { ActionError, errorCode, errorMessage, InputError, isDiskFull } from '../../../../base/errors.ts'
-import { firstFew, printable } from '../../../wording/text.ts'
-import { note } from '../../output.ts'
+import { VariableName } from '../../../../protocols/notation.ts'
+import { ActionError, errorCode, errorMessage, InputError, isDiskFull } from '../../../base/errors.ts'
+import { firstFew, printable } from '../../wording/text.ts'
 import type { UnpackedImage } from './flatten.ts'
 import { ImageCache } from './image-cache.ts'
 import { ImageError } from './image-error.ts'
@@ -19,6 +18,8 @@ export interface LocalImage {
   /** A folder in the cache, which never changes. Its links are the image's own, and must not be followed here. */
   root: string
   variables: Record<string, string>
+  /** Its WORKDIR. */
+  workdir?: string
   /** Node's name: x64, arm64 */
   arch: string
 }
@@ -30,29 +31,33 @@ export interface ImageOptions {
   cache: string
   /** This machine's, unless given. */
   arch?: string
+  /** Use none of this account's logins. */
+  isAnonymous?: boolean
   /** Ends the work, and removes what there is of it. */
   signal?: AbortSignal
   /** Is not called for an image that the cache has. */
   onProgress(doneBytes: number, totalBytes: number): void
+  onRemark(text: string): void
 }
 
 interface Request {
   cache: ImageCache
   arch: string
+  isAnonymous?: boolean
   signal: AbortSignal
   progress: Progress
 }
 
 export async function obtainImage(reference: string, options: ImageOptions): Promise<LocalImage> {
-  const { arch = process.arch, signal = new AbortController().signal } = options
+  const { arch = process.arch, isAnonymous, signal = new AbortController().signal } = options
   const cache = new ImageCache(options.cache)
   const progress = new Progress((done, total) => options.onProgress(Math.min(Math.round(done), total), total))
-  const request = { cache, arch, signal, progress }
+  const request = { cache, arch, isAnonymous, signal, progress }
   try {
     const source = parseReference(reference, options.folder)
     const image = await (source.kind === 'file' ? fromFile(source, request) : fromRegistry(source, request))
     await cache.removeUnused()
-    return { ...image, variables: usableVariables(image.variables, reference) }
+    return { ...image, variables: usableVariables(image.variables, reference, options) }
   } catch (error) {
     signal.throwIfAborted()
     const failure = (cause: string): string => printable(`cannot use the image ${reference}: ${cause}`)
@@ -65,10 +70,14 @@ export async function obtainImage(reference: string, options: ImageOptions): Pro
 }
 
 /** Docker takes names such as `discovery.type`, which a shell cannot set, and so no job. */
-function usableVariables(variables: Record<string, string>, reference: string): Record<string, string> {
+function usableVariables(
+  variables: Record<string, string>,
+  reference: string,
+  { onRemark }: ImageOptions,
+): Record<string, string> {
   const unusable = Object.keys(variables).filter((name) => !VariableName.safeParse(name).success)
   if (unusable.length > 0) {
-    note(
+    onRemark(
       printable(`these variables of ${reference} are left out, as a shell cannot set them: ${firstFew(unusable, 5)}`),
     )
   }
@@ -76,13 +85,13 @@ function usableVariables(variables: Record<string, string>, reference: string): 
 }
 
 async function fromRegistry(source: RegistryReference, request: Request): Promise<LocalImage> {
-  const { cache, arch, signal, progress } = request
+  const { cache, arch, isAnonymous, signal, progress } = request
   const [{ RegistryClient }, { pull, resolveManifest }] = await Promise.all([
     import('./registry-client.ts'),
     import('./pull.ts'),
   ])
   signal.throwIfAborted()
-  const client = new RegistryClient(source)
+  const client = new RegistryClient(source, { isAnonymous })
   const close = (): Promise<void> => client.close()
   signal.addEventListener('abort', close)
   try {
@@ -132,7 +141,7 @@ function statOf(path: string): string[] {
 }
 
 async function publish(
-  { tree, readVariables }: UnpackedImage,
+  { tree, workdir, readVariables }: UnpackedImage,
   digest: string,
   workspace: Workspace,
   { cache, arch }: Request,
@@ -147,5 +156,5 @@ async function publish(
   mkdirSync(built, { mode: 0o700 })
   const root = join(built, 'root')
   tree.write(root)
-  return cache.publish(built, digest, { variables: await readVariables(root), arch })
+  return cache.publish(built, digest, { variables: await readVariables(root), workdir, arch })
 }

@@ -3,7 +3,7 @@ import { closeSync, openSync, writeFileSync } from 'node:fs'
 import { posix } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import { extract, type Headers } from 'tar-stream'
-import { errorMessage } from '../../../../base/errors.ts'
+import { errorMessage } from '../../../base/errors.ts'
 import { ImageError } from './image-error.ts'
 import type { SizeCount, Workspace } from './workspace.ts'
 

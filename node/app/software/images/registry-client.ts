@@ -1,10 +1,11 @@
 /** Reads one repository of a registry, and logs in when it is asked to. */
 import { setTimeout } from 'node:timers/promises'
 import { z } from 'zod'
-import { errorCode, errorMessage, orElse } from '../../../../base/errors.ts'
+import { errorCode, errorMessage, orElse } from '../../../base/errors.ts'
+import { DIGEST } from './digest.ts'
 import { ImageError } from './image-error.ts'
 import { DOCKER_HUB, type RegistryReference } from './reference.ts'
-import { type Answer, isLoopback, RegistryHttp, readBody } from './registry-http.ts'
+import { type Answer, isLoopback, type Question, RegistryHttp, readBody } from './registry-http.ts'
 import { type FoundLogin, findLogin } from './registry-login.ts'
 
 /** For how long a registry may send nothing. */
@@ -36,16 +37,26 @@ export class RegistryClient {
   #authorization: string | undefined
   #hasAnswered = false
 
-  constructor(reference: RegistryReference, stallMs = STALL_MS) {
+  constructor(reference: RegistryReference, { stallMs = STALL_MS, isAnonymous = false } = {}) {
     const host = reference.registry === DOCKER_HUB ? 'registry-1.docker.io' : reference.registry
     this.#reference = reference
     this.#base = new URL(`https://${host}/v2/${reference.repository}/`)
     this.#http = new RegistryHttp(this.#base, stallMs)
     this.#stallMs = stallMs
+    if (isAnonymous) this.#found = { remark: "a node's logins are for its owner alone" }
   }
 
   manifest(version: string): Promise<Buffer> {
     return this.#get(`manifests/${version}`, readBody)
+  }
+
+  /** The digest that a tag stands for now, if the registry tells. Docker Hub does not count this as a pull. */
+  digestOf(version: string): Promise<string | undefined> {
+    const read = async ({ body, headers }: Answer): Promise<string | undefined> => {
+      await body.dump()
+      return DIGEST.exec(String(headers['docker-content-digest']))?.[0]
+    }
+    return this.#get(`manifests/${version}`, read, 'HEAD')
   }
 
   /** `read` is called again if the connection breaks. */
@@ -57,15 +68,15 @@ export class RegistryClient {
     return this.#http.close()
   }
 
-  async #get<T>(path: string, read: (answer: Answer) => Promise<T>): Promise<T> {
+  async #get<T>(path: string, read: (answer: Answer) => Promise<T>, method?: Question['method']): Promise<T> {
     for (let tries = 0; ; tries++) {
       try {
-        let answer = await this.#ask(path)
+        let answer = await this.#ask(path, method)
         // A token lasts only minutes, so any request may be the one that needs a new one.
         if (answer.statusCode === 401 && answer.url.origin === this.#base.origin) {
           await answer.body.dump()
           await this.#logIn(String(answer.headers['www-authenticate'] ?? ''))
-          answer = await this.#ask(path)
+          answer = await this.#ask(path, method)
         }
         if (answer.statusCode !== 200) throw await this.#refusal(answer, path)
         return await read(answer)
@@ -77,18 +88,18 @@ export class RegistryClient {
     }
   }
 
-  async #ask(path: string): Promise<Answer> {
+  async #ask(path: string, method: Question['method']): Promise<Answer> {
     const accept = path.startsWith('manifests/') ? MANIFEST_TYPES : '*/*'
     const url = new URL(path, this.#base)
     try {
-      const answer = await this.#http.ask(url, { accept, authorization: this.#authorization })
+      const answer = await this.#http.ask(url, { method, accept, authorization: this.#authorization })
       this.#hasAnswered = true
       return answer
     } catch (error) {
       const mayBePlain = !this.#hasAnswered && url.protocol === 'https:' && isLoopback(url)
       if (!mayBePlain || !NOT_TLS.test(errorCode(error) ?? '')) throw error
       this.#base.protocol = 'http:'
-      return this.#ask(path)
+      return this.#ask(path, method)
     }
   }
 

@@ -6,11 +6,11 @@ import type { AddressInfo } from 'node:net'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { RegistryClient } from '../../../../../node/app/cli/software/images/registry-client.ts'
-import { RegistryHttp } from '../../../../../node/app/cli/software/images/registry-http.ts'
-import { findLogin } from '../../../../../node/app/cli/software/images/registry-login.ts'
-import { BASE, contentsOf, newDesk } from '../../../../support/image-desk.ts'
-import { buildImage, digestOf, file, json, writeFolder } from '../../../../support/image-files.ts'
+import { RegistryClient } from '../../../../node/app/software/images/registry-client.ts'
+import { RegistryHttp } from '../../../../node/app/software/images/registry-http.ts'
+import { findLogin } from '../../../../node/app/software/images/registry-login.ts'
+import { BASE, contentsOf, newDesk } from '../../../support/image-desk.ts'
+import { buildImage, digestOf, file, json, writeFolder } from '../../../support/image-files.ts'
 
 const image = await buildImage([BASE, [file('a', 'text')]])
 const TOP_LAYER = digestOf(image.packed[1])
@@ -171,7 +171,10 @@ test.each<[string, string, (response: ServerResponse) => unknown, string]>([
 
 test('a registry that stalls before or in its answer is given up', async () => {
   const { host } = await serve(({ url }, response) => url.endsWith('/before') || response.write('{') || true)
-  const client = new RegistryClient({ kind: 'registry', registry: host, repository: 'a', version: '1' }, 100)
+  const client = new RegistryClient(
+    { kind: 'registry', registry: host, repository: 'a', version: '1' },
+    { stallMs: 100 },
+  )
   onTestFinished(() => client.close())
   await Promise.all(
     ['before', 'within'].map((tag) => expect(client.manifest(tag)).rejects.toThrow('sent nothing for 0.1 s')),

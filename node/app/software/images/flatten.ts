@@ -9,13 +9,14 @@ import { SizeCount, type Workspace } from './workspace.ts'
 
 export interface UnpackedImage {
   tree: RootTree
+  workdir?: string
   /** Is given the folder to which the tree has been written. */
   readVariables(root: string): Promise<Record<string, string>>
 }
 
 /** Each of `layers` gives the path of its file, once that is there. */
 export async function flatten(
-  { layerDigests, variables }: ImageConfig,
+  { layerDigests, variables, workdir }: ImageConfig,
   layers: (() => Promise<string>)[],
   workspace: Workspace,
   onRead: (bytes: number) => void,
@@ -30,5 +31,5 @@ export async function flatten(
     const chunks = checked(decompressed(await fileOf(), onRead), layerDigests[at] ?? '', what)
     tree.applyLayer(await readTar(chunks, what, workspace, count))
   }
-  return { tree, readVariables: async () => variables }
+  return { tree, workdir, readVariables: async () => variables }
 }

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join } from 'node:path'
 import { z } from 'zod'
-import { errorCode, errorMessage, orElse } from '../../../../base/errors.ts'
+import { errorCode, errorMessage, orElse } from '../../../base/errors.ts'
 import { canonicalRegistry, DOCKER_HUB, type RegistryReference } from './reference.ts'
 
 /** The key under which Docker stores its Hub's login. */

@@ -11,7 +11,7 @@ import { randomUUID } from 'node:crypto'
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { promisify } from 'node:util'
-import { errorCode, orElse, unlessMissing } from '../../../../base/errors.ts'
+import { errorCode, orElse, unlessMissing } from '../../../base/errors.ts'
 import { DIGEST, digestOf } from './digest.ts'
 
 const UNUSED_MS = 14 * 86_400_000
@@ -22,6 +22,7 @@ const ABANDONED_MS = 60 * HEARTBEAT_MS
 export interface CachedImage {
   root: string
   variables: Record<string, string>
+  workdir?: string
   arch: string
 }
 
@@ -69,9 +70,9 @@ export class ImageCache {
   }
 
   /** `built` is in a scratch folder, and holds root/. If another submit was faster, its copy is used. */
-  async publish(built: string, digest: string, { variables, arch }: Omit<CachedImage, 'root'>): Promise<CachedImage> {
+  async publish(built: string, digest: string, settings: Omit<CachedImage, 'root'>): Promise<CachedImage> {
     const entry = this.#entryOf(digest)
-    writeFileSync(join(built, 'image.json'), JSON.stringify({ variables, arch }))
+    writeFileSync(join(built, 'image.json'), JSON.stringify(settings))
     // Otherwise a power cut could leave an image with empty files, which every later job would be given.
     await promisify(execFile)('sync', ['-f', built])
     try {
@@ -80,7 +81,7 @@ export class ImageCache {
       if (errorCode(error) !== 'ENOTEMPTY' && errorCode(error) !== 'EEXIST') throw error
     }
     touch(entry)
-    return { root: join(entry, 'root'), variables, arch }
+    return { root: join(entry, 'root'), ...settings }
   }
 
   async removeUnused(): Promise<void> {

@@ -11,6 +11,7 @@ const REDIRECTS = [301, 302, 303, 307, 308]
 export type Answer = Dispatcher.ResponseData & { url: URL }
 
 export interface Question {
+  method?: 'GET' | 'HEAD'
   accept?: string
   authorization?: string | undefined
   /** Makes it a POST. It holds a secret, so it follows no redirect. */
@@ -33,12 +34,12 @@ export class RegistryHttp {
     this.#allowsPlainHttp = isLoopback(registry)
   }
 
-  async ask(first: URL, { accept = '*/*', authorization, form }: Question): Promise<Answer> {
+  async ask(first: URL, { method = 'GET', accept = '*/*', authorization, form }: Question): Promise<Answer> {
     let url = first
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       const answer = await request(url, {
         dispatcher: this.#dispatcherFor(url),
-        method: form ? 'POST' : 'GET',
+        method: form ? 'POST' : method,
         body: form?.toString() ?? null,
         headers: {
           accept,

@@ -2,8 +2,8 @@ import { mkdirSync, statSync, utimesSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { gzipSync } from 'node:zlib'
 import { expect, test, vi } from 'vitest'
-import { parseReference } from '../../../../../node/app/cli/software/images/reference.ts'
-import { BASE, contentsOf, newDesk } from '../../../../support/image-desk.ts'
+import { parseReference } from '../../../../node/app/software/images/reference.ts'
+import { BASE, contentsOf, newDesk } from '../../../support/image-desk.ts'
 import {
   blobFile,
   buildImage,
@@ -18,7 +18,7 @@ import {
   ociMembers,
   tarOf,
   writeFolder,
-} from '../../../../support/image-files.ts'
+} from '../../../support/image-files.ts'
 
 const image = await buildImage([BASE, [file('a', 'text')]], { env: ['A=b=c', 'EMPTY=', 'LINES=1\n2', 'BARE'] })
 const other = await buildImage([BASE, [file('a', 'other')]])
@@ -82,9 +82,9 @@ test('every saved form of an image gives one root, named by its digest, and its 
 test('a variable that no job can have is left out, with a remark', async () => {
   const desk = newDesk()
   const name = desk.write(await tarOf(dockerMembers(await buildImage([BASE], { env: ['a.b=1', 'C=2'] }))))
-  const write = vi.spyOn(process.stderr, 'write').mockReturnValueOnce(true)
-  expect((await desk.obtain(name)).variables).toEqual({ C: '2' })
-  expect(write).toHaveBeenCalledWith(expect.stringMatching(/left out.*: a\.b\n$/))
+  const onRemark = vi.fn()
+  expect((await desk.obtain(name, { onRemark })).variables).toEqual({ C: '2' })
+  expect(onRemark).toHaveBeenCalledWith(expect.stringMatching(/left out.*: a\.b$/))
 })
 
 test('docker save links to a layer that is there twice', async () => {

@@ -1,6 +1,6 @@
 /** The JSON documents of an image, and the way from an index to the manifest for one platform. */
 import { z } from 'zod'
-import { errorMessage } from '../../../../base/errors.ts'
+import { errorMessage } from '../../../base/errors.ts'
 import { checkDigest, DIGEST } from './digest.ts'
 import { ImageError } from './image-error.ts'
 
@@ -35,12 +35,13 @@ const Manifest = z.object({ config: Descriptor, layers: z.array(Descriptor) })
 export type Manifest = z.infer<typeof Manifest>
 
 const Config = Platform.extend({
-  config: z.object({ Env: z.array(z.string()).nullish() }).nullish(),
+  config: z.object({ Env: z.array(z.string()).nullish(), WorkingDir: z.string().nullish() }).nullish(),
   rootfs: z.object({ diff_ids: z.array(Digest) }),
 })
 
 export interface ImageConfig {
   variables: Record<string, string>
+  workdir: string | undefined
   /** Of the layers once they are decompressed, lowest first. */
   layerDigests: string[]
 }
@@ -93,7 +94,11 @@ function rank({ platform }: Descriptor): string {
 export function readConfig(bytes: Buffer, arch: string): ImageConfig {
   const { config, rootfs, ...platform } = parseDocument(Config, bytes, 'its config')
   checkPlatform(platform, arch)
-  return { variables: variablesOf(config?.Env ?? []), layerDigests: rootfs.diff_ids }
+  return {
+    variables: variablesOf(config?.Env ?? []),
+    workdir: config?.WorkingDir || undefined,
+    layerDigests: rootfs.diff_ids,
+  }
 }
 
 /** From lines of the form NAME=VALUE. */
