@@ -115,7 +115,9 @@ export class Storage {
     this.removals.add(released)
     if (!deletes) return []
     this.#hasRemnants = true
-    this.scrub()
+    // A large job has held the thread long enough. This still comes before anyone is told that its files are gone.
+    if (this.removals.emptied) void this.removals.emptied.then(() => this.scrub())
+    else this.scrub()
     return this.#uses.unheldAmong([...released, ...packs])
   }
 

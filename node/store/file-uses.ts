@@ -41,7 +41,8 @@ export class FileUses {
 
   /** Returns the files that were held. */
   drop(holder: Holder): Sha256[] {
-    const held = this.#sql.column<Sha256>('SELECT sha256 FROM file_uses WHERE holder = ?', holder)
+    const query = 'SELECT json_group_array(sha256) FROM file_uses WHERE holder = ?'
+    const held = this.#sql.records<Sha256[]>(query, holder).flat()
     if (held.length > 0) this.#sql.run('DELETE FROM file_uses WHERE holder = ?', holder)
     return held
   }
