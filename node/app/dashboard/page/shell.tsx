@@ -3,7 +3,8 @@ import type { JSX } from 'preact'
 import { useEffect, useRef } from 'preact/hooks'
 import type { Result } from '../../../../protocols/rpc.ts'
 import { type Address, linkTo, useAddress } from './address.ts'
-import { sentence } from './format.ts'
+import { sentence, shortTime } from './format.ts'
+import { useOutdatedAt } from './outdated.ts'
 import { useLive } from './polling.ts'
 import { useSession } from './session.ts'
 import { Cloud } from './views/cloud.tsx'
@@ -17,10 +18,12 @@ import { Empty, Notice } from './widgets/panel.tsx'
 const MENU = ['jobs', 'federation', 'lending', 'cloud']
 const STATUS_EVERY_MS = 2_000
 
-export function Shell(): JSX.Element {
+/** The `remark` stands above the first view. */
+export function Shell({ remark }: { remark?: string }): JSX.Element {
   const session = useSession()
   const address = useAddress()
   const { data: site, refusal, isSilent } = useLive('site.status', {}, STATUS_EVERY_MS)
+  const outdatedAt = useOutdatedAt()
   const [section = 'jobs', jobId] = address.path
   const place = address.path.join('/')
 
@@ -31,6 +34,7 @@ export function Shell(): JSX.Element {
   // As on a new page, the keyboard and a screen reader go on from the top of the new view.
   const main = useRef<HTMLElement>(null)
   const shown = useRef(place)
+  const firstPlace = useRef(place).current
   useEffect(() => {
     if (shown.current === place) return
     shown.current = place
@@ -58,6 +62,10 @@ export function Shell(): JSX.Element {
       </header>
       <main ref={main} tabIndex={-1} class={isSilent ? 'stale' : undefined}>
         {isSilent && <Notice tone="bad" text="The node does not answer, so this may be out of date. Trying again…" />}
+        {outdatedAt && !isSilent && (
+          <Notice tone="late" text={`The node is slow to answer. Some figures are from ${shortTime(outdatedAt)}.`} />
+        )}
+        {remark && place === firstPlace && <Notice tone="warning" text={remark} />}
         {refusal && <Notice tone="bad" text={refusal} />}
         {site?.warnings.map((warning) => (
           <Notice key={warning} tone="warning" label="Site" text={warning} />

@@ -1,33 +1,33 @@
-/** Cancel and retry, each behind a question. */
-import type { ComponentChildren, JSX } from 'preact'
-import { useId, useRef, useState } from 'preact/hooks'
-import type { JobStatus } from '../../../../../protocols/rpc.ts'
-import { RpcError } from '../../../../../protocols/rpc-errors.ts'
+/** Retry a job, change what its waiting tasks ask for, or cancel it. */
+import type { JSX } from 'preact'
+import type { JobStatus, Params } from '../../../../../protocols/rpc.ts'
 import { endedTasks, hasEnded } from '../../../wording/status.ts'
 import { many } from '../format.ts'
 import { useSession } from '../session.ts'
-import { Notice } from '../widgets/panel.tsx'
+import { Action, entered, Field } from '../widgets/action.tsx'
 
 export function JobActions({ job }: { job: JobStatus }): JSX.Element {
   const session = useSession()
   const { jobId, state, reason, counts, taskCount } = job
   // A job that is cancelled for a reason was stopped by a job before it, and not by its user.
   const canRetry = state === 'cancelled' ? reason !== null && counts.failed === 0 : counts.failed > 0
-  const retry = (form: FormData): Promise<void> => {
-    const [time, memory] = ['time', 'memory'].map((name) => String(form.get(name)).trim() || undefined)
-    return session.change('job.retry', { jobId, resources: time || memory ? { time, memory } : undefined })
-  }
+  const isHeldUp = counts.pending > 0 && reason !== null
+  const retry = (form: FormData): Promise<unknown> => session.change('job.retry', { jobId, ...changesIn(form) })
   return (
     <div class="actions">
       {canRetry && (
         <Action name="Retry" question="Run the failed tasks again?" no="Not now" yes="Retry tasks" act={retry}>
-          <p>{many(counts.failed + counts.cancelled, 'task')} will run again. Results and logs so far are kept.</p>
-          <label class="field">
-            Time limit <input name="time" placeholder="As before, or such as 2h30m" autocomplete="off" />
-          </label>
-          <label class="field">
-            Memory <input name="memory" placeholder="As before, or such as 8G" autocomplete="off" />
-          </label>
+          <p>
+            {many(counts.failed + counts.cancelled, 'task')} will run again. Results and logs so far are kept.
+            {counts.pending > 0 && ' A change also goes to the tasks that are pending.'}
+          </p>
+          <RequestFields />
+        </Action>
+      )}
+      {isHeldUp && !canRetry && (
+        <Action name="Change request" question="Ask for something else?" no="Not now" yes="Change" act={retry}>
+          <p>The change goes to {many(counts.pending, 'pending task')}.</p>
+          <RequestFields />
         </Action>
       )}
       {!hasEnded(job) && (
@@ -49,56 +49,31 @@ export function JobActions({ job }: { job: JobStatus }): JSX.Element {
   )
 }
 
-interface ActionProps {
-  name: string
-  question: string
-  no: string
-  yes: string
-  isFinal?: boolean
-  act(form: FormData): Promise<void>
-  children: ComponentChildren
-}
-
-function Action({ name, question, no, yes, isFinal, act, children }: ActionProps): JSX.Element {
-  const dialog = useRef<HTMLDialogElement>(null)
-  const id = useId()
-  const [{ isBusy, failure }, setOutcome] = useState<{ isBusy?: boolean; failure?: string }>({})
-  const open = (): void => {
-    setOutcome({})
-    dialog.current?.showModal()
-  }
-  const submit = async (event: Event): Promise<void> => {
-    event.preventDefault()
-    if (isBusy) return
-    setOutcome({ isBusy: true })
-    try {
-      await act(new FormData(event.target as HTMLFormElement))
-      dialog.current?.close()
-    } catch (error) {
-      const silence = 'The node did not answer. The job’s state will show whether it heard.'
-      setOutcome({ failure: error instanceof RpcError ? error.message : silence })
-    }
-  }
+function RequestFields(): JSX.Element {
   return (
     <>
-      <button type="button" onClick={open}>
-        {name}…
-      </button>
-      <dialog ref={dialog} aria-labelledby={id}>
-        <form onSubmit={submit}>
-          <h2 id={id}>{question}</h2>
-          {children}
-          {failure && <Notice tone="bad" text={failure} />}
-          <div class="actions">
-            <button type="button" onClick={() => dialog.current?.close()}>
-              {no}
-            </button>
-            <button type="submit" class={isFinal ? 'danger' : 'primary'} aria-disabled={isBusy}>
-              {yes}
-            </button>
-          </div>
-        </form>
-      </dialog>
+      <p class="quiet">What you leave empty stays as it is.</p>
+      <div class="field-pairs">
+        <Field label="Time limit" name="time" hint="such as 2h30m" />
+        <Field label="Memory" name="memory" hint="such as 8G" />
+        <Field label="CPUs" name="cpus" hint="such as 4" />
+        <Field label="GPUs" name="gpus" hint="such as 1" />
+        <Field label="Disk" name="disk" hint="such as 50G" />
+        <Field label="Sites" name="sites" hint="any, or lab, hpc" />
+      </div>
     </>
   )
+}
+
+/** The node checks the values, and says what is wrong with them. */
+function changesIn(form: FormData): Pick<Params<'job.retry'>, 'resources' | 'placement'> {
+  const [time, memory, disk, sites] = ['time', 'memory', 'disk', 'sites'].map((name) => entered(form, name))
+  const [cpus, gpus] = ['cpus', 'gpus']
+    .map((name) => entered(form, name))
+    .map((text) => (text ? Number(text) : undefined))
+  const resources = { time, memory, disk, cpus, gpus }
+  return {
+    resources: Object.values(resources).some((value) => value !== undefined) ? resources : undefined,
+    placement: sites ? { sites: sites === 'any' ? sites : (sites.match(/[^\s,]+/g) ?? []) } : undefined,
+  }
 }

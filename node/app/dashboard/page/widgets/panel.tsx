@@ -7,10 +7,12 @@ interface PanelProps {
   title: string
   /** Filters or a key, beside the title. */
   tools?: ComponentChildren
+  /** How to read it, below its content. */
+  note?: ComponentChildren
   children: ComponentChildren
 }
 
-export function Panel({ title, tools, children }: PanelProps): JSX.Element {
+export function Panel({ title, tools, note, children }: PanelProps): JSX.Element {
   return (
     <section class="panel" aria-label={title}>
       <header>
@@ -18,6 +20,7 @@ export function Panel({ title, tools, children }: PanelProps): JSX.Element {
         {tools}
       </header>
       {children}
+      {note && <footer>{note}</footer>}
     </section>
   )
 }
@@ -43,7 +46,8 @@ export function Figure({ label, value, unit, children }: FigureProps): JSX.Eleme
 }
 
 interface NoticeProps {
-  tone: 'plain' | 'warning' | 'bad'
+  /** One that is `late` floats over the view, so that nothing moves as it comes and goes. */
+  tone: 'plain' | 'warning' | 'bad' | 'late'
   label?: string
   text: string
 }

@@ -3,10 +3,13 @@ import type { ComponentChildren, JSX } from 'preact'
 export interface Column<Row> {
   title: string
   cell(row: Row): ComponentChildren
-  /** A `name` heads its row, as does a `title`, which may be long. `text` wraps. */
-  kind?: 'name' | 'title' | 'number' | 'text' | 'bar'
+  /** A `name` heads its row, as does a `title`, which may be long. `text` wraps. `controls` holds buttons. */
+  kind?: 'name' | 'title' | 'number' | 'text' | 'bar' | 'controls'
   /** Whether it is left out while no row has anything in it. */
   isOptional?: boolean
+  /** Stands in the table's head in place of the title. */
+  heading?: ComponentChildren
+  sorted?: 'ascending' | 'descending'
 }
 
 interface Props<Row> {
@@ -23,9 +26,9 @@ export function Table<Row>({ rows, columns, keyOf }: Props<Row>): JSX.Element {
       <table>
         <thead>
           <tr>
-            {shown.map(({ title, kind }) => (
-              <th key={title} scope="col" class={kind}>
-                {title}
+            {shown.map(({ title, kind, heading, sorted }, position) => (
+              <th key={position} scope="col" class={kind} aria-sort={sorted}>
+                {heading ?? title}
               </th>
             ))}
           </tr>
@@ -33,8 +36,8 @@ export function Table<Row>({ rows, columns, keyOf }: Props<Row>): JSX.Element {
         <tbody>
           {rows.map((row) => (
             <tr key={keyOf(row)}>
-              {shown.map(({ title, kind, cell }) => (
-                <td key={title} class={kind} data-title={title}>
+              {shown.map(({ title, kind, cell }, position) => (
+                <td key={position} class={kind} data-title={title}>
                   {cell(row)}
                 </td>
               ))}
