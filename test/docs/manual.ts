@@ -13,6 +13,7 @@ export function readPage(path: string) {
   const prose = text.replace(FENCE, '')
   const blocks = [...text.matchAll(FENCE)].map(({ 1: indent, 2: language, 3: code, index }) => ({
     place: `${path}:${text.slice(0, index).split('\n').length}`,
+    heading: [...text.slice(0, index).matchAll(/^## (.*)/gm)].at(-1)?.[1],
     language,
     code: code.replace(new RegExp(`^${indent}`, 'gm'), ''),
   }))

@@ -1,30 +1,35 @@
-/** Types the README's own steps into one shell, as a reader would. */
+/**
+ * Types the commands of the tutorial and the README into one shell in an empty folder, as a reader would.
+ * package.test.ts runs those that install peerbatch, so here the command is the checkout's.
+ */
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { afterAll, expect, test } from 'vitest'
 import { Client, RPC_ERROR } from '../../node/app/client/index.ts'
 import { siteFolder } from '../../node/base/site-folder.ts'
 import { readSiteConfig } from '../../node/documents/site-file.ts'
-import { probeIsolation } from '../../node/execution/probe/probe.ts'
 import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
 import { endLocalWorker } from '../../node/runners/local/worker-process.ts'
-import { IsolationConfig } from '../../protocols/isolation.ts'
 import type { Address } from '../../protocols/site-config.ts'
+import { readPage } from '../docs/manual.ts'
 import { meteredLink } from '../support/metered-link.ts'
 import { PEERBATCH } from '../support/testnet.ts'
 
-const README = readFileSync(new URL('../../README.md', import.meta.url), 'utf8')
+const README = readPage('README.md')
+const TUTORIAL = readPage('docs/tutorial.md')
 
-const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
+const home = mkdtempSync(join(tmpdir(), 'peerbatch-'))
+const dir = join(home, 'empty')
 const folderOf = (name: string) => siteFolder(join(dir, name))
 const clientOf = (name: string) => Client.fromFolder(join(dir, name))
 
-mkdirSync(join(dir, 'bin'))
-symlinkSync(PEERBATCH, join(dir, 'bin/peerbatch'))
-const shell = spawn('bash', ['-e'], { cwd: dir, env: { PATH: `${join(dir, 'bin')}:${process.env.PATH}` } })
+mkdirSync(dir)
+mkdirSync(join(home, 'bin'))
+symlinkSync(PEERBATCH, join(home, 'bin/peerbatch'))
+const shell = spawn('bash', ['-e'], { cwd: dir, env: { HOME: home, PATH: `${join(home, 'bin')}:${process.env.PATH}` } })
 const closed = once(shell, 'close')
 const said = { stdout: '', stderr: '' }
 for (const stream of ['stdout', 'stderr'] as const) {
@@ -38,7 +43,7 @@ afterAll(async () => {
   shell.stdin.end()
   await closed
   for (const name of ['lab', 'hpc', 'stranger']) await endLocalWorker(folderOf(name))
-  await removeTree(dir)
+  await removeTree(home)
 })
 
 /** Returns what the commands printed. */
@@ -50,8 +55,8 @@ async function type(commands: string) {
   return said.stdout.slice(0, -'DONE\n'.length)
 }
 
-function stepsUnder(heading: string) {
-  return new RegExp(`^## ${heading}\n.*?\`\`\`sh\n(.*?)\`\`\``, 'ms').exec(README)?.[1] ?? expect.unreachable(heading)
+function stepsUnder(page, heading: string) {
+  return page.blocks.find((block) => block.heading === heading)?.code ?? expect.unreachable(heading)
 }
 
 async function neighboursOf(name: string) {
@@ -59,14 +64,25 @@ async function neighboursOf(name: string) {
   return peers.filter((peer) => peer.connected).map((peer) => peer.name)
 }
 
-test('its steps join two sites and run a job, and its curl example submits one', async () => {
-  // A reader whose machine cannot isolate is told to choose this.
-  const { trouble } = await probeIsolation(IsolationConfig.parse({}), siteFolder(dir))
-  await type(stepsUnder('Join two sites').replace('--lend all', trouble ? '$& --isolation none' : '$&'))
-  await expect.poll(() => neighboursOf('lab')).toEqual(['hpc'])
-  expect(await type(stepsUnder('Run a job'))).toMatch(/^hpc +yes .*\n112\n111\n111\n$/ms)
+test('the tutorial works as written, and prints what it shows', async () => {
+  let printed = ''
+  for (const { heading, language, code, place } of TUTORIAL.blocks) {
+    if (heading === 'Install' || heading === 'Stop') continue
+    if (language === 'sh') printed = await type(code)
+    else expect(printed, place).toContain(code.trimEnd())
+  }
 
-  const { jobId } = JSON.parse(await type(stepsUnder('Submit with curl'))).result
+  const { jobs } = await clientOf('lab').call('job.list', {})
+  expect(jobs.map(({ state }) => state)).toEqual(['failed', 'succeeded', 'succeeded'])
+  const { tasks } = await clientOf('lab').call('job.tasks', { jobId: jobs[1].jobId })
+  expect(tasks.filter(({ reusedFrom }) => !reusedFrom).map(({ site }) => site)).toEqual(['hpc', 'hpc'])
+})
+
+test('the README joins the same sites, and runs a job there by the command and by curl', async () => {
+  expect(stepsUnder(README, 'Join two sites')).toBe(stepsUnder(TUTORIAL, 'Join two sites'))
+  expect(await type(stepsUnder(README, 'Run a job'))).toMatch(/^hpc +yes .*\n112\n111\n111\n$/ms)
+
+  const { jobId } = JSON.parse(await type(stepsUnder(README, 'Submit with curl'))).result
   expect(await clientOf('lab').call('job.wait', { jobId })).toMatchObject({ state: 'succeeded' })
   expect(await clientOf('lab').call('task.logs', { jobId })).toMatchObject({ text: 'hello\n' })
 })
@@ -90,4 +106,9 @@ test("a node of another federation that knows a member's address gets nothing", 
   const { url } = JSON.parse(readFileSync(folderOf('hpc').endpoint, 'utf8'))
   const borrowed = new Client({ url, token: readFileSync(token, 'utf8').trim() })
   await expect(borrowed.call('job.list', {})).rejects.toMatchObject({ code: RPC_ERROR.unauthorized })
+})
+
+test("the tutorial's last step stops both nodes", async () => {
+  await type(stepsUnder(TUTORIAL, 'Stop'))
+  await expect.poll(() => ['lab', 'hpc'].filter((name) => existsSync(folderOf(name).endpoint))).toEqual([])
 })
