@@ -10,12 +10,27 @@ export function isWithin(path: string, top: string): boolean {
   return path.startsWith(top) && (path.length === top.length || path[top.length] === '/' || top.endsWith('/'))
 }
 
+export function hasMounts({ mounts = {} }: { mounts?: Record<string, string> }): boolean {
+  return Object.keys(mounts).length > 0
+}
+
 /** In an image, the programs and settings are the task's own anyway. */
 export function whyNoMountAt(path: string, { hasImage }: { hasImage: boolean }): string | undefined {
   const overlaps = (top: string): boolean => isWithin(path, top) || isWithin(top, path)
   if (SANDBOX_PATHS.some(overlaps)) return `nothing can be mounted at ${path}, as a task has its own`
   if (hasImage || ![...PROGRAM_PATHS, '/etc'].some(overlaps)) return undefined
   return `nothing can be mounted at ${path}, among a site's own programs and settings`
+}
+
+/** The part of the task's folder that is its $HOME, where a job mounts one. */
+export function mountedHomeOf({
+  env,
+  mounts,
+}: {
+  env: Record<string, string>
+  mounts?: Record<string, string>
+}): string | undefined {
+  return env.HOME === undefined ? undefined : mountedPathOf(env.HOME, mounts)
 }
 
 /** The path in the task's folder that a task finds at the absolute `path`. Undefined if no mount holds it. */

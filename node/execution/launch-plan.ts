@@ -7,11 +7,13 @@
 
 import type { IsolationTerms } from '../../protocols/isolation.ts'
 import { LIMITS } from '../../protocols/limits.ts'
+import { hasMounts, mountedPathOf } from '../../protocols/mount-rules.ts'
 import { treesOf } from '../../protocols/software-rules.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import { ANONYMOUS_USER, SANDBOX_WORKSPACE, type Sandbox } from './isolation/bubblewrap.ts'
 import type { Gpus } from './isolation/gpu-devices.ts'
 import { DRIVER_FOLDER } from './isolation/gpu-devices.ts'
+import { layersOf, planMountedPaths } from './isolation/mounted-paths.ts'
 import { isOwnersTask } from './isolation/rules.ts'
 import type { Mount } from './isolation/visibility.ts'
 import { hostPathOf, isWithin, type VisiblePaths } from './isolation/visibility.ts'
@@ -53,7 +55,7 @@ export interface LaunchPlan {
   tmpLink?: string
   account: TaskAccount
   sandbox?: Sandbox
-  /** The software of a task that has no sandbox, and the folders of its own that the software would cover. */
+  /** The software and `mounts` of a task that has no sandbox, and the folders of its own that those would cover. */
   view?: Mount[]
   gpus?: Gpus
   limits: Limits
@@ -126,8 +128,8 @@ export function accountFor(launch: Launch, rules: Rules | undefined, hasAccount:
   if (!rules?.kind) throw new Error("this machine cannot isolate tasks, so it runs only its owner's")
   if (hasAccount && origin.account && !origin.isGuest) return { kind: 'user', name: origin.account }
   if (rules.kind === 'none') return { kind: 'runner' }
-  // Software is mounted by bubblewrap in any case.
-  const isSandboxed = rules.kind === 'bubblewrap' || treesOf(launch).length > 0
+  // Software and mounts need bubblewrap in any case.
+  const isSandboxed = rules.kind === 'bubblewrap' || treesOf(launch).length > 0 || hasMounts(launch)
   return { kind: isSandboxed ? 'sandboxed' : 'anonymous', uids: rules.uids }
 }
 
@@ -138,12 +140,19 @@ export function hasSandbox({ image }: Launch, account: TaskAccount): boolean {
 
 /** Throws a CannotStartError for a command that no machine could start. */
 export function planLaunch(launch: Launch, host: Host): LaunchPlan {
-  const files = planTaskFiles(launch, host.sharedInputs)
-  const sandbox = hasSandbox(launch, host.account) ? sandboxFor(launch, host, files) : undefined
+  const isSandboxed = hasSandbox(launch, host.account)
+  const software = softwareMounts(launch, host)
+  const uncovered = isSandboxed ? shownBelowMounts(launch, host) : ownFoldersBelow(launch, host, software)
+  const mounted = planMountedPaths(launch, [...uncovered, ...software])
+  const files = planTaskFiles(launch, mounted, host.sharedInputs)
+  // Without a sandbox, what is attached is mounted in the task's folder first, and comes along with that.
+  const layers = layersOf(mounted, workspaceAt(host.workspace).task, isSandboxed ? files.attached : [])
+  const sandbox = isSandboxed ? sandboxFor(launch, host, files, layers) : undefined
   assertModulesReachable(launch, host.modules, sandbox)
   const seen = workspaceAt(sandbox ? SANDBOX_WORKSPACE : host.workspace)
+  const mayHideLink = Object.keys(launch.mounts ?? {}).some((target) => isWithin(target, '/tmp'))
   // In a sandbox the path is short as it is. A link in one machine's /tmp is of no use to a task's other machines.
-  const tmpLink = sandbox || launch.resources.nodes > 1 ? undefined : host.tmpLink
+  const tmpLink = sandbox || launch.resources.nodes > 1 || mayHideLink ? undefined : host.tmpLink
   const variables = variablesFor(launch, host, { ...seen, tmp: tmpLink ? `${tmpLink}/tmp` : seen.tmp }, sandbox)
   const { env, searchPaths, pathEnd } = withSearchPaths(variables, launch, host)
   const script = launch.command ? undefined : asUnixText(launch.script ?? '')
@@ -155,7 +164,7 @@ export function planLaunch(launch: Launch, host: Host): LaunchPlan {
   }
   return {
     command: withSchedulerEmulation(launch, command),
-    cwd: launch.workdir ?? seen.task,
+    cwd: launch.workdir ?? launch.cwd ?? seen.task,
     env,
     secrets: launch.secrets?.names,
     searchPaths,
@@ -168,13 +177,13 @@ export function planLaunch(launch: Launch, host: Host): LaunchPlan {
     tmpLink,
     account: host.account,
     sandbox,
-    view: sandbox ? undefined : viewFor(launch, host),
+    view: sandbox || layers.length === 0 ? undefined : layers,
     gpus: gpusFor(launch, host),
     limits: limitsFor(launch, host, files),
   }
 }
 
-function sandboxFor(launch: Launch, host: Host, { attached }: TaskFiles): Sandbox {
+function sandboxFor(launch: Launch, host: Host, { attached }: TaskFiles, software: Mount[]): Sandbox {
   const { workspace, visible, rules, account } = host
   const { image, workdir } = launch
   const { system = [], paths = [], hidden = [] } = visible ?? {}
@@ -187,7 +196,7 @@ function sandboxFor(launch: Launch, host: Host, { attached }: TaskFiles): Sandbo
       ...shown.map((path) => ({ source: path, target: path, isOptional: true })),
       ...(workdir ? [{ source: workdir, target: workdir, isWritable: true }] : []),
     ],
-    software: softwareMounts(launch, host),
+    software,
     tmp: workspaceAt(workspace).tmp,
     hidden: hidden.filter(({ path }) => shown.some((top) => isWithin(path, top))),
     // A task that has a sandbox only for its software's sake keeps the network that it would have had.
@@ -195,12 +204,29 @@ function sandboxFor(launch: Launch, host: Host, { attached }: TaskFiles): Sandbo
   }
 }
 
-function viewFor(launch: Launch, host: Host): Mount[] | undefined {
-  const software = softwareMounts(launch, host)
-  if (software.length === 0) return undefined
-  const own = [host.workspace, launch.workdir ?? []].flat()
-  const covered = own.filter((path) => software.some(({ target }) => isWithin(path, target)))
-  return [...software, ...covered.map((path) => ({ source: path, target: path, isWritable: true }))]
+/** The folders that a site shows stay visible below a mount, but for one that holds a secret: that is hidden earlier. */
+function shownBelowMounts(launch: Launch, { visible }: Host): Mount[] {
+  const { paths = [], hidden = [] } = visible ?? {}
+  return paths
+    .filter((path) => isBelowMount(launch, path) && !hidden.some((secret) => isWithin(secret.path, path)))
+    .map((path) => ({ source: path, target: path, isOptional: true }))
+}
+
+/** What a task without a sandbox must go on seeing of its machine. */
+function ownFoldersBelow(launch: Launch, { workspace, modules }: Host, software: Mount[]): Mount[] {
+  const isCovered = (path: string): boolean =>
+    isBelowMount(launch, path) || software.some(({ target }) => isWithin(path, target))
+  const ofModules = (modules?.needed ?? []).map(installationOf).filter((path) => isBelowMount(launch, path))
+  const own = [workspace, launch.workdir ?? []].flat().filter(isCovered)
+  return [...own, ...ofModules].map((path) => ({ source: path, target: path, isWritable: true }))
+}
+
+function isBelowMount({ mounts = {} }: Launch, path: string): boolean {
+  return !Object.hasOwn(mounts, path) && mountedPathOf(path, mounts) !== undefined
+}
+
+function installationOf(folder: string): string {
+  return folder.replace(/\/(s?bin|lib|lib64)$/, '')
 }
 
 function softwareMounts({ software = [] }: Launch, host: Host): Mount[] {
@@ -224,6 +250,8 @@ function variablesFor(launch: Launch, host: Host, seen: Workspace, sandbox?: San
     HOME: launch.workdir ? login?.home : seen.home,
     USER: login && (isAnonymous ? ANONYMOUS_USER : login.name),
     TMPDIR: seen.tmp,
+    // A shell would otherwise name the folder by where the machine's links lead.
+    PWD: launch.cwd,
     ...launch.env,
     CUDA_VISIBLE_DEVICES: host.gpuDevices?.join(',') ?? (launch.resources.gpus > 0 ? undefined : ''),
   }

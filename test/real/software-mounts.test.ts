@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from 'node:path'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { TestRemoteRunner } from '../node/runners/remote/test-runner.ts'
-import { busyboxFiles, keepsTheSoftwareContract } from '../node/runners/software-contract.ts'
+import { busyboxFiles, keepsTheSoftwareContract, mountedTask } from '../node/runners/software-contract.ts'
 import { startRunner } from '../node/runners/test-runner.ts'
 import { MODES, SECRET, startSite } from '../support/isolated-site.ts'
 import { greeter, storeTree } from '../support/software.ts'
@@ -45,6 +45,30 @@ describe.each(MODES)('under $name, a guest', (mode) => {
     const script = 'cat ref/big reads/one > ref/out; ! (chmod u+w ref/big; echo > ref/big) && ! touch reads/new'
     const outcome = await run(script, { inputs: [input], datasets: [{ name: 'reads', folder: at('reads') }] })
     expect([outcome.result, site.files(outcome)]).toEqual(['succeeded', { 'ref/out': 'bigread' }])
+  })
+
+  test('finds parts of its folder at absolute paths, also in an image, and never among the programs', async () => {
+    const { site, at, guest, run, store } = await siteWithStore(mode)
+    const { launch, files } = await mountedTask('/home/ann/project', site, store)
+    const outcome = await run(launch.script, launch)
+    expect([outcome.reason, site.text(outcome.stderr), site.files(outcome)]).toEqual([undefined, '', files])
+
+    const image = { name: 'box', arch: process.arch, tree: await store({ ...busyboxFiles(), 'etc/app': '-> /bin' }) }
+    const inImage = await run('touch /etc/app/a b', { image, mounts: { '/etc/app': 'app', '/tmp': '.' }, cwd: '/tmp' })
+    expect(site.files(inImage), inImage.reason).toEqual({ 'app/a': '', b: '' })
+
+    mkdirSync(at('apps'))
+    writeFileSync(at('apps/tool'), 'tool')
+    const isolation = { ...guest('').isolation, paths: [at('apps'), at('opt')] }
+    const script = 'cd; cat apps/tool opt/credentials > out; mkdir .cache; touch .cache/large'
+    const atHome = await run(script, { isolation, mounts: { [at('.')]: 'home' }, env: { HOME: at('.') } })
+    expect(site.files(atHome), atHome.reason).toEqual({ 'home/out': 'tool' })
+
+    const inputs = [{ ...site.input('link', ''), link: 'folder' }]
+    for (const mounts of [{ '/usr/lib': '.' }, { '/etc': '.' }, { '/a': 'link' }, { '/a': '.', '/a/link/b': 'b' }]) {
+      const refused = await run('true', { mounts, inputs })
+      expect(refused).toMatchObject({ result: 'failed', reason: expect.stringContaining('its mounts cannot be made') })
+    }
   })
 
   test('gains nothing by its own setpriv, prlimit, loader or ld.so.preload, in an image or over /usr and /etc', async () => {
@@ -115,6 +139,11 @@ test("a user's task has its software under their own Unix account, beside their 
   const software = [await greeter(at('home/env'), store)]
   expect(await run(`greet > ${at('home/data/out')}`, { origin, software })).toMatchObject({ result: 'succeeded' })
   expect([readFileSync(at('home/data/out'), 'utf8'), existsSync(at('home/env'))]).toEqual(['hello', false])
+  const { launch, files } = await mountedTask(at('home/project'), site, store)
+  const mounted = await run(launch.script, { ...launch, origin })
+  expect(site.files(mounted), site.text(mounted.stderr)).toEqual(files)
+  const covering = await run('touch /tmp/a "$TMPDIR/b" ~/c', { origin, mounts: { '/tmp': 'tmp' } })
+  expect(site.files(covering), covering.reason).toEqual({ 'tmp/a': '' })
   const image = { name: 'box', arch: process.arch, tree: await store(busyboxFiles()) }
   expect(site.text((await run(RIGHTS, { origin, image })).stdout)).toBe(`${uid}\n`)
 })

@@ -53,7 +53,7 @@ const OUTER_ROOT = [
 export interface Sandbox {
   /** The host's folder that is the root, where the task has an image. */
   image?: string
-  /** The task's own folders, which may be a stranger's. They are mounted over all the rest. */
+  /** The task's software and `mounts`, which may be a stranger's. They are mounted over all the rest. */
   software?: Mount[]
   /** Beyond these, every sandbox has a /proc and a /dev of its own, and what describes the processors. */
   mounts: Mount[]
@@ -184,11 +184,12 @@ function ownLayers({ image, mounts, tmp, network, launcher, software = [] }: San
   ]
 }
 
-function layerOf({ source, target, isWritable, isOptional, hasRoom }: Mount): Layer {
+function layerOf({ source, target, isWritable, isOptional, isFile, hasRoom }: Mount): Layer {
   return {
     target,
     options: [`${isWritable ? '--bind' : '--ro-bind'}${isOptional ? '-try' : ''}`, source],
     folder: source,
+    isFile,
     hasRoom,
   }
 }

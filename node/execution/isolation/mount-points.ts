@@ -40,6 +40,8 @@ export interface Stacking {
   prefix: string
   /** Whether the task may list the folder. One that it may not is left out, as a cover would open it. */
   mayList(folder: Stats): boolean
+  /** Whether the task may make files in a cover of this folder. They are gone when it ends. */
+  staysWritable?(folder: string): boolean
   /** Of the option that mounts an entry again. */
   rebind: '--ro-bind-try' | '--dev-bind-try'
 }
@@ -70,7 +72,8 @@ export function stackLayers(layers: Layer[], stacking: Stacking): { options: str
     )
     for (const parent of parents) known.add(parent)
     const own = [...(covers.get(layer)?.values() ?? [])].sort((a, b) => a.target.length - b.target.length)
-    for (const { target } of own) {
+    for (const { target, folder } of own) {
+      if (stacking.staysWritable?.(folder)) continue
       if (!layers.slice(at + 1).some((above) => isWithin(target, above.target)))
         sealing.push('--remount-ro', prefix + target)
     }

@@ -1,10 +1,11 @@
 /**
- * Shows software to a task that has no sandbox. The task gets a mount namespace, in which the machine looks as it always
- * does, but for the software's folders. bubblewrap runs with the task's own rights, so this gives it nothing.
+ * Shows software and `mounts` to a task that has no sandbox. It gets a mount namespace, in which the machine looks as it
+ * always does, but for those folders. bubblewrap runs with the task's own rights, so this gives it nothing.
  */
 
 import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
+import { foldersAbove } from '../../../protocols/tree.ts'
 import { errorCode, orElse } from '../../base/errors.ts'
 import type { Verdict } from '../verdict.ts'
 import type { Layer } from './mount-points.ts'
@@ -47,19 +48,23 @@ export function softwareView(
 ): SoftwareView {
   const covered: CoveredFolder[] = []
   const targets: string[] = []
-  const resolved = mounts.flatMap(inParts).map((mount) => ({ ...mount, target: withoutLinks(mount.target) }))
-  const layers = outermostFirst(resolved).map(({ source, target, isWritable }): Layer => {
+  const layers = outermostFirst(withRealTargets(mounts.flatMap(inParts))).map((mount): Layer => {
+    const { source, target, isWritable, isFile } = mount
     const isInner = targets.some((outer) => isWithin(target, outer))
     targets.push(target)
-    const own = isInner ? undefined : originalAt(target, !isWritable && statSync(source).isFile())
+    const own = isInner ? undefined : originalAt(target, isFile ?? (!isWritable && statSync(source).isFile()))
     if (own && !isWritable) covered.push(own)
     const options = isWritable ? ['--dev-bind', source] : ['--ro-bind', at(source)]
-    return { target, options, folder: source, hasRoom: !isInner && (own !== undefined || isInTemporaryFolder(target)) }
+    const mayBeMade = !isFile && isInTemporaryFolder(target)
+    const hasRoom = isInner ? mount.hasRoom : own !== undefined || mayBeMade
+    return { target, options, folder: source, isFile, hasRoom }
   })
   const mayList = (folder: Stats): boolean =>
     uid === undefined || folder.uid === uid || (folder.mode & LISTABLE_BY_ALL) === LISTABLE_BY_ALL
   const machine = { target: '/', options: ['--dev-bind', '/'], folder: '/' }
-  const { options, sealing } = stackLayers([machine, ...layers], { prefix: '', mayList, rebind: '--dev-bind-try' })
+  const staysWritable = (folder: string): boolean => (statSync(folder).mode & STICKY) !== 0
+  const stacking = { prefix: '', mayList, staysWritable, rebind: '--dev-bind-try' } as const
+  const { options, sealing } = stackLayers([machine, ...layers], stacking)
   const paths = covered.map(({ path }) => path)
   return { prefix: ['/bin/sh', '-c', START, 'peerbatch', ...paths, '--', ...options.flat(), ...sealing, '--'], covered }
 }
@@ -74,6 +79,17 @@ export function blameMovedFolder(verdict: Verdict, covered: CoveredFolder[] = []
   const suspects = covered.filter(({ isFile }) => hasFailed || (verdict.result === 'succeeded' && !isFile))
   const moved = suspects.find(({ path, inode }) => inode !== undefined && inodeAt(path) !== inode)
   return moved ? { result: 'fault', reason: `${moved.path} was moved or deleted under the task` } : verdict
+}
+
+/** The machine's links count only as far as no mount with room for this one hides them. */
+function withRealTargets(mounts: Mount[]): Mount[] {
+  const real = new Map<string, string>()
+  return outermostFirst(mounts).map((mount) => {
+    const outer = mount.hasRoom ? foldersAbove(mount.target).findLast((path) => real.has(path)) : undefined
+    const target = outer ? real.get(outer) + mount.target.slice(outer.length) : withoutLinks(mount.target)
+    real.set(mount.target, target)
+    return { ...mount, target }
+  })
 }
 
 /** A project that has lost any of its parts is covered whole. */
@@ -100,7 +116,7 @@ function inodeAt(path: string): string | undefined {
   return stats && `${stats.ino} ${stats.birthtimeMs}`
 }
 
-/** Programs count on making files in /tmp, which a cover would prevent. So there bubblewrap leaves an empty folder. */
+/** What programs make in /tmp would be lost with a cover. So there bubblewrap leaves an empty folder, but never a file. */
 function isInTemporaryFolder(path: string): boolean {
   const stats = orElse(undefined, () => statSync(dirname(path)))
   return stats ? (stats.mode & STICKY) !== 0 : isInTemporaryFolder(dirname(path))

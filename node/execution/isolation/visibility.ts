@@ -16,6 +16,7 @@ export interface Mount {
   /** In the sandbox. */
   target: string
   isWritable?: boolean
+  isFile?: boolean
   /** It is left out where the host has no `source`. */
   isOptional?: boolean
   /** Its mount point is made beforehand. */

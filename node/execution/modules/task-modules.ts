@@ -3,7 +3,7 @@
 import type { Launch } from '../../../protocols/worker.ts'
 import { quote } from '../../base/shell-words.ts'
 import type { Sandbox } from '../isolation/bubblewrap.ts'
-import { hostPathOf } from '../isolation/visibility.ts'
+import { hostPathOf, isWithin, outermostFirst } from '../isolation/visibility.ts'
 import { CannotStartError } from '../verdict.ts'
 import type { LoadedModules } from './loading.ts'
 
@@ -20,11 +20,15 @@ export function searchPathsOf(
 export function assertModulesReachable({ image }: Launch, modules?: LoadedModules, sandbox?: Sandbox): void {
   if (!modules || !sandbox) return
   if (image) throw new CannotStartError('the task', 'it has both modules and an image: leave one of the two out')
-  const unseen = modules.needed.find((folder) => !hostPathOf(folder, sandbox))
+  const unseen = modules.needed.find((folder) => !hostPathOf(folder, sandbox) || isMountedOver(folder, sandbox))
   if (!unseen) return
   throw new Error(
     `cannot load the task's modules: a sandbox may not show ${unseen}, as it is secret or closed to other accounts`,
   )
+}
+
+function isMountedOver(folder: string, { software = [] }: Sandbox): boolean {
+  return outermostFirst(software).findLast(({ target }) => isWithin(folder, target))?.isWritable === true
 }
 
 /** For a batch job's wrapper. Modules are worked out on the node's machine, and a compute host may lack their disk. */

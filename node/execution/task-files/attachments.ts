@@ -10,6 +10,7 @@ import { barePath, EMPTY_SHA256, foldersAbove, isFile, isFolder, isLink } from '
 import type { Launch } from '../../../protocols/worker.ts'
 import { append } from '../../../src/model/collections/multimap.ts'
 import { totalBytes } from './disk-space.ts'
+import type { Project } from './project-code.ts'
 
 /** Each slows a task's start. Of more, the smallest are copied. */
 const MOST_MOUNTS = 200
@@ -22,22 +23,43 @@ export interface Attachment {
   source: string
 }
 
+/** What a task's `mounts` need in its folder. */
+export interface Additions {
+  /** What is mounted or is the working folder, and is no input. */
+  newFolders: InputEntry[]
+  /** Empty files and folders that are mounted over. They are never outputs. */
+  mountPoints: InputEntry[]
+  projects: Project[]
+}
+
 export interface TaskFiles {
   /** To be staged in the task's folder. Those that say `shared` are never outputs. */
   copied: InputEntry[]
   /** To be linked into the folder that the sources lie in. */
   linked: InputEntry[]
   attached: Attachment[]
+  projects: Project[]
 }
 
 /** `linkFolder` is where shared inputs will be linked. Without one the machine cannot mount, and they are copied. */
-export function planTaskFiles({ inputs, datasets = [] }: Launch, linkFolder: string | undefined): TaskFiles {
-  if (datasets.length === 0 && !inputs.some(({ shared }) => shared)) return { copied: inputs, linked: [], attached: [] }
-  const mounted = linkFolder === undefined ? [] : sharedRoots(inputs).slice(0, MOST_MOUNTS)
+export function planTaskFiles(
+  { inputs: given, datasets = [] }: Launch,
+  { newFolders, mountPoints, projects }: Additions,
+  linkFolder: string | undefined,
+): TaskFiles {
+  const inputs = [...newFolders, ...given]
+  if (datasets.length === 0 && !inputs.some(({ shared }) => shared)) {
+    return { copied: [...mountPoints, ...inputs], linked: [], attached: [], projects }
+  }
+  // A folder that holds a mount point is the task's own, and only what else is in it can be shared.
+  const own = mountPoints.map((point) => ({ ...point, shared: false }))
+  const mounted = linkFolder === undefined ? [] : sharedRoots([...own, ...inputs]).slice(0, MOST_MOUNTS)
   const linked = new Set(mounted.flatMap(({ entries }) => entries))
   const empty = (path: string): InputEntry => ({ path, sha256: EMPTY_SHA256, sizeBytes: 0, shared: true })
   return {
+    projects,
     copied: [
+      ...mountPoints,
       ...inputs.filter((input) => !linked.has(input)).map(readOnlyIfShared),
       ...mounted.map(({ path }) => empty(path)),
       ...datasets.map(({ name }) => empty(`${name}/`)),

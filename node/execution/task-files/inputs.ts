@@ -9,6 +9,7 @@ import { errorMessage, orElse } from '../../base/errors.ts'
 import { blobPath } from '../../files/blob-path.ts'
 import { buildTree } from '../../files/build-tree.ts'
 import { syncPath } from '../../files/disk-sync.ts'
+import { listProjectCode, type Project } from './project-code.ts'
 
 /** File times are coarse. An input with no date is dated this far back, so that even an immediate write shows. */
 const BACKDATE_MS = 2_000
@@ -25,18 +26,24 @@ interface Staging {
   blobs: string
   to: string
   stopped: () => boolean
+  projects?: Project[]
   /** The copies must outlast a power cut. */
   isDurable?: boolean
 }
 
 /** Once `stopped` returns true it gives up, and resolves to an empty map. */
-export async function stageInputs(inputs: InputEntry[], { blobs, to, stopped, isDurable }: Staging): Promise<Staged> {
+export async function stageInputs(given: InputEntry[], staging: Staging): Promise<Staged> {
+  const { blobs, to, stopped, isDurable, projects = [] } = staging
+  const code = await listProjectCode(projects, given)
+  const inputs = [...given, ...code.map(({ entry }) => entry)]
+  const sources = new Map(code.map(({ entry, source }) => [entry.path, source]))
   const modifiedMs = Date.now() - BACKDATE_MS
   const tree = inputs.map((input) => ({ ...input, modifiedMs: input.modifiedMs ?? modifiedMs }))
   try {
     await buildTree(to, tree, async (file, path) => {
       if (stopped()) throw new Error('stopped')
-      await copyInput(file, blobs, path).catch((error) => {
+      const source = sources.get(file.path)
+      await (source ? copyFile(source, path, constants.COPYFILE_EXCL) : copyInput(file, blobs, path)).catch((error) => {
         throw Object.assign(error, { message: `${file.path}: ${errorMessage(error)}` })
       })
       if (isDurable) await syncPath(path)

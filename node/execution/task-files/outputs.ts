@@ -5,6 +5,7 @@ import { lstatSync, readdirSync, readlinkSync, realpathSync, type Stats } from '
 import { posix } from 'node:path'
 import type { TreeEntry } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
+import { mountedPathOf } from '../../../protocols/mount-rules.ts'
 import type { Outcome } from '../../../protocols/outcome.ts'
 import {
   barePath,
@@ -35,6 +36,10 @@ export interface Collection {
   from: string
   /** Its path inside a sandbox. */
   seenAs?: string
+  /** Where else the task found its files. Its outputs then go back among its inputs, so a link may lead to one. */
+  mounts?: Record<string, string>
+  /** A mount that is the task's $HOME. Programs keep caches in its hidden entries, which are taken only by a pattern. */
+  home?: string
   /** Without them, all that is new or changed is taken. */
   patterns: string[] | undefined
   staged: Staged
@@ -117,9 +122,17 @@ class Collector {
       return false
     }
     if (this.#wanted) return this.#wanted.takes(path)
+    if (this.#isCache(path)) return false
     if (stats.isDirectory()) return !this.#given.has(path)
     const before = this.#collection.staged.get(path)?.stats
     return !before || !isUntouched(before, stats)
+  }
+
+  #isCache(path: string): boolean {
+    const { home } = this.#collection
+    if (home === undefined) return false
+    const top = [...foldersAbove(path), path].find((each) => posix.dirname(each) === home)
+    return top !== undefined && posix.basename(top).startsWith('.') && !this.#given.has(top)
   }
 
   /** Undefined if it cannot travel, or turns out to be an input as it was given. */
@@ -149,9 +162,10 @@ class Collector {
   /** A link that names the task's folder by an absolute path would lead nowhere once the folder is gone. */
   #relative(path: string, link: string): string {
     if (!link.startsWith('/')) return link
-    const { from, seenAs = from } = this.#collection
+    const { from, seenAs = from, mounts } = this.#collection
     const top = [seenAs, from, realpathSync.native(from)].find((folder) => `${link}/`.startsWith(`${folder}/`))
-    return top === undefined ? link : posix.relative(posix.dirname(`${top}/${path}`), link) || '.'
+    const target = top === undefined ? mountedPathOf(link, mounts) : link.slice(top.length)
+    return target === undefined ? link : posix.relative(posix.dirname(`/${path}`), `/${target}`) || '.'
   }
 
   #add(entry: TreeEntry): void {
@@ -170,7 +184,9 @@ class Collector {
   /** A link whose target stays behind would arrive broken, or lead to something else. */
   #dropStrayLinks(): void {
     const isCollected = (path: string): boolean =>
-      this.#taken.has(path) || (this.#wanted ? this.#wanted.covers(path) : !this.#given.has(path))
+      this.#taken.has(path) ||
+      (this.#collection.mounts !== undefined && (path === '' || this.#given.has(path))) ||
+      (this.#wanted ? this.#wanted.covers(path) : !this.#given.has(path))
     const strays = new Set([
       ...escapingLinks(this.tree),
       ...this.tree.filter((entry) => isLink(entry) && !isCollected(targetOf(entry) ?? '')),

@@ -4,6 +4,7 @@
  */
 
 import type { Checkpoint } from '../../../protocols/checkpoint.ts'
+import { mountedHomeOf } from '../../../protocols/mount-rules.ts'
 import type { Outcome, TaskUsage } from '../../../protocols/outcome.ts'
 import { treesOf } from '../../../protocols/software-rules.ts'
 import { formatDuration } from '../../../protocols/units.ts'
@@ -122,7 +123,8 @@ export class LaunchedAttempt implements Attempt {
         await assertDatasets(this.#launch)
         await linkSharedInputs(plan.files.linked, { blobs, to: this.folder.sharedInputs })
       }
-      const staged = await stageInputs(plan.files.copied, { blobs, to: plan.workspace.task, stopped })
+      const { copied, projects } = plan.files
+      const staged = await stageInputs(copied, { blobs, to: plan.workspace.task, stopped, projects })
       if (this.#verdict) return this.#verdict
       checkProgram(this.#launch, plan)
       const program = await setup.complete(staged)
@@ -220,6 +222,8 @@ export class LaunchedAttempt implements Attempt {
     return withOutputs(ended, {
       ...setup.outputSource(this.#unwanted.signal),
       patterns: this.#launch.outputs,
+      mounts: this.#launch.mounts,
+      home: mountedHomeOf(this.#launch),
       staged: withoutPaths(staged, restoredPaths(this.#launch)),
     })
   }

@@ -11,7 +11,7 @@ import { type Workspace, workspaceAt } from '../task-files/workspace.ts'
  * A worker outlives its node, so after an upgrade one of an earlier version may still be running tasks. It finds no
  * socket of its version, and so gets no more. The new worker starts beside it, and reports on those tasks too.
  */
-export const WORKER_VERSION = 4
+export const WORKER_VERSION = 5
 
 export const SOCKET_NAME = `socket.${WORKER_VERSION}`
 

@@ -59,7 +59,7 @@ export async function planLocally(
   const host: Host = {
     account,
     rules,
-    workspace: workspacePath(account, folder, rules),
+    workspace: workspacePath(account, isSandboxed, folder, rules),
     tmpLink: sharedLink ? `${sharedLink}/${launch.attempt}` : newLinkPath(),
     software,
     modules,
@@ -72,10 +72,18 @@ export async function planLocally(
   return { ...planLaunch(launch, host), user, host, sharedLink }
 }
 
-/** Another account cannot enter the site's folder, unless a sandbox mounts a part of that for it. */
-function workspacePath({ kind }: TaskAccount, folder: AttemptFolder, rules: IsolationTerms | undefined): string {
+/**
+ * Another account cannot enter the site's folder, unless a sandbox mounts a part of that for it. There, none of the
+ * account's other processes can swap a folder for a link before root has mounted it.
+ */
+function workspacePath(
+  { kind }: TaskAccount,
+  isSandboxed: boolean,
+  folder: AttemptFolder,
+  rules: IsolationTerms | undefined,
+): string {
   if (kind === 'runner' || !rules) return folder.root
-  return kind === 'sandboxed' ? folder.isolated : join(rules.scratch, `peerbatch-${randomBytes(12).toString('hex')}`)
+  return isSandboxed ? folder.isolated : join(rules.scratch, `peerbatch-${randomBytes(12).toString('hex')}`)
 }
 
 async function visibleHere({ paths: shared, hidden }: IsolationTerms, modules?: LoadedModules): Promise<VisiblePaths> {

@@ -2,9 +2,10 @@
 
 import { accessSync, closeSync, constants, openSync, readSync, statSync } from 'node:fs'
 import { normalize, resolve } from 'node:path'
+import { mountedPathOf } from '../../../protocols/mount-rules.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { orElse } from '../../base/errors.ts'
-import type { Sandbox } from '../isolation/bubblewrap.ts'
+import { SANDBOX_WORKSPACE, type Sandbox } from '../isolation/bubblewrap.ts'
 import { PROGRAM_PATHS } from '../isolation/system-paths.ts'
 import { followedHostPathOf, hostPathOf, isWithin } from '../isolation/visibility.ts'
 import { interpreterAfterEnv, type LaunchPlan } from '../launch-plan.ts'
@@ -22,11 +23,17 @@ export function checkProgram(launch: Launch, plan: LaunchPlan): void {
   const { program, cwd, env } = plan
   const locateOwn = locatorFor(plan, launch.isolation?.hidden ?? [])
   // A dataset's links may lead where the worker must not look for the task.
-  const isAttached = (path: string): boolean =>
-    plan.files.attached.some((each) => isWithin(path, `${cwd}/${each.path}`))
+  const top = plan.sandbox ? `${SANDBOX_WORKSPACE}/task` : plan.workspace.task
+  const isAttached = (path: string): boolean => {
+    const inTask = mountedPathOf(path, { ...launch.mounts, [top]: '.' })
+    return inTask !== undefined && plan.files.attached.some((each) => isWithin(inTask, each.path))
+  }
   const locate: Locate = (path) => (isAttached(path) ? undefined : locateOwn(path))
   if (launch.workdir && !['folder', 'unknown'].includes(kindOf(locate(cwd)))) {
     throw new CannotStartError(program, `the workdir ${cwd} is not a folder at this site: create it, or name another`)
+  }
+  if (launch.cwd && !['folder', 'unknown'].includes(kindOf(locate(cwd)))) {
+    throw new CannotStartError(program, `its cwd ${cwd} is not a folder: add it to mounts, or name another`)
   }
   const file = findProgram(program, cwd, env.PATH ?? '', locate)
   const start = file ? orElse('', () => readStart(file)) : ''

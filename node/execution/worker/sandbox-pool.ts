@@ -152,7 +152,8 @@ export class SandboxPool {
 function keyOf(launch: Launch): string | undefined {
   const { origin, env, resources, isolation, software, image, modules, inputs, datasets = [] } = launch
   const job = env.PEERBATCH_JOB_ID
-  const hasOwnMounts = datasets.length > 0 || inputs.some(({ shared }) => shared)
+  // A mount would go on showing the folder of the task before, and a launcher starts every task in that.
+  const hasOwnMounts = launch.mounts || launch.cwd || datasets.length > 0 || inputs.some(({ shared }) => shared)
   if (!job || !isolation || hasOwnMounts || resources.gpus > 0 || launch.gpuDevices.length > 0) return undefined
   if (launch.checkpoint || launch.graceMs !== undefined) return undefined
   // The cap on a file's size lies a MiB above the first task's limit, which counts its inputs.

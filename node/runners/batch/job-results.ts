@@ -66,6 +66,8 @@ async function withJobsOutputs(
       ...source,
       maxBytes,
       patterns: journal.outputs,
+      mounts: journal.mounts,
+      home: journal.home,
       staged: withoutPaths(new Map(journal.staged), journal.restored),
     })
   } catch (error) {

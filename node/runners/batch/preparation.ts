@@ -6,6 +6,7 @@
 import { randomInt } from 'node:crypto'
 import { chmod, chown, mkdir, readdir, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
+import { mountedHomeOf } from '../../../protocols/mount-rules.ts'
 import { treesOf } from '../../../protocols/software-rules.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorCode } from '../../base/errors.ts'
@@ -36,7 +37,7 @@ import { programOf, startScript, wrapperScript } from './wrapper.ts'
 /** For the wrapper to start, and to tidy up after a task's grace. */
 const ENDING_SECONDS = 5
 
-export interface Journal extends Pick<Launch, 'outputs' | 'workdir' | 'checkpoint' | 'graceMs'> {
+export interface Journal extends Pick<Launch, 'outputs' | 'mounts' | 'workdir' | 'checkpoint' | 'graceMs'> {
   version: 1
   job: BatchJob
   /** Whose task it is, for the audit log. */
@@ -55,6 +56,8 @@ export interface Journal extends Pick<Launch, 'outputs' | 'workdir' | 'checkpoin
   /** Those of them that an earlier attempt made. */
   restored?: string[]
   covered?: CoveredFolder[]
+  /** The part of the task's folder that is its $HOME. */
+  home?: string
 }
 
 interface Preparation {
@@ -93,7 +96,8 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   assertFreeSpace(dirname(folder.shared), { ...launch, resources: { ...launch.resources, diskMiB: 0 } })
   await mkdir(folder.shared, { mode: 0o700 })
   for (const dir of [workspace.root, workspace.task, workspace.home, workspace.tmp]) await mkdir(dir)
-  const staged = await stageInputs(plan.files.copied, { blobs, to: workspace.task, stopped, isDurable: true })
+  const { copied, projects } = plan.files
+  const staged = await stageInputs(copied, { blobs, to: workspace.task, stopped, projects, isDurable: true })
   if (stopped()) return undefined
 
   const limits = limitsForWrapper(plan.limits, launch, settings)
@@ -160,6 +164,8 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     program: programOf(plan),
     logLimitBytes: limits.logBytes,
     outputs: launch.outputs,
+    mounts: launch.mounts,
+    home: mountedHomeOf(launch),
     workdir: launch.workdir,
     staged: [...staged],
     restored: restoredPaths(launch),

@@ -5,6 +5,7 @@ import type { SpecInput } from '../../../protocols/job-fields.ts'
 import { allInputs, specOfStep } from '../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
+import { hasMounts } from '../../../protocols/mount-rules.ts'
 import { PLACEHOLDER, placeholdersOf, textsOf } from '../../../protocols/placeholders.ts'
 import { roundsOf } from '../../../protocols/steps.ts'
 import { isLink } from '../../../protocols/tree.ts'
@@ -31,7 +32,7 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   if (steps.some(({ step }) => step.modules?.length)) needs.push('modules')
   if (allInputs(spec).some(({ shared }) => shared)) needs.push('shared-inputs')
   if (steps.some(({ step }) => step.datasets?.length)) needs.push('datasets')
-  if (steps.some(({ step }) => step.cwd || Object.keys(step.mounts ?? {}).length > 0)) needs.push('mounts')
+  if (steps.some(({ step }) => step.cwd || hasMounts(step))) needs.push('mounts')
   if (steps.some(({ step }) => step.secrets?.length)) needs.push('secrets')
   if (steps.some(({ step }) => graceMsOf(step) !== undefined)) needs.push('checkpoints')
   return needs.length > 0 ? needs : undefined

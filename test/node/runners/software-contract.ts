@@ -1,5 +1,6 @@
-/** What every runner promises of software, images, shared inputs and datasets. Needs bubblewrap and busybox-static. */
-import { chmodSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+/** What every runner promises of software, images, mounts, shared inputs and datasets. Needs bubblewrap and busybox-static. */
+import { randomUUID } from 'node:crypto'
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
@@ -10,6 +11,38 @@ import type { TestRunner } from './test-runner.ts'
 export function busyboxFiles() {
   const applets = ['sh', 'env', 'cat', 'ls', 'id', 'grep', 'touch'].map((name) => [`bin/${name}`, '-> /bin/busybox'])
   return { 'bin/busybox': readFileSync('/bin/busybox'), ...Object.fromEntries(applets) }
+}
+
+/** A task with every kind of mount, in and around `project`, and the files that it should return. */
+export async function mountedTask(project, site, store) {
+  const lone = `/tmp/peerbatch-test-${randomUUID()}`
+  const launch = {
+    script: `set -e
+      cat ../data/in ../ref/genome ../package/code ../settings ${lone} > out; greet >> out; pwd >> out
+      echo made > /no-such-disk/results/new; echo more >> ${lone}; ln -s '${project}/data/in' latest
+      test ! -e ../original; test -w /tmp; test -w "$TMPDIR"; test ! -w ../ref/genome; test ! -w /no-such-disk/genome`,
+    cwd: `${project}/run`,
+    mounts: {
+      [project]: '.',
+      [`${project}/settings`]: 'apart/settings',
+      [lone]: 'apart/lone',
+      '/no-such-disk/results': 'apart/results',
+      '/no-such-disk/genome': 'ref/genome',
+    },
+    inputs: [
+      site.input('data/in', 'in '),
+      site.input('apart/settings', 'settings '),
+      site.input('apart/lone', 'lone '),
+      { path: 'ref/', sha256: EMPTY_SHA256, sizeBytes: 0, shared: true },
+      { ...site.input('ref/genome', 'ACGT '), shared: true },
+    ],
+    software: [
+      await greeter(`${project}/.venv`, store),
+      { path: project, tree: await store({ 'package/code': 'code ', 'data/in': 'stale' }), partial: true },
+    ],
+  }
+  const out = `in ACGT code settings lone hello${project}/run\n`
+  return { launch, files: { 'run/out': out, 'apart/results/new': 'made\n', 'apart/lone': 'lone more\n' } }
 }
 
 export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>) {
@@ -47,6 +80,19 @@ export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>)
     const [first, second] = await Promise.all(both.map(async (attempt) => site.files(await site.ended(attempt))))
     expect(first).toEqual({ 'data/out': expect.stringMatching(`^(\\d+ ${Math.floor(DATE_MS / 1000)}\n){2}$`) })
     expect(second).toEqual({ ...first, 'data/own': 'own' })
+  })
+
+  test("a task finds parts of its folder at absolute paths, and the machine's own stay as they were", async () => {
+    const site = await startRunner()
+    const store = (files) => storeTree(site, files)
+    const project = join(site.scratch, 'my project')
+    mkdirSync(project)
+    writeFileSync(join(project, 'original'), '')
+    const task = await mountedTask(project, site, store)
+    const outcome = await site.run(task.launch)
+    expect([outcome.reason, site.text(outcome.stderr), site.files(outcome)]).toEqual([undefined, '', task.files])
+    expect(outcome.foldersAndLinks).toMatchObject([{ path: 'run/latest', link: '../data/in' }])
+    expect([readdirSync(project), existsSync('/no-such-disk')]).toEqual([['original'], false])
   })
 
   test('a task finds its software read-only at its own path, whatever the machine has there', async () => {

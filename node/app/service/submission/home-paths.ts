@@ -9,6 +9,7 @@ import { isStandIn } from '../../../../protocols/cloud.ts'
 import { specOfStep } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
+import { mountedPathOf } from '../../../../protocols/mount-rules.ts'
 import type { SiteConfig } from '../../../../protocols/site-config.ts'
 import { foldersAbove } from '../../../../protocols/tree.ts'
 import { OWNER } from '../../../../protocols/users.ts'
@@ -50,6 +51,7 @@ export async function homePathsOf(
     const mayRunHere = permits({ only: sites === 'any' ? undefined : sites, except }, config.name)
     if (chosen.sites || part.workdir || !mayRunHere) return undefined
     const travels = (path: string): boolean =>
+      mountedPathOf(posix.normalize(path), part.mounts) !== undefined ||
       (part.software ?? []).some((top) => !top.partial && isWithin(posix.normalize(path), top.path))
     const paths = [...namedPaths(part)].filter((path) => !travels(path))
     // In an image a path names the image's own file, unless the site shows its own there.
