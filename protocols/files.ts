@@ -74,6 +74,15 @@ export const CHUNK_BYTES = 1024 * 1024
 
 const OfBlob = z.object({ job: JobOrStageId, sha256: Sha256 })
 
+/** How far a large fetch will have come with the chunk that it asks for. It is only shown to people. */
+export const FetchProgress = z.object({
+  /** Tells the fetch from the asker's others. */
+  id: z.int().nonnegative(),
+  doneBytes: z.int().nonnegative(),
+  totalBytes: z.int().nonnegative(),
+})
+export type FetchProgress = z.infer<typeof FetchProgress>
+
 /** Each request names a job, as a hash alone grants nothing. */
 export const FileRequest = z.discriminatedUnion('type', [
   OfBlob.extend({
@@ -82,6 +91,7 @@ export const FileRequest = z.discriminatedUnion('type', [
     bytes: z.int().positive().max(CHUNK_BYTES),
     /** The source may compress the chunk. */
     compress: z.boolean().optional(),
+    progress: FetchProgress.optional(),
   }),
   /** What arrived did not match its hash, so the source should check its copy. */
   OfBlob.extend({ type: z.literal('damaged') }),

@@ -282,6 +282,12 @@ export class Core {
     return this.#context.settings.lending.sites !== 'none' && !this.#host.record.drained
   }
 
+  /** Whose tasks a drain keeps from starting. */
+  get drained(): 'guests' | 'all' | undefined {
+    const { drained, drainedAll } = this.#host.record
+    return drainedAll ? 'all' : drained ? 'guests' : undefined
+  }
+
   get bars(): readonly Bar[] {
     return this.#host.record.bars ?? []
   }

@@ -1,10 +1,11 @@
 /** Brings one blob from one site, in pipelined chunks, continuing any partial file. */
 import { createHash } from 'node:crypto'
 import type { Logger } from 'pino'
-import { type Blob, CHUNK_BYTES } from '../../protocols/files.ts'
+import { type Blob, type BlobRequest, CHUNK_BYTES } from '../../protocols/files.ts'
 import type { JobId } from '../../protocols/ids.ts'
 import type { Semaphore } from '../base/semaphore.ts'
 import { decompress } from './compression.ts'
+import type { FetchCounter } from './fetch-counter.ts'
 import { type IncomingFile, lengthOf } from './incoming-file.ts'
 import type { RequestPipeline } from './request-pipeline.ts'
 import { MismatchError } from './storage-errors.ts'
@@ -32,6 +33,8 @@ export interface Download {
   flow: Flow
   /** All of the file, if it came with a message. */
   enclosed: Uint8Array | undefined
+  counter: FetchCounter | undefined
+  onChunk(request: BlobRequest): void
   log: Logger
   signal: AbortSignal
 }
@@ -108,16 +111,18 @@ async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, do
 }
 
 async function askChunk(
-  { blob: { sha256 }, job, pipeline, flow, signal }: Download,
+  { blob: { sha256 }, job, pipeline, flow, counter, onChunk, signal }: Download,
   part: { offset: number; bytes: number; compress: true | undefined },
 ): Promise<Uint8Array[]> {
   const { offset, bytes } = part
-  const { reply, body } = await pipeline.ask({ type: 'blob', job, sha256, ...part }, signal)
+  const request: BlobRequest = { type: 'blob', job, sha256, ...part, progress: counter?.reach(sha256, offset + bytes) }
+  const { reply, body } = await pipeline.ask(request, signal)
   if (reply.type !== 'chunk') {
     throw new TransferError('unavailable', `the other site does not have file ${sha256}, or refuses it`)
   }
   if (part.compress) flow.shrinkage = Math.max(1, Math.min(bytes / lengthOf(body), 2 * flow.shrinkage, MOST_SHRINKAGE))
   const chunk = reply.brotli ? [await decompress(body, bytes)] : body
   if (lengthOf(chunk) !== bytes) throw new MismatchError(`the chunk at offset ${offset} is not ${bytes} bytes long`)
+  onChunk(request)
   return chunk
 }

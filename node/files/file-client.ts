@@ -14,7 +14,14 @@ import type { Stream } from '@libp2p/interface'
 import pMap from 'p-map'
 import type { Logger } from 'pino'
 import { raceSignal } from 'race-signal'
-import { type Blob, CHUNK_BYTES, FILES_PROTOCOL, type LogPage, type LogRequest } from '../../protocols/files.ts'
+import {
+  type Blob,
+  type BlobRequest,
+  CHUNK_BYTES,
+  FILES_PROTOCOL,
+  type LogPage,
+  type LogRequest,
+} from '../../protocols/files.ts'
 import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
 import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { errorMessage } from '../base/errors.ts'
@@ -22,6 +29,7 @@ import { Semaphore } from '../base/semaphore.ts'
 import type { BlobStore } from './blob-store.ts'
 import { confirmHeld, downloadInto, type Flow } from './download.ts'
 import { EnclosedFiles } from './enclosed-files.ts'
+import { FetchCounter } from './fetch-counter.ts'
 import { RequestPipeline } from './request-pipeline.ts'
 import { StorageFullError } from './storage-errors.ts'
 import { TransferError } from './transfer-error.ts'
@@ -55,6 +63,7 @@ interface Fetch {
   sender: SiteId
   job: JobId
   flow: Flow
+  counter: FetchCounter | undefined
   signal: AbortSignal
 }
 
@@ -75,6 +84,8 @@ export interface FileClientOptions {
     leastRoundTripMs(site: SiteId): number | undefined
     noteSpeedFrom(site: SiteId, bytesPerMs: number): void
   }
+  /** Told of each chunk that has arrived. */
+  onChunk?: (from: SiteId, request: BlobRequest) => void
   log: Logger
 }
 
@@ -85,6 +96,7 @@ export class FileClient {
   readonly #downloads = new Map<Sha256, { fetch: Fetch; sizeBytes: number; done: Promise<void> }>()
   /** The downloads whose partial files hold nothing but what their sender has sent. */
   readonly #arriving = new Map<Sha256, Fetch>()
+  #fetches = 0
 
   constructor(options: FileClientOptions) {
     this.#options = options
@@ -102,6 +114,7 @@ export class FileClient {
     setMaxListeners(0, signal, stop.signal)
     signal.addEventListener('abort', abort)
     const isDistant = (this.#options.gauges?.leastRoundTripMs(from) ?? 0) >= DISTANT_MS
+    const counter = FetchCounter.of(this.#fetches++, missing)
     const obtainAll = async (size: SizeClass): Promise<void> => {
       const blobs = missing.filter((blob) => sizeClass(blob) === size)
       if (blobs.length === 0) return
@@ -109,9 +122,10 @@ export class FileClient {
       // A larger file measures the link with its first chunks, and needs them whole for that.
       const compressesAtFirst = isDistant && isSmall
       const flow = { servedBytes: 0, isSmall, shrinkage: 1, asking: new Semaphore(1), compressesAtFirst }
-      const fetch = { from, sender, job, flow, signal: stop.signal }
+      const fetch = { from, sender, job, flow, counter, signal: stop.signal }
       const obtain = async (blob: Blob): Promise<void> => {
         if (!stop.signal.aborted) await this.#obtain(blob, fetch).catch((error) => stop.abort(error))
+        counter?.reach(blob.sha256, blob.sizeBytes)
       }
       await pMap(blobs, obtain, { concurrency: FILES_PER_FETCH[size] })
     }
@@ -168,12 +182,14 @@ export class FileClient {
   }
 
   async #download(blob: Blob, fetch: Fetch): Promise<void> {
-    const { from, sender, job, flow, signal } = fetch
+    const { from, sender, job, flow, counter, signal } = fetch
     const { blobs, sources, log } = this.#options
     const { window, lanes } = this.#source(from)
     const { pipeline, openFiles } = lanes[sizeClass(blob)]
     const { sha256, sizeBytes } = blob
-    const download = { blob, job, pipeline, window, flow, enclosed: this.enclosed.take(from, blob), log, signal }
+    const onChunk = (request: BlobRequest): void => this.#options.onChunk?.(from, request)
+    const enclosed = this.enclosed.take(from, blob)
+    const download = { blob, job, pipeline, window, flow, counter, onChunk, enclosed, log, signal }
     try {
       const storedBytes = blobs.sizeOf(sha256)
       // A copy of another size is here: either it is damaged, or the size that was asked for is false.

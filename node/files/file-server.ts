@@ -26,6 +26,8 @@ export interface FileServerOptions {
   mayRead: (peer: SiteId, job: JobId, sha256: Sha256) => boolean
   /** For what `mayRead` refuses: the chunk, if another site has let the peer read it. */
   readGranted?: (peer: SiteId, request: BlobRequest) => Promise<Buffer | undefined>
+  /** Told of each chunk that is served. */
+  onChunk?: (peer: SiteId, request: BlobRequest) => void
   readLog: (peer: SiteId, request: LogRequest) => Promise<LogPage | undefined>
 }
 
@@ -33,7 +35,7 @@ type Answer = [reply: FileReply, body?: Uint8Array[]]
 
 /** The handler for FILES_PROTOCOL. It resolves when the stream is over, and never rejects. */
 export function serveFiles(options: FileServerOptions): (stream: Stream, from: Member) => Promise<void> {
-  const { blobs, log, mayRead, readGranted, readLog } = options
+  const { blobs, log, mayRead, readGranted, onChunk, readLog } = options
   const verifying = new Set<Sha256>()
   const openStreams = new Map<SiteId, number>()
 
@@ -63,6 +65,7 @@ export function serveFiles(options: FileServerOptions): (stream: Stream, from: M
     }
     const chunk = await (isOpen ? blobs.readPart(sha256, request.offset, request.bytes) : readGranted?.(peer, request))
     if (!chunk) return [{ type: 'unavailable' }]
+    onChunk?.(peer, request)
     const sinceMs = performance.now()
     const compressed = request.compress ? await compress(chunk) : undefined
     if (!compressed) return [{ type: 'chunk' }, [chunk]]

@@ -13,6 +13,7 @@ import type { Check } from '../base/check.ts'
 import type { SiteFolder } from '../base/site-folder.ts'
 import { type Isolation, probeIsolation } from '../execution/probe/probe.ts'
 import { reportIsolation } from '../execution/probe/report.ts'
+import { ActiveTransfers } from '../files/active-transfers.ts'
 import { FileClient } from '../files/file-client.ts'
 import { serveFiles } from '../files/file-server.ts'
 import { readStoredLog } from '../files/stored-log.ts'
@@ -59,6 +60,7 @@ export class Site {
   readonly grants: Grants
   readonly quotes: Quotes
   readonly clock = new Clock()
+  readonly transfers = new ActiveTransfers()
   readonly watch = new JobWatch()
   readonly secrets = new Secrets(this)
   readonly #warnings = new Set<string>()
@@ -112,6 +114,7 @@ export class Site {
       blobs: storage.blobs,
       sources: storage.sources,
       gauges: overlay.gauges,
+      onChunk: (from, request) => this.transfers.noteChunk('in', from, request),
       log,
       openStream: (to, protocol, signal) =>
         this.#runners.openStream(to, protocol, signal) ?? overlay.openStream(to, protocol, signal),
@@ -163,6 +166,7 @@ export class Site {
         log,
         mayRead: (...request) => this.mayRead(...request),
         readGranted: (peer, request) => this.grants.granted.read(peer, request),
+        onChunk: (peer, request) => this.transfers.noteChunk('out', peer, request),
         readLog: (peer, request) => this.#readHeldLog(peer, request),
       }),
     )

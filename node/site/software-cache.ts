@@ -68,6 +68,10 @@ export class SoftwareCache {
     return isAllowed(sha256) || this.#options.trees.withPack(sha256).some(isAllowed)
   }
 
+  isPack(sha256: Sha256): boolean {
+    return this.#options.trees.withPack(sha256).length > 0
+  }
+
   /** For any blob that is being deleted. If it is an index, this returns the packs that it held. */
   forget(sha256: Sha256): Sha256[] {
     const { trees } = this.#options

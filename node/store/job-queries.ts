@@ -179,6 +179,13 @@ export class JobQueries {
     return this.#sql.records<InstanceRecord>(query, limit).reverse()
   }
 
+  /** Those that the provider refused to launch, the latest first. */
+  refusedLaunches(limit: number): InstanceRecord[] {
+    const query = `SELECT record FROM instances WHERE ended_ms IS NOT NULL AND record ->> 'id' IS NULL
+                   AND record ->> 'failure' IS NOT NULL ORDER BY ended_ms DESC LIMIT ?`
+    return this.#sql.records(query, limit)
+  }
+
   #summaries(filter: string, ...values: Value[]): JobSummary[] {
     return this.#sql
       .rows<Omit<JobSummary, 'siteCaps' | 'progress'> & { siteCaps: string; progress: string }>(

@@ -19,8 +19,20 @@ export const CLOUD_METHODS = {
           launchedAt: Time,
           endedAt: Time.nullable(),
           costUsd: z.number(),
+          failure: z.string().nullable().describe('Why it never came to work'),
         }),
       ),
+      refused: z
+        .array(
+          z.object({
+            type: z.string().describe('The type of instance'),
+            market: z.enum(['on-demand', 'spot']).describe('How it was to be bought'),
+            jobId: z.string().nullable().describe('The job that it was for; null if it was to be kept ready'),
+            at: Time.describe('When it was asked for'),
+            reason: z.string().describe("The provider's"),
+          }),
+        )
+        .describe('The last ten launches that the provider refused, the latest first. They cost nothing'),
       spentUsd: z.number(),
       committedUsd: z.number().describe('Prepaid leases, beyond what is spent'),
       monthlyBudgetUsd: z.number(),

@@ -52,6 +52,17 @@ export const TaskStatus = TaskName.extend({
 })
 export type TaskStatus = z.infer<typeof TaskStatus>
 
+export const CheckpointStatus = z.object({
+  savedAt: Time.describe('When it came home'),
+  sizeBytes: Count.describe('Of all its files'),
+  files: Count.describe('How many it has'),
+  site: z.string().describe('Where it was taken'),
+  attempt: Count.describe('The attempt that took it'),
+})
+export type CheckpointStatus = z.infer<typeof CheckpointStatus>
+
+const StoppedFor = z.enum(['slice', 'moved'])
+
 export const TASK_METHODS = {
   'job.steps': {
     summary: "A workflow's steps, each after those that it needs.",
@@ -116,6 +127,21 @@ export const TASK_METHODS = {
     params: ofJob.extend({ endedAt: Time.describe("The job's, from before you listed its files") }),
     result: z.object({}),
   },
+  'job.checkpoints': {
+    summary: "The latest checkpoints of a job's queued and running tasks, and of those that wait between two slices.",
+    access: 'user',
+    params: ofJob,
+    result: z.object({
+      tasks: z
+        .array(
+          TaskName.extend({
+            attempts: Count.describe('How many have started. Each slice is one'),
+            checkpoint: CheckpointStatus.nullable().describe('null until the first has come home'),
+          }),
+        )
+        .describe('At most 100 tasks that have started and take checkpoints'),
+    }),
+  },
   'job.timeline': {
     summary: "When and where a job's tasks ran, and their moves between sites. Of a large job, an even sample.",
     access: 'user',
@@ -127,6 +153,10 @@ export const TASK_METHODS = {
           state: State.extract(['running', 'succeeded', 'failed', 'cancelled']).describe("The attempt's"),
           startedAt: Time,
           endedAt: Time.nullable(),
+          stopped: z
+            .enum([...StoppedFor.options, 'lost'])
+            .optional()
+            .describe('Set if it failed only in that its slice ended, its site moved it, or its site fell silent'),
         }),
       ),
       oneTaskIn: Count.describe('1 if no task is left out'),
@@ -147,8 +177,13 @@ export const TASK_METHODS = {
           reason: z.string().nullable(),
           startedAt: Time.nullable(),
           ranSeconds: z.number().nullable(),
+          stopped: StoppedFor.nullable().describe(
+            'Set if the fault is only that its slice ended, or its site moved it',
+          ),
+          logBytes: z.record(LogName, Count).describe('The size of each of its logs'),
         }),
       ),
+      checkpoint: CheckpointStatus.nullable().describe('What its next attempt would resume from'),
       moves: Count.describe('How often a site gave it back unstarted'),
       expectedStartAt: Time.nullable(),
       events: History,

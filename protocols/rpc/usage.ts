@@ -62,6 +62,11 @@ export const USAGE_METHODS = {
     result: z.object({
       jobs: z.array(GuestJob),
       barred: z.array(z.object({ site: z.string(), user: z.string().nullable() })),
+      stopped: z
+        .array(z.object({ site: z.string(), user: z.string().nullable(), jobId: z.string() }))
+        .describe('The jobs that guest.stop has shut out, oldest first'),
+      drained: z.enum(['guests', 'all']).nullable().describe('Whose tasks site.drain keeps from starting'),
+      lends: z.boolean().describe('False while the site is drained, or if site.yaml lends to nobody'),
     }),
   },
   'audit.list': {

@@ -103,7 +103,7 @@ export function warningsOf({ record, context }: Fleet): string[] {
   ]
 }
 
-export type CloudView = Omit<Result<'cloud.status'>, 'instances'> & {
+export type CloudView = Omit<Result<'cloud.status'>, 'instances' | 'refused'> & {
   instances: { record: InstanceRecord; costUsd: number }[]
 }
 

@@ -27,6 +27,7 @@ export function markStarted(home: Home, { job, task, attempt }: LiveAttempt): vo
   if (attempt.phase === 'running') return
   const { nowMs } = home.context
   attempt.phase = 'running'
+  attempt.startedMs = nowMs
   task.started++
   task.queuedMs = undefined
   job.progress.startedMs ??= nowMs
@@ -125,6 +126,9 @@ function storeResult(home: Home, { job, task, attempt }: LiveAttempt, outcome: O
     // News of its start and of its end can both be late, so the earlier of the two reckonings is the better.
     const heardMs = attempt.standing === 'lost' ? nowMs : (task.startedMs ?? nowMs)
     record.startedMs = Math.max(job.record.submittedMs, Math.min(heardMs, nowMs - outcome.ranMs))
+  } else {
+    record.startedMs = attempt.startedMs
+    record.endedMs = nowMs
   }
   effects.write({ kind: 'result', record })
   addUsage(job.progress, outcome)

@@ -17,6 +17,7 @@ import {
 import type { Audited } from './audit.ts'
 import { type CancelComponents, cancel, deleteJob, retry, update } from './changes.ts'
 import type { OfJob } from './lookup.ts'
+import { checkpoints } from './queries/checkpoints.ts'
 import { explain, list, statusOf, wait } from './queries/job-status.ts'
 import { steps } from './queries/steps.ts'
 import { type LogComponents, readLog } from './queries/task-logs.ts'
@@ -91,6 +92,7 @@ export function createJobService(site: Components, audited: Audited) {
     explain: query(explain),
     steps: query(steps),
     usage: query(usage),
+    checkpoints: query(checkpoints),
     timeline: query(timeline),
     tasks: query(tasks),
     explainTask: query(explainTask),

@@ -4,8 +4,12 @@
  */
 
 import { createHash } from 'node:crypto'
-import type { JobId, SiteId } from '../../../protocols/ids.ts'
+import { type JobId, Sha256, type SiteId } from '../../../protocols/ids.ts'
 
 export function grantedJob(home: SiteId, job: JobId): JobId {
   return createHash('sha256').update(`${home} ${job}`).digest('hex') as JobId
+}
+
+export function isGrantedJob(job: JobId): boolean {
+  return Sha256.safeParse(job).success
 }

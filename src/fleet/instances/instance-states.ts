@@ -83,7 +83,8 @@ export function joinTimeoutMs(fleet: Fleet): number {
 }
 
 /** Counts toward the breaker, unless the fault may have been this node's absence. */
-export function noteNeverJoined(fleet: Fleet, { predatesBoot }: Instance): void {
+export function noteNeverJoined(fleet: Fleet, { predatesBoot, record }: Instance): void {
+  record.failure ??= 'its worker never joined: `peerbatch doctor` checks whether instances can reach this site'
   if (!predatesBoot) fleet.change({ neverJoined: fleet.record.neverJoined + 1 })
 }
 
@@ -91,6 +92,7 @@ export function noteNeverJoined(fleet: Fleet, { predatesBoot }: Instance): void 
 export function noteDeathAtLaunch(fleet: Fleet, instance: Instance, { cause, message }: LaunchDeath): void {
   if (instance.hasFailed) return
   instance.hasFailed = true
+  instance.record.failure = message
   if (cause === 'no-capacity') return block(fleet, instance.record.request, { result: cause, message })
   // The first listing that showed it ending may not have had the reason yet.
   if (!instance.record.terminating) noteNeverJoined(fleet, instance)
@@ -135,6 +137,7 @@ export function onLaunched(fleet: Fleet, key: WorkerId, answer: LaunchResult): v
   if ((answer.result === 'unknown' || answer.result === 'throttled') && !isHopeless)
     return relaunchLater(fleet, instance)
 
+  record.failure = answer.message
   block(fleet, record.request, answer)
   giveUp(fleet, instance)
 }

@@ -67,7 +67,8 @@ export function renewObjectives(home: Home, job: Job): void {
   const isFixed = objectives === 'none' || (objectives === 'static' && bag.objectives.atMs > -Infinity)
   const lanes = unfinished > 0 ? lanesOf(home, job, bag.paces) : new Map<Share, Lane>()
   const planned = lanes.size > 0 ? split([...lanes.values()], unfinished) : undefined
-  const endMs = job.instances.plannedEndMs ?? (planned && nowMs + planned.finishMs)
+  // The hosts' paces say nothing about tasks that none of them will take, as after a retry that asks for more.
+  const endMs = job.instances.plannedEndMs ?? (planned && !progress.obstacle ? nowMs + planned.finishMs : undefined)
   progress.expectedEndMs = endMs && Math.max(endMs, throttledEndMs(job, nowMs))
   home.changed.add(job)
   if (!isFixed && unfinished > 0) for (const share of job.shares.values()) share.tally.objective = undefined

@@ -27,6 +27,8 @@ export interface InstanceRecord {
   charges: Charge[]
   joined?: boolean
   terminating?: boolean
+  /** Why it was not launched, or never came to work. */
+  failure?: string
   /** Its age when it was first seen to be shutting down, which is when billing stops. */
   usedMs?: number
   endedMs?: number

@@ -146,7 +146,7 @@ function inWords(what: JobEvent): string {
     case 'opened':
       return `ready, with ${counted(what.tasks, 'task')} and ${counted(what.files, 'file')} of earlier steps; the longest path from here takes about ${formatDuration(what.pathMs / 1000)}`
     case 'retried':
-      return `retrying ${counted(what.tasks, 'failed task')}`
+      return what.tasks > 0 ? `retrying ${counted(what.tasks, 'failed task')}` : 'trying the pending tasks again'
     case 'ended':
       return `the job ${what.state === 'cancelled' ? 'was cancelled' : what.state}`
   }

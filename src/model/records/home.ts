@@ -130,6 +130,8 @@ export interface OpenAttempt {
   /** A task has at most one `current` attempt. A `lost` one, at a silent host, can still win by succeeding. */
   standing: 'current' | 'lost' | 'cancelled'
   expectedStartMs?: number
+  /** When the home heard that it had started. */
+  startedMs?: number
   /** How long it may run under its job's cap at the host. */
   allowedMs?: number
   /** It is on one of the home's instances, where no cap applies. */
@@ -211,6 +213,8 @@ export interface ResultRecord {
   isRented?: boolean
   /** By the home's clock. */
   startedMs?: number
+  /** When the home heard of its end, if its outcome does not say how long it ran. */
+  endedMs?: number
   outcome: Outcome
 }
 

@@ -47,9 +47,10 @@ async function status(options: ClientOptions): Promise<void> {
     ['committed', money(cloud.committedUsd)],
     ...(cloud.paused ? [['paused', cloud.paused]] : []),
   ]
-  const header = ['INSTANCE', 'TYPE', 'MARKET', 'STATE', 'JOB', 'COST', 'LAUNCHED', 'ENDED']
-  const rows = cloud.instances.map(({ id, type, market, state, jobId, costUsd, launchedAt, endedAt }) => {
-    return [id, type, market, state, jobId, money(costUsd), localTime(launchedAt), endedAt && localTime(endedAt)]
+  const header = ['INSTANCE', 'TYPE', 'MARKET', 'STATE', 'JOB', 'COST', 'LAUNCHED', 'ENDED', 'FAILURE']
+  const rows = cloud.instances.map(({ id, type, market, state, jobId, costUsd, launchedAt, endedAt, failure }) => {
+    const times = [localTime(launchedAt), endedAt && localTime(endedAt)]
+    return [id, type, market, state, jobId, money(costUsd), ...times, failure]
   })
   print(`${table(facts)}\n\n${rows.length > 0 ? table([header, ...rows]) : 'no instances'}`)
 }

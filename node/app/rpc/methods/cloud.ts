@@ -17,6 +17,7 @@ export interface CloudComponents {
 }
 
 const ENDED_INSTANCES = 100
+const REFUSED_LAUNCHES = 10
 
 export function cloudHandlers({ config, driver, storage }: CloudComponents) {
   return {
@@ -25,8 +26,10 @@ export function cloudHandlers({ config, driver, storage }: CloudComponents) {
       // An instance that has ended has left the core, and is found in the database.
       const ended = storage.jobs.endedInstances(ENDED_INSTANCES).map((record) => present(record, record.costUsd ?? 0))
       const all = [...ended, ...instances.map(({ record, costUsd }) => present(record, costUsd))]
-      const isTheirs = (job: string | null): boolean => job !== null && storage.jobs.userOf(job as JobId) === user
-      return { instances: all.filter(({ jobId }) => user === OWNER || isTheirs(jobId)), ...month }
+      const refused = storage.jobs.refusedLaunches(REFUSED_LAUNCHES).map(presentRefused)
+      const isShown = ({ jobId }: { jobId: string | null }): boolean =>
+        user === OWNER || (jobId !== null && storage.jobs.userOf(jobId as JobId) === user)
+      return { instances: all.filter(isShown), refused: refused.filter(isShown), ...month }
     },
     'cloud.stop': async () => {
       if (!config.cloud) return { terminating: 0 }
@@ -51,5 +54,11 @@ function present(record: InstanceRecord, costUsd: number): Result<'cloud.status'
     launchedAt: isoTime(record.launchedMs),
     endedAt: isoTime(record.endedMs),
     costUsd,
+    failure: record.failure ?? null,
   }
+}
+
+function presentRefused(record: InstanceRecord): Result<'cloud.status'>['refused'][number] {
+  const { type, market, jobId, launchedAt, failure } = present(record, 0)
+  return { type, market, jobId, at: launchedAt, reason: failure ?? '' }
 }

@@ -27,8 +27,14 @@ export function guestHandlers({ driver, storage, overlay }: GuestComponents) {
       return { lends: driver.core.lends }
     },
     'guest.list': () => {
-      const bars = driver.core.bars.filter(({ job }) => !job)
-      return { jobs: storage.guestJobs(), barred: bars.map(({ site, user }) => ({ site, user: user ?? null })) }
+      const { bars, drained = null, lends } = driver.core
+      return {
+        jobs: storage.guestJobs(),
+        barred: bars.flatMap(({ site, user = null, job }) => (job ? [] : { site, user })),
+        stopped: bars.flatMap(({ site, user = null, job }) => (job ? { site, user, jobId: job } : [])),
+        drained,
+        lends,
+      }
     },
     'guest.stop': async ({ guestJobId }) => {
       const job = guestJobId as JobId

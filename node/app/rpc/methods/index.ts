@@ -13,17 +13,30 @@ import { type CloudComponents, cloudHandlers } from './cloud.ts'
 import { type GuestComponents, guestHandlers } from './guests.ts'
 import { memberHandlers } from './members.ts'
 import { type SiteComponents, siteHandlers } from './site.ts'
+import { type TransferComponents, transferHandlers } from './transfers.ts'
 import { type UserComponents, userHandlers } from './users.ts'
 
-type Components = CloudComponents & GuestComponents & SiteComponents & UserComponents & { overlay: Overlay }
+type Components = CloudComponents &
+  GuestComponents &
+  SiteComponents &
+  TransferComponents &
+  UserComponents & { overlay: Overlay }
 
 /** The site's methods that a read-only token may call. A new one is closed to it until it is named here. */
-const READS = new Set<Method>(['site.status', 'site.usage', 'cloud.status', 'peer.list', 'member.list'])
+const READS = new Set<Method>([
+  'site.status',
+  'site.usage',
+  'cloud.status',
+  'peer.list',
+  'member.list',
+  'transfer.list',
+])
 
 export function handlersFor(site: Components, jobs: JobService, audited: Audited): Handlers {
   const ofSite = {
     ...siteHandlers(site),
     ...memberHandlers(site.overlay),
+    ...transferHandlers(site),
     ...userHandlers(site),
     ...guestHandlers(site),
     ...cloudHandlers(site),
@@ -43,6 +56,7 @@ export function handlersFor(site: Components, jobs: JobService, audited: Audited
     'job.explain': jobs.explain,
     'job.steps': jobs.steps,
     'job.usage': jobs.usage,
+    'job.checkpoints': jobs.checkpoints,
     'job.timeline': jobs.timeline,
     'job.tasks': jobs.tasks,
     'job.outputs': jobs.outputs,

@@ -30,6 +30,6 @@ export function memberHandlers(overlay: Overlay): Pick<Handlers, keyof typeof ME
   }
 }
 
-function perSecond(bytesPerMs: number | undefined): number | null {
+export function perSecond(bytesPerMs: number | undefined): number | null {
   return bytesPerMs === undefined ? null : Math.round(1000 * bytesPerMs)
 }

@@ -1,7 +1,7 @@
 /** A job's tasks are stored in groups: one for each stage of a workflow, or a single one if the job has no steps. */
 
 import type { JobId } from '../../../../protocols/ids.ts'
-import type { CheckedParams } from '../../../../protocols/rpc.ts'
+import type { CheckedParams, TaskStatus } from '../../../../protocols/rpc.ts'
 import type { Doubt } from '../../../../src/home/recovery/silence.ts'
 import { TaskList } from '../../../../src/model/jobs/parameters.ts'
 import { idOf, nameOf, type Stage, stagesOf } from '../../../../src/model/jobs/stages.ts'
@@ -73,6 +73,10 @@ export function groupsOf(site: QueryComponents, jobId: JobId, step?: string): Ta
 function unopened(id: JobId, { count }: Stage, { cancelled }: JobProgress): JobProgress {
   const progress = freshProgress(id, cancelled ? 0 : count)
   return cancelled ? { ...progress, cancelled, counts: { ...progress.counts, cancelled: count } } : progress
+}
+
+export function nameIn({ stage, list }: TaskGroup, task: number): Pick<TaskStatus, 'step' | 'round' | 'index'> {
+  return { step: stage?.step ?? null, round: stage?.round ?? null, index: list.indexOf(task) }
 }
 
 /** Finds the task that a request names, or says that there is none. Left out, it is the first task of the first step. */

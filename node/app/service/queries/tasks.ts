@@ -10,10 +10,12 @@ import {
   type StoredCheckpoint,
   type TaskRecord,
 } from '../../../../src/model/records/home.ts'
+import { logBytes } from '../../../files/stored-log.ts'
 import type { Storage } from '../../../site/storage.ts'
 import { isoTime, positionAt, type QueryComponents, summaryOf } from '../lookup.ts'
+import { checkpointStatus } from './checkpoints.ts'
 import { presentEvent } from './job-status.ts'
-import { findTask, groupsOf, type TaskGroup } from './task-groups.ts'
+import { findTask, groupsOf, nameIn, type TaskGroup } from './task-groups.ts'
 import { doubtsOfTask } from './unconfirmed.ts'
 
 /** A page of outputs ends early once it lists this many files. */
@@ -50,10 +52,6 @@ function groupsFrom(
   return groupsOf(site, jobId, step)
     .filter(({ offset, list }) => offset + list.count > position)
     .map((group) => ({ group, from: Math.max(0, position - group.offset) }))
-}
-
-export function nameIn({ stage, list }: TaskGroup, task: number): Pick<TaskStatus, 'step' | 'round' | 'index'> {
-  return { step: stage?.step ?? null, round: stage?.round ?? null, index: list.indexOf(task) }
 }
 
 /** A task that has never been placed has no record. */
@@ -169,6 +167,7 @@ export function explainTask(site: QueryComponents, query: CheckedParams<'task.ex
   return {
     task,
     results: jobs.results(group.id, position).map(presentResult),
+    checkpoint: checkpointStatus(record?.checkpoint),
     moves: record?.moves ?? 0,
     expectedStartAt: isoTime(waiting?.expectedStartMs && Math.max(waiting.expectedStartMs, site.clock.nowMs())),
     events: jobs.history(query.jobId).filter(concernsIt).map(presentEvent),
@@ -183,5 +182,7 @@ function presentResult({ attempt, site, startedMs, outcome }: ResultRecord): Exp
     reason: outcome.reason ?? null,
     startedAt: isoTime(startedMs),
     ranSeconds: outcome.ranMs === undefined ? null : outcome.ranMs / 1000,
+    stopped: outcome.stopped ?? null,
+    logBytes: { stdout: logBytes(outcome.stdout), stderr: logBytes(outcome.stderr) },
   }
 }

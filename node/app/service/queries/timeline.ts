@@ -4,8 +4,7 @@ import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Result } from '../../../../protocols/rpc.ts'
 import { RENTED, type ResultRecord, type TaskRecord } from '../../../../src/model/records/home.ts'
 import { isoTime, type OfJob, type QueryComponents } from '../lookup.ts'
-import { groupsOf, type TaskGroup } from './task-groups.ts'
-import { nameIn } from './tasks.ts'
+import { groupsOf, nameIn, type TaskGroup } from './task-groups.ts'
 
 type Timeline = Result<'job.timeline'>
 type Run = Timeline['runs'][number]
@@ -27,7 +26,8 @@ export function timeline(site: QueryComponents, { jobId: id }: OfJob): Timeline 
     next -= group.progress.untouchedFrom
     if (positions.length === 0) continue
     for (const { task, results } of jobs.tasksAt(group.id, positions, RESULTS_PER_TASK)) {
-      runs.push(...runsOf(group, task, results))
+      const spans = spansOf(group, task, results, site.clock.nowMs())
+      runs.push(...spans.map((span) => present(group, task, span)))
     }
   }
   const moves = jobs.history(id).flatMap(({ atMs, happening }) => {
@@ -37,26 +37,42 @@ export function timeline(site: QueryComponents, { jobId: id }: OfJob): Timeline 
   return { runs, oneTaskIn, moves }
 }
 
-function runsOf(group: TaskGroup, task: TaskRecord, results: ResultRecord[]): Run[] {
-  const run = (
-    state: Run['state'],
-    site: string,
-    isRented: boolean | undefined,
-    fromMs: number,
-    toMs?: number,
-  ): Run => ({
-    ...nameIn(group, task.task),
+interface Span extends Pick<Run, 'site' | 'state' | 'stopped'> {
+  isRented?: boolean
+  fromMs: number
+  toMs?: number
+}
+
+/** Every attempt that started has one, also if its host has not said how it ended. */
+function spansOf({ doubts }: TaskGroup, task: TaskRecord, results: ResultRecord[], nowMs: number): Span[] {
+  const ended = results.flatMap(({ site, isRented, startedMs: fromMs, endedMs, outcome }): Span[] => {
+    const { result, ranMs, stopped } = outcome
+    if (fromMs === undefined) return []
+    const state = result === 'succeeded' || result === 'cancelled' ? result : 'failed'
+    return [{ site, isRented, state, stopped, fromMs, toMs: endedMs ?? fromMs + (ranMs ?? 0) }]
+  })
+  const open = task.open.flatMap(({ host, isRented, phase, standing, startedMs: fromMs = task.startedMs }): Span[] => {
+    if (phase !== 'running' || fromMs === undefined) return []
+    const span = { site: host.name, isRented, fromMs }
+    if (standing === 'current') return [{ ...span, state: 'running' }]
+    if (standing === 'cancelled') return [{ ...span, state: 'cancelled', toMs: task.endedMs ?? nowMs }]
+    const silentSinceMs = doubts.find(({ site }) => site === host.name)?.silentSinceMs
+    return [{ ...span, state: 'failed', stopped: 'lost', toMs: Math.max(fromMs, silentSinceMs ?? nowMs) }]
+  })
+  const spans = [...ended, ...open]
+  // The home closes an attempt with no result once its host has been silent for long, or has lost it.
+  const { state, site, startedMs: fromMs, endedMs: toMs } = task
+  if (spans.length > 0 || site === undefined || fromMs === undefined || task.reusedFrom) return spans
+  return state === 'failed' || state === 'cancelled' ? [{ site, state, fromMs, toMs }] : []
+}
+
+function present(group: TaskGroup, { task }: TaskRecord, { site, isRented, state, stopped, fromMs, toMs }: Span): Run {
+  return {
+    ...nameIn(group, task),
     site: isRented ? `${site}${RENTED}` : site,
     state,
     startedAt: isoTime(fromMs),
     endedAt: isoTime(toMs),
-  })
-  const runs = results.flatMap(({ site, isRented, startedMs, outcome: { result, ranMs } }) => {
-    if (startedMs === undefined || ranMs === undefined) return []
-    const state = result === 'succeeded' || result === 'cancelled' ? result : 'failed'
-    return run(state, site, isRented, startedMs, startedMs + ranMs)
-  })
-  const running = task.open.find(({ standing, phase }) => standing === 'current' && phase === 'running')
-  if (!running || task.startedMs === undefined) return runs
-  return [...runs, run('running', running.host.name, running.isRented, task.startedMs)]
+    stopped,
+  }
 }

@@ -31,7 +31,11 @@ function siteWith(states: string[]) {
   })
   const job = { id: jobId, user: 'owner', name: 'array', spec, inputBytes: {}, submittedMs: 0 }
   new CoreStore(sql, 'lab').commit([{ kind: 'job', record: job }, { kind: 'progress', record: progress }, ...writes], 0)
-  return { driver: { core: { doubtsAbout: () => [] } }, storage: { jobs: new JobQueries(sql) } }
+  return {
+    clock: { nowMs: Date.now },
+    driver: { core: { doubtsAbout: () => [] } },
+    storage: { jobs: new JobQueries(sql) },
+  }
 }
 
 test("a small job's timeline has every attempt that started, with those on instances apart", () => {

@@ -1,7 +1,7 @@
 /** This site, the other members, and how it is linked to them. */
 import type { JSX } from 'preact'
 import type { Result } from '../../../../../protocols/rpc.ts'
-import { formatSize } from '../../../../../protocols/units.ts'
+import { formatBandwidth, formatSize } from '../../../../../protocols/units.ts'
 import { many, whole } from '../format.ts'
 import { useLive } from '../polling.ts'
 import { Time } from '../widgets/events.tsx'
@@ -9,14 +9,18 @@ import { Awaited, Empty, Figure, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
 import { LinkMap, type Peer } from './link-map.tsx'
+import { SiteTransfers } from './transfers.tsx'
 
-type Row = Result<'member.list'>['members'][number] & { peer?: Peer; isSelf: boolean }
+type Row = Result<'member.list'>['members'][number] & { peer?: Result<'peer.list'>['peers'][number]; isSelf: boolean }
 
 const EVERY_MS = 2_000
 
 const COLUMNS: Column<Row>[] = [
   { title: 'Site', kind: 'name', cell: ({ name }) => name },
   { title: 'Link', cell: linkOf },
+  { title: 'Round trip', kind: 'number', isOptional: true, cell: ({ peer }) => roundTripOf(peer?.roundTripMs) },
+  { title: 'Speed to it', kind: 'number', isOptional: true, cell: ({ peer }) => speedOf(peer?.bytesPerSecondTo) },
+  { title: 'Speed from it', kind: 'number', isOptional: true, cell: ({ peer }) => speedOf(peer?.bytesPerSecondFrom) },
   { title: 'Role', cell: ({ admin }) => (admin ? 'admin' : 'member') },
   { title: 'Admitted by', isOptional: true, cell: ({ admittedBy }) => admittedBy },
   { title: 'Expires', isOptional: true, cell: ({ expiresAt }) => expiresAt && <Time at={expiresAt} /> },
@@ -64,7 +68,11 @@ export function Federation({ site }: { site: Result<'site.status'> }): JSX.Eleme
           </Empty>
         )}
       </Panel>
-      <Panel title="Sites">
+      {others.length > 0 && <SiteTransfers />}
+      <Panel
+        title="Sites"
+        note={others.length > 0 && 'A link’s speed is measured as files cross it, so it shows once enough have.'}
+      >
         <Table rows={rows} columns={COLUMNS} keyOf={(row) => row.id} />
       </Panel>
     </>
@@ -80,6 +88,14 @@ function linkOf({ state, peer, isSelf }: Row): JSX.Element {
   ) : (
     <Badge state="succeeded" label="direct" />
   )
+}
+
+function roundTripOf(ms: number | null | undefined): string | null {
+  return typeof ms === 'number' ? `${ms < 1 ? '< 1' : whole(Math.round(ms))} ms` : null
+}
+
+function speedOf(bytesPerSecond: number | null | undefined): string | null {
+  return bytesPerSecond ? formatBandwidth(bytesPerSecond) : null
 }
 
 function addressesOf({ addresses }: Peer): JSX.Element {

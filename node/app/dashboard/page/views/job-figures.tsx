@@ -22,12 +22,16 @@ export function JobFigures({ job }: { job: JobStatus }): JSX.Element {
         <CountsKey counts={counts} />
       </Figure>
       <Finish job={job} />
-      <Figure label="Spent" value={money(costUsd)} unit={budgetUsd > 0 ? `of ${money(budgetUsd)}` : undefined}>
+      <Figure
+        label="Spent on rented instances"
+        value={money(costUsd)}
+        unit={budgetUsd > 0 ? `of a ${money(budgetUsd)} budget` : undefined}
+      >
         <Bar total={Math.max(budgetUsd, costUsd)} parts={[{ value: costUsd, tone: 'money' }]} />
         <p>
           {budgetUsd > 0
-            ? `${money(Math.max(0, budgetUsd - costUsd))} of the budget is left`
-            : 'No budget, so nothing is rented'}
+            ? `${money(Math.max(0, budgetUsd - costUsd))} is left, and the job cannot spend more`
+            : 'No budget, so nothing is rented. Other sites cost nothing'}
         </p>
       </Figure>
     </div>

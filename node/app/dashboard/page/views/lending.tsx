@@ -1,17 +1,17 @@
 /** The hours that this site lent and borrowed, and the guests that are here now. */
 import type { JSX } from 'preact'
 import { useMemo } from 'preact/hooks'
-import type { GuestJob, UsageRow } from '../../../../../protocols/rpc/usage.ts'
+import type { UsageRow } from '../../../../../protocols/rpc/usage.ts'
 import { printable } from '../../../wording/text.ts'
 import type { Query } from '../address.ts'
 import { hours, whole } from '../format.ts'
 import { useLive } from '../polling.ts'
 import { OWNER } from '../session.ts'
 import { Choices } from '../widgets/choices.tsx'
-import { Time } from '../widgets/events.tsx'
 import { Awaited, Empty, Figure, Panel } from '../widgets/panel.tsx'
 import { Bar } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
+import { Guests } from './guests.tsx'
 
 const EVERY_MS = 2_000
 const ROWS_SHOWN = 200
@@ -26,16 +26,15 @@ const PERIODS = [
 
 const KINDS = { lent: 'Lent', borrowed: 'Borrowed', home: 'At home', bought: 'Rented' }
 
-const GUEST_COLUMNS: Column<GuestJob>[] = [
-  { title: 'From', kind: 'name', cell: ({ site }) => site },
-  { title: 'User', cell: ({ user }) => <bdi>{printable(user)}</bdi> },
-  { title: 'Since', cell: ({ acceptedAt }) => <Time at={acceptedAt} /> },
-  { title: 'Queued', kind: 'number', cell: ({ queued }) => whole(queued) },
-  { title: 'Running', kind: 'number', cell: ({ running }) => whole(running) },
-  { title: 'CPUs', kind: 'number', cell: ({ cpus }) => whole(cpus) },
-  { title: 'GPUs', kind: 'number', isOptional: true, cell: ({ gpus }) => gpus || null },
-  { title: 'Program', kind: 'text', cell: ({ program }) => <span class="id">{printable(program)}</span> },
-]
+function meaningOf(kind: UsageRow['kind'], user: string): string {
+  const tasks = user === OWNER ? 'This site’s tasks' : 'Your tasks'
+  return {
+    lent: 'Other sites’ tasks, run here',
+    borrowed: `${tasks}, run at other sites`,
+    home: `${tasks}, run here`,
+    bought: `${tasks}, run on cloud instances`,
+  }[kind]
+}
 
 export function Lending({ user, query }: { user: string; query: Query }): JSX.Element {
   const days = PERIODS.find(({ value }) => value === query.period)?.days
@@ -55,11 +54,16 @@ export function Lending({ user, query }: { user: string; query: Query }): JSX.El
             label={label}
             value={live.data ? hours(live.data.cpuHours[kind as UsageRow['kind']]) : '–'}
             unit="CPU hours"
-          />
+          >
+            <p>{meaningOf(kind as UsageRow['kind'], user)}</p>
+          </Figure>
         ))}
       </div>
       {user === OWNER && <Guests />}
-      <Panel title={user === OWNER ? 'Hours by site and user' : 'Your hours by site'}>
+      <Panel
+        title={user === OWNER ? 'Hours by site and user' : 'Your hours by site'}
+        note="A CPU hour is one CPU reserved for one hour, busy or not. An attempt counts once it has ended, failed ones too."
+      >
         {live.data ? <Hours rows={live.data.usage} /> : <Awaited live={live} />}
       </Panel>
     </>
@@ -105,29 +109,4 @@ function Hours({ rows }: { rows: UsageRow[] }): JSX.Element {
 
 function placeOf({ kind, site }: UsageRow): string {
   return { lent: `Lent to ${site}`, borrowed: `Borrowed from ${site}`, home: KINDS.home, bought: KINDS.bought }[kind]
-}
-
-function Guests(): JSX.Element {
-  const live = useLive('guest.list', {}, EVERY_MS)
-  const jobs = live.data?.jobs
-  return (
-    <Panel title="Guests here now">
-      {!jobs ? (
-        <Awaited live={live} />
-      ) : jobs.length > 0 ? (
-        <Table
-          rows={jobs.slice(0, ROWS_SHOWN)}
-          columns={GUEST_COLUMNS}
-          keyOf={({ site, jobId }) => `${site} ${jobId}`}
-        />
-      ) : (
-        <Empty>No other site has tasks here.</Empty>
-      )}
-      {jobs && jobs.length > ROWS_SHOWN && (
-        <footer>
-          These are the oldest of {whole(jobs.length)}. For all: <code>peerbatch jobs --guests</code>
-        </footer>
-      )}
-    </Panel>
-  )
 }

@@ -1,22 +1,26 @@
 /** One task: why it is where it is, and its logs. */
 import type { JSX } from 'preact'
+import type { LogName } from '../../../../../protocols/files.ts'
 import type { Result } from '../../../../../protocols/rpc.ts'
-import { formatDuration } from '../../../../../protocols/units.ts'
-import { describeTaskState, runTimeOf, taskName } from '../../../wording/status.ts'
+import { formatDuration, formatSize } from '../../../../../protocols/units.ts'
+import { describeTaskState, taskName } from '../../../wording/status.ts'
 import { printable } from '../../../wording/text.ts'
 import { linkHere, linkTo, type Query } from '../address.ts'
-import { many } from '../format.ts'
 import { EVERY_MS, useLive } from '../polling.ts'
 import { Choices } from '../widgets/choices.tsx'
 import { Events, Time } from '../widgets/events.tsx'
-import { Awaited, Figure, Notice, Panel, Prose } from '../widgets/panel.tsx'
+import { Awaited, Notice, Panel, Prose } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
 import { Log } from './log.tsx'
+import { TaskFigures } from './task-figures.tsx'
 import { parametersOf } from './tasks.tsx'
+import { JobTransfers } from './transfers.tsx'
 
 type Explanation = Result<'task.explain'>
 type Attempt = Explanation['results'][number]
+
+const LOGS: LogName[] = ['stdout', 'stderr']
 
 const COLUMNS: Column<Attempt>[] = [
   {
@@ -60,7 +64,9 @@ export function Task({ jobId, index, query }: { jobId: string; index: number; qu
 
   const { task, results, events } = live.data
   const attempt = Number(query.attempt) || undefined
-  const log = query.log === 'stderr' ? 'stderr' : undefined
+  const latest = task.state === 'running' ? undefined : results.at(-1)
+  const ended = attempt ? results.findLast((result) => result.attempt === attempt) : latest
+  const log = LOGS.find((name) => name === query.log) ?? tellingLog(ended)
   const logTools = (
     <>
       {attempt && (
@@ -72,7 +78,7 @@ export function Task({ jobId, index, query }: { jobId: string; index: number; qu
         label="Log"
         name="log"
         chosen={log}
-        choices={[{ label: 'stdout' }, { value: 'stderr', label: 'stderr' }]}
+        choices={LOGS.map((value) => ({ value, label: value, count: ended && formatSize(ended.logBytes[value]) }))}
       />
     </>
   )
@@ -87,7 +93,8 @@ export function Task({ jobId, index, query }: { jobId: string; index: number; qu
         </div>
       </header>
       {task.reason && <Notice tone={task.state === 'failed' ? 'bad' : 'plain'} label="Reason" text={task.reason} />}
-      <TaskFigures {...live.data} />
+      <TaskFigures jobId={jobId} {...live.data} />
+      {job && task.site && !task.endedAt && <JobTransfers job={job} everyMs={EVERY_MS.moving} site={task.site} />}
       <Panel title="Log" tools={logTools}>
         <Log key={JSON.stringify([which, log, attempt])} which={{ ...which, log, attempt }} state={task.state} />
       </Panel>
@@ -105,21 +112,14 @@ export function Task({ jobId, index, query }: { jobId: string; index: number; qu
   )
 }
 
-function TaskFigures({ task, moves, expectedStartAt }: Explanation): JSX.Element {
-  const { site, attempts, exitCode, startedAt } = task
-  const start = expectedStartAt ?? startedAt
-  const none = <span class="quiet">–</span>
-  return (
-    <div class="figures">
-      <Figure label="Site" value={site ?? none} unit={moves > 0 ? `after ${many(moves, 'move')}` : undefined} />
-      <Figure label={expectedStartAt ? 'Expected start' : 'Started'} value={start ? <Time at={start} /> : none} />
-      <Figure label="Time" value={runTimeOf(task) ?? none} unit={attempts > 1 ? `in attempt ${attempts}` : undefined} />
-      <Figure label="Exit code" value={exitCode ?? none} />
-    </div>
-  )
+/** The log that says more about an attempt that has ended: a failure's cause is mostly in stderr. */
+function tellingLog(ended: Attempt | undefined): LogName {
+  if (!ended || ended.logBytes.stderr === 0) return 'stdout'
+  return ended.result === 'failed' || ended.logBytes.stdout === 0 ? 'stderr' : 'stdout'
 }
 
-function badgeOf({ result }: Attempt): JSX.Element {
+function badgeOf({ result, stopped }: Attempt): JSX.Element {
+  if (stopped) return <Badge state="cancelled" label={stopped === 'slice' ? 'slice ended' : 'moved'} />
   if (result === 'fault') return <Badge state="failed" label="site fault" />
   return <Badge state={result === 'released' ? 'cancelled' : result} label={result} />
 }

@@ -18,6 +18,9 @@ type Run = Data['runs'][number] & Span
 const SIZE = { label: 20, lane: 12, tallestBand: 96, gap: 8, axis: 18 }
 /** A bar below this width in percent, or among more lanes, would vanish under its outline. */
 const OUTLINED = { leastWidth: 0.6, mostLanes: 24 }
+/** In percent. A short run must still show once its job has waited for days. */
+const LEAST_WIDTH = 0.3
+const STOPS = { slice: 'its slice ended', moved: 'its site moved it', lost: 'its site fell silent' }
 const DAY_MS = 86_400_000
 
 interface Band {
@@ -30,8 +33,8 @@ interface Band {
 export function Timeline({ job, everyMs }: OfJob): JSX.Element {
   const live = useLive('job.timeline', { jobId: job.jobId }, everyMs)
   const { data } = live
-  // Of everything on the page only this is large, so it is drawn only when its own answer comes.
-  const chart = useMemo(() => data && <Chart job={job} {...data} />, [data])
+  // Of everything on the page only this is large, so it is drawn only when its own answer comes, or the job's end changes.
+  const chart = useMemo(() => data && <Chart job={job} {...data} />, [data, job.endedAt])
   return (
     <Panel title="Timeline" tools={data && <Key {...data} />}>
       {chart ?? <Awaited live={live} />}
@@ -43,16 +46,18 @@ function Key({ runs, moves, oneTaskIn }: Data): JSX.Element {
   return (
     <p class="key">
       {oneTaskIn > 1 && <span>1 task in {whole(oneTaskIn)} is drawn</span>}
-      {STATES_DONE_FIRST.filter((state) => runs.some((run) => run.state === state)).map((state) => (
+      {STATES_DONE_FIRST.filter((state) => runs.some((run) => run.state === state && !run.stopped)).map((state) => (
         <Badge key={state} state={state} />
       ))}
+      {runs.some((run) => run.stopped) && <span class="badge stopped">cut short by its site</span>}
       {moves.length > 0 && <span class="badge moved">moved while queued</span>}
     </p>
   )
 }
 
 function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
-  if (runs.length + moves.length === 0) return <Empty>No task has {job.endedAt ? 'run' : 'started yet'}.</Empty>
+  if (runs.length + moves.length === 0)
+    return <Empty>No task has {job.endedAt ? 'run in this job' : 'started yet'}.</Empty>
   const nowMs = Date.now()
   const spans = runs.map((run) => {
     const fromMs = Date.parse(run.startedAt)
@@ -68,7 +73,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
     const { top, height } = bands.find((band) => band.site === site) as Band
     return top + height / 2
   }
-  const widthOf = ({ fromMs, toMs }: Span): number => Math.max(0.1, scale(toMs) - scale(fromMs))
+  const widthOf = ({ fromMs, toMs }: Span): number => Math.max(LEAST_WIDTH, scale(toMs) - scale(fromMs))
   const dueMs = Date.parse(job.deadlineAt ?? '')
   const summary = `${many(runs.length, 'attempt')} at ${many(bands.length, 'site')}, and ${many(moves.length, 'move')}`
 
@@ -97,7 +102,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
                 <a key={`${taskName(run)} ${run.fromMs}`} href={linkToTask(job.jobId, run)} tabindex={-1}>
                   <title>{describeRun(run)}</title>
                   <rect
-                    class={`run ${run.state}${widthOf(run) < OUTLINED.leastWidth || lanes.length > OUTLINED.mostLanes ? ' slight' : ''}`}
+                    class={`run ${run.stopped ? 'stopped' : run.state}${widthOf(run) < OUTLINED.leastWidth || lanes.length > OUTLINED.mostLanes ? ' slight' : ''}`}
                     x={x(run.fromMs)}
                     width={`${widthOf(run)}%`}
                     y={top + (at * height) / lanes.length}
@@ -162,5 +167,5 @@ function ticksOf(times: Date[], percentOf: (time: Date) => number): { time: Date
 
 function describeRun(run: Run): string {
   const time = describeDuration(run.startedAt, run.endedAt ?? nowIso())
-  return `Task ${taskName(run)}: ${run.state} ${run.endedAt ? 'after' : 'for'} ${time}`
+  return `Task ${taskName(run)}: ${run.stopped ? STOPS[run.stopped] : run.state} ${run.endedAt ? 'after' : 'for'} ${time}`
 }

@@ -61,11 +61,26 @@ export function Action({ name, subject, question, no, yes, isFinal, act, childre
   )
 }
 
+interface FieldProps {
+  label: string
+  name: string
+  hint: string
+  isRequired?: boolean
+}
+
 /** A line of text in an action's form. */
-export function Field({ label, name, hint }: { label: string; name: string; hint: string }): JSX.Element {
+export function Field({ label, name, hint, isRequired }: FieldProps): JSX.Element {
   return (
     <label class="field">
-      {label} <input name={name} placeholder={hint} autocomplete="off" />
+      {label} <input name={name} placeholder={hint} required={isRequired} autocomplete="off" />
+    </label>
+  )
+}
+
+export function Check({ label, name }: Pick<FieldProps, 'label' | 'name'>): JSX.Element {
+  return (
+    <label class="check">
+      <input type="checkbox" name={name} /> {label}
     </label>
   )
 }
