@@ -1,4 +1,4 @@
-/** What a #SBATCH or #$ script expects of its scheduler while it runs. Every runner provides it, at any site. */
+/** What a batch script expects of its scheduler while it runs. Every runner provides it, at any site. */
 import { z } from 'zod'
 import { LIMITS } from './limits.ts'
 import { PlainText } from './notation.ts'
@@ -14,7 +14,7 @@ export const SCHEDULER_NAMES = { slurm: 'Slurm', gridengine: 'Grid Engine', pbsp
 
 export const BatchScript = z.object({
   /** Whose variables are set, and whose notation the patterns below are in. */
-  system: z.enum(['slurm', 'gridengine']),
+  system: z.enum(['slurm', 'gridengine', 'pbspro', 'torque', 'lsf']),
   name: PlainText.min(1).max(LIMITS.nameLength),
   args: z.array(Text).max(LIMITS.commandArguments).optional(),
   /** Runs the script, whatever its first line says. */
@@ -22,7 +22,10 @@ export const BatchScript = z.object({
   /** Absent: the task's own folder. */
   submitDir: Path.optional(),
   indexes: z.object({ first: Index, last: Index, step: Index, count: Index }).optional(),
+  /** The id of this one task of an array, under Slurm. Its host sets it. */
+  taskNumber: Index.optional(),
   stdin: Path.optional(),
+  /** Under PBS, `&2` is the file of `stderr`. */
   stdout: Path,
   /** Absent: it joins `stdout`. */
   stderr: Path.optional(),

@@ -17,6 +17,8 @@ export const CAPABILITIES = {
   checkpoints: 'take checkpoints, and warn a task before it is stopped',
   'shared-inputs': 'share inputs among tasks',
   datasets: 'show datasets',
+  'task-numbers': 'give the tasks of a Slurm array their ids',
+  'pbs-and-lsf': 'run #PBS and #BSUB scripts',
   secrets: 'keep secrets',
   mounts: "show a task's files at absolute paths",
 } as const

@@ -226,7 +226,7 @@ const TaskFields = z.strictObject({
   whenUnreachable: WhenUnreachable.optional(),
   placement: Placement.default({}).describe('Where tasks may run'),
   batch: BatchOptions.optional().describe("Arguments for the submit command of the home's own batch system"),
-  batchScript: BatchScript.omit({ name: true, indexes: true })
+  batchScript: BatchScript.omit({ name: true, indexes: true, taskNumber: true })
     .strict()
     .optional()
     .describe("What `submit` makes of a batch script's directives"),

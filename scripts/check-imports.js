@@ -20,7 +20,7 @@ const ORDER = {
   'node/documents': '* batch-scripts drafts',
   'node/files': '* packs',
   'node/net': 'trust relay overlay',
-  'node/execution': 'verdict.ts processes task-files checkpoints software isolation modules * worker probe',
+  'node/execution': 'verdict.ts schedulers processes task-files checkpoints software isolation modules * worker probe',
   'node/runners': '* local remote|batch kinds.ts',
   'node/runners/remote': '* agent',
   'node/cloud': '* instance ec2 open-provider.ts cloud-checks.ts',

@@ -22,6 +22,7 @@ import { FetchedResults } from '../store/fetched-results.ts'
 import { StoredSources } from '../store/file-sources.ts'
 import { FileUses } from '../store/file-uses.ts'
 import { guestJobs } from '../store/guest-queries.ts'
+import { JobNumbers } from '../store/job-numbers.ts'
 import { JobQueries } from '../store/job-queries.ts'
 import { Notifications } from '../store/notifications.ts'
 import { emptyWriteAheadLog, explainDatabaseError } from '../store/open-database.ts'
@@ -47,6 +48,7 @@ export class Storage {
   readonly blobs: BlobStore
   readonly records: CoreStore
   readonly jobs: JobQueries
+  readonly jobNumbers: JobNumbers
   readonly fetched: FetchedResults
   readonly sources: StoredSources
   readonly software: SoftwareCache
@@ -80,6 +82,7 @@ export class Storage {
     this.blobs = blobs
     this.records = new CoreStore(sql, self)
     this.jobs = new JobQueries(sql)
+    this.jobNumbers = new JobNumbers(sql)
     this.fetched = new FetchedResults(sql)
     this.sources = new StoredSources(sql, log)
     this.#trees = new StoredTrees(sql)

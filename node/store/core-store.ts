@@ -10,6 +10,7 @@ import type { AttemptRecord } from '../../src/model/records/host.ts'
 import { type SnapshotSource, type Tables, takeSnapshot } from '../../src/model/snapshot.ts'
 import { AuditLog } from './audit-log.ts'
 import { FileUses } from './file-uses.ts'
+import { JobNumbers } from './job-numbers.ts'
 import { JobQueries, OF_STAGES } from './job-queries.ts'
 import { Notifications } from './notifications.ts'
 import type { Sql, Value } from './sql.ts'
@@ -92,6 +93,7 @@ export class CoreStore {
         uses.add(`job:${id}`, [...allInputs(spec), ...allTrees(spec)], nowMs)
         this.#audit.addJob(write.record)
         new Notifications(sql).add(write.record)
+        new JobNumbers(sql).add(write.record)
         break
       }
       case 'progress':

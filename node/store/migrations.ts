@@ -103,6 +103,10 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE notifications (job TEXT, step TEXT, stage TEXT, text TEXT NOT NULL, told_ms REAL, PRIMARY KEY (job, step))
     STRICT, WITHOUT ROWID;
   `,
+  `
+  CREATE TABLE job_numbers (only INTEGER PRIMARY KEY CHECK (only = 1), last INTEGER NOT NULL) STRICT;
+  INSERT INTO job_numbers VALUES (1, 0);
+  `,
 ]
 
 function revisionTriggers(table: string): string {

@@ -82,5 +82,61 @@ test('a cancelled script may clean up, and exported functions reach it', async (
   const job = await submit(dir, ['a.sh'], { 'BASH_FUNC_farewell%%': '() { echo bye; }' })
   await expect.poll(() => linesOf(join(dir, 'log'))).toEqual(['hello'])
   await job.cancel()
-  await expect.poll(() => linesOf(join(dir, 'log'))).toEqual(['hello', 'bye'])
+  await expect
+    .poll(() => linesOf(join(dir, 'log')))
+    .toEqual(['hello', 'bye', expect.stringContaining(`JOB ${job.id} ON`)])
+})
+
+test('no two tasks of scripts share a number, even after a deletion and a restart, and a number leads to its job', async () => {
+  const dir = folderWith({
+    'a.sh': '#!/bin/sh\n#SBATCH -a 5-100000:5\n#SBATCH --mem=9T\n',
+    'b.sh': '#!/bin/sh\ntrue\n',
+  })
+  const array = await submit(dir, ['a.sh'])
+  const { stderr } = await home.cli('status', `${Number(array.id) + 2}`)
+  expect(stderr).toContain(`is task 15 of job ${array.id}`)
+  await array.cancel()
+  await array.delete()
+  await home.stop()
+  await home.start()
+  expect(Number((await submit(dir, ['b.sh'])).id)).toBe(Number(array.id) + 20_000)
+})
+
+test.concurrent.for([
+  {
+    kind: 'Torque',
+    script:
+      '#PBS -N fit -t 4 -l nodes=1:ppn=2 -j oe\necho $PBS_JOBID $PBS_JOBNAME $PBS_ARRAYID $PBS_NP $(wc -l < $PBS_NODEFILE)',
+    logs: { 'fit.oID-4': 'ID[4].peerbatch fit-4 4 2 2\n' },
+  },
+  {
+    kind: 'PBS Pro',
+    script:
+      '#PBS -J 3-3 -l select=1:ncpus=2 -e e.^array_index^\ncd $PBS_O_WORKDIR; echo $NCPUS $(wc -l < $PBS_NODEFILE) *.sh',
+    logs: { 'a.sh.oID.3': '2 1 a.sh\n', 'e.3': '' },
+  },
+  {
+    kind: 'overlong PBS',
+    script: '#PBS -l walltime=1 -j eo\ntrap "" TERM; sleep 600',
+    logs: { 'a.sh.eID': '=>> PBS: job killed: walltime 1 exceeded limit 1\n' },
+  },
+  {
+    kind: 'LSF',
+    script:
+      '#BSUB -J "fit[7]" -n 2 -o %J.%I.log\necho $LSB_JOBID $LSB_JOBNAME $LSB_JOBINDEX $LSB_DJOB_NUMPROC $(echo $LSB_HOSTS | wc -w)',
+    logs: { 'ID.7.log': 'ID fit[7] 7 2 2\n' },
+  },
+  {
+    kind: 'greedy Slurm',
+    script: '#SBATCH --mem=20 -o log\n{ head -c 300M /dev/zero | tail | sleep 600; } 2> /dev/null',
+    logs: { log: expect.stringMatching(/^slurmstepd: error: Detected 1 oom-kill event\(s\) in StepId=ID.batch/m) },
+  },
+])('a $kind script finds its variables, and leaves its logs', async ({ script, logs }, { expect }) => {
+  const dir = folderWith({ 'a.sh': `#!/bin/sh\n${script}\n` })
+  const { id } = await submit(dir, ['a.sh'])
+  await home.client.call('job.wait', { jobId: id })
+  expect(JSON.parse(JSON.stringify(contents(dir)).replaceAll(id, 'ID'))).toEqual({
+    'a.sh': expect.any(String),
+    ...logs,
+  })
 })

@@ -5,10 +5,12 @@ import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
 import { OWNER } from '../../../protocols/users.ts'
+import { taskNumberOf } from '../../../src/model/jobs/batch-script.ts'
+import { TaskList } from '../../../src/model/jobs/parameters.ts'
 import { InputError } from '../../base/errors.ts'
 import type { Driver } from '../../site/driver.ts'
 import type { Storage } from '../../site/storage.ts'
-import { ForbiddenError } from './errors.ts'
+import { ForbiddenError, NotFoundError } from './errors.ts'
 import { noSuchJob } from './lookup.ts'
 
 /** Whom a token belongs to. */
@@ -42,7 +44,7 @@ export function onCurrentRecords<Request, Answer>(
 
 export interface AccessComponents {
   config: Pick<SiteConfig, 'name' | 'isolation'>
-  storage: Pick<Storage, 'jobs' | 'users' | 'userFiles'>
+  storage: Pick<Storage, 'jobs' | 'jobNumbers' | 'users' | 'userFiles'>
 }
 
 export function assertMayChange({ user, readOnly }: Caller): void {
@@ -52,7 +54,20 @@ export function assertMayChange({ user, readOnly }: Caller): void {
 }
 
 export function assertOwns(site: AccessComponents, user: string, job: JobId): void {
+  assertIsNoTask(site, user, job)
   if (user !== OWNER && site.storage.jobs.userOf(job) !== user) noSuchJob(site, job)
+}
+
+/** Each task of a Slurm array has a number, by which its user may look for the job. */
+function assertIsNoTask({ storage: { jobs, jobNumbers } }: AccessComponents, user: string, id: JobId): void {
+  const number = taskNumberOf(id, 0)
+  if (number === undefined || jobs.userOf(id) !== undefined) return
+  const job = jobNumbers.jobBelow(number)
+  const spec = job && (user === OWNER || jobs.userOf(job) === user) && jobs.recentSpec(job)
+  const list = spec && new TaskList(spec)
+  const position = number - Number(job)
+  if (!list || position >= list.count) return
+  throw new NotFoundError(`${id} is task ${list.indexOf(position)} of job ${job}: give the id of that job`)
 }
 
 export function assertMayRun(site: AccessComponents, user: string, spec: JobSpec): void {

@@ -1,4 +1,4 @@
-/** Translates #$ directives. docs/batch-scripts.md has the table. */
+/** Translates #$ directives. docs/reference/directives.md has the table. */
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { JobId } from '../../../protocols/ids.ts'
 import { NotationError } from '../../../protocols/units.ts'
@@ -40,6 +40,7 @@ class DirectiveReader {
   readonly #request: ScriptRequest
   /** The last request for each resource counts. */
   readonly #resources = new Map<string, { value: string | undefined; directive: Directive }>()
+  readonly #holds: { job: string; isByTask: boolean; directive: Directive }[] = []
   #environment: string[] | undefined
   #isSoft = false
   #joinsLogs = false
@@ -68,6 +69,10 @@ class DirectiveReader {
     for (const [name, { value, directive }] of this.#resources) {
       request.at(directive, () => readResource(name, value, request), ...(name.endsWith('_rt') ? ['timeSeconds'] : []))
     }
+    // With a step, a task stands for several indexes, and would have to wait for each of them.
+    const hasStep = /:(?!1$)/.test(request.array ?? '')
+    for (const { job, isByTask, directive } of this.#holds)
+      request.at(directive, () => this.#hold(job, isByTask && !hasStep))
     if (this.#environment) request.kept.push({ words: ['-pe', ...this.#environment], about: 'cpus' })
     if (this.#joinsLogs) request.stderr = undefined
   }
@@ -127,9 +132,8 @@ class DirectiveReader {
         return 'env'
       case '-hold_jid_ad':
       case '-hold_jid':
-        if (option === '-hold_jid_ad')
-          request.warn('-hold_jid_ad waits here until the whole of the other array has ended')
-        for (const job of this.#value().split(',').filter(Boolean)) this.#hold(job)
+        for (const job of this.#value().split(',').filter(Boolean))
+          this.#holds.push({ job, isByTask: option === '-hold_jid_ad', directive })
         return 'after'
       case '-terse':
         return
@@ -151,6 +155,7 @@ class DirectiveReader {
     if (option === '-binding' && /^(env|pe|set)$/.test(words[1] ?? '')) words.push(this.#value())
     if (option === '-w' && /^[vp]/.test(words[1] ?? ''))
       throw new NotationError('not supported: use `submit --dry-run`')
+    if (option === '-q' && /^[\w.-]+$/.test(words[1] ?? '')) this.#request.echoed.QUEUE = words[1] as string
     this.#request.kept.push({ words: this.#isSoft && option.endsWith('q') ? ['-soft', ...words, '-hard'] : words })
   }
 
@@ -200,9 +205,9 @@ class DirectiveReader {
   }
 
   /** An id and a name look alike, so the node is asked which it is. */
-  #hold(job: string): void {
-    if (JobId.safeParse(job).success) this.#request.await(job, 'ended')
-    if (!/^\d+$/.test(job)) this.#request.afterNames.push(job)
+  #hold(job: string, isByTask: boolean): void {
+    if (JobId.safeParse(job).success) this.#request.await(job, 'ended', isByTask || undefined)
+    if (!/^\d+$/.test(job)) this.#request.afterNames.push(isByTask ? `${job}[]` : job)
   }
 }
 

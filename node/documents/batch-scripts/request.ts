@@ -1,4 +1,4 @@
-/** What a script's directives ask for, in terms that both schedulers share, and on which lines. */
+/** What a script's directives ask for, in terms that all schedulers share, and on which lines. */
 import type { BatchScript } from '../../../protocols/batch-script.ts'
 import { JobId } from '../../../protocols/ids.ts'
 import type { AwaitedJob } from '../../../protocols/job-fields.ts'
@@ -6,10 +6,12 @@ import { NotationError } from '../../../protocols/units.ts'
 import { InputError } from '../../base/errors.ts'
 import { shorten } from '../issues.ts'
 
-/** One line, without its #SBATCH or #$. */
+/** One line, without its prefix such as #SBATCH. */
 export interface Directive {
   line: number
   text: string
+  /** For options that stand outside the script, whose line is 0: where they come from, and their words as they are. */
+  outside?: { place: string; words: string[] }
 }
 
 /** An option for the home's own batch system. It is dropped if a flag of submit replaces what it is `about`. */
@@ -52,7 +54,7 @@ export class ScriptRequest {
   /** Its other variables that repeat a directive. */
   readonly echoed: Record<string, string> = {}
   readonly after: AwaitedJob[] = []
-  /** Names of jobs to wait for, with `*` and `?`. */
+  /** Names of jobs to wait for, with `*` and `?`. One that ends in `[]` is waited for task by task. */
   readonly afterNames: string[] = []
   /** Wait for the jobs that have this one's name. */
   isSingleton = false
@@ -68,7 +70,7 @@ export class ScriptRequest {
   }
 
   /** Runs `read`, whose warnings and NotationErrors are about this directive, as are the spec's `fields`. */
-  at<T>({ line, text }: Directive, read: () => T, ...fields: string[]): T {
+  at<T>({ line, text, outside }: Directive, read: () => T, ...fields: string[]): T {
     this.#line = line
     for (const field of fields) this.lines.set(field, line)
     try {
@@ -77,12 +79,20 @@ export class ScriptRequest {
       if (!(error instanceof NotationError)) throw error
       const pasted = PASTED.exec(text)?.[0].charCodeAt(0).toString(16).toUpperCase().padStart(4, '0')
       const hint = pasted ? ` (the line holds U+${pasted}, a word processor's dash, quote or space: type it again)` : ''
-      throw new InputError(`${this.path}:${line}: ${shorten(error.message, MESSAGE_LENGTH)}${hint}`)
+      throw new InputError(
+        `${outside?.place ?? `${this.path}:${line}`}: ${shorten(error.message, MESSAGE_LENGTH)}${hint}`,
+      )
     }
   }
 
   warn(text: string, line: number = this.#line): void {
     this.warnings.push({ line, text: shorten(text, MESSAGE_LENGTH) })
+  }
+
+  /** For a scheduler that no site has a runner for, and so whose other options can be passed to nobody. */
+  warnUnused(options: Map<string, number>): void {
+    const [line] = options.values()
+    if (line !== undefined) this.warn(`these have no effect under peerbatch: ${[...options.keys()].join(', ')}`, line)
   }
 
   /** `assignment` is NAME=VALUE, or a name alone. */
@@ -93,12 +103,13 @@ export class ScriptRequest {
     this.env.set(name, value)
   }
 
-  await(id: string, when: AwaitedJob['when']): void {
+  await(id: string, when: AwaitedJob['when'], taskByTask?: true): void {
     const job = JobId.safeParse(id).data
     if (!job)
       throw new NotationError(`"${id}" is no job id: give the id of a whole job, as \`peerbatch submit\` printed it`)
-    if (/^\d+$/.test(id)) this.warn(`${id} looks like a batch system's id, but only peerbatch's jobs can be waited for`)
-    this.after.push({ job, when })
+    if (/^\d{1,8}$/.test(id))
+      this.warn(`${id} looks like a batch system's id, but only peerbatch's jobs can be waited for`)
+    this.after.push({ job, when, ...(taskByTask && { taskByTask }) })
   }
 }
 

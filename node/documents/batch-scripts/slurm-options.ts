@@ -1,77 +1,30 @@
-/** sbatch's options, read as its getopt does: unique abbreviations, joined letters, and the last of each counts. */
+/** sbatch's options, read as its getopt does: unique abbreviations, joined letters, and the last of each counts, but mail types add up. */
 import { closest, distance } from 'fastest-levenshtein'
 import { NotationError } from '../../../protocols/units.ts'
 import type { Directive, ScriptRequest } from './request.ts'
+import { OPTIONS, type Option } from './slurm-option-table.ts'
 import { splitWords } from './words.ts'
 
-/** Each is `name`, `name=` if it needs a value or `name?` if it may have one, and then its letter. */
-const TRANSLATED = `
-  array=a chdir=D cpus-per-gpu= cpus-per-task=c dependency=d error=e export= gpus=G gpus-per-node= gpus-per-socket=
-  gpus-per-task= gres= input=i job-name=J mem= mem-per-cpu= mem-per-gpu= mincpus= no-requeue nodes=N ntasks=n
-  ntasks-per-gpu= ntasks-per-node= open-mode= output=o requeue? time=t tmp=`
-/** They ask for what submit does anyway. */
-const IMPLIED = 'ignore-pbs parsable quiet/Q verbose/v'
-const KEPT = `
-  account=A acctg-freq= batch= bb= bbf= cluster-constraint= comment= consolidate-segments constraint=C contiguous
-  core-spec=S cores-per-socket= cpu-freq= delay-boot= distribution=m exclude=x exclusive? extra= extra-node-info=B
-  get-user-env? gpu-bind= gpu-freq= gres-flags= hint= kill-on-invalid-dep= licenses=L mail-type= mail-user= mcs-label=
-  mem-bind= network= nice? no-kill?k nodefile=F nodelist=w ntasks-per-core= ntasks-per-socket= oom-kill-step?
-  overcommit/O oversubscribe/s partition=p power= prefer= priority= profile= propagate? qos=q reboot reservation=
-  resources= resv-ports? segment= signal= sockets-per-node= spread-job spread-segments stepmgr switches= thread-spec=
-  threads-per-core= time-min= tres-bind= use-min-nodes wait-all-nodes= wckey=`
-const REFUSED: Record<string, string> = {
-  'begin=b': 'a job cannot be put off until a time: submit it then, as with at(1)',
-  'clusters=M': 'a site fronts one cluster: remove the line, and choose with `submit --site`',
-  'container= container-id=': 'no container would be started: start it in the script',
-  'deadline=': "Slurm's deadline removes a late job and peerbatch's does not: if that will do, use `submit --deadline`",
-  'export-file=': 'name the variables with --export, or with `submit --env`',
-  'gid= uid=': "a job runs under its user's account: remove the line",
-  'help/h usage version/V': 'with it sbatch submits nothing: remove the line',
-  'hold/H': 'a job cannot be held: submit it when it may start, or use --dependency',
-  'test-only': 'use `submit --dry-run` or `peerbatch plan`',
-  'tres-per-task=': 'use --cpus-per-task and --gpus-per-task',
-  'wait/W': 'use `submit --wait`',
-  'wrap=': 'put the command in the script',
-}
+/** One of these from outside the script replaces whichever the script has. */
+const MEMORY = ['mem', 'mem-per-cpu', 'mem-per-gpu']
 const OTHER_NAMES = { cluster: 'clusters', 'tasks-per-node': 'ntasks-per-node', workdir: 'chdir' }
-
-interface Option {
-  name: string
-  letter: string | undefined
-  takes: 'value' | 'optional value' | 'nothing'
-  isKept?: boolean
-  refusal?: string
-}
 
 export interface GivenOption extends Option {
   value: string | undefined
   directive: Directive
 }
 
-const OPTIONS = [
-  ...declare(`${TRANSLATED} ${IMPLIED}`, {}),
-  ...declare(KEPT, { isKept: true }),
-  ...Object.entries(REFUSED).flatMap(([names, refusal]) => declare(names, { refusal })),
-]
 const BY_NAME = new Map(OPTIONS.map((option) => [option.name, option]))
 for (const [other, name] of Object.entries(OTHER_NAMES)) BY_NAME.set(other, BY_NAME.get(name) as Option)
-
-function declare(list: string, treatment: Pick<Option, 'isKept' | 'refusal'>): Option[] {
-  return [...list.matchAll(/([a-z-]+)([=?/]?)(\w?)/g)].map(([, name = '', mark, letter]) => ({
-    name,
-    letter: letter || undefined,
-    takes: mark === '=' ? 'value' : mark === '?' ? 'optional value' : 'nothing',
-    ...treatment,
-  }))
-}
 
 /** By full name. All lines make one command line, so a value may stand on the line after its option. */
 export function readOptions(directives: Directive[], request: ScriptRequest): Map<string, GivenOption> {
   const given = new Map<string, GivenOption>()
+  const mailTypes: GivenOption[] = []
   let waiting: GivenOption | undefined
   for (const directive of directives) {
     request.at(directive, () => {
-      for (const word of splitWords(directive.text, { escapes: true })) {
+      for (const word of directive.outside?.words ?? splitWords(directive.text, { escapes: true })) {
         if (waiting) {
           if (word.startsWith('--')) request.at(waiting.directive, () => refuseMissingValue(waiting as Option))
           waiting.value = word
@@ -83,6 +36,10 @@ export function readOptions(directives: Directive[], request: ScriptRequest): Ma
             throw new NotationError(`--${option.name} is not supported: ${option.refusal}`)
           }
           const read = { ...option, value, directive }
+          if (option.name === 'mail-type') mailTypes.push(read)
+          if (directive.outside && MEMORY.includes(option.name)) {
+            for (const name of MEMORY) if (given.get(name)?.directive !== directive) given.delete(name)
+          }
           given.delete(option.name)
           given.set(option.name, read)
           if (option.takes === 'value' && value === undefined) waiting = read
@@ -91,6 +48,9 @@ export function readOptions(directives: Directive[], request: ScriptRequest): Ma
     })
   }
   if (waiting) request.at(waiting.directive, () => refuseMissingValue(waiting as Option))
+  const mail = given.get('mail-type')
+  const types = new Set(mailTypes.flatMap(({ value = '' }) => value.split(',')))
+  if (mail && types.size > 1) mail.value = [...types].filter((type) => !/^none$/i.test(type)).join() || 'NONE'
   return given
 }
 

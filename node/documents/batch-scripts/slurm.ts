@@ -1,22 +1,47 @@
-/** Translates #SBATCH directives. docs/batch-scripts.md has the table. */
+/** Translates #SBATCH directives. docs/reference/directives.md has the table. */
 
 import { homedir } from 'node:os'
 import { type BatchScript, SCRIPT_SIGNALS } from '../../../protocols/batch-script.ts'
 import type { AwaitedJob } from '../../../protocols/job-fields.ts'
 import { NotationError } from '../../../protocols/units.ts'
-import { type Directive, namingOption, readCount, type ScriptRequest } from './request.ts'
+import { type Directive, namingOption, readCount, ScriptRequest } from './request.ts'
 import { type GivenOption, readOptions } from './slurm-options.ts'
 import { type Gpus, readArray, readGpus, readMiB, readTime } from './slurm-values.ts'
 
 /** Reads an option's value, if it is given. `fields` are those of the job spec that come from it. */
 type Read = <T>(name: string, parse: (value: string) => T, ...fields: string[]) => T | undefined
 
-const ECHOED = new Map([
-  ['account', 'SLURM_JOB_ACCOUNT'],
-  ['partition', 'SLURM_JOB_PARTITION'],
-  ['qos', 'SLURM_JOB_QOS'],
-  ['reservation', 'SLURM_JOB_RESERVATION'],
-])
+/** The options that a job can read back as variables, by how those start: --qos is SLURM_JOB_QOS. */
+const ECHOED = {
+  SLURM_JOB_: ['account', 'partition', 'qos', 'reservation'],
+  SLURM_: `cpus-per-gpu distribution gpus gpus-per-node gpus-per-socket gpus-per-task ntasks-per-core ntasks-per-gpu
+    ntasks-per-socket threads-per-core`.split(/\s+/),
+}
+/** The options that sbatch also takes from the shell, by the rest of the variable's name after SBATCH_. */
+const FROM_SHELL = {
+  ACCOUNT: 'account',
+  ARRAY_INX: 'array',
+  CONSTRAINT: 'constraint',
+  CPUS_PER_GPU: 'cpus-per-gpu',
+  ERROR: 'error',
+  EXPORT: 'export',
+  GPUS: 'gpus',
+  GPUS_PER_NODE: 'gpus-per-node',
+  GPUS_PER_TASK: 'gpus-per-task',
+  GRES: 'gres',
+  JOB_NAME: 'job-name',
+  MEM_PER_CPU: 'mem-per-cpu',
+  MEM_PER_GPU: 'mem-per-gpu',
+  MEM_PER_NODE: 'mem',
+  OPEN_MODE: 'open-mode',
+  OUTPUT: 'output',
+  PARTITION: 'partition',
+  QOS: 'qos',
+  RESERVATION: 'reservation',
+  SIGNAL: 'signal',
+  TIMELIMIT: 'time',
+  WCKEY: 'wckey',
+}
 const LINUX_SIGNALS = { HUP: 1, INT: 2, QUIT: 3, USR1: 10, USR2: 12, ALRM: 14, TERM: 15, CONT: 18, XCPU: 24 }
 
 const CONDITIONS = new Map<string, AwaitedJob['when']>([
@@ -27,9 +52,23 @@ const CONDITIONS = new Map<string, AwaitedJob['when']>([
   ['afternotok', 'failed'],
 ])
 
-/** `environment` is the submitting shell's, in which SBATCH_ACCOUNT and its like outrank the script. */
-export function readSlurm(directives: Directive[], request: ScriptRequest, environment: NodeJS.ProcessEnv): void {
-  const given = readOptions(directives, request)
+/** As under sbatch, the submitting shell's SBATCH_ACCOUNT and its like outrank the script, and `commandLine` outranks both. */
+export function readSlurm(
+  directives: Directive[],
+  request: ScriptRequest,
+  environment: NodeJS.ProcessEnv,
+  commandLine: string[],
+): void {
+  const outside = (place: string, words: string[]): Directive => ({
+    line: 0,
+    text: words.join(' '),
+    outside: { place, words },
+  })
+  const ofShell = Object.entries(FROM_SHELL).flatMap(([name, option]) => {
+    const value = environment[`SBATCH_${name}`]
+    return value ? outside(`SBATCH_${name}`, [`--${option}=${value}`]) : []
+  })
+  const given = readOptions([...directives, ...ofShell, outside('the command line', commandLine)], request)
   const read: Read = (name, parse, ...fields) => {
     const option = given.get(name)
     return (
@@ -63,9 +102,18 @@ export function readSlurm(directives: Directive[], request: ScriptRequest, envir
   // The script gets it from peerbatch at every site, and must not get it from Slurm as well.
   if (request.signal) given.delete('signal')
   read('mail-type', String, 'mail')
+  read('clusters', (list) => readClusters(list, request))
   readLayout(read, request)
   readMemory(read, request)
-  keepOptions(given, request, environment)
+  keepOptions(given, request)
+}
+
+/** A job on another cluster would be lost to the home's runner, so the option is not passed on. */
+function readClusters(list: string, request: ScriptRequest): void {
+  request.warn(
+    `--clusters=${list} has no effect, as a site fronts one cluster: choose among sites with \`submit --site\``,
+  )
+  if (!/,|^all$/.test(list)) request.echoed.SLURM_CLUSTER_NAME = list
 }
 
 function readOpenMode(mode: string): boolean {
@@ -91,6 +139,15 @@ function readExport(list: string, request: ScriptRequest): void {
   }
 }
 
+/** For submit's own --dependency, which any job may have. Only the request's `after` and `isSingleton` are set. */
+export function readDependencyFlag(list: string): ScriptRequest {
+  const request = new ScriptRequest('', 'slurm')
+  request.at({ line: 0, text: list, outside: { place: '--dependency', words: [list] } }, () =>
+    readDependencies(list, request),
+  )
+  return request
+}
+
 function readDependencies(list: string, request: ScriptRequest): void {
   if (list.includes('?')) throw new NotationError('a job waits for all that it names, not for any one: use commas')
   if (list.includes('+')) throw new NotationError('a delay is not supported: remove it, and sleep in the script')
@@ -99,12 +156,12 @@ function readDependencies(list: string, request: ScriptRequest): void {
     const when = CONDITIONS.get(type.toLowerCase())
     if (item === 'singleton') request.isSingleton = true
     else if (/^\d+$/.test(item)) request.await(item, 'ended')
-    else if (when && ids.length > 0) for (const id of ids) request.await(id, when)
+    else if (when && ids.length > 0)
+      for (const id of ids) request.await(id, when, /^aftercorr$/i.test(type) || undefined)
     else
       throw new NotationError(
         `"${item}" is not supported: write singleton, or ${[...CONDITIONS.keys()].join(':JOB, ')}:JOB`,
       )
-    if (type === 'aftercorr') request.warn('aftercorr waits here until the whole of the other array has succeeded')
   }
 }
 
@@ -135,7 +192,9 @@ function readLayout(read: Read, request: ScriptRequest): void {
   if (tasksPerGpu && request.gpus) perNode ??= tasksPerGpu * request.gpus
 
   const forGpus = read('cpus-per-gpu', (text) => readCount(text) * needGpus(request), 'cpus')
-  const forTasks = perNode || cpusPerTask ? (perNode ?? 1) * (cpusPerTask ?? 1) : undefined
+  // With --overcommit, the tasks of a node share the CPUs of one.
+  const isShared = read('overcommit', () => true)
+  const forTasks = perNode || cpusPerTask ? (isShared ? 1 : (perNode ?? 1)) * (cpusPerTask ?? 1) : undefined
   request.cpus = Math.max(forTasks ?? 0, forGpus ?? 0, read('mincpus', readCount) ?? 0) || undefined
   if (askedNodes || nodes > 1) request.nodes = nodes
 
@@ -143,9 +202,14 @@ function readLayout(read: Read, request: ScriptRequest): void {
   if (total) Object.assign(request.layout, { SLURM_NTASKS: `${total}`, SLURM_NPROCS: `${total}` })
   if (askedPerNode) request.layout.SLURM_NTASKS_PER_NODE = `${askedPerNode}`
   if (cpusPerTask) request.layout.SLURM_CPUS_PER_TASK = `${cpusPerTask}`
-  request.layout.SLURM_TASKS_PER_NODE = `${perNode ?? 1}${nodes > 1 ? `(x${nodes})` : ''}`
+  if (isShared) request.layout.SLURM_OVERCOMMIT = '1'
+  const fitting = Math.floor((request.cpus ?? 1) / (cpusPerTask ?? 1))
+  request.layout.SLURM_TASKS_PER_NODE = `${perNode ?? fitting}${nodes > 1 ? `(x${nodes})` : ''}`
   if (total && perNode && total > 1) {
-    const words = [`--ntasks=${total}`, `--cpus-per-task=${cpusPerTask ?? Math.floor((request.cpus ?? 1) / perNode)}`]
+    const words = [
+      `--ntasks=${total}`,
+      `--cpus-per-task=${cpusPerTask ?? Math.max(1, Math.floor((request.cpus ?? 1) / perNode))}`,
+    ]
     if (askedPerNode) words.push(`--ntasks-per-node=${Math.max(askedPerNode, perNode)}`)
     else if (askedNodes === 1) words.push('--nodes=1')
     request.kept.push({ words, about: 'cpus' })
@@ -177,6 +241,7 @@ function readMemory(read: Read, request: ScriptRequest): void {
       if (per === 'gpu') needGpus(request)
       request.memory = { sizeMiB: readMiB(text), per }
       const { sizeMiB } = request.memory
+      if (per === 'gpu') request.echoed.SLURM_MEM_PER_GPU = `${sizeMiB}`
       if (per === 'cpu' || sizeMiB === 0) request.kept.push({ words: [`--${name}=${sizeMiB}`], about: 'memory' })
       if (sizeMiB === 0)
         request.warn(`--${name}=0 is all of a node's memory under Slurm; anywhere else it reserves none`)
@@ -191,15 +256,15 @@ function checkRequeueMode(mode: string): void {
     throw new NotationError(`"${mode}" is no mode: write --requeue or --requeue=expedite`)
 }
 
-function keepOptions(given: Map<string, GivenOption>, request: ScriptRequest, environment: NodeJS.ProcessEnv): void {
-  const kept = new Map([...given.values()].filter(({ isKept }) => isKept).map(({ name, value }) => [name, value]))
-  for (const [name, variable] of ECHOED) {
-    const value = environment[`SBATCH_${name.toUpperCase()}`] || kept.get(name)
-    if (!value) continue
-    kept.set(name, value)
-    request.echoed[variable] = value
+function keepOptions(given: Map<string, GivenOption>, request: ScriptRequest): void {
+  for (const [prefix, names] of Object.entries(ECHOED)) {
+    for (const name of names) {
+      const value = given.get(name)?.value
+      if (value) request.echoed[prefix + name.toUpperCase().replaceAll('-', '_')] = value
+    }
   }
-  for (const [name, value] of kept) {
+  for (const { name, value, isKept } of given.values()) {
+    if (!isKept) continue
     const isPerJob = name === 'mail-type' && !/array_tasks|^none$/i.test(value ?? '')
     request.kept.push({
       words: [value === undefined ? `--${name}` : `--${name}=${value}`],

@@ -56,7 +56,7 @@ export function scriptFields(
       array: request.array,
       maxParallel: request.maxParallel,
       after: request.after.length > 0 ? request.after : undefined,
-      batch: options.length > 0 ? { system, options } : undefined,
+      batch: options.length > 0 && (system === 'slurm' || system === 'gridengine') ? { system, options } : undefined,
     }),
     batchScript: given({
       system,

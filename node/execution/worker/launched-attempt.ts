@@ -31,6 +31,7 @@ import { limitReached, sliceEnded, type Verdict, verdictOnError } from '../verdi
 import { type Attempt, type Logs, type Stop, withLogs } from './attempt.ts'
 import { GracefulStop } from './graceful-stop.ts'
 import { KeptTaskSetup } from './kept-task-setup.ts'
+import { writeKillNotice } from './kill-notice.ts'
 import { type AttemptFolder, attemptFolder } from './layout.ts'
 import { planLocally } from './local-plan.ts'
 import { checkProgram } from './program-check.ts'
@@ -110,7 +111,8 @@ export class LaunchedAttempt implements Attempt {
     const trees = treesOf(this.#launch)
     if (trees.length > 0) await this.#unlessStopped(unpackTrees(trees, { blobs, folder: software }))
     if (this.#verdict) return this.#verdict
-    const lease = await sandboxes?.lease(this.#launch, this.folder)
+    // A script's sandbox must start once more if the script is killed.
+    const lease = this.#launch.batchScript ? undefined : await sandboxes?.lease(this.#launch, this.folder)
     const setup = lease
       ? new KeptTaskSetup(lease, this.folder)
       : new TaskSetup(await planLocally(this.#launch, this.folder, software, sharedLink), this.folder)
@@ -131,6 +133,10 @@ export class LaunchedAttempt implements Attempt {
       if (this.#verdict) return this.#verdict
 
       await this.#execute(program, setup, staged)
+      if (setup instanceof TaskSetup && this.#launch.batchScript) {
+        const print: Watchers['print'] = (name, chunk) => this.#print(this.logs[name], chunk)
+        await writeKillNotice(this.#launch, this.#verdict, { program, setup }, { ...this.#context, print })
+      }
       if (!lease) sandboxes?.noteOwnSandbox(this.#launch, plan, this.#ranMs ?? Infinity)
       return await this.#collect(setup, staged)
     } finally {

@@ -33,6 +33,8 @@ export const MARKER_FILES = {
   warning: 'warning',
   /** The task outlasted its grace. */
   killed: 'killed',
+  /** A folder. A batch script's log has been told why it was killed. */
+  noticed: 'noticed',
   /** The exit status, as one line. */
   status: 'status',
 } as const
@@ -56,6 +58,8 @@ export interface JobFolder extends ResultFolder {
   wrapper: string
   setup: string
   start: string
+  /** As `start`, for the command that tells a batch script's log why it was killed. */
+  killNotice: string
   /** The lines that export the task's secrets, which no script holds. */
   secrets: string
   /** The output of the wrapper and of the setup script. */
@@ -98,6 +102,7 @@ export function jobFolder(root: string, shared: string): JobFolder {
     wrapper: join(shared, 'wrapper'),
     setup: join(shared, 'setup'),
     start: join(shared, 'start'),
+    killNotice: join(shared, 'kill-notice'),
     secrets: join(shared, 'secrets'),
     wrapperLog: join(shared, 'wrapper.log'),
     liveLogs: { stdout: join(shared, 'stdout'), stderr: join(shared, 'stderr') },

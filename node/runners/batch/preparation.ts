@@ -17,7 +17,7 @@ import { isOwnersTask } from '../../execution/isolation/rules.ts'
 import type { CoveredFolder } from '../../execution/isolation/software-view.ts'
 import { softwareView } from '../../execution/isolation/software-view.ts'
 import { type DiskLimit, type Limits, planLaunch } from '../../execution/launch-plan.ts'
-import { isWarnedAtLimit, warningSignalOf } from '../../execution/scheduler-emulation.ts'
+import { isWarnedAtLimit, killNoticeCommand, warningSignalOf } from '../../execution/scheduler-emulation.ts'
 import { unpackTrees } from '../../execution/software/unpacked-trees.ts'
 import { assertDatasets, attachingPrefix } from '../../execution/task-files/attachments.ts'
 import { assertFreeSpace } from '../../execution/task-files/disk-space.ts'
@@ -108,7 +108,9 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   const view = plan.view && softwareView(plan.view)
   const { graceMs, checkpoint } = launch
   const afterMs = isWarnedAtLimit(launch) && limits.timeSeconds !== undefined ? 1000 * limits.timeSeconds : undefined
+  const killNotice = killNoticeCommand(launch)
   const wrapper = wrapperScript(folder, {
+    hasKillNotice: killNotice !== undefined,
     limits,
     tmpLink: plan.tmpLink,
     terminates: submitter.queue.terminates,
@@ -127,6 +129,8 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
   // All is flushed, as the job may wait for longer than this machine stays up.
   await writeFile(folder.wrapper, wrapper, { flush: true })
   await writeFile(folder.start, startScript(plan, launch.workdir !== undefined), { flush: true })
+  if (killNotice)
+    await writeFile(folder.killNotice, startScript({ ...plan, command: killNotice }, false), { flush: true })
   if (settings.setup !== undefined) await writeFile(folder.setup, `${settings.setup}\n`, { flush: true })
   if (plan.script !== undefined) await writeFile(workspace.script, plan.script, { flush: true, mode: 0o700 })
   if (sharesByGroup) await shareWith(gid, folder)

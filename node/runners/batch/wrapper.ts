@@ -13,6 +13,7 @@ import { bindingPrefix } from './cpu-binding.ts'
 import { diskGuard } from './disk-guard.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import { NOTE_TIMES, START_SAMPLING, STOP_SAMPLING } from './job-usage.ts'
+import { killNoticeScript } from './kill-notice.ts'
 import type { BatchQueue } from './queue.ts'
 import { type WarningSettings, warningScript } from './warning-script.ts'
 
@@ -30,6 +31,7 @@ export interface WrapperSettings {
   tmpLink?: string
   hasSetup: boolean
   hasSecrets?: boolean
+  hasKillNotice?: boolean
   warning?: WarningSettings
   modules?: LoadedModules
   /** What goes before the task's shell. */
@@ -48,6 +50,7 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
   const prefix = [...(guard?.prefix ?? []), ...(limits.cpus ? bindingPrefix(limits.cpus) : []), ...sandbox]
   const [shell, start] = [`$pb_env ${[...prefix.map(quote), '/bin/sh -s'].join(' ')}`, quote(folder.start)]
   const warner = settings.warning && warningScript(folder, settings.warning, sharesByGroup)
+  const notice = settings.hasKillNotice ? killNoticeScript(folder, shell) : undefined
   const watched = settings.warning?.afterMs === undefined ? limits : { ...limits, timeSeconds: undefined }
   const lines = [
     '#!/bin/sh',
@@ -58,7 +61,8 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
     `mkdir ${marker('claim')} || exit 0`,
     // Grid Engine gives some exit statuses a meaning of its own.
     `trap 'pb_status=$?; echo $pb_status > ${marker('status')}; exit $((pb_status != 0))' EXIT`,
-    `trap 'true > ${marker('terminated')}${passOn}' TERM`,
+    notice?.prepare,
+    `trap 'true > ${marker('terminated')}${notice ? '; pb_notice_signal' : ''}${passOn}' TERM`,
     'USER=$(id -un); export USER',
     hasSetup && `. ${quote(folder.setup)} || exit\nset +eu`,
     settings.modules && moduleCheck(settings.modules),
@@ -75,13 +79,14 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
     START_SAMPLING,
     guard?.start,
     warner?.start,
-    watcher(folder, watched, tmpLink),
+    watcher(folder, watched, tmpLink, notice !== undefined),
     // A signal cuts a wait short.
     'while wait $pb_task; pb_status=$?; kill -0 $pb_task 2> /dev/null; do :; done',
     'kill $! 2> /dev/null',
     NOTE_TIMES,
     STOP_SAMPLING,
     warner?.finish,
+    notice?.finish,
     guard?.finish,
     tmpLink !== undefined && `rm -f ${tmpLink}`,
     sharesByGroup && `find ${quote(folder.work)} -printf '%m %P\\0' > ${marker('modes')} 2> /dev/null`,
@@ -95,9 +100,14 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
  * Ends the task at its time limit, as batch systems round that up and not all tell that it was reached, and once its
  * logs are too long. Counting short sleeps leaves out the time that it spent suspended.
  */
-function watcher(folder: JobFolder, { timeSeconds, logBytes }: Limits, tmpLink: string | undefined): string {
+function watcher(
+  folder: JobFolder,
+  { timeSeconds, logBytes }: Limits,
+  tmpLink: string | undefined,
+  hasKillNotice: boolean,
+): string {
   const logs = Object.values(folder.liveLogs).map((log) => `$(wc -c < ${quote(log)})`)
-  const overtime = `{ true > "$pb_job/${MARKER_FILES.overtime}"; break; }`
+  const overtime = `{ true > "$pb_job/${MARKER_FILES.overtime}"; ${hasKillNotice ? 'pb_notice time; ' : ''}break; }`
   const checks = [
     `[ $((${logs.join(' + ')} + 0)) -le ${logBytes} ] || break`,
     ...(timeSeconds === undefined ? [] : [`[ $pb_seconds -lt ${Math.ceil(timeSeconds)} ] || ${overtime}`]),
@@ -146,7 +156,7 @@ case ${program} in
   *) command -v -- ${program} > /dev/null || ${refuse(BEGAN.noProgram, 127)} ;;
 esac
 echo ${BEGAN.yes} >&3
-exec ${plan.command.map(quote).join(' ')} < /dev/null 3>&-
+exec ${plan.command.map(quote).join(' ')} "$@" < /dev/null 3>&-
 }
 `
 }

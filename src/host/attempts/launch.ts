@@ -2,6 +2,7 @@
 
 import { jobOf } from '../../../protocols/ids.ts'
 import type { Launch } from '../../../protocols/worker.ts'
+import { taskNumberOf } from '../../model/jobs/batch-script.ts'
 import { fillIn, type Parameters } from '../../model/jobs/parameters.ts'
 import { RULES } from '../../model/rules.ts'
 import { type Attempt, lodgingOf } from '../state/attempt.ts'
@@ -52,7 +53,11 @@ function describeLaunch(host: Host, held: Attempt, pool: Pool | undefined, gpuDe
     command: template.command?.map(filled),
     // A script is shell text, so parameters reach it only as variables.
     script: template.script,
-    batchScript: template.batchScript && { ...template.batchScript, args: template.batchScript.args?.map(filled) },
+    batchScript: template.batchScript && {
+      ...template.batchScript,
+      args: template.batchScript.args?.map(filled),
+      taskNumber: taskNumberOf(job, record.task.task),
+    },
     env,
     secrets: template.secrets && { names: template.secrets, home: record.home, placement: record.placement },
     inputs: inputs ? [...template.inputs, ...inputs] : template.inputs,

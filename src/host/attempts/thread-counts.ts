@@ -23,8 +23,10 @@ export function threadCounts(cpus: number, own: Record<string, string>, script?:
     SLURM_CPUS_PER_TASK: perRank,
     SLURM_NTASKS: ranks,
     SLURM_NTASKS_PER_NODE: ranksHere,
+    NCPUS: perPbsRank,
+    PBS_NUM_PPN: pbsRanks,
   } = script?.allocation ?? {}
-  const share = Number(perRank) || Math.floor(cpus / (Number(ranksHere ?? ranks) || 1))
+  const share = Number(perRank ?? perPbsRank) || Math.floor(cpus / (Number(ranksHere ?? ranks ?? pbsRanks) || 1))
   const wish = Number.parseInt(own.OMP_NUM_THREADS ?? '', 10) || cpus
   const count = String(Math.max(1, Math.min(cpus, share, wish)))
   return Object.fromEntries(THREAD_VARIABLES.map((name) => [name, count]))

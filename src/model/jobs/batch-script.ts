@@ -1,9 +1,18 @@
 /** What follows from a whole job for the tasks of a batch script. */
 import { parseArray } from '../../../protocols/array-notation.ts'
 import { type BatchScript, GRID_ENGINE_MEMORY } from '../../../protocols/batch-script.ts'
+import type { JobId } from '../../../protocols/ids.ts'
 import type { Resources } from '../../../protocols/job-fields.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { TaskList } from './parameters.ts'
+
+/**
+ * A script's job has a number for its id, and its tasks count on from that. Undefined for a job of the first release,
+ * or a step of a workflow.
+ */
+export function taskNumberOf(job: JobId, position: number): number | undefined {
+  return /^\d{1,15}$/.test(job) ? Number(job) + position : undefined
+}
 
 /** A sweep counts as an array from 0. */
 export function describeBatchScript(spec: JobSpec, name: string, list: TaskList): BatchScript | undefined {

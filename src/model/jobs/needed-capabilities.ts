@@ -35,6 +35,8 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   if (steps.some(({ step }) => step.cwd || hasMounts(step))) needs.push('mounts')
   if (steps.some(({ step }) => step.secrets?.length)) needs.push('secrets')
   if (steps.some(({ step }) => graceMsOf(step) !== undefined)) needs.push('checkpoints')
+  if (spec.batchScript?.system === 'slurm' && (spec.array || spec.sweep)) needs.push('task-numbers')
+  if (steps.some(({ step }) => /^(pbspro|torque|lsf)$/.test(step.batchScript?.system ?? ''))) needs.push('pbs-and-lsf')
   return needs.length > 0 ? needs : undefined
 }
 

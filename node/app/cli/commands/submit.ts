@@ -14,6 +14,7 @@ import {
 } from '../flag-values.ts'
 import type { Words } from '../submission/spec-flags.ts'
 import { clientCommand } from './command.ts'
+import { acceptSbatchOptions } from './sbatch-options.ts'
 
 export function declareSubmitAndPlan(program: Command, args: string[]): void {
   const submit = clientCommand(
@@ -37,12 +38,17 @@ export function declareSubmitAndPlan(program: Command, args: string[]): void {
     .addOption(
       new Option('--reuse <job>', 'take over the results of the same tasks in this job of yours')
         .argParser(nonEmpty)
-        .conflicts('after'),
+        .conflicts(['after', 'dependency']),
     )
     .addOption(new Option('--dry-run', 'check the job and print its spec; needs no node').conflicts('wait'))
-  withSpecFlags(submit).action(async (words: string[], options) =>
-    (await import('../actions/submit.ts')).run(splitWords(words, args), options),
-  )
+    .option('--parsable', "as sbatch's; submit prints only the id in any case")
+    .option('--wrap <command>', "as sbatch's: run this shell text as a Slurm script", nonEmpty)
+  const sbatchOptions = acceptSbatchOptions(withSpecFlags(submit), args)
+  submit.action(async (typed: string[], options) => {
+    const words = splitWords(typed, args)
+    const sbatch = sbatchOptions(words.files[0])
+    await (await import('../actions/submit.ts')).run(words, { ...options, sbatch })
+  })
 
   const description = 'show when a job would end and what it would cost, without submitting it'
   const plan = clientCommand(
@@ -130,6 +136,7 @@ function withSpecFlags(command: Command): Command {
       'once it has succeeded; or :ended, :failed, :started (repeatable)',
       repeated(nonEmpty),
     )
+    .option('-d, --dependency <list>', "as sbatch's: afterok:JOB, afterany, afternotok, after, aftercorr, singleton")
     .option('--site <name>', 'a site that may run it, or "any" (repeatable)', repeated(nonEmpty))
     .option('--exclude-site <name>', 'a site that may not (repeatable)', repeated(nonEmpty))
     .addOption(new Option('--cloud <kind>', 'which clouds its data may go to').choices(['never', 'private', 'any']))

@@ -1,5 +1,6 @@
 /** Makes a batch script's request into the fields of a job, given submit's flags, and says what came of it. */
 import { basename, isAbsolute, resolve } from 'node:path'
+import { SCHEDULER_NAMES } from '../../../../protocols/batch-script.ts'
 import { JobFields } from '../../../../protocols/job-fields.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { counted } from '../../../../protocols/units.ts'
@@ -10,7 +11,6 @@ import { note } from '../output.ts'
 import { shellVariables } from './shell-variables.ts'
 import type { SpecFlags } from './spec-flags.ts'
 
-const SYSTEM_NAMES = { slurm: 'Slurm', gridengine: 'Grid Engine' }
 const WARNINGS_SHOWN = 20
 
 export interface SubmittedFile extends JobFile {
@@ -53,7 +53,7 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
       array: request.array,
       maxParallel: request.maxParallel,
       after: request.after.length > 0 ? request.after : undefined,
-      batch: options.length > 0 ? { system, options } : undefined,
+      batch: options.length > 0 && (system === 'slurm' || system === 'gridengine') ? { system, options } : undefined,
     }),
     batchScript: given({
       system,
@@ -82,7 +82,7 @@ export function scriptJob(request: ScriptRequest, script: string, args: string[]
   }
   if (inherited) note(inherited)
   if (options.length > 0)
-    note(`kept for the home's own ${SYSTEM_NAMES[system]}, and unused elsewhere: ${options.join(' ')}`)
+    note(`kept for the home's own ${SCHEDULER_NAMES[system]}, and unused elsewhere: ${options.join(' ')}`)
   if (system === 'slurm' && callsSrun(script)) note(`${path} calls srun, which works only under Slurm`)
   if (afterNames.length > 0) note(`it waits for the unfinished jobs that are called ${afterNames.join(' or ')}`)
   return { fields, folder: process.cwd(), placeOf, afterNames }

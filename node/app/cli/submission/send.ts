@@ -7,12 +7,13 @@ import pMap from 'p-map'
 import picomatch from 'picomatch'
 import type { Blob } from '../../../../protocols/files.ts'
 import { JobId } from '../../../../protocols/ids.ts'
+import type { AwaitedJob } from '../../../../protocols/job-fields.ts'
 import { allInputs } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
 import { hashFile } from '../../../files/hash-file.ts'
-import { type Client, type JobStatus, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
+import { type Client, type Result, RPC_ERROR, RpcError, UnreachableError } from '../../client/index.ts'
 import { hasEnded } from '../../wording/status.ts'
 import { withReconnect } from '../connect.ts'
 import { note } from '../output.ts'
@@ -97,19 +98,31 @@ async function findByHash({ path, sha256, request }: ListedInput): Promise<Uploa
 
 /**
  * `-hold_jid NAME` and `--dependency=singleton` wait for jobs by name, and a spec only by id. Each of `names` may also
- * be an id, and may stand in `spec.after` as one. As under qsub, none need match.
+ * be an id, and may stand in `spec.after` as one. As under qsub, none need match. One that ends in `[]` is waited for
+ * task by task.
  */
 export async function afterNamedJobs(client: Client, spec: JobSpec, names: string[]): Promise<JobSpec> {
   if (names.length === 0) return spec
-  const matches = picomatch(names, { dot: true, nonegate: true, noextglob: true, nobrace: true })
-  const after = spec.after?.filter(({ job }) => !names.includes(job)) ?? []
+  const patterns = names.map((written) => {
+    const name = written.replace(/\[\]$/, '')
+    const matches = picomatch(name, { dot: true, nonegate: true, noextglob: true, nobrace: true })
+    return { name, matches, taskByTask: name !== written }
+  })
+  const after = spec.after?.filter(({ job }) => !patterns.some(({ name }) => name === job)) ?? []
   // The owner is shown every user's jobs, but a name stands only for one's own.
   const { user } = await client.call('site.status', {})
-  const isNamed = (job: JobStatus): boolean => names.includes(job.jobId) || (job.user === user && matches(job.name))
-  const found: JobId[] = []
+  const found: AwaitedJob[] = []
   for await (const { jobs } of pagesOf((page) => client.call('job.list', page))) {
-    for (const job of jobs) if (!hasEnded(job) && isNamed(job)) found.push(JobId.parse(job.jobId))
+    for (const job of jobs.filter((job) => !hasEnded(job))) {
+      const named = patterns.filter(
+        ({ name, matches }) => name === job.jobId || (job.user === user && matches(job.name)),
+      )
+      const isByTask = named.every(({ taskByTask }) => taskByTask)
+      if (named.length > 0)
+        found.push({ job: JobId.parse(job.jobId), when: 'ended', ...(isByTask && { taskByTask: true }) })
+    }
   }
-  note(found.length > 0 ? `those jobs are ${found.join(', ')}` : 'there is no such job, so it starts at once')
-  return { ...spec, after: [...after, ...found.map((job) => ({ job, when: 'ended' as const }))] }
+  const ids = found.map(({ job }) => job).join(', ')
+  note(found.length > 0 ? `those jobs are ${ids}` : 'there is no such job, so it starts at once')
+  return { ...spec, after: [...after, ...found] }
 }

@@ -5,6 +5,17 @@ export { placementOf } from '../../../documents/drafts/job-flags.ts'
 
 export interface SpecFlags extends JobFlags {
   dryRun?: boolean
+  /** In sbatch's notation. */
+  dependency?: string
+  /** A command to run as a Slurm script. */
+  wrap?: string
+  sbatch?: SbatchOptions
+}
+
+export interface SbatchOptions {
+  words: string[]
+  /** What is wrong with them for any job but a Slurm script's. Absent if there are none. */
+  complaint?: string
 }
 
 /** Submit's arguments before and after `--`. */

@@ -11,7 +11,23 @@ import type { SpecFlags, Words } from './spec-flags.ts'
 /** Undefined for a command. */
 export function submittedFile({ files, command }: Words, flags: SpecFlags): SubmittedFile | undefined {
   const [path, ...args] = files
+  const { sbatch, wrap } = flags
+  if (wrap !== undefined) {
+    if (files.length + command.length > 0)
+      throw new InputError('--wrap is the whole job: give no file or command with it')
+    const script = `#!/bin/sh\n${wrap}\n`
+    return scriptJob(
+      readScript('wrap', script, process.env, ['--job-name=wrap', ...(sbatch?.words ?? [])]),
+      script,
+      [],
+      flags,
+    )
+  }
+  const refuseSbatchOptions = (): void => {
+    if (sbatch?.complaint) throw new InputError(sbatch.complaint)
+  }
   if (path === undefined) {
+    refuseSbatchOptions()
     if (command.length > 0 || flags.eachLine !== undefined) return undefined
     throw new InputError(
       'nothing to run: give a job file, a batch script, or a command after --, as in `peerbatch submit -- echo hello`',
@@ -29,11 +45,13 @@ export function submittedFile({ files, command }: Words, flags: SpecFlags): Subm
   const text = scriptText(decodeText(path, bytes, () => (isGuessed = true)))
   if (!isScript(path, text)) {
     if (!isAlone) throw stray
+    refuseSbatchOptions()
     return readJobFile(path, bytes)
   }
-  const request = readScript(path, text, process.env)
+  const request = readScript(path, text, process.env, sbatch?.words)
+  if (request.system !== 'slurm') refuseSbatchOptions()
   // As in `--inputs *.sh -- make`, where the shell has put a second file after the flag's own.
-  if (command.length > 0 && flags.inputs && !/^#(SBATCH|\$)/m.test(text)) throw stray
+  if (command.length > 0 && flags.inputs && !/^#(SBATCH|\$|PBS|BSUB)/m.test(text)) throw stray
   if (isGuessed) note(`warning: ${path} is not in UTF-8: it is read as Windows-1252, and runs as UTF-8`)
   return scriptJob(request, text, [...args, ...command], flags)
 }

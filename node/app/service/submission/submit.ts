@@ -25,7 +25,7 @@ import type { Call } from '../access.ts'
 import { type ChangeComponents, summaryOf } from '../lookup.ts'
 import { deadlineMsOf, remarksOnBudget } from './deadline-and-budget.ts'
 import { type HomePathComponents, homePathsOf } from './home-paths.ts'
-import { jobIds } from './job-ids.ts'
+import { jobIds, ScriptJobIds } from './job-ids.ts'
 import type { AdmitJob } from './job-limit.ts'
 import { Reuse } from './reuse/reuse.ts'
 import { checkedSecrets, type SecretComponents } from './secrets.ts'
@@ -39,7 +39,7 @@ export type SubmitComponents = ChangeComponents &
   SecretComponents &
   SoftwareComponents &
   SiteNameComponents & {
-    storage: Pick<Storage, 'blobs' | 'userFiles' | 'sizeFor' | 'pin' | 'unpin'>
+    storage: Pick<Storage, 'blobs' | 'jobNumbers' | 'userFiles' | 'sizeFor' | 'pin' | 'unpin'>
     driver: Pick<Driver, 'flush'>
     config: Pick<SiteConfig, 'notify'>
     quotes: Pick<Quotes, 'ask'>
@@ -68,11 +68,13 @@ export class Submissions {
   readonly #admitJob: AdmitJob
   readonly #sources: SourceFetches
   readonly #ids = jobIds()
+  readonly #scriptIds: ScriptJobIds
 
   constructor(site: SubmitComponents, admitJob: AdmitJob, sources: SourceFetches) {
     this.#site = site
     this.#admitJob = admitJob
     this.#sources = sources
+    this.#scriptIds = new ScriptJobIds(site.storage.jobNumbers.last())
   }
 
   async submit(
@@ -153,7 +155,9 @@ export class Submissions {
     this.#admitJob(user)
     const hashes = [...allInputs(spec), ...allTrees(spec)].map(({ sha256 }) => sha256)
     const inputBytes = this.#measureInputs(spec)
-    const id = this.#ids.next().value
+    const id = spec.batchScript
+      ? this.#scriptIds.next(countTasks(spec), this.#site.clock.nowMs())
+      : this.#ids.next().value
     // Any object can stand for the holder of a pin. This one keeps the inputs until the stored job does.
     storage.pin(inputBytes, hashes)
     try {

@@ -42,6 +42,7 @@ describe('#SBATCH', () => {
     ['-N2-4 -n 5', { nodes: 2, cpus: 3 }],
     ['-n 8 --ntasks-per-node=4', { nodes: 2, cpus: 4 }],
     ['-N 4 -n 1', { nodes: 1, cpus: 1 }],
+    ['-n 12 --overcommit', { cpus: 1 }],
     ['--gres=gpu', { gpus: 1 }],
     ['--gres=gpu:a100', { gpus: 1, gpuType: 'a100' }],
     ['--gres=lscratch:10,gpu:1g.5gb:2', { gpus: 2, gpuType: '1g.5gb' }],
@@ -64,6 +65,12 @@ describe('#SBATCH', () => {
     ['--array=[1-3]', { array: '1-3' }],
     ['--array=1-5,3,2-8:2%0', { array: '1-6,8' }],
     ['--chdir=/scratch', { workdir: '/scratch' }],
+    [
+      '--mail-type=BEGIN | --mail-type NONE | --mail-type=END,FAIL',
+      { batch: { options: ['--mail-type=BEGIN,END,FAIL'] } },
+    ],
+    ['-M big -p a', { batch: { options: ['--partition=a'] } }],
+    ['-d aftercorr:aa', { after: [{ job: 'aa', when: 'succeeded', taskByTask: true }] }],
     ['--no-requeue', { whenUnreachable: 'wait' }],
     ['--requeue=expedite', { whenUnreachable: 'rerun' }],
     [
@@ -200,6 +207,107 @@ describe('#$', () => {
   })
 })
 
+describe('#PBS and #BSUB', () => {
+  test.each([
+    ['#PBS', '-l nodes=1:ppn=8,mem=4gb -l walltime=18:00:00', { cpus: 8, memoryMiB: 4096, timeSeconds: 64_800 }],
+    [
+      '#PBS',
+      '-lnodes=2:ppn=4:gpus=1:fast | -l mem=8GB, walltime=1:00:00:30',
+      { nodes: 2, cpus: 4, gpus: 1, memoryMiB: 4096, timeSeconds: 86_430 },
+    ],
+    ['#PBS', '-l nodes=a:ppn=2+b:ppn=3,pmem=100mb,vmem=9gb', { nodes: 2, cpus: 3, memoryMiB: 300 }],
+    ['#PBS', '-l select=1:ncpus=4:mem=1g:ngpus=2:model=x  # one node', { cpus: 4, memoryMiB: 1024, gpus: 2 }],
+    ['#PBS', '-l select=4:ncpus=1:mem=1gb', { cpus: 4, memoryMiB: 4096 }],
+    ['#PBS', '-l select=2:ncpus=8:mpiprocs=8', { nodes: 2, cpus: 8 }],
+    ['#PBS', '-l select=2:ncpus=8 -l place=pack', { cpus: 16 }],
+    ['#PBS', '-l ncpus=3,walltime=30:00,wd,jobfs=1gb', { cpus: 3, timeSeconds: 1800 }],
+    [
+      '#BSUB',
+      '-n 4 -W 1:30 | -R "span[hosts=1]" | -R "rusage[mem=2GB]" -M 9GB',
+      { cpus: 4, timeSeconds: 5400, memoryMiB: 8192 },
+    ],
+    ['#BSUB', '-n8 -R span[ptile=4] -gpu "num=2:mode=shared" -M 500', { nodes: 2, cpus: 4, gpus: 2, memoryMiB: 2000 }],
+  ])('%s %s', async (prefix, directives, resources) => {
+    expect((await specOf(scriptOf(prefix)(directives))).resources).toEqual(resources)
+  })
+
+  test.each([
+    ['#PBS', '-N a -t 1-9%2 -d /x -r n', { name: 'a', array: '1-9%2', workdir: '/x', whenUnreachable: 'wait' }],
+    ['#PBS', `-v "A='x,y'",B=1 -o login:$PBS_O_WORKDIR/o`, { env: { A: 'x,y', B: '1' }, batchScript: { stdout: 'o' } }],
+    [
+      '#PBS',
+      '-W depend=afterokarray:220000001[].x,afterany:b',
+      { after: [{ job: '220000001' }, { job: 'b', when: 'ended' }] },
+    ],
+    ['#BSUB', '-J a[1-9:2]%3 -w "done(220000001[*])"', { name: 'a', array: '1-9:2%3', after: [{ taskByTask: true }] }],
+  ])('%s %s', async (prefix, directives, spec) => {
+    expect(await specOf(scriptOf(prefix)(directives))).toMatchObject(spec)
+  })
+
+  test.each([
+    ['#PBS', '-l walltime=2h', /not a time to PBS/],
+    ['#PBS', '-l mem=4000', /in bytes/],
+    ['#PBS', '-l nodes=1:ppn=$N', /no shell reads/],
+    ['#PBS', '-I', /no terminal/],
+    ['#PBS', '-W depend=before:1', /not supported/],
+    ['#BSUB', '-w "done(a) || done(b)"', /not supported/],
+    ['#BSUB', '-zz 1', /no option of bsub/],
+  ])('%s %s is refused with its line', async (prefix, directives, message) => {
+    const { status, stderr } = await submit(scriptOf(prefix)(`-q a | ${directives}`))
+    expect([status, stderr]).toEqual([2, expect.stringMatching(new RegExp(`job.sh:3: .*${message.source}`))])
+  })
+
+  test('what has no effect is listed', async () => {
+    expect((await submit(scriptOf('#PBS')('-A lab -m ae -l qos=low'))).stderr).toContain(
+      'no effect under peerbatch: -A, -m, -l qos',
+    )
+  })
+
+  test.each([
+    ['run', 'slurm'],
+    ['cd $PBS_O_WORKDIR', 'pbspro'],
+    ['cd "$PBS_O_WORKDIR$SLURM_SUBMIT_DIR"', 'slurm'],
+  ])('with directives for two schedulers, %s is read for %s', async (body, system) => {
+    expect(await specOf(`#!/bin/sh\n#PBS -N pbspro\n#SBATCH -J slurm\n${body}\n`)).toMatchObject({
+      name: system,
+      batchScript: { system },
+    })
+  })
+})
+
+describe("sbatch's command line", () => {
+  const run = (line) =>
+    peerbatch(
+      scratch({ 'job.sh': slurm('-J a --mem-per-cpu=1G -d afterok:aa') }),
+      'submit',
+      '--dry-run',
+      '--json',
+      ...line.split(' '),
+    )
+
+  test.each([
+    [
+      '--parsable -Jb -c 2 --time=30 --mem=500 job.sh x',
+      { name: 'b', resources: { cpus: 2, timeSeconds: 1800, memoryMiB: 500 } },
+    ],
+    ['--dependency=afterany:bb --export=A=1 job.sh', { after: [{ job: 'bb', when: 'ended' }], env: { A: '1' } }],
+    ['-d afterok:bb -- true', { after: [{ job: 'bb', when: 'succeeded' }] }],
+    ['--wrap=true -a 1-2 --exclusive', { name: 'wrap', array: '1-2', script: '#!/bin/sh\ntrue\n' }],
+  ])('%s', async (line, spec) => {
+    const { stdout, stderr } = await run(line)
+    expect(JSON.parse(stdout || '{}').spec, stderr).toMatchObject(spec)
+  })
+
+  test.each([
+    ['job.sh -n 5', /an argument of the script after --/],
+    ['--output x -- true', /only for a Slurm script/],
+    ['--time 30 -- true', /ambiguous/],
+    ['-t soon job.sh', /the command line: --time/],
+  ])('%s is refused', async (line, message) => {
+    expect(await run(line)).toMatchObject({ status: 2, stderr: expect.stringMatching(message) })
+  })
+})
+
 test.each([
   ['#SBTACH --time=5', true],
   ['#sbatch --time=5', true],
@@ -224,7 +332,7 @@ test.each([
 })
 
 test("another scheduler's script is refused", async () => {
-  expect(await submit('#!/bin/sh\n#PBS -l walltime=5\n')).toMatchObject({ status: 2, stderr: /job.sh:2: #PBS/ })
+  expect(await submit('#!/bin/sh\n#OAR -l walltime=5\n')).toMatchObject({ status: 2, stderr: /job.sh:2: #OAR/ })
 })
 
 const CLEAN = slurm('-J Zürich | --time=5')

@@ -19,7 +19,7 @@ import { TaskIdentities } from './task-identity.ts'
 const TASKS_PER_TURN = 1_000
 const RANGE_VARIABLES = ['COUNT', 'MIN', 'MAX', 'STEP']
   .map((part) => `SLURM_ARRAY_TASK_${part}`)
-  .concat('SGE_TASK_FIRST', 'SGE_TASK_LAST', 'SGE_TASK_STEPSIZE')
+  .concat('SGE_TASK_FIRST', 'SGE_TASK_LAST', 'SGE_TASK_STEPSIZE', 'LSB_JOBINDEX_END', 'LSB_JOBINDEX_STEP')
 
 type Components = JobSource & { storage: Pick<Storage, 'blobs'> }
 type NewJob = Pick<JobRecord, 'user' | 'spec' | 'homePath' | 'homePathsOfSteps'>
