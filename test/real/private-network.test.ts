@@ -187,7 +187,7 @@ test('bad addresses, changed addresses and a second command are refused before a
   expect(site.proxy.changes).toEqual([])
 
   site.proxy.intercept = (action) => (action === 'CreateVpc' ? refusal('UnauthorizedOperation') : undefined)
-  await expect(site.up()).rejects.toThrow('docs/private-cloud.md')
+  await expect(site.up()).rejects.toThrow('docs/iam-policy-admin.json')
   await expect(site.up({ localCidr: '192.168.5.0/24' })).rejects.toThrow('first run `peerbatch cloud network down`')
   expect(await site.down()).toEqual([])
 })

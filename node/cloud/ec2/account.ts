@@ -197,7 +197,9 @@ function isRefusal(error: unknown): error is Error {
 }
 
 function failure(action: string, error: unknown): ActionError {
-  const cause = isForbidden(error) ? 'AWS forbids it: grant the permissions in docs/private-cloud.md' : explain(error)
+  const cause = isForbidden(error)
+    ? 'AWS forbids it: grant the permissions in docs/iam-policy-admin.json'
+    : explain(error)
   return new ActionError(
     `could not ${action}: ${cause}\nWhatever was made stays, and is billed. Run the command again to go on.`,
     { cause: error },

@@ -1,4 +1,4 @@
-/** The points on which CASA as published and CASA as nodes run it differ. docs/scheduling.md measures both. */
+/** The points on which CASA as published and CASA as nodes run it differ. docs/algorithms.md measures both. */
 import type { Member } from '../../../protocols/ids.ts'
 import type { Random } from '../../model/random.ts'
 

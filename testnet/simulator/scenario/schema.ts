@@ -1,4 +1,4 @@
-/** The scenario file: a few sites, their other load, a cloud, and bags of tasks. docs/scenarios.md describes it. */
+/** The scenario file: a few sites, their other load, a cloud, and bags of tasks. docs/simulator.md shows one. */
 import { z } from 'zod'
 import { Usd } from '../../../protocols/cloud.ts'
 import { Goal, SiteCapChanges, SiteCaps } from '../../../protocols/goals.ts'
