@@ -27,6 +27,9 @@ export const LIMITS = {
   datasets: 100,
   mounts: 500,
   deliveryTargets: 10_000,
+  /** Of one TES task. Its job needs a few patterns beside those of the outputs. */
+  tesExecutors: 100,
+  tesOutputs: 990,
   /** Of one pack before it is compressed, and of the list of a tree's packs. */
   packBytes: 8 * MiB,
   indexBytes: 32 * MiB,

@@ -142,10 +142,23 @@ export const SiteConfig = z.strictObject({
       urls: z
         .array(notation(parseUrlPrefix))
         .default([])
-        .describe('The prefixes from which the node downloads for users other than the owner'),
+        .describe(
+          'The prefixes from which the node downloads for users other than the owner. Their TES tasks may also write there, and reach `s3://` with the AWS credentials of the node',
+        ),
     })
     .prefault({})
     .describe('Inputs from the web and S3. See docs/remote-data.md'),
+  tes: z
+    .strictObject({
+      paths: z
+        .array(PlainText.startsWith('/', 'expected the absolute path of a folder'))
+        .default([])
+        .describe(
+          "The folders in which the node reads TES tasks' inputs and writes their outputs, with its own rights. Every user reaches all of them, and `{user}` in one stands for the user's name",
+        ),
+    })
+    .prefault({})
+    .describe('For workflow engines that speak GA4GH TES. See docs/tes.md'),
   notify: z
     .strictObject({
       command: z

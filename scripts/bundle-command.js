@@ -9,7 +9,11 @@ const AWS = Object.keys(dependencies).filter((name) => name.startsWith('@aws-sdk
 
 await build({
   ...FOR_NODE,
-  entryPoints: { peerbatch: 'node/app/cli/main.ts', testnet: 'testnet/main.ts' },
+  entryPoints: {
+    peerbatch: 'node/app/cli/main.ts',
+    testnet: 'testnet/main.ts',
+    'image-thread': 'node/app/tes/image-thread.ts',
+  },
   // As deep as node/base/, since package-path.ts finds the package's root from there.
   outdir: 'dist/bundles/command',
   splitting: true,

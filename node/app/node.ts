@@ -21,6 +21,9 @@ import { startRpcServer } from './rpc/server.ts'
 import { authenticator } from './rpc/tokens.ts'
 import { auditor } from './service/audit.ts'
 import { createJobService } from './service/job-service.ts'
+import { addTesRoutes } from './tes/routes.ts'
+import { TaskWork } from './tes/task-work.ts'
+import { createTesService } from './tes/tes-service.ts'
 
 /** Resolves after the signal has stopped the node. Rejects if it cannot start, or cannot go on. */
 export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logger, stop: AbortSignal): Promise<void> {
@@ -49,6 +52,10 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
     storage.record([{ atMs: clock.nowMs(), user: OWNER, action: 'site.start', details }])
 
     const audited = auditor(site)
+    const jobs = createJobService(site, audited)
+    const tesWork = new TaskWork(site, jobs)
+    undo.push(() => tesWork.stop())
+    tesWork.start()
     const tls = await certificateFor(folder, config)
     const server = await startRpcServer({
       address: config.rpc.listen,
@@ -56,8 +63,11 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
       names: ownNames(config),
       log,
       authenticate: authenticator(folder, storage.users),
-      handlers: handlersFor(site, createJobService(site, audited), audited),
-      addRoutes: (app) => addMonitoringRoutes(app, site),
+      handlers: handlersFor(site, jobs, audited),
+      addRoutes(app): void {
+        addMonitoringRoutes(app, site)
+        addTesRoutes(app, site, createTesService(site, jobs, tesWork, audited))
+      },
       blobs: storage.blobs,
       onUploaded: ({ user }, { sha256 }) => storage.onUploaded(user, sha256, clock.nowMs()),
       mayDownload: ({ user }, sha256) => storage.userFiles.has(user, sha256),

@@ -31,6 +31,8 @@ export interface SiteFolder {
   blobs: string
   /** Software and images, unpacked for tasks. */
   software: string
+  /** The images that the node has pulled for TES tasks. It may be deleted while the node is stopped. */
+  images: string
   /** The local worker's attempts. */
   work: string
   /** A folder for each batch runner. */
@@ -65,6 +67,7 @@ export function siteFolder(dir: string): SiteFolder {
     secrets: join(root, 'secrets'),
     blobs: join(root, 'blobs'),
     software: join(root, 'software'),
+    images: join(root, 'images'),
     work: join(root, 'work'),
     batch: join(root, 'batch'),
   }

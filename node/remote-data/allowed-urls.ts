@@ -1,5 +1,5 @@
 /** Whether an address lies under one of the prefixes in `data.urls`. It compares parsed addresses, part by part. */
-import { isS3, parseS3Address } from '../../protocols/addresses.ts'
+import { isS3, parseS3Address, type S3Address } from '../../protocols/addresses.ts'
 import { orElse } from '../base/errors.ts'
 
 /** S3's own servers, with the bucket in the host's name or else first in the path. */
@@ -20,6 +20,14 @@ export function isAllowed(prefixes: string[], url: URL): boolean {
     const inHost = host?.groups?.bucket
     return host !== null && isBelow(parts && (inHost ? [inHost, ...parts] : parts), [bucket, ...key.split('/')])
   })
+}
+
+/** For an object that the node reaches itself, at whichever server its own settings name. */
+export function isAllowedInS3(prefixes: string[], { bucket, key }: S3Address): boolean {
+  return prefixes
+    .filter(isS3)
+    .map(parseS3Address)
+    .some((prefix) => prefix.bucket === bucket && isBelow(key.split('/'), prefix.key.split('/')))
 }
 
 /** Undefined if a server might take the path for another. */

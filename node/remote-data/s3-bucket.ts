@@ -1,4 +1,4 @@
-/** One S3 bucket, with the user's own credentials, region and endpoint. Only the command line loads this. */
+/** One S3 bucket, with this account's credentials, region and endpoint. The SDK is large, so import this only when it is needed. */
 import { GetObjectCommand, paginateListObjectsV2, S3, S3ServiceException } from '@aws-sdk/client-s3'
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner'
 import { isEncryptedOrLocal } from '../../protocols/addresses.ts'

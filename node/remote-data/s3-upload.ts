@@ -1,4 +1,4 @@
-/** Writes an object from a stream, a large one in parts. It appears whole or not at all, and replaces nothing. */
+/** Writes an object from a stream, a large one in parts. It appears whole or not at all. */
 import { createHash } from 'node:crypto'
 import pMap from 'p-map'
 import type { Blob } from '../../protocols/files.ts'
@@ -11,6 +11,8 @@ const PARTS_AT_ONCE = 3
 
 export interface Upload extends Blob {
   key: string
+  /** Otherwise another object at the key stays. */
+  replaces?: boolean
   /** It must throw before it ends, if what it gave was not the file. */
   content(signal: AbortSignal): AsyncIterable<Uint8Array> | Iterable<Uint8Array>
 }
@@ -41,6 +43,7 @@ export async function putObject(bucket: S3Bucket, upload: Upload, abortSignal: A
   const { client, name } = bucket
   const object = { Bucket: name, Key: upload.key }
   const Metadata = { sha256: upload.sha256 }
+  const IfNoneMatch = upload.replaces ? undefined : '*'
   const partBytes = Math.max(PART_BYTES, Math.ceil(upload.sizeBytes / MOST_PARTS))
   const fail = (error: unknown): never => {
     throw explainS3Error(error, `cannot write s3://${name}/${upload.key}`)
@@ -56,7 +59,7 @@ export async function putObject(bucket: S3Bucket, upload: Upload, abortSignal: A
   if (upload.sizeBytes <= partBytes) {
     const chunks: Uint8Array[] = []
     for await (const chunk of upload.content(abortSignal)) chunks.push(chunk)
-    const whole = { ...object, ...bodyOf(Buffer.concat(chunks)), Metadata, IfNoneMatch: '*' }
+    const whole = { ...object, ...bodyOf(Buffer.concat(chunks)), Metadata, IfNoneMatch }
     return isWritten(client.putObject(whole, { abortSignal }))
   }
 
@@ -71,7 +74,7 @@ export async function putObject(bucket: S3Bucket, upload: Upload, abortSignal: A
       return { PartNumber: at + 1, ETag: (await sending.catch(fail)).ETag }
     }
     const Parts = await pMap(partsOf(upload.content(abortSignal), partBytes), sendPart, { concurrency: PARTS_AT_ONCE })
-    const completion = { ...object, UploadId, MultipartUpload: { Parts }, IfNoneMatch: '*' }
+    const completion = { ...object, UploadId, MultipartUpload: { Parts }, IfNoneMatch }
     return await isWritten(client.completeMultipartUpload(completion, { abortSignal }).then(() => (isComplete = true)))
   } finally {
     // Parts that are left behind show in no listing, and are paid for. One that is still on its way could outlive the abort.

@@ -10,7 +10,13 @@ export class JobWatch {
   announce(writes: Write[]): void {
     for (const { kind, record } of writes) {
       if (kind === 'progress' || kind === 'delete-job') this.#changes.emit(`job ${record.id}`)
+      if (kind === 'progress' && record.endedMs !== undefined) this.#changes.emit('ended', record.id)
     }
+  }
+
+  /** It may be told of one end more than once. */
+  onEnded(listener: (id: JobId) => void): void {
+    this.#changes.on('ended', listener)
   }
 
   /** Resolves when `isDone` holds, the time is up, or the signal aborts. */

@@ -28,6 +28,7 @@ import { Notifications } from '../store/notifications.ts'
 import { emptyWriteAheadLog, explainDatabaseError } from '../store/open-database.ts'
 import { isSqliteError, type Sql } from '../store/sql.ts'
 import { StoredTrees } from '../store/stored-trees.ts'
+import { TesTasks } from '../store/tes-tasks.ts'
 import { Usage } from '../store/usage.ts'
 import { UserFiles } from '../store/user-files.ts'
 import { Users } from '../store/users.ts'
@@ -56,6 +57,7 @@ export class Storage {
   readonly userFiles: UserFiles
   readonly usage: Usage
   readonly notifications: Notifications
+  readonly tes: TesTasks
   readonly audit: AuditLog
   readonly removals = new RemovalQueue((sha256) => this.#tidy(() => this.#deleteUnheld([sha256])))
   readonly #self: SiteId
@@ -96,6 +98,7 @@ export class Storage {
     this.users = new Users(sql)
     this.userFiles = new UserFiles(sql)
     this.notifications = new Notifications(sql)
+    this.tes = new TesTasks(sql)
     this.usage = new Usage(sql)
     this.audit = new AuditLog(sql)
     this.#self = self

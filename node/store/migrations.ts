@@ -107,6 +107,23 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE job_numbers (only INTEGER PRIMARY KEY CHECK (only = 1), last INTEGER NOT NULL) STRICT;
   INSERT INTO job_numbers VALUES (1, 0);
   `,
+  `
+  CREATE TABLE tes_tasks (
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    user TEXT NOT NULL,
+    created_ms REAL NOT NULL,
+    end_state TEXT,
+    job_ended_ms REAL,
+    name TEXT NOT NULL,
+    tags TEXT NOT NULL,
+    ending TEXT,
+    record TEXT NOT NULL
+  ) STRICT;
+  CREATE INDEX tes_tasks_by_user ON tes_tasks (user);
+  CREATE INDEX jobless_tes_tasks ON tes_tasks (created_ms) WHERE end_state IS NOT NULL AND job_ended_ms IS NULL;
+  CREATE TRIGGER tes_task_of_job AFTER DELETE ON jobs BEGIN DELETE FROM tes_tasks WHERE id = old.id; END;
+  `,
 ]
 
 function revisionTriggers(table: string): string {

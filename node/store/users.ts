@@ -36,6 +36,7 @@ export function deleteUser(sql: Sql, name: string): void {
   sql.run('DELETE FROM users WHERE name = ?', name)
   sql.run('DELETE FROM uploads WHERE user = ?', name)
   sql.run('UPDATE jobs SET user = user || ?, idempotency_key = NULL WHERE user = ?', REMOVED, name)
+  sql.run('UPDATE tes_tasks SET user = user || ? WHERE user = ?', REMOVED, name)
 }
 
 /** Every request asks who its user is, so all of them are also in memory. */

@@ -49,6 +49,7 @@ export async function startRegistry(parent: string, { needsLogin = false } = {})
   return {
     host,
     putManifest,
+    said: server.said,
     /** Resolves to the image's reference. */
     async push(repository: string, tag: string, { packed, config, manifest }: Image) {
       for (const blob of [...packed, config]) {

@@ -6,7 +6,7 @@ import { SubmittedStep } from '../../../protocols/submitted-spec.ts'
 import { describeIssues } from '../../documents/issues.ts'
 
 /** As zod's own `validate` sets it. It ends lists and objects, but not records. */
-const AT_FIRST_FAULT: object = { abortEarly: true }
+export const AT_FIRST_FAULT: object = { abortEarly: true }
 
 export function checkParameters(schema: z.ZodObject, params: object, isLarge: boolean): unknown {
   if (Array.isArray(params) && params.length > 0) {

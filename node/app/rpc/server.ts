@@ -29,6 +29,10 @@ declare module 'fastify' {
   interface FastifyContextConfig {
     /** The route needs no token. */
     isPublic?: boolean
+    /** The token may also be the password of Basic authentication. No browser is ever asked for one. */
+    takesBasic?: boolean
+    /** For a route whose protocol has errors of its own. */
+    errorBody?: (status: number, message: string) => object
   }
 }
 
@@ -90,7 +94,7 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
     const message = originRefusal(request.headers, isOwnName)
     if (message) return refuse(request, reply, 403, { code: RPC_ERROR.forbidden, message })
     if (request.routeOptions.config.isPublic) return undefined
-    const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1]
+    const token = tokenOf(request)
     const caller = token === undefined ? undefined : options.authenticate(token)
     if (token === undefined || !caller) return refuseToken(request, reply, token)
     const share = limits.shareFor(caller.user)
@@ -178,6 +182,12 @@ function addRpcRoute(app: FastifyInstance, methods: RpcMethods): void {
   })
 }
 
+function tokenOf({ headers: { authorization = '' }, routeOptions }: FastifyRequest): string | undefined {
+  const [, login] = (routeOptions.config.takesBasic && /^Basic +(\S+)$/i.exec(authorization)) || []
+  if (login) return String(Buffer.from(login, 'base64')).replace(/^[^:]*:/, '')
+  return /^Bearer +(\S+)$/i.exec(authorization)?.[1]
+}
+
 function refuseToken(request: FastifyRequest, reply: FastifyReply, token: string | undefined): FastifyReply {
   const cause =
     token === undefined ? 'the request has no token' : 'this site does not know that token, or it has expired'
@@ -187,7 +197,8 @@ function refuseToken(request: FastifyRequest, reply: FastifyReply, token: string
 }
 
 function refuse(request: FastifyRequest, reply: FastifyReply, status: number, error: ErrorObject): FastifyReply {
-  const body = Buffer.from(isForRpc(request) ? errorResponse(null, error) : JSON.stringify({ error }))
+  const answer = request.routeOptions.config?.errorBody?.(status, error.message) ?? { error }
+  const body = Buffer.from(isForRpc(request) ? errorResponse(null, error) : JSON.stringify(answer))
   reply.code(status).type('application/json').header('content-length', body.length)
   return reply.send(request.raw.complete ? body : Readable.from(whileDiscardingBody(request.raw, body)))
 }

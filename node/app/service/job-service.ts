@@ -3,7 +3,10 @@
  * into the audit log. A front end only authenticates the caller, parses the request and encodes the answer.
  */
 
+import type { JobId } from '../../../protocols/ids.ts'
+import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { CheckedParams } from '../../../protocols/rpc.ts'
+import type { RemoteFile } from '../../remote-data/downloader.ts'
 import {
   type AccessComponents,
   assertHasInputs,
@@ -68,7 +71,15 @@ export function createJobService(site: Components, audited: Audited) {
       assertMayChange(call.caller)
       return sources.fetch(request, call)
     },
-    submit(request: CheckedParams<'job.submit'>, call: Call) {
+    /** The caller must be allowed to read this object. */
+    fetchSigned: (file: RemoteFile, call: Call) => sources.fetchSigned(file, call),
+    /** For a job whose files are still to come. It refuses what `submit` would, and gives the id to submit it under. */
+    reserve(spec: JobSpec, { caller }: Call) {
+      assertMayChange(caller)
+      assertMayRun(site, caller.user, spec)
+      return submissions.reserve(spec, caller.user)
+    },
+    submit(request: CheckedParams<'job.submit'> & { id?: JobId }, call: Call) {
       const { caller } = call
       assertMayChange(caller)
       assertMayRun(site, caller.user, request.spec.spec)

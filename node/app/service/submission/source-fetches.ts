@@ -19,8 +19,9 @@ import { Semaphore } from '../../../base/semaphore.ts'
 import { describeIssues } from '../../../documents/issues.ts'
 import { type AddressInput, expandAddresses, standInHash } from '../../../remote-data/address-inputs.ts'
 import { isAllowed } from '../../../remote-data/allowed-urls.ts'
-import type { Downloader } from '../../../remote-data/downloader.ts'
+import type { Downloader, RemoteFile } from '../../../remote-data/downloader.ts'
 import { mapOrAbort } from '../../../remote-data/map-or-abort.ts'
+import type { Source } from '../../../remote-data/source-client.ts'
 import { SourceError } from '../../../remote-data/source-errors.ts'
 import type { Clock } from '../../../site/clock.ts'
 import type { Storage } from '../../../site/storage.ts'
@@ -44,14 +45,23 @@ export class SourceFetches {
     this.#site = site
   }
 
-  async fetch({ url, ...expected }: CheckedParams<'blob.fetch'>, { caller: { user }, signal }: Call): Promise<Blob> {
+  fetch(source: CheckedParams<'blob.fetch'>, call: Call): Promise<Blob> {
+    const isListed = (asked: URL): boolean => isAllowed(this.#site.config.data.urls, asked)
+    return this.#download({ ...source, allows: call.caller.user === OWNER ? undefined : isListed }, call)
+  }
+
+  /** For an object that the node has found in S3 with its own keys, at an address that the caller may read. */
+  async fetchSigned({ url, name, sizeBytes, etag }: RemoteFile, call: Call): Promise<Blob> {
+    return this.#download({ url: await url(), name, sizeBytes, etag }, call)
+  }
+
+  async #download(source: Source, { caller: { user }, signal }: Call): Promise<Blob> {
     const { config, storage, clock, log } = this.#site
     this.#downloader ??= import('../../../remote-data/downloader.ts').then(({ Downloader }) => new Downloader())
     const downloader = await this.#downloader
-    const allows = user === OWNER ? undefined : (asked: URL): boolean => isAllowed(config.data.urls, asked)
     const blob = await getOrAdd(this.#turns, user, () => new Semaphore(LIMITS.downloadsAtOnce))
       .hold(signal, () =>
-        downloader.download({ url, ...expected, allows, signal }, (content, sizeBytes) =>
+        downloader.download({ ...source, signal }, (content, sizeBytes) =>
           storage.blobs.putUnhashed(content, sizeBytes),
         ),
       )
@@ -61,7 +71,7 @@ export class SourceFetches {
     // The node may be stopping, and have closed its database.
     signal.throwIfAborted()
     storage.onUploaded(user, blob.sha256, clock.nowMs())
-    log.info({ user, source: shown(url), ...blob }, 'downloaded an input')
+    log.info({ user, source: shown(source.url), ...blob }, 'downloaded an input')
     return blob
   }
 

@@ -55,6 +55,8 @@ interface Request {
   addresses: AddressRequest[]
   secrets: SecretValues | undefined
   reuse: JobId | undefined
+  /** From `reserve`. */
+  id: JobId | undefined
   /** For the answer. */
   remarks: string[]
   user: string
@@ -83,7 +85,8 @@ export class Submissions {
       idempotencyKey: key,
       secrets: given = {},
       reuse,
-    }: CheckedParams<'job.submit'>,
+      id,
+    }: CheckedParams<'job.submit'> & { id?: JobId },
     call: Call,
   ): Promise<Result<'job.submit'>> {
     const { spec, applied } = withDefaults(written, this.#site.config.defaults)
@@ -92,7 +95,7 @@ export class Submissions {
       given,
       (names) => `secrets: give the value of ${names.join(', ')} beside the spec`,
     )
-    const request: Request = { written, spec, addresses, secrets, reuse, remarks: [], user: call.caller.user, call }
+    const request: Request = { written, spec, addresses, secrets, reuse, id, remarks: [], user: call.caller.user, call }
     const idempotency = key === undefined ? undefined : { key, specHash: hashOf(written, addresses, reuse) }
     const job = await (idempotency ? this.#storeOnce(request, idempotency) : this.#store(request))
     if (job.idempotency?.specHash !== idempotency?.specHash) {
@@ -107,6 +110,13 @@ export class Submissions {
       ...remarksOnUnknownSites(this.#site, job.spec),
     ]
     return { jobId: job.id, taskCount: countTasks(spec), defaults: applied, remarks }
+  }
+
+  reserve(spec: JobSpec, user: string): JobId {
+    assertPlaceable(this.#site, withDefaults(spec, this.#site.config.defaults).spec)
+    this.#site.storage.blobs.assertRoom(0)
+    this.#admitJob(user)
+    return this.#ids.next().value
   }
 
   /** Which of these files must be uploaded before a job can name them. The others are kept for that job. */
@@ -157,7 +167,7 @@ export class Submissions {
     const inputBytes = this.#measureInputs(spec)
     const id = spec.batchScript
       ? this.#scriptIds.next(countTasks(spec), this.#site.clock.nowMs())
-      : this.#ids.next().value
+      : (request.id ?? this.#ids.next().value)
     // Any object can stand for the holder of a pin. This one keeps the inputs until the stored job does.
     storage.pin(inputBytes, hashes)
     try {

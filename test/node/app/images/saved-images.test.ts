@@ -72,7 +72,7 @@ test('every saved form of an image gives one root, named by its digest, and its 
     const cache = join(desk.dir, `cache${at}`)
     const { root, ...rest } = await desk.obtain(form, { cache, onProgress })
     expect(root).toBe(join(cache, digestOf(image.config).replace(':', '-'), 'root'))
-    expect(rest).toEqual({ arch: process.arch, variables: { A: 'b=c', EMPTY: '', LINES: '1\n2' } })
+    expect(rest).toEqual({ arch: process.arch, workdir: '/nowhere', variables: { A: 'b=c', EMPTY: '', LINES: '1\n2' } })
     expect(contentsOf(root)).toEqual({ a: 'text' })
     const [done, total] = onProgress.mock.lastCall
     expect(done).toBe(total)
