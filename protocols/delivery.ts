@@ -6,7 +6,7 @@ import { PlainText } from './notation.ts'
 
 export const DeliveryTarget = z.strictObject({
   from: TaskPath.default('.').describe(
-    "A file or folder in the task's folder. `.`, the default, stands for all that no other entry takes",
+    "A file or folder in the task's folder, or `.` for all. An output goes by the innermost entry that holds it",
   ),
   to: AbsolutePath.describe('The absolute path that it gets at home. Missing folders are made'),
   replace: z
@@ -21,4 +21,10 @@ export const DeliveryTarget = z.strictObject({
 })
 export type DeliveryTarget = z.infer<typeof DeliveryTarget>
 
-export const Deliver = z.array(DeliveryTarget).max(LIMITS.deliveryTargets)
+export const Deliver = z
+  .array(DeliveryTarget)
+  .max(LIMITS.deliveryTargets)
+  .refine(
+    (targets) => new Set(targets.map(({ from }) => from)).size === targets.length,
+    'two entries have the same from',
+  )

@@ -16,7 +16,7 @@ const ORDER = {
   'src/home': 'state placement workflow|recovery *',
   'src/host': 'state attempts queue negotiation *',
   'src/fleet': 'state budget instances planning|pilots *',
-  node: 'base documents|files remote-data|store net execution runners cloud site app',
+  node: 'base documents|files remote-data|store|delivery net execution runners cloud site app',
   'node/documents': '* batch-scripts drafts',
   'node/files': '* packs',
   'node/net': 'trust relay overlay',
@@ -33,7 +33,7 @@ const ORDER = {
   'node/app/dashboard/page': '* widgets views shell.tsx|sign-in.tsx main.tsx',
   'node/app/rpc': '* methods',
   'node/app/software': 'images *',
-  'node/app/cli': '* software submission|results actions commands program.ts main.ts',
+  'node/app/cli': '* software results submission snakemake actions commands program.ts main.ts',
   testnet: 'interruption.ts|detached-process.ts|site-node.ts traces|batch-systems ec2|links * simulator bench',
   'testnet/simulator': '* trace compare|faults|scenario|workflow main.ts',
 }

@@ -32,6 +32,7 @@ import { releaseFinished, reviewSoon, startPlanning } from './fleet/planning/rev
 import { Fleet } from './fleet/state/fleet.ts'
 import { awaitHosts, bootHome } from './home/boot.ts'
 import { cancel, remove, retry, submit, update } from './home/commands.ts'
+import { onDelivered } from './home/delivery.ts'
 import { isInputFor, isTreeFor, secretsFor } from './home/file-access.ts'
 import { HomeAccess } from './home/fleet-access.ts'
 import { searchAfresh } from './home/placement/search.ts'
@@ -150,6 +151,8 @@ export class Core {
         return this.#peers.onMessage(event.from, event.message)
       case 'fetched':
         return home.transfers.onFetched(event.ticket, event.failure)
+      case 'delivered':
+        return onDelivered(home, event)
       case 'tree-dropped':
         return host.software.drop(event.sha256)
       case 'worker-up': {

@@ -11,6 +11,7 @@ import { currentAttempt, isPlaceable } from './home/state/task-states.ts'
 import { hasSeen } from './host/attempts/placement-numbers.ts'
 import type { HostAccess } from './host/fleet-access.ts'
 import { assert } from './model/assert.ts'
+import { hasEnded } from './model/records/home.ts'
 
 export function assertHome(home: HomeAccess['view']): void {
   let open = 0
@@ -24,7 +25,8 @@ export function assertHome(home: HomeAccess['view']): void {
     assert(tasks.filter(isPlaceable).length === job.waiting.size, 'every task that could be placed is waiting to be')
     for (const task of tasks) {
       const isOut = task.state === 'queued' || task.state === 'running'
-      assert(isOut === (currentAttempt(task) !== undefined), "a task's state follows from its current attempt")
+      const isBusy = currentAttempt(task) !== undefined || (task.delivery !== undefined && !hasEnded(task.state))
+      assert(isOut === isBusy, "a task's state follows from its current attempt")
       for (const attempt of task.open) {
         const link = home.links.get(attempt.host.id)
         assert(

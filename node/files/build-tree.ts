@@ -11,7 +11,7 @@ import { barePath, foldersAbove, isFile, isFolder, treeProblems } from '../../pr
 import { errorCode } from '../base/errors.ts'
 import { asFileTime } from './tree-entry.ts'
 
-const FILES_AT_ONCE = 6
+export const FILES_AT_ONCE = 6
 
 /** Puts a file's content at `to`. */
 export type PutFile = (file: TreeEntry, to: string) => Promise<void>
@@ -26,11 +26,11 @@ export async function buildTree(root: string, entries: TreeEntry[], putFile: Put
   for (const { path, link, modifiedMs } of tree) {
     if (link === undefined) continue
     await symlink(link, join(root, path))
-    await setAttributes(root, { path, modifiedMs })
+    await setAttributes(join(root, path), { modifiedMs })
   }
   // The deepest first, as a folder's mode may bar the way to those in it.
   const folders = tree.filter(isFolder).sort((a, b) => b.path.length - a.path.length)
-  for (const folder of folders) await setAttributes(root, folder)
+  for (const folder of folders) await setAttributes(join(root, folder.path), folder)
 }
 
 /** Those that it lists, and those that its paths imply. Each comes after the folders above it. */
@@ -49,7 +49,7 @@ async function putFiles(root: string, files: TreeEntry[], putFile: PutFile): Pro
   const put = async (file: TreeEntry): Promise<void> => {
     if (failures.length > 0) return
     await putFile(file, join(root, file.path))
-    await setAttributes(root, { mode: file.executable ? 0o755 : 0o644, ...file })
+    await setAttributes(join(root, file.path), { mode: file.executable ? 0o755 : 0o644, ...file })
   }
   await pMap(files, (file) => put(file).catch((error) => failures.push(error)), { concurrency: FILES_AT_ONCE })
   if (failures.length > 0) throw failures[0]
@@ -63,9 +63,10 @@ async function makeFolder(path: string): Promise<void> {
   }
 }
 
-type Attributes = Pick<TreeEntry, 'path' | 'mode' | 'modifiedMs'>
-
-async function setAttributes(root: string, { path, mode, modifiedMs }: Attributes): Promise<void> {
-  if (modifiedMs !== undefined) await lutimes(join(root, path), new Date(), asFileTime(modifiedMs))
-  if (mode !== undefined) await chmod(join(root, path), mode)
+export async function setAttributes(
+  path: string,
+  { mode, modifiedMs }: Pick<TreeEntry, 'mode' | 'modifiedMs'>,
+): Promise<void> {
+  if (modifiedMs !== undefined) await lutimes(path, new Date(), asFileTime(modifiedMs))
+  if (mode !== undefined) await chmod(path, mode)
 }

@@ -1,6 +1,6 @@
 /** The hash by which a file is named. */
 import { createHash } from 'node:crypto'
-import { createReadStream } from 'node:fs'
+import { createReadStream, type Stats } from 'node:fs'
 import type { Blob } from '../../protocols/files.ts'
 
 export async function hashFile(path: string): Promise<Blob> {
@@ -11,6 +11,12 @@ export async function hashFile(path: string): Promise<Blob> {
     sizeBytes += chunk.length
   }
   return { sha256: hash.digest('hex'), sizeBytes }
+}
+
+/** Whether what lies at `path` is a file with this content. */
+export async function holds(path: string, stats: Stats, { sizeBytes, sha256 }: Blob): Promise<boolean> {
+  if (!stats.isFile() || stats.size !== sizeBytes) return false
+  return (await hashFile(path).catch(() => undefined))?.sha256 === sha256
 }
 
 export function blobOf(bytes: Uint8Array): Blob {

@@ -26,6 +26,7 @@ import type { Sql } from '../store/sql.ts'
 import { Clock } from './clock.ts'
 import { Cloud } from './cloud.ts'
 import { assertNoSecretInDatasets, troubleWithDatasets } from './datasets.ts'
+import { Deliveries } from './deliveries.ts'
 import { Driver } from './driver.ts'
 import { Enclosures } from './enclosures.ts'
 import { Fetches } from './fetches.ts'
@@ -66,6 +67,7 @@ export class Site {
   readonly #warnings = new Set<string>()
   readonly #notifier = new Notifier(this)
   readonly #fetches = new Fetches(this)
+  readonly #deliveries = new Deliveries(this)
   readonly #runners: Runners
   readonly #cloud: Cloud | undefined
   readonly #onFatal: SiteOptions['onFatal']
@@ -135,6 +137,7 @@ export class Site {
       act: (effects) => this.#act(effects),
       onReboot: () => {
         this.#fetches.abortAll()
+        this.#deliveries.abortAll()
         this.#runners.reconnect()
         this.#cloud?.onReboot()
       },
@@ -156,6 +159,7 @@ export class Site {
     for (const job of storage.users.unfinishedJobsOfRemoved()) driver.dispatch({ type: 'cancel', job })
     await this.secrets.start()
     this.#notifier.start()
+    this.#deliveries.removeStaleJournals()
     await this.#runners.start()
     driver.flush()
     if (!driver.isStalled) storage.records.clearRestored()
@@ -179,6 +183,7 @@ export class Site {
   async stop(): Promise<void> {
     this.#notifier.stop()
     this.driver.stop()
+    this.#deliveries.abortAll()
     this.#fetches.abortAll()
     await Promise.all([this.overlay.stop(), this.#runners.stop(), this.#cloud?.stop()])
     this.storage.sources.flush()
@@ -299,7 +304,9 @@ export class Site {
       this.#runners.worker(worker)?.send(this.secrets.addTo(batch))
     }
     for (const [to, batch] of messages) this.#send(to, batch)
+    this.#deliveries.start(actions.filter((action) => action.type === 'deliver'))
     for (const action of actions) {
+      if (action.type === 'deliver') continue
       if (action.type === 'fetch') void this.#fetches.start(action)
       else if (action.type === 'abort-fetch') this.#fetches.abort(action.ticket)
       else if (action.type === 'read') {

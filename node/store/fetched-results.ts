@@ -34,8 +34,8 @@ export class FetchedResults {
     )
   }
 
-  markLog({ job, task, position }: ResultRecord, log: LogName): void {
-    this.#sql.run('INSERT OR IGNORE INTO fetched VALUES (?, ?, ?, ?)', job, task, position, log)
+  mark({ job, task, position }: ResultRecord, part: LogName | 'outputs'): void {
+    this.#sql.run('INSERT OR IGNORE INTO fetched VALUES (?, ?, ?, ?)', job, task, position, part)
   }
 
   /** The jobs that ended before then, and hold no result that is still to be fetched. */

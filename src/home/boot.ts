@@ -11,7 +11,7 @@ import { noteSilence } from './recovery/silence.ts'
 import type { Home } from './state/home.ts'
 import type { LiveAttempt } from './state/host-link.ts'
 import { type Job, PlainJob } from './state/job.ts'
-import { callOff, isPlaceable, refresh, track } from './state/task-states.ts'
+import { callOff, isPlaceable, orderDelivery, refresh, track } from './state/task-states.ts'
 import { bootWorkflow } from './workflow/commands.ts'
 
 export function bootHome(home: Home, snapshot: Snapshot): void {
@@ -33,6 +33,7 @@ export function bootHome(home: Home, snapshot: Snapshot): void {
       job.tasks.set(task.task, task)
       job.taskNeeds?.load(task)
       if (isPlaceable(task)) job.waiting.add(task)
+      orderDelivery(home, job, task)
       for (const attempt of task.open) attempts.push({ job, task, attempt, link: home.linkTo(attempt.host) })
     }
     home.wake(job)

@@ -7,7 +7,7 @@ import type { Checkpoint } from '../../protocols/checkpoint.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { isFile, treeProblems } from '../../protocols/tree.ts'
-import { hasEnded } from '../model/records/home.ts'
+import { isDecided } from '../model/records/home.ts'
 import { RULES } from '../model/rules.ts'
 import type { Home } from './state/home.ts'
 import { keyOf, type LiveAttempt } from './state/host-link.ts'
@@ -57,7 +57,7 @@ function bringHome(home: Home, live: LiveAttempt, checkpoint: Checkpoint, then: 
 function isWanted({ job, task, attempt }: LiveAttempt, { number, tree }: Checkpoint): boolean {
   const { generation = 0 } = attempt
   const kept = task.checkpoint
-  if (!job.record.spec.checkpoint || hasEnded(task.state)) return false
+  if (!job.record.spec.checkpoint || isDecided(task)) return false
   if (task.open.some((other) => (other.generation ?? 0) > generation)) return false
   if (kept && (generation - kept.generation || number - kept.number) <= 0) return false
   const fits = job.inputsOf(task.task).length + tree.length <= LIMITS.entriesPerTree

@@ -3,7 +3,7 @@
 import type { Member } from '../../protocols/ids.ts'
 import type { AttemptReport, Report } from '../../protocols/peer.ts'
 import { append } from '../model/collections/multimap.ts'
-import { hasEnded } from '../model/records/home.ts'
+import { isDecided } from '../model/records/home.ts'
 import { collectCheckpoint, isSuperseded, onCheckpointOffered } from './checkpoints.ts'
 import { placeAgain, type Returned } from './placement/moves.ts'
 import { adopt, compareNumbers } from './recovery/restore.ts'
@@ -74,7 +74,7 @@ function noteProgress(home: Home, live: LiveAttempt, phase: 'queued' | 'running'
 /** A lost attempt goes on if nothing has replaced it. If something has, it may race on only if it has started. */
 function resumeLost(home: Home, live: LiveAttempt, phase: 'queued' | 'running'): void {
   const { job, task, attempt } = live
-  if (!hasEnded(task.state) && !currentAttempt(task) && !isSuperseded(live)) {
+  if (!isDecided(task) && !currentAttempt(task) && !isSuperseded(live)) {
     attempt.standing = 'current'
     task.reason = undefined
     home.note(job, { type: 'returned', site: attempt.host.name, index: job.list.indexOf(task.task) })

@@ -5,11 +5,12 @@ import { blobsOf, type Outcome, treeOf, withoutFiles } from '../../protocols/out
 import { treeProblems } from '../../protocols/tree.ts'
 import { append } from '../model/collections/multimap.ts'
 import { returnsAll } from '../model/jobs/needed-capabilities.ts'
-import { hasEnded, type ResultRecord } from '../model/records/home.ts'
+import { isDecided, type ResultRecord } from '../model/records/home.ts'
 import { usageOf } from '../model/records/usage.ts'
 import { addUsage } from '../model/records/usage-totals.ts'
 import { RULES } from '../model/rules.ts'
 import { onStopped } from './checkpoints.ts'
+import { concludeOnceDelivered, hasDelivery } from './delivery.ts'
 import { couldNotStart, noteAble, passOver, startElsewhere } from './placement/cannot-start.ts'
 import { noteSetback } from './placement/failing-hosts.ts'
 import { metSitesLimit, waitForRoom, withAdvice } from './placement/host-limits.ts'
@@ -18,7 +19,7 @@ import { spend, wasCut } from './placement/site-caps.ts'
 import { noteOutputs } from './placement/transfer-times.ts'
 import type { Home } from './state/home.ts'
 import { keyOf, type LiveAttempt } from './state/host-link.ts'
-import { close, conclude, refresh } from './state/task-states.ts'
+import { beginDelivery, close, conclude, refresh } from './state/task-states.ts'
 
 /** A history names the starts of a job this small. A bag's would drown all else. */
 const STARTS_NOTED_UP_TO = 20
@@ -101,7 +102,9 @@ function finish(home: Home, live: LiveAttempt, outcome: Outcome): void {
   if (live.collecting !== undefined) job.progress.obstacle = undefined
   const position = attempt.phase === 'running' ? storeResult(home, live, outcome) : undefined
 
-  if (hasEnded(task.state)) refresh(home, job, task)
+  if (task.state === 'cancelled' && position !== undefined && !task.delivery && hasDelivery(job, outcome)) {
+    beginDelivery(home, job, task, { result: position }, task.site)
+  } else if (isDecided(task)) refresh(home, job, task)
   else if (outcome.result === 'succeeded' && outcome.stdout?.cut) onLogCut(home, live, position)
   else if (outcome.result === 'succeeded') succeed(home, live, outcome, position)
   else if (attempt.standing !== 'current') {
@@ -158,7 +161,7 @@ function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: numb
   task.decidedBy = position
   task.ranMs = outcome.ranMs
   task.usage = outcome.usage
-  conclude(home, job, task, 'succeeded', attempt.host.name)
+  concludeOnceDelivered(home, job, task, { state: 'succeeded', site: attempt.host.name, outcome })
 }
 
 /** Sites of the first release drop links, empty folders and dates. A job whose tasks make one file loses nothing there. */
@@ -220,7 +223,7 @@ function retryOrFail(
     task.decidedBy = position
     task.ranMs = outcome.ranMs
     task.usage = outcome.usage
-    conclude(home, job, task, 'failed', site)
+    concludeOnceDelivered(home, job, task, { state: 'failed', site, outcome })
   }
   // A failure earns its host no top-up, so whatever is left needs a round.
   home.wake(job)

@@ -1,8 +1,9 @@
 /** What the core asks of the world. The caller commits all of `writes`, and only then does the rest. */
 
 import type { LaunchRequest } from '../../protocols/cloud.ts'
-import type { Blob } from '../../protocols/files.ts'
+import type { Blob, TreeEntry } from '../../protocols/files.ts'
 import type { JobId, Sha256, SiteId, WorkerId } from '../../protocols/ids.ts'
+import type { JobSpec } from '../../protocols/job-spec.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Result } from '../../protocols/rpc.ts'
 import type { PackedTree } from '../../protocols/software.ts'
@@ -89,6 +90,8 @@ export type Action =
       secretsOf?: number
     }
   | { type: 'abort-fetch'; ticket: number }
+  /** Writes the outputs of a task's stored result to their places at home. Answered by `delivered`. */
+  | { type: 'deliver'; job: JobId; task: number; result: number; user: string; spec: JobSpec; inputs: TreeEntry[][] }
   /** Answered by a `read` event with the same ticket. */
   | { type: 'read'; ticket: number; ranges: TaskRange[] }
   /** Connect to more sites, by preference those that provide these keys. */

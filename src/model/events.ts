@@ -72,6 +72,8 @@ export type Event =
   | { type: 'message'; from: Member; message: PeerMessage }
   /** It has left the site's cache of software. */
   | { type: 'tree-dropped'; sha256: Sha256 }
+  /** `notice` is what its user should know of a delivery that did not fail. */
+  | { type: 'delivered'; job: JobId; task: number; notice?: string; failure?: string }
   | { type: 'fetched'; ticket: number; failure?: TransferFailure }
   /** For each range that was asked for, those of its tasks that have ended. */
   | { type: 'read'; ticket: number; ended: EndedTask[][] }

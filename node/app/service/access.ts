@@ -8,6 +8,7 @@ import { OWNER } from '../../../protocols/users.ts'
 import { taskNumberOf } from '../../../src/model/jobs/batch-script.ts'
 import { TaskList } from '../../../src/model/jobs/parameters.ts'
 import { InputError } from '../../base/errors.ts'
+import { deliveryRightsOf } from '../../site/deliveries.ts'
 import type { Driver } from '../../site/driver.ts'
 import type { Storage } from '../../site/storage.ts'
 import { ForbiddenError, NotFoundError } from './errors.ts'
@@ -74,6 +75,7 @@ export function assertMayRun(site: AccessComponents, user: string, spec: JobSpec
   if (user === OWNER) return
   for (const { job } of spec.after ?? []) assertOwns(site, user, job)
   assertHasAccount(site, user, spec)
+  assertMayDeliver(site, user, spec)
   assertWithinCap(site, user, spec)
   assertHasProject(site, user, spec)
 }
@@ -118,4 +120,10 @@ function assertHasAccount({ config, storage }: AccessComponents, user: string, s
     `spec.${field} needs a Unix account of your own at ${config.name}: leave it out and send files as inputs, ` +
       `or ask the owner to run \`peerbatch user update ${user} --account ACCOUNT\``,
   )
+}
+
+function assertMayDeliver(site: AccessComponents, user: string, spec: JobSpec): void {
+  const delivers = [spec, ...Object.values(spec.steps ?? {})].some(({ deliver }) => deliver?.length)
+  const refusal = delivers && deliveryRightsOf(site, user).refusal
+  if (refusal) throw new ForbiddenError(`spec.deliver: ${refusal}: leave it out, and fetch the outputs`)
 }

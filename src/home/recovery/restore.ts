@@ -7,7 +7,7 @@ import type { Member } from '../../../protocols/ids.ts'
 import type { AttemptReport } from '../../../protocols/peer.ts'
 import { PEER_LIMITS } from '../../../protocols/peer-limits.ts'
 import { permits } from '../../context/neighbours.ts'
-import { hasEnded, type TaskRecord } from '../../model/records/home.ts'
+import { isDecided, type TaskRecord } from '../../model/records/home.ts'
 import { RULES } from '../../model/rules.ts'
 import type { Home } from '../state/home.ts'
 import type { Forgotten, Link, LiveAttempt } from '../state/host-link.ts'
@@ -81,7 +81,7 @@ export function adopt(
   const job = home.jobs.get(jobId)
   if (!job || !couldBeBehind(home, job, record.host) || forgotten.adopted.has(key)) return undefined
   const task = forgotten.adopted.size < PEER_LIMITS.attemptsAdopted ? reach(home, job, position, forgotten) : undefined
-  if (!task || task.awaits || hasEnded(task.state) || task.open.length > RULES.faultsPerTask) return undefined
+  if (!task || task.awaits || isDecided(task) || task.open.length > RULES.faultsPerTask) return undefined
   const [sibling] = link.placements.get(placement)?.values() ?? []
   if (sibling && sibling.job !== job) return undefined
   forgotten.adopted.add(key)

@@ -3,14 +3,23 @@
  *
  *   pending ⇄ queued ⇄ running → succeeded | failed | cancelled
  *
- * Until it ends, a task's state follows from its current attempt. It ends once; only a user's retry reopens it.
+ * Until it ends, a task's state follows from its current attempt, and it is running while its outputs are delivered.
+ * It ends once; only a user's retry reopens it.
  */
 
 import type { State } from '../../../protocols/rpc.ts'
 import { assert } from '../../model/assert.ts'
 import { addTo, append, getOrAdd } from '../../model/collections/multimap.ts'
 import type { ReadOnly } from '../../model/read-only.ts'
-import { hasEnded, isLive, type OpenAttempt, RENTED, type TaskRecord, tallyAt } from '../../model/records/home.ts'
+import {
+  hasEnded,
+  isDecided,
+  isLive,
+  type OpenAttempt,
+  RENTED,
+  type TaskRecord,
+  tallyAt,
+} from '../../model/records/home.ts'
 import type { Home } from './home.ts'
 import { keyOf, type Link, type LiveAttempt } from './host-link.ts'
 import type { Job } from './job.ts'
@@ -70,7 +79,7 @@ export function callOff(home: Home, live: LiveAttempt): void {
 /** Brings the task's state in line with its attempts. */
 export function refresh(home: Home, job: Job, task: TaskRecord): void {
   const current = currentAttempt(task)
-  if (hasEnded(task.state)) become(home, job, task, task.state, task.site)
+  if (isDecided(task)) become(home, job, task, task.state, task.site)
   else if (!current) become(home, job, task, 'pending', undefined)
   else become(home, job, task, current.phase === 'running' ? 'running' : 'queued', current.host.name)
 }
@@ -98,8 +107,37 @@ export function conclude(home: Home, job: Job, task: TaskRecord, state: State, s
   for (const follower of job.followers()) follower.taskNeeds?.recheck(follower.tasks.get(task.task))
 }
 
-/** Makes a failed task pending, with all its retries and time. Its results and its checkpoint stay. */
+/** Has the node write a result's outputs to their places. src/home/delivery.ts ends the task once it has. */
+export function beginDelivery(
+  home: Home,
+  job: Job,
+  task: TaskRecord,
+  delivery: NonNullable<TaskRecord['delivery']>,
+  site: string | undefined,
+): void {
+  for (const live of attemptsOfTask(home, task)) callOff(home, live)
+  task.delivery = delivery
+  become(home, job, task, delivery.state ? 'running' : task.state, site)
+  orderDelivery(home, job, task)
+}
+
+export function orderDelivery(home: Home, job: Job, { task, delivery }: TaskRecord): void {
+  if (!delivery) return
+  const { id, user, spec } = job.record
+  const inputs = [job.inputs.shared, job.inputsOf(task)]
+  home.context.effects.actions.push({ type: 'deliver', job: id, task, result: delivery.result, user, spec, inputs })
+}
+
+/**
+ * Makes a failed task pending, with all its retries and time. Its results and its checkpoint stay.
+ * One whose only failure was its delivery is delivered again instead.
+ */
 export function reopen(home: Home, job: Job, task: TaskRecord): void {
+  if (task.isUndelivered && task.decidedBy !== undefined) {
+    task.isUndelivered = task.reason = task.endedMs = undefined
+    job.tasks.set(task.task, task)
+    return beginDelivery(home, job, task, { result: task.decidedBy, state: 'succeeded' }, task.site)
+  }
   task.failures = task.faults = task.moves = 0
   task.usedMs = task.idleSlices = undefined
   task.queuedMs = undefined

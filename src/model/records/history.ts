@@ -43,6 +43,7 @@ export type JobEvent =
   | { type: 'capped'; site: string; usedMs: number; capMs: number }
   | { type: 'cut'; site: string; index: number; ranMs: number }
   | { type: 'stopped'; site: string; index: number; reason: string; isSaved: boolean }
+  | { type: 'delivered'; index: number; notice: string }
   | { type: 'replanned'; text: string }
   | { type: 'awaited'; job: JobId; left: number }
   | { type: 'unmet'; reason: string }
@@ -139,6 +140,8 @@ function inWords(what: JobEvent): string {
       return `task ${what.index} was stopped at ${what.site} after ${formatDuration(what.ranMs / 1000)}, to keep within the cap; this costs no retry`
     case 'stopped':
       return `task ${what.index} was stopped at ${what.site} ${what.isSaved ? 'with a' : 'with no'} new checkpoint: ${what.reason}; this costs no retry`
+    case 'delivered':
+      return `task ${what.index}: ${what.notice}`
     case 'awaited':
       return `job ${what.job} has come far enough${what.left > 0 ? `; waiting for ${what.left} more` : ''}`
     case 'unmet':

@@ -101,6 +101,8 @@ export interface JobProgress {
   /** Why tasks are not getting on. */
   obstacle?: string
   firstFailure?: string
+  /** Of the deliveries that moved, merged or withheld a file. */
+  deliveryNotices?: { first: string; count: number }
   /** Why the deadline is at risk, or the cloud cannot help. */
   warning?: string
   /** The run time of all tasks that succeeded. */
@@ -190,6 +192,10 @@ export interface TaskRecord {
   generation?: number
   /** How much of its time limit has gone into that checkpoint. */
   usedMs?: number
+  /** Its node is writing the outputs of this result to their places. It then ends in `state`, unless it was cancelled. */
+  delivery?: { result: number; state?: 'succeeded' | 'failed' }
+  /** It has failed only because its outputs could not be delivered. */
+  isUndelivered?: boolean
   /** Slices in a row that left no new checkpoint. */
   idleSlices?: number
 }
@@ -306,7 +312,12 @@ export function hasEnded(state: State): boolean {
 
 /** Whether the core still has work to do on the task, and so must load it at boot. */
 export function isLive(task: TaskRecord): boolean {
-  return !hasEnded(task.state) || task.open.length > 0
+  return !hasEnded(task.state) || task.open.length > 0 || task.delivery !== undefined
+}
+
+/** Whether the task has its result, so that no attempt can change that. */
+export function isDecided(task: Pick<TaskRecord, 'state' | 'delivery'>): boolean {
+  return hasEnded(task.state) || task.delivery !== undefined
 }
 
 /** Whether any of the job's tasks has started, or has failed in the attempt. */

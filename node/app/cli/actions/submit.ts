@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { stringify } from 'yaml'
 import { countTasks } from '../../../../protocols/job-parts.ts'
+import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { counted } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
 import type { Client, JobStatus } from '../../client/index.ts'
@@ -9,6 +10,7 @@ import { describeCostAndDeadline, hasEnded } from '../../wording/status.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note, print, printJson } from '../output.ts'
 import { checkDestination, describeFetch, fetchOutputs, makeDestination } from '../results/outputs.ts'
+import { deliverIfPending } from '../results/pending-delivery.ts'
 import { describeEnd, reportFailure, watchJob } from '../results/watch.ts'
 import { prepare, type Submission } from '../submission/prepare.ts'
 import { send } from '../submission/send.ts'
@@ -49,7 +51,9 @@ export async function run(words: Words, options: SubmitOptions): Promise<void> {
   if (defaults.length > 0) note(`defaults applied: ${defaults.join(', ')}`)
   for (const remark of remarks) note(remark)
   const awaitsReview = submission.spec.deadline !== undefined && !options.json
-  await (options.wait ? waitAndFetch(client, jobId, options) : reportEarlyStatus(client, jobId, awaitsReview))
+  await (options.wait
+    ? waitAndFetch(client, jobId, submission.spec, options)
+    : reportEarlyStatus(client, jobId, awaitsReview))
 }
 
 async function printDryRun({ spec, listed }: Submission, { json }: SubmitOptions): Promise<void> {
@@ -66,11 +70,15 @@ async function printDryRun({ spec, listed }: Submission, { json }: SubmitOptions
   }
 }
 
-async function waitAndFetch(client: Client, jobId: string, { to, json }: SubmitOptions): Promise<void> {
+async function waitAndFetch(client: Client, jobId: string, spec: JobSpec, options: SubmitOptions): Promise<void> {
+  const { to, json, inputs, outputs } = options
   const job = await watchJob(client, jobId)
+  await deliverIfPending(client, job)
   if (json) printJson(job)
   note(describeEnd(job))
   await reportFailure(client, job)
+  // A batch script that names its files has always been fetched to a folder of its own.
+  if (spec.deliver?.length && to === undefined && !(spec.batchScript && (inputs || outputs))) return
   if (to !== undefined) makeDestination(to)
   const fetched = await fetchOutputs(client, job, { to: to ?? jobId })
   if (fetched.tree.length > 0) note(describeFetch(fetched, to ?? jobId))

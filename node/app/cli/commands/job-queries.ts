@@ -46,7 +46,7 @@ export function declareJobQueries(program: Command): void {
     .option('--follow', 'keep printing until the task ends')
     .action(async (job, options) => (await import('../actions/logs.ts')).run(job, { ...options, ...options.task }))
   jobCommand(program, 'fetch', "download a job's outputs", 'JOB --to results')
-    .requiredOption(
+    .option(
       '--to <dir>',
       "a folder or s3://BUCKET/PREFIX: DIR/PATH for a job's only task, else DIR/[STEP/]INDEX/PATH",
       nonEmpty,
@@ -59,6 +59,15 @@ export function declareJobQueries(program: Command): void {
     )
     .addOption(new Option('--checkpoint', "each task's latest checkpoint, also while it runs").conflicts('attempt'))
     .option('--merge', "put every task's files straight into DIR, unless two would collide")
+    .addOption(
+      new Option('--in-place', 'carry out a `deliver` that the node left to this machine').conflicts([
+        'to',
+        'step',
+        'attempt',
+        'checkpoint',
+        'merge',
+      ]),
+    )
     .action(async (job, options) => (await import('../actions/fetch.ts')).run(job, options))
   jobCommand(program, 'explain', "show a job's history: offers, refusals, moves and its expected start", 'JOB').action(
     explain,

@@ -26,7 +26,7 @@ import { barePath, foldersAbove, isFolder, isInsidePath, isLink } from '../../..
 import { readJson } from '../../../base/durable-file.ts'
 import { orElse } from '../../../base/errors.ts'
 import { foldersOf } from '../../../files/build-tree.ts'
-import { hashFile } from '../../../files/hash-file.ts'
+import { holds } from '../../../files/hash-file.ts'
 
 /** INDEX or STEP/INDEX. */
 const TASK_FOLDER = /^([^/]+\/)?\d+$/
@@ -144,11 +144,6 @@ export class DestinationFolder {
     const { mode, uid } = statSync(path)
     if ((mode & 0o700) !== 0o700 && uid === process.getuid?.()) chmodSync(path, mode | 0o700)
   }
-}
-
-async function holds(path: string, stats: Stats, { sizeBytes, sha256 }: TreeEntry): Promise<boolean> {
-  if (!stats.isFile() || stats.size !== sizeBytes) return false
-  return (await hashFile(path).catch(() => undefined))?.sha256 === sha256
 }
 
 /**

@@ -18,18 +18,26 @@ import { hasEnded } from '../../wording/status.ts'
 import { withReconnect } from '../connect.ts'
 import { note } from '../output.ts'
 import { pagesOf } from '../pages.ts'
+import { keepPendingDelivery, withoutDelivery } from '../results/pending-delivery.ts'
 import type { ListedInput } from './input-listing.ts'
 import type { Submission } from './prepare.ts'
 
 const UPLOADS_AT_ONCE = 4
 const WORTH_MENTIONING_BYTES = 32 * 2 ** 20
 
+type SubmitParams = Pick<Submission, 'spec' | 'secrets' | 'reuse'> & { idempotencyKey: string }
+
 interface Upload {
   file: string
   blob: Blob
 }
 
-export async function send(client: Client, submission: Submission): Promise<Result<'job.submit'>> {
+/** A caller that may repeat this gives the `idempotencyKey`. */
+export async function send(
+  client: Client,
+  submission: Submission,
+  idempotencyKey: string = randomUUID(),
+): Promise<Result<'job.submit'>> {
   if (submission.listed.some(({ remote }) => remote)) {
     await (await import('./remote-transfer.ts')).bringToHome(client, submission)
   }
@@ -39,22 +47,35 @@ export async function send(client: Client, submission: Submission): Promise<Resu
   await pMap(uploads, ({ file, blob }) => client.upload(file, blob), { concurrency: UPLOADS_AT_ONCE })
 
   const spec = await afterNamedJobs(client, submission.spec, submission.afterNames)
+  const { secrets, reuse } = submission
+  return submitAllowed(client, { spec, secrets, reuse, idempotencyKey }, submission)
+}
+
+/** Does without the fields that the node refuses, where the job can. */
+async function submitAllowed(
+  client: Client,
+  params: SubmitParams,
+  submission: Submission,
+): Promise<Result<'job.submit'>> {
+  const { spec } = params
   try {
-    return await submitOnce(client, spec, submission)
+    return await submitOnce(client, params)
   } catch (error) {
-    const isForbidden = error instanceof RpcError && error.code === RPC_ERROR.forbidden
-    if (!(isForbidden && spec.batchScript && spec.batch && !spec.workdir)) throw error
+    if (!(error instanceof RpcError)) throw error
+    const [, refusal] = /^spec\.deliver: (.*): /.exec(error.message) ?? []
+    if (refusal) {
+      const accepted = await submitAllowed(client, { ...params, spec: withoutDelivery(spec) }, submission)
+      keepPendingDelivery(accepted.jobId, spec, submission.blobs.values())
+      const remark = `the node cannot deliver the outputs, as ${refusal}: \`peerbatch wait ${accepted.jobId}\` does, when it is run here`
+      return { ...accepted, remarks: [...accepted.remarks, remark] }
+    }
+    if (!(error.code === RPC_ERROR.forbidden && spec.batchScript && spec.batch && !spec.workdir)) throw error
     note('warning: the kept options are unused at home too, as they need a Unix account of your own there')
-    return submitOnce(client, { ...spec, batch: undefined }, submission)
+    return submitAllowed(client, { ...params, spec: { ...spec, batch: undefined } }, submission)
   }
 }
 
-async function submitOnce(
-  client: Client,
-  spec: JobSpec,
-  { secrets, reuse }: Submission,
-): Promise<Result<'job.submit'>> {
-  const params = { spec, secrets, reuse, idempotencyKey: randomUUID() }
+async function submitOnce(client: Client, params: SubmitParams): Promise<Result<'job.submit'>> {
   try {
     return await client.call('job.submit', params)
   } catch (error) {

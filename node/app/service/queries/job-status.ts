@@ -1,7 +1,7 @@
 /** A job's status: now, once it has ended, in a list, or with its history. */
 
 import type { CheckedParams, JobStatus, Result } from '../../../../protocols/rpc.ts'
-import { parseDuration } from '../../../../protocols/units.ts'
+import { counted, parseDuration } from '../../../../protocols/units.ts'
 import { OWNER } from '../../../../protocols/users.ts'
 import { describe, type HistoryRecord } from '../../../../src/model/records/history.ts'
 import { type JobProgress, jobState, type SiteTally, tasksPerSecond } from '../../../../src/model/records/home.ts'
@@ -33,7 +33,11 @@ function present(
   { name, user, submittedMs, deadlineMs, budgetUsd, siteCaps, progress }: JobSummary,
 ): JobStatus {
   const doubts = site.driver.core.doubtsAbout(progress.id)
-  const warnings = [...doubts.map(describeDoubt), progress.endedMs === undefined && progress.warning]
+  const warnings = [
+    ...doubts.map(describeDoubt),
+    progress.endedMs === undefined && progress.warning,
+    noticeOf(progress),
+  ]
   return {
     jobId: progress.id,
     name,
@@ -61,6 +65,12 @@ function present(
     expectedEndAt: isoTime(progress.expectedEndMs),
     endedAt: isoTime(progress.endedMs),
   }
+}
+
+function noticeOf({ id, deliveryNotices }: JobProgress): string | undefined {
+  if (!deliveryNotices) return undefined
+  const { first, count } = deliveryNotices
+  return count > 1 ? `${first} (\`peerbatch explain ${id}\` tells of ${counted(count - 1, 'more task')})` : first
 }
 
 function presentSite(progress: JobProgress, tally: SiteTally, nowMs: number): JobStatus['sites'][number] {

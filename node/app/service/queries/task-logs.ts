@@ -74,7 +74,7 @@ export async function readLog(site: LogComponents, query: Query, call: Call): Pr
 /** A full disk must not keep anyone from reading. */
 function markRead({ storage, log }: LogComponents, result: ResultRecord, name: LogName): void {
   try {
-    storage.fetched.markLog(result, name)
+    storage.fetched.mark(result, name)
   } catch (error) {
     log.warn({ err: error }, 'cannot note that a log was read')
   }

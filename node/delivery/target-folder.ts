@@ -1,0 +1,92 @@
+/** A folder that outputs are delivered to. Its owner's links in it are followed only as far as they stay inside. */
+
+import { lstatSync, mkdirSync, mkdtempSync, realpathSync, renameSync, statSync } from 'node:fs'
+import { basename, dirname, join, relative } from 'node:path'
+import { isWithin } from '../../protocols/mount-rules.ts'
+import { foldersAbove } from '../../protocols/tree.ts'
+import { orElse } from '../base/errors.ts'
+import type { Journal } from './journal.ts'
+
+const HIDDEN_FOLDER = '.replaced-'
+
+export class TargetFolder {
+  /** Without links. */
+  readonly root: string
+  /** The folders that were made here. */
+  readonly made = new Set<string>()
+  readonly #hiddenFolder: string
+  readonly #homes: string[]
+  readonly #journal: Journal
+  readonly #realPaths = new Map<string, string | undefined>()
+
+  constructor(path: string, { jobId, homes }: { jobId: string; homes: string[] }, journal: Journal) {
+    if (mkdirSync(path, { recursive: true })) this.made.add(realpathSync(path))
+    this.root = realpathSync(path)
+    this.#hiddenFolder = join(this.root, `${HIDDEN_FOLDER}${new Date().toISOString().slice(0, 10)}-${jobId}`)
+    this.#homes = homes.map((home) => orElse(home, () => realpathSync(home)))
+    this.#journal = journal
+    this.#realPaths.set('.', this.root)
+  }
+
+  /** Where a file belongs, once the folders above it are made. Undefined if it is withheld. */
+  async placeOf(path: string): Promise<string | undefined> {
+    const folder = await this.makeFolder(dirname(path))
+    const place = folder && join(folder, basename(path))
+    return place && !this.#isWithheld(place) ? place : undefined
+  }
+
+  /** As `placeOf`. A file in its way is moved aside. */
+  async makeFolder(path: string): Promise<string | undefined> {
+    if (!this.#realPaths.has(path)) {
+      const place = await this.placeOf(path)
+      this.#realPaths.set(path, place && (await this.#enter(place)))
+    }
+    return this.#realPaths.get(path)
+  }
+
+  async moveAside(place: string): Promise<void> {
+    const path = relative(this.root, place)
+    const folder = this.#hiddenFolderFor(path)
+    await this.#journal.add({ type: 'moved', path: place, folder: this.#hiddenFolder })
+    mkdirSync(dirname(join(folder, path)), { recursive: true })
+    renameSync(place, join(folder, path))
+  }
+
+  async #enter(place: string): Promise<string | undefined> {
+    const stats = lstatSync(place, { throwIfNoEntry: false })
+    if (stats?.isDirectory()) return place
+    if (stats?.isSymbolicLink() && orElse(false, () => statSync(place).isDirectory())) {
+      const real = realpathSync(place)
+      if (isWithin(real, this.root)) return this.#isWithheld(real) ? undefined : real
+      throw new Error(`${place} is a link that leads out of ${this.root}: name it in deliver, or put a folder there`)
+    }
+    if (stats) await this.moveAside(place)
+    mkdirSync(place)
+    this.made.add(place)
+    return place
+  }
+
+  /** A host makes the outputs, and must not get to run code at home through a login's settings or a repository's hooks. */
+  #isWithheld(place: string): boolean {
+    return [...foldersAbove(place), place]
+      .filter((path) => path.length > this.root.length)
+      .some((path) => {
+        const name = basename(path).toLowerCase()
+        return (
+          name === '.git' ||
+          name.startsWith(HIDDEN_FOLDER) ||
+          (name.startsWith('.') && this.#homes.includes(dirname(path)))
+        )
+      })
+  }
+
+  /** One job's tasks may each move a file of the same name. */
+  #hiddenFolderFor(path: string): string {
+    const kindAt = (inner: string): string | undefined => {
+      const stats = lstatSync(join(this.#hiddenFolder, inner), { throwIfNoEntry: false })
+      return stats && (stats.isDirectory() ? 'folder' : 'other')
+    }
+    const isFree = !['.', ...foldersAbove(path)].some((folder) => kindAt(folder) === 'other') && !kindAt(path)
+    return isFree ? this.#hiddenFolder : mkdtempSync(join(this.#hiddenFolder, 'again-'))
+  }
+}

@@ -1,0 +1,162 @@
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  readlinkSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs'
+import { writeFile } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import fc from 'fast-check'
+import { globSync } from 'glob'
+import { expect, test } from 'vitest'
+import { deliver } from '../../../node/delivery/deliver.ts'
+import { blobOf } from '../../../node/files/hash-file.ts'
+import { scratchFolder } from '../runners/test-runner.ts'
+
+const DATE_MS = Date.UTC(2020, 0, 1)
+
+/** Trees are written as paths and contents, with `-> PATH` for a link. */
+function home(files = {}) {
+  const top = scratchFolder()
+  const at = (path = '') => join(top, 'project', path)
+  const contents = new Map()
+  const treeOf = (tree) =>
+    Object.entries(tree).map(([path, text]) => {
+      const link = /^-> (.*)/.exec(text)?.[1]
+      const blob = blobOf(Buffer.from(link ? '' : text))
+      contents.set(blob.sha256, text)
+      return { path, ...blob, link, modifiedMs: DATE_MS }
+    })
+  mkdirSync(at())
+  for (const [path, text] of Object.entries(files)) {
+    mkdirSync(dirname(at(path)), { recursive: true })
+    if (text.startsWith('-> ')) symlinkSync(text.slice(3), at(path))
+    else writeFileSync(at(path), text)
+  }
+  const send = (outputs, { inputs = {}, target = {}, journal = { steps: [], add: async () => {} }, ...order } = {}) =>
+    deliver(
+      {
+        jobId: 'job',
+        targets: [{ from: '.', to: at(), ...target }],
+        mounts: { [at()]: '.' },
+        homes: [],
+        outputs: treeOf(outputs),
+        originals: treeOf(inputs),
+        ...order,
+      },
+      ({ sha256 }, to) => writeFile(to, contents.get(sha256)),
+      journal,
+    )
+  const all = () =>
+    Object.fromEntries(
+      globSync('**', { cwd: at(), dot: true, withFileTypes: true })
+        .filter((path) => path.isFile())
+        .map((path) => [
+          path
+            .relative()
+            .replace(/^\.replaced-[^/]*/, 'ASIDE')
+            .replace(/again-\w+/, 'again'),
+          readFileSync(path.fullpath(), 'utf8'),
+        ]),
+    )
+  return { at, send, all }
+}
+
+test('an input that the task changed replaces the original, and any other file is moved aside', async () => {
+  const { at, send, all } = home({
+    changed: 'old',
+    edited: 'newer',
+    kept: 'newer',
+    other: 'mine',
+    same: 'x',
+    folder: 'file',
+  })
+  const inputs = { changed: 'old', edited: 'old', kept: 'old' }
+  const outputs = { changed: 'new', edited: 'new', kept: 'old', other: 'new', same: 'x', 'folder/a': 'new' }
+  const { notice } = await send(outputs, { inputs })
+  expect(all()).toEqual({
+    ...outputs,
+    kept: 'newer',
+    'ASIDE/edited': 'newer',
+    'ASIDE/other': 'mine',
+    'ASIDE/folder': 'file',
+  })
+  expect(notice).toMatch(/^moved .*edited.* to .*\.replaced-[-\d]+-job/)
+  expect([statSync(at('changed')).mtimeMs, statSync(at('same')).mtimeMs]).toEqual([DATE_MS, DATE_MS])
+})
+
+test("of tasks that write one file, the last one's stays and none is lost, unless it is to be replaced", async () => {
+  const { send, all } = home()
+  for (const text of ['1', '2', '3']) await send({ out: text })
+  expect(all()).toEqual({ out: '3', 'ASIDE/out': '1', 'ASIDE/again/out': '2' })
+  expect(await send({ out: '4' }, { target: { replace: true } })).toEqual({ isPartial: false })
+  expect(all()).toEqual({ out: '4', 'ASIDE/out': '1', 'ASIDE/again/out': '2' })
+})
+
+test('tasks that append to one file each add their part, once, wherever a crash cuts a delivery short', async () => {
+  const parts = fc.array(fc.record({ line: fc.constantFrom('a\n', 'bb\n'), written: fc.option(fc.nat(3)) }), {
+    minLength: 1,
+    maxLength: 4,
+  })
+  const property = fc.asyncProperty(fc.constantFrom('', 'head\n'), parts, async (head, tasks) => {
+    const inputs = head ? { log: head } : {}
+    const { at, send, all } = home(inputs)
+    for (const { line, written } of tasks) {
+      const steps = []
+      const run = (add) =>
+        send({ log: head + line }, { inputs, target: { append: head ? [] : ['l*'] }, journal: { steps, add } })
+      const crash = async (step) => {
+        steps.push(step)
+        if (existsSync(at('log'))) appendFileSync(at('log'), line.slice(0, written))
+        throw new Error('crash')
+      }
+      if (written !== null) await expect(run(crash)).rejects.toThrow('crash')
+      for (const _try of [1, 2]) await run(async (step) => void steps.push(step))
+    }
+    expect(all()).toEqual({ log: head + tasks.map(({ line }) => line).join('') })
+  })
+  await fc.assert(property, { seed: 1, numRuns: 8 })
+})
+
+test('a link is followed inside the target, and never out of it', async () => {
+  const { at, send, all } = home({
+    'real/a': 'a',
+    inner: '-> real',
+    outer: '-> ..',
+    file: '-> ../secret',
+    '../secret': 'mine',
+  })
+  await send({ 'inner/b': 'b', file: 'new' })
+  await expect(send({ 'outer/secret': 'new' })).rejects.toThrow(`${at('outer')} is a link that leads out`)
+  expect([all(), readFileSync(at('../secret'), 'utf8')]).toEqual([
+    { 'real/a': 'a', 'real/b': 'b', file: 'new' },
+    'mine',
+  ])
+})
+
+test("a repository and a home folder's hidden files are not written, not even through a link of an earlier task", async () => {
+  const { at, send, all } = home({ '.ssh/config': 'mine' })
+  await send({ keys: '-> .ssh' })
+  const outputs = { '.bashrc': 'x', 'keys/authorized_keys': 'x', 'code/.git/hooks/pre-commit': 'x', 'code/.done': 'x' }
+  expect(await send(outputs, { homes: [at()] })).toEqual({
+    isPartial: true,
+    notice: expect.stringContaining('did not write'),
+  })
+  expect(all()).toEqual({ '.ssh/config': 'mine', 'code/.done': 'x' })
+})
+
+test('an output goes by the innermost target, and a link between targets still leads to its file', async () => {
+  const { at, send, all } = home()
+  const targets = [
+    { from: '.', to: at('work') },
+    { from: 'far', to: at('scratch/new') },
+    { from: 'far/one', to: at('renamed') },
+  ]
+  await send({ a: 'a', 'far/b': 'b', 'far/one': '1', near: '-> a', across: '-> far/b' }, { targets })
+  expect(all()).toEqual({ 'work/a': 'a', 'scratch/new/b': 'b', renamed: '1' })
+  expect([readlinkSync(at('work/near')), readlinkSync(at('work/across'))]).toEqual(['a', at('scratch/new/b')])
+})
