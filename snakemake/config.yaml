@@ -1,4 +1,4 @@
-# Runs a workflow's jobs through the node that PEERBATCH_DIR, or PEERBATCH_URL and PEERBATCH_TOKEN, name:
+# For Snakemake 7. Runs a workflow's jobs through the node that PEERBATCH_DIR, or PEERBATCH_URL and PEERBATCH_TOKEN, name:
 #   snakemake --profile "$(peerbatch snakemake profile)"
 cluster: peerbatch-submit.js
 cluster-status: peerbatch-status.js

@@ -13,7 +13,12 @@ interface Properties {
   resources?: Record<string, unknown>
 }
 
-export function readSnakemakeJob(path: string): JobSpecInput {
+/** It has a `placement` if its rule lets it travel. */
+export type SnakemakeJob = Pick<JobSpecInput, 'name' | 'resources' | 'project' | 'placement' | 'batch'> & {
+  script: string
+}
+
+export function readSnakemakeJob(path: string): SnakemakeJob {
   const script = readTextFile(path)
   const { rule, groupid, wildcards = {}, threads, resources = {} } = propertiesOf(path, script)
   /** Snakemake writes "<TBD>" for what it cannot work out yet. */
@@ -23,6 +28,7 @@ export function readSnakemakeJob(path: string): JobSpecInput {
     Math.ceil(amount(`${kind}_mb`) ?? amount(`${kind}_mib`) ?? 0) || undefined
   const text = (name: string): string | undefined => (resources[name] ? String(resources[name]) : undefined)
 
+  const site = text('peerbatch_site')
   const runtime = text('runtime')
   const options = ['partition', 'account'].flatMap((name) => {
     const value = text(`slurm_${name}`)
@@ -41,6 +47,7 @@ export function readSnakemakeJob(path: string): JobSpecInput {
       timeSeconds: runtime && /^\d/.test(runtime) ? 60 * Number(runtime) || parseDuration(runtime) : undefined,
     },
     project: text('project'),
+    placement: site === undefined ? undefined : { sites: site === 'any' ? site : [site] },
     batch: options.length > 0 ? { system: 'slurm', options } : undefined,
   }
 }

@@ -1,0 +1,153 @@
+/**
+ * Makes a job that runs a Snakemake job at a site which cannot see its folder. The task finds its files at the paths
+ * that they have at home, and its outputs are delivered there.
+ */
+
+import { statSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import pMap from 'p-map'
+import type { DeliveryTarget } from '../../../../protocols/delivery.ts'
+import type { Blob } from '../../../../protocols/files.ts'
+import { JobSpec } from '../../../../protocols/job-spec.ts'
+import { isWithin, PROGRAM_PATHS } from '../../../../protocols/mount-rules.ts'
+import { exposureIn } from '../../../../protocols/secret-rules.ts'
+import { SecretName } from '../../../../protocols/secrets.ts'
+import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
+import { packagePath } from '../../../base/package-path.ts'
+import type { SnakemakeJob } from '../../../documents/snakemake-job.ts'
+import { hashFile } from '../../../files/hash-file.ts'
+import { describeEntry } from '../../../files/tree-entry.ts'
+import type { Client } from '../../client/index.ts'
+import { activeEnvironments, kindOf } from '../../software/environments.ts'
+import { isFile } from '../../software/optional-files.ts'
+import { ListedSoftware } from '../software/pack-software.ts'
+import { type LocalEntry, localTree } from '../submission/local-tree.ts'
+import type { Submission } from '../submission/prepare.ts'
+import { filesOf, type JobFiles, mountFor } from './job-files.ts'
+import { CannotTravelError, type Survey, surveyJob } from './survey.ts'
+
+const HASHED_AT_ONCE = 4
+/** In the task's folder: the files by their absolute paths, and its own `.snakemake`, which is not delivered. */
+const [FILES, STATE] = ['files', 'state']
+const NOT_SENT = 'peerbatch did not send this file, as the rule does not name it as an input\n'
+/** With the values after them, these name files that only a shared disk has. */
+const SHARED_DISK_OPTIONS = ['--wait-for-files', '--wait-for-files-file', '--runtime-source-cache-path']
+/** What a directive brings, and the options with which Snakemake heeds it. */
+const DEPLOYMENTS = {
+  conda_env: { what: 'a conda environment of its own', options: /--use-conda|deployment-methods?\b/ },
+  container_img: { what: 'a container', options: /--use-(singularity|apptainer)|deployment-methods?\b/ },
+  env_modules: { what: 'environment modules', options: /--use-envmodules|deployment-methods?\b/ },
+  wrapper: { what: 'a wrapper, which is downloaded', options: /./ },
+}
+
+/** `scratch` is an empty folder, which must last until the job is sent. Throws a CannotTravelError. */
+export async function prepareToTravel(
+  { script, ...fields }: SnakemakeJob,
+  scratch: string,
+  client: Client,
+): Promise<Submission> {
+  const survey = await surveyJob(script, scratch)
+  assertSelfContained(survey)
+  const environments = environmentsOf(survey)
+  const files = filesOf(survey, environments)
+  const folder = survey.jobs[0]?.folder ?? survey.cwd
+  const entries = entriesOf(files, survey, scratch)
+  const blobs = new Map<string, Blob>()
+  const sources = new Set(entries.flatMap(({ source }) => source ?? []))
+  await pMap(sources, async (source) => blobs.set(source, await hashFile(source)), { concurrency: HASHED_AT_ONCE })
+
+  const tops = new Set([survey.cwd, folder, ...files.sent, ...files.named, ...files.outputs].map(mountFor))
+  const parsed = JobSpec.safeParse({
+    ...fields,
+    command: [...programOf(survey, environments), ...withoutSharedDisk(survey.arguments)],
+    env: { PYTHONPATH: [`${folder}/.snakemake/peerbatch`, process.env.PYTHONPATH || []].flat().join(':') },
+    inputs: entries.map(({ source = '', ...entry }) => ({
+      ...entry,
+      sha256: blobs.get(source)?.sha256 ?? EMPTY_SHA256,
+    })),
+    software: await pack(environments, client),
+    mounts: { ...Object.fromEntries(Array.from(tops, (top) => [top, FILES + top])), [`${folder}/.snakemake`]: STATE },
+    cwd: survey.cwd,
+    deliver: targetsOf(folder, files.outputs),
+  })
+  if (!parsed.success)
+    throw new CannotTravelError(
+      `it is past a limit: ${parsed.error.issues[0]?.path[0]?.toString()}: ${parsed.error.issues[0]?.message}`,
+    )
+  return { ...withVariables(parsed.data, survey.variables), blobs, listed: [], afterNames: [] }
+}
+
+function assertSelfContained({ jobs, arguments: words }: Survey): void {
+  for (const { rule, directives, updates } of jobs) {
+    const heeded = directives.find((directive) => DEPLOYMENTS[directive].options.test(words.join(' ')))
+    if (heeded) throw new CannotTravelError(`the rule ${rule} uses ${DEPLOYMENTS[heeded].what}`)
+    if (updates) throw new CannotTravelError(`the rule ${rule} updates an output in place`)
+  }
+}
+
+/** The active ones, and that of Snakemake itself. */
+function environmentsOf({ prefix }: Survey): string[] {
+  return [...new Set([...activeEnvironments(), ...(kindOf(prefix) === 'folder' ? [] : [prefix])])]
+}
+
+/** The system's own Snakemake does not travel. It is started by its name, so that a site which lacks it is passed over. */
+function programOf({ python, prefix, package: code }: Survey, environments: string[]): string[] {
+  if (environments.includes(prefix)) return [python, '-m', 'snakemake']
+  const program = [join(prefix, 'local/bin'), dirname(python)].map((bin) => join(bin, 'snakemake')).find(isFile)
+  if (program && PROGRAM_PATHS.some((top) => isWithin(code, top))) return [program]
+  throw new CannotTravelError(`no other site has the Snakemake in ${code}: install it in a conda environment or venv`)
+}
+
+function withoutSharedDisk(words: string[]): string[] {
+  let isDropped = false
+  return words.filter((word) => {
+    if (word.startsWith('--')) isDropped = SHARED_DISK_OPTIONS.includes(word)
+    return !isDropped
+  })
+}
+
+function entriesOf({ inputs, sent, named }: JobFiles, { version }: Survey, scratch: string): LocalEntry[] {
+  const [standIn, expected] = [join(scratch, 'not-sent'), join(scratch, 'expected.json')]
+  writeFileSync(standIn, NOT_SENT)
+  writeFileSync(expected, JSON.stringify({ version, inputs }))
+  const treeOf = (source: string, path: string): LocalEntry[] => [
+    ...localTree(source, path, (message) => new CannotTravelError(message)),
+  ]
+  return [
+    ...treeOf(packagePath('snakemake/sitecustomize.py'), `${STATE}/peerbatch/sitecustomize.py`),
+    ...treeOf(expected, `${STATE}/peerbatch/expected.json`),
+    ...sent.flatMap((path) => treeOf(path, FILES + path)),
+    ...named.map((path): LocalEntry => {
+      const stats = statSync(path)
+      const { modifiedMs, path: inTask } = describeEntry(FILES + path, stats)
+      // It cannot be read, so a rule that counts on it fails.
+      return stats.isDirectory() ? { path: inTask } : { path: inTask, modifiedMs, mode: 0, source: standIn }
+    }),
+  ]
+}
+
+async function pack(environments: string[], client: Client): Promise<JobSpec['software']> {
+  if (environments.length === 0) return undefined
+  const software = new ListedSoftware()
+  await software.add({ software: { value: environments, folder: '/', place: "Snakemake's environment" } })
+  await software.pack(client, false)
+  return software.fields()[0]?.[1].software
+}
+
+/** Snakemake owns a rule's outputs, so they replace what is there. Other files beside them come back too. */
+function targetsOf(folder: string, outputs: string[]): DeliveryTarget[] {
+  const folders = [folder, ...outputs.map(dirname)].map((to): DeliveryTarget => ({ from: FILES + to, to }))
+  const own = outputs.map((to): DeliveryTarget => ({ from: FILES + to, to, replace: true }))
+  return [...new Map([...folders, ...own].map((target) => [target.to, target])).values()]
+}
+
+/** `envvars:` is meant for tokens, so a variable is kept secret unless the job shows its value anyway. */
+function withVariables(spec: JobSpec, variables: Record<string, string>): Pick<Submission, 'spec' | 'secrets'> {
+  const given = Object.entries(variables).filter(([name]) => !['PATH', 'PYTHONPATH', 'HOME', 'TMPDIR'].includes(name))
+  const isSecret = ([name, value]: [string, string]): boolean =>
+    value !== '' && SecretName.safeParse(name).success && !exposureIn(spec, { [name]: value })
+  const secrets = given.filter(isSecret)
+  const env = { ...Object.fromEntries(given.filter((variable) => !isSecret(variable))), ...spec.env }
+  if (secrets.length === 0) return { spec: { ...spec, env } }
+  return { spec: { ...spec, env, secrets: secrets.map(([name]) => name) }, secrets: Object.fromEntries(secrets) }
+}

@@ -1,0 +1,94 @@
+"""Stands in for `python -m snakemake` in a job script, and finds out what the job needs in order to run elsewhere.
+
+A job's own Snakemake reads the whole workflow again, and a Snakefile may read or list any file. So this makes a dry run
+of the job, watches what it touches, and writes that as JSON to the file that PEERBATCH_SURVEY names.
+"""
+
+import json
+import os
+import runpy
+import site
+import sys
+
+sys.path[0] = os.getcwd()
+
+import snakemake.jobs
+
+read, listed, looked_at = set(), set(), set()
+jobs = []
+
+
+def note(paths, path):
+    if isinstance(path, (str, bytes, os.PathLike)):
+        paths.add(os.path.abspath(os.fsdecode(path)))
+
+
+def on_event(event, arguments):
+    if event not in ("open", "os.listdir", "os.scandir"):
+        return
+    caller = sys._getframe(1).f_code
+    # Modules are found through sys.modules, and Snakemake takes checksums of files that the job does not need.
+    if "importlib" in caller.co_filename or caller.co_name == "checksum":
+        return
+    if event != "open":
+        note(listed, "." if arguments[0] is None else arguments[0])
+    elif arguments[2] & os.O_ACCMODE == os.O_RDONLY:
+        note(read, arguments[0])
+
+
+def watched_stat(path, *arguments, stat=os.stat, **options):
+    note(looked_at, path)
+    return stat(path, *arguments, **options)
+
+
+def watched_init(job, *arguments, init=snakemake.jobs.Job.__init__, **options):
+    init(job, *arguments, **options)
+    jobs.append((job, os.getcwd()))
+
+
+def describe(job, folder):
+    rule = job.rule
+    absolute = lambda paths: [os.path.normpath(os.path.join(folder, str(path))) for path in paths if path]
+    scripts = [job.format_wildcards(str(path)) for path in (rule.script, rule.notebook) if path]
+    return {
+        "rule": rule.name,
+        "folder": folder,
+        "inputs": absolute(job.input),
+        "outputs": absolute([*job.output, *job.log, job.benchmark]),
+        "scripts": absolute(os.path.join(str(rule.basedir), path) for path in scripts),
+        "texts": [job.shellcmd or "", *(str(value) for value in job.params)],
+        "directives": [name for name in ("conda_env", "container_img", "env_modules", "wrapper") if getattr(rule, name, None)],
+        "updates": any("update" in getattr(path, "flags", ()) for path in job.output),
+    }
+
+
+arguments, start = sys.argv[1:], os.getcwd()
+sys.addaudithook(on_event)
+for kind in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+    kind.add(watched_stat)
+os.stat, snakemake.jobs.Job.__init__ = watched_stat, watched_init
+sys.argv = ["snakemake", *arguments, "--dry-run"]
+try:
+    runpy.run_module("snakemake", run_name="__main__", alter_sys=True)
+except SystemExit as end:
+    if end.code:
+        raise
+
+for module in list(sys.modules.values()):
+    note(read, getattr(module, "__dict__", {}).get("__file__"))
+survey = {
+    "version": snakemake.__version__,
+    "python": sys.executable,
+    "prefix": sys.prefix,
+    "package": os.path.dirname(snakemake.__file__),
+    "libraries": [sys.prefix, sys.base_prefix, site.getusersitepackages()],
+    "cwd": start,
+    "arguments": arguments,
+    "variables": dict(os.environ),
+    "read": sorted(read),
+    "listed": sorted(listed),
+    "lookedAt": sorted(looked_at),
+    "jobs": [describe(job, folder) for job, folder in jobs if job.dag.needrun(job)],
+}
+with open(os.environ["PEERBATCH_SURVEY"], "w") as file:
+    json.dump(survey, file)
