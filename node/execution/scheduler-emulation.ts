@@ -20,10 +20,12 @@ const SCHEDULERS: Record<BatchScript['system'], Scheduler> = {
 }
 
 /** A batch runner's job has these, which say how the runner asked for the task's CPUs and not how the script did. */
-const OF_THE_RUNNERS_JOB =
-  'SLURM_NTASKS SLURM_NPROCS SLURM_NTASKS_PER_NODE SLURM_CPUS_PER_TASK SLURM_MEM_PER_CPU SLURM_MEM_PER_NODE'
+const OF_THE_RUNNERS_JOB = ['SLURM_NTASKS', 'SLURM_NPROCS', 'SLURM_NTASKS_PER_NODE', 'SLURM_CPUS_PER_TASK']
 
-/** The script writes straight to its files. What they gain is copied to the task's own logs, for `peerbatch logs`. */
+/**
+ * The script writes straight to its files. What they gain is copied to the task's own logs, for `peerbatch logs`.
+ * The subshell keeps this shell's own "Terminated" out of both.
+ */
 const RUN = `
 for pb_file in "$pb_out" "$pb_err"; do
   case $pb_file in ?*/*) [ -d "\${pb_file%/*}" ] || mkdir -p -- "\${pb_file%/*}" || exit 1 ;; esac
@@ -36,7 +38,7 @@ if [ -n "$pb_append" ]; then tail -c 1 <&5; tail -c 1 <&6; fi > /dev/null
 pb_copy() { cat <&5; cat <&6 >&2; }
 (trap 'kill $! 2> /dev/null; exit' TERM; while :; do sleep 2 & wait $!; pb_copy; done) &
 trap : TERM USR1 USR2
-"$@" < "$pb_in" >> "$pb_out" 2>> "$pb_err" 5<&- 6<&-
+{ (exec "$@" 2>> "$pb_err" >> "$pb_out" < "$pb_in" 5<&- 6<&-); } 2> /dev/null
 pb_status=$?
 { kill $!; wait $!; } 2> /dev/null
 pb_copy
@@ -53,7 +55,7 @@ export function withSchedulerEmulation(launch: Launch, command: string[]): strin
     setAllocation(launch, task, scheduler.listHosts?.(task)),
     // Grid Engine sets it in every job, and a script for several schedulers may go by it.
     'unset SGE_TASK_ID',
-    exported(scheduler.identity(task)),
+    exported({ LOGNAME: '"$USER"', ...quoteAll({ SHELL: shell }), ...scheduler.identity(task) }),
     `pb_append=${append ? 'yes' : ''}`,
     RUN,
   ].join('\n')
@@ -112,8 +114,11 @@ function setAllocation({ origin }: Launch, task: Task, listHosts = ':'): string 
   const { jobVariable, allocation } = SCHEDULERS[task.system]
   const emulate = `${exported({ ...allocation(task), ...quoteAll(task.allocation ?? {}) })}\n${listHosts}`
   if (!jobVariable) return emulate
-  if (origin.isGuest && task.resources.nodes === 1) return `unset ${OF_THE_RUNNERS_JOB}\n${emulate}`
-  return `if [ -z "$${jobVariable}" ]; then\n${emulate}\nfi`
+  if (origin.isGuest && task.resources.nodes === 1) {
+    return `unset ${OF_THE_RUNNERS_JOB.join(' ')} SLURM_MEM_PER_CPU SLURM_MEM_PER_NODE\n${emulate}`
+  }
+  const unasked = OF_THE_RUNNERS_JOB.filter((name) => task.system === 'slurm' && !task.allocation?.[name])
+  return `if [ -z "$${jobVariable}" ]; then\n${emulate}\nelse ${unasked.length > 0 ? `unset ${unasked.join(' ')}` : ':'}; fi`
 }
 
 /** What all of a task's processes get as a warning. They ignore SIGURG, but for the one that passes it on to a script. */

@@ -84,8 +84,11 @@ export function readLsf(directives: Directive[], request: ScriptRequest): void {
   request.cpus = slots && Math.ceil(slots / nodes)
   const gpus = read('-gpu', (text) => readCount(/\bnum=([^:/]*)/.exec(text)?.[1] ?? '1', 0), 'gpus')
   request.gpus = gpus ?? required('rusage', 'ngpus_(?:physical|excl_p|shared)', (text) => readCount(text, 0), 'gpus')
-  const memory = (text: string): ScriptRequest['memory'] => readMemory(text, request)
-  request.memory = required('rusage', 'mem', memory, 'memoryMiB') ?? read('-M', memory, 'memoryMiB')
+  // Where memory counts for the whole job, scripts also select a machine that has as much.
+  const isForJob = given.some(({ option, value }) => option === '-R' && /\bmem *>/.test(value))
+  request.memory =
+    required('rusage', 'mem', (text) => readMemory(text, isForJob ? 'node' : 'cpu', request), 'memoryMiB') ??
+    read('-M', (text) => readMemory(text, 'node', request), 'memoryMiB')
 
   const hasNoEffect = ({ option, value }: Given): boolean =>
     WITHOUT_EFFECT.includes(option) || (option === '-R' && !/rusage|span/.test(value))
@@ -132,16 +135,16 @@ function readTime(text: string): number | undefined {
 }
 
 /** Each LSF site sets the unit of a bare number, and whether memory counts for a slot or the job. */
-function readMemory(text: string, request: ScriptRequest): ScriptRequest['memory'] {
-  const [, number, unit, scope] = /^(\d{1,12}(?:\.\d+)?)(?:([KMGT])B?)?!?(?:\/(job|host|task))?$/i.exec(text) ?? []
+function readMemory(text: string, likely: 'node' | 'cpu', request: ScriptRequest): ScriptRequest['memory'] {
+  const [, number, written, scope] = /^(\d{1,12}(?:\.\d+)?)(?:([KMGT])B?)?!?(?:\/(job|host|task))?$/i.exec(text) ?? []
   if (!number) throw badValue(text, 'a size to LSF', 'write a number with MB or GB, as in 4GB')
-  const sizeMiB = Math.ceil(Number(number) * 1024 ** ('KMGT'.indexOf(unit?.toUpperCase() ?? 'M') - 1))
-  if (!unit || (!scope && (request.cpus ?? 1) > 1)) {
-    request.warn(
-      `LSF sites differ, and ${text} is taken for ${sizeMiB} MiB for each slot: if that is wrong, give \`submit --mem\``,
-    )
+  const unit = written?.toUpperCase() ?? (Number(number) <= 128 ? 'G' : Number(number) < 1_000_000 ? 'M' : 'K')
+  const per = scope ? (scope === 'task' ? 'cpu' : 'node') : likely
+  if (!written || (!scope && (request.cpus ?? 1) > 1)) {
+    const taken = `${number} ${unit}B for each ${per === 'cpu' ? 'slot' : 'machine'}`
+    request.warn(`LSF sites differ, and ${text} is taken for ${taken}: if that is wrong, give \`submit --mem\``)
   }
-  return { sizeMiB, per: scope === 'job' || scope === 'host' ? 'node' : 'cpu' }
+  return { sizeMiB: Math.ceil(Number(number) * 1024 ** ('KMGT'.indexOf(unit) - 1)), per }
 }
 
 function readVariables(list: string, request: ScriptRequest): void {

@@ -33,7 +33,6 @@ export const GRID_ENGINE: Scheduler = {
   }),
   allocation: ({ job, resources, allocation }) => ({
     HOSTNAME: HOST,
-    LOGNAME: '"$USER"',
     SGE_O_HOST: HOST,
     SGE_O_HOME: '"$HOME"',
     SGE_O_LOGNAME: '"$USER"',

@@ -220,13 +220,15 @@ describe('#PBS and #BSUB', () => {
     ['#PBS', '-l select=4:ncpus=1:mem=1gb', { cpus: 4, memoryMiB: 4096 }],
     ['#PBS', '-l select=2:ncpus=8:mpiprocs=8', { nodes: 2, cpus: 8 }],
     ['#PBS', '-l select=2:ncpus=8 -l place=pack', { cpus: 16 }],
+    ['#BSUB', '-n 2 -R rusage[mem=3]', { cpus: 2, memoryMiB: 6144 }],
+    ['#BSUB', '-n 2 -R "select[mem>900] rusage[mem=900]"', { cpus: 2, memoryMiB: 900 }],
     ['#PBS', '-l ncpus=3,walltime=30:00,wd,jobfs=1gb', { cpus: 3, timeSeconds: 1800 }],
     [
       '#BSUB',
       '-n 4 -W 1:30 | -R "span[hosts=1]" | -R "rusage[mem=2GB]" -M 9GB',
       { cpus: 4, timeSeconds: 5400, memoryMiB: 8192 },
     ],
-    ['#BSUB', '-n8 -R span[ptile=4] -gpu "num=2:mode=shared" -M 500', { nodes: 2, cpus: 4, gpus: 2, memoryMiB: 2000 }],
+    ['#BSUB', '-n8 -R span[ptile=4] -gpu "num=2:mode=shared" -M 500', { nodes: 2, cpus: 4, gpus: 2, memoryMiB: 500 }],
   ])('%s %s', async (prefix, directives, resources) => {
     expect((await specOf(scriptOf(prefix)(directives))).resources).toEqual(resources)
   })
