@@ -1,6 +1,5 @@
 /** Translates #SBATCH directives. docs/reference/directives.md has the table. */
 
-import { homedir } from 'node:os'
 import { type BatchScript, SCRIPT_SIGNALS } from '../../../protocols/batch-script.ts'
 import type { AwaitedJob } from '../../../protocols/job-fields.ts'
 import { NotationError } from '../../../protocols/units.ts'
@@ -79,7 +78,7 @@ export function readSlurm(
   const path = (text: string): string | undefined => {
     if (/\$[\w{(]/.test(text)) request.warn(`as under sbatch, $ stays as typed in ${text}: write the path out`)
     // sbatch would look for a folder called ~, which nobody means.
-    return text.replace(/^~(?=\/|$)/, homedir) || undefined
+    return text.replace(/^~(?=\/|$)/, () => environment.HOME ?? '~') || undefined
   }
   const stream = (text: string): string | undefined => (/^none$/i.test(text) ? '/dev/null' : path(text))
 
