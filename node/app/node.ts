@@ -15,6 +15,7 @@ import { DiskReserve } from '../store/disk-reserve.ts'
 import { lockSite } from '../store/file-lock.ts'
 import { closeDatabase, explainDatabaseError, openDatabase } from '../store/open-database.ts'
 import { addMonitoringRoutes } from './monitoring/routes.ts'
+import { addArchiveRoute } from './rpc/archive-route.ts'
 import { certificateFor, ownNames } from './rpc/certificate.ts'
 import { handlersFor } from './rpc/methods/index.ts'
 import { startRpcServer } from './rpc/server.ts'
@@ -67,6 +68,7 @@ export async function runNode(folder: SiteFolder, config: SiteConfig, log: Logge
       addRoutes(app): void {
         addMonitoringRoutes(app, site)
         addTesRoutes(app, site, createTesService(site, jobs, tesWork, audited))
+        addArchiveRoute(app, jobs)
       },
       blobs: storage.blobs,
       onUploaded: ({ user }, { sha256 }) => storage.onUploaded(user, sha256, clock.nowMs()),

@@ -53,6 +53,16 @@ const TASKS_IN = {
   running: LIVE,
 }
 
+/** What tasks can be sorted by. ?4 is the present time. */
+const TASK_VALUES = {
+  state: 'state',
+  site: "record ->> 'site'",
+  attempts: "nullif(record ->> 'started', 0)",
+  runSeconds: `coalesce(record ->> 'ranMs', iif(state = 'running', ?4, record ->> 'endedMs') - (record ->> 'startedMs'))`,
+  cpuSeconds: "record ->> '$.usage.cpuSeconds'",
+  peakMemoryMiB: "record ->> '$.usage.peakMemoryMiB'",
+}
+
 const SPECS_KEPT = 8
 
 export class JobQueries {
@@ -138,6 +148,30 @@ export class JobQueries {
       `SELECT record FROM tasks ${TASKS_IN[state ?? 'any']} AND job = ?1 AND task >= ?2 ORDER BY task LIMIT ?4`,
       ...[id, position, state, limit],
     )
+  }
+
+  /** One value of each placed task between two positions. It is good for comparing, whatever its unit. */
+  taskValues(
+    id: JobId,
+    from: number,
+    to: number,
+    name: keyof typeof TASK_VALUES,
+    nowMs: number,
+  ): { task: number; state: State; value: string | number | null }[] {
+    return this.#sql.rows(
+      `SELECT task, state, ${TASK_VALUES[name]} AS value FROM tasks WHERE job = ?1 AND task >= ?2 AND task < ?3 AND ?4 NOT NULL`,
+      ...[id, from, to, nowMs],
+    )
+  }
+
+  /** The first task between two positions of which some attempt left a file, a folder or a link. */
+  firstWithOutputs(id: JobId, from: number, to: number): number | undefined {
+    return this.#sql.column<number>(
+      `SELECT task FROM results WHERE job = ? AND task >= ? AND task < ?
+       AND coalesce(record -> '$.outcome.outputs[0]', record -> '$.outcome.foldersAndLinks[0]') NOT NULL
+       ORDER BY task LIMIT 1`,
+      ...[id, from, to],
+    )[0]
   }
 
   task(id: JobId, position: number): TaskRecord | undefined {

@@ -89,10 +89,24 @@ export const TASK_METHODS = {
     }),
   },
   'job.tasks': {
-    summary: "A job's tasks, by step and index.",
+    summary: "A job's tasks, by step and index unless they are sorted.",
     access: 'user',
     params: ofStep.extend({
       state: State.optional().describe('Only those in this state'),
+      sort: z
+        .strictObject({
+          by: z
+            .enum(['index', 'parameter', 'state', 'site', 'attempts', 'runSeconds', 'cpuSeconds', 'peakMemoryMiB'])
+            .describe('A field of the result'),
+          parameter: z.string().max(LIMITS.nameLength).optional().describe('Its name. Numbers are compared as numbers'),
+          descending: z.boolean().default(false).describe('Tasks without a value come last either way'),
+        })
+        .refine(
+          ({ by, parameter }) => (by === 'parameter') === (parameter !== undefined),
+          'give `parameter` with by: parameter, and only then',
+        )
+        .optional()
+        .describe('Orders all of the tasks, of at most 1,000,000, before a page is cut from them'),
       limit: PageSize,
       cursor: Cursor,
     }),

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest'
 import { Client, RPC_ERROR } from '../../node/app/client/index.ts'
 import { identify } from '../../node/execution/processes/process-table.ts'
 import { METHODS } from '../../protocols/rpc.ts'
+import { EMPTY_SHA256 } from '../../protocols/tree.ts'
 import { peerbatch } from '../node/app/cli/in-process.ts'
 import { linesOf, only, sharedFederation } from '../support/shared-testnet.ts'
 
@@ -109,7 +110,16 @@ test('a read-only token may call the methods that read, and no other', async () 
   const { endedAt } = await fay.client.call('job.wait', { jobId })
   await fay.update('--read-only')
   const spec = { command: ['true'] }
-  const given = { jobId, endedAt, spec, sha256s: [], url: `${home.url}/nothing` }
+  const given = {
+    jobId,
+    endedAt,
+    spec,
+    sha256s: [],
+    sha256: EMPTY_SHA256,
+    field: 'script',
+    name: 'a.sh',
+    url: `${home.url}/nothing`,
+  }
   const refused = []
   for (const [method, { access, params }] of Object.entries(METHODS)) {
     if (access === 'owner') continue
@@ -122,6 +132,7 @@ test('a read-only token may call the methods that read, and no other', async () 
   expect(refused.sort()).toEqual([
     'blob.fetch',
     'blob.missing',
+    'form.submit',
     'job.cancel',
     'job.delete',
     'job.retry',

@@ -23,6 +23,7 @@ import { Connections } from './connections.ts'
 import { answerRequest, type ErrorObject, errorResponse, type RpcMethods, toErrorObject } from './json-rpc.ts'
 import { originRefusal } from './origin-check.ts'
 import { readBody, whileDiscardingBody } from './request-body.ts'
+import { Tickets } from './tickets.ts'
 import { type Share, UserLimits } from './user-limits.ts'
 
 declare module 'fastify' {
@@ -82,6 +83,7 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
   const certificate = tls && new X509Certificate(tls.cert)
   const isOwnName = (name: string): boolean => names.includes(name) || certificate?.checkHost(name) !== undefined
   const limits = new UserLimits()
+  const tickets = new Tickets()
   const open = new Set<{ token: string; drop(): void }>()
 
   // Routes read their own bodies, whatever the content type, and only then answer `Expect: 100-continue`.
@@ -94,7 +96,7 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
     const message = originRefusal(request.headers, isOwnName)
     if (message) return refuse(request, reply, 403, { code: RPC_ERROR.forbidden, message })
     if (request.routeOptions.config.isPublic) return undefined
-    const token = tokenOf(request)
+    const token = tickets.redeem(request) ?? tokenOf(request)
     const caller = token === undefined ? undefined : options.authenticate(token)
     if (token === undefined || !caller) return refuseToken(request, reply, token)
     const share = limits.shareFor(caller.user)
@@ -136,6 +138,7 @@ export async function startRpcServer(options: RpcServerOptions): Promise<RpcServ
 
   addRpcRoute(app, options)
   addBlobRoutes(app, options)
+  tickets.addRoute(app, tokenOf)
   addDashboardRoutes(app)
   options.addRoutes?.(app)
 

@@ -112,12 +112,16 @@ export function assertHasInputs({ storage }: AccessComponents, user: string, spe
 }
 
 /** `workdir` and `batch` reach outside the task's folder, with the rights of whichever account runs it. */
-function assertHasAccount({ config, storage }: AccessComponents, user: string, spec: JobSpec): void {
+export function mayReachOutside({ config, storage }: AccessComponents, user: string): boolean {
+  return user === OWNER || config.isolation.kind === 'none' || Boolean(storage.users.accountOf(user))
+}
+
+function assertHasAccount(site: AccessComponents, user: string, spec: JobSpec): void {
   const parts = [spec, ...Object.values(spec.steps ?? {})]
   const field = (['workdir', 'batch'] as const).find((name) => parts.some((part) => part[name] !== undefined))
-  if (!field || config.isolation.kind === 'none' || storage.users.accountOf(user)) return
+  if (!field || mayReachOutside(site, user)) return
   throw new ForbiddenError(
-    `spec.${field} needs a Unix account of your own at ${config.name}: leave it out and send files as inputs, ` +
+    `spec.${field} needs a Unix account of your own at ${site.config.name}: leave it out and send files as inputs, ` +
       `or ask the owner to run \`peerbatch user update ${user} --account ACCOUNT\``,
   )
 }

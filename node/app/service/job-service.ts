@@ -6,6 +6,7 @@
 import type { JobId } from '../../../protocols/ids.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { CheckedParams } from '../../../protocols/rpc.ts'
+import { withDefaults } from '../../../src/model/jobs/defaults.ts'
 import type { RemoteFile } from '../../remote-data/downloader.ts'
 import {
   type AccessComponents,
@@ -19,19 +20,30 @@ import {
 } from './access.ts'
 import type { Audited } from './audit.ts'
 import { type CancelComponents, cancel, deleteJob, retry, update } from './changes.ts'
+import { type FormComponents, fillForm, readIntoForm, submitForm } from './form.ts'
 import type { OfJob } from './lookup.ts'
 import { checkpoints } from './queries/checkpoints.ts'
 import { explain, list, statusOf, wait } from './queries/job-status.ts'
+import { outputArchive } from './queries/output-archive.ts'
+import { files, preview } from './queries/output-files.ts'
 import { steps } from './queries/steps.ts'
+import { submitted } from './queries/submitted.ts'
 import { type LogComponents, readLog } from './queries/task-logs.ts'
 import { explainTask, markFetched, outputs, tasks } from './queries/tasks.ts'
 import { timeline } from './queries/timeline.ts'
 import { usage } from './queries/usage.ts'
+import { deadlineMsOf } from './submission/deadline-and-budget.ts'
 import { jobLimit } from './submission/job-limit.ts'
+import { assertPlaceable } from './submission/site-names.ts'
 import { type SourceComponents, SourceFetches } from './submission/source-fetches.ts'
 import { plan, Submissions, type SubmitComponents } from './submission/submit.ts'
 
-type Components = AccessComponents & CancelComponents & LogComponents & SourceComponents & SubmitComponents
+type Components = AccessComponents &
+  CancelComponents &
+  FormComponents &
+  LogComponents &
+  SourceComponents &
+  SubmitComponents
 type OnJob<Request, Answer> = (site: Components, request: Request, call: Call) => Answer | Promise<Answer>
 
 export type JobService = ReturnType<typeof createJobService>
@@ -62,6 +74,22 @@ export function createJobService(site: Components, audited: Audited) {
     return onCurrentRecords(site.driver, change(action, act))
   }
 
+  const intake = {
+    check(spec: JobSpec, { caller }: Call) {
+      assertMayRun(site, caller.user, spec)
+      assertHasInputs(site, caller.user, spec)
+      assertPlaceable(site, withDefaults(spec, site.config.defaults).spec)
+      if (spec.deadline) deadlineMsOf(spec.deadline, site.clock.nowMs(), 'spec.deadline')
+    },
+    submit(request: CheckedParams<'job.submit'> & { id?: JobId }, call: Call) {
+      const { caller } = call
+      assertMayChange(caller)
+      assertMayRun(site, caller.user, request.spec.spec)
+      assertHasInputs(site, caller.user, request.spec.spec)
+      return submissions.submit(request, call)
+    },
+  }
+
   return {
     missingInputs({ sha256s }: CheckedParams<'blob.missing'>, { caller }: Call) {
       assertMayChange(caller)
@@ -79,13 +107,13 @@ export function createJobService(site: Components, audited: Audited) {
       assertMayRun(site, caller.user, spec)
       return submissions.reserve(spec, caller.user)
     },
-    submit(request: CheckedParams<'job.submit'> & { id?: JobId }, call: Call) {
-      const { caller } = call
-      assertMayChange(caller)
-      assertMayRun(site, caller.user, request.spec.spec)
-      assertHasInputs(site, caller.user, request.spec.spec)
-      return submissions.submit(request, call)
+    submit: intake.submit,
+    submitForm(request: CheckedParams<'form.submit'>, call: Call) {
+      assertMayChange(call.caller)
+      return submitForm(site, intake, request, call)
     },
+    fillForm: query(fillForm),
+    readIntoForm: (request: CheckedParams<'form.read'>, call: Call) => readIntoForm(site, request, call),
     plan({ spec: { spec } }: CheckedParams<'job.plan'>, call: Call) {
       assertMayRun(site, call.caller.user, spec)
       return plan(site, spec, call)
@@ -108,7 +136,11 @@ export function createJobService(site: Components, audited: Audited) {
     tasks: query(tasks),
     explainTask: query(explainTask),
     readLog: query(readLog),
+    submitted: query(submitted),
     outputs: query(outputs),
+    files: query(files),
+    archive: query(outputArchive),
+    preview: (request: CheckedParams<'blob.preview'>, call: Call) => preview(site, request, call),
     // It is the last step of fetching results, which a read-only token may do.
     markFetched: query(markFetched),
   }

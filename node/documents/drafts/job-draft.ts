@@ -120,6 +120,11 @@ export class JobDraft {
     throw new InputError(describeIssues(result.error, (path) => placeOfInput(path) ?? this.placeOf(path)))
   }
 
+  /** The fields as they stand, before the rules that span several, and without inputs or software. */
+  written(): JobSpec {
+    return JobFields.parse(this.#fields)
+  }
+
   /** The flag or the line that gave a field. */
   placeOf(path: FieldPath): string {
     const flagged = this.#flagged.findLast((set) => set.path.every((key, at) => at >= path.length || key === path[at]))

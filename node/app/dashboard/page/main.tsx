@@ -2,6 +2,8 @@
 import './styles/page.css'
 import './styles/widgets.css'
 import './styles/charts.css'
+import './styles/results.css'
+import './styles/form.css'
 import { type JSX, render } from 'preact'
 import { useEffect, useMemo, useState } from 'preact/hooks'
 import {

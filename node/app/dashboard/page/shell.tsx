@@ -12,10 +12,11 @@ import { Federation } from './views/federation.tsx'
 import { Job } from './views/job.tsx'
 import { Jobs } from './views/jobs.tsx'
 import { Lending } from './views/lending.tsx'
+import { Submit } from './views/submit.tsx'
 import { Task } from './views/task.tsx'
 import { Empty, Notice } from './widgets/panel.tsx'
 
-const MENU = ['jobs', 'federation', 'lending', 'cloud']
+const MENU = ['jobs', 'submit', 'federation', 'lending', 'cloud']
 const STATUS_EVERY_MS = 2_000
 
 /** The `remark` stands above the first view. */
@@ -77,10 +78,11 @@ export function Shell({ remark }: { remark?: string }): JSX.Element {
 }
 
 function View({ address: { path, query }, site }: { address: Address; site: Result<'site.status'> }): JSX.Element {
-  const [section = 'jobs', jobId, , index] = path
+  const [section = 'jobs', jobId, tab, index] = path
   if (section === 'jobs' && jobId && index) return <Task jobId={jobId} index={Number(index)} query={query} />
-  if (section === 'jobs' && jobId) return <Job jobId={jobId} query={query} />
+  if (section === 'jobs' && jobId) return <Job jobId={jobId} tab={tab} user={site.user} query={query} />
   if (section === 'jobs') return <Jobs query={query} />
+  if (section === 'submit') return <Submit user={site.user} query={query} />
   if (section === 'federation') return <Federation site={site} />
   if (section === 'lending') return <Lending user={site.user} query={query} />
   if (section === 'cloud') return <Cloud user={site.user} />

@@ -1,4 +1,4 @@
-/** A job's tasks and their outputs, in pages. A cursor is a task's position among all of its job's. */
+/** A job's tasks and their outputs, in pages. A cursor is a task's position among all of its job's, in the order asked for. */
 
 import type { CheckedParams, Result, TaskStatus } from '../../../../protocols/rpc.ts'
 import { isFile } from '../../../../protocols/tree.ts'
@@ -12,10 +12,12 @@ import {
 } from '../../../../src/model/records/home.ts'
 import { logBytes } from '../../../files/stored-log.ts'
 import type { Storage } from '../../../site/storage.ts'
+import type { Call } from '../access.ts'
 import { isoTime, positionAt, type QueryComponents, summaryOf } from '../lookup.ts'
 import { checkpointStatus } from './checkpoints.ts'
 import { presentEvent } from './job-status.ts'
 import { findTask, groupsOf, nameIn, type TaskGroup } from './task-groups.ts'
+import { firstInOrder } from './task-order.ts'
 import { doubtsOfTask } from './unconfirmed.ts'
 
 /** A page of outputs ends early once it lists this many files. */
@@ -23,7 +25,25 @@ const FILES_PER_PAGE = 20_000
 
 type Listed = Pick<TaskRecord, 'task' | 'state' | 'started'> & Partial<TaskRecord>
 
-export function tasks(site: QueryComponents, query: CheckedParams<'job.tasks'>): Result<'job.tasks'> {
+export async function tasks(
+  site: QueryComponents,
+  query: CheckedParams<'job.tasks'>,
+  { signal }: Call,
+): Promise<Result<'job.tasks'>> {
+  const { jobId, step, state, sort, limit, cursor } = query
+  if (!sort) return tasksByPosition(site, query)
+  const skipped = positionAt(cursor) ?? 0
+  const end = skipped + limit
+  const ranked = await firstInOrder(site, groupsOf(site, jobId, step), { sort, state, count: end + 1 }, signal)
+  return {
+    tasks: ranked
+      .slice(skipped, end)
+      .map(({ group, task }) => present(site.storage.jobs.task(group.id, task) ?? unplaced(group, task), group)),
+    nextCursor: ranked.length > end ? String(end) : null,
+  }
+}
+
+function tasksByPosition(site: QueryComponents, query: CheckedParams<'job.tasks'>): Result<'job.tasks'> {
   const { state, limit } = query
   const found: { group: TaskGroup; task: Listed }[] = []
   for (const { group, from } of groupsFrom(site, query)) {

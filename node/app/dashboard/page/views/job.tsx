@@ -1,38 +1,37 @@
 /** One job. */
 
 import type { JSX } from 'preact'
-import type { JobStatus } from '../../../../../protocols/rpc.ts'
-import { describeJobState, describeRate } from '../../../wording/status.ts'
+import { describeJobState } from '../../../wording/status.ts'
 import { printable } from '../../../wording/text.ts'
 import { linkTo, type Query } from '../address.ts'
-import { many, shortTime, whole } from '../format.ts'
+import { many, shortTime } from '../format.ts'
+import { remarksOnJobs } from '../job-form.ts'
 import { EVERY_MS, type OfJob, useLive } from '../polling.ts'
 import { Events, Time } from '../widgets/events.tsx'
 import { Awaited, Notice, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
-import { type Column, Table } from '../widgets/table.tsx'
+import { Checkpoints } from './checkpoints.tsx'
 import { JobActions } from './job-actions.tsx'
 import { JobFigures } from './job-figures.tsx'
+import { JobSites } from './job-sites.tsx'
+import { Outputs } from './outputs.tsx'
 import { Steps } from './steps.tsx'
+import { Submitted } from './submitted.tsx'
 import { Tasks } from './tasks.tsx'
 import { Timeline } from './timeline.tsx'
+import { JobTransfers } from './transfers.tsx'
 
-const SITE_COLUMNS: Column<JobStatus['sites'][number]>[] = [
-  { title: 'Site', kind: 'name', cell: (site) => site.name },
-  { title: 'Queued', kind: 'number', cell: (site) => whole(site.queued) },
-  { title: 'Running', kind: 'number', cell: (site) => whole(site.running) },
-  { title: 'Succeeded', kind: 'number', cell: (site) => whole(site.succeeded) },
-  { title: 'Failed', kind: 'number', cell: (site) => whole(site.failed) },
-  { title: 'Objective', kind: 'number', isOptional: true, cell: ({ objective }) => objective && whole(objective) },
-  {
-    title: 'Rate',
-    kind: 'number',
-    isOptional: true,
-    cell: ({ tasksPerSecond }) => (tasksPerSecond ? describeRate(tasksPerSecond) : null),
-  },
-]
+const TABS = [{ label: 'Overview' }, { name: 'outputs', label: 'Outputs' }, { name: 'submitted', label: 'Submitted' }]
 
-export function Job({ jobId, query }: { jobId: string; query: Query }): JSX.Element {
+interface Props {
+  jobId: string
+  tab: string | undefined
+  /** Who is looking. */
+  user: string
+  query: Query
+}
+
+export function Job({ jobId, tab, user, query }: Props): JSX.Element {
   const live = useLive('job.get', { jobId })
   const job = live.data
   if (!job) return <Awaited live={live} />
@@ -51,27 +50,55 @@ export function Job({ jobId, query }: { jobId: string; query: Query }): JSX.Elem
             <Time at={job.submittedAt} />
           </p>
         </div>
-        <JobActions job={job} />
+        <div class="actions">
+          <JobActions job={job} />
+          {job.user === user && (
+            <a class="button" href={linkTo(['submit'], { from: jobId })}>
+              Run again with changes
+            </a>
+          )}
+        </div>
       </header>
+      <nav class="tabs" aria-label="This job">
+        {TABS.map(({ name, label }) => (
+          <a
+            key={label}
+            href={linkTo(['jobs', jobId, ...(name ? [name] : [])])}
+            aria-current={name === tab ? 'page' : undefined}
+          >
+            {label}
+          </a>
+        ))}
+      </nav>
+      {tab === 'outputs' ? (
+        <Outputs {...ofJob} query={query} />
+      ) : tab === 'submitted' ? (
+        <Submitted jobId={jobId} query={query} />
+      ) : (
+        <Overview {...ofJob} query={query} />
+      )}
+    </>
+  )
+}
+
+function Overview({ query, ...ofJob }: OfJob & { query: Query }): JSX.Element {
+  const { job } = ofJob
+  return (
+    <>
+      {remarksOnJobs.get(job.jobId)?.map((remark) => (
+        <Notice key={remark} tone="warning" label="Note" text={remark} />
+      ))}
       {job.warning && <Notice tone="warning" label="Warning" text={job.warning} />}
       {job.reason && <Notice tone={job.counts.failed > 0 ? 'bad' : 'plain'} label="Reason" text={job.reason} />}
       <JobFigures job={job} />
       {job.stepCount > 0 && <Steps {...ofJob} />}
       <Timeline {...ofJob} />
-      {job.taskCount > 1 && job.sites.length > 0 && <Sites job={job} />}
+      <JobTransfers {...ofJob} />
+      <Checkpoints {...ofJob} />
+      {job.taskCount > 1 && job.sites.length > 0 && <JobSites job={job} />}
       <Tasks {...ofJob} query={query} />
       <History {...ofJob} />
     </>
-  )
-}
-
-/** The timeline always draws instances apart. These counts are the scheduler's, which does so only for some jobs. */
-function Sites({ job: { sites, costUsd } }: { job: JobStatus }): JSX.Element {
-  const hidesInstances = costUsd > 0 && !sites.some(({ name }) => name.endsWith('(rented)'))
-  return (
-    <Panel title="Sites" tools={hidesInstances && <p class="quiet">Rented instances count as part of this site.</p>}>
-      <Table rows={sites} columns={SITE_COLUMNS} keyOf={(site) => site.name} />
-    </Panel>
   )
 }
 

@@ -34,7 +34,12 @@ export function Jobs({ query }: { query: Query }): JSX.Element {
     <>
       <header class="heading">
         <h1>Jobs</h1>
-        <Choices label="Jobs by state" name="state" chosen={state} choices={choices} />
+        <div class="actions">
+          <Choices label="Jobs by state" name="state" chosen={state} choices={choices} />
+          <a class="button primary" href={linkTo(['submit'])}>
+            New job
+          </a>
+        </div>
       </header>
       <div class="panel">
         {!live.data ? (
@@ -45,7 +50,7 @@ export function Jobs({ query }: { query: Query }): JSX.Element {
           <Empty>No {state} jobs.</Empty>
         ) : (
           <Empty>
-            No jobs yet. One appears here as soon as you submit it:
+            No jobs yet. One appears here as soon as you submit it, with <i>New job</i> or in a shell:
             <code>peerbatch submit -- sleep 30</code>
           </Empty>
         )}

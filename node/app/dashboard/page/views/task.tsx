@@ -13,6 +13,7 @@ import { Awaited, Notice, Panel, Prose } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
 import { Log } from './log.tsx'
+import { TaskOutputs } from './outputs.tsx'
 import { TaskFigures } from './task-figures.tsx'
 import { parametersOf } from './tasks.tsx'
 import { JobTransfers } from './transfers.tsx'
@@ -98,6 +99,7 @@ export function Task({ jobId, index, query }: { jobId: string; index: number; qu
       <Panel title="Log" tools={logTools}>
         <Log key={JSON.stringify([which, log, attempt])} which={{ ...which, log, attempt }} state={task.state} />
       </Panel>
+      <TaskOutputs key={task.state} jobId={jobId} task={task} query={query} />
       {results.length > 0 && (
         <Panel title="Ended attempts">
           <Table rows={results} columns={COLUMNS} keyOf={({ attempt, startedAt }) => `${attempt} ${startedAt}`} />
