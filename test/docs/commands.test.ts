@@ -55,7 +55,7 @@ test("the manual's command lines parse", async () => {
   expect(await complaintsAbout(blocksIn('sh', 'console').map(({ code }) => code))).toEqual([])
 })
 
-test.each(['jobs --colour', 'submit --time 90 -- true', 'testnet upp', 'simulate trace log.swf'])(
+test.each(['jobs --colour', 'wait JOB --timeout 90', 'testnet upp', 'simulate trace log.swf'])(
   'a wrong line would not: %s',
   async (line) => expect(await complaintAbout(line.split(' '))).toHaveLength(1),
 )

@@ -87,6 +87,14 @@ test('the README joins the same sites, and runs a job there by the command and b
   expect(await clientOf('lab').call('task.logs', { jobId })).toMatchObject({ text: 'hello\n' })
 })
 
+test("the guide's curl commands upload a file and submit a job", async () => {
+  const [{ code }] = readPage('docs/api.md').blocks
+  const printed = await type(`export PEERBATCH_DIR=$PWD/lab; seq 3 > data.csv\n${code}`)
+  const [, jobId] = /"jobId":"(\w+)"/.exec(printed) ?? expect.unreachable(printed)
+  await clientOf('lab').call('job.wait', { jobId })
+  expect(await clientOf('lab').call('task.logs', { jobId })).toMatchObject({ text: '3 data.csv\n' })
+})
+
 test("a node of another federation that knows a member's address gets nothing", async () => {
   await type('peerbatch init --dir stranger --name stranger --listen 127.0.0.1:0')
   const { id } = await clientOf('hpc').call('site.status', {})

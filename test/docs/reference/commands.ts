@@ -32,14 +32,18 @@ function formsOf(name: string, command: Command): string[] {
   return lines.map((line) => line.replace(/ \[(options|command)\]/g, ''))
 }
 
-/** `plan` has nearly all the flags of `submit`, and need not list them again. */
+/** Flags that an earlier command has too are only named, or, as `plan` has nearly all of `submit`'s, not even that. */
 function withoutRepeats(flags: string[], earlier: Map<string, string[]>): { remark: string; rest: string[] } {
+  const namesOf = (entries: string[]): string => entries.map((flag) => code(/--[\w-]+/.exec(flag)[0])).join(', ')
   for (const [name, theirs] of earlier) {
-    const lacking = theirs.filter((flag) => !flags.includes(flag))
-    if (theirs.length < 4 || lacking.length > theirs.length / 4) continue
-    const except = lacking.map((flag) => code(/--[\w-]+/.exec(flag)[0])).join(', ')
-    const remark = ` It takes the flags of ${code(name)}${except && `, except ${except}`}.`
-    return { remark, rest: flags.filter((flag) => !theirs.includes(flag)) }
+    const shared = theirs.filter((flag) => flags.includes(flag))
+    if (shared.length === 0) continue
+    const lacking = theirs.filter((flag) => !shared.includes(flag))
+    const remark =
+      lacking.length < shared.length
+        ? ` It takes the flags of ${code(name)}${lacking.length > 0 ? `, except ${namesOf(lacking)}` : ''}.`
+        : ` It takes ${namesOf(shared)} as ${code(name)} does.`
+    return { remark, rest: flags.filter((flag) => !shared.includes(flag)) }
   }
   return { remark: '', rest: flags }
 }
