@@ -14,6 +14,9 @@ sys.path[0] = os.getcwd()
 
 import snakemake.jobs
 
+# With the values after them, these name files that only a shared disk has.
+SHARED_DISK_OPTIONS = ("--wait-for-files", "--wait-for-files-file", "--runtime-source-cache-path")
+
 read, listed, looked_at = set(), set(), set()
 jobs = []
 
@@ -46,6 +49,14 @@ def watched_init(job, *arguments, init=snakemake.jobs.Job.__init__, **options):
     jobs.append((job, os.getcwd()))
 
 
+def without_shared_disk(words):
+    option = None
+    for word in words:
+        option = word if word.startswith("--") else option
+        if option not in SHARED_DISK_OPTIONS:
+            yield word
+
+
 def describe(job, folder):
     rule = job.rule
     absolute = lambda paths: [os.path.normpath(os.path.join(folder, str(path))) for path in paths if path]
@@ -62,7 +73,7 @@ def describe(job, folder):
     }
 
 
-arguments, start = sys.argv[1:], os.getcwd()
+arguments, start = list(without_shared_disk(sys.argv[1:])), os.getcwd()
 sys.addaudithook(on_event)
 for kind in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
     kind.add(watched_stat)

@@ -65,8 +65,8 @@ export class Deliveries {
   /** A delivery that failed keeps its journal for a retry, until its job is gone. */
   removeStaleJournals(): void {
     const { storage } = this.#site
-    for (const job of unlessMissing(() => readdirSync(this.#journals)) ?? []) {
-      if (!storage.jobs.userOf(job as JobId)) rmSync(join(this.#journals, job), { recursive: true })
+    for (const name of unlessMissing(() => readdirSync(this.#journals)) ?? []) {
+      if (!storage.jobs.userOf(jobOf(name.split('+')[0] as JobId))) rmSync(join(this.#journals, name))
     }
   }
 
@@ -157,7 +157,7 @@ export class Deliveries {
   }
 
   #journalOf({ job, task, result }: Order): string {
-    return join(this.#journals, jobOf(job), `${job}-${task}-${result}`)
+    return join(this.#journals, `${job}+${task}+${result}`)
   }
 }
 

@@ -44,6 +44,7 @@ const Survey = z.object({
   /** What is read from these is Python's. */
   libraries: Paths,
   cwd: z.string(),
+  /** Without those that need a shared disk. */
   arguments: z.array(z.string()),
   variables: z.record(z.string(), z.string()),
   read: Paths,

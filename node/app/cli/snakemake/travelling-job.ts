@@ -30,8 +30,6 @@ const HASHED_AT_ONCE = 4
 /** In the task's folder: the files by their absolute paths, and its own `.snakemake`, which is not delivered. */
 const [FILES, STATE] = ['files', 'state']
 const NOT_SENT = 'peerbatch did not send this file, as the rule does not name it as an input\n'
-/** With the values after them, these name files that only a shared disk has. */
-const SHARED_DISK_OPTIONS = ['--wait-for-files', '--wait-for-files-file', '--runtime-source-cache-path']
 /** What a directive brings, and the options with which Snakemake heeds it. */
 const DEPLOYMENTS = {
   conda_env: { what: 'a conda environment of its own', options: /--use-conda|deployment-methods?\b/ },
@@ -59,8 +57,12 @@ export async function prepareToTravel(
   const tops = new Set([survey.cwd, folder, ...files.sent, ...files.named, ...files.outputs].map(mountFor))
   const parsed = JobSpec.safeParse({
     ...fields,
-    command: [...programOf(survey, environments), ...withoutSharedDisk(survey.arguments)],
-    env: { PYTHONPATH: [`${folder}/.snakemake/peerbatch`, process.env.PYTHONPATH || []].flat().join(':') },
+    command: [...programOf(survey, environments), ...survey.arguments],
+    env: {
+      // Byte code would come back with the outputs.
+      PYTHONDONTWRITEBYTECODE: '1',
+      PYTHONPATH: [`${folder}/.snakemake/peerbatch`, process.env.PYTHONPATH || []].flat().join(':'),
+    },
     inputs: entries.map(({ source = '', ...entry }) => ({
       ...entry,
       sha256: blobs.get(source)?.sha256 ?? EMPTY_SHA256,
@@ -96,14 +98,6 @@ function programOf({ python, prefix, package: code }: Survey, environments: stri
   const program = [join(prefix, 'local/bin'), dirname(python)].map((bin) => join(bin, 'snakemake')).find(isFile)
   if (program && PROGRAM_PATHS.some((top) => isWithin(code, top))) return [program]
   throw new CannotTravelError(`no other site has the Snakemake in ${code}: install it in a conda environment or venv`)
-}
-
-function withoutSharedDisk(words: string[]): string[] {
-  let isDropped = false
-  return words.filter((word) => {
-    if (word.startsWith('--')) isDropped = SHARED_DISK_OPTIONS.includes(word)
-    return !isDropped
-  })
 }
 
 function entriesOf({ inputs, sent, named }: JobFiles, { version }: Survey, scratch: string): LocalEntry[] {
