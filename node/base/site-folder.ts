@@ -29,6 +29,8 @@ export interface SiteFolder {
   secrets: string
   /** Files by content hash. Only the node writes here. */
   blobs: string
+  /** The journals of deliveries that are under way, or have failed. */
+  deliveries: string
   /** Software and images, unpacked for tasks. */
   software: string
   /** The images that the node has pulled for TES tasks. It may be deleted while the node is stopped. */
@@ -66,6 +68,7 @@ export function siteFolder(dir: string): SiteFolder {
     decisions: join(root, 'decisions.json'),
     secrets: join(root, 'secrets'),
     blobs: join(root, 'blobs'),
+    deliveries: join(root, 'deliveries'),
     software: join(root, 'software'),
     images: join(root, 'images'),
     work: join(root, 'work'),

@@ -34,7 +34,7 @@ export interface RightsComponents {
 }
 
 interface DeliveryComponents extends RightsComponents {
-  folder: Pick<SiteFolder, 'blobs' | 'root'>
+  folder: Pick<SiteFolder, 'blobs' | 'deliveries'>
   storage: Pick<Storage, 'users' | 'jobs' | 'fetched' | 'write'>
   driver: Pick<Driver, 'commit'>
   log: Logger
@@ -64,9 +64,9 @@ export class Deliveries {
 
   /** A delivery that failed keeps its journal for a retry, until its job is gone. */
   removeStaleJournals(): void {
-    const { storage } = this.#site
-    for (const name of unlessMissing(() => readdirSync(this.#journals)) ?? []) {
-      if (!storage.jobs.userOf(jobOf(name.split('+')[0] as JobId))) rmSync(join(this.#journals, name))
+    const { folder, storage } = this.#site
+    for (const name of unlessMissing(() => readdirSync(folder.deliveries)) ?? []) {
+      if (!storage.jobs.userOf(jobOf(name.split('+')[0] as JobId))) rmSync(join(folder.deliveries, name))
     }
   }
 
@@ -152,12 +152,8 @@ export class Deliveries {
     this.#writers.delete(account)
   }
 
-  get #journals(): string {
-    return join(this.#site.folder.root, 'deliveries')
-  }
-
   #journalOf({ job, task, result }: Order): string {
-    return join(this.#journals, `${job}+${task}+${result}`)
+    return join(this.#site.folder.deliveries, `${job}+${task}+${result}`)
   }
 }
 

@@ -102,7 +102,8 @@ function finish(home: Home, live: LiveAttempt, outcome: Outcome): void {
   if (live.collecting !== undefined) job.progress.obstacle = undefined
   const position = attempt.phase === 'running' ? storeResult(home, live, outcome) : undefined
 
-  if (task.state === 'cancelled' && position !== undefined && !task.delivery && hasDelivery(job, outcome)) {
+  const isCutShort = task.state === 'cancelled' && task.decidedBy === undefined && !task.delivery
+  if (isCutShort && position !== undefined && hasDelivery(job, outcome)) {
     beginDelivery(home, job, task, { result: position }, task.site)
   } else if (isDecided(task)) refresh(home, job, task)
   else if (outcome.result === 'succeeded' && outcome.stdout?.cut) onLogCut(home, live, position)

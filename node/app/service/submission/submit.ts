@@ -24,6 +24,7 @@ import { type Storage, UPLOADS } from '../../../site/storage.ts'
 import type { Call } from '../access.ts'
 import { type ChangeComponents, summaryOf } from '../lookup.ts'
 import { deadlineMsOf, remarksOnBudget } from './deadline-and-budget.ts'
+import { assertDeliveryFolders } from './delivery.ts'
 import { type HomePathComponents, homePathsOf } from './home-paths.ts'
 import { jobIds, ScriptJobIds } from './job-ids.ts'
 import type { AdmitJob } from './job-limit.ts'
@@ -155,6 +156,7 @@ export class Submissions {
     assertCanNotify(config, request.spec)
     const spec = await this.#sources.resolve(request.spec, addresses, call)
     await assertWorkdir(spec, config.name)
+    await assertDeliveryFolders(spec, config.name)
     await this.#site.refreshLoads()
     const homePaths = await homePathsOf(this.#site, user, written, spec)
     await takeSoftware(this.#site, user, spec)
