@@ -36,7 +36,7 @@ if [ -f "$pb_out" ]; then exec 5< "$pb_out"; fi
 if [ -f "$pb_err" ] && [ "$pb_err" != "$pb_out" ]; then exec 6< "$pb_err"; fi
 if [ -n "$pb_append" ]; then tail -c 1 <&5; tail -c 1 <&6; fi > /dev/null
 pb_copy() { cat <&5; cat <&6 >&2; }
-(trap 'kill $! 2> /dev/null; exit' TERM; while :; do sleep 2 & wait $!; pb_copy; done) &
+(trap 'kill $! 2> /dev/null; exit' TERM; while :; do sleep 2 & wait $! 2> /dev/null; pb_copy; done) &
 trap : TERM USR1 USR2
 { (exec "$@" 2>> "$pb_err" >> "$pb_out" < "$pb_in" 5<&- 6<&-); } 2> /dev/null
 pb_status=$?

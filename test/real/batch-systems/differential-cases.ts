@@ -1,4 +1,5 @@
 /** What differential.test.ts runs. */
+import { expect } from 'vitest'
 
 export interface Scheduler {
   /** Resolves to the job's id. */
@@ -110,5 +111,37 @@ echo "$COLOUR $1 $((JOB_ID * 0)) $(cut -d ' ' -f 2 $PE_HOSTFILE)" >&2
     },
     run: async ({ submit }) => [await submit('first.sh'), await submit('second.sh'), await submit('last.sh')],
     shows: /first 2\nsecond 2\nfirst 1\nsecond 1\nlast/,
+  },
+]
+
+/** No real scheduler can be asked about these here. The logs are as the manuals and public logs have them. */
+export const WRITTEN_CASES = [
+  {
+    kind: 'Torque',
+    script:
+      '#PBS -N fit -t 4 -l nodes=1:ppn=2 -j oe\necho $PBS_JOBID $PBS_JOBNAME $PBS_ARRAYID $PBS_NP $(wc -l < $PBS_NODEFILE)',
+    logs: { 'fit.oID-4': 'ID[4].peerbatch fit-4 4 2 2\n' },
+  },
+  {
+    kind: 'PBS Pro',
+    script:
+      '#PBS -J 3-3 -l select=1:ncpus=2 -e e.^array_index^\ncd $PBS_O_WORKDIR; echo $NCPUS $(wc -l < $PBS_NODEFILE) *.sh',
+    logs: { 'a.sh.oID.3': '2 1 a.sh\n', 'e.3': '' },
+  },
+  {
+    kind: 'overlong PBS',
+    script: '#PBS -l walltime=1 -j eo\ntrap "" TERM; sleep 600',
+    logs: { 'a.sh.eID': '=>> PBS: job killed: walltime 1 exceeded limit 1\n' },
+  },
+  {
+    kind: 'LSF',
+    script:
+      '#BSUB -J "fit[7]" -n 2 -o %J.%I.log\necho $LSB_JOBID $LSB_JOBNAME $LSB_JOBINDEX $LSB_DJOB_NUMPROC $(echo $LSB_HOSTS | wc -w)',
+    logs: { 'ID.7.log': 'ID fit[7] 7 2 2\n' },
+  },
+  {
+    kind: 'greedy Slurm',
+    script: '#SBATCH --mem=20 -o log\n{ head -c 300M /dev/zero | tail | sleep 600; } 2> /dev/null',
+    logs: { log: expect.stringMatching(/^slurmstepd: error: Detected 1 oom-kill event\(s\) in StepId=ID.batch/m) },
   },
 ]

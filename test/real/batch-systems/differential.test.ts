@@ -3,12 +3,12 @@
  * on that same cluster. All that it leaves in its folder must be the same.
  */
 import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { beforeAll, describe, expect, test, vi } from 'vitest'
 import { PATIENCE_MS } from '../../support/patience.ts'
 import { Job, sharedFederation } from '../../support/shared-testnet.ts'
 import { useCluster } from './cluster.ts'
-import { type Case, GRID_ENGINE_CASES, type Scheduler, SLURM_CASES } from './differential-cases.ts'
+import { type Case, GRID_ENGINE_CASES, type Scheduler, SLURM_CASES, WRITTEN_CASES } from './differential-cases.ts'
 
 const federation = sharedFederation({ cpus: [8, 1] })
 const onCluster = federation.site(2)
@@ -104,3 +104,16 @@ describe.each([
     )
   })
 })
+
+test.concurrent.for(WRITTEN_CASES)(
+  'a $kind script finds its variables, and leaves its logs',
+  async ({ script, logs }, { expect }) => {
+    const dir = dirname(federation.scratch('a.sh'))
+    writeFileSync(join(dir, 'a.sh'), `#!/bin/sh\n${script}\n`)
+    const { submit, ended } = peerbatchAt(1, dir)
+    const id = await submit('a.sh')
+    await ended(id)
+    const { 'a.sh': _script, ...left } = JSON.parse(JSON.stringify(filesIn(dir, [])).replaceAll(id, 'ID'))
+    expect(left).toEqual(logs)
+  },
+)
