@@ -1,4 +1,4 @@
-/** Cromwell runs a workflow through TES. It is too large for CI: see docs/development.md. */
+/** Cromwell runs a workflow through TES. It needs `cromwell` on the PATH: conda-forge has it, in 1.1 GB. */
 import { execFile } from 'node:child_process'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
