@@ -65,6 +65,51 @@ async function completed(client, task) {
   return ended
 }
 
+describe.concurrent('clients', () => {
+  const PYTHONPATH = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'peerbatch/py-tes')
+  const run = promisify(execFile)
+
+  test('py-tes', async () => {
+    const dir = folder('py-tes')
+    const program = `
+import sys, tes
+url, token, image, out = sys.argv[1:]
+client = tes.HTTPClient(url, user='bob', password=token)
+assert client.get_service_info().storage
+task_id = client.create_task(tes.Task(
+    inputs=[tes.Input(content='b\\na\\n', path='/data/in')],
+    outputs=[tes.Output(url=out, path='/data/out')],
+    executors=[tes.Executor(image=image, command=['sort', '/data/in'], stdout='/data/out')]))
+client.wait(task_id)
+client.cancel_task(task_id)
+assert task_id in [task.id for task in client.list_tasks('BASIC').tasks]
+task = client.get_task(task_id, 'FULL')
+print(task.state, task.logs[0].metadata['site'], task.logs[0].outputs[0].size_bytes)`
+    const { stdout } = await run('/usr/bin/python3', ['-c', program, tes.url, bob.token, image, `${dir}/out`], { env: { PYTHONPATH } })
+    expect(stdout).toMatch(/^COMPLETE peer 4$/m)
+    expect(read(dir, 'out')).toBe('a\nb\n')
+  })
+
+  test('snakemake --tes', async () => {
+    const engine = await registry.push('open/engine', '1', await buildImage([engineMembers()]))
+    const Snakefile = `
+rule count:
+    input: "sorted/words"
+    output: "count"
+    shell: "head -n 1 {input} > {output}; echo $PEERBATCH_SITE >> {output}"
+rule sort:
+    input: "words"
+    output: "sorted/words"
+    shell: "sort {input} > {output}"
+`
+    const cwd = folder('snakemake', { Snakefile, words: 'b\na\n' })
+    const env = { ...process.env, PYTHONPATH, TES_TOKEN: bob.token, HOME: lab.dir }
+    const flags = ['--tes', tes.url, '--container-image', engine, '--jobs', '1']
+    await run('snakemake', flags, { cwd, env })
+    expect(read(cwd, 'count')).toBe('a\npeer\n')
+  })
+})
+
 describe.concurrent('tasks', () => {
   test('files, folders and inline content arrive, and outputs return before the task is complete', async () => {
     const dir = folder('files', { 'a b%.txt': 'a\n', 'tree/x/b': 'b\n', 'out/all': 'old' })
@@ -292,53 +337,6 @@ describe.concurrent('refusals', () => {
     expect([await statusOf(reader, 'tasks'), await statusOf(reader, 'tasks', { executors: [sh('')] })]).toEqual([
       200, 403,
     ])
-  })
-})
-
-describe.concurrent('clients', () => {
-  const pyTes = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'peerbatch/py-tes')
-  const run = promisify(execFile)
-
-  test('py-tes', async () => {
-    const dir = folder('py-tes')
-    const program = `
-import sys, tes
-url, token, image, out = sys.argv[1:]
-client = tes.HTTPClient(url, user='bob', password=token)
-assert client.get_service_info().storage
-task_id = client.create_task(tes.Task(
-    inputs=[tes.Input(content='b\\na\\n', path='/data/in')],
-    outputs=[tes.Output(url=out, path='/data/out')],
-    executors=[tes.Executor(image=image, command=['sort', '/data/in'], stdout='/data/out')]))
-client.wait(task_id)
-client.cancel_task(task_id)
-assert task_id in [task.id for task in client.list_tasks('BASIC').tasks]
-task = client.get_task(task_id, 'FULL')
-print(task.state, task.logs[0].metadata['site'], task.logs[0].outputs[0].size_bytes)`
-    const { stdout } = await run(join(pyTes, 'bin/python'), ['-c', program, tes.url, bob.token, image, `${dir}/out`])
-    expect(stdout).toMatch(/^COMPLETE peer 4$/m)
-    expect(read(dir, 'out')).toBe('a\nb\n')
-  })
-
-  test('snakemake --tes', async () => {
-    const engine = await registry.push('open/engine', '1', await buildImage([engineMembers()]))
-    const Snakefile = `
-rule count:
-    input: "sorted/words"
-    output: "count"
-    shell: "head -n 1 {input} > {output}; echo $PEERBATCH_SITE >> {output}"
-rule sort:
-    input: "words"
-    output: "sorted/words"
-    shell: "sort {input} > {output}"
-`
-    const cwd = folder('snakemake', { Snakefile, words: 'b\na\n' })
-    // Debian's Python takes the one package of the conda environment.
-    const PYTHONPATH = lab.folder(`ln -s ${pyTes}/lib/python3.*/site-packages/tes .`)
-    const env = { ...process.env, PYTHONPATH, TES_TOKEN: bob.token, HOME: lab.dir }
-    const flags = ['--tes', tes.url, '--container-image', engine, '--jobs', '1']
-    await run('snakemake', flags, { cwd, env })
-    expect(read(cwd, 'count')).toBe('a\npeer\n')
   })
 })
 
