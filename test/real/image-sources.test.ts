@@ -87,6 +87,7 @@ test("a registry that asks for a login is given the user's own", async () => {
   logIn(btoa('ada:wrong'))
   await desk.refuses(reference, 'refuses the login')
   logIn(LOGIN.slice('Basic '.length))
+  await desk.refuses(reference, 'for its owner alone', { isAnonymous: true })
   expect(contentsOf((await desk.obtain(reference)).root)).toEqual({ a: 'private' })
 })
 

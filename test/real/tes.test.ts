@@ -85,7 +85,9 @@ client.cancel_task(task_id)
 assert task_id in [task.id for task in client.list_tasks('BASIC').tasks]
 task = client.get_task(task_id, 'FULL')
 print(task.state, task.logs[0].metadata['site'], task.logs[0].outputs[0].size_bytes)`
-    const { stdout } = await run('/usr/bin/python3', ['-c', program, tes.url, bob.token, image, `${dir}/out`], { env: { PYTHONPATH } })
+    const { stdout } = await run('/usr/bin/python3', ['-c', program, tes.url, bob.token, image, `${dir}/out`], {
+      env: { PYTHONPATH },
+    })
     expect(stdout).toMatch(/^COMPLETE peer 4$/m)
     expect(read(dir, 'out')).toBe('a\nb\n')
   })
@@ -366,4 +368,10 @@ test('tasks outlive the node, whether their inputs are being read or their outpu
 test('for all those tasks, the image was pulled once for the owner and once for the users', () => {
   const pull = new RegExp(`response completed.*method=GET.*/open/first/blobs/${digestOf(plain.packed[0])}`, 'g')
   expect(registry.said().match(pull)).toHaveLength(2)
+})
+
+test('a tag that was pushed anew gives the new image', async () => {
+  await registry.push('open/first', '1', await buildImage([busyboxMembers()], { env: ['FROM=newer'] }))
+  const task = await completed(ann, { executors: [sh('echo $FROM')] })
+  expect(task.logs[0].logs[0].stdout).toBe('newer\n')
 })
