@@ -52,7 +52,12 @@ function rowsOf(whole: string): string[][] {
   const options = { relax_column_count: true, relax_quotes: true, skip_records_with_error: true, to: MOST.rows + 1 }
   const readings = (declared ? [declared] : DELIMITERS).map((delimiter) =>
     orElse<string[][]>([], () =>
-      parse(whole.slice(declaration.length), { ...options, delimiter, skip_empty_lines: true }),
+      parse(whole.slice(declaration.length), {
+        ...options,
+        delimiter,
+        skip_empty_lines: true,
+        ltrim: delimiter !== '\t',
+      }),
     ),
   )
   const scores = readings.map((rows) => {
@@ -62,7 +67,7 @@ function rowsOf(whole: string): string[][] {
   const best = Math.max(...scores)
   // A delimiter that splits only a few rows is part of their text.
   const reading = readings[2 * best >= (readings[0]?.length ?? 0) ? scores.indexOf(best) : 0]
-  return reading?.filter((row) => row.some(Boolean)) ?? []
+  return reading?.map((row) => row.map((cell) => cell.trim())).filter((row) => row.some(Boolean)) ?? []
 }
 
 function usualWidth(rows: string[][]): number {
@@ -80,7 +85,7 @@ function tableOf(all: string[][]): Preview['table'] {
     all.findIndex((row) => !isTitle(row)),
   )
   const rows = all.slice(headerAt)
-  const width = Math.min(MOST.columns, Math.max(...rows.map((row) => row.length)))
+  const width = Math.min(MOST.columns, Math.max(...rows.map((row) => row.findLastIndex(Boolean) + 1)))
   const [header, ...body] = rows.map((row) => Array.from({ length: width }, (_, at) => row[at] ?? ''))
   const title = all.slice(0, headerAt).map((row) => row.filter(Boolean).join(' '))
   return header ? { title, header, rows: body } : null

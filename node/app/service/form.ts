@@ -66,7 +66,7 @@ export async function submitForm(
     draft = form.draft
     answer.remarks = form.remarks
     const { spec, addresses } = specOf(form, uploads, earlier)
-    if (earlier?.hasShellSettings) assertStaysInPlace(spec)
+    if (earlier?.withShellOf) assertStaysPrivate(spec, earlier.withShellOf)
     answer.secrets = secretNames(spec)
     if (spec.batchScript && spec.batch && !spec.workdir && !mayReachOutside(site, call.caller.user)) {
       delete spec.batch
@@ -87,8 +87,8 @@ export async function submitForm(
 }
 
 interface Kept extends Basis, KeptInputs {
-  /** It keeps the variables or functions of the shell that a script was submitted from. */
-  hasShellSettings: boolean
+  /** The earlier job, if this one keeps what it got of the shell that its script was submitted from. */
+  withShellOf?: JobSpec
 }
 
 function keptOf(site: FormComponents, user: string, { earlier }: Request): Kept | undefined {
@@ -99,7 +99,7 @@ function keptOf(site: FormComponents, user: string, { earlier }: Request): Kept 
   const kept = Object.fromEntries(Object.entries(settings).filter(([key]) => !earlier.withoutSettings.includes(key)))
   return {
     settings: kept,
-    hasShellSettings: Boolean(spec.batchScript && spec.workdir && (kept.env || kept.batchScript)),
+    withShellOf: spec.batchScript && (kept.env || (spec.workdir && kept.batchScript)) ? spec : undefined,
     hasPlainScript,
     inputs: spec.inputs.filter((input) => !without.has(topNameOf(input))),
     array: spec.array,
@@ -107,11 +107,11 @@ function keptOf(site: FormComponents, user: string, { earlier }: Request): Kept 
   }
 }
 
-/** A shell's variables may hold keys. They would go to other sites with a job that travels, and show with a command's. */
-function assertStaysInPlace({ workdir, batchScript }: JobSpec): void {
-  if (workdir && batchScript) return
+/** A shell's variables may hold keys. They would show as a command's, and leave home with a job that no longer stays. */
+function assertStaysPrivate({ workdir, batchScript }: JobSpec, earlier: JobSpec): void {
+  if (batchScript && (workdir || !earlier.workdir)) return
   throw new InputError(
-    "the earlier script got your shell's variables, which go only with a script that runs in a folder at this site: " +
+    `the earlier script got your shell's variables, which go only with a script${earlier.workdir ? ' that runs in a folder at this site' : ''}: ` +
       'untick Variables and Batch script among the settings that are kept',
   )
 }

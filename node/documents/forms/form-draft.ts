@@ -87,11 +87,30 @@ function fileOf(fields: FormFields, flags: JobFlags, basis: Basis, remarks: stri
   const args = wordsIn(fields, 'args')
   if (!args) throw refusalOf('args', 'no shell reads the arguments: put any with $, *, | or the like in single quotes')
   if (basis.hasPlainScript && args.length === 0 && !hasDirectives(text)) return plainFile(kind, { script: text })
-  return scriptFile(text, args, flags, remarks)
+  if (flags.chdir === undefined && !basis.settings?.batchScript) refuseMissingCommands(text)
+  return scriptFile(text, args, flags, basis, remarks)
 }
 
 export function hasDirectives(script: string): boolean {
   return /^#(SBATCH|\$|PBS|BSUB)[ \t]*-/m.test(script)
+}
+
+/**
+ * `module` and `conda` are functions of the user's shell, which only submit can ask. Without them a script would go on
+ * with other software than it names. One that first reads a profile may define them itself.
+ */
+function refuseMissingCommands(script: string): void {
+  for (const [at, line] of script.split('\n').entries()) {
+    if (/^[ \t]*(source|\.|eval)[ \t]/.test(line) || /^#!.*[ \t](-l|--login)\b/.test(line)) return
+    const [, module, conda] =
+      /^[ \t]*(?:(module[ \t]+(?:load|add)|ml)|((?:conda|mamba)[ \t]+activate))[ \t]+[\w$"'/]/.exec(line) ?? []
+    if (!module && !conda) continue
+    const fix = module ? 'move its modules to the field Modules, or send' : 'send'
+    throw refusalOf(
+      'script',
+      `line ${at + 1}: \`${module ?? conda}\` needs your shell: ${fix} the script with \`peerbatch submit\``,
+    )
+  }
 }
 
 function plainFile(field: FormField, fields: Pick<JobSpec, 'command' | 'script'>): SubmittedFile {
@@ -99,12 +118,16 @@ function plainFile(field: FormField, fields: Pick<JobSpec, 'command' | 'script'>
 }
 
 /** It has no folder of its own at home, so it travels unless the form names one. */
-function scriptFile(text: string, args: string[], flags: JobFlags, remarks: string[]): SubmittedFile {
+function scriptFile(text: string, args: string[], flags: JobFlags, basis: Basis, remarks: string[]): SubmittedFile {
   const request = readScript('script', text, {})
   const env: Record<string, string> = {}
+  const given = [
+    ...(flags.secret ?? []),
+    ...Object.keys({ ...basis.settings?.env, ...Object.fromEntries(flags.env ?? []) }),
+  ]
   for (const [name, value] of request.env) {
     if (value !== undefined) env[name] = value
-    else if (!flags.secret?.includes(name) && !flags.env?.some(([given]) => given === name))
+    else if (!given.includes(name))
       request.warn(`no shell gives ${name} a value: add it to the variables`, request.lines.get('env'))
   }
   const setting = { travels: flags.chdir === undefined, env, functions: {} }

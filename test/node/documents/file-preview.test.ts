@@ -18,6 +18,7 @@ test.each([
   ['tabs in UTF-16', Buffer.from('\uFEFFgröße\tloss\r\na\t0,5\r\nb\t1,5\r\n', 'utf16le')],
   ['Windows-1252', Buffer.from('größe;loss\ra;0,5\rb;1,5\r', 'latin1')],
   ['a declared delimiter', 'sep=|\ngröße|loss\na|0,5\nb|1,5\n'],
+  ['spaces and a last empty column', 'größe, loss,\na, "0,5",\n  \nb, "1,5",\n'],
   ['a title', 'Results, 2027\n\ngröße;loss\na;0,5\nb;1,5\n'],
   ['a padded title', 'Results;\n;\ngröße;loss\na;0,5\nb;1,5\n'],
   ['a comment', '# made by fit, version 2, today\ngröße,loss\na,"0,5"\nb,"1,5"\n'],

@@ -129,6 +129,7 @@ describe('a form', () => {
     [{ command: 'echo {rat}', sweep: 'rate=1' }, 'command > {rat} is no placeholder'],
     [{ command: 'echo {a} > out', sweep: 'a=1,$(id)' }, 'command > a shell runs this line'],
     [{ command: 'true', workdir: '~/work' }, 'workdir > expected an absolute path'],
+    [{ script: '#!/bin/sh\nmodule load gcc\nmake' }, 'script > line 2: `module load` needs your shell'],
     [{ jobFile: 'command: [a]\nretires: 1' }, 'jobFile > line 2: retires: unknown field'],
   ])('%j is refused beside its field', (fields, problem) => {
     expect(problemsOf(() => submitted(fields))).toEqual([expect.stringContaining(problem)])
@@ -151,7 +152,7 @@ describe('a form', () => {
     vi.stubEnv('NODE_KEY', 'private')
     vi.stubEnv('HOME', '/private')
     vi.stubEnv('SBATCH_ACCOUNT', 'private')
-    for (const directive of ['#SBATCH --export=ALL,NODE_KEY', '#$ -V -v NODE_KEY']) {
+    for (const directive of ['#SBATCH --export=ALL,NODE_KEY -o ~/log', '#$ -V -v NODE_KEY']) {
       for (const workdir of ['', '/work']) {
         const form = draftOf({ script: `#!/bin/sh\n${directive}\ntrue`, workdir })
         expect(JSON.stringify([specOf(form, []), form.remarks])).not.toContain('private')
