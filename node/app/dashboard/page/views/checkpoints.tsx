@@ -7,6 +7,7 @@ import { linkToTask } from '../address.ts'
 import { nowIso, whole } from '../format.ts'
 import { type OfJob, useLive } from '../polling.ts'
 import { Time } from '../widgets/events.tsx'
+import { Name } from '../widgets/name.tsx'
 import { Panel } from '../widgets/panel.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
 
@@ -19,9 +20,17 @@ export function Checkpoints({ job: { jobId }, everyMs }: OfJob): JSX.Element | n
   const tasks = useLive('job.checkpoints', { jobId }, 2 * everyMs).data?.tasks
   if (!tasks?.length) return null
   const columns: Column<Row>[] = [
-    { title: 'Task', kind: 'name', cell: (task) => <a href={linkToTask(jobId, task)}>Task {taskName(task)}</a> },
+    {
+      title: 'Task',
+      kind: 'name',
+      cell: (task) => (
+        <a href={linkToTask(jobId, task)}>
+          Task <Name text={taskName(task)} />
+        </a>
+      ),
+    },
     { title: 'Saved', cell: savedOf },
-    { title: 'At', isOptional: true, cell: ({ checkpoint }) => checkpoint?.site },
+    { title: 'Site', isOptional: true, cell: ({ checkpoint }) => checkpoint?.site },
     {
       title: 'Size',
       kind: 'number',

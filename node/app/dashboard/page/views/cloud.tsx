@@ -90,7 +90,7 @@ export function Cloud({ user }: { user: string }): JSX.Element {
       <div class="figures">
         <Figure label="Spent by the site this month" value={money(spentUsd)} unit={`of ${money(monthlyBudgetUsd)}`}>
           <Bar total={Math.max(monthlyBudgetUsd, spentUsd + committedUsd)} parts={parts} />
-          <p>Of its monthly budget. Nothing is launched that could pass it</p>
+          <p>What is spent and committed stays within this monthly budget</p>
         </Figure>
         <Figure label="Committed" value={money(committedUsd)}>
           <p>Set aside for the time that running instances may still use. What they do not use is freed</p>

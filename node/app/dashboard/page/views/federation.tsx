@@ -5,6 +5,7 @@ import { formatBandwidth, formatSize } from '../../../../../protocols/units.ts'
 import { many, whole } from '../format.ts'
 import { useLive } from '../polling.ts'
 import { Time } from '../widgets/events.tsx'
+import { Name } from '../widgets/name.tsx'
 import { Awaited, Empty, Figure, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
@@ -21,10 +22,14 @@ const COLUMNS: Column<Row>[] = [
   { title: 'Round trip', kind: 'number', isOptional: true, cell: ({ peer }) => roundTripOf(peer?.roundTripMs) },
   { title: 'Speed to it', kind: 'number', isOptional: true, cell: ({ peer }) => speedOf(peer?.bytesPerSecondTo) },
   { title: 'Speed from it', kind: 'number', isOptional: true, cell: ({ peer }) => speedOf(peer?.bytesPerSecondFrom) },
+  { title: 'Addresses', kind: 'text', isOptional: true, cell: ({ peer }) => peer && addressesOf(peer) },
+]
+
+const MEMBER_COLUMNS: Column<Row>[] = [
+  { title: 'Site', kind: 'name', cell: ({ name }) => name },
   { title: 'Role', cell: ({ admin }) => (admin ? 'admin' : 'member') },
   { title: 'Admitted by', isOptional: true, cell: ({ admittedBy }) => admittedBy },
   { title: 'Expires', isOptional: true, cell: ({ expiresAt }) => expiresAt && <Time at={expiresAt} /> },
-  { title: 'Addresses', kind: 'text', isOptional: true, cell: ({ peer }) => peer && addressesOf(peer) },
 ]
 
 export function Federation({ site }: { site: Result<'site.status'> }): JSX.Element {
@@ -75,6 +80,9 @@ export function Federation({ site }: { site: Result<'site.status'> }): JSX.Eleme
       >
         <Table rows={rows} columns={COLUMNS} keyOf={(row) => row.id} />
       </Panel>
+      <Panel title="Membership">
+        <Table rows={rows} columns={MEMBER_COLUMNS} keyOf={(row) => row.id} />
+      </Panel>
     </>
   )
 }
@@ -100,5 +108,11 @@ function speedOf(bytesPerSecond: number | null | undefined): string | null {
 
 function addressesOf({ addresses }: Peer): JSX.Element {
   const direct = addresses.filter((address) => !address.includes('/p2p-circuit'))
-  return direct.length > 0 ? <span class="id">{direct.join(' ')}</span> : <span class="quiet">it only dials out</span>
+  return direct.length > 0 ? (
+    <span class="id">
+      <Name text={direct.join(' ')} />
+    </span>
+  ) : (
+    <span class="quiet">it only dials out</span>
+  )
 }

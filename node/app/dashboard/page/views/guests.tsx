@@ -6,6 +6,7 @@ import { printable } from '../../../wording/text.ts'
 import { whole } from '../format.ts'
 import { useLive } from '../polling.ts'
 import { Time } from '../widgets/events.tsx'
+import { Name } from '../widgets/name.tsx'
 import { Awaited, Empty, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
@@ -24,7 +25,7 @@ const GUEST_COLUMNS: Column<GuestJob>[] = [
     kind: 'title',
     cell: (job) => (
       <>
-        <bdi title={partyName(job)}>{partyName(job)}</bdi>
+        <Name text={partyName(job)} />
         <small class="id" title={job.program}>
           {job.jobId} · {printable(job.program)}
         </small>
@@ -49,7 +50,7 @@ const GUEST_COLUMNS: Column<GuestJob>[] = [
 ]
 
 const SHUT_OUT_COLUMNS: Column<ShutOut>[] = [
-  { title: 'Guest', kind: 'name', cell: (party) => <bdi>{partyName(party)}</bdi> },
+  { title: 'Guest', kind: 'name', cell: partyName },
   {
     title: 'Refused',
     kind: 'text',

@@ -2,7 +2,6 @@
 import type { JSX } from 'preact'
 import { useMemo } from 'preact/hooks'
 import type { UsageRow } from '../../../../../protocols/rpc/usage.ts'
-import { printable } from '../../../wording/text.ts'
 import type { Query } from '../address.ts'
 import { hours, whole } from '../format.ts'
 import { useLive } from '../polling.ts'
@@ -76,7 +75,7 @@ function Hours({ rows }: { rows: UsageRow[] }): JSX.Element {
   if (total === undefined) return <Empty>No task has ended in this period.</Empty>
   const columns: Column<UsageRow>[] = [
     { title: 'Where', kind: 'name', cell: placeOf },
-    { title: 'User', cell: ({ user }) => <bdi>{printable(user)}</bdi> },
+    { title: 'User', cell: ({ user }) => user },
     {
       title: 'CPU hours',
       kind: 'bar',

@@ -6,6 +6,7 @@ import { firstFew } from '../../../wording/text.ts'
 import { linkHere } from '../address.ts'
 import { many } from '../format.ts'
 import { type OfJob, useLive } from '../polling.ts'
+import { Name } from '../widgets/name.tsx'
 import { Awaited, Panel, Prose } from '../widgets/panel.tsx'
 import { Badge, Progress } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
@@ -48,7 +49,7 @@ function StepLink({ name }: { name: string }): JSX.Element {
   const showTasks = (): void => document.getElementById('tasks')?.scrollIntoView()
   return (
     <a href={linkHere({ step: name, state: undefined, pages: undefined })} onClick={showTasks}>
-      {name}
+      <Name text={name} />
     </a>
   )
 }

@@ -7,6 +7,7 @@ import { runTimeOf } from '../../../wording/status.ts'
 import { many } from '../format.ts'
 import { EVERY_MS, useLive } from '../polling.ts'
 import { Time } from '../widgets/events.tsx'
+import { Name } from '../widgets/name.tsx'
 import { Figure } from '../widgets/panel.tsx'
 import { Bar } from '../widgets/states.tsx'
 
@@ -26,7 +27,11 @@ export function TaskFigures({
   return (
     <>
       <div class="figures">
-        <Figure label="Site" value={site ?? none} unit={moves > 0 ? `after ${many(moves, 'move')}` : undefined} />
+        <Figure
+          label="Site"
+          value={site ? <Name text={site} /> : none}
+          unit={moves > 0 ? `after ${many(moves, 'move')}` : undefined}
+        />
         <Figure label={expectedStartAt ? 'Expected start' : 'Started'} value={start ? <Time at={start} /> : none} />
         <Figure
           label="Time"
@@ -53,7 +58,7 @@ function Usage({ jobId, task }: { jobId: string; task: TaskStatus }): JSX.Elemen
   return (
     <>
       {cpuSeconds !== null && (
-        <Figure label="CPU time" value={formatDuration(cpuSeconds)}>
+        <Figure label="CPU time" value={cpuSeconds < 0.1 ? '< 0.1s' : formatDuration(cpuSeconds)}>
           {requested && busyCpus !== undefined && (
             <>
               <Share used={busyCpus} requested={requested.cpus} />

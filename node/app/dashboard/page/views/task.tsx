@@ -4,11 +4,11 @@ import type { LogName } from '../../../../../protocols/files.ts'
 import type { Result } from '../../../../../protocols/rpc.ts'
 import { formatDuration, formatSize } from '../../../../../protocols/units.ts'
 import { describeTaskState, taskName } from '../../../wording/status.ts'
-import { printable } from '../../../wording/text.ts'
 import { linkHere, linkTo, type Query } from '../address.ts'
 import { EVERY_MS, useLive } from '../polling.ts'
 import { Choices } from '../widgets/choices.tsx'
 import { Events, Time } from '../widgets/events.tsx'
+import { Name } from '../widgets/name.tsx'
 import { Awaited, Notice, Panel, Prose } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
@@ -49,7 +49,7 @@ export function Task({ jobId, index, query }: { jobId: string; index: number; qu
     <p class="quiet">
       <a href={linkTo(['jobs'])}>Jobs</a> /{' '}
       <a href={linkTo(['jobs', jobId])}>
-        <bdi>{printable(job?.name ?? jobId)}</bdi>
+        <Name text={job?.name ?? jobId} />
       </a>
       {parameters && ` · ${parameters}`}
     </p>
@@ -88,7 +88,7 @@ export function Task({ jobId, index, query }: { jobId: string; index: number; qu
       <header class="heading">
         <div>
           <h1>
-            Task {taskName(task)} <Badge state={task.state} label={describeTaskState(task)} />
+            Task <Name text={taskName(task)} /> <Badge state={task.state} label={describeTaskState(task)} />
           </h1>
           {trail}
         </div>

@@ -5,7 +5,7 @@ import { useMemo } from 'preact/hooks'
 import type { JobStatus, Result } from '../../../../../protocols/rpc.ts'
 import { describeDuration, STATES_DONE_FIRST, taskName } from '../../../wording/status.ts'
 import { linkToTask } from '../address.ts'
-import { many, nowIso, shortTime, whole } from '../format.ts'
+import { many, nowIso, shortened, shortTime, whole } from '../format.ts'
 import { intoLanes, type Span } from '../lanes.ts'
 import { type OfJob, useLive } from '../polling.ts'
 import { Awaited, Empty, Panel } from '../widgets/panel.tsx'
@@ -74,6 +74,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
     return top + height / 2
   }
   const widthOf = ({ fromMs, toMs }: Span): number => Math.max(LEAST_WIDTH, scale(toMs) - scale(fromMs))
+  const isNarrow = innerWidth < 700
   const dueMs = Date.parse(job.deadlineAt ?? '')
   const summary = `${many(runs.length, 'attempt')} at ${many(bands.length, 'site')}, and ${many(moves.length, 'move')}`
 
@@ -83,7 +84,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
         <marker id="arrow" viewBox="0 0 6 6" refX="5" refY="3" markerWidth="5" markerHeight="5" orient="auto">
           <path d="M0 0 6 3 0 6z" />
         </marker>
-        {ticksOf(scale.ticks(innerWidth < 700 ? 3 : 8), scale).map(({ time, label }) => (
+        {ticksOf(scale.ticks(isNarrow ? 3 : 8), scale).map(({ time, label }) => (
           <g key={label} class="tick">
             <line x1={x(time)} x2={x(time)} y1={0} y2={bottom} />
             <text x={x(time)} y={bottom + SIZE.axis - 5}>
@@ -94,7 +95,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
         {bands.map(({ site, lanes, top, height }) => (
           <g key={site}>
             <text class="site" y={top - 6}>
-              {site}
+              {shortened(site, isNarrow ? 40 : 80)}
             </text>
             <rect class="band" y={top} width="100%" height={height} />
             {lanes.flatMap((lane, at) =>

@@ -1,4 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact'
+import { Name } from './name.tsx'
 
 export interface Column<Row> {
   title: string
@@ -38,7 +39,7 @@ export function Table<Row>({ rows, columns, keyOf }: Props<Row>): JSX.Element {
             <tr key={keyOf(row)}>
               {shown.map(({ title, kind, cell }, position) => (
                 <td key={position} class={kind} data-title={title}>
-                  {cell(row)}
+                  {wrapping(cell(row))}
                 </td>
               ))}
             </tr>
@@ -47,4 +48,9 @@ export function Table<Row>({ rows, columns, keyOf }: Props<Row>): JSX.Element {
       </table>
     </div>
   )
+}
+
+/** Plain text may hold a long name, which must not push other columns out of sight. */
+function wrapping(content: ComponentChildren): ComponentChildren {
+  return typeof content === 'string' && content !== '' ? <Name text={content} /> : content
 }
