@@ -9,6 +9,7 @@ import { type Job, stepOf } from '../state/job.ts'
 import type { Share } from '../state/share.ts'
 import { failUnstartable } from './cannot-start.ts'
 import { isStoppedAt } from './failing-hosts.ts'
+import { fitsNoHost } from './objectives.ts'
 
 const REASONS_NAMED = 8
 
@@ -72,6 +73,10 @@ function absentSites(home: Home, job: Job): string[] {
 }
 
 export function explainWait(home: Home, job: Job): void {
+  if (job.progress.expectedEndMs !== undefined && job.instances.plannedEndMs === undefined && fitsNoHost(job)) {
+    job.progress.expectedEndMs = undefined
+    home.changed.add(job)
+  }
   if (job.inFlight > 0) return
   const { offering } = job.search
   const declines = [...job.search.declines].map(([site, { detail }]) => ({ site, detail }))

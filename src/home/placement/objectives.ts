@@ -67,8 +67,7 @@ export function renewObjectives(home: Home, job: Job): void {
   const isFixed = objectives === 'none' || (objectives === 'static' && bag.objectives.atMs > -Infinity)
   const lanes = unfinished > 0 ? lanesOf(home, job, bag.paces) : new Map<Share, Lane>()
   const planned = lanes.size > 0 ? split([...lanes.values()], unfinished) : undefined
-  // The hosts' paces say nothing about tasks that none of them will take, as after a retry that asks for more.
-  const endMs = job.instances.plannedEndMs ?? (planned && !progress.obstacle ? nowMs + planned.finishMs : undefined)
+  const endMs = job.instances.plannedEndMs ?? (planned && !fitsNoHost(job) ? nowMs + planned.finishMs : undefined)
   progress.expectedEndMs = endMs && Math.max(endMs, throttledEndMs(job, nowMs))
   home.changed.add(job)
   if (!isFixed && unfinished > 0) for (const share of job.shares.values()) share.tally.objective = undefined
@@ -88,6 +87,12 @@ export function renewObjectives(home: Home, job: Job): void {
       renewObjectives(home, job),
     )
   }
+}
+
+/** As after a retry that asks for more than they have. The hosts' paces then say nothing about the job's end. */
+export function fitsNoHost({ progress, shares, search }: Job): boolean {
+  const isTooSmall = ({ host }: Share): boolean => search.declines.get(host.name)?.reason === 'cannot-fit'
+  return progress.counts.pending > 0 && search.declines.size > 0 && [...shares.values()].every(isTooSmall)
 }
 
 /** When the job would end if nothing but its `maxParallel` held it back. */

@@ -6,16 +6,20 @@ import type { ActiveTransfer, ActiveTransfers } from '../../../files/active-tran
 import type { Overlay } from '../../../net/overlay/overlay.ts'
 import { isGrantedJob } from '../../../site/grants/granted-job.ts'
 import type { Storage } from '../../../site/storage.ts'
+import { assertOwns } from '../../service/access.ts'
+import type { JobSource } from '../../service/lookup.ts'
 import type { Handlers } from '../json-rpc.ts'
 import { perSecond } from './members.ts'
 
-export interface TransferComponents {
+export interface TransferComponents extends JobSource {
   transfers: Pick<ActiveTransfers, 'recent'>
   overlay: Pick<Overlay, 'peers'>
   storage: Pick<Storage, 'jobs' | 'software'>
 }
 
-export function transferHandlers({ transfers, overlay, storage }: TransferComponents) {
+export function transferHandlers(site: TransferComponents) {
+  const { transfers, overlay, storage } = site
+
   function kindOf({ direction, job, sha256 }: ActiveTransfer, isOwn: boolean): Transfer['kind'] {
     if (storage.software.isPack(sha256)) return 'software'
     const goesHome = direction === (isOwn ? 'in' : 'out')
@@ -24,6 +28,7 @@ export function transferHandlers({ transfers, overlay, storage }: TransferCompon
 
   return {
     'transfer.list': ({ jobId }, { caller }) => {
+      if (jobId) assertOwns(site, caller.user, jobId)
       const peers = new Map(overlay.peers().map((peer) => [peer.id, peer]))
       const rows = new Map<string, Transfer>()
       for (const transfer of transfers.recent()) {

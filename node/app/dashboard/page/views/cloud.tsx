@@ -22,7 +22,7 @@ const COLUMNS: Column<Instance>[] = [
     title: 'State',
     cell: ({ state, failure }) =>
       failure ? (
-        <Badge state="failed" label={`${state}, launch failed`} />
+        <Badge state="failed" label={state === 'terminated' ? 'failed' : state} />
       ) : (
         <Badge state={LOOKS[state] ?? 'cancelled'} label={state} />
       ),

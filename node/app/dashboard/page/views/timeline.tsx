@@ -84,7 +84,7 @@ function Chart({ job, runs, moves }: Data & { job: JobStatus }): JSX.Element {
         <marker id="arrow" viewBox="0 0 6 6" refX="5" refY="3" markerWidth="5" markerHeight="5" orient="auto">
           <path d="M0 0 6 3 0 6z" />
         </marker>
-        {ticksOf(scale.ticks(isNarrow ? 3 : 8), scale).map(({ time, label }) => (
+        {ticksOf(scale.ticks(isNarrow ? 2 : 8), scale, isNarrow).map(({ time, label }) => (
           <g key={label} class="tick">
             <line x1={x(time)} x2={x(time)} y1={0} y2={bottom} />
             <text x={x(time)} y={bottom + SIZE.axis - 5}>
@@ -149,7 +149,7 @@ function bandsOf(runs: Run[], moves: Data['moves']): Band[] {
 }
 
 /** Labels are as exact as the ticks are close. Those that would stick out of the chart are left out. */
-function ticksOf(times: Date[], percentOf: (time: Date) => number): { time: Date; label: string }[] {
+function ticksOf(times: Date[], percentOf: (time: Date) => number, isNarrow: boolean): { time: Date; label: string }[] {
   const apartMs = Number(times[1]) - Number(times[0]) || DAY_MS
   const needs = (unitMs: number): boolean =>
     times.some((time) => (+time - 60_000 * time.getTimezoneOffset()) % unitMs > 0)
@@ -161,9 +161,11 @@ function ticksOf(times: Date[], percentOf: (time: Date) => number): { time: Date
     second: needs(60_000) ? '2-digit' : undefined,
     fractionalSecondDigits: needs(100) ? 3 : needs(1_000) ? 1 : undefined,
   })
-  return times
-    .filter((time) => percentOf(time) > 4 && percentOf(time) < 96)
-    .map((time) => ({ time, label: format.format(time) }))
+  const margin = isNarrow ? 10 : 4
+  const inside = times.filter((time) => percentOf(time) > margin && percentOf(time) < 100 - margin)
+  // The scale gives about as many ticks as it is asked for, and at times twice that.
+  const step = Math.ceil(inside.length / (isNarrow ? 3 : 12))
+  return inside.filter((_, at) => at % step === 0).map((time) => ({ time, label: format.format(time) }))
 }
 
 function describeRun(run: Run): string {
