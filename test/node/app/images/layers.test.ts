@@ -63,7 +63,7 @@ test('a link in a parent path is resolved inside the image, and nothing outside 
   const outside = join(desk.dir, 'outside')
   mkdirSync(outside)
   writeFileSync(join(outside, 'mine'), 'mine', { mode: 0o600 })
-  const lower = [link('absolute', outside), link('up', '../../..'), link('lib', 'usr/lib'), file('usr/lib/old')]
+  const lower = [link('absolute', outside), link('up', '../../../..'), link('lib', 'usr/lib'), file('usr/lib/old')]
   const upper = [
     file('absolute/new', 'a'),
     file('absolute/.wh.mine'),
@@ -132,7 +132,7 @@ test('a layer may be empty, or lack the padding after its last file, but not a p
 test.each([
   ['a path that escapes', [file('a/../../b')], 'layer 2 names the path a/../../b, which escapes'],
   ['a whiteout that escapes', [file('../.wh.b')], 'escapes'],
-  ['a hard link that escapes', [hardLink('a', '../b')], 'escapes'],
+  ['a hard link that escapes', [hardLink('a', '../../b')], 'escapes'],
   ["a hard link to this machine's file", [hardLink('a', process.execPath)], 'no file in the image'],
   ['a circle of links', [link('a', 'b'), link('b', 'a'), file('a/c')], 'circle of links'],
   ['a file under a file', [file('a'), file('a/b')], '/a/b lies under a file'],
