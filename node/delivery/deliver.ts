@@ -160,7 +160,7 @@ function noticeOf(steps: Step[], withheld: string[]): string | undefined {
       `moved ${named(moved.map(({ path }) => path))} to ${named(moved.map(({ folder }) => folder))}, to make way for outputs`,
     merged.length > 0 && `appended to ${named(merged)}, which had grown since the job was submitted`,
     withheld.length > 0 &&
-      `did not write ${named(withheld)}, as no host may change .git or a home folder's hidden files: \`peerbatch fetch\` gets them`,
+      `did not write ${named(withheld)}, as no host may change .git, software, a site's folder or a home folder's hidden files: \`peerbatch fetch\` gets them`,
   ]
   return notices.filter(Boolean).join('; ') || undefined
 }

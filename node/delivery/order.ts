@@ -13,6 +13,8 @@ export interface DeliveryOrder {
   mounts?: Record<string, string>
   /** The home folders of the user and of the task. */
   homes: string[]
+  /** The folders of the job's software, which its tasks could only read. */
+  software: string[]
   outputs: TreeEntry[]
   /** Those of the task's inputs that have the path of an output. */
   originals: TreeEntry[]
@@ -29,10 +31,11 @@ export interface Parcel {
 
 /** `home` is the folder of the account that delivers. */
 export function placesOf(
-  { deliver = [], mounts, env }: JobSpec,
+  { deliver = [], mounts, env, software = [] }: JobSpec,
   home: string,
-): Pick<DeliveryOrder, 'targets' | 'mounts' | 'homes'> {
-  return { targets: deliver, mounts, homes: [home, env.HOME ?? []].flat() }
+): Pick<DeliveryOrder, 'targets' | 'mounts' | 'homes' | 'software'> {
+  const readOnly = software.filter(({ partial }) => !partial).map(({ path }) => path)
+  return { targets: deliver, mounts, homes: [home, env.HOME ?? []].flat(), software: readOnly }
 }
 
 export function originalsOf(outputs: TreeEntry[], ...inputs: TreeEntry[][]): TreeEntry[] {

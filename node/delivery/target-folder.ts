@@ -1,11 +1,14 @@
 /** A folder that outputs are delivered to. Its owner's links in it are followed only as far as they stay inside. */
 
-import { lstatSync, mkdirSync, mkdtempSync, realpathSync, renameSync, statSync } from 'node:fs'
+import { existsSync, lstatSync, mkdirSync, mkdtempSync, realpathSync, renameSync, statSync } from 'node:fs'
 import { basename, dirname, join, relative } from 'node:path'
 import { isWithin } from '../../protocols/mount-rules.ts'
 import { foldersAbove } from '../../protocols/tree.ts'
+import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { orElse } from '../base/errors.ts'
+import { siteFolder } from '../base/site-folder.ts'
 import type { Journal } from './journal.ts'
+import type { DeliveryOrder } from './order.ts'
 
 const HIDDEN_FOLDER = '.replaced-'
 
@@ -16,14 +19,18 @@ export class TargetFolder {
   readonly made = new Set<string>()
   readonly #hiddenFolder: string
   readonly #homes: string[]
+  readonly #software: string[]
+  readonly #protections = new Map<string, boolean>()
   readonly #journal: Journal
   readonly #realPaths = new Map<string, string | undefined>()
 
-  constructor(path: string, { jobId, homes }: { jobId: string; homes: string[] }, journal: Journal) {
+  constructor(path: string, { jobId, homes, software }: DeliveryOrder, journal: Journal) {
     if (mkdirSync(path, { recursive: true })) this.made.add(realpathSync(path))
     this.root = realpathSync(path)
     this.#hiddenFolder = join(this.root, `${HIDDEN_FOLDER}${new Date().toISOString().slice(0, 10)}-${jobId}`)
-    this.#homes = homes.map((home) => orElse(home, () => realpathSync(home)))
+    const real = (folder: string): string => orElse(folder, () => realpathSync(folder))
+    this.#homes = homes.map(real)
+    this.#software = software.map(real)
     this.#journal = journal
     this.#realPaths.set('.', this.root)
   }
@@ -66,18 +73,18 @@ export class TargetFolder {
     return place
   }
 
-  /** A host makes the outputs, and must not get to run code at home through a login's settings or a repository's hooks. */
   #isWithheld(place: string): boolean {
-    return [...foldersAbove(place), place]
-      .filter((path) => path.length > this.root.length)
-      .some((path) => {
-        const name = basename(path).toLowerCase()
-        return (
-          name === '.git' ||
-          name.startsWith(HIDDEN_FOLDER) ||
-          (name.startsWith('.') && this.#homes.includes(dirname(path)))
-        )
-      })
+    return [...foldersAbove(place), place].some(
+      (path) => path.length > this.root.length && getOrAdd(this.#protections, path, () => this.#isProtected(path)),
+    )
+  }
+
+  /** A host makes the outputs, and must not get to run code at home through what no task has reason to write. */
+  #isProtected(path: string): boolean {
+    const name = basename(path).toLowerCase()
+    const isSetting = name.startsWith('.') && this.#homes.includes(dirname(path))
+    const isSite = existsSync(siteFolder(path).key)
+    return name === '.git' || name.startsWith(HIDDEN_FOLDER) || isSetting || isSite || this.#software.includes(path)
   }
 
   /** One job's tasks may each move a file of the same name. */

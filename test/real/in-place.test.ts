@@ -169,15 +169,22 @@ include: "rules/align.smk"`,
 
   test("brings back a failed rule's log, and does not send a rule that would not run as at home", async () => {
     const { dir, read } = folderWith({
+      '.hidden': '',
       Snakefile: `
 rule all:
-    input: "fails", "system"
+    input: "fails", "system", "differs"
 
 rule fails:
     output: "fails"
     log: "fails.log"
     resources: peerbatch_site="north"
     shell: "touch {output}; echo why > {log}; false"
+
+rule differs:
+    input: "Snakefile" if os.path.exists(".hidden") else []
+    output: "differs"
+    resources: peerbatch_site="south"
+    shell: "touch {output}"
 
 rule system:
     input: "/etc/passwd"
@@ -187,6 +194,7 @@ rule system:
     })
     const { code, log } = await snakemake(dir, '--keep-going')
     expect([code, read('fails.log'), existsSync(join(dir, 'fails'))], log).toEqual([1, 'why\n', false])
+    expect([log.includes('Error in rule differs'), existsSync(join(dir, 'differs'))], log).toEqual([true, false])
     expect(log).toContain('system cannot be sent to south, as /etc/passwd cannot be shown at another site')
   })
 })

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
+import { OWN_CAPABILITIES } from '../../protocols/capabilities.ts'
 import { EMPTY_SHA256 } from '../../protocols/tree.ts'
-import { at, federation, MINUTE, SECOND } from '../support/federation.ts'
+import { at, federation, MINUTE, SECOND, sitesOf } from '../support/federation.ts'
 
 const DELIVERS = { deliver: [{ to: '/home/ann' }], ...at('site-2') }
 const FOLDER = { foldersAndLinks: [{ path: 'out/', sha256: EMPTY_SHA256, sizeBytes: 0 }] }
@@ -63,4 +64,12 @@ test('a job that is cancelled during a delivery stays cancelled', () => {
   runFor(MINUTE)
   answer()
   expect([job.state(), job.tasks()[0].delivery]).toEqual(['cancelled', undefined])
+})
+
+test('a job with mounts goes only to a site that knows them and can mount', () => {
+  const earlier = { cpus: 4, capabilities: OWN_CAPABILITIES.filter((name) => name !== 'mounts') }
+  const { submit, runFor } = federation([{ cpus: 4, cannotMount: true }, earlier, 1])
+  const job = submit(MINUTE, { array: '1-3', mounts: { '/home/ann': '.' } })
+  runFor(10 * MINUTE)
+  expect(sitesOf(job)).toEqual(['site-3', 'site-3', 'site-3'])
 })

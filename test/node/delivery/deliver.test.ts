@@ -44,6 +44,7 @@ function home(files = {}) {
         targets: [{ from: '.', to: at(), ...target }],
         mounts: { [at()]: '.' },
         homes: [],
+        software: [],
         outputs: treeOf(outputs),
         originals: treeOf(inputs),
         ...order,
@@ -138,15 +139,17 @@ test('a link is followed inside the target, and never out of it', async () => {
   ])
 })
 
-test("a repository and a home folder's hidden files are not written, not even through a link of an earlier task", async () => {
-  const { at, send, all } = home({ '.ssh/config': 'mine' })
+test('a host can write no repository, software, site or hidden file of a home folder, not even through a link', async () => {
+  const { at, send, all } = home({ '.ssh/config': 'mine', 'lab/site.key': 'key' })
   await send({ keys: '-> .ssh' })
   const outputs = { '.bashrc': 'x', 'keys/authorized_keys': 'x', 'code/.git/hooks/pre-commit': 'x', 'code/.done': 'x' }
-  expect(await send(outputs, { homes: [at()] })).toEqual({
+  expect(
+    await send({ ...outputs, 'lab/site.yaml': 'x', 'env/bin/python': 'x' }, { homes: [at()], software: [at('env')] }),
+  ).toEqual({
     isPartial: true,
     notice: expect.stringContaining('did not write'),
   })
-  expect(all()).toEqual({ '.ssh/config': 'mine', 'code/.done': 'x' })
+  expect(all()).toEqual({ '.ssh/config': 'mine', 'lab/site.key': 'key', 'code/.done': 'x' })
 })
 
 test('an output goes by the innermost target, and a link between targets still leads to its file', async () => {
