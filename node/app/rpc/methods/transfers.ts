@@ -6,12 +6,11 @@ import type { ActiveTransfer, ActiveTransfers } from '../../../files/active-tran
 import type { Overlay } from '../../../net/overlay/overlay.ts'
 import { isGrantedJob } from '../../../site/grants/granted-job.ts'
 import type { Storage } from '../../../site/storage.ts'
-import { assertOwns } from '../../service/access.ts'
-import type { JobSource } from '../../service/lookup.ts'
+import { type AccessComponents, assertOwns } from '../../service/access.ts'
 import type { Handlers } from '../json-rpc.ts'
 import { perSecond } from './members.ts'
 
-export interface TransferComponents extends JobSource {
+export type TransferComponents = AccessComponents & {
   transfers: Pick<ActiveTransfers, 'recent'>
   overlay: Pick<Overlay, 'peers'>
   storage: Pick<Storage, 'jobs' | 'software'>
