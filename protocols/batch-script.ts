@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import { LIMITS } from './limits.ts'
 import { PlainText } from './notation.ts'
+import { StandIns } from './stand-ins.ts'
 
 const Text = PlainText.max(LIMITS.argumentLength)
 const Path = PlainText.min(1).max(LIMITS.pathLength)
@@ -36,6 +37,8 @@ export const BatchScript = z.object({
   allocation: z.record(Name, Text).optional(),
   /** The bodies of exported Bash functions, such as `module`. */
   functions: z.record(Name, Text).optional(),
+  /** Only of a script that travels with its folder. */
+  standIns: StandIns.optional(),
 })
 export type BatchScript = z.infer<typeof BatchScript>
 

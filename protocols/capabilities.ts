@@ -20,6 +20,7 @@ export const CAPABILITIES = {
   'task-numbers': 'give the tasks of a Slurm array their ids',
   'pbs-and-lsf': 'run #PBS and #BSUB scripts',
   secrets: 'keep secrets',
+  'stand-ins': 'give a batch script module, conda and srun',
   mounts: "show a task's files at absolute paths",
 } as const
 

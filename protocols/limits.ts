@@ -21,6 +21,12 @@ export const LIMITS = {
   /** In `software`, with those that go along. */
   softwareFolders: 100,
   modules: 100,
+  /** Of a script that travels: the lists of modules that it may have loaded, and each kind of answer of its stand-ins. */
+  moduleSets: 64,
+  standInAnswers: 1_000,
+  /** A script's folder travels without being asked for only up to this size. */
+  scriptFolderBytes: 1024 * MiB,
+  scriptFolderEntries: 10_000,
   /** Of one machine: the modules in each branch of its hierarchy, and the branches. */
   modulesListed: 50_000,
   moduleBranches: 500,

@@ -20,7 +20,8 @@ const ORDER = {
   'node/documents': '* batch-scripts drafts forms',
   'node/files': '* packs',
   'node/net': 'trust relay overlay',
-  'node/execution': 'verdict.ts schedulers processes task-files checkpoints software isolation modules * worker probe',
+  'node/execution':
+    'verdict.ts schedulers processes task-files checkpoints software isolation modules stand-ins * worker probe',
   'node/runners': '* local remote|batch kinds.ts',
   'node/runners/remote': '* agent',
   'node/cloud': '* instance ec2 open-provider.ts cloud-checks.ts',
@@ -33,7 +34,7 @@ const ORDER = {
   'node/app/dashboard/page': '* widgets views shell.tsx|sign-in.tsx main.tsx',
   'node/app/rpc': '* methods',
   'node/app/software': 'images *',
-  'node/app/cli': '* software results submission snakemake actions commands program.ts main.ts',
+  'node/app/cli': '* software script-body results submission snakemake actions commands program.ts main.ts',
   testnet: 'interruption.ts|detached-process.ts|site-node.ts traces|batch-systems ec2|links * simulator bench',
   'testnet/simulator': '* trace compare|faults|scenario|workflow main.ts',
 }

@@ -21,6 +21,7 @@ import type { LoadedModules } from './modules/loading.ts'
 import { assertModulesReachable, searchPathsOf } from './modules/task-modules.ts'
 import { withSchedulerEmulation } from './scheduler-emulation.ts'
 import { unpackedRoot } from './software/unpacked-trees.ts'
+import { withStandIns } from './stand-ins/with-stand-ins.ts'
 import type { TaskFiles } from './task-files/attachments.ts'
 import { planTaskFiles } from './task-files/attachments.ts'
 import { totalBytes } from './task-files/disk-space.ts'
@@ -156,14 +157,14 @@ export function planLaunch(launch: Launch, host: Host): LaunchPlan {
   const variables = variablesFor(launch, host, { ...seen, tmp: tmpLink ? `${tmpLink}/tmp` : seen.tmp }, sandbox)
   const { env, searchPaths, pathEnd } = withSearchPaths(variables, launch, host)
   const script = launch.command ? undefined : asUnixText(launch.script ?? '')
-  const command = launch.command ?? [...interpreterOf(script ?? ''), seen.script]
   const shell = launch.batchScript?.shell
-  const program = shell ?? command[0] ?? ''
+  const command = launch.command ?? [...(shell ? [shell] : interpreterOf(script ?? '')), seen.script]
+  const program = command[0] ?? ''
   if ([...command, ...Object.values(env)].some((text) => text.includes('\0'))) {
     throw new CannotStartError(program, 'an argument or variable holds a NUL character: pass such data in a file')
   }
   return {
-    command: withSchedulerEmulation(launch, command),
+    command: withSchedulerEmulation(launch, withStandIns(launch, command, seen.home, host.modules)),
     cwd: launch.workdir ?? launch.cwd ?? seen.task,
     env,
     secrets: launch.secrets?.names,

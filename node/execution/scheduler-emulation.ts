@@ -62,8 +62,7 @@ export function withSchedulerEmulation(launch: Launch, command: string[]): strin
   // sh drops variables with such names, so they are set after it.
   const definitions = Object.entries(functions).map(([name, body]) => `BASH_FUNC_${name}%%=${body}`)
   const withFunctions = definitions.length > 0 ? ['env', ...definitions] : []
-  const program = shell ? [shell, ...command.slice(-1)] : command
-  return ['/bin/sh', '-c', text, 'peerbatch', ...signalRelay(launch), ...withFunctions, ...program, ...args]
+  return ['/bin/sh', '-c', text, 'peerbatch', ...signalRelay(launch), ...withFunctions, ...command, ...args]
 }
 
 /**

@@ -10,7 +10,10 @@ import type { JobFlags } from './job-flags.ts'
 /** What depends on where the script is submitted from. */
 export interface ScriptSetting {
   travels: boolean
+  /** Absent for a script that travels without its folder. */
   submitDir?: string
+  /** Whether a log may stay where its directive puts it. By default it may if the script has its folder. */
+  keepsLog?: (pattern: string) => boolean
   env: Record<string, string>
   functions: Record<string, string>
 }
@@ -25,7 +28,7 @@ export function scriptFields(
   script: string,
   args: string[],
   flags: JobFlags,
-  { travels, submitDir, env, functions }: ScriptSetting,
+  { travels, submitDir, keepsLog = () => submitDir !== undefined, env, functions }: ScriptSetting,
 ): ScriptFields {
   const { path, system, lines } = request
   const placeOf: JobFile['placeOf'] = (field) => {
@@ -43,7 +46,8 @@ export function scriptFields(
       `${path}: more than ${LIMITS.batchOptions} words are for the batch system: remove some options`,
     )
   }
-  const log = (field: 'stdout' | 'stderr'): string | undefined => logPath(request, field, travels)
+  const log = (field: 'stdout' | 'stderr'): string | undefined =>
+    keepsLog(request[field] ?? '') ? request[field] : logPath(request, field)
   const fields: JobFile['fields'] = {
     ...JobFields.parse({}),
     name,
@@ -72,7 +76,8 @@ export function scriptFields(
       functions: unlessEmpty(functions),
     }),
   }
-  if (travels && request.workdir) request.warn('a job that travels runs in a folder of its own', lines.get('workdir'))
+  if (submitDir === undefined && request.workdir)
+    request.warn('a job that travels runs in a folder of its own', lines.get('workdir'))
   const afterNames = flags.after ? [] : [...request.afterNames, ...(request.isSingleton ? [flags.name ?? name] : [])]
   return { fields, placeOf, afterNames }
 }
@@ -115,9 +120,9 @@ function keptOptions(request: ScriptRequest, flags: JobFlags, isArray: boolean):
 }
 
 /** Another site has none of the home's folders, and only what lies in the task's own comes back. */
-function logPath(request: ScriptRequest, field: 'stdout' | 'stderr', travels: boolean): string | undefined {
+function logPath(request: ScriptRequest, field: 'stdout' | 'stderr'): string | undefined {
   const path = request[field]
-  if (!path || !travels || path === '/dev/null') return path
+  if (!path || path === '/dev/null') return path
   if (!isAbsolute(path) && !/^(~|\$HOME)|(^|\/)\.\.(\/|$)/.test(path)) return path
   const name = path.endsWith('/') || /^(~|\$HOME|\.\.)$/.test(basename(path)) ? '.' : basename(path)
   request.warn(`as the job travels, ${path} becomes ${name} in the task's folder`, request.lines.get(field))

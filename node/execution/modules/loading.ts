@@ -30,10 +30,9 @@ export() { pb_say "exported $1"; builtin export "$@"; }
 pb_load_base
 for pb_name in "\${pb_arguments[@]}"; do
   module load "$pb_name" || exit
+  pb_say_variables 'after '
   pb_say "loaded $LOADEDMODULES"
-done
-pb_say_variables 'after '
-pb_say 'done '`
+done`
 
 /** The shell's and the module system's own. */
 const BOOKKEEPING = /^(_|SHLVL|PWD|OLDPWD|MODULEPATH|_ModuleTable.*|__LMOD_.*|__MODULES_.*|MODULES_LM.*|.*_modshare)$/
@@ -50,18 +49,31 @@ export interface LoadedModules {
   pathEnd: string[]
   /** Those of its folders of programs and libraries that exist. A task that cannot reach one must not start. */
   needed: string[]
+  /** For a script that loads modules as it goes: what each of its lists does. `needed` is then that of them all. */
+  sets?: LoadedModules[]
 }
 
 interface Kept {
-  loading: Promise<LoadedModules>
+  loading: Promise<LoadedModules[]>
   untilMs: number
   isCurrent(): boolean
 }
 
+export const NO_MODULES: LoadedModules = { names: [], variables: {}, searchPaths: {}, pathEnd: [], needed: [] }
+
 const kept = new Map<string, Kept>()
 
 /** `setup` is a batch runner's. Rejects unless every module is loaded. */
-export function loadModules(names: string[], setup?: string): Promise<LoadedModules> {
+export async function loadModules(names: string[], setup?: string): Promise<LoadedModules> {
+  const steps = await loadInSteps(names, setup)
+  const last = steps.at(-1) ?? NO_MODULES
+  const replaced = names.find((name, at) => !last.names.includes(loadedAs(name, steps[at - 1], steps[at]) ?? ''))
+  if (replaced) throw new Error(`cannot load the module ${replaced}: a later module replaces it`)
+  return last
+}
+
+/** What is loaded after each of `names`. As at a prompt, a later module may replace an earlier one. */
+export function loadInSteps(names: string[], setup?: string): Promise<LoadedModules[]> {
   for (const [key, { untilMs }] of kept) if (untilMs < performance.now()) kept.delete(key)
   const key = JSON.stringify([names, setup])
   const earlier = kept.get(key)
@@ -69,9 +81,10 @@ export function loadModules(names: string[], setup?: string): Promise<LoadedModu
   const entry: Kept = { loading: load(names, setup), untilMs: Infinity, isCurrent: () => true }
   kept.set(key, entry)
   entry.loading.then(
-    ({ variables, needed }) => {
+    (steps) => {
+      const needed = steps.flatMap((step) => step.needed)
       // A new version or default changes the folder of a module's file.
-      const files = variables._LMFILES_?.split(':') ?? []
+      const files = [...new Set(steps.flatMap(({ variables }) => variables._LMFILES_?.split(':') ?? []))]
       const paths = [...files, ...files.map((file) => dirname(file))]
       const stamp = (): string => paths.map((path) => orElse(0, () => statSync(path).ctimeMs)).join()
       const first = stamp()
@@ -85,35 +98,44 @@ export function loadModules(names: string[], setup?: string): Promise<LoadedModu
   return entry.loading
 }
 
-async function load(names: string[], setup: string | undefined): Promise<LoadedModules> {
+async function load(names: string[], setup: string | undefined): Promise<LoadedModules[]> {
   const answer = await inModuleShell(LOAD, names, { setup })
   if (!answer) throw new Error(`cannot load the module ${names[0]}: this machine has no \`module\` command`)
-  const said = (kind: string): string[] =>
-    answer.words.flatMap((word) => (word.startsWith(`${kind} `) ? word.slice(kind.length + 1) : []))
-  const steps = said('loaded').map((list) => list.split(':').filter(Boolean))
-  const missing = said('done').length > 0 ? firstMissing(names, steps) : (names[steps.length] ?? names[0])
+  const { words } = answer
+  const said = (kind: string, among: string[]): string[] =>
+    among.flatMap((word) => (word.startsWith(`${kind} `) ? word.slice(kind.length + 1) : []))
+  const before = variablesIn(said('before', words))
+  const ends = words.flatMap((word, at) => (word.startsWith('loaded ') ? at + 1 : []))
+  const steps = ends.map((end, at): LoadedModules => {
+    const own = words.slice(ends[at - 1] ?? 0, end)
+    const effect = effectOf(before, variablesIn(said('after', own)), new Set(said('exported', words.slice(0, end))))
+    const needed = [...programFolders(effect), ...(effect.searchPaths.LD_LIBRARY_PATH ?? [])].filter(exists)
+    return { ...effect, names: said('loaded', own).join().split(':').filter(Boolean), needed }
+  })
+  // `module load` also succeeds for a file that gives up with `break`.
+  const missing = names.find((name, at) => !loadedAs(name, steps[at - 1], steps[at]))
   if (missing) {
     const why = answer.complaint.slice(0, COMPLAINT_LENGTH) || 'its module file declined to load'
     throw new Error(`cannot load the module ${missing}: ${why}`)
   }
-  const effect = effectOf(variablesIn(said('before')), variablesIn(said('after')), new Set(said('exported')))
-  const programs = [...(effect.searchPaths.PATH ?? []), ...effect.pathEnd]
-  const exists = (folder: string): boolean => folder.startsWith('/') && existsSync(folder)
+  const programs = programFolders(steps.at(-1) ?? NO_MODULES)
   if (programs.length > 0 && !programs.some(exists)) {
     throw new Error(`cannot load the module ${names.join(', ')}: its folder ${programs[0]} is missing`)
   }
-  const needed = [...programs, ...(effect.searchPaths.LD_LIBRARY_PATH ?? [])].filter(exists)
-  return { ...effect, names: steps.at(-1) ?? [], needed }
+  return steps
 }
 
-/** `module load` also succeeds for a file that gives up with `break`, and a later module may replace an earlier one. */
-function firstMissing(names: string[], steps: string[][]): string | undefined {
-  return names.find((name, at) => {
-    const [before = [], after = []] = [steps[at - 1], steps[at]]
-    // An alias is loaded under another name.
-    const loaded = after.find((full) => providesModule(full, name)) ?? after.findLast((full) => !before.includes(full))
-    return !loaded || !steps.at(-1)?.includes(loaded)
-  })
+function programFolders({ searchPaths, pathEnd }: Pick<LoadedModules, 'searchPaths' | 'pathEnd'>): string[] {
+  return [...(searchPaths.PATH ?? []), ...pathEnd]
+}
+
+function exists(folder: string): boolean {
+  return folder.startsWith('/') && existsSync(folder)
+}
+
+/** An alias is loaded under another name. */
+function loadedAs(name: string, before = NO_MODULES, { names } = NO_MODULES): string | undefined {
+  return names.find((full) => providesModule(full, name)) ?? names.findLast((full) => !before.names.includes(full))
 }
 
 function variablesIn(assignments: string[]): Map<string, string> {

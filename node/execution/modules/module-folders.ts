@@ -25,10 +25,13 @@ const found = new WeakMap<LoadedModules, Promise<string[]>>()
 /** `shared` is `isolation.paths`. Resolves to those, and the modules' folders that a sandbox would not show anyway. */
 export async function withModuleFolders(shared: string[], modules: LoadedModules | undefined): Promise<string[]> {
   if (!modules) return shared
-  const folders = found.get(modules) ?? foldersOf(modules)
-  found.set(modules, folders)
+  const folders = (modules.sets ?? [modules]).map((set) => {
+    const known = found.get(set) ?? foldersOf(set)
+    found.set(set, known)
+    return known
+  })
   const isAdded = (folder: string): boolean => !shared.some((top) => isWithin(folder, top)) && isOpenToAll(folder)
-  return [...shared, ...(await folders).filter(isAdded)]
+  return [...shared, ...new Set((await Promise.all(folders)).flat().filter(isAdded))]
 }
 
 /** For a task that has an account of its own and no sandbox. It would pass over a closed folder in PATH. */

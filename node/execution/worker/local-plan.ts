@@ -12,8 +12,9 @@ import { devicesInSandbox } from '../isolation/gpu-devices.ts'
 import { privateFiles } from '../isolation/private-files.ts'
 import { type VisiblePaths, visiblePaths } from '../isolation/visibility.ts'
 import { accountFor, type Host, hasSandbox, type LaunchPlan, planLaunch, type TaskAccount } from '../launch-plan.ts'
-import { type LoadedModules, loadModules } from '../modules/loading.ts'
+import type { LoadedModules } from '../modules/loading.ts'
 import { assertOpenToAll, withModuleFolders } from '../modules/module-folders.ts'
+import { loadModulesOf } from '../modules/module-sets.ts'
 import { newLinkPath, type SharedLink } from '../task-files/tmp-link.ts'
 import { CannotStartError } from '../verdict.ts'
 import type { AttemptFolder } from './layout.ts'
@@ -52,7 +53,7 @@ export async function planLocally(
     )
   }
   const isSandboxed = hasSandbox(launch, account)
-  const modules = launch.modules?.length ? await loadModules(launch.modules) : undefined
+  const modules = await loadModulesOf(launch)
   if (modules && account.kind === 'anonymous') assertOpenToAll(modules)
   const sharedLink =
     account.kind === 'runner' && !isSandboxed ? shared?.pathFor(launch.env.PEERBATCH_JOB_ID) : undefined

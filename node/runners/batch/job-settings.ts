@@ -9,8 +9,8 @@ import { privateFiles } from '../../execution/isolation/private-files.ts'
 import { isOwnersTask } from '../../execution/isolation/rules.ts'
 import { visiblePaths } from '../../execution/isolation/visibility.ts'
 import { accountFor, type Host, hasSandbox } from '../../execution/launch-plan.ts'
-import { loadModules } from '../../execution/modules/loading.ts'
 import { withModuleFolders } from '../../execution/modules/module-folders.ts'
+import { loadModulesOf } from '../../execution/modules/module-sets.ts'
 import type { BatchJob } from './queue.ts'
 
 export interface JobSettings {
@@ -48,7 +48,7 @@ export async function jobSettings(launch: Launch, runner: BatchRunnerConfig, sit
     throw new Error('`isolation: account` on a batch runner needs guests.submitPrefix in site.yaml')
   }
   const host: JobSettings['host'] = { account, rules }
-  if (launch.modules?.length) host.modules = await loadModules(launch.modules, runner.setup)
+  host.modules = await loadModulesOf(launch, runner.setup)
   if (hasSandbox(launch, account)) {
     const paths = await withModuleFolders(rules.paths, host.modules)
     const unseen = [...secrets, ...(runner.folder ? [runner.folder] : []), ...(await privateFiles(paths))]

@@ -30,6 +30,7 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   if (passesFiles || steps.some(({ step }) => sendsTree(step) || returnsTree(step))) needs.push('trees')
   if (steps.some(({ step }) => step.image || step.software?.length)) needs.push('software')
   if (steps.some(({ step }) => step.modules?.length)) needs.push('modules')
+  if (steps.some(({ step }) => step.batchScript?.standIns)) needs.push('stand-ins')
   if (allInputs(spec).some(({ shared }) => shared)) needs.push('shared-inputs')
   if (steps.some(({ step }) => step.datasets?.length)) needs.push('datasets')
   if (steps.some(({ step }) => step.cwd || hasMounts(step))) needs.push('mounts')

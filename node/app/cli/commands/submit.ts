@@ -97,6 +97,7 @@ function withSpecFlags(command: Command): Command {
     )
     .option('--outputs <glob>', 'files to bring home (repeatable; default: every new file)', repeated(nonEmpty))
     .option('--chdir <dir>', 'run in this folder, at home only; no files travel', nonEmpty)
+    .option('--as-is', 'send a batch script unread, to a fresh folder that holds only its inputs')
     .optionsGroup('Long tasks:')
     .option(
       '--checkpoint <path>',

@@ -28,6 +28,8 @@ export interface LocalEntry extends Description {
 }
 
 type Refuse = (message: string) => Error
+/** Whether something in the folder goes along. */
+type Takes = (source: string) => boolean
 
 interface Place {
   source: string
@@ -40,11 +42,16 @@ interface Place {
 }
 
 /** `path` is where `source` goes in the task's folder, which is itself ''. */
-export function localTree(source: string, path: string, refuse: Refuse): Generator<LocalEntry> {
-  return walk({ source, path, inner: '', above: [] }, refuse)
+export function localTree(
+  source: string,
+  path: string,
+  refuse: Refuse,
+  takes: Takes = () => true,
+): Generator<LocalEntry> {
+  return walk({ source, path, inner: '', above: [] }, refuse, takes)
 }
 
-function* walk({ source, path, inner, above }: Place, refuse: Refuse): Generator<LocalEntry> {
+function* walk({ source, path, inner, above }: Place, refuse: Refuse, takes: Takes): Generator<LocalEntry> {
   const link = linkAt(source)
   if (link !== undefined && inner !== '' && staysInside(source, inner, link)) {
     return yield describeEntry(path, lstatSync(source), link)
@@ -62,8 +69,13 @@ function* walk({ source, path, inner, above }: Place, refuse: Refuse): Generator
   }
   if (path !== '') yield describeEntry(path, stats)
   for (const name of readdirSync(source).sort()) {
+    if (!takes(join(source, name))) continue
     const within = link === undefined ? join(inner, name) : name
-    yield* walk({ source: join(source, name), path: join(path, name), inner: within, above: [...above, real] }, refuse)
+    yield* walk(
+      { source: join(source, name), path: join(path, name), inner: within, above: [...above, real] },
+      refuse,
+      takes,
+    )
   }
 }
 

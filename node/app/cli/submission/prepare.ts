@@ -17,7 +17,7 @@ import { secretValues } from '../secret-values.ts'
 import { impliedInputs, locateInEnvironment, remarkOnImplied, withoutInstalled } from './implied-inputs.ts'
 import { type ListedInput, listInputs, namesAddress } from './input-listing.ts'
 import { softwareRequests } from './job-software.ts'
-import { SpecDraft } from './spec-draft.ts'
+import { draftOf } from './script-placement.ts'
 import type { SpecFlags, Words } from './spec-flags.ts'
 
 const HASHED_AT_ONCE = 4
@@ -44,11 +44,11 @@ interface HomeAccess {
 
 export async function prepare(words: Words, flags: SpecFlags, { client, uploads }: HomeAccess): Promise<Submission> {
   secretValues(flags.secret ?? [])
-  const draft = new SpecDraft(words, flags)
+  const { draft, travel } = await draftOf(words, flags, client)
   const withoutInputs = draft.toSpec([])
   const secrets = secretsOf(withoutInputs)
   if (flags.dryRun) remarkOnMissingWorkdir(withoutInputs)
-  let listed = listInputs([...draft.inputs, ...impliedInputs(draft, withoutInputs)], withoutInputs)
+  let listed = travel?.listed ?? listInputs([...draft.inputs, ...impliedInputs(draft, withoutInputs)], withoutInputs)
   draft.relocatePrograms((program) => locateInEnvironment(program, draft.folder, listed))
   const blobs = new Map<string, Blob>()
   const addresses = draft.inputs.filter(namesAddress)
@@ -68,7 +68,8 @@ export async function prepare(words: Words, flags: SpecFlags, { client, uploads 
         ...(request.shared && { shared: true }),
       },
     }))
-    return draft.toSpec(inputs)
+    const spec = draft.toSpec(inputs)
+    return travel?.complete(spec) ?? spec
   }
   refuseOversized(specSoFar())
   const requests = await softwareRequests(draft, withoutInputs, client)

@@ -9,23 +9,27 @@ import { JobDraft } from '../../../documents/drafts/job-draft.ts'
 import { readSweepFile } from '../../../documents/sweep-file.ts'
 import { withHome } from '../home-path.ts'
 import { note } from '../output.ts'
+import type { SubmittedScript } from './script-job.ts'
 import type { SpecFlags, Words } from './spec-flags.ts'
 import { submittedFile } from './submitted-file.ts'
 
 export type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 
 export class SpecDraft extends JobDraft {
+  readonly script: SubmittedScript | undefined
   /** What --dependency says. As under sbatch, it replaces what the job itself waits for. */
   readonly #dependency: ScriptRequest | undefined
   readonly #hasAfterFlag: boolean
 
   constructor(words: Words, flags: SpecFlags) {
-    super(submittedFile(words, flags), words.command, flags, {
+    const file = submittedFile(words, flags)
+    super(file, words.command, flags, {
       folder: process.cwd(),
       workdirAt: (folder, path) => resolve(folder, withHome(path)),
       readSweep: (path) => readSweepFile(path, note),
       readLines: readCommandLines,
     })
+    this.script = file?.script
     this.#dependency = flags.dependency === undefined ? undefined : readDependencyFlag(flags.dependency)
     this.#hasAfterFlag = flags.after !== undefined
   }

@@ -5,6 +5,8 @@ export { placementOf } from '../../../documents/drafts/job-flags.ts'
 
 export interface SpecFlags extends JobFlags {
   dryRun?: boolean
+  /** A batch script travels unread, with only its inputs. */
+  asIs?: boolean
   /** In sbatch's notation. */
   dependency?: string
   /** A command to run as a Slurm script. */

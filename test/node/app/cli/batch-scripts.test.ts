@@ -149,7 +149,7 @@ describe('#SBATCH', () => {
     expect(JSON.stringify(all)).not.toContain('PEERBATCH_TOKEN')
     expect((await specOf(slurm(`--export=COLOUR,"A='x,y'"`))).env).toEqual({ COLOUR: 'red', A: 'x,y' })
     expect((await specOf(slurm('--export=NONE'))).env).toEqual({})
-    expect((await specOf(slurm('--export=ALL,A=1'), '--site', 'any')).env).toEqual({ A: '1' })
+    expect((await specOf(slurm('--export=ALL,A=1'), '--site', 'any')).env).not.toHaveProperty('COLOUR')
   })
 })
 

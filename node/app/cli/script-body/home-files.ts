@@ -1,0 +1,35 @@
+/** Looks at the files that a script's words may name. */
+import { lstatSync, readFileSync, statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { escape as escapeGlob, globSync } from 'glob'
+import { orElse } from '../../../base/errors.ts'
+import { isFolder } from '../../software/optional-files.ts'
+import { isKnown, UNKNOWN } from './shell-state.ts'
+
+const SMALL_BYTES = 256 * 1024
+
+/** What exists of an absolute path, whose unknown parts may be any text within one name. */
+export function matchesOf(path: string): string[] {
+  if (isKnown(path)) return orElse([], () => (lstatSync(path) ? [path] : []))
+  const parts = path.split(/\0+/).map((part) => escapeGlob(part, { magicalBraces: true }))
+  return path.startsWith('/') ? globSync(parts.join('*')).sort() : []
+}
+
+/** The path itself if all of it is known, and otherwise the folder above its first unknown part. */
+export function knownPartOf(path: string): string {
+  return isKnown(path) ? path : dirname(`${path.slice(0, path.indexOf(UNKNOWN))}x`)
+}
+
+/** The path, or the nearest folder above it, that is a folder now. */
+export function nearestFolderOf(path: string): string {
+  return isFolder(path) ? path : nearestFolderOf(dirname(path))
+}
+
+/** Undefined for a program, or for what is too large to be a script or a list. */
+export function smallTextOf(file: string): string | undefined {
+  const text = orElse(undefined, () => {
+    const stats = statSync(file)
+    return stats.isFile() && stats.size <= SMALL_BYTES ? readFileSync(file, 'utf8') : undefined
+  })
+  return text?.includes('\0') ? undefined : text
+}

@@ -1,0 +1,87 @@
+/** The variables that a script reads and does not set: its scheduler's, and those of the shell that submits it. */
+import { homedir, userInfo } from 'node:os'
+import { TEMPORARY } from './known-output.ts'
+import { FRESH, isKnown, type ShellState, UNKNOWN } from './shell-state.ts'
+
+const SUBMIT_FOLDER = /^(SLURM_SUBMIT_DIR|SGE_O_WORKDIR|PBS_O_WORKDIR|LS_SUBCWD)$/
+const JOB_ID = /^(SLURM_(ARRAY_)?JOB_?ID|JOB_ID|PBS_JOBID|LSB_JOBID|PEERBATCH_JOB_ID|RANDOM)$/
+const SET_FOR_THE_TASK =
+  /^((SLURMD?|SGE|PBS|LSB|JOB|BASH|PEERBATCH|CONDA|LMOD)_.*|NSLOTS|NHOSTS|NCPUS|PE_HOSTFILE|HOSTNAME|CUDA_VISIBLE_DEVICES|VIRTUAL_ENV|LOADEDMODULES|OLDPWD|SECONDS|LINENO|BASHPID|E?UID|PPID|IFS|OPTIND|FUNCNAME|PIPESTATUS|OSTYPE|EPOCH.*|_)$/
+/** A host has its own folders in these. */
+const SEARCH_PATH = /^(?!PYTHONPATH)(\w*(LIBRARY|CONFIG|INCLUDE|PREFIX)_PATH|(C|MAN|MODULE)PATH)$/
+/** A cluster's profile sets these, and no module. */
+const STORAGE = /SCRATCH|^WORK|^PROJECT|^STORE|TMP/
+const SECRET_NAME = /KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH|COOKIE|SESSION/i
+/** A path, a number or a short word. A key is longer, and an address with a login has a colon and an @. */
+const PLAIN_VALUE = /^(\/[^@\n]*|[\w.,+/ -]{0,19})$/
+
+export interface Surroundings {
+  submitDir: string
+  /** What the job sets itself, and what its scheduler is known to. A secret's value is unknown. */
+  given: Record<string, string>
+  /** Those of the submitting shell, if the scheduler would pass them on. */
+  inherited: Record<string, string>
+}
+
+export class OuterVariables {
+  /** What must travel, as the script reads it. */
+  readonly taken = new Map<string, string>()
+  /** Set by a profile such as ~/.bashrc, which does not travel. */
+  readonly fromProfile = new Map<string, string>()
+  /** The script has run text that submit cannot see, which may have set anything. */
+  hasUnseenSource = false
+  readonly #surroundings: Surroundings
+
+  constructor(surroundings: Surroundings) {
+    this.#surroundings = surroundings
+  }
+
+  /** Nothing travels for its sake. */
+  peek(name: string, state: ShellState): string | undefined {
+    return this.#own(name, state) ?? this.#users(name)
+  }
+
+  read(name: string, state: ShellState, complain: (reason: string) => void): string | undefined {
+    const own = this.#own(name, state)
+    if (own !== undefined) return own
+    const found = this.#users(name)
+    if (found === undefined) {
+      const mayBeSet =
+        this.hasUnseenSource || ((state.modules.length > 0 || state.conda.length > 0) && !STORAGE.test(name))
+      return mayBeSet ? UNKNOWN : undefined
+    }
+    const value = SEARCH_PATH.test(name) ? '' : found
+    if (!isKnown(value)) complain(`your profile works out $${name}, and does not travel: give its value with --env`)
+    else if (!PLAIN_VALUE.test(value) || (SECRET_NAME.test(name) && !value.startsWith('/'))) {
+      complain(`it reads $${name} of this shell, which may be a secret: send it with --secret ${name}, or with --env`)
+    } else this.taken.set(name, value)
+    return value
+  }
+
+  #users(name: string): string | undefined {
+    const { inherited } = this.#surroundings
+    return this.fromProfile.get(name) ?? (Object.hasOwn(inherited, name) ? inherited[name] : undefined)
+  }
+
+  #own(name: string, state: ShellState): string | undefined {
+    const { given, submitDir } = this.#surroundings
+    if (Object.hasOwn(given, name)) return given[name]
+    if (SUBMIT_FOLDER.test(name)) return submitDir
+    if (JOB_ID.test(name)) return FRESH
+    if (name === 'PATH') return UNKNOWN
+    if (name === 'HOME') return homedir()
+    if (name === 'USER' || name === 'LOGNAME') return userInfo().username
+    if (name === 'TMPDIR' || name === 'SLURM_TMPDIR') return TEMPORARY
+    if (name === 'BASH_SOURCE') return state.args[0]
+    if (name === 'CONDA_EXE' || name === 'MAMBA_EXE') return this.#keep(name)
+    if (name === 'CONDA_PREFIX' && state.conda[0]) return state.conda[0]
+    if (name === 'VIRTUAL_ENV' && state.venv) return state.venv
+    return SET_FOR_THE_TASK.test(name) ? UNKNOWN : undefined
+  }
+
+  #keep(name: string): string | undefined {
+    const value = this.#users(name)
+    if (value !== undefined && isKnown(value)) this.taken.set(name, value)
+    return value
+  }
+}

@@ -1,0 +1,533 @@
+/**
+ * Follows a shell script along every way that it may take, and runs nothing. It keeps the variables and the working
+ * folder, and tells a listener of each command with its words expanded. A condition that it cannot decide goes both ways.
+ */
+import {
+  type AndOr,
+  type Assignment,
+  type Case,
+  type Command,
+  type For,
+  type If,
+  type ParsedScript,
+  parse,
+  type Redirection,
+  type SyntaxNode,
+  type TestExpression,
+} from 'unbash'
+import { outputOf } from './known-output.ts'
+import {
+  anyOf,
+  copyOf,
+  FRESH,
+  fewest,
+  isKnown,
+  merged,
+  pathFrom,
+  type ShellState,
+  settingOf,
+  UNKNOWN,
+} from './shell-state.ts'
+import { fieldsOf, lookInside, patternOf, type Scope, textOfWord } from './word-expansion.ts'
+
+/** What a command does with a path. `text` is a path inside other text, which may be none. */
+export type Use = 'read' | 'text' | 'test' | 'write' | 'append' | 'make' | 'remove' | 'enter'
+
+/** A line of the submitted script, and where that has led if it reads another file. */
+export interface Place {
+  line: number
+  inner?: string
+}
+
+export interface Call {
+  words: string[]
+  state: ShellState
+  /** A here-document that it is given. */
+  input?: string
+  /** Whether the script takes what it prints, or sends that to a file. */
+  isCaptured: boolean
+}
+
+export interface Listener {
+  /** A variable that the script has not set. */
+  outerVariable(name: string, state: ShellState): string | undefined
+  /** Any command that is not the shell's own, and `source`. */
+  run(call: Call): ShellState[]
+  mention(word: string, use: Use, state: ShellState): void
+  /** Programs will find this in their environment. */
+  exported(name: string, value: string, state: ShellState): void
+  /** Whether a file will be there, if that is known. */
+  testFile(path: string, state: ShellState): boolean | undefined
+  /** Something that cannot be followed. */
+  lost(reason: string): void
+}
+
+/** Where text comes from. Without a name it is the submitted script, and without `text` its lines are not its file's. */
+interface Source {
+  name?: string
+  text?: string
+}
+
+const MOST_COMMANDS = 50_000
+const MOST_DEPTH = 16
+const MOST_ITEMS = 24
+const MOST_ROUNDS = 4
+const LONGEST_VALUE = 16_384
+const DECLARES = new Set(['export', 'declare', 'typeset', 'local', 'readonly'])
+const HARMLESS = new Set('break continue wait shopt ulimit umask alias unalias hash type let jobs kill'.split(' '))
+const FILE_TEST = /^-[defLhrswx]$/
+
+export class TooLongError extends Error {}
+
+export class ShellWalk {
+  place: Place = { line: 1 }
+  /** By name, each with where it was defined. */
+  readonly functions = new Map<string, { body: SyntaxNode; source: Source }>()
+  readonly #listener: Listener
+  readonly #exported = new Set<string>()
+  #source: Source = {}
+  #returned: ShellState[] = []
+  #commands = 0
+  #depth = 0
+  #captures = 0
+  /** The lines of the `if`s and `&&`s that the present command depends on. */
+  readonly #conditions: number[] = []
+
+  constructor(listener: Listener) {
+    this.#listener = listener
+  }
+
+  get isInSubstitution(): boolean {
+    return this.#captures > 0
+  }
+
+  isUnderConditionOn(line: number): boolean {
+    return this.#conditions.includes(line)
+  }
+
+  /** A whole file. Without a `name` it is the submitted script. Ways that end in `exit` are left out of the result. */
+  file(text: string, state: ShellState, name?: string): ShellState[] {
+    return this.#untilReturn({ name, text }, () => this.#script(parse(text), [state]))
+  }
+
+  /** Text that a command hands to a shell. */
+  text(text: string, state: ShellState): ShellState[] {
+    const script = parse(text)
+    return this.#within({ name: this.#source.name }, () => this.#script(script, [state]))
+  }
+
+  #within(source: Source, follow: () => ShellState[]): ShellState[] {
+    if (this.#depth === MOST_DEPTH) throw new TooLongError()
+    const [outer, place] = [this.#source, this.place]
+    this.#source = source
+    this.#depth++
+    const states = follow()
+    this.#depth--
+    this.#source = outer
+    this.place = place
+    return states
+  }
+
+  #untilReturn(source: Source, follow: () => ShellState[]): ShellState[] {
+    const outer = this.#returned
+    this.#returned = []
+    const states = [...this.#within(source, follow), ...this.#returned]
+    this.#returned = outer
+    return fewest(states)
+  }
+
+  #moveTo(position: number): void {
+    const { name, text } = this.#source
+    if (text === undefined) return
+    let line = 1
+    for (let at = text.indexOf('\n'); at >= 0 && at < position; at = text.indexOf('\n', at + 1)) line++
+    this.place = name === undefined ? { line } : { line: this.place.line, inner: `${name}:${line}` }
+  }
+
+  #script(script: ParsedScript, states: ShellState[]): ShellState[] {
+    const [error] = script.errors ?? []
+    if (!error) return this.#inTurn(script.commands, states)
+    this.#moveTo(error.pos)
+    this.#listener.lost(`it cannot be read as a shell script (${error.message})`)
+    return states
+  }
+
+  #inTurn(nodes: readonly SyntaxNode[], states: ShellState[]): ShellState[] {
+    return nodes.reduce((before, node) => this.#each(node, before), states)
+  }
+
+  #each(node: SyntaxNode, states: ShellState[]): ShellState[] {
+    return fewest(states.flatMap((state) => this.#follow(node, state)))
+  }
+
+  /** In a process of its own, which changes nothing of `state`. */
+  #apart(node: SyntaxNode, state: ShellState): ShellState[] {
+    const ends = this.#follow(node, copyOf(state))
+    state.output = ends.length > 0 ? anyOf(ends.map(({ output }) => output)) : UNKNOWN
+    state.succeeded = undefined
+    return [state]
+  }
+
+  #conditionally(follow: () => ShellState[]): ShellState[] {
+    this.#conditions.push(this.place.line)
+    const states = follow()
+    this.#conditions.pop()
+    return states
+  }
+
+  #captured<T>(follow: () => T): T {
+    this.#captures++
+    const result = follow()
+    this.#captures--
+    return result
+  }
+
+  #follow(node: SyntaxNode, state: ShellState): ShellState[] {
+    if (++this.#commands > MOST_COMMANDS) throw new TooLongError()
+    if (node.type !== 'Statement' && node.type !== 'CompoundList') this.#moveTo(node.pos)
+    switch (node.type) {
+      case 'Statement':
+        return node.background ? this.#apart(node.command, state) : this.#follow(node.command, state)
+      case 'CompoundList':
+        return this.#inTurn(node.commands, [state])
+      case 'BraceGroup':
+        return this.#follow(node.body, state)
+      case 'Subshell':
+      case 'Coproc':
+        return this.#apart(node.body, state)
+      case 'Command':
+        return this.#command(node, state)
+      case 'Redirected':
+        this.#redirect(node.redirects, state)
+        return this.#follow(node.command, state)
+      case 'Pipeline': {
+        const [only, ...others] = node.commands
+        if (only && others.length === 0) {
+          const isNegated = node.prefixes.some(({ type }) => type === 'Negation')
+          const ends = this.#follow(only, state)
+          for (const end of ends) if (isNegated && end.succeeded !== undefined) end.succeeded = !end.succeeded
+          return ends
+        }
+        for (const command of node.commands) this.#apart(command, state)
+        state.output = UNKNOWN
+        return [state]
+      }
+      case 'AndOr':
+        return this.#conditionally(() => this.#andOr(node, state))
+      case 'If':
+        return this.#conditionally(() => this.#if(node, state))
+      case 'Case':
+        return this.#case(node, state)
+      case 'For':
+        return this.#for(node, state)
+      case 'While':
+        return this.#repeated([node.clause, node.body], state)
+      case 'Select':
+      case 'ArithmeticFor':
+        if (node.type === 'ArithmeticFor')
+          for (const part of [node.initialize, node.test]) this.#arithmetic(part, state)
+        return this.#repeated([node.body], state)
+      case 'Function':
+        this.functions.set(node.name.value, { body: node.body, source: this.#source })
+        return [state]
+      case 'TestCommand':
+        state.succeeded = this.#testExpression(node.expression, state)
+        return [state]
+      case 'ArithmeticCommand':
+        this.#arithmetic(node.expression, state)
+        state.succeeded = undefined
+        return [state]
+      default:
+        return [state]
+    }
+  }
+
+  /** What it assigns to is unknown from then on. */
+  #arithmetic(node: SyntaxNode | undefined, state: ShellState): void {
+    if (!node) return
+    if (node.type === 'ArithmeticGroup') this.#arithmetic(node.expression, state)
+    const assigns = 'operator' in node && /^(\+\+|--|[-+*/%]?=)$/.test(node.operator)
+    const target = node.type === 'ArithmeticBinary' ? node.left : node.type === 'ArithmeticUnary' && node.operand
+    if (assigns && target && target.type === 'ArithmeticWord') state.variables.set(target.value, [UNKNOWN])
+    lookInside(node, this.#scope(state))
+  }
+
+  #andOr({ commands, operators }: AndOr, state: ShellState): ShellState[] {
+    let states = [state]
+    for (const [at, command] of commands.entries()) {
+      const [passed, failed] = at === 0 ? [states, []] : bothWays(states)
+      const [run, skipped] = operators[at - 1] === '||' ? [failed, passed] : [passed, failed]
+      states = fewest([...this.#each(command, run), ...skipped])
+    }
+    return states
+  }
+
+  #if(node: If, state: ShellState): ShellState[] {
+    const ends: ShellState[] = []
+    let undecided = [state]
+    for (const branch of [node, ...node.elif]) {
+      const [passed, failed] = bothWays(this.#each(branch.clause, undecided))
+      ends.push(...this.#each(branch.then, passed))
+      undecided = failed
+    }
+    return fewest([...ends, ...(node.else ? this.#each(node.else, undecided) : undecided)])
+  }
+
+  #case(node: Case, state: ShellState): ShellState[] {
+    const scope = this.#scope(state)
+    const word = textOfWord(node.word, scope)
+    const ends: ShellState[] = []
+    for (const { pattern, body } of node.items) {
+      const answers = pattern.map((each) => matches(word, textOfWord(each, scope)))
+      if (answers.every((answer) => answer === false)) continue
+      ends.push(...this.#follow(body, copyOf(state)))
+      if (answers.includes(true)) return fewest(ends)
+    }
+    return fewest([...ends, state])
+  }
+
+  #for(node: For, state: ShellState): ShellState[] {
+    const items = node.wordlist?.flatMap((word) => fieldsOf(word, this.#scope(state))) ?? state.args.slice(1)
+    for (const item of items) this.#listener.mention(item, 'text', state)
+    if (items.length > MOST_ITEMS || !items.every(isKnown)) {
+      return (items.length > MOST_ITEMS ? [anyOf(items)] : items).flatMap((item) => {
+        const start = copyOf(state)
+        start.variables.set(node.name.value, [item])
+        return this.#repeated([node.body], start)
+      })
+    }
+    return items.reduce(
+      (states, item) => {
+        for (const { variables } of states) variables.set(node.name.value, [item])
+        return this.#each(node.body, states)
+      },
+      [state],
+    )
+  }
+
+  /** Any number of times. A variable that a round changes is unknown in the next. */
+  #repeated(nodes: SyntaxNode[], state: ShellState): ShellState[] {
+    const seen = new Map([[settingOf(state), state]])
+    let starts = [state]
+    for (let round = 1; round <= MOST_ROUNDS && starts.length > 0; round++) {
+      const ends = this.#inTurn(nodes, starts.map(copyOf))
+      const next = new Map<string, ShellState>()
+      for (const end of ends) {
+        const setting = settingOf(end)
+        const earlier = seen.get(setting)
+        const start = earlier ? merged(earlier, end) : end
+        seen.set(setting, start)
+        if (round === 1 || !earlier || next.has(setting)) next.set(setting, start)
+      }
+      starts = [...next.values()]
+    }
+    return [...seen.values()]
+  }
+
+  #scope(state: ShellState): Scope {
+    return {
+      valuesOf: (name) => {
+        if (name === '@') return state.args.slice(1)
+        if (name === '#') return [state.args.slice(1).every(isKnown) ? `${state.args.length - 1}` : UNKNOWN]
+        if (/^\d+$/.test(name)) return state.args.slice(Number(name), Number(name) + 1)
+        if (name === 'PWD') return [state.cwd]
+        if (name === '-') return ['hB']
+        if (name === '$') return [FRESH]
+        if (!/^\w/.test(name)) return [UNKNOWN]
+        return state.variables.get(name) ?? [this.#listener.outerVariable(name, state) ?? []].flat()
+      },
+      assign: (name, value) => void state.variables.set(name, [value]),
+      outputOf: (script) => {
+        const source = script.source === undefined ? this.#source : { name: this.#source.name }
+        const ends = this.#captured(() => this.#within(source, () => this.#script(script, [copyOf(state)])))
+        return ends.length > 0 && script.commands.length > 0 ? anyOf(ends.map(({ output }) => output)) : UNKNOWN
+      },
+    }
+  }
+
+  #assign({ name, value, append, index }: Assignment, state: ShellState, isExported = false): void {
+    const scope = this.#scope(state)
+    const earlier = append || index ? scope.valuesOf(name) : []
+    let values: string[]
+    if (value.type === 'ArrayValue') {
+      const items = value.elements.flatMap((word) => fieldsOf(word, scope)).map((item) => item.replace(/^\0+=/, ''))
+      for (const item of items) this.#listener.mention(item, 'text', state)
+      values = [...earlier, ...items]
+    } else {
+      const text = textOfWord(value, scope)
+      values = index ? [anyOf([...earlier, text])] : [(earlier[0] ?? '') + text]
+    }
+    state.variables.set(name, values.join().length > LONGEST_VALUE ? [UNKNOWN] : values)
+    if (isExported || this.#exported.has(name)) this.#listener.exported(name, values[0] ?? '', state)
+  }
+
+  /** Returns what a here-document holds. */
+  #redirect(redirections: readonly Redirection[], state: ShellState): string | undefined {
+    const scope = this.#scope(state)
+    let input: string | undefined
+    for (const redirection of redirections) {
+      const word = redirection.type === 'HereDoc' ? redirection.body : redirection.target
+      if (!word) continue
+      if (redirection.type !== 'Redirect') {
+        input = textOfWord(word, scope)
+        this.#listener.mention(input, 'text', state)
+        continue
+      }
+      const { operator } = redirection
+      const [path = ''] = fieldsOf(word, scope)
+      if (operator.endsWith('&') && /^(\d+|-)$/.test(path)) continue
+      this.#listener.mention(
+        path,
+        operator.startsWith('<') ? 'read' : operator.endsWith('>>') ? 'append' : 'write',
+        state,
+      )
+    }
+    return input
+  }
+
+  #command(node: Command, state: ShellState): ShellState[] {
+    const scope = this.#scope(state)
+    const [name, ...rest] = node.name ? fieldsOf(node.name, scope) : []
+    const declares = DECLARES.has(name ?? '')
+    for (const arg of node.args) {
+      if (arg.type === 'Word') rest.push(...fieldsOf(arg, scope))
+      else if (!declares) rest.push(`${arg.name}=${arg.value.type === 'Word' ? textOfWord(arg.value, scope) : UNKNOWN}`)
+      else {
+        if (name === 'export' || rest.includes('-x')) this.#exported.add(arg.name)
+        this.#assign(arg, state)
+      }
+    }
+    const words = name === undefined ? rest : [name, ...rest]
+    const assignments = node.prefix.filter((part) => part.type === 'Assignment')
+    const before = words.length > 0 ? assignments.map(({ name }) => [name, state.variables.get(name)] as const) : []
+    for (const assignment of assignments) this.#assign(assignment, state, words.length > 0)
+    const input = this.#redirect(node.redirects, state)
+    state.succeeded = undefined
+    state.output = UNKNOWN
+    if (words.length === 0) return [state]
+    const isCaptured = this.#captures > 0 || node.redirects.some((each) => isToFile(each))
+    const ends = this.call({ words, state, input, isCaptured })
+    for (const { variables } of ends) {
+      for (const [name, values] of before) values ? variables.set(name, values) : variables.delete(name)
+    }
+    return ends
+  }
+
+  call(call: Call): ShellState[] {
+    const { words, state } = call
+    const [name = '', ...args] = words
+    const defined = this.functions.get(name)
+    if (defined) {
+      const outer = state.args
+      state.args = [outer[0] ?? '', ...args]
+      const ends = this.#untilReturn(defined.source, () => this.#follow(defined.body, state))
+      return ends.map((end) => ({ ...end, args: outer }))
+    }
+    const operands = args.filter((arg) => !/^[-+]/.test(arg))
+    state.output = outputOf(words, state)
+    if (DECLARES.has(name)) this.#declare(name, operands, state)
+    else if (name === 'exit') return []
+    else if (name === 'return') {
+      this.#returned.push(state)
+      return []
+    } else if (name === 'eval') return this.text(args.join(' '), state)
+    else if (name === 'trap') this.text(operands[0] ?? '', copyOf(state))
+    else if (name === 'cd' || name === 'pushd' || name === 'popd') this.#enter(name, args, state)
+    else if (name === 'unset') for (const variable of operands) state.variables.set(variable, [])
+    else if (/^(read|mapfile|readarray|getopts)$/.test(name) || (name === 'printf' && args[0] === '-v')) {
+      for (const variable of [...operands, 'REPLY', 'OPTARG']) state.variables.set(variable, [UNKNOWN])
+    } else if (name === 'shift') state.args = state.args.toSpliced(1, Number(args[0] ?? 1) || 1)
+    else if (name === 'set') {
+      if (args.includes('--')) state.args = [state.args[0] ?? '', ...args.slice(args.indexOf('--') + 1)]
+    } else if (name === 'true' || name === ':' || name === 'false') state.succeeded = name !== 'false'
+    else if (name === '[' || name === 'test')
+      state.succeeded = this.#test(name === '[' ? args.slice(0, -1) : args, state)
+    else if (name === 'command' || name === 'builtin' || name === 'exec') {
+      if (args.length > 0 && !args[0]?.startsWith('-')) return this.#listener.run({ ...call, words: args })
+    } else if (!HARMLESS.has(name)) return this.#listener.run(call)
+    return [state]
+  }
+
+  #declare(command: string, operands: string[], state: ShellState): void {
+    for (const operand of operands) {
+      const [, name, value] = /^(\w+)(?:=(.*))?$/s.exec(operand) ?? []
+      if (!name) continue
+      if (value !== undefined) state.variables.set(name, [value])
+      if (command !== 'export') continue
+      this.#exported.add(name)
+      this.#listener.exported(name, this.#scope(state).valuesOf(name)[0] ?? '', state)
+    }
+  }
+
+  #enter(command: string, args: string[], state: ShellState): void {
+    const { variables, cwd } = state
+    const stack = variables.get('DIRSTACK') ?? []
+    const typed = args.find((arg) => !/^-./.test(arg))
+    const back = command === 'popd' ? stack[0] : variables.get('OLDPWD')?.[0]
+    const target = command === 'popd' || typed === '-' ? back : (typed ?? this.#scope(state).valuesOf('HOME')[0])
+    if (command !== 'cd') variables.set('DIRSTACK', command === 'popd' ? stack.slice(1) : [cwd, ...stack])
+    this.#listener.mention(target ?? UNKNOWN, 'enter', state)
+    variables.set('OLDPWD', [cwd])
+    state.cwd = pathFrom(cwd, target ?? UNKNOWN)
+    state.succeeded = true
+  }
+
+  #test(args: string[], state: ShellState): boolean | undefined {
+    const [first = '', second = '', third = ''] = args
+    if (first === '!') return negated(this.#test(args.slice(1), state))
+    const isEmpty = (text: string): boolean | undefined => (/^\0+$/.test(text) ? undefined : text === '')
+    if (args.length === 1) return negated(isEmpty(first))
+    if (args.length === 2 && first === '-z') return isEmpty(second)
+    if (args.length === 2 && first === '-n') return negated(isEmpty(second))
+    if (args.length === 2 && FILE_TEST.test(first)) return this.#listener.testFile(second, state)
+    if (args.length === 3 && /^(==?|!=)$/.test(second) && args.every(isKnown))
+      return (first === third) === (second !== '!=')
+    for (const [at, arg] of args.entries()) {
+      if (FILE_TEST.test(args[at - 1] ?? '')) this.#listener.mention(arg, 'test', state)
+    }
+    return undefined
+  }
+
+  #testExpression(node: TestExpression, state: ShellState): boolean | undefined {
+    const scope = this.#scope(state)
+    if (node.type === 'TestGroup') return this.#testExpression(node.expression, state)
+    if (node.type === 'TestUnary') return this.#test([node.operator, textOfWord(node.operand, scope)], state)
+    if (node.type === 'TestNot') {
+      const answer = this.#testExpression(node.operand, state)
+      return node.negations.length % 2 === 1 ? negated(answer) : answer
+    }
+    if (node.type === 'TestBinary') {
+      const answer = matches(textOfWord(node.left, scope), textOfWord(node.right, scope))
+      return /^==?$/.test(node.operator) ? answer : node.operator === '!=' ? negated(answer) : undefined
+    }
+    const answers = node.operands.map((operand) => this.#testExpression(operand, state))
+    const decisive = node.operator === '||'
+    return answers.includes(decisive) ? decisive : answers.includes(undefined) ? undefined : !decisive
+  }
+}
+
+/** The ways on which the last command may have succeeded, and those on which it may have failed. */
+function bothWays(states: ShellState[]): [ShellState[], ShellState[]] {
+  const where = (succeeded: boolean): ShellState[] =>
+    states.flatMap((state) => (state.succeeded === !succeeded ? [] : { ...copyOf(state), succeeded }))
+  return [where(true), where(false)]
+}
+
+function negated(answer: boolean | undefined): boolean | undefined {
+  return answer === undefined ? undefined : !answer
+}
+
+function matches(word: string, glob: string): boolean | undefined {
+  if (glob === '*') return true
+  const pattern = patternOf(glob)
+  const isPlain = pattern !== undefined && isKnown(word) && glob.split('*').length <= 3
+  return isPlain ? new RegExp(`^${pattern}$`, 's').test(word) : undefined
+}
+
+function isToFile(redirection: Redirection): boolean {
+  return (
+    redirection.type === 'Redirect' &&
+    /^&?>[>|]?$/.test(redirection.operator) &&
+    !redirection.target?.text.startsWith('/dev/')
+  )
+}
