@@ -7,6 +7,8 @@ import type { KeptOption, ScriptRequest } from '../batch-scripts/request.ts'
 import type { JobFile } from '../job-file.ts'
 import type { JobFlags } from './job-flags.ts'
 
+const CALLS_STAND_IN = /\b(srun|mpirun|mpiexec|module|ml|conda|(micro)?mamba)[ \t]/
+
 /** What depends on where the script is submitted from. */
 export interface ScriptSetting {
   travels: boolean
@@ -14,6 +16,8 @@ export interface ScriptSetting {
   submitDir?: string
   /** Whether a log may stay where its directive puts it. By default it may if the script has its folder. */
   keepsLog?: (pattern: string) => boolean
+  /** Unless this is false, a script that travels can call srun, and is ended if it asks for software that its job lacks. */
+  hasStandIns?: boolean
   env: Record<string, string>
   functions: Record<string, string>
 }
@@ -28,7 +32,7 @@ export function scriptFields(
   script: string,
   args: string[],
   flags: JobFlags,
-  { travels, submitDir, keepsLog = () => submitDir !== undefined, env, functions }: ScriptSetting,
+  { travels, submitDir, keepsLog = () => submitDir !== undefined, hasStandIns = true, env, functions }: ScriptSetting,
 ): ScriptFields {
   const { path, system, lines } = request
   const placeOf: JobFile['placeOf'] = (field) => {
@@ -74,6 +78,7 @@ export function scriptFields(
       signal: request.signal,
       allocation: unlessEmpty({ ...request.echoed, ...layoutOf(request, flags) }),
       functions: unlessEmpty(functions),
+      standIns: travels && hasStandIns && CALLS_STAND_IN.test(script) ? {} : undefined,
     }),
   }
   if (submitDir === undefined && request.workdir)

@@ -3,7 +3,7 @@ import { SRUN_SWITCHES } from '../../../protocols/scheduler-commands.ts'
 
 /** It runs one task. Steps that are started side by side wait for their CPUs, as under Slurm. */
 export const SRUN = `
-tasks=\${SLURM_NTASKS:-1} cpus=\${SLURM_CPUS_PER_TASK:-1} input= output= error= folder= exports= label= waits= overlaps=
+tasks=\${SLURM_NTASKS:-\${SLURM_NTASKS_PER_NODE:-1}} cpus=\${SLURM_CPUS_PER_TASK:-1} input= output= error= folder= exports= label= waits= overlaps=
 take() {
   case $1 in
     n | ntasks | ntasks-per-node | tasks-per-node) tasks=$2 waits=yes ;;

@@ -40,6 +40,11 @@ pb_module() {
   case \${1:-list} in
     list | li) echo "Currently Loaded Modules: \${LOADEDMODULES:-none}" | tr : ' ' | sed 's/Modules /Modules:/' >&2 ;;
     av | avail | spider | show | display | whatis | help) echo "module $1: this job has only the modules that it loads" >&2 ;;
+    load | add)
+      shift
+      for pb_name; do
+        case :\${LOADEDMODULES:-}: in *":$pb_name:"* | *":$pb_name/"*) ;; *) pb_unforeseen module load "$@" ;; esac
+      done ;;
     *) pb_unforeseen module "$@" ;;
   esac
 }

@@ -89,7 +89,9 @@ exec "$@"`
 
 function filesFor(launch: Launch, standIns: StandIns, sets: LoadedModules[]): Record<string, string> {
   const { system, allocation = {} } = launch.batchScript ?? {}
-  const ranks = Number(allocation.SLURM_NTASKS) || (system === 'slurm' ? 1 : launch.resources.cpus)
+  const ranks =
+    Number(allocation.SLURM_NTASKS ?? allocation.SLURM_NTASKS_PER_NODE) ||
+    (system === 'slurm' ? 1 : launch.resources.cpus)
   const program = (text: string): string => `#!/bin/sh\n${COMMON}${text}`
   return {
     prelude: `${FUNCTIONS}${answersFor(standIns, sets)}${standIns.sourced?.length ? ALIASES : ''}pb_changed\n`,

@@ -102,6 +102,7 @@ mkdir -p "$OUT" by-sample
 cat "$DATA/$SAMPLE.txt" - > "$OUT/$SAMPLE.$SUFFIX" <<END
 $PWD \${SIZES[$SAMPLE]} $(bin/count)
 END
+find . -name alpha.txt > "$OUT/found-$SAMPLE"
 cd ROOT/home/project/by-sample
 echo done | tee $SAMPLE ~/$SAMPLE.txt
 echo same >> ../all.txt
@@ -110,7 +111,7 @@ echo complaint >&2
   parallel: `#!/bin/sh
 #SBATCH --nodes=1 --ntasks=2 --output=parallel.log
 for part in 1 2 3; do
-  srun -Q --exclusive -N1 -n 1 --output=part-$part-%2t.txt sh -c 'echo $SLURM_PROCID of $SLURM_NTASKS: $0' $part &
+  srun --exclusive -N1 -n 1 --output=part-$part-%2t.txt sh -c 'echo $SLURM_PROCID of $SLURM_NTASKS: $0' $part 2> /dev/null &
 done
 wait
 srun -ln1 --export=ALL,WORD=labelled --chdir logs sh -c 'echo $WORD $(ls README)' > labelled.txt

@@ -1,6 +1,6 @@
 /** What the usual commands do with their arguments, and which of them start another command. */
 import { basename } from 'node:path'
-import { SRUN_SWITCHES } from '../../../../protocols/scheduler-commands.ts'
+import { isKnown } from './shell-state.ts'
 import type { Use } from './shell-walk.ts'
 
 const names = (text: string): Set<string> => new Set(text.split(/\s+/))
@@ -34,19 +34,6 @@ const MPI_LAUNCHER = /^(mpirun|mpiexec|orterun|prterun)(\.\w+)?$/
 const MPI_PAIR = /^--?(g?mca|prtemca|g?env)$/
 const MPI_VALUED =
   /^--?(n|np|c|N|x|H|f|ppn|npernode|perhost|hosts?|(host|machine)file|wdir|wd|(map|rank)-by|bind-to|prefix)$/
-const SRUN_VALUED =
-  names(`ntasks ntasks-per-node tasks-per-node ntasks-per-core ntasks-per-socket ntasks-per-gpu nodes nodelist
-  exclude cpus-per-task cpus-per-gpu mem mem-per-cpu mem-per-gpu gres gpus gpus-per-task gpus-per-node gpu-bind cpu-bind
-  cpu_bind cpu-freq mem-bind hint distribution threads-per-core mpi time job-name partition account qos constraint
-  output error input chdir export wait`)
-
-export interface SrunCall {
-  /** By their letters or long names. */
-  options: Map<string, string>
-  command: string[]
-  /** An option that only Slurm itself could follow. */
-  unknown?: string
-}
 
 export function readsNoFiles(program: string): boolean {
   return READS_NONE.has(basename(program))
@@ -55,7 +42,11 @@ export function readsNoFiles(program: string): boolean {
 /** Whether a program may read files that its arguments do not name. */
 export function isOpaque([program = '', ...args]: string[]): boolean {
   const name = basename(program)
-  return !READS_NONE.has(name) && (!PLAIN.has(name) || args.some((arg) => /^\0[^/]*$|^-\w*[rR]/.test(arg)))
+  return (
+    !READS_NONE.has(name) &&
+    (!PLAIN.has(name) ||
+      args.some((arg) => /^\0(?!\0)[^/]*$/.test(arg) || (name.endsWith('grep') && /^-\w*[rR]/.test(arg))))
+  )
 }
 
 export function usesOf([program = '', ...args]: string[]): [word: string, use: Use][] {
@@ -112,18 +103,8 @@ export function isMpiLauncher(program: string): boolean {
   return MPI_LAUNCHER.test(basename(program))
 }
 
-export function readSrun([, ...args]: string[]): SrunCall {
-  const options = new Map<string, string>()
-  let unknown: string | undefined
-  while (/^-./.test(args[0] ?? '')) {
-    const word = args.shift() ?? ''
-    if (word === '--') break
-    const [, name, value] = /^--([^=]+)(?:=(.*))?$/s.exec(word) ?? []
-    if (name === undefined) {
-      const [, letter, attached] = new RegExp(`^-[${SRUN_SWITCHES.letters}\\d]*(.?)(.*)$`, 's').exec(word) ?? []
-      if (letter) options.set(letter, attached || (args.shift() ?? ''))
-    } else if (SRUN_VALUED.has(name)) options.set(name, value ?? args.shift() ?? '')
-    else if (!SRUN_SWITCHES.names.includes(name)) unknown ??= `--${name}`
-  }
-  return { options, command: args, unknown: unknown ?? args.find((arg) => arg === ':') }
+/** The machines that mpirun is told to use, unless that is only this one. */
+export function otherHostsIn(options: string[]): string | undefined {
+  const hosts = options[options.findIndex((option) => /^--?(H|hosts?)$/.test(option)) + 1 || -1]
+  return hosts && isKnown(hosts) && !/^(localhost(:\d+)?(,|$))+$/.test(hosts) ? hosts : undefined
 }

@@ -33,3 +33,7 @@ export function smallTextOf(file: string): string | undefined {
   })
   return text?.includes('\0') ? undefined : text
 }
+
+export function isShellScript(file: string, text: string): boolean {
+  return text.startsWith('#!') ? /^#!.*\b(ba|da)?sh\b/.test(text) : /\.(ba)?sh$/.test(file)
+}

@@ -18,7 +18,7 @@ export function whyOnlyAtHome({ words, isCaptured }: Call): string | undefined {
   if (QUEUE_COMMANDS.includes(name) || (name === 'scontrol' && verb !== 'show') || (asksScheduler && isCaptured))
     return `${name} needs the batch system at home`
   if (name === 'peerbatch') return 'peerbatch needs the node at home'
-  if (name === 'spack' || name === 'sudo') return `${name} works only at home`
+  if (/^(spack|sudo|modulecmd|lmod)$/.test(name)) return `${name} works only at home`
   if (CONTAINERS.test(name))
     return `${name} cannot run in a host's sandbox: take it out of the script, and give --image`
   if (OTHER_MACHINES.test(name) || (name === 'rsync' && words.some((word) => /^[\w.@-]+:/.test(word))))

@@ -68,6 +68,7 @@ export class OuterVariables {
     if (Object.hasOwn(given, name)) return given[name]
     if (SUBMIT_FOLDER.test(name)) return submitDir
     if (JOB_ID.test(name)) return FRESH
+    if (/^SLURM_(NNODES|JOB_NUM_NODES)$/.test(name)) return '1'
     if (name === 'PATH') return UNKNOWN
     if (name === 'HOME') return homedir()
     if (name === 'USER' || name === 'LOGNAME') return userInfo().username

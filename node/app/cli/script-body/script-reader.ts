@@ -2,33 +2,28 @@
  * Reads what a batch script needs of its surroundings: modules, environments, variables and files. It follows the
  * shell scripts that it starts or sources too. What cannot be had at another site becomes an obstacle, with its line.
  */
-import { statSync } from 'node:fs'
-import { homedir } from 'node:os'
 import { basename, dirname, join } from 'node:path'
 import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { REPORTING_COMMANDS } from '../../../../protocols/scheduler-commands.ts'
 import type { StandIns } from '../../../../protocols/stand-ins.ts'
 import { pathsIn } from '../../../../src/model/jobs/named-paths.ts'
-import { orElse } from '../../../base/errors.ts'
+import { kindOf } from '../../software/environments.ts'
 import { isFile, isFolder } from '../../software/optional-files.ts'
-import { isMpiLauncher, isOpaque, readSrun, readsNoFiles, usesOf, wrappedBy } from './command-arguments.ts'
+import { isMpiLauncher, isOpaque, otherHostsIn, readsNoFiles, usesOf, wrappedBy } from './command-arguments.ts'
 import { environmentHolding } from './conda-places.ts'
 import { EnvironmentCommands, isBase } from './environment-commands.ts'
-import { matchesOf, smallTextOf } from './home-files.ts'
+import { isShellScript, matchesOf, smallTextOf } from './home-files.ts'
 import { baseOf, ModuleCommands } from './module-commands.ts'
 import { whyOnlyAtHome } from './needs-of-home.ts'
 import { OuterVariables, type Surroundings } from './outer-variables.ts'
 import { originOf } from './program-lookup.ts'
+import { activationBy, loginProfile, setupKindOf } from './setup-files.ts'
 import { copyOf, isKnown, pathFrom, type ShellState, settingOf, shown, UNKNOWN } from './shell-state.ts'
 import { type Call, type Listener, type Place, ShellWalk, type Use } from './shell-walk.ts'
+import { readSrun } from './srun-calls.ts'
 
 const CONDA = /^(conda|mamba|micromamba)$/
 const SHELL = /^(ba|da)?sh$/
-const SHELL_SCRIPT = /^#!.*\b(ba|da)?sh\b/
-const CONDA_SETUP = /\/etc\/profile\.d\/(conda|mamba|micromamba)\.sh$/
-const SYSTEM_SETUP =
-  /^\/etc\/(profile|bashrc|bash\.bashrc|profile\.d\/.*)$|\/init\/(bash|sh|profile)$|\/profile\.d\/[^/]*(modules|lmod)[^/]*$/i
-const PROFILE = /^\.(bashrc|bash_profile|bash_login|profile)$/
 /** What these programs read in their working folder without being told to. */
 const HIDDEN_FILES: Record<string, string[]> = {
   git: ['.git'],
@@ -90,6 +85,7 @@ export class ScriptReader implements Listener {
 
   outerVariable(name: string, state: ShellState): string | undefined {
     if (this.#replay) return name === 'PS1' ? undefined : this.variables.peek(name, state)
+    this.modules.use(state)
     return this.variables.read(name, state, (reason) => this.#object(reason))
   }
 
@@ -100,13 +96,21 @@ export class ScriptReader implements Listener {
     }
   }
 
-  testFile(word: string, state: ShellState): boolean | undefined {
+  testFile(operator: string, word: string, state: ShellState): boolean | undefined {
     const path = pathFrom(state.cwd, word)
-    const exists = isKnown(path) ? orElse(false, () => statSync(path) !== undefined) : undefined
+    const exists = isKnown(path)
+      ? operator === '-d'
+        ? isFolder(path)
+        : isFile(path) || (operator !== '-f' && isFolder(path))
+      : undefined
     if (this.#replay) return exists
-    if (!isSetupFile(path)) this.mention(word, 'test', state)
-    else if (exists) this.#testedSetup = { path, line: this.walk.place.line }
-    return undefined
+    if (setupKindOf(path) || CONDA.test(basename(path))) {
+      if (exists) this.#testedSetup = { path, line: this.walk.place.line }
+      return undefined
+    }
+    this.mention(word, 'test', state)
+    // As in `[ -d venv ] || python -m venv venv`. Any other file may come or go while the script runs.
+    return exists && (kindOf(path) !== 'folder' || environmentHolding(path, state.cwd)) ? true : undefined
   }
 
   mention(word: string, use: Use, state: ShellState): void {
@@ -116,6 +120,8 @@ export class ScriptReader implements Listener {
       const path = pathFrom(state.cwd, each)
       const environment = path.startsWith('/') && environmentHolding(path, state.cwd)
       if (environment) this.environments.note(environment, { isNeeded: true })
+      else if (use !== 'remove' && use !== 'enter' && !isWithin(state.cwd, path) && kindOf(path) !== 'folder')
+        this.environments.note(path, { isNeeded: !isBase(path) })
       else this.mentions.push({ path, use, place: this.walk.place })
     }
   }
@@ -123,17 +129,18 @@ export class ScriptReader implements Listener {
   run(call: Call): ShellState[] {
     const { words, state } = call
     const [program = ''] = words
+    const isModule = program === 'module' || program === 'ml'
+    if (!isModule && !this.#replay) this.modules.use(state)
     if (program === 'source' || program === '.') return this.#source(call)
-    if (program === 'module' || program === 'ml') this.#change(words, this.modules.follow(words, state))
+    if (isModule) this.#change(words, this.modules.follow(words, state))
     else if (program === 'deactivate') state.venv = undefined
     else if (CONDA.test(basename(program))) this.#conda(call)
     else if (!this.#replay) this.#start(call)
     return [state]
   }
 
-  /** The first of these files that there is, as a login shell reads it. */
   readLoginProfile(state: ShellState): ShellState {
-    const file = ['.bash_profile', '.bash_login', '.profile'].map((name) => join(homedir(), name)).find(isFile)
+    const file = loginProfile()
     return file ? this.#readProfile(file, state).state : state
   }
 
@@ -167,6 +174,7 @@ export class ScriptReader implements Listener {
       const complaint = this.environments.follow(words, state, this.#variable(state))
       if (verb?.endsWith('activate')) this.#change(['conda', ...words.slice(1)], complaint)
       else if (complaint) this.lost(complaint)
+      else if (call.isCaptured && /^(env|list)$/.test(verb ?? '')) this.lost('what conda lists is known only at home')
       return
     }
     const inside = copyOf(state)
@@ -188,19 +196,12 @@ export class ScriptReader implements Listener {
       if (!this.#replay) this.sourced.set(shown([typed, ...args].join(' ')), commands)
       return [state]
     }
-    const isBare = !word.includes('/') && !isFile(path)
-    if (/(^|\/bin\/)(de)?activate$/.test(word) || /\/bin\/activate$/.test(path)) {
-      const isOwn = !isBare && args.length === 0
-      if (!isBare) this.environments.noteInstallation(path)
-      const verb = basename(word)
-      const command = ['conda', verb, ...(isOwn && verb === 'activate' ? [dirname(dirname(path))] : args.slice(0, 1))]
-      this.#change(command, this.environments.follow(command, state, this.#variable(state)))
-      return stand([command])
-    }
-    if (CONDA_SETUP.test(path)) this.environments.noteInstallation(path)
-    if (CONDA_SETUP.test(path) || SYSTEM_SETUP.test(path)) return stand([])
+    const [kind, activation] = [setupKindOf(path), activationBy(word, path, args)]
+    if (kind === 'conda' || (activation && word.includes('/'))) this.environments.noteInstallation(path)
+    if (activation) this.#change(activation, this.environments.follow(activation, state, this.#variable(state)))
+    if (activation || kind === 'conda' || kind === 'system') return stand(activation ? [activation] : [])
     if (this.#replay) return isFile(path) ? this.walk.file(smallTextOf(path) ?? '', state, path) : [state]
-    if (isSetupFile(path)) {
+    if (kind === 'profile') {
       const after = this.#readProfile(path, state)
       stand(after.commands)
       return [after.state]
@@ -254,7 +255,6 @@ export class ScriptReader implements Listener {
     const { words, state, isCaptured } = call
     const [program = '', ...args] = words
     const name = basename(program)
-    this.modules.use(state)
     const reason = whyOnlyAtHome(call)
     if (reason) return this.#object(reason)
     if (CONDA.test(name)) return this.#conda(call)
@@ -265,7 +265,8 @@ export class ScriptReader implements Listener {
     const file = this.#locate(program, state)
     const wrapped = wrappedBy(words)
     if (wrapped) {
-      if (isMpiLauncher(program)) this.#checkHosts(wrapped.own)
+      const hosts = isMpiLauncher(program) && otherHostsIn(wrapped.own)
+      if (hosts) this.#object(`${name} names the machines ${hosts}`)
       for (const [word, use] of usesOf([program, ...wrapped.own])) this.mention(word, use, state)
       return this.#start({ ...call, words: name === 'xargs' ? [...wrapped.command, UNKNOWN] : wrapped.command })
     }
@@ -338,7 +339,8 @@ export class ScriptReader implements Listener {
     }
     const path = isShell && first !== undefined ? pathFrom(state.cwd, first) : file
     const script = path && isKnown(path) && !environmentHolding(path, state.cwd) ? smallTextOf(path) : undefined
-    if (!path || script === undefined || isWithin(path, '/usr') || !(isShell || SHELL_SCRIPT.test(script))) return false
+    if (!path || script === undefined || isWithin(path, '/usr') || !(isShell || isShellScript(path, script)))
+      return false
     this.mention(path, 'read', state)
     const inside = child([first ?? '', ...rest])
     inside.variables.delete('BASH_SOURCE')
@@ -347,39 +349,16 @@ export class ScriptReader implements Listener {
   }
 
   #srun(call: Call): void {
-    const { options, command, unknown } = readSrun(call.words)
-    const option = (...names: string[]): string | undefined => names.map((name) => options.get(name)).find(Boolean)
     const state = copyOf(call.state)
-    const allocated = state.variables.get('SLURM_NTASKS')?.[0] ?? this.#surroundings.given.SLURM_NTASKS
-    const tasks = option('n', 'ntasks', 'ntasks-per-node', 'tasks-per-node') ?? allocated ?? '1'
-    if (unknown) return this.#object(`srun ${unknown} needs Slurm itself`)
-    if (!/^1(-|$)/.test(option('N', 'nodes') ?? '1')) return this.#object('srun asks for several machines')
-    if (tasks !== '1') {
-      const count = isKnown(tasks) ? `starts ${tasks} tasks` : 'may start several tasks'
-      return this.#object(
-        `srun ${count}, and elsewhere it starts only one: add -n 1, or start MPI programs with mpirun`,
-      )
-    }
-    const logs = [option('o', 'output'), option('e', 'error')]
-    for (const log of logs) this.mention(log?.replace(/%\d*\w/g, UNKNOWN) ?? '', 'write', state)
-    this.mention(option('i', 'input') ?? '', 'read', state)
-    const folder = option('D', 'chdir')
+    const { SLURM_NTASKS, SLURM_NTASKS_PER_NODE = '1' } = this.#surroundings.given
+    const allocated = state.variables.get('SLURM_NTASKS')?.[0] ?? SLURM_NTASKS ?? SLURM_NTASKS_PER_NODE
+    const { command, folder, input = '', logs, complaint } = readSrun(call.words, allocated)
+    if (complaint) return this.#object(complaint)
+    for (const log of logs) this.mention(log, 'write', state)
+    this.mention(input, 'read', state)
     if (folder) this.walk.call({ ...call, words: ['cd', folder], state })
     this.#start({ ...call, words: command, state })
   }
-
-  #checkHosts(options: string[]): void {
-    const hosts = options[options.findIndex((option) => /^--?(H|hosts?)$/.test(option)) + 1 || -1]
-    if (hosts && isKnown(hosts) && !/^(localhost[:\d]*,?)+$/.test(hosts))
-      this.#object(`mpirun names the machines ${hosts}`)
-  }
-}
-
-/** A file that only sets a shell up. It stays at home, and a stand-in does what it would. */
-function isSetupFile(path: string): boolean {
-  return (
-    CONDA_SETUP.test(path) || SYSTEM_SETUP.test(path) || (dirname(path) === homedir() && PROFILE.test(basename(path)))
-  )
 }
 
 function nameOf(file: string): string {

@@ -13,9 +13,9 @@ import {
   parse,
   type Redirection,
   type SyntaxNode,
-  type TestExpression,
 } from 'unbash'
 import { outputOf } from './known-output.ts'
+import { bothWays, type FileTest, matches, testOf, testOfExpression } from './shell-conditions.ts'
 import {
   anyOf,
   copyOf,
@@ -28,7 +28,7 @@ import {
   settingOf,
   UNKNOWN,
 } from './shell-state.ts'
-import { fieldsOf, lookInside, patternOf, type Scope, textOfWord } from './word-expansion.ts'
+import { fieldsOf, lookInside, type Scope, textOfWord } from './word-expansion.ts'
 
 /** What a command does with a path. `text` is a path inside other text, which may be none. */
 export type Use = 'read' | 'text' | 'test' | 'write' | 'append' | 'make' | 'remove' | 'enter'
@@ -56,16 +56,16 @@ export interface Listener {
   mention(word: string, use: Use, state: ShellState): void
   /** Programs will find this in their environment. */
   exported(name: string, value: string, state: ShellState): void
-  /** Whether a file will be there, if that is known. */
-  testFile(path: string, state: ShellState): boolean | undefined
+  /** What a test such as `-f PATH` will say, if that is known. */
+  testFile(operator: string, path: string, state: ShellState): boolean | undefined
   /** Something that cannot be followed. */
   lost(reason: string): void
 }
 
-/** Where text comes from. Without a name it is the submitted script, and without `text` its lines are not its file's. */
+/** Where text comes from. Without a name it is the submitted script, and without `lineStarts` its lines are not its file's. */
 interface Source {
   name?: string
-  text?: string
+  lineStarts?: number[]
 }
 
 const MOST_COMMANDS = 50_000
@@ -75,7 +75,6 @@ const MOST_ROUNDS = 4
 const LONGEST_VALUE = 16_384
 const DECLARES = new Set(['export', 'declare', 'typeset', 'local', 'readonly'])
 const HARMLESS = new Set('break continue wait shopt ulimit umask alias unalias hash type let jobs kill'.split(' '))
-const FILE_TEST = /^-[defLhrswx]$/
 
 export class TooLongError extends Error {}
 
@@ -107,7 +106,7 @@ export class ShellWalk {
 
   /** A whole file. Without a `name` it is the submitted script. Ways that end in `exit` are left out of the result. */
   file(text: string, state: ShellState, name?: string): ShellState[] {
-    return this.#untilReturn({ name, text }, () => this.#script(parse(text), [state]))
+    return this.#untilReturn({ name, lineStarts: lineStartsOf(text) }, () => this.#script(parse(text), [state]))
   }
 
   /** Text that a command hands to a shell. */
@@ -137,10 +136,9 @@ export class ShellWalk {
   }
 
   #moveTo(position: number): void {
-    const { name, text } = this.#source
-    if (text === undefined) return
-    let line = 1
-    for (let at = text.indexOf('\n'); at >= 0 && at < position; at = text.indexOf('\n', at + 1)) line++
+    const { name, lineStarts } = this.#source
+    if (!lineStarts) return
+    const line = lineAt(lineStarts, position)
     this.place = name === undefined ? { line } : { line: this.place.line, inner: `${name}:${line}` }
   }
 
@@ -231,7 +229,7 @@ export class ShellWalk {
         this.functions.set(node.name.value, { body: node.body, source: this.#source })
         return [state]
       case 'TestCommand':
-        state.succeeded = this.#testExpression(node.expression, state)
+        state.succeeded = testOfExpression(node.expression, this.#scope(state), this.#fileTest(state))
         return [state]
       case 'ArithmeticCommand':
         this.#arithmetic(node.expression, state)
@@ -441,7 +439,7 @@ export class ShellWalk {
       if (args.includes('--')) state.args = [state.args[0] ?? '', ...args.slice(args.indexOf('--') + 1)]
     } else if (name === 'true' || name === ':' || name === 'false') state.succeeded = name !== 'false'
     else if (name === '[' || name === 'test')
-      state.succeeded = this.#test(name === '[' ? args.slice(0, -1) : args, state)
+      state.succeeded = testOf(name === '[' ? args.slice(0, -1) : args, this.#fileTest(state))
     else if (name === 'command' || name === 'builtin' || name === 'exec') {
       if (args.length > 0 && !args[0]?.startsWith('-')) return this.#listener.run({ ...call, words: args })
     } else if (!HARMLESS.has(name)) return this.#listener.run(call)
@@ -472,56 +470,23 @@ export class ShellWalk {
     state.succeeded = true
   }
 
-  #test(args: string[], state: ShellState): boolean | undefined {
-    const [first = '', second = '', third = ''] = args
-    if (first === '!') return negated(this.#test(args.slice(1), state))
-    const isEmpty = (text: string): boolean | undefined => (/^\0+$/.test(text) ? undefined : text === '')
-    if (args.length === 1) return negated(isEmpty(first))
-    if (args.length === 2 && first === '-z') return isEmpty(second)
-    if (args.length === 2 && first === '-n') return negated(isEmpty(second))
-    if (args.length === 2 && FILE_TEST.test(first)) return this.#listener.testFile(second, state)
-    if (args.length === 3 && /^(==?|!=)$/.test(second) && args.every(isKnown))
-      return (first === third) === (second !== '!=')
-    for (const [at, arg] of args.entries()) {
-      if (FILE_TEST.test(args[at - 1] ?? '')) this.#listener.mention(arg, 'test', state)
-    }
-    return undefined
-  }
-
-  #testExpression(node: TestExpression, state: ShellState): boolean | undefined {
-    const scope = this.#scope(state)
-    if (node.type === 'TestGroup') return this.#testExpression(node.expression, state)
-    if (node.type === 'TestUnary') return this.#test([node.operator, textOfWord(node.operand, scope)], state)
-    if (node.type === 'TestNot') {
-      const answer = this.#testExpression(node.operand, state)
-      return node.negations.length % 2 === 1 ? negated(answer) : answer
-    }
-    if (node.type === 'TestBinary') {
-      const answer = matches(textOfWord(node.left, scope), textOfWord(node.right, scope))
-      return /^==?$/.test(node.operator) ? answer : node.operator === '!=' ? negated(answer) : undefined
-    }
-    const answers = node.operands.map((operand) => this.#testExpression(operand, state))
-    const decisive = node.operator === '||'
-    return answers.includes(decisive) ? decisive : answers.includes(undefined) ? undefined : !decisive
+  #fileTest(state: ShellState): FileTest {
+    return (operator, path) => this.#listener.testFile(operator, path, state)
   }
 }
 
-/** The ways on which the last command may have succeeded, and those on which it may have failed. */
-function bothWays(states: ShellState[]): [ShellState[], ShellState[]] {
-  const where = (succeeded: boolean): ShellState[] =>
-    states.flatMap((state) => (state.succeeded === !succeeded ? [] : { ...copyOf(state), succeeded }))
-  return [where(true), where(false)]
+function lineStartsOf(text: string): number[] {
+  return [0, ...Array.from(text.matchAll(/\n/g), ({ index }) => index + 1)]
 }
 
-function negated(answer: boolean | undefined): boolean | undefined {
-  return answer === undefined ? undefined : !answer
-}
-
-function matches(word: string, glob: string): boolean | undefined {
-  if (glob === '*') return true
-  const pattern = patternOf(glob)
-  const isPlain = pattern !== undefined && isKnown(word) && glob.split('*').length <= 3
-  return isPlain ? new RegExp(`^${pattern}$`, 's').test(word) : undefined
+function lineAt(starts: number[], position: number): number {
+  let [low, high] = [0, starts.length]
+  while (high - low > 1) {
+    const middle = (low + high) >> 1
+    if ((starts[middle] ?? 0) <= position) low = middle
+    else high = middle
+  }
+  return high
 }
 
 function isToFile(redirection: Redirection): boolean {

@@ -64,9 +64,9 @@ export function lookInside(node: SyntaxNode, scope: Scope): void {
   })
 }
 
-/** A pattern of the shell, with `*` and `?` as its only wildcards. Undefined for any other. */
+/** A pattern of the shell, with `?` and at most two `*` as its only wildcards. Undefined for any other. */
 export function patternOf(text: string, { isLongest = true } = {}): string | undefined {
-  if (/[[(\0]/.test(text)) return undefined
+  if (/[[(\0]/.test(text) || text.split('*').length > 3) return undefined
   return text
     .replace(/[.+^${})|\\\]]/g, '\\$&')
     .replace(/[*?]/g, (mark) => (mark === '?' ? '.' : isLongest ? '.*' : '.*?'))
@@ -149,7 +149,7 @@ function valuesOfParameter(part: ParameterExpansionPart, scope: Scope): string[]
 
 function removed(value: string, operator: '#' | '##' | '%' | '%%', operand: string): string {
   const pattern = patternOf(operand, { isLongest: operator !== '#' })
-  if (pattern === undefined || operand.split('*').length > 3) return UNKNOWN
+  if (pattern === undefined) return UNKNOWN
   if (operator.startsWith('#')) return value.replace(new RegExp(`^${pattern}`, 's'), '')
   return value.replace(new RegExp(`^(${operator === '%' ? '.*' : '.*?'})${pattern}$`, 's'), '$1')
 }

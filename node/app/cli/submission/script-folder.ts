@@ -1,22 +1,86 @@
 /** What of a script's folder travels without being asked for. A script reads files that it never names, so that is nearly all. */
 import { accessSync, constants, statSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { basename } from 'node:path'
+import { basename, dirname, relative } from 'node:path'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { isWithin } from '../../../../protocols/mount-rules.ts'
-import { formatSize } from '../../../../protocols/units.ts'
+import { counted, formatSize } from '../../../../protocols/units.ts'
 import { InputError, orElse } from '../../../base/errors.ts'
 import { kindOf } from '../../software/environments.ts'
-import { isSiteFolder, realPathOf } from '../../software/optional-files.ts'
+import { isFile, isSiteFolder, realPathOf, textOf } from '../../software/optional-files.ts'
+import { firstFew } from '../../wording/text.ts'
+import type { Mention, Obstacle } from '../script-body/script-reader.ts'
+import { isKnown } from '../script-body/shell-state.ts'
+import type { Place } from '../script-body/shell-walk.ts'
+import { importsIn, modulesUnder } from '../software/python-imports.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
 
 const KEY_FILE = /^(id_(rsa|dsa|ecdsa|ed25519)|credentials(\.json)?|kaggle\.json|.*\.(pem|p12|keytab))$/
 const EARLIER_LOG = /^slurm-\d[\d_]*\.out$/
+const NAMES_SHOWN = 5
 /** Everybody's files lie in these. */
 export const COMMON_FOLDERS = ['/tmp', '/var/tmp', '/dev/shm']
 
 /** Entries by their absolute paths, or why there are none. */
-export type FolderListing = { entries: LocalEntry[]; bytes: number } | { why: string }
+type FolderListing = { entries: LocalEntry[]; bytes: number } | { why: string }
+
+/** A file or folder that exists, and that a word of the script may name. */
+export type NamedFile = Mention & { file: string }
+
+interface FolderUse {
+  named: NamedFile[]
+  isLeftOut(path: string): boolean
+  /** --inputs has chosen among its files. */
+  isChosen: boolean
+  /** Where the script starts a program that may read any file of the folder. */
+  program?: Place
+}
+
+interface FolderContent {
+  entries: LocalEntry[]
+  remark?: string
+  obstacle?: Obstacle
+}
+
+/** All of a folder travels if it can. If it cannot, or if --inputs has chosen, the files that the script names do. */
+export function contentOf(folder: string, { named, isLeftOut, isChosen, program }: FolderUse): FolderContent {
+  const never = whyNeverWhole(folder)
+  const whole = isChosen || never ? { why: never } : listUnasked([folder], isLeftOut)
+  if ('entries' in whole) {
+    const logs = listUnasked(
+      named.map(({ file }) => file).filter((file) => EARLIER_LOG.test(basename(file))),
+      isLeftOut,
+    )
+    const size = `${counted(whole.entries.filter(({ source }) => source).length, 'file')}, ${formatSize(whole.bytes)}`
+    return {
+      entries: [...whole.entries, ...('entries' in logs ? logs.entries : [])],
+      remark: `${folder} travels, without hidden files and keys: ${size} (--inputs chooses among them)`,
+    }
+  }
+
+  const isLiteral = ({ path, use, file }: NamedFile): boolean => isKnown(path) && use !== 'test' && isFile(file)
+  const wanted = named.filter((each) => !isChosen || isLiteral(each)).map(({ file }) => file)
+  const imported = wanted.flatMap((file) =>
+    file.endsWith('.py') ? modulesUnder(dirname(file), importsIn(textOf(file))) : [],
+  )
+  const files = [...new Set([...wanted, ...imported.filter((file) => !isLeftOut(file))])]
+  const some = files.includes(folder) ? { why: whole.why } : listUnasked(files, isLeftOut)
+  if (program || !('entries' in some)) {
+    const why = whole.why
+      ? `${folder} ${whole.why}, so it does not travel`
+      : `what it names in ${folder} is too much to travel`
+    const reason = `${why} unasked: name what the script reads with --inputs or --shared`
+    return { entries: [], obstacle: { place: program ?? named[0]?.place ?? { line: 1 }, reason } }
+  }
+  const list = firstFew(
+    files.map((file) => relative(folder, file)),
+    NAMES_SHOWN,
+  )
+  const remark = isChosen
+    ? `of ${folder}, only the --inputs travel${list && `, and what the script names: ${list}`}`
+    : `${folder} ${whole.why}, so only what the script names travels: ${list || 'nothing'}`
+  return { entries: some.entries, remark }
+}
 
 /** Hidden files, keys and sites' folders travel only if the user says so. */
 export function isPrivate(path: string): boolean {
@@ -24,7 +88,7 @@ export function isPrivate(path: string): boolean {
   return name.startsWith('.') || KEY_FILE.test(name) || isSiteFolder(path)
 }
 
-export function whyNeverWhole(folder: string): string | undefined {
+function whyNeverWhole(folder: string): string | undefined {
   const real = realPathOf(folder) ?? folder
   if (isWithin(realPathOf(homedir()) ?? homedir(), real)) return 'is your home folder, or holds it'
   if (isSiteFolder(folder)) return "is a site's folder"
@@ -32,7 +96,7 @@ export function whyNeverWhole(folder: string): string | undefined {
 }
 
 /** `isLeftOut` is asked of each file and folder, beyond the rules here. */
-export function listUnasked(tops: string[], isLeftOut: (path: string) => boolean): FolderListing {
+function listUnasked(tops: string[], isLeftOut: (path: string) => boolean): FolderListing {
   const takes = (path: string): boolean =>
     !isPrivate(path) && !EARLIER_LOG.test(basename(path)) && !isLeftOut(path) && isOrdinary(path)
   const entries: LocalEntry[] = []

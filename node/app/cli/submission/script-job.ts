@@ -35,7 +35,14 @@ export function scriptJob(request: ScriptRequest, text: string, args: string[], 
   for (const name of flags.secret ?? []) delete env[name]
   const submitDir = travels && flags.asIs ? undefined : process.cwd()
   const keepsLog = travelsWithFolder ? (pattern: string): boolean => hasFolderFor(pattern, request) : undefined
-  const file = scriptFields(request, text, args, flags, { travels, submitDir, keepsLog, env, functions })
+  const file = scriptFields(request, text, args, flags, {
+    travels,
+    submitDir,
+    keepsLog,
+    hasStandIns: travelsWithFolder,
+    env,
+    functions,
+  })
 
   const describe = (where?: string[]): void => {
     const folder = flags.chdir ?? request.workdir ?? '.'

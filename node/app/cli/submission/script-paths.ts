@@ -14,7 +14,8 @@ import { knownPartOf, matchesOf, nearestFolderOf } from '../script-body/home-fil
 import { TEMPORARY } from '../script-body/known-output.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown, shown, UNKNOWN } from '../script-body/shell-state.ts'
-import { isPrivate } from './script-folder.ts'
+import type { Place } from '../script-body/shell-walk.ts'
+import { isPrivate, type NamedFile } from './script-folder.ts'
 
 const OF_ANY_MACHINE = /^\/etc\/(passwd|group|resolv\.conf|[\w-]+[-_](release|version))$/
 
@@ -31,7 +32,9 @@ export interface KnownPaths {
 export class ScriptPaths {
   readonly obstacles: Obstacle[] = []
   /** What exists in its folders, and it may read. */
-  readonly read: (Mention & { file: string })[] = []
+  readonly read: NamedFile[] = []
+  /** Where it first reads, or looks for, anything that is not the host's. */
+  firstRead?: Place
   /** Outside its folders. Each appears empty, and what is written to it comes back. */
   readonly outputFolders = new Set<string>()
   /** Inside its folders. It writes to them and does not make them. */
@@ -51,6 +54,7 @@ export class ScriptPaths {
       const { path, use } = mention
       if (!path.startsWith('/') || this.#seen.has(`${use} ${path}`) || this.#isHosts(path)) continue
       this.#seen.add(`${use} ${path}`)
+      if ((use === 'read' || use === 'test') && !this.#written.has(path)) this.firstRead ??= mention.place
       if (use === 'remove') this.#removes(mention, mentions.slice(at + 1))
       else if (this.#folderOf(path)) this.#inside(mention)
       else this.#outside(mention)
@@ -102,8 +106,9 @@ export class ScriptPaths {
     for (const file of matchesOf(path)) {
       const steps = [...foldersAbove(file), file].filter((step) => step.length > top.length)
       const hidden = steps.find(isPrivate)
-      if (!hidden) this.read.push({ ...mention, file })
-      else if (!this.#known.declared.has(file) && use !== 'append')
+      if (!hidden) {
+        if (file !== top || use === 'read') this.read.push({ ...mention, file })
+      } else if (!this.#known.declared.has(file) && use !== 'append')
         this.#object(
           mention,
           `it uses ${file}, which may be private: if it may travel, add --inputs ${quoteIfNeeded(file)}`,

@@ -39,7 +39,8 @@ export interface ScriptTravel {
 export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: SpecFlags): ScriptTravel {
   const spec = draft.toSpec([])
   const submitDir = process.cwd()
-  const start = resolve(withHome(request.workdir ?? '.'))
+  const workdir = resolve(withHome(request.workdir ?? '.'))
+  const start = realPathOf(workdir) ?? workdir
   const hasImage = flags.image !== undefined
   const folders = flags.software?.flatMap((path) => (path === 'none' ? [] : resolve(withHome(path))))
   const needs = needsOf({
@@ -60,12 +61,12 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
   const waits = spec.after !== undefined || draft.afterNames.length > 0
   const files = filesOf({
     start,
-    needs: { ...needs, mentions },
+    mentions,
+    programFolders: needs.programFolders,
     requests: draft.inputs,
     software,
     spec,
     hasImage,
-    waits,
   })
 
   const sets = needs.standIns.moduleSets
@@ -82,14 +83,19 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
       `no other site can show a folder at ${start}`,
     ],
     [hasImage && modules?.length, lineOf(), 'it loads modules, and an image has none'],
+    [waits && files.firstRead && request.lines.has('after'), lineOf('after'), 'it waits for other jobs'],
+    [
+      waits && files.firstRead,
+      files.firstRead ?? lineOf(),
+      'its files would be sent now, before the jobs that it waits for have written them',
+    ],
   ] as const
   const obstacles = [
     ...ofTheJob.flatMap(([holds, place, reason]) => (holds ? { place, reason } : [])),
     ...needs.obstacles,
     ...(isFolder(start) ? files.obstacles : []),
   ]
-  const user = userInfo().username
-  const env = { HOME: homedir(), USER: user, LOGNAME: user, ...needs.variables }
+  const env = { HOME: homedir(), USER: userInfo().username, ...needs.variables }
   return {
     obstacles,
     remarks: [...files.remarks, ...remarksOn(needs, modules)],

@@ -111,10 +111,17 @@ describe('files', () => {
     )
   })
 
+  test('a path that leads to the folder through a link shows the same files', async () => {
+    const before = (root) => symlinkSync(join(root, 'home'), join(root, 'link'))
+    const spec = await travels('cd ~/project; ./fit data/a.csv', '', { before, env: { HOME: 'ROOT/link' } })
+    expect(spec.mounts).toMatchObject({ 'ROOT/home/project': '.', 'ROOT/link/project': '.' })
+    expect(spec.files).toEqual(['data/', 'data/a.csv', 'fit.py', 'job.sh'])
+  })
+
   test('of the variables of the shell and its profile, only those that it reads travel', async () => {
     const files = { 'home/.bashrc': 'export OUT=ROOT/scratch API_KEY=x\n' }
     const { env } = await travels('. ~/.bashrc; echo $N ${M:-1} > $OUT/n', '', { files, env: { N: '4', OTHER: 'x' } })
-    expect(Object.keys(env).sort()).toEqual(['HOME', 'LOGNAME', 'N', 'OUT', 'USER'])
+    expect(Object.keys(env).sort()).toEqual(['HOME', 'N', 'OUT', 'USER'])
   })
 })
 
@@ -132,6 +139,11 @@ describe('software', () => {
     ['module load anaconda; python fit.py', 'anaconda'],
   ])('%j needs the modules %s', async (body, modules) => {
     expect((await travels(body)).modules).toEqual(modules.split(' '))
+  })
+
+  test('a module is loaded for a line that reads its variable, though no program runs before the next is loaded', async () => {
+    const { batchScript } = await travels('module load a; module load b; B=$ROOT_OF_B; module load c; run')
+    expect(batchScript.standIns.moduleSets).toEqual([[], [], ['a', 'b'], ['a', 'b', 'c']])
   })
 
   test('a module that the shell has loaded is needed if the script calls its program', async () => {
@@ -172,6 +184,7 @@ test.each([
   'W=$(mktemp -d); cp fit.py $W; cd $W; ./fit; cp * $SLURM_SUBMIT_DIR; rm -rf $W /tmp/$USER-$SLURM_JOB_ID',
   'cd $TMPDIR && mkdir -p /tmp/job$SLURM_JOB_ID && run > /tmp/job$SLURM_JOB_ID/out',
   'mkdir -p ROOT/scratch/$SLURM_JOB_ID; cd ROOT/scratch/$SLURM_JOB_ID; ~/project/fit --out=ROOT/scratch/earlier.txt',
+  '[ -d venv ] || { python3 -m venv venv; venv/bin/pip install x; }; . venv/bin/activate',
   'rm -f fit.py *.tmp; echo > fit.py; date > new; gzip new',
   '#SBATCH -n 4\nsrun -N1 -n1 --exclusive -c 1 run & wait; mpirun -np $SLURM_NTASKS --mca btl self run',
   'scontrol show job $SLURM_JOB_ID; H=$(scontrol show hostnames | head -1); sacct -j $SLURM_JOB_ID; nvidia-smi',
@@ -187,7 +200,10 @@ describe('what cannot travel', () => {
     ['srun --container-image=x run', /2: srun --container-image/],
     ['run > /no/such/$SLURM_JOB_ID.out', /2: \/no\/such\/\*.out is not here/],
     ['rm data/*', /2: it removes or renames ROOT\/home\/project\/data\/a.csv/],
-    ['#SBATCH -d afterok:abc123\nwc -l not-yet.txt', /3: it waits for other jobs/],
+    [
+      '#SBATCH -d afterok:abc123\nwc -l not-yet.txt',
+      /2: it waits for other jobs\njob.sh:3: its files would be sent now/,
+    ],
     ['R=ROOT/refs\n\nalign --ref=$R/genome.fa', /4: no other site has ROOT\/refs\/genome.fa: send it with --inputs/],
     ['align ROOT/refs/genome', /2: .*--inputs 'ROOT\/refs\/genome.\*'/],
     ['for f in ROOT/refs/*.fa; do\necho; done', /2: no other site has ROOT\/refs\/\*.fa/],
