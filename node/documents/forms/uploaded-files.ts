@@ -32,8 +32,12 @@ export class UploadedFiles implements InputFiles {
   }
 
   matching(glob: string): string[] {
-    const matches = picomatch(posix.normalize(glob))
-    return [...this.#below.keys()].map((path) => path.slice(1)).filter((path) => path !== '' && matches(path))
+    const tidy = posix.normalize(glob).replace(/\/$/, '')
+    // A sweep asks once for each task, so only the folder that the glob starts in is searched.
+    const files = this.#below.get(posix.join(UPLOAD_FOLDER, picomatch.scan(tidy, { unescape: true }).base)) ?? []
+    const paths = new Set(files.flatMap((file) => [...foldersAbove(file.path), barePath(file)]))
+    const matches = picomatch(tidy)
+    return [...paths].filter((path) => matches(path))
   }
 
   isImpliable(): boolean {

@@ -100,6 +100,12 @@ describe('a form', () => {
     ])
   })
 
+  test("a job file's glob may lie in each task's own folder", () => {
+    const jobFile = 'command: [ls]\nsweep: { k: [a, "b[1]"] }\ninputs: ["in/{k}/*.csv"]'
+    const { inputs } = submitted({ jobFile }, uploads('in/a/x.csv', 'in/b[1]/y.csv'))
+    expect(inputs.map(({ pattern }) => pattern)).toEqual(['in/{k}', 'in/{k}'])
+  })
+
   test('tells of every field that cannot be read, at once', () => {
     const fields = {
       script: '#!/bin/sh\n#SBATCH --time=soon\ntrue',
