@@ -2,12 +2,12 @@
 
 import type { JSX } from 'preact'
 import { describeJobState } from '../../../wording/status.ts'
-import { printable } from '../../../wording/text.ts'
 import { linkTo, type Query } from '../address.ts'
 import { many, shortTime } from '../format.ts'
 import { remarksOnJobs } from '../job-form.ts'
 import { EVERY_MS, type OfJob, useLive } from '../polling.ts'
 import { Events, Time } from '../widgets/events.tsx'
+import { Name } from '../widgets/name.tsx'
 import { Awaited, Notice, Panel } from '../widgets/panel.tsx'
 import { Badge } from '../widgets/states.tsx'
 import { Checkpoints } from './checkpoints.tsx'
@@ -43,7 +43,7 @@ export function Job({ jobId, tab, user, query }: Props): JSX.Element {
       <header class="heading">
         <div>
           <h1>
-            <bdi>{printable(job.name)}</bdi> <Badge state={job.state} label={describeJobState(job)} />
+            <Name text={job.name} /> <Badge state={job.state} label={describeJobState(job)} />
           </h1>
           <p class="quiet">
             <a href={linkTo(['jobs'])}>Jobs</a> / <span class="id">{jobId}</span> · submitted by {job.user},{' '}

@@ -9,6 +9,7 @@ import { linkHere, linkToTask, type Query } from '../address.ts'
 import { sentence, shortened, whole } from '../format.ts'
 import { type OfJob, useLive } from '../polling.ts'
 import { Choices, cursorOf, Pager } from '../widgets/choices.tsx'
+import { Name } from '../widgets/name.tsx'
 import { Awaited, Empty, Panel, Prose } from '../widgets/panel.tsx'
 import { Badge, stateNamed } from '../widgets/states.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
@@ -38,7 +39,11 @@ function columnsFor(jobId: string, tasks: TaskStatus[]): TaskColumn[] {
       title: 'Task',
       kind: 'name',
       sortKey: 'index',
-      cell: (task) => <a href={linkToTask(jobId, task)}>{taskName(task)}</a>,
+      cell: (task) => (
+        <a href={linkToTask(jobId, task)}>
+          <Name text={taskName(task)} />
+        </a>
+      ),
     },
     ...names.map((name): TaskColumn => {
       const textOf = ({ parameters }: TaskStatus): string =>
