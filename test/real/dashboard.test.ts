@@ -372,9 +372,9 @@ test('the owner stops, bars and allows a guest, drains and resumes, by keyboard 
 })
 
 test("a task's checkpoint is shown, and a slice that its site ended is no failure", async () => {
-  const script = 'test -e state || printf 12345 > state; sleep 600'
+  const script = 'test -e state || printf 12345 > state; echo saved; sleep 600'
   const job = await home.submit({ script, checkpoint: { paths: ['state'] }, placement: only(home) })
-  await job.reaches({ running: 1 })
+  await expect.poll(() => job.log()).toBe('saved\n')
   const page = await viewing(`jobs/${job.id}`)
   await shows(region(page, 'Checkpoints'), 'none yet')
   await home.client.call('site.drain', { all: true })

@@ -1,14 +1,17 @@
 /** The package as its users get it: packed, and installed in a project that can see nothing of the checkout. */
 import { execFile } from 'node:child_process'
 import { copyFileSync, cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { homedir, tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { siteFolder } from '../../node/base/site-folder.ts'
 import { removeTree } from '../../node/execution/task-files/remove-tree.ts'
-import { blocksIn, ROOT } from '../docs/manual.ts'
+import { endLocalWorker } from '../../node/runners/local/worker-process.ts'
+import { blocksIn, ROOT, readPage } from '../docs/manual.ts'
 
 const INSTALL_MS = 600_000
+const LTS = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'peerbatch/node-26/bin')
 
 const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
 const project = join(dir, 'project')
@@ -20,12 +23,14 @@ const env = {
   ...Object.fromEntries(inherited),
   PEERBATCH_DIR: site,
   AWS_EC2_METADATA_DISABLED: 'true',
+  // What would be a warning about a package's `engines` fails the install.
+  npm_config_engine_strict: 'true',
   NODE_EXTRA_CA_CERTS: process.env.REGISTRY_CA_CERTS || undefined,
 }
 
-async function run(program: string, args: string[], cwd = project) {
+async function run(program: string, args: string[], cwd = project, variables = {}) {
   try {
-    return (await promisify(execFile)(program, args, { cwd, env })).stdout
+    return (await promisify(execFile)(program, args, { cwd, env: { ...env, ...variables } })).stdout
   } catch (error) {
     throw new Error(`${error.message}${error.stdout}`)
   }
@@ -45,6 +50,7 @@ async function pack() {
   return join(source, (await run('npm', ['pack', '--silent'], source)).trim())
 }
 
+let tarball: string
 let testnet: { sites: { url: string; token: string }[] } | undefined
 
 beforeAll(async () => {
@@ -52,7 +58,8 @@ beforeAll(async () => {
   writeFileSync(join(project, 'package.json'), JSON.stringify({ name: 'project', type: 'module' }))
   // npm keeps what the package needs of these versions, and drops the rest.
   copyFileSync(join(ROOT, 'package-lock.json'), join(project, 'package-lock.json'))
-  await run('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', await pack()])
+  tarball = await pack()
+  await run('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', tarball])
   expect(existsSync(join(project, 'node_modules/vitest'))).toBe(false)
   testnet = JSON.parse(await peerbatch('testnet', 'up', '--cpus', '1,1', '--cloud', '--detach', '--json'))
 }, INSTALL_MS)
@@ -62,9 +69,47 @@ afterAll(async () => {
   await removeTree(dir)
 }, INSTALL_MS)
 
-test('it runs a job at a peer', async () => {
-  const { jobId } = await json('submit', '--wait', '--site', 'site-2', '--', 'printenv', 'PEERBATCH_SITE')
-  expect(await peerbatch('logs', jobId)).toBe('site-2\n')
+const tutorialStep = (heading: string) =>
+  readPage('docs/tutorial.md').blocks.find((block) => block.heading === heading).code
+
+/** The README's sweep at a sandboxed peer, after the commands that make `peerbatch` one. A venv stands for conda's environment. */
+async function expectSweepToRun(name: string, install: string, variables = {}) {
+  const cwd = join(dir, name)
+  mkdirSync(cwd)
+  const [sweep] = /^peerbatch submit --wait .*$/m.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'))
+  const script = `
+    ${install}
+    trap 'kill $(jobs -p); wait' EXIT
+    ${tutorialStep('Join two sites')}
+    export PEERBATCH_DIR=$PWD/lab XDG_CACHE_HOME=$PWD/cache
+    /usr/bin/python3 -m venv --without-pip ml
+    . ml/bin/activate
+    echo 'def fit(c): return 2 * float(c)' > "$(echo ml/lib/python3*/site-packages)/model.py"
+    echo 'import model, os, sys; print(model.fit(sys.argv[1]), os.path.exists("'$PWD'/lab/token"), file=open("score", "w"))' > train.py
+    ${sweep.replace('--wait', '--wait --site hpc --to results')} >&2
+    cat results/*/score`
+  try {
+    const printed = await run('bash', ['-ec', script], cwd, variables)
+    expect(printed).toMatch(/^0\.2 False\n2\.0 False\n20\.0 False\n$/m)
+  } finally {
+    for (const site of ['lab', 'hpc']) await endLocalWorker(siteFolder(join(cwd, site)))
+  }
+}
+
+test("it runs the README's sweep, with its software, in a peer's sandbox", async () => {
+  await expectSweepToRun('in-project', `PATH=${project}/node_modules/.bin:$PATH`)
+})
+
+test("on the current LTS, the tutorial's install does the same", async () => {
+  if (!existsSync(join(LTS, 'npm'))) throw new Error(`install ${LTS} first, as .ci/run does`)
+  const setting = async (name: string) => (await run('npm', ['config', 'get', name])).trim()
+  await expectSweepToRun('global', `cp ${tarball} .\n${tutorialStep('Install')}`, {
+    HOME: join(dir, 'global'),
+    PATH: `${LTS}:${process.env.PATH}`,
+    npm_config_cache: await setting('cache'),
+    npm_config_userconfig: await setting('userconfig'),
+    npm_config_prefer_offline: 'true',
+  })
 })
 
 test('it rents an instance for a task that no site fits', async () => {
