@@ -26,7 +26,12 @@ export async function download(session: Session, path: string, name: string): Pr
 }
 
 /** A `data:` address has no origin. An SVG that someone opens from a `blob:` one would have the page's. */
-export async function pictureAddress(session: Session, sha256: string, type: string, signal: AbortSignal): Promise<string> {
+export async function pictureAddress(
+  session: Session,
+  sha256: string,
+  type: string,
+  signal: AbortSignal,
+): Promise<string> {
   const content = await (await answerTo(session.request(`blobs/${sha256}`, { signal }))).blob()
   const reader = new FileReader()
   return new Promise((resolve, reject) => {

@@ -61,11 +61,20 @@ const LOOKS: Record<FormField, Look> = {
   retries: { label: 'Retries' },
   deadline: { label: 'Deadline', example: 'such as 6h' },
   budget: { label: 'Budget in US$' },
-  outputs: { label: 'Outputs', hint: 'A pattern on each line. Without any, every new file comes back.', rows: 2, isCode: true },
+  outputs: {
+    label: 'Outputs',
+    hint: 'A pattern on each line. Without any, every new file comes back.',
+    rows: 2,
+    isCode: true,
+  },
   env: { label: 'Variables', hint: '`NAME=VALUE` on each line.', rows: 2, isCode: true },
   secrets: { label: 'Secrets', hint: 'Names of variables whose values are shown nowhere.', isCode: true },
   modules: { label: 'Modules', example: 'such as gcc/12.2', isCode: true },
-  workdir: { label: 'Run in a folder at this site', hint: 'The job then stays here, and no files travel.', isCode: true },
+  workdir: {
+    label: 'Run in a folder at this site',
+    hint: 'The job then stays here, and no files travel.',
+    isCode: true,
+  },
 }
 
 export interface OfForm {
@@ -122,7 +131,9 @@ export function Problems({ form, name }: OfForm & { name: FormProblem['field'] }
 export function Alternatives({ form, group, legend }: OfForm & { group: Group; legend: string }): JSX.Element {
   const chosen = form.entered.chosen[group]
   const isFile = chosen === 'script' || chosen === 'jobFile' || chosen === 'sweepTable'
-  const load = isFile && <FileButton label="Load a file" onFiles={([file]) => file && form.load(chosen, file)} isPlain />
+  const load = isFile && (
+    <FileButton label="Load a file" onFiles={([file]) => file && form.load(chosen, file)} isPlain />
+  )
   return (
     <>
       <div class="segments" role="radiogroup" aria-label={legend}>

@@ -50,7 +50,9 @@ export function FormInputs({ form }: OfForm): JSX.Element {
               </small>
             ) : (
               <small role="status">
-                {unsentBytes === undefined ? describeInput({ name, ...input }) : `uploading ${formatSize(unsentBytes)}…`}
+                {unsentBytes === undefined
+                  ? describeInput({ name, ...input })
+                  : `uploading ${formatSize(unsentBytes)}…`}
               </small>
             )}
             <button

@@ -59,7 +59,15 @@ function describeGaps(job: JobStatus): string {
 }
 
 /** Nothing is shown for a task that has no files. Give it a new key when the task's state changes. */
-export function TaskOutputs({ jobId, task, query }: { jobId: string; task: Result<'task.explain'>['task']; query: Query }): JSX.Element | null {
+export function TaskOutputs({
+  jobId,
+  task,
+  query,
+}: {
+  jobId: string
+  task: Result<'task.explain'>['task']
+  query: Query
+}): JSX.Element | null {
   const which = { jobId, step: task.step ?? undefined, round: task.round ?? undefined, index: task.index }
   const { data } = useLive('job.files', { ...which, limit: PAGE_SIZE, cursor: cursorOf(query) }, EVERY_MS.settled)
   if (!data?.files.length) return null
@@ -83,7 +91,11 @@ function Files({ jobId, files, namesTasks }: { jobId: string; files: OutputFile[
         </button>
       ),
     },
-    { title: 'Task', isOptional: true, cell: (file) => namesTasks && <a href={linkToTask(jobId, file)}>{taskName(file)}</a> },
+    {
+      title: 'Task',
+      isOptional: true,
+      cell: (file) => namesTasks && <a href={linkToTask(jobId, file)}>{taskName(file)}</a>,
+    },
     { title: 'State', isOptional: true, cell: ({ state }) => namesTasks && <Badge state={state} /> },
     { title: 'Size', kind: 'number', cell: ({ sizeBytes }) => formatSize(sizeBytes) },
     {
@@ -91,7 +103,12 @@ function Files({ jobId, files, namesTasks }: { jobId: string; files: OutputFile[
       kind: 'controls',
       heading: '',
       cell: (file) => (
-        <DownloadButton path={`blobs/${file.sha256}`} name={savedName(file)} look="plain" label={`Download ${file.path}`}>
+        <DownloadButton
+          path={`blobs/${file.sha256}`}
+          name={savedName(file)}
+          look="plain"
+          label={`Download ${file.path}`}
+        >
           Download
         </DownloadButton>
       ),

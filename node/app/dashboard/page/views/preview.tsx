@@ -27,7 +27,10 @@ export function Preview({ file, onClose }: { file: OutputFile; onClose(): void }
   const dialog = useRef<HTMLDialogElement>(null)
   const id = useId()
   useLayoutEffect(() => dialog.current?.showModal(), [])
-  const answer = useAnswer((session, signal) => session.call('blob.preview', { sha256, name: savedName(file) }, signal), sha256)
+  const answer = useAnswer(
+    (session, signal) => session.call('blob.preview', { sha256, name: savedName(file) }, signal),
+    sha256,
+  )
   const [isAsText, setAsText] = useState(false)
   const { text, table, pictureType, isCut } = answer.data ?? {}
   const other = text && (table ? 'table' : pictureType && 'picture')
@@ -53,15 +56,22 @@ export function Preview({ file, onClose }: { file: OutputFile; onClose(): void }
       </header>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it. */}
       <section class="content" aria-label="Content" tabIndex={0}>
-        {answer.data ? <Shown file={file} {...answer.data} {...(isAsText && { table: null, pictureType: null })} /> : <Awaited live={answer} />}
+        {answer.data ? (
+          <Shown file={file} {...answer.data} {...(isAsText && { table: null, pictureType: null })} />
+        ) : (
+          <Awaited live={answer} />
+        )}
       </section>
-      {isCut && (isAsText || !pictureType) && <footer>This is only the start of the file. Download it for the rest.</footer>}
+      {isCut && (isAsText || !pictureType) && (
+        <footer>This is only the start of the file. Download it for the rest.</footer>
+      )}
     </dialog>
   )
 }
 
 function Shown({ file, text, table, pictureType }: Content & { file: OutputFile }): JSX.Element {
-  if (pictureType && file.sizeBytes > LARGEST_PICTURE_BYTES) return <Empty>This picture is too large to show. Download it.</Empty>
+  if (pictureType && file.sizeBytes > LARGEST_PICTURE_BYTES)
+    return <Empty>This picture is too large to show. Download it.</Empty>
   if (pictureType) return <Picture file={file} type={pictureType} />
   if (table) return <Sheet {...table} />
   if (text === null) return <Empty>This is neither text nor a picture. Download it to open it.</Empty>
@@ -72,7 +82,11 @@ function Picture({ file: { sha256, path }, type }: { file: OutputFile; type: str
   const address = useAnswer((session, signal) => pictureAddress(session, sha256, type, signal), sha256)
   const [isBroken, setBroken] = useState(false)
   if (isBroken) return <Empty>This picture is damaged, or the browser cannot show it.</Empty>
-  return address.data ? <img src={address.data} alt={path} onError={() => setBroken(true)} /> : <Awaited live={address} />
+  return address.data ? (
+    <img src={address.data} alt={path} onError={() => setBroken(true)} />
+  ) : (
+    <Awaited live={address} />
+  )
 }
 
 function Sheet({ title, header, rows }: NonNullable<Content['table']>): JSX.Element {

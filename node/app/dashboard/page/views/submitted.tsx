@@ -24,10 +24,7 @@ export function Submitted({ jobId, query: { step } }: { jobId: string; query: Qu
   const answer = useAnswer((session, signal) => session.call('job.submitted', { jobId, step }, signal), step ?? '')
   if (!answer.data) return <Awaited live={answer} />
   const { command, script, args, settings, variables, inputs, omittedInputs } = answer.data
-  const facts = [
-    ...(args.length > 0 ? [{ name: 'Arguments', value: lineOfWords(args) }] : []),
-    ...settings,
-  ]
+  const facts = [...(args.length > 0 ? [{ name: 'Arguments', value: lineOfWords(args) }] : []), ...settings]
   return (
     <>
       <Panel title={command ? 'Command' : 'Script'} tools={<StepChoice {...answer.data} />}>
