@@ -185,6 +185,10 @@ const TaskFields = z.strictObject({
     .max(LIMITS.outputPatterns)
     .optional()
     .describe('Globs of the files to bring home. Omitted: every new or changed file'),
+  linkTargets: z
+    .boolean()
+    .optional()
+    .describe("Also bring home what the links among `outputs` point to in the task's folder, be it an input"),
   workdir: PlainText.startsWith('/', 'expected an absolute path')
     .max(LIMITS.pathLength)
     .optional()

@@ -156,6 +156,7 @@ export const Template = z.object({
   secrets: boundedList(SecretName, LIMITS.secrets).optional(),
   inputs: Inputs,
   outputs: boundedList(OutputPattern, LIMITS.outputPatterns).optional(),
+  linkTargets: z.boolean().optional(),
   /** Honoured only for a site's own jobs. */
   workdir: PlainText.optional(),
   batch: BatchOptions.extend({ options: boundedList(Argument, LIMITS.batchOptions) }).optional(),

@@ -9,6 +9,7 @@ import { DatasetName, Labels, Placement, Resources } from './job-fields.ts'
 import { DurationSeconds, notation, PlainText, SizeBytes } from './notation.ts'
 import { BatchName, Runners, Words } from './runners.ts'
 import { ModuleName } from './software.ts'
+import { parseTesPath } from './tes-storage.ts'
 import { NotationError, parseBandwidth } from './units.ts'
 
 export const CONFIG_VERSION = 1
@@ -143,7 +144,7 @@ export const SiteConfig = z.strictObject({
         .array(notation(parseUrlPrefix))
         .default([])
         .describe(
-          'The prefixes from which the node downloads for users other than the owner. Their TES tasks may also write there, and reach `s3://` with the AWS credentials of the node',
+          'The prefixes from which the node downloads for users other than the owner. Their TES tasks read `s3://` with the AWS credentials of the node',
         ),
     })
     .prefault({})
@@ -151,10 +152,10 @@ export const SiteConfig = z.strictObject({
   tes: z
     .strictObject({
       paths: z
-        .array(PlainText.startsWith('/', 'expected the absolute path of a folder'))
+        .array(notation(parseTesPath))
         .default([])
         .describe(
-          "The folders in which the node reads TES tasks' inputs and writes their outputs, with its own rights. Every user reaches all of them, and `{user}` in one stands for the user's name",
+          "The folders and address prefixes in which the node reads TES tasks' inputs and writes their outputs, with its own rights. Every user reaches all of them, and `{user}` in one stands for the user's name",
         ),
     })
     .prefault({})

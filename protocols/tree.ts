@@ -10,6 +10,9 @@ export const EMPTY_SHA256 = 'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca49
 /** Read, write and run, for owner, group and others. Set-user-id and its like never travel. */
 export const MODE_BITS = 0o777
 
+/** As many links in a row as Linux follows. */
+export const MOST_LINKS = 40
+
 /** The part of an entry that says where it lies, and what it is. files.ts has the schema of the whole. */
 interface Named {
   path: string

@@ -35,6 +35,7 @@ export const Launch = z.object({
   ...TaskMounts.shape,
   /** Glob patterns. Absent: every new or changed file. */
   outputs: z.array(z.string()).optional(),
+  linkTargets: z.boolean().optional(),
   workdir: z.string().optional(),
   timeSeconds: z.number().optional(),
   /** The last `restored` of `inputs` are the checkpoint to resume from. With `isSlice`, the time limit is not the task's own. */

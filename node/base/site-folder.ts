@@ -33,7 +33,7 @@ export interface SiteFolder {
   deliveries: string
   /** Software and images, unpacked for tasks. */
   software: string
-  /** The images that the node has pulled for TES tasks. It may be deleted while the node is stopped. */
+  /** The images that the node is unpacking for TES tasks, each only until it is packed. */
   images: string
   /** The local worker's attempts. */
   work: string

@@ -1,4 +1,4 @@
-/** Whether an address lies under one of the prefixes in `data.urls`. It compares parsed addresses, part by part. */
+/** Whether an address lies under one of the prefixes in `data.urls` or `tes.paths`. It compares parsed addresses, part by part. */
 import { isS3, parseS3Address, type S3Address } from '../../protocols/addresses.ts'
 import { orElse } from '../base/errors.ts'
 

@@ -37,7 +37,7 @@ export async function cleanUpPeriodically(site: CleanupComponents, signal: Abort
         signal,
       )
       await deleteAll(site, () => storage.jobs.endedBefore(clock.nowMs() - unfetchedMs, JOBS_PER_COMMIT), signal)
-      storage.tes.prune(clock.nowMs() - retentionMs)
+      storage.deleteTesTasks(storage.tes.joblessEndedBefore(clock.nowMs() - Math.min(retentionMs, unfetchedMs)))
       storage.audit.prune(clock.nowMs() - Math.max(retentionMs, AUDIT_MS))
       if (clock.nowMs() - sweptMs >= SWEEP_MS) {
         sweptMs = clock.nowMs()

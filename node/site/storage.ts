@@ -5,7 +5,7 @@
 
 import { statfsSync } from 'node:fs'
 import type { Logger } from 'pino'
-import type { Sha256, SiteId } from '../../protocols/ids.ts'
+import type { JobId, Sha256, SiteId } from '../../protocols/ids.ts'
 import type { GuestJob } from '../../protocols/rpc/usage.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import type { Write } from '../../src/model/effects.ts'
@@ -125,6 +125,16 @@ export class Storage {
     if (this.removals.emptied) void this.removals.emptied.then(() => this.scrub())
     else this.scrub()
     return this.#uses.unheldAmong([...released, ...packs])
+  }
+
+  /** For TES tasks that ended without becoming a job. Any other goes with its job. */
+  deleteTesTasks(ids: JobId[]): void {
+    if (ids.length === 0) return
+    const released = this.write(() => this.tes.delete(ids), { emergency: true })
+    this.unpin(UPLOADS, released)
+    this.removals.add(released)
+    this.#hasRemnants = true
+    this.scrub()
   }
 
   /** Leaves nothing readable of deleted jobs in the database's files. A backup in progress can put that off. */

@@ -6,8 +6,9 @@ import type { Sql } from './sql.ts'
  * `cache:HOME:JOB` holds a home's inputs for its next tasks, and is dropped when space is short.
  * `checkpoint:JOB:STAGE:TASK` holds a task's checkpoint at its home.
  * `tree:SHA256` holds a tree's packs for as long as its index is stored.
+ * `tes:ID` holds a TES task's inline content.
  */
-export type Holder = `${'job' | 'placement' | 'attempt' | 'checkpoint' | 'cache' | 'tree'}:${string}`
+export type Holder = `${'job' | 'placement' | 'attempt' | 'checkpoint' | 'cache' | 'tree' | 'tes'}:${string}`
 
 export class FileUses {
   readonly #sql: Sql
@@ -92,7 +93,7 @@ export class FileUses {
   irreplaceable(): Sha256[] {
     return this.#sql.column(
       `SELECT DISTINCT sha256 FROM file_uses WHERE holder GLOB 'job:*' OR holder GLOB 'attempt:*'
-       OR holder GLOB 'checkpoint:*'
+       OR holder GLOB 'checkpoint:*' OR holder GLOB 'tes:*'
        OR holder IN (SELECT 'tree:' || sha256 FROM trees JOIN file_uses USING (sha256) WHERE holder GLOB 'job:*')`,
     )
   }

@@ -123,6 +123,7 @@ export const MIGRATIONS: readonly string[] = [
   CREATE INDEX tes_tasks_by_user ON tes_tasks (user);
   CREATE INDEX jobless_tes_tasks ON tes_tasks (created_ms) WHERE end_state IS NOT NULL AND job_ended_ms IS NULL;
   CREATE TRIGGER tes_task_of_job AFTER DELETE ON jobs BEGIN DELETE FROM tes_tasks WHERE id = old.id; END;
+  CREATE TRIGGER files_of_tes_task AFTER DELETE ON tes_tasks BEGIN DELETE FROM file_uses WHERE holder = 'tes:' || old.id; END;
   `,
 ]
 

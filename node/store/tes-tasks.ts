@@ -1,7 +1,9 @@
 /** Tasks that came by TES. Each becomes the job of the same id once its image and inputs are here, and is deleted with it. */
-import type { JobId } from '../../protocols/ids.ts'
+import type { Blob } from '../../protocols/files.ts'
+import type { JobId, Sha256 } from '../../protocols/ids.ts'
 import type { TesState, TesTask } from '../../protocols/tes.ts'
 import type { OutputFileLog } from '../../protocols/tes-replies.ts'
+import { FileUses } from './file-uses.ts'
 import type { Sql } from './sql.ts'
 
 export interface TesSummary {
@@ -13,7 +15,10 @@ export interface TesSummary {
 }
 
 export interface TesRecord {
+  /** Without its inputs' content. */
   task: TesTask
+  /** That content, by the input's position. */
+  contents: Record<number, Blob>
   /** Of its creation and preparation. */
   remarks: string[]
 }
@@ -64,10 +69,14 @@ export class TesTasks {
 
   add(id: JobId, user: string, record: TesRecord, nowMs: number): void {
     const { name = '', tags = {} } = record.task
-    this.#sql.run(
-      'INSERT INTO tes_tasks (id, user, created_ms, name, tags, record) VALUES (?, ?, ?, ?, ?, ?)',
-      ...[id, user, nowMs, name, JSON.stringify(tags), JSON.stringify(record)],
-    )
+    const files = Object.values(record.contents).filter(({ sizeBytes }) => sizeBytes > 0)
+    this.#sql.transaction(() => {
+      this.#sql.run(
+        'INSERT INTO tes_tasks (id, user, created_ms, name, tags, record) VALUES (?, ?, ?, ?, ?, ?)',
+        ...[id, user, nowMs, name, JSON.stringify(tags), JSON.stringify(record)],
+      )
+      new FileUses(this.#sql).add(`tes:${id}`, files, nowMs)
+    })
   }
 
   update(id: JobId, record: TesRecord): void {
@@ -105,9 +114,28 @@ export class TesTasks {
     return id ? this.#sql.rows(`${DUE} AND id = ?`, id) : this.#sql.rows(`${DUE} ORDER BY position`)
   }
 
-  /** Deletes the old tasks that ended without ever becoming a job. */
-  prune(createdBeforeMs: number): void {
+  countInitializing(user: string): number {
+    const query = `SELECT count(*) FROM ${WITH_JOBS} WHERE user = ? AND end_state IS NULL AND progress.job IS NULL`
+    return this.#sql.column<number>(query, user)[0] ?? 0
+  }
+
+  /** The tasks that ended before this time without ever becoming a job. */
+  joblessEndedBefore(ms: number): JobId[] {
     const jobless = 'end_state IS NOT NULL AND job_ended_ms IS NULL'
-    this.#sql.run(`DELETE FROM tes_tasks WHERE ${jobless} AND created_ms < ?`, createdBeforeMs)
+    return this.#sql.column(
+      `SELECT id FROM tes_tasks WHERE ${jobless} AND created_ms < ?1 AND ending ->> 'atMs' < ?1`,
+      ms,
+    )
+  }
+
+  /** For tasks without a job. Returns the files that they held. */
+  delete(ids: JobId[]): Sha256[] {
+    return this.#sql.transaction(() =>
+      ids.flatMap((id) => {
+        const held = new FileUses(this.#sql).drop(`tes:${id}`)
+        this.#sql.run('DELETE FROM tes_tasks WHERE id = ?', id)
+        return held
+      }),
+    )
   }
 }

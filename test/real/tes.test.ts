@@ -1,16 +1,18 @@
 /** GA4GH TES, from its HTTP requests to a sandboxed peer and back. Also with py-tes and `snakemake --tes`. */
 import { execFile } from 'node:child_process'
-import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { promisify } from 'node:util'
 import { globSync } from 'glob'
 import { afterAll, describe, expect, test, vi } from 'vitest'
+import { Client } from '../../node/app/client/index.ts'
 import { S3Bucket } from '../../node/remote-data/s3-bucket.ts'
 import { buildImage, digestOf, file, ociMembers, tarOf } from '../support/image-files.ts'
 import { busyboxMembers, startRegistry } from '../support/images.ts'
 import { Lab } from '../support/lab.ts'
+import { PATIENCE_MS } from '../support/patience.ts'
 import { file as served, startS3Server, startWebServer } from '../support/sources.ts'
 import { addPeerWithUsr, engineMembers, startTes } from '../support/tes.ts'
 
@@ -35,7 +37,7 @@ const image = await registry.push('open/first', '1', plain)
 const home = await lab.add('home', {
   settings: `
 defaults: { placement: { sites: [peer] } }
-tes: { paths: [${shared}, "${lab.dir}/own/{user}"] }
+tes: { paths: [${shared}, "${lab.dir}/own/{user}", "s3://data/{user}/", "${web.origin}/drop/{user}/"] }
 data: { urls: ["http://${registry.host}/open/", "${web.origin}/open/", "s3://data/open/"] }
 `,
 })
@@ -142,6 +144,7 @@ describe.concurrent('tasks', () => {
       '.,all,new dir,new dir/empty,new dir/one,new dir/two,texts,texts/1.txt'.split(','),
     )
     expect(task.inputs.map(({ type }) => type)).toEqual(['FILE', 'DIRECTORY', 'FILE'])
+    expect(task.inputs[2].content).toBe('é\n')
     expect(task.outputs[1].type).toBe('DIRECTORY')
     const [{ logs, outputs, metadata }] = task.logs
     expect(metadata).toEqual({ site: 'peer' })
@@ -156,6 +159,24 @@ describe.concurrent('tasks', () => {
     expect(await home.call('job.get', { jobId: id })).toMatchObject({ name: 'files', user: 'ann', state: 'succeeded' })
     await home.call('job.delete', { jobId: id })
     expect(await ann.ask(`tasks/${id}`)).toMatchObject({ status_code: 404 })
+  })
+
+  test('an output that is a link becomes a copy of what the task saw there', async () => {
+    const dir = folder('link-targets', { 'in/same': 'same\n', 'in/tree/changed': 'old\n', 'in/tree/gone': '' })
+    const script = `echo new > /in/tree/changed; rm /in/tree/gone; echo made > /in/made; ln -s tree /in/way
+      cd /out; ln -s /in/same same; ln -s ../in/way/changed changed; ln -s /in/made made; ln -s /in/tree tree`
+    await completed(ann, {
+      inputs: [{ url: `${dir}/in`, path: '/in' }],
+      outputs: [{ url: `${dir}/out`, path: '/out', type: 'DIRECTORY' }],
+      executors: [sh(script)],
+    })
+    const files = globSync('**', { cwd: join(dir, 'out'), nodir: true }).map((name) => [name, read(dir, 'out', name)])
+    expect(Object.fromEntries(files)).toEqual({
+      same: 'same\n',
+      changed: 'new\n',
+      made: 'made\n',
+      'tree/changed': 'new\n',
+    })
   })
 
   test('executors run in order, each in its own image, and share their volumes', async () => {
@@ -201,28 +222,29 @@ describe.concurrent('tasks', () => {
   test('inputs and outputs at web and S3 addresses', async () => {
     const { client } = await S3Bucket.open('data')
     await client.createBucket({ Bucket: 'data' })
-    for (const Key of ['open/in/a', 'open/in/b/c', 'open/out/all'])
+    for (const Key of ['open/in/a', 'open/in/b/c', 'ann/out/all'])
       await client.putObject({ Bucket: 'data', Key, Body: `${Key}\n` })
     let put: string
     await completed(ann, {
       inputs: [
         { url: web.serve('/open/in', served('web\n')), path: '/data/web' },
+        { url: web.serve('/drop/ann/in', served('own\n')), path: '/data/own' },
         { url: 's3://data/open/in', path: '/data/s3', type: 'DIRECTORY' },
       ],
       outputs: [
-        { path: '/out', url: 's3://data/open/out/', type: 'DIRECTORY' },
+        { path: '/out', url: 's3://data/ann/out/', type: 'DIRECTORY' },
         {
           path: '/out/all',
-          url: web.serve('/open/out', async (request, response, count) => {
+          url: web.serve('/drop/ann/out', async (request, response, count) => {
             put = `${request.method} ${await text(request)}`
             response.writeHead(count === 0 ? 503 : 201).end()
           }),
         },
       ],
-      executors: [sh('cd /data; cat web s3/a s3/b/c > /out/all')],
+      executors: [sh('cd /data; cat web own s3/a s3/b/c > /out/all')],
     })
-    const { Body } = await client.getObject({ Bucket: 'data', Key: 'open/out/all' })
-    const all = 'web\nopen/in/a\nopen/in/b/c\n'
+    const { Body } = await client.getObject({ Bucket: 'data', Key: 'ann/out/all' })
+    const all = 'web\nown\nopen/in/a\nopen/in/b/c\n'
     expect([await Body.transformToString(), put]).toEqual([all, `PUT ${all}`])
   })
 
@@ -262,6 +284,8 @@ describe.concurrent('tasks', () => {
     expect(await cy.ask(`tasks?page_size=1&page_token=${next_page_token}`)).toEqual({
       tasks: [{ id: ids[2], state: 'SYSTEM_ERROR' }],
     })
+    const asBob = new Client({ url: JSON.parse(read(home.folder.endpoint)).url, token: bob.token })
+    await expect(asBob.call('job.delete', { jobId: ids[0] })).rejects.toThrow('has no job')
     expect(await bob.ask(`tasks/${ids[0]}`)).toMatchObject({ status_code: 404 })
     await home.call('user.remove', { name: 'cy' })
     expect(await (await tes.addUser('cy')).ask('tasks')).toEqual({ tasks: [] })
@@ -295,6 +319,7 @@ describe.concurrent('refusals', () => {
     [400, /inputs\[0\].url: gs:/, input('gs://bucket/x')],
     [400, /unsupported: a/, { resources: { backend_parameters: { a: 'b' }, backend_parameters_strict: true } }],
     [400, /peerbatch_time/, { tags: { peerbatch_time: 'soon' } }],
+    [400, /peerbatch_sites is unknown/, { tags: { peerbatch_sites: 'peer' } }],
     [403, /your cap/, { resources: { cpu_cores: 9 } }],
     [403, /tes.paths/, input(`${outside}/file`)],
     [403, /tes.paths/, input(`file://${shared}/%2e%2e/x`)],
@@ -304,7 +329,12 @@ describe.concurrent('refusals', () => {
     [403, /tes.paths/, { executors: [sh('', { image: `${outside}/file` })] }],
     [403, /site's own folder/, input(home.folder.config)],
     [403, /data.urls/, input(`${web.origin}/closed`)],
-    [403, /data.urls/, output('s3://data/opened')],
+    [403, /data.urls/, input('s3://data/opened')],
+    [403, /data.urls/, input('s3://data/bob/x')],
+    [403, /tes.paths/, output('s3://data/open/x')],
+    [403, /tes.paths/, output('s3://data/anna/x')],
+    [403, /tes.paths/, output(`${web.origin}/open/x`)],
+    [403, /tes.paths/, output(`${web.origin}/drop/ann/../bob/x`)],
     [403, /data.urls/, { executors: [sh('', { image: `${registry.host}/closed/first:1` })] }],
   ])('%i: %s', async (status_code, words, fields) => {
     const answer = await ann.ask('tasks', { executors: [sh('true')], ...fields })
@@ -326,6 +356,41 @@ describe.concurrent('refusals', () => {
     expect(readdirSync(outside)).toEqual(['file'])
   })
 
+  test.each(['/etc/passwd', '/bin/busybox', '../../../../../../../../etc/passwd', '/in/gone', '../../status'])(
+    "an output that is a link to %s, which is none of the task's files, is not written",
+    async (target) => {
+      const url = join(links, encodeURIComponent(target))
+      const inputs = [{ path: '/in/gone', content: 'x' }]
+      const task = await ann.run({ inputs, ...output(url), executors: [sh(`rm /in/gone; ln -s ${target} /out/x`)] })
+      expect([task.state, existsSync(url)]).toEqual(['SYSTEM_ERROR', false])
+    },
+  )
+
+  test('a task that never became a job counts against the quota, until it is deleted or past its retention', async () => {
+    const settings = `storage: { quota: 1M }\ntes: { paths: [${shared}] }`
+    const site = await lab.add('small', { settings })
+    const small = await startTes(site)
+    const taskWith = (letter) => ({
+      inputs: [{ path: '/in/x', content: letter.repeat(700_000) }],
+      executors: [sh('', { image: `${shared}/missing.tar` })],
+    })
+    const { id: jobId } = await small.owner.run(taskWith('a'))
+    expect(await small.owner.ask('tasks', taskWith('b'))).toEqual({
+      status_code: 507,
+      msg: expect.stringContaining('quota'),
+    })
+    await expect(site.call('job.get', { jobId })).rejects.toThrow('is SYSTEM_ERROR, and never became a job')
+    await site.call('job.delete', { jobId })
+    await small.owner.run(taskWith('b'))
+    await site.node.end()
+    writeFileSync(site.folder.config, read(site.folder.config).replace('quota: 1M', 'quota: 1M, retention: 1s'))
+    await site.start()
+    await vi.waitFor(async () => expect(await small.owner.ask('tasks')).toEqual({ tasks: [] }), PATIENCE_MS)
+    await small.owner.create(taskWith('c'))
+    small.stop()
+    expect(small.faults).toEqual([])
+  })
+
   test('bad requests and tokens', async () => {
     const statusOf = async (client, ...request) => (await client.ask(...request)).status_code ?? 200
     for (const query of ['view=ALL', 'page_size=2048', 'page_token=x', 'state=DONE', 'tag_value=x']) {
@@ -342,11 +407,17 @@ describe.concurrent('refusals', () => {
   })
 })
 
+test('for all those tasks, the image was pulled once for the owner and once for the users, and stays only packed', () => {
+  const pull = new RegExp(`response completed.*method=GET.*/open/first/blobs/${digestOf(plain.packed[0])}`, 'g')
+  expect(registry.said().match(pull)).toHaveLength(2)
+  expect(readdirSync(home.folder.images)).toEqual([])
+})
+
 test('tasks outlive the node, whether their inputs are being read or their outputs written', async () => {
   const dir = folder('restart')
   const url = web.serve('/open/late', (request, response, count) => count > 0 && served('late')(request, response))
   const slow = web.serve(
-    '/open/slow',
+    '/drop/ann/slow',
     (request, response, count) => count > 0 && request.resume().on('end', () => response.end()),
   )
   const reading = await ann.create({
@@ -356,18 +427,13 @@ test('tasks outlive the node, whether their inputs are being read or their outpu
   })
   const writing = await ann.create({ outputs: [{ url: slow, path: '/data/x' }], executors: [sh('echo > /data/x')] })
   await expect
-    .poll(() => ['/open/late', '/open/slow'].map((path) => web.askedFor(path).length > 0))
+    .poll(() => ['/open/late', '/drop/ann/slow'].map((path) => web.askedFor(path).length > 0))
     .toEqual([true, true])
   expect((await ann.ask(`tasks/${writing}`)).state).toBe('RUNNING')
   await home.node.end('SIGKILL')
   await home.start()
   for (const id of [reading, writing]) expect((await ann.ended(id)).state).toBe('COMPLETE')
   expect(read(dir, 'x')).toBe('late')
-})
-
-test('for all those tasks, the image was pulled once for the owner and once for the users', () => {
-  const pull = new RegExp(`response completed.*method=GET.*/open/first/blobs/${digestOf(plain.packed[0])}`, 'g')
-  expect(registry.said().match(pull)).toHaveLength(2)
 })
 
 test('a tag that was pushed anew gives the new image', async () => {

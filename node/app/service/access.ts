@@ -11,6 +11,7 @@ import { InputError } from '../../base/errors.ts'
 import { deliveryRightsOf } from '../../site/deliveries.ts'
 import type { Driver } from '../../site/driver.ts'
 import type { Storage } from '../../site/storage.ts'
+import type { TesSummary } from '../../store/tes-tasks.ts'
 import { ForbiddenError, NotFoundError } from './errors.ts'
 import { noSuchJob } from './lookup.ts'
 
@@ -45,7 +46,7 @@ export function onCurrentRecords<Request, Answer>(
 
 export interface AccessComponents {
   config: Pick<SiteConfig, 'name' | 'isolation'>
-  storage: Pick<Storage, 'jobs' | 'jobNumbers' | 'users' | 'userFiles'>
+  storage: Pick<Storage, 'jobs' | 'jobNumbers' | 'users' | 'userFiles' | 'tes'>
 }
 
 export function assertMayChange({ user, readOnly }: Caller): void {
@@ -56,7 +57,20 @@ export function assertMayChange({ user, readOnly }: Caller): void {
 
 export function assertOwns(site: AccessComponents, user: string, job: JobId): void {
   assertIsNoTask(site, user, job)
+  const task = joblessTesTask(site, user, job)
+  if (task) {
+    const stage = task.state === 'INITIALIZING' ? 'is not a job yet' : 'never became a job'
+    throw new NotFoundError(
+      `the TES task ${job} is ${task.state}, and ${stage}: ask TES for /v1/tasks/${job}?view=FULL`,
+    )
+  }
   if (user !== OWNER && site.storage.jobs.userOf(job) !== user) noSuchJob(site, job)
+}
+
+/** Undefined unless the user may see it. */
+export function joblessTesTask({ storage }: AccessComponents, user: string, id: JobId): TesSummary | undefined {
+  const task = storage.jobs.userOf(id) === undefined ? storage.tes.summary(id) : undefined
+  return user === OWNER || user === task?.user ? task : undefined
 }
 
 /** Each task of a Slurm array has a number, by which its user may look for the job. */
@@ -72,8 +86,8 @@ function assertIsNoTask({ storage: { jobs, jobNumbers } }: AccessComponents, use
 }
 
 export function assertMayRun(site: AccessComponents, user: string, spec: JobSpec): void {
-  if (user === OWNER) return
   for (const { job } of spec.after ?? []) assertOwns(site, user, job)
+  if (user === OWNER) return
   assertHasAccount(site, user, spec)
   assertMayDeliver(site, user, spec)
   assertWithinCap(site, user, spec)

@@ -7,7 +7,8 @@ import type { JobId } from '../../../protocols/ids.ts'
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import type { CheckedParams } from '../../../protocols/rpc.ts'
 import { withDefaults } from '../../../src/model/jobs/defaults.ts'
-import type { RemoteFile } from '../../remote-data/downloader.ts'
+import type { Source } from '../../remote-data/source-client.ts'
+import type { Storage } from '../../site/storage.ts'
 import {
   type AccessComponents,
   assertHasInputs,
@@ -15,6 +16,7 @@ import {
   assertMayRun,
   assertOwns,
   type Call,
+  joblessTesTask,
   type Operation,
   onCurrentRecords,
 } from './access.ts'
@@ -43,7 +45,7 @@ type Components = AccessComponents &
   FormComponents &
   LogComponents &
   SourceComponents &
-  SubmitComponents
+  SubmitComponents & { storage: Pick<Storage, 'deleteTesTasks'> }
 type OnJob<Request, Answer> = (site: Components, request: Request, call: Call) => Answer | Promise<Answer>
 
 export type JobService = ReturnType<typeof createJobService>
@@ -74,6 +76,14 @@ export function createJobService(site: Components, audited: Audited) {
     return onCurrentRecords(site.driver, change(action, act))
   }
 
+  const deleteEndedJob = decision('job.delete', deleteJob)
+  const deleteTesTask = audited('job.delete', async ({ jobId }: OfJob, { caller }: Call) => {
+    assertMayChange(caller)
+    site.storage.deleteTesTasks([jobId])
+    await site.storage.removals.emptied
+    return { jobId, unconfirmed: [] }
+  })
+
   const intake = {
     check(spec: JobSpec, { caller }: Call) {
       assertMayRun(site, caller.user, spec)
@@ -99,8 +109,8 @@ export function createJobService(site: Components, audited: Audited) {
       assertMayChange(call.caller)
       return sources.fetch(request, call)
     },
-    /** The caller must be allowed to read this object. */
-    fetchSigned: (file: RemoteFile, call: Call) => sources.fetchSigned(file, call),
+    /** For a front end that has checked the address by its own rules. */
+    download: (source: Source, call: Call) => sources.download(source, call),
     /** For a job whose files are still to come. It refuses what `submit` would, and gives the id to submit it under. */
     reserve(spec: JobSpec, { caller }: Call) {
       assertMayChange(caller)
@@ -123,7 +133,10 @@ export function createJobService(site: Components, audited: Audited) {
     cancel: change('job.cancel', cancel),
     retry: decision('job.retry', (site, job: CheckedParams<'job.retry'>, call) => retry(site, job, call, admitJob)),
     update: decision('job.update', update),
-    delete: decision('job.delete', deleteJob),
+    delete(request: OfJob, call: Call) {
+      const task = joblessTesTask(site, call.caller.user, request.jobId)
+      return task && task.state !== 'INITIALIZING' ? deleteTesTask(request, call) : deleteEndedJob(request, call)
+    },
 
     list: (request: CheckedParams<'job.list'>, { caller }: Call) => list(site, request, caller.user),
     status: query(statusOf),

@@ -9,6 +9,7 @@ import { type FileHandle, mkdir, open, readlink, realpath, rename, rm, writeFile
 import { basename, dirname, join, resolve } from 'node:path'
 import { isWithin } from '../../../protocols/mount-rules.ts'
 import type { SiteConfig } from '../../../protocols/site-config.ts'
+import { foldersOf } from '../../../protocols/tes-storage.ts'
 import { ActionError, errorCode } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
 import { ForbiddenError } from '../service/errors.ts'
@@ -20,12 +21,8 @@ export interface PathComponents {
 
 export interface Opened {
   handle: FileHandle
-  /** Leads to what was opened, whatever is renamed meanwhile. */
+  /** Leads to what was opened, whatever is renamed meanwhile, and also in a child process. */
   pin: string
-}
-
-export function rootsOf({ config }: PathComponents, user: string): string[] {
-  return config.tes.paths.map((root) => root.replaceAll('{user}', user))
 }
 
 export class AllowedPaths {
@@ -35,7 +32,7 @@ export class AllowedPaths {
 
   constructor(site: PathComponents, user: string) {
     this.#site = site
-    this.#roots = rootsOf(site, user)
+    this.#roots = foldersOf(site.config.tes.paths, user)
   }
 
   /** The path without its links. It need not exist. */
@@ -55,7 +52,7 @@ export class AllowedPaths {
   }
 
   async read<T>(path: string, use: (opened: Opened) => Promise<T>): Promise<T> {
-    return using(await openExactly(await this.resolve(path)), use)
+    return withOpened(await this.resolve(path), use)
   }
 
   async makeFolder(path: string): Promise<void> {
@@ -82,6 +79,11 @@ export class AllowedPaths {
   }
 }
 
+/** `real` is a path that `resolve` gave. */
+export async function withOpened<T>(real: string, use: (opened: Opened) => Promise<T>): Promise<T> {
+  return using(await openExactly(real), use)
+}
+
 /** From where the path cannot be followed any further, it is kept as written. */
 function withoutLinks(path: string): Promise<string> {
   return realpath(path).catch(async () => join(await withoutLinks(dirname(path)), basename(path)))
@@ -91,7 +93,7 @@ function withoutLinks(path: string): Promise<string> {
 async function openExactly(real: string): Promise<Opened> {
   const handle = await open(real, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK)
   if (process.platform !== 'linux') return { handle, pin: real }
-  const pin = `/proc/self/fd/${handle.fd}`
+  const pin = `/proc/${process.pid}/fd/${handle.fd}`
   if ((await readlink(pin)) === real) return { handle, pin }
   await handle.close()
   throw new ActionError(`${real} was moved while it was being opened: try again`)

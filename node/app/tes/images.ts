@@ -1,7 +1,9 @@
 /**
  * Gets the images of TES tasks into the site's files. A tag is looked up for every task, and the image is pulled and
- * packed only if it has changed. Tasks that want it at the same time share that work.
+ * packed only if it has changed. Tasks that want it at the same time share that work. The unpacked image is removed
+ * once it is packed, so all that stays counts against the site's quota.
  */
+import { randomUUID } from 'node:crypto'
 import { on } from 'node:events'
 import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
@@ -15,9 +17,12 @@ import { InputError } from '../../base/errors.ts'
 import { packagePath } from '../../base/package-path.ts'
 import { Semaphore } from '../../base/semaphore.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
+import { removeTree } from '../../execution/task-files/remove-tree.ts'
 import { indexOf } from '../../files/packs/tree-index.ts'
 import { UPLOADS } from '../../site/storage.ts'
 import type { Call } from '../service/access.ts'
+import { withOpened } from './allowed-paths.ts'
+import { failedTo } from './failures.ts'
 import type { ImageFacts, ImageMessage, ImageRequest } from './image-thread.ts'
 import type { TaskImage } from './task-job.ts'
 import { storeBytes, type UploadComponents } from './uploads.ts'
@@ -39,10 +44,13 @@ export class Images {
   readonly #threads = new Semaphore(THREADS_AT_ONCE)
   readonly #underway = new Map<string, Promise<PackedImage>>()
   readonly #packed = new Map<string, PackedImage>()
+  /** Of what a crash left. */
+  readonly #cleared: Promise<void>
 
   constructor(site: ImageComponents, stopping: AbortSignal) {
     this.#site = site
     this.#stopping = stopping
+    this.#cleared = removeTree(site.folder.images).catch(() => {})
   }
 
   /** Its files then count as the caller's uploads. A pull goes on when the call ends, as other tasks may wait for it. */
@@ -67,15 +75,19 @@ export class Images {
 
   /** Resolves once no thread is left, after the node has begun to stop. */
   async stopped(): Promise<void> {
-    await Promise.allSettled(this.#underway.values())
+    await Promise.allSettled([this.#cleared, ...this.#underway.values()])
   }
 
   async #refresh(key: string, source: ImageRequest['source'], isAnonymous: boolean): Promise<PackedImage> {
     const last = this.#packed.get(key)
     const known = last && this.#keep([last.tree, ...last.packs]) ? last : undefined
-    // What the owner's logins have pulled is kept apart, as the cache gives an image to whoever knows its digest.
-    const cache = join(this.#site.folder.images, isAnonymous ? 'users' : 'owner')
-    const image = await this.#runThread({ source, cache, isAnonymous, known: known?.version }, known)
+    await this.#cleared
+    const cache = join(this.#site.folder.images, randomUUID())
+    const pack = (from: ImageRequest['source']): Promise<PackedImage> =>
+      this.#runThread({ source: from, cache, isAnonymous, known: known?.version }, known).finally(() =>
+        removeTree(cache),
+      )
+    const image = await (typeof source === 'string' ? withArchive(source, pack) : pack(source))
     this.#packed.delete(key)
     this.#packed.set(key, image)
     const [oldest] = this.#packed.keys()
@@ -114,4 +126,15 @@ export class Images {
       await thread.terminate()
     }
   }
+}
+
+/** `use` gets a path to the file that was checked, so a link that takes its place meanwhile is not followed. */
+function withArchive(real: string, use: (path: string) => Promise<PackedImage>): Promise<PackedImage> {
+  return withOpened(real, async ({ pin }) => {
+    const named = (text: string): string => text.replaceAll(pin, () => real)
+    const image = await use(pin).catch((error: unknown) => {
+      throw error instanceof InputError ? new InputError(named(error.message)) : error
+    })
+    return { ...image, remarks: image.remarks.map(named) }
+  }).catch(failedTo(`read ${real}`))
 }

@@ -38,12 +38,12 @@ export async function assertReachable(
   const checkInput = ({ url, content, type }: TesInput, at: number): Promise<void> =>
     inField(`inputs[${at}].url`, async () => {
       if (content || !url) return
-      if ((await locations.ofFile(url)).kind !== 'web' || type !== 'DIRECTORY') return
+      if ((await locations.ofFile(url, 'read')).kind !== 'web' || type !== 'DIRECTORY') return
       throw new InputError('a web server lists no folders: name each file, or use s3://')
     })
   const options = { concurrency: CHECKED_AT_ONCE }
   await pMap(inputs, checkInput, options)
-  await pMap(outputs, ({ url }, at) => inField(`outputs[${at}].url`, () => locations.ofFile(url)), options)
+  await pMap(outputs, ({ url }, at) => inField(`outputs[${at}].url`, () => locations.ofFile(url, 'write')), options)
   await pMap(executors, ({ image }, at) => inField(`executors[${at}].image`, () => locations.ofImage(image)), options)
 }
 

@@ -4,14 +4,19 @@ import type { TreeEntry } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { TesOutput } from '../../../protocols/tes.ts'
 import { isPattern, plainPath } from '../../../protocols/tes-paths.ts'
-import { barePath, foldersAbove, isFolder, isInsidePath, isLink, targetOf } from '../../../protocols/tree.ts'
+import {
+  barePath,
+  foldersAbove,
+  isFolder,
+  isInsidePath,
+  isLink,
+  MOST_LINKS,
+  targetOf,
+} from '../../../protocols/tree.ts'
 import { append } from '../../../src/model/collections/multimap.ts'
 import { InputError } from '../../base/errors.ts'
 import { UNWRITTEN_MS } from './task-job.ts'
 import { wildcardGlob } from './wildcards.ts'
-
-/** As many as Linux follows. */
-const MOST_LINKS = 40
 
 /** A file or a folder, and never a link. */
 export interface Selected extends TreeEntry {
@@ -79,6 +84,6 @@ export class LeftFiles {
       else if (this.#entries.has(path)) return this.#entries.get(path) as TreeEntry
       else break
     }
-    throw new InputError(`the link ${shownPath} leads to none of the task's outputs: copy the file instead`)
+    throw new InputError(`the link ${shownPath} leads to none of the task's files: copy the file instead`)
   }
 }

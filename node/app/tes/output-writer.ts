@@ -27,7 +27,7 @@ export class OutputWriter {
   }
 
   async write(address: string, entries: Selected[], signal: AbortSignal): Promise<OutputFileLog[]> {
-    const location = await this.#locations.ofFile(address)
+    const location = await this.#locations.ofFile(address, 'write')
     await mapOrAbort(entries, WRITTEN_AT_ONCE, signal, (entry, signal) => this.#writeOne(location, entry, signal))
     return entries.filter(isFile).map(({ path, inner, sizeBytes }) => ({
       url: location.kind === 'web' ? shown(urlBelow(location.url, inner)) : below(address, inner),
@@ -51,7 +51,10 @@ export class OutputWriter {
     if (isFolder(entry)) return
     if (location.kind === 'web') {
       const { putFile } = await import('../../remote-data/web-upload.ts')
-      return putFile(urlBelow(location.url, inner), { sizeBytes, content }, signal)
+      const url = urlBelow(location.url, inner)
+      // The task chose this name, and a server might take it for a step out of the prefix.
+      await this.#locations.ofFile(url.href, 'write')
+      return putFile(url, { sizeBytes, content }, signal)
     }
     const { S3Bucket } = await import('../../remote-data/s3-bucket.ts')
     const { putObject } = await import('../../remote-data/s3-upload.ts')

@@ -2,8 +2,8 @@
 import { pathToFileURL } from 'node:url'
 import { TES_VERSION } from '../../../protocols/tes.ts'
 import type { ServiceInfo } from '../../../protocols/tes-replies.ts'
+import { foldersOf, prefixesOf } from '../../../protocols/tes-storage.ts'
 import { VERSION } from '../../base/version.ts'
-import { rootsOf } from './allowed-paths.ts'
 import type { LocationComponents } from './locations.ts'
 import { BACKEND_PARAMETERS } from './settings.ts'
 
@@ -29,6 +29,11 @@ export function olderServiceInfo(
   site: LocationComponents,
   user: string,
 ): { name: string; doc: string; storage: string[] } {
-  const folders = rootsOf(site, user).map((root) => pathToFileURL(root).href)
-  return { name: `peerbatch at ${site.config.name}`, doc: DESCRIPTION, storage: [...folders, ...site.config.data.urls] }
+  const { name, tes, data } = site.config
+  const folders = foldersOf(tes.paths, user).map((folder) => pathToFileURL(folder).href)
+  return {
+    name: `peerbatch at ${name}`,
+    doc: DESCRIPTION,
+    storage: [...folders, ...prefixesOf(tes.paths, user), ...data.urls],
+  }
 }

@@ -45,9 +45,12 @@ export function settingsOf({ tags, resources = {} }: TesTask): JobSettings {
 }
 
 /** The specification has unknown parameters dropped with a warning, unless the task is strict. */
-export function withKnownParameters(task: TesTask): TesRecord {
+export function withKnownParameters(task: TesTask): Omit<TesRecord, 'contents'> {
   const { backend_parameters: given = {}, backend_parameters_strict: isStrict } = task.resources ?? {}
   const isKnown = (key: string): boolean => BACKEND_PARAMETERS.includes(key.toLowerCase())
+  // A misspelt peerbatch_site would let the task's files go to any site.
+  const misspelt = Object.keys({ ...task.tags, ...given }).find((key) => /^peerbatch/i.test(key) && !isKnown(key))
+  if (misspelt) throw new InputError(`${misspelt} is unknown: write one of ${BACKEND_PARAMETERS.join(', ')}`)
   const unknown = Object.keys(given).filter((key) => !isKnown(key))
   if (unknown.length === 0) return { task, remarks: [] }
   const fault = `resources.backend_parameters: unsupported: ${unknown.join(', ')}. The keys are ${BACKEND_PARAMETERS.join(', ')}`

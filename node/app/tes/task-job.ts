@@ -58,6 +58,7 @@ export function jobOf(task: TesTask, images: TaskImage[], inputs: SpecInput[]): 
         [STATUS_PATH]: STATUS_FOLDER,
       },
       outputs: [STATUS_FOLDER, ...(at < executors.length - 1 ? [folder] : outputPatterns(task, executor, folder))],
+      linkTargets: true,
       ...(at === 0 ? { inputs: files } : { needs: [{ step: stepName(at - 1), files: [filesFolder(at - 1)] }] }),
     }
   })

@@ -4,7 +4,6 @@
  */
 import type { Logger } from 'pino'
 import type { JobId } from '../../../protocols/ids.ts'
-import { LIMITS } from '../../../protocols/limits.ts'
 import { plainPath } from '../../../protocols/tes-paths.ts'
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import type { JobProgress } from '../../../src/model/records/home.ts'
@@ -72,12 +71,6 @@ export class TaskWork {
     }
   }
 
-  /** Its user has too many tasks that are not jobs yet, if this throws. */
-  assertRoomFor(user: string): void {
-    if ((this.#turns.get(turnName(user, true))?.nrWaiting() ?? 0) < LIMITS.unfinishedJobs) return
-    throw new ActionError(`a user may have ${LIMITS.unfinishedJobs} unfinished tasks: wait for some to end`)
-  }
-
   /** The task stays due. */
   async interrupt(id: JobId): Promise<void> {
     const work = this.#underway.get(id)
@@ -91,7 +84,8 @@ export class TaskWork {
   }
 
   async #workOn({ id, user, state }: TesSummary, signal: AbortSignal): Promise<void> {
-    const turns = getOrAdd(this.#turns, turnName(user, state === 'INITIALIZING'), () => new Semaphore(TASKS_AT_ONCE))
+    const kind = state === 'INITIALIZING' ? 'submit' : 'finish'
+    const turns = getOrAdd(this.#turns, `${kind} ${user}`, () => new Semaphore(TASKS_AT_ONCE))
     try {
       await turns.hold(signal, () => this.#advance(id, { caller: { user }, signal }))
       this.#underway.delete(id)
@@ -119,8 +113,9 @@ export class TaskWork {
     }
   }
 
-  async #submit(id: JobId, { task, remarks }: TesRecord, call: Call): Promise<void> {
+  async #submit(id: JobId, record: TesRecord, call: Call): Promise<void> {
     const { storage } = this.#site
+    const { task } = record
     const { inputs = [], executors } = task
     const locations = new Locations(this.#site, call.caller.user)
     const images = new Map<string, TaskImage>()
@@ -130,9 +125,9 @@ export class TaskWork {
         this.#images.obtain(name, await locations.ofImage(name), call),
       )
       images.set(name, image)
-      remarks = [...new Set([...remarks, ...image.remarks])]
+      record.remarks = [...new Set([...record.remarks, ...image.remarks])]
     }
-    const trees = await this.#inputs.read(inputs, locations, call)
+    const trees = await this.#inputs.read(record, locations, call)
     for (const [at, input] of inputs.entries()) {
       const isOneFile = trees[at]?.[0]?.path === plainPath(input.path)
       input.type = isOneFile ? 'FILE' : 'DIRECTORY'
@@ -144,7 +139,7 @@ export class TaskWork {
     )
     call.signal.throwIfAborted()
     if (storage.tes.summary(id)?.user !== call.caller.user) throw new ActionError('its user was removed')
-    storage.write(() => storage.tes.update(id, { task, remarks }))
+    storage.write(() => storage.tes.update(id, record))
     await this.#jobs.submit({ spec: { spec, addresses: [] }, id }, call)
   }
 
@@ -158,5 +153,3 @@ export class TaskWork {
     this.end(id, { ...ending, jobEndedMs: progress.endedMs })
   }
 }
-
-const turnName = (user: string, isNew: boolean): string => `${isNew ? 'submit' : 'finish'} ${user}`

@@ -10,6 +10,7 @@ import { assertMayChange, type Call } from '../service/access.ts'
 import type { Audited } from '../service/audit.ts'
 import { NotFoundError } from '../service/errors.ts'
 import type { JobService } from '../service/job-service.ts'
+import { storeContents } from './inline-content.ts'
 import { Locations } from './locations.ts'
 import { assertReachable, outlineOfJob } from './new-task.ts'
 import { withKnownParameters } from './settings.ts'
@@ -46,12 +47,12 @@ export function createTesService(
     async create(given: TesTask, call: Call): Promise<{ id: string }> {
       const { user } = call.caller
       assertMayChange(call.caller)
-      const record = withKnownParameters(given)
-      const outline = outlineOfJob(record.task)
-      await assertReachable(record.task, new Locations(site, user))
-      call.signal.throwIfAborted()
-      work.assertRoomFor(user)
+      const { task, remarks } = withKnownParameters(given)
+      const outline = outlineOfJob(task)
+      await assertReachable(task, new Locations(site, user))
       const id = jobs.reserve(outline, call)
+      const record = { ...(await storeContents(site, task, call)), remarks }
+      call.signal.throwIfAborted()
       storage.write(() => storage.tes.add(id, user, record, clock.nowMs()))
       work.takeUp(id)
       return { id }

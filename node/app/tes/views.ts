@@ -7,6 +7,7 @@ import type { TesRecord, TesSummary } from '../../store/tes-tasks.ts'
 import { isoTime } from '../service/lookup.ts'
 import { statusOf } from '../service/queries/job-status.ts'
 import { executorLog, executorResults, type ResultComponents } from './executor-results.ts'
+import { inputsWithContent } from './inline-content.ts'
 
 export type ViewComponents = ResultComponents & { storage: Pick<Storage, 'tes'> }
 
@@ -19,7 +20,7 @@ export async function viewOf(site: ViewComponents, summary: TesSummary, view: Te
     id,
     state,
     ...task,
-    ...(view === 'BASIC' && { inputs: task.inputs?.map(({ content: _content, ...input }) => input) }),
+    ...(view === 'FULL' && { inputs: await inputsWithContent(site.storage.blobs, record) }),
     creation_time: isoTime(createdMs),
     logs: [await logOf(site, summary, record, view === 'FULL')],
   }

@@ -14,6 +14,7 @@ import {
   foldersAbove,
   isFile,
   isLink,
+  MOST_LINKS,
   targetOf,
 } from '../../../protocols/tree.ts'
 import { formatSize } from '../../../protocols/units.ts'
@@ -42,6 +43,8 @@ export interface Collection {
   home?: string
   /** Without them, all that is new or changed is taken. */
   patterns: string[] | undefined
+  /** With patterns, also take what the links that they take point to in the task's folder. */
+  linkTargets?: boolean
   staged: Staged
   keeper: OutputKeeper
   /** Holes and hard links make copies larger than what the task stored. */
@@ -90,6 +93,9 @@ class Collector {
   readonly #given: Set<string>
   /** A folder that changes while it is read can show a name twice. */
   readonly #taken = new Set<string>()
+  /** Of the links taken, where no pattern covers them. */
+  readonly #targets = new Set<string>()
+  readonly #aboveTargets = new Set<string>()
   readonly #total = { files: 0, bytes: 0, listBytes: 0 }
 
   constructor(collection: Collection) {
@@ -101,10 +107,8 @@ class Collector {
   /** Throws when the site is to blame. */
   async collect({ isEmpty = false } = {}): Promise<void> {
     try {
-      for await (const found of isEmpty ? [] : walkPinned(this.#collection.from, this.#collection.walk)) {
-        const entry = this.#isWanted(found) ? await this.#take(found) : undefined
-        if (entry) this.#add(entry)
-      }
+      if (!isEmpty) await this.#walk()
+      for (let round = 0; round < MOST_LINKS && this.#wantLinkTargets(); round++) await this.#walk()
     } catch (error) {
       if (!(error instanceof TooDeepError || error instanceof TooMuchError)) throw error
       this.problem ??= error.message
@@ -114,6 +118,34 @@ class Collector {
     if (unused !== undefined) this.problem ??= `"${unused}" matches nothing in the task's folder`
   }
 
+  async #walk(): Promise<void> {
+    for await (const found of walkPinned(this.#collection.from, this.#collection.walk)) {
+      const entry = this.#isWanted(found) ? await this.#take(found) : undefined
+      if (entry) this.#add(entry)
+    }
+  }
+
+  /** Whether there are new ones, which the next walk takes. */
+  #wantLinkTargets(): boolean {
+    if (!this.#collection.linkTargets || !this.#wanted) return false
+    const before = this.#targets.size
+    for (const link of this.tree.filter(isLink)) {
+      const target = targetOf(link)
+      if (!target || this.#wanted.covers(target)) continue
+      this.#targets.add(target)
+      for (const folder of foldersAbove(target)) this.#aboveTargets.add(folder)
+    }
+    return this.#targets.size > before
+  }
+
+  /** A link on the way to a target is needed to reach it. */
+  #isTarget(path: string, isLink: boolean): boolean {
+    if (this.#targets.size === 0) return false
+    return (
+      (isLink && this.#aboveTargets.has(path)) || [...foldersAbove(path), path].some((each) => this.#targets.has(each))
+    )
+  }
+
   #isWanted({ path: name, stats }: PinnedEntry): boolean {
     const path = String(name)
     if (this.#taken.has(path) || this.#collection.staged.get(stats.isDirectory() ? `${path}/` : path)?.shared)
@@ -121,7 +153,7 @@ class Collector {
     if (!(stats.isFile() ? this.#collection.keeper.isTasks(stats) : stats.isDirectory() || stats.isSymbolicLink())) {
       return false
     }
-    if (this.#wanted) return this.#wanted.takes(path)
+    if (this.#wanted) return this.#wanted.takes(path) || this.#isTarget(path, stats.isSymbolicLink())
     if (this.#isCache(path)) return false
     if (stats.isDirectory()) return !this.#given.has(path)
     const before = this.#collection.staged.get(path)?.stats
@@ -185,6 +217,7 @@ class Collector {
   #dropStrayLinks(): void {
     const isCollected = (path: string): boolean =>
       this.#taken.has(path) ||
+      this.#targets.has(path) ||
       (this.#collection.mounts !== undefined && (path === '' || this.#given.has(path))) ||
       (this.#wanted ? this.#wanted.covers(path) : !this.#given.has(path))
     const strays = new Set([

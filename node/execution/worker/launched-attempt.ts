@@ -228,6 +228,7 @@ export class LaunchedAttempt implements Attempt {
     return withOutputs(ended, {
       ...setup.outputSource(this.#unwanted.signal),
       patterns: this.#launch.outputs,
+      linkTargets: this.#launch.linkTargets,
       mounts: this.#launch.mounts,
       home: mountedHomeOf(this.#launch),
       staged: withoutPaths(staged, restoredPaths(this.#launch)),

@@ -66,6 +66,7 @@ async function withJobsOutputs(
       ...source,
       maxBytes,
       patterns: journal.outputs,
+      linkTargets: journal.linkTargets,
       mounts: journal.mounts,
       home: journal.home,
       staged: withoutPaths(new Map(journal.staged), journal.restored),

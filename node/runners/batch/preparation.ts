@@ -37,7 +37,8 @@ import { programOf, startScript, wrapperScript } from './wrapper.ts'
 /** For the wrapper to start, and to tidy up after a task's grace. */
 const ENDING_SECONDS = 5
 
-export interface Journal extends Pick<Launch, 'outputs' | 'mounts' | 'workdir' | 'checkpoint' | 'graceMs'> {
+export interface Journal
+  extends Pick<Launch, 'outputs' | 'linkTargets' | 'mounts' | 'workdir' | 'checkpoint' | 'graceMs'> {
   version: 1
   job: BatchJob
   /** Whose task it is, for the audit log. */
@@ -168,6 +169,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
     program: programOf(plan),
     logLimitBytes: limits.logBytes,
     outputs: launch.outputs,
+    linkTargets: launch.linkTargets,
     mounts: launch.mounts,
     home: mountedHomeOf(launch),
     workdir: launch.workdir,

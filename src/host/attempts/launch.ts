@@ -67,6 +67,7 @@ function describeLaunch(host: Host, held: Attempt, pool: Pool | undefined, gpuDe
     // The shape is what this site agreed to lend.
     modules: planned.modules,
     outputs: template.outputs?.map((pattern) => fillIn(pattern, index, escaped)),
+    linkTargets: template.linkTargets,
     workdir: template.workdir,
     mounts: template.mounts,
     cwd: template.cwd,

@@ -33,7 +33,7 @@ export function needsOf(spec: JobSpec): Capability[] | undefined {
   if (steps.some(({ step }) => step.batchScript?.standIns)) needs.push('stand-ins')
   if (allInputs(spec).some(({ shared }) => shared)) needs.push('shared-inputs')
   if (steps.some(({ step }) => step.datasets?.length)) needs.push('datasets')
-  if (steps.some(({ step }) => step.cwd || hasMounts(step))) needs.push('mounts')
+  if (steps.some(({ step }) => step.cwd || step.linkTargets || hasMounts(step))) needs.push('mounts')
   if (steps.some(({ step }) => step.secrets?.length)) needs.push('secrets')
   if (steps.some(({ step }) => graceMsOf(step) !== undefined)) needs.push('checkpoints')
   if (spec.batchScript?.system === 'slurm' && (spec.array || spec.sweep)) needs.push('task-numbers')

@@ -19,7 +19,7 @@ import { Semaphore } from '../../../base/semaphore.ts'
 import { describeIssues } from '../../../documents/issues.ts'
 import { type AddressInput, expandAddresses, standInHash } from '../../../remote-data/address-inputs.ts'
 import { isAllowed } from '../../../remote-data/allowed-urls.ts'
-import type { Downloader, RemoteFile } from '../../../remote-data/downloader.ts'
+import type { Downloader } from '../../../remote-data/downloader.ts'
 import { mapOrAbort } from '../../../remote-data/map-or-abort.ts'
 import type { Source } from '../../../remote-data/source-client.ts'
 import { SourceError } from '../../../remote-data/source-errors.ts'
@@ -47,15 +47,11 @@ export class SourceFetches {
 
   fetch(source: CheckedParams<'blob.fetch'>, call: Call): Promise<Blob> {
     const isListed = (asked: URL): boolean => isAllowed(this.#site.config.data.urls, asked)
-    return this.#download({ ...source, allows: call.caller.user === OWNER ? undefined : isListed }, call)
+    return this.download({ ...source, allows: call.caller.user === OWNER ? undefined : isListed }, call)
   }
 
-  /** For an object that the node has found in S3 with its own keys, at an address that the caller may read. */
-  async fetchSigned({ url, name, sizeBytes, etag }: RemoteFile, call: Call): Promise<Blob> {
-    return this.#download({ url: await url(), name, sizeBytes, etag }, call)
-  }
-
-  async #download(source: Source, { caller: { user }, signal }: Call): Promise<Blob> {
+  /** Only `source.allows` limits where it goes. */
+  async download(source: Source, { caller: { user }, signal }: Call): Promise<Blob> {
     const { config, storage, clock, log } = this.#site
     this.#downloader ??= import('../../../remote-data/downloader.ts').then(({ Downloader }) => new Downloader())
     const downloader = await this.#downloader

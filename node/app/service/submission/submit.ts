@@ -56,7 +56,7 @@ interface Request {
   addresses: AddressRequest[]
   secrets: SecretValues | undefined
   reuse: JobId | undefined
-  /** From `reserve`. */
+  /** From `reserve`, which has counted the job. */
   id: JobId | undefined
   /** For the answer. */
   remarks: string[]
@@ -164,7 +164,7 @@ export class Submissions {
     await reuse?.match()
     // A slow file system leaves time to remove the user, and that cancels only the jobs that they have by then.
     if (user !== OWNER && !storage.users.named(user)) throw new ActionError(`the user ${user} was removed`)
-    this.#admitJob(user)
+    if (!request.id) this.#admitJob(user)
     const hashes = [...allInputs(spec), ...allTrees(spec)].map(({ sha256 }) => sha256)
     const inputBytes = this.#measureInputs(spec)
     const id = spec.batchScript

@@ -7,6 +7,7 @@ import { Client } from '../../../../node/app/client/index.ts'
 import { runNode } from '../../../../node/app/node.ts'
 import { createSite } from '../../../../node/app/setup/create-site.ts'
 import { endLocalWorker } from '../../../../node/runners/local/worker-process.ts'
+import { startWebServer } from '../../../support/sources.ts'
 import { scratchFolder } from '../../runners/test-runner.ts'
 
 vi.mock('../../../../protocols/limits.ts', async (original) => {
@@ -25,7 +26,7 @@ vi.mock('node:fs/promises', async (original) => {
   return { ...real, stat }
 })
 
-async function startNode() {
+async function startNode(settings = {}) {
   const dir = join(scratchFolder(), 'site')
   const { folder, config } = await createSite({
     dir,
@@ -35,7 +36,7 @@ async function startNode() {
     isolation: 'none',
   })
   const stop = new AbortController()
-  const running = runNode(folder, config, pino({ level: 'silent' }), stop.signal)
+  const running = runNode(folder, { ...config, ...settings }, pino({ level: 'silent' }), stop.signal)
   onTestFinished(async () => {
     stop.abort()
     await running
@@ -45,7 +46,7 @@ async function startNode() {
 
   const owner = Client.fromFolder(dir)
   const url = `http://127.0.0.1:${config.rpc.listen.port}`
-  return { owner, add: async (name) => new Client({ url, ...(await owner.call('user.add', { name })) }) }
+  return { owner, url, add: async (name) => new Client({ url, ...(await owner.call('user.add', { name })) }) }
 }
 
 test('a user who is removed while their workdir is looked up gets no job', async () => {
@@ -75,4 +76,24 @@ test('a site takes so many users, and each so many unfinished jobs, by submittin
   await expect(submit(ada)).rejects.toThrow('2 unfinished jobs')
   await expect(ada.call('job.retry', { jobId })).rejects.toThrow('2 unfinished jobs')
   for (const client of [bob, owner, owner, owner]) await submit(client)
+})
+
+test('a TES task is an unfinished job while its image is pulled, also once the jobs are counted anew', async () => {
+  const registry = await startWebServer()
+  onTestFinished(() => registry.stop())
+  registry.serve('/v2/silent/manifests/1', () => {})
+  const { owner, url } = await startNode({ data: { urls: [`${registry.origin}/`] } })
+  const { token } = await owner.call('user.add', { name: 'ada' })
+  const body = JSON.stringify({
+    executors: [{ image: `${new URL(registry.origin).host}/silent:1`, command: ['true'] }],
+  })
+  const create = () => fetch(`${url}/v1/tasks`, { method: 'POST', body, headers: { authorization: `Bearer ${token}` } })
+  const submit = () =>
+    new Client({ url, token }).call('job.submit', { spec: { command: ['true'], resources: { cpus: 9_999 } } })
+  expect((await create()).status).toBe(200)
+  await submit()
+  vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 60_000)
+  onTestFinished(() => void vi.restoreAllMocks())
+  await expect(submit()).rejects.toThrow('2 unfinished jobs')
+  expect(await (await create()).text()).toContain('2 unfinished jobs')
 })

@@ -7,6 +7,7 @@ import { outlineOfJob } from '../../../../node/app/tes/new-task.ts'
 import { LeftFiles } from '../../../../node/app/tes/output-selection.ts'
 import { OutputPatterns } from '../../../../node/execution/task-files/output-patterns.ts'
 import { TesTask } from '../../../../protocols/tes.ts'
+import { parseTesPath } from '../../../../protocols/tes-storage.ts'
 import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
 
 const executor = { image: 'unused', command: ['true'] }
@@ -101,3 +102,11 @@ test.each([
   ['file://other/a', undefined],
   ['a/b', undefined],
 ])('%s is the path %s', (address, path) => expect(localPathOf(address)).toBe(path))
+
+test.each([
+  ['scratch', 'absolute path'],
+  ['/scratch/{name}', 'only placeholder'],
+  ['s3://lab-{user}/', 'after the server or the bucket'],
+  ['https://example.org/*', 'no prefix'],
+  ['http://example.org/', 'use https://'],
+])('%s is refused in tes.paths', (entry, words) => expect(() => parseTesPath(entry)).toThrow(words))
