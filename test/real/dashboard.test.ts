@@ -126,7 +126,7 @@ test('names, parameters, logs and guests that look like markup are shown as text
   await shows(page.getByRole('table'), job.id)
   await isPlainAndFits()
   await follow(page, name)
-  await shows(region(page, 'Tasks'), `text=${MARKUP}`)
+  await shows(region(page, 'Tasks'), MARKUP)
   await shows(page.getByRole('heading', { level: 1 }), name)
   expect((await region(page, 'Tasks').textContent()).length).toBeLessThan(1_000)
   await isPlainAndFits()
