@@ -99,9 +99,10 @@ take_slot() {
   done
   return 1
 }
-if [ -n "$waits" ] && [ -z "$overlaps$SLURM_STEP_ID" ]; then until take_slot; do sleep 1; done; fi
+if [ -n "$waits" ] && [ -z "$overlaps$SLURM_STEPID" ]; then until take_slot; do sleep 1; done; fi
 
-export SLURM_STEP_ID=$step SLURM_STEPID=$step SLURM_NTASKS=1 SLURM_NPROCS=1 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NUM_NODES=1
+# With SLURM_STEP_ID, a program of Open MPI 4 would ask Slurm for its rank, and fail.
+export SLURM_STEPID=$step SLURM_NTASKS=1 SLURM_NPROCS=1 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NUM_NODES=1
 export SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NODEID=0 SLURM_GTIDS=0 SLURM_STEP_NODELIST="$SLURM_JOB_NODELIST"
 [ "$cpus" = "\${SLURM_CPUS_PER_TASK:-1}" ] || export SLURM_CPUS_PER_TASK="$cpus"
 case $1 in

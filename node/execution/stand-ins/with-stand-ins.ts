@@ -25,7 +25,9 @@ function mpiVariables(hosts: string): Record<string, string> {
     OMPI_MCA_ras: schedulers,
     OMPI_MCA_plm: schedulers,
     OMPI_MCA_ess: schedulers,
-    OMPI_MCA_schizo: schedulers,
+    // UCX looks for network devices, which a sandbox does not show, and complains on standard output.
+    OMPI_MCA_pml: 'ob1',
+    OMPI_MCA_osc: '^ucx',
     OMPI_MCA_plm_rsh_agent: 'false',
     OMPI_MCA_orte_default_hostfile: `${hosts}.openmpi`,
     OMPI_MCA_hwloc_base_binding_policy: 'none',
