@@ -30,6 +30,8 @@ export const StandIns = z.object({
   /** Which command, such as `module load gcc`, leads from one of those to another. */
   moduleSteps: few(z.object({ from: SetNumber, command: Text, to: SetNumber })).optional(),
   environments: z.array(Environment).max(LIMITS.softwareFolders).optional(),
+  /** Programs that it calls, and that its home's system has. If a host lacks one, the script is ended there and then. */
+  programs: few(Path).optional(),
   /** What `conda info --base` prints. */
   condaBase: Path.optional(),
   /** The absolute paths by which the script calls conda or mamba. */

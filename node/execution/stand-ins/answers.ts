@@ -10,7 +10,14 @@ const PLAIN_PATH = /^\/[\w./+@-]+$/
 
 /** `sets` holds what each of `standIns.moduleSets` does. */
 export function answersFor(standIns: StandIns, sets: LoadedModules[]): string {
-  const { moduleSteps = [], environments = [], sourced = [], condaPrograms = [], condaBase = '' } = standIns
+  const {
+    moduleSteps = [],
+    environments = [],
+    sourced = [],
+    condaPrograms = [],
+    condaBase = '',
+    programs = [],
+  } = standIns
   const steps = moduleSteps.flatMap(({ from, command, to }) => {
     const [before, after] = [sets[from], sets[to]]
     if (!before || !after) return []
@@ -30,6 +37,11 @@ export function answersFor(standIns: StandIns, sets: LoadedModules[]): string {
     `pb_conda_base=${quote(condaBase)}`,
     lookUp('pb_module_step', '"$PEERBATCH_MODULE_SET $1"', steps),
     lookUp('pb_find_environment', '$1', names),
+    lookUp(
+      'pb_is_at_home',
+      '$1',
+      programs.map((name) => branch(quote(name), [])),
+    ),
     lookUp('pb_sourced', '$1', files),
     ...environments.map(activation),
     `if [ -n "\${BASH_VERSION:-}" ] && ! shopt -oq posix; then eval ${quote(byPath.join('\n'))}; fi`,

@@ -108,7 +108,16 @@ mamba() { conda "$@"; }
 micromamba() { conda "$@"; }
 `
 
-export const FUNCTIONS: string = COMMON + VARIABLES + MODULE + CONDA
+/** Without `set -e` the script would go on, and end well with files that are empty. Only bash calls this. */
+const NOT_FOUND = `
+command_not_found_handle() {
+  if pb_is_at_home "$1"; then pb_refuse "$1 is installed at home, but not at the site \${PEERBATCH_SITE:-}"; fi
+  echo "\${BASH_SOURCE[1]:-bash}: line \${BASH_LINENO[0]}: $1: command not found" >&2
+  return 127
+}
+`
+
+export const FUNCTIONS: string = COMMON + VARIABLES + MODULE + CONDA + NOT_FOUND
 
 /**
  * `source` becomes an alias that reads SOURCE. In a function of bash, what the script's own file declares would be

@@ -67,7 +67,10 @@ export function withStandIns(launch: Launch, command: string[], home: string, mo
   const exported = Object.entries(variables).filter(([name]) => !Object.hasOwn(launch.env, name))
   const links = (target: string, names: string[]): string =>
     `for name in ${names.join(' ')}; do ln -s ${target} $name; done`
+  // A sandbox's /tmp is its $TMPDIR, in which a script would otherwise find the way to its own folder.
+  const hasFolderInTmp = !launch.env.TMPDIR && Object.keys(launch.mounts ?? {}).some((path) => path.startsWith('/tmp/'))
   const setUp = `export ${exported.map(([name, value]) => `${name}=${quote(value)}`).join(' ')}
+${hasFolderInTmp ? 'mkdir -p "$TMPDIR/.job" && export TMPDIR="$TMPDIR/.job"' : ''}
 export PEERBATCH_SCRIPT_PID=$$ SLURM_TMPDIR="\${SLURM_TMPDIR:-$TMPDIR}" PATH="$PEERBATCH_STAND_INS/bin:$PATH"
 (
   set -e

@@ -199,10 +199,14 @@ test.concurrent('a script that waits for one that travels reads what that one wr
   expect(readFileSync(join(account.cwd, 'copy.txt'), 'utf8')).toBe('2\n')
 })
 
-test.concurrent('a command that submit could not see ends the job, and says why', async () => {
-  const account = newAccount('#!/bin/bash\n#SBATCH -o log\n(eval "$(cat command.txt)")\ntouch went-on\n')
+test.concurrent.each([
+  ['(eval "$(cat command.txt)")', 'would run `module load gcc/12`'],
+  ['PATH=$(cat path.txt) perl -v', 'perl is installed at home, but not at the site peer'],
+])('%s ends the job, which says why', async (line, words) => {
+  const account = newAccount(`#!/bin/bash\n#SBATCH -o log\n${line}\ntouch went-on\n`)
   write(join(account.cwd, 'command.txt'), 'module load gcc/12\n')
+  write(join(account.cwd, 'path.txt'), 'nowhere\n')
   expect(await ended(await submit(account, '--site', 'peer', 'job.sh'))).toMatchObject([{ state: 'failed' }])
-  expect(readFileSync(join(account.cwd, 'log'), 'utf8')).toContain('would run `module load gcc/12`')
+  expect(readFileSync(join(account.cwd, 'log'), 'utf8')).toContain(words)
   expect(readdirSync(account.cwd)).not.toContain('went-on')
 })

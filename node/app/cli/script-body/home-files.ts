@@ -1,7 +1,9 @@
 /** Looks at the files that a script's words may name. */
 import { lstatSync, readFileSync, statSync } from 'node:fs'
+import { homedir } from 'node:os'
 import { dirname } from 'node:path'
 import { escape as escapeGlob, globSync } from 'glob'
+import { pathsIn } from '../../../../src/model/jobs/named-paths.ts'
 import { orElse } from '../../../base/errors.ts'
 import { isFolder } from '../../software/optional-files.ts'
 import { isKnown, UNKNOWN } from './shell-state.ts'
@@ -36,4 +38,8 @@ export function smallTextOf(file: string): string | undefined {
 
 export function isShellScript(file: string, text: string): boolean {
   return text.startsWith('#!') ? /^#!.*\b(ba|da)?sh\b/.test(text) : /\.(ba)?sh$/.test(file)
+}
+
+export function pathsInText(text: string): string[] {
+  return [...pathsIn(text.replace(/(?<![\w/])~(?=\/)/g, homedir))]
 }

@@ -8,8 +8,9 @@ import { isKnown, pathFrom, type ShellState } from './shell-state.ts'
 const SYSTEM_FOLDERS = ['/usr/local/bin', '/usr/bin', '/bin']
 
 export type Origin =
-  /** It is the host's to have: a system's program, a module's, or one that is not here either. */
-  | { kind: 'host' }
+  /** A module of the script's brings it, or it is not here either. */
+  | { kind: 'none' }
+  | { kind: 'system' }
   /** In an active environment, or in a folder that the script has put on PATH. */
   | { kind: 'named'; file: string }
   /** Only the submitting shell's PATH, or its profile's, leads to it. */
@@ -25,14 +26,15 @@ export function originOf(name: string, state: ShellState, searchPath: string): O
   const active = [state.venv ?? [], state.conda[0] ?? []].flat().map((folder) => join(folder, 'bin'))
   const named = among([...active, ...(state.variables.get('PATH')?.[0]?.split(':') ?? [])])
   const file = named ?? among(searchPath.split(':'))
-  if (!file || PROGRAM_PATHS.some((top) => isWithin(file, top))) return { kind: 'host' }
+  if (!file) return { kind: 'none' }
+  if (PROGRAM_PATHS.some((top) => isWithin(file, top))) return { kind: 'system' }
   if (named) return { kind: 'named', file }
   const parts = file.toLowerCase().split('/')
   const isOf = (module: string): boolean => {
     const word = baseOf(module).toLowerCase().split('/').at(-1)
     return parts.slice(0, -1).some((part) => part === word || part.startsWith(`${word}-`))
   }
-  if (state.modules.some(isOf)) return { kind: 'host' }
+  if (state.modules.some(isOf)) return { kind: 'none' }
   const module = process.env.LOADEDMODULES?.split(':').findLast((each) => each !== '' && isOf(each))
   return { kind: 'shell', file, module, hostMayHave: among(SYSTEM_FOLDERS) !== undefined }
 }

@@ -89,6 +89,7 @@ function read(script: ScriptToRead): { reader: ScriptReader; needs: ScriptNeeds 
       ...reader.modules.answers({ withoutConda: activates && !reader.usesBareInterpreter }),
       ...(/conda|mamba/.test(text) && { condaBase: environments.base }),
       ...(environments.programs.size > 0 && { condaPrograms: [...environments.programs] }),
+      ...(reader.hostPrograms.size > 0 && { programs: [...reader.hostPrograms] }),
       ...(sourced.size > 0 && { sourced: [...sourced].map(([words, commands]) => ({ words, commands })) }),
     },
   }

@@ -6,13 +6,13 @@ import { basename, dirname, join } from 'node:path'
 import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { REPORTING_COMMANDS } from '../../../../protocols/scheduler-commands.ts'
 import type { StandIns } from '../../../../protocols/stand-ins.ts'
-import { pathsIn } from '../../../../src/model/jobs/named-paths.ts'
 import { kindOf } from '../../software/environments.ts'
 import { isFile, isFolder } from '../../software/optional-files.ts'
+import { withHome } from '../home-path.ts'
 import { isMpiLauncher, isOpaque, otherHostsIn, readsNoFiles, usesOf, wrappedBy } from './command-arguments.ts'
 import { environmentHolding } from './conda-places.ts'
 import { EnvironmentCommands, isBase } from './environment-commands.ts'
-import { isShellScript, matchesOf, smallTextOf } from './home-files.ts'
+import { isShellScript, matchesOf, pathsInText, smallTextOf } from './home-files.ts'
 import { baseOf, ModuleCommands } from './module-commands.ts'
 import { whyOnlyAtHome } from './needs-of-home.ts'
 import { OuterVariables, type Surroundings } from './outer-variables.ts'
@@ -52,6 +52,8 @@ export class ScriptReader implements Listener {
   readonly programFolders = new Map<string, Place>()
   /** Programs that this shell finds elsewhere than a host will. */
   readonly replaced = new Set<string>()
+  /** Programs of this machine's system that it calls by name. */
+  readonly hostPrograms = new Set<string>()
   /** Modules that are loaded in the submitting shell, and whose programs it calls. */
   readonly shellModules = new Set<string>()
   /** Environments that only the submitting shell's PATH leads it to. */
@@ -81,6 +83,10 @@ export class ScriptReader implements Listener {
 
   lost(reason: string): void {
     if (!this.#replay) this.#object(reason)
+  }
+
+  exits(): void {
+    this.#checkCondition()
   }
 
   outerVariable(name: string, state: ShellState): string | undefined {
@@ -116,7 +122,8 @@ export class ScriptReader implements Listener {
   mention(word: string, use: Use, state: ShellState): void {
     if (this.#replay || word === '' || word === '/') return
     const isText = use === 'text' && /\s|^-/.test(word)
-    for (const each of isText ? pathsIn(word) : [word]) {
+    // Many programs expand a ~ that the shell has left.
+    for (const each of isText ? pathsInText(word) : [withHome(word)]) {
       const path = pathFrom(state.cwd, each)
       const environment = path.startsWith('/') && environmentHolding(path, state.cwd)
       if (environment) this.environments.note(environment, { isNeeded: true })
@@ -151,6 +158,10 @@ export class ScriptReader implements Listener {
   #change(words: string[], complaint: string | undefined): void {
     if (complaint) this.#object(complaint)
     this.#replay?.push(words)
+    this.#checkCondition()
+  }
+
+  #checkCondition(): void {
     const tested = this.#testedSetup
     if (tested && this.walk.isUnderConditionOn(tested.line))
       this.#object(`this depends on a test for ${tested.path}, which a host does not have: take the test out`)
@@ -304,7 +315,9 @@ export class ScriptReader implements Listener {
     )
       return undefined
     const origin = originOf(program, state, this.#searchPath)
-    if (origin.kind === 'host' || !isOpaque([program])) return undefined
+    if (origin.kind === 'none' || !isOpaque([program])) return undefined
+    if (origin.kind === 'system' || (origin.kind === 'shell' && origin.hostMayHave)) this.hostPrograms.add(program)
+    if (origin.kind === 'system') return undefined
     const { file } = origin
     const environment = environmentHolding(file, state.cwd)
     if (origin.kind === 'named') {

@@ -37,7 +37,8 @@ export function shown(text: string): string {
 
 /** The absolute path of a word. One that starts with an unknown part is taken to be relative. */
 export function pathFrom(cwd: string, word: string): string {
-  return cwd.startsWith('/') || word.startsWith('/') ? resolve(cwd, word) : UNKNOWN
+  const isPlaced = (cwd.startsWith('/') || word.startsWith('/')) && !/^\0.*\/\.\.(\/|$)/s.test(word)
+  return isPlaced ? resolve(cwd, word) : UNKNOWN
 }
 
 export function copyOf(state: ShellState): ShellState {

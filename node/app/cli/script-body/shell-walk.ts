@@ -58,6 +58,7 @@ export interface Listener {
   exported(name: string, value: string, state: ShellState): void
   /** What a test such as `-f PATH` will say, if that is known. */
   testFile(operator: string, path: string, state: ShellState): boolean | undefined
+  exits(): void
   /** Something that cannot be followed. */
   lost(reason: string): void
 }
@@ -69,6 +70,7 @@ interface Source {
 }
 
 const MOST_COMMANDS = 50_000
+const COMMANDS_WITH_LOOPS_WRITTEN_OUT = 2_000
 const MOST_DEPTH = 16
 const MOST_ITEMS = 24
 const MOST_ROUNDS = 4
@@ -287,8 +289,9 @@ export class ShellWalk {
   #for(node: For, state: ShellState): ShellState[] {
     const items = node.wordlist?.flatMap((word) => fieldsOf(word, this.#scope(state))) ?? state.args.slice(1)
     for (const item of items) this.#listener.mention(item, 'text', state)
-    if (items.length > MOST_ITEMS || !items.every(isKnown)) {
-      return (items.length > MOST_ITEMS ? [anyOf(items)] : items).flatMap((item) => {
+    const isTooLong = items.length > MOST_ITEMS || this.#commands > COMMANDS_WITH_LOOPS_WRITTEN_OUT
+    if (isTooLong || !items.every(isKnown)) {
+      return (isTooLong ? [anyOf(items)] : items).flatMap((item) => {
         const start = copyOf(state)
         start.variables.set(node.name.value, [item])
         return this.#repeated([node.body], start)
@@ -424,8 +427,10 @@ export class ShellWalk {
     const operands = args.filter((arg) => !/^[-+]/.test(arg))
     state.output = outputOf(words, state)
     if (DECLARES.has(name)) this.#declare(name, operands, state)
-    else if (name === 'exit') return []
-    else if (name === 'return') {
+    else if (name === 'exit') {
+      this.#listener.exits()
+      return []
+    } else if (name === 'return') {
       this.#returned.push(state)
       return []
     } else if (name === 'eval') return this.text(args.join(' '), state)

@@ -5,12 +5,11 @@ import picomatch from 'picomatch'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { isWithin, mountedPathOf, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { barePath, foldersAbove } from '../../../../protocols/tree.ts'
-import { pathsIn } from '../../../../src/model/jobs/named-paths.ts'
 import { isFile, isFolder, realPathOf } from '../../software/optional-files.ts'
 import { firstFew } from '../../wording/text.ts'
 import { withHome } from '../home-path.ts'
 import { environmentHolding } from '../script-body/conda-places.ts'
-import { isShellScript, knownPartOf, smallTextOf } from '../script-body/home-files.ts'
+import { isShellScript, knownPartOf, pathsInText, smallTextOf } from '../script-body/home-files.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
@@ -163,7 +162,7 @@ function pathsInFiles(read: NamedFile[]): Mention[] {
     if (isShellScript(file, text)) return []
     return text.split('\n').flatMap((content, at): Mention[] => {
       const place = { line, inner: `${relative('.', file)}:${at + 1}` }
-      return [...pathsIn(content.replace(/^\s*#.*/, ''))]
+      return pathsInText(content.replace(/^\s*#.*/, ''))
         .filter(isUsers)
         .map((path) => ({ path: resolve(path), use: 'text', place }))
     })
