@@ -1,6 +1,6 @@
 /** What the usual commands do with their arguments, and which of them start another command. */
 import { basename } from 'node:path'
-import { isKnown } from './shell-state.ts'
+import { isKnown, namesNothing } from './shell-state.ts'
 import type { Use } from './shell-walk.ts'
 
 const names = (text: string): Set<string> => new Set(text.split(/\s+/))
@@ -44,8 +44,7 @@ export function isOpaque([program = '', ...args]: string[]): boolean {
   const name = basename(program)
   return (
     !READS_NONE.has(name) &&
-    (!PLAIN.has(name) ||
-      args.some((arg) => /^\0(?!\0)[^/]*$/.test(arg) || (name.endsWith('grep') && /^-\w*[rR]/.test(arg))))
+    (!PLAIN.has(name) || args.some((arg) => namesNothing(arg) || (name.endsWith('grep') && /^-\w*[rR]/.test(arg))))
   )
 }
 

@@ -30,6 +30,10 @@ export function isKnown(text: string): boolean {
   return !text.includes(UNKNOWN)
 }
 
+export function namesNothing(path: string): boolean {
+  return !isKnown(path) && /^[\0/]+$/.test(path)
+}
+
 /** For a message. */
 export function shown(text: string): string {
   return text.replaceAll(FRESH, UNKNOWN).replace(/\0+/g, '*')

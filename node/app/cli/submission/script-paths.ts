@@ -13,7 +13,7 @@ import { isFile, isFolder, namesOf } from '../../software/optional-files.ts'
 import { knownPartOf, matchesOf, nearestFolderOf } from '../script-body/home-files.ts'
 import { TEMPORARY } from '../script-body/known-output.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
-import { isKnown, shown, UNKNOWN } from '../script-body/shell-state.ts'
+import { isKnown, namesNothing, shown, UNKNOWN } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
 import { isPrivate, type NamedFile } from './script-folder.ts'
 
@@ -102,13 +102,14 @@ export class ScriptPaths {
     if (use !== 'make' && isFolder(folder) && !this.#isMade(folder)) this.neededFolders.add(folder)
     if (use === 'make' || use === 'write' || use === 'enter' || this.#written.has(path)) return
     const top = this.#folderOf(path) ?? ''
-    if (path === `${top}/${UNKNOWN}` && use !== 'read') return
+    // A word that is all unknown would match the whole folder.
+    if (namesNothing(path.slice(top.length))) return
     for (const file of matchesOf(path)) {
       const steps = [...foldersAbove(file), file].filter((step) => step.length > top.length)
       const hidden = steps.find(isPrivate)
       if (!hidden) {
         if (file !== top || use === 'read') this.read.push({ ...mention, file })
-      } else if (!this.#known.declared.has(file) && use !== 'append')
+      } else if (!this.#known.declared.has(file) && use !== 'append' && basename(path) !== UNKNOWN)
         this.#object(
           mention,
           `it uses ${file}, which may be private: if it may travel, add --inputs ${quoteIfNeeded(file)}`,

@@ -92,6 +92,8 @@ describe('files', () => {
     const before = (root) => truncateSync(join(root, 'home/project/fit.py'), 200 * 2 ** 30)
     expect((await travels('sort notes.txt > sorted', '', { from: 'home' })).files).toEqual(['notes.txt'])
     expect((await travels('sort data/*.csv', '', { before })).files).toEqual(['data/', 'data/a.csv'])
+    const declared = await travels('./fit $(date) *', '--shared ROOT/refs', { from: 'home' })
+    expect(declared.files).toEqual(['refs/', 'refs/genome.fa'])
     expect((await submit('./fit', '', { from: 'home' })).stderr).toContain('job.sh:2: ROOT/home is your home folder')
     expect((await submit('\n./fit', '', { before })).stderr).toContain('job.sh:3: ROOT/home/project holds more than 1')
   })
