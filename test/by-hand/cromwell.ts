@@ -15,12 +15,12 @@ workflow words {
   input { File text }
   scatter (letter in ["a", "b", "c"]) { call find { input: text = text, letter = letter } }
   call gather { input: parts = find.found }
-  output { String all = gather.all  Array[File] lines = gather.lines }
+  output { String all = gather.all  Array[File] lines = gather.lines  File same = find.same[0] }
 }
 task find {
   input { File text  String letter }
-  command <<< echo "~{letter}=$(grep -c ~{letter} ~{text})@$PEERBATCH_SITE" > found.txt >>>
-  output { File found = "found.txt" }
+  command <<< echo "~{letter}=$(grep -c ~{letter} ~{text})@$PEERBATCH_SITE" > found.txt; ln -s ~{text} same >>>
+  output { File found = "found.txt"  File same = "same" }
   runtime { docker: "${image}"  peerbatch_site: "peer" }
 }
 task gather {
@@ -65,5 +65,6 @@ test('Cromwell runs two steps with a scatter at a peer, under the settings in th
   expect(outputs['words.lines'].map((path) => readFileSync(path, 'utf8')).join('')).toBe(
     'a=3@peer\nb=2@peer\nc=1@peer\n',
   )
+  expect(readFileSync(outputs['words.same'], 'utf8')).toBe('a\nab\nabc\n')
   expect(tes.faults).toEqual([])
 })

@@ -89,7 +89,11 @@ export function keepsTheSoftwareContract(startRunner: () => Promise<TestRunner>)
     mkdirSync(project)
     writeFileSync(join(project, 'original'), '')
     const task = await mountedTask(project, site, store)
-    const outcome = await site.run(task.launch)
+    const [outcome, linked] = await Promise.all([
+      site.run(task.launch),
+      site.run({ ...task.launch, outputs: ['run/latest'], linkTargets: true }),
+    ])
+    expect(site.files(linked)).toEqual({ 'data/in': 'in ' })
     expect([outcome.reason, site.text(outcome.stderr), site.files(outcome)]).toEqual([undefined, '', task.files])
     expect(outcome.foldersAndLinks).toMatchObject([{ path: 'run/latest', link: '../data/in' }])
     expect([readdirSync(project), existsSync('/no-such-disk')]).toEqual([['original'], false])
