@@ -4,7 +4,7 @@ import { quote } from '../../base/shell-words.ts'
 
 const PIECE = /\\\n|\s+|'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\]+|./gs
 /** Outside quotes. A placeholder's braces mean nothing to a shell, unlike those of {a,b} and {1..3}. */
-const SHELL_SYNTAX = /[|&;<>()$`*?[]|\{[^{}]*(,|\.\.)[^{}]*\}/
+const SHELL_SYNTAX = /[|&;<>()$`*?[]|\{(?=[^{}]*\})[^{}]*(,|\.\.)/
 
 /** Undefined if only a shell can run the line, as it has a pipe, a variable, a glob or the like. */
 export function wordsOfLine(line: string): string[] | undefined {

@@ -6,6 +6,7 @@ import { namesIn } from '../../../protocols/placeholders.ts'
 import type { Upload } from '../../../protocols/rpc/form.ts'
 import type { AddressRequest, SubmittedSpec } from '../../../protocols/submitted-spec.ts'
 import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
+import { withTimeLimit } from '../../base/time-limit.ts'
 import { listInputsAmong, namesAddress } from '../drafts/input-listing.ts'
 import type { InputRequest, JobDraft } from '../drafts/job-draft.ts'
 import { shorten } from '../issues.ts'
@@ -13,6 +14,8 @@ import { isPlainWord } from './command-line.ts'
 import type { FormDraft } from './form-draft.ts'
 import { refusalOf } from './problems.ts'
 import { UPLOAD_FOLDER, UploadedFiles } from './uploaded-files.ts'
+
+const MATCHING_MS = 2_000
 
 /** The inputs that are kept of an earlier job, and the tasks that they were for. */
 export type KeptInputs = Pick<JobSpec, 'inputs' | 'array' | 'sweep'>
@@ -43,7 +46,19 @@ export function specOf(
 
   // A file that only some tasks got is asked for by its pattern again, so that a new task which lacks its own is refused.
   const patterns = new Set(kept.inputs.flatMap(({ pattern }) => pattern ?? []))
-  const named = listInputsAmong(available, [...draft.inputs, ...[...patterns].map(requestFor)], bare)
+  const requests = [...draft.inputs, ...[...patterns].map(requestFor)]
+  const named =
+    requests.length === 0
+      ? []
+      : withTimeLimit(
+          MATCHING_MS,
+          () => listInputsAmong(available, requests, bare),
+          () =>
+            refusalOf(
+              'inputs',
+              "the patterns in the job's inputs take too long to match: simplify them, or use `peerbatch submit`",
+            ),
+        )
   const rest = files.filter(({ path }) => !available.named.has(path) && !earlier.get(path)?.pattern)
   const inputs = [...named, ...listInputsAmong(available, rest.map(requestFor), bare)].map(
     ({ request, source: _source, sha256 = EMPTY_SHA256, pattern, ...entry }) => ({

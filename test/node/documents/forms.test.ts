@@ -29,7 +29,18 @@ function problemsOf(submit) {
   return []
 }
 
+test('a glob that would take years to match is refused', () => {
+  const jobFile = `command: [x]\ninputs: ["${'*a'.repeat(20)}b"]`
+  expect(problemsOf(() => submitted({ jobFile }, uploads('a'.repeat(60))))).toEqual([
+    expect.stringMatching(/^inputs > .* take too long to match/),
+  ])
+})
+
 describe('a command line', () => {
+  test('with a million commas after an open brace is one word', () => {
+    expect(wordsOfLine(`{${','.repeat(1_000_000)}`)).toHaveLength(1)
+  })
+
   test('has the words that a shell finds in it', () => {
     const line = String.raw`a\ b "c \"d\" \$e \f" 'g|h'"" '' --x={x} {{y}} é#  \
       end`
