@@ -4,6 +4,8 @@ import { LIMITS } from './limits.ts'
 import { AbsolutePath, TaskPath } from './mounts.ts'
 import { PlainText } from './notation.ts'
 
+const Patterns = z.array(PlainText.min(1).max(LIMITS.pathLength)).max(LIMITS.outputPatterns)
+
 export const DeliveryTarget = z.strictObject({
   from: TaskPath.default('.').describe(
     "A file or folder in the task's folder, or `.` for all. An output goes by the innermost entry that holds it",
@@ -13,11 +15,14 @@ export const DeliveryTarget = z.strictObject({
     .boolean()
     .optional()
     .describe('Overwrite the files that are there. Otherwise they are moved to a hidden folder, and the job says so'),
-  append: z
-    .array(PlainText.min(1).max(LIMITS.pathLength))
-    .max(LIMITS.outputPatterns)
+  onlyNew: z
+    .boolean()
     .optional()
-    .describe('Patterns, relative to `from`, for files that tasks append to. Each adds its part to the file at home'),
+    .describe('Change nothing that is there. The job names the outputs that this leaves out'),
+  except: Patterns.optional().describe('Patterns, relative to `from`, for outputs that are left out too'),
+  append: Patterns.optional().describe(
+    'Patterns, relative to `from`, for files that tasks append to. Each adds its part to the file at home',
+  ),
 })
 export type DeliveryTarget = z.infer<typeof DeliveryTarget>
 

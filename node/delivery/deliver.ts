@@ -8,7 +8,6 @@ import { rename, rm, symlink, utimes } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import pMap from 'p-map'
 import picomatch from 'picomatch'
-import type { DeliveryTarget } from '../../protocols/delivery.ts'
 import { isFolder, isLink } from '../../protocols/tree.ts'
 import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { FILES_AT_ONCE, type PutFile, setAttributes } from '../files/build-tree.ts'
@@ -44,7 +43,7 @@ class Delivery {
   readonly #putFile: PutFile
   readonly #journal: Journal
   readonly #withheld: string[] = []
-  readonly #appendPatterns = new Map<DeliveryTarget, (path: string) => boolean>()
+  readonly #matchers = new Map<string[], (path: string) => boolean>()
 
   constructor(order: DeliveryOrder, putFile: PutFile, journal: Journal) {
     const steps = [...journal.steps]
@@ -80,8 +79,14 @@ class Delivery {
       const [top, path] = isLoneFile ? [dirname(target.to), basename(target.to)] : [target.to, parcel.path || '.']
       // The user has named a lone file, so it is written even if it is hidden.
       const order = isLoneFile ? { ...this.#order, homes: [] } : this.#order
-      const folder = getOrAdd(folders, `${isLoneFile} ${top}`, () => new TargetFolder(top, order, this.#journal))
-      const place = await (isFolder(entry) ? folder.makeFolder(path) : folder.placeOf(path))
+      const folder = getOrAdd(
+        folders,
+        `${isLoneFile} ${target.onlyNew} ${top}`,
+        () => new TargetFolder(top, order, this.#journal, target.onlyNew),
+      )
+      const place = this.#matches(target.except, path)
+        ? undefined
+        : await (isFolder(entry) ? folder.makeFolder(path) : folder.placeOf(path))
       const other = place === undefined ? undefined : placed.get(place)?.entry
       if (other && (other.sha256 !== entry.sha256 || isFolder(other) !== isFolder(entry))) {
         throw new Error(`the outputs ${other.path} and ${entry.path} would both be ${place}`)
@@ -97,6 +102,11 @@ class Delivery {
     const { entry, place, original, target, folder } = parcel
     const isAsGiven = original?.sha256 === entry.sha256 && original.link === entry.link
     if (isAsGiven && original.modifiedMs === entry.modifiedMs && isInPlace(parcel, this.#order)) return
+    const existing = target.onlyNew && lstatSync(place, { throwIfNoEntry: false })
+    if (existing) {
+      if (!(await isSame(place, existing, entry))) this.#withheld.push(place)
+      return
+    }
     const draft = join(dirname(place), `.peerbatch-${blobOf(Buffer.from(place)).sha256.slice(0, 16)}`)
     await rm(draft, { force: true })
     try {
@@ -124,8 +134,7 @@ class Delivery {
 
   /** False if the task did not append to this file, or it is to be written whole. */
   async #append({ entry, place, path, target, original }: Placed, draft: string, stats?: Stats): Promise<boolean> {
-    const matches = getOrAdd(this.#appendPatterns, target, () => picomatch(target.append ?? [], { dot: true }))
-    const isKnown = matches(path || basename(place))
+    const isKnown = this.#matches(target.append, path || basename(place))
     const start = original?.sizeBytes ?? 0
     if ((!isKnown && (start === 0 || target.replace)) || entry.sizeBytes <= start || (stats && !stats.isFile()))
       return false
@@ -140,6 +149,10 @@ class Delivery {
       await this.#journal.add({ type: 'appended', path: place, offset, isGuess: !isKnown && offset > start })
     if (stats) await append({ file: draft, start: start + (done ?? 0) }, place)
     return stats !== undefined
+  }
+
+  #matches(patterns: string[] | undefined, path: string): boolean {
+    return !!patterns && getOrAdd(this.#matchers, patterns, () => picomatch(patterns, { dot: true }))(path)
   }
 }
 
@@ -160,7 +173,7 @@ function noticeOf(steps: Step[], withheld: string[]): string | undefined {
       `moved ${named(moved.map(({ path }) => path))} to ${named(moved.map(({ folder }) => folder))}, to make way for outputs`,
     merged.length > 0 && `appended to ${named(merged)}, which had grown since the job was submitted`,
     withheld.length > 0 &&
-      `did not write ${named(withheld)}, as no host may change .git, software, a site's folder or a home folder's hidden files: \`peerbatch fetch\` gets them`,
+      `did not write ${named(withheld)}, which a host may not add or change here: \`peerbatch fetch\` gets them`,
   ]
   return notices.filter(Boolean).join('; ') || undefined
 }

@@ -22,9 +22,11 @@ export class TargetFolder {
   readonly #software: string[]
   readonly #protections = new Map<string, boolean>()
   readonly #journal: Journal
+  readonly #onlyNew: boolean
   readonly #realPaths = new Map<string, string | undefined>()
 
-  constructor(path: string, { jobId, homes, software }: DeliveryOrder, journal: Journal) {
+  /** With `onlyNew`, nothing is moved aside. */
+  constructor(path: string, { jobId, homes, software }: DeliveryOrder, journal: Journal, onlyNew = false) {
     if (mkdirSync(path, { recursive: true })) this.made.add(realpathSync(path))
     this.root = realpathSync(path)
     this.#hiddenFolder = join(this.root, `${HIDDEN_FOLDER}${new Date().toISOString().slice(0, 10)}-${jobId}`)
@@ -32,6 +34,7 @@ export class TargetFolder {
     this.#homes = homes.map(real)
     this.#software = software.map(real)
     this.#journal = journal
+    this.#onlyNew = onlyNew
     this.#realPaths.set('.', this.root)
   }
 
@@ -67,6 +70,7 @@ export class TargetFolder {
       if (isWithin(real, this.root)) return this.#isWithheld(real) ? undefined : real
       throw new Error(`${place} is a link that leads out of ${this.root}: name it in deliver, or put a folder there`)
     }
+    if (stats && this.#onlyNew) return undefined
     if (stats) await this.moveAside(place)
     mkdirSync(place)
     this.made.add(place)

@@ -135,7 +135,8 @@ rule align:
     log: "logs/{sample}.log"
     benchmark: "benchmarks/{sample}.tsv"
     resources: peerbatch_site="north"
-    shell: "test ! -r priv*; cat {input} > {output}; echo $PEERBATCH_SITE $TOKEN > {log}"`,
+    shell: "test ! -r priv*; cat {input} > {output}; echo $PEERBATCH_SITE $TOKEN > {log}; "
+           "echo '# changed' >> workflow/Snakefile; touch snakemake.py .Rprofile logs/unnamed"`,
       'workflow/Snakefile': `
 configfile: "config.yaml"
 envvars: "TOKEN"
@@ -162,7 +163,9 @@ include: "rules/align.smk"`,
     expect(first.code, first.log).toBe(0)
     expect([read('report.txt'), read('logs/a.log')]).toEqual(['a\nACGT\nsouth\nfrom the sheet', 'north let-me-in\n'])
     expect(read('benchmarks/a.tsv')).toMatch(/^s\t/)
-    expect(existsSync(join(dir, 'aligned/a.txt'))).toBe(false)
+    expect(read('workflow/Snakefile')).not.toContain('# changed')
+    const left = ['aligned/a.txt', 'snakemake.py', '.Rprofile', 'logs/unnamed']
+    expect(left.filter((path) => existsSync(join(dir, path)))).toEqual(['logs/unnamed'])
     expect(readdirSync(dir).filter((name) => name.startsWith('.replaced'))).toEqual([])
     expect((await snakemake(dir)).log).toContain('Nothing to be done')
   })
@@ -170,15 +173,18 @@ include: "rules/align.smk"`,
   test("brings back a failed rule's log, and does not send a rule that would not run as at home", async () => {
     const { dir, read } = folderWith({
       '.hidden': '',
+      'parts/a': 'a',
+      'parts/b': 'b',
       Snakefile: `
 rule all:
     input: "fails", "system", "differs"
 
 rule fails:
+    input: "parts/a"
     output: "fails"
     log: "fails.log"
     resources: peerbatch_site="north"
-    shell: "touch {output}; echo why > {log}; false"
+    shell: "cat parts/* > {output} 2> {log}"
 
 rule differs:
     input: "Snakefile" if os.path.exists(".hidden") else []
@@ -193,7 +199,11 @@ rule system:
     shell: "touch {output}"`,
     })
     const { code, log } = await snakemake(dir, '--keep-going')
-    expect([code, read('fails.log'), existsSync(join(dir, 'fails'))], log).toEqual([1, 'why\n', false])
+    expect([code, read('fails.log'), existsSync(join(dir, 'fails'))], log).toEqual([
+      1,
+      'cat: parts/b: Permission denied\n',
+      false,
+    ])
     expect([log.includes('Error in rule differs'), existsSync(join(dir, 'differs'))], log).toEqual([true, false])
     expect(log).toContain('system cannot be sent to south, as /etc/passwd cannot be shown at another site')
   })

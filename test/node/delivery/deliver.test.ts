@@ -152,6 +152,19 @@ test('a host can write no repository, software, site or hidden file of a home fo
   expect(all()).toEqual({ '.ssh/config': 'mine', 'lab/site.key': 'key', 'code/.done': 'x' })
 })
 
+test('with onlyNew, nothing at home is replaced, appended to, moved or dated anew, and `except` is not even added', async () => {
+  const inputs = { changed: 'old', grown: 'old', same: 'x' }
+  const { at, send, all } = home({ ...inputs, file: 'mine', 'folder/a': 'mine' })
+  const outputs = { changed: 'new', grown: 'older', same: 'x', 'file/a': 'new', folder: 'new', 'in/a.py': 'new' }
+  const target = { onlyNew: true, except: ['**/*.py'] }
+  expect(await send({ ...outputs, 'in/index': 'new' }, { inputs: { changed: 'old', grown: 'old' }, target })).toEqual({
+    isPartial: true,
+    notice: expect.stringMatching(/^did not write .* and 2 more/),
+  })
+  expect(all()).toEqual({ ...inputs, file: 'mine', 'folder/a': 'mine', 'in/index': 'new' })
+  expect(statSync(at('same')).mtimeMs).not.toBe(DATE_MS)
+})
+
 test('an output goes by the innermost target, and a link between targets still leads to its file', async () => {
   const { at, send, all } = home()
   const targets = [

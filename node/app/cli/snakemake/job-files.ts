@@ -2,11 +2,15 @@
 
 import { lstatSync } from 'node:fs'
 import { dirname, extname, join, resolve } from 'node:path'
+import { globSync } from 'glob'
+import { LIMITS } from '../../../../protocols/limits.ts'
 import { isWithin, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { foldersAbove } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
 import { isFile, isFolder, isSiteFolder, namesOf } from '../../software/optional-files.ts'
 import { CannotTravelError, type RuleJob, type Survey } from './survey.ts'
+
+const SHELL_GLOB = { noglobstar: true, noext: true, nobrace: true, absolute: true }
 
 export interface JobFiles {
   /** Those of the job's inputs that it does not make itself. */
@@ -14,7 +18,7 @@ export interface JobFiles {
   outputs: string[]
   /** The files and folders that travel whole: its inputs, and what the workflow reads. None lies in another. */
   sent: string[]
-  /** What the workflow only lists or looks at, as `glob_wildcards` does. The names travel, and not the content. */
+  /** What the workflow or the command only lists or looks at, as a glob does. The names travel, and not the content. */
   named: string[]
 }
 
@@ -47,13 +51,16 @@ export function filesOf(survey: Survey, software: string[]): JobFiles {
     return !isPrivate && !isAmong(path, elsewhere) && !whyNoMountAt(mountFor(path), { hasImage: false })
   }
   const code = [...new Set(own)].map((folder) => join(folder, 'scripts')).concat(jobs.flatMap(scriptsOf))
-  const read = [...survey.read, ...jobs.flatMap(filesInTexts), ...code.flatMap(filesIn)].filter(
-    (path) => isFile(path) && mayGo(path),
-  )
+  const read = [
+    ...survey.read,
+    ...jobs.flatMap((job) => wordsOf(job).map((word) => resolve(job.folder, word))),
+    ...code.flatMap(filesIn),
+  ].filter((path) => isFile(path) && mayGo(path))
   const sent = new Set([snakefile, ...inputs, ...read])
   const seen = [
     ...survey.listed.flatMap((folder) => [folder, ...namesOf(folder).map((name) => join(folder, name))]),
     ...survey.lookedAt,
+    ...jobs.flatMap(listedByCommand),
   ]
   return {
     inputs,
@@ -81,9 +88,30 @@ function scriptsOf({ scripts }: RuleJob): string[] {
   )
 }
 
-/** As `tool.py` in `python tool.py {input}`. */
-function filesInTexts({ texts, folder }: RuleJob): string[] {
-  return texts.flatMap((text) => [text, ...text.split(/[\s'"`=,;|&<>()[\]]+/)]).map((word) => resolve(folder, word))
+/** Whatever in the command or the params may be a path, as `tool.py` is in `python tool.py {input}`. */
+function wordsOf({ texts }: RuleJob): string[] {
+  const words = texts.flatMap((text) => [
+    text,
+    ...text.split(/['"]/),
+    ...text.replace(/['"]/g, '').split(/[\s`=;|&<>()]+/),
+    ...text.split(/[\s'"`=,;|&<>()[\]]+/),
+  ])
+  return [...new Set(words)].filter((word) => word !== '' && word.length <= LIMITS.pathLength)
+}
+
+/**
+ * What the command's globs match, and what lies in the folders that it names. A host that had only the inputs among
+ * these would run `cat parts/*` on fewer files, and succeed.
+ */
+function listedByCommand(job: RuleJob): string[] {
+  const folders = [job.folder, ...job.inputs.map(dirname)]
+  return wordsOf(job).flatMap((word) => {
+    const path = resolve(job.folder, word)
+    if (!folders.some((folder) => isWithin(path, folder))) return []
+    if (/[*?[]/.test(word)) return globSync(word, { ...SHELL_GLOB, cwd: job.folder })
+    const takesOutputs = job.outputs.some((output) => isWithin(output, path))
+    return isFolder(path) && !takesOutputs ? filesIn(path) : []
+  })
 }
 
 function filesIn(path: string): string[] {

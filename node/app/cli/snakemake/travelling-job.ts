@@ -30,6 +30,8 @@ const HASHED_AT_ONCE = 4
 /** In the task's folder: the files by their absolute paths, and its own `.snakemake`, which is not delivered. */
 const [FILES, STATE] = ['files', 'state']
 const NOT_SENT = 'peerbatch did not send this file, as the rule does not name it as an input\n'
+/** Snakemake or Python would find such a file by its name alone, and run it at home. */
+const CODE = ['**/{Snakefile,snakefile,*.smk,*.py,*.pyc,*.so}', '**/{.*,profiles}/**']
 /** What a directive brings, and the options with which Snakemake heeds it. */
 const DEPLOYMENTS = {
   conda_env: { what: 'a conda environment of its own', options: /--use-conda|deployment-methods?\b/ },
@@ -111,8 +113,10 @@ function entriesOf({ inputs, sent, named }: JobFiles, { version }: Survey, scrat
     ...treeOf(packagePath('snakemake/sitecustomize.py'), `${STATE}/peerbatch/sitecustomize.py`),
     ...treeOf(expected, `${STATE}/peerbatch/expected.json`),
     ...sent.flatMap((path) => treeOf(path, FILES + path)),
-    ...named.map((path): LocalEntry => {
-      const stats = statSync(path)
+    ...named.flatMap((path): LocalEntry | [] => {
+      // Snakemake removes temporary files while other jobs are submitted.
+      const stats = statSync(path, { throwIfNoEntry: false })
+      if (!stats) return []
       const { modifiedMs, path: inTask } = describeEntry(FILES + path, stats)
       // It cannot be read, so a rule that counts on it fails.
       return stats.isDirectory() ? { path: inTask } : { path: inTask, modifiedMs, mode: 0, source: standIn }
@@ -128,9 +132,11 @@ async function pack(environments: string[], client: Client): Promise<JobSpec['so
   return software.fields()[0]?.[1].software
 }
 
-/** Snakemake owns a rule's outputs, so they replace what is there. Other files beside them come back too. */
+/** Only a rule's own outputs replace what is there. Tools also write files that no rule names, such as an index. */
 function targetsOf(folder: string, outputs: string[]): DeliveryTarget[] {
-  const folders = [folder, ...outputs.map(dirname)].map((to): DeliveryTarget => ({ from: FILES + to, to }))
+  const folders = [folder, ...outputs.map(dirname)].map(
+    (to): DeliveryTarget => ({ from: FILES + to, to, onlyNew: true, except: CODE }),
+  )
   const own = outputs.map((to): DeliveryTarget => ({ from: FILES + to, to, replace: true }))
   return [...new Map([...folders, ...own].map((target) => [target.to, target])).values()]
 }
