@@ -3,6 +3,7 @@
 import { type Command, Option } from 'commander'
 import { counted } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
+import { placementOf } from '../../../documents/drafts/job-flags.ts'
 import { type JobStatus, RPC_ERROR, RpcError } from '../../client/index.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { exitStatusOf } from '../exit.ts'
@@ -10,7 +11,7 @@ import { deadline, dollars, goal, mebibytes, nonEmpty, orNone, repeated, seconds
 import { note, print, printJson } from '../output.ts'
 import { describeJob } from '../results/job-tables.ts'
 import { secretValues } from '../secret-values.ts'
-import { placementOf, type SpecFlags } from '../submission/spec-flags.ts'
+import type { SpecFlags } from '../submission/spec-flags.ts'
 import { clientCommand, jobCommand } from './command.ts'
 
 export function declareJobChanges(program: Command): void {

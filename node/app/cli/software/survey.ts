@@ -4,6 +4,7 @@ import { resolve } from 'node:path'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { type Software, whyNotMountable } from '../../../../protocols/software.ts'
 import { InputError } from '../../../base/errors.ts'
+import type { Written } from '../../../documents/drafts/software-request.ts'
 import { whyUnreadable } from '../../../documents/text-file.ts'
 import { kindOf } from '../../software/environments.ts'
 import { isFile, isFolder, isInside, realPathOf } from '../../software/optional-files.ts'
@@ -15,7 +16,6 @@ import { type Listing, listingOf, withEntries } from './listing.ts'
 import { platformOf, withoutStrays } from './programs.ts'
 import { ownPartOf, selectForPython } from './python-environment.ts'
 import { LIBRARY_FOLDER, librariesFor, libraryEntries, shellLibraryFolders } from './shared-libraries.ts'
-import type { Written } from './software-request.ts'
 
 type Mount = Omit<Software, 'tree'> & { listing: Listing }
 

@@ -13,6 +13,7 @@ import { foldersAbove } from '../../../../protocols/tree.ts'
 import { getOrAdd } from '../../../../src/model/collections/multimap.ts'
 import { inEachRound } from '../../../../src/model/jobs/distinct-tasks.ts'
 import { fillIn } from '../../../../src/model/jobs/parameters.ts'
+import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { kindOf } from '../../software/environments.ts'
 import { realPathOf, textOf } from '../../software/optional-files.ts'
 import { firstFew } from '../../wording/text.ts'
@@ -20,7 +21,7 @@ import { note } from '../output.ts'
 import { importsIn, modulesUnder } from '../software/python-imports.ts'
 import { wordsOf } from './command-words.ts'
 import { isImpliable, type ListedInput } from './input-listing.ts'
-import type { InputRequest, SpecDraft } from './spec-draft.ts'
+import type { SpecDraft } from './spec-draft.ts'
 
 /** A word with a placeholder is taken for a path if it is one in any of the first few tasks. */
 const TASKS_TRIED = 20

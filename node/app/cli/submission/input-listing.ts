@@ -14,8 +14,6 @@ import { isFile as isRegularFile, isSiteFolder } from '../../software/optional-f
 import { withHome } from '../home-path.ts'
 import { localTree } from './local-tree.ts'
 
-export { namesAddress } from '../../../documents/drafts/input-listing.ts'
-
 export interface ListedInput extends Listed {
   /** Where the content lies, if at an address. `sha256` then only stands in for its hash. */
   remote?: RemoteFile

@@ -2,10 +2,10 @@
 import { specOfStep } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { InputError } from '../../../base/errors.ts'
+import type { SoftwareRequest } from '../../../documents/drafts/software-request.ts'
 import type { Client } from '../../client/index.ts'
 import { activeEnvironments } from '../../software/environments.ts'
 import { note } from '../output.ts'
-import type { SoftwareRequest } from '../software/software-request.ts'
 import type { SpecDraft } from './spec-draft.ts'
 
 const ACTIVE = 'the active environment'

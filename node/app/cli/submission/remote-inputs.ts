@@ -4,10 +4,11 @@ import { shown } from '../../../../protocols/addresses.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
 import { InputError } from '../../../base/errors.ts'
+import { namesAddress } from '../../../documents/drafts/input-listing.ts'
+import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { expandAddresses, standInHash } from '../../../remote-data/address-inputs.ts'
 import { Finder } from '../../../remote-data/finder.ts'
-import { type ListedInput, namesAddress } from './input-listing.ts'
-import type { InputRequest } from './spec-draft.ts'
+import type { ListedInput } from './input-listing.ts'
 
 const ASKED_AT_ONCE = 8
 

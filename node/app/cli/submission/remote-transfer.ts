@@ -13,6 +13,7 @@ import { LIMITS } from '../../../../protocols/limits.ts'
 import { isLoopback } from '../../../../protocols/loopback.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
 import { InputError, orElse } from '../../../base/errors.ts'
+import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { Downloader, type RemoteFile } from '../../../remote-data/downloader.ts'
 import { mapOrAbort } from '../../../remote-data/map-or-abort.ts'
 import { type Client, RPC_ERROR, RpcError } from '../../client/index.ts'
@@ -22,7 +23,6 @@ import { note } from '../output.ts'
 import { userCache } from '../software/user-cache.ts'
 import type { Submission } from './prepare.ts'
 import { placed } from './remote-inputs.ts'
-import type { InputRequest } from './spec-draft.ts'
 
 /** The home may not read the address, cannot reach it, or is of a release that downloads nothing. */
 const LEFT_TO_US: number[] = [RPC_ERROR.forbidden, RPC_ERROR.conflict, RPC_ERROR.methodNotFound]

@@ -5,6 +5,8 @@ import picomatch from 'picomatch'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { isWithin, mountedPathOf, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { barePath, foldersAbove } from '../../../../protocols/tree.ts'
+import { namesAddress } from '../../../documents/drafts/input-listing.ts'
+import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { isFile, isFolder, realPathOf } from '../../software/optional-files.ts'
 import { firstFew } from '../../wording/text.ts'
 import { withHome } from '../home-path.ts'
@@ -13,11 +15,10 @@ import { isShellScript, knownPartOf, pathsInText, smallTextOf } from '../script-
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
-import { type ListedInput, listInputs, namesAddress } from './input-listing.ts'
+import { type ListedInput, listInputs } from './input-listing.ts'
 import { COMMON_FOLDERS, contentOf, isPrivate, type NamedFile } from './script-folder.ts'
 import { mountsOf, type ScriptMounts } from './script-mounts.ts'
 import { isOwnedByUser, ScriptPaths } from './script-paths.ts'
-import type { InputRequest } from './spec-draft.ts'
 
 const TEXTS_SEARCHED = 200
 const NAMES_SHOWN = 5

@@ -1,13 +1,14 @@
 /** Drafts a job. A batch script that was told to travel and cannot is drafted again to run in place, or is refused. */
 import { isAddress } from '../../../../protocols/addresses.ts'
 import { InputError } from '../../../base/errors.ts'
+import { placementOf } from '../../../documents/drafts/job-flags.ts'
 import type { Client } from '../../client/index.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { note } from '../output.ts'
 import type { Obstacle } from '../script-body/script-reader.ts'
 import type { ScriptTravel } from './script-travel.ts'
 import { SpecDraft } from './spec-draft.ts'
-import { placementOf, type SpecFlags, type Words } from './spec-flags.ts'
+import type { SpecFlags, Words } from './spec-flags.ts'
 
 const REASONS_SHOWN = 5
 const DRY_RUN_ASKS_MS = 2_000

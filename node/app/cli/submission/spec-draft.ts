@@ -13,8 +13,6 @@ import type { SubmittedScript } from './script-job.ts'
 import type { SpecFlags, Words } from './spec-flags.ts'
 import { submittedFile } from './submitted-file.ts'
 
-export type { InputRequest } from '../../../documents/drafts/job-draft.ts'
-
 export class SpecDraft extends JobDraft {
   readonly script: SubmittedScript | undefined
   /** What --dependency says. As under sbatch, it replaces what the job itself waits for. */

@@ -1,8 +1,6 @@
 /** What the command line says of a job, once Commander has parsed it. */
 import type { JobFlags } from '../../../documents/drafts/job-flags.ts'
 
-export { placementOf } from '../../../documents/drafts/job-flags.ts'
-
 export interface SpecFlags extends JobFlags {
   dryRun?: boolean
   /** A batch script travels unread, with only its inputs. */

@@ -1,1 +1,0 @@
-export type { SoftwareRequest, Written } from '../../../documents/drafts/software-request.ts'
