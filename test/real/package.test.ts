@@ -82,6 +82,7 @@ async function expectSweepToRun(name: string, install: string, variables = {}) {
     trap 'kill $(jobs -p); wait' EXIT
     ${tutorialStep('Join two sites')}
     export PEERBATCH_DIR=$PWD/lab XDG_CACHE_HOME=$PWD/cache
+    until peerbatch peers | grep '^hpc '; do kill -0 %1; kill -0 %2; sleep 0.2; done
     /usr/bin/python3 -m venv --without-pip ml
     . ml/bin/activate
     echo 'def fit(c): return 2 * float(c)' > "$(echo ml/lib/python3*/site-packages)/model.py"
