@@ -1,2 +1,4 @@
 #!/usr/bin/env node
-import '../dist/bundles/command/peerbatch.js'
+import { runBundled } from '../dist/node/base/bundle-loader.js'
+
+await runBundled('peerbatch')

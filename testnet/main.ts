@@ -1,4 +1,4 @@
-/** The executable behind `peerbatch testnet`. */
+/** What `peerbatch testnet` runs. */
 
 import { once } from 'node:events'
 import { mkdirSync } from 'node:fs'
@@ -187,6 +187,8 @@ declare('start', 'bring a stopped or killed site back, on its old ports', 'site-
   .action(start)
 declare('down', 'end every node, worker, instance and task; the folders stay', '--dir .testnet').action(down)
 
-// Commander's own default command would also take a mistyped one for its argument.
-if (/^(--(?!help$)|$)/.test(process.argv[2] ?? '')) process.argv.splice(2, 0, 'up')
-await runProgram(program)
+export function main(): Promise<void> {
+  // Commander's own default command would also take a mistyped one for its argument.
+  if (/^(--(?!help$)|$)/.test(process.argv[2] ?? '')) process.argv.splice(2, 0, 'up')
+  return runProgram(program)
+}

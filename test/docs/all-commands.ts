@@ -4,10 +4,10 @@ import { vi } from 'vitest'
 import { runProgram } from '../../node/app/cli/exit.ts'
 import { createProgram } from '../../node/app/cli/program.ts'
 
-/** The caller must have mocked exit.ts, since each executable runs its program as it is imported. */
+/** The caller must have mocked exit.ts, since the executables give their programs only to `runProgram`. */
 export async function loadCommands() {
   const { mock } = vi.mocked(runProgram).mockResolvedValue()
-  await import('../../testnet/main.ts')
+  await (await import('../../testnet/main.ts')).main()
   await import('../../testnet/simulator/main.ts')
   await import('../../testnet/bench/main.ts')
   const [testnet, simulate, bench] = mock.calls.map(([program]) => program)

@@ -92,7 +92,7 @@ function workerWithGpus() {
     cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty .
     for name in nvidiactl nvidia0 nvidia1 nvidia2; do cp -a null $name; done
     cd /; mount --move ${dir}/dev /dev; exec "$@"`
-  const words = ['--mount', 'sh', '-ec', script, 'sh', process.execPath, resolve('dist/node/execution/worker/main.js')]
+  const words = ['--mount', 'sh', '-ec', script, 'sh', process.execPath, resolve('dist/bundles/command/worker.js')]
   const file = join(dir, 'worker.cjs')
   const start = `spawnSync('unshare', [...${JSON.stringify(words)}, ...process.argv.slice(2)], { stdio: 'inherit' })`
   writeFileSync(file, `require('node:child_process').${start}`)

@@ -1,5 +1,7 @@
-/** The `peerbatch` executable. */
+/** What the `peerbatch` executable runs. */
 import { runProgram } from './exit.ts'
 import { createProgram } from './program.ts'
 
-await runProgram(createProgram(process.argv.slice(2)))
+export function main(): Promise<void> {
+  return runProgram(createProgram(process.argv.slice(2)))
+}

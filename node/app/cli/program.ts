@@ -45,7 +45,7 @@ export function createProgram(args: string[]): Command {
   program
     .commandsGroup('Trying it out:')
     .command('testnet', 'run a federation on this machine', {
-      executableFile: packagePath('dist/bundles/command/testnet.js'),
+      executableFile: packagePath('bin/testnet.js'),
     })
     .command('simulate', 'run the scheduler in a simulated world', {
       executableFile: packagePath('dist/testnet/simulator/main.js'),

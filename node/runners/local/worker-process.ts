@@ -20,7 +20,7 @@ import {
 } from '../../execution/worker/layout.ts'
 
 /** Node 20 cannot run TypeScript, so the worker comes from the build even when this file does not. */
-const MAIN = 'dist/node/execution/worker/main.js'
+const MAIN = 'dist/bundles/command/worker.js'
 
 /** A small heap keeps each fork cheap. */
 const NODE_FLAGS = ['--max-semi-space-size=4']
