@@ -115,6 +115,10 @@ ${setting('isolation', isolation, 'bubblewrap')}
 # data:
 #   urls: [https://example.org/data/]
 
+# The folders and address prefixes that TES tasks may read and write. See docs/tes.md.
+# tes:
+#   paths: [/data/workflows]
+
 # What is run when a job that has --notify ends. See docs/results.md.
 # notify:
 #   command: [/usr/local/bin/tell-user]
