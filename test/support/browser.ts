@@ -1,4 +1,7 @@
-/** The `chromium` on PATH, kept off every network but loopback. */
+/**
+ * Chromium's headless shell, kept off every network but loopback.
+ * The whole browser would draw its own window for each context, which takes more CPU than the pages do.
+ */
 import { existsSync } from 'node:fs'
 import { delimiter, join } from 'node:path'
 import { type Browser, chromium } from 'playwright-core'
@@ -16,8 +19,8 @@ const OFFLINE = [
 
 export function launchBrowser(): Promise<Browser> {
   const executablePath = process.env.PATH?.split(delimiter)
-    .map((dir) => join(dir, 'chromium'))
+    .map((dir) => join(dir, 'chromium-headless-shell'))
     .find((path) => existsSync(path))
-  if (!executablePath) throw new Error('there is no chromium on PATH: install it, as .ci/run does')
+  if (!executablePath) throw new Error('there is no chromium-headless-shell on PATH: install it, as .ci/run does')
   return chromium.launch({ executablePath, args: ['--disable-gpu', ...OFFLINE], timeout: PATIENCE_MS })
 }

@@ -1,6 +1,7 @@
 /** moto, an independent emulator of AWS, on loopback. The addresses that it hands out look real: never dial them. */
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { expect } from 'vitest'
 
 export interface Moto {
   endpoint: string
@@ -22,6 +23,11 @@ export async function startMoto(): Promise<Moto> {
     })
     closed.then(() => reject(new Error(`moto_server ended: ${said}`)), reject)
   })
+  // moto loads EC2 at the first call, which on a busy machine takes longer than the product waits for an answer.
+  const authorization =
+    'AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/ec2/aws4_request, SignedHeaders=host, Signature=0'
+  const body = new URLSearchParams({ Action: 'DescribeVpcs', Version: '2016-11-15' })
+  expect((await fetch(endpoint, { method: 'POST', headers: { authorization }, body })).status).toBe(200)
   return {
     endpoint,
     async stop() {

@@ -17,6 +17,8 @@ import type { Layout } from '../../testnet/testnet.ts'
 import { PATIENCE_MS } from './patience.ts'
 
 export const PEERBATCH = fileURLToPath(new URL('../../bin/peerbatch.js', import.meta.url))
+/** What `peerbatch testnet` starts. */
+const TESTNET = fileURLToPath(new URL('../../bin/testnet.js', import.meta.url))
 
 export interface RunOptions {
   cwd?: string
@@ -64,9 +66,9 @@ export interface TestTestnet {
   down(): Promise<void>
 }
 
-/** Runs the command line, blind to any PEERBATCH_ variable of whoever runs the tests. */
+/** Runs the command line, blind to any PEERBATCH_ variable of whoever runs the tests. PEERBATCH_MODULES is vitest.config.ts's. */
 export async function peerbatch(args: string[], { cwd, env, program = PEERBATCH }: RunOptions = {}): Promise<Ran> {
-  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('PEERBATCH_'))
+  const inherited = Object.entries(process.env).filter(([name]) => !/^PEERBATCH_(?!MODULES$)/.test(name))
   const child = spawn(process.execPath, [program, ...args], {
     cwd,
     env: { ...Object.fromEntries(inherited), ...env },
@@ -100,7 +102,7 @@ function controlOf(entry: CloudEntry): TestCloud {
 export async function startTestnet({ cpus, lostAfter, cloud, links }: Layout): Promise<TestTestnet> {
   const dir = mkdtempSync(join(tmpdir(), 'peerbatch-'))
   const testnet = async (...args: string[]) => {
-    const { code, stdout, stderr } = await peerbatch(['testnet', ...args, '--dir', dir, '--json'])
+    const { code, stdout, stderr } = await peerbatch([...args, '--dir', dir, '--json'], { program: TESTNET })
     if (code !== 0) throw new Error(`testnet ${args.join(' ')} exited with ${code}:\n${stderr}`)
     return JSON.parse(stdout)
   }

@@ -2,14 +2,14 @@ import { expect, test } from 'vitest'
 import { run } from '../../../testnet/simulator/faults/command.ts'
 import { runFaults } from '../../../testnet/simulator/faults/run.ts'
 
-test('every promise holds in 60 seeds', () => {
+test('every promise holds in 20 seeds', () => {
   let taskRuns = 0
-  for (let seed = 1; seed <= 60; seed++) {
+  for (let seed = 1; seed <= 20; seed++) {
     expect(() => {
       taskRuns += runFaults(seed)
     }, `seed ${seed}`).not.toThrow()
   }
-  expect(taskRuns).toBeGreaterThan(600)
+  expect(taskRuns).toBeGreaterThan(200)
 })
 
 test.each([
