@@ -18,6 +18,21 @@ os.environ["PYTHONPATH"] = os.pathsep.join(path for path in os.environ["PYTHONPA
 if not os.environ["PYTHONPATH"]:
     del os.environ["PYTHONPATH"]
 
+
+def stat_as_at_home(path, *arguments, stat=os.stat, **options):
+    """A file of which only the name was sent has its true size, as a rule's params may depend on that."""
+    result = stat(path, *arguments, **options)
+    if result.st_mode & 0o777 or isinstance(path, int):
+        return result
+    fields, times = result.__reduce__()[1]
+    size = expected["sizes"].get(os.path.abspath(os.fsdecode(path)), result.st_size)
+    return os.stat_result((*fields[:6], size, *fields[7:]), times)
+
+
+for kind in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+    kind.add(stat_as_at_home)
+os.stat = stat_as_at_home
+
 import snakemake.jobs
 
 

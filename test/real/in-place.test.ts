@@ -143,9 +143,9 @@ envvars: "TOKEN"
 SAMPLES = glob_wildcards("reads/{sample}.txt").sample
 
 rule report:
-    input: "merged"
+    input: "merged", workflow.source_path("rules/align.smk")
     output: "report.txt"
-    params: note=open(config["sheet"]).read()
+    params: note=f'{open(config["sheet"]).read()} {os.path.getsize("reads/a.txt")}'
     group: "last"
     resources: peerbatch_site="south"
     script: "scripts/report.py"
@@ -161,7 +161,7 @@ include: "rules/align.smk"`,
     })
     const first = await snakemake(dir)
     expect(first.code, first.log).toBe(0)
-    expect([read('report.txt'), read('logs/a.log')]).toEqual(['a\nACGT\nsouth\nfrom the sheet', 'north let-me-in\n'])
+    expect([read('report.txt'), read('logs/a.log')]).toEqual(['a\nACGT\nsouth\nfrom the sheet 2', 'north let-me-in\n'])
     expect(read('benchmarks/a.tsv')).toMatch(/^s\t/)
     expect(read('workflow/Snakefile')).not.toContain('# changed')
     const left = ['aligned/a.txt', 'snakemake.py', '.Rprofile', 'logs/unnamed']
@@ -177,7 +177,13 @@ include: "rules/align.smk"`,
       'parts/b': 'b',
       Snakefile: `
 rule all:
-    input: "fails", "system", "differs"
+    input: "fails", "system", "differs", "variable"
+
+rule variable:
+    output: "variable"
+    params: lambda wildcards: os.environ.get("TOKEN", "a default")
+    resources: peerbatch_site="north"
+    shell: "echo {params} > {output}"
 
 rule fails:
     input: "parts/a"
@@ -205,6 +211,7 @@ rule system:
       false,
     ])
     expect([log.includes('Error in rule differs'), existsSync(join(dir, 'differs'))], log).toEqual([true, false])
+    expect(log).toContain('variable cannot be sent to north, as it uses your variable TOKEN')
     expect(log).toContain('system cannot be sent to south, as /etc/passwd cannot be shown at another site')
   })
 })

@@ -27,7 +27,7 @@ const RuleJob = z.object({
   /** With its logs and its benchmark. */
   outputs: Paths,
   scripts: Paths,
-  /** Its shell command and its params. */
+  /** Its shell command, its params, and the strings in its `run:` block. */
   texts: z.array(z.string()),
   /** Those of the rule's that bring software. */
   directives: z.array(z.enum(['conda_env', 'container_img', 'env_modules', 'wrapper'])),
@@ -47,6 +47,8 @@ const Survey = z.object({
   /** Without those that need a shared disk. */
   arguments: z.array(z.string()),
   variables: z.record(z.string(), z.string()),
+  /** The names of those that the workflow's own code asks for. */
+  variablesRead: z.array(z.string()),
   read: Paths,
   listed: Paths,
   lookedAt: Paths,

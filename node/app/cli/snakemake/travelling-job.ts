@@ -23,6 +23,7 @@ import { isFile } from '../../software/optional-files.ts'
 import { ListedSoftware } from '../software/pack-software.ts'
 import { type LocalEntry, localTree } from '../submission/local-tree.ts'
 import type { Submission } from '../submission/prepare.ts'
+import { shellVariables } from '../submission/shell-variables.ts'
 import { filesOf, type JobFiles, mountFor } from './job-files.ts'
 import { CannotTravelError, type Survey, surveyJob } from './survey.ts'
 
@@ -30,6 +31,10 @@ const HASHED_AT_ONCE = 4
 /** In the task's folder: the files by their absolute paths, and its own `.snakemake`, which is not delivered. */
 const [FILES, STATE] = ['files', 'state']
 const NOT_SENT = 'peerbatch did not send this file, as the rule does not name it as an input\n'
+/** They decide how text sorts and dates print, and so go along. */
+const LOCALE = /^(LANG|LC_[A-Z]+|TZ)$/
+/** A task has its own. */
+const SET_AT_HOST = /^(PATH|PYTHONPATH|LD_LIBRARY_PATH|LOGNAME|SHELL|VIRTUAL_ENV|CONDA_\w+|\w+_(NUM|MAXIMUM)_THREADS)$/
 /** Snakemake or Python would find such a file by its name alone, and run it at home. */
 const CODE = ['**/{Snakefile,snakefile,*.smk,*.py,*.pyc,*.so}', '**/{.*,profiles}/**']
 /** What a directive brings, and the options with which Snakemake heeds it. */
@@ -48,6 +53,7 @@ export async function prepareToTravel(
 ): Promise<Submission> {
   const survey = await surveyJob(script, scratch)
   assertSelfContained(survey)
+  assertVariablesDeclared(survey)
   const environments = environmentsOf(survey)
   const files = filesOf(survey, environments)
   const folder = survey.jobs[0]?.folder ?? survey.cwd
@@ -61,6 +67,7 @@ export async function prepareToTravel(
     ...fields,
     command: [...programOf(survey, environments), ...survey.arguments],
     env: {
+      ...Object.fromEntries(Object.entries(process.env).filter(([name]) => LOCALE.test(name))),
       // Byte code would come back with the outputs.
       PYTHONDONTWRITEBYTECODE: '1',
       PYTHONPATH: [`${folder}/.snakemake/peerbatch`, process.env.PYTHONPATH || []].flat().join(':'),
@@ -89,6 +96,19 @@ function assertSelfContained({ jobs, arguments: words }: Survey): void {
   }
 }
 
+/** Without the variable the rule may quietly use a default, and to send it unasked may give a key away. */
+function assertVariablesDeclared({ jobs, variables, variablesRead }: Survey): void {
+  const text = jobs.flatMap(({ texts }) => texts).join('\n')
+  const inCommands = Array.from(text.matchAll(/\$\{?(\w+)/g), ([, name = '']) => name).filter(
+    (name) => !new RegExp(`\\b${name}=(?!"?\\$\\{?${name}\\b)`).test(text),
+  )
+  const { env } = shellVariables()
+  const missing = [...variablesRead, ...inCommands].find(
+    (name) => Object.hasOwn(env, name) && !(name in variables) && !LOCALE.test(name) && !SET_AT_HOST.test(name),
+  )
+  if (missing) throw new CannotTravelError(`it uses your variable ${missing}, which \`envvars:\` does not name`)
+}
+
 /** The active ones, and that of Snakemake itself. */
 function environmentsOf({ prefix }: Survey): string[] {
   return [...new Set([...activeEnvironments(), ...(kindOf(prefix) === 'folder' ? [] : [prefix])])]
@@ -105,7 +125,13 @@ function programOf({ python, prefix, package: code }: Survey, environments: stri
 function entriesOf({ inputs, sent, named }: JobFiles, { version }: Survey, scratch: string): LocalEntry[] {
   const [standIn, expected] = [join(scratch, 'not-sent'), join(scratch, 'expected.json')]
   writeFileSync(standIn, NOT_SENT)
-  writeFileSync(expected, JSON.stringify({ version, inputs }))
+  // Snakemake removes temporary files while other jobs are submitted.
+  const found = named.flatMap((path) => {
+    const stats = statSync(path, { throwIfNoEntry: false })
+    return stats ? { path, stats } : []
+  })
+  const sizes = Object.fromEntries(found.map(({ path, stats }) => [path, stats.size]))
+  writeFileSync(expected, JSON.stringify({ version, inputs, sizes }))
   const treeOf = (source: string, path: string): LocalEntry[] => [
     ...localTree(source, path, (message) => new CannotTravelError(message)),
   ]
@@ -113,10 +139,7 @@ function entriesOf({ inputs, sent, named }: JobFiles, { version }: Survey, scrat
     ...treeOf(packagePath('snakemake/sitecustomize.py'), `${STATE}/peerbatch/sitecustomize.py`),
     ...treeOf(expected, `${STATE}/peerbatch/expected.json`),
     ...sent.flatMap((path) => treeOf(path, FILES + path)),
-    ...named.flatMap((path): LocalEntry | [] => {
-      // Snakemake removes temporary files while other jobs are submitted.
-      const stats = statSync(path, { throwIfNoEntry: false })
-      if (!stats) return []
+    ...found.map(({ path, stats }): LocalEntry => {
       const { modifiedMs, path: inTask } = describeEntry(FILES + path, stats)
       // It cannot be read, so a rule that counts on it fails.
       return stats.isDirectory() ? { path: inTask } : { path: inTask, modifiedMs, mode: 0, source: standIn }
