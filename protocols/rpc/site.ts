@@ -30,6 +30,7 @@ export const SITE_METHODS = {
       version: z.string(),
       id: z.string(),
       user: z.string().describe('Whose token made this call'),
+      readOnly: z.boolean().describe('That token changes nothing'),
       storage: z.object({ usedBytes: Count, quotaBytes: Count.nullable(), freeBytes: Count }),
       isolation: IsolationKind.nullable().describe(
         "How others' tasks are kept apart on the node's machine. null: they cannot be, so none runs there",

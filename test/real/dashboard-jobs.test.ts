@@ -167,6 +167,26 @@ describe.concurrent('in a browser', () => {
     },
   )
 
+  test('Check names a site that does not exist, and a read-only user is offered no change', async ({ expect }) => {
+    const { token, client } = await newUser('reader')
+    const fields = { command: 'echo hello', sites: `${host.name}, nowhere` }
+    const { remarks } = await client.call('form.submit', { fields, dryRun: true })
+    expect(remarks).toEqual([expect.stringContaining('no site named nowhere')])
+
+    const spec = { script: 'echo kept > out; exit 1', placement: only(host) }
+    await new Job(home, (await client.call('job.submit', { spec })).jobId).ends('failed')
+    await home.client.call('user.update', { name: 'reader', readOnly: true })
+    await withPage(token, 1200, async (page) => {
+      await link(page, 'script').waitFor()
+      expect(await page.getByRole('link', { name: /^(Submit|New job)$/ }).count()).toBe(0)
+      await link(page, 'script').click()
+      await link(page, 'Outputs').click()
+      const [saved] = await Promise.all([page.waitForEvent('download'), button(page, 'Download out').click()])
+      expect(readFileSync(await saved.path(), 'utf8')).toBe('kept\n')
+      expect(await page.getByText(/Retry|Run again/).count()).toBe(0)
+    })
+  })
+
   test('a job runs again with changes and its earlier inputs, and shows no secret', async ({ expect }) => {
     const { token } = await newUser('again')
     await withPage(token, 1200, async (page) => {

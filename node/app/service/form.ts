@@ -6,7 +6,6 @@ import type { FormProblem } from '../../../protocols/rpc/form.ts'
 import type { CheckedParams, Result } from '../../../protocols/rpc.ts'
 import { secretNames } from '../../../protocols/secret-rules.ts'
 import { SecretValues } from '../../../protocols/secrets.ts'
-import type { SiteConfig } from '../../../protocols/site-config.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import type { JobRecord } from '../../../src/model/records/home.ts'
 import { ActionError, InputError } from '../../base/errors.ts'
@@ -26,8 +25,9 @@ import { type OfJob, recordOf, summaryOf } from './lookup.ts'
 import { type FileComponents, sizeOfOwn } from './queries/output-files.ts'
 import { summariesOf, topNameOf } from './queries/submitted.ts'
 import { checkedSecrets } from './submission/secrets.ts'
+import { remarksOnAwaitedSites, remarksOnUnknownSites, type SiteNameComponents } from './submission/site-names.ts'
 
-export type FormComponents = AccessComponents & FileComponents & { config: Pick<SiteConfig, 'defaults'> }
+export type FormComponents = AccessComponents & FileComponents & SiteNameComponents
 
 type Request = CheckedParams<'form.submit'>
 
@@ -78,7 +78,10 @@ export async function submitForm(
       (names) => `secrets: give the value of ${names.join(', ')}`,
     )
     intake.check(spec, call)
-    if (dryRun) return { ...answer, taskCount: countTasks(spec) }
+    if (dryRun) {
+      answer.remarks.push(...remarksOnAwaitedSites(site, spec), ...remarksOnUnknownSites(site, spec))
+      return { ...answer, taskCount: countTasks(spec) }
+    }
     const job = await intake.submit({ spec: { spec, addresses }, secrets, idempotencyKey }, call)
     return { ...answer, jobId: job.jobId, taskCount: job.taskCount, remarks: [...answer.remarks, ...job.remarks] }
   } catch (error) {

@@ -50,13 +50,16 @@ export function Shell({ remark }: { remark?: string }): JSX.Element {
           <img src="icon.svg" alt="peerbatch" /> {site?.name}
         </a>
         <nav aria-label="Views">
-          {MENU.map((name) => (
+          {MENU.filter((name) => name !== 'submit' || !site?.readOnly).map((name) => (
             <a key={name} href={linkTo([name])} aria-current={name === section ? 'page' : undefined}>
               {sentence(name)}
             </a>
           ))}
         </nav>
-        <span class="quiet user">{site?.user}</span>
+        <span class="quiet user">
+          {site?.user}
+          {site?.readOnly && ' (read-only)'}
+        </span>
         <button type="button" class="plain" onClick={() => session.signOut()}>
           Sign out
         </button>
@@ -80,8 +83,9 @@ export function Shell({ remark }: { remark?: string }): JSX.Element {
 function View({ address: { path, query }, site }: { address: Address; site: Result<'site.status'> }): JSX.Element {
   const [section = 'jobs', jobId, tab, index] = path
   if (section === 'jobs' && jobId && index) return <Task jobId={jobId} index={Number(index)} query={query} />
-  if (section === 'jobs' && jobId) return <Job jobId={jobId} tab={tab} user={site.user} query={query} />
-  if (section === 'jobs') return <Jobs query={query} />
+  if (section === 'jobs' && jobId) return <Job jobId={jobId} tab={tab} viewer={site} query={query} />
+  if (section === 'jobs') return <Jobs readOnly={site.readOnly} query={query} />
+  if (section === 'submit' && site.readOnly) return <Empty>Your token only reads, so it cannot submit a job.</Empty>
   if (section === 'submit') return <Submit user={site.user} query={query} />
   if (section === 'federation') return <Federation site={site} />
   if (section === 'lending') return <Lending user={site.user} query={query} />

@@ -30,6 +30,7 @@ export function siteHandlers(site: SiteComponents) {
       mountsSoftware: site.mountsSoftware,
       warnings: site.warnings(),
       user: caller.user,
+      readOnly: caller.readOnly ?? false,
     }),
     'site.usage': (params, { caller }) => {
       // A guest may have the same name as the caller.

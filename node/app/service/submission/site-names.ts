@@ -50,6 +50,12 @@ export function remarksOnUnknownSites(site: SiteNameComponents, spec: JobSpec): 
   ]
 }
 
+/** For a job that is only checked. One that is submitted says so in its reason. */
+export function remarksOnAwaitedSites(site: SiteNameComponents, { placement: { sites } }: JobSpec): string[] {
+  const unknown = Array.isArray(sites) ? sites.filter((name) => !nameOfMember(site, name)) : []
+  return unknown.map((name) => `no site named ${name} is known here, so no task would run there`)
+}
+
 function assertHasSite(
   { workdir, placement: { sites, excludeSites: except } }: JobSpec,
   { name: home, defaults }: SiteNameComponents['config'],

@@ -1,7 +1,7 @@
 /** A job's tasks, counted by the site that holds or ended them. */
 import type { JSX } from 'preact'
 import type { JobStatus } from '../../../../../protocols/rpc.ts'
-import { describeRate } from '../../../wording/status.ts'
+import { describeRate, hasEnded } from '../../../wording/status.ts'
 import { whole } from '../format.ts'
 import { Panel } from '../widgets/panel.tsx'
 import { type Column, Table } from '../widgets/table.tsx'
@@ -21,9 +21,11 @@ const COLUMNS: Column<JobStatus['sites'][number]>[] = [
   },
 ]
 
-export function JobSites({ job: { sites, costUsd } }: { job: JobStatus }): JSX.Element {
+export function JobSites({ job }: { job: JobStatus }): JSX.Element {
+  // An objective is a plan, and the last one need not be what happened.
+  const sites = hasEnded(job) ? job.sites.map((site) => ({ ...site, objective: null })) : job.sites
   // The timeline always draws instances apart. These counts are the scheduler's, which does so only for some jobs.
-  const hidesInstances = costUsd > 0 && !sites.some(({ name }) => name.endsWith('(rented)'))
+  const hidesInstances = job.costUsd > 0 && !sites.some(({ name }) => name.endsWith('(rented)'))
   const notes = [
     sites.some(({ objective }) => objective) &&
       'Objective: how many of the tasks a site should run in all, so that the sites finish together.',

@@ -26,12 +26,11 @@ const TABS = [{ label: 'Overview' }, { name: 'outputs', label: 'Outputs' }, { na
 interface Props {
   jobId: string
   tab: string | undefined
-  /** Who is looking. */
-  user: string
+  viewer: { user: string; readOnly: boolean }
   query: Query
 }
 
-export function Job({ jobId, tab, user, query }: Props): JSX.Element {
+export function Job({ jobId, tab, viewer, query }: Props): JSX.Element {
   const live = useLive('job.get', { jobId })
   const job = live.data
   if (!job) return <Awaited live={live} />
@@ -51,8 +50,8 @@ export function Job({ jobId, tab, user, query }: Props): JSX.Element {
           </p>
         </div>
         <div class="actions">
-          <JobActions job={job} />
-          {job.user === user && (
+          {!viewer.readOnly && <JobActions job={job} />}
+          {!viewer.readOnly && job.user === viewer.user && (
             <a class="button" href={linkTo(['submit'], { from: jobId })}>
               Run again with changes
             </a>

@@ -26,7 +26,7 @@ const COLUMNS: Column<JobStatus>[] = [
   { title: 'Spent', kind: 'number', isOptional: true, cell: spendOf },
 ]
 
-export function Jobs({ query }: { query: Query }): JSX.Element {
+export function Jobs({ readOnly, query }: { readOnly: boolean; query: Query }): JSX.Element {
   const state = stateNamed(query.state)
   const live = useLive('job.list', { state, limit: PAGE_SIZE, cursor: cursorOf(query) })
   const choices = [{ label: 'All' }, ...FILTERS.map((value) => ({ value, label: sentence(value) }))]
@@ -36,9 +36,11 @@ export function Jobs({ query }: { query: Query }): JSX.Element {
         <h1>Jobs</h1>
         <div class="actions">
           <Choices label="Jobs by state" name="state" chosen={state} choices={choices} />
-          <a class="button primary" href={linkTo(['submit'])}>
-            New job
-          </a>
+          {!readOnly && (
+            <a class="button primary" href={linkTo(['submit'])}>
+              New job
+            </a>
+          )}
         </div>
       </header>
       <div class="panel">
@@ -46,7 +48,7 @@ export function Jobs({ query }: { query: Query }): JSX.Element {
           <Awaited live={live} />
         ) : live.data.jobs.length > 0 ? (
           <Table rows={live.data.jobs} columns={COLUMNS} keyOf={(job) => job.jobId} />
-        ) : state ? (
+        ) : state || readOnly ? (
           <Empty>No {state} jobs.</Empty>
         ) : (
           <Empty>
