@@ -1,20 +1,18 @@
 // Bundles the command, the testnet's and the worker. Finding and reading some two thousand small files would take more
 // than half of a node's start, and a third of a submit's. What a command imports only when it runs stays in files of its own.
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs'
 import { basename } from 'node:path'
 import { build, transform } from 'esbuild'
 import { globSync } from 'glob'
 import { BUNDLE_FOLDER, saveByteCode } from '../dist/node/base/bundle-loader.js'
 import { FOR_NODE } from './bundling.js'
 
-const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'))
-const AWS = Object.keys(dependencies).filter((name) => name.startsWith('@aws-sdk/'))
-
 const options = {
   ...FOR_NODE,
   outdir: BUNDLE_FOLDER,
+  // The AWS SDK is bundled too. An install would take the newest of its own dependencies, and those are leaving Node 20.
   // These hold native code, or are large and seldom needed. Of a CommonJS package that is bundled, `import()` gives only `default`.
-  external: ['koffi', 'libsql', 'undici', 'selfsigned', ...AWS],
+  external: ['koffi', 'libsql', 'undici', 'selfsigned'],
 }
 
 /** esbuild splits only ES modules, and the loader takes CommonJS. */
