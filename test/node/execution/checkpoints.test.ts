@@ -111,7 +111,7 @@ test('--signal=B: reaches the script alone, before its time limit and when it is
   const stopped = await moved(site, { script, batchScript, graceMs: 59_000 })
   const timed = await site.run({ script, batchScript, graceMs: 59_000, timeSeconds: 60 })
   expect([stopped, timed].map(({ result, stdout }) => [result, site.text(stdout)])).toEqual([
-    ['cancelled', 'warned\n'],
+    ['cancelled', expect.stringMatching(/^warned\nslurmstepd: error: .* CANCELLED AT .*\n$/)],
     ['succeeded', 'warned\n'],
   ])
 })

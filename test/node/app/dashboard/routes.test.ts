@@ -6,7 +6,8 @@ test('the page and all that it names come from the node, without a token and und
   const page = await fetch(`${url}/`)
   const policy = page.headers.get('content-security-policy')
   expect(policy).toContain("default-src 'none'")
-  expect(policy).not.toMatch(/unsafe|\*|https?:|data:/)
+  // A task's pictures are shown from data: addresses, where no script of theirs runs.
+  expect(policy.replace("img-src 'self' data:;", '')).not.toMatch(/unsafe|\*|https?:|data:/)
 
   const named = [...(await page.text()).matchAll(/(?:src|href)="([^"]*)"/g)].map(([, path]) => path)
   expect(named.sort()).toEqual(['dashboard.css', 'dashboard.js', 'icon.svg'])

@@ -57,19 +57,20 @@ test("a large job's timeline is an even sample of all of it", () => {
   expect(runs.map((run) => run.index)).toEqual(Array.from({ length: count / 4 }, (_, at) => 1 + 4 * at))
 })
 
-test('tasks are listed by state, in order and in pages, whichever index finds them', () => {
+test('tasks are listed by state, in order and in pages, whichever index finds them', async () => {
   const states = ['succeeded', 'failed', 'cancelled', 'running', 'queued']
   const site = siteWith([...states, ...states, ...states])
   for (const [at, state] of states.entries()) {
-    const first = tasks(site, { jobId, state, limit: 2 })
-    const rest = tasks(site, { jobId, state, limit: 2, cursor: first.nextCursor })
+    const first = await tasks(site, { jobId, state, limit: 2 }, {})
+    const rest = await tasks(site, { jobId, state, limit: 2, cursor: first.nextCursor }, {})
     expect([...first.tasks, ...rest.tasks].map((task) => task.index)).toEqual([at + 1, at + 6, at + 11])
   }
 })
 
-test('a caller that polls has the stored spec read once', () => {
+test('a caller that polls has the stored spec read once', async () => {
   const site = siteWith(['running', 'queued'])
   const read = vi.spyOn(site.storage.jobs, 'record')
-  const counts = [1, 2, 3].map(() => tasks(site, { jobId, limit: 10 }).tasks.length)
+  const pages = await Promise.all([1, 2, 3].map(() => tasks(site, { jobId, limit: 10 }, {})))
+  const counts = pages.map((page) => page.tasks.length)
   expect([counts, read.mock.calls.length]).toEqual([[2, 2, 2], 1])
 })
