@@ -1,6 +1,7 @@
-import { readFileSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
+import { dirname, relative, resolve } from 'node:path'
 import { globSync } from 'glob'
-import { defineConfig } from 'vitest/config'
+import { defineConfig, type Plugin } from 'vitest/config'
 import { BaseSequencer, type TestSpecification } from 'vitest/node'
 import { PATIENCE_MS } from './test/support/patience.ts'
 
@@ -27,6 +28,21 @@ const SLOWEST = /\/(slurm|crashes|faults|cloud-faults|large-output|relay|twelve-
 /** These replace a module, which lasts as long as the process. So each has a process of its own. */
 const MOCKING = globSync('test/**/*.test.ts').filter((file) => readFileSync(file, 'utf8').includes('vi.mock('))
 
+/**
+ * Gives the tests the compiled product, which Node loads itself. Through Vite, each test file would evaluate and
+ * optimize it anew, and every use of an import would be a call.
+ */
+const compiledProduct: Plugin = {
+  name: 'compiled-product',
+  enforce: 'pre',
+  resolveId(path, importer) {
+    if (!importer || !/^\..*\.ts$/.test(path)) return undefined
+    const compiled = resolve('dist', relative('.', resolve(dirname(importer), path))).replace(/\.ts$/, '.js')
+    return existsSync(compiled) ? compiled : undefined
+  },
+}
+const compiled = { server: { deps: { external: [/\/dist\/.*\.js$/] } } }
+
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
     const rank = ({ moduleId }: TestSpecification): number => (SLOWEST.test(moduleId) ? 0 : 1)
@@ -37,11 +53,14 @@ class SlowestFirst extends BaseSequencer {
 export default defineConfig({
   test: {
     maxWorkers: 3,
+    globalSetup: 'test/support/compile.ts',
     sequence: { sequencer: SlowestFirst },
     projects: [
       {
+        plugins: [compiledProduct],
         test: {
           ...patience,
+          ...compiled,
           name: 'quick',
           include: ['test/**/*.test.ts'],
           exclude: ['test/real/**', ...MOCKING],
@@ -50,7 +69,10 @@ export default defineConfig({
         },
       },
       { test: { ...patience, name: 'mocking', include: MOCKING } },
-      { test: { ...patience, name: 'real', include: ['test/real/**/*.test.ts'], testTimeout: 600_000 } },
+      {
+        plugins: [compiledProduct],
+        test: { ...patience, ...compiled, name: 'real', include: ['test/real/**/*.test.ts'], testTimeout: 600_000 },
+      },
     ],
   },
 })

@@ -1,12 +1,7 @@
 /** Real libp2p nodes on loopback that serve and fetch files. */
-import '../../../node/base/polyfill.ts'
-import { noise } from '@chainsafe/libp2p-noise'
-import { yamux } from '@chainsafe/libp2p-yamux'
 import type { Stream } from '@libp2p/interface'
-import { tcp } from '@libp2p/tcp'
-import { multiaddr } from '@multiformats/multiaddr'
-import { createLibp2p } from 'libp2p'
 import { onTestFinished, vi } from 'vitest'
+import { createLibp2p, multiaddr, noise, tcp, yamux } from '../../../node/base/libp2p.ts'
 import type { BlobStore } from '../../../node/files/blob-store.ts'
 import { FileClient, type FileSources } from '../../../node/files/file-client.ts'
 import { type FileServerOptions, serveFiles } from '../../../node/files/file-server.ts'

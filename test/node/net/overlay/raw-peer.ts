@@ -1,10 +1,10 @@
 /** A libp2p node that holds a site's key and certificate, and leaves its streams to the test. */
-import { expect, onTestFinished } from 'vitest'
-import '../../../../node/base/polyfill.ts'
+
 import type { Stream } from '@libp2p/interface'
-import { multiaddr } from '@multiformats/multiaddr'
 import { pino } from 'pino'
+import { expect, onTestFinished } from 'vitest'
 import { advertisedAddresses } from '../../../../node/base/addresses.ts'
+import { multiaddr } from '../../../../node/base/libp2p.ts'
 import { siteFolder } from '../../../../node/base/site-folder.ts'
 import { readSiteConfig } from '../../../../node/documents/site-file.ts'
 import { createNetwork } from '../../../../node/net/overlay/network.ts'
