@@ -145,7 +145,7 @@ SAMPLES = glob_wildcards("reads/{sample}.txt").sample
 rule report:
     input: "merged", workflow.source_path("rules/align.smk")
     output: "report.txt"
-    params: note=f'{open(config["sheet"]).read()} {os.path.getsize("reads/a.txt")}'
+    params: note=f'{open(config["sheet"]).read()} {os.path.getsize(os.path.expanduser("~/reads/a.txt"))}'
     group: "last"
     resources: peerbatch_site="south"
     script: "scripts/report.py"

@@ -8,6 +8,7 @@ import { isWithin, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { foldersAbove } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
 import { isFile, isFolder, isSiteFolder, namesOf } from '../../software/optional-files.ts'
+import { withHome } from '../home-path.ts'
 import { CannotTravelError, type RuleJob, type Survey } from './survey.ts'
 
 const SHELL_GLOB = { noglobstar: true, noext: true, nobrace: true, absolute: true }
@@ -96,7 +97,9 @@ function wordsOf({ texts }: RuleJob): string[] {
     ...text.replace(/['"]/g, '').split(/[\s`=;|&<>()]+/),
     ...text.split(/[\s'"`=,;|&<>()[\]]+/),
   ])
-  return [...new Set(words)].filter((word) => word !== '' && word.length <= LIMITS.pathLength)
+  return [...new Set(words)]
+    .filter((word) => word !== '' && word.length <= LIMITS.pathLength)
+    .map((word) => withHome(word.replace(/^\$(HOME|\{HOME\})\//, '~/')))
 }
 
 /**

@@ -4,12 +4,13 @@
  */
 
 import { statSync, writeFileSync } from 'node:fs'
+import { homedir } from 'node:os'
 import { dirname, join } from 'node:path'
 import pMap from 'p-map'
 import type { DeliveryTarget } from '../../../../protocols/delivery.ts'
 import type { Blob } from '../../../../protocols/files.ts'
 import { JobSpec } from '../../../../protocols/job-spec.ts'
-import { isWithin, PROGRAM_PATHS } from '../../../../protocols/mount-rules.ts'
+import { isWithin, PROGRAM_PATHS, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { exposureIn } from '../../../../protocols/secret-rules.ts'
 import { SecretName } from '../../../../protocols/secrets.ts'
 import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
@@ -62,12 +63,17 @@ export async function prepareToTravel(
   const sources = new Set(entries.flatMap(({ source }) => source ?? []))
   await pMap(sources, async (source) => blobs.set(source, await hashFile(source)), { concurrency: HASHED_AT_ONCE })
 
-  const tops = new Set([survey.cwd, folder, ...files.sent, ...files.named, ...files.outputs].map(mountFor))
+  // A path with `~` must name the same file as at home.
+  const home = whyNoMountAt(mountFor(homedir()), { hasImage: false }) ? undefined : homedir()
+  const tops = new Set(
+    [home ?? folder, survey.cwd, folder, ...files.sent, ...files.named, ...files.outputs].map(mountFor),
+  )
   const parsed = JobSpec.safeParse({
     ...fields,
     command: [...programOf(survey, environments), ...survey.arguments],
     env: {
       ...Object.fromEntries(Object.entries(process.env).filter(([name]) => LOCALE.test(name))),
+      ...(home && { HOME: home }),
       // Byte code would come back with the outputs.
       PYTHONDONTWRITEBYTECODE: '1',
       PYTHONPATH: [`${folder}/.snakemake/peerbatch`, process.env.PYTHONPATH || []].flat().join(':'),
