@@ -7,9 +7,9 @@ import { lstatSync, readlinkSync, type Stats } from 'node:fs'
 import { rename, rm, symlink, utimes } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import pMap from 'p-map'
-import picomatch from 'picomatch'
 import { isFolder, isLink } from '../../protocols/tree.ts'
 import { getOrAdd } from '../../src/model/collections/multimap.ts'
+import { globMatcher } from '../base/glob-matcher.ts'
 import { FILES_AT_ONCE, type PutFile, setAttributes } from '../files/build-tree.ts'
 import { syncPath } from '../files/disk-sync.ts'
 import { blobOf, holds } from '../files/hash-file.ts'
@@ -152,7 +152,7 @@ class Delivery {
   }
 
   #matches(patterns: string[] | undefined, path: string): boolean {
-    return !!patterns && getOrAdd(this.#matchers, patterns, () => picomatch(patterns, { dot: true }))(path)
+    return !!patterns && getOrAdd(this.#matchers, patterns, () => globMatcher(patterns, { dot: true }))(path)
   }
 }
 

@@ -1,5 +1,5 @@
 /** Which of the files that a task left belong to each of its outputs. */
-import picomatch from 'picomatch'
+
 import type { TreeEntry } from '../../../protocols/files.ts'
 import { LIMITS } from '../../../protocols/limits.ts'
 import type { TesOutput } from '../../../protocols/tes.ts'
@@ -15,6 +15,7 @@ import {
 } from '../../../protocols/tree.ts'
 import { append } from '../../../src/model/collections/multimap.ts'
 import { InputError } from '../../base/errors.ts'
+import { globMatcher } from '../../base/glob-matcher.ts'
 import { UNWRITTEN_MS } from './task-job.ts'
 import { wildcardGlob } from './wildcards.ts'
 
@@ -45,7 +46,7 @@ export class LeftFiles {
       if (!this.#entries.has(path)) throw new InputError(`the task left nothing at ${path}`)
       return this.#expand(path, '')
     }
-    const matches = picomatch(wildcardGlob(path), { flags: 's' })
+    const matches = globMatcher([wildcardGlob(path)], { flags: 's' })
     const prefix = plainPath(output.path_prefix ?? '')
     return [...this.#entries.keys()]
       .filter((left) => matches(left))

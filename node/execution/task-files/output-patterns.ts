@@ -4,6 +4,7 @@ import { posix } from 'node:path'
 import picomatch from 'picomatch'
 import { foldersAbove } from '../../../protocols/tree.ts'
 import { orElse } from '../../base/errors.ts'
+import { globMatcher } from '../../base/glob-matcher.ts'
 
 export class OutputPatterns {
   readonly #matchers: { pattern: string; matches: (path: string) => boolean }[]
@@ -53,6 +54,6 @@ export class OutputPatterns {
 
 function compile(pattern: string): (path: string) => boolean {
   const plain = posix.normalize(pattern).replace(/\/$/, '')
-  const glob = orElse(undefined, () => picomatch(plain, { dot: true, nonegate: true, flags: 's' }))
+  const glob = orElse(undefined, () => globMatcher([plain], { dot: true, nonegate: true, flags: 's' }))
   return (path) => path === plain || (path !== '.' && !!glob?.(path))
 }
