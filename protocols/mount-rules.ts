@@ -6,6 +6,7 @@ export const PROGRAM_PATHS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64
 /** A sandbox has its own of these, and of all that is in them. */
 export const SANDBOX_PATHS = ['/proc', '/dev', '/sys', '/peerbatch']
 
+/** By their text alone. A folder is within itself. */
 export function isWithin(path: string, top: string): boolean {
   return path.startsWith(top) && (path.length === top.length || path[top.length] === '/' || top.endsWith('/'))
 }

@@ -1,5 +1,5 @@
 /** Paths in a TES task's container, and the POSIX wildcards that its outputs may have. */
-import { whyNoMountAt } from './mount-rules.ts'
+import { isWithin, whyNoMountAt } from './mount-rules.ts'
 
 /** The folder in which an executor's exit code is kept. */
 export const STATUS_PATH = '/.tes'
@@ -11,7 +11,7 @@ export function plainPath(path: string): string {
 }
 
 export function whyNoFileAt(path: string): string | undefined {
-  const isReserved = whyNoMountAt(path, { hasImage: true }) || `${path}/`.startsWith(`${STATUS_PATH}/`)
+  const isReserved = whyNoMountAt(path, { hasImage: true }) || isWithin(path, STATUS_PATH)
   return isReserved ? `${path} belongs to the container itself: choose another path, as in /data` : undefined
 }
 

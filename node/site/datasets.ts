@@ -1,10 +1,10 @@
 /** Checks the folders that site.yaml names as datasets. Tasks are shown all that is in them. */
 
 import { realpathSync } from 'node:fs'
+import { isWithin } from '../../protocols/mount-rules.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
 import { InputError, orElse } from '../base/errors.ts'
 import type { SiteFolder } from '../base/site-folder.ts'
-import { isWithin } from '../execution/isolation/visibility.ts'
 import { hasEntries } from '../execution/task-files/attachments.ts'
 
 export function assertNoSecretInDatasets(config: SiteConfig, site: SiteFolder, secrets: string[]): void {

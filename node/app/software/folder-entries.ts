@@ -3,12 +3,13 @@ import { accessSync, constants, lstatSync, readdirSync, readlinkSync, type Stats
 import { homedir } from 'node:os'
 import { dirname, resolve } from 'node:path'
 import { LIMITS } from '../../../protocols/limits.ts'
+import { isWithin } from '../../../protocols/mount-rules.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { errorCode, InputError } from '../../base/errors.ts'
 import { type SourceEntry, sizeOf } from '../../files/packs/pack-tree.ts'
 import { modifiedMsOf } from '../../files/tree-entry.ts'
 import { kindOf } from './environments.ts'
-import { isFolder, isInside, isSiteFolder, realPathOf, SITE_KEY } from './optional-files.ts'
+import { isFolder, isSiteFolder, realPathOf, SITE_KEY } from './optional-files.ts'
 import type { Filter, Selection } from './selection.ts'
 
 const READABLE_BY_ALL = 0o444
@@ -108,15 +109,15 @@ export function folderEntries(root: string, { place, takes, selection }: Listing
     const next = resolve(dirname(file), written)
     const isDirect =
       !written.includes('/') || (realPathOf(dirname(next)) === dirname(next) && !climbsOut(path, written))
-    if (file === `${root}/${path}` && isDirect && isInside(next, root) && travelling.travels(next)) return written
+    if (file === `${root}/${path}` && isDirect && isWithin(next, root) && travelling.travels(next)) return written
     const real = realPathOf(file)
     observed.links.push([file, real ?? null])
     if (real === undefined) return written
     if (travelling.travels(real) || HOSTS_OWN.test(real)) return real
     // To follow a link to a folder above would send the user's whole project, or home.
-    if ([homedir(), ...tops.keys()].some((top) => top !== real && isInside(top, real)) || real === homedir())
+    if ([homedir(), ...tops.keys()].some((top) => top !== real && isWithin(top, real)) || real === homedir())
       return real
-    for (const [top, at] of tops) if (at !== '' && isInside(real, top)) return `${root}/${at}${real.slice(top.length)}`
+    for (const [top, at] of tops) if (at !== '' && isWithin(real, top)) return `${root}/${at}${real.slice(top.length)}`
     return undefined
   }
 

@@ -29,8 +29,3 @@ export function isFile(path: string): boolean {
 export function isSiteFolder(path: string): boolean {
   return isFile(join(path, SITE_KEY)) && isFile(siteFolder(path).config)
 }
-
-/** Both are absolute, and a folder is inside itself. */
-export function isInside(path: string, folder: string): boolean {
-  return path === folder || path.startsWith(folder === '/' ? folder : `${folder}/`)
-}

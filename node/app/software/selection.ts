@@ -1,6 +1,7 @@
 /** The folders that travel for a job, which of their entries do, and the other paths under which each is known. */
 import { join } from 'node:path'
-import { isInside, realPathOf } from './optional-files.ts'
+import { isWithin } from '../../../protocols/mount-rules.ts'
+import { realPathOf } from './optional-files.ts'
 
 /** Whether an entry travels, by its path inside the folder. It is asked only if the folders above the entry do. */
 export type Filter = (path: string) => boolean
@@ -37,7 +38,7 @@ export class Selection {
       known.isEdited ||= isEdited
       const earlier = known.takes
       known.takes = earlier && takes && ((path): boolean => earlier(path) || takes(path))
-    } else if (root === owner || !this.folders.some((outer) => !outer.takes && isInside(root, outer.root))) {
+    } else if (root === owner || !this.folders.some((outer) => !outer.takes && isWithin(root, outer.root))) {
       this.#folders.set(root, { root, takes, owner, role, isEdited })
     }
   }
@@ -54,7 +55,7 @@ export class Selection {
   /** `real` is free of links. */
   travels(real: string): boolean {
     return this.folders.some(({ root, takes }) => {
-      if (!isInside(real, root)) return false
+      if (!isWithin(real, root)) return false
       if (!takes || real === root) return true
       const parts = real.slice(root.length + 1).split('/')
       return parts.every((_, at) => takes(parts.slice(0, at + 1).join('/')))
@@ -64,7 +65,7 @@ export class Selection {
   /** Where a task must find the folder. A link that lies in what travels is there for it anyway. */
   pathsOf(root: string): string[] {
     const others = [...this.#spellings].flatMap(([path, real]) =>
-      isInside(root, real) && !this.#linkTravels(path) ? join(path, root.slice(real.length)) : [],
+      isWithin(root, real) && !this.#linkTravels(path) ? join(path, root.slice(real.length)) : [],
     )
     return [...new Set([root, ...others])]
   }

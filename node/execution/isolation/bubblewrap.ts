@@ -5,6 +5,7 @@
  */
 
 import { type Stats, statSync } from 'node:fs'
+import { isWithin } from '../../../protocols/mount-rules.ts'
 import { orElse } from '../../base/errors.ts'
 import { quote } from '../../base/shell-words.ts'
 import { enterRootPrefix, switchUidPrefix, type UnixIds } from './accounts.ts'
@@ -14,7 +15,7 @@ import { stackLayers } from './mount-points.ts'
 import { SYSCALL_FILTER } from './syscall-filter.ts'
 import { PROGRAM_PATHS } from './system-paths.ts'
 import type { HiddenPath, Mount } from './visibility.ts'
-import { isWithin, outermostFirst } from './visibility.ts'
+import { outermostFirst } from './visibility.ts'
 
 /** Where a task finds its workspace. */
 export const SANDBOX_WORKSPACE = '/peerbatch'

@@ -6,11 +6,11 @@
 
 import { lstatSync, readdirSync, readlinkSync, type Stats, statSync } from 'node:fs'
 import { join, relative } from 'node:path'
+import { isWithin } from '../../../protocols/mount-rules.ts'
 import { foldersAbove } from '../../../protocols/tree.ts'
 import { getOrAdd } from '../../../src/model/collections/multimap.ts'
 import { orElse } from '../../base/errors.ts'
 import { CannotStartError } from '../verdict.ts'
-import { isWithin } from './visibility.ts'
 
 /** bubblewrap takes 9,000 arguments, and slows down with each mount. */
 const MOST_ENTRIES = 2_500

@@ -5,13 +5,14 @@
 
 import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
+import { isWithin } from '../../../protocols/mount-rules.ts'
 import { foldersAbove } from '../../../protocols/tree.ts'
 import { errorCode, orElse } from '../../base/errors.ts'
 import type { Verdict } from '../verdict.ts'
 import type { Layer } from './mount-points.ts'
 import { stackLayers } from './mount-points.ts'
 import type { Mount } from './visibility.ts'
-import { isWithin, outermostFirst } from './visibility.ts'
+import { outermostFirst } from './visibility.ts'
 
 /** Each mount slows a task's start. */
 const MOST_PARTS = 100

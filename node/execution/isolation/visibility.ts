@@ -5,8 +5,6 @@ import { isWithin } from '../../../protocols/mount-rules.ts'
 import { orElse } from '../../base/errors.ts'
 import { systemPaths } from './system-paths.ts'
 
-export { isWithin }
-
 /** As many as Linux follows. */
 const MOST_LINKS = 40
 

@@ -7,9 +7,9 @@ import { execFile } from 'node:child_process'
 import { readdirSync, realpathSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { basename, dirname, join, resolve } from 'node:path'
+import { isWithin } from '../../../protocols/mount-rules.ts'
 import { orElse } from '../../base/errors.ts'
 import { PROGRAM_PATHS } from '../isolation/system-paths.ts'
-import { isWithin } from '../isolation/visibility.ts'
 import type { LoadedModules } from './loading.ts'
 
 const BESIDE_PROGRAMS = ['lib', 'lib64', 'libexec', 'include']

@@ -1,9 +1,10 @@
 /** The part that modules have in a launch plan. Nothing here does any I/O. */
 
+import { isWithin } from '../../../protocols/mount-rules.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { quote } from '../../base/shell-words.ts'
 import type { Sandbox } from '../isolation/bubblewrap.ts'
-import { hostPathOf, isWithin, outermostFirst } from '../isolation/visibility.ts'
+import { hostPathOf, outermostFirst } from '../isolation/visibility.ts'
 import { CannotStartError } from '../verdict.ts'
 import type { LoadedModules } from './loading.ts'
 

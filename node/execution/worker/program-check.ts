@@ -2,12 +2,12 @@
 
 import { accessSync, closeSync, constants, openSync, readSync, statSync } from 'node:fs'
 import { normalize, resolve } from 'node:path'
-import { mountedPathOf } from '../../../protocols/mount-rules.ts'
+import { isWithin, mountedPathOf } from '../../../protocols/mount-rules.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { orElse } from '../../base/errors.ts'
 import { SANDBOX_WORKSPACE, type Sandbox } from '../isolation/bubblewrap.ts'
 import { PROGRAM_PATHS } from '../isolation/system-paths.ts'
-import { followedHostPathOf, hostPathOf, isWithin } from '../isolation/visibility.ts'
+import { followedHostPathOf, hostPathOf } from '../isolation/visibility.ts'
 import { interpreterAfterEnv, type LaunchPlan } from '../launch-plan.ts'
 import { CannotStartError } from '../verdict.ts'
 

@@ -4,6 +4,7 @@
  */
 
 import { chmodSync, closeSync, fstatSync, openSync, writeFileSync } from 'node:fs'
+import { isWithin } from '../../../protocols/mount-rules.ts'
 import {
   isRoot,
   ownKeyringPrefix,
@@ -17,7 +18,6 @@ import { hasOwnPrograms, SANDBOX_WORKSPACE, sandboxScript } from '../isolation/b
 import { LOAD_DRIVER } from '../isolation/gpu-devices.ts'
 import type { CoveredFolder } from '../isolation/software-view.ts'
 import { blameMovedFolder, softwareView } from '../isolation/software-view.ts'
-import { isWithin } from '../isolation/visibility.ts'
 import { signalName } from '../processes/process-table.ts'
 import type { Program } from '../processes/program.ts'
 import type { Traits } from '../processes/task-processes.ts'

@@ -4,9 +4,10 @@
  */
 import { basename, dirname, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { orElse } from '../../../base/errors.ts'
 import { kindOf } from '../../software/environments.ts'
-import { isFile, isFolder, isInside, isSiteFolder, namesOf, realPathOf, textOf } from '../../software/optional-files.ts'
+import { isFile, isFolder, isSiteFolder, namesOf, realPathOf, textOf } from '../../software/optional-files.ts'
 import type { Filter, Selection } from '../../software/selection.ts'
 import { isPackage, MODULE_FILE, modulesUnder } from './python-imports.ts'
 
@@ -81,7 +82,7 @@ function pathsNamedIn(site: string): { searched: string[]; mapped: string[] } {
 /** The top-level names of the distributions that were installed from this folder, or from one above it. */
 function declaredNames(site: string, folder: string): Set<string> {
   const isFromHere = (info: string): boolean =>
-    orElse(false, () => isInside(folder, resolve(fileURLToPath(JSON.parse(textOf(join(info, 'direct_url.json'))).url))))
+    orElse(false, () => isWithin(folder, resolve(fileURLToPath(JSON.parse(textOf(join(info, 'direct_url.json'))).url))))
   const infosIn = (parent: string): string[] =>
     namesOf(parent).flatMap((name) => (METADATA.test(name) ? join(parent, name) : []))
   const infos = [...infosIn(folder), ...infosIn(site).filter(isFromHere)]
@@ -112,7 +113,7 @@ function importedPartsOf(root: string, declared: Set<string>): Map<string, Filte
   const modules = [...parts].flatMap(([name, takes]) => modulesOf(root, name, takes))
   const imported = modulesUnder(root, modules).map((file) => file.slice(root.length + 1))
   for (const name of new Set(imported.map((path) => path.split('/')[0] ?? ''))) {
-    const isOnTheWay: Filter = (path) => imported.some((file) => isInside(file, `${name}/${path}`))
+    const isOnTheWay: Filter = (path) => imported.some((file) => isWithin(file, `${name}/${path}`))
     if (!parts.has(name) && names.includes(name)) parts.set(name, isOnTheWay)
   }
   return parts

@@ -2,9 +2,10 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { basename, dirname, join, resolve } from 'node:path'
+import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { InputError } from '../../../base/errors.ts'
 import { kindOf } from '../../software/environments.ts'
-import { isFile, isFolder, isInside, namesOf, realPathOf, textOf } from '../../software/optional-files.ts'
+import { isFile, isFolder, namesOf, realPathOf, textOf } from '../../software/optional-files.ts'
 import type { Filter, Selection } from '../../software/selection.ts'
 import { selectEditableInstalls } from './editable-installs.ts'
 
@@ -111,7 +112,7 @@ function selectBase(
   const programs = [program, ...[version, 'python3'].map((name) => realPathOf(join(home, name)))]
   const prefixes = programs.flatMap((file) => (file ? dirname(dirname(file)) : []))
   const base = prefixes.find((prefix) => foldersIn(prefix, version).some((folder) => isFile(join(folder, 'os.py'))))
-  if (!base || isInside(base, owner)) return undefined
+  if (!base || isWithin(base, owner)) return undefined
 
   const role = 'its Python'
   const isUnused = (path: string): boolean => /^(site-packages|dist-packages|test)$/.test(path)

@@ -2,12 +2,13 @@
 import { accessSync, constants } from 'node:fs'
 import { resolve } from 'node:path'
 import { LIMITS } from '../../../../protocols/limits.ts'
+import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { type Software, whyNotMountable } from '../../../../protocols/software.ts'
 import { InputError } from '../../../base/errors.ts'
 import type { Written } from '../../../documents/drafts/software-request.ts'
 import { whyUnreadable } from '../../../documents/text-file.ts'
 import { kindOf } from '../../software/environments.ts'
-import { isFile, isFolder, isInside, realPathOf } from '../../software/optional-files.ts'
+import { isFile, isFolder, realPathOf } from '../../software/optional-files.ts'
 import { Selection } from '../../software/selection.ts'
 import { withHome } from '../home-path.ts'
 import { type Activation, activationOf } from './activation.ts'
@@ -79,7 +80,7 @@ function surveyOne(
     ...(searchPaths.LD_LIBRARY_PATH ?? []),
     ...shellLibraryFolders()
       .flatMap((folder) => realPathOf(folder) ?? [])
-      .filter((folder) => selection.travels(folder) && listings.some(({ root }) => isInside(folder, root))),
+      .filter((folder) => selection.travels(folder) && listings.some(({ root }) => isWithin(folder, root))),
     ...(libraries.length > 0 ? [`${root}/${LIBRARY_FOLDER}`] : []),
   ])
 

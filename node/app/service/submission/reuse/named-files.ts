@@ -2,6 +2,7 @@
 import { opendir, readFile, stat } from 'node:fs/promises'
 import { join, normalize } from 'node:path'
 import type { JobSpec } from '../../../../../protocols/job-spec.ts'
+import { isWithin } from '../../../../../protocols/mount-rules.ts'
 import { getOrAdd } from '../../../../../src/model/collections/multimap.ts'
 import { pathsIn } from '../../../../../src/model/jobs/named-paths.ts'
 import { LARGEST_PROGRAM_BYTES } from './mentions.ts'
@@ -29,7 +30,7 @@ export class NamedFiles {
       for (const written of pathsIn(text.replace(REDIRECTED_OUTPUT, ''))) {
         // Of a pattern, or a path with a variable in it, the folder above counts.
         const path = normalize(written.replace(/[^/]*[$*?[{].*/s, ''))
-        if (NOT_THE_JOBS.test(path) || software.some((top) => `${path}/`.startsWith(`${top.path}/`))) continue
+        if (NOT_THE_JOBS.test(path) || software.some((top) => isWithin(path, top.path))) continue
         if (await getOrAdd(this.#changed, path, () => this.#hasChanged(path).catch(() => true))) return path
       }
     }
