@@ -2,9 +2,9 @@
  * Small files that came with a site's messages. They wait here for the fetch that those messages cause, which then
  * needs no round trip. One that has been dropped is simply asked for.
  */
-import { createHash } from 'node:crypto'
 import type { Blob } from '../../protocols/files.ts'
 import type { SiteId } from '../../protocols/ids.ts'
+import { sha256Of } from './hash-file.ts'
 
 const KEEP_MS = 10_000
 const MOST_FILES = 256
@@ -13,7 +13,7 @@ export class EnclosedFiles {
   readonly #files = new Map<string, { bytes: Buffer; expiry: NodeJS.Timeout }>()
 
   add(from: SiteId, bytes: Buffer): void {
-    const key = from + createHash('sha256').update(bytes).digest('hex')
+    const key = from + sha256Of(bytes)
     this.#drop(key)
     this.#files.set(key, { bytes, expiry: setTimeout(() => this.#drop(key), KEEP_MS).unref() })
     const [oldest = key] = this.#files.keys()

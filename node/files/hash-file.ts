@@ -19,6 +19,10 @@ export async function holds(path: string, stats: Stats, { sizeBytes, sha256 }: B
   return (await hashFile(path).catch(() => undefined))?.sha256 === sha256
 }
 
+export function sha256Of(content: string | Uint8Array): string {
+  return createHash('sha256').update(content).digest('hex')
+}
+
 export function blobOf(bytes: Uint8Array): Blob {
-  return { sha256: createHash('sha256').update(bytes).digest('hex'), sizeBytes: bytes.length }
+  return { sha256: sha256Of(bytes), sizeBytes: bytes.length }
 }

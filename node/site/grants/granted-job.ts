@@ -3,11 +3,11 @@
  * a home could give its job the id of another's, and name a source that trusts the host with that other job's files.
  */
 
-import { createHash } from 'node:crypto'
 import { type JobId, Sha256, type SiteId } from '../../../protocols/ids.ts'
+import { sha256Of } from '../../files/hash-file.ts'
 
 export function grantedJob(home: SiteId, job: JobId): JobId {
-  return createHash('sha256').update(`${home} ${job}`).digest('hex') as JobId
+  return sha256Of(`${home} ${job}`) as JobId
 }
 
 export function isGrantedJob(job: JobId): boolean {

@@ -3,7 +3,6 @@
  * moved to a hidden folder there. Nothing is deleted, and no link is followed.
  */
 
-import { createHash } from 'node:crypto'
 import {
   chmodSync,
   lstatSync,
@@ -18,7 +17,6 @@ import {
   unlinkSync,
   writeFileSync,
 } from 'node:fs'
-import { homedir } from 'node:os'
 import { dirname, join, posix } from 'node:path'
 import { z } from 'zod'
 import type { TreeEntry } from '../../../../protocols/files.ts'
@@ -26,7 +24,8 @@ import { barePath, foldersAbove, isFolder, isInsidePath, isLink } from '../../..
 import { readJson } from '../../../base/durable-file.ts'
 import { orElse } from '../../../base/errors.ts'
 import { foldersOf } from '../../../files/build-tree.ts'
-import { holds } from '../../../files/hash-file.ts'
+import { holds, sha256Of } from '../../../files/hash-file.ts'
+import { userCache } from '../user-cache.ts'
 
 /** INDEX or STEP/INDEX. */
 const TASK_FOLDER = /^([^/]+\/)?\d+$/
@@ -174,8 +173,5 @@ function writeFetchRecord(folder: string, record: FetchRecord): void {
  */
 function fileFor(folder: string): string {
   const { ino, birthtimeMs } = statSync(folder)
-  const name = createHash('sha256')
-    .update(`${ino} ${birthtimeMs || realpathSync(folder)}`)
-    .digest('hex')
-  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'peerbatch', 'fetched', name)
+  return join(userCache('fetched'), sha256Of(`${ino} ${birthtimeMs || realpathSync(folder)}`))
 }

@@ -13,12 +13,13 @@ import { treeProblems } from '../../../../protocols/tree.ts'
 import { counted } from '../../../../protocols/units.ts'
 import { readJson, writeJson } from '../../../base/durable-file.ts'
 import { ActionError, errorMessage } from '../../../base/errors.ts'
+import { sha256Of } from '../../../files/hash-file.ts'
 import type { Client, JobStatus } from '../../client/index.ts'
 import { taskName } from '../../wording/status.ts'
 import { withReconnect } from '../connect.ts'
 import { note } from '../output.ts'
 import { pagesOf } from '../pages.ts'
-import { hashOf, userCache } from '../software/user-cache.ts'
+import { userCache } from '../user-cache.ts'
 
 interface Pending {
   spec: JobSpec
@@ -57,7 +58,7 @@ export async function deliverIfPending(client: Client, { jobId, endedAt }: JobSt
     for (const task of tasks) {
       const outputs = [...task.files, ...(task.foldersAndLinks ?? [])]
       // A retry gives a task other outputs.
-      const journal = join(folderOf(jobId), hashOf(JSON.stringify([task.folder, outputs])))
+      const journal = join(folderOf(jobId), sha256Of(JSON.stringify([task.folder, outputs])))
       const spec = task.step ? specOfStep(pending.spec, task.step) : pending.spec
       if (!spec.deliver || readJson(`${journal}.done`)) continue
       const inputs = spec.inputs.map((input) => ({ ...input, sizeBytes: pending.inputBytes[input.sha256] ?? 0 }))

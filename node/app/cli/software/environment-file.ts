@@ -7,11 +7,12 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { InputError } from '../../../base/errors.ts'
 import { decodeText, readBytes } from '../../../documents/text-file.ts'
 import { lockFolder, lockHolder } from '../../../execution/processes/folder-lock.ts'
+import { sha256Of } from '../../../files/hash-file.ts'
 import { kindOf } from '../../software/environments.ts'
 import { isFile, namesOf, textOf } from '../../software/optional-files.ts'
 import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
-import { hashOf, userCache } from './user-cache.ts'
+import { userCache } from '../user-cache.ts'
 
 const PROGRAMS = ['conda', 'mamba', 'micromamba']
 /** A file that the pip section reads. */
@@ -25,7 +26,7 @@ export async function buildEnvironment(file: string, place: string): Promise<str
   const requirements = Array.from(text.matchAll(REQUIREMENTS), ([, name = '']) => textOf(resolve(dirname(file), name)))
   // An editable install ties the environment to one copy of the project.
   const content = JSON.stringify([text, requirements, EDITABLE.test(text) && dirname(file)])
-  const folder = join(userCache('environments'), hashOf(content).slice(0, 16))
+  const folder = join(userCache('environments'), sha256Of(content).slice(0, 16))
   const [prefix, mark] = [join(folder, 'env'), join(folder, 'built')]
   const isBuilt = (): boolean => existsSync(mark) && kindOf(prefix) === 'conda environment'
   if (isBuilt()) return prefix

@@ -5,12 +5,13 @@
 import { lstatSync } from 'node:fs'
 import { basename } from 'node:path'
 import { orElse } from '../../../base/errors.ts'
+import { sha256Of } from '../../../files/hash-file.ts'
 import type { SourceEntry } from '../../../files/packs/pack-tree.ts'
 import { folderEntries, type ListingOptions, type Observed } from '../../software/folder-entries.ts'
 import { realPathOf } from '../../software/optional-files.ts'
+import { recall, remember } from '../user-cache.ts'
 import { type Program, programsIn } from './programs.ts'
 import { bytesOf, type Contents, SETTLED_MS } from './snapshot.ts'
-import { hashOf, recall, remember } from './user-cache.ts'
 
 interface Summary extends Pick<Contents, 'state'> {
   count: number
@@ -50,7 +51,7 @@ export function listingOf(root: string, options: ListingOptions): Listing {
   const { entries, observed, leftOut, followed } = folderEntries(root, options)
   const isSettled = isKept && observed.changedMs.every((changedMs) => changedMs < settledBeforeMs)
   const summary = {
-    state: isSettled ? hashOf(JSON.stringify([terms, observed])) : undefined,
+    state: isSettled ? sha256Of(JSON.stringify([terms, observed])) : undefined,
     count: entries.length,
     bytes: bytesOf(entries),
     leftOut,
@@ -65,7 +66,7 @@ export function listingOf(root: string, options: ListingOptions): Listing {
 export function withEntries(listing: Listing, added: SourceEntry[]): Listing {
   return {
     ...listing,
-    state: listing.state && hashOf(JSON.stringify([listing.state, added])),
+    state: listing.state && sha256Of(JSON.stringify([listing.state, added])),
     count: listing.count + added.length,
     bytes: listing.bytes + bytesOf(added),
     entries: () => [...listing.entries(), ...added],

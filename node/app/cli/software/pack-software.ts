@@ -14,11 +14,11 @@ import { firstFew } from '../../wording/text.ts'
 import { interruptibly } from '../exit.ts'
 import { withHome } from '../home-path.ts'
 import { note } from '../output.ts'
+import { withProgress } from '../progress.ts'
+import { recall, remember, userCache } from '../user-cache.ts'
 import { type Listing, listingOf } from './listing.ts'
-import { withProgress } from './progress.ts'
 import { type Contents, takeSnapshot } from './snapshot.ts'
 import { type Survey, surveyFolders } from './survey.ts'
-import { recall, remember, userCache } from './user-cache.ts'
 
 const NOT_PACKED_YET: PackedTree = { sha256: EMPTY_SHA256, sizeBytes: 0, packedBytes: 0, unpackedBytes: 0 }
 const NAMES_SHOWN = 5

@@ -3,8 +3,8 @@ import type { Software } from '../../../../protocols/software.ts'
 import { libcSuffices, newestLibc } from '../../../../protocols/software-rules.ts'
 import type { SourceEntry } from '../../../files/packs/pack-tree.ts'
 import { ownLibc } from '../../../runners/machine.ts'
+import { recall, remember } from '../user-cache.ts'
 import { type Elf, readElf } from './elf.ts'
-import { recall, remember } from './user-cache.ts'
 
 const LIBRARY = /\.(so(\.[\w.]+)?|node)$/
 

@@ -7,10 +7,11 @@ import pMap from 'p-map'
 import type { Blob } from '../../../../protocols/files.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Pack, PackedTree } from '../../../../protocols/software.ts'
+import { sha256Of } from '../../../files/hash-file.ts'
 import { divideIntoPacks, readPack, type SourceEntry, sizeOf } from '../../../files/packs/pack-tree.ts'
 import { indexOf } from '../../../files/packs/tree-index.ts'
 import type { Client } from '../../client/index.ts'
-import { hashOf, recall, remember } from './user-cache.ts'
+import { recall, remember } from '../user-cache.ts'
 
 const PACKS_AT_ONCE = 6
 /** File times are coarse, so a file that changed this lately could change again and keep its time. */
@@ -53,7 +54,7 @@ async function sendPacks(
   const known = recall<Record<string, Pack>>('snapshots', root) ?? {}
   const settledBeforeMs = Date.now() - SETTLED_MS
   const stretches = Array.from(divideIntoPacks(entries), (entries) => {
-    const stamp = hashOf(JSON.stringify(entries))
+    const stamp = sha256Of(JSON.stringify(entries))
     return { entries, stamp, pack: known[stamp] }
   })
   const missing = await missingAt(

@@ -2,7 +2,6 @@
  * Gets a job's remote files into its home's store, after which they are inputs like any other. The home downloads each
  * itself. Where it may not or cannot, the file comes to this machine and is uploaded.
  */
-import { createHash } from 'node:crypto'
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { mkdtemp, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
@@ -14,13 +13,14 @@ import { isLoopback } from '../../../../protocols/loopback.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
 import { InputError, orElse } from '../../../base/errors.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
+import { sha256Of } from '../../../files/hash-file.ts'
 import { Downloader, type RemoteFile } from '../../../remote-data/downloader.ts'
 import { mapOrAbort } from '../../../remote-data/map-or-abort.ts'
 import { type Client, RPC_ERROR, RpcError } from '../../client/index.ts'
 import { withReconnect } from '../connect.ts'
 import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
-import { userCache } from '../software/user-cache.ts'
+import { userCache } from '../user-cache.ts'
 import type { Submission } from './prepare.ts'
 import { placed } from './remote-inputs.ts'
 
@@ -116,7 +116,7 @@ class Transfer {
 function memoryOf({ s3Server, name, etag, sizeBytes }: RemoteFile): string | undefined {
   if (!s3Server || !etag) return undefined
   const version = JSON.stringify([s3Server, name, etag.replaceAll('"', ''), sizeBytes])
-  return join(userCache('remote'), createHash('sha256').update(version).digest('hex'))
+  return join(userCache('remote'), sha256Of(version))
 }
 
 /** The hash that this version of the file had at an earlier submit. */

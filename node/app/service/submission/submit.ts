@@ -1,6 +1,5 @@
 /** Takes a new job, and answers only once it is on disk. A plan goes the same way, but only estimates the job. */
 
-import { createHash } from 'node:crypto'
 import { stat } from 'node:fs/promises'
 import { basename } from 'node:path'
 import { JobId, type Sha256 } from '../../../../protocols/ids.ts'
@@ -17,6 +16,7 @@ import { withDefaults } from '../../../../src/model/jobs/defaults.ts'
 import { describe } from '../../../../src/model/records/history.ts'
 import type { JobRecord } from '../../../../src/model/records/home.ts'
 import { ActionError, errorCode, InputError } from '../../../base/errors.ts'
+import { sha256Of } from '../../../files/hash-file.ts'
 import { aliasesOf } from '../../../net/trust/aliases.ts'
 import type { Driver } from '../../../site/driver.ts'
 import type { Quotes } from '../../../site/quotes.ts'
@@ -233,9 +233,7 @@ async function assertWorkdir(
 }
 
 function hashOf(spec: JobSpec, addresses: AddressRequest[], reuse = ''): string {
-  return createHash('sha256')
-    .update([spec, ...addresses].map((part) => JSON.stringify(part)).join('') + reuse)
-    .digest('hex')
+  return sha256Of([spec, ...addresses].map((part) => JSON.stringify(part)).join('') + reuse)
 }
 
 /** No real job's id has a vowel. */

@@ -1,11 +1,11 @@
 /** What decides a task's result, as a hash: two tasks with the same one do the same work. */
-import { createHash } from 'node:crypto'
 import type { InputEntry } from '../../../../../protocols/files.ts'
 import type { JobSpec } from '../../../../../protocols/job-spec.ts'
 import { textsOf } from '../../../../../protocols/placeholders.ts'
 import { describeBatchScript } from '../../../../../src/model/jobs/batch-script.ts'
 import { JobInputs, sized } from '../../../../../src/model/jobs/inputs.ts'
 import { fillIn, type Parameters, TaskList, textsToFillIn } from '../../../../../src/model/jobs/parameters.ts'
+import { sha256Of } from '../../../../files/hash-file.ts'
 
 /** These say only where, when and with how much a task runs. Any other field counts, a future one too. */
 const SCHEDULING = new Set(
@@ -79,5 +79,5 @@ function hashOf(value: unknown): string {
     part && typeof part === 'object' && !Array.isArray(part)
       ? Object.fromEntries(Object.entries(part).sort(byName))
       : part
-  return createHash('sha256').update(JSON.stringify(value, inOrder)).digest('hex')
+  return sha256Of(JSON.stringify(value, inOrder))
 }

@@ -1,9 +1,9 @@
-/** Where submit keeps what it would otherwise work out again. All of it may be deleted at any time. */
-import { createHash } from 'node:crypto'
+/** The command's folder in the user's cache, and the records of what submit would otherwise work out again. */
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join } from 'node:path'
-import { orElse } from '../../../base/errors.ts'
+import { orElse } from '../../base/errors.ts'
+import { sha256Of } from '../../files/hash-file.ts'
 
 const KEPT_MS = 90 * 86_400_000
 
@@ -30,10 +30,6 @@ export function remember(kind: Kind, key: string, value: unknown): void {
   })
 }
 
-export function hashOf(text: string): string {
-  return createHash('sha256').update(text).digest('hex')
-}
-
 function fileOf(kind: Kind, key: string): string {
-  return join(userCache(kind), `${hashOf(key)}.json`)
+  return join(userCache(kind), `${sha256Of(key)}.json`)
 }

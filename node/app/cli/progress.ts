@@ -1,8 +1,8 @@
 /** Shows how far a long transfer has come: a bar on a terminal, and rare lines elsewhere. A quick one shows nothing. */
 import { SingleBar } from 'cli-progress'
-import { formatSize } from '../../../../protocols/units.ts'
-import { printable } from '../../wording/text.ts'
-import { note } from '../output.ts'
+import { formatSize } from '../../../protocols/units.ts'
+import { printable } from '../wording/text.ts'
+import { note } from './output.ts'
 
 const BAR_AFTER_MS = 500
 const LEAST_GAP_MS = 5_000
