@@ -6,7 +6,7 @@ import { z } from 'zod'
 import { boundedList } from './bounded-collections.ts'
 
 /** Each with what a site that lacks it cannot do, as users are told. */
-export const CAPABILITIES = {
+const CAPABILITIES = {
   trees: 'carry links, empty folders, modes and dates',
   'whole-logs': 'keep long logs whole',
   deletes: 'delete what it holds of a job',

@@ -48,7 +48,7 @@ export const Outcome = z.object({
 export type Outcome = z.infer<typeof Outcome>
 
 /** The logs that need no file, and so outlast the loss of an outcome's files. */
-export function inlineLogsOf(outcome: Outcome): Pick<Outcome, 'stdout' | 'stderr'> {
+function inlineLogsOf(outcome: Outcome): Pick<Outcome, 'stdout' | 'stderr'> {
   const ifInline = (log: Log | undefined): Log | undefined => (log && 'base64' in log.content ? log : undefined)
   return { stdout: ifInline(outcome.stdout), stderr: ifInline(outcome.stderr) }
 }

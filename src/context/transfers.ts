@@ -1,23 +1,13 @@
 /** Files on their way here. A transfer is tried again until it succeeds, fails for good, or is no longer wanted. */
 
-import type { Blob } from '../../protocols/files.ts'
-import type { JobId, SiteId } from '../../protocols/ids.ts'
-import type { PackedTree } from '../../protocols/software.ts'
+import type { SiteId } from '../../protocols/ids.ts'
 import type { Timer } from '../model/collections/agenda.ts'
+import type { FetchRequest } from '../model/effects.ts'
 import type { TransferFailure } from '../model/events.ts'
 import { RULES } from '../model/rules.ts'
 import type { Context } from './context.ts'
 
-export interface Transfer {
-  from: SiteId
-  job: JobId
-  blobs: Blob[]
-  /** Each comes with all of its packs. */
-  trees?: PackedTree[]
-  /** They come from the job's home, which may have another host pass them on. */
-  areInputs?: true
-  /** The number of a placement whose secrets come too. */
-  secretsOf?: number
+export interface Transfer extends FetchRequest {
   onArrived(): void
   onUnavailable(message: string): void
   /** This site has no room for the files. Unless the transfer is cancelled, it is tried again. */

@@ -21,29 +21,10 @@ export function takeOver(home: Home, submitted: Submitted, { stage = 0, files, t
     const task = job.touchNext()
     conclude(home, job, task, 'succeeded', undefined)
     // The site is named only now, so that it is not credited with work on this job.
-    const {
-      site,
-      started,
-      exitCode,
-      decidedBy,
-      startedMs,
-      endedMs,
-      ranMs,
-      usage,
-      reusedFrom = jobOf(earlier.job),
-    } = earlier
-    Object.assign(task, {
-      site,
-      started,
-      exitCode,
-      decidedBy,
-      startedMs,
-      endedMs,
-      ranMs,
-      usage,
-      reusedFrom,
-      results: results.length,
-    })
+    const { site, started, exitCode, decidedBy, startedMs, endedMs, ranMs, usage } = earlier
+    Object.assign(task, { site, started, exitCode, decidedBy, startedMs, endedMs, ranMs, usage })
+    task.reusedFrom = earlier.reusedFrom ?? jobOf(earlier.job)
+    task.results = results.length
     job.progress.ranMs += (ranMs ?? 0) / job.sizeOf(position)
     for (const result of results) {
       home.context.effects.write({

@@ -77,18 +77,21 @@ export interface Snapshot {
   restored: boolean
 }
 
+export interface FetchRequest {
+  from: SiteId
+  job: JobId
+  blobs: Blob[]
+  /** Each comes with all of its packs. */
+  trees?: PackedTree[]
+  /** They come from the job's home, which may have another host pass them on. */
+  areInputs?: true
+  /** The number of a placement whose secrets come too. */
+  secretsOf?: number
+}
+
 export type Action =
   /** Answered by a `fetched` event with the same ticket, once the files are safely on disk. */
-  | {
-      type: 'fetch'
-      ticket: number
-      from: SiteId
-      job: JobId
-      blobs: Blob[]
-      trees?: PackedTree[]
-      areInputs?: true
-      secretsOf?: number
-    }
+  | ({ type: 'fetch'; ticket: number } & FetchRequest)
   | { type: 'abort-fetch'; ticket: number }
   /** Writes the outputs of a task's stored result to their places at home. Answered by `delivered`. */
   | { type: 'deliver'; job: JobId; task: number; result: number; user: string; spec: JobSpec; inputs: TreeEntry[][] }

@@ -46,7 +46,7 @@ async function deliveryMs(bench: Bench, sites: Pair, blobs: StoredFile[]): Promi
   return ms
 }
 
-export async function thinLink(bench: Bench): Promise<Figure[]> {
+async function thinLink(bench: Bench): Promise<Figure[]> {
   const bare = await bareTcp(THIN, 25 * MB)
   const bareSpeed = (25 * MB) / bare.transferMs
   const sites = await pair(bench, THIN)
@@ -75,7 +75,7 @@ export async function thinLink(bench: Bench): Promise<Figure[]> {
   ]
 }
 
-export async function farLinks(bench: Bench): Promise<Figure[]> {
+async function farLinks(bench: Bench): Promise<Figure[]> {
   const figures: Figure[] = []
   for (const latencyMs of [1_100, 3_000]) {
     const { roundTripMs } = await bareTcp({ latencyMs }, 1)
@@ -90,7 +90,7 @@ export async function farLinks(bench: Bench): Promise<Figure[]> {
   return figures
 }
 
-export async function longLink(bench: Bench): Promise<Figure[]> {
+async function longLink(bench: Bench): Promise<Figure[]> {
   const bytes = 200 * MB
   const bareMs = (await bareTcp(LONG, bytes)).transferMs
   const bareNearMs = (await bareTcp({}, bytes)).transferMs

@@ -8,10 +8,11 @@
  */
 import { execFile } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readdirSync, readFileSync, renameSync, statSync, utimesSync, writeFileSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { promisify } from 'node:util'
 import { errorCode, orElse, unlessMissing } from '../../../base/errors.ts'
+import { removeTree } from '../../../execution/task-files/remove-tree.ts'
 import { DIGEST, digestOf } from './digest.ts'
 
 const UNUSED_MS = 14 * 86_400_000
@@ -65,7 +66,7 @@ export class ImageCache {
       return await use(folder)
     } finally {
       clearInterval(heartbeat)
-      await remove(folder)
+      await removeTree(folder)
     }
   }
 
@@ -101,7 +102,7 @@ export class ImageCache {
         return false
       })
       // Another submit may be removing it too, and what is left is tried again next time.
-      if (hasLeft) await remove(leaving).catch(() => {})
+      if (hasLeft) await removeTree(leaving).catch(() => {})
     }
   }
 
@@ -121,14 +122,4 @@ export class ImageCache {
 function touch(path: string): void {
   const now = new Date()
   utimesSync(path, now, now)
-}
-
-async function remove(path: string): Promise<void> {
-  try {
-    rmSync(path, { recursive: true, force: true })
-  } catch {
-    // A SIF that was unpacked only in part may have left folders that not even their owner can change.
-    await promisify(execFile)('chmod', ['-R', 'u+rwX', path])
-    rmSync(path, { recursive: true, force: true })
-  }
 }
