@@ -36,6 +36,21 @@ export function foldersAbove(path: string): string[] {
   return Array.from(path.matchAll(/\/(?!$)/g), ({ index }) => path.slice(0, index))
 }
 
+/** From the top down, so the path itself comes last. */
+export function withFoldersAbove(path: string): string[] {
+  return [...foldersAbove(path), path]
+}
+
+/** Every path that a tree takes up, also the folders that it only implies. None ends with a slash. */
+export function pathsTakenBy(tree: Named[]): Set<string> {
+  return new Set(tree.flatMap((entry) => [...foldersAbove(entry.path), barePath(entry)]))
+}
+
+/** `job.outputs` gives a task's tree in two lists. */
+export function outputTreeOf<Entry>(task: { files: Entry[]; foldersAndLinks?: Entry[] }): Entry[] {
+  return [...task.files, ...(task.foldersAndLinks ?? [])]
+}
+
 /** The path that a link names, with '' for the top. Undefined if it is absolute, or climbs above the top. */
 export function targetOf({ path, link = '' }: Named): string | undefined {
   if (link.startsWith('/')) return undefined

@@ -5,7 +5,7 @@ import type { DeliveryTarget } from '../../protocols/delivery.ts'
 import type { TreeEntry } from '../../protocols/files.ts'
 import type { JobSpec } from '../../protocols/job-spec.ts'
 import { isWithin } from '../../protocols/mount-rules.ts'
-import { barePath, foldersAbove, targetOf } from '../../protocols/tree.ts'
+import { barePath, targetOf, withFoldersAbove } from '../../protocols/tree.ts'
 
 export interface DeliveryOrder {
   jobId: string
@@ -48,7 +48,7 @@ export function parcelsOf(order: DeliveryOrder): Parcel[] {
   const targets = new Map(order.targets.map((target) => [target.from, target]))
   /** By the innermost target that holds it. */
   const route = (inTask: string): Pick<Parcel, 'target' | 'path'> | undefined => {
-    const target = targets.get([...foldersAbove(inTask), inTask].findLast((path) => targets.has(path)) ?? '.')
+    const target = targets.get(withFoldersAbove(inTask).findLast((path) => targets.has(path)) ?? '.')
     return target && { target, path: posix.relative(target.from, inTask) }
   }
   return order.outputs.flatMap((entry) => {

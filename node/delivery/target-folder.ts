@@ -3,7 +3,7 @@
 import { existsSync, lstatSync, mkdirSync, mkdtempSync, realpathSync, renameSync, statSync } from 'node:fs'
 import { basename, dirname, join, relative } from 'node:path'
 import { isWithin } from '../../protocols/mount-rules.ts'
-import { foldersAbove } from '../../protocols/tree.ts'
+import { foldersAbove, withFoldersAbove } from '../../protocols/tree.ts'
 import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { orElse } from '../base/errors.ts'
 import { siteFolder } from '../base/site-folder.ts'
@@ -78,7 +78,7 @@ export class TargetFolder {
   }
 
   #isWithheld(place: string): boolean {
-    return [...foldersAbove(place), place].some(
+    return withFoldersAbove(place).some(
       (path) => path.length > this.root.length && getOrAdd(this.#protections, path, () => this.#isProtected(path)),
     )
   }

@@ -3,6 +3,9 @@ import type { Stats } from 'node:fs'
 import type { TreeEntry } from '../../protocols/files.ts'
 import { MODE_BITS } from '../../protocols/tree.ts'
 
+/** File times are coarse, so a file that changed this lately could change again and keep its time. */
+export const SETTLED_MS = 2_000
+
 /** All but the content. */
 export type Description = Omit<TreeEntry, 'sha256' | 'sizeBytes'>
 

@@ -8,14 +8,12 @@ import type { SpecInput } from '../../../protocols/job-fields.ts'
 import { EMPTY_SHA256 } from '../../../protocols/tree.ts'
 import { ActionError, InputError } from '../../base/errors.ts'
 import { READ_BYTES } from '../../files/incoming-file.ts'
-import { describeEntry } from '../../files/tree-entry.ts'
+import { describeEntry, SETTLED_MS } from '../../files/tree-entry.ts'
 import type { Call } from '../service/access.ts'
 import type { AllowedPaths } from './allowed-paths.ts'
 import { failedTo } from './failures.ts'
 import { claim, storeStream, type UploadComponents } from './uploads.ts'
 
-/** File times are coarse, so a file that changed this lately could change again and keep its time. */
-const SETTLED_MS = 2_000
 const FILES_REMEMBERED = 10_000
 
 export class LocalInputs {

@@ -6,12 +6,12 @@ import type { TesOutput } from '../../../protocols/tes.ts'
 import { isPattern, plainPath } from '../../../protocols/tes-paths.ts'
 import {
   barePath,
-  foldersAbove,
   isFolder,
   isInsidePath,
   isLink,
   MOST_LINKS,
   targetOf,
+  withFoldersAbove,
 } from '../../../protocols/tree.ts'
 import { append } from '../../../src/model/collections/multimap.ts'
 import { InputError } from '../../base/errors.ts'
@@ -78,7 +78,7 @@ export class LeftFiles {
   #follow(source: string, shownPath: string): TreeEntry {
     let path = source
     for (let links = 0; links < MOST_LINKS; links++) {
-      const link = [...foldersAbove(path), path]
+      const link = withFoldersAbove(path)
         .map((each) => this.#entries.get(each))
         .find((each) => each && isLink(each))
       if (link) path = `${targetOf(link)}${path.slice(link.path.length)}`

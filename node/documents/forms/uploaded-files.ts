@@ -2,7 +2,7 @@
 import { basename, dirname, posix } from 'node:path'
 import picomatch from 'picomatch'
 import type { SpecInput } from '../../../protocols/job-fields.ts'
-import { barePath, foldersAbove } from '../../../protocols/tree.ts'
+import { barePath, foldersAbove, pathsTakenBy } from '../../../protocols/tree.ts'
 import { append } from '../../../src/model/collections/multimap.ts'
 import { siteFolder } from '../../base/site-folder.ts'
 import type { FoundInput, InputFiles } from '../drafts/input-listing.ts'
@@ -35,7 +35,7 @@ export class UploadedFiles implements InputFiles {
     const tidy = posix.normalize(glob).replace(/\/$/, '')
     // A sweep asks once for each task, so only the folder that the glob starts in is searched.
     const files = this.#below.get(posix.join(UPLOAD_FOLDER, picomatch.scan(tidy, { unescape: true }).base)) ?? []
-    const paths = new Set(files.flatMap((file) => [...foldersAbove(file.path), barePath(file)]))
+    const paths = pathsTakenBy(files)
     const matches = picomatch(tidy)
     return [...paths].filter((path) => matches(path))
   }

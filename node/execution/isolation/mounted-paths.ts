@@ -7,7 +7,15 @@
 import { posix } from 'node:path'
 import type { InputEntry } from '../../../protocols/files.ts'
 import { isWithin, whyNoMountAt } from '../../../protocols/mount-rules.ts'
-import { barePath, EMPTY_SHA256, foldersAbove, isFile, treeProblems } from '../../../protocols/tree.ts'
+import {
+  barePath,
+  EMPTY_SHA256,
+  foldersAbove,
+  isFile,
+  pathsTakenBy,
+  treeProblems,
+  withFoldersAbove,
+} from '../../../protocols/tree.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import type { Additions, Attachment } from '../task-files/attachments.ts'
 import { CannotStartError } from '../verdict.ts'
@@ -53,7 +61,7 @@ export function planMountedPaths(launch: Launch, others: Mount[]): MountedPaths 
   const folders = [...Object.values(mounts).filter((path) => !files.has(path)), (cwd && pathAt(cwd, layers)) || '.']
     .filter((path) => path !== '.')
     .map((path) => emptyEntry(`${path}/`))
-  const given = new Set(inputs.flatMap((input) => [...foldersAbove(input.path), barePath(input)]))
+  const given = pathsTakenBy(inputs)
   plan.newFolders = folders.filter((folder) => !given.has(barePath(folder)))
   assertOneTree(launch, [...folders, ...plan.mountPoints.filter(({ path }) => !files.has(path))])
   return plan
@@ -81,7 +89,7 @@ function pathAt(target: string, layers: MountedPaths['layers'], through = target
 }
 
 function innermostAt(target: string, layers: MountedPaths['layers']): Layer | undefined {
-  return layers.get([...foldersAbove(target), target].findLast((path) => layers.has(path)) ?? '')
+  return layers.get(withFoldersAbove(target).findLast((path) => layers.has(path)) ?? '')
 }
 
 function assertOneTree({ inputs, datasets = [] }: Launch, added: InputEntry[]): void {

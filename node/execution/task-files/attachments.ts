@@ -6,7 +6,15 @@
 import { realpathSync } from 'node:fs'
 import { opendir } from 'node:fs/promises'
 import type { InputEntry } from '../../../protocols/files.ts'
-import { barePath, EMPTY_SHA256, foldersAbove, isFile, isFolder, isLink } from '../../../protocols/tree.ts'
+import {
+  barePath,
+  EMPTY_SHA256,
+  foldersAbove,
+  isFile,
+  isFolder,
+  isLink,
+  pathsTakenBy,
+} from '../../../protocols/tree.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { append } from '../../../src/model/collections/multimap.ts'
 import { totalBytes } from './disk-space.ts'
@@ -74,7 +82,7 @@ export function planTaskFiles(
 
 /** The outermost files and folders that are shared with all that is in them, the largest first. */
 function sharedRoots(inputs: InputEntry[]): { path: string; entries: InputEntry[] }[] {
-  const mixed = new Set(inputs.flatMap((input) => (input.shared ? [] : [...foldersAbove(input.path), barePath(input)])))
+  const mixed = pathsTakenBy(inputs.filter((input) => !input.shared))
   const whole = new Set(
     inputs.filter((input) => input.shared && isFolder(input) && !mixed.has(barePath(input))).map(barePath),
   )

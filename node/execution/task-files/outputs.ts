@@ -16,6 +16,7 @@ import {
   isLink,
   MOST_LINKS,
   targetOf,
+  withFoldersAbove,
 } from '../../../protocols/tree.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { errorMessage, orElse } from '../../base/errors.ts'
@@ -141,9 +142,7 @@ class Collector {
   /** A link on the way to a target is needed to reach it. */
   #isTarget(path: string, isLink: boolean): boolean {
     if (this.#targets.size === 0) return false
-    return (
-      (isLink && this.#aboveTargets.has(path)) || [...foldersAbove(path), path].some((each) => this.#targets.has(each))
-    )
+    return (isLink && this.#aboveTargets.has(path)) || withFoldersAbove(path).some((each) => this.#targets.has(each))
   }
 
   #isWanted({ path: name, stats }: PinnedEntry): boolean {
@@ -163,7 +162,7 @@ class Collector {
   #isCache(path: string): boolean {
     const { home } = this.#collection
     if (home === undefined) return false
-    const top = [...foldersAbove(path), path].find((each) => posix.dirname(each) === home)
+    const top = withFoldersAbove(path).find((each) => posix.dirname(each) === home)
     return top !== undefined && posix.basename(top).startsWith('.') && !this.#given.has(top)
   }
 

@@ -3,7 +3,7 @@
 import { readdirSync, statSync } from 'node:fs'
 import { join, posix } from 'node:path'
 import type { InputEntry } from '../../../protocols/files.ts'
-import { barePath, foldersAbove, isFolder } from '../../../protocols/tree.ts'
+import { barePath, isFolder, pathsTakenBy, withFoldersAbove } from '../../../protocols/tree.ts'
 import { hashFile } from '../../files/hash-file.ts'
 import { describeEntry } from '../../files/tree-entry.ts'
 
@@ -25,10 +25,10 @@ interface CodeFile {
 export async function listProjectCode(projects: Project[], inputs: InputEntry[]): Promise<CodeFile[]> {
   const code: CodeFile[] = []
   if (projects.length === 0) return code
-  const taken = new Set(inputs.flatMap((input) => [...foldersAbove(input.path), barePath(input)]))
+  const taken = pathsTakenBy(inputs)
   const closed = new Set(inputs.filter((input) => input.shared || !isFolder(input)).map(barePath))
   const list = async (folder: string, inTask: string): Promise<void> => {
-    if ([...foldersAbove(inTask), inTask].some((path) => closed.has(path))) return
+    if (withFoldersAbove(inTask).some((path) => closed.has(path))) return
     for (const entry of readdirSync(folder, { withFileTypes: true })) {
       const [source, path] = [join(folder, entry.name), posix.join(inTask, entry.name)]
       if (entry.isDirectory()) await list(source, path)

@@ -4,7 +4,7 @@ import { accessSync, constants, existsSync, mkdirSync, statSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import { isAddress, isS3, shown } from '../../../../protocols/addresses.ts'
 import type { TreeEntry } from '../../../../protocols/files.ts'
-import { barePath, isFile, isFolder, treeProblems } from '../../../../protocols/tree.ts'
+import { barePath, isFile, isFolder, outputTreeOf, treeProblems } from '../../../../protocols/tree.ts'
 import { counted, formatSize } from '../../../../protocols/units.ts'
 import { ActionError, InputError } from '../../../base/errors.ts'
 import { quoteIfNeeded } from '../../../base/shell-words.ts'
@@ -87,7 +87,9 @@ export function fetchOutputs(client: Client, job: JobStatus, destination: Destin
     }
     if (merge) refuseCollisions(tasks)
     const folderOf = (task: TaskOutputs): string => (merge || !task.folder ? '' : `${task.folder}/`)
-    const tree = tasks.flatMap((task) => treeOf(task).map((entry) => ({ ...entry, path: folderOf(task) + entry.path })))
+    const tree = tasks.flatMap((task) =>
+      outputTreeOf(task).map((entry) => ({ ...entry, path: folderOf(task) + entry.path })),
+    )
     const taskFolders = tasks.filter(folderOf).map((task) => task.folder)
     const [problem] = treeProblems(tree)
     if (problem) throw new ActionError(`nothing was fetched, as ${problem.message}. Tell the node's administrator`)
@@ -104,10 +106,6 @@ export function fetchOutputs(client: Client, job: JobStatus, destination: Destin
 export function describeFetch({ tree }: Fetched, to: string): string {
   const bytes = tree.reduce((sum, entry) => sum + entry.sizeBytes, 0)
   return `fetched ${counted(tree.filter(isFile).length, 'file')} (${formatSize(bytes)}) to ${to}`
-}
-
-function treeOf({ files, foldersAndLinks = [] }: TaskOutputs): TreeEntry[] {
-  return [...files, ...foldersAndLinks]
 }
 
 async function receive(to: string, results: Results, download: PutFile): Promise<void> {
@@ -147,10 +145,10 @@ function refuseCollisions(tasks: TaskOutputs[]): void {
     )
   }
   for (const task of tasks) {
-    for (const { path } of treeOf(task).filter((entry) => !isFolder(entry))) {
+    for (const { path } of outputTreeOf(task).filter((entry) => !isFolder(entry))) {
       refuseIfTaken(path, task)
       makers.set(path, task)
     }
   }
-  for (const task of tasks) for (const folder of foldersOf(treeOf(task))) refuseIfTaken(folder, task)
+  for (const task of tasks) for (const folder of foldersOf(outputTreeOf(task))) refuseIfTaken(folder, task)
 }

@@ -9,7 +9,7 @@ import { join } from 'node:path'
 import type { Blob, TreeEntry } from '../../../../protocols/files.ts'
 import { specOfStep } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
-import { treeProblems } from '../../../../protocols/tree.ts'
+import { outputTreeOf, treeProblems } from '../../../../protocols/tree.ts'
 import { counted } from '../../../../protocols/units.ts'
 import { readJson, writeJson } from '../../../base/durable-file.ts'
 import { ActionError, errorMessage } from '../../../base/errors.ts'
@@ -56,7 +56,7 @@ export async function deliverIfPending(client: Client, { jobId, endedAt }: JobSt
     withReconnect(() => client.call('job.outputs', { jobId, ...page })),
   )) {
     for (const task of tasks) {
-      const outputs = [...task.files, ...(task.foldersAndLinks ?? [])]
+      const outputs = outputTreeOf(task)
       // A retry gives a task other outputs.
       const journal = join(folderOf(jobId), sha256Of(JSON.stringify([task.folder, outputs])))
       const spec = task.step ? specOfStep(pending.spec, task.step) : pending.spec

@@ -5,7 +5,7 @@ import { dirname, extname, join, resolve } from 'node:path'
 import { globSync } from 'glob'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { isWithin, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
-import { foldersAbove } from '../../../../protocols/tree.ts'
+import { withFoldersAbove } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
 import { isFile, isFolder, isSiteFolder, namesOf } from '../../software/optional-files.ts'
 import { withHome } from '../home-path.ts'
@@ -48,7 +48,7 @@ export function filesOf(survey: Survey, software: string[]): JobFiles {
     const known = Math.max(0, ...own.filter((folder) => isWithin(path, folder)).map(({ length }) => length))
     const isPrivate =
       path.slice(known).includes('/.') ||
-      [...foldersAbove(path), path].some((folder) => folder.length > known && isSiteFolder(folder))
+      withFoldersAbove(path).some((folder) => folder.length > known && isSiteFolder(folder))
     return !isPrivate && !isAmong(path, elsewhere) && !whyNoMountAt(mountFor(path), { hasImage: false })
   }
   const code = [...new Set(own)].map((folder) => join(folder, 'scripts')).concat(jobs.flatMap(scriptsOf))
@@ -77,7 +77,7 @@ export function mountFor(path: string): string {
 }
 
 function isAmong(path: string, tops: Set<string>): boolean {
-  return [...foldersAbove(path), path].some((each) => tops.has(each))
+  return withFoldersAbove(path).some((each) => tops.has(each))
 }
 
 /** A script, and those of its language beside it, which it may import. */

@@ -10,12 +10,11 @@ import type { Pack, PackedTree } from '../../../../protocols/software.ts'
 import { sha256Of } from '../../../files/hash-file.ts'
 import { divideIntoPacks, readPack, type SourceEntry, sizeOf } from '../../../files/packs/pack-tree.ts'
 import { indexOf } from '../../../files/packs/tree-index.ts'
+import { SETTLED_MS } from '../../../files/tree-entry.ts'
 import type { Client } from '../../client/index.ts'
 import { recall, remember } from '../user-cache.ts'
 
 const PACKS_AT_ONCE = 6
-/** File times are coarse, so a file that changed this lately could change again and keep its time. */
-export const SETTLED_MS = 2_000
 
 interface SnapshotOptions {
   /** Without one, nothing is sent. */

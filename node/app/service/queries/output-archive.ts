@@ -10,7 +10,7 @@ import { PassThrough, Readable } from 'node:stream'
 import { pipeline } from 'node:stream/promises'
 import { type Headers, pack } from 'tar-stream'
 import type { TreeEntry } from '../../../../protocols/files.ts'
-import { isFile, isFolder, isLink, treeProblems } from '../../../../protocols/tree.ts'
+import { isFile, isFolder, isLink, outputTreeOf, treeProblems } from '../../../../protocols/tree.ts'
 import { ActionError } from '../../../base/errors.ts'
 import type { Call } from '../access.ts'
 import { type OfJob, type QueryComponents, summaryOf } from '../lookup.ts'
@@ -38,7 +38,7 @@ export function outputArchive(site: Components, job: OfJob, { signal }: Call): R
 
 async function* entriesOf(site: Components, job: OfJob, signal: AbortSignal): AsyncGenerator<TreeEntry> {
   for await (const task of outputsOfTasks(site, job, signal)) {
-    const tree: TreeEntry[] = [...task.files, ...(task.foldersAndLinks ?? [])]
+    const tree = outputTreeOf(task)
     const [problem] = treeProblems(tree)
     if (problem) throw new ActionError(`the outputs cannot be packed, as ${problem.message}`)
     // In this order a folder is followed by its content, which tar needs in order to give it its mode and date.
