@@ -2,6 +2,7 @@
  * Relays. A member joins a caller to a site that it is directly connected to, and copies bytes between the two. What
  * they say is an ordinary connection, with its own Noise and handshake, so the relay can neither read nor forge it.
  * Each stream starts with a head, one line of JSON.
+ * libp2p's own circuit relay would not do: it needs a connection to the relay, which only members get.
  */
 import { z } from 'zod'
 import { SiteId, SiteName } from './ids.ts'
@@ -35,7 +36,8 @@ export type Door = z.infer<typeof Door>
 
 /**
  * `SITE.DOOR.EXPIRY.SIGNATURE`: a site's leave to bring the bearer to one of its doors, where the bearer still needs
- * its invite or ticket. The expiry is in seconds since 1970, or 0 for none.
+ * its invite or ticket. The expiry is in seconds since 1970, or 0 for none. A pass crosses the network unencrypted,
+ * which is safe, as it gives only what an open port would.
  */
 export const Pass = z
   .string()

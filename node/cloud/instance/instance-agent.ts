@@ -26,6 +26,7 @@ export async function runInstance(dir: string, workerSource: string, awaitSpotNo
   const folder = siteFolder(join(dir, 'worker'))
   const program = join(folder.root, 'run-tasks.mjs')
   writeDurably(program, workerSource)
+  // A stand-in for EC2 sets these, in CPUs and MiB, as the machine that it runs on is not of the instance's type.
   const cpus = Number(process.env.PEERBATCH_BOOT_CPUS) || undefined
   const memory = Number(process.env.PEERBATCH_BOOT_MEMORY) || undefined
 

@@ -1,6 +1,7 @@
 /**
  * The user data that turns a stock Amazon Linux 2023 into a worker. It arms the lease before anything that could hang.
  * A provider refuses a repeated launch whose user data differs, so nothing here is random or depends on the time.
+ * The worker comes over plain HTTP, and is trusted by its hash in this script. The token is the script's only secret.
  */
 import type { LaunchRequest } from '../../../protocols/cloud.ts'
 import { RELAY_PATH } from '../../../protocols/relay.ts'

@@ -95,6 +95,7 @@ function accept(
     extend(offer.waves, startMs)
   }
   if (offer.waves.length > 0) {
+    // Each site that was asked expects an equal part of the tasks, as in the simulator of CASA's first author.
     const weight = Math.min(taskCount(offer.waves), question.count / question.asked)
     host.shadow.add({
       asker: askerId,

@@ -57,6 +57,7 @@ const Job = z.strictObject({
   memory: SizeMiB.default(0),
   /** What its user tells the scheduler. */
   timeLimit: TaskTime.optional(),
+  /** Its tasks take checkpoints this often, which costs them no time. */
   checkpointEvery: Seconds.pipe(z.number().min(1, 'expected at least 1s')).optional(),
   deadline: TaskTime.optional(),
   budgetUsd: Usd.default(0),
@@ -72,6 +73,7 @@ const InstanceType = z.strictObject({
   memory: SizeMiB,
   usdPerHour: z.number().positive(),
   spotUsdPerHour: z.number().positive().optional(),
+  /** What the scheduler is told. */
   speed: Speed.default(1),
   /** What tasks really take there, if not their time divided by `speed`. */
   taskTime: TaskTime.optional(),
@@ -81,11 +83,12 @@ const InstanceType = z.strictObject({
 const Cloud = z.strictObject({
   types: z.array(InstanceType).min(1).max(MOST.changes),
   billingPeriod: TaskTime.prefault('1s'),
+  /** From launch until the worker joins. */
   boot: TaskTime.prefault('90s'),
   bootDeviation: Seconds.default(0),
   burstAfter: TaskTime.prefault('10m'),
   maxInstances: z.int().positive().max(MOST.sites).default(100),
-  /** How long a spot instance lasts on average. The scheduler is not told. */
+  /** How long a spot instance lasts on average. The scheduler is not told, but gets two minutes' notice. */
   spotLife: TaskTime.optional(),
   /** The oldest instances die without notice. */
   losses: z

@@ -8,19 +8,26 @@ const SLOWDOWN_BOUND_SECONDS = 10
 
 /** A mean or a percentile of no jobs is NaN, which JSON spells null. */
 export type Metrics = {
+  /** How many jobs ran. */
   completed: number
+  /** From submission to start. */
   meanWaitSeconds: number
+  /** Percentiles are by nearest rank. */
   p50WaitSeconds: number
   p90WaitSeconds: number
   p95WaitSeconds: number
   p99WaitSeconds: number
   maxWaitSeconds: number
+  /** From submission to end. */
   meanResponseSeconds: number
   meanBoundedSlowdown: number
+  /** The CPU time that was used, divided by what all sites had from the first submission to the last end. */
   utilization: number
   /** The share of jobs that ran at a site other than their home. */
   shareAway: number
+  /** Only the messages that place and move work. */
   messagesPerJob: number
+  /** With those that report on it. */
   allMessagesPerJob: number
 }
 

@@ -33,6 +33,7 @@ export interface Replay {
   completed: number
   /** Until the last outputs are at home. */
   makespanSeconds: number
+  /** The longer of the critical path, and the work divided by all sites' CPUs. */
   lowerBoundSeconds: number
   criticalPathSeconds: number
   workSeconds: number
