@@ -1,3 +1,4 @@
+/** A pack's bytes: a line of JSON that lists its entries, then their content, all compressed with Brotli. */
 import { promisify } from 'node:util'
 import { brotliCompress, brotliDecompress, constants } from 'node:zlib'
 import type { Pack } from '../../../protocols/software.ts'

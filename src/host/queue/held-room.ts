@@ -1,6 +1,6 @@
 /**
- * A busy host never has room to call about, so it would start only what is in its own queue. A slot that comes free is
- * therefore held for a moment for a task that waits at another site and has the better claim:
+ * A busy host fills each free slot from its own queue at once, so it would never send a `vacancy` message. It therefore
+ * holds a free slot for a moment, if a task that waits at another site has the better claim:
  *
  * - that of a user who runs nothing here, if it would be that user's turn;
  * - an overdue one that has waited far longer than any here, which evens out the waits at busy sites.
@@ -10,8 +10,8 @@ import type { Demand, Gate } from '../../policy/estimates/backfill.ts'
 import { compareTurns, isAbsent } from '../state/fair-share.ts'
 import type { Host, RemoteWaiter } from '../state/host.ts'
 import type { Pool } from '../state/pool.ts'
-import { isOld } from '../state/seniority.ts'
-import { call } from './vacancies.ts'
+import { hasWaitedLong } from '../state/seniority.ts'
+import { sendVacancy } from './vacancies.ts'
 
 /** How many times as long as any task here another must have waited, to be worth a move. */
 const FAR_LONGER = 1.3
@@ -30,9 +30,9 @@ export function holdRoom(host: Host, gate: Gate<Pool>): void {
   host.heldRoom = undefined
 }
 
-/** Whether this is the overdue task that was called. It can start now, although others wait here. */
+/** Whether this is the overdue task for which the slot is held. It can start now, although others wait here. */
 export function isRoomHeldFor({ heldRoom }: Host, demand: Demand, waitedMs = 0): boolean {
-  return heldRoom?.isForOverdue === true && isOld(waitedMs) && isAlike(demand, heldRoom.demand)
+  return heldRoom?.isForOverdue === true && hasWaitedLong(waitedMs) && isAlike(demand, heldRoom.demand)
 }
 
 function isAlike(a: Demand, b: Demand): boolean {
@@ -46,7 +46,7 @@ function callClaimant(host: Host, gate: Gate<Pool>): void {
   const inTurn = findInTurn(host, gate)
   const claimant = inTurn ?? (wasInVain ? undefined : findOverdue(host, gate))
   if (!claimant) return
-  // The task comes after a call, an inform, an offer, a release and an assignment.
+  // Five messages pass before the task is here: a vacancy, an inform, an offer, a release and an assignment.
   // A round trip that was timed across a sleep or a jump of the clock can seem to have taken days.
   const roundTripMs = Math.min(host.context.neighbours.roundTripMs(claimant.site), RULES.longestRoundMs)
   const holdMs = Math.max(RULES.holdMs, 3 * roundTripMs)
@@ -56,7 +56,7 @@ function callClaimant(host: Host, gate: Gate<Pool>): void {
     host.mayStart = true
   })
   host.heldRoom = { demand: claimant.demand, expiry, isForOverdue: !inTurn }
-  call(host, claimant.site, [claimant])
+  sendVacancy(host, claimant.site, [claimant])
 }
 
 function findInTurn({ remoteWaiters, queue }: Host, gate: Gate<Pool>): RemoteWaiter | undefined {
@@ -78,7 +78,7 @@ function findOverdue({ remoteWaiters, queue, context }: Host, gate: Gate<Pool>):
   let oldest: RemoteWaiter | undefined
   for (const waiter of remoteWaiters.values()) {
     const { demand, sinceMs, toldMs } = waiter
-    if (sinceMs >= beforeMs || toldMs < staleMs || !isOld(toldMs - sinceMs)) continue
+    if (sinceMs >= beforeMs || toldMs < staleMs || !hasWaitedLong(toldMs - sinceMs)) continue
     if (!queue.seniority?.mayGoOutOfTurn(demand, nowMs) || !gate.wouldAdmit(demand)) continue
     oldest = waiter
     beforeMs = sinceMs

@@ -46,10 +46,10 @@ export function callBack(host: Host): void {
   // The least work first, which shortens the most waits. Each of the others has its place in a queue.
   const candidates = fitting().sort((a, b) => cpuMsOf(a.demand) - cpuMsOf(b.demand))
   const site = candidates[0]?.site
-  if (site !== undefined) call(host, site, candidates)
+  if (site !== undefined) sendVacancy(host, site, candidates)
 }
 
-export function call(host: Host, site: SiteId, remoteWaiters: RemoteWaiter[]): void {
+export function sendVacancy(host: Host, site: SiteId, remoteWaiters: RemoteWaiter[]): void {
   const called = remoteWaiters.filter((waiter) => waiter.site === site)
   for (const { key } of called) host.remoteWaiters.delete(key)
   host.context.effects.send(site, { type: 'vacancy', topics: called.map(({ topic }) => topic) })

@@ -1,7 +1,8 @@
 /**
- * Turns alone can pass a task over for ever: whoever is first in turn has the reservation, and a wide task loses it to
- * each newcomer before its CPUs have come free. So a task that has been passed becomes overdue, and the oldest overdue
- * task goes before all turns until it starts. What anyone may get out of turn is bounded, so that turns still count.
+ * Keeps fair share from starving a task. Free CPUs are reserved for whoever is first in turn, so a task that needs many
+ * could lose its reservation to each newcomer before enough have come free. A task that later ones have overtaken
+ * therefore becomes overdue, and the oldest overdue task goes first until it starts. What a user or site may get out of
+ * turn is limited, so that fair share still holds.
  */
 import { getOrAdd } from '../../model/collections/multimap.ts'
 import { RULES } from '../../model/rules.ts'
@@ -46,7 +47,8 @@ export class Seniority {
       if (attempt && this.#isDue(attempt, nowMs) && canRun(attempt)) due.push(attempt)
     }
     this.overdue = undefined
-    // Only the oldest of each holder, or its narrow tasks could use up for ever what a wide one must wait for.
+    // Only the oldest of each user or guest site. Otherwise its small tasks could keep using up the allowance
+    // that its large one waits for.
     const tried = new Set<string>()
     for (const attempt of due.sort((a, b) => a.sinceMs - b.sinceMs || a.arrival - b.arrival)) {
       const holder = holderOf(attempt.placement)
@@ -54,7 +56,8 @@ export class Seniority {
       tried.add(holder)
     }
     const { placement, sinceMs = nowMs } = this.overdue ?? {}
-    this.#yieldsToOwnUsers = !!placement?.isGuest && !(isOld(nowMs - sinceMs) && this.#hasNoAdvance(placement, nowMs))
+    this.#yieldsToOwnUsers =
+      !!placement?.isGuest && !(hasWaitedLong(nowMs - sinceMs) && this.#hasNoAdvance(placement, nowMs))
     return this.overdue !== before
   }
 
@@ -99,7 +102,7 @@ export class Seniority {
 
   #isDue({ placement, sinceMs, passedBy }: Attempt, nowMs: number): boolean {
     if (!passedBy) return false
-    return isOld(nowMs - sinceMs) || (passedBy === 'narrower' && !this.#passesOwnUsers(placement))
+    return hasWaitedLong(nowMs - sinceMs) || (passedBy === 'narrower' && !this.#passesOwnUsers(placement))
   }
 
   /** What is narrower than the task does not count, or one long narrow task would hold up a wide one. */
@@ -117,7 +120,7 @@ export class Seniority {
   }
 }
 
-export function isOld(waitedMs: number): boolean {
+export function hasWaitedLong(waitedMs: number): boolean {
   return waitedMs >= RULES.overdueMs
 }
 
