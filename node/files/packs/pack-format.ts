@@ -21,6 +21,10 @@ export type PackEntry = { path: string } & (
   | { kind: 'hardlink'; to: string }
 )
 
+export function sizeOf(entry: PackEntry): number {
+  return 'sizeBytes' in entry ? entry.sizeBytes : 0
+}
+
 export function headOf(entries: PackEntry[]): Buffer {
   return Buffer.from(`${JSON.stringify(entries)}\n`)
 }
@@ -40,7 +44,7 @@ export async function decodePack(bytes: Buffer, pack: Pack): Promise<{ entries: 
   const headBytes = unpacked.indexOf(NEWLINE) + 1
   const entries: unknown = JSON.parse(unpacked.toString('utf8', 0, headBytes))
   if (!Array.isArray(entries) || !entries.every(isEntry)) throw new Error('a pack has an entry that is not well formed')
-  const contentBytes = entries.reduce((sum, entry) => sum + ('sizeBytes' in entry ? entry.sizeBytes : 0), 0)
+  const contentBytes = entries.reduce((sum, entry) => sum + sizeOf(entry), 0)
   if (headBytes + contentBytes !== unpacked.length) throw new Error('a pack is not as long as its entries say')
   return { entries, content: unpacked.subarray(headBytes) }
 }

@@ -6,7 +6,7 @@ import { closeSync, fstatSync, openSync, readSync } from 'node:fs'
 import type { Pack } from '../../../protocols/software.ts'
 import { digest } from '../../../src/model/digest.ts'
 import { ActionError } from '../../base/errors.ts'
-import { encodePack, headOf, type PackEntry } from './pack-format.ts'
+import { encodePack, headOf, type PackEntry, sizeOf } from './pack-format.ts'
 
 const MiB = 2 ** 20
 const MEAN_PACK_BYTES = MiB
@@ -47,7 +47,7 @@ export function* divideIntoPacks(tree: Iterable<SourceEntry>): Generator<SourceE
 /** Throws if a file is not as it was when the tree was listed. */
 export function readPack(entries: SourceEntry[]): Promise<{ pack: Pack; bytes: Buffer }> {
   const head = headOf(entries.map(({ entry }) => entry))
-  const unpacked = Buffer.allocUnsafe(entries.reduce((sum, { entry }) => sum + sizeOf(entry), head.length))
+  const unpacked = Buffer.allocUnsafe(head.length + bytesOf(entries))
   let at = head.copy(unpacked)
   for (const { entry, source } of entries) {
     if (source) readInto(unpacked.subarray(at, at + sizeOf(entry)), source)
@@ -78,8 +78,8 @@ function piecesOf({ entry, source }: SourceEntry): SourceEntry[] {
   })
 }
 
-export function sizeOf(entry: PackEntry): number {
-  return 'sizeBytes' in entry ? entry.sizeBytes : 0
+export function bytesOf(entries: SourceEntry[]): number {
+  return entries.reduce((sum, { entry }) => sum + sizeOf(entry), 0)
 }
 
 /** A character takes up to six bytes in JSON. */

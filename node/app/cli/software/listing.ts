@@ -7,12 +7,13 @@ import { basename } from 'node:path'
 import { orElse } from '../../../base/errors.ts'
 import { sha256Of } from '../../../files/hash-file.ts'
 import type { SourceEntry } from '../../../files/packs/pack-tree.ts'
+import { bytesOf } from '../../../files/packs/pack-tree.ts'
 import { SETTLED_MS } from '../../../files/tree-entry.ts'
 import { folderEntries, type ListingOptions, type Observed } from '../../software/folder-entries.ts'
 import { realPathOf } from '../../software/optional-files.ts'
 import { recall, remember } from '../user-cache.ts'
 import { type Program, programsIn } from './programs.ts'
-import { bytesOf, type Contents } from './snapshot.ts'
+import type { Contents } from './snapshot.ts'
 
 interface Summary extends Pick<Contents, 'state'> {
   count: number

@@ -8,7 +8,7 @@ import type { Blob } from '../../../../protocols/files.ts'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import type { Pack, PackedTree } from '../../../../protocols/software.ts'
 import { sha256Of } from '../../../files/hash-file.ts'
-import { divideIntoPacks, readPack, type SourceEntry, sizeOf } from '../../../files/packs/pack-tree.ts'
+import { bytesOf, divideIntoPacks, readPack, type SourceEntry } from '../../../files/packs/pack-tree.ts'
 import { indexOf } from '../../../files/packs/tree-index.ts'
 import { SETTLED_MS } from '../../../files/tree-entry.ts'
 import type { Client } from '../../client/index.ts'
@@ -90,8 +90,4 @@ async function missingAt(client: Client | undefined, blobs: Blob[]): Promise<Set
     missing.push(answer.missing)
   }
   return new Set(missing.flat())
-}
-
-export function bytesOf(entries: SourceEntry[]): number {
-  return entries.reduce((sum, { entry }) => sum + sizeOf(entry), 0)
 }

@@ -1,8 +1,7 @@
 /** For what does not change while it is shown, and may be too large to ask for again and again. */
 import { useEffect, useState } from 'preact/hooks'
-import { describeFailure } from './files.ts'
 import type { Live } from './polling.ts'
-import { type Session, useSession } from './session.ts'
+import { describeFailure, type Session, useSession } from './session.ts'
 
 /** It asks again when `key` changes. */
 export function useAnswer<T>(ask: (session: Session, signal: AbortSignal) => Promise<T>, key: string): Live<T> {

@@ -11,10 +11,6 @@ async function answerTo(request: Promise<Response>): Promise<Response> {
   throw new RpcError(error.code, error.message)
 }
 
-export function describeFailure(error: unknown): string {
-  return error instanceof RpcError ? error.message : 'The node did not answer. Try again.'
-}
-
 export async function upload(session: Session, file: File, signal?: AbortSignal): Promise<Blob> {
   return (await answerTo(session.request('blobs', { method: 'POST', body: file, signal }))).json()
 }

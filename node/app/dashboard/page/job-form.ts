@@ -7,8 +7,9 @@ import type { FormField, FormFields, FormProblem, Upload } from '../../../../pro
 import type { Result } from '../../../../protocols/rpc.ts'
 import { orElse } from '../../../base/errors.ts'
 import { readDeadline } from '../../../documents/terms-notation.ts'
-import { describeFailure, upload } from './files.ts'
+import { upload } from './files.ts'
 import type { Session } from './session.ts'
+import { describeFailure } from './session.ts'
 
 /** Of each group, only the chosen field is sent. The others keep their text. */
 export const ALTERNATIVES = {

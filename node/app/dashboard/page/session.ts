@@ -80,3 +80,7 @@ export const SessionContext = createContext<Session | undefined>(undefined)
 export function useSession(): Session {
   return useContext(SessionContext) as Session
 }
+
+export function describeFailure(error: unknown): string {
+  return error instanceof RpcError ? error.message : 'The node did not answer. Try again.'
+}

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact'
 import { useState } from 'preact/hooks'
-import { describeFailure, download } from '../files.ts'
-import { useSession } from '../session.ts'
+import { download } from '../files.ts'
+import { describeFailure, useSession } from '../session.ts'
 import { Prose } from '../widgets/panel.tsx'
 
 interface Props {
