@@ -58,6 +58,9 @@ test("an old node and a new one run each other's ordinary jobs, and the old one 
     expect(readFileSync(join(cwd, home.name, '2/d/out'), 'utf8')).toBe(`2 ${host.name} 42\n`)
     expect(await home.logs(jobId)).toBe('empty\nin\nnothing\n')
   }
+  writeFileSync(join(cwd, 'job.sh'), '#!/bin/bash\n#SBATCH -o log\nwc -l < data/in\n')
+  const sent = await young.cli('submit --site old --inputs data --wait --to counted job.sh'.split(' '), cwd)
+  expect(readFileSync(join(cwd, 'counted/log'), 'utf8'), sent.stderr).toBe('1\n')
   const reasonOf = async (jobId) => (await young.call('job.get', { jobId })).reason
   for (const [flags, script, lack] of [
     ['--inputs linked', 'true', 'carry links'],

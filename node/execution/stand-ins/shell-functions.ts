@@ -94,7 +94,8 @@ conda() {
       pb_activate "\${1:-base}" ;;
     deactivate) pb_switch "\${PEERBATCH_CONDA#* }" ;;
     run) shift; pb_run "$@" ;;
-    shell | shell.* | init | config) ;;
+    shell.*) if pb_find_environment base; then echo 'conda activate base'; fi ;;
+    shell | init | config) ;;
     *)
       case $* in
         'info --base') echo "$pb_conda_base" ;;

@@ -34,8 +34,7 @@ export function environmentsCalled(name: string, roots: string[], folders: strin
   const isConda = (path: string): boolean => kindOf(path) === 'conda environment'
   if (name === 'base' || name === 'root') return roots.filter(isConda).slice(0, 1)
   const [first = [], ...others] = roots.map((root) => join(root, 'envs'))
-  const settings = [process.env.CONDARC, ...[homedir(), ...roots].map((folder) => join(folder, '.condarc'))]
-  const configured = [...settings, join(homedir(), '.mambarc')].flatMap((file) => (file ? envsDirsIn(file) : []))
+  const configured = settingsOf(roots).flatMap(({ envs_dirs }) => foldersIn(envs_dirs))
   const searched = [folders, configured, first, join(homedir(), '.conda/envs'), others].flat()
   const found = searched.map((folder) => join(folder, name)).find(isConda)
   if (found) return [found]
@@ -53,8 +52,20 @@ export function environmentHolding(path: string, cwd: string): string | undefine
   return undefined
 }
 
-function envsDirsIn(file: string): string[] {
-  const folders: unknown = orElse(undefined, () => parse(textOf(file))?.envs_dirs)
+/** Unless it is told not to, conda's shell hook activates base. */
+export function hookActivatesBase(roots: string[]): boolean {
+  const { CONDA_AUTO_ACTIVATE, CONDA_AUTO_ACTIVATE_BASE } = process.env
+  const written = settingsOf(roots).flatMap((each) => each.auto_activate ?? each.auto_activate_base ?? [])
+  return !/^(false|no|off|0)$/i.test(`${CONDA_AUTO_ACTIVATE ?? CONDA_AUTO_ACTIVATE_BASE ?? written[0]}`)
+}
+
+/** The first outranks the others. */
+function settingsOf(roots: string[]): Record<string, unknown>[] {
+  const files = [process.env.CONDARC ?? [], [homedir(), ...roots].map((folder) => join(folder, '.condarc'))].flat()
+  return [...files, join(homedir(), '.mambarc')].map((file) => orElse({}, () => parse(textOf(file)) ?? {}))
+}
+
+function foldersIn(folders: unknown): string[] {
   if (!Array.isArray(folders)) return []
   return folders.map((folder) => withHome(`${folder}`.replace(/\$\{?(\w+)\}?/g, (_, name) => process.env[name] ?? '')))
 }

@@ -1,8 +1,8 @@
 /** Follows a script's `conda` commands and activations, and gathers the environments that it uses. */
 import { kindOf } from '../../software/environments.ts'
 import { isFolder } from '../../software/optional-files.ts'
-import { condaRoots, environmentsCalled, rootOf } from './conda-places.ts'
-import type { Complaint } from './module-commands.ts'
+import { condaRoots, environmentsCalled, hookActivatesBase, rootOf } from './conda-places.ts'
+import { bringsConda, type Complaint } from './module-commands.ts'
 import { isKnown, pathFrom, type ShellState, shown } from './shell-state.ts'
 
 /** For a script that activates `base` on its way to another environment, on a machine where submit finds no conda. */
@@ -50,10 +50,17 @@ export class EnvironmentCommands {
     }
     if (verb === 'deactivate') state.conda = state.conda.slice(1)
     else if (args.join(' ') === 'info --base') state.output = this.base
-    else if (verb?.startsWith('shell')) state.output = ''
+    else if (verb?.startsWith('shell')) this.#hook(verb, state)
     else if (!HARMLESS.test(args.join(' ')))
       return `\`conda ${shown(verb ?? '')}\` needs conda, which a host does not have`
     return undefined
+  }
+
+  /** With a module that brings conda, base is the module's, and is on PATH already. */
+  #hook(verb: string, state: ShellState): void {
+    const isConda = verb.startsWith('shell.') && this.base !== NO_BASE && !state.modules.some(bringsConda)
+    state.output = isConda && hookActivatesBase(condaRoots(this.#roots)) ? 'conda activate base' : ''
+    state.succeeded = isConda || undefined
   }
 
   activate(name: string, state: ShellState, variable: (name: string) => string): Complaint | undefined {

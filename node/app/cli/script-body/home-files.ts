@@ -3,12 +3,14 @@ import { lstatSync, readFileSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { dirname } from 'node:path'
 import { escape as escapeGlob, globSync } from 'glob'
+import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { pathsIn } from '../../../../src/model/jobs/named-paths.ts'
 import { orElse } from '../../../base/errors.ts'
 import { isFolder } from '../../software/optional-files.ts'
-import { isKnown, UNKNOWN } from './shell-state.ts'
+import { isKnown, pathFrom, type ShellState, UNKNOWN, WILDCARD } from './shell-state.ts'
 
 const SMALL_BYTES = 256 * 1024
+const UPWARD_PATH = /(?<=^|[\s=:,"'])(\.\.\/)+[^\s"'`=:,;|&<>()\\/.][^\s"'`=:,;|&<>()\\]*/g
 
 /** What exists of an absolute path, whose unknown parts may be any text within one name. */
 export function matchesOf(path: string): string[] {
@@ -27,17 +29,28 @@ export function nearestFolderOf(path: string): string {
   return isFolder(path) ? path : nearestFolderOf(dirname(path))
 }
 
+/** It lies in the home folder, or in one that the script is submitted from or works in. */
+export function isUsersOwn(word: string, { cwd }: ShellState): boolean {
+  return [homedir(), cwd, process.cwd()].some((top) => top !== '/' && isWithin(pathFrom(cwd, word), top))
+}
+
 /** Undefined for a program, or for what is too large to be a script or a list. */
-export function smallTextOf(file: string): string | undefined {
+export function smallTextOf(file: string, mostBytes = SMALL_BYTES): string | undefined {
   const text = orElse(undefined, () => {
     const stats = statSync(file)
-    return stats.isFile() && stats.size <= SMALL_BYTES ? readFileSync(file, 'utf8') : undefined
+    return stats.isFile() && stats.size <= mostBytes ? readFileSync(file, 'utf8') : undefined
   })
   return text?.includes('\0') ? undefined : text
 }
 
 export function isShellScript(file: string, text: string): boolean {
   return text.startsWith('#!') ? /^#!.*\b(ba|da)?sh\b/.test(text) : /\.(ba)?sh$/.test(file)
+}
+
+/** Those in a program's source or settings that may lead out of its folder. A wildcard or a format's field is an unknown part. */
+export function pathsInCode(line: string): string[] {
+  const paths = [...pathsInText(line), ...(line.match(UPWARD_PATH) ?? [])]
+  return paths.map((path) => path.replace(/\*+|\$?\{[^}]*\}?|%\d*[sd]/g, WILDCARD))
 }
 
 export function pathsInText(text: string): string[] {

@@ -1,10 +1,9 @@
 /** Follows a script's `module` and `ml` commands, and gathers the lists of modules that it may have loaded. */
-import { homedir } from 'node:os'
 import { LIMITS } from '../../../../protocols/limits.ts'
-import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { ModuleName } from '../../../../protocols/software.ts'
 import { providesModule } from '../../../../protocols/software-rules.ts'
 import type { StandIns } from '../../../../protocols/stand-ins.ts'
+import { isUsersOwn } from './home-files.ts'
 import { isKnown, pathFrom, type ShellState, shown } from './shell-state.ts'
 
 const LOADS = /^(load|add|lo|try-load|try-add)$/
@@ -43,7 +42,7 @@ export class ModuleCommands {
     const command = words.join(' ')
     if (!isKnown(command)) return `which modules \`${shown(command)}\` means is known only when the script runs`
     const after = listAfter(state.modules, verb, names.map(tidied))
-    const own = verb === 'use' && names.map((name) => pathFrom(state.cwd, name)).find((path) => isOwn(path, state))
+    const own = verb === 'use' && names.map((name) => pathFrom(state.cwd, name)).find((path) => isUsersOwn(path, state))
     if (own) return `the module files in ${own} are your own, and no other site has them`
     if (!after) return `\`module ${verb}\` needs the module system at home`
     const odd = after.find((name) => !ModuleName.safeParse(name).success)
@@ -59,7 +58,7 @@ export class ModuleCommands {
   answers({ withoutConda }: { withoutConda: boolean }): Pick<StandIns, 'moduleSets' | 'moduleSteps'> {
     if (this.#steps.size === 0 && this.#numbers.has('')) return {}
     const moduleSets = [...this.#numbers].map(([list, number]) =>
-      list.split(' ').filter((name) => name && this.#used.has(number) && !(withoutConda && OF_CONDA.test(name))),
+      list.split(' ').filter((name) => name && this.#used.has(number) && !(withoutConda && bringsConda(name))),
     )
     return { moduleSets, moduleSteps: [...this.#steps.values()] }
   }
@@ -70,6 +69,10 @@ export class ModuleCommands {
     this.#numbers.set(key, number)
     return number
   }
+}
+
+export function bringsConda(module: string): boolean {
+  return OF_CONDA.test(module)
 }
 
 /** The name without its version. */
@@ -88,10 +91,6 @@ function wordsOfModule([program, ...args]: string[]): string[] {
 
 function tidied(name: string): string {
   return name.replace(/\/(default)?$/, '')
-}
-
-function isOwn(path: string, { cwd }: ShellState): boolean {
-  return [homedir(), cwd, process.cwd()].some((top) => top !== '/' && isWithin(path, top))
 }
 
 function listAfter(list: string[], verb: string, names: string[]): string[] | undefined {

@@ -1,6 +1,7 @@
 /** The variables that a script reads and does not set: its scheduler's, and those of the shell that submits it. */
 import { homedir, userInfo } from 'node:os'
 import { TEMPORARY } from './known-output.ts'
+import { mayBeSecret } from './private-data.ts'
 import { FRESH, isKnown, type ShellState, UNKNOWN } from './shell-state.ts'
 
 const SUBMIT_FOLDER = /^(SLURM_SUBMIT_DIR|SGE_O_WORKDIR|PBS_O_WORKDIR|LS_SUBCWD)$/
@@ -11,9 +12,6 @@ const SET_FOR_THE_TASK =
 const SEARCH_PATH = /^(?!PYTHONPATH)(\w*(LIBRARY|CONFIG|INCLUDE|PREFIX)_PATH|(C|MAN|MODULE)PATH)$/
 /** A cluster's profile sets these, and no module. */
 const STORAGE = /SCRATCH|^WORK|^PROJECT|^STORE|TMP/
-const SECRET_NAME = /KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH|COOKIE|SESSION/i
-/** A path, a number or a short word. A key is longer, and an address with a login has a colon and an @. */
-const PLAIN_VALUE = /^(\/[^@\n]*|[\w.,+/ -]{0,19})$/
 
 export interface Surroundings {
   submitDir: string
@@ -52,7 +50,7 @@ export class OuterVariables {
     }
     const value = SEARCH_PATH.test(name) ? '' : found
     if (!isKnown(value)) complain(`your profile works out $${name}, and does not travel: give its value with --env`)
-    else if (!PLAIN_VALUE.test(value) || (SECRET_NAME.test(name) && !value.startsWith('/'))) {
+    else if (mayBeSecret(name, value)) {
       complain(`it reads $${name} of this shell, which may be a secret: send it with --secret ${name}, or with --env`)
     } else this.taken.set(name, value)
     return value

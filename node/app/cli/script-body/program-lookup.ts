@@ -2,7 +2,7 @@
 import { join } from 'node:path'
 import { isWithin, PROGRAM_PATHS } from '../../../../protocols/mount-rules.ts'
 import { isFile } from '../../software/optional-files.ts'
-import { baseOf } from './module-commands.ts'
+import { baseOf, bringsConda } from './module-commands.ts'
 import { isKnown, pathFrom, type ShellState } from './shell-state.ts'
 
 const SYSTEM_FOLDERS = ['/usr/local/bin', '/usr/bin', '/bin']
@@ -15,6 +15,13 @@ export type Origin =
   | { kind: 'named'; file: string }
   /** Only the submitting shell's PATH, or its profile's, leads to it. */
   | { kind: 'shell'; file: string; module?: string; hostMayHave: boolean }
+
+/** As python/3.12 or anaconda is for python3. Loading it puts its own program before that of the shell. */
+function isNamedFor(module: string, program: string): boolean {
+  const word = program.toLowerCase().replace(/[\d.]+$|(?<=^r)script$/, '')
+  const words = module.toLowerCase().split(/[^a-z]+/)
+  return words.includes(word) || (word === 'python' && bringsConda(module))
+}
 
 /** `searchPath` is the PATH with which the script would start at home. */
 export function originOf(name: string, state: ShellState, searchPath: string): Origin {
@@ -34,7 +41,7 @@ export function originOf(name: string, state: ShellState, searchPath: string): O
     const word = baseOf(module).toLowerCase().split('/').at(-1)
     return parts.slice(0, -1).some((part) => part === word || part.startsWith(`${word}-`))
   }
-  if (state.modules.some(isOf)) return { kind: 'none' }
+  if (state.modules.some((module) => isOf(module) || isNamedFor(module, name))) return { kind: 'none' }
   const module = process.env.LOADEDMODULES?.split(':').findLast((each) => each !== '' && isOf(each))
   return { kind: 'shell', file, module, hostMayHave: among(SYSTEM_FOLDERS) !== undefined }
 }

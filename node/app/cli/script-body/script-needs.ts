@@ -106,7 +106,7 @@ function interpreterOf({ text, shell }: ScriptToRead): string[] {
 
 /** Such as Python or csh. It is one program, which may read any file that it names. */
 function readOtherLanguage(reader: ScriptReader, text: string, interpreter: string, state: ShellState): void {
-  reader.run({ words: [interpreter, ...state.args.slice(1)], state, isCaptured: false })
+  reader.run({ words: [interpreter, ...state.args.slice(1)], state, input: text, isCaptured: false })
   for (const [at, line] of text.split('\n').entries()) {
     reader.walk.place = { line: at + 1 }
     if (/^\s*#/.test(line)) continue

@@ -6,17 +6,19 @@ import { basename, dirname, join } from 'node:path'
 import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { REPORTING_COMMANDS } from '../../../../protocols/scheduler-commands.ts'
 import type { StandIns } from '../../../../protocols/stand-ins.ts'
+import { getOrAdd } from '../../../../src/model/collections/multimap.ts'
 import { kindOf } from '../../software/environments.ts'
 import { isFile, isFolder } from '../../software/optional-files.ts'
 import { withHome } from '../home-path.ts'
 import { isMpiLauncher, isOpaque, otherHostsIn, readsNoFiles, usesOf, wrappedBy } from './command-arguments.ts'
 import { environmentHolding } from './conda-places.ts'
 import { EnvironmentCommands, isBase } from './environment-commands.ts'
-import { isShellScript, matchesOf, pathsInText, smallTextOf } from './home-files.ts'
+import { isShellScript, isUsersOwn, matchesOf, pathsInText, smallTextOf } from './home-files.ts'
 import { baseOf, ModuleCommands } from './module-commands.ts'
 import { whyOnlyAtHome } from './needs-of-home.ts'
 import { OuterVariables, type Surroundings } from './outer-variables.ts'
 import { originOf } from './program-lookup.ts'
+import { codeOf, libraryListsOf, userLibrariesOf, variablesReadIn } from './program-needs.ts'
 import { activationBy, loginProfile, setupKindOf } from './setup-files.ts'
 import { copyOf, isKnown, pathFrom, type ShellState, settingOf, shown, UNKNOWN } from './shell-state.ts'
 import { type Call, type Listener, type Place, ShellWalk, type Use } from './shell-walk.ts'
@@ -42,6 +44,8 @@ export interface Mention {
   path: string
   use: Use
   place: Place
+  /** The folder that the script is in then. */
+  cwd?: string
 }
 
 export class ScriptReader implements Listener {
@@ -68,6 +72,7 @@ export class ScriptReader implements Listener {
   readonly #surroundings: Surroundings
   readonly #software: string[]
   readonly #profileFunctions = new Set<string>()
+  readonly #code = new Map<string, string>()
   #searchPath = process.env.PATH ?? ''
   /** While a profile is read: the commands of it that a host must repeat. */
   #replay: string[][] | undefined
@@ -98,7 +103,9 @@ export class ScriptReader implements Listener {
   exported(name: string, value: string, state: ShellState): void {
     if (name === 'PATH' || /^(CONDA|MAMBA)_/.test(name)) return
     for (const part of value.split(':').filter((each) => /^\/|^\.\.\//.test(each))) {
-      if (!name.endsWith('PATH') || matchesOf(pathFrom(state.cwd, part)).length > 0) this.mention(part, 'read', state)
+      if (matchesOf(pathFrom(state.cwd, part)).length > 0) this.mention(part, 'read', state)
+      // As a rule it is a folder for scratch files or a cache, which the script or its program has yet to make.
+      else if (!name.endsWith('PATH')) this.mention(part, 'make', state)
     }
   }
 
@@ -129,7 +136,7 @@ export class ScriptReader implements Listener {
       if (environment) this.environments.note(environment, { isNeeded: true })
       else if (use !== 'remove' && use !== 'enter' && !isWithin(state.cwd, path) && kindOf(path) !== 'folder')
         this.environments.note(path, { isNeeded: !isBase(path) })
-      else this.mentions.push({ path, use, place: this.walk.place })
+      else this.mentions.push({ path, use, place: this.walk.place, cwd: state.cwd })
     }
   }
 
@@ -287,7 +294,10 @@ export class ScriptReader implements Listener {
       return
     }
     if (this.#followShell(call, file)) return
-    if (isOpaque(words)) this.#noteProgram(name, state)
+    if (isOpaque(words)) {
+      this.#noteProgram(name, state)
+      this.#noteUnnamedNeeds(call, file)
+    }
     for (const [word, use] of usesOf(words)) this.mention(word, use, state)
   }
 
@@ -299,6 +309,22 @@ export class ScriptReader implements Listener {
     for (const path of active) if (isFolder(path)) this.environments.note(path, { isNeeded: !isBase(path) })
     if (active.every((path) => !isFolder(path)) && /^(i?python[\d.]*|pip\d?|jupyter.*)$/.test(name))
       this.usesBareInterpreter = true
+  }
+
+  /** At home a program gets all of the shell's variables, and the user's libraries. `file` is its own, if that is the user's. */
+  #noteUnnamedNeeds({ words, state, input = '' }: Call, file: string | undefined): void {
+    const [program = '', ...args] = words
+    const files = [file ?? [], args.map((arg) => pathFrom(state.cwd, arg))].flat().filter(isKnown)
+    // A cluster's own modules put their folders in such lists too, and a host has others.
+    const listsOwnFolder = (name: string): boolean =>
+      (this.variables.peek(name, state) ?? '').split(':').some((part) => part !== '' && isUsersOwn(part, state))
+    const code = [input, ...args, ...files.map((each) => getOrAdd(this.#code, each, () => codeOf(each)))].join('\n')
+    for (const folder of userLibrariesOf(code, state)) this.mention(folder, 'read', state)
+    const names = [...libraryListsOf(basename(program)).filter(listsOwnFolder), ...variablesReadIn(code)]
+    for (const name of names.filter((each) => !state.variables.has(each))) {
+      this.outerVariable(name, state)
+      this.exported(name, this.variables.taken.get(name) ?? '', state)
+    }
   }
 
   /** Returns the program's file, if that is the user's own. */

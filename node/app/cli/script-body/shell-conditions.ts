@@ -25,6 +25,7 @@ export function testOf(args: string[], testFile: FileTest): boolean | undefined 
   if (args.length === 2 && FILE_TEST.test(first)) return testFile(first, second)
   if (args.length === 3 && /^(==?|!=)$/.test(second) && args.every(isKnown))
     return (first === third) === (second !== '!=')
+  if (args.join(' ') === '0 -eq 0') return true
   for (const [at, arg] of args.entries()) if (FILE_TEST.test(arg)) testFile(arg, args[at + 1] ?? '')
   return undefined
 }

@@ -76,7 +76,7 @@ const MOST_ITEMS = 24
 const MOST_ROUNDS = 4
 const LONGEST_VALUE = 16_384
 const DECLARES = new Set(['export', 'declare', 'typeset', 'local', 'readonly'])
-const HARMLESS = new Set('break continue wait shopt ulimit umask alias unalias hash type let jobs kill'.split(' '))
+const HARMLESS = new Set('break continue wait shopt ulimit umask alias unalias hash type jobs kill'.split(' '))
 
 export class TooLongError extends Error {}
 
@@ -334,6 +334,7 @@ export class ShellWalk {
         if (name === 'PWD') return [state.cwd]
         if (name === '-') return ['hB']
         if (name === '$') return [FRESH]
+        if (name === '?' && state.succeeded) return ['0']
         if (!/^\w/.test(name)) return [UNKNOWN]
         return state.variables.get(name) ?? [this.#listener.outerVariable(name, state) ?? []].flat()
       },
@@ -341,6 +342,7 @@ export class ShellWalk {
       outputOf: (script) => {
         const source = script.source === undefined ? this.#source : { name: this.#source.name }
         const ends = this.#captured(() => this.#within(source, () => this.#script(script, [copyOf(state)])))
+        state.succeeded = (ends.length > 0 && ends.every(({ succeeded }) => succeeded)) || undefined
         return ends.length > 0 && script.commands.length > 0 ? anyOf(ends.map(({ output }) => output)) : UNKNOWN
       },
     }
@@ -403,7 +405,9 @@ export class ShellWalk {
     const before = words.length > 0 ? assignments.map(({ name }) => [name, state.variables.get(name)] as const) : []
     for (const assignment of assignments) this.#assign(assignment, state, words.length > 0)
     const input = this.#redirect(node.redirects, state)
-    state.succeeded = undefined
+    // A lone assignment ends as its command substitution did.
+    if (words.length > 0 || !node.prefix.some((part) => part.type === 'Assignment' && part.text.includes('$(')))
+      state.succeeded = undefined
     state.output = UNKNOWN
     if (words.length === 0) return [state]
     const isCaptured = this.#captures > 0 || node.redirects.some((each) => isToFile(each))
@@ -437,6 +441,7 @@ export class ShellWalk {
     else if (name === 'trap') this.text(operands[0] ?? '', copyOf(state))
     else if (name === 'cd' || name === 'pushd' || name === 'popd') this.#enter(name, args, state)
     else if (name === 'unset') for (const variable of operands) state.variables.set(variable, [])
+    else if (name === 'let') for (const arg of args) state.variables.set(/\w+/.exec(arg)?.[0] ?? '', [UNKNOWN])
     else if (/^(read|mapfile|readarray|getopts)$/.test(name) || (name === 'printf' && args[0] === '-v')) {
       for (const variable of [...operands, 'REPLY', 'OPTARG']) state.variables.set(variable, [UNKNOWN])
     } else if (name === 'shift') state.args = state.args.toSpliced(1, Number(args[0] ?? 1) || 1)

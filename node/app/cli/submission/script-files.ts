@@ -1,22 +1,23 @@
 /** The files of a script that travels. Until script-mounts.ts has placed them, an entry's `path` and `pattern` are absolute. */
 import { homedir } from 'node:os'
-import { join, normalize, relative, resolve } from 'node:path'
+import { dirname, join, normalize, relative, resolve } from 'node:path'
 import picomatch from 'picomatch'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { isWithin, mountedPathOf, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { barePath, foldersAbove } from '../../../../protocols/tree.ts'
 import { namesAddress } from '../../../documents/drafts/input-listing.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
-import { isFile, isFolder, realPathOf } from '../../software/optional-files.ts'
+import { isFolder, realPathOf } from '../../software/optional-files.ts'
 import { firstFew } from '../../wording/text.ts'
 import { withHome } from '../home-path.ts'
 import { environmentHolding } from '../script-body/conda-places.ts'
-import { isShellScript, knownPartOf, pathsInText, smallTextOf } from '../script-body/home-files.ts'
+import { isShellScript, knownPartOf, matchesOf, pathsInCode, smallTextOf } from '../script-body/home-files.ts'
+import { isPrivate } from '../script-body/private-data.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
-import { isKnown } from '../script-body/shell-state.ts'
+import { isKnown, pathFrom } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
 import { type ListedInput, listInputs } from './input-listing.ts'
-import { COMMON_FOLDERS, contentOf, isPrivate, type NamedFile } from './script-folder.ts'
+import { COMMON_FOLDERS, contentOf, type NamedFile } from './script-folder.ts'
 import { mountsOf, type ScriptMounts } from './script-mounts.ts'
 import { isOwnedByUser, ScriptPaths } from './script-paths.ts'
 
@@ -34,17 +35,19 @@ export interface ScriptSetting {
   software: string[]
   spec: JobSpec
   hasImage: boolean
+  /** It waits for other jobs, which may yet change its files. */
+  waits: boolean
 }
 
 export interface ScriptFiles extends ScriptMounts {
   obstacles: Obstacle[]
   remarks: string[]
-  /** The first line on which it may read one of the user's files. */
-  firstRead?: Place
+  /** The first line on which it may read a file that the user has not named as an input. */
+  firstUnnamedRead?: Place
 }
 
 export function filesOf(setting: ScriptSetting): ScriptFiles {
-  const { start, requests, spec, software, hasImage } = setting
+  const { start, requests, spec, software, hasImage, waits } = setting
   const typed = requests.filter((request) => !namesAddress(request)).flatMap((request) => listDeclared(request, spec))
   const spellings = spellingsOf(start, [...setting.mentions, ...typed], hasImage)
   const realOf = Object.fromEntries(spellings)
@@ -65,7 +68,8 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
   const folders = workingFolders(start, mentions, (folder) => given.has(folder) || !!whyNoMountAt(folder, { hasImage }))
   const paths = new ScriptPaths({ folders, declared: declaredPaths, software, hasImage })
   paths.judge(mentions)
-  const inTexts = pathsInFiles(paths.read.filter(({ file }) => !declaredPaths.has(file)))
+  const unnamed = paths.read.filter(({ file }) => !declaredPaths.has(file))
+  const inTexts = pathsInFiles(unnamed)
   paths.judge(inTexts.map((mention) => ({ ...mention, path: real(mention.path) })))
 
   const isOutput = picomatch(spec.outputs ?? [])
@@ -81,7 +85,9 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
         ({ file }) => isOwn(file) && ![...foldersAbove(file), file].some((path) => given.has(path)),
       ),
       isLeftOut: (path) => given.has(path) || !isOwn(path) || isOutput(relative(start, path)),
-      isChosen: declared.some(({ path, request }) => !request.shared && isOwn(path) && !isHidden(path)),
+      isChosen:
+        (waits && requests.length > 0) ||
+        declared.some(({ path, request }) => !request.shared && isOwn(path) && !isHidden(path)),
       program: requests.length > 0 ? undefined : programs[0]?.[1],
     })
   })
@@ -101,7 +107,11 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
       ...contents.flatMap(({ remark }) => remark ?? []),
       `what it writes comes back to ${firstFew(written, NAMES_SHOWN)}`,
     ],
-    firstRead: paths.firstRead ?? [...setting.programFolders.values()][0],
+    firstUnnamedRead:
+      requests.length > 0
+        ? unnamed.find(({ file, use }) => use !== 'append' && !isOutput(relative(start, file)) && !isFolder(file))
+            ?.place
+        : (paths.firstRead ?? [...setting.programFolders.values()][0]),
   }
 }
 
@@ -151,21 +161,34 @@ function workingFolders(start: string, mentions: Mention[], isTaken: (folder: st
   return folders
 }
 
-/** A list of samples, a program's settings or its source may name files too. Only those that exist count. */
+/** A list of samples, a program's settings or its source may name files too. Only those that exist, or whose folder is the user's, count. */
 function pathsInFiles(read: NamedFile[]): Mention[] {
   const files = new Map(
-    read.filter(({ path, use }) => isKnown(path) && use === 'read').map((each) => [each.file, each.place]),
+    read.filter(({ path, use }) => isKnown(path) && use === 'read').map((each) => [each.file, each]),
   )
+  const mayBeNew = (path: string, folder = dirname(path)): boolean =>
+    dirname(folder) !== '/' && isFolder(folder) && isOwnedByUser(folder)
   const isUsers = (path: string): boolean =>
-    path.lastIndexOf('/') > 0 && (isFile(path) || isFolder(path)) && !environmentHolding(path, '/')
-  return [...files].slice(0, TEXTS_SEARCHED).flatMap(([file, { line }]) => {
-    const text = smallTextOf(file) ?? ''
-    if (isShellScript(file, text)) return []
-    return text.split('\n').flatMap((content, at): Mention[] => {
-      const place = { line, inner: `${relative('.', file)}:${at + 1}` }
-      return pathsInText(content.replace(/^\s*#.*/, ''))
-        .filter(isUsers)
-        .map((path) => ({ path: resolve(path), use: 'text', place }))
-    })
-  })
+    knownPartOf(path).lastIndexOf('/') > 0 &&
+    (matchesOf(path).length > 0 || mayBeNew(path)) &&
+    !environmentHolding(path, '/')
+  return [...files].slice(0, TEXTS_SEARCHED).flatMap(
+    ([
+      file,
+      {
+        place: { line },
+        cwd = dirname(file),
+      },
+    ]) => {
+      const text = smallTextOf(file) ?? ''
+      if (isShellScript(file, text)) return []
+      return text.split('\n').flatMap((content, at): Mention[] => {
+        const place = { line, inner: `${relative('.', file)}:${at + 1}` }
+        return pathsInCode(content.replace(/^\s*#.*/, ''))
+          .map((path) => pathFrom(cwd, path))
+          .filter(isUsers)
+          .map((path) => ({ path, use: 'text', place }))
+      })
+    },
+  )
 }

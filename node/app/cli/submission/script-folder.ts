@@ -9,13 +9,13 @@ import { InputError, orElse } from '../../../base/errors.ts'
 import { kindOf } from '../../software/environments.ts'
 import { isFile, isSiteFolder, realPathOf, textOf } from '../../software/optional-files.ts'
 import { firstFew } from '../../wording/text.ts'
+import { isPrivate } from '../script-body/private-data.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
 import { importsIn, modulesUnder } from '../software/python-imports.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
 
-const KEY_FILE = /^(id_(rsa|dsa|ecdsa|ed25519)|credentials(\.json)?|kaggle\.json|.*\.(pem|p12|keytab))$/
 const EARLIER_LOG = /^slurm-\d[\d_]*\.out$/
 const NAMES_SHOWN = 5
 /** Everybody's files lie in these. */
@@ -80,12 +80,6 @@ export function contentOf(folder: string, { named, isLeftOut, isChosen, program 
     ? `of ${folder}, only the --inputs travel${list && `, and what the script names: ${list}`}`
     : `${folder} ${whole.why}, so only what the script names travels: ${list || 'nothing'}`
   return { entries: some.entries, remark }
-}
-
-/** Hidden files, keys and sites' folders travel only if the user says so. */
-export function isPrivate(path: string): boolean {
-  const name = basename(path)
-  return name.startsWith('.') || KEY_FILE.test(name) || isSiteFolder(path)
 }
 
 function whyNeverWhole(folder: string): string | undefined {

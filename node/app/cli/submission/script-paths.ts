@@ -12,10 +12,11 @@ import { settingPaths } from '../../../execution/isolation/system-paths.ts'
 import { isFile, isFolder, namesOf } from '../../software/optional-files.ts'
 import { knownPartOf, matchesOf, nearestFolderOf } from '../script-body/home-files.ts'
 import { TEMPORARY } from '../script-body/known-output.ts'
+import { isPrivate } from '../script-body/private-data.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown, namesNothing, shown, UNKNOWN } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
-import { isPrivate, type NamedFile } from './script-folder.ts'
+import type { NamedFile } from './script-folder.ts'
 
 const OF_ANY_MACHINE = /^\/etc\/(passwd|group|resolv\.conf|[\w-]+[-_](release|version))$/
 

@@ -12,6 +12,8 @@ import type { SpecFlags, Words } from './spec-flags.ts'
 
 const REASONS_SHOWN = 5
 const DRY_RUN_ASKS_MS = 2_000
+const OTHER_SITES_ONLY = 'the flags allow only other sites: leave out --site to run it here'
+const NO_SITE_MOUNTS = 'none of its sites can show files at their own paths, which takes bubblewrap and this release'
 
 export async function draftOf(
   words: Words,
@@ -26,32 +28,46 @@ export async function draftOf(
   }
   const { path } = script.request
   const travel = (await import('./script-travel.ts')).planTravel(script.request, draft, flags)
-  if (travel.obstacles.length === 0) {
-    script.describe(travel.remarks)
-    const [own] = draft.software
-    if (own) own.software = { value: travel.software, folder: process.cwd(), place: own.software?.place ?? path }
-    return { draft, travel }
-  }
-
-  const reasons = reasonsOf(path, travel.obstacles)
-  const refusal = (why: string): InputError =>
-    new InputError(
-      `${reasons}\n${path} cannot travel, and ${why}. With --as-is it goes unread, and with only its --inputs`,
+  const notInPlace = whyNotInPlace(flags)
+  if (travel.obstacles.length > 0) {
+    const reasons = reasonsOf(path, travel.obstacles)
+    const refusal = notInPlace ?? ((await allowsHome(flags, client)) ? undefined : OTHER_SITES_ONLY)
+    if (!refusal) return inPlace(words, flags, `${path} stays at home:\n${reasons}`)
+    throw new InputError(
+      `${reasons}\n${path} cannot travel, and ${refusal}. With --as-is it goes unread, and with only its --inputs`,
     )
-  if (flags.checkpoint ?? flags.dataset ?? [flags.inputs, flags.shared].flat().find((path) => path && isAddress(path)))
-    throw refusal('in place it would have no checkpoints, datasets or inputs from addresses')
-  if (!(await allowsHome(flags, client)))
-    throw refusal('the flags allow only other sites: leave out --site to run it here')
-  note(`${path} stays at home:\n${reasons}`)
-  const inPlace = new SpecDraft(words, {
+  }
+  if (client && (await noSiteMounts(flags, client()))) {
+    if (travel.runsInAnyFolder) {
+      note(NO_SITE_MOUNTS)
+      return draftOf(words, { ...flags, asIs: true }, client)
+    }
+    if (!notInPlace && (await allowsHome(flags, client)))
+      return inPlace(words, flags, `${path} stays at home: ${NO_SITE_MOUNTS}`)
+    note(`warning: ${NO_SITE_MOUNTS}, so it will wait. With --as-is it goes now, with only its --inputs`)
+  }
+  script.describe(travel.remarks)
+  const [own] = draft.software
+  if (own) own.software = { value: travel.software, folder: process.cwd(), place: own.software?.place ?? path }
+  return { draft, travel }
+}
+
+function whyNotInPlace({ checkpoint, dataset, inputs, shared }: SpecFlags): string | undefined {
+  const isLacking = checkpoint ?? dataset ?? [inputs, shared].flat().find((path) => path && isAddress(path))
+  return isLacking ? 'in place it would have no checkpoints, datasets or inputs from addresses' : undefined
+}
+
+function inPlace(words: Words, flags: SpecFlags, why: string): { draft: SpecDraft } {
+  note(why)
+  const draft = new SpecDraft(words, {
     ...flags,
     site: undefined,
     inputs: undefined,
     shared: undefined,
     outputs: undefined,
   })
-  inPlace.script?.describe([`it runs in place${flags.outputs ? ', so its files are no outputs to fetch' : ''}`])
-  return { draft: inPlace }
+  draft.script?.describe([`it runs in place${flags.outputs ? ', so its files are no outputs to fetch' : ''}`])
+  return { draft }
 }
 
 function reasonsOf(path: string, obstacles: Obstacle[]): string {
@@ -61,6 +77,16 @@ function reasonsOf(path: string, obstacles: Obstacle[]): string {
   const distinct = [...new Set(lines)]
   const more = distinct.length - REASONS_SHOWN
   return [...distinct.slice(0, REASONS_SHOWN), ...(more > 0 ? [`and ${more} more`] : [])].join('\n')
+}
+
+/** Whether the sites that the flags allow would run a task, but none with mounts. */
+async function noSiteMounts(flags: SpecFlags, client: Client): Promise<boolean> {
+  const wouldRun = async (fields: object): Promise<boolean> => {
+    const spec = { command: ['true'], placement: placementOf(flags), ...fields }
+    const { choices } = await client.call('job.plan', { spec })
+    return choices.some(({ finishSeconds }) => finishSeconds !== null)
+  }
+  return !(await wouldRun({ mounts: { '/work': '.' } })) && wouldRun({})
 }
 
 /** A dry run needs no node. Without one, it takes the sites that are named for others. */

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs'
 import { homedir, userInfo } from 'node:os'
 import { join, resolve } from 'node:path'
 import { JobSpec } from '../../../../protocols/job-spec.ts'
-import { whyNoMountAt } from '../../../../protocols/mount-rules.ts'
+import { isWithin, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import type { Software } from '../../../../protocols/software.ts'
 import type { ScriptEnvironment } from '../../../../protocols/stand-ins.ts'
 import { InputError } from '../../../base/errors.ts'
@@ -13,6 +13,9 @@ import { activeEnvironments } from '../../software/environments.ts'
 import { isFolder, realPathOf } from '../../software/optional-files.ts'
 import { firstFew } from '../../wording/text.ts'
 import { withHome } from '../home-path.ts'
+import { isBase } from '../script-body/environment-commands.ts'
+import { pathsInText } from '../script-body/home-files.ts'
+import { LOCALE_VARIABLES } from '../script-body/program-needs.ts'
 import { needsOf, type ScriptNeeds } from '../script-body/script-needs.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { FRESH, UNKNOWN } from '../script-body/shell-state.ts'
@@ -30,6 +33,8 @@ export interface ScriptTravel {
   obstacles: Obstacle[]
   remarks: string[]
   listed: ListedInput[]
+  /** It needs nothing but its --inputs, and those under their relative paths. */
+  runsInAnyFolder: boolean
   /** The folders that travel as software. */
   software: string[]
   /** Adds the rest to a spec of the draft. */
@@ -43,6 +48,7 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
   const start = realPathOf(workdir) ?? workdir
   const hasImage = flags.image !== undefined
   const folders = flags.software?.flatMap((path) => (path === 'none' ? [] : resolve(withHome(path))))
+  const inherited = request.inherits === 'no' ? {} : shellVariables().env
   const needs = needsOf({
     text: spec.script ?? '',
     shell: request.shell,
@@ -50,7 +56,7 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
     folder: start,
     submitDir,
     given: givenVariables(spec),
-    inherited: request.inherits === 'no' ? {} : shellVariables().env,
+    inherited,
     modules: spec.modules ?? [],
     software: hasImage ? (folders ?? []) : folders,
     active: activeEnvironments(),
@@ -67,7 +73,9 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
     software,
     spec,
     hasImage,
+    waits,
   })
+  const readsEarly = waits && files.firstUnnamedRead
 
   const sets = needs.standIns.moduleSets
   const modules = sets && [...new Set(sets.flat())]
@@ -83,11 +91,11 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
       `no other site can show a folder at ${start}`,
     ],
     [hasImage && modules?.length, lineOf(), 'it loads modules, and an image has none'],
-    [waits && files.firstRead && request.lines.has('after'), lineOf('after'), 'it waits for other jobs'],
+    [readsEarly && request.lines.has('after'), lineOf('after'), 'it waits for other jobs'],
     [
-      waits && files.firstRead,
-      files.firstRead ?? lineOf(),
-      'its files would be sent now, before the jobs that it waits for have written them',
+      readsEarly,
+      files.firstUnnamedRead ?? lineOf(),
+      'its files would be sent now, before the jobs that it waits for have written them: if they are ready, name them with --inputs',
     ],
   ] as const
   const obstacles = [
@@ -95,11 +103,17 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
     ...needs.obstacles,
     ...(isFolder(start) ? files.obstacles : []),
   ]
-  const env = { HOME: homedir(), USER: userInfo().username, ...needs.variables }
+  const locale = Object.fromEntries(Object.entries(inherited).filter(([name]) => LOCALE_VARIABLES.includes(name)))
+  const env = { HOME: homedir(), USER: userInfo().username, ...locale, ...needs.variables }
   return {
     obstacles,
     remarks: [...files.remarks, ...remarksOn(needs, modules)],
     listed: files.listed,
+    runsInAnyFolder:
+      !files.firstUnnamedRead &&
+      [modules ?? [], software, Object.keys(needs.variables)].flat().length === 0 &&
+      !needs.standIns.sourced &&
+      !namesAnyOf([spec.script ?? '', ...(spec.batchScript?.args ?? [])], Object.keys(files.fields.mounts ?? {})),
     software: software.length > 0 ? software : ['none'],
     complete: (drafted) => {
       const { active, environments } = splitActivation(drafted.software ?? [], needs)
@@ -116,6 +130,11 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
       throw new InputError(describeIssues(parsed.error, () => request.path))
     },
   }
+}
+
+function namesAnyOf(texts: string[], folders: string[]): boolean {
+  const paths = texts.flatMap((text) => pathsInText(text.replace(/^\s*#.*/gm, '').replace(/\$\{?HOME\b\}?/g, '~')))
+  return paths.some((path) => folders.some((folder) => isWithin(path, folder)))
 }
 
 function withoutPlaceholders(text: string, { array, sweep }: JobSpec): string {
@@ -165,7 +184,8 @@ function splitActivation(
     const at = active.findIndex((each) => each.searchPaths && realPathOf(each.path) === realPathOf(path))
     const own = { path, kind, names: [...names], ...(isActive && { isActive }) }
     const mounted = active[at]
-    if (!mounted) return own
+    // Conda's base stays at home if no program runs in it.
+    if (!mounted) return isBase(path) ? { ...own, variables: { CONDA_PREFIX: path, CONDA_DEFAULT_ENV: 'base' } } : own
     const { variables, searchPaths, ...folder } = mounted
     if (!isActive) active[at] = names.size > 0 ? folder : { ...folder, ...withoutActivation(mounted) }
     return { ...own, variables, searchPaths }

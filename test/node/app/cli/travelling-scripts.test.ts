@@ -3,6 +3,8 @@
 import { symlinkSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterEach, describe, expect, test, vi } from 'vitest'
+import { LOCALE_VARIABLES } from '../../../../node/app/cli/script-body/program-needs.ts'
+import { SITE_KEY } from '../../../../node/app/software/optional-files.ts'
 import { scratch } from '../../documents/scratch.ts'
 import { peerbatch } from './in-process.ts'
 
@@ -41,6 +43,7 @@ async function submit(body, flags = '', { files = {}, env = {}, from = 'home/pro
     CONDA_PREFIX: '',
     VIRTUAL_ENV: '',
   }
+  for (const name of LOCALE_VARIABLES) vi.stubEnv(name, undefined)
   for (const [name, value] of Object.entries({ ...shell, XDG_CACHE_HOME: 'ROOT/cache', ...env }))
     vi.stubEnv(name, filled(value))
   before(root)
@@ -68,6 +71,49 @@ describe('files', () => {
       env: { HOME: 'ROOT/home' },
     })
     expect(spec.deliver).toContainEqual({ from: '.', to: 'ROOT/home/project' })
+  })
+
+  test('a key stays behind under any name, as does what a link finds in a private folder', async () => {
+    const files = {
+      'home/project/deploy': '-----BEGIN OPENSSH PRIVATE KEY-----\nabc\n',
+      'home/project/secrets.yaml': '',
+      'home/project/hf_token': '',
+      'home/project/tokens.txt': '',
+      'home/project/secret_santa.py': '',
+      'home/project/lab/site.yaml': '',
+      [`home/project/lab/${SITE_KEY}`]: '',
+      'home/project/lab/node.json': '',
+    }
+    const before = (root) => {
+      symlinkSync(join(root, 'home/.ssh'), join(root, 'home/project/keys'))
+      symlinkSync(join(root, 'home/project/lab/node.json'), join(root, 'home/project/node'))
+    }
+    const spec = await travels('python3 fit.py', '', { files, before })
+    expect(spec.files).toEqual(['data/', 'data/a.csv', 'fit.py', 'job.sh', 'secret_santa.py', 'tokens.txt'])
+  })
+
+  test('a script that waits for a job travels with its --inputs, unless it names other files', async () => {
+    const waiting = '#SBATCH -d afterok:abc123\n'
+    expect((await travels(`${waiting}count data 7`, '--inputs data')).files).toEqual(['data/', 'data/a.csv'])
+    await travels(`${waiting}count data >> slurm-17.out`, '--inputs data')
+    expect((await travels(`${waiting}count refs`, '--inputs ../../refs')).files).toEqual(['refs/', 'refs/genome.fa'])
+    expect((await submit(`${waiting}python3 fit.py`, '--inputs data')).stderr).toContain(
+      '3: its files would be sent now',
+    )
+  })
+
+  test('a folder that it exports and then makes, or that a program names for its output, comes back', async () => {
+    const made = await travels('export TMPDIR=ROOT/scratch/$USER/$SLURM_JOB_ID; mkdir -p $TMPDIR')
+    const files = { 'home/project/fit.py': 'open("ROOT/scratch/new.csv", "w")' }
+    for (const { deliver } of [made, await travels('python3 fit.py', '', { files })])
+      expect(deliver).toContainEqual({ from: '.mountsROOT/scratch', to: 'ROOT/scratch' })
+  })
+
+  test('the locale travels, and the variables that its programs are seen to read', async () => {
+    const files = { 'home/project/fit.py': 'import a\nos.getenv("RUN")', 'home/project/a.py': "os.environ['OPTS']" }
+    const read = { RUN: 'resnet50_imagenet_baseline_v2', OPTS: '--lr=0.1', LANG: 'de_DE.UTF-8', PYTHONPATH: 'data:/sw' }
+    const { env } = await travels('python3 fit.py', '', { files, env: { ...read, OTHER: '1', R_LIBS: 'data' } })
+    expect(env).toEqual({ ...read, HOME: 'ROOT/home', USER: expect.any(String) })
   })
 
   test('--inputs chooses among its files, and --as-is sends nothing else', async () => {
@@ -139,6 +185,7 @@ describe('software', () => {
     ['bash <<END\nmodule load a\nrun\nEND\ncat <<END\nmodule load b\nEND\n# module load c', 'a'],
     ['module load Anaconda3/2023.07 cuda; source activate ml; python fit.py', 'cuda'],
     ['module load anaconda; python fit.py', 'anaconda'],
+    ['i=0; let i++; if [ $i -eq 0 ]; then module load a; else module load b; fi; run', 'a b'],
   ])('%j needs the modules %s', async (body, modules) => {
     expect((await travels(body)).modules).toEqual(modules.split(' '))
   })
@@ -146,6 +193,11 @@ describe('software', () => {
   test('a module is loaded for a line that reads its variable, though no program runs before the next is loaded', async () => {
     const { batchScript } = await travels('module load a; module load b; B=$ROOT_OF_B; module load c; run')
     expect(batchScript.standIns.moduleSets).toEqual([[], [], ['a', 'b'], ['a', 'b', 'c']])
+  })
+
+  test.each(['Python/3.12', 'anaconda'])('the module %s brings python, though the shell has its own', async (name) => {
+    const setting = { files: { 'shims/python': '' }, env: { PATH: 'ROOT/shims' } }
+    expect((await travels(`module load ${name}; python fit.py`, '', setting)).modules).toEqual([name])
   })
 
   test('a module that the shell has loaded is needed if the script calls its program', async () => {
@@ -168,6 +220,17 @@ describe('software', () => {
     const { folders, software } = await travels(body, '', { env: { VIRTUAL_ENV: '' } })
     expect(folders).toEqual(['ROOT/home/conda/envs/ml'])
     expect(software[0].searchPaths?.PATH).toBeUndefined()
+  })
+
+  test("conda's hook activates base, as in the lines that `conda init` writes, unless .condarc says no", async () => {
+    const bashrc = `setup="$('ROOT/home/conda/bin/conda' 'shell.bash' 'hook' 2> /dev/null)"
+if [ $? -eq 0 ]; then eval "$setup"; else . ROOT/home/conda/etc/profile.d/conda.sh; fi`
+    const foldersWith = async (condarc) => {
+      const files = { 'home/.bashrc': bashrc, 'home/.condarc': condarc }
+      return (await travels('. ~/.bashrc; python fit.py', '', { files })).folders
+    }
+    expect(await foldersWith('')).toEqual(['ROOT/home/conda'])
+    expect(await foldersWith('auto_activate_base: false')).toEqual([])
   })
 
   test("a venv, the active environment and conda's base travel where the script runs in them", async () => {
@@ -219,6 +282,11 @@ describe('what cannot travel', () => {
     ['\nbash step.sh ROOT/refs', /3: step.sh:1: no other site has ROOT\/refs\/genome.fa/],
     ['source .env', /2: it uses .*\.env, which may be private/],
     ['login $HF_TOKEN', /2: it reads \$HF_TOKEN .*--secret HF_TOKEN/],
+    ['login $AWS_SECRET', /2: it reads \$AWS_SECRET/],
+    ['login $LICENCE', /2: it reads \$LICENCE/],
+    ['python3 glob.py', /2: glob.py:1: no other site has ROOT\/refs\/\*.fa/],
+    ['python3 packages.py', /2: no other site has ROOT\/home\/.local\/lib\/python3.11\/site-packages/],
+    ['Rscript -e "library(zoo)"', /2: no other site has ROOT\/home\/R\/x86_64-library\/4.2/],
     ['mv fit.py old.py', /2: it removes or renames/],
     ['module load $(cat list.txt)', /2: which modules/],
     ['module use ~/modules', /2: the module files in ROOT\/home\/modules are your own/],
@@ -238,11 +306,20 @@ describe('what cannot travel', () => {
     const files = {
       'home/project/list.txt': '# ROOT/scratch\nROOT/refs/genome.fa',
       'home/project/step.sh': 'cat "$1"/genome.fa',
+      'home/project/glob.py': 'glob("../../refs/*.fa")',
+      'home/project/packages.py': 'import tqdm.auto',
+      'home/.local/lib/python3.11/site-packages/tqdm/__init__.py': '',
+      'home/R/x86_64-library/4.2/zoo/DESCRIPTION': '',
       'home/bin/mytool': '',
     }
     const { spec, stderr } = await submit(body, '', {
       files,
-      env: { HF_TOKEN: 'abc', PATH: 'ROOT/home/bin:/usr/bin:/bin' },
+      env: {
+        HF_TOKEN: 'abc',
+        AWS_SECRET: '/k7MDENG/bPxRfi',
+        LICENCE: '550e8400-e29b-41d4-a716-446655440000',
+        PATH: 'ROOT/home/bin:/usr/bin:/bin',
+      },
     })
     expect(stderr).toMatch(new RegExp(`stays at home:\njob.sh:${reason.source}`))
     expect(spec).toMatchObject({ workdir: 'ROOT/home/project', inputs: [] })

@@ -1,0 +1,54 @@
+/** The variables and libraries that a program finds by itself, as far as its name and its source show them. */
+import { homedir } from 'node:os'
+import { basename, dirname, join } from 'node:path'
+import { isFile, isFolder } from '../../software/optional-files.ts'
+import { importsIn, modulesUnder } from '../software/python-imports.ts'
+import { matchesOf, smallTextOf } from './home-files.ts'
+import { type ShellState, WILDCARD } from './shell-state.ts'
+
+const SOURCE_FILE = /\.(py|[Rr]|jl|pl|rb|m|js|ya?ml)$/
+/** os.environ["A"], os.getenv("A"), Sys.getenv("A"), get(ENV, "A"), $ENV{A}, process.env.A and Hydra's oc.env:A. */
+const READS =
+  /(?:\benviron(?:\.get)?|getenv|\bENV)\s*[[({,]\s*["']?([A-Za-z_]\w*)["'}]|\b(?:process\.env\.|oc\.env:)(\w+)/g
+const R_PACKAGE = /\b(?:library|require)\(\s*["']?(\w[\w.]*)|\b(\w[\w.]{0,63})::/g
+const LIBRARY_LISTS: [program: RegExp, names: string[]][] = [
+  [/^(i?python[\d.]*|torchrun|pytest)$|\.py$/, ['PYTHONPATH']],
+  [/^R(script)?$|\.[Rr]$/, ['R_LIBS', 'R_LIBS_USER']],
+  [/^perl$|\.pl$/, ['PERL5LIB']],
+  [/^julia$|\.jl$/, ['JULIA_LOAD_PATH', 'JULIA_PROJECT']],
+  [/^java$/, ['CLASSPATH']],
+  [/^matlab$/, ['MATLABPATH']],
+]
+
+/** Nearly any program sorts, and writes numbers and times, by these. */
+export const LOCALE_VARIABLES = ['LANG', 'LC_ALL', 'LC_COLLATE', 'LC_CTYPE', 'LC_NUMERIC', 'LC_TIME', 'TZ']
+
+/** Those that list the folders in which it looks for libraries. */
+export function libraryListsOf(program: string): string[] {
+  return LIBRARY_LISTS.find(([pattern]) => pattern.test(program))?.[1] ?? []
+}
+
+/** The text of a source file, and of the Python modules beside it that it imports. */
+export function codeOf(file: string): string {
+  const text = (SOURCE_FILE.test(file) && smallTextOf(file)) || ''
+  const imported = file.endsWith('.py') ? modulesUnder(dirname(file), importsIn(text)) : []
+  return [text, ...imported.map((module) => smallTextOf(module) ?? '')].join('\n')
+}
+
+export function variablesReadIn(code: string): string[] {
+  return Array.from(code.matchAll(READS), ([, quoted, bare]) => quoted ?? bare ?? '')
+}
+
+/** The folders of `pip install --user` and of R's `install.packages` from which this code loads a package. */
+export function userLibrariesOf(code: string, { venv, conda: [conda] }: ShellState): string[] {
+  const isVisible = (folder: string): boolean =>
+    !venv && (!conda || isFolder(join(conda, 'lib', basename(dirname(folder)))))
+  const holding = (folders: string[], names: string[]): string[] =>
+    folders.filter((folder) => names.some((name) => isFolder(join(folder, name)) || isFile(join(folder, `${name}.py`))))
+  const ofPython = importsIn(code).flatMap((name) => name.split('.')[0] || [])
+  const ofR = Array.from(code.matchAll(R_PACKAGE), ([, loaded, qualified]) => loaded ?? qualified ?? '')
+  return [
+    ...holding(matchesOf(`${homedir()}/.local/lib/python${WILDCARD}/site-packages`).filter(isVisible), ofPython),
+    ...holding(matchesOf(`${homedir()}/R/${WILDCARD}-library/${WILDCARD}`), ofR),
+  ]
+}
