@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs'
-import { dirname, relative, resolve } from 'node:path'
+import { basename, dirname, relative, resolve } from 'node:path'
 import { globSync } from 'glob'
 import { defineConfig, type Plugin } from 'vitest/config'
 import { BaseSequencer, type TestSpecification } from 'vitest/node'
@@ -22,8 +22,9 @@ const patience = {
   expect: { poll: { timeout: PATIENCE_MS, interval: 50 } },
 }
 
-/** Vitest starts the largest files first, which would leave these short but slow ones to run alone at the end. */
-const SLOWEST = /\/(slurm|crashes|faults|cloud-faults|large-output|relay|twelve-nodes)\.test\.ts$/
+/** Vitest starts the largest files first, which would leave these to run alone at the end. They start in this order. */
+const SLOWEST = `slurm gridengine environments htcondor package cloud-faults simulator private-network crashes dashboard
+  snakemake relay twelve-nodes large-output broken-rules scenario replay restore faults`.split(/\s+/)
 
 /** These replace a module, which lasts as long as the process. So each has a process of its own. */
 const MOCKING = globSync('test/**/*.test.ts').filter((file) => readFileSync(file, 'utf8').includes('vi.mock('))
@@ -45,7 +46,10 @@ const compiled = { server: { deps: { external: [/\/dist\/.*\.js$/] } } }
 
 class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const rank = ({ moduleId }: TestSpecification): number => (SLOWEST.test(moduleId) ? 0 : 1)
+    const rank = ({ moduleId }: TestSpecification): number => {
+      const at = SLOWEST.indexOf(basename(moduleId, '.test.ts'))
+      return at < 0 ? SLOWEST.length : at
+    }
     return (await super.sort(files)).sort((a, b) => rank(a) - rank(b))
   }
 }
@@ -71,7 +75,16 @@ export default defineConfig({
       { test: { ...patience, name: 'mocking', include: MOCKING } },
       {
         plugins: [compiledProduct],
-        test: { ...patience, ...compiled, name: 'real', include: ['test/real/**/*.test.ts'], testTimeout: 600_000 },
+        test: {
+          ...patience,
+          ...compiled,
+          name: 'real',
+          include: ['test/real/**/*.test.ts'],
+          testTimeout: 600_000,
+          // These spend about half their time waiting, for a batch system above all. Fewer would leave two cores idle.
+          maxWorkers: 6,
+          sequence: { groupOrder: 1 },
+        },
       },
     ],
   },
