@@ -114,7 +114,7 @@ for part in 1 2 3; do
   srun --exclusive -N1 -n 1 --output=part-$part-%2t.txt sh -c 'echo $SLURM_PROCID of $SLURM_NTASKS: $0' $part 2> /dev/null &
 done
 wait
-srun -ln1 --export=ALL,WORD=labelled --chdir logs sh -c 'echo $WORD $(ls README)' > labelled.txt
+srun -ln1 --export=ALL,WORD=labelled --chdir logs sh -c 'echo $WORD $(ls README)' > labelled.txt 2> /dev/null
 srun --ntasks=1 sh -c 'exit 3' 2> /dev/null; echo $? > status.txt
 scontrol show hostnames "$SLURM_JOB_NODELIST" | wc -l
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -33,7 +33,9 @@ function hasPrivateName(path: string): boolean {
 }
 
 function holdsKey(file: string): boolean {
-  return PRIVATE_KEY.test(smallTextOf(file, LARGEST_KEY_BYTES) ?? '')
+  const text = smallTextOf(file, LARGEST_KEY_BYTES) ?? ''
+  const variables = file.endsWith('.env') ? (text.match(/\b\w+(?==)/g) ?? []) : []
+  return PRIVATE_KEY.test(text) || variables.some((name) => SECRET_NAME.test(name))
 }
 
 export function mayBeSecret(name: string, value: string): boolean {

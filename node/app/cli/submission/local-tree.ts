@@ -19,8 +19,7 @@ import { orElse } from '../../../base/errors.ts'
 import { siteFolder } from '../../../base/site-folder.ts'
 import { whyUnreadable } from '../../../documents/text-file.ts'
 import { type Description, describeEntry } from '../../../files/tree-entry.ts'
-
-const SITE_KEY = basename(siteFolder('.').key)
+import { SITE_KEY } from '../../software/optional-files.ts'
 
 export interface LocalEntry extends Description {
   /** Where a file's content lies. */

@@ -78,6 +78,8 @@ describe('files', () => {
       'home/project/deploy': '-----BEGIN OPENSSH PRIVATE KEY-----\nabc\n',
       'home/project/secrets.yaml': '',
       'home/project/hf_token': '',
+      'home/project/prod.env': 'export DB_PASSWORD=x',
+      'home/project/run.env': 'EPOCHS=3',
       'home/project/tokens.txt': '',
       'home/project/secret_santa.py': '',
       'home/project/lab/site.yaml': '',
@@ -89,7 +91,7 @@ describe('files', () => {
       symlinkSync(join(root, 'home/project/lab/node.json'), join(root, 'home/project/node'))
     }
     const spec = await travels('python3 fit.py', '', { files, before })
-    expect(spec.files).toEqual(['data/', 'data/a.csv', 'fit.py', 'job.sh', 'secret_santa.py', 'tokens.txt'])
+    expect(spec.files).toEqual(['data/', 'data/a.csv', 'fit.py', 'job.sh', 'run.env', 'secret_santa.py', 'tokens.txt'])
   })
 
   test('a script that waits for a job travels with its --inputs, unless it names other files', async () => {
