@@ -3,6 +3,7 @@ import { z } from 'zod'
 import { TreeEntry } from './files.ts'
 import { LIMITS } from './limits.ts'
 import { Scalar } from './notation.ts'
+import { firstFew } from './units.ts'
 
 /** It names a folder, where a dot would set off the round. */
 export const StepName = z
@@ -82,7 +83,7 @@ export function* graphConflicts(graph: Graph): Generator<Conflict> {
 
 function* nameConflicts({ steps = {}, repeat = [] }: Graph): Generator<Conflict> {
   const unknown = (name: string): string =>
-    `there is no step named "${name}": the steps are ${listed(Object.keys(steps))}`
+    `there is no step named "${name}": the steps are ${firstFew(Object.keys(steps), NAMES_LISTED)}`
   const groupOf = new Map<string, number>()
   for (const [group, { steps: names }] of repeat.entries()) {
     for (const [at, name] of names.entries()) {
@@ -115,12 +116,7 @@ function cycleConflict(graph: Graph, cycle: Link[]): Conflict {
   const fix = isClosed
     ? 'remove one of these needs; for a loop, use repeat'
     : 'a step outside a repeated group runs before its first round or after its last, so repeat it with the group'
-  return [['steps', step, 'needs', at], `the steps form a cycle (${listed(links)}): ${fix}`]
-}
-
-function listed(names: string[]): string {
-  const more = names.length > NAMES_LISTED ? ` and ${names.length - NAMES_LISTED} more` : ''
-  return names.slice(0, NAMES_LISTED).join(', ') + more
+  return [['steps', step, 'needs', at], `the steps form a cycle (${firstFew(links, NAMES_LISTED)}): ${fix}`]
 }
 
 /** Of the steps that are repeated. */

@@ -1,4 +1,4 @@
-/** Durations and sizes as people type and read them. Free of zod, so that quick commands can afford to load it. */
+/** Durations, sizes and lists as people type and read them. Free of zod, so that quick commands can load it. */
 
 /** Text that does not spell what it should. The message says how to write it. */
 export class NotationError extends Error {
@@ -85,6 +85,11 @@ export function formatBandwidth(bytesPerSecond: number): string {
 /** As in `1 task` and `3 tasks`. */
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`
+}
+
+/** As in `a, b and 3 more`. */
+export function firstFew(names: string[], shown = 5): string {
+  return names.slice(0, shown).join(', ') + (names.length > shown ? ` and ${names.length - shown} more` : '')
 }
 
 export function formatUsd(usd: number): string {

@@ -8,6 +8,7 @@ import { rename, rm, symlink, utimes } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import pMap from 'p-map'
 import { isFolder, isLink } from '../../protocols/tree.ts'
+import { firstFew } from '../../protocols/units.ts'
 import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { globMatcher } from '../base/glob-matcher.ts'
 import { FILES_AT_ONCE, type PutFile, setAttributes } from '../files/build-tree.ts'
@@ -161,11 +162,7 @@ async function isSame(path: string, stats: Stats, entry: Parcel['entry']): Promi
 }
 
 function noticeOf(steps: Step[], withheld: string[]): string | undefined {
-  const named = (all: string[]): string => {
-    const paths = [...new Set(all)]
-    const more = paths.length > PATHS_NAMED ? ` and ${paths.length - PATHS_NAMED} more` : ''
-    return `${paths.slice(0, PATHS_NAMED).join(', ')}${more}`
-  }
+  const named = (all: string[]): string => firstFew([...new Set(all)], PATHS_NAMED)
   const moved = steps.filter((step) => step.type === 'moved')
   const merged = steps.filter((step) => step.type === 'appended' && step.isGuess).map(({ path }) => path)
   const notices = [

@@ -1,14 +1,14 @@
 /** Checks the folders that site.yaml names as datasets. Tasks are shown all that is in them. */
 
-import { realpathSync } from 'node:fs'
 import { isWithin } from '../../protocols/mount-rules.ts'
 import type { SiteConfig } from '../../protocols/site-config.ts'
-import { InputError, orElse } from '../base/errors.ts'
+import { InputError } from '../base/errors.ts'
+import { realPathOf } from '../base/optional-files.ts'
 import type { SiteFolder } from '../base/site-folder.ts'
 import { hasEntries } from '../execution/task-files/attachments.ts'
 
 export function assertNoSecretInDatasets(config: SiteConfig, site: SiteFolder, secrets: string[]): void {
-  const real = (path: string): string => orElse(path, () => realpathSync.native(path))
+  const real = (path: string): string => realPathOf(path) ?? path
   const jobFolders = config.runners.flatMap((runner) => ('folder' in runner && runner.folder) || [])
   for (const [name, folder] of Object.entries(config.datasets)) {
     const overlaps = (path: string): boolean => isWithin(real(path), real(folder)) || isWithin(real(folder), real(path))

@@ -4,10 +4,10 @@ import { lookup } from 'node:dns/promises'
 import { isLoopback } from '../../../protocols/loopback.ts'
 import type { Result } from '../../../protocols/rpc.ts'
 import type { Address, SiteConfig } from '../../../protocols/site-config.ts'
+import { firstFew } from '../../../protocols/units.ts'
 import { formatAddress, isRelayed } from '../../base/addresses.ts'
 import type { Check } from '../../base/check.ts'
 import type { NamedRelay } from '../../net/trust/relays-file.ts'
-import { firstFew } from '../wording/text.ts'
 
 type Peer = Result<'peer.list'>['peers'][number]
 

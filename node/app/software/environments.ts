@@ -1,6 +1,6 @@
 /** Tells conda environments and venvs from other folders, and finds those that are active in the submitting shell. */
 import { join, resolve } from 'node:path'
-import { isFile, isFolder } from './optional-files.ts'
+import { isFile, isFolder } from '../../base/optional-files.ts'
 
 export type FolderKind = 'conda environment' | 'venv' | 'folder'
 

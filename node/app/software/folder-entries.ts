@@ -6,11 +6,11 @@ import { LIMITS } from '../../../protocols/limits.ts'
 import { isWithin } from '../../../protocols/mount-rules.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { errorCode, InputError } from '../../base/errors.ts'
+import { isFolder, isSiteFolder, realPathOf, SITE_KEY } from '../../base/optional-files.ts'
 import { sizeOf } from '../../files/packs/pack-format.ts'
 import type { SourceEntry } from '../../files/packs/pack-tree.ts'
 import { modifiedMsOf } from '../../files/tree-entry.ts'
 import { kindOf } from './environments.ts'
-import { isFolder, isSiteFolder, realPathOf, SITE_KEY } from './optional-files.ts'
 import type { Filter, Selection } from './selection.ts'
 
 const READABLE_BY_ALL = 0o444

@@ -1,7 +1,7 @@
 /** The folders that travel for a job, which of their entries do, and the other paths under which each is known. */
 import { join } from 'node:path'
 import { isWithin } from '../../../protocols/mount-rules.ts'
-import { realPathOf } from './optional-files.ts'
+import { realPathOf } from '../../base/optional-files.ts'
 
 /** Whether an entry travels, by its path inside the folder. It is asked only if the folders above the entry do. */
 export type Filter = (path: string) => boolean

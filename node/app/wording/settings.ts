@@ -1,8 +1,8 @@
 /** The settings of a spec in words. No value of a variable or a secret is among them. */
 import type { JobSpec } from '../../../protocols/job-spec.ts'
 import { parametersOf } from '../../../protocols/placeholders.ts'
-import { counted, formatDuration, formatSize } from '../../../protocols/units.ts'
-import { firstFew, money } from './text.ts'
+import { counted, firstFew, formatDuration, formatSize } from '../../../protocols/units.ts'
+import { money } from './text.ts'
 
 export interface Setting {
   /** The spec's field. */

@@ -1,4 +1,4 @@
-/** Text, money and lists as people are shown them. The dashboard's page uses this too, so it needs nothing of Node's. */
+/** Text and money as people are shown them. The dashboard's page uses this too, so it needs nothing of Node's. */
 import { formatUsd } from '../../../protocols/units.ts'
 
 /** Spells out control characters, line breaks included, and those that reverse the direction of text. */
@@ -12,9 +12,4 @@ export function printable(text: string): string {
 /** Dollars and cents, with more digits only for a small amount that has them. */
 export function money(usd: number): string {
   return formatUsd(usd).replace(/(\.\d\d)00$/, '$1')
-}
-
-/** As in `a, b and 3 more`. */
-export function firstFew(names: string[], shown: number): string {
-  return names.slice(0, shown).join(', ') + (names.length > shown ? ` and ${names.length - shown} more` : '')
 }

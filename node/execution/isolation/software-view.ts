@@ -3,11 +3,12 @@
  * always does, but for those folders. bubblewrap runs with the task's own rights, so this gives it nothing.
  */
 
-import { lstatSync, readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
+import { lstatSync, readdirSync, type Stats, statSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { isWithin } from '../../../protocols/mount-rules.ts'
 import { foldersAbove } from '../../../protocols/tree.ts'
 import { errorCode, orElse } from '../../base/errors.ts'
+import { realPathOf } from '../../base/optional-files.ts'
 import type { Verdict } from '../verdict.ts'
 import type { Layer } from './mount-points.ts'
 import { stackLayers } from './mount-points.ts'
@@ -125,5 +126,5 @@ function isInTemporaryFolder(path: string): boolean {
 
 /** Resolves the links in as much of the path as exists. */
 function withoutLinks(path: string): string {
-  return orElse(undefined, () => realpathSync.native(path)) ?? join(withoutLinks(dirname(path)), basename(path))
+  return realPathOf(path) ?? join(withoutLinks(dirname(path)), basename(path))
 }

@@ -5,20 +5,17 @@ import { dirname, resolve } from 'node:path'
 import { isAddress, isS3, shown } from '../../../../protocols/addresses.ts'
 import type { TreeEntry } from '../../../../protocols/files.ts'
 import { barePath, isFile, isFolder, outputTreeOf, treeProblems } from '../../../../protocols/tree.ts'
-import { counted, formatSize } from '../../../../protocols/units.ts'
+import { counted, firstFew, formatSize } from '../../../../protocols/units.ts'
 import { ActionError, InputError } from '../../../base/errors.ts'
 import { quoteIfNeeded } from '../../../base/shell-words.ts'
 import { buildTree, foldersOf, type PutFile } from '../../../files/build-tree.ts'
 import type { Client, JobStatus, Result } from '../../client/index.ts'
 import { taskName } from '../../wording/status.ts'
-import { firstFew } from '../../wording/text.ts'
 import { withReconnect } from '../connect.ts'
 import { interruptibly } from '../exit.ts'
 import { note } from '../output.ts'
 import { pagesOf } from '../pages.ts'
 import { DestinationFolder, type Results } from './destination-folder.ts'
-
-const MOVES_NAMED = 5
 
 export type TaskOutputs = Result<'job.outputs'>['tasks'][number]
 
@@ -124,7 +121,7 @@ async function receive(to: string, results: Results, download: PutFile): Promise
 
 function reportMoves({ moved, hiddenFolder }: DestinationFolder): void {
   if (!hiddenFolder) return
-  const named = firstFew(moved.map(quoteIfNeeded), MOVES_NAMED)
+  const named = firstFew(moved.map(quoteIfNeeded))
   note(`moved to ${hiddenFolder}, so as not to be overwritten or mistaken for a result: ${named}`)
 }
 

@@ -3,19 +3,18 @@
 import { parseS3Address } from '../../../../protocols/addresses.ts'
 import type { TreeEntry } from '../../../../protocols/files.ts'
 import { barePath, foldersAbove, isFile, isFolder, targetOf } from '../../../../protocols/tree.ts'
+import { firstFew } from '../../../../protocols/units.ts'
 import { ActionError } from '../../../base/errors.ts'
 import { blobOf } from '../../../files/hash-file.ts'
 import { mapOrAbort } from '../../../remote-data/map-or-abort.ts'
 import { explainS3Error, S3Bucket } from '../../../remote-data/s3-bucket.ts'
 import { compareObject, putObject, type Upload } from '../../../remote-data/s3-upload.ts'
 import type { Client } from '../../client/index.ts'
-import { firstFew } from '../../wording/text.ts'
 import { withReconnect } from '../connect.ts'
 import { note } from '../output.ts'
 
 const COMPARED_AT_ONCE = 16
 const WRITTEN_AT_ONCE = 4
-const NAMED = 5
 /** S3's own limit. */
 const KEY_BYTES = 1024
 /** Under this ending, `rclone copy --links` makes a link of an object again. */
@@ -37,10 +36,7 @@ export async function deliver(client: Client, to: string, tree: TreeEntry[], int
   if (tooLong)
     throw new ActionError(`S3 takes no key as long as ${tooLong.key}: fetch to a folder, or a shorter prefix`)
   const refuse = (taken: Upload[], outcome: string): ActionError => {
-    const keys = firstFew(
-      taken.map(({ key }) => key),
-      NAMED,
-    )
+    const keys = firstFew(taken.map(({ key }) => key))
     return new ActionError(
       `s3://${bucket.name} has other content at ${keys}, so ${outcome}: choose another prefix with --to, or remove what is there`,
     )
@@ -88,7 +84,7 @@ function uploadsOf(tree: TreeEntry[], prefix: string, client: Client): Upload[] 
   })
   if (otherLinks.length > 0) {
     note(
-      `S3 has no links, so each of these becomes NAME${LINK_ENDING}, which holds its target: ${firstFew(otherLinks, NAMED)}`,
+      `S3 has no links, so each of these becomes NAME${LINK_ENDING}, which holds its target: ${firstFew(otherLinks)}`,
     )
   }
   return uploads

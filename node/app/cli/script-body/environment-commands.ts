@@ -1,6 +1,7 @@
 /** Follows a script's `conda` commands and activations, and gathers the environments that it uses. */
+
+import { isFolder } from '../../../base/optional-files.ts'
 import { kindOf } from '../../software/environments.ts'
-import { isFolder } from '../../software/optional-files.ts'
 import { condaRoots, environmentsCalled, hookActivatesBase, rootOf } from './conda-places.ts'
 import { bringsConda, type Complaint } from './module-commands.ts'
 import { isKnown, pathFrom, type ShellState, shown } from './shell-state.ts'

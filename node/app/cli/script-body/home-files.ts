@@ -6,7 +6,7 @@ import { escape as escapeGlob, globSync } from 'glob'
 import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { pathsIn } from '../../../../src/model/jobs/named-paths.ts'
 import { orElse } from '../../../base/errors.ts'
-import { isFolder } from '../../software/optional-files.ts'
+import { isFolder } from '../../../base/optional-files.ts'
 import { isKnown, pathFrom, type ShellState, UNKNOWN, WILDCARD } from './shell-state.ts'
 
 const SMALL_BYTES = 256 * 1024

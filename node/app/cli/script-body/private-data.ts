@@ -2,8 +2,8 @@
 import { existsSync } from 'node:fs'
 import { basename, dirname } from 'node:path'
 import { isWithin } from '../../../../protocols/mount-rules.ts'
-import { foldersAbove } from '../../../../protocols/tree.ts'
-import { isSiteFolder, realPathOf } from '../../software/optional-files.ts'
+import { withFoldersAbove } from '../../../../protocols/tree.ts'
+import { isSiteFolder, realPathOf } from '../../../base/optional-files.ts'
 import { smallTextOf } from './home-files.ts'
 
 const KEY_FILES = [
@@ -23,7 +23,7 @@ const WORD = /^([A-Za-z][a-z]{0,15}|[A-Z]{1,15})?\d{0,8}[a-z]?$/
 export function isPrivate(path: string): boolean {
   const real = realPathOf(path) ?? path
   const folder = realPathOf(dirname(path)) ?? dirname(path)
-  const steps = [...foldersAbove(real), real].filter((step) => !isWithin(folder, step))
+  const steps = withFoldersAbove(real).filter((step) => !isWithin(folder, step))
   return [path, ...steps].some(hasPrivateName) || steps.some(isSiteFolder) || holdsKey(real)
 }
 

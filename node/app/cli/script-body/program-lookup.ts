@@ -1,7 +1,7 @@
 /** Where a program that a script calls by name lies at home, and so what must be true of a host for it to be the same one. */
 import { join } from 'node:path'
 import { isWithin, PROGRAM_PATHS } from '../../../../protocols/mount-rules.ts'
-import { isFile } from '../../software/optional-files.ts'
+import { isFile } from '../../../base/optional-files.ts'
 import { baseOf, bringsConda } from './module-commands.ts'
 import { isKnown, pathFrom, type ShellState } from './shell-state.ts'
 

@@ -1,7 +1,7 @@
 /** The variables and libraries that a program finds by itself, as far as its name and its source show them. */
 import { homedir } from 'node:os'
 import { basename, dirname, join } from 'node:path'
-import { isFile, isFolder } from '../../software/optional-files.ts'
+import { isFile, isFolder } from '../../../base/optional-files.ts'
 import { importsIn, modulesUnder } from '../software/python-imports.ts'
 import { matchesOf, smallTextOf } from './home-files.ts'
 import { type ShellState, WILDCARD } from './shell-state.ts'

@@ -1,7 +1,7 @@
 /** The files that only set a shell up. They stay at home, and a stand-in does what each would. */
 import { homedir } from 'node:os'
 import { basename, dirname, join } from 'node:path'
-import { isFile } from '../../software/optional-files.ts'
+import { isFile } from '../../../base/optional-files.ts'
 
 const OF_CONDA = /\/etc\/profile\.d\/(conda|mamba|micromamba)\.sh$/
 const OF_THE_SYSTEM =

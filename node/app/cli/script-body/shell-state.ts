@@ -58,7 +58,7 @@ export function anyOf(texts: string[]): string {
   return first.slice(0, length) + UNKNOWN
 }
 
-export function signatureOf(state: ShellState): string {
+function signatureOf(state: ShellState): string {
   return JSON.stringify([settingOf(state), state.succeeded, state.args, [...state.variables]])
 }
 

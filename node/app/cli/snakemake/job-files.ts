@@ -7,7 +7,7 @@ import { LIMITS } from '../../../../protocols/limits.ts'
 import { isWithin, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { withFoldersAbove } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
-import { isFile, isFolder, isSiteFolder, namesOf } from '../../software/optional-files.ts'
+import { isFile, isFolder, isSiteFolder, namesOf } from '../../../base/optional-files.ts'
 import { withHome } from '../home-path.ts'
 import { CannotTravelError, type RuleJob, type Survey } from './survey.ts'
 

@@ -7,8 +7,8 @@ import { homedir } from 'node:os'
 import { basename, dirname, join } from 'node:path'
 import { VariableName } from '../../../../protocols/notation.ts'
 import { InputError, orElse } from '../../../base/errors.ts'
+import { isFolder, namesOf, textOf } from '../../../base/optional-files.ts'
 import { kindOf } from '../../software/environments.ts'
-import { isFolder, namesOf, textOf } from '../../software/optional-files.ts'
 
 export interface Activation {
   variables: Record<string, string>

@@ -5,12 +5,11 @@
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import type { Image, PackedTree, Software } from '../../../../protocols/software.ts'
 import { EMPTY_SHA256 } from '../../../../protocols/tree.ts'
-import { counted, formatSize } from '../../../../protocols/units.ts'
+import { counted, firstFew, formatSize } from '../../../../protocols/units.ts'
 import { ActionError, errorCode, InputError } from '../../../base/errors.ts'
 import type { SoftwareRequest, Written } from '../../../documents/drafts/software-request.ts'
 import type { SourceEntry } from '../../../files/packs/pack-tree.ts'
 import type { Client } from '../../client/index.ts'
-import { firstFew } from '../../wording/text.ts'
 import { interruptibly } from '../exit.ts'
 import { withHome } from '../home-path.ts'
 import { note } from '../output.ts'
@@ -21,7 +20,6 @@ import { type Contents, takeSnapshot } from './snapshot.ts'
 import { type Survey, surveyFolders } from './survey.ts'
 
 const NOT_PACKED_YET: PackedTree = { sha256: EMPTY_SHA256, sizeBytes: 0, packedBytes: 0, unpackedBytes: 0 }
-const NAMES_SHOWN = 5
 
 type Listed<T> = Omit<T, 'tree'> & { listing: Listing }
 
@@ -147,8 +145,8 @@ function describe({ mounts, named, along }: Survey, isDefault: boolean): string[
   const optOut = isDefault ? ' (--software none leaves it here)' : ''
   return [
     `${named.join(' and ')} ${named.length > 1 ? 'travel' : 'travels'} with the job: ${sizeOf(listings)}${optOut}`,
-    ...(along.length > 0 ? [`that includes ${firstFew(along, NAMES_SHOWN)}`] : []),
-    ...(leftOut.length > 0 ? [`warning: the job goes without ${firstFew(leftOut, NAMES_SHOWN)}`] : []),
+    ...(along.length > 0 ? [`that includes ${firstFew(along)}`] : []),
+    ...(leftOut.length > 0 ? [`warning: the job goes without ${firstFew(leftOut)}`] : []),
   ]
 }
 

@@ -1,6 +1,6 @@
 /** Reads which modules Python code imports, and finds those that lie beside it. Nothing is run. */
 import { dirname, join } from 'node:path'
-import { isFile, isFolder, namesOf, textOf } from '../../software/optional-files.ts'
+import { isFile, isFolder, namesOf, textOf } from '../../../base/optional-files.ts'
 
 const STRING_OR_COMMENT = /("""|''')[\s\S]*?\1|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*/g
 const IMPORT = /(?:^|[;:])[ \t]*(?:from[ \t]+([\p{L}\w.]+)[ \t]+)?import\b[ \t]*(\([^)]*\)|[^\n;]+)/gmu

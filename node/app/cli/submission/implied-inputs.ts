@@ -10,13 +10,13 @@ import { specOfStep } from '../../../../protocols/job-parts.ts'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { PLACEHOLDER } from '../../../../protocols/placeholders.ts'
 import { foldersAbove } from '../../../../protocols/tree.ts'
+import { firstFew } from '../../../../protocols/units.ts'
 import { getOrAdd } from '../../../../src/model/collections/multimap.ts'
 import { inEachRound } from '../../../../src/model/jobs/distinct-tasks.ts'
 import { fillIn } from '../../../../src/model/jobs/parameters.ts'
+import { realPathOf, textOf } from '../../../base/optional-files.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { kindOf } from '../../software/environments.ts'
-import { realPathOf, textOf } from '../../software/optional-files.ts'
-import { firstFew } from '../../wording/text.ts'
 import { note } from '../output.ts'
 import { importsIn, modulesUnder } from '../software/python-imports.ts'
 import { wordsOf } from './command-words.ts'
@@ -25,7 +25,6 @@ import type { SpecDraft } from './spec-draft.ts'
 
 /** A word with a placeholder is taken for a path if it is one in any of the first few tasks. */
 const TASKS_TRIED = 20
-const NAMES_SHOWN = 5
 
 export function impliedInputs(draft: SpecDraft, spec: JobSpec): InputRequest[] {
   const shared = draft.inputs.flatMap(({ shared, entry }) =>
@@ -134,5 +133,5 @@ export function withoutInstalled(listed: ListedInput[], spec: JobSpec): ListedIn
 export function remarkOnImplied(listed: ListedInput[]): void {
   const paths = [...new Set(listed.flatMap(({ path, request }) => (request.implied ? path : [])))]
   if (paths.length === 0) return
-  note(`inputs taken from the command: ${firstFew(paths, NAMES_SHOWN)} (--inputs names others)`)
+  note(`inputs taken from the command: ${firstFew(paths)} (--inputs names others)`)
 }

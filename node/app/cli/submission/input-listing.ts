@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import { globSync } from 'glob'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
+import { isFile as isRegularFile, isSiteFolder } from '../../../base/optional-files.ts'
 import {
   type InputFiles,
   type ListedInput as Listed,
@@ -10,7 +11,6 @@ import {
 } from '../../../documents/drafts/input-listing.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import type { RemoteFile } from '../../../remote-data/downloader.ts'
-import { isFile as isRegularFile, isSiteFolder } from '../../software/optional-files.ts'
 import { withHome } from '../home-path.ts'
 import { localTree } from './local-tree.ts'
 

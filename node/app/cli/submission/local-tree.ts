@@ -16,10 +16,10 @@ import {
 import { basename, dirname, join } from 'node:path'
 import { targetOf } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
+import { SITE_KEY } from '../../../base/optional-files.ts'
 import { siteFolder } from '../../../base/site-folder.ts'
 import { whyUnreadable } from '../../../documents/text-file.ts'
 import { type Description, describeEntry } from '../../../files/tree-entry.ts'
-import { SITE_KEY } from '../../software/optional-files.ts'
 
 export interface LocalEntry extends Description {
   /** Where a file's content lies. */

@@ -4,11 +4,11 @@ import { dirname, join, normalize, relative, resolve } from 'node:path'
 import picomatch from 'picomatch'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { isWithin, mountedPathOf, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
-import { barePath, foldersAbove } from '../../../../protocols/tree.ts'
+import { barePath, foldersAbove, pathsTakenBy, withFoldersAbove } from '../../../../protocols/tree.ts'
+import { firstFew } from '../../../../protocols/units.ts'
+import { isFolder, realPathOf } from '../../../base/optional-files.ts'
 import { namesAddress } from '../../../documents/drafts/input-listing.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
-import { isFolder, realPathOf } from '../../software/optional-files.ts'
-import { firstFew } from '../../wording/text.ts'
 import { withHome } from '../home-path.ts'
 import { environmentHolding } from '../script-body/conda-places.ts'
 import { isShellScript, knownPartOf, matchesOf, pathsInCode, smallTextOf } from '../script-body/home-files.ts'
@@ -22,7 +22,6 @@ import { mountsOf, type ScriptMounts } from './script-mounts.ts'
 import { isOwnedByUser, ScriptPaths } from './script-paths.ts'
 
 const TEXTS_SEARCHED = 200
-const NAMES_SHOWN = 5
 
 export interface ScriptSetting {
   /** The folder in which it starts, free of links. */
@@ -64,7 +63,7 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
     ...software,
     ...(spec.datasets ?? []).map((name) => join(start, name)),
   ])
-  const declaredPaths = new Set(declared.flatMap((entry) => [...foldersAbove(entry.path), barePath(entry)]))
+  const declaredPaths = pathsTakenBy(declared)
   const folders = workingFolders(start, mentions, (folder) => given.has(folder) || !!whyNoMountAt(folder, { hasImage }))
   const paths = new ScriptPaths({ folders, declared: declaredPaths, software, hasImage })
   paths.judge(mentions)
@@ -81,9 +80,7 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
       ([cwd]) => isOwn(real(cwd)) || (folder === start && !cwd.startsWith('/')),
     )
     return contentOf(folder, {
-      named: paths.read.filter(
-        ({ file }) => isOwn(file) && ![...foldersAbove(file), file].some((path) => given.has(path)),
-      ),
+      named: paths.read.filter(({ file }) => isOwn(file) && !withFoldersAbove(file).some((path) => given.has(path))),
       isLeftOut: (path) => given.has(path) || !isOwn(path) || isOutput(relative(start, path)),
       isChosen:
         (waits && requests.length > 0) ||
@@ -103,10 +100,7 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
   return {
     ...mountsOf({ start, folders: written, spellings, declared, entries, mentions, hasImage }),
     obstacles: [...paths.obstacles, ...contents.flatMap(({ obstacle }) => obstacle ?? [])],
-    remarks: [
-      ...contents.flatMap(({ remark }) => remark ?? []),
-      `what it writes comes back to ${firstFew(written, NAMES_SHOWN)}`,
-    ],
+    remarks: [...contents.flatMap(({ remark }) => remark ?? []), `what it writes comes back to ${firstFew(written)}`],
     firstUnnamedRead:
       requests.length > 0
         ? unnamed.find(({ file, use }) => use !== 'append' && !isOutput(relative(start, file)) && !isFolder(file))
@@ -156,7 +150,7 @@ function workingFolders(start: string, mentions: Mention[], isTaken: (folder: st
       use === 'enter' ? path : use === 'read' && isWithin(path, submitDir) && !isWithin(path, start) && submitDir
     if (!folder || !isKnown(folder) || folders.some((top) => isWithin(folder, top)) || isTaken(folder)) continue
     const isOwn = isFolder(folder) && isOwnedByUser(folder) && !COMMON_FOLDERS.includes(folder)
-    if (isOwn && ![...foldersAbove(folder), folder].some(isPrivateHere)) folders.push(folder)
+    if (isOwn && !withFoldersAbove(folder).some(isPrivateHere)) folders.push(folder)
   }
   return folders
 }

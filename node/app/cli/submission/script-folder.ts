@@ -4,11 +4,10 @@ import { homedir } from 'node:os'
 import { basename, dirname, relative } from 'node:path'
 import { LIMITS } from '../../../../protocols/limits.ts'
 import { isWithin } from '../../../../protocols/mount-rules.ts'
-import { counted, formatSize } from '../../../../protocols/units.ts'
+import { counted, firstFew, formatSize } from '../../../../protocols/units.ts'
 import { InputError, orElse } from '../../../base/errors.ts'
+import { isFile, isSiteFolder, realPathOf, textOf } from '../../../base/optional-files.ts'
 import { kindOf } from '../../software/environments.ts'
-import { isFile, isSiteFolder, realPathOf, textOf } from '../../software/optional-files.ts'
-import { firstFew } from '../../wording/text.ts'
 import { isPrivate } from '../script-body/private-data.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown } from '../script-body/shell-state.ts'
@@ -17,7 +16,6 @@ import { importsIn, modulesUnder } from '../software/python-imports.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
 
 const EARLIER_LOG = /^slurm-\d[\d_]*\.out$/
-const NAMES_SHOWN = 5
 /** Everybody's files lie in these. */
 export const COMMON_FOLDERS = ['/tmp', '/var/tmp', '/dev/shm']
 
@@ -72,10 +70,7 @@ export function contentOf(folder: string, { named, isLeftOut, isChosen, program 
     const reason = `${why} unasked: name what the script reads with --inputs or --shared`
     return { entries: [], obstacle: { place: program ?? named[0]?.place ?? { line: 1 }, reason } }
   }
-  const list = firstFew(
-    files.map((file) => relative(folder, file)),
-    NAMES_SHOWN,
-  )
+  const list = firstFew(files.map((file) => relative(folder, file)))
   const remark = isChosen
     ? `of ${folder}, only the --inputs travel${list && `, and what the script names: ${list}`}`
     : `${folder} ${whole.why}, so only what the script names travels: ${list || 'nothing'}`

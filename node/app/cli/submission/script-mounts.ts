@@ -5,7 +5,7 @@ import { basename, dirname, isAbsolute, join, normalize, relative } from 'node:p
 import { escape as escapeGlob } from 'glob'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { isWithin, mountedPathOf, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
-import { barePath, foldersAbove, isFolder, isLink } from '../../../../protocols/tree.ts'
+import { barePath, isFolder, isLink, pathsTakenBy } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
 import { withHome } from '../home-path.ts'
 import { matchesOf } from '../script-body/home-files.ts'
@@ -105,9 +105,7 @@ function goesByLastName(entry: ListedInput, { start, mentions, hasImage }: Scrip
 
 /** What a link leads to has travelled in its place, and what is written there must go back through it. */
 function followedLinks(entries: ListedInput[], tops: string[]): string[] {
-  const paths = new Set(
-    entries.filter((entry) => !isLink(entry)).flatMap((entry) => [...foldersAbove(entry.path), barePath(entry)]),
-  )
+  const paths = pathsTakenBy(entries.filter((entry) => !isLink(entry)))
   const isBelowTop = (path: string): boolean => tops.some((top) => path !== top && isWithin(path, top))
   return [...paths].filter((path) => isBelowTop(path) && orElse(false, () => lstatSync(path).isSymbolicLink()))
 }

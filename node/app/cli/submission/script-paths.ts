@@ -5,11 +5,11 @@
 import { accessSync, constants, statSync } from 'node:fs'
 import { basename, dirname } from 'node:path'
 import { isWithin, PROGRAM_PATHS, SANDBOX_PATHS, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
-import { foldersAbove } from '../../../../protocols/tree.ts'
+import { withFoldersAbove } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
+import { isFile, isFolder, namesOf } from '../../../base/optional-files.ts'
 import { quoteIfNeeded } from '../../../base/shell-words.ts'
 import { settingPaths } from '../../../execution/isolation/system-paths.ts'
-import { isFile, isFolder, namesOf } from '../../software/optional-files.ts'
 import { knownPartOf, matchesOf, nearestFolderOf } from '../script-body/home-files.ts'
 import { TEMPORARY } from '../script-body/known-output.ts'
 import { isPrivate } from '../script-body/private-data.ts'
@@ -106,7 +106,7 @@ export class ScriptPaths {
     // A word that is all unknown would match the whole folder.
     if (namesNothing(path.slice(top.length))) return
     for (const file of matchesOf(path)) {
-      const steps = [...foldersAbove(file), file].filter((step) => step.length > top.length)
+      const steps = withFoldersAbove(file).filter((step) => step.length > top.length)
       const hidden = steps.find(isPrivate)
       if (!hidden) {
         if (file !== top || use === 'read') this.read.push({ ...mention, file })

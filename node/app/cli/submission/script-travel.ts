@@ -6,12 +6,12 @@ import { JobSpec } from '../../../../protocols/job-spec.ts'
 import { isWithin, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import type { Software } from '../../../../protocols/software.ts'
 import type { ScriptEnvironment } from '../../../../protocols/stand-ins.ts'
+import { firstFew } from '../../../../protocols/units.ts'
 import { InputError } from '../../../base/errors.ts'
+import { isFolder, realPathOf } from '../../../base/optional-files.ts'
 import type { ScriptRequest } from '../../../documents/batch-scripts/request.ts'
 import { describeIssues } from '../../../documents/issues.ts'
 import { activeEnvironments } from '../../software/environments.ts'
-import { isFolder, realPathOf } from '../../software/optional-files.ts'
-import { firstFew } from '../../wording/text.ts'
 import { withHome } from '../home-path.ts'
 import { isBase } from '../script-body/environment-commands.ts'
 import { pathsInText } from '../script-body/home-files.ts'
@@ -25,8 +25,6 @@ import { filesOf } from './script-files.ts'
 import { shellVariables } from './shell-variables.ts'
 import type { SpecDraft } from './spec-draft.ts'
 import type { SpecFlags } from './spec-flags.ts'
-
-const NAMES_SHOWN = 5
 
 export interface ScriptTravel {
   /** If there are any, the script stays at home, and the rest does not count. */
@@ -211,7 +209,7 @@ function remarksOn({ variables, replaced }: ScriptNeeds, modules: string[] = [])
     ...(modules.length > 0 ? [`it goes only to a site that has the modules ${modules.join(', ')}`] : []),
     ...(read.length > 0 ? [`of this shell's variables, those that it reads travel: ${read.join(', ')}`] : []),
     ...(replaced.length > 0
-      ? [`a host's own program takes the place of ${firstFew(replaced, NAMES_SHOWN)} (--software sends yours)`]
+      ? [`a host's own program takes the place of ${firstFew(replaced)} (--software sends yours)`]
       : []),
   ]
 }

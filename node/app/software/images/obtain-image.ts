@@ -3,8 +3,9 @@ import { mkdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { globSync } from 'glob'
 import { VariableName } from '../../../../protocols/notation.ts'
+import { firstFew } from '../../../../protocols/units.ts'
 import { ActionError, errorCode, errorMessage, InputError, isDiskFull } from '../../../base/errors.ts'
-import { firstFew, printable } from '../../wording/text.ts'
+import { printable } from '../../wording/text.ts'
 import type { UnpackedImage } from './flatten.ts'
 import { ImageCache } from './image-cache.ts'
 import { ImageError } from './image-error.ts'
@@ -78,7 +79,7 @@ function usableVariables(
   const unusable = Object.keys(variables).filter((name) => !VariableName.safeParse(name).success)
   if (unusable.length > 0) {
     onRemark(
-      printable(`these variables of ${reference} are left out, as a shell cannot set them: ${firstFew(unusable, 5)}`),
+      printable(`these variables of ${reference} are left out, as a shell cannot set them: ${firstFew(unusable)}`),
     )
   }
   return Object.fromEntries(Object.entries(variables).filter(([name]) => !unusable.includes(name)))

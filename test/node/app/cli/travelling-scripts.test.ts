@@ -4,7 +4,7 @@ import { symlinkSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterEach, describe, expect, test, vi } from 'vitest'
 import { LOCALE_VARIABLES } from '../../../../node/app/cli/script-body/program-needs.ts'
-import { SITE_KEY } from '../../../../node/app/software/optional-files.ts'
+import { SITE_KEY } from '../../../../node/base/optional-files.ts'
 import { scratch } from '../../documents/scratch.ts'
 import { peerbatch } from './in-process.ts'
 

@@ -2,7 +2,7 @@
 
 import type { JSX } from 'preact'
 import type { StepStatus } from '../../../../../protocols/rpc/tasks.ts'
-import { firstFew } from '../../../wording/text.ts'
+import { firstFew } from '../../../../../protocols/units.ts'
 import { linkHere } from '../address.ts'
 import { many } from '../format.ts'
 import { type OfJob, useLive } from '../polling.ts'

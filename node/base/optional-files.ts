@@ -1,8 +1,8 @@
-/** Looks at files that an environment may or may not have. One that cannot be read counts as absent. */
+/** Looks at files that may or may not be there. One that cannot be read counts as absent. */
 import { readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { basename, join } from 'node:path'
-import { orElse } from '../../base/errors.ts'
-import { siteFolder } from '../../base/site-folder.ts'
+import { orElse } from './errors.ts'
+import { siteFolder } from './site-folder.ts'
 
 export const SITE_KEY = basename(siteFolder('.').key)
 
