@@ -173,11 +173,17 @@ include: "rules/align.smk"`,
   test("brings back a failed rule's log, and does not send a rule that would not run as at home", async () => {
     const { dir, read } = folderWith({
       '.hidden': '',
+      'secrets.yaml': '',
       'parts/a': 'a',
       'parts/b': 'b',
       Snakefile: `
 rule all:
-    input: "fails", "system", "differs", "variable"
+    input: "fails", "system", "differs", "variable", "key"
+
+rule key:
+    output: "key"
+    resources: peerbatch_site="north"
+    shell: "cp secrets.yaml {output}"
 
 rule variable:
     output: "variable"
@@ -212,6 +218,7 @@ rule system:
     ])
     expect([log.includes('Error in rule differs'), existsSync(join(dir, 'differs'))], log).toEqual([true, false])
     expect(log).toContain('variable cannot be sent to north, as it uses your variable TOKEN')
+    expect(log).toMatch(/key cannot be sent to north, as \S+secrets.yaml may hold a secret/)
     expect(log).toContain('system cannot be sent to south, as /etc/passwd cannot be shown at another site')
   })
 })

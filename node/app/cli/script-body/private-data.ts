@@ -27,9 +27,16 @@ export function isPrivate(path: string): boolean {
   return [path, ...steps].some(hasPrivateName) || steps.some(isSiteFolder) || holdsKey(real)
 }
 
+export function mayBeKey(file: string): boolean {
+  return hasKeyName(file) || holdsKey(file)
+}
+
 function hasPrivateName(path: string): boolean {
-  const name = basename(path)
-  return name.startsWith('.') || KEY_FILES.some((pattern) => pattern.test(name))
+  return basename(path).startsWith('.') || hasKeyName(path)
+}
+
+function hasKeyName(path: string): boolean {
+  return KEY_FILES.some((pattern) => pattern.test(basename(path)))
 }
 
 function holdsKey(file: string): boolean {

@@ -9,6 +9,7 @@ import { withFoldersAbove } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
 import { isFile, isFolder, isSiteFolder, namesOf } from '../../../base/optional-files.ts'
 import { withHome } from '../home-path.ts'
+import { mayBeKey } from '../script-body/private-data.ts'
 import { CannotTravelError, type RuleJob, type Survey } from './survey.ts'
 
 const SHELL_GLOB = { noglobstar: true, noext: true, nobrace: true, absolute: true }
@@ -55,8 +56,10 @@ export function filesOf(survey: Survey, software: string[]): JobFiles {
   const read = [
     ...survey.read,
     ...jobs.flatMap((job) => wordsOf(job).map((word) => resolve(job.folder, word))),
-    ...code.flatMap(filesIn),
+    ...code.flatMap(filesIn).filter((path) => !mayBeKey(path)),
   ].filter((path) => isFile(path) && mayGo(path))
+  const key = read.find((path) => !isAmong(path, new Set(inputs)) && mayBeKey(path))
+  if (key) throw new CannotTravelError(`${key} may hold a secret, and travels only if the rule names it as an input`)
   const sent = new Set([snakefile, ...inputs, ...read])
   const seen = [
     ...survey.listed.flatMap((folder) => [folder, ...namesOf(folder).map((name) => join(folder, name))]),

@@ -1,4 +1,5 @@
 /** Lists a job's inputs among this machine's files. */
+
 import { existsSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import { globSync } from 'glob'
@@ -12,6 +13,7 @@ import {
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import type { RemoteFile } from '../../../remote-data/downloader.ts'
 import { withHome } from '../home-path.ts'
+import { mayBeKey } from '../script-body/private-data.ts'
 import { localTree } from './local-tree.ts'
 
 export interface ListedInput extends Listed {
@@ -31,8 +33,8 @@ export function listInputs(requests: InputRequest[], spec: JobSpec): ListedInput
   return listInputsAmong(LOCAL_FILES, requests, spec)
 }
 
-/** Only a file inside the folder travels without being asked for, and none that is hidden or a site's, as keys are. */
+/** Only a file inside the folder travels without being asked for, and none that may be a key, is hidden or is a site's. */
 export function isImpliable(path: string, folder: string): boolean {
   const file = resolve(folder, path)
-  return !/^[/~]|(^|\/)\.(?!\/)/.test(path) && isRegularFile(file) && !isSiteFolder(dirname(file))
+  return !/^[/~]|(^|\/)\.(?!\/)/.test(path) && isRegularFile(file) && !isSiteFolder(dirname(file)) && !mayBeKey(file)
 }
