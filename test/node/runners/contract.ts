@@ -25,7 +25,8 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
   test("a task's usage is measured, and a secret reaches it but not its log", async () => {
     const site = await startRunner()
     const key = "it's $(a)\nkey"
-    const work = 'dd if=/dev/zero bs=150M count=1 2> /dev/null | sleep 1'
+    // The first byte comes once dd holds all of its memory, however busy the machine is. A batch job's is only sampled.
+    const work = 'dd if=/dev/zero bs=150M count=1 2> /dev/null | { head -c 1 > /dev/null; sleep 2; }'
     const outcome = await site.run({
       script: `printf %s "$KEY" > out; printf '<%s>it' "$KEY"; ${work}`,
       env: { KEY: key },
