@@ -94,7 +94,7 @@ test("a task in a pilot has its account's home and what the setup exported, and 
   const site = await siteWith('killed', { max: 1, setup: 'export PILOT=$$' })
   // As Grid Engine ends a job: with no warning, and not what has left its process group.
   // The cluster has process ids of its own, so only its tasks can use them.
-  const script = `if [ $PEERBATCH_ATTEMPT = 1 ]; then
+  const script = `if [ ! -e first ]; then
     echo "$HOME $SLURM_JOB_ID" > seen; echo $$ $PPID > first; kill -KILL $PILOT || exit; exec sleep 1000
   fi
   for pid in $(cat first); do while [ -e /proc/$pid/exe ]; do sleep 0.2; done; done`

@@ -1,4 +1,4 @@
-/** One no-op job at a time, from `job.submit` to its result from a peer, beside `sbatch --wait`. */
+/** One no-op job at a time, from `job.submit` to its result from a peer's sandbox, beside `sbatch --wait`. */
 import { percentile } from '../statistics.ts'
 import type { Bench } from './bench.ts'
 import { elapsedMs, type Figure } from './figures.ts'
@@ -7,7 +7,8 @@ const JOBS = 200
 const SLURM_JOBS = 9
 
 export async function measure(bench: Bench): Promise<Figure[]> {
-  const { home } = await bench.federation({ cpus: [2, 2] })
+  const { testnet, home } = await bench.federation({ cpus: [2, 2] })
+  await bench.reconfigure(testnet, { isolation: 'bubblewrap' })
   const spec = { command: ['/bin/true'], placement: { sites: ['site-2'] } }
   const timesMs = await sample(JOBS, () => bench.complete(home, spec))
   await bench.clear()
