@@ -20,8 +20,11 @@ const SHORT_MS = 1_000
 const IDLE_MS = 250
 /** An older one takes no more tasks, so that what it shows and hides of the machine is never long out of date. */
 const LIFE_MS = 5_000
-/** How long a job has sandboxes of its own after a kept one was of no use to it. */
-const REST_MS = 10_000
+/**
+ * How long a job has sandboxes of its own after a kept one was of no use to it. That can happen by chance, so the first
+ * rest is short, and each is twice the last until a sandbox is used again.
+ */
+const REST_MS = { first: 100, most: 10_000 }
 const MOST_JOBS = 256
 
 /** A sandbox that is one task's until it is given back. */
@@ -33,11 +36,18 @@ export interface Lease {
   giveBack(startMs?: number): Promise<void>
 }
 
+interface Rest {
+  untilMs: number
+  lengthMs: number
+}
+
+const NO_REST: Rest = { untilMs: 0, lengthMs: 0 }
+
 export class SandboxPool {
   readonly #site: SiteFolder
   readonly #openLogPipe: OpenLogPipe
-  /** When each job whose last task was short may next have a kept sandbox, by `keyOf`. */
-  readonly #shortJobs = new Map<string, number>()
+  /** The last rest of each job whose last task was short, by `keyOf`. */
+  readonly #shortJobs = new Map<string, Rest>()
   readonly #idle = new Map<KeptSandbox, { key: string; sinceMs: number }>()
   readonly #removals = new Set<Promise<void>>()
   #expiry: NodeJS.Timeout | undefined
@@ -60,9 +70,9 @@ export class SandboxPool {
   noteOwnSandbox(launch: Launch, plan: LaunchPlan, ranMs: number): void {
     const key = plan.account.kind === 'sandboxed' && canLaunch(plan) ? keyOf(launch) : undefined
     if (key === undefined) return
-    const fromMs = this.#shortJobs.get(key) ?? 0
+    const rest = this.#shortJobs.get(key) ?? NO_REST
     this.#shortJobs.delete(key)
-    if (ranMs < SHORT_MS) this.#shortJobs.set(key, fromMs)
+    if (ranMs < SHORT_MS) this.#shortJobs.set(key, rest)
     const [oldest = ''] = this.#shortJobs.keys()
     if (this.#shortJobs.size > MOST_JOBS) this.#shortJobs.delete(oldest)
   }
@@ -70,7 +80,7 @@ export class SandboxPool {
   /** Undefined if the task is to have a sandbox of its own, or none. */
   async lease(launch: Launch, folder: AttemptFolder): Promise<Lease | undefined> {
     const key = this.#shortJobs.size > 0 ? keyOf(launch) : undefined
-    if (key === undefined || performance.now() < (this.#shortJobs.get(key) ?? Infinity)) return undefined
+    if (key === undefined || performance.now() < (this.#shortJobs.get(key)?.untilMs ?? Infinity)) return undefined
     const sandbox = this.#takeIdle(key) ?? (await this.#start(key, launch))
     if (!sandbox) return undefined
     let lease: Lease | undefined
@@ -113,13 +123,17 @@ export class SandboxPool {
     const nowMs = performance.now()
     if (startMs !== undefined && nowMs - startMs >= SHORT_MS) this.#shortJobs.delete(key)
     else if (startMs !== undefined && sandbox.clear(startMs)) {
+      if (this.#shortJobs.has(key)) this.#shortJobs.set(key, NO_REST)
       return nowMs - sandbox.bornMs < LIFE_MS ? this.#keep(key, sandbox) : this.#remove(sandbox)
     } else if (sandbox.tasks === 1) this.#rest(key)
     await this.#remove(sandbox)
   }
 
   #rest(key: string): void {
-    if (this.#shortJobs.has(key)) this.#shortJobs.set(key, performance.now() + REST_MS)
+    const last = this.#shortJobs.get(key)
+    if (!last) return
+    const lengthMs = Math.min(Math.max(2 * last.lengthMs, REST_MS.first), REST_MS.most)
+    this.#shortJobs.set(key, { untilMs: performance.now() + lengthMs, lengthMs })
   }
 
   #keep(key: string, sandbox: KeptSandbox): void {
