@@ -58,7 +58,8 @@ export function filesOf(survey: Survey, software: string[]): JobFiles {
     ...jobs.flatMap((job) => wordsOf(job).map((word) => resolve(job.folder, word))),
     ...code.flatMap(filesIn).filter((path) => !mayBeKey(path)),
   ].filter((path) => isFile(path) && mayGo(path))
-  const key = read.find((path) => !isAmong(path, new Set(inputs)) && mayBeKey(path))
+  const declared = new Set(inputs)
+  const key = read.find((path) => !isAmong(path, declared) && mayBeKey(path))
   if (key) throw new CannotTravelError(`${key} may hold a secret, and travels only if the rule names it as an input`)
   const sent = new Set([snakefile, ...inputs, ...read])
   const seen = [
