@@ -14,19 +14,29 @@ async function withSmallHost(disk, cpus) {
 
 const countsOf = async (home, jobId) => (await home.call('job.get', { jobId })).counts
 
-test("tasks wait while their only host's disk is full", async () => {
+test("tasks wait while their only host's disk is full, before they start and in mid-sweep", async () => {
   const { lab, home, host } = await withSmallHost('100m', 2)
+  const filler = join(host.disk, 'filler')
+  /** Fills it again and again, as the host frees what it can. */
+  async function fillUntil(read, text) {
+    const readWhenFull = () => {
+      expect(() => appendFileSync(filler, Buffer.alloc(100 * MiB))).toThrow(/ENOSPC/)
+      return read()
+    }
+    await expect.poll(readWhenFull, { interval: 250 }).toContain(text)
+  }
+  const hostsWarnings = async () => (await host.call('site.status')).warnings.join()
+
+  await fillUntil(hostsWarnings, 'disk')
   const cwd = lab.folder('mkdir in; for n in $(seq 40); do echo $n > in/$n; done')
   const flags = '--site host --array 1-40 --inputs in/{index}'
   const jobId = await home.submit(flags, 'sleep 0.1; cp in/{index} out', cwd)
+  await fillUntil(async () => (await home.call('job.get', { jobId })).reason ?? '', "host's disk is too full")
+  rmSync(filler)
+
+  // A task that ends just now keeps its slot until its output fits, so the job may give no reason this time.
   await expect.poll(async () => (await countsOf(home, jobId)).succeeded).toBeGreaterThan(2)
-  const filler = join(host.disk, 'filler')
-  await expect
-    .poll(async () => {
-      expect(() => appendFileSync(filler, Buffer.alloc(100 * MiB))).toThrow(/ENOSPC/)
-      return (await home.call('job.get', { jobId })).reason
-    })
-    .toContain("host's disk is too full")
+  await fillUntil(hostsWarnings, 'disk')
   rmSync(filler)
   expect((await home.cli(['wait', jobId])).code).toBe(0)
   await home.cli(['fetch', jobId, '--to', 'got'], cwd)

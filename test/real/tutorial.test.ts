@@ -70,6 +70,8 @@ test('the tutorial works as written, and prints what it shows', async () => {
     if (heading === 'Install' || heading === 'Stop') continue
     if (language === 'sh') printed = await type(code)
     else expect(printed, place).toContain(code.trimEnd())
+    // The reader is told to give the nodes time to find each other.
+    if (code.includes('--join')) await expect.poll(() => neighboursOf('lab')).toEqual(['hpc'])
   }
 
   const { jobs } = await clientOf('lab').call('job.list', {})
