@@ -35,6 +35,18 @@ test.each(['memory limit of 1 GiB', 'disk limit of 1 GiB', 'time limit of 1h', '
   },
 )
 
+test.each([
+  ['a limit', { result: 'failed', reason: 'disk limit of 1 GiB reached' }],
+  ['a full disk', { result: 'fault', reason: "the site's disk was full", noRoom: true }],
+])('the home does not idle while tasks wait that met %s at a host', (_, outcome) => {
+  const net = federation([1, 2], {
+    behave: (site) => (site === net.sites[0].member.name ? {} : { runMs: 100, outcome }),
+  })
+  const job = net.submit(SECOND, { array: '1-20' })
+  net.runFor(25 * SECOND)
+  expect(job.state()).toBe('succeeded')
+})
+
 test("a limit that the user set is the task's own", () => {
   const net = federation([1, 1], { behave: () => failing('memory limit of 1 GiB reached') })
   const job = net.submit(MINUTE, { resources: { memory: '1G' } })

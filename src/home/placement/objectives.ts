@@ -51,6 +51,11 @@ export function headroom({ tally }: Share): number {
   return (tally.objective ?? Infinity) - tally.succeeded - tally.failed - tally.running - tally.queued
 }
 
+/** Objectives may count on the very site that a task will not go back to, so they do not hold such a task back. */
+export function roomByObjective({ waiting }: Job, share: Share): number {
+  return Math.max(headroom(share), waiting.restricted - waiting.notFor(share.host, true))
+}
+
 export function reviewObjectives(home: Home, job: Job): void {
   if (!job.bag) return
   const { atMs, unfinished } = job.bag.objectives

@@ -8,7 +8,7 @@ import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
 import { heldIn } from '../state/share.ts'
 import { allowance } from './failing-hosts.ts'
-import { headroom, noteOffer, renewObjectives } from './objectives.ts'
+import { noteOffer, renewObjectives, roomByObjective } from './objectives.ts'
 import { place, placeable } from './place.ts'
 import { roomUnderCap } from './site-caps.ts'
 import { mayQueueAhead } from './stage-order.ts'
@@ -56,15 +56,13 @@ function candidate(home: Home, job: Job, { site, offer }: Bid, heedsAvoid: boole
   const share = job.shares.get(site.id)
   const unwilling = job.waiting.notFor(site, heedsAvoid)
   const willing = untouchedFor(job, site) + job.waiting.size - unwilling
-  // Objectives may count on the very site that a task will not go back to, so they do not hold such a task back.
-  const displaced = job.waiting.restricted - job.waiting.notFor(site, true)
   // If a whole sweep has placed nothing, the objectives count on a site that is not coming, and are ignored.
   const isStuck = job.inFlight === 0 && job.search.restPeriods > 1
   const room = Math.min(
     RULES.tasksPerSlot * offer.slots - heldIn(share),
     willing,
     allowance(home, job, share),
-    share && !isStuck ? Math.max(headroom(share), displaced) : Infinity,
+    share && !isStuck ? roomByObjective(job, share) : Infinity,
     job.bag && !(home.context.settings.bags.queuesAhead && mayQueueAhead(job)) ? freeNow(offer) : Infinity,
   )
   return { site, offer, room: roomUnderCap(home, job, site, room), stagingMs: arrivalMs(home, job, site) }

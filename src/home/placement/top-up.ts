@@ -5,7 +5,7 @@ import type { Home } from '../state/home.ts'
 import type { Job } from '../state/job.ts'
 import type { Share } from '../state/share.ts'
 import { allowance } from './failing-hosts.ts'
-import { headroom } from './objectives.ts'
+import { headroom, roomByObjective } from './objectives.ts'
 import { place, placeable } from './place.ts'
 import { mayQueueAhead } from './stage-order.ts'
 import { nextTasks } from './task-order.ts'
@@ -25,7 +25,8 @@ export function topUp(home: Home, job: Job): void {
     share.needsTopUp = queuesAhead && headroom(share) < wanted
     // Without advance scheduling, only a round can tell whether a slot is free.
     if (!queuesAhead) home.wake(job)
-    const tasks = queuesAhead ? nextTasks(home, job, Math.min(wanted, headroom(share)), share.host) : []
+    const count = Math.min(wanted, roomByObjective(job, share))
+    const tasks = queuesAhead ? nextTasks(home, job, count, share.host) : []
     if (tasks.length > 0) place(home, job, share.host, tasks, { by: 'top-up' })
     // A task goes back to where it failed only if no other site offers, which takes a round to find out.
     else if (queuesAhead && wanted > 0 && job.waiting.anyAvoids(share.host) && headroom(share) > 0) home.wake(job)
