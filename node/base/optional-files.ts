@@ -5,9 +5,19 @@ import { orElse } from './errors.ts'
 import { siteFolder } from './site-folder.ts'
 
 export const SITE_KEY = basename(siteFolder('.').key)
+const SMALL_BYTES = 256 * 1024
 
 export function textOf(file: string): string {
   return orElse('', () => readFileSync(file, 'utf8'))
+}
+
+/** Undefined for a program, or for what is too large to be a script or a list. */
+export function smallTextOf(file: string, mostBytes = SMALL_BYTES): string | undefined {
+  const text = orElse(undefined, () => {
+    const stats = statSync(file)
+    return stats.isFile() && stats.size <= mostBytes ? readFileSync(file, 'utf8') : undefined
+  })
+  return text?.includes('\0') ? undefined : text
 }
 
 export function namesOf(folder: string): string[] {

@@ -92,7 +92,8 @@ class Delivery {
       if (other && (other.sha256 !== entry.sha256 || isFolder(other) !== isFolder(entry))) {
         throw new Error(`the outputs ${other.path} and ${entry.path} would both be ${place}`)
       }
-      if (place !== undefined) placed.set(place, { ...parcel, place, folder })
+      if (place !== undefined && !(entry.link && folder.leadsToSecret(place, entry.link)))
+        placed.set(place, { ...parcel, place, folder })
       else if (!isFolder(entry)) this.#withheld.push(join(top, path))
     }
     return [...placed.values()]
@@ -103,8 +104,9 @@ class Delivery {
     const { entry, place, original, target, folder } = parcel
     const isAsGiven = original?.sha256 === entry.sha256 && original.link === entry.link
     if (isAsGiven && original.modifiedMs === entry.modifiedMs && isInPlace(parcel, this.#order)) return
-    const existing = target.onlyNew && lstatSync(place, { throwIfNoEntry: false })
-    if (existing) {
+    const existing = lstatSync(place, { throwIfNoEntry: false })
+    // A key gives way only if the user has named it: as an input, or as the target itself.
+    if (existing && (target.onlyNew || (!original && !target.replace && parcel.path !== '' && folder.isKey(place)))) {
       if (!(await isSame(place, existing, entry))) this.#withheld.push(place)
       return
     }

@@ -1,11 +1,12 @@
 /** A folder that outputs are delivered to. Its owner's links in it are followed only as far as they stay inside. */
 
 import { existsSync, lstatSync, mkdirSync, mkdtempSync, realpathSync, renameSync, statSync } from 'node:fs'
-import { basename, dirname, join, relative } from 'node:path'
+import { basename, dirname, join, relative, resolve } from 'node:path'
 import { isWithin } from '../../protocols/mount-rules.ts'
 import { foldersAbove, withFoldersAbove } from '../../protocols/tree.ts'
 import { getOrAdd } from '../../src/model/collections/multimap.ts'
 import { orElse } from '../base/errors.ts'
+import { mayBeKey } from '../base/private-files.ts'
 import { siteFolder } from '../base/site-folder.ts'
 import type { Journal } from './journal.ts'
 import type { DeliveryOrder } from './order.ts'
@@ -54,6 +55,19 @@ export class TargetFolder {
     return this.#realPaths.get(path)
   }
 
+  isKey(place: string): boolean {
+    return mayBeKey(place, this.root)
+  }
+
+  /** A later job's inputs would follow such a link, and take what it leads to to a host. */
+  leadsToSecret(place: string, link: string): boolean {
+    const named = resolve(dirname(place), link)
+    const target = orElse(named, () => realpathSync(named))
+    if (this.#software.some((folder) => isWithin(target, folder))) return false
+    const isProtected = (step: string): boolean => !isWithin(place, step) && this.#isProtected(step)
+    return mayBeKey(target, dirname(place)) || withFoldersAbove(target).some(isProtected)
+  }
+
   async moveAside(place: string): Promise<void> {
     const path = relative(this.root, place)
     const folder = this.#hiddenFolderFor(path)
@@ -70,7 +84,7 @@ export class TargetFolder {
       if (isWithin(real, this.root)) return this.#isWithheld(real) ? undefined : real
       throw new Error(`${place} is a link that leads out of ${this.root}: name it in deliver, or put a folder there`)
     }
-    if (stats && this.#onlyNew) return undefined
+    if (stats && (this.#onlyNew || this.isKey(place))) return undefined
     if (stats) await this.moveAside(place)
     mkdirSync(place)
     this.made.add(place)

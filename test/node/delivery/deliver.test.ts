@@ -128,20 +128,16 @@ test('a link is followed inside the target, and never out of it', async () => {
     'real/a': 'a',
     inner: '-> real',
     outer: '-> ..',
-    file: '-> ../secret',
-    '../secret': 'mine',
+    file: '-> ../notes',
+    '../notes': 'mine',
   })
   await send({ 'inner/b': 'b', file: 'new' })
-  await expect(send({ 'outer/secret': 'new' })).rejects.toThrow(`${at('outer')} is a link that leads out`)
-  expect([all(), readFileSync(at('../secret'), 'utf8')]).toEqual([
-    { 'real/a': 'a', 'real/b': 'b', file: 'new' },
-    'mine',
-  ])
+  await expect(send({ 'outer/notes': 'new' })).rejects.toThrow(`${at('outer')} is a link that leads out`)
+  expect([all(), readFileSync(at('../notes'), 'utf8')]).toEqual([{ 'real/a': 'a', 'real/b': 'b', file: 'new' }, 'mine'])
 })
 
 test('a host can write no repository, software, site or hidden file of a home folder, not even through a link', async () => {
-  const { at, send, all } = home({ '.ssh/config': 'mine', 'lab/site.key': 'key' })
-  await send({ keys: '-> .ssh' })
+  const { at, send, all } = home({ '.ssh/config': 'mine', 'lab/site.key': 'key', keys: '-> .ssh' })
   const outputs = { '.bashrc': 'x', 'keys/authorized_keys': 'x', 'code/.git/hooks/pre-commit': 'x', 'code/.done': 'x' }
   expect(
     await send({ ...outputs, 'lab/site.yaml': 'x', 'env/bin/python': 'x' }, { homes: [at()], software: [at('env')] }),
@@ -150,6 +146,23 @@ test('a host can write no repository, software, site or hidden file of a home fo
     notice: expect.stringContaining('did not write'),
   })
   expect(all()).toEqual({ '.ssh/config': 'mine', 'lab/site.key': 'key', 'code/.done': 'x' })
+})
+
+test('a host can neither replace a key that it was not sent, nor leave a link to one', async () => {
+  const keys = { '.env': 'mine', 'api.key': 'mine', 'secrets/db': 'mine', 'id.pem': 'mine' }
+  const { at, send, all } = home({ ...keys, 'sent.pem': 'old', '.done': 'old' })
+  const allowed = { 'sent.pem': 'new', 'made.pem': 'new', '.done': 'new' }
+  const refused = {
+    '.env': 'new',
+    'api.key': '-> made',
+    'secrets/db': 'new',
+    'id.pem/a': 'new',
+    'data/a': '-> ../.env',
+  }
+  const { notice } = await send({ ...allowed, ...refused }, { inputs: { 'sent.pem': 'old' } })
+  expect(all()).toEqual({ ...keys, ...allowed, 'ASIDE/.done': 'old' })
+  expect(existsSync(at('data/a'))).toBe(false)
+  expect(notice).toMatch(/did not write .* and 2 more/)
 })
 
 test('with onlyNew, nothing at home is replaced, appended to, moved or dated anew, and `except` is not even added', async () => {

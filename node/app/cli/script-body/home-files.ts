@@ -1,5 +1,5 @@
 /** Looks at the files that a script's words may name. */
-import { lstatSync, readFileSync, statSync } from 'node:fs'
+import { lstatSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { dirname } from 'node:path'
 import { escape as escapeGlob, globSync } from 'glob'
@@ -9,7 +9,6 @@ import { orElse } from '../../../base/errors.ts'
 import { isFolder } from '../../../base/optional-files.ts'
 import { isKnown, pathFrom, type ShellState, UNKNOWN, WILDCARD } from './shell-state.ts'
 
-const SMALL_BYTES = 256 * 1024
 const UPWARD_PATH = /(?<=^|[\s=:,"'])(\.\.\/)+[^\s"'`=:,;|&<>()\\/.][^\s"'`=:,;|&<>()\\]*/g
 
 /** What exists of an absolute path, whose unknown parts may be any text within one name. */
@@ -32,15 +31,6 @@ export function nearestFolderOf(path: string): string {
 /** It lies in the home folder, or in one that the script is submitted from or works in. */
 export function isUsersOwn(word: string, { cwd }: ShellState): boolean {
   return [homedir(), cwd, process.cwd()].some((top) => top !== '/' && isWithin(pathFrom(cwd, word), top))
-}
-
-/** Undefined for a program, or for what is too large to be a script or a list. */
-export function smallTextOf(file: string, mostBytes = SMALL_BYTES): string | undefined {
-  const text = orElse(undefined, () => {
-    const stats = statSync(file)
-    return stats.isFile() && stats.size <= mostBytes ? readFileSync(file, 'utf8') : undefined
-  })
-  return text?.includes('\0') ? undefined : text
 }
 
 export function isShellScript(file: string, text: string): boolean {

@@ -1,7 +1,9 @@
 /** The variables that a script reads and does not set: its scheduler's, and those of the shell that submits it. */
+
+import { existsSync } from 'node:fs'
 import { homedir, userInfo } from 'node:os'
+import { SECRET_NAME } from '../../../base/private-files.ts'
 import { TEMPORARY } from './known-output.ts'
-import { mayBeSecret } from './private-data.ts'
 import { FRESH, isKnown, type ShellState, UNKNOWN } from './shell-state.ts'
 
 const SUBMIT_FOLDER = /^(SLURM_SUBMIT_DIR|SGE_O_WORKDIR|PBS_O_WORKDIR|LS_SUBCWD)$/
@@ -12,6 +14,9 @@ const SET_FOR_THE_TASK =
 const SEARCH_PATH = /^(?!PYTHONPATH)(\w*(LIBRARY|CONFIG|INCLUDE|PREFIX)_PATH|(C|MAN|MODULE)PATH)$/
 /** A cluster's profile sets these, and no module. */
 const STORAGE = /SCRATCH|^WORK|^PROJECT|^STORE|TMP/
+const PATH_OR_SHORT = /^(\/[^@\n]*|[\w.,+/ -]{0,19})$/
+/** Such as resnet50, Adam or 1e. A key has longer runs, and mixes its letters and digits. */
+const WORD = /^([A-Za-z][a-z]{0,15}|[A-Z]{1,15})?\d{0,8}[a-z]?$/
 
 export interface Surroundings {
   submitDir: string
@@ -83,4 +88,12 @@ export class OuterVariables {
     if (value !== undefined && isKnown(value)) this.taken.set(name, value)
     return value
   }
+}
+
+function mayBeSecret(name: string, value: string): boolean {
+  // A key may start with a slash too.
+  if (SECRET_NAME.test(name)) return !(value.startsWith('/') && existsSync(value))
+  // Elsewhere a colon may stand between a user and their password.
+  const parts = /PATH|LIB/.test(name) ? value.split(':') : [value]
+  return !parts.every((part) => PATH_OR_SHORT.test(part) || part.split(/[-_.,+/ =]/).every((word) => WORD.test(word)))
 }

@@ -1,15 +1,19 @@
-/** The variables and libraries that a program finds by itself, as far as its name and its source show them. */
+/** The variables, libraries and private files that a program finds by itself, as far as its name and its source show them. */
 import { homedir } from 'node:os'
-import { basename, dirname, join } from 'node:path'
-import { isFile, isFolder } from '../../../base/optional-files.ts'
+import { basename, dirname, join, resolve } from 'node:path'
+import { isWithin } from '../../../../protocols/mount-rules.ts'
+import { isFile, isFolder, smallTextOf } from '../../../base/optional-files.ts'
+import { isPrivate, mayBeKey } from '../../../base/private-files.ts'
 import { importsIn, modulesUnder } from '../software/python-imports.ts'
-import { matchesOf, smallTextOf } from './home-files.ts'
+import { matchesOf } from './home-files.ts'
 import { type ShellState, WILDCARD } from './shell-state.ts'
 
 const SOURCE_FILE = /\.(py|[Rr]|jl|pl|rb|m|js|ya?ml)$/
 /** os.environ["A"], os.getenv("A"), Sys.getenv("A"), get(ENV, "A"), $ENV{A}, process.env.A and Hydra's oc.env:A. */
 const READS =
   /(?:\benviron(?:\.get)?|getenv|\bENV)\s*[[({,]\s*["']?([A-Za-z_]\w*)["'}]|\b(?:process\.env\.|oc\.env:)(\w+)/g
+/** A text in quotes, or a value in YAML. */
+const FILE_NAMES = /(?<=["'])[\w./-]+(?=["'])|(?<=: )[\w./-]+$/gm
 const R_PACKAGE = /\b(?:library|require)\(\s*["']?(\w[\w.]*)|\b(\w[\w.]{0,63})::/g
 const LIBRARY_LISTS: [program: RegExp, names: string[]][] = [
   [/^(i?python[\d.]*|torchrun|pytest)$|\.py$/, ['PYTHONPATH']],
@@ -37,6 +41,19 @@ export function codeOf(file: string): string {
 
 export function variablesReadIn(code: string): string[] {
   return Array.from(code.matchAll(READS), ([, quoted, bare]) => quoted ?? bare ?? '')
+}
+
+/** The rest of `folder` travels, so only these could be missed by code that names them. */
+export function privateFilesNamedIn(code: string, folder: string): string[] {
+  const text = code.replace(/^[ \t]*#.*/gm, '')
+  const names = new Set([
+    ...(text.match(FILE_NAMES) ?? []),
+    ...(/\b(load_dotenv|dotenv_values)\(/.test(text) ? ['.env'] : []),
+  ])
+  return Array.from(names, (name) => resolve(folder, name)).filter(
+    (path) =>
+      isWithin(path, folder) && (isFolder(path) ? mayBeKey(path, folder) : isFile(path) && isPrivate(path, folder)),
+  )
 }
 
 /** The folders of `pip install --user` and of R's `install.packages` from which this code loads a package. */

@@ -7,18 +7,18 @@ import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { REPORTING_COMMANDS } from '../../../../protocols/scheduler-commands.ts'
 import type { StandIns } from '../../../../protocols/stand-ins.ts'
 import { getOrAdd } from '../../../../src/model/collections/multimap.ts'
-import { isFile, isFolder } from '../../../base/optional-files.ts'
+import { isFile, isFolder, smallTextOf } from '../../../base/optional-files.ts'
 import { kindOf } from '../../software/environments.ts'
 import { withHome } from '../home-path.ts'
 import { isMpiLauncher, isOpaque, otherHostsIn, readsNoFiles, usesOf, wrappedBy } from './command-arguments.ts'
 import { environmentHolding } from './conda-places.ts'
 import { EnvironmentCommands, isBase } from './environment-commands.ts'
-import { isShellScript, isUsersOwn, matchesOf, pathsInText, smallTextOf } from './home-files.ts'
+import { isShellScript, isUsersOwn, matchesOf, pathsInText } from './home-files.ts'
 import { baseOf, ModuleCommands } from './module-commands.ts'
 import { whyOnlyAtHome } from './needs-of-home.ts'
 import { OuterVariables, type Surroundings } from './outer-variables.ts'
 import { originOf } from './program-lookup.ts'
-import { codeOf, libraryListsOf, userLibrariesOf, variablesReadIn } from './program-needs.ts'
+import { codeOf, libraryListsOf, privateFilesNamedIn, userLibrariesOf, variablesReadIn } from './program-needs.ts'
 import { activationBy, loginProfile, setupKindOf } from './setup-files.ts'
 import { copyOf, isKnown, pathFrom, type ShellState, settingOf, shown, UNKNOWN } from './shell-state.ts'
 import { type Call, type Listener, type Place, ShellWalk, type Use } from './shell-walk.ts'
@@ -319,7 +319,8 @@ export class ScriptReader implements Listener {
     const listsOwnFolder = (name: string): boolean =>
       (this.variables.peek(name, state) ?? '').split(':').some((part) => part !== '' && isUsersOwn(part, state))
     const code = [input, ...args, ...files.map((each) => getOrAdd(this.#code, each, () => codeOf(each)))].join('\n')
-    for (const folder of userLibrariesOf(code, state)) this.mention(folder, 'read', state)
+    for (const path of [...userLibrariesOf(code, state), ...privateFilesNamedIn(code, state.cwd)])
+      this.mention(path, 'read', state)
     const names = [...libraryListsOf(basename(program)).filter(listsOwnFolder), ...variablesReadIn(code)]
     for (const name of names.filter((each) => !state.variables.has(each))) {
       this.outerVariable(name, state)

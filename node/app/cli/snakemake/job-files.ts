@@ -7,9 +7,9 @@ import { LIMITS } from '../../../../protocols/limits.ts'
 import { isWithin, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { withFoldersAbove } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
-import { isFile, isFolder, isSiteFolder, namesOf } from '../../../base/optional-files.ts'
+import { isFile, isFolder, namesOf } from '../../../base/optional-files.ts'
+import { isHiddenOrInSite, isPrivate } from '../../../base/private-files.ts'
 import { withHome } from '../home-path.ts'
-import { mayBeKey } from '../script-body/private-data.ts'
 import { CannotTravelError, type RuleJob, type Survey } from './survey.ts'
 
 const SHELL_GLOB = { noglobstar: true, noext: true, nobrace: true, absolute: true }
@@ -44,34 +44,39 @@ export function filesOf(survey: Survey, software: string[]): JobFiles {
     ...software,
     ...outputs,
   ])
-  /** Nobody has named these as inputs, so none that is hidden or a site's goes, as keys are. */
-  const mayGo = (path: string): boolean => {
-    const known = Math.max(0, ...own.filter((folder) => isWithin(path, folder)).map(({ length }) => length))
-    const isPrivate =
-      path.slice(known).includes('/.') ||
-      withFoldersAbove(path).some((folder) => folder.length > known && isSiteFolder(folder))
-    return !isPrivate && !isAmong(path, elsewhere) && !whyNoMountAt(mountFor(path), { hasImage: false })
-  }
-  const code = [...new Set(own)].map((folder) => join(folder, 'scripts')).concat(jobs.flatMap(scriptsOf))
+  const topOf = (path: string): string => withFoldersAbove(path).findLast((folder) => own.includes(folder)) ?? '/'
+  const isShowable = (path: string): boolean =>
+    !isAmong(path, elsewhere) && !whyNoMountAt(mountFor(path), { hasImage: false })
+  const isSecret = (path: string): boolean => isPrivate(path, topOf(path))
+  const isInSight = (path: string): boolean => !isHiddenOrInSite(path, topOf(path))
+  const code = [...new Set(own)]
+    .map((folder) => join(folder, 'scripts'))
+    .concat(jobs.flatMap(scriptsOf))
+    .flatMap(filesIn)
   const read = [
-    ...survey.read,
+    // Snakemake and its libraries read their own hidden settings and caches, which a host does without.
+    ...survey.read.filter((path) => isInSight(path) || own.includes(dirname(path))),
     ...jobs.flatMap((job) => wordsOf(job).map((word) => resolve(job.folder, word))),
-    ...code.flatMap(filesIn).filter((path) => !mayBeKey(path)),
-  ].filter((path) => isFile(path) && mayGo(path))
-  const declared = new Set(inputs)
-  const key = read.find((path) => !isAmong(path, declared) && mayBeKey(path))
-  if (key) throw new CannotTravelError(`${key} may hold a secret, and travels only if the rule names it as an input`)
+    ...code.filter((path) => !isSecret(path)),
+  ].filter((path) => isFile(path) && isShowable(path))
+  const declared = new Set([snakefile, ...inputs])
+  const secret = read.find((path) => !isAmong(path, declared) && isSecret(path))
+  if (secret)
+    throw new CannotTravelError(`${secret} may hold a secret, and travels only if the rule names it as an input`)
   const sent = new Set([snakefile, ...inputs, ...read])
   const seen = [
     ...survey.listed.flatMap((folder) => [folder, ...namesOf(folder).map((name) => join(folder, name))]),
     ...survey.lookedAt,
+    ...code,
     ...jobs.flatMap(listedByCommand),
   ]
   return {
     inputs,
     outputs: [...outputs],
     sent: [...sent].filter((path) => !isAmong(dirname(path), sent)),
-    named: [...new Set(seen)].filter((path) => (isFile(path) || isFolder(path)) && mayGo(path) && !isAmong(path, sent)),
+    named: [...new Set(seen)].filter(
+      (path) => (isFile(path) || isFolder(path)) && isInSight(path) && isShowable(path) && !isAmong(path, sent),
+    ),
   }
 }
 

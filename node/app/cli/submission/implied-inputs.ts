@@ -20,12 +20,18 @@ import { kindOf } from '../../software/environments.ts'
 import { note } from '../output.ts'
 import { importsIn, modulesUnder } from '../software/python-imports.ts'
 import { wordsOf } from './command-words.ts'
-import { isImpliable, type ListedInput } from './input-listing.ts'
+import { isFileInside, isImpliable, type ListedInput, remarkOnPrivate } from './input-listing.ts'
 import type { SpecDraft } from './spec-draft.ts'
 
 /** A word with a placeholder is taken for a path if it is one in any of the first few tasks. */
 const TASKS_TRIED = 20
 
+interface ImpliedRequest extends InputRequest {
+  /** Those of its files that listing the inputs will leave out. */
+  privateFiles?: string[]
+}
+
+/** Warns of the private files among those that the commands name. */
 export function impliedInputs(draft: SpecDraft, spec: JobSpec): InputRequest[] {
   const shared = draft.inputs.flatMap(({ shared, entry }) =>
     shared && typeof entry === 'string' ? [entry, basename(entry)] : [],
@@ -34,10 +40,14 @@ export function impliedInputs(draft: SpecDraft, spec: JobSpec): InputRequest[] {
   const given = [...shared, ...datasets].map((path) => normalize(path).replace(/\/$/, ''))
   const isGiven = (path: string): boolean =>
     given.some((top) => `${path}/`.startsWith(`${top}/`) || picomatch.isMatch(path, top))
-  return namedByCommands(draft, spec).filter(({ entry }) => !isGiven(normalize(String(entry))))
+  const isWanted = (path: string): boolean => !isGiven(normalize(path))
+  const named = namedByCommands(draft, spec).filter(({ entry }) => isWanted(String(entry)))
+  const withheld = new Set(named.flatMap(({ privateFiles = [] }) => privateFiles).filter(isWanted))
+  if (withheld.size > 0) note(`warning: ${remarkOnPrivate([...withheld])}`)
+  return named
 }
 
-function namedByCommands({ inputs, folder, hasLines }: SpecDraft, spec: JobSpec): InputRequest[] {
+function namedByCommands({ inputs, folder, hasLines }: SpecDraft, spec: JobSpec): ImpliedRequest[] {
   const named = new Set(inputs.filter(({ shared }) => !shared).map(({ step }) => step))
   if (named.has(undefined)) return []
   if (hasLines) return requestsOfLines(spec, folder)
@@ -51,9 +61,9 @@ function namedByCommands({ inputs, folder, hasLines }: SpecDraft, spec: JobSpec)
 }
 
 /** Each task gets the files that its own line names. */
-function requestsOfLines({ sweep, command = [], ...spec }: JobSpec, folder: string): InputRequest[] {
+function requestsOfLines({ sweep, command = [], ...spec }: JobSpec, folder: string): ImpliedRequest[] {
   const lines = (Array.isArray(sweep) ? undefined : sweep?.line) ?? []
-  const requests = new Map<unknown, InputRequest & { indexes: number[] }>()
+  const requests = new Map<unknown, ImpliedRequest & { indexes: number[] }>()
   for (const [index, line] of lines.entries()) {
     const filled = command.map((word) => fillIn(word, index, { line }))
     for (const request of requestsOf({ ...spec, command: filled }, folder)) {
@@ -67,7 +77,7 @@ function requestsOfLines({ sweep, command = [], ...spec }: JobSpec, folder: stri
   )
 }
 
-function requestsOf(spec: JobSpec, folder: string): InputRequest[] {
+function requestsOf(spec: JobSpec, folder: string): ImpliedRequest[] {
   if (spec.workdir || !spec.command) return []
   const { paths, globs, modules, code } = wordsOf(spec.command)
   const outputs = (spec.outputs ?? []).flatMap((output) => {
@@ -76,18 +86,19 @@ function requestsOf(spec: JobSpec, folder: string): InputRequest[] {
   })
   const isOutput = picomatch(outputs)
   const matches = globs.flatMap((glob) => (/^[/~.]|\*\*/.test(glob) ? [] : globSync(glob, { cwd: folder }).sort()))
-  const requests = new Map<string, InputRequest>()
-  const request = (entry: string, importedFrom?: string): void => {
+  const requests = new Map<string, ImpliedRequest>()
+  const request = (entry: string, files: string[], importedFrom?: string): void => {
+    const privateFiles = files.filter((file) => !isImpliable(file, folder))
     if (!requests.has(entry))
-      requests.set(entry, { entry, folder, implied: { importedFrom }, place: () => 'the command' })
+      requests.set(entry, { entry, folder, implied: { importedFrom }, privateFiles, place: () => 'the command' })
   }
   const sources = [
     { root: folder, imports: [...modules.map((name) => `${name}.__main__`), ...code.flatMap(importsIn)] },
   ]
   for (const path of new Set([...paths, ...matches])) {
-    const files = valuesOf(path, spec).filter((value) => isImpliable(value, folder) && !isInEnvironment(value, folder))
+    const files = valuesOf(path, spec).filter((value) => isFileInside(value, folder) && !isInEnvironment(value, folder))
     if (files.length === 0 || isOutput(path)) continue
-    request(path)
+    request(path, files)
     for (const script of files.filter((file) => file.endsWith('.py')).map((file) => resolve(folder, file))) {
       sources.push({ root: dirname(script), imports: importsIn(textOf(script)) })
     }
@@ -95,7 +106,8 @@ function requestsOf(spec: JobSpec, folder: string): InputRequest[] {
   for (const { root, imports } of sources) {
     for (const file of modulesUnder(root, imports)) {
       const [top = ''] = relative(root, file).split('/')
-      if (isImpliable(relative(folder, file), folder)) request(relative(folder, file), realPathOf(join(root, top)))
+      const path = relative(folder, file)
+      if (isFileInside(path, folder)) request(path, [path], realPathOf(join(root, top)))
     }
   }
   return [...requests.values()]

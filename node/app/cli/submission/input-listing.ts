@@ -1,10 +1,12 @@
 /** Lists a job's inputs among this machine's files. */
 
 import { existsSync } from 'node:fs'
-import { dirname, resolve } from 'node:path'
+import { resolve } from 'node:path'
 import { globSync } from 'glob'
 import type { JobSpec } from '../../../../protocols/job-spec.ts'
+import { firstFew } from '../../../../protocols/units.ts'
 import { isFile as isRegularFile, isSiteFolder } from '../../../base/optional-files.ts'
+import { isPrivate } from '../../../base/private-files.ts'
 import {
   type InputFiles,
   type ListedInput as Listed,
@@ -13,7 +15,6 @@ import {
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import type { RemoteFile } from '../../../remote-data/downloader.ts'
 import { withHome } from '../home-path.ts'
-import { mayBeKey } from '../script-body/private-data.ts'
 import { localTree } from './local-tree.ts'
 
 export interface ListedInput extends Listed {
@@ -33,8 +34,15 @@ export function listInputs(requests: InputRequest[], spec: JobSpec): ListedInput
   return listInputsAmong(LOCAL_FILES, requests, spec)
 }
 
-/** Only a file inside the folder travels without being asked for, and none that may be a key, is hidden or is a site's. */
+/** Only a file inside the folder travels without being asked for, and no private one. */
 export function isImpliable(path: string, folder: string): boolean {
-  const file = resolve(folder, path)
-  return !/^[/~]|(^|\/)\.(?!\/)/.test(path) && isRegularFile(file) && !isSiteFolder(dirname(file)) && !mayBeKey(file)
+  return isFileInside(path, folder) && !isPrivate(resolve(folder, path), folder) && !isSiteFolder(folder)
+}
+
+export function isFileInside(path: string, folder: string): boolean {
+  return !/^[/~]|(^|\/)\.\.\//.test(path) && isRegularFile(resolve(folder, path))
+}
+
+export function remarkOnPrivate(paths: string[]): string {
+  return `these may be private, and stay behind: ${firstFew(paths)} (if the job reads one, name it with --inputs)`
 }

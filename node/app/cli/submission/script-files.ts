@@ -6,13 +6,13 @@ import type { JobSpec } from '../../../../protocols/job-spec.ts'
 import { isWithin, mountedPathOf, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
 import { barePath, foldersAbove, pathsTakenBy, withFoldersAbove } from '../../../../protocols/tree.ts'
 import { firstFew } from '../../../../protocols/units.ts'
-import { isFolder, realPathOf } from '../../../base/optional-files.ts'
+import { isFolder, realPathOf, smallTextOf } from '../../../base/optional-files.ts'
+import { isPrivate } from '../../../base/private-files.ts'
 import { namesAddress } from '../../../documents/drafts/input-listing.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { withHome } from '../home-path.ts'
 import { environmentHolding } from '../script-body/conda-places.ts'
-import { isShellScript, knownPartOf, matchesOf, pathsInCode, smallTextOf } from '../script-body/home-files.ts'
-import { isPrivate } from '../script-body/private-data.ts'
+import { isShellScript, knownPartOf, matchesOf, pathsInCode } from '../script-body/home-files.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown, pathFrom } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
@@ -75,7 +75,6 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
   const contents = folders.map((folder) => {
     const isOwn = (path: string): boolean =>
       isWithin(path, folder) && !folders.some((other) => other.length > folder.length && isWithin(path, other))
-    const isHidden = (path: string): boolean => /(^|\/)\./.test(relative(folder, path))
     const programs = [...setting.programFolders].filter(
       ([cwd]) => isOwn(real(cwd)) || (folder === start && !cwd.startsWith('/')),
     )
@@ -84,7 +83,7 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
       isLeftOut: (path) => given.has(path) || !isOwn(path) || isOutput(relative(start, path)),
       isChosen:
         (waits && requests.length > 0) ||
-        declared.some(({ path, request }) => !request.shared && isOwn(path) && !isHidden(path)),
+        declared.some(({ path, request }) => !request.shared && isOwn(path) && !isPrivate(path, folder)),
       program: requests.length > 0 ? undefined : programs[0]?.[1],
     })
   })
@@ -100,7 +99,7 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
   return {
     ...mountsOf({ start, folders: written, spellings, declared, entries, mentions, hasImage }),
     obstacles: [...paths.obstacles, ...contents.flatMap(({ obstacle }) => obstacle ?? [])],
-    remarks: [...contents.flatMap(({ remark }) => remark ?? []), `what it writes comes back to ${firstFew(written)}`],
+    remarks: [...contents.flatMap(({ remarks }) => remarks), `what it writes comes back to ${firstFew(written)}`],
     firstUnnamedRead:
       requests.length > 0
         ? unnamed.find(({ file, use }) => use !== 'append' && !isOutput(relative(start, file)) && !isFolder(file))
@@ -144,13 +143,12 @@ function spellingsOf(start: string, named: { path: string }[], hasImage: boolean
 function workingFolders(start: string, mentions: Mention[], isTaken: (folder: string) => boolean): string[] {
   const folders = [start]
   const submitDir = process.cwd()
-  const isPrivateHere = (path: string): boolean => isPrivate(path) && !isWithin(start, path)
   for (const { path, use } of mentions) {
     const folder =
       use === 'enter' ? path : use === 'read' && isWithin(path, submitDir) && !isWithin(path, start) && submitDir
     if (!folder || !isKnown(folder) || folders.some((top) => isWithin(folder, top)) || isTaken(folder)) continue
     const isOwn = isFolder(folder) && isOwnedByUser(folder) && !COMMON_FOLDERS.includes(folder)
-    if (isOwn && !withFoldersAbove(folder).some(isPrivateHere)) folders.push(folder)
+    if (isOwn && !isPrivate(folder, start)) folders.push(folder)
   }
   return folders
 }

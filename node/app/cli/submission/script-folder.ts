@@ -7,20 +7,21 @@ import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { counted, firstFew, formatSize } from '../../../../protocols/units.ts'
 import { InputError, orElse } from '../../../base/errors.ts'
 import { isFile, isSiteFolder, realPathOf, textOf } from '../../../base/optional-files.ts'
+import { isHiddenOrInSite, isPrivate } from '../../../base/private-files.ts'
 import { kindOf } from '../../software/environments.ts'
-import { isPrivate } from '../script-body/private-data.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
 import { importsIn, modulesUnder } from '../software/python-imports.ts'
+import { remarkOnPrivate } from './input-listing.ts'
 import { type LocalEntry, localTree } from './local-tree.ts'
 
 const EARLIER_LOG = /^slurm-\d[\d_]*\.out$/
 /** Everybody's files lie in these. */
 export const COMMON_FOLDERS = ['/tmp', '/var/tmp', '/dev/shm']
 
-/** Entries by their absolute paths, or why there are none. */
-type FolderListing = { entries: LocalEntry[]; bytes: number } | { why: string }
+/** Entries and the keys that were left out, by their absolute paths, or why there are none. */
+type FolderListing = { entries: LocalEntry[]; keys: string[]; bytes: number } | { why: string }
 
 /** A file or folder that exists, and that a word of the script may name. */
 export type NamedFile = Mention & { file: string }
@@ -36,12 +37,14 @@ interface FolderUse {
 
 interface FolderContent {
   entries: LocalEntry[]
-  remark?: string
+  remarks: string[]
   obstacle?: Obstacle
 }
 
 /** All of a folder travels if it can. If it cannot, or if --inputs has chosen, the files that the script names do. */
 export function contentOf(folder: string, { named, isLeftOut, isChosen, program }: FolderUse): FolderContent {
+  const remarksOn = (keys: string[]): string[] =>
+    keys.length > 0 ? [remarkOnPrivate(keys.map((key) => relative(folder, key)))] : []
   const never = whyNeverWhole(folder)
   const whole = isChosen || never ? { why: never } : listUnasked([folder], isLeftOut)
   if ('entries' in whole) {
@@ -52,7 +55,10 @@ export function contentOf(folder: string, { named, isLeftOut, isChosen, program 
     const size = `${counted(whole.entries.filter(({ source }) => source).length, 'file')}, ${formatSize(whole.bytes)}`
     return {
       entries: [...whole.entries, ...('entries' in logs ? logs.entries : [])],
-      remark: `${folder} travels, without hidden files and keys: ${size} (--inputs chooses among them)`,
+      remarks: [
+        `${folder} travels, without hidden files and keys: ${size} (--inputs chooses among them)`,
+        ...remarksOn(whole.keys),
+      ],
     }
   }
 
@@ -68,13 +74,13 @@ export function contentOf(folder: string, { named, isLeftOut, isChosen, program 
       ? `${folder} ${whole.why}, so it does not travel`
       : `what it names in ${folder} is too much to travel`
     const reason = `${why} unasked: name what the script reads with --inputs or --shared`
-    return { entries: [], obstacle: { place: program ?? named[0]?.place ?? { line: 1 }, reason } }
+    return { entries: [], remarks: [], obstacle: { place: program ?? named[0]?.place ?? { line: 1 }, reason } }
   }
   const list = firstFew(files.map((file) => relative(folder, file)))
   const remark = isChosen
     ? `of ${folder}, only the --inputs travel${list && `, and what the script names: ${list}`}`
     : `${folder} ${whole.why}, so only what the script names travels: ${list || 'nothing'}`
-  return { entries: some.entries, remark }
+  return { entries: some.entries, remarks: [remark, ...remarksOn(some.keys)] }
 }
 
 function whyNeverWhole(folder: string): string | undefined {
@@ -86,8 +92,13 @@ function whyNeverWhole(folder: string): string | undefined {
 
 /** `isLeftOut` is asked of each file and folder, beyond the rules here. */
 function listUnasked(tops: string[], isLeftOut: (path: string) => boolean): FolderListing {
-  const takes = (path: string): boolean =>
-    !isPrivate(path) && !EARLIER_LOG.test(basename(path)) && !isLeftOut(path) && isOrdinary(path)
+  const keys: string[] = []
+  const takes = (path: string): boolean => {
+    if (EARLIER_LOG.test(basename(path)) || isLeftOut(path)) return false
+    if (!isPrivate(path)) return isOrdinary(path)
+    if (!isHiddenOrInSite(path)) keys.push(path)
+    return false
+  }
   const entries: LocalEntry[] = []
   let bytes = 0
   try {
@@ -103,7 +114,7 @@ function listUnasked(tops: string[], isLeftOut: (path: string) => boolean): Fold
     if (error instanceof InputError) return { why: `cannot be listed (${error.message})` }
     throw error
   }
-  return { entries, bytes }
+  return { entries, keys, bytes }
 }
 
 /** The script could not read the others at home either, and an environment travels as software. */

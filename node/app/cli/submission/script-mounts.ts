@@ -16,6 +16,8 @@ import { COMMON_FOLDERS } from './script-folder.ts'
 
 /** In the task's folder, this holds what lies outside the folder in which the script starts. */
 const ELSEWHERE = '.mounts'
+/** Any program may write to the home folder. That must not let a host change the user's other work, or add to their PATH. */
+const UNNAMED_HOME = { onlyNew: true, except: ['bin/**'] }
 
 /** Every path in it is absolute. */
 export interface ScriptLayout {
@@ -40,6 +42,9 @@ export interface ScriptMounts {
 export function mountsOf(layout: ScriptLayout): ScriptMounts {
   const { start, entries, spellings, hasImage } = layout
   const places = placesOf(layout)
+  const home = homedir()
+  const isHomeUnnamed = !(home in places) && !isWithin(home, start) && !spellings.has(home) && isMountable(home, layout)
+  if (isHomeUnnamed) places[home] = ELSEWHERE + home
   const staged = (path: string): string => mountedPathOf(path, places) ?? path
   const listed = entries.flatMap((entry) => {
     const path = staged(entry.path)
@@ -50,6 +55,7 @@ export function mountsOf(layout: ScriptLayout): ScriptMounts {
   const targets = [...new Set([...tops, ...followedLinks(entries, tops)])]
   const appended = appendedPaths(layout.mentions)
   const deliver = targets.map((to) => {
+    if (to === home && isHomeUnnamed) return { from: staged(to), to, ...UNNAMED_HOME }
     const isOwn = (path: string): boolean =>
       isWithin(path, to) && !targets.some((other) => other.length > to.length && isWithin(path, other))
     const append = appended.filter((path) => path !== to && isOwn(path)).map((path) => globOf(relative(to, path)))
@@ -68,8 +74,7 @@ export function mountsOf(layout: ScriptLayout): ScriptMounts {
 
 /** From each absolute path that the task is shown to its place in the task's folder. */
 function placesOf(layout: ScriptLayout): Record<string, string> {
-  const { start, folders, declared, spellings, hasImage } = layout
-  const isMountable = (path: string): boolean => !whyNoMountAt(path, { hasImage }) && !COMMON_FOLDERS.includes(path)
+  const { start, folders, declared, spellings } = layout
   const places: Record<string, string> = { [start]: '.' }
   const add = (path: string): void => {
     if (!isWithin(path, start) && !spellings.has(path)) places[path] ??= ELSEWHERE + path
@@ -80,11 +85,14 @@ function placesOf(layout: ScriptLayout): Record<string, string> {
     const name = basename(top)
     if (!Object.values(places).includes(name) && goesByLastName(entry, layout)) places[top] = name
     // What is written beside a file, such as its index, comes back too.
-    else add((isFolder(entry) && !entry.pattern) || !isMountable(dirname(top)) ? top : dirname(top))
+    else add((isFolder(entry) && !entry.pattern) || !isMountable(dirname(top), layout) ? top : dirname(top))
   }
   for (const folder of folders) add(folder)
-  if (isMountable(homedir())) add(homedir())
   return places
+}
+
+function isMountable(path: string, { hasImage }: ScriptLayout): boolean {
+  return !whyNoMountAt(path, { hasImage }) && !COMMON_FOLDERS.includes(path)
 }
 
 /** An input that is given by an absolute path or with `..` is staged under its last name, as for any job, unless that is in the way. */

@@ -5,14 +5,13 @@
 import { accessSync, constants, statSync } from 'node:fs'
 import { basename, dirname } from 'node:path'
 import { isWithin, PROGRAM_PATHS, SANDBOX_PATHS, whyNoMountAt } from '../../../../protocols/mount-rules.ts'
-import { withFoldersAbove } from '../../../../protocols/tree.ts'
 import { orElse } from '../../../base/errors.ts'
 import { isFile, isFolder, namesOf } from '../../../base/optional-files.ts'
+import { isPrivate } from '../../../base/private-files.ts'
 import { quoteIfNeeded } from '../../../base/shell-words.ts'
 import { settingPaths } from '../../../execution/isolation/system-paths.ts'
 import { knownPartOf, matchesOf, nearestFolderOf } from '../script-body/home-files.ts'
 import { TEMPORARY } from '../script-body/known-output.ts'
-import { isPrivate } from '../script-body/private-data.ts'
 import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown, namesNothing, shown, UNKNOWN } from '../script-body/shell-state.ts'
 import type { Place } from '../script-body/shell-walk.ts'
@@ -106,9 +105,7 @@ export class ScriptPaths {
     // A word that is all unknown would match the whole folder.
     if (namesNothing(path.slice(top.length))) return
     for (const file of matchesOf(path)) {
-      const steps = withFoldersAbove(file).filter((step) => step.length > top.length)
-      const hidden = steps.find(isPrivate)
-      if (!hidden) {
+      if (!isPrivate(file, top)) {
         if (file !== top || use === 'read') this.read.push({ ...mention, file })
       } else if (!this.#known.declared.has(file) && use !== 'append' && basename(path) !== UNKNOWN)
         this.#object(

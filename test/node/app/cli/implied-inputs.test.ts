@@ -1,3 +1,4 @@
+import { symlinkSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { scratch } from '../../documents/scratch.ts'
 import { peerbatch } from './in-process.ts'
@@ -57,6 +58,14 @@ test.each([
   const { spec, stderr } = await submitted(scratch(FILES), ...words.split(' '), ...text)
   expect(pathsOf(spec).join(' ')).toBe(expected)
   expect(stderr.includes('inputs taken from the command')).toBe(expected !== '' && !line.includes('--inputs'))
+})
+
+test('a private file that the command names stays behind, also through a link, and the user is told', async () => {
+  const cwd = scratch({ ...FILES, 'api.key': 'hunter2', 'secrets/db': '' })
+  symlinkSync('.env', `${cwd}/settings`)
+  const { spec, stderr } = await submitted(cwd, '--', 'cat', 'in.csv', 'api.key', 'secrets/db', 'settings')
+  expect(pathsOf(spec)).toEqual(['in.csv'])
+  expect(stderr).toContain('may be private, and stay behind: api.key, secrets/db, settings')
 })
 
 test("a step gets them from beside its file, but not in place of an earlier step's outputs", async () => {

@@ -94,6 +94,36 @@ describe('files', () => {
     expect(spec.files).toEqual(['data/', 'data/a.csv', 'fit.py', 'job.sh', 'run.env', 'secret_santa.py', 'tokens.txt'])
   })
 
+  test('a .key file stays behind and is named, unless it holds settings', async () => {
+    const files = {
+      'home/project/master.key': '9f86d081884c7d659a2feaa0c55ad015\n',
+      'home/project/raw.key': 'a b\n\0c',
+      'home/project/ada_accessKeys.csv': '',
+      'home/project/crash.key': '*KEYWORD\n*CONTACT_AUTOMATIC_SURFACE_TO_SURFACE\n*END\n',
+      'home/project/water.key': 'parameters /sw/tinker/params/amoeba09\na-axis 18.6\n',
+    }
+    const { spec, stderr } = await submit('dynamic water', '', { files })
+    expect(spec.inputs.map(({ path }) => path).filter((path) => /key/i.test(path))).toEqual(['crash.key', 'water.key'])
+    expect(stderr).toContain('may be private, and stay behind: ada_accessKeys.csv, key.pem, master.key, raw.key')
+  })
+
+  test.each([
+    ['open("key.pem")', 'key.pem'],
+    ['import settings', '.env'],
+  ])('a script stays if its program reads a private file, until --inputs adds that: %s', async (code, file) => {
+    const files = { 'home/project/fit.py': code, 'home/project/settings.py': 'load_dotenv()' }
+    const { stderr } = await submit('python3 fit.py', '', { files })
+    expect(stderr).toContain(`job.sh:2: it uses ROOT/home/project/${file}, which may be private`)
+    const spec = await travels('python3 fit.py', `--inputs ${file}`, { files })
+    expect(spec.files).toEqual(expect.arrayContaining([file, 'data/a.csv']))
+  })
+
+  test('the home folder gains only new files, unless the script names it for output', async () => {
+    const homeOf = async (body) => (await travels(body)).deliver.find(({ to }) => to === 'ROOT/home')
+    expect(await homeOf('python3 fit.py')).toMatchObject({ onlyNew: true })
+    expect(await homeOf('date > ~/notes.txt')).not.toHaveProperty('onlyNew')
+  })
+
   test('a script that waits for a job travels with its --inputs, unless it names other files', async () => {
     const waiting = '#SBATCH -d afterok:abc123\n'
     expect((await travels(`${waiting}count data 7`, '--inputs data')).files).toEqual(['data/', 'data/a.csv'])
