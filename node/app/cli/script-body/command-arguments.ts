@@ -1,7 +1,7 @@
 /** What the usual commands do with their arguments, and which of them start another command. */
 import { basename } from 'node:path'
+import type { Use } from './findings.ts'
 import { isKnown, namesNothing } from './shell-state.ts'
-import type { Use } from './shell-walk.ts'
 
 const names = (text: string): Set<string> => new Set(text.split(/\s+/))
 

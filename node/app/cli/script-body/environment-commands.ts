@@ -6,6 +6,8 @@ import { condaRoots, environmentsCalled, hookActivatesBase, rootOf } from './con
 import { bringsConda, type Complaint } from './module-commands.ts'
 import { isKnown, pathFrom, type ShellState, shown } from './shell-state.ts'
 
+export const CONDA = /^(conda|mamba|micromamba)$/
+
 /** For a script that activates `base` on its way to another environment, on a machine where submit finds no conda. */
 const NO_BASE = '/conda'
 const HARMLESS = /^(shell(\.\w+)?|init|config|info|list|--version|-V|env (list|export))( |$)/

@@ -46,3 +46,8 @@ export function pathsInCode(line: string): string[] {
 export function pathsInText(text: string): string[] {
   return [...pathsIn(text.replace(/(?<![\w/])~(?=\/)/g, homedir))]
 }
+
+/** For a message. */
+export function nameOf(file: string): string {
+  return isWithin(file, process.cwd()) ? file.slice(process.cwd().length + 1) : file
+}

@@ -1,7 +1,7 @@
 /** The commands that work only at home, each with the reason. */
 import { basename } from 'node:path'
 import { QUEUE_COMMANDS, REPORTING_COMMANDS } from '../../../../protocols/scheduler-commands.ts'
-import type { Call } from './shell-walk.ts'
+import type { Call } from './shell-listener.ts'
 
 const CONTAINERS = /^(singularity|apptainer|docker|podman|podman-hpc|enroot|shifter|ch-run|udocker)$/
 const OTHER_MACHINES = /^(ssh|scp|sftp|pdsh|pbsdsh|blaunch|ibrun|aprun|jsrun)$/

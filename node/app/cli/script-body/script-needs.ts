@@ -3,10 +3,11 @@ import { basename } from 'node:path'
 import type { StandIns } from '../../../../protocols/stand-ins.ts'
 import { kindOf } from '../../software/environments.ts'
 import { isBase, type UsedEnvironment } from './environment-commands.ts'
+import type { Mention, Obstacle, Place } from './findings.ts'
 import type { Surroundings } from './outer-variables.ts'
-import { type Mention, type Obstacle, ScriptReader } from './script-reader.ts'
+import { ScriptReader } from './script-reader.ts'
 import { type ShellState, UNKNOWN } from './shell-state.ts'
-import { type Place, TooLongError } from './shell-walk.ts'
+import { TooLongError } from './shell-walk.ts'
 
 /** Stand-ins for these are functions, which only sh and bash get. */
 const SETS_UP = /^[ \t]*(module|ml|conda|mamba|micromamba|source)[ \t]+[^=\s]/
@@ -40,7 +41,7 @@ export interface ScriptNeeds {
 /** A program that only this shell's modules or environments bring is found on a first reading, and they go into a second. */
 export function needsOf(script: ScriptToRead): ScriptNeeds {
   const first = read(script)
-  const { shellModules, shellEnvironments } = first.reader
+  const { shellModules, shellEnvironments } = first.reader.programs
   const added = script.software ? [] : [...shellEnvironments].filter((path) => !script.active.includes(path))
   if (shellModules.size + added.length === 0) return first.needs
   const loaded = process.env.LOADEDMODULES?.split(':').filter((module) => shellModules.has(module)) ?? []
@@ -81,15 +82,15 @@ function read(script: ScriptToRead): { reader: ScriptReader; needs: ScriptNeeds 
   const needs = {
     obstacles: reader.obstacles,
     mentions: reader.mentions,
-    programFolders: reader.programFolders,
-    replaced: [...reader.replaced],
+    programFolders: reader.programs.folders,
+    replaced: [...reader.programs.replaced],
     variables: Object.fromEntries(reader.variables.taken),
     environments: used,
     standIns: {
-      ...reader.modules.answers({ withoutConda: activates && !reader.usesBareInterpreter }),
+      ...reader.modules.answers({ withoutConda: activates && !reader.programs.usesBareInterpreter }),
       ...(/conda|mamba/.test(text) && { condaBase: environments.base }),
       ...(environments.programs.size > 0 && { condaPrograms: [...environments.programs] }),
-      ...(reader.hostPrograms.size > 0 && { programs: [...reader.hostPrograms] }),
+      ...(reader.programs.hostPrograms.size > 0 && { programs: [...reader.programs.hostPrograms] }),
       ...(sourced.size > 0 && { sourced: [...sourced].map(([words, commands]) => ({ words, commands })) }),
     },
   }

@@ -4,7 +4,6 @@
  */
 import {
   type AndOr,
-  type Assignment,
   type Case,
   type Command,
   type For,
@@ -14,54 +13,13 @@ import {
   type Redirection,
   type SyntaxNode,
 } from 'unbash'
+import type { Place } from './findings.ts'
 import { outputOf } from './known-output.ts'
-import { bothWays, type FileTest, matches, testOf, testOfExpression } from './shell-conditions.ts'
-import {
-  anyOf,
-  copyOf,
-  FRESH,
-  fewest,
-  isKnown,
-  merged,
-  pathFrom,
-  type ShellState,
-  settingOf,
-  UNKNOWN,
-} from './shell-state.ts'
+import { bothWays, matches, testOfExpression } from './shell-conditions.ts'
+import type { Call, Listener } from './shell-listener.ts'
+import { anyOf, copyOf, FRESH, fewest, isKnown, merged, type ShellState, settingOf, UNKNOWN } from './shell-state.ts'
+import { operandsOf, SimpleCommands } from './simple-commands.ts'
 import { fieldsOf, lookInside, type Scope, textOfWord } from './word-expansion.ts'
-
-/** What a command does with a path. `text` is a path inside other text, which may be none. */
-export type Use = 'read' | 'text' | 'test' | 'write' | 'append' | 'make' | 'remove' | 'enter'
-
-/** A line of the submitted script, and where that has led if it reads another file. */
-export interface Place {
-  line: number
-  inner?: string
-}
-
-export interface Call {
-  words: string[]
-  state: ShellState
-  /** A here-document that it is given. */
-  input?: string
-  /** Whether the script takes what it prints, or sends that to a file. */
-  isCaptured: boolean
-}
-
-export interface Listener {
-  /** A variable that the script has not set. */
-  outerVariable(name: string, state: ShellState): string | undefined
-  /** Any command that is not the shell's own, and `source`. */
-  run(call: Call): ShellState[]
-  mention(word: string, use: Use, state: ShellState): void
-  /** Programs will find this in their environment. */
-  exported(name: string, value: string, state: ShellState): void
-  /** What a test such as `-f PATH` will say, if that is known. */
-  testFile(operator: string, path: string, state: ShellState): boolean | undefined
-  exits(): void
-  /** Something that cannot be followed. */
-  lost(reason: string): void
-}
 
 /** Where text comes from. Without a name it is the submitted script, and without `lineStarts` its lines are not its file's. */
 interface Source {
@@ -74,9 +32,6 @@ const COMMANDS_WITH_LOOPS_WRITTEN_OUT = 2_000
 const MOST_DEPTH = 16
 const MOST_ITEMS = 24
 const MOST_ROUNDS = 4
-const LONGEST_VALUE = 16_384
-const DECLARES = new Set(['export', 'declare', 'typeset', 'local', 'readonly'])
-const HARMLESS = new Set('break continue wait shopt ulimit umask alias unalias hash type jobs kill'.split(' '))
 
 export class TooLongError extends Error {}
 
@@ -85,7 +40,7 @@ export class ShellWalk {
   /** By name, each with where it was defined. */
   readonly functions = new Map<string, { body: SyntaxNode; source: Source }>()
   readonly #listener: Listener
-  readonly #exported = new Set<string>()
+  readonly #simple: SimpleCommands
   #source: Source = {}
   #returned: ShellState[] = []
   #commands = 0
@@ -96,6 +51,7 @@ export class ShellWalk {
 
   constructor(listener: Listener) {
     this.#listener = listener
+    this.#simple = new SimpleCommands(listener, (state) => this.#scope(state))
   }
 
   get isInSubstitution(): boolean {
@@ -198,7 +154,7 @@ export class ShellWalk {
       case 'Command':
         return this.#command(node, state)
       case 'Redirected':
-        this.#redirect(node.redirects, state)
+        this.#simple.redirect(node.redirects, state)
         return this.#follow(node.command, state)
       case 'Pipeline': {
         const [only, ...others] = node.commands
@@ -231,7 +187,7 @@ export class ShellWalk {
         this.functions.set(node.name.value, { body: node.body, source: this.#source })
         return [state]
       case 'TestCommand':
-        state.succeeded = testOfExpression(node.expression, this.#scope(state), this.#fileTest(state))
+        state.succeeded = testOfExpression(node.expression, this.#scope(state), this.#simple.fileTest(state))
         return [state]
       case 'ArithmeticCommand':
         this.#arithmetic(node.expression, state)
@@ -348,63 +304,12 @@ export class ShellWalk {
     }
   }
 
-  #assign({ name, value, append, index }: Assignment, state: ShellState, isExported = false): void {
-    const scope = this.#scope(state)
-    const earlier = append || index ? scope.valuesOf(name) : []
-    let values: string[]
-    if (value.type === 'ArrayValue') {
-      const items = value.elements.flatMap((word) => fieldsOf(word, scope)).map((item) => item.replace(/^\0+=/, ''))
-      for (const item of items) this.#listener.mention(item, 'text', state)
-      values = [...earlier, ...items]
-    } else {
-      const text = textOfWord(value, scope)
-      values = index ? [anyOf([...earlier, text])] : [(earlier[0] ?? '') + text]
-    }
-    state.variables.set(name, values.join().length > LONGEST_VALUE ? [UNKNOWN] : values)
-    if (isExported || this.#exported.has(name)) this.#listener.exported(name, values[0] ?? '', state)
-  }
-
-  /** Returns what a here-document holds. */
-  #redirect(redirections: readonly Redirection[], state: ShellState): string | undefined {
-    const scope = this.#scope(state)
-    let input: string | undefined
-    for (const redirection of redirections) {
-      const word = redirection.type === 'HereDoc' ? redirection.body : redirection.target
-      if (!word) continue
-      if (redirection.type !== 'Redirect') {
-        input = textOfWord(word, scope)
-        this.#listener.mention(input, 'text', state)
-        continue
-      }
-      const { operator } = redirection
-      const [path = ''] = fieldsOf(word, scope)
-      if (operator.endsWith('&') && /^(\d+|-)$/.test(path)) continue
-      this.#listener.mention(
-        path,
-        operator.startsWith('<') ? 'read' : operator.endsWith('>>') ? 'append' : 'write',
-        state,
-      )
-    }
-    return input
-  }
-
   #command(node: Command, state: ShellState): ShellState[] {
-    const scope = this.#scope(state)
-    const [name, ...rest] = node.name ? fieldsOf(node.name, scope) : []
-    const declares = DECLARES.has(name ?? '')
-    for (const arg of node.args) {
-      if (arg.type === 'Word') rest.push(...fieldsOf(arg, scope))
-      else if (!declares) rest.push(`${arg.name}=${arg.value.type === 'Word' ? textOfWord(arg.value, scope) : UNKNOWN}`)
-      else {
-        if (name === 'export' || rest.includes('-x')) this.#exported.add(arg.name)
-        this.#assign(arg, state)
-      }
-    }
-    const words = name === undefined ? rest : [name, ...rest]
+    const words = this.#simple.wordsOf(node, state)
     const assignments = node.prefix.filter((part) => part.type === 'Assignment')
     const before = words.length > 0 ? assignments.map(({ name }) => [name, state.variables.get(name)] as const) : []
-    for (const assignment of assignments) this.#assign(assignment, state, words.length > 0)
-    const input = this.#redirect(node.redirects, state)
+    for (const assignment of assignments) this.#simple.assign(assignment, state, words.length > 0)
+    const input = this.#simple.redirect(node.redirects, state)
     // A lone assignment ends as its command substitution did.
     if (words.length > 0 || !node.prefix.some((part) => part.type === 'Assignment' && part.text.includes('$(')))
       state.succeeded = undefined
@@ -428,60 +333,26 @@ export class ShellWalk {
       const ends = this.#untilReturn(defined.source, () => this.#follow(defined.body, state))
       return ends.map((end) => ({ ...end, args: outer }))
     }
-    const operands = args.filter((arg) => !/^[-+]/.test(arg))
     state.output = outputOf(words, state)
-    if (DECLARES.has(name)) this.#declare(name, operands, state)
-    else if (name === 'exit') {
-      this.#listener.exits()
-      return []
-    } else if (name === 'return') {
-      this.#returned.push(state)
-      return []
-    } else if (name === 'eval') return this.text(args.join(' '), state)
-    else if (name === 'trap') this.text(operands[0] ?? '', copyOf(state))
-    else if (name === 'cd' || name === 'pushd' || name === 'popd') this.#enter(name, args, state)
-    else if (name === 'unset') for (const variable of operands) state.variables.set(variable, [])
-    else if (name === 'let') for (const arg of args) state.variables.set(/\w+/.exec(arg)?.[0] ?? '', [UNKNOWN])
-    else if (/^(read|mapfile|readarray|getopts)$/.test(name) || (name === 'printf' && args[0] === '-v')) {
-      for (const variable of [...operands, 'REPLY', 'OPTARG']) state.variables.set(variable, [UNKNOWN])
-    } else if (name === 'shift') state.args = state.args.toSpliced(1, Number(args[0] ?? 1) || 1)
-    else if (name === 'set') {
-      if (args.includes('--')) state.args = [state.args[0] ?? '', ...args.slice(args.indexOf('--') + 1)]
-    } else if (name === 'true' || name === ':' || name === 'false') state.succeeded = name !== 'false'
-    else if (name === '[' || name === 'test')
-      state.succeeded = testOf(name === '[' ? args.slice(0, -1) : args, this.#fileTest(state))
-    else if (name === 'command' || name === 'builtin' || name === 'exec') {
-      if (args.length > 0 && !args[0]?.startsWith('-')) return this.#listener.run({ ...call, words: args })
-    } else if (!HARMLESS.has(name)) return this.#listener.run(call)
-    return [state]
-  }
-
-  #declare(command: string, operands: string[], state: ShellState): void {
-    for (const operand of operands) {
-      const [, name, value] = /^(\w+)(?:=(.*))?$/s.exec(operand) ?? []
-      if (!name) continue
-      if (value !== undefined) state.variables.set(name, [value])
-      if (command !== 'export') continue
-      this.#exported.add(name)
-      this.#listener.exported(name, this.#scope(state).valuesOf(name)[0] ?? '', state)
+    switch (name) {
+      case 'exit':
+        this.#listener.exits()
+        return []
+      case 'return':
+        this.#returned.push(state)
+        return []
+      case 'eval':
+        return this.text(args.join(' '), state)
+      case 'trap':
+        this.text(operandsOf(args)[0] ?? '', copyOf(state))
+        return [state]
+      case 'command':
+      case 'builtin':
+      case 'exec':
+        return args.length > 0 && !args[0]?.startsWith('-') ? this.#listener.run({ ...call, words: args }) : [state]
+      default:
+        return this.#simple.followBuiltin(name, args, state) ? [state] : this.#listener.run(call)
     }
-  }
-
-  #enter(command: string, args: string[], state: ShellState): void {
-    const { variables, cwd } = state
-    const stack = variables.get('DIRSTACK') ?? []
-    const typed = args.find((arg) => !/^-./.test(arg))
-    const back = command === 'popd' ? stack[0] : variables.get('OLDPWD')?.[0]
-    const target = command === 'popd' || typed === '-' ? back : (typed ?? this.#scope(state).valuesOf('HOME')[0])
-    if (command !== 'cd') variables.set('DIRSTACK', command === 'popd' ? stack.slice(1) : [cwd, ...stack])
-    this.#listener.mention(target ?? UNKNOWN, 'enter', state)
-    variables.set('OLDPWD', [cwd])
-    state.cwd = pathFrom(cwd, target ?? UNKNOWN)
-    state.succeeded = true
-  }
-
-  #fileTest(state: ShellState): FileTest {
-    return (operator, path) => this.#listener.testFile(operator, path, state)
   }
 }
 

@@ -10,11 +10,10 @@ import { isFile, isFolder, namesOf } from '../../../base/optional-files.ts'
 import { isPrivate } from '../../../base/private-files.ts'
 import { quoteIfNeeded } from '../../../base/shell-words.ts'
 import { settingPaths } from '../../../execution/isolation/system-paths.ts'
+import type { Mention, Obstacle, Place } from '../script-body/findings.ts'
 import { knownPartOf, matchesOf, nearestFolderOf } from '../script-body/home-files.ts'
 import { TEMPORARY } from '../script-body/known-output.ts'
-import type { Mention, Obstacle } from '../script-body/script-reader.ts'
 import { isKnown, namesNothing, shown, UNKNOWN } from '../script-body/shell-state.ts'
-import type { Place } from '../script-body/shell-walk.ts'
 import type { NamedFile } from './script-folder.ts'
 
 const OF_ANY_MACHINE = /^\/etc\/(passwd|group|resolv\.conf|[\w-]+[-_](release|version))$/
