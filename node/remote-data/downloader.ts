@@ -5,7 +5,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { LIMITS } from '../../protocols/limits.ts'
 import { formatSize } from '../../protocols/units.ts'
-import { type Answer, failure, headerOf, type Source, SourceClient } from './source-client.ts'
+import { type Answer, headerOf } from './http-client.ts'
+import { failure, type Source, SourceClient } from './source-client.ts'
 import { SourceError } from './source-errors.ts'
 
 export interface Patience {

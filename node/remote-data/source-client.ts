@@ -1,13 +1,12 @@
 /** One GET of a source: its redirects, each of which must be allowed, its time limits, and its refusals in plain words. */
-import { Agent, type Dispatcher, EnvHttpProxyAgent, request } from 'undici'
 import { isEncryptedOrLocal, shown } from '../../protocols/addresses.ts'
 import { LIMITS } from '../../protocols/limits.ts'
 import { isLoopback } from '../../protocols/loopback.ts'
 import { formatDuration } from '../../protocols/units.ts'
 import { errorCode } from '../base/errors.ts'
+import { type Answer, HttpClient, redirectOf } from './http-client.ts'
 import { causeOfRefusal, isPassing, SourceError, type SourceFailure } from './source-errors.ts'
 
-const REDIRECTS = [301, 302, 303, 307, 308]
 const REFUSAL_BYTES = 8192
 const NO_CONNECTION = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_(CONNECT_TIMEOUT|ABORTED))$/
 
@@ -23,28 +22,17 @@ export interface Source {
   signal?: AbortSignal
 }
 
-export type Answer = Dispatcher.ResponseData
-
 export function failure({ name, url }: Source, kind: SourceFailure, cause: string): SourceError {
   return new SourceError(kind, `cannot read ${name ?? shown(url)}: ${cause}`)
 }
 
-export function headerOf({ headers }: Answer, name: string): string | undefined {
-  const value = headers[name]
-  return typeof value === 'string' ? value : undefined
-}
-
 export class SourceClient {
   readonly #stallMs: number
-  readonly #direct: Dispatcher
-  readonly #outward: Dispatcher
+  readonly #http: HttpClient
 
   constructor(stallMs: number) {
-    const limits = { connectTimeout: stallMs, headersTimeout: stallMs, bodyTimeout: stallMs }
     this.#stallMs = stallMs
-    this.#direct = new Agent(limits)
-    // The other agent prints a warning when it is made.
-    this.#outward = process.env.https_proxy || process.env.HTTPS_PROXY ? new EnvHttpProxyAgent(limits) : this.#direct
+    this.#http = new HttpClient({ stallMs })
   }
 
   /** The status is 200, or 206 or 416 if `range` asks for a part. The caller reads the body, or destroys it. */
@@ -52,18 +40,19 @@ export class SourceClient {
     let { url } = source
     for (let redirects = 0; redirects <= LIMITS.redirects; redirects++) {
       assertOpen(source, url)
-      const answer = await request(url, {
-        dispatcher: isLoopback(url.hostname) ? this.#direct : this.#outward,
-        headers: { 'user-agent': 'peerbatch', accept: '*/*', 'accept-encoding': 'identity', ...(range && { range }) },
-        signal: source.signal,
-      }).catch((error: unknown) => {
-        throw this.explain(source, error, 'before it answered')
-      })
+      const answer = await this.#http
+        .request(url, {
+          headers: { accept: '*/*', 'accept-encoding': 'identity', ...(range && { range }) },
+          signal: source.signal,
+        })
+        .catch((error: unknown) => {
+          throw this.explain(source, error, 'before it answered')
+        })
       // The connection may break before anyone reads the body. Its reader is then told all the same.
       answer.body.on('error', () => {})
       const { statusCode: status } = answer
       if (status === 200 || (range && (status === 206 || status === 416))) return answer
-      const location = REDIRECTS.includes(status) ? headerOf(answer, 'location') : undefined
+      const location = redirectOf(answer)
       if (location === undefined || !URL.canParse(location, url.href)) throw await refusal(source, answer)
       answer.body.destroy()
       url = new URL(location, url)

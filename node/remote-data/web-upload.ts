@@ -1,10 +1,9 @@
 /** Writes a file to a web address by PUT, as a presigned address or a WebDAV server takes it. No redirect is followed. */
 import { Readable } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Agent, EnvHttpProxyAgent, request } from 'undici'
 import { shown } from '../../protocols/addresses.ts'
-import { isLoopback } from '../../protocols/loopback.ts'
 import { ActionError, errorCode } from '../base/errors.ts'
+import { HttpClient } from './http-client.ts'
 import type { Upload } from './s3-upload.ts'
 import { isPassing } from './source-errors.ts'
 
@@ -16,14 +15,13 @@ export async function putFile(
   file: Pick<Upload, 'sizeBytes' | 'content'>,
   signal: AbortSignal,
 ): Promise<void> {
-  const isProxied = !isLoopback(url.hostname) && (process.env.https_proxy || process.env.HTTPS_PROXY)
-  const dispatcher = isProxied ? new EnvHttpProxyAgent() : new Agent()
-  const headers = { 'user-agent': 'peerbatch', 'content-length': String(file.sizeBytes) }
+  const http = new HttpClient()
+  const headers = { 'content-length': String(file.sizeBytes) }
   /** The answer's status, or else the fault's code. Its message may hold the address. */
   const attempt = async (): Promise<number | string> => {
     try {
       const body = Readable.from(file.content(signal))
-      const answer = await request(url, { method: 'PUT', dispatcher, headers, body, signal })
+      const answer = await http.request(url, { method: 'PUT', headers, body, signal })
       await answer.body.dump()
       return answer.statusCode
     } catch (error) {
@@ -45,6 +43,6 @@ export async function putFile(
       await sleep(PAUSES_MS[faults], undefined, { signal })
     }
   } finally {
-    await dispatcher.destroy()
+    await http.close()
   }
 }

@@ -1,11 +1,13 @@
 /** Reads one repository of a registry, and logs in when it is asked to. */
+
 import { setTimeout } from 'node:timers/promises'
 import { z } from 'zod'
+import { isLoopback } from '../../../../protocols/loopback.ts'
 import { errorCode, errorMessage, orElse } from '../../../base/errors.ts'
 import { DIGEST } from './digest.ts'
 import { ImageError } from './image-error.ts'
 import { DOCKER_HUB, type RegistryReference } from './reference.ts'
-import { type Answer, isLoopback, type Question, RegistryHttp, readBody } from './registry-http.ts'
+import { type Answer, type Question, RegistryHttp, readBody } from './registry-http.ts'
 import { type FoundLogin, findLogin } from './registry-login.ts'
 
 /** For how long a registry may send nothing. */
@@ -96,7 +98,7 @@ export class RegistryClient {
       this.#hasAnswered = true
       return answer
     } catch (error) {
-      const mayBePlain = !this.#hasAnswered && url.protocol === 'https:' && isLoopback(url)
+      const mayBePlain = !this.#hasAnswered && url.protocol === 'https:' && isLoopback(url.hostname)
       if (!mayBePlain || !NOT_TLS.test(errorCode(error) ?? '')) throw error
       this.#base.protocol = 'http:'
       return this.#ask(path, method)

@@ -1,14 +1,13 @@
-/** HTTP as a registry needs it: proxies, time limits, and redirects that keep a login from other servers. */
-import { isIPv4 } from 'node:net'
-import { Agent, type Dispatcher, EnvHttpProxyAgent, request } from 'undici'
+/** HTTP as a registry needs it: HTTPS beyond loopback, and redirects that keep a login from other servers. */
+import { isLoopback } from '../../../../protocols/loopback.ts'
+import { type Answer as HttpAnswer, HttpClient, redirectOf } from '../../../remote-data/http-client.ts'
 import { ImageError } from './image-error.ts'
 import { MAX_DOCUMENT_BYTES } from './manifests.ts'
 
 const MAX_REDIRECTS = 10
-const REDIRECTS = [301, 302, 303, 307, 308]
 
 /** `url` is where the answer came from, after any redirects. */
-export type Answer = Dispatcher.ResponseData & { url: URL }
+export type Answer = HttpAnswer & { url: URL }
 
 export interface Question {
   method?: 'GET' | 'HEAD'
@@ -18,38 +17,30 @@ export interface Question {
   form?: URLSearchParams
 }
 
-export function isLoopback({ hostname }: URL): boolean {
-  return hostname === 'localhost' || hostname === '[::1]' || (isIPv4(hostname) && hostname.startsWith('127.'))
-}
-
 export class RegistryHttp {
-  readonly #direct: Agent
-  readonly #options: Agent.Options
+  readonly #http: HttpClient
   readonly #allowsPlainHttp: boolean
-  #proxied: EnvHttpProxyAgent | undefined
 
   constructor(registry: URL, stallMs: number) {
-    this.#options = { connectTimeout: stallMs, headersTimeout: stallMs, bodyTimeout: stallMs }
-    this.#direct = new Agent(this.#options)
-    this.#allowsPlainHttp = isLoopback(registry)
+    this.#http = new HttpClient({ stallMs, takesAnyProxy: true })
+    this.#allowsPlainHttp = isLoopback(registry.hostname)
   }
 
   async ask(first: URL, { method = 'GET', accept = '*/*', authorization, form }: Question): Promise<Answer> {
     let url = first
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-      const answer = await request(url, {
-        dispatcher: this.#dispatcherFor(url),
+      this.#assertAllowed(url)
+      const answer = await this.#http.request(url, {
         method: form ? 'POST' : method,
         body: form?.toString() ?? null,
         headers: {
           accept,
-          'user-agent': 'peerbatch',
           ...(authorization && url.origin === first.origin && { authorization }),
           ...(form && { 'content-type': 'application/x-www-form-urlencoded' }),
         },
       })
-      const { location } = answer.headers
-      if (form || !REDIRECTS.includes(answer.statusCode) || typeof location !== 'string') return { ...answer, url }
+      const location = redirectOf(answer)
+      if (form || location === undefined) return { ...answer, url }
       await answer.body.dump()
       url = new URL(location, url)
     }
@@ -57,19 +48,16 @@ export class RegistryHttp {
   }
 
   /** Also ends the requests that are under way. */
-  async close(): Promise<void> {
-    await Promise.all([this.#direct.destroy(), this.#proxied?.destroy()])
+  close(): Promise<void> {
+    return this.#http.close()
   }
 
-  #dispatcherFor(url: URL): Dispatcher {
-    if (url.protocol !== 'https:' && !(url.protocol === 'http:' && this.#allowsPlainHttp && isLoopback(url))) {
+  #assertAllowed(url: URL): void {
+    if (url.protocol !== 'https:' && !(url.protocol === 'http:' && this.#allowsPlainHttp && isLoopback(url.hostname))) {
       throw new ImageError(
         `the registry points to ${url.protocol}//${url.host}, but only HTTPS is used beyond loopback`,
       )
     }
-    if (isLoopback(url) || this.#direct.destroyed) return this.#direct
-    this.#proxied ??= new EnvHttpProxyAgent(this.#options)
-    return this.#proxied
   }
 }
 
