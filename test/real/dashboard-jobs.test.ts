@@ -1,22 +1,16 @@
 import { execFileSync } from 'node:child_process'
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import type { Browser, Locator, Page } from 'playwright-core'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import type { Locator, Page } from 'playwright-core'
+import { describe, expect, test } from 'vitest'
 import { Client } from '../../node/app/client/index.ts'
-import { launchBrowser } from '../support/browser.ts'
-import { PATIENCE_MS } from '../support/patience.ts'
 import { Job, only, sha256, sharedFederation } from '../support/shared-testnet.ts'
+import { region, sharedBrowser } from './dashboard-page.ts'
 
 const federation = sharedFederation({ cpus: [2, 2] })
 const home = federation.site(1)
 const host = federation.site(2)
-
-let browser: Browser
-beforeAll(async () => {
-  browser = await launchBrowser()
-})
-afterAll(() => browser?.close())
+const browser = sharedBrowser()
 
 async function newUser(name: string) {
   const { token } = await home.client.call('user.add', { name })
@@ -25,29 +19,19 @@ async function newUser(name: string) {
   return { token, request, client: new Client({ url: home.url, token }) }
 }
 
-/** The page must raise no error, break no rule of its policy, ask nobody but its node, and put the token in no URL. */
+/** The page must ask nobody but its node, and put the token in no URL. */
 async function withPage(token: string, width: number, use: (page: Page) => Promise<void>) {
-  const page = await browser.newPage({ viewport: { width, height: 800 } })
-  page.setDefaultTimeout(PATIENCE_MS)
-  const trouble: string[] = []
-  const checkUrl = (url: string) =>
-    (url.startsWith(`${home.url}/`) && !url.split('#')[0].includes(token)) || trouble.push(url)
-  page.on('pageerror', (error) => trouble.push(String(error)))
-  page.on('dialog', (dialog) => trouble.push(dialog.message()))
-  page.on('console', (line) => /Content.Security.Policy|Trusted/i.test(line.text()) && trouble.push(line.text()))
-  page.on('request', (request) => checkUrl(request.url()))
-  page.on('download', (download) => checkUrl(download.url()))
+  const isAllowed = (url: string) => url.startsWith(`${home.url}/`) && !url.split('#')[0].includes(token)
+  const { page, close } = await browser.newPage(width, isAllowed)
   try {
     await page.goto(`${home.url}/#token=${token}`)
     await page.getByRole('heading', { name: 'Jobs' }).waitFor()
     await use(page)
   } finally {
-    await page.close()
+    await close()
   }
-  expect(trouble).toEqual([])
 }
 
-const region = (page: Page, name: string) => page.getByRole('region', { name, exact: true })
 const link = (within: Page | Locator, name: string) => within.getByRole('link', { name, exact: true })
 const button = (within: Page | Locator, name: string) => within.getByRole('button', { name, exact: true })
 const field = (page: Page, name: string) => page.getByRole('textbox', { name, exact: true })

@@ -1,39 +1,23 @@
 import { randomBytes } from 'node:crypto'
-import type { Browser, Locator, Page, Request } from 'playwright-core'
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
+import type { Locator, Page, Request } from 'playwright-core'
+import { expect, onTestFinished, test } from 'vitest'
 import { Client } from '../../node/app/client/index.ts'
 import '../../node/base/polyfill.ts'
 import { RPC_ERROR } from '../../protocols/rpc-errors.ts'
-import { launchBrowser } from '../support/browser.ts'
-import { PATIENCE_MS } from '../support/patience.ts'
 import { only, sharedFederation } from '../support/shared-testnet.ts'
+import { region, sharedBrowser } from './dashboard-page.ts'
 
 const MARKUP = '<img src=x onerror=alert(1)><script>alert(2)</script>&amp;'
 
 const federation = sharedFederation({ cpus: [1, 2], cloud: true, links: { bytesPerSecond: 500_000 } })
 const home = federation.site(1)
 const host = federation.site(2)
+const browser = sharedBrowser()
 
-let browser: Browser
-beforeAll(async () => {
-  browser = await launchBrowser()
-})
-afterAll(() => browser?.close())
-
-/** Whatever the test does, the page must raise no error, break no rule of its policy, and ask nobody but its node. */
+/** The page must ask nobody but its node. */
 async function open(url: string, width = 1200) {
-  const context = await browser.newContext({ viewport: { width, height: 800 } })
-  context.setDefaultTimeout(PATIENCE_MS)
-  const page = await context.newPage()
-  const trouble: string[] = []
-  page.on('pageerror', (error) => trouble.push(String(error)))
-  page.on('dialog', (dialog) => trouble.push(dialog.message()))
-  page.on('console', (line) => /Content.Security.Policy|Trusted/i.test(line.text()) && trouble.push(line.text()))
-  page.on('request', (request) => request.url().startsWith(`${home.url}/`) || trouble.push(request.url()))
-  onTestFinished(async () => {
-    await context.close()
-    expect(trouble).toEqual([])
-  })
+  const { page, close } = await browser.newPage(width, (asked) => asked.startsWith(`${home.url}/`))
+  onTestFinished(close)
   await page.goto(url)
   return page
 }
@@ -46,7 +30,6 @@ const viewing = async (view: string, width?: number) => {
   await page.goto(`${home.url}/#/${view}`)
   return page
 }
-const region = (page: Page, name: string) => page.getByRole('region', { name, exact: true })
 const follow = (within: Page | Locator, name: string) => within.getByRole('link', { name, exact: true }).click()
 const shows = (locator: Locator, text: string) => expect.poll(() => locator.textContent()).toContain(text)
 

@@ -11,7 +11,7 @@ export interface Address {
   query: Query
 }
 
-export function currentAddress(): Address {
+function currentAddress(): Address {
   const [path = '', query] = location.hash.slice(1).split('?')
   return { path: path.split('/').filter(Boolean), query: Object.fromEntries(new URLSearchParams(query)) }
 }
