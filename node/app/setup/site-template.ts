@@ -112,6 +112,7 @@ ${setting('isolation', isolation, 'bubblewrap')}
 #   softwareCache: 50G
 
 # Where the node may download inputs from, for users other than you. See docs/remote-data.md.
+# Under an s3:// prefix, every user's TES tasks read with this node's AWS credentials.
 # data:
 #   urls: [https://example.org/data/]
 
