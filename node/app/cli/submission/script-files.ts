@@ -7,7 +7,7 @@ import { isWithin, mountedPathOf, whyNoMountAt } from '../../../../protocols/mou
 import { barePath, foldersAbove, pathsTakenBy, withFoldersAbove } from '../../../../protocols/tree.ts'
 import { firstFew } from '../../../../protocols/units.ts'
 import { isFolder, realPathOf, smallTextOf } from '../../../base/optional-files.ts'
-import { isPrivate } from '../../../base/private-files.ts'
+import { isHiddenOrInSite, isPrivate, mayBeKey } from '../../../base/private-files.ts'
 import { namesAddress } from '../../../documents/drafts/input-listing.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { withHome } from '../home-path.ts'
@@ -74,6 +74,8 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
   const contents = folders.map((folder) => {
     const isOwn = (path: string): boolean =>
       isWithin(path, folder) && !folders.some((other) => other.length > folder.length && isWithin(path, other))
+    // Naming what would stay behind adds it to the folder, and does not choose among the folder's files.
+    const isAddition = (path: string): boolean => isHiddenOrInSite(path, folder) || mayBeKey(path, folder)
     const programs = [...setting.programFolders].filter(
       ([cwd]) => isOwn(real(cwd)) || (folder === start && !cwd.startsWith('/')),
     )
@@ -82,7 +84,7 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
       isLeftOut: (path) => given.has(path) || !isOwn(path) || isOutput(relative(start, path)),
       isChosen:
         (waits && requests.length > 0) ||
-        declared.some(({ path, request }) => !request.shared && isOwn(path) && !isPrivate(path, folder)),
+        declared.some(({ path, request }) => !request.shared && isOwn(path) && !isAddition(path)),
       program: requests.length > 0 ? undefined : programs[0]?.[1],
     })
   })
