@@ -8,6 +8,8 @@ export const RULES = {
   /** How long a round waits for answers from sites nearby, and from the most distant. */
   roundMs: SECOND,
   longestRoundMs: 20 * SECOND,
+  /** From this round trip on, a job that names one site is sent there without asking for an offer. */
+  farMs: 50,
   /** How many rounds of requests a home has open at once. This bounds traffic however many jobs wait. */
   openRounds: 64,
   /** A job that finds no place asks again after at most this many rescheduling periods. */

@@ -24,6 +24,40 @@ test.for([1_100, 3_000, 8_000])('a site that is %i ms away is waited for, and ge
   expect(job.runs()[0].startMs - sinceMs).toBeLessThan(1.5 * roundTripMs + 100)
 })
 
+/** After a first job there, so that the home knows which placements the site has seen. */
+function withKnownDistant() {
+  const net = withDistant([1, 1], SECOND)
+  net.submit(SECOND, at('site-2'))
+  net.runFor(MINUTE)
+  return net
+}
+
+test('a job that names one distant site starts there in half a round trip', () => {
+  const net = withKnownDistant()
+  const sinceMs = net.world.nowMs
+  const job = net.submit(SECOND, at('site-2'))
+  net.runFor(MINUTE)
+  expect([job.state(), job.runs()[0].startMs - sinceMs < 600]).toEqual(['succeeded', true])
+})
+
+test('if that site cannot run it, the job waits and says why', () => {
+  const net = withKnownDistant()
+  const job = net.submit(SECOND, { ...at('site-2'), resources: { cpus: 2 } })
+  net.runFor(HOUR)
+  expect(job.progress().obstacle).toMatch(/site-2 has no machine with 2 CPUs/)
+  expect(net.messages.filter(({ message }) => message.type === 'assign')).toHaveLength(2)
+})
+
+test('if that site is busy, the job is queued there by an offer', () => {
+  const net = withKnownDistant()
+  net.submit(10 * MINUTE, at('site-2'), net.sites[1])
+  const job = net.submit(SECOND, at('site-2'))
+  net.runFor(MINUTE)
+  expect(job.progress().counts.queued).toBe(1)
+  net.runFor(HOUR)
+  expect([job.state(), job.runs().length]).toEqual(['succeeded', 1])
+})
+
 test('a link that has slowed since it was measured costs one round', () => {
   const net = withDistant([1, 1], 3_000, { isMeasured: false })
   const job = net.submit(SECOND, at('site-2'))

@@ -18,18 +18,19 @@ import { mustYield } from './stage-order.ts'
 import { noteSent } from './transfer-times.ts'
 import { roomOrWait } from './user-caps.ts'
 
-/** The part of an offer that is taken up. If it is binding, the host refuses what it can no longer start as offered. */
-interface OfferTaken {
-  round: number
+/** When the tasks are expected to start. If that is binding, the host refuses what it cannot start in time. */
+interface Starts {
   waves: Wave[]
   isBinding: boolean
 }
 
 export type Proposal =
   /** The host has answered this home's request. */
-  | ({ by: 'offer' } & OfferTaken)
+  | ({ by: 'offer'; round: number } & Starts)
   /** The host has answered another host, which then gave the tasks back. */
-  | ({ by: 'referral'; from: Member } & OfferTaken)
+  | ({ by: 'referral'; from: Member; round: number } & Starts)
+  /** The job names the host and no other, so nobody was asked. */
+  | ({ by: 'name' } & Starts)
   /** The host is getting through a bag's tasks, and needs more. */
   | { by: 'top-up' }
   /** The fleet has chosen one of the home's instances, which is the only machine that `shape` fits. */
@@ -55,10 +56,11 @@ export function place(home: Home, job: Job, host: Member, tasks: TaskRecord[], p
   assert(tasks.every(isPlaceable), 'a task is placed only while no host has it')
   const link = home.linkTo(host)
   const share = job.share(host, nowMs)
-  const offer = 'waves' in proposal ? proposal : undefined
+  const starts = 'waves' in proposal ? proposal : undefined
+  const offer = 'round' in proposal ? proposal : undefined
   const rental = proposal.by === 'fleet' ? proposal : undefined
-  const told = { tasks: tasks.length, startMs: offer?.waves[0]?.startMs ?? 0 }
-  if (proposal.by === 'offer') home.note(job, { type: 'assigned', site: host.name, ...told })
+  const told = { tasks: tasks.length, startMs: starts?.waves[0]?.startMs ?? 0 }
+  if (proposal.by === 'offer' || proposal.by === 'name') home.note(job, { type: 'assigned', site: host.name, ...told })
   if (proposal.by === 'referral') home.note(job, { type: 'moved', from: proposal.from.name, to: host.name, ...told })
   job.progress.obstacle = undefined
   // An instance is not one of the site's own machines, so the site's pace and its cap do not apply.
@@ -66,7 +68,7 @@ export function place(home: Home, job: Job, host: Member, tasks: TaskRecord[], p
   if (!rental && job.bag) job.bag.interval.placed += tasks.length
   const cap = rental ? undefined : CapAllowance.at(home, job, host)
 
-  const startsMs = offer?.waves.flatMap(({ count, startMs }) => Array<number>(count).fill(startMs)) ?? []
+  const startsMs = starts?.waves.flatMap(({ count, startMs }) => Array<number>(count).fill(startMs)) ?? []
   // A bag takes tasks back to make way for others, so those start again at the end of a queue.
   const keepsAge = !job.bag || proposal.by === 'referral'
   const entries = tasks.map((task, at) => {
@@ -96,7 +98,7 @@ export function place(home: Home, job: Job, host: Member, tasks: TaskRecord[], p
     }
     const sent = page.map((entry) => entry.sent)
     const message = assignment(home, job, link, placement, sent)
-    const promisedMs = offer?.isBinding ? page.at(-1)?.startMs : undefined
+    const promisedMs = starts?.isBinding ? page.at(-1)?.startMs : undefined
     message.offer = offer && { asker: offer.by === 'referral' ? offer.from.id : self.id, round: offer.round }
     message.startWithinMs = promisedMs === undefined ? undefined : settings.casa.toleratedStartMs(promisedMs)
     effects.write({ kind: 'link', record: link.record })

@@ -14,6 +14,7 @@ import type { Job } from '../state/job.ts'
 import { recallIfStalled } from './failing-hosts.ts'
 import { explainWait, relaxOrFail } from './no-site-found.ts'
 import { decide } from './offer-choice.ts'
+import { sendToOnlySite } from './only-site.ts'
 import { placeable } from './place.ts'
 import { askForQueue, joinQueue } from './stage-rounds.ts'
 
@@ -45,6 +46,7 @@ function ask(home: Home, job: Job): void {
   const { search } = job
   search.rest?.cancel()
   search.rest = undefined
+  sendToOnlySite(home, job)
   const count = placeable(home, job)
   if (search.restart) {
     search.restart = false

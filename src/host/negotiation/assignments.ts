@@ -22,6 +22,7 @@ import { countHeld, measureFilled, sizeRefusal } from './guest-limits.ts'
 import { queueRefusal } from './offers.ts'
 
 const OVERTAKEN: Refusal = { reason: 'too-busy', detail: 'can no longer start it when it offered to' }
+const BUSY: Refusal = { reason: 'too-busy', detail: 'cannot start it at once' }
 const NOT_IN_PLACE: Refusal = { reason: 'not-lending', detail: "does not run a guest's task in place" }
 const TOO_LONG = 'cannot start: its command and variables are too long once its parameters are filled in'
 
@@ -46,7 +47,13 @@ export function onAssign(host: Host, from: Member, assign: Assign): void {
   const taken = refusal ? 0 : startingInTime(host, demand, assign)
   if (taken > 0) take(host, guest, assign, assign.tasks.slice(0, taken))
   for (const { task } of assign.tasks.slice(taken)) {
-    sendReport(host, guest, { job, placement, task, phase: 'gone', refusal: refusal ?? OVERTAKEN })
+    sendReport(host, guest, {
+      job,
+      placement,
+      task,
+      phase: 'gone',
+      refusal: refusal ?? (assign.offer ? OVERTAKEN : BUSY),
+    })
   }
 }
 
