@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { expectAgreement, TIMED } from '../node/runners/gnu-time.ts'
 import { Lab, type Site } from '../support/lab.ts'
 import { PEERBATCH, peerbatch } from '../support/testnet.ts'
 
@@ -43,14 +44,9 @@ async function run(args: string[], cwd?: string, env?: object) {
 }
 
 test.concurrent.for(['home', 'host'])("usage at %s agrees with GNU time, for a task's children too", async (site) => {
-  const hold = 'dd if=/dev/zero of=/dev/null bs=200M count=1 2> /dev/null'
-  const work = `${hold}; head -c 150M /dev/zero | sha1sum > /dev/null; dd if=/dev/zero bs=200M count=1 2> /dev/null | sleep 1`
-  const timed = ['/usr/bin/time', '-f', '%U %S %M', '-o', '/dev/stdout', 'sh', '-c', work]
-  const { jobId, tasks, printed } = await run(['--site', site, '--mem', '1G', '--time', '1h', '--', ...timed])
-  const [user, system, peakKiB] = printed[0].split(' ').map(Number)
-  // GNU time cuts each of its two figures off at a hundredth.
-  expect(Math.abs(tasks[0].cpuSeconds - user - system)).toBeLessThan(0.1 * (user + system) + 0.02)
-  expect(Math.abs((1024 * tasks[0].peakMemoryMiB) / peakKiB - 1)).toBeLessThan(0.1)
+  const asked = ['--site', site, '--mem', '1G', '--time', '1h']
+  const { jobId, tasks, printed } = await run([...asked, '--', 'sh', '-c', TIMED])
+  expectAgreement(tasks[0], printed[0])
   expect((await cli(['status', jobId])).stdout).toMatch(
     /used +[\d.]+ of 1 CPU on average; memory up to 2\d\d.* of 1 ?G.*; time up to .* of 1h/,
   )

@@ -7,6 +7,7 @@ import { describe, expect, test } from 'vitest'
 import { unpackedRoot } from '../../node/execution/software/unpacked-trees.ts'
 import { readJournal } from '../../node/execution/worker/journal.ts'
 import { attemptFolder, keptFolders } from '../../node/execution/worker/layout.ts'
+import { expectAgreement, TIMED } from '../node/runners/gnu-time.ts'
 import { busyboxFiles } from '../node/runners/software-contract.ts'
 import { GUEST, MODES, sleepers, startSite } from '../support/isolated-site.ts'
 import { greeter, storeTree } from '../support/software.ts'
@@ -107,13 +108,24 @@ describe.each(MODES.slice(0, 2))('under $name, a task in a kept sandbox', (mode)
     expect([told.said, untold.said]).toEqual([`${'*'.repeat(token.length)}\n`, ''])
     expect(spawnSync('grep', ['-rls', token, site.folder.root], { encoding: 'utf8' }).stdout).toBe('')
 
-    const [busy, idle] = await afterOthers([
-      { script: 'head -c 200M /dev/zero | tail -c 40M | cksum; sleep 0.2' },
-      { script: ':' },
-    ])
-    expect(busy.usage.cpuSeconds).toBeGreaterThan(idle.usage.cpuSeconds)
-    expect([busy.usage.peakMemoryMiB > 0, idle.usage.peakMemoryMiB < 10]).toEqual([true, true])
     await expect.poll(() => keptFolders(site.folder)).toEqual([])
+  })
+
+  test('has the usage that GNU time reports, as it has in a sandbox of its own or in none', async () => {
+    const { site, launch, ended, afterOthers } = await siteWithJobs(mode)
+    // The unprivileged worker lacks koffi, as one on a rented instance does.
+    const owners = await site.run({ script: TIMED })
+    expectAgreement(owners.usage, site.text(owners.stdout))
+
+    const own = await ended(launch(randomUUID(), { script: TIMED }))
+    expect(own.sandbox).toBe('own')
+    expectAgreement(own.usage, own.said)
+
+    // A kept sandbox notices a large task by its page faults, of which huge pages would leave few.
+    const withSmallPages = `${python('ctypes.CDLL(None).prctl(41, 1, 0, 0, 0); import sys; os.execvp("sh", ["sh", "-c", sys.argv[1]])')} "$WORK"`
+    const [large, next] = await afterOthers([{ script: withSmallPages, env: { WORK: TIMED } }, { script: ':' }])
+    expectAgreement(large.usage, large.said)
+    expect(next.usage.peakMemoryMiB).toBeLessThan(10)
   })
 
   test('leaves nothing for the next', async () => {

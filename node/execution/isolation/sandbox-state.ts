@@ -24,7 +24,7 @@ export class SandboxState {
   /** Each reads something that must stay as it was at first. */
   readonly #readings: { read(): string; first: string }[] = []
   /** Of the processes that the launcher has waited for. */
-  #counts: KernelCounts = { cpuSeconds: 0, pageFaults: 0 }
+  #counts = { cpuSeconds: 0, pageFaults: 0 }
   #scheduling: string | undefined
   #isSchedulingSame = true
 

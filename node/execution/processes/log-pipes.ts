@@ -52,7 +52,9 @@ function readPipe([readFd, writeFd]: Ends, onData: OnData, uid?: number): LogPip
   const watching = setTimeout(() => {
     reader = new Socket({ fd: readFd, writable: false }).on('data', pass).on('error', console.error)
   }, UNWATCHED_MS)
+  let isClosed = false
   const flush = (): void => {
+    if (isClosed) return
     // What a paused reader holds comes first. Reading it passes it on.
     while (reader?.readableLength) reader.read()
     if (!reader?.destroyed) drain(readFd, onData)
@@ -61,6 +63,7 @@ function readPipe([readFd, writeFd]: Ends, onData: OnData, uid?: number): LogPip
     clearTimeout(watching)
     closeSync(writeFd)
     flush()
+    isClosed = true
     if (reader) reader.destroy()
     else closeSync(readFd)
   }

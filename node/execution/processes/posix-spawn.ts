@@ -6,8 +6,8 @@ import { constants, existsSync, readFileSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { type Libc, OPAQUE_BYTES, POSIX_SPAWN, RLIMIT_LOCKS, WNOHANG } from './libc.ts'
 import { newMark } from './process-mark.ts'
-import { parseMark, signalName } from './process-table.ts'
-import type { Exit, KernelCounts, Program, StartedProcess } from './program.ts'
+import { parseMark } from './process-table.ts'
+import { type Exit, exitOf, type KernelCounts, type Program, type StartedProcess } from './program.ts'
 
 /** Returns undefined if it fails for any reason, and then nothing has run. */
 type TrySpawn = (program: Program, fds: number[], mark: number) => StartedProcess | undefined
@@ -83,13 +83,6 @@ function locate(name: string, cwd: string, searchPath: string): string | undefin
     .split(':')
     .map((dir) => resolve(cwd, dir, name))
     .find(existsSync)
-}
-
-/** See wait(2). */
-function exitOf(status: number): Exit {
-  const signal = status & 0x7f
-  if (signal === 0) return { code: status >> 8, signal: null }
-  return { code: null, signal: signalName(signal) ?? String(signal) }
 }
 
 /** See getrusage(2). On a 64-bit machine every field has 64 bits. */

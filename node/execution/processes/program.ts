@@ -1,4 +1,5 @@
 /** What a task's first process is started from, and what is known of it then. */
+import { signalName } from './process-table.ts'
 
 export interface Program {
   command: string[]
@@ -14,12 +15,21 @@ export interface Exit {
   counted?: KernelCounts
 }
 
+/** See wait(2). */
+export function exitOf(status: number): Exit {
+  const signal = status & 0x7f
+  if (signal === 0) return { code: status >> 8, signal: null }
+  return { code: null, signal: signalName(signal) ?? String(signal) }
+}
+
 /** What wait4(2) tells of a process, and of the descendants that it waited for. */
 export interface KernelCounts {
   cpuSeconds: number
-  /** Of the largest process. A process starts with the figure of the one that spawned it. Unknown in a kept sandbox. */
+  /** The peak of the largest process, from a reaper. */
+  largestKiB?: number
+  /** The same for a child of the worker, which starts with the worker's own figure. */
   maxResidentKiB?: number
-  pageFaults: number
+  pageFaults?: number
 }
 
 export interface StartedProcess {

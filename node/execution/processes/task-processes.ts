@@ -16,6 +16,7 @@ import {
   signalProcess,
 } from './process-table.ts'
 import type { StartedProcess } from './program.ts'
+import { settlesWithin } from './settles-within.ts'
 
 /** Lets a `tee` or `gzip` at the end of a script's pipe finish after the script has. */
 const LINGER_MS = 500
@@ -39,8 +40,10 @@ export interface Traits {
 export interface Leader extends ProcessIdentity, Pick<StartedProcess, 'isSibling'> {
   /** The monotonic time just before it was spawned. */
   bornMs?: number
-  /** It is the launcher of a kept sandbox: the task's processes descend from it, and it is not one of them. */
+  /** It is the launcher of a kept sandbox, or a reaper: the task's processes descend from it, and it is not one of them. */
   isLauncher?: boolean
+  /** Settles once a reaper has seen the last of them end. */
+  allEnded?: Promise<void>
 }
 
 let nextScan: Promise<ProcessEntry[]> | undefined
@@ -71,6 +74,8 @@ export class TaskProcesses {
 
   /** Ends what the task's first process left behind. */
   async endLeftovers(): Promise<void> {
+    const allEnded = this.#leader?.allEnded
+    if (allEnded && (await settlesWithin(allEnded, POLL_MS))) return
     if (!(await this.#goneWithin(LINGER_MS))) await this.end()
   }
 

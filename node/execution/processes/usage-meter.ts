@@ -11,7 +11,7 @@ import { cpuSeconds, heldTogetherKiB, largestKiB, withChildren } from './usage.t
 const PERIOD_MS = { least: 32, most: 256 }
 /** Each kind of measuring is followed by a rest this many times as long. */
 const REST_FACTOR = 100
-const PAGE_KIB = 4
+export const PAGE_KIB = 4
 /** About what the smallest program holds. */
 const LEAST_KIB = 1024
 
@@ -46,10 +46,11 @@ export class UsageMeter {
   }
 
   /**
-   * The kernel's figure is the task's only if it is above this process's own. A smaller task that ended before any
-   * sample is judged by the pages that it touched.
+   * Without a reaper, the kernel's figure is the task's only if it is above this process's own. A smaller task that
+   * ended before any sample is judged by the pages that it touched.
    */
-  #largestKiB({ maxResidentKiB, pageFaults }: KernelCounts): number {
+  #largestKiB({ largestKiB, maxResidentKiB, pageFaults = 0 }: KernelCounts): number {
+    if (largestKiB !== undefined) return largestKiB
     if (maxResidentKiB === undefined) return this.#peakKiB ?? LEAST_KIB + PAGE_KIB * pageFaults
     if (maxResidentKiB > ownPeakKiB) ownPeakKiB = process.resourceUsage().maxRSS
     // The kernel's running totals are a little behind, by an amount that differs between two readings.

@@ -4,7 +4,7 @@
  * and its limits are watched from outside for as long as it lives, between tasks too.
  */
 
-import { type ChildProcess, spawn } from 'node:child_process'
+import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { chmodSync, copyFileSync, fstatSync, mkdirSync, realpathSync, statSync } from 'node:fs'
 import type { Duplex, Readable } from 'node:stream'
@@ -21,8 +21,10 @@ import { followedHostPathOf } from '../isolation/visibility.ts'
 import type { LogPipe, OpenLogPipe } from '../processes/log-pipes.ts'
 import { newMark } from '../processes/process-mark.ts'
 import { identify, type ProcessIdentity, signalProcess } from '../processes/process-table.ts'
-import type { Exit } from '../processes/program.ts'
+import type { Exit, KernelCounts } from '../processes/program.ts'
+import { behindReaper } from '../processes/reaper.ts'
 import { TaskProcesses, type Traits } from '../processes/task-processes.ts'
+import { PAGE_KIB } from '../processes/usage-meter.ts'
 import { KeptWorkspace } from '../task-files/kept-workspace.ts'
 import { removeTree } from '../task-files/remove-tree.ts'
 import { TICK_MS } from '../task-files/watched-file.ts'
@@ -30,13 +32,18 @@ import type { Verdict } from '../verdict.ts'
 import { appendJournal } from './journal.ts'
 import type { AttemptFolder } from './layout.ts'
 import type { LocalPlan } from './local-plan.ts'
+import { ReaperReport } from './reaper-report.ts'
 import { TaskLog } from './task-log.ts'
 import { TaskSetup } from './task-setup.ts'
 import type { Watchers } from './task-start.ts'
 
+/** A task that may have held more than this is measured exactly, which costs the sandbox. */
+export const SMALL_MIB = 32
 const START_MS = 2_000
 const END_MS = 1_000
 const MOST_SHELL_BYTES = 16 * 2 ** 20
+/** After the logs, and the descriptors of the wrapper, the launcher and bubblewrap. */
+const REPORT_FD = 6
 const LOG_NAMES: LogName[] = ['stdout', 'stderr']
 /** As bubblewrap reports a process that SIGKILL ended. */
 const KILLED: Exit = { code: 137, signal: null }
@@ -59,6 +66,8 @@ export class KeptSandbox {
   /** Those of the task that is running. */
   #tenant: Watchers | undefined
   #lastTask: Task | undefined
+  #lastCounts: KernelCounts | undefined
+  #report: ReaperReport | undefined
   #heard = ''
   #onAnswer: ((answer: string | undefined) => void) | undefined
   #isAlone = true
@@ -98,7 +107,8 @@ export class KeptSandbox {
     mkdirSync(folder.root)
     copyShell(sandbox)
     setup.create(name, { stdout: new TaskLog(folder.stdout), stderr: new TaskLog(folder.stderr) })
-    const { command, cwd, env } = await setup.complete(new Map())
+    const program = await setup.complete(new Map())
+    const { command, cwd, env } = setup.isReaped ? behindReaper(program, REPORT_FD) : program
     const { uid } = setup.ids as UnixIds
     this.#workspace = new KeptWorkspace(setup.plan.workspace)
     for (const log of LOG_NAMES) {
@@ -108,7 +118,9 @@ export class KeptSandbox {
     appendJournal(folder, this.traits)
     const [file = '', ...args] = command
     const fds = [...this.#pipes.map(({ pipe }) => pipe.writeFd), ...setup.arm()]
-    const child = spawn(file, args, { cwd, env, detached: true, stdio: ['ignore', ...fds, 'pipe', 'pipe'] })
+    this.#report = setup.isReaped ? new ReaperReport(openLogPipe) : undefined
+    const stdio: StdioOptions = ['ignore', ...fds, 'pipe', 'pipe', this.#report?.pipe.writeFd]
+    const child = spawn(file, args, { cwd, env, detached: true, stdio })
     if (child.pid === undefined) throw (await once(child, 'error'))[0]
     this.#child = child
     this.#exited = once(child, 'exit')
@@ -136,6 +148,7 @@ export class KeptSandbox {
     this.tasks++
     this.#tenant = tenant
     this.#isAlone = false
+    this.#lastCounts = undefined
     const answered = this.#answer()
     this.#channel.write(ordersFor(task, this.#lastTask))
     this.#lastTask = task
@@ -148,7 +161,20 @@ export class KeptSandbox {
       return KILLED
     }
     this.#isAlone = !left && orElse(false, () => state.isLauncherAlone)
+    this.#lastCounts = counted
     return { code: Number(code), signal: null, counted }
+  }
+
+  /**
+   * The kernel tells the peak of the launcher's children only when that ends. So a task that has touched many pages is
+   * the sandbox's last, and as those before it were small, the peak is its own.
+   */
+  async lastCounts(): Promise<KernelCounts | undefined> {
+    const [counts, report] = [this.#lastCounts, this.#report]
+    if (!counts || !report || PAGE_KIB * (counts.pageFaults ?? 0) < 1024 * SMALL_MIB) return counts
+    await this.kill()
+    report.pipe.flush()
+    return { ...counts, largestKiB: report.counted?.largestKiB }
   }
 
   /** Those of its task. */
@@ -186,6 +212,7 @@ export class KeptSandbox {
     await this.kill()
     for (const stream of this.#child?.stdio ?? []) stream?.destroy()
     for (const { pipe } of this.#pipes) pipe.close()
+    this.#report?.pipe.close()
     this.#state?.close()
     this.#workspace?.close()
     await this.setup.remove()

@@ -59,7 +59,8 @@ export class KeptTaskSetup {
       end: () => all.end().then(() => sandbox.kill()),
       endLeftovers: async () => (sandbox.isAlone ? undefined : all.endLeftovers().then(() => sandbox.kill())),
     }
-    return { bornMs: this.#startMs, exit, processes, closeLogs: () => sandbox.closeLogs() }
+    const lastCounts = (): ReturnType<KeptSandbox['lastCounts']> => sandbox.lastCounts()
+    return { bornMs: this.#startMs, exit, processes, lastCounts, closeLogs: () => sandbox.closeLogs() }
   }
 
   async trueCause(own: Verdict, stderr: TaskLog): Promise<Verdict> {

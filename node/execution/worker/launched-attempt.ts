@@ -51,6 +51,8 @@ export interface WorkerContext {
   /** Without it, every task has a sandbox of its own. */
   sandboxes?: SandboxPool
   sharedLink?: SharedLink
+  /** `startProcess` cannot tell what a process has used, so every task needs a reaper. */
+  lacksCounts?: boolean
 }
 
 type Setup = TaskSetup | KeptTaskSetup
@@ -106,7 +108,7 @@ export class LaunchedAttempt implements Attempt {
   async #run(): Promise<Outcome> {
     assertFreeSpace(this.#context.site.work, this.#launch)
     await this.#context.spool.make(this.folder)
-    const { site, sandboxes, sharedLink } = this.#context
+    const { site, sandboxes, sharedLink, lacksCounts } = this.#context
     const { blobs, software } = site
     const trees = treesOf(this.#launch)
     if (trees.length > 0) await this.#unlessStopped(unpackTrees(trees, { blobs, folder: software }))
@@ -115,7 +117,7 @@ export class LaunchedAttempt implements Attempt {
     const lease = this.#launch.batchScript ? undefined : await sandboxes?.lease(this.#launch, this.folder)
     const setup = lease
       ? new KeptTaskSetup(lease, this.folder)
-      : new TaskSetup(await planLocally(this.#launch, this.folder, software, sharedLink), this.folder)
+      : new TaskSetup(await planLocally(this.#launch, this.folder, software, sharedLink), this.folder, { lacksCounts })
     const { plan } = setup
     this.#logGuard = new LogGuard(this.folder.root, plan.limits.logBytes)
     try {
@@ -137,7 +139,7 @@ export class LaunchedAttempt implements Attempt {
         const print: Watchers['print'] = (name, chunk) => this.#print(this.logs[name], chunk)
         await writeKillNotice(this.#launch, this.#verdict, { program, setup }, { ...this.#context, print })
       }
-      if (!lease) sandboxes?.noteOwnSandbox(this.#launch, plan, this.#ranMs ?? Infinity)
+      if (!lease) sandboxes?.noteOwnSandbox(this.#launch, plan, { ranMs: this.#ranMs, ...this.#usage })
       return await this.#collect(setup, staged)
     } finally {
       await setup.remove()
@@ -209,6 +211,7 @@ export class LaunchedAttempt implements Attempt {
       this.#graceful?.abandon()
       this.#ranMs = stopwatch.stop()
       await (ownVerdict ? processes.endLeftovers() : processes.end())
+      counted = (await running.lastCounts?.()) ?? counted
     } finally {
       running.closeLogs()
     }

@@ -43,7 +43,7 @@ const sandboxes = new SandboxPool(site, openLogPipe)
 const sharedLink = new SharedLink(site.work)
 process.on('exit', () => sharedLink.remove())
 const worker = new Worker(
-  { site, openLogPipe, spool, sandboxes, sharedLink, startProcess: processStarter(libc, marker) },
+  { site, openLogPipe, spool, sandboxes, sharedLink, startProcess: processStarter(libc, marker), lacksCounts: !libc },
   tell,
 )
 

@@ -1,9 +1,10 @@
 /**
  * Decides which tasks run in a kept sandbox, and holds those that wait for their next task.
- * A job's first task has a sandbox of its own. Only once one has proved short do the next ones share.
+ * A job's first task has a sandbox of its own. Only once one has proved short and small do the next ones share.
  */
 
 import { randomBytes } from 'node:crypto'
+import type { TaskUsage } from '../../../protocols/outcome.ts'
 import type { Launch } from '../../../protocols/worker.ts'
 import { errorMessage } from '../../base/errors.ts'
 import type { SiteFolder } from '../../base/site-folder.ts'
@@ -11,7 +12,7 @@ import { canLaunch } from '../isolation/launcher.ts'
 import { type LaunchPlan, planLaunch } from '../launch-plan.ts'
 import type { OpenLogPipe } from '../processes/log-pipes.ts'
 import { totalBytes } from '../task-files/disk-space.ts'
-import { KeptSandbox } from './kept-sandbox.ts'
+import { KeptSandbox, SMALL_MIB } from './kept-sandbox.ts'
 import { type AttemptFolder, keptFolder } from './layout.ts'
 import { planLocally } from './local-plan.ts'
 
@@ -67,12 +68,16 @@ export class SandboxPool {
   }
 
   /** Call when a task has ended in a sandbox of its own. */
-  noteOwnSandbox(launch: Launch, plan: LaunchPlan, ranMs: number): void {
+  noteOwnSandbox(
+    launch: Launch,
+    plan: LaunchPlan,
+    { ranMs = Infinity, peakMemoryMiB = 0 }: TaskUsage & { ranMs?: number },
+  ): void {
     const key = plan.account.kind === 'sandboxed' && canLaunch(plan) ? keyOf(launch) : undefined
     if (key === undefined) return
     const rest = this.#shortJobs.get(key) ?? NO_REST
     this.#shortJobs.delete(key)
-    if (ranMs < SHORT_MS) this.#shortJobs.set(key, rest)
+    if (ranMs < SHORT_MS && peakMemoryMiB < SMALL_MIB) this.#shortJobs.set(key, rest)
     const [oldest = ''] = this.#shortJobs.keys()
     if (this.#shortJobs.size > MOST_JOBS) this.#shortJobs.delete(oldest)
   }

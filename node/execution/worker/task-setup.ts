@@ -20,6 +20,7 @@ import type { CoveredFolder } from '../isolation/software-view.ts'
 import { blameMovedFolder, softwareView } from '../isolation/software-view.ts'
 import { signalName } from '../processes/process-table.ts'
 import type { Program } from '../processes/program.ts'
+import { hasReaper } from '../processes/reaper.ts'
 import type { Traits } from '../processes/task-processes.ts'
 import { attachingPrefix } from '../task-files/attachments.ts'
 import { noteStats, type Staged } from '../task-files/inputs.ts'
@@ -41,6 +42,8 @@ const WORKERS_IDS = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0
 export class TaskSetup {
   readonly plan: LocalPlan
   limits: TaskLimits | undefined
+  /** Whether its program is to be started behind a reaper. */
+  readonly isReaped: boolean
   readonly #folder: AttemptFolder
   readonly #isIsolated: boolean
   /** A user id that this attempt has to itself, so that every process with it is the task's. Only root can give one. */
@@ -50,8 +53,9 @@ export class TaskSetup {
   #covered: CoveredFolder[] | undefined
   #removeTmpLink: (() => void) | undefined
 
-  constructor(plan: LocalPlan, folder: AttemptFolder) {
+  constructor(plan: LocalPlan, folder: AttemptFolder, { lacksCounts = false } = {}) {
     this.plan = plan
+    this.isReaped = (lacksCounts || plan.sandbox !== undefined) && hasReaper(WRAPPERS_PATH)
     this.#folder = folder
     this.#isIsolated = plan.account.kind !== 'runner'
   }
@@ -201,6 +205,7 @@ export class TaskSetup {
 
   get #isWrapped(): boolean {
     const { sandbox, view, files } = this.plan
+    if (this.isReaped) return true
     return this.#isIsolated || files.attached.length > 0 || (sandbox ?? view ?? this.limits?.cgroup) !== undefined
   }
 }

@@ -4,17 +4,22 @@ import type { LogName } from '../../../protocols/files.ts'
 import { errorCode, errorMessage } from '../../base/errors.ts'
 import type { LogPipe, OpenLogPipe } from '../processes/log-pipes.ts'
 import { newMark } from '../processes/process-mark.ts'
-import { identify } from '../processes/process-table.ts'
-import type { Exit, Program } from '../processes/program.ts'
+import { identify, signalProcess } from '../processes/process-table.ts'
+import type { Exit, KernelCounts, Program } from '../processes/program.ts'
+import { behindReaper } from '../processes/reaper.ts'
+import { settlesWithin } from '../processes/settles-within.ts'
 import type { StartProcess } from '../processes/start-process.ts'
 import { TaskProcesses } from '../processes/task-processes.ts'
 import { CannotStartError, type Verdict } from '../verdict.ts'
 import { appendJournal } from './journal.ts'
 import type { AttemptFolder } from './layout.ts'
+import { ReaperReport } from './reaper-report.ts'
 import type { TaskSetup } from './task-setup.ts'
 
 /** A task's process is looked up in /proc only if it lives this long, as that costs more than starting it. */
 const IDENTIFY_AFTER_MS = 5
+/** A reaper that is still there this long after the task waits for a process that cannot be ended. */
+const REAPER_PATIENCE_MS = 5_000
 
 /** If it returns a promise, the task's writes are held up until that resolves. */
 export type Print = (log: LogName, chunk: Buffer) => Promise<void> | undefined
@@ -33,6 +38,8 @@ export interface RunningTask {
   exit: Promise<Exit>
   /** Never rejects. */
   processes: Processes | Promise<Processes>
+  /** The kernel's counts, if the exit did not bring the last word on them. Call once the processes are gone. */
+  lastCounts?(): Promise<KernelCounts | undefined>
   /** Passes on the rest of the logs. Call once the processes are gone. */
   closeLogs(): void
 }
@@ -56,14 +63,30 @@ export async function startTask(program: Program, setup: TaskSetup, starting: St
     appendJournal(folder, { ...traits, tmpLink: setup.plan.sharedLink ?? setup.plan.tmpLink, startedAtMs: Date.now() })
     const bornMs = performance.now()
     const fds = [...pipes.map((pipe) => pipe.writeFd), ...setup.arm()]
-    const { pid, exit, isSibling } = await startProcess(program, fds, traits.mark)
-    const processes = settlesWithin(exit, IDENTIFY_AFTER_MS).then((hasEnded) => {
-      const start = hasEnded ? '' : recordLeader(folder, pid)
-      const found = new TaskProcesses(traits, { pid, start, bornMs, isSibling })
+    const report = setup.isReaped ? new ReaperReport(openLogPipe) : undefined
+    if (report) {
+      pipes.push(report.pipe)
+      fds.push(report.pipe.writeFd)
+    }
+    const first = report ? behindReaper(program, fds.length) : program
+    const { pid, exit, isSibling } = await startProcess(first, fds, traits.mark)
+    const leader = settlesWithin(exit, IDENTIFY_AFTER_MS).then((hasEnded) => ({
+      pid,
+      start: hasEnded ? '' : recordLeader(folder, pid),
+    }))
+    const processes = leader.then((identity) => {
+      const reaping = report && { isLauncher: true, allEnded: report.allEnded }
+      const found = new TaskProcesses(traits, { ...identity, bornMs, isSibling, ...reaping })
       setup.limits?.watch(found, onBroken)
       return found
     })
-    return { bornMs, exit, processes, closeLogs }
+    if (!report) return { bornMs, exit, processes, closeLogs }
+    const lastCounts = async (): Promise<KernelCounts | undefined> => {
+      const isOver = await settlesWithin(Promise.race([report.allEnded, exit]), REAPER_PATIENCE_MS)
+      if (!isOver) signalProcess(await leader, 'SIGKILL')
+      return report.counted
+    }
+    return { bornMs, exit: report.taskExit(exit), processes, lastCounts, closeLogs }
   } catch (error) {
     closeLogs()
     if (errorCode(error) !== 'E2BIG') throw error
@@ -82,12 +105,4 @@ function recordLeader(folder: AttemptFolder, pid: number): string {
     console.error(`cannot record process ${pid}: ${errorMessage(error)}`)
   }
   return start
-}
-
-/** It clears its timer, which would otherwise wake the worker once more for every short task. */
-function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false)
-    void promise.then(() => resolve(true)).then(() => clearTimeout(timer))
-  })
 }

@@ -24,6 +24,7 @@ export const MARKER_FILES = {
   /** What the task has used: see job-usage.ts. */
   times: 'times',
   samples: 'samples',
+  reaped: 'reaped',
   /** The node's: it holds a word that the wrapper repeats at the end of `writing`, its list of files open for writing. */
   ask: 'ask',
   writing: 'writing',

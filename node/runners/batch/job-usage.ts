@@ -1,14 +1,18 @@
 /**
- * A batch job's CPU time and peak memory, which not every cluster keeps accounts of. The wrapper notes its shell's count
- * of CPU time. It also samples the task's processes, as that count has no memory, and misses those in a sandbox.
+ * A batch job's CPU time and peak memory, which not every cluster keeps accounts of. A reaper reports the kernel's
+ * counts. They know only the largest process, so the wrapper also samples what all hold together. On a compute host
+ * without Perl, it has only the samples and its shell's count of CPU time, which misses the processes in a sandbox.
  */
 import { join } from 'node:path'
 import type { TaskUsage } from '../../../protocols/outcome.ts'
+import { quote } from '../../base/shell-words.ts'
+import { parseReport, REAPER_ENV, reaperPrefix } from '../../execution/processes/reaper.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
 import { readEnd } from './shared-files.ts'
 
 const TICKS_PER_SECOND = 100
 const READ_BYTES = 512
+const REPORT_FD = 4
 
 /** Reads each process's stat line. Prints the peak in KiB and the CPU time in ticks, of `top` and its descendants. */
 const SAMPLE = `
@@ -22,6 +26,7 @@ const SAMPLE = `
     for (found[count = 1] = top; at++ < count;) {
       for (left = split(children[found[at]], more); left > 0; left--) found[++count] = more[left]
       ticks += used[found[at]]
+      if (found[at] == reaper) continue
       own = total("/proc/" found[at] "/status", "^VmHWM:")
       if (own > peak) peak = own
       resident += total("/proc/" found[at] "/status", "^(RssAnon|RssShmem|VmSwap):")
@@ -30,6 +35,21 @@ const SAMPLE = `
       for (at = 1; at <= count; at++) held += total("/proc/" found[at] "/smaps_rollup", "^(Pss_Anon|Pss_Shmem|SwapPss):")
     printf "%.0f %.0f", (held > peak ? held : peak), ticks
   }`
+
+/**
+ * For the wrapper. It defines `pb_reap`, which becomes the reaper of the command behind it and sets `$pb_reaps`, or else
+ * becomes that command. A sandbox ends with the task's first process, and must end with the wrapper.
+ */
+export function defineReaper(hasSandbox: boolean): string {
+  const env = Object.entries(REAPER_ENV).map(([name, value]) => `${name}=${value}`)
+  const prefix = reaperPrefix({ reportFd: REPORT_FD, waitsForAll: hasSandbox, diesWithParent: hasSandbox })
+  return `pb_reap() { exec env ${[...env, ...prefix].map(quote).join(' ')} "$@" ${REPORT_FD}> "$pb_job/${MARKER_FILES.reaped}"; }
+pb_reaps=yes
+(pb_reap true) 2> /dev/null || { pb_reaps=; pb_reap() { exec "$@"; }; }`
+}
+
+/** For the wrapper's end. If the reaper was killed, how the task ended is unknown, so the wrapper leaves no status. */
+export const VANISH_WITH_REAPER = `[ -z "$pb_reaper" ] || [ $pb_status != 137 ] || [ -s "$pb_job/${MARKER_FILES.reaped}" ] || kill -s KILL $$`
 
 /** For the wrapper, before the task starts and after it has ended. */
 export const NOTE_TIMES = `times >> "$pb_job/${MARKER_FILES.times}"`
@@ -43,7 +63,7 @@ export const START_SAMPLING = `(
   trap '' USR1 USR2
   pb_tenths=0 pb_peak=0 pb_ticks=0
   while [ -d /proc/$pb_task ]; do
-    set -- $(cat /proc/[0-9]*/stat | awk -v top=$pb_task -v peak=$pb_peak '${SAMPLE}') 0 0
+    set -- $(cat /proc/[0-9]*/stat | awk -v top=$pb_task -v reaper=$pb_reaper -v peak=$pb_peak '${SAMPLE}') 0 0
     if [ $1 -gt $((pb_peak * 101 / 100)) ] || [ $2 -gt $((pb_ticks * 101 / 100)) ]; then
       pb_peak=$(($1 > pb_peak ? $1 : pb_peak)) pb_ticks=$(($2 > pb_ticks ? $2 : pb_ticks))
       echo $pb_peak $pb_ticks >> "$pb_job/${MARKER_FILES.samples}"
@@ -64,11 +84,13 @@ export async function readUsage({ shared }: JobFolder): Promise<TaskUsage | unde
   const [, peakKiB, ticks] = /(\d{1,14}) (\d{1,12})\n$/.exec(await read(MARKER_FILES.samples)) ?? []
   // Each call of `times` prints the user and system time of the shell, and then a line with those of its children.
   const [, before, , after] = (await read(MARKER_FILES.times)).split('\n').map(secondsIn)
-  const counted = before === undefined || after === undefined ? undefined : Math.max(0, after - before)
+  const byShell = before === undefined || after === undefined ? undefined : Math.max(0, after - before)
+  const reaped = parseReport(await read(MARKER_FILES.reaped)).counted
+  const counted = reaped?.cpuSeconds ?? byShell
   if (counted === undefined && ticks === undefined) return undefined
   return {
     cpuSeconds: Math.round(1000 * Math.max(counted ?? 0, Number(ticks ?? 0) / TICKS_PER_SECOND)) / 1000,
-    peakMemoryMiB: Math.ceil(Number(peakKiB) / 102.4) / 10 || undefined,
+    peakMemoryMiB: Math.ceil(Math.max(reaped?.largestKiB ?? 0, Number(peakKiB ?? 0)) / 102.4) / 10 || undefined,
   }
 }
 

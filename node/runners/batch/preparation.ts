@@ -123,6 +123,7 @@ export async function prepare(launch: Launch, preparation: Preparation): Promise
         : { signal: warningSignalOf(launch), graceMs, afterMs, takesCheckpoints: !!checkpoint },
     hasSetup: settings.setup !== undefined,
     sandbox: sandbox?.prefix ?? [...attachingPrefix(plan.files.attached, workspace.task), ...(view?.prefix ?? [])],
+    hasSandbox: sandbox !== undefined,
     uid: ownUid,
     sharesByGroup,
   })

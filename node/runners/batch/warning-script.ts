@@ -24,6 +24,7 @@ pb_family() {
 }
 pb_programs() {
   for pb_pid in $(pb_family "$@"); do
+    [ $pb_pid != "$pb_reaper" ] || continue
     read -r pb_stat < /proc/$pb_pid/stat && case $pb_stat in *' (bwrap) '* | *') Z '*) ;; *) echo $pb_pid ;; esac
   done 2> /dev/null
 }
@@ -64,7 +65,7 @@ export function warningScript(
 pb_answerer=$!`
   const overtime = `[ $(($(pb_now) - pb_began)) -lt ${Math.ceil(afterMs ?? 0)} ] || { true > ${marker('overtime')}; break; }`
   const files = `pb_writing; find ${quote(work)} -type f -printf 'file %i %s %T@\\n' 2> /dev/null;`
-  // bubblewrap stays stopped until the end. It would otherwise end the sandbox as soon as the task's first process had gone.
+  // bubblewrap and the reaper stay stopped until the end. They would otherwise end the job as soon as the task's first process had gone.
   const warn = `(
   ${traps}
   pb_began=$(pb_now)

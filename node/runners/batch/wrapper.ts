@@ -12,7 +12,7 @@ import { moduleCheck } from '../../execution/modules/task-modules.ts'
 import { bindingPrefix } from './cpu-binding.ts'
 import { diskGuard } from './disk-guard.ts'
 import { type JobFolder, MARKER_FILES } from './job-folder.ts'
-import { NOTE_TIMES, START_SAMPLING, STOP_SAMPLING } from './job-usage.ts'
+import { defineReaper, NOTE_TIMES, START_SAMPLING, STOP_SAMPLING, VANISH_WITH_REAPER } from './job-usage.ts'
 import { killNoticeScript } from './kill-notice.ts'
 import type { BatchQueue } from './queue.ts'
 import { type WarningSettings, warningScript } from './warning-script.ts'
@@ -36,6 +36,8 @@ export interface WrapperSettings {
   modules?: LoadedModules
   /** What goes before the task's shell. */
   sandbox: string[]
+  /** Whether that is a whole sandbox, and not only some mounts. */
+  hasSandbox: boolean
   /** Whom root hands the workspace to. */
   uid?: number
   /** The node is another account, and reaches the job's files through their group. */
@@ -69,12 +71,13 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
     uid !== undefined && `chown -R ${uid}:${uid} ${quote(folder.workspace)} || exit`,
     tmpLink !== undefined && `ln -s ${quote(folder.workspace)} ${tmpLink} || exit`,
     guard?.prepare,
+    defineReaper(settings.hasSandbox),
     NOTE_TIMES,
     // A shell has the programs that it starts in the background ignore these, unless env can undo that.
     'pb_env="env --default-signal=INT,QUIT"; $pb_env true 2> /dev/null || pb_env=env',
-    `${settings.hasSecrets ? `cat ${quote(folder.secrets)} ${start} | ${shell}` : `${shell} < ${start}`} \\`,
+    `${settings.hasSecrets ? `cat ${quote(folder.secrets)} ${start} | pb_reap ${shell}` : `pb_reap ${shell} < ${start}`} \\`,
     `  >> ${quote(folder.liveLogs.stdout)} 2>> ${quote(folder.liveLogs.stderr)} 3> ${marker('began')} &`,
-    'pb_task=$!',
+    `pb_task=$! pb_reaper=\${pb_reaps:+$!}`,
     ...['USR1', 'USR2'].map((signal) => `trap 'kill -s ${signal} $pb_task' ${signal}`),
     START_SAMPLING,
     guard?.start,
@@ -91,6 +94,7 @@ export function wrapperScript(folder: JobFolder, settings: WrapperSettings): str
     tmpLink !== undefined && `rm -f ${tmpLink}`,
     sharesByGroup && `find ${quote(folder.work)} -printf '%m %P\\0' > ${marker('modes')} 2> /dev/null`,
     sharesByGroup && `chmod -R ug+rwX ${quote(folder.workspace)} 2> /dev/null`,
+    VANISH_WITH_REAPER,
     'exit $pb_status',
   ]
   return `${lines.filter(Boolean).join('\n')}\n`

@@ -3,6 +3,7 @@ import { closeSync, constants, existsSync, mkdirSync, openSync, writeFileSync } 
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { LIMITS } from '../../../protocols/limits.ts'
+import { SHORT_PEAK } from './gnu-time.ts'
 import { newAttempt, PLAIN_LAUNCH, type TestRunner } from './test-runner.ts'
 
 /** Text that a shell, or one of the batch systems, would act on. */
@@ -25,17 +26,15 @@ export function keepsTheRunnerContract(startRunner: () => Promise<TestRunner>) {
   test("a task's usage is measured, and a secret reaches it but not its log", async () => {
     const site = await startRunner()
     const key = "it's $(a)\nkey"
-    // The first byte comes once dd holds all of its memory, however busy the machine is. A batch job's is only sampled.
-    const work = 'dd if=/dev/zero bs=150M count=1 2> /dev/null | { head -c 1 > /dev/null; sleep 2; }'
     const outcome = await site.run({
-      script: `printf %s "$KEY" > out; printf '<%s>it' "$KEY"; ${work}`,
+      script: `printf %s "$KEY" > out; printf '<%s>it' "$KEY"; ${SHORT_PEAK}`,
       env: { KEY: key },
       secrets: { names: ['KEY'], home: 'home', placement: 1 },
     })
     expect([site.files(outcome), site.text(outcome.stdout)]).toEqual([{ out: key }, `<${'*'.repeat(key.length)}>it`])
     expect(outcome.usage.cpuSeconds).toBeGreaterThan(0.005)
-    expect(outcome.usage.peakMemoryMiB).toBeGreaterThan(150)
-    expect(outcome.usage.peakMemoryMiB).toBeLessThan(250)
+    expect(outcome.usage.peakMemoryMiB).toBeGreaterThan(200)
+    expect(outcome.usage.peakMemoryMiB).toBeLessThan(220)
   })
 
   test('a task gets its arguments, variables and inputs as they are, and its outputs and logs come back', async () => {

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readFileSync, watch, writeFileSync } from 'node:
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { GATE, open } from '../../node/runners/contract.ts'
+import { expectAgreement, TIMED } from '../../node/runners/gnu-time.ts'
 import { scratchFolder } from '../../node/runners/test-runner.ts'
 import { peerbatch } from '../../support/testnet.ts'
 import { useCluster } from './cluster.ts'
@@ -147,15 +148,22 @@ test("a guest's task runs in the guests' partition and account, in a sandbox tha
 
 test('a sandboxed task gets its secret, and its usage agrees with GNU time', async () => {
   const site = await start({ isolation: 'bubblewrap' })
-  const work =
-    'dd if=/dev/zero bs=200M count=1 2> /dev/null | { head -c 300M /dev/zero | sha1sum > /dev/null; sleep 0.5; }'
-  const script = `echo $KEY \${#KEY}; /usr/bin/time -f '%U %S %M' sh -c '${work}' 2>&1`
+  const script = `echo $KEY \${#KEY}; ${TIMED}`
   const secrets = { names: ['KEY'], home: 'home', placement: 1 }
   const { usage, stdout } = await site.run({ ...GUEST, script, env: { KEY: 'hunter22' }, secrets })
-  const [masked, length, user, system, peakKiB] = site.text(stdout).split(/\s/)
+  const [masked, length] = site.text(stdout).split(/\s/)
   expect([masked, length]).toEqual(['********', '8'])
-  expect(Math.abs(usage.cpuSeconds / (Number(user) + Number(system)) - 1)).toBeLessThan(0.1)
-  expect(Math.abs((1024 * usage.peakMemoryMiB) / Number(peakKiB) - 1)).toBeLessThan(0.1)
+  expectAgreement(usage, site.text(stdout))
+})
+
+test('the reaper leaves no trace in a task, and a job runs where Perl does not', async () => {
+  const setups = ['export LC_ALL=xx_XX', 'export PERL5OPT=-MAbsent']
+  const sites = await Promise.all(setups.map((setup) => start({ runner: { setup } })))
+  const script = 'printenv PERL_BADLANG; [ ! -e /proc/$$/fd/4 ] && exit 3'
+  for (const outcome of await Promise.all(sites.map((site) => site.run({ script })))) {
+    expect([outcome.exitCode, outcome.stdout, outcome.stderr]).toEqual([3, undefined, undefined])
+    expect(outcome.usage.cpuSeconds).toBeGreaterThanOrEqual(0)
+  }
 })
 
 const asNobody = () => [
