@@ -63,12 +63,12 @@ export async function downloadInto(file: IncomingFile, download: Download): Prom
 /** Has the site send a file that is here already. Nothing is stored: it only shows that the site has more than the hash. */
 export async function confirmHeld(download: Download): Promise<void> {
   const hash = createHash('sha256')
-  const append = async (pieces: Uint8Array[]): Promise<void> => {
+  const add = (pieces: Uint8Array[]): void => {
     for (const piece of pieces) hash.update(piece)
   }
   const { sha256 } = download.blob
   try {
-    await appendRest({ lengthBytes: 0, append }, download)
+    await appendRest({ lengthBytes: 0, add, flush: async () => {} }, download)
     if (hash.digest('hex') !== sha256) throw new MismatchError('its hash differs')
   } catch (error) {
     throw error instanceof MismatchError ? await damaged(download, error) : error
@@ -81,11 +81,18 @@ async function damaged({ blob: { sha256 }, job, pipeline, signal }: Download, ca
   return new TransferError('unavailable', `the other site's copy of file ${sha256} is damaged`, { cause })
 }
 
-/** Chunks are appended in order, and none is still being appended when this settles. */
-async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, download: Download): Promise<void> {
+/**
+ * Chunks are added in order, and none is still being written when this settles. One write takes all that came during
+ * the last. A write for each would fall behind a long link, whose chunks come in bursts.
+ */
+async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'add' | 'flush'>, download: Download): Promise<void> {
   const { blob, window, flow, enclosed, signal } = download
-  if (enclosed) return file.append([enclosed.subarray(file.lengthBytes)])
-  let appended = Promise.resolve()
+  if (enclosed) {
+    file.add([enclosed.subarray(file.lengthBytes)])
+    return file.flush()
+  }
+  let added = Promise.resolve()
+  let written = Promise.resolve()
   let failed = false
   const fail = (): void => {
     failed = true
@@ -98,15 +105,21 @@ async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'append'>, do
       const release = await window.acquire(flow, Math.ceil(bytes / shrinkage), signal)
       const chunk = askChunk(download, { offset, bytes, compress: compress || undefined })
       chunk.catch(fail)
-      appended = appended.then(async () => file.append(await chunk)).finally(release)
-      appended.catch(fail)
+      const adding = added.then(async () => {
+        const pieces = await chunk
+        if (!failed) file.add(pieces)
+      })
+      added = adding
+      added.catch(fail)
+      written = written.then(() => adding.then(() => file.flush())).finally(release)
+      written.catch(fail)
       offset += bytes
     }
   }
   try {
     await flow.asking.hold(signal, askAll)
   } finally {
-    await appended
+    await written
   }
 }
 

@@ -34,6 +34,7 @@ export class IncomingFile {
   readonly #handle: FileHandle
   #hash = createHash('sha256')
   #lengthBytes = 0
+  readonly #unwritten: Uint8Array[] = []
   #reservedBytes = 0
   #unsyncedBytes = 0
   #syncing = Promise.resolve()
@@ -59,8 +60,13 @@ export class IncomingFile {
     return this.#lengthBytes
   }
 
-  /** After a failure the file must be closed, as its hash no longer matches what is on disk. */
   async append(pieces: Uint8Array[]): Promise<void> {
+    this.add(pieces)
+    await this.flush()
+  }
+
+  /** Checks and hashes them, and keeps them for the next `flush`. It may be called while one is under way. */
+  add(pieces: Uint8Array[]): void {
     const { sizeBytes, space } = this.#options
     const addedBytes = lengthOf(pieces)
     const lengthBytes = this.#lengthBytes + addedBytes
@@ -69,10 +75,14 @@ export class IncomingFile {
     }
     this.#reserve(lengthBytes)
     space?.assertDisk(addedBytes)
-    const writing = this.#write(pieces, addedBytes)
     for (const piece of pieces) this.#hash.update(piece)
     this.#lengthBytes = lengthBytes
-    await writing
+    this.#unwritten.push(...pieces)
+  }
+
+  /** After a failure the file must be closed, as its hash no longer matches what is on disk. */
+  async flush(): Promise<void> {
+    if (this.#unwritten.length > 0) await this.#write(this.#unwritten.splice(0))
   }
 
   async commit(): Promise<Blob> {
@@ -111,7 +121,8 @@ export class IncomingFile {
     }
   }
 
-  async #write(pieces: Uint8Array[], bytes: number): Promise<void> {
+  async #write(pieces: Uint8Array[]): Promise<void> {
+    const bytes = lengthOf(pieces)
     const { bytesWritten } = await this.#handle.writev(pieces)
     // A short write hides its cause, such as a full disk. Writing the rest brings it out.
     if (bytesWritten < bytes) await this.#handle.appendFile(Buffer.concat(pieces).subarray(bytesWritten))

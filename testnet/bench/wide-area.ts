@@ -18,7 +18,7 @@ const LONG = { latencyMs: 100 }
 const ECHO = { ...AT_PEER, command: ['echo', 'hello'] }
 const BETWEEN_JOBS_MS = 1_000
 /** Each speed on a link without a rate limit is the median of this many files. */
-const FAST_FILES = 3
+const FAST_FILES = 7
 
 interface Pair {
   home: Client
