@@ -85,7 +85,10 @@ async function damaged({ blob: { sha256 }, job, pipeline, signal }: Download, ca
  * Chunks are added in order, and none is still being written when this settles. One write takes all that came during
  * the last. A write for each would fall behind a long link, whose chunks come in bursts.
  */
-async function appendRest(file: Pick<IncomingFile, 'lengthBytes' | 'add' | 'flush'>, download: Download): Promise<void> {
+async function appendRest(
+  file: Pick<IncomingFile, 'lengthBytes' | 'add' | 'flush'>,
+  download: Download,
+): Promise<void> {
   const { blob, window, flow, enclosed, signal } = download
   if (enclosed) {
     file.add([enclosed.subarray(file.lengthBytes)])
