@@ -60,7 +60,7 @@ test('if that site is busy, the job is queued there by an offer', () => {
 
 test('a link that has slowed since it was measured costs one round', () => {
   const net = withDistant([1, 1], 3_000, { isMeasured: false })
-  const job = net.submit(SECOND, at('site-2'))
+  const job = net.submit(SECOND, { placement: { excludeSites: ['site-1'] } })
   net.runFor(10 * MINUTE)
   expect(job.state()).toBe('succeeded')
   expect(net.messages.filter(({ message }) => message.type === 'request')).toHaveLength(2)
