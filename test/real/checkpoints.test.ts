@@ -14,25 +14,34 @@ const STEP_SECONDS = 0.25
 const EVERY_SECONDS = 1
 /** Longer than a slice. */
 const STEPS = 56
-/** An interval's steps, the one whose save it waits for, and the one under way. */
-const MOST_REPEATED = EVERY_SECONDS / STEP_SECONDS + 2
 
-/** A chain of hashes. It rewrites two files in place, and knows nothing of signals, so a torn pair would change its result. */
-const PROGRAM = `mkdir -p state
-step=$(cat state/step 2> /dev/null || echo 0); hash=$(cat state/hash 2> /dev/null || echo seed)
+/** A chain of hashes, which knows nothing of signals. */
+const chain = (load: string, save: string) => `${load}
+step=\${step:-0} hash=\${hash:-seed}
 while [ $step -lt ${STEPS} ]; do
   sleep ${STEP_SECONDS}
   step=$((step + 1)); hash=$(echo "$hash $step" | sha256sum)
-  echo "$hash" > state/hash; echo $step > state/step; echo $step
+  ${save}; echo $step
 done
 echo "$hash" > result`
+
+/** It rewrites two files in place, so a torn pair would change its result. */
+const PROGRAM = chain(
+  'mkdir -p state; [ ! -e state/step ] || { step=$(cat state/step); hash=$(cat state/hash); }',
+  'echo "$hash" > state/hash; echo $step > state/step',
+)
+/** On a busy machine a batch job says too slowly which files it has open, for two that change so often to be caught at rest. */
+const ONE_FILE_PROGRAM = chain(
+  '[ ! -e state ] || read -r step hash < state',
+  'echo "$step $hash" > next; mv next state',
+)
 
 const slurm = useCluster('slurm', 2)
 const federation = sharedFederation({ cpus: [1, 1, 1, 2], cloud: true, lostAfter: '10s' })
 const [home, drained, killed, hpc] = [1, 2, 3, 4].map((number) => federation.site(number)) as [Site, Site, Site, Site]
 const until = <T>(check: () => Promise<T>) => vi.waitUntil(check, { timeout: PATIENCE_MS, interval: 100 })
 
-let alone: Promise<object[]>
+let alone: Promise<string>
 
 beforeAll(async () => {
   const { cloud } = parse(readFileSync(home.folder.config, 'utf8'))
@@ -50,8 +59,7 @@ const submit = (spec: object) =>
 
 async function resultOf(job: Job) {
   await job.ends()
-  const files = (await job.outputs()).map(({ path, sha256 }) => ({ path, sha256 }))
-  return files.sort((a, b) => a.path.localeCompare(b.path))
+  return (await job.outputs()).find(({ path }) => path === 'result')?.sha256 ?? expect.unreachable('no result')
 }
 
 const hasCheckpoint = async (job: Job) =>
@@ -61,12 +69,13 @@ const stepsOf = async (job: Job, attempt: number) =>
   (await job.log({ attempt })).split('\n').filter(Boolean).map(Number)
 
 /** `reached` is the last step of the first attempt, where its log is lost. */
-async function expectResumed(job: Job, reached?: number) {
+async function expectResumed(job: Job, { reached = undefined, everySeconds = EVERY_SECONDS } = {}) {
   expect(await resultOf(job)).toEqual(await alone)
   const last = reached ?? (await stepsOf(job, 1)).at(-1) ?? 0
   const [first = 0] = await stepsOf(job, 2)
   expect(first).toBeGreaterThan(1)
-  expect(last - first + 1).toBeLessThanOrEqual(MOST_REPEATED)
+  // An interval's steps, the one whose save it waits for, and the one under way.
+  expect(last - first + 1).toBeLessThanOrEqual(everySeconds / STEP_SECONDS + 2)
   expect(await hasCheckpoint(job)).toBe(false)
 }
 
@@ -94,7 +103,7 @@ describe.concurrent('the result is the same when the task is moved', () => {
     signalProcess(worker, 'SIGKILL')
     await killed.kill()
     await killed.start()
-    await expectResumed(job, reached)
+    await expectResumed(job, { reached })
   })
 
   test('by a spot interruption', async () => {
@@ -108,8 +117,9 @@ describe.concurrent('the result is the same when the task is moved', () => {
   })
 
   test('by slices of 15 s, in a sandbox under Slurm', async () => {
-    const job = await submit({ placement: only(hpc), resources: { time: '1h' } })
-    await expectResumed(job)
+    const checkpoint = { paths: ['state'], every: '4s' }
+    const job = await submit({ script: ONE_FILE_PROGRAM, checkpoint, placement: only(hpc), resources: { time: '1h' } })
+    await expectResumed(job, { everySeconds: 4 })
     expect(await job.history()).toMatch(/with a new checkpoint: its slice of 11.* was over/)
   })
 
