@@ -19,7 +19,7 @@ test(`${TASKS} tasks each run once while nodes are killed ${KILLS} times (SEED=$
   // Each kill lets more tasks end, so that on no machine can the job be over before the last.
   const script = `
     echo "$PEERBATCH_TASK_INDEX" >> ${runs}
-    until [ -e ${stage}-$((PEERBATCH_TASK_INDEX / ${TASKS_PER_KILL})) ] || [ -e ${stage}-all ]; do sleep 0.1; done
+    until [ -e ${stage}-$((PEERBATCH_TASK_INDEX / ${TASKS_PER_KILL})) ] || [ -e ${stage}-all ]; do sleep 0.25; done
     echo "$(cat salt) $PEERBATCH_TASK_INDEX" > out`
   const job = await home.submit({ script, inputs: [await home.upload('salt', 'task')], array: `0-${TASKS - 1}` })
 
@@ -28,7 +28,7 @@ test(`${TASKS} tasks each run once while nodes are killed ${KILLS} times (SEED=$
   for (const [kill, victim] of rounds.flat().entries()) {
     appendFileSync(`${stage}-${kill}`, '')
     const moment = 10 + random.below(60)
-    await expect.poll(() => linesOf(runs).length, { interval: 5 }).toBeGreaterThan(kill * TASKS_PER_KILL + moment)
+    await expect.poll(() => linesOf(runs).length, { interval: 25 }).toBeGreaterThan(kill * TASKS_PER_KILL + moment)
     await victim.kill()
     await victim.start()
   }

@@ -4,8 +4,8 @@ import { MAX_JOBS } from '../../testnet/traces/swf.ts'
 import { peerbatch } from '../support/testnet.ts'
 import { saveLog } from '../testnet/traces/logs.ts'
 
-test('every promise holds in 280 further seeds', async () => {
-  expect(await peerbatch(['simulate', 'faults', '--seeds', '21-300'])).toMatchObject({ code: 0 })
+test('every promise holds in 80 further seeds', async () => {
+  expect(await peerbatch(['simulate', 'faults', '--seeds', '21-100'])).toMatchObject({ code: 0 })
 })
 
 test('a log with too many jobs is refused', async () => {

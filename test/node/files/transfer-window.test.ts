@@ -1,9 +1,11 @@
 /** The window against a modelled link, in virtual time. */
+import { setMaxListeners } from 'node:events'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { TransferWindow } from '../../../node/files/transfer-window.ts'
 import { Agenda } from '../../../src/model/collections/agenda.ts'
 
 const never = new AbortController().signal
+setMaxListeners(0, never)
 const MBIT = 125
 
 interface Link {
