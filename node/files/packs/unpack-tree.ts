@@ -23,8 +23,8 @@ import type { Pack } from '../../../protocols/software.ts'
 import { asFileTime } from '../tree-entry.ts'
 import { decodePack, type PackEntry } from './pack-format.ts'
 
-/** They are decompressed on other threads, while this one writes. */
-const PACKS_AHEAD = 3
+/** They are decompressed on other threads, while this one writes. Packs of many small files leave those time to get ahead. */
+const PACKS_AHEAD = 16
 /** Files are written synchronously, which costs a fraction of the processor time. Other work gets a turn this often. */
 const TURN_MS = 10
 
