@@ -10,10 +10,11 @@ import { place, placeable } from './place.ts'
 import { nextTasks } from './task-order.ts'
 
 export function sendToOnlySite(home: Home, job: Job): void {
+  const isNew = job.kind === 'plain' && !job.bag && job.shares.size === 0 && job.search.declines.size === 0
+  if (!isNew) return
   const { self, neighbours } = home.context
   const filter = job.sites(self)
-  const isNew = job.kind === 'plain' && !job.bag && job.shares.size === 0 && job.search.declines.size === 0
-  if (!isNew || filter.only?.length !== 1 || placeable(home, job) === 0) return
+  if (filter.only?.length !== 1 || placeable(home, job) === 0) return
   const [site] = neighbours.permittedBy(filter)
   if (!site || neighbours.roundTripMs(site.id) < RULES.farMs) return
   const link = home.linkTo(site)
