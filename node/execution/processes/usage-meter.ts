@@ -38,7 +38,7 @@ export class UsageMeter {
     this.#isStopped = true
     clearTimeout(this.#timer)
     const cpu = counted ? Math.max(counted.cpuSeconds, this.#cpuSeconds ?? 0) : this.#cpuSeconds
-    const peakKiB = counted ? Math.max(this.#largestKiB(counted), this.#peakKiB ?? 0) : this.#peakKiB
+    const peakKiB = counted ? Math.max(this.#countedPeakKiB(counted), this.#peakKiB ?? 0) : this.#peakKiB
     return {
       cpuSeconds: cpu && Math.round(1000 * cpu) / 1000,
       peakMemoryMiB: peakKiB && Math.ceil(peakKiB / 102.4) / 10,
@@ -49,10 +49,11 @@ export class UsageMeter {
    * Without a reaper, the kernel's figure is the task's only if it is above this process's own. A smaller task that
    * ended before any sample is judged by the pages that it touched.
    */
-  #largestKiB({ largestKiB, maxResidentKiB, pageFaults = 0 }: KernelCounts): number {
-    if (largestKiB !== undefined) return largestKiB
+  #countedPeakKiB({ largestKiB: reapedKiB, maxResidentKiB, pageFaults = 0 }: KernelCounts): number {
+    if (reapedKiB !== undefined) return reapedKiB
     if (maxResidentKiB === undefined) return this.#peakKiB ?? LEAST_KIB + PAGE_KIB * pageFaults
-    if (maxResidentKiB > ownPeakKiB) ownPeakKiB = process.resourceUsage().maxRSS
+    // Not `process.resourceUsage()`, which in its turn starts with the figure of the node that started this worker.
+    if (maxResidentKiB > ownPeakKiB) ownPeakKiB = largestKiB([process.pid])
     // The kernel's running totals are a little behind, by an amount that differs between two readings.
     if (maxResidentKiB > 1.05 * ownPeakKiB) return maxResidentKiB
     return this.#peakKiB ?? Math.min(maxResidentKiB, LEAST_KIB + PAGE_KIB * pageFaults)

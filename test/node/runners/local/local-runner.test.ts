@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { attemptFolder, SOCKET_NAME, workerFolder } from '../../../../node/execution/worker/layout.ts'
 import { spawnWorker } from '../../../../node/runners/local/worker-process.ts'
+import { SHORT_PEAK } from '../gnu-time.ts'
 import { newAttempt, PLAIN_LAUNCH, startRunner, TestRunner } from '../test-runner.ts'
 
 const GATED = 'echo ran >> "$OUT/runs"; until [ -e "$OUT/go" ]; do sleep 0.01; done; echo done > result'
@@ -117,4 +118,12 @@ test('a worker that cannot start is reported with its log', async () => {
   mkdirSync(site.folder.root)
   writeFileSync(site.folder.work, 'not a folder')
   await expect(site.start()).rejects.toThrow(/the local worker cannot start .*worker\.log/)
+})
+
+test("a task's short peak is measured though the node that started its worker holds more", async () => {
+  const held = Buffer.alloc(220 * 2 ** 20, 1)
+  const site = await startRunner()
+  const { usage } = await site.run({ script: SHORT_PEAK })
+  expect(usage.peakMemoryMiB).toBeGreaterThan(200)
+  expect(usage.peakMemoryMiB).toBeLessThan(held.length / 2 ** 20)
 })
