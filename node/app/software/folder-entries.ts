@@ -6,7 +6,8 @@ import { LIMITS } from '../../../protocols/limits.ts'
 import { isWithin } from '../../../protocols/mount-rules.ts'
 import { formatSize } from '../../../protocols/units.ts'
 import { errorCode, InputError } from '../../base/errors.ts'
-import { isFolder, isSiteFolder, realPathOf, SITE_KEY } from '../../base/optional-files.ts'
+import { isFile, isFolder, isSiteFolder, realPathOf, SITE_KEY } from '../../base/optional-files.ts'
+import { mayBeKey } from '../../base/private-files.ts'
 import { sizeOf } from '../../files/packs/pack-format.ts'
 import type { SourceEntry } from '../../files/packs/pack-tree.ts'
 import { modifiedMsOf } from '../../files/tree-entry.ts'
@@ -18,6 +19,7 @@ const READABLE_BY_ALL = 0o444
 const REPLACEMENT = '\uFFFD'
 /** Python never changes these in place, so their folder's time stands for them. */
 const BYTE_CODE = /__pycache__\/[^/]+\.pyc$/
+const PYTHON_CODE = /\.(py|so)$/
 /** Every host has its own of these. */
 const HOSTS_OWN = /^\/(dev|proc|sys|run)(\/|$)|^\/(tmp|var\/tmp|s?bin|lib\d*|(usr|etc)(\/[^/]+)?)$/
 
@@ -55,7 +57,12 @@ export function folderEntries(root: string, { place, takes, selection }: Listing
   const firstNames = new Map<string, string>()
   /** The real paths of the root, and of the folders that links were followed to, with their paths in the tree. */
   const tops = new Map([[root, '']])
+  const isUnnamedProject = takes && selection?.folders.some((folder) => folder.root === root && folder.isEdited)
   let bytes = 0
+
+  function isKeptBack(file: string): boolean {
+    return isUnnamedProject === true && !PYTHON_CODE.test(file) && isFile(file) && mayBeKey(file)
+  }
 
   function visitAll(folder: string, prefix: string, names: string[]): void {
     if (selection && names.includes(SITE_KEY) && isSiteFolder(folder)) {
@@ -65,7 +72,8 @@ export function folderEntries(root: string, { place, takes, selection }: Listing
       if (takes && !takes(prefix + name)) continue
       const file = `${folder}/${name}`
       try {
-        visit(file, prefix + name, false)
+        if (isKeptBack(file)) listing.leftOut.push(`${file} (it may be a key: --software ${folder} sends it)`)
+        else visit(file, prefix + name, false)
       } catch (error) {
         const code = errorCode(error)
         if (code === 'EACCES') listing.leftOut.push(`${file} (you may not read it)`)

@@ -73,6 +73,19 @@ test.each([
   expect(under(await filesOf(await submit('--software p/.venv -- a')), 'p/')).toEqual(expected)
 })
 
+test("a key among an editable package's files stays at home, unless its folder is named", async () => {
+  const { dir, submit, filesOf } = await desk(`${PROJECT}; put $site/p.pth $PWD/p; put p/pkg/credentials/__init__.py
+    put p/pkg/credentials/service.json '-----BEGIN PRIVATE KEY-----\\n'`)
+  const job = await submit('--software p/.venv -- a')
+  const sent = ['p/pkg/__init__.py', 'p/pkg/credentials/__init__.py', 'p/pkg/table.csv']
+  expect(under(await filesOf(job), 'p/')).toEqual(sent)
+  expect(job.stderr).toContain(`service.json (it may be a key: --software ${dir}/p/pkg/credentials sends it)`)
+
+  const named = await submit('--software p/.venv --software p/pkg/credentials -- a')
+  expect(under(await filesOf(named), 'p/')).toEqual([...sent, 'p/pkg/credentials/service.json'].sort())
+  expect(named.stderr).not.toContain('may be a key')
+})
+
 test('a package that travels as an editable install is not also an input', async () => {
   const { submit } = await desk(`python local; venv .venv local; put .venv/${SITE}/p.pth $PWD
     put pyproject.toml; put pkg/__init__.py; put near.py; put train.py "import pkg, near"`)
