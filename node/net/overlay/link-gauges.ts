@@ -11,6 +11,9 @@ import type { Links } from './links.ts'
 const PING_EVERY_MS = 2_000
 /** A node that is starting answers late, so a new link is pinged a few times even if it is idle. */
 const FIRST_PINGS = 2
+/** Work avoids a link that was slow, so that link would otherwise never be measured again. */
+const SPEED_LASTS_MS = 24 * 3_600_000
+const SPEEDS = ['bytesPerMsFrom', 'bytesPerMsTo'] as const
 /** A smaller change is not passed on. */
 const NOTABLE = { share: 0.1, roundTripMs: 5 }
 
@@ -23,6 +26,8 @@ interface Muxer {
 
 interface Gauge {
   measures: LinkMeasures
+  /** When the site that fetches last told each speed to the other, so that both forget it at about the same time. */
+  toldAtMs: Partial<Record<(typeof SPEEDS)[number], number>>
   leastRoundTripMs?: number
   pingsDue: number
   /** Infinity while a ping is under way. */
@@ -65,15 +70,27 @@ export class LinkGauges {
     for (const [id, gauge] of this.#gauges) {
       const connection = this.#links.connectionOf(id)
       if (connection && gauge.pingsDue > 0 && gauge.pingAtMs <= performance.now()) void this.#ping(id, connection)
+      this.#forgetOldSpeeds(id, gauge)
     }
   }
 
   noteSpeedFrom(id: SiteId, bytesPerMs: number): void {
-    if (this.#note(id, 'bytesPerMsFrom', bytesPerMs) && this.#links.connectionOf(id)) this.#tell(id, bytesPerMs)
+    if (!this.#note(id, 'bytesPerMsFrom', bytesPerMs)) return
+    this.#gauge(id).toldAtMs.bytesPerMsFrom = Date.now()
+    if (this.#links.connectionOf(id)) this.#tell(id, bytesPerMs)
   }
 
   noteSpeedTo(id: SiteId, bytesPerMs: number): void {
     this.#note(id, 'bytesPerMsTo', bytesPerMs)
+    this.#gauge(id).toldAtMs.bytesPerMsTo = Date.now()
+  }
+
+  #forgetOldSpeeds(id: SiteId, gauge: Gauge): void {
+    for (const name of SPEEDS) {
+      if (gauge.measures[name] === undefined || Date.now() - (gauge.toldAtMs[name] ?? 0) < SPEED_LASTS_MS) continue
+      gauge.measures = { ...gauge.measures, [name]: undefined }
+      this.#onMeasured(id, gauge.measures)
+    }
   }
 
   async #ping(id: SiteId, connection: Connection): Promise<void> {
@@ -110,7 +127,7 @@ export class LinkGauges {
   }
 
   #gauge(id: SiteId): Gauge {
-    return getOrAdd(this.#gauges, id, () => ({ measures: {}, pingsDue: 0, pingAtMs: 0 }))
+    return getOrAdd(this.#gauges, id, () => ({ measures: {}, toldAtMs: {}, pingsDue: 0, pingAtMs: 0 }))
   }
 }
 
