@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process'
 import { fileURLToPath } from 'node:url'
 import { pino } from 'pino'
+import { largestKiB } from '../../node/execution/processes/usage.ts'
 import { Inbox } from '../../node/net/overlay/inbox.ts'
 import { RateLimits } from '../../node/net/overlay/rate-limits.ts'
 import { LIMITS } from '../../protocols/limits.ts'
@@ -66,7 +67,7 @@ async function refuse(frame: Buffer): Promise<Cost> {
   await inbox.drained
   const { user, system } = process.cpuUsage(before)
   if (passed > 0) throw new Error('the frame was not refused')
-  return { cpuMs: (user + system) / 1000, peakMiB: process.resourceUsage().maxRSS / 1024 }
+  return { cpuMs: (user + system) / 1000, peakMiB: largestKiB([process.pid]) / 1024 }
 }
 
 const makeFrame = process.argv[1] === SCRIPT && FRAMES[process.argv[2] ?? '']
