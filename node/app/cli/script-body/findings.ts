@@ -21,4 +21,6 @@ export interface Mention {
   place: Place
   /** The folder that the script is in then. */
   cwd?: string
+  /** It is under an `if`, `case`, `&&` or `||`. */
+  isConditional?: boolean
 }

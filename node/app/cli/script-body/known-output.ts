@@ -13,6 +13,8 @@ export function outputOf([name, ...args]: string[], { cwd }: ShellState): string
       return cwd
     case 'echo':
       return args[0]?.startsWith('-') ? UNKNOWN : args.join(' ')
+    case 'date':
+      return /^\+.*%[sST]/.test(first) ? FRESH : UNKNOWN
     case 'whoami':
       return userInfo().username
     case 'dirname':

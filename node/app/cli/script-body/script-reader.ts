@@ -87,6 +87,7 @@ export class ScriptReader implements Listener, Reader {
 
   mention(word: string, use: Use, state: ShellState): void {
     if (this.#replay || word === '' || word === '/') return
+    const { place, isUnderCondition: isConditional } = this.walk
     const isText = use === 'text' && /\s|^-/.test(word)
     // Many programs expand a ~ that the shell has left.
     for (const each of isText ? pathsInText(word) : [withHome(word)]) {
@@ -95,7 +96,7 @@ export class ScriptReader implements Listener, Reader {
       if (environment) this.environments.note(environment, { isNeeded: true })
       else if (use !== 'remove' && use !== 'enter' && !isWithin(state.cwd, path) && kindOf(path) !== 'folder')
         this.environments.note(path, { isNeeded: !isBase(path) })
-      else this.mentions.push({ path, use, place: this.walk.place, cwd: state.cwd })
+      else this.mentions.push({ path, use, place, cwd: state.cwd, isConditional })
     }
   }
 

@@ -46,7 +46,7 @@ export class ShellWalk {
   #commands = 0
   #depth = 0
   #captures = 0
-  /** The lines of the `if`s and `&&`s that the present command depends on. */
+  /** The lines of the `if`s, `case`s and `&&`s that the present command depends on. */
   readonly #conditions: number[] = []
 
   constructor(listener: Listener) {
@@ -56,6 +56,10 @@ export class ShellWalk {
 
   get isInSubstitution(): boolean {
     return this.#captures > 0
+  }
+
+  get isUnderCondition(): boolean {
+    return this.#conditions.length > 0
   }
 
   isUnderConditionOn(line: number): boolean {
@@ -173,7 +177,7 @@ export class ShellWalk {
       case 'If':
         return this.#conditionally(() => this.#if(node, state))
       case 'Case':
-        return this.#case(node, state)
+        return this.#conditionally(() => this.#case(node, state))
       case 'For':
         return this.#for(node, state)
       case 'While':

@@ -118,10 +118,15 @@ function followedLinks(entries: ListedInput[], tops: string[]): string[] {
   return [...paths].filter((path) => isBelowTop(path) && orElse(false, () => lstatSync(path).isSymbolicLink()))
 }
 
-/** A file that is at home now, and that the script may also start afresh, is not among them. */
+/**
+ * Not among them is a file that the script always starts afresh, or a retry would add it to the first attempt's.
+ * Nor is one that it may start afresh, if that is at home now.
+ */
 function appendedPaths(mentions: Mention[]): string[] {
-  const afresh = new Set(mentions.flatMap(({ path, use }) => (use === 'write' || use === 'remove' ? path : [])))
+  const starts = mentions.filter(({ use }) => use === 'write' || use === 'remove')
+  const afresh = new Set(starts.map(({ path }) => path))
   const paths = new Set(mentions.flatMap(({ path, use }) => (use === 'append' && path.startsWith('/') ? path : [])))
+  for (const { path, isConditional } of starts) if (!isConditional) paths.delete(path)
   return [...paths].filter((path) => (isKnown(path) && !afresh.has(path)) || matchesOf(path).length === 0)
 }
 

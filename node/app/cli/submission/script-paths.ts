@@ -26,6 +26,7 @@ export interface KnownPaths {
   software: string[]
   /** In an image, a path that is not here is likely the image's. */
   hasImage: boolean
+  isArray: boolean
 }
 
 export class ScriptPaths {
@@ -54,6 +55,7 @@ export class ScriptPaths {
       if (!path.startsWith('/') || this.#seen.has(`${use} ${path}`) || this.#isHosts(path)) continue
       this.#seen.add(`${use} ${path}`)
       if ((use === 'read' || use === 'test') && !this.#written.has(path)) this.firstRead ??= mention.place
+      if (use === 'test' && this.#known.isArray) this.#testsSharedFile(mention, mentions.slice(at + 1))
       if (use === 'remove') this.#removes(mention, mentions.slice(at + 1))
       else if (this.#folderOf(path)) this.#inside(mention)
       else this.#outside(mention)
@@ -95,6 +97,18 @@ export class ScriptPaths {
     if (file) this.#object(mention, `it removes or renames ${file}, and a job at another site removes nothing at home`)
   }
 
+  /** As in `[ -f all.csv ] || echo header > all.csv`. Tasks that travel do not see each other's files. */
+  #testsSharedFile(mention: Mention, later: Mention[]): void {
+    const { path } = mention
+    if (!isKnown(path) || this.#written.has(path) || hasContent(path)) return
+    const uses = later.filter((other) => other.path === path).map(({ use }) => use)
+    if (uses.includes('write') && uses.includes('append'))
+      this.#object(
+        mention,
+        `its tasks share ${path}, and at other sites each would start it anew: start it before you submit`,
+      )
+  }
+
   #inside(mention: Mention): void {
     const { path, use } = mention
     const folder = use === 'enter' || isFolder(path) ? knownPartOf(path) : knownPartOf(`${dirname(path)}/${UNKNOWN}`)
@@ -123,15 +137,15 @@ export class ScriptPaths {
     if (!isOutput && matches.some((match) => declared.has(match))) return
     const holdsData = (match: string): boolean => isFile(match) || (use !== 'test' && namesOf(match).length > 0)
     const siblings = isKnown(path) && use === 'read' && !this.#isMade(path) ? matchesOf(`${path}.${UNKNOWN}`) : []
-    const data = isOutput
-      ? undefined
-      : (matches.length > 0 ? matches : siblings).find((match) => holdsData(match) && !declared.has(match))
+    // Of files that a pattern matches, only their earlier content shows which ones a task has appended to.
+    const extended = use === 'append' && !isKnown(path) ? matches.filter(hasContent) : []
+    const data = (isOutput ? extended : matches.length > 0 ? matches : siblings).find(
+      (match) => holdsData(match) && !declared.has(match),
+    )
     if (data) {
       const named = matches.length > 0 ? shown(path) : `${path}.*`
-      return this.#object(
-        mention,
-        `no other site has ${shown(path)}: send it with --inputs ${quoteIfNeeded(named)}, or --shared`,
-      )
+      const remedy = `--inputs ${quoteIfNeeded(named)}${isOutput ? '' : ', or --shared'}`
+      return this.#object(mention, `no other site has ${shown(path)}: send it with ${remedy}`)
     }
     const parent = isKnown(path) && !isFolder(path) ? dirname(path) : known
     const folder = nearestFolderOf(parent)
@@ -151,6 +165,10 @@ export class ScriptPaths {
 
 export function isOwnedByUser(path: string): boolean {
   return orElse(false, () => statSync(path).uid === process.getuid?.())
+}
+
+function hasContent(path: string): boolean {
+  return isFile(path) && statSync(path).size > 0
 }
 
 function isWritable(folder: string): boolean {

@@ -191,6 +191,30 @@ describe('files', () => {
     )
   })
 
+  test.each([
+    ['date > all.csv; date >> all.csv', undefined],
+    ['date > part$SLURM_ARRAY_TASK_ID; date >> part$SLURM_ARRAY_TASK_ID', undefined],
+    ['[ $SLURM_ARRAY_TASK_ID = 1 ] && date > all.csv; date >> all.csv', ['all.csv']],
+    ['case $SLURM_ARRAY_TASK_ID in 1) date > all.csv ;; esac; date >> all.csv', ['all.csv']],
+  ])('a retry or another task adds to a file only if the script may keep what it held: %j', async (body, append) => {
+    const { deliver } = await travels(`#SBATCH -a 1-2\n${body}`)
+    expect(deliver.find(({ from }) => from === '.').append).toEqual(append)
+  })
+
+  test('an array that writes the header of a shared file travels once the file has one', async () => {
+    const body = '#SBATCH -a 1-2\n[ -s all.csv ] || echo name > all.csv\necho row >> all.csv'
+    expect((await submit(body)).stderr).toContain('job.sh:3: its tasks share ROOT/home/project/all.csv')
+    await travels(body, '', { files: { 'home/project/all.csv': 'name\n' } })
+  })
+
+  test('files elsewhere that it may append to, by a name that it works out, must travel', async () => {
+    const setting = { files: { 'scratch/a.log': 'earlier\n' } }
+    const body = 'date >> ROOT/scratch/$(cat data/a.csv).log'
+    expect((await submit(body, '', setting)).stderr).toContain("send it with --inputs 'ROOT/scratch/*.log'\n")
+    expect((await travels(body, '--inputs ROOT/scratch/*.log', setting)).files).toContain('.mountsROOT/scratch/a.log')
+    await travels('date >> ROOT/scratch/$(date +%F_%H%M%S).log; touch ROOT/scratch/$(hostname).txt', '', setting)
+  })
+
   test('a path that leads to the folder through a link shows the same files', async () => {
     const before = (root) => symlinkSync(join(root, 'home'), join(root, 'link'))
     const spec = await travels('cd ~/project; ./fit data/a.csv', '', { before, env: { HOME: 'ROOT/link' } })
