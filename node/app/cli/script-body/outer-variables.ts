@@ -73,8 +73,8 @@ export class OuterVariables {
     if (JOB_ID.test(name)) return FRESH
     if (/^SLURM_(NNODES|JOB_NUM_NODES)$/.test(name)) return '1'
     if (name === 'PATH') return UNKNOWN
-    if (name === 'HOME') return homedir()
-    if (name === 'USER' || name === 'LOGNAME') return userInfo().username
+    if (/^((PBS|SGE)_O_)?HOME$/.test(name)) return homedir()
+    if (/^((SLURM_JOB_)?USER|((PBS|SGE)_O_)?LOGNAME)$/.test(name)) return userInfo().username
     if (name === 'TMPDIR' || name === 'SLURM_TMPDIR') return TEMPORARY
     if (name === 'BASH_SOURCE') return state.args[0]
     if (name === 'CONDA_EXE' || name === 'MAMBA_EXE') return this.#keep(name)

@@ -2,18 +2,27 @@
 import { basename, dirname, join } from 'node:path'
 import { isWithin } from '../../../../protocols/mount-rules.ts'
 import { REPORTING_COMMANDS } from '../../../../protocols/scheduler-commands.ts'
+import { withFoldersAbove } from '../../../../protocols/tree.ts'
 import { getOrAdd } from '../../../../src/model/collections/multimap.ts'
 import { isFile, isFolder, smallTextOf } from '../../../base/optional-files.ts'
 import { isMpiLauncher, isOpaque, otherHostsIn, readsNoFiles, usesOf, wrappedBy } from './command-arguments.ts'
 import { environmentHolding } from './conda-places.ts'
 import { CONDA, type EnvironmentCommands, isBase } from './environment-commands.ts'
 import type { Place } from './findings.ts'
-import { isShellScript, isUsersOwn, nameOf } from './home-files.ts'
+import { isShellScript, isUsersOwn, matchesOf, nameOf } from './home-files.ts'
 import { baseOf } from './module-commands.ts'
 import { whyOnlyAtHome } from './needs-of-home.ts'
 import type { OuterVariables, Surroundings } from './outer-variables.ts'
 import { originOf } from './program-lookup.ts'
-import { codeOf, libraryListsOf, privateFilesNamedIn, userLibrariesOf, variablesReadIn } from './program-needs.ts'
+import {
+  codeOf,
+  filesAbove,
+  libraryListsOf,
+  modulesRunBy,
+  privateFilesNamedIn,
+  userLibrariesOf,
+  variablesReadIn,
+} from './program-needs.ts'
 import type { Call, Listener } from './shell-listener.ts'
 import { copyOf, isKnown, pathFrom, type ShellState, UNKNOWN } from './shell-state.ts'
 import type { ShellWalk } from './shell-walk.ts'
@@ -22,7 +31,6 @@ import { readSrun } from './srun-calls.ts'
 const SHELL = /^(ba|da)?sh$/
 /** What these programs read in their working folder without being told to. */
 const HIDDEN_FILES: Record<string, string[]> = {
-  git: ['.git'],
   R: ['.Rprofile', '.Renviron'],
   Rscript: ['.Rprofile', '.Renviron'],
 }
@@ -57,6 +65,7 @@ export class ProgramCalls {
   readonly #surroundings: Surroundings
   readonly #software: string[]
   readonly #code = new Map<string, string>()
+  readonly #above = new Map<string, string[]>()
 
   /** `software` are the folders that --software names. */
   constructor(reader: Reader, surroundings: Surroundings, software: string[]) {
@@ -101,6 +110,10 @@ export class ProgramCalls {
     if (!this.folders.has(state.cwd)) this.folders.set(state.cwd, this.#reader.walk.place)
     for (const hidden of Object.hasOwn(HIDDEN_FILES, name) ? (HIDDEN_FILES[name] ?? []) : [])
       this.#reader.mention(hidden, 'read', state)
+    if (name === 'git') {
+      const repositories = withFoldersAbove(state.cwd).flatMap((folder) => matchesOf(join(folder, '.git')))
+      this.#reader.mention(repositories.at(-1) ?? '.git', 'read', state)
+    }
     const active = [state.venv ?? [], state.conda[0] ?? []].flat()
     for (const path of active) if (isFolder(path)) this.#reader.environments.note(path, { isNeeded: !isBase(path) })
     if (active.every((path) => !isFolder(path)) && /^(i?python[\d.]*|pip\d?|jupyter.*)$/.test(name))
@@ -110,12 +123,14 @@ export class ProgramCalls {
   /** At home a program gets all of the shell's variables, and the user's libraries. `file` is its own, if that is the user's. */
   #noteUnnamedNeeds({ words, state, input = '' }: Call, file: string | undefined): void {
     const [program = '', ...args] = words
-    const files = [file ?? [], args.map((arg) => pathFrom(state.cwd, arg))].flat().filter(isKnown)
+    const modules = modulesRunBy(words, state.cwd)
+    const files = [file ?? [], modules, args.map((arg) => pathFrom(state.cwd, arg))].flat().filter(isKnown)
     // A cluster's own modules put their folders in such lists too, and a host has others.
     const listsOwnFolder = (name: string): boolean =>
       (this.#reader.variables.peek(name, state) ?? '').split(':').some((part) => part !== '' && isUsersOwn(part, state))
     const code = [input, ...args, ...files.map((each) => getOrAdd(this.#code, each, () => codeOf(each)))].join('\n')
-    for (const path of [...userLibrariesOf(code, state), ...privateFilesNamedIn(code, state.cwd)])
+    const above = files.flatMap((each) => getOrAdd(this.#above, each, () => filesAbove(each)))
+    for (const path of [...modules, ...above, ...userLibrariesOf(code, state), ...privateFilesNamedIn(code, state.cwd)])
       this.#reader.mention(path, 'read', state)
     const names = [...libraryListsOf(basename(program)).filter(listsOwnFolder), ...variablesReadIn(code)]
     for (const name of names.filter((each) => !state.variables.has(each))) {

@@ -14,6 +14,7 @@ import { withHome } from '../home-path.ts'
 import { environmentHolding } from '../script-body/conda-places.ts'
 import type { Mention, Obstacle, Place } from '../script-body/findings.ts'
 import { isShellScript, knownPartOf, matchesOf, pathsInCode } from '../script-body/home-files.ts'
+import { filesLoadedBy, SETTINGS_FILE } from '../script-body/program-needs.ts'
 import { isKnown, pathFrom } from '../script-body/shell-state.ts'
 import { type ListedInput, listInputs } from './input-listing.ts'
 import { COMMON_FOLDERS, contentOf, type NamedFile } from './script-folder.ts'
@@ -68,7 +69,7 @@ export function filesOf(setting: ScriptSetting): ScriptFiles {
   const paths = new ScriptPaths({ folders, declared: declaredPaths, software, hasImage, isArray })
   paths.judge(mentions)
   const unnamed = paths.read.filter(({ file }) => !declaredPaths.has(file))
-  const inTexts = pathsInFiles(unnamed)
+  const inTexts = pathsInFiles(textsAmong(unnamed).filter(({ file }) => !declaredPaths.has(file)))
   paths.judge(inTexts.map((mention) => ({ ...mention, path: real(mention.path) })))
 
   const isOutput = picomatch(spec.outputs ?? [])
@@ -155,11 +156,19 @@ function workingFolders(start: string, mentions: Mention[], isTaken: (folder: st
   return folders
 }
 
-/** A list of samples, a program's settings or its source may name files too. Only those that exist, or whose folder is the user's, count. */
-function pathsInFiles(read: NamedFile[]): Mention[] {
-  const files = new Map(
-    read.filter(({ path, use }) => isKnown(path) && use === 'read').map((each) => [each.file, each]),
+/** Those that the script names in full come first. Of a name that it works out, only settings count, as data may be many files. */
+function textsAmong(named: NamedFile[]): NamedFile[] {
+  const read = named.filter(({ use }) => use === 'read')
+  const literal = read.filter(({ path }) => isKnown(path)).slice(0, TEXTS_SEARCHED)
+  const loaded = literal.flatMap((each) =>
+    filesLoadedBy(each.file, each.cwd ?? dirname(each.file)).map((file) => ({ ...each, file })),
   )
+  return [...literal, ...loaded, ...read.filter(({ path }) => !isKnown(path) && SETTINGS_FILE.test(path))]
+}
+
+/** A list of samples, a program's settings or its source may name files too. Only those that exist, or whose folder is the user's, count. */
+function pathsInFiles(texts: NamedFile[]): Mention[] {
+  const files = new Map(texts.map((each) => [each.file, each]))
   const mayBeNew = (path: string, folder = dirname(path)): boolean =>
     dirname(folder) !== '/' && isFolder(folder) && isOwnedByUser(folder)
   const isUsers = (path: string): boolean =>

@@ -48,11 +48,12 @@ export function scriptJob(request: ScriptRequest, text: string, args: string[], 
     const folder = flags.chdir ?? request.workdir ?? '.'
     const shown = folder.startsWith('~') ? folder : resolve(folder)
     const { batch } = file.fields
+    const remedy = `${flags.chdir === undefined ? '' : 'without --chdir, '}--site any lets it travel`
     showWarnings(request)
     if (travelsWithFolder) note(`${path} travels, and finds its files at the paths that they have here`)
     else if (travels)
       note(`${path} travels: it starts in a folder that holds only its --inputs, and its logs come back as outputs`)
-    else if (!where) note(`${path} runs in place, with workdir ${shown}, so at home only: --site any lets it travel`)
+    else if (!where) note(`${path} runs in place, with workdir ${shown}, so at home only: ${remedy}`)
     for (const line of where ?? []) note(line)
     if (inherited) note(inherited)
     if (batch)

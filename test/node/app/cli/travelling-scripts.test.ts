@@ -5,6 +5,7 @@ import { join } from 'node:path'
 import { afterEach, describe, expect, test, vi } from 'vitest'
 import { LOCALE_VARIABLES } from '../../../../node/app/cli/script-body/program-needs.ts'
 import { SITE_KEY } from '../../../../node/base/optional-files.ts'
+import { mountedPathOf } from '../../../../protocols/mount-rules.ts'
 import { scratch } from '../../documents/scratch.ts'
 import { peerbatch } from './in-process.ts'
 
@@ -116,6 +117,31 @@ describe('files', () => {
     expect(stderr).toContain(`job.sh:2: it uses ROOT/home/project/${file}, which may be private`)
     const spec = await travels('python3 fit.py', `--inputs ${file}`, { files })
     expect(spec.files).toEqual(expect.arrayContaining([file, 'data/a.csv']))
+  })
+
+  const READS = 'open("ROOT/refs/genome.fa")'
+  test.each([
+    ['python3 -m pkg.train', { 'pkg/train.py': READS }, 'refs/genome.fa'],
+    ['python3 -u -m pkg', { 'pkg/__main__.py': READS }, 'refs/genome.fa'],
+    ['python3 fit.py', { 'fit.py': 'import paths', 'paths.py': READS }, 'refs/genome.fa'],
+    ['python3 fit.py', { 'fit.py': 'open("a.json")', 'a.json': '{"ref": "ROOT/refs/genome.fa"}' }, 'refs/genome.fa'],
+    ['fit $SLURM_ARRAY_TASK_ID.yaml', { '1.yaml': 'ref: ROOT/refs/genome.fa' }, 'refs/genome.fa'],
+    ['python3 fit.py', { 'fit.py': 'sys.path.append("..")\nimport shared', '../shared.py': '' }, 'home/shared.py'],
+    ['python3 fit.py', { 'fit.py': 'Path(__file__).parent.parent / "notes.txt"' }, 'home/notes.txt'],
+    ['cd $(git rev-parse --show-toplevel)', { '../.git/HEAD': '' }, 'home/.git'],
+    ['cat $PBS_O_HOME/notes.txt', {}, 'home/notes.txt'],
+  ])('%j with %j stays until --inputs names %s', async (body, own, path) => {
+    const files = Object.fromEntries(Object.entries(own).map(([name, text]) => [join('home/project', name), text]))
+    expect((await submit(body, '', { files })).stderr).toContain(`no other site has ROOT/${path}: send it`)
+    const { mounts, files: sent } = await travels(body, `--inputs ROOT/${path}`, { files })
+    expect(sent.join()).toContain(mountedPathOf(`ROOT/${path}`, mounts))
+  })
+
+  test('the module that python -m runs travels beside --inputs, as do the variables that it reads', async () => {
+    const setting = { files: { 'home/project/pkg/train.py': 'os.getenv("RUN")' }, env: { RUN: '1' } }
+    const { files, env } = await travels('python3 -m pkg.train', '--inputs data', setting)
+    expect(files).toContain('pkg/train.py')
+    expect(env.RUN).toBe('1')
   })
 
   test('the home folder gains only new files, unless the script names it for output', async () => {
