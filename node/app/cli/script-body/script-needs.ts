@@ -34,6 +34,8 @@ export interface ScriptNeeds {
   replaced: string[]
   /** Those of the submitting shell that it reads. */
   variables: Record<string, string>
+  /** Those that it reads and nothing sets. */
+  unset: Map<string, Place>
   environments: (UsedEnvironment & { isActive: boolean })[]
   standIns: Omit<StandIns, 'environments'>
 }
@@ -85,6 +87,7 @@ function read(script: ScriptToRead): { reader: ScriptReader; needs: ScriptNeeds 
     programFolders: reader.programs.folders,
     replaced: [...reader.programs.replaced],
     variables: Object.fromEntries(reader.variables.taken),
+    unset: reader.unset,
     environments: used,
     standIns: {
       ...reader.modules.answers({ withoutConda: activates && !reader.programs.usesBareInterpreter }),

@@ -10,7 +10,7 @@ import { kindOf } from '../../software/environments.ts'
 import { withHome } from '../home-path.ts'
 import { environmentHolding } from './conda-places.ts'
 import { CONDA, EnvironmentCommands, isBase } from './environment-commands.ts'
-import type { Mention, Obstacle, Use } from './findings.ts'
+import type { Mention, Obstacle, Place, Use } from './findings.ts'
 import { matchesOf, nameOf, pathsInText } from './home-files.ts'
 import { ModuleCommands } from './module-commands.ts'
 import { OuterVariables, type Surroundings } from './outer-variables.ts'
@@ -26,6 +26,8 @@ export class ScriptReader implements Listener, Reader {
   readonly obstacles: Obstacle[] = []
   /** In the script's order. */
   readonly mentions: Mention[] = []
+  /** The variables that it reads and nothing sets, each with where it first does. */
+  readonly unset = new Map<string, Place>()
   readonly sourced = new Map<string, NonNullable<StandIns['sourced']>[number]['commands']>()
   readonly modules = new ModuleCommands()
   readonly environments = new EnvironmentCommands()
@@ -56,7 +58,9 @@ export class ScriptReader implements Listener, Reader {
   outerVariable(name: string, state: ShellState): string | undefined {
     if (this.#replay) return name === 'PS1' ? undefined : this.variables.peek(name, state)
     this.modules.use(state)
-    return this.variables.read(name, state, (reason) => this.object(reason))
+    const value = this.variables.read(name, state, (reason) => this.object(reason))
+    if (value === undefined && !this.unset.has(name)) this.unset.set(name, this.walk.place)
+    return value
   }
 
   exported(name: string, value: string, state: ShellState): void {

@@ -168,8 +168,9 @@ export class ShellWalk {
           for (const end of ends) if (isNegated && end.succeeded !== undefined) end.succeeded = !end.succeeded
           return ends
         }
-        for (const command of node.commands) this.#apart(command, state)
-        state.output = UNKNOWN
+        const [first] = node.commands.map((command) => this.#apart(command, state)[0]?.output)
+        // As in `echo $PBS_JOBID | cut -d. -f1`.
+        state.output = first === FRESH ? FRESH : UNKNOWN
         return [state]
       }
       case 'AndOr':

@@ -1,6 +1,6 @@
 /** Expands a word of a script as far as that can be done before it runs. */
 import { forEachChild, type ParameterExpansionPart, type ParsedScript, type SyntaxNode, type WordPart } from 'unbash'
-import { anyOf, isKnown, UNKNOWN, WILDCARD } from './shell-state.ts'
+import { anyOf, FRESH, isKnown, UNKNOWN, WILDCARD } from './shell-state.ts'
 
 export interface Scope {
   /** An empty list if it is not set. `@` is the script's arguments. */
@@ -142,6 +142,7 @@ function valuesOfParameter(part: ParameterExpansionPart, scope: Scope): string[]
   if (operation.type === 'Remove' && isKnown(value))
     return [removed(value, operation.operator, textOfWord(operation.operand, scope))]
   lookInside(operation, scope)
+  if (operation.type === 'Remove' && value === FRESH) return [FRESH]
   // A change to a path nearly always leaves its folder as it is.
   const keepsFolder = operation.type === 'Replace' || (operation.type === 'Remove' && operation.operator === '%')
   return [(keepsFolder ? value.slice(0, value.lastIndexOf('/') + 1) : '') + UNKNOWN]

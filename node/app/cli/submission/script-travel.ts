@@ -99,7 +99,7 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
   const obstacles = [
     ...ofTheJob.flatMap(([holds, place, reason]) => (holds ? { place, reason } : [])),
     ...needs.obstacles,
-    ...(isFolder(start) ? files.obstacles : []),
+    ...(isFolder(start) && files.obstacles.length > 0 ? [...withheldPaths(needs), ...files.obstacles] : []),
   ]
   const locale = Object.fromEntries(Object.entries(inherited).filter(([name]) => LOCALE_VARIABLES.includes(name)))
   const env = { HOME: homedir(), USER: userInfo().username, ...locale, ...needs.variables }
@@ -128,6 +128,17 @@ export function planTravel(request: ScriptRequest, draft: SpecDraft, flags: Spec
       throw new InputError(describeIssues(parsed.error, () => request.path))
     },
   }
+}
+
+/** PBS and Grid Engine pass on no variables unasked, and a path that starts with one of them then makes no sense. */
+function withheldPaths({ unset }: ScriptNeeds): Obstacle[] {
+  const { env } = shellVariables()
+  return [...unset]
+    .filter(([name]) => Object.hasOwn(env, name) && isFolder(env[name] ?? '') && env[name]?.startsWith('/'))
+    .map(([name, place]) => ({
+      place,
+      reason: `the job does not get $${name} of this shell: give --env ${name}="$${name}"`,
+    }))
 }
 
 function namesAnyOf(texts: string[], folders: string[]): boolean {

@@ -248,6 +248,16 @@ describe('files', () => {
     expect(spec.files).toEqual(['data/', 'data/a.csv', 'fit.py', 'job.sh'])
   })
 
+  test.each(['${PBS_JOBID%%.*}', '$(echo $PBS_JOBID | cut -d. -f1)'])(
+    'a scratch folder called %s is a new one, and submit says if its variable is not passed on',
+    async (id) => {
+      const body = `#PBS -j oe\nW=$SCRATCH/${id}\nmkdir $W; cd $W; run > log; cp * $PBS_O_WORKDIR`
+      const setting = { files: { 'scratch/17/log': '' }, env: { SCRATCH: 'ROOT/scratch' } }
+      expect((await submit(body, '', setting)).stderr).toContain('job.sh:3: the job does not get $SCRATCH')
+      await travels(body, '--env SCRATCH=ROOT/scratch', setting)
+    },
+  )
+
   test('of the variables of the shell and its profile, only those that it reads travel', async () => {
     const files = { 'home/.bashrc': 'export OUT=ROOT/scratch API_KEY=x\n' }
     const { env } = await travels('. ~/.bashrc; echo $N ${M:-1} > $OUT/n', '', { files, env: { N: '4', OTHER: 'x' } })
