@@ -44,8 +44,13 @@ export const TaskStatus = TaskName.extend({
   cancelUnconfirmed: z.boolean().describe('It is cancelled, but may still be running'),
   startedAt: Time.nullable(),
   endedAt: Time.nullable(),
-  runSeconds: z.number().nullable().describe('How long the attempt that ended it ran, less any time spent frozen'),
-  cpuSeconds: z.number().nullable().describe("That attempt's user and system time, of all its processes"),
+  runSeconds: z
+    .number()
+    .nullable()
+    .describe(
+      'How long the attempt that ended it ran, with the slices that it resumed from, less any time spent frozen',
+    ),
+  cpuSeconds: z.number().nullable().describe('Their user and system time, of all processes'),
   peakMemoryMiB: z.number().nullable().describe('The most that its processes held at once'),
   folder: z.string().describe('Where `fetch` puts its files'),
   reusedFrom: z.string().nullable().describe('The job in which it ran, if not this one'),
@@ -78,7 +83,9 @@ export const TASK_METHODS = {
       usage: z.array(
         z.object({
           step: z.string().nullable(),
-          attempts: Count.describe('Those measured, which succeeded or failed by their own doing'),
+          attempts: Count.describe(
+            'Those measured, which succeeded, failed by their own doing, or were stopped to resume later',
+          ),
           cpuSeconds: z.number().describe('Of them all'),
           runSeconds: z.number().describe('Of them all'),
           longestSeconds: z.number(),

@@ -8,6 +8,7 @@ import { LIMITS } from '../../protocols/limits.ts'
 import type { Outcome } from '../../protocols/outcome.ts'
 import { isFile, treeProblems } from '../../protocols/tree.ts'
 import { isDecided } from '../model/records/home.ts'
+import { joinUsage } from '../model/records/usage-totals.ts'
 import { RULES } from '../model/rules.ts'
 import type { Home } from './state/home.ts'
 import { keyOf, type LiveAttempt } from './state/host-link.ts'
@@ -89,12 +90,19 @@ export function isSuperseded({ task, attempt }: LiveAttempt): boolean {
   return (task.checkpoint?.generation ?? 0) > (attempt.generation ?? 0)
 }
 
+/** For the attempt that ends a task. The slices that it went on from count too, as they do towards the time limit. */
+export function noteUsed({ task, attempt }: LiveAttempt, { ranMs, usage }: Outcome): void {
+  task.ranMs = ranMs === undefined ? attempt.usedMs : (attempt.usedMs ?? 0) + ranMs
+  task.usage = joinUsage(task.usage, usage)
+}
+
 /** For a current attempt that its site stopped, once it is closed. That costs nothing, unless the task never gets on. */
 export function onStopped(home: Home, live: LiveAttempt, outcome: Outcome, position: number | undefined): void {
   const { job, task, attempt } = live
-  const { stopped, reason = 'no reason was given', ranMs } = outcome
+  const { stopped, reason = 'no reason was given' } = outcome
   const site = attempt.host.name
   const isSaved = task.checkpoint !== undefined && task.checkpoint.generation === attempt.generation
+  if (isSaved) task.usage = joinUsage(task.usage, outcome.usage)
   const isIdle = stopped === 'slice' && !isSaved
   if (isIdle) task.idleSlices = (task.idleSlices ?? 0) + 1
   // Another site may allow it longer.
@@ -106,7 +114,7 @@ export function onStopped(home: Home, live: LiveAttempt, outcome: Outcome, posit
       `no progress: ${task.idleSlices} slices in a row left no new checkpoint, the last at ${site} (${reason}). ` +
       `Have the program save ${job.record.spec.checkpoint?.paths[0]} sooner and close it, or use a site that allows more time`
     task.decidedBy = position
-    task.ranMs = ranMs
+    noteUsed(live, outcome)
     conclude(home, job, task, 'failed', site)
   }
   home.wake(job)

@@ -9,7 +9,7 @@ import { isDecided, type ResultRecord } from '../model/records/home.ts'
 import { usageOf } from '../model/records/usage.ts'
 import { addUsage } from '../model/records/usage-totals.ts'
 import { RULES } from '../model/rules.ts'
-import { onStopped } from './checkpoints.ts'
+import { noteUsed, onStopped } from './checkpoints.ts'
 import { concludeOnceDelivered, hasDelivery } from './delivery.ts'
 import { couldNotStart, noteAble, passOver, startElsewhere } from './placement/cannot-start.ts'
 import { noteSetback } from './placement/failing-hosts.ts'
@@ -126,6 +126,7 @@ function storeResult(home: Home, { job, task, attempt }: LiveAttempt, outcome: O
   const { effects, nowMs } = home.context
   const record: ResultRecord = { job: task.job, task: task.task, position, attempt: attempt.number, site, outcome }
   if (attempt.isRented) record.isRented = true
+  if (attempt.usedMs) record.usedMs = attempt.usedMs
   if (outcome.ranMs !== undefined) {
     // News of its start and of its end can both be late, so the earlier of the two reckonings is the better.
     const heardMs = attempt.standing === 'lost' ? nowMs : (task.startedMs ?? nowMs)
@@ -135,7 +136,7 @@ function storeResult(home: Home, { job, task, attempt }: LiveAttempt, outcome: O
     record.endedMs = nowMs
   }
   effects.write({ kind: 'result', record })
-  addUsage(job.progress, outcome)
+  addUsage(job.progress, record)
   // A program that could not be started used nothing, and its host counts no attempt.
   if (home.isOwn(attempt.host) || (outcome.result === 'failed' && outcome.ranMs === undefined)) return position
   const seenMs = attempt.standing === 'current' ? nowMs - (task.startedMs ?? nowMs) : 0
@@ -160,8 +161,7 @@ function succeed(home: Home, live: LiveAttempt, outcome: Outcome, position: numb
   task.reason = task.firstCause = undefined
   task.exitCode = outcome.exitCode ?? 0
   task.decidedBy = position
-  task.ranMs = outcome.ranMs
-  task.usage = outcome.usage
+  noteUsed(live, outcome)
   concludeOnceDelivered(home, job, task, { state: 'succeeded', site: attempt.host.name, outcome })
 }
 
@@ -198,12 +198,8 @@ function onCutByCap(home: Home, { job, task, attempt }: LiveAttempt, { ranMs = 0
 }
 
 /** The task's own failure costs a retry. Anything else is the site's fault, which costs none, but is capped. */
-function retryOrFail(
-  home: Home,
-  { job, task, attempt }: LiveAttempt,
-  outcome: Outcome,
-  position: number | undefined,
-): void {
+function retryOrFail(home: Home, live: LiveAttempt, outcome: Outcome, position: number | undefined): void {
+  const { job, task, attempt } = live
   const isOwnFailure = outcome.result === 'failed'
   const site = attempt.host.name
   const reason = outcome.reason ?? 'no reason was given'
@@ -217,13 +213,13 @@ function retryOrFail(
   task.exitCode = outcome.exitCode
   // A retry has the whole time limit again.
   if (isOwnFailure) task.usedMs = undefined
+  if (isOwnFailure && again) task.usage = undefined
   // Where some sites cannot start it, this may be the only one that can.
   task.avoid = task.cannotStart ? undefined : attempt.host.id
   if (again) refresh(home, job, task)
   else {
     task.decidedBy = position
-    task.ranMs = outcome.ranMs
-    task.usage = outcome.usage
+    noteUsed(live, outcome)
     concludeOnceDelivered(home, job, task, { state: 'failed', site, outcome })
   }
   // A failure earns its host no top-up, so whatever is left needs a round.

@@ -31,7 +31,7 @@ export function takeOver(home: Home, submitted: Submitted, { stage = 0, files, t
         kind: 'result',
         record: { ...result, job: task.job, task: position, startedMs: undefined },
       })
-      addUsage(job.progress, result.outcome)
+      addUsage(job.progress, result)
     }
   }
 }

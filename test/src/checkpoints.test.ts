@@ -29,6 +29,18 @@ test.each([
   expect(job.tasks()[0].checkpoint).toBeUndefined()
 })
 
+test('what a task has used covers all of its slices, so that it tells how much to ask for', () => {
+  const usageOf = (launch: Launch) => ({ cpuSeconds: 100, peakMemoryMiB: partDoneBefore(launch) > 0 ? 10 : 900 })
+  const { submit, runFor } = federation([1, lends({ maxTimeMs: HOUR })], {
+    behave: (site, launch) => ({ ...behave(site, launch), usage: usageOf(launch) }),
+  })
+  const job = submit(150 * MINUTE, { ...SAVES, ...at('site-2') })
+  runFor(3 * HOUR)
+  const [usage, wholeMs] = [{ cpuSeconds: 300, peakMemoryMiB: 900 }, expect.closeTo(150 * MINUTE, -1)]
+  expect(job.tasks()).toMatchObject([{ state: 'succeeded', ranMs: wholeMs, usage }])
+  expect(job.progress().usage).toMatchObject({ ...usage, ranMs: wholeMs, longestMs: wholeMs })
+})
+
 test('its own time limit counts all of its slices, and a retry goes on from where it stopped', () => {
   const { submit, runFor } = federation([1, lends({ maxTimeMs: HOUR })], { behave })
   const job = submit(4 * HOUR, { ...SAVES, ...at('site-2'), resources: { time: '150m' } })

@@ -2,7 +2,7 @@
 
 import type { Blob, TreeEntry } from '../../protocols/files.ts'
 import type { SiteId } from '../../protocols/ids.ts'
-import type { Outcome } from '../../protocols/outcome.ts'
+import type { Outcome, TaskUsage } from '../../protocols/outcome.ts'
 import type { PeerMessage } from '../../protocols/peer.ts'
 import type { Launch } from '../../protocols/worker.ts'
 import type { Core } from '../../src/core.ts'
@@ -16,6 +16,8 @@ export interface Behaviour {
   outcome: Outcome
   /** For a checkpointing task: what it has saved after running this long. Undefined if it is caught in mid-write. */
   saved?(ranMs: number): TreeEntry[] | undefined
+  /** What it has used, however it ends. */
+  usage?: TaskUsage
 }
 
 /** The parts of a world that differ from one experiment to the next. */

@@ -17,7 +17,7 @@ const NO_ROOM: Outcome = { result: 'fault', reason: "the site's disk is full", n
 interface Held {
   launch: Launch
   /** Absent while it waits in a batch system. */
-  run?: { startedMs: number; ending: Timer; saved?: Behaviour['saved']; saving?: Timer }
+  run?: { startedMs: number; ending: Timer; saving?: Timer } & Pick<Behaviour, 'saved' | 'usage'>
   checkpoint?: Checkpoint
   outcome?: Outcome
 }
@@ -150,7 +150,7 @@ export class SimulatedWorker {
     this.#held.set(launch.attempt, held)
     if (this.#isOutOfRoom) return void this.#site.world.after(0, () => this.#end(held, NO_ROOM))
     const { world } = this.#site
-    const { runMs, outcome, saved } = world.physics.behave(this.#site, launch, this)
+    const { runMs, outcome, saved, usage } = world.physics.behave(this.#site, launch, this)
     // Seconds and milliseconds do not always convert exactly, and a task that takes just its limit succeeds.
     const limitMs = (launch.timeSeconds ?? Infinity) * 1000 + 1e-3
     const ending = world.after(Math.min(runMs, limitMs), () => {
@@ -162,7 +162,7 @@ export class SimulatedWorker {
         isSlice ? sliceEnded(formatDuration(limitMs / 1000)) : { result: 'failed', reason: 'time limit reached' },
       )
     })
-    held.run = { startedMs: world.nowMs, ending, saved }
+    held.run = { startedMs: world.nowMs, ending, saved, usage }
     this.#saveLater(held)
     world.observer.onStart?.(this.#site, launch, this)
     this.#tell({ type: 'attempt-started', attempt: launch.attempt })
@@ -195,6 +195,7 @@ export class SimulatedWorker {
     run?.saving?.cancel()
     this.batch?.remove(held.launch.attempt)
     held.outcome = Object.assign({ ranMs: run && world.nowMs - run.startedMs }, ending)
+    if (run?.usage) held.outcome.usage = run.usage
     if (held.checkpoint && ending.result !== 'succeeded') held.outcome.checkpoint = held.checkpoint
     if (run) world.observer.onEnd?.(this.#site, held.launch, held.outcome, this)
     else if (ending.result === 'fault' && !ending.noRoom) world.observer.onLoss?.(held.launch)

@@ -178,11 +178,11 @@ export interface TaskRecord {
   decidedBy?: number
   startedMs?: number
   endedMs?: number
-  /** How long the attempt that ended it ran, by its worker's count. */
+  /** How long the attempt that ended it ran, by its worker's count, with the slices that went into its checkpoint. */
   ranMs?: number
   /** The job in which it ran, if not this one. */
   reusedFrom?: JobId
-  /** What that attempt used. */
+  /** What that attempt and those slices used. */
   usage?: TaskUsage
   /** The site of each attempt that ran out of room on its disk. */
   ranOutAt?: string[]
@@ -221,6 +221,8 @@ export interface ResultRecord {
   startedMs?: number
   /** When the home heard of its end, if its outcome does not say how long it ran. */
   endedMs?: number
+  /** How long the task had run for the checkpoint that this attempt resumed from. */
+  usedMs?: number
   outcome: Outcome
 }
 

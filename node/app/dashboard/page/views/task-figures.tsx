@@ -36,7 +36,7 @@ export function TaskFigures({
         <Figure
           label="Time"
           value={runTimeOf(task) ?? none}
-          unit={attempts > 1 ? `in attempt ${attempts}` : undefined}
+          unit={attempts > 1 ? `${task.runSeconds ? 'ended in' : 'in'} attempt ${attempts}` : undefined}
         />
         <Figure label="Exit code" value={exitCode ?? none} />
       </div>
