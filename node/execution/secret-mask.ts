@@ -4,10 +4,11 @@ import type { Launch } from '../../protocols/worker.ts'
 
 const ASTERISK = 0x2a
 
+/** Each line counts by itself too: programs trim a value, and print its line ends as spaces or as `\n`. */
 export function valuesToMask({ secrets, env }: Pick<Launch, 'secrets' | 'env'>): string[] {
-  return (secrets?.names ?? [])
-    .map((name) => env[name] ?? '')
-    .filter(({ length }) => length >= LIMITS.shortestMaskedSecret)
+  const values = (secrets?.names ?? []).map((name) => env[name] ?? '')
+  const lines = values.flatMap((value) => value.split(/[\r\n]/)).map((line) => line.trim())
+  return [...new Set([...values, ...lines])].filter(({ length }) => length >= LIMITS.shortestMaskedSecret)
 }
 
 /** For a log that comes in pieces. The end of a piece is held back while it could be the start of a secret. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { SecretMask } from '../../../node/execution/secret-mask.ts'
+import { SecretMask, valuesToMask } from '../../../node/execution/secret-mask.ts'
 import { Random } from '../../../src/model/random.ts'
 
 test('however a log is cut into pieces, exactly the bytes of its secrets are masked', () => {
@@ -19,4 +19,15 @@ test('however a log is cut into pieces, exactly the bytes of its secrets are mas
     }
     expect(shown + mask.rest()).toBe(expected.join(''))
   }
+})
+
+test.each([
+  ['sesame-1\r', 'Bearer sesame-1.', 'Bearer ********.'],
+  [' sesame-1\n', 'Bearer sesame-1.', 'Bearer ********.'],
+  ['sesame-1\nsesame-2', 'sesame-1 sesame-2', '******** ********'],
+  ['{\r\n  sesame-1\r\n}', "'{\\r\\n  sesame-1\\r\\n}'", "'{\\r\\n  ********\\r\\n}'"],
+  ['ab\ncd\nef', 'ab ab\ncd\nef', 'ab ********'],
+])('the secret %j is masked in %j', (KEY, log, shown) => {
+  const mask = new SecretMask(valuesToMask({ secrets: { names: ['KEY'] }, env: { KEY } }))
+  expect(`${mask.add(Buffer.from(log))}${mask.rest()}`).toBe(shown)
 })
