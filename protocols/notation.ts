@@ -1,7 +1,7 @@
 /** Schemas for values that people type as text. */
 import { z } from 'zod'
 import { LIMITS } from './limits.ts'
-import { NotationError, parseDuration, parseSize } from './units.ts'
+import { NotationError, parseAge, parseDuration, parseSize } from './units.ts'
 
 /** Text for a process's arguments or environment, which cannot hold NUL. */
 export const PlainText = z.string().refine((text) => !text.includes('\0'), 'text cannot hold a NUL character')
@@ -29,6 +29,7 @@ export function notation<T>(parse: (text: string) => T): z.ZodType<T, string | n
 }
 
 export const DurationSeconds = notation(parseDuration).refine((seconds) => seconds > 0, 'expected a time above zero')
+export const AgeSeconds = notation(parseAge).refine((seconds) => seconds > 0, 'expected a time above zero')
 export const SizeBytes = notation(parseSize)
 export const SizeMiB = SizeBytes.transform((bytes) => Math.ceil(bytes / 2 ** 20))
 

@@ -6,7 +6,7 @@ import { CloudConfig } from './cloud.ts'
 import { SiteName } from './ids.ts'
 import { IsolationConfig } from './isolation.ts'
 import { DatasetName, Labels, Placement, Resources } from './job-fields.ts'
-import { DurationSeconds, notation, PlainText, SizeBytes } from './notation.ts'
+import { AgeSeconds, DurationSeconds, notation, PlainText, SizeBytes } from './notation.ts'
 import { BatchName, Runners, Words } from './runners.ts'
 import { ModuleName } from './software.ts'
 import { parseTesPath } from './tes-storage.ts'
@@ -131,8 +131,8 @@ export const SiteConfig = z.strictObject({
       softwareCache: SizeBytes.prefault('50G').describe(
         'The most that unpacked software may take, with the packs that guests sent',
       ),
-      retention: DurationSeconds.prefault('90d').describe('How long ended jobs are kept, if they have been fetched'),
-      unfetchedRetention: DurationSeconds.optional().describe(
+      retention: AgeSeconds.prefault('90d').describe('How long ended jobs are kept, if they have been fetched'),
+      unfetchedRetention: AgeSeconds.optional().describe(
         'How long ended jobs are kept at most, fetched or not. Omitted: for ever',
       ),
     })

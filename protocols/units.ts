@@ -21,6 +21,14 @@ export function parseDuration(text: string): number {
   return Object.values(SECONDS_IN).reduce((sum, seconds, at) => sum + seconds * Number(match[at + 1] ?? 0), 0)
 }
 
+/** Reads the age at which jobs are deleted. Other programs take `6M` for six months, so here it must not mean minutes. */
+export function parseAge(text: string): number {
+  if (/^\s*[\d.]+M\s*$/.test(text)) {
+    throw new NotationError(`"${text}" could be months or minutes: write days, as in 180d, or minutes, as in 30min`)
+  }
+  return parseDuration(text)
+}
+
 /** Reads a duration, or a date and time with its zone such as `2027-03-01T18:00+01:00`. */
 export function parseDeadline(text: string): { afterSeconds: number } | { atMs: number } {
   if (!/^\s*\d{4}-\d\d-\d\d/.test(text)) return { afterSeconds: parseDuration(text) }

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest'
 import { parseArray } from '../../protocols/array-notation.ts'
 import { JobSpec } from '../../protocols/job-spec.ts'
 import { PeerMessage } from '../../protocols/peer.ts'
+import { SiteConfig } from '../../protocols/site-config.ts'
 import { graphConflicts } from '../../protocols/steps.ts'
 import { formatDuration, formatSize, NotationError, parseDuration, parseSize } from '../../protocols/units.ts'
 import { TaskList } from '../../src/model/jobs/parameters.ts'
@@ -18,6 +19,12 @@ test('durations and sizes read as people type them', () => {
 
 test.each(['90', '1:30'])('the time %s is refused as ambiguous', (text) => {
   expect(() => parseDuration(text)).toThrow('ambiguous')
+})
+
+test.each(['retention', 'unfetchedRetention'])('a %s of 6M, which may mean months, is not taken for minutes', (key) => {
+  const read = (age) => SiteConfig.shape.storage.safeParse({ [key]: age })
+  expect(read('6M').error?.message).toContain('months or minutes')
+  expect(['6m', '6MIN', '1H6M'].map((age) => read(age).data?.[key])).toEqual([360, 360, 3_960])
 })
 
 test.each([

@@ -142,6 +142,7 @@ test.concurrent('delete lists the jobs that its filters choose, and removes them
   const asked = await cli(filters)
   expect([asked.code, asked.stdout.trim().split('\n').length, asked.stdout.includes(bad)]).toEqual([2, 2, true])
   expect((await cli([...filters, '--older-than', '1h', '--yes'])).stderr).toBe('no ended job matches\n')
+  expect((await cli([...filters, '--older-than', '6M', '--yes'])).stderr).toContain('months or minutes')
   expect((await cli([...filters, '--yes'])).stdout).toContain(`deleted job ${bad}`)
   const left = (await home.call('job.list')).jobs.map(({ jobId }) => jobId)
   expect([bad, good, other].map((jobId) => left.includes(jobId))).toEqual([false, true, true])

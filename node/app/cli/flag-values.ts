@@ -1,6 +1,6 @@
 /** Parsers for the values of flags. Commander adds the flag's name to their complaints. */
 import { InvalidArgumentError } from 'commander'
-import { NotationError, parseBandwidth, parseDuration, parseSize } from '../../../protocols/units.ts'
+import { NotationError, parseAge, parseBandwidth, parseDuration, parseSize } from '../../../protocols/units.ts'
 import { readDeadline, readGoal, readUsd } from '../../documents/terms-notation.ts'
 
 type Parser<T> = (text: string) => T
@@ -30,6 +30,7 @@ function inNotation<T>(parse: Parser<T>): Parser<T> {
 }
 
 export const seconds = inNotation(parseDuration)
+export const age = inNotation(parseAge)
 export const mebibytes = inNotation((text) => Math.ceil(parseSize(text) / 2 ** 20))
 export const bytesPerSecond = inNotation(parseBandwidth)
 export const deadline = inNotation(readDeadline)

@@ -7,7 +7,18 @@ import { placementOf } from '../../../documents/drafts/job-flags.ts'
 import { type JobStatus, RPC_ERROR, RpcError } from '../../client/index.ts'
 import { type ClientOptions, connect } from '../connect.ts'
 import { exitStatusOf } from '../exit.ts'
-import { deadline, dollars, goal, mebibytes, nonEmpty, orNone, repeated, seconds, siteCap } from '../flag-values.ts'
+import {
+  age,
+  deadline,
+  dollars,
+  goal,
+  mebibytes,
+  nonEmpty,
+  orNone,
+  repeated,
+  seconds,
+  siteCap,
+} from '../flag-values.ts'
 import { note, print, printJson } from '../output.ts'
 import { describeJob } from '../results/job-tables.ts'
 import { secretValues } from '../secret-values.ts'
@@ -55,7 +66,7 @@ export function declareJobChanges(program: Command): void {
   )
     .argument('[job...]', 'job ids')
     .addOption(new Option('--state <state...>', 'the jobs in this state').choices(['succeeded', 'failed', 'cancelled']))
-    .option('--older-than <duration>', 'the jobs that ended more than this long ago, as in 30d', seconds)
+    .option('--older-than <duration>', 'the jobs that ended more than this long ago, as in 30d', age)
     .option(
       '--name <pattern>',
       'the jobs with this name, in which * and ? stand for any text and any character',
