@@ -174,7 +174,15 @@ describe.concurrent('in a browser', () => {
   test('a job runs again with changes and its earlier inputs, and shows no secret', async ({ expect }) => {
     const { token } = await newUser('again')
     await withPage(token, 1200, async (page) => {
+      const styleOf = (control) =>
+        control.evaluate((element) => {
+          const { border, padding, backgroundColor, color } =
+            element.ownerDocument.defaultView.getComputedStyle(element)
+          return { border, padding, backgroundColor, color }
+        })
+      const linkStyle = await styleOf(link(page, 'New job'))
       await link(page, 'New job').click()
+      expect(linkStyle).toEqual(await styleOf(page.locator('button.primary')))
       await page.getByRole('radio', { name: 'Script' }).check()
       const script =
         '#!/bin/sh\r\n#SBATCH --time=5\r\necho "$(cat data) $PEERBATCH_PARAM_N $(printf $KEY | wc -c)" > out\r\n'

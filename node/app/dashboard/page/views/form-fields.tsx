@@ -165,7 +165,7 @@ export function FileButton({ label, takes, isPlain, isInvalid, onFiles }: FileBu
     input.value = ''
   }
   return (
-    <label class={isPlain ? 'file-button plain' : 'file-button'}>
+    <label class={isPlain ? 'file-button plain' : 'file-button button'}>
       {label}…
       <input
         type="file"
