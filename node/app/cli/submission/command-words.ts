@@ -15,8 +15,8 @@ const PYTHON = /^(python|pypy)[\d.]*$/
 const TOKEN = /#.*|[\n;|()`]|&(?!>)|[\d&]?>[>|&]?|<+|(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s;|&()`<>'"\\])+/g
 /** A redirection, or the name of an option or setting, after which comes a file to write. */
 const BEFORE_OUTPUT =
-  /^([\d&]?>[>|&]?|-[oO]|of|-*((\w+[-_.])?out(put|file)?|save|log(file)?|dest)([-_.](file|path|to|name|csv|json))?)$/
-const WRITES_ALL = new Set(['tee', 'touch', 'rm', 'truncate'])
+  /^([\d&]?>[>|&]?|-[oO]|of|-*((\w+[-_.])?out(put|file|dir)?|save|log(file)?|dest)([-_.](file|dir|path|to|name|csv|json))?)$/
+const WRITES_ALL = new Set(['tee', 'touch', 'rm', 'truncate', 'mkdir'])
 const WRITES_LAST = new Set(['cp', 'mv', 'ln'])
 const READS_NONE = new Set(['echo', 'printf'])
 

@@ -14,7 +14,8 @@ import { firstFew } from '../../../../protocols/units.ts'
 import { getOrAdd } from '../../../../src/model/collections/multimap.ts'
 import { inEachRound } from '../../../../src/model/jobs/distinct-tasks.ts'
 import { fillIn } from '../../../../src/model/jobs/parameters.ts'
-import { realPathOf, textOf } from '../../../base/optional-files.ts'
+import { namesOf, realPathOf, textOf } from '../../../base/optional-files.ts'
+import { isPrivate } from '../../../base/private-files.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { kindOf } from '../../software/environments.ts'
 import { note } from '../output.ts'
@@ -29,9 +30,11 @@ const TASKS_TRIED = 20
 interface ImpliedRequest extends InputRequest {
   /** Those of its files that listing the inputs will leave out. */
   privateFiles?: string[]
+  /** It does not go along, as it may be large, or the place for the command's results. */
+  isFolder?: boolean
 }
 
-/** Warns of the private files among those that the commands name. */
+/** Warns of the private files and the folders that the commands name. */
 export function impliedInputs(draft: SpecDraft, spec: JobSpec): InputRequest[] {
   const shared = draft.inputs.flatMap(({ shared, entry }) =>
     shared && typeof entry === 'string' ? [entry, basename(entry)] : [],
@@ -44,7 +47,11 @@ export function impliedInputs(draft: SpecDraft, spec: JobSpec): InputRequest[] {
   const named = namedByCommands(draft, spec).filter(({ entry }) => isWanted(String(entry)))
   const withheld = new Set(named.flatMap(({ privateFiles = [] }) => privateFiles).filter(isWanted))
   if (withheld.size > 0) note(`warning: ${remarkOnPrivate([...withheld])}`)
-  return named
+  const folders = new Set(named.flatMap(({ entry, isFolder }) => (isFolder ? String(entry) : [])))
+  if (folders.size > 0) {
+    note(`warning: these folders stay behind: ${firstFew([...folders])} (if the job reads one, name it with --shared)`)
+  }
+  return named.filter(({ isFolder }) => !isFolder)
 }
 
 function namedByCommands({ inputs, folder, hasLines }: SpecDraft, spec: JobSpec): ImpliedRequest[] {
@@ -96,9 +103,12 @@ function requestsOf(spec: JobSpec, folder: string): ImpliedRequest[] {
     { root: folder, imports: [...modules.map((name) => `${name}.__main__`), ...code.flatMap(importsIn)] },
   ]
   for (const path of new Set([...paths, ...matches])) {
-    const files = valuesOf(path, spec).filter((value) => isFileInside(value, folder) && !isInEnvironment(value, folder))
-    if (files.length === 0 || isOutput(path)) continue
-    request(path, files)
+    if (isOutput(path.replace(/\/$/, ''))) continue
+    const values = valuesOf(path, spec).filter((value) => !isInEnvironment(value, folder))
+    const files = values.filter((value) => isFileInside(value, folder))
+    if (files.length > 0) request(path, files)
+    else if (values.some((value) => isDataFolder(value, folder)))
+      requests.set(path, { entry: path, folder, isFolder: true, place: () => 'the command' })
     for (const script of files.filter((file) => file.endsWith('.py')).map((file) => resolve(folder, file))) {
       sources.push({ root: dirname(script), imports: importsIn(textOf(script)) })
     }
@@ -123,6 +133,11 @@ export function locateInEnvironment(program: string, folder: string, listed: Lis
 /** A copy of `venv/bin/python` would run, but without the venv's packages. */
 function isInEnvironment(path: string, folder: string): boolean {
   return foldersAbove(path).some((above) => kindOf(join(folder, above)) !== 'folder')
+}
+
+function isDataFolder(path: string, folder: string): boolean {
+  const full = resolve(folder, path)
+  return /^[^/~.]/.test(path) && namesOf(full).length > 0 && kindOf(full) === 'folder' && !isPrivate(full, folder)
 }
 
 function valuesOf(word: string, spec: JobSpec): string[] {

@@ -68,6 +68,17 @@ test('a private file that the command names stays behind, also through a link, a
   expect(stderr).toContain('may be private, and stay behind: api.key, secrets/db, settings')
 })
 
+test.each([
+  ['-- ls data/ venv lab .', 'data/'],
+  ['--sweep d=data,tools -- ls {d}', '{d}'],
+  ['--shared data -- ls data', undefined],
+  ['--outputs data -- python3 a.py data/', undefined],
+  ['-- python3 a.py --output-dir data', undefined],
+])('the user is told of a folder that the command names, and that stays behind: %s', async (line, named) => {
+  const { stderr } = await submitted(scratch(FILES), ...line.split(' '))
+  expect(/these folders stay behind: (.*) \(/.exec(stderr)?.[1]).toBe(named)
+})
+
 test("a step gets them from beside its file, but not in place of an earlier step's outputs", async () => {
   const steps =
     'steps:\n  data: { command: [python, a.py] }\n  sum: { needs: [data], command: [cat, data/1.txt, in.csv] }'
