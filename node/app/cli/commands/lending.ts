@@ -39,7 +39,10 @@ async function drain(options: ClientOptions & { now?: boolean; all?: boolean }):
 function printDepartures({ queued, running }: Result<'site.drain'>, { now }: { now?: boolean }): void {
   const [leaving, staying] = now ? [queued + running, 0] : [queued, running]
   if (leaving > 0) print(`sending home ${counted(leaving, 'guest task')}`)
-  if (staying > 0) print(`${counted(staying, 'guest task')} may finish first: see \`peerbatch jobs --guests\``)
+  if (staying > 0)
+    print(
+      `${counted(staying, 'guest task')} may finish first, or move with a checkpoint: see \`peerbatch jobs --guests\``,
+    )
 }
 
 async function resume(options: ClientOptions): Promise<void> {

@@ -89,9 +89,11 @@ class Transfer {
       return (await withReconnect(fetch, { signal })).sha256
     } catch (error) {
       if (!(error instanceof RpcError)) throw error
-      if (error.code === RPC_ERROR.invalidParams) throw new InputError(error.message.replace(shown(url), () => name))
+      const message = error.message.replace(shown(url), () => name)
+      if (error.code === RPC_ERROR.invalidParams) throw new InputError(message)
       if (!LEFT_TO_US.includes(error.code)) throw error
-      const why = error.code === RPC_ERROR.forbidden ? 'may not read it for you (data.urls)' : 'cannot read it'
+      const why =
+        error.code === RPC_ERROR.forbidden ? 'may not read it for you (data.urls)' : `cannot read it (${message})`
       if (!this.#declined.has(url.origin)) note(`${name} goes by way of this machine, as the home ${why}`)
       this.#declined.add(url.origin)
       return undefined
