@@ -79,7 +79,7 @@ describe.skipIf(!canUnshare)('an instance', () => {
     const powerOn = (command) => {
       const init = `set -e; mount --bind ${disk}/lib /var/lib; mount --bind ${disk}/units /etc/systemd/system
         mount -t tmpfs none /run; [ "$(command -v shutdown)" = ${dir}/bin/shutdown ]
-        ${command} || :; until [ -e /var/lib/shutdown ]; do sleep 0.05; done`
+        ${command} || :; until [ -s /var/lib/shutdown ]; do sleep 0.05; done`
       const env = { PATH: `${dir}/bin:${dirname(process.execPath)}:/usr/bin:/bin` }
       return inNetwork(['unshare', '-mpf', '--kill-child', '--mount-proc', 'bash', '-c', init], env)
     }

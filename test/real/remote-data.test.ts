@@ -66,7 +66,7 @@ test('a sweep reads from S3 and delivers to it, and no key is left at either sit
       'host',
       '--sweep',
       'x=a b+é,c',
-      ...inputs('s3://lab/in/{x}.txt', 's3://lab/ref', `${notes}?sig=hush`),
+      ...inputs('s3://lab/in/{x}.txt', 's3://lab/ref', `${notes}?sig=hushed-signature`),
     ],
     ...['--wait', '--to', 's3://lab/out', '--', 'sh', '-ec', 'cat *.txt ref/deep/r ref/empty notes > all'],
   ]
@@ -80,7 +80,7 @@ test('a sweep reads from S3 and delivers to it, and no key is left at either sit
   expect(database.prepare("SELECT task FROM fetched WHERE part = 'outputs'").all()).toHaveLength(2)
   database.close()
 
-  const secrets = 'testkey|testsecret|X-Amz|hush'
+  const secrets = 'testkey|testsecret|X-Amz-|hushed-signature'
   expect(spawnSync('grep', ['-rlaE', '-D', 'skip', secrets, home.dir, host.dir], { encoding: 'utf8' })).toMatchObject({
     status: 1,
     stdout: '',
