@@ -155,7 +155,8 @@ test.concurrent('`cloud stop` ends every instance until `cloud resume`, and `dow
 
   expect(await site.testnet.cli(0, ['cloud', 'resume'])).toMatchObject({ code: 0 })
   await site.started(2)
-  const pids = site.pids()
+  // The first task's number may be another process's by now.
+  const pids = site.pids().slice(1)
   // Even a stand-in that was killed, and so could not end its instances itself.
   process.kill(site.cloud.pid, 'SIGKILL')
   await site.testnet.down()

@@ -104,6 +104,7 @@ describe.concurrent('in a browser', () => {
         const fits = async () =>
           expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(width)
         await press(link(page, 'New job'))
+        await page.locator('main:focus').waitFor()
         await type(field(page, 'Command'), './fit.sh {rate}')
         const chooser = page.waitForEvent('filechooser')
         await press(page.getByLabel('Add files'))

@@ -215,6 +215,8 @@ test('an old link leaves the good token in place, and signing out reaches every 
 test('a slow or busy node leaves the figures on the page, which says how old they are and asks again soon', async () => {
   const job = await home.run({ command: ['true'], placement: only(home) })
   const page = await open(home.url)
+  // Only from then on does the page follow a link.
+  await page.locator('input:focus').waitFor()
   await page.clock.install()
   await page.goto(`${home.url}/#token=${ownersToken()}`)
   await page.locator(`a[href$="${job.id}"]`).waitFor()
@@ -222,12 +224,14 @@ test('a slow or busy node leaves the figures on the page, which says how old the
 
   const [asked, answer] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()]
   await page.route('**/rpc', async (route) => {
-    if (isCallOf('job.list', route.request())) {
+    if (isCallOf('job.list', route.request()) && route.request().postDataJSON().params.state) {
       asked.resolve()
       await answer.promise
     }
     await route.continue()
   })
+  // A new filter forgets how long the last answer took. Two slow ones in a row would earn a longer rest.
+  await follow(page, 'Succeeded')
   await asked.promise
   await page.clock.pauseAt((await page.evaluate(() => Date.now())) + 5_000)
   await late.waitFor()

@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { identify, listProcesses, signalProcess } from '../../node/execution/processes/process-table.ts'
 import { runningWorker } from '../../node/runners/local/worker-process.ts'
 import { Lab, type Site } from '../support/lab.ts'
 import { plant, survey, trees } from '../support/trees.ts'
@@ -108,21 +109,16 @@ test.each([
 ])("a host's freeze is not counted against the time limit of a task that %s", async (_, script, others) => {
   const jobId = await home.submit('--site host --time 3s', script)
   await expect.poll(async () => (await home.tasks(jobId))[0].state, { interval: 5 }).not.toMatch(/pending|queued/)
-  const worker = runningWorker(host.folder).pid
-  const signalEach = (pids, signal) =>
-    pids.filter((pid) => existsSync(`/proc/${pid}`)).map((pid) => process.kill(pid, signal))
-  const frozen = [host.node.pid, worker, ...others(worker)]
-  signalEach(frozen, 'SIGSTOP')
+  const worker = runningWorker(host.folder)
+  const frozen = [identify(host.node.pid), worker, ...others(worker)]
+  for (const one of frozen) signalProcess(one, 'SIGSTOP')
   // The freeze must outlast the limit.
   await delay(4_000)
-  signalEach(frozen, 'SIGCONT')
+  for (const one of frozen) signalProcess(one, 'SIGCONT')
   await home.cli(['wait', jobId])
   expect(await home.tasks(jobId)).toMatchObject([{ state: 'succeeded', attempts: 1 }])
 })
 
-function descendantsOf(pid) {
-  const children = readdirSync(`/proc/${pid}/task`).flatMap((thread) =>
-    readFileSync(`/proc/${pid}/task/${thread}/children`, 'utf8').split(' ').filter(Boolean).map(Number),
-  )
-  return [...children, ...children.flatMap(descendantsOf)]
+function descendantsOf({ pid }, all = listProcesses()) {
+  return all.filter(({ parent }) => parent === pid).flatMap((child) => [child, ...descendantsOf(child, all)])
 }

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { join } from 'node:path'
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { blobPath } from '../../node/files/blob-path.ts'
 import { bytesRead } from '../../testnet/bench/process-use.ts'
 import { startTestnet, type TestTestnet } from '../support/testnet.ts'
 
@@ -28,8 +29,11 @@ test('an input for four hosts leaves home about once, though the host that passe
   const { sha256 } = await client.uploadBytes(randomBytes(BYTES))
   const spec = { script: `echo '${sha256}  in' | sha256sum -c`, inputs: [{ path: 'in', sha256 }] }
   const submit = async (host) => (await client.call('job.submit', { spec: { ...spec, ...at(host) } })).jobId
-  const arrived = (host) =>
-    statSync(join(testnet.sites[host].dir, 'blobs/partial', sha256), { throwIfNoEntry: false })?.size ?? 0
+  const sizeOf = (path) => statSync(path, { throwIfNoEntry: false })?.size
+  const arrived = (host) => {
+    const blobs = join(testnet.sites[host].dir, 'blobs')
+    return sizeOf(join(blobs, 'partial', sha256)) ?? sizeOf(blobPath(blobs, sha256)) ?? 0
+  }
   const before = bytesRead(pid)
   const first = await submit(1)
   await expect.poll(() => arrived(1), { interval: 5 }).toBeGreaterThan(0)

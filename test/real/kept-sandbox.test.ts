@@ -39,8 +39,8 @@ async function siteWithJobs(mode, config = {}) {
     const [sandbox, ...lines] = site.text(outcome.stdout).split('\n')
     return { ...outcome, sandbox, said: lines.join('\n') }
   }
-  /** Runs the tasks in turn as a new job, of which the first finds a sandbox that another has used. */
-  async function afterOthers(tasks, common = {}) {
+  /** Runs the tasks in turn as a new job, of which the first `sharing` find a sandbox that another has used. */
+  async function afterOthers(tasks, { sharing = 1, ...common } = {}) {
     let outcomes = []
     // On a busy machine, a task may take too long to count as short.
     await expect
@@ -49,7 +49,7 @@ async function siteWithJobs(mode, config = {}) {
         const attempts = [{ script: ':' }, { script: ':' }, ...tasks].map((task) => launch(job, { ...common, ...task }))
         const [, before, ...rest] = await Promise.all(attempts.map(ended))
         outcomes = rest
-        return before.sandbox !== 'own' && before.sandbox === rest[0].sandbox
+        return before.sandbox !== 'own' && rest.slice(0, sharing).every(({ sandbox }) => sandbox === before.sandbox)
       })
       .toBe(true)
     return outcomes
@@ -71,7 +71,7 @@ describe.each(MODES.slice(0, 2))('under $name, a task in a kept sandbox', (mode)
   test('has its own inputs, variables, logs and outputs, and shares with no other job or user', async () => {
     const { site, afterOthers } = await siteWithJobs(mode)
     const odd = `"$(exit 1)' \\n\n\n*`
-    const [first, second, bare, failed, crashed, special, otherJob, otherUser] = await afterOthers([
+    const tasks = [
       {
         script: 'cat data/in > data/out; echo x > "$HOME/h"; printf %s "$ODD"; echo complaint > /dev/stderr',
         inputs: [site.input('data/in', 'one')],
@@ -84,7 +84,10 @@ describe.each(MODES.slice(0, 2))('under $name, a task in a kept sandbox', (mode)
       { script: 'printenv SHLVL', env: { SHLVL: '7' } },
       { script: ':', env: { PEERBATCH_JOB_ID: randomUUID() } },
       { script: ':', origin: { ...GUEST, user: randomUUID() } },
-    ])
+    ]
+    const [first, second, bare, failed, crashed, special, otherJob, otherUser] = await afterOthers(tasks, {
+      sharing: 2,
+    })
     expect([site.files(first), first.said, site.text(first.stderr)]).toEqual([
       { 'data/out': 'one' },
       odd,

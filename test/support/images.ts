@@ -31,7 +31,7 @@ export type Registry = Awaited<ReturnType<typeof startRegistry>>
 /** With `needsLogin`, it takes only `LOGIN`. */
 export async function startRegistry(parent: string, { needsLogin = false } = {}) {
   const dir = mkdtempSync(join(parent, 'registry-'))
-  const port = await freePort()
+  const port = await freePort('127.0.0.1', { owner: dir })
   const host = `127.0.0.1:${port}`
   writeFileSync(join(dir, 'htpasswd'), HTPASSWD)
   const logins = needsLogin ? [join(dir, 'htpasswd')] : []

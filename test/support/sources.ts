@@ -1,5 +1,6 @@
 /** Servers of remote data, on loopback: a web server that does as a test says, and a real S3 server. */
 import { once } from 'node:events'
+import { mkdirSync } from 'node:fs'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { join } from 'node:path'
@@ -69,7 +70,8 @@ export const redirect =
 export const S3_KEYS = { accessKeyId: 'testkey', secretAccessKey: 'testsecret' }
 
 export async function startS3Server(dir: string) {
-  const port = await freePort()
+  mkdirSync(dir, { recursive: true })
+  const port = await freePort('127.0.0.1', { owner: dir })
   const server = launch([join(import.meta.dirname, '../../testnet/s3-server.sh'), dir, String(port)])
   const endpoint = `http://127.0.0.1:${port}`
   const isUp = async () => expect((await fetch(`${endpoint}/minio/health/cluster`)).status).toBe(200)
