@@ -73,6 +73,7 @@ test('modules that are added or removed are noticed', async () => {
   const jobId = await whyWaiting(uni, '--module julia', 'lacks the module julia')
   expect((await uni.cli(['explain', jobId])).stdout).toContain('lacks the module julia')
   add('julia/1.10', 'julia', 'julia')
+  await expect.poll(() => readFileSync(join(uni.dir, 'modules-local.json'), 'utf8')).toContain('julia')
   expect(await uni.call('job.wait', { jobId, timeoutSeconds: 60 })).toMatchObject({ state: 'succeeded' })
   rmSync(join(core, 'julia'), { recursive: true })
   await expect.poll(() => readFileSync(join(uni.dir, 'modules-local.json'), 'utf8')).not.toContain('julia')

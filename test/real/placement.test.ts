@@ -58,16 +58,20 @@ test('a queued task moves to a site that came free early', async () => {
 
   const job = await home.submit({ command: ['true'], resources: { cpus: 4, time: '1m' } })
   await expect.poll(() => job.tasks()).toMatchObject([{ state: 'queued', site: 'site-2' }])
+  // If site-2 answered late, the task came there by way of site-3.
+  const timeline = () => home.client.call('job.timeline', { jobId: job.id })
+  const explain = () => home.client.call('task.explain', { jobId: job.id })
+  const before = { timeline: await timeline(), explained: await explain() }
   early.open()
   await job.ends()
   expect(await job.tasks()).toMatchObject([{ site: 'site-3', attempts: 1 }])
   expect(await job.history()).toContain('moved 1 task from site-2 to site-3')
-  expect(await home.client.call('job.timeline', { jobId: job.id })).toMatchObject({
-    moves: [{ from: 'site-2', to: 'site-3', tasks: 1 }],
+  expect(await timeline()).toMatchObject({
+    moves: [...before.timeline.moves, { from: 'site-2', to: 'site-3', tasks: 1 }],
     runs: [{ site: 'site-3', state: 'succeeded' }],
   })
-  expect(await home.client.call('task.explain', { jobId: job.id })).toMatchObject({
-    moves: 1,
+  expect(await explain()).toMatchObject({
+    moves: before.explained.moves + 1,
     events: expect.arrayContaining([expect.objectContaining({ type: 'moved' })]),
   })
   long.open()

@@ -81,10 +81,10 @@ test('a sweep reads from S3 and delivers to it, and no key is left at either sit
   database.close()
 
   const secrets = 'testkey|testsecret|X-Amz-|hushed-signature'
-  expect(spawnSync('grep', ['-rlaE', '-D', 'skip', secrets, home.dir, host.dir], { encoding: 'utf8' })).toMatchObject({
-    status: 1,
-    stdout: '',
-  })
+  const env = { PATH: process.env.PATH }
+  const found = spawnSync('grep', ['-rlaE', '-D', 'skip', secrets, home.dir, host.dir], { encoding: 'utf8', env })
+  // The host may still be removing the tasks' folders.
+  expect([found.stdout, found.stderr.replace(/^.*: No such file or directory\n/gm, '')]).toEqual(['', ''])
   expect(home.node.said() + host.node.said() + ran.stderr).not.toMatch(new RegExp(secrets))
 
   // Only the changed object and the web server's file are read again, and the new result replaces nothing.
