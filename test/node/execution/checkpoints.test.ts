@@ -33,7 +33,9 @@ test('files that are written in place, one after the other, are taken only betwe
 
 test('what a program saves on SIGTERM is taken, even after the shell that started it has died', async () => {
   const site = await startRunner()
-  const program = `trap 'printf be > state; sleep 0.2; printf gun >> state; exit' TERM; echo > "$OUT/ready"; sleep 600 & wait`
+  // The child says when it is ready, as it would miss a SIGTERM that came before it had dropped the trap.
+  const program = `trap 'printf be > state; sleep 0.2; printf gun >> state; exit' TERM
+    { echo > "$OUT/ready"; exec sleep 600; } & wait`
   const outcome = await moved(site, {
     script: 'sh -c "$PROGRAM"; true',
     env: { PROGRAM: program },

@@ -25,7 +25,8 @@ export function keepsTheBatchContract(cluster: Cluster) {
 
   test('a checkpointing task that is moved is warned, and has its grace to save', async () => {
     const site = await start()
-    const script = `trap 'sleep 0.3; echo saved > state; exit' TERM; echo > "$OUT/ready"; sleep 600 & wait`
+    // The child says when it is ready, as it would miss a SIGTERM that came before it had dropped the trap.
+    const script = `trap 'sleep 0.3; echo saved > state; exit' TERM; { echo > "$OUT/ready"; exec sleep 600; } & wait`
     const checkpoint = { paths: ['state'], everyMs: 600_000, restored: 0, isSlice: true }
     const attempt = site.launch({ script, checkpoint, graceMs: 20_000 })
     await expect.poll(() => site.lines('ready')).toHaveLength(1)
@@ -155,7 +156,8 @@ export function keepsTheBatchContract(cluster: Cluster) {
     expect(site.outcomes.has(late)).toBe(false)
     rmSync(down)
     await site.ended(late)
-    expect([site.lines('runs').sort(), site.runner.warnings()]).toEqual([['a', 'b', 'c', 'd'], []])
+    expect(site.lines('runs').sort()).toEqual(['a', 'b', 'c', 'd'])
+    await expect.poll(() => site.runner.warnings()).toEqual([])
   })
 
   test("a job that is cancelled or vanishes, a bad setup and a folder that hosts cannot use are the site's faults", async () => {

@@ -29,7 +29,12 @@ function peerbatchAt(site: number, cwd: string): Scheduler {
       expect(code, stderr).toBe(0)
       return stdout.trim()
     },
-    cancel: (id) => new Job(home, id).cancel(),
+    async cancel(id) {
+      const job = new Job(home, id)
+      await job.cancel()
+      // The job ends at once, but its log is whole only when the task is gone.
+      await vi.waitFor(async () => expect((await job.status()).unconfirmed).toEqual([]), PATIENCE_MS)
+    },
     ended: (jobId) => home.client.call('job.wait', { jobId, timeoutSeconds: PATIENCE_MS / 1000 }),
   }
 }

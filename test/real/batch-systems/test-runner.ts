@@ -2,6 +2,7 @@
 import { chmodSync, copyFileSync, mkdirSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { pino } from 'pino'
+import { vi } from 'vitest'
 import { blobPath } from '../../../node/files/blob-path.ts'
 import { BatchRunner } from '../../../node/runners/batch/batch-runner.ts'
 import { commandRunner } from '../../../node/runners/batch/commands.ts'
@@ -10,6 +11,7 @@ import { IsolationConfig } from '../../../protocols/isolation.ts'
 import { type BatchRunnerConfig, Runner, runnerName } from '../../../protocols/runners.ts'
 import type { Load, Machine } from '../../../protocols/worker.ts'
 import { TestRunner } from '../../node/runners/test-runner.ts'
+import { PATIENCE_MS } from '../../support/patience.ts'
 import type { Cluster } from './cluster.ts'
 
 export interface Settings {
@@ -72,6 +74,8 @@ export class TestBatchRunner extends TestRunner {
       },
     })
     await this.runner.start()
+    // A start waits only so long for the cluster's first answer, and until then orders are dropped.
+    await vi.waitUntil(() => this.machine || this.runner.warnings().length > 0, PATIENCE_MS)
     return this
   }
 

@@ -46,7 +46,7 @@ export class TestRemoteRunner extends TestRunner {
   }
 
   async #makeContext() {
-    const workers = { listen: `127.0.0.1:${await freePort()}` }
+    const workers = { listen: `127.0.0.1:${await freePort('127.0.0.1', { owner: this.scratch })}` }
     const settings = { name: 'lab', listen: 'none', rpc: { listen: '127.0.0.1:1' }, runners: [], workers }
     const blobs = await BlobStore.open(this.folder.blobs)
     const files = new FileClient({ blobs, log, openStream: (...to) => this.runner.openStream(...to) })
