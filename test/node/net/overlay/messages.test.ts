@@ -56,6 +56,8 @@ test('sites that dial each other at once come up once', async () => {
   await Promise.all([founder.overlay.stop(), a.overlay.stop()])
   for (const site of [founder, a]) site.events.length = 0
   await Promise.all([founder.start(), a.start()])
+  // A dial that came before the other site listened drops the messages that wait for it.
+  await allConnected([founder, a])
   founder.overlay.send(a.id, [numbered(1)])
   a.overlay.send(founder.id, [numbered(2)])
   await expect.poll(() => founder.events).toEqual(['up a', 'messages a'])
