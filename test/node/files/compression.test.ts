@@ -24,7 +24,7 @@ async function thinLinkTo({ node }: Awaited<ReturnType<typeof newListener>>) {
 test('text crosses a thin link compressed, and arrives whole', async () => {
   const source = await newSource()
   const link = await thinLinkTo(source)
-  const asker = await newAsker([{ ...source, port: link.port }])
+  const asker = await newAsker([{ ...source, link }])
   const file = await store(source.blobs, text(4 * MiB))
   await asker.client.fetch(source.id, job, [file.blob], never)
   expect(await holds(asker.blobs, file)).toBe(true)
@@ -41,7 +41,7 @@ test('a source of the first release ignores the wish, and sends the bytes as the
       sendFileFrame(stream, { type: 'chunk' }, [file.bytes.subarray(offset, offset + bytes)])
     }
   })
-  const asker = await newAsker([{ ...source, port: (await thinLinkTo(source)).port }])
+  const asker = await newAsker([{ ...source, link: await thinLinkTo(source) }])
   await asker.client.fetch(source.id, job, [file.blob], never)
   expect(await holds(asker.blobs, file)).toBe(true)
   expect(wishes).toContain(true)

@@ -7,6 +7,7 @@ import { FileClient, type FileSources } from '../../../node/files/file-client.ts
 import { type FileServerOptions, serveFiles } from '../../../node/files/file-server.ts'
 import { FILES_PROTOCOL } from '../../../protocols/files.ts'
 import { SiteId } from '../../../protocols/ids.ts'
+import type { SlowLink } from '../../../testnet/links/slow-link.ts'
 import { newStore, recordingLog } from './stores.ts'
 
 async function newNode(listen: string[]) {
@@ -41,8 +42,8 @@ export async function newSource() {
 }
 
 export async function newAsker(
-  /** One with a `port` is dialled there. */
-  sources: (Awaited<ReturnType<typeof newNode>> & { port?: number })[],
+  /** One with a `link` is dialled through it, and its round trip is known, as it is to a node from its pings. */
+  sources: (Awaited<ReturnType<typeof newNode>> & { link?: SlowLink })[],
   given?: { blobs: BlobStore; dir: string },
   fileSources?: FileSources,
 ) {
@@ -50,11 +51,15 @@ export async function newAsker(
   const { node, id } = await newNode([])
   const { log, lines } = recordingLog()
   const addresses = new Map(
-    sources.map(({ id, node, port }) => [
+    sources.map(({ id, node, link }) => [
       id,
-      port ? [multiaddr(`/ip4/127.0.0.1/tcp/${port}/p2p/${id}`)] : node.getMultiaddrs(),
+      link ? [multiaddr(`/ip4/127.0.0.1/tcp/${link.port}/p2p/${id}`)] : node.getMultiaddrs(),
     ]),
   )
+  const gauges = {
+    leastRoundTripMs: (to: SiteId) => sources.find(({ id }) => id === to)?.link?.conditions.latencyMs,
+    noteSpeedFrom() {},
+  }
   const traffic = { streams: [] as Stream[], receivedBytes: 0 }
   async function openStream(to: SiteId, protocol: string, signal: AbortSignal) {
     const stream = await node.dialProtocol(addresses.get(to) ?? [], protocol, { signal })
@@ -71,6 +76,6 @@ export async function newAsker(
     lines,
     traffic,
     openStream,
-    client: new FileClient({ blobs, sources: fileSources, openStream, log }),
+    client: new FileClient({ blobs, sources: fileSources, openStream, gauges, log }),
   }
 }
