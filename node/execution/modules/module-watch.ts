@@ -1,5 +1,6 @@
 /** Keeps a machine's list of modules up to date, in the background. */
 
+import '../../base/polyfill.ts'
 import { createHash } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { readdir, stat, writeFile } from 'node:fs/promises'
@@ -30,13 +31,19 @@ export class ModuleWatch {
   catalog: ModuleCatalog = { modules: [], moduleBranches: [] }
   readonly #options: ModuleWatchOptions
   readonly #stopped = new AbortController()
+  readonly #firstListing = Promise.withResolvers<void>()
 
   constructor(options: ModuleWatchOptions) {
     this.#options = options
   }
 
+  /** Resolves once the module system has been asked for the first time, whatever it said. */
+  get listed(): Promise<void> {
+    return this.#firstListing.promise
+  }
+
   start(): void {
-    if (process.env.PEERBATCH_MODULES === 'none') return
+    if (process.env.PEERBATCH_MODULES === 'none') return this.#firstListing.resolve()
     const { file, log } = this.#options
     this.catalog = orElse(this.catalog, () => ModuleCatalog.parse(JSON.parse(readFileSync(file, 'utf8'))))
     this.#watch().catch((err) => this.#stopped.signal.aborted || log.error({ err }, 'the watch on modules broke'))
@@ -58,6 +65,7 @@ export class ModuleWatch {
       if (seen !== listed || lookedMs > listAtMs) {
         const before = folders
         folders = (await this.#list()) ?? folders
+        this.#firstListing.resolve()
         listAtMs = performance.now() + Math.max(LIST_MS, REST_FACTOR * (performance.now() - lookedMs))
         // What changed during the listing must count as a change at the next look.
         listed = folders.join() === before.join() ? seen : await fingerprint(folders, beganAtMs)

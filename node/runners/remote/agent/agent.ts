@@ -32,6 +32,8 @@ const LAST_REDIAL_MS = 3_000
 const SWEEP_MS = 600_000
 /** How long a stopping worker waits for its last messages to reach the node. */
 const LAST_MESSAGES_MS = 2_000
+/** How long a pilot waits for its list of modules before it joins. Its node waits 30 s for it. */
+const LISTING_MS = 20_000
 
 interface AgentOptions {
   token: WorkerToken
@@ -137,6 +139,9 @@ export class Agent {
     try {
       if (this.#options.offersModules) this.#modules.start()
       await this.#attempts.start()
+      // A task whose modules a pilot seems to lack goes to the batch queue.
+      if (this.#options.leftMs)
+        await Promise.race([this.#modules.listed, stopped, delay(LISTING_MS, undefined, { ref: false })])
       linked = this.#stayLinked(stop)
       await Promise.race([linked, stopped])
     } finally {
