@@ -41,13 +41,14 @@ export function warningScript(
   { signal, graceMs, afterMs, takesCheckpoints }: WarningSettings,
   sharesByGroup: boolean,
 ): { start: string; finish: string } {
+  // A subshell that has not yet set this misses the signal, so each also looks whether the task is still there.
   const traps = `trap 'kill $! 2> /dev/null; exit' TERM\n  trap '' USR1 USR2`
   const openToNode = `find ${quote(work)} ! -type l ! -perm -g=r -execdir chmod g+rX {} + 2> /dev/null`
   // Only a task that is still there after the listing vouches for it.
   const answer = `(
   ${traps}
   pb_answered=
-  while :; do
+  while [ -d /proc/$pb_task ]; do
     pb_rest=0.2
     if [ -e ${marker('ask')} ]; then
       pb_rest=0.02
@@ -70,6 +71,7 @@ pb_answerer=$!`
   ${traps}
   pb_began=$(pb_now)
   until [ -e ${marker('stop')} ]; do
+    [ -d /proc/$pb_task ] || exit
     ${afterMs === undefined ? ':' : overtime}
     sleep 0.5 &
     wait $!

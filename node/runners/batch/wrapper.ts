@@ -113,6 +113,7 @@ function watcher(
   const logs = Object.values(folder.liveLogs).map((log) => `$(wc -c < ${quote(log)})`)
   const overtime = `{ true > "$pb_job/${MARKER_FILES.overtime}"; ${hasKillNotice ? 'pb_notice time; ' : ''}break; }`
   const checks = [
+    '[ -d /proc/$pb_task ] || exit',
     `[ $((${logs.join(' + ')} + 0)) -le ${logBytes} ] || break`,
     ...(timeSeconds === undefined ? [] : [`[ $pb_seconds -lt ${Math.ceil(timeSeconds)} ] || ${overtime}`]),
     ...(tmpLink === undefined ? [] : [`[ $((pb_seconds % 3600)) != 0 ] || touch -h ${tmpLink}`]),
