@@ -10,7 +10,8 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { ActionError, errorCode, errorMessage, InputError, orElse } from '../../base/errors.ts'
 
-const LOWEST_PORT = 10_000
+/** Above 10080, the highest port that browsers and `fetch` refuse. */
+const LOWEST_PORT = 10_100
 const USUAL_EPHEMERAL_START = 32_768
 const TRIES = 200
 

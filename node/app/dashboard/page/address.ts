@@ -1,5 +1,5 @@
 /** The view, its filters and its page are all in the URL's fragment, so that Back, reload and bookmarks work. */
-import { useEffect, useState } from 'preact/hooks'
+import { useLayoutEffect, useState } from 'preact/hooks'
 import type { TaskStatus } from '../../../../protocols/rpc.ts'
 
 export type Query = Record<string, string | undefined>
@@ -18,7 +18,7 @@ function currentAddress(): Address {
 
 export function useAddress(): Address {
   const [, setHash] = useState(location.hash)
-  useEffect(() => {
+  useLayoutEffect(() => {
     const follow = (): void => setHash(location.hash)
     addEventListener('hashchange', follow)
     return () => removeEventListener('hashchange', follow)

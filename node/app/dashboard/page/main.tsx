@@ -5,7 +5,7 @@ import './styles/charts.css'
 import './styles/results.css'
 import './styles/form.css'
 import { type JSX, render } from 'preact'
-import { useEffect, useMemo, useState } from 'preact/hooks'
+import { useLayoutEffect, useMemo, useState } from 'preact/hooks'
 import {
   forgetToken,
   keepToken,
@@ -51,7 +51,7 @@ function Dashboard(): JSX.Element {
     })
   }, [access])
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const leaving = new AbortController()
     // A link that is pasted into an open page does not load it again.
     const follow = (): void => {

@@ -1,6 +1,6 @@
 /** What surrounds every view: the site's name, the menu, its warnings, and whether the node answers. */
 import type { JSX } from 'preact'
-import { useEffect, useRef } from 'preact/hooks'
+import { useEffect, useLayoutEffect, useRef } from 'preact/hooks'
 import type { Result } from '../../../../protocols/rpc.ts'
 import { type Address, linkTo, useAddress } from './address.ts'
 import { sentence, shortTime } from './format.ts'
@@ -36,7 +36,7 @@ export function Shell({ remark }: { remark?: string }): JSX.Element {
   const main = useRef<HTMLElement>(null)
   const shown = useRef(place)
   const firstPlace = useRef(place).current
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (shown.current === place) return
     shown.current = place
     main.current?.focus({ preventScroll: true })
