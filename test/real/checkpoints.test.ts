@@ -96,14 +96,15 @@ describe.concurrent('the result is the same when the task is moved', () => {
   })
 
   test('by a killed host', async () => {
-    const job = await submit({ placement: only(killed) })
-    await until(async () => (await hasCheckpoint(job)) && (await stepsOf(job, 1)).length > 12)
+    // A step that stalls holds a checkpoint back, which a shorter interval would leave no room for.
+    const job = await submit({ checkpoint: { paths: ['state'], every: '4s' }, placement: only(killed) })
+    await until(async () => (await hasCheckpoint(job)) && (await stepsOf(job, 1)).length > 22)
     const reached = (await stepsOf(job, 1)).at(-1)
     const worker = runningWorker(killed.folder) ?? expect.unreachable()
     signalProcess(worker, 'SIGKILL')
     await killed.kill()
     await killed.start()
-    await expectResumed(job, { reached })
+    await expectResumed(job, { reached, everySeconds: 4 })
   })
 
   test('by a spot interruption', async () => {

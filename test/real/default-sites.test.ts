@@ -62,7 +62,7 @@ test("a job that names a file of its home's stays there, unless its user names s
 test('a task whose program a site lacks runs elsewhere, and fails only where no site has it', async () => {
   const { client, submit, ends } = await twoSites()
   for (const spec of [{ command: ['home-tool'] }, { script: '#!/usr/bin/env home-tool\n' }]) {
-    const { jobId } = await client.call('job.submit', { spec: { ...spec, array: '1-12' } })
+    const { jobId } = await client.call('job.submit', { spec: { ...spec, array: '1-30' } })
     expect(await ends(jobId)).toMatchObject({ state: 'succeeded', sites: [{ name: 'home' }] })
     const { events } = await client.call('job.explain', { jobId })
     expect(events.map(({ text }) => text).join()).toMatch(/host is passed over, .*cannot start home-tool/)

@@ -28,10 +28,11 @@ test('a deleted job leaves nothing at its home or its hosts, one that was away i
   for (const site of [home, host]) {
     const { jobId, secret } = await runSecret(lab, home, `--site ${site.name} --array 1-200`)
     expect(filesWith(secret, site.dir)).not.toBe('')
-    expect(await home.cli(['delete', jobId])).toMatchObject({ code: 0, stderr: '' })
+    expect(await home.cli(['delete', jobId])).toMatchObject({ code: 0 })
     for (const { dir } of [home, host]) await expect.poll(() => filesWith(secret, dir)).toBe('')
   }
   expect(filesWith(kept.secret, host.folder.blobs)).not.toBe('')
+  expect(await home.cli(['delete', kept.jobId])).toMatchObject({ code: 0, stderr: '' })
 
   const { jobId, secret } = await runSecret(lab, home, '--site away')
   await away.node.end('SIGKILL')

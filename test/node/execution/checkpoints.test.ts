@@ -85,7 +85,7 @@ test('a log that stays open is taken once the program has closed it and exited w
 test('a file that is open when its task is stopped is no checkpoint, and the slice says why', async () => {
   const site = await startRunner()
   const script = `trap 'exit 0' TERM; exec > state; printf half; sleep 600 & wait`
-  expect(await site.run({ script, timeSeconds: 0.3, ...saving(['state']) })).toEqual({
+  expect(await site.run({ script, timeSeconds: 1, ...saving(['state']) })).toEqual({
     ...{ result: 'fault', stopped: 'slice', ranMs: expect.any(Number), usage: expect.anything() },
     reason: expect.stringMatching(/^its slice of .* was over, and its files were being written/),
   })

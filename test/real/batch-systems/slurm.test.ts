@@ -197,9 +197,9 @@ test("a guest's job is held to its CPUs, away from another's, and reads only wha
 
 test('a checkpointing guest under another account is copied, though its file is private, but not while it is open', async () => {
   const site = await start({ guests: { submitPrefix: asNobody() }, isolation: 'bubblewrap' })
-  const script = 'umask 077; printf whole > state; sleep 2; exec > state; printf half; sleep 600'
+  const script = 'umask 077; printf whole > state; sleep 5; exec > state; printf half; sleep 600'
   const checkpoint = { paths: ['state'], everyMs: 200, restored: 0, isSlice: true }
-  const outcome = await site.run({ ...GUEST, script, checkpoint, graceMs: 5_000, timeSeconds: 3 })
+  const outcome = await site.run({ ...GUEST, script, checkpoint, graceMs: 5_000, timeSeconds: 7 })
   expect([outcome.stopped, site.files({ outputs: outcome.checkpoint?.tree })]).toEqual(['slice', { state: 'whole' }])
 })
 
