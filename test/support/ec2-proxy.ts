@@ -85,7 +85,7 @@ export async function startEc2Proxy(motoUrl: string) {
     return forward()
   }
 
-  const server = createServer(async (request, response) => {
+  async function relay(request, response) {
     const query = new URLSearchParams(await text(request))
     const action = `${query.get('Action')}`
     const reply = proxy.intercept?.(action) ?? (await answer(query, `${request.headers.authorization}`))
@@ -97,7 +97,9 @@ export async function startEc2Proxy(motoUrl: string) {
       if (!isRepeat && proxy.losesReplies) return void response.destroy()
     }
     response.writeHead(reply.status, { 'content-type': 'text/xml' }).end(body)
-  })
+  }
+  // A request may be under way when the server behind this one stops.
+  const server = createServer((request, response) => relay(request, response).catch(() => response.destroy()))
   await once(server.listen(0, '127.0.0.1'), 'listening')
   proxy.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`
   return proxy

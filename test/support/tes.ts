@@ -49,7 +49,7 @@ function check(method, { pathname, searchParams }, status, reply) {
 /** `site` is a lab's. `faults` lists the replies that broke a schema. */
 export async function startTes(site) {
   const faults = []
-  const server = createServer(async (request, response) => {
+  async function relay(request, response) {
     const { method, headers } = request
     const url = new URL(request.url, JSON.parse(readFileSync(site.folder.endpoint, 'utf8')).url)
     const body = method === 'GET' ? undefined : await buffer(request)
@@ -61,7 +61,9 @@ export async function startTes(site) {
       faults.push(`${method} ${request.url}: ${text}: ${error}`)
     }
     response.writeHead(answer.status, { 'content-type': answer.headers.get('content-type') }).end(text)
-  })
+  }
+  // A request may be under way when the server behind this one stops.
+  const server = createServer((request, response) => relay(request, response).catch(() => response.destroy()))
   await once(server.listen(0, '127.0.0.1'), 'listening')
   const url = `http://127.0.0.1:${server.address().port}`
 
