@@ -42,14 +42,15 @@ export function modulesRunBy([program = '', ...args]: string[], folder: string):
 }
 
 /** The text of a source file, and of the Python modules beside it that it imports. */
-export function codeOf(file: string): string {
-  return SOURCE_FILE.test(file) ? [file, ...importedBy(file)].map((each) => smallTextOf(each) ?? '').join('\n') : ''
+export function codeOf(file: string, imported = importedBy(file)): string {
+  return SOURCE_FILE.test(file) ? [file, ...imported].map((each) => smallTextOf(each) ?? '').join('\n') : ''
 }
 
 /** The modules that a source file imports, and the settings that these name, if it runs in `folder`. */
 export function filesLoadedBy(file: string, folder: string): string[] {
-  const settings = namesIn(codeOf(file)).filter((name) => SETTINGS_FILE.test(name))
-  return [...importedBy(file), ...settings.map((name) => resolve(folder, name)).filter(isFile)]
+  const imported = importedBy(file)
+  const settings = namesIn(codeOf(file, imported)).filter((name) => SETTINGS_FILE.test(name))
+  return [...imported, ...settings.map((name) => resolve(folder, name)).filter(isFile)]
 }
 
 /** What a source file imports or names in the folder above its own. */

@@ -14,7 +14,7 @@ import { firstFew } from '../../../../protocols/units.ts'
 import { getOrAdd } from '../../../../src/model/collections/multimap.ts'
 import { inEachRound } from '../../../../src/model/jobs/distinct-tasks.ts'
 import { fillIn } from '../../../../src/model/jobs/parameters.ts'
-import { namesOf, realPathOf, textOf } from '../../../base/optional-files.ts'
+import { isFolder, namesOf, realPathOf, textOf } from '../../../base/optional-files.ts'
 import { isPrivate } from '../../../base/private-files.ts'
 import type { InputRequest } from '../../../documents/drafts/job-draft.ts'
 import { kindOf } from '../../software/environments.ts'
@@ -47,11 +47,11 @@ export function impliedInputs(draft: SpecDraft, spec: JobSpec): InputRequest[] {
   const named = namedByCommands(draft, spec).filter(({ entry }) => isWanted(String(entry)))
   const withheld = new Set(named.flatMap(({ privateFiles = [] }) => privateFiles).filter(isWanted))
   if (withheld.size > 0) note(`warning: ${remarkOnPrivate([...withheld])}`)
-  const folders = new Set(named.flatMap(({ entry, isFolder }) => (isFolder ? String(entry) : [])))
+  const folders = new Set(named.flatMap((request) => (request.isFolder ? String(request.entry) : [])))
   if (folders.size > 0) {
     note(`warning: these folders stay behind: ${firstFew([...folders])} (if the job reads one, name it with --shared)`)
   }
-  return named.filter(({ isFolder }) => !isFolder)
+  return named.filter((request) => !request.isFolder)
 }
 
 function namedByCommands({ inputs, folder, hasLines }: SpecDraft, spec: JobSpec): ImpliedRequest[] {
@@ -104,8 +104,8 @@ function requestsOf(spec: JobSpec, folder: string): ImpliedRequest[] {
   ]
   for (const path of new Set([...paths, ...matches])) {
     if (isOutput(path.replace(/\/$/, ''))) continue
-    const values = valuesOf(path, spec).filter((value) => !isInEnvironment(value, folder))
-    const files = values.filter((value) => isFileInside(value, folder))
+    const values = valuesOf(path, spec)
+    const files = values.filter((value) => isFileInside(value, folder) && !isInEnvironment(value, folder))
     if (files.length > 0) request(path, files)
     else if (values.some((value) => isDataFolder(value, folder)))
       requests.set(path, { entry: path, folder, isFolder: true, place: () => 'the command' })
@@ -137,7 +137,8 @@ function isInEnvironment(path: string, folder: string): boolean {
 
 function isDataFolder(path: string, folder: string): boolean {
   const full = resolve(folder, path)
-  return /^[^/~.]/.test(path) && namesOf(full).length > 0 && kindOf(full) === 'folder' && !isPrivate(full, folder)
+  if (!/^[^/~.]/.test(path) || !isFolder(full) || isInEnvironment(path, folder)) return false
+  return namesOf(full).length > 0 && kindOf(full) === 'folder' && !isPrivate(full, folder)
 }
 
 function valuesOf(word: string, spec: JobSpec): string[] {

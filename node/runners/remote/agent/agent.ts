@@ -18,6 +18,7 @@ import type { SiteFolder } from '../../../base/site-folder.ts'
 import { canMount } from '../../../execution/isolation/can-mount.ts'
 import { ModuleWatch } from '../../../execution/modules/module-watch.ts'
 import { probeWorker, withLocalIsolation } from '../../../execution/probe/remote-isolation.ts'
+import { settlesWithin } from '../../../execution/processes/settles-within.ts'
 import { FileClient } from '../../../files/file-client.ts'
 import { serveFiles } from '../../../files/file-server.ts'
 import { Channel } from '../channel.ts'
@@ -140,8 +141,7 @@ export class Agent {
       if (this.#options.offersModules) this.#modules.start()
       await this.#attempts.start()
       // A task whose modules a pilot seems to lack goes to the batch queue.
-      if (this.#options.leftMs)
-        await Promise.race([this.#modules.listed, stopped, delay(LISTING_MS, undefined, { ref: false })])
+      if (this.#options.leftMs) await settlesWithin(Promise.race([this.#modules.listed, stopped]), LISTING_MS)
       linked = this.#stayLinked(stop)
       await Promise.race([linked, stopped])
     } finally {
